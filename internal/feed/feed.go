@@ -1,0 +1,50 @@
+// Package feed is the seam between sources and their consumers: what the engine
+// and the table writers need from a file, a stream or another table.
+package feed
+
+import (
+	"context"
+	"iter"
+
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+// Hint gives the type that a text file's column should be parsed into, or nil
+// to have it inferred. A nil Hint infers every column.
+type Hint func(name string) arrow.DataType
+
+// Opener finds a source's files and settles its schema.
+type Opener func(ctx context.Context, hint Hint) (Feed, error)
+
+// Feed is an opened source: an ordered list of splits, which can be read
+// concurrently. Source order is split order, then row order.
+type Feed interface {
+	// Schema has plain types only (see column.Plain). A source that says
+	// nothing of its columns, such as an empty text file, has no fields.
+	Schema() *arrow.Schema
+	// Splits is the number of splits. A stream has one.
+	Splits() int
+	// Read yields one split as batches of the given columns of Schema, in the
+	// given order. Batches are of bounded size, live in garbage-collected
+	// memory and belong to the caller. A stream can be read only once.
+	Read(ctx context.Context, split int, columns []int) iter.Seq2[arrow.RecordBatch, error]
+	// Locate names a row that Read has yielded, counted from 0 within its
+	// split, as a user would look for it: "changes.csv line 12".
+	Locate(split int, row int64) string
+	Close() error
+}
+
+// Handle lets a public type carry an Opener without exporting it. Embed it
+// under an unexported alias.
+type Handle struct{ open Opener }
+
+// NewHandle wraps open.
+func NewHandle(open Opener) Handle { return Handle{open: open} }
+
+func (h Handle) opener() Opener { return h.open }
+
+// Holder is any type that embeds a Handle.
+type Holder interface{ opener() Opener }
+
+// OpenerOf unwraps a Holder.
+func OpenerOf(h Holder) Opener { return h.opener() }

@@ -1,0 +1,194 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// local is a Store on a file system that has hard links.
+type local struct{ root string }
+
+func (l *local) Path(name string) string { return filepath.Join(l.root, filepath.FromSlash(name)) }
+
+type localFile struct {
+	*os.File
+	size int64
+}
+
+func (f localFile) Size() int64 { return f.size }
+
+func (l *local) Open(ctx context.Context, name string, _ int64) (File, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	f, err := os.Open(l.Path(name))
+	if err != nil {
+		return nil, err
+	}
+	info, err := f.Stat()
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return localFile{File: f, size: info.Size()}, nil
+}
+
+func (l *local) Create(ctx context.Context, name string) (Writer, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	f, err := createFile(l.Path(name))
+	if err != nil {
+		return nil, err
+	}
+	return &localWriter{file: f}, nil
+}
+
+func createFile(path string) (*os.File, error) {
+	const flags = os.O_WRONLY | os.O_CREATE | os.O_EXCL
+	f, err := os.OpenFile(path, flags, 0o666)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return f, err
+	}
+	if err := makeDir(filepath.Dir(path)); err != nil {
+		return nil, err
+	}
+	return os.OpenFile(path, flags, 0o666)
+}
+
+// makeDir creates a folder and its parents so that they survive a crash.
+func makeDir(dir string) error {
+	parent := filepath.Dir(dir)
+	err := os.Mkdir(dir, 0o777)
+	if errors.Is(err, fs.ErrNotExist) && parent != dir {
+		if err := makeDir(parent); err != nil {
+			return err
+		}
+		err = os.Mkdir(dir, 0o777)
+	}
+	if err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return syncDir(parent)
+}
+
+// writebackStep is how much a writer lets pile up before it asks the kernel to
+// start writing, so that the final sync has little left to wait for.
+const writebackStep = 2 << 20
+
+type localWriter struct {
+	file             *os.File
+	written, started int64
+	durable          bool
+}
+
+func (w *localWriter) Write(p []byte) (int, error) {
+	n, err := w.file.Write(p)
+	w.written += int64(n)
+	if whole := w.written &^ (writebackStep - 1); whole > w.started {
+		startWriteback(w.file, w.started, whole-w.started)
+		w.started = whole
+	}
+	return n, err
+}
+
+func (w *localWriter) Close() error {
+	if err := errors.Join(w.file.Sync(), w.file.Close()); err != nil {
+		return err
+	}
+	if err := syncDir(filepath.Dir(w.file.Name())); err != nil {
+		return err
+	}
+	w.durable = true
+	return nil
+}
+
+func (w *localWriter) Abort() {
+	if !w.durable {
+		_ = w.file.Close()
+		_ = os.Remove(w.file.Name())
+	}
+}
+
+// writeBeside writes data to a fresh file in the folder of path. Its name
+// starts with a dot and ends in ".tmp", so no reader takes it for the real one.
+func writeBeside(path string, data []byte, sync bool) (string, error) {
+	f, err := createFile(filepath.Join(filepath.Dir(path), "."+rand.Text()+".tmp"))
+	if err != nil {
+		return "", err
+	}
+	if _, err = f.Write(data); err == nil && sync {
+		err = f.Sync()
+	}
+	if err = errors.Join(err, f.Close()); err != nil {
+		_ = os.Remove(f.Name())
+	}
+	return f.Name(), err
+}
+
+// PutIfAbsent links a synced temporary file to the name. A rename would
+// overwrite a rival, and creating the name first would expose half a file.
+func (l *local) PutIfAbsent(ctx context.Context, name string, data []byte) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	path := l.Path(name)
+	temp, err := writeBeside(path, data, true)
+	if err != nil {
+		return err
+	}
+	err = os.Link(temp, path)
+	_ = os.Remove(temp)
+	if err != nil {
+		return err
+	}
+	return syncDir(filepath.Dir(path))
+}
+
+func (l *local) Replace(_ context.Context, name string, data []byte) error {
+	temp, err := writeBeside(l.Path(name), data, false)
+	if err != nil {
+		return err
+	}
+	if err = os.Rename(temp, l.Path(name)); err != nil {
+		_ = os.Remove(temp)
+	}
+	return err
+}
+
+func (l *local) List(ctx context.Context, dir string) ([]Entry, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	found, err := os.ReadDir(l.Path(dir))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	entries := make([]Entry, len(found))
+	for i, e := range found {
+		entries[i] = Entry{Name: e.Name(), Dir: e.IsDir()}
+		if e.Type()&fs.ModeSymlink != 0 {
+			target, err := os.Stat(filepath.Join(l.Path(dir), e.Name()))
+			entries[i].Dir = err == nil && target.IsDir()
+		}
+	}
+	return entries, nil
+}
+
+func (l *local) Stat(_ context.Context, name string) (Info, error) {
+	info, err := os.Stat(l.Path(name))
+	if err != nil {
+		return Info{}, err
+	}
+	return Info{Size: info.Size(), Modified: info.ModTime(), Dir: info.IsDir()}, nil
+}
+
+func (l *local) Delete(_ context.Context, name string) error {
+	if err := os.Remove(l.Path(name)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}

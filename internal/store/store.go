@@ -1,0 +1,89 @@
+// Package store is the one door to storage. Tables and sources do all their I/O
+// through Store, so a test can wrap it to count calls or inject faults.
+package store
+
+import (
+	"context"
+	"io"
+	"time"
+)
+
+// Store is a tree of immutable objects under a root. Names are relative to the
+// root and use forward slashes. A missing object is fs.ErrNotExist. All methods
+// are safe for concurrent use.
+type Store interface {
+	// Open prepares ranged reads of an object. A size above zero is the
+	// caller's knowledge of it, which spares a remote store one request.
+	Open(ctx context.Context, name string, size int64) (File, error)
+	// Create starts a new object under a name that no other writer uses.
+	Create(ctx context.Context, name string) (Writer, error)
+	// PutIfAbsent publishes data whole and durably, or fails with fs.ErrExist.
+	// After any other error the object may or may not exist.
+	PutIfAbsent(ctx context.Context, name string, data []byte) error
+	// Replace overwrites an object in one step, with no promise of durability.
+	// It is for hints, which readers must not trust.
+	Replace(ctx context.Context, name string, data []byte) error
+	// List returns the entries directly under dir, sorted by name. A missing
+	// dir is empty.
+	List(ctx context.Context, dir string) ([]Entry, error)
+	// Stat describes one object or folder.
+	Stat(ctx context.Context, name string) (Info, error)
+	// Delete removes an object. A missing one is no error.
+	Delete(ctx context.Context, name string) error
+	// Path spells a name the way the user would, for messages.
+	Path(name string) string
+}
+
+// File is an open object. ReadAt may be called concurrently.
+type File interface {
+	io.ReaderAt
+	io.Closer
+	Size() int64
+}
+
+// Writer fills a new object.
+type Writer interface {
+	io.Writer
+	// Close makes the object durable, its name included.
+	Close() error
+	// Abort discards the object unless Close has succeeded.
+	Abort()
+}
+
+// Entry is one name in a listing.
+type Entry struct {
+	Name string // without its folder
+	Dir  bool
+}
+
+// Info describes an object or folder.
+type Info struct {
+	Size     int64
+	Modified time.Time
+	Dir      bool
+}
+
+// ReadAll returns the whole of an object.
+func ReadAll(ctx context.Context, s Store, name string) ([]byte, error) {
+	f, err := s.Open(ctx, name, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	data := make([]byte, f.Size())
+	_, err = io.ReadFull(io.NewSectionReader(f, 0, f.Size()), data)
+	return data, err
+}
+
+// WriteAll durably stores data as a new object.
+func WriteAll(ctx context.Context, s Store, name string, data []byte) error {
+	w, err := s.Create(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer w.Abort()
+	if _, err := w.Write(data); err != nil {
+		return err
+	}
+	return w.Close()
+}
