@@ -1,0 +1,154 @@
+// Package fastlanes packs blocks of 1024 unsigned integers in the FastLanes
+// order that Lance uses.
+//
+// A block of T-bit values is T rows of 128 bytes, so each row has 1024/T lanes.
+// Row r starts at value 16*order[r/8] + 128*(r%8). Packed to W bits, the block
+// is W rows of the same shape: each lane holds the low W bits of its T values
+// one after another, low bits first, running on from one packed row to the next.
+//
+// All lanes of a row shift by the same amount. The code therefore treats a row
+// as sixteen 64-bit words whatever T is, and masks off what crosses a lane.
+package fastlanes
+
+import (
+	"math/bits"
+	"unsafe"
+)
+
+// BlockLen is the number of values in a block.
+const BlockLen = 1024
+
+// Word is a type that can be packed.
+type Word interface {
+	~uint8 | ~uint16 | ~uint32 | ~uint64
+}
+
+const rowBytes = 128
+
+type row = [rowBytes / 8]uint64
+
+var order = [8]uint{0, 4, 2, 6, 1, 5, 3, 7}
+
+// PackedSize returns the size in bytes of a block packed to width bits.
+func PackedSize(width int) int { return width * rowBytes }
+
+// Pack writes the low width bits of src[:BlockLen] to dst[:PackedSize(width)].
+// It panics if a slice is too short or width exceeds the size of T.
+func Pack[T Word](dst []byte, src []T, width int) {
+	PackBytes(dst, blockBytes(src), 8*int(unsafe.Sizeof(src[0])), width)
+}
+
+// Unpack fills dst[:BlockLen] from src[:PackedSize(width)], which need not be
+// aligned. It panics if a slice is too short or width exceeds the size of T.
+func Unpack[T Word](dst []T, src []byte, width int) {
+	UnpackBytes(blockBytes(dst), src, 8*int(unsafe.Sizeof(dst[0])), width)
+}
+
+// PackBytes is Pack for little-endian values whose size is 8, 16, 32 or 64 bits.
+func PackBytes(dst, src []byte, size, width int) {
+	t, w, lanes := shape(size, width)
+	if w == 0 {
+		return
+	}
+	for r := range t {
+		in := rowAt(src, rowStart(r, t))
+		at, shift := locate(r*w, t)
+		low := min(w, t-shift)
+		out, mask := rowAt(dst, at), ones(low)*lanes
+		if shift == 0 {
+			shiftDown(out, in, 0, mask)
+		} else {
+			mergeUp(out, in, shift, mask)
+		}
+		if low < w {
+			shiftDown(rowAt(dst, at+rowBytes), in, low, ones(w-low)*lanes)
+		}
+	}
+}
+
+// UnpackBytes is Unpack for little-endian values whose size is 8, 16, 32 or 64 bits.
+func UnpackBytes(dst, src []byte, size, width int) {
+	t, w, lanes := shape(size, width)
+	if w == 0 {
+		_ = dst[t*rowBytes-1]
+		clear(dst[:t*rowBytes])
+		return
+	}
+	for r := range t {
+		out := rowAt(dst, rowStart(r, t))
+		at, shift := locate(r*w, t)
+		low := min(w, t-shift)
+		shiftDown(out, rowAt(src, at), shift, ones(low)*lanes)
+		if low < w {
+			mergeUp(out, rowAt(src, at+rowBytes), low, ones(w-low)*lanes)
+		}
+	}
+}
+
+// shape checks the sizes and returns them with a word whose lanes all hold 1.
+func shape(size, width int) (t, w uint, lanes uint64) {
+	if size != 8 && size != 16 && size != 32 && size != 64 || width < 0 || width > size {
+		panic("fastlanes: impossible bit width")
+	}
+	return uint(size), uint(width), ^uint64(0) / ones(uint(size))
+}
+
+// locate returns the packed row (as a byte offset) and the shift of a lane's nth bit.
+func locate(n, size uint) (at, shift uint) {
+	return n >> bits.TrailingZeros(size) * rowBytes, n & (size - 1)
+}
+
+func ones(n uint) uint64 { return 1<<n - 1 }
+
+func rowStart(r, size uint) uint { return (16*order[r/8] + 128*(r%8)) * size / 8 }
+
+func rowAt(b []byte, at uint) *row {
+	return (*row)(unsafe.Pointer((*[rowBytes]byte)(b[at:])))
+}
+
+func blockBytes[T Word](values []T) []byte {
+	_ = values[BlockLen-1]
+	return unsafe.Slice((*byte)(unsafe.Pointer(&values[0])), BlockLen*unsafe.Sizeof(values[0]))
+}
+
+// The two kernels are unrolled because the compiler does not unroll loops.
+
+func shiftDown(out, in *row, shift uint, mask uint64) {
+	shift &= 63
+	out[0] = in[0] >> shift & mask
+	out[1] = in[1] >> shift & mask
+	out[2] = in[2] >> shift & mask
+	out[3] = in[3] >> shift & mask
+	out[4] = in[4] >> shift & mask
+	out[5] = in[5] >> shift & mask
+	out[6] = in[6] >> shift & mask
+	out[7] = in[7] >> shift & mask
+	out[8] = in[8] >> shift & mask
+	out[9] = in[9] >> shift & mask
+	out[10] = in[10] >> shift & mask
+	out[11] = in[11] >> shift & mask
+	out[12] = in[12] >> shift & mask
+	out[13] = in[13] >> shift & mask
+	out[14] = in[14] >> shift & mask
+	out[15] = in[15] >> shift & mask
+}
+
+func mergeUp(out, in *row, shift uint, mask uint64) {
+	shift &= 63
+	out[0] |= in[0] & mask << shift
+	out[1] |= in[1] & mask << shift
+	out[2] |= in[2] & mask << shift
+	out[3] |= in[3] & mask << shift
+	out[4] |= in[4] & mask << shift
+	out[5] |= in[5] & mask << shift
+	out[6] |= in[6] & mask << shift
+	out[7] |= in[7] & mask << shift
+	out[8] |= in[8] & mask << shift
+	out[9] |= in[9] & mask << shift
+	out[10] |= in[10] & mask << shift
+	out[11] |= in[11] & mask << shift
+	out[12] |= in[12] & mask << shift
+	out[13] |= in[13] & mask << shift
+	out[14] |= in[14] & mask << shift
+	out[15] |= in[15] & mask << shift
+}

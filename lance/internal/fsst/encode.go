@@ -1,0 +1,156 @@
+package fsst
+
+import (
+	"encoding/binary"
+	"slices"
+	"unsafe"
+)
+
+// Encoder compresses values with one table.
+//
+// It has two methods of parsing. The general one takes the longest symbol at
+// each position, so every step waits for the one before. Text with no longer
+// patterns, such as hex digests, compresses as well when cut into fixed pairs
+// of bytes, and those steps are independent and several times faster.
+type Encoder struct {
+	stored  []byte
+	singles [256]step
+	matcher *matcher
+	// pairs holds, for two input bytes, one or two codes in the low half and
+	// their number in the high half. It is zero where an escape is needed.
+	pairs *[1 << 16]uint32
+}
+
+// step is a code in the low byte, a flag for the escape in bit 8, and the
+// number of input bytes consumed from bit 12 up.
+type step uint16
+
+const escapeStep step = 1<<12 | 1<<8 | escape
+
+func makeStep(code int, length uint8) step { return step(code) | step(length)<<12 }
+
+func (s step) consumed() int { return int(s >> 12) }
+func (s step) produced() int { return 1 + int(s>>8&1) }
+
+const hashBits = 11
+
+// matcher finds the longest symbol at a position. Symbols of three bytes or
+// more are found by a hash of their first three, one symbol to a slot.
+type matcher struct {
+	singles [256]step
+	short   [1 << 16]step
+	long    [1 << hashBits]longSymbol
+}
+
+type longSymbol struct {
+	bytes uint64
+	spare uint8 // bits of a word that the symbol does not cover
+	step  step
+}
+
+func slot(word uint64) uint32 { return uint32(word) << 8 * 0x9e3779b1 >> (32 - hashBits) }
+
+// match returns the step for the next bytes, of which only the first remaining count.
+func (m *matcher) match(word uint64, remaining int) step {
+	s, long := m.short[uint16(word)], &m.long[slot(word)]
+	if found := long.step; word<<(long.spare&63) == long.bytes {
+		s = found
+	}
+	if s.consumed() > remaining {
+		if s = m.short[uint16(word)]; remaining == 1 {
+			s = m.singles[byte(word)]
+		}
+	}
+	return s
+}
+
+// Table returns the stored form of the table. The caller must not change it.
+func (e *Encoder) Table() []byte { return e.stored }
+
+// Encode appends to dst the compressed values src[offsets[i]:offsets[i+1]] and
+// stores in ends[i] the length of dst after each. A value at most doubles.
+func Encode[I, O Offset](e *Encoder, dst, src []byte, offsets []I, ends []O) []byte {
+	if len(offsets) < 2 {
+		return dst
+	}
+	start := offsets[0]
+	for i, end := range offsets[1:] {
+		value := src[start:end]
+		if need := 2*len(value) + 2; cap(dst)-len(dst) < need {
+			dst = slices.Grow(dst, need)
+		}
+		var n int
+		if out := dst[len(dst):cap(dst)]; e.pairs != nil {
+			n = e.encodePairs(out, value)
+		} else {
+			n = e.matcher.encode(out, src[start:], len(value))
+		}
+		dst = dst[:len(dst)+n]
+		ends[i], start = O(len(dst)), end
+	}
+	return dst
+}
+
+// encode compresses src[:size]. It looks at the bytes after them, where there
+// are any, only to load whole words.
+func (m *matcher) encode(out, src []byte, size int) int {
+	n := 0
+	for i := 0; i < size; {
+		word := load(src, i)
+		s := m.match(word, size-i)
+		binary.LittleEndian.PutUint16(out[n:], uint16(s&0xff)|uint16(word)<<8)
+		i, n = i+s.consumed(), n+s.produced()
+	}
+	return n
+}
+
+func load(src []byte, at int) uint64 {
+	if at+8 <= len(src) {
+		return binary.LittleEndian.Uint64(src[at:])
+	}
+	var word [8]byte
+	copy(word[:], src[at:])
+	return binary.LittleEndian.Uint64(word[:])
+}
+
+// encodePairs needs two bytes of out for each byte of value.
+func (e *Encoder) encodePairs(out, value []byte) int {
+	pairs, base, n := e.pairs, unsafe.Pointer(unsafe.SliceData(out)), uint(0)
+	for ; len(value) >= 8; value = value[8:] {
+		word := binary.LittleEndian.Uint64(value)
+		a, b, c, d := pairs[uint16(word)], pairs[uint16(word>>16)], pairs[uint16(word>>32)], pairs[word>>48]
+		if a == 0 || b == 0 || c == 0 || d == 0 {
+			n += uint(e.encodePairsSlowly(out[n:], value[:8]))
+			continue
+		}
+		*(*uint16)(unsafe.Add(base, n)) = uint16(a)
+		n += uint(a >> 16)
+		*(*uint16)(unsafe.Add(base, n)) = uint16(b)
+		n += uint(b >> 16)
+		*(*uint16)(unsafe.Add(base, n)) = uint16(c)
+		n += uint(c >> 16)
+		*(*uint16)(unsafe.Add(base, n)) = uint16(d)
+		n += uint(d >> 16)
+	}
+	if len(value) > 0 {
+		n += uint(e.encodePairsSlowly(out[n:], value))
+	}
+	return int(n)
+}
+
+func (e *Encoder) encodePairsSlowly(out, value []byte) int {
+	n := 0
+	for i := 0; i < len(value); i++ {
+		if i%2 == 0 && i+1 < len(value) {
+			if codes := e.pairs[binary.LittleEndian.Uint16(value[i:])]; codes != 0 {
+				binary.LittleEndian.PutUint16(out[n:], uint16(codes))
+				i, n = i+1, n+int(codes>>16)
+				continue
+			}
+		}
+		s := e.singles[value[i]]
+		out[n], out[n+1] = byte(s), value[i]
+		n += s.produced()
+	}
+	return n
+}

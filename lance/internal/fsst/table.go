@@ -1,0 +1,91 @@
+// Package fsst implements FSST string compression as Lance stores it.
+//
+// A table gives up to 255 symbols of one to eight bytes. A compressed value is
+// a run of one-byte codes, each standing for a symbol, except that code 255
+// escapes the byte after it. Values are compressed separately, so any one of
+// them can be decoded alone.
+//
+// A stored table is always 2312 bytes:
+//
+//	byte 0     number of symbols, n
+//	bytes 1-2  hints for Lance's encoder, which no decoder reads
+//	byte 3     1, or 0 if the values were left uncompressed
+//	bytes 4-7  "TSSF"
+//	8n bytes   the symbols, each padded to eight bytes
+//	n bytes    their lengths
+//	           padding
+//
+// A Table and an Encoder never change once made and may be shared by goroutines.
+package fsst
+
+import (
+	"encoding/binary"
+
+	"github.com/lakegraft/graft/internal/fault"
+)
+
+// TableSize is the size of a stored table.
+const TableSize = 8 + 256*8 + 256
+
+const (
+	magic        = "TSSF"
+	escape       = 255
+	maxSymbols   = 255
+	maxSymbolLen = 8
+
+	// notSymbol is the length of the escape and of unused codes. It lies above
+	// the bits of an output position, so one test finds it in a sum of lengths.
+	notSymbol = 1 << 32
+)
+
+// Offset is a type of value offsets.
+type Offset interface {
+	~int32 | ~uint32 | ~int64 | ~uint64 | ~int
+}
+
+// Table decodes the values of one page.
+type Table struct {
+	symbols [256]uint64
+	lengths [256]uint64
+	count   int
+	plain   bool
+}
+
+// ParseTable reads a stored table.
+func ParseTable(stored []byte) (*Table, error) {
+	if len(stored) != TableSize || string(stored[4:8]) != magic {
+		return nil, fault.Damaged("malformed FSST symbol table")
+	}
+	t := &Table{count: int(stored[0]), plain: stored[3]&1 == 0}
+	if t.plain {
+		return t, nil
+	}
+	for code := range t.lengths {
+		t.lengths[code] = notSymbol
+	}
+	for code, length := range stored[8+8*t.count:][:t.count] {
+		if length == 0 || length > maxSymbolLen {
+			return nil, fault.Damaged("FSST symbol of %d bytes", length)
+		}
+		t.symbols[code] = binary.LittleEndian.Uint64(stored[8+8*code:])
+		t.lengths[code] = uint64(length)
+	}
+	return t, nil
+}
+
+// symbol is up to eight bytes, the first in the low bits and the rest zero.
+type symbol struct {
+	bytes  uint64
+	length uint8
+}
+
+func storeTable(symbols []symbol) []byte {
+	stored := make([]byte, TableSize)
+	stored[0], stored[3] = byte(len(symbols)), 1
+	copy(stored[4:], magic)
+	for code, s := range symbols {
+		binary.LittleEndian.PutUint64(stored[8+8*code:], s.bytes)
+		stored[8+8*len(symbols)+code] = s.length
+	}
+	return stored
+}
