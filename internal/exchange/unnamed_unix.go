@@ -1,0 +1,21 @@
+//go:build !windows
+
+package exchange
+
+import (
+	"errors"
+	"os"
+)
+
+// createUnnamed returns a file that goes away when it is closed or the process
+// dies.
+func createUnnamed(dir string) (*os.File, error) {
+	f, err := os.CreateTemp(dir, "graft-spill-")
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Remove(f.Name()); err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return f, nil
+}

@@ -1,0 +1,326 @@
+package sql
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// ParseExpression parses one expression.
+func ParseExpression(text string) (*Node, error) { return parse(text, (*parser).expression) }
+
+// node makes a node that points at the token at, and spans from there or from
+// its first argument.
+func (p *parser) node(op Op, at token, text string, args ...*Node) *Node {
+	n, start := &Node{Op: op, Text: text, Args: args}, at.start
+	for _, arg := range args {
+		n.depth, start = max(n.depth, arg.depth+1), min(start, arg.Place.Start)
+	}
+	if n.depth > MaxDepth {
+		p.tooDeep(at)
+	}
+	n.Place = p.since(start, at)
+	return n
+}
+
+func (p *parser) tooDeep(at token) {
+	p.fail(at, "the expression is nested deeper than the limit of %d; simplify it", MaxDepth)
+}
+
+// nested guards a rule through which the parser recurses.
+func (p *parser) nested(rule func() *Node) *Node {
+	if p.nesting++; p.nesting > MaxDepth {
+		p.tooDeep(p.peek())
+	}
+	n := rule()
+	p.nesting--
+	return n
+}
+
+func (p *parser) expressions() (list []*Node) {
+	p.commas(func() { list = append(list, p.expression()) })
+	return list
+}
+
+// The rules below run from the loosest binding to the tightest.
+
+func (p *parser) expression() *Node {
+	return p.nested(func() *Node { return p.chain(Or, "OR", p.conjunction) })
+}
+
+func (p *parser) conjunction() *Node { return p.chain(And, "AND", p.negation) }
+
+func (p *parser) chain(op Op, word string, operand func() *Node) *Node {
+	args, at := []*Node{operand()}, p.peek()
+	for p.accept(word) {
+		args = append(args, operand())
+	}
+	if len(args) == 1 {
+		return args[0]
+	}
+	return p.node(op, at, "", args...)
+}
+
+func (p *parser) negation() *Node {
+	if at := p.peek(); p.accept("NOT") {
+		return p.node(Not, at, "", p.nested(p.negation))
+	}
+	return p.test()
+}
+
+func (p *parser) test() *Node {
+	left := p.comparison()
+	for at := p.peek(); p.accept("IS"); at = p.peek() {
+		negated := p.accept("NOT")
+		switch next := p.peek(); {
+		case p.accept("NULL"):
+			left = p.node(IsNull, at, "", left)
+		case p.accept("DISTINCT", "FROM"):
+			left, negated = p.node(Same, at, "", left, p.comparison()), !negated
+		case next.is("TRUE") || next.is("FALSE"):
+			left = p.node(Same, at, "", left, p.primary())
+		default:
+			p.expected("NULL, TRUE, FALSE or DISTINCT FROM")
+		}
+		if negated {
+			left = p.node(Not, at, "", left)
+		}
+	}
+	return left
+}
+
+var comparisons = map[string]string{"=": "=", "==": "=", "<>": "<>", "!=": "<>", "<": "<", "<=": "<=", ">": ">", ">=": ">="}
+
+func (p *parser) comparison() *Node {
+	left, at := p.membership(), p.peek()
+	if p.accept("<=>") {
+		return p.node(Same, at, "", left, p.membership())
+	}
+	if op, ok := comparisons[at.text]; ok && at.kind == symbolToken {
+		p.advance()
+		return p.node(Binary, at, op, left, p.membership())
+	}
+	return left
+}
+
+func (p *parser) membership() *Node {
+	left := p.concatenation()
+	negated := p.peek().is("NOT") && slices.ContainsFunc([]string{"IN", "BETWEEN", "LIKE", "ILIKE"}, p.ahead(1).is)
+	if negated {
+		p.advance()
+	}
+	at := p.peek()
+	switch {
+	case p.accept("IN"):
+		p.expect("(")
+		args := append([]*Node{left}, p.expressions()...)
+		p.expect(")")
+		left = p.node(In, at, "", args...)
+	case p.accept("BETWEEN"):
+		low := p.concatenation()
+		p.expect("AND")
+		left = p.node(Between, at, "", left, low, p.concatenation())
+	case p.accept("LIKE"), p.accept("ILIKE"):
+		args := []*Node{left, p.concatenation()}
+		if p.accept("ESCAPE") {
+			args = append(args, p.primary())
+		}
+		left = p.node(Like, at, strings.ToLower(at.text), args...)
+	}
+	if negated {
+		return p.node(Not, at, "", left)
+	}
+	return left
+}
+
+func (p *parser) concatenation() *Node { return p.binary(p.sum, "||") }
+func (p *parser) sum() *Node           { return p.binary(p.product, "+", "-") }
+func (p *parser) product() *Node       { return p.binary(p.signed, "*", "/", "//", "%") }
+
+func (p *parser) binary(operand func() *Node, symbols ...string) *Node {
+	left := operand()
+	for slices.ContainsFunc(symbols, p.peek().is) {
+		at := p.advance()
+		left = p.node(Binary, at, at.text, left, operand())
+	}
+	return left
+}
+
+func (p *parser) signed() *Node {
+	switch at := p.peek(); {
+	case at.is("-") && p.ahead(1).kind == numberToken && !p.ahead(2).is("::"):
+		p.advance()
+		return p.node(Number, at, "-"+p.advance().text)
+	case p.accept("-"):
+		return p.node(Negate, at, "", p.nested(p.signed))
+	case p.accept("+"):
+		return p.nested(p.signed)
+	}
+	return p.postfix()
+}
+
+func (p *parser) postfix() *Node {
+	n := p.primary()
+	for {
+		switch at := p.peek(); {
+		case p.accept("::"):
+			n = p.cast(at, n, p.typeName())
+		case p.accept("."):
+			n = p.node(Child, at, p.nameAfterDot(), n)
+		default:
+			return n
+		}
+	}
+}
+
+func (p *parser) cast(at token, value *Node, to *Type) *Node {
+	n := p.node(Cast, at, "", value)
+	n.Type = to
+	return n
+}
+
+var literalTypes = []string{"DATE", "TIME", "TIMESTAMP", "TIMESTAMPTZ"}
+
+func (p *parser) primary() *Node {
+	at := p.peek()
+	switch {
+	case at.kind == numberToken:
+		return p.node(Number, at, p.advance().text)
+	case at.kind == stringToken:
+		return p.node(String, at, p.advance().text)
+	case p.accept("NULL"):
+		return p.node(Null, at, "")
+	case p.accept("TRUE"), p.accept("FALSE"):
+		return p.node(Bool, at, strings.ToLower(at.text))
+	case p.accept("("):
+		n := p.expression()
+		p.expect(")")
+		n.Place.Start, n.Place.End = at.start, p.since(at.start, at).End
+		return n
+	case p.accept("["):
+		return p.node(List, at, "", p.arguments("]")...)
+	case p.accept("CASE"):
+		return p.caseExpression(at)
+	case p.accept("CAST"):
+		p.expect("(")
+		value := p.expression()
+		p.expect("AS")
+		to := p.typeName()
+		p.expect(")")
+		return p.cast(at, value, to)
+	case at.is("INTERVAL") && (p.ahead(1).kind == stringToken || p.ahead(1).kind == numberToken):
+		return p.interval()
+	case slices.ContainsFunc(literalTypes, at.is) && (p.ahead(1).kind == stringToken || p.ahead(1).is("WITH") || p.ahead(1).is("WITHOUT")):
+		to := p.typeName()
+		if p.peek().kind != stringToken {
+			p.expected("a value in single quotes")
+		}
+		return p.cast(at, p.node(String, p.peek(), p.advance().text), to)
+	case p.accept("CURRENT_TIMESTAMP", "(", ")"), p.accept("CURRENT_TIMESTAMP"):
+		return p.node(Call, at, "now")
+	case p.accept("CURRENT_DATE", "(", ")"), p.accept("CURRENT_DATE"):
+		return p.node(Call, at, "current_date")
+	case at.kind == wordToken && at.isName() && p.ahead(1).is("("):
+		return p.call()
+	case at.is("SELECT"):
+		p.fail(at, "subqueries are not supported; compute the values into the source first")
+	}
+	path := p.path("an expression")
+	n := p.node(Name, at, "")
+	n.Path = path
+	return n
+}
+
+// arguments reads a list, which may be empty, and its closing bracket.
+func (p *parser) arguments(closing string) (args []*Node) {
+	if !p.accept(closing) {
+		args = p.expressions()
+		p.expect(closing)
+	}
+	return args
+}
+
+func (p *parser) call() *Node {
+	at := p.advance()
+	name := strings.ToLower(at.text)
+	p.expect("(")
+	if name != "substring" {
+		return p.node(Call, at, name, p.arguments(")")...)
+	}
+	args := []*Node{p.expression()}
+	for _, word := range []string{"FROM", "FOR"} {
+		if p.accept(word) || p.accept(",") {
+			args = append(args, p.expression())
+		}
+	}
+	p.expect(")")
+	return p.node(Call, at, name, args...)
+}
+
+// caseExpression turns CASE x WHEN v into a Call of "case" on x, v, result, ...
+// and the ELSE result, so that x stands in the tree only once.
+func (p *parser) caseExpression(at token) *Node {
+	op, name := Case, ""
+	var args []*Node
+	if !p.peek().is("WHEN") {
+		op, name, args = Call, "case", []*Node{p.expression()}
+	}
+	p.expect("WHEN")
+	for more := true; more; more = p.accept("WHEN") {
+		args = append(args, p.expression())
+		p.expect("THEN")
+		args = append(args, p.expression())
+	}
+	if p.accept("ELSE") {
+		args = append(args, p.expression())
+	} else {
+		args = append(args, p.node(Null, at, ""))
+	}
+	p.expect("END")
+	return p.node(op, at, name, args...)
+}
+
+var intervalUnits = []string{"year", "month", "week", "day", "hour", "minute", "second", "millisecond", "microsecond"}
+
+func (p *parser) interval() *Node {
+	at := p.advance()
+	text := p.advance().text
+	if unit := p.peek(); unit.kind == wordToken && slices.Contains(intervalUnits, strings.TrimSuffix(strings.ToLower(unit.text), "s")) {
+		text += " " + p.advance().text
+	}
+	return p.node(Interval, at, text)
+}
+
+func (p *parser) typeName() *Type {
+	if p.peek().kind != wordToken {
+		p.expected("a type")
+	}
+	t := &Type{Name: strings.ToLower(p.advance().text)}
+	if p.accept("(") {
+		p.commas(func() { t.Arguments = append(t.Arguments, p.integer()) })
+		p.expect(")")
+	}
+	for _, words := range [][]string{{"precision"}, {"with", "time", "zone"}, {"without", "time", "zone"}} {
+		if p.accept(words...) {
+			t.Name += " " + strings.Join(words, " ")
+		}
+	}
+	for p.accept("[") {
+		size := -1
+		if !p.peek().is("]") {
+			size = p.integer()
+		}
+		p.expect("]")
+		t.Lists = append(t.Lists, size)
+	}
+	return t
+}
+
+func (p *parser) integer() int {
+	n, err := strconv.ParseInt(p.peek().text, 10, 32)
+	if err != nil || p.peek().kind != numberToken {
+		p.expected("a whole number")
+	}
+	p.advance()
+	return int(n)
+}

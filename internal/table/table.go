@@ -1,0 +1,153 @@
+// Package table is the seam between the engine and the table formats. The
+// engine sees a table only through these interfaces, and a format knows nothing
+// of the engine.
+//
+// A table is a sequence of immutable snapshots. A snapshot is a list of
+// fragments, and a row's address is its fragment and its offset there, deleted
+// rows counted. Writing is in two steps: any process can stage files against a
+// snapshot, and one commit then publishes all that was staged.
+package table
+
+import (
+	"context"
+	"errors"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+// RowID is the column index of the row id, which is not part of the schema.
+const RowID = -1
+
+// ErrLostRace means that another writer published the next version first.
+var ErrLostRace = errors.New("another writer committed first")
+
+// Table is a table at no particular version.
+type Table interface {
+	// Latest returns the newest snapshot.
+	Latest(ctx context.Context) (Snapshot, error)
+}
+
+// Snapshot is one version of a table. It is safe for concurrent use.
+type Snapshot interface {
+	Version() uint64
+	// Schema has plain types only (see column.Plain).
+	Schema() *arrow.Schema
+	Traits() Traits
+	// Fragments are in table order.
+	Fragments() []Fragment
+	// Open prepares to read a fragment. It reads nothing yet.
+	Open(ctx context.Context, fragment uint64) (Reader, error)
+	// Since says how this snapshot differs from an older one of the same table.
+	Since(older Snapshot) Changes
+
+	// CheckWrite refuses, by name, a table or a column that cannot be written.
+	CheckWrite(columns []int) error
+	// DeleteRows stages the deletion of live rows. A commit takes at most one
+	// such call for a fragment.
+	DeleteRows(ctx context.Context, fragment uint64, offsets *roaring.Bitmap) (Staged, error)
+	// NewRows starts a new fragment with all columns.
+	NewRows(ctx context.Context, limits Limits) (Writer, error)
+	// ReplaceColumns starts new values for some columns of a fragment. The
+	// writer needs one row for every offset, of which only changed differ.
+	ReplaceColumns(ctx context.Context, fragment uint64, columns []int, changed *roaring.Bitmap, limits Limits) (Writer, error)
+	// Commit publishes a change as the version after this one, or fails with
+	// ErrLostRace. The change may have been staged against an older snapshot,
+	// if the caller has made sure that it still holds. Unless the error is
+	// fault.ErrUnknown, a failed commit has surely not taken effect.
+	Commit(ctx context.Context, change Change) (uint64, error)
+	// Discard removes staged files that will never be committed.
+	Discard(ctx context.Context, staged []Staged)
+}
+
+// Traits says what a table can do.
+type Traits struct {
+	// RowID is the name and type of the row id column.
+	RowID arrow.Field
+	// StableRowIDs says that a row keeps its id when it moves. Without it the
+	// id is the address.
+	StableRowIDs bool
+	// NoMove and NoReplace, when set, say why an update cannot move rows to a
+	// new fragment, or cannot replace a fragment's columns.
+	NoMove, NoReplace error
+}
+
+// Fragment describes a run of rows that is stored together.
+type Fragment struct {
+	ID      uint64
+	Rows    int64 // deleted rows included
+	Deleted int64
+}
+
+// Reader reads one fragment, for one goroutine. Deleted rows are read like any
+// other. A result too large for one array is column.ErrTooLarge.
+type Reader interface {
+	// Deleted returns the deleted offsets, which the caller must not change.
+	Deleted() (*roaring.Bitmap, error)
+	// Read returns n rows from start.
+	Read(column int, start int64, n int) (arrow.Array, error)
+	// Peek is Read with a result that lasts only until the column's next use.
+	Peek(column int, start int64, n int) (arrow.Array, error)
+	// Take returns the rows at offsets, which ascend and may repeat.
+	Take(column int, offsets []uint32) (arrow.Array, error)
+	// Bytes estimates the stored size of a column.
+	Bytes(column int) (int64, error)
+	Close() error
+}
+
+// Limits bounds what one writer uses.
+type Limits struct {
+	Workers int
+	Bytes   int64
+}
+
+// Writer stages rows. It may keep the arrays it is given.
+type Writer interface {
+	// Write adds rows. In a new fragment of a table with stable row ids, moved
+	// rows come first and bring their ids; for all others ids is nil.
+	Write(columns []arrow.Array, ids []uint64) error
+	// Close makes the files durable.
+	Close() (Staged, error)
+	// Abort removes the files unless Close has succeeded.
+	Abort()
+}
+
+// Staged is a format's own serialised record of files that await a commit.
+type Staged []byte
+
+// Change is all that one commit publishes.
+type Change struct {
+	Staged []Staged
+	// Append says that the change only adds rows and read none.
+	Append bool
+	// Keys are the columns on which a merge matched.
+	Keys []int
+}
+
+// Changes is the difference between two snapshots.
+type Changes struct {
+	// Reshaped says that nothing staged against the older snapshot fits the
+	// newer: the schema changed, or the table was replaced or restored.
+	Reshaped bool
+	// Added and Removed list fragments.
+	Added, Removed []uint64
+	// Thinned lists the fragments that have other deleted rows than before.
+	Thinned []uint64
+	// Rewritten maps a fragment to its columns that are now in other files.
+	Rewritten map[uint64][]int
+}
+
+// Handle lets a public type carry a Table without exporting it. Embed it under
+// an unexported alias.
+type Handle struct{ t Table }
+
+// NewHandle wraps t.
+func NewHandle(t Table) Handle { return Handle{t: t} }
+
+func (h Handle) table() Table { return h.t }
+
+// Holder is any type that embeds a Handle.
+type Holder interface{ table() Table }
+
+// Of unwraps a Holder.
+func Of(h Holder) Table { return h.table() }
