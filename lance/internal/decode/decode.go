@@ -1,0 +1,109 @@
+// Package decode turns the pages of Lance files into plain Arrow arrays.
+//
+// From format 2.1 on, only the leaves of a field have columns. Each leaf carries
+// the nulls and list boundaries of its ancestors as repetition and definition
+// levels (levels.go), and each page has one of three layouts: mini-block for
+// small values (miniblock.go), full-zip for large ones (fullzip.go) or constant
+// (constant.go). In format 2.0 a list has a column of offsets, and a page is a
+// tree of Arrow-like buffers (array.go).
+//
+// Every read is a selection, a list of ascending ranges of rows. Each layer
+// narrows it to its own terms (pages, chunks, items, bytes) and appends just
+// those values to a vector, so scans and fetches share one path.
+package decode
+
+import (
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/lance/internal/file"
+	"github.com/lakegraft/graft/lance/internal/schema"
+)
+
+// Locator finds the column that holds a field of a fragment. It reports false
+// for a field that no file holds or that has no column of its own.
+type Locator func(fieldID int32) (f *file.Reader, column int, ok bool)
+
+// Column reads one top-level field of a fragment. It is for one goroutine.
+//
+// A read that would overflow 32-bit offsets fails with column.ErrTooLarge, and
+// may be repeated with fewer rows.
+type Column struct {
+	root   *node
+	rows   int64
+	bytes  int64
+	next   int64 // the row after the last range read
+	chosen []span
+}
+
+// NewColumn prepares to read a field from a fragment of so many physical rows.
+// Parts of the field that no file holds read as NULL. It does no I/O.
+func NewColumn(field *schema.Field, rows int64, locate Locator) (*Column, error) {
+	if field.HasBlob() {
+		return nil, fault.Unsupported("column %q holds blobs, which graft cannot read; leave the column out", field.Name)
+	}
+	root, err := newNode(field, nil, rows, locate)
+	if err != nil {
+		return nil, err
+	}
+	return &Column{root: root, rows: rows, bytes: root.storedBytes(), next: -1}, nil
+}
+
+// StoredBytes returns the size of the field's pages. Decoded values may be larger.
+func (c *Column) StoredBytes() int64 { return c.bytes }
+
+// Read returns n rows from start. Consecutive calls read ahead.
+func (c *Column) Read(start int64, n int) (arrow.Array, error) { return c.readRange(start, n, false) }
+
+// Borrow is Read without the allocation of buffers: the result is valid only
+// until the next call on c.
+func (c *Column) Borrow(start int64, n int) (arrow.Array, error) { return c.readRange(start, n, true) }
+
+func (c *Column) readRange(start int64, n int, borrow bool) (arrow.Array, error) {
+	if start < 0 || n < 0 || int64(n) > c.rows-start {
+		return nil, fmt.Errorf("read of %d rows from row %d of %d", n, start, c.rows)
+	}
+	c.chosen = addSpan(c.chosen[:0], int(start), int(start)+n)
+	sequential := start == c.next
+	c.next = start + int64(n)
+	return c.read(n, sequential, borrow)
+}
+
+// Take returns the rows at the offsets, which must ascend and may repeat.
+func (c *Column) Take(offsets []uint32) (arrow.Array, error) {
+	chosen, distinct, last := c.chosen[:0], 0, -1
+	for _, offset := range offsets {
+		row := int(offset)
+		if row < last || int64(row) >= c.rows {
+			return nil, fmt.Errorf("fetch of row %d of %d after row %d", row, c.rows, last)
+		}
+		if row > last {
+			chosen, distinct, last = addSpan(chosen, row, row+1), distinct+1, row
+		}
+	}
+	c.chosen = chosen
+	values, err := c.read(distinct, false, false)
+	if err != nil || distinct == len(offsets) {
+		return values, err
+	}
+	picks := make([]uint32, len(offsets))
+	for i := 1; i < len(picks); i++ {
+		picks[i] = picks[i-1] + min(offsets[i]-offsets[i-1], 1)
+	}
+	return column.Take(values, picks)
+}
+
+func (c *Column) read(n int, sequential, borrow bool) (arrow.Array, error) {
+	if err := c.root.read(c.chosen, sequential); err != nil {
+		return nil, err
+	}
+	data, err := c.root.finish(n, borrow)
+	if err != nil {
+		return nil, err
+	}
+	return array.MakeFromData(data), nil
+}

@@ -1,0 +1,211 @@
+package decode
+
+import (
+	"github.com/lakegraft/graft/lance/internal/file"
+	"github.com/lakegraft/graft/lance/internal/pb"
+)
+
+// fullZip is a page whose entries lie one after another in buffer 0:
+//
+//	control word   repetition << bits | definition, if the page has levels
+//	length         if values vary in size and this one is not NULL
+//	value          unless the entry is a NULL or empty list, or a variable NULL
+//
+// Where rows differ in size, buffer 1 has the offset of each and of the end, in
+// the narrowest integers that hold them.
+type fullZip struct {
+	*stored
+	data, index file.Span
+	indexSize   int // 0 if there is no index
+	meanings    meanings
+
+	controlSize int
+	defBits     uint32
+	lengthSize  int
+	width       int
+	variable    bool
+	expand      expander
+	verbatim    bool // stored values are the column's own
+}
+
+// zipScratch is shared by the pages of a column.
+type zipScratch struct {
+	bytes    []byte
+	sel      []span
+	rep, def []uint16
+	values   vector
+}
+
+// expander appends to dst the values whose stored forms are in src.
+type expander func(dst, src *vector) error
+
+// zippedValues returns a vector for stored values, which have either a fixed
+// number of bits or a length of so many bits.
+func zippedValues(valueBits, lengthBits uint64) (_ *vector, lengthSize int, _ error) {
+	switch {
+	case lengthBits == 0 && valueBits%8 == 0 && valueBits <= 8*maxBytes:
+		return fixedVector(int(valueBits / 8)), 0, nil
+	case lengthBits%8 == 0 && lengthBits <= 64 && isWordSize(int(lengthBits/8)):
+		return variableVector(), int(lengthBits / 8), nil
+	}
+	return nil, 0, errType
+}
+
+func openFullZip(s *stored, p *file.Page, layout *pb.FullZipLayout) (page, error) {
+	values, lengthSize, err := zippedValues(uint64(layout.GetBitsPerValue()), uint64(layout.GetBitsPerOffset()))
+	if err != nil {
+		return nil, err
+	}
+	z := &fullZip{stored: s, defBits: layout.GetBitsDef(), lengthSize: lengthSize, width: values.width, variable: lengthSize > 0}
+	if z.meanings, err = s.levels.meanings(layout.GetLayers()); err != nil {
+		return nil, err
+	}
+	if layout.GetBitsRep() > 16 || z.defBits > 16 || (layout.GetBitsRep() > 0) != s.levels.underList() {
+		return nil, errLevels
+	}
+	if z.controlSize = int(layout.GetBitsRep()+z.defBits+7) / 8; z.controlSize == 3 {
+		z.controlSize = 4
+	}
+	encoding := layout.GetValueCompression()
+	if z.expand, err = newExpander(encoding, s.node.values, values); err != nil {
+		return nil, err
+	}
+	z.verbatim = encoding.GetVariable() != nil || isBare(encoding) && packedSize(s.node.values) >= 0
+	switch indexed := z.variable || s.levels.underList(); {
+	case indexed && len(p.Buffers) == 2:
+		z.index, z.indexSize = p.Buffers[1], int(p.Buffers[1].Size/(p.Rows+1))
+		if !isWordSize(z.indexSize) {
+			return nil, errShort
+		}
+	case indexed || len(p.Buffers) != 1:
+		return nil, errBuffers
+	}
+	z.data = p.Buffers[0]
+	return z, nil
+}
+
+// isBare reports whether an encoding is flat values, in lists without validity.
+func isBare(encoding *pb.CompressiveEncoding) bool {
+	if list := encoding.GetFixedSizeList(); list != nil {
+		return !list.GetHasValidity() && isBare(list.GetValues())
+	}
+	return encoding.GetFlat() != nil
+}
+
+func (z *fullZip) read(dst *vector, sel []span) (err error) {
+	rows, scratch := total(sel), &z.zip
+	if z.verbatim && z.indexSize == 0 && z.controlSize == 0 {
+		z.levels.count += rows
+		out := dst.extendPacked(rows)
+		*out, err = z.gather(*out, z.data, z.width, sel)
+		return err
+	}
+	width := z.controlSize + z.width
+	if z.indexSize > 0 {
+		if sel, err = z.byteRanges(sel); err != nil {
+			return err
+		}
+		width = 1
+	}
+	if scratch.bytes, err = z.gather(scratch.bytes[:0], z.data, width, sel); err != nil {
+		return err
+	}
+	if z.verbatim && z.variable {
+		return z.unzip(dst, scratch.bytes, rows)
+	}
+	values := &scratch.values
+	if values.kind, values.width = kindFixed, z.width; z.variable {
+		values.kind = kindVariable
+	}
+	values.reset()
+	if err := z.unzip(values, scratch.bytes, rows); err != nil {
+		return err
+	}
+	return z.expand(dst, values)
+}
+
+// byteRanges looks up where the selected rows are.
+func (z *fullZip) byteRanges(sel []span) (_ []span, err error) {
+	scratch := &z.zip
+	scratch.sel = scratch.sel[:0]
+	for _, s := range sel {
+		scratch.sel = append(scratch.sel, span{s.lo, s.hi + 1})
+	}
+	if scratch.bytes, err = z.gather(scratch.bytes[:0], z.index, z.indexSize, scratch.sel); err != nil {
+		return nil, err
+	}
+	scratch.sel = scratch.sel[:0]
+	index, floor := scratch.bytes, uint64(0)
+	for _, s := range sel {
+		lo, hi := uintAt(index, z.indexSize), uintAt(index[s.len()*z.indexSize:], z.indexSize)
+		if lo < floor || hi < lo || hi > uint64(z.data.Size) {
+			return nil, errOffsets
+		}
+		scratch.sel = addSpan(scratch.sel, int(lo), int(hi))
+		index, floor = index[(s.len()+1)*z.indexSize:], hi
+	}
+	return scratch.sel, nil
+}
+
+// unzip parts the entries of so many rows into levels and stored values.
+func (z *fullZip) unzip(values *vector, data []byte, rows int) (err error) {
+	if z.controlSize+z.lengthSize+z.width == 0 {
+		values.n, z.levels.count = rows, z.levels.count+rows
+		return nil
+	}
+	reps, defs, maxRep, entries := z.zip.rep[:0], z.zip.def[:0], z.levels.maxRep, 0
+	values.data = reserve(values.data, len(data))
+	for ; len(data) > 0; entries++ {
+		if len(data) < z.controlSize {
+			return errShort
+		}
+		control := uintAt(data, z.controlSize)
+		data = data[z.controlSize:]
+		rep, level := uint16(control>>z.defBits), control&(1<<z.defBits-1)
+		if level >= uint64(len(z.meanings)) || rep > maxRep || entries == 0 && rep != maxRep {
+			return errLevels
+		}
+		if rep == maxRep {
+			rows--
+		}
+		def := z.meanings[level]
+		if maxRep > 0 {
+			reps = append(reps, rep)
+		}
+		if z.defBits > 0 {
+			defs = append(defs, def)
+		}
+		switch {
+		case def >= z.levels.visible:
+		case def != 0 && z.variable:
+			values.endValue()
+		default:
+			if data, err = values.takeZipped(data, z.lengthSize); err != nil {
+				return err
+			}
+		}
+	}
+	if z.zip.rep, z.zip.def = reps, defs; rows != 0 {
+		return errLevels
+	}
+	z.levels.add(reps, defs, span{0, entries})
+	return nil
+}
+
+// takeZipped appends the value at the start of data and returns the rest.
+func (v *vector) takeZipped(data []byte, lengthSize int) ([]byte, error) {
+	if len(data) < lengthSize+v.width {
+		return nil, errShort
+	}
+	if v.kind == kindFixed {
+		copy(extend(&v.data, v.width), data)
+		v.n++
+		return data[v.width:], nil
+	}
+	length, data := uintAt(data, lengthSize), data[lengthSize:]
+	if length > uint64(len(data)) {
+		return nil, errShort
+	}
+	v.appendValue(data[:length])
+	return data[length:], nil
+}

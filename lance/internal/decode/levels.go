@@ -1,0 +1,180 @@
+package decode
+
+import (
+	"math"
+	"slices"
+
+	"github.com/lakegraft/graft/lance/internal/pb"
+)
+
+// levels collects the repetition and definition levels of one leaf for a batch.
+//
+// The fields from the leaf up to the top are its layers, numbered from 0. There
+// is one entry for each value, and one for each NULL or empty list. An entry's
+// repetition level is the number of lists, innermost first, that it starts. Its
+// definition level is 0 for a value, and otherwise names the layer that is NULL
+// or empty. A page numbers only the cases that occur in it, so its definition
+// levels are translated to nullAt and emptyAt as they arrive.
+type levels struct {
+	path   []*node // the layers
+	maxRep uint16
+	// Entries whose definition level is below this have a slot among the values.
+	visible uint16
+
+	count int
+	rep   []uint16 // empty if there are no lists
+	def   []uint16 // may end early, and the rest is 0
+}
+
+func nullAt(layer int) uint16  { return uint16(2*layer + 1) }
+func emptyAt(layer int) uint16 { return uint16(2*layer + 2) }
+
+func (l *levels) init() error {
+	l.visible = l.firstHidden(0)
+	inFixedList := false
+	for _, n := range l.path[1:] {
+		switch n.values.kind {
+		case kindFixedList:
+			inFixedList = true
+		case kindList:
+			l.maxRep++
+			if inFixedList {
+				return unsupported("a fixed-size list of structs inside a list")
+			}
+		}
+	}
+	return nil
+}
+
+func (l *levels) underList() bool { return l.maxRep > 0 }
+
+// firstHidden returns the least definition level of entries that have no slot
+// in a layer, because a list above it is NULL or empty.
+func (l *levels) firstHidden(layer int) uint16 {
+	for above := layer + 1; above < len(l.path); above++ {
+		if l.path[above].values.kind == kindList {
+			return nullAt(above)
+		}
+	}
+	return math.MaxUint16
+}
+
+func (l *levels) reset() { l.count, l.rep, l.def = 0, l.rep[:0], l.def[:0] }
+
+// meanings translates a page's definition levels.
+type meanings []uint16
+
+func (l *levels) meanings(layers []pb.RepDefLayer) (meanings, error) {
+	if len(layers) != len(l.path) {
+		return nil, errType
+	}
+	m := meanings{0}
+	for i, layer := range layers {
+		list := true
+		switch layer {
+		case pb.RepDefLayer_REPDEF_ALL_VALID_ITEM:
+			list = false
+		case pb.RepDefLayer_REPDEF_NULLABLE_ITEM:
+			list, m = false, append(m, nullAt(i))
+		case pb.RepDefLayer_REPDEF_ALL_VALID_LIST:
+		case pb.RepDefLayer_REPDEF_NULLABLE_LIST:
+			m = append(m, nullAt(i))
+		case pb.RepDefLayer_REPDEF_EMPTYABLE_LIST:
+			m = append(m, emptyAt(i))
+		case pb.RepDefLayer_REPDEF_NULL_AND_EMPTY_LIST:
+			m = append(m, nullAt(i), emptyAt(i))
+		default:
+			return nil, unsupported("the level layer " + layer.String())
+		}
+		if list != (l.path[i].values.kind == kindList) {
+			return nil, errType
+		}
+	}
+	return m, nil
+}
+
+func (m meanings) translate(def []uint16) error {
+	for i, level := range def {
+		if int(level) >= len(m) {
+			return errLevels
+		}
+		def[i] = m[level]
+	}
+	return nil
+}
+
+// add appends the selected entries. Either kind of level may be absent.
+func (l *levels) add(rep, def []uint16, sel ...span) {
+	n := total(sel)
+	if len(rep) > 0 {
+		pickWords(extend(&l.rep, n), rep, sel, 0)
+	}
+	if len(def) > 0 {
+		l.padDef()
+		pickWords(extend(&l.def, n), def, sel, 0)
+	}
+	l.count += n
+}
+
+func (l *levels) padDef() { clear(extend(&l.def, l.count-len(l.def))) }
+
+// unravel gives v the nulls, and for a list the offsets, of one of the layers.
+// It returns the number of slots in that layer, or -1 if the levels are unsound.
+func (l *levels) unravel(n *node, v *vector) int {
+	layer := slices.Index(l.path, n)
+	// A slot begins at an entry that starts all lists up to this layer. The
+	// entries of a fixed-size list's slot are repeated for each of its items.
+	starts, stride := uint16(0), 1
+	for _, below := range l.path[1 : layer+1] {
+		switch below.values.kind {
+		case kindList:
+			starts++
+		case kindFixedList:
+			stride *= below.values.width
+		}
+	}
+	if len(l.def) == 0 && starts == 0 {
+		return l.count / stride
+	}
+	l.padDef()
+	null, empty, hidden := nullAt(layer), emptyAt(layer), l.firstHidden(layer)
+	if v.kind == kindList {
+		return l.unravelList(v, starts, null, empty, hidden)
+	}
+	slots, skip := 0, 0
+	for i, def := range l.def {
+		if def >= hidden || starts > 0 && l.rep[i] < starts {
+			continue
+		}
+		if skip > 0 {
+			skip--
+			continue
+		}
+		if def >= null {
+			v.setNull(slots)
+		}
+		slots, skip = slots+1, stride-1
+	}
+	return slots
+}
+
+func (l *levels) unravelList(v *vector, starts, null, empty, hidden uint16) int {
+	offsets, items := v.offsets[:0], int64(0)
+	for i, def := range l.def {
+		rep := l.rep[i]
+		if rep >= starts && def < hidden {
+			if def >= null && def != empty {
+				v.setNull(len(offsets))
+			}
+			offsets = append(offsets, items)
+		}
+		if rep >= starts-1 && def < null {
+			items++
+		}
+	}
+	offsets = append(offsets, items)
+	if v.offsets = offsets; offsets[0] != 0 {
+		return -1
+	}
+	return len(offsets) - 1
+}

@@ -1,0 +1,124 @@
+package decode
+
+import (
+	"sort"
+
+	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/lance/internal/file"
+	"github.com/lakegraft/graft/lance/internal/pb"
+)
+
+// page decodes one page, whose tables it has loaded.
+type page interface {
+	// read appends the selected rows, counted from the page's first, to dst.
+	read(dst *vector, sel []span) error
+}
+
+// stored reads one column of one file.
+type stored struct {
+	window
+	node   *node
+	column *file.Column
+	pages  []page // nil until used
+
+	levels     levels // from 2.1 on
+	items      []span // the items of the lists read, in 2.0
+	itemStarts []int  // each page's first item, in 2.0
+
+	sequential bool  // the rows after this read will be wanted next
+	at         int64 // the offset being decoded, for messages
+	local      []span
+	zip        zipScratch
+}
+
+func newStored(n *node, f *file.Reader, index int, rows int64) (*stored, error) {
+	metadata, err := f.Column(index)
+	if err != nil {
+		return nil, err
+	}
+	s := &stored{window: window{file: f}, node: n, column: metadata, pages: make([]page, len(metadata.Pages))}
+	for at := n; at != nil; at = at.parent {
+		s.levels.path = append(s.levels.path, at)
+	}
+	err = s.levels.init()
+	switch {
+	case metadata.Blob:
+		err = unsupported("blobs")
+	case metadata.Rows != rows && !(s.isV20() && s.levels.underList()):
+		err = malformed("its number of rows is not the expected one")
+	}
+	if len(metadata.Pages) > 0 {
+		s.at = metadata.Pages[0].Offset()
+	}
+	return s, explain(err, f, s.at, n.field.Path())
+}
+
+func (s *stored) isV20() bool { return s.file.Version() == file.V2_0 }
+
+func (s *stored) read(sel []span, sequential bool) error {
+	s.levels.reset()
+	s.items, s.sequential = s.items[:0], sequential
+	return explain(s.readPages(s.node.values, sel), s.file, s.at, s.node.field.Path())
+}
+
+func (s *stored) readPages(dst *vector, sel []span) error {
+	if len(sel) == 0 {
+		return nil
+	}
+	if int64(sel[len(sel)-1].hi) > s.column.Rows {
+		return errOffsets
+	}
+	rows := total(sel)
+	if dst.slotBytes()*float64(rows) > maxBytes && rows > 1 {
+		return column.ErrTooLarge
+	}
+	if dst.kind == kindFixed && !s.levels.underList() {
+		dst.data = reserve(dst.data, rows*dst.width)
+	}
+	pages := s.column.Pages
+	for done := 0; len(sel) > 0; sel = after(sel, done) {
+		row := int64(max(sel[0].lo, done))
+		i := sort.Search(len(pages), func(i int) bool { return pages[i].FirstRow+pages[i].Rows > row })
+		s.at, done = pages[i].Offset(), int(pages[i].FirstRow+pages[i].Rows)
+		if s.pages[i] == nil {
+			opened, err := s.open(i)
+			if err != nil {
+				return err
+			}
+			s.pages[i] = opened
+		}
+		s.local = clip(s.local, sel, int(pages[i].FirstRow), done)
+		if err := s.pages[i].read(dst, s.local); err != nil {
+			return err
+		}
+		if dst.kind == kindVariable && !dst.large && len(dst.data) > maxBytes {
+			return column.ErrTooLarge
+		}
+		if s.sequential && sel[len(sel)-1].hi >= done {
+			s.pages[i] = nil // a scan does not come back
+		}
+	}
+	return nil
+}
+
+func (s *stored) open(i int) (page, error) {
+	if s.isV20() {
+		return s.openArray(i)
+	}
+	p := &s.column.Pages[i]
+	var layout pb.PageLayout
+	if err := s.file.PageEncoding(p, &layout); err != nil {
+		return nil, err
+	}
+	switch layout := layout.GetLayout().(type) {
+	case *pb.PageLayout_MiniBlockLayout:
+		return openMiniBlock(s, p, layout.MiniBlockLayout)
+	case *pb.PageLayout_FullZipLayout:
+		return openFullZip(s, p, layout.FullZipLayout)
+	case *pb.PageLayout_ConstantLayout:
+		return openConstant(s, p, layout.ConstantLayout)
+	case *pb.PageLayout_BlobLayout:
+		return nil, unsupported("blobs")
+	}
+	return nil, malformed("a page has no layout")
+}
