@@ -6,19 +6,55 @@ import (
 	"unsafe"
 )
 
-// Encoder compresses values with one table.
+// Code is a trained table. It is small, never changes, and may be shared.
 //
-// It has two methods of parsing. The general one takes the longest symbol at
+// There are two methods of parsing. The general one takes the longest symbol at
 // each position, so every step waits for the one before. Text with no longer
 // patterns, such as hex digests, compresses as well when cut into fixed pairs
 // of bytes, and those steps are independent and several times faster.
+type Code struct {
+	symbols []symbol
+	paired  bool
+}
+
+// Table returns the stored form of the table.
+func (c *Code) Table() []byte { return storeTable(c.symbols) }
+
+// Encoder holds the large lookup tables for one Code at a time. The zero value
+// is ready for Train or Use, and is for one goroutine.
 type Encoder struct {
-	stored  []byte
-	singles [256]step
-	matcher *matcher
+	code *Code
+	matcher
 	// pairs holds, for two input bytes, one or two codes in the low half and
 	// their number in the high half. It is zero where an escape is needed.
-	pairs *[1 << 16]uint32
+	pairs   [1 << 16]uint32
+	trainer trainer
+}
+
+// Use makes c the code that Encode applies.
+func (e *Encoder) Use(c *Code) {
+	if e.code == c {
+		return
+	}
+	e.code = c
+	if !c.paired {
+		e.load(c.symbols)
+		return
+	}
+	clear(e.pairs[:])
+	e.loadSingles(c.symbols)
+	for second, b := range c.symbols {
+		for first, a := range c.symbols {
+			if a.length == 1 && b.length == 1 {
+				e.pairs[a.bytes|b.bytes<<8] = 2<<16 | uint32(first) | uint32(second)<<8
+			}
+		}
+	}
+	for code, s := range c.symbols {
+		if s.length == 2 {
+			e.pairs[s.bytes] = 1<<16 | uint32(code)
+		}
+	}
 }
 
 // step is a code in the low byte, a flag for the escape in bit 8, and the
@@ -64,8 +100,34 @@ func (m *matcher) match(word uint64, remaining int) step {
 	return s
 }
 
-// Table returns the stored form of the table. The caller must not change it.
-func (e *Encoder) Table() []byte { return e.stored }
+func (m *matcher) loadSingles(symbols []symbol) {
+	for i := range m.singles {
+		m.singles[i] = escapeStep
+	}
+	for code, s := range symbols {
+		if s.length == 1 {
+			m.singles[s.bytes] = makeStep(code, 1)
+		}
+	}
+}
+
+func (m *matcher) load(symbols []symbol) {
+	m.loadSingles(symbols)
+	for at := 0; at < len(m.short); at += len(m.singles) {
+		copy(m.short[at:], m.singles[:])
+	}
+	for i := range m.long {
+		m.long[i] = longSymbol{bytes: 1, spare: 8} // no shifted word has its low bit set
+	}
+	for code, s := range symbols {
+		if s.length == 2 {
+			m.short[s.bytes] = makeStep(code, 2)
+		} else if s.length > 2 {
+			spare := 64 - 8*s.length
+			m.long[slot(s.bytes)] = longSymbol{s.bytes << spare, spare, makeStep(code, s.length)}
+		}
+	}
+}
 
 // Encode appends to dst the compressed values src[offsets[i]:offsets[i+1]] and
 // stores in ends[i] the length of dst after each. A value at most doubles.
@@ -80,10 +142,10 @@ func Encode[I, O Offset](e *Encoder, dst, src []byte, offsets []I, ends []O) []b
 			dst = slices.Grow(dst, need)
 		}
 		var n int
-		if out := dst[len(dst):cap(dst)]; e.pairs != nil {
+		if out := dst[len(dst):cap(dst)]; e.code.paired {
 			n = e.encodePairs(out, value)
 		} else {
-			n = e.matcher.encode(out, src[start:], len(value))
+			n = e.encode(out, src[start:], len(value))
 		}
 		dst = dst[:len(dst)+n]
 		ends[i], start = O(len(dst)), end
@@ -96,7 +158,7 @@ func Encode[I, O Offset](e *Encoder, dst, src []byte, offsets []I, ends []O) []b
 func (m *matcher) encode(out, src []byte, size int) int {
 	n := 0
 	for i := 0; i < size; {
-		word := load(src, i)
+		word := loadWord(src, i)
 		s := m.match(word, size-i)
 		binary.LittleEndian.PutUint16(out[n:], uint16(s&0xff)|uint16(word)<<8)
 		i, n = i+s.consumed(), n+s.produced()
@@ -104,7 +166,7 @@ func (m *matcher) encode(out, src []byte, size int) int {
 	return n
 }
 
-func load(src []byte, at int) uint64 {
+func loadWord(src []byte, at int) uint64 {
 	if at+8 <= len(src) {
 		return binary.LittleEndian.Uint64(src[at:])
 	}
@@ -115,7 +177,7 @@ func load(src []byte, at int) uint64 {
 
 // encodePairs needs two bytes of out for each byte of value.
 func (e *Encoder) encodePairs(out, value []byte) int {
-	pairs, base, n := e.pairs, unsafe.Pointer(unsafe.SliceData(out)), uint(0)
+	pairs, base, n := &e.pairs, unsafe.Pointer(unsafe.SliceData(out)), uint(0)
 	for ; len(value) >= 8; value = value[8:] {
 		word := binary.LittleEndian.Uint64(value)
 		a, b, c, d := pairs[uint16(word)], pairs[uint16(word>>16)], pairs[uint16(word>>32)], pairs[word>>48]

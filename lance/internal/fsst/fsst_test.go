@@ -53,14 +53,15 @@ func (c corpus) make(n int) (data []byte, offsets []int32, e *Encoder) {
 		data = append(data, value...)
 		offsets = append(offsets, int32(len(data)))
 	}
-	e, _ = Train(sample)
+	e = new(Encoder)
+	e.Train(sample)
 	return data, offsets, e
 }
 
 func TestRoundTrip(t *testing.T) {
 	for _, trained := range corpora {
 		_, _, e := trained.make(3000)
-		table, err := ParseTable(e.Table())
+		table, err := ParseTable(e.code.Table())
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -143,7 +144,7 @@ func BenchmarkCodec(b *testing.B) {
 		data, offsets, e := c.make(8192)
 		packedOffsets, ends := make([]uint32, len(offsets)), make([]int32, len(offsets))
 		packed := Encode(e, nil, data, offsets, packedOffsets[1:])
-		table, _ := ParseTable(e.Table())
+		table, _ := ParseTable(e.code.Table())
 		b.Run("encode "+c.name, func(b *testing.B) {
 			b.SetBytes(int64(len(data)))
 			for b.Loop() {

@@ -15,7 +15,7 @@
 //	n bytes    their lengths
 //	           padding
 //
-// A Table and an Encoder never change once made and may be shared by goroutines.
+// A Table, which decodes, never changes and may be shared between goroutines.
 package fsst
 
 import (

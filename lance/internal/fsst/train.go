@@ -11,11 +11,11 @@ const SampleSize = 16 << 10
 // While training, codes below 256 are escaped bytes and the rest are symbols.
 const trainingCodes = 512
 
-// Train builds an encoder for values like those of sample. It also returns the
-// size to which the encoder compresses the sample. The result depends on
-// nothing but the sample.
-func Train(sample [][]byte) (*Encoder, int) {
-	t := &trainer{matcher: new(matcher), follows: make([]uint16, trainingCodes*trainingCodes)}
+// Train returns a code for values like those of sample, and puts it in use.
+// The result depends on nothing but the sample.
+func (e *Encoder) Train(sample [][]byte) *Code {
+	t := &e.trainer
+	t.matcher, e.code = &e.matcher, nil
 	t.install(nil)
 	// Early rounds only seed later ones, so they see a part of the sample.
 	for _, stride := range []int{8, 4, 2, 1, 1} {
@@ -25,16 +25,18 @@ func Train(sample [][]byte) (*Encoder, int) {
 	t.count(sample, 1, false)
 	t.install(t.candidates(1))
 
-	general := &Encoder{stored: storeTable(t.symbols), matcher: t.matcher}
-	paired := trainPairs(sample, t.follows[:1<<16])
-	generalSize, pairedSize := general.measure(sample), paired.measure(sample)
-	if pairedSize <= generalSize+generalSize/25 {
-		return paired, pairedSize
+	general := &Code{symbols: slices.Clone(t.symbols)}
+	e.code = general
+	size := e.Measure(sample)
+	e.Use(t.trainPairs(sample))
+	if e.Measure(sample) > size+size/25 {
+		e.Use(general)
 	}
-	return general, generalSize
+	return e.code
 }
 
-func (e *Encoder) measure(sample [][]byte) int {
+// Measure returns the size to which the code in use compresses sample.
+func (e *Encoder) Measure(sample [][]byte) int {
 	var (
 		out  []byte
 		end  [1]int
@@ -51,8 +53,8 @@ type trainer struct {
 	matcher *matcher
 	symbols []symbol
 	uses    [trainingCodes]int
-	follows []uint16 // how often one code followed another; all zero between rounds
-	seen    []uint32 // the entries of follows that are not zero
+	follows [trainingCodes * trainingCodes]uint16 // how often one code followed another; all zero between rounds
+	seen    []uint32                              // the entries of follows that are not zero
 }
 
 type candidate struct {
@@ -66,7 +68,7 @@ func (t *trainer) count(sample [][]byte, stride int, join bool) {
 	for v := 0; v < len(sample); v += stride {
 		value, previous := sample[v], -1
 		for i := 0; i < len(value); {
-			s := t.matcher.match(load(value, i), len(value)-i)
+			s := t.matcher.match(loadWord(value, i), len(value)-i)
 			first := int(value[i])
 			code := first
 			if s.consumed() > 1 {
@@ -143,93 +145,38 @@ func rank(candidates []candidate) {
 
 // install makes the best candidates the table.
 func (t *trainer) install(ranked []candidate) {
-	m := t.matcher
-	for i := range m.singles {
-		m.singles[i] = escapeStep
-	}
-	for i := range m.long {
-		m.long[i] = longSymbol{bytes: 1, spare: 8} // no shifted word has its low bit set
-	}
+	var taken [1 << hashBits]bool
 	t.symbols = t.symbols[:0]
 	for _, c := range ranked {
 		if len(t.symbols) == maxSymbols {
 			break
 		}
-		s := makeStep(len(t.symbols), c.length)
-		if c.length == 1 {
-			m.singles[c.bytes] = s
-		} else if c.length > 2 {
-			long := &m.long[slot(c.bytes)]
-			if long.step != 0 {
+		if c.length > 2 {
+			if taken[slot(c.bytes)] {
 				continue
 			}
-			spare := 64 - 8*c.length
-			*long = longSymbol{c.bytes << spare, spare, s}
+			taken[slot(c.bytes)] = true
 		}
 		t.symbols = append(t.symbols, c.symbol)
 	}
-	for at := 0; at < len(m.short); at += len(m.singles) {
-		copy(m.short[at:], m.singles[:])
-	}
-	for code, s := range t.symbols {
-		if s.length == 2 {
-			m.short[s.bytes] = makeStep(code, 2)
-		}
-	}
+	t.matcher.load(t.symbols)
 }
 
-// trainPairs gives codes to the commonest bytes and the commonest pairs at even
-// positions. pairUses is zeroed scratch space.
-func trainPairs(sample [][]byte, pairUses []uint16) *Encoder {
-	var (
-		byteUses [256]int
-		ranked   []candidate
-	)
+// trainPairs gives codes to the commonest bytes and the commonest pairs at even positions.
+func (t *trainer) trainPairs(sample [][]byte) *Code {
+	clear(t.uses[:])
 	for _, value := range sample {
 		for i, b := range value {
-			byteUses[b]++
+			t.uses[b]++
 			if i%2 == 1 {
-				pair := uint64(value[i-1]) | uint64(b)<<8
-				if pairUses[pair] == 0 {
-					ranked = append(ranked, candidate{symbol: symbol{pair, 2}})
-				}
-				pairUses[pair] = min(pairUses[pair], 1<<16-2) + 1
+				t.follow(int(value[i-1]), int(b))
 			}
 		}
 	}
-	for i := range ranked {
-		ranked[i].gain = int(pairUses[ranked[i].bytes])
+	ranked := t.candidates(1)
+	c := &Code{paired: true}
+	for _, best := range ranked[:min(len(ranked), maxSymbols)] {
+		c.symbols = append(c.symbols, best.symbol)
 	}
-	for b, uses := range byteUses {
-		if uses > 0 {
-			ranked = append(ranked, candidate{symbol{uint64(b), 1}, uses})
-		}
-	}
-	rank(ranked)
-
-	e := &Encoder{pairs: new([1 << 16]uint32)}
-	for i := range e.singles {
-		e.singles[i] = escapeStep
-	}
-	var symbols []symbol
-	var singles []uint64
-	for code, c := range ranked[:min(len(ranked), maxSymbols)] {
-		symbols = append(symbols, c.symbol)
-		if c.length == 1 {
-			e.singles[c.bytes] = makeStep(code, 1)
-			singles = append(singles, c.bytes)
-		}
-	}
-	for _, b := range singles {
-		for _, a := range singles {
-			e.pairs[a|b<<8] = 2<<16 | uint32(byte(e.singles[a])) | uint32(byte(e.singles[b]))<<8
-		}
-	}
-	for code, s := range symbols {
-		if s.length == 2 {
-			e.pairs[s.bytes] = 1<<16 | uint32(code)
-		}
-	}
-	e.stored = storeTable(symbols)
-	return e
+	return c
 }
