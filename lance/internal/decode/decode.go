@@ -14,6 +14,7 @@ package decode
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -43,8 +44,8 @@ type Column struct {
 // NewColumn prepares to read a field from a fragment of so many physical rows.
 // Parts of the field that no file holds read as NULL. It does no I/O.
 func NewColumn(field *schema.Field, rows int64, locate Locator) (*Column, error) {
-	if field.HasBlob() {
-		return nil, fault.Unsupported("column %q holds blobs, which graft cannot read; leave the column out", field.Name)
+	if slices.ContainsFunc(field.Tree(), isBlobV2) {
+		return nil, fault.Unsupported("column %q holds blobs of version 2, which graft cannot read; leave the column out", field.Name)
 	}
 	root, err := newNode(field, nil, rows, locate)
 	if err != nil {
@@ -53,7 +54,11 @@ func NewColumn(field *schema.Field, rows int64, locate Locator) (*Column, error)
 	return &Column{root: root, rows: rows, bytes: root.storedBytes(), next: -1}, nil
 }
 
-// StoredBytes returns the size of the field's pages. Decoded values may be larger.
+// A version 1 blob is a binary field, which reads as its bytes.
+func isBlobV2(field *schema.Field) bool { return field.IsBlob() && len(field.Children) > 0 }
+
+// StoredBytes returns the size of the field's pages, which do not hold the bytes
+// of blobs. Decoded values may be larger.
 func (c *Column) StoredBytes() int64 { return c.bytes }
 
 // Read returns n rows from start. Consecutive calls read ahead.

@@ -47,16 +47,6 @@ func newExpander(encoding *pb.CompressiveEncoding, shape, stored *vector) (expan
 }
 
 func newFixedExpander(encoding *pb.CompressiveEncoding, shape *vector, width int) (expander, error) {
-	if packed := encoding.GetPackedStruct(); packed != nil {
-		if packed.GetValues().GetFlat() == nil {
-			return nil, misplaced(packed.GetValues())
-		}
-		size, err := packedWidth(shape, packed.GetBitsPerValue())
-		if err != nil {
-			return nil, err
-		}
-		return func(dst, src *vector) error { unpackStructs(dst, src); return nil }, require(size == width)
-	}
 	// A value is a bitmap for each level of fixed-size lists that has NULL items,
 	// each padded to a byte, and then the innermost items.
 	var nullable []bool
@@ -70,23 +60,37 @@ func newFixedExpander(encoding *pb.CompressiveEncoding, shape *vector, width int
 		}
 		encoding, shape = list.GetValues(), shape.children[0]
 	}
+	var appendItems func(v *vector, value []byte)
 	switch bits := flatBits(encoding); {
+	case encoding.GetConstant() != nil && encoding.GetConstant().Value == nil && len(nullable) > 0:
+		// Every item of the page is NULL.
+		appendItems = func(v *vector, _ []byte) { v.appendNulls(items) }
 	case bits < 0:
 		return nil, misplaced(encoding)
-	case shape.kind == kindFixed && bits == 8*shape.width, shape.kind == kindBit && bits == 1:
-		size += (items*bits + 7) / 8
+	case shape.kind == kindFixed && bits == 8*shape.width:
+		size += items * shape.width
+		appendItems = func(v *vector, value []byte) { copy(extend(v.extendPacked(items), len(value)), value) }
+	case shape.kind == kindBit && bits == 1:
+		size += (items + 7) / 8
+		appendItems = func(v *vector, value []byte) { v.appendBits(value, span{0, items}) }
+	case shape.kind == kindBit && bits == 8 && len(nullable) == 0:
+		// A boolean on its own takes a whole byte.
+		size = 1
+		appendItems = func(v *vector, value []byte) { v.appendBits(value, span{0, 1}) }
 	default:
 		return nil, errType
 	}
 	return func(dst, src *vector) error {
 		for i := range src.n {
-			appendZipped(dst, src.data[i*width:][:width], nullable)
+			appendItems(enterLists(dst, src.data[i*width:][:width], nullable))
 		}
 		return nil
 	}, require(size == width)
 }
 
-func appendZipped(v *vector, value []byte, nullable []bool) {
+// enterLists appends the fixed-size lists of one value. It returns the vector
+// and the bytes of their innermost items.
+func enterLists(v *vector, value []byte, nullable []bool) (*vector, []byte) {
 	items := 1
 	for _, hasValidity := range nullable {
 		v.n += items
@@ -96,10 +100,5 @@ func appendZipped(v *vector, value []byte, nullable []bool) {
 			value = value[(items+7)/8:]
 		}
 	}
-	if v.kind == kindBit {
-		v.appendBits(value, span{0, items})
-		return
-	}
-	copy(extend(&v.data, len(value)), value)
-	v.n += items
+	return v, value
 }

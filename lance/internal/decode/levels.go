@@ -15,6 +15,9 @@ import (
 // definition level is 0 for a value, and otherwise names the layer that is NULL
 // or empty. A page numbers only the cases that occur in it, so its definition
 // levels are translated to nullAt and emptyAt as they arrive.
+//
+// A fixed-size list of structs is a layer too. It has each entry of the layers
+// above it repeated once per item, and so multiplies its columns' rows.
 type levels struct {
 	path   []*node // the layers
 	maxRep uint16
@@ -24,26 +27,22 @@ type levels struct {
 	count int
 	rep   []uint16 // empty if there are no lists
 	def   []uint16 // may end early, and the rest is 0
+
+	thinRep, thinDef []uint16
 }
 
 func nullAt(layer int) uint16  { return uint16(2*layer + 1) }
 func emptyAt(layer int) uint16 { return uint16(2*layer + 2) }
 
-func (l *levels) init() error {
-	l.visible = l.firstHidden(0)
-	inFixedList := false
-	for _, n := range l.path[1:] {
-		switch n.values.kind {
-		case kindFixedList:
-			inFixedList = true
-		case kindList:
+func newLevels(leaf *node) levels {
+	var l levels
+	for n := leaf; n != nil; n = n.parent {
+		if l.path = append(l.path, n); n != leaf && n.values.kind == kindList {
 			l.maxRep++
-			if inFixedList {
-				return unsupported("a fixed-size list of structs inside a list")
-			}
 		}
 	}
-	return nil
+	l.visible = l.firstHidden(0)
+	return l
 }
 
 func (l *levels) underList() bool { return l.maxRep > 0 }
@@ -122,53 +121,69 @@ func (l *levels) padDef() { clear(extend(&l.def, l.count-len(l.def))) }
 // It returns the number of slots in that layer, or -1 if the levels are unsound.
 func (l *levels) unravel(n *node, v *vector) int {
 	layer := slices.Index(l.path, n)
-	// A slot begins at an entry that starts all lists up to this layer. The
-	// entries of a fixed-size list's slot are repeated for each of its items.
-	starts, stride := uint16(0), 1
+	// A slot begins at an entry that starts all lists up to its layer.
+	rep, def, count, starts := l.rep, l.def, l.count, uint16(0)
+	if len(def) > 0 || len(rep) > 0 && layer > 0 {
+		l.padDef()
+		def = l.def
+	}
 	for _, below := range l.path[1 : layer+1] {
 		switch below.values.kind {
 		case kindList:
 			starts++
 		case kindFixedList:
-			stride *= below.values.width
+			count /= below.values.width
+			rep, def = l.thin(rep, def, starts, below.values.width)
 		}
 	}
-	if len(l.def) == 0 && starts == 0 {
-		return l.count / stride
+	if len(def) == 0 {
+		return count
 	}
-	l.padDef()
-	null, empty, hidden := nullAt(layer), emptyAt(layer), l.firstHidden(layer)
+	null, hidden := nullAt(layer), l.firstHidden(layer)
 	if v.kind == kindList {
-		return l.unravelList(v, starts, null, empty, hidden)
+		return unravelList(v, rep, def, starts, layer, hidden)
 	}
-	slots, skip := 0, 0
-	for i, def := range l.def {
-		if def >= hidden || starts > 0 && l.rep[i] < starts {
-			continue
+	slots := 0
+	for i, level := range def {
+		if level < hidden && (starts == 0 || rep[i] >= starts) {
+			if level >= null {
+				v.setNull(slots)
+			}
+			slots++
 		}
-		if skip > 0 {
-			skip--
-			continue
-		}
-		if def >= null {
-			v.setNull(slots)
-		}
-		slots, skip = slots+1, stride-1
 	}
 	return slots
 }
 
-func (l *levels) unravelList(v *vector, starts, null, empty, hidden uint16) int {
+// thin keeps the entry that begins the first item of each fixed-size list.
+func (l *levels) thin(rep, def []uint16, starts uint16, size int) (_, _ []uint16) {
+	l.thinRep, l.thinDef = l.thinRep[:0], l.thinDef[:0]
+	items := 0
+	for i, level := range def {
+		if starts > 0 && rep[i] < starts {
+			continue
+		}
+		if items%size == 0 {
+			if l.thinDef = append(l.thinDef, level); len(rep) > 0 {
+				l.thinRep = append(l.thinRep, rep[i])
+			}
+		}
+		items++
+	}
+	return l.thinRep, l.thinDef
+}
+
+func unravelList(v *vector, rep, def []uint16, starts uint16, layer int, hidden uint16) int {
 	offsets, items := v.offsets[:0], int64(0)
-	for i, def := range l.def {
-		rep := l.rep[i]
-		if rep >= starts && def < hidden {
-			if def >= null && def != empty {
+	null, empty := nullAt(layer), emptyAt(layer)
+	for i, level := range def {
+		if rep[i] >= starts && level < hidden {
+			if level >= null && level != empty {
 				v.setNull(len(offsets))
 			}
 			offsets = append(offsets, items)
 		}
-		if rep >= starts-1 && def < null {
+		if rep[i] >= starts-1 && level < null {
 			items++
 		}
 	}

@@ -37,14 +37,8 @@ func newStored(n *node, f *file.Reader, index int, rows int64) (*stored, error) 
 		return nil, err
 	}
 	s := &stored{window: window{file: f}, node: n, column: metadata, pages: make([]page, len(metadata.Pages))}
-	for at := n; at != nil; at = at.parent {
-		s.levels.path = append(s.levels.path, at)
-	}
-	err = s.levels.init()
-	switch {
-	case metadata.Blob:
-		err = unsupported("blobs")
-	case metadata.Rows != rows && !(s.isV20() && s.levels.underList()):
+	s.levels = newLevels(n)
+	if metadata.Rows != rows && (!s.isV20() || !s.levels.underList()) {
 		err = malformed("its number of rows is not the expected one")
 	}
 	if len(metadata.Pages) > 0 {
@@ -102,6 +96,9 @@ func (s *stored) readPages(dst *vector, sel []span) error {
 }
 
 func (s *stored) open(i int) (page, error) {
+	if s.isV20() && s.column.Blob {
+		return openArrayBlobs(s, i)
+	}
 	if s.isV20() {
 		return s.openArray(i)
 	}
@@ -110,6 +107,10 @@ func (s *stored) open(i int) (page, error) {
 	if err := s.file.PageEncoding(p, &layout); err != nil {
 		return nil, err
 	}
+	return s.openLayout(p, &layout)
+}
+
+func (s *stored) openLayout(p *file.Page, layout *pb.PageLayout) (page, error) {
 	switch layout := layout.GetLayout().(type) {
 	case *pb.PageLayout_MiniBlockLayout:
 		return openMiniBlock(s, p, layout.MiniBlockLayout)
@@ -118,7 +119,7 @@ func (s *stored) open(i int) (page, error) {
 	case *pb.PageLayout_ConstantLayout:
 		return openConstant(s, p, layout.ConstantLayout)
 	case *pb.PageLayout_BlobLayout:
-		return nil, unsupported("blobs")
+		return openBlobs(s, p, layout.BlobLayout)
 	}
 	return nil, malformed("a page has no layout")
 }

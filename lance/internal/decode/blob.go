@@ -1,0 +1,84 @@
+package decode
+
+import (
+	"math"
+
+	"github.com/lakegraft/graft/lance/internal/file"
+	"github.com/lakegraft/graft/lance/internal/pb"
+)
+
+// blobPage is a page of version 1 blobs. Their bytes lie elsewhere in the file,
+// and the page is a packed struct of a u64 position and a u64 size for each.
+// With size 0, the position is the definition level shifted left by 16 bits, or
+// in format 2.0 is 1 for NULL.
+type blobPage struct {
+	*stored
+	places   *stored
+	inner    page
+	meanings meanings
+}
+
+func newBlobPage(s *stored) (*blobPage, error) {
+	if s.levels.underList() {
+		return nil, unsupported("blobs inside lists")
+	}
+	pair := &vector{kind: kindStruct, children: []*vector{fixedVector(8), fixedVector(8)}}
+	n := &node{field: s.node.field, values: pair}
+	places := &stored{window: window{file: s.file}, node: n, column: s.column, levels: newLevels(n)}
+	return &blobPage{stored: s, places: places}, require(s.node.values.kind == kindVariable)
+}
+
+func openArrayBlobs(s *stored, index int) (page, error) {
+	b, err := newBlobPage(s)
+	if err != nil {
+		return nil, err
+	}
+	b.inner, err = b.places.openArray(index)
+	return b, err
+}
+
+func openBlobs(s *stored, p *file.Page, layout *pb.BlobLayout) (page, error) {
+	b, err := newBlobPage(s)
+	if err != nil {
+		return nil, err
+	}
+	if b.meanings, err = s.levels.meanings(layout.GetLayers()); err != nil {
+		return nil, err
+	}
+	b.inner, err = b.places.openLayout(p, layout.GetInnerLayout())
+	return b, err
+}
+
+func (b *blobPage) read(dst *vector, sel []span) error {
+	pairs := b.places.node.values
+	pairs.reset()
+	b.places.levels.reset()
+	if err := b.inner.read(pairs, sel); err != nil {
+		return err
+	}
+	positions, sizes := view[uint64](pairs.children[0].data), view[uint64](pairs.children[1].data)
+	def := make([]uint16, len(sizes))
+	for i, size := range sizes {
+		switch {
+		case size > 0:
+			blob, err := b.file.Span(positions[i], size)
+			if err != nil {
+				return err
+			}
+			if err := b.file.ReadAt(extend(&dst.data, int(blob.Size)), blob.Offset); err != nil {
+				return err
+			}
+		case !b.isV20():
+			def[i] = uint16(min(positions[i]>>16, math.MaxUint16))
+		case positions[i] == 1:
+			dst.setNull(dst.n)
+		}
+		dst.endValue()
+	}
+	if b.isV20() {
+		return nil
+	}
+	err := b.meanings.translate(def)
+	b.levels.add(nil, def, span{0, len(def)})
+	return err
+}
