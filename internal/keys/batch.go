@@ -60,4 +60,19 @@ func FromArrays(hashes, keys arrow.Array) Batch {
 
 // Partition assigns a hash to one of n partitions. It stirs the hash once more,
 // so that the keys of one partition still spread over a whole Table.
-func Partition(hash uint64, n int) int { return int((hash * 0x9E3779B97F4A7C15 >> 32) * uint64(n) >> 32) }
+func Partition(hash uint64, n int) int {
+	return int((hash * 0x9E3779B97F4A7C15 >> 32) * uint64(n) >> 32)
+}
+
+// Append adds row i of another batch, which must be one that can match.
+func (b *Batch) Append(from *Batch, i int) {
+	b.Hashes = append(b.Hashes, from.Hashes[i])
+	if from.Offsets == nil {
+		return
+	}
+	if b.Offsets == nil {
+		b.Offsets = []int32{0}
+	}
+	b.Bytes = append(b.Bytes, from.key(i)...)
+	b.Offsets = append(b.Offsets, int32(len(b.Bytes)))
+}

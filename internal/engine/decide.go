@@ -1,0 +1,250 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/exchange"
+	"github.com/lakegraft/graft/internal/expr"
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/sql"
+)
+
+// choose appends to chosen the pairs of f that a clause of the given kind
+// changes, each with its clause and its true source position.
+func (j *Job) choose(kind sql.Kind, f *frame, chosen []pair) ([]pair, error) {
+	for number, clause := range j.Plan.Clauses {
+		if clause.Kind != kind {
+			continue
+		}
+		met, rest, err := f.partition(clause.Condition)
+		if err != nil {
+			return nil, err
+		}
+		if f = rest; clause.Action == sql.Nothing {
+			continue
+		}
+		if clause.Action == sql.Fail && met.Len() > 0 {
+			return nil, met.blame(&expr.RowError{Err: fault.Input("%s", cmp.Or(clause.Message, "the row meets WHEN "+clause.Text))})
+		}
+		chosen = slices.Grow(chosen, met.Len())
+		for _, p := range met.pairs {
+			chosen = append(chosen, pair{p.offset, uint32(number), met.source.position(p)})
+		}
+	}
+	return chosen, nil
+}
+
+// decideTask chooses what happens to each row of one zone.
+type decideTask struct {
+	Number       int
+	Zone         Zone
+	FragmentRows int64
+	Matches      []List
+}
+
+// decider is the state of a decideTask.
+type decider struct {
+	*decideTask
+	job     *Job
+	batches batcher
+	matched roaring.Bitmap
+	chosen  []pair
+	result  Result
+}
+
+func (t *decideTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	reader, err := j.Snapshot.Open(ctx, t.Zone.Fragment)
+	if err != nil {
+		return r, err
+	}
+	defer reader.Close()
+	d := &decider{decideTask: t, job: j, batches: batcher{rows: j.BatchRows, target: reader}}
+	if d.batches.targetBytes, err = j.meanBytes(reader, t.FragmentRows, expr.Columns(expr.Target, j.Plan.Tests()...)); err != nil {
+		return r, err
+	}
+	for lists := t.Matches; len(lists) > 0; {
+		n, size := 1, lists[0].Bytes
+		for ; n < len(lists) && size+lists[n].Bytes <= j.TaskBytes/2; n++ {
+			size += lists[n].Bytes
+		}
+		if err := d.decideMatches(ctx, lists[:n]); err != nil {
+			return r, err
+		}
+		lists = lists[n:]
+	}
+	d.result.Counts.Matched = int64(d.matched.GetCardinality())
+	d.result.Counts.Unchanged = d.result.Counts.Matched - int64(len(d.chosen))
+	if j.Plan.Has(sql.NotMatchedBySource) {
+		if err := d.decideUnmatched(ctx); err != nil {
+			return r, err
+		}
+	}
+	if err := d.sort(); err != nil {
+		return r, err
+	}
+	return d.result, d.putActions(ctx)
+}
+
+func (d *decider) decideMatches(ctx context.Context, lists []List) error {
+	j := d.job
+	pairs, source, err := j.loadPairs(ctx, lists, j.Plan.Tested)
+	if err != nil {
+		return err
+	}
+	var settled []pair
+	d.batches.source = source
+	err = d.batches.each(pairs, func(f *frame) (err error) {
+		for _, term := range j.Plan.Residual {
+			if f, _, err = f.partition(term); err != nil {
+				return err
+			}
+		}
+		chosen, err := j.choose(sql.Matched, f, d.chosen)
+		if err != nil {
+			return err
+		}
+		d.chosen = chosen
+		d.matched.AddMany(offsetsOf(f.pairs))
+		if len(j.Plan.Residual) > 0 {
+			for _, p := range f.pairs {
+				settled = append(settled, pair{source: source.position(p)})
+			}
+		}
+		return ctx.Err()
+	})
+	if err != nil {
+		return err
+	}
+	if uint64(len(d.chosen)) > d.matched.GetCardinality() {
+		return d.sort() // which finds the row that is changed twice
+	}
+	pieces, err := j.putPieces(ctx, settled)
+	d.result.Settled = append(d.result.Settled, pieces...)
+	return err
+}
+
+func (d *decider) decideUnmatched(ctx context.Context) error {
+	deleted, err := d.batches.target.Deleted()
+	if err != nil {
+		return err
+	}
+	unmatched := roaring.New()
+	unmatched.AddRange(uint64(d.Zone.Start), uint64(d.Zone.End))
+	unmatched.AndNot(deleted)
+	unmatched.AndNot(&d.matched)
+	d.batches.source = &payload{}
+	offsets, pairs, rows := make([]uint32, d.job.BatchRows), make([]pair, d.job.BatchRows), unmatched.ManyIterator()
+	for n := rows.NextMany(offsets); n > 0; n = rows.NextMany(offsets) {
+		for i, offset := range offsets[:n] {
+			pairs[i] = pair{offset: offset, source: column.Pick{Chunk: noBlock}}
+		}
+		err := d.batches.each(pairs[:n], func(f *frame) error {
+			chosen, err := d.job.choose(sql.NotMatchedBySource, f, d.chosen)
+			if err != nil {
+				return err
+			}
+			d.chosen = chosen
+			return ctx.Err()
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ClashError says that two source rows would change one table row.
+type ClashError struct{ Repeat }
+
+func (*ClashError) Error() string { return "two source rows would change one table row" }
+
+// sort orders the chosen pairs by offset, and refuses a row that occurs twice.
+func (d *decider) sort() error {
+	d.chosen = sortByOffset(d.chosen)
+	for i := 1; i < len(d.chosen); i++ {
+		if a, b := d.chosen[i-1], d.chosen[i]; a.offset == b.offset {
+			if comparePositions(a.source, b.source) > 0 {
+				a, b = b, a
+			}
+			return &ClashError{Repeat{a.source, b.source}}
+		}
+	}
+	return nil
+}
+
+func comparePositions(a, b column.Pick) int {
+	return cmp.Or(cmp.Compare(a.Chunk, b.Chunk), cmp.Compare(a.Row, b.Row))
+}
+
+func (d *decider) putActions(ctx context.Context) (err error) {
+	j, updates := d.job, d.chosen[:0]
+	var deletes []pair
+	for _, p := range d.chosen {
+		if j.Plan.Clauses[p.clause].Action == sql.Update {
+			updates = append(updates, p)
+		} else {
+			deletes = append(deletes, pair{offset: p.offset, source: column.Pick{Chunk: noBlock}})
+		}
+	}
+	d.result.Counts.Updated, d.result.Counts.Deleted = int64(len(updates)), int64(len(deletes))
+	if d.result.Updates, err = j.putLists(ctx, d.Number, updates); err != nil {
+		return err
+	}
+	d.result.Deletes, err = j.putLists(ctx, d.Number, deletes)
+	return err
+}
+
+// admitTask chooses a clause for the rows of one group that matched nothing and
+// lost to no duplicate.
+type admitTask struct {
+	Group   int
+	Settled []exchange.Ref
+}
+
+func (t *admitTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	first, end := j.Groups[t.Group], j.Groups[t.Group+1]
+	settled := make([][]uint64, end-first)
+	for b := range settled {
+		settled[b] = make([]uint64, (j.Blocks[first+b].Rows+63)/64)
+	}
+	err = j.eachPiece(ctx, t.Settled, func(pairs []pair) {
+		for _, p := range pairs {
+			settled[int(p.source.Chunk)-first][p.source.Row/64] |= 1 << (p.source.Row % 64)
+		}
+	})
+	var open []pair
+	for b := first; b < end && err == nil; b++ {
+		open = slices.Grow(open[:0], j.Blocks[b].Rows)[:j.Blocks[b].Rows]
+		n, bits := 0, settled[b-first]
+		for row := range uint32(len(open)) {
+			open[n] = pair{offset: row, source: column.Pick{Chunk: uint32(b), Row: row}}
+			n += int(^bits[row/64] >> (row % 64) & 1)
+		}
+		err = t.admit(ctx, j, b, open[:n], &r)
+	}
+	return r, err
+}
+
+// admit orders a block's inserts by keeping the row's number in their offsets.
+func (t *admitTask) admit(ctx context.Context, j *Job, block int, open []pair, r *Result) error {
+	if len(open) == 0 {
+		return nil
+	}
+	source, err := j.loadBlocks(ctx, block, block+1, j.Plan.Tested)
+	if err != nil {
+		return err
+	}
+	inserts, err := j.choose(sql.NotMatched, &frame{pairs: open, source: source}, nil)
+	if err != nil || len(inserts) == 0 {
+		return err
+	}
+	lists, err := j.putLists(ctx, -1, sortByOffset(inserts))
+	r.Inserts = append(r.Inserts, lists...)
+	r.Counts.Inserted += int64(len(inserts))
+	return err
+}

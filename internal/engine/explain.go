@@ -1,0 +1,136 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/expr"
+	"github.com/lakegraft/graft/internal/keys"
+	"github.com/lakegraft/graft/internal/size"
+	"github.com/lakegraft/graft/internal/sql"
+)
+
+// explanation is lines of text under headings.
+type explanation struct{ strings.Builder }
+
+func (e *explanation) section(heading string, lines ...string) {
+	for _, line := range lines {
+		fmt.Fprintf(e, "%-14s %s\n", heading, line)
+		heading = ""
+	}
+}
+
+var duplicateRules = map[keys.Policy]string{
+	keys.Refuse:  "a key that is in the source twice is an error",
+	keys.First:   "the first source row of each key is kept",
+	keys.Last:    "the last source row of each key is kept",
+	keys.Highest: "the source row of each key with the greatest value is kept",
+	keys.All:     "all are kept; two source rows may not change one table row",
+}
+
+// explain describes the plan, and what the attempt chose and why.
+func (c *coordinator) explain(a *attempt) string {
+	var e explanation
+	p := c.job.Plan
+	var keyLines, clauseLines []string
+	for _, k := range p.Keys {
+		rule := "NULL never matches"
+		if k.NullSafe {
+			rule = "NULL equals NULL"
+		}
+		keyLines = append(keyLines, fmt.Sprintf("%s, as %s; %s", k.Text, k.Target.Type(), rule))
+	}
+	for i, clause := range p.Clauses {
+		clauseLines = append(clauseLines, fmt.Sprintf("%d. WHEN %s", i+1, clause.Text))
+	}
+	e.section("keys", keyLines...)
+	e.section("also in ON", p.ResidualText...)
+	e.section("duplicates", duplicateRules[p.Duplicates])
+	e.section("clauses", clauseLines...)
+	e.section("source", c.explainSource()...)
+	e.section("match", c.explainMatch(a))
+	e.section("columns read", c.explainReads(a)...)
+	e.section("write mode", map[WriteMode]string{RowMode: "rows: ", ColumnsMode: "columns: "}[a.mode.value]+a.mode.reason)
+	e.section("writes", c.explainWrites(a)...)
+	return e.String()
+}
+
+func (c *coordinator) explainSource() []string {
+	j := c.job
+	var rows, bytes int64
+	for _, b := range j.Blocks {
+		rows, bytes = rows+int64(b.Rows), bytes+int64(b.Rows)*b.RowBytes
+	}
+	where := "held in memory"
+	if !j.Resident {
+		where = "spilled, because it does not fit its share of --memory"
+	}
+	return []string{
+		fmt.Sprintf("%d rows, %s, %s", rows, size.Format(bytes), where),
+		c.columnList(j.Plan.Source, slices.Sorted(slices.Values(slices.Concat(j.Plan.Tested, j.Plan.Carried)))) + ": used by a key or a clause",
+	}
+}
+
+func (c *coordinator) explainMatch(a *attempt) string {
+	j := c.job
+	if len(j.Blocks) == 0 {
+		return "none: the source is empty"
+	}
+	how := "one hash table, since the source's keys fit in memory"
+	if j.Partitions > 1 {
+		how = fmt.Sprintf("%d partitions, since the source's keys do not fit in memory", j.Partitions)
+	}
+	return fmt.Sprintf("scan the keys of %d fragments against %s", len(j.Snapshot.Fragments()), how)
+}
+
+func (c *coordinator) explainReads(a *attempt) (lines []string) {
+	p := c.job.Plan
+	add := func(columns []int, why string) {
+		if len(columns) > 0 {
+			lines = append(lines, c.columnList(p.Target, columns)+": "+why)
+		}
+	}
+	add(p.KeyColumns(), "the key")
+	add(expr.Columns(expr.Target, p.Tests()...), "for the rows that a condition tests")
+	switch {
+	case len(a.updates) == 0:
+	case a.mode.value == RowMode:
+		add(expr.Columns(expr.Target, p.Inputs(sql.Update)...), "for updated rows, to compute or carry over")
+	default:
+		add(expr.Columns(expr.Target, p.InputsOf(p.Changed)...), "for updated rows, to compute the new values")
+		add(p.Changed, "for the other rows of the fragments that are updated")
+	}
+	return lines
+}
+
+func (c *coordinator) explainWrites(a *attempt) (lines []string) {
+	rows, masked := a.counts.Inserted, a.deletes
+	if a.mode.value == RowMode {
+		rows, masked = rows+a.counts.Updated, slices.Concat(masked, a.updates)
+	} else {
+		lines = append(lines, fmt.Sprintf("%s: replaced in %d fragments", c.columnList(c.job.Plan.Target, c.job.Plan.Changed), len(a.byFragment(a.updates))))
+	}
+	if rows > 0 {
+		lines = append(lines, fmt.Sprintf("all columns: %d rows in new fragments", rows))
+	}
+	if len(masked) > 0 {
+		lines = append(lines, fmt.Sprintf("deletions: in %d fragments", len(a.byFragment(masked))))
+	}
+	if len(lines) == 0 {
+		return []string{"nothing: no row changes"}
+	}
+	return lines
+}
+
+func (c *coordinator) columnList(fields []arrow.Field, columns []int) string {
+	list := make([]string, len(columns))
+	for i, column := range columns {
+		if list[i] = c.job.Snapshot.Traits().RowID.Name; column >= 0 {
+			list[i] = fields[column].Name
+		}
+	}
+	return strings.Join(list, ", ")
+}

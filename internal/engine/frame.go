@@ -1,0 +1,176 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/expr"
+	"github.com/lakegraft/graft/internal/table"
+)
+
+// batchBytes is the size at which a batch of rows is cut.
+const batchBytes = 2 << 20
+
+// frame is a batch of pairs, in the order of their offsets, as expr.Rows.
+type frame struct {
+	pairs  []pair
+	source *payload
+	target table.Reader
+
+	picks   picks
+	offsets []uint32
+	loaded  map[expr.Ref]arrow.Array
+	// parent, if set, holds these pairs at rows, and may have columns loaded.
+	parent *frame
+	rows   []uint32
+}
+
+func (f *frame) Len() int { return len(f.pairs) }
+
+func (f *frame) Column(ref expr.Ref) (a arrow.Array, err error) {
+	if a = f.loaded[ref]; a != nil {
+		return a, nil
+	}
+	switch {
+	case f.parent.has(ref):
+		if a, err = f.parent.Column(ref); err == nil {
+			a, err = column.Take(a, f.rows)
+		}
+	case ref.Side == expr.Source:
+		if f.picks.rows == nil {
+			f.picks = f.source.picksOf(f.pairs)
+		}
+		a, err = f.source.gather(ref.Index, f.picks)
+	default:
+		if f.offsets == nil {
+			f.offsets = offsetsOf(f.pairs)
+		}
+		a, err = f.target.Take(ref.Index, f.offsets)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if f.loaded == nil {
+		f.loaded = map[expr.Ref]arrow.Array{}
+	}
+	f.loaded[ref] = a
+	return a, nil
+}
+
+func (f *frame) has(ref expr.Ref) bool {
+	return f != nil && (f.loaded[ref] != nil || f.parent.has(ref))
+}
+
+// subset returns some of the frame's rows, which must ascend.
+func (f *frame) subset(rows []uint32) *frame {
+	if len(rows) == len(f.pairs) {
+		return f
+	}
+	pairs := make([]pair, len(rows))
+	for i, row := range rows {
+		pairs[i] = f.pairs[row]
+	}
+	return &frame{pairs: pairs, source: f.source, target: f.target, parent: f, rows: rows}
+}
+
+// partition splits the frame by a condition, which nil always meets.
+func (f *frame) partition(condition expr.Expr) (met, rest *frame, err error) {
+	if condition == nil || f.Len() == 0 {
+		return f, &frame{}, nil
+	}
+	passed, err := expr.Filter(condition, f)
+	if err != nil {
+		return nil, nil, f.blame(err)
+	}
+	failed, next := make([]uint32, 0, f.Len()-len(passed)), 0
+	for row := range uint32(f.Len()) {
+		if next < len(passed) && passed[next] == row {
+			next++
+		} else {
+			failed = append(failed, row)
+		}
+	}
+	return f.subset(passed), f.subset(failed), nil
+}
+
+// SourceError is a failure that one source row caused. Only the coordinator can
+// tell the user where that row is.
+type SourceError struct {
+	Position column.Pick
+	Err      error
+}
+
+func (e *SourceError) Error() string { return e.Err.Error() }
+func (e *SourceError) Unwrap() error { return e.Err }
+
+// blame ties an error about a row of the frame to the row's origin.
+func (f *frame) blame(err error) error {
+	failure, ok := errors.AsType[*expr.RowError](err)
+	if !ok {
+		return err
+	}
+	p := f.pairs[failure.Row]
+	if p.source.Chunk != noBlock {
+		return &SourceError{Position: f.source.position(p), Err: failure.Err}
+	}
+	return blameTableRow(f.target, p.offset, failure.Err)
+}
+
+func blameTableRow(r table.Reader, offset uint32, cause error) error {
+	id, err := r.Take(table.RowID, []uint32{offset})
+	if err != nil {
+		return cause
+	}
+	return fmt.Errorf("the table row with row id %s: %w", id.ValueStr(0), cause)
+}
+
+// batcher cuts pairs into frames of bounded size.
+type batcher struct {
+	rows   int
+	source *payload
+	target table.Reader
+	// targetBytes is the mean size of the table columns that will be read.
+	targetBytes int64
+}
+
+// each passes the frames to visit. One that proves too large for an array is
+// passed again in halves, so visit must have no effect if it fails.
+func (b batcher) each(pairs []pair, visit func(*frame) error) error {
+	for len(pairs) > 0 {
+		n := 0
+		for size := int64(0); n < min(len(pairs), b.rows) && size < batchBytes; n++ {
+			if size += b.targetBytes; pairs[n].source.Chunk != noBlock {
+				size += b.source.rowBytes[pairs[n].source.Chunk-b.source.first]
+			}
+		}
+		err := visit(&frame{pairs: pairs[:n], source: b.source, target: b.target})
+		if errors.Is(err, column.ErrTooLarge) && n > 1 {
+			b.rows = n / 2
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		pairs = pairs[n:]
+	}
+	return nil
+}
+
+// meanBytes estimates the size in memory of a row of some columns.
+func (j *Job) meanBytes(r table.Reader, fragmentRows int64, columns []int) (int64, error) {
+	var stored, least int64
+	for _, c := range columns {
+		if c == table.RowID {
+			continue
+		}
+		size, err := r.Bytes(c)
+		if err != nil {
+			return 0, err
+		}
+		stored, least = stored+size, least+column.Size(column.Nulls(j.Plan.Target[c].Type, 1))
+	}
+	return max(stored/max(fragmentRows, 1), least), nil
+}

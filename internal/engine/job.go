@@ -1,0 +1,142 @@
+// Package engine executes merges. It knows no table format and no file format.
+//
+// The coordinator (merge.go) runs the stages below one after another. A stage is
+// a list of tasks, which a Runner runs. Tasks and their results are small, plain
+// data; rows travel between them through an exchange.
+//
+//	stage    read a source split into blocks, and encode their keys
+//	scatter  cut the source's keys into partitions, if one table cannot hold them
+//	sift     settle duplicate source keys
+//	scan     read the keys of a zone of the table; probe them, or partition them
+//	join     match one partition of both sides' keys, and settle its duplicates
+//	route    copy source columns to the pairs that need them, if blocks are not resident
+//	decide   choose a clause for each row of a zone
+//	admit    choose a clause for each source row that matched nothing
+//	write    stage a new fragment, a fragment's new columns, or its deletions
+//
+// A task may run twice. It writes only under fresh names, and only the results
+// that the runner returns are used.
+package engine
+
+import (
+	"context"
+	"sync"
+
+	"github.com/lakegraft/graft/internal/exchange"
+	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/keys"
+	"github.com/lakegraft/graft/internal/plan"
+	"github.com/lakegraft/graft/internal/table"
+)
+
+// Job is what the tasks of one merge share within a process.
+type Job struct {
+	Plan     *plan.Plan
+	Snapshot table.Snapshot
+	// Older is the snapshot that Snapshot is compared with, after a lost race.
+	Older    table.Snapshot
+	Feed     feed.Feed
+	Exchange exchange.Exchange
+	Layout
+
+	*derived
+}
+
+// derived holds what the first task that wants it makes from the exchange.
+type derived struct {
+	sourceKeys once[*keys.Table]
+	resident   once[*payload]
+}
+
+// Layout says how the source was staged and what a task may use.
+type Layout struct {
+	Seed   uint64
+	Blocks []Block
+	// Groups holds the first block of each run of blocks that one task can hold
+	// in memory, and last the number of blocks.
+	Groups []int
+	// Resident says that any task can gather from any block at no cost.
+	Resident   bool
+	Partitions int
+	// TaskBytes is the memory that one task may fill.
+	TaskBytes int64
+	// BatchRows bounds the rows that are evaluated together.
+	BatchRows int
+}
+
+// Block is a batch of staged source rows. A source position is a column.Pick of
+// a block and a row in it.
+type Block struct {
+	Split    int
+	FirstRow int64 // within the split
+	Rows     int
+	Group    int
+	// RowBytes is the mean size of a row, and KeyBytes the size of all keys and
+	// ranks that are byte strings.
+	RowBytes, KeyBytes int64
+	// Keys holds hashes, keys and ranks. The others hold the plan's columns of
+	// those names.
+	Keys, Tested, Carried exchange.Ref
+}
+
+// Zone is a run of a fragment's rows: the unit of work on the table.
+type Zone struct {
+	Fragment   uint64
+	Start, End int64
+}
+
+// Task is one piece of a stage.
+type Task interface {
+	Run(ctx context.Context, job *Job) (Result, error)
+}
+
+// Result is what a task hands back. Each kind of task fills a few fields.
+type Result struct {
+	Blocks []Block
+	// Keys has an entry for each partition.
+	Keys []exchange.Ref
+	// Routed replaces, in order, the pieces that a route task was given.
+	Routed []exchange.Ref
+	// Matches, Updates and Deletes are lists of pairs in a zone.
+	Matches, Updates, Deletes []List
+	Inserts                   []List
+	// Settled holds the source rows that must not be inserted.
+	Settled []Piece
+	// Repeat is the first source key that occurs twice where none may.
+	Repeat *Repeat
+	Counts Counts
+	Staged []table.Staged
+}
+
+// Counts are the rows that a merge met, by outcome.
+type Counts struct {
+	Matched, Updated, Deleted, Inserted, Unchanged, Duplicates int64
+}
+
+func (c *Counts) add(d Counts) {
+	c.Matched += d.Matched
+	c.Updated += d.Updated
+	c.Deleted += d.Deleted
+	c.Inserted += d.Inserted
+	c.Unchanged += d.Unchanged
+	c.Duplicates += d.Duplicates
+}
+
+// once holds a value that is computed on first use.
+type once[T any] struct {
+	mu    sync.Mutex
+	done  bool
+	value T
+}
+
+func (o *once[T]) get(compute func() (T, error)) (value T, err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.done {
+		if o.value, err = compute(); err != nil {
+			return value, err
+		}
+		o.done = true
+	}
+	return o.value, nil
+}

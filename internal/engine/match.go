@@ -1,0 +1,237 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/expr"
+	"github.com/lakegraft/graft/internal/keys"
+	"github.com/lakegraft/graft/internal/table"
+)
+
+// Repeat is two source rows with one key.
+type Repeat struct{ First, Second column.Pick }
+
+// allSourceKeys returns the one table of a job with a single partition.
+func (j *Job) allSourceKeys(ctx context.Context) (*keys.Table, error) {
+	return j.sourceKeys.get(func() (*keys.Table, error) {
+		rows, keyBytes := 0, int64(0)
+		for _, b := range j.Blocks {
+			rows, keyBytes = rows+b.Rows, keyBytes+b.KeyBytes
+		}
+		t := keys.NewTable(j.Plan.Duplicates, rows, keyBytes)
+		for i, b := range j.Blocks {
+			arrays, err := j.Exchange.Get(ctx, b.Keys)
+			if err != nil {
+				return nil, err
+			}
+			batch := keys.FromArrays(arrays[0], arrays[1])
+			t.Add(&batch, uint32(i), nil, arrays[2])
+		}
+		t.Seal()
+		return t, nil
+	})
+}
+
+// siftTask reports the duplicates of a job with a single partition.
+type siftTask struct{}
+
+func (*siftTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	t, err := j.allSourceKeys(ctx)
+	if err != nil {
+		return r, err
+	}
+	return r, j.reportDuplicates(ctx, t, &r)
+}
+
+func (j *Job) reportDuplicates(ctx context.Context, t *keys.Table, r *Result) error {
+	if t.Repeat != nil {
+		r.Repeat = &Repeat{t.Repeat[0], t.Repeat[1]}
+	}
+	dropped := make([]pair, len(t.Dropped))
+	for i, position := range t.Dropped {
+		dropped[i].source = position
+	}
+	pieces, err := j.putPieces(ctx, dropped)
+	r.Settled = append(r.Settled, pieces...)
+	r.Counts.Duplicates += int64(len(dropped))
+	return err
+}
+
+// scanTask reads the keys of one zone. With a single partition it probes them,
+// and otherwise it deals them out for join tasks.
+type scanTask struct {
+	Number int
+	Zone   Zone
+}
+
+func (t *scanTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	reader, err := j.Snapshot.Open(ctx, t.Zone.Fragment)
+	if err != nil {
+		return r, err
+	}
+	defer reader.Close()
+	deleted, err := reader.Deleted()
+	if err != nil {
+		return r, err
+	}
+	if j.Partitions > 1 {
+		d := newDealer(j.Partitions)
+		err = t.eachBatch(ctx, j, reader, func(b *keys.Batch, rows *tableRows) error {
+			d.addTable(b, rows, deleted)
+			return nil
+		})
+		if err == nil {
+			r.Keys, err = d.put(ctx, j)
+		}
+		return r, err
+	}
+	source, err := j.allSourceKeys(ctx)
+	if err != nil {
+		return r, err
+	}
+	p := prober{job: j, source: source, zone: t.Number, deleted: deleted}
+	err = t.eachBatch(ctx, j, reader, func(b *keys.Batch, rows *tableRows) error { return p.probe(ctx, b, rows) })
+	if err == nil {
+		err = p.flush(ctx)
+	}
+	return Result{Matches: p.lists}, err
+}
+
+// eachBatch passes the zone's keys to visit, in memory that is then reused.
+func (t *scanTask) eachBatch(ctx context.Context, j *Job, reader table.Reader, visit func(*keys.Batch, *tableRows) error) error {
+	encoder := keys.NewEncoder(j.Plan.KeyParts(), j.Seed)
+	step := min(j.BatchRows, 8192) // so that a batch stays in cache
+	for start := t.Zone.Start; start < t.Zone.End; {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		rows := &tableRows{reader: reader, start: start, n: int(min(int64(step), t.Zone.End-start))}
+		start += int64(rows.n)
+		batch, err := j.encodeTableKeys(encoder, rows)
+		if errors.Is(err, column.ErrTooLarge) && step > 1 {
+			start, step = rows.start, step/2
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		if err := visit(&batch, rows); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j *Job) encodeTableKeys(encoder *keys.Encoder, rows *tableRows) (keys.Batch, error) {
+	columns := make([]arrow.Array, len(j.Plan.Keys))
+	for i, key := range j.Plan.Keys {
+		var err error
+		columns[i], err = key.Target.Eval(rows)
+		if failure, ok := errors.AsType[*expr.RowError](err); ok {
+			return j.encodeLiveKeys(encoder, rows, failure)
+		}
+		if err != nil {
+			return keys.Batch{}, err
+		}
+	}
+	return encoder.Encode(columns)
+}
+
+// encodeLiveKeys tries again without deleted rows, whose values must not fail a
+// key that is an expression.
+func (j *Job) encodeLiveKeys(encoder *keys.Encoder, rows *tableRows, failure *expr.RowError) (keys.Batch, error) {
+	deleted, err := rows.reader.Deleted()
+	if err != nil {
+		return keys.Batch{}, err
+	}
+	if offset := rows.offset(uint32(failure.Row)); !deleted.Contains(offset) {
+		return keys.Batch{}, blameTableRow(rows.reader, offset, failure.Err)
+	}
+	live := []uint32{}
+	for row := range uint32(rows.n) {
+		if !deleted.Contains(rows.offset(row)) {
+			live = append(live, rows.offset(row))
+		}
+	}
+	*rows = tableRows{reader: rows.reader, offsets: live, n: len(live)}
+	return j.encodeTableKeys(encoder, rows)
+}
+
+// tableRows is rows of a fragment as expr.Rows: those at offsets, or else n
+// from start. Its columns last until the reader's next use.
+type tableRows struct {
+	reader  table.Reader
+	start   int64
+	n       int
+	offsets []uint32
+	loaded  map[int]arrow.Array
+}
+
+func (t *tableRows) Len() int { return t.n }
+
+func (t *tableRows) offset(row uint32) uint32 {
+	if t.offsets != nil {
+		return t.offsets[row]
+	}
+	return uint32(t.start) + row
+}
+
+func (t *tableRows) Column(ref expr.Ref) (a arrow.Array, err error) {
+	if a = t.loaded[ref.Index]; a != nil {
+		return a, nil
+	}
+	if t.offsets != nil {
+		a, err = t.reader.Take(ref.Index, t.offsets)
+	} else {
+		a, err = t.reader.Peek(ref.Index, t.start, t.n)
+	}
+	if t.loaded == nil {
+		t.loaded = map[int]arrow.Array{}
+	}
+	t.loaded[ref.Index] = a
+	return a, err
+}
+
+// prober turns the table keys of one zone into lists of matches.
+type prober struct {
+	job     *Job
+	source  *keys.Table
+	zone    int
+	deleted *roaring.Bitmap // nil if no deleted row is probed
+
+	hits  []keys.Hit
+	pairs []pair
+	lists []List
+}
+
+func (p *prober) probe(ctx context.Context, b *keys.Batch, rows *tableRows) error {
+	limit := int(p.job.TaskBytes/8) / pairBytes
+	masked := p.deleted != nil && !p.deleted.IsEmpty()
+	for next := 0; next < len(b.Hashes); {
+		p.hits, next = p.source.Probe(b, next, p.hits[:0], limit)
+		p.pairs = slices.Grow(p.pairs, len(p.hits))
+		for _, hit := range p.hits {
+			if offset := rows.offset(hit.Row); !masked || !p.deleted.Contains(offset) {
+				p.pairs = append(p.pairs, pair{offset: offset, source: hit.Position})
+			}
+		}
+		if len(p.pairs) > limit {
+			if err := p.flush(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (p *prober) flush(ctx context.Context) error {
+	lists, err := p.job.putLists(ctx, p.zone, p.pairs)
+	p.lists, p.pairs = append(p.lists, lists...), nil
+	return err
+}

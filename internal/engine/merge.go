@@ -1,0 +1,251 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+
+	"github.com/lakegraft/graft/internal/cast"
+	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/exchange"
+	"github.com/lakegraft/graft/internal/expr"
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/keys"
+	"github.com/lakegraft/graft/internal/plan"
+	"github.com/lakegraft/graft/internal/sql"
+	"github.com/lakegraft/graft/internal/table"
+)
+
+// Outcome is what a merge or an append did.
+type Outcome struct {
+	Counts
+	ReadVersion, Version uint64
+	Committed            bool
+	Attempts             int
+	// Explanation gives the plan and the reason for each choice.
+	Explanation string
+}
+
+// coordinator runs one merge. It handles metadata only.
+type coordinator struct {
+	Options
+	table   table.Table
+	request *plan.Request
+	job     *Job
+
+	// partitions holds, for each partition, its source keys in source order.
+	partitions [][]exchange.Ref
+}
+
+// Merge runs a merge on the newest version of t.
+func Merge(ctx context.Context, t table.Table, open feed.Opener, request *plan.Request, options Options) (out Outcome, err error) {
+	defer fault.Recover(&err)
+	snapshot, err := t.Latest(ctx)
+	if err != nil {
+		return out, err
+	}
+	source, err := open(ctx, request.Hint(snapshot.Schema(), snapshot.Traits()))
+	if err != nil {
+		return out, err
+	}
+	defer source.Close()
+	c := &coordinator{Options: options.withDefaults(), table: t, request: request}
+	c.job = &Job{Feed: source, Exchange: exchange.NewLocal(c.exchangeBytes(), c.TempDir), derived: &derived{}}
+	defer c.job.Exchange.Close()
+	if err := c.bind(snapshot); err != nil {
+		return out, err
+	}
+	if err := c.stage(ctx); err != nil {
+		return out, err
+	}
+	out, err = c.commitLoop(ctx)
+	return out, c.locate(ctx, err)
+}
+
+// bind points the job at a snapshot.
+func (c *coordinator) bind(snapshot table.Snapshot) error {
+	p, err := plan.Bind(c.request, snapshot.Schema(), snapshot.Traits(), c.job.Feed.Schema())
+	if err != nil {
+		return err
+	}
+	if old := c.job.Plan; old != nil && !p.StagesLike(old) {
+		return fault.Conflict("another writer changed the table's columns during the merge; run it again")
+	}
+	c.job.Plan, c.job.Snapshot = p, snapshot
+	if c.DryRun {
+		c.job.Snapshot = dryRun{snapshot}
+	}
+	return c.checkWrites()
+}
+
+// run runs one stage.
+func (c *coordinator) run(ctx context.Context, job *Job, stage string, tasks []Task) ([]Result, error) {
+	if len(tasks) == 0 {
+		return nil, ctx.Err()
+	}
+	done := 0
+	c.Progress(stage, done, len(tasks))
+	return c.Runner.Run(ctx, job, tasks, func() {
+		done++
+		c.Progress(stage, done, len(tasks))
+	})
+}
+
+// stage reads the source, once and for all attempts.
+func (c *coordinator) stage(ctx context.Context) error {
+	j := c.job
+	j.Layout = Layout{Seed: rand.Uint64(), TaskBytes: c.taskBytes(), BatchRows: c.BatchRows, Resident: true}
+	var tasks []Task
+	for split := 0; split < j.Feed.Splits() && len(j.Plan.Keys) > 0; split++ {
+		tasks = append(tasks, &stageTask{Split: split})
+	}
+	results, err := c.run(ctx, j, "reading the source", tasks)
+	if err != nil {
+		return err
+	}
+	var keyBytes int64
+	for _, r := range results {
+		for _, b := range r.Blocks {
+			j.Blocks, j.Resident = append(j.Blocks, b), j.Resident && b.Tested.Resident && b.Carried.Resident
+			keyBytes += b.keyTableBytes()
+		}
+	}
+	if len(j.Blocks) == 0 && j.Plan.Has(sql.NotMatchedBySource) && !c.AllowEmptySource {
+		return fault.Input("the source is empty, so NOT MATCHED BY SOURCE would apply to every row of the table; if that is meant, add --allow-empty-source")
+	}
+	j.Groups = c.cutBlocks(func(b *Block) int64 {
+		if j.Resident {
+			return 0
+		}
+		return int64(b.Rows) * b.RowBytes
+	})
+	for g := range len(j.Groups) - 1 {
+		for b := j.Groups[g]; b < j.Groups[g+1]; b++ {
+			j.Blocks[b].Group = g
+		}
+	}
+	if j.Partitions = max(1, c.Partitions); c.Partitions == 0 && keyBytes > c.keyTableBytes() {
+		j.Partitions = int(2 + keyBytes/j.TaskBytes)
+	}
+	return c.scatter(ctx)
+}
+
+func (b *Block) keyTableBytes() int64 { return int64(b.Rows)*keys.BytesPerKey + b.KeyBytes }
+
+// cutBlocks returns the bounds of runs of blocks that fit a task.
+func (c *coordinator) cutBlocks(size func(*Block) int64) []int {
+	bounds, filled := []int{}, int64(0)
+	for i := range c.job.Blocks {
+		n := size(&c.job.Blocks[i])
+		if i == 0 || filled+n > c.job.TaskBytes {
+			bounds, filled = append(bounds, i), 0
+		}
+		filled += n
+	}
+	return append(bounds, len(c.job.Blocks))
+}
+
+func (c *coordinator) scatter(ctx context.Context) error {
+	j := c.job
+	if j.Partitions == 1 {
+		return nil
+	}
+	var tasks []Task
+	bounds := c.cutBlocks((*Block).keyTableBytes)
+	for i := range len(bounds) - 1 {
+		tasks = append(tasks, &scatterTask{First: bounds[i], End: bounds[i+1]})
+	}
+	results, err := c.run(ctx, j, "partitioning keys", tasks)
+	c.partitions = make([][]exchange.Ref, j.Partitions)
+	for _, r := range results {
+		for p, ref := range r.Keys {
+			if ref.Rows > 0 {
+				c.partitions[p] = append(c.partitions[p], ref)
+			}
+		}
+	}
+	for _, b := range j.Blocks {
+		j.Exchange.Drop(b.Keys)
+	}
+	return err
+}
+
+// locate words an error about source rows for the user.
+func (c *coordinator) locate(ctx context.Context, err error) error {
+	if failure, ok := errors.AsType[*SourceError](err); ok {
+		return fmt.Errorf("%s, %w", c.where(failure.Position), failure.Err)
+	}
+	if clash, ok := errors.AsType[*ClashError](err); ok {
+		return fault.Input("%s and %s would both change the table row with the key %s; keep one with --duplicates first, last or max:COLUMN",
+			c.where(clash.First), c.where(clash.Second), c.keyText(ctx, clash.First))
+	}
+	return err
+}
+
+func (c *coordinator) repeated(ctx context.Context, r *Repeat) error {
+	return fault.Input("the key %s is in the source twice, at %s and %s; keep one with --duplicates first, last or max:COLUMN",
+		c.keyText(ctx, r.First), c.where(r.First), c.where(r.Second))
+}
+
+func (c *coordinator) where(position column.Pick) string {
+	b := c.job.Blocks[position.Chunk]
+	return c.job.Feed.Locate(b.Split, b.FirstRow+int64(position.Row))
+}
+
+// keyText shows the key of a source row, or as much as can be read of it.
+func (c *coordinator) keyText(ctx context.Context, position column.Pick) string {
+	j, block := c.job, int(position.Chunk)
+	source, err := j.loadBlocks(ctx, block, block+1, slices.Concat(j.Plan.Tested, j.Plan.Carried))
+	var parts []string
+	for _, key := range j.Plan.Keys {
+		text := "?"
+		if err == nil {
+			if a, err := key.Source.Eval(&frame{pairs: []pair{{source: position}}, source: source}); err == nil {
+				text = cast.Text(a, 0)
+			}
+		}
+		parts = append(parts, key.Source.Name()+" = "+text)
+	}
+	return "(" + strings.Join(parts, ", ") + ")"
+}
+
+// route returns copies of lists from which a task can read the given source
+// columns.
+func (c *coordinator) route(ctx context.Context, lists []List, columns []int) ([]List, error) {
+	j := c.job
+	if !j.needsRoute(columns) {
+		return lists, nil
+	}
+	routed, places := slices.Clone(lists), make([][]*Piece, len(j.Groups))
+	for i := range routed {
+		routed[i].Pieces = slices.Clone(routed[i].Pieces)
+		for k, piece := range routed[i].Pieces {
+			if piece.Group >= 0 {
+				places[piece.Group] = append(places[piece.Group], &routed[i].Pieces[k])
+			}
+		}
+	}
+	places = slices.DeleteFunc(places, func(pieces []*Piece) bool { return len(pieces) == 0 })
+	tasks := make([]Task, len(places))
+	for i, pieces := range places {
+		task := &routeTask{Group: pieces[0].Group, Columns: columns}
+		for _, piece := range pieces {
+			task.Pieces = append(task.Pieces, piece.Ref)
+		}
+		tasks[i] = task
+	}
+	results, err := c.run(ctx, j, "routing source rows", tasks)
+	for i, r := range results {
+		for k, ref := range r.Routed {
+			places[i][k].Ref = ref
+		}
+	}
+	return routed, err
+}
+
+// updateInputs lists the source columns that moving a row reads.
+func (j *Job) updateInputs() []int { return expr.Columns(expr.Source, j.Plan.Inputs(sql.Update)...) }

@@ -1,0 +1,77 @@
+package engine
+
+import (
+	"cmp"
+	"math"
+	"runtime"
+
+	"github.com/lakegraft/graft/internal/table"
+)
+
+// WriteMode says how updates are written.
+type WriteMode uint8
+
+// The write modes.
+const (
+	AutoMode    WriteMode = iota
+	RowMode               // move updated rows to new fragments
+	ColumnsMode           // replace the changed columns of their fragments
+)
+
+// Options are the settings of a run. The zero value works.
+type Options struct {
+	AllowEmptySource bool
+	DryRun           bool
+	WriteMode        WriteMode
+	Workers          int
+	// Retries is the number of commits tried after the first. Below zero is none.
+	Retries        int
+	MaxRowsPerFile int
+	Memory         int64
+	TempDir        string
+	// Progress is called as the tasks of a stage finish, never concurrently.
+	Progress func(stage string, done, total int)
+
+	// Runner, Partitions and BatchRows override what the engine would choose.
+	Runner     Runner
+	Partitions int
+	BatchRows  int
+}
+
+// The defaults of Options.
+const (
+	DefaultRetries        = 100
+	DefaultMaxRowsPerFile = 1 << 20
+	defaultBatchRows      = 32 << 10
+)
+
+// workerBytes is the least memory with which another worker is worth starting.
+const workerBytes = 64 << 20
+
+func (o Options) withDefaults() Options {
+	o.Memory = cmp.Or(o.Memory, math.MaxInt64/8)
+	o.Workers = int(max(1, min(int64(cmp.Or(o.Workers, runtime.GOMAXPROCS(0))), o.Memory/workerBytes)))
+	o.Retries = max(0, cmp.Or(o.Retries, DefaultRetries))
+	o.MaxRowsPerFile = cmp.Or(o.MaxRowsPerFile, DefaultMaxRowsPerFile)
+	o.BatchRows = cmp.Or(o.BatchRows, defaultBatchRows)
+	if o.Runner == nil {
+		o.Runner = Goroutines(o.Workers)
+	}
+	if o.Progress == nil {
+		o.Progress = func(string, int, int) {}
+	}
+	return o
+}
+
+// The shares of Options.Memory. What is left covers decoding and garbage.
+
+func (o *Options) exchangeBytes() int64 { return o.Memory / 4 }
+func (o *Options) keyTableBytes() int64 { return o.Memory / 6 }
+func (o *Options) taskBytes() int64     { return min(o.Memory/4/int64(o.Workers), 1<<30) }
+
+// writerLimits shares the workers and a part of the memory among writers.
+func (o *Options) writerLimits(writers int) table.Limits {
+	const enough = 32 << 20
+	writers = max(1, min(writers, o.Workers))
+	return table.Limits{Workers: (o.Workers + writers - 1) / writers, Bytes: min(o.Memory/8/int64(writers), enough)}
+}

@@ -1,0 +1,159 @@
+package engine
+
+import (
+	"context"
+	"math"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/exchange"
+	"github.com/lakegraft/graft/internal/keys"
+)
+
+// dealer sorts keys that can match into partitions. Each ends as one object of
+// the exchange: hashes, keys, ranks, and where the rows are.
+type dealer struct {
+	hands []hand
+}
+
+type hand struct {
+	keys, ranks keys.Batch
+	positions   []column.Pick // of source keys
+	offsets     []uint32      // of table keys
+}
+
+func newDealer(partitions int) *dealer { return &dealer{hands: make([]hand, partitions)} }
+
+func (d *dealer) deal(b *keys.Batch, row int) *hand {
+	h := &d.hands[keys.Partition(b.Hashes[row], len(d.hands))]
+	h.keys.Append(b, row)
+	return h
+}
+
+func (d *dealer) addSource(block int, arrays []arrow.Array) {
+	b, ranks := keys.FromArrays(arrays[0], arrays[1]), keys.FromArrays(arrays[0], arrays[2])
+	for row := range b.Hashes {
+		if !b.CanMatch(row) {
+			continue
+		}
+		h := d.deal(&b, row)
+		h.positions = append(h.positions, column.Pick{Chunk: uint32(block), Row: uint32(row)})
+		if ranks.Offsets != nil {
+			h.ranks.Append(&ranks, row)
+		}
+	}
+}
+
+func (d *dealer) addTable(b *keys.Batch, rows *tableRows, deleted *roaring.Bitmap) {
+	masked := !deleted.IsEmpty()
+	for row := range b.Hashes {
+		if offset := rows.offset(uint32(row)); b.CanMatch(row) && (!masked || !deleted.Contains(offset)) {
+			h := d.deal(b, row)
+			h.offsets = append(h.offsets, offset)
+		}
+	}
+}
+
+// put returns a ref for each partition, the zero one for an empty partition.
+func (d *dealer) put(ctx context.Context, j *Job) (refs []exchange.Ref, err error) {
+	refs = make([]exchange.Ref, len(d.hands))
+	for i, h := range d.hands {
+		if len(h.keys.Hashes) == 0 {
+			continue
+		}
+		if max(len(h.keys.Bytes), len(h.ranks.Bytes)) > math.MaxInt32 {
+			return nil, column.ErrTooLarge
+		}
+		hashes, bytes := h.keys.Arrays()
+		arrays := []arrow.Array{hashes, bytes, array.NewNull(hashes.Len()), pack(h.offsets)}
+		if h.positions != nil {
+			arrays[3] = pack(h.positions)
+		}
+		if h.ranks.Hashes != nil {
+			_, arrays[2] = h.ranks.Arrays()
+		}
+		if refs[i], err = j.Exchange.Put(ctx, arrays); err != nil {
+			return nil, err
+		}
+	}
+	return refs, nil
+}
+
+// scatterTask partitions the keys of the blocks from First to End.
+type scatterTask struct{ First, End int }
+
+func (t *scatterTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	d := newDealer(j.Partitions)
+	for b := t.First; b < t.End; b++ {
+		arrays, err := j.Exchange.Get(ctx, j.Blocks[b].Keys)
+		if err != nil {
+			return r, err
+		}
+		d.addSource(b, arrays)
+	}
+	r.Keys, err = d.put(ctx, j)
+	return r, err
+}
+
+// joinTask matches one partition.
+type joinTask struct {
+	// Source is in source order, and Table has an entry for each zone.
+	Source, Table []exchange.Ref
+}
+
+func (t *joinTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	rows := 0
+	for _, ref := range t.Source {
+		rows += int(ref.Rows)
+	}
+	rows = min(rows, int(j.TaskBytes/keys.BytesPerKey)) // a hot key needs one entry, not one a row
+	source := keys.NewTable(j.Plan.Duplicates, rows, 0)
+	for i, ref := range t.Source {
+		arrays, err := j.Exchange.Get(ctx, ref)
+		if err != nil {
+			return r, err
+		}
+		batch, last := keys.FromArrays(arrays[0], arrays[1]), i == len(t.Source)-1
+		source.Add(&batch, 0, unpack[column.Pick](arrays[3]), arrays[2])
+		if last || int64(len(source.Dropped)*pairBytes) > j.TaskBytes/8 {
+			if err := j.reportDuplicates(ctx, source, &r); err != nil {
+				return r, err
+			}
+			source.Dropped = source.Dropped[:0]
+		}
+		// Where every copy of a key is kept, no row depends on another, so a
+		// partition that is too large can be matched in several rounds.
+		if last || j.Plan.Duplicates == keys.All && source.Size() > j.TaskBytes/2 {
+			if err := t.probe(ctx, j, source, &r); err != nil {
+				return r, err
+			}
+			source = keys.NewTable(keys.All, 0, 0)
+		}
+	}
+	return r, nil
+}
+
+func (t *joinTask) probe(ctx context.Context, j *Job, source *keys.Table, r *Result) error {
+	source.Seal()
+	for zone, ref := range t.Table {
+		if ref.Rows == 0 {
+			continue
+		}
+		arrays, err := j.Exchange.Get(ctx, ref)
+		if err != nil {
+			return err
+		}
+		batch, p := keys.FromArrays(arrays[0], arrays[1]), prober{job: j, source: source, zone: zone}
+		if err := p.probe(ctx, &batch, &tableRows{offsets: unpack[uint32](arrays[3])}); err != nil {
+			return err
+		}
+		if err := p.flush(ctx); err != nil {
+			return err
+		}
+		r.Matches = append(r.Matches, p.lists...)
+	}
+	return ctx.Err()
+}

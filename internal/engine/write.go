@@ -1,0 +1,311 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/exchange"
+	"github.com/lakegraft/graft/internal/expr"
+	"github.com/lakegraft/graft/internal/sql"
+	"github.com/lakegraft/graft/internal/table"
+)
+
+// values evaluates some table columns for the pairs of f, each by its clause.
+func (j *Job) values(f *frame, columns []int) ([]arrow.Array, error) {
+	frames, picks := []*frame{f}, []column.Pick(nil)
+	if slices.ContainsFunc(f.pairs, func(p pair) bool { return p.clause != f.pairs[0].clause }) {
+		frames, picks = byClause(f, len(j.Plan.Clauses))
+	}
+	arrays, parts := make([]arrow.Array, len(columns)), make([]arrow.Array, len(frames))
+	for i, c := range columns {
+		var err error
+		for k, part := range frames {
+			if parts[k], err = j.Plan.Clauses[part.pairs[0].clause].Values[c].Eval(part); err != nil {
+				return nil, part.blame(err)
+			}
+		}
+		if arrays[i] = parts[0]; picks != nil {
+			if arrays[i], err = column.Gather(parts, picks); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return arrays, nil
+}
+
+// byClause splits f into a frame for each clause, and says where each row went.
+func byClause(f *frame, clauses int) ([]*frame, []column.Pick) {
+	var rows [][]uint32
+	chunkOf, picks := make([]int, clauses), make([]column.Pick, f.Len()) // chunkOf counts from 1
+	for row, p := range f.pairs {
+		if chunkOf[p.clause] == 0 {
+			rows = append(rows, nil)
+			chunkOf[p.clause] = len(rows)
+		}
+		k := chunkOf[p.clause] - 1
+		picks[row] = column.Pick{Chunk: uint32(k), Row: uint32(len(rows[k]))}
+		rows[k] = append(rows[k], uint32(row))
+	}
+	frames := make([]*frame, len(rows))
+	for k := range frames {
+		frames[k] = f.subset(rows[k])
+	}
+	return frames, picks
+}
+
+func (j *Job) allColumns() []int {
+	columns := make([]int, len(j.Plan.Target))
+	for c := range columns {
+		columns[c] = c
+	}
+	return columns
+}
+
+// finish closes w after fill has succeeded, and otherwise removes its files.
+func finish(w table.Writer, fill func() error) (Result, error) {
+	defer w.Abort()
+	if err := fill(); err != nil {
+		return Result{}, err
+	}
+	staged, err := w.Close()
+	if err != nil {
+		return Result{}, err
+	}
+	return Result{Staged: []table.Staged{staged}}, nil
+}
+
+// rowsTask writes one new fragment.
+type rowsTask struct {
+	// Runs has the moved rows first.
+	Runs   []Run
+	Limits table.Limits
+}
+
+// Run is the rows from From to To of a list of updates or inserts.
+type Run struct {
+	List         List
+	From, To     int
+	Fragment     uint64
+	FragmentRows int64
+}
+
+func (t *rowsTask) Run(ctx context.Context, j *Job) (Result, error) {
+	w, err := j.Snapshot.NewRows(ctx, t.Limits)
+	if err != nil {
+		return Result{}, err
+	}
+	rw := rowWriter{
+		job: j, out: w, all: j.allColumns(), kept: expr.Columns(expr.Target, j.Plan.Inputs(sql.Update)...),
+		updated: j.updateInputs(), inserted: expr.Columns(expr.Source, j.Plan.Inputs(sql.Insert)...),
+	}
+	return finish(w, func() error {
+		for _, run := range t.Runs {
+			write := rw.move
+			if run.List.Zone < 0 {
+				write = rw.insert
+			}
+			if err := write(ctx, run); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+type rowWriter struct {
+	job               *Job
+	out               table.Writer
+	all, kept         []int // table columns
+	updated, inserted []int // source columns
+}
+
+func (w *rowWriter) move(ctx context.Context, run Run) error {
+	j := w.job
+	reader, err := j.Snapshot.Open(ctx, run.Fragment)
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	pairs, source, err := j.loadPairs(ctx, []List{run.List}, w.updated)
+	if err != nil {
+		return err
+	}
+	b := batcher{rows: j.BatchRows, source: source, target: reader}
+	if b.targetBytes, err = j.meanBytes(reader, run.FragmentRows, w.kept); err != nil {
+		return err
+	}
+	return b.each(pairs[run.From:run.To], func(f *frame) error { return w.write(ctx, f, j.Snapshot.Traits().StableRowIDs) })
+}
+
+func (w *rowWriter) insert(ctx context.Context, run Run) error {
+	j := w.job
+	arrays, err := j.Exchange.Get(ctx, run.List.Pieces[0].Ref)
+	if err != nil {
+		return err
+	}
+	pairs := unpack[pair](arrays[0])[run.From:run.To]
+	block := int(pairs[0].source.Chunk)
+	source, err := j.loadBlocks(ctx, block, block+1, w.inserted)
+	if err != nil {
+		return err
+	}
+	return batcher{rows: j.BatchRows, source: source}.each(pairs, func(f *frame) error { return w.write(ctx, f, false) })
+}
+
+func (w *rowWriter) write(ctx context.Context, f *frame, withIDs bool) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	arrays, err := w.job.values(f, w.all)
+	if err != nil {
+		return err
+	}
+	var ids []uint64
+	if withIDs {
+		a, err := f.Column(expr.Ref{Side: expr.Target, Index: table.RowID})
+		if err != nil {
+			return err
+		}
+		ids = arrow.GetData[uint64](column.Values(a.Data()))
+	}
+	return w.out.Write(arrays, ids)
+}
+
+// collectOffsets returns the offsets of the pairs behind refs.
+func (j *Job) collectOffsets(ctx context.Context, refs []exchange.Ref) (*roaring.Bitmap, error) {
+	offsets := roaring.New()
+	return offsets, j.eachPiece(ctx, refs, func(pairs []pair) { offsets.AddMany(offsetsOf(pairs)) })
+}
+
+// deleteTask masks the rows of one fragment that are deleted or have moved.
+type deleteTask struct {
+	Fragment uint64
+	Pairs    []exchange.Ref
+}
+
+func (t *deleteTask) Run(ctx context.Context, j *Job) (Result, error) {
+	offsets, err := j.collectOffsets(ctx, t.Pairs)
+	if err != nil {
+		return Result{}, err
+	}
+	staged, err := j.Snapshot.DeleteRows(ctx, t.Fragment, offsets)
+	if err != nil {
+		return Result{}, err
+	}
+	return Result{Staged: []table.Staged{staged}}, nil
+}
+
+// columnsTask writes the changed columns of one fragment anew.
+type columnsTask struct {
+	Fragment     uint64
+	FragmentRows int64
+	// Updates are in the order of their offsets, and Pairs holds the same pairs
+	// without routed columns.
+	Updates []List
+	Pairs   []exchange.Ref
+	Limits  table.Limits
+}
+
+func (t *columnsTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	changed, err := j.collectOffsets(ctx, t.Pairs)
+	if err != nil {
+		return r, err
+	}
+	reader, err := j.Snapshot.Open(ctx, t.Fragment)
+	if err != nil {
+		return r, err
+	}
+	defer reader.Close()
+	rowBytes, err := j.meanBytes(reader, t.FragmentRows, j.Plan.Changed)
+	if err != nil {
+		return r, err
+	}
+	w, err := j.Snapshot.ReplaceColumns(ctx, t.Fragment, j.Plan.Changed, changed, t.Limits)
+	if err != nil {
+		return r, err
+	}
+	p := patcher{job: j, reader: reader, out: w, step: int(min(int64(j.BatchRows), 1+batchBytes/max(rowBytes, 1)))}
+	sourceColumns := j.patchInputs()
+	return finish(w, func() error {
+		for _, list := range t.Updates {
+			pairs, source, err := j.loadPairs(ctx, []List{list}, sourceColumns)
+			if err != nil {
+				return err
+			}
+			err = batcher{rows: j.BatchRows, source: source, target: reader, targetBytes: rowBytes}.each(pairs, func(f *frame) error {
+				values, err := j.values(f, j.Plan.Changed)
+				if err != nil {
+					return err
+				}
+				return p.advance(ctx, int64(f.pairs[f.Len()-1].offset)+1, f.pairs, values)
+			})
+			if err != nil {
+				return err
+			}
+		}
+		return p.advance(ctx, t.FragmentRows, nil, nil)
+	})
+}
+
+// patchInputs lists the source columns behind the changed table columns.
+func (j *Job) patchInputs() []int {
+	return expr.Columns(expr.Source, j.Plan.InputsOf(j.Plan.Changed)...)
+}
+
+// patcher copies a fragment's columns, putting new values in their places.
+type patcher struct {
+	job    *Job
+	reader table.Reader
+	out    table.Writer
+	step   int
+	next   int64 // the first row not yet written
+}
+
+// advance writes the rows up to end. Row i of values belongs at pairs[i].
+func (p *patcher) advance(ctx context.Context, end int64, pairs []pair, values []arrow.Array) error {
+	for used := 0; p.next < end; {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		picks, n := make([]column.Pick, min(int64(p.step), end-p.next)), used
+		for i := range picks {
+			picks[i].Row = uint32(i)
+		}
+		for ; n < len(pairs) && int64(pairs[n].offset) < p.next+int64(len(picks)); n++ {
+			picks[int64(pairs[n].offset)-p.next] = column.Pick{Chunk: 1, Row: uint32(n)}
+		}
+		arrays, err := p.mix(picks, n > used, values)
+		if errors.Is(err, column.ErrTooLarge) && p.step > 1 {
+			p.step /= 2
+			continue
+		}
+		if err == nil {
+			err = p.out.Write(arrays, nil)
+		}
+		if err != nil {
+			return err
+		}
+		p.next, used = p.next+int64(len(picks)), n
+	}
+	return nil
+}
+
+func (p *patcher) mix(picks []column.Pick, patched bool, values []arrow.Array) (arrays []arrow.Array, err error) {
+	arrays = make([]arrow.Array, len(p.job.Plan.Changed))
+	for i, c := range p.job.Plan.Changed {
+		if !patched {
+			arrays[i], err = p.reader.Read(c, p.next, len(picks))
+		} else if arrays[i], err = p.reader.Peek(c, p.next, len(picks)); err == nil {
+			arrays[i], err = column.Gather([]arrow.Array{arrays[i], values[i]}, picks)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return arrays, nil
+}

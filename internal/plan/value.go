@@ -1,0 +1,230 @@
+package plan
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/lakegraft/graft/internal/cast"
+	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/expr"
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/names"
+)
+
+// Value computes a column, or a child of one, in the table's type.
+type Value struct {
+	// Same says that an update surely leaves the column as it is.
+	Same bool
+
+	name  string
+	field arrow.Field
+	// from is the value before its cast. If there are children, the value is a
+	// struct of them, and from, if any, only says where it is NULL.
+	from     expr.Expr
+	children []*Value
+	// trimmed, if set, is the type of from without the children to be ignored.
+	trimmed    arrow.DataType
+	unassigned bool
+}
+
+func keyValue(name string, from expr.Expr, t arrow.DataType) (*Value, error) {
+	v := &Value{name: name, field: arrow.Field{Name: name, Type: t, Nullable: true}}
+	return v, v.set(from, false, false)
+}
+
+// Name is the column's name.
+func (v *Value) Name() string { return v.name }
+
+// Input is the expression before its cast, or nil for a struct that is
+// assigned child by child.
+func (v *Value) Input() expr.Expr { return v.from }
+
+// Assigned says whether the clause names the column, or its star covers it.
+func (v *Value) Assigned() bool { return !v.unassigned }
+
+// split turns an unassigned struct into unassigned children.
+func (v *Value) split() {
+	for i, f := range column.Children(v.field.Type) {
+		v.children = append(v.children, &Value{name: v.name + "." + f.Name, field: f, from: expr.Child(v.from, i), unassigned: true})
+	}
+	v.unassigned = false
+}
+
+// set assigns from. With keep, struct children that from lacks stay as they are.
+func (v *Value) set(from expr.Expr, keep, ignoreExtra bool) error {
+	t := from.Type()
+	if ignoreExtra {
+		if trimmed := withoutExtra(t, v.field.Type); !arrow.TypeEqual(trimmed, t) {
+			v.trimmed, t = trimmed, trimmed
+		}
+	}
+	if err := cast.Check(t, v.field.Type); err != nil {
+		return fault.Input("column %q: %w", v.name, err)
+	}
+	if keep && lacksChild(t, v.field.Type) {
+		v.split()
+		pairs, _ := pairChildren(v.field.Type, from.Type())
+		for i, c := range pairs {
+			if c < 0 {
+				continue
+			}
+			if err := v.children[i].set(expr.Child(from, c), true, ignoreExtra); err != nil {
+				return err
+			}
+		}
+	}
+	v.from, v.unassigned = from, false
+	return nil
+}
+
+// pairChildren is names.Pair for two structs. Ambiguous names give false, and
+// cast.Check reports them.
+func pairChildren(to, from arrow.DataType) ([]int, bool) {
+	if to.ID() != arrow.STRUCT || from.ID() != arrow.STRUCT {
+		return nil, false
+	}
+	pairs, err := names.Pair(names.Of(column.Children(to)), names.Of(column.Children(from)))
+	return pairs, err == nil
+}
+
+func lacksChild(from, to arrow.DataType) bool {
+	pairs, _ := pairChildren(to, from)
+	for i, c := range pairs {
+		if c < 0 || lacksChild(column.Children(from)[c].Type, column.Children(to)[i].Type) {
+			return true
+		}
+	}
+	return false
+}
+
+// withoutExtra returns from without the struct children that to has no place for.
+func withoutExtra(from, to arrow.DataType) arrow.DataType {
+	have, want := column.Children(from), column.Children(to)
+	if pairs, ok := pairChildren(to, from); ok {
+		var kept []arrow.Field
+		for c, f := range have {
+			if i := slices.Index(pairs, c); i >= 0 {
+				f.Type = withoutExtra(f.Type, want[i].Type)
+				kept = append(kept, f)
+			}
+		}
+		return arrow.StructOf(kept...)
+	}
+	if !arrow.IsListLike(from.ID()) || !arrow.IsListLike(to.ID()) {
+		return from
+	}
+	item := have[0]
+	item.Type = withoutExtra(item.Type, want[0].Type)
+	switch from := from.(type) {
+	case *arrow.ListType:
+		return arrow.ListOfField(item)
+	case *arrow.LargeListType:
+		return arrow.LargeListOfField(item)
+	case *arrow.FixedSizeListType:
+		return arrow.FixedSizeListOfField(from.Len(), item)
+	case *arrow.MapType:
+		if to, ok := to.(*arrow.MapType); ok {
+			value := from.ItemField()
+			value.Type = withoutExtra(value.Type, to.ItemType())
+			return arrow.MapOfFields(from.KeyField(), value)
+		}
+	}
+	return from
+}
+
+// trim gives d the type that withoutExtra made of its own.
+func trim(d arrow.ArrayData, t arrow.DataType) arrow.ArrayData {
+	have := names.Of(column.Children(d.DataType()))
+	var children []arrow.ArrayData
+	for i, f := range column.Children(t) {
+		if t.ID() == arrow.STRUCT {
+			i = slices.Index(have, f.Name)
+		}
+		children = append(children, trim(d.Children()[i], f.Type))
+	}
+	return array.NewData(t, d.Len(), d.Buffers(), children, d.NullN(), d.Offset())
+}
+
+func (v *Value) appendInputs(inputs []expr.Expr) []expr.Expr {
+	inputs = append(inputs, v.from)
+	for _, child := range v.children {
+		inputs = child.appendInputs(inputs)
+	}
+	return inputs
+}
+
+// Eval returns the column for rows. An error about one row is an *expr.RowError.
+func (v *Value) Eval(rows expr.Rows) (arrow.Array, error) {
+	values, err := v.build(rows)
+	if err != nil {
+		return nil, err
+	}
+	return values, v.explain(cast.CheckNulls(values, v.field), "give it a value in the source")
+}
+
+func (v *Value) build(rows expr.Rows) (values arrow.Array, err error) {
+	if v.from != nil {
+		if values, err = v.from.Eval(rows); err != nil {
+			return nil, err
+		}
+	}
+	if v.children != nil {
+		return v.assemble(rows, values)
+	}
+	if v.trimmed != nil {
+		values = array.MakeFromData(trim(values.Data(), v.trimmed))
+	}
+	if values, err = cast.To(values, v.field.Type); err != nil {
+		return nil, v.explain(err, "correct the value")
+	}
+	return values, v.checkJSON(values)
+}
+
+// assemble makes a struct of the children that is NULL where mask is.
+func (v *Value) assemble(rows expr.Rows, mask arrow.Array) (arrow.Array, error) {
+	children := make([]arrow.ArrayData, len(v.children))
+	for i, child := range v.children {
+		values, err := child.build(rows)
+		if err != nil {
+			return nil, err
+		}
+		children[i] = values.Data()
+	}
+	buffers, nulls := []*memory.Buffer{nil}, 0
+	if mask != nil && mask.NullN() > 0 {
+		valid := make([]byte, (rows.Len()+7)/8)
+		bitutil.CopyBitmap(mask.NullBitmapBytes(), mask.Data().Offset(), rows.Len(), valid, 0)
+		buffers[0], nulls = memory.NewBufferBytes(valid), mask.NullN()
+	}
+	return array.MakeFromData(array.NewData(v.field.Type, rows.Len(), buffers, children, nulls, 0)), nil
+}
+
+func (v *Value) checkJSON(values arrow.Array) error {
+	texts, isText := values.(*array.String)
+	if name, _ := v.field.Metadata.GetValue(column.ExtensionName); name != "arrow.json" || !isText || v.unassigned {
+		return nil
+	}
+	offsets, bytes := column.Offsets[int32](values.Data()), column.Bytes(values.Data())
+	for i := range texts.Len() {
+		if texts.IsValid(i) && !json.Valid(bytes[offsets[i]:offsets[i+1]]) {
+			return v.explain(&cast.Error{Row: i, Value: cast.Text(values, i), Reason: "is not JSON"}, "correct the value")
+		}
+	}
+	return nil
+}
+
+// explain words a cast's failure for the user.
+func (v *Value) explain(err error, next string) error {
+	if failure, ok := errors.AsType[*cast.Error](err); ok {
+		where := fmt.Sprintf("column %q", v.name+failure.Path)
+		return &expr.RowError{Row: failure.Row, Err: fault.Input("%s: %s %s; %s", where, failure.Value, failure.Reason, next)}
+	}
+	return err
+}
