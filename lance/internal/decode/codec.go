@@ -69,6 +69,9 @@ func newCodec(encoding *pb.CompressiveEncoding, shape *vector, form framing) (co
 		if shape.kind != kindFixedList || e.FixedSizeList.GetItemsPerValue() != uint64(shape.width) {
 			return nil, errType
 		}
+		if items := e.FixedSizeList.GetValues(); items.GetFlat() == nil && items.GetFixedSizeList() == nil {
+			return nil, misplaced(items)
+		}
 		inner, err := newCodec(e.FixedSizeList.GetValues(), shape.children[0], form)
 		return &fixedLists{items: inner, nullable: e.FixedSizeList.GetHasValidity()}, err
 	case *pb.CompressiveEncoding_PackedStruct:
@@ -124,12 +127,16 @@ func valueBits(encoding *pb.CompressiveEncoding) int {
 	return flatBits(encoding)
 }
 
+// maxValuesPerByte is more than the encoding of any dictionary or repetition
+// levels achieves. It bounds the memory that a false count can claim.
+const maxValuesPerByte = 1 << 15
+
 // decodeBlock appends all n values of a block.
 func decodeBlock(c codec, dst *vector, data []byte, n uint64) error {
 	switch {
 	case c.buffers() != 1:
 		return errBuffers
-	case n > maxBytes:
+	case n > min(maxBytes, maxValuesPerByte*uint64(len(data)+1)):
 		return errCount
 	case n == 0:
 		return nil

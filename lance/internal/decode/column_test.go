@@ -81,6 +81,9 @@ func TestAbsentFieldsAreNull(t *testing.T) {
 			return f, part
 		})), want)
 		absent := must(NewColumn(f.Schema.ByName(name), 9, func(int32) (*file.Reader, int, bool) { return nil, 0, false }))
+		if present := must(f.Column(name)); absent.StoredBytes() != 0 || present.StoredBytes() < int64(4*items.Len())/2 {
+			t.Errorf("%d and %d bytes stored", absent.StoredBytes(), present.StoredBytes())
+		}
 		checkColumn(t, absent, column.Nulls(lists.DataType(), 9))
 	}
 }

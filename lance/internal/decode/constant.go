@@ -5,9 +5,6 @@ import (
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
-// maxLevelsPerByte is more than any encoding of repetition levels achieves.
-const maxLevelsPerByte = 1 << 15
-
 // constant is a page whose values are all the same, or all NULL.
 //
 // A short fixed-width value is part of the layout. Any other is in buffer 0: a
@@ -96,7 +93,7 @@ func (c *constant) setValue(data []byte) error {
 }
 
 func (c *constant) loadLevels(rep, def []byte, layout *pb.ConstantLayout, rows int64) (err error) {
-	if layout.GetNumRepValues() > maxLevelsPerByte*uint64(len(rep)) {
+	if layout.GetNumRepValues() > maxValuesPerByte*uint64(len(rep)) {
 		return errCount
 	}
 	if c.rep, err = pageLevels(rep, layout.GetRepCompression(), layout.GetNumRepValues()); err != nil {

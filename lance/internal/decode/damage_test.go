@@ -44,12 +44,12 @@ func checkFault(t *testing.T, err error) {
 	t.Helper()
 	classified := errors.Is(err, fault.ErrDamaged) || errors.Is(err, fault.ErrUnsupported)
 	named := strings.Contains(err.Error(), "test.lance") || strings.Contains(err.Error(), "blobs")
-	if !errors.Is(err, column.ErrTooLarge) && !(classified && named) {
+	if !errors.Is(err, column.ErrTooLarge) && (!classified || !named) {
 		t.Fatalf("unexpected kind of error: %v", err)
 	}
 }
 
-var damageRounds = flag.Int("damage", 4, "changes tried in each buffer and each file's metadata")
+var damageRounds = flag.Int("damage", 8, "changes tried in each buffer and each file's metadata")
 
 // TestDamagedPages changes a few bytes in the pages of each column in turn.
 func TestDamagedPages(t *testing.T) {

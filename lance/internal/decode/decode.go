@@ -39,6 +39,7 @@ type Column struct {
 	bytes  int64
 	next   int64 // the row after the last range read
 	chosen []span
+	picks  []uint32
 }
 
 // NewColumn prepares to read a field from a fragment of so many physical rows.
@@ -80,17 +81,26 @@ func (c *Column) readRange(start int64, n int, borrow bool) (arrow.Array, error)
 
 // Take returns the rows at the offsets, which must ascend and may repeat.
 func (c *Column) Take(offsets []uint32) (arrow.Array, error) {
-	chosen, distinct, last := c.chosen[:0], 0, -1
-	for _, offset := range offsets {
-		row := int(offset)
-		if row < last || int64(row) >= c.rows {
-			return nil, fmt.Errorf("fetch of row %d of %d after row %d", row, c.rows, last)
-		}
-		if row > last {
-			chosen, distinct, last = addSpan(chosen, row, row+1), distinct+1, row
+	if len(offsets) == 0 {
+		return c.Read(0, 0)
+	}
+	first, last := offsets[0], offsets[len(offsets)-1]
+	if !slices.IsSorted(offsets) || int64(last) >= c.rows {
+		return nil, fmt.Errorf("fetch of rows %d to %d of %d is out of order or out of range", first, last, c.rows)
+	}
+	covered := int(last-first) + 1
+	if v := c.root.values; v.kind == kindFixed && v.width <= 16 && covered > len(offsets) && covered <= denseTake*len(offsets) {
+		return c.takeDense(offsets, covered)
+	}
+	c.chosen = append(c.chosen[:0], span{int(first), int(first) + 1})
+	for _, offset := range offsets[1:] {
+		if end := &c.chosen[len(c.chosen)-1].hi; int(offset) <= *end {
+			*end = int(offset) + 1
+		} else {
+			c.chosen = append(c.chosen, span{int(offset), int(offset) + 1})
 		}
 	}
-	c.chosen = chosen
+	distinct := total(c.chosen)
 	values, err := c.read(distinct, false, false)
 	if err != nil || distinct == len(offsets) {
 		return values, err
@@ -98,6 +108,25 @@ func (c *Column) Take(offsets []uint32) (arrow.Array, error) {
 	picks := make([]uint32, len(offsets))
 	for i := 1; i < len(picks); i++ {
 		picks[i] = picks[i-1] + min(offsets[i]-offsets[i-1], 1)
+	}
+	return column.Take(values, picks)
+}
+
+// denseTake is the sparsest selection, as one row in so many, for which it is
+// quicker to decode all small values and pick from them than to track spans.
+const denseTake = 12
+
+// takeDense needs offsets that skip a row, so that picking makes a copy.
+func (c *Column) takeDense(offsets []uint32, covered int) (arrow.Array, error) {
+	first := offsets[0]
+	c.chosen = addSpan(c.chosen[:0], int(first), int(first)+covered)
+	values, err := c.read(covered, false, true)
+	if err != nil {
+		return nil, err
+	}
+	picks := resize(&c.picks, len(offsets))
+	for i, offset := range offsets {
+		picks[i] = offset - first
 	}
 	return column.Take(values, picks)
 }

@@ -95,7 +95,7 @@ func checkColumn(t *testing.T, c *Column, want arrow.Array) {
 		got, err := c.Read(int64(start), n)
 		checkEqual(t, "range", got, err, slice(start, n))
 	}
-	for _, share := range []float64{0, 0.002, 0.05, 0.5} {
+	for _, share := range []float64{0, 0.002, 0.05, 0.2, 0.6} {
 		var offsets []uint32
 		for row := range uint32(rows) {
 			for random.Float64() < share {
@@ -103,6 +103,9 @@ func checkColumn(t *testing.T, c *Column, want arrow.Array) {
 			}
 		}
 		got, err := c.Take(offsets)
+		if err == nil {
+			_, err = c.Borrow(0, rows) // must not disturb what was taken
+		}
 		checkEqual(t, "take", got, err, must(column.Take(want, offsets)))
 	}
 	checkEqual(t, "first result after later reads", whole, nil, want)

@@ -63,7 +63,7 @@ func (s *stored) readPages(dst *vector, sel []span) error {
 		return errOffsets
 	}
 	rows := total(sel)
-	if dst.slotBytes()*float64(rows) > maxBytes && rows > 1 {
+	if max(dst.slotBytes(), 1)*float64(rows) > maxBytes && rows > 1 {
 		return column.ErrTooLarge
 	}
 	if dst.kind == kindFixed && !s.levels.underList() {

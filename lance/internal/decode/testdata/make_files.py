@@ -8,16 +8,17 @@ import sys
 import tempfile
 from pathlib import Path
 
-import lance
 import numpy as np
 import pyarrow as pa
 from lance.file import LanceFileWriter
 
+import lance
+
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parents[3] / "interop"))
 
-import tables  # noqa: E402
-from tables import VERSIONS, Spec  # noqa: E402
+import tables
+from tables import VERSIONS, Spec
 
 
 def specs(text: str) -> list[Spec]:
@@ -80,7 +81,7 @@ def write_file(path: Path, data: pa.Table, version: str, pages: int) -> None:
 def write_as_table(path: Path, data: pa.Table, version: str) -> None:
     """Only the table writer converts JSON and stores blobs."""
     with tempfile.TemporaryDirectory() as folder:
-        lance.write_dataset(data, folder, data_storage_version=version)
+        lance.write_dataset(data, folder, data_storage_version=version)  # type: ignore[arg-type]
         shutil.copy(next(Path(folder, "data").glob("*.lance")), path)
 
 
