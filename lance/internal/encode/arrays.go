@@ -95,11 +95,14 @@ func (p *arrayPage) leaf(n *node, v *values) (*pb.ArrayEncoding, error) {
 		return p.declaredDictionary(n, v)
 	case n.kind == kindPacked:
 		return p.packed(n, v), nil
-	case n.kind != kindBytes && v.allNull():
+	case n.kind != kindBytes && v.present() == 0:
 		return allNulls(), nil
-	case n.field.Plain().Type.ID() == arrow.STRING && n.offsetWidth == 4 && !v.allNull() &&
-		v.count >= 64 && d.build(v, min(math.MaxUint8, v.count/2), math.MaxInt):
+	case n.field.Plain().Type.ID() == arrow.STRING && n.offsetWidth == 4 && v.count >= 64 &&
+		d.build(v, min(math.MaxUint8, v.count/2), math.MaxInt):
 		// In a dictionary that the writer chose, index 0 is NULL.
+		if d.len() == 0 {
+			d.index(nil) // Lance never writes an empty one
+		}
 		indices := p.e.leases.take(v.count)
 		for i, index := range d.indices {
 			if v.isNull(i) {

@@ -21,6 +21,7 @@ type dictionary struct {
 	data    []byte  // the entries, end to end
 	offsets []int32 // of the entries in data
 	indices []uint32
+	touched byte // keeps the loads that warm the cache from being optimised away
 }
 
 // key is a value of up to 16 bytes itself, or the hash of a longer one.
@@ -150,23 +151,31 @@ func (d *dictionary) lookUp(v *values, p *part, indices []uint32, i int) int {
 // estimate guesses how many distinct values the source of v has, from how many
 // occur once and twice in a random sample (the Chao1 estimator).
 func (d *dictionary) estimate(v *values) int {
-	present := v.count
-	if v.valid != nil {
-		present = bytes.Count(v.valid, []byte{1})
-	}
-	wanted := int(6*math.Sqrt(float64(present))) + 1
+	present := v.present()
+	wanted := int(5*math.Sqrt(float64(present))) + 1
 	gap := max(float64(present)/float64(wanted)-0.5, 0)
-	d.reset(wanted)
-	uses, c := d.indices[:0], v.cursor()
 	rng := rand.New(rand.NewPCG(1, 1))
+	rows := d.indices[:0]
 	for i := 0; i < v.count; i += 1 + int(gap*rng.ExpFloat64()) {
 		if !v.isNull(i) {
-			index := d.index(c.at(i))
-			if int(index) == len(uses) {
-				uses = append(uses, 0)
-			}
-			uses[index]++
+			rows = append(rows, uint32(i))
 		}
+	}
+	// Nearly every access misses the cache. In a loop that does nothing else the misses overlap.
+	c := v.cursor()
+	for _, i := range rows {
+		if value := c.at(int(i)); len(value) > 0 {
+			d.touched |= value[0] | value[len(value)-1]
+		}
+	}
+	d.reset(wanted)
+	uses, c := rows[:0], v.cursor()
+	for _, i := range rows {
+		index := d.index(c.at(int(i)))
+		if int(index) == len(uses) {
+			uses = append(uses, 0)
+		}
+		uses[index]++
 	}
 	var seen [4]int
 	for _, n := range uses {
@@ -176,25 +185,30 @@ func (d *dictionary) estimate(v *values) int {
 	return d.len() + seen[1]*(seen[1]-1)/(2*seen[2]+2)
 }
 
-// tryDictionary builds a dictionary if that is likely to take fewer bytes than otherwise.
-func (e *encoder) tryDictionary(n *node, v *values, otherwise int) bool {
+// tryDictionary builds a dictionary if that is likely to take fewer bytes than
+// otherwise, and estimates how many.
+func (e *encoder) tryDictionary(n *node, v *values, otherwise int) (size int, ok bool) {
 	d := &e.dictionary
 	if v.count < 64 || n.scheme == schemeNone {
-		return false
+		return 0, false
 	}
 	guess := d.estimate(v)
-	if guess > v.count || v.count*bits.Len(uint(guess/2))/8 > otherwise && v.width > 0 && guess > 256 {
-		return false
+	if present := v.present(); present < v.count/4 {
+		guess = min(guess, present) // even distinct values gain, as the NULLs lose their slots
+	}
+	if guess > v.count || guess > 256 && v.count*bits.Len(uint(guess/2))/8 > otherwise {
+		return 0, false
 	}
 	if !d.build(v, v.count*5/8, 2*otherwise) {
-		return false
+		return 0, false
 	}
-	_, size := e.chooseNumbers(d.indexValues(4))
+	_, size = e.chooseNumbers(d.indexValues(4))
 	entries := len(d.data) + d.len()*n.offsetWidth
 	if e.version >= file.V2_2 {
 		entries -= entries / 4 // they will be compressed
 	}
-	return size+entries+128 < otherwise
+	size += entries + 128
+	return size, size < otherwise
 }
 
 // indexValues returns the indices as integers of the given width.

@@ -64,12 +64,7 @@ func (e *encoder) encodeLeaf(path []layer, rows []span, firstRow int64) error {
 		return err
 	}
 	count := countSpans(rows)
-	p := page{column: path[len(path)-1].node, rows: count, firstRow: firstRow}
-	for _, layer := range path {
-		if layer.kind == kindRepeat {
-			p.rows *= vectorLen(layer.field.Plain().Type) // Lance counts the structs as rows
-		}
-	}
+	p := page{column: path[len(path)-1].node, rows: count * path[0].times, firstRow: firstRow}
 	err = e.encodePage(&p, l, spans, count == 1)
 	if errors.Is(err, errCrowded) {
 		if count == 1 {
@@ -91,7 +86,7 @@ func (e *encoder) encodePage(p *page, l *levels, spans []span, oneRow bool) erro
 	n, count := p.column, countSpans(spans)
 	if n.kind == kindStruct {
 		if l.def != nil {
-			return fault.Input("column %q has a NULL, which Lance cannot store in a struct without fields", n.field.Path())
+			return fault.Input("column %q has a NULL, which Lance cannot store in or above a struct without fields", n.field.Path())
 		}
 		p.encoding = constantPage(&pb.ConstantLayout{Layers: []pb.RepDefLayer{pb.RepDefLayer_REPDEF_NULLABLE_ITEM}})
 		return nil
@@ -116,7 +111,7 @@ func (e *encoder) encodePage(p *page, l *levels, spans []span, oneRow bool) erro
 		if p.entries, err = e.dictionary.buildDeclared(n, v); err != nil {
 			return err
 		}
-		return e.encodeIndices(p, l, n.indexWidth)
+		return e.encodeIndices(p, l, v.valid, n.indexWidth)
 	}
 
 	if n.kind == kindBytes {
@@ -133,16 +128,21 @@ func (e *encoder) encodePage(p *page, l *levels, spans []span, oneRow bool) erro
 
 func (e *encoder) encodeBytes(p *page, l *levels, v *values) error {
 	n := p.column
-	if e.tryDictionary(n, v, v.size*5/8+v.count*n.offsetWidth) {
-		return e.encodeIndices(p, l, 4)
+	offsets := v.count * n.offsetWidth
+	indexed, ok := e.tryDictionary(n, v, offsets+v.size)
+	if ok && indexed < offsets+v.size/8 { // smaller than FSST can be
+		return e.encodeIndices(p, l, v.valid, 4)
 	}
 	longest := v.longest()
 	stored, encoding := e.compressStrings(n, v, longest)
+	if ok && indexed < offsets+stored.size {
+		return e.encodeIndices(p, l, v.valid, 4)
+	}
 	if encoding.GetGeneral() != nil || !suitsChunks(v, longest) || stored != v && !suitsChunks(stored, stored.longest()) {
 		p.encoding, p.buffers = e.encodeFullZip(l, stored, n.offsetWidth, encoding)
 		return nil
 	}
-	return e.encodeChunks(p, l, e.variableChunks(stored, n.offsetWidth, encoding), v.count, stored.size+v.count*n.offsetWidth)
+	return e.encodeChunks(p, l, e.variableChunks(stored, n.offsetWidth, encoding), v.count, offsets+stored.size)
 }
 
 func (e *encoder) encodeFixed(p *page, l *levels, v *values) error {
@@ -159,8 +159,10 @@ func (e *encoder) encodeFixed(p *page, l *levels, v *values) error {
 		c, size = e.chooseNumbers(v)
 	}
 	// These are the widths for which Lance itself writes dictionaries.
-	if (n.width == 16 || n.width == 8 && e.version >= file.V2_2) && e.tryDictionary(n, v, size) {
-		return e.encodeIndices(p, l, 4)
+	if n.width == 16 || n.width == 8 && e.version >= file.V2_2 {
+		if _, ok := e.tryDictionary(n, v, size); ok {
+			return e.encodeIndices(p, l, v.valid, 4)
+		}
 	}
 	if n.scheme.compresses() && (n.width == 4 || n.width == 8) {
 		c = e.bestCompressed(n.scheme, v.count, c, plainChunks(n, v), splitChunks{e, v})
@@ -193,8 +195,9 @@ func (e *encoder) encodeWords(p *page, l *levels, c chunker, v *values, size int
 }
 
 // encodeIndices makes a page of the dictionary just built.
-func (e *encoder) encodeIndices(p *page, l *levels, width int) error {
+func (e *encoder) encodeIndices(p *page, l *levels, valid []byte, width int) error {
 	indices := e.dictionary.indexValues(width)
+	indices.valid = valid
 	c, size := e.chooseNumbers(indices)
 	if err := e.encodeWords(p, l, c, indices, size); err != nil {
 		return err

@@ -17,6 +17,9 @@ import (
 // The repetition level is the number of lists that begin at the entry. The
 // definition level is 0 for a value, and otherwise says which layer is NULL or
 // empty, numbered from the leaf outward among the cases that the page declares.
+//
+// A fixed-size list of structs repeats every entry of the layers above it once
+// for each of its items, levels and all. It thereby multiplies the page's rows.
 type levels struct {
 	count      int
 	rep, def   []uint16 // nil without lists, and without NULLs or empty lists
@@ -32,6 +35,7 @@ type layer struct {
 	*node
 	child int    // which child the path goes on to
 	rep   uint16 // lists from here down
+	times int    // product of the sizes of the fixed-size lists of structs from here down
 	null  uint16 // definition level of a NULL if every case were declared; of an empty list, one more
 
 	data    arrow.ArrayData // the array being walked
@@ -52,13 +56,16 @@ type shredder struct {
 // shred returns the levels of rows and the spans of the leaf that they cover.
 func (s *shredder) shred(path []layer, rows []span) (*levels, []span, error) {
 	*s = shredder{path: path, rep: s.rep[:0], def: s.def[:0]}
-	rep, def := uint16(0), uint16(1)
+	rep, def, times := uint16(0), uint16(1), 1
 	for i := len(path) - 1; i >= 0; i-- {
 		path[i].null = def
 		if def++; path[i].kind == kindList {
 			rep, def = rep+1, def+1
 		}
-		path[i].rep = rep
+		if path[i].kind == kindRepeat {
+			times *= vectorLen(path[i].field.Plain().Type)
+		}
+		path[i].rep, path[i].times = rep, times
 	}
 	s.used = make([]bool, def)
 	for _, r := range rows {
@@ -91,16 +98,17 @@ func (s *shredder) walk(depth, from, to int, rep, def uint16) {
 	case depth == len(s.path)-1:
 		s.walkLeaf(l, from, to, rep, def)
 	case l.kind == kindList && def != 0:
-		s.emit(to-from, rep, l.rep, def)
+		s.emit(l.times, rep, rep, def)
+		s.emit((to-from-1)*l.times, l.rep, l.rep, def)
 	case l.kind == kindList:
 		for i := from; i < to; i, rep = i+1, l.rep {
 			if l.valid.isNull(i) {
-				s.emit(1, rep, 0, s.null(l))
+				s.emit(l.times, rep, rep, s.null(l))
 			} else if start, end := l.offsets.at(i), l.offsets.at(i+1); start < end {
 				s.walk(depth+1, start, end, rep, 0)
 			} else {
 				s.used[l.null+1] = true
-				s.emit(1, rep, 0, l.null+1)
+				s.emit(l.times, rep, rep, l.null+1)
 			}
 		}
 	default:
@@ -115,7 +123,11 @@ func (s *shredder) walk(depth, from, to int, rep, def uint16) {
 					own = s.null(l)
 				}
 			}
-			s.walk(depth+1, (offset+from)*each, (offset+end)*each, rep, own)
+			item := (offset + from) * each
+			for last := item + each - 1; rep != l.rep && item < last; item++ {
+				s.walk(depth+1, item, item+1, rep, own)
+			}
+			s.walk(depth+1, item, (offset+end)*each, rep, own)
 			from = end
 		}
 	}
@@ -153,7 +165,7 @@ func (s *shredder) null(l *layer) uint16 {
 func (s *shredder) emit(n int, firstRep, rep, def uint16) {
 	start := s.count
 	s.count += n
-	if s.path[0].rep > 0 {
+	if s.path[0].rep > 0 && n > 0 {
 		s.rep = slices.Grow(s.rep, n)[:s.count]
 		fill(s.rep[start:], rep)
 		s.rep[start] = firstRep

@@ -27,8 +27,8 @@ const (
 	chunkBytes  = 8 << 10
 	chunkValues = 4096
 	// These keep a chunk within the 32 KiB and the 16-bit counts of format 2.1.
-	chunkLevels     = 1 << 15
-	chunkLevelBytes = 14 << 10
+	chunkLevels     = 1<<16 - 1
+	chunkLevelBytes = 15 << 10
 
 	// wideValue is the size from which values go in full-zip pages.
 	wideValue = 256

@@ -1,6 +1,7 @@
 package encode
 
 import (
+	"bytes"
 	"math/bits"
 	"slices"
 
@@ -31,7 +32,7 @@ func (e *encoder) chooseNumbers(v *values) (chunker, int) {
 		start := block * fastlanes.BlockLen
 		data := v.window(start, min(fastlanes.BlockLen, v.count-start), &e.window)
 		flat += len(data)
-		packed += 8 + fastlanes.PackedSize(bitWidth(data, v.width))
+		packed += 8 + fastlanes.PackedSize(v.bitWidth(start, data))
 		runs += 4 + countWordRuns(data, v.width)*(v.width+1)
 	}
 	// Flat chunks are the fastest to write and read, so the others must earn their place.
@@ -44,8 +45,11 @@ func (e *encoder) chooseNumbers(v *values) (chunker, int) {
 	return flatChunks{v: v, encoding: describeFlat(8 * v.width)}, v.size
 }
 
-// bitWidth returns the bits that the largest of some words needs.
-func bitWidth(data []byte, width int) int {
+// bitWidth returns the bits needed by the window of words that begins at start.
+func (v *values) bitWidth(start int, data []byte) int {
+	if v.valid != nil && bytes.IndexByte(v.valid[start:][:len(data)/v.width], 1) < 0 {
+		return 0
+	}
 	var all uint64
 	for ; len(data) >= 32; data = data[32:] {
 		all |= le.Uint64(data) | le.Uint64(data[8:]) | le.Uint64(data[16:]) | le.Uint64(data[24:])
@@ -53,7 +57,7 @@ func bitWidth(data []byte, width int) int {
 	for i, b := range data {
 		all |= uint64(b) << (i % 8 * 8)
 	}
-	for size := 32; size >= 8*width; size /= 2 {
+	for size := 32; size >= 8*v.width; size /= 2 {
 		all = all>>size | all&(1<<size-1)
 	}
 	return bits.Len64(all)
@@ -86,7 +90,7 @@ func (packedChunks) fit(int) int { return fastlanes.BlockLen }
 
 func (c packedChunks) append(dst []byte, start, n, _ int) []byte {
 	data := c.v.window(start, n, &c.e.window)
-	bits := bitWidth(data, c.v.width)
+	bits := c.v.bitWidth(start, data)
 	return appendPacked(appendUint(dst, bits, c.v.width), data, c.v.width, bits, &c.e.scratch)
 }
 

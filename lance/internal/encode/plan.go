@@ -172,16 +172,14 @@ func (p *plan) refusal(n *node, inList bool) string {
 		return "a map"
 	case n.kind == kindRepeat && p.version < file.V2_2:
 		return "a fixed-size list of structs"
-	case n.kind == kindRepeat && inList:
-		return "a fixed-size list of structs inside a list"
-	case n.kind == kindStruct && n.isLeaf() && n.field.Parent != nil && p.version > file.V2_0:
-		return "a nested struct without fields"
+	case n.kind == kindStruct && n.isLeaf() && inList && p.version > file.V2_0:
+		return "a list of structs without fields"
 	case n.kind == kindVector && strings.Contains(n.field.Proto().GetLogicalType(), "dict:"):
 		return "a fixed-size list of dictionaries"
 	case n.indexWidth > 0 && n.kind != kindFixed && n.kind != kindBytes && n.kind != kindBool:
 		return "a dictionary of " + t.String()
 	case (n.kind == kindFixed || n.kind == kindVector) && (n.width == 0 || n.width > maxValueBytes),
-		n.boolean && n.width > 4*chunkBytes && p.version > file.V2_0:
+		n.boolean && n.width*(1+len(n.dimensions)) > 8*chunkBytes && p.version > file.V2_0:
 		return "the type " + t.String()
 	case n.kind == kindPacked:
 		return p.packedRefusal(n)

@@ -58,7 +58,9 @@ func sampleStrings(v *values, want, piece int) (sample [][]byte, size int) {
 	for i := 0; i < v.count && size < 4*want; i += 1 + rng.IntN(2*gap-1) {
 		value := c.at(i)
 		n := min(len(value), piece)
-		for credit += len(value); n > 0 && credit >= n*thinning && size < 4*want; credit -= n * thinning {
+		credit += len(value)
+		for taken := 0; taken < len(value) && credit >= n*thinning && size < 4*want; taken += n {
+			credit -= n * thinning
 			start := rng.IntN((len(value)-n)/2+1) * 2 // even, to keep pairs of bytes together
 			sample, size = append(sample, value[start:start+n]), size+n
 		}

@@ -68,9 +68,8 @@ func (p *part) bounds(i, width int) (start, end int) {
 
 func (v *values) isNull(i int) bool { return v.valid != nil && v.valid[i] == 0 }
 
-func (v *values) allNull() bool {
-	return v.count == 0 || v.valid != nil && bytes.IndexByte(v.valid, 1) < 0
-}
+// present returns the number of values that are not NULL.
+func (v *values) present() int { return v.count - bytes.Count(v.valid, []byte{0}) }
 
 func (v *values) partOf(i int) int {
 	return sort.Search(len(v.parts)-1, func(k int) bool { return v.parts[k+1].first > i })

@@ -25,11 +25,13 @@ func (c *Code) Table() []byte { return storeTable(c.symbols) }
 type Encoder struct {
 	code *Code
 	matcher
-	// pairs holds, for two input bytes, one or two codes in the low half and
-	// their number in the high half. It is zero where an escape is needed.
+	// pairs holds, for two input bytes, one or two codes in the low half, then
+	// pairKnown, and their number in the top byte. It is zero where an escape is needed.
 	pairs   [1 << 16]uint32
 	trainer trainer
 }
+
+const pairKnown = 1 << 16
 
 // Use makes c the code that Encode applies.
 func (e *Encoder) Use(c *Code) {
@@ -46,13 +48,13 @@ func (e *Encoder) Use(c *Code) {
 	for second, b := range c.symbols {
 		for first, a := range c.symbols {
 			if a.length == 1 && b.length == 1 {
-				e.pairs[a.bytes|b.bytes<<8] = 2<<16 | uint32(first) | uint32(second)<<8
+				e.pairs[a.bytes|b.bytes<<8] = 2<<24 | pairKnown | uint32(first) | uint32(second)<<8
 			}
 		}
 	}
 	for code, s := range c.symbols {
 		if s.length == 2 {
-			e.pairs[s.bytes] = 1<<16 | uint32(code)
+			e.pairs[s.bytes] = 1<<24 | pairKnown | uint32(code)
 		}
 	}
 }
@@ -130,25 +132,22 @@ func (m *matcher) load(symbols []symbol) {
 }
 
 // Encode appends to dst the compressed values src[offsets[i]:offsets[i+1]] and
-// stores in ends[i] the length of dst after each. A value at most doubles.
+// stores in ends[i] the length of dst after each. The offsets must ascend.
+// A value at most doubles.
 func Encode[I, O Offset](e *Encoder, dst, src []byte, offsets []I, ends []O) []byte {
-	if len(offsets) < 2 {
-		return dst
-	}
-	start := offsets[0]
-	for i, end := range offsets[1:] {
-		value := src[start:end]
-		if need := 2*len(value) + 2; cap(dst)-len(dst) < need {
-			dst = slices.Grow(dst, need)
-		}
-		var n int
-		if out := dst[len(dst):cap(dst)]; e.code.paired {
-			n = e.encodePairs(out, value)
+	for len(offsets) > 1 {
+		// Room is made for many values at once, to keep that test out of the loops.
+		n := min(len(offsets)-1, 256)
+		dst = slices.Grow(dst, 2*int(offsets[n]-offsets[0])+2)
+		if e.code.paired {
+			dst = encodePairs(e, dst, src, offsets[:n+1], ends[:n])
 		} else {
-			n = e.encode(out, src[start:], len(value))
+			for i, end := range offsets[1 : n+1] {
+				dst = dst[:len(dst)+e.encode(dst[len(dst):cap(dst)], src[offsets[i]:], int(end-offsets[i]))]
+				ends[i] = O(len(dst))
+			}
 		}
-		dst = dst[:len(dst)+n]
-		ends[i], start = O(len(dst)), end
+		offsets, ends = offsets[n:], ends[n:]
 	}
 	return dst
 }
@@ -175,29 +174,45 @@ func loadWord(src []byte, at int) uint64 {
 	return binary.LittleEndian.Uint64(word[:])
 }
 
-// encodePairs needs two bytes of out for each byte of value.
-func (e *Encoder) encodePairs(out, value []byte) int {
-	pairs, base, n := &e.pairs, unsafe.Pointer(unsafe.SliceData(out)), uint(0)
-	for ; len(value) >= 8; value = value[8:] {
-		word := binary.LittleEndian.Uint64(value)
-		a, b, c, d := pairs[uint16(word)], pairs[uint16(word>>16)], pairs[uint16(word>>32)], pairs[word>>48]
-		if a == 0 || b == 0 || c == 0 || d == 0 {
-			n += uint(e.encodePairsSlowly(out[n:], value[:8]))
-			continue
+// encodePairs needs two spare bytes in dst for each byte of the values.
+func encodePairs[I, O Offset](e *Encoder, dst, src []byte, offsets []I, ends []O) []byte {
+	n, out := len(dst), dst[:cap(dst)]
+	for i := range ends {
+		value := src[offsets[i]:offsets[i+1]]
+		_ = out[n+2*len(value)]
+		for len(value) > 0 {
+			read, written := pairWords(&e.pairs, unsafe.Pointer(&out[n]), value)
+			if n += written; read == len(value) {
+				break
+			}
+			slow := value[read:min(read+8, len(value))]
+			n += e.encodePairsSlowly(out[n:], slow)
+			value = value[read+len(slow):]
 		}
-		*(*uint16)(unsafe.Add(base, n)) = uint16(a)
-		n += uint(a >> 16)
-		*(*uint16)(unsafe.Add(base, n)) = uint16(b)
-		n += uint(b >> 16)
-		*(*uint16)(unsafe.Add(base, n)) = uint16(c)
-		n += uint(c >> 16)
-		*(*uint16)(unsafe.Add(base, n)) = uint16(d)
-		n += uint(d >> 16)
+		ends[i] = O(n)
 	}
-	if len(value) > 0 {
-		n += uint(e.encodePairsSlowly(out[n:], value))
+	return out[:n]
+}
+
+// pairWords encodes eight bytes at a time until fewer remain or one needs an escape.
+func pairWords(pairs *[1 << 16]uint32, out unsafe.Pointer, value []byte) (read, written int) {
+	in := unsafe.Pointer(unsafe.SliceData(value))
+	for ; read+8 <= len(value); read += 8 {
+		word := (*[4]uint16)(unsafe.Add(in, read))
+		a, b, c, d := pairs[word[0]], pairs[word[1]], pairs[word[2]], pairs[word[3]]
+		if a&b&c&d&pairKnown == 0 {
+			break
+		}
+		*(*uint16)(unsafe.Add(out, written)) = uint16(a)
+		written += int(a >> 24)
+		*(*uint16)(unsafe.Add(out, written)) = uint16(b)
+		written += int(b >> 24)
+		*(*uint16)(unsafe.Add(out, written)) = uint16(c)
+		written += int(c >> 24)
+		*(*uint16)(unsafe.Add(out, written)) = uint16(d)
+		written += int(d >> 24)
 	}
-	return int(n)
+	return read, written
 }
 
 func (e *Encoder) encodePairsSlowly(out, value []byte) int {
@@ -206,7 +221,7 @@ func (e *Encoder) encodePairsSlowly(out, value []byte) int {
 		if i%2 == 0 && i+1 < len(value) {
 			if codes := e.pairs[binary.LittleEndian.Uint16(value[i:])]; codes != 0 {
 				binary.LittleEndian.PutUint16(out[n:], uint16(codes))
-				i, n = i+1, n+int(codes>>16)
+				i, n = i+1, n+int(codes>>24)
 				continue
 			}
 		}
