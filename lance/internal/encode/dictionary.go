@@ -196,7 +196,7 @@ func (e *encoder) tryDictionary(n *node, v *values, otherwise int) (size int, ok
 	if present := v.present(); present < v.count/4 {
 		guess = min(guess, present) // even distinct values gain, as the NULLs lose their slots
 	}
-	if guess > v.count || guess > 256 && v.count*bits.Len(uint(guess/2))/8 > otherwise {
+	if indexBits := bits.Len(uint(guess * 3 / 4)); guess > v.count || v.count*indexBits/8 > otherwise-otherwise/16 {
 		return 0, false
 	}
 	if !d.build(v, v.count*5/8, 2*otherwise) {

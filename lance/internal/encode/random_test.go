@@ -52,7 +52,7 @@ func (m maker) field(name string, depth int) arrow.Field {
 	case choice < 5:
 		f.Type = m.bytesType()
 	case choice == 5:
-		f.Type, f.Nullable = pick(m, boolType, boolType, arrow.DataType(arrow.Null)), true
+		f.Type, f.Nullable = pick[arrow.DataType](m, boolType, boolType, arrow.Null), true
 	case choice == 6:
 		f.Type, f.Metadata = stringType, jsonMeta
 	case choice == 7:

@@ -79,15 +79,21 @@ func (e *encoder) zstdPays(v *values) bool {
 }
 
 func (e *encoder) compressEach(s scheme, v *values) *values {
-	data, ends, c := e.text[:0], append(e.ends[:0], 0), v.cursor()
+	e.resetText(v.size/2, v.count)
+	c := v.cursor()
 	for i := range v.count {
 		if !v.isNull(i) {
-			data = e.compressor.append(s, data, c.at(i))
+			e.text = e.compressor.append(s, e.text, c.at(i))
 		}
-		ends = append(ends, int32(len(data)))
+		e.ends = append(e.ends, int32(len(e.text)))
 	}
-	e.text, e.ends = data, ends
-	return variableValues(data, ends)
+	return variableValues(e.text, e.ends)
+}
+
+// resetText empties e.text and e.ends, and makes room for count values of this size in all.
+func (e *encoder) resetText(size, count int) {
+	e.text, e.ends = resize(e.text, size)[:0], resize(e.ends, count+1)[:1]
+	e.ends[0] = 0
 }
 
 // chooseCode puts an FSST code in use and returns it, or returns nil if none
@@ -133,8 +139,8 @@ func (e *encoder) chooseCode(n *node, v *values) *fsst.Code {
 }
 
 func (e *encoder) applyCode(v *values) *values {
-	e.text, e.ends = resize(e.text, v.size*3/4)[:0], resize(e.ends, v.count+1)
-	e.ends[0] = 0
+	e.resetText(v.size*3/4, v.count)
+	e.ends = e.ends[:v.count+1]
 	for _, p := range v.parts {
 		e.text = fsst.Encode(e.fsst, e.text, p.data, p.offsets, e.ends[1+p.first:])
 	}
@@ -159,7 +165,7 @@ func (e *encoder) variableChunks(v *values, offsetWidth int, encoding *pb.Compre
 	if len(v.parts) == 1 {
 		return variableChunks{v.parts[0].data, v.parts[0].offsets, offsetWidth, encoding}
 	}
-	e.text, e.ends = resize(e.text, v.size)[:0], append(resize(e.ends, v.count+1)[:0], 0)
+	e.resetText(v.size, v.count)
 	for _, p := range v.parts {
 		e.text, e.ends = appendBytes(e.text, e.ends, p.data, p.offsets, nil)
 	}
