@@ -47,7 +47,8 @@ func Append(ctx context.Context, t table.Table, open feed.Opener, ignoreExtra bo
 	}
 	race := racer{table: t, retries: l.Retries}
 	version, newer, err := race.publish(ctx, snapshot, table.Change{Staged: l.staged, Append: true}, func(older, newer table.Snapshot) (bool, error) {
-		return !newer.Since(older).Reshaped, nil
+		changes, err := newer.Since(ctx, older)
+		return !changes.Reshaped, err
 	})
 	if out.Attempts = race.attempts; err != nil {
 		return out, err

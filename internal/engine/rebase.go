@@ -19,7 +19,10 @@ import (
 // stillHolds says whether an attempt that was right for older is right for
 // newer too. It judges by the rows alone, whoever wrote them.
 func (c *coordinator) stillHolds(ctx context.Context, a *attempt, older, newer table.Snapshot) (bool, error) {
-	changes := newer.Since(older)
+	changes, err := newer.Since(ctx, older)
+	if err != nil {
+		return false, err
+	}
 	j := c.job.on(newer)
 	gone, altered, err := c.checkMatched(ctx, j, a, older, changes)
 	if err != nil {

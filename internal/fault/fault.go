@@ -60,3 +60,11 @@ func Recover(err *error) {
 		*err = &Bug{Value: value, Stack: debug.Stack()}
 	}
 }
+
+// Wrap puts the name of what failed before an error, which keeps its class.
+func Wrap(what string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", what, err)
+}

@@ -4,9 +4,11 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // local is a Store on a file system that has hard links.
@@ -138,10 +140,13 @@ func (l *local) PutIfAbsent(ctx context.Context, name string, data []byte) error
 	path := l.Path(name)
 	temp, err := writeBeside(path, data, true)
 	if err != nil {
-		return err
+		return fmt.Errorf("%w: %w", ErrRefused, err)
 	}
 	err = os.Link(temp, path)
 	_ = os.Remove(temp)
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.ENOSPC) {
+		return fmt.Errorf("%w: %w", ErrRefused, err)
+	}
 	if err != nil {
 		return err
 	}

@@ -4,9 +4,13 @@ package store
 
 import (
 	"context"
+	"errors"
 	"io"
 	"time"
 )
+
+// ErrRefused marks a PutIfAbsent that has surely stored nothing and never will.
+var ErrRefused = errors.New("the store refused the write")
 
 // Store is a tree of immutable objects under a root. Names are relative to the
 // root and use forward slashes. A missing object is fs.ErrNotExist. All methods
@@ -18,7 +22,7 @@ type Store interface {
 	// Create starts a new object under a name that no other writer uses.
 	Create(ctx context.Context, name string) (Writer, error)
 	// PutIfAbsent publishes data whole and durably, or fails with fs.ErrExist.
-	// After any other error the object may or may not exist.
+	// After any other error but ErrRefused the object may or may not exist.
 	PutIfAbsent(ctx context.Context, name string, data []byte) error
 	// Replace overwrites an object in one step, with no promise of durability.
 	// It is for hints, which readers must not trust.

@@ -39,7 +39,7 @@ type Snapshot interface {
 	// Open prepares to read a fragment. It reads nothing yet.
 	Open(ctx context.Context, fragment uint64) (Reader, error)
 	// Since says how this snapshot differs from an older one of the same table.
-	Since(older Snapshot) Changes
+	Since(ctx context.Context, older Snapshot) (Changes, error)
 
 	// CheckWrite refuses, by name, a table or a column that cannot be written.
 	CheckWrite(columns []int) error
@@ -64,6 +64,9 @@ type Snapshot interface {
 type Traits struct {
 	// RowID is the name and type of the row id column.
 	RowID arrow.Field
+	// Extras are further columns that only a scan can name. Extras[i] has the
+	// index RowID-1-i.
+	Extras []arrow.Field
 	// StableRowIDs says that a row keeps its id when it moves. Without it the
 	// id is the address.
 	StableRowIDs bool

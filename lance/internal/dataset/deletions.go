@@ -1,0 +1,154 @@
+package dataset
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/lance/internal/pb"
+)
+
+// A deletion file holds all deleted offsets of one fragment, as a portable
+// Roaring bitmap or as an Arrow file with one column of 32-bit integers. graft
+// reads both and writes the first.
+
+func deletionName(fragment uint64, d *pb.DeletionFile) string {
+	extension := "arrow"
+	if d.FileType == pb.DeletionFile_BITMAP {
+		extension = "bin"
+	}
+	return fmt.Sprintf("%d-%d-%d.%s", fragment, d.ReadVersion, d.Id, extension)
+}
+
+func (s *Snapshot) readDeletions(ctx context.Context, f *pb.DataFragment) (deleted *roaring.Bitmap, err error) {
+	d := f.DeletionFile
+	if d == nil {
+		return roaring.New(), nil
+	}
+	if d.FileType > pb.DeletionFile_BITMAP {
+		return nil, fault.Unsupported("%s: fragment %d has a deletion file of kind %d, which graft cannot read", s.name, f.Id, d.FileType)
+	}
+	root, name, err := s.locate(ctx, d.BaseId, DeletionsDir, deletionName(f.Id, d))
+	if err != nil {
+		return nil, err
+	}
+	data, err := store.ReadAll(ctx, root, name)
+	if err != nil {
+		return nil, missingIsDamage(root, name, err)
+	}
+	if d.FileType == pb.DeletionFile_BITMAP {
+		deleted, err = parseBitmap(data)
+	} else {
+		deleted, err = parseOffsets(data, f.PhysicalRows)
+	}
+	switch {
+	case err != nil:
+	case d.NumDeletedRows != 0 && deleted.GetCardinality() != d.NumDeletedRows:
+		err = fmt.Errorf("it has %d offsets where the manifest says %d", deleted.GetCardinality(), d.NumDeletedRows)
+	case !deleted.IsEmpty() && uint64(deleted.Maximum()) >= f.PhysicalRows:
+		err = errors.New("it has an offset past the fragment's end")
+	}
+	if err != nil {
+		return nil, fault.Damaged("%s is damaged (%w); restore it from a backup", root.Path(name), err)
+	}
+	return deleted, nil
+}
+
+func parseBitmap(data []byte) (b *roaring.Bitmap, err error) {
+	defer refusePanic(&err)
+	b = roaring.New()
+	if _, err := b.FromUnsafeBytes(bytes.Clone(data)); err != nil {
+		return nil, err
+	}
+	// Lance writes runs where an array would be smaller, which is valid.
+	if err := b.Validate(); err != nil && !errors.Is(err, roaring.ErrRunIntervalSize) {
+		return nil, err
+	}
+	return b, nil
+}
+
+// bitmapBytes cannot fail, since it writes to memory.
+func bitmapBytes(b *roaring.Bitmap) []byte {
+	data, _ := b.ToBytes()
+	return data
+}
+
+// refusePanic guards a call into a library that trusts its input.
+func refusePanic(err *error) {
+	if recover() != nil {
+		*err = errors.New("its structure is broken")
+	}
+}
+
+func parseOffsets(data []byte, rows uint64) (b *roaring.Bitmap, err error) {
+	defer refusePanic(&err)
+	f, err := ipc.NewMappedFileReader(data, ipc.WithAllocator(boundedAllocator{memory.DefaultAllocator, int(4*rows) + len(data) + 4096}))
+	if err != nil {
+		return nil, err
+	}
+	b = roaring.New()
+	for i := range f.NumRecords() {
+		batch, err := f.RecordBatchAt(i)
+		if err != nil {
+			return nil, err
+		}
+		if batch.NumCols() != 1 || column.Width(batch.Column(0).DataType()) != 4 || batch.Column(0).NullN() > 0 {
+			return nil, errors.New("it is not one column of offsets")
+		}
+		b.AddMany(arrow.GetData[uint32](column.Values(batch.Column(0).Data())))
+	}
+	return b, nil
+}
+
+// boundedAllocator panics rather than grant a size that a damaged file claims.
+type boundedAllocator struct {
+	memory.Allocator
+	limit int
+}
+
+func (a boundedAllocator) Allocate(size int) []byte { return a.Reallocate(size, nil) }
+
+func (a boundedAllocator) Reallocate(size int, b []byte) []byte {
+	if size > a.limit {
+		panic("buffer too large")
+	}
+	return a.Allocator.Reallocate(size, b)
+}
+
+// writeDeletions stores f's deletions together with more of them, which must all
+// be live rows. It returns nil if no row is left.
+func (s *Snapshot) writeDeletions(ctx context.Context, f *pb.DataFragment, more *roaring.Bitmap) (*pb.DeletionFile, error) {
+	all, err := s.readDeletions(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkLive(f, all, more); err != nil {
+		return nil, err
+	}
+	if all.Or(more); all.GetCardinality() == f.PhysicalRows {
+		return nil, nil
+	}
+	all.RunOptimize()
+	d := &pb.DeletionFile{FileType: pb.DeletionFile_BITMAP, ReadVersion: s.Version(), Id: rand.Uint64(), NumDeletedRows: all.GetCardinality()}
+	return d, store.WriteAll(ctx, s.store, DeletionsDir+"/"+deletionName(f.Id, d), bitmapBytes(all))
+}
+
+func checkLive(f *pb.DataFragment, deleted, offsets *roaring.Bitmap) error {
+	if !offsets.IsEmpty() && uint64(offsets.Maximum()) >= f.PhysicalRows {
+		return fault.Input("fragment %d has %d rows, and so no offset %d", f.Id, f.PhysicalRows, offsets.Maximum())
+	}
+	if deleted.Intersects(offsets) {
+		return fault.Input("the row at offset %d of fragment %d is already deleted", roaring.And(deleted, offsets).Minimum(), f.Id)
+	}
+	return nil
+}

@@ -1,0 +1,195 @@
+package dataset
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/decode"
+	"github.com/lakegraft/graft/lance/internal/file"
+	"github.com/lakegraft/graft/lance/internal/pb"
+	"github.com/lakegraft/graft/lance/internal/rowid"
+)
+
+// fragmentReader implements table.Reader. It opens files as columns need them.
+type fragmentReader struct {
+	ctx      context.Context
+	snapshot *Snapshot
+	fragment *pb.DataFragment
+
+	homes   map[int32]home
+	files   []*file.Reader
+	opened  []store.File
+	columns map[int]*decode.Column
+	numbers map[int]rowNumbers
+	deleted *roaring.Bitmap
+}
+
+// home is the file of a fragment that holds a field, and its column there.
+type home struct{ file, column int }
+
+// rowNumbers is a column that lives in the manifest.
+type rowNumbers interface {
+	At(offsets []uint32) []uint64
+}
+
+// Open implements table.Snapshot.
+func (s *Snapshot) Open(ctx context.Context, id uint64) (table.Reader, error) {
+	f, err := s.fragment(id)
+	if err != nil {
+		return nil, err
+	}
+	r := &fragmentReader{ctx: ctx, snapshot: s, fragment: f, files: make([]*file.Reader, len(f.Files))}
+	r.columns, r.numbers = map[int]*decode.Column{}, map[int]rowNumbers{}
+	r.homes, err = s.homesOf(f)
+	return r, err
+}
+
+func (s *Snapshot) homesOf(f *pb.DataFragment) (map[int32]home, error) {
+	homes := map[int32]home{}
+	for i, data := range f.Files {
+		if _, err := file.VersionOf(data.FileMajorVersion, data.FileMinorVersion); err != nil {
+			return nil, fault.Wrap(data.Path, err)
+		}
+		if len(data.Fields) != len(data.ColumnIndices) {
+			return nil, s.damaged(f, "lists a file with more or fewer columns than fields")
+		}
+		for k, id := range data.Fields {
+			if _, twice := homes[id]; !twice && id >= 0 && data.ColumnIndices[k] >= 0 {
+				homes[id] = home{i, int(data.ColumnIndices[k])}
+			}
+		}
+	}
+	return homes, nil
+}
+
+func (r *fragmentReader) file(i int) (*file.Reader, error) {
+	if r.files[i] != nil {
+		return r.files[i], nil
+	}
+	data := r.fragment.Files[i]
+	root, name, err := r.snapshot.locate(r.ctx, data.BaseId, DataDir, data.Path)
+	if err != nil {
+		return nil, err
+	}
+	f, err := root.Open(r.ctx, name, int64(data.FileSizeBytes))
+	if err != nil {
+		return nil, missingIsDamage(root, name, err)
+	}
+	r.opened = append(r.opened, f)
+	r.files[i], err = file.Open(f, f.Size(), root.Path(name))
+	return r.files[i], err
+}
+
+// missingIsDamage classifies the failure to read a file that a manifest names.
+func missingIsDamage(root store.Store, name string, err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return fault.Damaged("%s is missing; unless a cleanup has just removed this version, restore it from a backup", root.Path(name))
+	}
+	return err
+}
+
+func (r *fragmentReader) column(c int) (*decode.Column, error) {
+	if column := r.columns[c]; column != nil {
+		return column, nil
+	}
+	var failure error
+	column, err := decode.NewColumn(r.snapshot.schema.Fields[c], int64(r.fragment.PhysicalRows), func(id int32) (*file.Reader, int, bool) {
+		h, ok := r.homes[id]
+		if !ok || failure != nil {
+			return nil, 0, false
+		}
+		f, err := r.file(h.file)
+		failure = err
+		return f, h.column, err == nil
+	})
+	if failure != nil {
+		return nil, failure
+	}
+	r.columns[c] = column
+	return column, err
+}
+
+func (r *fragmentReader) Read(c int, start int64, n int) (arrow.Array, error) {
+	return r.read(c, start, n, (*decode.Column).Read)
+}
+
+func (r *fragmentReader) Peek(c int, start int64, n int) (arrow.Array, error) {
+	return r.read(c, start, n, (*decode.Column).Borrow)
+}
+
+func (r *fragmentReader) read(c int, start int64, n int, how func(*decode.Column, int64, int) (arrow.Array, error)) (arrow.Array, error) {
+	if c < 0 {
+		return r.Take(c, rowid.Offsets(start, n))
+	}
+	column, err := r.column(c)
+	if err != nil {
+		return nil, err
+	}
+	return how(column, start, n)
+}
+
+func (r *fragmentReader) Take(c int, offsets []uint32) (a arrow.Array, err error) {
+	if c >= 0 {
+		column, err := r.column(c)
+		if err != nil {
+			return nil, err
+		}
+		return column.Take(offsets)
+	}
+	numbers := r.numbers[c]
+	if numbers == nil {
+		if numbers, err = r.loadNumbers(c); err != nil {
+			return nil, err
+		}
+		r.numbers[c] = numbers
+	}
+	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(numbers.At(offsets)))}
+	return array.MakeFromData(array.NewData(arrow.PrimitiveTypes.Uint64, len(offsets), buffers, nil, 0, 0)), nil
+}
+
+func (r *fragmentReader) loadNumbers(c int) (rowNumbers, error) {
+	switch c {
+	case createdColumn:
+		return r.snapshot.createdVersions(r.ctx, r.fragment)
+	case updatedColumn:
+		return r.snapshot.updatedVersions(r.ctx, r.fragment)
+	case addressColumn:
+		return addresses(r.fragment), nil
+	}
+	return r.snapshot.rowIDs(r.ctx, r.fragment)
+}
+
+func (r *fragmentReader) Bytes(c int) (int64, error) {
+	if r.snapshot.schema.Fields[c].HasBlob() { // its bytes lie outside its pages
+		return 0, nil
+	}
+	column, err := r.column(c)
+	if err != nil {
+		return 0, err
+	}
+	return column.StoredBytes(), nil
+}
+
+func (r *fragmentReader) Deleted() (_ *roaring.Bitmap, err error) {
+	if r.deleted == nil {
+		r.deleted, err = r.snapshot.readDeletions(r.ctx, r.fragment)
+	}
+	return r.deleted, err
+}
+
+func (r *fragmentReader) Close() error {
+	var errs []error
+	for _, f := range r.opened {
+		errs = append(errs, f.Close())
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,161 @@
+package dataset
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/release"
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/pb"
+)
+
+// draft is the version after base, before it is published. Its manifest and
+// indices share their elements with base: replace those, never change them.
+type draft struct {
+	base     *Snapshot
+	manifest *pb.Manifest
+	indices  []*pb.IndexMetadata
+}
+
+// newDraft carries everything over, unknown fields too, except what describes
+// one version alone.
+func (s *Snapshot) newDraft() *draft {
+	m := &pb.Manifest{}
+	s.manifest.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		m.ProtoReflect().Set(field, value)
+		return true
+	})
+	m.ProtoReflect().SetUnknown(s.manifest.ProtoReflect().GetUnknown())
+	m.Fragments = slices.Clone(m.Fragments)
+	m.Version, m.VersionAuxData, m.Tag, m.TransactionFile = s.Version()+1, 0, "", ""
+	for _, f := range m.Fragments {
+		if m.MaxFragmentId == nil || uint64(*m.MaxFragmentId) < f.Id {
+			m.MaxFragmentId = new(uint32(f.Id))
+		}
+	}
+	return &draft{base: s, manifest: m, indices: slices.Clone(s.indices)}
+}
+
+func (d *draft) nextFragmentID() (uint64, error) {
+	id := uint32(0)
+	if last := d.manifest.MaxFragmentId; last != nil {
+		if *last >= math.MaxUint32-1 {
+			return 0, fault.Unsupported("the table has used up its fragment ids; copy it to a new table")
+		}
+		id = *last + 1
+	}
+	d.manifest.MaxFragmentId = &id
+	return uint64(id), nil
+}
+
+// publish makes the draft the table's newest version, or fails with
+// table.ErrLostRace. Only after fault.ErrUnknown can a failure have committed.
+func (d *draft) publish(ctx context.Context, t *pb.Transaction) (uint64, error) {
+	s, m, now := d.base, d.manifest, time.Now()
+	// The next name can also be free because a cleanup has removed that version.
+	if err := s.checkNewest(ctx); err != nil {
+		return 0, err
+	}
+	t.ReadVersion, t.Uuid = s.Version(), uuid.NewString()
+	transaction, err := proto.MarshalOptions{Deterministic: true}.Marshal(t)
+	if err != nil {
+		return 0, err
+	}
+	if m.WriterFeatureFlags&flagNoTxnFiles == 0 {
+		m.TransactionFile = fmt.Sprintf("%d-%s.txn", t.ReadVersion, t.Uuid)
+	}
+	m.Timestamp = &pb.Instant{Seconds: now.Unix(), Nanos: int32(now.Nanosecond())}
+	m.WriterVersion = &pb.WriterVersion{Library: "graft", Version: release.Version}
+	refreshFlags(m)
+	data, err := encodeManifest(m, d.indices, transaction)
+	if err != nil {
+		return 0, err
+	}
+	record := TransactionsDir + "/" + m.TransactionFile
+	if m.TransactionFile != "" {
+		err = store.WriteAll(ctx, s.store, record, transaction)
+	}
+	if err == nil {
+		err = ctx.Err()
+	}
+	// From here on an interrupt must not leave the outcome in doubt.
+	ctx = context.WithoutCancel(ctx)
+	if err == nil {
+		err = s.putManifest(ctx, data, t.Uuid)
+	}
+	if err != nil {
+		if m.TransactionFile != "" && !errors.Is(err, fault.ErrUnknown) {
+			_ = s.store.Delete(ctx, record)
+		}
+		return 0, err
+	}
+	_ = s.store.Replace(ctx, VersionsDir+"/latest_version_hint.json", fmt.Appendf(nil, `{"version":%d}`, m.Version))
+	return m.Version, nil
+}
+
+func (s *Snapshot) checkNewest(ctx context.Context) error {
+	versions, _, err := listVersions(ctx, s.store)
+	switch {
+	case err != nil:
+		return err
+	case len(versions) == 0 && s.Version() > 0:
+		return fault.Conflict("%s was removed while graft was changing it", s.store.Path(""))
+	case len(versions) > 0 && versions[len(versions)-1] != s.Version():
+		return s.lostRace()
+	}
+	return nil
+}
+
+func (s *Snapshot) lostRace() error {
+	if s.Version() == 0 {
+		return errExists(s.store)
+	}
+	return table.ErrLostRace
+}
+
+// putTries is how often a manifest is sent while its fate is in doubt.
+const putTries = 5
+
+// putManifest stores the next version. After any error it reads that version
+// back, because even "it exists" can be the answer to a repeat of our own
+// request. A version that is absent proves nothing, since a request may still
+// land, so it is sent again.
+func (s *Snapshot) putManifest(ctx context.Context, data []byte, id string) error {
+	name, inDoubt := s.naming.file(s.Version()+1), false
+	for try := 1; ; try++ {
+		err := s.store.PutIfAbsent(ctx, name, data)
+		if err == nil {
+			return nil
+		}
+		if errors.Is(err, store.ErrRefused) && !inDoubt {
+			return err
+		}
+		inDoubt = true
+		stored, readErr := store.ReadAll(ctx, s.store, name)
+		if readErr == nil && bytes.Equal(stored, data) {
+			return nil
+		}
+		if readErr == nil {
+			return s.lostRace()
+		}
+		if try == putTries {
+			if errors.Is(err, fs.ErrExist) {
+				err = readErr
+			}
+			return fault.Unknown("the store did not confirm version %d (%w); it is this commit if graft history shows transaction %s, and no file was removed", s.Version()+1, err, id)
+		}
+		time.Sleep(10 * time.Millisecond << try)
+	}
+}

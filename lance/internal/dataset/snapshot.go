@@ -1,0 +1,167 @@
+package dataset
+
+import (
+	"cmp"
+	"context"
+	"io/fs"
+	"math"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/encode"
+	"github.com/lakegraft/graft/lance/internal/file"
+	"github.com/lakegraft/graft/lance/internal/pb"
+	"github.com/lakegraft/graft/lance/internal/schema"
+)
+
+// Snapshot is one version of a table. It is immutable.
+type Snapshot struct {
+	store  store.Store
+	naming naming
+	*manifestFile
+
+	schema    *schema.Schema
+	plain     *arrow.Schema
+	format    file.Version
+	fragments []table.Fragment
+	byID      map[uint64]*pb.DataFragment
+}
+
+// The names of Lance's own entries among the indexes.
+const (
+	memWALIndex        = "__lance_mem_wal"
+	fragmentReuseIndex = "__lance_frag_reuse"
+)
+
+// load checks the manifest and derives the rest from it.
+func (s *Snapshot) load() (err error) {
+	m := s.manifest
+	if flag := unknownFlag(m.ReaderFeatureFlags); flag != "" {
+		return fault.Unsupported("%s uses %s, which graft cannot read; use Lance for this table", s.store.Path(""), flag)
+	}
+	if s.format, err = file.ParseVersion(cmp.Or(m.DataFormat.GetVersion(), "0.1")); err != nil {
+		return fault.Unsupported("%s: %w", s.store.Path(""), err)
+	}
+	if s.schema, err = schema.FromProto(m.Fields, m.SchemaMetadata); err != nil {
+		return fault.Wrap(s.name, err)
+	}
+	s.plain, s.byID = s.schema.Plain(), make(map[uint64]*pb.DataFragment, len(m.Fragments))
+	for _, f := range m.Fragments {
+		deleted := f.DeletionFile.GetNumDeletedRows()
+		if s.byID[f.Id] != nil || f.Id > math.MaxUint32 || f.PhysicalRows > math.MaxUint32 || deleted > f.PhysicalRows {
+			return s.damaged(f, "has an impossible id or row count")
+		}
+		s.byID[f.Id] = f
+		s.fragments = append(s.fragments, table.Fragment{ID: f.Id, Rows: int64(f.PhysicalRows), Deleted: int64(deleted)})
+	}
+	return nil
+}
+
+// countDeletions fills in the counts that early writers left out.
+func (s *Snapshot) countDeletions(ctx context.Context) error {
+	for i, f := range s.manifest.Fragments {
+		if f.DeletionFile != nil && f.DeletionFile.NumDeletedRows == 0 {
+			deleted, err := s.readDeletions(ctx, f)
+			if err != nil {
+				return err
+			}
+			s.fragments[i].Deleted = int64(deleted.GetCardinality())
+		}
+	}
+	return nil
+}
+
+func (s *Snapshot) damaged(f *pb.DataFragment, what string) error {
+	return fault.Damaged("%s is damaged: fragment %d %s; restore the table from a backup", s.name, f.Id, what)
+}
+
+// Version implements table.Snapshot.
+func (s *Snapshot) Version() uint64 { return s.manifest.Version }
+
+// Schema implements table.Snapshot.
+func (s *Snapshot) Schema() *arrow.Schema { return s.plain }
+
+// Declared is the schema as users see it.
+func (s *Snapshot) Declared() *arrow.Schema { return s.schema.Declared() }
+
+// Format is the version in which new files are written.
+func (s *Snapshot) Format() file.Version { return s.format }
+
+// Fragments implements table.Snapshot.
+func (s *Snapshot) Fragments() []table.Fragment { return s.fragments }
+
+func (s *Snapshot) stable() bool { return s.manifest.ReaderFeatureFlags&flagStableRowIDs != 0 }
+
+// The columns beside the schema's, in the order of Traits.Extras.
+const (
+	addressColumn = table.RowID - 1 - iota
+	createdColumn
+	updatedColumn
+)
+
+// Traits implements table.Snapshot.
+func (s *Snapshot) Traits() table.Traits {
+	number := func(name string) arrow.Field {
+		return arrow.Field{Name: name, Type: arrow.PrimitiveTypes.Uint64, Nullable: true}
+	}
+	t := table.Traits{RowID: number("_rowid"), StableRowIDs: s.stable(), Extras: []arrow.Field{number("_rowaddr")}}
+	if t.StableRowIDs {
+		t.Extras = append(t.Extras, number("_row_created_at_version"), number("_row_last_updated_at_version"))
+	}
+	if s.hasIndex(fragmentReuseIndex) {
+		// The stored bitmaps of the other indexes may name fragments by old ids.
+		t.NoReplace = fault.Unsupported("the table has a fragment reuse index, left by a compaction that deferred index remapping; use --write-mode rows")
+	}
+	return t
+}
+
+func (s *Snapshot) hasIndex(name string) bool {
+	return slices.ContainsFunc(s.indices, func(i *pb.IndexMetadata) bool { return i.Name == name })
+}
+
+// CheckWrite implements table.Snapshot.
+func (s *Snapshot) CheckWrite(columns []int) error {
+	if flag := unknownFlag(s.manifest.WriterFeatureFlags); flag != "" {
+		return fault.Unsupported("%s uses %s, which graft cannot write; use Lance to change this table", s.store.Path(""), flag)
+	}
+	if s.hasIndex(memWALIndex) {
+		return fault.Unsupported("%s has a MemWAL, which holds rows that graft cannot see; use Lance to change this table", s.store.Path(""))
+	}
+	for _, c := range columns {
+		if err := encode.Check(s.schema.Fields[c], s.format); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Snapshot) fragment(id uint64) (*pb.DataFragment, error) {
+	if f := s.byID[id]; f != nil {
+		return f, nil
+	}
+	return nil, fault.Input("version %d of %s has no fragment %d", s.Version(), s.store.Path(""), id)
+}
+
+// locate finds a file that the manifest names: in a folder of the table, or
+// under the base that a clone or a branch has for it.
+func (s *Snapshot) locate(ctx context.Context, base *uint32, dir, name string) (store.Store, string, error) {
+	if !fs.ValidPath(name) {
+		return nil, "", fault.Damaged("%s names the file %q, which is outside the table; restore it from a backup", s.name, name)
+	}
+	if base == nil {
+		return s.store, dir + "/" + name, nil
+	}
+	i := slices.IndexFunc(s.manifest.BasePaths, func(b *pb.BasePath) bool { return b.Id == *base })
+	if i < 0 {
+		return nil, "", fault.Damaged("%s puts %s under base %d, which it does not define; restore it from a backup", s.name, name, *base)
+	}
+	if s.manifest.BasePaths[i].IsDatasetRoot {
+		name = dir + "/" + name
+	}
+	root, err := store.At(ctx, s.manifest.BasePaths[i].Path)
+	return root, name, err
+}

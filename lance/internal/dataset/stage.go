@@ -1,0 +1,204 @@
+package dataset
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io/fs"
+	"math"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/encode"
+	"github.com/lakegraft/graft/lance/internal/pb"
+	"github.com/lakegraft/graft/lance/internal/rowid"
+	"github.com/lakegraft/graft/lance/internal/schema"
+)
+
+// DeleteRows implements table.Snapshot.
+func (s *Snapshot) DeleteRows(ctx context.Context, id uint64, offsets *roaring.Bitmap) (table.Staged, error) {
+	f, err := s.fragment(id)
+	if err != nil {
+		return nil, err
+	}
+	d := &pb.Staged_Deletion{Fragment: id, Offsets: bitmapBytes(offsets), Base: f.DeletionFile}
+	if d.File, err = s.writeDeletions(ctx, f, offsets); err != nil {
+		return nil, err
+	}
+	return proto.Marshal(&pb.Staged{ReadVersion: s.Version(), Part: &pb.Staged_Deletion_{Deletion: d}})
+}
+
+// fileWriter writes one data file.
+type fileWriter struct {
+	snapshot *Snapshot
+	name     string
+	columns  *arrow.Schema
+	out      store.Writer
+	encoder  *encode.Writer
+}
+
+// dataFileName starts with binary digits, as Lance's names do, which spreads
+// files over the partitions of an object store.
+func dataFileName() string {
+	var id [16]byte
+	_, _ = rand.Read(id[:]) // never fails
+	return fmt.Sprintf("%08b%08b%08b%x.lance", id[0], id[1], id[2], id[3:])
+}
+
+func (s *Snapshot) newFileWriter(ctx context.Context, tree *schema.Schema, limits table.Limits) (_ *fileWriter, err error) {
+	w := &fileWriter{snapshot: s, name: dataFileName(), columns: tree.Plain()}
+	if w.out, err = s.store.Create(ctx, DataDir+"/"+w.name); err != nil {
+		return nil, err
+	}
+	if w.encoder, err = encode.NewWriter(w.out, tree, s.format, encode.Options{Workers: limits.Workers, BufferBytes: limits.Bytes}); err != nil {
+		w.out.Abort()
+		return nil, err
+	}
+	return w, nil
+}
+
+func (w *fileWriter) write(columns []arrow.Array) error {
+	return w.encoder.Write(array.NewRecordBatch(w.columns, columns, int64(columns[0].Len())))
+}
+
+func (w *fileWriter) finish() (*pb.DataFile, error) {
+	r, err := w.encoder.Close()
+	if err != nil {
+		return nil, err
+	}
+	data := &pb.DataFile{Path: w.name, Fields: r.Fields, ColumnIndices: r.ColumnIndices, FileSizeBytes: uint64(r.Size)}
+	data.FileMajorVersion, data.FileMinorVersion = w.snapshot.format.Numbers()
+	return data, w.out.Close()
+}
+
+// Abort implements table.Writer.
+func (w *fileWriter) Abort() {
+	w.encoder.Abort()
+	w.out.Abort()
+}
+
+// rowsWriter writes a new fragment.
+type rowsWriter struct {
+	*fileWriter
+	carried []uint64
+}
+
+// NewRows implements table.Snapshot.
+func (s *Snapshot) NewRows(ctx context.Context, limits table.Limits) (table.Writer, error) {
+	w, err := s.newFileWriter(ctx, s.schema, limits)
+	if err != nil {
+		return nil, err
+	}
+	return &rowsWriter{fileWriter: w}, nil
+}
+
+func (w *rowsWriter) Write(columns []arrow.Array, ids []uint64) error {
+	switch rows := columns[0].Len(); {
+	case w.encoder.Rows()+int64(rows) > math.MaxUint32:
+		return fault.Input("a fragment cannot have more than %d rows", uint32(math.MaxUint32))
+	case len(ids) == 0:
+	case !w.snapshot.stable():
+		return fault.Input("rows cannot carry ids in a table without stable row ids")
+	case len(ids) != rows:
+		return fault.Input("%d rows cannot carry %d row ids", rows, len(ids))
+	case int64(len(w.carried)) != w.encoder.Rows():
+		return fault.Input("rows that carry ids must come before new rows in a fragment")
+	}
+	w.carried = append(w.carried, ids...)
+	return w.write(columns)
+}
+
+func (w *rowsWriter) Close() (_ table.Staged, err error) {
+	rows := &pb.Staged_Rows{Rows: uint64(w.encoder.Rows()), CarriedIds: rowid.Encode(w.carried)}
+	if rows.Rows == 0 {
+		return nil, fault.Input("a new fragment needs at least one row")
+	}
+	if rows.File, err = w.finish(); err != nil {
+		return nil, err
+	}
+	return proto.Marshal(&pb.Staged{ReadVersion: w.snapshot.Version(), Part: &pb.Staged_Rows_{Rows: rows}})
+}
+
+// columnsWriter writes new values for some columns of a fragment.
+type columnsWriter struct {
+	*fileWriter
+	fragment *pb.DataFragment
+	staged   *pb.Staged_Columns
+}
+
+// ReplaceColumns implements table.Snapshot.
+func (s *Snapshot) ReplaceColumns(ctx context.Context, id uint64, columns []int, changed *roaring.Bitmap, limits table.Limits) (table.Writer, error) {
+	f, err := s.fragment(id)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkLive(f, roaring.New(), changed); err != nil {
+		return nil, err
+	}
+	w := &columnsWriter{fragment: f, staged: &pb.Staged_Columns{Fragment: id, Offsets: bitmapBytes(changed)}}
+	var fields []*pb.Field
+	for _, c := range columns {
+		w.staged.Fields = append(w.staged.Fields, s.schema.Fields[c].ID)
+		for _, field := range s.schema.Fields[c].Tree() {
+			fields = append(fields, field.Proto())
+		}
+	}
+	tree, err := schema.FromProto(fields, nil)
+	if err != nil {
+		return nil, err
+	}
+	if w.fileWriter, err = s.newFileWriter(ctx, tree, limits); err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+func (w *columnsWriter) Write(columns []arrow.Array, _ []uint64) error { return w.write(columns) }
+
+func (w *columnsWriter) Close() (_ table.Staged, err error) {
+	if rows := uint64(w.encoder.Rows()); rows != w.fragment.PhysicalRows {
+		return nil, fault.Input("fragment %d has %d rows, deleted ones included, but its new columns have %d", w.fragment.Id, w.fragment.PhysicalRows, rows)
+	}
+	if w.staged.File, err = w.finish(); err != nil {
+		return nil, err
+	}
+	return proto.Marshal(&pb.Staged{ReadVersion: w.snapshot.Version(), Part: &pb.Staged_Columns_{Columns: w.staged}})
+}
+
+// parseStaged checks that data is a staged part, and returns the name of the
+// file that it wrote, if any.
+func parseStaged(data table.Staged) (part *pb.Staged, name string, err error) {
+	part = &pb.Staged{}
+	if proto.Unmarshal(data, part) == nil {
+		switch p := part.Part.(type) {
+		case *pb.Staged_Deletion_:
+			if p.Deletion.File == nil {
+				return part, "", nil
+			}
+			name = DeletionsDir + "/" + deletionName(p.Deletion.Fragment, p.Deletion.File)
+		case *pb.Staged_Rows_:
+			name = DataDir + "/" + p.Rows.File.GetPath()
+		case *pb.Staged_Columns_:
+			name = DataDir + "/" + p.Columns.File.GetPath()
+		}
+	}
+	if !fs.ValidPath(name) {
+		return nil, "", fault.Input("these bytes are not a staged change of a Lance table")
+	}
+	return part, name, nil
+}
+
+// Discard implements table.Snapshot. A file that it cannot remove does no harm.
+func (s *Snapshot) Discard(ctx context.Context, staged []table.Staged) {
+	for _, data := range staged {
+		if _, name, err := parseStaged(data); err == nil && name != "" {
+			_ = s.store.Delete(ctx, name)
+		}
+	}
+}

@@ -1,0 +1,287 @@
+package dataset
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/pb"
+	"github.com/lakegraft/graft/lance/internal/rowid"
+)
+
+// tombstone replaces, in a file's list, a field that another file now holds.
+const tombstone = -2
+
+// update turns staged parts into the next manifest and an Update operation.
+type update struct {
+	*draft
+	op *pb.Update
+
+	deletions map[uint64]*pb.Staged_Deletion
+	columns   map[uint64]*pb.Staged_Columns
+	rows      []*pb.Staged_Rows
+	moves     bool // some new rows carry ids
+	released  released
+	// Where a fragment gained deletions after ours were staged, the commit
+	// writes their union, and the staged file is superseded.
+	unions, superseded []string
+}
+
+// Commit implements table.Snapshot.
+func (s *Snapshot) Commit(ctx context.Context, change table.Change) (version uint64, err error) {
+	u := &update{draft: s.newDraft(), op: &pb.Update{}}
+	defer func() {
+		garbage := u.superseded
+		if err != nil {
+			garbage = u.unions
+		}
+		for i := 0; i < len(garbage) && !errors.Is(err, fault.ErrUnknown); i++ {
+			_ = s.store.Delete(context.WithoutCancel(ctx), garbage[i])
+		}
+	}()
+	if err := u.sort(change.Staged); err != nil {
+		return 0, err
+	}
+	if err := u.changeFragments(ctx); err != nil {
+		return 0, err
+	}
+	if err := u.addFragments(); err != nil {
+		return 0, err
+	}
+	if err := u.uncover(); err != nil {
+		return 0, err
+	}
+	t := &pb.Transaction{Operation: &pb.Transaction_Update{Update: u.op}}
+	switch {
+	case s.Version() == 0:
+		t.Operation = &pb.Transaction_Overwrite{Overwrite: &pb.Overwrite{Fragments: u.op.NewFragments, Schema: u.manifest.Fields, SchemaMetadata: u.manifest.SchemaMetadata}}
+	case change.Append:
+		t.Operation = &pb.Transaction_Append{Append: &pb.Append{Fragments: u.op.NewFragments}}
+	case len(u.columns) > 0:
+		u.op.UpdateMode = pb.Update_REWRITE_COLUMNS
+	default:
+		for _, field := range s.schema.All() {
+			u.op.FieldsForPreservingFragBitmap = append(u.op.FieldsForPreservingFragBitmap, uint32(field.ID))
+		}
+	}
+	return u.publish(ctx, t)
+}
+
+// sort files the staged parts by kind, and refuses a set that cannot be one commit.
+func (u *update) sort(staged []table.Staged) error {
+	if err := u.base.CheckWrite(nil); err != nil {
+		return err
+	}
+	u.deletions, u.columns = map[uint64]*pb.Staged_Deletion{}, map[uint64]*pb.Staged_Columns{}
+	seen := map[string]bool{}
+	for _, data := range staged {
+		part, name, err := parseStaged(data)
+		if err != nil {
+			return err
+		}
+		if name != "" && seen[name] {
+			return fault.Input("the commit has %s twice", name)
+		}
+		seen[name] = true
+		switch p := part.Part.(type) {
+		case *pb.Staged_Deletion_:
+			err = fileUnder(u.base, u.deletions, p.Deletion.Fragment, p.Deletion, "deletes rows from")
+		case *pb.Staged_Columns_:
+			err = fileUnder(u.base, u.columns, p.Columns.Fragment, p.Columns, "replaces columns of")
+		case *pb.Staged_Rows_:
+			u.rows, u.moves = append(u.rows, p.Rows), u.moves || len(p.Rows.CarriedIds) > 0
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if len(u.columns) == 0 {
+		return nil
+	}
+	if u.moves {
+		return fault.Input("one commit cannot both replace columns and carry row ids into new fragments")
+	}
+	return u.base.Traits().NoReplace
+}
+
+func fileUnder[T any](s *Snapshot, parts map[uint64]*T, id uint64, part *T, verb string) error {
+	if parts[id] != nil {
+		return fault.Input("the commit %s fragment %d twice", verb, id)
+	}
+	parts[id] = part
+	_, err := s.fragment(id)
+	return err
+}
+
+func (u *update) changeFragments(ctx context.Context) error {
+	u.manifest.Fragments = nil
+	for _, old := range u.base.manifest.Fragments {
+		deletion, columns := u.deletions[old.Id], u.columns[old.Id]
+		if deletion == nil && columns == nil {
+			u.manifest.Fragments = append(u.manifest.Fragments, old)
+			continue
+		}
+		f := proto.CloneOf(old)
+		if deletion != nil {
+			if err := u.delete(ctx, f, deletion); err != nil {
+				return err
+			}
+			if f.DeletionFile == nil {
+				u.op.RemovedFragmentIds = append(u.op.RemovedFragmentIds, f.Id)
+				continue
+			}
+		}
+		if columns != nil {
+			if err := u.replace(ctx, f, columns); err != nil {
+				return err
+			}
+		}
+		u.manifest.Fragments, u.op.UpdatedFragments = append(u.manifest.Fragments, f), append(u.op.UpdatedFragments, f)
+	}
+	return nil
+}
+
+func stagedOffsets(f *pb.DataFragment, data []byte) (*roaring.Bitmap, error) {
+	offsets, err := parseBitmap(data)
+	if err != nil {
+		return nil, fault.Input("the staged offsets for fragment %d are damaged: %w", f.Id, err)
+	}
+	return offsets, checkLive(f, roaring.New(), offsets)
+}
+
+// delete leaves f without a deletion file if it has no row left.
+func (u *update) delete(ctx context.Context, f *pb.DataFragment, d *pb.Staged_Deletion) error {
+	offsets, err := stagedOffsets(f, d.Offsets)
+	if err != nil {
+		return err
+	}
+	if u.moves {
+		if err := u.released.add(ctx, u.base, f, offsets.ToArray()); err != nil {
+			return err
+		}
+	}
+	if proto.Equal(f.DeletionFile, d.Base) {
+		f.DeletionFile = d.File
+		return nil
+	}
+	if f.DeletionFile, err = u.base.writeDeletions(ctx, f, offsets); err != nil {
+		return err
+	}
+	if f.DeletionFile != nil {
+		u.unions = append(u.unions, DeletionsDir+"/"+deletionName(f.Id, f.DeletionFile))
+	}
+	if d.File != nil {
+		u.superseded = append(u.superseded, DeletionsDir+"/"+deletionName(f.Id, d.File))
+	}
+	return nil
+}
+
+func (u *update) replace(ctx context.Context, f *pb.DataFragment, c *pb.Staged_Columns) error {
+	replaced := map[int32]bool{}
+	for _, id := range c.Fields {
+		top := u.base.schema.ByID(id)
+		if top == nil {
+			return fault.Input("the commit replaces field %d, which the table does not have", id)
+		}
+		for _, field := range top.Tree() {
+			if replaced[field.ID] = true; !slices.Contains(u.op.FieldsModified, uint32(field.ID)) {
+				u.op.FieldsModified = append(u.op.FieldsModified, uint32(field.ID))
+			}
+		}
+	}
+	for _, data := range f.Files {
+		for i, id := range data.Fields {
+			if replaced[id] {
+				data.Fields[i] = tombstone
+			}
+		}
+	}
+	f.Files = slices.DeleteFunc(append(f.Files, c.File), func(data *pb.DataFile) bool {
+		return !slices.ContainsFunc(data.Fields, func(id int32) bool { return u.base.schema.ByID(id) != nil })
+	})
+	if !u.base.stable() {
+		return nil
+	}
+	offsets, err := stagedOffsets(f, c.Offsets)
+	if err != nil {
+		return err
+	}
+	versions, err := u.base.updatedVersions(ctx, f)
+	if err != nil {
+		return err
+	}
+	f.InlineLastUpdatedAtVersions, f.ExternalLastUpdatedAtVersions = versions.With(offsets.ToArray(), u.manifest.Version).Encode(), nil
+	if u.op.UpdatedFragmentOffsetBitmaps == nil {
+		u.op.UpdatedFragmentOffsetBitmaps = map[uint64][]byte{}
+	}
+	u.op.UpdatedFragmentOffsetBitmaps[f.Id] = c.Offsets
+	return nil
+}
+
+// addFragments gives the new fragments their ids, fresh row ids and versions.
+// In the transaction they have none of these yet.
+func (u *update) addFragments() error {
+	for _, rows := range u.rows {
+		pending := &pb.DataFragment{Files: []*pb.DataFile{rows.File}, PhysicalRows: rows.Rows, InlineRowIds: rows.CarriedIds}
+		id, err := u.nextFragmentID()
+		if err != nil {
+			return err
+		}
+		f := &pb.DataFragment{Id: id, Files: pending.Files, PhysicalRows: rows.Rows}
+		if u.base.stable() {
+			if err := u.stamp(f, rows.CarriedIds); err != nil {
+				return err
+			}
+		}
+		u.manifest.Fragments, u.op.NewFragments = append(u.manifest.Fragments, f), append(u.op.NewFragments, pending)
+	}
+	return nil
+}
+
+func (u *update) stamp(f *pb.DataFragment, carriedIDs []byte) error {
+	m := u.manifest
+	carried, err := rowid.Parse(carriedIDs)
+	if err != nil || uint64(carried.Len()) > min(f.PhysicalRows, uint64(len(u.released.rows))) {
+		return fault.Input("a new fragment carries more row ids than it has rows, or than the commit deletes")
+	}
+	created, err := u.released.claim(carried.At(rowid.Offsets(0, int(carried.Len()))))
+	if err != nil {
+		return err
+	}
+	fresh := f.PhysicalRows - uint64(carried.Len())
+	if m.NextRowId > math.MaxUint64-fresh {
+		return fault.Unsupported("the table has used up its row ids; copy it to a new table")
+	}
+	created.Append(int64(fresh), m.Version)
+	f.InlineRowIds = slices.Concat(carriedIDs, rowid.EncodeRange(m.NextRowId, fresh))
+	f.InlineCreatedAtVersions, f.InlineLastUpdatedAtVersions = created.Encode(), rowid.Uniform(int64(f.PhysicalRows), m.Version).Encode()
+	m.NextRowId += fresh
+	return nil
+}
+
+// uncover takes each fragment with replaced columns from the index segments
+// that depend on them. Moved rows need nothing: their new fragments are in no
+// segment.
+func (u *update) uncover() error {
+	for i, segment := range u.indices {
+		if !slices.ContainsFunc(segment.Fields, func(id int32) bool { return slices.Contains(u.op.FieldsModified, uint32(id)) }) {
+			continue
+		}
+		covered, err := u.base.coverage(segment)
+		if err != nil {
+			return err
+		}
+		for id := range u.columns {
+			covered.Remove(uint32(id))
+		}
+		u.indices[i] = proto.CloneOf(segment)
+		u.indices[i].FragmentBitmap = bitmapBytes(covered)
+	}
+	return nil
+}
