@@ -1,0 +1,65 @@
+# docs/development.md describes these targets.
+
+PYTHON ?= python3
+VENV ?= .venv
+FUZZTIME ?= 10s
+
+GOLANGCI_VERSION := v2.15.0
+GOLANGCI := $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+PEERS := $(VENV)/.installed
+
+# The packages that start goroutines or are shared between them.
+CONCURRENT := . ./lance ./lance/internal/dataset ./lance/internal/encode ./source ./internal/engine \
+	./internal/exchange ./internal/store
+
+export CGO_ENABLED := 0
+
+.PHONY: build test race demo interop lint bench fuzz generate
+
+build:
+	go build -o bin/graft ./cmd/graft
+
+test:
+	go test ./...
+
+race:
+	CGO_ENABLED=1 go test -race $(CONCURRENT)
+
+demo: build
+	sh examples/demo.sh bin/graft
+
+interop: build $(PEERS)
+	$(VENV)/bin/python -m pytest interop $(PYTEST_FLAGS)
+
+lint: $(GOLANGCI) $(PEERS)
+	go vet ./...
+	$(GOLANGCI) run ./...
+	cd tools/protogen && go vet ./... && $(GOLANGCI) run ./...
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+
+bench: build $(PEERS)
+	$(VENV)/bin/python -m bench $(WORKLOADS) $(if $(SCALE),--scale $(SCALE)) $(if $(SEED),--seed $(SEED)) \
+		$(if $(RUNS),--runs $(RUNS)) $(if $(DATA),--data "$(DATA)")
+
+# go test fuzzes one target of one package at a time.
+fuzz:
+	@set -e; packages=$$(go list ./...); for package in $$packages; do \
+		names=$$(go test -list '^Fuzz' $$package); \
+		for target in $$(echo "$$names" | grep '^Fuzz'); do \
+			echo "$$package $$target"; \
+			go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) $$package; \
+		done; \
+	done
+
+generate:
+	go generate ./...
+
+$(PEERS): interop/requirements.txt
+	$(PYTHON) -m venv --clear $(VENV)
+	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+	touch $@
+
+$(GOLANGCI):
+	GOBIN="$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)

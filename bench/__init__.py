@@ -1,0 +1,1 @@
+"""graft against Lance, side by side. `python -m bench --help` lists the options."""

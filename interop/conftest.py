@@ -1,0 +1,35 @@
+"""Fixtures of the tests against real peers. The environment variable GRAFT names the binary, by default bin/graft."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("command", "checks")
+
+from command import Graft  # noqa: E402
+
+
+@pytest.fixture
+def graft(tmp_path: Path) -> Graft:
+    binary = Path(os.environ.get("GRAFT", Path(__file__).parent.parent / "bin" / "graft")).resolve()
+    assert binary.is_file(), f"{binary} is missing: run make build"
+    return Graft(binary, tmp_path)
+
+
+@pytest.fixture
+def path(tmp_path: Path) -> Path:
+    """Where a test keeps its table."""
+    return tmp_path / "table.lance"
+
+
+@pytest.fixture(params=[False, True], ids=["addresses", "stable_ids"])
+def stable(request: pytest.FixtureRequest) -> bool:
+    """Whether the table has stable row ids."""
+    return request.param
+
+
+@pytest.fixture(params=["rows", "columns"])
+def mode(request: pytest.FixtureRequest) -> str:
+    """A value of --write-mode."""
+    return request.param
