@@ -18,6 +18,7 @@ import (
 type Builder struct {
 	typ      arrow.DataType
 	parse    parser // nil unless the type is a scalar
+	literal  parser // for JSON's numbers, which have one spelling
 	width    int    // of a fixed-width scalar
 	verbatim bool   // white space and the empty string are values
 
@@ -50,17 +51,16 @@ func Parses(t arrow.DataType) bool {
 
 // NewBuilder returns a Builder for a type that Parses.
 func NewBuilder(t arrow.DataType, style Style) *Builder {
-	b := &Builder{typ: t, parse: style.parser(t), width: widthOf(t)}
-	inner := Style{DateOrder: style.DateOrder} // numbers inside JSON have one spelling
+	b := &Builder{typ: t, parse: style.parser(t), literal: Style{}.parser(t), width: widthOf(t)}
 	switch t := t.(type) {
 	case *arrow.FixedSizeListType:
-		b.children = []*Builder{NewBuilder(t.Elem(), inner)}
+		b.children = []*Builder{NewBuilder(t.Elem(), style)}
 	case arrow.ListLikeType:
-		b.children, b.offsets = []*Builder{NewBuilder(t.Elem(), inner)}, []int32{0}
+		b.children, b.offsets = []*Builder{NewBuilder(t.Elem(), style)}, []int32{0}
 	case *arrow.StructType:
 		b.byName = map[string]int{}
 		for _, f := range t.Fields() {
-			b.children = append(b.children, NewBuilder(f.Type, inner))
+			b.children = append(b.children, NewBuilder(f.Type, style))
 		}
 	case arrow.BinaryDataType:
 		b.verbatim, b.offsets = true, []int32{0}
@@ -127,7 +127,11 @@ func (b *Builder) Append(s []byte) error {
 	if !b.verbatim && b.typ.ID() != arrow.FIXED_SIZE_BINARY {
 		s = trim(s)
 	}
-	data, err := b.parse(b.data, s)
+	return b.appendScalar(b.parse, s)
+}
+
+func (b *Builder) appendScalar(parse parser, s []byte) error {
+	data, err := parse(b.data, s)
 	if err != nil {
 		return b.refuse(s, err)
 	}
@@ -194,7 +198,7 @@ func (b *Builder) AppendJSON(s *Scanner) error {
 	case b.parse == nil:
 		return b.mismatch(raw)
 	}
-	return b.Append(raw)
+	return b.appendScalar(b.literal, raw)
 }
 
 // below puts step in front of the path of an *Error.

@@ -84,7 +84,9 @@ func formatFixed(values arrow.Array) Formatter {
 	case *arrow.TimestampType:
 		return func(dst []byte, i int) []byte { return appendTimestamp(dst, signed(i), t.Unit, t.TimeZone != "") }
 	case *arrow.DurationType:
-		return func(dst []byte, i int) []byte { return append(strconv.AppendInt(dst, signed(i), 10), t.Unit.String()...) }
+		return func(dst []byte, i int) []byte {
+			return append(strconv.AppendInt(dst, signed(i), 10), t.Unit.String()...)
+		}
 	case arrow.TemporalWithUnit:
 		unit := t.TimeUnit()
 		return func(dst []byte, i int) []byte { return appendClock(dst, signed(i), unit) }

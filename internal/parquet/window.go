@@ -1,0 +1,38 @@
+package parquet
+
+import (
+	"io"
+	"sync"
+)
+
+// window serves a split's reads. When its chunks are small and lie close
+// together, one read fetches them all.
+type window struct {
+	file       io.ReaderAt
+	start, end int64
+	chunks     int64
+
+	once sync.Once
+	data []byte
+	err  error
+}
+
+func (w *window) cover(c chunk) {
+	w.start, w.end, w.chunks = min(w.start, c.offset), max(w.end, c.offset+c.size), w.chunks+1
+}
+
+func (w *window) ReadAt(p []byte, offset int64) (int, error) {
+	if span := w.end - w.start; span > batchBytes || span/w.chunks > 4*readAhead {
+		return w.file.ReadAt(p, offset)
+	}
+	w.once.Do(func() {
+		w.data = allocate(int(w.end - w.start))
+		if n, err := w.file.ReadAt(w.data, w.start); n < len(w.data) {
+			w.err = err
+		}
+	})
+	if w.err != nil {
+		return 0, w.err
+	}
+	return copy(p, w.data[offset-w.start:]), nil
+}

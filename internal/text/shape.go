@@ -1,0 +1,229 @@
+package text
+
+import (
+	"bytes"
+	"errors"
+	"math"
+
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+// kinds is a set of the kinds of value that a column was seen to hold.
+type kinds uint16
+
+const (
+	kindBool kinds = 1 << iota
+	kindInteger
+	kindFraction
+	kindFloat // has an exponent, or is NaN or infinite
+	kindDate
+	kindTimestamp
+	kindZoned
+	kindTime
+	kindList
+	kindStruct
+	kindString
+)
+
+// maxChildren is how many distinct keys make objects a map in disguise, which
+// stays text.
+const maxChildren = 1000
+
+// Shape infers the type that holds every value it was shown, with no digit
+// lost. The zero Shape has seen nothing.
+type Shape struct {
+	seen kinds
+
+	negative, overInt64, overUint64 bool
+	overFloat                       bool // some number has more digits than a double keeps
+	whole, fraction                 int  // the most digits before and after the mark
+	nanos                           bool // some time is finer than microseconds
+	farOff                          bool // some timestamp does not fit nanoseconds
+
+	item     *Shape
+	names    []string
+	children map[string]*Shape
+
+	scratch []byte
+	scanner Scanner
+}
+
+// Empty reports whether no value was seen.
+func (sh *Shape) Empty() bool { return sh.seen == 0 }
+
+// Add takes note of a field of a delimited file.
+func (sh *Shape) Add(s []byte, style Style) {
+	switch s = trim(s); {
+	case sh.seen&kindString != 0 || len(s) == 0:
+	case sh.addNumber(s, style):
+	case isWord(s, "true", "false"):
+		sh.seen |= kindBool
+	case s[0] == '[':
+		sh.scanner.Reset(s)
+		if sh.AddJSON(&sh.scanner, style) != nil || sh.scanner.End() != nil {
+			sh.seen |= kindString
+		}
+	default:
+		sh.addTemporal(s, style)
+	}
+}
+
+// addNumber also accepts numbers whose marks are in doubt, so that reading them
+// asks for the flag.
+func (sh *Shape) addNumber(s []byte, style Style) bool {
+	if isSpecialFloat(s) {
+		sh.seen |= kindFloat
+		return true
+	}
+	if sh.scratch == nil {
+		sh.scratch = make([]byte, 0, 64)
+	}
+	n, plain, err := style.number(sh.scratch, s)
+	spaced := style.Decimal == 0 && err == nil && len(plain) != len(s)
+	if errors.Is(err, errNumber) || spaced || s[0] == '+' || (len(n.whole) > 1 && n.whole[0] == '0') {
+		return false // a phone number or a code
+	}
+	sh.whole, sh.fraction = max(sh.whole, len(n.whole)), max(sh.fraction, len(n.fraction))
+	sh.negative = sh.negative || n.negative
+	switch {
+	case n.scientific:
+		if _, err := style.float(sh.scratch, s, 64); errors.Is(err, ErrRange) {
+			return false
+		}
+		sh.seen |= kindFloat
+	case len(n.fraction) > 0:
+		sh.seen |= kindFraction
+		if len(n.whole)+len(n.fraction) > 17 {
+			sh.overFloat = sh.overFloat || significant(n) > 17 || len(n.whole) > 300
+		}
+	default:
+		if sh.seen |= kindInteger; len(n.whole) > 15 {
+			w, err := n.scaled(20, 0)
+			huge := err != nil || w[1] != 0
+			sh.overUint64 = sh.overUint64 || huge
+			sh.overInt64 = sh.overInt64 || huge || (w[0] > math.MaxInt64 && (!n.negative || w[0] != 1<<63))
+			sh.overFloat = sh.overFloat || huge || w[0] > 1<<53
+		}
+	}
+	return true
+}
+
+func significant(n numeral) int {
+	whole, fraction := bytes.TrimLeft(n.whole, "0"), bytes.TrimRight(n.fraction, "0")
+	if len(whole) == 0 {
+		return len(bytes.TrimLeft(fraction, "0"))
+	}
+	return len(whole) + len(fraction)
+}
+
+func (sh *Shape) addTemporal(s []byte, style Style) {
+	m, err := style.timestamp(s)
+	switch {
+	case err != nil && !errors.Is(err, errOrderFlag):
+		if m, err = parseTime(s); err != nil {
+			sh.seen |= kindString
+		}
+		sh.seen |= kindTime
+	case m.seconds > 1<<42 || m.seconds < -1<<42:
+		sh.seen |= kindString
+	case m.hasZone:
+		sh.seen |= kindZoned
+	case m.hasClock:
+		sh.seen |= kindTimestamp
+	default:
+		sh.seen |= kindDate
+	}
+	_, err = m.in(arrow.Nanosecond)
+	sh.nanos, sh.farOff = sh.nanos || m.nanos%1000 != 0, sh.farOff || err != nil
+}
+
+// AddJSON takes note of the scanner's next value.
+func (sh *Shape) AddJSON(s *Scanner, style Style) error {
+	if sh.seen&kindString != 0 {
+		_, err := s.Skip()
+		return err
+	}
+	switch s.Peek() {
+	case '[':
+		if sh.seen |= kindList; sh.item == nil {
+			sh.item = new(Shape)
+		}
+		return s.array(func() error { return sh.item.AddJSON(s, style) })
+	case '{':
+		sh.seen |= kindStruct
+		return s.Object(func(key []byte) error { return sh.child(key).AddJSON(s, style) })
+	case '"':
+		value, err := s.quoted()
+		if word := view(value); word == "NaN" || word == "Infinity" || word == "-Infinity" {
+			sh.seen |= kindFloat
+		} else {
+			sh.addTemporal(value, style)
+		}
+		return err
+	}
+	token, err := s.literal()
+	switch {
+	case err != nil || isNull(token):
+	case isWord(token, "true", "false"):
+		sh.seen |= kindBool
+	case !sh.addNumber(token, Style{}):
+		sh.seen |= kindString
+	}
+	return err
+}
+
+func (sh *Shape) child(key []byte) *Shape {
+	child := sh.children[string(key)]
+	switch {
+	case child != nil:
+	case len(sh.names) == maxChildren:
+		sh.seen |= kindString
+		child = sh
+	default:
+		if child = new(Shape); sh.children == nil {
+			sh.children = map[string]*Shape{}
+		}
+		sh.names, sh.children[string(key)] = append(sh.names, string(key)), child
+	}
+	return child
+}
+
+// Type is the narrowest of the usual types that fits. It is a string when
+// nothing else does, or when nothing was seen.
+func (sh *Shape) Type() arrow.DataType {
+	only := func(allowed kinds) bool { return sh.seen != 0 && sh.seen&^allowed == 0 }
+	unit := arrow.Microsecond
+	if sh.nanos {
+		unit = arrow.Nanosecond
+	}
+	switch {
+	case only(kindBool):
+		return arrow.FixedWidthTypes.Boolean
+	case only(kindInteger) && !sh.overInt64:
+		return arrow.PrimitiveTypes.Int64
+	case only(kindInteger) && !sh.overUint64 && !sh.negative:
+		return arrow.PrimitiveTypes.Uint64
+	case only(kindInteger|kindFraction|kindFloat) && !sh.overFloat:
+		return arrow.PrimitiveTypes.Float64
+	case only(kindInteger|kindFraction) && sh.whole+sh.fraction <= 38:
+		return &arrow.Decimal128Type{Precision: 38, Scale: int32(sh.fraction)}
+	case only(kindDate):
+		return arrow.FixedWidthTypes.Date32
+	case sh.nanos && sh.farOff:
+	case only(kindDate | kindTimestamp):
+		return &arrow.TimestampType{Unit: unit}
+	case only(kindZoned):
+		return &arrow.TimestampType{Unit: unit, TimeZone: "UTC"}
+	case only(kindTime):
+		return &arrow.Time64Type{Unit: unit}
+	case only(kindList):
+		return arrow.ListOf(sh.item.Type())
+	case only(kindStruct) && len(sh.names) > 0:
+		fields := make([]arrow.Field, len(sh.names))
+		for i, name := range sh.names {
+			fields[i] = arrow.Field{Name: name, Type: sh.children[name].Type(), Nullable: true}
+		}
+		return arrow.StructOf(fields...)
+	}
+	return arrow.BinaryTypes.String
+}

@@ -1,0 +1,124 @@
+package textfile
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+)
+
+// sampleRecords is how many records decide the delimiter and the header's line.
+const sampleRecords = 40
+
+// dialect is one way to read the start of a delimited file.
+type dialect struct {
+	delimiter  byte
+	padded     bool
+	headerLine int64
+	// evidence is compared in order: the header names that the caller knows,
+	// whether the header has several fields, the percentage of the following
+	// records that have as many, and that number.
+	evidence [4]int
+}
+
+// sample is the outline of one record that is not empty.
+type sample struct {
+	line           int64
+	width, filled  int
+	known          int  // fields that the caller knows as column names
+	numeric        bool // some field starts like a number
+	lone           bool // only the first field is filled
+	padded, gapped bool // gapped: an empty row came before it
+}
+
+func takeSamples(in *lineBuffer, delimiter byte, c *catalog) (samples []sample) {
+	s, data, line, gapped := newSplitter(delimiter), in.rest, in.line, false
+	s.padded = true
+	for len(data) > 0 && len(samples) < sampleRecords {
+		size, lines, err := s.split(data, in.eof)
+		if err != nil {
+			break
+		}
+		r := sample{line: line, width: len(s.fields), gapped: gapped}
+		for _, f := range s.fields {
+			value := strings.TrimSpace(string(f.value[:min(len(f.value), 1<<10)]))
+			if value == "" {
+				continue
+			}
+			r.filled++
+			r.numeric = r.numeric || strings.Trim(value, "0123456789+-.,") == ""
+			if (len(samples) == 0 || samples[0].known < samples[0].filled) && c.hinted(value) != nil {
+				r.known++
+			}
+		}
+		r.lone = r.filled == 1 && !s.fields[0].blank()
+		r.padded = r.width > 1 && bytes.Count(data[:size], []byte{delimiter, ' '}) >= r.width-1
+		if gapped = r.filled == 0; !gapped {
+			samples = append(samples, r)
+		}
+		data, line = data[size:], line+lines
+	}
+	return samples
+}
+
+// findHeader returns the index of the header among samples: the record that has
+// the most known names or, failing that, the first one below a title.
+func findHeader(samples []sample) (header int) {
+	for i, r := range samples {
+		if r.known > samples[header].known && (samples[header].known == 0 || samples[header].filled < r.known) {
+			header = i
+		}
+	}
+	if samples[header].known > 0 {
+		return header
+	}
+	// A title is made of lone cells, or is narrower than the table and set off
+	// by an empty row. Anything else might be data, and is never dropped.
+	allLone, widest := true, 0
+	for i, r := range samples {
+		if i > 0 && r.filled > widest && (allLone || r.gapped) && !r.numeric && agreement(samples[i:]) > 50 {
+			return i
+		}
+		allLone, widest = allLone && r.lone, max(widest, r.filled)
+		if i > 0 && r.numeric && !r.lone && widest > 2 {
+			break
+		}
+	}
+	return 0
+}
+
+// agreement is the percentage of records that are as wide as the first.
+func agreement(samples []sample) int {
+	same := 0
+	for _, r := range samples {
+		if r.width == samples[0].width {
+			same++
+		}
+	}
+	return 100 * same / len(samples)
+}
+
+// detect chooses among delimiters, the first of them on a tie. With fixed, the
+// header is the first record.
+func detect(in *lineBuffer, delimiters []byte, fixed bool, c *catalog) dialect {
+	best := dialect{delimiter: delimiters[0], headerLine: in.line}
+	for _, delimiter := range delimiters {
+		samples := takeSamples(in, delimiter, c)
+		if len(samples) == 0 {
+			continue
+		}
+		if !fixed {
+			samples = samples[findHeader(samples):]
+		}
+		header := samples[0]
+		d := dialect{delimiter: delimiter, headerLine: header.line}
+		d.evidence = [...]int{header.known, min(header.width, 2), agreement(samples), header.width}
+		if header.width == 1 { // says nothing of the delimiter
+			d.evidence[2] = 0
+		}
+		d.padded = len(samples) > 1 && !slices.ContainsFunc(samples, func(r sample) bool { return !r.padded })
+		if slices.Compare(d.evidence[:], best.evidence[:]) > 0 {
+			best = d
+		}
+	}
+	return best
+}

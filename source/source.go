@@ -1,0 +1,99 @@
+// Package source describes where the rows of a merge come from: Arrow batches,
+// files, or a stream of bytes. Nothing is read until a Source is used.
+package source
+
+import (
+	"context"
+	"io"
+	"slices"
+	"sync/atomic"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/files"
+	"github.com/lakegraft/graft/internal/textfile"
+)
+
+type handle = feed.Handle
+
+// Source is an ordered series of rows. One made from files can be used any
+// number of times; one made from a reader or a stream, once.
+type Source struct{ handle }
+
+// Options say how to read files and streams. The zero value suits most.
+type Options struct {
+	// Format is "parquet", "arrow", "csv", "tsv" or "jsonl". By default a file's
+	// extension tells it, and a stream's first bytes.
+	Format string
+	// Delimiter is one ASCII character, or "tab". By default the header tells
+	// whether it is a comma, a semicolon, a tab or a bar.
+	Delimiter string
+	// DateOrder is "dmy" or "mdy". Without it, 03/04/2025 is an error.
+	DateOrder string
+	// Decimal is "point" or "comma". Without it, 1,234 is an error.
+	Decimal string
+	// Encoding names the character set of text that is not UTF-8 and has no byte
+	// order mark, such as "windows-1252".
+	Encoding string
+	// HeaderLine is the line, from 1, of a delimited file's header. By default
+	// empty rows and a title above it are skipped.
+	HeaderLine int
+	// Null lists the unquoted fields that mean NULL, beside the empty one and \N.
+	Null []string
+	// TempDir is where a long stream is kept, unless it is an Arrow stream. The
+	// default is the system's temporary folder.
+	TempDir string
+}
+
+// openTable opens the folders that are tables.
+var openTable files.TableHook
+
+func (o Options) internal() files.Options {
+	return files.Options{Format: o.Format, TempDir: o.TempDir, Table: openTable, Text: textfile.Options{
+		Delimiter: o.Delimiter, DateOrder: o.DateOrder, Decimal: o.Decimal,
+		Encoding: o.Encoding, HeaderLine: o.HeaderLine, Null: slices.Clone(o.Null),
+	}}
+}
+
+// FromFiles reads files, folders, globs and tables, in the order given. The path
+// "-" is standard input.
+func FromFiles(paths ...string) Source { return FromFilesWith(Options{}, paths...) }
+
+// FromFilesWith is FromFiles with options.
+func FromFilesWith(options Options, paths ...string) Source {
+	settings, paths := options.internal(), slices.Clone(paths)
+	return Source{feed.NewHandle(func(ctx context.Context, hint feed.Hint) (feed.Feed, error) {
+		return files.Open(ctx, paths, settings, hint)
+	})}
+}
+
+// FromStream reads the bytes of one file from r, which it does not close. When
+// the context ends, a Read that is under way is left to finish on its own.
+func FromStream(r io.Reader, options Options) Source {
+	settings := options.internal()
+	return once(r == nil, func(ctx context.Context, hint feed.Hint) (feed.Feed, error) {
+		return files.OpenStream(ctx, r, settings, hint)
+	})
+}
+
+// FromReader reads the batches of r and copies what it keeps, so r may reuse or
+// free their memory. The caller releases r afterwards.
+func FromReader(r array.RecordReader) Source {
+	return once(r == nil, func(context.Context, feed.Hint) (feed.Feed, error) { return files.OpenReader(r), nil })
+}
+
+// once refuses a second use, which would look like an empty source.
+func once(missing bool, open feed.Opener) Source {
+	var used atomic.Bool
+	return Source{feed.NewHandle(func(ctx context.Context, hint feed.Hint) (feed.Feed, error) {
+		if missing {
+			return nil, fault.Input("the source's reader is nil")
+		}
+		if used.Swap(true) {
+			return nil, fault.Input("this source is a stream and has been used already; make a new one")
+		}
+		return open(ctx, hint)
+	})}
+}
