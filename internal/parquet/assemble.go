@@ -91,13 +91,18 @@ func (n *node) array(out *output, r run) (arrow.Array, error) {
 		spread(out.data, width, p)
 	}
 	if n.raw.ID() == arrow.BOOL {
-		packed := make([]byte, (p.slots+7)/8)
-		for i, v := range out.data {
-			packed[i>>3] |= v << (i & 7)
-		}
-		out.data = packed
+		out.data = packBits(out.data)
 	}
 	return newArray(n.raw, p, nil, out.data), nil
+}
+
+// packBits packs bytes that are 0 or 1.
+func packBits(flags []byte) []byte {
+	packed := make([]byte, (len(flags)+7)/8)
+	for i, v := range flags {
+		packed[i>>3] |= v << (i & 7)
+	}
+	return packed
 }
 
 // spread moves the values at the front of data to their slots, and clears the others.

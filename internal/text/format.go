@@ -110,6 +110,12 @@ func FormatJSON(values arrow.Array) Formatter {
 	default:
 		format = Quoted(format)
 	}
+	return OrNull(values, format)
+}
+
+// OrNull writes null for the rows of values that are NULL, and format's text for
+// the others.
+func OrNull(values arrow.Array, format Formatter) Formatter {
 	return func(dst []byte, i int) []byte {
 		if IsNull(values, i) {
 			return append(dst, "null"...)
