@@ -4,7 +4,9 @@ package source
 
 import (
 	"context"
+	"errors"
 	"io"
+	"io/fs"
 	"slices"
 	"sync/atomic"
 
@@ -14,6 +16,7 @@ import (
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/files"
 	"github.com/lakegraft/graft/internal/textfile"
+	"github.com/lakegraft/graft/lance"
 )
 
 type handle = feed.Handle
@@ -48,7 +51,16 @@ type Options struct {
 }
 
 // openTable opens the folders that are tables.
-var openTable files.TableHook
+func openTable(ctx context.Context, path string) (feed.Opener, bool, error) {
+	t, err := lance.Open(ctx, path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, false, nil
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	return feed.OpenerOf(t), true, nil
+}
 
 func (o Options) internal() files.Options {
 	return files.Options{Format: o.Format, TempDir: o.TempDir, Table: openTable, Text: textfile.Options{

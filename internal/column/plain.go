@@ -196,6 +196,14 @@ func Restore(a arrow.Array, declared arrow.DataType) (arrow.Array, error) {
 	case *arrow.DictionaryType:
 		return dictionaryOf(a, t)
 	}
+	if len(Children(declared)) > 0 && !arrow.TypeEqual(a.DataType(), declared) {
+		// The children of a slice hold other rows' values, which must not
+		// count towards a dictionary.
+		var err error
+		if a, err = toArray(NewChunks(a.DataType(), []arrow.Array{a}).copySpans(appendSpan(nil, span{count: a.Len()}), a.Len())); err != nil {
+			return nil, err
+		}
+	}
 	return mapChildren(a, declared, Restore)
 }
 

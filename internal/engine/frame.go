@@ -2,7 +2,6 @@ package engine
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -116,15 +115,7 @@ func (f *frame) blame(err error) error {
 	if p.source.Chunk != noBlock {
 		return &SourceError{Position: f.source.position(p), Err: failure.Err}
 	}
-	return blameTableRow(f.target, p.offset, failure.Err)
-}
-
-func blameTableRow(r table.Reader, offset uint32, cause error) error {
-	id, err := r.Take(table.RowID, []uint32{offset})
-	if err != nil {
-		return cause
-	}
-	return fmt.Errorf("the table row with row id %s: %w", id.ValueStr(0), cause)
+	return table.Blame(f.target, p.offset, failure.Err)
 }
 
 // batcher cuts pairs into frames of bounded size.
@@ -159,18 +150,6 @@ func (b batcher) each(pairs []pair, visit func(*frame) error) error {
 	return nil
 }
 
-// meanBytes estimates the size in memory of a row of some columns.
 func (j *Job) meanBytes(r table.Reader, fragmentRows int64, columns []int) (int64, error) {
-	var stored, least int64
-	for _, c := range columns {
-		if c == table.RowID {
-			continue
-		}
-		size, err := r.Bytes(c)
-		if err != nil {
-			return 0, err
-		}
-		stored, least = stored+size, least+column.Size(column.Nulls(j.Plan.Target[c].Type, 1))
-	}
-	return max(stored/max(fragmentRows, 1), least), nil
+	return table.RowBytes(r, j.Plan.Target, fragmentRows, columns)
 }

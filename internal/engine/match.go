@@ -151,7 +151,7 @@ func (j *Job) encodeLiveKeys(encoder *keys.Encoder, rows *tableRows, failure *ex
 		return keys.Batch{}, err
 	}
 	if offset := rows.offset(uint32(failure.Row)); !deleted.Contains(offset) {
-		return keys.Batch{}, blameTableRow(rows.reader, offset, failure.Err)
+		return keys.Batch{}, table.Blame(rows.reader, offset, failure.Err)
 	}
 	live := []uint32{}
 	for row := range uint32(rows.n) {

@@ -20,7 +20,7 @@ import (
 	"github.com/lakegraft/graft/internal/table"
 )
 
-// Outcome is what a merge or an append did.
+// Outcome is what a merge did.
 type Outcome struct {
 	Counts
 	ReadVersion, Version uint64

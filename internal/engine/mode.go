@@ -23,7 +23,7 @@ type choice[T any] struct {
 func (c *coordinator) obstacles() (rows, columns error) {
 	j := c.job
 	if rows = j.Snapshot.Traits().NoMove; rows == nil {
-		rows = j.Snapshot.CheckWrite(j.allColumns())
+		rows = j.Snapshot.CheckWrite(j.Plan.AllColumns())
 	}
 	if columns = j.Snapshot.Traits().NoReplace; columns == nil {
 		columns = j.Snapshot.CheckWrite(j.Plan.Changed)
@@ -36,7 +36,7 @@ func (c *coordinator) checkWrites() error {
 	j := c.job
 	var written []int
 	if j.Plan.Does(sql.Insert) {
-		written = j.allColumns()
+		written = j.Plan.AllColumns()
 	}
 	if err := j.Snapshot.CheckWrite(written); err != nil || !j.Plan.Does(sql.Update) {
 		return err
@@ -56,7 +56,7 @@ func (c *coordinator) chooseMode(ctx context.Context, a *attempt) (choice[WriteM
 	if len(a.updates) == 0 {
 		return choice[WriteMode]{RowMode, "no row is updated"}, nil
 	}
-	untouched := slices.DeleteFunc(c.job.allColumns(), func(column int) bool {
+	untouched := slices.DeleteFunc(c.job.Plan.AllColumns(), func(column int) bool {
 		return slices.Contains(p.Changed, column) || slices.Contains(p.KeyColumns(), column)
 	})
 	switch rows, columns := c.obstacles(); {

@@ -24,11 +24,10 @@ type Options struct {
 	DryRun           bool
 	WriteMode        WriteMode
 	Workers          int
-	// Retries is the number of commits tried after the first. Below zero is none.
-	Retries        int
-	MaxRowsPerFile int
-	Memory         int64
-	TempDir        string
+	Retries          int // as in table.Racer
+	MaxRowsPerFile   int
+	Memory           int64
+	TempDir          string
 	// Progress is called as the tasks of a stage finish, never concurrently.
 	Progress func(stage string, done, total int)
 
@@ -38,12 +37,7 @@ type Options struct {
 	BatchRows  int
 }
 
-// The defaults of Options.
-const (
-	DefaultRetries        = 100
-	DefaultMaxRowsPerFile = 1 << 20
-	defaultBatchRows      = 32 << 10
-)
+const defaultBatchRows = 32 << 10
 
 // workerBytes is the least memory with which another worker is worth starting.
 const workerBytes = 64 << 20
@@ -51,8 +45,7 @@ const workerBytes = 64 << 20
 func (o Options) withDefaults() Options {
 	o.Memory = cmp.Or(o.Memory, math.MaxInt64/8)
 	o.Workers = int(max(1, min(int64(cmp.Or(o.Workers, runtime.GOMAXPROCS(0))), o.Memory/workerBytes)))
-	o.Retries = max(0, cmp.Or(o.Retries, DefaultRetries))
-	o.MaxRowsPerFile = cmp.Or(o.MaxRowsPerFile, DefaultMaxRowsPerFile)
+	o.MaxRowsPerFile = cmp.Or(o.MaxRowsPerFile, table.DefaultFragmentRows)
 	o.BatchRows = cmp.Or(o.BatchRows, defaultBatchRows)
 	if o.Runner == nil {
 		o.Runner = Goroutines(o.Workers)

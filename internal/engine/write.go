@@ -58,14 +58,6 @@ func byClause(f *frame, clauses int) ([]*frame, []column.Pick) {
 	return frames, picks
 }
 
-func (j *Job) allColumns() []int {
-	columns := make([]int, len(j.Plan.Target))
-	for c := range columns {
-		columns[c] = c
-	}
-	return columns
-}
-
 // finish closes w after fill has succeeded, and otherwise removes its files.
 func finish(w table.Writer, fill func() error) (Result, error) {
 	defer w.Abort()
@@ -100,7 +92,7 @@ func (t *rowsTask) Run(ctx context.Context, j *Job) (Result, error) {
 		return Result{}, err
 	}
 	rw := rowWriter{
-		job: j, out: w, all: j.allColumns(), kept: expr.Columns(expr.Target, j.Plan.Inputs(sql.Update)...),
+		job: j, out: w, all: j.Plan.AllColumns(), kept: expr.Columns(expr.Target, j.Plan.Inputs(sql.Update)...),
 		updated: j.updateInputs(), inserted: expr.Columns(expr.Source, j.Plan.Inputs(sql.Insert)...),
 	}
 	return finish(w, func() error {

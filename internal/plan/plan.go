@@ -86,6 +86,15 @@ func (p *Plan) Does(action sql.Action) bool {
 	return slices.ContainsFunc(p.Clauses, func(c Clause) bool { return c.Action == action })
 }
 
+// AllColumns lists the table's columns.
+func (p *Plan) AllColumns() []int {
+	columns := make([]int, len(p.Target))
+	for c := range columns {
+		columns[c] = c
+	}
+	return columns
+}
+
 // KeyParts describes the key for a keys.Encoder.
 func (p *Plan) KeyParts() []keys.Part {
 	parts := make([]keys.Part, len(p.Keys))

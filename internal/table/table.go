@@ -19,6 +19,9 @@ import (
 // RowID is the column index of the row id, which is not part of the schema.
 const RowID = -1
 
+// DefaultFragmentRows is the usual limit on the rows of a new fragment.
+const DefaultFragmentRows = 1 << 20
+
 // ErrLostRace means that another writer published the next version first.
 var ErrLostRace = errors.New("another writer committed first")
 

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lakegraft/graft"
+	"github.com/lakegraft/graft/lance"
+)
+
+func newAppendCommand(term *terminal) *cobra.Command {
+	var sources sourceFlags
+	var retries retriesFlag
+	options := graft.AppendOptions{Progress: term.progress}
+	command := &cobra.Command{
+		Use:     "append TABLE SOURCE...",
+		Short:   "Add rows to a table, as one version",
+		Long:    "Add every row of the sources to a table, as one version. Columns are matched by\nname, and those that the source lacks are NULL.\n\n" + sourceHelp,
+		Example: "  graft append events.lance today.parquet",
+		Args:    arguments(2, -1),
+		RunE: term.writing(func(ctx context.Context, args []string) error {
+			table, err := lance.Open(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			options.Retries = retries.option()
+			result, err := graft.Append(ctx, table, sources.open(args[1:]), options)
+			if err != nil {
+				return err
+			}
+			return term.result(result, summarize(result, false))
+		}),
+	}
+	f := command.Flags()
+	f.SortFlags = false
+	f.BoolVar(&options.IgnoreExtra, "ignore-extra", false, "leave out source columns that the table lacks")
+	retries.register(f)
+	registerMaxRows(f, &options.MaxRowsPerFile)
+	sources.register(f)
+	return command
+}

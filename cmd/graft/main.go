@@ -1,0 +1,144 @@
+// Command graft runs MERGE INTO on Lance tables.
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lakegraft/graft"
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/release"
+)
+
+// The exit codes.
+const (
+	exitDone        = 0
+	exitFailed      = 1
+	exitInput       = 2
+	exitConflict    = 3
+	exitUnknown     = 4
+	exitInterrupted = 130
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	code := run(ctx, os.Args[1:])
+	stop()
+	os.Exit(code)
+}
+
+// run alone turns errors into messages and exit codes.
+func run(ctx context.Context, args []string) int {
+	term := newTerminal(args)
+	root := newRootCommand(term)
+	root.SetArgs(args)
+	command, err := root.ExecuteContextC(ctx)
+	term.clearProgress()
+	if err == nil {
+		return exitDone
+	}
+	if !term.started { // cobra refused the arguments
+		err = fault.Input("%w; see %s --help", err, command.CommandPath())
+	}
+	code := exitCode(ctx, err)
+	if code == exitInterrupted {
+		err = errors.New("interrupted")
+	}
+	term.fail(err, code)
+	return code
+}
+
+func exitCode(ctx context.Context, err error) int {
+	switch {
+	case errors.Is(err, graft.ErrUnknown):
+		return exitUnknown
+	case ctx.Err() != nil:
+		return exitInterrupted
+	case errors.Is(err, graft.ErrConflict):
+		return exitConflict
+	case errors.Is(err, graft.ErrDamaged):
+		return exitFailed
+	case errors.Is(err, graft.ErrInput), errors.Is(err, graft.ErrUnsupported):
+		return exitInput
+	}
+	return exitFailed
+}
+
+func newRootCommand(term *terminal) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "graft",
+		Short: "MERGE INTO for Lance tables",
+		Long: `graft runs MERGE INTO on Lance tables, as one atomic version.
+
+Exit codes:
+  0    done
+  1    failed, or the table is damaged
+  2    bad usage or input, or a feature that graft refuses
+  3    other writers won; it is safe to run again
+  4    the outcome of the commit is unknown
+  130  interrupted
+After 1, 2, 3 and 130 nothing was committed.`,
+		Example: `  graft create users.lance users.csv
+  graft merge users.lance changes.parquet --on id
+  graft scan users.lance --limit 10`,
+		Version:       release.Version,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.PersistentFlags().BoolVar(&term.json, "json", term.json, "print the result, or the error, as one JSON object")
+	root.AddCommand(
+		newMergeCommand(term), newSQLCommand(term), newCreateCommand(term), newAppendCommand(term),
+		newScanCommand(term), newInfoCommand(term), newHistoryCommand(term),
+	)
+	return root
+}
+
+// action is the body of a command.
+type action func(ctx context.Context, args []string) error
+
+// writing runs a command that may commit. An interrupt only ends its context,
+// so that it can clean up, or finish a commit that is under way.
+func (t *terminal) writing(do action) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) (err error) {
+		defer fault.Recover(&err)
+		t.started, t.writes = true, true
+		signal.Ignore(syscall.SIGPIPE) // a closed output must not hide a commit
+		return do(command.Context(), args)
+	}
+}
+
+// reading runs a command that changes nothing. An interrupt ends it at once,
+// even while it waits for its output to be read.
+func (t *terminal) reading(do action) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		t.started = true
+		ctx, done := command.Context(), make(chan error, 1)
+		go func() {
+			var err error
+			defer func() { done <- err }()
+			defer fault.Recover(&err)
+			err = do(ctx, args)
+		}()
+		select {
+		case err := <-done:
+			return err
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// arguments checks the number of a command's arguments. Most is -1 for any.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if len(args) < least || most >= 0 && len(args) > most {
+			return errors.New("usage: graft " + command.Use)
+		}
+		return nil
+	}
+}

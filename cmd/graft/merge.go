@@ -1,0 +1,112 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/lakegraft/graft"
+	"github.com/lakegraft/graft/lance"
+)
+
+func newMergeCommand(term *terminal) *cobra.Command {
+	var flags mergeFlags
+	var on, when []string
+	command := &cobra.Command{
+		Use:   "merge TABLE SOURCE... --on KEY[,KEY...] [--when CLAUSE]...",
+		Short: "Merge changes into a table, as one version",
+		Long: `Merge changes into a table, as one version.
+
+With no --when the merge is an upsert: a matched row takes the source's values,
+and the other source rows are inserted.
+
+` + sourceHelp,
+		Example: `  graft merge users.lance changes.parquet --on id
+
+  # A change feed, of which the latest row of each key counts
+  graft merge users.lance feed/ --on id=user_id --duplicates max:ts \
+    --when "MATCHED AND s.op = 'D' THEN DELETE" \
+    --when "MATCHED THEN UPDATE SET *" \
+    --when "NOT MATCHED AND s.op <> 'D' THEN INSERT *"`,
+		Args: arguments(2, -1),
+		RunE: term.writing(func(ctx context.Context, args []string) error {
+			spec := graft.Spec{On: graft.Keys(on...)}
+			for _, text := range when {
+				spec.When = append(spec.When, graft.When(text))
+			}
+			return flags.run(ctx, term, args[0], args[1:], spec)
+		}),
+	}
+	f := command.Flags()
+	f.StringSliceVar(&on, "on", nil, "the `KEY`: columns, each column or table_column=source_column")
+	f.StringArrayVar(&when, "when", nil, "a `CLAUSE`, as it follows WHEN in SQL (repeatable)")
+	flags.register(f, graft.DuplicatesError)
+	return command
+}
+
+// mergeFlags are the flags that merge and sql share.
+type mergeFlags struct {
+	source  sourceFlags
+	spec    graft.Spec
+	retries retriesFlag
+	explain bool
+}
+
+func (m *mergeFlags) register(f *pflag.FlagSet, duplicates graft.Duplicates) {
+	s, o := &m.spec, &m.spec.Options
+	f.SortFlags = false
+	f.StringVar((*string)(&s.Duplicates), "duplicates", string(duplicates), "the `RULE` for a key that is in the source twice: error, first, last, max:COLUMN or allow")
+	f.BoolVar(&s.NullSafe, "null-safe", false, "let a NULL in a key equal NULL")
+	f.BoolVar(&s.IgnoreExtra, "ignore-extra", false, "leave out source columns that the table lacks")
+	f.BoolVar(&s.AllowEmptySource, "allow-empty-source", false, "let NOT MATCHED BY SOURCE run on an empty source")
+	f.BoolVar(&o.DryRun, "dry-run", false, "count what would change, and write nothing")
+	f.BoolVar(&m.explain, "explain", false, "a dry run that also prints the plan and the reason for each choice")
+	f.StringVar((*string)(&o.WriteMode), "write-mode", string(graft.WriteAuto), "the `MODE` of updates: auto, rows (move them) or columns (replace those assigned)")
+	f.Var(atLeast{&o.Workers, 1}, "workers", "run `N` tasks at once (default: one for each core)")
+	m.retries.register(f)
+	registerMaxRows(f, &o.MaxRowsPerFile)
+	m.source.register(f)
+}
+
+// run merges with the key and the clauses of spec, and all else from the flags.
+func (m *mergeFlags) run(ctx context.Context, term *terminal, path string, sources []string, spec graft.Spec) error {
+	spec.Duplicates, spec.NullSafe, spec.IgnoreExtra, spec.AllowEmptySource = m.spec.Duplicates, m.spec.NullSafe, m.spec.IgnoreExtra, m.spec.AllowEmptySource
+	spec.Options = m.spec.Options
+	spec.Options.Retries, spec.Options.Progress, spec.Options.DryRun = m.retries.option(), term.progress, spec.Options.DryRun || m.explain
+	table, err := lance.Open(ctx, path)
+	if err != nil {
+		return err
+	}
+	result, err := graft.Merge(ctx, table, m.source.open(sources), spec)
+	if err != nil {
+		return err
+	}
+	summary := summarize(result, spec.Options.DryRun)
+	if !m.explain {
+		return term.result(result, summary)
+	}
+	return term.result(struct {
+		graft.Result
+		Plan string `json:"plan"`
+	}{result, result.Explanation}, result.Explanation+"\n"+summary)
+}
+
+func summarize(r graft.Result, dryRun bool) string {
+	parts := []string{number(r.Updated) + " updated", number(r.Inserted) + " inserted", number(r.Deleted) + " deleted"}
+	if r.Unchanged > 0 {
+		parts = append(parts, number(r.Unchanged)+" matched but unchanged")
+	}
+	if r.Duplicates > 0 {
+		parts = append(parts, count(r.Duplicates, "duplicate dropped", "duplicates dropped"))
+	}
+	outcome := "Committed version %d"
+	if dryRun {
+		outcome = "Dry run on version %d"
+	} else if !r.Committed {
+		outcome = "Nothing to commit, still at version %d"
+	}
+	return fmt.Sprintf(outcome+": %s (%.2f s)", r.Version, strings.Join(parts, ", "), r.Seconds)
+}

@@ -1,0 +1,74 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/output"
+	"github.com/lakegraft/graft/lance"
+)
+
+func newScanCommand(term *terminal) *cobra.Command {
+	var options lance.ScanOptions
+	var format string
+	var command *cobra.Command
+	command = &cobra.Command{
+		Use:   "scan TABLE",
+		Short: "Print a table's rows",
+		Example: `  graft scan users.lance --columns id,name --where "plan = 'pro'" --limit 10
+  graft scan users.lance --version 3 --output parquet > old.parquet`,
+		Args: arguments(1, 1),
+		RunE: term.reading(func(ctx context.Context, args []string) error {
+			given := command.Flags().Changed
+			switch {
+			case options.Limit < 0:
+				return fault.Input("--limit cannot be negative")
+			case given("version") && options.Version == 0:
+				return fault.Input("versions count from 1; graft history lists them")
+			case term.json && !given("output"):
+				format = "jsonl"
+			}
+			return printRows(ctx, args[0], options, format, given("limit") && options.Limit == 0)
+		}),
+	}
+	f := command.Flags()
+	f.StringSliceVar(&options.Columns, "columns", nil, "print only these `NAMES`, of which _rowid may be one")
+	f.StringVar(&options.Where, "where", "", "print only the rows that meet an SQL `CONDITION`")
+	f.Int64Var(&options.Limit, "limit", 0, "print at most `N` rows")
+	f.Uint64Var(&options.Version, "version", 0, "read version `V` instead of the newest")
+	f.StringVarP(&format, "output", "o", "table", "the `FORMAT`: table, csv, jsonl, arrow (an IPC stream) or parquet")
+	return command
+}
+
+func printRows(ctx context.Context, path string, options lance.ScanOptions, format string, headerOnly bool) error {
+	table, err := lance.Open(ctx, path)
+	if err != nil {
+		return err
+	}
+	rows, err := table.Scan(ctx, options)
+	if err != nil {
+		return err
+	}
+	defer rows.Release()
+	buffer := bufio.NewWriterSize(os.Stdout, 64<<10)
+	out, err := output.New(format, buffer, rows.Schema())
+	if err != nil {
+		return err
+	}
+	for !headerOnly && rows.Next() {
+		if err := out.Write(rows.RecordBatch()); err != nil {
+			return err
+		}
+	}
+	if err := rows.Err(); err != nil {
+		return err
+	}
+	if err := out.Close(); err != nil {
+		return err
+	}
+	return buffer.Flush()
+}

@@ -1,0 +1,67 @@
+package main
+
+import (
+	"context"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lakegraft/graft"
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/sql"
+)
+
+func newSQLCommand(term *terminal) *cobra.Command {
+	var flags mergeFlags
+	var file string
+	command := &cobra.Command{
+		Use:   "sql STATEMENT | -f FILE",
+		Short: "Run a MERGE INTO statement",
+		Long: `Run a MERGE INTO statement. The table and the source are paths in single quotes.
+
+` + sourceHelp,
+		Example: `  graft sql "MERGE INTO 'stock.lance' t USING 'delivery.csv' s ON t.sku = s.sku
+    WHEN MATCHED THEN UPDATE SET count = t.count + s.count
+    WHEN NOT MATCHED THEN INSERT *"
+
+  graft sql -f nightly.sql --dry-run`,
+		Args: arguments(0, 1),
+		RunE: term.writing(func(ctx context.Context, args []string) error {
+			text, err := statementText(args, file)
+			if err != nil {
+				return err
+			}
+			statement, err := graft.ParseSQL(text)
+			if err != nil {
+				return err
+			}
+			return flags.run(ctx, term, statement.Table, []string{statement.Source}, statement.Spec)
+		}),
+	}
+	command.Flags().StringVarP(&file, "file", "f", "", "read the statement from `FILE`, or from standard input for -")
+	flags.register(command.Flags(), graft.DuplicatesAllow)
+	return command
+}
+
+func statementText(args []string, file string) (string, error) {
+	if (file == "") == (len(args) == 0) {
+		return "", fault.Input("give either one statement, in quotes, or -f FILE")
+	}
+	if file == "" {
+		return args[0], nil
+	}
+	in := os.Stdin
+	if file != "-" {
+		var err error
+		if in, err = os.Open(file); err != nil {
+			return "", fault.Input("%w; check the path after -f", err)
+		}
+		defer in.Close()
+	}
+	text, err := io.ReadAll(io.LimitReader(in, sql.MaxLength+1))
+	if err != nil {
+		return "", fault.Input("%w; check the path after -f", err)
+	}
+	return string(text), nil
+}

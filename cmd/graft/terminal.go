@@ -1,0 +1,134 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"golang.org/x/term"
+)
+
+// terminal prints results on standard output, and all else on standard error.
+type terminal struct {
+	json bool
+	// started says that the arguments were accepted, and writes that the command
+	// may commit.
+	started, writes bool
+
+	interactive bool
+	drawn       bool
+	lastDraw    time.Time
+}
+
+// newTerminal looks for --json itself, so that a usage error can honour it.
+func newTerminal(args []string) *terminal {
+	return &terminal{json: slices.Contains(args, "--json"), interactive: term.IsTerminal(int(os.Stderr.Fd())), lastDraw: time.Now()}
+}
+
+// progress draws a status line, on a terminal only.
+func (t *terminal) progress(stage string, done, total int) {
+	const interval, width = 100 * time.Millisecond, 20
+	if !t.interactive || time.Since(t.lastDraw) < interval {
+		return
+	}
+	filled := width * done / max(total, 1)
+	fmt.Fprintf(os.Stderr, "\r\x1b[K[%s%s] %s %d/%d", strings.Repeat("=", filled), strings.Repeat(" ", width-filled), stage, done, total)
+	t.drawn, t.lastDraw = true, time.Now()
+}
+
+func (t *terminal) clearProgress() {
+	if t.drawn {
+		fmt.Fprint(os.Stderr, "\r\x1b[K")
+		t.drawn = false
+	}
+}
+
+// printable escapes what a terminal would obey instead of show.
+func printable(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
+			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
+}
+
+func printableLines(text string) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = printable(line)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// result prints value under --json, and otherwise the text. Once a command has
+// committed, a failure to say so must not turn into an exit code that denies it.
+func (t *terminal) result(value any, text string) (err error) {
+	t.clearProgress()
+	if t.json {
+		encoder := json.NewEncoder(os.Stdout)
+		encoder.SetEscapeHTML(false)
+		err = encoder.Encode(value)
+	} else {
+		_, err = fmt.Println(printableLines(strings.TrimRight(text, "\n")))
+	}
+	if err != nil && t.writes {
+		fmt.Fprintf(os.Stderr, "graft: done, but the result cannot be printed: %v\n", err)
+		return nil
+	}
+	return err
+}
+
+func (t *terminal) fail(err error, code int) {
+	first, rest, _ := strings.Cut(err.Error(), "\n")
+	committed := new(false)
+	if code == exitUnknown {
+		committed = nil
+	} else if t.writes {
+		first += " (nothing was committed)"
+	}
+	fmt.Fprintln(os.Stderr, printableLines(strings.TrimRight("graft: "+first+"\n"+rest, "\n")))
+	if t.json {
+		_ = t.result(map[string]any{"error": err.Error(), "committed": committed}, "")
+	}
+}
+
+// columns aligns rows of cells.
+func columns(rows [][]string) string {
+	var b strings.Builder
+	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			cells[i] = printable(cell)
+		}
+		fmt.Fprintln(w, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
+	}
+	_ = w.Flush() // writes to memory
+	return b.String()
+}
+
+// count writes a number of things, with its thousands set apart.
+func count[N int | int64](n N, one, many string) string {
+	if n == 1 {
+		many = one
+	}
+	return strings.TrimSpace(number(n) + " " + many)
+}
+
+func number[N int | int64](n N) string {
+	digits := strconv.FormatInt(int64(n), 10)
+	for at := len(digits) - 3; at > 0; at -= 3 {
+		digits = digits[:at] + "," + digits[at:]
+	}
+	return digits
+}

@@ -1,0 +1,114 @@
+// Package graft runs MERGE INTO on Lance tables.
+//
+// A merge matches the rows of a source with those of a table, applies the first
+// true clause to each, and commits the result as one version:
+//
+//	table, err := lance.Open(ctx, "users.lance")
+//	...
+//	result, err := graft.Merge(ctx, table, source.FromFiles("changes.parquet"), graft.Spec{On: graft.Keys("id")})
+package graft
+
+import (
+	"context"
+	"time"
+
+	"github.com/lakegraft/graft/internal/engine"
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/load"
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table"
+)
+
+// The classes of error, for errors.Is. After any error but ErrUnknown, nothing
+// was committed.
+var (
+	// ErrInput is a mistake in the request or the source, or an ERROR clause.
+	ErrInput = fault.ErrInput
+	// ErrUnsupported is a feature that graft refuses.
+	ErrUnsupported = fault.ErrUnsupported
+	// ErrDamaged is a table whose files break their format.
+	ErrDamaged = fault.ErrDamaged
+	// ErrConflict means that other writers won. It is safe to try again.
+	ErrConflict = fault.ErrConflict
+	// ErrUnknown means that the commit may or may not have taken effect.
+	ErrUnknown = fault.ErrUnknown
+)
+
+// Table is a *lance.Table.
+type Table interface{ table.Holder }
+
+// Source is a value of package source, or a table.
+type Source interface{ feed.Holder }
+
+// Result is what a merge or an append did.
+type Result struct {
+	// ReadVersion is the version whose rows were matched.
+	ReadVersion uint64 `json:"read_version"`
+	// Version is the new version, or ReadVersion if nothing was committed.
+	Version   uint64 `json:"version"`
+	Committed bool   `json:"committed"`
+	// Matched counts the table rows that met a source row, and Unchanged those
+	// of them that no clause changed.
+	Matched   int64 `json:"num_matched"`
+	Updated   int64 `json:"num_updated"`
+	Deleted   int64 `json:"num_deleted"`
+	Inserted  int64 `json:"num_inserted"`
+	Unchanged int64 `json:"num_unchanged"`
+	// Duplicates counts the source rows that lost to another of the same key.
+	Duplicates   int64   `json:"num_duplicates"`
+	Attempts     int     `json:"attempts"`
+	BytesRead    int64   `json:"bytes_read"`
+	BytesWritten int64   `json:"bytes_written"`
+	Seconds      float64 `json:"seconds"`
+	// Explanation gives a merge's plan and the reason for each choice. Its
+	// wording is for people, and may change.
+	Explanation string `json:"-"`
+}
+
+// Merge merges source into the newest version of t. The result equals that of
+// running it alone just before its commit, whatever other writers do meanwhile.
+// If ctx ends before the commit, the table stays as it was.
+func Merge(ctx context.Context, t Table, source Source, spec Spec) (Result, error) {
+	return measure(ctx, func(ctx context.Context) (Result, error) {
+		request, options, err := spec.translate()
+		if err != nil {
+			return Result{}, err
+		}
+		out, err := engine.Merge(ctx, table.Of(t), feed.OpenerOf(source), request, options)
+		return Result{
+			ReadVersion: out.ReadVersion, Version: out.Version, Committed: out.Committed,
+			Matched: out.Matched, Updated: out.Updated, Deleted: out.Deleted, Inserted: out.Inserted,
+			Unchanged: out.Unchanged, Duplicates: out.Duplicates, Attempts: out.Attempts, Explanation: out.Explanation,
+		}, err
+	})
+}
+
+// AppendOptions are the settings of Append, with the meanings that they have in
+// Spec and Options. The zero value works.
+type AppendOptions struct {
+	IgnoreExtra    bool
+	MaxRowsPerFile int
+	Retries        int
+	Progress       func(stage string, done, total int)
+}
+
+// Append adds every row of source to t as one version, by the rules of INSERT *.
+func Append(ctx context.Context, t Table, source Source, options AppendOptions) (Result, error) {
+	return measure(ctx, func(ctx context.Context) (Result, error) {
+		if options.MaxRowsPerFile < 0 {
+			return Result{}, fault.Input("MaxRowsPerFile cannot be negative")
+		}
+		out, err := load.Append(ctx, table.Of(t), feed.OpenerOf(source), load.Options(options))
+		return Result{ReadVersion: out.ReadVersion, Version: out.Version, Committed: out.Committed, Inserted: out.Rows, Attempts: out.Attempts}, err
+	})
+}
+
+// measure adds the bytes and the time to the result of run.
+func measure(ctx context.Context, run func(context.Context) (Result, error)) (r Result, err error) {
+	defer fault.Recover(&err)
+	start, meter := time.Now(), &store.Meter{}
+	r, err = run(store.WithWrapper(ctx, meter.Wrap))
+	r.BytesRead, r.BytesWritten, r.Seconds = meter.Read.Load(), meter.Written.Load(), time.Since(start).Seconds()
+	return r, err
+}

@@ -1,0 +1,164 @@
+// Package load streams a source into a table, by the rules of INSERT *. It
+// serves append and create, which match nothing and so stage nothing.
+package load
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/plan"
+	"github.com/lakegraft/graft/internal/sql"
+	"github.com/lakegraft/graft/internal/table"
+)
+
+// Options are the settings of a load. The zero value works.
+type Options struct {
+	IgnoreExtra    bool
+	MaxRowsPerFile int
+	Retries        int // as in table.Racer
+	// Progress, if set, is called before each split of the source.
+	Progress func(stage string, done, total int)
+}
+
+// Outcome is what a load did.
+type Outcome struct {
+	ReadVersion, Version uint64
+	Committed            bool
+	Rows                 int64
+	Attempts             int
+}
+
+// Append adds every row of a source to the newest version of t. Without rows it
+// commits only on version 0, which creates the table.
+func Append(ctx context.Context, t table.Table, open feed.Opener, options Options) (out Outcome, err error) {
+	defer fault.Recover(&err)
+	snapshot, err := t.Latest(ctx)
+	if err != nil {
+		return out, err
+	}
+	request := &plan.Request{Clauses: []sql.Clause{{Kind: sql.NotMatched, Action: sql.Insert, All: true}}, IgnoreExtra: options.IgnoreExtra}
+	source, err := open(ctx, request.Hint(snapshot.Schema(), snapshot.Traits()))
+	if err != nil {
+		return out, err
+	}
+	defer source.Close()
+	p, err := plan.Bind(request, snapshot.Schema(), snapshot.Traits(), source.Schema())
+	if err != nil {
+		return out, err
+	}
+	if err := snapshot.CheckWrite(p.AllColumns()); err != nil {
+		return out, err
+	}
+	cutter := &Cutter{Snapshot: snapshot, MaxRows: options.MaxRowsPerFile}
+	defer func() {
+		if !out.Committed && !errors.Is(err, fault.ErrUnknown) {
+			cutter.Discard(ctx)
+		}
+	}()
+	out = Outcome{ReadVersion: snapshot.Version(), Version: snapshot.Version(), Attempts: 1}
+	if err := copyRows(ctx, p, source, cutter, options.Progress); err != nil || cutter.Rows == 0 && snapshot.Version() > 0 {
+		return out, err
+	}
+	race := table.Racer{Table: t, Retries: options.Retries}
+	version, newer, err := race.Publish(ctx, snapshot, table.Change{Staged: cutter.Staged, Append: true}, func(older, newer table.Snapshot) (bool, error) {
+		changes, err := newer.Since(ctx, older)
+		return !changes.Reshaped, err
+	})
+	if out.Attempts = race.Attempts; err != nil {
+		return out, err
+	}
+	if newer != nil {
+		return out, fault.Conflict("another writer changed the table's columns, or replaced it, during the append; run it again")
+	}
+	out.Version, out.Committed, out.Rows = version, true, cutter.Rows
+	return out, nil
+}
+
+func copyRows(ctx context.Context, p *plan.Plan, source feed.Feed, cutter *Cutter, progress func(string, int, int)) error {
+	const fewestRows = 4096
+	if len(p.Source) == 0 {
+		return nil
+	}
+	if len(p.Carried) == 0 {
+		return fault.Input("the source has none of the table's columns; check its header")
+	}
+	for split := range source.Splits() {
+		if progress != nil {
+			progress("writing", split, source.Splits())
+		}
+		err := plan.ReadSplit(ctx, source, split, p.Carried, fewestRows, func(rows *plan.SourceRows) (err error) {
+			arrays := make([]arrow.Array, len(p.Target))
+			for c, value := range p.Clauses[0].Values {
+				if arrays[c], err = value.Eval(rows); err != nil {
+					return err
+				}
+			}
+			return cutter.Write(ctx, arrays)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return cutter.Flush()
+}
+
+// Cutter cuts a stream of rows into new fragments.
+type Cutter struct {
+	Snapshot table.Snapshot
+	MaxRows  int
+	Rows     int64
+	Staged   []table.Staged
+	writer   table.Writer
+}
+
+// Write adds rows with all of the table's columns.
+func (c *Cutter) Write(ctx context.Context, arrays []arrow.Array) (err error) {
+	limit := int64(cmp.Or(c.MaxRows, table.DefaultFragmentRows))
+	for from, end := int64(0), int64(arrays[0].Len()); from < end; {
+		if c.writer == nil {
+			if c.writer, err = c.Snapshot.NewRows(ctx, table.Limits{}); err != nil {
+				return err
+			}
+		}
+		to, part := min(end, from+limit-c.Rows%limit), slices.Clone(arrays)
+		for i, a := range arrays {
+			part[i] = array.NewSlice(a, from, to)
+		}
+		if err := c.writer.Write(part, nil); err != nil {
+			return err
+		}
+		if c.Rows, from = c.Rows+to-from, to; c.Rows%limit == 0 {
+			if err := c.Flush(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Flush ends the current fragment.
+func (c *Cutter) Flush() error {
+	if c.writer == nil {
+		return nil
+	}
+	staged, err := c.writer.Close()
+	if err == nil {
+		c.Staged, c.writer = append(c.Staged, staged), nil
+	}
+	return err
+}
+
+// Discard removes all that was written.
+func (c *Cutter) Discard(ctx context.Context) {
+	if c.writer != nil {
+		c.writer.Abort()
+	}
+	c.Snapshot.Discard(context.WithoutCancel(ctx), c.Staged)
+}

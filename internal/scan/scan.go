@@ -1,0 +1,211 @@
+// Package scan reads the live rows of a table of any format.
+package scan
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/expr"
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/names"
+	"github.com/lakegraft/graft/internal/sql"
+	"github.com/lakegraft/graft/internal/table"
+)
+
+// The bounds of a batch.
+const (
+	batchRows  = 32 << 10
+	batchBytes = 4 << 20
+)
+
+// Scan is a projection and a filter, bound to a snapshot.
+type Scan struct {
+	snapshot table.Snapshot
+	// Columns are indexes into the snapshot's schema, or below zero.
+	Columns []int
+	// Schema describes Columns in plain types.
+	Schema *arrow.Schema
+	where  expr.Expr
+}
+
+// New binds a scan. No columns means all of the schema's, and no where all rows.
+func New(snapshot table.Snapshot, columns []string, where string) (*Scan, error) {
+	traits, fields := snapshot.Traits(), snapshot.Schema().Fields()
+	known := slices.Concat(fields, []arrow.Field{traits.RowID}, traits.Extras)
+	if len(columns) == 0 {
+		columns = names.Of(fields)
+	}
+	indexes := make([]int, len(columns))
+	for k, name := range columns {
+		i, err := names.Find(names.Of(known), name)
+		if err != nil {
+			return nil, err
+		}
+		if i < 0 {
+			return nil, fault.Input("the table has no column %q%s", name, names.Hint(names.Of(known), name))
+		}
+		if indexes[k] = i; i >= len(fields) {
+			indexes[k] = table.RowID - (i - len(fields))
+		}
+	}
+	s := Of(snapshot, indexes)
+	if where == "" {
+		return s, nil
+	}
+	tree, err := sql.ParseExpression(where)
+	if err != nil {
+		return nil, err
+	}
+	scope := &expr.Scope{Fields: [2][]arrow.Field{expr.Target: fields}, RowID: traits.RowID, Now: time.Now()}
+	scope.Hidden[expr.Source] = "a scan has no source"
+	s.where, err = expr.BindCondition(tree, scope)
+	return s, err
+}
+
+// Of returns a scan of all rows of the given columns.
+func Of(snapshot table.Snapshot, columns []int) *Scan {
+	traits, fields := snapshot.Traits(), make([]arrow.Field, len(columns))
+	for i, c := range columns {
+		switch {
+		case c >= 0:
+			fields[i] = snapshot.Schema().Field(c)
+		case c == table.RowID:
+			fields[i] = traits.RowID
+		default:
+			fields[i] = traits.Extras[table.RowID-1-c]
+		}
+	}
+	metadata := snapshot.Schema().Metadata()
+	return &Scan{snapshot: snapshot, Columns: columns, Schema: arrow.NewSchema(fields, &metadata)}
+}
+
+// All yields the rows of every fragment, in order.
+func (s *Scan) All(ctx context.Context) iter.Seq2[arrow.RecordBatch, error] {
+	return s.Fragments(ctx, s.snapshot.Fragments()...)
+}
+
+// Fragments yields the rows of some fragments, in batches that belong to the
+// caller and are never empty.
+func (s *Scan) Fragments(ctx context.Context, fragments ...table.Fragment) iter.Seq2[arrow.RecordBatch, error] {
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		for _, f := range fragments {
+			c, err := s.open(ctx, f)
+			for err == nil && c.next < f.Rows {
+				var batch arrow.RecordBatch
+				if batch, err = c.read(ctx); batch != nil && !yield(batch, nil) {
+					_ = c.reader.Close()
+					return
+				}
+			}
+			if c != nil {
+				_ = c.reader.Close()
+			}
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+		}
+	}
+}
+
+// cursor reads one fragment.
+type cursor struct {
+	*Scan
+	reader     table.Reader
+	deleted    *roaring.Bitmap
+	next, rows int64
+	step       int64
+}
+
+func (s *Scan) open(ctx context.Context, f table.Fragment) (_ *cursor, err error) {
+	c := &cursor{Scan: s, rows: f.Rows}
+	if c.reader, err = s.snapshot.Open(ctx, f.ID); err != nil {
+		return nil, err
+	}
+	if c.deleted, err = c.reader.Deleted(); err != nil {
+		return c, err
+	}
+	size, err := table.RowBytes(c.reader, s.snapshot.Schema().Fields(), f.Rows, slices.Concat(s.Columns, expr.Columns(expr.Target, s.where)))
+	c.step = min(batchRows, 1+batchBytes/max(size, 1))
+	return c, err
+}
+
+// read returns the next batch, or nil if none of its rows is wanted.
+func (c *cursor) read(ctx context.Context) (batch arrow.RecordBatch, err error) {
+	defer fault.Recover(&err)
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	end := min(c.next+c.step, c.rows)
+	live := roaring.New()
+	live.AddRange(uint64(c.next), uint64(end))
+	live.AndNot(c.deleted)
+	batch, err = c.fetch(&rows{reader: c.reader, offsets: live.ToArray()})
+	if errors.Is(err, column.ErrTooLarge) && c.step > 1 {
+		c.step /= 2
+		return nil, nil
+	}
+	c.next = end
+	return batch, err
+}
+
+func (c *cursor) fetch(r *rows) (_ arrow.RecordBatch, err error) {
+	if c.where != nil && r.Len() > 0 {
+		passed, err := expr.Filter(c.where, r)
+		if failure, ok := errors.AsType[*expr.RowError](err); ok {
+			return nil, table.Blame(c.reader, r.offsets[failure.Row], failure.Err)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if len(passed) < r.Len() {
+			for i, row := range passed {
+				passed[i] = r.offsets[row]
+			}
+			r = &rows{reader: c.reader, offsets: passed}
+		}
+	}
+	if r.Len() == 0 {
+		return nil, nil
+	}
+	arrays := make([]arrow.Array, len(c.Columns))
+	for i, index := range c.Columns {
+		if arrays[i], err = r.Column(expr.Ref{Index: index}); err != nil {
+			return nil, err
+		}
+	}
+	return array.NewRecordBatch(c.Schema, arrays, int64(r.Len())), nil
+}
+
+// rows is some rows of a fragment, at ascending offsets, as expr.Rows.
+type rows struct {
+	reader  table.Reader
+	offsets []uint32
+	loaded  map[int]arrow.Array
+}
+
+func (r *rows) Len() int { return len(r.offsets) }
+
+func (r *rows) Column(ref expr.Ref) (a arrow.Array, err error) {
+	if a = r.loaded[ref.Index]; a != nil {
+		return a, nil
+	}
+	if n := r.Len(); n > 1 && int(r.offsets[n-1]-r.offsets[0]) == n-1 {
+		a, err = r.reader.Read(ref.Index, int64(r.offsets[0]), n)
+	} else {
+		a, err = r.reader.Take(ref.Index, r.offsets)
+	}
+	if r.loaded == nil {
+		r.loaded = map[int]arrow.Array{}
+	}
+	r.loaded[ref.Index] = a
+	return a, err
+}

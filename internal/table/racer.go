@@ -1,0 +1,76 @@
+package table
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"github.com/lakegraft/graft/internal/fault"
+)
+
+// DefaultRetries carries many busy writers through.
+const DefaultRetries = 100
+
+// Racer commits in the face of other writers.
+type Racer struct {
+	Table Table
+	// Retries is the number of commits tried after the first: DefaultRetries for
+	// zero, and none below that.
+	Retries  int
+	Attempts int
+	// Work is how long it would take to make the change again.
+	Work time.Duration
+}
+
+// Publish commits a change on top of head, or of any later snapshot for which it
+// holds. If it holds no longer, Publish returns the newest snapshot instead of a
+// version.
+func (r *Racer) Publish(ctx context.Context, head Snapshot, change Change, holds func(older, newer Snapshot) (bool, error)) (uint64, Snapshot, error) {
+	for {
+		r.Attempts++
+		start := time.Now()
+		version, err := head.Commit(ctx, change)
+		if !errors.Is(err, ErrLostRace) {
+			return version, nil, err
+		}
+		if r.Attempts > cmp.Or(r.Retries, DefaultRetries) {
+			return 0, nil, fault.Conflict("other writers committed first on each of %d attempts; run it again, or raise --retries", r.Attempts)
+		}
+		if err := r.backOff(ctx, time.Since(start)); err != nil {
+			return 0, nil, err
+		}
+		newer, err := r.Table.Latest(ctx)
+		if err != nil {
+			return 0, nil, err
+		}
+		ok, err := holds(head, newer)
+		if err != nil {
+			return 0, nil, err
+		}
+		if !ok {
+			// The next attempt should start from as late a version as it can.
+			if err := r.backOff(ctx, r.Work); err != nil {
+				return 0, nil, err
+			}
+			newer, err = r.Table.Latest(ctx)
+			return 0, newer, err
+		}
+		head = newer
+	}
+}
+
+// backOff waits a random time that grows with the cost of a try and with the
+// losses so far, but only up to a few tries, so that a writer that has often
+// lost is not starved by newcomers. The first loss costs no wait.
+func (r *Racer) backOff(ctx context.Context, try time.Duration) error {
+	const longest = 30 * time.Second
+	window := min(try*time.Duration(min(r.Attempts-1, 4)), longest)
+	select {
+	case <-time.After(rand.N(window + 1)):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

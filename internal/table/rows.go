@@ -1,0 +1,34 @@
+package table
+
+import (
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/column"
+)
+
+// RowBytes estimates the size in memory of one row of some columns of a fragment.
+func RowBytes(r Reader, fields []arrow.Field, fragmentRows int64, columns []int) (int64, error) {
+	var stored, least int64
+	for _, c := range columns {
+		if c < 0 {
+			continue
+		}
+		size, err := r.Bytes(c)
+		if err != nil {
+			return 0, err
+		}
+		stored, least = stored+size, least+column.Size(column.Nulls(fields[c].Type, 1))
+	}
+	return max(stored/max(fragmentRows, 1), least), nil
+}
+
+// Blame names the row of a fragment that caused an error.
+func Blame(r Reader, offset uint32, cause error) error {
+	id, err := r.Take(RowID, []uint32{offset})
+	if err != nil {
+		return cause
+	}
+	return fmt.Errorf("the table row with row id %s, %w", id.ValueStr(0), cause)
+}

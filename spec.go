@@ -1,0 +1,180 @@
+package graft
+
+import (
+	"strings"
+	"time"
+
+	"github.com/lakegraft/graft/internal/engine"
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/keys"
+	"github.com/lakegraft/graft/internal/plan"
+	"github.com/lakegraft/graft/internal/sql"
+)
+
+// Spec says what a merge does.
+type Spec struct {
+	// On is the key. Several columns make one key.
+	On []Key
+	// When is tried in order, and the first true clause applies. None means an
+	// upsert: WhenMatched().UpdateAll(), then WhenNotMatched().InsertAll().
+	When []Clause
+	// Duplicates says what a key that is in the source twice means. The default
+	// is DuplicatesError.
+	Duplicates Duplicates
+	// NullSafe makes a NULL in a key equal to NULL. Otherwise it matches nothing.
+	NullSafe bool
+	// IgnoreExtra lets a * leave out source columns that the table lacks.
+	IgnoreExtra bool
+	// AllowEmptySource lets NOT MATCHED BY SOURCE run on an empty source.
+	AllowEmptySource bool
+
+	Options Options
+
+	statement *sql.Statement
+}
+
+// Key equates a table column with a source column.
+type Key struct {
+	Table string
+	// Source defaults to Table.
+	Source string
+}
+
+// Keys makes a key of columns, each "name" or "table_name=source_name".
+func Keys(columns ...string) []Key {
+	key := make([]Key, len(columns))
+	for i, column := range columns {
+		key[i].Table, key[i].Source, _ = strings.Cut(column, "=")
+	}
+	return key
+}
+
+// Duplicates is a rule for a key that is in the source more than once.
+type Duplicates string
+
+// The rules. All but DuplicatesAllow look at the key alone, before any clause.
+const (
+	DuplicatesError Duplicates = "error"
+	DuplicatesFirst Duplicates = "first"
+	DuplicatesLast  Duplicates = "last"
+	// DuplicatesAllow is SQL's rule: all copies are kept, and it is an error
+	// only if two would change one table row.
+	DuplicatesAllow Duplicates = "allow"
+)
+
+// DuplicatesMax keeps the row with the greatest value in a source column, and
+// the last on a tie. NULL is lowest.
+func DuplicatesMax(column string) Duplicates { return Duplicates("max:" + column) }
+
+// Options change how a merge runs and what it costs, never its rows. The zero
+// value works.
+type Options struct {
+	// DryRun does all the work and counts truly, but writes nothing.
+	DryRun bool
+	// WriteMode defaults to WriteAuto.
+	WriteMode WriteMode
+	// Workers is the number of tasks run at once. The default is GOMAXPROCS.
+	Workers int
+	// Retries is how often a commit that lost a race is tried again: 100 for
+	// zero, and never for a negative number.
+	Retries int
+	// MaxRowsPerFile limits the rows of a new fragment. The default is 1,048,576.
+	MaxRowsPerFile int
+	// Progress, if set, is called as the work advances, never concurrently.
+	Progress func(stage string, done, total int)
+}
+
+// WriteMode says how updated rows are written.
+type WriteMode string
+
+// The write modes.
+const (
+	// WriteAuto chooses by estimated bytes.
+	WriteAuto WriteMode = "auto"
+	// WriteRows moves updated rows to a new fragment.
+	WriteRows WriteMode = "rows"
+	// WriteColumns replaces the assigned columns of the fragments it touches.
+	WriteColumns WriteMode = "columns"
+)
+
+// Statement is a parsed MERGE INTO.
+type Statement struct {
+	// Table and Source are the locations that the statement names.
+	Table, Source string
+	// Spec holds its ON and its clauses, with DuplicatesAllow.
+	Spec Spec
+}
+
+// ParseSQL parses a MERGE INTO statement.
+func ParseSQL(text string) (Statement, error) {
+	parsed, err := sql.ParseStatement(text)
+	if err != nil {
+		return Statement{}, err
+	}
+	s := Statement{Table: parsed.Target.Location, Source: parsed.Source.Location, Spec: Spec{Duplicates: DuplicatesAllow, statement: &parsed}}
+	for _, clause := range parsed.Clauses {
+		s.Spec.When = append(s.Spec.When, Clause{parsed: &clause})
+	}
+	return s, nil
+}
+
+func (s *Spec) translate() (*plan.Request, engine.Options, error) {
+	request, err := s.request()
+	if err != nil {
+		return nil, engine.Options{}, err
+	}
+	options, err := s.Options.translate()
+	options.AllowEmptySource = s.AllowEmptySource
+	return request, options, err
+}
+
+func (s *Spec) request() (*plan.Request, error) {
+	r := &plan.Request{NullSafe: s.NullSafe, IgnoreExtra: s.IgnoreExtra, Now: time.Now()}
+	if s.statement != nil {
+		r.On, r.Aliases = s.statement.On, [2]string{s.statement.Target.Alias, s.statement.Source.Alias}
+	} else if len(s.On) == 0 {
+		return nil, fault.Input("a merge needs a key; name its columns with --on")
+	}
+	for _, k := range s.On {
+		if k.Source == "" {
+			k.Source = k.Table
+		}
+		r.Keys = append(r.Keys, plan.KeyNames(k))
+	}
+	when := s.When
+	if len(when) == 0 {
+		when = []Clause{WhenMatched().UpdateAll(), WhenNotMatched().InsertAll()}
+	}
+	for i, clause := range when {
+		if clause.err != nil {
+			return nil, clause.err
+		}
+		if clause.parsed == nil {
+			return nil, fault.Input("clause %d is empty; make it with When or one of its kin", i+1)
+		}
+		r.Clauses = append(r.Clauses, *clause.parsed)
+	}
+	policies := map[Duplicates]keys.Policy{"": keys.Refuse, DuplicatesError: keys.Refuse, DuplicatesFirst: keys.First, DuplicatesLast: keys.Last, DuplicatesAllow: keys.All}
+	var known bool
+	if column, ok := strings.CutPrefix(string(s.Duplicates), "max:"); ok {
+		r.Duplicates, r.RankBy = keys.Highest, column
+	} else if r.Duplicates, known = policies[s.Duplicates]; !known {
+		return nil, fault.Input("--duplicates is error, first, last, max:COLUMN or allow, not %q", s.Duplicates)
+	}
+	return r, nil
+}
+
+func (o *Options) translate() (engine.Options, error) {
+	modes := map[WriteMode]engine.WriteMode{"": engine.AutoMode, WriteAuto: engine.AutoMode, WriteRows: engine.RowMode, WriteColumns: engine.ColumnsMode}
+	mode, known := modes[o.WriteMode]
+	if !known {
+		return engine.Options{}, fault.Input("--write-mode is auto, rows or columns, not %q", o.WriteMode)
+	}
+	if o.Workers < 0 || o.MaxRowsPerFile < 0 {
+		return engine.Options{}, fault.Input("--workers and --max-rows-per-file cannot be negative")
+	}
+	return engine.Options{
+		DryRun: o.DryRun, WriteMode: mode, Workers: o.Workers, Retries: o.Retries,
+		MaxRowsPerFile: o.MaxRowsPerFile, Progress: o.Progress,
+	}, nil
+}
