@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -17,20 +18,34 @@ const (
 	flagNoTxnFiles      = 1 << 5
 	flagCoveringIndexes = 1 << 7
 	flagMixedVersions   = 1 << 8
+	// flagAddressIndexes marks stable row ids beside an index of row addresses.
+	flagAddressIndexes = 1 << 18
 
-	knownFlags = flagDeletions | flagStableRowIDs | flagRetired | flagConfig | flagBasePaths | flagNoTxnFiles | flagCoveringIndexes | flagMixedVersions
+	knownFlags = flagDeletions | flagStableRowIDs | flagRetired | flagConfig | flagBasePaths | flagNoTxnFiles | flagCoveringIndexes | flagMixedVersions | flagAddressIndexes
 )
+
+var refusedFlags = map[uint64]string{
+	1 << 6:  "data overlay files",
+	1 << 9:  "a fragment reuse index with stable row ids",
+	1 << 10: "a tagged fragment reuse index",
+	1 << 11: "row lineage spilled to data files",
+	1 << 12: "a fragment tree",
+	1 << 13: "independent covering fields",
+	1 << 14: "managed blobs",
+	1 << 15: "non-reusable field ids",
+	1 << 16: "zone write seeds",
+	1 << 17: "clustering or fragment metadata",
+	1 << 19: "inline deletions",
+	1 << 20: "retention leases",
+}
 
 // unknownFlag names the lowest flag that graft does not support, or returns "".
 func unknownFlag(flags uint64) string {
-	switch unknown := flags &^ knownFlags; unknown & -unknown {
-	case 0:
+	unknown := flags &^ knownFlags
+	if unknown &= -unknown; unknown == 0 {
 		return ""
-	case 1 << 6:
-		return "data overlay files (feature flag 64)"
-	default:
-		return fmt.Sprintf("feature flag %d", unknown&-unknown)
 	}
+	return fmt.Sprintf("%s (feature flag %d)", cmp.Or(refusedFlags[unknown], "an unknown feature"), unknown)
 }
 
 // refreshFlags sets the flags that follow from a manifest's content.

@@ -136,7 +136,10 @@ func encodeManifest(m *pb.Manifest, indices []*pb.IndexMetadata, transaction []b
 		}
 		m.IndexSection = add(section)
 	}
-	m.TransactionSection = add(transaction)
+	// A table that an older Lance writes to keeps the field that it reads.
+	if m.TransactionSection = add(transaction); m.OldTransactionSection != nil {
+		m.OldTransactionSection = m.TransactionSection
+	}
 	body, marshalErr := proto.MarshalOptions{Deterministic: true}.Marshal(m)
 	if marshalErr != nil {
 		return nil, marshalErr

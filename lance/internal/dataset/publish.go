@@ -29,15 +29,15 @@ type draft struct {
 	indices  []*pb.IndexMetadata
 }
 
-// newDraft carries everything over, unknown fields too, except what describes
-// one version alone.
+// newDraft carries everything over, except what describes one version alone.
+// That may be true of a field that graft does not know, so like Lance it drops
+// those: a field that a writer must keep comes with a feature flag.
 func (s *Snapshot) newDraft() *draft {
 	m := &pb.Manifest{}
 	s.manifest.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
 		m.ProtoReflect().Set(field, value)
 		return true
 	})
-	m.ProtoReflect().SetUnknown(s.manifest.ProtoReflect().GetUnknown())
 	m.Fragments = slices.Clone(m.Fragments)
 	m.Version, m.VersionAuxData, m.Tag, m.TransactionFile = s.Version()+1, 0, "", ""
 	for _, f := range m.Fragments {

@@ -3,6 +3,7 @@
 package dataset
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -152,7 +153,7 @@ func (t Table) NewBlank(ctx context.Context, columns *arrow.Schema, format file.
 // transaction returns what made a version, or nil if that was not recorded.
 func (s *Snapshot) transaction(ctx context.Context, f *manifestFile) (*pb.Transaction, error) {
 	t := &pb.Transaction{}
-	if at := f.manifest.TransactionSection; at != nil {
+	if at := cmp.Or(f.manifest.TransactionSection, f.manifest.OldTransactionSection); at != nil {
 		return t, f.section(*at, t)
 	}
 	if !fs.ValidPath(f.manifest.TransactionFile) {

@@ -69,29 +69,30 @@ func (DeletionFile_Kind) EnumDescriptor() ([]byte, []int) {
 
 // One version of a table.
 type Manifest struct {
-	state              protoimpl.MessageState `protogen:"open.v1"`
-	Fields             []*Field               `protobuf:"bytes,1,rep,name=fields,proto3" json:"fields,omitempty"`
-	Fragments          []*DataFragment        `protobuf:"bytes,2,rep,name=fragments,proto3" json:"fragments,omitempty"`
-	Version            uint64                 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
-	VersionAuxData     uint64                 `protobuf:"varint,4,opt,name=version_aux_data,json=versionAuxData,proto3" json:"version_aux_data,omitempty"`
-	SchemaMetadata     map[string][]byte      `protobuf:"bytes,5,rep,name=schema_metadata,json=schemaMetadata,proto3" json:"schema_metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	IndexSection       *uint64                `protobuf:"varint,6,opt,name=index_section,json=indexSection,proto3,oneof" json:"index_section,omitempty"`
-	Timestamp          *Instant               `protobuf:"bytes,7,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
-	Tag                string                 `protobuf:"bytes,8,opt,name=tag,proto3" json:"tag,omitempty"`
-	ReaderFeatureFlags uint64                 `protobuf:"varint,9,opt,name=reader_feature_flags,json=readerFeatureFlags,proto3" json:"reader_feature_flags,omitempty"`
-	WriterFeatureFlags uint64                 `protobuf:"varint,10,opt,name=writer_feature_flags,json=writerFeatureFlags,proto3" json:"writer_feature_flags,omitempty"`
-	MaxFragmentId      *uint32                `protobuf:"varint,11,opt,name=max_fragment_id,json=maxFragmentId,proto3,oneof" json:"max_fragment_id,omitempty"`
-	TransactionFile    string                 `protobuf:"bytes,12,opt,name=transaction_file,json=transactionFile,proto3" json:"transaction_file,omitempty"`
-	WriterVersion      *WriterVersion         `protobuf:"bytes,13,opt,name=writer_version,json=writerVersion,proto3" json:"writer_version,omitempty"`
-	NextRowId          uint64                 `protobuf:"varint,14,opt,name=next_row_id,json=nextRowId,proto3" json:"next_row_id,omitempty"`
-	DataFormat         *DataFormat            `protobuf:"bytes,15,opt,name=data_format,json=dataFormat,proto3" json:"data_format,omitempty"`
-	Config             map[string]string      `protobuf:"bytes,16,rep,name=config,proto3" json:"config,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	BasePaths          []*BasePath            `protobuf:"bytes,18,rep,name=base_paths,json=basePaths,proto3" json:"base_paths,omitempty"`
-	TableMetadata      map[string]string      `protobuf:"bytes,19,rep,name=table_metadata,json=tableMetadata,proto3" json:"table_metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Branch             *string                `protobuf:"bytes,20,opt,name=branch,proto3,oneof" json:"branch,omitempty"`
-	TransactionSection *uint64                `protobuf:"varint,21,opt,name=transaction_section,json=transactionSection,proto3,oneof" json:"transaction_section,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	state                 protoimpl.MessageState `protogen:"open.v1"`
+	Fields                []*Field               `protobuf:"bytes,1,rep,name=fields,proto3" json:"fields,omitempty"`
+	Fragments             []*DataFragment        `protobuf:"bytes,2,rep,name=fragments,proto3" json:"fragments,omitempty"`
+	Version               uint64                 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
+	VersionAuxData        uint64                 `protobuf:"varint,4,opt,name=version_aux_data,json=versionAuxData,proto3" json:"version_aux_data,omitempty"`
+	SchemaMetadata        map[string][]byte      `protobuf:"bytes,5,rep,name=schema_metadata,json=schemaMetadata,proto3" json:"schema_metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	IndexSection          *uint64                `protobuf:"varint,6,opt,name=index_section,json=indexSection,proto3,oneof" json:"index_section,omitempty"`
+	Timestamp             *Instant               `protobuf:"bytes,7,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
+	Tag                   string                 `protobuf:"bytes,8,opt,name=tag,proto3" json:"tag,omitempty"`
+	ReaderFeatureFlags    uint64                 `protobuf:"varint,9,opt,name=reader_feature_flags,json=readerFeatureFlags,proto3" json:"reader_feature_flags,omitempty"`
+	WriterFeatureFlags    uint64                 `protobuf:"varint,10,opt,name=writer_feature_flags,json=writerFeatureFlags,proto3" json:"writer_feature_flags,omitempty"`
+	MaxFragmentId         *uint32                `protobuf:"varint,11,opt,name=max_fragment_id,json=maxFragmentId,proto3,oneof" json:"max_fragment_id,omitempty"`
+	TransactionFile       string                 `protobuf:"bytes,12,opt,name=transaction_file,json=transactionFile,proto3" json:"transaction_file,omitempty"`
+	WriterVersion         *WriterVersion         `protobuf:"bytes,13,opt,name=writer_version,json=writerVersion,proto3" json:"writer_version,omitempty"`
+	NextRowId             uint64                 `protobuf:"varint,14,opt,name=next_row_id,json=nextRowId,proto3" json:"next_row_id,omitempty"`
+	DataFormat            *DataFormat            `protobuf:"bytes,15,opt,name=data_format,json=dataFormat,proto3" json:"data_format,omitempty"`
+	Config                map[string]string      `protobuf:"bytes,16,rep,name=config,proto3" json:"config,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	BasePaths             []*BasePath            `protobuf:"bytes,18,rep,name=base_paths,json=basePaths,proto3" json:"base_paths,omitempty"`
+	TableMetadata         map[string]string      `protobuf:"bytes,19,rep,name=table_metadata,json=tableMetadata,proto3" json:"table_metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Branch                *string                `protobuf:"bytes,20,opt,name=branch,proto3,oneof" json:"branch,omitempty"`
+	OldTransactionSection *uint64                `protobuf:"varint,21,opt,name=old_transaction_section,json=oldTransactionSection,proto3,oneof" json:"old_transaction_section,omitempty"` // before Lance 14
+	TransactionSection    *uint64                `protobuf:"varint,23,opt,name=transaction_section,json=transactionSection,proto3,oneof" json:"transaction_section,omitempty"`
+	unknownFields         protoimpl.UnknownFields
+	sizeCache             protoimpl.SizeCache
 }
 
 func (x *Manifest) Reset() {
@@ -255,6 +256,13 @@ func (x *Manifest) GetBranch() string {
 		return *x.Branch
 	}
 	return ""
+}
+
+func (x *Manifest) GetOldTransactionSection() uint64 {
+	if x != nil && x.OldTransactionSection != nil {
+		return *x.OldTransactionSection
+	}
+	return 0
 }
 
 func (x *Manifest) GetTransactionSection() uint64 {
@@ -1146,7 +1154,8 @@ var File_table_proto protoreflect.FileDescriptor
 const file_table_proto_rawDesc = "" +
 	"\n" +
 	"\vtable.proto\x12\vgraft.lance\x1a\n" +
-	"file.proto\"\xee\t\n" +
+	"file.proto\"\xc7\n" +
+	"\n" +
 	"\bManifest\x12*\n" +
 	"\x06fields\x18\x01 \x03(\v2\x12.graft.lance.FieldR\x06fields\x127\n" +
 	"\tfragments\x18\x02 \x03(\v2\x19.graft.lance.DataFragmentR\tfragments\x12\x18\n" +
@@ -1169,8 +1178,9 @@ const file_table_proto_rawDesc = "" +
 	"\n" +
 	"base_paths\x18\x12 \x03(\v2\x15.graft.lance.BasePathR\tbasePaths\x12O\n" +
 	"\x0etable_metadata\x18\x13 \x03(\v2(.graft.lance.Manifest.TableMetadataEntryR\rtableMetadata\x12\x1b\n" +
-	"\x06branch\x18\x14 \x01(\tH\x02R\x06branch\x88\x01\x01\x124\n" +
-	"\x13transaction_section\x18\x15 \x01(\x04H\x03R\x12transactionSection\x88\x01\x01\x1aA\n" +
+	"\x06branch\x18\x14 \x01(\tH\x02R\x06branch\x88\x01\x01\x12;\n" +
+	"\x17old_transaction_section\x18\x15 \x01(\x04H\x03R\x15oldTransactionSection\x88\x01\x01\x124\n" +
+	"\x13transaction_section\x18\x17 \x01(\x04H\x04R\x12transactionSection\x88\x01\x01\x1aA\n" +
 	"\x13SchemaMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\x1a9\n" +
@@ -1182,7 +1192,8 @@ const file_table_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x10\n" +
 	"\x0e_index_sectionB\x12\n" +
 	"\x10_max_fragment_idB\t\n" +
-	"\a_branchB\x16\n" +
+	"\a_branchB\x1a\n" +
+	"\x18_old_transaction_sectionB\x16\n" +
 	"\x14_transaction_section\"9\n" +
 	"\aInstant\x12\x18\n" +
 	"\aseconds\x18\x01 \x01(\x03R\aseconds\x12\x14\n" +
