@@ -1,0 +1,61 @@
+"""One run of one program on a fresh copy of a table."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from .data import Data, copy_table, settle, sizes
+
+
+class RunError(Exception):
+    """A run failed or left the wrong rows."""
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A program at some settings."""
+
+    settings: str
+    command: Callable[[Path], list[str]]  # given the table to change
+    times_itself: bool = False  # it prints its seconds, which leave out its start-up
+
+
+@dataclass(frozen=True)
+class Contest:
+    """One job, the ways to do it, and a check of the resulting table that raises RunError."""
+
+    data: Data
+    graft: Contender
+    peers: list[Contender]
+    check: Callable[[Path], None]
+
+
+@dataclass(frozen=True)
+class Sample:
+    seconds: float
+    peak_bytes: float
+    bytes_written: float
+
+
+def measure(contest: Contest, contender: Contender) -> Sample:
+    data = contest.data
+    with tempfile.TemporaryDirectory(dir=data.target.parent.parent, prefix="run-") as folder:
+        table = Path(folder, data.target.name)
+        copy_table(data.target, table)
+        before = sizes(table)
+        settle(table, data.source)
+        launcher = [sys.executable, "-I", "-S", str(Path(__file__).with_name("launch.py"))]
+        done = subprocess.run(launcher + contender.command(table), capture_output=True, text=True, check=False)
+        if done.returncode != 0:
+            raise RunError(f"exit code {done.returncode}: {done.stderr.strip()}")
+        contest.check(table)
+        usage = json.loads(done.stdout)
+        return Sample(
+            seconds=float(usage["output"] if contender.times_itself else usage["seconds"]),
+            peak_bytes=usage["peak_bytes"],
+            bytes_written=sum(size for file, size in sizes(table).items() if file not in before),
+        )

@@ -1,0 +1,47 @@
+"""Results as a Markdown table and as JSON."""
+
+import json
+import statistics
+from dataclasses import asdict
+from pathlib import Path
+
+from .compare import Comparison, median
+
+_HEADER = [
+    "Workload",
+    *("graft s", "Lance s", "Speed-up"),
+    *("graft peak MB", "Lance peak MB", "Memory ratio"),
+    *("graft MB written", "Lance MB written", "Bytes ratio"),
+    "Lance's settings",
+]
+
+
+def markdown(comparisons: list[Comparison]) -> str:
+    rows, ratios = [_HEADER, ["---", *["---:"] * 9, "---"]], []
+    for comparison in comparisons:
+        graft, peer = median(comparison.graft), median(comparison.peer)
+        speed = peer.seconds / graft.seconds
+        memory, written = graft.peak_bytes / peer.peak_bytes, graft.bytes_written / peer.bytes_written
+        ratios.append((speed, memory, written))
+        rows.append(
+            [
+                comparison.name,
+                *(f"{graft.seconds:.3f}", f"{peer.seconds:.3f}", f"{speed:.2f}"),
+                *(f"{graft.peak_bytes / 1e6:.0f}", f"{peer.peak_bytes / 1e6:.0f}", f"{memory:.2f}"),
+                *(f"{graft.bytes_written / 1e6:.2f}", f"{peer.bytes_written / 1e6:.2f}", f"{written:.2f}"),
+                comparison.peer_settings,
+            ]
+        )
+    means = [statistics.geometric_mean(column) for column in zip(*ratios, strict=True)]
+    rows.append(["Geometric mean", *(cell for mean in means for cell in ("", "", f"{mean:.2f}")), ""])
+    note = (
+        "Speed-up is Lance's time over graft's. The other ratios are graft's figure over Lance's.\n"
+        "Peak memory is that of the whole process, so Lance's includes Python and its imports."
+    )
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows) + "\n" + note
+
+
+def save(path: Path, conditions: dict[str, object], comparisons: list[Comparison]) -> None:
+    """Write every sample, and the conditions under which it was taken."""
+    results = [asdict(comparison) for comparison in comparisons]
+    path.write_text(json.dumps(conditions | {"results": results}, indent=2) + "\n")
