@@ -55,9 +55,11 @@ func openConstant(s *stored, p *file.Page, layout *pb.ConstantLayout) (page, err
 	if (len(c.rep) > 0) != s.levels.underList() {
 		return nil, errLevels
 	}
-	c.allNull = c.value == nil && len(c.def) == 0 && len(meanings) == 2 && meanings[1] == nullAt(0)
+	// Lance describes structs without fields as all NULL, and reads them as present.
 	shape := s.node.values
-	valueless := shape.kind == kindNull || shape.kind == kindStruct && len(shape.children) == 0
+	fieldless := shape.kind == kindStruct && len(shape.children) == 0
+	c.allNull = !fieldless && c.value == nil && len(c.def) == 0 && len(meanings) == 2 && meanings[1] == nullAt(0)
+	valueless := shape.kind == kindNull || fieldless
 	if c.value == nil && !c.allNull && !valueless && (len(c.def) == 0 || countBelow(c.def, 1) > 0) {
 		return nil, malformed("a constant page lacks its value")
 	}
