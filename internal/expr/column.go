@@ -37,8 +37,10 @@ type childExpr struct {
 // Child reads one child of a struct. It is NULL where the struct is.
 func Child(parent Expr, index int) Expr { return &childExpr{parent, index} }
 
-func (c *childExpr) Type() arrow.DataType { return c.parent.Type().(*arrow.StructType).Field(c.index).Type }
-func (c *childExpr) operands() []Expr     { return []Expr{c.parent} }
+func (c *childExpr) Type() arrow.DataType {
+	return c.parent.Type().(*arrow.StructType).Field(c.index).Type
+}
+func (c *childExpr) operands() []Expr { return []Expr{c.parent} }
 
 func (c *childExpr) Eval(rows Rows) (arrow.Array, error) {
 	parent, err := c.parent.Eval(rows)
@@ -62,11 +64,14 @@ func (c *childExpr) Eval(rows Rows) (arrow.Array, error) {
 	return array.MakeFromData(array.NewData(d.DataType(), d.Len(), buffers, d.Children(), nulls, d.Offset())), nil
 }
 
-type nullExpr struct{ typ arrow.DataType }
+type nullExpr struct {
+	typ     arrow.DataType
+	because []Expr // never evaluated
+}
 
 // Null is NULL in every row.
-func Null(t arrow.DataType) Expr { return &nullExpr{t} }
+func Null(t arrow.DataType) Expr { return &nullExpr{typ: t} }
 
 func (n *nullExpr) Type() arrow.DataType                { return n.typ }
 func (n *nullExpr) Eval(rows Rows) (arrow.Array, error) { return column.Nulls(n.typ, rows.Len()), nil }
-func (n *nullExpr) operands() []Expr                    { return nil }
+func (n *nullExpr) operands() []Expr                    { return n.because }

@@ -1,5 +1,11 @@
 // Package expr binds SQL expressions to columns and evaluates them over batches
-// of rows.
+// of rows. docs/sql.md states what each expression means.
+//
+// Binding settles every type, inserts conversions and folds constants, so what
+// is left is a tree of kernels over Arrow buffers. A kernel runs on all rows of
+// a batch, NULL ones too, and asks whether a row is live only before it fails.
+// CASE, COALESCE, AND and OR give an operand that can fail only the rows that
+// are still undecided.
 package expr
 
 import (
@@ -7,7 +13,6 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakegraft/graft/internal/column"
 )
@@ -87,17 +92,11 @@ func Columns(side Side, list ...Expr) (columns []int) {
 
 // Filter returns the rows for which a boolean expression is true.
 func Filter(e Expr, rows Rows) ([]uint32, error) {
-	values, err := e.Eval(rows)
+	passed, err := truthOf(e, rows)
 	if err != nil {
 		return nil, err
 	}
-	truths, passed := values.(*array.Boolean), make([]uint32, 0, values.Len())
-	for i := range truths.Len() {
-		if truths.Value(i) && truths.IsValid(i) {
-			passed = append(passed, uint32(i))
-		}
-	}
-	return passed, nil
+	return marked(passed, rows.Len()), nil
 }
 
 // Subset is some rows of a batch.
@@ -132,9 +131,28 @@ func (s *Subset) Column(ref Ref) (arrow.Array, error) {
 }
 
 // Lift makes a *RowError about the subset one about its parent.
-func (s *Subset) Lift(err error) error {
+func (s *Subset) Lift(err error) error { return lift(err, s.rows) }
+
+func lift(err error, rows []uint32) error {
 	if failure, ok := errors.AsType[*RowError](err); ok {
-		return &RowError{Row: int(s.rows[failure.Row]), Err: failure.Err}
+		return &RowError{Row: int(rows[failure.Row]), Err: failure.Err}
 	}
 	return err
+}
+
+// narrow returns some rows, in ascending order. A subset of a subset reads from
+// the first parent, so that a column is copied once however deep it is used.
+func narrow(all Rows, rows []uint32) Rows {
+	if len(rows) == all.Len() {
+		return all
+	}
+	outer, ok := all.(*Subset)
+	if !ok {
+		return NewSubset(all, rows)
+	}
+	through := make([]uint32, len(rows))
+	for i, row := range rows {
+		through[i] = outer.rows[row]
+	}
+	return NewSubset(outer.parent, through)
 }

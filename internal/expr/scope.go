@@ -149,6 +149,9 @@ func ChildIndex(t arrow.DataType, name string, place sql.Place) (int, error) {
 }
 
 func childNamed(parent Expr, name string, place sql.Place) (Expr, error) {
+	if isUntyped(parent) {
+		return nullFrom(arrow.Null, parent), nil
+	}
 	i, err := ChildIndex(parent.Type(), name, place)
 	if err != nil {
 		return nil, err

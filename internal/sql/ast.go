@@ -30,7 +30,9 @@ const (
 	NotMatchedBySource
 )
 
-func (k Kind) String() string { return [...]string{"MATCHED", "NOT MATCHED", "NOT MATCHED BY SOURCE"}[k] }
+func (k Kind) String() string {
+	return [...]string{"MATCHED", "NOT MATCHED", "NOT MATCHED BY SOURCE"}[k]
+}
 
 // Action is what a clause does.
 type Action uint8
@@ -92,6 +94,9 @@ const (
 	Call               // Text is the function's name in lower case
 )
 
+// TypedLiteral is the Text of a Cast that was written as in DATE '2025-03-04'.
+const TypedLiteral = "literal"
+
 // Node is an expression.
 type Node struct {
 	Op    Op
@@ -118,7 +123,18 @@ type Place struct {
 }
 
 // String returns the stretch on one line.
-func (p Place) String() string { return printable(strings.Join(strings.Fields(p.Text[p.Start:p.End]), " ")) }
+func (p Place) String() string {
+	return printable(strings.Join(strings.Fields(p.Text[p.Start:p.End]), " "))
+}
+
+// Brief is String, cut to a length that suits a message.
+func (p Place) Brief() string {
+	const longest = 120
+	if runes := []rune(p.String()); len(runes) > longest {
+		return string(runes[:longest]) + "..."
+	}
+	return p.String()
+}
 
 func printable(s string) string {
 	return strings.Map(func(r rune) rune {

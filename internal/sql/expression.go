@@ -215,7 +215,10 @@ func (p *parser) primary() *Node {
 		if p.peek().kind != stringToken {
 			p.expected("a value in single quotes")
 		}
-		return p.cast(at, p.node(String, p.peek(), p.advance().text), to)
+		value := p.advance()
+		n := p.cast(at, p.node(String, value, value.text), to)
+		n.Text = TypedLiteral
+		return n
 	case p.accept("CURRENT_TIMESTAMP", "(", ")"), p.accept("CURRENT_TIMESTAMP"):
 		return p.node(Call, at, "now")
 	case p.accept("CURRENT_DATE", "(", ")"), p.accept("CURRENT_DATE"):

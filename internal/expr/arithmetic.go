@@ -1,0 +1,170 @@
+package expr
+
+import (
+	"math"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/sql"
+)
+
+func arithmetic(place sql.Place, op string, a, b Expr) (Expr, error) {
+	x, y := classOf(a.Type()), classOf(b.Type())
+	switch {
+	case x == nulls || y == nulls:
+		return nullFrom(arrow.Null, a, b), nil
+	case !x.numeric() || !y.numeric():
+		if e := temporalArithmetic(place, op, a, b); e != nil {
+			return e, nil
+		}
+		next := "CAST the operands to numbers, dates or intervals"
+		if op == "+" && x == texts && y == texts {
+			next = "join text with ||"
+		}
+		return nil, place.Errorf("there is no %s %s %s; %s", a.Type(), op, b.Type(), next)
+	}
+	a, b, err := meetAll(place, a, b)
+	if err != nil {
+		return nil, err
+	}
+	t := common(a.Type(), b.Type())
+	switch {
+	case t.ID() == arrow.FLOAT16 || t.ID() == arrow.FLOAT32:
+		return partial(place, float32Type, floatKernel[float32](op), coerce(place, a, float32Type), coerce(place, b, float32Type)), nil
+	case t.ID() == arrow.FLOAT64 || op == "/" || op == "//" && !isInteger(t):
+		return partial(place, float64Type, floatKernel[float64](op), coerce(place, a, float64Type), coerce(place, b, float64Type)), nil
+	case classOf(t) == decimals:
+		return decimalArithmetic(place, op, a, b, t)
+	case !arrow.TypeEqual(t, a.Type()) && !arrow.TypeEqual(t, b.Type()):
+		t = int64Type // signed beside unsigned
+	}
+	return integerArithmetic(place, op, t, coerce(place, a, t), coerce(place, b, t)), nil
+}
+
+// integerArithmetic is for operands that are stored as t is.
+func integerArithmetic(place sql.Place, op string, t arrow.DataType, a, b Expr) Expr {
+	var k kernel
+	switch storageOf(t) {
+	case arrow.INT8:
+		k = integerKernel[int8](op)
+	case arrow.INT16:
+		k = integerKernel[int16](op)
+	case arrow.INT32:
+		k = integerKernel[int32](op)
+	case arrow.UINT8:
+		k = integerKernel[uint8](op)
+	case arrow.UINT16:
+		k = integerKernel[uint16](op)
+	case arrow.UINT32:
+		k = integerKernel[uint32](op)
+	case arrow.UINT64:
+		k = integerKernel[uint64](op)
+	default:
+		k = integerKernel[int64](op)
+	}
+	return partial(place, t, k, a, b)
+}
+
+func add[T integer](x, y T) (_ T, ok bool)      { return x + y, (x+y < x) == (y < 0) }
+func subtract[T integer](x, y T) (_ T, ok bool) { return x - y, (x-y > x) == (y < 0) }
+
+// multiply checks signs too, because the least integer divided by -1 is itself.
+func multiply[T integer](x, y T) (_ T, ok bool) {
+	z := x * y
+	return z, x == 0 || z/x == y && (x > 0 || y >= 0 || z > 0)
+}
+
+func integerKernel[T integer](op string) kernel {
+	return func(c *call) (arrow.Array, error) {
+		a, b := c.in[0], c.in[1]
+		xs, ys, out := valuesOf[T](a), valuesOf[T](b), make([]T, c.n)
+		var ok bool
+		switch op {
+		case "+":
+			for i := range out {
+				if out[i], ok = add(xs[i&a.mask], ys[i&b.mask]); !ok && c.live(i) {
+					return c.overflow(i)
+				}
+			}
+		case "-":
+			for i := range out {
+				if out[i], ok = subtract(xs[i&a.mask], ys[i&b.mask]); !ok && c.live(i) {
+					return c.overflow(i)
+				}
+			}
+		case "*":
+			for i := range out {
+				if out[i], ok = multiply(xs[i&a.mask], ys[i&b.mask]); !ok && c.live(i) {
+					return c.overflow(i)
+				}
+			}
+		default:
+			remainder := op == "%"
+			for i := range out {
+				switch x, y := xs[i&a.mask], ys[i&b.mask]; {
+				case !c.live(i):
+				case y == 0:
+					return c.divisionByZero(i)
+				case remainder:
+					out[i] = x % y
+				default:
+					if out[i] = x / y; x < 0 && y < 0 && out[i] < 0 {
+						return c.overflow(i)
+					}
+				}
+			}
+		}
+		return c.result(arrow.GetBytes(out))
+	}
+}
+
+func finite[T float](v T) bool { return math.Abs(float64(v)) <= math.MaxFloat64 }
+
+func floatKernel[T float](op string) kernel {
+	symbol := op[0]
+	return func(c *call) (arrow.Array, error) {
+		a, b := c.in[0], c.in[1]
+		xs, ys, out := valuesOf[T](a), valuesOf[T](b), make([]T, c.n)
+		for i := range out {
+			x, y := xs[i&a.mask], ys[i&b.mask]
+			switch symbol {
+			case '+':
+				out[i] = x + y
+			case '-':
+				out[i] = x - y
+			case '*':
+				out[i] = x * y
+			case '/':
+				out[i] = x / y
+			default:
+				out[i] = T(math.Mod(float64(x), float64(y)))
+			}
+			switch {
+			case finite(out[i]) || !c.live(i):
+			case y == 0 && (symbol == '/' || symbol == '%'):
+				return c.divisionByZero(i)
+			case finite(x) && finite(y):
+				return c.overflow(i)
+			}
+		}
+		return c.result(arrow.GetBytes(out))
+	}
+}
+
+func negate(place sql.Place, e Expr) (Expr, error) {
+	switch t := e.Type(); classOf(t) {
+	case nulls:
+		return e, nil
+	case floats:
+		return mapFloats(place, e, func(v float64) float64 { return -v }), nil
+	case integers, durations:
+		zero := newConstant(newArray(t, 1, nil, make([]byte, 8)))
+		return integerArithmetic(place, "-", t, zero, e), nil
+	case decimals:
+		return mapExacts(place, e, t, negateExact), nil
+	case intervals:
+		return scaleSpan(place, e, constantOf(int64Type, int64(-1))), nil
+	default:
+		return nil, place.Errorf("a value of type %s has no negative; CAST it to a number", t)
+	}
+}

@@ -1,0 +1,121 @@
+package expr
+
+import (
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
+
+	"github.com/lakegraft/graft/internal/sql"
+)
+
+func (b *binder) logic(n *sql.Node) (_ Expr, err error) {
+	args := make([]Expr, len(n.Args))
+	for i, arg := range n.Args {
+		if args[i], err = b.condition(arg); err != nil {
+			return nil, err
+		}
+	}
+	if n.Op == sql.Not {
+		return total(boolean, func(c *call) (arrow.Array, error) { return c.result(invert(c.in[0].truths(c.n))) }, args...), nil
+	}
+	return join(n.Op == sql.Or, args...), nil
+}
+
+const nullTest = "is null"
+
+func isNull(e Expr) Expr {
+	return fold(predicate(nullTest, func(c *call) (arrow.Array, error) {
+		return newArray(boolean, c.n, nil, invert(c.in[0].validity(c.n))), nil
+	}, e))
+}
+
+// junction is AND or OR.
+type junction struct {
+	// decisive is the value of a term that settles the result: true for OR.
+	decisive bool
+	terms    []Expr
+	risky    bool
+}
+
+func join(decisive bool, terms ...Expr) Expr {
+	if len(terms) == 1 {
+		return terms[0]
+	}
+	return fold(&junction{decisive, terms, anyRisky(terms)})
+}
+
+func (j *junction) Type() arrow.DataType                { return boolean }
+func (j *junction) operands() []Expr                    { return j.terms }
+func (j *junction) Eval(rows Rows) (arrow.Array, error) { return j.eval(rows, false) }
+
+// eval, with nullDecides, takes a NULL term as decisive.
+func (j *junction) eval(rows Rows, nullDecides bool) (arrow.Array, error) {
+	n := rows.Len()
+	open, known := filled(n, true), filled(n, true)
+	for _, term := range j.terms {
+		left := bitutil.CountSetBits(open, 0, n)
+		if left == 0 {
+			break
+		}
+		some, picked := rows, []uint32(nil)
+		if left < n && risky(term) {
+			picked = marked(open, n)
+			some = narrow(rows, picked)
+		}
+		v, err := vectorOf(term, some)
+		if err != nil && picked != nil {
+			return nil, lift(err, picked)
+		} else if err != nil {
+			return nil, err
+		}
+		decides, valid := v.truths(some.Len()), v.validity(some.Len())
+		if !j.decisive {
+			invert(decides)
+		}
+		if picked != nil {
+			decides, valid = spread(decides, picked, n), spread(valid, picked, n)
+		}
+		for i := range open {
+			open[i] &^= decides[i] & valid[i]
+			if known[i] &= valid[i]; nullDecides {
+				open[i] &= valid[i]
+			}
+		}
+	}
+	for i := range known {
+		known[i] |= ^open[i]
+	}
+	if j.decisive {
+		invert(open)
+	}
+	return newArray(boolean, n, known, open), nil
+}
+
+// spread moves bit k to bit rows[k].
+func spread(bits []byte, rows []uint32, n int) []byte {
+	out := filled(n, false)
+	for k, row := range rows {
+		mark(out, int(row), bitutil.BitIsSet(bits, k))
+	}
+	return out
+}
+
+// truthOf marks the rows for which a condition is true. As NULL is then as good
+// as false, it rules a row out of the later terms of an AND.
+func truthOf(e Expr, rows Rows) (_ []byte, err error) {
+	v := vector{mask: -1}
+	if j, ok := e.(*junction); ok {
+		v.Array, err = j.eval(rows, !j.decisive)
+	} else {
+		v, err = vectorOf(e, rows)
+	}
+	if err != nil {
+		return nil, err
+	}
+	bits := v.truths(rows.Len())
+	if v.NullN() > 0 {
+		for i, valid := range v.validity(rows.Len()) {
+			bits[i] &= valid
+		}
+	}
+	return bits, nil
+}

@@ -1,0 +1,59 @@
+package expr
+
+import "github.com/apache/arrow-go/v18/arrow"
+
+// slots is the Side of the columns that a sharing adds to a batch.
+const slots Side = Source + 1
+
+// sharing evaluates value once for a body that uses it several times.
+type sharing struct {
+	ref         Ref
+	value, body Expr
+	risky       bool
+}
+
+// share builds an expression from a stand-in for value that is cheap to repeat.
+func (b *binder) share(value Expr, build func(Expr) (Expr, error)) (Expr, error) {
+	_, isConstant := value.(*constant)
+	if _, _, isColumn := pathOf(value); isConstant || isColumn {
+		return build(value)
+	}
+	b.slots++
+	ref := Ref{slots, b.slots}
+	body, err := build(&slot{columnExpr{ref, value.Type()}})
+	if err != nil {
+		return nil, err
+	}
+	return &sharing{ref, value, body, risky(value) || risky(body)}, nil
+}
+
+// slot reads a shared value. It is a type of its own so that Refs passes over it.
+type slot struct{ columnExpr }
+
+func (s *sharing) Type() arrow.DataType { return s.body.Type() }
+func (s *sharing) operands() []Expr     { return []Expr{s.value, s.body} }
+
+func (s *sharing) Eval(rows Rows) (arrow.Array, error) {
+	values, err := s.value.Eval(rows)
+	if err != nil {
+		return nil, err
+	}
+	return s.body.Eval(&extended{rows, rows.Len(), s.ref, values})
+}
+
+// extended is a batch with one more column.
+type extended struct {
+	parent Rows
+	n      int
+	ref    Ref
+	values arrow.Array
+}
+
+func (e *extended) Len() int { return e.n }
+
+func (e *extended) Column(ref Ref) (arrow.Array, error) {
+	if ref == e.ref {
+		return e.values, nil
+	}
+	return e.parent.Column(ref)
+}
