@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,7 +70,10 @@ func Merge(ctx context.Context, t table.Table, open feed.Opener, request *plan.R
 // bind points the job at a snapshot.
 func (c *coordinator) bind(snapshot table.Snapshot) error {
 	p, err := plan.Bind(c.request, snapshot.Schema(), snapshot.Traits(), c.job.Feed.Schema())
-	if err != nil {
+	if failure, ok := errors.AsType[*plan.AssignError](err); ok {
+		// Another type would not help if the column cannot be written at all.
+		return cmp.Or(snapshot.CheckWrite([]int{failure.Column}), err)
+	} else if err != nil {
 		return err
 	}
 	if old := c.job.Plan; old != nil && !p.StagesLike(old) {

@@ -122,11 +122,19 @@ func (b *binder) assignAll(values []*Value, update bool) (err error) {
 			continue
 		}
 		if err := v.set(from, update, b.request.IgnoreExtra); err != nil {
-			return err
+			return &AssignError{Column: i, error: err}
 		}
 	}
 	return nil
 }
+
+// AssignError says that a table column cannot take the value a clause gives it.
+type AssignError struct {
+	Column int
+	error
+}
+
+func (e *AssignError) Unwrap() error { return e.error }
 
 func (b *binder) assign(values []*Value, a sql.Assignment, scope *expr.Scope) error {
 	path := b.columnPath(a.Path)
@@ -161,7 +169,7 @@ func (b *binder) assign(values []*Value, a sql.Assignment, scope *expr.Scope) er
 		return err
 	}
 	if err := v.set(from, false, b.request.IgnoreExtra); err != nil {
-		return a.Value.Place.Errorf("%w", err)
+		return &AssignError{Column: ref.Index, error: a.Value.Place.Errorf("%w", err)}
 	}
 	return nil
 }
