@@ -43,6 +43,13 @@ func Append(ctx context.Context, t table.Table, open feed.Opener, options Option
 	if err != nil {
 		return out, err
 	}
+	columns := make([]int, snapshot.Schema().NumFields())
+	for i := range columns {
+		columns[i] = i
+	}
+	if err := snapshot.CheckWrite(columns); err != nil {
+		return out, err
+	}
 	request := &plan.Request{Clauses: []sql.Clause{{Kind: sql.NotMatched, Action: sql.Insert, All: true}}, IgnoreExtra: options.IgnoreExtra}
 	source, err := open(ctx, request.Hint(snapshot.Schema(), snapshot.Traits()))
 	if err != nil {
@@ -51,9 +58,6 @@ func Append(ctx context.Context, t table.Table, open feed.Opener, options Option
 	defer source.Close()
 	p, err := plan.Bind(request, snapshot.Schema(), snapshot.Traits(), source.Schema())
 	if err != nil {
-		return out, err
-	}
-	if err := snapshot.CheckWrite(p.AllColumns()); err != nil {
 		return out, err
 	}
 	cutter := &Cutter{Snapshot: snapshot, MaxRows: options.MaxRowsPerFile}
