@@ -8,11 +8,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+import lance
 import numpy as np
 import pyarrow as pa
 from lance.file import LanceFileWriter
-
-import lance
 
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parents[3] / "interop"))
