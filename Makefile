@@ -3,14 +3,15 @@
 PYTHON ?= python3
 VENV ?= .venv
 FUZZTIME ?= 10s
+FUZZ_PACKAGES ?= ./...
 
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 PEERS := $(VENV)/.installed
 
 # The packages that start goroutines or are shared between them.
-CONCURRENT := . ./lance ./lance/internal/dataset ./lance/internal/encode ./source ./internal/engine \
-	./internal/exchange ./internal/store
+CONCURRENT := . ./cmd/graft ./lance ./lance/internal/dataset ./lance/internal/encode ./lance/internal/file ./source \
+	./internal/engine ./internal/exchange ./internal/files ./internal/parquet ./internal/store ./internal/textfile
 
 export CGO_ENABLED := 0
 
@@ -45,7 +46,7 @@ bench: build $(PEERS)
 
 # go test fuzzes one target of one package at a time.
 fuzz:
-	@set -e; packages=$$(go list ./...); for package in $$packages; do \
+	@set -e; packages=$$(go list $(FUZZ_PACKAGES)); for package in $$packages; do \
 		names=$$(go test -list '^Fuzz' $$package); \
 		for target in $$(echo "$$names" | grep '^Fuzz'); do \
 			echo "$$package $$target"; \

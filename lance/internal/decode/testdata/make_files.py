@@ -80,7 +80,7 @@ def write_file(path: Path, data: pa.Table, version: str, pages: int) -> None:
 def write_as_table(path: Path, data: pa.Table, version: str) -> None:
     """Only the table writer converts JSON and stores blobs."""
     with tempfile.TemporaryDirectory() as folder:
-        lance.write_dataset(data, folder, data_storage_version=version)  # type: ignore[arg-type]
+        lance.write_dataset(data, folder, data_storage_version=version)
         shutil.copy(next(Path(folder, "data").glob("*.lance")), path)
 
 
