@@ -107,18 +107,34 @@ func (a *adopter) check(batch arrow.RecordBatch) (err error) {
 		if name := batch.ColumnName(c); name != want.Name || !arrow.TypeEqual(column.Plain(values.DataType()), want.Type) {
 			return fault.Input("a batch has column %q of type %v where the schema has %q of type %v", name, values.DataType(), want.Name, want.Type)
 		}
-		if err := array.ValidateFull(values); err != nil {
+		if err := array.ValidateFull(array.MakeFromData(canonical(values.Data()))); err != nil {
 			return fault.Input("column %q is not valid Arrow data (%v); write it again", want.Name, err)
 		}
 	}
 	return nil
 }
 
+// canonical gives arrays of the null type, at any depth, the one absent buffer
+// that the Arrow library expects but that its IPC reader leaves out.
+func canonical(d arrow.ArrayData) arrow.ArrayData {
+	if d.DataType().ID() == arrow.NULL {
+		return array.NewNull(d.Len()).Data()
+	}
+	if len(d.Children()) == 0 {
+		return d
+	}
+	children := make([]arrow.ArrayData, len(d.Children()))
+	for i, child := range d.Children() {
+		children[i] = canonical(child)
+	}
+	return array.NewData(d.DataType(), d.Len(), d.Buffers(), children, d.NullN(), d.Offset())
+}
+
 // slice returns the next rows as plain arrays, and their size.
 func (a *adopter) slice(rows int64) (arrays []arrow.Array, size int64, err error) {
 	defer recoverDamage(&err)
 	for i, c := range a.columns {
-		part := array.NewSlice(a.current.Column(c), a.done, a.done+rows)
+		part := array.MakeFromData(array.NewSliceData(canonical(a.current.Column(c).Data()), a.done, a.done+rows))
 		values, err := column.ToPlain(part)
 		if err == nil {
 			values, err = cast.To(values, a.schema.Field(i).Type)

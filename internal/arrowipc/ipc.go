@@ -27,8 +27,11 @@ const (
 	StreamMagic = "\xff\xff\xff\xff"
 )
 
-// maxMessage is the size of the largest record batch that is read.
-const maxMessage = 8 << 30
+// The sizes of the largest record batch and the largest schema that are read.
+const (
+	maxMessage  = 4 << 30
+	maxMetadata = 64 << 20
+)
 
 // boundedAllocator refuses the sizes that damaged headers state. The IPC readers
 // turn its panic into an error.
@@ -47,13 +50,13 @@ func (a *boundedAllocator) Reallocate(size int, b []byte) []byte {
 }
 
 // limitsFor bounds what input of size bytes, or of unknown size if 0, may claim.
-func limitsFor(size int64) []ipc.Option {
+func limitsFor(size int64) (int64, []ipc.Option) {
 	const bestRatio = 1 << 15 // of zstd
 	if size <= 0 || size > maxMessage {
 		size = maxMessage
 	}
-	return []ipc.Option{
-		ipc.WithMetadataSizeLimit(min(size, 64<<20)), ipc.WithBodySizeLimit(size),
+	return size, []ipc.Option{
+		ipc.WithMetadataSizeLimit(min(size, maxMetadata)), ipc.WithBodySizeLimit(size),
 		ipc.WithAllocator(&boundedAllocator{limit: min(size*bestRatio, maxMessage)}),
 	}
 }
@@ -66,7 +69,8 @@ type Reader struct {
 
 // NewStream reads the schema of a stream of size bytes, or 0 if that is unknown.
 func NewStream(r io.Reader, size int64) (*Reader, error) {
-	stream, err := ipc.NewReader(r, limitsFor(size)...)
+	limit, options := limitsFor(size)
+	stream, err := ipc.NewReaderFromMessageReader(messages{r, limit}, options...)
 	if err != nil {
 		return nil, damaged(err)
 	}
@@ -84,11 +88,21 @@ func NewReader(r io.ReaderAt, size int64) (_ *Reader, err error) {
 		return NewStream(section, size)
 	}
 	defer recoverDamage(&err)
-	file, err := ipc.NewFileReader(section, limitsFor(size)...)
+	verifyNext, err := verifyFile(r, size)
 	if err != nil {
 		return nil, damaged(err)
 	}
-	return &Reader{schema: file.Schema(), next: file.Read}, nil
+	_, options := limitsFor(size)
+	file, err := ipc.NewFileReader(section, options...)
+	if err != nil {
+		return nil, damaged(err)
+	}
+	return &Reader{schema: file.Schema(), next: func() (arrow.RecordBatch, error) {
+		if err := verifyNext(); err != nil {
+			return nil, err
+		}
+		return file.Read()
+	}}, nil
 }
 
 func damaged(err error) error {

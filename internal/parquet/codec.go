@@ -43,7 +43,8 @@ func decompress(codec int, buffer, src []byte, size int) (out []byte, err error)
 	case size == 0:
 		return buffer[:0], nil
 	case codec == codecNone:
-		out = append(buffer[:0], src...)
+		out = resize(buffer, len(src))
+		copy(out, src)
 	case codec == codecSnappy && reaches(32):
 		if stated, err := s2.DecodedLen(src); err != nil || stated != size {
 			return nil, errPageSize

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lakegraft/graft/internal/cast"
+	"github.com/lakegraft/graft/internal/column"
 	"github.com/lakegraft/graft/internal/fault"
 )
 
@@ -196,10 +197,11 @@ func (f *File) newScan(r io.ReaderAt, split Split, columns []int, workers int) *
 	s := &scan{workers: workers, row: split.FirstRow, left: split.Rows}
 	var all []*leafReader
 	var sizes []float64 // of each leaf, once decoded, as far as the footer tells
-	var total float64
+	var total, least float64
 	window := &window{file: r, start: math.MaxInt64}
 	for _, i := range columns {
 		first := len(all)
+		least += float64(split.Rows) * leastSize(f.columns[i].field.Type)
 		for _, n := range f.columns[i].leaves(nil) {
 			var chunks []chunk
 			var entries, size float64
@@ -215,13 +217,27 @@ func (f *File) newScan(r io.ReaderAt, split Split, columns []int, workers int) *
 		s.columns, s.leaves = append(s.columns, f.columns[i]), append(s.leaves, all[first:])
 	}
 	s.schema = arrow.NewSchema(fieldsOf(s.columns), nil)
-	batches := max(math.Ceil(total/batchBytes), math.Ceil(float64(split.Rows)/batchRows))
+	batches := max(math.Ceil(max(total, least)/batchBytes), math.Ceil(float64(split.Rows)/batchRows))
 	s.rows = int(math.Ceil(float64(split.Rows) / batches))
 	for i, l := range all {
 		// The estimate misses skew and dictionaries, so each leaf has a limit too.
 		l.budget = int(max(batchBytes*1.25*sizes[i]/total, float64(batchBytes/len(all)), 1<<10))
 	}
 	return s
+}
+
+// leastSize is what a row takes even when it is NULL, and nothing in the file.
+func leastSize(t arrow.DataType) (size float64) {
+	switch t := t.(type) {
+	case *arrow.FixedSizeListType:
+		return float64(t.Len()) * leastSize(t.Elem())
+	case *arrow.StructType:
+		for _, f := range t.Fields() {
+			size += leastSize(f.Type)
+		}
+		return size
+	}
+	return float64(max(column.Width(t), 4))
 }
 
 func (s *scan) release() {

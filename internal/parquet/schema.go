@@ -17,6 +17,9 @@ import (
 // maxDepth is how deeply a schema may nest, which keeps every level in a byte.
 const maxDepth = 128
 
+// maxFixed is the size of the largest fixed-size value.
+const maxFixed = 256 << 20
+
 var errSchema = errors.New("malformed schema")
 
 // level places a node among its ancestors.
@@ -241,7 +244,7 @@ func (p *schemaParser) leafTypes(e element) (raw, final arrow.DataType) {
 		return false
 	}
 	switch {
-	case e.physical < typeBool || e.physical > typeFixed || (e.physical == typeFixed && (e.length <= 0 || e.length > batchBytes*32)):
+	case e.physical < typeBool || e.physical > typeFixed || (e.physical == typeFixed && (e.length <= 0 || e.length > maxFixed)):
 	case l.kind == logicalNull:
 		raw = arrow.Null
 	case is(typeBool, logicalNone):
@@ -326,7 +329,7 @@ func (n *node) refine(stored arrow.Field) {
 		item := n.children[0].field
 		item.Name = described[0].Name
 		n.field.Type = arrow.ListOfField(item)
-		if fixed, ok := stored.Type.(*arrow.FixedSizeListType); ok && fixed.Len() > 0 {
+		if fixed, ok := stored.Type.(*arrow.FixedSizeListType); ok && fixed.Len() > 0 && leastSize(fixed) <= maxFixed {
 			n.field.Type = arrow.FixedSizeListOfField(fixed.Len(), item)
 		} else if stored.Type.ID() == arrow.LARGE_LIST {
 			n.field.Type = arrow.LargeListOfField(item)

@@ -21,6 +21,7 @@ type Builder struct {
 	literal  parser // for JSON's numbers, which have one spelling
 	width    int    // of a fixed-width scalar
 	verbatim bool   // white space and the empty string are values
+	trims    bool   // outer white space means nothing
 
 	rows     int
 	nulls    []int // the rows that are NULL
@@ -65,6 +66,7 @@ func NewBuilder(t arrow.DataType, style Style) *Builder {
 	case arrow.BinaryDataType:
 		b.verbatim, b.offsets = true, []int32{0}
 	}
+	b.trims = !b.verbatim && t.ID() != arrow.FIXED_SIZE_BINARY
 	return b
 }
 
@@ -124,7 +126,7 @@ func (b *Builder) Append(s []byte) error {
 	if b.parse == nil {
 		return b.appendNested(s)
 	}
-	if !b.verbatim && b.typ.ID() != arrow.FIXED_SIZE_BINARY {
+	if b.trims {
 		s = trim(s)
 	}
 	return b.appendScalar(b.parse, s)

@@ -84,7 +84,11 @@ func (c *cursor) word() []byte {
 	return word
 }
 
-func (c *cursor) skip(set string) { *c = bytes.TrimLeft(*c, set) }
+func (c *cursor) skip(set string) {
+	if len(*c) > 0 {
+		*c = bytes.TrimLeft(*c, set)
+	}
+}
 
 // fraction reads the digits after a decimal mark as nanoseconds.
 func (c *cursor) fraction() (nanos int64, err error) {
@@ -152,6 +156,13 @@ func (c *cursor) dateParts() (parts [3]datePart, ok bool) {
 
 // date reads a calendar date as days since 1970.
 func (st Style) date(c *cursor) (int64, error) {
+	if s := *c; len(s) >= 10 && s[4] == '-' && s[7] == '-' && (len(s) == 10 || !isDigit(s[10])) { // the usual form
+		century, year, month, day := twoDigits(s), twoDigits(s[2:]), twoDigits(s[5:]), twoDigits(s[8:])
+		if year += 100 * century; century >= 0 && year >= 100*century && validDate(year, month, day) {
+			*c = s[10:]
+			return daysOf(year, month, day), nil
+		}
+	}
 	c.skipWeekday()
 	negative := c.take('-')
 	signed := negative || c.take('+')
@@ -188,6 +199,14 @@ func (st Style) date(c *cursor) (int64, error) {
 		return 0, errDate
 	}
 	return daysOf(year.value, month.value, day.value), doubt
+}
+
+// twoDigits is -1 unless s starts with two digits.
+func twoDigits(s []byte) int64 {
+	if !isDigit(s[0]) || !isDigit(s[1]) {
+		return -1
+	}
+	return int64(s[0]-'0')*10 + int64(s[1]-'0')
 }
 
 func validDate(year, month, day int64) bool {

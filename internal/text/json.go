@@ -112,8 +112,9 @@ func (s *Scanner) quoted() ([]byte, error) {
 			if s.at++; len(out) == 0 {
 				return rest[:n], nil
 			}
-			s.scratch = append(out, rest[:n]...)
-			return s.scratch, nil
+			out = append(out, rest[:n]...)
+			s.scratch = out
+			return out, nil
 		}
 		r, length := unescape(rest[n:])
 		if length == 0 {

@@ -124,7 +124,7 @@ func (st Style) number(scratch, s []byte) (numeral, []byte, error) {
 		n, valid := scanNumeral(plain)
 		switch {
 		case !ok || !valid:
-		case st.Decimal == 0 && bytes.ContainsAny(s, ".,"):
+		case st.Decimal == 0 && (mark == ',' || bytes.IndexByte(s, ',') >= 0):
 			return n, plain, errMark
 		default:
 			return n, plain, nil

@@ -1,0 +1,152 @@
+package arrowipc
+
+import (
+	"encoding/binary"
+	"errors"
+)
+
+// maxDepth is how deeply a schema may nest.
+const maxDepth = 64
+
+var errMetadata = errors.New("its metadata is malformed")
+
+// verifier walks the FlatBuffers of Arrow's metadata. The Arrow library allocates
+// by the lengths that they state, and running out of memory cannot be recovered
+// from, so every length is checked here first.
+//
+// A table starts with the distance back to its vtable, which lists the offset of
+// each field in the table, or 0 for an absent one. Here, place 0 means absent.
+type verifier struct {
+	data   []byte
+	budget int // of vector entries, since tables can be shared
+	bad    bool
+}
+
+func newVerifier(data []byte) (v *verifier, root int) {
+	v = &verifier{data: data, budget: len(data)}
+	return v, int(v.number(0, 4))
+}
+
+func (v *verifier) err() error {
+	if v.bad {
+		return errMetadata
+	}
+	return nil
+}
+
+func (v *verifier) number(at, size int) int64 {
+	if at < 0 || at+size > len(v.data) {
+		v.bad = true
+		return 0
+	}
+	var word [8]byte
+	copy(word[:], v.data[at:at+size])
+	return int64(binary.LittleEndian.Uint64(word[:]))
+}
+
+func (v *verifier) field(table, id int) int {
+	if table == 0 {
+		return 0
+	}
+	vtable := table - int(int32(v.number(table, 4)))
+	if entry := 4 + 2*id; entry < int(v.number(vtable, 2)) && v.number(vtable+entry, 2) != 0 {
+		return table + int(v.number(vtable+entry, 2))
+	}
+	return 0
+}
+
+func (v *verifier) scalar(table, id, size int) int64 {
+	if at := v.field(table, id); at != 0 {
+		return v.number(at, size)
+	}
+	return 0
+}
+
+func (v *verifier) follow(at int) int {
+	if at == 0 {
+		return 0
+	}
+	return at + int(v.number(at, 4))
+}
+
+// vector returns the places of the entries, of the given size, of a field.
+func (v *verifier) vector(table, id, size int) (entries []int) {
+	at := v.follow(v.field(table, id))
+	if at == 0 {
+		return nil
+	}
+	n := int(v.number(at, 4))
+	if v.budget -= n; v.bad || v.budget < 0 || at+4+n*size > len(v.data) {
+		v.bad = true
+		return nil
+	}
+	for i := range n {
+		entries = append(entries, at+4+i*size)
+	}
+	return entries
+}
+
+func (v *verifier) schema(table int) {
+	const fields, metadata = 1, 2
+	v.vector(table, metadata, 4)
+	v.fields(v.vector(table, fields, 4), 0)
+}
+
+func (v *verifier) fields(entries []int, depth int) {
+	const typeKind, typeTable, children, metadata, union, unionIDs = 2, 3, 5, 6, 14, 1
+	v.bad = v.bad || (depth > maxDepth && len(entries) > 0)
+	for _, entry := range entries {
+		field := v.follow(entry)
+		if v.scalar(field, typeKind, 1) == union {
+			v.vector(v.follow(v.field(field, typeTable)), unionIDs, 4)
+		}
+		v.vector(field, metadata, 4)
+		v.fields(v.vector(field, children, 4), depth+1)
+	}
+}
+
+func (v *verifier) batch(table int) {
+	const nodes, buffers, variadicCounts = 1, 2, 4
+	v.vector(table, nodes, 16)
+	most := int64(len(v.vector(table, buffers, 16)))
+	for _, entry := range v.vector(table, variadicCounts, 8) {
+		if count := v.number(entry, 8); count < 0 || count > most {
+			v.bad = true
+		}
+	}
+}
+
+// verifyMessage returns the size of the body that follows a message.
+func verifyMessage(data []byte) (bodySize int64, err error) {
+	const headerKind, headerTable, bodyLength, metadata = 1, 2, 3, 4
+	const schema, dictionary, batch, dictionaryData = 1, 2, 3, 1
+	v, message := newVerifier(data)
+	switch header := v.follow(v.field(message, headerTable)); v.scalar(message, headerKind, 1) {
+	case schema:
+		v.schema(header)
+	case dictionary:
+		v.batch(v.follow(v.field(header, dictionaryData)))
+	case batch:
+		v.batch(header)
+	default:
+		v.bad = true
+	}
+	v.vector(message, metadata, 4)
+	bodySize = v.scalar(message, bodyLength, 8)
+	return bodySize, v.err()
+}
+
+// verifyFooter returns where a file's dictionaries and record batches start.
+func verifyFooter(data []byte) (dictionaries, batches []int64, err error) {
+	const schema, dictionaryBlocks, batchBlocks, metadata, blockSize = 1, 2, 3, 4, 24
+	v, footer := newVerifier(data)
+	v.schema(v.follow(v.field(footer, schema)))
+	v.vector(footer, metadata, 4)
+	for _, block := range v.vector(footer, dictionaryBlocks, blockSize) {
+		dictionaries = append(dictionaries, v.number(block, 8))
+	}
+	for _, block := range v.vector(footer, batchBlocks, blockSize) {
+		batches = append(batches, v.number(block, 8))
+	}
+	return dictionaries, batches, v.err()
+}
