@@ -2,6 +2,7 @@ package expr
 
 import (
 	"math"
+	"math/big"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -157,11 +158,8 @@ func negate(place sql.Place, e Expr) (Expr, error) {
 		return e, nil
 	case floats:
 		return mapFloats(place, e, func(v float64) float64 { return -v }), nil
-	case integers, durations:
-		zero := newConstant(newArray(t, 1, nil, make([]byte, 8)))
-		return integerArithmetic(place, "-", t, zero, e), nil
-	case decimals:
-		return mapExacts(place, e, t, negateExact), nil
+	case integers, decimals, durations:
+		return mapExacts(place, e, t, (*big.Int).Neg), nil
 	case intervals:
 		return scaleSpan(place, e, constantOf(int64Type, int64(-1))), nil
 	default:

@@ -3,6 +3,7 @@ package expr
 import (
 	"errors"
 	"math"
+	"slices"
 	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -121,13 +122,16 @@ func decimalFloats(a arrow.Array) func(int) float64 {
 // unify converts the values to one type, in place.
 func unify(place sql.Place, values []Expr) (arrow.DataType, error) {
 	var t arrow.DataType = arrow.Null
-	// Literals come last, so that they can take the type of the rest.
-	for pass := range 3 {
+	if first := slices.IndexFunc(values, func(e Expr) bool { return pliancy(e) == 0 && !isUntyped(e) }); first >= 0 {
+		t = values[first].Type() // for the literals before it
+	}
+	// Text comes last, so that it can be read as the type of all the rest.
+	for _, spelled := range []bool{false, true} {
 		for i, e := range values {
-			if pliancy(e) != pass {
+			if (pliancy(e) == 2) != spelled {
 				continue
 			}
-			if c, ok := e.(*constant); ok && pass > 0 {
+			if c, ok := e.(*constant); ok {
 				var err error
 				if values[i], err = c.meet(place, t); err != nil {
 					return nil, err
@@ -149,6 +153,7 @@ func unify(place sql.Place, values []Expr) (arrow.DataType, error) {
 	return t, nil
 }
 
+// pliancy ranks how readily e takes another's type: text, then integer literals.
 func pliancy(e Expr) int {
 	switch c, ok := e.(*constant); {
 	case ok && classOf(c.Type()) == texts:

@@ -102,6 +102,8 @@ func comparer(a, b arrow.DataType) func(c *call, bits []byte, a, b vector, less 
 		return compareNumbers[float32]
 	case arrow.FLOAT64:
 		return compareNumbers[float64]
+	case arrow.DECIMAL128:
+		return compareDecimals
 	}
 	return compareAny
 }
@@ -121,6 +123,18 @@ func compareNumbers[T number](c *call, bits []byte, a, b vector, less bool) {
 	for i := range c.n {
 		x, y := xs[i&a.mask], ys[i&b.mask]
 		mark(bits, i, x == y || isNaN(x) && isNaN(y))
+	}
+}
+
+func compareDecimals(c *call, bits []byte, a, b vector, less bool) {
+	xs, ys := valuesOf[int64](a), valuesOf[int64](b) // the low word, then the high
+	for i := range c.n {
+		x, y := xs[2*(i&a.mask):], ys[2*(i&b.mask):]
+		if less {
+			mark(bits, i, x[1] < y[1] || x[1] == y[1] && uint64(x[0]) < uint64(y[0]))
+		} else {
+			mark(bits, i, x[1] == y[1] && x[0] == y[0])
+		}
 	}
 }
 

@@ -152,7 +152,7 @@ func decimalArithmetic(place sql.Place, op string, a, b Expr, t arrow.DataType) 
 	}, a, b), nil
 }
 
-// mapExacts applies a function to the unscaled value of each integer or decimal.
+// mapExacts applies a function to the unscaled value of each integer, decimal or duration.
 func mapExacts(place sql.Place, e Expr, t arrow.DataType, f func(z, x *big.Int) *big.Int) Expr {
 	return partial(place, t, func(c *call) (arrow.Array, error) {
 		v := c.in[0]
@@ -161,5 +161,3 @@ func mapExacts(place sql.Place, e Expr, t arrow.DataType, f func(z, x *big.Int) 
 		return exactResult(c, func(i int) *big.Int { return f(&z, values.load(&z, i&v.mask)) })
 	}, e)
 }
-
-func negateExact(z, x *big.Int) *big.Int { return z.Neg(x) }

@@ -49,6 +49,10 @@ func round(place sql.Place, mode string, args []Expr) (Expr, error) {
 	if classOf(t) == floats {
 		return roundFloats(place, mode, args), nil
 	}
+	if mode == "round" && arrow.IsUnsignedInteger(t.ID()) {
+		t = common(t, int64Type)
+		e = coerce(place, e, t)
+	}
 	digits := 0
 	if len(args) > 1 {
 		c, ok := args[1].(*constant)
@@ -99,25 +103,37 @@ func roundFloats(place sql.Place, mode string, args []Expr) Expr {
 		return mapFloats(place, args[0], whole)
 	}
 	if t := floatResult(args[0].Type()); t.ID() == arrow.FLOAT32 {
-		return partial(place, t, roundToDigits[float32](whole), args...)
+		return partial(place, t, roundToDigits[float32](whole, mode == "round"), args...)
 	}
-	return partial(place, float64Type, roundToDigits[float64](whole), args...)
+	return partial(place, float64Type, roundToDigits[float64](whole, mode == "round"), args...)
 }
 
-func roundToDigits[T float](whole func(float64) float64) kernel {
+func roundToDigits[T float](whole func(float64) float64, toNearest bool) kernel {
+	// Scaling may round a value that is just short of a half up to one. lost is
+	// what it took away.
+	units := func(scaled, lost float64) float64 {
+		if toNearest && math.Abs(scaled-math.Trunc(scaled)) == 0.5 && lost != 0 && (lost < 0) != (scaled < 0) {
+			return math.Trunc(scaled)
+		}
+		return whole(scaled)
+	}
 	return func(c *call) (arrow.Array, error) {
 		a, b := c.in[0], c.in[1]
 		values, digits, out := floatsOf(a, c.typ), valuesOf[int64](b), make([]T, c.n)
 		for i := range out {
 			x, n := values(i&a.mask), int(max(-400, min(digits[i&b.mask], 400)))
 			unit := math.Pow10(max(n, -n))
+			scaled := x / unit
+			if n >= 0 {
+				scaled = float64(x * unit) // the conversion forbids fusing
+			}
 			switch {
-			case !finite(x) || n >= 0 && !finite(x*unit):
+			case !(math.Abs(scaled) < 1<<52): // it has no such digits
 				out[i] = T(x)
 			case n >= 0:
-				out[i] = T(whole(x*unit) / unit)
+				out[i] = T(units(scaled, math.FMA(x, unit, -scaled)) / unit)
 			case finite(unit):
-				if out[i] = T(whole(x/unit) * unit); !finite(out[i]) && c.live(i) {
+				if out[i] = T(units(scaled, math.FMA(-scaled, unit, x)) * unit); !finite(out[i]) && c.live(i) {
 					return c.overflow(i)
 				}
 			}

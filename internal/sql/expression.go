@@ -208,7 +208,7 @@ func (p *parser) primary() *Node {
 		to := p.typeName()
 		p.expect(")")
 		return p.cast(at, value, to)
-	case at.is("INTERVAL") && (p.ahead(1).kind == stringToken || p.ahead(1).kind == numberToken):
+	case at.is("INTERVAL") && (p.ahead(1).kind == stringToken || p.ahead(1).kind == numberToken || p.ahead(1).is("-") && p.ahead(3).isUnit()):
 		return p.interval()
 	case slices.ContainsFunc(literalTypes, at.is) && (p.ahead(1).kind == stringToken || p.ahead(1).is("WITH") || p.ahead(1).is("WITHOUT")):
 		to := p.typeName()
@@ -247,14 +247,48 @@ func (p *parser) call() *Node {
 	at := p.advance()
 	name := strings.ToLower(at.text)
 	p.expect("(")
-	if name != "substring" {
-		return p.node(Call, at, name, p.arguments(")")...)
+	switch name {
+	case "substring":
+		return p.substring(at)
+	case "trim":
+		return p.trim(at)
 	}
-	args := []*Node{p.expression()}
-	for _, word := range []string{"FROM", "FOR"} {
-		if p.accept(word) || p.accept(",") {
-			args = append(args, p.expression())
+	return p.node(Call, at, name, p.arguments(")")...)
+}
+
+// substring also takes the form (text FROM start FOR count).
+func (p *parser) substring(at token) *Node {
+	args := p.expressions()
+	if len(args) == 1 && p.accept("FROM") {
+		args = append(args, p.expression())
+	} else if len(args) == 1 && p.peek().is("FOR") {
+		args = append(args, p.node(Number, at, "1"))
+	}
+	if p.accept("FOR") {
+		args = append(args, p.expression())
+	}
+	p.expect(")")
+	return p.node(Call, at, "substring", args...)
+}
+
+// trim also takes the form ([BOTH|LEADING|TRAILING] [characters] FROM text).
+func (p *parser) trim(at token) *Node {
+	name := "trim"
+	if next := p.ahead(1); next.kind != symbolToken {
+		if p.accept("LEADING") {
+			name = "ltrim"
+		} else if p.accept("TRAILING") {
+			name = "rtrim"
+		} else {
+			p.accept("BOTH")
 		}
+	}
+	var args []*Node
+	if !p.peek().is("FROM") {
+		args = p.expressions()
+	}
+	if p.accept("FROM") {
+		args = append([]*Node{p.expression()}, args...)
 	}
 	p.expect(")")
 	return p.node(Call, at, name, args...)
@@ -283,12 +317,20 @@ func (p *parser) caseExpression(at token) *Node {
 	return p.node(op, at, name, args...)
 }
 
-var intervalUnits = []string{"year", "month", "week", "day", "hour", "minute", "second", "millisecond", "microsecond"}
+var intervalUnits = []string{
+	"year", "quarter", "month", "week", "day", "hour", "minute", "second", "millisecond", "microsecond", "nanosecond",
+}
+
+func (t token) isUnit() bool {
+	return t.kind == wordToken && slices.Contains(intervalUnits, strings.TrimSuffix(strings.ToLower(t.text), "s"))
+}
 
 func (p *parser) interval() *Node {
-	at := p.advance()
-	text := p.advance().text
-	if unit := p.peek(); unit.kind == wordToken && slices.Contains(intervalUnits, strings.TrimSuffix(strings.ToLower(unit.text), "s")) {
+	at, text := p.advance(), ""
+	if p.accept("-") {
+		text = "-"
+	}
+	if text += p.advance().text; p.peek().isUnit() {
 		text += " " + p.advance().text
 	}
 	return p.node(Interval, at, text)
