@@ -48,6 +48,9 @@ type Result struct {
 	// Version is the new version, or ReadVersion if nothing was committed.
 	Version   uint64 `json:"version"`
 	Committed bool   `json:"committed"`
+	// Replayed says that nothing was done, because Version, an earlier one, was
+	// committed with the same CommitID.
+	Replayed bool `json:"replayed"`
 	// Matched counts the table rows that met a source row, and Unchanged those
 	// of them that no clause changed.
 	Matched   int64 `json:"num_matched"`
@@ -61,6 +64,8 @@ type Result struct {
 	BytesRead    int64   `json:"bytes_read"`
 	BytesWritten int64   `json:"bytes_written"`
 	Seconds      float64 `json:"seconds"`
+	// Warnings name what cost time but changed no row, such as a damaged index.
+	Warnings []string `json:"warnings,omitempty"`
 	// Explanation gives a merge's plan and the reason for each choice. Its
 	// wording is for people, and may change.
 	Explanation string `json:"-"`
@@ -77,7 +82,7 @@ func Merge(ctx context.Context, t Table, source Source, spec Spec) (Result, erro
 		}
 		out, err := engine.Merge(ctx, table.Of(t), feed.OpenerOf(source), request, options)
 		return Result{
-			ReadVersion: out.ReadVersion, Version: out.Version, Committed: out.Committed,
+			ReadVersion: out.ReadVersion, Version: out.Version, Committed: out.Committed, Replayed: out.Replayed, Warnings: out.Warnings,
 			Matched: out.Matched, Updated: out.Updated, Deleted: out.Deleted, Inserted: out.Inserted,
 			Unchanged: out.Unchanged, Duplicates: out.Duplicates, Attempts: out.Attempts, Explanation: out.Explanation,
 		}, err

@@ -3,11 +3,13 @@ package graft
 import (
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/lakegraft/graft/internal/engine"
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/keys"
 	"github.com/lakegraft/graft/internal/plan"
+	"github.com/lakegraft/graft/internal/size"
 	"github.com/lakegraft/graft/internal/sql"
 )
 
@@ -27,6 +29,9 @@ type Spec struct {
 	IgnoreExtra bool
 	// AllowEmptySource lets NOT MATCHED BY SOURCE run on an empty source.
 	AllowEmptySource bool
+	// CommitID names this batch. It is recorded even if no row changes, and a
+	// later merge with the same id does nothing. It has at most 1,024 bytes.
+	CommitID string
 
 	Options Options
 
@@ -73,6 +78,14 @@ type Options struct {
 	DryRun bool
 	// WriteMode defaults to WriteAuto.
 	WriteMode WriteMode
+	// UseIndex defaults to IndexAuto.
+	UseIndex IndexUse
+	// Memory bounds, in bytes, what the merge holds; the rest spills to TempDir.
+	// It is at least 64 MiB, and by default half of what the machine or its cgroup
+	// has. To bound garbage too, give the process the same debug.SetMemoryLimit.
+	Memory int64
+	// TempDir defaults to the system's temporary folder.
+	TempDir string
 	// Workers is the number of tasks run at once. The default is GOMAXPROCS.
 	Workers int
 	// Retries is how often a commit that lost a race is tried again: 100 for
@@ -95,6 +108,17 @@ const (
 	WriteRows WriteMode = "rows"
 	// WriteColumns replaces the assigned columns of the fragments it touches.
 	WriteColumns WriteMode = "columns"
+)
+
+// IndexUse says when an index on the key replaces a scan.
+type IndexUse string
+
+// The uses of an index. Without a usable one, all three scan.
+const (
+	// IndexAuto chooses by estimated cost.
+	IndexAuto   IndexUse = "auto"
+	IndexAlways IndexUse = "always"
+	IndexNever  IndexUse = "never"
 )
 
 // Statement is a parsed MERGE INTO.
@@ -124,7 +148,10 @@ func (s *Spec) translate() (*plan.Request, engine.Options, error) {
 		return nil, engine.Options{}, err
 	}
 	options, err := s.Options.translate()
-	options.AllowEmptySource = s.AllowEmptySource
+	options.AllowEmptySource, options.CommitID = s.AllowEmptySource, s.CommitID
+	if len(s.CommitID) > 1024 || !utf8.ValidString(s.CommitID) {
+		err = fault.Input("--commit-id must be UTF-8 text of at most 1,024 bytes")
+	}
 	return request, options, err
 }
 
@@ -170,11 +197,19 @@ func (o *Options) translate() (engine.Options, error) {
 	if !known {
 		return engine.Options{}, fault.Input("--write-mode is auto, rows or columns, not %q", o.WriteMode)
 	}
+	uses := map[IndexUse]engine.IndexUse{"": engine.IndexIfCheaper, IndexAuto: engine.IndexIfCheaper, IndexAlways: engine.IndexAlways, IndexNever: engine.IndexNever}
+	use, known := uses[o.UseIndex]
+	if !known {
+		return engine.Options{}, fault.Input("--use-index is auto, always or never, not %q", o.UseIndex)
+	}
+	if o.Memory != 0 && o.Memory < size.LeastMemory {
+		return engine.Options{}, fault.Input("--memory must be at least %s", size.Format(size.LeastMemory))
+	}
 	if o.Workers < 0 || o.MaxRowsPerFile < 0 {
 		return engine.Options{}, fault.Input("--workers and --max-rows-per-file cannot be negative")
 	}
 	return engine.Options{
-		DryRun: o.DryRun, WriteMode: mode, Workers: o.Workers, Retries: o.Retries,
+		DryRun: o.DryRun, WriteMode: mode, UseIndex: use, Memory: o.Memory, TempDir: o.TempDir, Workers: o.Workers, Retries: o.Retries,
 		MaxRowsPerFile: o.MaxRowsPerFile, Progress: o.Progress,
 	}, nil
 }

@@ -38,5 +38,6 @@ func newAppendCommand(term *terminal) *cobra.Command {
 	retries.register(f)
 	registerMaxRows(f, &options.MaxRowsPerFile)
 	sources.register(f)
+	registerTempDir(f, &sources.options.TempDir)
 	return command
 }

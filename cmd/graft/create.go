@@ -36,5 +36,6 @@ func newCreateCommand(term *terminal) *cobra.Command {
 	f.StringVar(&options.StorageVersion, "storage-version", "2.2", "the `VERSION` of Lance's file format: 2.0, 2.1 or 2.2")
 	registerMaxRows(f, &options.MaxRowsPerFile)
 	sources.register(f)
+	registerTempDir(f, &sources.options.TempDir)
 	return command
 }

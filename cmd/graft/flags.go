@@ -2,10 +2,12 @@ package main
 
 import (
 	"errors"
+	"runtime/debug"
 	"strconv"
 
 	"github.com/spf13/pflag"
 
+	"github.com/lakegraft/graft/internal/size"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/source"
 )
@@ -25,11 +27,42 @@ func (s *sourceFlags) register(f *pflag.FlagSet) {
 	f.StringVar(&o.Encoding, "encoding", "", "the `NAME` of a text file's character set, if it is not UTF-8")
 	f.Var(atLeast{&o.HeaderLine, 1}, "header-line", "the line `N` of a CSV file that holds the column names")
 	f.StringArrayVar(&o.Null, "null", nil, "unquoted `TEXT` that means NULL, beside the empty field (repeatable)")
-	f.StringVar(&o.TempDir, "temp-dir", "", "the `DIR` for temporary files")
 }
 
 func (s *sourceFlags) open(paths []string) source.Source {
 	return source.FromFilesWith(s.options, paths...)
+}
+
+func registerTempDir(f *pflag.FlagSet, dir *string) {
+	f.StringVar(dir, "temp-dir", "", "the `DIR` for temporary files, which never outlive the run")
+}
+
+// memoryFlags bound the memory of the whole process.
+type memoryFlags struct {
+	bytes   int64
+	tempDir string
+}
+
+func (m *memoryFlags) register(f *pflag.FlagSet) {
+	f.Func("memory", "use at most `SIZE`, such as 512MiB, and spill the rest (default: half of the machine's)", func(text string) (err error) {
+		if m.bytes, err = size.Parse(text); err == nil && m.bytes < size.LeastMemory {
+			err = errors.New("it must be at least " + size.Format(size.LeastMemory))
+		}
+		return err
+	})
+	registerTempDir(f, &m.tempDir)
+}
+
+// apply has the garbage collector keep to the bound too, and returns it.
+func (m *memoryFlags) apply() int64 {
+	if m.bytes == 0 {
+		m.bytes = size.DefaultMemory()
+	}
+	if m.bytes >= 1<<30 { // in less, partly used huge pages would waste too much
+		preferHugePages()
+	}
+	debug.SetMemoryLimit(m.bytes)
+	return m.bytes
 }
 
 func registerMaxRows(f *pflag.FlagSet, rows *int) {

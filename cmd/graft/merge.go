@@ -52,6 +52,7 @@ type mergeFlags struct {
 	source  sourceFlags
 	spec    graft.Spec
 	retries retriesFlag
+	memory  memoryFlags
 	explain bool
 }
 
@@ -62,9 +63,12 @@ func (m *mergeFlags) register(f *pflag.FlagSet, duplicates graft.Duplicates) {
 	f.BoolVar(&s.NullSafe, "null-safe", false, "let a NULL in a key equal NULL")
 	f.BoolVar(&s.IgnoreExtra, "ignore-extra", false, "leave out source columns that the table lacks")
 	f.BoolVar(&s.AllowEmptySource, "allow-empty-source", false, "let NOT MATCHED BY SOURCE run on an empty source")
+	f.StringVar(&s.CommitID, "commit-id", "", "name this batch `TEXT`, so that running it again changes nothing")
 	f.BoolVar(&o.DryRun, "dry-run", false, "count what would change, and write nothing")
 	f.BoolVar(&m.explain, "explain", false, "a dry run that also prints the plan and the reason for each choice")
 	f.StringVar((*string)(&o.WriteMode), "write-mode", string(graft.WriteAuto), "the `MODE` of updates: auto, rows (move them) or columns (replace those assigned)")
+	f.StringVar((*string)(&o.UseIndex), "use-index", string(graft.IndexAuto), "`WHEN` to find keys through an index: auto, always or never")
+	m.memory.register(f)
 	f.Var(atLeast{&o.Workers, 1}, "workers", "run `N` tasks at once (default: one for each core)")
 	m.retries.register(f)
 	registerMaxRows(f, &o.MaxRowsPerFile)
@@ -74,7 +78,8 @@ func (m *mergeFlags) register(f *pflag.FlagSet, duplicates graft.Duplicates) {
 // run merges with the key and the clauses of spec, and all else from the flags.
 func (m *mergeFlags) run(ctx context.Context, term *terminal, path string, sources []string, spec graft.Spec) error {
 	spec.Duplicates, spec.NullSafe, spec.IgnoreExtra, spec.AllowEmptySource = m.spec.Duplicates, m.spec.NullSafe, m.spec.IgnoreExtra, m.spec.AllowEmptySource
-	spec.Options = m.spec.Options
+	spec.CommitID, spec.Options = m.spec.CommitID, m.spec.Options
+	spec.Options.Memory, spec.Options.TempDir, m.source.options.TempDir = m.memory.apply(), m.memory.tempDir, m.memory.tempDir
 	spec.Options.Retries, spec.Options.Progress, spec.Options.DryRun = m.retries.option(), term.progress, spec.Options.DryRun || m.explain
 	table, err := lance.Open(ctx, path)
 	if err != nil {
@@ -84,6 +89,7 @@ func (m *mergeFlags) run(ctx context.Context, term *terminal, path string, sourc
 	if err != nil {
 		return err
 	}
+	term.warn(result.Warnings...)
 	summary := summarize(result, spec.Options.DryRun)
 	if !m.explain {
 		return term.result(result, summary)
@@ -95,6 +101,9 @@ func (m *mergeFlags) run(ctx context.Context, term *terminal, path string, sourc
 }
 
 func summarize(r graft.Result, dryRun bool) string {
+	if r.Replayed {
+		return fmt.Sprintf("Nothing to do: version %d already has this commit id", r.Version)
+	}
 	parts := []string{number(r.Updated) + " updated", number(r.Inserted) + " inserted", number(r.Deleted) + " deleted"}
 	if r.Unchanged > 0 {
 		parts = append(parts, number(r.Unchanged)+" matched but unchanged")

@@ -88,6 +88,13 @@ func (t *terminal) result(value any, text string) (err error) {
 	return err
 }
 
+func (t *terminal) warn(warnings ...string) {
+	for _, warning := range warnings {
+		t.clearProgress()
+		fmt.Fprintln(os.Stderr, "graft: warning:", printable(warning))
+	}
+}
+
 func (t *terminal) fail(err error, code int) {
 	first, rest, _ := strings.Cut(err.Error(), "\n")
 	committed := new(false)

@@ -12,10 +12,15 @@ import (
 // attempt is the work of a merge on one snapshot, up to its commit.
 type attempt struct {
 	matching
-	counts                    Counts
-	updates, deletes, inserts []List
-	mode                      choice[WriteMode]
-	staged                    []table.Staged
+	counts           Counts
+	updates, deletes []List
+	settled          []Piece
+	mode             choice[WriteMode]
+	// straight says that updated rows are written with the inserted ones, in
+	// source order, so that they need neither a gather nor a route.
+	straight   bool
+	fromSource []List
+	staged     []table.Staged
 	// scratch lists what the attempt put in the exchange.
 	scratch []exchange.Ref
 }
@@ -29,6 +34,8 @@ type matching struct {
 	matches    []List
 	dropped    []Piece
 	duplicates int64
+	// method is the part of the key that was looked up in an index, or -1.
+	method choice[int]
 }
 
 // attempt matches, decides and writes. Even with an error it returns what it
@@ -42,6 +49,10 @@ func (c *coordinator) attempt(ctx context.Context) (a *attempt, err error) {
 		return a, err
 	}
 	if a.mode, err = c.chooseMode(ctx, a); err != nil {
+		return a, err
+	}
+	a.straight = a.mode.value == RowMode && !c.job.Snapshot.Traits().TracksMoves && c.job.Plan.UpdatesNeedOnlySource()
+	if err := c.admit(ctx, a); err != nil {
 		return a, err
 	}
 	return a, c.write(ctx, a)
@@ -77,23 +88,26 @@ func (c *coordinator) match(ctx context.Context, j *Job, fragments []table.Fragm
 			return m, err
 		}
 	}
-	tasks := make([]Task, len(m.zones))
-	for i, zone := range m.zones {
-		tasks[i] = &scanTask{Number: i, Zone: zone}
+	tasks, err := c.scanTasks(ctx, j, &m, fragments)
+	if err != nil {
+		return m, err
 	}
 	results, err := c.run(ctx, j, "matching", tasks)
 	if err == nil && j.Partitions > 1 {
-		results, err = c.join(ctx, j, results)
+		results, err = c.join(ctx, j, len(m.zones), tasks, results)
+	}
+	for _, task := range tasks {
+		j.Exchange.Drop(task.(*scanTask).Candidates...)
 	}
 	return m, c.collect(ctx, &m, results, err)
 }
 
-func (c *coordinator) join(ctx context.Context, j *Job, scans []Result) ([]Result, error) {
+func (c *coordinator) join(ctx context.Context, j *Job, zones int, scans []Task, dealt []Result) ([]Result, error) {
 	tasks := make([]Task, j.Partitions)
 	for p := range tasks {
-		task := &joinTask{Source: c.partitions[p], Table: make([]exchange.Ref, len(scans))}
-		for zone, scan := range scans {
-			task.Table[zone] = scan.Keys[p]
+		task := &joinTask{Source: c.partitions[p], Table: make([]exchange.Ref, zones)}
+		for i, scan := range scans {
+			task.Table[scan.(*scanTask).Number] = dealt[i].Keys[p]
 		}
 		tasks[p] = task
 		defer j.Exchange.Drop(task.Table...)
@@ -121,7 +135,7 @@ func (c *coordinator) collect(ctx context.Context, m *matching, results []Result
 	return nil
 }
 
-// decide chooses a clause for every table row, then for the source rows left.
+// decide chooses a clause for every table row.
 func (c *coordinator) decide(ctx context.Context, a *attempt) error {
 	j := c.job
 	a.counts.Duplicates = a.duplicates
@@ -140,35 +154,45 @@ func (c *coordinator) decide(ctx context.Context, a *attempt) error {
 	if err != nil {
 		return err
 	}
-	settled := slices.Clone(a.dropped)
+	a.settled = slices.Clone(a.dropped)
 	for _, r := range results {
 		a.updates, a.deletes = append(a.updates, r.Updates...), append(a.deletes, r.Deletes...)
-		settled = append(settled, r.Settled...)
+		a.settled = append(a.settled, r.Settled...)
 		a.counts.add(r.Counts)
 	}
 	if len(j.Plan.Residual) == 0 { // every pair of equal keys is a match
 		for _, list := range a.matches {
-			settled = append(settled, list.Pieces...)
+			a.settled = append(a.settled, list.Pieces...)
 		}
 	}
-	a.scratch = refsOf(slices.Concat(a.matches, matches, a.updates, a.deletes, []List{{Pieces: settled}}))
-	if !j.Plan.Has(sql.NotMatched) {
-		return nil
-	}
-	return c.admit(ctx, a, settled)
+	a.scratch = refsOf(slices.Concat(a.matches, matches, a.updates, a.deletes, []List{{Pieces: a.settled}}))
+	return nil
 }
 
-func (c *coordinator) admit(ctx context.Context, a *attempt, settled []Piece) error {
-	tasks := make([]Task, len(c.job.Groups)-1)
-	for g, pieces := range split(settled, len(tasks), func(p *Piece) int { return p.Group }) {
-		tasks[g] = &admitTask{Group: g, Settled: refsOf([]List{{Pieces: pieces}})}
+// admit settles what is written from the source's blocks.
+func (c *coordinator) admit(ctx context.Context, a *attempt) error {
+	if !c.job.Plan.Has(sql.NotMatched) && !a.straight {
+		return nil
+	}
+	groups := make([]admitTask, len(c.job.Groups)-1)
+	for _, piece := range a.settled {
+		groups[piece.Group].Settled = append(groups[piece.Group].Settled, piece.Ref)
+	}
+	for i := 0; a.straight && i < len(a.updates); i++ {
+		for _, piece := range a.updates[i].Pieces {
+			groups[piece.Group].Updates = append(groups[piece.Group].Updates, piece.Ref)
+		}
+	}
+	tasks := make([]Task, len(groups))
+	for g := range groups {
+		groups[g].Group, tasks[g] = g, &groups[g]
 	}
 	results, err := c.run(ctx, c.job, "deciding", tasks)
 	for _, r := range results {
-		a.inserts = append(a.inserts, r.Inserts...)
+		a.fromSource = append(a.fromSource, r.Rows...)
 		a.counts.add(r.Counts)
 	}
-	a.scratch = append(a.scratch, refsOf(a.inserts)...)
+	a.scratch = append(a.scratch, refsOf(a.fromSource)...)
 	return err
 }
 
@@ -179,12 +203,16 @@ func (c *coordinator) write(ctx context.Context, a *attempt) error {
 	if moving {
 		inputs = j.updateInputs()
 	}
-	updates, err := c.route(ctx, a.updates, inputs)
+	updates := a.updates
+	if a.straight {
+		updates = nil
+	}
+	updates, err := c.route(ctx, updates, inputs)
 	if err != nil {
 		return err
 	}
 	a.scratch = append(a.scratch, refsOf(updates)...)
-	rows, masked := a.inserts, a.deletes
+	rows, masked := a.fromSource, a.deletes
 	var patches []*columnsTask
 	if moving {
 		rows, masked = slices.Concat(updates, rows), slices.Concat(masked, a.updates)

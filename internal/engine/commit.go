@@ -17,10 +17,13 @@ func (c *coordinator) commitLoop(ctx context.Context) (Outcome, error) {
 		a, err := c.attempt(ctx)
 		out := Outcome{Counts: a.counts, ReadVersion: read.Version(), Version: read.Version()}
 		var newer table.Snapshot
-		if err == nil && len(a.staged) > 0 && !c.DryRun {
+		if err == nil && (len(a.staged) > 0 || c.CommitID != "") && !c.DryRun {
 			race.Work = time.Since(start)
-			change := table.Change{Staged: a.staged, Keys: c.job.Plan.KeyColumns()}
+			change := table.Change{Staged: a.staged, Keys: c.job.Plan.KeyColumns(), CommitID: c.CommitID}
 			out.Version, newer, err = race.Publish(ctx, read, change, func(older, newer table.Snapshot) (bool, error) {
+				if earlier, err := c.replay(ctx, newer); err != nil || earlier.Replayed {
+					return false, err
+				}
 				return c.stillHolds(ctx, a, older, newer)
 			})
 			out.Committed = err == nil && newer == nil
@@ -35,9 +38,22 @@ func (c *coordinator) commitLoop(ctx context.Context) (Outcome, error) {
 			out.Explanation = c.explain(a)
 			return out, nil
 		}
+		if earlier, err := c.replay(ctx, newer); err != nil || earlier.Replayed {
+			earlier.Attempts = out.Attempts
+			return earlier, err
+		}
 		c.job.Exchange.Drop(a.scratch...)
 		if err := c.bind(newer); err != nil {
 			return Outcome{Attempts: out.Attempts}, err
 		}
 	}
+}
+
+// replay returns the outcome of a merge whose commit id a snapshot already has.
+func (c *coordinator) replay(ctx context.Context, snapshot table.Snapshot) (Outcome, error) {
+	if c.CommitID == "" {
+		return Outcome{}, nil
+	}
+	version, err := snapshot.Applied(ctx, c.CommitID)
+	return Outcome{ReadVersion: snapshot.Version(), Version: version, Replayed: version > 0}, err
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/lakegraft/graft/internal/column"
-	"github.com/lakegraft/graft/internal/exchange"
 	"github.com/lakegraft/graft/internal/expr"
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/sql"
@@ -52,7 +51,8 @@ type decider struct {
 	*decideTask
 	job     *Job
 	batches batcher
-	matched roaring.Bitmap
+	// matched has a bit for each row of the zone.
+	matched []uint64
 	chosen  []pair
 	result  Result
 }
@@ -64,6 +64,7 @@ func (t *decideTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	}
 	defer reader.Close()
 	d := &decider{decideTask: t, job: j, batches: batcher{rows: j.BatchRows, target: reader}}
+	d.matched = make([]uint64, (t.Zone.End-t.Zone.Start+63)/64)
 	if d.batches.targetBytes, err = j.meanBytes(reader, t.FragmentRows, expr.Columns(expr.Target, j.Plan.Tests()...)); err != nil {
 		return r, err
 	}
@@ -77,7 +78,6 @@ func (t *decideTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 		}
 		lists = lists[n:]
 	}
-	d.result.Counts.Matched = int64(d.matched.GetCardinality())
 	d.result.Counts.Unchanged = d.result.Counts.Matched - int64(len(d.chosen))
 	if j.Plan.Has(sql.NotMatchedBySource) {
 		if err := d.decideUnmatched(ctx); err != nil {
@@ -96,7 +96,8 @@ func (d *decider) decideMatches(ctx context.Context, lists []List) error {
 	if err != nil {
 		return err
 	}
-	var settled []pair
+	var met []pair
+	d.chosen = slices.Grow(d.chosen, len(pairs))
 	d.batches.source = source
 	err = d.batches.each(pairs, func(f *frame) (err error) {
 		for _, term := range j.Plan.Residual {
@@ -109,10 +110,14 @@ func (d *decider) decideMatches(ctx context.Context, lists []List) error {
 			return err
 		}
 		d.chosen = chosen
-		d.matched.AddMany(offsetsOf(f.pairs))
+		for _, p := range f.pairs {
+			row := p.offset - uint32(d.Zone.Start)
+			d.result.Counts.Matched += int64(^d.matched[row/64] >> (row % 64) & 1)
+			d.matched[row/64] |= 1 << (row % 64)
+		}
 		if len(j.Plan.Residual) > 0 {
 			for _, p := range f.pairs {
-				settled = append(settled, pair{source: source.position(p)})
+				met = append(met, pair{source: source.position(p)})
 			}
 		}
 		return ctx.Err()
@@ -120,10 +125,10 @@ func (d *decider) decideMatches(ctx context.Context, lists []List) error {
 	if err != nil {
 		return err
 	}
-	if uint64(len(d.chosen)) > d.matched.GetCardinality() {
+	if int64(len(d.chosen)) > d.result.Counts.Matched {
 		return d.sort() // which finds the row that is changed twice
 	}
-	pieces, err := j.putPieces(ctx, settled)
+	pieces, err := j.putPieces(ctx, met)
 	d.result.Settled = append(d.result.Settled, pieces...)
 	return err
 }
@@ -136,7 +141,7 @@ func (d *decider) decideUnmatched(ctx context.Context) error {
 	unmatched := roaring.New()
 	unmatched.AddRange(uint64(d.Zone.Start), uint64(d.Zone.End))
 	unmatched.AndNot(deleted)
-	unmatched.AndNot(&d.matched)
+	unmatched.AndNot(roaring.AddOffset(roaring.FromDense(d.matched, false), uint32(d.Zone.Start)))
 	d.batches.source = &payload{}
 	offsets, pairs, rows := make([]uint32, d.job.BatchRows), make([]pair, d.job.BatchRows), unmatched.ManyIterator()
 	for n := rows.NextMany(offsets); n > 0; n = rows.NextMany(offsets) {
@@ -196,55 +201,5 @@ func (d *decider) putActions(ctx context.Context) (err error) {
 		return err
 	}
 	d.result.Deletes, err = j.putLists(ctx, d.Number, deletes)
-	return err
-}
-
-// admitTask chooses a clause for the rows of one group that matched nothing and
-// lost to no duplicate.
-type admitTask struct {
-	Group   int
-	Settled []exchange.Ref
-}
-
-func (t *admitTask) Run(ctx context.Context, j *Job) (r Result, err error) {
-	first, end := j.Groups[t.Group], j.Groups[t.Group+1]
-	settled := make([][]uint64, end-first)
-	for b := range settled {
-		settled[b] = make([]uint64, (j.Blocks[first+b].Rows+63)/64)
-	}
-	err = j.eachPiece(ctx, t.Settled, func(pairs []pair) {
-		for _, p := range pairs {
-			settled[int(p.source.Chunk)-first][p.source.Row/64] |= 1 << (p.source.Row % 64)
-		}
-	})
-	var open []pair
-	for b := first; b < end && err == nil; b++ {
-		open = slices.Grow(open[:0], j.Blocks[b].Rows)[:j.Blocks[b].Rows]
-		n, bits := 0, settled[b-first]
-		for row := range uint32(len(open)) {
-			open[n] = pair{offset: row, source: column.Pick{Chunk: uint32(b), Row: row}}
-			n += int(^bits[row/64] >> (row % 64) & 1)
-		}
-		err = t.admit(ctx, j, b, open[:n], &r)
-	}
-	return r, err
-}
-
-// admit orders a block's inserts by keeping the row's number in their offsets.
-func (t *admitTask) admit(ctx context.Context, j *Job, block int, open []pair, r *Result) error {
-	if len(open) == 0 {
-		return nil
-	}
-	source, err := j.loadBlocks(ctx, block, block+1, j.Plan.Tested)
-	if err != nil {
-		return err
-	}
-	inserts, err := j.choose(sql.NotMatched, &frame{pairs: open, source: source}, nil)
-	if err != nil || len(inserts) == 0 {
-		return err
-	}
-	lists, err := j.putLists(ctx, -1, sortByOffset(inserts))
-	r.Inserts = append(r.Inserts, lists...)
-	r.Counts.Inserted += int64(len(inserts))
 	return err
 }

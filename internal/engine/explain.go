@@ -11,6 +11,7 @@ import (
 	"github.com/lakegraft/graft/internal/keys"
 	"github.com/lakegraft/graft/internal/size"
 	"github.com/lakegraft/graft/internal/sql"
+	"github.com/lakegraft/graft/internal/table"
 )
 
 // explanation is lines of text under headings.
@@ -51,7 +52,7 @@ func (c *coordinator) explain(a *attempt) string {
 	e.section("duplicates", duplicateRules[p.Duplicates])
 	e.section("clauses", clauseLines...)
 	e.section("source", c.explainSource()...)
-	e.section("match", c.explainMatch(a))
+	e.section("match", c.explainMatch(a)...)
 	e.section("columns read", c.explainReads(a)...)
 	e.section("write mode", map[WriteMode]string{RowMode: "rows: ", ColumnsMode: "columns: "}[a.mode.value]+a.mode.reason)
 	e.section("writes", c.explainWrites(a)...)
@@ -74,16 +75,31 @@ func (c *coordinator) explainSource() []string {
 	}
 }
 
-func (c *coordinator) explainMatch(a *attempt) string {
+func (c *coordinator) explainMatch(a *attempt) []string {
 	j := c.job
 	if len(j.Blocks) == 0 {
-		return "none: the source is empty"
+		return []string{"none: the source is empty"}
 	}
-	how := "one hash table, since the source's keys fit in memory"
+	join := "one hash table: the source's keys fit in memory"
 	if j.Partitions > 1 {
-		how = fmt.Sprintf("%d partitions, since the source's keys do not fit in memory", j.Partitions)
+		join = fmt.Sprintf("%d partitions: the source's keys do not fit in memory", j.Partitions)
 	}
-	return fmt.Sprintf("scan the keys of %d fragments against %s", len(j.Snapshot.Fragments()), how)
+	if a.method.value < 0 {
+		return []string{"scan the keys: " + a.method.reason, join}
+	}
+	index := j.index(a.method.value)
+	scanned := slices.DeleteFunc(slices.Clone(j.Snapshot.Fragments()), func(f table.Fragment) bool { return index.Covers(f.ID) })
+	return []string{
+		fmt.Sprintf("index %s: %s", index.Name(), a.method.reason),
+		fmt.Sprintf("scan the keys of %s that it does not cover", fragmentCount(len(scanned))), join,
+	}
+}
+
+func fragmentCount(n int) string {
+	if n == 1 {
+		return "1 fragment"
+	}
+	return fmt.Sprintf("%d fragments", n)
 }
 
 func (c *coordinator) explainReads(a *attempt) (lines []string) {
@@ -111,13 +127,13 @@ func (c *coordinator) explainWrites(a *attempt) (lines []string) {
 	if a.mode.value == RowMode {
 		rows, masked = rows+a.counts.Updated, slices.Concat(masked, a.updates)
 	} else {
-		lines = append(lines, fmt.Sprintf("%s: replaced in %d fragments", c.columnList(c.job.Plan.Target, c.job.Plan.Changed), len(a.byFragment(a.updates))))
+		lines = append(lines, fmt.Sprintf("%s: replaced in %s", c.columnList(c.job.Plan.Target, c.job.Plan.Changed), fragmentCount(len(a.byFragment(a.updates)))))
 	}
 	if rows > 0 {
 		lines = append(lines, fmt.Sprintf("all columns: %d rows in new fragments", rows))
 	}
 	if len(masked) > 0 {
-		lines = append(lines, fmt.Sprintf("deletions: in %d fragments", len(a.byFragment(masked))))
+		lines = append(lines, "deletions: in "+fragmentCount(len(a.byFragment(masked))))
 	}
 	if len(lines) == 0 {
 		return []string{"nothing: no row changes"}

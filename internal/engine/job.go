@@ -7,11 +7,12 @@
 //	stage    read a source split into blocks, and encode their keys
 //	scatter  cut the source's keys into partitions, if one table cannot hold them
 //	sift     settle duplicate source keys
-//	scan     read the keys of a zone of the table; probe them, or partition them
+//	lookup   ask an index which rows may have the source's keys
+//	scan     read the keys of a zone of the table, or of its candidates; probe them, or partition them
 //	join     match one partition of both sides' keys, and settle its duplicates
 //	route    copy source columns to the pairs that need them, if blocks are not resident
 //	decide   choose a clause for each row of a zone
-//	admit    choose a clause for each source row that matched nothing
+//	admit    choose a clause for each source row that matched nothing, and list the rows to write
 //	write    stage a new fragment, a fragment's new columns, or its deletions
 //
 // A task may run twice. It writes only under fresh names, and only the results
@@ -38,6 +39,8 @@ type Job struct {
 	Feed     feed.Feed
 	Exchange exchange.Exchange
 	Layout
+	// DryRun has tasks compute all they would write, and write none of it.
+	DryRun bool
 
 	*derived
 }
@@ -95,11 +98,14 @@ type Result struct {
 	Blocks []Block
 	// Keys has an entry for each partition.
 	Keys []exchange.Ref
+	// Candidates has a serialised bitmap of offsets for each fragment.
+	Candidates map[uint64]exchange.Ref
 	// Routed replaces, in order, the pieces that a route task was given.
 	Routed []exchange.Ref
 	// Matches, Updates and Deletes are lists of pairs in a zone.
 	Matches, Updates, Deletes []List
-	Inserts                   []List
+	// Rows are lists of source rows to write, each from one block.
+	Rows []List
 	// Settled holds the source rows that must not be inserted.
 	Settled []Piece
 	// Repeat is the first source key that occurs twice where none may.

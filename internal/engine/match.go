@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/exchange"
 	"github.com/lakegraft/graft/internal/expr"
 	"github.com/lakegraft/graft/internal/keys"
 	"github.com/lakegraft/graft/internal/table"
@@ -68,6 +69,8 @@ func (j *Job) reportDuplicates(ctx context.Context, t *keys.Table, r *Result) er
 type scanTask struct {
 	Number int
 	Zone   Zone
+	// Candidates, if any, name the only rows whose keys are read.
+	Candidates []exchange.Ref
 }
 
 func (t *scanTask) Run(ctx context.Context, j *Job) (r Result, err error) {
@@ -82,7 +85,7 @@ func (t *scanTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	}
 	if j.Partitions > 1 {
 		d := newDealer(j.Partitions)
-		err = t.eachBatch(ctx, j, reader, func(b *keys.Batch, rows *tableRows) error {
+		err = t.eachBatch(ctx, j, reader, deleted, func(b *keys.Batch, rows *tableRows) error {
 			d.addTable(b, rows, deleted)
 			return nil
 		})
@@ -96,7 +99,10 @@ func (t *scanTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 		return r, err
 	}
 	p := prober{job: j, source: source, zone: t.Number, deleted: deleted}
-	err = t.eachBatch(ctx, j, reader, func(b *keys.Batch, rows *tableRows) error { return p.probe(ctx, b, rows) })
+	if t.Candidates == nil {
+		p.unseen = t.Zone.End - t.Zone.Start
+	}
+	err = t.eachBatch(ctx, j, reader, deleted, func(b *keys.Batch, rows *tableRows) error { return p.probe(ctx, b, rows) })
 	if err == nil {
 		err = p.flush(ctx)
 	}
@@ -104,18 +110,29 @@ func (t *scanTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 }
 
 // eachBatch passes the zone's keys to visit, in memory that is then reused.
-func (t *scanTask) eachBatch(ctx context.Context, j *Job, reader table.Reader, visit func(*keys.Batch, *tableRows) error) error {
+func (t *scanTask) eachBatch(ctx context.Context, j *Job, reader table.Reader, deleted *roaring.Bitmap, visit func(*keys.Batch, *tableRows) error) (err error) {
+	var offsets []uint32
+	total := int(t.Zone.End - t.Zone.Start)
+	if t.Candidates != nil {
+		if offsets, err = t.candidates(ctx, j, deleted); err != nil {
+			return err
+		}
+		total = len(offsets)
+	}
 	encoder := keys.NewEncoder(j.Plan.KeyParts(), j.Seed)
 	step := min(j.BatchRows, 8192) // so that a batch stays in cache
-	for start := t.Zone.Start; start < t.Zone.End; {
+	for done := 0; done < total; {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		rows := &tableRows{reader: reader, start: start, n: int(min(int64(step), t.Zone.End-start))}
-		start += int64(rows.n)
+		n := min(step, total-done)
+		rows := &tableRows{reader: reader, start: t.Zone.Start + int64(done), n: n}
+		if offsets != nil {
+			rows.offsets = offsets[done : done+n]
+		}
 		batch, err := j.encodeTableKeys(encoder, rows)
 		if errors.Is(err, column.ErrTooLarge) && step > 1 {
-			start, step = rows.start, step/2
+			step /= 2
 			continue
 		}
 		if err != nil {
@@ -124,6 +141,7 @@ func (t *scanTask) eachBatch(ctx context.Context, j *Job, reader table.Reader, v
 		if err := visit(&batch, rows); err != nil {
 			return err
 		}
+		done += n
 	}
 	return nil
 }
@@ -205,6 +223,9 @@ type prober struct {
 	zone    int
 	deleted *roaring.Bitmap // nil if no deleted row is probed
 
+	// seen and unseen count the zone's rows.
+	seen, unseen int64
+
 	hits  []keys.Hit
 	pairs []pair
 	lists []List
@@ -213,9 +234,14 @@ type prober struct {
 func (p *prober) probe(ctx context.Context, b *keys.Batch, rows *tableRows) error {
 	limit := int(p.job.TaskBytes/8) / pairBytes
 	masked := p.deleted != nil && !p.deleted.IsEmpty()
+	p.seen, p.unseen = p.seen+int64(len(b.Hashes)), max(0, p.unseen-int64(len(b.Hashes)))
 	for next := 0; next < len(b.Hashes); {
 		p.hits, next = p.source.Probe(b, next, p.hits[:0], limit)
-		p.pairs = slices.Grow(p.pairs, len(p.hits))
+		if n := len(p.pairs) + len(p.hits); n > cap(p.pairs) {
+			// Make room for the rest of the zone, if it matches like the rows so far.
+			expected := float64(n) * 1.1 * float64(p.unseen) / float64(p.seen)
+			p.pairs = slices.Grow(p.pairs, len(p.hits)+int(min(expected, float64(p.unseen), float64(limit))))
+		}
 		for _, hit := range p.hits {
 			if offset := rows.offset(hit.Row); !masked || !p.deleted.Contains(offset) {
 				p.pairs = append(p.pairs, pair{offset: offset, source: hit.Position})

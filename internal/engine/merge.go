@@ -25,8 +25,10 @@ import (
 type Outcome struct {
 	Counts
 	ReadVersion, Version uint64
-	Committed            bool
-	Attempts             int
+	// Replayed says that Version, an earlier one, has the same commit id.
+	Committed, Replayed bool
+	Warnings            []string
+	Attempts            int
 	// Explanation gives the plan and the reason for each choice.
 	Explanation string
 }
@@ -40,6 +42,7 @@ type coordinator struct {
 
 	// partitions holds, for each partition, its source keys in source order.
 	partitions [][]exchange.Ref
+	warnings   []string
 }
 
 // Merge runs a merge on the newest version of t.
@@ -49,12 +52,15 @@ func Merge(ctx context.Context, t table.Table, open feed.Opener, request *plan.R
 	if err != nil {
 		return out, err
 	}
+	c := &coordinator{Options: options.withDefaults(), table: t, request: request}
+	if out, err = c.replay(ctx, snapshot); err != nil || out.Replayed {
+		return out, err
+	}
 	source, err := open(ctx, request.Hint(snapshot.Schema(), snapshot.Traits()))
 	if err != nil {
 		return out, err
 	}
 	defer source.Close()
-	c := &coordinator{Options: options.withDefaults(), table: t, request: request}
 	c.job = &Job{Feed: source, Exchange: exchange.NewLocal(c.exchangeBytes(), c.TempDir), derived: &derived{}}
 	defer c.job.Exchange.Close()
 	if err := c.bind(snapshot); err != nil {
@@ -64,6 +70,7 @@ func Merge(ctx context.Context, t table.Table, open feed.Opener, request *plan.R
 		return out, err
 	}
 	out, err = c.commitLoop(ctx)
+	out.Warnings = c.warnings
 	return out, c.locate(ctx, err)
 }
 
@@ -80,9 +87,7 @@ func (c *coordinator) bind(snapshot table.Snapshot) error {
 		return fault.Conflict("another writer changed the table's columns during the merge; run it again")
 	}
 	c.job.Plan, c.job.Snapshot = p, snapshot
-	if c.DryRun {
-		c.job.Snapshot = dryRun{snapshot}
-	}
+	c.job.DryRun = c.DryRun
 	return c.checkWrites()
 }
 

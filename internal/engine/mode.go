@@ -5,12 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/RoaringBitmap/roaring/v2"
-	"github.com/apache/arrow-go/v18/arrow"
-
 	"github.com/lakegraft/graft/internal/size"
 	"github.com/lakegraft/graft/internal/sql"
-	"github.com/lakegraft/graft/internal/table"
 )
 
 // choice is a decision and why it was made.
@@ -59,15 +55,16 @@ func (c *coordinator) chooseMode(ctx context.Context, a *attempt) (choice[WriteM
 	untouched := slices.DeleteFunc(c.job.Plan.AllColumns(), func(column int) bool {
 		return slices.Contains(p.Changed, column) || slices.Contains(p.KeyColumns(), column)
 	})
-	switch rows, columns := c.obstacles(); {
-	case rows != nil:
-		return choice[WriteMode]{ColumnsMode, "rows cannot be moved: " + rows.Error()}, nil
+	rows, columns := c.obstacles()
+	switch movable, replaceable := rows == nil, columns == nil; {
+	case !movable:
+		return choice[WriteMode]{ColumnsMode, fmt.Sprint("rows cannot be moved: ", rows)}, nil
 	case len(p.Changed) == 0:
 		return choice[WriteMode]{RowMode, "no column gets a new value, so there is none to replace"}, nil
 	case c.WriteMode != AutoMode:
 		return choice[WriteMode]{c.WriteMode, "--write-mode asks for it"}, nil
-	case columns != nil:
-		return choice[WriteMode]{RowMode, "columns cannot be replaced: " + columns.Error()}, nil
+	case !replaceable:
+		return choice[WriteMode]{RowMode, fmt.Sprint("columns cannot be replaced: ", columns)}, nil
 	case len(untouched) == 0:
 		return choice[WriteMode]{RowMode, "the updates assign every column"}, nil
 	}
@@ -84,58 +81,32 @@ func (c *coordinator) chooseMode(ctx context.Context, a *attempt) (choice[WriteM
 func (c *coordinator) estimateCosts(ctx context.Context, a *attempt) (moving, replacing int64, err error) {
 	const samples = 4
 	j, patches := c.job, a.columnsTasks(a.updates)
-	var touchedRows, sampledRows, changedBytes, otherBytes float64
+	others := slices.DeleteFunc(j.Plan.AllColumns(), func(c int) bool { return slices.Contains(j.Plan.Changed, c) })
+	var touchedRows, sampled, changed, other int64
 	for i, patch := range patches {
-		if touchedRows += float64(patch.FragmentRows); i%(1+len(patches)/samples) != 0 {
+		if touchedRows += patch.FragmentRows; i%(1+len(patches)/samples) != 0 {
 			continue
 		}
-		changed, other, err := j.storedBytes(ctx, patch.Fragment)
+		sizes, err := j.sampleSizes(ctx, patch, j.Plan.Changed, others)
 		if err != nil {
 			return 0, 0, err
 		}
-		sampledRows, changedBytes, otherBytes = sampledRows+float64(patch.FragmentRows), changedBytes+float64(changed), otherBytes+float64(other)
+		sampled, changed, other = sampled+1, changed+sizes[0], other+sizes[1]
 	}
-	changed, other, updated := changedBytes/sampledRows, otherBytes/sampledRows, float64(a.counts.Updated)
-	return int64(updated * (changed + 2*other)), int64((2*touchedRows - updated) * changed), nil
+	updated := a.counts.Updated
+	return updated * (changed + 2*other) / sampled, (2*touchedRows - updated) * changed / sampled, nil
 }
 
-func (j *Job) storedBytes(ctx context.Context, fragment uint64) (changed, other int64, err error) {
-	reader, err := j.Snapshot.Open(ctx, fragment)
+// sampleSizes returns the bytes of one row of each list of columns.
+func (j *Job) sampleSizes(ctx context.Context, of *columnsTask, lists ...[]int) (sizes []int64, err error) {
+	reader, err := j.Snapshot.Open(ctx, of.Fragment)
 	if err != nil {
-		return 0, 0, err
+		return nil, err
 	}
 	defer reader.Close()
-	for c := range j.Plan.Target {
-		n, err := reader.Bytes(c)
-		if err != nil {
-			return 0, 0, err
-		}
-		if slices.Contains(j.Plan.Changed, c) {
-			changed += n
-		} else {
-			other += n
-		}
+	sizes = make([]int64, len(lists))
+	for i := 0; i < len(lists) && err == nil; i++ {
+		sizes[i], err = j.meanBytes(reader, of.FragmentRows, lists[i])
 	}
-	return changed, other, nil
+	return sizes, err
 }
-
-// dryRun is a snapshot whose writers discard what they are given.
-type dryRun struct{ table.Snapshot }
-
-func (dryRun) DeleteRows(context.Context, uint64, *roaring.Bitmap) (table.Staged, error) {
-	return nil, nil
-}
-
-func (dryRun) NewRows(context.Context, table.Limits) (table.Writer, error) { return discarder{}, nil }
-
-func (dryRun) ReplaceColumns(context.Context, uint64, []int, *roaring.Bitmap, table.Limits) (table.Writer, error) {
-	return discarder{}, nil
-}
-
-func (dryRun) Discard(context.Context, []table.Staged) {}
-
-type discarder struct{}
-
-func (discarder) Write([]arrow.Array, []uint64) error { return nil }
-func (discarder) Close() (table.Staged, error)        { return nil, nil }
-func (discarder) Abort()                              {}

@@ -2,9 +2,9 @@ package engine
 
 import (
 	"cmp"
-	"math"
 	"runtime"
 
+	"github.com/lakegraft/graft/internal/size"
 	"github.com/lakegraft/graft/internal/table"
 )
 
@@ -23,6 +23,8 @@ type Options struct {
 	AllowEmptySource bool
 	DryRun           bool
 	WriteMode        WriteMode
+	UseIndex         IndexUse
+	CommitID         string
 	Workers          int
 	Retries          int // as in table.Racer
 	MaxRowsPerFile   int
@@ -43,7 +45,9 @@ const defaultBatchRows = 32 << 10
 const workerBytes = 64 << 20
 
 func (o Options) withDefaults() Options {
-	o.Memory = cmp.Or(o.Memory, math.MaxInt64/8)
+	if o.Memory == 0 {
+		o.Memory = size.DefaultMemory()
+	}
 	o.Workers = int(max(1, min(int64(cmp.Or(o.Workers, runtime.GOMAXPROCS(0))), o.Memory/workerBytes)))
 	o.MaxRowsPerFile = cmp.Or(o.MaxRowsPerFile, table.DefaultFragmentRows)
 	o.BatchRows = cmp.Or(o.BatchRows, defaultBatchRows)

@@ -26,7 +26,7 @@ const pairBytes = int(unsafe.Sizeof(pair{}))
 // noBlock is the block of a pair that has no source row.
 const noBlock = math.MaxUint32
 
-// List is some pairs of one zone, or some inserts from one block. Its source
+// List is some pairs of one zone, or, if Zone is -1, some rows of one block. Its source
 // rows fit a task's memory.
 type List struct {
 	Zone   int
@@ -43,7 +43,7 @@ type Piece struct {
 }
 
 // pack views values, which hold no pointers, as an array for the exchange.
-func pack[T pair | column.Pick | uint32](values []T) arrow.Array {
+func pack[T pair | column.Pick | uint32 | byte](values []T) arrow.Array {
 	width := int(unsafe.Sizeof(*new(T)))
 	bytes := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), len(values)*width)
 	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(bytes)}
@@ -51,7 +51,7 @@ func pack[T pair | column.Pick | uint32](values []T) arrow.Array {
 }
 
 // unpack is the reverse of pack. The result must not be changed.
-func unpack[T pair | column.Pick | uint32](a arrow.Array) []T {
+func unpack[T pair | column.Pick | uint32 | byte](a arrow.Array) []T {
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(column.Values(a.Data())))), a.Len())
 }
 
@@ -118,15 +118,23 @@ func split[T any](values []T, n int, bucket func(*T) int) [][]T {
 	return buckets
 }
 
-// sortByOffset is a stable radix sort. It may overwrite its argument.
-func sortByOffset(pairs []pair) []pair {
-	sorted, low, high := true, uint32(math.MaxUint32), uint32(0)
-	for _, p := range pairs {
-		sorted = sorted && p.offset >= high
-		low, high = min(low, p.offset), max(high, p.offset)
+func sortedByOffset(pairs []pair) bool {
+	for i := 1; i < len(pairs); i++ {
+		if pairs[i].offset < pairs[i-1].offset {
+			return false
+		}
 	}
-	if sorted {
+	return true
+}
+
+// sortByOffset is a stable radix sort. It may overwrite pairs that are not sorted.
+func sortByOffset(pairs []pair) []pair {
+	if sortedByOffset(pairs) {
 		return pairs
+	}
+	low, high := uint32(math.MaxUint32), uint32(0)
+	for _, p := range pairs {
+		low, high = min(low, p.offset), max(high, p.offset)
 	}
 	const bits, mask = 11, 1<<11 - 1
 	spare := make([]pair, len(pairs))

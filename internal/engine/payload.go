@@ -115,14 +115,21 @@ func (j *Job) needsRoute(columns []int) bool { return !j.Resident && len(columns
 func (j *Job) loadPairs(ctx context.Context, lists []List, columns []int) ([]pair, *payload, error) {
 	var pairs []pair
 	p, refs := &payload{arrays: map[int][]arrow.Array{}}, refsOf(lists)
+	total := 0
+	for _, list := range lists {
+		total += list.Rows
+	}
 	for _, ref := range refs {
 		arrays, err := j.Exchange.Get(ctx, ref)
 		if err != nil {
 			return nil, nil, err
 		}
 		stored, start := unpack[pair](arrays[0]), len(pairs)
-		pairs = append(pairs, stored...)
-		if len(arrays) == 1 {
+		if len(refs) == 1 && len(arrays) == 1 && sortedByOffset(stored) {
+			pairs = stored
+			break
+		}
+		if pairs = append(slices.Grow(pairs, total-start), stored...); len(arrays) == 1 {
 			continue
 		}
 		for i := range stored {

@@ -17,22 +17,35 @@ import (
 
 // values evaluates some table columns for the pairs of f, each by its clause.
 func (j *Job) values(f *frame, columns []int) ([]arrow.Array, error) {
-	frames, picks := []*frame{f}, []column.Pick(nil)
-	if slices.ContainsFunc(f.pairs, func(p pair) bool { return p.clause != f.pairs[0].clause }) {
-		frames, picks = byClause(f, len(j.Plan.Clauses))
+	var used []uint32
+	seen := make([]bool, len(j.Plan.Clauses))
+	for _, p := range f.pairs {
+		if !seen[p.clause] {
+			seen[p.clause], used = true, append(used, p.clause)
+		}
 	}
-	arrays, parts := make([]arrow.Array, len(columns)), make([]arrow.Array, len(frames))
+	var frames []*frame
+	var picks []column.Pick
+	arrays, parts := make([]arrow.Array, len(columns)), make([]arrow.Array, len(used))
 	for i, c := range columns {
 		var err error
+		value := j.Plan.Clauses[used[0]].Values[c]
+		if !slices.ContainsFunc(used[1:], func(other uint32) bool { return !value.Equals(j.Plan.Clauses[other].Values[c]) }) {
+			if arrays[i], err = value.Eval(f); err != nil {
+				return nil, f.blame(err)
+			}
+			continue
+		}
+		if frames == nil {
+			frames, picks = byClause(f, len(j.Plan.Clauses))
+		}
 		for k, part := range frames {
 			if parts[k], err = j.Plan.Clauses[part.pairs[0].clause].Values[c].Eval(part); err != nil {
 				return nil, part.blame(err)
 			}
 		}
-		if arrays[i] = parts[0]; picks != nil {
-			if arrays[i], err = column.Gather(parts, picks); err != nil {
-				return nil, err
-			}
+		if arrays[i], err = column.Gather(parts, picks); err != nil {
+			return nil, err
 		}
 	}
 	return arrays, nil
@@ -78,7 +91,7 @@ type rowsTask struct {
 	Limits table.Limits
 }
 
-// Run is the rows from From to To of a list of updates or inserts.
+// Run is the rows from From to To of a list.
 type Run struct {
 	List         List
 	From, To     int
@@ -87,19 +100,19 @@ type Run struct {
 }
 
 func (t *rowsTask) Run(ctx context.Context, j *Job) (Result, error) {
-	w, err := j.Snapshot.NewRows(ctx, t.Limits)
+	w, err := j.stager().NewRows(ctx, t.Limits)
 	if err != nil {
 		return Result{}, err
 	}
 	rw := rowWriter{
 		job: j, out: w, all: j.Plan.AllColumns(), kept: expr.Columns(expr.Target, j.Plan.Inputs(sql.Update)...),
-		updated: j.updateInputs(), inserted: expr.Columns(expr.Source, j.Plan.Inputs(sql.Insert)...),
+		updated: j.updateInputs(), copied: expr.Columns(expr.Source, append(j.Plan.Inputs(sql.Update), j.Plan.Inputs(sql.Insert)...)...),
 	}
 	return finish(w, func() error {
 		for _, run := range t.Runs {
 			write := rw.move
 			if run.List.Zone < 0 {
-				write = rw.insert
+				write = rw.copy
 			}
 			if err := write(ctx, run); err != nil {
 				return err
@@ -110,10 +123,10 @@ func (t *rowsTask) Run(ctx context.Context, j *Job) (Result, error) {
 }
 
 type rowWriter struct {
-	job               *Job
-	out               table.Writer
-	all, kept         []int // table columns
-	updated, inserted []int // source columns
+	job             *Job
+	out             table.Writer
+	all, kept       []int // table columns
+	updated, copied []int // source columns
 }
 
 func (w *rowWriter) move(ctx context.Context, run Run) error {
@@ -131,10 +144,10 @@ func (w *rowWriter) move(ctx context.Context, run Run) error {
 	if b.targetBytes, err = j.meanBytes(reader, run.FragmentRows, w.kept); err != nil {
 		return err
 	}
-	return b.each(pairs[run.From:run.To], func(f *frame) error { return w.write(ctx, f, j.Snapshot.Traits().StableRowIDs) })
+	return b.each(pairs[run.From:run.To], func(f *frame) error { return w.write(ctx, f, j.Snapshot.Traits().TracksMoves) })
 }
 
-func (w *rowWriter) insert(ctx context.Context, run Run) error {
+func (w *rowWriter) copy(ctx context.Context, run Run) error {
 	j := w.job
 	arrays, err := j.Exchange.Get(ctx, run.List.Pieces[0].Ref)
 	if err != nil {
@@ -142,7 +155,7 @@ func (w *rowWriter) insert(ctx context.Context, run Run) error {
 	}
 	pairs := unpack[pair](arrays[0])[run.From:run.To]
 	block := int(pairs[0].source.Chunk)
-	source, err := j.loadBlocks(ctx, block, block+1, w.inserted)
+	source, err := j.loadBlocks(ctx, block, block+1, w.copied)
 	if err != nil {
 		return err
 	}
@@ -185,7 +198,7 @@ func (t *deleteTask) Run(ctx context.Context, j *Job) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	staged, err := j.Snapshot.DeleteRows(ctx, t.Fragment, offsets)
+	staged, err := j.stager().DeleteRows(ctx, t.Fragment, offsets)
 	if err != nil {
 		return Result{}, err
 	}
@@ -217,7 +230,7 @@ func (t *columnsTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	if err != nil {
 		return r, err
 	}
-	w, err := j.Snapshot.ReplaceColumns(ctx, t.Fragment, j.Plan.Changed, changed, t.Limits)
+	w, err := j.stager().ReplaceColumns(ctx, t.Fragment, j.Plan.Changed, changed, t.Limits)
 	if err != nil {
 		return r, err
 	}

@@ -141,6 +141,13 @@ func (p *Plan) Inputs(action sql.Action) (inputs []expr.Expr) {
 	return inputs
 }
 
+// UpdatesNeedOnlySource says whether every updated row comes from a source row
+// alone.
+func (p *Plan) UpdatesNeedOnlySource() bool {
+	return len(expr.Columns(expr.Target, p.Inputs(sql.Update)...)) == 0 &&
+		!slices.ContainsFunc(p.Clauses, func(c Clause) bool { return c.Kind == sql.NotMatchedBySource && c.Action == sql.Update })
+}
+
 // InputsOf lists the expressions behind what updates write to some columns.
 func (p *Plan) InputsOf(columns []int) (inputs []expr.Expr) {
 	for _, c := range p.Clauses {

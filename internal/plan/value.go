@@ -42,12 +42,12 @@ func keyValue(name string, from expr.Expr, t arrow.DataType) (*Value, error) {
 // Name is the column's name.
 func (v *Value) Name() string { return v.name }
 
-// Input is the expression before its cast, or nil for a struct that is
-// assigned child by child.
-func (v *Value) Input() expr.Expr { return v.from }
-
-// Assigned says whether the clause names the column, or its star covers it.
-func (v *Value) Assigned() bool { return !v.unassigned }
+// Equals says whether two values of one column are surely computed alike.
+func (v *Value) Equals(other *Value) bool {
+	a, isColumn := expr.AsColumn(v.from)
+	b, isOtherColumn := expr.AsColumn(other.from)
+	return isColumn && isOtherColumn && a == b && v.children == nil && other.children == nil
+}
 
 // split turns an unassigned struct into unassigned children.
 func (v *Value) split() {

@@ -43,6 +43,9 @@ type Snapshot interface {
 	Open(ctx context.Context, fragment uint64) (Reader, error)
 	// Since says how this snapshot differs from an older one of the same table.
 	Since(ctx context.Context, older Snapshot) (Changes, error)
+	// Applied returns the version, among those that led to this one, that was
+	// committed with an id, or 0.
+	Applied(ctx context.Context, commitID string) (uint64, error)
 
 	// CheckWrite refuses, by name, a table or a column that cannot be written.
 	CheckWrite(columns []int) error
@@ -73,6 +76,8 @@ type Traits struct {
 	// StableRowIDs says that a row keeps its id when it moves. Without it the
 	// id is the address.
 	StableRowIDs bool
+	// TracksMoves says that a Writer wants moved rows first, with their ids.
+	TracksMoves bool
 	// NoMove and NoReplace, when set, say why an update cannot move rows to a
 	// new fragment, or cannot replace a fragment's columns.
 	NoMove, NoReplace error
@@ -109,7 +114,7 @@ type Limits struct {
 
 // Writer stages rows. It may keep the arrays it is given.
 type Writer interface {
-	// Write adds rows. In a new fragment of a table with stable row ids, moved
+	// Write adds rows. In a new fragment of a table that tracks moves, moved
 	// rows come first and bring their ids; for all others ids is nil.
 	Write(columns []arrow.Array, ids []uint64) error
 	// Close makes the files durable.
@@ -128,6 +133,8 @@ type Change struct {
 	Append bool
 	// Keys are the columns on which a merge matched.
 	Keys []int
+	// CommitID, if not empty, is recorded for Applied.
+	CommitID string
 }
 
 // Changes is the difference between two snapshots.

@@ -9,9 +9,8 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/ipc"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/lakegraft/graft/internal/arrowipc"
 	"github.com/lakegraft/graft/internal/column"
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/store"
@@ -49,9 +48,11 @@ func (s *Snapshot) readDeletions(ctx context.Context, f *pb.DataFragment) (delet
 	if d.FileType == pb.DeletionFile_BITMAP {
 		deleted, err = parseBitmap(data)
 	} else {
-		deleted, err = parseOffsets(data, f.PhysicalRows)
+		deleted, err = parseOffsets(ctx, data, f.PhysicalRows)
 	}
 	switch {
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
 	case err != nil:
 	case d.NumDeletedRows != 0 && deleted.GetCardinality() != d.NumDeletedRows:
 		err = fmt.Errorf("it has %d offsets where the manifest says %d", deleted.GetCardinality(), d.NumDeletedRows)
@@ -59,7 +60,7 @@ func (s *Snapshot) readDeletions(ctx context.Context, f *pb.DataFragment) (delet
 		err = errors.New("it has an offset past the fragment's end")
 	}
 	if err != nil {
-		return nil, fault.Damaged("%s is damaged (%w); restore it from a backup", root.Path(name), err)
+		return nil, fault.Damaged("%s is damaged (%s); restore it from a backup", root.Path(name), err.Error())
 	}
 	return deleted, nil
 }
@@ -70,11 +71,7 @@ func parseBitmap(data []byte) (b *roaring.Bitmap, err error) {
 	if _, err := b.FromUnsafeBytes(bytes.Clone(data)); err != nil {
 		return nil, err
 	}
-	// Lance writes runs where an array would be smaller, which is valid.
-	if err := b.Validate(); err != nil && !errors.Is(err, roaring.ErrRunIntervalSize) {
-		return nil, err
-	}
-	return b, nil
+	return b, b.Validate()
 }
 
 // bitmapBytes cannot fail, since it writes to memory.
@@ -90,39 +87,25 @@ func refusePanic(err *error) {
 	}
 }
 
-func parseOffsets(data []byte, rows uint64) (b *roaring.Bitmap, err error) {
-	defer refusePanic(&err)
-	f, err := ipc.NewMappedFileReader(data, ipc.WithAllocator(boundedAllocator{memory.DefaultAllocator, int(4*rows) + len(data) + 4096}))
+func parseOffsets(ctx context.Context, data []byte, rows uint64) (*roaring.Bitmap, error) {
+	r, err := arrowipc.NewReader(bytes.NewReader(data), int64(len(data)))
 	if err != nil {
 		return nil, err
 	}
-	b = roaring.New()
-	for i := range f.NumRecords() {
-		batch, err := f.RecordBatchAt(i)
+	if s := r.Schema(); s.NumFields() != 1 || column.Width(s.Field(0).Type) != 4 {
+		return nil, errors.New("it is not one column of offsets")
+	}
+	b, seen := roaring.New(), uint64(0)
+	for batch, err := range r.Read(ctx, []int{0}) {
 		if err != nil {
 			return nil, err
 		}
-		if batch.NumCols() != 1 || column.Width(batch.Column(0).DataType()) != 4 || batch.Column(0).NullN() > 0 {
-			return nil, errors.New("it is not one column of offsets")
+		if seen += uint64(batch.NumRows()); seen > rows || batch.Column(0).NullN() > 0 {
+			return nil, errors.New("it has NULLs, or more offsets than the fragment has rows")
 		}
 		b.AddMany(arrow.GetData[uint32](column.Values(batch.Column(0).Data())))
 	}
 	return b, nil
-}
-
-// boundedAllocator panics rather than grant a size that a damaged file claims.
-type boundedAllocator struct {
-	memory.Allocator
-	limit int
-}
-
-func (a boundedAllocator) Allocate(size int) []byte { return a.Reallocate(size, nil) }
-
-func (a boundedAllocator) Reallocate(size int, b []byte) []byte {
-	if size > a.limit {
-		panic("buffer too large")
-	}
-	return a.Allocator.Reallocate(size, b)
 }
 
 // writeDeletions stores f's deletions together with more of them, which must all

@@ -27,6 +27,7 @@ type Snapshot struct {
 	schema    *schema.Schema
 	plain     *arrow.Schema
 	format    file.Version
+	key       []int // the columns of the primary key
 	fragments []table.Fragment
 	byID      map[uint64]*pb.DataFragment
 }
@@ -49,7 +50,7 @@ func (s *Snapshot) load() (err error) {
 	if s.schema, err = schema.FromProto(m.Fields, m.SchemaMetadata); err != nil {
 		return fault.Wrap(s.name, err)
 	}
-	s.plain, s.byID = s.schema.Plain(), make(map[uint64]*pb.DataFragment, len(m.Fragments))
+	s.plain, s.key, s.byID = s.schema.Plain(), s.primaryKey(), make(map[uint64]*pb.DataFragment, len(m.Fragments))
 	for _, f := range m.Fragments {
 		deleted := f.DeletionFile.GetNumDeletedRows()
 		if s.byID[f.Id] != nil || f.Id > math.MaxUint32 || f.PhysicalRows > math.MaxUint32 || deleted > f.PhysicalRows {
@@ -109,7 +110,7 @@ func (s *Snapshot) Traits() table.Traits {
 		return arrow.Field{Name: name, Type: arrow.PrimitiveTypes.Uint64, Nullable: true}
 	}
 	t := table.Traits{RowID: number("_rowid"), StableRowIDs: s.stable(), Extras: []arrow.Field{number("_rowaddr")}}
-	if t.StableRowIDs {
+	if t.TracksMoves = t.StableRowIDs || len(s.key) > 0; t.StableRowIDs {
 		t.Extras = append(t.Extras, number("_row_created_at_version"), number("_row_last_updated_at_version"))
 	}
 	if s.hasIndex(fragmentReuseIndex) {

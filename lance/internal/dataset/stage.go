@@ -87,6 +87,7 @@ func (w *fileWriter) Abort() {
 type rowsWriter struct {
 	*fileWriter
 	carried []uint64
+	filter  []byte // of the primary keys of inserted rows
 }
 
 // NewRows implements table.Snapshot.
@@ -102,9 +103,14 @@ func (w *rowsWriter) Write(columns []arrow.Array, ids []uint64) error {
 	switch rows := columns[0].Len(); {
 	case w.encoder.Rows()+int64(rows) > math.MaxUint32:
 		return fault.Input("a fragment cannot have more than %d rows", uint32(math.MaxUint32))
+	case len(ids) == 0 && len(w.snapshot.key) > 0:
+		if w.filter == nil {
+			w.filter = make([]byte, keyFilterBytes)
+		}
+		addKeys(w.filter, columns, w.snapshot.key)
 	case len(ids) == 0:
-	case !w.snapshot.stable():
-		return fault.Input("rows cannot carry ids in a table without stable row ids")
+	case !w.snapshot.stable(): // the ids are addresses, which do not move along
+		ids = nil
 	case len(ids) != rows:
 		return fault.Input("%d rows cannot carry %d row ids", rows, len(ids))
 	case int64(len(w.carried)) != w.encoder.Rows():
@@ -115,7 +121,7 @@ func (w *rowsWriter) Write(columns []arrow.Array, ids []uint64) error {
 }
 
 func (w *rowsWriter) Close() (_ table.Staged, err error) {
-	rows := &pb.Staged_Rows{Rows: uint64(w.encoder.Rows()), CarriedIds: rowid.Encode(w.carried)}
+	rows := &pb.Staged_Rows{Rows: uint64(w.encoder.Rows()), CarriedIds: rowid.Encode(w.carried), KeyFilter: w.filter}
 	if rows.Rows == 0 {
 		return nil, fault.Input("a new fragment needs at least one row")
 	}

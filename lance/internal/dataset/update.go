@@ -58,6 +58,11 @@ func (s *Snapshot) Commit(ctx context.Context, change table.Change) (version uin
 		return 0, err
 	}
 	t := &pb.Transaction{Operation: &pb.Transaction_Update{Update: u.op}}
+	if change.CommitID != "" {
+		t.TransactionProperties = map[string]string{commitIDProperty: change.CommitID}
+		u.recordCommitID(change.CommitID)
+	}
+	u.op.InsertedRows = u.keyFilter(change.Keys)
 	switch {
 	case s.Version() == 0:
 		t.Operation = &pb.Transaction_Overwrite{Overwrite: &pb.Overwrite{Fragments: u.op.NewFragments, Schema: u.manifest.Fields, SchemaMetadata: u.manifest.SchemaMetadata}}

@@ -1,0 +1,132 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/exchange"
+	"github.com/lakegraft/graft/internal/sql"
+)
+
+// admitTask lists, in source order, the rows of one group that go to new
+// fragments: those that matched nothing, lost to no duplicate and meet an INSERT
+// clause, and any Updates.
+type admitTask struct {
+	Group   int
+	Settled []exchange.Ref
+	// Updates are those that need nothing of the rows they replace.
+	Updates []exchange.Ref
+}
+
+// fate is what happens to a source row: open, settled, or written by the clause
+// with the number fate-written.
+type fate uint16
+
+const (
+	open fate = iota
+	settled
+	written
+)
+
+// blockFates holds the fate of each row of a block.
+type blockFates struct {
+	rows []fate
+	// again has the further copies of rows that update several table rows.
+	again []pair
+}
+
+func (t *admitTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	first := j.Groups[t.Group]
+	blocks := make([]blockFates, j.Groups[t.Group+1]-first)
+	for b := range blocks {
+		blocks[b].rows = make([]fate, j.Blocks[first+b].Rows)
+	}
+	err = j.eachPiece(ctx, t.Settled, func(pairs []pair) {
+		for _, p := range pairs {
+			blocks[int(p.source.Chunk)-first].rows[p.source.Row] = settled
+		}
+	})
+	if err != nil {
+		return r, err
+	}
+	err = j.eachPiece(ctx, t.Updates, func(pairs []pair) {
+		for _, p := range pairs {
+			if b := &blocks[int(p.source.Chunk)-first]; b.rows[p.source.Row] < written {
+				b.rows[p.source.Row] = written + fate(p.clause)
+			} else {
+				b.again = append(b.again, pair{p.source.Row, p.clause, p.source})
+			}
+		}
+	})
+	a := admitter{job: j, result: &r}
+	for b := 0; b < len(blocks) && err == nil; b++ {
+		err = a.admit(ctx, first+b, &blocks[b])
+	}
+	return r, err
+}
+
+type admitter struct {
+	job    *Job
+	result *Result
+	// These are reused from block to block.
+	candidates, inserts []pair
+}
+
+// admit orders the pairs of a block by keeping the row's number in their offsets.
+func (a *admitter) admit(ctx context.Context, block int, fates *blockFates) error {
+	j := a.job
+	if j.Plan.Has(sql.NotMatched) {
+		if err := a.chooseInserts(ctx, block, fates.rows); err != nil {
+			return err
+		}
+	}
+	n := len(fates.again)
+	for _, f := range fates.rows {
+		n += oneIf(f >= written)
+	}
+	pairs, n := make([]pair, n+1), 0
+	for row, f := range fates.rows {
+		pairs[n] = pair{uint32(row), uint32(f - written), column.Pick{Chunk: uint32(block), Row: uint32(row)}}
+		n += oneIf(f >= written)
+	}
+	if pairs = pairs[:n]; len(fates.again) > 0 {
+		pairs = sortByOffset(append(pairs, fates.again...))
+	}
+	lists, err := j.putLists(ctx, -1, pairs)
+	a.result.Rows = append(a.result.Rows, lists...)
+	return err
+}
+
+func (a *admitter) chooseInserts(ctx context.Context, block int, fates []fate) error {
+	if len(a.candidates) < len(fates) {
+		a.candidates = make([]pair, len(fates))
+	}
+	n := 0
+	for row, f := range fates {
+		a.candidates[n] = pair{source: column.Pick{Chunk: uint32(block), Row: uint32(row)}}
+		n += oneIf(f == open)
+	}
+	if n == 0 {
+		return nil
+	}
+	source, err := a.job.loadBlocks(ctx, block, block+1, a.job.Plan.Tested)
+	if err != nil {
+		return err
+	}
+	if a.inserts, err = a.job.choose(sql.NotMatched, &frame{pairs: a.candidates[:n], source: source}, a.inserts[:0]); err != nil {
+		return err
+	}
+	for _, p := range a.inserts {
+		fates[p.source.Row] = written + fate(p.clause)
+	}
+	a.result.Counts.Inserted += int64(len(a.inserts))
+	return nil
+}
+
+// oneIf compiles to no branch, which random outcomes would mispredict.
+func oneIf(condition bool) int {
+	if condition {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,202 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/exchange"
+	"github.com/lakegraft/graft/internal/expr"
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/table"
+)
+
+// IndexUse says when an index replaces the scan of the keys.
+type IndexUse uint8
+
+// The uses.
+const (
+	IndexIfCheaper IndexUse = iota
+	IndexAlways
+	IndexNever
+)
+
+// fetchCost is what reading one candidate's key costs, in keys scanned.
+const fetchCost = 500
+
+// index returns the index on one part of the key, or nil.
+func (j *Job) index(key int) table.Index {
+	indexed, ok := j.Snapshot.(table.Indexed)
+	ref, isColumn := expr.AsColumn(j.Plan.Keys[key].Target)
+	if !ok || !isColumn || ref.Index < 0 {
+		return nil
+	}
+	return indexed.Index(ref.Index, nil)
+}
+
+// chooseIndex returns the part of the key to look up, or -1 to scan.
+func (c *coordinator) chooseIndex(j *Job, fragments []table.Fragment) choice[int] {
+	if c.UseIndex == IndexNever {
+		return choice[int]{-1, "--use-index never asks for it"}
+	}
+	var values int64
+	for _, b := range j.Blocks {
+		values += int64(b.Rows)
+	}
+	best, bestGain := choice[int]{-1, "no usable index on the key covers a fragment"}, int64(0)
+	for key := range j.Plan.Keys {
+		index, covered := j.index(key), int64(0)
+		for i := 0; index != nil && i < len(fragments); i++ {
+			if index.Covers(fragments[i].ID) {
+				covered += fragments[i].Rows
+			}
+		}
+		if covered == 0 {
+			continue
+		}
+		cost := index.Cost(values) + min(values*fetchCost, covered)
+		reason := fmt.Sprintf("looking up %d keys in %s costs about as much as scanning %d, and it covers %d rows", values, index.Name(), cost, covered)
+		switch gain := covered - cost; {
+		case c.UseIndex == IndexAlways && (best.value < 0 || gain > bestGain):
+			best, bestGain = choice[int]{key, "--use-index always asks for it"}, gain
+		case c.UseIndex != IndexAlways && gain > bestGain:
+			best, bestGain = choice[int]{key, reason}, gain
+		case best.value < 0:
+			best.reason = reason
+		}
+	}
+	return best
+}
+
+// scanTasks returns a task for each zone that may hold one of the source's keys.
+// An index only narrows the rows whose keys those tasks read.
+func (c *coordinator) scanTasks(ctx context.Context, j *Job, m *matching, fragments []table.Fragment) (tasks []Task, err error) {
+	var index table.Index
+	var candidates map[uint64][]exchange.Ref
+	if m.method = c.chooseIndex(j, fragments); m.method.value >= 0 {
+		index = j.index(m.method.value)
+		candidates, err = c.lookUp(ctx, j, m.method.value)
+	}
+	if errors.Is(err, fault.ErrDamaged) || errors.Is(err, fault.ErrUnsupported) {
+		m.method = choice[int]{-1, fmt.Sprintf("index %s cannot be read: %v", index.Name(), err)}
+		if index, err = nil, nil; !slices.Contains(c.warnings, m.method.reason) {
+			c.warnings = append(c.warnings, m.method.reason)
+		}
+	}
+	for i, zone := range m.zones {
+		if index == nil || !index.Covers(zone.Fragment) {
+			tasks = append(tasks, &scanTask{Number: i, Zone: zone})
+		} else if refs := candidates[zone.Fragment]; refs != nil {
+			tasks = append(tasks, &scanTask{Number: i, Zone: zone, Candidates: refs})
+		}
+	}
+	return tasks, err
+}
+
+func (c *coordinator) lookUp(ctx context.Context, j *Job, key int) (map[uint64][]exchange.Ref, error) {
+	bounds := c.cutBlocks(func(b *Block) int64 { return b.keyTableBytes() + int64(b.Rows)*b.RowBytes })
+	tasks := make([]Task, len(bounds)-1)
+	for i := range tasks {
+		tasks[i] = &lookupTask{Key: key, First: bounds[i], End: bounds[i+1]}
+	}
+	results, err := c.run(ctx, j, "looking up keys", tasks)
+	candidates := map[uint64][]exchange.Ref{}
+	for _, r := range results {
+		for fragment, ref := range r.Candidates {
+			candidates[fragment] = append(candidates[fragment], ref)
+		}
+	}
+	return candidates, err
+}
+
+// lookupTask asks the index on one part of the key for the values that the
+// blocks from First to End have there.
+type lookupTask struct{ Key, First, End int }
+
+func (t *lookupTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	values, err := t.values(ctx, j)
+	if err != nil || values.Len() == 0 {
+		return r, err
+	}
+	found, err := j.index(t.Key).Lookup(ctx, table.Query{Values: values})
+	if err != nil {
+		return r, err
+	}
+	r.Candidates = map[uint64]exchange.Ref{}
+	for fragment, offsets := range found {
+		if offsets.IsEmpty() {
+			continue
+		}
+		bytes, err := offsets.ToBytes()
+		if err != nil {
+			return r, err
+		}
+		if r.Candidates[fragment], err = j.Exchange.Put(ctx, []arrow.Array{pack(bytes)}); err != nil {
+			return r, err
+		}
+	}
+	return r, nil
+}
+
+func (t *lookupTask) values(ctx context.Context, j *Job) (arrow.Array, error) {
+	key := j.Plan.Keys[t.Key]
+	source, err := j.loadBlocks(ctx, t.First, t.End, slices.Concat(j.Plan.Tested, j.Plan.Carried))
+	if err != nil {
+		return nil, err
+	}
+	var parts []arrow.Array
+	for b := t.First; b < t.End; b++ {
+		values, err := key.Source.Eval(blockRows{source, b, j.Blocks[b].Rows})
+		if err == nil && values.NullN() > 0 && !key.NullSafe {
+			rows := make([]uint32, 0, values.Len())
+			for row := range values.Len() {
+				if values.IsValid(row) {
+					rows = append(rows, uint32(row))
+				}
+			}
+			values, err = column.Take(values, rows)
+		}
+		if err != nil {
+			return nil, err
+		}
+		parts = append(parts, values)
+	}
+	return column.Concat(parts)
+}
+
+// blockRows is one whole block of a payload, as expr.Rows.
+type blockRows struct {
+	source   *payload
+	block, n int
+}
+
+func (b blockRows) Len() int { return b.n }
+
+func (b blockRows) Column(ref expr.Ref) (arrow.Array, error) {
+	return b.source.arrays[ref.Index][b.block-int(b.source.first)], nil
+}
+
+// candidates returns the live rows of the task's zone that the index has named.
+func (t *scanTask) candidates(ctx context.Context, j *Job, deleted *roaring.Bitmap) ([]uint32, error) {
+	all := roaring.New()
+	for _, ref := range t.Candidates {
+		arrays, err := j.Exchange.Get(ctx, ref)
+		if err != nil {
+			return nil, err
+		}
+		some := roaring.New()
+		if err := some.UnmarshalBinary(unpack[byte](arrays[0])); err != nil {
+			return nil, err
+		}
+		all.Or(some)
+	}
+	all.RemoveRange(0, uint64(t.Zone.Start))
+	all.RemoveRange(uint64(t.Zone.End), 1<<32)
+	all.AndNot(deleted)
+	return all.ToArray(), nil
+}

@@ -1,0 +1,38 @@
+package table
+
+import (
+	"context"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+// Indexed is a Snapshot that may find rows without reading a column.
+type Indexed interface {
+	// Index returns an index on a column, or on the struct child that children
+	// leads to, or nil if there is none that can be used. It reads no file.
+	Index(column int, children []int) Index
+}
+
+// Index finds candidates: at least every live row, in the fragments it covers,
+// whose value a query asks for. Callers check the values and the deletions, so
+// a stale entry costs time and is never wrong. It is safe for concurrent use.
+type Index interface {
+	Name() string
+	Covers(fragment uint64) bool
+	// Cost estimates the work of looking up so many values, as the number of
+	// keys that a scan would get through in the same time.
+	Cost(values int64) int64
+	// Lookup returns offsets by fragment, for covered fragments only. If it fails
+	// with fault.ErrDamaged or fault.ErrUnsupported, the caller can scan instead.
+	Lookup(ctx context.Context, q Query) (map[uint64]*roaring.Bitmap, error)
+}
+
+// Query is a list of values or a range. Its arrays have the column's plain type,
+// and compare as in SQL: the two zeros are equal, and all NaNs equal and greatest.
+type Query struct {
+	// Values may be in any order and repeat. A NULL among them asks for NULLs.
+	Values arrow.Array
+	// Without Values, Low and High are inclusive bounds, each one value or nil.
+	Low, High arrow.Array
+}
