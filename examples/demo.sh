@@ -8,4 +8,3 @@ show graft scan users.lance
 show cat changes.csv
 show graft merge users.lance changes.csv --on id
 show graft scan users.lance
-show graft history users.lance

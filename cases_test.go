@@ -1,0 +1,301 @@
+package graft
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/lakegraft/graft/lance"
+)
+
+// variant is one way to store and merge that must not change a case's rows.
+type variant struct {
+	*testing.T
+	stable bool
+	mode   WriteMode
+}
+
+func eachVariant(t *testing.T, run func(variant)) {
+	t.Parallel()
+	for _, stable := range []bool{false, true} {
+		for _, mode := range []WriteMode{WriteRows, WriteColumns} {
+			t.Run(fmt.Sprintf("stable=%v,%s", stable, mode), func(t *testing.T) { run(variant{t, stable, mode}) })
+		}
+	}
+}
+
+func (v variant) create(rows Source, perFile int) fixture {
+	return create(v.T, rows, lance.CreateOptions{NoStableRowIDs: !v.stable, MaxRowsPerFile: perFile})
+}
+
+func (v variant) table(columns string, rows ...string) fixture {
+	return v.create(rowsOf(v.T, columns, rows...), 2)
+}
+
+func (v variant) merge(f fixture, spec Spec, columns string, rows ...string) Result {
+	v.Helper()
+	spec.Options.WriteMode = v.mode
+	return f.merge(rowsOf(v.T, columns, rows...), spec)
+}
+
+// refuse checks that a merge fails on its input, says the given things and
+// leaves no trace.
+func (v variant) refuse(f fixture, spec Spec, rows Source, says ...string) {
+	v.Helper()
+	spec.Options.WriteMode = v.mode
+	before := f.files()
+	_, err := Merge(context.Background(), f, rows, spec)
+	if !errors.Is(err, ErrInput) || slices.ContainsFunc(says, func(s string) bool { return !strings.Contains(err.Error(), s) }) {
+		v.Fatalf("got %v, want an input error that says %q", err, says)
+	}
+	if after := f.files(); !slices.Equal(before, after) {
+		v.Fatalf("the files went from %v to %v", before, after)
+	}
+}
+
+func (v variant) counts(r Result, updated, inserted, deleted int64) {
+	v.Helper()
+	if r.Updated != updated || r.Inserted != inserted || r.Deleted != deleted {
+		v.Fatalf("got %+v, want %d updated, %d inserted, %d deleted", r, updated, inserted, deleted)
+	}
+}
+
+const kv = "k:int64,v:string"
+
+func with(spec Spec, change func(*Spec)) Spec {
+	change(&spec)
+	return spec
+}
+
+func TestNullKeys(t *testing.T) {
+	eachVariant(t, func(v variant) {
+		f := v.table("k:int32,v:string", `[1,"a"]`)
+		v.counts(v.merge(f, on("k"), "k:int32,v:string", `[null,"n"]`, `[null,"m"]`, `[2,"b"]`), 0, 3, 0)
+		f.expect("", `[1,"a"]`, `[null,"n"]`, `[null,"m"]`, `[2,"b"]`)
+
+		const abn = "a:int64,b:int64,n:int64"
+		for nullSafe, want := range map[bool][]string{false: {`[1,null,1]`, `[1,null,2]`, `[1,null,2]`}, true: {`[1,null,2]`}} {
+			f = v.table(abn, `[1,null,1]`)
+			for range 2 {
+				v.merge(f, with(on("a,b"), func(s *Spec) { s.NullSafe = nullSafe }), abn, `[1,null,2]`)
+			}
+			f.expect("", want...)
+		}
+	})
+}
+
+func TestKeyTwiceInSource(t *testing.T) {
+	eachVariant(t, func(v variant) {
+		rows := []string{`[2,"y"]`, `[2,"z"]`, `[2,"x"]`}
+		v.refuse(v.table(kv, `[1,"a"]`), on("k"), rowsOf(v.T, kv, rows...), "k = 2", "--duplicates")
+		for rule, want := range map[Duplicates][]string{DuplicatesFirst: rows[:1], DuplicatesMax("v"): rows[1:2], DuplicatesLast: rows[2:], DuplicatesAllow: rows} {
+			f := v.table(kv, `[1,"a"]`)
+			if r := v.merge(f, with(on("k"), func(s *Spec) { s.Duplicates = rule }), kv, rows...); int(r.Duplicates) != 3-len(want) {
+				v.Fatalf("%s dropped %d rows", rule, r.Duplicates)
+			}
+			f.expect("", append([]string{`[1,"a"]`}, want...)...)
+		}
+		v.refuse(v.table(kv, `[2,"a"]`), with(on("k"), func(s *Spec) { s.Duplicates = DuplicatesAllow }), rowsOf(v.T, kv, rows...), "k = 2", "both change")
+	})
+}
+
+func TestKeysAreEqualAfterTheCast(t *testing.T) {
+	eachVariant(t, func(v variant) {
+		f := v.table(kv, `[1,"a"]`)
+		v.merge(f, with(on("k"), func(s *Spec) { s.Duplicates = DuplicatesLast }), "k:string,v:string", `["01","x"]`, `["1","y"]`, `["010","z"]`)
+		f.expect("", `[1,"y"]`, `[10,"z"]`)
+		v.refuse(f, on("k"), rowsOf(v.T, "k:string,v:string", `["1","x"]`, `["one","y"]`), "row 2", `column "k"`, "one")
+	})
+}
+
+func TestKeyTwiceInTable(t *testing.T) {
+	eachVariant(t, func(v variant) {
+		for _, perFile := range []int{1, 2} {
+			f := v.create(rowsOf(v.T, kv, `[1,"a"]`, `[1,"b"]`), perFile)
+			v.counts(v.merge(f, on("k", updateAll), kv, `[1,"x"]`), 2, 0, 0)
+			if f.expect("", `[1,"x"]`, `[1,"x"]`); v.stable {
+				f.expect("_rowid", `[0]`, `[1]`)
+			}
+		}
+	})
+}
+
+func TestEveryKeyType(t *testing.T) {
+	dictionary := &arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int8, ValueType: arrow.BinaryTypes.String}
+	cases := []struct {
+		typ      arrow.DataType
+		old, new string
+	}{
+		{arrow.FixedWidthTypes.Boolean, `true`, `false`},
+		{arrow.PrimitiveTypes.Int8, `-128`, `127`},
+		{arrow.PrimitiveTypes.Uint16, `65535`, `0`},
+		{arrow.PrimitiveTypes.Int64, `-9223372036854775808`, `0`},
+		{arrow.PrimitiveTypes.Uint64, `9223372036854775808`, `18446744073709551615`},
+		{arrow.FixedWidthTypes.Float16, `0.5`, `-0.5`},
+		{arrow.PrimitiveTypes.Float32, `1e-30`, `0`},
+		{arrow.FixedWidthTypes.Time64ns, `86399999999999`, `86399999999998`},
+		{arrow.FixedWidthTypes.Timestamp_ns, `1700000000000000001`, `1700000000000000002`},
+		{arrow.FixedWidthTypes.Duration_s, `-1`, `1`},
+		{arrow.FixedWidthTypes.Date32, `4000000`, `4000001`},
+		{&arrow.Decimal128Type{Precision: 38, Scale: -2}, `"100"`, `"200"`},
+		{&arrow.Decimal256Type{Precision: 76, Scale: -76}, `"1e76"`, `"2e76"`},
+		{&arrow.FixedSizeBinaryType{ByteWidth: 4}, `"AAAAAA=="`, `"AAAAAQ=="`},
+		{&arrow.FixedSizeBinaryType{ByteWidth: 3}, `"AAAA"`, `"AQAA"`},
+		{arrow.BinaryTypes.Binary, `""`, `"AA=="`},
+		{arrow.BinaryTypes.LargeString, `"a"`, `"A"`},
+		{arrow.BinaryTypes.StringView, `"a string too long to be inline"`, `"b"`},
+		{dictionary, `"a"`, `"b"`},
+	}
+	eachVariant(t, func(v variant) {
+		for _, c := range cases {
+			schema := arrow.NewSchema([]arrow.Field{{Name: "k", Type: c.typ}, {Name: "n", Type: arrow.PrimitiveTypes.Int32}, {Name: "v", Type: arrow.BinaryTypes.String}}, nil)
+			for _, key := range []string{"k", "k,n"} {
+				f := v.create(sourceOf(v.T, schema, batchOf(v.T, schema, "["+c.old+`,1,"a"]`)), 0)
+				before := must(f.Info(context.Background()))(v.T).Schema
+				spec := with(on(key), func(s *Spec) { s.Options.WriteMode = v.mode })
+				r := f.merge(sourceOf(v.T, schema, batchOf(v.T, schema, "["+c.new+`,1,"y"]`, "["+c.old+`,1,"x"]`)), spec)
+				if r.Updated != 1 || r.Inserted != 1 || !must(f.Info(context.Background()))(v.T).Schema.Equal(before) {
+					v.Fatalf("%s on %s: %+v", c.typ, key, r)
+				}
+				f.expect("v", `["x"]`, `["y"]`)
+			}
+		}
+	})
+}
+
+func floats(t *testing.T, keys []float64, values ...float64) Source {
+	var arrays []arrow.Array
+	for _, column := range [][]float64{keys, values} {
+		b := array.NewFloat64Builder(memory.DefaultAllocator)
+		b.AppendValues(column, nil)
+		arrays = append(arrays, b.NewArray())
+	}
+	schema := schemaOf("k:double,x:double")
+	return sourceOf(t, schema, array.NewRecordBatch(schema, arrays, int64(len(keys))))
+}
+
+func TestFloatKeys(t *testing.T) {
+	eachVariant(t, func(v variant) {
+		f := v.create(floats(v.T, []float64{0}, 1), 0)
+		v.counts(f.merge(floats(v.T, []float64{math.Copysign(0, -1)}, 2), with(on("k"), func(s *Spec) { s.Options.WriteMode = v.mode })), 1, 0, 0)
+		f.expect("", `[-0,2]`)
+		for _, bad := range []float64{math.NaN(), math.Inf(1), math.Inf(-1)} {
+			v.refuse(f, on("k"), floats(v.T, []float64{1, bad}, 1, 2), "row 2", "cannot be a key")
+		}
+	})
+}
+
+func TestAwkwardNames(t *testing.T) {
+	const columns = "userId:int64,action:int64,__action:int64,a b:int64,_rowid2:int64"
+	eachVariant(t, func(v variant) {
+		for i, key := range []string{"userId", "action", "__action", "a b", "_rowid2"} {
+			f, row := v.table(columns, `[1,1,1,1,1]`), []byte(`[2,2,2,2,2]`)
+			row[1+2*i] = '1'
+			v.counts(v.merge(f, on(key), columns, string(row), `[3,3,3,3,3]`), 1, 1, 0)
+			f.expect("", string(row), `[3,3,3,3,3]`)
+		}
+		// Lance allows no dot in a table's column, but a source may have one.
+		f := v.table(kv, `[1,"a"]`)
+		v.merge(f, on("k=a.b"), "a.b:int64,v:string", `[1,"x"]`, `[2,"y"]`)
+		f.expect("", `[1,"x"]`, `[2,"y"]`)
+	})
+}
+
+func TestSourceColumns(t *testing.T) {
+	const kvw = "k:int64,v:string,w:int64"
+	eachVariant(t, func(v variant) {
+		f := v.table(kvw, `[1,"a",10]`)
+		v.merge(f, on("k"), " W :int32,K:int32", `[11,1]`, `[22,2]`)
+		f.expect("", `[1,"a",11]`, `[2,null,22]`)
+		v.merge(f, on("k=id"), "id:int64,v:string", `[2,"b"]`, `[3,"c"]`)
+		f.expect("", `[1,"a",11]`, `[2,"b",22]`, `[3,"c",null]`)
+
+		v.refuse(f, on("k"), rowsOf(v.T, "k:int64,ww:int64", `[1,5]`), `"ww"`, `nearest is "w"`, "--ignore-extra")
+		v.refuse(f, on("key"), rowsOf(v.T, kv, `[1,"x"]`), `no column "key"`, `nearest is "k"`)
+		v.refuse(f, on("k"), rowsOf(v.T, "k:int64,w:double", `[1,5]`, `[2,2.5]`), "row 2", `column "w"`, "2.5")
+		v.counts(v.merge(f, with(on("k"), func(s *Spec) { s.IgnoreExtra = true }), "k:int64,ww:int64,w:int64", `[1,5,6]`), 1, 0, 0)
+		// A value that does not fit is harmless in a row that is not written.
+		v.counts(v.merge(f, on("k", updateAll), "k:int64,w:double", `[3,5]`, `[9,2.5]`), 1, 0, 0)
+		v.counts(v.merge(f, on("k", "MATCHED THEN DELETE"), "k:int64,ww:int64", `[2,5]`), 0, 0, 1)
+		f.expect("", `[1,"a",6]`, `[3,"c",5]`)
+	})
+}
+
+func TestRequiredColumns(t *testing.T) {
+	eachVariant(t, func(v variant) {
+		f := v.table("k:int64!,v:string!", `[1,"a"]`)
+		v.merge(f, on("k"), kv, `[1,"x"]`)
+		v.refuse(f, on("k"), rowsOf(v.T, kv, `[1,"y"]`, `[2,null]`), "row 2", `column "v"`, "NULL")
+		v.counts(v.merge(f, on("k"), "k:int64", `[1]`), 1, 0, 0)
+		v.refuse(f, on("k"), rowsOf(v.T, "k:int64", `[2]`), "row 1", `column "v"`)
+		f.expect("", `[1,"x"]`)
+	})
+}
+
+func TestEmptyTableAndSource(t *testing.T) {
+	eachVariant(t, func(v variant) {
+		f := v.table(kv)
+		if r := v.merge(f, on("k", updateAll), kv, `[1,"a"]`); r.Committed || r.Version != 1 || f.version() != 1 {
+			v.Fatalf("an update of nothing gave %+v", r)
+		}
+		v.counts(v.merge(f, on("k"), kv, `[1,"a"]`), 0, 1, 0)
+		sync := on("k", "NOT MATCHED BY SOURCE THEN DELETE")
+		v.refuse(f, sync, rowsOf(v.T, kv), "--allow-empty-source")
+		sync.AllowEmptySource = true
+		v.counts(v.merge(f, sync, kv), 0, 0, 1)
+		if info := must(f.Info(context.Background()))(v.T); info.Fragments != 0 {
+			v.Fatalf("%d fragments are left of an empty table", info.Fragments)
+		}
+	})
+}
+
+func TestVeryWide(t *testing.T) {
+	eachVariant(t, func(v variant) {
+		columns, values := []string{"k:int32"}, slices.Repeat([]string{"1"}, 900)
+		for i := range 899 {
+			columns = append(columns, fmt.Sprintf("c%d:int32", i+1))
+		}
+		f := v.table(strings.Join(columns, ","), "["+strings.Join(values, ",")+"]")
+		v.merge(f, on("k", updateAll), "k:int32,c500:int32", `[1,7]`)
+		values[500] = "7"
+		f.expect("", "["+strings.Join(values, ",")+"]")
+	})
+}
+
+func TestLineage(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []WriteMode{WriteRows, WriteColumns} {
+		v := variant{t, true, mode}
+		f := v.table(kv, `[0,"z"]`)
+		must(Append(context.Background(), f, rowsOf(t, kv, `[1,"a"]`, `[2,"b"]`), AppendOptions{}))(t)
+		v.merge(f, on("k"), kv, `[5,"n"]`, `[1,"A"]`)
+		f.expect("k,_row_created_at_version,_row_last_updated_at_version,_rowid", `[0,1,1,0]`, `[1,2,3,1]`, `[2,2,2,2]`, `[5,3,3,3]`)
+
+		f = v.table(kv, `[0,"z"]`)
+		v.merge(f, on("k"), kv, `[1,""]`, `[2,""]`, `[3,""]`, `[4,""]`, `[5,""]`, `[6,""]`)
+		for range 2 {
+			v.merge(f, on("k"), kv, `[5,"x"]`, `[2,"x"]`)
+		}
+		v.merge(f, on("k", "MATCHED THEN DELETE"), kv, `[3,""]`)
+		f.expect("k,_rowid", `[0,0]`, `[1,1]`, `[2,2]`, `[4,4]`, `[5,5]`, `[6,6]`)
+	}
+}
+
+func TestMergeOnRowID(t *testing.T) {
+	eachVariant(t, func(v variant) {
+		f := v.table(kv, `[1,"a"]`, `[2,"b"]`)
+		v.merge(f, on("k", "MATCHED THEN DELETE"), "k:int64", `[1]`)
+		v.counts(v.merge(f, on("_rowid=rid", updateAll), "rid:int64,v:string", `[0,"x"]`, `[1,"y"]`, `[99,"z"]`), 1, 0, 0)
+		if f.expect("", `[2,"y"]`); v.stable {
+			f.expect("_rowid", `[1]`)
+		}
+	})
+}

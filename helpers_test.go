@@ -1,0 +1,160 @@
+package graft
+
+import (
+	"context"
+	"encoding/json"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/lakegraft/graft/lance"
+	"github.com/lakegraft/graft/source"
+)
+
+var typeNames = map[string]arrow.DataType{
+	"int32": arrow.PrimitiveTypes.Int32, "int64": arrow.PrimitiveTypes.Int64, "uint64": arrow.PrimitiveTypes.Uint64,
+	"double": arrow.PrimitiveTypes.Float64, "string": arrow.BinaryTypes.String,
+	"x":   arrow.StructOf(arrow.Field{Name: "x", Type: arrow.PrimitiveTypes.Int64, Nullable: true}),
+	"xy":  arrow.StructOf(arrow.Field{Name: "x", Type: arrow.PrimitiveTypes.Int64, Nullable: true}, arrow.Field{Name: "y", Type: arrow.PrimitiveTypes.Int64, Nullable: true}),
+	"xs":  arrow.ListOf(arrow.StructOf(arrow.Field{Name: "x", Type: arrow.PrimitiveTypes.Int64, Nullable: true})),
+	"xys": arrow.ListOf(arrow.StructOf(arrow.Field{Name: "x", Type: arrow.PrimitiveTypes.Int64, Nullable: true}, arrow.Field{Name: "y", Type: arrow.PrimitiveTypes.Int64, Nullable: true})),
+}
+
+// schemaOf reads "k:int64!,v:string", where ! means NOT NULL.
+func schemaOf(columns string) *arrow.Schema {
+	var fields []arrow.Field
+	for _, column := range strings.Split(columns, ",") {
+		name, typ, _ := strings.Cut(column, ":")
+		typ, required := strings.CutSuffix(typ, "!")
+		fields = append(fields, arrow.Field{Name: name, Type: typeNames[typ], Nullable: !required})
+	}
+	return arrow.NewSchema(fields, nil)
+}
+
+func must[T any](value T, err error) func(testing.TB) T {
+	return func(t testing.TB) T {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return value
+	}
+}
+
+// batchOf makes a batch from rows, each a JSON array.
+func batchOf(t testing.TB, schema *arrow.Schema, rows ...string) arrow.RecordBatch {
+	t.Helper()
+	cells := make([][]string, schema.NumFields())
+	for _, row := range rows {
+		var values []json.RawMessage
+		if err := json.Unmarshal([]byte(row), &values); err != nil {
+			t.Fatalf("%s: %v", row, err)
+		}
+		for c, value := range values {
+			cells[c] = append(cells[c], string(value))
+		}
+	}
+	arrays := make([]arrow.Array, len(cells))
+	for c := range cells {
+		var err error
+		text := "[" + strings.Join(cells[c], ",") + "]"
+		if arrays[c], _, err = array.FromJSON(memory.DefaultAllocator, schema.Field(c).Type, strings.NewReader(text), array.WithUseNumber()); err != nil {
+			t.Fatalf("%s: %v", text, err)
+		}
+	}
+	return array.NewRecordBatch(schema, arrays, int64(len(rows)))
+}
+
+func sourceOf(t testing.TB, schema *arrow.Schema, batches ...arrow.RecordBatch) Source {
+	t.Helper()
+	return source.FromReader(must(array.NewRecordReader(schema, batches))(t))
+}
+
+// rowsOf makes a source from columns as in schemaOf, and rows as in batchOf.
+func rowsOf(t testing.TB, columns string, rows ...string) Source {
+	t.Helper()
+	schema := schemaOf(columns)
+	return sourceOf(t, schema, batchOf(t, schema, rows...))
+}
+
+// fixture is a table in a temporary folder.
+type fixture struct {
+	*lance.Table
+	t    testing.TB
+	path string
+}
+
+func create(t testing.TB, rows Source, options lance.CreateOptions) fixture {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "t.lance")
+	table, _, err := lance.Create(context.Background(), path, rows, options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return fixture{table, t, path}
+}
+
+// scan returns rows as JSON arrays, sorted.
+func (f fixture) scan(options lance.ScanOptions) (rows []string) {
+	f.t.Helper()
+	reader := must(f.Scan(context.Background(), options))(f.t)
+	defer reader.Release()
+	for reader.Next() {
+		batch := reader.RecordBatch()
+		for i := range int(batch.NumRows()) {
+			values := make([]any, batch.NumCols())
+			for c, a := range batch.Columns() {
+				values[c] = a.GetOneForMarshal(i)
+			}
+			rows = append(rows, string(must(json.Marshal(values))(f.t)))
+		}
+	}
+	if err := reader.Err(); err != nil {
+		f.t.Fatal(err)
+	}
+	slices.Sort(rows)
+	return rows
+}
+
+// expect checks the rows of some columns, or of all for "", in any order.
+func (f fixture) expect(columns string, want ...string) {
+	f.t.Helper()
+	got := f.scan(lance.ScanOptions{Columns: strings.FieldsFunc(columns, func(r rune) bool { return r == ',' })})
+	if want = slices.Sorted(slices.Values(want)); !slices.Equal(got, want) {
+		f.t.Fatalf("the table holds\n  %s\nwant\n  %s", strings.Join(got, " "), strings.Join(want, " "))
+	}
+}
+
+func (f fixture) merge(rows Source, spec Spec) Result {
+	f.t.Helper()
+	return must(Merge(context.Background(), f, rows, spec))(f.t)
+}
+
+func (f fixture) version() uint64 { return must(f.Info(context.Background()))(f.t).Version }
+
+func (f fixture) files() (names []string) {
+	err := filepath.WalkDir(f.path, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			names = append(names, strings.TrimPrefix(filepath.ToSlash(path), filepath.ToSlash(f.path)+"/"))
+		}
+		return err
+	})
+	return must(names, err)(f.t)
+}
+
+// on makes a spec from a key and clauses in SQL.
+func on(key string, clauses ...string) Spec {
+	spec := Spec{On: Keys(strings.Split(key, ",")...)}
+	for _, clause := range clauses {
+		spec.When = append(spec.When, When(clause))
+	}
+	return spec
+}
+
+const updateAll = "MATCHED THEN UPDATE SET *"

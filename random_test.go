@@ -1,0 +1,153 @@
+package graft
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/engine"
+	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance"
+)
+
+type dice struct{ *rand.Rand }
+
+func pick[T any](d dice, options ...T) T { return options[d.IntN(len(options))] }
+
+func (d dice) records(n, keys int) []record {
+	orNull := func(value any) any { return pick(d, value, value, value, value, value, value, value, nil) }
+	records := make([]record, n)
+	for i := range records {
+		name := strings.Repeat("é", d.IntN(2)*20) + fmt.Sprint(d.IntN(keys/2+1))
+		records[i] = record{orNull(d.IntN(keys)), orNull(name), orNull(d.IntN(10)), orNull(pick(d, "a", "b", "")), orNull(d.IntN(6))}
+	}
+	return records
+}
+
+// source cuts records into batches of random sizes, empty ones too.
+func (d dice) source(t *testing.T, records []record) Source {
+	schema := schemaOf(modelColumns)
+	var batches []arrow.RecordBatch
+	for len(records) > 0 {
+		rows := make([]string, min(len(records), pick(d, 0, 1, 7, 40, 1000)))
+		for i := range rows {
+			rows[i] = string(must(json.Marshal(records[i]))(t))
+		}
+		batches, records = append(batches, batchOf(t, schema, rows...)), records[len(rows):]
+	}
+	return sourceOf(t, schema, batches...)
+}
+
+// merge returns a merge for the model, and the same in SQL.
+func (d dice) merge() (*modelMerge, string) {
+	m := &modelMerge{
+		key:        pick(d, []int{colK}, []int{colK}, []int{colName}, []int{colName, colK}, []int{colTS, colK}),
+		nullSafe:   d.IntN(4) == 0,
+		duplicates: pick(d, DuplicatesError, DuplicatesFirst, DuplicatesFirst, DuplicatesLast, DuplicatesLast, DuplicatesMax("ts"), DuplicatesMax("ts"), DuplicatesAllow, DuplicatesAllow),
+	}
+	var terms []string
+	for _, c := range m.key {
+		name := schemaOf(modelColumns).Field(c).Name
+		terms = append(terms, fmt.Sprintf("t.%s %s s.%[1]s", name, map[bool]string{false: "=", true: "IS NOT DISTINCT FROM"}[m.nullSafe]))
+	}
+	if d.IntN(4) == 0 {
+		residual := pick(d, modelConditions["matched"]...)
+		m.residual, terms = residual.condition, append(terms, "("+residual.sql+")")
+	}
+	text, closed := "MERGE INTO 'table' t USING 'source' s ON "+strings.Join(terms, " AND "), map[string]bool{}
+	for range 1 + d.IntN(5) {
+		kind := pick(d, "matched", "matched", "matched", "new", "new", "absent")
+		if closed[kind] {
+			continue
+		}
+		clause := pick(d, modelActions[kind]...)
+		clause.kind, text = kind, text+" WHEN "+modelKinds[kind]
+		if closed[kind] = d.IntN(2) == 0 && (kind != "absent" || d.IntN(4) == 0); !closed[kind] {
+			condition := pick(d, modelConditions[kind]...)
+			clause.condition, text = condition.condition, text+" AND "+condition.sql
+		}
+		m.clauses, text = append(m.clauses, clause), text+" THEN "+clause.sql
+	}
+	return m, text
+}
+
+// twice runs each task two times, last task first, as a cluster might. Only the
+// source is read once, since it is a stream.
+type twice struct{}
+
+func (twice) Run(ctx context.Context, job *engine.Job, tasks []engine.Task, _ func()) (results []engine.Result, err error) {
+	results = make([]engine.Result, len(tasks))
+	for i, task := range slices.Backward(tasks) {
+		for range 1 + min(1, job.Partitions) {
+			if results[i], err = task.Run(ctx, job); err != nil {
+				return results, err
+			}
+		}
+	}
+	return results, nil
+}
+
+// tune changes everything that must not change the rows.
+func (d dice) tune(o *engine.Options) {
+	o.Workers, o.BatchRows, o.MaxRowsPerFile = pick(d, 1, 2, 5), pick(d, 0, 1, 3, 64), pick(d, 0, 0, 25)
+	o.WriteMode = pick(d, engine.AutoMode, engine.RowMode, engine.ColumnsMode)
+	o.Memory, o.Partitions = pick[int64](d, 0, 0, 8<<10, 64<<10), pick(d, 0, 0, 3)
+	o.Runner = pick[engine.Runner](d, nil, nil, engine.Goroutines(4), twice{})
+}
+
+func TestRandomMergesAgreeWithModel(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(120) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			runRandomHistory(t, dice{rand.New(rand.NewPCG(seed, 1))})
+		})
+	}
+}
+
+func runRandomHistory(t *testing.T, d dice) {
+	keys := pick(d, 5, 60, 400, 5000)
+	start, stable := d.records(pick(d, 0, 3, 50, 200), keys), d.IntN(3) > 0
+	f := create(t, d.source(t, start), lance.CreateOptions{
+		StorageVersion: pick(d, "2.0", "2.1", "2.2"), NoStableRowIDs: !stable, MaxRowsPerFile: pick(d, 0, 17, 70),
+	})
+	expected, columns := &model{version: 1, nextID: len(start)}, ""
+	for i, r := range start {
+		expected.rows = append(expected.rows, modelRow{r, i, 1, 1})
+	}
+	if stable {
+		columns = "k,name,n,note,ts,_rowid,_row_created_at_version,_row_last_updated_at_version"
+	}
+	for range 5 {
+		m, text := d.merge()
+		rows := d.records(pick(d, 0, 1, 10, 10, 120), keys)
+		spec := must(ParseSQL(text))(t).Spec
+		spec.Duplicates, spec.AllowEmptySource = m.duplicates, true
+		request, options, err := spec.translate()
+		if err != nil {
+			t.Fatal(err)
+		}
+		d.tune(&options)
+		t.Logf("%s\n  %s, %d rows, %+v", text, m.duplicates, len(rows), options)
+		want, refusal := expected.apply(m, rows)
+		got, err := engine.Merge(context.Background(), table.Of(f), feed.OpenerOf(d.source(t, rows)), request, options)
+		switch counts := (engine.Counts{Matched: want.Matched, Updated: want.Updated, Deleted: want.Deleted, Inserted: want.Inserted, Unchanged: want.Unchanged, Duplicates: want.Duplicates}); {
+		case refusal != nil && !errors.Is(err, ErrInput), refusal == nil && err != nil:
+			t.Fatalf("got the error %v, want %v", err, refusal)
+		case refusal == nil && (got.Counts != counts || got.Committed != want.Committed):
+			t.Fatalf("got %+v, want %+v", got, want)
+		}
+		if version := f.version(); version != uint64(expected.version) {
+			t.Fatalf("the table is at version %d, want %d", version, expected.version)
+		}
+		f.expect(columns, expected.texts(stable)...)
+	}
+}
