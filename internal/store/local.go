@@ -77,44 +77,6 @@ func makeDir(dir string) error {
 	return syncDir(parent)
 }
 
-// writebackStep is how much a writer lets pile up before it asks the kernel to
-// start writing, so that the final sync has little left to wait for.
-const writebackStep = 2 << 20
-
-type localWriter struct {
-	file             *os.File
-	written, started int64
-	durable          bool
-}
-
-func (w *localWriter) Write(p []byte) (int, error) {
-	n, err := w.file.Write(p)
-	w.written += int64(n)
-	if whole := w.written &^ (writebackStep - 1); whole > w.started {
-		startWriteback(w.file, w.started, whole-w.started)
-		w.started = whole
-	}
-	return n, err
-}
-
-func (w *localWriter) Close() error {
-	if err := errors.Join(w.file.Sync(), w.file.Close()); err != nil {
-		return err
-	}
-	if err := syncDir(filepath.Dir(w.file.Name())); err != nil {
-		return err
-	}
-	w.durable = true
-	return nil
-}
-
-func (w *localWriter) Abort() {
-	if !w.durable {
-		_ = w.file.Close()
-		_ = os.Remove(w.file.Name())
-	}
-}
-
 // writeBeside writes data to a fresh file in the folder of path. Its name
 // starts with a dot and ends in ".tmp", so no reader takes it for the real one.
 func writeBeside(path string, data []byte, sync bool) (string, error) {
@@ -192,8 +154,9 @@ func (l *local) Stat(_ context.Context, name string) (Info, error) {
 }
 
 func (l *local) Delete(_ context.Context, name string) error {
-	if err := os.Remove(l.Path(name)); !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Remove(l.Path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	l.prune(name)
 	return nil
 }

@@ -30,6 +30,9 @@ type Store interface {
 	// List returns the entries directly under dir, sorted by name. A missing
 	// dir is empty.
 	List(ctx context.Context, dir string) ([]Entry, error)
+	// Walk returns all objects at any depth under dir, in no particular order.
+	// It leaves out symbolic links below dir. A missing dir is empty.
+	Walk(ctx context.Context, dir string) ([]Object, error)
 	// Stat describes one object or folder.
 	Stat(ctx context.Context, name string) (Info, error)
 	// Delete removes an object. A missing one is no error.
