@@ -52,14 +52,14 @@ func (c *childExpr) Eval(rows Rows) (arrow.Array, error) {
 		return child, nil
 	}
 	d := child.Data()
-	valid, nulls := make([]byte, (d.Offset()+d.Len()+7)/8), 0
+	valid := make([]byte, (d.Offset()+d.Len()+7)/8)
 	bitutil.CopyBitmap(parent.NullBitmapBytes(), parent.Data().Offset(), d.Len(), valid, d.Offset())
 	if child.NullN() > 0 {
 		for i, bits := range child.NullBitmapBytes()[:len(valid)] {
 			valid[i] &= bits
 		}
 	}
-	nulls = d.Len() - bitutil.CountSetBits(valid, d.Offset(), d.Len())
+	nulls := d.Len() - bitutil.CountSetBits(valid, d.Offset(), d.Len())
 	buffers := append([]*memory.Buffer{memory.NewBufferBytes(valid)}, d.Buffers()[1:]...)
 	return array.MakeFromData(array.NewData(d.DataType(), d.Len(), buffers, d.Children(), nulls, d.Offset())), nil
 }

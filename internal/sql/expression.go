@@ -275,11 +275,12 @@ func (p *parser) substring(at token) *Node {
 func (p *parser) trim(at token) *Node {
 	name := "trim"
 	if next := p.ahead(1); next.kind != symbolToken {
-		if p.accept("LEADING") {
+		switch {
+		case p.accept("LEADING"):
 			name = "ltrim"
-		} else if p.accept("TRAILING") {
+		case p.accept("TRAILING"):
 			name = "rtrim"
-		} else {
+		default:
 			p.accept("BOTH")
 		}
 	}

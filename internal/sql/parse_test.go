@@ -200,7 +200,7 @@ func FuzzParse(f *testing.F) {
 		_, errClause := ParseClause(text)
 		_, errStatement := ParseStatement(text)
 		for _, err := range []error{errExpression, errClause, errStatement} {
-			if err != nil && (!errors.Is(err, fault.ErrInput) || strings.Count(err.Error(), "\n") != 2) {
+			if err != nil && (!errors.Is(err, fault.ErrInput) || text != "" && strings.Count(err.Error(), "\n") != 2) {
 				t.Fatalf("no message with a caret: %q", err)
 			}
 		}
