@@ -121,7 +121,7 @@ func decimalFloats(a arrow.Array) func(int) float64 {
 
 // unify converts the values to one type, in place.
 func unify(place sql.Place, values []Expr) (arrow.DataType, error) {
-	t := arrow.DataType(arrow.Null)
+	t := arrow.Null
 	if first := slices.IndexFunc(values, func(e Expr) bool { return pliancy(e) == 0 && !isUntyped(e) }); first >= 0 {
 		t = values[first].Type() // for the literals before it
 	}
