@@ -2,6 +2,7 @@ package table
 
 import (
 	"context"
+	"errors"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
@@ -35,4 +36,10 @@ type Query struct {
 	Values arrow.Array
 	// Without Values, Low and High are inclusive bounds, each one value or nil.
 	Low, High arrow.Array
+	// Limit, if above zero, lets a lookup that would find more candidates than
+	// this give up early, with ErrUnselective.
+	Limit int64
 }
+
+// ErrUnselective means that a query finds so many rows that a scan is quicker.
+var ErrUnselective = errors.New("too many candidates")

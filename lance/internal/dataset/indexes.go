@@ -1,8 +1,6 @@
 package dataset
 
 import (
-	"strings"
-
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/lakegraft/graft/internal/fault"
@@ -54,8 +52,7 @@ func (s *Snapshot) Indexes() (list []IndexSummary) {
 }
 
 func (s *Snapshot) describeIndex(segment *pb.IndexMetadata) IndexSummary {
-	url := segment.IndexDetails.GetTypeUrl()
-	summary := IndexSummary{Name: segment.Name, Type: strings.ToLower(strings.TrimSuffix(url[strings.LastIndexByte(url, '.')+1:], "IndexDetails"))}
+	summary := IndexSummary{Name: segment.Name, Type: indexType(segment)}
 	for _, id := range segment.Fields {
 		if field := s.schema.ByID(id); field != nil {
 			summary.Columns = append(summary.Columns, field.Path())

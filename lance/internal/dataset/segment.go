@@ -1,0 +1,165 @@
+package dataset
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/keys"
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/lance/internal/file"
+	"github.com/lakegraft/graft/lance/internal/pb"
+	"github.com/lakegraft/graft/lance/internal/scalar"
+	"github.com/lakegraft/graft/lance/internal/schema"
+)
+
+// indexType names the type of a segment: "btree", "bitmap", "vector" and so on.
+func indexType(segment *pb.IndexMetadata) string {
+	url := segment.IndexDetails.GetTypeUrl()
+	return strings.ToLower(strings.TrimSuffix(url[strings.LastIndexByte(url, '.')+1:], "IndexDetails"))
+}
+
+// scalarKind is 0 for the types that package scalar does not know.
+func scalarKind(indexType string) scalar.Kind {
+	switch indexType {
+	case "btree":
+		return scalar.BTree
+	case "bitmap":
+		return scalar.Bitmap
+	}
+	return 0
+}
+
+// reference is how the entries of a segment refer to rows.
+type reference uint8
+
+const (
+	byUnknown reference = iota
+	byAddress
+	byRowID
+)
+
+func (s *Snapshot) referenceOf(segment *pb.IndexMetadata) reference {
+	if !s.stable() {
+		return byAddress
+	}
+	var lastWithRowIDs int32
+	switch version := segment.GetIndexVersion(); indexType(segment) {
+	case "zonemap", "bloomfilter", "fm":
+		return byAddress
+	case "btree", "bitmap", "ngram":
+	case "labellist":
+		lastWithRowIDs = 1
+	case "inverted":
+		return referenceIf(version <= 2, byRowID)
+	case "vector":
+		return referenceIf(version <= 1, byRowID)
+	default:
+		return byUnknown
+	}
+	if segment.GetIndexVersion() <= lastWithRowIDs {
+		return byRowID
+	}
+	return byAddress
+}
+
+func referenceIf(known bool, r reference) reference {
+	if known {
+		return r
+	}
+	return byUnknown
+}
+
+// segmentsOf returns the segments of an index, oldest first.
+func (s *Snapshot) segmentsOf(name string) []*pb.IndexMetadata {
+	return slices.DeleteFunc(slices.Clone(s.indices), func(segment *pb.IndexMetadata) bool { return segment.Name != name })
+}
+
+// scalarField returns the field of a BTREE or bitmap segment, or says why graft
+// cannot read the segment. It looks at the manifest alone.
+func (s *Snapshot) scalarField(segment *pb.IndexMetadata) (*schema.Field, error) {
+	kind := scalarKind(indexType(segment))
+	unlisted := func(name string) bool {
+		return len(segment.Files) > 0 && !slices.ContainsFunc(segment.Files, func(f *pb.IndexFile) bool { return f.Path == name })
+	}
+	var why string
+	switch {
+	case kind == 0:
+		why = fmt.Sprintf("it is of the type %q", indexType(segment))
+	case segment.GetIndexVersion() > 1:
+		why = fmt.Sprintf("it has format version %d", segment.GetIndexVersion())
+	case s.hasIndex(fragmentReuseIndex):
+		why = "a compaction has deferred its remapping"
+	case len(segment.Fields) != 1 || len(segment.CoveringFields) > 0:
+		why = "it has several columns"
+	case slices.ContainsFunc(kind.Files(), unlisted):
+		why = "its files are partitioned"
+	default:
+		if field := s.schema.ByID(segment.Fields[0]); field != nil && keys.Supported(field.Plain().Type) && !field.IsJSON() {
+			return field, nil
+		}
+		why = "its column is not of a key type"
+	}
+	return nil, fault.Unsupported("%s, which graft cannot read", why)
+}
+
+func segmentFolder(segment *pb.IndexMetadata) (string, error) {
+	id, err := uuid.FromBytes(segment.Uuid.GetUuid())
+	if err != nil {
+		return "", fault.Damaged("a segment of index %q has no valid id", segment.Name)
+	}
+	return id.String(), nil
+}
+
+// segmentFiles opens the files of a segment, and closes them together.
+type segmentFiles struct {
+	snapshot *Snapshot
+	segment  *pb.IndexMetadata
+	opened   []store.File
+}
+
+func (f *segmentFiles) open(ctx context.Context, name string) (*file.Reader, error) {
+	folder, err := segmentFolder(f.segment)
+	if err != nil {
+		return nil, err
+	}
+	root, path, err := f.snapshot.locate(ctx, f.segment.BaseId, IndicesDir, folder+"/"+name)
+	if err != nil {
+		return nil, err
+	}
+	var size int64
+	if i := slices.IndexFunc(f.segment.Files, func(f *pb.IndexFile) bool { return f.Path == name }); i >= 0 {
+		size = int64(f.segment.Files[i].SizeBytes)
+	}
+	opened, err := root.Open(ctx, path, size)
+	if err != nil {
+		return nil, missingIsDamage(root, path, err)
+	}
+	f.opened = append(f.opened, opened)
+	return file.Open(opened, opened.Size(), root.Path(path))
+}
+
+func (f *segmentFiles) close() {
+	for _, opened := range f.opened {
+		_ = opened.Close() // it was only read
+	}
+}
+
+// openScalar opens a BTREE or bitmap segment, which lasts until done is called.
+func (s *Snapshot) openScalar(ctx context.Context, segment *pb.IndexMetadata) (_ scalar.Segment, done func(), err error) {
+	field, err := s.scalarField(segment)
+	if err != nil {
+		return nil, nil, err
+	}
+	files := &segmentFiles{snapshot: s, segment: segment}
+	opened, err := scalar.Open(scalarKind(indexType(segment)), field.Plain().Type, func(name string) (*file.Reader, error) { return files.open(ctx, name) })
+	if err != nil {
+		files.close()
+		return nil, nil, err
+	}
+	return opened, files.close, nil
+}

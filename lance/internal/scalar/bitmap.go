@@ -1,0 +1,152 @@
+package scalar
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/file"
+)
+
+func bitmapsSchema(t keyType) *arrow.Schema {
+	return arrow.NewSchema([]arrow.Field{{Name: "keys", Type: t.DataType, Nullable: true}, {Name: "bitmaps", Type: arrow.BinaryTypes.Binary, Nullable: true}}, nil)
+}
+
+// bitmaps is an open segment of a bitmap index.
+type bitmaps struct {
+	typ  keyType
+	data indexFile
+}
+
+func openBitmaps(t keyType, open func(string) (*file.Reader, error)) (Segment, error) {
+	data, err := openFile(open, bitmapsFile, bitmapsSchema(t))
+	return &bitmaps{t, data}, err
+}
+
+func (b *bitmaps) Lookup(ctx context.Context, q table.Query) (ids []uint64, err error) {
+	rows, err := b.search(ctx, q)
+	if err != nil {
+		return nil, err
+	}
+	next, err := b.sets(rows)
+	for i := 0; err == nil && i < len(rows); i++ {
+		var set []part
+		if set, err = next(ctx); err != nil {
+			break
+		}
+		for _, p := range set {
+			n := int(p.low.GetCardinality())
+			if q.Limit > 0 && int64(len(ids)+n) > q.Limit {
+				return nil, table.ErrUnselective
+			}
+			p.low.ManyIterator().NextMany64(p.high, grow(&ids, n))
+		}
+	}
+	return ids, err
+}
+
+// search returns the rows whose keys a query asks for.
+func (b *bitmaps) search(ctx context.Context, q table.Query) (rows []uint32, err error) {
+	r, err := b.typ.ranges(q)
+	if err != nil {
+		return nil, err
+	}
+	column, err := b.data.Column("keys")
+	if err != nil {
+		return nil, err
+	}
+	var k keys
+	for start := int64(0); start < b.data.Rows; start += batchRows {
+		a, err := column.Borrow(start, int(min(batchRows, b.data.Rows-start)))
+		if err != nil {
+			return nil, err
+		}
+		k.reset(b.typ.wide)
+		b.typ.add(&k, a)
+		for i, hasNulls := 0, a.NullN() > 0; i < k.len(); i++ {
+			if null := hasNulls && a.IsNull(i); null && r.nulls || !null && r.holds(&k, i) {
+				rows = append(rows, uint32(start)+uint32(i))
+			}
+		}
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+	}
+	return rows, nil
+}
+
+// sets returns a function that gives the ids of each of the rows in turn.
+func (b *bitmaps) sets(rows []uint32) (func(context.Context) ([]part, error), error) {
+	column, err := b.data.Column("bitmaps")
+	if err != nil {
+		return nil, err
+	}
+	step := int(min(batchRows, 1+batchBytes*b.data.Rows/(column.StoredBytes()+1)))
+	var loaded *array.Binary
+	var at int
+	return func(ctx context.Context) ([]part, error) {
+		if at++; loaded == nil || at == loaded.Len() {
+			n := 1
+			for n < min(step, len(rows)) && rows[n] > rows[n-1] {
+				n++
+			}
+			if err := ctx.Err(); err != nil {
+				return nil, err
+			}
+			a, err := column.Take(rows[:n])
+			if err != nil {
+				return nil, err
+			}
+			loaded, at, rows = a.(*array.Binary), 0, rows[n:]
+		}
+		set, err := parseSet(loaded.Value(at))
+		if err != nil {
+			return nil, b.data.damaged("a bitmap cannot be read: " + err.Error())
+		}
+		return set, nil
+	}, nil
+}
+
+// part is the ids that share an upper half.
+type part struct {
+	high uint64 // in place
+	low  *roaring.Bitmap
+}
+
+var errShort = errors.New("it is cut short")
+
+// parseSet returns parts that share the memory of data.
+func parseSet(data []byte) (set []part, err error) {
+	defer func() {
+		if recover() != nil { // the library trusts its input
+			set, err = nil, errors.New("its structure is broken")
+		}
+	}()
+	le := binary.LittleEndian
+	if len(data) < 4 {
+		return nil, errShort
+	}
+	for count, rest := le.Uint32(data), data[4:]; count > 0; count-- {
+		if len(rest) < 8 || uint64(le.Uint32(rest[4:])) > uint64(len(rest)-8) {
+			return nil, errShort
+		}
+		p, size := part{uint64(le.Uint32(rest)) << 32, roaring.New()}, int(le.Uint32(rest[4:]))
+		if size == 0 {
+			return nil, errors.New("it names a whole fragment")
+		}
+		if _, err := p.low.FromUnsafeBytes(rest[8 : 8+size]); err != nil {
+			return nil, err
+		}
+		// Lance writes runs where an array would be smaller, which is valid.
+		if err := p.low.Validate(); err != nil && !errors.Is(err, roaring.ErrRunIntervalSize) {
+			return nil, err
+		}
+		set, rest = append(set, p), rest[8+size:]
+	}
+	return set, nil
+}

@@ -1,0 +1,285 @@
+package scalar
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"sort"
+	"strconv"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/decode"
+	"github.com/lakegraft/graft/lance/internal/file"
+)
+
+func pagesSchema(t keyType) *arrow.Schema {
+	return arrow.NewSchema([]arrow.Field{{Name: "values", Type: t.DataType, Nullable: true}, {Name: "ids", Type: arrow.PrimitiveTypes.Uint64}}, nil)
+}
+
+func lookupSchema(t keyType) *arrow.Schema {
+	return arrow.NewSchema([]arrow.Field{
+		{Name: "min", Type: t.DataType, Nullable: true}, {Name: "max", Type: t.DataType, Nullable: true},
+		{Name: "null_count", Type: arrow.PrimitiveTypes.Uint32}, {Name: "page_idx", Type: arrow.PrimitiveTypes.Uint32},
+	}, nil)
+}
+
+// btree is an open BTREE segment.
+type btree struct {
+	typ                   keyType
+	data                  indexFile
+	rows, nulls, pageRows int
+	min, max              *keys // of each page; meaningless for a NULL
+}
+
+func openBTree(t keyType, open func(string) (*file.Reader, error)) (Segment, error) {
+	lookup, err := openFile(open, lookupFile, lookupSchema(t))
+	if err != nil {
+		return nil, err
+	}
+	if string(lookup.Schema.Metadata["range_partitioned"]) == "true" {
+		return nil, fault.Unsupported("%s is partitioned by range, which graft cannot read", lookup.name)
+	}
+	b := &btree{typ: t, pageRows: pageRows}
+	if size, ok := lookup.Schema.Metadata["batch_size"]; ok {
+		n, err := strconv.ParseUint(string(size), 10, 31)
+		if b.pageRows = int(n); err != nil || n == 0 {
+			return nil, lookup.damaged("its page size is impossible")
+		}
+	}
+	if b.data, err = openFile(open, pagesFile, pagesSchema(t)); err != nil {
+		return nil, err
+	}
+	if b.rows = int(b.data.Rows); int(lookup.Rows) != (b.rows+b.pageRows-1)/b.pageRows {
+		return nil, lookup.damaged("it does not have one row for each page")
+	}
+	return b, b.readLookup(lookup)
+}
+
+func (b *btree) readLookup(lookup indexFile) (err error) {
+	var columns [4]arrow.Array
+	for i, field := range lookup.Schema.Fields {
+		if columns[i], err = lookup.ReadAll(field.Name); err != nil {
+			return err
+		}
+	}
+	b.min, b.max = b.typ.keysOf(columns[0]), b.typ.keysOf(columns[1])
+	numbers := valuesOf[uint32](columns[3])
+	for page, nulls := range valuesOf[uint32](columns[2]) {
+		start := page * b.pageRows
+		inOrder := int(numbers[page]) == page && (nulls == 0 || b.nulls == start) && int(nulls) <= min(b.pageRows, b.rows-start)
+		if inOrder && b.nulls < start {
+			inOrder = compare(b.max, page-1, b.min, page) <= 0 && compare(b.min, page, b.max, page) <= 0
+		}
+		if !inOrder {
+			return lookup.damaged("its pages are out of order")
+		}
+		b.nulls += int(nulls)
+	}
+	return nil
+}
+
+// probesPerWorker is the least work that pays for another goroutine.
+const probesPerWorker = 128
+
+func (b *btree) Lookup(ctx context.Context, q table.Query) ([]uint64, error) {
+	r, err := b.typ.ranges(q)
+	if err != nil {
+		return nil, err
+	}
+	n := r.low.len()
+	found := make([][]span, max(1, min(runtime.GOMAXPROCS(0), n/probesPerWorker)))
+	err = inParallel(len(found), func(w int) (err error) {
+		found[w], err = b.search(ctx, &r, n*w/len(found), n*(w+1)/len(found))
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if r.nulls {
+		found[0] = slices.Insert(found[0], 0, span{0, b.nulls})
+	}
+	starts := make([]int, len(found)+1)
+	for w, spans := range found {
+		starts[w+1] = starts[w]
+		for _, s := range spans {
+			starts[w+1] += s.hi - s.lo
+		}
+	}
+	if q.Limit > 0 && int64(starts[len(found)]) > q.Limit {
+		return nil, table.ErrUnselective
+	}
+	ids := make([]uint64, starts[len(found)])
+	return ids, inParallel(len(found), func(w int) error { return b.fetch(ctx, found[w], ids[starts[w]:starts[w+1]]) })
+}
+
+func inParallel(n int, work func(i int) error) error {
+	if n == 1 {
+		return work(0)
+	}
+	var group errgroup.Group
+	for i := range n {
+		group.Go(func() (err error) {
+			defer fault.Recover(&err)
+			return work(i)
+		})
+	}
+	return group.Wait()
+}
+
+// span is the rows from lo up to hi.
+type span struct{ lo, hi int }
+
+// search returns the rows of some of the ranges.
+func (b *btree) search(ctx context.Context, r *ranges, from, to int) (spans []span, err error) {
+	s := seeker{btree: b, ctx: ctx, page: b.nulls / b.pageRows, row: b.nulls}
+	if s.values, err = b.data.Column("values"); err != nil {
+		return nil, err
+	}
+	for i := from; i < to; i++ {
+		lo, err := s.seek(r.low, i, 0)
+		if err != nil {
+			return nil, err
+		}
+		hi := b.rows
+		if !r.endless {
+			if hi, err = s.seek(r.high, i, 1); err != nil {
+				return nil, err
+			}
+		}
+		if last := len(spans) - 1; last >= 0 && spans[last].hi == lo {
+			spans[last].hi = hi
+		} else if lo < hi {
+			spans = append(spans, span{lo, hi})
+		}
+	}
+	return spans, nil
+}
+
+// fetch fills ids with those of the rows.
+func (b *btree) fetch(ctx context.Context, spans []span, ids []uint64) error {
+	column, err := b.data.Column("ids")
+	if err != nil {
+		return err
+	}
+	for rows := make([]uint32, 0, min(len(ids), batchRows)); len(ids) > 0; rows = rows[:0] {
+		for len(spans) > 0 && len(rows) < cap(rows) {
+			s := &spans[0]
+			for ; s.lo < s.hi && len(rows) < cap(rows); s.lo++ {
+				rows = append(rows, uint32(s.lo))
+			}
+			if s.lo == s.hi {
+				spans = spans[1:]
+			}
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		a, err := column.Take(rows)
+		if err != nil {
+			return err
+		}
+		ids = ids[copy(ids, valuesOf[uint64](a)):]
+	}
+	return nil
+}
+
+// seeker moves forward through the values, reading as few of them as it can.
+type seeker struct {
+	*btree
+	ctx       context.Context
+	values    *decode.Column
+	page, row int // no later answer is before these
+
+	window keys // the values last read
+	start  int  // the row of the first of them
+}
+
+const (
+	// windowRows is how many values one step of a search reads. Among evenly
+	// spread values, interpolation misses by a quarter of this or less on average.
+	windowRows = 128
+	// crowd is the number of probes for which a page is read whole.
+	crowd = 6
+)
+
+// seek returns the first row whose value compares with key i of k as at least
+// bias: 0 for the first that is not less, and 1 for the first that is greater.
+func (s *seeker) seek(k *keys, i, bias int) (int, error) {
+	if at, n := s.row-s.start, s.window.len(); at >= 0 && at < n && compare(&s.window, n-1, k, i) >= bias {
+		s.row = s.start + gallop(&s.window, at, k, i, bias)
+		return s.row, nil
+	}
+	if s.row == s.rows {
+		return s.row, nil
+	}
+	if s.page = gallop(s.max, s.page, k, i, bias); s.page == s.max.len() {
+		s.row = s.rows
+		return s.row, nil
+	}
+	first := s.page * s.pageRows
+	lo, hi := max(first, s.row), min(first+s.pageRows, s.rows)
+	// The answer is in [lo, hi], among values from about least to most.
+	base, least, most := max(first, s.nulls), s.min.words[s.page], s.max.words[s.page]
+	whole := i+crowd <= k.len() && compare(k, i+crowd-1, s.max, s.page) <= 0
+	for step := 0; lo < hi; step++ {
+		from, n := lo, hi-lo
+		if n > windowRows && (!whole || n > batchRows) {
+			guess := (lo + hi) / 2
+			if step < 2 && least < most && least <= k.words[i] {
+				guess = base + int(float64(hi-base)*min(1, float64(k.words[i]-least)/float64(most-least)))
+			}
+			from, n = min(max(lo, guess-windowRows/2), hi-windowRows), windowRows
+		}
+		if err := s.read(from, n); err != nil {
+			return 0, err
+		}
+		switch at := gallop(&s.window, 0, k, i, bias); at {
+		case n:
+			lo, base, least = from+n, from+n, s.window.words[n-1]
+		case 0:
+			hi, most = from, s.window.words[0]
+		default:
+			lo, hi = from+at, from+at
+		}
+	}
+	s.row = lo
+	return lo, nil
+}
+
+// read loads the window from the current page.
+func (s *seeker) read(from, n int) error {
+	if err := s.ctx.Err(); err != nil {
+		return err
+	}
+	a, err := s.values.Borrow(int64(from), n)
+	if err != nil {
+		return err
+	}
+	s.window.reset(s.typ.wide)
+	s.typ.add(&s.window, a)
+	s.start = from
+	below := s.page*s.pageRows >= s.nulls && compare(&s.window, 0, s.min, s.page) < 0
+	if a.NullN() > 0 || below || compare(&s.window, n-1, s.max, s.page) > 0 {
+		return s.data.damaged("a page has other values than " + lookupFile + " says")
+	}
+	return nil
+}
+
+// gallop returns the first position in list, from at on, whose key compares with
+// key i of k as at least bias. It is quickest when that is near.
+func gallop(list *keys, at int, k *keys, i, bias int) int {
+	if !list.wide() {
+		for end := min(at+32, list.len()); at < end && list.words[at] < k.words[i]; {
+			at++
+		}
+	}
+	step := 1
+	for ; at+step <= list.len() && compare(list, at+step-1, k, i) < bias; step *= 2 {
+		at += step
+	}
+	return at + sort.Search(min(step-1, list.len()-at), func(j int) bool { return compare(list, at+j, k, i) >= bias })
+}

@@ -1,0 +1,145 @@
+package scalar
+
+import (
+	"bytes"
+	"math/bits"
+	"slices"
+)
+
+// pair is a word to sort by, and what travels with it.
+type pair struct{ word, load uint64 }
+
+const (
+	digitBits     = 11
+	insertionSort = 24
+	// radixDepth is how many bytes of a wide key are sorted by radix.
+	radixDepth = 64
+)
+
+// sortPairs is a stable radix sort from the highest bit in which words differ.
+// scratch is as long as pairs.
+func sortPairs(pairs, scratch []pair) {
+	if len(pairs) <= insertionSort {
+		for i := 1; i < len(pairs); i++ {
+			p, j := pairs[i], i
+			for ; j > 0 && pairs[j-1].word > p.word; j-- {
+				pairs[j] = pairs[j-1]
+			}
+			pairs[j] = p
+		}
+		return
+	}
+	var differing, descents uint64
+	for i, p := range pairs[1:] {
+		_, borrow := bits.Sub64(p.word, pairs[i].word, 0)
+		differing, descents = differing|(p.word^pairs[i].word), descents|borrow
+	}
+	if descents == 0 {
+		return
+	}
+	width := min(digitBits, bits.Len(uint(len(pairs))), bits.Len64(differing))
+	shift, mask := uint(bits.Len64(differing)-width)&63, uint64(1)<<width-1
+	var ends [1 << digitBits]uint32
+	for _, p := range pairs {
+		ends[p.word>>shift&mask&(1<<digitBits-1)]++
+	}
+	var sum, largest uint32
+	for digit, n := range ends[:mask+1] {
+		ends[digit], sum, largest = sum, sum+n, max(largest, n)
+	}
+	for _, p := range pairs {
+		end := &ends[p.word>>shift&mask&(1<<digitBits-1)]
+		scratch[*end] = p
+		*end++
+	}
+	if largest <= insertionSort { // one pass of insertion finishes all buckets
+		for i, p := range scratch[:len(pairs)] {
+			for ; i > 0 && pairs[i-1].word > p.word; i-- {
+				pairs[i] = pairs[i-1]
+			}
+			pairs[i] = p
+		}
+		return
+	}
+	copy(pairs, scratch)
+	start := uint32(0)
+	for _, end := range ends[:mask+1] {
+		if end-start > 1 {
+			sortPairs(pairs[start:end], scratch[:end-start])
+		}
+		start = end
+	}
+}
+
+// sortWide finishes the order of pairs that are sorted by the first depth bytes
+// of their keys. Their loads are positions in k.
+func sortWide(k *keys, pairs, scratch []pair, depth int) {
+	for len(pairs) > 0 {
+		n := 1
+		for n < len(pairs) && pairs[n].word == pairs[0].word {
+			n++
+		}
+		tied := pairs[:n]
+		if pairs = pairs[n:]; n == 1 {
+			continue
+		}
+		if depth >= radixDepth || !slices.ContainsFunc(tied, func(p pair) bool { return len(k.at(int(p.load))) > depth }) {
+			slices.SortStableFunc(tied, func(a, b pair) int { return bytes.Compare(k.at(int(a.load)), k.at(int(b.load))) })
+			continue
+		}
+		for i, p := range tied {
+			key := k.at(int(p.load))
+			tied[i].word = prefix(key[min(depth, len(key)):])
+		}
+		sortPairs(tied, scratch[:n])
+		sortWide(k, tied, scratch, depth+8)
+	}
+}
+
+// ordering sorts keys, and keeps its memory from one call to the next.
+type ordering struct{ pairs, scratch []pair }
+
+// of returns pairs whose loads are the positions of k in ascending order. The
+// words of narrow keys are in them too.
+func (o *ordering) of(k *keys) []pair {
+	o.pairs, o.scratch = o.pairs[:0], o.scratch[:0]
+	pairs, scratch := grow(&o.pairs, k.len()), grow(&o.scratch, k.len())
+	for i, word := range k.words {
+		pairs[i] = pair{word, uint64(i)}
+	}
+	if sortPairs(pairs, scratch); k.wide() {
+		sortWide(k, pairs, scratch, 8)
+	}
+	return pairs
+}
+
+// pick returns, in new memory, the keys that the result of ordering.of names.
+func (k *keys) pick(pairs []pair) keys {
+	out := keys{words: make([]uint64, len(pairs))}
+	if !k.wide() {
+		for i, p := range pairs {
+			out.words[i] = p.word
+		}
+		return out
+	}
+	out.offsets = make([]int64, len(pairs)+1)
+	for i, p := range pairs {
+		out.offsets[i+1] = out.offsets[i] + k.offsets[p.load+1] - k.offsets[p.load]
+	}
+	out.bytes = make([]byte, out.offsets[len(pairs)])
+	for i, p := range pairs {
+		copy(out.at(i), k.at(int(p.load)))
+		out.words[i] = prefix(out.at(i))
+	}
+	return out
+}
+
+// SortIDs puts ids in ascending order and drops repeats.
+func SortIDs(ids []uint64) []uint64 {
+	if !slices.IsSorted(ids) {
+		for i, p := range new(ordering).of(&keys{words: ids}) {
+			ids[i] = p.word
+		}
+	}
+	return slices.Compact(ids)
+}
