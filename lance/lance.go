@@ -48,6 +48,9 @@ func Open(ctx context.Context, path string) (*Table, error) {
 	return t, nil
 }
 
+// Path is where the table is.
+func (t *Table) Path() string { return string(t.location) }
+
 // Source is a value of package source, or a table.
 type Source interface{ feed.Holder }
 

@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lakegraft/graft"
-	"github.com/lakegraft/graft/lance"
 )
 
 func newAppendCommand(term *terminal) *cobra.Command {
@@ -20,7 +19,7 @@ func newAppendCommand(term *terminal) *cobra.Command {
 		Example: "  graft append events.lance today.parquet",
 		Args:    arguments(2, -1),
 		RunE: term.writing(func(ctx context.Context, args []string) error {
-			table, err := lance.Open(ctx, args[0])
+			table, err := term.openTable(ctx, args[0])
 			if err != nil {
 				return err
 			}

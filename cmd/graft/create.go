@@ -22,7 +22,7 @@ func newCreateCommand(term *terminal) *cobra.Command {
 		Args: arguments(2, -1),
 		RunE: term.writing(func(ctx context.Context, args []string) error {
 			options.NoStableRowIDs = !stableRowIDs
-			_, rows, err := lance.Create(ctx, args[0], sources.open(args[1:]), options)
+			_, rows, err := term.createTable(ctx, args[0], sources.open(args[1:]), options)
 			if err != nil {
 				return err
 			}

@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-
-	"github.com/lakegraft/graft/lance"
 )
 
 func newHistoryCommand(term *terminal) *cobra.Command {
@@ -17,7 +15,7 @@ func newHistoryCommand(term *terminal) *cobra.Command {
 		Example: "  graft history users.lance",
 		Args:    arguments(1, 1),
 		RunE: term.reading(func(ctx context.Context, args []string) error {
-			table, err := lance.Open(ctx, args[0])
+			table, err := term.openTable(ctx, args[0])
 			if err != nil {
 				return err
 			}

@@ -18,7 +18,7 @@ func newInfoCommand(term *terminal) *cobra.Command {
 		Example: "  graft info users.lance",
 		Args:    arguments(1, 1),
 		RunE: term.reading(func(ctx context.Context, args []string) error {
-			table, err := lance.Open(ctx, args[0])
+			table, err := term.openTable(ctx, args[0])
 			if err != nil {
 				return err
 			}

@@ -91,9 +91,10 @@ After 1, 2, 3 and 130 nothing was committed.`,
 		SilenceUsage:  true,
 	}
 	root.PersistentFlags().BoolVar(&term.json, "json", term.json, "print the result, or the error, as one JSON object")
+	root.PersistentFlags().Func("catalog", "find tables by name in the Lance directory namespace at `ROOT`", term.setCatalog)
 	root.AddCommand(
 		newMergeCommand(term), newSQLCommand(term), newCreateCommand(term), newAppendCommand(term),
-		newScanCommand(term), newInfoCommand(term), newHistoryCommand(term),
+		newScanCommand(term), newInfoCommand(term), newHistoryCommand(term), newTablesCommand(term),
 	)
 	return root
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/lakegraft/graft"
-	"github.com/lakegraft/graft/lance"
 )
 
 func newMergeCommand(term *terminal) *cobra.Command {
@@ -81,7 +80,7 @@ func (m *mergeFlags) run(ctx context.Context, term *terminal, path string, sourc
 	spec.CommitID, spec.Options = m.spec.CommitID, m.spec.Options
 	spec.Options.Memory, spec.Options.TempDir, m.source.options.TempDir = m.memory.apply(), m.memory.tempDir, m.memory.tempDir
 	spec.Options.Retries, spec.Options.Progress, spec.Options.DryRun = m.retries.option(), term.progress, spec.Options.DryRun || m.explain
-	table, err := lance.Open(ctx, path)
+	table, err := term.openTable(ctx, path)
 	if err != nil {
 		return err
 	}

@@ -32,7 +32,7 @@ func newScanCommand(term *terminal) *cobra.Command {
 			case term.json && !given("output"):
 				format = "jsonl"
 			}
-			return printRows(ctx, args[0], options, format, given("limit") && options.Limit == 0)
+			return printRows(ctx, term, args[0], options, format, given("limit") && options.Limit == 0)
 		}),
 	}
 	f := command.Flags()
@@ -44,8 +44,8 @@ func newScanCommand(term *terminal) *cobra.Command {
 	return command
 }
 
-func printRows(ctx context.Context, path string, options lance.ScanOptions, format string, headerOnly bool) error {
-	table, err := lance.Open(ctx, path)
+func printRows(ctx context.Context, term *terminal, path string, options lance.ScanOptions, format string, headerOnly bool) error {
+	table, err := term.openTable(ctx, path)
 	if err != nil {
 		return err
 	}

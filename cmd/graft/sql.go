@@ -19,6 +19,7 @@ func newSQLCommand(term *terminal) *cobra.Command {
 		Use:   "sql STATEMENT | -f FILE",
 		Short: "Run a MERGE INTO statement",
 		Long: `Run a MERGE INTO statement. The table and the source are paths in single quotes.
+With --catalog the table is a name, and the source may be one.
 
 ` + sourceHelp,
 		Example: `  graft sql "MERGE INTO 'stock.lance' t USING 'delivery.csv' s ON t.sku = s.sku
@@ -36,7 +37,11 @@ func newSQLCommand(term *terminal) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return flags.run(ctx, term, statement.Table, []string{statement.Source}, statement.Spec)
+			source, err := term.sourcePath(ctx, statement.Source)
+			if err != nil {
+				return err
+			}
+			return flags.run(ctx, term, statement.Table, []string{source}, statement.Spec)
 		}),
 	}
 	command.Flags().StringVarP(&file, "file", "f", "", "read the statement from `FILE`, or from standard input for -")

@@ -12,11 +12,15 @@ import (
 	"unicode"
 
 	"golang.org/x/term"
+
+	"github.com/lakegraft/graft/lance"
 )
 
 // terminal prints results on standard output, and all else on standard error.
 type terminal struct {
 	json bool
+	// catalog, if set, is where tables are found by name.
+	catalog *lance.Catalog
 	// started says that the arguments were accepted, and writes that the command
 	// may commit.
 	started, writes bool

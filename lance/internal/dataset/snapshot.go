@@ -89,6 +89,9 @@ func (s *Snapshot) Schema() *arrow.Schema { return s.plain }
 // Declared is the schema as users see it.
 func (s *Snapshot) Declared() *arrow.Schema { return s.schema.Declared() }
 
+// Metadata returns a value of the table metadata.
+func (s *Snapshot) Metadata(key string) string { return s.manifest.TableMetadata[key] }
+
 // Format is the version in which new files are written.
 func (s *Snapshot) Format() file.Version { return s.format }
 
