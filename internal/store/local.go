@@ -145,6 +145,10 @@ func (l *local) List(ctx context.Context, dir string) ([]Entry, error) {
 	return entries, nil
 }
 
+func (l *local) ListFirst(ctx context.Context, dir string, _ int) ([]Entry, error) {
+	return l.List(ctx, dir)
+}
+
 func (l *local) Stat(_ context.Context, name string) (Info, error) {
 	info, err := os.Stat(l.Path(name))
 	if err != nil {

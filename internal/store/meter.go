@@ -21,6 +21,9 @@ func (s metered) Open(ctx context.Context, name string, size int64) (File, error
 	if err != nil {
 		return nil, err
 	}
+	if remote, ok := f.(Remote); ok {
+		return meteredRemote{meteredFile{f, s.meter}, remote}, nil
+	}
 	return meteredFile{f, s.meter}, nil
 }
 
@@ -40,6 +43,11 @@ func (s metered) PutIfAbsent(ctx context.Context, name string, data []byte) erro
 type meteredFile struct {
 	File
 	meter *Meter
+}
+
+type meteredRemote struct {
+	meteredFile
+	Remote
 }
 
 func (f meteredFile) ReadAt(p []byte, offset int64) (int, error) {

@@ -19,16 +19,22 @@ func WithWrapper(ctx context.Context, wrap func(Store) Store) context.Context {
 }
 
 // At returns the store rooted at a path or URI. It touches no storage.
-func At(ctx context.Context, location string) (Store, error) {
+func At(ctx context.Context, location string) (s Store, err error) {
 	scheme, rest, isURI := strings.Cut(location, "://")
 	switch {
 	case !isURI:
+		s = &local{root: location}
 	case scheme == "file":
-		location = rest
+		s = &local{root: rest}
+	case scheme == "s3":
+		if s, err = newS3(ctx, rest); err != nil {
+			return nil, err
+		}
+	case scheme == "s3+ddb":
+		return nil, fault.Unsupported("s3+ddb:// tables commit through DynamoDB, which graft does not; use s3:// once every writer of the table does")
 	default:
-		return nil, fault.Unsupported("%s:// locations are not supported; give a local path", scheme)
+		return nil, fault.Unsupported("%s:// locations are not supported; give a local path or an s3:// URI", scheme)
 	}
-	var s Store = &local{root: location}
 	if wrap, ok := ctx.Value(wrapperKey{}).(func(Store) Store); ok {
 		s = wrap(s)
 	}

@@ -12,17 +12,21 @@ import (
 // ErrRefused marks a PutIfAbsent that has surely stored nothing and never will.
 var ErrRefused = errors.New("the store refused the write")
 
+// Whole, as the size given to Open, says that all of the object will be read.
+const Whole = -1
+
 // Store is a tree of immutable objects under a root. Names are relative to the
 // root and use forward slashes. A missing object is fs.ErrNotExist. All methods
 // are safe for concurrent use.
 type Store interface {
-	// Open prepares ranged reads of an object. A size above zero is the
-	// caller's knowledge of it, which spares a remote store one request.
+	// Open prepares ranged reads of an object. The size is what the caller
+	// expects it to be, or zero, or Whole. It guides a remote store's first request.
 	Open(ctx context.Context, name string, size int64) (File, error)
 	// Create starts a new object under a name that no other writer uses.
 	Create(ctx context.Context, name string) (Writer, error)
 	// PutIfAbsent publishes data whole and durably, or fails with fs.ErrExist.
-	// After any other error but ErrRefused the object may or may not exist.
+	// That can be the answer to a repeat of the caller's own request. After any
+	// other error but ErrRefused the object may exist, now or later.
 	PutIfAbsent(ctx context.Context, name string, data []byte) error
 	// Replace overwrites an object in one step, with no promise of durability.
 	// It is for hints, which readers must not trust.
@@ -30,6 +34,8 @@ type Store interface {
 	// List returns the entries directly under dir, sorted by name. A missing
 	// dir is empty.
 	List(ctx context.Context, dir string) ([]Entry, error)
+	// ListFirst is List, but may stop after about n entries.
+	ListFirst(ctx context.Context, dir string, n int) ([]Entry, error)
 	// Walk returns all objects at any depth under dir, in no particular order.
 	// It leaves out symbolic links below dir. A missing dir is empty.
 	Walk(ctx context.Context, dir string) ([]Object, error)
@@ -46,6 +52,23 @@ type File interface {
 	io.ReaderAt
 	io.Closer
 	Size() int64
+}
+
+// Range is the bytes from Start up to End.
+type Range struct{ Start, End int64 }
+
+// Remote is a File for which every read is a slow request, unless it is expected.
+type Remote interface {
+	// Expect announces reads of the ranges, in their order, which must ascend.
+	// From the first such read on, the file fetches ahead of its reader.
+	Expect(ranges ...Range)
+}
+
+// Expect announces reads to a file that is Remote.
+func Expect(file io.ReaderAt, ranges ...Range) {
+	if remote, ok := file.(Remote); ok {
+		remote.Expect(ranges...)
+	}
 }
 
 // Writer fills a new object.
@@ -72,7 +95,7 @@ type Info struct {
 
 // ReadAll returns the whole of an object.
 func ReadAll(ctx context.Context, s Store, name string) ([]byte, error) {
-	f, err := s.Open(ctx, name, 0)
+	f, err := s.Open(ctx, name, Whole)
 	if err != nil {
 		return nil, err
 	}

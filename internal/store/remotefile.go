@@ -1,0 +1,163 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"slices"
+	"sort"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lakegraft/graft/internal/fault"
+)
+
+// A request takes about as long to start as a megabyte takes to arrive.
+const (
+	leastBytes  = 128 << 10 // the least that an unexpected read fetches
+	gapBytes    = 256 << 10 // the most unwanted bytes that are fetched to save a request
+	pieceBytes  = 4 << 20   // the most that one request fetches
+	aheadBytes  = 12 << 20  // how far a plan runs ahead of its reader, in bytes
+	aheadPieces = 16        // and in requests
+	maxPlans    = 256       // of one file; more are reads that never came
+)
+
+// remoteFile serves reads from pieces of its object.
+type remoteFile struct {
+	ctx    context.Context
+	object *s3Object
+
+	mu    sync.Mutex
+	plans []*plan
+}
+
+// plan is the requests that remain for one call of Expect.
+type plan struct {
+	ranges []Range
+	held   []*piece // for the first of the ranges
+}
+
+func (f *remoteFile) Size() int64 { return f.object.size }
+
+func (f *remoteFile) Expect(ranges ...Range) {
+	var joined []Range
+	for _, r := range ranges {
+		r.Start, r.End = max(r.Start, 0), min(r.End, f.Size())
+		if n := len(joined); n > 0 {
+			last := &joined[n-1]
+			if r.Start-last.End <= gapBytes && r.End-last.Start <= pieceBytes {
+				last.End = max(last.End, r.End)
+			}
+			r.Start = max(r.Start, last.End)
+		}
+		for ; r.Start < r.End; r.Start += pieceBytes {
+			joined = append(joined, Range{r.Start, min(r.Start+pieceBytes, r.End)})
+		}
+	}
+	if len(joined) == 0 {
+		return
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(f.plans) == maxPlans {
+		f.drop(0)
+	}
+	f.plans = append(f.plans, &plan{ranges: joined})
+}
+
+func (f *remoteFile) drop(i int) {
+	cache.release(f.plans[i].held...)
+	f.plans = slices.Delete(f.plans, i, i+1)
+}
+
+// advance moves the plan that expects a read of r, if any, up to it.
+func (f *remoteFile) advance(r Range) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for i, p := range slices.Backward(f.plans) {
+		at := sort.Search(len(p.ranges), func(k int) bool { return p.ranges[k].End > r.Start })
+		if at == len(p.ranges) || p.ranges[at].Start > r.Start {
+			continue
+		}
+		passed := min(at, len(p.held))
+		cache.release(p.held[:passed]...)
+		p.ranges, p.held = p.ranges[at:], slices.Delete(p.held, 0, passed)
+		var ahead int64
+		for k, next := range p.ranges[:min(len(p.ranges), aheadPieces)] {
+			if ahead += next.End - next.Start; ahead > aheadBytes {
+				break
+			}
+			if k == len(p.held) {
+				held := cache.hold(f.ctx, f.object, next, next)
+				if held == nil {
+					break
+				}
+				p.held = append(p.held, held)
+			}
+		}
+		if r.End >= p.ranges[len(p.ranges)-1].End {
+			f.drop(i)
+		}
+		return
+	}
+}
+
+func (f *remoteFile) ReadAt(p []byte, offset int64) (n int, err error) {
+	if offset < 0 {
+		return 0, fs.ErrInvalid
+	}
+	for end := offset + min(int64(len(p)), f.Size()-offset); offset < end; {
+		got, err := f.readSome(p[n:n+int(end-offset)], offset)
+		if err != nil {
+			return n, err
+		}
+		n, offset = n+got, offset+int64(got)
+	}
+	if n < len(p) {
+		return n, io.EOF
+	}
+	return n, nil
+}
+
+// readSome fills the start of p from one piece, or all of it from the store.
+func (f *remoteFile) readSome(p []byte, offset int64) (int, error) {
+	f.advance(Range{offset, offset + int64(len(p))})
+	var want Range
+	if len(p) <= smallBytes {
+		want = Range{offset, min(offset+int64(max(len(p), leastBytes)), f.Size())}
+	}
+	if held := cache.hold(f.ctx, f.object, Range{offset, offset + 1}, want); held != nil {
+		defer cache.release(held)
+		select {
+		case <-held.ready:
+		case <-f.ctx.Done():
+			return 0, f.ctx.Err()
+		}
+		if held.err == nil {
+			return copy(p, held.data[offset-held.Start:]), nil
+		}
+		if !errors.Is(held.err, context.Canceled) { // which may be another reader's doing
+			return 0, held.err
+		}
+	}
+	group, ctx := errgroup.WithContext(f.ctx)
+	group.SetLimit(aheadPieces)
+	for start := 0; start < len(p); start += pieceBytes {
+		group.Go(func() (err error) {
+			defer fault.Recover(&err)
+			return f.object.get(ctx, p[start:min(start+pieceBytes, len(p))], offset+int64(start))
+		})
+	}
+	return len(p), group.Wait()
+}
+
+func (f *remoteFile) Close() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for len(f.plans) > 0 {
+		f.drop(len(f.plans) - 1)
+	}
+	return nil
+}

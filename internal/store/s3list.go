@@ -1,0 +1,104 @@
+package store
+
+import (
+	"context"
+	"encoding/xml"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// listing is a response to ListObjectsV2, or several joined.
+type listing struct {
+	XMLName  xml.Name `xml:"ListBucketResult"`
+	Contents []struct {
+		Key          string
+		Size         int64
+		LastModified time.Time
+	}
+	CommonPrefixes        []struct{ Prefix string }
+	EncodingType          string
+	IsTruncated           bool
+	NextContinuationToken string
+}
+
+// list returns the keys under dir, relative to it: all, or if atLeast is above
+// zero the pages that hold so many.
+func (s *s3) list(ctx context.Context, dir, delimiter string, atLeast int) (all listing, err error) {
+	prefix := strings.TrimPrefix(s.key(dir)+"/", "/")
+	query := url.Values{"list-type": {"2"}, "prefix": {prefix}, "encoding-type": {"url"}}
+	if delimiter != "" {
+		query.Set("delimiter", delimiter)
+	}
+	if atLeast > 0 {
+		query.Set("max-keys", strconv.Itoa(atLeast))
+	}
+	for {
+		var page listing
+		if err := s.do(ctx, &request{method: http.MethodGet, query: query, receive: document(&page)}); err != nil {
+			return all, err
+		}
+		relative := func(key string) string {
+			if plain, err := url.QueryUnescape(key); err == nil && page.EncodingType == "url" {
+				key = plain
+			}
+			return strings.TrimPrefix(key, prefix)
+		}
+		for _, object := range page.Contents {
+			object.Key = relative(object.Key)
+			all.Contents = append(all.Contents, object)
+		}
+		for _, folder := range page.CommonPrefixes {
+			folder.Prefix = strings.TrimSuffix(relative(folder.Prefix), "/")
+			all.CommonPrefixes = append(all.CommonPrefixes, folder)
+		}
+		if !page.IsTruncated || atLeast > 0 && len(all.Contents)+len(all.CommonPrefixes) >= atLeast {
+			return all, nil
+		}
+		if page.NextContinuationToken == "" || page.NextContinuationToken == query.Get("continuation-token") {
+			return all, fmt.Errorf("the store cut the listing of %s short and gave no way to go on; it must support ListObjectsV2", s.Path(dir))
+		}
+		query.Set("continuation-token", page.NextContinuationToken)
+	}
+}
+
+// isName leaves out the empty objects that stand for folders, and keys with
+// parts such as ".." that no path can address.
+func isName(key string) bool { return key != "." && fs.ValidPath(key) }
+
+func (s *s3) List(ctx context.Context, dir string) ([]Entry, error) { return s.ListFirst(ctx, dir, 0) }
+
+func (s *s3) ListFirst(ctx context.Context, dir string, n int) ([]Entry, error) {
+	found, err := s.list(ctx, dir, "/", n)
+	if err != nil {
+		return nil, err
+	}
+	var entries []Entry
+	for _, object := range found.Contents {
+		entries = append(entries, Entry{Name: object.Key})
+	}
+	for _, folder := range found.CommonPrefixes {
+		entries = append(entries, Entry{Name: folder.Prefix, Dir: true})
+	}
+	slices.SortStableFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
+	return slices.DeleteFunc(entries, func(e Entry) bool { return !isName(e.Name) }), nil
+}
+
+func (s *s3) Walk(ctx context.Context, dir string) (objects []Object, err error) {
+	found, err := s.list(ctx, dir, "", 0)
+	if err != nil {
+		return nil, err
+	}
+	for _, object := range found.Contents {
+		if isName(object.Key) {
+			objects = append(objects, Object{path.Join(dir, object.Key), object.Size, object.LastModified})
+		}
+	}
+	return objects, nil
+}
