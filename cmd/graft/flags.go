@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"runtime/debug"
 	"strconv"
 
 	"github.com/spf13/pflag"
@@ -58,10 +57,7 @@ func (m *memoryFlags) apply() int64 {
 	if m.bytes == 0 {
 		m.bytes = size.DefaultMemory()
 	}
-	if m.bytes >= 1<<30 { // in less, partly used huge pages would waste too much
-		preferHugePages()
-	}
-	debug.SetMemoryLimit(m.bytes)
+	tuneHeap(m.bytes)
 	return m.bytes
 }
 

@@ -4,6 +4,7 @@
 package column
 
 import (
+	"bytes"
 	"errors"
 	"math"
 
@@ -367,6 +368,39 @@ func consecutive(rows []uint32) bool {
 		}
 	}
 	return len(rows) > 0
+}
+
+// Patch returns a copy of a in which rows[i] holds row i of values.
+func Patch(a arrow.Array, rows []uint32, values arrow.Array) (arrow.Array, error) {
+	width := Width(a.DataType())
+	if width == 0 || a.NullN() > 0 || values.NullN() > 0 {
+		picks := make([]Pick, a.Len())
+		for i := range picks {
+			picks[i].Row = uint32(i)
+		}
+		for i, row := range rows {
+			picks[row] = Pick{1, uint32(i)}
+		}
+		return Gather([]arrow.Array{a, values}, picks)
+	}
+	out, from := bytes.Clone(Values(a.Data())), Values(values.Data())
+	switch width {
+	case 8:
+		scatter(arrow.GetData[uint64](out), rows, arrow.GetData[uint64](from))
+	case 4:
+		scatter(arrow.GetData[uint32](out), rows, arrow.GetData[uint32](from))
+	default:
+		for i, row := range rows {
+			copy(out[int(row)*width:], from[i*width:(i+1)*width])
+		}
+	}
+	return toArray(newData(a.DataType(), a.Len(), nil, [][]byte{out}, nil), nil)
+}
+
+func scatter[W uint32 | uint64](out []W, rows []uint32, values []W) {
+	for i, row := range rows {
+		out[row] = values[i]
+	}
 }
 
 // Concat joins arrays, which must not be empty, end to end.

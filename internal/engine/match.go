@@ -34,7 +34,6 @@ func (j *Job) allSourceKeys(ctx context.Context) (*keys.Table, error) {
 			batch := keys.FromArrays(arrays[0], arrays[1])
 			t.Add(&batch, uint32(i), nil, arrays[2])
 		}
-		t.Seal()
 		return t, nil
 	})
 }

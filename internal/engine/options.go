@@ -66,9 +66,11 @@ func (o *Options) exchangeBytes() int64 { return o.Memory / 4 }
 func (o *Options) keyTableBytes() int64 { return o.Memory / 6 }
 func (o *Options) taskBytes() int64     { return min(o.Memory/4/int64(o.Workers), 1<<30) }
 
+// ampleWriterBytes is the most memory that a writer can put to use.
+const ampleWriterBytes = 32 << 20
+
 // writerLimits shares the workers and a part of the memory among writers.
 func (o *Options) writerLimits(writers int) table.Limits {
-	const enough = 32 << 20
 	writers = max(1, min(writers, o.Workers))
-	return table.Limits{Workers: (o.Workers + writers - 1) / writers, Bytes: min(o.Memory/8/int64(writers), enough)}
+	return table.Limits{Workers: (o.Workers + writers - 1) / writers, Bytes: min(o.Memory/8/int64(writers), ampleWriterBytes)}
 }

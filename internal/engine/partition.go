@@ -137,7 +137,6 @@ func (t *joinTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 }
 
 func (t *joinTask) probe(ctx context.Context, j *Job, source *keys.Table, r *Result) error {
-	source.Seal()
 	for zone, ref := range t.Table {
 		if ref.Rows == 0 {
 			continue

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
@@ -20,44 +21,40 @@ type Runner interface {
 // Goroutines runs this many tasks at a time in this process.
 type Goroutines int
 
-// waitingTasks is how many tasks that mostly wait for storage may run at a
-// time, beside the others.
+// waitingTasks is how many tasks may wait for storage beside those that work.
 const waitingTasks = 16
+
+type idleKey struct{}
+
+// idle tells the runner that all a task has left to do is to wait for storage,
+// so that another can have its worker.
+func idle(ctx context.Context) {
+	if release, ok := ctx.Value(idleKey{}).(func()); ok {
+		release()
+	}
+}
 
 // Run implements Runner.
 func (workers Goroutines) Run(ctx context.Context, job *Job, tasks []Task, finished func()) ([]Result, error) {
-	results := make([]Result, len(tasks))
-	group, ctx := errgroup.WithContext(ctx)
+	results, working := make([]Result, len(tasks)), make(chan struct{}, workers)
+	group, stageCtx := errgroup.WithContext(ctx)
+	group.SetLimit(int(workers) + waitingTasks)
 	var mu sync.Mutex
-	serve := func(goroutines int, queue chan int) {
-		close(queue)
-		for range min(goroutines, len(queue)) {
-			group.Go(func() (err error) {
-				defer fault.Recover(&err)
-				for i := range queue {
-					if err := ctx.Err(); err != nil {
-						return err
-					}
-					if results[i], err = tasks[i].Run(ctx, job); err != nil {
-						return err
-					}
-					mu.Lock()
-					finished()
-					mu.Unlock()
-				}
-				return nil
-			})
-		}
-	}
-	working, waiting := make(chan int, len(tasks)), make(chan int, len(tasks))
 	for i, task := range tasks {
-		if _, ok := task.(*deleteTask); ok {
-			waiting <- i
-		} else {
-			working <- i
+		if working <- struct{}{}; stageCtx.Err() != nil {
+			break
 		}
+		group.Go(func() (err error) {
+			defer fault.Recover(&err)
+			release := sync.OnceFunc(func() { <-working })
+			defer release()
+			if results[i], err = task.Run(context.WithValue(stageCtx, idleKey{}, release), job); err == nil {
+				mu.Lock()
+				defer mu.Unlock()
+				finished()
+			}
+			return err
+		})
 	}
-	serve(waitingTasks, waiting)
-	serve(int(workers), working)
-	return results, group.Wait()
+	return results, cmp.Or(group.Wait(), ctx.Err())
 }

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -72,10 +71,13 @@ func byClause(f *frame, clauses int) ([]*frame, []column.Pick) {
 }
 
 // finish closes w after fill has succeeded, and otherwise removes its files.
-func finish(w table.Writer, fill func() error) (Result, error) {
+func finish(ctx context.Context, w table.Writer, limits table.Limits, fill func() error) (Result, error) {
 	defer w.Abort()
 	if err := fill(); err != nil {
 		return Result{}, err
+	}
+	if limits.Bytes >= ampleWriterBytes { // so there is memory for another writer
+		idle(ctx)
 	}
 	staged, err := w.Close()
 	if err != nil {
@@ -108,7 +110,7 @@ func (t *rowsTask) Run(ctx context.Context, j *Job) (Result, error) {
 		job: j, out: w, all: j.Plan.AllColumns(), kept: expr.Columns(expr.Target, j.Plan.Inputs(sql.Update)...),
 		updated: j.updateInputs(), copied: expr.Columns(expr.Source, append(j.Plan.Inputs(sql.Update), j.Plan.Inputs(sql.Insert)...)...),
 	}
-	return finish(w, func() error {
+	return finish(ctx, w, t.Limits, func() error {
 		for _, run := range t.Runs {
 			write := rw.move
 			if run.List.Zone < 0 {
@@ -183,8 +185,23 @@ func (w *rowWriter) write(ctx context.Context, f *frame, withIDs bool) error {
 
 // collectOffsets returns the offsets of the pairs behind refs.
 func (j *Job) collectOffsets(ctx context.Context, refs []exchange.Ref) (*roaring.Bitmap, error) {
+	const few = 1024
 	offsets := roaring.New()
-	return offsets, j.eachPiece(ctx, refs, func(pairs []pair) { offsets.AddMany(offsetsOf(pairs)) })
+	var dense []uint64 // far cheaper to fill than a bitmap
+	err := j.eachPiece(ctx, refs, func(pairs []pair) {
+		if len(pairs) < few {
+			offsets.AddMany(offsetsOf(pairs))
+			return
+		}
+		for _, p := range pairs {
+			if missing := int(p.offset/64) + 1 - len(dense); missing > 0 {
+				dense = append(dense, make([]uint64, missing+few)...)
+			}
+			dense[p.offset/64] |= 1 << (p.offset % 64)
+		}
+	})
+	offsets.Or(roaring.FromDense(dense, false))
+	return offsets, err
 }
 
 // deleteTask masks the rows of one fragment that are deleted or have moved.
@@ -198,119 +215,10 @@ func (t *deleteTask) Run(ctx context.Context, j *Job) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	idle(ctx)
 	staged, err := j.stager().DeleteRows(ctx, t.Fragment, offsets)
 	if err != nil {
 		return Result{}, err
 	}
 	return Result{Staged: []table.Staged{staged}}, nil
-}
-
-// columnsTask writes the changed columns of one fragment anew.
-type columnsTask struct {
-	Fragment     uint64
-	FragmentRows int64
-	// Updates are in the order of their offsets, and Pairs holds the same pairs
-	// without routed columns.
-	Updates []List
-	Pairs   []exchange.Ref
-	Limits  table.Limits
-}
-
-func (t *columnsTask) Run(ctx context.Context, j *Job) (r Result, err error) {
-	changed, err := j.collectOffsets(ctx, t.Pairs)
-	if err != nil {
-		return r, err
-	}
-	reader, err := j.Snapshot.Open(ctx, t.Fragment)
-	if err != nil {
-		return r, err
-	}
-	defer reader.Close()
-	rowBytes, err := j.meanBytes(reader, t.FragmentRows, j.Plan.Changed)
-	if err != nil {
-		return r, err
-	}
-	w, err := j.stager().ReplaceColumns(ctx, t.Fragment, j.Plan.Changed, changed, t.Limits)
-	if err != nil {
-		return r, err
-	}
-	p := patcher{job: j, reader: reader, out: w, step: int(min(int64(j.BatchRows), 1+batchBytes/max(rowBytes, 1)))}
-	sourceColumns := j.patchInputs()
-	return finish(w, func() error {
-		for _, list := range t.Updates {
-			pairs, source, err := j.loadPairs(ctx, []List{list}, sourceColumns)
-			if err != nil {
-				return err
-			}
-			err = batcher{rows: j.BatchRows, source: source, target: reader, targetBytes: rowBytes}.each(pairs, func(f *frame) error {
-				values, err := j.values(f, j.Plan.Changed)
-				if err != nil {
-					return err
-				}
-				return p.advance(ctx, int64(f.pairs[f.Len()-1].offset)+1, f.pairs, values)
-			})
-			if err != nil {
-				return err
-			}
-		}
-		return p.advance(ctx, t.FragmentRows, nil, nil)
-	})
-}
-
-// patchInputs lists the source columns behind the changed table columns.
-func (j *Job) patchInputs() []int {
-	return expr.Columns(expr.Source, j.Plan.InputsOf(j.Plan.Changed)...)
-}
-
-// patcher copies a fragment's columns, putting new values in their places.
-type patcher struct {
-	job    *Job
-	reader table.Reader
-	out    table.Writer
-	step   int
-	next   int64 // the first row not yet written
-}
-
-// advance writes the rows up to end. Row i of values belongs at pairs[i].
-func (p *patcher) advance(ctx context.Context, end int64, pairs []pair, values []arrow.Array) error {
-	for used := 0; p.next < end; {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		picks, n := make([]column.Pick, min(int64(p.step), end-p.next)), used
-		for i := range picks {
-			picks[i].Row = uint32(i)
-		}
-		for ; n < len(pairs) && int64(pairs[n].offset) < p.next+int64(len(picks)); n++ {
-			picks[int64(pairs[n].offset)-p.next] = column.Pick{Chunk: 1, Row: uint32(n)}
-		}
-		arrays, err := p.mix(picks, n > used, values)
-		if errors.Is(err, column.ErrTooLarge) && p.step > 1 {
-			p.step /= 2
-			continue
-		}
-		if err == nil {
-			err = p.out.Write(arrays, nil)
-		}
-		if err != nil {
-			return err
-		}
-		p.next, used = p.next+int64(len(picks)), n
-	}
-	return nil
-}
-
-func (p *patcher) mix(picks []column.Pick, patched bool, values []arrow.Array) (arrays []arrow.Array, err error) {
-	arrays = make([]arrow.Array, len(p.job.Plan.Changed))
-	for i, c := range p.job.Plan.Changed {
-		if !patched {
-			arrays[i], err = p.reader.Read(c, p.next, len(picks))
-		} else if arrays[i], err = p.reader.Peek(c, p.next, len(picks)); err == nil {
-			arrays[i], err = column.Gather([]arrow.Array{arrays[i], values[i]}, picks)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return arrays, nil
 }

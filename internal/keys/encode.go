@@ -2,6 +2,8 @@
 // when the keys are, and holds the hash table that matches them.
 package keys
 
+//go:generate go run -C ../../tools/kernels . -out ../../internal/keys/avx512_amd64.s -stubs ../../internal/keys/avx512_amd64.go -pkg keys
+
 import (
 	"encoding/binary"
 	"math"
@@ -106,8 +108,8 @@ func (e *Encoder) validity(columns []arrow.Array) (valid []byte) {
 	return valid
 }
 
-// mix is a bijection on 64 bits.
-func mix(hashes, words []uint64, seed uint64) {
+// mixGo is a bijection on 64 bits.
+func mixGo(hashes, words []uint64, seed uint64) {
 	hashes = hashes[:len(words)]
 	for i, x := range words {
 		x ^= seed

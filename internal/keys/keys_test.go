@@ -73,7 +73,6 @@ func TestTableAgreesWithMap(t *testing.T) {
 	source, probed := random(5000), random(5000)
 	table, rows := NewTable(All, 0, 0), map[string][]uint32{}
 	table.Add(source, 7, nil, nil)
-	table.Seal()
 	for i := range source.Hashes {
 		rows[string(source.key(i))] = append(rows[string(source.key(i))], uint32(i))
 	}
@@ -88,5 +87,45 @@ func TestTableAgreesWithMap(t *testing.T) {
 	}
 	if !slices.Equal(got, want) {
 		t.Fatalf("got %d hits, want %d", len(got), len(want))
+	}
+}
+
+func TestKernelsAgreeWithPlainGo(t *testing.T) {
+	r := rand.New(rand.NewPCG(3, 4))
+	for n := range pass + 1 {
+		words, groups, seed := make([]uint64, n), make([]uint64, 1+r.IntN(999)), r.Uint64()
+		for i := range words {
+			words[i] = r.Uint64()
+		}
+		for i := range groups {
+			groups[i] = r.Uint64() & r.Uint64()
+		}
+		got, want := make([]uint64, n), make([]uint64, n)
+		mix(got, words, seed)
+		if mixGo(want, words, seed); !slices.Equal(got, want) {
+			t.Fatalf("mix differs on %d words", n)
+		}
+		var rows, wantRows [pass]uint32
+		if !slices.Equal(rows[:sift(groups, got, 70, &rows)], wantRows[:siftGo(groups, got, 70, &wantRows)]) {
+			t.Fatalf("sift differs on %d hashes", n)
+		}
+	}
+}
+
+func BenchmarkProbe(b *testing.B) {
+	numbers := func(from, n int) *Batch {
+		words := make([]uint64, n)
+		for i := range words {
+			words[i] = uint64(from + i)
+		}
+		mix(words, words, 1)
+		return &Batch{Hashes: words}
+	}
+	table, probed := NewTable(Refuse, 1<<20, 0), numbers(1<<19, 10<<20)
+	rand.Shuffle(len(probed.Hashes), func(i, j int) { probed.Hashes[i], probed.Hashes[j] = probed.Hashes[j], probed.Hashes[i] })
+	table.Add(numbers(0, 1<<20), 0, nil, nil)
+	var hits []Hit
+	for b.Loop() {
+		hits, _ = table.Probe(probed, 0, hits[:0], 1<<30)
 	}
 }

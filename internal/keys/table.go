@@ -2,6 +2,8 @@ package keys
 
 import (
 	"bytes"
+	"encoding/binary"
+	"math/bits"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -20,24 +22,24 @@ const (
 	All                   // keep every one
 )
 
-// Table maps keys to source positions. Once sealed it can be probed from many
-// goroutines.
+// Table maps keys to source positions. After the last Add it can be probed from
+// many goroutines.
 //
-// It is open addressing over one word a slot: the hash's low half, then the
-// number of an entry plus one. Probes first meet a Bloom filter, which is small
-// enough to stay in cache, so that a miss rarely touches the slots. Both Add and
-// Probe work in passes over a few hundred keys, with no branch in the passes
-// that wait for memory, so that the cache misses overlap.
+// Slots come in groups of seven, and each group has one word: a byte of hash
+// for each slot in use, then eight bits that tell which hashes have overflowed
+// to the next group. At two bytes a key these words stay in cache and act as a
+// Bloom filter, so that a miss rarely touches a slot, and a hit touches one.
 type Table struct {
-	policy  Policy
-	slots   []uint64
-	entries []entry
-	filter  []uint64
+	policy Policy
+	groups []uint64
+	slots  []slot
+	used   int
 
-	ends  []int // of each entry's key in arena, when hashes are not exact
+	// arena has a record for each key that its hash does not identify: the hash,
+	// a 32-bit length and the bytes.
 	arena []byte
-	next  []uint32 // under All: another entry of the same key, plus one
-	ranks []extent // under Highest
+	links []link   // under All
+	ranks []extent // under Highest, by slot
 	held  []byte   // the bytes of ranks
 
 	// Dropped lists the positions that lost to another of the same key. The
@@ -46,18 +48,28 @@ type Table struct {
 	// Repeat is, under Refuse, the first position whose key was already there,
 	// after that of the earlier row.
 	Repeat *[2]column.Pick
-
-	warm uint64 // keeps the loads that fill the cache from being optimised away
 }
 
-type entry struct {
-	hash     uint64
+type slot struct {
+	word uint64 // the hash, or where the key's record is in the arena
+	// position, if its chunk is linked, is the index of a link.
 	position column.Pick
 }
 
+// link is one of several positions of a key, and then the rest of them.
+type link struct{ position, rest column.Pick }
+
 type extent struct{ start, end int }
 
-const pass = 512
+const (
+	lanes        = 7
+	keysPerGroup = 4 // when the table is sized; it grows at one more
+	recordHeader = 12
+	linked       = 1<<32 - 1
+
+	lowBits  = 0x0001010101010101
+	highBits = 0x0080808080808080
+)
 
 // BytesPerKey is what a Table needs for a key, apart from the key's own bytes.
 const BytesPerKey = 48
@@ -65,42 +77,84 @@ const BytesPerKey = 48
 // NewTable returns a table with room for n keys of keyBytes in all. It grows if
 // it must.
 func NewTable(policy Policy, n int, keyBytes int64) *Table {
-	t := &Table{policy: policy, slots: make([]uint64, 2*n+2*pass), entries: make([]entry, 0, n)}
+	t := &Table{policy: policy}
+	// A small table is made sparse, so that hardly any miss passes its words.
+	t.allocate(max(n/keysPerGroup, min(4*n, 8192)) + 1)
 	if keyBytes > 0 {
-		t.ends, t.arena = make([]int, 0, n), make([]byte, 0, keyBytes)
+		t.arena = make([]byte, 0, keyBytes+int64(n)*recordHeader)
 	}
 	return t
 }
 
-// Size is the bytes that the table's keys take.
-func (t *Table) Size() int64 { return int64(len(t.entries)*BytesPerKey + len(t.arena) + len(t.held)) }
-
-func scale(hash uint64, n int) int { return int(hash >> 32 * uint64(n) >> 32) }
-
-func (t *Table) key(e int) []byte {
-	if e == 0 {
-		return t.arena[:t.ends[0]]
+func (t *Table) allocate(groups int) {
+	t.groups, t.slots = make([]uint64, groups), make([]slot, groups*lanes)
+	if t.policy == Highest {
+		t.ranks = make([]extent, len(t.slots))
 	}
-	return t.arena[t.ends[e-1]:t.ends[e]]
 }
 
-// find returns the entry of row i's key and its slot, or -1 and a free slot.
-func (t *Table) find(b *Batch, i int) (e, slot int) {
+// Size is the bytes that the table's keys take.
+func (t *Table) Size() int64 {
+	return int64((t.used+len(t.links))*BytesPerKey + len(t.arena) + len(t.held))
+}
+
+// A hash's high half picks its group, its low byte is its tag, and the three
+// bits above that are its overflow bit.
+
+func groupOf(hash uint64, groups int) int { return int(hash >> 32 * uint64(groups) >> 32) }
+func tagOf(hash uint64) uint64            { return max(hash&0xff, 1) }
+func overflowBit(hash uint64) uint64      { return 1 << (56 + hash>>8&7) }
+
+// zeroLanes marks the zero bytes among a word's tags. Only the lowest mark is
+// sure: a byte of 1 above it is marked too.
+func zeroLanes(word uint64) uint64 { return (word - lowBits) &^ word & highBits }
+
+// signs marks the lanes that may hold a hash, or else whether it may have
+// overflowed. It is zero for a hash that is surely absent.
+func signs(word, hash uint64) uint64 {
+	return zeroLanes(word^tagOf(hash)*lowBits) | word&overflowBit(hash)
+}
+
+func (t *Table) holds(s *slot, b *Batch, i int) bool {
+	if b.Offsets == nil {
+		return s.word == b.Hashes[i]
+	}
+	record := t.arena[s.word:]
+	return binary.LittleEndian.Uint64(record) == b.Hashes[i] &&
+		bytes.Equal(record[recordHeader:][:binary.LittleEndian.Uint32(record[8:])], b.key(i))
+}
+
+// find returns the slot of row i's key, or -1.
+func (t *Table) find(b *Batch, i int) int {
 	hash := b.Hashes[i]
-	for slot = scale(hash, len(t.slots)); ; slot++ {
-		if slot == len(t.slots) {
-			slot = 0
+	g := groupOf(hash, len(t.groups))
+	for range t.groups {
+		word := t.groups[g]
+		for marks := zeroLanes(word ^ tagOf(hash)*lowBits); marks != 0; marks &= marks - 1 {
+			shift := bits.TrailingZeros64(marks) &^ 7
+			if at := g*lanes + shift/8; word>>shift&0xff != 0 && t.holds(&t.slots[at], b, i) {
+				return at
+			}
 		}
-		s := t.slots[slot]
-		if s == 0 {
-			return -1, slot
+		if word&overflowBit(hash) == 0 {
+			break
 		}
-		if uint32(s>>32) != uint32(hash) {
-			continue
+		if g++; g == len(t.groups) {
+			g = 0
 		}
-		if e = int(uint32(s)) - 1; t.entries[e].hash == hash && (b.Offsets == nil || bytes.Equal(t.key(e), b.key(i))) {
-			return e, slot
+	}
+	return -1
+}
+
+// claim takes a free slot for a hash.
+func (t *Table) claim(hash uint64) int {
+	for g := groupOf(hash, len(t.groups)); ; g = (g + 1) % len(t.groups) {
+		if free := zeroLanes(t.groups[g]); free != 0 {
+			shift := bits.TrailingZeros64(free) &^ 7
+			t.groups[g] |= tagOf(hash) << shift
+			return g*lanes + shift/8
 		}
+		t.groups[g] |= overflowBit(hash)
 	}
 }
 
@@ -111,59 +165,79 @@ func (t *Table) Add(b *Batch, block uint32, positions []column.Pick, ranks arrow
 	if t.policy == Highest {
 		ranked.Offsets, ranked.Bytes = column.Offsets[int32](ranks.Data()), column.Bytes(ranks.Data())
 	}
-	for start := 0; start < len(b.Hashes); start += pass {
-		end := min(start+pass, len(b.Hashes))
-		if 4*(len(t.entries)+pass) > 3*len(t.slots) {
-			t.grow()
+	for i, hash := range b.Hashes {
+		if i%pass == 0 {
+			t.makeRoom(b.Hashes[i:min(i+pass, len(b.Hashes))], b.Offsets == nil)
 		}
-		slots, warm := t.slots, uint64(0)
-		for _, hash := range b.Hashes[start:end] {
-			warm += slots[scale(hash, len(slots))]
+		if !b.CanMatch(i) {
+			continue
 		}
-		t.warm += warm
-		for i := start; i < end; i++ {
-			if !b.CanMatch(i) {
-				continue
-			}
-			position := column.Pick{Chunk: block, Row: uint32(i)}
-			if positions != nil {
-				position = positions[i]
-			}
-			e, slot := t.find(b, i)
-			if e >= 0 && t.policy != All {
-				t.resolve(e, position, &ranked, i)
-				continue
-			}
-			t.entries = append(t.entries, entry{b.Hashes[i], position})
-			slots[slot] = b.Hashes[i]<<32 | uint64(len(t.entries))
-			if b.Offsets != nil {
-				t.arena = append(t.arena, b.key(i)...)
-				t.ends = append(t.ends, len(t.arena))
-			}
-			switch t.policy {
-			case All:
-				t.next = append(t.next, uint32(e+1))
-			case Highest:
-				t.ranks = append(t.ranks, t.hold(extent{}, ranked.key(i)))
-			}
+		s := slot{hash, column.Pick{Chunk: block, Row: uint32(i)}}
+		if positions != nil {
+			s.position = positions[i]
+		}
+		g := groupOf(hash, len(t.groups))
+		word, at := t.groups[g], 0
+		if free := zeroLanes(word); free != 0 && signs(word, hash) == 0 { // the usual case
+			shift := bits.TrailingZeros64(free) &^ 7
+			t.groups[g], at = word|tagOf(hash)<<shift, g*lanes+shift/8
+		} else if at = t.find(b, i); at >= 0 {
+			t.resolve(at, s.position, &ranked, i)
+			continue
+		} else {
+			at = t.claim(hash)
+		}
+		if b.Offsets != nil {
+			s.word = uint64(len(t.arena))
+			t.arena = binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint64(t.arena, hash), uint32(len(b.key(i))))
+			t.arena = append(t.arena, b.key(i)...)
+		}
+		if t.slots[at], t.used = s, t.used+1; t.policy == Highest {
+			t.ranks[at] = t.hold(extent{}, ranked.key(i))
 		}
 	}
 }
 
-// resolve settles a repeat of entry e's key.
-func (t *Table) resolve(e int, position column.Pick, ranked *Batch, i int) {
-	kept := &t.entries[e].position
+// makeRoom prepares the table for some hashes. It loads their groups and their
+// likely slots in loops without a branch, so that the cache misses overlap.
+//
+//go:noinline
+func (t *Table) makeRoom(hashes []uint64, exact bool) (warm uint64) {
+	for t.used+len(hashes) > (keysPerGroup+1)*len(t.groups) {
+		t.grow(exact)
+	}
+	var words [pass]uint64
+	var places [pass]int
+	for i, hash := range hashes {
+		words[i] = t.groups[groupOf(hash, len(t.groups))]
+	}
+	for i, hash := range hashes {
+		places[i] = groupOf(hash, len(t.groups))*lanes + bits.TrailingZeros64(zeroLanes(words[i]))/8%8
+	}
+	for _, at := range places[:len(hashes)] {
+		warm += t.slots[at].word
+	}
+	return warm
+}
+
+// resolve settles a repeat of the key in a slot.
+func (t *Table) resolve(at int, position column.Pick, ranked *Batch, i int) {
+	kept := &t.slots[at].position
 	switch t.policy {
 	case Refuse:
 		if t.Repeat == nil {
 			t.Repeat = &[2]column.Pick{*kept, position}
 		}
 		return
+	case All:
+		t.links = append(t.links, link{position, *kept})
+		*kept = column.Pick{Chunk: linked, Row: uint32(len(t.links) - 1)}
+		return
 	case Last:
 		*kept, position = position, *kept
 	case Highest:
-		if old := t.ranks[e]; bytes.Compare(ranked.key(i), t.held[old.start:old.end]) >= 0 {
-			t.ranks[e] = t.hold(old, ranked.key(i))
+		if old := t.ranks[at]; bytes.Compare(ranked.key(i), t.held[old.start:old.end]) >= 0 {
+			t.ranks[at] = t.hold(old, ranked.key(i))
 			*kept, position = position, *kept
 		}
 	}
@@ -179,98 +253,20 @@ func (t *Table) hold(old extent, rank []byte) extent {
 	return extent{len(t.held) - len(rank), len(t.held)}
 }
 
-func (t *Table) grow() {
-	slots := make([]uint64, 2*len(t.slots))
-	for _, s := range t.slots {
-		if s == 0 {
+func (t *Table) grow(exact bool) {
+	groups, slots, ranks := t.groups, t.slots, t.ranks
+	t.allocate(2 * len(groups))
+	for from, s := range slots {
+		if groups[from/lanes]>>(from%lanes*8)&0xff == 0 {
 			continue
 		}
-		slot := scale(t.entries[uint32(s)-1].hash, len(slots))
-		for slots[slot] != 0 {
-			slot = (slot + 1) % len(slots)
+		hash := s.word
+		if !exact {
+			hash = binary.LittleEndian.Uint64(t.arena[s.word:])
 		}
-		slots[slot] = s
-	}
-	t.slots = slots
-}
-
-// Seal builds the filter. No key may be added after it.
-func (t *Table) Seal() {
-	const keysPerWord = 5
-	t.filter = make([]uint64, max(len(t.entries)/keysPerWord, 2048))
-	for _, e := range t.entries {
-		h := e.hash
-		t.filter[scale(h, len(t.filter))] |= 1<<(h&63) | 1<<(h>>6&63) | 1<<(h>>12&63) | 1<<(h>>18&63)
-	}
-}
-
-// Hit says that a probed row has the key of a source position.
-type Hit struct {
-	Row      uint32
-	Position column.Pick
-}
-
-// Probe looks up the rows of b from start on, and appends their hits in row
-// order. It stops after the row that takes the hits past limit, and returns the
-// next row to probe.
-func (t *Table) Probe(b *Batch, start int, hits []Hit, limit int) ([]Hit, int) {
-	var rows [2 * pass]uint32
-	for start < len(b.Hashes) {
-		n := 0
-		for n < pass && start < len(b.Hashes) {
-			end := min(start+pass, len(b.Hashes))
-			n += sift(t.filter, b.Hashes[start:end], uint32(start), (*[pass]uint32)(rows[n:]))
-			start = end
-		}
-		t.prefetch(b, rows[:n])
-		for _, row := range rows[:n] {
-			e, _ := t.find(b, int(row))
-			if e < 0 || !b.CanMatch(int(row)) {
-				continue
-			}
-			hits = append(hits, Hit{row, t.entries[e].position})
-			for t.next != nil && t.next[e] != 0 {
-				e = int(t.next[e]) - 1
-				hits = append(hits, Hit{row, t.entries[e].position})
-			}
-			if len(hits) > limit {
-				return hits, int(row) + 1
-			}
+		to := t.claim(hash)
+		if t.slots[to] = s; ranks != nil {
+			t.ranks[to] = ranks[from]
 		}
 	}
-	return hits, start
-}
-
-// sift writes to rows the numbers, counted from first, of the hashes that pass
-// the filter, and returns how many there are.
-func sift(filter, hashes []uint64, first uint32, rows *[pass]uint32) int {
-	n := uint64(0)
-	for i, h := range hashes {
-		w := filter[scale(h, len(filter))]
-		rows[n%pass] = first + uint32(i)
-		n += w >> (h & 63) & (w >> (h >> 6 & 63)) & (w >> (h >> 12 & 63)) & (w >> (h >> 18 & 63)) & 1
-	}
-	return int(n)
-}
-
-// prefetch pulls into cache what find will most likely read for rows.
-//
-//go:noinline
-func (t *Table) prefetch(b *Batch, rows []uint32) (warm uint64) {
-	if len(t.entries) == 0 {
-		return 0
-	}
-	var first [2 * pass]uint32
-	for i, row := range rows {
-		first[i] = max(uint32(t.slots[scale(b.Hashes[row], len(t.slots))]), 1) - 1
-	}
-	for _, e := range first[:len(rows)] {
-		warm += t.entries[e].hash
-	}
-	if len(t.arena) > 0 {
-		for _, e := range first[:len(rows)] {
-			warm += uint64(t.arena[max(t.ends[e], 1)-1])
-		}
-	}
-	return warm
 }

@@ -103,23 +103,30 @@ func (r *released) add(ctx context.Context, s *Snapshot, f *pb.DataFragment, off
 // carries ids in the order in which it releases them, and then nothing needs
 // sorting.
 func (r *released) claim(ids []uint64) (*rowid.Versions, error) {
-	versions := &rowid.Versions{}
+	versions, version, run := &rowid.Versions{}, uint64(0), int64(0)
 	for _, id := range ids {
-		at := r.find(id)
+		at := r.next
+		if at == len(r.rows) || r.rows[at].id != id {
+			at = r.find(id)
+		}
 		if at < 0 {
 			return nil, fault.Input("a new fragment carries row id %d, which is not the id of a live row that this commit deletes", id)
 		}
 		if r.rows[at].created == 0 {
 			return nil, fault.Input("the new fragments carry row id %d twice", id)
 		}
-		versions.Append(1, r.rows[at].created)
-		r.rows[at].created, r.next = 0, at+1
+		if r.rows[at].created != version {
+			versions.Append(run, version)
+			version, run = r.rows[at].created, 0
+		}
+		r.rows[at].created, r.next, run = 0, at+1, run+1
 	}
+	versions.Append(run, version)
 	return versions, nil
 }
 
 func (r *released) find(id uint64) int {
-	for at := r.next; at < len(r.rows) && (!r.sorted || at == r.next); at++ {
+	for at := r.next; at < len(r.rows) && !r.sorted; at++ {
 		if r.rows[at].id == id {
 			return at
 		}

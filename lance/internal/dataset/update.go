@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -125,7 +126,14 @@ func fileUnder[T any](s *Snapshot, parts map[uint64]*T, id uint64, part *T, verb
 }
 
 func (u *update) changeFragments(ctx context.Context) error {
-	u.manifest.Fragments = nil
+	if u.manifest.Fragments = nil; u.moves {
+		total := uint64(0)
+		for id, d := range u.deletions {
+			rows := u.base.byID[id].PhysicalRows
+			total += min(rows, cmp.Or(d.File.GetNumDeletedRows(), rows)-d.Base.GetNumDeletedRows())
+		}
+		u.released.rows = make([]releasedRow, 0, total)
+	}
 	for _, old := range u.base.manifest.Fragments {
 		deletion, columns := u.deletions[old.Id], u.columns[old.Id]
 		if deletion == nil && columns == nil {
