@@ -95,6 +95,8 @@ After 1, 2, 3 and 130 nothing was committed.`,
 	root.AddCommand(
 		newMergeCommand(term), newSQLCommand(term), newCreateCommand(term), newAppendCommand(term),
 		newScanCommand(term), newInfoCommand(term), newHistoryCommand(term), newTablesCommand(term),
+		newIndexCommand(term), newCompactCommand(term),
+		newVerifyCommand(term), newRestoreCommand(term), newCleanupCommand(term),
 	)
 	return root
 }

@@ -2,7 +2,9 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strconv"
@@ -99,6 +101,14 @@ func (t *terminal) warn(warnings ...string) {
 	}
 }
 
+// detailed is a failure with more to say under --json.
+type detailed struct {
+	error
+	fields map[string]any
+}
+
+func (d detailed) Unwrap() error { return d.error }
+
 func (t *terminal) fail(err error, code int) {
 	first, rest, _ := strings.Cut(err.Error(), "\n")
 	committed := new(false)
@@ -109,7 +119,11 @@ func (t *terminal) fail(err error, code int) {
 	}
 	fmt.Fprintln(os.Stderr, printableLines(strings.TrimRight("graft: "+first+"\n"+rest, "\n")))
 	if t.json {
-		_ = t.result(map[string]any{"error": err.Error(), "committed": committed}, "")
+		fields := map[string]any{"error": err.Error(), "committed": committed}
+		if d, ok := errors.AsType[detailed](err); ok {
+			maps.Copy(fields, d.fields)
+		}
+		_ = t.result(fields, "")
 	}
 }
 

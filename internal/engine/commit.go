@@ -31,6 +31,9 @@ func (c *coordinator) commitLoop(ctx context.Context) (Outcome, error) {
 		if !out.Committed && !errors.Is(err, fault.ErrUnknown) {
 			read.Discard(context.WithoutCancel(ctx), a.staged)
 		}
+		if err != nil {
+			newer, err = race.Outlived(ctx, read, err)
+		}
 		if out.Attempts = max(1, race.Attempts); err != nil {
 			return Outcome{Attempts: out.Attempts}, err
 		}

@@ -28,10 +28,15 @@ type Racer struct {
 // holds. If it holds no longer, Publish returns the newest snapshot instead of a
 // version.
 func (r *Racer) Publish(ctx context.Context, head Snapshot, change Change, holds func(older, newer Snapshot) (bool, error)) (uint64, Snapshot, error) {
+	return r.Run(ctx, head, func(s Snapshot) (uint64, error) { return s.Commit(ctx, change) }, holds)
+}
+
+// Run is Publish for a commit of any kind.
+func (r *Racer) Run(ctx context.Context, head Snapshot, commit func(Snapshot) (uint64, error), holds func(older, newer Snapshot) (bool, error)) (uint64, Snapshot, error) {
 	for {
 		r.Attempts++
 		start := time.Now()
-		version, err := head.Commit(ctx, change)
+		version, err := commit(head)
 		if !errors.Is(err, ErrLostRace) {
 			return version, nil, err
 		}
@@ -59,6 +64,23 @@ func (r *Racer) Publish(ctx context.Context, head Snapshot, change Change, holds
 		}
 		head = newer
 	}
+}
+
+// Outlived returns the newest snapshot if err is damage met while working on an
+// older one, whose files a cleanup may have removed meanwhile. That uses up a retry.
+// Otherwise it returns err.
+func (r *Racer) Outlived(ctx context.Context, read Snapshot, err error) (Snapshot, error) {
+	if !errors.Is(err, fault.ErrDamaged) {
+		return nil, err
+	}
+	newer, latestErr := r.Table.Latest(ctx)
+	if latestErr != nil || newer.Version() == read.Version() {
+		return nil, err
+	}
+	if r.Attempts++; r.Attempts > cmp.Or(r.Retries, DefaultRetries) {
+		return nil, fault.Conflict("version %d could not be read to the end, and is no longer the newest; run it again, or raise --retries", read.Version())
+	}
+	return newer, nil
 }
 
 // backOff waits a random time that grows with the cost of a try and with the

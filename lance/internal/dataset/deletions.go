@@ -71,7 +71,11 @@ func parseBitmap(data []byte) (b *roaring.Bitmap, err error) {
 	if _, err := b.FromUnsafeBytes(bytes.Clone(data)); err != nil {
 		return nil, err
 	}
-	return b, b.Validate()
+	// Lance writes runs where an array would be smaller, which is valid.
+	if err := b.Validate(); err != nil && !errors.Is(err, roaring.ErrRunIntervalSize) {
+		return nil, err
+	}
+	return b, nil
 }
 
 // bitmapBytes cannot fail, since it writes to memory.
@@ -124,6 +128,19 @@ func (s *Snapshot) writeDeletions(ctx context.Context, f *pb.DataFragment, more 
 	all.RunOptimize()
 	d := &pb.DeletionFile{FileType: pb.DeletionFile_BITMAP, ReadVersion: s.Version(), Id: rand.Uint64(), NumDeletedRows: all.GetCardinality()}
 	return d, store.WriteAll(ctx, s.store, DeletionsDir+"/"+deletionName(f.Id, d), bitmapBytes(all))
+}
+
+// CheckLive fails unless all offsets are live rows of a fragment.
+func (s *Snapshot) CheckLive(ctx context.Context, id uint64, offsets *roaring.Bitmap) error {
+	f, err := s.fragment(id)
+	if err != nil {
+		return err
+	}
+	deleted, err := s.readDeletions(ctx, f)
+	if err != nil {
+		return err
+	}
+	return checkLive(f, deleted, offsets)
 }
 
 func checkLive(f *pb.DataFragment, deleted, offsets *roaring.Bitmap) error {

@@ -27,6 +27,8 @@ type draft struct {
 	base     *Snapshot
 	manifest *pb.Manifest
 	indices  []*pb.IndexMetadata
+	// confirm, if set, is a last check, made once a cleanup can see the transaction.
+	confirm func(context.Context) error
 }
 
 // newDraft carries everything over, except what describes one version alone.
@@ -64,17 +66,14 @@ func (d *draft) nextFragmentID() (uint64, error) {
 // table.ErrLostRace. Only after fault.ErrUnknown can a failure have committed.
 func (d *draft) publish(ctx context.Context, t *pb.Transaction) (uint64, error) {
 	s, m, now := d.base, d.manifest, time.Now()
-	// The next name can also be free because a cleanup has removed that version.
-	if err := s.checkNewest(ctx); err != nil {
-		return 0, err
-	}
 	t.ReadVersion, t.Uuid = s.Version(), uuid.NewString()
 	transaction, err := proto.MarshalOptions{Deterministic: true}.Marshal(t)
 	if err != nil {
 		return 0, err
 	}
+	record := fmt.Sprintf("%d-%s.txn", t.ReadVersion, t.Uuid)
 	if m.WriterFeatureFlags&flagNoTxnFiles == 0 {
-		m.TransactionFile = fmt.Sprintf("%d-%s.txn", t.ReadVersion, t.Uuid)
+		m.TransactionFile = record
 	}
 	m.Timestamp = &pb.Instant{Seconds: now.Unix(), Nanos: int32(now.Nanosecond())}
 	m.WriterVersion = &pb.WriterVersion{Library: "graft", Version: release.Version}
@@ -83,9 +82,14 @@ func (d *draft) publish(ctx context.Context, t *pb.Transaction) (uint64, error) 
 	if err != nil {
 		return 0, err
 	}
-	record := TransactionsDir + "/" + m.TransactionFile
-	if m.TransactionFile != "" {
-		err = store.WriteAll(ctx, s.store, record, transaction)
+	// The next name can also be free because a cleanup has removed that version.
+	// The record, written before the check, keeps one from doing so afterwards.
+	record = TransactionsDir + "/" + record
+	if err = store.WriteAll(ctx, s.store, record, transaction); err == nil {
+		err = s.checkNewest(ctx)
+	}
+	if err == nil && d.confirm != nil {
+		err = d.confirm(ctx)
 	}
 	if err == nil {
 		err = ctx.Err()
@@ -95,18 +99,23 @@ func (d *draft) publish(ctx context.Context, t *pb.Transaction) (uint64, error) 
 	if err == nil {
 		err = s.putManifest(ctx, data, t.Uuid)
 	}
+	if (err != nil || m.TransactionFile == "") && !errors.Is(err, fault.ErrUnknown) {
+		_ = s.store.Delete(ctx, record)
+	}
 	if err != nil {
-		if m.TransactionFile != "" && !errors.Is(err, fault.ErrUnknown) {
-			_ = s.store.Delete(ctx, record)
-		}
 		return 0, err
 	}
-	_ = s.store.Replace(ctx, VersionsDir+"/latest_version_hint.json", fmt.Appendf(nil, `{"version":%d}`, m.Version))
+	_ = s.store.Replace(ctx, hintFile, hintOf(m.Version))
 	return m.Version, nil
 }
 
+// hintFile gives Lance a version from which to look for the newest.
+const hintFile = VersionsDir + "/latest_version_hint.json"
+
+func hintOf(version uint64) []byte { return fmt.Appendf(nil, `{"version":%d}`, version) }
+
 func (s *Snapshot) checkNewest(ctx context.Context) error {
-	versions, _, err := listVersions(ctx, s.store)
+	versions, _, err := listNewest(ctx, s.store)
 	switch {
 	case err != nil:
 		return err

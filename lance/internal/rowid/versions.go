@@ -27,6 +27,14 @@ func (v *Versions) Len() int64 {
 	return v.ends[len(v.ends)-1]
 }
 
+// Max is the latest version of any row.
+func (v *Versions) Max() (latest uint64) {
+	for _, version := range v.versions {
+		latest = max(latest, version)
+	}
+	return latest
+}
+
 // Append adds n rows of one version.
 func (v *Versions) Append(n int64, version uint64) {
 	switch last := len(v.ends) - 1; {

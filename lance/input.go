@@ -1,0 +1,150 @@
+package lance
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/files"
+	"github.com/lakegraft/graft/internal/names"
+	"github.com/lakegraft/graft/internal/plan"
+	"github.com/lakegraft/graft/internal/sql"
+	"github.com/lakegraft/graft/internal/table"
+)
+
+// input is the batches given to a transaction, bound to columns of the table.
+type input struct {
+	source  feed.Feed
+	plan    *plan.Plan
+	fields  []arrow.Field // all of the table's
+	columns []int
+	lacking string // the first column that the batches do not have
+}
+
+// bind binds rows to all of the table's columns, or just to those that it has.
+func (x *Transaction) bind(rows array.RecordReader, partial bool) (*input, error) {
+	if rows == nil {
+		return nil, fault.Input("the reader of the rows is nil")
+	}
+	in := &input{source: files.OpenReader(rows), fields: x.snapshot.Schema().Fields()}
+	pairs, err := names.Pair(names.Of(in.fields), names.Of(in.source.Schema().Fields()))
+	if err != nil {
+		return nil, err
+	}
+	var target []arrow.Field
+	paired := map[int]bool{}
+	for c, f := range in.fields {
+		if paired[pairs[c]] = true; pairs[c] < 0 {
+			in.lacking = cmp.Or(in.lacking, f.Name)
+		}
+		if pairs[c] >= 0 || !partial {
+			in.columns, target = append(in.columns, c), append(target, f)
+		}
+	}
+	for i, f := range in.source.Schema().Fields() {
+		if !paired[i] {
+			return nil, fault.Input("the table has no column %q%s", f.Name, names.Hint(names.Of(in.fields), f.Name))
+		}
+	}
+	if in.source.Schema().NumFields() == 0 {
+		return nil, fault.Input("the rows have no columns")
+	}
+	if err := x.snapshot.CheckWrite(in.columns); err != nil {
+		return nil, err
+	}
+	request := &plan.Request{Clauses: []sql.Clause{{Kind: sql.NotMatched, Action: sql.Insert, All: true}}}
+	in.plan, err = plan.Bind(request, arrow.NewSchema(target, nil), x.snapshot.Traits(), in.source.Schema())
+	return in, err
+}
+
+// each passes visit the rows in the table's types, in memory that it may keep.
+func (in *input) each(ctx context.Context, visit func([]arrow.Array) error) error {
+	const fewestRows = 4096
+	return plan.ReadSplit(ctx, in.source, 0, in.plan.Carried, fewestRows, func(rows *plan.SourceRows) (err error) {
+		arrays := make([]arrow.Array, len(in.columns))
+		for c, value := range in.plan.Clauses[0].Values {
+			if arrays[c], err = value.Eval(rows); err != nil {
+				return err
+			}
+		}
+		return visit(arrays)
+	})
+}
+
+func sliceAll(arrays []arrow.Array, from, to int) []arrow.Array {
+	slices := make([]arrow.Array, len(arrays))
+	for i, a := range arrays {
+		slices[i] = array.NewSlice(a, int64(from), int64(to))
+	}
+	return slices
+}
+
+// patch copies the bound columns of a fragment of so many rows from r to w, with
+// the input's rows in place of those at the ascending offsets.
+func (in *input) patch(ctx context.Context, r table.Reader, w table.Writer, rows int64, offsets []uint32) error {
+	const batchRows, batchBytes = 32 << 10, 4 << 20
+	size, err := table.RowBytes(r, in.fields, rows, in.columns)
+	if err != nil {
+		return err
+	}
+	p := patcher{input: in, old: r, out: w, step: min(batchRows, 1+batchBytes/max(size, 1))}
+	left := offsets
+	err = in.each(ctx, func(values []arrow.Array) error {
+		n := values[0].Len()
+		if n > len(left) {
+			return fault.Input("there are more rows of values than the %d offsets", len(offsets))
+		}
+		changed := left[:n]
+		left = left[n:]
+		return p.copyUpTo(ctx, int64(changed[n-1])+1, changed, values)
+	})
+	if err != nil {
+		return err
+	}
+	if len(left) > 0 {
+		return fault.Input("there are %d rows of values for %d offsets", len(offsets)-len(left), len(offsets))
+	}
+	return p.copyUpTo(ctx, rows, nil, nil)
+}
+
+type patcher struct {
+	*input
+	old        table.Reader
+	out        table.Writer
+	next, step int64
+}
+
+func (p *patcher) copyUpTo(ctx context.Context, end int64, changed []uint32, values []arrow.Array) error {
+	for used := 0; p.next < end && ctx.Err() == nil; {
+		picks, upTo := make([]column.Pick, min(p.step, end-p.next)), used
+		for i := range picks {
+			if picks[i] = (column.Pick{Row: uint32(i)}); upTo < len(changed) && int64(changed[upTo]) == p.next+int64(i) {
+				picks[i], upTo = column.Pick{Chunk: 1, Row: uint32(upTo)}, upTo+1
+			}
+		}
+		arrays := make([]arrow.Array, len(p.columns))
+		var err error
+		for k := 0; k < len(arrays) && err == nil; k++ {
+			if arrays[k], err = p.old.Read(p.columns[k], p.next, len(picks)); err == nil && upTo > used {
+				arrays[k], err = column.Gather([]arrow.Array{arrays[k], values[k]}, picks)
+			}
+		}
+		if errors.Is(err, column.ErrTooLarge) && len(picks) > 1 {
+			p.step = int64(len(picks)) / 2
+			continue
+		}
+		if err == nil {
+			err = p.out.Write(arrays, nil)
+		}
+		if p.next, used = p.next+int64(len(picks)), upTo; err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,299 @@
+package dataset
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/google/uuid"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/lance/internal/pb"
+)
+
+// A cleanup takes no lock, and deletes only what its own listing has shown: no
+// name in a manifest is ever deleted as such. Three rules make it safe beside
+// writers.
+//
+// A file that no version has had may be a running writer's, and stays for the
+// grace period.
+//
+// A writer stores its transaction file, checks that its version is the newest, and
+// only then publishes the next. If that next version had meanwhile come and been
+// removed, the writer would succeed unseen. So a cleanup lists the transactions
+// after the versions, and keeps the successor of each pending one.
+//
+// A restore stores its transaction file, checks that the old manifest is there, and
+// only then publishes. A cleanup removes the manifests, lists the transactions
+// again, and only then removes files. So at least one sees the other.
+
+// CleanupOptions say what a cleanup may remove.
+type CleanupOptions struct {
+	// OlderThan is the age from which a version goes, and Grace that from which a
+	// file of no version goes.
+	OlderThan, Grace time.Duration
+	DryRun           bool
+}
+
+// Cleaned is what a cleanup removed.
+type Cleaned struct {
+	Versions []uint64
+	Files    []store.Object // the manifests first
+	// Young counts the files of no version that are within the grace period.
+	Young int
+	// Notes say why something stayed that is old enough to go.
+	Notes []string
+}
+
+type cleanup struct {
+	census
+	CleanupOptions
+	Cleaned
+	start   time.Time
+	removed map[string]bool // manifests
+}
+
+// Cleanup removes old versions, and the files that no remaining version needs.
+func (t Table) Cleanup(ctx context.Context, options CleanupOptions) (Cleaned, error) {
+	c := &cleanup{CleanupOptions: options, start: time.Now(), removed: map[string]bool{}}
+	root, versions, scheme, err := t.list(ctx)
+	if err != nil {
+		return Cleaned{}, err
+	}
+	c.census = census{store: root, numbers: map[string]uint32{}, manifests: map[string]*needs{}}
+	objects, err := root.Walk(ctx, "")
+	if err != nil {
+		return Cleaned{}, err
+	}
+	slices.SortFunc(objects, func(a, b store.Object) int { return cmp.Compare(a.Name, b.Name) })
+	if err := c.chooseVersions(ctx, versions, scheme, objects); err != nil {
+		return Cleaned{}, err
+	}
+	needed, restoring, err := c.survey(ctx)
+	if err == nil && !c.DryRun && len(c.Versions) > 0 {
+		if err = c.removeVersions(ctx, versions[len(versions)-1]); err == nil {
+			needed, restoring, err = c.survey(ctx)
+		}
+	}
+	if err != nil {
+		return Cleaned{}, err
+	}
+	if restoring != "" {
+		c.Notes = append(c.Notes, fmt.Sprintf("kept all files, because %s belongs to a restore that may still be running", restoring))
+		return c.Cleaned, nil
+	}
+	garbage := c.chooseFiles(objects, needed)
+	if c.Files = append(c.Files, garbage...); c.DryRun {
+		return c.Cleaned, nil
+	}
+	return c.Cleaned, c.remove(ctx, garbage)
+}
+
+func (c *cleanup) isYoung(o store.Object) bool {
+	return c.Grace > 0 && c.start.Sub(o.Modified) < c.Grace
+}
+
+// known is all that any manifest read so far refers to.
+func (c *cleanup) known() *roaring.Bitmap {
+	all := roaring.New()
+	for _, n := range c.manifests {
+		all.Or(n.files)
+	}
+	return all
+}
+
+// pending is a transaction of no version, whose writer may still be running.
+type pending struct {
+	name           string
+	read, restores uint64
+}
+
+func (c *cleanup) listPending(ctx context.Context) (list []pending, err error) {
+	objects, err := c.store.Walk(ctx, TransactionsDir)
+	if err != nil {
+		return nil, err
+	}
+	known := c.known()
+	for _, o := range objects {
+		digits, _, _ := strings.Cut(path.Base(o.Name), "-")
+		read, err := strconv.ParseUint(digits, 10, 64)
+		if err != nil || !c.isYoung(o) || c.among(known, path.Base(o.Name)) {
+			continue
+		}
+		data, err := store.ReadAll(ctx, c.store, o.Name)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		var t pb.Transaction
+		_ = proto.Unmarshal(data, &t) // the writer of half a file has all its checks ahead
+		list = append(list, pending{o.Name, read, t.GetRestore().GetVersion()})
+	}
+	return list, nil
+}
+
+func (c *cleanup) chooseVersions(ctx context.Context, versions []uint64, scheme naming, objects []store.Object) error {
+	names := make([]string, len(versions))
+	for i, version := range versions {
+		names[i] = scheme.file(version)
+	}
+	if _, err := c.read(ctx, names); err != nil {
+		return err
+	}
+	writers, err := c.listPending(ctx)
+	if err != nil {
+		return err
+	}
+	refs, err := readReferences(ctx, c.store)
+	if err != nil {
+		return err
+	}
+	for _, w := range writers {
+		for _, version := range []uint64{w.read + 1, w.restores} {
+			refs.versions[version] = cmp.Or(refs.versions[version], "a writer that may still be running ("+w.name+")")
+		}
+	}
+	for i, version := range versions[:len(versions)-1] {
+		n := c.manifests[names[i]]
+		at, listed := slices.BinarySearchFunc(objects, names[i], func(o store.Object, name string) int { return cmp.Compare(o.Name, name) })
+		switch {
+		case n == nil || !listed || n.time.IsZero() || c.OlderThan > 0 && c.start.Sub(n.time) < c.OlderThan:
+		case refs.versions[version] != "":
+			c.Notes = append(c.Notes, fmt.Sprintf("kept version %d for %s", version, refs.versions[version]))
+		default:
+			c.Versions, c.Files, c.removed[names[i]] = append(c.Versions, version), append(c.Files, objects[at]), true
+		}
+	}
+	return nil
+}
+
+// survey returns what the remaining versions and the branches need now, and the
+// transaction of a restore that is under way, if there is one.
+func (c *cleanup) survey(ctx context.Context) (needed *roaring.Bitmap, restoring string, err error) {
+	writers, err := c.listPending(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	kept, err := c.readKept(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	needed = roaring.New()
+	for _, name := range kept {
+		if err := c.manifests[name].refusal; err != nil {
+			return nil, "", err
+		}
+		needed.Or(c.manifests[name].files)
+	}
+	for _, w := range writers {
+		if w.restores > 0 && !c.among(needed, path.Base(w.name)) {
+			restoring = w.name
+		}
+	}
+	return needed, restoring, nil
+}
+
+// readKept lists again whenever another cleanup has removed a manifest, because a
+// version that the listing lacks may have inherited its files.
+func (c *cleanup) readKept(ctx context.Context) ([]string, error) {
+	const tries = 20
+	for range tries {
+		kept, err := manifestsIn(ctx, c.store, VersionsDir)
+		if err != nil {
+			return nil, err
+		}
+		if kept = slices.DeleteFunc(kept, func(name string) bool { return c.removed[name] }); len(kept) == 0 {
+			break
+		}
+		refs, err := readReferences(ctx, c.store)
+		if err != nil {
+			return nil, err
+		}
+		kept = append(kept, refs.manifests...)
+		if all, err := c.read(ctx, kept); all || err != nil {
+			return kept, err
+		}
+	}
+	return nil, fault.Conflict("the versions of %s kept vanishing during the cleanup; run it again", c.store.Path(""))
+}
+
+func (c *cleanup) removeVersions(ctx context.Context, newest uint64) error {
+	// Lance probes upward from the hint, and would stop at the first gap.
+	if err := c.store.Replace(ctx, hintFile, hintOf(newest)); err != nil {
+		return err
+	}
+	if err := c.remove(ctx, c.Files); err != nil {
+		return err
+	}
+	// A durable write in their folder makes the removals durable too, so that no
+	// manifest comes back without its files after a power failure.
+	barrier := VersionsDir + "/." + rand.Text() + ".tmp"
+	if err := store.WriteAll(ctx, c.store, barrier, nil); err != nil {
+		return err
+	}
+	return c.store.Delete(ctx, barrier)
+}
+
+func (c *cleanup) remove(ctx context.Context, objects []store.Object) error {
+	return inParallel(ctx, requestsAtOnce, objects, func(ctx context.Context, o store.Object) error { return c.store.Delete(ctx, o.Name) })
+}
+
+func (c *cleanup) chooseFiles(objects []store.Object, needed *roaring.Bitmap) (garbage []store.Object) {
+	known, young := c.known(), map[string]bool{}
+	for _, o := range objects {
+		if c.isYoung(o) {
+			young[ownerOf(o.Name)] = true
+		}
+	}
+	for _, o := range objects {
+		switch owner := ownerOf(o.Name); {
+		case owner == "" || c.among(needed, owner) || c.among(needed, path.Base(o.Name)):
+		case young[owner] && !c.among(known, owner):
+			c.Young++
+		default:
+			garbage = append(garbage, o)
+		}
+	}
+	return garbage
+}
+
+// ownerOf returns the name by which a manifest would keep a file alive, or "" for
+// a file that is not of a kind that a cleanup removes.
+func ownerOf(name string) string {
+	parts := strings.Split(name, "/")
+	if len(parts) < 2 || strings.ContainsFunc(parts[1], isOddInName) {
+		return ""
+	}
+	dir, entry, direct, extension := parts[0], parts[1], len(parts) == 2, path.Ext(name)
+	switch {
+	case dir == DataDir && len(parts) == 3 && extension == ".blob":
+		return entry + ".lance"
+	case dir == DataDir && direct && extension == ".lance",
+		dir == TransactionsDir && direct && extension == ".txn",
+		dir == VersionsDir && direct && extension == ".tmp" && entry[0] == '.',
+		dir == IndicesDir && !direct && isUUID(entry),
+		dir == DeletionsDir && direct && (extension == ".bin" || extension == ".arrow") && strings.Count(entry, "-") == 2:
+		return entry
+	}
+	return ""
+}
+
+// isOddInName is true of what a manifest might spell otherwise than the store.
+func isOddInName(r rune) bool {
+	return (r < '0' || r > '9') && (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && !strings.ContainsRune("-_.", r)
+}
+
+func isUUID(name string) bool {
+	id, err := uuid.Parse(name)
+	return err == nil && id.String() == name
+}

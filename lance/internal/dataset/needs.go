@@ -1,0 +1,223 @@
+package dataset
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/lance/internal/pb"
+)
+
+// The folders of tags and branches.
+const (
+	tagsDir     = "_refs/tags"
+	branchesDir = "_refs/branches"
+	treeDir     = "tree"
+)
+
+// requestsAtOnce hides the latency of a remote store.
+const requestsAtOnce = 8
+
+// census records what manifests need.
+//
+// It knows a file by the last part of its name alone, and an index segment by its
+// id, under whatever base a manifest puts them. A branch spells the path of its
+// parent as it was when the branch was made, so paths cannot be compared. Names
+// are random, and a coincidence only keeps a file.
+type census struct {
+	store store.Store
+
+	mutex     sync.Mutex
+	numbers   map[string]uint32
+	manifests map[string]*needs
+}
+
+// needs is what one manifest refers to.
+type needs struct {
+	time    time.Time // zero if it has none
+	files   *roaring.Bitmap
+	refusal error // set if it may refer to more
+}
+
+// read adds the manifests that are new to c, and says whether all were there.
+func (c *census) read(ctx context.Context, names []string) (all bool, err error) {
+	unread := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return c.manifests[name] != nil })
+	err = inParallel(ctx, requestsAtOnce, unread, func(ctx context.Context, name string) error {
+		data, err := store.ReadAll(ctx, c.store, name)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		f, err := parseManifest(c.store.Path(name), data)
+		if err != nil {
+			return err
+		}
+		if version, _, attached := parseName(path.Base(name)); attached && version != f.manifest.Version {
+			return fault.Damaged("%s says that it is version %d; restore it from a backup", f.name, f.manifest.Version)
+		}
+		c.add(name, f)
+		return nil
+	})
+	return !slices.ContainsFunc(unread, func(name string) bool { return c.manifests[name] == nil }), err
+}
+
+func (c *census) add(name string, f *manifestFile) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	m, n := f.manifest, &needs{files: roaring.New()}
+	c.manifests[name] = n
+	need := func(file string) {
+		file = path.Base(file)
+		if _, known := c.numbers[file]; !known {
+			c.numbers[file] = uint32(len(c.numbers))
+		}
+		n.files.Add(c.numbers[file])
+	}
+	if need(m.TransactionFile); m.Timestamp != nil {
+		n.time = f.Time()
+	}
+	unknown := unknownFlag(m.ReaderFeatureFlags | m.WriterFeatureFlags)
+	for _, fragment := range m.Fragments {
+		for _, data := range fragment.Files {
+			need(data.Path)
+		}
+		if d := fragment.DeletionFile; d != nil {
+			if need(deletionName(fragment.Id, d)); d.FileType > pb.DeletionFile_BITMAP {
+				unknown = "an unknown kind of deletion file"
+			}
+		}
+		for _, external := range []*pb.ExternalFile{fragment.ExternalRowIds, fragment.ExternalCreatedAtVersions, fragment.ExternalLastUpdatedAtVersions} {
+			if external != nil {
+				need(external.Path)
+			}
+		}
+	}
+	for _, segment := range f.indices {
+		folder, err := segmentFolder(segment)
+		if need(folder); err != nil {
+			n.refusal = fault.Wrap(f.name, err)
+		}
+		if segment.Name == memWALIndex {
+			unknown = "a MemWAL"
+		}
+	}
+	if unknown != "" {
+		n.refusal = fault.Unsupported("%s uses %s, so graft cannot tell which files it needs; clean this table up with Lance", f.name, unknown)
+	}
+	n.files.RunOptimize()
+}
+
+// among says whether a set of the census has a file.
+func (c *census) among(set *roaring.Bitmap, file string) bool {
+	number, known := c.numbers[file]
+	return known && set.Contains(number)
+}
+
+// manifestsIn lists the manifests in a folder of versions, detached ones too.
+func manifestsIn(ctx context.Context, root store.Store, dir string) (names []string, err error) {
+	entries, err := root.List(ctx, dir)
+	for _, e := range entries {
+		if strings.HasSuffix(e.Name, ".manifest") {
+			names = append(names, dir+"/"+e.Name)
+		}
+	}
+	return names, err
+}
+
+// references is what tags and branches hold on to.
+type references struct {
+	versions  map[uint64]string // of the main line, with the reason
+	manifests []string          // of all branches
+}
+
+func readReferences(ctx context.Context, root store.Store) (references, error) {
+	r := references{versions: map[uint64]string{}}
+	// A branch has its tree before it has its reference.
+	tree, err := root.Walk(ctx, treeDir)
+	if err != nil {
+		return r, err
+	}
+	for _, object := range tree {
+		if path.Base(path.Dir(object.Name)) == VersionsDir && strings.HasSuffix(object.Name, ".manifest") {
+			r.manifests = append(r.manifests, object.Name)
+		}
+	}
+	for _, dir := range []string{tagsDir, branchesDir} {
+		entries, err := root.List(ctx, dir)
+		if err != nil {
+			return r, err
+		}
+		for _, e := range entries {
+			if e.Dir {
+				return r, fault.Unsupported("%s is a folder, where graft knows only references; clean this table up with Lance", root.Path(dir+"/"+e.Name))
+			}
+			if strings.HasSuffix(e.Name, ".json") {
+				if err := r.add(ctx, root, dir, e.Name); err != nil {
+					return r, err
+				}
+			}
+		}
+	}
+	slices.Sort(r.manifests)
+	r.manifests = slices.Compact(r.manifests)
+	return r, nil
+}
+
+func (r *references) add(ctx context.Context, root store.Store, dir, file string) error {
+	data, err := store.ReadAll(ctx, root, dir+"/"+file)
+	if err != nil {
+		return err
+	}
+	var ref struct {
+		Branch, ParentBranch   string
+		Version, ParentVersion *uint64
+	}
+	name, nameErr := url.PathUnescape(strings.TrimSuffix(file, ".json"))
+	err = errors.Join(nameErr, json.Unmarshal(data, &ref))
+	kind, line, version := "tag ", ref.Branch, ref.Version
+	if dir == branchesDir {
+		kind, line, version = "branch ", ref.ParentBranch, ref.ParentVersion
+	}
+	if err != nil || version == nil || !fs.ValidPath(name) {
+		return fault.Damaged("%s does not name a version; correct or remove it", root.Path(dir+"/"+file))
+	}
+	if line == "" || line == "main" {
+		r.versions[*version] = kind + name
+	}
+	if dir == branchesDir { // the walk follows no links
+		linked, err := manifestsIn(ctx, root, path.Join(treeDir, name, VersionsDir))
+		r.manifests = append(r.manifests, linked...)
+		return err
+	}
+	return nil
+}
+
+// inParallel calls do for each item, until one fails.
+func inParallel[T any](ctx context.Context, workers int, items []T, do func(context.Context, T) error) error {
+	group, inner := errgroup.WithContext(ctx)
+	group.SetLimit(workers)
+	for _, item := range items {
+		group.Go(func() (err error) {
+			defer fault.Recover(&err)
+			if err := inner.Err(); err != nil {
+				return err
+			}
+			return do(inner, item)
+		})
+	}
+	return group.Wait()
+}

@@ -1,0 +1,209 @@
+package dataset
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"io/fs"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/pb"
+)
+
+// A staged part that leaves graft's hands is sealed, so that it is committed only
+// whole, and only on what it was made for:
+//
+//	"GRP1"
+//	16 bytes   of the SHA-256 of the read version's manifest
+//	Staged
+//	u32        CRC-32 of all the above, little-endian
+const (
+	sealMagic  = "GRP1"
+	sealHeader = len(sealMagic) + 16
+)
+
+// Sealer seals and opens the parts that are staged against one snapshot.
+type Sealer struct {
+	snapshot *Snapshot
+	header   []byte
+}
+
+// Sealer returns the sealer of s.
+func (s *Snapshot) Sealer() Sealer {
+	sum := sha256.Sum256(s.data)
+	return Sealer{s, append([]byte(sealMagic), sum[:]...)[:sealHeader]}
+}
+
+// Seal returns the form of a part that users hold.
+func (z Sealer) Seal(staged table.Staged) []byte {
+	data := slices.Concat(z.header, staged)
+	return binary.LittleEndian.AppendUint32(data, crc32.ChecksumIEEE(data))
+}
+
+// Open is the reverse of Seal.
+func (z Sealer) Open(data []byte) (table.Staged, error) {
+	end := len(data) - crc32.Size
+	if end < sealHeader || !bytes.HasPrefix(data, []byte(sealMagic)) || binary.LittleEndian.Uint32(data[end:]) != crc32.ChecksumIEEE(data[:end]) {
+		return nil, fault.Input("these bytes are not a staged change of a Lance table, or were damaged on their way")
+	}
+	part, _, err := parseStaged(data[sealHeader:end])
+	switch s := z.snapshot; {
+	case err != nil:
+		return nil, err
+	case part.ReadVersion != s.Version():
+		return nil, fault.Input("it was staged against version %d, and this transaction read version %d; begin all of them at one version", part.ReadVersion, s.Version())
+	case !bytes.HasPrefix(data, z.header):
+		return nil, fault.Input("it was staged for another table than %s", s.store.Path(""))
+	}
+	return data[sealHeader:end], nil
+}
+
+// CommitParts commits what was staged against s. It rebases over other writers who
+// have left alone the rows that the parts change and the fragments whose columns
+// they replace.
+func (t Table) CommitParts(ctx context.Context, s *Snapshot, staged []table.Staged, retries int) (uint64, error) {
+	if err := s.checkUncommitted(ctx, staged, s.Version()); err != nil {
+		return 0, err
+	}
+	err := inParallel(ctx, requestsAtOnce, staged, func(ctx context.Context, data table.Staged) error {
+		_, name, err := parseStaged(data)
+		if err != nil || name == "" {
+			return err
+		}
+		if _, err = s.store.Stat(ctx, name); errors.Is(err, fs.ErrNotExist) {
+			return fault.Input("%s is missing: its part was discarded, cleaned up or committed, or was staged in a copy of the table", s.store.Path(name))
+		}
+		return err
+	})
+	if err != nil {
+		return 0, err
+	}
+	race := table.Racer{Table: t, Retries: retries}
+	version, newer, err := race.Publish(ctx, s, table.Change{Staged: staged}, func(older, newer table.Snapshot) (bool, error) {
+		if err := s.checkUncommitted(ctx, staged, older.Version()); err != nil {
+			return false, err
+		}
+		return newer.(*Snapshot).leavesAlone(ctx, older.(*Snapshot), staged)
+	})
+	if errors.Is(err, fault.ErrDamaged) {
+		err = s.checkPresent(ctx, err)
+	}
+	if newer != nil {
+		err = fault.Conflict("since version %d another writer has changed the table's columns, or rows or fragments that this transaction changes; stage it again", s.Version())
+	}
+	return version, err
+}
+
+// DiscardParts removes the files of parts, unless any of them has been committed.
+func (s *Snapshot) DiscardParts(ctx context.Context, staged []table.Staged) error {
+	err := s.checkUncommitted(ctx, staged, s.Version())
+	if err == nil {
+		s.Discard(ctx, staged)
+	}
+	return err
+}
+
+// checkUncommitted fails if a version after a given one has a file of the parts.
+func (s *Snapshot) checkUncommitted(ctx context.Context, staged []table.Staged, after uint64) error {
+	names := map[string]bool{}
+	for _, data := range staged {
+		_, name, _ := parseStaged(data)
+		names[name] = true
+	}
+	versions, _, err := listVersions(ctx, s.store)
+	if err != nil {
+		return err
+	}
+	first, _ := slices.BinarySearch(versions, after+1)
+	for _, version := range versions[first:] {
+		f, err := s.readManifest(ctx, version)
+		if errors.Is(err, fs.ErrNotExist) && version == versions[len(versions)-1] { // its successor is not listed
+			return s.checkUncommitted(ctx, staged, version)
+		} else if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		for _, fragment := range f.manifest.Fragments {
+			if d := fragment.DeletionFile; d != nil && names[DeletionsDir+"/"+deletionName(fragment.Id, d)] ||
+				slices.ContainsFunc(fragment.Files, func(data *pb.DataFile) bool { return names[DataDir+"/"+data.Path] }) {
+				return fault.Input("these parts, or some of them, are already committed in version %d", version)
+			}
+		}
+	}
+	return nil
+}
+
+// leavesAlone says whether parts that fit older fit s too.
+func (s *Snapshot) leavesAlone(ctx context.Context, older *Snapshot, staged []table.Staged) (bool, error) {
+	changes, err := s.Since(ctx, older)
+	if err != nil || changes.Reshaped {
+		return false, err
+	}
+	for _, data := range staged {
+		part, _, err := parseStaged(data)
+		if err != nil {
+			return false, err
+		}
+		id, encoded := part.GetDeletion().GetFragment(), part.GetDeletion().GetOffsets()
+		if part.GetRows() != nil {
+			continue
+		} else if c := part.GetColumns(); c != nil {
+			id, encoded = c.Fragment, c.Offsets
+		}
+		rewritten := changes.Rewritten[id]
+		if s.byID[id] == nil || part.GetColumns() != nil && len(rewritten) > 0 {
+			return false, nil
+		}
+		if len(rewritten) == 0 && !slices.Contains(changes.Thinned, id) {
+			continue
+		}
+		offsets, err := stagedOffsets(s.byID[id], encoded)
+		if err != nil {
+			return false, err
+		}
+		if same, err := s.sameRows(ctx, older, id, offsets, rewritten); err != nil || !same {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// sameRows says whether some rows are still live, with the same values in some columns.
+func (s *Snapshot) sameRows(ctx context.Context, older *Snapshot, id uint64, offsets *roaring.Bitmap, columns []int) (_ bool, err error) {
+	var readers [2]table.Reader
+	for i, snapshot := range []*Snapshot{s, older} {
+		if readers[i], err = snapshot.Open(ctx, id); err != nil {
+			return false, err
+		}
+		defer readers[i].Close()
+	}
+	if deleted, err := readers[0].Deleted(); err != nil || deleted.Intersects(offsets) {
+		return false, err
+	}
+	for _, c := range columns {
+		for batch := range slices.Chunk(offsets.ToArray(), 256) {
+			var values [2]arrow.Array
+			for i, r := range readers {
+				if values[i], err = r.Take(c, batch); errors.Is(err, column.ErrTooLarge) {
+					return false, nil // a conflict is never wrong
+				} else if err != nil {
+					return false, err
+				}
+			}
+			if !column.Identical(values[0], values[1]) {
+				return false, nil
+			}
+		}
+	}
+	return true, nil
+}

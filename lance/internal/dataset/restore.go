@@ -1,0 +1,81 @@
+package dataset
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/pb"
+)
+
+// Restore commits a copy of an old version, after whatever other writers commit
+// meanwhile, and returns the new version.
+func (t Table) Restore(ctx context.Context, version uint64, retries int) (uint64, error) {
+	if version == 0 {
+		return 0, fault.Input("versions count from 1; graft history lists them")
+	}
+	old, err := t.At(ctx, version)
+	if err != nil {
+		return 0, err
+	}
+	if err := old.CheckWrite(nil); err != nil {
+		return 0, err
+	}
+	if err := old.checkFiles(ctx, func(problem error) error { return problem }); err != nil {
+		return 0, old.checkPresent(ctx, err)
+	}
+	race := table.Racer{Table: restoration{t, old}, Retries: retries}
+	head, err := race.Table.Latest(ctx)
+	if err != nil {
+		return 0, err
+	}
+	version, _, err = race.Publish(ctx, head, table.Change{}, func(_, _ table.Snapshot) (bool, error) { return true, nil })
+	return version, err
+}
+
+// checkPresent fails if a cleanup has removed the version, and else returns cause.
+func (s *Snapshot) checkPresent(ctx context.Context, cause error) error {
+	_, err := s.store.Stat(ctx, s.naming.file(s.Version()))
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return fault.Conflict("a cleanup has just removed version %d of %s; graft history lists those that are left", s.Version(), s.store.Path(""))
+	case cause != nil:
+		return cause
+	}
+	return err
+}
+
+// restoration is a table on whose snapshots any commit restores old.
+type restoration struct {
+	location Table
+	old      *Snapshot
+}
+
+func (r restoration) Latest(ctx context.Context) (table.Snapshot, error) {
+	head, err := r.location.At(ctx, 0)
+	return restoringSnapshot{head, r.old}, err
+}
+
+type restoringSnapshot struct {
+	*Snapshot
+	old *Snapshot
+}
+
+func (s restoringSnapshot) Commit(ctx context.Context, _ table.Change) (uint64, error) {
+	if err := s.CheckWrite(nil); err != nil {
+		return 0, err
+	}
+	d, next := s.old.newDraft(), s.newDraft().manifest
+	d.base, d.confirm = s.Snapshot, func(ctx context.Context) error { return s.old.checkPresent(ctx, nil) }
+	// No id that a later version gave out is given out again.
+	m := d.manifest
+	m.Version, m.NextRowId, m.OldTransactionSection = next.Version, max(m.NextRowId, next.NextRowId), next.OldTransactionSection
+	if m.MaxFragmentId == nil || next.GetMaxFragmentId() > *m.MaxFragmentId {
+		m.MaxFragmentId = next.MaxFragmentId
+	}
+	m.ReaderFeatureFlags |= next.ReaderFeatureFlags & flagMixedVersions
+	m.WriterFeatureFlags |= next.WriterFeatureFlags & flagMixedVersions
+	return d.publish(ctx, &pb.Transaction{Operation: &pb.Transaction_Restore{Restore: &pb.Restore{Version: s.old.Version()}}})
+}

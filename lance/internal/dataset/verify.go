@@ -1,0 +1,314 @@
+package dataset
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/pb"
+	"github.com/lakegraft/graft/lance/internal/rowid"
+)
+
+// The bounds of what one worker decodes at a time.
+const (
+	verifyRows  = 32 << 10
+	verifyBytes = 4 << 20
+)
+
+// Findings is the outcome of Verify. Both lists are sorted.
+type Findings struct {
+	Problems []string
+	// Unchecked names what graft cannot read, and so cannot judge.
+	Unchecked []string
+}
+
+type verifier struct {
+	*Snapshot
+
+	mutex sync.Mutex
+	Findings
+	live *roaring64.Bitmap // row ids
+	done int
+}
+
+// Verify reads all of a version and checks its invariants. An error means that it
+// could not finish.
+func (s *Snapshot) Verify(ctx context.Context, progress func(stage string, done, total int)) (Findings, error) {
+	v := &verifier{Snapshot: s, live: roaring64.New()}
+	if err := s.checkFiles(ctx, v.note); err != nil {
+		return Findings{}, err
+	}
+	checks := []func(context.Context) error{v.checkCoverage, v.checkTransaction}
+	for _, segment := range s.indices {
+		checks = append(checks, func(ctx context.Context) error { return v.checkSegment(ctx, segment) })
+	}
+	for _, f := range s.manifest.Fragments {
+		checks = append(checks, func(ctx context.Context) error { return v.checkFragment(ctx, f) })
+	}
+	err := inParallel(ctx, runtime.GOMAXPROCS(0), checks, func(ctx context.Context, check func(context.Context) error) error {
+		err := v.note(check(ctx))
+		v.mutex.Lock()
+		defer v.mutex.Unlock()
+		if v.done++; progress != nil {
+			progress("verifying", v.done, len(checks))
+		}
+		return err
+	})
+	if err == nil && len(v.Problems) > 0 {
+		err = s.checkPresent(ctx, nil)
+	}
+	sorted := func(list []string) []string { return slices.Compact(slices.Sorted(slices.Values(list))) }
+	return Findings{sorted(v.Problems), sorted(v.Unchecked)}, err
+}
+
+// note records damage and refusals, and returns any other error.
+func (v *verifier) note(err error) error {
+	v.mutex.Lock()
+	defer v.mutex.Unlock()
+	switch {
+	case errors.Is(err, fault.ErrDamaged):
+		v.Problems = append(v.Problems, err.Error())
+	case errors.Is(err, fault.ErrUnsupported):
+		v.Unchecked = append(v.Unchecked, err.Error())
+	default:
+		return err
+	}
+	return nil
+}
+
+// checkFiles passes report each data, deletion or index file that is missing or
+// has another size than the manifest says, and stops if that returns an error.
+func (s *Snapshot) checkFiles(ctx context.Context, report func(problem error) error) (err error) {
+	l := &listings{sizes: map[string]int64{}, walked: map[string]bool{}}
+	check := func(base *uint32, dir, name string, size uint64) {
+		if err == nil {
+			if problem := l.check(ctx, s, base, dir, name, size); problem != nil {
+				err = report(problem)
+			}
+		}
+	}
+	for _, f := range s.manifest.Fragments {
+		for _, data := range f.Files {
+			check(data.BaseId, DataDir, data.Path, data.FileSizeBytes)
+		}
+		if d := f.DeletionFile; d != nil && d.FileType <= pb.DeletionFile_BITMAP {
+			check(d.BaseId, DeletionsDir, deletionName(f.Id, d), 0)
+		}
+	}
+	for _, segment := range s.indices {
+		folder, problem := segmentFolder(segment)
+		if problem != nil && err == nil {
+			err = report(problem)
+		}
+		if problem != nil || isInternal(segment) { // which may have no files
+			continue
+		}
+		for _, f := range segment.Files {
+			check(segment.BaseId, IndicesDir, folder+"/"+f.Path, f.SizeBytes)
+		}
+		if len(segment.Files) == 0 {
+			check(segment.BaseId, IndicesDir, folder, 0)
+		}
+	}
+	return err
+}
+
+// listings knows the sizes of files from one listing of each folder.
+type listings struct {
+	sizes  map[string]int64
+	walked map[string]bool
+}
+
+func (l *listings) check(ctx context.Context, s *Snapshot, base *uint32, dir, name string, want uint64) error {
+	root, name, err := s.locate(ctx, base, dir, name)
+	if err != nil {
+		return err
+	}
+	if strings.HasPrefix(name, dir+"/") && !l.walked[root.Path(dir)] {
+		objects, err := root.Walk(ctx, dir)
+		if err != nil {
+			return err
+		}
+		l.walked[root.Path(dir)] = true
+		for _, o := range objects {
+			l.sizes[root.Path(path.Dir(o.Name))], l.sizes[root.Path(o.Name)] = 0, o.Size
+		}
+	}
+	size, listed := l.sizes[root.Path(name)]
+	if !listed { // it may be a link, or in a base that is no table
+		var info store.Info
+		if info, err = root.Stat(ctx, name); err != nil {
+			return missingIsDamage(root, name, err)
+		}
+		size = info.Size
+	}
+	if want != 0 && uint64(size) != want {
+		return fault.Damaged("%s has %d bytes where the manifest says %d; restore it from a backup", root.Path(name), size, want)
+	}
+	return nil
+}
+
+func (v *verifier) checkTransaction(ctx context.Context) error {
+	_, err := v.transaction(ctx, v.manifestFile)
+	return err
+}
+
+func (v *verifier) checkFragment(ctx context.Context, f *pb.DataFragment) error {
+	opened, err := v.Open(ctx, f.Id)
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
+	r := opened.(*fragmentReader)
+	errs := []error{v.note(v.checkLayout(f))}
+	whole := true
+	for i := range f.Files {
+		err := v.checkRowCount(r, i)
+		errs, whole = append(errs, v.note(err)), whole && err == nil
+	}
+	// A file that is missing or of another length would fail for each column anew.
+	for c := 0; whole && c < len(v.schema.Fields); c++ {
+		errs = append(errs, v.note(r.batches(ctx, c, func(int64, arrow.Array) error { return nil })))
+		delete(r.columns, c)
+	}
+	deleted, err := r.Deleted()
+	if errs = append(errs, v.note(err)); v.stable() {
+		errs = append(errs, v.note(v.checkVersions(ctx, f)), v.note(v.checkRowIDs(ctx, f, deleted)))
+	}
+	for _, err := range errs {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (v *verifier) checkLayout(f *pb.DataFragment) error {
+	if last := v.manifest.MaxFragmentId; last != nil && f.Id > uint64(*last) {
+		return v.damaged(f, fmt.Sprintf("is above max_fragment_id, %d", *last))
+	}
+	if len(f.Files) == 0 {
+		return v.damaged(f, "has no data file")
+	}
+	holder := map[int32]*pb.DataFile{}
+	for _, data := range f.Files {
+		for _, id := range data.Fields {
+			if other := holder[id]; other != nil && other != data && v.schema.ByID(id) != nil && len(v.schema.ByID(id).Children) == 0 {
+				return v.damaged(f, fmt.Sprintf("has column %q in two files", v.schema.ByID(id).Path()))
+			}
+			holder[id] = data
+		}
+	}
+	return nil
+}
+
+func (v *verifier) checkRowCount(r *fragmentReader, i int) error {
+	f, err := r.file(i)
+	if err != nil {
+		return err
+	}
+	_, rows, err := f.Describe()
+	if errors.Is(err, fault.ErrUnsupported) { // a column since dropped; decoding checks the lengths of the others
+		return nil
+	}
+	if err == nil && uint64(rows) != r.fragment.PhysicalRows {
+		return fault.Damaged("%s has %d rows where fragment %d has %d; restore it from a backup", f.Name(), rows, r.fragment.Id, r.fragment.PhysicalRows)
+	}
+	return err
+}
+
+// batches decodes a column, deleted rows included. The values are only lent.
+func (r *fragmentReader) batches(ctx context.Context, c int, visit func(start int64, values arrow.Array) error) error {
+	rows := int64(r.fragment.PhysicalRows)
+	size, err := table.RowBytes(r, r.snapshot.plain.Fields(), rows, []int{c})
+	if err != nil {
+		return err
+	}
+	step := min(verifyRows, 1+verifyBytes/max(size, 1))
+	if r.snapshot.schema.Fields[c].HasBlob() { // of unknown size
+		step = 16
+	}
+	for start := int64(0); start < rows && ctx.Err() == nil; {
+		n := min(step, rows-start)
+		values, err := r.Peek(c, start, int(n))
+		if errors.Is(err, column.ErrTooLarge) && n > 1 {
+			step = n / 2
+			continue
+		}
+		if err == nil {
+			err = visit(start, values)
+		}
+		if start += n; err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+func (v *verifier) checkVersions(ctx context.Context, f *pb.DataFragment) error {
+	for _, read := range []func(context.Context, *pb.DataFragment) (*rowid.Versions, error){v.createdVersions, v.updatedVersions} {
+		versions, err := read(ctx, f)
+		if err != nil {
+			return err
+		}
+		if latest := versions.Max(); latest > v.Version() {
+			return v.damaged(f, fmt.Sprintf("has a row from version %d, which is still to come", latest))
+		}
+	}
+	return nil
+}
+
+// liveOffsets returns those of n offsets from start that are not deleted.
+func liveOffsets(deleted *roaring.Bitmap, start, n int64) []uint32 {
+	live := roaring.New()
+	live.AddRange(uint64(start), uint64(start+n))
+	live.AndNot(deleted)
+	return live.ToArray()
+}
+
+// checkRowIDs looks only at the length of the sequence if deleted is nil.
+func (v *verifier) checkRowIDs(ctx context.Context, f *pb.DataFragment, deleted *roaring.Bitmap) error {
+	sequence, err := v.rowIDs(ctx, f)
+	if err != nil || deleted == nil {
+		return err
+	}
+	var problem error
+	for start := int64(0); start < sequence.Len() && ctx.Err() == nil; start += verifyRows {
+		ids := sequence.At(liveOffsets(deleted, start, min(verifyRows, sequence.Len()-start)))
+		if slices.Sort(ids); len(ids) > 0 && ids[len(ids)-1] >= v.manifest.NextRowId {
+			return v.damaged(f, fmt.Sprintf("has row id %d, which is not below next_row_id, %d", ids[len(ids)-1], v.manifest.NextRowId))
+		}
+		if id, twice := v.addLive(ids); twice && problem == nil {
+			problem = fault.Damaged("%s is damaged: row id %d is live twice, once in fragment %d; restore an earlier version", v.name, id, f.Id)
+		}
+	}
+	return problem
+}
+
+// addLive takes ascending ids, and returns one that is live already.
+func (v *verifier) addLive(ids []uint64) (id uint64, twice bool) {
+	for i := 1; i < len(ids) && !twice; i++ {
+		id, twice = ids[i], ids[i] == ids[i-1]
+	}
+	batch := roaring64.BitmapOf(ids...)
+	v.mutex.Lock()
+	defer v.mutex.Unlock()
+	if v.live.Intersects(batch) {
+		id, twice = roaring64.And(v.live, batch).Minimum(), true
+	}
+	v.live.Or(batch)
+	return id, twice
+}

@@ -1,0 +1,129 @@
+package dataset
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/lance/internal/pb"
+	"github.com/lakegraft/graft/lance/internal/scalar"
+	"github.com/lakegraft/graft/lance/internal/schema"
+)
+
+// isInternal is true of Lance's own entries among the indexes.
+func isInternal(segment *pb.IndexMetadata) bool { return strings.HasPrefix(segment.Name, "__lance_") }
+
+// checkCoverage checks that no two segments of an index cover the same fragment.
+func (v *verifier) checkCoverage(context.Context) error {
+	covered := map[string]*roaring.Bitmap{}
+	for _, segment := range v.indices {
+		if isInternal(segment) {
+			continue
+		}
+		c, err := v.covering(segment)
+		if covered[segment.Name] == nil {
+			covered[segment.Name] = roaring.New()
+		}
+		if both := roaring.And(covered[segment.Name], c.covered); !both.IsEmpty() {
+			err = fault.Damaged("index %q is damaged: two of its segments cover fragment %d; drop it and build it again", segment.Name, both.Minimum())
+		}
+		covered[segment.Name].Or(c.covered)
+		if err := v.note(err); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkSegment compares two tallies: of the live rows that a segment covers, and
+// of its entries for those rows. So it sorts nothing, and holds only their ids.
+func (v *verifier) checkSegment(ctx context.Context, segment *pb.IndexMetadata) error {
+	c, err := v.covering(segment)
+	if err != nil || isInternal(segment) { //nolint:nilerr // checkCoverage reports it
+		return nil
+	}
+	field, err := v.scalarField(segment)
+	if err != nil {
+		return fault.Wrap(fmt.Sprintf("the content of index %q", segment.Name), err)
+	}
+	opened, done, err := v.openScalar(ctx, segment)
+	if err != nil {
+		return err
+	}
+	defer done()
+	rows := rowTally{ids: roaring64.New()}
+	for id := range roaring.Values(c.covered) {
+		if err := rows.addFragment(ctx, v.Snapshot, v.byID[uint64(id)], field, v.referenceOf(segment)); err != nil {
+			return err
+		}
+	}
+	entries, err := scalar.Audit(ctx, opened, rows.ids.Contains)
+	if err != nil || entries == rows.Tally {
+		return err
+	}
+	what := "has other values than the rows that it covers"
+	if entries.Entries != rows.Entries {
+		what = fmt.Sprintf("has %d entries for the %d live rows that it covers", entries.Entries, rows.Entries)
+	}
+	folder, _ := segmentFolder(segment) // it has been opened
+	return fault.Damaged("index %q is damaged: segment %s %s; drop it and build it again", segment.Name, folder, what)
+}
+
+// rowTally is what a segment should hold.
+type rowTally struct {
+	scalar.Tally
+	ids *roaring64.Bitmap
+}
+
+func (t *rowTally) addFragment(ctx context.Context, s *Snapshot, f *pb.DataFragment, field *schema.Field, by reference) error {
+	opened, err := s.Open(ctx, f.Id)
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
+	deleted, err := opened.Deleted()
+	if err != nil {
+		return err
+	}
+	sequence, err := s.idsOf(ctx, f, by)
+	if err != nil {
+		return err
+	}
+	var children []int
+	for ; field.Parent != nil; field = field.Parent {
+		children = slices.Insert(children, 0, slices.Index(field.Parent.Children, field))
+	}
+	return opened.(*fragmentReader).batches(ctx, slices.Index(s.schema.Fields, field), func(start int64, values arrow.Array) error {
+		offsets := liveOffsets(deleted, start, int64(values.Len()))
+		for _, child := range children {
+			parent, ok := values.(*array.Struct)
+			if !ok {
+				return fault.Unsupported("the content of an index inside the list %q, which graft cannot read", field.Name)
+			}
+			// The format leaves open what an index holds under a NULL struct.
+			offsets = slices.DeleteFunc(offsets, func(offset uint32) bool { return parent.IsNull(int(int64(offset) - start)) })
+			values = parent.Field(child)
+		}
+		if len(offsets) == 0 {
+			return nil
+		}
+		ids := sequence.At(offsets)
+		for i := range offsets {
+			offsets[i] -= uint32(start)
+		}
+		values, err := column.Take(values, offsets)
+		if err != nil {
+			return err
+		}
+		t.ids.AddMany(ids)
+		return t.Add(values, ids)
+	})
+}

@@ -1,0 +1,138 @@
+package scalar
+
+import (
+	"context"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/arrow-go/v18/arrow"
+
+	hashing "github.com/lakegraft/graft/internal/keys"
+	"github.com/lakegraft/graft/lance/internal/rowid"
+)
+
+// Tally is a digest of entries that does not depend on their order. Values that
+// are equal in SQL count as the same.
+type Tally struct{ Entries, Sum uint64 }
+
+// Add counts the entries of values and ids.
+func (t *Tally) Add(values arrow.Array, ids []uint64) error {
+	hashes, err := hashValues(values)
+	for i, hash := range hashes {
+		t.add(hash, ids[i])
+	}
+	return err
+}
+
+func (t *Tally) add(hash, id uint64) {
+	x := hash + (id+1)*0x9E3779B97F4A7C15
+	x = (x ^ x>>32) * 0xD6E8FEB86659FD93
+	x = (x ^ x>>32) * 0xD6E8FEB86659FD93
+	t.Entries, t.Sum = t.Entries+1, t.Sum+(x^x>>32)
+}
+
+func hashValues(values arrow.Array) ([]uint64, error) {
+	batch, err := hashing.NewEncoder([]hashing.Part{{Type: values.DataType(), NullSafe: true}}, 0).Encode([]arrow.Array{values})
+	return batch.Hashes, err
+}
+
+// Audit reads all of a segment, checks that a search would find each entry, and
+// tallies those with a wanted id.
+func Audit(ctx context.Context, segment Segment, wanted func(id uint64) bool) (Tally, error) {
+	if b, ok := segment.(*btree); ok {
+		return b.audit(ctx, wanted)
+	}
+	return segment.(*bitmaps).audit(ctx, wanted)
+}
+
+func (b *btree) audit(ctx context.Context, wanted func(uint64) bool) (t Tally, err error) {
+	values, err := b.data.Column("values")
+	if err != nil {
+		return t, err
+	}
+	ids, err := b.data.Column("ids")
+	if err != nil {
+		return t, err
+	}
+	step := int(min(batchRows, 1+batchBytes*b.data.Rows/(values.StoredBytes()+1)))
+	var k keys
+	for start := 0; start < b.rows && ctx.Err() == nil; start += step {
+		// A batch begins with the last row of the one before, to see them in order.
+		from := max(start-1, 0)
+		n := min(start+step, b.rows) - from
+		a, err := values.Read(int64(from), n)
+		if err != nil {
+			return t, err
+		}
+		k.reset(b.typ.wide)
+		if b.typ.add(&k, a); !b.inPlace(a, &k, from) {
+			return t, b.data.damaged("its values are out of order, or not where " + lookupFile + " says")
+		}
+		hashes, err := hashValues(a)
+		if err != nil {
+			return t, err
+		}
+		if a, err = ids.Borrow(int64(start), from+n-start); err != nil {
+			return t, err
+		}
+		for i, id := range valuesOf[uint64](a) {
+			if wanted(id) {
+				t.add(hashes[start-from+i], id)
+			}
+		}
+	}
+	return t, ctx.Err()
+}
+
+// inPlace says whether the values of the rows from a given one ascend, and lie
+// within the bounds of their pages.
+func (b *btree) inPlace(a arrow.Array, k *keys, from int) bool {
+	nulls := min(max(b.nulls-from, 0), k.len())
+	for i := range nulls {
+		if a.IsValid(i) {
+			return false
+		}
+	}
+	for i := nulls; i < k.len(); i++ {
+		page := (from + i) / b.pageRows
+		below := page*b.pageRows >= b.nulls && compare(k, i, b.min, page) < 0
+		if below || compare(k, i, b.max, page) > 0 || i > nulls && compare(k, i-1, k, i) > 0 {
+			return false
+		}
+	}
+	return a.NullN() == nulls
+}
+
+func (b *bitmaps) audit(ctx context.Context, wanted func(uint64) bool) (t Tally, err error) {
+	values, err := b.data.Column("keys")
+	if err != nil {
+		return t, err
+	}
+	step := min(batchRows, 1+batchBytes*b.data.Rows/(values.StoredBytes()+1))
+	for start := int64(0); start < b.data.Rows; start += step {
+		n := int(min(step, b.data.Rows-start))
+		a, err := values.Read(start, n)
+		if err != nil {
+			return t, err
+		}
+		hashes, err := hashValues(a)
+		if err != nil {
+			return t, err
+		}
+		next, err := b.sets(rowid.Offsets(start, n))
+		for i := 0; i < n && err == nil; i++ {
+			var set []part
+			set, err = next(ctx)
+			for _, p := range set {
+				for low := range roaring.Values(p.low) {
+					if id := p.high | uint64(low); wanted(id) {
+						t.add(hashes[i], id)
+					}
+				}
+			}
+		}
+		if err != nil {
+			return t, err
+		}
+	}
+	return t, nil
+}
