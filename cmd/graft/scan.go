@@ -13,7 +13,7 @@ import (
 )
 
 func newScanCommand(term *terminal) *cobra.Command {
-	var options lance.ScanOptions
+	options := lance.ScanOptions{Warn: func(message string) { term.warn(message) }}
 	var format string
 	var command *cobra.Command
 	command = &cobra.Command{
@@ -40,6 +40,7 @@ func newScanCommand(term *terminal) *cobra.Command {
 	f.StringVar(&options.Where, "where", "", "print only the rows that meet an SQL `CONDITION`")
 	f.Int64Var(&options.Limit, "limit", 0, "print at most `N` rows")
 	f.Uint64Var(&options.Version, "version", 0, "read version `V` instead of the newest")
+	f.StringVar(&options.UseIndex, "use-index", "auto", "`WHEN` to find the rows for --where through an index: auto, always or never")
 	f.StringVarP(&format, "output", "o", "table", "the `FORMAT`: table, csv, jsonl, arrow (an IPC stream) or parquet")
 	return command
 }

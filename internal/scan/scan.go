@@ -34,6 +34,11 @@ type Scan struct {
 	// Schema describes Columns in plain types.
 	Schema *arrow.Schema
 	where  expr.Expr
+
+	// UseIndex says when indexes narrow the rows that the filter looks at.
+	UseIndex IndexUse
+	// Warn, if set, is told of an index that cannot be read.
+	Warn func(message string)
 }
 
 // New binds a scan. No columns means all of the schema's, and no where all rows.
@@ -96,8 +101,17 @@ func (s *Scan) All(ctx context.Context) iter.Seq2[arrow.RecordBatch, error] {
 // caller and are never empty.
 func (s *Scan) Fragments(ctx context.Context, fragments ...table.Fragment) iter.Seq2[arrow.RecordBatch, error] {
 	return func(yield func(arrow.RecordBatch, error) bool) {
+		candidates, err := s.candidates(ctx, fragments)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
 		for _, f := range fragments {
-			c, err := s.open(ctx, f)
+			only := candidates[f.ID]
+			if only != nil && only.IsEmpty() {
+				continue
+			}
+			c, err := s.open(ctx, f, only)
 			for err == nil && c.next < f.Rows {
 				var batch arrow.RecordBatch
 				if batch, err = c.read(ctx); batch != nil && !yield(batch, nil) {
@@ -121,12 +135,13 @@ type cursor struct {
 	*Scan
 	reader     table.Reader
 	deleted    *roaring.Bitmap
+	only       *roaring.Bitmap // nil for all rows
 	next, rows int64
 	step       int64
 }
 
-func (s *Scan) open(ctx context.Context, f table.Fragment) (_ *cursor, err error) {
-	c := &cursor{Scan: s, rows: f.Rows}
+func (s *Scan) open(ctx context.Context, f table.Fragment, only *roaring.Bitmap) (_ *cursor, err error) {
+	c := &cursor{Scan: s, rows: f.Rows, only: only}
 	if c.reader, err = s.snapshot.Open(ctx, f.ID); err != nil {
 		return nil, err
 	}
@@ -144,10 +159,11 @@ func (c *cursor) read(ctx context.Context) (batch arrow.RecordBatch, err error) 
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	end := min(c.next+c.step, c.rows)
-	live := roaring.New()
+	end, live := c.stepEnd(), roaring.New()
 	live.AddRange(uint64(c.next), uint64(end))
-	live.AndNot(c.deleted)
+	if live.AndNot(c.deleted); c.only != nil {
+		live.And(c.only)
+	}
 	batch, err = c.fetch(&rows{reader: c.reader, offsets: live.ToArray()})
 	if errors.Is(err, column.ErrTooLarge) && c.step > 1 {
 		c.step /= 2
@@ -155,6 +171,22 @@ func (c *cursor) read(ctx context.Context) (batch arrow.RecordBatch, err error) 
 	}
 	c.next = end
 	return batch, err
+}
+
+// stepEnd returns where the next batch ends.
+func (c *cursor) stepEnd() int64 {
+	if c.only == nil {
+		return min(c.next+c.step, c.rows)
+	}
+	rank := uint64(c.step)
+	if c.next > 0 {
+		rank += c.only.Rank(uint32(c.next - 1))
+	}
+	if rank >= c.only.GetCardinality() {
+		return c.rows
+	}
+	end, _ := c.only.Select(uint32(rank)) // the rank exists
+	return int64(end)
 }
 
 func (c *cursor) fetch(r *rows) (_ arrow.RecordBatch, err error) {

@@ -48,6 +48,19 @@ func unknownFlag(flags uint64) string {
 	return fmt.Sprintf("%s (feature flag %d)", cmp.Or(refusedFlags[unknown], "an unknown feature"), unknown)
 }
 
+// refreshAddressFlag follows a change of indexes. An index of an unknown type
+// may be what set the flag, and so keeps it.
+func (d *draft) refreshAddressFlag() {
+	has := func(r reference) bool {
+		return slices.ContainsFunc(d.indices, func(segment *pb.IndexMetadata) bool { return d.base.referenceOf(segment) == r })
+	}
+	if d.base.stable() && has(byAddress) {
+		d.manifest.WriterFeatureFlags |= flagAddressIndexes
+	} else if !has(byUnknown) {
+		d.manifest.WriterFeatureFlags &^= flagAddressIndexes
+	}
+}
+
 // refreshFlags sets the flags that follow from a manifest's content.
 func refreshFlags(m *pb.Manifest) {
 	set := func(word *uint64, flag uint64, on bool) {

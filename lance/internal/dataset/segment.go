@@ -47,29 +47,15 @@ func (s *Snapshot) referenceOf(segment *pb.IndexMetadata) reference {
 	if !s.stable() {
 		return byAddress
 	}
-	var lastWithRowIDs int32
-	switch version := segment.GetIndexVersion(); indexType(segment) {
-	case "zonemap", "bloomfilter", "fm":
+	switch kind, version := indexType(segment), segment.GetIndexVersion(); {
+	case kind == "zonemap", kind == "bloomfilter", kind == "fm":
 		return byAddress
-	case "btree", "bitmap", "ngram":
-	case "labellist":
-		lastWithRowIDs = 1
-	case "inverted":
-		return referenceIf(version <= 2, byRowID)
-	case "vector":
-		return referenceIf(version <= 1, byRowID)
-	default:
-		return byUnknown
-	}
-	if segment.GetIndexVersion() <= lastWithRowIDs {
+	case version == 0 && (kind == "btree" || kind == "bitmap" || kind == "ngram"):
 		return byRowID
-	}
-	return byAddress
-}
-
-func referenceIf(known bool, r reference) reference {
-	if known {
-		return r
+	case version <= 1 && (kind == "labellist" || kind == "vector"), version <= 2 && kind == "inverted":
+		return byRowID
+	case kind == "btree", kind == "bitmap", kind == "ngram", kind == "labellist":
+		return byAddress
 	}
 	return byUnknown
 }

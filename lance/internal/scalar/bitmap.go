@@ -11,6 +11,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/file"
+	"github.com/lakegraft/graft/lance/internal/rowid"
 )
 
 func bitmapsSchema(t keyType) *arrow.Schema {
@@ -50,6 +51,23 @@ func (b *bitmaps) Lookup(ctx context.Context, q table.Query) (ids []uint64, err 
 	return ids, err
 }
 
+func (b *bitmaps) Holds(ctx context.Context, test func([]uint64) bool) (bool, error) {
+	next, err := b.sets(rowid.Offsets(0, int(b.data.Rows)))
+	ids := make([]uint64, batchRows)
+	for row := int64(0); err == nil && row < b.data.Rows; row++ {
+		var set []part
+		set, err = next(ctx)
+		for _, p := range set {
+			for each, n := p.low.ManyIterator(), len(ids); n == len(ids); {
+				if n = each.NextMany64(p.high, ids); test(ids[:n]) {
+					return true, nil
+				}
+			}
+		}
+	}
+	return false, err
+}
+
 // search returns the rows whose keys a query asks for.
 func (b *bitmaps) search(ctx context.Context, q table.Query) (rows []uint32, err error) {
 	r, err := b.typ.ranges(q)
@@ -86,7 +104,7 @@ func (b *bitmaps) sets(rows []uint32) (func(context.Context) ([]part, error), er
 	if err != nil {
 		return nil, err
 	}
-	step := int(min(batchRows, 1+batchBytes*b.data.Rows/(column.StoredBytes()+1)))
+	step := b.data.rowsPerBatch(column)
 	var loaded *array.Binary
 	var at int
 	return func(ctx context.Context) ([]part, error) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sort"
 	"strconv"
+	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"golang.org/x/sync/errgroup"
@@ -114,6 +115,25 @@ func (b *btree) Lookup(ctx context.Context, q table.Query) ([]uint64, error) {
 	}
 	ids := make([]uint64, starts[len(found)])
 	return ids, inParallel(len(found), func(w int) error { return b.fetch(ctx, found[w], ids[starts[w]:starts[w+1]]) })
+}
+
+func (b *btree) Holds(ctx context.Context, test func([]uint64) bool) (bool, error) {
+	var found atomic.Bool
+	workers := min(runtime.GOMAXPROCS(0), 1+b.rows/longestRun)
+	err := inParallel(workers, func(w int) error {
+		column, err := b.data.Column("ids")
+		for row, end := b.rows*w/workers, b.rows*(w+1)/workers; err == nil && row < end && !found.Load(); row += batchRows {
+			var ids arrow.Array
+			if ids, err = column.Borrow(int64(row), min(batchRows, end-row)); err != nil {
+				break
+			}
+			if err = ctx.Err(); test(valuesOf[uint64](ids)) {
+				found.Store(true)
+			}
+		}
+		return err
+	})
+	return found.Load(), err
 }
 
 func inParallel(n int, work func(i int) error) error {

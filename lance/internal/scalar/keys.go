@@ -252,6 +252,6 @@ func numbers(values []uint64) arrow.Array {
 	return array.MakeFromData(array.NewData(arrow.PrimitiveTypes.Uint64, len(values), buffers, nil, 0, 0))
 }
 
-func valuesOf[T uint32 | uint64 | int64](a arrow.Array) []T {
+func valuesOf[T uint32 | uint64](a arrow.Array) []T {
 	return arrow.GetData[T](column.Values(a.Data()))
 }

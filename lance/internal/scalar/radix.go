@@ -99,11 +99,25 @@ func sortWide(k *keys, pairs, scratch []pair, depth int) {
 // ordering sorts keys, and keeps its memory from one call to the next.
 type ordering struct{ pairs, scratch []pair }
 
+func (o *ordering) room(n int) (pairs, scratch []pair) {
+	o.pairs, o.scratch = o.pairs[:0], o.scratch[:0]
+	return grow(&o.pairs, n), grow(&o.scratch, n)
+}
+
+// carrying sorts words, each with its load.
+func (o *ordering) carrying(words, loads []uint64) []pair {
+	pairs, scratch := o.room(len(words))
+	for i, word := range words {
+		pairs[i] = pair{word, loads[i]}
+	}
+	sortPairs(pairs, scratch)
+	return pairs
+}
+
 // of returns pairs whose loads are the positions of k in ascending order. The
 // words of narrow keys are in them too.
 func (o *ordering) of(k *keys) []pair {
-	o.pairs, o.scratch = o.pairs[:0], o.scratch[:0]
-	pairs, scratch := grow(&o.pairs, k.len()), grow(&o.scratch, k.len())
+	pairs, scratch := o.room(k.len())
 	for i, word := range k.words {
 		pairs[i] = pair{word, uint64(i)}
 	}

@@ -59,6 +59,11 @@ func (k Kind) Files() []string {
 type Segment interface {
 	// Lookup returns the ids of at least the entries that q asks for.
 	Lookup(ctx context.Context, q table.Query) ([]uint64, error)
+	// Holds says whether test is true of any batch of ids, which it may change.
+	// It may call test from several goroutines.
+	Holds(ctx context.Context, test func(ids []uint64) bool) (bool, error)
+
+	entries() (stream, error)
 }
 
 // Open reads the metadata of a segment whose values have a plain type.
@@ -92,6 +97,11 @@ func openFile(open func(string) (*file.Reader, error), name string, want *arrow.
 		return f, reader.Unsupported("2^32 or more rows")
 	}
 	return f, nil
+}
+
+// rowsPerBatch keeps the batches of a column within their bounds, on average.
+func (f indexFile) rowsPerBatch(c *decode.Column) int {
+	return int(min(batchRows, 1+batchBytes*f.Rows/(c.StoredBytes()+1)))
 }
 
 func (f indexFile) damaged(what string) error {

@@ -1,0 +1,56 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance"
+)
+
+func newCompactCommand(term *terminal) *cobra.Command {
+	options := lance.CompactOptions{TargetRows: table.DefaultFragmentRows}
+	var resources resourceFlags
+	command := &cobra.Command{
+		Use:   "compact TABLE",
+		Short: "Join small fragments and drop deleted rows",
+		Long: `Join small fragments and rewrite those with many deleted rows. Rows keep their
+stable ids, their lineage and their place in indexes. Only fragments that the same
+index segments cover are joined.`,
+		Example: `  graft compact users.lance
+  graft compact users.lance --deleted-share 0`,
+		Args: arguments(1, 1),
+		RunE: term.writing(func(ctx context.Context, args []string) error {
+			if options.DeletedShare < 0 {
+				return fault.Input("--deleted-share must be from 0 to 1, such as 0.1 for a tenth")
+			}
+			if options.DeletedShare == 0 { // in the library that is the default
+				options.DeletedShare = -1
+			}
+			t, err := term.openTable(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			options.Resources = resources.apply(term)
+			r, err := t.Compact(ctx, options)
+			if err != nil {
+				return err
+			}
+			if term.warn(r.Warnings...); !r.Committed {
+				return term.result(r, fmt.Sprintf("nothing to do; the table stays at version %d", r.Version))
+			}
+			return term.result(r, fmt.Sprintf("version %d: %s became %s, %s rewritten, %s dropped", r.Version,
+				count(r.FragmentsRemoved, "fragment", "fragments"), number(r.FragmentsAdded),
+				count(r.RewrittenRows, "row", "rows"), count(r.PurgedRows, "deleted row", "deleted rows")))
+		}),
+	}
+	f := command.Flags()
+	f.Var(atLeast{&options.TargetRows, 1}, "target-rows", "join fragments of up to half of `N` rows into ones of up to N")
+	f.Float64Var(&options.DeletedShare, "deleted-share", 0.1, "rewrite a fragment once this `SHARE` of its rows is deleted")
+	f.BoolVar(&options.Uncover, "uncover", false, "also compact under indexes that graft cannot carry over, which lose those rows' coverage")
+	resources.register(f)
+	return command
+}

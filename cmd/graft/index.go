@@ -1,0 +1,141 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/lance"
+)
+
+// resourceFlags fill in lance.Resources.
+type resourceFlags struct {
+	memory  memoryFlags
+	retries retriesFlag
+}
+
+func (r *resourceFlags) register(f *pflag.FlagSet) {
+	f.SortFlags = false
+	r.memory.register(f)
+	r.retries.register(f)
+}
+
+func (r *resourceFlags) apply(term *terminal) lance.Resources {
+	return lance.Resources{Memory: r.memory.apply(), TempDir: r.memory.tempDir, Retries: r.retries.option(), Progress: term.progress}
+}
+
+func newIndexCommand(term *terminal) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "index create|list|optimize|drop",
+		Short: "Build and maintain a table's indexes",
+		RunE: func(*cobra.Command, []string) error {
+			return fault.Input("usage: graft index create|list|optimize|drop TABLE")
+		},
+	}
+	command.AddCommand(newIndexCreateCommand(term), newIndexListCommand(term), newIndexOptimizeCommand(term), newIndexDropCommand(term))
+	return command
+}
+
+// changingIndexes runs a change of the indexes of the table that the first
+// argument names, and reports it with a verb.
+func changingIndexes(term *terminal, verb string, change func(context.Context, *lance.Table, []string) (lance.IndexResult, error)) func(*cobra.Command, []string) error {
+	return term.writing(func(ctx context.Context, args []string) error {
+		table, err := term.openTable(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		result, err := change(ctx, table, args[1:])
+		if err != nil {
+			return err
+		}
+		term.warn(result.Warnings...)
+		if !result.Committed {
+			return term.result(result, fmt.Sprintf("nothing to do; the table stays at version %d", result.Version))
+		}
+		text := fmt.Sprintf("version %d: %s %s", result.Version, verb, printable(strings.Join(result.Indexes, ", ")))
+		if result.IndexedRows > 0 {
+			text += ", " + count(result.IndexedRows, "row", "rows") + " indexed"
+		}
+		return term.result(result, text)
+	})
+}
+
+func newIndexCreateCommand(term *terminal) *cobra.Command {
+	var options lance.IndexOptions
+	var resources resourceFlags
+	command := &cobra.Command{
+		Use:   "create TABLE COLUMN",
+		Short: "Index a column, or a struct's child",
+		Example: `  graft index create users.lance id
+  graft index create users.lance address.country --type bitmap`,
+		Args: arguments(2, 2),
+		RunE: changingIndexes(term, "created", func(ctx context.Context, table *lance.Table, args []string) (lance.IndexResult, error) {
+			options.Resources = resources.apply(term)
+			return table.CreateIndex(ctx, args[0], options)
+		}),
+	}
+	f := command.Flags()
+	f.StringVar(&options.Type, "type", "btree", "the `TYPE`: btree, or bitmap for few distinct values")
+	f.StringVar(&options.Name, "name", "", "the index's `NAME` (default: COLUMN_idx)")
+	f.BoolVar(&options.Replace, "replace", false, "replace an index of that name")
+	resources.register(f)
+	return command
+}
+
+func newIndexListCommand(term *terminal) *cobra.Command {
+	return &cobra.Command{
+		Use:     "list TABLE",
+		Short:   "List a table's indexes and what they cover",
+		Example: "  graft index list users.lance",
+		Args:    arguments(1, 1),
+		RunE: term.reading(func(ctx context.Context, args []string) error {
+			table, err := term.openTable(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			info, err := table.Info(ctx)
+			if err != nil {
+				return err
+			}
+			return term.result(map[string]any{"indexes": info.Indexes}, indexTable(info.Indexes))
+		}),
+	}
+}
+
+func newIndexOptimizeCommand(term *terminal) *cobra.Command {
+	var options lance.OptimizeOptions
+	var resources resourceFlags
+	command := &cobra.Command{
+		Use:   "optimize TABLE [NAME...]",
+		Short: "Make BTREE and bitmap indexes cover all rows",
+		Long:  "Make the named BTREE and bitmap indexes, or all, cover every row, as one version.\nOnly the fragments that an index does not cover yet are read.",
+		Example: `  graft index optimize users.lance
+  graft index optimize users.lance id_idx --mode append`,
+		Args: arguments(1, -1),
+		RunE: changingIndexes(term, "optimized", func(ctx context.Context, table *lance.Table, names []string) (lance.IndexResult, error) {
+			options.Names, options.Resources = names, resources.apply(term)
+			return table.OptimizeIndexes(ctx, options)
+		}),
+	}
+	f := command.Flags()
+	f.StringVar(&options.Mode, "mode", "merge", "the `MODE`: merge folds an index into one segment, append adds a segment")
+	f.Var(atLeast{&options.Segments, 1}, "segments", "merge only the newest `N` segments with the new rows")
+	resources.register(f)
+	return command
+}
+
+func newIndexDropCommand(term *terminal) *cobra.Command {
+	return &cobra.Command{
+		Use:     "drop TABLE NAME",
+		Short:   "Remove an index of any type",
+		Example: "  graft index drop users.lance id_idx",
+		Args:    arguments(2, 2),
+		RunE: changingIndexes(term, "dropped", func(ctx context.Context, table *lance.Table, args []string) (lance.IndexResult, error) {
+			return table.DropIndex(ctx, args[0])
+		}),
+	}
+}

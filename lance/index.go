@@ -1,0 +1,92 @@
+package lance
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/lance/internal/dataset"
+)
+
+// Resources bound the work on indexes and compactions. The zero value works.
+type Resources struct {
+	// Memory is the most bytes to use. The default is half of the machine's.
+	Memory int64
+	// TempDir takes what does not fit. The default is the system's.
+	TempDir string
+	// Retries is how often to try again when another writer commits first. The
+	// default is 100, and a negative number means never.
+	Retries int
+	// Progress, if set, is called as the work advances.
+	Progress func(stage string, done, total int)
+}
+
+// IndexOptions are the settings of CreateIndex. The zero value works.
+type IndexOptions struct {
+	// Type is "btree", the default, or "bitmap", which suits few distinct values.
+	Type string
+	// Name defaults to the column's, followed by "_idx".
+	Name string
+	// Replace allows the name of an existing index, which is dropped.
+	Replace bool
+	Resources
+}
+
+// IndexResult says what a change of indexes did.
+type IndexResult struct {
+	// Version is the new version, or the newest if there was nothing to do.
+	Version   uint64 `json:"version"`
+	Committed bool   `json:"committed"`
+	// Indexes names those that changed.
+	Indexes []string `json:"indexes"`
+	// IndexedRows counts the rows that were read from the table, for each index.
+	IndexedRows int64 `json:"num_indexed_rows"`
+	// Warnings name the indexes that were left alone, and why.
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+func indexResult(out dataset.IndexOutcome, err error) (IndexResult, error) {
+	return IndexResult{out.Version, len(out.Changed) > 0, append([]string{}, out.Changed...), out.Rows, out.Warnings}, err
+}
+
+// CreateIndex indexes a column, or a struct's child such as "address.city". Info
+// lists a table's indexes.
+func (t *Table) CreateIndex(ctx context.Context, column string, options IndexOptions) (_ IndexResult, err error) {
+	defer fault.Recover(&err)
+	index := dataset.NewIndex{Column: column, Type: options.Type, Name: options.Name, Replace: options.Replace}
+	return indexResult(t.location.CreateIndex(ctx, index, dataset.Resources(options.Resources)))
+}
+
+// DropIndex removes an index of any type from the table's next version.
+func (t *Table) DropIndex(ctx context.Context, name string) (_ IndexResult, err error) {
+	defer fault.Recover(&err)
+	return indexResult(t.location.DropIndex(ctx, name, dataset.Resources{}))
+}
+
+// OptimizeOptions are the settings of OptimizeIndexes. The zero value works.
+type OptimizeOptions struct {
+	// Mode is "merge", the default, which folds an index's segments and the new
+	// rows into one segment, or "append", which adds a segment for the new rows.
+	Mode string
+	// Segments, if above zero, makes "merge" fold only the newest so many.
+	Segments int
+	// Names, if not empty, are the only indexes to look at.
+	Names []string
+	Resources
+}
+
+// OptimizeIndexes makes the BTREE and bitmap indexes cover all rows, as one
+// version. It reads only the fragments that an index does not cover.
+func (t *Table) OptimizeIndexes(ctx context.Context, options OptimizeOptions) (_ IndexResult, err error) {
+	defer fault.Recover(&err)
+	fold := options.Segments
+	switch mode := cmp.Or(options.Mode, "merge"); {
+	case mode != "merge" && mode != "append":
+		return IndexResult{}, fault.Input("--mode is append or merge, not %q", mode)
+	case fold < 0, fold > 0 && mode == "append":
+		return IndexResult{}, fault.Input("--segments takes a number from 1, and only with --mode merge")
+	case mode == "merge":
+		fold = cmp.Or(fold, dataset.AllSegments)
+	}
+	return indexResult(t.location.OptimizeIndexes(ctx, options.Names, fold, dataset.Resources(options.Resources)))
+}

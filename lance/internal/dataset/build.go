@@ -1,0 +1,170 @@
+package dataset
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/google/uuid"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lakegraft/graft/internal/scan"
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/pb"
+	"github.com/lakegraft/graft/lance/internal/scalar"
+	"github.com/lakegraft/graft/lance/internal/schema"
+)
+
+// recipe says what a new BTREE or bitmap segment is made of.
+type recipe struct {
+	like  *pb.IndexMetadata // gives its name, field, type and version
+	old   []coveringSegment // segments whose live entries it takes over
+	fresh *roaring.Bitmap   // fragments whose rows it reads, or nil
+	moves map[uint64]uint64 // see liveRows
+}
+
+// errSegment marks the failure to read an old segment, as opposed to the table.
+type errSegment struct{ error }
+
+func (e errSegment) Unwrap() error { return e.error }
+
+func blameSegment(err error) error {
+	if unreadable(err) {
+		return errSegment{err}
+	}
+	return err
+}
+
+// build writes a segment from the head. The caller commits it.
+func (u *upkeep) build(ctx context.Context, r recipe) (*pb.IndexMetadata, error) {
+	s, id := u.head, uuid.New()
+	field, kind, by := s.schema.ByID(r.like.Fields[0]), scalarKind(indexType(r.like)), s.referenceOf(r.like)
+	b := scalar.NewBuilder(kind, field.Plain().Type, u.Memory, u.TempDir)
+	defer b.Close()
+	covered := roaring.New()
+	for _, old := range r.old {
+		live, err := s.liveRows(ctx, old.covered, by, r.moves)
+		if err != nil {
+			return nil, err
+		}
+		segment, done, err := s.openScalar(ctx, old.IndexMetadata)
+		if err != nil {
+			return nil, blameSegment(err)
+		}
+		defer done()
+		if err := b.AddSegment(segment, live.remap); err != nil {
+			return nil, blameSegment(err)
+		}
+		covered.Or(old.covered)
+	}
+	if r.fresh != nil {
+		if err := u.sortRows(ctx, b, field, by, r.fresh); err != nil {
+			return nil, err
+		}
+		covered.Or(r.fresh)
+	}
+
+	segment := proto.CloneOf(r.like)
+	segment.Uuid, segment.BaseId, segment.Files = &pb.UUID{Uuid: id[:]}, nil, nil
+	segment.DatasetVersion, segment.CreatedAt, segment.FragmentBitmap = s.Version(), new(uint64(time.Now().UnixMilli())), bitmapBytes(covered)
+	create := func(name string) (store.Writer, error) {
+		name = IndicesDir + "/" + id.String() + "/" + name
+		u.own(name)
+		return s.store.Create(ctx, name)
+	}
+	sizes, err := b.Write(ctx, s.format, create, u.counter("writing "+segment.Name, liveIn(s.fragmentsIn(covered))))
+	if err != nil {
+		return nil, blameSegment(err)
+	}
+	for i, name := range kind.Files() {
+		segment.Files = append(segment.Files, &pb.IndexFile{Path: name, SizeBytes: uint64(sizes[i])})
+	}
+	return segment, nil
+}
+
+// filesOf names the files of segments that graft has just written.
+func filesOf(segments ...*pb.IndexMetadata) (names []string) {
+	for _, segment := range segments {
+		for _, f := range segment.Files {
+			names = append(names, IndicesDir+"/"+uuid.UUID(segment.Uuid.Uuid).String()+"/"+f.Path)
+		}
+	}
+	return names
+}
+
+func (s *Snapshot) fragmentsIn(ids *roaring.Bitmap) []table.Fragment {
+	return slices.DeleteFunc(slices.Clone(s.fragments), func(f table.Fragment) bool { return !ids.Contains(uint32(f.ID)) })
+}
+
+func (s *Snapshot) fragmentIDs() *roaring.Bitmap {
+	ids := roaring.New()
+	for _, f := range s.fragments {
+		ids.Add(uint32(f.ID))
+	}
+	return ids
+}
+
+func liveIn(fragments []table.Fragment) (rows int64) {
+	for _, f := range fragments {
+		rows += f.Rows - f.Deleted
+	}
+	return rows
+}
+
+// place returns the column of a field, and the struct children that lead to it.
+func (s *Snapshot) place(field *schema.Field) (column int, children []int) {
+	if field.Parent == nil {
+		return slices.Index(s.schema.Fields, field), nil
+	}
+	column, children = s.place(field.Parent)
+	return column, append(children, slices.Index(field.Parent.Children, field))
+}
+
+// sortRows gives a builder the live rows of fragments.
+func (u *upkeep) sortRows(ctx context.Context, b *scalar.Builder, field *schema.Field, by reference, ids *roaring.Bitmap) error {
+	c, children := u.head.place(field)
+	columns, fragments := []int{c, addressColumn}, u.head.fragmentsIn(ids)
+	if by == byRowID {
+		columns[1] = table.RowID
+	}
+	rows, advance := scan.Of(u.head, columns), u.counter("sorting "+field.Path(), liveIn(fragments))
+	return share(ctx, fragments, func(ctx context.Context, fragments <-chan table.Fragment) error {
+		sorter := b.NewSorter()
+		for f := range fragments {
+			for batch, err := range rows.Fragments(ctx, f) {
+				if err != nil {
+					return err
+				}
+				if err := sorter.Add(ctx, descend(batch.Column(0), children), batch.Column(1).(*array.Uint64).Values()); err != nil {
+					return err
+				}
+				advance(batch.NumRows())
+			}
+		}
+		return sorter.Flush(ctx)
+	})
+}
+
+// descend returns a struct's child, NULL wherever a struct above it is.
+func descend(a arrow.Array, children []int) arrow.Array {
+	for _, i := range children {
+		parent := a
+		if a = parent.(*array.Struct).Field(i); parent.NullN() == 0 {
+			continue
+		}
+		d := a.Data()
+		valid, buffers := make([]byte, (d.Offset()+d.Len()+7)/8), slices.Clone(d.Buffers())
+		for row := range d.Len() {
+			bitutil.SetBitTo(valid, d.Offset()+row, parent.IsValid(row) && a.IsValid(row))
+		}
+		buffers[0] = memory.NewBufferBytes(valid)
+		a = array.MakeFromData(array.NewData(d.DataType(), d.Len(), buffers, d.Children(), array.UnknownNullCount, d.Offset()))
+	}
+	return a
+}

@@ -1,0 +1,243 @@
+package dataset
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/arrow-go/v18/arrow"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/keys"
+	"github.com/lakegraft/graft/internal/names"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/pb"
+	"github.com/lakegraft/graft/lance/internal/schema"
+)
+
+// IndexOutcome is the result of a change of indexes.
+type IndexOutcome struct {
+	// Version is the new version, or the one that was read if nothing changed.
+	Version  uint64
+	Changed  []string // the names of indexes
+	Rows     int64    // those that were read and indexed
+	Warnings []string
+}
+
+// indexChange gives indexes new lists of segments.
+type indexChange struct {
+	IndexOutcome
+	base *Snapshot
+	// segments replace all those with a name in Changed. Some may be base's own.
+	segments []*pb.IndexMetadata
+}
+
+func sameID(segment *pb.IndexMetadata) func(*pb.IndexMetadata) bool {
+	return func(other *pb.IndexMetadata) bool { return proto.Equal(segment.Uuid, other.Uuid) }
+}
+
+// changeIndexes commits what plan makes of the head, and asks it again if other
+// writers leave that useless.
+func (t Table) changeIndexes(ctx context.Context, r Resources, plan func(*upkeep, *indexChange) error) (_ IndexOutcome, err error) {
+	u, err := t.newUpkeep(ctx, r)
+	if err != nil {
+		return IndexOutcome{}, err
+	}
+	var committed []string
+	defer func() { u.finish(ctx, committed, err) }()
+	for {
+		c, start := &indexChange{base: u.head}, time.Now()
+		if err := u.head.CheckWrite(nil); err != nil {
+			return IndexOutcome{}, err
+		}
+		if err := plan(u, c); err != nil {
+			return IndexOutcome{}, err
+		}
+		if c.Version = u.head.Version(); len(c.Changed) == 0 {
+			return c.IndexOutcome, nil
+		}
+		u.racer.Work = time.Since(start)
+		c.Version, err = u.race(ctx, func(s *Snapshot) (uint64, error) { return c.commit(ctx, s) }, func(s *Snapshot) (bool, error) { return c.holds(ctx, s) })
+		if err != nil {
+			return IndexOutcome{}, err
+		}
+		if c.Version > 0 {
+			committed = filesOf(c.written()...)
+			return c.IndexOutcome, nil
+		}
+		u.finish(ctx, nil, nil)
+	}
+}
+
+func (c *indexChange) written() []*pb.IndexMetadata {
+	return slices.DeleteFunc(slices.Clone(c.segments), func(segment *pb.IndexMetadata) bool { return slices.Contains(c.base.indices, segment) })
+}
+
+// stillCovered returns the fragments of a new segment that a later version has
+// neither removed nor given new values for its field.
+func (c *indexChange) stillCovered(segment *pb.IndexMetadata, changes table.Changes) *roaring.Bitmap {
+	covered, _ := c.base.coverage(segment) // it was just encoded
+	column, _ := c.base.place(c.base.schema.ByID(segment.Fields[0]))
+	for _, id := range changes.Removed {
+		covered.Remove(uint32(id))
+	}
+	for id, columns := range changes.Rewritten {
+		if slices.Contains(columns, column) {
+			covered.Remove(uint32(id))
+		}
+	}
+	return covered
+}
+
+// holds says whether the change is right on a later version, and still covers at
+// least half of the rows that it did.
+func (c *indexChange) holds(ctx context.Context, s *Snapshot) (bool, error) {
+	changes, err := s.Since(ctx, c.base)
+	if err != nil || changes.Reshaped || s.hasIndex(fragmentReuseIndex) {
+		return false, err
+	}
+	shrunk := func(old, now *pb.IndexMetadata) bool {
+		before, err1 := s.coverage(old)
+		after, err2 := s.coverage(now)
+		return sameID(old)(now) && err1 == nil && err2 == nil && roaring.AndNot(after, before).IsEmpty()
+	}
+	for _, name := range c.Changed {
+		if !slices.EqualFunc(c.base.segmentsOf(name), s.segmentsOf(name), shrunk) {
+			return false, nil
+		}
+	}
+	var before, after int64
+	for _, segment := range c.written() {
+		before += liveIn(c.base.fragmentsIn(c.stillCovered(segment, table.Changes{})))
+		after += liveIn(c.base.fragmentsIn(c.stillCovered(segment, changes)))
+	}
+	return 2*after >= before, nil
+}
+
+func (c *indexChange) commit(ctx context.Context, s *Snapshot) (uint64, error) {
+	changes, err := s.Since(ctx, c.base)
+	if err != nil {
+		return 0, err
+	}
+	if changes.Reshaped { // a cleanup has since removed a version in between
+		return 0, table.ErrLostRace
+	}
+	d, op := s.newDraft(), &pb.CreateIndex{}
+	d.indices = slices.DeleteFunc(d.indices, func(segment *pb.IndexMetadata) bool {
+		changed := slices.Contains(c.Changed, segment.Name)
+		if changed && !slices.ContainsFunc(c.segments, sameID(segment)) {
+			op.RemovedIndices = append(op.RemovedIndices, segment)
+		}
+		return changed
+	})
+	for _, segment := range c.segments {
+		if i := slices.IndexFunc(s.indices, sameID(segment)); i >= 0 {
+			segment = s.indices[i]
+		} else {
+			segment = proto.CloneOf(segment)
+			segment.FragmentBitmap = bitmapBytes(c.stillCovered(segment, changes))
+			op.NewIndices = append(op.NewIndices, segment)
+		}
+		d.indices = append(d.indices, segment)
+	}
+	d.refreshAddressFlag()
+	return d.publish(ctx, &pb.Transaction{Operation: &pb.Transaction_CreateIndex{CreateIndex: op}})
+}
+
+// NewIndex describes an index to build.
+type NewIndex struct {
+	Column, Type, Name string
+	Replace            bool
+}
+
+// CreateIndex builds an index over all rows.
+func (t Table) CreateIndex(ctx context.Context, index NewIndex, r Resources) (IndexOutcome, error) {
+	url, ok := map[string]string{"btree": "/lance.table.BTreeIndexDetails", "bitmap": "/lance.table.BitmapIndexDetails"}[strings.ToLower(cmp.Or(index.Type, "btree"))]
+	if !ok {
+		return IndexOutcome{}, fault.Input("the type of an index is btree or bitmap, not %q", index.Type)
+	}
+	return t.changeIndexes(ctx, r, func(u *upkeep, c *indexChange) error {
+		s := u.head
+		field, err := s.indexable(index.Column)
+		if err != nil {
+			return err
+		}
+		name := cmp.Or(index.Name, field.Path()+"_idx")
+		if strings.HasPrefix(name, "__lance") {
+			return fault.Input("names that start with __lance are reserved; choose another with --name")
+		}
+		if s.hasIndex(name) && !index.Replace {
+			return fault.Input("the table already has an index %q; bring it up to date with graft index optimize, build it anew with --replace, or choose another --name", name)
+		}
+		like := &pb.IndexMetadata{Name: name, Fields: []int32{field.ID}, IndexDetails: &pb.IndexDetails{TypeUrl: url}, IndexVersion: s.addressVersion()}
+		segment, err := u.build(ctx, recipe{like: like, fresh: s.fragmentIDs()})
+		c.Changed, c.Rows, c.segments = []string{name}, liveIn(s.fragments), []*pb.IndexMetadata{segment}
+		return err
+	})
+}
+
+// addressVersion is the oldest format in which a BTREE or bitmap index of this
+// table stores addresses.
+func (s *Snapshot) addressVersion() *int32 {
+	if s.stable() {
+		return new(int32(1))
+	}
+	return new(int32(0))
+}
+
+// indexable finds a column, or a struct's child by a path with dots.
+func (s *Snapshot) indexable(path string) (*schema.Field, error) {
+	var fields []*schema.Field
+	var paths []string
+	var list func([]*schema.Field)
+	list = func(level []*schema.Field) {
+		for _, f := range level {
+			fields, paths = append(fields, f), append(paths, f.Path())
+		}
+		for _, f := range level {
+			if f.Plain().Type.ID() == arrow.STRUCT && !f.IsBlob() {
+				list(f.Children)
+			}
+		}
+	}
+	list(s.schema.Fields)
+	i, err := names.Find(paths, path)
+	if err != nil {
+		return nil, err
+	}
+	if i < 0 {
+		return nil, fault.Input("the table has no column %q%s", path, names.Hint(paths, path))
+	}
+	f := fields[i]
+	if !keys.Supported(f.Plain().Type) || f.IsJSON() || f.IsBlob() || f.Declared().Type.ID() == arrow.DICTIONARY {
+		return nil, fault.Unsupported("column %q cannot be indexed: BTREE and bitmap indexes take booleans, numbers, strings, binary values and times, but no nested, dictionary, JSON or blob column", f.Path())
+	}
+	return f, nil
+}
+
+// indexNames lists the indexes, without Lance's own entries.
+func (s *Snapshot) indexNames() (list []string) {
+	for _, index := range s.Indexes() {
+		list = append(list, index.Name)
+	}
+	return list
+}
+
+func (s *Snapshot) checkIndexName(name string) error {
+	if known := s.indexNames(); !slices.Contains(known, name) {
+		return fault.Input("the table has no index %q%s; graft index list shows them", name, names.Hint(known, name))
+	}
+	return nil
+}
+
+// DropIndex removes an index of any type. Its files stay for older versions.
+func (t Table) DropIndex(ctx context.Context, name string, r Resources) (IndexOutcome, error) {
+	return t.changeIndexes(ctx, r, func(u *upkeep, c *indexChange) error {
+		c.Changed = []string{name}
+		return u.head.checkIndexName(name)
+	})
+}

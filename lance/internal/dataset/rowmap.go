@@ -1,0 +1,122 @@
+package dataset
+
+import (
+	"context"
+	"math/bits"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/lakegraft/graft/lance/internal/pb"
+	"github.com/lakegraft/graft/lance/internal/scalar"
+)
+
+// rowMap is the live rows of some fragments, by address or by row id, and where
+// a compaction moves them. It takes about a bit a row, and is safe for concurrent
+// reading.
+type rowMap struct {
+	shift uint       // an id is a block's number, and this many bits within it
+	slots []rowBlock // a hash table with linear probing
+}
+
+type rowBlock struct {
+	number uint64
+	live   []uint64 // nil in an empty slot
+	// If the rows move, they lie in order from the address to, and ranks has the
+	// live rows before each word.
+	to    uint64
+	ranks []uint32
+}
+
+// rowIDBits is the size of a block of row ids. That of addresses is a fragment.
+const rowIDBits = 14
+
+// liveRows maps the live rows of fragments. Those in moves, which gives the new
+// address of a fragment's first live row, move.
+func (s *Snapshot) liveRows(ctx context.Context, fragments *roaring.Bitmap, by reference, moves map[uint64]uint64) (*rowMap, error) {
+	m, blocks := &rowMap{shift: 32}, map[uint64][]uint64{}
+	for _, id := range fragments.ToArray() {
+		f := s.byID[uint64(id)]
+		live, err := s.readDeletions(ctx, f)
+		if err != nil {
+			return nil, err
+		}
+		if live.Flip(0, f.PhysicalRows); by == byRowID {
+			m.shift, err = rowIDBits, s.markRowIDs(ctx, f, live, blocks)
+		} else if !live.IsEmpty() {
+			blocks[f.Id] = live.ToDense()
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	m.slots = make([]rowBlock, 2<<bits.Len(uint(len(blocks))))
+	for number, live := range blocks {
+		block := m.slot(number)
+		block.number, block.live = number, live
+		if to, moved := moves[number]; moved {
+			block.to, block.ranks = to, make([]uint32, len(live))
+			for i, word := range live[:len(live)-1] {
+				block.ranks[i+1] = block.ranks[i] + uint32(bits.OnesCount64(word))
+			}
+		}
+	}
+	return m, nil
+}
+
+func (s *Snapshot) markRowIDs(ctx context.Context, f *pb.DataFragment, offsets *roaring.Bitmap, blocks map[uint64][]uint64) error {
+	ids, err := s.rowIDs(ctx, f)
+	if err != nil {
+		return err
+	}
+	var live []uint64
+	var number uint64
+	for each, some := offsets.ManyIterator(), make([]uint32, 4096); len(some) > 0; {
+		some = some[:each.NextMany(some)]
+		for _, id := range ids.At(some) {
+			if live == nil || id>>rowIDBits != number {
+				if number = id >> rowIDBits; blocks[number] == nil {
+					blocks[number] = make([]uint64, 1<<rowIDBits/64)
+				}
+				live = blocks[number]
+			}
+			live[id%(1<<rowIDBits)/64] |= 1 << (id % 64)
+		}
+	}
+	return nil
+}
+
+// slot returns the block with a number, or the empty slot where it would be.
+func (m *rowMap) slot(number uint64) *rowBlock {
+	for at := number * 0x9e3779b97f4a7c15 >> 32; ; at++ {
+		if b := &m.slots[at&uint64(len(m.slots)-1)]; b.number == number || b.live == nil {
+			return b
+		}
+	}
+}
+
+// remap is a scalar.Remap that drops all rows but those of the map.
+func (m *rowMap) remap(ids []uint64) {
+	shift := m.shift & 63
+	for i, id := range ids {
+		b, word, bit := m.slot(id>>shift), id&(1<<shift-1)/64, uint64(1)<<(id%64)
+		switch {
+		case word >= uint64(len(b.live)) || b.live[word]&bit == 0:
+			ids[i] = scalar.Dropped
+		case b.ranks != nil:
+			ids[i] = b.to + uint64(b.ranks[word]) + uint64(bits.OnesCount64(b.live[word]&(bit-1)))
+		}
+	}
+}
+
+// hasAny says whether any of ids is in the map. It changes ids.
+func (m *rowMap) hasAny(ids []uint64) bool {
+	m.remap(ids)
+	return slices.ContainsFunc(ids, func(id uint64) bool { return id != scalar.Dropped })
+}
+
+// lacksAny says whether any of ids is not in the map. It changes ids.
+func (m *rowMap) lacksAny(ids []uint64) bool {
+	m.remap(ids)
+	return slices.Contains(ids, scalar.Dropped)
+}

@@ -1,0 +1,117 @@
+package dataset
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"runtime"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/size"
+	"github.com/lakegraft/graft/internal/table"
+)
+
+// Resources is what a change of indexes or a compaction may use. The zero value works.
+type Resources struct {
+	Memory   int64
+	TempDir  string
+	Retries  int
+	Progress func(stage string, done, total int)
+}
+
+// fixedMemory is what the program and its readers take, whatever the work.
+const fixedMemory = 32 << 20
+
+// upkeep is what changes of indexes and compactions have in common.
+type upkeep struct {
+	Resources
+	racer table.Racer
+	head  *Snapshot // the newest version seen
+
+	mu    sync.Mutex
+	files map[string]bool // written, and in no version yet
+}
+
+func (t Table) newUpkeep(ctx context.Context, r Resources) (u *upkeep, err error) {
+	if r.Memory < 0 {
+		return nil, fault.Input("the limit on memory cannot be negative")
+	}
+	r.Memory = max(cmp.Or(r.Memory, size.DefaultMemory()), size.LeastMemory) - fixedMemory
+	u = &upkeep{Resources: r, racer: table.Racer{Table: t, Retries: r.Retries}, files: map[string]bool{}}
+	u.head, err = t.At(ctx, 0)
+	return u, err
+}
+
+// own notes a file, before it is written, as one to remove unless it is committed.
+func (u *upkeep) own(name string) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.files[name] = true
+}
+
+// finish removes the files that are in no version. After an error that leaves
+// the commit in doubt, that is not known of any.
+func (u *upkeep) finish(ctx context.Context, committed []string, err error) {
+	for _, name := range committed {
+		delete(u.files, name)
+	}
+	for name := range u.files {
+		if !errors.Is(err, fault.ErrUnknown) {
+			_ = u.head.store.Delete(context.WithoutCancel(ctx), name)
+		}
+	}
+	clear(u.files)
+}
+
+// counter returns a function, for any goroutine, that reports more work done.
+func (u *upkeep) counter(stage string, total int64) func(more int64) {
+	var done int64
+	return func(more int64) {
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		if done += more; u.Progress != nil {
+			u.Progress(stage, int(min(done, total)), int(total))
+		}
+	}
+}
+
+// race commits on the head, or on any later version for which holds is true. If
+// it is false, race returns 0 and makes that version the head.
+func (u *upkeep) race(ctx context.Context, commit func(*Snapshot) (uint64, error), holds func(*Snapshot) (bool, error)) (uint64, error) {
+	checked := func(s table.Snapshot) (uint64, error) {
+		if err := s.CheckWrite(nil); err != nil {
+			return 0, err
+		}
+		return commit(s.(*Snapshot))
+	}
+	version, newer, err := u.racer.Run(ctx, u.head, checked, func(_, newer table.Snapshot) (bool, error) { return holds(newer.(*Snapshot)) })
+	if err == nil && version == 0 {
+		u.head = newer.(*Snapshot)
+	}
+	return version, err
+}
+
+// share has up to one worker for each core take jobs from a list, in order.
+func share[T any](ctx context.Context, jobs []T, work func(ctx context.Context, jobs <-chan T) error) error {
+	queue := make(chan T, len(jobs))
+	for _, job := range jobs {
+		queue <- job
+	}
+	close(queue)
+	group, ctx := errgroup.WithContext(ctx)
+	for range min(runtime.GOMAXPROCS(0), len(jobs)) {
+		group.Go(func() (err error) {
+			defer fault.Recover(&err)
+			return work(ctx, queue)
+		})
+	}
+	return group.Wait()
+}
+
+// unreadable says whether an error is the fault of the files that were read.
+func unreadable(err error) bool {
+	return errors.Is(err, fault.ErrDamaged) || errors.Is(err, fault.ErrUnsupported)
+}

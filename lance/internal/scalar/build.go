@@ -1,0 +1,237 @@
+package scalar
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/exchange"
+	"github.com/lakegraft/graft/lance/internal/file"
+)
+
+// Builder makes a segment from the entries of other segments, which it streams,
+// and from new rows, which it sorts in runs and spills if they do not fit.
+type Builder struct {
+	kind     Kind
+	typ      keyType
+	memory   int64
+	exchange exchange.Exchange
+	segments []stream
+
+	mu   sync.Mutex
+	runs []run
+}
+
+// run is sorted entries. A block of it is ids, then keys unless they are NULL:
+// words if narrow, and values if wide.
+type run []exchange.Ref
+
+// NewBuilder prepares a segment for values of a plain type. A quarter of memory
+// goes to each of sorting and holding runs, and an eighth to each of merging and
+// writing. The caller must call Close.
+func NewBuilder(kind Kind, values arrow.DataType, memory int64, tempDir string) *Builder {
+	return &Builder{kind: kind, typ: typeOf(values), memory: memory, exchange: exchange.NewLocal(memory/4, tempDir)}
+}
+
+// Close releases what was spilled.
+func (b *Builder) Close() { _ = b.exchange.Close() }
+
+// AddSegment includes the entries of a segment, which must stay open until Write
+// returns.
+func (b *Builder) AddSegment(segment Segment, remap Remap) error {
+	entries, err := segment.entries()
+	if err == nil {
+		b.segments = append(b.segments, remapped(entries, remap))
+	}
+	return err
+}
+
+// Sorter takes new rows, on one goroutine. There may be one for each core.
+type Sorter struct {
+	builder *Builder
+	held    batch
+	nulls   []uint64
+	order   ordering
+}
+
+const (
+	// entryBytes is what an entry takes while it is sorted, beside a wide key's bytes.
+	entryBytes = 64
+	// longestRun keeps the memory that a sorter touches small, at the price of a
+	// deeper merge.
+	longestRun = 1 << 20
+	// blockRows and blockBytes bound the blocks of a run.
+	blockRows  = 8 << 10
+	blockBytes = 128 << 10
+)
+
+// NewSorter returns a sorter, whose rows count once Flush is called.
+func (b *Builder) NewSorter() *Sorter {
+	s := &Sorter{builder: b}
+	s.held.reset(b.typ.wide)
+	return s
+}
+
+// Add takes rows, and keeps no reference to its arguments.
+func (s *Sorter) Add(ctx context.Context, values arrow.Array, ids []uint64) (err error) {
+	held := len(s.held.ids) + len(s.nulls) + len(ids)
+	if held > longestRun || int64(held*entryBytes+len(s.held.bytes))+column.Size(values) > s.builder.memory/4/int64(runtime.GOMAXPROCS(0)) {
+		if err := s.Flush(ctx); err != nil {
+			return err
+		}
+	}
+	if values.NullN() == 0 {
+		s.held.ids = append(s.held.ids, ids...)
+	} else {
+		for i, id := range ids {
+			if values.IsNull(i) {
+				s.nulls = append(s.nulls, id)
+			} else {
+				s.held.ids = append(s.held.ids, id)
+			}
+		}
+		if values, err = column.Take(values, validRows(values)); err != nil {
+			return err
+		}
+	}
+	s.builder.typ.add(&s.held.keys, values)
+	return nil
+}
+
+// Flush turns the rows taken so far into a run.
+func (s *Sorter) Flush(ctx context.Context) (err error) {
+	b, held := s.builder, &s.held
+	var r run
+	for nulls := range slices.Chunk(s.nulls, blockRows) {
+		if r, err = b.put(ctx, r, batch{ids: slices.Clone(nulls)}); err != nil {
+			return err
+		}
+	}
+	var pairs []pair
+	if held.wide() {
+		pairs = s.order.of(&held.keys)
+	} else {
+		pairs = s.order.carrying(held.words, held.ids)
+	}
+	for some := range slices.Chunk(pairs, min(blockRows, 1+blockBytes*held.len()/(1+len(held.bytes)))) {
+		block := batch{held.pick(some), make([]uint64, len(some))}
+		for i, p := range some {
+			if block.ids[i] = p.load; held.wide() {
+				block.ids[i] = held.ids[p.load]
+			}
+		}
+		if r, err = b.put(ctx, r, block); err != nil {
+			return err
+		}
+	}
+	held.reset(b.typ.wide)
+	held.ids, s.nulls = held.ids[:0], s.nulls[:0]
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(r) > 0 {
+		b.runs = append(b.runs, r)
+	}
+	return nil
+}
+
+// put adds a block to a run, and keeps the block's memory.
+func (b *Builder) put(ctx context.Context, r run, block batch) (run, error) {
+	columns := []arrow.Array{numbers(block.ids)}
+	switch {
+	case block.null():
+	case block.wide():
+		columns = append(columns, b.typ.array(&block.keys))
+	default:
+		columns = append(columns, numbers(block.words))
+	}
+	ref, err := b.exchange.Put(ctx, columns)
+	return append(r, ref), err
+}
+
+func (b *Builder) read(r run) stream {
+	var k keys
+	return func(ctx context.Context) (batch, error) {
+		if len(r) == 0 {
+			return batch{}, nil
+		}
+		columns, err := b.exchange.Get(ctx, r[0])
+		if err != nil {
+			return batch{}, err
+		}
+		b.exchange.Drop(r[0])
+		r = r[1:]
+		block := batch{ids: valuesOf[uint64](columns[0])}
+		switch {
+		case len(columns) == 1:
+		case b.typ.wide:
+			k.reset(true)
+			b.typ.add(&k, columns[1])
+			block.keys = k
+		default:
+			block.words = valuesOf[uint64](columns[1])
+		}
+		return block, nil
+	}
+}
+
+func (b *Builder) merge(runs []run) stream {
+	streams := make([]stream, len(runs))
+	for i, r := range runs {
+		streams[i] = b.read(r)
+	}
+	return merged(streams, b.typ.wide)
+}
+
+// reduceRuns merges runs until one merge can take all that are left.
+func (b *Builder) reduceRuns(ctx context.Context) error {
+	fanIn := max(2, int(b.memory/8/(2*(blockBytes+batchBytes))))
+	for len(b.runs) > fanIn {
+		n := min(fanIn, len(b.runs)-fanIn+1)
+		var joined run
+		for next := b.merge(b.runs[:n]); ; {
+			block, err := next(ctx)
+			if err != nil {
+				return err
+			}
+			if len(block.ids) == 0 {
+				break
+			}
+			block.words, block.ids = slices.Clone(block.words), slices.Clone(block.ids)
+			if joined, err = b.put(ctx, joined, block); err != nil {
+				return err
+			}
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+		}
+		b.runs = append(b.runs[n:], joined)
+	}
+	return nil
+}
+
+// Write makes the segment's files and returns their sizes, in the order of
+// Kind.Files. It tells progress of each batch of entries. After an error
+// the caller must remove any file that was finished.
+func (b *Builder) Write(ctx context.Context, format file.Version, create Create, progress func(entries int64)) ([]int64, error) {
+	if err := b.reduceRuns(ctx); err != nil {
+		return nil, err
+	}
+	next := merged([]stream{merged(b.segments, b.typ.wide), b.merge(b.runs)}, b.typ.wide)
+	entries := func(ctx context.Context) (batch, error) {
+		if err := ctx.Err(); err != nil {
+			return batch{}, err
+		}
+		some, err := next(ctx)
+		progress(int64(len(some.ids)))
+		return some, err
+	}
+	w := writer{b.typ, format, create, b.memory / 8}
+	if b.kind == BTree {
+		return w.btree(ctx, entries)
+	}
+	return w.bitmaps(ctx, entries)
+}
