@@ -118,6 +118,11 @@ type ScanOptions struct {
 	Limit int64
 	// Version, if above zero, is the version to read.
 	Version uint64
+	// UseIndex says when BTREE and bitmap indexes find the rows for Where:
+	// "auto", the default, "always" or "never". The rows are the same.
+	UseIndex string
+	// Warn, if set, is told when an index cannot be read and the scan does without.
+	Warn func(message string)
 }
 
 // Scan reads rows in table order. The caller must release the reader.
@@ -131,5 +136,9 @@ func (t *Table) Scan(ctx context.Context, options ScanOptions) (_ array.RecordRe
 	if err != nil {
 		return nil, err
 	}
+	if s.UseIndex, err = scan.ParseIndexUse(options.UseIndex); err != nil {
+		return nil, err
+	}
+	s.Warn = options.Warn
 	return s.Reader(ctx, snapshot.Declared(), options.Limit), nil
 }
