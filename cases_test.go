@@ -21,19 +21,39 @@ type variant struct {
 	*testing.T
 	stable bool
 	mode   WriteMode
+	// indexed puts a BTREE on the first column, and has merges use it.
+	indexed bool
 }
 
 func eachVariant(t *testing.T, run func(variant)) {
 	t.Parallel()
 	for _, stable := range []bool{false, true} {
 		for _, mode := range []WriteMode{WriteRows, WriteColumns} {
-			t.Run(fmt.Sprintf("stable=%v,%s", stable, mode), func(t *testing.T) { run(variant{t, stable, mode}) })
+			for _, indexed := range []bool{false, true} {
+				t.Run(fmt.Sprintf("stable=%v,%s,indexed=%v", stable, mode, indexed), func(t *testing.T) { run(variant{t, stable, mode, indexed}) })
+			}
 		}
 	}
 }
 
 func (v variant) create(rows Source, perFile int) fixture {
-	return create(v.T, rows, lance.CreateOptions{NoStableRowIDs: !v.stable, MaxRowsPerFile: perFile})
+	f := create(v.T, rows, lance.CreateOptions{NoStableRowIDs: !v.stable, MaxRowsPerFile: perFile})
+	if v.indexed {
+		f.index(must(f.Info(context.Background()))(v.T).Schema.Field(0).Name)
+	}
+	f.start = f.version()
+	return f
+}
+
+// tuned returns spec with the variant's options.
+func (v variant) tuned(spec Spec) Spec {
+	spec.Options.WriteMode, spec.Options.UseIndex = v.mode, IndexAlways
+	return spec
+}
+
+func (v variant) in(mode WriteMode) variant {
+	v.mode = mode
+	return v
 }
 
 func (v variant) table(columns string, rows ...string) fixture {
@@ -42,17 +62,15 @@ func (v variant) table(columns string, rows ...string) fixture {
 
 func (v variant) merge(f fixture, spec Spec, columns string, rows ...string) Result {
 	v.Helper()
-	spec.Options.WriteMode = v.mode
-	return f.merge(rowsOf(v.T, columns, rows...), spec)
+	return f.merge(rowsOf(v.T, columns, rows...), v.tuned(spec))
 }
 
 // refuse checks that a merge fails on its input, says the given things and
 // leaves no trace.
 func (v variant) refuse(f fixture, spec Spec, rows Source, says ...string) {
 	v.Helper()
-	spec.Options.WriteMode = v.mode
 	before := f.files()
-	_, err := Merge(context.Background(), f, rows, spec)
+	_, err := Merge(context.Background(), f, rows, v.tuned(spec))
 	if !errors.Is(err, ErrInput) || slices.ContainsFunc(says, func(s string) bool { return !strings.Contains(err.Error(), s) }) {
 		v.Fatalf("got %v, want an input error that says %q", err, says)
 	}
@@ -160,7 +178,7 @@ func TestEveryKeyType(t *testing.T) {
 			for _, key := range []string{"k", "k,n"} {
 				f := v.create(sourceOf(v.T, schema, batchOf(v.T, schema, "["+c.old+`,1,"a"]`)), 0)
 				before := must(f.Info(context.Background()))(v.T).Schema
-				spec := with(on(key), func(s *Spec) { s.Options.WriteMode = v.mode })
+				spec := v.tuned(on(key))
 				r := f.merge(sourceOf(v.T, schema, batchOf(v.T, schema, "["+c.new+`,1,"y"]`, "["+c.old+`,1,"x"]`)), spec)
 				if r.Updated != 1 || r.Inserted != 1 || !must(f.Info(context.Background()))(v.T).Schema.Equal(before) {
 					v.Fatalf("%s on %s: %+v", c.typ, key, r)
@@ -185,7 +203,7 @@ func floats(t *testing.T, keys []float64, values ...float64) Source {
 func TestFloatKeys(t *testing.T) {
 	eachVariant(t, func(v variant) {
 		f := v.create(floats(v.T, []float64{0}, 1), 0)
-		v.counts(f.merge(floats(v.T, []float64{math.Copysign(0, -1)}, 2), with(on("k"), func(s *Spec) { s.Options.WriteMode = v.mode })), 1, 0, 0)
+		v.counts(f.merge(floats(v.T, []float64{math.Copysign(0, -1)}, 2), v.tuned(on("k"))), 1, 0, 0)
 		f.expect("", `[-0,2]`)
 		for _, bad := range []float64{math.NaN(), math.Inf(1), math.Inf(-1)} {
 			v.refuse(f, on("k"), floats(v.T, []float64{1, bad}, 1, 2), "row 2", "cannot be a key")
@@ -243,7 +261,7 @@ func TestRequiredColumns(t *testing.T) {
 func TestEmptyTableAndSource(t *testing.T) {
 	eachVariant(t, func(v variant) {
 		f := v.table(kv)
-		if r := v.merge(f, on("k", updateAll), kv, `[1,"a"]`); r.Committed || r.Version != 1 || f.version() != 1 {
+		if r := v.merge(f, on("k", updateAll), kv, `[1,"a"]`); r.Committed || r.Version != f.start || f.version() != f.start {
 			v.Fatalf("an update of nothing gave %+v", r)
 		}
 		v.counts(v.merge(f, on("k"), kv, `[1,"a"]`), 0, 1, 0)
@@ -273,7 +291,7 @@ func TestVeryWide(t *testing.T) {
 func TestLineage(t *testing.T) {
 	t.Parallel()
 	for _, mode := range []WriteMode{WriteRows, WriteColumns} {
-		v := variant{t, true, mode}
+		v := variant{t, true, mode, false}
 		f := v.table(kv, `[0,"z"]`)
 		must(Append(context.Background(), f, rowsOf(t, kv, `[1,"a"]`, `[2,"b"]`), AppendOptions{}))(t)
 		v.merge(f, on("k"), kv, `[5,"n"]`, `[1,"A"]`)

@@ -22,7 +22,7 @@ func TestChangeFeed(t *testing.T) {
 		spec := on("k", "MATCHED AND op = 'D' THEN DELETE", updateAll, "NOT MATCHED AND op <> 'D' THEN INSERT *")
 		r := v.merge(f, spec, kv+",op:string", `[1,"A","U"]`, `[2,null,"D"]`, `[3,"c","U"]`, `[4,null,"D"]`)
 		v.counts(r, 1, 1, 1)
-		if f.expect("", `[1,"A"]`, `[3,"c"]`); r.Version != 2 {
+		if f.expect("", `[1,"A"]`, `[3,"c"]`); r.Version != f.start+1 {
 			v.Fatalf("made version %d", r.Version)
 		}
 	})

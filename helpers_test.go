@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -88,6 +89,8 @@ type fixture struct {
 	*lance.Table
 	t    testing.TB
 	path string
+	// start is the version from which a case counts.
+	start uint64
 }
 
 func create(t testing.TB, rows Source, options lance.CreateOptions) fixture {
@@ -97,7 +100,7 @@ func create(t testing.TB, rows Source, options lance.CreateOptions) fixture {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return fixture{table, t, path}
+	return fixture{Table: table, t: t, path: path}
 }
 
 // scan returns rows as JSON arrays, sorted.
@@ -136,6 +139,18 @@ func (f fixture) merge(rows Source, spec Spec) Result {
 	return must(Merge(context.Background(), f, rows, spec))(f.t)
 }
 
+func (f fixture) index(column string) {
+	f.t.Helper()
+	must(f.CreateIndex(context.Background(), column, lance.IndexOptions{}))(f.t)
+}
+
+func (f fixture) verify() {
+	f.t.Helper()
+	if report := must(f.Verify(context.Background(), lance.VerifyOptions{}))(f.t); len(report.Problems) > 0 {
+		f.t.Fatal(report.Problems)
+	}
+}
+
 func (f fixture) version() uint64 { return must(f.Info(context.Background()))(f.t).Version }
 
 func (f fixture) files() (names []string) {
@@ -158,3 +173,11 @@ func on(key string, clauses ...string) Spec {
 }
 
 const updateAll = "MATCHED THEN UPDATE SET *"
+
+// meanwhile returns spec, changed to call other once, after it has read the
+// table and before it commits.
+func meanwhile(spec Spec, other func()) Spec {
+	once := sync.OnceFunc(other)
+	spec.Options.Progress = func(string, int, int) { once() }
+	return spec
+}

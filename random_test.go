@@ -14,6 +14,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/engine"
 	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance"
 )
@@ -99,6 +100,7 @@ func (twice) Run(ctx context.Context, job *engine.Job, tasks []engine.Task, _ fu
 func (d dice) tune(o *engine.Options) {
 	o.Workers, o.BatchRows, o.MaxRowsPerFile = pick(d, 1, 2, 5), pick(d, 0, 1, 3, 64), pick(d, 0, 0, 25)
 	o.WriteMode = pick(d, engine.AutoMode, engine.RowMode, engine.ColumnsMode)
+	o.UseIndex = pick(d, engine.IndexAlways, engine.IndexAlways, engine.IndexNever, engine.IndexIfCheaper)
 	o.Memory, o.Partitions = pick[int64](d, 0, 0, 8<<10, 64<<10), pick(d, 0, 0, 3)
 	o.Runner = pick[engine.Runner](d, nil, nil, engine.Goroutines(4), twice{})
 }
@@ -119,35 +121,87 @@ func runRandomHistory(t *testing.T, d dice) {
 	f := create(t, d.source(t, start), lance.CreateOptions{
 		StorageVersion: pick(d, "2.0", "2.1", "2.2"), NoStableRowIDs: !stable, MaxRowsPerFile: pick(d, 0, 17, 70),
 	})
-	expected, columns := &model{version: 1, nextID: len(start)}, ""
+	h := &history{dice: d, fixture: f, keys: keys, expected: &model{version: 1, nextID: len(start)}}
 	for i, r := range start {
-		expected.rows = append(expected.rows, modelRow{r, i, 1, 1})
+		h.expected.rows = append(h.expected.rows, modelRow{r, i, 1, 1})
 	}
 	if stable {
-		columns = "k,name,n,note,ts,_rowid,_row_created_at_version,_row_last_updated_at_version"
+		h.columns = "k,name,n,note,ts,_rowid,_row_created_at_version,_row_last_updated_at_version"
 	}
 	for range 5 {
-		m, text := d.merge()
-		rows := d.records(pick(d, 0, 1, 10, 10, 120), keys)
-		spec := must(ParseSQL(text))(t).Spec
-		spec.Duplicates, spec.AllowEmptySource = m.duplicates, true
-		request, options, err := spec.translate()
-		if err != nil {
-			t.Fatal(err)
-		}
-		d.tune(&options)
-		t.Logf("%s\n  %s, %d rows, %+v", text, m.duplicates, len(rows), options)
-		want, refusal := expected.apply(m, rows)
-		got, err := engine.Merge(context.Background(), table.Of(f), feed.OpenerOf(d.source(t, rows)), request, options)
-		switch counts := (engine.Counts{Matched: want.Matched, Updated: want.Updated, Deleted: want.Deleted, Inserted: want.Inserted, Unchanged: want.Unchanged, Duplicates: want.Duplicates}); {
-		case refusal != nil && !errors.Is(err, ErrInput), refusal == nil && err != nil:
-			t.Fatalf("got the error %v, want %v", err, refusal)
-		case refusal == nil && (got.Counts != counts || got.Committed != want.Committed):
-			t.Fatalf("got %+v, want %+v", got, want)
-		}
-		if version := f.version(); version != uint64(expected.version) {
-			t.Fatalf("the table is at version %d, want %d", version, expected.version)
-		}
-		f.expect(columns, expected.texts(stable)...)
+		h.upkeep()
+		h.merge(d.IntN(3) == 0)
 	}
+	h.verify()
+}
+
+// upkeep may do something to the table that changes no row.
+func (h *history) upkeep() {
+	switch ctx := context.Background(); h.IntN(8) {
+	case 0, 1:
+		must(h.CreateIndex(ctx, pick(h.dice, "k", "name", "ts"), lance.IndexOptions{Type: pick(h.dice, "btree", "bitmap"), Replace: true}))(h.t)
+	case 2:
+		must(h.OptimizeIndexes(ctx, lance.OptimizeOptions{Mode: pick(h.dice, "append", "merge")}))(h.t)
+	case 3:
+		must(h.Compact(ctx, lance.CompactOptions{}))(h.t)
+	}
+	h.expected.version = int(h.version())
+}
+
+// history is a table and its model, which take the same random merges.
+type history struct {
+	dice
+	fixture
+	expected *model
+	keys     int
+	columns  string
+}
+
+// merge runs one merge. If it is raced, another one commits after it has read
+// the table, and the result must be that of the two in turn.
+func (h *history) merge(raced bool) {
+	t := h.t.(*testing.T)
+	m, text := h.dice.merge()
+	rows := h.records(pick(h.dice, 0, 1, 3, 10, 120), h.keys)
+	spec := must(ParseSQL(text))(t).Spec
+	spec.Duplicates, spec.AllowEmptySource = m.duplicates, true
+	request, options, err := spec.translate()
+	if err != nil {
+		t.Fatal(err)
+	}
+	h.tune(&options)
+	ctx := context.Background()
+	if raced {
+		ctx = store.WithWrapper(ctx, func(s store.Store) store.Store {
+			return beforeCommit{s, &raced, func() { h.upkeep(); h.merge(false); h.upkeep() }}
+		})
+	}
+	got, err := engine.Merge(ctx, table.Of(h.Table), feed.OpenerOf(h.source(t, rows)), request, options)
+	t.Logf("%s\n  %s, %d rows, %+v", text, m.duplicates, len(rows), options)
+	want, refusal := h.expected.apply(m, rows)
+	switch counts := (engine.Counts{Matched: want.Matched, Updated: want.Updated, Deleted: want.Deleted, Inserted: want.Inserted, Unchanged: want.Unchanged, Duplicates: want.Duplicates}); {
+	case refusal != nil && !errors.Is(err, ErrInput), refusal == nil && err != nil:
+		t.Fatalf("got the error %v, want %v", err, refusal)
+	case refusal == nil && (got.Counts != counts || got.Committed != want.Committed):
+		t.Fatalf("got %+v, want %+v", got, want)
+	}
+	if version := h.version(); version != uint64(h.expected.version) {
+		t.Fatalf("the table is at version %d, want %d", version, h.expected.version)
+	}
+	h.expect(h.columns, h.expected.texts(h.columns != "")...)
+}
+
+// beforeCommit calls other just before the first manifest is stored.
+type beforeCommit struct {
+	store.Store
+	pending *bool
+	other   func()
+}
+
+func (s beforeCommit) PutIfAbsent(ctx context.Context, name string, data []byte) error {
+	if *s.pending {
+		*s.pending = false
+		s.other()
+	}
+	return s.Store.PutIfAbsent(ctx, name, data)
 }

@@ -94,7 +94,8 @@ func (c *coordinator) estimateCosts(ctx context.Context, a *attempt) (moving, re
 		sampled, changed, other = sampled+1, changed+sizes[0], other+sizes[1]
 	}
 	updated := a.counts.Updated
-	return updated * (changed + 2*other) / sampled, (2*touchedRows - updated) * changed / sampled, nil
+	stamps := min(updated, touchedRows-updated) * j.Snapshot.Traits().StampBytes // at most; neighbours share one
+	return updated * (changed + 2*other) / sampled, (2*touchedRows-updated)*changed/sampled + stamps, nil
 }
 
 // sampleSizes returns the bytes of one row of each list of columns.

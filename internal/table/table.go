@@ -78,6 +78,9 @@ type Traits struct {
 	StableRowIDs bool
 	// TracksMoves says that a Writer wants moved rows first, with their ids.
 	TracksMoves bool
+	// StampBytes is what each changed row adds to the table's metadata when
+	// columns are replaced.
+	StampBytes int64
 	// NoMove and NoReplace, when set, say why an update cannot move rows to a
 	// new fragment, or cannot replace a fragment's columns.
 	NoMove, NoReplace error

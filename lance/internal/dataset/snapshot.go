@@ -114,6 +114,7 @@ func (s *Snapshot) Traits() table.Traits {
 	}
 	t := table.Traits{RowID: number("_rowid"), StableRowIDs: s.stable(), Extras: []arrow.Field{number("_rowaddr")}}
 	if t.TracksMoves = t.StableRowIDs || len(s.key) > 0; t.StableRowIDs {
+		t.StampBytes = 28 // two runs of versions
 		t.Extras = append(t.Extras, number("_row_created_at_version"), number("_row_last_updated_at_version"))
 	}
 	if s.hasIndex(fragmentReuseIndex) {

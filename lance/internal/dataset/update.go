@@ -1,7 +1,6 @@
 package dataset
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -52,7 +51,7 @@ func (s *Snapshot) Commit(ctx context.Context, change table.Change) (version uin
 	if err := u.changeFragments(ctx); err != nil {
 		return 0, err
 	}
-	if err := u.addFragments(); err != nil {
+	if err := u.addFragments(ctx); err != nil {
 		return 0, err
 	}
 	if err := u.uncover(); err != nil {
@@ -126,14 +125,7 @@ func fileUnder[T any](s *Snapshot, parts map[uint64]*T, id uint64, part *T, verb
 }
 
 func (u *update) changeFragments(ctx context.Context) error {
-	if u.manifest.Fragments = nil; u.moves {
-		total := uint64(0)
-		for id, d := range u.deletions {
-			rows := u.base.byID[id].PhysicalRows
-			total += min(rows, cmp.Or(d.File.GetNumDeletedRows(), rows)-d.Base.GetNumDeletedRows())
-		}
-		u.released.rows = make([]releasedRow, 0, total)
-	}
+	u.manifest.Fragments = nil
 	for _, old := range u.base.manifest.Fragments {
 		deletion, columns := u.deletions[old.Id], u.columns[old.Id]
 		if deletion == nil && columns == nil {
@@ -175,9 +167,7 @@ func (u *update) delete(ctx context.Context, f *pb.DataFragment, d *pb.Staged_De
 		return err
 	}
 	if u.moves {
-		if err := u.released.add(ctx, u.base, f, offsets.ToArray()); err != nil {
-			return err
-		}
+		u.released = append(u.released, releasedRows{f, offsets})
 	}
 	if proto.Equal(f.DeletionFile, d.Base) {
 		f.DeletionFile = d.File
@@ -239,8 +229,18 @@ func (u *update) replace(ctx context.Context, f *pb.DataFragment, c *pb.Staged_C
 
 // addFragments gives the new fragments their ids, fresh row ids and versions.
 // In the transaction they have none of these yet.
-func (u *update) addFragments() error {
-	for _, rows := range u.rows {
+func (u *update) addFragments(ctx context.Context) (err error) {
+	carried := make([]*rowid.Sequence, len(u.rows))
+	for i, rows := range u.rows {
+		if carried[i], err = rowid.Parse(rows.CarriedIds); err != nil || uint64(carried[i].Len()) > rows.Rows {
+			return fault.Input("a new fragment carries more row ids than it has rows")
+		}
+	}
+	created, err := u.released.claim(ctx, u.base, carried)
+	if err != nil {
+		return err
+	}
+	for i, rows := range u.rows {
 		pending := &pb.DataFragment{Files: []*pb.DataFile{rows.File}, PhysicalRows: rows.Rows, InlineRowIds: rows.CarriedIds}
 		id, err := u.nextFragmentID()
 		if err != nil {
@@ -248,7 +248,7 @@ func (u *update) addFragments() error {
 		}
 		f := &pb.DataFragment{Id: id, Files: pending.Files, PhysicalRows: rows.Rows}
 		if u.base.stable() {
-			if err := u.stamp(f, rows.CarriedIds); err != nil {
+			if err := u.stamp(f, rows.CarriedIds, created[i]); err != nil {
 				return err
 			}
 		}
@@ -257,17 +257,9 @@ func (u *update) addFragments() error {
 	return nil
 }
 
-func (u *update) stamp(f *pb.DataFragment, carriedIDs []byte) error {
-	m := u.manifest
-	carried, err := rowid.Parse(carriedIDs)
-	if err != nil || uint64(carried.Len()) > min(f.PhysicalRows, uint64(len(u.released.rows))) {
-		return fault.Input("a new fragment carries more row ids than it has rows, or than the commit deletes")
-	}
-	created, err := u.released.claim(carried.At(rowid.Offsets(0, int(carried.Len()))))
-	if err != nil {
-		return err
-	}
-	fresh := f.PhysicalRows - uint64(carried.Len())
+// stamp takes the created versions of the rows that f carries.
+func (u *update) stamp(f *pb.DataFragment, carriedIDs []byte, created *rowid.Versions) error {
+	m, fresh := u.manifest, f.PhysicalRows-uint64(created.Len())
 	if m.NextRowId > math.MaxUint64-fresh {
 		return fault.Unsupported("the table has used up its row ids; copy it to a new table")
 	}

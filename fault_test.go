@@ -1,0 +1,160 @@
+package graft
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/lance"
+)
+
+func (f fixture) clone() fixture {
+	path := filepath.Join(f.t.TempDir(), "t.lance")
+	if err := os.CopyFS(path, os.DirFS(f.path)); err != nil {
+		f.t.Fatal(err)
+	}
+	return fixture{must(lance.Open(context.Background(), path))(f.t), f.t, path, 0}
+}
+
+// failEveryCall runs an operation on copies of a table, with a fault at its
+// first storage call, its second, and so on. Each time the table must be whole,
+// old or new as the error says, and a second run must finish the job.
+func failEveryCall(t *testing.T, setUp func(*testing.T) fixture, run func(context.Context, fixture) error) {
+	t.Parallel()
+	for _, kind := range []faultKind{failsBefore, failsAfter, cutBefore, cutAfter} {
+		t.Run(string(kind), func(t *testing.T) {
+			t.Parallel()
+			original := setUp(t)
+			done := original.clone()
+			if err := run(context.Background(), done); err != nil {
+				t.Fatal(err)
+			}
+			oldRows, newRows := original.scan(lance.ScanOptions{}), done.scan(lance.ScanOptions{})
+			for at, reached := 1, true; reached; at++ {
+				f, faults := original.clone(), &faults{kind: kind, at: at, unsynced: map[string]bool{}}
+				err := run(store.WithWrapper(context.Background(), faults.wrap), f)
+				faults.restart()
+				rows := f.scan(lance.ScanOptions{})
+				mayBeOld, mayBeNew := err != nil, err == nil || errors.Is(err, ErrUnknown)
+				if !(mayBeOld && slices.Equal(rows, oldRows) || mayBeNew && slices.Equal(rows, newRows)) || err != nil && !errors.Is(err, errInjected) {
+					t.Fatalf("a fault at call %d gave the error %v and the rows %v", at, err, rows)
+				}
+				f.verify()
+				if err := run(context.Background(), f); err != nil {
+					t.Fatalf("after a fault at call %d: %v", at, err)
+				}
+				f.expect("", newRows...)
+				if reached = faults.calls >= at; !reached && at < 5 {
+					t.Fatalf("only %d storage calls were seen", faults.calls)
+				}
+			}
+		})
+	}
+}
+
+// wornTable has an index, deleted rows, an unindexed fragment and old versions.
+func wornTable(t *testing.T) fixture {
+	f := create(t, rowsOf(t, "k:int64,n:int64", numbered(6, "[%d,0]")...), lance.CreateOptions{MaxRowsPerFile: 3})
+	f.index("k")
+	f.merge(rowsOf(t, "k:int64,n:int64", `[1,1]`, `[7,1]`), on("k"))
+	return f
+}
+
+func TestFaultsInMerge(t *testing.T) {
+	for _, mode := range []WriteMode{WriteRows, WriteColumns} {
+		t.Run(string(mode), func(t *testing.T) {
+			failEveryCall(t, wornTable, func(ctx context.Context, f fixture) error {
+				spec := on("k", "MATCHED AND s.n = 0 THEN DELETE", increment, "NOT MATCHED THEN INSERT *")
+				spec.CommitID, spec.Options = "batch", Options{WriteMode: mode, UseIndex: IndexAlways}
+				_, err := Merge(ctx, f, rowsOf(f.t, "k:int64,n:int64", `[1,5]`, `[2,0]`, `[4,5]`, `[9,5]`), spec)
+				return err
+			})
+		})
+	}
+}
+
+// everything has a cleanup remove all that it may.
+var everything = lance.CleanupOptions{OlderThan: time.Nanosecond, Grace: time.Nanosecond}
+
+func TestFaultsInOptimize(t *testing.T) {
+	failEveryCall(t, wornTable, func(ctx context.Context, f fixture) error {
+		_, err := f.OptimizeIndexes(ctx, lance.OptimizeOptions{Mode: "merge"})
+		return err
+	})
+}
+
+func TestFaultsInCompact(t *testing.T) {
+	failEveryCall(t, wornTable, func(ctx context.Context, f fixture) error {
+		_, err := f.Compact(ctx, lance.CompactOptions{})
+		return err
+	})
+}
+
+func TestFaultsInCleanup(t *testing.T) {
+	compacted := func(t *testing.T) fixture {
+		f := wornTable(t)
+		must(f.Compact(context.Background(), lance.CompactOptions{}))(t)
+		return f
+	}
+	failEveryCall(t, compacted, func(ctx context.Context, f fixture) error {
+		_, err := f.Cleanup(ctx, everything)
+		for _, v := range must(f.History(context.Background()))(f.t) {
+			f.scan(lance.ScanOptions{Version: v.Version}) // every version that is left is whole
+		}
+		return err
+	})
+}
+
+// delayedPuts times out on every manifest, which may yet land.
+type delayedPuts struct {
+	store.Store
+	land *func() error
+}
+
+func (s delayedPuts) PutIfAbsent(ctx context.Context, name string, data []byte) error {
+	*s.land = func() error { return s.Store.PutIfAbsent(ctx, name, data) }
+	return os.ErrDeadlineExceeded
+}
+
+func TestUndecidedCommitKeepsItsFiles(t *testing.T) {
+	t.Parallel()
+	f := create(t, rowsOf(t, kv, `[1,"a"]`, `[2,"b"]`), lance.CreateOptions{})
+	var land func() error
+	ctx := store.WithWrapper(context.Background(), func(s store.Store) store.Store { return delayedPuts{s, &land} })
+	_, err := Merge(ctx, f, rowsOf(t, kv, `[1,"x"]`), on("k"))
+	if !errors.Is(err, ErrUnknown) || land() != nil {
+		t.Fatalf("got %v", err)
+	}
+	f.expect("", `[1,"x"]`, `[2,"b"]`)
+	if id := must(f.History(context.Background()))(t)[1].Transaction; !strings.Contains(err.Error(), id) {
+		t.Fatalf("%q does not name the transaction %s", err, id)
+	}
+}
+
+func TestCancelLeavesNoTrace(t *testing.T) {
+	t.Parallel()
+	f := wornTable(t)
+	before, rows := f.files(), f.scan(lance.ScanOptions{})
+	for at := 1; ; at++ {
+		ctx, cancel := context.WithCancel(context.Background())
+		spec, steps := on("k"), 0
+		spec.Options.Progress = func(string, int, int) {
+			if steps++; steps == at {
+				cancel()
+			}
+		}
+		_, err := Merge(ctx, f, rowsOf(t, "k:int64,n:int64", `[1,5]`, `[4,5]`, `[9,5]`), spec)
+		if cancel(); steps < at {
+			return
+		}
+		if f.expect("", rows...); !errors.Is(err, context.Canceled) || !slices.Equal(f.files(), before) {
+			t.Fatalf("a cancel at step %d gave %v and the files %v", at, err, f.files())
+		}
+	}
+}

@@ -1,0 +1,123 @@
+package dataset
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/lance/internal/pb"
+	"github.com/lakegraft/graft/lance/internal/rowid"
+)
+
+// released lists the rows that a commit deletes. Only their ids may be carried
+// into its new fragments, and each once, so that no id is ever live twice.
+type released []releasedRows
+
+type releasedRows struct {
+	fragment *pb.DataFragment
+	offsets  *roaring.Bitmap
+}
+
+// rowBirths is the ids and the created versions of some rows.
+type rowBirths struct {
+	ids, created []uint64
+	err          error
+}
+
+const birthsStep = 32 << 10
+
+func (r released) all(ctx context.Context, s *Snapshot) iter.Seq[rowBirths] {
+	return func(yield func(rowBirths) bool) {
+		offsets := make([]uint32, birthsStep)
+		for _, rows := range r {
+			ids, err := s.rowIDs(ctx, rows.fragment)
+			versions, versionsErr := s.createdVersions(ctx, rows.fragment)
+			if err = cmp.Or(err, versionsErr); err != nil {
+				yield(rowBirths{err: err})
+				return
+			}
+			next := rows.offsets.ManyIterator()
+			for n := next.NextMany(offsets); n > 0; n = next.NextMany(offsets) {
+				if !yield(rowBirths{ids: ids.At(offsets[:n]), created: versions.At(offsets[:n])}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// claim returns the created versions of the rows that each new fragment carries.
+// A merge carries ids in the order in which it releases them, and one pass over
+// both then needs no memory. Any other order is looked up.
+func (r released) claim(ctx context.Context, s *Snapshot, carried []*rowid.Sequence) ([]*rowid.Versions, error) {
+	next, stop := iter.Pull(r.all(ctx, s))
+	defer stop()
+	var l rowBirths
+	created, ok := eachCarried(carried, func(id uint64) (uint64, bool) {
+		for more := true; more && l.err == nil; l, more = next() {
+			if at := slices.Index(l.ids, id); at >= 0 {
+				version := l.created[at]
+				l.ids, l.created = l.ids[at+1:], l.created[at+1:]
+				return version, true
+			}
+		}
+		return 0, false
+	})
+	if ok || l.err != nil {
+		return created, l.err
+	}
+	return r.claimInAnyOrder(ctx, s, carried)
+}
+
+func (r released) claimInAnyOrder(ctx context.Context, s *Snapshot, carried []*rowid.Sequence) (_ []*rowid.Versions, err error) {
+	type row struct {
+		id, created uint64
+		claimed     bool
+	}
+	var rows []row
+	for l := range r.all(ctx, s) {
+		if l.err != nil {
+			return nil, l.err
+		}
+		for i, id := range l.ids {
+			rows = append(rows, row{id: id, created: l.created[i]})
+		}
+	}
+	slices.SortFunc(rows, func(a, b row) int { return cmp.Compare(a.id, b.id) })
+	created, _ := eachCarried(carried, func(id uint64) (uint64, bool) {
+		at, found := slices.BinarySearchFunc(rows, id, func(r row, id uint64) int { return cmp.Compare(r.id, id) })
+		switch {
+		case !found:
+			err = fault.Input("a new fragment carries row id %d, which is not the id of a live row that this commit deletes", id)
+		case rows[at].claimed:
+			err = fault.Input("the new fragments carry row id %d twice", id)
+		default:
+			rows[at].claimed = true
+			return rows[at].created, true
+		}
+		return 0, false
+	})
+	return created, err
+}
+
+// eachCarried collects the version that find gives for each id, until it has none.
+func eachCarried(carried []*rowid.Sequence, find func(id uint64) (uint64, bool)) ([]*rowid.Versions, bool) {
+	created := make([]*rowid.Versions, len(carried))
+	for i, ids := range carried {
+		created[i] = &rowid.Versions{}
+		for start := int64(0); start < ids.Len(); start += birthsStep {
+			for _, id := range ids.At(rowid.Offsets(start, int(min(birthsStep, ids.Len()-start)))) {
+				version, ok := find(id)
+				if !ok {
+					return nil, false
+				}
+				created[i].Append(1, version)
+			}
+		}
+	}
+	return created, true
+}
