@@ -150,6 +150,10 @@ func (c *cleanup) chooseVersions(ctx context.Context, versions []uint64, scheme 
 	if _, err := c.read(ctx, names); err != nil {
 		return err
 	}
+	// The tags and the children of a branch are recorded in its parent, out of sight.
+	if slices.ContainsFunc(names, func(name string) bool { return c.manifests[name] != nil && c.manifests[name].branch }) {
+		return fault.Unsupported("%s is a branch, whose files other branches may need; clean it up with Lance", c.store.Path(""))
+	}
 	writers, err := c.listPending(ctx)
 	if err != nil {
 		return err

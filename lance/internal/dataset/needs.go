@@ -47,6 +47,7 @@ type census struct {
 // needs is what one manifest refers to.
 type needs struct {
 	time    time.Time // zero if it has none
+	branch  bool
 	files   *roaring.Bitmap
 	refusal error // set if it may refer to more
 }
@@ -78,7 +79,7 @@ func (c *census) read(ctx context.Context, names []string) (all bool, err error)
 func (c *census) add(name string, f *manifestFile) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	m, n := f.manifest, &needs{files: roaring.New()}
+	m, n := f.manifest, &needs{branch: f.manifest.GetBranch() != "", files: roaring.New()}
 	c.manifests[name] = n
 	need := func(file string) {
 		file = path.Base(file)

@@ -220,11 +220,8 @@ func (v *verifier) checkRowCount(r *fragmentReader, i int) error {
 	if err != nil {
 		return err
 	}
-	_, rows, err := f.Describe()
-	if errors.Is(err, fault.ErrUnsupported) { // a column since dropped; decoding checks the lengths of the others
-		return nil
-	}
-	if err == nil && uint64(rows) != r.fragment.PhysicalRows {
+	rows, err := f.Rows()
+	if err == nil && rows != r.fragment.PhysicalRows {
 		return fault.Damaged("%s has %d rows where fragment %d has %d; restore it from a backup", f.Name(), rows, r.fragment.Id, r.fragment.PhysicalRows)
 	}
 	return err

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/lance/internal/pb"
 	"github.com/lakegraft/graft/lance/internal/schema"
 )
@@ -176,6 +177,15 @@ func (r *Reader) ReadAt(dst []byte, offset int64) error {
 	return fmt.Errorf("read %s: %w", r.name, err)
 }
 
+// Remote reports whether reads are slow unless they are announced with Expect.
+func (r *Reader) Remote() bool {
+	_, remote := r.source.(store.Remote)
+	return remote
+}
+
+// Expect announces reads of the ranges, in ascending order.
+func (r *Reader) Expect(ranges []store.Range) { store.Expect(r.source, ranges...) }
+
 // Bytes returns a span's content, which must not be changed.
 func (r *Reader) Bytes(span Span) ([]byte, error) {
 	if _, err := r.Span(uint64(span.Offset), uint64(span.Size)); err != nil {
@@ -206,6 +216,12 @@ func (r *Reader) readDescriptor() (*pb.FileDescriptor, error) {
 		return nil, r.Damaged(r.globals[0].Offset, "its descriptor is unreadable")
 	}
 	return descriptor, nil
+}
+
+// Rows returns the file's own row count.
+func (r *Reader) Rows() (uint64, error) {
+	descriptor, err := r.descriptor()
+	return descriptor.GetLength(), err
 }
 
 // Describe returns the file's own schema and row count. A table's files are
