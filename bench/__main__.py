@@ -4,40 +4,52 @@ import argparse
 import os
 import platform
 import sys
+from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
-from . import data, merge, report
+from . import data, merge, report, stream, upkeep
 from .compare import compare
 from .measure import RunError
 from .workloads import WORKLOADS
 
+NAMES = [*WORKLOADS, *upkeep.JOBS, "stream"]
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=list(WORKLOADS), help=f"of {', '.join(WORKLOADS)} (all)")
+    parser.add_argument("workloads", nargs="*", default=NAMES, help=f"of {', '.join(NAMES)} (all)")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies every row count (%(default)s)")
     parser.add_argument("--seed", type=int, default=0, help="of the generated rows (%(default)s)")
     parser.add_argument("--runs", type=int, default=5, help="of each side (%(default)s)")
     parser.add_argument("--data", type=Path, default=".bench", help="keeps the inputs and results.json (%(default)s)")
     parser.add_argument("--graft", type=Path, default="bin/graft", help="the binary (%(default)s)")
     args = parser.parse_intermixed_args()
-    if unknown := [name for name in args.workloads if name not in WORKLOADS]:
-        parser.error(f"no workload is named {unknown[0]}; choose from {', '.join(WORKLOADS)}")
+    if unknown := [name for name in args.workloads if name not in NAMES]:
+        parser.error(f"no workload is named {unknown[0]}; choose from {', '.join(NAMES)}")
     if args.runs < 1:
         parser.error("--runs must be at least 1")
 
     conditions = {"scale": args.scale, "seed": args.seed, "runs": args.runs, "pylance": version("pylance")}
     conditions |= {"platform": platform.platform(), "cpus": os.cpu_count()}
-    comparisons = []
+    binary, comparisons, streamed = args.graft.resolve(), [], None
     for name in args.workloads:
-        contest = merge.contest(data.prepare(name, args.data, args.scale, args.seed), args.graft.resolve())
+        where = (args.data, args.scale, args.seed)
         try:
-            comparisons.append(compare(contest, args.runs))
+            if name == "stream":
+                streamed = stream.run(data.prepare("sparse", *where), binary, args.seed)
+                conditions["stream"] = asdict(streamed)
+            elif name in upkeep.JOBS:
+                comparisons.append(compare(upkeep.contest(name, *where, binary), args.runs))
+            else:
+                comparisons.append(compare(merge.contest(data.prepare(name, *where), binary), args.runs))
         except RunError as error:
             sys.exit(f"{name}: {error}")
         report.save(args.data / "results.json", conditions, comparisons)
-    print(report.markdown(comparisons))
+    # The merges have a mean of their own.
+    tables = [[each for each in comparisons if each.name in names] for names in (WORKLOADS, upkeep.JOBS)]
+    texts = [report.markdown(table) for table in tables if table] + ([stream.markdown(streamed)] if streamed else [])
+    print("\n\n".join(texts))
 
 
 if __name__ == "__main__":

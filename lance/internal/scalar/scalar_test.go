@@ -1,0 +1,341 @@
+package scalar
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/decimal128"
+	"github.com/apache/arrow-go/v18/arrow/decimal256"
+	"github.com/apache/arrow-go/v18/arrow/float16"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/lakegraft/graft/internal/fault"
+	ranks "github.com/lakegraft/graft/internal/keys"
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/file"
+)
+
+// folder holds the files of a segment in memory.
+type folder map[string]*memoryFile
+
+type memoryFile struct {
+	bytes.Buffer
+	read int
+}
+
+func (*memoryFile) Close() error { return nil }
+func (*memoryFile) Abort()       {}
+
+func (f folder) create(name string) (store.Writer, error) {
+	f[name] = &memoryFile{}
+	return f[name], nil
+}
+
+func (f folder) open(name string) (*file.Reader, error) {
+	return file.Open(bytes.NewReader(f[name].Bytes()), int64(f[name].Len()), name)
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func write(b *Builder, format file.Version) folder {
+	defer b.Close()
+	f := folder{}
+	must(b.Write(context.Background(), format, f.create, func(int64) {}))
+	return f
+}
+
+// idOf spreads rows over fragments.
+func idOf(row int) uint64 { return uint64(row/3000)<<32 | uint64(row%3000) }
+
+func addRows(b *Builder, values arrow.Array, from, to int) *Builder {
+	s := b.NewSorter()
+	for ; from < to; from += 700 {
+		var ids []uint64
+		for row := from; row < min(from+700, to); row++ {
+			ids = append(ids, idOf(row))
+		}
+		must(0, s.Add(context.Background(), array.NewSlice(values, int64(from), int64(from+len(ids))), ids))
+	}
+	must(0, s.Flush(context.Background()))
+	return b
+}
+
+var keyTypes = []arrow.DataType{
+	arrow.FixedWidthTypes.Boolean, arrow.PrimitiveTypes.Int8, arrow.PrimitiveTypes.Uint8, arrow.PrimitiveTypes.Int16, arrow.PrimitiveTypes.Uint16,
+	arrow.PrimitiveTypes.Int32, arrow.PrimitiveTypes.Uint32, arrow.PrimitiveTypes.Int64, arrow.PrimitiveTypes.Uint64,
+	arrow.FixedWidthTypes.Float16, arrow.PrimitiveTypes.Float32, arrow.PrimitiveTypes.Float64,
+	arrow.BinaryTypes.String, arrow.BinaryTypes.LargeString, arrow.BinaryTypes.Binary, arrow.BinaryTypes.LargeBinary,
+	&arrow.FixedSizeBinaryType{ByteWidth: 3}, &arrow.FixedSizeBinaryType{ByteWidth: 16},
+	arrow.FixedWidthTypes.Date32, arrow.FixedWidthTypes.Date64, arrow.FixedWidthTypes.Time32s, arrow.FixedWidthTypes.Time64ns,
+	arrow.FixedWidthTypes.Timestamp_us, arrow.FixedWidthTypes.Duration_ms,
+	&arrow.Decimal128Type{Precision: 38, Scale: 2}, &arrow.Decimal256Type{Precision: 70, Scale: -2},
+}
+
+// randomValues has a share of NULLs, a value that fills more than a page, small
+// numbers that repeat, and numbers of any size.
+func randomValues(r *rand.Rand, t arrow.DataType, n int, nulls float64) arrow.Array {
+	b := array.NewBuilder(memory.DefaultAllocator, t)
+	for range n {
+		x := [...]int64{7, 7, r.Int64N(40) - 20, int64(r.Uint64()), int64(r.Uint64()) >> r.IntN(64)}[r.IntN(5)]
+		f := float64(x) / 4
+		if x >= -20 && x < -14 {
+			f = [...]float64{math.NaN(), math.Copysign(math.NaN(), -1), math.Inf(1), math.Inf(-1), 0, math.Copysign(0, -1)}[x+20]
+		}
+		text := [...]string{"", "a shared prefix ", strings.Repeat("x", 70)}[uint64(x)%3] + fmt.Sprint(x/16)[:uint64(x)/3%2*uint64(len(fmt.Sprint(x/16)))] + strings.Repeat("\x00", int(uint64(x)/6%3))
+		if r.Float64() < nulls {
+			b.AppendNull()
+			continue
+		}
+		switch b := b.(type) {
+		case *array.BooleanBuilder:
+			b.Append(x%2 == 0)
+		case *array.Float16Builder:
+			b.Append(float16.New(float32(f)))
+		case *array.Float32Builder:
+			b.Append(float32(f))
+		case *array.Float64Builder:
+			b.Append(f)
+		case *array.BinaryBuilder:
+			b.AppendString(text)
+		case interface{ Append(string) }:
+			b.Append(text)
+		case *array.FixedSizeBinaryBuilder:
+			b.Append(arrow.GetBytes([]int64{x >> 3, x})[:t.(*arrow.FixedSizeBinaryType).ByteWidth])
+		case *array.Decimal128Builder:
+			b.Append(decimal128.New(x>>40, uint64(x)))
+		case *array.Decimal256Builder:
+			b.Append(decimal256.FromDecimal128(decimal128.New(x>>40, uint64(x))))
+		default:
+			_ = appendAs[int8](b, x) || appendAs[uint8](b, x) || appendAs[int16](b, x) || appendAs[uint16](b, x) || appendAs[int32](b, x) ||
+				appendAs[uint32](b, x) || appendAs[int64](b, x) || appendAs[uint64](b, x) || appendAs[arrow.Date32](b, x) || appendAs[arrow.Date64](b, x) ||
+				appendAs[arrow.Time32](b, x) || appendAs[arrow.Time64](b, x) || appendAs[arrow.Timestamp](b, x) || appendAs[arrow.Duration](b, x)
+		}
+	}
+	return b.NewArray()
+}
+
+func appendAs[T ~int8 | ~uint8 | ~int16 | ~uint16 | ~int32 | ~uint32 | ~int64 | ~uint64](b array.Builder, x int64) bool {
+	typed, ok := b.(interface{ Append(T) })
+	if ok {
+		typed.Append(T(x))
+	}
+	return ok
+}
+
+// ranked returns strings that compare as the values do in SQL, and "" for NULL.
+func ranked(a arrow.Array) (list []string) {
+	if a == nil {
+		return nil
+	}
+	r := must(ranks.Ranks(a)).(*array.Binary)
+	for i := range r.Len() {
+		list = append(list, r.ValueString(i))
+	}
+	return list
+}
+
+func naive(values []string, q table.Query, live func(row int) bool) (ids []uint64) {
+	low, high, set := ranked(q.Low), ranked(q.High), map[string]bool{}
+	for _, value := range ranked(q.Values) {
+		set[value] = true
+	}
+	for row, v := range values {
+		inRange := q.Values == nil && v != "" && (low == nil || v >= low[0]) && (high == nil || v <= high[0])
+		if (set[v] || inRange) && live(row) {
+			ids = append(ids, idOf(row))
+		}
+	}
+	return ids
+}
+
+func checkLookups(t *testing.T, r *rand.Rand, segment Segment, values arrow.Array, live func(int) bool) {
+	t.Helper()
+	some := func(n int) arrow.Array {
+		from := r.IntN(values.Len() - n + 1)
+		return array.NewSlice(values, int64(from), int64(from+n))
+	}
+	one := func() arrow.Array { return randomValues(r, values.DataType(), 1, 0) }
+	queries := []table.Query{{Values: some(0)}, {Values: some(min(values.Len(), 900))}, {Values: randomValues(r, values.DataType(), 300, 0.01)}, {Low: one()}, {High: one()}}
+	for range 6 {
+		queries = append(queries, table.Query{Values: some(min(values.Len(), 1+r.IntN(5)))}, table.Query{Low: one(), High: one()})
+	}
+	all := ranked(values)
+	for _, q := range queries {
+		got := must(segment.Lookup(context.Background(), q))
+		slices.Sort(got)
+		if want := naive(all, q, live); !slices.Equal(got, want) {
+			t.Fatalf("%.200s found %d rows, not %d", fmt.Sprint(q), len(got), len(want))
+		}
+	}
+}
+
+// A segment is built from two older ones, which lose rows, and from spilled runs.
+func TestLookupsAgreeWithAFilter(t *testing.T) {
+	for i, typ := range keyTypes {
+		for _, kind := range []Kind{BTree, Bitmap} {
+			t.Run(fmt.Sprint(typ, kind.Files()[0]), func(t *testing.T) {
+				t.Parallel()
+				r := rand.New(rand.NewPCG(uint64(i), uint64(kind)))
+				n, format := map[Kind]int{BTree: 21_000, Bitmap: 4000}[kind], file.V2_0+file.Version(i%3)
+				values := randomValues(r, typ, n, [...]float64{0, 0.01, 0.3, 0.02}[i%4])
+				b := addRows(NewBuilder(kind, typ, 1<<19, t.TempDir()), values, 2*n/3, n)
+				for _, from := range []int{0, n / 3} {
+					old := write(addRows(NewBuilder(kind, typ, 1<<30, ""), values, from, from+n/3), format)
+					must(0, b.AddSegment(must(Open(kind, typ, old.open)), func(ids []uint64) {
+						for k, id := range ids {
+							if uint32(id)%10 == 0 {
+								ids[k] = Dropped
+							}
+						}
+					}))
+				}
+				segment := must(Open(kind, typ, write(b, format).open))
+				checkLookups(t, r, segment, values, func(row int) bool { return row >= 2*n/3 || row%10 != 0 })
+			})
+		}
+	}
+}
+
+func TestSizesAroundAPage(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 1))
+	for _, n := range []int{0, 1, pageRows, pageRows + 1, 2 * pageRows} {
+		for _, nulls := range []float64{0, 0.5, 1} {
+			for kind, typ := range map[Kind]arrow.DataType{BTree: arrow.BinaryTypes.String, Bitmap: arrow.PrimitiveTypes.Int8} {
+				values := randomValues(r, typ, n, nulls)
+				f := write(addRows(NewBuilder(kind, typ, 1<<30, ""), values, 0, n), file.V2_2)
+				checkLookups(t, r, must(Open(kind, typ, f.open)), values, func(int) bool { return true })
+			}
+		}
+	}
+}
+
+func TestZerosAndNaNs(t *testing.T) {
+	floats := func(values ...float64) arrow.Array {
+		b := array.NewFloat64Builder(memory.DefaultAllocator)
+		b.AppendValues(values, nil)
+		return b.NewArray()
+	}
+	special := []float64{math.Copysign(math.NaN(), -1), math.Inf(-1), -1, math.Copysign(0, -1), 0, 1, math.Inf(1), math.NaN()}
+	values, bounds := floats(special...), []arrow.Array{nil}
+	queries := []table.Query{{Values: values}}
+	for _, x := range special {
+		bounds, queries = append(bounds, floats(x)), append(queries, table.Query{Values: floats(x)})
+	}
+	for _, low := range bounds {
+		for _, high := range bounds {
+			queries = append(queries, table.Query{Low: low, High: high})
+		}
+	}
+	for _, kind := range []Kind{BTree, Bitmap} {
+		f := write(addRows(NewBuilder(kind, values.DataType(), 1<<30, ""), values, 0, values.Len()), file.V2_2)
+		for _, q := range queries {
+			got := must(must(Open(kind, values.DataType(), f.open)).Lookup(context.Background(), q))
+			slices.Sort(got)
+			if want := naive(ranked(values), q, func(int) bool { return true }); !slices.Equal(got, want) {
+				t.Errorf("%v found %v, not %v", q, got, want)
+			}
+		}
+	}
+}
+
+func (f *memoryFile) ReadAt(p []byte, offset int64) (int, error) {
+	f.read += len(p)
+	return bytes.NewReader(f.Bytes()).ReadAt(p, offset)
+}
+
+func TestALoneProbeReadsLessThanAPage(t *testing.T) {
+	r, words := rand.New(rand.NewPCG(2, 2)), make([]uint64, 200_000)
+	for i := range words {
+		words[i] = r.Uint64()
+	}
+	values := numbers(words)
+	f := write(addRows(NewBuilder(BTree, values.DataType(), 1<<30, ""), values, 0, len(words)), file.V2_2)
+	segment := must(Open(BTree, values.DataType(), func(name string) (*file.Reader, error) { return file.Open(f[name], int64(f[name].Len()), name) }))
+	f[pagesFile].read = 0
+	ids := must(segment.Lookup(context.Background(), table.Query{Values: numbers(words[:10])}))
+	if read := f[pagesFile].read; len(ids) != 10 || read > 10*pageRows*8/2 {
+		t.Errorf("10 probes found %d rows by reading %d bytes", len(ids), read)
+	}
+	if _, err := segment.Lookup(context.Background(), table.Query{Low: numbers([]uint64{1 << 63}), Limit: 1000}); !errors.Is(err, table.ErrUnselective) {
+		t.Errorf("half of the rows gave %v", err)
+	}
+}
+
+func TestSortPairsIsStable(t *testing.T) {
+	r := rand.New(rand.NewPCG(3, 3))
+	for range 60 {
+		pairs, mask := make([]pair, r.IntN(1<<r.IntN(15))), r.Uint64()&r.Uint64()>>r.IntN(64)
+		for i := range pairs {
+			pairs[i] = pair{r.Uint64() & mask, uint64(i)}
+		}
+		want := slices.SortedStableFunc(slices.Values(pairs), func(a, b pair) int { return cmp.Compare(a.word, b.word) })
+		if sortPairs(pairs, make([]pair, len(pairs))); !slices.Equal(pairs, want) {
+			t.Fatalf("%d words under the mask %x are out of order", len(pairs), mask)
+		}
+	}
+}
+
+func FuzzSet(f *testing.F) {
+	f.Add([]byte("\x01\x00\x00\x00\x01\x00\x00\x00\x12\x00\x00\x00:0\x00\x00\x01\x00\x00\x00\x00\x00\x00\x00\x10\x00\x00\x00\x01\x00"))
+	f.Add([]byte("\xff\xff\xff\xff\x01\x00\x00\x00\x00\x00\x00\x00"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		set, _ := parseSet(data)
+		for _, p := range set {
+			if some := make([]uint64, 1000); !slices.IsSorted(some[:p.low.ManyIterator().NextMany64(p.high, some)]) {
+				t.Error("a bitmap that is out of order was accepted")
+			}
+		}
+	})
+}
+
+// FuzzSegment changes one byte of a segment's files.
+func FuzzSegment(f *testing.F) {
+	typ, folders := arrow.BinaryTypes.String, map[Kind]folder{}
+	values := randomValues(rand.New(rand.NewPCG(4, 4)), typ, 4500, 0.1)
+	for _, kind := range []Kind{BTree, Bitmap} {
+		folders[kind] = write(addRows(NewBuilder(kind, typ, 1<<30, ""), values, 0, values.Len()), file.V2_2)
+	}
+	for i := range 90 {
+		f.Add(uint8(i), uint32(i*i*7), uint8(1+i*37))
+	}
+	f.Fuzz(func(t *testing.T, which uint8, at uint32, flip uint8) {
+		kind, name := [...]Kind{BTree, BTree, Bitmap}[which%3], [...]string{pagesFile, lookupFile, bitmapsFile}[which%3]
+		segment, err := Open(kind, typ, func(wanted string) (*file.Reader, error) {
+			data := bytes.Clone(folders[kind][wanted].Bytes())
+			if wanted == name {
+				data[int(at)%len(data)] ^= flip
+			}
+			return file.Open(bytes.NewReader(data), int64(len(data)), wanted)
+		})
+		if err == nil {
+			_, err = segment.Lookup(context.Background(), table.Query{Values: array.NewSlice(values, 0, 20)})
+		}
+		b := NewBuilder(kind, typ, 1<<30, "")
+		defer b.Close()
+		if err == nil {
+			err = b.AddSegment(segment, func([]uint64) {})
+		}
+		if err == nil {
+			_, err = b.Write(context.Background(), file.V2_2, folder{}.create, func(int64) {})
+		}
+		if err != nil && !errors.Is(err, fault.ErrDamaged) && !errors.Is(err, fault.ErrUnsupported) {
+			t.Error(err)
+		}
+	})
+}
