@@ -14,6 +14,8 @@ import (
 // payload is source columns that a task has at hand, in chunks: either
 // consecutive blocks, or routed pieces.
 type payload struct {
+	// resident says that the chunks stay in memory whether or not a slice keeps them.
+	resident bool
 	first    uint32 // the number by which pairs know the first chunk
 	arrays   map[int][]arrow.Array
 	chunks   map[int]*column.Chunks
@@ -61,8 +63,10 @@ func (p *payload) picksOf(pairs []pair) picks {
 	return out
 }
 
+// gather slices a chunk instead of copying, unless the slice would keep far more
+// memory than it shows.
 func (p *payload) gather(c int, at picks) (arrow.Array, error) {
-	if at.consecutive && len(at.rows) > 0 {
+	if at.consecutive && len(at.rows) > 0 && (p.resident || 4*len(at.rows) >= p.arrays[c][at.rows[0].Chunk].Len()) {
 		start := int64(at.rows[0].Row)
 		return array.NewSlice(p.arrays[c][at.rows[0].Chunk], start, start+int64(len(at.rows))), nil
 	}
@@ -80,7 +84,7 @@ func (j *Job) loadBlocks(ctx context.Context, first, end int, columns []int) (*p
 }
 
 func (j *Job) readBlocks(ctx context.Context, first, end int, columns []int) (*payload, error) {
-	p := &payload{first: uint32(first), arrays: map[int][]arrow.Array{}}
+	p := &payload{resident: j.Resident, first: uint32(first), arrays: map[int][]arrow.Array{}}
 	read := func(held []int, ref func(*Block) exchange.Ref) error {
 		if !slices.ContainsFunc(columns, func(c int) bool { return slices.Contains(held, c) }) {
 			return nil

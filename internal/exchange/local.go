@@ -2,21 +2,20 @@ package exchange
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
-	"io"
+	"os"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/ipc"
 
 	"github.com/lakegraft/graft/internal/column"
 )
 
 // Local is the exchange of one process. It keeps arrays in memory until its
-// budget is spent, and appends the rest, each Put as one Arrow IPC stream, to
-// files that have no name and so cannot outlive the process.
+// budget is spent, and appends the rest to files that have no name and so
+// cannot outlive the process.
 type Local struct {
 	dir string
 
@@ -55,9 +54,9 @@ func (l *Local) Put(_ context.Context, columns []arrow.Array) (Ref, error) {
 	f, err := l.takeFile()
 	l.mu.Unlock()
 	if err == nil {
-		ref.Object, ref.Offset = f.id, f.size
-		err = f.append(columns)
-		ref.Bytes = f.size - ref.Offset
+		ref.Object, ref.Offset = f.id, f.written.size
+		err = cmp.Or(encode(f.buffer, columns), f.buffer.Flush())
+		ref.Bytes = f.written.size - ref.Offset
 		l.mu.Lock()
 		l.idle = append(l.idle, f)
 		l.mu.Unlock()
@@ -79,8 +78,8 @@ func (l *Local) takeFile() (*spillFile, error) {
 		return nil, err
 	}
 	l.nextID++
-	f := &spillFile{id: l.nextID, file: file}
-	f.buffer = bufio.NewWriterSize(f, 64<<10)
+	f := &spillFile{id: l.nextID, file: file, written: counter{Writer: file}}
+	f.buffer = bufio.NewWriterSize(&f.written, 64<<10)
 	l.files[f.id] = f
 	return f, nil
 }
@@ -96,14 +95,11 @@ func (l *Local) Get(_ context.Context, ref Ref) ([]arrow.Array, error) {
 	if f == nil {
 		return nil, fmt.Errorf("internal error, please report it: exchange object %d is gone", ref.Object)
 	}
-	stream, err := ipc.NewReader(bufio.NewReader(io.NewSectionReader(f.file, ref.Offset, ref.Bytes)))
-	if err == nil && !stream.Next() {
-		err = stream.Err()
-	}
+	columns, err := decode(f.file, ref)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read a spill file: %w", err)
 	}
-	return stream.RecordBatch().Columns(), nil
+	return columns, nil
 }
 
 // Drop implements Exchange. Spilled bytes stay until Close.
@@ -132,33 +128,8 @@ func (l *Local) Close() error {
 }
 
 type spillFile struct {
-	id   uint64
-	file interface {
-		io.ReaderAt
-		io.WriteCloser
-	}
-	buffer *bufio.Writer
-	size   int64
-}
-
-func (f *spillFile) Write(p []byte) (int, error) {
-	n, err := f.file.Write(p)
-	f.size += int64(n)
-	return n, err
-}
-
-func (f *spillFile) append(columns []arrow.Array) error {
-	fields := make([]arrow.Field, len(columns))
-	for i, a := range columns {
-		fields[i] = arrow.Field{Type: a.DataType(), Nullable: true}
-	}
-	schema := arrow.NewSchema(fields, nil)
-	stream := ipc.NewWriter(f.buffer, ipc.WithSchema(schema))
-	if err := stream.Write(array.NewRecordBatch(schema, columns, int64(columns[0].Len()))); err != nil {
-		return err
-	}
-	if err := stream.Close(); err != nil {
-		return err
-	}
-	return f.buffer.Flush()
+	id      uint64
+	file    *os.File
+	written counter
+	buffer  *bufio.Writer
 }
