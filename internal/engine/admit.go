@@ -8,10 +8,10 @@ import (
 	"github.com/lakegraft/graft/internal/sql"
 )
 
-// admitTask lists, in source order, the rows of one group that go to new
+// AdmitTask lists, in source order, the rows of one group that go to new
 // fragments: those that matched nothing, lost to no duplicate and meet an INSERT
 // clause, and any Updates.
-type admitTask struct {
+type AdmitTask struct {
 	Group   int
 	Settled []exchange.Ref
 	// Updates are those that need nothing of the rows they replace.
@@ -35,7 +35,8 @@ type blockFates struct {
 	again []pair
 }
 
-func (t *admitTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+// Run implements Task.
+func (t *AdmitTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	first := j.Groups[t.Group]
 	blocks := make([]blockFates, j.Groups[t.Group+1]-first)
 	for b := range blocks {

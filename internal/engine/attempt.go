@@ -14,8 +14,11 @@ type attempt struct {
 	matching
 	counts           Counts
 	updates, deletes []List
-	settled          []Piece
-	mode             choice[WriteMode]
+	// updated and masked map the fragments in which rows are updated, and
+	// deleted, to their sizes.
+	updated, masked map[uint64]int64
+	settled         []Piece
+	mode            choice[WriteMode]
 	// straight says that updated rows are written with the inserted ones, in
 	// source order, so that they need neither a gather nor a route.
 	straight   bool
@@ -28,8 +31,6 @@ type attempt struct {
 // matching is the result of looking for the source's keys in some fragments.
 type matching struct {
 	zones []Zone
-	// rows holds the size of each zone's fragment.
-	rows []int64
 	// matches are by zone.
 	matches    []List
 	dropped    []Piece
@@ -41,7 +42,7 @@ type matching struct {
 // attempt matches, decides and writes. Even with an error it returns what it
 // has staged.
 func (c *coordinator) attempt(ctx context.Context) (a *attempt, err error) {
-	a = &attempt{}
+	a = &attempt{updated: map[uint64]int64{}, masked: map[uint64]int64{}}
 	if a.matching, err = c.match(ctx, c.job, c.job.Snapshot.Fragments()); err != nil {
 		return a, err
 	}
@@ -58,32 +59,24 @@ func (c *coordinator) attempt(ctx context.Context) (a *attempt, err error) {
 	return a, c.write(ctx, a)
 }
 
-// cutZones cuts fragments so that all workers have some and each fits a task.
-func (c *coordinator) cutZones(fragments []table.Fragment) (m matching) {
+// zoneRows is the size of a zone such that all workers have some and each fits a task.
+func (c *coordinator) zoneRows(fragments []table.Fragment) int64 {
+	const bytesPerRow = 64
 	var total int64
 	for _, f := range fragments {
 		total += f.Rows
 	}
-	most := max(total/int64(4*c.Workers), 4*int64(c.BatchRows))
-	most = min(most, 1<<20, max(c.job.TaskBytes/64, 1))
-	for _, f := range fragments {
-		parts := (f.Rows + most - 1) / most
-		for i := int64(0); i < parts && f.Deleted < f.Rows; i++ {
-			m.zones = append(m.zones, Zone{Fragment: f.ID, Start: f.Rows * i / parts, End: f.Rows * (i + 1) / parts})
-			m.rows = append(m.rows, f.Rows)
-		}
-	}
-	return m
+	return min(max(total/int64(4*c.Workers), 4*int64(c.BatchRows)), max(c.job.TaskBytes/bytesPerRow, 1))
 }
 
 // match finds the pairs of equal keys, and settles the source's duplicates.
 func (c *coordinator) match(ctx context.Context, j *Job, fragments []table.Fragment) (matching, error) {
-	m := c.cutZones(fragments)
+	m := matching{zones: cutZones(fragments, c.zoneRows(fragments))}
 	if len(j.Blocks) == 0 {
 		return m, nil
 	}
 	if j.Partitions == 1 {
-		results, err := c.run(ctx, j, "checking keys", []Task{&siftTask{}})
+		results, err := c.run(ctx, j, "checking keys", []Task{&SiftTask{}})
 		if err := c.collect(ctx, &m, results, err); err != nil {
 			return m, err
 		}
@@ -97,7 +90,9 @@ func (c *coordinator) match(ctx context.Context, j *Job, fragments []table.Fragm
 		results, err = c.join(ctx, j, len(m.zones), tasks, results)
 	}
 	for _, task := range tasks {
-		j.Exchange.Drop(task.(*scanTask).Candidates...)
+		for _, refs := range task.(*ScanTask).Candidates {
+			j.Exchange.Drop(refs...)
+		}
 	}
 	return m, c.collect(ctx, &m, results, err)
 }
@@ -105,9 +100,9 @@ func (c *coordinator) match(ctx context.Context, j *Job, fragments []table.Fragm
 func (c *coordinator) join(ctx context.Context, j *Job, zones int, scans []Task, dealt []Result) ([]Result, error) {
 	tasks := make([]Task, j.Partitions)
 	for p := range tasks {
-		task := &joinTask{Source: c.partitions[p], Table: make([]exchange.Ref, zones)}
+		task := &JoinTask{Source: c.partitions[p], Table: make([]exchange.Ref, zones)}
 		for i, scan := range scans {
-			task.Table[scan.(*scanTask).Number] = dealt[i].Keys[p]
+			task.Table[scan.(*ScanTask).Number] = dealt[i].Keys[p]
 		}
 		tasks[p] = task
 		defer j.Exchange.Drop(task.Table...)
@@ -131,9 +126,11 @@ func (c *coordinator) collect(ctx context.Context, m *matching, results []Result
 	if first != nil {
 		return c.repeated(ctx, first)
 	}
-	slices.SortStableFunc(m.matches, func(a, b List) int { return a.Zone - b.Zone })
+	slices.SortStableFunc(m.matches, byZone)
 	return nil
 }
+
+func byZone(a, b List) int { return a.Zone - b.Zone }
 
 // decide chooses a clause for every table row.
 func (c *coordinator) decide(ctx context.Context, a *attempt) error {
@@ -143,11 +140,11 @@ func (c *coordinator) decide(ctx context.Context, a *attempt) error {
 	if err != nil {
 		return err
 	}
-	byZone := split(matches, len(a.zones), func(l *List) int { return l.Zone })
+	lists := split(matches, len(a.zones), func(l *List) int { return l.Zone })
 	var tasks []Task
 	for i, zone := range a.zones {
-		if len(byZone[i]) > 0 || j.Plan.Has(sql.NotMatchedBySource) {
-			tasks = append(tasks, &decideTask{Number: i, Zone: zone, FragmentRows: a.rows[i], Matches: byZone[i]})
+		if len(lists[i]) > 0 || j.Plan.Has(sql.NotMatchedBySource) {
+			tasks = append(tasks, &DecideTask{Number: i, Zone: zone, Matches: lists[i]})
 		}
 	}
 	results, err := c.run(ctx, j, "deciding", tasks)
@@ -158,6 +155,12 @@ func (c *coordinator) decide(ctx context.Context, a *attempt) error {
 	for _, r := range results {
 		a.updates, a.deletes = append(a.updates, r.Updates...), append(a.deletes, r.Deletes...)
 		a.settled = append(a.settled, r.Settled...)
+		for _, span := range r.Updated {
+			a.updated[span.Fragment] = span.Rows
+		}
+		for _, span := range r.Masked {
+			a.masked[span.Fragment] = span.Rows
+		}
 		a.counts.add(r.Counts)
 	}
 	if len(j.Plan.Residual) == 0 { // every pair of equal keys is a match
@@ -174,7 +177,7 @@ func (c *coordinator) admit(ctx context.Context, a *attempt) error {
 	if !c.job.Plan.Has(sql.NotMatched) && !a.straight {
 		return nil
 	}
-	groups := make([]admitTask, len(c.job.Groups)-1)
+	groups := make([]AdmitTask, len(c.job.Groups)-1)
 	for _, piece := range a.settled {
 		groups[piece.Group].Settled = append(groups[piece.Group].Settled, piece.Ref)
 	}
@@ -213,11 +216,15 @@ func (c *coordinator) write(ctx context.Context, a *attempt) error {
 	}
 	a.scratch = append(a.scratch, refsOf(updates)...)
 	rows, masked := a.fromSource, a.deletes
-	var patches []*columnsTask
+	var patches []*ColumnsTask
 	if moving {
 		rows, masked = slices.Concat(updates, rows), slices.Concat(masked, a.updates)
+		slices.SortStableFunc(masked, byZone)
 	} else {
-		patches = a.columnsTasks(updates)
+		routed := sheetsOf(a.zones, updates)
+		for i, sheet := range sheetsOf(a.zones, a.updates) {
+			patches = append(patches, &ColumnsTask{Sheet: sheet, Routed: routed[i].Lists})
+		}
 	}
 	fragments := a.rowsTasks(rows, c.MaxRowsPerFile)
 	limits := c.writerLimits(len(fragments) + len(patches))
@@ -228,8 +235,8 @@ func (c *coordinator) write(ctx context.Context, a *attempt) error {
 	for _, task := range patches {
 		task.Limits, tasks = limits, append(tasks, task)
 	}
-	for fragment, refs := range a.byFragment(masked) {
-		tasks = append(tasks, &deleteTask{Fragment: fragment, Pairs: refs})
+	for _, sheet := range sheetsOf(a.zones, masked) {
+		tasks = append(tasks, &DeleteTask{Sheet: sheet})
 	}
 	results, err := c.run(ctx, j, "writing", tasks)
 	for _, r := range results {
@@ -238,42 +245,19 @@ func (c *coordinator) write(ctx context.Context, a *attempt) error {
 	return err
 }
 
-func (m *matching) byFragment(lists []List) map[uint64][]exchange.Ref {
-	refs := map[uint64][]exchange.Ref{}
-	for i, list := range lists {
-		fragment := m.zones[list.Zone].Fragment
-		refs[fragment] = append(refs[fragment], refsOf(lists[i:i+1])...)
-	}
-	return refs
-}
-
-// columnsTasks takes a.updates after routing.
-func (a *attempt) columnsTasks(routed []List) (tasks []*columnsTask) {
-	pairs := a.byFragment(a.updates)
-	for _, list := range routed {
-		fragment := a.zones[list.Zone].Fragment
-		if len(tasks) == 0 || tasks[len(tasks)-1].Fragment != fragment {
-			tasks = append(tasks, &columnsTask{Fragment: fragment, FragmentRows: a.rows[list.Zone], Pairs: pairs[fragment]})
-		}
-		task := tasks[len(tasks)-1]
-		task.Updates = append(task.Updates, list)
-	}
-	return tasks
-}
-
 // rowsTasks cuts lists into as few fragments as the limit allows, of equal size.
-func (a *attempt) rowsTasks(lists []List, limit int) []*rowsTask {
+func (a *attempt) rowsTasks(lists []List, limit int) []*RowsTask {
 	total := 0
 	for _, list := range lists {
 		total += list.Rows
 	}
-	tasks, used := make([]*rowsTask, (total+limit-1)/limit), 0 // used of lists[0]
+	tasks, used := make([]*RowsTask, (total+limit-1)/limit), 0 // used of lists[0]
 	for i := range tasks {
-		tasks[i] = &rowsTask{}
+		tasks[i] = &RowsTask{}
 		for want := total*(i+1)/len(tasks) - total*i/len(tasks); want > 0; {
 			run := Run{List: lists[0], From: used, To: min(lists[0].Rows, used+want)}
 			if zone := run.List.Zone; zone >= 0 {
-				run.Fragment, run.FragmentRows = a.zones[zone].Fragment, a.rows[zone]
+				run.Zone = a.zones[zone]
 			}
 			tasks[i].Runs = append(tasks[i].Runs, run)
 			if want, used = want-(run.To-run.From), run.To; used == run.List.Rows {

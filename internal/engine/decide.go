@@ -38,36 +38,28 @@ func (j *Job) choose(kind sql.Kind, f *frame, chosen []pair) ([]pair, error) {
 	return chosen, nil
 }
 
-// decideTask chooses what happens to each row of one zone.
-type decideTask struct {
-	Number       int
-	Zone         Zone
-	FragmentRows int64
-	Matches      []List
+// DecideTask chooses what happens to each row of one zone.
+type DecideTask struct {
+	Number  int
+	Zone    Zone
+	Matches []List
 }
 
-// decider is the state of a decideTask.
+// decider is the state of a DecideTask.
 type decider struct {
-	*decideTask
-	job     *Job
-	batches batcher
+	*DecideTask
+	job    *Job
+	tested []int // the table columns that conditions read
 	// matched has a bit for each row of the zone.
 	matched []uint64
 	chosen  []pair
 	result  Result
 }
 
-func (t *decideTask) Run(ctx context.Context, j *Job) (r Result, err error) {
-	reader, err := j.Snapshot.Open(ctx, t.Zone.Fragment)
-	if err != nil {
-		return r, err
-	}
-	defer reader.Close()
-	d := &decider{decideTask: t, job: j, batches: batcher{rows: j.BatchRows, target: reader}}
-	d.matched = make([]uint64, (t.Zone.End-t.Zone.Start+63)/64)
-	if d.batches.targetBytes, err = j.meanBytes(reader, t.FragmentRows, expr.Columns(expr.Target, j.Plan.Tests()...)); err != nil {
-		return r, err
-	}
+// Run implements Task.
+func (t *DecideTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	d := &decider{DecideTask: t, job: j, tested: expr.Columns(expr.Target, j.Plan.Tests()...)}
+	d.matched = make([]uint64, (t.Zone[len(t.Zone)-1].end()-int64(t.Zone[0].first())+63)/64)
 	for lists := t.Matches; len(lists) > 0; {
 		n, size := 1, lists[0].Bytes
 		for ; n < len(lists) && size+lists[n].Bytes <= j.TaskBytes/2; n++ {
@@ -80,14 +72,18 @@ func (t *decideTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	}
 	d.result.Counts.Unchanged = d.result.Counts.Matched - int64(len(d.chosen))
 	if j.Plan.Has(sql.NotMatchedBySource) {
-		if err := d.decideUnmatched(ctx); err != nil {
-			return r, err
+		matched := roaring.AddOffset(roaring.FromDense(d.matched, false), t.Zone[0].first())
+		for _, span := range t.Zone {
+			if err := d.decideUnmatched(ctx, span, span.cut(matched)); err != nil {
+				return r, err
+			}
 		}
 	}
 	if err := d.sort(); err != nil {
 		return r, err
 	}
-	return d.result, d.putActions(ctx)
+	err = d.putActions(ctx)
+	return d.result, err
 }
 
 func (d *decider) decideMatches(ctx context.Context, lists []List) error {
@@ -98,8 +94,8 @@ func (d *decider) decideMatches(ctx context.Context, lists []List) error {
 	}
 	var met []pair
 	d.chosen = slices.Grow(d.chosen, len(pairs))
-	d.batches.source = source
-	err = d.batches.each(pairs, func(f *frame) (err error) {
+	first := d.Zone[0].first()
+	err = j.eachFrame(ctx, d.Zone, pairs, source, d.tested, func(f *frame) (err error) {
 		for _, term := range j.Plan.Residual {
 			if f, _, err = f.partition(term); err != nil {
 				return err
@@ -111,7 +107,7 @@ func (d *decider) decideMatches(ctx context.Context, lists []List) error {
 		}
 		d.chosen = chosen
 		for _, p := range f.pairs {
-			row := p.offset - uint32(d.Zone.Start)
+			row := p.offset - first
 			d.result.Counts.Matched += int64(^d.matched[row/64] >> (row % 64) & 1)
 			d.matched[row/64] |= 1 << (row % 64)
 		}
@@ -133,22 +129,28 @@ func (d *decider) decideMatches(ctx context.Context, lists []List) error {
 	return err
 }
 
-func (d *decider) decideUnmatched(ctx context.Context) error {
-	deleted, err := d.batches.target.Deleted()
+func (d *decider) decideUnmatched(ctx context.Context, span Span, matched *roaring.Bitmap) error {
+	batches, err := d.job.openBatcher(ctx, span, d.tested)
+	if err != nil {
+		return err
+	}
+	defer batches.target.Close()
+	deleted, err := batches.target.Deleted()
 	if err != nil {
 		return err
 	}
 	unmatched := roaring.New()
-	unmatched.AddRange(uint64(d.Zone.Start), uint64(d.Zone.End))
+	unmatched.AddRange(uint64(span.Start), uint64(span.End))
 	unmatched.AndNot(deleted)
-	unmatched.AndNot(roaring.AddOffset(roaring.FromDense(d.matched, false), uint32(d.Zone.Start)))
-	d.batches.source = &payload{}
-	offsets, pairs, rows := make([]uint32, d.job.BatchRows), make([]pair, d.job.BatchRows), unmatched.ManyIterator()
+	unmatched.AndNot(matched)
+	batches.source = &payload{}
+	step := min(int64(d.job.BatchRows), span.Rows)
+	offsets, pairs, rows := make([]uint32, step), make([]pair, step), unmatched.ManyIterator()
 	for n := rows.NextMany(offsets); n > 0; n = rows.NextMany(offsets) {
 		for i, offset := range offsets[:n] {
-			pairs[i] = pair{offset: offset, source: column.Pick{Chunk: noBlock}}
+			pairs[i] = pair{offset: offset + span.Shift, source: column.Pick{Chunk: noBlock}}
 		}
-		err := d.batches.each(pairs[:n], func(f *frame) error {
+		err := batches.each(pairs[:n], func(f *frame) error {
 			chosen, err := d.job.choose(sql.NotMatchedBySource, f, d.chosen)
 			if err != nil {
 				return err
@@ -197,6 +199,7 @@ func (d *decider) putActions(ctx context.Context) (err error) {
 		}
 	}
 	d.result.Counts.Updated, d.result.Counts.Deleted = int64(len(updates)), int64(len(deletes))
+	d.result.Updated, d.result.Masked = d.Zone.spansOf(updates), d.Zone.spansOf(deletes)
 	if d.result.Updates, err = j.putLists(ctx, d.Number, updates); err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -123,17 +124,18 @@ func (c *coordinator) explainReads(a *attempt) (lines []string) {
 }
 
 func (c *coordinator) explainWrites(a *attempt) (lines []string) {
-	rows, masked := a.counts.Inserted, a.deletes
+	rows, masked := a.counts.Inserted, maps.Clone(a.masked)
 	if a.mode.value == RowMode {
-		rows, masked = rows+a.counts.Updated, slices.Concat(masked, a.updates)
+		rows += a.counts.Updated
+		maps.Copy(masked, a.updated)
 	} else {
-		lines = append(lines, fmt.Sprintf("%s: replaced in %s", c.columnList(c.job.Plan.Target, c.job.Plan.Changed), fragmentCount(len(a.byFragment(a.updates)))))
+		lines = append(lines, fmt.Sprintf("%s: replaced in %s", c.columnList(c.job.Plan.Target, c.job.Plan.Changed), fragmentCount(len(a.updated))))
 	}
 	if rows > 0 {
 		lines = append(lines, fmt.Sprintf("all columns: %d rows in new fragments", rows))
 	}
 	if len(masked) > 0 {
-		lines = append(lines, "deletions: in "+fragmentCount(len(a.byFragment(masked))))
+		lines = append(lines, "deletions: in "+fragmentCount(len(masked)))
 	}
 	if len(lines) == 0 {
 		return []string{"nothing: no row changes"}

@@ -18,6 +18,7 @@ type frame struct {
 	pairs  []pair
 	source *payload
 	target table.Reader
+	shift  uint32 // as in Span
 
 	picks   picks
 	offsets []uint32
@@ -45,7 +46,7 @@ func (f *frame) Column(ref expr.Ref) (a arrow.Array, err error) {
 		a, err = f.source.gather(ref.Index, f.picks)
 	default:
 		if f.offsets == nil {
-			f.offsets = offsetsOf(f.pairs)
+			f.offsets = offsetsOf(f.pairs, f.shift)
 		}
 		a, err = f.target.Take(ref.Index, f.offsets)
 	}
@@ -72,7 +73,7 @@ func (f *frame) subset(rows []uint32) *frame {
 	for i, row := range rows {
 		pairs[i] = f.pairs[row]
 	}
-	return &frame{pairs: pairs, source: f.source, target: f.target, parent: f, rows: rows}
+	return &frame{pairs: pairs, source: f.source, target: f.target, shift: f.shift, parent: f, rows: rows}
 }
 
 // partition splits the frame by a condition, which nil always meets.
@@ -115,7 +116,7 @@ func (f *frame) blame(err error) error {
 	if p.source.Chunk != noBlock {
 		return &SourceError{Position: f.source.position(p), Err: failure.Err}
 	}
-	return table.Blame(f.target, p.offset, failure.Err)
+	return table.Blame(f.target, p.offset-f.shift, failure.Err)
 }
 
 // batcher cuts pairs into frames of bounded size.
@@ -123,6 +124,7 @@ type batcher struct {
 	rows   int
 	source *payload
 	target table.Reader
+	shift  uint32
 	// targetBytes is the mean size of the table columns that will be read.
 	targetBytes int64
 }
@@ -137,7 +139,7 @@ func (b batcher) each(pairs []pair, visit func(*frame) error) error {
 				size += b.source.rowBytes[pairs[n].source.Chunk-b.source.first]
 			}
 		}
-		err := visit(&frame{pairs: pairs[:n], source: b.source, target: b.target})
+		err := visit(&frame{pairs: pairs[:n], source: b.source, target: b.target, shift: b.shift})
 		if errors.Is(err, column.ErrTooLarge) && n > 1 {
 			b.rows = n / 2
 			continue
@@ -148,8 +150,4 @@ func (b batcher) each(pairs []pair, visit func(*frame) error) error {
 		pairs = pairs[n:]
 	}
 	return nil
-}
-
-func (j *Job) meanBytes(r table.Reader, fragmentRows int64, columns []int) (int64, error) {
-	return table.RowBytes(r, j.Plan.Target, fragmentRows, columns)
 }

@@ -82,14 +82,9 @@ type Block struct {
 	Keys, Tested, Carried exchange.Ref
 }
 
-// Zone is a run of a fragment's rows: the unit of work on the table.
-type Zone struct {
-	Fragment   uint64
-	Start, End int64
-}
-
 // Task is one piece of a stage.
 type Task interface {
+	// Run returns what it has staged even with an error.
 	Run(ctx context.Context, job *Job) (Result, error)
 }
 
@@ -106,6 +101,8 @@ type Result struct {
 	Matches, Updates, Deletes []List
 	// Rows are lists of source rows to write, each from one block.
 	Rows []List
+	// Updated and Masked are the spans in which rows are updated, and deleted.
+	Updated, Masked []Span
 	// Settled holds the source rows that must not be inserted.
 	Settled []Piece
 	// Repeat is the first source key that occurs twice where none may.

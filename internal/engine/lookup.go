@@ -89,10 +89,15 @@ func (c *coordinator) scanTasks(ctx context.Context, j *Job, m *matching, fragme
 		}
 	}
 	for i, zone := range m.zones {
-		if index == nil || !index.Covers(zone.Fragment) {
-			tasks = append(tasks, &scanTask{Number: i, Zone: zone})
-		} else if refs := candidates[zone.Fragment]; refs != nil {
-			tasks = append(tasks, &scanTask{Number: i, Zone: zone, Candidates: refs})
+		task, needed := &ScanTask{Number: i, Zone: zone, Candidates: map[uint64][]exchange.Ref{}}, false
+		for _, span := range zone {
+			covered := index != nil && index.Covers(span.Fragment)
+			if needed = needed || !covered || len(candidates[span.Fragment]) > 0; covered {
+				task.Candidates[span.Fragment] = candidates[span.Fragment]
+			}
+		}
+		if needed {
+			tasks = append(tasks, task)
 		}
 	}
 	return tasks, err
@@ -102,7 +107,7 @@ func (c *coordinator) lookUp(ctx context.Context, j *Job, key int) (map[uint64][
 	bounds := c.cutBlocks(func(b *Block) int64 { return b.keyTableBytes() + int64(b.Rows)*b.RowBytes })
 	tasks := make([]Task, len(bounds)-1)
 	for i := range tasks {
-		tasks[i] = &lookupTask{Key: key, First: bounds[i], End: bounds[i+1]}
+		tasks[i] = &LookupTask{Key: key, First: bounds[i], End: bounds[i+1]}
 	}
 	results, err := c.run(ctx, j, "looking up keys", tasks)
 	candidates := map[uint64][]exchange.Ref{}
@@ -114,11 +119,12 @@ func (c *coordinator) lookUp(ctx context.Context, j *Job, key int) (map[uint64][
 	return candidates, err
 }
 
-// lookupTask asks the index on one part of the key for the values that the
+// LookupTask asks the index on one part of the key for the values that the
 // blocks from First to End have there.
-type lookupTask struct{ Key, First, End int }
+type LookupTask struct{ Key, First, End int }
 
-func (t *lookupTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+// Run implements Task.
+func (t *LookupTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	values, err := t.values(ctx, j)
 	if err != nil || values.Len() == 0 {
 		return r, err
@@ -143,7 +149,7 @@ func (t *lookupTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	return r, nil
 }
 
-func (t *lookupTask) values(ctx context.Context, j *Job) (arrow.Array, error) {
+func (t *LookupTask) values(ctx context.Context, j *Job) (arrow.Array, error) {
 	key := j.Plan.Keys[t.Key]
 	source, err := j.loadBlocks(ctx, t.First, t.End, slices.Concat(j.Plan.Tested, j.Plan.Carried))
 	if err != nil {
@@ -181,10 +187,10 @@ func (b blockRows) Column(ref expr.Ref) (arrow.Array, error) {
 	return b.source.arrays[ref.Index][b.block-int(b.source.first)], nil
 }
 
-// candidates returns the live rows of the task's zone that the index has named.
-func (t *scanTask) candidates(ctx context.Context, j *Job, deleted *roaring.Bitmap) ([]uint32, error) {
+// liveCandidates returns the live rows of a span that the index has named.
+func (j *Job) liveCandidates(ctx context.Context, span Span, candidates []exchange.Ref, deleted *roaring.Bitmap) ([]uint32, error) {
 	all := roaring.New()
-	for _, ref := range t.Candidates {
+	for _, ref := range candidates {
 		arrays, err := j.Exchange.Get(ctx, ref)
 		if err != nil {
 			return nil, err
@@ -195,8 +201,8 @@ func (t *scanTask) candidates(ctx context.Context, j *Job, deleted *roaring.Bitm
 		}
 		all.Or(some)
 	}
-	all.RemoveRange(0, uint64(t.Zone.Start))
-	all.RemoveRange(uint64(t.Zone.End), 1<<32)
+	all.RemoveRange(0, uint64(span.Start))
+	all.RemoveRange(uint64(span.End), 1<<32)
 	all.AndNot(deleted)
 	return all.ToArray(), nil
 }

@@ -38,10 +38,11 @@ func (j *Job) allSourceKeys(ctx context.Context) (*keys.Table, error) {
 	})
 }
 
-// siftTask reports the duplicates of a job with a single partition.
-type siftTask struct{}
+// SiftTask reports the duplicates of a job with a single partition.
+type SiftTask struct{}
 
-func (*siftTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+// Run implements Task.
+func (*SiftTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	t, err := j.allSourceKeys(ctx)
 	if err != nil {
 		return r, err
@@ -63,32 +64,24 @@ func (j *Job) reportDuplicates(ctx context.Context, t *keys.Table, r *Result) er
 	return err
 }
 
-// scanTask reads the keys of one zone. With a single partition it probes them,
+// ScanTask reads the keys of one zone. With a single partition it probes them,
 // and otherwise it deals them out for join tasks.
-type scanTask struct {
+type ScanTask struct {
 	Number int
 	Zone   Zone
-	// Candidates, if any, name the only rows whose keys are read.
-	Candidates []exchange.Ref
+	// Candidates has an entry for each fragment that an index covers, naming the
+	// only rows whose keys are read there.
+	Candidates map[uint64][]exchange.Ref
 }
 
-func (t *scanTask) Run(ctx context.Context, j *Job) (r Result, err error) {
-	reader, err := j.Snapshot.Open(ctx, t.Zone.Fragment)
-	if err != nil {
-		return r, err
-	}
-	defer reader.Close()
-	deleted, err := reader.Deleted()
-	if err != nil {
-		return r, err
-	}
+// keyVisitor takes the keys of some rows, of which those in deleted do not count.
+type keyVisitor func(b *keys.Batch, rows *tableRows, deleted *roaring.Bitmap) error
+
+// Run implements Task.
+func (t *ScanTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	if j.Partitions > 1 {
 		d := newDealer(j.Partitions)
-		err = t.eachBatch(ctx, j, reader, deleted, func(b *keys.Batch, rows *tableRows) error {
-			d.addTable(b, rows, deleted)
-			return nil
-		})
-		if err == nil {
+		if err = t.scan(ctx, j, d.addTable); err == nil {
 			r.Keys, err = d.put(ctx, j)
 		}
 		return r, err
@@ -97,35 +90,59 @@ func (t *scanTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	if err != nil {
 		return r, err
 	}
-	p := prober{job: j, source: source, zone: t.Number, deleted: deleted}
-	if t.Candidates == nil {
-		p.unseen = t.Zone.End - t.Zone.Start
+	p := prober{job: j, source: source, zone: t.Number}
+	for _, span := range t.Zone {
+		if _, covered := t.Candidates[span.Fragment]; !covered {
+			p.unseen += span.End - span.Start
+		}
 	}
-	err = t.eachBatch(ctx, j, reader, deleted, func(b *keys.Batch, rows *tableRows) error { return p.probe(ctx, b, rows) })
+	err = t.scan(ctx, j, func(b *keys.Batch, rows *tableRows, deleted *roaring.Bitmap) error {
+		return p.probe(ctx, b, rows, deleted)
+	})
 	if err == nil {
 		err = p.flush(ctx)
 	}
 	return Result{Matches: p.lists}, err
 }
 
-// eachBatch passes the zone's keys to visit, in memory that is then reused.
-func (t *scanTask) eachBatch(ctx context.Context, j *Job, reader table.Reader, deleted *roaring.Bitmap, visit func(*keys.Batch, *tableRows) error) (err error) {
+func (t *ScanTask) scan(ctx context.Context, j *Job, visit keyVisitor) error {
+	encoder := keys.NewEncoder(j.Plan.KeyParts(), j.Seed)
+	for _, span := range t.Zone {
+		if candidates, covered := t.Candidates[span.Fragment]; !covered || len(candidates) > 0 {
+			if err := j.scanSpan(ctx, span, candidates, encoder, visit); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// scanSpan passes a span's keys to visit, in memory that is then reused.
+func (j *Job) scanSpan(ctx context.Context, span Span, candidates []exchange.Ref, encoder *keys.Encoder, visit keyVisitor) error {
+	reader, err := j.Snapshot.Open(ctx, span.Fragment)
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	deleted, err := reader.Deleted()
+	if err != nil {
+		return err
+	}
 	var offsets []uint32
-	total := int(t.Zone.End - t.Zone.Start)
-	if t.Candidates != nil {
-		if offsets, err = t.candidates(ctx, j, deleted); err != nil {
+	total := int(span.End - span.Start)
+	if len(candidates) > 0 {
+		if offsets, err = j.liveCandidates(ctx, span, candidates, deleted); err != nil {
 			return err
 		}
 		total = len(offsets)
 	}
-	encoder := keys.NewEncoder(j.Plan.KeyParts(), j.Seed)
 	step := min(j.BatchRows, 8192) // so that a batch stays in cache
 	for done := 0; done < total; {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		n := min(step, total-done)
-		rows := &tableRows{reader: reader, start: t.Zone.Start + int64(done), n: n}
+		rows := &tableRows{reader: reader, shift: span.Shift, start: span.Start + int64(done), n: n}
 		if offsets != nil {
 			rows.offsets = offsets[done : done+n]
 		}
@@ -137,7 +154,7 @@ func (t *scanTask) eachBatch(ctx context.Context, j *Job, reader table.Reader, d
 		if err != nil {
 			return err
 		}
-		if err := visit(&batch, rows); err != nil {
+		if err := visit(&batch, rows, deleted); err != nil {
 			return err
 		}
 		done += n
@@ -176,7 +193,7 @@ func (j *Job) encodeLiveKeys(encoder *keys.Encoder, rows *tableRows, failure *ex
 			live = append(live, rows.offset(row))
 		}
 	}
-	*rows = tableRows{reader: rows.reader, offsets: live, n: len(live)}
+	*rows = tableRows{reader: rows.reader, shift: rows.shift, offsets: live, n: len(live)}
 	return j.encodeTableKeys(encoder, rows)
 }
 
@@ -184,6 +201,7 @@ func (j *Job) encodeLiveKeys(encoder *keys.Encoder, rows *tableRows, failure *ex
 // from start. Its columns last until the reader's next use.
 type tableRows struct {
 	reader  table.Reader
+	shift   uint32 // as in Span
 	start   int64
 	n       int
 	offsets []uint32
@@ -217,10 +235,9 @@ func (t *tableRows) Column(ref expr.Ref) (a arrow.Array, err error) {
 
 // prober turns the table keys of one zone into lists of matches.
 type prober struct {
-	job     *Job
-	source  *keys.Table
-	zone    int
-	deleted *roaring.Bitmap // nil if no deleted row is probed
+	job    *Job
+	source *keys.Table
+	zone   int
 
 	// seen and unseen count the zone's rows.
 	seen, unseen int64
@@ -230,9 +247,9 @@ type prober struct {
 	lists []List
 }
 
-func (p *prober) probe(ctx context.Context, b *keys.Batch, rows *tableRows) error {
+func (p *prober) probe(ctx context.Context, b *keys.Batch, rows *tableRows, deleted *roaring.Bitmap) error {
 	limit := int(p.job.TaskBytes/8) / pairBytes
-	masked := p.deleted != nil && !p.deleted.IsEmpty()
+	masked := !deleted.IsEmpty()
 	p.seen, p.unseen = p.seen+int64(len(b.Hashes)), max(0, p.unseen-int64(len(b.Hashes)))
 	for next := 0; next < len(b.Hashes); {
 		p.hits, next = p.source.Probe(b, next, p.hits[:0], limit)
@@ -242,8 +259,8 @@ func (p *prober) probe(ctx context.Context, b *keys.Batch, rows *tableRows) erro
 			p.pairs = slices.Grow(p.pairs, len(p.hits)+int(min(expected, float64(p.unseen), float64(limit))))
 		}
 		for _, hit := range p.hits {
-			if offset := rows.offset(hit.Row); !masked || !p.deleted.Contains(offset) {
-				p.pairs = append(p.pairs, pair{offset: offset, source: hit.Position})
+			if offset := rows.offset(hit.Row); !masked || !deleted.Contains(offset) {
+				p.pairs = append(p.pairs, pair{offset: offset + rows.shift, source: hit.Position})
 			}
 		}
 		if len(p.pairs) > limit {

@@ -110,7 +110,7 @@ func (c *coordinator) stage(ctx context.Context) error {
 	j.Layout = Layout{Seed: rand.Uint64(), TaskBytes: c.taskBytes(), BatchRows: c.BatchRows, Resident: true}
 	var tasks []Task
 	for split := 0; split < j.Feed.Splits() && len(j.Plan.Keys) > 0; split++ {
-		tasks = append(tasks, &stageTask{Split: split})
+		tasks = append(tasks, &StageTask{Split: split})
 	}
 	results, err := c.run(ctx, j, "reading the source", tasks)
 	if err != nil {
@@ -166,7 +166,7 @@ func (c *coordinator) scatter(ctx context.Context) error {
 	var tasks []Task
 	bounds := c.cutBlocks((*Block).keyTableBytes)
 	for i := range len(bounds) - 1 {
-		tasks = append(tasks, &scatterTask{First: bounds[i], End: bounds[i+1]})
+		tasks = append(tasks, &ScatterTask{First: bounds[i], End: bounds[i+1]})
 	}
 	results, err := c.run(ctx, j, "partitioning keys", tasks)
 	c.partitions = make([][]exchange.Ref, j.Partitions)
@@ -241,7 +241,7 @@ func (c *coordinator) route(ctx context.Context, lists []List, columns []int) ([
 	places = slices.DeleteFunc(places, func(pieces []*Piece) bool { return len(pieces) == 0 })
 	tasks := make([]Task, len(places))
 	for i, pieces := range places {
-		task := &routeTask{Group: pieces[0].Group, Columns: columns}
+		task := &RouteTask{Group: pieces[0].Group, Columns: columns}
 		for _, piece := range pieces {
 			task.Pieces = append(task.Pieces, piece.Ref)
 		}

@@ -3,10 +3,12 @@ package engine
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/lakegraft/graft/internal/size"
 	"github.com/lakegraft/graft/internal/sql"
+	"github.com/lakegraft/graft/internal/table"
 )
 
 // choice is a decision and why it was made.
@@ -80,14 +82,14 @@ func (c *coordinator) chooseMode(ctx context.Context, a *attempt) (choice[WriteM
 // by the stored columns of a few of the touched fragments.
 func (c *coordinator) estimateCosts(ctx context.Context, a *attempt) (moving, replacing int64, err error) {
 	const samples = 4
-	j, patches := c.job, a.columnsTasks(a.updates)
+	j := c.job
 	others := slices.DeleteFunc(j.Plan.AllColumns(), func(c int) bool { return slices.Contains(j.Plan.Changed, c) })
 	var touchedRows, sampled, changed, other int64
-	for i, patch := range patches {
-		if touchedRows += patch.FragmentRows; i%(1+len(patches)/samples) != 0 {
+	for i, fragment := range slices.Sorted(maps.Keys(a.updated)) {
+		if touchedRows += a.updated[fragment]; i%(1+len(a.updated)/samples) != 0 {
 			continue
 		}
-		sizes, err := j.sampleSizes(ctx, patch, j.Plan.Changed, others)
+		sizes, err := j.sampleSizes(ctx, fragment, a.updated[fragment], j.Plan.Changed, others)
 		if err != nil {
 			return 0, 0, err
 		}
@@ -99,15 +101,15 @@ func (c *coordinator) estimateCosts(ctx context.Context, a *attempt) (moving, re
 }
 
 // sampleSizes returns the bytes of one row of each list of columns.
-func (j *Job) sampleSizes(ctx context.Context, of *columnsTask, lists ...[]int) (sizes []int64, err error) {
-	reader, err := j.Snapshot.Open(ctx, of.Fragment)
+func (j *Job) sampleSizes(ctx context.Context, fragment uint64, rows int64, lists ...[]int) (sizes []int64, err error) {
+	reader, err := j.Snapshot.Open(ctx, fragment)
 	if err != nil {
 		return nil, err
 	}
 	defer reader.Close()
 	sizes = make([]int64, len(lists))
 	for i := 0; i < len(lists) && err == nil; i++ {
-		sizes[i], err = j.meanBytes(reader, of.FragmentRows, lists[i])
+		sizes[i], err = table.RowBytes(reader, j.Plan.Target, rows, lists[i])
 	}
 	return sizes, err
 }

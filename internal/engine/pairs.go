@@ -156,10 +156,10 @@ func sortByOffset(pairs []pair) []pair {
 	return pairs
 }
 
-func offsetsOf(pairs []pair) []uint32 {
+func offsetsOf(pairs []pair, shift uint32) []uint32 {
 	offsets := make([]uint32, len(pairs))
 	for i, p := range pairs {
-		offsets[i] = p.offset
+		offsets[i] = p.offset - shift
 	}
 	return offsets
 }

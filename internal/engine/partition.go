@@ -47,14 +47,15 @@ func (d *dealer) addSource(block int, arrays []arrow.Array) {
 	}
 }
 
-func (d *dealer) addTable(b *keys.Batch, rows *tableRows, deleted *roaring.Bitmap) {
+func (d *dealer) addTable(b *keys.Batch, rows *tableRows, deleted *roaring.Bitmap) error {
 	masked := !deleted.IsEmpty()
 	for row := range b.Hashes {
 		if offset := rows.offset(uint32(row)); b.CanMatch(row) && (!masked || !deleted.Contains(offset)) {
 			h := d.deal(b, row)
-			h.offsets = append(h.offsets, offset)
+			h.offsets = append(h.offsets, offset+rows.shift)
 		}
 	}
+	return nil
 }
 
 // put returns a ref for each partition, the zero one for an empty partition.
@@ -82,10 +83,11 @@ func (d *dealer) put(ctx context.Context, j *Job) (refs []exchange.Ref, err erro
 	return refs, nil
 }
 
-// scatterTask partitions the keys of the blocks from First to End.
-type scatterTask struct{ First, End int }
+// ScatterTask partitions the keys of the blocks from First to End.
+type ScatterTask struct{ First, End int }
 
-func (t *scatterTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+// Run implements Task.
+func (t *ScatterTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	d := newDealer(j.Partitions)
 	for b := t.First; b < t.End; b++ {
 		arrays, err := j.Exchange.Get(ctx, j.Blocks[b].Keys)
@@ -98,13 +100,14 @@ func (t *scatterTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	return r, err
 }
 
-// joinTask matches one partition.
-type joinTask struct {
+// JoinTask matches one partition.
+type JoinTask struct {
 	// Source is in source order, and Table has an entry for each zone.
 	Source, Table []exchange.Ref
 }
 
-func (t *joinTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+// Run implements Task.
+func (t *JoinTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	rows := 0
 	for _, ref := range t.Source {
 		rows += int(ref.Rows)
@@ -136,7 +139,7 @@ func (t *joinTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	return r, nil
 }
 
-func (t *joinTask) probe(ctx context.Context, j *Job, source *keys.Table, r *Result) error {
+func (t *JoinTask) probe(ctx context.Context, j *Job, source *keys.Table, r *Result) error {
 	for zone, ref := range t.Table {
 		if ref.Rows == 0 {
 			continue
@@ -146,7 +149,7 @@ func (t *joinTask) probe(ctx context.Context, j *Job, source *keys.Table, r *Res
 			return err
 		}
 		batch, p := keys.FromArrays(arrays[0], arrays[1]), prober{job: j, source: source, zone: zone}
-		if err := p.probe(ctx, &batch, &tableRows{offsets: unpack[uint32](arrays[3])}); err != nil {
+		if err := p.probe(ctx, &batch, &tableRows{offsets: unpack[uint32](arrays[3])}, roaring.New()); err != nil {
 			return err
 		}
 		if err := p.flush(ctx); err != nil {

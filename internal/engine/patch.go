@@ -4,65 +4,42 @@ import (
 	"context"
 	"errors"
 
+	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakegraft/graft/internal/column"
-	"github.com/lakegraft/graft/internal/exchange"
 	"github.com/lakegraft/graft/internal/expr"
 	"github.com/lakegraft/graft/internal/table"
 )
 
-// columnsTask writes the changed columns of one fragment anew.
-type columnsTask struct {
-	Fragment     uint64
-	FragmentRows int64
-	// Updates are in the order of their offsets, and Pairs holds the same pairs
-	// without routed columns.
-	Updates []List
-	Pairs   []exchange.Ref
-	Limits  table.Limits
+// ColumnsTask writes the changed columns of the updated fragments of a sheet anew.
+type ColumnsTask struct {
+	// Sheet has the updates, and Routed the same with their source columns.
+	Sheet  Sheet
+	Routed []List
+	Limits table.Limits
 }
 
-func (t *columnsTask) Run(ctx context.Context, j *Job) (r Result, err error) {
-	changed, err := j.collectOffsets(ctx, t.Pairs)
+// Run implements Task.
+func (t *ColumnsTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	changed, err := j.collectOffsets(ctx, refsOf(t.Sheet.Lists))
 	if err != nil {
 		return r, err
 	}
-	reader, err := j.Snapshot.Open(ctx, t.Fragment)
-	if err != nil {
-		return r, err
-	}
-	defer reader.Close()
-	rowBytes, err := j.meanBytes(reader, t.FragmentRows, j.Plan.Changed)
-	if err != nil {
-		return r, err
-	}
-	w, err := j.stager().ReplaceColumns(ctx, t.Fragment, j.Plan.Changed, changed, t.Limits)
-	if err != nil {
-		return r, err
-	}
-	p := patcher{job: j, reader: reader, out: w, step: int(min(int64(j.BatchRows), 1+batchBytes/max(rowBytes, 1)))}
-	sourceColumns := j.patchInputs()
-	return finish(ctx, w, t.Limits, func() error {
-		for _, list := range t.Updates {
-			pairs, source, err := j.loadPairs(ctx, []List{list}, sourceColumns)
-			if err != nil {
-				return err
-			}
-			err = batcher{rows: j.BatchRows, source: source, target: reader, targetBytes: rowBytes}.each(pairs, func(f *frame) error {
-				values, err := j.values(f, j.Plan.Changed)
-				if err != nil {
-					return err
-				}
-				return p.advance(ctx, int64(f.pairs[f.Len()-1].offset)+1, f.pairs, values)
-			})
-			if err != nil {
-				return err
-			}
+	p := &patcher{job: j, limits: t.Limits, changed: changed}
+	defer p.close()
+	for _, list := range t.Routed {
+		pairs, source, err := j.loadPairs(ctx, []List{list}, j.patchInputs())
+		if err == nil {
+			err = t.Sheet.Zone.eachSpan(pairs, func(span Span, pairs []pair) error { return p.patch(ctx, span, pairs, source) })
 		}
-		return p.advance(ctx, t.FragmentRows, nil, nil)
-	})
+		if err != nil {
+			return Result{Staged: p.staged}, err
+		}
+	}
+	err = p.finish(ctx, true)
+	return Result{Staged: p.staged}, err
 }
 
 // patchInputs lists the source columns behind the changed table columns.
@@ -70,14 +47,81 @@ func (j *Job) patchInputs() []int {
 	return expr.Columns(expr.Source, j.Plan.InputsOf(j.Plan.Changed)...)
 }
 
-// patcher copies a fragment's columns, putting new values in their places.
+// patcher copies the columns of one fragment after another, putting new values
+// in their places.
 type patcher struct {
-	job    *Job
-	reader table.Reader
-	out    table.Writer
-	step   int
-	next   int64    // the first row not yet written
-	rows   []uint32 // those of a batch that change
+	job     *Job
+	limits  table.Limits
+	changed *roaring.Bitmap
+	staged  []table.Staged
+
+	// The rest describes the fragment in hand, if out is set.
+	span    Span
+	batches batcher
+	out     table.Writer
+	step    int
+	next    int64    // the first row not yet written
+	rows    []uint32 // those of a batch that change
+}
+
+func (p *patcher) patch(ctx context.Context, span Span, pairs []pair, source *payload) error {
+	if p.out == nil || span != p.span {
+		if err := p.finish(ctx, false); err != nil {
+			return err
+		}
+		if err := p.start(ctx, span); err != nil {
+			return err
+		}
+	}
+	p.batches.source = source
+	return p.batches.each(pairs, func(f *frame) error {
+		values, err := p.job.values(f, p.job.Plan.Changed)
+		if err != nil {
+			return err
+		}
+		return p.advance(ctx, int64(f.pairs[f.Len()-1].offset-span.Shift)+1, f.pairs, values)
+	})
+}
+
+func (p *patcher) start(ctx context.Context, span Span) (err error) {
+	j := p.job
+	if p.batches, err = j.openBatcher(ctx, span, j.Plan.Changed); err != nil {
+		return err
+	}
+	out, err := j.stager().ReplaceColumns(ctx, span.Fragment, j.Plan.Changed, span.cut(p.changed), p.limits)
+	if err != nil {
+		_ = p.batches.target.Close()
+		return err
+	}
+	p.out, p.span, p.next, p.step = out, span, 0, int(min(int64(j.BatchRows), 1+batchBytes/max(p.batches.targetBytes, 1)))
+	return nil
+}
+
+// finish completes the fragment in hand, which may be the task's last.
+func (p *patcher) finish(ctx context.Context, last bool) error {
+	if p.out == nil {
+		return nil
+	}
+	defer p.close()
+	if err := p.advance(ctx, p.span.Rows, nil, nil); err != nil {
+		return err
+	}
+	if last {
+		idleWriter(ctx, p.limits)
+	}
+	staged, err := p.out.Close()
+	if err == nil {
+		p.staged = append(p.staged, staged)
+	}
+	return err
+}
+
+func (p *patcher) close() {
+	if p.out != nil {
+		p.out.Abort()
+		_ = p.batches.target.Close()
+		p.out = nil
+	}
 }
 
 // advance writes the rows up to end. Row i of values belongs at pairs[i].
@@ -86,13 +130,13 @@ func (p *patcher) advance(ctx context.Context, end int64, pairs []pair, values [
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		n := min(int64(p.step), end-p.next)
+		n, first := min(int64(p.step), end-p.next), uint32(p.next)+p.span.Shift
 		p.rows = p.rows[:0]
 		for _, each := range pairs[used:] {
-			if int64(each.offset) >= p.next+n {
+			if int64(each.offset-first) >= n {
 				break
 			}
-			p.rows = append(p.rows, each.offset-uint32(p.next))
+			p.rows = append(p.rows, each.offset-first)
 		}
 		arrays, err := p.mix(int(n), values, used)
 		if errors.Is(err, column.ErrTooLarge) && p.step > 1 {
@@ -115,8 +159,8 @@ func (p *patcher) mix(n int, values []arrow.Array, first int) (arrays []arrow.Ar
 	arrays = make([]arrow.Array, len(p.job.Plan.Changed))
 	for i, c := range p.job.Plan.Changed {
 		if len(p.rows) == 0 {
-			arrays[i], err = p.reader.Read(c, p.next, n)
-		} else if arrays[i], err = p.reader.Peek(c, p.next, n); err == nil {
+			arrays[i], err = p.batches.target.Read(c, p.next, n)
+		} else if arrays[i], err = p.batches.target.Peek(c, p.next, n); err == nil {
 			arrays[i], err = column.Patch(arrays[i], p.rows, array.NewSlice(values[i], int64(first), int64(first+len(p.rows))))
 		}
 		if err != nil {

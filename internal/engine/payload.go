@@ -150,15 +150,16 @@ func (j *Job) loadPairs(ctx context.Context, lists []List, columns []int) ([]pai
 	return pairs, p, err
 }
 
-// routeTask reads one group of blocks, in order, and attaches their rows to the
+// RouteTask reads one group of blocks, in order, and attaches their rows to the
 // pieces that refer to them.
-type routeTask struct {
+type RouteTask struct {
 	Group   int
 	Columns []int
 	Pieces  []exchange.Ref
 }
 
-func (t *routeTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+// Run implements Task.
+func (t *RouteTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	p, err := j.loadBlocks(ctx, j.Groups[t.Group], j.Groups[t.Group+1], t.Columns)
 	if err != nil {
 		return r, err

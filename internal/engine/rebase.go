@@ -3,14 +3,12 @@ package engine
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/column"
-	"github.com/lakegraft/graft/internal/exchange"
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/sql"
 	"github.com/lakegraft/graft/internal/table"
@@ -24,10 +22,12 @@ func (c *coordinator) stillHolds(ctx context.Context, a *attempt, older, newer t
 		return false, err
 	}
 	j := c.job.on(newer)
-	gone, altered, err := c.checkMatched(ctx, j, a, older, changes)
+	j.Older = older
+	since, err := c.checkMatched(ctx, j, a, changes)
 	if err != nil {
 		return false, err
 	}
+	gone, altered := since.Deleted > 0, since.Updated > 0
 	if (gone || changes.Reshaped) && !newer.Traits().StableRowIDs && slices.Contains(j.Plan.KeyColumns(), table.RowID) {
 		return false, fault.Conflict("another writer moved or deleted rows that the source names by %s, and this table has no stable row ids; read the ids again", newer.Traits().RowID.Name)
 	}
@@ -38,13 +38,13 @@ func (c *coordinator) stillHolds(ctx context.Context, a *attempt, older, newer t
 		return len(changes.Added)+len(changes.Removed)+len(changes.Thinned)+len(changes.Rewritten) == 0, nil
 	}
 	if a.mode.value == ColumnsMode {
-		for fragment := range a.byFragment(a.updates) {
+		for fragment := range a.updated {
 			if len(changes.Rewritten[fragment]) > 0 {
 				return false, nil
 			}
 		}
 	}
-	gained, err := c.gainedKeys(ctx, j, a, changes)
+	gained, err := c.gainedKeys(ctx, j, changes, since.Matched)
 	return !gained, err
 }
 
@@ -55,98 +55,132 @@ func (j *Job) on(snapshot table.Snapshot) *Job {
 	return &other
 }
 
-// checkMatched looks at the rows whose keys the attempt met: whether any is
-// gone, and whether any has other values.
-func (c *coordinator) checkMatched(ctx context.Context, j *Job, a *attempt, older table.Snapshot, changes table.Changes) (gone, altered bool, err error) {
-	if changes.Reshaped {
-		return false, false, nil
+// checkMatched looks at the rows whose keys the attempt met, and adds up the
+// counts of its recheck tasks.
+func (c *coordinator) checkMatched(ctx context.Context, j *Job, a *attempt, changes table.Changes) (total Counts, err error) {
+	touched := map[uint64]FragmentChange{}
+	for _, id := range changes.Thinned {
+		touched[id] = FragmentChange{}
 	}
-	matched := a.byFragment(a.matches)
-	if slices.ContainsFunc(changes.Removed, func(id uint64) bool { return matched[id] != nil }) {
-		return true, false, nil
+	for id, columns := range changes.Rewritten {
+		touched[id] = FragmentChange{Columns: columns}
+	}
+	for _, id := range changes.Removed {
+		touched[id] = FragmentChange{Removed: true}
 	}
 	var tasks []Task
-	for _, id := range slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(changes.Thinned), maps.Keys(changes.Rewritten))))) {
-		if matched[id] != nil {
-			tasks = append(tasks, &recheckTask{Fragment: id, Pairs: matched[id], Columns: changes.Rewritten[id]})
+	for _, sheet := range sheetsOf(a.zones, a.matches) {
+		task := &RecheckTask{Sheet: sheet, Changes: map[uint64]FragmentChange{}}
+		for _, span := range sheet.Zone {
+			if change, ok := touched[span.Fragment]; ok {
+				task.Changes[span.Fragment] = change
+			}
+		}
+		if len(task.Changes) > 0 {
+			tasks = append(tasks, task)
 		}
 	}
-	j.Older = older
 	results, err := c.run(ctx, j, "checking newer versions", tasks)
 	for _, r := range results {
-		gone, altered = gone || r.Counts.Deleted > 0, altered || r.Counts.Updated > 0
+		total.add(r.Counts)
 	}
-	return gone, altered, err
+	return total, err
 }
 
-// gainedKeys says whether a row that had none of the source's keys now has one.
-// The rows that had one are known to be as they were, so counting is enough.
-func (c *coordinator) gainedKeys(ctx context.Context, j *Job, a *attempt, changes table.Changes) (bool, error) {
-	keyColumns, suspect := j.Plan.KeyColumns(), map[uint64]bool{}
+func (j *Job) hasKeyColumn(columns []int) bool {
+	return slices.ContainsFunc(j.Plan.KeyColumns(), func(c int) bool { return slices.Contains(columns, c) })
+}
+
+// gainedKeys says whether a row that had none of the source's keys now has one,
+// given the pairs that the fragments with rewritten keys had. Those rows are
+// known to be as they were, so counting is enough.
+func (c *coordinator) gainedKeys(ctx context.Context, j *Job, changes table.Changes, pairs int64) (bool, error) {
+	suspect := map[uint64]bool{}
 	for _, id := range changes.Added {
 		suspect[id] = true
 	}
 	for id, columns := range changes.Rewritten {
-		suspect[id] = slices.ContainsFunc(columns, func(c int) bool { return slices.Contains(keyColumns, c) })
+		suspect[id] = j.hasKeyColumn(columns)
 	}
 	fragments := slices.DeleteFunc(slices.Clone(j.Snapshot.Fragments()), func(f table.Fragment) bool { return !suspect[f.ID] })
 	if len(fragments) == 0 {
 		return false, nil
 	}
 	m, err := c.match(ctx, j, fragments)
-	if err != nil {
-		return false, err
-	}
-	defer j.Exchange.Drop(refsOf(append(m.matches, List{Pieces: m.dropped}))...)
-	surplus := 0
 	for _, list := range m.matches {
-		surplus += list.Rows
+		pairs -= int64(list.Rows)
 	}
-	for _, list := range a.matches {
-		if suspect[a.zones[list.Zone].Fragment] {
-			surplus -= list.Rows
-		}
-	}
-	return surplus != 0, nil
+	j.Exchange.Drop(refsOf(append(m.matches, List{Pieces: m.dropped}))...)
+	return pairs != 0, err
 }
 
-// recheckTask compares some rows of a fragment between Job.Older and
-// Job.Snapshot. Its counts are above zero if any was deleted or updated.
-type recheckTask struct {
-	Fragment uint64
-	Pairs    []exchange.Ref
+// RecheckTask compares the matched rows of a sheet between Job.Older and
+// Job.Snapshot. It counts as Deleted and Updated above zero if any row was, and
+// as Matched the pairs in fragments whose keys were rewritten.
+type RecheckTask struct {
+	Sheet   Sheet
+	Changes map[uint64]FragmentChange
+}
+
+// FragmentChange is what other writers did to a fragment, beside deleting rows.
+type FragmentChange struct {
+	Removed bool
 	// Columns are those whose files have changed.
 	Columns []int
 }
 
-func (t *recheckTask) Run(ctx context.Context, j *Job) (r Result, err error) {
-	offsets, err := j.collectOffsets(ctx, t.Pairs)
+// Run implements Task.
+func (t *RecheckTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	zone, refs := t.Sheet.Zone, refsOf(t.Sheet.Lists)
+	pairs := make([]int64, len(zone))
+	err = j.eachPiece(ctx, refs, func(some []pair) {
+		for _, p := range some {
+			pairs[zone.find(p.offset)]++
+		}
+	})
 	if err != nil {
 		return r, err
 	}
-	now, err := j.Snapshot.Open(ctx, t.Fragment)
+	offsets, err := j.collectOffsets(ctx, refs)
+	for i := 0; i < len(zone) && err == nil; i++ {
+		switch change, ok := t.Changes[zone[i].Fragment]; {
+		case !ok || pairs[i] == 0:
+		case change.Removed:
+			r.Counts.Deleted += pairs[i]
+		default:
+			if j.hasKeyColumn(change.Columns) {
+				r.Counts.Matched += pairs[i]
+			}
+			err = j.recheck(ctx, zone[i].Fragment, zone[i].cut(offsets), change.Columns, &r.Counts)
+		}
+	}
+	return r, err
+}
+
+func (j *Job) recheck(ctx context.Context, fragment uint64, offsets *roaring.Bitmap, columns []int, counts *Counts) error {
+	now, err := j.Snapshot.Open(ctx, fragment)
 	if err != nil {
-		return r, err
+		return err
 	}
 	defer now.Close()
 	deleted, err := now.Deleted()
 	if err != nil {
-		return r, err
+		return err
 	}
-	if r.Counts.Deleted = int64(deleted.AndCardinality(offsets)); r.Counts.Deleted > 0 {
-		return r, nil
-	}
-	then, err := j.Older.Open(ctx, t.Fragment)
+	counts.Deleted += int64(deleted.AndCardinality(offsets))
+	then, err := j.Older.Open(ctx, fragment)
 	if err != nil {
-		return r, err
+		return err
 	}
 	defer then.Close()
-	for _, c := range t.Columns {
-		if same, err := sameValues(then, now, c, offsets); err != nil || !same {
-			return Result{Counts: Counts{Updated: 1}}, err
+	for i := 0; i < len(columns) && counts.Deleted+counts.Updated == 0; i++ {
+		same, err := sameValues(then, now, columns[i], offsets)
+		if err != nil {
+			return err
 		}
+		counts.Updated += int64(oneIf(!same))
 	}
-	return r, nil
+	return nil
 }
 
 func sameValues(then, now table.Reader, c int, offsets *roaring.Bitmap) (bool, error) {

@@ -16,10 +16,11 @@ import (
 	"github.com/lakegraft/graft/internal/plan"
 )
 
-// stageTask reads one split of the source into blocks.
-type stageTask struct{ Split int }
+// StageTask reads one split of the source into blocks.
+type StageTask struct{ Split int }
 
-func (t *stageTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+// Run implements Task.
+func (t *StageTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	columns := slices.Concat(j.Plan.Tested, j.Plan.Carried)
 	err = plan.ReadSplit(ctx, j.Feed, t.Split, columns, j.BatchRows/8, func(rows *plan.SourceRows) error {
 		block, err := j.putBlock(ctx, rows)

@@ -4,12 +4,12 @@ import (
 	"context"
 	"slices"
 
-	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/lakegraft/graft/internal/column"
-	"github.com/lakegraft/graft/internal/exchange"
 	"github.com/lakegraft/graft/internal/expr"
+	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/sql"
 	"github.com/lakegraft/graft/internal/table"
 )
@@ -70,24 +70,16 @@ func byClause(f *frame, clauses int) ([]*frame, []column.Pick) {
 	return frames, picks
 }
 
-// finish closes w after fill has succeeded, and otherwise removes its files.
-func finish(ctx context.Context, w table.Writer, limits table.Limits, fill func() error) (Result, error) {
-	defer w.Abort()
-	if err := fill(); err != nil {
-		return Result{}, err
-	}
-	if limits.Bytes >= ampleWriterBytes { // so there is memory for another writer
+// idleWriter is idle for a task that has only to close its writer, if there is
+// memory for another beside it.
+func idleWriter(ctx context.Context, limits table.Limits) {
+	if limits.Bytes >= ampleWriterBytes {
 		idle(ctx)
 	}
-	staged, err := w.Close()
-	if err != nil {
-		return Result{}, err
-	}
-	return Result{Staged: []table.Staged{staged}}, nil
 }
 
-// rowsTask writes one new fragment.
-type rowsTask struct {
+// RowsTask writes one new fragment.
+type RowsTask struct {
 	// Runs has the moved rows first.
 	Runs   []Run
 	Limits table.Limits
@@ -95,13 +87,13 @@ type rowsTask struct {
 
 // Run is the rows from From to To of a list.
 type Run struct {
-	List         List
-	From, To     int
-	Fragment     uint64
-	FragmentRows int64
+	List     List
+	From, To int
+	Zone     Zone
 }
 
-func (t *rowsTask) Run(ctx context.Context, j *Job) (Result, error) {
+// Run implements Task.
+func (t *RowsTask) Run(ctx context.Context, j *Job) (Result, error) {
 	w, err := j.stager().NewRows(ctx, t.Limits)
 	if err != nil {
 		return Result{}, err
@@ -110,18 +102,22 @@ func (t *rowsTask) Run(ctx context.Context, j *Job) (Result, error) {
 		job: j, out: w, all: j.Plan.AllColumns(), kept: expr.Columns(expr.Target, j.Plan.Inputs(sql.Update)...),
 		updated: j.updateInputs(), copied: expr.Columns(expr.Source, append(j.Plan.Inputs(sql.Update), j.Plan.Inputs(sql.Insert)...)...),
 	}
-	return finish(ctx, w, t.Limits, func() error {
-		for _, run := range t.Runs {
-			write := rw.move
-			if run.List.Zone < 0 {
-				write = rw.copy
-			}
-			if err := write(ctx, run); err != nil {
-				return err
-			}
+	defer w.Abort()
+	for _, run := range t.Runs {
+		write := rw.move
+		if run.List.Zone < 0 {
+			write = rw.copy
 		}
-		return nil
-	})
+		if err := write(ctx, run); err != nil {
+			return Result{}, err
+		}
+	}
+	idleWriter(ctx, t.Limits)
+	staged, err := w.Close()
+	if err != nil {
+		return Result{}, err
+	}
+	return Result{Staged: []table.Staged{staged}}, nil
 }
 
 type rowWriter struct {
@@ -133,20 +129,12 @@ type rowWriter struct {
 
 func (w *rowWriter) move(ctx context.Context, run Run) error {
 	j := w.job
-	reader, err := j.Snapshot.Open(ctx, run.Fragment)
-	if err != nil {
-		return err
-	}
-	defer reader.Close()
 	pairs, source, err := j.loadPairs(ctx, []List{run.List}, w.updated)
 	if err != nil {
 		return err
 	}
-	b := batcher{rows: j.BatchRows, source: source, target: reader}
-	if b.targetBytes, err = j.meanBytes(reader, run.FragmentRows, w.kept); err != nil {
-		return err
-	}
-	return b.each(pairs[run.From:run.To], func(f *frame) error { return w.write(ctx, f, j.Snapshot.Traits().TracksMoves) })
+	withIDs := j.Snapshot.Traits().TracksMoves
+	return j.eachFrame(ctx, run.Zone, pairs[run.From:run.To], source, w.kept, func(f *frame) error { return w.write(ctx, f, withIDs) })
 }
 
 func (w *rowWriter) copy(ctx context.Context, run Run) error {
@@ -183,42 +171,28 @@ func (w *rowWriter) write(ctx context.Context, f *frame, withIDs bool) error {
 	return w.out.Write(arrays, ids)
 }
 
-// collectOffsets returns the offsets of the pairs behind refs.
-func (j *Job) collectOffsets(ctx context.Context, refs []exchange.Ref) (*roaring.Bitmap, error) {
-	const few = 1024
-	offsets := roaring.New()
-	var dense []uint64 // far cheaper to fill than a bitmap
-	err := j.eachPiece(ctx, refs, func(pairs []pair) {
-		if len(pairs) < few {
-			offsets.AddMany(offsetsOf(pairs))
-			return
-		}
-		for _, p := range pairs {
-			if missing := int(p.offset/64) + 1 - len(dense); missing > 0 {
-				dense = append(dense, make([]uint64, missing+few)...)
-			}
-			dense[p.offset/64] |= 1 << (p.offset % 64)
-		}
-	})
-	offsets.Or(roaring.FromDense(dense, false))
-	return offsets, err
-}
+// DeleteTask masks the rows of a sheet that are deleted or have moved.
+type DeleteTask struct{ Sheet Sheet }
 
-// deleteTask masks the rows of one fragment that are deleted or have moved.
-type deleteTask struct {
-	Fragment uint64
-	Pairs    []exchange.Ref
-}
-
-func (t *deleteTask) Run(ctx context.Context, j *Job) (Result, error) {
-	offsets, err := j.collectOffsets(ctx, t.Pairs)
+// Run implements Task.
+func (t *DeleteTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	offsets, err := j.collectOffsets(ctx, refsOf(t.Sheet.Lists))
 	if err != nil {
-		return Result{}, err
+		return r, err
 	}
 	idle(ctx)
-	staged, err := j.stager().DeleteRows(ctx, t.Fragment, offsets)
-	if err != nil {
-		return Result{}, err
+	var writes errgroup.Group
+	writes.SetLimit(waitingTasks)
+	staged := make([]table.Staged, len(t.Sheet.Zone))
+	for i, span := range t.Sheet.Zone {
+		if part := span.cut(offsets); !part.IsEmpty() {
+			writes.Go(func() (err error) {
+				defer fault.Recover(&err)
+				staged[i], err = j.stager().DeleteRows(ctx, span.Fragment, part)
+				return err
+			})
+		}
 	}
-	return Result{Staged: []table.Staged{staged}}, nil
+	err = writes.Wait()
+	return Result{Staged: slices.DeleteFunc(staged, func(s table.Staged) bool { return s == nil })}, err
 }
