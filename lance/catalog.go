@@ -91,11 +91,11 @@ func (c *Catalog) Create(ctx context.Context, name string, source Source, option
 	switch {
 	case err != nil:
 		return nil, 0, err
-	case t.State == namespace.Present:
+	case t.State == namespace.Present && newTable(n.Store.Path(t.Folder)).location.CheckAbsent(ctx) != nil:
 		return nil, 0, fault.Input("the catalog %s already has a table %q; add rows with graft append or graft merge, or choose another name", c.root, name)
 	case t.State == namespace.Deregistered:
 		return nil, 0, fault.Input("%s holds a table that was deregistered; move it away, or choose another name", n.Store.Path(t.Folder))
-	case t.State == namespace.Declared:
+	case t.State != namespace.Absent: // declared, or left by a create that was killed
 		return Create(ctx, n.Store.Path(t.Folder), source, options)
 	}
 	levels := strings.Split(name, ".")

@@ -161,6 +161,23 @@ func TestMergeOutlivesItsVersion(t *testing.T) {
 	})
 }
 
+func TestCompactionBesideCleanup(t *testing.T) {
+	atEveryCall(t, func(interrupted func(func() error) context.Context) {
+		table, want := fourRows(t, true), "1a 2b 3c 4d"
+		_, err := table.Compact(interrupted(func() error {
+			upsertPairs(table, "1e 2f")
+			need(table.Cleanup(ctx, allVersions))
+			want = "1e 2f 3c 4d"
+			return nil
+		}), lance.CompactOptions{})
+		if err != nil && !errors.Is(err, graft.ErrConflict) {
+			t.Fatal(err)
+		}
+		wholeVersions(t, table)
+		wantPairs(t, table, want)
+	})
+}
+
 func TestCleanupDuringRestore(t *testing.T) {
 	outcomes := map[bool]int{}
 	atEveryCall(t, func(interrupted func(func() error) context.Context) {

@@ -58,7 +58,10 @@ func (t Table) Compact(ctx context.Context, o CompactOptions, r Resources) (out 
 		return out, err
 	}
 	var committed []string
-	defer func() { u.finish(ctx, committed, err) }()
+	defer func() {
+		u.finish(ctx, committed, err)
+		err = u.head.blameCleanup(ctx, err)
+	}()
 	c := &compaction{upkeep: u, CompactOptions: o}
 	for out.Version == 0 {
 		start := time.Now()

@@ -71,11 +71,7 @@ func parseBitmap(data []byte) (b *roaring.Bitmap, err error) {
 	if _, err := b.FromUnsafeBytes(bytes.Clone(data)); err != nil {
 		return nil, err
 	}
-	// Lance writes runs where an array would be smaller, which is valid.
-	if err := b.Validate(); err != nil && !errors.Is(err, roaring.ErrRunIntervalSize) {
-		return nil, err
-	}
-	return b, nil
+	return b, b.Validate()
 }
 
 // bitmapBytes cannot fail, since it writes to memory.

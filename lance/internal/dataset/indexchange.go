@@ -48,7 +48,10 @@ func (t Table) changeIndexes(ctx context.Context, r Resources, plan func(*upkeep
 		return IndexOutcome{}, err
 	}
 	var committed []string
-	defer func() { u.finish(ctx, committed, err) }()
+	defer func() {
+		u.finish(ctx, committed, err)
+		err = u.head.blameCleanup(ctx, err)
+	}()
 	for {
 		c, start := &indexChange{base: u.head}, time.Now()
 		if err := u.head.CheckWrite(nil); err != nil {

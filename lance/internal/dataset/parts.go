@@ -94,10 +94,7 @@ func (t Table) CommitParts(ctx context.Context, s *Snapshot, staged []table.Stag
 		}
 		return newer.(*Snapshot).leavesAlone(ctx, older.(*Snapshot), staged)
 	})
-	if errors.Is(err, fault.ErrDamaged) {
-		err = s.checkPresent(ctx, err)
-	}
-	if newer != nil {
+	if err = s.blameCleanup(ctx, err); newer != nil {
 		err = fault.Conflict("since version %d another writer has changed the table's columns, or rows or fragments that this transaction changes; stage it again", s.Version())
 	}
 	return version, err
@@ -126,11 +123,12 @@ func (s *Snapshot) checkUncommitted(ctx context.Context, staged []table.Staged, 
 	first, _ := slices.BinarySearch(versions, after+1)
 	for _, version := range versions[first:] {
 		f, err := s.readManifest(ctx, version)
-		if errors.Is(err, fs.ErrNotExist) && version == versions[len(versions)-1] { // its successor is not listed
+		switch gone := errors.Is(err, fs.ErrNotExist); {
+		case gone && version == versions[len(versions)-1]: // its successor is not listed
 			return s.checkUncommitted(ctx, staged, version)
-		} else if errors.Is(err, fs.ErrNotExist) {
+		case gone:
 			continue
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
 		for _, fragment := range f.manifest.Fragments {

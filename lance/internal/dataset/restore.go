@@ -24,7 +24,7 @@ func (t Table) Restore(ctx context.Context, version uint64, retries int) (uint64
 		return 0, err
 	}
 	if err := old.checkFiles(ctx, func(problem error) error { return problem }); err != nil {
-		return 0, old.checkPresent(ctx, err)
+		return 0, old.blameCleanup(ctx, err)
 	}
 	race := table.Racer{Table: restoration{t, old}, Retries: retries}
 	head, err := race.Table.Latest(ctx)
@@ -35,14 +35,21 @@ func (t Table) Restore(ctx context.Context, version uint64, retries int) (uint64
 	return version, err
 }
 
-// checkPresent fails if a cleanup has removed the version, and else returns cause.
-func (s *Snapshot) checkPresent(ctx context.Context, cause error) error {
+// checkPresent fails with a conflict if a cleanup has removed the version.
+func (s *Snapshot) checkPresent(ctx context.Context) error {
 	_, err := s.store.Stat(ctx, s.naming.file(s.Version()))
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
+	if errors.Is(err, fs.ErrNotExist) {
 		return fault.Conflict("a cleanup has just removed version %d of %s; graft history lists those that are left", s.Version(), s.store.Path(""))
-	case cause != nil:
-		return cause
+	}
+	return err
+}
+
+// blameCleanup turns damage into a conflict if the version itself is gone.
+func (s *Snapshot) blameCleanup(ctx context.Context, err error) error {
+	if errors.Is(err, fault.ErrDamaged) {
+		if gone := s.checkPresent(ctx); errors.Is(gone, fault.ErrConflict) {
+			return gone
+		}
 	}
 	return err
 }
@@ -68,7 +75,7 @@ func (s restoringSnapshot) Commit(ctx context.Context, _ table.Change) (uint64, 
 		return 0, err
 	}
 	d, next := s.old.newDraft(), s.newDraft().manifest
-	d.base, d.confirm = s.Snapshot, func(ctx context.Context) error { return s.old.checkPresent(ctx, nil) }
+	d.base, d.confirm = s.Snapshot, s.old.checkPresent
 	// No id that a later version gave out is given out again.
 	m := d.manifest
 	m.Version, m.NextRowId, m.OldTransactionSection = next.Version, max(m.NextRowId, next.NextRowId), next.OldTransactionSection

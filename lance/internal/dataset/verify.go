@@ -68,7 +68,7 @@ func (s *Snapshot) Verify(ctx context.Context, progress func(stage string, done,
 		return err
 	})
 	if err == nil && len(v.Problems) > 0 {
-		err = s.checkPresent(ctx, nil)
+		err = s.checkPresent(ctx)
 	}
 	sorted := func(list []string) []string { return slices.Compact(slices.Sorted(slices.Values(list))) }
 	return Findings{sorted(v.Problems), sorted(v.Unchecked)}, err
