@@ -42,7 +42,7 @@ func newTable(path string) *Table {
 // Open returns the table at a path. If there is none, the error is fs.ErrNotExist.
 func Open(ctx context.Context, path string) (*Table, error) {
 	t := newTable(path)
-	if _, err := t.location.Versions(ctx); err != nil {
+	if err := t.location.Check(ctx); err != nil {
 		return nil, err
 	}
 	return t, nil

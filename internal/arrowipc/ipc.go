@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"iter"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -106,7 +107,7 @@ func NewReader(r io.ReaderAt, size int64) (_ *Reader, err error) {
 }
 
 func damaged(err error) error {
-	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+	if _, storage := errors.AsType[*fs.PathError](err); storage || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 		return err
 	}
 	return fault.Input("not complete Arrow IPC data (%v); write or copy it again", err)

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"io/fs"
 
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
@@ -74,6 +75,9 @@ func verifyFile(r io.ReaderAt, size int64) (func() error, error) {
 	from := func(offset int64) messages { return messages{io.NewSectionReader(r, offset, size-offset), size} }
 	const trailer = int64(4 + len(FileMagic))
 	end, err := from(max(size-trailer, 0)).read(trailer)
+	if _, storage := errors.AsType[*fs.PathError](err); storage {
+		return nil, err
+	}
 	if err != nil || string(end[4:]) != FileMagic || int64(binary.LittleEndian.Uint32(end)) > size-trailer {
 		return nil, errors.New("it has no footer at its end")
 	}

@@ -70,6 +70,9 @@ func isPipe(p string) bool {
 
 func (w *walker) add(p string) (err error) {
 	dir, name := path.Split(p)
+	if strings.HasSuffix(dir, "://") && dir != "file://" { // a whole bucket
+		dir, name = p, ""
+	}
 	if w.store, err = store.At(w.ctx, dir); err != nil {
 		return err
 	}

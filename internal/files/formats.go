@@ -110,6 +110,7 @@ func (a *arrowFeed) Read(ctx context.Context, _ int, columns []int) batches {
 		if !r.Schema().Equal(a.schema) {
 			return failure(fault.Input("it changed while it was being read; run the command again"))
 		}
+		store.Expect(f, store.Range{End: f.Size()})
 		return r.Read(ctx, columns)
 	})
 }

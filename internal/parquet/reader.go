@@ -220,6 +220,7 @@ func (f *File) newScan(r io.ReaderAt, split Split, columns []int, workers int) *
 	batches := max(math.Ceil(max(total, least)/batchBytes), math.Ceil(float64(split.Rows)/batchRows))
 	s.rows = int(math.Ceil(float64(split.Rows) / batches))
 	for i, l := range all {
+		window.expect(l.chunks)
 		// The estimate misses skew and dictionaries, so each leaf has a limit too.
 		l.budget = int(max(batchBytes*1.25*sizes[i]/total, float64(batchBytes/len(all)), 1<<10))
 	}

@@ -3,6 +3,8 @@ package parquet
 import (
 	"io"
 	"sync"
+
+	"github.com/lakegraft/graft/internal/store"
 )
 
 // window serves a split's reads. When its chunks are small and lie close
@@ -21,8 +23,24 @@ func (w *window) cover(c chunk) {
 	w.start, w.end, w.chunks = min(w.start, c.offset), max(w.end, c.offset+c.size), w.chunks+1
 }
 
+func (w *window) whole() bool {
+	span := w.end - w.start
+	return span <= batchBytes && span/w.chunks <= 4*readAhead
+}
+
+// expect tells a remote file of a leaf's chunks, once all leaves are covered.
+func (w *window) expect(chunks []chunk) {
+	if remote, ok := w.file.(store.Remote); ok && len(chunks) > 0 && !w.whole() {
+		ranges := make([]store.Range, len(chunks))
+		for i, c := range chunks {
+			ranges[i] = store.Range{Start: c.offset, End: c.offset + c.size}
+		}
+		remote.Expect(ranges...)
+	}
+}
+
 func (w *window) ReadAt(p []byte, offset int64) (int, error) {
-	if span := w.end - w.start; span > batchBytes || span/w.chunks > 4*readAhead {
+	if !w.whole() {
 		return w.file.ReadAt(p, offset)
 	}
 	w.once.Do(func() {

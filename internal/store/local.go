@@ -145,8 +145,9 @@ func (l *local) List(ctx context.Context, dir string) ([]Entry, error) {
 	return entries, nil
 }
 
-func (l *local) ListFirst(ctx context.Context, dir string, _ int) ([]Entry, error) {
-	return l.List(ctx, dir)
+func (l *local) ListFirst(ctx context.Context, dir string, _ int) ([]Entry, bool, error) {
+	entries, err := l.List(ctx, dir)
+	return entries, false, err
 }
 
 func (l *local) Stat(_ context.Context, name string) (Info, error) {

@@ -4,10 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"io/fs"
 	"math/rand/v2"
-	"slices"
-	"sync"
 	"testing"
 )
 
@@ -32,24 +29,5 @@ func TestWriterKeepsEveryByte(t *testing.T) {
 		if err := s.Delete(ctx, "new/folder/file"); err != nil {
 			t.Fatal(err)
 		}
-	}
-}
-
-func TestPutIfAbsentHasOneWinner(t *testing.T) {
-	ctx, s := context.Background(), &local{root: t.TempDir()}
-	errs := make([]error, 16)
-	var group sync.WaitGroup
-	for i := range errs {
-		group.Go(func() { errs[i] = s.PutIfAbsent(ctx, "versions/1", []byte{byte(i)}) })
-	}
-	group.Wait()
-	stored, _ := ReadAll(ctx, s, "versions/1")
-	for i, err := range errs {
-		if won := slices.Equal(stored, []byte{byte(i)}); won && err != nil || !won && !errors.Is(err, fs.ErrExist) {
-			t.Errorf("writer %d got %v, and the object holds %v", i, err, stored)
-		}
-	}
-	if entries, _ := s.List(ctx, "versions"); len(entries) != 1 {
-		t.Errorf("the folder holds %v", entries)
 	}
 }

@@ -33,10 +33,11 @@ type remoteFile struct {
 	plans []*plan
 }
 
-// plan is the requests that remain for one call of Expect.
+// plan is the requests that serve one call of Expect.
 type plan struct {
 	ranges []Range
-	held   []*piece // for the first of the ranges
+	at     int      // the range that was last read
+	held   []*piece // for the ranges from there on
 }
 
 func (f *remoteFile) Size() int64 { return f.object.size }
@@ -81,11 +82,14 @@ func (f *remoteFile) advance(r Range) {
 		if at == len(p.ranges) || p.ranges[at].Start > r.Start {
 			continue
 		}
-		passed := min(at, len(p.held))
+		passed := len(p.held)
+		if at >= p.at {
+			passed = min(passed, at-p.at)
+		}
 		cache.release(p.held[:passed]...)
-		p.ranges, p.held = p.ranges[at:], slices.Delete(p.held, 0, passed)
+		p.at, p.held = at, slices.Delete(p.held, 0, passed)
 		var ahead int64
-		for k, next := range p.ranges[:min(len(p.ranges), aheadPieces)] {
+		for k, next := range p.ranges[at:min(len(p.ranges), at+aheadPieces)] {
 			if ahead += next.End - next.Start; ahead > aheadBytes {
 				break
 			}

@@ -58,7 +58,7 @@ func (s *s3) list(ctx context.Context, dir, delimiter string, atLeast int) (all 
 			folder.Prefix = strings.TrimSuffix(relative(folder.Prefix), "/")
 			all.CommonPrefixes = append(all.CommonPrefixes, folder)
 		}
-		if !page.IsTruncated || atLeast > 0 && len(all.Contents)+len(all.CommonPrefixes) >= atLeast {
+		if all.IsTruncated = page.IsTruncated; !page.IsTruncated || atLeast > 0 && len(all.Contents)+len(all.CommonPrefixes) >= atLeast {
 			return all, nil
 		}
 		if page.NextContinuationToken == "" || page.NextContinuationToken == query.Get("continuation-token") {
@@ -72,14 +72,16 @@ func (s *s3) list(ctx context.Context, dir, delimiter string, atLeast int) (all 
 // parts such as ".." that no path can address.
 func isName(key string) bool { return key != "." && fs.ValidPath(key) }
 
-func (s *s3) List(ctx context.Context, dir string) ([]Entry, error) { return s.ListFirst(ctx, dir, 0) }
+func (s *s3) List(ctx context.Context, dir string) ([]Entry, error) {
+	entries, _, err := s.ListFirst(ctx, dir, 0)
+	return entries, err
+}
 
-func (s *s3) ListFirst(ctx context.Context, dir string, n int) ([]Entry, error) {
+func (s *s3) ListFirst(ctx context.Context, dir string, n int) (entries []Entry, more bool, err error) {
 	found, err := s.list(ctx, dir, "/", n)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	var entries []Entry
 	for _, object := range found.Contents {
 		entries = append(entries, Entry{Name: object.Key})
 	}
@@ -87,7 +89,7 @@ func (s *s3) ListFirst(ctx context.Context, dir string, n int) ([]Entry, error) 
 		entries = append(entries, Entry{Name: folder.Prefix, Dir: true})
 	}
 	slices.SortStableFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
-	return slices.DeleteFunc(entries, func(e Entry) bool { return !isName(e.Name) }), nil
+	return slices.DeleteFunc(entries, func(e Entry) bool { return !isName(e.Name) }), found.IsTruncated, nil
 }
 
 func (s *s3) Walk(ctx context.Context, dir string) (objects []Object, err error) {

@@ -59,6 +59,7 @@ type refusal struct {
 	status        int
 	bucket        string
 	moved         bool // it told the bucket's real region
+	cut           bool // its body broke off
 }
 
 func (r *refusal) Error() string {
@@ -94,7 +95,7 @@ func (r *refusal) passing() bool {
 	case http.StatusNotImplemented:
 		return false
 	}
-	return r.moved || r.status >= 500 || r.Code == "RequestTimeout" || r.Code == "IncompleteBody"
+	return r.moved || r.cut || r.status >= 500 || r.Code == "RequestTimeout" || r.Code == "IncompleteBody"
 }
 
 func hasStatus(err error, status int) bool {
@@ -194,7 +195,8 @@ func (b *bucket) sign(ctx context.Context, r *request, keys aws.Credentials, reg
 
 func (b *bucket) refusal(response *http.Response, body io.Reader, keys aws.Credentials, signedFor string) *refusal {
 	r := &refusal{status: response.StatusCode, bucket: b.name}
-	if data, err := io.ReadAll(io.LimitReader(body, maxDocument)); err == nil {
+	data, err := io.ReadAll(io.LimitReader(body, maxDocument))
+	if r.cut = err != nil; !r.cut {
 		_ = xml.Unmarshal(data, r) // a proxy's page leaves just the status
 	}
 	for _, secret := range []string{keys.SessionToken, keys.SecretAccessKey, keys.AccessKeyID} {

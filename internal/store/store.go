@@ -34,8 +34,8 @@ type Store interface {
 	// List returns the entries directly under dir, sorted by name. A missing
 	// dir is empty.
 	List(ctx context.Context, dir string) ([]Entry, error)
-	// ListFirst is List, but may stop after about n entries.
-	ListFirst(ctx context.Context, dir string, n int) ([]Entry, error)
+	// ListFirst is List, but may stop after about n entries and report more.
+	ListFirst(ctx context.Context, dir string, n int) (entries []Entry, more bool, err error)
 	// Walk returns all objects at any depth under dir, in no particular order.
 	// It leaves out symbolic links below dir. A missing dir is empty.
 	Walk(ctx context.Context, dir string) ([]Object, error)

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/store"
 )
 
 const (
@@ -42,6 +43,7 @@ func (f *file) open(ctx context.Context) (*lineBuffer, error) {
 	if err != nil {
 		return nil, err
 	}
+	store.Expect(object, store.Range{End: object.Size()})
 	size := int(min(object.Size(), readSize))
 	in := &lineBuffer{ctx: ctx, file: f, line: 1, buffer: make([]byte, size+512), close: func() { _ = object.Close() }}
 	raw := bufio.NewReaderSize(io.NewSectionReader(object, 0, object.Size()), size)

@@ -68,6 +68,25 @@ func listVersions(ctx context.Context, s store.Store) (versions []uint64, scheme
 	if err != nil {
 		return nil, 0, err
 	}
+	return versionsIn(s, entries)
+}
+
+// listNewest is listVersions, but may leave out all but the last version. With
+// descending names that one is on the first page of a listing.
+func listNewest(ctx context.Context, s store.Store) ([]uint64, naming, error) {
+	const page = 16
+	entries, more, err := s.ListFirst(ctx, VersionsDir, page)
+	if err != nil {
+		return nil, 0, err
+	}
+	versions, scheme, err := versionsIn(s, entries)
+	if err == nil && more && (len(versions) == 0 || scheme == plain) {
+		return listVersions(ctx, s)
+	}
+	return versions, scheme, err
+}
+
+func versionsIn(s store.Store, entries []store.Entry) (versions []uint64, scheme naming, err error) {
 	for _, e := range entries {
 		version, n, ok := parseName(e.Name)
 		if !ok {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -40,14 +41,26 @@ func (t Table) Versions(ctx context.Context) ([]uint64, error) {
 }
 
 func (t Table) list(ctx context.Context) (store.Store, []uint64, naming, error) {
+	return t.find(ctx, listVersions)
+}
+
+// Check fails if there is no table at t, with fs.ErrNotExist.
+func (t Table) Check(ctx context.Context) error {
+	_, _, _, err := t.find(ctx, listNewest)
+	return err
+}
+
+func (t Table) find(ctx context.Context, list func(context.Context, store.Store) ([]uint64, naming, error)) (store.Store, []uint64, naming, error) {
 	root, err := store.At(ctx, string(t))
 	if err != nil {
 		return nil, nil, 0, err
 	}
-	if info, err := root.Stat(ctx, ""); err == nil && !info.Dir {
-		return nil, nil, 0, fault.Input("%s is a file, and a table is a folder; the table comes before the source", root.Path(""))
+	versions, scheme, err := list(ctx, root)
+	if err == nil && len(versions) == 0 || errors.Is(err, syscall.ENOTDIR) {
+		if info, err := root.Stat(ctx, ""); err == nil && !info.Dir {
+			return nil, nil, 0, fault.Input("%s is a file, and a table is a folder; the table comes before the source", root.Path(""))
+		}
 	}
-	versions, scheme, err := listVersions(ctx, root)
 	if err == nil && len(versions) == 0 {
 		err = fault.Input("%w; check the path, or make one with graft create", missingTable(root.Path("")))
 	}
@@ -61,8 +74,12 @@ func (missingTable) Unwrap() error   { return fs.ErrNotExist }
 
 // At opens a version, or the newest for 0.
 func (t Table) At(ctx context.Context, version uint64) (*Snapshot, error) {
+	list := listVersions
+	if version == 0 {
+		list = listNewest
+	}
 	for {
-		root, versions, scheme, err := t.list(ctx)
+		root, versions, scheme, err := t.find(ctx, list)
 		if err != nil {
 			return nil, err
 		}
@@ -75,7 +92,7 @@ func (t Table) At(ctx context.Context, version uint64) (*Snapshot, error) {
 		s, err := (&Snapshot{store: root, naming: scheme}).Other(ctx, want)
 		if errors.Is(err, fs.ErrNotExist) {
 			// A cleanup may have removed it since the listing.
-			if now, _, _ := listVersions(ctx, root); !slices.Contains(now, want) {
+			if now, _, err := listVersions(ctx, root); err == nil && !slices.Contains(now, want) {
 				continue
 			}
 		}
@@ -118,7 +135,7 @@ func (b Blank) Latest(context.Context) (table.Snapshot, error) { return b.snapsh
 
 // CheckAbsent fails if there is a table at t.
 func (t Table) CheckAbsent(ctx context.Context) error {
-	root, _, _, err := t.list(ctx)
+	root, _, _, err := t.find(ctx, listNewest)
 	if err == nil {
 		return errExists(root)
 	}

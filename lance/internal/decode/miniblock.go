@@ -176,6 +176,7 @@ func (m *miniBlock) next(i int, sel []span) (int, []span) {
 }
 
 func (m *miniBlock) read(dst *vector, sel []span) error {
+	m.expectChunks(sel)
 	for i := m.find(0, sel[0].lo); len(sel) > 0; i, sel = m.next(i, sel) {
 		c, end := &m.chunks[i], &m.chunks[i+1]
 		m.at = c.offset

@@ -74,6 +74,9 @@ func (s *stored) readPages(dst *vector, sel []span) error {
 		row := int64(max(sel[0].lo, done))
 		i := sort.Search(len(pages), func(i int) bool { return pages[i].FirstRow+pages[i].Rows > row })
 		s.at, done = pages[i].Offset(), int(pages[i].FirstRow+pages[i].Rows)
+		if s.sequential {
+			s.expectPages(pages[i:])
+		}
 		if s.pages[i] == nil {
 			opened, err := s.open(i)
 			if err != nil {

@@ -14,6 +14,8 @@ type window struct {
 	file   *file.Reader
 	offset int64
 	bytes  []byte
+
+	scanning bool // the file has been told of a scan
 }
 
 // get returns the bytes of [lo, hi) if the window has them.
@@ -43,6 +45,7 @@ func (w *window) gather(dst []byte, buffer file.Span, width int, sel []span) ([]
 		return dst, errShort
 	}
 	dst = reserve(dst, total(sel)*width)
+	w.expectValues(buffer, width, sel)
 	for len(sel) > 0 {
 		n := 1
 		for n < len(sel) && (sel[n].lo-sel[n-1].hi)*width <= maxGap && (sel[n].hi-sel[0].lo)*width <= maxRead {
