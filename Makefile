@@ -7,6 +7,8 @@ FUZZ_PACKAGES ?= ./...
 
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+MINIO_VERSION := 2025.01.20.14.49.07
+MINIO_INSTALLED := .tools/minio/.installed-$(MINIO_VERSION)
 PEERS := $(VENV)/.installed
 
 # The packages that start goroutines or are shared between them.
@@ -15,7 +17,7 @@ CONCURRENT := . ./cmd/graft ./lance ./lance/internal/dataset ./lance/internal/en
 
 export CGO_ENABLED := 0
 
-.PHONY: build test race demo interop lint bench fuzz generate
+.PHONY: build test race demo interop lint bench fuzz generate minio
 
 build:
 	go build -o bin/graft ./cmd/graft
@@ -29,7 +31,7 @@ race:
 demo: build
 	sh examples/demo.sh bin/graft
 
-interop: build $(PEERS)
+interop: build $(PEERS) minio
 	$(VENV)/bin/python -m pytest interop $(PYTEST_FLAGS)
 
 lint: $(GOLANGCI) $(PEERS)
@@ -40,7 +42,7 @@ lint: $(GOLANGCI) $(PEERS)
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 
-bench: build $(PEERS)
+bench: build $(PEERS) $(if $(filter minio,$(or $(WORKLOADS),minio)),minio)
 	$(VENV)/bin/python -m bench $(WORKLOADS) $(if $(SCALE),--scale $(SCALE)) $(if $(SEED),--seed $(SEED)) \
 		$(if $(RUNS),--runs $(RUNS)) $(if $(DATA),--data "$(DATA)")
 
@@ -64,3 +66,13 @@ $(PEERS): interop/requirements.txt
 
 $(GOLANGCI):
 	GOBIN="$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+
+# MINIO may name a server binary to use instead.
+minio: $(if $(MINIO),,$(MINIO_INSTALLED))
+
+$(MINIO_INSTALLED):
+	@command -v micromamba >/dev/null || \
+		{ echo "installing MinIO needs micromamba; install that, or set MINIO to the path of a minio binary" >&2; exit 1; }
+	rm -rf "$(@D)"
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$(@D)" --override-channels --channel conda-forge minio-server=$(MINIO_VERSION)
+	touch $@

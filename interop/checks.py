@@ -62,7 +62,7 @@ def coverage(table: lance.LanceDataset, index: str) -> set[int]:
     return covered & {fragment.fragment_id for fragment in table.get_fragments()}
 
 
-def assert_agree(graft: Graft, path: Path) -> pa.Table:
+def assert_agree(graft: Graft, path: Path | str) -> pa.Table:
     """Lance finds the table valid, and graft reads the same schema, rows and row identities. Return the rows."""
     table = lance.dataset(path)
     table.validate()
@@ -95,7 +95,7 @@ def upserted(old: pa.Table, source: pa.Table) -> pa.Table:
     return pa.table(columns, old.schema)
 
 
-def check_upsert(graft: Graft, path: Path, source: pa.Table, *flags: object) -> lance.LanceDataset:
+def check_upsert(graft: Graft, path: Path | str, source: pa.Table, *flags: object) -> lance.LanceDataset:
     """Upsert with graft, and check all that Lance can see of the result. Return the new version."""
     before = lance.dataset(path)
     old = before.to_table()

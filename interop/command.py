@@ -16,6 +16,8 @@ class Exit(IntEnum):
     FAILED = 1
     BAD_INPUT = 2
     CONFLICT = 3
+    UNKNOWN = 4
+    INTERRUPTED = 130
 
 
 @dataclass

@@ -1,12 +1,15 @@
 """Fixtures of the tests against real peers. The environment variable GRAFT names the binary, by default bin/graft."""
 
 import os
+import uuid
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("command", "checks")
 
+from bench.minio import BUCKET, Minio, serve  # noqa: E402
 from command import Graft  # noqa: E402
 
 
@@ -33,3 +36,22 @@ def stable(request: pytest.FixtureRequest) -> bool:
 def mode(request: pytest.FixtureRequest) -> str:
     """A value of --write-mode."""
     return request.param
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Minio]:
+    """A server, at which the environment points graft and Lance."""
+    with serve(tmp_path_factory.mktemp("minio")) as server:
+        yield server
+
+
+@pytest.fixture
+def prefix(minio: Minio) -> str:
+    """The URI of an empty folder on MinIO."""
+    return f"s3://{BUCKET}/{uuid.uuid4().hex}"
+
+
+@pytest.fixture(params=["disk", "minio"])
+def location(request: pytest.FixtureRequest, path: Path) -> str:
+    """Where a test keeps its table, on each kind of store."""
+    return str(path) if request.param == "disk" else f"{request.getfixturevalue('prefix')}/{path.name}"
