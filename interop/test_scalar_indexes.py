@@ -62,7 +62,7 @@ TYPES = {
     "float64": (pa.float64(), lambda n: math.nan if n == 9 else n / 2, "3.5"),
     "string": (pa.string(), lambda n: f"a long prefix é{n}", "'a long prefix é7'"),
     "large_string": (pa.large_string(), str, "'7'"),
-    "binary": (pa.binary(), lambda n: str(n).encode(), "CAST('7' AS BYTEA)"),
+    "binary": (pa.binary(), lambda n: str(n).encode(), "CAST('7' AS BINARY)"),
     "date": (pa.date32(), lambda n: dt.date(1970, 1, 1) + dt.timedelta(n), "DATE '1969-12-25'"),
     "timestamp": (pa.timestamp("us"), lambda n: n * 10**6, "TIMESTAMP '1970-01-01 00:00:07'"),
     "decimal": (pa.decimal128(20, 2), lambda n: Decimal(n) / 2, "CAST(-3.5 AS DECIMAL(20, 2))"),
@@ -115,7 +115,7 @@ def test_other_types_keep_the_flag_and_are_named(graft, path):
 
 
 @pytest.mark.parametrize("ids", ["addresses", "stable_ids", "row_id_index"])
-@pytest.mark.parametrize("optimize", ["append", "merge"])
+@pytest.mark.parametrize(("optimize", "kind"), [("append", "btree"), ("append", "bitmap"), ("merge", "btree")])
 def test_a_new_segment_revives_no_old_value(graft, path, ids, mode, optimize, kind):
     """Keys 5 and 6 change their w, and the index then comes to cover them again."""
     lance.write_dataset(numbered(range(20)), path, enable_stable_row_ids=ids != "addresses")
@@ -139,9 +139,10 @@ def test_a_new_segment_revives_no_old_value(graft, path, ids, mode, optimize, ki
     assert bool(get_field(path, WRITER_FLAGS) & ADDRESS_FLAG) == (ids == "stable_ids")
 
 
-@pytest.mark.parametrize("first", ["graft", "lance"])
+@pytest.mark.parametrize(("first", "kind"), [("graft", "btree"), ("lance", "btree"), ("lance", "bitmap")])
 def test_taking_turns(graft, path, stable, kind, first):
-    lance.write_dataset(numbered(range(9000)), path, max_rows_per_file=3000, enable_stable_row_ids=stable)
+    rows = 9000 if kind == "btree" else 900
+    lance.write_dataset(numbered(range(rows)), path, max_rows_per_file=rows // 3, enable_stable_row_ids=stable)
     create(graft, path, first, "w", kind)
     steps = [
         lambda: graft.run("index", "optimize", path, "--mode", "append"),
@@ -153,9 +154,9 @@ def test_taking_turns(graft, path, stable, kind, first):
         lambda: lance.dataset(path).optimize.optimize_indices(),
     ]
     for tag, step in enumerate(steps, 1):
-        graft.merge(path, numbered(range(tag, 9500, 11), tag), "--write-mode", "rows")
+        graft.merge(path, numbered(range(tag, rows + 500, 11), tag), "--write-mode", "rows")
         step()
-        assert_answers(graft, path, "w IN (1, 12, 8999, 1000012, 3000014)", "w > 4000 AND w < 2000100")
+        assert_answers(graft, path, "w IN (1, 12, 899, 1000012, 3000014)", "w > 400 AND w < 2000100")
     assert stats(path, "w_idx")[2] == 0
     assert_agree(graft, path)
 

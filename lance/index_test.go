@@ -341,6 +341,19 @@ func TestUpkeepThatFailsLeavesNoFile(t *testing.T) {
 	}
 }
 
+func TestIndexBuildOutlivesItsVersion(t *testing.T) {
+	atEveryCall(t, func(interrupted func(func() error) context.Context) {
+		table, want := fourRows(t, true), "1a 2b 3c 4d"
+		need(table.CreateIndex(interrupted(func() error {
+			upsertPairs(table, "1e 2f")
+			need(table.Cleanup(ctx, allVersions))
+			want = "1e 2f 3c 4d"
+			return nil
+		}), "v", lance.IndexOptions{}))
+		wantIndexed(t, table, want)
+	})
+}
+
 func TestUpkeepGivesUpAfterItsRetries(t *testing.T) {
 	table := withIndex(t, "addresses", "btree")
 	busy := onCommit(func(put func() error) error {

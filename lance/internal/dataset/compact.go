@@ -64,26 +64,13 @@ func (t Table) Compact(ctx context.Context, o CompactOptions, r Resources) (out 
 	}()
 	c := &compaction{upkeep: u, CompactOptions: o}
 	for out.Version == 0 {
-		start := time.Now()
-		if err := c.replan(ctx); err != nil {
-			return CompactOutcome{}, err
-		}
-		if out.Warnings = c.terrain.warnings(o); len(c.groups) == 0 {
-			out.Version = u.head.Version()
-			return out, nil
-		}
-		if err := c.writeGroups(ctx); err != nil {
-			return CompactOutcome{}, err
-		}
-		if u.racer.Work = time.Since(start); len(c.ids) < len(c.groups) {
-			err = c.reserve(ctx)
-		} else if err = c.carry(ctx); err == nil {
-			out.Version, err = u.race(ctx, func(*Snapshot) (uint64, error) { return c.commit(ctx, &committed) }, c.holds(ctx))
-		}
-		if err != nil {
-			return CompactOutcome{}, err
+		if out.Version, err = c.advance(ctx, &committed); err != nil {
+			if err := u.outlived(ctx, err); err != nil {
+				return CompactOutcome{}, err
+			}
 		}
 	}
+	out.Warnings = c.terrain.warnings(o)
 	for _, g := range c.groups {
 		for _, f := range g.old {
 			out.Removed, out.Rows, out.Purged = out.Removed+1, out.Rows+f.Rows-f.Deleted, out.Purged+f.Deleted
@@ -91,6 +78,27 @@ func (t Table) Compact(ctx context.Context, o CompactOptions, r Resources) (out 
 	}
 	out.Added = len(c.groups)
 	return out, nil
+}
+
+// advance works up to the next commit. It returns 0 unless the compaction is over.
+func (c *compaction) advance(ctx context.Context, committed *[]string) (uint64, error) {
+	start := time.Now()
+	if err := c.replan(ctx); err != nil {
+		return 0, err
+	}
+	if len(c.groups) == 0 {
+		return c.head.Version(), nil
+	}
+	if err := c.writeGroups(ctx); err != nil {
+		return 0, err
+	}
+	if c.racer.Work = time.Since(start); len(c.ids) < len(c.groups) {
+		return 0, c.reserve(ctx)
+	}
+	if err := c.carry(ctx); err != nil {
+		return 0, err
+	}
+	return c.race(ctx, func(*Snapshot) (uint64, error) { return c.commit(ctx, committed) }, c.holds(ctx))
 }
 
 // replan fits the groups to the head. It keeps those that are still right, with
@@ -142,13 +150,15 @@ func (c *compaction) writeGroups(ctx context.Context) error {
 		rows += liveIn(g.old)
 	}
 	advance := c.counter("compacting", rows)
-	return share(ctx, unwritten, func(ctx context.Context, groups <-chan *group) (err error) {
+	return share(ctx, unwritten, func(ctx context.Context, groups <-chan *group) error {
 		for g := range groups {
-			if g.fragment, err = c.write(ctx, g.old, advance); err != nil {
-				break
+			f, err := c.write(ctx, g.old, advance)
+			if err != nil {
+				return err
 			}
+			g.fragment = f
 		}
-		return err
+		return nil
 	})
 }
 

@@ -58,7 +58,10 @@ func (t Table) changeIndexes(ctx context.Context, r Resources, plan func(*upkeep
 			return IndexOutcome{}, err
 		}
 		if err := plan(u, c); err != nil {
-			return IndexOutcome{}, err
+			if err := u.outlived(ctx, err); err != nil {
+				return IndexOutcome{}, err
+			}
+			continue
 		}
 		if c.Version = u.head.Version(); len(c.Changed) == 0 {
 			return c.IndexOutcome, nil

@@ -88,11 +88,13 @@ func (x *scalarIndex) Covers(fragment uint64) bool {
 }
 
 // What the steps of a lookup cost, in keys that a scan gets through meanwhile.
+// Those of a BTREE hold within a factor of two for integers and for strings.
 const (
-	costOfOpening   = 30_000
-	costOfLoneProbe = 2_500 // one that has a part of a page to itself
-	costOfProbe     = 40    // sorting it, and fetching and sorting its hit
-	costOfEntry     = 2     // in a page that is read whole
+	costOfOpening   = 20_000
+	rowsPerOpening  = 128   // reading the list of pages costs 1 for so many entries
+	costOfLoneProbe = 1_500 // one that has a part of a page to itself
+	costOfProbe     = 30    // sorting it, and fetching and sorting its hit
+	costOfEntry     = 1     // in a page that is read whole
 	costOfBitmapKey = 8
 	// bitmapKeyBytes is about the least that a key takes in a bitmap index.
 	bitmapKeyBytes = 16
@@ -102,7 +104,7 @@ func (x *scalarIndex) Cost(values int64) (cost int64) {
 	for _, c := range x.segments {
 		cost += costOfOpening + values*costOfProbe
 		if scalarKind(indexType(c.IndexMetadata)) == scalar.BTree {
-			cost += min(values*costOfLoneProbe, c.rows*costOfEntry)
+			cost += c.rows/rowsPerOpening + min(values*costOfLoneProbe, c.rows*costOfEntry)
 			continue
 		}
 		distinct := c.rows

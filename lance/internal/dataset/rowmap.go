@@ -2,6 +2,7 @@ package dataset
 
 import (
 	"context"
+	"math"
 	"math/bits"
 	"slices"
 
@@ -16,7 +17,8 @@ import (
 // reading.
 type rowMap struct {
 	shift uint       // an id is a block's number, and this many bits within it
-	slots []rowBlock // a hash table with linear probing
+	slots []rowBlock // a hash table, in which neighbours never collide
+	least uint64     // no id is below it
 }
 
 type rowBlock struct {
@@ -34,7 +36,7 @@ const rowIDBits = 14
 // liveRows maps the live rows of fragments. Those in moves, which gives the new
 // address of a fragment's first live row, move.
 func (s *Snapshot) liveRows(ctx context.Context, fragments *roaring.Bitmap, by reference, moves map[uint64]uint64) (*rowMap, error) {
-	m, blocks := &rowMap{shift: 32}, map[uint64][]uint64{}
+	m, blocks := &rowMap{shift: 32, least: math.MaxUint64}, map[uint64][]uint64{}
 	for _, id := range fragments.ToArray() {
 		f := s.byID[uint64(id)]
 		live, err := s.readDeletions(ctx, f)
@@ -53,7 +55,7 @@ func (s *Snapshot) liveRows(ctx context.Context, fragments *roaring.Bitmap, by r
 	m.slots = make([]rowBlock, 2<<bits.Len(uint(len(blocks))))
 	for number, live := range blocks {
 		block := m.slot(number)
-		block.number, block.live = number, live
+		block.number, block.live, m.least = number, live, min(m.least, number<<m.shift)
 		if to, moved := moves[number]; moved {
 			block.to, block.ranks = to, make([]uint32, len(live))
 			for i, word := range live[:len(live)-1] {
@@ -88,29 +90,36 @@ func (s *Snapshot) markRowIDs(ctx context.Context, f *pb.DataFragment, offsets *
 
 // slot returns the block with a number, or the empty slot where it would be.
 func (m *rowMap) slot(number uint64) *rowBlock {
-	for at := number * 0x9e3779b97f4a7c15 >> 32; ; at++ {
+	for at, step := number, number*0x9e3779b97f4a7c15>>32|1; ; at += step {
 		if b := &m.slots[at&uint64(len(m.slots)-1)]; b.number == number || b.live == nil {
 			return b
 		}
 	}
 }
 
-// remap is a scalar.Remap that drops all rows but those of the map.
+// remap is a scalar.Remap that drops all rows but those of the map. Whether a row
+// is live is unpredictable, so it does not branch on that.
 func (m *rowMap) remap(ids []uint64) {
 	shift := m.shift & 63
 	for i, id := range ids {
-		b, word, bit := m.slot(id>>shift), id&(1<<shift-1)/64, uint64(1)<<(id%64)
-		switch {
-		case word >= uint64(len(b.live)) || b.live[word]&bit == 0:
+		b, at := m.slot(id>>shift), id&(1<<shift-1)/64
+		if at >= uint64(len(b.live)) {
 			ids[i] = scalar.Dropped
-		case b.ranks != nil:
-			ids[i] = b.to + uint64(b.ranks[word]) + uint64(bits.OnesCount64(b.live[word]&(bit-1)))
+			continue
 		}
+		word, bit := b.live[at], id%64
+		if b.ranks != nil {
+			id = b.to + uint64(b.ranks[at]) + uint64(bits.OnesCount64(word&(1<<bit-1)))
+		}
+		ids[i] = id | (word>>bit&1-1)&scalar.Dropped
 	}
 }
 
 // hasAny says whether any of ids is in the map. It changes ids.
 func (m *rowMap) hasAny(ids []uint64) bool {
+	if !slices.ContainsFunc(ids, func(id uint64) bool { return id >= m.least }) {
+		return false
+	}
 	m.remap(ids)
 	return slices.ContainsFunc(ids, func(id uint64) bool { return id != scalar.Dropped })
 }

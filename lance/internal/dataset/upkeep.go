@@ -94,6 +94,16 @@ func (u *upkeep) race(ctx context.Context, commit func(*Snapshot) (uint64, error
 	return version, err
 }
 
+// outlived moves the head on, and returns nil, if err may only mean that a cleanup
+// has removed the version that was being read.
+func (u *upkeep) outlived(ctx context.Context, err error) error {
+	newer, err := u.racer.Outlived(ctx, u.head, err)
+	if err == nil {
+		u.head = newer.(*Snapshot)
+	}
+	return err
+}
+
 // share has up to one worker for each core take jobs from a list, in order.
 func share[T any](ctx context.Context, jobs []T, work func(ctx context.Context, jobs <-chan T) error) error {
 	queue := make(chan T, len(jobs))

@@ -160,8 +160,7 @@ func parseSet(data []byte) (set []part, err error) {
 		if _, err := p.low.FromUnsafeBytes(rest[8 : 8+size]); err != nil {
 			return nil, err
 		}
-		// Lance writes runs where an array would be smaller, which is valid.
-		if err := p.low.Validate(); err != nil && !errors.Is(err, roaring.ErrRunIntervalSize) {
+		if err := p.low.Validate(); err != nil {
 			return nil, err
 		}
 		set, rest = append(set, p), rest[8+size:]

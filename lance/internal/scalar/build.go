@@ -85,7 +85,7 @@ func (s *Sorter) Add(ctx context.Context, values arrow.Array, ids []uint64) (err
 		}
 	}
 	if values.NullN() == 0 {
-		s.held.ids = append(s.held.ids, ids...)
+		copy(grow(&s.held.ids, len(ids)), ids)
 	} else {
 		for i, id := range ids {
 			if values.IsNull(i) {

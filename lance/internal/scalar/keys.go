@@ -85,8 +85,13 @@ func typeOf(t arrow.DataType) keyType {
 	return keyType{t, width, width > 8 || t.ID() == arrow.FIXED_SIZE_BINARY || arrow.IsBaseBinary(t.ID())}
 }
 
+// grow lengthens a slice by n, and returns that part. It at least doubles the
+// capacity, where append would copy a long slice several times as often.
 func grow[T any](s *[]T, n int) []T {
-	*s = slices.Grow(*s, n)[:len(*s)+n]
+	if len(*s)+n > cap(*s) {
+		*s = append(make([]T, 0, max(len(*s)+n, 2*cap(*s))), *s...)
+	}
+	*s = (*s)[:len(*s)+n]
 	return (*s)[len(*s)-n:]
 }
 
@@ -130,7 +135,8 @@ func addStrings[O int32 | int64](k *keys, offsets []O, data []byte) {
 	for i, out := 0, grow(&k.offsets, len(offsets)-1); i < len(out); i++ {
 		out[i] = int64(offsets[i+1]) + shift
 	}
-	k.bytes = append(k.bytes, data[offsets[0]:offsets[len(offsets)-1]]...)
+	data = data[offsets[0]:offsets[len(offsets)-1]]
+	copy(grow(&k.bytes, len(data)), data)
 }
 
 // flip is what turns a left-aligned integer into a word.

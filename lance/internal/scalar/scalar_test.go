@@ -97,7 +97,7 @@ func randomValues(r *rand.Rand, t arrow.DataType, n int, nulls float64) arrow.Ar
 		if x >= -20 && x < -14 {
 			f = [...]float64{math.NaN(), math.Copysign(math.NaN(), -1), math.Inf(1), math.Inf(-1), 0, math.Copysign(0, -1)}[x+20]
 		}
-		text := [...]string{"", "a shared prefix ", strings.Repeat("x", 70)}[uint64(x)%3] + fmt.Sprint(x/16)[:uint64(x)/3%2*uint64(len(fmt.Sprint(x/16)))] + strings.Repeat("\x00", int(uint64(x)/6%3))
+		text := [...]string{"", "a shared prefix ", strings.Repeat("x", 70)}[uint64(x)%3] + fmt.Sprint(x / 16)[:uint64(x)/3%2*uint64(len(fmt.Sprint(x/16)))] + strings.Repeat("\x00", int(uint64(x)/6%3))
 		if r.Float64() < nulls {
 			b.AppendNull()
 			continue

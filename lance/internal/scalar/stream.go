@@ -60,17 +60,19 @@ func (b *batch) withoutDropped() batch {
 	if n < 0 {
 		return *b
 	}
-	keyed := !b.null()
-	for i := n; i < len(b.ids); i++ {
-		if b.ids[i] == Dropped {
-			continue
+	if b.null() {
+		return batch{ids: slices.DeleteFunc(b.ids, func(id uint64) bool { return id == Dropped })}
+	}
+	words, ids, wide := b.words, b.ids[:b.len()], b.wide()
+	for i := n; i < len(words); i++ {
+		id, step := ids[i], 0
+		if wide && id != Dropped {
+			b.offsets[n+1] = b.offsets[n] + int64(copy(b.bytes[b.offsets[n]:], b.at(i)))
 		}
-		if b.ids[n] = b.ids[i]; keyed {
-			if b.words[n] = b.words[i]; b.wide() {
-				b.offsets[n+1] = b.offsets[n] + int64(copy(b.bytes[b.offsets[n]:], b.at(i)))
-			}
+		if words[n], ids[n] = words[i], id; id != Dropped {
+			step = 1
 		}
-		n++
+		n += step
 	}
 	return b.slice(0, n)
 }
