@@ -16,6 +16,7 @@ import (
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/load"
+	"github.com/lakegraft/graft/internal/remote"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 )
@@ -40,6 +41,9 @@ type Table interface{ table.Holder }
 
 // Source is a value of package source, or a table.
 type Source interface{ feed.Holder }
+
+// Cluster is a *ray.Cluster.
+type Cluster interface{ remote.Holder }
 
 // Result is what a merge or an append did.
 type Result struct {
@@ -80,8 +84,14 @@ func Merge(ctx context.Context, t Table, source Source, spec Spec) (Result, erro
 		if err != nil {
 			return Result{}, err
 		}
-		out, err := engine.Merge(ctx, table.Of(t), feed.OpenerOf(source), request, options)
+		var out remote.Report
+		if cluster := spec.Options.Cluster; cluster != nil {
+			out, err = remote.Merge(ctx, cluster, table.Of(t), feed.RecipeOf(source), request, options)
+		} else {
+			out.Outcome, err = engine.Merge(ctx, table.Of(t), feed.OpenerOf(source), request, options)
+		}
 		return Result{
+			BytesRead: out.BytesRead, BytesWritten: out.BytesWritten,
 			ReadVersion: out.ReadVersion, Version: out.Version, Committed: out.Committed, Replayed: out.Replayed, Warnings: out.Warnings,
 			Matched: out.Matched, Updated: out.Updated, Deleted: out.Deleted, Inserted: out.Inserted,
 			Unchanged: out.Unchanged, Duplicates: out.Duplicates, Attempts: out.Attempts, Explanation: out.Explanation,
@@ -113,7 +123,7 @@ func Append(ctx context.Context, t Table, source Source, options AppendOptions) 
 func measure(ctx context.Context, run func(context.Context) (Result, error)) (r Result, err error) {
 	defer fault.Recover(&err)
 	start, meter := time.Now(), &store.Meter{}
-	r, err = run(store.WithWrapper(ctx, meter.Wrap))
-	r.BytesRead, r.BytesWritten, r.Seconds = meter.Read.Load(), meter.Written.Load(), time.Since(start).Seconds()
+	r, err = run(store.WithWrapper(store.WithSession(ctx), meter.Wrap))
+	r.BytesRead, r.BytesWritten, r.Seconds = r.BytesRead+meter.Read.Load(), r.BytesWritten+meter.Written.Load(), time.Since(start).Seconds()
 	return r, err
 }

@@ -88,6 +88,13 @@ type Options struct {
 	TempDir string
 	// Workers is the number of tasks run at once. The default is GOMAXPROCS.
 	Workers int
+	// Cluster, if set, runs the tasks. Then the source must be files or a table,
+	// Workers defaults to the cluster's CPUs, and Memory is that of each task, by
+	// default 2 GiB.
+	Cluster Cluster
+	// Partitions, if above zero, is the number of parts into which keys are cut
+	// by their hash. By default they are cut only if they do not fit in memory.
+	Partitions int
 	// Retries is how often a commit that lost a race is tried again: 100 for
 	// zero, and never for a negative number.
 	Retries int
@@ -208,8 +215,11 @@ func (o *Options) translate() (engine.Options, error) {
 	if o.Workers < 0 || o.MaxRowsPerFile < 0 {
 		return engine.Options{}, fault.Input("--workers and --max-rows-per-file cannot be negative")
 	}
+	if o.Partitions < 0 || o.Partitions > 1<<16 {
+		return engine.Options{}, fault.Input("--partitions is from 1 to 65536")
+	}
 	return engine.Options{
-		DryRun: o.DryRun, WriteMode: mode, UseIndex: use, Memory: o.Memory, TempDir: o.TempDir, Workers: o.Workers, Retries: o.Retries,
+		Partitions: o.Partitions, DryRun: o.DryRun, WriteMode: mode, UseIndex: use, Memory: o.Memory, TempDir: o.TempDir, Workers: o.Workers, Retries: o.Retries,
 		MaxRowsPerFile: o.MaxRowsPerFile, Progress: o.Progress,
 	}, nil
 }

@@ -36,7 +36,7 @@ type Table struct {
 
 func newTable(path string) *Table {
 	location := dataset.Table(path)
-	return &Table{table.NewHandle(location), feed.NewHandle(scan.Opener(location, path)), location}
+	return &Table{table.NewHandle(location), feed.NewHandle(scan.Opener(location), &feed.Recipe{Paths: []string{path}}), location}
 }
 
 // Open returns the table at a path. If there is none, the error is fs.ErrNotExist.

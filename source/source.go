@@ -78,7 +78,7 @@ func FromFilesWith(options Options, paths ...string) Source {
 	settings, paths := options.internal(), slices.Clone(paths)
 	return Source{feed.NewHandle(func(ctx context.Context, hint feed.Hint) (feed.Feed, error) {
 		return files.Open(ctx, paths, settings, hint)
-	})}
+	}, &feed.Recipe{Paths: paths, Settings: settings})}
 }
 
 // FromStream reads the bytes of one file from r, which it does not close. When
@@ -107,5 +107,5 @@ func once(missing bool, open feed.Opener) Source {
 			return nil, fault.Input("this source is a stream and has been used already; make a new one")
 		}
 		return open(ctx, hint)
-	})}
+	}, nil)}
 }

@@ -26,10 +26,9 @@ const (
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	code := run(ctx, os.Args[1:])
-	stop()
-	os.Exit(code)
+	// It listens to the end, so that a late signal cannot hide a commit.
+	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	os.Exit(run(ctx, os.Args[1:]))
 }
 
 // run alone turns errors into messages and exit codes.
@@ -96,7 +95,7 @@ After 1, 2, 3 and 130 nothing was committed.`,
 		newMergeCommand(term), newSQLCommand(term), newCreateCommand(term), newAppendCommand(term),
 		newScanCommand(term), newInfoCommand(term), newHistoryCommand(term), newTablesCommand(term),
 		newIndexCommand(term), newCompactCommand(term),
-		newVerifyCommand(term), newRestoreCommand(term), newCleanupCommand(term),
+		newVerifyCommand(term), newRestoreCommand(term), newCleanupCommand(term), newInternalCommand(term),
 	)
 	return root
 }

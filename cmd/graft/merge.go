@@ -52,6 +52,7 @@ type mergeFlags struct {
 	spec    graft.Spec
 	retries retriesFlag
 	memory  memoryFlags
+	cluster clusterFlags
 	explain bool
 }
 
@@ -69,6 +70,8 @@ func (m *mergeFlags) register(f *pflag.FlagSet, duplicates graft.Duplicates) {
 	f.StringVar((*string)(&o.UseIndex), "use-index", string(graft.IndexAuto), "`WHEN` to find keys through an index: auto, always or never")
 	m.memory.register(f)
 	f.Var(atLeast{&o.Workers, 1}, "workers", "run `N` tasks at once (default: one for each core)")
+	m.cluster.register(f)
+	f.Var(atLeast{&o.Partitions, 1}, "partitions", "cut the keys into `N` parts (default: only if they do not fit in memory)")
 	m.retries.register(f)
 	registerMaxRows(f, &o.MaxRowsPerFile)
 	m.source.register(f)
@@ -78,7 +81,15 @@ func (m *mergeFlags) register(f *pflag.FlagSet, duplicates graft.Duplicates) {
 func (m *mergeFlags) run(ctx context.Context, term *terminal, path string, sources []string, spec graft.Spec) error {
 	spec.Duplicates, spec.NullSafe, spec.IgnoreExtra, spec.AllowEmptySource = m.spec.Duplicates, m.spec.NullSafe, m.spec.IgnoreExtra, m.spec.AllowEmptySource
 	spec.CommitID, spec.Options = m.spec.CommitID, m.spec.Options
-	spec.Options.Memory, spec.Options.TempDir, m.source.options.TempDir = m.memory.apply(), m.memory.tempDir, m.memory.tempDir
+	cluster, sources, err := m.cluster.open(sources)
+	if err != nil {
+		return err
+	}
+	if cluster == nil {
+		m.memory.apply()
+	}
+	spec.Options.Cluster, spec.Options.Memory = cluster, m.memory.bytes
+	spec.Options.TempDir, m.source.options.TempDir = m.memory.tempDir, m.memory.tempDir
 	spec.Options.Retries, spec.Options.Progress, spec.Options.DryRun = m.retries.option(), term.progress, spec.Options.DryRun || m.explain
 	table, err := term.openTable(ctx, path)
 	if err != nil {

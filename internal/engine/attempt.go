@@ -66,7 +66,7 @@ func (c *coordinator) zoneRows(fragments []table.Fragment) int64 {
 	for _, f := range fragments {
 		total += f.Rows
 	}
-	return min(max(total/int64(4*c.Workers), 4*int64(c.BatchRows)), max(c.job.TaskBytes/bytesPerRow, 1))
+	return min(max(total/int64(max(4*c.Workers, c.Partitions)), 4*int64(c.BatchRows)), max(c.job.TaskBytes/bytesPerRow, 1))
 }
 
 // match finds the pairs of equal keys, and settles the source's duplicates.

@@ -67,7 +67,9 @@ func (c *coordinator) explainSource() []string {
 		rows, bytes = rows+int64(b.Rows), bytes+int64(b.Rows)*b.RowBytes
 	}
 	where := "held in memory"
-	if !j.Resident {
+	if c.Apart {
+		where = "staged beside the table, for the cluster's workers"
+	} else if !j.Resident {
 		where = "spilled, because it does not fit its share of --memory"
 	}
 	return []string{
@@ -84,6 +86,9 @@ func (c *coordinator) explainMatch(a *attempt) []string {
 	join := "one hash table: the source's keys fit in memory"
 	if j.Partitions > 1 {
 		join = fmt.Sprintf("%d partitions: the source's keys do not fit in memory", j.Partitions)
+	}
+	if c.Partitions > 0 {
+		join = fmt.Sprintf("%d partitions: --partitions asks for it", j.Partitions)
 	}
 	if a.method.value < 0 {
 		return []string{"scan the keys: " + a.method.reason, join}

@@ -45,6 +45,9 @@ type Job struct {
 	*derived
 }
 
+// NewJob returns an empty job.
+func NewJob() *Job { return &Job{derived: &derived{}} }
+
 // derived holds what the first task that wants it makes from the exchange.
 type derived struct {
 	sourceKeys once[*keys.Table]
@@ -86,6 +89,14 @@ type Block struct {
 type Task interface {
 	// Run returns what it has staged even with an error.
 	Run(ctx context.Context, job *Job) (Result, error)
+}
+
+// TaskKinds returns a task of each type.
+func TaskKinds() []Task {
+	return []Task{
+		&StageTask{}, &ScatterTask{}, &SiftTask{}, &LookupTask{}, &ScanTask{}, &JoinTask{}, &RouteTask{},
+		&DecideTask{}, &AdmitTask{}, &RowsTask{}, &ColumnsTask{}, &DeleteTask{}, &RecheckTask{},
+	}
 }
 
 // Result is what a task hands back. Each kind of task fills a few fields.

@@ -39,7 +39,9 @@ func (j *Job) allSourceKeys(ctx context.Context) (*keys.Table, error) {
 }
 
 // SiftTask reports the duplicates of a job with a single partition.
-type SiftTask struct{}
+type SiftTask struct {
+	Unused bool // gob cannot send an empty struct
+}
 
 // Run implements Task.
 func (*SiftTask) Run(ctx context.Context, j *Job) (r Result, err error) {

@@ -61,7 +61,8 @@ func Merge(ctx context.Context, t table.Table, open feed.Opener, request *plan.R
 		return out, err
 	}
 	defer source.Close()
-	c.job = &Job{Feed: source, Exchange: exchange.NewLocal(c.exchangeBytes(), c.TempDir), derived: &derived{}}
+	c.job = NewJob()
+	c.job.Feed, c.job.Exchange = source, c.Exchange
 	defer c.job.Exchange.Close()
 	if err := c.bind(snapshot); err != nil {
 		return out, err
@@ -145,12 +146,21 @@ func (c *coordinator) stage(ctx context.Context) error {
 
 func (b *Block) keyTableBytes() int64 { return int64(b.Rows)*keys.BytesPerKey + b.KeyBytes }
 
-// cutBlocks returns the bounds of runs of blocks that fit a task.
+// cutBlocks returns the bounds of runs of blocks that fit a task, and that give
+// every worker of a cluster some.
 func (c *coordinator) cutBlocks(size func(*Block) int64) []int {
-	bounds, filled := []int{}, int64(0)
+	bounds, filled, most := []int{}, int64(0), c.job.TaskBytes
+	if c.Apart {
+		const least = 16 << 20
+		var total int64
+		for i := range c.job.Blocks {
+			total += size(&c.job.Blocks[i])
+		}
+		most = min(most, max(total/int64(max(c.Workers, c.Partitions))*9/8, least))
+	}
 	for i := range c.job.Blocks {
 		n := size(&c.job.Blocks[i])
-		if i == 0 || filled+n > c.job.TaskBytes {
+		if i == 0 || filled+n > most {
 			bounds, filled = append(bounds, i), 0
 		}
 		filled += n

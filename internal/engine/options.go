@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"runtime"
 
+	"github.com/lakegraft/graft/internal/exchange"
 	"github.com/lakegraft/graft/internal/size"
 	"github.com/lakegraft/graft/internal/table"
 )
@@ -33,7 +34,10 @@ type Options struct {
 	// Progress is called as the tasks of a stage finish, never concurrently.
 	Progress func(stage string, done, total int)
 
-	// Runner, Partitions and BatchRows override what the engine would choose.
+	// Apart says that each task runs in a process that has Memory to itself.
+	Apart bool
+	// The rest override what the engine would choose. The engine closes Exchange.
+	Exchange   exchange.Exchange
 	Runner     Runner
 	Partitions int
 	BatchRows  int
@@ -48,7 +52,12 @@ func (o Options) withDefaults() Options {
 	if o.Memory == 0 {
 		o.Memory = size.DefaultMemory()
 	}
-	o.Workers = int(max(1, min(int64(cmp.Or(o.Workers, runtime.GOMAXPROCS(0))), o.Memory/workerBytes)))
+	if o.Workers = cmp.Or(o.Workers, runtime.GOMAXPROCS(0)); !o.Apart {
+		o.Workers = int(max(1, min(int64(o.Workers), o.Memory/workerBytes)))
+	}
+	if o.Exchange == nil {
+		o.Exchange = exchange.NewLocal(o.Memory/4, o.TempDir)
+	}
 	o.MaxRowsPerFile = cmp.Or(o.MaxRowsPerFile, table.DefaultFragmentRows)
 	o.BatchRows = cmp.Or(o.BatchRows, defaultBatchRows)
 	if o.Runner == nil {
@@ -60,17 +69,25 @@ func (o Options) withDefaults() Options {
 	return o
 }
 
-// The shares of Options.Memory. What is left covers decoding and garbage.
+// The shares of Options.Memory, beside the exchange's quarter. What is left covers
+// decoding and garbage.
 
-func (o *Options) exchangeBytes() int64 { return o.Memory / 4 }
 func (o *Options) keyTableBytes() int64 { return o.Memory / 6 }
-func (o *Options) taskBytes() int64     { return min(o.Memory/4/int64(o.Workers), 1<<30) }
+func (o *Options) taskBytes() int64     { return min(o.Memory/4/int64(o.sharers()), 1<<30) }
+
+// sharers is the number of tasks that share Memory.
+func (o *Options) sharers() int {
+	if o.Apart {
+		return 1
+	}
+	return o.Workers
+}
 
 // ampleWriterBytes is the most memory that a writer can put to use.
 const ampleWriterBytes = 32 << 20
 
 // writerLimits shares the workers and a part of the memory among writers.
 func (o *Options) writerLimits(writers int) table.Limits {
-	writers = max(1, min(writers, o.Workers))
-	return table.Limits{Workers: (o.Workers + writers - 1) / writers, Bytes: min(o.Memory/8/int64(writers), ampleWriterBytes)}
+	writers = max(1, min(writers, o.sharers()))
+	return table.Limits{Workers: (o.sharers() + writers - 1) / writers, Bytes: min(o.Memory/8/int64(writers), ampleWriterBytes)}
 }

@@ -73,7 +73,7 @@ func (l *Local) takeFile() (*spillFile, error) {
 		l.idle = l.idle[:n]
 		return f, nil
 	}
-	file, err := createUnnamed(l.dir)
+	file, err := CreateUnnamed(l.dir)
 	if err != nil {
 		return nil, err
 	}

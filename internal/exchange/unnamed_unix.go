@@ -7,9 +7,12 @@ import (
 	"os"
 )
 
-// createUnnamed returns a file that goes away when it is closed or the process
+// CreateUnnamed returns a file that goes away when it is closed or the process
 // dies.
-func createUnnamed(dir string) (*os.File, error) {
+func CreateUnnamed(dir string) (*os.File, error) {
+	if f, err := openUnlinked(dir); err == nil {
+		return f, nil
+	}
 	f, err := os.CreateTemp(dir, "graft-spill-")
 	if err != nil {
 		return nil, err

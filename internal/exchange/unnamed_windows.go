@@ -9,9 +9,9 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// createUnnamed returns a file that goes away when it is closed or the process
+// CreateUnnamed returns a file that goes away when it is closed or the process
 // dies.
-func createUnnamed(dir string) (*os.File, error) {
+func CreateUnnamed(dir string) (*os.File, error) {
 	path := filepath.Join(cmp.Or(dir, os.TempDir()), "graft-spill-"+rand.Text())
 	return os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL|windows.O_FILE_FLAG_DELETE_ON_CLOSE, 0o600)
 }

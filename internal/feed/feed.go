@@ -34,17 +34,37 @@ type Feed interface {
 	Close() error
 }
 
+// Versioned is the Feed of a table.
+type Versioned interface {
+	Version() uint64
+	// At returns the feed of another version.
+	At(ctx context.Context, version uint64) (Feed, error)
+}
+
 // Handle lets a public type carry an Opener without exporting it. Embed it
 // under an unexported alias.
-type Handle struct{ open Opener }
+type Handle struct {
+	open   Opener
+	recipe *Recipe
+}
 
-// NewHandle wraps open.
-func NewHandle(open Opener) Handle { return Handle{open: open} }
+// Recipe is how another process could open a source.
+type Recipe struct {
+	Paths []string
+	// Settings are files.Options, or nil.
+	Settings any
+}
 
-func (h Handle) opener() Opener { return h.open }
+// NewHandle wraps open. A source that only this process can read has no recipe.
+func NewHandle(open Opener, recipe *Recipe) Handle { return Handle{open, recipe} }
+
+func (h Handle) source() Handle { return h }
 
 // Holder is any type that embeds a Handle.
-type Holder interface{ opener() Opener }
+type Holder interface{ source() Handle }
 
 // OpenerOf unwraps a Holder.
-func OpenerOf(h Holder) Opener { return h.opener() }
+func OpenerOf(h Holder) Opener { return h.source().open }
+
+// RecipeOf returns a Holder's recipe, or nil.
+func RecipeOf(h Holder) *Recipe { return h.source().recipe }

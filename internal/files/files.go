@@ -107,7 +107,7 @@ func open(ctx context.Context, inputs []input, options Options, hint feed.Hint) 
 	var textMembers []*member
 	for i := range inputs {
 		in, m := &inputs[i], &u.members[i]
-		m.name, m.partitions = in.name, in.partitions
+		m.name, m.format, m.partitions = in.name, in.format, in.partitions
 		if in.stream != nil {
 			if m.feed, err = u.openStream(ctx, in, options.TempDir); err != nil {
 				return nil, err

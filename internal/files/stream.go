@@ -10,6 +10,7 @@ import (
 	"os"
 
 	"github.com/lakegraft/graft/internal/arrowipc"
+	"github.com/lakegraft/graft/internal/exchange"
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/store"
@@ -91,9 +92,7 @@ func (s spooled) Close() error {
 	if s.file == nil {
 		return nil
 	}
-	err := s.file.Close()
-	_ = os.Remove(s.file.Name())
-	return err
+	return s.file.Close()
 }
 
 // borrowed is a File whose user does not end its life.
@@ -106,11 +105,10 @@ func spool(r io.Reader, tempDir string) (store.File, error) {
 	if err != nil || len(head) < spoolInMemory {
 		return spooled{SectionReader: io.NewSectionReader(bytes.NewReader(head), 0, int64(len(head)))}, err
 	}
-	file, err := os.CreateTemp(tempDir, "graft-source-*")
+	file, err := exchange.CreateUnnamed(tempDir)
 	if err != nil {
 		return nil, fmt.Errorf("keeping it in a temporary file: %w", err)
 	}
-	_ = os.Remove(file.Name()) // where open files can be removed, a crash then leaves nothing
 	size, err := io.Copy(file, io.MultiReader(bytes.NewReader(head), r))
 	s := spooled{SectionReader: io.NewSectionReader(file, 0, size), file: file}
 	if err != nil {

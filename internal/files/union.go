@@ -23,9 +23,9 @@ const fillBytes = 4 << 20
 
 // member is one input of a union.
 type member struct {
-	name       string
-	feed       feed.Feed
-	partitions []partition
+	name, format string
+	feed         feed.Feed
+	partitions   []partition
 
 	constants []arrow.Array // one row for each partition that the file has no column for
 	// sources says where each column of the union comes from: one of the feed's,

@@ -11,20 +11,20 @@ import (
 	"github.com/lakegraft/graft/internal/table"
 )
 
-// Opener makes the newest version of a table a source. The name is for messages.
-func Opener(t table.Table, name string) feed.Opener {
+// Opener makes the newest version of a table a source.
+func Opener(t table.Located) feed.Opener {
 	return func(ctx context.Context, _ feed.Hint) (feed.Feed, error) {
 		snapshot, err := t.Latest(ctx)
 		if err != nil {
 			return nil, err
 		}
-		return tableFeed{name, snapshot}, nil
+		return tableFeed{t, snapshot}, nil
 	}
 }
 
 // tableFeed is a table as a source, with a split for each fragment.
 type tableFeed struct {
-	name     string
+	table    table.Located
 	snapshot table.Snapshot
 }
 
@@ -40,5 +40,14 @@ func (f tableFeed) Locate(split int, row int64) string {
 	for _, earlier := range f.snapshot.Fragments()[:split] {
 		row += earlier.Rows - earlier.Deleted
 	}
-	return fmt.Sprintf("%s row %d", f.name, row+1)
+	return fmt.Sprintf("%s row %d", f.table.Location(), row+1)
+}
+
+func (f tableFeed) Version() uint64 { return f.snapshot.Version() }
+
+func (f tableFeed) At(ctx context.Context, version uint64) (_ feed.Feed, err error) {
+	if version != f.Version() {
+		f.snapshot, err = f.table.Snapshot(ctx, version)
+	}
+	return f, err
 }

@@ -13,7 +13,7 @@ const (
 	// cacheBytes bounds what a process holds of remote objects.
 	cacheBytes = 48 << 20
 	// leastCost is what a small piece counts as, which bounds their number.
-	leastCost = 32 << 10
+	leastCost = 8 << 10
 )
 
 // piece is a range of an object that is in memory or on its way there.

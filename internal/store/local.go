@@ -46,7 +46,7 @@ func (l *local) Create(ctx context.Context, name string) (Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &localWriter{file: f}, nil
+	return &localWriter{file: f, scratch: ctx.Value(scratchKey{}) != nil}, nil
 }
 
 func createFile(path string) (*os.File, error) {

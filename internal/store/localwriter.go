@@ -26,7 +26,9 @@ var blocks = sync.Pool{New: func() any {
 }}
 
 type localWriter struct {
-	file    *os.File
+	file *os.File
+	// scratch keeps the whole file in the cache, and syncs nothing.
+	scratch bool
 	cached  int
 	durable bool
 
@@ -36,6 +38,9 @@ type localWriter struct {
 }
 
 func (w *localWriter) Write(p []byte) (n int, err error) {
+	if w.scratch {
+		return w.file.Write(p)
+	}
 	if w.cached < cachedBytes {
 		n, err = w.file.Write(p[:min(len(p), cachedBytes-w.cached)])
 		if w.cached += n; w.cached == cachedBytes {
@@ -86,6 +91,11 @@ func (w *localWriter) wait() (err error) {
 }
 
 func (w *localWriter) Close() (err error) {
+	if w.scratch {
+		err = w.file.Close()
+		w.durable = err == nil
+		return err
+	}
 	if w.block != nil {
 		err = w.flush()
 	}

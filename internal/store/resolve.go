@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"strings"
+	"sync"
 
 	"github.com/lakegraft/graft/internal/fault"
 )
@@ -18,6 +19,28 @@ func WithWrapper(ctx context.Context, wrap func(Store) Store) context.Context {
 	return context.WithValue(ctx, wrapperKey{}, wrap)
 }
 
+// WithoutWrappers undoes WithWrapper.
+func WithoutWrappers(ctx context.Context) context.Context {
+	return context.WithValue(ctx, wrapperKey{}, false)
+}
+
+type scratchKey struct{}
+
+// WithScratch says that the objects created under ctx are soon read and then
+// removed, so they need not survive a crash.
+func WithScratch(ctx context.Context) context.Context {
+	return context.WithValue(ctx, scratchKey{}, true)
+}
+
+type sessionKey struct{}
+
+// WithSession makes the stores that At opens under ctx share what they have read
+// of remote objects, so that a retry fetches only what is new. It is for the span
+// of one operation, during which no name gets other content.
+func WithSession(ctx context.Context) context.Context {
+	return context.WithValue(ctx, sessionKey{}, &sync.Map{})
+}
+
 // At returns the store rooted at a path or URI. It touches no storage.
 func At(ctx context.Context, location string) (s Store, err error) {
 	scheme, rest, isURI := strings.Cut(location, "://")
@@ -29,6 +52,10 @@ func At(ctx context.Context, location string) (s Store, err error) {
 	case scheme == "s3":
 		if s, err = newS3(ctx, rest); err != nil {
 			return nil, err
+		}
+		if session, ok := ctx.Value(sessionKey{}).(*sync.Map); ok {
+			first, _ := session.LoadOrStore(s.Path(""), s)
+			s = first.(Store)
 		}
 	case scheme == "s3+ddb":
 		return nil, fault.Unsupported("s3+ddb:// tables commit through DynamoDB, which graft does not; use s3:// once every writer of the table does")

@@ -370,3 +370,20 @@ func TestErrorsAreOneLineWithoutCredentials(t *testing.T) {
 		}
 	}
 }
+
+func TestSessionFetchesFixedObjectsOnce(t *testing.T) {
+	f, s := newFakeS3(t)
+	f.objects[s.key("small")] = []byte("content")
+	for ctx, want := range map[context.Context]int{f.context(): 4, WithSession(f.context()): 3} {
+		for _, read := range []func(context.Context, Store, string) ([]byte, error){ReadFixed, ReadFixed, ReadAll, ReadAll} {
+			again, err := At(ctx, s.Path(""))
+			must(t, err)
+			if data, err := read(ctx, again, "small"); string(data) != "content" {
+				t.Fatal(data, err)
+			}
+		}
+		if requests, _ := f.used(); requests != want {
+			t.Errorf("four reads took %d requests, not %d", requests, want)
+		}
+	}
+}

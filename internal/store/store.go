@@ -95,7 +95,17 @@ type Info struct {
 
 // ReadAll returns the whole of an object.
 func ReadAll(ctx context.Context, s Store, name string) ([]byte, error) {
-	f, err := s.Open(ctx, name, Whole)
+	return readAll(ctx, s, name, Whole)
+}
+
+// ReadFixed is ReadAll for an object whose name never gets other content, which a
+// remote store may therefore keep in memory.
+func ReadFixed(ctx context.Context, s Store, name string) ([]byte, error) {
+	return readAll(ctx, s, name, smallBytes)
+}
+
+func readAll(ctx context.Context, s Store, name string, size int64) ([]byte, error) {
+	f, err := s.Open(ctx, name, size)
 	if err != nil {
 		return nil, err
 	}

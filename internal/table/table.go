@@ -31,6 +31,18 @@ type Table interface {
 	Latest(ctx context.Context) (Snapshot, error)
 }
 
+// Located is a Table that another process can open too.
+type Located interface {
+	Table
+	Location() string
+	// Snapshot returns one of its versions.
+	Snapshot(ctx context.Context, version uint64) (Snapshot, error)
+}
+
+// ExchangeDir is the folder of a table under which merges on a cluster keep
+// their temporary files.
+const ExchangeDir = "_graft"
+
 // Snapshot is one version of a table. It is safe for concurrent use.
 type Snapshot interface {
 	Version() uint64

@@ -19,6 +19,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
@@ -282,6 +283,8 @@ func ownerOf(name string) string {
 	switch {
 	case dir == DataDir && len(parts) == 3 && extension == ".blob":
 		return entry + ".lance"
+	case dir == table.ExchangeDir && len(parts) == 3: // left by a coordinator that died
+		return name
 	case dir == DataDir && direct && extension == ".lance",
 		dir == TransactionsDir && direct && extension == ".txn",
 		dir == VersionsDir && direct && extension == ".tmp" && entry[0] == '.',

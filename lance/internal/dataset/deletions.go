@@ -41,7 +41,7 @@ func (s *Snapshot) readDeletions(ctx context.Context, f *pb.DataFragment) (delet
 	if err != nil {
 		return nil, err
 	}
-	data, err := store.ReadAll(ctx, root, name)
+	data, err := store.ReadFixed(ctx, root, name)
 	if err != nil {
 		return nil, missingIsDamage(root, name, err)
 	}

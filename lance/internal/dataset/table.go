@@ -26,8 +26,14 @@ import (
 type Table string
 
 // Latest implements table.Table.
-func (t Table) Latest(ctx context.Context) (table.Snapshot, error) {
-	s, err := t.At(ctx, 0)
+func (t Table) Latest(ctx context.Context) (table.Snapshot, error) { return t.Snapshot(ctx, 0) }
+
+// Location implements table.Located.
+func (t Table) Location() string { return string(t) }
+
+// Snapshot implements table.Located.
+func (t Table) Snapshot(ctx context.Context, version uint64) (table.Snapshot, error) {
+	s, err := t.At(ctx, version)
 	if err != nil {
 		return nil, err
 	}

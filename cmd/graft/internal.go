@@ -1,0 +1,130 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/remote"
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance"
+)
+
+// newInternalCommand holds the roles that the binary plays on a cluster. Only
+// graft's own release calls them, so they may change.
+func newInternalCommand(term *terminal) *cobra.Command {
+	command := &cobra.Command{Use: "internal", Hidden: true}
+	for _, role := range []struct {
+		use  string
+		args int
+		do   action
+	}{
+		{"coordinate ORDER_FILE", 1, coordinate},
+		{"task", 0, func(ctx context.Context, _ []string) error {
+			return remote.Work(ctx, os.Stdin, os.Stdout, formats, tuneHeap)
+		}},
+		{"spool TABLE ID", 2, spool},
+		{"unspool TABLE ID", 2, func(ctx context.Context, args []string) error { remote.Remove(ctx, args[0], args[1]); return nil }},
+	} {
+		command.AddCommand(&cobra.Command{Use: role.use, Args: arguments(role.args, role.args), RunE: term.writing(role.do)})
+	}
+	return command
+}
+
+var formats = remote.Formats{
+	Target: func(ctx context.Context, location string) (table.Located, error) {
+		t, err := lance.Open(ctx, location)
+		if err != nil {
+			return nil, fmt.Errorf("on the cluster, %w", err)
+		}
+		return table.Of(t).(table.Located), nil
+	},
+	Source: func(ctx context.Context, location string) (feed.Opener, bool, error) {
+		t, err := lance.Open(ctx, location)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil, false, nil
+		}
+		if err != nil {
+			return nil, false, err
+		}
+		return feed.OpenerOf(t), true, nil
+	},
+}
+
+// coordinate carries out a submitted order, and prints its progress and its
+// answer for the submitter to find in the job's log.
+func coordinate(ctx context.Context, args []string) error {
+	data, err := os.ReadFile(args[0])
+	if err != nil {
+		return err
+	}
+	var order remote.Order
+	if err := remote.Decode(data, &order); err != nil {
+		return err
+	}
+	relay, err := remote.NewRelay(os.Stdin, os.Stdout)
+	if err != nil {
+		return err
+	}
+	var last time.Time
+	order.Options.Progress = func(stage string, done, total int) {
+		if done == 0 || time.Since(last) > time.Second {
+			_ = relay.Print(remote.News{Order: order.ID, Stage: stage, Done: done, Total: total})
+			last = time.Now()
+		}
+	}
+	var meter store.Meter
+	report, err := remote.Coordinate(store.WithWrapper(ctx, meter.Wrap), &order, relay, formats)
+	report.BytesRead, report.BytesWritten = report.BytesRead+meter.Read.Load(), report.BytesWritten+meter.Written.Load()
+	if data, err = remote.Encode(remote.Answer{Report: report, Failure: remote.FailureOf(err)}); err != nil {
+		return err
+	}
+	return relay.Print(remote.News{Order: order.ID, Answer: data})
+}
+
+// spool stores the Arrow stream on standard input in a merge's folder, under a
+// fresh name that it prints.
+func spool(ctx context.Context, args []string) error {
+	folder, err := remote.Folder(ctx, args[0], args[1])
+	if err != nil {
+		return err
+	}
+	if _, err := formats.Target(ctx, args[0]); err != nil {
+		return err
+	}
+	name := remote.NewID() + ".arrows"
+	w, err := folder.Create(store.WithScratch(ctx), name)
+	if err != nil {
+		return err
+	}
+	defer w.Abort()
+	if _, err := io.CopyBuffer(w, struct{ io.Reader }{os.Stdin}, make([]byte, 1<<20)); err != nil {
+		return err
+	}
+	if err := w.Close(); err != nil {
+		return err
+	}
+	_, err = fmt.Println(folder.Path(name))
+	return err
+}
+
+// relayed is a cluster that the parent of this process relays tasks to.
+type relayed struct{ remote.Handle }
+
+func newRelayed() relayed {
+	return relayed{remote.NewHandle(func(ctx context.Context, order *remote.Order) (remote.Report, error) {
+		relay, err := remote.NewRelay(os.Stdin, os.Stdout)
+		if err != nil {
+			return remote.Report{}, err
+		}
+		return remote.Coordinate(ctx, order, relay, formats)
+	})}
+}

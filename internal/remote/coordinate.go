@@ -1,0 +1,189 @@
+package remote
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lakegraft/graft/internal/engine"
+	"github.com/lakegraft/graft/internal/exchange"
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/files"
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table"
+)
+
+// Formats opens tables for a package that knows none.
+type Formats struct {
+	Target func(ctx context.Context, location string) (table.Located, error)
+	Source files.TableHook
+}
+
+// DefaultTaskMemory is the memory of one task where the order names none.
+const DefaultTaskMemory = 2 << 30
+
+// Coordinate carries out an order, with this process as the coordinator.
+func Coordinate(ctx context.Context, order *Order, relay *Relay, formats Formats) (report Report, err error) {
+	defer fault.Recover(&err)
+	target, err := formats.Target(ctx, order.Table)
+	if err != nil {
+		return report, err
+	}
+	folder, err := Folder(ctx, order.Table, order.ID)
+	if err != nil {
+		return report, err
+	}
+	defer Remove(ctx, order.Table, order.ID)
+	options, reading := order.Options, order.Reading
+	options.Workers, options.Memory = cmp.Or(options.Workers, relay.cpus), cmp.Or(options.Memory, DefaultTaskMemory)
+	r := &runner{order: order, relay: relay, folder: folder, workers: options.Workers, memory: options.Memory}
+	options.Runner, options.Exchange, options.Apart, reading.Table = r, exchange.NewShared(folder), true, formats.Source
+	open := func(ctx context.Context, hint feed.Hint) (_ feed.Feed, err error) {
+		r.source, err = files.Open(ctx, order.Sources, reading, hint)
+		return unread{r.source, ctx}, err
+	}
+	report.Outcome, err = engine.Merge(ctx, target, open, order.Request.unpack(), options)
+	report.BytesRead, report.BytesWritten = r.read, r.written
+	return report, err
+}
+
+// unread is a source that this process has not read. A text file knows the line
+// of a row only once it has been read that far.
+type unread struct {
+	feed.Feed
+	ctx context.Context
+}
+
+func (u unread) Locate(split int, row int64) string {
+	seen := int64(0)
+	for batch, err := range u.Read(u.ctx, split, []int{0}) {
+		if err != nil {
+			break
+		}
+		if seen += batch.NumRows(); seen > row {
+			break
+		}
+	}
+	return u.Feed.Locate(split, row)
+}
+
+// briefing is what the tasks of a stage have in common. It is stored in the
+// folder, so that a worker that cannot see the table's storage fails at once.
+type briefing struct {
+	Request        portableRequest
+	Reading        files.Options
+	SourceSchema   []byte
+	Version, Older uint64
+	Layout         engine.Layout
+	DryRun         bool
+}
+
+// bundle is the tasks that one process runs.
+type bundle struct {
+	Table, ID, Briefing string
+	Memory              int64
+	Tasks               []engine.Task
+	Parcels             map[int]files.Parcel
+}
+
+// output is what a process returns for a bundle.
+type output struct {
+	Results       []engine.Result
+	Failure       *Failure
+	Read, Written int64
+}
+
+// runner implements engine.Runner.
+type runner struct {
+	order   *Order
+	relay   *Relay
+	folder  store.Store
+	source  feed.Feed
+	workers int
+	memory  int64
+
+	briefing      string
+	read, written int64
+}
+
+// bundleTasks is the most tasks in one bundle, all of which a death repeats.
+const bundleTasks = 16
+
+// Run deals the tasks into as few bundles as keep the workers busy. A process
+// pays once for its start, the manifest and any table of the source's keys.
+func (r *runner) Run(ctx context.Context, job *engine.Job, tasks []engine.Task, finished func()) ([]engine.Result, error) {
+	results := make([]engine.Result, len(tasks))
+	if err := r.brief(ctx, job); err != nil {
+		return results, err
+	}
+	bundles := max(min(len(tasks), r.workers), (len(tasks)+bundleTasks-1)/bundleTasks)
+	group, stageCtx := errgroup.WithContext(ctx)
+	group.SetLimit(r.workers)
+	var mu sync.Mutex
+	for first := 0; first < bundles && stageCtx.Err() == nil; first++ {
+		group.Go(func() (err error) {
+			defer fault.Recover(&err)
+			out, err := r.runBundle(stageCtx, tasks, first, bundles)
+			mu.Lock()
+			defer mu.Unlock()
+			r.read, r.written = r.read+out.Read, r.written+out.Written
+			for i, result := range out.Results {
+				results[first+i*bundles] = result
+				finished()
+			}
+			return cmp.Or(err, out.Failure.Err())
+		})
+	}
+	return results, cmp.Or(group.Wait(), ctx.Err())
+}
+
+// runBundle runs every step-th task from first on.
+func (r *runner) runBundle(ctx context.Context, tasks []engine.Task, first, step int) (out output, err error) {
+	if err := ctx.Err(); err != nil {
+		return out, err
+	}
+	b := bundle{Table: r.order.Table, ID: r.order.ID, Briefing: r.briefing, Memory: r.memory, Parcels: map[int]files.Parcel{}}
+	for i := first; i < len(tasks); i += step {
+		b.Tasks = append(b.Tasks, tasks[i])
+		if stage, ok := tasks[i].(*engine.StageTask); ok {
+			b.Parcels[stage.Split] = files.ParcelOf(r.source, stage.Split)
+		}
+	}
+	data, err := Encode(b)
+	if err == nil {
+		data, err = r.relay.run(ctx, data)
+	}
+	if err == nil {
+		err = Decode(data, &out)
+	}
+	return out, err
+}
+
+// brief stores the job, unless it is as it was for the last stage.
+func (r *runner) brief(ctx context.Context, job *engine.Job) error {
+	b := briefing{Request: r.order.Request, Reading: r.order.Reading, Version: job.Snapshot.Version(), Layout: job.Layout, DryRun: job.DryRun}
+	if job.Older != nil {
+		b.Older = job.Older.Version()
+	}
+	name := fmt.Sprintf("briefing-%d-%d-%d", b.Version, b.Older, b.Layout.Partitions)
+	if name == r.briefing {
+		return nil
+	}
+	var schema bytes.Buffer
+	if err := ipc.NewWriter(&schema, ipc.WithSchema(job.Feed.Schema())).Close(); err != nil {
+		return err
+	}
+	b.SourceSchema = schema.Bytes()
+	data, err := Encode(b)
+	if err != nil {
+		return err
+	}
+	r.briefing = name
+	return r.folder.Replace(ctx, name, data)
+}

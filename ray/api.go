@@ -1,0 +1,140 @@
+package ray
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/lakegraft/graft/internal/fault"
+)
+
+// api is a client of the dashboard's REST interface.
+type api struct {
+	base  *url.URL
+	token string
+}
+
+func newAPI(address, token string) (*api, error) {
+	base, err := url.Parse(address)
+	if err != nil || base.Scheme != "http" && base.Scheme != "https" || base.Host == "" {
+		return nil, fault.Input("--ray takes the URL of the cluster's dashboard, such as http://head:8265")
+	}
+	if token == "" {
+		token, err = usualToken()
+	}
+	return &api{base, strings.TrimSpace(token)}, err
+}
+
+func usualToken() (string, error) {
+	if token := os.Getenv("RAY_AUTH_TOKEN"); token != "" {
+		return token, nil
+	}
+	path := os.Getenv("RAY_AUTH_TOKEN_PATH")
+	if home, err := os.UserHomeDir(); path == "" && err == nil && strings.EqualFold(os.Getenv("RAY_AUTH_MODE"), "token") {
+		path = filepath.Join(home, ".ray", "auth_token")
+	}
+	if path == "" {
+		return "", nil
+	}
+	token, err := os.ReadFile(path)
+	if err != nil {
+		return "", fault.Input("cannot read Ray's token: %w; set RAY_AUTH_TOKEN", err)
+	}
+	return string(token), nil
+}
+
+// refusal is an answer that says that the cluster did not do what was asked.
+type refusal struct {
+	code int
+	err  error
+}
+
+func (r *refusal) Error() string { return r.err.Error() }
+func (r *refusal) Unwrap() error { return r.err }
+
+// call sends one request and decodes its JSON answer into result, unless that is nil.
+func (a *api) call(ctx context.Context, method, path string, body []byte, result any) error {
+	timeout := 10*time.Second + time.Duration(len(body))*time.Second/(100<<10)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, method, a.base.JoinPath(path).String(), bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	if a.token != "" {
+		request.Header.Set("Authorization", "Bearer "+a.token)
+	}
+	response, err := http.DefaultClient.Do(request)
+	if failure, ok := errors.AsType[*url.Error](err); ok { // its text has the whole URL
+		return fmt.Errorf("cannot reach Ray at %s: %w; check --ray", a.base.Host, failure.Err)
+	} else if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	switch code := response.StatusCode; {
+	case code == http.StatusUnauthorized || code == http.StatusForbidden:
+		return &refusal{code, fault.Input("Ray at %s wants a valid token (%s); set RAY_AUTH_TOKEN", a.base.Host, response.Status)}
+	case code != http.StatusOK:
+		text, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10))
+		lines := strings.Split(strings.TrimSpace(string(text)), "\n")
+		err := fmt.Errorf("the answer of Ray at %s was %s: %.300s", a.base.Host, response.Status, cmp.Or(lines[len(lines)-1], "no reason"))
+		if code < http.StatusInternalServerError {
+			return &refusal{code, err}
+		}
+		return err
+	case result == nil:
+		return nil
+	}
+	return json.NewDecoder(response.Body).Decode(result)
+}
+
+func (a *api) submit(ctx context.Context, id string, p packages) error {
+	body, err := json.Marshal(map[string]any{
+		"submission_id": id,
+		"entrypoint":    "python relay.py " + orderFile,
+		"runtime_env":   map[string]any{"working_dir": p.order, "py_modules": []string{p.binary}},
+	})
+	if err != nil {
+		return err
+	}
+	return a.call(ctx, http.MethodPost, "api/jobs/", body, nil)
+}
+
+const stopped = "STOPPED"
+
+type status struct {
+	Status   string `json:"status"`
+	Message  string `json:"message"`
+	ExitCode *int   `json:"driver_exit_code"`
+}
+
+func (s status) ended() bool {
+	return s.Status == "SUCCEEDED" || s.Status == "FAILED" || s.Status == stopped
+}
+
+func (a *api) status(ctx context.Context, id string) (s status, err error) {
+	err = a.call(ctx, http.MethodGet, "api/jobs/"+id, nil, &s)
+	return s, err
+}
+
+func (a *api) logs(ctx context.Context, id string) (string, error) {
+	var answer struct {
+		Logs string `json:"logs"`
+	}
+	err := a.call(ctx, http.MethodGet, "api/jobs/"+id+"/logs", nil, &answer)
+	return answer.Logs, err
+}
+
+func (a *api) stop(ctx context.Context, id string) error {
+	return a.call(ctx, http.MethodPost, "api/jobs/"+id+"/stop", nil, nil)
+}

@@ -1,0 +1,158 @@
+// Package ray runs merges on a Ray cluster, through Ray's Jobs API:
+//
+//	spec.Options.Cluster = ray.NewCluster("http://head:8265", ray.Options{Binary: "bin/graft"})
+//	result, err := graft.Merge(ctx, table, source.FromFiles("s3://bucket/changes/"), spec)
+//
+// The cluster needs Ray and its own access to the table and the source, and
+// nothing else. No credential is sent to it.
+package ray
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/remote"
+)
+
+type handle = remote.Handle
+
+// Cluster is a Ray cluster, for graft.Options. It holds no resources.
+type Cluster struct{ handle }
+
+// Options say how to reach a cluster.
+type Options struct {
+	// Binary is the path of a graft command of this release, built for the
+	// cluster's system and CPU. It is shipped with the job.
+	Binary string
+	// Token authenticates requests. The default is what Ray's own tools use:
+	// RAY_AUTH_TOKEN, the file at RAY_AUTH_TOKEN_PATH or, if RAY_AUTH_MODE is
+	// "token", ~/.ray/auth_token.
+	Token string
+}
+
+// NewCluster returns the cluster whose dashboard is at a URL such as
+// http://head:8265. It sends no request.
+func NewCluster(url string, options Options) *Cluster {
+	return &Cluster{remote.NewHandle(func(ctx context.Context, order *remote.Order) (remote.Report, error) {
+		api, err := newAPI(url, options.Token)
+		if err != nil {
+			return remote.Report{}, err
+		}
+		j := &job{api: api, order: order, id: "graft-" + order.ID}
+		return j.run(ctx, options.Binary)
+	})}
+}
+
+// job is one merge on the cluster.
+type job struct {
+	api   *api
+	order *remote.Order
+	id    string
+}
+
+// The pace of a wait for a job.
+const (
+	pollInterval = 200 * time.Millisecond
+	// patience is how long the cluster may be out of reach, or take to stop a
+	// job, before the outcome counts as unknown.
+	patience = 30 * time.Second
+)
+
+func (j *job) run(ctx context.Context, binary string) (remote.Report, error) {
+	uri, err := j.api.upload(ctx, binary, j.order)
+	if err != nil {
+		return remote.Report{}, err
+	}
+	if err := ctx.Err(); err != nil {
+		return remote.Report{}, err
+	}
+	err = j.api.submit(context.WithoutCancel(ctx), j.id, uri)
+	if _, refused := errors.AsType[*refusal](err); refused {
+		return remote.Report{}, err
+	}
+	// After any other error the job may be there all the same.
+	status, err := j.wait(ctx)
+	if err != nil {
+		return remote.Report{}, j.lost(err)
+	}
+	return j.conclude(ctx, status)
+}
+
+// wait returns the job's last status. If ctx ends it has the job stopped.
+func (j *job) wait(ctx context.Context) (status, error) {
+	calls, deadline, shown := context.WithoutCancel(ctx), time.Now().Add(patience), time.Now()
+	for stopped := false; ; time.Sleep(pollInterval) {
+		if ctx.Err() != nil && !stopped {
+			stopped = j.api.stop(calls, j.id) == nil
+		}
+		s, err := j.api.status(calls, j.id)
+		switch {
+		case err == nil && s.ended():
+			return s, nil
+		case err == nil && ctx.Err() == nil:
+			deadline = time.Now().Add(patience)
+		case time.Now().After(deadline):
+			return s, cmp.Or(err, errors.New("it does not stop"))
+		}
+		if progress := j.order.Options.Progress; progress != nil && err == nil && time.Since(shown) > time.Second {
+			if news, _, _ := j.news(calls); news.Stage != "" {
+				progress(news.Stage, news.Done, news.Total)
+			}
+			shown = time.Now()
+		}
+	}
+}
+
+// news returns the coordinator's last line in the job's log, and the last line
+// that is not one of its own.
+func (j *job) news(ctx context.Context) (last remote.News, other string, err error) {
+	log, err := j.api.logs(ctx, j.id)
+	lines := bufio.NewScanner(strings.NewReader(log))
+	lines.Buffer(nil, len(log)+1)
+	for lines.Scan() {
+		var news remote.News
+		if json.Unmarshal(lines.Bytes(), &news) == nil && news.Order == j.order.ID {
+			last = news
+		} else if strings.TrimSpace(lines.Text()) != "" {
+			other = lines.Text()
+		}
+	}
+	return last, other, err
+}
+
+// conclude finds out what came of a job that has ended.
+func (j *job) conclude(ctx context.Context, s status) (remote.Report, error) {
+	news, other, err := j.news(context.WithoutCancel(ctx))
+	for deadline := time.Now().Add(patience); err != nil && time.Now().Before(deadline); time.Sleep(pollInterval) {
+		news, other, err = j.news(context.WithoutCancel(ctx))
+	}
+	if err != nil {
+		return remote.Report{}, j.lost(err)
+	}
+	if news.Answer != nil {
+		var answer remote.Answer
+		if err := remote.Decode(news.Answer, &answer); err != nil {
+			return remote.Report{}, j.lost(err)
+		}
+		return answer.Report, answer.Failure.Err()
+	}
+	remote.Remove(ctx, j.order.Table, j.order.ID)
+	reason := fmt.Errorf("it ended as %s: %s", s.Status, cmp.Or(other, s.Message))
+	// A coordinator speaks before it does anything. But only a job that was never
+	// started, or whose driver has exited, is sure to have all its log.
+	if news.Order != "" || s.ExitCode == nil && s.Status != stopped {
+		return remote.Report{}, j.lost(reason)
+	}
+	return remote.Report{}, cmp.Or(ctx.Err(), fmt.Errorf("the Ray job %s did not start the merge: %w", j.id, reason))
+}
+
+func (j *job) lost(cause error) error {
+	return fault.Unknown("lost the Ray job %s (%s), and it may have committed; look with graft history, or use --commit-id to make a second run safe", j.id, cause.Error())
+}

@@ -1,0 +1,169 @@
+"""Carries the tasks of a graft coordinator to Ray. internal/remote/relay.go describes the protocol.
+
+As a script it is the driver of a job that the graft command has submitted. The package lakegraft imports it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, cast
+
+import ray
+
+_POLL_SECONDS = 0.2
+_GRACE_SECONDS = 2
+
+
+class TaskDiedError(Exception):
+    """The binary ended without an output, so another try may succeed."""
+
+
+@dataclass(frozen=True)
+class Binary:
+    """The graft binary in Ray's object store, from which each node takes its copy."""
+
+    digest: str
+    content: ray.ObjectRef[bytes]
+
+    @classmethod
+    def share(cls, path: Path) -> Binary:
+        content = path.read_bytes()
+        return cls(hashlib.sha256(content).hexdigest()[:32], ray.put(content))
+
+    def install(self) -> Path:
+        """Return the path of this node's copy, in a folder that only this user can write to."""
+        folder = Path(tempfile.gettempdir(), f"graft-{os.getuid()}")
+        folder.mkdir(mode=0o700, exist_ok=True)
+        if (status := folder.lstat()).st_uid != os.getuid() or status.st_mode & 0o022:
+            raise PermissionError(f"{folder} is open to other users; remove it")
+        if not (path := folder / self.digest).exists():
+            with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
+                file.write(ray.get(self.content))
+            os.chmod(file.name, 0o700)
+            os.replace(file.name, path)
+        return path
+
+
+def run_task(binary: Binary, spec: str, environment: Mapping[str, str]) -> str:
+    """Run one bundle of tasks. The child stops when its input closes, so it never outlives this worker."""
+    with tempfile.TemporaryFile() as errors:
+        child = subprocess.Popen(
+            [binary.install(), "internal", "task"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            env={**os.environ, **environment},
+        )
+        stdin, stdout, output = cast("IO[bytes]", child.stdin), cast("IO[bytes]", child.stdout), bytearray()
+        try:
+            with contextlib.suppress(BrokenPipeError):
+                stdin.write(spec.encode() + b"\n")
+                stdin.flush()
+            # Ray cannot cancel a blocking read.
+            while not output.endswith(b"\n"):
+                if select.select([stdout], [], [], _POLL_SECONDS)[0]:
+                    if not (more := os.read(stdout.fileno(), 1 << 20)):
+                        break
+                    output += more
+        finally:
+            with contextlib.suppress(BrokenPipeError):
+                stdin.close()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                child.wait(0 if output.endswith(b"\n") else _GRACE_SECONDS)  # for it to remove its files
+            child.kill()
+            child.wait()
+            stdout.close()
+        if not output.endswith(b"\n"):
+            errors.seek(0)
+            reason = errors.read(1000).decode(errors="replace").partition("\n")[0]
+            raise TaskDiedError(f"exit code {child.returncode} {reason}".strip())
+    return output.decode().strip()
+
+
+class Relay:
+    """A coordinator, and the Ray tasks that it has asked for."""
+
+    def __init__(
+        self,
+        binary: Path,
+        arguments: Sequence[str],
+        *,
+        environment: Mapping[str, str] | None = None,
+        remote_args: Mapping[str, Any] | None = None,
+        stderr: IO[bytes] | None = None,
+    ) -> None:
+        options = {"num_cpus": 1, "max_retries": 3, "retry_exceptions": [TaskDiedError], **(remote_args or {})}
+        cpus = max(1, int(options["num_cpus"]))
+        self._task = ray.remote(run_task).options(name="graft", **options)
+        self._binary = Binary.share(binary)
+        self._environment = {**(environment or {}), "GOMAXPROCS": str(cpus)}
+        self._running: dict[int, ray.ObjectRef[str]] = {}
+        self._lock = threading.Lock()
+        self.process = subprocess.Popen(
+            [binary, *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            env={**os.environ, **(environment or {})},
+            text=True,
+        )
+        self._send({"cpus": int(ray.cluster_resources().get("CPU", 1)) // cpus})
+
+    def serve(self, show: Callable[[str], None]) -> int:
+        """Relay until the coordinator exits, and return its exit code. Its other lines go to show."""
+        for line in cast("IO[str]", self.process.stdout):
+            message = json.loads(line)
+            if "run" in message:
+                self._start(message["run"], message["spec"])
+            elif "cancel" not in message:
+                show(line)
+            elif task := self._running.get(message["cancel"]):
+                ray.cancel(task)
+        for task in list(self._running.values()):
+            ray.cancel(task)
+        with self._lock, contextlib.suppress(BrokenPipeError):
+            cast("IO[str]", self.process.stdin).close()
+        return self.process.wait()
+
+    def _start(self, number: int, spec: str) -> None:
+        def report(future: Any) -> None:
+            del self._running[number]
+            try:
+                self._send({"done": number, "output": future.result()})
+            except BaseException as error:  # a cancellation is no Exception
+                cause = getattr(error, "cause", None) or error
+                self._send({"done": number, "error": f"{type(cause).__name__}: {cause}".partition("\n")[0]})
+
+        self._running[number] = task = self._task.remote(self._binary, spec, self._environment)
+        task.future().add_done_callback(report)
+
+    def _send(self, message: Mapping[str, object]) -> None:
+        # The coordinator may have gone, and its pipe be closed.
+        with self._lock, contextlib.suppress(BrokenPipeError, ValueError):
+            print(json.dumps(message), file=self.process.stdin, flush=True)
+
+
+def _drive(order: str) -> int:
+    import graft_binary  # type: ignore[import-not-found]  # the job brings it
+
+    ray.init(log_to_driver=False)
+    relay = Relay(Path(graft_binary.__file__).with_name("graft"), ["internal", "coordinate", order])
+    # Ray stops a job with SIGTERM. The coordinator then ends in good order, and says how.
+    signal.signal(signal.SIGTERM, lambda *_: relay.process.terminate())
+    return relay.serve(lambda line: print(line, end="", flush=True))
+
+
+if __name__ == "__main__":
+    sys.exit(_drive(sys.argv[1]))
