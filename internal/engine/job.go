@@ -66,6 +66,7 @@ type Layout struct {
 	Partitions int
 	// TaskBytes is the memory that one task may fill.
 	TaskBytes int64
+	TempDir   string
 	// BatchRows bounds the rows that are evaluated together.
 	BatchRows int
 }

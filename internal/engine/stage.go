@@ -12,6 +12,7 @@ import (
 	"github.com/lakegraft/graft/internal/exchange"
 	"github.com/lakegraft/graft/internal/expr"
 	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/keys"
 	"github.com/lakegraft/graft/internal/plan"
 )
@@ -22,6 +23,7 @@ type StageTask struct{ Split int }
 // Run implements Task.
 func (t *StageTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	columns := slices.Concat(j.Plan.Tested, j.Plan.Carried)
+	ctx = feed.WithRoom(ctx, feed.Room{Bytes: j.TaskBytes / 4, TempDir: j.TempDir})
 	err = plan.ReadSplit(ctx, j.Feed, t.Split, columns, j.BatchRows/8, func(rows *plan.SourceRows) error {
 		block, err := j.putBlock(ctx, rows)
 		block.Split = t.Split

@@ -34,6 +34,26 @@ type Feed interface {
 	Close() error
 }
 
+// Room is the memory that reading one split may spend on a piece that it cannot
+// cut, and where a larger one goes. The zero Room has no bound.
+type Room struct {
+	Bytes   int64
+	TempDir string
+}
+
+type roomKey struct{}
+
+// WithRoom gives the reads under ctx a bound.
+func WithRoom(ctx context.Context, room Room) context.Context {
+	return context.WithValue(ctx, roomKey{}, room)
+}
+
+// RoomOf returns the bound of reads under ctx.
+func RoomOf(ctx context.Context) Room {
+	room, _ := ctx.Value(roomKey{}).(Room)
+	return room
+}
+
 // Versioned is the Feed of a table.
 type Versioned interface {
 	Version() uint64

@@ -10,6 +10,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakegraft/graft/internal/feed"
 )
 
 // stepEntries is how many entries are decoded at a time, to stay in the cache.
@@ -72,6 +74,7 @@ func countFrom(def []byte, lowest uint8) (n int) {
 // scratch is the memory of a leafReader that outlives it, for the next one.
 type scratch struct {
 	page, levels []byte
+	mapped       []byte // page, if that is a file's mapping
 	dictionary   dictionary
 	repBlock     []byte
 	rep, def     []byte // back a run's levels
@@ -85,7 +88,8 @@ type leafReader struct {
 	node   *node
 	width  int     // of a stored value; 0 for byte arrays
 	perRow float64 // entries, on average
-	budget int     // the bytes after which a run ends early
+	room   feed.Room
+	budget int // the bytes after which a run ends early
 
 	chunks []chunk
 	chunk  chunk // counts down its rows and entries
@@ -104,7 +108,11 @@ func newLeafReader(file io.ReaderAt, n *node, chunks []chunk) *leafReader {
 	return &leafReader{scratch: scratchPool.Get().(*scratch), node: n, width: n.element.width(), chunks: chunks, pages: pageReader{file: file}}
 }
 
-func (l *leafReader) release() { scratchPool.Put(l.scratch) }
+func (l *leafReader) release() {
+	unmap(&l.page, &l.mapped)
+	unmap(&l.dictionary.page, &l.dictionary.mapped)
+	scratchPool.Put(l.scratch)
+}
 
 func (e element) width() int {
 	return [...]int{typeBool: 1, typeInt32: 4, typeInt64: 8, typeInt96: 12, typeFloat: 4, typeDouble: 8, typeBytes: 0, typeFixed: e.length}[e.physical]
@@ -113,6 +121,7 @@ func (e element) width() int {
 // fill makes ready hold the next rows, or fewer if they are large. With last,
 // these are to be the leaf's last rows.
 func (l *leafReader) fill(rows int, last bool) (err error) {
+	defer func() { evict(l.mapped); evict(l.dictionary.mapped) }()
 	l.rep, l.def = l.rep[:0], l.def[:0]
 	r, out, expected := run{}, output{budget: l.budget}, float64(rows)*l.perRow
 	if l.width == 0 {

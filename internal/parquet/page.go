@@ -121,12 +121,12 @@ func (l *leafReader) readPage() (err error) {
 		if h.encoding != encodingPlain && h.encoding != encodingPlainDict || l.node.element.physical == typeBool {
 			return fault.Unsupported("a dictionary in encoding %d is not supported", h.encoding)
 		}
-		if l.dictionary.page, err = l.pages.body(&h, l.chunk.codec, l.dictionary.page, &l.levels); err != nil {
+		if err := l.content(&h, &l.dictionary.page, &l.dictionary.mapped); err != nil {
 			return err
 		}
 		return l.dictionary.load(h.entries, l.width)
 	}
-	if l.page, err = l.pages.body(&h, l.chunk.codec, l.page, &l.levels); err != nil {
+	if err := l.content(&h, &l.page, &l.mapped); err != nil {
 		return err
 	}
 	rep, def, values := l.levels[:h.repSize], l.levels[h.repSize:], l.page

@@ -19,6 +19,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/column"
 	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/text"
 )
 
@@ -29,7 +30,8 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-// readAll reads every column. A budget above 0 replaces that of every leaf.
+// readAll reads every column. A budget above 0 replaces that of every leaf,
+// and one of 333 also sends every page through a temporary file.
 func readAll(data []byte, budget int) (batches []arrow.RecordBatch, err error) {
 	f, err := Open(bytes.NewReader(data), int64(len(data)))
 	if err != nil {
@@ -40,7 +42,7 @@ func readAll(data []byte, budget int) (batches []arrow.RecordBatch, err error) {
 		columns[i] = i
 	}
 	for _, split := range f.Splits() {
-		s := f.newScan(bytes.NewReader(data), split, columns, 1+budget%2)
+		s := f.newScan(bytes.NewReader(data), split, columns, 1+budget%2, feed.Room{Bytes: int64(budget / 333)})
 		for _, leaves := range s.leaves {
 			for i := 0; i < len(leaves) && budget > 0; i++ {
 				leaves[i].budget = budget

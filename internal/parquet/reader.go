@@ -16,6 +16,7 @@ import (
 	"github.com/lakegraft/graft/internal/cast"
 	"github.com/lakegraft/graft/internal/column"
 	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/feed"
 )
 
 // The size that a batch aims for.
@@ -48,7 +49,8 @@ func readFailure(err error) error {
 func classify(err error) error {
 	_, storage := errors.AsType[storageError](err)
 	_, bug := errors.AsType[*fault.Bug](err)
-	if err == nil || storage || bug || errors.Is(err, fault.ErrUnsupported) || errors.Is(err, fault.ErrInput) {
+	_, spill := errors.AsType[spillError](err)
+	if err == nil || storage || spill || bug || errors.Is(err, fault.ErrUnsupported) || errors.Is(err, fault.ErrInput) {
 		return err
 	}
 	return fault.Input("not a complete Parquet file (%v); write or copy it again", err)
@@ -168,7 +170,7 @@ func (f *File) Splits() (splits []Split) {
 // workers columns at once. The batches belong to the caller.
 func (f *File) Read(ctx context.Context, r io.ReaderAt, split Split, columns []int, workers int) iter.Seq2[arrow.RecordBatch, error] {
 	return func(yield func(arrow.RecordBatch, error) bool) {
-		s := f.newScan(r, split, columns, workers)
+		s := f.newScan(r, split, columns, workers, feed.RoomOf(ctx))
 		defer s.release()
 		for s.left > 0 {
 			if err := ctx.Err(); err != nil {
@@ -193,7 +195,7 @@ type scan struct {
 	row, left int64
 }
 
-func (f *File) newScan(r io.ReaderAt, split Split, columns []int, workers int) *scan {
+func (f *File) newScan(r io.ReaderAt, split Split, columns []int, workers int, room feed.Room) *scan {
 	s := &scan{workers: workers, row: split.FirstRow, left: split.Rows}
 	var all []*leafReader
 	var sizes []float64 // of each leaf, once decoded, as far as the footer tells
@@ -211,6 +213,7 @@ func (f *File) newScan(r io.ReaderAt, split Split, columns []int, workers int) *
 				window.cover(c)
 			}
 			l := newLeafReader(window, n, chunks)
+			l.room = room
 			l.perRow, size = entries/float64(split.Rows), max(size, entries*float64(max(l.width, 4)))
 			all, sizes, total = append(all, l), append(sizes, size), total+size
 		}

@@ -150,6 +150,7 @@ func (d *plainBytes) read(out *output, n int) error {
 // hold indices into them.
 type dictionary struct {
 	page    []byte
+	mapped  []byte   // page, if that is a file's mapping
 	width   int      // of a value; 0 for byte arrays
 	starts  []uint32 // where each byte array's size lies in page, and where the last ends
 	widest  int
@@ -166,8 +167,12 @@ func (d *dictionary) load(count, width int) error {
 	if width > 0 {
 		return nil
 	}
-	rest := d.page
+	rest, evicted := d.page, len(d.page)
 	for range count {
+		if evicted-len(rest) > batchBytes {
+			evict(d.mapped)
+			evicted = len(rest)
+		}
 		d.starts = append(d.starts, uint32(len(d.page)-len(rest)))
 		value, after, err := cutSized(rest)
 		if err != nil {

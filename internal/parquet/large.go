@@ -1,0 +1,208 @@
+package parquet
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"os"
+
+	"github.com/andybalholm/brotli"
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/lakegraft/graft/internal/exchange"
+)
+
+// Writers cut pages by a count of values, so large values make pages of any size.
+// One that outgrows the reader's room is decompressed into a temporary file, and
+// that is mapped. The decoders see bytes like any other, and the reader evicts
+// what they have touched after each batch.
+
+// content returns a page's content in *buffer or, if it is large, in *mapped. It
+// releases what *mapped held.
+func (l *leafReader) content(h *pageHeader, buffer, mapped *[]byte) (err error) {
+	unmap(buffer, mapped)
+	codec := l.chunk.codec
+	if h.stored {
+		codec = codecNone
+	}
+	streams := codec == codecNone || codec == codecSnappy || codec == codecGzip || codec == codecBrotli || codec == codecZstd
+	if size := h.uncompressed - h.defSize - h.repSize; !canMap || !streams || l.room.Bytes == 0 || int64(size) <= l.room.Bytes {
+		*buffer, err = l.pages.body(h, l.chunk.codec, *buffer, &l.levels)
+		return err
+	}
+	file, err := exchange.CreateUnnamed(l.room.TempDir)
+	if err != nil {
+		return spillError{err}
+	}
+	defer file.Close()
+	if *mapped, err = l.pages.spill(h, codec, file, &l.levels); err == nil {
+		*buffer = *mapped
+	}
+	return err
+}
+
+func unmap(buffer, mapped *[]byte) {
+	if *mapped != nil {
+		unmapFile(*mapped)
+		*buffer, *mapped = nil, nil
+	}
+}
+
+// spillError is a failure of the temporary file, and not of the source.
+type spillError struct{ error }
+
+func (e spillError) Error() string {
+	return fmt.Sprintf("cannot spill a large page: %v; free space in the temporary folder, choose another with --temp-dir, or raise --memory", e.error)
+}
+
+// spillFile tells its own failures from those of what is copied to it.
+type spillFile struct{ file *os.File }
+
+func (s spillFile) Write(p []byte) (int, error) {
+	n, err := s.file.Write(p)
+	if err != nil {
+		return n, spillError{err}
+	}
+	return n, nil
+}
+
+// spill is body for a large page.
+func (p *pageReader) spill(h *pageHeader, codec int, file *os.File, levels *[]byte) ([]byte, error) {
+	held := min(h.size, len(p.ahead))
+	checksum, rest := crc32.NewIEEE(), io.NewSectionReader(p.file, p.next, int64(h.size-held))
+	stored := bufio.NewReaderSize(io.TeeReader(io.MultiReader(bytes.NewReader(p.ahead[:held]), rest), checksum), 1<<20)
+	p.ahead, p.next = p.ahead[held:], p.next+rest.Size()
+	*levels = resize(*levels, h.defSize+h.repSize)
+	if _, err := io.ReadFull(stored, *levels); err != nil {
+		return nil, readFailure(err)
+	}
+	size := h.uncompressed - len(*levels)
+	if err := expand(codec, file, stored, size); err != nil {
+		if _, isOurs := errors.AsType[spillError](err); isOurs {
+			return nil, err
+		}
+		return nil, fmt.Errorf("%w: %w", errPageSize, err)
+	}
+	if _, err := io.Copy(io.Discard, stored); err != nil {
+		return nil, readFailure(err)
+	}
+	if h.hasChecksum && checksum.Sum32() != h.checksum {
+		return nil, errors.New("a page does not match its checksum")
+	}
+	mapped, err := mapFile(file, size)
+	if err != nil {
+		return nil, spillError{err}
+	}
+	return mapped, nil
+}
+
+// expand writes exactly size bytes to file, or fails.
+func expand(codec int, file *os.File, stored *bufio.Reader, size int) (err error) {
+	var plain io.Reader = stored
+	switch codec {
+	case codecSnappy:
+		return expandSnappy(file, stored, size)
+	case codecGzip:
+		plain, err = gzip.NewReader(stored)
+	case codecBrotli:
+		plain = brotli.NewReader(stored)
+	case codecZstd:
+		var decoder *zstd.Decoder
+		if decoder, err = zstd.NewReader(stored, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true)); err == nil {
+			defer decoder.Close()
+		}
+		plain = decoder
+	}
+	if err != nil {
+		return err
+	}
+	n, err := io.CopyBuffer(spillFile{file}, io.LimitReader(plain, int64(size)+1), make([]byte, 1<<20))
+	if err == nil && n != int64(size) {
+		return io.ErrUnexpectedEOF
+	}
+	return err
+}
+
+var errSnappy = errors.New("its Snappy block is malformed")
+
+// expandSnappy streams one Snappy block, which libraries decode only whole. It is
+// a length, then literals and copies of earlier output, each after a tag byte
+// whose two low bits tell the kind.
+func expandSnappy(file *os.File, stored *bufio.Reader, size int) error {
+	const window, most = 64 << 10, 1 << 20
+	if stated, err := binary.ReadUvarint(stored); err != nil || stated != uint64(size) {
+		return cmp.Or(err, errSnappy)
+	}
+	out, written := make([]byte, 0, most+window), 0 // out follows what is written
+	for literal := 0; written+len(out) < size; {
+		if len(out) >= most {
+			if _, err := (spillFile{file}).Write(out[:len(out)-window]); err != nil {
+				return err
+			}
+			written, out = written+len(out)-window, out[:copy(out, out[len(out)-window:])]
+		}
+		if literal > 0 {
+			start := len(out)
+			out = out[:start+min(literal, window)]
+			if _, err := io.ReadFull(stored, out[start:]); err != nil {
+				return err
+			}
+			literal -= len(out) - start
+			continue
+		}
+		length, distance, err := readSnappyTag(stored)
+		if err != nil || length > size-written-len(out) || distance > written+len(out) {
+			return cmp.Or(err, errSnappy)
+		}
+		if distance == 0 {
+			literal = length
+			continue
+		}
+		if far := min(length, distance-len(out)); far > 0 { // from before the window
+			start := len(out)
+			out = out[:start+far]
+			if _, err := file.ReadAt(out[start:], int64(written+start-distance)); err != nil {
+				return spillError{err}
+			}
+			length -= far
+		}
+		for length > 0 {
+			n := min(length, distance)
+			out, length = append(out, out[len(out)-distance:][:n]...), length-n
+		}
+	}
+	_, err := spillFile{file}.Write(out)
+	return err
+}
+
+// readSnappyTag returns a distance of zero for a literal.
+func readSnappyTag(r *bufio.Reader) (length, distance int, err error) {
+	tag, err := r.ReadByte()
+	kind, high := tag&3, int(tag>>2)
+	number, extra := 0, [4]int{max(0, high-59), 1, 2, 4}[kind]
+	for i := 0; i < extra && err == nil; i++ {
+		var b byte
+		b, err = r.ReadByte()
+		number |= int(b) << (8 * i)
+	}
+	switch {
+	case kind == 0 && extra == 0:
+		return high + 1, 0, err
+	case kind == 0:
+		return number + 1, 0, err
+	case kind == 1:
+		length, distance = 4+high&7, high>>3<<8|number
+	default:
+		length, distance = high+1, number
+	}
+	if distance <= 0 {
+		err = cmp.Or(err, errSnappy)
+	}
+	return length, distance, err
+}
