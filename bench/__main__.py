@@ -8,12 +8,12 @@ from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
-from . import data, merge, report, stream, upkeep
+from . import bounded, data, growth, merge, report, s3, stream, upkeep
 from .compare import compare
 from .measure import RunError
 from .workloads import WORKLOADS
 
-NAMES = [*WORKLOADS, *upkeep.JOBS, "stream"]
+NAMES = [*WORKLOADS, *upkeep.JOBS, "stream", "minio", "bounded", "growth"]
 
 
 def main() -> None:
@@ -33,12 +33,19 @@ def main() -> None:
     conditions = {"scale": args.scale, "seed": args.seed, "runs": args.runs, "pylance": version("pylance")}
     conditions |= {"platform": platform.platform(), "cpus": os.cpu_count()}
     binary, comparisons, streamed = args.graft.resolve(), [], None
+    remote, alone = None, []
     for name in args.workloads:
         where = (args.data, args.scale, args.seed)
         try:
             if name == "stream":
                 streamed = stream.run(data.prepare("sparse", *where), binary, args.seed)
                 conditions["stream"] = asdict(streamed)
+            elif name == "minio":
+                comparisons += (remote := s3.run(*where, binary, args.runs))
+            elif name == "bounded":
+                alone.append(bounded.run(*where, binary))
+            elif name == "growth":
+                alone.append(growth.run(*where, binary, args.runs))
             elif name in upkeep.JOBS:
                 comparisons.append(compare(upkeep.contest(name, *where, binary), args.runs))
             else:
@@ -49,7 +56,7 @@ def main() -> None:
     # The merges have a mean of their own.
     tables = [[each for each in comparisons if each.name in names] for names in (WORKLOADS, upkeep.JOBS)]
     texts = [report.markdown(table) for table in tables if table] + ([stream.markdown(streamed)] if streamed else [])
-    print("\n\n".join(texts))
+    print("\n\n".join(texts + alone + ([s3.markdown(remote)] if remote else [])))
 
 
 if __name__ == "__main__":

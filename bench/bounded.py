@@ -103,7 +103,7 @@ def run(root: Path, scale: float, seed: int, binary: Path) -> str:
         for memory, mode in job.settings:
             flags = [str(contest.data.source), "--on", "id", "--memory", memory, "--write-mode", mode]
 
-            def command(table: Path, flags: list[str] = flags) -> list[str]:
+            def command(table: Path | str, flags: list[str] = flags) -> list[str]:
                 return [str(binary), "merge", str(table), *flags, "--temp-dir", str(root)]
 
             sample = measure(contest, Contender("graft", command))

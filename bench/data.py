@@ -16,15 +16,16 @@ class Data:
     source: Path
 
 
-def prepare(name: str, root: Path, scale: float, seed: int) -> Data:
+def prepare(name: str, root: Path, scale: float, seed: int, workload: workloads.Workload | None = None) -> Data:
     """Return the workload's files under root, generating them unless they are there."""
+    workload = workload or workloads.WORKLOADS[name]
     folder = (root if (scale, seed) == (1, 0) else root / f"scale-{scale:g}-seed-{seed}") / name
     if not folder.exists():
         partial = folder.with_suffix(".partial")
         shutil.rmtree(partial, ignore_errors=True)
-        workloads.generate(name, partial, scale, seed)
+        workloads.generate(workload, partial, scale, seed)
         partial.rename(folder)
-    return Data(name, workloads.WORKLOADS[name], folder / "target.lance", folder / "source.parquet")
+    return Data(name, workload, folder / "target.lance", folder / "source.parquet")
 
 
 def copy_table(table: Path, to: Path) -> None:
