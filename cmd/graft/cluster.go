@@ -18,6 +18,7 @@ type clusterFlags struct {
 	// command line holds.
 	relay      bool
 	sourceList string
+	caller     callerFlags
 }
 
 func (c *clusterFlags) register(f *pflag.FlagSet) {
@@ -26,10 +27,14 @@ func (c *clusterFlags) register(f *pflag.FlagSet) {
 	f.BoolVar(&c.relay, "relay", false, "")
 	f.StringVar(&c.sourceList, "source-list", "", "")
 	f.Lookup("relay").Hidden, f.Lookup("source-list").Hidden = true, true
+	c.caller.register(f)
 }
 
 // open returns the cluster, or nil for this machine, and the sources.
 func (c *clusterFlags) open(sources []string) (_ graft.Cluster, _ []string, err error) {
+	if err := c.caller.attend(sources); err != nil {
+		return nil, nil, err
+	}
 	if c.sourceList != "" {
 		list, err := os.ReadFile(c.sourceList)
 		if err == nil {
