@@ -17,10 +17,14 @@ CONCURRENT := . ./cmd/graft ./lance ./lance/internal/dataset ./lance/internal/en
 
 export CGO_ENABLED := 0
 
-.PHONY: build test race demo interop lint bench fuzz generate minio
+.PHONY: build wheel test race demo interop lint bench fuzz generate minio
 
 build:
 	go build -o bin/graft ./cmd/graft
+
+# GOOS and GOARCH choose another platform.
+wheel:
+	GOFLAGS="$(GOFLAGS) -trimpath" $(PYTHON) -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist ./python
 
 test:
 	go test ./...
@@ -33,6 +37,7 @@ demo: build
 
 interop: build $(PEERS) minio
 	$(VENV)/bin/python -m pytest interop $(PYTEST_FLAGS)
+	$(VENV)/bin/python -m bench.cluster python -m pytest interop/cluster $(PYTEST_FLAGS)
 
 lint: $(GOLANGCI) $(PEERS)
 	go vet ./...

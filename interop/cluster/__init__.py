@@ -1,0 +1,1 @@
+"""Tests on a real Ray cluster, which run apart from the others, under python -m bench.cluster."""
