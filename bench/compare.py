@@ -2,9 +2,12 @@
 
 import statistics
 import sys
+from collections.abc import Callable
 from dataclasses import astuple, dataclass
 
 from .measure import Contender, Contest, RunError, Sample, measure
+
+Measure = Callable[[Contest, Contender], Sample]
 
 
 @dataclass(frozen=True)
@@ -20,28 +23,28 @@ def median(samples: list[Sample]) -> Sample:
     return Sample(*map(statistics.median, zip(*map(astuple, samples), strict=True)))
 
 
-def compare(contest: Contest, runs: int) -> Comparison:
-    trials = {peer.settings: _try(contest, peer) for peer in contest.peers}
+def compare(contest: Contest, runs: int, measure: Measure = measure) -> Comparison:
+    trials = {peer.settings: _try(measure, contest, peer) for peer in contest.peers}
     times = {settings: trial.seconds for settings, trial in trials.items() if isinstance(trial, Sample)}
     if not times:
         raise RunError("the peer has no correct setting")
     best = min((peer for peer in contest.peers if peer.settings in times), key=lambda peer: times[peer.settings])
     comparison = Comparison(contest.data.name, best.settings, trials, [], [])
     for run in range(1, runs + 1):
-        comparison.graft.append(_run(contest, contest.graft, f"run {run}"))
-        comparison.peer.append(_run(contest, best, f"run {run}"))
+        comparison.graft.append(_run(measure, contest, contest.graft, f"run {run}"))
+        comparison.peer.append(_run(measure, contest, best, f"run {run}"))
     return comparison
 
 
-def _try(contest: Contest, peer: Contender) -> Sample | str:
+def _try(measure: Measure, contest: Contest, peer: Contender) -> Sample | str:
     try:
-        return _run(contest, peer, "trial")
+        return _run(measure, contest, peer, "trial")
     except RunError as error:
         print(f"{contest.data.name} trial, {error}", file=sys.stderr)
         return str(error)
 
 
-def _run(contest: Contest, contender: Contender, label: str) -> Sample:
+def _run(measure: Measure, contest: Contest, contender: Contender, label: str) -> Sample:
     try:
         sample = measure(contest, contender)
     except RunError as error:

@@ -20,7 +20,7 @@ class Contender:
     """A program at some settings."""
 
     settings: str
-    command: Callable[[Path], list[str]]  # given the table to change
+    command: Callable[[Path | str], list[str]]  # given the table to change
     times_itself: bool = False  # it prints its seconds, which leave out its start-up
 
 
@@ -39,6 +39,7 @@ class Sample:
     seconds: float
     peak_bytes: float
     bytes_written: float
+    requests: float = 0  # to an object store
 
 
 def measure(contest: Contest, contender: Contender) -> Sample:
@@ -48,14 +49,16 @@ def measure(contest: Contest, contender: Contender) -> Sample:
         copy_table(data.target, table)
         before = sizes(table)
         settle(table, data.source)
-        launcher = [sys.executable, "-I", "-S", str(Path(__file__).with_name("launch.py"))]
-        done = subprocess.run(launcher + contender.command(table), capture_output=True, text=True, check=False)
-        if done.returncode != 0:
-            raise RunError(f"exit code {done.returncode}: {done.stderr.strip()}")
+        seconds, peak_bytes = launch(contender, table)
         contest.check(table)
-        usage = json.loads(done.stdout)
-        return Sample(
-            seconds=float(usage["output"] if contender.times_itself else usage["seconds"]),
-            peak_bytes=usage["peak_bytes"],
-            bytes_written=sum(size for file, size in sizes(table).items() if file not in before),
-        )
+        return Sample(seconds, peak_bytes, sum(size for file, size in sizes(table).items() if file not in before))
+
+
+def launch(contender: Contender, table: Path | str) -> tuple[float, float]:
+    """Return the seconds and the peak bytes of one run."""
+    launcher = [sys.executable, "-I", "-S", str(Path(__file__).with_name("launch.py"))]
+    done = subprocess.run(launcher + contender.command(table), capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        raise RunError(f"exit code {done.returncode}: {done.stderr.strip()}")
+    usage = json.loads(done.stdout)
+    return float(usage["output"] if contender.times_itself else usage["seconds"]), usage["peak_bytes"]

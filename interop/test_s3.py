@@ -91,10 +91,15 @@ def test_sources(graft, minio, prefix, path, tmp_path):
     folder = f"{prefix}/in & out+ü"
     minio.upload(graft.parquet(parts[0]), f"{folder}/day=a%20b/0.parquet")
     minio.upload(graft.arrow(parts[1]), f"{folder}/day=c/1.arrow")
-    with minio.files().open_output_stream(f"{folder}/day=c/2.arrow".removeprefix("s3://")) as sink:
-        with pa.ipc.new_file(sink, parts[2].schema) as writer:
-            writer.write_table(parts[2], 7000)
-    for name, data in {"3.csv": csv(parts[3]), "4.csv.gz": gzip.compress(csv(parts[4])), "_DONE": b"", "5.csv": b""}.items():
+    with pa.ipc.new_file(tmp_path / "batches", parts[2].schema) as writer:
+        writer.write_table(parts[2], 7000)
+    minio.upload(tmp_path / "batches", f"{folder}/day=c/2.arrow")
+    for name, data in {
+        "3.csv": csv(parts[3]),
+        "4.csv.gz": gzip.compress(csv(parts[4])),
+        "_DONE": b"",
+        "5.csv": b"",
+    }.items():
         (tmp_path / "text").write_bytes(data)
         minio.upload(tmp_path / "text", f"{folder}/day=d/{name}")
     minio.files().create_dir(f"{folder}/day=e".removeprefix("s3://"))
