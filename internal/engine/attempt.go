@@ -66,7 +66,8 @@ func (c *coordinator) zoneRows(fragments []table.Fragment) int64 {
 	for _, f := range fragments {
 		total += f.Rows
 	}
-	return min(max(total/int64(max(4*c.Workers, c.Partitions)), 4*int64(c.BatchRows)), max(c.job.TaskBytes/bytesPerRow, 1))
+	zones := max(c.Workers, min(4*c.Workers, 64), c.Partitions)
+	return min(max(total/int64(zones), 4*int64(c.BatchRows)), max(c.job.TaskBytes/bytesPerRow, 1))
 }
 
 // match finds the pairs of equal keys, and settles the source's duplicates.
@@ -107,7 +108,26 @@ func (c *coordinator) join(ctx context.Context, j *Job, zones int, scans []Task,
 		tasks[p] = task
 		defer j.Exchange.Drop(task.Table...)
 	}
-	return c.run(ctx, j, "joining", tasks)
+	joined, err := c.run(ctx, j, "joining", tasks)
+	if err != nil {
+		return nil, err
+	}
+	collectors := make([]CollectTask, zones)
+	for i, r := range joined {
+		for _, list := range r.Matches {
+			collectors[list.Zone].Loose = append(collectors[list.Zone].Loose, list.Pieces[0].Ref)
+		}
+		joined[i].Matches = nil
+	}
+	tasks = nil
+	for zone := range collectors {
+		if task := &collectors[zone]; task.Loose != nil {
+			task.Number, tasks = zone, append(tasks, task)
+			defer j.Exchange.Drop(task.Loose...)
+		}
+	}
+	collected, err := c.run(ctx, j, "collecting matches", tasks)
+	return append(joined, collected...), err
 }
 
 // collect adds the results of a stage that did not fail to m.

@@ -10,6 +10,7 @@
 //	lookup   ask an index which rows may have the source's keys
 //	scan     read the keys of a zone of the table, or of its candidates; probe them, or partition them
 //	join     match one partition of both sides' keys, and settle its duplicates
+//	collect  bring together the matches that the partitions have for a zone
 //	route    copy source columns to the pairs that need them, if blocks are not resident
 //	decide   choose a clause for each row of a zone
 //	admit    choose a clause for each source row that matched nothing, and list the rows to write
@@ -95,7 +96,7 @@ type Task interface {
 // TaskKinds returns a task of each type.
 func TaskKinds() []Task {
 	return []Task{
-		&StageTask{}, &ScatterTask{}, &SiftTask{}, &LookupTask{}, &ScanTask{}, &JoinTask{}, &RouteTask{},
+		&StageTask{}, &ScatterTask{}, &SiftTask{}, &LookupTask{}, &ScanTask{}, &JoinTask{}, &CollectTask{}, &RouteTask{},
 		&DecideTask{}, &AdmitTask{}, &RowsTask{}, &ColumnsTask{}, &DeleteTask{}, &RecheckTask{},
 	}
 }

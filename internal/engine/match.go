@@ -241,6 +241,7 @@ type prober struct {
 	source *keys.Table
 	zone   int
 
+	loose bool // see JoinTask
 	// seen and unseen count the zone's rows.
 	seen, unseen int64
 
@@ -275,6 +276,11 @@ func (p *prober) probe(ctx context.Context, b *keys.Batch, rows *tableRows, dele
 }
 
 func (p *prober) flush(ctx context.Context) error {
+	if p.loose && len(p.pairs) > 0 {
+		ref, err := p.job.Exchange.Put(ctx, []arrow.Array{pack(p.pairs)})
+		p.lists, p.pairs = append(p.lists, List{Zone: p.zone, Pieces: []Piece{{Ref: ref}}}), nil
+		return err
+	}
 	lists, err := p.job.putLists(ctx, p.zone, p.pairs)
 	p.lists, p.pairs = append(p.lists, lists...), nil
 	return err

@@ -151,12 +151,12 @@ func (b *Block) keyTableBytes() int64 { return int64(b.Rows)*keys.BytesPerKey + 
 func (c *coordinator) cutBlocks(size func(*Block) int64) []int {
 	bounds, filled, most := []int{}, int64(0), c.job.TaskBytes
 	if c.Apart {
-		const least = 16 << 20
+		const least, plenty = 16 << 20, 64 // every zone has a piece for each group
 		var total int64
 		for i := range c.job.Blocks {
 			total += size(&c.job.Blocks[i])
 		}
-		most = min(most, max(total/int64(max(c.Workers, c.Partitions))*9/8, least))
+		most = min(most, max(total/int64(min(max(c.Workers, c.Partitions), plenty))*9/8, least))
 	}
 	for i := range c.job.Blocks {
 		n := size(&c.job.Blocks[i])

@@ -100,7 +100,8 @@ func (t *ScatterTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	return r, err
 }
 
-// JoinTask matches one partition.
+// JoinTask matches one partition. Its lists are loose: each is one piece, not cut
+// by group, since there would be a piece for every partition, zone and group.
 type JoinTask struct {
 	// Source is in source order, and Table has an entry for each zone.
 	Source, Table []exchange.Ref
@@ -148,7 +149,7 @@ func (t *JoinTask) probe(ctx context.Context, j *Job, source *keys.Table, r *Res
 		if err != nil {
 			return err
 		}
-		batch, p := keys.FromArrays(arrays[0], arrays[1]), prober{job: j, source: source, zone: zone}
+		batch, p := keys.FromArrays(arrays[0], arrays[1]), prober{job: j, source: source, zone: zone, loose: true}
 		if err := p.probe(ctx, &batch, &tableRows{offsets: unpack[uint32](arrays[3])}, roaring.New()); err != nil {
 			return err
 		}
@@ -158,4 +159,31 @@ func (t *JoinTask) probe(ctx context.Context, j *Job, source *keys.Table, r *Res
 		r.Matches = append(r.Matches, p.lists...)
 	}
 	return ctx.Err()
+}
+
+// CollectTask turns the loose lists that all partitions have for a zone into
+// ordinary ones.
+type CollectTask struct {
+	Number int
+	Loose  []exchange.Ref
+}
+
+// Run implements Task.
+func (t *CollectTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	for rest := t.Loose; len(rest) > 0; {
+		n, rows := 0, 0
+		for ; n < len(rest) && (n == 0 || int64((rows+int(rest[n].Rows))*pairBytes) <= j.TaskBytes/4); n++ {
+			rows += int(rest[n].Rows)
+		}
+		pairs := make([]pair, 0, rows)
+		if err := j.eachPiece(ctx, rest[:n], func(some []pair) { pairs = append(pairs, some...) }); err != nil {
+			return r, err
+		}
+		lists, err := j.putLists(ctx, t.Number, sortByOffset(pairs))
+		if err != nil {
+			return r, err
+		}
+		r.Matches, rest = append(r.Matches, lists...), rest[n:]
+	}
+	return r, nil
 }

@@ -6,8 +6,6 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/RoaringBitmap/roaring/v2"
-
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/lance/internal/pb"
 	"github.com/lakegraft/graft/lance/internal/rowid"
@@ -19,7 +17,7 @@ type released []releasedRows
 
 type releasedRows struct {
 	fragment *pb.DataFragment
-	offsets  *roaring.Bitmap
+	deletion *pb.Staged_Deletion
 }
 
 // rowBirths is the ids and the created versions of some rows.
@@ -36,11 +34,12 @@ func (r released) all(ctx context.Context, s *Snapshot) iter.Seq[rowBirths] {
 		for _, rows := range r {
 			ids, err := s.rowIDs(ctx, rows.fragment)
 			versions, versionsErr := s.createdVersions(ctx, rows.fragment)
-			if err = cmp.Or(err, versionsErr); err != nil {
+			deleted, deletedErr := s.deletedBy(ctx, rows.fragment, rows.deletion)
+			if err = cmp.Or(err, versionsErr, deletedErr); err != nil {
 				yield(rowBirths{err: err})
 				return
 			}
-			next := rows.offsets.ManyIterator()
+			next := deleted.ManyIterator()
 			for n := next.NextMany(offsets); n > 0; n = next.NextMany(offsets) {
 				if !yield(rowBirths{ids: ids.At(offsets[:n]), created: versions.At(offsets[:n])}) {
 					return

@@ -152,11 +152,11 @@ func (s *Snapshot) leavesAlone(ctx context.Context, older *Snapshot, staged []ta
 		if err != nil {
 			return false, err
 		}
-		id, encoded := part.GetDeletion().GetFragment(), part.GetDeletion().GetOffsets()
+		id := part.GetDeletion().GetFragment()
 		if part.GetRows() != nil {
 			continue
 		} else if c := part.GetColumns(); c != nil {
-			id, encoded = c.Fragment, c.Offsets
+			id = c.Fragment
 		}
 		rewritten := changes.Rewritten[id]
 		if s.byID[id] == nil || part.GetColumns() != nil && len(rewritten) > 0 {
@@ -165,7 +165,14 @@ func (s *Snapshot) leavesAlone(ctx context.Context, older *Snapshot, staged []ta
 		if len(rewritten) == 0 && !slices.Contains(changes.Thinned, id) {
 			continue
 		}
-		offsets, err := stagedOffsets(s.byID[id], encoded)
+		var offsets *roaring.Bitmap
+		if c := part.GetColumns(); c == nil {
+			offsets, err = s.deletedBy(ctx, s.byID[id], part.GetDeletion())
+		} else if len(c.Offsets) == 0 { // too many to record, so any may be gone
+			return false, nil
+		} else {
+			offsets, err = stagedOffsets(s.byID[id], c.Offsets)
+		}
 		if err != nil {
 			return false, err
 		}

@@ -27,11 +27,39 @@ func (s *Snapshot) DeleteRows(ctx context.Context, id uint64, offsets *roaring.B
 	if err != nil {
 		return nil, err
 	}
-	d := &pb.Staged_Deletion{Fragment: id, Offsets: bitmapBytes(offsets), Base: f.DeletionFile}
+	d := &pb.Staged_Deletion{Fragment: id, Offsets: ifFew(offsets), Base: f.DeletionFile}
 	if d.File, err = s.writeDeletions(ctx, f, offsets); err != nil {
 		return nil, err
 	}
 	return proto.Marshal(&pb.Staged{ReadVersion: s.Version(), Part: &pb.Staged_Deletion_{Deletion: d}})
+}
+
+// ifFew serialises offsets, unless they would make the staged parts of a large
+// merge, which one process holds, grow with its rows.
+func ifFew(offsets *roaring.Bitmap) []byte {
+	if offsets.GetSerializedSizeInBytes() > 512 {
+		return nil
+	}
+	return bitmapBytes(offsets)
+}
+
+// deletedBy returns the offsets of a staged deletion from f.
+func (s *Snapshot) deletedBy(ctx context.Context, f *pb.DataFragment, d *pb.Staged_Deletion) (*roaring.Bitmap, error) {
+	if len(d.Offsets) > 0 {
+		return stagedOffsets(f, d.Offsets)
+	}
+	before, err := s.readDeletions(ctx, &pb.DataFragment{Id: f.Id, PhysicalRows: f.PhysicalRows, DeletionFile: d.Base})
+	if err != nil {
+		return nil, err
+	}
+	if d.File == nil {
+		return roaring.Flip(before, 0, f.PhysicalRows), nil
+	}
+	after, err := s.readDeletions(ctx, &pb.DataFragment{Id: f.Id, PhysicalRows: f.PhysicalRows, DeletionFile: d.File})
+	if err != nil {
+		return nil, err
+	}
+	return roaring.AndNot(after, before), nil
 }
 
 // fileWriter writes one data file.
@@ -147,7 +175,10 @@ func (s *Snapshot) ReplaceColumns(ctx context.Context, id uint64, columns []int,
 	if err := checkLive(f, roaring.New(), changed); err != nil {
 		return nil, err
 	}
-	w := &columnsWriter{fragment: f, staged: &pb.Staged_Columns{Fragment: id, Offsets: bitmapBytes(changed)}}
+	w := &columnsWriter{fragment: f, staged: &pb.Staged_Columns{Fragment: id, Offsets: ifFew(changed)}}
+	if s.stable() { // they go into the manifest
+		w.staged.Offsets = bitmapBytes(changed)
+	}
 	var fields []*pb.Field
 	for _, c := range columns {
 		w.staged.Fields = append(w.staged.Fields, s.schema.Fields[c].ID)

@@ -162,16 +162,16 @@ func stagedOffsets(f *pb.DataFragment, data []byte) (*roaring.Bitmap, error) {
 
 // delete leaves f without a deletion file if it has no row left.
 func (u *update) delete(ctx context.Context, f *pb.DataFragment, d *pb.Staged_Deletion) error {
-	offsets, err := stagedOffsets(f, d.Offsets)
-	if err != nil {
-		return err
-	}
 	if u.moves {
-		u.released = append(u.released, releasedRows{f, offsets})
+		u.released = append(u.released, releasedRows{f, d})
 	}
 	if proto.Equal(f.DeletionFile, d.Base) {
 		f.DeletionFile = d.File
 		return nil
+	}
+	offsets, err := u.base.deletedBy(ctx, f, d)
+	if err != nil {
+		return err
 	}
 	if f.DeletionFile, err = u.base.writeDeletions(ctx, f, offsets); err != nil {
 		return err

@@ -131,7 +131,7 @@ func (*Staged_Columns_) isStaged_Part() {}
 type Staged_Deletion struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Fragment      uint64                 `protobuf:"varint,1,opt,name=fragment,proto3" json:"fragment,omitempty"`
-	Offsets       []byte                 `protobuf:"bytes,2,opt,name=offsets,proto3" json:"offsets,omitempty"` // the newly deleted ones, as a Roaring bitmap
+	Offsets       []byte                 `protobuf:"bytes,2,opt,name=offsets,proto3" json:"offsets,omitempty"` // the newly deleted ones, as a Roaring bitmap, if they are few
 	Base          *DeletionFile          `protobuf:"bytes,3,opt,name=base,proto3" json:"base,omitempty"`       // what the fragment had
 	File          *DeletionFile          `protobuf:"bytes,4,opt,name=file,proto3" json:"file,omitempty"`       // both together; absent if no row is left
 	unknownFields protoimpl.UnknownFields
@@ -269,7 +269,7 @@ type Staged_Columns struct {
 	Fragment      uint64                 `protobuf:"varint,1,opt,name=fragment,proto3" json:"fragment,omitempty"`
 	File          *DataFile              `protobuf:"bytes,2,opt,name=file,proto3" json:"file,omitempty"`
 	Fields        []int32                `protobuf:"varint,3,rep,packed,name=fields,proto3" json:"fields,omitempty"` // top-level
-	Offsets       []byte                 `protobuf:"bytes,4,opt,name=offsets,proto3" json:"offsets,omitempty"`       // the changed ones, as a Roaring bitmap
+	Offsets       []byte                 `protobuf:"bytes,4,opt,name=offsets,proto3" json:"offsets,omitempty"`       // the changed ones, likewise; always with stable row ids
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }

@@ -1,0 +1,214 @@
+package dataset
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"path/filepath"
+	"runtime"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lakegraft/graft/internal/engine"
+	"github.com/lakegraft/graft/internal/exchange"
+	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/plan"
+	"github.com/lakegraft/graft/internal/sql"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/file"
+	"github.com/lakegraft/graft/lance/internal/pb"
+)
+
+// simulation drives the real coordinator and commit through an upsert that is too
+// large to run. It stands in for the source and the runner, and makes up each
+// task's result as if keys were spread evenly and half of the source matched.
+type simulation struct {
+	tableRows, fragments, sourceRows, splits, workers int
+
+	// What it counts: tasks, reads of the exchange, files opened in the table and
+	// the source, files written, and the peak of the coordinator's live heap.
+	tasks, exchangeReads, filesOpened, filesWritten int
+	peakBytes                                       uint64
+}
+
+var simulatedSchema = arrow.NewSchema([]arrow.Field{{Name: "id", Type: arrow.PrimitiveTypes.Int64}, {Name: "body", Type: arrow.BinaryTypes.String}}, nil)
+
+func (s *simulation) Schema() *arrow.Schema    { return simulatedSchema }
+func (s *simulation) Splits() int              { return s.splits }
+func (s *simulation) Locate(int, int64) string { return "" }
+func (s *simulation) Close() error             { return nil }
+
+func (s *simulation) Read(context.Context, int, []int) iter.Seq2[arrow.RecordBatch, error] {
+	panic("the coordinator read rows")
+}
+
+func stagedAs(part *pb.Staged) table.Staged {
+	data, _ := proto.Marshal(part)
+	return data
+}
+
+func stagedFragment(rows int) table.Staged {
+	data := &pb.DataFile{Path: dataFileName(), Fields: []int32{0, 1}, ColumnIndices: []int32{0, 1}, FileMajorVersion: 2, FileMinorVersion: 2, FileSizeBytes: 100 * uint64(rows)}
+	return stagedAs(&pb.Staged{Part: &pb.Staged_Rows_{Rows: &pb.Staged_Rows{File: data, Rows: uint64(rows)}}})
+}
+
+func (s *simulation) matchesIn(zone engine.Zone) (n int) {
+	for _, span := range zone {
+		n += int(float64(span.End-span.Start) * float64(s.sourceRows) / 2 / float64(s.tableRows))
+	}
+	return n
+}
+
+var someRef = exchange.Ref{Object: 1, Rows: 1}
+
+func refsFor(n int) []exchange.Ref {
+	refs := make([]exchange.Ref, n)
+	for i := range refs {
+		refs[i] = someRef
+	}
+	return refs
+}
+
+// spread returns a list with a piece for every group.
+func spread(job *engine.Job, zone, rows int) []engine.List {
+	list := engine.List{Zone: zone, Rows: rows, Pieces: make([]engine.Piece, len(job.Groups)-1)}
+	for g := range list.Pieces {
+		list.Pieces[g] = engine.Piece{Group: g, Ref: someRef}
+	}
+	return []engine.List{list}
+}
+
+func (s *simulation) readLists(lists []engine.List) {
+	for _, list := range lists {
+		s.exchangeReads += len(list.Pieces)
+	}
+}
+
+func (s *simulation) result(job *engine.Job, task engine.Task) (r engine.Result) {
+	switch t := task.(type) {
+	case *engine.StageTask:
+		for left := s.sourceRows / s.splits; left > 0; left -= 65536 {
+			r.Blocks = append(r.Blocks, engine.Block{Split: t.Split, Rows: min(left, 65536), RowBytes: 100, Keys: someRef, Carried: someRef})
+		}
+		s.filesOpened++
+	case *engine.ScatterTask:
+		r.Keys, s.exchangeReads = refsFor(job.Partitions), s.exchangeReads+t.End-t.First
+	case *engine.ScanTask:
+		r.Keys, s.filesOpened = refsFor(job.Partitions), s.filesOpened+len(t.Zone)
+	case *engine.JoinTask:
+		for zone := range t.Table {
+			r.Matches = append(r.Matches, engine.List{Zone: zone, Pieces: []engine.Piece{{Ref: someRef}}})
+		}
+		s.exchangeReads += len(t.Source) + len(t.Table)
+	case *engine.CollectTask:
+		r.Matches, s.exchangeReads = spread(job, t.Number, 1), s.exchangeReads+len(t.Loose)
+	case *engine.DecideTask:
+		r.Counts.Updated, r.Updated = int64(s.matchesIn(t.Zone)), t.Zone
+		r.Updates = spread(job, t.Number, s.matchesIn(t.Zone))
+		s.readLists(t.Matches)
+	case *engine.AdmitTask:
+		for _, block := range job.Blocks[job.Groups[t.Group]:job.Groups[t.Group+1]] {
+			r.Rows = append(r.Rows, engine.List{Zone: -1, Rows: block.Rows, Pieces: []engine.Piece{{Group: t.Group, Ref: someRef}}})
+		}
+		s.exchangeReads += len(t.Settled) + len(t.Updates)
+	case *engine.RowsTask:
+		rows := 0
+		for _, run := range t.Runs {
+			rows, s.exchangeReads = rows+run.To-run.From, s.exchangeReads+2
+		}
+		r.Staged = append(r.Staged, stagedFragment(rows))
+	case *engine.DeleteTask:
+		for _, span := range t.Sheet.Zone {
+			d := &pb.DeletionFile{FileType: pb.DeletionFile_BITMAP, ReadVersion: 1, Id: 1 << 63, NumDeletedRows: uint64(s.matchesIn(engine.Zone{span}))}
+			r.Staged = append(r.Staged, stagedAs(&pb.Staged{Part: &pb.Staged_Deletion_{Deletion: &pb.Staged_Deletion{Fragment: span.Fragment, File: d}}}))
+		}
+		s.readLists(t.Sheet.Lists)
+	default:
+		panic(fmt.Sprintf("the simulation has no %T", task))
+	}
+	s.tasks, s.filesWritten = s.tasks+1, s.filesWritten+len(r.Staged)
+	return r
+}
+
+func (s *simulation) Run(_ context.Context, job *engine.Job, tasks []engine.Task, _ func()) ([]engine.Result, error) {
+	results := make([]engine.Result, len(tasks))
+	for i, task := range tasks {
+		results[i] = s.result(job, task)
+	}
+	var memory runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&memory)
+	s.peakBytes = max(s.peakBytes, memory.HeapAlloc)
+	runtime.KeepAlive(tasks)
+	return results, nil
+}
+
+func (s *simulation) create(t testing.TB) Table {
+	location, change := Table(filepath.Join(t.TempDir(), "t.lance")), table.Change{}
+	for range s.fragments {
+		change.Staged = append(change.Staged, stagedFragment(s.tableRows/s.fragments))
+	}
+	blank, err := location.NewBlank(context.Background(), simulatedSchema, file.V2_2, false)
+	if err == nil {
+		_, err = blank.snapshot.Commit(context.Background(), change)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return location
+}
+
+// merge returns the size of the new manifest.
+func (s *simulation) merge(t testing.TB, location Table) int {
+	request := &plan.Request{Keys: []plan.KeyNames{{Table: "id", Source: "id"}}, Clauses: []sql.Clause{
+		{Kind: sql.Matched, Action: sql.Update, All: true}, {Kind: sql.NotMatched, Action: sql.Insert, All: true},
+	}}
+	open := func(context.Context, feed.Hint) (feed.Feed, error) { return s, nil }
+	_, err := engine.Merge(context.Background(), location, open, request, engine.Options{Runner: s, Apart: true, Workers: s.workers, Memory: 2 << 30})
+	if err != nil {
+		t.Fatal(err)
+	}
+	after, err := location.At(context.Background(), 2)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var rows int64
+	for _, f := range after.Fragments() {
+		rows += f.Rows - f.Deleted
+	}
+	if want := int64(s.tableRows + s.sourceRows/2); rows != want {
+		t.Fatalf("the table has %d rows, want %d", rows, want)
+	}
+	return len(after.data)
+}
+
+func TestExchangeDoesNotGrowWithSplitsTimesFragments(t *testing.T) {
+	var reads [2]int
+	for i, factor := range []int{1, 10} {
+		s := &simulation{tableRows: 1e9, sourceRows: 1e8, fragments: 1000 * factor, splits: 100 * factor, workers: 100}
+		s.merge(t, s.create(t))
+		reads[i] = s.exchangeReads
+	}
+	if reads[1] > reads[0]*3/2 {
+		t.Fatalf("ten times the splits and the fragments take %d reads, against %d", reads[1], reads[0])
+	}
+}
+
+// BenchmarkCoordinator gives the figures of docs/scaling.md.
+func BenchmarkCoordinator(b *testing.B) {
+	for b.Loop() {
+		s := &simulation{tableRows: 1e10, sourceRows: 1e9, fragments: 100_000, splits: 10_000, workers: 1000}
+		b.StopTimer()
+		location := s.create(b)
+		b.StartTimer()
+		manifest := s.merge(b, location)
+		for unit, n := range map[string]int{
+			"tasks": s.tasks, "exchange-reads": s.exchangeReads, "files-opened": s.filesOpened, "files-written": s.filesWritten,
+			"live-MB": int(s.peakBytes / 1e6), "manifest-MB": manifest / 1e6,
+		} {
+			b.ReportMetric(float64(n), unit)
+		}
+	}
+}
