@@ -137,6 +137,14 @@ def test_requests_of_a_small_merge(graft, minio, uri, descending):
     assert requests == {"ListObjectsV2": 3 if descending else 6, "GetObject": 2, "PutObject": 6}
 
 
+def test_index_lookups_share_requests(graft, minio, uri):
+    keys = np.random.default_rng(0).integers(0, 1 << 60, 1_000_000)
+    lance.write_dataset(pa.table({"k": keys}), uri).create_scalar_index("k", "BTREE")
+    with minio.counting() as requests:
+        result = graft.merge(uri, pa.table({"k": keys[::2000]}), "--use-index", "always", "--dry-run")
+    assert result["num_matched"] == 500 and requests["GetObject"] < 60, requests
+
+
 def test_a_missing_data_file_is_damage(graft, minio, uri):
     graft.run("create", uri, numbered(range(10)))
     (name,) = (name for name in minio.sizes(uri) if name.startswith("data/"))

@@ -2,6 +2,7 @@ package decode
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 
 	"github.com/lakegraft/graft/internal/store"
@@ -17,7 +18,7 @@ const smallPage = 1 << 20
 // expectPages announces a scan. Of a large page only the main buffer is read in
 // order.
 func (w *window) expectPages(pages []file.Page) {
-	if w.scanning || !w.file.Remote() {
+	if w.scanning || w.foretold || !w.file.Remote() {
 		return
 	}
 	var ranges []store.Range
@@ -53,12 +54,42 @@ func (w *window) expectValues(buffer file.Span, width int, sel []span) {
 
 // expectChunks announces the reads of a selection that is no part of a scan.
 func (m *miniBlock) expectChunks(sel []span) {
-	if m.sequential || !m.file.Remote() {
-		return
+	if !m.sequential && !m.foretold && m.file.Remote() {
+		m.file.Expect(m.chunkRanges(nil, sel))
 	}
-	var ranges []store.Range
+}
+
+func (m *miniBlock) chunkRanges(ranges []store.Range, sel []span) []store.Range {
 	for i := m.find(0, sel[0].lo); len(sel) > 0; i, sel = m.next(i, sel) {
 		ranges = append(ranges, store.Range{Start: m.chunks[i].offset, End: m.chunks[i+1].offset})
 	}
-	m.file.Expect(ranges)
+	return ranges
+}
+
+// Expect says that many small reads will fall within some ascending ranges of rows.
+// It draws them only if the file is remote. An error is left for those reads to meet.
+func (c *Column) Expect(rows iter.Seq2[int, int]) {
+	s := c.root.stored
+	if s == nil || !s.file.Remote() {
+		return
+	}
+	var sel []span
+	for lo, hi := range rows {
+		sel = addSpan(sel, lo, hi)
+	}
+	var ranges []store.Range
+	for i, p := range s.column.Pages {
+		first := int(p.FirstRow)
+		if sel = after(sel, first); len(sel) == 0 || int64(sel[0].lo-first) >= p.Rows || p.Rows == 0 {
+			continue
+		}
+		opened, err := s.open(i)
+		m, ok := opened.(*miniBlock)
+		if err != nil || !ok {
+			return
+		}
+		s.pages[i], ranges = m, m.chunkRanges(ranges, clip(nil, sel, first, first+int(p.Rows)))
+	}
+	s.file.Expect(ranges)
+	s.foretold = true
 }

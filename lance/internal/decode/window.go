@@ -16,6 +16,7 @@ type window struct {
 	bytes  []byte
 
 	scanning bool // the file has been told of a scan
+	foretold bool // or of all reads to come
 }
 
 // get returns the bytes of [lo, hi) if the window has them.

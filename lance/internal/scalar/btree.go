@@ -159,6 +159,15 @@ func (b *btree) search(ctx context.Context, r *ranges, from, to int) (spans []sp
 	if s.values, err = b.data.Column("values"); err != nil {
 		return nil, err
 	}
+	s.values.Expect(func(yield func(lo, hi int) bool) {
+		for i, next := from, s.page; i < to && next < b.max.len(); i++ {
+			if page := gallop(b.max, max(next-1, s.page), r.low, i, 0); page >= next && page < b.max.len() {
+				if next = page + 1; !yield(page*b.pageRows, min(next*b.pageRows, b.rows)) {
+					return
+				}
+			}
+		}
+	})
 	for i := from; i < to; i++ {
 		lo, err := s.seek(r.low, i, 0)
 		if err != nil {
