@@ -1,9 +1,14 @@
 """Fixtures of the tests against real peers. The environment variable GRAFT names the binary, by default bin/graft."""
 
+import importlib
 import os
+import shutil
+import sys
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
+from types import ModuleType
+from unittest import mock
 
 import pytest
 
@@ -13,11 +18,27 @@ from bench.minio import BUCKET, Minio, serve  # noqa: E402
 from command import Graft  # noqa: E402
 
 
-@pytest.fixture
-def graft(tmp_path: Path) -> Graft:
+@pytest.fixture(scope="session")
+def binary() -> Path:
     binary = Path(os.environ.get("GRAFT", Path(__file__).parent.parent / "bin" / "graft")).resolve()
     assert binary.is_file(), f"{binary} is missing: run make build"
+    return binary
+
+
+@pytest.fixture
+def graft(binary: Path, tmp_path: Path) -> Graft:
     return Graft(binary, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def lakegraft(binary: Path, tmp_path_factory: pytest.TempPathFactory) -> ModuleType:
+    """The Python package, laid out as in its wheel around the binary under test. No other process can import it."""
+    repository, site = Path(__file__).parent.parent, tmp_path_factory.mktemp("site")
+    package = shutil.copytree(repository / "python" / "lakegraft", site / "lakegraft")
+    shutil.copy(repository / "ray" / "relay.py", package / "_relay.py")
+    shutil.copy(binary, package / "graft")
+    with mock.patch.object(sys, "path", [str(site), *sys.path]):
+        return importlib.import_module("lakegraft")
 
 
 @pytest.fixture

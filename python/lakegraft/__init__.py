@@ -1,0 +1,11 @@
+"""MERGE INTO for Lance tables, on one machine or on Ray. The work is done by the graft binary in this package."""
+
+from ._local import merge, sql
+from ._merge_into import merge_into
+from ._outcome import ConflictError, Error, InputError, Result, UnknownOutcomeError
+
+__all__ = ["ConflictError", "Error", "InputError", "Result", "UnknownOutcomeError", "merge", "merge_into", "sql"]
+
+# Tracebacks and pickles then use the public names.
+for _class in (ConflictError, Error, InputError, Result, UnknownOutcomeError):
+    _class.__module__ = __name__

@@ -1,0 +1,146 @@
+"""Runs the binary, hands it signals, and turns its exit code into a value or an exception."""
+
+import json
+import logging
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any, cast
+
+from ._outcome import ConflictError, Error, InputError, UnknownOutcomeError
+
+BINARY = Path(__file__).with_name("graft")
+
+_ERRORS = {1: Error, 2: InputError, 3: ConflictError, 4: UnknownOutcomeError, 130: Error}
+# These signals kill the binary only before it listens for them, which is before it does anything.
+_INTERRUPTED = (130, -signal.SIGINT, -signal.SIGTERM)
+
+_log = logging.getLogger("lakegraft")
+
+
+def main() -> None:
+    """The graft command of an environment that has this package."""
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it
+    os.execv(BINARY, ["graft", *sys.argv[1:]])
+
+
+def run(
+    command: str,
+    arguments: Sequence[str],
+    environment: Mapping[str, str],
+    *,
+    rows: object = None,
+    files: Sequence[IO[bytes]] = (),
+) -> Any:
+    """Run a command with rows, an Arrow stream, on its standard input and the files open. Return its JSON."""
+    if rows is not None:
+        from ._stream import Stream, reader_of
+
+        reader = reader_of(rows)
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        child = subprocess.Popen(
+            [BINARY, command, "--json", *arguments],
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=errors,
+            env={**os.environ, **environment},
+            pass_fds=[file.fileno() for file in files],
+        )
+        with owning(child):
+            # No commit can precede the stream's end, so until then a signal may act as it always does.
+            if rows is not None:
+                stream = Stream(cast("IO[bytes]", child.stdin), reader.schema)
+                stream.write(reader)
+
+            def finish() -> str:
+                if rows is not None:
+                    stream.end()
+                _close_input(child)
+                child.wait()
+                return _text(output)
+
+            return conclude(child, finish, errors)
+
+
+@contextmanager
+def owning(child: subprocess.Popen[Any]) -> Iterator[None]:
+    """Stop the child, and wait for it to clean up, if an exception leaves it running."""
+    try:
+        yield
+    except BaseException as error:
+        if child.returncode is None:
+            child.terminate()
+            _close_input(child)
+            if child.stdout:
+                child.stdout.read()
+            if child.wait() == 0:
+                error.add_note("graft could no longer be stopped, and has finished")
+            elif child.returncode == 4 or child.returncode not in (*_ERRORS, *_INTERRUPTED):
+                error.add_note("graft may have committed")
+        raise
+    finally:
+        if child.stdout:
+            child.stdout.close()
+
+
+def conclude(child: subprocess.Popen[Any], finish: Callable[[], str], errors: IO[bytes]) -> Any:
+    """Call finish, which waits for the child and returns its output, and meanwhile give it SIGINT and SIGTERM.
+
+    The program's own handlers run once the outcome is known. KeyboardInterrupt would suggest that nothing was
+    committed, so a Ctrl-C that comes too late is only logged.
+    """
+    with _forwarding(child) as signals:
+        output = finish()
+    stopped = child.returncode in _INTERRUPTED
+    if signals and not stopped:
+        _log.warning("a signal came too late to stop graft, which ended with: %s", output.strip() or child.returncode)
+    for number in signals:
+        if stopped or signal.getsignal(number) is not signal.default_int_handler:
+            signal.raise_signal(number)
+    if stopped:
+        raise Error("interrupted")
+    with suppress(json.JSONDecodeError):
+        answer = json.loads(output)
+        if child.returncode == 0:
+            return answer
+        if child.returncode in _ERRORS:
+            raise _ERRORS[child.returncode](answer["error"])
+    reason = _text(errors).partition("\n")[0]
+    raise UnknownOutcomeError(f"graft ended with code {child.returncode} and no answer. {reason}".strip())
+
+
+@contextmanager
+def _forwarding(child: subprocess.Popen[Any]) -> Iterator[set[int]]:
+    caught: set[int] = set()
+
+    def forward(number: int, _frame: object) -> None:
+        caught.add(number)
+        child.terminate()
+
+    handlers = {}
+    try:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                # None is a handler that Python did not install and could not put back.
+                if signal.getsignal(number) not in (None, signal.SIG_IGN):
+                    handlers[number] = signal.signal(number, forward)
+        yield caught
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+def _close_input(child: subprocess.Popen[Any]) -> None:
+    with suppress(BrokenPipeError):
+        cast("IO[Any]", child.stdin).close()
+
+
+def _text(file: IO[bytes]) -> str:
+    file.seek(0)
+    return file.read().decode(errors="replace")

@@ -1,0 +1,111 @@
+"""Turns keywords into the binary's flags and environment."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal, TypeAlias, TypedDict
+
+from ._outcome import InputError
+
+Location: TypeAlias = str | os.PathLike[str]
+
+
+class Options(TypedDict, total=False):
+    """The flags that graft merge and graft sql share. None is the command's default."""
+
+    duplicates: str | None
+    null_safe: bool | None
+    ignore_extra: bool | None
+    allow_empty_source: bool | None
+    commit_id: str | None
+    dry_run: bool | None
+    explain: bool | None
+    write_mode: Literal["auto", "rows", "columns"] | None
+    use_index: Literal["auto", "always", "never"] | None
+    memory: int | str | None
+    temp_dir: Location | None
+    workers: int | None
+    ray: str | None
+    ray_binary: Location | None
+    partitions: int | None
+    retries: int | None
+    max_rows_per_file: int | None
+    source_format: Literal["parquet", "arrow", "csv", "tsv", "jsonl"] | None
+    delimiter: str | None
+    date_order: Literal["dmy", "mdy"] | None
+    decimal: Literal["point", "comma"] | None
+    encoding: str | None
+    header_line: int | None
+    null: str | Sequence[str] | None
+    catalog: Location | None
+
+
+def option_flags(options: Mapping[str, object]) -> list[str]:
+    """Join each value to its flag, so that none can be taken for another flag."""
+    flags = []
+    for name, value in options.items():
+        if name not in Options.__annotations__:
+            raise TypeError(f"unexpected keyword argument {name!r}")
+        if value is None:
+            continue
+        if name == "null":
+            flags += [f"--null={text}" for text in texts(name, value)]
+        elif isinstance(value, os.PathLike):
+            flags.append(f"--{name.replace('_', '-')}={os.fsdecode(value)}")
+        elif isinstance(value, str) or not isinstance(value, Iterable):
+            flags.append(f"--{name.replace('_', '-')}={value}")
+        else:
+            raise TypeError(f"{name} takes one value, not a {type(value).__name__}")
+    return flags
+
+
+def clause_flags(on: str | Sequence[str], when: str | Sequence[str] | None) -> list[str]:
+    keys = texts("on", on)
+    if not keys or not all(keys):
+        raise InputError("on must name the key's columns")
+    # An empty list is more likely a filter that let no clause through than a wish for the default.
+    if when is not None and not when:
+        raise InputError("when has no clause; leave it out for an upsert")
+    # The command reads --on as a row of CSV.
+    quoted = ",".join('"' + key.replace('"', '""') + '"' for key in keys)
+    return [f"--on={quoted}", *(f"--when={clause}" for clause in texts("when", when or ()))]
+
+
+def texts(name: str, value: object) -> list[str]:
+    if isinstance(value, str):
+        return [value]
+    if isinstance(value, Sequence) and all(isinstance(text, str) for text in value):
+        return list(value)
+    raise TypeError(f"{name} must be a string or a list of strings")
+
+
+# Lance takes each key in any letter case, with or without aws_ in front.
+_VARIABLES = {
+    "access_key_id": "AWS_ACCESS_KEY_ID",
+    "secret_access_key": "AWS_SECRET_ACCESS_KEY",
+    "session_token": "AWS_SESSION_TOKEN",
+    "token": "AWS_SESSION_TOKEN",
+    "region": "AWS_REGION",
+    "default_region": "AWS_DEFAULT_REGION",
+    "endpoint": "AWS_ENDPOINT_URL_S3",
+    "endpoint_url": "AWS_ENDPOINT_URL_S3",
+    "allow_http": "AWS_ALLOW_HTTP",
+}
+
+
+def storage_environment(storage_options: Mapping[str, str] | None) -> dict[str, str]:
+    """Return the variables to lay over the inherited ones. No error shows a value."""
+    variables: dict[str, str] = {}
+    for key, value in (storage_options or {}).items():
+        if not (variable := _VARIABLES.get(key.lower().removeprefix("aws_"))):
+            raise InputError(f"graft has no storage option {key!r}; it has {', '.join(_VARIABLES)}")
+        if not isinstance(value, str):
+            raise TypeError(f"storage option {key!r} must be a string")
+        if variables.setdefault(variable, value) != value:
+            raise InputError(f"storage option {key!r} contradicts another spelling of it; give one")
+    if ("AWS_ACCESS_KEY_ID" in variables) != ("AWS_SECRET_ACCESS_KEY" in variables):
+        raise InputError("the storage options access_key_id and secret_access_key go together")
+    if "AWS_ACCESS_KEY_ID" in variables:
+        variables.setdefault("AWS_SESSION_TOKEN", "")  # an inherited token belongs to another key
+    if "AWS_ENDPOINT_URL_S3" in variables:
+        variables["AWS_IGNORE_CONFIGURED_ENDPOINT_URLS"] = "false"
+    return variables

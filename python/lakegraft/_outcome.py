@@ -1,0 +1,54 @@
+"""What a merge returns or raises."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """What a merge did, or in a dry run would do. The names are those of graft merge --json."""
+
+    read_version: int
+    """The version whose rows were matched."""
+    version: int
+    """The new version, or read_version if nothing was committed."""
+    committed: bool
+    replayed: bool
+    """Nothing was done, because version was committed earlier with the same commit_id."""
+    num_matched: int
+    num_updated: int
+    num_deleted: int
+    num_inserted: int
+    num_unchanged: int
+    """Matched rows that no clause changed."""
+    num_duplicates: int
+    """Source rows that lost to another of the same key."""
+    attempts: int
+    bytes_read: int
+    bytes_written: int
+    seconds: float
+    warnings: tuple[str, ...] = ()
+    """What cost time but changed no row, such as a damaged index."""
+    plan: str | None = None
+    """With explain=True, the plan and its reasons. The wording may change."""
+
+
+def result_of(fields: Mapping[str, Any]) -> Result:
+    return Result(**{**fields, "warnings": tuple(fields.get("warnings", ()))})
+
+
+class Error(Exception):
+    """The merge failed. Unless this is an UnknownOutcomeError, nothing was committed."""
+
+
+class InputError(Error, ValueError):
+    """An argument or the source is bad, or the table has a feature that graft refuses."""
+
+
+class ConflictError(Error):
+    """Other writers won every try. It is safe to run the merge again."""
+
+
+class UnknownOutcomeError(Error):
+    """The merge may have been committed. With a commit_id it is safe to run again."""
