@@ -14,6 +14,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/engine"
 	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/remote"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance"
@@ -33,10 +34,13 @@ func (d dice) records(n, keys int) []record {
 	return records
 }
 
-// source cuts records into batches of random sizes, empty ones too.
 func (d dice) source(t *testing.T, records []record) Source {
+	return sourceOf(t, schemaOf(modelColumns), d.batches(t, records)...)
+}
+
+// batches cuts records into batches of random sizes, empty ones too.
+func (d dice) batches(t *testing.T, records []record) (batches []arrow.RecordBatch) {
 	schema := schemaOf(modelColumns)
-	var batches []arrow.RecordBatch
 	for len(records) > 0 {
 		rows := make([]string, min(len(records), pick(d, 0, 1, 7, 40, 1000)))
 		for i := range rows {
@@ -44,7 +48,7 @@ func (d dice) source(t *testing.T, records []record) Source {
 		}
 		batches, records = append(batches, batchOf(t, schema, rows...)), records[len(rows):]
 	}
-	return sourceOf(t, schema, batches...)
+	return batches
 }
 
 // merge returns a merge for the model, and the same in SQL.
@@ -176,7 +180,14 @@ func (h *history) merge(raced bool) {
 			return beforeCommit{s, &raced, func() { h.upkeep(); h.merge(false); h.upkeep() }}
 		})
 	}
-	got, err := engine.Merge(ctx, table.Of(h.Table), feed.OpenerOf(h.source(t, rows)), request, options)
+	var got remote.Report
+	if h.IntN(6) == 0 {
+		options.Runner, options.Apart = nil, true
+		saved := filesOf(t, schemaOf(modelColumns), h.batches(t, rows)...)
+		got, err = remote.Merge(ctx, pipedCluster(shaky), table.Of(h.Table), feed.RecipeOf(saved), request, options)
+	} else {
+		got.Outcome, err = engine.Merge(ctx, table.Of(h.Table), feed.OpenerOf(h.source(t, rows)), request, options)
+	}
 	t.Logf("%s\n  %s, %d rows, %+v", text, m.duplicates, len(rows), options)
 	want, refusal := h.expected.apply(m, rows)
 	switch counts := (engine.Counts{Matched: want.Matched, Updated: want.Updated, Deleted: want.Deleted, Inserted: want.Inserted, Unchanged: want.Unchanged, Duplicates: want.Duplicates}); {

@@ -57,8 +57,8 @@ type job struct {
 	id    string
 }
 
-// The pace of a wait for a job.
-const (
+// The pace of a wait for a job. Tests change it.
+var (
 	pollInterval = 200 * time.Millisecond
 	// patience is how long the cluster may be out of reach, or take to stop a
 	// job, before the outcome counts as unknown.
@@ -88,9 +88,9 @@ func (j *job) run(ctx context.Context, binary string) (remote.Report, error) {
 // wait returns the job's last status. If ctx ends it has the job stopped.
 func (j *job) wait(ctx context.Context) (status, error) {
 	calls, deadline, shown := context.WithoutCancel(ctx), time.Now().Add(patience), time.Now()
-	for stopped := false; ; time.Sleep(pollInterval) {
-		if ctx.Err() != nil && !stopped {
-			stopped = j.api.stop(calls, j.id) == nil
+	for ; ; time.Sleep(pollInterval) {
+		if ctx.Err() != nil { // each time, since Ray ignores it for a job that it has yet to start
+			_ = j.api.stop(calls, j.id)
 		}
 		s, err := j.api.status(calls, j.id)
 		switch {
@@ -101,7 +101,7 @@ func (j *job) wait(ctx context.Context) (status, error) {
 		case time.Now().After(deadline):
 			return s, cmp.Or(err, errors.New("it does not stop"))
 		}
-		if progress := j.order.Options.Progress; progress != nil && err == nil && time.Since(shown) > time.Second {
+		if progress := j.order.Options.Progress; progress != nil && err == nil && time.Since(shown) > 5*pollInterval {
 			if news, _, _ := j.news(calls); news.Stage != "" {
 				progress(news.Stage, news.Done, news.Total)
 			}
@@ -150,7 +150,7 @@ func (j *job) conclude(ctx context.Context, s status) (remote.Report, error) {
 	if news.Order != "" || s.ExitCode == nil && s.Status != stopped {
 		return remote.Report{}, j.lost(reason)
 	}
-	return remote.Report{}, cmp.Or(ctx.Err(), fmt.Errorf("the Ray job %s did not start the merge: %w", j.id, reason))
+	return remote.Report{}, cmp.Or(ctx.Err(), fmt.Errorf("the Ray job %s did not start the merge (%w); if the cluster has another system or CPU, name its graft with --ray-binary", j.id, reason))
 }
 
 func (j *job) lost(cause error) error {

@@ -74,6 +74,10 @@ func coordinate(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
+	// A log without this line tells the submitter that nothing was committed.
+	if err := relay.Print(remote.News{Order: order.ID}); err != nil {
+		return err
+	}
 	var last time.Time
 	order.Options.Progress = func(stage string, done, total int) {
 		if done == 0 || time.Since(last) > time.Second {

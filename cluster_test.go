@@ -1,0 +1,288 @@
+package graft
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+
+	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/remote"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance"
+	"github.com/lakegraft/graft/source"
+)
+
+var lanceFormats = remote.Formats{
+	Target: func(ctx context.Context, location string) (table.Located, error) {
+		t, err := lance.Open(ctx, location)
+		if err != nil {
+			return nil, err
+		}
+		return table.Of(t).(table.Located), nil
+	},
+	Source: func(ctx context.Context, location string) (feed.Opener, bool, error) {
+		t, err := lance.Open(ctx, location)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil, false, nil
+		}
+		return feed.OpenerOf(t), true, err
+	},
+}
+
+// worker stands for the nodes of a cluster. It returns the line that a task printed.
+type worker func(ctx context.Context, spec string) (string, error)
+
+// steady runs a task once. Its input ends when ctx does, as when a worker is killed.
+func steady(ctx context.Context, spec string) (string, error) {
+	open, end := io.Pipe()
+	defer end.Close()
+	defer context.AfterFunc(ctx, func() { _ = end.Close() })()
+	var out bytes.Buffer
+	err := remote.Work(context.Background(), io.MultiReader(strings.NewReader(spec+"\n"), open), &out, lanceFormats, func(int64) {})
+	return strings.TrimSpace(out.String()), err
+}
+
+// shaky kills some tasks at their first try, and loses the output of others.
+func shaky(ctx context.Context, spec string) (string, error) {
+	if life := rand.N(8); life < 2 {
+		short, stop := context.WithTimeout(ctx, []time.Duration{rand.N(2 * time.Millisecond), time.Hour}[life])
+		defer stop()
+		_, _ = steady(short, spec)
+	}
+	return steady(ctx, spec)
+}
+
+// pipedCluster is the whole path of a merge on a cluster, within this process.
+func pipedCluster(work worker) Cluster {
+	return remote.NewHandle(func(ctx context.Context, given *remote.Order) (remote.Report, error) {
+		order, err := sent(*given)
+		if err != nil {
+			return remote.Report{}, err
+		}
+		order.Options.Progress = given.Options.Progress
+		instructions, instruct := io.Pipe()
+		replies, reply := io.Pipe()
+		defer instruct.Close()
+		go relayTasks(instructions, reply, work)
+		relay, err := remote.NewRelay(replies, instruct)
+		if err != nil {
+			return remote.Report{}, err
+		}
+		report, err := remote.Coordinate(ctx, &order, relay, lanceFormats)
+		answer, lost := sent(remote.Answer{Report: report, Failure: remote.FailureOf(err)})
+		if lost != nil {
+			return report, lost
+		}
+		return answer.Report, answer.Failure.Err()
+	})
+}
+
+// sent returns a message as another process gets it.
+func sent[T any](message T) (received T, err error) {
+	data, err := remote.Encode(message)
+	if err == nil {
+		err = remote.Decode(data, &received)
+	}
+	return received, err
+}
+
+// relayTasks does what ray/relay.py does.
+func relayTasks(in io.Reader, out io.WriteCloser, work worker) {
+	defer out.Close()
+	send := func(message map[string]any) { _ = json.NewEncoder(out).Encode(message) } // a pipe keeps each write whole
+	send(map[string]any{"cpus": 3})
+	for lines, running := json.NewDecoder(in), map[int]func(){}; ; {
+		var next struct {
+			Run, Cancel int
+			Spec        string
+		}
+		if lines.Decode(&next) != nil {
+			return
+		}
+		if next.Run == 0 {
+			running[next.Cancel]()
+			continue
+		}
+		ctx, cancel := context.WithCancel(context.Background())
+		running[next.Run] = cancel
+		go func() {
+			defer cancel()
+			if output, err := work(ctx, next.Spec); err != nil {
+				send(map[string]any{"done": next.Run, "error": err.Error()})
+			} else {
+				send(map[string]any{"done": next.Run, "output": output})
+			}
+		}()
+	}
+}
+
+// filesOf saves batches, two to a file.
+func filesOf(t *testing.T, schema *arrow.Schema, batches ...arrow.RecordBatch) Source {
+	folder := t.TempDir()
+	for i := 0; i == 0 || i < len(batches); i += 2 {
+		var data bytes.Buffer
+		w := ipc.NewWriter(&data, ipc.WithSchema(schema))
+		for _, batch := range batches[i:min(i+2, len(batches))] {
+			must(0, w.Write(batch))(t)
+		}
+		must(0, w.Close())(t)
+		save(t, folder, fmt.Sprintf("%04d.arrows", i), data.String())
+	}
+	return source.FromFiles(folder)
+}
+
+func save(t *testing.T, folder, name, text string) string {
+	path := filepath.Join(folder, name)
+	must(0, os.MkdirAll(filepath.Dir(path), 0o777))(t)
+	return must(path, os.WriteFile(path, []byte(text), 0o666))(t)
+}
+
+func (s Spec) at(work worker) Spec {
+	s.Options.Cluster = pipedCluster(work)
+	return s
+}
+
+func threeRows(t *testing.T) fixture {
+	return create(t, rowsOf(t, kv, `[1,"a"]`, `[2,"b"]`, `[3,"c"]`), lance.CreateOptions{MaxRowsPerFile: 2})
+}
+
+func TestClusterSaysWhatOneMachineSays(t *testing.T) {
+	t.Parallel()
+	folder := t.TempDir()
+	var long strings.Builder // of several splits
+	long.WriteString("k,v\n")
+	for k := range 120_000 {
+		fmt.Fprintf(&long, "%d,\"two\nlines%0300d\"\n", k+10, 0)
+	}
+	save(t, folder, "parts/v=x/a.csv", "k\n1\n")
+	save(t, folder, "parts/v=__HIVE_DEFAULT_PARTITION__/a.csv", "k\n9\n")
+	save(t, folder, "mixed/a.jsonl", `{"k":1}`+"\n")
+	save(t, folder, "mixed/b.csv", "V;K\nz;8\n")
+	save(t, folder, "mixed/c.csv", "")
+	good, twice := save(t, folder, "good.csv", "k,v\n1,x\n7,y\n"), save(t, folder, "twice.csv", "k,v\n\n2,x\n1,y\n")
+	for name, c := range map[string]struct {
+		spec  Spec
+		paths []string
+		fails bool
+	}{
+		"partitions":  {on("k"), []string{filepath.Join(folder, "parts")}, false},
+		"mixed":       {on("k"), []string{filepath.Join(folder, "mixed")}, false},
+		"glob":        {on("k"), []string{filepath.Join(folder, "g*.csv")}, false},
+		"table":       {on("k", "MATCHED THEN UPDATE SET v = s.v || t.v"), []string{threeRows(t).path}, false},
+		"empty":       {on("k"), []string{filepath.Join(folder, "mixed", "c.csv")}, false},
+		"dry run":     {with(on("k"), func(s *Spec) { s.Options.DryRun = true }), []string{good}, false},
+		"commit id":   {with(on("k"), func(s *Spec) { s.CommitID = "one" }), []string{good}, false},
+		"missing":     {on("k"), []string{filepath.Join(folder, "missing.csv")}, true},
+		"repeat":      {on("k"), []string{good, twice}, true},
+		"clash":       {with(on("k"), func(s *Spec) { s.Duplicates = DuplicatesAllow }), []string{good, twice}, true},
+		"bad value":   {on("k"), []string{save(t, folder, "bad.csv", "k,v\n1,x\nseven,y\n")}, true},
+		"late value":  {on("k"), []string{save(t, folder, "late.csv", long.String()+"seven,y\n")}, true},
+		"late repeat": {on("k"), []string{save(t, folder, "repeat.csv", long.String()+"11,y\n")}, true},
+		"error":       {on("k", "NOT MATCHED THEN ERROR"), []string{good}, true},
+		"division":    {on("k", "MATCHED THEN UPDATE SET k = 1 / (s.k - 1)"), []string{good}, true},
+		"column":      {on("k", "MATCHED AND s.nothing THEN DELETE"), []string{good}, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			run := func(spec Spec) (said []string) {
+				f := threeRows(t)
+				for range map[bool]int{false: 2, true: 1}[c.fails] {
+					r, err := Merge(context.Background(), f, source.FromFiles(c.paths...), spec)
+					if c.fails != errors.Is(err, ErrInput) || c.fails != (err != nil) {
+						t.Fatalf("got %v", err)
+					}
+					r.BytesRead, r.BytesWritten, r.Seconds, r.Explanation = 0, 0, 0, ""
+					said = append(said, fmt.Sprintf("%+v %v, %d files", r, err, len(f.files())))
+				}
+				return append(said, f.scan(lance.ScanOptions{})...)
+			}
+			if got, want := run(c.spec.at(steady)), run(c.spec); !slices.Equal(got, want) {
+				t.Fatalf("got\n  %q\nwant\n  %q", got, want)
+			}
+		})
+	}
+}
+
+func TestClusterFailuresLeaveNoFiles(t *testing.T) {
+	t.Parallel()
+	f, rows := threeRows(t), source.FromFiles(save(t, t.TempDir(), "s.csv", "k,v\n1,x\n7,y\n"))
+	before, spec := f.files(), with(on("k"), func(s *Spec) { s.Options.Workers, s.Options.Partitions = 1, 2 })
+	for last, finished := int32(1), false; !finished; last++ {
+		for _, interrupt := range []bool{true, false} {
+			ctx, cancel := context.WithCancel(context.Background())
+			var tasks atomic.Int32
+			_, err := Merge(ctx, f, rows, spec.at(func(ctx context.Context, spec string) (string, error) {
+				if tasks.Add(1) < last {
+					return steady(ctx, spec)
+				}
+				if interrupt {
+					cancel()
+					<-ctx.Done()
+				}
+				return "", errors.New("out of memory")
+			}))
+			cancel()
+			if finished = err == nil && last > 5; finished {
+				break
+			}
+			if interrupt != errors.Is(err, context.Canceled) || !interrupt && !strings.Contains(fmt.Sprint(err), "died on the cluster: out of memory") || !slices.Equal(f.files(), before) {
+				t.Fatalf("task %d: got %v and the files %v", last, err, f.files())
+			}
+		}
+	}
+	f.expect("", `[1,"x"]`, `[2,"b"]`, `[3,"c"]`, `[7,"y"]`)
+}
+
+func TestWorkerCannotSee(t *testing.T) {
+	t.Parallel()
+	f, path := threeRows(t), save(t, t.TempDir(), "s.csv", "k,v\n1,x\n")
+	for hidden, says := range map[string]string{f.path: "storage that every node shares", path: "must be able to read the source"} {
+		_, err := Merge(context.Background(), f, source.FromFiles(path), on("k").at(func(ctx context.Context, spec string) (string, error) {
+			moved := os.Rename(hidden, hidden+"-away")
+			output, err := steady(ctx, spec)
+			return output, errors.Join(moved, err, os.Rename(hidden+"-away", hidden))
+		}))
+		if !errors.Is(err, ErrInput) || !strings.Contains(err.Error(), says) || !strings.Contains(err.Error(), hidden) {
+			t.Errorf("without %s: %v", hidden, err)
+		}
+	}
+	for _, rows := range []Source{source.FromFiles("-"), rowsOf(t, kv)} {
+		if _, err := Merge(context.Background(), f, rows, on("k").at(steady)); !errors.Is(err, ErrInput) {
+			t.Errorf("a stream: %v", err)
+		}
+	}
+}
+
+func TestBusyWritersOnCluster(t *testing.T) {
+	t.Parallel()
+	const kn, writers, rounds = "k:int64,n:int64", 4, 3
+	f, rows := create(t, rowsOf(t, kn, `[0,0]`), lance.CreateOptions{}), source.FromFiles(save(t, t.TempDir(), "s.csv", "k,n\n0,1\n1,1\n"))
+	errs := make([]error, writers)
+	var group sync.WaitGroup
+	for w := range writers {
+		group.Go(func() {
+			for round := 0; round < rounds && errs[w] == nil; round++ {
+				_, errs[w] = Merge(context.Background(), f, rows, on("k", increment, "NOT MATCHED THEN INSERT *").at(shaky))
+			}
+		})
+	}
+	group.Wait()
+	must(0, errors.Join(errs...))(t)
+	f.expect("", "[0,12]", "[1,12]")
+}

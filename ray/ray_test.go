@@ -1,0 +1,228 @@
+package ray
+
+import (
+	"archive/zip"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/lakegraft/graft"
+	"github.com/lakegraft/graft/internal/engine"
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/remote"
+	"github.com/lakegraft/graft/lance"
+	"github.com/lakegraft/graft/source"
+)
+
+const token = "sesame"
+
+func TestMain(m *testing.M) {
+	pollInterval, patience = time.Millisecond, 500*time.Millisecond
+	os.Exit(m.Run())
+}
+
+// dashboard is the part of Ray's Jobs API that graft uses.
+type dashboard struct {
+	// poll is called before each answer about the job's status.
+	poll func(*dashboard)
+
+	mu             sync.Mutex
+	packages       map[string][]byte
+	uploads, stops int
+	order          remote.Order
+	status         status
+	log            string
+	forgotten      bool
+}
+
+func (d *dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	body, _ := io.ReadAll(r.Body)
+	name, isPackage := strings.CutPrefix(r.URL.Path, "/api/packages/gcs/")
+	job := "/api/jobs/graft-" + d.order.ID
+	switch {
+	case r.Header.Get("Authorization") != "Bearer "+token:
+		w.WriteHeader(http.StatusForbidden)
+	case isPackage && r.Method == http.MethodPut:
+		d.packages["gcs://"+name] = body
+		d.uploads++
+	case isPackage && d.packages["gcs://"+name] != nil:
+	case r.URL.Path == "/api/jobs/":
+		if err := d.accept(body); err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+		}
+	case r.URL.Path == job && !d.forgotten:
+		d.poll(d)
+		_ = json.NewEncoder(w).Encode(d.status)
+	case r.URL.Path == job+"/logs":
+		_ = json.NewEncoder(w).Encode(map[string]string{"logs": d.log})
+	case r.URL.Path == job+"/stop":
+		d.stops++
+	default:
+		w.WriteHeader(http.StatusNotFound)
+	}
+}
+
+func (d *dashboard) accept(body []byte) error {
+	var job struct {
+		Env struct {
+			Folder string `json:"working_dir"`
+		} `json:"runtime_env"`
+	}
+	if err := json.Unmarshal(body, &job); err != nil {
+		return err
+	}
+	packed := d.packages[job.Env.Folder]
+	folder, err := zip.NewReader(bytes.NewReader(packed), int64(len(packed)))
+	if err != nil {
+		return err
+	}
+	order, err := fs.ReadFile(folder, orderFile)
+	if err != nil {
+		return err
+	}
+	if bytes.Contains(append(order, body...), []byte(token)) {
+		return errors.New("the job holds the token")
+	}
+	d.status, d.log = status{Status: "RUNNING"}, "Ray's own line\n"
+	return remote.Decode(order, &d.order)
+}
+
+func (d *dashboard) say(news remote.News) {
+	news.Order = d.order.ID
+	line, _ := json.Marshal(news)
+	d.log += string(line) + "\n"
+}
+
+// end ends the job with a coordinator's answer.
+func (d *dashboard) end(state string, err error) {
+	answer, _ := remote.Encode(remote.Answer{
+		Report:  remote.Report{Outcome: engine.Outcome{Version: 7, Committed: err == nil}},
+		Failure: remote.FailureOf(err),
+	})
+	d.say(remote.News{Answer: answer})
+	d.status.Status = state
+}
+
+// start returns a function that runs a merge on d.
+func (d *dashboard) start(t *testing.T) func(context.Context, string, graft.Options) (graft.Result, error) {
+	d.packages = map[string][]byte{}
+	server := httptest.NewServer(d)
+	t.Cleanup(server.Close)
+	rows := filepath.Join(t.TempDir(), "rows.csv")
+	if err := os.WriteFile(rows, []byte("k\n1\n"), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	table, _, err := lance.Create(t.Context(), filepath.Join(t.TempDir(), "t.lance"), source.FromFiles(rows), lance.CreateOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return func(ctx context.Context, token string, options graft.Options) (graft.Result, error) {
+		options.Cluster = NewCluster(server.URL, Options{Binary: rows, Token: token})
+		return graft.Merge(ctx, table, source.FromFiles(rows), graft.Spec{On: graft.Keys("k"), Options: options})
+	}
+}
+
+func TestOutcomes(t *testing.T) {
+	for name, c := range map[string]struct {
+		poll  func(*dashboard)
+		class error
+		says  string
+	}{
+		"committed":             {func(d *dashboard) { d.end("SUCCEEDED", nil) }, nil, "<nil>"},
+		"committed, then died":  {func(d *dashboard) { d.end("FAILED", nil) }, nil, "<nil>"},
+		"bad input":             {func(d *dashboard) { d.end("SUCCEEDED", fault.Input("line 3")) }, graft.ErrInput, "line 3"},
+		"conflict":              {func(d *dashboard) { d.end("SUCCEEDED", fault.Conflict("lost")) }, graft.ErrConflict, "lost"},
+		"forgotten":             {func(d *dashboard) { d.forgotten = true }, graft.ErrUnknown, "404"},
+		"node lost":             {func(d *dashboard) { d.status.Status = "FAILED" }, graft.ErrUnknown, "may have committed"},
+		"coordinator killed":    {func(d *dashboard) { d.say(remote.News{}); d.status = status{"FAILED", "", new(247)} }, graft.ErrUnknown, "graft history"},
+		"binary does not start": {func(d *dashboard) { d.log += "Exec format error\n"; d.status = status{"FAILED", "", new(1)} }, nil, "Exec format error"},
+	} {
+		_, err := (&dashboard{poll: c.poll}).start(t)(t.Context(), token, graft.Options{})
+		for _, class := range []error{graft.ErrInput, graft.ErrConflict, graft.ErrUnknown} {
+			if errors.Is(err, class) != errors.Is(c.class, class) || !strings.Contains(fmt.Sprint(err), c.says) {
+				t.Fatalf("%s: got %v", name, err)
+			}
+		}
+	}
+}
+
+func TestInterrupt(t *testing.T) {
+	for name, c := range map[string]struct {
+		stopped func(*dashboard)
+		want    error
+	}{
+		"before the start":  {func(d *dashboard) { d.status.Status = stopped }, context.Canceled},
+		"before the commit": {func(d *dashboard) { d.end(stopped, context.Canceled) }, context.Canceled},
+		"after the commit":  {func(d *dashboard) { d.end(stopped, nil) }, nil},
+		"killed":            {func(d *dashboard) { d.say(remote.News{}); d.status.Status = stopped }, graft.ErrUnknown},
+		"ignored":           {func(*dashboard) {}, graft.ErrUnknown},
+	} {
+		ctx, cancel := context.WithCancel(t.Context())
+		d := &dashboard{poll: func(d *dashboard) {
+			if cancel(); d.stops > 1 { // the first came too early
+				c.stopped(d)
+			}
+		}}
+		if r, err := d.start(t)(ctx, token, graft.Options{}); !errors.Is(err, c.want) || r.Committed != (c.want == nil) {
+			t.Errorf("%s: got %+v, %v", name, r, err)
+		}
+		cancel()
+	}
+}
+
+func TestProgress(t *testing.T) {
+	var shown string
+	d := &dashboard{poll: func(d *dashboard) { d.say(remote.News{Stage: "writing", Done: 2, Total: 5}) }}
+	r, err := d.start(t)(t.Context(), token, graft.Options{Progress: func(stage string, done, total int) {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		shown, d.poll = fmt.Sprint(stage, done, total), func(d *dashboard) { d.end("SUCCEEDED", nil) }
+	}})
+	if err != nil || r.Version != 7 || shown != "writing2 5" {
+		t.Fatalf("got %+v and %v after %q", r, err, shown)
+	}
+}
+
+func TestTokens(t *testing.T) {
+	d := &dashboard{poll: func(d *dashboard) { d.end("SUCCEEDED", nil) }}
+	merge, home := d.start(t), t.TempDir()
+	file := filepath.Join(home, ".ray", "auth_token")
+	if err := errors.Join(os.Mkdir(filepath.Dir(file), 0o700), os.WriteFile(file, []byte(token+"\n"), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("HOME", home)
+	t.Setenv("USERPROFILE", home)
+	settings := map[string]string{"RAY_AUTH_TOKEN": token, "RAY_AUTH_TOKEN_PATH": file, "RAY_AUTH_MODE": "token"}
+	for name := range settings {
+		t.Setenv(name, "")
+	}
+	for _, given := range []string{"", "barley"} {
+		if _, err := merge(t.Context(), given, graft.Options{}); !errors.Is(err, graft.ErrInput) || strings.Contains(err.Error(), "barley") {
+			t.Fatalf("with the token %q: %v", given, err)
+		}
+	}
+	for name, value := range settings {
+		t.Setenv(name, value)
+		if _, err := merge(t.Context(), "", graft.Options{}); err != nil {
+			t.Fatalf("with %s: %v", name, err)
+		}
+		t.Setenv(name, "")
+	}
+	if d.uploads != 1+len(settings) {
+		t.Fatalf("%d uploads, want the binary once and each order", d.uploads)
+	}
+}
