@@ -104,7 +104,7 @@ func (twice) Run(ctx context.Context, job *engine.Job, tasks []engine.Task, _ fu
 func (d dice) tune(o *engine.Options) {
 	o.Workers, o.BatchRows, o.MaxRowsPerFile = pick(d, 1, 2, 5), pick(d, 0, 1, 3, 64), pick(d, 0, 0, 25)
 	o.WriteMode = pick(d, engine.AutoMode, engine.RowMode, engine.ColumnsMode)
-	o.UseIndex = pick(d, engine.IndexAlways, engine.IndexAlways, engine.IndexNever, engine.IndexIfCheaper)
+	o.UseIndex = pick(d, table.IndexAlways, table.IndexAlways, table.IndexNever, table.IndexIfCheaper)
 	o.Memory, o.Partitions = pick[int64](d, 0, 0, 8<<10, 64<<10), pick(d, 0, 0, 3)
 	o.Runner = pick[engine.Runner](d, nil, nil, engine.Goroutines(4), twice{})
 }

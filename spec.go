@@ -11,6 +11,7 @@ import (
 	"github.com/lakegraft/graft/internal/plan"
 	"github.com/lakegraft/graft/internal/size"
 	"github.com/lakegraft/graft/internal/sql"
+	"github.com/lakegraft/graft/internal/table"
 )
 
 // Spec says what a merge does.
@@ -204,10 +205,9 @@ func (o *Options) translate() (engine.Options, error) {
 	if !known {
 		return engine.Options{}, fault.Input("--write-mode is auto, rows or columns, not %q", o.WriteMode)
 	}
-	uses := map[IndexUse]engine.IndexUse{"": engine.IndexIfCheaper, IndexAuto: engine.IndexIfCheaper, IndexAlways: engine.IndexAlways, IndexNever: engine.IndexNever}
-	use, known := uses[o.UseIndex]
-	if !known {
-		return engine.Options{}, fault.Input("--use-index is auto, always or never, not %q", o.UseIndex)
+	use, err := table.ParseIndexUse(string(o.UseIndex))
+	if err != nil {
+		return engine.Options{}, err
 	}
 	if o.Memory != 0 && o.Memory < size.LeastMemory {
 		return engine.Options{}, fault.Input("--memory must be at least %s", size.Format(size.LeastMemory))

@@ -136,7 +136,7 @@ func (t *Table) Scan(ctx context.Context, options ScanOptions) (_ array.RecordRe
 	if err != nil {
 		return nil, err
 	}
-	if s.UseIndex, err = scan.ParseIndexUse(options.UseIndex); err != nil {
+	if s.UseIndex, err = table.ParseIndexUse(options.UseIndex); err != nil {
 		return nil, err
 	}
 	s.Warn = options.Warn

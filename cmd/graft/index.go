@@ -93,11 +93,7 @@ func newIndexListCommand(term *terminal) *cobra.Command {
 		Example: "  graft index list users.lance",
 		Args:    arguments(1, 1),
 		RunE: term.reading(func(ctx context.Context, args []string) error {
-			table, err := term.openTable(ctx, args[0])
-			if err != nil {
-				return err
-			}
-			info, err := table.Info(ctx)
+			info, err := term.info(ctx, args[0])
 			if err != nil {
 				return err
 			}

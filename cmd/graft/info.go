@@ -18,11 +18,7 @@ func newInfoCommand(term *terminal) *cobra.Command {
 		Example: "  graft info users.lance",
 		Args:    arguments(1, 1),
 		RunE: term.reading(func(ctx context.Context, args []string) error {
-			table, err := term.openTable(ctx, args[0])
-			if err != nil {
-				return err
-			}
-			info, err := table.Info(ctx)
+			info, err := term.info(ctx, args[0])
 			if err != nil {
 				return err
 			}
@@ -33,6 +29,14 @@ func newInfoCommand(term *terminal) *cobra.Command {
 			return term.result(d, d.String())
 		}),
 	}
+}
+
+func (t *terminal) info(ctx context.Context, name string) (lance.Info, error) {
+	table, err := t.openTable(ctx, name)
+	if err != nil {
+		return lance.Info{}, err
+	}
+	return table.Info(ctx)
 }
 
 type description struct {

@@ -4,7 +4,6 @@
 package column
 
 import (
-	"bytes"
 	"errors"
 	"math"
 
@@ -370,7 +369,7 @@ func consecutive(rows []uint32) bool {
 	return len(rows) > 0
 }
 
-// Patch returns a copy of a in which rows[i] holds row i of values.
+// Patch returns a with row i of values at rows[i]. It may overwrite a.
 func Patch(a arrow.Array, rows []uint32, values arrow.Array) (arrow.Array, error) {
 	width := Width(a.DataType())
 	if width == 0 || a.NullN() > 0 || values.NullN() > 0 {
@@ -383,7 +382,7 @@ func Patch(a arrow.Array, rows []uint32, values arrow.Array) (arrow.Array, error
 		}
 		return Gather([]arrow.Array{a, values}, picks)
 	}
-	out, from := bytes.Clone(Values(a.Data())), Values(values.Data())
+	out, from := Values(a.Data()), Values(values.Data())
 	switch width {
 	case 8:
 		scatter(arrow.GetData[uint64](out), rows, arrow.GetData[uint64](from))
@@ -394,7 +393,7 @@ func Patch(a arrow.Array, rows []uint32, values arrow.Array) (arrow.Array, error
 			copy(out[int(row)*width:], from[i*width:(i+1)*width])
 		}
 	}
-	return toArray(newData(a.DataType(), a.Len(), nil, [][]byte{out}, nil), nil)
+	return a, nil
 }
 
 func scatter[W uint32 | uint64](out []W, rows []uint32, values []W) {

@@ -46,6 +46,8 @@ func (c *coordinator) attempt(ctx context.Context) (a *attempt, err error) {
 	if a.matching, err = c.match(ctx, c.job, c.job.Snapshot.Fragments()); err != nil {
 		return a, err
 	}
+	// The rest of the attempt can use this memory. A lost race builds it again.
+	c.job.sourceKeys.forget()
 	if err := c.decide(ctx, a); err != nil {
 		return a, err
 	}

@@ -156,3 +156,9 @@ func (o *once[T]) get(compute func() (T, error)) (value T, err error) {
 	}
 	return o.value, nil
 }
+
+func (o *once[T]) forget() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.done, o.value = false, *new(T)
+}

@@ -16,16 +16,6 @@ import (
 	"github.com/lakegraft/graft/internal/table"
 )
 
-// IndexUse says when an index replaces the scan of the keys.
-type IndexUse uint8
-
-// The uses.
-const (
-	IndexIfCheaper IndexUse = iota
-	IndexAlways
-	IndexNever
-)
-
 // fetchCost is what reading one candidate's key costs, in keys scanned.
 const fetchCost = 500
 
@@ -41,7 +31,7 @@ func (j *Job) index(key int) table.Index {
 
 // chooseIndex returns the part of the key to look up, or -1 to scan.
 func (c *coordinator) chooseIndex(j *Job, fragments []table.Fragment) choice[int] {
-	if c.UseIndex == IndexNever {
+	if c.UseIndex == table.IndexNever {
 		return choice[int]{-1, "--use-index never asks for it"}
 	}
 	var values int64
@@ -62,9 +52,9 @@ func (c *coordinator) chooseIndex(j *Job, fragments []table.Fragment) choice[int
 		cost := index.Cost(values) + min(values*fetchCost, covered)
 		reason := fmt.Sprintf("looking up %d keys in %s costs about as much as scanning %d, and it covers %d rows", values, index.Name(), cost, covered)
 		switch gain := covered - cost; {
-		case c.UseIndex == IndexAlways && (best.value < 0 || gain > bestGain):
+		case c.UseIndex == table.IndexAlways && (best.value < 0 || gain > bestGain):
 			best, bestGain = choice[int]{key, "--use-index always asks for it"}, gain
-		case c.UseIndex != IndexAlways && gain > bestGain:
+		case c.UseIndex != table.IndexAlways && gain > bestGain:
 			best, bestGain = choice[int]{key, reason}, gain
 		case best.value < 0:
 			best.reason = reason

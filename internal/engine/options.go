@@ -24,7 +24,7 @@ type Options struct {
 	AllowEmptySource bool
 	DryRun           bool
 	WriteMode        WriteMode
-	UseIndex         IndexUse
+	UseIndex         table.IndexUse
 	CommitID         string
 	Workers          int
 	Retries          int // as in table.Racer

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
@@ -131,7 +132,7 @@ func (p *patcher) advance(ctx context.Context, end int64, pairs []pair, values [
 			return err
 		}
 		n, first := min(int64(p.step), end-p.next), uint32(p.next)+p.span.Shift
-		p.rows = p.rows[:0]
+		p.rows = slices.Grow(p.rows[:0], min(int(n), len(pairs)-used))
 		for _, each := range pairs[used:] {
 			if int64(each.offset-first) >= n {
 				break
@@ -158,9 +159,7 @@ func (p *patcher) advance(ctx context.Context, end int64, pairs []pair, values [
 func (p *patcher) mix(n int, values []arrow.Array, first int) (arrays []arrow.Array, err error) {
 	arrays = make([]arrow.Array, len(p.job.Plan.Changed))
 	for i, c := range p.job.Plan.Changed {
-		if len(p.rows) == 0 {
-			arrays[i], err = p.batches.target.Read(c, p.next, n)
-		} else if arrays[i], err = p.batches.target.Peek(c, p.next, n); err == nil {
+		if arrays[i], err = p.batches.target.Read(c, p.next, n); err == nil && len(p.rows) > 0 {
 			arrays[i], err = column.Patch(arrays[i], p.rows, array.NewSlice(values[i], int64(first), int64(first+len(p.rows))))
 		}
 		if err != nil {

@@ -15,24 +15,6 @@ import (
 	"github.com/lakegraft/graft/internal/table"
 )
 
-// IndexUse says when a scan asks an index.
-type IndexUse uint8
-
-// The choices of IndexUse.
-const (
-	IndexIfCheaper IndexUse = iota
-	IndexAlways
-	IndexNever
-)
-
-// ParseIndexUse reads "auto", "always" or "never". The empty string is "auto".
-func ParseIndexUse(name string) (IndexUse, error) {
-	if i := slices.Index([]string{"auto", "always", "never"}, cmp.Or(name, "auto")); i >= 0 {
-		return IndexUse(i), nil
-	}
-	return 0, fault.Input("--use-index is auto, always or never, not %q", name)
-}
-
 // candidateCost is what finding and fetching one candidate takes, in rows scanned.
 const candidateCost = 32
 
@@ -41,7 +23,7 @@ const candidateCost = 32
 func (s *Scan) candidates(ctx context.Context, fragments []table.Fragment) (_ map[uint64]*roaring.Bitmap, err error) {
 	defer fault.Recover(&err)
 	indexed, ok := s.snapshot.(table.Indexed)
-	if !ok || s.where == nil || s.UseIndex == IndexNever {
+	if !ok || s.where == nil || s.UseIndex == table.IndexNever {
 		return nil, nil
 	}
 	bounds, only := expr.Bounds(s.where), map[uint64]*roaring.Bitmap{}
@@ -75,7 +57,7 @@ func (s *Scan) query(b expr.Bound) table.Query {
 
 // narrow takes from only the rows that an index rules out, if asking it pays.
 func (s *Scan) narrow(ctx context.Context, only map[uint64]*roaring.Bitmap, covered []table.Fragment, index table.Index, q table.Query) error {
-	if s.UseIndex == IndexIfCheaper {
+	if s.UseIndex == table.IndexIfCheaper {
 		values, work := int64(1), int64(0)
 		if q.Values != nil {
 			values = int64(q.Values.Len())

@@ -36,7 +36,7 @@ type Scan struct {
 	where  expr.Expr
 
 	// UseIndex says when indexes narrow the rows that the filter looks at.
-	UseIndex IndexUse
+	UseIndex table.IndexUse
 	// Warn, if set, is told of an index that cannot be read.
 	Warn func(message string)
 }

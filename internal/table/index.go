@@ -1,11 +1,15 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/fault"
 )
 
 // Indexed is a Snapshot that may find rows without reading a column.
@@ -43,3 +47,21 @@ type Query struct {
 
 // ErrUnselective means that a query finds so many rows that a scan is quicker.
 var ErrUnselective = errors.New("too many candidates")
+
+// IndexUse says when an index replaces a scan.
+type IndexUse uint8
+
+// The choices of IndexUse.
+const (
+	IndexIfCheaper IndexUse = iota
+	IndexAlways
+	IndexNever
+)
+
+// ParseIndexUse reads "auto", "always" or "never". The empty string is "auto".
+func ParseIndexUse(name string) (IndexUse, error) {
+	if i := slices.Index([]string{"auto", "always", "never"}, cmp.Or(name, "auto")); i >= 0 {
+		return IndexUse(i), nil
+	}
+	return 0, fault.Input("--use-index is auto, always or never, not %q", name)
+}

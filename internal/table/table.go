@@ -110,7 +110,7 @@ type Fragment struct {
 type Reader interface {
 	// Deleted returns the deleted offsets, which the caller must not change.
 	Deleted() (*roaring.Bitmap, error)
-	// Read returns n rows from start.
+	// Read returns n rows from start, in memory that is the caller's alone.
 	Read(column int, start int64, n int) (arrow.Array, error)
 	// Peek is Read with a result that lasts only until the column's next use.
 	Peek(column int, start int64, n int) (arrow.Array, error)

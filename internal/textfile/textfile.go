@@ -237,6 +237,9 @@ func (f *file) errorf(line int64, format string, args ...any) error {
 // refused words a Builder's error.
 func (f *file) refused(line int64, place int, err error, advice string) error {
 	if e, ok := errors.AsType[*text.Error](err); ok {
+		if advice == "" && !strings.Contains(e.Reason, ";") { // else it has its own
+			advice = "; correct the value"
+		}
 		return fault.Input("%s line %d, column %q: %v%s", f.Name, line, f.names[place]+e.Path, e, advice)
 	}
 	return err
