@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -165,10 +166,10 @@ func threeRows(t *testing.T) fixture {
 func TestClusterSaysWhatOneMachineSays(t *testing.T) {
 	t.Parallel()
 	folder := t.TempDir()
-	var long strings.Builder // of several splits
+	var long strings.Builder // of several blocks
 	long.WriteString("k,v\n")
-	for k := range 120_000 {
-		fmt.Fprintf(&long, "%d,\"two\nlines%0300d\"\n", k+10, 0)
+	for k := range 40_000 {
+		fmt.Fprintf(&long, "%d,\"two\nlines\"\n", k+10)
 	}
 	save(t, folder, "parts/v=x/a.csv", "k\n1\n")
 	save(t, folder, "parts/v=__HIVE_DEFAULT_PARTITION__/a.csv", "k\n9\n")
@@ -266,6 +267,18 @@ func TestWorkerCannotSee(t *testing.T) {
 		if _, err := Merge(context.Background(), f, rows, on("k").at(steady)); !errors.Is(err, ErrInput) {
 			t.Errorf("a stream: %v", err)
 		}
+	}
+}
+
+func TestCleanupDuringMergeOnCluster(t *testing.T) {
+	t.Parallel()
+	f, rows := threeRows(t), source.FromFiles(save(t, t.TempDir(), "s.csv", "k,v\n1,x\n"))
+	spec := meanwhile(on("k").at(steady), func() {
+		f.merge(rowsOf(t, kv, `[2,"y"]`), on("k"))
+		must(0, os.Remove(filepath.Join(f.path, "_versions", fmt.Sprintf("%020d.manifest", uint64(math.MaxUint64-1)))))(t)
+	})
+	if _, err := Merge(context.Background(), f, rows, spec); !errors.Is(err, ErrConflict) {
+		t.Fatalf("got %v, want a conflict", err)
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/lakegraft/graft/internal/files"
 	"github.com/lakegraft/graft/internal/plan"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table"
 )
 
 // Work is a task process: it reads a bundle from in, runs it and prints its
@@ -107,18 +108,29 @@ func (b *bundle) job(ctx context.Context, folder store.Store, formats Formats) (
 	}
 	job := engine.NewJob()
 	job.Layout, job.DryRun, brief.Reading.Table = brief.Layout, brief.DryRun, formats.Source
-	if job.Snapshot, err = target.Snapshot(ctx, brief.Version); err != nil {
+	if job.Snapshot, err = reopen(ctx, target, brief.Version); err != nil {
 		return nil, err
 	}
-	if brief.Older > 0 {
-		if job.Older, err = target.Snapshot(ctx, brief.Older); err != nil {
+	planned := job.Snapshot
+	if brief.Older > 0 { // the newer one may have other columns
+		if job.Older, err = reopen(ctx, target, brief.Older); err != nil {
 			return nil, err
 		}
+		planned = job.Older
 	}
 	schema := column.PlainSchema(source.Schema())
-	if job.Plan, err = plan.Bind(brief.Request.unpack(), job.Snapshot.Schema(), job.Snapshot.Traits(), schema); err != nil {
+	if job.Plan, err = plan.Bind(brief.Request.unpack(), planned.Schema(), planned.Traits(), schema); err != nil {
 		return nil, err
 	}
 	job.Feed, err = files.Receive(ctx, schema, b.Parcels, brief.Reading)
 	return job, err
+}
+
+// reopen opens a version that the coordinator has read.
+func reopen(ctx context.Context, target table.Located, version uint64) (table.Snapshot, error) {
+	snapshot, err := target.Snapshot(ctx, version)
+	if errors.Is(err, fault.ErrInput) {
+		return nil, fault.Conflict("version %d was removed during the merge; run it again", version)
+	}
+	return snapshot, err
 }
