@@ -41,8 +41,9 @@ func failEveryCall(t *testing.T, setUp func(*testing.T) fixture, run func(contex
 				err := run(store.WithWrapper(context.Background(), faults.wrap), f)
 				faults.restart()
 				rows := f.scan(lance.ScanOptions{})
-				mayBeOld, mayBeNew := err != nil, err == nil || errors.Is(err, ErrUnknown)
-				if !(mayBeOld && slices.Equal(rows, oldRows) || mayBeNew && slices.Equal(rows, newRows)) || err != nil && !errors.Is(err, errInjected) {
+				rightlyOld := err != nil && slices.Equal(rows, oldRows)
+				rightlyNew := (err == nil || errors.Is(err, ErrUnknown)) && slices.Equal(rows, newRows)
+				if !rightlyOld && !rightlyNew || err != nil && !errors.Is(err, errInjected) {
 					t.Fatalf("a fault at call %d gave the error %v and the rows %v", at, err, rows)
 				}
 				f.verify()

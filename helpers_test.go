@@ -65,7 +65,7 @@ func batchOf(t testing.TB, schema *arrow.Schema, rows ...string) arrow.RecordBat
 	for c := range cells {
 		var err error
 		text := "[" + strings.Join(cells[c], ",") + "]"
-		if arrays[c], _, err = array.FromJSON(memory.DefaultAllocator, schema.Field(c).Type, strings.NewReader(text), array.WithUseNumber()); err != nil {
+		if arrays[c], _, err = array.FromJSON(memory.DefaultAllocator, schema.Field(c).Type, strings.NewReader(text)); err != nil {
 			t.Fatalf("%s: %v", text, err)
 		}
 	}

@@ -8,12 +8,12 @@ from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
-from . import bounded, data, growth, merge, report, s3, stream, upkeep
+from . import bounded, cluster_merge, data, growth, merge, report, s3, stream, upkeep
 from .compare import compare
 from .measure import RunError
 from .workloads import WORKLOADS
 
-NAMES = [*WORKLOADS, *upkeep.JOBS, "stream", "minio", "bounded", "growth"]
+NAMES = [*WORKLOADS, *upkeep.JOBS, "stream", "minio", "bounded", *growth.LARGE, "ray"]
 
 
 def main() -> None:
@@ -44,8 +44,10 @@ def main() -> None:
                 comparisons += (remote := s3.run(*where, binary, args.runs))
             elif name == "bounded":
                 alone.append(bounded.run(*where, binary))
-            elif name == "growth":
-                alone.append(growth.run(*where, binary, args.runs))
+            elif name in growth.LARGE:
+                alone.append(growth.run(name, *where, binary, args.runs))
+            elif name == "ray":
+                alone.append(cluster_merge.run(*where, binary, args.runs))
             elif name in upkeep.JOBS:
                 comparisons.append(compare(upkeep.contest(name, *where, binary), args.runs))
             else:

@@ -3,7 +3,7 @@
 import statistics
 import sys
 from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 from .measure import Contender, Contest, RunError, Sample, measure
 
@@ -24,8 +24,14 @@ def median(samples: list[Sample]) -> Sample:
 
 
 def compare(contest: Contest, runs: int, measure: Measure = measure) -> Comparison:
-    trials = {peer.settings: _try(measure, contest, peer) for peer in contest.peers}
-    times = {settings: trial.seconds for settings, trial in trials.items() if isinstance(trial, Sample)}
+    trials: dict[str, Sample | str] = {}
+    times: dict[str, float] = {}
+    for peer in contest.peers:
+        # A trial that is far behind the best so far cannot be the fastest.
+        limit = 3 * min(times.values()) + 3 if times else 0
+        trials[peer.settings] = trial = _try(measure, contest, replace(peer, limit=limit))
+        if isinstance(trial, Sample):
+            times[peer.settings] = trial.seconds
     if not times:
         raise RunError("the peer has no correct setting")
     best = min((peer for peer in contest.peers if peer.settings in times), key=lambda peer: times[peer.settings])

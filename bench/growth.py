@@ -10,18 +10,16 @@ from .measure import measure
 # The large sparse table takes the same thousand changes as the small one.
 _sparse, _bulk = workloads.WORKLOADS["sparse"], workloads.WORKLOADS["bulk"]
 LARGE = {
-    "sparse": replace(_sparse, rows=10 * _sparse.rows),
-    "bulk": replace(_bulk, rows=10 * _bulk.rows, updates=10 * _bulk.updates, inserts=10 * _bulk.inserts),
+    "sparse-10x": replace(_sparse, rows=10 * _sparse.rows),
+    "bulk-10x": replace(_bulk, rows=10 * _bulk.rows, updates=10 * _bulk.updates, inserts=10 * _bulk.inserts),
 }
 
 
-def run(root: Path, scale: float, seed: int, binary: Path, runs: int) -> str:
-    """Return a Markdown table of the medians."""
-    lines = ["| Workload | Seconds | Ten times as large | Ratio |", "| --- | ---: | ---: | ---: |"]
-    for name, large in LARGE.items():
-        inputs = [data.prepare(name, root, scale, seed), data.prepare(f"{name}-10x", root, scale, seed, large)]
-        contests = [merge.contest(each, binary) for each in inputs]
-        samples = [[measure(contest, contest.graft).seconds for contest in contests] for _ in range(runs)]
-        small, big = map(statistics.median, zip(*samples, strict=True))
-        lines.append(f"| {name} | {small:.3f} | {big:.3f} | {big / small:.1f} |")
-    return "\n".join(lines)
+def run(name: str, root: Path, scale: float, seed: int, binary: Path, runs: int) -> str:
+    """Return a line with the medians."""
+    usual = name.removesuffix("-10x")
+    inputs = [data.prepare(usual, root, scale, seed), data.prepare(name, root, scale, seed, LARGE[name])]
+    contests = [merge.contest(each, binary) for each in inputs]
+    samples = [[measure(contest, contest.graft).seconds for contest in contests] for _ in range(runs)]
+    small, large = map(statistics.median, zip(*samples, strict=True))
+    return f"{usual}: {small:.3f} s, and at ten times the size {large:.3f} s, which is {large / small:.1f} times that"

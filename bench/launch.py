@@ -5,6 +5,7 @@ each measured command through this script, which stays near 10 MB.
 """
 
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -12,8 +13,12 @@ import time
 
 
 def main() -> int:
+    limit = float(os.environ.get("BENCH_LIMIT", 0)) or None
     start = time.perf_counter()
-    done = subprocess.run(sys.argv[1:], stdout=subprocess.PIPE, text=True, check=False)
+    try:
+        done = subprocess.run(sys.argv[1:], stdout=subprocess.PIPE, text=True, check=False, timeout=limit)
+    except subprocess.TimeoutExpired:
+        sys.exit(f"stopped after {limit:.0f} s")
     seconds = time.perf_counter() - start
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     print(json.dumps({"seconds": seconds, "peak_bytes": peak, "output": done.stdout}))

@@ -1,11 +1,12 @@
 """One run of one program on a fresh copy of a table."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from .data import Data, copy_table, settle, sizes
@@ -21,6 +22,7 @@ class Contender:
 
     settings: str
     command: Callable[[Path | str], list[str]]  # given the table to change
+    limit: float = field(default=0, kw_only=True)  # seconds after which a run is stopped, if not 0
     times_itself: bool = False  # it prints its seconds, which leave out its start-up
 
 
@@ -57,7 +59,8 @@ def measure(contest: Contest, contender: Contender) -> Sample:
 def launch(contender: Contender, table: Path | str) -> tuple[float, float]:
     """Return the seconds and the peak bytes of one run."""
     launcher = [sys.executable, "-I", "-S", str(Path(__file__).with_name("launch.py"))]
-    done = subprocess.run(launcher + contender.command(table), capture_output=True, text=True, check=False)
+    command, environment = launcher + contender.command(table), {**os.environ, "BENCH_LIMIT": str(contender.limit)}
+    done = subprocess.run(command, capture_output=True, text=True, check=False, env=environment)
     if done.returncode != 0:
         raise RunError(f"exit code {done.returncode}: {done.stderr.strip()}")
     usage = json.loads(done.stdout)

@@ -16,7 +16,7 @@ import (
 
 func parse(t *testing.T, typ arrow.DataType, values string) arrow.Array {
 	t.Helper()
-	a, _, err := array.FromJSON(memory.DefaultAllocator, typ, strings.NewReader(values), array.WithUseNumber())
+	a, _, err := array.FromJSON(memory.DefaultAllocator, typ, strings.NewReader(values))
 	if err != nil {
 		t.Fatal(err)
 	}

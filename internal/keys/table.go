@@ -177,7 +177,8 @@ func (t *Table) Add(b *Batch, block uint32, positions []column.Pick, ranks arrow
 			s.position = positions[i]
 		}
 		g := groupOf(hash, len(t.groups))
-		word, at := t.groups[g], 0
+		word := t.groups[g]
+		var at int
 		if free := zeroLanes(word); free != 0 && signs(word, hash) == 0 { // the usual case
 			shift := bits.TrailingZeros64(free) &^ 7
 			t.groups[g], at = word|tagOf(hash)<<shift, g*lanes+shift/8
