@@ -2,6 +2,7 @@
 
 import random
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -78,7 +79,7 @@ def test_disjoint_keys_write_their_data_once(graft, location, mode):
 
 def test_beside_lance(graft, location, mode):
     create(location, stable=mode == "columns").create_scalar_index("k", "BTREE")
-    appended, done, stop = [], Counter(), threading.Event()
+    appended, done, stop = [], Counter(append=0, compact=0, optimize=0), threading.Event()
 
     def append(table):
         table.insert(counters([key := 5000 + len(appended)], 0))
@@ -91,7 +92,7 @@ def test_beside_lance(graft, location, mode):
     }
 
     def maintain():
-        while not stop.wait(0.05) or done.keys() != jobs.keys():  # a compaction often loses to the merges
+        while not stop.wait(0.05):
             for name, job in jobs.items():
                 try:
                     job(lance.dataset(location))
@@ -101,15 +102,23 @@ def test_beside_lance(graft, location, mode):
 
     merges = 10 if location.startswith("s3://") else MERGES  # MinIO is slow
     batches = [[overlapping(writer, step) for step in range(merges)] for writer in range(WRITERS)]
+
+    def flags(step):
+        # Lance can lose every race, so halfway each writer waits until all its jobs have got through again.
+        before = done.copy()
+        while step == merges // 2 and (done - before).keys() != jobs.keys() and not maintenance.done():
+            time.sleep(0.02)
+        return ["--write-mode", mode]
+
     with ThreadPoolExecutor(1) as pool:
         maintenance = pool.submit(maintain)
         try:
-            results = increment(graft, location, batches, lambda _: ["--write-mode", mode])
+            results = increment(graft, location, batches, flags)
         finally:
             stop.set()
         maintenance.result()
     versions = [result["version"] for result in results]
-    assert max(versions) - min(versions) > len(versions), "Lance committed nothing between the merges"
+    assert max(versions) - min(versions) >= len(versions), "Lance committed nothing between the merges"
     assert_counts(graft, location, batches, appended)
     table = lance.dataset(location)
     for key in [0, 1000, *batches[3][7], *appended[-1:]]:

@@ -68,14 +68,13 @@ func outcomeOf(err error) string {
 func TestPutThatLandsLateIsNotRefused(t *testing.T) {
 	f, s := newFakeS3(t)
 	s.conditional.Store(true)
-	s.stall, s.tries = 50*time.Millisecond, 2
 	late := make(chan *http.Request, 1)
 	f.inject(anyRequest, false, func(_ http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		held := r.Clone(ctx)
 		held.Body = io.NopCloser(bytes.NewReader(body))
 		late <- held
-		<-r.Context().Done()
+		panic(http.ErrAbortHandler)
 	}, answer(403, "AccessDenied"))
 	if err := s.PutIfAbsent(ctx, "manifest", []byte("ours")); outcomeOf(err) != "unknown" {
 		t.Fatal(err)
@@ -241,7 +240,8 @@ func TestBrokenReads(t *testing.T) {
 	must(t, err)
 	defer file.Close()
 
-	s.stall = 300 * time.Millisecond
+	usual := s.tries
+	s.stall, s.tries = 300*time.Millisecond, 100
 	f.inject(anyRequest, false, f.halfAnswer, func(w http.ResponseWriter, r *http.Request) {
 		f.halfAnswer(w, r)
 		<-r.Context().Done()
@@ -249,6 +249,7 @@ func TestBrokenReads(t *testing.T) {
 	if _, err := file.ReadAt(p, 5); err != nil || !bytes.Equal(p, data[5:5+len(p)]) {
 		t.Errorf("after a break and a stall: %v", err)
 	}
+	s.stall, s.tries = time.Minute, usual
 	f.inject(anyRequest, true, f.halfAnswer)
 	if _, err := file.ReadAt(p, 5); err == nil || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
 		t.Errorf("a broken connection must not look like a short file: %v", err)

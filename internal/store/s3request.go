@@ -31,18 +31,20 @@ type request struct {
 	query       url.Values
 	header      http.Header
 	body        []byte
-	// receive reads a successful response. If it fails, the request is tried again.
-	receive func(*http.Response) error
+	receive     receiver
 
 	tries   int
 	inDoubt bool // a try that failed may yet have taken effect
 }
 
+// receiver reads a successful response. If it fails, the request is tried again.
+type receiver func(*http.Response) error
+
 // maxDocument bounds an XML response. A full page of the longest keys is smaller.
 const maxDocument = 16 << 20
 
-// document makes a request's receive for an XML response.
-func document[T any](into *T) func(*http.Response) error {
+// document receives XML.
+func document[T any](into *T) receiver {
 	return func(response *http.Response) error {
 		*into = *new(T)
 		data, err := io.ReadAll(io.LimitReader(response.Body, maxDocument))
@@ -103,6 +105,9 @@ func hasStatus(err error, status int) bool {
 	return ok && r.status == status
 }
 
+// patience is how long a request goes on being tried, once it has had three tries.
+const patience = time.Minute
+
 var errStalled = errors.New("it stopped responding")
 
 // do sends a request. Its error is an *fs.PathError, or that of the context.
@@ -115,7 +120,7 @@ func (b *bucket) do(ctx context.Context, r *request) error {
 			return nil
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case !again || r.tries >= b.tries || r.tries > 2 && time.Since(start) > 2*b.stall:
+		case !again || r.tries >= b.tries || r.tries > 2 && time.Since(start) > patience:
 			op := "write"
 			if r.method == http.MethodGet {
 				op = "read"
