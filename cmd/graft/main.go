@@ -119,19 +119,24 @@ func (t *terminal) writing(do action) func(*cobra.Command, []string) error {
 func (t *terminal) reading(do action) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
 		t.started = true
-		ctx, done := command.Context(), make(chan error, 1)
-		go func() {
-			var err error
-			defer func() { done <- err }()
-			defer fault.Recover(&err)
-			err = do(ctx, args)
-		}()
-		select {
-		case err := <-done:
-			return err
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+		return interruptible(command.Context(), func() error { return do(command.Context(), args) })
+	}
+}
+
+// interruptible returns when ctx ends, even if do is blocked.
+func interruptible(ctx context.Context, do func() error) error {
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		defer func() { done <- err }()
+		defer fault.Recover(&err)
+		err = do()
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }
 

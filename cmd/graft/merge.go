@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -63,7 +64,12 @@ func (m *mergeFlags) register(f *pflag.FlagSet, duplicates graft.Duplicates) {
 	f.BoolVar(&s.NullSafe, "null-safe", false, "let a NULL in a key equal NULL")
 	f.BoolVar(&s.IgnoreExtra, "ignore-extra", false, "leave out source columns that the table lacks")
 	f.BoolVar(&s.AllowEmptySource, "allow-empty-source", false, "let NOT MATCHED BY SOURCE run on an empty source")
-	f.StringVar(&s.CommitID, "commit-id", "", "name this batch `TEXT`, so that running it again changes nothing")
+	f.Func("commit-id", "name this batch `TEXT`, so that running it again changes nothing", func(text string) error {
+		if s.CommitID = text; text == "" { // most likely an unset variable
+			return errors.New("an empty id would protect nothing")
+		}
+		return nil
+	})
 	f.BoolVar(&o.DryRun, "dry-run", false, "count what would change, and write nothing")
 	f.BoolVar(&m.explain, "explain", false, "a dry run that also prints the plan and the reason for each choice")
 	f.StringVar((*string)(&o.WriteMode), "write-mode", string(graft.WriteAuto), "the `MODE` of updates: auto, rows (move them) or columns (replace those assigned)")

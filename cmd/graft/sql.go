@@ -29,7 +29,7 @@ With --catalog the table is a name, and the source may be one.
   graft sql -f nightly.sql --dry-run`,
 		Args: arguments(0, 1),
 		RunE: term.writing(func(ctx context.Context, args []string) error {
-			text, err := statementText(args, file)
+			text, err := statementText(ctx, args, file)
 			if err != nil {
 				return err
 			}
@@ -49,22 +49,25 @@ With --catalog the table is a name, and the source may be one.
 	return command
 }
 
-func statementText(args []string, file string) (string, error) {
+func statementText(ctx context.Context, args []string, file string) (string, error) {
 	if (file == "") == (len(args) == 0) {
 		return "", fault.Input("give either one statement, in quotes, or -f FILE")
 	}
 	if file == "" {
 		return args[0], nil
 	}
-	in := os.Stdin
-	if file != "-" {
-		var err error
-		if in, err = os.Open(file); err != nil {
-			return "", fault.Input("%w; check the path after -f", err)
+	var text []byte
+	err := interruptible(ctx, func() (err error) {
+		in := os.Stdin
+		if file != "-" {
+			if in, err = os.Open(file); err != nil {
+				return err
+			}
+			defer in.Close()
 		}
-		defer in.Close()
-	}
-	text, err := io.ReadAll(io.LimitReader(in, sql.MaxLength+1))
+		text, err = io.ReadAll(io.LimitReader(in, sql.MaxLength+1))
+		return err
+	})
 	if err != nil {
 		return "", fault.Input("%w; check the path after -f", err)
 	}

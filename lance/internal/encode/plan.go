@@ -143,6 +143,9 @@ func vectorLen(t arrow.DataType) int {
 func (n *node) isLeaf() bool { return len(n.children) == 0 || n.kind == kindPacked }
 
 func (p *plan) place(n *node, inList bool) error {
+	if n.field.IsBlob() {
+		return fault.Unsupported("column %q: graft cannot write a blob column; delete rows, update only other columns, or use Lance", n.field.Path())
+	}
 	if what := p.refusal(n, inList); what != "" {
 		return fault.Unsupported("column %q: cannot write %s in Lance format %s", n.field.Path(), what, p.version)
 	}
@@ -166,8 +169,6 @@ func (p *plan) place(n *node, inList bool) error {
 func (p *plan) refusal(n *node, inList bool) string {
 	t := n.field.Plain().Type
 	switch {
-	case n.field.IsBlob():
-		return "a blob"
 	case t.ID() == arrow.MAP && p.version < file.V2_2:
 		return "a map"
 	case n.kind == kindRepeat && p.version < file.V2_2:

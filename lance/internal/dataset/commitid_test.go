@@ -1,0 +1,48 @@
+package dataset
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"testing"
+
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/lance/internal/file"
+)
+
+// Two versions are stored: the newest, and the one at which its list starts.
+func TestOldCommitIDsAreFoundWhileTheirVersionsAreKept(t *testing.T) {
+	ctx, location := context.Background(), Table(filepath.Join(t.TempDir(), "t.lance"))
+	blank, err := location.NewBlank(ctx, simulatedSchema, file.V2_2, false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	const newest, link = keptCommitIDs + 100, 101
+	s, d := blank.snapshot, blank.snapshot.newDraft()
+	for version := uint64(1); version <= newest; version++ {
+		d.manifest.Version = version
+		if d.recordCommitID(fmt.Sprint("batch ", version)); version == link || version == newest {
+			data, err := encodeManifest(d.manifest, nil, nil)
+			if err != nil || store.WriteAll(ctx, s.store, s.naming.file(version), data) != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	expect := func(want map[string]uint64) {
+		t.Helper()
+		s, err := location.At(ctx, 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for id, version := range want {
+			if got, err := s.Applied(ctx, id); err != nil || got != version {
+				t.Errorf("%q gave version %d, want %d: %v", id, got, version, err)
+			}
+		}
+	}
+	expect(map[string]uint64{"batch 1": 1, "batch 101": link, "batch 1100": newest, "other": 0})
+	if err := s.store.Delete(ctx, s.naming.file(link)); err != nil {
+		t.Fatal(err)
+	}
+	expect(map[string]uint64{"batch 100": 0, "batch 101": link})
+}
