@@ -87,7 +87,8 @@ type Options struct {
 	Memory int64
 	// TempDir defaults to the system's temporary folder.
 	TempDir string
-	// Workers is the number of tasks run at once. The default is GOMAXPROCS.
+	// Workers is the number of tasks run at once. The default is GOMAXPROCS,
+	// and at least 8 for a table on S3.
 	Workers int
 	// Cluster, if set, runs the tasks. Then the source must be files or a table,
 	// Workers defaults to the cluster's CPUs, and Memory is that of each task, by

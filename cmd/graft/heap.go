@@ -12,7 +12,7 @@ var floor []byte
 // tuneHeap suits the heap to a run that fills fresh memory with large buffers
 // and reads them at random, and has the collector keep to limit.
 func tuneHeap(limit int64) {
-	const floorBytes, hugeBytes, roomy = 128 << 20, 384 << 20, 1 << 30
+	const floorBytes, hugeBytes, roomy = 16 << 20, 384 << 20, 1 << 30
 	if limit >= roomy { // in less, partly used huge pages would waste too much
 		debug.SetGCPercent(-1)
 		floor = make([]byte, floorBytes)

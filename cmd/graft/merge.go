@@ -75,7 +75,7 @@ func (m *mergeFlags) register(f *pflag.FlagSet, duplicates graft.Duplicates) {
 	f.StringVar((*string)(&o.WriteMode), "write-mode", string(graft.WriteAuto), "the `MODE` of updates: auto, rows (move them) or columns (replace those assigned)")
 	f.StringVar((*string)(&o.UseIndex), "use-index", string(graft.IndexAuto), "`WHEN` to find keys through an index: auto, always or never")
 	m.memory.register(f)
-	f.Var(atLeast{&o.Workers, 1}, "workers", "run `N` tasks at once (default: one for each core)")
+	f.Var(atLeast{&o.Workers, 1}, "workers", "run `N` tasks at once (default: one for each core, and at least 8 on S3)")
 	m.cluster.register(f)
 	f.Var(atLeast{&o.Partitions, 1}, "partitions", "cut the keys into `N` parts (default: only if they do not fit in memory)")
 	m.retries.register(f)

@@ -61,20 +61,21 @@ func (c *coordinator) attempt(ctx context.Context) (a *attempt, err error) {
 	return a, c.write(ctx, a)
 }
 
-// zoneRows is the size of a zone such that all workers have some and each fits a task.
-func (c *coordinator) zoneRows(fragments []table.Fragment) int64 {
+// zones cuts fragments so that all workers have some and each fits a task.
+func (c *coordinator) zones(fragments []table.Fragment) []Zone {
 	const bytesPerRow = 64
 	var total int64
 	for _, f := range fragments {
 		total += f.Rows
 	}
 	zones := max(c.Workers, min(4*c.Workers, 64), c.Partitions)
-	return min(max(total/int64(zones), 4*int64(c.BatchRows)), max(c.job.TaskBytes/bytesPerRow, 1))
+	rows := min(max(total/int64(zones), 4*int64(c.BatchRows)), max(c.job.TaskBytes/bytesPerRow, 1))
+	return cutZones(fragments, rows, 1+len(fragments)/zones)
 }
 
 // match finds the pairs of equal keys, and settles the source's duplicates.
 func (c *coordinator) match(ctx context.Context, j *Job, fragments []table.Fragment) (matching, error) {
-	m := matching{zones: cutZones(fragments, c.zoneRows(fragments))}
+	m := matching{zones: c.zones(fragments)}
 	if len(j.Blocks) == 0 {
 		return m, nil
 	}

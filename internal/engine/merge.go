@@ -52,7 +52,7 @@ func Merge(ctx context.Context, t table.Table, open feed.Opener, request *plan.R
 	if err != nil {
 		return out, err
 	}
-	c := &coordinator{Options: options.withDefaults(), table: t, request: request}
+	c := &coordinator{Options: options.withDefaults(snapshot.Traits()), table: t, request: request}
 	if out, err = c.replay(ctx, snapshot); err != nil || out.Replayed {
 		return out, err
 	}

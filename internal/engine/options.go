@@ -45,10 +45,16 @@ type Options struct {
 
 const defaultBatchRows = 32 << 10
 
+// remoteWorkers keeps requests in flight where tasks mostly wait for them.
+const remoteWorkers = 8
+
 // workerBytes is the least memory with which another worker is worth starting.
 const workerBytes = 64 << 20
 
-func (o Options) withDefaults() Options {
+func (o Options) withDefaults(traits table.Traits) Options {
+	if o.Workers == 0 && traits.Remote {
+		o.Workers = max(runtime.GOMAXPROCS(0), remoteWorkers)
+	}
 	if o.Memory == 0 {
 		o.Memory = size.DefaultMemory()
 	}

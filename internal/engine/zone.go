@@ -41,9 +41,8 @@ func (z Zone) find(offset uint32) int {
 	return sort.Search(len(z), func(i int) bool { return z[i].end() > int64(offset) })
 }
 
-// cutZones makes zones of at most so many rows.
-func cutZones(fragments []table.Fragment, most int64) (zones []Zone) {
-	const mostSpans = 1024
+// cutZones makes zones of at most so many rows and spans.
+func cutZones(fragments []table.Fragment, most int64, mostSpans int) (zones []Zone) {
 	filled := most // of the last zone, if more can join it
 	for _, f := range fragments {
 		switch parts := (f.Rows + most - 1) / most; {

@@ -90,6 +90,8 @@ type Traits struct {
 	StableRowIDs bool
 	// TracksMoves says that a Writer wants moved rows first, with their ids.
 	TracksMoves bool
+	// Remote says that every read is a slow request.
+	Remote bool
 	// StampBytes is what each changed row adds to the table's metadata when
 	// columns are replaced.
 	StampBytes int64

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -113,6 +114,7 @@ func (s *Snapshot) Traits() table.Traits {
 		return arrow.Field{Name: name, Type: arrow.PrimitiveTypes.Uint64, Nullable: true}
 	}
 	t := table.Traits{RowID: number("_rowid"), StableRowIDs: s.stable(), Extras: []arrow.Field{number("_rowaddr")}}
+	t.Remote = strings.Contains(s.store.Path(""), "://")
 	if t.TracksMoves = t.StableRowIDs || len(s.key) > 0; t.StableRowIDs {
 		t.StampBytes = 28 // two runs of versions
 		t.Extras = append(t.Extras, number("_row_created_at_version"), number("_row_last_updated_at_version"))
