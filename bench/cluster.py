@@ -18,7 +18,10 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 _MARK = "GRAFT_ISOLATED"
 _UNSHARE = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--fork", "--kill-child"]
@@ -42,7 +45,7 @@ def serve(cpus: int = 1, store_bytes: int = 300 << 20) -> Iterator[Cluster]:
     from ray import cluster_utils
 
     nodes = cluster_utils.Cluster()
-    node = {"num_cpus": cpus, "object_store_memory": store_bytes, "node_ip_address": "127.0.0.1"}
+    node: dict[str, Any] = {"num_cpus": cpus, "object_store_memory": store_bytes, "node_ip_address": "127.0.0.1"}
     try:
         head = nodes.add_node(include_dashboard=True, dashboard_host="127.0.0.1", **node)
         # With one folder for both, a node deletes the files of a job that the other still runs.
@@ -50,6 +53,18 @@ def serve(cpus: int = 1, store_bytes: int = 300 << 20) -> Iterator[Cluster]:
         yield Cluster(f"http://{head.webui_url}", nodes.address)
     finally:
         nodes.shutdown()
+
+
+@cache
+def relay() -> Any:
+    """Return the class Relay of ray/relay.py, whose tasks need no copy of that file on the nodes."""
+    from ray import cloudpickle
+
+    module = sys.modules["graft_relay"] = ModuleType("graft_relay")
+    script = Path(__file__).parent.parent / "ray" / "relay.py"
+    exec(compile(script.read_text(), script, "exec"), vars(module))
+    cloudpickle.register_pickle_by_value(module)
+    return module.Relay
 
 
 def _supervise(command: list[str]) -> int:

@@ -51,8 +51,8 @@ class Binary:
         if not (path := folder / self.digest).exists():
             with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
                 file.write(ray.get(self.content))
-            os.chmod(file.name, 0o700)
-            os.replace(file.name, path)
+            Path(file.name).chmod(0o700)
+            Path(file.name).replace(path)
         return path
 
 
