@@ -1,10 +1,70 @@
-"""Merges that the command submits as jobs."""
+"""Merges that the command submits as jobs. Each costs seconds, so test_tasks.py has most cases."""
+
+import os
+import signal
+import subprocess
 
 import lance
+import pytest
 
-from checks import check_upsert, numbered
+from checks import assert_refused, check_upsert, files, numbered
+from command import Exit
+
+from .rig import STALL, exchanged, processes, rigged, wait_for
 
 
-def test_upsert(graft, cluster, location):
+def test_upsert(graft, cluster, minio, location):
     lance.write_dataset(numbered(range(1000)), location, max_rows_per_file=300, enable_stable_row_ids=True)
-    check_upsert(graft, location, numbered(range(900, 1100), 1), "--ray", cluster.url)
+    check_upsert(graft, location, numbered(range(900, 1100), 1), "--ray", cluster.url, "--partitions", 3)
+    assert not exchanged(minio, location)
+
+
+def test_sql_names_the_bad_line(graft, cluster, path):
+    lance.write_dataset(numbered(range(10)), path)
+    (source := graft.scratch / "changes.csv").write_text("k,w\n1,5\n\n2,0\n")
+    statement = f"MERGE INTO '{path}' t USING '{source}' s ON t.k = s.k WHEN MATCHED THEN UPDATE SET w = t.w / s.w"
+    message = assert_refused(graft, path, "sql", statement, "--ray", cluster.url)
+    assert "changes.csv line 4" in message and message == graft.fails("sql", statement)
+
+
+def test_wrong_token(graft, cluster, path, monkeypatch):
+    lance.write_dataset(numbered(range(10)), path)
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "barley")
+    message = assert_refused(graft, path, "merge", path, numbered([1]), "--on", "k", "--ray", cluster.url)
+    assert "RAY_AUTH_TOKEN" in message and "barley" not in message
+
+
+def test_a_table_that_only_the_client_sees(graft, cluster, path, monkeypatch):
+    lance.write_dataset(numbered(range(10)), path)
+    monkeypatch.chdir(path.parent)
+    private = f"/proc/self/cwd/{path.name}"
+    message = assert_refused(graft, path, "merge", private, numbered([1]), "--on", "k", "--ray", cluster.url)
+    assert "on the cluster" in message and private in message
+
+
+def test_a_binary_for_another_system(graft, cluster, path):
+    lance.write_dataset(numbered(range(10)), path)
+    (binary := graft.scratch / "foreign").write_bytes(b"\xcf\xfa\xed\xfe" + bytes(100))
+    args = ["merge", path, numbered([1]), "--on", "k", "--ray", cluster.url, "--ray-binary", binary]
+    message = assert_refused(graft, path, *args, code=Exit.FAILED)
+    assert "Exec format error" in message and "--ray-binary" in message
+
+
+@pytest.mark.parametrize("code", [Exit.INTERRUPTED, Exit.UNKNOWN], ids=["ctrl_c", "coordinator_killed"])
+def test_a_job_that_ends_early(graft, cluster, minio, path, code):
+    lance.write_dataset(numbered(range(10)), path)
+    before = files(path)
+    args = ["merge", path, graft.parquet(numbered([1], 1)), "--on", "k", "--workers", "1", "--ray", cluster.url]
+    with subprocess.Popen([graft.binary, *args, "--ray-binary", rigged(graft, STALL)]) as client:
+        try:
+            wait_for((graft.scratch / "stalled").exists)
+            assert exchanged(minio, path)
+            if code == Exit.INTERRUPTED:
+                client.send_signal(signal.SIGINT)
+            else:
+                os.kill(int((graft.scratch / "coordinator").read_text()), signal.SIGKILL)
+            assert client.wait(60) == code
+        finally:
+            client.kill()
+    wait_for(lambda: not processes())
+    assert files(path) == before

@@ -86,13 +86,17 @@ def test_dataset_runs_once_and_in_order(lakegraft, path, tmp_path):
 
 def test_failures_leave_nothing(lakegraft, path):
     def produce(batch):
-        if batch["id"][0] == 2:
-            raise ZeroDivisionError
-        return {"k": batch["id"]}
+        if batch["id"][0] == 0:
+            return {"k": batch["id"]}
+        for _ in range(1200):  # until the first block has been stored
+            if any(path.glob("_graft/*/[!.]*.arrows")):
+                raise ZeroDivisionError
+            time.sleep(0.05)
+        raise TimeoutError
 
     before = files(create(path))
-    with pytest.raises(Exception, match="ZeroDivisionError"):
-        source = ray.data.range(3, override_num_blocks=3).map_batches(produce, batch_size=None)
+    with pytest.raises(Exception, match="(?m)^ZeroDivisionError"):
+        source = ray.data.range(2, override_num_blocks=2).map_batches(produce, batch_size=None)
         lakegraft.merge_into(source, path, on="k", num_workers=1)
     with pytest.raises(lakegraft.InputError, match="duplicates"):
         lakegraft.merge_into(numbered([1, 2, 1]), path, on="k", duplicates="error")
