@@ -7,6 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/table"
 )
 
 // Info describes the newest version of a table.
@@ -67,7 +68,15 @@ type Version struct {
 	Operation   string `json:"operation"`
 	Transaction string `json:"transaction"`
 	Rows        int64  `json:"num_rows"`
+	// CommitID is the id with which graft committed the version, if any.
+	CommitID string `json:"commit_id,omitempty"`
+	// Merge is nil unless a merge of graft's made the version.
+	Merge *MergeRecord `json:"merge,omitempty"`
 }
+
+// MergeRecord has the counts of a merge, by the names that they have in
+// graft.Result, and its On and Clauses with a ? for each string and number.
+type MergeRecord = table.MergeRecord
 
 // History lists the table's versions, oldest first.
 func (t *Table) History(ctx context.Context) (history []Version, err error) {

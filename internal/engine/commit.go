@@ -19,7 +19,7 @@ func (c *coordinator) commitLoop(ctx context.Context) (Outcome, error) {
 		var newer table.Snapshot
 		if err == nil && (len(a.staged) > 0 || c.CommitID != "") && !c.DryRun {
 			race.Work = time.Since(start)
-			change := table.Change{Staged: a.staged, Keys: c.job.Plan.KeyColumns(), CommitID: c.CommitID}
+			change := table.Change{Staged: a.staged, Keys: c.job.Plan.KeyColumns(), CommitID: c.CommitID, Merge: c.record(a.counts)}
 			out.Version, newer, err = race.Publish(ctx, read, change, func(older, newer table.Snapshot) (bool, error) {
 				if earlier, err := c.replay(ctx, newer); err != nil || earlier.Replayed {
 					return false, err
@@ -59,4 +59,11 @@ func (c *coordinator) replay(ctx context.Context, snapshot table.Snapshot) (Outc
 	}
 	version, err := snapshot.Applied(ctx, c.CommitID)
 	return Outcome{ReadVersion: snapshot.Version(), Version: version, Replayed: version > 0}, err
+}
+
+// record describes the merge for the table's history.
+func (c *coordinator) record(n Counts) *table.MergeRecord {
+	r := &table.MergeRecord{Matched: n.Matched, Updated: n.Updated, Deleted: n.Deleted, Inserted: n.Inserted, Unchanged: n.Unchanged, Duplicates: n.Duplicates}
+	r.On, r.Clauses = c.request.Outline()
+	return r
 }

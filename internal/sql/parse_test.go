@@ -190,7 +190,7 @@ func FuzzParse(f *testing.F) {
 	}
 	var visit func(*Node)
 	visit = func(n *Node) {
-		_ = n.Place.Errorf("%s", n.Place.Brief()) // both slice the text by the place
+		_ = n.Place.Errorf("%s%s", n.Place.Brief(), n.Place.Redacted()) // all slice the text by the place
 		for _, arg := range n.Args {
 			visit(arg)
 		}

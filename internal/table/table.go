@@ -152,6 +152,8 @@ type Change struct {
 	Keys []int
 	// CommitID, if not empty, is recorded for Applied.
 	CommitID string
+	// Merge, if set, is recorded for the history.
+	Merge *MergeRecord
 }
 
 // Changes is the difference between two snapshots.

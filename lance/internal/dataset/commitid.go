@@ -24,9 +24,8 @@ import (
 // takes it back along with the rows. The version of a full list's first entry
 // has the list before it, for as long as that version is kept.
 const (
-	commitIDProperty = "graft.commit_id"
-	commitIDsKey     = "graft.commit_ids"
-	keptCommitIDs    = 1000
+	commitIDsKey  = "graft.commit_ids"
+	keptCommitIDs = 1000
 )
 
 func commitDigest(id string) string {

@@ -200,6 +200,8 @@ type Summary struct {
 	Operation   string
 	Transaction string
 	Rows        int64
+	CommitID    string
+	Merge       *table.MergeRecord
 }
 
 // History summarises every version, oldest first. It needs no support for the
@@ -223,6 +225,7 @@ func (t Table) History(ctx context.Context) (history []Summary, err error) {
 			return nil, err
 		}
 		line := Summary{Version: version, Time: f.Time(), Operation: operationName(transaction, version), Transaction: transaction.GetUuid()}
+		line.CommitID, line.Merge = table.Recorded(transaction.GetTransactionProperties())
 		for _, fragment := range f.manifest.Fragments {
 			line.Rows += int64(fragment.PhysicalRows - fragment.DeletionFile.GetNumDeletedRows())
 		}

@@ -57,9 +57,8 @@ func (s *Snapshot) Commit(ctx context.Context, change table.Change) (version uin
 	if err := u.uncover(); err != nil {
 		return 0, err
 	}
-	t := &pb.Transaction{Operation: &pb.Transaction_Update{Update: u.op}}
+	t := &pb.Transaction{Operation: &pb.Transaction_Update{Update: u.op}, TransactionProperties: change.Properties()}
 	if change.CommitID != "" {
-		t.TransactionProperties = map[string]string{commitIDProperty: change.CommitID}
 		u.recordCommitID(change.CommitID)
 	}
 	u.op.InsertedRows = u.keyFilter(change.Keys)
