@@ -177,6 +177,10 @@ func TestClusterSaysWhatOneMachineSays(t *testing.T) {
 	save(t, folder, "mixed/b.csv", "V;K\nz;8\n")
 	save(t, folder, "mixed/c.csv", "")
 	good, twice := save(t, folder, "good.csv", "k,v\n1,x\n7,y\n"), save(t, folder, "twice.csv", "k,v\n\n2,x\n1,y\n")
+	nested := save(t, folder, "nested.jsonl", `{"row":{"k":1,"v":"1.10"},"gone":null}`+"\nnull\n"+`{"row":null}`+"\n"+`{"row":{"k":9}}`)
+	shaped := func(list, where string) Spec {
+		return with(on("k"), func(s *Spec) { s.Select, s.SourceWhere = list, where })
+	}
 	for name, c := range map[string]struct {
 		spec  Spec
 		paths []string
@@ -189,6 +193,10 @@ func TestClusterSaysWhatOneMachineSays(t *testing.T) {
 		"empty":       {on("k"), []string{filepath.Join(folder, "mixed", "c.csv")}, false},
 		"dry run":     {with(on("k"), func(s *Spec) { s.Options.DryRun = true }), []string{good}, false},
 		"commit id":   {with(on("k"), func(s *Spec) { s.CommitID = "one" }), []string{good}, false},
+		"select":      {shaped("row.*, gone.*", "row IS NOT NULL"), []string{nested}, false},
+		"filter":      {shaped("", "k % 9000 = 1"), []string{good, save(t, folder, "long.csv", long.String())}, false},
+		"shape fails": {shaped("k, 1 // (k - 40001) AS v", "k % 2 = 1"), []string{filepath.Join(folder, "long.csv")}, true},
+		"shape twice": {shaped("k % 30000 AS k", "k % 10000 = 0"), []string{filepath.Join(folder, "long.csv")}, true},
 		"missing":     {on("k"), []string{filepath.Join(folder, "missing.csv")}, true},
 		"repeat":      {on("k"), []string{good, twice}, true},
 		"clash":       {with(on("k"), func(s *Spec) { s.Duplicates = DuplicatesAllow }), []string{good, twice}, true},

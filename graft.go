@@ -16,6 +16,7 @@ import (
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/load"
+	"github.com/lakegraft/graft/internal/query"
 	"github.com/lakegraft/graft/internal/remote"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
@@ -84,11 +85,16 @@ func Merge(ctx context.Context, t Table, source Source, spec Spec) (Result, erro
 		if err != nil {
 			return Result{}, err
 		}
+		shape := feed.Shape{Select: spec.Select, Where: spec.SourceWhere}
+		q, err := query.Parse(shape, request.Now)
+		if err != nil {
+			return Result{}, err
+		}
 		var out remote.Report
 		if cluster := spec.Options.Cluster; cluster != nil {
-			out, err = remote.Merge(ctx, cluster, table.Of(t), feed.RecipeOf(source), request, options)
+			out, err = remote.Merge(ctx, cluster, table.Of(t), feed.RecipeOf(source), shape, request, options)
 		} else {
-			out.Outcome, err = engine.Merge(ctx, table.Of(t), feed.OpenerOf(source), request, options)
+			out.Outcome, err = engine.Merge(ctx, table.Of(t), q.Opener(feed.OpenerOf(source)), request, options)
 		}
 		return Result{
 			BytesRead: out.BytesRead, BytesWritten: out.BytesWritten,

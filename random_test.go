@@ -184,7 +184,7 @@ func (h *history) merge(raced bool) {
 	if h.IntN(6) == 0 {
 		options.Runner, options.Apart = nil, true
 		saved := filesOf(t, schemaOf(modelColumns), h.batches(t, rows)...)
-		got, err = remote.Merge(ctx, pipedCluster(shaky), table.Of(h.Table), feed.RecipeOf(saved), request, options)
+		got, err = remote.Merge(ctx, pipedCluster(shaky), table.Of(h.Table), feed.RecipeOf(saved), feed.Shape{}, request, options)
 	} else {
 		got.Outcome, err = engine.Merge(ctx, table.Of(h.Table), feed.OpenerOf(h.source(t, rows)), request, options)
 	}

@@ -21,6 +21,10 @@ type Spec struct {
 	// When is tried in order, and the first true clause applies. None means an
 	// upsert: WhenMatched().UpdateAll(), then WhenNotMatched().InsertAll().
 	When []Clause
+	// Select is an SQL select list, such as "after.*, source.lsn", and SourceWhere
+	// a condition. Both name the source's own columns, without an alias. All else
+	// sees only their result.
+	Select, SourceWhere string
 	// Duplicates says what a key that is in the source twice means. The default
 	// is DuplicatesError.
 	Duplicates Duplicates
@@ -134,7 +138,7 @@ const (
 type Statement struct {
 	// Table and Source are the locations that the statement names.
 	Table, Source string
-	// Spec holds its ON and its clauses, with DuplicatesAllow.
+	// Spec holds its ON, its clauses and its subquery, with DuplicatesAllow.
 	Spec Spec
 }
 
@@ -145,6 +149,7 @@ func ParseSQL(text string) (Statement, error) {
 		return Statement{}, err
 	}
 	s := Statement{Table: parsed.Target.Location, Source: parsed.Source.Location, Spec: Spec{Duplicates: DuplicatesAllow, statement: &parsed}}
+	s.Spec.Select, s.Spec.SourceWhere = parsed.Select, parsed.Where
 	for _, clause := range parsed.Clauses {
 		s.Spec.When = append(s.Spec.When, Clause{parsed: &clause})
 	}

@@ -30,7 +30,7 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func hint(name string) arrow.DataType {
+func hint(name string, _ ...string) arrow.DataType {
 	return map[string]arrow.DataType{
 		"id": arrow.PrimitiveTypes.Int32, "name": arrow.BinaryTypes.String, "day": arrow.FixedWidthTypes.Date32,
 	}[strings.ToLower(name)]

@@ -50,6 +50,7 @@ and the other source rows are inserted.
 // mergeFlags are the flags that merge and sql share.
 type mergeFlags struct {
 	source  sourceFlags
+	shape   shapeFlags
 	spec    graft.Spec
 	retries retriesFlag
 	memory  memoryFlags
@@ -81,12 +82,16 @@ func (m *mergeFlags) register(f *pflag.FlagSet, duplicates graft.Duplicates) {
 	m.retries.register(f)
 	registerMaxRows(f, &o.MaxRowsPerFile)
 	m.source.register(f)
+	m.shape.register(f)
 }
 
 // run merges with the key and the clauses of spec, and all else from the flags.
 func (m *mergeFlags) run(ctx context.Context, term *terminal, path string, sources []string, spec graft.Spec) error {
 	spec.Duplicates, spec.NullSafe, spec.IgnoreExtra, spec.AllowEmptySource = m.spec.Duplicates, m.spec.NullSafe, m.spec.IgnoreExtra, m.spec.AllowEmptySource
 	spec.CommitID, spec.Options = m.spec.CommitID, m.spec.Options
+	if err := m.shape.apply(&spec); err != nil {
+		return err
+	}
 	cluster, sources, err := m.cluster.open(sources)
 	if err != nil {
 		return err

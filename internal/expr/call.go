@@ -34,6 +34,7 @@ var signatures = []signature{
 	{[]string{"date_trunc"}, "sd", 2, false},
 	{[]string{"ends_with"}, "ss", 2, false},
 	{[]string{"floor"}, "n", 1, false},
+	{[]string{"from_epoch"}, "is", 2, false},
 	{[]string{"greatest"}, "v", 1, true},
 	{[]string{"if"}, "vvv", 3, false},
 	{[]string{"ifnull", "nvl"}, "vv", 2, false},
@@ -134,6 +135,9 @@ func (b *binder) call(n *sql.Node, want arrow.DataType) (Expr, error) {
 	}
 	if err != nil {
 		return nil, err
+	}
+	if name == "from_epoch" {
+		return fromEpoch(n.Place, args[0], args[1])
 	}
 	if s.parameters[0] != 'v' && slices.ContainsFunc(args, isUntyped) {
 		return nullFrom(arrow.Null, args...), nil

@@ -21,6 +21,8 @@ type Scope struct {
 	// Aliases are the statement's own names for the sides. The standard ones
 	// stay valid unless the statement gives them to the other side.
 	Aliases [2]string
+	// Unaliased turns the standard aliases off, so that source.x is a child.
+	Unaliased bool
 	// Hidden, where set, says why a side's columns may not be used.
 	Hidden [2]string
 	// Now is the value of now().
@@ -89,7 +91,7 @@ func (s *Scope) resolve(n *sql.Node) (Expr, error) {
 // qualified returns neither a column nor an error if n starts with no alias.
 func (s *Scope) qualified(n *sql.Node) (e Expr, children []string, err error) {
 	side, ok := s.SideOf(n.Path[0])
-	if !ok || len(n.Path) < 2 {
+	if !ok || len(n.Path) < 2 || s.Unaliased {
 		return nil, nil, nil
 	}
 	if s.Hidden[side] != "" {

@@ -11,7 +11,11 @@ import (
 
 // Hint gives the type that a text file's column should be parsed into, or nil
 // to have it inferred. A nil Hint infers every column.
-type Hint func(name string) arrow.DataType
+//
+// The null type has a column inferred too, but in two other ways: it keeps that
+// type if it has no value, and if it is a struct the Hint is asked again for each
+// of its children, with the names that lead there.
+type Hint func(name string, children ...string) arrow.DataType
 
 // Opener finds a source's files and settles its schema.
 type Opener func(ctx context.Context, hint Hint) (Feed, error)
@@ -74,6 +78,9 @@ type Recipe struct {
 	// Settings are files.Options, or nil.
 	Settings any
 }
+
+// Shape is a select list and a condition in SQL, of which either may be empty.
+type Shape struct{ Select, Where string }
 
 // NewHandle wraps open. A source that only this process can read has no recipe.
 func NewHandle(open Opener, recipe *Recipe) Handle { return Handle{open, recipe} }

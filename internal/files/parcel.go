@@ -78,7 +78,7 @@ func receive(ctx context.Context, schema *arrow.Schema, p Parcel, options Option
 		return m, err
 	}
 	fields := schema.Fields()
-	hint := func(name string) arrow.DataType {
+	hint := func(name string, _ ...string) arrow.DataType {
 		if i, _ := names.Find(names.Of(fields), name); i >= 0 {
 			return fields[i].Type
 		}

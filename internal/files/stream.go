@@ -76,7 +76,7 @@ func formatStarting(head []byte) string {
 		return "parquet"
 	case bytes.HasPrefix(head, []byte(arrowipc.FileMagic)), bytes.HasPrefix(head, []byte(arrowipc.StreamMagic)):
 		return "arrow"
-	case bytes.HasPrefix(bytes.TrimLeft(head, "\ufeff \t\r\n"), []byte("{")):
+	case bytes.HasPrefix(bytes.TrimLeft(head, "\ufeff \t\r\n"), []byte("{")), bytes.HasPrefix(head, []byte("null\n")), bytes.HasPrefix(head, []byte("null\r")):
 		return "jsonl"
 	}
 	return "csv"

@@ -101,7 +101,7 @@ func (m *member) fields(shapes map[string]*text.Shape, hint feed.Hint) ([]arrow.
 }
 
 func hintFor(hint feed.Hint, name string) arrow.DataType {
-	if hint == nil || hint(name) == nil {
+	if hint == nil || hint(name) == nil || hint(name).ID() == arrow.NULL {
 		return nil
 	}
 	return column.Plain(hint(name))

@@ -107,7 +107,7 @@ func TestRoundTripsChangeNothing(t *testing.T) {
 			appendRandom(r, b.Field(i%len(fields)))
 		}
 		want := b.NewRecordBatch().NewSlice(3, 40)
-		hint := func(name string) arrow.DataType {
+		hint := func(name string, _ ...string) arrow.DataType {
 			if found, ok := want.Schema().FieldsByName(name); ok {
 				return found[0].Type
 			}

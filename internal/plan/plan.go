@@ -168,7 +168,7 @@ func (r *Request) Hint(target *arrow.Schema, traits table.Traits) feed.Hint {
 	for i, k := range renamed {
 		sources[i] = k.Source
 	}
-	return func(name string) arrow.DataType {
+	return func(name string, _ ...string) arrow.DataType {
 		if i, _ := names.Find(columns, name); i >= 0 {
 			return fields[i].Type
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/files"
+	"github.com/lakegraft/graft/internal/query"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 )
@@ -46,15 +47,24 @@ func Coordinate(ctx context.Context, order *Order, relay *Relay, formats Formats
 	options.Runner, options.Exchange, options.Apart, reading.Table = r, exchange.NewShared(folder), true, formats.Source
 	open := func(ctx context.Context, hint feed.Hint) (_ feed.Feed, err error) {
 		r.source, err = files.Open(ctx, order.Sources, reading, hint)
-		return unread{r.source, ctx}, err
+		return r.source, err
 	}
-	report.Outcome, err = engine.Merge(ctx, target, open, order.Request.unpack(), options)
+	request := order.Request.unpack()
+	q, err := query.Parse(order.Shape, request.Now)
+	if err != nil {
+		return report, err
+	}
+	openShaped := func(ctx context.Context, hint feed.Hint) (feed.Feed, error) {
+		source, err := q.Opener(open)(ctx, hint)
+		return unread{source, ctx}, err
+	}
+	report.Outcome, err = engine.Merge(ctx, target, openShaped, request, options)
 	report.BytesRead, report.BytesWritten = r.read, r.written
 	return report, err
 }
 
 // unread is a source that this process has not read. A text file knows the line
-// of a row only once it has been read that far.
+// of a row only once it has been read that far, and so does a filtered source.
 type unread struct {
 	feed.Feed
 	ctx context.Context
@@ -62,7 +72,7 @@ type unread struct {
 
 func (u unread) Locate(split int, row int64) string {
 	seen := int64(0)
-	for batch, err := range u.Read(u.ctx, split, []int{0}) {
+	for batch, err := range u.Read(u.ctx, split, nil) {
 		if err != nil {
 			break
 		}
@@ -78,7 +88,8 @@ func (u unread) Locate(split int, row int64) string {
 type briefing struct {
 	Request        portableRequest
 	Reading        files.Options
-	SourceSchema   []byte
+	Shape          feed.Shape
+	SourceSchema   []byte // before Shape
 	Version, Older uint64
 	Layout         engine.Layout
 	DryRun         bool
@@ -167,7 +178,7 @@ func (r *runner) runBundle(ctx context.Context, tasks []engine.Task, first, step
 
 // brief stores the job, unless it is as it was for the last stage.
 func (r *runner) brief(ctx context.Context, job *engine.Job) error {
-	b := briefing{Request: r.order.Request, Reading: r.order.Reading, Version: job.Snapshot.Version(), Layout: job.Layout, DryRun: job.DryRun}
+	b := briefing{Request: r.order.Request, Reading: r.order.Reading, Shape: r.order.Shape, Version: job.Snapshot.Version(), Layout: job.Layout, DryRun: job.DryRun}
 	if job.Older != nil {
 		b.Older = job.Older.Version()
 	}
@@ -176,7 +187,7 @@ func (r *runner) brief(ctx context.Context, job *engine.Job) error {
 		return nil
 	}
 	var schema bytes.Buffer
-	if err := ipc.NewWriter(&schema, ipc.WithSchema(job.Feed.Schema())).Close(); err != nil {
+	if err := ipc.NewWriter(&schema, ipc.WithSchema(r.source.Schema())).Close(); err != nil {
 		return err
 	}
 	b.SourceSchema = schema.Bytes()

@@ -27,6 +27,7 @@ type Order struct {
 	Table   string
 	Sources []string
 	Reading files.Options
+	Shape   feed.Shape
 	Request portableRequest
 	Options engine.Options
 }
@@ -55,7 +56,7 @@ func (h Handle) cluster() Cluster { return h.run }
 type Holder interface{ cluster() Cluster }
 
 // Merge has a cluster run a merge.
-func Merge(ctx context.Context, on Holder, t table.Table, recipe *feed.Recipe, request *plan.Request, options engine.Options) (Report, error) {
+func Merge(ctx context.Context, on Holder, t table.Table, recipe *feed.Recipe, shape feed.Shape, request *plan.Request, options engine.Options) (Report, error) {
 	located, ok := t.(table.Located)
 	if !ok || recipe == nil {
 		return Report{}, fault.Input("a cluster cannot read a stream or a reader; save the source where its workers can see it")
@@ -63,7 +64,7 @@ func Merge(ctx context.Context, on Holder, t table.Table, recipe *feed.Recipe, r
 	if err := files.CheckPortable(recipe.Paths); err != nil {
 		return Report{}, err
 	}
-	order := &Order{ID: NewID(), Request: pack(request), Options: options}
+	order := &Order{ID: NewID(), Shape: shape, Request: pack(request), Options: options}
 	order.Reading, _ = recipe.Settings.(files.Options)
 	paths := slices.Concat([]string{located.Location()}, recipe.Paths)
 	for i, path := range paths {

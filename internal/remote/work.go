@@ -20,6 +20,7 @@ import (
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/files"
 	"github.com/lakegraft/graft/internal/plan"
+	"github.com/lakegraft/graft/internal/query"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 )
@@ -118,11 +119,21 @@ func (b *bundle) job(ctx context.Context, folder store.Store, formats Formats) (
 		}
 		planned = job.Older
 	}
-	schema := column.PlainSchema(source.Schema())
-	if job.Plan, err = plan.Bind(brief.Request.unpack(), planned.Schema(), planned.Traits(), schema); err != nil {
+	request := brief.Request.unpack()
+	q, err := query.Parse(brief.Shape, request.Now)
+	if err != nil {
 		return nil, err
 	}
-	job.Feed, err = files.Receive(ctx, schema, b.Parcels, brief.Reading)
+	received, err := files.Receive(ctx, column.PlainSchema(source.Schema()), b.Parcels, brief.Reading)
+	if err != nil {
+		return nil, err
+	}
+	if job.Feed, err = q.Over(received); err != nil {
+		return nil, err
+	}
+	if job.Plan, err = plan.Bind(request, planned.Schema(), planned.Traits(), job.Feed.Schema()); err != nil {
+		_ = job.Feed.Close()
+	}
 	return job, err
 }
 

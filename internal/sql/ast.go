@@ -15,6 +15,8 @@ type Statement struct {
 	Target, Source Relation
 	On             *Node
 	Clauses        []Clause
+	// Select and Where are the texts of a source that is a subquery.
+	Select, Where string
 }
 
 // Relation is a table or source, and the name by which expressions know it.

@@ -188,6 +188,8 @@ func FuzzParse(f *testing.F) {
 			f.Add(strings.ReplaceAll(c[0], "‸", ""))
 		}
 	}
+	f.Add("*, a.b.*, from_epoch(c, 'us') AS d, e::float32[3]")
+	f.Add("MERGE INTO t USING (SELECT a.* FROM 'f' WHERE b) s ON c WHEN MATCHED THEN DELETE")
 	var visit func(*Node)
 	visit = func(n *Node) {
 		_ = n.Place.Errorf("%s%s", n.Place.Brief(), n.Place.Redacted()) // all slice the text by the place
@@ -199,7 +201,8 @@ func FuzzParse(f *testing.F) {
 		n, errExpression := ParseExpression(text)
 		_, errClause := ParseClause(text)
 		_, errStatement := ParseStatement(text)
-		for _, err := range []error{errExpression, errClause, errStatement} {
+		_, errSelect := ParseSelect(text)
+		for _, err := range []error{errExpression, errClause, errStatement, errSelect} {
 			if err != nil && (!errors.Is(err, fault.ErrInput) || text != "" && strings.Count(err.Error(), "\n") != 2) {
 				t.Fatalf("no message with a caret: %q", err)
 			}

@@ -1,6 +1,9 @@
 package sql
 
-import "strings"
+import (
+	"cmp"
+	"strings"
+)
 
 // ParseStatement parses a whole MERGE INTO.
 func ParseStatement(text string) (Statement, error) { return parse(text, (*parser).statement) }
@@ -18,7 +21,11 @@ func (p *parser) statement() (s Statement) {
 	s.Target = p.relation("the table's path in single quotes")
 	p.expect("USING")
 	source := p.peek()
-	s.Source = p.relation("the source's path in single quotes")
+	if what := "the source's path in single quotes"; p.accept("(", "SELECT") {
+		p.subquery(&s, what)
+	} else {
+		s.Source = p.relation(what)
+	}
 	if s.Source.Alias != "" && strings.EqualFold(s.Source.Alias, s.Target.Alias) {
 		p.fail(source, "the table and the source are both called %q; give them different aliases", s.Source.Alias)
 	}
@@ -36,7 +43,13 @@ func (p *parser) statement() (s Statement) {
 }
 
 // relation reads a location and its alias. An unquoted name is its own alias.
-func (p *parser) relation(what string) (r Relation) {
+func (p *parser) relation(what string) Relation {
+	r := p.location(what)
+	r.Alias = cmp.Or(p.alias(), r.Alias)
+	return r
+}
+
+func (p *parser) location(what string) (r Relation) {
 	if p.peek().kind == stringToken {
 		r.Location = p.advance().text
 	} else {
@@ -45,10 +58,14 @@ func (p *parser) relation(what string) (r Relation) {
 			r.Alias = path[0]
 		}
 	}
-	if p.accept("AS") || p.peek().isName() {
-		r.Alias = p.name("an alias")
-	}
 	return r
+}
+
+func (p *parser) alias() string {
+	if p.accept("AS") || p.peek().isName() {
+		return p.name("an alias")
+	}
+	return ""
 }
 
 // usingColumns reads the rest of USING (a, b), which equates columns by name.

@@ -172,6 +172,9 @@ func (sh *Shape) AddJSON(s *Scanner, style Style) error {
 	return err
 }
 
+// Child returns the shape of a child of the struct that Type returns.
+func (sh *Shape) Child(name string) *Shape { return sh.children[name] }
+
 func (sh *Shape) child(key []byte) *Shape {
 	child := sh.children[string(key)]
 	switch {

@@ -14,7 +14,8 @@ type jsonLines struct {
 	places map[string]int // by key
 }
 
-// nextLine returns the next line that is not empty, and its number or 0.
+// nextLine returns the next line that is neither empty nor null, which is how a
+// tombstone of Kafka's is printed, and its number or 0.
 func (in *lineBuffer) nextLine() ([]byte, int64, error) {
 	for len(in.rest) > 0 || !in.eof {
 		record, rest, found := bytes.Cut(in.rest, []byte{'\n'})
@@ -26,7 +27,7 @@ func (in *lineBuffer) nextLine() ([]byte, int64, error) {
 		}
 		line := in.line
 		in.rest, in.line = rest, line+1
-		if record = bytes.TrimSpace(record); len(record) > 0 {
+		if record = bytes.TrimSpace(record); len(record) > 0 && string(record) != "null" {
 			return record, line, nil
 		}
 	}

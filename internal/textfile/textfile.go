@@ -71,6 +71,37 @@ func (c *catalog) hinted(name string) arrow.DataType {
 	return c.hint(name)
 }
 
+// settles says whether a hint leaves nothing to infer.
+func settles(hint arrow.DataType) bool {
+	return hint != nil && hint.ID() != arrow.NULL && text.Parses(column.Plain(hint))
+}
+
+// infer returns the type of a column, or of a child of one, as feed.Hint says.
+func (c *catalog) infer(shape *text.Shape, name string, children []string) arrow.DataType {
+	var hint arrow.DataType
+	if c.hint != nil {
+		hint = c.hint(name, children...)
+	}
+	if settles(hint) {
+		return column.Plain(hint)
+	}
+	t := shape.Type()
+	if hint == nil || hint.ID() != arrow.NULL {
+		return t
+	}
+	if shape.Empty() {
+		return arrow.Null
+	}
+	if t.ID() != arrow.STRUCT {
+		return t
+	}
+	fields := t.(*arrow.StructType).Fields()
+	for i, f := range fields {
+		fields[i].Type = c.infer(shape.Child(f.Name), name, append(children, f.Name))
+	}
+	return arrow.StructOf(fields...)
+}
+
 // add gives f a column.
 func (c *catalog) add(f *file, name string) error {
 	if len(f.names) == maxColumns {
@@ -81,7 +112,7 @@ func (c *catalog) add(f *file, name string) error {
 		key = "\x00" + name
 	}
 	e := c.entries[key]
-	if t := c.hinted(name); t != nil && text.Parses(column.Plain(t)) {
+	if t := c.hinted(name); settles(t) {
 		e = &entry{hinted: column.Plain(t)}
 	} else if e == nil {
 		e = &entry{shape: new(text.Shape)}
@@ -132,7 +163,7 @@ func Open(ctx context.Context, inputs []Input, options Options, hint feed.Hint) 
 			}
 			t := e.hinted
 			if t == nil {
-				t = e.shape.Type()
+				t = c.infer(e.shape, f.names[place], nil)
 			}
 			fields, f.places = append(fields, arrow.Field{Name: f.names[place], Type: t, Nullable: true}), append(f.places, place)
 		}

@@ -32,6 +32,8 @@ def merge_into(
     ray_remote_args: Mapping[str, Any] | None = None,
     when: str | Sequence[str] | None = None,
     duplicates: str = "last",
+    select: str | None = None,
+    source_where: str | None = None,
 ) -> lance.LanceDataset:
     """Merge rows into a table on a Ray cluster, as one version, and return the table at that version.
 
@@ -48,6 +50,8 @@ def merge_into(
         ray_remote_args: Ray's options for each task.
         when: Clauses, as they follow WHEN in SQL. Without any, the merge is an upsert.
         duplicates: The rule for a key that is in the source twice: error, first, last, max:COLUMN or allow.
+        select: An SQL select list that shapes the source before anything else.
+        source_where: An SQL condition that the source's rows must meet.
     """
     import lance
     import pyarrow as pa
@@ -63,6 +67,7 @@ def merge_into(
     if remote_args := dict(ray_remote_args or {}):
         ray.remote(**remote_args)(lambda: None)  # only to have Ray check them
     options: dict[str, Any] = {"duplicates": duplicates, "workers": num_workers, "partitions": num_partitions}
+    options.update(select=select, source_where=source_where)
     flags = [*clause_flags(on, when), *option_flags(options)]
     storage = dict(storage_options or {})
     if uri is None:

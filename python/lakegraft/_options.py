@@ -29,6 +29,8 @@ class Options(TypedDict, total=False):
     partitions: int | None
     retries: int | None
     max_rows_per_file: int | None
+    select: str | None
+    source_where: str | None
     source_format: Literal["parquet", "arrow", "csv", "tsv", "jsonl"] | None
     delimiter: str | None
     date_order: Literal["dmy", "mdy"] | None

@@ -1,0 +1,63 @@
+package expr
+
+import (
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/sql"
+)
+
+// These say what a tree does with its operands before any type is known.
+
+// PassesOn says whether the value of n can be its argument i, unchanged.
+func PassesOn(n *sql.Node, i int) bool {
+	last := i == len(n.Args)-1
+	switch {
+	case n.Op == sql.Case:
+		return i%2 == 1 || last
+	case n.Op != sql.Call:
+		return false
+	case n.Text == "case":
+		return i > 0 && i%2 == 0 || last
+	}
+	s, err := signatureOf(n)
+	if err != nil {
+		return false
+	}
+	name := s.names[0]
+	return name == "coalesce" || name == "ifnull" || name == "if" && i > 0 || name == "nullif" && i == 0
+}
+
+// Wants returns the type as which argument i of n is best read from text, or nil.
+func Wants(n *sql.Node, i int) arrow.DataType {
+	switch n.Op {
+	case sql.Like:
+		return utf8Type
+	case sql.Cast:
+		if t, err := typeNamed(n.Type, n.Place); err == nil && classOf(t) == texts {
+			return t
+		}
+	case sql.Call:
+		s, err := signatureOf(n)
+		if err != nil {
+			return nil
+		}
+		switch letter := s.parameters[min(i, len(s.parameters)-1)]; {
+		case letter == 's', s.names[0] == "concat":
+			return utf8Type
+		case letter == 'i':
+			return int64Type
+		}
+	case sql.Binary:
+		if n.Text == "||" && joinsText(n) {
+			return utf8Type
+		}
+	}
+	return nil
+}
+
+// joinsText tells a chain of || that has a string in it from one of lists.
+func joinsText(n *sql.Node) bool {
+	return n.Op == sql.String || n.Op == sql.Binary && n.Text == "||" && slices.ContainsFunc(n.Args, joinsText)
+}

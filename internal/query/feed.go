@@ -1,0 +1,118 @@
+package query
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"sync"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakegraft/graft/internal/expr"
+	"github.com/lakegraft/graft/internal/feed"
+)
+
+// shaped is a source seen through a query. It has the source's splits.
+type shaped struct {
+	feed.Feed
+	schema *arrow.Schema
+	values []expr.Expr
+	where  expr.Expr // may be nil
+
+	mu sync.Mutex
+	// passed holds, by split, the source rows that have met the condition.
+	passed map[int]*roaring64.Bitmap
+}
+
+func (s *shaped) Schema() *arrow.Schema { return s.schema }
+
+func (s *shaped) Locate(split int, row int64) string {
+	s.mu.Lock()
+	if passed := s.passed[split]; passed != nil {
+		original, _ := passed.Select(uint64(row)) // Read has yielded the row
+		row = int64(original)
+	}
+	s.mu.Unlock()
+	return s.Feed.Locate(split, row)
+}
+
+func (s *shaped) remember(split int, first int64, rows []uint32) {
+	numbers := make([]uint64, len(rows))
+	for i, row := range rows {
+		numbers[i] = uint64(first) + uint64(row)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.passed[split] == nil {
+		s.passed[split] = roaring64.New()
+	}
+	s.passed[split].AddMany(numbers)
+}
+
+func (s *shaped) Read(ctx context.Context, split int, columns []int) iter.Seq2[arrow.RecordBatch, error] {
+	fields, values := make([]arrow.Field, len(columns)), make([]expr.Expr, len(columns))
+	for i, c := range columns {
+		fields[i], values[i] = s.schema.Field(c), s.values[c]
+	}
+	schema, needed := arrow.NewSchema(fields, nil), expr.Columns(expr.Source, append(slices.Clip(values), s.where)...)
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		var first int64
+		for batch, err := range s.Feed.Read(ctx, split, needed) {
+			var out arrow.RecordBatch
+			if err == nil {
+				out, err = s.shape(batchRows{batch, needed}, split, first, schema, values)
+			}
+			if failure, ok := errors.AsType[*expr.RowError](err); ok {
+				err = fmt.Errorf("%s, %w", s.Feed.Locate(split, first+int64(failure.Row)), failure.Err)
+			}
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			if first += batch.NumRows(); out != nil && !yield(out, nil) {
+				return
+			}
+		}
+	}
+}
+
+// shape evaluates values on the rows that meet the condition, or returns nil if
+// none does.
+func (s *shaped) shape(rows expr.Rows, split int, first int64, schema *arrow.Schema, values []expr.Expr) (_ arrow.RecordBatch, err error) {
+	if s.where != nil && rows.Len() > 0 {
+		var passed []uint32
+		if passed, err = expr.Filter(s.where, rows); err != nil {
+			return nil, err
+		}
+		s.remember(split, first, passed)
+		subset := expr.NewSubset(rows, passed)
+		defer func() { err = subset.Lift(err) }()
+		rows = subset
+	}
+	if rows.Len() == 0 {
+		return nil, nil
+	}
+	arrays := make([]arrow.Array, len(values))
+	for i, value := range values {
+		if arrays[i], err = value.Eval(rows); err != nil {
+			return nil, err
+		}
+	}
+	return array.NewRecordBatch(schema, arrays, int64(rows.Len())), nil
+}
+
+// batchRows is a batch of some of the source's columns, as expr.Rows.
+type batchRows struct {
+	batch   arrow.RecordBatch
+	columns []int
+}
+
+func (b batchRows) Len() int { return int(b.batch.NumRows()) }
+
+func (b batchRows) Column(ref expr.Ref) (arrow.Array, error) {
+	return b.batch.Column(slices.Index(b.columns, ref.Index)), nil
+}
