@@ -54,11 +54,13 @@ func (t *Table) Cleanup(ctx context.Context, options CleanupOptions) (r CleanupR
 type RestoreOptions struct {
 	// Retries is as in graft.Options.
 	Retries int
+	// DryRun makes every check, commits nothing, and returns the newest version.
+	DryRun bool
 }
 
 // Restore makes the rows, schema, indexes and metadata of an old version the
 // table's newest, and returns the new version. Those in between stay.
 func (t *Table) Restore(ctx context.Context, version uint64, options RestoreOptions) (_ uint64, err error) {
 	defer fault.Recover(&err)
-	return t.location.Restore(ctx, version, options.Retries)
+	return t.location.Restore(ctx, version, options.Retries, options.DryRun)
 }

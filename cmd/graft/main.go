@@ -93,7 +93,7 @@ After 1, 2, 3 and 130 nothing was committed.`,
 	root.PersistentFlags().Func("catalog", "find tables by name in the Lance directory namespace at `ROOT`", term.setCatalog)
 	root.AddCommand(
 		newMergeCommand(term), newSQLCommand(term), newCreateCommand(term), newAppendCommand(term),
-		newScanCommand(term), newInfoCommand(term), newHistoryCommand(term), newTablesCommand(term),
+		newScanCommand(term), newInfoCommand(term), newHistoryCommand(term), newDiffCommand(term), newTablesCommand(term),
 		newIndexCommand(term), newCompactCommand(term),
 		newVerifyCommand(term), newRestoreCommand(term), newCleanupCommand(term), newInternalCommand(term),
 	)

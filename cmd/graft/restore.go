@@ -3,16 +3,15 @@ package main
 import (
 	"context"
 	"fmt"
-	"strconv"
 
 	"github.com/spf13/cobra"
 
-	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/lance"
 )
 
 func newRestoreCommand(term *terminal) *cobra.Command {
 	var retries retriesFlag
+	var dryRun bool
 	command := &cobra.Command{
 		Use:   "restore TABLE VERSION",
 		Short: "Make an old version the newest",
@@ -22,22 +21,26 @@ copied, and the versions in between stay. Their commit ids count as not applied.
   graft restore users.lance 12`,
 		Args: arguments(2, 2),
 		RunE: term.writing(func(ctx context.Context, args []string) error {
-			old, err := strconv.ParseUint(args[1], 10, 64)
+			old, err := parseVersion(args[1])
 			if err != nil {
-				return fault.Input("%q is no version number; graft history lists them", args[1])
+				return err
 			}
 			table, err := term.openTable(ctx, args[0])
 			if err != nil {
 				return err
 			}
-			version, err := table.Restore(ctx, old, lance.RestoreOptions{Retries: retries.option()})
+			version, err := table.Restore(ctx, old, lance.RestoreOptions{Retries: retries.option(), DryRun: dryRun})
 			if err != nil {
 				return err
 			}
-			return term.result(map[string]any{"version": version, "restored_version": old, "committed": true},
-				fmt.Sprintf("Committed version %d, a copy of version %d", version, old))
+			text := fmt.Sprintf("Committed version %d, a copy of version %d", version, old)
+			if dryRun {
+				text = fmt.Sprintf("Would replace version %d with a copy of version %d; graft diff %s %[1]d %[2]d lists the changes", version, old, args[0])
+			}
+			return term.result(map[string]any{"version": version, "restored_version": old, "committed": !dryRun}, text)
 		}),
 	}
 	retries.register(command.Flags())
+	command.Flags().BoolVar(&dryRun, "dry-run", false, "check that the version can be restored, and commit nothing")
 	return command
 }

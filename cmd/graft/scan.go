@@ -1,20 +1,17 @@
 package main
 
 import (
-	"bufio"
 	"context"
-	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lakegraft/graft/internal/fault"
-	"github.com/lakegraft/graft/internal/output"
 	"github.com/lakegraft/graft/lance"
 )
 
 func newScanCommand(term *terminal) *cobra.Command {
 	options := lance.ScanOptions{Warn: func(message string) { term.warn(message) }}
-	var format string
+	var format formatFlag
 	var command *cobra.Command
 	command = &cobra.Command{
 		Use:   "scan TABLE",
@@ -29,10 +26,16 @@ func newScanCommand(term *terminal) *cobra.Command {
 				return fault.Input("--limit cannot be negative")
 			case given("version") && options.Version == 0:
 				return fault.Input("versions count from 1; graft history lists them")
-			case term.json && !given("output"):
-				format = "jsonl"
 			}
-			return printRows(ctx, term, args[0], options, format, given("limit") && options.Limit == 0)
+			table, err := term.openTable(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			rows, err := table.Scan(ctx, options)
+			if err != nil {
+				return err
+			}
+			return printRows(rows, format.choose(term), given("limit") && options.Limit == 0)
 		}),
 	}
 	f := command.Flags()
@@ -41,35 +44,6 @@ func newScanCommand(term *terminal) *cobra.Command {
 	f.Int64Var(&options.Limit, "limit", 0, "print at most `N` rows")
 	f.Uint64Var(&options.Version, "version", 0, "read version `V` instead of the newest")
 	f.StringVar(&options.UseIndex, "use-index", "auto", "`WHEN` to find the rows for --where through an index: auto, always or never")
-	f.StringVarP(&format, "output", "o", "table", "the `FORMAT`: table, csv, jsonl, arrow (an IPC stream) or parquet")
+	format.register(f)
 	return command
-}
-
-func printRows(ctx context.Context, term *terminal, path string, options lance.ScanOptions, format string, headerOnly bool) error {
-	table, err := term.openTable(ctx, path)
-	if err != nil {
-		return err
-	}
-	rows, err := table.Scan(ctx, options)
-	if err != nil {
-		return err
-	}
-	defer rows.Release()
-	buffer := bufio.NewWriterSize(os.Stdout, 64<<10)
-	out, err := output.New(format, buffer, rows.Schema())
-	if err != nil {
-		return err
-	}
-	for !headerOnly && rows.Next() {
-		if err := out.Write(rows.RecordBatch()); err != nil {
-			return err
-		}
-	}
-	if err := rows.Err(); err != nil {
-		return err
-	}
-	if err := out.Close(); err != nil {
-		return err
-	}
-	return buffer.Flush()
 }

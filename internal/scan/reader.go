@@ -3,6 +3,7 @@ package scan
 import (
 	"context"
 	"errors"
+	"iter"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -32,6 +33,22 @@ func (s *Scan) Reader(ctx context.Context, declared *arrow.Schema, limit int64) 
 				left -= batch.NumRows()
 			}
 			if !restore(batch, schema, yield) || limit > 0 && left == 0 {
+				return
+			}
+		}
+	})
+}
+
+// ReaderOf returns batches of plain columns in the declared types of schema.
+func ReaderOf(schema *arrow.Schema, batches iter.Seq2[[]arrow.Array, error]) array.RecordReader {
+	plain := column.PlainSchema(schema)
+	return array.ReaderFromIter(schema, func(yield func(arrow.RecordBatch, error) bool) {
+		for columns, err := range batches {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			if !restore(array.NewRecordBatch(plain, columns, int64(columns[0].Len())), schema, yield) {
 				return
 			}
 		}

@@ -106,8 +106,16 @@ func (s *Scan) Fragments(ctx context.Context, fragments ...table.Fragment) iter.
 			yield(nil, err)
 			return
 		}
+		s.At(ctx, candidates, fragments...)(yield)
+	}
+}
+
+// At is Fragments for the rows at some offsets. A fragment without a bitmap is
+// read whole.
+func (s *Scan) At(ctx context.Context, offsets map[uint64]*roaring.Bitmap, fragments ...table.Fragment) iter.Seq2[arrow.RecordBatch, error] {
+	return func(yield func(arrow.RecordBatch, error) bool) {
 		for _, f := range fragments {
-			only := candidates[f.ID]
+			only := offsets[f.ID]
 			if only != nil && only.IsEmpty() {
 				continue
 			}

@@ -95,7 +95,7 @@ def test_failures_leave_nothing(lakegraft, path):
         raise TimeoutError
 
     before = files(create(path))
-    with pytest.raises(Exception, match="(?m)^ZeroDivisionError"):
+    with pytest.raises(Exception, match=r"(?m)^ZeroDivisionError"):
         source = ray.data.range(2, override_num_blocks=2).map_batches(produce, batch_size=None)
         lakegraft.merge_into(source, path, on="k", num_workers=1)
     with pytest.raises(lakegraft.InputError, match="duplicates"):
@@ -167,3 +167,10 @@ def test_merge_submits_a_job(lakegraft, graft, cluster, path):
     result = lakegraft.merge(create(path), graft.parquet(numbered([1000])), on="k", ray=cluster.url, workers=1)
     assert (result.version, result.num_inserted) == (2, 1)
     assert_same(ordered(lance.dataset(path).to_table()), numbered(range(1001)))
+
+
+def test_a_shaped_source(lakegraft, path):
+    new = numbered(range(900, 1100), 1)
+    source = ray.data.from_arrow([pa.table({"row": part.to_struct_array()}) for part in (new[:100], new[100:])])
+    merged = lakegraft.merge_into(source, create(path), on="k", select="row.*", source_where="row.k < 1050")
+    assert_same(ordered(merged.to_table()), ordered(upserted(OLD, new[:150])))

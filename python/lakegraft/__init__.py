@@ -3,8 +3,21 @@
 from ._local import merge, sql
 from ._merge_into import merge_into
 from ._outcome import ConflictError, Error, InputError, Result, UnknownOutcomeError
+from ._versions import diff, history, restore
 
-__all__ = ["ConflictError", "Error", "InputError", "Result", "UnknownOutcomeError", "merge", "merge_into", "sql"]
+__all__ = [
+    "ConflictError",
+    "Error",
+    "InputError",
+    "Result",
+    "UnknownOutcomeError",
+    "diff",
+    "history",
+    "merge",
+    "merge_into",
+    "restore",
+    "sql",
+]
 
 # Tracebacks and pickles then use the public names.
 for _class in (ConflictError, Error, InputError, Result, UnknownOutcomeError):

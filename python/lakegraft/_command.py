@@ -68,6 +68,15 @@ def run(
             return conclude(child, finish, errors)
 
 
+def capture(command: str, arguments: Sequence[str], environment: Mapping[str, str], output: IO[bytes]) -> None:
+    """Run a command that only reads, and prints rows to output."""
+    words = [str(BINARY), command, *arguments]
+    done = subprocess.run(words, stdout=output, stderr=subprocess.PIPE, env={**os.environ, **environment}, check=False)
+    if done.returncode != 0:
+        reason = done.stderr.decode(errors="replace").removeprefix("graft: ").strip()
+        raise _ERRORS.get(done.returncode, Error)(reason or f"graft ended with code {done.returncode}")
+
+
 @contextmanager
 def owning(child: subprocess.Popen[Any]) -> Iterator[None]:
     """Stop the child, and wait for it to clean up, if an exception leaves it running."""

@@ -67,9 +67,14 @@ def clause_flags(on: str | Sequence[str], when: str | Sequence[str] | None) -> l
     # An empty list is more likely a filter that let no clause through than a wish for the default.
     if when is not None and not when:
         raise InputError("when has no clause; leave it out for an upsert")
-    # The command reads --on as a row of CSV.
-    quoted = ",".join('"' + key.replace('"', '""') + '"' for key in keys)
-    return [f"--on={quoted}", *(f"--when={clause}" for clause in texts("when", when or ()))]
+    return [list_flag("on", keys), *(f"--when={clause}" for clause in texts("when", when or ()))]
+
+
+def list_flag(name: str, value: object) -> str:
+    """Return a flag for one or more columns, which the command reads as a row of CSV."""
+    if not (columns := texts(name, value)):
+        raise InputError(f"{name} names no column; leave it out")
+    return f"--{name}=" + ",".join('"' + column.replace('"', '""') + '"' for column in columns)
 
 
 def texts(name: str, value: object) -> list[str]:

@@ -11,8 +11,8 @@ import (
 )
 
 // Restore commits a copy of an old version, after whatever other writers commit
-// meanwhile, and returns the new version.
-func (t Table) Restore(ctx context.Context, version uint64, retries int) (uint64, error) {
+// meanwhile, and returns the new version. A dry run returns the newest.
+func (t Table) Restore(ctx context.Context, version uint64, retries int, dryRun bool) (uint64, error) {
 	if version == 0 {
 		return 0, fault.Input("versions count from 1; graft history lists them")
 	}
@@ -30,6 +30,9 @@ func (t Table) Restore(ctx context.Context, version uint64, retries int) (uint64
 	head, err := race.Table.Latest(ctx)
 	if err != nil {
 		return 0, err
+	}
+	if dryRun {
+		return head.Version(), head.CheckWrite(nil)
 	}
 	version, _, err = race.Publish(ctx, head, table.Change{}, func(_, _ table.Snapshot) (bool, error) { return true, nil })
 	return version, err

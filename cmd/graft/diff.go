@@ -1,0 +1,63 @@
+package main
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lakegraft/graft"
+	"github.com/lakegraft/graft/internal/fault"
+)
+
+func newDiffCommand(term *terminal) *cobra.Command {
+	var options graft.DiffOptions
+	var format formatFlag
+	var memory memoryFlags
+	command := &cobra.Command{
+		Use:   "diff TABLE V1 V2",
+		Short: "Print the rows that differ between two versions",
+		Long: `Print the changes that turn version V1 into V2, which may be the earlier one.
+
+_change is insert, update or delete. The table's columns follow, as in V2 or as
+they were deleted, and then _old_NAME for each, as in V1. Rows are paired by their
+stable row id, or by --on.`,
+		Example: `  graft diff users.lance 7 8
+  graft diff users.lance 8 7 --on id --output parquet > undo.parquet`,
+		Args: arguments(3, 3),
+		RunE: term.reading(func(ctx context.Context, args []string) error {
+			from, err := parseVersion(args[1])
+			if err != nil {
+				return err
+			}
+			to, err := parseVersion(args[2])
+			if err != nil {
+				return err
+			}
+			table, err := term.openTable(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			options.Memory, options.TempDir = memory.apply(), memory.tempDir
+			rows, err := graft.Diff(ctx, table, from, to, options)
+			if err != nil {
+				return err
+			}
+			return printRows(rows, format.choose(term), false)
+		}),
+	}
+	f := command.Flags()
+	f.StringSliceVar(&options.On, "on", nil, "pair rows by these `COLUMNS` instead of their row id")
+	f.StringSliceVar(&options.Columns, "columns", nil, "compare and print only these `NAMES`, beside the key")
+	format.register(f)
+	memory.register(f)
+	return command
+}
+
+func parseVersion(text string) (uint64, error) {
+	version, err := strconv.ParseUint(text, 10, 64)
+	if err != nil {
+		return 0, fault.Input("%q is no version number; graft history lists them", text)
+	}
+	return version, nil
+}

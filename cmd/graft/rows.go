@@ -1,0 +1,48 @@
+package main
+
+import (
+	"bufio"
+	"os"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/spf13/pflag"
+
+	"github.com/lakegraft/graft/internal/output"
+)
+
+// formatFlag is how a command prints rows.
+type formatFlag struct{ flag *pflag.Flag }
+
+func (o *formatFlag) register(f *pflag.FlagSet) {
+	f.StringP("output", "o", "table", "the `FORMAT`: table, csv, jsonl, arrow (an IPC stream) or parquet")
+	o.flag = f.Lookup("output")
+}
+
+func (o *formatFlag) choose(term *terminal) string {
+	if term.json && !o.flag.Changed {
+		return "jsonl"
+	}
+	return o.flag.Value.String()
+}
+
+// printRows releases rows.
+func printRows(rows array.RecordReader, format string, headerOnly bool) error {
+	defer rows.Release()
+	buffer := bufio.NewWriterSize(os.Stdout, 64<<10)
+	out, err := output.New(format, buffer, rows.Schema())
+	if err != nil {
+		return err
+	}
+	for !headerOnly && rows.Next() {
+		if err := out.Write(rows.RecordBatch()); err != nil {
+			return err
+		}
+	}
+	if err := rows.Err(); err != nil {
+		return err
+	}
+	if err := out.Close(); err != nil {
+		return err
+	}
+	return buffer.Flush()
+}

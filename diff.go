@@ -1,0 +1,38 @@
+package graft
+
+import (
+	"context"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakegraft/graft/internal/diff"
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table"
+)
+
+// DiffOptions are the settings of Diff. The zero value works for a table with
+// stable row ids.
+type DiffOptions struct {
+	// On names the columns by which rows are paired. The default is the row id.
+	On []string
+	// Columns, if any, are the only ones beside the key to be compared and returned.
+	Columns []string
+	// Memory and TempDir are as in Options.
+	Memory  int64
+	TempDir string
+}
+
+// Diff returns the changes that turn version from of t into version to, which may
+// be the earlier one. Each row has "_change", which is "insert", "update" or
+// "delete"; the table's columns, as in version to or as they were deleted; and,
+// for each column x but the key, "_old_x", as in version from. Rows come in no
+// particular order. The caller must release the reader.
+func Diff(ctx context.Context, t Table, from, to uint64, options DiffOptions) (_ array.RecordReader, err error) {
+	defer fault.Recover(&err)
+	located, ok := table.Of(t).(table.Located)
+	if !ok {
+		return nil, fault.Unsupported("this table has no versions to compare")
+	}
+	return diff.Between(store.WithSession(ctx), located, from, to, diff.Options(options))
+}

@@ -1,0 +1,168 @@
+package graft
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakegraft/graft/lance"
+	"github.com/lakegraft/graft/source"
+)
+
+func (f fixture) diff(from, to uint64, options DiffOptions) array.RecordReader {
+	f.t.Helper()
+	reader := must(Diff(context.Background(), f, from, to, options))(f.t)
+	f.t.Cleanup(reader.Release)
+	return reader
+}
+
+// changes returns a diff's rows, each as its cells in JSON.
+func (f fixture) changes(from, to uint64, options DiffOptions) (rows [][]string) {
+	f.t.Helper()
+	reader := f.diff(from, to, options)
+	for reader.Next() {
+		for i := range int(reader.RecordBatch().NumRows()) {
+			var cells []string
+			for _, a := range reader.RecordBatch().Columns() {
+				cells = append(cells, string(must(json.Marshal(a.GetOneForMarshal(i)))(f.t)))
+			}
+			rows = append(rows, cells)
+		}
+	}
+	return must(rows, reader.Err())(f.t)
+}
+
+func applying(key string) Spec {
+	spec := on(key, "MATCHED AND s._change = 'delete' THEN DELETE", "MATCHED AND s._change = 'update' THEN UPDATE SET *",
+		"NOT MATCHED AND s._change = 'insert' THEN INSERT *", "MATCHED THEN ERROR", "NOT MATCHED THEN ERROR")
+	spec.IgnoreExtra, spec.NullSafe = true, true
+	return spec
+}
+
+// randomVersions makes a history with upkeep and restores in it. If k is unique,
+// it stays so.
+func (d dice) randomVersions(t *testing.T, stable, unique bool) fixture {
+	keys := pick(d, 5, 60, 400)
+	start := d.records(pick(d, 0, 50, 200), keys)
+	if unique {
+		seen := map[any]int{}
+		start = slices.DeleteFunc(start, func(r record) bool { seen[r[colK]]++; return seen[r[colK]] > 1 })
+	}
+	f := create(t, d.source(t, start), lance.CreateOptions{NoStableRowIDs: !stable, MaxRowsPerFile: pick(d, 0, 17, 70)})
+	h := &history{dice: d, fixture: f, expected: &model{}}
+	for range 5 {
+		key := "k"
+		if !unique {
+			key = pick(d, "k", "name")
+		}
+		spec := pick(d, on(key), on(key, "MATCHED AND s.n < 4 THEN DELETE", "MATCHED THEN UPDATE SET n = s.ts"),
+			on(key, "MATCHED THEN UPDATE SET k = s.k, note = s.note", "NOT MATCHED BY SOURCE AND t.ts = 1 THEN DELETE"))
+		spec.Duplicates, spec.NullSafe, spec.AllowEmptySource = DuplicatesLast, unique, true
+		spec.Options.WriteMode = WriteMode(pick(d, "rows", "columns"))
+		f.merge(d.source(t, d.records(pick(d, 1, 10, 120), keys)), spec)
+		if h.upkeep(); d.IntN(10) == 0 {
+			must(f.Restore(context.Background(), 1+d.Uint64N(f.version()), lance.RestoreOptions{}))(t)
+		}
+	}
+	return f
+}
+
+func TestMergingADiffGivesTheOtherVersion(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(40) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			d := dice{rand.New(rand.NewPCG(seed, 2))}
+			key, stable, unique := "_rowid", true, false
+			options := DiffOptions{Memory: pick[int64](d, 0, 0, 16<<10)}
+			if seed%2 == 0 {
+				key, stable, unique, options.On = "k", d.IntN(2) == 0, true, []string{"k"}
+			}
+			f := d.randomVersions(t, stable, unique)
+			for range 3 {
+				from, to := 1+d.Uint64N(f.version()), 1+d.Uint64N(f.version())
+				must(f.Restore(context.Background(), from, lance.RestoreOptions{}))(t)
+				f.merge(source.FromReader(f.diff(from, to, options)), applying(key))
+				f.expect("", f.scan(lance.ScanOptions{Version: to})...)
+			}
+		})
+	}
+}
+
+// Whatever the key, and however often it repeats, a diff takes away exactly the
+// rows that only one version has, and adds those of the other.
+func TestDiffIsTheLeastChange(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(30) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			d := dice{rand.New(rand.NewPCG(seed, 3))}
+			f := d.randomVersions(t, d.IntN(2) == 0, false)
+			for range 6 {
+				from, to := 1+d.Uint64N(f.version()), 1+d.Uint64N(f.version())
+				columns := pick(d, []string{"k", "name", "n", "note", "ts"}, []string{"k", "note"}, []string{"note", "ts"}, []string{"name"})
+				surplus, n := map[string]int{}, len(columns)
+				for version, sign := range map[uint64]int{from: -1, to: 1} {
+					for _, row := range f.scan(lance.ScanOptions{Version: version, Columns: columns}) {
+						if from != to {
+							surplus[row] += sign
+						}
+					}
+				}
+				account := func(cells []string, sign int) {
+					row := "[" + strings.Join(cells, ",") + "]"
+					if surplus[row] -= sign; surplus[row]*sign < 0 {
+						t.Fatalf("diff %d %d has %s once too often", from, to, row)
+					}
+				}
+				lone := map[string]string{}
+				for _, cells := range f.changes(from, to, DiffOptions{On: columns[:1], Columns: columns, Memory: pick[int64](d, 0, 16<<10)}) {
+					change, key := strings.Trim(cells[0], `"`), cells[1]
+					if change != "delete" {
+						account(cells[1:1+n], 1)
+					}
+					if change != "insert" {
+						account(append([]string{key}, cells[1+n:]...), -1)
+					}
+					if change != "update" {
+						if lone[key] != "" && lone[key] != change {
+							t.Fatalf("diff %d %d both inserts and deletes the key %s", from, to, key)
+						}
+						lone[key] = change
+					}
+				}
+				for row, left := range surplus {
+					if left != 0 {
+						t.Fatalf("diff %d %d lacks %s", from, to, row)
+					}
+				}
+			}
+		})
+	}
+}
+
+func TestDiffReadsOnlyTheFragmentsThatDiffer(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []WriteMode{"rows", "columns"} {
+		f := create(t, rowsOf(t, kv, `[1,"a"]`, `[2,"b"]`), lance.CreateOptions{})
+		untouched := must(filepath.Glob(filepath.Join(f.path, "data", "*")))(t)
+		f.merge(rowsOf(t, kv, `[3,"c"]`, `[4,"d"]`, `[5,"e"]`), on("k"))
+		spec := on("k", "MATCHED AND s.v IS NULL THEN DELETE", updateAll, "NOT MATCHED THEN INSERT *")
+		spec.Options.WriteMode = mode
+		f.merge(rowsOf(t, kv, `[3,null]`, `[4,"x"]`, `[5,"e"]`, `[6,"f"]`), spec)
+		must(0, os.Remove(untouched[0]))(t)
+		got := f.changes(2, 3, DiffOptions{})
+		slices.SortFunc(got, slices.Compare)
+		if want := `[["delete" 2 3 "c" 3 "c"] ["insert" 5 6 "f" null null] ["update" 3 4 "x" 4 "d"]]`; fmt.Sprint(got) != want {
+			t.Errorf("in %s mode got %s, want %s", mode, got, want)
+		}
+	}
+}
