@@ -22,8 +22,8 @@ import (
 	"github.com/lakegraft/graft/internal/table"
 )
 
-// The classes of error, for errors.Is. After any error but ErrUnknown, nothing
-// was committed.
+// The classes of error, for errors.Is. After any error but ErrUnknown and
+// ErrIncomplete, nothing was committed.
 var (
 	// ErrInput is a mistake in the request or the source, or an ERROR clause.
 	ErrInput = fault.ErrInput
@@ -35,6 +35,9 @@ var (
 	ErrConflict = fault.ErrConflict
 	// ErrUnknown means that the commit may or may not have taken effect.
 	ErrUnknown = fault.ErrUnknown
+	// ErrIncomplete means that the merge is committed, as its Result says, but
+	// that optimizing the indexes failed.
+	ErrIncomplete = fault.ErrIncomplete
 )
 
 // Table is a *lance.Table.
@@ -69,6 +72,8 @@ type Result struct {
 	BytesRead    int64   `json:"bytes_read"`
 	BytesWritten int64   `json:"bytes_written"`
 	Seconds      float64 `json:"seconds"`
+	// IndexVersion is the later version that Options.OptimizeIndexes made, or 0.
+	IndexVersion uint64 `json:"index_version,omitempty"`
 	// Warnings name what cost time but changed no row, such as a damaged index.
 	Warnings []string `json:"warnings,omitempty"`
 	// Explanation gives a merge's plan and the reason for each choice. Its
@@ -97,7 +102,7 @@ func Merge(ctx context.Context, t Table, source Source, spec Spec) (Result, erro
 			out.Outcome, err = engine.Merge(ctx, table.Of(t), q.Opener(feed.OpenerOf(source)), request, options)
 		}
 		return Result{
-			BytesRead: out.BytesRead, BytesWritten: out.BytesWritten,
+			BytesRead: out.BytesRead, BytesWritten: out.BytesWritten, IndexVersion: out.IndexVersion,
 			ReadVersion: out.ReadVersion, Version: out.Version, Committed: out.Committed, Replayed: out.Replayed, Warnings: out.Warnings,
 			Matched: out.Matched, Updated: out.Updated, Deleted: out.Deleted, Inserted: out.Inserted,
 			Unchanged: out.Unchanged, Duplicates: out.Duplicates, Attempts: out.Attempts, Explanation: out.Explanation,

@@ -85,6 +85,9 @@ type Options struct {
 	WriteMode WriteMode
 	// UseIndex defaults to IndexAuto.
 	UseIndex IndexUse
+	// OptimizeIndexes, if "merge" or "append", brings all indexes up to date in
+	// that mode right after the merge, as a version of its own.
+	OptimizeIndexes string
 	// Memory bounds, in bytes, what the merge holds; the rest spills to TempDir.
 	// It is at least 64 MiB, and by default half of what the machine or its cgroup
 	// has. To bound garbage too, give the process the same debug.SetMemoryLimit.
@@ -215,6 +218,10 @@ func (o *Options) translate() (engine.Options, error) {
 	if err != nil {
 		return engine.Options{}, err
 	}
+	upkeep, known := map[string]engine.IndexUpkeep{"": engine.LeaveIndexes, "merge": engine.FoldIndexes, "append": engine.AppendToIndexes}[o.OptimizeIndexes]
+	if !known {
+		return engine.Options{}, fault.Input("the mode of --optimize-indexes is merge or append, not %q", o.OptimizeIndexes)
+	}
 	if o.Memory != 0 && o.Memory < size.LeastMemory {
 		return engine.Options{}, fault.Input("--memory must be at least %s", size.Format(size.LeastMemory))
 	}
@@ -226,6 +233,6 @@ func (o *Options) translate() (engine.Options, error) {
 	}
 	return engine.Options{
 		Partitions: o.Partitions, DryRun: o.DryRun, WriteMode: mode, UseIndex: use, Memory: o.Memory, TempDir: o.TempDir, Workers: o.Workers, Retries: o.Retries,
-		MaxRowsPerFile: o.MaxRowsPerFile, Progress: o.Progress,
+		MaxRowsPerFile: o.MaxRowsPerFile, Progress: o.Progress, OptimizeIndexes: upkeep,
 	}, nil
 }

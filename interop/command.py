@@ -17,6 +17,7 @@ class Exit(IntEnum):
     BAD_INPUT = 2
     CONFLICT = 3
     UNKNOWN = 4
+    INCOMPLETE = 5
     INTERRUPTED = 130
 
 

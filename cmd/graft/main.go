@@ -22,6 +22,7 @@ const (
 	exitInput       = 2
 	exitConflict    = 3
 	exitUnknown     = 4
+	exitIncomplete  = 5
 	exitInterrupted = 130
 )
 
@@ -56,6 +57,8 @@ func exitCode(ctx context.Context, err error) int {
 	switch {
 	case errors.Is(err, graft.ErrUnknown):
 		return exitUnknown
+	case errors.Is(err, graft.ErrIncomplete):
+		return exitIncomplete
 	case ctx.Err() != nil:
 		return exitInterrupted
 	case errors.Is(err, graft.ErrConflict):
@@ -80,6 +83,7 @@ Exit codes:
   2    bad usage or input, or a feature that graft refuses
   3    other writers won; it is safe to run again
   4    the outcome of the commit is unknown
+  5    committed, but a later step failed
   130  interrupted
 After 1, 2, 3 and 130 nothing was committed.`,
 		Example: `  graft create users.lance users.csv

@@ -75,6 +75,8 @@ func (m *mergeFlags) register(f *pflag.FlagSet, duplicates graft.Duplicates) {
 	f.BoolVar(&m.explain, "explain", false, "a dry run that also prints the plan and the reason for each choice")
 	f.StringVar((*string)(&o.WriteMode), "write-mode", string(graft.WriteAuto), "the `MODE` of updates: auto, rows (move them) or columns (replace those assigned)")
 	f.StringVar((*string)(&o.UseIndex), "use-index", string(graft.IndexAuto), "`WHEN` to find keys through an index: auto, always or never")
+	f.StringVar(&o.OptimizeIndexes, "optimize-indexes", "", "then bring all indexes up to date, in the `MODE` merge or append")
+	f.Lookup("optimize-indexes").NoOptDefVal = "merge"
 	m.memory.register(f)
 	f.Var(atLeast{&o.Workers, 1}, "workers", "run `N` tasks at once (default: one for each core, and at least 8 on S3)")
 	m.cluster.register(f)
@@ -107,7 +109,9 @@ func (m *mergeFlags) run(ctx context.Context, term *terminal, path string, sourc
 		return err
 	}
 	result, err := graft.Merge(ctx, table, m.source.open(sources), spec)
-	if err != nil {
+	if errors.Is(err, graft.ErrIncomplete) {
+		return detailed{err, map[string]any{"result": result}}
+	} else if err != nil {
 		return err
 	}
 	term.warn(result.Warnings...)
@@ -131,6 +135,9 @@ func summarize(r graft.Result, dryRun bool) string {
 	}
 	if r.Duplicates > 0 {
 		parts = append(parts, count(r.Duplicates, "duplicate dropped", "duplicates dropped"))
+	}
+	if r.IndexVersion > 0 {
+		parts = append(parts, fmt.Sprintf("indexes optimized in version %d", r.IndexVersion))
 	}
 	outcome := "Committed version %d"
 	if dryRun {

@@ -111,10 +111,10 @@ func (d detailed) Unwrap() error { return d.error }
 
 func (t *terminal) fail(err error, code int) {
 	first, rest, _ := strings.Cut(err.Error(), "\n")
-	committed := new(false)
+	committed := new(code == exitIncomplete)
 	if code == exitUnknown {
 		committed = nil
-	} else if t.writes {
+	} else if t.writes && !*committed {
 		first += " (nothing was committed)"
 	}
 	fmt.Fprintln(os.Stderr, printableLines(strings.TrimRight("graft: "+first+"\n"+rest, "\n")))

@@ -29,6 +29,8 @@ type Outcome struct {
 	Committed, Replayed bool
 	Warnings            []string
 	Attempts            int
+	// IndexVersion is the version that optimized the indexes, or 0.
+	IndexVersion uint64
 	// Explanation gives the plan and the reason for each choice.
 	Explanation string
 }
@@ -46,7 +48,19 @@ type coordinator struct {
 }
 
 // Merge runs a merge on the newest version of t.
-func Merge(ctx context.Context, t table.Table, open feed.Opener, request *plan.Request, options Options) (out Outcome, err error) {
+func Merge(ctx context.Context, t table.Table, open feed.Opener, request *plan.Request, options Options) (Outcome, error) {
+	optimizer, ok := t.(table.Optimizer)
+	if !ok && options.OptimizeIndexes != LeaveIndexes {
+		return Outcome{}, fault.Unsupported("graft maintains no indexes on a table of this format; leave out --optimize-indexes")
+	}
+	out, err := mergeRows(ctx, t, open, request, options)
+	if err == nil && options.OptimizeIndexes != LeaveIndexes && !options.DryRun {
+		err = optimize(ctx, optimizer, options, &out)
+	}
+	return out, err
+}
+
+func mergeRows(ctx context.Context, t table.Table, open feed.Opener, request *plan.Request, options Options) (out Outcome, err error) {
 	defer fault.Recover(&err)
 	snapshot, err := t.Latest(ctx)
 	if err != nil {

@@ -19,12 +19,23 @@ const (
 	ColumnsMode           // replace the changed columns of their fragments
 )
 
+// IndexUpkeep says what happens to the indexes after a merge.
+type IndexUpkeep uint8
+
+// The choices of IndexUpkeep.
+const (
+	LeaveIndexes IndexUpkeep = iota
+	FoldIndexes
+	AppendToIndexes
+)
+
 // Options are the settings of a run. The zero value works.
 type Options struct {
 	AllowEmptySource bool
 	DryRun           bool
 	WriteMode        WriteMode
 	UseIndex         table.IndexUse
+	OptimizeIndexes  IndexUpkeep
 	CommitID         string
 	Workers          int
 	Retries          int // as in table.Racer

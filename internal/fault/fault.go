@@ -16,6 +16,7 @@ var (
 	ErrDamaged     = errors.New("damaged table")
 	ErrConflict    = errors.New("conflict with another writer")
 	ErrUnknown     = errors.New("commit outcome unknown")
+	ErrIncomplete  = errors.New("committed, but a later step failed")
 )
 
 type classified struct {
@@ -44,6 +45,9 @@ func Conflict(format string, args ...any) error { return classify(ErrConflict, f
 
 // Unknown reports a commit that may or may not have taken effect.
 func Unknown(format string, args ...any) error { return classify(ErrUnknown, format, args) }
+
+// Incomplete reports the failure of a step that follows a commit.
+func Incomplete(format string, args ...any) error { return classify(ErrIncomplete, format, args) }
 
 // Bug is a panic turned into an error.
 type Bug struct {

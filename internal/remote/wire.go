@@ -97,7 +97,7 @@ type Failure struct {
 	Clash  *engine.ClashError
 }
 
-var classes = []error{fault.ErrInput, fault.ErrUnsupported, fault.ErrDamaged, fault.ErrConflict, fault.ErrUnknown, context.Canceled}
+var classes = []error{fault.ErrInput, fault.ErrUnsupported, fault.ErrDamaged, fault.ErrConflict, fault.ErrUnknown, fault.ErrIncomplete, context.Canceled}
 
 // FailureOf returns nil for no error.
 func FailureOf(err error) *Failure {

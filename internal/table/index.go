@@ -33,6 +33,28 @@ type Index interface {
 	Lookup(ctx context.Context, q Query) (map[uint64]*roaring.Bitmap, error)
 }
 
+// Optimizer is a Table whose indexes can be brought up to date.
+type Optimizer interface {
+	// Optimize makes every index cover all rows, as one version.
+	Optimize(ctx context.Context, how Upkeep) (Optimized, error)
+}
+
+// Upkeep are the settings of Optimize.
+type Upkeep struct {
+	// Fold leaves one segment of each index. Otherwise one is added.
+	Fold     bool
+	Memory   int64
+	TempDir  string
+	Retries  int
+	Progress func(stage string, done, total int)
+}
+
+// Optimized is the result of Optimize.
+type Optimized struct {
+	Version  uint64 // 0 if there was nothing to do
+	Warnings []string
+}
+
 // Query is a list of values or a range. Its arrays have the column's plain type,
 // and compare as in SQL: the two zeros are equal, and all NaNs equal and greatest.
 type Query struct {

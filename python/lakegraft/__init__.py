@@ -2,12 +2,13 @@
 
 from ._local import merge, sql
 from ._merge_into import merge_into
-from ._outcome import ConflictError, Error, InputError, Result, UnknownOutcomeError
+from ._outcome import ConflictError, Error, IncompleteError, InputError, Result, UnknownOutcomeError
 from ._versions import diff, history, restore
 
 __all__ = [
     "ConflictError",
     "Error",
+    "IncompleteError",
     "InputError",
     "Result",
     "UnknownOutcomeError",
@@ -20,5 +21,5 @@ __all__ = [
 ]
 
 # Tracebacks and pickles then use the public names.
-for _class in (ConflictError, Error, InputError, Result, UnknownOutcomeError):
+for _class in (ConflictError, Error, IncompleteError, InputError, Result, UnknownOutcomeError):
     _class.__module__ = __name__

@@ -13,11 +13,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, cast
 
-from ._outcome import ConflictError, Error, InputError, UnknownOutcomeError
+from ._outcome import ConflictError, Error, IncompleteError, InputError, UnknownOutcomeError, result_of
 
 BINARY = Path(__file__).with_name("graft")
 
 _ERRORS = {1: Error, 2: InputError, 3: ConflictError, 4: UnknownOutcomeError, 130: Error}
+_INCOMPLETE = 5
 # These signals kill the binary only before it listens for them, which is before it does anything.
 _INTERRUPTED = (130, -signal.SIGINT, -signal.SIGTERM)
 
@@ -88,7 +89,7 @@ def owning(child: subprocess.Popen[Any]) -> Iterator[None]:
             _close_input(child)
             if child.stdout:
                 child.stdout.read()
-            if child.wait() == 0:
+            if child.wait() in (0, _INCOMPLETE):
                 error.add_note("graft could no longer be stopped, and has finished")
             elif child.returncode == 4 or child.returncode not in (*_ERRORS, *_INTERRUPTED):
                 error.add_note("graft may have committed")
@@ -118,6 +119,10 @@ def conclude(child: subprocess.Popen[Any], finish: Callable[[], str], errors: IO
         answer = json.loads(output)
         if child.returncode == 0:
             return answer
+        if child.returncode == _INCOMPLETE:
+            error = IncompleteError(answer["error"])
+            error.result = result_of(answer["result"])
+            raise error
         if child.returncode in _ERRORS:
             raise _ERRORS[child.returncode](answer["error"])
     reason = _text(errors).partition("\n")[0]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from ._command import run
 from ._local import merge
@@ -34,6 +34,7 @@ def merge_into(
     duplicates: str = "last",
     select: str | None = None,
     source_where: str | None = None,
+    optimize_indexes: bool | Literal["merge", "append"] = False,
 ) -> lance.LanceDataset:
     """Merge rows into a table on a Ray cluster, as one version, and return the table at that version.
 
@@ -52,6 +53,7 @@ def merge_into(
         duplicates: The rule for a key that is in the source twice: error, first, last, max:COLUMN or allow.
         select: An SQL select list that shapes the source before anything else.
         source_where: An SQL condition that the source's rows must meet.
+        optimize_indexes: Then bring the indexes up to date, on this node, and return the table at that later version.
     """
     import lance
     import pyarrow as pa
@@ -68,6 +70,7 @@ def merge_into(
         ray.remote(**remote_args)(lambda: None)  # only to have Ray check them
     options: dict[str, Any] = {"duplicates": duplicates, "workers": num_workers, "partitions": num_partitions}
     options.update(select=select, source_where=source_where)
+    options["optimize_indexes"] = optimize_indexes
     flags = [*clause_flags(on, when), *option_flags(options)]
     storage = dict(storage_options or {})
     if uri is None:
@@ -91,7 +94,7 @@ def merge_into(
                 result = _cluster.merge(table, sources, flags, environment, remote_args)
             else:
                 result = merge(table, no_rows, **options)
-        return dataset.checkout_version(result.version)
+        return dataset.checkout_version(result.index_version or result.version)
     except BaseException as error:
         if result:
             error.add_note(f"the merge itself succeeded, at version {result.version}")

@@ -21,6 +21,7 @@ class Options(TypedDict, total=False):
     explain: bool | None
     write_mode: Literal["auto", "rows", "columns"] | None
     use_index: Literal["auto", "always", "never"] | None
+    optimize_indexes: bool | Literal["merge", "append"] | None
     memory: int | str | None
     temp_dir: Location | None
     workers: int | None
@@ -51,6 +52,8 @@ def option_flags(options: Mapping[str, object]) -> list[str]:
             continue
         if name == "null":
             flags += [f"--null={text}" for text in texts(name, value)]
+        elif name == "optimize_indexes" and isinstance(value, bool):
+            flags += ["--optimize-indexes"] * value
         elif isinstance(value, os.PathLike):
             flags.append(f"--{name.replace('_', '-')}={os.fsdecode(value)}")
         elif isinstance(value, str) or not isinstance(value, Iterable):

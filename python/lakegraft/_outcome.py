@@ -28,6 +28,8 @@ class Result:
     bytes_read: int
     bytes_written: int
     seconds: float
+    index_version: int | None = None
+    """The later version that optimize_indexes made, if any."""
     warnings: tuple[str, ...] = ()
     """What cost time but changed no row, such as a damaged index."""
     plan: str | None = None
@@ -39,7 +41,7 @@ def result_of(fields: Mapping[str, Any]) -> Result:
 
 
 class Error(Exception):
-    """The merge failed. Unless this is an UnknownOutcomeError, nothing was committed."""
+    """The merge failed. Unless this is an UnknownOutcomeError or an IncompleteError, nothing was committed."""
 
 
 class InputError(Error, ValueError):
@@ -52,3 +54,10 @@ class ConflictError(Error):
 
 class UnknownOutcomeError(Error):
     """The merge may have been committed. With a commit_id it is safe to run again."""
+
+
+class IncompleteError(Error):
+    """The merge is committed, but optimizing the indexes failed."""
+
+    result: Result
+    """What the merge did."""

@@ -10,6 +10,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
@@ -47,6 +48,19 @@ func (t Table) OptimizeIndexes(ctx context.Context, only []string, fold int, r R
 		}
 		return nil
 	})
+}
+
+// Optimize implements table.Optimizer.
+func (t Table) Optimize(ctx context.Context, how table.Upkeep) (table.Optimized, error) {
+	fold := 0
+	if how.Fold {
+		fold = AllSegments
+	}
+	out, err := t.OptimizeIndexes(ctx, nil, fold, Resources{Memory: how.Memory, TempDir: how.TempDir, Retries: how.Retries, Progress: how.Progress})
+	if len(out.Changed) == 0 {
+		out.Version = 0
+	}
+	return table.Optimized{Version: out.Version, Warnings: out.Warnings}, err
 }
 
 // useful returns the segments of an index that cover a live fragment, and the
