@@ -1,0 +1,278 @@
+package vector
+
+import (
+	"math"
+	"slices"
+)
+
+// graph is the HNSW graph of one partition. Its nodes are the partition's rows.
+type graph struct {
+	graphParams
+	space
+	layers []*layer // from the bottom, which has every node
+	entry  uint32   // a node of the top layer
+}
+
+// graphParams are the settings of a graph, as its file records them.
+type graphParams struct {
+	Levels   int  `json:"max_level"`
+	Edges    int  `json:"m"` // that a new node makes; the bottom layer keeps twice as many
+	Breadth  int  `json:"ef_construction"`
+	Prefetch *int `json:"prefetch_distance"`
+}
+
+// space measures scalar codes. A distance is two biases less twice the product.
+type space struct {
+	codes []byte
+	width int // of a code, padded to codeStep
+	bias  []float64
+}
+
+func (s *space) code(node uint32) []byte { return s.codes[int(node)*s.width:][:s.width] }
+
+// layer has a list of edges for each of its nodes. The diverse edges come first:
+// those whose end is not nearer to the end of a shorter one than to the node. The
+// others are spare, and give way first.
+type layer struct {
+	nodes []uint32 // ascending; nil in the bottom layer
+	limit int      // of a list, which has room for one more
+	// For each node: how many edges, how many are diverse, and their ends.
+	// No diverse edge means that the list has not been sorted out yet.
+	links     []uint32
+	distances []float32
+}
+
+const listHeader = 2
+
+func newLayer(nodes []uint32, n, limit int) *layer {
+	return &layer{nodes, limit, make([]uint32, n*(listHeader+limit+1)), make([]float32, n*(limit+1))}
+}
+
+func (l *layer) len() int { return len(l.distances) / (l.limit + 1) }
+
+func (l *layer) node(slot int) uint32 {
+	if l.nodes == nil {
+		return uint32(slot)
+	}
+	return l.nodes[slot]
+}
+
+func (l *layer) find(node uint32) (slot int, ok bool) {
+	if l.nodes == nil {
+		return int(node), true
+	}
+	return slices.BinarySearch(l.nodes, node)
+}
+
+// list is the edges of one node, with all their room.
+type list struct {
+	count, diverse *uint32
+	ends           []uint32
+	distances      []float32
+}
+
+func (l *layer) list(node uint32) list {
+	slot, _ := l.find(node)
+	links := l.links[slot*(listHeader+l.limit+1):][:listHeader+l.limit+1]
+	return list{&links[0], &links[1], links[listHeader:], l.distances[slot*(l.limit+1):][:l.limit+1]}
+}
+
+func (l *layer) neighbours(node uint32) []uint32 {
+	slot, _ := l.find(node)
+	links := l.links[slot*(listHeader+l.limit+1):]
+	return links[listHeader:][:links[0]]
+}
+
+func (e list) add(end uint32, distance float32) {
+	e.ends[*e.count], e.distances[*e.count] = end, distance
+	*e.count++
+}
+
+func (e list) swap(i, j uint32) {
+	e.ends[i], e.ends[j], e.distances[i], e.distances[j] = e.ends[j], e.ends[i], e.distances[j], e.distances[i]
+}
+
+// candidate is a distance, a node and a mark, and sorts by them in that order.
+type candidate uint64
+
+const expanded candidate = 1
+
+// maxNodes leaves a bit for the mark.
+const maxNodes = math.MaxInt32
+
+func newCandidate(node uint32, distance float32) candidate {
+	bits := math.Float32bits(distance)
+	return candidate(bits^(uint32(int32(bits)>>31)|1<<31))<<32 | candidate(node)<<1
+}
+
+func (c candidate) node() uint32 { return uint32(c) >> 1 }
+
+func (c candidate) distance() float32 {
+	bits := uint32(c >> 32)
+	return math.Float32frombits(bits ^ (uint32(int32(^bits)>>31) | 1<<31))
+}
+
+// walker is one goroutine's means to search and change a graph.
+type walker struct {
+	*graph
+	seen     []uint64 // a bit for each node
+	visited  []uint32 // those set in seen
+	beam     []candidate
+	spare    []candidate
+	nodes    []uint32
+	products []int32
+	measured []float32
+}
+
+func (g *graph) newWalker() *walker { return &walker{graph: g, seen: make([]uint64, len(g.bias)/64+1)} }
+
+// measure returns the distances from a node to others, until its next call.
+func (w *walker) measure(from uint32, to []uint32) []float32 {
+	w.products, w.measured = slices.Grow(w.products[:0], len(to))[:len(to)], slices.Grow(w.measured[:0], len(to))[:len(to)]
+	codeProducts(w.products, w.code(from), w.codes, to)
+	own := w.bias[from]
+	for i, node := range to {
+		w.measured[i] = float32(own + w.bias[node] - 2*float64(w.products[i]))
+	}
+	return w.measured
+}
+
+// visit marks nodes as seen, and returns those that were not.
+func (w *walker) visit(nodes []uint32) []uint32 {
+	from := len(w.visited)
+	visited, n := slices.Grow(w.visited, len(nodes))[:from+len(nodes)], from
+	for _, node := range nodes {
+		word := w.seen[node/64]
+		visited[n], w.seen[node/64] = node, word|1<<(node%64)
+		n += int(^word >> (node % 64) & 1)
+	}
+	w.visited = visited[:n]
+	return visited[from:n]
+}
+
+func (w *walker) forget() {
+	for _, node := range w.visited {
+		w.seen[node/64] = 0
+	}
+	w.visited = w.visited[:0]
+}
+
+// search leaves in the beam, in order, the nearest nodes to one that is in no list yet.
+func (w *walker) search(l *layer, node, start uint32, breadth int) {
+	beam := append(w.beam[:0], newCandidate(start, w.measure(node, w.visit([]uint32{start}))[0]))
+	for next := 0; next < len(beam); {
+		if beam[next]&expanded != 0 {
+			next++
+			continue
+		}
+		beam[next] |= expanded
+		fresh := w.visit(l.neighbours(beam[next].node()))
+		for i, distance := range w.measure(node, fresh) {
+			c := newCandidate(fresh[i], distance)
+			if len(beam) < breadth {
+				beam = append(beam, c)
+			} else if c > beam[len(beam)-1] {
+				continue
+			}
+			at := rank(beam[:len(beam)-1], c)
+			copy(beam[at+1:], beam[at:])
+			beam[at], next = c, min(next, at)
+		}
+	}
+	w.beam = beam
+	w.forget()
+}
+
+// rank counts the candidates below c, without a branch that depends on them.
+func rank(sorted []candidate, c candidate) (at int) {
+	for n := len(sorted); n > 0; n /= 2 {
+		below := 0
+		if sorted[at+n/2] < c {
+			below = -1
+		}
+		at += (n - n/2) & below
+	}
+	return at
+}
+
+// shadows says whether an edge makes a longer one needless, given the distance
+// between their ends. Of several copies of the node itself, one is enough.
+func shadows(shorter, longer, between float32) bool {
+	return between < longer || between == longer && shorter == longer
+}
+
+// choose makes a list of up to n of the sorted candidates, which it overwrites.
+func (w *walker) choose(e list, candidates []candidate, n int) {
+	*e.count, w.spare = 0, w.spare[:0]
+	for len(candidates) > 0 && int(*e.count) < n {
+		c, rest := candidates[0], candidates[1:]
+		if e.add(c.node(), c.distance()); int(*e.count) == n {
+			break
+		}
+		w.nodes, candidates = w.nodes[:0], rest[:0]
+		for _, other := range rest {
+			w.nodes = append(w.nodes, other.node())
+		}
+		for i, between := range w.measure(c.node(), w.nodes) {
+			if shadows(c.distance(), rest[i].distance(), between) {
+				w.spare = append(w.spare, rest[i])
+			} else {
+				candidates = append(candidates, rest[i])
+			}
+		}
+	}
+	if *e.diverse = *e.count; int(*e.count) < n {
+		slices.Sort(w.spare)
+		for _, c := range w.spare[:min(len(w.spare), n-int(*e.count))] {
+			e.add(c.node(), c.distance())
+		}
+	}
+}
+
+// chooseAmong is choose for nodes that have not been measured.
+func (w *walker) chooseAmong(e list, node uint32, others []uint32, n int) {
+	w.beam = w.beam[:0]
+	for i, distance := range w.measure(node, others) {
+		w.beam = append(w.beam, newCandidate(others[i], distance))
+	}
+	slices.Sort(w.beam)
+	w.choose(e, w.beam[:min(len(w.beam), max(w.Breadth, n))], n)
+}
+
+// link gives a node an edge, and takes its least useful one if it has too many.
+// It compares only the new edge with the diverse ones, not all with all.
+func (w *walker) link(l *layer, node, end uint32, distance float32) {
+	e := l.list(node)
+	if *e.diverse == 0 {
+		w.chooseAmong(e, node, e.ends[:*e.count], l.limit)
+	}
+	between, diverse := w.measure(end, e.ends[:*e.diverse]), true
+	for i, d := range between {
+		if e.distances[i] <= distance && shadows(e.distances[i], distance, d) {
+			diverse = false
+			break
+		}
+	}
+	if e.add(end, distance); diverse {
+		for i := len(between) - 1; i >= 0; i-- {
+			if e.distances[i] > distance && between[i] < e.distances[i] {
+				*e.diverse--
+				e.swap(uint32(i), *e.diverse)
+			}
+		}
+		e.swap(*e.diverse, *e.count-1)
+		*e.diverse++
+	}
+	if int(*e.count) <= l.limit {
+		return
+	}
+	longest := *e.diverse % *e.count // the first spare edge, or else the first
+	for i := longest + 1; i < *e.count; i++ {
+		if e.distances[i] > e.distances[longest] {
+			longest = i
+		}
+	}
+	*e.count--
+	e.swap(longest, *e.count)
+	*e.diverse = min(*e.diverse, *e.count)
+}

@@ -1,0 +1,220 @@
+package vector
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"math/rand/v2"
+	"slices"
+)
+
+// oldGraph is a stored graph, whose surviving nodes are the first of a new one.
+type oldGraph struct {
+	layers []oldLayer
+	// place has each node's new number, or gone.
+	place     []uint32
+	survivors int
+}
+
+const gone = math.MaxUint32
+
+// oldLayer holds only numbers of nodes that exist. The bottom one has all, in order.
+type oldLayer struct {
+	nodes, ends []uint32
+	offsets     []int32
+}
+
+func (l oldLayer) neighbours(slot int) []uint32 { return l.ends[l.offsets[slot]:l.offsets[slot+1]] }
+
+// growGraph builds the graph of a space, from an old one if that is not nil.
+//
+// It adds nodes in batches that are small beside the graph. First each node of a
+// batch finds its neighbours, which changes nothing that another reads. Then each
+// worker adds the reverse edges to its share of the lists. So there are no locks,
+// and the graph does not depend on the number of workers.
+func growGraph(ctx context.Context, params graphParams, s space, old *oldGraph, workers int, advance func(int64)) (*graph, error) {
+	g, n := &graph{graphParams: params, space: s}, len(s.bias)
+	if n == 0 {
+		return g, nil
+	}
+	if old != nil && (2*old.survivors < len(old.place) || 4*old.survivors < n) {
+		old = nil
+	}
+	levels, order := g.lay(old)
+	walkers := make([]*walker, workers)
+	for i := range walkers {
+		walkers[i] = g.newWalker()
+	}
+	if old != nil {
+		if err := g.inherit(ctx, old, walkers); err != nil {
+			return nil, err
+		}
+	}
+	advance(int64(n - len(order)))
+	for len(order) > 0 {
+		batch := order[:min(len(order), 1+(n-len(order))/64, 1024)]
+		err := spread(ctx, workers, len(batch), func(worker, i int) error {
+			walkers[worker].place(batch[i], int(levels[batch[i]]))
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+		err = spread(ctx, workers, workers, func(worker, share int) error {
+			for _, node := range batch {
+				walkers[worker].linkBack(node, int(levels[node]), uint32(share), uint32(workers))
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+		order = order[len(batch):]
+		advance(int64(len(batch)))
+	}
+	walkers[0].connect()
+	return g, nil
+}
+
+// lay gives each node a level, makes the empty layers and picks the entry. It
+// returns the other nodes that have to be added, the highest first.
+func (g *graph) lay(old *oldGraph) (levels []uint8, order []uint32) {
+	random, top, first := rand.New(rand.NewPCG(1, 2)), g.Levels-1, 0
+	levels = make([]uint8, len(g.bias))
+	if old != nil {
+		for level, l := range old.layers[:min(len(old.layers), g.Levels)] {
+			for _, node := range l.nodes {
+				if node = old.place[node]; node != gone {
+					levels[node], top, g.entry = uint8(level), level, node
+				}
+			}
+		}
+		first = old.survivors
+	}
+	for node := first; node < len(levels); node++ {
+		levels[node] = uint8(min(int(random.ExpFloat64()/math.Log(float64(g.Edges))), top))
+		order = append(order, uint32(node))
+	}
+	random.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
+	slices.SortStableFunc(order, func(a, b uint32) int { return cmp.Compare(levels[b], levels[a]) })
+	if old == nil {
+		g.entry, order = order[0], order[1:]
+	}
+	g.layers = []*layer{newLayer(nil, len(levels), 2*g.Edges)}
+	for level := range levels[g.entry] {
+		var nodes []uint32
+		for node, own := range levels {
+			if own > level {
+				nodes = append(nodes, uint32(node))
+			}
+		}
+		g.layers = append(g.layers, newLayer(nodes, len(nodes), g.Edges))
+	}
+	return levels, order
+}
+
+// inherit copies the edges between surviving nodes. A node that is left with few
+// chooses again, also among the neighbours of those that it lost.
+func (g *graph) inherit(ctx context.Context, old *oldGraph, walkers []*walker) error {
+	const step = 256
+	for level, l := range g.layers[:min(len(g.layers), len(old.layers))] {
+		was, slots := old.layers[level], make([]int32, len(old.place))
+		for slot, node := range was.nodes {
+			slots[node] = int32(slot) + 1
+		}
+		err := spread(ctx, len(walkers), (len(slots)+step-1)/step, func(worker, task int) error {
+			for node := task * step; node < min(len(slots), (task+1)*step); node++ {
+				if slots[node] > 0 && old.place[node] != gone {
+					walkers[worker].inheritList(l, old.place[node], was.neighbours(int(slots[node]-1)), was, slots, old.place)
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *walker) inheritList(l *layer, node uint32, ends []uint32, was oldLayer, slots []int32, place []uint32) {
+	defer w.forget()
+	take := func(ends []uint32) {
+		for _, end := range ends {
+			if _, ok := l.find(place[end]); ok && place[end] != gone {
+				w.visit(place[end : end+1])
+			}
+		}
+	}
+	w.visit([]uint32{node})
+	take(ends)
+	e, kept := l.list(node), len(w.visited)-1
+	if kept == len(ends) || 4*kept >= 3*max(len(ends), w.Edges) {
+		others := w.visited[1:][:min(kept, l.limit)]
+		for i, distance := range w.measure(node, others) {
+			e.add(others[i], distance)
+		}
+		return
+	}
+	for _, end := range ends {
+		if place[end] == gone && slots[end] > 0 {
+			take(was.neighbours(int(slots[end] - 1)))
+		}
+	}
+	w.chooseAmong(e, node, w.visited[1:], min(max(len(ends), w.Edges), l.limit))
+}
+
+// place gives a new node its own edges.
+func (w *walker) place(node uint32, level int) {
+	start := w.entry
+	for at := len(w.layers) - 1; at >= 0; at-- {
+		breadth := w.Breadth
+		if at > level {
+			breadth = 1
+		}
+		w.search(w.layers[at], node, start, breadth)
+		if start = w.beam[0].node(); at <= level {
+			w.choose(w.layers[at].list(node), w.beam, w.Edges)
+		}
+	}
+}
+
+// linkBack adds the reverse of those of a new node's edges that end in one share.
+func (w *walker) linkBack(node uint32, level int, share, shares uint32) {
+	for _, l := range w.layers[:level+1] {
+		e := l.list(node)
+		for i, end := range e.ends[:*e.count] {
+			if end%shares == share {
+				w.link(l, end, node, e.distances[i])
+			}
+		}
+	}
+}
+
+// connect gives an edge to each node that no path from the entry reaches: from
+// its nearest neighbour that has room, or else from the last such node.
+func (w *walker) connect() {
+	l, last, done := w.layers[0], w.entry, 0
+	reached := func(node uint32) bool { return w.seen[node/64]>>(node%64)&1 != 0 }
+	flood := func(node uint32) {
+		for w.visit([]uint32{node}); done < len(w.visited); done++ {
+			w.visit(l.neighbours(w.visited[done]))
+		}
+	}
+	flood(w.entry)
+	for node := range uint32(l.len()) {
+		if reached(node) {
+			continue
+		}
+		e, from, least := l.list(node), last, infinity
+		for i, end := range e.ends[:*e.count] {
+			if reached(end) && len(l.neighbours(end)) <= l.limit && e.distances[i] < least {
+				from, least = end, e.distances[i]
+			}
+		}
+		l.list(from).add(node, w.measure(from, []uint32{node})[0])
+		last = node
+		flood(node)
+	}
+	w.forget()
+}

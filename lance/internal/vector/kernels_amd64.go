@@ -1,0 +1,99 @@
+//go:build !purego
+
+package vector
+
+import "golang.org/x/sys/cpu"
+
+var (
+	hasAVX2   = cpu.X86.HasAVX2 && cpu.X86.HasFMA
+	hasAVX512 = hasAVX2 && cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512VL
+)
+
+// vectorised returns how many of n values the assembly can take, in steps.
+func vectorised(n, step int) int {
+	if hasAVX2 {
+		return n &^ (step - 1)
+	}
+	return 0
+}
+
+func nearest(panel, packed []float32, dim int, best *[panelRows]float32, which *[panelRows]uint32) {
+	switch panel, count := panel[:dim*panelRows], len(packed)/(dim+1); {
+	case hasAVX512:
+		nearestAVX512(&panel[0], &packed[0], dim, count, best, which)
+	case hasAVX2:
+		nearestAVX2(&panel[0], &packed[0], dim, count, best, which)
+	default:
+		nearestGo(panel, packed, dim, best, which)
+	}
+}
+
+func transpose(panel, rows []float32, dim int) {
+	n := vectorised(dim, 8)
+	if n > 0 {
+		transposeAVX2(&panel[:dim*panelRows][0], &rows[:dim*panelRows][0], dim, n)
+	}
+	transposeGo(panel[n*panelRows:], rows[n:], dim, dim-n)
+}
+
+func subtract(out, a, b []float32) {
+	n := vectorised(len(a), 16)
+	switch {
+	case n == 0:
+	case hasAVX512:
+		subtractAVX512(&out[:n][0], &a[0], &b[:n][0], n)
+	default:
+		subtractAVX2(&out[:n][0], &a[0], &b[:n][0], n)
+	}
+	subtractGo(out[n:], a[n:], b[n:])
+}
+
+func product(a, b []float32) (sum float32) {
+	n := vectorised(len(a), 16)
+	switch {
+	case n == 0:
+	case hasAVX512:
+		sum = productAVX512(&a[0], &b[:n][0], n)
+	default:
+		sum = productAVX2(&a[0], &b[:n][0], n)
+	}
+	return sum + productGo(a[n:], b[n:])
+}
+
+func squares(a, b []float32) (sum float32) {
+	n := vectorised(len(a), 16)
+	switch {
+	case n == 0:
+	case hasAVX512:
+		sum = squaresAVX512(&a[0], &b[:n][0], n)
+	default:
+		sum = squaresAVX2(&a[0], &b[:n][0], n)
+	}
+	return sum + squaresGo(a[n:], b[n:])
+}
+
+// codeProducts does not check that the rows exist.
+func codeProducts(out []int32, code, codes []byte, rows []uint32) {
+	if !hasAVX2 {
+		codeProductsGo(out, code, codes, rows)
+		return
+	}
+	n := len(rows) &^ 3
+	if n > 0 {
+		codeProductsByFours(&out[:n][0], code, codes, rows[:n])
+	}
+	if n < len(rows) {
+		last, sums := [4]uint32{rows[n], rows[n], rows[n], rows[n]}, [4]int32{}
+		copy(last[:], rows[n:])
+		codeProductsByFours(&sums[0], code, codes, last[:])
+		copy(out[n:len(rows)], sums[:])
+	}
+}
+
+func codeProductsByFours(out *int32, code, codes []byte, rows []uint32) {
+	if hasAVX512 {
+		codeProductsAVX512(out, &code[0], &codes[0], len(code), rows)
+	} else {
+		codeProductsAVX2(out, &code[0], &codes[0], len(code), rows)
+	}
+}

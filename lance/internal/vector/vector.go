@@ -1,0 +1,238 @@
+// Package vector reads, writes and trains Lance's IVF indexes. A segment is a
+// model and a set of entries, each a code and a 64-bit id, in the partition of the
+// nearest centroid. What an id means, and whether its row still exists, is for the
+// caller to know.
+//
+// A segment is two ordinary Lance files. In both, a partition is a run of rows,
+// and the metadata lance:ivf numbers a global buffer with a Partitions message.
+//
+//	auxiliary.idx   _rowid, and a code: flat (the vector), __sq_code or __pq_code
+//	                storage_metadata: the quantizer, as JSON in a JSON list
+//	index.idx       its Partitions has the centroids; lance:index, the type and metric
+//	                no rows, except under HNSW: __vector_id, __neighbors, _distance
+//
+// A scalar code has a byte for each dimension, in 255 steps between two bounds. A
+// product code has 8 or 4 bits, the low ones first, for each part of the vector:
+// the number of its nearest word in a codebook, which is another global buffer.
+// Unless the metric is dot, what it encodes is the vector less its centroid. The
+// product codes of a partition are stored transposed: all first bytes come first.
+//
+// Each partition has its own HNSW graph, whose nodes are the positions of its
+// entries. The rows are the lists of the bottom layer, then those of the next, and
+// so on; lance:hnsw says where each layer starts.
+//
+// Under the cosine metric vectors are scaled to length 1, and then treated as under
+// L2. A vector that is NULL, not finite or cannot be scaled has no entry.
+package vector
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/lance/internal/pb"
+)
+
+// Kind is the type of an index.
+type Kind uint8
+
+// The kinds of index.
+const (
+	Flat Kind = iota + 1
+	PQ
+	SQ
+	HNSW
+)
+
+var kindNames = []string{Flat: "IVF_FLAT", PQ: "IVF_PQ", SQ: "IVF_SQ", HNSW: "IVF_HNSW_SQ"}
+
+// ParseKind returns 0 for a name that it does not know.
+func ParseKind(name string) Kind { return Kind(max(0, slices.Index(kindNames, strings.ToUpper(name)))) }
+
+func (k Kind) String() string { return kindNames[k] }
+
+// Metric is a kind of distance. Its values are those of a segment's details.
+type Metric uint8
+
+// The metrics.
+const (
+	L2     Metric = iota // the squared Euclidean distance
+	Cosine               // 1 less the cosine
+	Dot                  // 1 less the dot product
+)
+
+var metricNames = []string{"l2", "cosine", "dot"}
+
+// ParseMetric reads the name of a metric. The empty one is L2.
+func ParseMetric(name string) (Metric, error) {
+	if i := slices.Index(metricNames, strings.ToLower(cmp.Or(name, "l2"))); i >= 0 {
+		return Metric(i), nil
+	}
+	return 0, fault.Input("--metric is l2, cosine or dot, not %q", name)
+}
+
+func (m Metric) String() string { return metricNames[m] }
+
+const (
+	indexFile   = "index.idx"
+	entriesFile = "auxiliary.idx"
+)
+
+// Files names the files of a segment.
+func Files() []string { return []string{entriesFile, indexFile} }
+
+// Dropped is the id of a row that is to have no entry.
+const Dropped = math.MaxUint64
+
+// Remap changes ids in place, to Dropped for the entries that are to go.
+type Remap func(ids []uint64)
+
+// Spec is what is chosen of an index before it is trained. Zeros are defaults.
+type Spec struct {
+	Kind       Kind
+	Metric     Metric
+	Partitions int
+	// SubVectors and Bits are the parts of a product code, and the size of each.
+	SubVectors, Bits int
+
+	graph  graphParams
+	target int64 // the rows of a partition
+}
+
+// The limits of a Spec.
+const (
+	// MaxPartitions is the most that can be asked for, and mostByDefault Lance's limit.
+	MaxPartitions = 1 << 16
+	mostByDefault = 4096
+	// maxGraphDim keeps the product of two scalar codes within 31 bits.
+	maxGraphDim = 1 << 15
+)
+
+// Settle checks a Spec, and fills in Lance's defaults for so many rows. An index
+// of graphs gets partitions that fit in memory.
+func (s Spec) Settle(shape Shape, rows, memory int64) (Spec, error) {
+	if s.Kind == PQ {
+		s.Bits, s.SubVectors = cmp.Or(s.Bits, 8), cmp.Or(s.SubVectors, defaultSubVectors(shape.Dim))
+	}
+	if s.Kind == HNSW && s.graph.Edges == 0 {
+		s.graph = graphParams{Levels: 7, Edges: 20, Breadth: 150, Prefetch: new(2)}
+	}
+	if s.Partitions == 0 {
+		s.Partitions = int(max(1, rows/cmp.Or(s.target, []int64{Flat: 4096, PQ: 8192, SQ: 8192, HNSW: 1 << 20}[s.Kind])))
+		if s.Kind == HNSW { // partitions are uneven, and grow
+			s.Partitions = max(s.Partitions, int(1+4*rows*s.graph.nodeBytes(shape.Dim)/partitionBytes(memory)))
+		}
+		s.Partitions = min(s.Partitions, mostByDefault)
+	}
+	switch {
+	case s.Partitions < 0 || s.Partitions > MaxPartitions:
+		return s, fault.Input("--partitions is from 1 to %d", MaxPartitions)
+	case s.Kind != PQ && s.SubVectors != 0:
+		return s, fault.Input("--sub-vectors goes only with --type ivf_pq")
+	case s.Kind == PQ && (s.SubVectors < 0 || shape.Dim%s.SubVectors != 0):
+		return s, fault.Input("--sub-vectors must divide the %d dimensions of the column, as %d does", shape.Dim, defaultSubVectors(shape.Dim))
+	}
+	if what := s.unsupported(shape); what != "" {
+		return s, fault.Unsupported("graft cannot build an index with %s", what)
+	}
+	return s, nil
+}
+
+// unsupported names what is out of bounds in a settled or stored Spec.
+func (s Spec) unsupported(shape Shape) string {
+	switch g := s.graph; {
+	case s.Kind == PQ && (s.SubVectors < 1 || shape.Dim%s.SubVectors != 0):
+		return "sub-vectors that do not divide the vector"
+	case s.Kind == PQ && s.Bits != 8 && (s.Bits != 4 || s.SubVectors%2 != 0):
+		return "product codes of this width"
+	case s.Kind == HNSW && shape.Dim > maxGraphDim:
+		return "a graph of more than 32,768 dimensions"
+	case s.Kind == HNSW && (g.Levels < 1 || g.Levels > 64 || g.Edges < 2 || g.Edges > 4096 || g.Breadth < 1 || g.Breadth > 1<<20):
+		return "these settings of a graph"
+	}
+	return ""
+}
+
+// defaultSubVectors makes parts of 16 or 8 dimensions, or else as long as can be below 16.
+func defaultSubVectors(dim int) int {
+	width := 16
+	if dim%16 != 0 && dim%8 == 0 {
+		width = 8
+	}
+	for dim%width != 0 {
+		width--
+	}
+	return dim / width
+}
+
+// LeastRows is the number of vectors below which training makes no sense.
+func (s Spec) LeastRows() int {
+	if s.Kind == PQ {
+		return max(s.Partitions, 1<<s.Bits)
+	}
+	return s.Partitions
+}
+
+// Details returns the record of a settled Spec in a manifest.
+func (s Spec) Details() *pb.IndexDetails {
+	d := &pb.VectorDetails{Metric: uint32(s.Metric), TargetPartitionSize: uint64(s.target)}
+	switch s.Kind {
+	case Flat:
+		d.Flat = &pb.VectorDetails_Quantizer{}
+	case PQ:
+		d.Pq = &pb.VectorDetails_Quantizer{Bits: uint32(s.Bits), SubVectors: uint32(s.SubVectors)}
+	case HNSW:
+		d.Hnsw = &pb.VectorDetails_Graph{Edges: uint32(s.graph.Edges), Breadth: uint32(s.graph.Breadth), Levels: uint32(s.graph.Levels)}
+		fallthrough
+	case SQ:
+		d.Sq = &pb.VectorDetails_Quantizer{Bits: 8}
+	}
+	value, _ := proto.Marshal(d) // it has no text
+	return &pb.IndexDetails{TypeUrl: "/lance.index.pb.VectorIndexDetails", Value: value}
+}
+
+// WithTarget records how many rows a partition should have, from which Lance
+// decides when to split or join partitions.
+func (s Spec) WithTarget(rows int64) Spec {
+	s.target = max(rows, 1)
+	return s
+}
+
+// SpecOf reads a segment's details. The Kind is 0 where they are silent, as in
+// early releases. It refuses the kinds and features that this package lacks.
+func SpecOf(details *pb.IndexDetails) (s Spec, err error) {
+	var d pb.VectorDetails
+	if err := proto.Unmarshal(details.GetValue(), &d); err != nil {
+		return s, fault.Damaged("its settings cannot be read: %w", err)
+	}
+	s = Spec{Metric: Metric(d.Metric), target: int64(min(d.TargetPartitionSize, math.MaxInt64))}
+	var what string
+	switch {
+	case d.Rq != nil:
+		what = "is of the type IVF_RQ"
+	case d.Hnsw != nil && d.Pq != nil:
+		what = "is of the type IVF_HNSW_PQ"
+	case d.Hnsw != nil && d.Sq == nil:
+		what = "is of the type IVF_HNSW_FLAT"
+	case d.Metric > uint32(Dot):
+		what = "has another metric than L2, cosine and dot"
+	case pb.FirstUnknown(&d) != "":
+		what = "has the setting " + pb.FirstUnknown(&d)
+	case d.Hnsw != nil:
+		s.Kind, s.graph = HNSW, graphParams{Levels: int(d.Hnsw.Levels), Edges: int(d.Hnsw.Edges), Breadth: int(d.Hnsw.Breadth), Prefetch: new(2)}
+	case d.Pq != nil:
+		s.Kind, s.Bits, s.SubVectors = PQ, int(d.Pq.Bits), int(d.Pq.SubVectors)
+	case d.Sq != nil:
+		s.Kind = SQ
+	case d.Flat != nil:
+		s.Kind = Flat
+	}
+	if what != "" {
+		return Spec{}, fault.Unsupported("it %s, which graft cannot read", what)
+	}
+	return s, nil
+}
