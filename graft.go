@@ -74,6 +74,10 @@ type Result struct {
 	Seconds      float64 `json:"seconds"`
 	// IndexVersion is the later version that Options.OptimizeIndexes made, or 0.
 	IndexVersion uint64 `json:"index_version,omitempty"`
+	// AddedColumns are those that Spec.AddColumns added. SchemaFirst says that they
+	// were committed on their own, before the rows; then they stay after an error.
+	AddedColumns []string `json:"added_columns,omitempty"`
+	SchemaFirst  bool     `json:"schema_first,omitempty"`
 	// Warnings name what cost time but changed no row, such as a damaged index.
 	Warnings []string `json:"warnings,omitempty"`
 	// Explanation gives a merge's plan and the reason for each choice. Its
@@ -106,6 +110,7 @@ func Merge(ctx context.Context, t Table, source Source, spec Spec) (Result, erro
 			ReadVersion: out.ReadVersion, Version: out.Version, Committed: out.Committed, Replayed: out.Replayed, Warnings: out.Warnings,
 			Matched: out.Matched, Updated: out.Updated, Deleted: out.Deleted, Inserted: out.Inserted,
 			Unchanged: out.Unchanged, Duplicates: out.Duplicates, Attempts: out.Attempts, Explanation: out.Explanation,
+			AddedColumns: out.AddedColumns, SchemaFirst: out.SchemaFirst,
 		}, err
 	})
 }

@@ -25,6 +25,15 @@ type Spec struct {
 	// a condition. Both name the source's own columns, without an alias. All else
 	// sees only their result.
 	Select, SourceWhere string
+	// Scope, if set, lets NOT MATCHED BY SOURCE see only the table rows whose
+	// values in these columns occur together in a source row.
+	Scope []Key
+	// MaxDeleted, if set, fails a merge that would delete more rows than this: a
+	// number such as "1000", or a share of the table's rows such as "5%".
+	MaxDeleted string
+	// AddColumns adds to the table, as nullable columns, the source columns that
+	// it lacks and that a clause assigns or a * would leave unused.
+	AddColumns bool
 	// Duplicates says what a key that is in the source twice means. The default
 	// is DuplicatesError.
 	Duplicates Duplicates
@@ -165,6 +174,9 @@ func (s *Spec) translate() (*plan.Request, engine.Options, error) {
 		return nil, engine.Options{}, err
 	}
 	options, err := s.Options.translate()
+	if err == nil {
+		options.MaxDeleted, err = engine.ParseDeleteLimit(s.MaxDeleted)
+	}
 	options.AllowEmptySource, options.CommitID = s.AllowEmptySource, s.CommitID
 	if len(s.CommitID) > 1024 || !utf8.ValidString(s.CommitID) {
 		err = fault.Input("--commit-id must be UTF-8 text of at most 1,024 bytes")
@@ -173,7 +185,7 @@ func (s *Spec) translate() (*plan.Request, engine.Options, error) {
 }
 
 func (s *Spec) request() (*plan.Request, error) {
-	r := &plan.Request{NullSafe: s.NullSafe, IgnoreExtra: s.IgnoreExtra, Now: time.Now()}
+	r := &plan.Request{NullSafe: s.NullSafe, IgnoreExtra: s.IgnoreExtra, AddColumns: s.AddColumns, Now: time.Now()}
 	if s.statement != nil {
 		r.On, r.Aliases = s.statement.On, [2]string{s.statement.Target.Alias, s.statement.Source.Alias}
 	} else if len(s.On) == 0 {
@@ -184,6 +196,9 @@ func (s *Spec) request() (*plan.Request, error) {
 			k.Source = k.Table
 		}
 		r.Keys = append(r.Keys, plan.KeyNames(k))
+	}
+	for _, k := range s.Scope {
+		r.Scope = append(r.Scope, plan.KeyNames(k))
 	}
 	when := s.When
 	if len(when) == 0 {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/lakegraft/graft"
+	"github.com/lakegraft/graft/internal/fault"
 )
 
 func newMergeCommand(term *terminal) *cobra.Command {
@@ -55,6 +56,7 @@ type mergeFlags struct {
 	retries retriesFlag
 	memory  memoryFlags
 	cluster clusterFlags
+	scope   []string
 	explain bool
 }
 
@@ -64,6 +66,14 @@ func (m *mergeFlags) register(f *pflag.FlagSet, duplicates graft.Duplicates) {
 	f.StringVar((*string)(&s.Duplicates), "duplicates", string(duplicates), "the `RULE` for a key that is in the source twice: error, first, last, max:COLUMN or allow")
 	f.BoolVar(&s.NullSafe, "null-safe", false, "let a NULL in a key equal NULL")
 	f.BoolVar(&s.IgnoreExtra, "ignore-extra", false, "leave out source columns that the table lacks")
+	f.BoolVar(&s.AddColumns, "add-columns", false, "add source columns that the table lacks")
+	f.StringSliceVar(&m.scope, "scope", nil, "let NOT MATCHED BY SOURCE see only rows whose values in these `COLUMNS` occur in the source")
+	f.Func("max-deleted", "refuse to delete more than this `LIMIT`: N rows, or P% of the table's", func(text string) error {
+		if s.MaxDeleted = text; text == "" {
+			return errors.New("an empty limit would protect nothing")
+		}
+		return nil
+	})
 	f.BoolVar(&s.AllowEmptySource, "allow-empty-source", false, "let NOT MATCHED BY SOURCE run on an empty source")
 	f.Func("commit-id", "name this batch `TEXT`, so that running it again changes nothing", func(text string) error {
 		if s.CommitID = text; text == "" { // most likely an unset variable
@@ -93,6 +103,10 @@ func (m *mergeFlags) run(ctx context.Context, term *terminal, path string, sourc
 	spec.CommitID, spec.Options = m.spec.CommitID, m.spec.Options
 	if err := m.shape.apply(&spec); err != nil {
 		return err
+	}
+	spec.Scope, spec.MaxDeleted, spec.AddColumns = graft.Keys(m.scope...), m.spec.MaxDeleted, m.spec.AddColumns
+	if m.scope != nil && len(m.scope) == 0 { // most likely an unset variable
+		return fault.Input("--scope is empty, which would let NOT MATCHED BY SOURCE see every row; name a column")
 	}
 	cluster, sources, err := m.cluster.open(sources)
 	if err != nil {
@@ -138,6 +152,12 @@ func summarize(r graft.Result, dryRun bool) string {
 	}
 	if r.IndexVersion > 0 {
 		parts = append(parts, fmt.Sprintf("indexes optimized in version %d", r.IndexVersion))
+	}
+	for _, name := range r.AddedColumns {
+		parts = append(parts, fmt.Sprintf("column %q added", name))
+	}
+	if r.SchemaFirst {
+		parts = append(parts, "the schema committed first")
 	}
 	outcome := "Committed version %d"
 	if dryRun {

@@ -1,6 +1,8 @@
 package column
 
 import (
+	"maps"
+
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
@@ -253,4 +255,29 @@ func bytesAt(a arrow.Array) func(int) []byte {
 		return func(i int) []byte { return values[i*width : (i+1)*width] }
 	}
 	return func(i int) []byte { return []byte(a.ValueStr(i)) }
+}
+
+// Nullable returns a plain field in which all but a map's keys may be NULL. Of
+// the metadata it keeps only what names an extension type.
+func Nullable(f arrow.Field) arrow.Field {
+	switch t := f.Type.(type) {
+	case *arrow.ListType:
+		f.Type = arrow.ListOfField(Nullable(t.ElemField()))
+	case *arrow.LargeListType:
+		f.Type = arrow.LargeListOfField(Nullable(t.ElemField()))
+	case *arrow.FixedSizeListType:
+		f.Type = arrow.FixedSizeListOfField(t.Len(), Nullable(t.ElemField()))
+	case *arrow.MapType:
+		f.Type = arrow.MapOfFields(t.KeyField(), Nullable(t.ItemField()))
+	case *arrow.StructType:
+		children := t.Fields()
+		for i := range children {
+			children[i] = Nullable(children[i])
+		}
+		f.Type = arrow.StructOf(children...)
+	}
+	metadata := f.Metadata.ToMap()
+	maps.DeleteFunc(metadata, func(key, _ string) bool { return key != ExtensionName && key != ExtensionMetadata })
+	f.Nullable, f.Metadata = true, arrow.MetadataFrom(metadata)
+	return f
 }

@@ -12,6 +12,8 @@ import (
 // attempt is the work of a merge on one snapshot, up to its commit.
 type attempt struct {
 	matching
+	// scope has the rows of the plan's scope as its matches.
+	scope            matching
 	counts           Counts
 	updates, deletes []List
 	// updated and masked map the fragments in which rows are updated, and
@@ -43,12 +45,19 @@ type matching struct {
 // has staged.
 func (c *coordinator) attempt(ctx context.Context) (a *attempt, err error) {
 	a = &attempt{updated: map[uint64]int64{}, masked: map[uint64]int64{}}
-	if a.matching, err = c.match(ctx, c.job, c.job.Snapshot.Fragments()); err != nil {
+	within, err := c.matchScope(ctx, a)
+	if err != nil {
+		return a, err
+	}
+	if a.matching, err = c.match(ctx, c.job, c.job.Snapshot.Fragments(), within); err != nil {
 		return a, err
 	}
 	// The rest of the attempt can use this memory. A lost race builds it again.
 	c.job.sourceKeys.forget()
 	if err := c.decide(ctx, a); err != nil {
+		return a, err
+	}
+	if err := c.MaxDeleted.check(a.counts.Deleted, c.job.Snapshot); err != nil {
 		return a, err
 	}
 	if a.mode, err = c.chooseMode(ctx, a); err != nil {
@@ -73,9 +82,10 @@ func (c *coordinator) zones(fragments []table.Fragment) []Zone {
 	return cutZones(fragments, rows, 1+len(fragments)/zones)
 }
 
-// match finds the pairs of equal keys, and settles the source's duplicates.
-func (c *coordinator) match(ctx context.Context, j *Job, fragments []table.Fragment) (matching, error) {
-	m := matching{zones: c.zones(fragments)}
+// match finds the pairs of equal keys, and settles the source's duplicates. If
+// within is set, no other rows than its matches can have the keys.
+func (c *coordinator) match(ctx context.Context, j *Job, fragments []table.Fragment, within *matching) (m matching, err error) {
+	m = matching{zones: c.zones(fragments), method: choice[int]{value: -1}}
 	if len(j.Blocks) == 0 {
 		return m, nil
 	}
@@ -85,8 +95,10 @@ func (c *coordinator) match(ctx context.Context, j *Job, fragments []table.Fragm
 			return m, err
 		}
 	}
-	tasks, err := c.scanTasks(ctx, j, &m, fragments)
-	if err != nil {
+	var tasks []Task
+	if within != nil {
+		tasks = scanTasksWithin(within)
+	} else if tasks, err = c.scanTasks(ctx, j, &m, fragments); err != nil {
 		return m, err
 	}
 	results, err := c.run(ctx, j, "matching", tasks)
@@ -104,7 +116,7 @@ func (c *coordinator) match(ctx context.Context, j *Job, fragments []table.Fragm
 func (c *coordinator) join(ctx context.Context, j *Job, zones int, scans []Task, dealt []Result) ([]Result, error) {
 	tasks := make([]Task, j.Partitions)
 	for p := range tasks {
-		task := &JoinTask{Source: c.partitions[p], Table: make([]exchange.Ref, zones)}
+		task := &JoinTask{Source: j.partitions[p], Table: make([]exchange.Ref, zones)}
 		for i, scan := range scans {
 			task.Table[scan.(*ScanTask).Number] = dealt[i].Keys[p]
 		}
@@ -153,6 +165,11 @@ func (c *coordinator) collect(ctx context.Context, m *matching, results []Result
 	return nil
 }
 
+// byZone has the lists of each zone.
+func (m *matching) byZone() [][]List {
+	return split(m.matches, len(m.zones), func(l *List) int { return l.Zone })
+}
+
 func byZone(a, b List) int { return a.Zone - b.Zone }
 
 // decide chooses a clause for every table row.
@@ -163,11 +180,15 @@ func (c *coordinator) decide(ctx context.Context, a *attempt) error {
 	if err != nil {
 		return err
 	}
-	lists := split(matches, len(a.zones), func(l *List) int { return l.Zone })
+	lists, scopes := split(matches, len(a.zones), func(l *List) int { return l.Zone }), a.scope.byZone()
 	var tasks []Task
 	for i, zone := range a.zones {
-		if len(lists[i]) > 0 || j.Plan.Has(sql.NotMatchedBySource) {
-			tasks = append(tasks, &DecideTask{Number: i, Zone: zone, Matches: lists[i]})
+		task, unmatched := &DecideTask{Number: i, Zone: zone, Matches: lists[i]}, j.Plan.Has(sql.NotMatchedBySource)
+		if c.scope != nil {
+			task.Scope, unmatched = refsOf(scopes[i]), len(scopes[i]) > 0
+		}
+		if len(lists[i]) > 0 || unmatched {
+			tasks = append(tasks, task)
 		}
 	}
 	results, err := c.run(ctx, j, "deciding", tasks)
@@ -191,7 +212,7 @@ func (c *coordinator) decide(ctx context.Context, a *attempt) error {
 			a.settled = append(a.settled, list.Pieces...)
 		}
 	}
-	a.scratch = refsOf(slices.Concat(a.matches, matches, a.updates, a.deletes, []List{{Pieces: a.settled}}))
+	a.scratch = append(a.scratch, refsOf(slices.Concat(a.matches, matches, a.updates, a.deletes, []List{{Pieces: a.settled}}))...)
 	return nil
 }
 

@@ -3,53 +3,84 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/names"
 	"github.com/lakegraft/graft/internal/table"
 )
 
 // commitLoop makes attempts until one is committed or has nothing to commit.
-func (c *coordinator) commitLoop(ctx context.Context) (Outcome, error) {
-	race := table.Racer{Table: c.table, Retries: c.Retries}
-	for {
-		start, read := time.Now(), c.job.Snapshot
-		a, err := c.attempt(ctx)
-		out := Outcome{Counts: a.counts, ReadVersion: read.Version(), Version: read.Version()}
-		var newer table.Snapshot
-		if err == nil && (len(a.staged) > 0 || c.CommitID != "") && !c.DryRun {
-			race.Work = time.Since(start)
-			change := table.Change{Staged: a.staged, Keys: c.job.Plan.KeyColumns(), CommitID: c.CommitID, Merge: c.record(a.counts)}
-			out.Version, newer, err = race.Publish(ctx, read, change, func(older, newer table.Snapshot) (bool, error) {
-				if earlier, err := c.replay(ctx, newer); err != nil || earlier.Replayed {
-					return false, err
-				}
-				return c.stillHolds(ctx, a, older, newer)
-			})
-			out.Committed = err == nil && newer == nil
+func (c *coordinator) commitLoop(ctx context.Context) (out Outcome, err error) {
+	race, adding := table.Racer{Table: c.table, Retries: c.Retries}, []string(nil)
+	for again := true; again && err == nil; {
+		if !race.SchemaFirst {
+			adding = c.adding()
 		}
-		if !out.Committed && !errors.Is(err, fault.ErrUnknown) {
-			read.Discard(context.WithoutCancel(ctx), a.staged)
-		}
-		if err != nil {
-			newer, err = race.Outlived(ctx, read, err)
-		}
-		if out.Attempts = max(1, race.Attempts); err != nil {
-			return Outcome{Attempts: out.Attempts}, err
-		}
-		if newer == nil {
-			out.Explanation = c.explain(a)
-			return out, nil
-		}
-		if earlier, err := c.replay(ctx, newer); err != nil || earlier.Replayed {
-			earlier.Attempts = out.Attempts
-			return earlier, err
-		}
-		c.job.Exchange.Drop(a.scratch...)
-		if err := c.bind(newer); err != nil {
-			return Outcome{Attempts: out.Attempts}, err
-		}
+		out, again, err = c.try(ctx, &race)
 	}
+	if err != nil {
+		out = Outcome{}
+	}
+	if out.Attempts, out.SchemaFirst = max(1, race.Attempts), race.SchemaFirst; race.SchemaFirst || out.Committed || c.DryRun {
+		out.AddedColumns = adding
+	}
+	if err != nil && race.SchemaFirst {
+		err = fmt.Errorf("%w (the new columns were committed before that, and stay)", err)
+	}
+	return out, err
+}
+
+func (c *coordinator) adding() []string { return names.Of(c.job.widening.added) }
+
+// try makes one attempt. If another is needed, it points the job at a newer snapshot.
+func (c *coordinator) try(ctx context.Context, race *table.Racer) (out Outcome, again bool, err error) {
+	start := time.Now()
+	a, err := c.attempt(ctx)
+	out = Outcome{Counts: a.counts, ReadVersion: c.read.Version(), Version: c.read.Version()}
+	var newer table.Snapshot
+	widens := len(c.adding()) > 0 && len(c.job.Blocks) > 0
+	if err == nil && (len(a.staged) > 0 || c.CommitID != "" || widens) && !c.DryRun {
+		race.Work = time.Since(start)
+		out.Version, newer, err = c.publish(ctx, race, a)
+		out.Committed = err == nil && newer == nil
+	}
+	if !out.Committed && !errors.Is(err, fault.ErrUnknown) {
+		c.job.Snapshot.Discard(context.WithoutCancel(ctx), a.staged)
+	}
+	if err != nil {
+		newer, err = race.Outlived(ctx, c.read, err)
+	}
+	if err != nil {
+		return out, false, err
+	}
+	if newer == nil {
+		out.Explanation = c.explain(a)
+		return out, false, nil
+	}
+	if out, err = c.replay(ctx, newer); err != nil || out.Replayed {
+		return out, false, err
+	}
+	c.job.Exchange.Drop(a.scratch...)
+	return out, true, c.bind(newer)
+}
+
+// publish commits an attempt, or returns a snapshot for which it does not hold.
+func (c *coordinator) publish(ctx context.Context, race *table.Racer, a *attempt) (uint64, table.Snapshot, error) {
+	change := table.Change{Staged: a.staged, Keys: c.job.Plan.KeyColumns(), CommitID: c.CommitID, Merge: c.record(a.counts)}
+	head := c.job.Snapshot // the racer's, with the new columns
+	commit := func(table.Snapshot) (uint64, error) { return head.Commit(ctx, change) }
+	return race.Run(ctx, c.read, commit, func(_, newer table.Snapshot) (holds bool, err error) {
+		if earlier, err := c.replay(ctx, newer); err != nil || earlier.Replayed {
+			return false, err
+		}
+		older := head
+		if head, err = c.job.widening.of(newer); err != nil {
+			return false, err
+		}
+		return c.stillHolds(ctx, a, older, head)
+	})
 }
 
 // replay returns the outcome of a merge whose commit id a snapshot already has.

@@ -8,6 +8,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/exchange"
 	"github.com/lakegraft/graft/internal/expr"
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/sql"
@@ -43,6 +44,8 @@ type DecideTask struct {
 	Number  int
 	Zone    Zone
 	Matches []List
+	// Scope holds pairs that name the zone's rows of the plan's scope.
+	Scope []exchange.Ref
 }
 
 // decider is the state of a DecideTask.
@@ -72,11 +75,8 @@ func (t *DecideTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	}
 	d.result.Counts.Unchanged = d.result.Counts.Matched - int64(len(d.chosen))
 	if j.Plan.Has(sql.NotMatchedBySource) {
-		matched := roaring.AddOffset(roaring.FromDense(d.matched, false), t.Zone[0].first())
-		for _, span := range t.Zone {
-			if err := d.decideUnmatched(ctx, span, span.cut(matched)); err != nil {
-				return r, err
-			}
+		if err := d.decideUnmatched(ctx); err != nil {
+			return r, err
 		}
 	}
 	if err := d.sort(); err != nil {
@@ -129,7 +129,21 @@ func (d *decider) decideMatches(ctx context.Context, lists []List) error {
 	return err
 }
 
-func (d *decider) decideUnmatched(ctx context.Context, span Span, matched *roaring.Bitmap) error {
+func (d *decider) decideUnmatched(ctx context.Context) error {
+	rows, err := d.job.collectOffsets(ctx, d.Scope)
+	if d.job.Plan.Scope == nil {
+		rows.AddRange(uint64(d.Zone[0].first()), uint64(d.Zone[len(d.Zone)-1].end()))
+	}
+	rows.AndNot(roaring.AddOffset(roaring.FromDense(d.matched, false), d.Zone[0].first()))
+	for i := 0; i < len(d.Zone) && err == nil; i++ {
+		if unmatched := d.Zone[i].cut(rows); !unmatched.IsEmpty() {
+			err = d.decideSpan(ctx, d.Zone[i], unmatched)
+		}
+	}
+	return err
+}
+
+func (d *decider) decideSpan(ctx context.Context, span Span, unmatched *roaring.Bitmap) error {
 	batches, err := d.job.openBatcher(ctx, span, d.tested)
 	if err != nil {
 		return err
@@ -139,12 +153,9 @@ func (d *decider) decideUnmatched(ctx context.Context, span Span, matched *roari
 	if err != nil {
 		return err
 	}
-	unmatched := roaring.New()
-	unmatched.AddRange(uint64(span.Start), uint64(span.End))
 	unmatched.AndNot(deleted)
-	unmatched.AndNot(matched)
 	batches.source = &payload{}
-	step := min(int64(d.job.BatchRows), span.Rows)
+	step := min(uint64(d.job.BatchRows), unmatched.GetCardinality())
 	offsets, pairs, rows := make([]uint32, step), make([]pair, step), unmatched.ManyIterator()
 	for n := rows.NextMany(offsets); n > 0; n = rows.NextMany(offsets) {
 		for i, offset := range offsets[:n] {

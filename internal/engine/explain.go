@@ -52,6 +52,8 @@ func (c *coordinator) explain(a *attempt) string {
 	e.section("also in ON", p.ResidualText...)
 	e.section("duplicates", duplicateRules[p.Duplicates])
 	e.section("clauses", clauseLines...)
+	e.section("new columns", c.adding()...)
+	e.section("scope", c.explainScope(a)...)
 	e.section("source", c.explainSource()...)
 	e.section("match", c.explainMatch(a)...)
 	e.section("columns read", c.explainReads(a)...)
@@ -90,14 +92,35 @@ func (c *coordinator) explainMatch(a *attempt) []string {
 	if c.Partitions > 0 {
 		join = fmt.Sprintf("%d partitions: --partitions asks for it", j.Partitions)
 	}
-	if a.method.value < 0 {
-		return []string{"scan the keys: " + a.method.reason, join}
+	if c.scope != nil && j.Plan.Scope.InKey {
+		return []string{"read the keys of the scope: it is a part of the key", join}
 	}
-	index := j.index(a.method.value)
+	return append(explainMethod(j, a.method), join)
+}
+
+func (c *coordinator) explainScope(a *attempt) (lines []string) {
+	if c.scope == nil || len(c.scope.Blocks) == 0 {
+		return nil
+	}
+	rows, terms := 0, []string(nil)
+	for _, list := range a.scope.matches {
+		rows += list.Rows
+	}
+	for _, k := range c.scope.Plan.Keys {
+		terms = append(terms, k.Text)
+	}
+	return append([]string{fmt.Sprintf("%s: %d rows of the table", strings.Join(terms, ", "), rows)}, explainMethod(c.scope, a.scope.method)...)
+}
+
+func explainMethod(j *Job, method choice[int]) []string {
+	if method.value < 0 {
+		return []string{"scan the keys: " + method.reason}
+	}
+	index := j.index(method.value)
 	scanned := slices.DeleteFunc(slices.Clone(j.Snapshot.Fragments()), func(f table.Fragment) bool { return index.Covers(f.ID) })
 	return []string{
-		fmt.Sprintf("index %s: %s", index.Name(), a.method.reason),
-		fmt.Sprintf("scan the keys of %s that it does not cover", fragmentCount(len(scanned))), join,
+		fmt.Sprintf("index %s: %s", index.Name(), method.reason),
+		fmt.Sprintf("scan the keys of %s that it does not cover", fragmentCount(len(scanned))),
 	}
 }
 

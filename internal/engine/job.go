@@ -43,6 +43,10 @@ type Job struct {
 	// DryRun has tasks compute all they would write, and write none of it.
 	DryRun bool
 
+	widening widening
+	// partitions holds, for each partition, its source keys in source order. Only
+	// the coordinator knows them.
+	partitions [][]exchange.Ref
 	*derived
 }
 
@@ -57,8 +61,10 @@ type derived struct {
 
 // Layout says how the source was staged and what a task may use.
 type Layout struct {
-	Seed   uint64
-	Blocks []Block
+	// OfScope says that the job is the one that finds the rows of a scope.
+	OfScope bool
+	Seed    uint64
+	Blocks  []Block
 	// Groups holds the first block of each run of blocks that one task can hold
 	// in memory, and last the number of blocks.
 	Groups []int
@@ -103,7 +109,7 @@ func TaskKinds() []Task {
 
 // Result is what a task hands back. Each kind of task fills a few fields.
 type Result struct {
-	Blocks []Block
+	Blocks, ScopeBlocks []Block
 	// Keys has an entry for each partition.
 	Keys []exchange.Ref
 	// Candidates has a serialised bitmap of offsets for each fragment.

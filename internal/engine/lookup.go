@@ -74,9 +74,8 @@ func (c *coordinator) scanTasks(ctx context.Context, j *Job, m *matching, fragme
 	}
 	if errors.Is(err, fault.ErrDamaged) || errors.Is(err, fault.ErrUnsupported) {
 		m.method = choice[int]{-1, fmt.Sprintf("index %s cannot be read: %v", index.Name(), err)}
-		if index, err = nil, nil; !slices.Contains(c.warnings, m.method.reason) {
-			c.warnings = append(c.warnings, m.method.reason)
-		}
+		index, err = nil, nil
+		c.warn(m.method.reason)
 	}
 	for i, zone := range m.zones {
 		task, needed := &ScanTask{Number: i, Zone: zone, Candidates: map[uint64][]exchange.Ref{}}, false
@@ -94,7 +93,7 @@ func (c *coordinator) scanTasks(ctx context.Context, j *Job, m *matching, fragme
 }
 
 func (c *coordinator) lookUp(ctx context.Context, j *Job, key int) (map[uint64][]exchange.Ref, error) {
-	bounds := c.cutBlocks(func(b *Block) int64 { return b.keyTableBytes() + int64(b.Rows)*b.RowBytes })
+	bounds := c.cutBlocks(j, func(b *Block) int64 { return b.keyTableBytes() + int64(b.Rows)*b.RowBytes })
 	tasks := make([]Task, len(bounds)-1)
 	for i := range tasks {
 		tasks[i] = &LookupTask{Key: key, First: bounds[i], End: bounds[i+1]}
@@ -177,10 +176,10 @@ func (b blockRows) Column(ref expr.Ref) (arrow.Array, error) {
 	return b.source.arrays[ref.Index][b.block-int(b.source.first)], nil
 }
 
-// liveCandidates returns the live rows of a span that the index has named.
-func (j *Job) liveCandidates(ctx context.Context, span Span, candidates []exchange.Ref, deleted *roaring.Bitmap) ([]uint32, error) {
+// candidates returns the rows of a span that the index has named.
+func (j *Job) candidates(ctx context.Context, span Span, refs []exchange.Ref) (*roaring.Bitmap, error) {
 	all := roaring.New()
-	for _, ref := range candidates {
+	for _, ref := range refs {
 		arrays, err := j.Exchange.Get(ctx, ref)
 		if err != nil {
 			return nil, err
@@ -193,6 +192,5 @@ func (j *Job) liveCandidates(ctx context.Context, span Span, candidates []exchan
 	}
 	all.RemoveRange(0, uint64(span.Start))
 	all.RemoveRange(uint64(span.End), 1<<32)
-	all.AndNot(deleted)
-	return all.ToArray(), nil
+	return all, nil
 }

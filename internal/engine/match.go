@@ -74,6 +74,8 @@ type ScanTask struct {
 	// Candidates has an entry for each fragment that an index covers, naming the
 	// only rows whose keys are read there.
 	Candidates map[uint64][]exchange.Ref
+	// Within, if set, holds pairs that name the only rows whose keys are read.
+	Within []exchange.Ref
 }
 
 // keyVisitor takes the keys of some rows, of which those in deleted do not count.
@@ -94,7 +96,7 @@ func (t *ScanTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	}
 	p := prober{job: j, source: source, zone: t.Number}
 	for _, span := range t.Zone {
-		if _, covered := t.Candidates[span.Fragment]; !covered {
+		if _, covered := t.Candidates[span.Fragment]; !covered && t.Within == nil {
 			p.unseen += span.End - span.Start
 		}
 	}
@@ -109,18 +111,24 @@ func (t *ScanTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 
 func (t *ScanTask) scan(ctx context.Context, j *Job, visit keyVisitor) error {
 	encoder := keys.NewEncoder(j.Plan.KeyParts(), j.Seed)
-	for _, span := range t.Zone {
-		if candidates, covered := t.Candidates[span.Fragment]; !covered || len(candidates) > 0 {
-			if err := j.scanSpan(ctx, span, candidates, encoder, visit); err != nil {
-				return err
-			}
+	within, err := j.collectOffsets(ctx, t.Within)
+	for i := 0; i < len(t.Zone) && err == nil; i++ {
+		var only *roaring.Bitmap
+		if refs, covered := t.Candidates[t.Zone[i].Fragment]; covered {
+			only, err = j.candidates(ctx, t.Zone[i], refs)
+		} else if t.Within != nil {
+			only = t.Zone[i].cut(within)
+		}
+		if err == nil && (only == nil || !only.IsEmpty()) {
+			err = j.scanSpan(ctx, t.Zone[i], only, encoder, visit)
 		}
 	}
-	return nil
+	return err
 }
 
-// scanSpan passes a span's keys to visit, in memory that is then reused.
-func (j *Job) scanSpan(ctx context.Context, span Span, candidates []exchange.Ref, encoder *keys.Encoder, visit keyVisitor) error {
+// scanSpan passes the keys of a span, or of only some of its rows, to visit, in
+// memory that is then reused.
+func (j *Job) scanSpan(ctx context.Context, span Span, only *roaring.Bitmap, encoder *keys.Encoder, visit keyVisitor) error {
 	reader, err := j.Snapshot.Open(ctx, span.Fragment)
 	if err != nil {
 		return err
@@ -132,10 +140,9 @@ func (j *Job) scanSpan(ctx context.Context, span Span, candidates []exchange.Ref
 	}
 	var offsets []uint32
 	total := int(span.End - span.Start)
-	if len(candidates) > 0 {
-		if offsets, err = j.liveCandidates(ctx, span, candidates, deleted); err != nil {
-			return err
-		}
+	if only != nil {
+		only.AndNot(deleted)
+		offsets = only.ToArray()
 		total = len(offsets)
 	}
 	step := min(j.BatchRows, 8192) // so that a batch stays in cache

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +30,9 @@ type Outcome struct {
 	Attempts            int
 	// IndexVersion is the version that optimized the indexes, or 0.
 	IndexVersion uint64
+	// AddedColumns were committed before the rows if SchemaFirst is set.
+	AddedColumns []string
+	SchemaFirst  bool
 	// Explanation gives the plan and the reason for each choice.
 	Explanation string
 }
@@ -40,11 +42,12 @@ type coordinator struct {
 	Options
 	table   table.Table
 	request *plan.Request
-	job     *Job
+	// read is the snapshot of the attempt, without the columns that it adds.
+	read table.Snapshot
+	// scope is nil unless the plan has one.
+	job, scope *Job
 
-	// partitions holds, for each partition, its source keys in source order.
-	partitions [][]exchange.Ref
-	warnings   []string
+	warnings []string
 }
 
 // Merge runs a merge on the newest version of t.
@@ -89,23 +92,6 @@ func mergeRows(ctx context.Context, t table.Table, open feed.Opener, request *pl
 	return out, c.locate(ctx, err)
 }
 
-// bind points the job at a snapshot.
-func (c *coordinator) bind(snapshot table.Snapshot) error {
-	p, err := plan.Bind(c.request, snapshot.Schema(), snapshot.Traits(), c.job.Feed.Schema())
-	if failure, ok := errors.AsType[*plan.AssignError](err); ok {
-		// Another type would not help if the column cannot be written at all.
-		return cmp.Or(snapshot.CheckWrite([]int{failure.Column}), err)
-	} else if err != nil {
-		return err
-	}
-	if old := c.job.Plan; old != nil && !p.StagesLike(old) {
-		return fault.Conflict("another writer changed the table's columns during the merge; run it again")
-	}
-	c.job.Plan, c.job.Snapshot = p, snapshot
-	c.job.DryRun = c.DryRun
-	return c.checkWrites()
-}
-
 // run runs one stage.
 func (c *coordinator) run(ctx context.Context, job *Job, stage string, tasks []Task) ([]Result, error) {
 	if len(tasks) == 0 {
@@ -122,7 +108,7 @@ func (c *coordinator) run(ctx context.Context, job *Job, stage string, tasks []T
 // stage reads the source, once and for all attempts.
 func (c *coordinator) stage(ctx context.Context) error {
 	j := c.job
-	j.Layout = Layout{Seed: rand.Uint64(), TaskBytes: c.taskBytes(), TempDir: c.TempDir, BatchRows: c.BatchRows, Resident: true}
+	j.Layout = Layout{Seed: rand.Uint64(), TaskBytes: c.taskBytes(), TempDir: c.TempDir, BatchRows: c.BatchRows}
 	var tasks []Task
 	for split := 0; split < j.Feed.Splits() && len(j.Plan.Keys) > 0; split++ {
 		tasks = append(tasks, &StageTask{Split: split})
@@ -131,17 +117,32 @@ func (c *coordinator) stage(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var keyBytes int64
+	var scopeBlocks []Block
 	for _, r := range results {
-		for _, b := range r.Blocks {
-			j.Blocks, j.Resident = append(j.Blocks, b), j.Resident && b.Tested.Resident && b.Carried.Resident
-			keyBytes += b.keyTableBytes()
-		}
+		j.Blocks, scopeBlocks = append(j.Blocks, r.Blocks...), append(scopeBlocks, r.ScopeBlocks...)
 	}
 	if len(j.Blocks) == 0 && j.Plan.Has(sql.NotMatchedBySource) && !c.AllowEmptySource {
+		if j.Plan.Scope != nil {
+			return fault.Input("the source is empty, so --scope has nothing to sync; if that is meant, add --allow-empty-source")
+		}
 		return fault.Input("the source is empty, so NOT MATCHED BY SOURCE would apply to every row of the table; if that is meant, add --allow-empty-source")
 	}
-	j.Groups = c.cutBlocks(func(b *Block) int64 {
+	if err := c.arrange(ctx, j); err != nil || j.Plan.Scope == nil {
+		return err
+	}
+	c.scope = j.scopeJob()
+	c.scope.Blocks = scopeBlocks
+	return c.arrange(ctx, c.scope)
+}
+
+// arrange cuts a job's blocks into groups, and their keys into partitions.
+func (c *coordinator) arrange(ctx context.Context, j *Job) error {
+	var keyBytes int64
+	j.Resident = true
+	for _, b := range j.Blocks {
+		j.Resident, keyBytes = j.Resident && b.Tested.Resident && b.Carried.Resident, keyBytes+b.keyTableBytes()
+	}
+	j.Groups = c.cutBlocks(j, func(b *Block) int64 {
 		if j.Resident {
 			return 0
 		}
@@ -155,49 +156,48 @@ func (c *coordinator) stage(ctx context.Context) error {
 	if j.Partitions = max(1, c.Partitions); c.Partitions == 0 && keyBytes > c.keyTableBytes() {
 		j.Partitions = int(2 + keyBytes/j.TaskBytes)
 	}
-	return c.scatter(ctx)
+	return c.scatter(ctx, j)
 }
 
 func (b *Block) keyTableBytes() int64 { return int64(b.Rows)*keys.BytesPerKey + b.KeyBytes }
 
 // cutBlocks returns the bounds of runs of blocks that fit a task, and that give
 // every worker of a cluster some.
-func (c *coordinator) cutBlocks(size func(*Block) int64) []int {
-	bounds, filled, most := []int{}, int64(0), c.job.TaskBytes
+func (c *coordinator) cutBlocks(j *Job, size func(*Block) int64) []int {
+	bounds, filled, most := []int{}, int64(0), j.TaskBytes
 	if c.Apart {
 		const least, plenty = 16 << 20, 64 // every zone has a piece for each group
 		var total int64
-		for i := range c.job.Blocks {
-			total += size(&c.job.Blocks[i])
+		for i := range j.Blocks {
+			total += size(&j.Blocks[i])
 		}
 		most = min(most, max(total/int64(min(max(c.Workers, c.Partitions), plenty))*9/8, least))
 	}
-	for i := range c.job.Blocks {
-		n := size(&c.job.Blocks[i])
+	for i := range j.Blocks {
+		n := size(&j.Blocks[i])
 		if i == 0 || filled+n > most {
 			bounds, filled = append(bounds, i), 0
 		}
 		filled += n
 	}
-	return append(bounds, len(c.job.Blocks))
+	return append(bounds, len(j.Blocks))
 }
 
-func (c *coordinator) scatter(ctx context.Context) error {
-	j := c.job
+func (c *coordinator) scatter(ctx context.Context, j *Job) error {
 	if j.Partitions == 1 {
 		return nil
 	}
 	var tasks []Task
-	bounds := c.cutBlocks((*Block).keyTableBytes)
+	bounds := c.cutBlocks(j, (*Block).keyTableBytes)
 	for i := range len(bounds) - 1 {
 		tasks = append(tasks, &ScatterTask{First: bounds[i], End: bounds[i+1]})
 	}
 	results, err := c.run(ctx, j, "partitioning keys", tasks)
-	c.partitions = make([][]exchange.Ref, j.Partitions)
+	j.partitions = make([][]exchange.Ref, j.Partitions)
 	for _, r := range results {
 		for p, ref := range r.Keys {
 			if ref.Rows > 0 {
-				c.partitions[p] = append(c.partitions[p], ref)
+				j.partitions[p] = append(j.partitions[p], ref)
 			}
 		}
 	}

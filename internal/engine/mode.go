@@ -67,6 +67,8 @@ func (c *coordinator) chooseMode(ctx context.Context, a *attempt) (choice[WriteM
 		return choice[WriteMode]{c.WriteMode, "--write-mode asks for it"}, nil
 	case !replaceable:
 		return choice[WriteMode]{RowMode, fmt.Sprint("columns cannot be replaced: ", columns)}, nil
+	case len(c.job.widening.added) > 0 && (len(untouched) > 0 || p.Changed[0] >= c.job.widening.from.NumFields()):
+		return choice[WriteMode]{ColumnsMode, "--add-columns leaves the columns that are not assigned as they are"}, nil
 	case len(untouched) == 0:
 		return choice[WriteMode]{RowMode, "the updates assign every column"}, nil
 	}

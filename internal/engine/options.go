@@ -32,6 +32,7 @@ const (
 // Options are the settings of a run. The zero value works.
 type Options struct {
 	AllowEmptySource bool
+	MaxDeleted       DeleteLimit
 	DryRun           bool
 	WriteMode        WriteMode
 	UseIndex         table.IndexUse

@@ -21,9 +21,8 @@ func (c *coordinator) stillHolds(ctx context.Context, a *attempt, older, newer t
 	if err != nil {
 		return false, err
 	}
-	j := c.job.on(newer)
-	j.Older = older
-	since, err := c.checkMatched(ctx, j, a, changes)
+	j := c.job.between(older, newer)
+	since, err := c.checkMatched(ctx, j, &a.matching, changes)
 	if err != nil {
 		return false, err
 	}
@@ -31,10 +30,10 @@ func (c *coordinator) stillHolds(ctx context.Context, a *attempt, older, newer t
 	if (gone || changes.Reshaped) && !newer.Traits().StableRowIDs && slices.Contains(j.Plan.KeyColumns(), table.RowID) {
 		return false, fault.Conflict("another writer moved or deleted rows that the source names by %s, and this table has no stable row ids; read the ids again", newer.Traits().RowID.Name)
 	}
-	if gone || altered || changes.Reshaped {
+	if gone || altered || changes.Reshaped || !c.MaxDeleted.allows(a.counts.Deleted, newer) {
 		return false, nil
 	}
-	if j.Plan.Has(sql.NotMatchedBySource) { // which has read every row
+	if j.Plan.Has(sql.NotMatchedBySource) && c.scope == nil { // which has read every row
 		return len(changes.Added)+len(changes.Removed)+len(changes.Thinned)+len(changes.Rewritten) == 0, nil
 	}
 	if a.mode.value == ColumnsMode {
@@ -44,20 +43,32 @@ func (c *coordinator) stillHolds(ctx context.Context, a *attempt, older, newer t
 			}
 		}
 	}
+	if gained, err := c.gainedKeys(ctx, j, changes, since.Matched); gained || err != nil || c.scope == nil {
+		return !gained, err
+	}
+	return c.scopeHolds(ctx, c.scope.between(older, newer), &a.scope, changes)
+}
+
+// scopeHolds says whether a scope still has the same rows, with the same values.
+func (c *coordinator) scopeHolds(ctx context.Context, j *Job, scope *matching, changes table.Changes) (bool, error) {
+	since, err := c.checkMatched(ctx, j, scope, changes)
+	if err != nil || since.Deleted+since.Updated > 0 {
+		return false, err
+	}
 	gained, err := c.gainedKeys(ctx, j, changes, since.Matched)
 	return !gained, err
 }
 
-// on returns the job for another snapshot with the same schema.
-func (j *Job) on(snapshot table.Snapshot) *Job {
+// between returns the job that compares two snapshots.
+func (j *Job) between(older, newer table.Snapshot) *Job {
 	other := *j
-	other.Snapshot = snapshot
+	other.Older, other.Snapshot = older, newer
 	return &other
 }
 
 // checkMatched looks at the rows whose keys the attempt met, and adds up the
 // counts of its recheck tasks.
-func (c *coordinator) checkMatched(ctx context.Context, j *Job, a *attempt, changes table.Changes) (total Counts, err error) {
+func (c *coordinator) checkMatched(ctx context.Context, j *Job, m *matching, changes table.Changes) (total Counts, err error) {
 	touched := map[uint64]FragmentChange{}
 	for _, id := range changes.Thinned {
 		touched[id] = FragmentChange{}
@@ -69,7 +80,7 @@ func (c *coordinator) checkMatched(ctx context.Context, j *Job, a *attempt, chan
 		touched[id] = FragmentChange{Removed: true}
 	}
 	var tasks []Task
-	for _, sheet := range sheetsOf(a.zones, a.matches) {
+	for _, sheet := range sheetsOf(m.zones, m.matches) {
 		task := &RecheckTask{Sheet: sheet, Changes: map[uint64]FragmentChange{}}
 		for _, span := range sheet.Zone {
 			if change, ok := touched[span.Fragment]; ok {
@@ -106,7 +117,7 @@ func (c *coordinator) gainedKeys(ctx context.Context, j *Job, changes table.Chan
 	if len(fragments) == 0 {
 		return false, nil
 	}
-	m, err := c.match(ctx, j, fragments)
+	m, err := c.match(ctx, j, fragments, nil)
 	for _, list := range m.matches {
 		pairs -= int64(list.Rows)
 	}

@@ -27,7 +27,11 @@ func (t *StageTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	err = plan.ReadSplit(ctx, j.Feed, t.Split, columns, j.BatchRows/8, func(rows *plan.SourceRows) error {
 		block, err := j.putBlock(ctx, rows)
 		block.Split = t.Split
-		r.Blocks = append(r.Blocks, block)
+		if r.Blocks = append(r.Blocks, block); err != nil || j.Plan.Scope == nil {
+			return err
+		}
+		scope, err := j.putScopeBlock(ctx, rows)
+		r.ScopeBlocks = append(r.ScopeBlocks, scope...)
 		return err
 	})
 	return r, err
@@ -61,9 +65,9 @@ func (j *Job) putBlock(ctx context.Context, rows *plan.SourceRows) (b Block, err
 }
 
 // sourceKeyColumns returns the keys of rows in the table's types.
-func (j *Job) sourceKeyColumns(rows expr.Rows) ([]arrow.Array, error) {
-	columns := make([]arrow.Array, len(j.Plan.Keys))
-	for i, key := range j.Plan.Keys {
+func sourceKeyColumns(parts []plan.Key, rows expr.Rows) ([]arrow.Array, error) {
+	columns := make([]arrow.Array, len(parts))
+	for i, key := range parts {
 		a, err := key.Source.Eval(rows)
 		if err != nil {
 			return nil, err
@@ -79,7 +83,7 @@ func (j *Job) sourceKeyColumns(rows expr.Rows) ([]arrow.Array, error) {
 
 // encodeSourceKeys returns hashes, keys and ranks.
 func (j *Job) encodeSourceKeys(rows expr.Rows) ([]arrow.Array, error) {
-	columns, err := j.sourceKeyColumns(rows)
+	columns, err := sourceKeyColumns(j.Plan.Keys, rows)
 	if err != nil {
 		return nil, err
 	}

@@ -25,11 +25,14 @@ type Request struct {
 	On      *sql.Node
 	Aliases [2]string // by expr.Side
 	Clauses []sql.Clause
+	// Scope leaves Source empty to take the column that ON or the name gives.
+	Scope []KeyNames
 
 	Duplicates  keys.Policy
 	RankBy      string // the source column of keys.Highest
 	NullSafe    bool
 	IgnoreExtra bool
+	AddColumns  bool
 	Now         time.Time
 }
 
@@ -44,6 +47,7 @@ type Plan struct {
 	Residual     []expr.Expr
 	ResidualText []string
 	Clauses      []Clause
+	Scope        *Scope // nil for none
 
 	Duplicates keys.Policy
 	Rank       expr.Expr
@@ -117,7 +121,14 @@ func (p *Plan) KeyColumns() []int {
 // request serves this one.
 func (p *Plan) StagesLike(other *Plan) bool {
 	return slices.Equal(p.Tested, other.Tested) && slices.Equal(p.Carried, other.Carried) &&
-		slices.EqualFunc(p.Keys, other.Keys, func(a, b Key) bool { return arrow.TypeEqual(a.Target.Type(), b.Target.Type()) })
+		slices.EqualFunc(p.allKeys(), other.allKeys(), func(a, b Key) bool { return arrow.TypeEqual(a.Target.Type(), b.Target.Type()) })
+}
+
+func (p *Plan) allKeys() []Key {
+	if p.Scope == nil {
+		return p.Keys
+	}
+	return slices.Concat(p.Keys, p.Scope.Keys)
 }
 
 // Tests lists Residual and the clauses' conditions.
@@ -183,7 +194,7 @@ func (r *Request) Hint(target *arrow.Schema, traits table.Traits) feed.Hint {
 
 // renames lists the pairs of names that ON may equate.
 func (r *Request) renames() []KeyNames {
-	pairs := slices.Clone(r.Keys)
+	pairs := slices.Concat(r.Keys, r.Scope)
 	for _, term := range conjuncts(r.On) {
 		if isEquality(term) && term.Args[0].Op == sql.Name && term.Args[1].Op == sql.Name {
 			a, b := term.Args[0].Path, term.Args[1].Path
@@ -220,6 +231,9 @@ func Bind(r *Request, target *arrow.Schema, traits table.Traits, source *arrow.S
 			}
 		}
 	}
+	if err := b.bindScope(); err != nil {
+		return nil, err
+	}
 	if err := b.bindRank(); err != nil {
 		return nil, err
 	}
@@ -245,7 +259,7 @@ func (b *binder) bindRank() (err error) {
 
 func (b *binder) listColumns() {
 	inputs := append(b.Inputs(sql.Update), b.Inputs(sql.Insert)...)
-	for _, k := range b.Keys {
+	for _, k := range b.allKeys() {
 		inputs = k.Source.appendInputs(inputs)
 	}
 	b.Tested = expr.Columns(expr.Source, b.Tests()...)
@@ -270,7 +284,7 @@ func (b *binder) checkExtra() error {
 	}
 	if c := slices.Index(used, false); c >= 0 {
 		name := b.Source[c].Name
-		return fault.Input("the table has no column for the source's %q%s; rename it, or leave it out with --ignore-extra", name, names.Hint(names.Of(b.Target), name))
+		return fault.Input("the table has no column for the source's %q%s; rename it, add it with --add-columns, or leave it out with --ignore-extra", name, names.Hint(names.Of(b.Target), name))
 	}
 	return nil
 }

@@ -182,7 +182,7 @@ func (r *runner) brief(ctx context.Context, job *engine.Job) error {
 	if job.Older != nil {
 		b.Older = job.Older.Version()
 	}
-	name := fmt.Sprintf("briefing-%d-%d-%d", b.Version, b.Older, b.Layout.Partitions)
+	name := fmt.Sprintf("briefing-%d-%d-%d-%t", b.Version, b.Older, b.Layout.Partitions, b.Layout.OfScope)
 	if name == r.briefing {
 		return nil
 	}

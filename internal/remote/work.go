@@ -19,7 +19,6 @@ import (
 	"github.com/lakegraft/graft/internal/exchange"
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/files"
-	"github.com/lakegraft/graft/internal/plan"
 	"github.com/lakegraft/graft/internal/query"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
@@ -109,15 +108,13 @@ func (b *bundle) job(ctx context.Context, folder store.Store, formats Formats) (
 	}
 	job := engine.NewJob()
 	job.Layout, job.DryRun, brief.Reading.Table = brief.Layout, brief.DryRun, formats.Source
-	if job.Snapshot, err = reopen(ctx, target, brief.Version); err != nil {
-		return nil, err
+	planned, err := reopen(ctx, target, cmp.Or(brief.Older, brief.Version))
+	var newer table.Snapshot
+	if err == nil && brief.Older > 0 {
+		newer, err = reopen(ctx, target, brief.Version)
 	}
-	planned := job.Snapshot
-	if brief.Older > 0 { // the newer one may have other columns
-		if job.Older, err = reopen(ctx, target, brief.Older); err != nil {
-			return nil, err
-		}
-		planned = job.Older
+	if err != nil {
+		return nil, err
 	}
 	request := brief.Request.unpack()
 	q, err := query.Parse(brief.Shape, request.Now)
@@ -131,7 +128,7 @@ func (b *bundle) job(ctx context.Context, folder store.Store, formats Formats) (
 	if job.Feed, err = q.Over(received); err != nil {
 		return nil, err
 	}
-	if job.Plan, err = plan.Bind(request, planned.Schema(), planned.Traits(), job.Feed.Schema()); err != nil {
+	if err = job.Bind(request, job.Feed.Schema(), planned, newer); err != nil {
 		_ = job.Feed.Close()
 	}
 	return job, err

@@ -22,6 +22,8 @@ type Racer struct {
 	Attempts int
 	// Work is how long it would take to make the change again.
 	Work time.Duration
+	// SchemaFirst says that a commit has ended in ErrSchemaOnly.
+	SchemaFirst bool
 }
 
 // Publish commits a change on top of head, or of any later snapshot for which it
@@ -37,10 +39,12 @@ func (r *Racer) Run(ctx context.Context, head Snapshot, commit func(Snapshot) (u
 		r.Attempts++
 		start := time.Now()
 		version, err := commit(head)
-		if !errors.Is(err, ErrLostRace) {
+		if errors.Is(err, ErrSchemaOnly) {
+			r.SchemaFirst, r.Attempts = true, r.Attempts-1
+		} else if !errors.Is(err, ErrLostRace) {
 			return version, nil, err
 		}
-		if r.Attempts > cmp.Or(r.Retries, DefaultRetries) {
+		if r.Attempts > max(0, cmp.Or(r.Retries, DefaultRetries)) {
 			return 0, nil, fault.Conflict("other writers committed first on each of %d attempts; run it again, or raise --retries", r.Attempts)
 		}
 		if err := r.backOff(ctx, time.Since(start)); err != nil {
@@ -88,7 +92,7 @@ func (r *Racer) Outlived(ctx context.Context, read Snapshot, err error) (Snapsho
 // lost is not starved by newcomers. The first loss costs no wait.
 func (r *Racer) backOff(ctx context.Context, try time.Duration) error {
 	const longest = 30 * time.Second
-	window := min(try*time.Duration(min(r.Attempts-1, 4)), longest)
+	window := min(try*time.Duration(min(max(r.Attempts-1, 0), 4)), longest)
 	select {
 	case <-time.After(rand.N(window + 1)):
 		return nil

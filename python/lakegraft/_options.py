@@ -15,6 +15,9 @@ class Options(TypedDict, total=False):
     duplicates: str | None
     null_safe: bool | None
     ignore_extra: bool | None
+    add_columns: bool | None
+    scope: str | Sequence[str] | None
+    max_deleted: int | str | None
     allow_empty_source: bool | None
     commit_id: str | None
     dry_run: bool | None
@@ -54,6 +57,8 @@ def option_flags(options: Mapping[str, object]) -> list[str]:
             flags += [f"--null={text}" for text in texts(name, value)]
         elif name == "optimize_indexes" and isinstance(value, bool):
             flags += ["--optimize-indexes"] * value
+        elif name == "scope":
+            flags.append(list_flag(name, value))
         elif isinstance(value, os.PathLike):
             flags.append(f"--{name.replace('_', '-')}={os.fsdecode(value)}")
         elif isinstance(value, str) or not isinstance(value, Iterable):

@@ -30,6 +30,9 @@ class Result:
     seconds: float
     index_version: int | None = None
     """The later version that optimize_indexes made, if any."""
+    added_columns: tuple[str, ...] = ()
+    schema_first: bool = False
+    """The added columns were committed on their own, before the rows."""
     warnings: tuple[str, ...] = ()
     """What cost time but changed no row, such as a damaged index."""
     plan: str | None = None
@@ -37,7 +40,7 @@ class Result:
 
 
 def result_of(fields: Mapping[str, Any]) -> Result:
-    return Result(**{**fields, "warnings": tuple(fields.get("warnings", ()))})
+    return Result(**{**fields, **{name: tuple(fields.get(name, ())) for name in ("warnings", "added_columns")}})
 
 
 class Error(Exception):

@@ -35,11 +35,7 @@ type draft struct {
 // That may be true of a field that graft does not know, so like Lance it drops
 // those: a field that a writer must keep comes with a feature flag.
 func (s *Snapshot) newDraft() *draft {
-	m := &pb.Manifest{}
-	s.manifest.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
-		m.ProtoReflect().Set(field, value)
-		return true
-	})
+	m := shallowCopy(s.manifest)
 	m.Fragments = slices.Clone(m.Fragments)
 	m.Version, m.VersionAuxData, m.Tag, m.TransactionFile = s.Version()+1, 0, "", ""
 	for _, f := range m.Fragments {
@@ -48,6 +44,15 @@ func (s *Snapshot) newDraft() *draft {
 		}
 	}
 	return &draft{base: s, manifest: m, indices: slices.Clone(s.indices)}
+}
+
+func shallowCopy(from *pb.Manifest) *pb.Manifest {
+	m := &pb.Manifest{}
+	from.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		m.ProtoReflect().Set(field, value)
+		return true
+	})
+	return m
 }
 
 func (d *draft) nextFragmentID() (uint64, error) {

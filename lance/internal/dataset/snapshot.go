@@ -31,6 +31,8 @@ type Snapshot struct {
 	key       []int // the columns of the primary key
 	fragments []table.Fragment
 	byID      map[uint64]*pb.DataFragment
+	// firstNewField, if not 0, is the first of the fields that WithColumns added.
+	firstNewField int32
 }
 
 // The names of Lance's own entries among the indexes.

@@ -48,6 +48,9 @@ func (s *Snapshot) Commit(ctx context.Context, change table.Change) (version uin
 	if err := u.sort(change.Staged); err != nil {
 		return 0, err
 	}
+	if u.replacesOldColumns() {
+		return 0, s.commitColumnsAlone(ctx)
+	}
 	if err := u.changeFragments(ctx); err != nil {
 		return 0, err
 	}
@@ -65,6 +68,8 @@ func (s *Snapshot) Commit(ctx context.Context, change table.Change) (version uin
 	switch {
 	case s.Version() == 0:
 		t.Operation = &pb.Transaction_Overwrite{Overwrite: &pb.Overwrite{Fragments: u.op.NewFragments, Schema: u.manifest.Fields, SchemaMetadata: u.manifest.SchemaMetadata}}
+	case s.firstNewField > 0:
+		t.Operation = u.addColumns()
 	case change.Append:
 		t.Operation = &pb.Transaction_Append{Append: &pb.Append{Fragments: u.op.NewFragments}}
 	case len(u.columns) > 0:

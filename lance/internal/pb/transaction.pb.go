@@ -64,7 +64,7 @@ func (x Update_Mode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Update_Mode.Descriptor instead.
 func (Update_Mode) EnumDescriptor() ([]byte, []int) {
-	return file_transaction_proto_rawDescGZIP(), []int{8, 0}
+	return file_transaction_proto_rawDescGZIP(), []int{9, 0}
 }
 
 // What one commit did. Other writers judge conflicts from this alone.
@@ -198,7 +198,7 @@ func (x *Transaction) GetRewrite() *Rewrite {
 	return nil
 }
 
-func (x *Transaction) GetAddColumns() *Opaque {
+func (x *Transaction) GetAddColumns() *AddColumns {
 	if x != nil {
 		if x, ok := x.Operation.(*Transaction_AddColumns); ok {
 			return x.AddColumns
@@ -313,7 +313,7 @@ type Transaction_Rewrite struct {
 }
 
 type Transaction_AddColumns struct {
-	AddColumns *Opaque `protobuf:"bytes,105,opt,name=add_columns,json=addColumns,proto3,oneof"`
+	AddColumns *AddColumns `protobuf:"bytes,105,opt,name=add_columns,json=addColumns,proto3,oneof"`
 }
 
 type Transaction_Restore struct {
@@ -523,6 +523,67 @@ func (x *Overwrite) GetSchemaMetadata() map[string][]byte {
 	return nil
 }
 
+// Lance calls this Merge. It has every fragment of the new version.
+type AddColumns struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	Fragments      []*DataFragment        `protobuf:"bytes,1,rep,name=fragments,proto3" json:"fragments,omitempty"`
+	Schema         []*Field               `protobuf:"bytes,2,rep,name=schema,proto3" json:"schema,omitempty"`
+	SchemaMetadata map[string][]byte      `protobuf:"bytes,3,rep,name=schema_metadata,json=schemaMetadata,proto3" json:"schema_metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *AddColumns) Reset() {
+	*x = AddColumns{}
+	mi := &file_transaction_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AddColumns) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AddColumns) ProtoMessage() {}
+
+func (x *AddColumns) ProtoReflect() protoreflect.Message {
+	mi := &file_transaction_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AddColumns.ProtoReflect.Descriptor instead.
+func (*AddColumns) Descriptor() ([]byte, []int) {
+	return file_transaction_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *AddColumns) GetFragments() []*DataFragment {
+	if x != nil {
+		return x.Fragments
+	}
+	return nil
+}
+
+func (x *AddColumns) GetSchema() []*Field {
+	if x != nil {
+		return x.Schema
+	}
+	return nil
+}
+
+func (x *AddColumns) GetSchemaMetadata() map[string][]byte {
+	if x != nil {
+		return x.SchemaMetadata
+	}
+	return nil
+}
+
 type CreateIndex struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
 	NewIndices     []*IndexMetadata       `protobuf:"bytes,1,rep,name=new_indices,json=newIndices,proto3" json:"new_indices,omitempty"`
@@ -533,7 +594,7 @@ type CreateIndex struct {
 
 func (x *CreateIndex) Reset() {
 	*x = CreateIndex{}
-	mi := &file_transaction_proto_msgTypes[4]
+	mi := &file_transaction_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -545,7 +606,7 @@ func (x *CreateIndex) String() string {
 func (*CreateIndex) ProtoMessage() {}
 
 func (x *CreateIndex) ProtoReflect() protoreflect.Message {
-	mi := &file_transaction_proto_msgTypes[4]
+	mi := &file_transaction_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -558,7 +619,7 @@ func (x *CreateIndex) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateIndex.ProtoReflect.Descriptor instead.
 func (*CreateIndex) Descriptor() ([]byte, []int) {
-	return file_transaction_proto_rawDescGZIP(), []int{4}
+	return file_transaction_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *CreateIndex) GetNewIndices() []*IndexMetadata {
@@ -585,7 +646,7 @@ type Rewrite struct {
 
 func (x *Rewrite) Reset() {
 	*x = Rewrite{}
-	mi := &file_transaction_proto_msgTypes[5]
+	mi := &file_transaction_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -597,7 +658,7 @@ func (x *Rewrite) String() string {
 func (*Rewrite) ProtoMessage() {}
 
 func (x *Rewrite) ProtoReflect() protoreflect.Message {
-	mi := &file_transaction_proto_msgTypes[5]
+	mi := &file_transaction_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -610,7 +671,7 @@ func (x *Rewrite) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rewrite.ProtoReflect.Descriptor instead.
 func (*Rewrite) Descriptor() ([]byte, []int) {
-	return file_transaction_proto_rawDescGZIP(), []int{5}
+	return file_transaction_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Rewrite) GetGroups() []*Rewrite_Group {
@@ -636,7 +697,7 @@ type Restore struct {
 
 func (x *Restore) Reset() {
 	*x = Restore{}
-	mi := &file_transaction_proto_msgTypes[6]
+	mi := &file_transaction_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -648,7 +709,7 @@ func (x *Restore) String() string {
 func (*Restore) ProtoMessage() {}
 
 func (x *Restore) ProtoReflect() protoreflect.Message {
-	mi := &file_transaction_proto_msgTypes[6]
+	mi := &file_transaction_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -661,7 +722,7 @@ func (x *Restore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Restore.ProtoReflect.Descriptor instead.
 func (*Restore) Descriptor() ([]byte, []int) {
-	return file_transaction_proto_rawDescGZIP(), []int{6}
+	return file_transaction_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Restore) GetVersion() uint64 {
@@ -680,7 +741,7 @@ type ReserveFragments struct {
 
 func (x *ReserveFragments) Reset() {
 	*x = ReserveFragments{}
-	mi := &file_transaction_proto_msgTypes[7]
+	mi := &file_transaction_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -692,7 +753,7 @@ func (x *ReserveFragments) String() string {
 func (*ReserveFragments) ProtoMessage() {}
 
 func (x *ReserveFragments) ProtoReflect() protoreflect.Message {
-	mi := &file_transaction_proto_msgTypes[7]
+	mi := &file_transaction_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -705,7 +766,7 @@ func (x *ReserveFragments) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReserveFragments.ProtoReflect.Descriptor instead.
 func (*ReserveFragments) Descriptor() ([]byte, []int) {
-	return file_transaction_proto_rawDescGZIP(), []int{7}
+	return file_transaction_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ReserveFragments) GetNumFragments() uint32 {
@@ -732,7 +793,7 @@ type Update struct {
 
 func (x *Update) Reset() {
 	*x = Update{}
-	mi := &file_transaction_proto_msgTypes[8]
+	mi := &file_transaction_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -744,7 +805,7 @@ func (x *Update) String() string {
 func (*Update) ProtoMessage() {}
 
 func (x *Update) ProtoReflect() protoreflect.Message {
-	mi := &file_transaction_proto_msgTypes[8]
+	mi := &file_transaction_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -757,7 +818,7 @@ func (x *Update) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Update.ProtoReflect.Descriptor instead.
 func (*Update) Descriptor() ([]byte, []int) {
-	return file_transaction_proto_rawDescGZIP(), []int{8}
+	return file_transaction_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Update) GetRemovedFragmentIds() []uint64 {
@@ -826,7 +887,7 @@ type KeyFilter struct {
 
 func (x *KeyFilter) Reset() {
 	*x = KeyFilter{}
-	mi := &file_transaction_proto_msgTypes[9]
+	mi := &file_transaction_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -838,7 +899,7 @@ func (x *KeyFilter) String() string {
 func (*KeyFilter) ProtoMessage() {}
 
 func (x *KeyFilter) ProtoReflect() protoreflect.Message {
-	mi := &file_transaction_proto_msgTypes[9]
+	mi := &file_transaction_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -851,7 +912,7 @@ func (x *KeyFilter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyFilter.ProtoReflect.Descriptor instead.
 func (*KeyFilter) Descriptor() ([]byte, []int) {
-	return file_transaction_proto_rawDescGZIP(), []int{9}
+	return file_transaction_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *KeyFilter) GetFieldIds() []int32 {
@@ -878,7 +939,7 @@ type Rewrite_Group struct {
 
 func (x *Rewrite_Group) Reset() {
 	*x = Rewrite_Group{}
-	mi := &file_transaction_proto_msgTypes[12]
+	mi := &file_transaction_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -890,7 +951,7 @@ func (x *Rewrite_Group) String() string {
 func (*Rewrite_Group) ProtoMessage() {}
 
 func (x *Rewrite_Group) ProtoReflect() protoreflect.Message {
-	mi := &file_transaction_proto_msgTypes[12]
+	mi := &file_transaction_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -903,7 +964,7 @@ func (x *Rewrite_Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rewrite_Group.ProtoReflect.Descriptor instead.
 func (*Rewrite_Group) Descriptor() ([]byte, []int) {
-	return file_transaction_proto_rawDescGZIP(), []int{5, 0}
+	return file_transaction_proto_rawDescGZIP(), []int{6, 0}
 }
 
 func (x *Rewrite_Group) GetOldFragments() []*DataFragment {
@@ -933,7 +994,7 @@ type Rewrite_Index struct {
 
 func (x *Rewrite_Index) Reset() {
 	*x = Rewrite_Index{}
-	mi := &file_transaction_proto_msgTypes[13]
+	mi := &file_transaction_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -945,7 +1006,7 @@ func (x *Rewrite_Index) String() string {
 func (*Rewrite_Index) ProtoMessage() {}
 
 func (x *Rewrite_Index) ProtoReflect() protoreflect.Message {
-	mi := &file_transaction_proto_msgTypes[13]
+	mi := &file_transaction_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -958,7 +1019,7 @@ func (x *Rewrite_Index) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rewrite_Index.ProtoReflect.Descriptor instead.
 func (*Rewrite_Index) Descriptor() ([]byte, []int) {
-	return file_transaction_proto_rawDescGZIP(), []int{5, 1}
+	return file_transaction_proto_rawDescGZIP(), []int{6, 1}
 }
 
 func (x *Rewrite_Index) GetOldId() *UUID {
@@ -1008,7 +1069,7 @@ type KeyFilter_Bloom struct {
 
 func (x *KeyFilter_Bloom) Reset() {
 	*x = KeyFilter_Bloom{}
-	mi := &file_transaction_proto_msgTypes[15]
+	mi := &file_transaction_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1020,7 +1081,7 @@ func (x *KeyFilter_Bloom) String() string {
 func (*KeyFilter_Bloom) ProtoMessage() {}
 
 func (x *KeyFilter_Bloom) ProtoReflect() protoreflect.Message {
-	mi := &file_transaction_proto_msgTypes[15]
+	mi := &file_transaction_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1033,7 +1094,7 @@ func (x *KeyFilter_Bloom) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyFilter_Bloom.ProtoReflect.Descriptor instead.
 func (*KeyFilter_Bloom) Descriptor() ([]byte, []int) {
-	return file_transaction_proto_rawDescGZIP(), []int{9, 0}
+	return file_transaction_proto_rawDescGZIP(), []int{10, 0}
 }
 
 func (x *KeyFilter_Bloom) GetBitmap() []byte {
@@ -1069,7 +1130,7 @@ var File_transaction_proto protoreflect.FileDescriptor
 const file_transaction_proto_rawDesc = "" +
 	"\n" +
 	"\x11transaction.proto\x12\vgraft.lance\x1a\n" +
-	"file.proto\x1a\vtable.proto\"\xd3\b\n" +
+	"file.proto\x1a\vtable.proto\"\xd7\b\n" +
 	"\vTransaction\x12!\n" +
 	"\fread_version\x18\x01 \x01(\x04R\vreadVersion\x12\x12\n" +
 	"\x04uuid\x18\x02 \x01(\tR\x04uuid\x12j\n" +
@@ -1078,8 +1139,8 @@ const file_transaction_proto_rawDesc = "" +
 	"\x06delete\x18e \x01(\v2\x13.graft.lance.OpaqueH\x00R\x06delete\x126\n" +
 	"\toverwrite\x18f \x01(\v2\x16.graft.lance.OverwriteH\x00R\toverwrite\x12=\n" +
 	"\fcreate_index\x18g \x01(\v2\x18.graft.lance.CreateIndexH\x00R\vcreateIndex\x120\n" +
-	"\arewrite\x18h \x01(\v2\x14.graft.lance.RewriteH\x00R\arewrite\x126\n" +
-	"\vadd_columns\x18i \x01(\v2\x13.graft.lance.OpaqueH\x00R\n" +
+	"\arewrite\x18h \x01(\v2\x14.graft.lance.RewriteH\x00R\arewrite\x12:\n" +
+	"\vadd_columns\x18i \x01(\v2\x17.graft.lance.AddColumnsH\x00R\n" +
 	"addColumns\x120\n" +
 	"\arestore\x18j \x01(\v2\x14.graft.lance.RestoreH\x00R\arestore\x12L\n" +
 	"\x11reserve_fragments\x18k \x01(\v2\x1d.graft.lance.ReserveFragmentsH\x00R\x10reserveFragments\x12-\n" +
@@ -1101,6 +1162,14 @@ const file_transaction_proto_rawDesc = "" +
 	"\tfragments\x18\x01 \x03(\v2\x19.graft.lance.DataFragmentR\tfragments\x12*\n" +
 	"\x06schema\x18\x02 \x03(\v2\x12.graft.lance.FieldR\x06schema\x12S\n" +
 	"\x0fschema_metadata\x18\x03 \x03(\v2*.graft.lance.Overwrite.SchemaMetadataEntryR\x0eschemaMetadata\x1aA\n" +
+	"\x13SchemaMetadataEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\x8a\x02\n" +
+	"\n" +
+	"AddColumns\x127\n" +
+	"\tfragments\x18\x01 \x03(\v2\x19.graft.lance.DataFragmentR\tfragments\x12*\n" +
+	"\x06schema\x18\x02 \x03(\v2\x12.graft.lance.FieldR\x06schema\x12T\n" +
+	"\x0fschema_metadata\x18\x03 \x03(\v2+.graft.lance.AddColumns.SchemaMetadataEntryR\x0eschemaMetadata\x1aA\n" +
 	"\x13SchemaMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\x8f\x01\n" +
@@ -1163,74 +1232,79 @@ func file_transaction_proto_rawDescGZIP() []byte {
 }
 
 var file_transaction_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_transaction_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_transaction_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_transaction_proto_goTypes = []any{
 	(Update_Mode)(0),         // 0: graft.lance.Update.Mode
 	(*Transaction)(nil),      // 1: graft.lance.Transaction
 	(*Opaque)(nil),           // 2: graft.lance.Opaque
 	(*Append)(nil),           // 3: graft.lance.Append
 	(*Overwrite)(nil),        // 4: graft.lance.Overwrite
-	(*CreateIndex)(nil),      // 5: graft.lance.CreateIndex
-	(*Rewrite)(nil),          // 6: graft.lance.Rewrite
-	(*Restore)(nil),          // 7: graft.lance.Restore
-	(*ReserveFragments)(nil), // 8: graft.lance.ReserveFragments
-	(*Update)(nil),           // 9: graft.lance.Update
-	(*KeyFilter)(nil),        // 10: graft.lance.KeyFilter
-	nil,                      // 11: graft.lance.Transaction.TransactionPropertiesEntry
-	nil,                      // 12: graft.lance.Overwrite.SchemaMetadataEntry
-	(*Rewrite_Group)(nil),    // 13: graft.lance.Rewrite.Group
-	(*Rewrite_Index)(nil),    // 14: graft.lance.Rewrite.Index
-	nil,                      // 15: graft.lance.Update.UpdatedFragmentOffsetBitmapsEntry
-	(*KeyFilter_Bloom)(nil),  // 16: graft.lance.KeyFilter.Bloom
-	(*DataFragment)(nil),     // 17: graft.lance.DataFragment
-	(*Field)(nil),            // 18: graft.lance.Field
-	(*IndexMetadata)(nil),    // 19: graft.lance.IndexMetadata
-	(*UUID)(nil),             // 20: graft.lance.UUID
-	(*IndexDetails)(nil),     // 21: graft.lance.IndexDetails
-	(*IndexFile)(nil),        // 22: graft.lance.IndexFile
+	(*AddColumns)(nil),       // 5: graft.lance.AddColumns
+	(*CreateIndex)(nil),      // 6: graft.lance.CreateIndex
+	(*Rewrite)(nil),          // 7: graft.lance.Rewrite
+	(*Restore)(nil),          // 8: graft.lance.Restore
+	(*ReserveFragments)(nil), // 9: graft.lance.ReserveFragments
+	(*Update)(nil),           // 10: graft.lance.Update
+	(*KeyFilter)(nil),        // 11: graft.lance.KeyFilter
+	nil,                      // 12: graft.lance.Transaction.TransactionPropertiesEntry
+	nil,                      // 13: graft.lance.Overwrite.SchemaMetadataEntry
+	nil,                      // 14: graft.lance.AddColumns.SchemaMetadataEntry
+	(*Rewrite_Group)(nil),    // 15: graft.lance.Rewrite.Group
+	(*Rewrite_Index)(nil),    // 16: graft.lance.Rewrite.Index
+	nil,                      // 17: graft.lance.Update.UpdatedFragmentOffsetBitmapsEntry
+	(*KeyFilter_Bloom)(nil),  // 18: graft.lance.KeyFilter.Bloom
+	(*DataFragment)(nil),     // 19: graft.lance.DataFragment
+	(*Field)(nil),            // 20: graft.lance.Field
+	(*IndexMetadata)(nil),    // 21: graft.lance.IndexMetadata
+	(*UUID)(nil),             // 22: graft.lance.UUID
+	(*IndexDetails)(nil),     // 23: graft.lance.IndexDetails
+	(*IndexFile)(nil),        // 24: graft.lance.IndexFile
 }
 var file_transaction_proto_depIdxs = []int32{
-	11, // 0: graft.lance.Transaction.transaction_properties:type_name -> graft.lance.Transaction.TransactionPropertiesEntry
+	12, // 0: graft.lance.Transaction.transaction_properties:type_name -> graft.lance.Transaction.TransactionPropertiesEntry
 	3,  // 1: graft.lance.Transaction.append:type_name -> graft.lance.Append
 	2,  // 2: graft.lance.Transaction.delete:type_name -> graft.lance.Opaque
 	4,  // 3: graft.lance.Transaction.overwrite:type_name -> graft.lance.Overwrite
-	5,  // 4: graft.lance.Transaction.create_index:type_name -> graft.lance.CreateIndex
-	6,  // 5: graft.lance.Transaction.rewrite:type_name -> graft.lance.Rewrite
-	2,  // 6: graft.lance.Transaction.add_columns:type_name -> graft.lance.Opaque
-	7,  // 7: graft.lance.Transaction.restore:type_name -> graft.lance.Restore
-	8,  // 8: graft.lance.Transaction.reserve_fragments:type_name -> graft.lance.ReserveFragments
-	9,  // 9: graft.lance.Transaction.update:type_name -> graft.lance.Update
+	6,  // 4: graft.lance.Transaction.create_index:type_name -> graft.lance.CreateIndex
+	7,  // 5: graft.lance.Transaction.rewrite:type_name -> graft.lance.Rewrite
+	5,  // 6: graft.lance.Transaction.add_columns:type_name -> graft.lance.AddColumns
+	8,  // 7: graft.lance.Transaction.restore:type_name -> graft.lance.Restore
+	9,  // 8: graft.lance.Transaction.reserve_fragments:type_name -> graft.lance.ReserveFragments
+	10, // 9: graft.lance.Transaction.update:type_name -> graft.lance.Update
 	2,  // 10: graft.lance.Transaction.project:type_name -> graft.lance.Opaque
 	2,  // 11: graft.lance.Transaction.update_config:type_name -> graft.lance.Opaque
 	2,  // 12: graft.lance.Transaction.data_replacement:type_name -> graft.lance.Opaque
 	2,  // 13: graft.lance.Transaction.update_mem_wal_state:type_name -> graft.lance.Opaque
 	2,  // 14: graft.lance.Transaction.clone:type_name -> graft.lance.Opaque
 	2,  // 15: graft.lance.Transaction.update_bases:type_name -> graft.lance.Opaque
-	17, // 16: graft.lance.Append.fragments:type_name -> graft.lance.DataFragment
-	17, // 17: graft.lance.Overwrite.fragments:type_name -> graft.lance.DataFragment
-	18, // 18: graft.lance.Overwrite.schema:type_name -> graft.lance.Field
-	12, // 19: graft.lance.Overwrite.schema_metadata:type_name -> graft.lance.Overwrite.SchemaMetadataEntry
-	19, // 20: graft.lance.CreateIndex.new_indices:type_name -> graft.lance.IndexMetadata
-	19, // 21: graft.lance.CreateIndex.removed_indices:type_name -> graft.lance.IndexMetadata
-	13, // 22: graft.lance.Rewrite.groups:type_name -> graft.lance.Rewrite.Group
-	14, // 23: graft.lance.Rewrite.rewritten_indices:type_name -> graft.lance.Rewrite.Index
-	17, // 24: graft.lance.Update.updated_fragments:type_name -> graft.lance.DataFragment
-	17, // 25: graft.lance.Update.new_fragments:type_name -> graft.lance.DataFragment
-	0,  // 26: graft.lance.Update.update_mode:type_name -> graft.lance.Update.Mode
-	10, // 27: graft.lance.Update.inserted_rows:type_name -> graft.lance.KeyFilter
-	15, // 28: graft.lance.Update.updated_fragment_offset_bitmaps:type_name -> graft.lance.Update.UpdatedFragmentOffsetBitmapsEntry
-	16, // 29: graft.lance.KeyFilter.bloom:type_name -> graft.lance.KeyFilter.Bloom
-	17, // 30: graft.lance.Rewrite.Group.old_fragments:type_name -> graft.lance.DataFragment
-	17, // 31: graft.lance.Rewrite.Group.new_fragments:type_name -> graft.lance.DataFragment
-	20, // 32: graft.lance.Rewrite.Index.old_id:type_name -> graft.lance.UUID
-	20, // 33: graft.lance.Rewrite.Index.new_id:type_name -> graft.lance.UUID
-	21, // 34: graft.lance.Rewrite.Index.new_index_details:type_name -> graft.lance.IndexDetails
-	22, // 35: graft.lance.Rewrite.Index.new_index_files:type_name -> graft.lance.IndexFile
-	36, // [36:36] is the sub-list for method output_type
-	36, // [36:36] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	19, // 16: graft.lance.Append.fragments:type_name -> graft.lance.DataFragment
+	19, // 17: graft.lance.Overwrite.fragments:type_name -> graft.lance.DataFragment
+	20, // 18: graft.lance.Overwrite.schema:type_name -> graft.lance.Field
+	13, // 19: graft.lance.Overwrite.schema_metadata:type_name -> graft.lance.Overwrite.SchemaMetadataEntry
+	19, // 20: graft.lance.AddColumns.fragments:type_name -> graft.lance.DataFragment
+	20, // 21: graft.lance.AddColumns.schema:type_name -> graft.lance.Field
+	14, // 22: graft.lance.AddColumns.schema_metadata:type_name -> graft.lance.AddColumns.SchemaMetadataEntry
+	21, // 23: graft.lance.CreateIndex.new_indices:type_name -> graft.lance.IndexMetadata
+	21, // 24: graft.lance.CreateIndex.removed_indices:type_name -> graft.lance.IndexMetadata
+	15, // 25: graft.lance.Rewrite.groups:type_name -> graft.lance.Rewrite.Group
+	16, // 26: graft.lance.Rewrite.rewritten_indices:type_name -> graft.lance.Rewrite.Index
+	19, // 27: graft.lance.Update.updated_fragments:type_name -> graft.lance.DataFragment
+	19, // 28: graft.lance.Update.new_fragments:type_name -> graft.lance.DataFragment
+	0,  // 29: graft.lance.Update.update_mode:type_name -> graft.lance.Update.Mode
+	11, // 30: graft.lance.Update.inserted_rows:type_name -> graft.lance.KeyFilter
+	17, // 31: graft.lance.Update.updated_fragment_offset_bitmaps:type_name -> graft.lance.Update.UpdatedFragmentOffsetBitmapsEntry
+	18, // 32: graft.lance.KeyFilter.bloom:type_name -> graft.lance.KeyFilter.Bloom
+	19, // 33: graft.lance.Rewrite.Group.old_fragments:type_name -> graft.lance.DataFragment
+	19, // 34: graft.lance.Rewrite.Group.new_fragments:type_name -> graft.lance.DataFragment
+	22, // 35: graft.lance.Rewrite.Index.old_id:type_name -> graft.lance.UUID
+	22, // 36: graft.lance.Rewrite.Index.new_id:type_name -> graft.lance.UUID
+	23, // 37: graft.lance.Rewrite.Index.new_index_details:type_name -> graft.lance.IndexDetails
+	24, // 38: graft.lance.Rewrite.Index.new_index_files:type_name -> graft.lance.IndexFile
+	39, // [39:39] is the sub-list for method output_type
+	39, // [39:39] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_transaction_proto_init() }
@@ -1263,7 +1337,7 @@ func file_transaction_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_transaction_proto_rawDesc), len(file_transaction_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   16,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
