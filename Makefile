@@ -49,7 +49,7 @@ lint: $(GOLANGCI) $(PEERS)
 
 bench: build $(PEERS) $(if $(filter minio,$(or $(WORKLOADS),minio)),minio)
 	$(VENV)/bin/python -m bench $(WORKLOADS) $(if $(SCALE),--scale $(SCALE)) $(if $(SEED),--seed $(SEED)) \
-		$(if $(RUNS),--runs $(RUNS)) $(if $(DATA),--data "$(DATA)")
+		$(if $(VARIANT),--variant $(VARIANT)) --chart docs/speed.svg $(if $(RUNS),--runs $(RUNS)) $(if $(DATA),--data "$(DATA)")
 
 # go test fuzzes one target of one package at a time.
 fuzz:

@@ -23,7 +23,7 @@ import (
 )
 
 // The classes of error, for errors.Is. After any error but ErrUnknown and
-// ErrIncomplete, nothing was committed.
+// ErrIncomplete, nothing was committed, except as Result.SchemaFirst says.
 var (
 	// ErrInput is a mistake in the request or the source, or an ERROR clause.
 	ErrInput = fault.ErrInput

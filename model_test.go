@@ -40,19 +40,28 @@ type modelMerge struct {
 	residual   func(t, s record) bool
 	duplicates Duplicates
 	clauses    []modelClause
+	scope      []int
 }
 
 type model struct {
 	rows            []modelRow
 	version, nextID int
+	// narrow says that the table has no ts column yet, which the next merge adds.
+	narrow bool
 }
 
 var errModelRefuses = errors.New("the model refuses this merge")
 
 func greater(a, b any) bool { return a != nil && b != nil && a.(int) > b.(int) }
 
-func (m *modelMerge) sameKey(a, b record) bool {
-	return !slices.ContainsFunc(m.key, func(c int) bool { return a[c] != b[c] || a[c] == nil && !m.nullSafe })
+func (m *modelMerge) sameKey(a, b record) bool { return m.same(m.key, a, b) }
+
+func (m *modelMerge) same(columns []int, a, b record) bool {
+	return !slices.ContainsFunc(columns, func(c int) bool { return a[c] != b[c] || a[c] == nil && !(m.nullSafe && slices.Contains(m.key, c)) })
+}
+
+func (m *modelMerge) inScope(t record, source []record) bool {
+	return m.scope == nil || slices.ContainsFunc(source, func(s record) bool { return m.same(m.scope, t, s) })
 }
 
 func (m *modelMerge) deduplicate(source []record) (kept []record, err error) {
@@ -112,10 +121,12 @@ func (table *model) apply(m *modelMerge, all []record) (r Result, err error) {
 				action, with = a, s
 			}
 		}
-		if !matched {
+		if matched {
+			if r.Matched++; action == nil {
+				r.Unchanged++
+			}
+		} else if m.inScope(t.record, all) {
 			action = m.actionFor("absent", t.record, record{})
-		} else if r.Matched++; action == nil {
-			r.Unchanged++
 		}
 		if action != nil {
 			var stays bool
@@ -134,7 +145,7 @@ func (table *model) apply(m *modelMerge, all []record) (r Result, err error) {
 			r.Inserted, next.nextID = r.Inserted+1, next.nextID+1
 		}
 	}
-	if r.Committed = r.Updated+r.Deleted+r.Inserted > 0; r.Committed {
+	if r.Committed = r.Updated+r.Deleted+r.Inserted > 0 || table.narrow && len(all) > 0; r.Committed {
 		*table = next
 	}
 	return r, nil

@@ -81,7 +81,16 @@ func (d dice) merge() (*modelMerge, string) {
 		}
 		m.clauses, text = append(m.clauses, clause), text+" THEN "+clause.sql
 	}
+	if _, has := closed["absent"]; has {
+		m.scope = pick(d, nil, nil, m.key[:1], m.key[:1], []int{colN}, []int{colNote, colK})
+	}
 	return m, text
+}
+
+// addsTS says whether --add-columns would give a table that lacks it the ts column.
+func addsTS(m *modelMerge, text string) bool {
+	steers := slices.Contains(m.key, colTS) || m.duplicates == DuplicatesMax("ts")
+	return strings.Contains(text, "t.ts") || strings.Contains(text, "*") && !steers && !strings.Contains(text, "s.ts")
 }
 
 // twice runs each task two times, last task first, as a cluster might. Only the
@@ -122,10 +131,18 @@ func TestRandomMergesAgreeWithModel(t *testing.T) {
 func runRandomHistory(t *testing.T, d dice) {
 	keys := pick(d, 5, 60, 400, 5000)
 	start, stable := d.records(pick(d, 0, 3, 50, 200), keys), d.IntN(3) > 0
-	f := create(t, d.source(t, start), lance.CreateOptions{
+	first, narrow := d.source(t, start), d.IntN(4) == 0
+	if narrow {
+		var rows []string
+		for i := range start {
+			start[i][colTS], rows = nil, append(rows, string(must(json.Marshal(start[i][:colTS]))(t)))
+		}
+		first = rowsOf(t, strings.TrimSuffix(modelColumns, ",ts:int64"), rows...)
+	}
+	f := create(t, first, lance.CreateOptions{
 		StorageVersion: pick(d, "2.0", "2.1", "2.2"), NoStableRowIDs: !stable, MaxRowsPerFile: pick(d, 0, 17, 70),
 	})
-	h := &history{dice: d, fixture: f, keys: keys, expected: &model{version: 1, nextID: len(start)}}
+	h := &history{dice: d, fixture: f, keys: keys, expected: &model{version: 1, nextID: len(start), narrow: narrow}}
 	for i, r := range start {
 		h.expected.rows = append(h.expected.rows, modelRow{r, i, 1, 1})
 	}
@@ -143,7 +160,7 @@ func runRandomHistory(t *testing.T, d dice) {
 func (h *history) upkeep() {
 	switch ctx := context.Background(); h.IntN(8) {
 	case 0, 1:
-		must(h.CreateIndex(ctx, pick(h.dice, "k", "name", "ts"), lance.IndexOptions{Type: pick(h.dice, "btree", "bitmap"), Replace: true}))(h.t)
+		must(h.CreateIndex(ctx, pick(h.dice, "k", "name", map[bool]string{false: "ts", true: "n"}[h.expected.narrow]), lance.IndexOptions{Type: pick(h.dice, "btree", "bitmap"), Replace: true}))(h.t)
 	case 2:
 		must(h.OptimizeIndexes(ctx, lance.OptimizeOptions{Mode: pick(h.dice, "append", "merge")}))(h.t)
 	case 3:
@@ -166,9 +183,15 @@ type history struct {
 func (h *history) merge(raced bool) {
 	t := h.t.(*testing.T)
 	m, text := h.dice.merge()
+	for h.expected.narrow && !addsTS(m, text) {
+		m, text = h.dice.merge()
+	}
 	rows := h.records(pick(h.dice, 0, 1, 3, 10, 120), h.keys)
 	spec := must(ParseSQL(text))(t).Spec
-	spec.Duplicates, spec.AllowEmptySource = m.duplicates, true
+	spec.Duplicates, spec.AllowEmptySource, spec.AddColumns = m.duplicates, true, h.expected.narrow
+	for _, c := range m.scope {
+		spec.Scope = append(spec.Scope, Key{Table: schemaOf(modelColumns).Field(c).Name})
+	}
 	request, options, err := spec.translate()
 	if err != nil {
 		t.Fatal(err)
@@ -188,7 +211,10 @@ func (h *history) merge(raced bool) {
 	} else {
 		got.Outcome, err = engine.Merge(ctx, table.Of(h.Table), feed.OpenerOf(h.source(t, rows)), request, options)
 	}
-	t.Logf("%s\n  %s, %d rows, %+v", text, m.duplicates, len(rows), options)
+	t.Logf("%s\n  %s, scope %v, %d rows, %+v", text, m.duplicates, m.scope, len(rows), options)
+	if got.SchemaFirst {
+		h.expected.version++
+	}
 	want, refusal := h.expected.apply(m, rows)
 	switch counts := (engine.Counts{Matched: want.Matched, Updated: want.Updated, Deleted: want.Deleted, Inserted: want.Inserted, Unchanged: want.Unchanged, Duplicates: want.Duplicates}); {
 	case refusal != nil && !errors.Is(err, ErrInput), refusal == nil && err != nil:
@@ -199,7 +225,9 @@ func (h *history) merge(raced bool) {
 	if version := h.version(); version != uint64(h.expected.version) {
 		t.Fatalf("the table is at version %d, want %d", version, h.expected.version)
 	}
-	h.expect(h.columns, h.expected.texts(h.columns != "")...)
+	if !h.expected.narrow {
+		h.expect(h.columns, h.expected.texts(h.columns != "")...)
+	}
 }
 
 // beforeCommit calls other just before the first manifest is stored.

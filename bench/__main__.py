@@ -8,12 +8,27 @@ from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
-from . import bounded, cluster_merge, data, growth, merge, report, s3, stream, upkeep
+from . import (
+    bounded,
+    chart,
+    chunks,
+    cluster_merge,
+    context,
+    data,
+    floor,
+    growth,
+    merge,
+    report,
+    s3,
+    stream,
+    upkeep,
+    variants,
+)
 from .compare import compare
 from .measure import RunError
 from .workloads import WORKLOADS
 
-NAMES = [*WORKLOADS, *upkeep.JOBS, "stream", "minio", "bounded", *growth.LARGE, "ray"]
+NAMES = [*WORKLOADS, "context", "chunks", *upkeep.JOBS, "stream", "minio", "bounded", *growth.LARGE, "ray"]
 
 
 def main() -> None:
@@ -21,6 +36,8 @@ def main() -> None:
     parser.add_argument("workloads", nargs="*", default=NAMES, help=f"of {', '.join(NAMES)} (all)")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies every row count (%(default)s)")
     parser.add_argument("--seed", type=int, default=0, help="of the generated rows (%(default)s)")
+    parser.add_argument("--variant", choices=variants.NAMES, help="of the files of the six merges")
+    parser.add_argument("--chart", type=Path, help="is drawn if all six merges run, at the defaults")
     parser.add_argument("--runs", type=int, default=5, help="of each side (%(default)s)")
     parser.add_argument("--data", type=Path, default=".bench", help="keeps the inputs and results.json (%(default)s)")
     parser.add_argument("--graft", type=Path, default="bin/graft", help="the binary (%(default)s)")
@@ -30,10 +47,16 @@ def main() -> None:
     if args.runs < 1:
         parser.error("--runs must be at least 1")
 
-    conditions = {"scale": args.scale, "seed": args.seed, "runs": args.runs, "pylance": version("pylance")}
+    conditions = {
+        "scale": args.scale,
+        "seed": args.seed,
+        "variant": args.variant,
+        "runs": args.runs,
+        "pylance": version("pylance"),
+    }
     conditions |= {"platform": platform.platform(), "cpus": os.cpu_count()}
     binary, comparisons, streamed = args.graft.resolve(), [], None
-    remote, alone = None, []
+    remote, alone, breakdowns = None, [], []
     for name in args.workloads:
         where = (args.data, args.scale, args.seed)
         try:
@@ -42,6 +65,10 @@ def main() -> None:
                 conditions["stream"] = asdict(streamed)
             elif name == "minio":
                 comparisons += (remote := s3.run(*where, binary, args.runs))
+            elif name == "context":
+                alone.append(context.run(data.prepare("bulk", *where), args.runs))
+            elif name == "chunks":
+                alone.append(chunks.run(*where, binary, args.runs))
             elif name == "bounded":
                 alone.append(bounded.run(*where, binary))
             elif name in growth.LARGE:
@@ -51,13 +78,20 @@ def main() -> None:
             elif name in upkeep.JOBS:
                 comparisons.append(compare(upkeep.contest(name, *where, binary), args.runs))
             else:
-                comparisons.append(compare(merge.contest(data.prepare(name, *where), binary), args.runs))
+                files = data.prepare(name, *where)
+                contest = merge.contest(variants.prepare(files, args.variant) if args.variant else files, binary)
+                comparisons.append(compare(contest, args.runs))
+                breakdowns.append(floor.run(contest, comparisons[-1], args.runs))
         except RunError as error:
             sys.exit(f"{name}: {error}")
         report.save(args.data / "results.json", conditions, comparisons)
     # The merges have a mean of their own.
     tables = [[each for each in comparisons if each.name in names] for names in (WORKLOADS, upkeep.JOBS)]
     texts = [report.markdown(table) for table in tables if table] + ([stream.markdown(streamed)] if streamed else [])
+    if breakdowns:
+        texts.insert(1, floor.markdown(breakdowns))
+    if args.chart and len(tables[0]) == len(WORKLOADS) and (args.scale, args.seed, args.variant) == (1, 0, None):
+        args.chart.write_text(chart.svg(tables[0]))
     print("\n\n".join(texts + alone + ([s3.markdown(remote)] if remote else [])))
 
 

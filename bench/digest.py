@@ -35,12 +35,12 @@ def expected(data: Data) -> Digest:
         FROM (SELECT {_scalars(target.schema)}, _rowid FROM scan) t
         {"FULL" if w.inserts else "LEFT"} JOIN (SELECT {_scalars(source_schema)} FROM source) s ON t.id = s.id
     """
-    return _digest(db, merged, target)
+    return of_query(db, merged, target)
 
 
 def actual(data: Data, table: Path) -> Digest:
     result = lance.dataset(table)
-    return _digest(_connect(result), f"SELECT {_scalars(result.schema)}, _rowid FROM scan", lance.dataset(data.target))
+    return of_query(_connect(result), f"SELECT {_scalars(result.schema)}, _rowid FROM scan", lance.dataset(data.target))
 
 
 def _connect(table: lance.LanceDataset) -> duckdb.DuckDBPyConnection:
@@ -55,7 +55,7 @@ def _scalars(schema: pa.Schema) -> str:
     return ", ".join(f"hash({f.name}) AS {f.name}" if pa.types.is_nested(f.type) else f.name for f in schema)
 
 
-def _digest(db: duckdb.DuckDBPyConnection, rows: str, target: lance.LanceDataset) -> Digest:
+def of_query(db: duckdb.DuckDBPyConnection, rows: str, target: lance.LanceDataset) -> Digest:
     old = f"_rowid < {target.count_rows()}" if target.has_stable_row_ids else "false"
     sums = f"count(*), sum(hash({', '.join(target.schema.names)})), sum(hash(id, _rowid)) FILTER ({old})"
     with db:

@@ -5,7 +5,8 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -44,13 +45,19 @@ class Sample:
     requests: float = 0  # to an object store
 
 
-def measure(contest: Contest, contender: Contender) -> Sample:
-    data = contest.data
+@contextmanager
+def fresh_table(data: Data) -> Iterator[Path]:
+    """Yield a copy of the table, cached and with nothing left to be written."""
     with tempfile.TemporaryDirectory(dir=data.target.parent.parent, prefix="run-") as folder:
         table = Path(folder, data.target.name)
         copy_table(data.target, table)
-        before = sizes(table)
         settle(table, data.source)
+        yield table
+
+
+def measure(contest: Contest, contender: Contender) -> Sample:
+    with fresh_table(contest.data) as table:
+        before = sizes(table)
         seconds, peak_bytes = launch(contender, table)
         contest.check(table)
         return Sample(seconds, peak_bytes, sum(size for file, size in sizes(table).items() if file not in before))

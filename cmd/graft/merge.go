@@ -58,6 +58,7 @@ type mergeFlags struct {
 	cluster clusterFlags
 	scope   []string
 	explain bool
+	timings bool
 }
 
 func (m *mergeFlags) register(f *pflag.FlagSet, duplicates graft.Duplicates) {
@@ -83,6 +84,7 @@ func (m *mergeFlags) register(f *pflag.FlagSet, duplicates graft.Duplicates) {
 	})
 	f.BoolVar(&o.DryRun, "dry-run", false, "count what would change, and write nothing")
 	f.BoolVar(&m.explain, "explain", false, "a dry run that also prints the plan and the reason for each choice")
+	f.BoolVar(&m.timings, "timings", false, "print the time of each stage on standard error")
 	f.StringVar((*string)(&o.WriteMode), "write-mode", string(graft.WriteAuto), "the `MODE` of updates: auto, rows (move them) or columns (replace those assigned)")
 	f.StringVar((*string)(&o.UseIndex), "use-index", string(graft.IndexAuto), "`WHEN` to find keys through an index: auto, always or never")
 	f.StringVar(&o.OptimizeIndexes, "optimize-indexes", "", "then bring all indexes up to date, in the `MODE` merge or append")
@@ -118,6 +120,11 @@ func (m *mergeFlags) run(ctx context.Context, term *terminal, path string, sourc
 	spec.Options.Cluster, spec.Options.Memory = cluster, m.memory.bytes
 	spec.Options.TempDir, m.source.options.TempDir = m.memory.tempDir, m.memory.tempDir
 	spec.Options.Retries, spec.Options.Progress, spec.Options.DryRun = m.retries.option(), term.progress, spec.Options.DryRun || m.explain
+	if m.timings {
+		times := startTimings()
+		defer times.print()
+		spec.Options.Progress = times.progress
+	}
 	table, err := term.openTable(ctx, path)
 	if err != nil {
 		return err
@@ -125,6 +132,9 @@ func (m *mergeFlags) run(ctx context.Context, term *terminal, path string, sourc
 	result, err := graft.Merge(ctx, table, m.source.open(sources), spec)
 	if errors.Is(err, graft.ErrIncomplete) {
 		return detailed{err, map[string]any{"result": result}}
+	} else if err != nil && result.SchemaFirst {
+		term.widened = true
+		return detailed{err, map[string]any{"added_columns": result.AddedColumns, "schema_first": true}}
 	} else if err != nil {
 		return err
 	}

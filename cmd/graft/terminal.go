@@ -26,6 +26,8 @@ type terminal struct {
 	// started says that the arguments were accepted, and writes that the command
 	// may commit.
 	started, writes bool
+	// widened says that a merge has failed after its new columns were committed.
+	widened bool
 
 	interactive bool
 	drawn       bool
@@ -114,6 +116,8 @@ func (t *terminal) fail(err error, code int) {
 	committed := new(code == exitIncomplete)
 	if code == exitUnknown {
 		committed = nil
+	} else if t.widened {
+		first += " (the new columns were committed, but no row)"
 	} else if t.writes && !*committed {
 		first += " (nothing was committed)"
 	}

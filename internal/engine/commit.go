@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/lakegraft/graft/internal/fault"
@@ -25,9 +24,6 @@ func (c *coordinator) commitLoop(ctx context.Context) (out Outcome, err error) {
 	}
 	if out.Attempts, out.SchemaFirst = max(1, race.Attempts), race.SchemaFirst; race.SchemaFirst || out.Committed || c.DryRun {
 		out.AddedColumns = adding
-	}
-	if err != nil && race.SchemaFirst {
-		err = fmt.Errorf("%w (the new columns were committed before that, and stay)", err)
 	}
 	return out, err
 }
@@ -79,7 +75,9 @@ func (c *coordinator) publish(ctx context.Context, race *table.Racer, a *attempt
 		if head, err = c.job.widening.of(newer); err != nil {
 			return false, err
 		}
-		return c.stillHolds(ctx, a, older, head)
+		holds, err = c.stillHolds(ctx, a, older, head)
+		overtaken := len(c.adding()) > 0 && !newer.Schema().Equal(c.read.Schema()) && !race.SchemaFirst // another writer added columns
+		return holds && !overtaken, err
 	})
 }
 

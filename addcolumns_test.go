@@ -1,0 +1,66 @@
+package graft
+
+import (
+	"context"
+	"slices"
+	"testing"
+)
+
+func adding(spec Spec) Spec { return with(spec, func(s *Spec) { s.AddColumns = true }) }
+
+func TestWhichColumnsAreAdded(t *testing.T) {
+	const columns = "k:int64,op:string,ts:int64,n:int64!,place:xy"
+	cases := []struct {
+		spec     Spec
+		want     []string
+		warnings int
+	}{
+		{on("k"), []string{"op", "ts", "n", "place"}, 0},
+		{with(on("k", "MATCHED AND s.op = 'U' THEN UPDATE SET *"), func(s *Spec) { s.Duplicates = DuplicatesMax("ts") }), []string{"n", "place"}, 1},
+		{on("k", "MATCHED AND s.n > 0 THEN UPDATE SET t.n = s.n + s.ts"), []string{"n"}, 0},
+		{on("k=ts", "MATCHED AND t.op IS NULL AND s.op <> '' THEN UPDATE SET *"), []string{"op", "n", "place"}, 0},
+		{on("k", "MATCHED THEN DELETE"), nil, 0},
+	}
+	eachVariant(t, func(v variant) {
+		for _, c := range cases {
+			f := v.table(kv, `[1,"a"]`, `[2,"b"]`)
+			if r := v.merge(f, adding(c.spec), columns, `[1,"U",1,7,{"x":1}]`); !slices.Equal(r.AddedColumns, c.want) || len(r.Warnings) != c.warnings {
+				v.Fatalf("got %+v, want %q", r, c.want)
+			}
+			f.verify()
+		}
+	})
+}
+
+func TestAddColumnsBesideOtherWriters(t *testing.T) {
+	const kn = "k:int64,n:int64"
+	eachVariant(t, func(v variant) {
+		for name, c := range map[string]struct {
+			other  func(fixture)
+			redone bool
+			want   []string
+		}{
+			"an append": {func(f fixture) {
+				must(Append(context.Background(), f, rowsOf(v.T, kv, `[3,"c"]`), AppendOptions{}))(v.T)
+			}, false, []string{`[1,"a",7]`, `[2,"b",null]`, `[3,"c",null]`}},
+			"an update":       {func(f fixture) { v.merge(f, on("k"), kv, `[1,"A"]`) }, true, []string{`[1,"A",7]`, `[2,"b",null]`}},
+			"the same column": {func(f fixture) { v.merge(f, adding(on("k")), kn, `[1,5]`, `[2,6]`) }, true, []string{`[1,"a",7]`, `[2,"b",6]`}},
+			"another column":  {func(f fixture) { v.merge(f, adding(on("k")), "k:int64,m:string", `[2,"x"]`) }, true, []string{`[1,"a",null,7]`, `[2,"b","x",null]`}},
+		} {
+			f := v.table(kv, `[1,"a"]`, `[2,"b"]`)
+			if r := v.merge(f, meanwhile(adding(on("k")), func() { c.other(f) }), kn, `[1,7]`); (r.ReadVersion > f.start) != c.redone {
+				v.Fatalf("%s: got %+v", name, r)
+			}
+			f.expect("", c.want...)
+			f.verify()
+		}
+	})
+}
+
+func TestMergeBesideAddedColumns(t *testing.T) {
+	eachVariant(t, func(v variant) {
+		f := v.table(kv, `[1,"a"]`, `[2,"b"]`)
+		v.merge(f, meanwhile(on("k"), func() { v.merge(f, adding(on("k")), "k:int64,n:int64", `[1,7]`) }), kv, `[1,"A"]`, `[3,"c"]`)
+		f.expect("", `[1,"A",7]`, `[2,"b",null]`, `[3,"c",null]`)
+	})
+}

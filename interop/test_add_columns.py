@@ -1,0 +1,89 @@
+"""Lance reads the columns that graft adds, and its writers that began earlier neither lose nor misread them."""
+
+import lance
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+
+import tables
+from checks import UPDATE, assert_agree, assert_refused, assert_same, files, lineage, numbered, ordered, upserted
+
+OLD = numbered(range(30))
+SCORES = pa.table({"k": [2, 3, 12, 99], "score": [0.5, None, 1.5, 2.5]})
+WITH_W = SCORES.append_column("w", pa.array([-1, -2, -3, -4]))
+
+
+def widened(source):
+    return upserted(OLD.append_column("score", pa.nulls(OLD.num_rows, pa.float64())), source)
+
+
+@pytest.fixture
+def table(path, stable):
+    return lance.write_dataset(OLD, path, max_rows_per_file=10, enable_stable_row_ids=stable)
+
+
+@pytest.mark.parametrize("version", ["2.0", "2.1", "2.2"])
+def test_every_type(graft, path, version):
+    lance.write_dataset(OLD, path, max_rows_per_file=10, data_storage_version=version)
+    source = tables.table(tables.every_type(version), 15)
+    if version == "2.0":  # which cannot store a NULL struct
+        source = source.select([field.name for field in source.schema if not pa.types.is_struct(field.type)])
+    source = source.select([field.name for field in source.schema if "null" not in str(field.type).split()])
+    graft.merge(path, source, "--add-columns", when=UPDATE)
+    rows = ordered(assert_agree(graft, path))
+    assert_same(rows.select(OLD.column_names), OLD)
+    assert rows.select(source.column_names)[:15].to_pylist() == ordered(source).to_pylist()
+    assert all(rows[name][15:].null_count == 15 for name in source.column_names[1:])
+    lance.dataset(path).optimize.compact_files()
+    assert_same(ordered(assert_agree(graft, path)), rows)
+
+
+def test_no_other_column_is_rewritten(graft, path, table, stable):
+    before, was = files(path), stable and lineage(table)
+    result = graft.merge(path, SCORES, "--add-columns", when=UPDATE)
+    assert (result["version"], result["added_columns"]) == (2, ["score"])
+    written = [file for file in files(path) - before if file.parent.name == "data"]
+    assert [lance.file.LanceFileReader(str(file)).metadata().schema.names for file in written] == [["score"]] * 2
+    assert_same(assert_agree(graft, path), widened(SCORES[:3]))
+    assert_same(lance.dataset(path, version=1).to_table(), OLD)
+    if stable:
+        assert lineage(lance.dataset(path)) == {k: (1, 2 if k in (2, 3, 12) else 1, was[k][2]) for k in was}
+
+
+def test_a_dropped_column_does_not_come_back(graft, path, table):
+    table.drop_columns(["w"])
+    graft.merge(path, pa.table({"k": [0], "n": [7]}), "--add-columns")
+    assert assert_agree(graft, path)["n"].to_pylist() == [7] + [None] * 29
+
+
+def test_a_column_without_a_type_is_refused(graft, path, table):
+    source = pa.table({"k": [0], "n": pa.nulls(1)})
+    assert 'type of "n"' in assert_refused(graft, path, "merge", path, source, "--on", "k", "--add-columns")
+
+
+@pytest.mark.parametrize("source", [SCORES, WITH_W], ids=["new_column", "old_column_too"])
+@pytest.mark.parametrize("late", ["append", "update", "delete", "merge", "index", "compact", "add_columns"])
+def test_lance_writer_that_began_earlier(graft, path, table, mode, source, late):
+    result = graft.merge(path, source, "--add-columns", "--write-mode", mode)
+    assert result.get("schema_first", False) == (source is WITH_W and mode == "columns")
+    expected, change = widened(source), pa.table({"k": [2], "v": ["late"]})
+    if late == "append":
+        table.insert(numbered([100]))
+        expected = upserted(expected, numbered([100]))
+    elif late == "update":
+        table.update({"v": "'late'"}, "k = 2")
+        expected = upserted(expected, change)
+    elif late == "merge":
+        table.merge_insert("k").when_matched_update_all().execute(change)
+        expected = upserted(expected, change)
+    elif late == "delete":
+        table.delete("k = 3")
+        expected = expected.filter(pc.field("k") != 3)
+    elif late == "index":
+        table.create_scalar_index("w", "BTREE")
+    else:
+        with pytest.raises(Exception, match="conflict"):
+            table.optimize.compact_files() if late == "compact" else table.add_columns({"twice": "k * 2"})
+    assert_same(ordered(assert_agree(graft, path)), expected)
+    for value in [2, 4, -1]:
+        assert_same(lance.dataset(path).to_table(filter=f"w = {value}"), expected.filter(pc.field("w") == value))
