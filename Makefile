@@ -17,7 +17,7 @@ CONCURRENT := . ./cmd/graft ./lance ./lance/internal/dataset ./lance/internal/en
 
 export CGO_ENABLED := 0
 
-.PHONY: build wheel test race demo interop lint bench fuzz generate minio
+.PHONY: build wheel dist check-install test race demo interop lint bench fuzz generate minio
 
 build:
 	go build -o bin/graft ./cmd/graft
@@ -25,6 +25,17 @@ build:
 # GOOS and GOARCH choose another platform.
 wheel:
 	GOFLAGS="$(GOFLAGS) -trimpath" $(PYTHON) -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist ./python
+
+# The Python package needs a POSIX system, so Windows gets no wheel.
+dist:
+	@set -e; for os in linux darwin windows; do for arch in amd64 arm64; do \
+		export GOOS=$$os GOARCH=$$arch; echo "$$os/$$arch"; \
+		go build -trimpath -ldflags="-s -w" -o "dist/graft-$$os-$$arch$$(go env GOEXE)" ./cmd/graft; \
+		[ $$os = windows ] || $(MAKE) --silent wheel; \
+	done; done
+
+check-install: dist
+	PYTHON=$(PYTHON) sh tools/check-install.sh
 
 test:
 	go test ./...
@@ -42,7 +53,7 @@ interop: build $(PEERS) minio
 lint: $(GOLANGCI) $(PEERS)
 	go vet ./...
 	$(GOLANGCI) run ./...
-	for tool in tools/*; do (cd $$tool && go vet ./... && $(GOLANGCI) run ./...) || exit; done
+	for tool in tools/*/; do (cd $$tool && go vet ./... && $(GOLANGCI) run ./...) || exit; done
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy

@@ -1,5 +1,7 @@
 """Lance reads the columns that graft adds, and its writers that began earlier neither lose nor misread them."""
 
+import re
+
 import lance
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -28,7 +30,7 @@ def test_every_type(graft, path, version):
     source = tables.table(tables.every_type(version), 15)
     if version == "2.0":  # which cannot store a NULL struct
         source = source.select([field.name for field in source.schema if not pa.types.is_struct(field.type)])
-    source = source.select([field.name for field in source.schema if "null" not in str(field.type).split()])
+    source = source.select([field.name for field in source.schema if not re.search(r"\bnull\b", str(field.type))])
     graft.merge(path, source, "--add-columns", when=UPDATE)
     rows = ordered(assert_agree(graft, path))
     assert_same(rows.select(OLD.column_names), OLD)

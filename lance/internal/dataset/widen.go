@@ -82,5 +82,7 @@ func (s *Snapshot) commitColumnsAlone(ctx context.Context) error {
 
 func (u *update) addColumns() *pb.Transaction_AddColumns {
 	m := u.manifest
-	return &pb.Transaction_AddColumns{AddColumns: &pb.AddColumns{Fragments: m.Fragments, Schema: m.Fields, SchemaMetadata: m.SchemaMetadata}}
+	return &pb.Transaction_AddColumns{AddColumns: &pb.AddColumns{
+		Fragments: m.Fragments, Schema: m.Fields, SchemaMetadata: m.SchemaMetadata, PreservesNullability: true,
+	}}
 }

@@ -529,8 +529,10 @@ type AddColumns struct {
 	Fragments      []*DataFragment        `protobuf:"bytes,1,rep,name=fragments,proto3" json:"fragments,omitempty"`
 	Schema         []*Field               `protobuf:"bytes,2,rep,name=schema,proto3" json:"schema,omitempty"`
 	SchemaMetadata map[string][]byte      `protobuf:"bytes,3,rep,name=schema_metadata,json=schemaMetadata,proto3" json:"schema_metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Rows without the new columns still fit, so an append need not be redone.
+	PreservesNullability bool `protobuf:"varint,4,opt,name=preserves_nullability,json=preservesNullability,proto3" json:"preserves_nullability,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *AddColumns) Reset() {
@@ -582,6 +584,13 @@ func (x *AddColumns) GetSchemaMetadata() map[string][]byte {
 		return x.SchemaMetadata
 	}
 	return nil
+}
+
+func (x *AddColumns) GetPreservesNullability() bool {
+	if x != nil {
+		return x.PreservesNullability
+	}
+	return false
 }
 
 type CreateIndex struct {
@@ -1164,12 +1173,13 @@ const file_transaction_proto_rawDesc = "" +
 	"\x0fschema_metadata\x18\x03 \x03(\v2*.graft.lance.Overwrite.SchemaMetadataEntryR\x0eschemaMetadata\x1aA\n" +
 	"\x13SchemaMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\x8a\x02\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\xbf\x02\n" +
 	"\n" +
 	"AddColumns\x127\n" +
 	"\tfragments\x18\x01 \x03(\v2\x19.graft.lance.DataFragmentR\tfragments\x12*\n" +
 	"\x06schema\x18\x02 \x03(\v2\x12.graft.lance.FieldR\x06schema\x12T\n" +
-	"\x0fschema_metadata\x18\x03 \x03(\v2+.graft.lance.AddColumns.SchemaMetadataEntryR\x0eschemaMetadata\x1aA\n" +
+	"\x0fschema_metadata\x18\x03 \x03(\v2+.graft.lance.AddColumns.SchemaMetadataEntryR\x0eschemaMetadata\x123\n" +
+	"\x15preserves_nullability\x18\x04 \x01(\bR\x14preservesNullability\x1aA\n" +
 	"\x13SchemaMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\x8f\x01\n" +
