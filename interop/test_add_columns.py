@@ -27,7 +27,7 @@ def table(path, stable):
 @pytest.mark.parametrize("version", ["2.0", "2.1", "2.2"])
 def test_every_type(graft, path, version):
     lance.write_dataset(OLD, path, max_rows_per_file=10, data_storage_version=version)
-    source = tables.table(tables.every_type(version), 15)
+    source = tables.table(tables.every_type(version), 15).add_column(0, "k", pa.array(range(15)))
     if version == "2.0":  # which cannot store a NULL struct
         source = source.select([field.name for field in source.schema if not pa.types.is_struct(field.type)])
     source = source.select([field.name for field in source.schema if not re.search(r"\bnull\b", str(field.type))])
