@@ -10,6 +10,7 @@ That needs Linux with user namespaces, and the programs unshare and ip.
 
 import os
 import secrets
+import shutil
 import signal
 import socket
 import subprocess
@@ -85,7 +86,8 @@ def _supervise(command: list[str]) -> int:
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:1",
         }
-        child = os.posix_spawnp(command[0], command, environment)
+        # posix_spawnp alone would search this process's PATH, and find another python.
+        child = os.posix_spawnp(shutil.which(command[0], path=environment["PATH"]) or command[0], command, environment)
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # the command gets it too
         while (ended := os.wait())[0] != child:
             pass
