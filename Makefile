@@ -2,6 +2,7 @@
 
 PYTHON ?= python3
 VENV ?= .venv
+PAIMON_VENV ?= .venv-paimon
 FUZZTIME ?= 10s
 FUZZ_PACKAGES ?= ./...
 
@@ -10,9 +11,10 @@ GOLANGCI := $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 MINIO_VERSION := 2025.01.20.14.49.07
 MINIO_INSTALLED := .tools/minio/.installed-$(MINIO_VERSION)
 PEERS := $(VENV)/.installed
+PAIMON_PEER := $(PAIMON_VENV)/.installed
 
 # The packages that start goroutines or are shared between them.
-CONCURRENT := . ./cmd/graft ./lance ./lance/internal/dataset ./lance/internal/encode ./lance/internal/file ./source \
+CONCURRENT := . ./cmd/graft ./lance ./lance/internal/dataset ./lance/internal/encode ./lance/internal/file ./paimon ./source \
 	./internal/engine ./internal/exchange ./internal/files ./internal/parquet ./internal/store ./internal/textfile
 
 export CGO_ENABLED := 0
@@ -46,7 +48,7 @@ race:
 demo: build
 	sh examples/demo.sh bin/graft
 
-interop: build $(PEERS) minio
+interop: build $(PEERS) $(PAIMON_PEER) minio
 	$(VENV)/bin/python -m pytest interop $(PYTEST_FLAGS)
 	$(VENV)/bin/python -m bench.cluster python -m pytest interop/cluster $(PYTEST_FLAGS)
 
@@ -58,7 +60,7 @@ lint: $(GOLANGCI) $(PEERS)
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 
-bench: build $(PEERS) $(if $(filter minio,$(or $(WORKLOADS),minio)),minio)
+bench: build $(PEERS) $(PAIMON_PEER) $(if $(filter minio,$(or $(WORKLOADS),minio)),minio)
 	$(VENV)/bin/python -m bench $(WORKLOADS) $(if $(SCALE),--scale $(SCALE)) $(if $(SEED),--seed $(SEED)) \
 		$(if $(VARIANT),--variant $(VARIANT)) --chart docs/speed.svg $(if $(RUNS),--runs $(RUNS)) $(if $(DATA),--data "$(DATA)")
 
@@ -76,8 +78,10 @@ generate:
 	go generate ./...
 
 $(PEERS): interop/requirements.txt
-	$(PYTHON) -m venv --clear $(VENV)
-	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+$(PAIMON_PEER): interop/requirements-paimon.txt
+$(PEERS) $(PAIMON_PEER):
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
 	touch $@
 
 $(GOLANGCI):

@@ -1,4 +1,4 @@
-// Package graft runs MERGE INTO on Lance tables.
+// Package graft runs MERGE INTO on Lance and Apache Paimon tables.
 //
 // A merge matches the rows of a source with those of a table, applies the first
 // true clause to each, and commits the result as one version:
@@ -40,7 +40,7 @@ var (
 	ErrIncomplete = fault.ErrIncomplete
 )
 
-// Table is a *lance.Table.
+// Table is a *lance.Table or a *paimon.Table.
 type Table interface{ table.Holder }
 
 // Source is a value of package source, or a table.

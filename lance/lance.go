@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakegraft/graft/internal/fault"
@@ -76,36 +77,18 @@ func Create(ctx context.Context, path string, source Source, options CreateOptio
 	if err != nil {
 		return nil, 0, err
 	}
-	if options.MaxRowsPerFile < 0 {
-		return nil, 0, fault.Input("the limit on a file's rows cannot be negative")
-	}
 	if err := t.location.CheckAbsent(ctx); err != nil {
 		return nil, 0, err
 	}
-	rows, err := feed.OpenerOf(source)(ctx, nil)
+	rows, err := load.Create(ctx, feed.OpenerOf(source), load.Options{MaxRowsPerFile: options.MaxRowsPerFile, Progress: options.Progress},
+		func(columns *arrow.Schema) (table.Table, error) {
+			return t.location.NewBlank(ctx, columns, format, !options.NoStableRowIDs)
+		})
 	if err != nil {
 		return nil, 0, err
 	}
-	defer rows.Close()
-	if rows.Schema().NumFields() == 0 {
-		return nil, 0, fault.Input("the source is empty and names no columns; give it at least a header")
-	}
-	blank, err := t.location.NewBlank(ctx, rows.Schema(), format, !options.NoStableRowIDs)
-	if err != nil {
-		return nil, 0, err
-	}
-	opened := func(context.Context, feed.Hint) (feed.Feed, error) { return borrowed{rows}, nil }
-	out, err := load.Append(ctx, blank, opened, load.Options{MaxRowsPerFile: options.MaxRowsPerFile, Progress: options.Progress})
-	if err != nil {
-		return nil, 0, err
-	}
-	return t, out.Rows, nil
+	return t, rows, nil
 }
-
-// borrowed is a feed that its lender closes.
-type borrowed struct{ feed.Feed }
-
-func (borrowed) Close() error { return nil }
 
 // ScanOptions say what Scan returns. The zero value is the whole newest version.
 type ScanOptions struct {

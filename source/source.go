@@ -4,9 +4,7 @@ package source
 
 import (
 	"context"
-	"errors"
 	"io"
-	"io/fs"
 	"slices"
 	"sync/atomic"
 
@@ -15,8 +13,8 @@ import (
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/files"
+	"github.com/lakegraft/graft/internal/formats"
 	"github.com/lakegraft/graft/internal/textfile"
-	"github.com/lakegraft/graft/lance"
 )
 
 type handle = feed.Handle
@@ -50,20 +48,8 @@ type Options struct {
 	TempDir string
 }
 
-// openTable opens the folders that are tables.
-func openTable(ctx context.Context, path string) (feed.Opener, bool, error) {
-	t, err := lance.Open(ctx, path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, false, nil
-	}
-	if err != nil {
-		return nil, false, err
-	}
-	return feed.OpenerOf(t), true, nil
-}
-
 func (o Options) internal() files.Options {
-	return files.Options{Format: o.Format, TempDir: o.TempDir, Table: openTable, Text: textfile.Options{
+	return files.Options{Format: o.Format, TempDir: o.TempDir, Table: formats.OpenSource, Text: textfile.Options{
 		Delimiter: o.Delimiter, DateOrder: o.DateOrder, Decimal: o.Decimal,
 		Encoding: o.Encoding, HeaderLine: o.HeaderLine, Null: slices.Clone(o.Null),
 	}}

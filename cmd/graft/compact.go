@@ -30,7 +30,7 @@ index segments cover are joined.`,
 			if options.DeletedShare == 0 { // in the library that is the default
 				options.DeletedShare = -1
 			}
-			t, err := term.openTable(ctx, args[0])
+			t, err := term.openLance(ctx, args[0], "sys.compact")
 			if err != nil {
 				return err
 			}

@@ -3,37 +3,65 @@ package main
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/lance"
+	"github.com/lakegraft/graft/paimon"
 )
 
 func newCreateCommand(term *terminal) *cobra.Command {
 	var sources sourceFlags
+	var format string
 	var stableRowIDs bool
+	var partitionBy, tableOptions []string
 	options := lance.CreateOptions{Progress: term.progress}
 	command := &cobra.Command{
 		Use:   "create TABLE SOURCE...",
 		Short: "Make a table from files",
 		Long:  "Make a table with the columns and rows of the sources. The types of a text file's\ncolumns are inferred.\n\n" + sourceHelp,
 		Example: `  graft create users.lance users.csv
-  graft create events.lance 'export/*.parquet' --stable-row-ids=false`,
+  graft create events.lance 'export/*.parquet' --stable-row-ids=false
+  graft create --catalog warehouse sales.orders orders.csv --format paimon --partition-by day`,
 		Args: arguments(2, -1),
-		RunE: term.writing(func(ctx context.Context, args []string) error {
-			options.NoStableRowIDs = !stableRowIDs
-			_, rows, err := term.createTable(ctx, args[0], sources.open(args[1:]), options)
-			if err != nil {
-				return err
-			}
-			return term.result(map[string]any{"version": 1, "committed": true, "num_inserted": rows},
-				fmt.Sprintf("Created %s with %s", args[0], count(rows, "row", "rows")))
-		}),
 	}
 	f := command.Flags()
+	command.RunE = term.writing(func(ctx context.Context, args []string) (err error) {
+		for _, only := range [][2]string{{"stable-row-ids", "lance"}, {"storage-version", "lance"}, {"partition-by", "paimon"}, {"option", "paimon"}} {
+			if f.Changed(only[0]) && format != only[1] {
+				return fault.Input("--%s needs --format %s", only[0], only[1])
+			}
+		}
+		var rows int64
+		switch options.NoStableRowIDs = !stableRowIDs; format {
+		case "lance":
+			_, rows, err = term.place.CreateLance(ctx, args[0], sources.open(args[1:]), options)
+		case "paimon":
+			o := paimon.CreateOptions{PartitionBy: partitionBy, Options: map[string]string{}, MaxRowsPerFile: options.MaxRowsPerFile, Progress: term.progress}
+			for _, option := range tableOptions {
+				key, value, ok := strings.Cut(option, "=")
+				if o.Options[key] = value; !ok || key == "" {
+					return fault.Input("--option is KEY=VALUE, such as file.compression=snappy")
+				}
+			}
+			_, rows, err = term.place.CreatePaimon(ctx, args[0], sources.open(args[1:]), o)
+		default:
+			err = fault.Input("--format is lance or paimon, not %q; --source-format names that of a source", format)
+		}
+		if err != nil {
+			return err
+		}
+		return term.result(map[string]any{"version": 1, "committed": true, "num_inserted": rows},
+			fmt.Sprintf("Created %s with %s", args[0], count(rows, "row", "rows")))
+	})
 	f.SortFlags = false
+	f.StringVar(&format, "format", "lance", "the table's `FORMAT`: lance or paimon")
 	f.BoolVar(&stableRowIDs, "stable-row-ids", true, "let a row keep its id when it is updated or compacted")
 	f.StringVar(&options.StorageVersion, "storage-version", "2.2", "the `VERSION` of Lance's file format: 2.0, 2.1 or 2.2")
+	f.StringSliceVar(&partitionBy, "partition-by", nil, "partition a Paimon table by these `COLUMNS`")
+	f.StringArrayVar(&tableOptions, "option", nil, "set an option of a Paimon table, as `KEY=VALUE`; may be repeated")
 	registerMaxRows(f, &options.MaxRowsPerFile)
 	sources.register(f)
 	registerTempDir(f, &sources.options.TempDir)

@@ -12,7 +12,7 @@ import (
 )
 
 const sourceHelp = `A SOURCE is a Parquet, Arrow IPC, CSV, TSV or JSON Lines file, a folder or glob
-of them, a Lance table, or - for standard input.`
+of them, a Lance or Paimon table, or - for standard input.`
 
 // sourceFlags say how to read sources.
 type sourceFlags struct{ options source.Options }

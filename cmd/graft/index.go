@@ -12,6 +12,8 @@ import (
 	"github.com/lakegraft/graft/lance"
 )
 
+const indexProcedures = "sys.create_global_index or sys.drop_global_index"
+
 // resourceFlags fill in lance.Resources.
 type resourceFlags struct {
 	memory  memoryFlags
@@ -44,7 +46,7 @@ func newIndexCommand(term *terminal) *cobra.Command {
 // argument names, and reports it with a verb.
 func changingIndexes(term *terminal, verb string, change func(context.Context, *lance.Table, []string) (lance.IndexResult, error)) func(*cobra.Command, []string) error {
 	return term.writing(func(ctx context.Context, args []string) error {
-		table, err := term.openTable(ctx, args[0])
+		table, err := term.openLance(ctx, args[0], indexProcedures)
 		if err != nil {
 			return err
 		}
@@ -93,7 +95,11 @@ func newIndexListCommand(term *terminal) *cobra.Command {
 		Example: "  graft index list users.lance",
 		Args:    arguments(1, 1),
 		RunE: term.reading(func(ctx context.Context, args []string) error {
-			info, err := term.info(ctx, args[0])
+			table, err := term.openLance(ctx, args[0], indexProcedures)
+			if err != nil {
+				return err
+			}
+			info, err := table.Info(ctx)
 			if err != nil {
 				return err
 			}

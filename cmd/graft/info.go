@@ -3,12 +3,17 @@ package main
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/spf13/cobra"
 
+	"github.com/lakegraft/graft/internal/formats"
 	"github.com/lakegraft/graft/lance"
+	"github.com/lakegraft/graft/paimon"
 )
 
 func newInfoCommand(term *terminal) *cobra.Command {
@@ -18,30 +23,37 @@ func newInfoCommand(term *terminal) *cobra.Command {
 		Example: "  graft info users.lance",
 		Args:    arguments(1, 1),
 		RunE: term.reading(func(ctx context.Context, args []string) error {
-			info, err := term.info(ctx, args[0])
+			table, err := term.openTable(ctx, args[0])
 			if err != nil {
 				return err
 			}
-			d := description{Format: "lance", Info: info}
-			for _, f := range info.Schema.Fields() {
-				d.Columns = append(d.Columns, columnInfo{f.Name, f.Type.String(), f.Nullable})
+			if t, ok := table.(formats.Paimon); ok {
+				info, err := t.Info(ctx)
+				if err != nil {
+					return err
+				}
+				d := paimonDescription{"paimon", info, columnsOf(info.Schema)}
+				return term.result(d, d.String())
 			}
+			info, err := table.(*lance.Table).Info(ctx)
+			if err != nil {
+				return err
+			}
+			d := lanceDescription{"lance", info, columnsOf(info.Schema)}
 			return term.result(d, d.String())
 		}),
 	}
 }
 
-func (t *terminal) info(ctx context.Context, name string) (lance.Info, error) {
-	table, err := t.openTable(ctx, name)
-	if err != nil {
-		return lance.Info{}, err
-	}
-	return table.Info(ctx)
-}
-
-type description struct {
+type lanceDescription struct {
 	Format string `json:"format"`
 	lance.Info
+	Columns []columnInfo `json:"columns"`
+}
+
+type paimonDescription struct {
+	Format string `json:"format"`
+	paimon.Info
 	Columns []columnInfo `json:"columns"`
 }
 
@@ -51,23 +63,57 @@ type columnInfo struct {
 	Nullable bool   `json:"nullable"`
 }
 
-func (d description) String() string {
-	ids := map[bool]string{true: "stable row ids", false: "no stable row ids"}[d.StableRowIDs]
-	text := columns([][]string{
-		{"format", fmt.Sprintf("Lance %s, %s", d.StorageVersion, ids)},
-		{"version", fmt.Sprintf("%d, committed %s", d.Version, d.Time.Format(time.RFC3339))},
-		{"rows", number(d.Rows)},
-		{"deleted", fmt.Sprintf("%s (%.1f%% of stored rows)", number(d.DeletedRows), 100*float64(d.DeletedRows)/float64(max(d.Rows+d.DeletedRows, 1)))},
-		{"fragments", number(d.Fragments)},
-	})
+func columnsOf(schema *arrow.Schema) (described []columnInfo) {
+	for _, f := range schema.Fields() {
+		described = append(described, columnInfo{f.Name, f.Type.String(), f.Nullable})
+	}
+	return described
+}
+
+func columnTable(described []columnInfo) string {
 	rows := [][]string{{"COLUMN", "TYPE"}}
-	for _, c := range d.Columns {
+	for _, c := range described {
 		rows = append(rows, []string{c.Name, c.Type + map[bool]string{false: " not null"}[c.Nullable]})
 	}
-	if text += "\n" + columns(rows); len(d.Indexes) > 0 {
+	return columns(rows)
+}
+
+func overview(format string, version uint64, committed time.Time, rows, deleted int64, fragments int) [][]string {
+	when := "committed " + committed.Format(time.RFC3339)
+	if version == 0 {
+		when = "no snapshot yet"
+	}
+	return [][]string{
+		{"format", format},
+		{"version", fmt.Sprintf("%d, %s", version, when)},
+		{"rows", number(rows)},
+		{"deleted", fmt.Sprintf("%s (%.1f%% of stored rows)", number(deleted), 100*float64(deleted)/float64(max(rows+deleted, 1)))},
+		{"fragments", number(fragments)},
+	}
+}
+
+func (d lanceDescription) String() string {
+	ids := map[bool]string{true: "stable row ids", false: "no stable row ids"}[d.StableRowIDs]
+	text := columns(overview(fmt.Sprintf("Lance %s, %s", d.StorageVersion, ids), d.Version, d.Time, d.Rows, d.DeletedRows, d.Fragments))
+	if text += "\n" + columnTable(d.Columns); len(d.Indexes) > 0 {
 		text += "\n" + indexTable(d.Indexes)
 	}
 	return text
+}
+
+func (d paimonDescription) String() string {
+	lines := append(overview("Paimon, data evolution", d.Version, d.Time, d.Rows, d.DeletedRows, d.Fragments), []string{"data files", number(d.Files)})
+	if len(d.PartitionKeys) > 0 {
+		lines = append(lines, []string{"partitioned by", strings.Join(d.PartitionKeys, ", ")})
+	}
+	if len(d.Indexes) > 0 {
+		lines = append(lines, []string{"global indexes", strings.Join(d.Indexes, ", ")})
+	}
+	options := [][]string{{"OPTION", "VALUE"}}
+	for _, key := range slices.Sorted(maps.Keys(d.Options)) {
+		options = append(options, []string{key, d.Options[key]})
+	}
+	return columns(lines) + "\n" + columnTable(d.Columns) + "\n" + columns(options)
 }
 
 func indexTable(indexes []lance.Index) string {

@@ -2,20 +2,17 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/formats"
 	"github.com/lakegraft/graft/internal/remote"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
-	"github.com/lakegraft/graft/lance"
 )
 
 // newInternalCommand holds the roles that the binary plays on a cluster. Only
@@ -29,7 +26,7 @@ func newInternalCommand(term *terminal) *cobra.Command {
 	}{
 		{"coordinate ORDER_FILE", 1, coordinate},
 		{"task", 0, func(ctx context.Context, _ []string) error {
-			return remote.Work(ctx, os.Stdin, os.Stdout, formats, tuneHeap)
+			return remote.Work(ctx, os.Stdin, os.Stdout, openers, tuneHeap)
 		}},
 		{"spool TABLE ID", 2, spool},
 		{"unspool TABLE ID", 2, func(ctx context.Context, args []string) error { remote.Remove(ctx, args[0], args[1]); return nil }},
@@ -39,24 +36,15 @@ func newInternalCommand(term *terminal) *cobra.Command {
 	return command
 }
 
-var formats = remote.Formats{
+var openers = remote.Formats{
 	Target: func(ctx context.Context, location string) (table.Located, error) {
-		t, err := lance.Open(ctx, location)
+		t, err := formats.Open(ctx, location)
 		if err != nil {
 			return nil, fmt.Errorf("on the cluster, %w", err)
 		}
 		return table.Of(t).(table.Located), nil
 	},
-	Source: func(ctx context.Context, location string) (feed.Opener, bool, error) {
-		t, err := lance.Open(ctx, location)
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil, false, nil
-		}
-		if err != nil {
-			return nil, false, err
-		}
-		return feed.OpenerOf(t), true, nil
-	},
+	Source: formats.OpenSource,
 }
 
 // coordinate carries out a submitted order, and prints its progress and its
@@ -86,7 +74,7 @@ func coordinate(ctx context.Context, args []string) error {
 		}
 	}
 	var meter store.Meter
-	report, err := remote.Coordinate(store.WithWrapper(ctx, meter.Wrap), &order, relay, formats)
+	report, err := remote.Coordinate(store.WithWrapper(ctx, meter.Wrap), &order, relay, openers)
 	report.BytesRead, report.BytesWritten = report.BytesRead+meter.Read.Load(), report.BytesWritten+meter.Written.Load()
 	if data, err = remote.Encode(remote.Answer{Report: report, Failure: remote.FailureOf(err)}); err != nil {
 		return err
@@ -101,7 +89,7 @@ func spool(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	if _, err := formats.Target(ctx, args[0]); err != nil {
+	if _, err := openers.Target(ctx, args[0]); err != nil {
 		return err
 	}
 	name := remote.NewID() + ".arrows"
@@ -129,6 +117,6 @@ func newRelayed() relayed {
 		if err != nil {
 			return remote.Report{}, err
 		}
-		return remote.Coordinate(ctx, order, relay, formats)
+		return remote.Coordinate(ctx, order, relay, openers)
 	})}
 }

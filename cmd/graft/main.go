@@ -1,4 +1,4 @@
-// Command graft runs MERGE INTO on Lance tables.
+// Command graft runs MERGE INTO on Lance and Paimon tables.
 package main
 
 import (
@@ -74,8 +74,8 @@ func exitCode(ctx context.Context, err error) int {
 func newRootCommand(term *terminal) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "graft",
-		Short: "MERGE INTO for Lance tables",
-		Long: `graft runs MERGE INTO on Lance tables, as one atomic version.
+		Short: "MERGE INTO for Lance and Paimon tables",
+		Long: `graft runs MERGE INTO on Lance and Paimon tables, as one atomic version.
 
 Exit codes:
   0    done
@@ -94,7 +94,7 @@ After 1, 2, 3 and 130 nothing was committed.`,
 		SilenceUsage:  true,
 	}
 	root.PersistentFlags().BoolVar(&term.json, "json", term.json, "print the result, or the error, as one JSON object")
-	root.PersistentFlags().Func("catalog", "find tables by name in the Lance directory namespace at `ROOT`", term.setCatalog)
+	root.PersistentFlags().Func("catalog", "find tables by name in the Lance directory namespace or Paimon warehouse at `ROOT`", term.setCatalog)
 	root.AddCommand(
 		newMergeCommand(term), newSQLCommand(term), newCreateCommand(term), newAppendCommand(term),
 		newScanCommand(term), newInfoCommand(term), newHistoryCommand(term), newDiffCommand(term), newTablesCommand(term),

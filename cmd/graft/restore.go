@@ -16,7 +16,8 @@ func newRestoreCommand(term *terminal) *cobra.Command {
 		Use:   "restore TABLE VERSION",
 		Short: "Make an old version the newest",
 		Long: `Commit a new version with the rows, schema and indexes of an old one. No data is
-copied, and the versions in between stay. Their commit ids count as not applied.`,
+copied, and the versions in between stay. Their commit ids count as not applied.
+A Paimon table keeps its schema.`,
 		Example: `  graft history users.lance
   graft restore users.lance 12`,
 		Args: arguments(2, 2),

@@ -39,7 +39,7 @@ func newScanCommand(term *terminal) *cobra.Command {
 		}),
 	}
 	f := command.Flags()
-	f.StringSliceVar(&options.Columns, "columns", nil, "print only these `NAMES`, of which _rowid may be one")
+	f.StringSliceVar(&options.Columns, "columns", nil, "print only these `NAMES`, of which _rowid, or Paimon's _ROW_ID, may be one")
 	f.StringVar(&options.Where, "where", "", "print only the rows that meet an SQL `CONDITION`")
 	f.Int64Var(&options.Limit, "limit", 0, "print at most `N` rows")
 	f.Uint64Var(&options.Version, "version", 0, "read version `V` instead of the newest")

@@ -8,31 +8,30 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/formats"
 	"github.com/lakegraft/graft/lance"
 )
 
 // openTable is how every command turns its TABLE argument into a table.
-func (t *terminal) openTable(ctx context.Context, table string) (*lance.Table, error) {
-	if t.catalog == nil {
-		return lance.Open(ctx, table)
-	}
-	return t.catalog.Open(ctx, table)
+func (t *terminal) openTable(ctx context.Context, name string) (formats.Table, error) {
+	return t.place.Open(ctx, name)
 }
 
-// createTable is openTable for a table that does not exist yet.
-func (t *terminal) createTable(ctx context.Context, table string, rows lance.Source, options lance.CreateOptions) (*lance.Table, int64, error) {
-	if t.catalog == nil {
-		return lance.Create(ctx, table, rows, options)
+// openLance is openTable for a job that on Paimon is left to one of its procedures.
+func (t *terminal) openLance(ctx context.Context, name, procedure string) (*lance.Table, error) {
+	table, err := t.openTable(ctx, name)
+	if found, ok := table.(*lance.Table); ok || err != nil {
+		return found, err
 	}
-	return t.catalog.Create(ctx, table, rows, options)
+	return nil, fault.Unsupported("this command is for Lance tables, and %s is Paimon's; use its procedure %s, from Spark or Flink", name, procedure)
 }
 
 // sourcePath returns the path of the catalog's table with a name, or else the name.
 func (t *terminal) sourcePath(ctx context.Context, name string) (string, error) {
-	if t.catalog == nil {
+	if t.place.Catalog == "" {
 		return name, nil
 	}
-	table, err := t.catalog.Open(ctx, name)
+	table, err := t.openTable(ctx, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return name, nil
 	}
@@ -46,7 +45,7 @@ func (t *terminal) setCatalog(root string) error {
 	if root == "" {
 		return errors.New("it must be a path")
 	}
-	t.catalog = lance.OpenCatalog(root)
+	t.place.Catalog = root
 	return nil
 }
 
@@ -54,15 +53,15 @@ func newTablesCommand(term *terminal) *cobra.Command {
 	return &cobra.Command{
 		Use:   "tables --catalog ROOT",
 		Short: "List the tables of a catalog",
-		Long:  "List the tables of a Lance directory namespace. With --catalog, every command\ntakes these names in place of a table's path.",
+		Long:  "List the tables of a Lance directory namespace or a Paimon warehouse. With\n--catalog, every command takes these names in place of a table's path.",
 		Example: `  graft tables --catalog warehouse
   graft scan --catalog warehouse sales.orders`,
 		Args: arguments(0, 0),
 		RunE: term.reading(func(ctx context.Context, _ []string) error {
-			if term.catalog == nil {
+			if term.place.Catalog == "" {
 				return fault.Input("name the folder that holds the tables with --catalog ROOT")
 			}
-			tables, err := term.catalog.Tables(ctx)
+			tables, err := term.place.Tables(ctx)
 			if err != nil {
 				return err
 			}

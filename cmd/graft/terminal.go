@@ -15,14 +15,14 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/lakegraft/graft/lance"
+	"github.com/lakegraft/graft/internal/formats"
 )
 
 // terminal prints results on standard output, and all else on standard error.
 type terminal struct {
 	json bool
-	// catalog, if set, is where tables are found by name.
-	catalog *lance.Catalog
+	// place is where tables are found.
+	place formats.Place
 	// started says that the arguments were accepted, and writes that the command
 	// may commit.
 	started, writes bool

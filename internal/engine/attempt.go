@@ -39,6 +39,8 @@ type matching struct {
 	duplicates int64
 	// method is the part of the key that was looked up in an index, or -1.
 	method choice[int]
+	// pruned counts the fragments that their bounds ruled out.
+	pruned int
 }
 
 // attempt matches, decides and writes. Even with an error it returns what it

@@ -56,6 +56,9 @@ func (c *coordinator) explain(a *attempt) string {
 	e.section("scope", c.explainScope(a)...)
 	e.section("source", c.explainSource()...)
 	e.section("match", c.explainMatch(a)...)
+	if a.pruned > 0 {
+		e.section("pruned", fragmentCount(a.pruned)+": by the table's statistics, no key of the source is there")
+	}
 	e.section("columns read", c.explainReads(a)...)
 	e.section("write mode", map[WriteMode]string{RowMode: "rows: ", ColumnsMode: "columns: "}[a.mode.value]+a.mode.reason)
 	e.section("writes", c.explainWrites(a)...)

@@ -7,6 +7,7 @@
 //	stage    read a source split into blocks, and encode their keys
 //	scatter  cut the source's keys into partitions, if one table cannot hold them
 //	sift     settle duplicate source keys
+//	prune    ask the table's statistics which fragments have none of the source's keys
 //	lookup   ask an index which rows may have the source's keys
 //	scan     read the keys of a zone of the table, or of its candidates; probe them, or partition them
 //	join     match one partition of both sides' keys, and settle its duplicates
@@ -102,7 +103,7 @@ type Task interface {
 // TaskKinds returns a task of each type.
 func TaskKinds() []Task {
 	return []Task{
-		&StageTask{}, &ScatterTask{}, &SiftTask{}, &LookupTask{}, &ScanTask{}, &JoinTask{}, &CollectTask{}, &RouteTask{},
+		&StageTask{}, &ScatterTask{}, &SiftTask{}, &PruneTask{}, &LookupTask{}, &ScanTask{}, &JoinTask{}, &CollectTask{}, &RouteTask{},
 		&DecideTask{}, &AdmitTask{}, &RowsTask{}, &ColumnsTask{}, &DeleteTask{}, &RecheckTask{},
 	}
 }
@@ -114,6 +115,8 @@ type Result struct {
 	Keys []exchange.Ref
 	// Candidates has a serialised bitmap of offsets for each fragment.
 	Candidates map[uint64]exchange.Ref
+	// Pruned lists fragments that hold none of the keys.
+	Pruned []uint64
 	// Routed replaces, in order, the pieces that a route task was given.
 	Routed []exchange.Ref
 	// Matches, Updates and Deletes are lists of pairs in a zone.

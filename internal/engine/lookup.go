@@ -23,7 +23,7 @@ const fetchCost = 500
 func (j *Job) index(key int) table.Index {
 	indexed, ok := j.Snapshot.(table.Indexed)
 	ref, isColumn := expr.AsColumn(j.Plan.Keys[key].Target)
-	if !ok || !isColumn || ref.Index < 0 {
+	if !ok || !isColumn {
 		return nil
 	}
 	return indexed.Index(ref.Index, nil)
@@ -66,6 +66,10 @@ func (c *coordinator) chooseIndex(j *Job, fragments []table.Fragment) choice[int
 // scanTasks returns a task for each zone that may hold one of the source's keys.
 // An index only narrows the rows whose keys those tasks read.
 func (c *coordinator) scanTasks(ctx context.Context, j *Job, m *matching, fragments []table.Fragment) (tasks []Task, err error) {
+	pruned, err := c.prune(ctx, j, fragments)
+	if m.pruned = len(pruned); err != nil {
+		return nil, err
+	}
 	var index table.Index
 	var candidates map[uint64][]exchange.Ref
 	if m.method = c.chooseIndex(j, fragments); m.method.value >= 0 {
@@ -80,7 +84,7 @@ func (c *coordinator) scanTasks(ctx context.Context, j *Job, m *matching, fragme
 	for i, zone := range m.zones {
 		task, needed := &ScanTask{Number: i, Zone: zone, Candidates: map[uint64][]exchange.Ref{}}, false
 		for _, span := range zone {
-			covered := index != nil && index.Covers(span.Fragment)
+			covered := pruned[span.Fragment] || index != nil && index.Covers(span.Fragment)
 			if needed = needed || !covered || len(candidates[span.Fragment]) > 0; covered {
 				task.Candidates[span.Fragment] = candidates[span.Fragment]
 			}
@@ -139,29 +143,35 @@ func (t *LookupTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 }
 
 func (t *LookupTask) values(ctx context.Context, j *Job) (arrow.Array, error) {
-	key := j.Plan.Keys[t.Key]
 	source, err := j.loadBlocks(ctx, t.First, t.End, slices.Concat(j.Plan.Tested, j.Plan.Carried))
 	if err != nil {
 		return nil, err
 	}
 	var parts []arrow.Array
 	for b := t.First; b < t.End; b++ {
-		values, err := key.Source.Eval(blockRows{source, b, j.Blocks[b].Rows})
-		if err == nil && values.NullN() > 0 && !key.NullSafe {
-			rows := make([]uint32, 0, values.Len())
-			for row := range values.Len() {
-				if values.IsValid(row) {
-					rows = append(rows, uint32(row))
-				}
-			}
-			values, err = column.Take(values, rows)
-		}
+		values, err := j.keyValues(source, t.Key, b)
 		if err != nil {
 			return nil, err
 		}
 		parts = append(parts, values)
 	}
 	return column.Concat(parts)
+}
+
+// keyValues returns the values of one part of the key in a block that can match.
+func (j *Job) keyValues(source *payload, part, block int) (arrow.Array, error) {
+	key := j.Plan.Keys[part]
+	values, err := key.Source.Eval(blockRows{source, block, j.Blocks[block].Rows})
+	if err != nil || values.NullN() == 0 || key.NullSafe {
+		return values, err
+	}
+	rows := make([]uint32, 0, values.Len())
+	for row := range values.Len() {
+		if values.IsValid(row) {
+			rows = append(rows, uint32(row))
+		}
+	}
+	return column.Take(values, rows)
 }
 
 // blockRows is one whole block of a payload, as expr.Rows.

@@ -71,8 +71,8 @@ func (j *Job) reportDuplicates(ctx context.Context, t *keys.Table, r *Result) er
 type ScanTask struct {
 	Number int
 	Zone   Zone
-	// Candidates has an entry for each fragment that an index covers, naming the
-	// only rows whose keys are read there.
+	// Candidates has an entry for each fragment that is pruned or that an index covers,
+	// naming the only rows whose keys are read there.
 	Candidates map[uint64][]exchange.Ref
 	// Within, if set, holds pairs that name the only rows whose keys are read.
 	Within []exchange.Ref

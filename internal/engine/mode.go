@@ -32,6 +32,9 @@ func (c *coordinator) obstacles() (rows, columns error) {
 // checkWrites refuses, before any work, a plan that the table cannot take.
 func (c *coordinator) checkWrites() error {
 	j := c.job
+	if err := j.Snapshot.Traits().NoDelete; err != nil && j.Plan.Does(sql.Delete) {
+		return err
+	}
 	var written []int
 	if j.Plan.Does(sql.Insert) {
 		written = j.Plan.AllColumns()

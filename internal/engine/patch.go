@@ -9,8 +9,10 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/lakegraft/graft/internal/cast"
 	"github.com/lakegraft/graft/internal/column"
 	"github.com/lakegraft/graft/internal/expr"
+	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/table"
 )
 
@@ -77,6 +79,9 @@ func (p *patcher) patch(ctx context.Context, span Span, pairs []pair, source *pa
 	p.batches.source = source
 	return p.batches.each(pairs, func(f *frame) error {
 		values, err := p.job.values(f, p.job.Plan.Changed)
+		if err == nil {
+			err = p.checkPartition(f, values)
+		}
 		if err != nil {
 			return err
 		}
@@ -84,8 +89,38 @@ func (p *patcher) patch(ctx context.Context, span Span, pairs []pair, source *pa
 	})
 }
 
+// checkPartition refuses a value that would take a row out of its partition.
+func (p *patcher) checkPartition(f *frame, values []arrow.Array) error {
+	for _, c := range p.job.Snapshot.Traits().Partition {
+		i := slices.Index(p.job.Plan.Changed, c)
+		if i < 0 {
+			continue
+		}
+		old, err := f.Column(expr.Ref{Side: expr.Target, Index: c})
+		if err != nil {
+			return err
+		}
+		if column.Identical(old, values[i]) {
+			continue
+		}
+		for row := range int64(f.Len()) {
+			if was, now := array.NewSlice(old, row, row+1), array.NewSlice(values[i], row, row+1); !column.Identical(was, now) {
+				return f.blame(&expr.RowError{Row: int(row), Err: fault.Input(
+					"column %q: an update from %s to %s would move the row to another partition, which this table cannot do; leave the column out of SET, or delete the row and insert it",
+					p.job.Plan.Target[c].Name, cast.Text(was, 0), cast.Text(now, 0))})
+			}
+		}
+	}
+	return nil
+}
+
 func (p *patcher) start(ctx context.Context, span Span) (err error) {
 	j := p.job
+	if guarded, ok := j.Snapshot.(table.Guarded); ok {
+		if err := guarded.CheckReplace(span.Fragment, j.Plan.Changed); err != nil {
+			return err
+		}
+	}
 	if p.batches, err = j.openBatcher(ctx, span, j.Plan.Changed); err != nil {
 		return err
 	}

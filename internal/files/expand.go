@@ -145,7 +145,7 @@ func (w *walker) walk(dir string, patterns [][]string, partitions []partition, d
 	if err != nil {
 		return unreadable(err)
 	}
-	if isTable(entries) {
+	if isTable(entries) || w.isEmptyTable(dir, entries) {
 		if !anyComplete(patterns) {
 			return fault.Input("%s is a table, so its files cannot be read one by one; give the table itself, or a glob that avoids it", w.store.Path(dir))
 		}
@@ -188,6 +188,15 @@ func step(below [][]string, pattern []string, name string) [][]string {
 		below = append(below, rest)
 	}
 	return below
+}
+
+// isEmptyTable knows a Paimon table that has no snapshot yet.
+func (w *walker) isEmptyTable(dir string, entries []store.Entry) bool {
+	if !slices.Contains(entries, store.Entry{Name: "schema", Dir: true}) {
+		return false
+	}
+	_, err := w.store.Stat(w.ctx, path.Join(dir, "schema/schema-0"))
+	return err == nil
 }
 
 func (w *walker) addTable(location string, partitions []partition) error {

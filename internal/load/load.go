@@ -85,6 +85,33 @@ func Append(ctx context.Context, t table.Table, open feed.Opener, options Option
 	return out, nil
 }
 
+// Create fills the table that blank makes for the source's columns, and returns the
+// number of its rows.
+func Create(ctx context.Context, open feed.Opener, options Options, blank func(*arrow.Schema) (table.Table, error)) (int64, error) {
+	if options.MaxRowsPerFile < 0 {
+		return 0, fault.Input("the limit on a file's rows cannot be negative")
+	}
+	rows, err := open(ctx, nil)
+	if err != nil {
+		return 0, err
+	}
+	defer rows.Close()
+	if rows.Schema().NumFields() == 0 {
+		return 0, fault.Input("the source is empty and names no columns; give it at least a header")
+	}
+	t, err := blank(rows.Schema())
+	if err != nil {
+		return 0, err
+	}
+	out, err := Append(ctx, t, func(context.Context, feed.Hint) (feed.Feed, error) { return borrowed{rows}, nil }, options)
+	return out.Rows, err
+}
+
+// borrowed is a feed that its lender closes.
+type borrowed struct{ feed.Feed }
+
+func (borrowed) Close() error { return nil }
+
 func copyRows(ctx context.Context, p *plan.Plan, source feed.Feed, cutter *Cutter, progress func(string, int, int)) error {
 	const fewestRows = 4096
 	if len(p.Source) == 0 {

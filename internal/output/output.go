@@ -35,11 +35,11 @@ func New(format string, out io.Writer, schema *arrow.Schema) (Writer, error) {
 	case "arrow":
 		return ipc.NewWriter(out, ipc.WithSchema(schema)), nil
 	case "parquet":
-		w, err := parquet.NewWriter(out, schema)
+		w, err := parquet.NewWriter(out, schema, parquet.WriterOptions{})
 		if err != nil {
 			return nil, err
 		}
-		return w, nil
+		return parquetWriter{w}, nil
 	}
 	return nil, fault.Input("--output is table, csv, jsonl, arrow or parquet, not %q", format)
 }
@@ -113,3 +113,7 @@ func (j *jsonLines) Write(batch arrow.RecordBatch) error {
 	}
 	return err
 }
+
+type parquetWriter struct{ *parquet.Writer }
+
+func (w parquetWriter) Write(batch arrow.RecordBatch) error { return w.Writer.Write(batch.Columns()) }

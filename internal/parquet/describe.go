@@ -3,6 +3,7 @@ package parquet
 import (
 	"encoding/binary"
 	"slices"
+	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -28,6 +29,10 @@ func (w *Writer) describe(f arrow.Field, path []string, steps []step, at level) 
 		steps = []step{{}}
 	}
 	e := element{name: f.Name, physical: typeGroup}
+	text, _ := f.Metadata.GetValue(FieldIDKey)
+	if id, err := strconv.ParseInt(text, 10, 32); err == nil {
+		e.id = new(int(id))
+	}
 	if f.Nullable || f.Type.ID() == arrow.NULL {
 		e.repetition, steps[len(steps)-1].optional = optional, true
 		at.def++
@@ -56,7 +61,7 @@ func (w *Writer) describe(f arrow.Field, path []string, steps []step, at level) 
 			return fault.Unsupported("Parquet has no type for %v; use --output arrow", f.Type)
 		}
 		leaves := &w.columns[len(w.columns)-1]
-		*leaves = append(*leaves, &leafWriter{steps: steps, element: e, stored: stored, top: at})
+		*leaves = append(*leaves, &leafWriter{steps: steps, element: e, stored: stored, top: at, codec: w.Codec})
 		w.meta.elements, w.paths = append(w.meta.elements, e), append(w.paths, path)
 	}
 	for i, child := range children {
@@ -139,9 +144,9 @@ func describeDecimal(e *element, t arrow.DecimalType) arrow.DataType {
 	return nil
 }
 
-// encoder returns a function that appends one value in the plain encoding, but
-// a boolean as a byte.
-func (l *leafWriter) encoder(values arrow.Array) (func(dst []byte, i int) []byte, error) {
+// encoder returns a function that appends a run of values in the plain encoding,
+// but a boolean as a byte.
+func (l *leafWriter) encoder(values arrow.Array) (func(dst []byte, from, to int) []byte, error) {
 	values, err := cast.To(values, l.stored)
 	if err != nil {
 		return nil, err
@@ -150,29 +155,49 @@ func (l *leafWriter) encoder(values arrow.Array) (func(dst []byte, i int) []byte
 	case *array.Null:
 		return nil, nil
 	case *array.Boolean:
-		return func(dst []byte, i int) []byte {
-			if a.Value(i) {
-				return append(dst, 1)
+		return func(dst []byte, from, to int) []byte {
+			for i := from; i < to; i++ {
+				if dst = append(dst, 0); a.Value(i) {
+					dst[len(dst)-1] = 1
+				}
 			}
-			return append(dst, 0)
+			return dst
 		}, nil
-	case array.StringLike:
-		return func(dst []byte, i int) []byte { return appendSized(dst, a.Value(i)) }, nil
-	case *array.Binary:
-		return func(dst []byte, i int) []byte { return appendSized(dst, a.Value(i)) }, nil
-	case *array.LargeBinary:
-		return func(dst []byte, i int) []byte { return appendSized(dst, a.Value(i)) }, nil
+	case *array.String, *array.Binary:
+		return sizedEncoder[int32](a.Data()), nil
+	case *array.LargeString, *array.LargeBinary:
+		return sizedEncoder[int64](a.Data()), nil
 	}
 	data, width := column.Values(values.Data()), column.Width(l.stored)
 	bigEndian := l.element.logical.kind == logicalDecimal && l.element.physical == typeFixed
-	return func(dst []byte, i int) []byte {
-		if dst = append(dst, data[i*width:(i+1)*width]...); bigEndian {
-			slices.Reverse(dst[len(dst)-width:])
+	return func(dst []byte, from, to int) []byte {
+		at := len(dst)
+		for dst = append(dst, data[from*width:to*width]...); bigEndian && at < len(dst); at += width {
+			slices.Reverse(dst[at : at+width])
 		}
 		return dst
 	}, nil
 }
 
-func appendSized[T string | []byte](dst []byte, value T) []byte {
-	return append(binary.LittleEndian.AppendUint32(dst, uint32(len(value))), value...)
+func sizedEncoder[O int32 | int64](d arrow.ArrayData) func(dst []byte, from, to int) []byte {
+	offsets, data := column.Offsets[O](d), column.Bytes(d)
+	return func(dst []byte, from, to int) []byte {
+		const short = 32
+		at, start := len(dst), int(offsets[from])
+		size := int(offsets[to]) - start + 4*(to-from)
+		dst = slices.Grow(dst, size+short)[:at+size+short]
+		for _, next := range offsets[from+1 : to+1] {
+			end := int(next)
+			binary.LittleEndian.PutUint32(dst[at:], uint32(end-start))
+			if end-start <= short && start+short <= len(data) {
+				// Two moves are quicker than a call. The next value overwrites the excess.
+				*(*[16]byte)(dst[at+4:]) = [16]byte(data[start:])
+				*(*[16]byte)(dst[at+20:]) = [16]byte(data[start+16:])
+			} else {
+				copy(dst[at+4:], data[start:end])
+			}
+			at, start = at+4+end-start, end
+		}
+		return dst[:at]
+	}
 }

@@ -115,6 +115,9 @@ func appendLevels(dst, levels []byte, width int) []byte {
 	start := len(dst)
 	dst = append(dst, 0, 0, 0, 0)
 	runAt := func(i int) (n int) {
+		for same := uint64(levels[i]) * 0x0101010101010101; i+n+8 <= len(levels) && binary.LittleEndian.Uint64(levels[i+n:]) == same; {
+			n += 8
+		}
 		for i+n < len(levels) && levels[i+n] == levels[i] {
 			n++
 		}

@@ -96,6 +96,7 @@ type leafReader struct {
 	fresh  bool  // nothing of chunk has been decoded
 	pages  pageReader
 
+	unwanted   int // rows whose pages need not be read
 	pageLeft   int // entries, those in repAhead included
 	reps, defs hybrid
 	repAhead   []byte

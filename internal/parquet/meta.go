@@ -102,6 +102,7 @@ type element struct {
 	repetition int
 	children   int
 	logical    logical
+	id         *int // written, and never read
 }
 
 // chunk is where one leaf's pages of one row group lie.
@@ -110,6 +111,7 @@ type chunk struct {
 	rows, entries       int64
 	offset, size        int64
 	uncompressed        int64
+	dictionary          int64 // the size of that page; written, and never read
 	external, encrypted bool
 }
 
@@ -300,16 +302,23 @@ func (h *pageHeader) readDetail(r *thriftReader, outer, inner int) {
 	}
 }
 
-// write encodes the header of a plain version 1 data page.
+// write encodes the header of a dictionary page or a version 1 data page.
 func (h *pageHeader) write(w *thriftWriter) {
 	w.fields(func() {
-		w.int(1, pageData)
+		w.int(1, h.kind)
 		w.int(2, h.uncompressed)
 		w.int(3, h.size)
 		w.int(4, int(int32(h.checksum)))
+		if h.kind == pageDictionary {
+			w.child(7, func() {
+				w.int(1, h.entries)
+				w.int(2, encodingPlain)
+			})
+			return
+		}
 		w.child(5, func() {
 			w.int(1, h.entries)
-			w.int(2, encodingPlain)
+			w.int(2, h.encoding)
 			w.int(3, encodingRLE)
 			w.int(4, encodingRLE)
 		})
@@ -333,11 +342,13 @@ func (f *footer) write(w *thriftWriter, paths [][]string) {
 		for _, g := range f.groups {
 			w.fields(func() { g.write(w, paths) })
 		}
-		w.list(5, wireStruct, 1)
-		w.fields(func() {
-			w.string(1, arrowSchemaKey)
-			w.string(2, f.arrowSchema)
-		})
+		if f.arrowSchema != "" {
+			w.list(5, wireStruct, 1)
+			w.fields(func() {
+				w.string(1, arrowSchemaKey)
+				w.string(2, f.arrowSchema)
+			})
+		}
 		w.string(6, f.createdBy)
 	})
 }
@@ -367,6 +378,9 @@ func (e element) write(w *thriftWriter, root bool) {
 	if e.logical.kind == logicalDecimal {
 		w.int(7, e.logical.scale)
 		w.int(8, e.logical.precision)
+	}
+	if e.id != nil {
+		w.int(9, *e.id)
 	}
 	if e.logical.kind != logicalNone {
 		w.child(10, func() { w.child(e.logical.kind, func() { e.logical.write(w) }) })
@@ -404,8 +418,14 @@ func (g rowGroup) write(w *thriftWriter, paths [][]string) {
 
 func (c chunk) write(w *thriftWriter, path []string) {
 	w.int(1, c.physical)
-	w.list(2, wireI32, 2)
-	w.data = binary.AppendVarint(binary.AppendVarint(w.data, encodingPlain), encodingRLE)
+	encodings := []int64{encodingPlain, encodingRLE}
+	if c.dictionary > 0 {
+		encodings = append(encodings, encodingDict)
+	}
+	w.list(2, wireI32, len(encodings))
+	for _, encoding := range encodings {
+		w.data = binary.AppendVarint(w.data, encoding)
+	}
 	w.list(3, wireBinary, len(path))
 	for _, name := range path {
 		w.stringItem(name)
@@ -414,5 +434,8 @@ func (c chunk) write(w *thriftWriter, path []string) {
 	w.int64(5, c.entries)
 	w.int64(6, c.uncompressed)
 	w.int64(7, c.size)
-	w.int64(9, c.offset)
+	w.int64(9, c.offset+c.dictionary)
+	if c.dictionary > 0 {
+		w.int64(11, c.offset)
+	}
 }

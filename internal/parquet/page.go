@@ -126,6 +126,14 @@ func (l *leafReader) readPage() (err error) {
 		}
 		return l.dictionary.load(h.entries, l.width)
 	}
+	if (h.kind == pageData || h.kind == pageDataV2) && h.entries > 0 && h.entries <= l.unwanted {
+		l.pages.pass(&h)
+		l.unwanted, l.chunk.rows, l.chunk.entries = l.unwanted-h.entries, l.chunk.rows-int64(h.entries), l.chunk.entries-int64(h.entries)
+		if l.chunk.entries < 0 {
+			return errRows
+		}
+		return nil
+	}
 	if err := l.content(&h, &l.page, &l.mapped); err != nil {
 		return err
 	}

@@ -88,8 +88,8 @@ func fixtures() []string { return must(filepath.Glob("testdata/*.parquet")) }
 
 func write(batch arrow.RecordBatch) []byte {
 	var out bytes.Buffer
-	w := must(NewWriter(&out, batch.Schema()))
-	must(0, errors.Join(w.Write(batch), w.Close()))
+	w := must(NewWriter(&out, batch.Schema(), WriterOptions{}))
+	must(0, errors.Join(w.Write(batch.Columns()), w.Close()))
 	return out.Bytes()
 }
 
@@ -157,7 +157,7 @@ func TestOlderListsAndMaps(t *testing.T) {
 			group("m", optional, logicalMap, 1), group("map", repeated, logicalMap, 2), leaf("k", required), leaf("v", optional),
 		},
 	} {
-		columns := must(parseSchema(&footer{elements: append([]element{group("root", required, 0, 1)}, elements...)}))
+		columns := must(parseSchema(&footer{elements: append([]element{group("root", required, 0, 1)}, elements...)}, false))
 		if got := columns[0].field.Type.String(); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}

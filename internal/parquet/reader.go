@@ -58,11 +58,17 @@ func classify(err error) error {
 
 // Open reads the footer of a file of size bytes.
 func Open(r io.ReaderAt, size int64) (*File, error) {
-	f, err := open(r, size)
+	f, err := open(r, size, false)
 	return f, classify(err)
 }
 
-func open(r io.ReaderAt, size int64) (*File, error) {
+// OpenNanos is Open for a file whose INT96 timestamps are known to need nanoseconds.
+func OpenNanos(r io.ReaderAt, size int64) (*File, error) {
+	f, err := open(r, size, true)
+	return f, classify(err)
+}
+
+func open(r io.ReaderAt, size int64, nanos bool) (*File, error) {
 	encoded, err := readFooter(r, size)
 	if err != nil {
 		return nil, err
@@ -73,7 +79,7 @@ func open(r io.ReaderAt, size int64) (*File, error) {
 		return nil, fmt.Errorf("footer: %w", decoder.err)
 	}
 	f := new(File)
-	if f.columns, err = parseSchema(&meta); err != nil {
+	if f.columns, err = parseSchema(&meta, nanos); err != nil {
 		return nil, err
 	}
 	f.schema = arrow.NewSchema(fieldsOf(f.columns), nil)

@@ -59,12 +59,12 @@ type schemaParser struct {
 	int96Unit arrow.TimeUnit
 }
 
-func parseSchema(f *footer) ([]*node, error) {
+func parseSchema(f *footer, nanos bool) ([]*node, error) {
 	if len(f.elements) == 0 {
 		return nil, errSchema
 	}
 	p := schemaParser{rest: f.elements[1:], int96Unit: arrow.Nanosecond}
-	if strings.HasPrefix(f.createdBy, "parquet-mr") {
+	if !nanos && strings.HasPrefix(f.createdBy, "parquet-mr") {
 		// Spark counts microseconds, and years such as 9999 overflow nanoseconds.
 		p.int96Unit = arrow.Microsecond
 	}

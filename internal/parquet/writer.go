@@ -9,32 +9,49 @@ import (
 	"io"
 	"math"
 	"math/bits"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
-	"github.com/klauspost/compress/s2"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/fault"
 )
 
 // The sizes at which the writer ends a page and a row group.
 const (
-	pageBytes  = 1 << 20
+	pageBytes  = 256 << 10
 	groupBytes = 64 << 20
 	groupRows  = 128 << 10
 )
 
-// Writer writes one file, with plain pages in Snappy. It holds one compressed
-// row group in memory.
+// FieldIDKey is the key of the field metadata that gives a field its id in a file.
+const FieldIDKey = "PARQUET:field_id"
+
+// WriterOptions are the settings of a Writer. The zero value works.
+type WriterOptions struct {
+	// Codec is Snappy by default.
+	Codec Codec
+	// Bare leaves out the Arrow schema, so that readers see Parquet's own types.
+	Bare bool
+	// Workers is the number of columns that are encoded at once.
+	Workers int
+	// GroupBytes lowers the size at which a row group ends.
+	GroupBytes int64
+}
+
+// Writer writes one file. It holds one compressed row group in memory.
 type Writer struct {
+	WriterOptions
 	out     io.Writer
 	written int64
 	meta    footer
 	columns [][]*leafWriter
+	names   []string
 	paths   [][]string
 	rows    int64 // of the open row group
-	scratch []byte
 }
 
 // leafWriter collects one leaf's pages for the open row group.
@@ -43,24 +60,35 @@ type leafWriter struct {
 	element element
 	stored  arrow.DataType // the type whose bytes the file holds
 	top     level
+	codec   Codec
 
 	rep, def, values []byte // of the open page
 	entries          int
-	pages            []byte
+	dictionary       dictionaryWriter
+	page, pages      []byte
 	chunk            chunk
 }
 
 // NewWriter starts a file. The schema may have dictionary and extension types,
 // which Arrow readers get back.
-func NewWriter(out io.Writer, schema *arrow.Schema) (*Writer, error) {
-	var message bytes.Buffer
-	if err := ipc.NewWriter(&message, ipc.WithSchema(schema)).Close(); err != nil {
-		return nil, err
+func NewWriter(out io.Writer, schema *arrow.Schema, options WriterOptions) (*Writer, error) {
+	w := &Writer{WriterOptions: options, out: out, meta: footer{createdBy: "graft"}}
+	if w.GroupBytes <= 0 || w.GroupBytes > groupBytes {
+		w.GroupBytes = groupBytes
 	}
-	w := &Writer{out: out, meta: footer{createdBy: "graft", arrowSchema: base64.StdEncoding.EncodeToString(message.Bytes())}}
+	if w.Codec.compress == nil {
+		w.Codec = snappyCodec
+	}
+	if !w.Bare {
+		var message bytes.Buffer
+		if err := ipc.NewWriter(&message, ipc.WithSchema(schema)).Close(); err != nil {
+			return nil, err
+		}
+		w.meta.arrowSchema = base64.StdEncoding.EncodeToString(message.Bytes())
+	}
 	w.meta.elements = []element{{name: "schema", physical: typeGroup, children: schema.NumFields()}}
 	for _, f := range schema.Fields() {
-		w.columns = append(w.columns, nil)
+		w.columns, w.names = append(w.columns, nil), append(w.names, f.Name)
 		if err := w.describe(column.PlainField(f), nil, nil, level{}); err != nil {
 			return nil, fmt.Errorf("column %q: %w", f.Name, err)
 		}
@@ -74,78 +102,125 @@ func (w *Writer) emit(data []byte) error {
 	return err
 }
 
-// Write adds a batch of the writer's schema.
-func (w *Writer) Write(batch arrow.RecordBatch) error {
-	var held int
-	for i, leaves := range w.columns {
-		values, err := column.ToPlain(batch.Column(i))
+// Size is about what the file would take if it ended now.
+func (w *Writer) Size() int64 {
+	size := w.written
+	for _, leaves := range w.columns {
 		for _, l := range leaves {
-			if err == nil {
-				err = w.writeLeaf(l, values)
-			}
-			held += len(l.pages) + len(l.values)
-		}
-		if err != nil {
-			return fmt.Errorf("column %q: %w", batch.ColumnName(i), err)
+			size += int64(len(l.pages) + len(l.values))
 		}
 	}
-	if w.rows += batch.NumRows(); w.rows >= groupRows || held >= groupBytes {
-		return w.endGroup()
+	return size
+}
+
+// Write adds rows: an array for each of the schema's columns.
+func (w *Writer) Write(arrays []arrow.Array) error {
+	if len(arrays) == 0 {
+		return nil
+	}
+	var group errgroup.Group
+	group.SetLimit(max(w.Workers, 1))
+	for i, leaves := range w.columns {
+		write := func() (err error) {
+			defer fault.Recover(&err)
+			values, err := column.ToPlain(arrays[i])
+			for k := 0; k < len(leaves) && err == nil; k++ {
+				err = leaves[k].write(values)
+			}
+			return fault.Wrap(fmt.Sprintf("column %q", w.names[i]), err)
+		}
+		if w.Workers > 1 {
+			group.Go(write)
+		} else if err := write(); err != nil {
+			return err
+		}
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	if w.rows += int64(arrays[0].Len()); w.rows >= groupRows || w.Size()-w.written >= w.GroupBytes {
+		return w.EndGroup()
 	}
 	return nil
 }
 
-func (w *Writer) writeLeaf(l *leafWriter, values arrow.Array) error {
+func (l *leafWriter) write(values arrow.Array) error {
 	shred, err := l.shredder(values, 0, level{})
 	if err != nil {
 		return err
 	}
-	for row := range values.Len() {
-		if shred(row, 0); len(l.values)+l.entries < pageBytes {
-			continue
+	const mostRows = 8 << 10
+	for row, n := 0, mostRows; row < values.Len(); row, n = row+n, min(2*n, mostRows) {
+		n = min(n, values.Len()-row)
+		for n > 1 && column.SizeOf(values.Data(), row, n) > pageBytes/2 {
+			n /= 2
 		}
-		if len(l.values)+l.entries > math.MaxInt32/8*7 {
+		if shred(row, row+n, 0); len(l.values)+l.entries > math.MaxInt32/8*7 {
 			return errTooLarge
 		}
-		w.endPage(l)
+		if len(l.values)+l.entries >= pageBytes {
+			l.endPage()
+		}
 	}
 	return nil
 }
 
-func (w *Writer) endPage(l *leafWriter) {
+func (l *leafWriter) endPage() {
 	if l.entries == 0 {
 		return
 	}
-	page := w.scratch[:0]
+	page, header := l.page[:0], pageHeader{entries: l.entries}
 	if l.top.rep > 0 {
 		page = appendLevels(page, l.rep, bits.Len8(l.top.rep))
 	}
 	if l.top.def > 0 {
 		page = appendLevels(page, l.def, bits.Len8(l.top.def))
 	}
-	if l.element.physical == typeBool {
-		l.values = packBits(l.values)
+	switch {
+	case l.element.physical == typeBool:
+		page = append(page, packBits(l.values)...)
+	case l.dictionary.take(l.values, l.element.width()):
+		page, header.encoding = l.dictionary.appendIndices(page), encodingDict
+	default:
+		page = append(page, l.values...)
 	}
-	page = append(page, l.values...)
-	packed := s2.EncodeSnappy(l.values[:cap(l.values)], page)
-	header := thriftWriter{}
-	(&pageHeader{size: len(packed), uncompressed: len(page), entries: l.entries, checksum: crc32.ChecksumIEEE(packed)}).write(&header)
-	l.pages = append(append(l.pages, header.data...), packed...)
-	l.chunk.entries, l.chunk.uncompressed = l.chunk.entries+int64(l.entries), l.chunk.uncompressed+int64(len(header.data)+len(page))
-	w.scratch, l.rep, l.def, l.values, l.entries = page, l.rep[:0], l.def[:0], packed[:0], 0
+	l.pages = l.appendPage(l.pages, header, page)
+	l.chunk.entries += int64(l.entries)
+	l.page, l.rep, l.def, l.values, l.entries = page, l.rep[:0], l.def[:0], l.values[:0], 0
 }
 
-func (w *Writer) endGroup() error {
+// appendPage compresses a page, in the memory of l.values.
+func (l *leafWriter) appendPage(dst []byte, h pageHeader, page []byte) []byte {
+	l.values = l.codec.compress(l.values[:0], page)
+	h.size, h.uncompressed, h.checksum = len(l.values), len(page), crc32.ChecksumIEEE(l.values)
+	header := thriftWriter{data: dst}
+	h.write(&header)
+	l.chunk.uncompressed += int64(len(header.data) - len(dst) + len(page))
+	return append(header.data, l.values...)
+}
+
+// EndGroup writes out the rows that the writer holds.
+func (w *Writer) EndGroup() error {
+	if w.rows == 0 {
+		return nil
+	}
 	group := rowGroup{rows: w.rows}
 	for _, leaves := range w.columns {
 		for _, l := range leaves {
-			w.endPage(l)
-			c := l.chunk
-			c.physical, c.codec, c.offset, c.size = l.element.physical, codecSnappy, w.written, int64(len(l.pages))
-			if err := w.emit(l.pages); err != nil {
-				return err
+			l.endPage()
+			var first []byte
+			if count := l.dictionary.count(); count > 0 {
+				first = l.appendPage(l.page[:0], pageHeader{kind: pageDictionary, entries: count}, l.dictionary.values)
 			}
-			group.chunks, l.pages, l.chunk = append(group.chunks, c), l.pages[:0], chunk{}
+			c := l.chunk
+			c.physical, c.codec, c.offset, c.dictionary, c.size = l.element.physical, l.codec.id, w.written, int64(len(first)), int64(len(first)+len(l.pages))
+			for _, data := range [][]byte{first, l.pages} {
+				if err := w.emit(data); err != nil {
+					return err
+				}
+			}
+			group.chunks, l.pages, l.values, l.chunk = append(group.chunks, c), l.pages[:0], l.values[:0], chunk{}
+			l.dictionary.reset()
 		}
 	}
 	w.meta.groups, w.rows = append(w.meta.groups, group), 0
@@ -154,19 +229,21 @@ func (w *Writer) endGroup() error {
 
 // Close writes the footer. It does not close the underlying writer.
 func (w *Writer) Close() error {
-	if w.rows > 0 {
-		if err := w.endGroup(); err != nil {
-			return err
-		}
+	if err := w.EndGroup(); err != nil {
+		return err
 	}
 	var encoded thriftWriter
 	w.meta.write(&encoded, w.paths)
 	return w.emit(append(binary.LittleEndian.AppendUint32(encoded.data, uint32(len(encoded.data))), magic...))
 }
 
-// shredder returns a function that adds the entries of one slot of values, the
-// array at the given depth of the leaf's path, whose parent has the level at.
-func (l *leafWriter) shredder(values arrow.Array, depth int, at level) (func(slot int, rep uint8), error) {
+// shredder adds the entries of the slots from one up to another, which must be
+// higher. rep is the repetition level of the first.
+type shredder func(from, to int, rep uint8)
+
+// shredder serves values, the array at the given depth of the leaf's path, whose
+// parent has the level at.
+func (l *leafWriter) shredder(values arrow.Array, depth int, at level) (shredder, error) {
 	s, absent := l.steps[depth], at.def
 	if s.optional {
 		at.def++
@@ -175,39 +252,63 @@ func (l *leafWriter) shredder(values arrow.Array, depth int, at level) (func(slo
 	if err != nil || !s.optional || values.NullN() == 0 {
 		return present, err
 	}
-	allNull := values.NullN() == values.Len()
-	return func(slot int, rep uint8) {
-		if allNull || values.IsNull(slot) {
-			l.addEntry(rep, absent)
-		} else {
-			present(slot, rep)
+	if values.NullN() == values.Len() {
+		return func(from, to int, rep uint8) { l.addEntries(to-from, rep, at.rep, absent) }, nil
+	}
+	valid, offset := values.NullBitmapBytes(), values.Data().Offset()
+	bit := func(slot int) byte { return valid[(offset+slot)>>3] >> ((offset + slot) & 7) & 1 }
+	return func(from, to int, rep uint8) {
+		for ; from < to; rep = at.rep {
+			end, set := from+1, bit(from)
+			for end < to && bit(end) == set {
+				end++
+			}
+			if set == 1 {
+				present(from, end, rep)
+			} else {
+				l.addEntries(end-from, rep, at.rep, absent)
+			}
+			from = end
 		}
 	}, nil
 }
 
-func (l *leafWriter) presentShredder(values arrow.Array, depth int, at level) (func(slot int, rep uint8), error) {
+func (l *leafWriter) presentShredder(values arrow.Array, depth int, at level) (shredder, error) {
 	switch a := values.(type) {
 	case *array.Struct:
 		return l.shredder(a.Field(l.steps[depth+1].child), depth+1, at)
 	case array.ListLike:
-		item, err := l.shredder(a.ListValues(), depth+1, at.inList())
-		return func(slot int, rep uint8) {
-			start, end := a.ValueOffsets(slot)
-			if start == end {
-				l.addEntry(rep, at.def)
-			}
-			for i := start; i < end; i, rep = i+1, at.rep+1 {
-				item(int(i), rep)
+		items, err := l.shredder(a.ListValues(), depth+1, at.inList())
+		return func(from, to int, rep uint8) {
+			for slot := from; slot < to; slot, rep = slot+1, at.rep {
+				if start, end := a.ValueOffsets(slot); start == end {
+					l.addEntries(1, rep, rep, at.def)
+				} else {
+					items(int(start), int(end), rep)
+				}
 			}
 		}, err
 	}
 	encode, err := l.encoder(values)
-	return func(slot int, rep uint8) {
-		l.addEntry(rep, at.def)
-		l.values = encode(l.values, slot)
+	return func(from, to int, rep uint8) {
+		l.addEntries(to-from, rep, at.rep, at.def)
+		l.values = encode(l.values, from, to)
 	}, err
 }
 
-func (l *leafWriter) addEntry(rep, def uint8) {
-	l.rep, l.def, l.entries = append(l.rep, rep), append(l.def, def), l.entries+1
+// addEntries adds n entries, of which the first has a repetition level of its own.
+func (l *leafWriter) addEntries(n int, first, rep, def uint8) {
+	if l.top.rep > 0 {
+		l.rep = appendRepeated(append(l.rep, first), rep, n-1)
+	}
+	if l.top.def > 0 {
+		l.def = appendRepeated(l.def, def, n)
+	}
+	l.entries += n
+}
+
+func appendRepeated(dst []byte, v byte, n int) []byte {
+	dst = slices.Grow(dst, n)[:len(dst)+n]
+	fill(dst[len(dst)-n:], v)
+	return dst
 }

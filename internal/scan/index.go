@@ -22,11 +22,15 @@ const candidateCost = 32
 // at which the filter may be true.
 func (s *Scan) candidates(ctx context.Context, fragments []table.Fragment) (_ map[uint64]*roaring.Bitmap, err error) {
 	defer fault.Recover(&err)
-	indexed, ok := s.snapshot.(table.Indexed)
-	if !ok || s.where == nil || s.UseIndex == table.IndexNever {
+	if s.where == nil {
 		return nil, nil
 	}
-	bounds, only := expr.Bounds(s.where), map[uint64]*roaring.Bitmap{}
+	bounds := expr.Bounds(s.where)
+	only := s.prune(bounds, fragments)
+	indexed, ok := s.snapshot.(table.Indexed)
+	if !ok || s.UseIndex == table.IndexNever {
+		return only, nil
+	}
 	// Lists of values come first, since they tend to leave little for the others.
 	isList := func(b expr.Bound) bool { return b.Values != nil }
 	for _, b := range slices.Concat(where(bounds, isList, true), where(bounds, isList, false)) {
@@ -40,6 +44,23 @@ func (s *Scan) candidates(ctx context.Context, fragments []table.Fragment) (_ ma
 	return only, nil
 }
 
+// prune gives no offsets to the fragments that the table's statistics rule out.
+func (s *Scan) prune(bounds []expr.Bound, fragments []table.Fragment) map[uint64]*roaring.Bitmap {
+	only, ids := map[uint64]*roaring.Bitmap{}, make([]uint64, len(fragments))
+	for i, f := range fragments {
+		ids[i] = f.ID
+	}
+	bounded, ok := s.snapshot.(table.Bounded)
+	for _, b := range bounds {
+		if ok && len(b.Path) == 0 && bounded.Bounds(b.Column.Index) {
+			for _, id := range bounded.Exclude(b.Column.Index, s.query(b), ids) {
+				only[id] = roaring.New()
+			}
+		}
+	}
+	return only
+}
+
 func where[T any](list []T, test func(T) bool, want bool) []T {
 	return slices.DeleteFunc(slices.Clone(list), func(each T) bool { return test(each) != want })
 }
@@ -48,7 +69,7 @@ func (s *Scan) query(b expr.Bound) table.Query {
 	if !b.IsNull {
 		return table.Query{Values: b.Values, Low: b.Low, High: b.High}
 	}
-	t := s.snapshot.Schema().Field(b.Column.Index).Type
+	t := Of(s.snapshot, []int{b.Column.Index}).Schema.Field(0).Type
 	for _, child := range b.Path {
 		t = column.Children(t)[child].Type
 	}

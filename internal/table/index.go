@@ -16,6 +16,7 @@ import (
 type Indexed interface {
 	// Index returns an index on a column, or on the struct child that children
 	// leads to, or nil if there is none that can be used. It reads no file.
+	// The column may be RowID.
 	Index(column int, children []int) Index
 }
 
@@ -53,6 +54,15 @@ type Upkeep struct {
 type Optimized struct {
 	Version  uint64 // 0 if there was nothing to do
 	Warnings []string
+}
+
+// Bounded is a Snapshot whose metadata bounds the values of its fragments.
+type Bounded interface {
+	// Bounds says whether there are any for a column, which may be RowID.
+	Bounds(column int) bool
+	// Exclude returns those of some fragments that surely have no value that a
+	// query asks for. It reads no file.
+	Exclude(column int, q Query, fragments []uint64) []uint64
 }
 
 // Query is a list of values or a range. Its arrays have the column's plain type,

@@ -64,7 +64,7 @@ type Snapshot interface {
 	// DeleteRows stages the deletion of live rows. A commit takes at most one
 	// such call for a fragment.
 	DeleteRows(ctx context.Context, fragment uint64, offsets *roaring.Bitmap) (Staged, error)
-	// NewRows starts a new fragment with all columns.
+	// NewRows starts a new fragment with all columns, or one for each partition.
 	NewRows(ctx context.Context, limits Limits) (Writer, error)
 	// ReplaceColumns starts new values for some columns of a fragment. The
 	// writer needs one row for every offset, of which only changed differ.
@@ -98,6 +98,16 @@ type Traits struct {
 	// NoMove and NoReplace, when set, say why an update cannot move rows to a
 	// new fragment, or cannot replace a fragment's columns.
 	NoMove, NoReplace error
+	// NoDelete, when set, says why rows cannot be deleted.
+	NoDelete error
+	// Partition lists the columns that place a row, which no update may change.
+	Partition []int
+}
+
+// Guarded is a Snapshot in which what an update may change depends on the fragment.
+type Guarded interface {
+	// CheckReplace refuses, by name, new values for some columns of a fragment.
+	CheckReplace(fragment uint64, columns []int) error
 }
 
 // Fragment describes a run of rows that is stored together.

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/file"
 )
 
@@ -17,7 +18,7 @@ func TestOldCommitIDsAreFoundWhileTheirVersionsAreKept(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	const newest, link = keptCommitIDs + 100, 101
+	const newest, link = table.KeptCommitIDs + 100, 101
 	s, d := blank.snapshot, blank.snapshot.newDraft()
 	for version := uint64(1); version <= newest; version++ {
 		d.manifest.Version = version

@@ -1,11 +1,9 @@
 package dataset
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"math"
 	"slices"
 	"time"
@@ -139,37 +137,10 @@ func (s *Snapshot) lostRace() error {
 	return table.ErrLostRace
 }
 
-// putTries is how often a manifest is sent while its fate is in doubt.
-const putTries = 5
-
-// putManifest stores the next version. After any error it reads that version
-// back, because even "it exists" can be the answer to a repeat of our own
-// request. A version that is absent proves nothing, since a request may still
-// land, so it is sent again.
 func (s *Snapshot) putManifest(ctx context.Context, data []byte, id string) error {
-	name, inDoubt := s.naming.file(s.Version()+1), false
-	for try := 1; ; try++ {
-		err := s.store.PutIfAbsent(ctx, name, data)
-		if err == nil {
-			return nil
-		}
-		if errors.Is(err, store.ErrRefused) && !inDoubt {
-			return err
-		}
-		inDoubt = true
-		stored, readErr := store.ReadAll(ctx, s.store, name)
-		if readErr == nil && bytes.Equal(stored, data) {
-			return nil
-		}
-		if readErr == nil {
-			return s.lostRace()
-		}
-		if try == putTries {
-			if errors.Is(err, fs.ErrExist) {
-				err = readErr
-			}
-			return fault.Unknown("the store did not confirm version %d (%w); it is this commit if graft history shows transaction %s, and no file was removed", s.Version()+1, err, id)
-		}
-		time.Sleep(10 * time.Millisecond << try)
+	err := table.PutVersion(ctx, s.store, s.naming.file(s.Version()+1), data, s.Version()+1, id)
+	if errors.Is(err, table.ErrLostRace) {
+		return s.lostRace()
 	}
+	return err
 }

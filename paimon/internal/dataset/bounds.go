@@ -1,0 +1,253 @@
+package dataset
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"sort"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/paimon/internal/meta"
+	"github.com/lakegraft/graft/paimon/internal/row"
+	"github.com/lakegraft/graft/paimon/internal/schema"
+)
+
+// extent is what is known of a column of a group.
+type extent[T cmp.Ordered] struct {
+	low, high T
+	// values and nulls say whether there may be any of each.
+	values, nulls bool
+}
+
+// extents has the groups of which something is known.
+type extents[T cmp.Ordered] map[uint64]extent[T]
+
+// prunes says whether all writers' bounds for a type can be trusted. Those of floats
+// leave out NaN.
+func prunes(t *schema.Type) bool {
+	return row.Bounded(t) && !arrow.IsFloating(t.Arrow.ID()) && t.Arrow.ID() != arrow.BOOL && t.Arrow.ID() != arrow.DECIMAL128
+}
+
+// stats returns the bounds of a column of a group, from the file that provides it.
+// Nulls is 1 where the count is unknown.
+func (s *Snapshot) stats(g *group, c int) (b row.Bounds, known bool) {
+	f := s.schema.Fields[c]
+	b = *row.NewBounds(f.Type)
+	if key := slices.Index(s.schema.Partition, c); key >= 0 {
+		b.Include(g.partition[key])
+		return b, true
+	}
+	d, at := g.provider(f.ID)
+	if at < 0 {
+		b.Nulls = g.rows
+		return b, true
+	}
+	was, place, count := d.fields[at], at, len(d.fields)
+	if names := d.File.StatsColumns; names != nil {
+		place, count = slices.Index(*names, was.Name), len(*names)
+	}
+	if place < 0 || was.Type.Arrow == nil || !arrow.TypeEqual(was.Type.Arrow, f.Type.Arrow) {
+		return b, false
+	}
+	var lowErr, highErr error
+	b.Low, lowErr = row.Field(d.File.Stats.Low, count, place, was.Type)
+	b.High, highErr = row.Field(d.File.Stats.High, count, place, was.Type)
+	nulls := meta.Items(d.File.Stats.Nulls)
+	counted := len(nulls) == count && nulls[place] != nil && *nulls[place] >= 0
+	if b.Nulls = 1; counted {
+		b.Nulls = *nulls[place]
+	}
+	if lowErr != nil || highErr != nil || b.Low.Null != b.High.Null {
+		return b, false
+	}
+	if b.Low.Null {
+		return b, counted && b.Nulls == g.rows
+	}
+	return b, row.Compare(b.Low, b.High, f.Type) <= 0
+}
+
+func extentsOf[T cmp.Ordered](s *Snapshot, c int, key func(row.Value) T) extents[T] {
+	all := extents[T]{}
+	for _, g := range s.groups {
+		if b, known := s.stats(g, c); known {
+			all[uint64(g.first)] = extent[T]{key(b.Low), key(b.High), !b.Low.Null, b.Nulls > 0}
+		}
+	}
+	return all
+}
+
+// extents returns extents of int64 or of string, or nil.
+func (s *Snapshot) extents(c int) any {
+	if kept, ok := s.bounds.Load(c); ok {
+		return kept
+	}
+	var found any
+	switch {
+	case c == table.RowID:
+		ids := extents[int64]{}
+		for _, g := range s.groups {
+			ids[uint64(g.first)] = extent[int64]{g.first, g.first + g.rows - 1, true, false}
+		}
+		found = ids
+	case c < 0 || s.checkColumn(c) != nil || !prunes(s.schema.Fields[c].Type):
+	case s.schema.Fields[c].Type.Arrow.ID() == arrow.STRING:
+		found = extentsOf(s, c, func(v row.Value) string { return string(v.Bytes) })
+	default:
+		found = extentsOf(s, c, func(v row.Value) int64 { return v.Ticks(s.schema.Fields[c].Type) })
+	}
+	s.bounds.Store(c, found)
+	return found
+}
+
+// Bounds implements table.Bounded.
+func (s *Snapshot) Bounds(c int) bool {
+	numbers, _ := s.extents(c).(extents[int64])
+	texts, _ := s.extents(c).(extents[string])
+	return len(numbers)+len(texts) > 0
+}
+
+// Exclude implements table.Bounded.
+func (s *Snapshot) Exclude(c int, q table.Query, fragments []uint64) []uint64 {
+	switch known := s.extents(c).(type) {
+	case extents[int64]:
+		return known.exclude(q, fragments, integersOf)
+	case extents[string]:
+		return known.exclude(q, fragments, stringsOf)
+	}
+	return nil
+}
+
+// integersOf returns the values that are not NULL, in memory of their own.
+func integersOf(a arrow.Array) []int64 {
+	switch data := column.Values(a.Data()); column.Width(a.DataType()) {
+	case 1:
+		return present(a, widened(arrow.GetData[int8](data)))
+	case 2:
+		return present(a, widened(arrow.GetData[int16](data)))
+	case 4:
+		return present(a, widened(arrow.GetData[int32](data)))
+	default:
+		return present(a, slices.Clone(arrow.GetData[int64](data)))
+	}
+}
+
+func widened[T int8 | int16 | int32](narrow []T) []int64 {
+	wide := make([]int64, len(narrow))
+	for i, v := range narrow {
+		wide[i] = int64(v)
+	}
+	return wide
+}
+
+func stringsOf(a arrow.Array) []string {
+	texts, values := a.(*array.String), make([]string, a.Len())
+	for i := range values {
+		values[i] = texts.Value(i)
+	}
+	return present(a, values)
+}
+
+func present[T any](a arrow.Array, values []T) []T {
+	if a.NullN() == 0 {
+		return values
+	}
+	kept := values[:0]
+	for i, v := range values {
+		if a.IsValid(i) {
+			kept = append(kept, v)
+		}
+	}
+	return kept
+}
+
+func (known extents[T]) exclude(q table.Query, fragments []uint64, valuesOf func(arrow.Array) []T) []uint64 {
+	keep := func(excluded func(extent[T]) bool) {
+		fragments = slices.DeleteFunc(fragments, func(id uint64) bool {
+			e, ok := known[id]
+			return !ok || !excluded(e)
+		})
+	}
+	if fragments = slices.Clone(fragments); q.Values == nil {
+		var low, high []T
+		if q.Low != nil {
+			low = valuesOf(q.Low)
+		}
+		if q.High != nil {
+			high = valuesOf(q.High)
+		}
+		keep(func(e extent[T]) bool {
+			return !e.values || len(low) > 0 && e.high < low[0] || len(high) > 0 && e.low > high[0]
+		})
+		return fragments
+	}
+	keep(func(e extent[T]) bool { return !e.nulls || q.Values.NullN() == 0 })
+	// Keys that are spread over the table show it early, so the parts start small.
+	for from, n := 0, 256; from < q.Values.Len() && len(fragments) > 0; from, n = from+n, 8*n {
+		hull := known[fragments[0]]
+		for _, id := range fragments {
+			hull.low, hull.high = min(hull.low, known[id].low), max(hull.high, known[id].high)
+		}
+		values := valuesOf(array.NewSlice(q.Values, int64(from), int64(min(from+n, q.Values.Len()))))
+		values = slices.Compact(slices.DeleteFunc(values, func(v T) bool { return v < hull.low || v > hull.high }))
+		slices.Sort(values)
+		keep(func(e extent[T]) bool {
+			at, _ := slices.BinarySearch(values, e.low)
+			return !e.values || at == len(values) || values[at] > e.high
+		})
+	}
+	return fragments
+}
+
+// Index implements table.Indexed, for row ids alone.
+func (s *Snapshot) Index(c int, _ []int) table.Index {
+	if c != table.RowID {
+		return nil
+	}
+	return rowIDs(s.groups)
+}
+
+// rowIDs finds rows by arithmetic.
+type rowIDs []*group
+
+func (rowIDs) Name() string            { return "the ranges of row ids" }
+func (rowIDs) Covers(uint64) bool      { return true }
+func (rowIDs) Cost(values int64) int64 { return 0 }
+
+func (groups rowIDs) Lookup(_ context.Context, q table.Query) (map[uint64]*roaring.Bitmap, error) {
+	found := map[uint64]*roaring.Bitmap{}
+	if q.Values == nil {
+		low, high := int64(0), int64(math.MaxInt64)
+		if q.Low != nil {
+			low = max(low, integersOf(q.Low)[0])
+		}
+		if q.High != nil {
+			high = integersOf(q.High)[0]
+		}
+		for _, g := range groups {
+			if low < g.first+g.rows && high >= g.first {
+				found[uint64(g.first)] = roaring.New()
+				found[uint64(g.first)].AddRange(uint64(max(low-g.first, 0)), uint64(min(high-g.first, g.rows-1)+1))
+			}
+		}
+		return found, nil
+	}
+	ids := integersOf(q.Values)
+	slices.Sort(ids)
+	for _, g := range groups {
+		from := sort.Search(len(ids), func(i int) bool { return ids[i] >= g.first })
+		var offsets []uint32
+		for ids = ids[from:]; len(ids) > 0 && ids[0] < g.first+g.rows; ids = ids[1:] {
+			offsets = append(offsets, uint32(ids[0]-g.first))
+		}
+		if offsets != nil {
+			found[uint64(g.first)] = roaring.BitmapOf(offsets...)
+		}
+	}
+	return found, nil
+}

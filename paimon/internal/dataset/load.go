@@ -1,0 +1,291 @@
+package dataset
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/paimon/internal/meta"
+	"github.com/lakegraft/graft/paimon/internal/row"
+	"github.com/lakegraft/graft/paimon/internal/schema"
+)
+
+// records is the content of an Avro file.
+type records[T any] struct {
+	items []T
+	// unknown names a field that a rewrite would lose.
+	unknown string
+}
+
+func (r *records[T]) add(more records[T]) {
+	r.items, r.unknown = append(r.items, more.items...), cmp.Or(r.unknown, more.unknown)
+}
+
+// read reads a file of the manifest folder. No name gives no records.
+func read[T any](ctx context.Context, f *folder, kind meta.Container[T], name string) (r records[T], err error) {
+	if name == "" {
+		return r, nil
+	}
+	if name = manifestDir + name; !fs.ValidPath(name) {
+		return r, f.damaged(manifestDir, fmt.Errorf("%q is no name of a manifest", name))
+	}
+	data, err := store.ReadFixed(ctx, f.store, name)
+	switch {
+	case err != nil:
+		return r, f.missing(name, err)
+	case strings.HasPrefix(string(data[:min(len(data), 3)]), "ORC"), strings.HasPrefix(string(data[:min(len(data), 4)]), "PAR1"):
+		return r, fault.Unsupported("%s is no Avro file, and graft reads no other manifest.format", f.store.Path(name))
+	}
+	if r.items, r.unknown, err = kind.Decode(data); err != nil {
+		return r, f.damaged(name, err)
+	}
+	return r, nil
+}
+
+// each runs do for the numbers below n, several at once.
+func each(n int, do func(i int) error) error {
+	var group errgroup.Group
+	group.SetLimit(parallelCalls)
+	for i := range n {
+		group.Go(func() (err error) {
+			defer fault.Recover(&err)
+			return do(i)
+		})
+	}
+	return group.Wait()
+}
+
+// contents are the manifests and the index files of a snapshot.
+type contents struct {
+	manifests records[meta.Manifest]
+	indexes   records[meta.IndexFile]
+}
+
+func (f *folder) readContents(ctx context.Context, h head) (c contents, err error) {
+	var delta records[meta.Manifest]
+	err = each(3, func(i int) (err error) {
+		switch i {
+		case 0:
+			c.manifests, err = read(ctx, f, meta.Lists, h.Base)
+		case 1:
+			delta, err = read(ctx, f, meta.Lists, h.Delta)
+		default:
+			c.indexes, err = read(ctx, f, meta.IndexManifests, h.IndexManifest)
+		}
+		return err
+	})
+	c.manifests.add(delta)
+	c.indexes.items = slices.DeleteFunc(c.indexes.items, func(i meta.IndexFile) bool { return i.Kind != meta.Add })
+	return c, err
+}
+
+// readEntries returns the entries of manifests, in order.
+func (f *folder) readEntries(ctx context.Context, manifests []meta.Manifest) (all records[*meta.Entry], err error) {
+	parts := make([]records[*meta.Entry], len(manifests))
+	err = each(len(parts), func(i int) error {
+		m := manifests[i]
+		if kept, ok := f.decoded.Load(m.Name); ok {
+			parts[i] = kept.(records[*meta.Entry])
+			return nil
+		}
+		r, err := read(ctx, f, meta.Manifests, m.Name)
+		if err != nil {
+			return err
+		}
+		if int64(len(r.items)) != m.Added+m.Removed {
+			return f.damaged(manifestDir+m.Name, fmt.Errorf("it has %d entries, and its list says %d", len(r.items), m.Added+m.Removed))
+		}
+		for k := range r.items {
+			parts[i].items = append(parts[i].items, &r.items[k])
+		}
+		parts[i].unknown = r.unknown
+		f.decoded.Store(m.Name, parts[i])
+		return nil
+	})
+	for _, part := range parts {
+		all.add(part)
+	}
+	return all, err
+}
+
+// identity is what an entry that removes a file has in common with the one that
+// added it.
+type identity struct {
+	partition, name, extra, index, external string
+	bucket, level                           int32
+}
+
+func identify(e *meta.Entry) identity {
+	f := &e.File
+	return identity{string(e.Partition), f.Name, strings.Join(f.ExtraFiles, "/"), string(meta.Items(f.Index)), *cmp.Or(f.ExternalPath, new("")), e.Bucket, f.Level}
+}
+
+// live returns the entries of the files that remain.
+func live(entries []*meta.Entry) ([]*meta.Entry, error) {
+	places, kept := make(map[identity]int, len(entries)), make([]*meta.Entry, 0, len(entries))
+	for _, e := range entries {
+		id := identify(e)
+		switch at, known := places[id]; {
+		case e.Kind == meta.Add && !known:
+			places[id], kept = len(kept), append(kept, e)
+		case e.Kind == meta.Remove && known:
+			kept[at] = nil
+			delete(places, id)
+		default:
+			return nil, fmt.Errorf("its manifests add %s twice, or remove it without adding it", e.File.Name)
+		}
+	}
+	return slices.DeleteFunc(kept, func(e *meta.Entry) bool { return e == nil }), nil
+}
+
+func (f *folder) load(ctx context.Context, h head, schemaID int64) (s *Snapshot, err error) {
+	s = &Snapshot{folder: f, head: h, byID: map[uint64]*group{}}
+	if s.schema, err = f.schema(ctx, schemaID); err != nil {
+		return nil, err
+	}
+	if err := s.checkKind(); err != nil {
+		return nil, err
+	}
+	if s.contents, err = f.readContents(ctx, h); err != nil {
+		return nil, err
+	}
+	if s.entries, err = f.readEntries(ctx, s.manifests.items); err != nil {
+		return nil, err
+	}
+	if s.entries.items, err = live(s.entries.items); err != nil {
+		return nil, s.broken(err)
+	}
+	if err := s.formGroups(ctx); err != nil {
+		return nil, err
+	}
+	return s, s.attachVectors(ctx)
+}
+
+func (s *Snapshot) broken(cause error) error {
+	return s.damaged(numberedName(snapshotPrefix, s.head.ID), cause)
+}
+
+// dataFile is a live entry, with the fields that it holds as its own schema has them.
+type dataFile struct {
+	*meta.Entry
+	fields []schema.Field
+}
+
+func (d dataFile) first() int64 { return *d.File.FirstRowID }
+
+// dedicated says that the file holds blobs or vectors, in a format of their own,
+// for any part of a group or of several.
+func (d dataFile) dedicated() bool {
+	name := d.File.Name
+	return strings.HasSuffix(name, ".blob") || strings.HasSuffix(name, ".video") || strings.Contains(name, ".vector.")
+}
+
+func (s *Snapshot) resolve(ctx context.Context, e *meta.Entry) (dataFile, error) {
+	file := &e.File
+	if file.FirstRowID == nil {
+		return dataFile{}, fault.Unsupported("the data file %s of %s has no first row id, which data evolution needs; rewrite the table with Paimon", file.Name, s.store.Path(""))
+	}
+	if first := *file.FirstRowID; first < 0 || file.Rows < 0 || file.Rows > math.MaxInt32 || first > math.MaxInt64-file.Rows || strings.ContainsAny(file.Name, `/\`) {
+		return dataFile{}, s.broken(fmt.Errorf("the name or the row ids of %s are impossible", file.Name))
+	}
+	own, err := s.folder.schema(ctx, file.SchemaID)
+	if err != nil {
+		return dataFile{}, err
+	}
+	d := dataFile{e, own.Fields}
+	if file.Columns != nil {
+		d.fields = nil
+		for _, name := range *file.Columns {
+			if c := own.Named(name); c >= 0 {
+				d.fields = append(d.fields, own.Fields[c])
+			} else if !schema.Reserved(name) {
+				return d, s.broken(fmt.Errorf("%s has a column %q, which its schema lacks", file.Name, name))
+			}
+		}
+	}
+	return d, nil
+}
+
+func (s *Snapshot) formGroups(ctx context.Context) error {
+	var files []dataFile
+	s.dedicated = map[int]bool{}
+	for _, e := range s.entries.items {
+		d, err := s.resolve(ctx, e)
+		switch {
+		case err != nil:
+			return err
+		case d.dedicated():
+			for _, f := range d.fields {
+				s.dedicated[f.ID] = true
+			}
+		case d.File.Rows > 0:
+			files = append(files, d)
+		}
+	}
+	slices.SortStableFunc(files, func(a, b dataFile) int {
+		return cmp.Or(cmp.Compare(a.first(), b.first()), cmp.Compare(b.File.MaxSequence, a.File.MaxSequence))
+	})
+	g, types := &group{}, s.schema.PartitionTypes()
+	for _, d := range files {
+		values, err := row.Decode(d.Partition, types)
+		switch {
+		case err != nil:
+			return s.broken(err)
+		case d.first() >= g.first+g.rows:
+			g = &group{first: d.first(), rows: d.File.Rows, partition: values, anchor: d}
+			s.groups, s.byID[uint64(g.first)] = append(s.groups, g), g
+		case d.first() != g.first || d.File.Rows != g.rows || !slices.EqualFunc(values, g.partition, row.Value.Equals):
+			return s.broken(fmt.Errorf("the row ids of %s and %s overlap, but their ranges or partitions differ", g.anchor.File.Name, d.File.Name))
+		case d.File.MaxSequence < g.anchor.File.MaxSequence || d.File.Name < g.anchor.File.Name:
+			g.anchor = d
+		}
+		g.files = append(g.files, d)
+	}
+	if g.first+g.rows > s.head.NextRowID {
+		return s.broken(errors.New("its next row id is one that a row has"))
+	}
+	return nil
+}
+
+// attachVectors gives each group its deletions, and lists the fragments.
+func (s *Snapshot) attachVectors(ctx context.Context) error {
+	anchored := make(map[string]*group, len(s.groups))
+	for _, g := range s.groups {
+		anchored[g.anchor.File.Name] = g
+	}
+	for i := range s.indexes.items {
+		index := &s.indexes.items[i]
+		for _, v := range meta.Items(index.Vectors) {
+			if g := anchored[v.DataFile]; g != nil && g.index != nil {
+				return s.broken(fmt.Errorf("%s has two deletion vectors", v.DataFile))
+			} else if g != nil {
+				g.index, g.vector = index, v
+			}
+		}
+	}
+	s.fragments = make([]table.Fragment, len(s.groups))
+	for i, g := range s.groups {
+		if g.index != nil && g.vector.Count == nil {
+			deleted, err := s.deleted(ctx, g)
+			if err != nil {
+				return err
+			}
+			g.vector.Count = new(int64(deleted.GetCardinality()))
+		}
+		f := table.Fragment{ID: uint64(g.first), Rows: g.rows, Deleted: *cmp.Or(g.vector.Count, new(int64))}
+		if s.fragments[i] = f; f.Deleted < 0 || f.Deleted > f.Rows {
+			return s.broken(fmt.Errorf("%s has more deleted rows than rows", g.anchor.File.Name))
+		}
+	}
+	return nil
+}

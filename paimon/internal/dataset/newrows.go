@@ -1,0 +1,186 @@
+package dataset
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/paimon/internal/row"
+	"github.com/lakegraft/graft/paimon/internal/schema"
+)
+
+// openFiles is the number of partitions whose files stay open between flushes.
+const openFiles = 8
+
+// rowsWriter writes new rows. In a partitioned table it holds batches until its
+// memory is full, so that a partition gets few files however the rows are mixed.
+type rowsWriter struct {
+	ctx      context.Context
+	snapshot *Snapshot
+	limits   table.Limits
+	types    []*schema.Type
+
+	partitions []*partitionRows // in the order met
+	byKey      map[string]*partitionRows
+	held       [][]arrow.Array // by column
+	heldBytes  int64
+	done       staged
+	closed     bool
+}
+
+type partitionRows struct {
+	key   []byte
+	picks []column.Pick
+	file  *fileWriter
+}
+
+// NewRows implements table.Snapshot.
+func (s *Snapshot) NewRows(ctx context.Context, limits table.Limits) (table.Writer, error) {
+	limits.Bytes = cmp.Or(limits.Bytes, 256<<20)
+	return &rowsWriter{
+		ctx: ctx, snapshot: s, limits: limits, types: s.schema.PartitionTypes(),
+		byKey: map[string]*partitionRows{}, held: make([][]arrow.Array, len(s.schema.Fields)),
+	}, nil
+}
+
+func (w *rowsWriter) partition(key []byte) *partitionRows {
+	p := w.byKey[string(key)]
+	if p == nil {
+		p = &partitionRows{key: slices.Clone(key)}
+		w.partitions, w.byKey[string(key)] = append(w.partitions, p), p
+	}
+	return p
+}
+
+func (w *rowsWriter) Write(arrays []arrow.Array, _ []uint64) error {
+	rows := arrays[0].Len()
+	if rows == 0 {
+		return nil
+	}
+	if len(w.types) == 0 {
+		return w.write(w.partition(row.Empty), arrays)
+	}
+	var key []byte
+	var p *partitionRows
+	values, before, chunk := make([]row.Value, len(w.types)), make([]row.Value, len(w.types)), uint32(len(w.held[0]))
+	for i := range rows {
+		for k, c := range w.snapshot.schema.Partition {
+			values[k] = row.At(arrays[c], i, w.types[k])
+		}
+		if p == nil || !slices.EqualFunc(values, before, row.Value.Equals) {
+			key = row.Append(key[:0], w.types, values)
+			p, values, before = w.partition(key), before, values
+		}
+		p.picks = append(p.picks, column.Pick{Chunk: chunk, Row: uint32(i)})
+	}
+	for c, a := range arrays {
+		w.held[c], w.heldBytes = append(w.held[c], a), w.heldBytes+column.Size(a)
+	}
+	if w.heldBytes += 8 * int64(rows); w.heldBytes > w.limits.Bytes/2 {
+		return w.flush(false)
+	}
+	return nil
+}
+
+// write adds rows to a partition's file, and ends that at the table's target size.
+func (w *rowsWriter) write(p *partitionRows, arrays []arrow.Array) (err error) {
+	s := w.snapshot
+	if p.file == nil {
+		all := make([]int, len(arrays))
+		for c := range all {
+			all[c] = c
+		}
+		if p.file, err = s.newFile(w.ctx, p.key, 0, all, w.limits); err != nil {
+			return err
+		}
+	}
+	if err = p.file.write(arrays); err == nil && p.file.parquet.Size() >= s.schema.Number("target-file-size", 256<<20) {
+		err = w.endFile(p)
+	}
+	return err
+}
+
+func (w *rowsWriter) endFile(p *partitionRows) error {
+	if p.file == nil {
+		return nil
+	}
+	err := p.file.close()
+	if err == nil {
+		w.done.Files, p.file = append(w.done.Files, p.file.stagedFile), nil
+	}
+	return err
+}
+
+// flush writes the rows that are held.
+func (w *rowsWriter) flush(last bool) error {
+	const batchRows, batchBytes = 32 << 10, 4 << 20
+	chunks, rows := make([]*column.Chunks, len(w.held)), int64(0)
+	for c, arrays := range w.held {
+		chunks[c], w.held[c] = column.NewChunks(w.snapshot.schema.Fields[c].Type.Arrow, arrays), nil
+	}
+	for _, p := range w.partitions {
+		rows += int64(len(p.picks))
+	}
+	step := int(min(batchRows, 1+batchBytes*rows/max(w.heldBytes, 1)))
+	for i, p := range w.partitions {
+		for picks := range slices.Chunk(p.picks, step) {
+			if err := w.gather(p, chunks, picks); err != nil {
+				return err
+			}
+		}
+		var err error
+		if p.picks = nil; last || i >= openFiles {
+			err = w.endFile(p)
+		} else if p.file != nil {
+			err = p.file.parquet.EndGroup()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	w.heldBytes = 0
+	return nil
+}
+
+func (w *rowsWriter) gather(p *partitionRows, chunks []*column.Chunks, picks []column.Pick) (err error) {
+	arrays := make([]arrow.Array, len(chunks))
+	for c := 0; c < len(chunks) && err == nil; c++ {
+		arrays[c], err = chunks[c].Gather(picks)
+	}
+	if half := len(picks) / 2; errors.Is(err, column.ErrTooLarge) && half > 0 {
+		if err = w.gather(p, chunks, picks[:half]); err == nil {
+			return w.gather(p, chunks, picks[half:])
+		}
+	}
+	if err = cmp.Or(err, w.ctx.Err()); err != nil {
+		return err
+	}
+	return w.write(p, arrays)
+}
+
+func (w *rowsWriter) Close() (table.Staged, error) {
+	if err := w.flush(true); err != nil {
+		return nil, err
+	}
+	encoded, err := w.done.encode()
+	w.closed = err == nil
+	return encoded, err
+}
+
+func (w *rowsWriter) Abort() {
+	if w.closed {
+		return
+	}
+	for _, p := range w.partitions {
+		if p.file != nil {
+			p.file.out.Abort()
+		}
+	}
+	w.snapshot.remove(context.WithoutCancel(w.ctx), w.done.paths())
+	w.closed = true
+}

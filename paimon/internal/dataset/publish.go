@@ -1,0 +1,198 @@
+package dataset
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/paimon/internal/meta"
+	"github.com/lakegraft/graft/paimon/internal/row"
+)
+
+// manifestEntries is the most that graft puts in one manifest.
+const manifestEntries = 32 << 10
+
+// draft is the snapshot after base, before it is published.
+type draft struct {
+	base  *Snapshot
+	next  meta.Snapshot
+	delta []*meta.Entry
+	// fold has the base list name new manifests of just the live files.
+	fold bool
+	// indexes are added, and the files named in dropped leave.
+	indexes []meta.IndexFile
+	dropped map[string]bool
+	// files are to be written, by path.
+	files map[string][]byte
+	// confirm, if set, is a last check.
+	confirm func(context.Context) error
+}
+
+func (s *Snapshot) newDraft() *draft {
+	old, id := s.head.Snapshot, uuid.NewString()
+	d := &draft{base: s, dropped: map[string]bool{}, files: map[string][]byte{}, next: meta.Snapshot{
+		Version: 3, UUID: id, ID: old.ID + 1, SchemaID: s.schema.ID, IndexManifest: old.IndexManifest,
+		CommitUser: mark + id, CommitIdentifier: math.MaxInt64, CommitKind: "APPEND",
+		Watermark: old.Watermark, Properties: map[string]string{}, NextRowID: old.NextRowID,
+	}}
+	if old.SchemaID == s.schema.ID {
+		d.next.Statistics = old.Statistics
+	}
+	if list, ok := old.Properties[table.CommitIDsKey]; ok || old.ID == 0 {
+		d.next.Properties[table.CommitIDsKey] = list
+	}
+	spare := int64(len(s.manifests.items) - len(s.entries.items)/manifestEntries)
+	d.fold = spare >= s.schema.Number("manifest.merge-min-count", 30) && s.entries.unknown == ""
+	return d
+}
+
+// put encodes a file of the manifest folder, and returns its name and size.
+func put[T any](d *draft, kind meta.Container[T], prefix string, items []T) (string, int64, error) {
+	data, err := kind.Encode(items)
+	name := newName(prefix) + "-0"
+	d.files[manifestDir+name] = data
+	return name, int64(len(data)), err
+}
+
+func (d *draft) putManifests(entries []*meta.Entry) (manifests []meta.Manifest, err error) {
+	types := d.base.schema.PartitionTypes()
+	for part := range slices.Chunk(entries, manifestEntries) {
+		first := part[0]
+		m := meta.Manifest{
+			Version: 2, MinBucket: new(first.Bucket), MaxBucket: new(first.Bucket), MinLevel: new(first.File.Level), MaxLevel: new(first.File.Level),
+			MinRowID: new(*first.File.FirstRowID), MaxRowID: new(*first.File.FirstRowID),
+		}
+		bounds, items := make([]*row.Bounds, len(types)), make([]meta.Entry, len(part))
+		for k, t := range types {
+			bounds[k] = row.NewBounds(t)
+		}
+		for i, e := range part {
+			values, err := row.Decode(e.Partition, types)
+			if err != nil {
+				return nil, d.base.broken(err)
+			}
+			for k, v := range values {
+				bounds[k].Include(v)
+			}
+			if items[i] = *e; e.Kind == meta.Add {
+				m.Added++
+			} else {
+				m.Removed++
+			}
+			m.SchemaID = max(m.SchemaID, e.File.SchemaID)
+			widen(m.MinBucket, m.MaxBucket, e.Bucket, e.Bucket)
+			widen(m.MinLevel, m.MaxLevel, e.File.Level, e.File.Level)
+			widen(m.MinRowID, m.MaxRowID, *e.File.FirstRowID, *e.File.FirstRowID+e.File.Rows-1)
+		}
+		m.Partitions = encodeStats(bounds)
+		if m.Name, m.Size, err = put(d, meta.Manifests, "manifest-", items); err != nil {
+			return nil, err
+		}
+		manifests = append(manifests, m)
+	}
+	return manifests, nil
+}
+
+func widen[T cmp.Ordered](low, high *T, from, to T) { *low, *high = min(*low, from), max(*high, to) }
+
+// encode makes the manifests, and returns the snapshot file.
+func (d *draft) encode() (_ []byte, err error) {
+	s, next, base := d.base, &d.next, d.base.manifests.items
+	if d.fold {
+		if base, err = d.putManifests(s.entries.items); err != nil {
+			return nil, err
+		}
+	}
+	delta, err := d.putManifests(d.delta)
+	if err == nil {
+		next.Base, next.BaseSize, err = put(d, meta.Lists, "manifest-list-", base)
+	}
+	if err == nil {
+		next.Delta, next.DeltaSize, err = put(d, meta.Lists, "manifest-list-", delta)
+	}
+	if err == nil && len(d.indexes)+len(d.dropped) > 0 {
+		kept := slices.DeleteFunc(slices.Clone(s.indexes.items), func(i meta.IndexFile) bool { return d.dropped[i.Name] })
+		next.IndexManifest, _, err = put(d, meta.IndexManifests, "index-manifest-", append(kept, d.indexes...))
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, e := range d.delta {
+		if next.DeltaRecords += e.File.Rows; e.Kind == meta.Remove {
+			next.DeltaRecords -= 2 * e.File.Rows
+		}
+	}
+	// Readers search the snapshots by time, so that must not go back.
+	next.TotalRecords, next.TimeMillis = s.head.TotalRecords+next.DeltaRecords, max(time.Now().UnixMilli(), s.head.TimeMillis)
+	return json.MarshalIndent(next, "", "  ")
+}
+
+// publish makes the draft the newest snapshot, or fails with table.ErrLostRace.
+// Only after fault.ErrUnknown can a failure have committed.
+func (d *draft) publish(ctx context.Context) (uint64, error) {
+	s := d.base
+	text, err := d.encode()
+	if err != nil {
+		return 0, err
+	}
+	paths := slices.Collect(maps.Keys(d.files))
+	err = each(len(paths), func(i int) error { return store.WriteAll(ctx, s.store, paths[i], d.files[paths[i]]) })
+	if err == nil && d.confirm != nil {
+		err = d.confirm(ctx)
+	}
+	if err == nil {
+		err = s.checkNewest(ctx)
+	}
+	err = cmp.Or(err, ctx.Err())
+	// From here on an interrupt must not leave the outcome in doubt.
+	ctx = context.WithoutCancel(ctx)
+	if err == nil {
+		err = s.putSchema(ctx, d.next.UUID)
+	}
+	if err == nil {
+		err = table.PutVersion(ctx, s.store, numberedName(snapshotPrefix, d.next.ID), text, d.next.ID, d.next.UUID)
+	}
+	if err != nil {
+		if !errors.Is(err, fault.ErrUnknown) {
+			s.remove(ctx, paths)
+		}
+		return 0, err
+	}
+	_ = s.store.Replace(ctx, latestHint, strconv.AppendUint(nil, d.next.ID, 10))
+	return d.next.ID, nil
+}
+
+// checkNewest makes sure that the schema is still the table's, and that the next
+// name is not free for the wrong reason: an expiry, or a rollback.
+func (s *Snapshot) checkNewest(ctx context.Context) error {
+	if s.unborn {
+		return nil
+	}
+	id, err := s.newestSchemaID(ctx)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fault.Conflict("%s was removed while graft was changing it", s.store.Path(""))
+	}
+	var now head
+	if err == nil && s.head.ID > 0 {
+		now, err = s.version(ctx, s.head.ID)
+	} else if err == nil {
+		now, err = s.newest(ctx)
+	}
+	if errors.Is(err, fs.ErrNotExist) || err == nil && (id != s.schema.ID || !bytes.Equal(now.text, s.head.text)) {
+		return table.ErrLostRace
+	}
+	return err
+}

@@ -1,0 +1,251 @@
+package dataset
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/parquet"
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/paimon/internal/row"
+	"github.com/lakegraft/graft/paimon/internal/schema"
+)
+
+// reader reads one group.
+type reader struct {
+	ctx      context.Context
+	snapshot *Snapshot
+	group    *group
+	deleted  *roaring.Bitmap
+	files    map[string]*openFile
+	columns  map[int]*columnReader
+}
+
+type openFile struct {
+	store.File
+	footer *parquet.File
+	where  string
+}
+
+// blame words an error of the Parquet reader, to which a file is input.
+func (f *openFile) blame(err error) error {
+	if errors.Is(err, fault.ErrInput) {
+		return fault.Damaged("%s is damaged: %v", f.where, err)
+	}
+	return fault.Wrap(f.where, err)
+}
+
+// Open implements table.Snapshot.
+func (s *Snapshot) Open(ctx context.Context, fragment uint64) (table.Reader, error) {
+	g, err := s.group(fragment)
+	if err != nil {
+		return nil, err
+	}
+	return &reader{ctx: ctx, snapshot: s, group: g, files: map[string]*openFile{}, columns: map[int]*columnReader{}}, nil
+}
+
+func (r *reader) Deleted() (_ *roaring.Bitmap, err error) {
+	if r.deleted == nil {
+		r.deleted, err = r.snapshot.deleted(r.ctx, r.group)
+	}
+	return r.deleted, err
+}
+
+func (r *reader) open(d dataFile) (f *openFile, err error) {
+	if f = r.files[d.File.Name]; f != nil {
+		return f, nil
+	}
+	if !strings.HasSuffix(d.File.Name, ".parquet") {
+		return nil, fault.Unsupported("the data file %s is no Parquet file, and graft reads no other file.format; set that option to parquet, and compact the table with Paimon", d.File.Name)
+	}
+	f = &openFile{}
+	if f.File, f.where, err = r.snapshot.openData(r.ctx, d.Entry); err != nil {
+		return nil, err
+	}
+	if f.footer, err = parquet.OpenNanos(f.File, f.Size()); err == nil && f.footer.Rows() != d.File.Rows {
+		err = fault.Input("it has %d rows, and its manifest says %d", f.footer.Rows(), d.File.Rows)
+	}
+	if err != nil {
+		_ = f.Close()
+		return nil, f.blame(err)
+	}
+	r.files[d.File.Name] = f
+	return f, nil
+}
+
+// columnReader reads a column from a file or, without one, repeats a constant.
+type columnReader struct {
+	field    schema.Field
+	constant row.Value
+
+	file  *openFile
+	index int
+	was   *schema.Type
+	// cursors are in the order of their last use. A task may go through a column
+	// a few times at once, and each pass keeps a cursor that only moves forward.
+	cursors []*parquet.Cursor
+}
+
+func (r *reader) column(c int) (*columnReader, error) {
+	if cr := r.columns[c]; cr != nil {
+		return cr, nil
+	}
+	s := r.snapshot
+	err := s.checkColumn(c)
+	if err != nil {
+		return nil, err
+	}
+	cr := &columnReader{field: s.schema.Fields[c], constant: row.Value{Null: true}}
+	if key := slices.Index(s.schema.Partition, c); key >= 0 {
+		cr.constant = r.group.partition[key]
+	} else if d, at := r.group.provider(cr.field.ID); at >= 0 {
+		if cr.file, err = r.open(d); err != nil {
+			return nil, err
+		}
+		found := cr.file.footer.Schema().FieldIndices(d.fields[at].Name)
+		if len(found) != 1 {
+			return nil, cr.file.blame(fault.Input("it should have one column %q", d.fields[at].Name))
+		}
+		cr.index, cr.was = found[0], d.fields[at].Type
+	}
+	r.columns[c] = cr
+	return cr, nil
+}
+
+// cursor returns the one that is nearest before a row.
+func (c *columnReader) cursor(start int64) *parquet.Cursor {
+	const most = 4
+	best := -1
+	for i, each := range c.cursors {
+		if each.Position() <= start && (best < 0 || each.Position() > c.cursors[best].Position()) {
+			best = i
+		}
+	}
+	if best < 0 && len(c.cursors) < most {
+		best, c.cursors = len(c.cursors), append(c.cursors, c.file.footer.Cursor(c.file.File, c.index))
+	}
+	best = max(best, 0)
+	chosen := c.cursors[best]
+	c.cursors = append(slices.Delete(c.cursors, best, best+1), chosen)
+	return chosen
+}
+
+func (c *columnReader) read(start int64, n int) (arrow.Array, error) {
+	if c.file == nil {
+		return c.constant.Repeat(c.field.Type, n)
+	}
+	if n == 0 {
+		return column.Nulls(c.field.Type.Arrow, 0), nil
+	}
+	a, err := c.cursor(start).Read(start, n)
+	if err != nil {
+		return nil, c.file.blame(err)
+	}
+	if a, err = schema.Fit(a, c.was, c.field.Type); err != nil {
+		return nil, fmt.Errorf("%s, column %q: %w", c.file.where, c.field.Name, err)
+	}
+	return a, nil
+}
+
+// take reads runs of rows that lie close together, and picks from them.
+func (c *columnReader) take(offsets []uint32, rows int64) (arrow.Array, error) {
+	const runBytes, runRows, widestGap = 4 << 20, 64 << 10, 1 << 10
+	if c.file == nil || len(offsets) == 0 {
+		return c.read(0, len(offsets))
+	}
+	longest := uint32(min(runRows, 1+runBytes*rows/(1+c.file.footer.ColumnBytes(c.index))))
+	var parts []arrow.Array
+	for picks := make([]uint32, 0, len(offsets)); len(offsets) > 0; offsets = offsets[len(picks):] {
+		first := offsets[0]
+		picks = append(picks[:0], 0)
+		for _, offset := range offsets[1:] {
+			if offset-first >= longest || offset-first-picks[len(picks)-1] > widestGap {
+				break
+			}
+			picks = append(picks, offset-first)
+		}
+		a, err := c.read(int64(first), int(picks[len(picks)-1])+1)
+		if err == nil {
+			a, err = column.Take(a, picks)
+		}
+		if err != nil {
+			return nil, err
+		}
+		parts = append(parts, a)
+	}
+	if len(parts) == 1 {
+		return parts[0], nil
+	}
+	return column.Concat(parts)
+}
+
+func int64Array(values []int64) arrow.Array {
+	return array.NewInt64Data(array.NewData(arrow.PrimitiveTypes.Int64, len(values), []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(values))}, nil, 0, 0))
+}
+
+func (r *reader) Read(c int, start int64, n int) (arrow.Array, error) {
+	if c == table.RowID {
+		ids := make([]int64, n)
+		for i := range ids {
+			ids[i] = r.group.first + start + int64(i)
+		}
+		return int64Array(ids), nil
+	}
+	cr, err := r.column(c)
+	if err != nil {
+		return nil, err
+	}
+	return cr.read(start, n)
+}
+
+func (r *reader) Peek(c int, start int64, n int) (arrow.Array, error) { return r.Read(c, start, n) }
+
+func (r *reader) Take(c int, offsets []uint32) (arrow.Array, error) {
+	if c == table.RowID {
+		ids := make([]int64, len(offsets))
+		for i, offset := range offsets {
+			ids[i] = r.group.first + int64(offset)
+		}
+		return int64Array(ids), nil
+	}
+	cr, err := r.column(c)
+	if err != nil {
+		return nil, err
+	}
+	return cr.take(offsets, r.group.rows)
+}
+
+func (r *reader) Bytes(c int) (int64, error) {
+	if c == table.RowID {
+		return 0, nil
+	}
+	cr, err := r.column(c)
+	if err != nil || cr.file == nil {
+		return 0, err
+	}
+	return cr.file.footer.ColumnBytes(cr.index), nil
+}
+
+func (r *reader) Close() (err error) {
+	for _, c := range r.columns {
+		for _, cursor := range c.cursors {
+			cursor.Close()
+		}
+	}
+	for _, f := range r.files {
+		err = errors.Join(err, f.Close())
+	}
+	clear(r.columns)
+	clear(r.files)
+	return err
+}

@@ -1,0 +1,151 @@
+package dataset
+
+import (
+	"cmp"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/parquet"
+	"github.com/lakegraft/graft/paimon/internal/meta"
+	"github.com/lakegraft/graft/paimon/internal/row"
+)
+
+// The options that more than one place reads.
+const (
+	optionTracking    = "row-tracking.enabled"
+	optionEvolution   = "data-evolution.enabled"
+	optionVectors     = "deletion-vectors.enabled"
+	optionDataDir     = "data-file.path-directory"
+	optionIndexAction = "global-index.column-update-action"
+)
+
+const copyInstead = "copy its rows to a table made with graft create --format paimon"
+
+// checkKind refuses a table that graft can neither read nor write.
+func (s *Snapshot) checkKind() error {
+	d, path := s.schema, s.store.Path("")
+	switch dataDir := d.Option(optionDataDir, "."); {
+	case len(d.PrimaryKeys) > 0:
+		return fault.Unsupported("%s has a primary key (%s), and graft works on Paimon's append tables with %s; a plain write to this table is already an upsert",
+			path, strings.Join(d.PrimaryKeys, ", "), optionEvolution)
+	case !d.Is("bucket", "-1", "-1"):
+		return fault.Unsupported("%s has the option bucket = %s, and graft needs -1; %s", path, d.Options["bucket"], copyInstead)
+	case !d.Enabled(optionTracking) || !d.Enabled(optionEvolution):
+		return fault.Unsupported("%s needs the options %s and %s to be true, which are set when a table is made; %s", path, optionTracking, optionEvolution, copyInstead)
+	case d.Version > 3 || s.head.Version > 3:
+		return fault.Unsupported("%s has metadata of version %d, and graft knows those up to 3", path, max(d.Version, s.head.Version))
+	case !d.Is("type", "table", "table") || !d.Is("branch", "main", "main") || d.Enabled("query-auth.enabled"):
+		return fault.Unsupported("%s sets one of the options type, branch and query-auth.enabled, which graft does not support", path)
+	case !fs.ValidPath(strings.TrimSuffix(dataDir, "/")) || strings.Contains(dataDir, ":"):
+		return fault.Unsupported("the option %s of %s leads out of the table's folder, which graft does not support", optionDataDir, path)
+	}
+	for _, c := range d.Partition {
+		if f := d.Fields[c]; !row.Holds(f.Type) {
+			return fault.Unsupported("%s is partitioned by the %s column %q, which graft does not support", path, f.Type.Name, f.Name)
+		}
+	}
+	return nil
+}
+
+// checkColumn refuses a column that graft can neither read nor write.
+func (s *Snapshot) checkColumn(c int) error {
+	f, why := s.schema.Fields[c], ""
+	switch layout := "fields." + f.Name + ".map.storage-layout"; {
+	case f.Type.Arrow == nil && f.Type.Children == nil:
+		why = "has the type " + f.Type.Name
+	case f.Type.Arrow == nil:
+		why = "holds a BLOB, a VARIANT or another such type"
+	case s.dedicated[f.ID] || f.Type.Name == "VECTOR" && s.schema.Option("vector.file.format", "") != "":
+		why = "is kept in files of its own (vector.file.format)"
+	case !s.schema.Is(layout, "default", "default"):
+		why = "has the option " + layout
+	default:
+		return nil
+	}
+	return fault.Unsupported("column %q %s, which graft can neither read nor write; scan or update the other columns, and insert rows with Paimon", f.Name, why)
+}
+
+// CheckRead refuses, before any row is read, a column that cannot be.
+func (s *Snapshot) CheckRead(columns []int) (err error) {
+	for i := 0; i < len(columns) && err == nil; i++ {
+		if columns[i] >= 0 {
+			err = s.checkColumn(columns[i])
+		}
+	}
+	return err
+}
+
+func (s *Snapshot) codec() (parquet.Codec, error) {
+	name := strings.ToLower(s.schema.Option("file.compression", "zstd"))
+	codec, ok := parquet.CodecNamed(name, int(s.schema.Number("file.compression.zstd-level", 1)))
+	if !ok {
+		return codec, fault.Unsupported("graft cannot write with file.compression = %s; set that option to zstd, snappy, lz4, gzip or none", name)
+	}
+	return codec, nil
+}
+
+// CheckWrite implements table.Snapshot.
+func (s *Snapshot) CheckWrite(columns []int) error {
+	d := s.schema
+	switch unknown := cmp.Or(s.manifests.unknown, s.indexes.unknown); {
+	case !d.Is("file.format", "parquet", "parquet"):
+		return fault.Unsupported("the table has the option file.format = %s, and graft reads and writes only parquet; set that option, and compact the table with Paimon", d.Options["file.format"])
+	case !d.Is("metadata.iceberg.storage", "disabled", "disabled"):
+		return fault.Unsupported("the table has the option metadata.iceberg.storage, and a commit of graft's would leave its Iceberg metadata behind; write it with Paimon")
+	case unknown != "":
+		return errUnknownField(unknown)
+	case len(columns) == 0:
+		return nil
+	}
+	for _, c := range d.Partition {
+		if f := d.Fields[c]; !row.Names(d, f.Type) {
+			return fault.Unsupported("graft cannot write to partitions by the %s column %q, whose folders each JVM names in its own way; partition by another type", f.Type.Name, f.Name)
+		}
+	}
+	_, err := s.codec()
+	return cmp.Or(s.CheckRead(columns), err)
+}
+
+func errUnknownField(name string) error {
+	return fault.Unsupported("the table's manifests have the field %s, which graft does not know and would lose; write it with Paimon, or a newer graft", name)
+}
+
+// CheckReplace implements table.Guarded.
+func (s *Snapshot) CheckReplace(fragment uint64, columns []int) error {
+	g, err := s.group(fragment)
+	if err == nil {
+		_, err = s.staleIndexes(g, columns)
+	}
+	return err
+}
+
+// staleIndexes returns the names of the global index files that have to go when
+// columns of a group get new values, if the table lets them go.
+func (s *Snapshot) staleIndexes(g *group, columns []int) (stale []string, _ error) {
+	drop := s.schema.Is(optionIndexAction, "DROP_PARTITION_INDEX", "")
+	for _, index := range s.indexes.items {
+		global := index.Global
+		if global == nil || s.schema.Is(optionIndexAction, "IGNORE", "") {
+			continue
+		}
+		overlaps := global.First < g.first+g.rows && global.Last >= g.first
+		for _, c := range s.storedColumns(columns) {
+			switch f := s.schema.Fields[c]; {
+			case int32(f.ID) != global.Field && !slices.Contains(meta.Items(global.ExtraFields), int32(f.ID)):
+			case drop && (overlaps || string(index.Partition) == string(g.anchor.Partition)):
+				stale = append(stale, index.Name)
+			case overlaps:
+				return nil, fault.Unsupported("an update of column %q would leave its global %s index stale; leave the column out of SET, drop the index, or set the table option %s to DROP_PARTITION_INDEX",
+					f.Name, index.Type, optionIndexAction)
+			}
+		}
+	}
+	return stale, nil
+}
+
+// storedColumns leaves out the partition keys, which an update cannot change.
+func (s *Snapshot) storedColumns(columns []int) []int {
+	return slices.DeleteFunc(slices.Clone(columns), func(c int) bool { return slices.Contains(s.schema.Partition, c) })
+}

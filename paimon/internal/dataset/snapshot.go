@@ -1,0 +1,183 @@
+package dataset
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/paimon/internal/meta"
+	"github.com/lakegraft/graft/paimon/internal/row"
+	"github.com/lakegraft/graft/paimon/internal/schema"
+)
+
+// Snapshot is one version of a table, seen through one schema.
+type Snapshot struct {
+	*folder
+	contents
+	head    head
+	schema  *schema.Schema
+	entries records[*meta.Entry] // the live ones
+	// unborn says that the table does not exist until the commit stores its schema.
+	unborn bool
+
+	groups    []*group // by row id
+	byID      map[uint64]*group
+	fragments []table.Fragment
+	// dedicated has the ids of the fields that blob or vector files hold.
+	dedicated map[int]bool
+
+	bounds sync.Map // by column
+	strays strays
+}
+
+// group is the ordinary files of one range of row ids.
+type group struct {
+	first, rows int64
+	partition   []row.Value
+	files       []dataFile // newest first
+	// anchor is the oldest file, under whose name the deletions are filed.
+	anchor dataFile
+	index  *meta.IndexFile
+	vector meta.Vector
+}
+
+// provider returns the file that a field comes from, and the field's place among
+// that file's, or -1 if the field is NULL throughout.
+func (g *group) provider(id int) (dataFile, int) {
+	for _, d := range g.files {
+		if at := schema.WithID(d.fields, id); at >= 0 {
+			return d, at
+		}
+	}
+	return dataFile{Entry: &meta.Entry{}}, -1
+}
+
+// Version implements table.Snapshot. A table without a snapshot is at version 0.
+func (s *Snapshot) Version() uint64 { return s.head.ID }
+
+// Schema implements table.Snapshot.
+func (s *Snapshot) Schema() *arrow.Schema { return s.schema.Arrow }
+
+// Fragments implements table.Snapshot.
+func (s *Snapshot) Fragments() []table.Fragment { return s.fragments }
+
+// Definition is the schema file.
+func (s *Snapshot) Definition() *schema.Schema { return s.schema }
+
+// Files counts the live data files.
+func (s *Snapshot) Files() int { return len(s.entries.items) }
+
+// GlobalIndexes describes each by its type and column.
+func (s *Snapshot) GlobalIndexes() []string {
+	described := []string{}
+	for _, index := range s.indexes.items {
+		if index.Global == nil {
+			continue
+		}
+		if c := schema.WithID(s.schema.Fields, int(index.Global.Field)); c >= 0 {
+			described = append(described, index.Type+" on "+s.schema.Fields[c].Name)
+		}
+	}
+	slices.Sort(described)
+	return slices.Compact(described)
+}
+
+// Time is when the version was committed.
+func (s *Snapshot) Time() time.Time { return time.UnixMilli(s.head.TimeMillis).UTC() }
+
+var (
+	errNoMove   = fault.Unsupported("a Paimon table keeps each row in its place, so an update replaces columns; leave out --write-mode rows")
+	errNoDelete = fault.Unsupported("deleting rows of a Paimon table needs its option deletion-vectors.enabled to be true; set that, or mark the rows with an update")
+)
+
+// Traits implements table.Snapshot.
+func (s *Snapshot) Traits() table.Traits {
+	t := table.Traits{
+		RowID: arrow.Field{Name: "_ROW_ID", Type: arrow.PrimitiveTypes.Int64}, StableRowIDs: true,
+		Remote: s.remote, NoMove: errNoMove, Partition: s.schema.Partition,
+	}
+	if !s.schema.Enabled(optionVectors) {
+		t.NoDelete = errNoDelete
+	}
+	return t
+}
+
+func (s *Snapshot) group(fragment uint64) (*group, error) {
+	if g := s.byID[fragment]; g != nil {
+		return g, nil
+	}
+	return nil, fmt.Errorf("version %d of %s has no file that starts at row id %d", s.Version(), s.store.Path(""), fragment)
+}
+
+// Since implements table.Snapshot. A range that was cut anew, as by a compaction,
+// is both removed and added if it still starts where it did.
+func (s *Snapshot) Since(_ context.Context, older table.Snapshot) (c table.Changes, _ error) {
+	old := older.(*Snapshot)
+	if !bytes.Equal(old.schema.Text, s.schema.Text) {
+		return table.Changes{Reshaped: true}, nil
+	}
+	same := func(a, b *group) bool {
+		return a != nil && b != nil && a.rows == b.rows && slices.EqualFunc(a.partition, b.partition, row.Value.Equals)
+	}
+	for _, was := range old.groups {
+		if id := uint64(was.first); !same(was, s.byID[id]) {
+			c.Removed = append(c.Removed, id)
+		}
+	}
+	c.Rewritten = map[uint64][]int{}
+	for _, g := range s.groups {
+		id := uint64(g.first)
+		was := old.byID[id]
+		if !same(was, g) {
+			c.Added = append(c.Added, id)
+			continue
+		}
+		if (g.index == nil) != (was.index == nil) || g.index != nil && (g.index.Name != was.index.Name || g.vector.Offset != was.vector.Offset) {
+			c.Thinned = append(c.Thinned, id)
+		}
+		for column, f := range s.schema.Fields {
+			then, _ := was.provider(f.ID)
+			if now, _ := g.provider(f.ID); now.File.Name != then.File.Name && s.checkColumn(column) == nil {
+				c.Rewritten[id] = append(c.Rewritten[id], column)
+			}
+		}
+	}
+	return c, nil
+}
+
+// commitIDs returns the list of the newest snapshot up to h that has one. Other
+// writers do not carry it forward, and neither does a commit without an id after one
+// of theirs.
+func (f *folder) commitIDs(ctx context.Context, h head) (_ table.CommitIDs, err error) {
+	for err == nil {
+		if list, ok := h.Properties[table.CommitIDsKey]; ok || h.ID <= 1 {
+			return table.CommitIDs(list), nil
+		}
+		h, err = f.version(ctx, h.ID-1)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return "", err
+}
+
+// Applied implements table.Snapshot.
+func (s *Snapshot) Applied(ctx context.Context, id string) (uint64, error) {
+	list, err := s.commitIDs(ctx, s.head)
+	if err != nil {
+		return 0, err
+	}
+	return list.Find(id, s.Version(), func(version uint64) (table.CommitIDs, error) {
+		h, err := s.version(ctx, version)
+		return table.CommitIDs(h.Properties[table.CommitIDsKey]), err
+	})
+}

@@ -1,0 +1,135 @@
+package dataset
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/lakegraft/graft/internal/cast"
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/paimon/internal/meta"
+	"github.com/lakegraft/graft/paimon/internal/row"
+)
+
+// checkFiles passes report each data file or file of deletions that is missing or
+// has the wrong size, and ends with its first error.
+func (s *Snapshot) checkFiles(ctx context.Context, report func(error) error) error {
+	problems := make([]error, len(s.entries.items)+len(s.groups))
+	_ = each(len(problems), func(i int) error {
+		if i >= len(s.entries.items) {
+			_, problems[i] = s.deleted(ctx, s.groups[i-len(s.entries.items)])
+		} else if file, _, err := s.openData(ctx, s.entries.items[i]); err != nil {
+			problems[i] = err
+		} else {
+			problems[i] = file.Close()
+		}
+		return nil
+	})
+	for _, problem := range problems {
+		if problem != nil {
+			if err := report(problem); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Findings are what Verify has to say.
+type Findings struct{ Problems, Unchecked []string }
+
+// note keeps damage and refusals, and returns any other error.
+func (f *Findings) note(err error) error {
+	list := &f.Problems
+	if errors.Is(err, fault.ErrUnsupported) {
+		list = &f.Unchecked
+	} else if !errors.Is(err, fault.ErrDamaged) {
+		return err
+	}
+	if !slices.Contains(*list, err.Error()) {
+		*list = append(*list, err.Error())
+	}
+	return nil
+}
+
+// Verify reads all of the snapshot. Loading it has checked its ranges of row ids.
+func (s *Snapshot) Verify(ctx context.Context, progress func(stage string, done, total int)) (f Findings, err error) {
+	var records int64
+	anchors := map[string]bool{}
+	for _, e := range s.entries.items {
+		records += e.File.Rows
+	}
+	if records != s.head.TotalRecords {
+		_ = f.note(s.broken(fmt.Errorf("it counts %d records, and its files have %d", s.head.TotalRecords, records)))
+	}
+	for _, g := range s.groups {
+		for _, d := range g.files {
+			anchors[d.File.Name] = d.Entry == g.anchor.Entry
+		}
+	}
+	for _, index := range s.indexes.items {
+		if index.Type != meta.DeletionVectors {
+			_ = f.note(fault.Unsupported("the global %s indexes", index.Type))
+		}
+		for _, v := range meta.Items(index.Vectors) {
+			if anchor, isLive := anchors[v.DataFile]; isLive && !anchor {
+				_ = f.note(s.broken(fmt.Errorf("%s has a deletion vector, but is not the oldest file of its rows", v.DataFile)))
+			}
+		}
+	}
+	if err := s.checkFiles(ctx, f.note); err != nil {
+		return f, err
+	}
+	for i, g := range s.groups {
+		if progress != nil {
+			progress("reading", i, len(s.groups))
+		}
+		r, err := s.Open(ctx, uint64(g.first))
+		if err != nil {
+			return f, err
+		}
+		for c := 0; c < len(s.schema.Fields) && err == nil; c++ {
+			err = f.note(s.verifyColumn(ctx, r, g, c))
+		}
+		if _ = r.Close(); err != nil {
+			return f, err
+		}
+	}
+	return f, nil
+}
+
+// verifyColumn reads a column of a group, and holds it against its statistics.
+func (s *Snapshot) verifyColumn(ctx context.Context, r table.Reader, g *group, c int) error {
+	const batchRows, batchBytes = 32 << 10, 4 << 20
+	size, err := table.RowBytes(r, s.schema.Arrow.Fields(), g.rows, []int{c})
+	if err != nil {
+		return err
+	}
+	f := s.schema.Fields[c]
+	d, _ := g.provider(f.ID)
+	found, step := row.NewBounds(f.Type), min(batchRows, 1+batchBytes/max(size, 1))
+	for start := int64(0); start < g.rows; start += step {
+		a, err := r.Read(c, start, int(min(step, g.rows-start)))
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+		if err := cast.CheckNulls(a, f.Arrow()); err != nil {
+			return fault.Damaged("column %q of the rows from id %d on: %v", f.Name, g.first, err)
+		}
+		if prunes(f.Type) {
+			found.Add(a)
+		}
+	}
+	if !prunes(f.Type) {
+		return nil
+	}
+	stated, known := s.stats(g, c)
+	outside := !found.Low.Null && (stated.Low.Null || row.Compare(found.Low, stated.Low, f.Type) < 0 || row.Compare(found.High, stated.High, f.Type) > 0)
+	if known && (outside || found.Nulls > 0 && stated.Nulls == 0) {
+		return fault.Damaged("the statistics of %s leave out a value of column %q, so filters can miss rows", d.File.Name, f.Name)
+	}
+	return nil
+}

@@ -1,0 +1,122 @@
+package schema
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakegraft/graft/internal/cast"
+	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/parquet"
+)
+
+// Fit turns the values that a file holds for a field, which then had the type
+// was, into values of the type that it has now.
+func Fit(a arrow.Array, was, now *Type) (arrow.Array, error) {
+	if was.Arrow == nil || !sameEverywhere(was.Arrow, now.Arrow) {
+		return nil, fault.Unsupported("its type changed from %s to %s, which engines convert in different ways; compact the table with Paimon", was.Name, now.Name)
+	}
+	if now.Children == nil {
+		fitted, err := cast.To(a, now.Arrow)
+		if err != nil {
+			return nil, fault.Unsupported("a stored value is no %v (%v); compact the table with Paimon", now.Arrow, err)
+		}
+		return fitted, nil
+	}
+	var err error
+	d, held := a.Data(), column.Children(a.DataType())
+	children := make([]arrow.ArrayData, len(now.Children))
+	switch id := now.Arrow.ID(); {
+	case id == arrow.STRUCT && d.DataType().ID() == id:
+		for i, f := range now.Children {
+			old, at := WithID(was.Children, f.ID), -1
+			if old >= 0 {
+				at = slices.IndexFunc(held, func(h arrow.Field) bool { return h.Name == was.Children[old].Name })
+			}
+			if at < 0 {
+				children[i] = column.Nulls(f.Type.Arrow, d.Offset()+d.Len()).Data()
+			} else if children[i], err = fitData(d.Children()[at], was.Children[old], f); err != nil {
+				return nil, err
+			}
+		}
+		return withChildren(d, now.Arrow, children...), nil
+	case id == arrow.MAP && d.DataType().ID() == id:
+		entries := d.Children()[0]
+		for i, f := range now.Children {
+			if children[i], err = fitData(entries.Children()[i], was.Children[i], f); err != nil {
+				return nil, err
+			}
+		}
+		return withChildren(d, now.Arrow, withChildren(entries, now.Arrow.(*arrow.MapType).Elem(), children...).Data()), nil
+	case id != arrow.STRUCT && id != arrow.MAP && len(held) == 1 && d.DataType().ID() != arrow.STRUCT && d.DataType().ID() != arrow.MAP:
+		items, err := fitData(d.Children()[0], was.Children[0], now.Children[0])
+		if err != nil {
+			return nil, err
+		}
+		item := now.Children[0].Arrow()
+		var shape arrow.DataType = arrow.ListOfField(item)
+		if fixed, ok := d.DataType().(*arrow.FixedSizeListType); ok {
+			shape = arrow.FixedSizeListOfField(fixed.Len(), item)
+		} else if d.DataType().ID() == arrow.LARGE_LIST {
+			shape = arrow.LargeListOfField(item)
+		}
+		if a, err = cast.To(withChildren(d, shape, items), now.Arrow); err == nil {
+			return a, nil
+		}
+	case d.DataType().ID() == arrow.NULL:
+		return column.Nulls(now.Arrow, d.Len()), nil
+	}
+	return nil, fault.Unsupported("it is stored as %v, which graft cannot read as %v", d.DataType(), now.Arrow)
+}
+
+func fitData(d arrow.ArrayData, was, now Field) (arrow.ArrayData, error) {
+	a, err := Fit(array.MakeFromData(d), was.Type, now.Type)
+	if err != nil {
+		return nil, err
+	}
+	return a.Data(), nil
+}
+
+func withChildren(d arrow.ArrayData, t arrow.DataType, children ...arrow.ArrayData) arrow.Array {
+	return array.MakeFromData(array.NewData(t, d.Len(), d.Buffers(), children, d.NullN(), d.Offset()))
+}
+
+// sameEverywhere says whether all engines agree on a change of type, at its top
+// level, for the values that cast.To accepts.
+func sameEverywhere(from, to arrow.DataType) bool {
+	a, b := from.ID(), to.ID()
+	if stamp, ok := from.(*arrow.TimestampType); ok && b == a {
+		return stamp.TimeZone == to.(*arrow.TimestampType).TimeZone
+	}
+	return a == b || arrow.IsFloating(a) && arrow.IsFloating(b) ||
+		arrow.IsInteger(a) && (arrow.IsInteger(b) || arrow.IsFloating(b) || arrow.IsDecimal(b) || b == arrow.STRING)
+}
+
+// Stored is Field.Arrow with the ids that Paimon gives the nodes of a Parquet file.
+func (f Field) Stored() arrow.Field { return f.stored(f.ID, f.ID, 1) }
+
+// stored takes the id of the nearest field above, and the depth below it of the
+// children.
+func (f Field) stored(id, owner, depth int) arrow.Field {
+	const base, perField = (1<<31 - 1) / 4, 1 << 10
+	field, step := f.Arrow(), owner*perField+depth
+	field.Metadata = arrow.NewMetadata([]string{parquet.FieldIDKey}, []string{strconv.Itoa(id)})
+	switch children := f.Type.Children; field.Type.ID() {
+	case arrow.STRUCT:
+		fields := make([]arrow.Field, len(children))
+		for i, child := range children {
+			fields[i] = child.Stored()
+		}
+		field.Type = arrow.StructOf(fields...)
+	case arrow.MAP:
+		key := children[0].stored(base-step, owner, depth+1)
+		key.Nullable = false
+		field.Type = arrow.MapOfFields(key, children[1].stored(base+step, owner, depth+1))
+	case arrow.LIST, arrow.FIXED_SIZE_LIST:
+		field.Type = arrow.ListOfField(children[0].stored(base+step, owner, depth+1))
+	}
+	return field
+}

@@ -1,0 +1,107 @@
+// Package schema reads and makes the schema files of a Paimon table, and fits the
+// values of an older schema to a newer one.
+//
+// A schema is a JSON object with the table's fields, partition keys and options.
+// A field keeps its id for life, so it survives a rename, and a name that is
+// dropped and added again is another field.
+package schema
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+// Schema is one schema file.
+type Schema struct {
+	Version       int               `json:"version"`
+	ID            int64             `json:"id"`
+	Fields        []Field           `json:"fields"`
+	PartitionKeys []string          `json:"partitionKeys"`
+	PrimaryKeys   []string          `json:"primaryKeys"`
+	Options       map[string]string `json:"options"`
+
+	// Arrow has the fields in plain types, and Partition the places among them of
+	// the partition keys.
+	Arrow     *arrow.Schema `json:"-"`
+	Partition []int         `json:"-"`
+	// Text is the file.
+	Text []byte `json:"-"`
+}
+
+// Parse reads a schema file.
+func Parse(text []byte) (*Schema, error) {
+	s := &Schema{}
+	if err := json.Unmarshal(text, s); err != nil {
+		return nil, err
+	}
+	fields, ids, names := make([]arrow.Field, len(s.Fields)), map[int]bool{}, map[string]bool{}
+	for i, f := range s.Fields {
+		if f.Type == nil || ids[f.ID] || names[f.Name] {
+			return nil, errors.New("a field has no type, or the id or name of another")
+		}
+		fields[i], ids[f.ID], names[f.Name] = f.Arrow(), true, true
+	}
+	if len(fields) == 0 {
+		return nil, errors.New("it has no fields")
+	}
+	for _, key := range s.PartitionKeys {
+		if s.Partition = append(s.Partition, s.Named(key)); !names[key] {
+			return nil, errors.New("a partition key is no field")
+		}
+	}
+	s.Arrow, s.Text = arrow.NewSchema(fields, nil), text
+	return s, nil
+}
+
+// Named returns the place of the field with a name, or -1.
+func (s *Schema) Named(name string) int {
+	return slices.IndexFunc(s.Fields, func(f Field) bool { return f.Name == name })
+}
+
+// WithID returns the place among fields of the one with an id, or -1.
+func WithID(fields []Field, id int) int {
+	return slices.IndexFunc(fields, func(f Field) bool { return f.ID == id })
+}
+
+// PartitionTypes are the types of the partition keys.
+func (s *Schema) PartitionTypes() (types []*Type) {
+	for _, c := range s.Partition {
+		types = append(types, s.Fields[c].Type)
+	}
+	return types
+}
+
+// Option returns an option, or else its default.
+func (s *Schema) Option(key, otherwise string) string {
+	if value, ok := s.Options[key]; ok {
+		return value
+	}
+	return otherwise
+}
+
+// Is says whether an option, or else its default, has a value, in any case.
+func (s *Schema) Is(key, value, otherwise string) bool {
+	return strings.EqualFold(strings.TrimSpace(s.Option(key, otherwise)), value)
+}
+
+// Enabled reads an option that is false by default.
+func (s *Schema) Enabled(key string) bool { return s.Is(key, "true", "") }
+
+// Number reads an option that is a whole number, or a size such as "128 mb".
+func (s *Schema) Number(key string, otherwise int64) int64 {
+	text := strings.ToLower(strings.TrimSpace(s.Options[key]))
+	digits := strings.TrimRight(text, " abegikmrsty")
+	n, err := strconv.ParseInt(digits, 10, 32)
+	if err != nil {
+		return otherwise
+	}
+	if unit := strings.TrimSpace(text[len(digits):]); unit != "" {
+		n <<= 10 * (1 + strings.IndexByte("kmg", unit[0]))
+	}
+	return n
+}
