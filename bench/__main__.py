@@ -23,12 +23,24 @@ from . import (
     stream,
     upkeep,
     variants,
+    vector_index,
 )
 from .compare import compare
 from .measure import RunError
 from .workloads import WORKLOADS
 
-NAMES = [*WORKLOADS, "context", "chunks", *upkeep.JOBS, "stream", "minio", "bounded", *growth.LARGE, "ray"]
+NAMES = [
+    *WORKLOADS,
+    "context",
+    "chunks",
+    *upkeep.JOBS,
+    "vector-index",
+    "stream",
+    "minio",
+    "bounded",
+    *growth.LARGE,
+    "ray",
+]
 
 
 def main() -> None:
@@ -42,7 +54,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=".bench", help="keeps the inputs and results.json (%(default)s)")
     parser.add_argument("--graft", type=Path, default="bin/graft", help="the binary (%(default)s)")
     args = parser.parse_intermixed_args()
-    if unknown := [name for name in args.workloads if name not in NAMES]:
+    if unknown := [name for name in args.workloads if name not in (*NAMES, *vector_index.JOBS)]:
         parser.error(f"no workload is named {unknown[0]}; choose from {', '.join(NAMES)}")
     if args.runs < 1:
         parser.error("--runs must be at least 1")
@@ -75,6 +87,9 @@ def main() -> None:
                 alone.append(growth.run(name, *where, binary, args.runs))
             elif name == "ray":
                 alone.append(cluster_merge.run(*where, binary, args.runs))
+            elif name == "vector-index" or name in vector_index.JOBS:
+                jobs = [job for job in vector_index.JOBS if name in (job, "vector-index")]
+                comparisons += [compare(vector_index.contest(job, *where, binary), args.runs) for job in jobs]
             elif name in upkeep.JOBS:
                 comparisons.append(compare(upkeep.contest(name, *where, binary), args.runs))
             else:
@@ -86,7 +101,9 @@ def main() -> None:
             sys.exit(f"{name}: {error}")
         report.save(args.data / "results.json", conditions, comparisons)
     # The merges have a mean of their own.
-    tables = [[each for each in comparisons if each.name in names] for names in (WORKLOADS, upkeep.JOBS)]
+    tables = [
+        [each for each in comparisons if each.name in names] for names in (WORKLOADS, upkeep.JOBS, vector_index.JOBS)
+    ]
     texts = [report.markdown(table) for table in tables if table] + ([stream.markdown(streamed)] if streamed else [])
     if breakdowns:
         texts.insert(1, floor.markdown(breakdowns))

@@ -12,6 +12,8 @@ def main() -> None:
     table = lance.dataset(path)
     if job == "build":
         table.create_scalar_index("id", "BTREE")
+    elif job.startswith("IVF_"):
+        table.create_index("vector", job, num_sub_vectors=16)
     elif job == "compact":
         table.optimize.compact_files()
     else:

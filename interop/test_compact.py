@@ -65,7 +65,7 @@ def test_indexes_of_other_types(graft, path, stable):
     """A zone map stores addresses. Full-text and vector indexes store row ids, which may be stable."""
     build(path, stable).delete("k % 4 = 2")
     graft.merge(path, rows([150, 300], 1), "--write-mode", "rows")
-    held = {"zone_idx"} if stable else {"zone_idx", "text_idx", "vector_idx"}
+    held = {"zone_idx"} if stable else {"zone_idx", "text_idx"}
     result = graft.json("compact", path)
     assert not result["committed"] and {warning.split('"')[1] for warning in result["warnings"]} == held
 

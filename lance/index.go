@@ -24,11 +24,20 @@ type Resources struct {
 // IndexOptions are the settings of CreateIndex. The zero value works.
 type IndexOptions struct {
 	// Type is "btree", the default, or "bitmap", which suits few distinct values.
+	// For vectors it is "ivf_flat", "ivf_pq", "ivf_sq" or "ivf_hnsw_sq".
 	Type string
 	// Name defaults to the column's, followed by "_idx".
 	Name string
 	// Replace allows the name of an existing index, which is dropped.
 	Replace bool
+	// Metric is that of a vector index: "l2", the default, "cosine" or "dot".
+	Metric string
+	// Partitions is the number of a vector index's centroids. The default follows
+	// from the type and the number of rows.
+	Partitions int
+	// SubVectors is the number of bytes in which "ivf_pq" keeps a vector. It
+	// divides the dimension, and by default is about a sixteenth of it.
+	SubVectors int
 	Resources
 }
 
@@ -53,7 +62,10 @@ func indexResult(out dataset.IndexOutcome, err error) (IndexResult, error) {
 // lists a table's indexes.
 func (t *Table) CreateIndex(ctx context.Context, column string, options IndexOptions) (_ IndexResult, err error) {
 	defer fault.Recover(&err)
-	index := dataset.NewIndex{Column: column, Type: options.Type, Name: options.Name, Replace: options.Replace}
+	index := dataset.NewIndex{
+		Column: column, Type: options.Type, Name: options.Name, Replace: options.Replace,
+		Metric: options.Metric, Partitions: options.Partitions, SubVectors: options.SubVectors,
+	}
 	return indexResult(t.location.CreateIndex(ctx, index, dataset.Resources(options.Resources)))
 }
 
@@ -75,7 +87,7 @@ type OptimizeOptions struct {
 	Resources
 }
 
-// OptimizeIndexes makes the BTREE and bitmap indexes cover all rows, as one
+// OptimizeIndexes makes the BTREE, bitmap and vector indexes cover all rows, as one
 // version. It reads only the fragments that an index does not cover.
 func (t *Table) OptimizeIndexes(ctx context.Context, options OptimizeOptions) (_ IndexResult, err error) {
 	defer fault.Recover(&err)

@@ -73,7 +73,8 @@ func newIndexCreateCommand(term *terminal) *cobra.Command {
 		Use:   "create TABLE COLUMN",
 		Short: "Index a column, or a struct's child",
 		Example: `  graft index create users.lance id
-  graft index create users.lance address.country --type bitmap`,
+  graft index create users.lance address.country --type bitmap
+  graft index create docs.lance embedding --type ivf_pq --metric cosine`,
 		Args: arguments(2, 2),
 		RunE: changingIndexes(term, "created", func(ctx context.Context, table *lance.Table, args []string) (lance.IndexResult, error) {
 			options.Resources = resources.apply(term)
@@ -81,9 +82,12 @@ func newIndexCreateCommand(term *terminal) *cobra.Command {
 		}),
 	}
 	f := command.Flags()
-	f.StringVar(&options.Type, "type", "btree", "the `TYPE`: btree, or bitmap for few distinct values")
+	f.StringVar(&options.Type, "type", "btree", "the `TYPE`: btree, bitmap for few distinct values, or for vectors ivf_flat, ivf_pq, ivf_sq or ivf_hnsw_sq")
 	f.StringVar(&options.Name, "name", "", "the index's `NAME` (default: COLUMN_idx)")
 	f.BoolVar(&options.Replace, "replace", false, "replace an index of that name")
+	f.StringVar(&options.Metric, "metric", "", "the `METRIC` of a vector index: l2, cosine or dot (default: l2)")
+	f.Var(atLeast{&options.Partitions, 1}, "partitions", "cut a vector index into `N` partitions (default: by the type and the rows)")
+	f.Var(atLeast{&options.SubVectors, 1}, "sub-vectors", "keep each vector of ivf_pq in `N` bytes (default: about a sixteenth of the dimension)")
 	resources.register(f)
 	return command
 }
@@ -113,8 +117,8 @@ func newIndexOptimizeCommand(term *terminal) *cobra.Command {
 	var resources resourceFlags
 	command := &cobra.Command{
 		Use:   "optimize TABLE [NAME...]",
-		Short: "Make BTREE and bitmap indexes cover all rows",
-		Long:  "Make the named BTREE and bitmap indexes, or all, cover every row, as one version.\nOnly the fragments that an index does not cover yet are read.",
+		Short: "Make indexes cover all rows",
+		Long:  "Make the named BTREE, bitmap and vector indexes, or all, cover every row, as one version.\nOnly the fragments that an index does not cover yet are read.",
 		Example: `  graft index optimize users.lance
   graft index optimize users.lance id_idx --mode append`,
 		Args: arguments(1, -1),

@@ -98,7 +98,7 @@ After 1, 2, 3 and 130 nothing was committed.`,
 	root.AddCommand(
 		newMergeCommand(term), newSQLCommand(term), newCreateCommand(term), newAppendCommand(term),
 		newScanCommand(term), newInfoCommand(term), newHistoryCommand(term), newDiffCommand(term), newTablesCommand(term),
-		newIndexCommand(term), newCompactCommand(term),
+		newIndexCommand(term), newSearchCommand(term), newCompactCommand(term),
 		newVerifyCommand(term), newRestoreCommand(term), newCleanupCommand(term), newVersionCommand(term), newInternalCommand(term),
 	)
 	return root

@@ -19,14 +19,16 @@ import (
 	"github.com/lakegraft/graft/lance/internal/pb"
 	"github.com/lakegraft/graft/lance/internal/scalar"
 	"github.com/lakegraft/graft/lance/internal/schema"
+	"github.com/lakegraft/graft/lance/internal/vector"
 )
 
-// recipe says what a new BTREE or bitmap segment is made of.
+// recipe says what a new segment is made of.
 type recipe struct {
 	like  *pb.IndexMetadata // gives its name, field, type and version
 	old   []coveringSegment // segments whose live entries it takes over
 	fresh *roaring.Bitmap   // fragments whose rows it reads, or nil
 	moves map[uint64]uint64 // see liveRows
+	train *vector.Spec      // for a vector segment with a new model
 }
 
 // errSegment marks the failure to read an old segment, as opposed to the table.
@@ -43,11 +45,47 @@ func blameSegment(err error) error {
 
 // build writes a segment from the head. The caller commits it.
 func (u *upkeep) build(ctx context.Context, r recipe) (*pb.IndexMetadata, error) {
-	s, id := u.head, uuid.New()
-	field, kind, by := s.schema.ByID(r.like.Fields[0]), scalarKind(indexType(r.like)), s.referenceOf(r.like)
-	b := scalar.NewBuilder(kind, field.Plain().Type, u.Memory, u.TempDir)
+	s, covered := u.head, roaring.New()
+	for _, old := range r.old {
+		covered.Or(old.covered)
+	}
+	if r.fresh != nil {
+		covered.Or(r.fresh)
+	}
+	segment := s.newSegment(r.like, covered)
+	create := func(name string) (store.Writer, error) {
+		name = IndicesDir + "/" + uuid.UUID(segment.Uuid.Uuid).String() + "/" + name
+		u.own(name)
+		return s.store.Create(ctx, name)
+	}
+	write, files := u.writeScalar, scalarKind(indexType(r.like)).Files()
+	if indexType(r.like) == vectorType {
+		write, files = u.writeVector, vector.Files()
+	}
+	sizes, err := write(ctx, r, create, u.counter("writing "+segment.Name, liveIn(s.fragmentsIn(covered))))
+	if err != nil {
+		return nil, err
+	}
+	for i, name := range files {
+		segment.Files = append(segment.Files, &pb.IndexFile{Path: name, SizeBytes: uint64(sizes[i])})
+	}
+	return segment, nil
+}
+
+// newSegment describes a segment that has no files yet.
+func (s *Snapshot) newSegment(like *pb.IndexMetadata, covered *roaring.Bitmap) *pb.IndexMetadata {
+	segment, id := proto.CloneOf(like), uuid.New()
+	segment.Uuid, segment.BaseId, segment.Files = &pb.UUID{Uuid: id[:]}, nil, nil
+	segment.DatasetVersion, segment.CreatedAt, segment.FragmentBitmap = s.Version(), new(uint64(time.Now().UnixMilli())), bitmapBytes(covered)
+	return segment
+}
+
+// writeScalar writes the files of a BTREE or bitmap segment.
+func (u *upkeep) writeScalar(ctx context.Context, r recipe, create func(string) (store.Writer, error), advance func(int64)) ([]int64, error) {
+	s := u.head
+	field, by := s.schema.ByID(r.like.Fields[0]), s.referenceOf(r.like)
+	b := scalar.NewBuilder(scalarKind(indexType(r.like)), field.Plain().Type, u.Memory, u.TempDir)
 	defer b.Close()
-	covered := roaring.New()
 	for _, old := range r.old {
 		live, err := s.liveRows(ctx, old.covered, by, r.moves)
 		if err != nil {
@@ -61,31 +99,14 @@ func (u *upkeep) build(ctx context.Context, r recipe) (*pb.IndexMetadata, error)
 		if err := b.AddSegment(segment, live.remap); err != nil {
 			return nil, blameSegment(err)
 		}
-		covered.Or(old.covered)
 	}
 	if r.fresh != nil {
 		if err := u.sortRows(ctx, b, field, by, r.fresh); err != nil {
 			return nil, err
 		}
-		covered.Or(r.fresh)
 	}
-
-	segment := proto.CloneOf(r.like)
-	segment.Uuid, segment.BaseId, segment.Files = &pb.UUID{Uuid: id[:]}, nil, nil
-	segment.DatasetVersion, segment.CreatedAt, segment.FragmentBitmap = s.Version(), new(uint64(time.Now().UnixMilli())), bitmapBytes(covered)
-	create := func(name string) (store.Writer, error) {
-		name = IndicesDir + "/" + id.String() + "/" + name
-		u.own(name)
-		return s.store.Create(ctx, name)
-	}
-	sizes, err := b.Write(ctx, s.format, create, u.counter("writing "+segment.Name, liveIn(s.fragmentsIn(covered))))
-	if err != nil {
-		return nil, blameSegment(err)
-	}
-	for i, name := range kind.Files() {
-		segment.Files = append(segment.Files, &pb.IndexFile{Path: name, SizeBytes: uint64(sizes[i])})
-	}
-	return segment, nil
+	sizes, err := b.Write(ctx, s.format, create, advance)
+	return sizes, blameSegment(err)
 }
 
 // filesOf names the files of segments that graft has just written.

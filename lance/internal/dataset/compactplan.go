@@ -23,18 +23,18 @@ func (s *Snapshot) carrierOf(ctx context.Context, segment *pb.IndexMetadata) (ca
 	switch {
 	case s.referenceOf(segment) == byRowID:
 		return nil, nil
-	case scalarKind(indexType(segment)) == 0:
-		return nil, errSegment{fault.Unsupported("graft cannot update the type %q", indexType(segment))}
+	case !maintained(segment):
+		return nil, errSegment{fault.Unsupported("graft cannot update the type %q", typeName(segment))}
 	}
-	_, done, err := s.openScalar(ctx, segment)
+	_, done, err := s.openSegment(ctx, segment)
 	if err != nil {
 		return nil, blameSegment(err)
 	}
 	done()
-	return (*upkeep).carryScalar, nil
+	return (*upkeep).remapSegment, nil
 }
 
-func (u *upkeep) carryScalar(ctx context.Context, segment coveringSegment, moves map[uint64]uint64) (*pb.IndexMetadata, error) {
+func (u *upkeep) remapSegment(ctx context.Context, segment coveringSegment, moves map[uint64]uint64) (*pb.IndexMetadata, error) {
 	return u.build(ctx, recipe{like: segment.IndexMetadata, old: []coveringSegment{segment}, moves: moves})
 }
 

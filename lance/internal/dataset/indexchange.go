@@ -1,22 +1,17 @@
 package dataset
 
 import (
-	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
-	"github.com/apache/arrow-go/v18/arrow"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lakegraft/graft/internal/fault"
-	"github.com/lakegraft/graft/internal/keys"
 	"github.com/lakegraft/graft/internal/names"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/pb"
-	"github.com/lakegraft/graft/lance/internal/schema"
 )
 
 // IndexOutcome is the result of a change of indexes.
@@ -152,77 +147,6 @@ func (c *indexChange) commit(ctx context.Context, s *Snapshot) (uint64, error) {
 	}
 	d.refreshAddressFlag()
 	return d.publish(ctx, &pb.Transaction{Operation: &pb.Transaction_CreateIndex{CreateIndex: op}})
-}
-
-// NewIndex describes an index to build.
-type NewIndex struct {
-	Column, Type, Name string
-	Replace            bool
-}
-
-// CreateIndex builds an index over all rows.
-func (t Table) CreateIndex(ctx context.Context, index NewIndex, r Resources) (IndexOutcome, error) {
-	url, ok := map[string]string{"btree": "/lance.table.BTreeIndexDetails", "bitmap": "/lance.table.BitmapIndexDetails"}[strings.ToLower(cmp.Or(index.Type, "btree"))]
-	if !ok {
-		return IndexOutcome{}, fault.Input("the type of an index is btree or bitmap, not %q", index.Type)
-	}
-	return t.changeIndexes(ctx, r, func(u *upkeep, c *indexChange) error {
-		s := u.head
-		field, err := s.indexable(index.Column)
-		if err != nil {
-			return err
-		}
-		name := cmp.Or(index.Name, field.Path()+"_idx")
-		if strings.HasPrefix(name, "__lance") {
-			return fault.Input("names that start with __lance are reserved; choose another with --name")
-		}
-		if s.hasIndex(name) && !index.Replace {
-			return fault.Input("the table already has an index %q; bring it up to date with graft index optimize, build it anew with --replace, or choose another --name", name)
-		}
-		like := &pb.IndexMetadata{Name: name, Fields: []int32{field.ID}, IndexDetails: &pb.IndexDetails{TypeUrl: url}, IndexVersion: s.addressVersion()}
-		segment, err := u.build(ctx, recipe{like: like, fresh: s.fragmentIDs()})
-		c.Changed, c.Rows, c.segments = []string{name}, liveIn(s.fragments), []*pb.IndexMetadata{segment}
-		return err
-	})
-}
-
-// addressVersion is the oldest format in which a BTREE or bitmap index of this
-// table stores addresses.
-func (s *Snapshot) addressVersion() *int32 {
-	if s.stable() {
-		return new(int32(1))
-	}
-	return new(int32(0))
-}
-
-// indexable finds a column, or a struct's child by a path with dots.
-func (s *Snapshot) indexable(path string) (*schema.Field, error) {
-	var fields []*schema.Field
-	var paths []string
-	var list func([]*schema.Field)
-	list = func(level []*schema.Field) {
-		for _, f := range level {
-			fields, paths = append(fields, f), append(paths, f.Path())
-		}
-		for _, f := range level {
-			if f.Plain().Type.ID() == arrow.STRUCT && !f.IsBlob() {
-				list(f.Children)
-			}
-		}
-	}
-	list(s.schema.Fields)
-	i, err := names.Find(paths, path)
-	if err != nil {
-		return nil, err
-	}
-	if i < 0 {
-		return nil, fault.Input("the table has no column %q%s", path, names.Hint(paths, path))
-	}
-	f := fields[i]
-	if !keys.Supported(f.Plain().Type) || f.IsJSON() || f.IsBlob() || f.Declared().Type.ID() == arrow.DICTIONARY {
-		return nil, fault.Unsupported("column %q cannot be indexed: BTREE and bitmap indexes take booleans, numbers, strings, binary values and times, but no nested, dictionary, JSON or blob column", f.Path())
-	}
-	return f, nil
 }
 
 // indexNames lists the indexes, without Lance's own entries.

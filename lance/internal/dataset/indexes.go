@@ -52,7 +52,7 @@ func (s *Snapshot) Indexes() (list []IndexSummary) {
 }
 
 func (s *Snapshot) describeIndex(segment *pb.IndexMetadata) IndexSummary {
-	summary := IndexSummary{Name: segment.Name, Type: indexType(segment)}
+	summary := IndexSummary{Name: segment.Name, Type: typeName(segment)}
 	for _, id := range segment.Fields {
 		if field := s.schema.ByID(id); field != nil {
 			summary.Columns = append(summary.Columns, field.Path())

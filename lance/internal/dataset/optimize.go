@@ -12,6 +12,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/pb"
+	"github.com/lakegraft/graft/lance/internal/vector"
 )
 
 // AllSegments is the value of fold that merges an index into one segment.
@@ -30,15 +31,17 @@ func (t Table) OptimizeIndexes(ctx context.Context, only []string, fold int, r R
 			if len(only) > 0 && !slices.Contains(only, index.Name) {
 				continue
 			}
-			if scalarKind(index.Type) == 0 {
+			old := u.head.segmentsOf(index.Name)
+			if !maintained(old[0]) {
 				if index.Fragments < len(u.head.fragments) {
 					c.Warnings = append(c.Warnings, fmt.Sprintf("index %q is still valid, but was left as it is: graft cannot update the type %q; use Lance for that", index.Name, index.Type))
 				}
 				continue
 			}
-			old := u.head.segmentsOf(index.Name)
 			segments, rows, err := u.optimize(ctx, old, fold)
-			if _, skip := errors.AsType[errSegment](err); skip {
+			if errors.Is(err, errTooFew) {
+				c.Warnings = append(c.Warnings, tooFewWarning(index.Name))
+			} else if _, skip := errors.AsType[errSegment](err); skip {
 				c.Warnings = append(c.Warnings, fmt.Sprintf("index %q was skipped, and graft index create --replace builds it anew: %v", index.Name, err))
 			} else if err != nil {
 				return err
@@ -69,7 +72,7 @@ func (t Table) Optimize(ctx context.Context, how table.Upkeep) (table.Optimized,
 func (s *Snapshot) useful(segments []*pb.IndexMetadata) (useful []coveringSegment, uncovered *roaring.Bitmap, err error) {
 	uncovered = s.fragmentIDs()
 	for _, segment := range segments {
-		if _, err := s.scalarField(segment); err != nil {
+		if err := s.checkReadable(segment); err != nil {
 			return nil, nil, errSegment{err}
 		}
 		c, err := s.covering(segment)
@@ -93,8 +96,15 @@ func (u *upkeep) optimize(ctx context.Context, old []*pb.IndexMetadata, fold int
 	}
 	kept := useful[:len(useful)-min(fold, len(useful))]
 	r := recipe{like: proto.CloneOf(old[0]), old: useful[len(kept):], fresh: uncovered}
-	if r.like.IndexVersion = s.addressVersion(); len(useful) > 0 {
+	switch {
+	case len(useful) > 0:
 		r.like = useful[0].IndexMetadata
+	case indexType(r.like) != vectorType:
+		r.like.IndexVersion = s.addressVersion()
+	case s.untrained(r.like):
+		if spec, _ := vector.SpecOf(r.like.IndexDetails); spec.Kind != 0 { // useful has checked it
+			r.train = &spec
+		}
 	}
 	worthwhile := !uncovered.IsEmpty() || len(r.old) > 1
 	if !worthwhile && len(r.old) == 1 {
@@ -107,24 +117,22 @@ func (u *upkeep) optimize(ctx context.Context, old []*pb.IndexMetadata, fold int
 		}
 	}
 	if !worthwhile {
-		for _, c := range useful {
-			segments = append(segments, c.IndexMetadata)
-		}
-		return segments, 0, nil
+		return metadataOf(useful), 0, nil
 	}
-	if segments, err = u.purge(ctx, kept, uncovered); err != nil {
+	if segments, err = u.dropStale(ctx, kept, uncovered); err != nil {
 		return nil, 0, err
 	}
 	segment, err := u.build(ctx, r)
 	return append(segments, segment), liveIn(s.fragmentsIn(uncovered)), err
 }
 
-// purge rewrites those segments that have an entry for a row in the fragments.
+// dropStale rewrites those segments that have an entry for a row in the fragments.
 // Lance accepts a hit in any fragment that the index covers, whichever segment
 // it came from, so covering those fragments would bring such entries to life.
-func (u *upkeep) purge(ctx context.Context, kept []coveringSegment, fragments *roaring.Bitmap) (segments []*pb.IndexMetadata, err error) {
-	if len(kept) == 0 {
-		return nil, nil
+// A vector segment answers only for its own fragments, and so stays as it is.
+func (u *upkeep) dropStale(ctx context.Context, kept []coveringSegment, fragments *roaring.Bitmap) (segments []*pb.IndexMetadata, err error) {
+	if len(kept) == 0 || indexType(kept[0].IndexMetadata) == vectorType {
+		return metadataOf(kept), nil
 	}
 	rows, err := u.head.liveRows(ctx, fragments, u.head.referenceOf(kept[0].IndexMetadata), nil)
 	if err != nil {
@@ -145,11 +153,22 @@ func (u *upkeep) purge(ctx context.Context, kept []coveringSegment, fragments *r
 }
 
 func (s *Snapshot) segmentHolds(ctx context.Context, segment *pb.IndexMetadata, test func(ids []uint64) bool) (bool, error) {
-	opened, done, err := s.openScalar(ctx, segment)
+	opened, done, err := s.openSegment(ctx, segment)
 	if err != nil {
 		return false, blameSegment(err)
 	}
 	defer done()
 	found, err := opened.Holds(ctx, test)
 	return found, blameSegment(err)
+}
+
+func metadataOf(list []coveringSegment) (segments []*pb.IndexMetadata) {
+	for _, c := range list {
+		segments = append(segments, c.IndexMetadata)
+	}
+	return segments
+}
+
+func tooFewWarning(name string) string {
+	return fmt.Sprintf("index %q covers no rows yet, since there are too few vectors to train it on; graft index optimize trains it once there are enough", name)
 }

@@ -36,6 +36,10 @@ const rowIDBits = 14
 // liveRows maps the live rows of fragments. Those in moves, which gives the new
 // address of a fragment's first live row, move.
 func (s *Snapshot) liveRows(ctx context.Context, fragments *roaring.Bitmap, by reference, moves map[uint64]uint64) (*rowMap, error) {
+	return s.liveRowsAmong(ctx, fragments, nil, by, moves)
+}
+
+func (s *Snapshot) liveRowsAmong(ctx context.Context, fragments *roaring.Bitmap, only rowSet, by reference, moves map[uint64]uint64) (*rowMap, error) {
 	m, blocks := &rowMap{shift: 32, least: math.MaxUint64}, map[uint64][]uint64{}
 	for _, id := range fragments.ToArray() {
 		f := s.byID[uint64(id)]
@@ -43,7 +47,10 @@ func (s *Snapshot) liveRows(ctx context.Context, fragments *roaring.Bitmap, by r
 		if err != nil {
 			return nil, err
 		}
-		if live.Flip(0, f.PhysicalRows); by == byRowID {
+		if live.Flip(0, f.PhysicalRows); only != nil {
+			live.And(only[f.Id])
+		}
+		if by == byRowID {
 			m.shift, err = rowIDBits, s.markRowIDs(ctx, f, live, blocks)
 		} else if !live.IsEmpty() {
 			blocks[f.Id] = live.ToDense()
@@ -97,7 +104,7 @@ func (m *rowMap) slot(number uint64) *rowBlock {
 	}
 }
 
-// remap is a scalar.Remap that drops all rows but those of the map. Whether a row
+// remap is a scalar.Remap and a vector.Remap that drops all rows but those of the map. Whether a row
 // is live is unpredictable, so it does not branch on that.
 func (m *rowMap) remap(ids []uint64) {
 	shift := m.shift & 63

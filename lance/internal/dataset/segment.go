@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"github.com/lakegraft/graft/lance/internal/pb"
 	"github.com/lakegraft/graft/lance/internal/scalar"
 	"github.com/lakegraft/graft/lance/internal/schema"
+	"github.com/lakegraft/graft/lance/internal/vector"
 )
 
 // indexType names the type of a segment: "btree", "bitmap", "vector" and so on.
@@ -22,6 +24,9 @@ func indexType(segment *pb.IndexMetadata) string {
 	url := segment.IndexDetails.GetTypeUrl()
 	return strings.ToLower(strings.TrimSuffix(url[strings.LastIndexByte(url, '.')+1:], "IndexDetails"))
 }
+
+// vectorType is the indexType of every kind of vector index.
+const vectorType = "vector"
 
 // scalarKind is 0 for the types that package scalar does not know.
 func scalarKind(indexType string) scalar.Kind {
@@ -52,7 +57,7 @@ func (s *Snapshot) referenceOf(segment *pb.IndexMetadata) reference {
 		return byAddress
 	case version == 0 && (kind == "btree" || kind == "bitmap" || kind == "ngram"):
 		return byRowID
-	case version <= 1 && (kind == "labellist" || kind == "vector"), version <= 2 && kind == "inverted":
+	case version <= 1 && (kind == "labellist" || kind == vectorType), version <= 2 && kind == "inverted":
 		return byRowID
 	case kind == "btree", kind == "bitmap", kind == "ngram", kind == "labellist":
 		return byAddress
@@ -69,28 +74,66 @@ func (s *Snapshot) segmentsOf(name string) []*pb.IndexMetadata {
 // cannot read the segment. It looks at the manifest alone.
 func (s *Snapshot) scalarField(segment *pb.IndexMetadata) (*schema.Field, error) {
 	kind := scalarKind(indexType(segment))
+	if kind == 0 {
+		return nil, cannotRead(fmt.Sprintf("it is of the type %q", indexType(segment)))
+	}
+	field, err := s.fieldOf(segment, kind.Files())
+	if err == nil && (field == nil || !keys.Supported(field.Plain().Type) || field.IsJSON()) {
+		return nil, cannotRead("its column is not of a key type")
+	}
+	return field, err
+}
+
+// vectorField is scalarField for a vector segment.
+func (s *Snapshot) vectorField(segment *pb.IndexMetadata) (vectorColumn, error) {
+	if _, err := vector.SpecOf(segment.IndexDetails); err != nil {
+		return vectorColumn{}, err
+	}
+	field, err := s.fieldOf(segment, vector.Files())
+	c, ok := s.vectorColumnOf(field)
+	if err == nil && !ok {
+		return c, cannotRead("its column is not one vector of floats for each row")
+	}
+	return c, err
+}
+
+// checkReadable is scalarField or vectorField, whichever fits.
+func (s *Snapshot) checkReadable(segment *pb.IndexMetadata) (err error) {
+	if indexType(segment) == vectorType {
+		_, err = s.vectorField(segment)
+	} else {
+		_, err = s.scalarField(segment)
+	}
+	return err
+}
+
+func cannotRead(why string) error { return fault.Unsupported("%s, which graft cannot read", why) }
+
+// fieldOf returns the field, which may be gone, of a segment that should have some files.
+func (s *Snapshot) fieldOf(segment *pb.IndexMetadata, files []string) (*schema.Field, error) {
 	unlisted := func(name string) bool {
 		return len(segment.Files) > 0 && !slices.ContainsFunc(segment.Files, func(f *pb.IndexFile) bool { return f.Path == name })
 	}
-	var why string
 	switch {
-	case kind == 0:
-		why = fmt.Sprintf("it is of the type %q", indexType(segment))
 	case segment.GetIndexVersion() > 1:
-		why = fmt.Sprintf("it has format version %d", segment.GetIndexVersion())
+		return nil, cannotRead(fmt.Sprintf("it has format version %d", segment.GetIndexVersion()))
 	case s.hasIndex(fragmentReuseIndex):
-		why = "a compaction has deferred its remapping"
+		return nil, cannotRead("a compaction has deferred its remapping")
 	case len(segment.Fields) != 1 || len(segment.CoveringFields) > 0:
-		why = "it has several columns"
-	case slices.ContainsFunc(kind.Files(), unlisted):
-		why = "its files are partitioned"
-	default:
-		if field := s.schema.ByID(segment.Fields[0]); field != nil && keys.Supported(field.Plain().Type) && !field.IsJSON() {
-			return field, nil
-		}
-		why = "its column is not of a key type"
+		return nil, cannotRead("it has several columns")
+	case slices.ContainsFunc(files, unlisted) && indexType(segment) == vectorType:
+		return nil, cannotRead("it has the files of an early release")
+	case slices.ContainsFunc(files, unlisted):
+		return nil, cannotRead("its files are partitioned")
 	}
-	return nil, fault.Unsupported("%s, which graft cannot read", why)
+	return s.schema.ByID(segment.Fields[0]), nil
+}
+
+// untrained is true of a vector segment that only records how the index is to be
+// built, once there are enough rows.
+func (s *Snapshot) untrained(segment *pb.IndexMetadata) bool {
+	covered, err := s.coverage(segment)
+	return indexType(segment) == vectorType && len(segment.Files) == 0 && err == nil && covered.IsEmpty()
 }
 
 func segmentFolder(segment *pb.IndexMetadata) (string, error) {
@@ -148,4 +191,45 @@ func (s *Snapshot) openScalar(ctx context.Context, segment *pb.IndexMetadata) (_
 		return nil, nil, err
 	}
 	return opened, files.close, nil
+}
+
+// openVector is openScalar for a vector segment.
+func (s *Snapshot) openVector(ctx context.Context, segment *pb.IndexMetadata) (_ *vector.Segment, done func(), err error) {
+	c, err := s.vectorField(segment)
+	if err != nil {
+		return nil, nil, err
+	}
+	files := &segmentFiles{snapshot: s, segment: segment}
+	opened, err := vector.Open(c.Shape, func(name string) (*file.Reader, error) { return files.open(ctx, name) })
+	if err != nil {
+		files.close()
+		return nil, nil, err
+	}
+	return opened, files.close, nil
+}
+
+// entryIDs is what segments of all types have in common.
+type entryIDs interface {
+	Holds(ctx context.Context, test func(ids []uint64) bool) (bool, error)
+}
+
+func (s *Snapshot) openSegment(ctx context.Context, segment *pb.IndexMetadata) (_ entryIDs, done func(), err error) {
+	if indexType(segment) == vectorType {
+		return s.openVector(ctx, segment)
+	}
+	return s.openScalar(ctx, segment)
+}
+
+// typeName is indexType, except that it tells the kinds of vector index apart.
+func typeName(segment *pb.IndexMetadata) string {
+	if indexType(segment) == vectorType {
+		return strings.ToLower(cmp.Or(vector.TypeName(segment.IndexDetails), vectorType))
+	}
+	return indexType(segment)
+}
+
+// maintained says whether graft can update the type of a segment.
+func maintained(segment *pb.IndexMetadata) bool {
+	name := typeName(segment)
+	return name == vectorType || vector.ParseKind(name) != 0 || scalarKind(name) != 0
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
@@ -16,6 +17,7 @@ import (
 	"github.com/lakegraft/graft/lance/internal/pb"
 	"github.com/lakegraft/graft/lance/internal/scalar"
 	"github.com/lakegraft/graft/lance/internal/schema"
+	"github.com/lakegraft/graft/lance/internal/vector"
 )
 
 // isInternal is true of Lance's own entries among the indexes.
@@ -50,6 +52,9 @@ func (v *verifier) checkSegment(ctx context.Context, segment *pb.IndexMetadata) 
 	if err != nil || isInternal(segment) { //nolint:nilerr // checkCoverage reports it
 		return nil
 	}
+	if indexType(segment) == vectorType {
+		return v.checkVectors(ctx, c)
+	}
 	field, err := v.scalarField(segment)
 	if err != nil {
 		return fault.Wrap(fmt.Sprintf("the content of index %q", segment.Name), err)
@@ -75,6 +80,49 @@ func (v *verifier) checkSegment(ctx context.Context, segment *pb.IndexMetadata) 
 	}
 	folder, _ := segmentFolder(segment) // it has been opened
 	return fault.Damaged("index %q is damaged: segment %s %s; drop it and build it again", segment.Name, folder, what)
+}
+
+// checkVectors checks that a segment decodes, and has one entry for each live row
+// that it covers and that has a vector.
+func (v *verifier) checkVectors(ctx context.Context, c coveringSegment) error {
+	if v.untrained(c.IndexMetadata) {
+		return nil
+	}
+	opened, done, err := v.openVector(ctx, c.IndexMetadata)
+	if err != nil {
+		return fault.Wrap(fmt.Sprintf("the content of index %q", c.Name), err)
+	}
+	defer done()
+	by := v.referenceOf(c.IndexMetadata)
+	live, err := v.liveRows(ctx, c.covered, by, nil)
+	if err != nil {
+		return err
+	}
+	entries, repeated, missing := roaring64.New(), 0, atomic.Int64{}
+	err = opened.Audit(ctx, func(ids []uint64) {
+		live.remap(ids)
+		for _, id := range ids {
+			if id != vector.Dropped && !entries.CheckedAdd(id) {
+				repeated++
+			}
+		}
+	})
+	if err != nil {
+		return err
+	}
+	column, _ := v.vectorField(c.IndexMetadata) // it has been opened
+	err = column.readAll(ctx, v.fragmentsIn(c.covered), nil, by, func(values arrow.Array, ids []uint64) {
+		column.Indexable(opened.Metric, values, ids, func(id uint64) {
+			if !entries.Contains(id) {
+				missing.Add(1)
+			}
+		})
+	})
+	if err != nil || repeated == 0 && missing.Load() == 0 {
+		return err
+	}
+	folder, _ := segmentFolder(c.IndexMetadata)
+	return fault.Damaged("index %q is damaged: segment %s lacks %d of the live rows that it covers, and repeats %d; drop it and build it again", c.Name, folder, missing.Load(), repeated)
 }
 
 // rowTally is what a segment should hold.

@@ -2,6 +2,7 @@ package vector
 
 import (
 	"context"
+	"math"
 	"math/rand/v2"
 	"slices"
 )
@@ -10,6 +11,8 @@ const (
 	// samplePerCentroid and maxRounds are Lance's defaults.
 	samplePerCentroid = 256
 	maxRounds         = 50
+	// seedsPerCentroid is the size of the sample from which the first centroids come.
+	seedsPerCentroid = 16
 	// Clustering is over once fewer than one in this many labels change.
 	settled = 100
 	// More than mostCentroids are found by first making branches groups.
@@ -23,6 +26,9 @@ type trainer struct {
 	random *rand.Rand
 	// advance is told of the work done, of which a centroid is maxRounds.
 	advance func(more int64)
+	// byDirection keeps centroids at length 1. The greatest dot product is then the
+	// least angle, and no centroid draws vectors just by being long.
+	byDirection bool
 }
 
 // label finds the nearest centroid for each part of each vector, on all cores.
@@ -45,6 +51,23 @@ func (t trainer) label(ctx context.Context, labels []uint32, vectors []float32, 
 	})
 }
 
+// seed picks points as k-means++ does: each with a chance that grows with its
+// squared distance from those picked before.
+func seed(centroids, points []float32, width int) {
+	random, least := rand.New(rand.NewPCG(3, 4)), slices.Repeat([]float32{math.MaxFloat32}, len(points)/width)
+	for pick := 0; len(centroids) > 0; centroids = centroids[width:] {
+		copy(centroids[:width], points[pick*width:])
+		var total float64
+		for i := range least {
+			least[i] = min(least[i], squares(points[i*width:][:width], centroids[:width]))
+			total += float64(least[i])
+		}
+		for total, pick = total*random.Float64(), 0; pick < len(least)-1 && total >= float64(least[pick]); pick++ {
+			total -= float64(least[pick])
+		}
+	}
+}
+
 // kmeans finds k centroids for each part of the vectors, by Lloyd's algorithm.
 // It keeps the clusters' sums, and each round moves only the vectors that changed.
 func (t trainer) kmeans(ctx context.Context, vectors []float32, k, parts int) ([]float32, error) {
@@ -52,8 +75,16 @@ func (t trainer) kmeans(ctx context.Context, vectors []float32, k, parts int) ([
 	vectors = vectors[:rows*t.dim]
 	centroids, sums, counts := make([]float32, k*t.dim), make([]float64, k*t.dim), make([]int, k*parts)
 	partOf := func(row, part int) []float32 { return vectors[row*t.dim+part*width:][:width] }
-	for c := 0; c < k*parts && rows > 0; c++ {
-		copy(centroids[c*width:], partOf(c%k%rows, c/k))
+	err := spread(ctx, cores(), parts*min(rows, 1), func(_, part int) error {
+		points := make([]float32, 0, k*seedsPerCentroid*width)
+		for row := range min(rows, k*seedsPerCentroid) {
+			points = append(points, partOf(row, part)...)
+		}
+		seed(centroids[part*k*width:][:k*width], points, width)
+		return nil
+	})
+	if err != nil {
+		return nil, err
 	}
 	move := func(x []float32, c, sign int) {
 		counts[c] += sign
@@ -63,7 +94,7 @@ func (t trainer) kmeans(ctx context.Context, vectors []float32, k, parts int) ([
 	}
 	labels, before, round := make([]uint32, rows*parts), make([]uint32, rows*parts), 0
 	for changed := len(labels); round < maxRounds && changed*settled > len(labels); round++ {
-		if err := t.label(ctx, labels, vectors, newMatcher(centroids, t.dim, parts, false)); err != nil {
+		if err := t.label(ctx, labels, vectors, newMatcher(t.scaled(centroids), t.dim, parts, false)); err != nil {
 			return nil, err
 		}
 		changed = 0
@@ -91,7 +122,14 @@ func (t trainer) kmeans(ctx context.Context, vectors []float32, k, parts int) ([
 		t.advance(int64(k))
 	}
 	t.advance(int64(k * (maxRounds - round)))
-	return centroids, nil
+	return t.scaled(centroids), nil
+}
+
+func (t trainer) scaled(centroids []float32) []float32 {
+	for at := 0; t.byDirection && at < len(centroids); at += t.dim {
+		Cosine.admit(centroids[at:][:t.dim])
+	}
+	return centroids
 }
 
 // partition finds k centroids. Many are shared out among coarse clusters by size,
@@ -100,7 +138,7 @@ func (t trainer) partition(ctx context.Context, vectors []float32, k int) ([]flo
 	if k <= mostCentroids || len(vectors) == 0 {
 		return t.kmeans(ctx, vectors, k, 1)
 	}
-	quiet, rows := trainer{t.dim, t.random, func(int64) {}}, len(vectors)/t.dim
+	quiet, rows := trainer{t.dim, t.random, func(int64) {}, t.byDirection}, len(vectors)/t.dim
 	coarse, err := quiet.kmeans(ctx, vectors, branches, 1)
 	if err != nil {
 		return nil, err

@@ -86,7 +86,7 @@ func NewSample(spec Spec, shape Shape, rows, memory int64) *Sample {
 	if spec.Kind != Flat {
 		wanted = max(wanted, samplePerCentroid<<cmp.Or(spec.Bits, 8))
 	}
-	wanted = int(min(rows, max(int64(spec.LeastRows()), min(int64(wanted), memory/2/int64(4*shape.Dim+8*spec.SubVectors+32)))))
+	wanted = int(min(rows, max(int64(max(spec.Partitions, spec.LeastRows())), min(int64(wanted), memory/2/int64(4*shape.Dim+8*spec.SubVectors+32)))))
 	return &Sample{spec: spec, shape: shape, Wanted: wanted, vectors: make([]float32, 0, (wanted+wanted/8+256)*shape.Dim)}
 }
 
@@ -134,14 +134,14 @@ func (s *Sample) shuffled() []float32 {
 func (s *Sample) Train(ctx context.Context, counter func(stage string, total int64) func(more int64)) (*Model, error) {
 	m, vectors := &Model{Spec: s.spec, Shape: s.shape}, s.shuffled()
 	s.vectors, m.Partitions = nil, max(1, min(m.Partitions, len(vectors)/m.Dim))
-	t := trainer{m.Dim, rand.New(rand.NewPCG(1, 2)), counter("finding centroids", int64(m.Partitions*maxRounds))}
+	t := trainer{m.Dim, rand.New(rand.NewPCG(1, 2)), counter("finding centroids", int64(m.Partitions*maxRounds)), m.Metric == Dot}
 	centroids, err := t.partition(ctx, vectors, m.Partitions)
 	if err != nil {
 		return nil, err
 	}
 	switch m.centroids = m.newTensor(centroids); {
 	case m.Kind == PQ:
-		t.advance = counter("finding the codebook", int64(maxRounds<<m.Bits))
+		t.advance, t.byDirection = counter("finding the codebook", int64(maxRounds<<m.Bits)), false
 		err = m.trainCodebook(ctx, t, vectors[:min(len(vectors), samplePerCentroid<<m.Bits*m.Dim)])
 	case m.Kind != Flat && len(vectors) > 0:
 		m.bounds = bounds{float64(slices.Min(vectors)), float64(slices.Max(vectors))}

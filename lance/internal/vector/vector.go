@@ -172,9 +172,9 @@ func defaultSubVectors(dim int) int {
 // LeastRows is the number of vectors below which training makes no sense.
 func (s Spec) LeastRows() int {
 	if s.Kind == PQ {
-		return max(s.Partitions, 1<<s.Bits)
+		return 1 << s.Bits
 	}
-	return s.Partitions
+	return 1
 }
 
 // Details returns the record of a settled Spec in a manifest.
@@ -202,37 +202,60 @@ func (s Spec) WithTarget(rows int64) Spec {
 	return s
 }
 
-// SpecOf reads a segment's details. The Kind is 0 where they are silent, as in
-// early releases. It refuses the kinds and features that this package lacks.
+// TypeName names the kind of index that details describe, known to this package or
+// not. It is empty where they are silent, as in early releases.
+func TypeName(details *pb.IndexDetails) string {
+	var d pb.VectorDetails
+	_ = proto.Unmarshal(details.GetValue(), &d) // SpecOf reports the error
+	name := "IVF_"
+	if d.Hnsw != nil {
+		name += "HNSW_"
+	}
+	switch {
+	case d.Pq != nil:
+		return name + "PQ"
+	case d.Sq != nil:
+		return name + "SQ"
+	case d.Rq != nil:
+		return name + "RQ"
+	case d.Flat != nil, d.Hnsw != nil:
+		return name + "FLAT"
+	}
+	return ""
+}
+
+// SpecOf reads a segment's details. The Kind is 0 where they are silent. It
+// refuses the kinds and features that this package lacks.
 func SpecOf(details *pb.IndexDetails) (s Spec, err error) {
 	var d pb.VectorDetails
 	if err := proto.Unmarshal(details.GetValue(), &d); err != nil {
 		return s, fault.Damaged("its settings cannot be read: %w", err)
 	}
-	s = Spec{Metric: Metric(d.Metric), target: int64(min(d.TargetPartitionSize, math.MaxInt64))}
+	name := TypeName(details)
+	s = Spec{
+		Kind: ParseKind(name), Metric: Metric(d.Metric), target: int64(min(d.TargetPartitionSize, math.MaxInt64)),
+		Bits: int(d.Pq.GetBits()), SubVectors: int(d.Pq.GetSubVectors()),
+	}
+	if d.Hnsw != nil {
+		s.graph = graphParams{Levels: int(d.Hnsw.Levels), Edges: int(d.Hnsw.Edges), Breadth: int(d.Hnsw.Breadth), Prefetch: new(2)}
+	}
 	var what string
 	switch {
-	case d.Rq != nil:
-		what = "is of the type IVF_RQ"
-	case d.Hnsw != nil && d.Pq != nil:
-		what = "is of the type IVF_HNSW_PQ"
-	case d.Hnsw != nil && d.Sq == nil:
-		what = "is of the type IVF_HNSW_FLAT"
+	case name != "" && s.Kind == 0:
+		what = "is of the type " + name
 	case d.Metric > uint32(Dot):
 		what = "has another metric than L2, cosine and dot"
 	case pb.FirstUnknown(&d) != "":
 		what = "has the setting " + pb.FirstUnknown(&d)
-	case d.Hnsw != nil:
-		s.Kind, s.graph = HNSW, graphParams{Levels: int(d.Hnsw.Levels), Edges: int(d.Hnsw.Edges), Breadth: int(d.Hnsw.Breadth), Prefetch: new(2)}
-	case d.Pq != nil:
-		s.Kind, s.Bits, s.SubVectors = PQ, int(d.Pq.Bits), int(d.Pq.SubVectors)
-	case d.Sq != nil:
-		s.Kind = SQ
-	case d.Flat != nil:
-		s.Kind = Flat
+	default:
+		return s, nil
 	}
-	if what != "" {
-		return Spec{}, fault.Unsupported("it %s, which graft cannot read", what)
-	}
-	return s, nil
+	return Spec{}, fault.Unsupported("it %s, which graft cannot read", what)
+}
+
+// MetricOf reports the metric that the details of an index of any kind record.
+func MetricOf(details *pb.IndexDetails) (Metric, bool) {
+	var d pb.VectorDetails
+	err := proto.Unmarshal(details.GetValue(), &d)
+	return Metric(d.Metric), err == nil && len(details.GetValue()) > 0 && d.Metric <= uint32(Dot)
 }

@@ -147,8 +147,8 @@ func (b *Builder) checkPartitions() error {
 		if n > maxNodes {
 			return fault.Input("a partition cannot have %d rows; build the index with more --partitions", n)
 		}
-		if need := n * b.heldBytes(); need > partitionBytes(b.memory) {
-			return fault.Input("a partition of %d rows takes %s while it is written, which is over half of the memory; raise --memory, or build the index with more --partitions", n, size.Format(need))
+		if held := n * b.heldBytes(); held > partitionBytes(b.memory) {
+			return fault.Input("a partition of %d rows takes %s while it is written, which is over half of the memory; raise --memory, or build the index with more --partitions", n, size.Format(held))
 		}
 	}
 	return nil

@@ -1,0 +1,261 @@
+package dataset
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/scan"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/scalar"
+	"github.com/lakegraft/graft/lance/internal/schema"
+	"github.com/lakegraft/graft/lance/internal/vector"
+)
+
+// Search asks for the rows that are nearest to a vector.
+type Search struct {
+	// Column may be empty if the table has only one of vectors.
+	Column string
+	Near   []float32
+	// Metric defaults to that of the column's index, or else L2.
+	Metric            string
+	K, Probes, Refine int
+	Where             string
+	UseIndex          table.IndexUse
+	Warn              func(message string)
+}
+
+// exactRows is the most rows for which a filter makes an index not worth opening.
+const exactRows = 2048
+
+// Nearest returns addresses with their true distances, the nearest first. The
+// segments of an index only choose which of their rows are measured.
+func (s *Snapshot) Nearest(ctx context.Context, search Search) ([]vector.Hit, error) {
+	c, err := s.findVectors(search.Column)
+	if err != nil {
+		return nil, err
+	}
+	metric, err := vector.ParseMetric(search.Metric)
+	if err != nil {
+		return nil, err
+	}
+	segments, metric, done, err := c.openIndex(ctx, search, metric)
+	defer done()
+	if err != nil {
+		return nil, err
+	}
+	q, err := vector.NewQuery(c.Shape, metric, search.Near)
+	if err != nil {
+		return nil, err
+	}
+	rows, count, err := s.rowsWhere(ctx, search)
+	if err != nil {
+		return nil, err
+	}
+	if search.UseIndex == table.IndexNever || search.UseIndex == table.IndexIfCheaper && search.Where != "" && count <= exactRows {
+		segments = nil
+	}
+	for _, segment := range segments {
+		if err := s.narrow(ctx, rows, segment, q, search); unreadable(err) {
+			search.Warn(fmt.Sprintf("index %q was not used: %v", segment.Name, err))
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	var mu sync.Mutex
+	best := vector.Nearest{K: search.K}
+	err = c.readAll(ctx, s.fragments, rows, byAddress, func(values arrow.Array, ids []uint64) {
+		some := vector.Nearest{K: search.K}
+		q.Measure(values, ids, &some)
+		mu.Lock()
+		defer mu.Unlock()
+		for _, h := range some.Sorted() {
+			best.Add(h)
+		}
+	})
+	return best.Sorted(), err
+}
+
+// findVectors finds a column of vectors by its path, or the only one for none.
+func (s *Snapshot) findVectors(path string) (vectorColumn, error) {
+	if path == "" {
+		var paths []string
+		for _, f := range s.reachableFields() {
+			if _, ok := s.vectorColumnOf(f); ok {
+				paths = append(paths, f.Path())
+			}
+		}
+		if len(paths) == 0 {
+			return vectorColumn{}, fault.Input("the table has no column of vectors, which are fixed-size lists of floats")
+		} else if len(paths) > 1 {
+			return vectorColumn{}, fault.Input("the table has several columns of vectors; name one of %s with --column", strings.Join(paths, ", "))
+		}
+		path = paths[0]
+	}
+	field, err := s.findField(path)
+	if err != nil {
+		return vectorColumn{}, err
+	}
+	c, ok := s.vectorColumnOf(field)
+	if !ok {
+		return c, notVectors(field)
+	}
+	return c, nil
+}
+
+func notVectors(f *schema.Field) error {
+	return fault.Unsupported("column %q is of the type %s, and vectors must be fixed-size lists of 16-, 32- or 64-bit floats", f.Path(), f.Declared().Type)
+}
+
+type openSegment struct {
+	coveringSegment
+	opened *vector.Segment
+}
+
+// openIndex opens the readable segments of the column's first index that has the
+// metric. If the search names none, that is the first index's.
+func (c vectorColumn) openIndex(ctx context.Context, search Search, metric vector.Metric) (segments []openSegment, _ vector.Metric, done func(), _ error) {
+	var closers []func()
+	done = func() {
+		for _, each := range closers {
+			each()
+		}
+	}
+	var warnings []string
+	settled, taken := search.Metric != "", roaring.New()
+	for _, segment := range c.indices {
+		if indexType(segment) != vectorType || !slices.Equal(segment.Fields, []int32{c.field.ID}) || len(segments) > 0 && segment.Name != segments[0].Name {
+			continue
+		}
+		if recorded, ok := vector.MetricOf(segment.IndexDetails); ok && !settled {
+			metric, settled = recorded, true
+		}
+		covering, err := c.covering(segment)
+		if covering.covered.AndNot(taken); err == nil && covering.covered.IsEmpty() {
+			continue
+		}
+		opened, closer, openErr := c.openVector(ctx, segment)
+		if openErr == nil {
+			closers = append(closers, closer)
+		}
+		switch err = cmp.Or(err, openErr); {
+		case unreadable(err):
+			warnings = append(warnings, fmt.Sprintf("index %q was not used: %v", segment.Name, err))
+		case err != nil:
+			return nil, metric, done, err
+		case settled && opened.Metric != metric:
+			warnings = append(warnings, fmt.Sprintf("index %q was not used: its metric is %s", segment.Name, opened.Metric))
+		default:
+			segments, metric, settled = append(segments, openSegment{covering, opened}), opened.Metric, true
+			taken.Or(covering.covered)
+		}
+	}
+	for _, warning := range slices.Compact(warnings) {
+		if search.UseIndex != table.IndexNever && int(taken.GetCardinality()) < len(c.fragments) {
+			search.Warn(warning)
+		}
+	}
+	return segments, metric, done, nil
+}
+
+// rowsWhere returns the rows that pass a search's filter, and counts them if there
+// is one. Deleted rows may be among them.
+func (s *Snapshot) rowsWhere(ctx context.Context, search Search) (rows rowSet, count int64, err error) {
+	rows = rowSet{}
+	for _, f := range s.fragments {
+		if rows[f.ID] = roaring.New(); search.Where == "" {
+			rows[f.ID].AddRange(0, uint64(f.Rows))
+		}
+	}
+	if search.Where == "" {
+		return rows, 0, nil
+	}
+	filter, err := scan.New(s, nil, search.Where)
+	if err != nil {
+		return nil, 0, err
+	}
+	addresses := scan.Of(s, []int{addressColumn})
+	filter.Columns, filter.Schema, filter.UseIndex, filter.Warn = addresses.Columns, addresses.Schema, search.UseIndex, search.Warn
+	for batch, err := range filter.All(ctx) {
+		if err != nil {
+			return nil, 0, err
+		}
+		passed := batch.Column(0).(*array.Uint64).Values()
+		set := rows[passed[0]>>32] // a batch is of one fragment
+		for _, address := range passed {
+			set.Add(uint32(address))
+		}
+		count += batch.NumRows()
+	}
+	return rows, count, nil
+}
+
+// narrow leaves, of the rows in a segment's fragments, those that it finds nearest.
+func (s *Snapshot) narrow(ctx context.Context, rows rowSet, segment openSegment, q vector.Query, search Search) error {
+	live, err := s.liveRowsAmong(ctx, segment.covered, rows, s.referenceOf(segment.IndexMetadata), nil)
+	if err != nil {
+		return err
+	}
+	hits, err := segment.opened.Search(ctx, q, search.K*search.Refine, search.K, search.Probes, live.remap)
+	if err != nil {
+		return err
+	}
+	ids, found := make([]uint64, len(hits)), rowSet{}
+	for i, h := range hits {
+		ids[i] = h.ID
+	}
+	if err := s.resolve(ctx, segment.coveringSegment, scalar.SortIDs(ids), found); err != nil {
+		return err
+	}
+	for id := range roaring.Values(segment.covered) {
+		rows[uint64(id)].And(cmp.Or(found[uint64(id)], roaring.New()))
+	}
+	return nil
+}
+
+// Fetch returns columns of the rows at some addresses, in their order.
+func (s *Snapshot) Fetch(ctx context.Context, columns []int, addresses []uint64) ([]arrow.Array, error) {
+	offsets := map[uint64][]uint32{}
+	for _, address := range slices.Sorted(slices.Values(addresses)) {
+		offsets[address>>32] = append(offsets[address>>32], uint32(address))
+	}
+	fragments, picks := slices.Sorted(maps.Keys(offsets)), make([]column.Pick, len(addresses))
+	for i, address := range addresses {
+		chunk, _ := slices.BinarySearch(fragments, address>>32)
+		row, _ := slices.BinarySearch(offsets[address>>32], uint32(address))
+		picks[i] = column.Pick{Chunk: uint32(chunk), Row: uint32(row)}
+	}
+	chunks := make([][]arrow.Array, len(columns))
+	for _, id := range fragments {
+		r, err := s.Open(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		for i := 0; i < len(columns) && err == nil; i++ {
+			var a arrow.Array
+			a, err = r.Take(columns[i], offsets[id])
+			chunks[i] = append(chunks[i], a)
+		}
+		if _ = r.Close(); err != nil {
+			return nil, err
+		}
+	}
+	arrays := make([]arrow.Array, len(columns))
+	for i := range arrays {
+		var err error
+		if arrays[i], err = column.Gather(chunks[i], picks); err != nil {
+			return nil, err
+		}
+	}
+	return arrays, nil
+}

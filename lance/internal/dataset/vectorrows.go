@@ -1,0 +1,159 @@
+package dataset
+
+import (
+	"context"
+	"math"
+	"runtime"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/rowid"
+	"github.com/lakegraft/graft/lance/internal/schema"
+	"github.com/lakegraft/graft/lance/internal/vector"
+)
+
+// vectorColumn is a field of vectors in one version.
+type vectorColumn struct {
+	*Snapshot
+	vector.Shape
+	field *schema.Field
+}
+
+// vectorColumnOf reports false unless a field is of vectors, and inside no list.
+func (s *Snapshot) vectorColumnOf(field *schema.Field) (vectorColumn, bool) {
+	if field == nil {
+		return vectorColumn{}, false
+	}
+	shape, ok := vector.ShapeOf(field.Plain().Type)
+	for parent := field.Parent; parent != nil; parent = parent.Parent {
+		ok = ok && parent.Plain().Type.ID() == arrow.STRUCT
+	}
+	return vectorColumn{s, shape, field}, ok
+}
+
+// rowSet is offsets by fragment. A nil set has all rows.
+type rowSet map[uint64]*roaring.Bitmap
+
+// zone is the rows of one task: part of a fragment, or several small ones.
+type zone struct {
+	number int
+	rows   int64
+	spans  []span
+}
+
+type span struct {
+	fragment    uint64
+	start, rows int64
+}
+
+// zonesOf cuts fragments into a few zones for each core, of at most so many rows.
+func zonesOf(fragments []table.Fragment, most int64) (zones []zone) {
+	var total int64
+	for _, f := range fragments {
+		total += f.Rows
+	}
+	most = min(most, max(4096, 1+total/int64(8*runtime.GOMAXPROCS(0))))
+	for _, f := range fragments {
+		for start := int64(0); start < f.Rows; {
+			if len(zones) == 0 || zones[len(zones)-1].rows == most {
+				zones = append(zones, zone{number: len(zones)})
+			}
+			z := &zones[len(zones)-1]
+			n := min(f.Rows-start, most-z.rows)
+			z.spans, z.rows, start = append(z.spans, span{f.ID, start, n}), z.rows+n, start+n
+		}
+	}
+	return zones
+}
+
+// useVectors takes a batch, which lasts only for the call. It may change the ids,
+// in which a deleted row is vector.Dropped.
+type useVectors func(values arrow.Array, ids []uint64)
+
+// readAll reads those rows of the fragments that are in a set, on all cores.
+func (c vectorColumn) readAll(ctx context.Context, fragments []table.Fragment, only rowSet, by reference, use useVectors) error {
+	return share(ctx, zonesOf(fragments, math.MaxInt64), func(ctx context.Context, zones <-chan zone) error {
+		for z := range zones {
+			if err := c.read(ctx, z, only, by, use); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (c vectorColumn) read(ctx context.Context, z zone, only rowSet, by reference, use useVectors) error {
+	for _, part := range z.spans {
+		var picked *roaring.Bitmap
+		if only != nil {
+			picked = roaring.New()
+			if set := only[part.fragment]; set != nil {
+				picked.AddRange(uint64(part.start), uint64(part.start+part.rows))
+				picked.And(set)
+			}
+			if picked.IsEmpty() {
+				continue
+			}
+		}
+		if err := c.readSpan(ctx, part, picked, by, use); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// vectorBatchBytes keeps a batch in the cache between reading and encoding.
+const vectorBatchBytes = 512 << 10
+
+// readSpan reads the picked rows of a span, or all for nil.
+func (c vectorColumn) readSpan(ctx context.Context, part span, picked *roaring.Bitmap, by reference, use useVectors) error {
+	r, err := c.Open(ctx, part.fragment)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	deleted, err := r.Deleted()
+	if err != nil {
+		return err
+	}
+	column, children := c.place(c.field)
+	idColumn, step := addressColumn, 1+vectorBatchBytes/c.Bytes()
+	if by == byRowID {
+		idColumn = table.RowID
+	}
+	if picked == nil {
+		picked = roaring.New()
+		picked.AddRange(uint64(part.start), uint64(part.start+part.rows))
+	}
+	for each, buffer := picked.ManyIterator(), rowid.Offsets(0, step); ctx.Err() == nil; {
+		offsets := buffer[:each.NextMany(buffer)]
+		if len(offsets) == 0 {
+			break
+		}
+		var values arrow.Array
+		first, last := offsets[0], offsets[len(offsets)-1]
+		if int(last-first) == len(offsets)-1 {
+			values, err = r.Peek(column, int64(first), len(offsets))
+		} else {
+			values, err = r.Take(column, offsets)
+		}
+		if err != nil {
+			return err
+		}
+		numbers, err := r.Take(idColumn, offsets)
+		if err != nil {
+			return err
+		}
+		ids := numbers.(*array.Uint64).Values()
+		for i := 0; i < len(ids) && !deleted.IsEmpty(); i++ {
+			if deleted.Contains(offsets[i]) {
+				ids[i] = vector.Dropped
+			}
+		}
+		use(descend(values, children), ids)
+	}
+	return ctx.Err()
+}
