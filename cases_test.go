@@ -14,6 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lakegraft/graft/lance"
+	"github.com/lakegraft/graft/paimon"
 )
 
 // variant is one way to store and merge that must not change a case's rows.
@@ -23,6 +24,8 @@ type variant struct {
 	mode   WriteMode
 	// indexed puts a BTREE on the first column, and has merges use it.
 	indexed bool
+	// paimon is stable, and replaces columns.
+	paimon bool
 }
 
 func eachVariant(t *testing.T, run func(variant)) {
@@ -30,14 +33,19 @@ func eachVariant(t *testing.T, run func(variant)) {
 	for _, stable := range []bool{false, true} {
 		for _, mode := range []WriteMode{WriteRows, WriteColumns} {
 			for _, indexed := range []bool{false, true} {
-				t.Run(fmt.Sprintf("stable=%v,%s,indexed=%v", stable, mode, indexed), func(t *testing.T) { run(variant{t, stable, mode, indexed}) })
+				t.Run(fmt.Sprintf("stable=%v,%s,indexed=%v", stable, mode, indexed), func(t *testing.T) { run(variant{t, stable, mode, indexed, false}) })
 			}
 		}
 	}
+	t.Run("paimon", func(t *testing.T) { run(variant{t, true, WriteColumns, false, true}) })
 }
 
-func (v variant) create(rows Source, perFile int) fixture {
-	f := create(v.T, rows, lance.CreateOptions{NoStableRowIDs: !v.stable, MaxRowsPerFile: perFile})
+func (v variant) create(rows Source, perFile int) (f fixture) {
+	if v.paimon {
+		f = createPaimon(v.T, rows, paimon.CreateOptions{MaxRowsPerFile: perFile})
+	} else {
+		f = create(v.T, rows, lance.CreateOptions{NoStableRowIDs: !v.stable, MaxRowsPerFile: perFile})
+	}
 	if v.indexed {
 		f.index(must(f.Info(context.Background()))(v.T).Schema.Field(0).Name)
 	}
@@ -51,8 +59,11 @@ func (v variant) tuned(spec Spec) Spec {
 	return spec
 }
 
+// in changes the mode, if the format has another.
 func (v variant) in(mode WriteMode) variant {
-	v.mode = mode
+	if !v.paimon {
+		v.mode = mode
+	}
 	return v
 }
 
@@ -174,6 +185,9 @@ func TestEveryKeyType(t *testing.T) {
 	}
 	eachVariant(t, func(v variant) {
 		for _, c := range cases {
+			if v.paimon && slices.Contains([]arrow.Type{arrow.TIME64, arrow.DURATION, arrow.DECIMAL128, arrow.DECIMAL256}, c.typ.ID()) {
+				continue // Paimon has no type for these values
+			}
 			schema := arrow.NewSchema([]arrow.Field{{Name: "k", Type: c.typ}, {Name: "n", Type: arrow.PrimitiveTypes.Int32}, {Name: "v", Type: arrow.BinaryTypes.String}}, nil)
 			for _, key := range []string{"k", "k,n"} {
 				f := v.create(sourceOf(v.T, schema, batchOf(v.T, schema, "["+c.old+`,1,"a"]`)), 0)
@@ -269,7 +283,7 @@ func TestEmptyTableAndSource(t *testing.T) {
 		v.refuse(f, sync, rowsOf(v.T, kv), "--allow-empty-source")
 		sync.AllowEmptySource = true
 		v.counts(v.merge(f, sync, kv), 0, 0, 1)
-		if info := must(f.Info(context.Background()))(v.T); info.Fragments != 0 {
+		if info := must(f.Info(context.Background()))(v.T); info.Rows != 0 || info.Fragments != 0 && !v.paimon {
 			v.Fatalf("%d fragments are left of an empty table", info.Fragments)
 		}
 	})
@@ -291,7 +305,7 @@ func TestVeryWide(t *testing.T) {
 func TestLineage(t *testing.T) {
 	t.Parallel()
 	for _, mode := range []WriteMode{WriteRows, WriteColumns} {
-		v := variant{t, true, mode, false}
+		v := variant{t, true, mode, false, false}
 		f := v.table(kv, `[0,"z"]`)
 		must(Append(context.Background(), f, rowsOf(t, kv, `[1,"a"]`, `[2,"b"]`), AppendOptions{}))(t)
 		v.merge(f, on("k"), kv, `[5,"n"]`, `[1,"A"]`)
@@ -311,7 +325,7 @@ func TestMergeOnRowID(t *testing.T) {
 	eachVariant(t, func(v variant) {
 		f := v.table(kv, `[1,"a"]`, `[2,"b"]`)
 		v.merge(f, on("k", "MATCHED THEN DELETE"), "k:int64", `[1]`)
-		v.counts(v.merge(f, on("_rowid=rid", updateAll), "rid:int64,v:string", `[0,"x"]`, `[1,"y"]`, `[99,"z"]`), 1, 0, 0)
+		v.counts(v.merge(f, on(f.spell("_rowid=rid"), updateAll), "rid:int64,v:string", `[0,"x"]`, `[1,"y"]`, `[99,"z"]`), 1, 0, 0)
 		if f.expect("", `[2,"y"]`); v.stable {
 			f.expect("_rowid", `[1]`)
 		}

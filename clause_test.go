@@ -73,7 +73,7 @@ func TestRefusedClauses(t *testing.T) {
 			"both the table and":     {"MATCHED AND v = 'a' THEN DELETE"},
 			"assigned twice":         {"MATCHED THEN UPDATE SET p.x = 1, p = NULL"},
 			`nearest is "x"`:         {"MATCHED THEN UPDATE SET p.xx = 1"},
-			"cannot be assigned":     {"MATCHED THEN UPDATE SET _rowid = 1"},
+			"cannot be assigned":     {f.spell("MATCHED THEN UPDATE SET _rowid = 1")},
 			"has 3 columns":          {"NOT MATCHED THEN INSERT VALUES (1)"},
 			"row 1, not this one":    {"MATCHED AND s.v = 'x' THEN ERROR 'not this one'"},
 			"row id 0":               {"MATCHED AND false THEN DELETE", "NOT MATCHED BY SOURCE THEN ERROR"},

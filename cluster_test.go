@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -22,28 +21,23 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
-	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/formats"
 	"github.com/lakegraft/graft/internal/remote"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance"
+	"github.com/lakegraft/graft/paimon"
 	"github.com/lakegraft/graft/source"
 )
 
-var lanceFormats = remote.Formats{
+var openers = remote.Formats{
 	Target: func(ctx context.Context, location string) (table.Located, error) {
-		t, err := lance.Open(ctx, location)
+		t, err := formats.Open(ctx, location)
 		if err != nil {
 			return nil, err
 		}
 		return table.Of(t).(table.Located), nil
 	},
-	Source: func(ctx context.Context, location string) (feed.Opener, bool, error) {
-		t, err := lance.Open(ctx, location)
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil, false, nil
-		}
-		return feed.OpenerOf(t), true, err
-	},
+	Source: formats.OpenSource,
 }
 
 // worker stands for the nodes of a cluster. It returns the line that a task printed.
@@ -55,7 +49,7 @@ func steady(ctx context.Context, spec string) (string, error) {
 	defer end.Close()
 	defer context.AfterFunc(ctx, func() { _ = end.Close() })()
 	var out bytes.Buffer
-	err := remote.Work(context.Background(), io.MultiReader(strings.NewReader(spec+"\n"), open), &out, lanceFormats, func(int64) {})
+	err := remote.Work(context.Background(), io.MultiReader(strings.NewReader(spec+"\n"), open), &out, openers, func(int64) {})
 	return strings.TrimSpace(out.String()), err
 }
 
@@ -85,7 +79,7 @@ func pipedCluster(work worker) Cluster {
 		if err != nil {
 			return remote.Report{}, err
 		}
-		report, err := remote.Coordinate(ctx, &order, relay, lanceFormats)
+		report, err := remote.Coordinate(ctx, &order, relay, openers)
 		answer, lost := sent(remote.Answer{Report: report, Failure: remote.FailureOf(err)})
 		if lost != nil {
 			return report, lost
@@ -190,6 +184,7 @@ func TestClusterSaysWhatOneMachineSays(t *testing.T) {
 		"mixed":       {on("k"), []string{filepath.Join(folder, "mixed")}, false},
 		"glob":        {on("k"), []string{filepath.Join(folder, "g*.csv")}, false},
 		"table":       {on("k", "MATCHED THEN UPDATE SET v = s.v || t.v"), []string{threeRows(t).path}, false},
+		"paimon":      {on("k"), []string{createPaimon(t, rowsOf(t, kv, `[1,"p"]`, `[8,"q"]`), paimon.CreateOptions{PartitionBy: []string{"v"}}).path}, false},
 		"empty":       {on("k"), []string{filepath.Join(folder, "mixed", "c.csv")}, false},
 		"dry run":     {with(on("k"), func(s *Spec) { s.Options.DryRun = true }), []string{good}, false},
 		"commit id":   {with(on("k"), func(s *Spec) { s.CommitID = "one" }), []string{good}, false},
@@ -228,9 +223,10 @@ func TestClusterSaysWhatOneMachineSays(t *testing.T) {
 	}
 }
 
-func TestClusterFailuresLeaveNoFiles(t *testing.T) {
-	t.Parallel()
-	f, rows := threeRows(t), source.FromFiles(save(t, t.TempDir(), "s.csv", "k,v\n1,x\n7,y\n"))
+func TestClusterFailuresLeaveNoFiles(t *testing.T) { eachFormat(t, clusterFailures) }
+
+func clusterFailures(t *testing.T, newTable maker) {
+	f, rows := newTable(t, rowsOf(t, kv, `[1,"a"]`, `[2,"b"]`, `[3,"c"]`), 2), source.FromFiles(save(t, t.TempDir(), "s.csv", "k,v\n1,x\n7,y\n"))
 	before, spec := f.files(), with(on("k"), func(s *Spec) { s.Options.Workers, s.Options.Partitions = 1, 2 })
 	for last, finished := int32(1), false; !finished; last++ {
 		for _, interrupt := range []bool{true, false} {
@@ -290,10 +286,11 @@ func TestCleanupDuringMergeOnCluster(t *testing.T) {
 	}
 }
 
-func TestBusyWritersOnCluster(t *testing.T) {
-	t.Parallel()
+func TestBusyWritersOnCluster(t *testing.T) { eachFormat(t, busyWritersOnCluster) }
+
+func busyWritersOnCluster(t *testing.T, newTable maker) {
 	const kn, writers, rounds = "k:int64,n:int64", 4, 3
-	f, rows := create(t, rowsOf(t, kn, `[0,0]`), lance.CreateOptions{}), source.FromFiles(save(t, t.TempDir(), "s.csv", "k,n\n0,1\n1,1\n"))
+	f, rows := newTable(t, rowsOf(t, kn, `[0,0]`), 0), source.FromFiles(save(t, t.TempDir(), "s.csv", "k,n\n0,1\n1,1\n"))
 	errs := make([]error, writers)
 	var group sync.WaitGroup
 	for w := range writers {

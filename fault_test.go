@@ -1,6 +1,7 @@
 package graft
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -10,8 +11,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lakegraft/graft/internal/formats"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/lance"
+	"github.com/lakegraft/graft/paimon"
 )
 
 func (f fixture) clone() fixture {
@@ -19,7 +22,7 @@ func (f fixture) clone() fixture {
 	if err := os.CopyFS(path, os.DirFS(f.path)); err != nil {
 		f.t.Fatal(err)
 	}
-	return fixture{must(lance.Open(context.Background(), path))(f.t), f.t, path, 0}
+	return fixture{must(formats.Open(context.Background(), path))(f.t), f.t, path, 0}
 }
 
 // failEveryCall runs an operation on copies of a table, with a fault at its
@@ -67,10 +70,19 @@ func wornTable(t *testing.T) fixture {
 	return f
 }
 
+// wornPaimon has partitions, deleted rows and replaced columns, and folds its
+// manifests at the next commit.
+func wornPaimon(t *testing.T) fixture {
+	f := createPaimon(t, rowsOf(t, "k:int64,n:int64,p:int64", `[0,0,0]`, `[1,0,0]`, `[2,0,0]`, `[4,0,null]`),
+		paimon.CreateOptions{PartitionBy: []string{"p"}, Options: map[string]string{"manifest.merge-min-count": "2"}})
+	f.merge(rowsOf(t, "k:int64,n:int64", `[0,0]`, `[1,1]`), on("k", "MATCHED AND s.n = 0 THEN DELETE", updateAll))
+	return f
+}
+
 func TestFaultsInMerge(t *testing.T) {
-	for _, mode := range []WriteMode{WriteRows, WriteColumns} {
-		t.Run(string(mode), func(t *testing.T) {
-			failEveryCall(t, wornTable, func(ctx context.Context, f fixture) error {
+	for mode, setUp := range map[WriteMode]func(*testing.T) fixture{WriteRows: wornTable, WriteColumns: wornTable, "": wornPaimon} {
+		t.Run(cmp.Or(string(mode), "paimon"), func(t *testing.T) {
+			failEveryCall(t, setUp, func(ctx context.Context, f fixture) error {
 				spec := on("k", "MATCHED AND s.n = 0 THEN DELETE", increment, "NOT MATCHED THEN INSERT *")
 				spec.CommitID, spec.Options = "batch", Options{WriteMode: mode, UseIndex: IndexAlways}
 				_, err := Merge(ctx, f, rowsOf(f.t, "k:int64,n:int64", `[1,5]`, `[2,0]`, `[4,5]`, `[9,5]`), spec)
@@ -80,8 +92,20 @@ func TestFaultsInMerge(t *testing.T) {
 	}
 }
 
+func TestFaultsInPaimonRestore(t *testing.T) {
+	failEveryCall(t, wornPaimon, func(ctx context.Context, f fixture) error {
+		_, err := f.Restore(ctx, 1, lance.RestoreOptions{})
+		return err
+	})
+}
+
 // everything has a cleanup remove all that it may.
-var everything = lance.CleanupOptions{OlderThan: time.Nanosecond, Grace: time.Nanosecond}
+func (f fixture) everything() lance.CleanupOptions {
+	if f.isPaimon() {
+		return lance.CleanupOptions{Grace: time.Nanosecond}
+	}
+	return lance.CleanupOptions{OlderThan: time.Nanosecond, Grace: time.Nanosecond}
+}
 
 func TestFaultsInOptimize(t *testing.T) {
 	failEveryCall(t, wornTable, func(ctx context.Context, f fixture) error {
@@ -104,7 +128,7 @@ func TestFaultsInCleanup(t *testing.T) {
 		return f
 	}
 	failEveryCall(t, compacted, func(ctx context.Context, f fixture) error {
-		_, err := f.Cleanup(ctx, everything)
+		_, err := f.Cleanup(ctx, f.everything())
 		for _, v := range must(f.History(context.Background()))(f.t) {
 			f.scan(lance.ScanOptions{Version: v.Version}) // every version that is left is whole
 		}
@@ -123,9 +147,10 @@ func (s delayedPuts) PutIfAbsent(ctx context.Context, name string, data []byte) 
 	return os.ErrDeadlineExceeded
 }
 
-func TestUndecidedCommitKeepsItsFiles(t *testing.T) {
-	t.Parallel()
-	f := create(t, rowsOf(t, kv, `[1,"a"]`, `[2,"b"]`), lance.CreateOptions{})
+func TestUndecidedCommitKeepsItsFiles(t *testing.T) { eachFormat(t, undecidedCommit) }
+
+func undecidedCommit(t *testing.T, newTable maker) {
+	f := newTable(t, rowsOf(t, kv, `[1,"a"]`, `[2,"b"]`), 0)
 	var land func() error
 	ctx := store.WithWrapper(context.Background(), func(s store.Store) store.Store { return delayedPuts{s, &land} })
 	_, err := Merge(ctx, f, rowsOf(t, kv, `[1,"x"]`), on("k"))
@@ -140,7 +165,11 @@ func TestUndecidedCommitKeepsItsFiles(t *testing.T) {
 
 func TestCancelLeavesNoTrace(t *testing.T) {
 	t.Parallel()
-	f := wornTable(t)
+	cancelAtEveryStep(t, wornTable(t))
+	cancelAtEveryStep(t, wornPaimon(t))
+}
+
+func cancelAtEveryStep(t *testing.T, f fixture) {
 	before, rows := f.files(), f.scan(lance.ScanOptions{})
 	for at := 1; ; at++ {
 		ctx, cancel := context.WithCancel(context.Background())

@@ -14,7 +14,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/lakegraft/graft/internal/formats"
 	"github.com/lakegraft/graft/lance"
+	"github.com/lakegraft/graft/paimon"
 	"github.com/lakegraft/graft/source"
 )
 
@@ -86,7 +88,7 @@ func rowsOf(t testing.TB, columns string, rows ...string) Source {
 
 // fixture is a table in a temporary folder.
 type fixture struct {
-	*lance.Table
+	formats.Table
 	t    testing.TB
 	path string
 	// start is the version from which a case counts.
@@ -101,6 +103,64 @@ func create(t testing.TB, rows Source, options lance.CreateOptions) fixture {
 		t.Fatal(err)
 	}
 	return fixture{Table: table, t: t, path: path}
+}
+
+func createPaimon(t testing.TB, rows Source, options paimon.CreateOptions) fixture {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "t")
+	table, _, err := formats.Place{}.CreatePaimon(context.Background(), path, rows, options)
+	return fixture{Table: must(table, err)(t), t: t, path: path}
+}
+
+// eachFormat runs a test with each way to make a table of fragments of so many rows.
+func eachFormat(t *testing.T, run func(*testing.T, maker)) {
+	t.Parallel()
+	t.Run("lance", func(t *testing.T) {
+		run(t, func(t *testing.T, rows Source, perFile int) fixture {
+			return create(t, rows, lance.CreateOptions{MaxRowsPerFile: perFile})
+		})
+	})
+	t.Run("paimon", func(t *testing.T) {
+		run(t, func(t *testing.T, rows Source, perFile int) fixture {
+			return createPaimon(t, rows, paimon.CreateOptions{MaxRowsPerFile: perFile})
+		})
+	})
+}
+
+type maker func(t *testing.T, rows Source, perFile int) fixture
+
+func (f fixture) isPaimon() bool { return formats.IsPaimon(f.Table) }
+
+// lance is for what only Lance tables can do.
+func (f fixture) lance() *lance.Table { return f.Table.(*lance.Table) }
+
+func (f fixture) CreateIndex(ctx context.Context, column string, o lance.IndexOptions) (lance.IndexResult, error) {
+	return f.lance().CreateIndex(ctx, column, o)
+}
+
+func (f fixture) OptimizeIndexes(ctx context.Context, o lance.OptimizeOptions) (lance.IndexResult, error) {
+	return f.lance().OptimizeIndexes(ctx, o)
+}
+
+func (f fixture) Compact(ctx context.Context, o lance.CompactOptions) (lance.CompactResult, error) {
+	return f.lance().Compact(ctx, o)
+}
+
+// Info has, for a Paimon table, what both formats have.
+func (f fixture) Info(ctx context.Context) (lance.Info, error) {
+	if t, ok := f.Table.(formats.Paimon); ok {
+		i, err := t.Info(ctx)
+		return lance.Info{Version: i.Version, Rows: i.Rows, DeletedRows: i.DeletedRows, Fragments: i.Fragments, Schema: i.Schema}, err
+	}
+	return f.lance().Info(ctx)
+}
+
+// spell puts the format's own name of the row id in a text.
+func (f fixture) spell(text string) string {
+	if f.isPaimon() {
+		return strings.ReplaceAll(text, "_rowid", "_ROW_ID")
+	}
+	return text
 }
 
 // scan returns rows as JSON arrays, sorted.
@@ -128,7 +188,7 @@ func (f fixture) scan(options lance.ScanOptions) (rows []string) {
 // expect checks the rows of some columns, or of all for "", in any order.
 func (f fixture) expect(columns string, want ...string) {
 	f.t.Helper()
-	got := f.scan(lance.ScanOptions{Columns: strings.FieldsFunc(columns, func(r rune) bool { return r == ',' })})
+	got := f.scan(lance.ScanOptions{Columns: strings.FieldsFunc(f.spell(columns), func(r rune) bool { return r == ',' })})
 	if want = slices.Sorted(slices.Values(want)); !slices.Equal(got, want) {
 		f.t.Fatalf("the table holds\n  %s\nwant\n  %s", strings.Join(got, " "), strings.Join(want, " "))
 	}

@@ -48,6 +48,8 @@ type model struct {
 	version, nextID int
 	// narrow says that the table has no ts column yet, which the next merge adds.
 	narrow bool
+	// partitioned says that no update may change a name.
+	partitioned bool
 }
 
 var errModelRefuses = errors.New("the model refuses this merge")
@@ -105,7 +107,7 @@ func (table *model) apply(m *modelMerge, all []record) (r Result, err error) {
 		return r, err
 	}
 	r.Duplicates = int64(len(all) - len(source))
-	next, met := model{version: table.version + 1, nextID: table.nextID}, make([]bool, len(source))
+	next, met := model{version: table.version + 1, nextID: table.nextID, partitioned: table.partitioned}, make([]bool, len(source))
 	for _, t := range table.rows {
 		var action func(t, s record) (record, bool)
 		var with record
@@ -130,9 +132,13 @@ func (table *model) apply(m *modelMerge, all []record) (r Result, err error) {
 		}
 		if action != nil {
 			var stays bool
+			name := t.record[colName]
 			if t.record, stays = action(t.record, with); !stays {
 				r.Deleted++
 				continue
+			}
+			if table.partitioned && t.record[colName] != name {
+				return r, errModelRefuses
 			}
 			r.Updated, t.updated = r.Updated+1, next.version
 		}
@@ -151,14 +157,11 @@ func (table *model) apply(m *modelMerge, all []record) (r Result, err error) {
 	return r, nil
 }
 
-// texts returns the rows as fixture.scan does.
-func (table *model) texts(lineage bool) (texts []string) {
+// texts returns the rows as fixture.scan does, with as much of their lineage as
+// makes so many columns.
+func (table *model) texts(columns int) (texts []string) {
 	for _, row := range table.rows {
-		values := row.record[:]
-		if lineage {
-			values = append(values, row.id, row.created, row.updated)
-		}
-		text, _ := json.Marshal(values)
+		text, _ := json.Marshal(append(row.record[:], row.id, row.created, row.updated)[:max(columns, len(row.record))])
 		texts = append(texts, string(text))
 	}
 	return texts

@@ -40,7 +40,11 @@ func TestConditionGoesStale(t *testing.T) {
 		}
 		f.expect("", `[1,"cancelled"]`, `[2,"b"]`)
 		// One version's manifest and transaction, and two files or one.
-		if added := len(f.files()) - before; added != map[WriteMode]int{WriteRows: 4, WriteColumns: 3}[v.mode] {
+		want := map[WriteMode]int{WriteRows: 4, WriteColumns: 3}[v.mode]
+		if v.paimon {
+			want = 5 // a snapshot, two lists, a manifest and a file
+		}
+		if added := len(f.files()) - before; added != want {
 			v.Fatalf("%d files were added: %v", added, f.files())
 		}
 	})
@@ -53,10 +57,12 @@ func TestDisjointMergesRebase(t *testing.T) {
 			f := v.create(rowsOf(v.T, kv, `[1,"a"]`, `[2,"b"]`, `[3,"c"]`), 0)
 			other := func() { v.in(otherMode).merge(f, on("k"), kv, `[2,"B"]`, `[8,"x"]`) }
 			r := v.merge(f, meanwhile(on("k"), other), kv, `[1,"A"]`, `[9,"y"]`)
-			if redone := v.mode == WriteColumns && otherMode == WriteColumns; r.Version != f.start+2 || (r.ReadVersion > f.start) != redone {
+			if redone := v.mode == WriteColumns && v.in(otherMode).mode == WriteColumns; r.Version != f.start+2 || (r.ReadVersion > f.start) != redone {
 				v.Fatalf("beside a merge of %s: %+v", otherMode, r)
 			}
-			if f.expect("", `[1,"A"]`, `[2,"B"]`, `[3,"c"]`, `[8,"x"]`, `[9,"y"]`); v.stable && !v.indexed {
+			if f.expect("", `[1,"A"]`, `[2,"B"]`, `[3,"c"]`, `[8,"x"]`, `[9,"y"]`); v.paimon {
+				f.expect("k,_rowid", `[1,0]`, `[2,1]`, `[3,2]`, `[8,3]`, `[9,4]`)
+			} else if v.stable && !v.indexed {
 				f.expect("k,_rowid,_row_last_updated_at_version", `[1,0,3]`, `[2,1,2]`, `[3,2,1]`, `[8,3,2]`, `[9,4,3]`)
 			}
 		}
@@ -71,6 +77,9 @@ func TestUpkeepInBetween(t *testing.T) {
 			"index":      func(f fixture) { f.index("v") },
 			"restore":    func(f fixture) { must(f.Restore(ctx, f.start, lance.RestoreOptions{}))(v.T) },
 		} {
+			if v.paimon && name != "restore" {
+				continue
+			}
 			f := v.table(kv, `[1,"a"]`, `[2,"b"]`, `[3,"c"]`, `[4,"d"]`)
 			v.merge(f, on("k", "MATCHED THEN DELETE"), kv, `[4,""]`)
 			if r := v.merge(f, meanwhile(on("k"), func() { other(f) }), kv, `[1,"x"]`, `[4,"y"]`); r.Attempts != 2 {
@@ -100,7 +109,7 @@ func TestRetriesRunOut(t *testing.T) {
 func TestRowAddressesAreNotReused(t *testing.T) {
 	eachVariant(t, func(v variant) {
 		f := v.table(kv, `[1,"a"]`, `[2,"b"]`)
-		spec := meanwhile(on("_rowid=id", updateAll), func() { v.in(WriteRows).merge(f, on("k"), kv, `[1,"moved"]`) })
+		spec := meanwhile(on(f.spell("_rowid=id"), updateAll), func() { v.in(WriteRows).merge(f, on("k"), kv, `[1,"moved"]`) })
 		_, err := Merge(context.Background(), f, rowsOf(v.T, "id:uint64,v:string", `[0,"x"]`), spec)
 		if v.stable && err != nil || !v.stable && !errors.Is(err, ErrConflict) {
 			v.Fatalf("got %v", err)
@@ -134,7 +143,7 @@ func TestCommitID(t *testing.T) {
 
 		v.merge(f, batch("undone"), kn, `[1,1]`)
 		must(f.Restore(context.Background(), f.version()-1, lance.RestoreOptions{}))(v.T)
-		must(f.Cleanup(context.Background(), everything))(v.T)
+		must(f.Cleanup(context.Background(), f.everything()))(v.T)
 		replayed(v.merge(f, batch("one"), kn, `[1,5]`), 2)
 		v.merge(f, batch("undone"), kn, `[1,2]`)
 		f.expect("", `[1,7]`)

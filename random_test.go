@@ -18,6 +18,7 @@ import (
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance"
+	"github.com/lakegraft/graft/paimon"
 )
 
 type dice struct{ *rand.Rand }
@@ -120,15 +121,15 @@ func (d dice) tune(o *engine.Options) {
 
 func TestRandomMergesAgreeWithModel(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(120) {
+	for seed := range uint64(170) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
-			runRandomHistory(t, dice{rand.New(rand.NewPCG(seed, 1))})
+			runRandomHistory(t, dice{rand.New(rand.NewPCG(seed, 1))}, seed >= 120)
 		})
 	}
 }
 
-func runRandomHistory(t *testing.T, d dice) {
+func runRandomHistory(t *testing.T, d dice, onPaimon bool) {
 	keys := pick(d, 5, 60, 400, 5000)
 	start, stable := d.records(pick(d, 0, 3, 50, 200), keys), d.IntN(3) > 0
 	first, narrow := d.source(t, start), d.IntN(4) == 0
@@ -139,14 +140,23 @@ func runRandomHistory(t *testing.T, d dice) {
 		}
 		first = rowsOf(t, strings.TrimSuffix(modelColumns, ",ts:int64"), rows...)
 	}
-	f := create(t, first, lance.CreateOptions{
-		StorageVersion: pick(d, "2.0", "2.1", "2.2"), NoStableRowIDs: !stable, MaxRowsPerFile: pick(d, 0, 17, 70),
-	})
-	h := &history{dice: d, fixture: f, keys: keys, expected: &model{version: 1, nextID: len(start), narrow: narrow}}
+	h := &history{dice: d, keys: keys, past: map[int]*model{}, expected: &model{version: 1, nextID: len(start), narrow: narrow}}
+	switch h.expected.partitioned = onPaimon && keys == 5; {
+	case h.expected.partitioned:
+		h.fixture = createPaimon(t, first, paimon.CreateOptions{PartitionBy: []string{"name"}})
+	case onPaimon:
+		h.columns, h.fixture = "k,name,n,note,ts,_rowid", createPaimon(t, first, paimon.CreateOptions{MaxRowsPerFile: pick(d, 0, 17, 70), Options: pick(d, nil, map[string]string{
+			"manifest.merge-min-count": "3", "deletion-vectors.bitmap64": "true", "deletion-vector.index-file.target-size": "60 b", "metadata.stats-mode": "truncate(3)",
+		})})
+	default:
+		h.fixture = create(t, first, lance.CreateOptions{
+			StorageVersion: pick(d, "2.0", "2.1", "2.2"), NoStableRowIDs: !stable, MaxRowsPerFile: pick(d, 0, 17, 70),
+		})
+	}
 	for i, r := range start {
 		h.expected.rows = append(h.expected.rows, modelRow{r, i, 1, 1})
 	}
-	if stable {
+	if stable && !onPaimon {
 		h.columns = "k,name,n,note,ts,_rowid,_row_created_at_version,_row_last_updated_at_version"
 	}
 	for range 5 {
@@ -156,8 +166,24 @@ func runRandomHistory(t *testing.T, d dice) {
 	h.verify()
 }
 
+// interfere is what other writers do during a merge.
+func (h *history) interfere() {
+	if old := h.past[1+h.IntN(h.expected.version)]; h.isPaimon() && old != nil && h.IntN(2) == 0 {
+		// Only the files tell a restore of a Paimon table from any other commit.
+		must(h.Restore(context.Background(), uint64(old.version), lance.RestoreOptions{}))(h.t)
+		h.expected.rows, h.expected.version = old.rows, h.expected.version+1
+		return
+	}
+	h.upkeep()
+	h.merge(false)
+	h.upkeep()
+}
+
 // upkeep may do something to the table that changes no row.
 func (h *history) upkeep() {
+	if h.isPaimon() {
+		return
+	}
 	switch ctx := context.Background(); h.IntN(8) {
 	case 0, 1:
 		must(h.CreateIndex(ctx, pick(h.dice, "k", "name", map[bool]string{false: "ts", true: "n"}[h.expected.narrow]), lance.IndexOptions{Type: pick(h.dice, "btree", "bitmap"), Replace: true}))(h.t)
@@ -176,6 +202,7 @@ type history struct {
 	expected *model
 	keys     int
 	columns  string
+	past     map[int]*model // by version
 }
 
 // merge runs one merge. If it is raced, another one commits after it has read
@@ -196,11 +223,13 @@ func (h *history) merge(raced bool) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	h.tune(&options)
+	if h.tune(&options); h.isPaimon() {
+		options.WriteMode = engine.AutoMode
+	}
 	ctx := context.Background()
 	if raced {
 		ctx = store.WithWrapper(ctx, func(s store.Store) store.Store {
-			return beforeCommit{s, &raced, func() { h.upkeep(); h.merge(false); h.upkeep() }}
+			return beforeCommit{s, &raced, h.interfere}
 		})
 	}
 	var got remote.Report
@@ -212,7 +241,7 @@ func (h *history) merge(raced bool) {
 		got.Outcome, err = engine.Merge(ctx, table.Of(h.Table), feed.OpenerOf(h.source(t, rows)), request, options)
 	}
 	t.Logf("%s\n  %s, scope %v, %d rows, %+v", text, m.duplicates, m.scope, len(rows), options)
-	if got.SchemaFirst {
+	if got.SchemaFirst && !h.isPaimon() {
 		h.expected.version++
 	}
 	want, refusal := h.expected.apply(m, rows)
@@ -226,7 +255,8 @@ func (h *history) merge(raced bool) {
 		t.Fatalf("the table is at version %d, want %d", version, h.expected.version)
 	}
 	if !h.expected.narrow {
-		h.expect(h.columns, h.expected.texts(h.columns != "")...)
+		h.past[h.expected.version] = new(*h.expected)
+		h.expect(h.columns, h.expected.texts(strings.Count(h.columns, ",")+1)...)
 	}
 }
 

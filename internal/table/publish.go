@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"time"
 
@@ -14,11 +15,17 @@ import (
 // putTries is how often a version is sent while its fate is in doubt.
 const putTries = 5
 
-// PutVersion stores the file that makes a version, or fails with ErrLostRace. After
+// PutVersion stores the file that makes a version, or fails with ErrLostRace.
+func PutVersion(ctx context.Context, s store.Store, name string, data []byte, version uint64, transaction string) error {
+	return PutOnce(ctx, s, name, data, fmt.Sprint("version ", version), "it is this commit if graft history shows transaction "+transaction)
+}
+
+// PutOnce stores a file that commits something, or fails with ErrLostRace. After
 // any error it reads that file back, because even "it exists" can be the answer to
 // a repeat of our own request. A file that is absent proves nothing, since a
-// request may still land, so it is sent again.
-func PutVersion(ctx context.Context, s store.Store, name string, data []byte, version uint64, transaction string) error {
+// request may still land, so it is sent again. If doubt remains, the error says
+// what the file is and how to find out.
+func PutOnce(ctx context.Context, s store.Store, name string, data []byte, what, check string) error {
 	for try := 1; ; try++ {
 		err := s.PutIfAbsent(ctx, name, data)
 		if err == nil || errors.Is(err, store.ErrRefused) && try == 1 {
@@ -35,7 +42,7 @@ func PutVersion(ctx context.Context, s store.Store, name string, data []byte, ve
 			if errors.Is(err, fs.ErrExist) {
 				err = readErr
 			}
-			return fault.Unknown("the store did not confirm version %d (%w); it is this commit if graft history shows transaction %s, and no file was removed", version, err, transaction)
+			return fault.Unknown("the store did not confirm %s (%w); %s, and no file was removed", what, err, check)
 		}
 		time.Sleep(10 * time.Millisecond << try)
 	}

@@ -173,7 +173,7 @@ type Changes struct {
 	Reshaped bool
 	// Added and Removed list fragments.
 	Added, Removed []uint64
-	// Thinned lists the fragments that have other deleted rows than before.
+	// Thinned lists the fragments that have further deleted rows.
 	Thinned []uint64
 	// Rewritten maps a fragment to its columns that are now in other files.
 	Rewritten map[uint64][]int

@@ -68,6 +68,9 @@ func (s *Snapshot) Commit(ctx context.Context, change table.Change) (uint64, err
 	if err := s.CheckWrite(nil); err != nil {
 		return 0, err
 	}
+	if s.narrow != nil {
+		return 0, s.commitColumns(ctx)
+	}
 	d := s.newDraft()
 	var deletions []*deletion
 	for _, encoded := range change.Staged {

@@ -67,7 +67,7 @@ func (t Table) NewBlank(ctx context.Context, columns []arrow.Field, partitionBy 
 	}
 	all := map[string]string{optionTracking: "true", optionEvolution: "true", optionVectors: "true"}
 	maps.Copy(all, options)
-	s := &Snapshot{folder: f, unborn: true}
+	s := &Snapshot{folder: f, state: &state{}, unborn: true}
 	if s.schema, err = schema.New(columns, keys, all); err != nil {
 		return nil, err
 	}
@@ -75,11 +75,11 @@ func (t Table) NewBlank(ctx context.Context, columns []arrow.Field, partitionBy 
 }
 
 // putSchema makes an unborn table exist, with no rows so far.
-func (s *Snapshot) putSchema(ctx context.Context, transaction string) error {
+func (s *Snapshot) putSchema(ctx context.Context) error {
 	if !s.unborn {
 		return nil
 	}
-	err := table.PutVersion(ctx, s.store, numberedName(schemaPrefix, s.schema.ID), s.schema.Text, 1, transaction)
+	err := s.putSchemaFile(ctx)
 	if errors.Is(err, table.ErrLostRace) {
 		return s.errExists()
 	}

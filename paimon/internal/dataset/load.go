@@ -149,7 +149,7 @@ func live(entries []*meta.Entry) ([]*meta.Entry, error) {
 }
 
 func (f *folder) load(ctx context.Context, h head, schemaID int64) (s *Snapshot, err error) {
-	s = &Snapshot{folder: f, head: h, byID: map[uint64]*group{}}
+	s = &Snapshot{folder: f, state: &state{head: h, byID: map[uint64]*group{}}}
 	if s.schema, err = f.schema(ctx, schemaID); err != nil {
 		return nil, err
 	}

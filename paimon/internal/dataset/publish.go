@@ -160,7 +160,7 @@ func (d *draft) publish(ctx context.Context) (uint64, error) {
 	// From here on an interrupt must not leave the outcome in doubt.
 	ctx = context.WithoutCancel(ctx)
 	if err == nil {
-		err = s.putSchema(ctx, d.next.UUID)
+		err = s.putSchema(ctx)
 	}
 	if err == nil {
 		err = table.PutVersion(ctx, s.store, numberedName(snapshotPrefix, d.next.ID), text, d.next.ID, d.next.UUID)

@@ -1,7 +1,6 @@
 package dataset
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -22,21 +21,28 @@ import (
 // Snapshot is one version of a table, seen through one schema.
 type Snapshot struct {
 	*folder
-	contents
-	head    head
-	schema  *schema.Schema
-	entries records[*meta.Entry] // the live ones
+	*state
+	schema *schema.Schema
 	// unborn says that the table does not exist until the commit stores its schema.
 	unborn bool
+	// narrow, if set, has the stored schema, which this snapshot's extends.
+	narrow *Snapshot
+
+	bounds sync.Map // by column
+}
+
+// state is what a snapshot file leads to.
+type state struct {
+	contents
+	head    head
+	entries records[*meta.Entry] // the live ones
 
 	groups    []*group // by row id
 	byID      map[uint64]*group
 	fragments []table.Fragment
 	// dedicated has the ids of the fields that blob or vector files hold.
 	dedicated map[int]bool
-
-	bounds sync.Map // by column
-	strays strays
+	strays    strays
 }
 
 // group is the ordinary files of one range of row ids.
@@ -50,6 +56,8 @@ type group struct {
 	vector meta.Vector
 }
 
+var noFile = dataFile{Entry: &meta.Entry{}}
+
 // provider returns the file that a field comes from, and the field's place among
 // that file's, or -1 if the field is NULL throughout.
 func (g *group) provider(id int) (dataFile, int) {
@@ -58,7 +66,7 @@ func (g *group) provider(id int) (dataFile, int) {
 			return d, at
 		}
 	}
-	return dataFile{Entry: &meta.Entry{}}, -1
+	return noFile, -1
 }
 
 // Version implements table.Snapshot. A table without a snapshot is at version 0.
@@ -118,30 +126,31 @@ func (s *Snapshot) group(fragment uint64) (*group, error) {
 	return nil, fmt.Errorf("version %d of %s has no file that starts at row id %d", s.Version(), s.store.Path(""), fragment)
 }
 
-// Since implements table.Snapshot. A range that was cut anew, as by a compaction,
-// is both removed and added if it still starts where it did.
-func (s *Snapshot) Since(_ context.Context, older table.Snapshot) (c table.Changes, _ error) {
+// Since implements table.Snapshot. A group counts as removed and added again if its
+// range was cut anew, as by a compaction, or if deleted rows came back, as by a restore.
+func (s *Snapshot) Since(ctx context.Context, older table.Snapshot) (c table.Changes, _ error) {
 	old := older.(*Snapshot)
-	if !bytes.Equal(old.schema.Text, s.schema.Text) {
+	if !old.schema.Equals(s.schema) {
 		return table.Changes{Reshaped: true}, nil
 	}
-	same := func(a, b *group) bool {
-		return a != nil && b != nil && a.rows == b.rows && slices.EqualFunc(a.partition, b.partition, row.Value.Equals)
-	}
-	for _, was := range old.groups {
-		if id := uint64(was.first); !same(was, s.byID[id]) {
-			c.Removed = append(c.Removed, id)
-		}
-	}
+	kept := map[uint64]bool{}
 	c.Rewritten = map[uint64][]int{}
-	for _, g := range s.groups {
-		id := uint64(g.first)
-		was := old.byID[id]
-		if !same(was, g) {
-			c.Added = append(c.Added, id)
+	for _, was := range old.groups {
+		id := uint64(was.first)
+		g := s.byID[id]
+		if g == nil || g.rows != was.rows || !slices.EqualFunc(g.partition, was.partition, row.Value.Equals) {
+			c.Removed = append(c.Removed, id)
 			continue
 		}
-		if (g.index == nil) != (was.index == nil) || g.index != nil && (g.index.Name != was.index.Name || g.vector.Offset != was.vector.Offset) {
+		gone, back, err := s.compareDeletions(ctx, g, old, was)
+		if err != nil {
+			return c, err
+		}
+		if kept[id] = !back; back {
+			c.Removed = append(c.Removed, id)
+			continue
+		}
+		if gone {
 			c.Thinned = append(c.Thinned, id)
 		}
 		for column, f := range s.schema.Fields {
@@ -151,7 +160,30 @@ func (s *Snapshot) Since(_ context.Context, older table.Snapshot) (c table.Chang
 			}
 		}
 	}
+	for _, f := range s.fragments {
+		if !kept[f.ID] {
+			c.Added = append(c.Added, f.ID)
+		}
+	}
 	return c, nil
+}
+
+// compareDeletions says whether a group has lost rows since an old snapshot, and
+// whether it has got any back.
+func (s *Snapshot) compareDeletions(ctx context.Context, g *group, old *Snapshot, was *group) (gone, back bool, err error) {
+	if was.index == nil || g.index != nil && g.index.Name == was.index.Name && g.vector.Offset == was.vector.Offset {
+		return was.index == nil && g.index != nil, false, nil
+	}
+	then, err := old.deleted(ctx, was)
+	if err != nil {
+		return false, false, err
+	}
+	now, err := s.deleted(ctx, g)
+	if err != nil {
+		return false, false, err
+	}
+	both := now.AndCardinality(then)
+	return now.GetCardinality() > both, then.GetCardinality() > both, nil
 }
 
 // commitIDs returns the list of the newest snapshot up to h that has one. Other

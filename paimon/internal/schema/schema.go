@@ -9,6 +9,7 @@ package schema
 import (
 	"encoding/json"
 	"errors"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -56,6 +57,11 @@ func Parse(text []byte) (*Schema, error) {
 	}
 	s.Arrow, s.Text = arrow.NewSchema(fields, nil), text
 	return s, nil
+}
+
+// Equals leaves aside when the two were made.
+func (s *Schema) Equals(other *Schema) bool {
+	return s.ID == other.ID && slices.EqualFunc(s.Fields, other.Fields, Field.equals) && slices.Equal(s.PartitionKeys, other.PartitionKeys) && maps.Equal(s.Options, other.Options)
 }
 
 // Named returns the place of the field with a name, or -1.

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -38,6 +39,11 @@ func (f Field) Arrow() arrow.Field {
 		return arrow.Field{Name: f.Name, Type: arrow.BinaryTypes.LargeBinary, Nullable: f.Type.Nullable}
 	}
 	return arrow.Field{Name: f.Name, Type: f.Type.Arrow, Nullable: f.Type.Nullable}
+}
+
+func (f Field) equals(other Field) bool {
+	a, b := f.Type, other.Type
+	return f.ID == other.ID && a.Name == b.Name && a.Precision == b.Precision && f.Arrow().Equal(other.Arrow()) && slices.EqualFunc(a.Children, b.Children, Field.equals)
 }
 
 var (
