@@ -14,7 +14,7 @@ PEERS := $(VENV)/.installed
 PAIMON_PEER := $(PAIMON_VENV)/.installed
 
 # The packages that start goroutines or are shared between them.
-CONCURRENT := . ./cmd/graft ./lance ./lance/internal/dataset ./lance/internal/encode ./lance/internal/file ./paimon ./source \
+CONCURRENT := . ./cmd/graft ./lance ./lance/internal/dataset ./lance/internal/encode ./lance/internal/file ./lance/internal/vector ./paimon ./source \
 	./internal/engine ./internal/exchange ./internal/files ./internal/parquet ./internal/store ./internal/textfile
 
 export CGO_ENABLED := 0

@@ -35,8 +35,8 @@ var (
 	ErrConflict = fault.ErrConflict
 	// ErrUnknown means that the commit may or may not have taken effect.
 	ErrUnknown = fault.ErrUnknown
-	// ErrIncomplete means that the merge is committed, as its Result says, but
-	// that optimizing the indexes failed.
+	// ErrIncomplete means that a merge or a purge is committed, as its result
+	// says, but that the work on the indexes after it failed.
 	ErrIncomplete = fault.ErrIncomplete
 )
 

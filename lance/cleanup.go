@@ -31,6 +31,10 @@ type CleanupResult struct {
 	YoungFiles int `json:"num_young_files"`
 	// Notes say, for people, why something stayed that is old enough to go.
 	Notes []string `json:"notes"`
+	// Tags name the tags of other versions than the newest, and Branches all
+	// branches. No cleanup removes the data that they hold.
+	Tags     []string `json:"holding_tags,omitempty"`
+	Branches []string `json:"holding_branches,omitempty"`
 }
 
 // Cleanup removes old versions, and the files that no remaining version needs. It
@@ -44,6 +48,7 @@ func (t *Table) Cleanup(ctx context.Context, options CleanupOptions) (r CleanupR
 		return r, err
 	}
 	r = CleanupResult{Versions: append([]uint64{}, cleaned.Versions...), Files: []string{}, YoungFiles: cleaned.Young, Notes: append([]string{}, cleaned.Notes...)}
+	r.Tags, r.Branches = cleaned.Tags, cleaned.Branches
 	for _, f := range cleaned.Files {
 		r.Files, r.Bytes = append(r.Files, f.Name), r.Bytes+f.Size
 	}

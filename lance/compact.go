@@ -21,6 +21,11 @@ type CompactOptions struct {
 	// Uncover also compacts the fragments under an index that graft cannot carry
 	// over. That index stays valid, but no longer covers their rows.
 	Uncover bool
+	// Purge also rewrites each fragment that holds a deleted or superseded value,
+	// and builds all indexes anew, so that a Cleanup can then erase those values. If
+	// graft cannot rewrite something, Compact names it and commits nothing. With
+	// graft.ErrIncomplete the fragments are purged, but not the indexes.
+	Purge bool
 	Resources
 }
 
@@ -34,6 +39,8 @@ type CompactResult struct {
 	RewrittenRows    int64  `json:"num_rewritten_rows"`
 	// PurgedRows counts the deleted rows that the new fragments no longer hold.
 	PurgedRows int64 `json:"num_purged_rows"`
+	// RebuiltIndexes names those that Purge has built anew.
+	RebuiltIndexes []string `json:"rebuilt_indexes,omitempty"`
 	// Warnings name the indexes that held fragments back, or lost them.
 	Warnings []string `json:"warnings,omitempty"`
 }
@@ -44,7 +51,8 @@ type CompactResult struct {
 func (t *Table) Compact(ctx context.Context, options CompactOptions) (_ CompactResult, err error) {
 	defer fault.Recover(&err)
 	o := dataset.CompactOptions{
-		TargetRows: int64(cmp.Or(options.TargetRows, table.DefaultFragmentRows)), DeletedShare: cmp.Or(options.DeletedShare, 0.1), Uncover: options.Uncover,
+		TargetRows: int64(cmp.Or(options.TargetRows, table.DefaultFragmentRows)), DeletedShare: cmp.Or(options.DeletedShare, 0.1),
+		Uncover: options.Uncover, Purge: options.Purge,
 	}
 	if o.TargetRows < 0 || o.TargetRows > math.MaxUint32 {
 		return CompactResult{}, fault.Input("--target-rows must be from 1 to %d", uint32(math.MaxUint32))
@@ -53,5 +61,5 @@ func (t *Table) Compact(ctx context.Context, options CompactOptions) (_ CompactR
 		return CompactResult{}, fault.Input("--deleted-share must be from 0 to 1, such as 0.1 for a tenth")
 	}
 	out, err := t.location.Compact(ctx, o, dataset.Resources(options.Resources))
-	return CompactResult{out.Version, out.Added > 0, out.Removed, out.Added, out.Rows, out.Purged, out.Warnings}, err
+	return CompactResult{out.Version, out.Committed, out.Removed, out.Added, out.Rows, out.Purged, out.Rebuilt, out.Warnings}, err
 }

@@ -91,6 +91,12 @@ func describeCleanup(r lance.CleanupResult, dryRun bool) string {
 	for _, note := range r.Notes {
 		lines = append(lines, "  "+note)
 	}
+	for _, name := range r.Tags {
+		lines = append(lines, fmt.Sprintf("  tag %q still holds old data", name))
+	}
+	for _, name := range r.Branches {
+		lines = append(lines, fmt.Sprintf("  branch %q still holds old data", name))
+	}
 	if r.YoungFiles > 0 {
 		lines = append(lines, "  kept "+count(r.YoungFiles, "file", "files")+" of no version, younger than --grace")
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -21,7 +22,11 @@ func newCompactCommand(term *terminal) *cobra.Command {
 stable ids, their lineage and their place in indexes. Only fragments that the same
 index segments cover are joined.`,
 		Example: `  graft compact users.lance
-  graft compact users.lance --deleted-share 0`,
+  graft compact users.lance --deleted-share 0
+
+  # Erase what has been deleted or overwritten, when nothing else is writing
+  graft compact users.lance --purge
+  graft cleanup users.lance --older-than 0s --grace 0s`,
 		Args: arguments(1, 1),
 		RunE: term.writing(func(ctx context.Context, args []string) error {
 			if options.DeletedShare < 0 {
@@ -42,15 +47,27 @@ index segments cover are joined.`,
 			if term.warn(r.Warnings...); !r.Committed {
 				return term.result(r, fmt.Sprintf("nothing to do; the table stays at version %d", r.Version))
 			}
-			return term.result(r, fmt.Sprintf("version %d: %s became %s, %s rewritten, %s dropped", r.Version,
-				count(r.FragmentsRemoved, "fragment", "fragments"), number(r.FragmentsAdded),
-				count(r.RewrittenRows, "row", "rows"), count(r.PurgedRows, "deleted row", "deleted rows")))
+			return term.result(r, describeCompaction(r))
 		}),
 	}
 	f := command.Flags()
 	f.Var(atLeast{&options.TargetRows, 1}, "target-rows", "join fragments of up to half of `N` rows into ones of up to N")
 	f.Float64Var(&options.DeletedShare, "deleted-share", 0.1, "rewrite a fragment once this `SHARE` of its rows is deleted")
 	f.BoolVar(&options.Uncover, "uncover", false, "also compact under indexes that graft cannot carry over, which lose those rows' coverage")
+	f.BoolVar(&options.Purge, "purge", false, "also rewrite each fragment that holds a deleted or superseded value, and all indexes")
 	resources.register(f)
 	return command
+}
+
+func describeCompaction(r lance.CompactResult) string {
+	text := fmt.Sprintf("version %d: no fragment rewritten", r.Version)
+	if r.FragmentsAdded > 0 {
+		text = fmt.Sprintf("version %d: %s became %s, %s rewritten, %s dropped", r.Version,
+			count(r.FragmentsRemoved, "fragment", "fragments"), number(r.FragmentsAdded),
+			count(r.RewrittenRows, "row", "rows"), count(r.PurgedRows, "deleted row", "deleted rows"))
+	}
+	if len(r.RebuiltIndexes) > 0 {
+		text += "; rebuilt " + printable(strings.Join(r.RebuiltIndexes, ", "))
+	}
+	return text
 }

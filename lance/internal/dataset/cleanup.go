@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path"
 	"slices"
 	"strconv"
@@ -55,6 +56,8 @@ type Cleaned struct {
 	Young int
 	// Notes say why something stayed that is old enough to go.
 	Notes []string
+	// Tags and Branches name those that keep other rows than the newest version's.
+	Tags, Branches []string
 }
 
 type cleanup struct {
@@ -163,6 +166,7 @@ func (c *cleanup) chooseVersions(ctx context.Context, versions []uint64, scheme 
 	if err != nil {
 		return err
 	}
+	c.noteHolders(refs, versions[len(versions)-1], objects)
 	for _, w := range writers {
 		for _, version := range []uint64{w.read + 1, w.restores} {
 			refs.versions[version] = cmp.Or(refs.versions[version], "a writer that may still be running ("+w.name+")")
@@ -180,6 +184,31 @@ func (c *cleanup) chooseVersions(ctx context.Context, versions []uint64, scheme 
 		}
 	}
 	return nil
+}
+
+// noteHolders names what keeps old data however long one waits.
+func (c *cleanup) noteHolders(refs references, newest uint64, objects []store.Object) {
+	c.Branches = refs.branches
+	for _, name := range slices.Sorted(maps.Keys(refs.tags)) {
+		if refs.tags[name] != newest {
+			c.Tags = append(c.Tags, name)
+		}
+	}
+	var detached, unknown []string
+	for _, o := range objects {
+		dir, _, _ := strings.Cut(o.Name, "/")
+		if _, _, attached := parseName(path.Base(o.Name)); dir == VersionsDir && !attached && path.Ext(o.Name) == ".manifest" {
+			detached = append(detached, o.Name)
+		} else if slices.Contains([]string{DataDir, IndicesDir, DeletionsDir, TransactionsDir}, dir) && ownerOf(o.Name) == "" {
+			unknown = append(unknown, o.Name)
+		}
+	}
+	for _, name := range detached {
+		c.Notes = append(c.Notes, "kept the detached version "+name)
+	}
+	if len(unknown) > 0 {
+		c.Notes = append(c.Notes, fmt.Sprintf("kept what graft does not know as a table's file: %d in all, such as %s", len(unknown), unknown[0]))
+	}
 }
 
 // survey returns what the remaining versions and the branches need now, and the

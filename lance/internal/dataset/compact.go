@@ -28,14 +28,18 @@ type CompactOptions struct {
 	DeletedShare float64
 	// Uncover lets fragments leave the indexes that cannot be carried.
 	Uncover bool
+	// Purge also rewrites all that holds a value that the table has lost.
+	Purge bool
 }
 
 // CompactOutcome is the result of a compaction.
 type CompactOutcome struct {
 	// Version is the new version, or the one that was read if nothing changed.
 	Version        uint64
-	Removed, Added int   // fragments
-	Rows, Purged   int64 // rewritten, and deleted ones that were left behind
+	Committed      bool
+	Rebuilt        []string // the indexes that a purge has built anew
+	Removed, Added int      // fragments
+	Rows, Purged   int64    // rewritten, and deleted ones that were left behind
 	Warnings       []string
 }
 
@@ -52,7 +56,14 @@ type compaction struct {
 }
 
 // Compact joins small fragments and rewrites those with many deleted rows.
-func (t Table) Compact(ctx context.Context, o CompactOptions, r Resources) (out CompactOutcome, err error) {
+func (t Table) Compact(ctx context.Context, o CompactOptions, r Resources) (CompactOutcome, error) {
+	if o.Purge {
+		return t.purge(ctx, o, r)
+	}
+	return t.compact(ctx, o, r)
+}
+
+func (t Table) compact(ctx context.Context, o CompactOptions, r Resources) (out CompactOutcome, err error) {
 	u, err := t.newUpkeep(ctx, r)
 	if err != nil {
 		return out, err
@@ -76,7 +87,7 @@ func (t Table) Compact(ctx context.Context, o CompactOptions, r Resources) (out 
 			out.Removed, out.Rows, out.Purged = out.Removed+1, out.Rows+f.Rows-f.Deleted, out.Purged+f.Deleted
 		}
 	}
-	out.Added = len(c.groups)
+	out.Added, out.Committed = len(c.groups), len(c.groups) > 0
 	return out, nil
 }
 
@@ -238,15 +249,7 @@ func (c *compaction) holds(ctx context.Context) func(*Snapshot) (bool, error) {
 
 func (c *compaction) reserve(ctx context.Context) error {
 	ids := make([]uint64, len(c.groups)-len(c.ids))
-	version, err := c.race(ctx, func(s *Snapshot) (_ uint64, err error) {
-		d := s.newDraft()
-		for i := range ids {
-			if ids[i], err = d.nextFragmentID(); err != nil {
-				return 0, err
-			}
-		}
-		return d.publish(ctx, &pb.Transaction{Operation: &pb.Transaction_ReserveFragments{ReserveFragments: &pb.ReserveFragments{NumFragments: uint32(len(ids))}}})
-	}, c.holds(ctx))
+	version, err := c.race(ctx, func(s *Snapshot) (uint64, error) { return s.reserve(ctx, ids) }, c.holds(ctx))
 	if err != nil || version == 0 {
 		return err
 	}
@@ -255,6 +258,17 @@ func (c *compaction) reserve(ctx context.Context) error {
 		c.ids, c.head = append(c.ids, ids...), head.(*Snapshot)
 	}
 	return err
+}
+
+// reserve commits a version that only takes fragment ids, with which it fills ids.
+func (s *Snapshot) reserve(ctx context.Context, ids []uint64) (_ uint64, err error) {
+	d := s.newDraft()
+	for i := range ids {
+		if ids[i], err = d.nextFragmentID(); err != nil {
+			return 0, err
+		}
+	}
+	return d.publish(ctx, &pb.Transaction{Operation: &pb.Transaction_ReserveFragments{ReserveFragments: &pb.ReserveFragments{NumFragments: uint32(len(ids))}}})
 }
 
 // groupsUnder returns the positions of the groups that a segment covers.

@@ -143,10 +143,12 @@ func manifestsIn(ctx context.Context, root store.Store, dir string) (names []str
 type references struct {
 	versions  map[uint64]string // of the main line, with the reason
 	manifests []string          // of all branches
+	tags      map[string]uint64 // the version of the main line, or 0 for one of a branch
+	branches  []string
 }
 
 func readReferences(ctx context.Context, root store.Store) (references, error) {
-	r := references{versions: map[uint64]string{}}
+	r := references{versions: map[uint64]string{}, tags: map[string]uint64{}}
 	// A branch has its tree before it has its reference.
 	tree, err := root.Walk(ctx, treeDir)
 	if err != nil {
@@ -155,6 +157,7 @@ func readReferences(ctx context.Context, root store.Store) (references, error) {
 	for _, object := range tree {
 		if path.Base(path.Dir(object.Name)) == VersionsDir && strings.HasSuffix(object.Name, ".manifest") {
 			r.manifests = append(r.manifests, object.Name)
+			r.branches = append(r.branches, strings.TrimPrefix(path.Dir(path.Dir(object.Name)), treeDir+"/"))
 		}
 	}
 	for _, dir := range []string{tagsDir, branchesDir} {
@@ -174,7 +177,8 @@ func readReferences(ctx context.Context, root store.Store) (references, error) {
 		}
 	}
 	slices.Sort(r.manifests)
-	r.manifests = slices.Compact(r.manifests)
+	slices.Sort(r.branches)
+	r.manifests, r.branches = slices.Compact(r.manifests), slices.Compact(r.branches)
 	return r, nil
 }
 
@@ -197,14 +201,17 @@ func (r *references) add(ctx context.Context, root store.Store, dir, file string
 		return fault.Damaged("%s does not name a version; correct or remove it", root.Path(dir+"/"+file))
 	}
 	if line == "" || line == "main" {
-		r.versions[*version] = kind + name
+		r.versions[*version] = strings.TrimPrefix(r.versions[*version]+" and "+kind+name, " and ")
+	} else {
+		*version = 0
 	}
-	if dir == branchesDir { // the walk follows no links
-		linked, err := manifestsIn(ctx, root, path.Join(treeDir, name, VersionsDir))
-		r.manifests = append(r.manifests, linked...)
-		return err
+	if dir == tagsDir {
+		r.tags[name] = *version
+		return nil
 	}
-	return nil
+	linked, err := manifestsIn(ctx, root, path.Join(treeDir, name, VersionsDir)) // the walk follows no links
+	r.manifests, r.branches = append(r.manifests, linked...), append(r.branches, name)
+	return err
 }
 
 // inParallel calls do for each item, until one fails.
