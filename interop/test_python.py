@@ -279,3 +279,22 @@ def test_wheel_runs_the_readme_example(tmp_path):
     (example,) = re.findall(r"```python\n(.*?)```", (REPOSITORY / "README.md").read_text(), re.DOTALL)
     run(python, "-I", "-c", example)
     assert lance.dataset(tmp_path / "users.lance").version == 2
+
+
+def test_optimize_indexes(lakegraft, table):
+    lance.dataset(table).create_scalar_index("k", "BTREE")
+    assert lakegraft.merge(table, NEW, on="k", optimize_indexes=False).index_version is None
+    for version, (setting, segments) in enumerate([("append", 2), (True, 1)], 2):
+        result = lakegraft.merge(table, numbered([20 + version]), on="k", optimize_indexes=setting)
+        stats = lance.dataset(table).stats.index_stats("k_idx")
+        assert (result.index_version, stats["num_segments"], stats["num_unindexed_rows"]) == (
+            2 * version + 1,
+            segments,
+            0,
+        )
+
+    shutil.rmtree(table / "_indices")
+    (table / "_indices").touch()
+    with pytest.raises(lakegraft.IncompleteError, match="committed as version 8") as raised:
+        lakegraft.merge(table, numbered([30]), on="k", use_index="never", optimize_indexes=True)
+    assert (raised.value.result.version, raised.value.result.num_inserted) == (8, 1)

@@ -19,6 +19,12 @@ def test_upsert(graft, cluster, minio, location):
     assert not exchanged(minio, location)
 
 
+def test_optimize_indexes(graft, cluster, path):
+    lance.write_dataset(numbered(range(10)), path).create_scalar_index("k", "BTREE")
+    assert graft.merge(path, numbered([5, 10], 1), "--ray", cluster.url, "--optimize-indexes")["index_version"] == 4
+    assert lance.dataset(path).stats.index_stats("k_idx")["num_unindexed_rows"] == 0
+
+
 def test_sql_names_the_bad_line(graft, cluster, path):
     lance.write_dataset(numbered(range(10)), path)
     (source := graft.scratch / "changes.csv").write_text("k,w\n1,5\n\n2,0\n")

@@ -174,3 +174,9 @@ def test_a_shaped_source(lakegraft, path):
     source = ray.data.from_arrow([pa.table({"row": part.to_struct_array()}) for part in (new[:100], new[100:])])
     merged = lakegraft.merge_into(source, create(path), on="k", select="row.*", source_where="row.k < 1050")
     assert_same(ordered(merged.to_table()), ordered(upserted(OLD, new[:150])))
+
+
+def test_optimize_indexes(lakegraft, path):
+    lance.dataset(create(path)).create_scalar_index("k", "BTREE")
+    table = lakegraft.merge_into(numbered([5, 1000], 1), path, on="k", optimize_indexes=True)
+    assert (table.version, table.stats.index_stats("k_idx")["num_unindexed_rows"]) == (4, 0)
