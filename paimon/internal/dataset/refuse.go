@@ -21,7 +21,7 @@ const (
 	optionIndexAction = "global-index.column-update-action"
 )
 
-const copyInstead = "copy its rows to a table made with graft create --format paimon"
+const copyInstead = "export its rows with Paimon, and give them to graft create --format paimon"
 
 // checkKind refuses a table that graft can neither read nor write.
 func (s *Snapshot) checkKind() error {
@@ -51,7 +51,8 @@ func (s *Snapshot) checkKind() error {
 
 // checkColumn refuses a column that graft can neither read nor write.
 func (s *Snapshot) checkColumn(c int) error {
-	f, why := s.schema.Fields[c], ""
+	f := s.schema.Fields[c]
+	var why string
 	switch layout := "fields." + f.Name + ".map.storage-layout"; {
 	case f.Type.Arrow == nil && f.Type.Children == nil:
 		why = "has the type " + f.Type.Name

@@ -92,7 +92,7 @@ func (d *draft) delete(ctx context.Context, deletions []*deletion) error {
 		if err != nil {
 			return err
 		}
-		key := fmt.Sprint(g.anchor.Bucket, g.anchor.Partition)
+		key := fmt.Sprintf("%d %s", g.anchor.Bucket, g.anchor.Partition)
 		if partitions[key] == nil {
 			partitions[key] = &partitionVectors{g, map[string]*roaring.Bitmap{}}
 		}

@@ -81,10 +81,7 @@ func parseBody(body []byte) (_ *roaring.Bitmap, err error) {
 	default: // no file has rows beyond 32 bits
 		return nil, errVector
 	}
-	if err = deleted.UnmarshalBinary(body); err == nil {
-		err = deleted.Validate()
-	}
-	if err != nil && !errors.Is(err, roaring.ErrRunIntervalSize) { // which is only a waste of bytes
+	if deleted.UnmarshalBinary(body) != nil || deleted.Validate() != nil {
 		return nil, errVector
 	}
 	return deleted, nil

@@ -103,11 +103,9 @@ func (s *Schema) Number(key string, otherwise int64) int64 {
 	text := strings.ToLower(strings.TrimSpace(s.Options[key]))
 	digits := strings.TrimRight(text, " abegikmrsty")
 	n, err := strconv.ParseInt(digits, 10, 32)
-	if err != nil {
+	power := strings.IndexByte("bkmg", (strings.TrimSpace(text[len(digits):]) + "b")[0])
+	if err != nil || power < 0 {
 		return otherwise
 	}
-	if unit := strings.TrimSpace(text[len(digits):]); unit != "" {
-		n <<= 10 * (1 + strings.IndexByte("kmg", unit[0]))
-	}
-	return n
+	return n << (10 * power)
 }
