@@ -34,7 +34,7 @@ func (s isa) kernels() {
 	s.subtract()
 	s.sum("product", false)
 	s.sum("squares", true)
-	s.codeProducts()
+	s.codeDistances()
 }
 
 func (s isa) begin(name, signature, condition string) {
@@ -64,10 +64,14 @@ func copyOf(r reg.Register) reg.Register {
 
 var labels int
 
+func newLabel() string {
+	labels++
+	return fmt.Sprint("label", labels)
+}
+
 // upTo runs body for 0, step and so on below n, and at least once.
 func upTo(n reg.Register, step int, body func(i reg.Register)) {
-	labels++
-	i, label := build.GP64(), fmt.Sprint("loop", labels)
+	i, label := build.GP64(), newLabel()
 	build.XORQ(i, i)
 	build.Label(label)
 	body(i)
@@ -233,22 +237,51 @@ func (s isa) sum(name string, differences bool) {
 	end()
 }
 
-func (s isa) codeProducts() {
-	s.begin("codeProducts", "func(out *int32, code, codes *byte, width int, rows []uint32)", " for a multiple of four rows, and of 32 bytes")
-	out, code, codes, width := parameter("out"), parameter("code"), parameter("codes"), parameter("width")
+// codeDistances works on four rows while it fetches those that are a little ahead.
+func (s isa) codeDistances() {
+	const ahead = 8
+	s.begin("codeDistances", "func(out *float32, own float64, code, codes *byte, width int, bias *float64, rows []uint32)", " for a multiple of four rows, and of 32 bytes")
+	code, codes, width, bias := parameter("code"), parameter("codes"), parameter("width"), parameter("bias")
 	rows, n := slice("rows")
+	own := build.YMM()
+	build.VBROADCASTSD(build.Load(build.Param("own"), build.XMM()), own)
+	row := func(i reg.Register, more int) reg.GPVirtual {
+		r := build.GP64()
+		build.MOVL(float(rows, i, more), r.As32())
+		return r
+	}
+	biasOf := func(i reg.Register, more int) operand.Mem {
+		return operand.Mem{Base: bias, Index: row(i, more), Scale: 8}
+	}
 	start := func(i reg.Register, more int) reg.Register {
-		p := build.GP64()
-		build.MOVL(float(rows, i, more), p.As32())
+		p := row(i, more)
 		build.IMULQ(width, p)
 		build.ADDQ(codes, p)
 		return p
 	}
-	upTo(n, 1, func(i reg.Register) {
-		p := start(i, 0)
-		upTo(width, 64, func(j reg.Register) { build.PREFETCHT1(operand.Mem{Base: p, Index: j, Scale: 1}) })
-	})
+	fetch := func(from operand.Op, more int) {
+		i, done := build.GP64(), newLabel()
+		build.MOVQ(from, i)
+		build.ADDQ(operand.Imm(uint64(more)), i)
+		build.CMPQ(i, n)
+		build.JAE(operand.LabelRef(done))
+		var starts [4]reg.Register
+		for k := range starts {
+			build.PREFETCHT0(biasOf(i, k))
+			starts[k] = start(i, k)
+		}
+		upTo(width, 64, func(j reg.Register) {
+			for _, p := range starts {
+				build.PREFETCHT0(operand.Mem{Base: p, Index: j, Scale: 1})
+			}
+		})
+		build.Label(done)
+	}
+	for first := 0; first < ahead; first += 4 {
+		fetch(operand.U32(0), first)
+	}
 	upTo(n, 4, func(i reg.Register) {
+		fetch(i, ahead)
 		var starts [4]reg.Register
 		var sums [4]reg.VecVirtual
 		for k := range sums {
@@ -276,7 +309,19 @@ func (s isa) codeProducts() {
 		build.VPHADDD(sums[2], sums[0], sums[0])
 		build.VEXTRACTI128(operand.Imm(1), sums[0], four)
 		build.VPADDD(sums[0].AsX(), four, four)
-		build.VMOVDQU(four, float(out, i, 0))
+
+		low, high, total, products := build.XMM(), build.XMM(), build.YMM(), build.YMM()
+		for k, pair := range []reg.VecVirtual{low, high} {
+			build.VMOVSD(biasOf(i, 2*k), pair)
+			build.VMOVHPD(biasOf(i, 2*k+1), pair, pair)
+		}
+		build.VINSERTF128(operand.Imm(1), high, low.AsY(), total)
+		build.VADDPD(own, total, total)
+		build.VCVTDQ2PD(four, products)
+		build.VADDPD(products, products, products)
+		build.VSUBPD(products, total, total)
+		build.VCVTPD2PSY(total, four)
+		build.VMOVUPS(four, float(parameter("out"), i, 0))
 	})
 	end()
 }

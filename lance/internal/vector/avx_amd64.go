@@ -29,10 +29,10 @@ func productAVX2(a *float32, b *float32, n int) float32
 //go:noescape
 func squaresAVX2(a *float32, b *float32, n int) float32
 
-// codeProductsAVX2 is codeProductsGo for a multiple of four rows, and of 32 bytes.
+// codeDistancesAVX2 is codeDistancesGo for a multiple of four rows, and of 32 bytes.
 //
 //go:noescape
-func codeProductsAVX2(out *int32, code *byte, codes *byte, width int, rows []uint32)
+func codeDistancesAVX2(out *float32, own float64, code *byte, codes *byte, width int, bias *float64, rows []uint32)
 
 // nearestAVX512 is nearestGo.
 //
@@ -54,7 +54,7 @@ func productAVX512(a *float32, b *float32, n int) float32
 //go:noescape
 func squaresAVX512(a *float32, b *float32, n int) float32
 
-// codeProductsAVX512 is codeProductsGo for a multiple of four rows, and of 32 bytes.
+// codeDistancesAVX512 is codeDistancesGo for a multiple of four rows, and of 32 bytes.
 //
 //go:noescape
-func codeProductsAVX512(out *int32, code *byte, codes *byte, width int, rows []uint32)
+func codeDistancesAVX512(out *float32, own float64, code *byte, codes *byte, width int, bias *float64, rows []uint32)

@@ -15,7 +15,7 @@ TEXT ·nearestAVX2(SB), NOSPLIT, $0-48
 	MOVQ which+40(FP), DI
 	XORQ R8, R8
 
-loop1:
+label1:
 	MOVQ         CX, R9
 	MOVQ         AX, R10
 	VBROADCASTSS (R9), Y0
@@ -28,7 +28,7 @@ loop1:
 	VMOVAPS      Y6, Y7
 	XORQ         R11, R11
 
-loop2:
+label2:
 	ADDQ         $0x20, R9
 	VMOVUPS      (R10), Y8
 	VMOVUPS      32(R10), Y9
@@ -47,7 +47,7 @@ loop2:
 	ADDQ         $0x00000080, R10
 	ADDQ         $0x01, R11
 	CMPQ         R11, DX
-	JB           loop2
+	JB           label2
 	VMOVUPS      (SI), Y8
 	VMOVUPS      (DI), Y9
 	LEAL         (R8), R9
@@ -116,7 +116,7 @@ loop2:
 	VMOVAPS      Y6, Y7
 	XORQ         R11, R11
 
-loop3:
+label3:
 	ADDQ         $0x20, R9
 	VMOVUPS      (R10), Y8
 	VMOVUPS      32(R10), Y9
@@ -135,7 +135,7 @@ loop3:
 	ADDQ         $0x00000080, R10
 	ADDQ         $0x01, R11
 	CMPQ         R11, DX
-	JB           loop3
+	JB           label3
 	VMOVUPS      (SI), Y8
 	VMOVUPS      (DI), Y9
 	LEAL         4(R8), R9
@@ -204,7 +204,7 @@ loop3:
 	VMOVAPS      Y6, Y7
 	XORQ         R11, R11
 
-loop4:
+label4:
 	ADDQ         $0x20, R9
 	VMOVUPS      64(R10), Y8
 	VMOVUPS      96(R10), Y9
@@ -223,7 +223,7 @@ loop4:
 	ADDQ         $0x00000080, R10
 	ADDQ         $0x01, R11
 	CMPQ         R11, DX
-	JB           loop4
+	JB           label4
 	VMOVUPS      64(SI), Y8
 	VMOVUPS      64(DI), Y9
 	LEAL         (R8), R9
@@ -291,7 +291,7 @@ loop4:
 	VMOVAPS      Y6, Y7
 	XORQ         R10, R10
 
-loop5:
+label5:
 	ADDQ         $0x20, CX
 	VMOVUPS      64(R9), Y8
 	VMOVUPS      96(R9), Y9
@@ -310,7 +310,7 @@ loop5:
 	ADDQ         $0x00000080, R9
 	ADDQ         $0x01, R10
 	CMPQ         R10, DX
-	JB           loop5
+	JB           label5
 	VMOVUPS      64(SI), Y8
 	VMOVUPS      64(DI), Y9
 	LEAL         4(R8), R9
@@ -370,7 +370,7 @@ loop5:
 	LEAQ         32(CX), CX
 	ADDQ         $0x08, R8
 	CMPQ         R8, BX
-	JB           loop1
+	JB           label1
 	VZEROUPPER
 	RET
 
@@ -383,7 +383,7 @@ TEXT ·transposeAVX2(SB), NOSPLIT, $0-32
 	MOVQ columns+24(FP), BX
 	XORQ SI, SI
 
-loop6:
+label6:
 	LEAQ       (CX)(SI*4), DI
 	VMOVUPS    (DI), Y0
 	LEAQ       (DI)(DX*4), DI
@@ -580,7 +580,7 @@ loop6:
 	ADDQ       $0x00000400, AX
 	ADDQ       $0x08, SI
 	CMPQ       SI, BX
-	JB         loop6
+	JB         label6
 	VZEROUPPER
 	RET
 
@@ -593,13 +593,13 @@ TEXT ·subtractAVX2(SB), NOSPLIT, $0-32
 	MOVQ n+24(FP), BX
 	XORQ SI, SI
 
-loop7:
+label7:
 	VMOVUPS (CX)(SI*4), Y0
 	VSUBPS  (DX)(SI*4), Y0, Y0
 	VMOVUPS Y0, (AX)(SI*4)
 	ADDQ    $0x08, SI
 	CMPQ    SI, BX
-	JB      loop7
+	JB      label7
 	VZEROUPPER
 	RET
 
@@ -613,14 +613,14 @@ TEXT ·productAVX2(SB), NOSPLIT, $0-28
 	MOVQ   n+16(FP), DX
 	XORQ   BX, BX
 
-loop8:
+label8:
 	VMOVUPS      (AX)(BX*4), Y2
 	VFMADD231PS  (CX)(BX*4), Y2, Y0
 	VMOVUPS      32(AX)(BX*4), Y2
 	VFMADD231PS  32(CX)(BX*4), Y2, Y1
 	ADDQ         $0x10, BX
 	CMPQ         BX, DX
-	JB           loop8
+	JB           label8
 	VADDPS       Y0, Y1, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VADDPS       X0, X1, X1
@@ -640,7 +640,7 @@ TEXT ·squaresAVX2(SB), NOSPLIT, $0-28
 	MOVQ   n+16(FP), DX
 	XORQ   BX, BX
 
-loop9:
+label9:
 	VMOVUPS      (AX)(BX*4), Y2
 	VSUBPS       (CX)(BX*4), Y2, Y2
 	VFMADD231PS  Y2, Y2, Y0
@@ -649,7 +649,7 @@ loop9:
 	VFMADD231PS  Y2, Y2, Y1
 	ADDQ         $0x10, BX
 	CMPQ         BX, DX
-	JB           loop9
+	JB           label9
 	VADDPS       Y0, Y1, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VADDPS       X0, X1, X1
@@ -659,78 +659,187 @@ loop9:
 	VZEROUPPER
 	RET
 
-// func codeProductsAVX2(out *int32, code *byte, codes *byte, width int, rows []uint32)
-// Requires: AVX, AVX2, MMX+
-TEXT ·codeProductsAVX2(SB), NOSPLIT, $0-56
-	MOVQ out+0(FP), AX
-	MOVQ code+8(FP), CX
-	MOVQ codes+16(FP), DX
-	MOVQ width+24(FP), BX
-	MOVQ rows_base+32(FP), SI
-	MOVQ rows_len+40(FP), DI
+// func codeDistancesAVX2(out *float32, own float64, code *byte, codes *byte, width int, bias *float64, rows []uint32)
+// Requires: AVX, AVX2, MMX+, SSE2
+TEXT ·codeDistancesAVX2(SB), NOSPLIT, $0-72
+	MOVQ         code+16(FP), AX
+	MOVQ         codes+24(FP), CX
+	MOVQ         width+32(FP), DX
+	MOVQ         bias+40(FP), BX
+	MOVQ         rows_base+48(FP), SI
+	MOVQ         rows_len+56(FP), DI
+	MOVSD        own+8(FP), X0
+	VBROADCASTSD X0, Y0
+	MOVQ         $0x00000000, R8
+	ADDQ         $0x00, R8
+	CMPQ         R8, DI
+	JAE          label10
+	MOVL         (SI)(R8*4), R9
+	PREFETCHT0   (BX)(R9*8)
+	MOVL         (SI)(R8*4), R9
+	IMULQ        DX, R9
+	ADDQ         CX, R9
+	MOVL         4(SI)(R8*4), R10
+	PREFETCHT0   (BX)(R10*8)
+	MOVL         4(SI)(R8*4), R10
+	IMULQ        DX, R10
+	ADDQ         CX, R10
+	MOVL         8(SI)(R8*4), R11
+	PREFETCHT0   (BX)(R11*8)
+	MOVL         8(SI)(R8*4), R11
+	IMULQ        DX, R11
+	ADDQ         CX, R11
+	MOVL         12(SI)(R8*4), R12
+	PREFETCHT0   (BX)(R12*8)
+	MOVL         12(SI)(R8*4), R8
+	IMULQ        DX, R8
+	ADDQ         CX, R8
+	XORQ         R12, R12
+
+label11:
+	PREFETCHT0 (R9)(R12*1)
+	PREFETCHT0 (R10)(R12*1)
+	PREFETCHT0 (R11)(R12*1)
+	PREFETCHT0 (R8)(R12*1)
+	ADDQ       $0x40, R12
+	CMPQ       R12, DX
+	JB         label11
+
+label10:
+	MOVQ       $0x00000000, R8
+	ADDQ       $0x04, R8
+	CMPQ       R8, DI
+	JAE        label12
+	MOVL       (SI)(R8*4), R9
+	PREFETCHT0 (BX)(R9*8)
+	MOVL       (SI)(R8*4), R9
+	IMULQ      DX, R9
+	ADDQ       CX, R9
+	MOVL       4(SI)(R8*4), R10
+	PREFETCHT0 (BX)(R10*8)
+	MOVL       4(SI)(R8*4), R10
+	IMULQ      DX, R10
+	ADDQ       CX, R10
+	MOVL       8(SI)(R8*4), R11
+	PREFETCHT0 (BX)(R11*8)
+	MOVL       8(SI)(R8*4), R11
+	IMULQ      DX, R11
+	ADDQ       CX, R11
+	MOVL       12(SI)(R8*4), R12
+	PREFETCHT0 (BX)(R12*8)
+	MOVL       12(SI)(R8*4), R8
+	IMULQ      DX, R8
+	ADDQ       CX, R8
+	XORQ       R12, R12
+
+label13:
+	PREFETCHT0 (R9)(R12*1)
+	PREFETCHT0 (R10)(R12*1)
+	PREFETCHT0 (R11)(R12*1)
+	PREFETCHT0 (R8)(R12*1)
+	ADDQ       $0x40, R12
+	CMPQ       R12, DX
+	JB         label13
+
+label12:
 	XORQ R8, R8
 
-loop10:
-	MOVL  (SI)(R8*4), R9
-	IMULQ BX, R9
-	ADDQ  DX, R9
-	XORQ  R10, R10
+label14:
+	MOVQ       R8, R9
+	ADDQ       $0x08, R9
+	CMPQ       R9, DI
+	JAE        label15
+	MOVL       (SI)(R9*4), R10
+	PREFETCHT0 (BX)(R10*8)
+	MOVL       (SI)(R9*4), R10
+	IMULQ      DX, R10
+	ADDQ       CX, R10
+	MOVL       4(SI)(R9*4), R11
+	PREFETCHT0 (BX)(R11*8)
+	MOVL       4(SI)(R9*4), R11
+	IMULQ      DX, R11
+	ADDQ       CX, R11
+	MOVL       8(SI)(R9*4), R12
+	PREFETCHT0 (BX)(R12*8)
+	MOVL       8(SI)(R9*4), R12
+	IMULQ      DX, R12
+	ADDQ       CX, R12
+	MOVL       12(SI)(R9*4), R13
+	PREFETCHT0 (BX)(R13*8)
+	MOVL       12(SI)(R9*4), R9
+	IMULQ      DX, R9
+	ADDQ       CX, R9
+	XORQ       R13, R13
 
-loop11:
-	PREFETCHT1 (R9)(R10*1)
-	ADDQ       $0x40, R10
-	CMPQ       R10, BX
-	JB         loop11
-	ADDQ       $0x01, R8
-	CMPQ       R8, DI
-	JB         loop10
-	XORQ       R8, R8
+label16:
+	PREFETCHT0 (R10)(R13*1)
+	PREFETCHT0 (R11)(R13*1)
+	PREFETCHT0 (R12)(R13*1)
+	PREFETCHT0 (R9)(R13*1)
+	ADDQ       $0x40, R13
+	CMPQ       R13, DX
+	JB         label16
 
-loop12:
+label15:
 	MOVL   (SI)(R8*4), R9
-	IMULQ  BX, R9
-	ADDQ   DX, R9
-	VXORPS Y0, Y0, Y0
-	MOVL   4(SI)(R8*4), R10
-	IMULQ  BX, R10
-	ADDQ   DX, R10
+	IMULQ  DX, R9
+	ADDQ   CX, R9
 	VXORPS Y1, Y1, Y1
-	MOVL   8(SI)(R8*4), R11
-	IMULQ  BX, R11
-	ADDQ   DX, R11
+	MOVL   4(SI)(R8*4), R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
 	VXORPS Y2, Y2, Y2
-	MOVL   12(SI)(R8*4), R12
-	IMULQ  BX, R12
-	ADDQ   DX, R12
+	MOVL   8(SI)(R8*4), R11
+	IMULQ  DX, R11
+	ADDQ   CX, R11
 	VXORPS Y3, Y3, Y3
+	MOVL   12(SI)(R8*4), R12
+	IMULQ  DX, R12
+	ADDQ   CX, R12
+	VXORPS Y4, Y4, Y4
 	XORQ   R13, R13
 
-loop13:
-	VPMOVZXBW    (CX)(R13*1), Y4
-	VPMOVZXBW    (R9)(R13*1), Y5
-	VPMADDWD     Y4, Y5, Y5
-	VPADDD       Y5, Y0, Y0
-	VPMOVZXBW    (R10)(R13*1), Y5
-	VPMADDWD     Y4, Y5, Y5
-	VPADDD       Y5, Y1, Y1
-	VPMOVZXBW    (R11)(R13*1), Y5
-	VPMADDWD     Y4, Y5, Y5
-	VPADDD       Y5, Y2, Y2
-	VPMOVZXBW    (R12)(R13*1), Y5
-	VPMADDWD     Y4, Y5, Y5
-	VPADDD       Y5, Y3, Y3
+label17:
+	VPMOVZXBW    (AX)(R13*1), Y5
+	VPMOVZXBW    (R9)(R13*1), Y6
+	VPMADDWD     Y5, Y6, Y6
+	VPADDD       Y6, Y1, Y1
+	VPMOVZXBW    (R10)(R13*1), Y6
+	VPMADDWD     Y5, Y6, Y6
+	VPADDD       Y6, Y2, Y2
+	VPMOVZXBW    (R11)(R13*1), Y6
+	VPMADDWD     Y5, Y6, Y6
+	VPADDD       Y6, Y3, Y3
+	VPMOVZXBW    (R12)(R13*1), Y6
+	VPMADDWD     Y5, Y6, Y6
+	VPADDD       Y6, Y4, Y4
 	ADDQ         $0x10, R13
-	CMPQ         R13, BX
-	JB           loop13
-	VPHADDD      Y1, Y0, Y0
-	VPHADDD      Y3, Y2, Y2
-	VPHADDD      Y2, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X1
-	VPADDD       X0, X1, X1
-	VMOVDQU      X1, (AX)(R8*4)
+	CMPQ         R13, DX
+	JB           label17
+	VPHADDD      Y2, Y1, Y1
+	VPHADDD      Y4, Y3, Y3
+	VPHADDD      Y3, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPADDD       X1, X2, X2
+	MOVL         (SI)(R8*4), R9
+	VMOVSD       (BX)(R9*8), X7
+	MOVL         4(SI)(R8*4), R9
+	VMOVHPD      (BX)(R9*8), X7, X7
+	MOVL         8(SI)(R8*4), R9
+	VMOVSD       (BX)(R9*8), X1
+	MOVL         12(SI)(R8*4), R9
+	VMOVHPD      (BX)(R9*8), X1, X1
+	VINSERTF128  $0x01, X1, Y7, Y1
+	VADDPD       Y0, Y1, Y1
+	VCVTDQ2PD    X2, Y2
+	VADDPD       Y2, Y2, Y2
+	VSUBPD       Y2, Y1, Y1
+	VCVTPD2PSY   Y1, X2
+	MOVQ         out+0(FP), R9
+	VMOVUPS      X2, (R9)(R8*4)
 	ADDQ         $0x04, R8
 	CMPQ         R8, DI
-	JB           loop12
+	JB           label14
 	VZEROUPPER
 	RET
 
@@ -745,7 +854,7 @@ TEXT ·nearestAVX512(SB), NOSPLIT, $0-48
 	MOVQ which+40(FP), DI
 	XORQ R8, R8
 
-loop14:
+label18:
 	MOVQ         AX, R9
 	VBROADCASTSS (CX), Z0
 	VMOVAPS      Z0, Z1
@@ -765,7 +874,7 @@ loop14:
 	VMOVAPS      Z14, Z15
 	XORQ         R10, R10
 
-loop15:
+label19:
 	ADDQ         $0x20, CX
 	VMOVUPS      (R9), Z16
 	VMOVUPS      64(R9), Z17
@@ -796,7 +905,7 @@ loop15:
 	ADDQ         $0x00000080, R9
 	ADDQ         $0x01, R10
 	CMPQ         R10, DX
-	JB           loop15
+	JB           label19
 	VMOVUPS      (SI), Z16
 	VMOVUPS      (DI), Z17
 	LEAL         (R8), R9
@@ -872,7 +981,7 @@ loop15:
 	LEAQ         32(CX), CX
 	ADDQ         $0x08, R8
 	CMPQ         R8, BX
-	JB           loop14
+	JB           label18
 	VZEROUPPER
 	RET
 
@@ -885,13 +994,13 @@ TEXT ·subtractAVX512(SB), NOSPLIT, $0-32
 	MOVQ n+24(FP), BX
 	XORQ SI, SI
 
-loop16:
+label20:
 	VMOVUPS (CX)(SI*4), Z0
 	VSUBPS  (DX)(SI*4), Z0, Z0
 	VMOVUPS Z0, (AX)(SI*4)
 	ADDQ    $0x10, SI
 	CMPQ    SI, BX
-	JB      loop16
+	JB      label20
 	VZEROUPPER
 	RET
 
@@ -904,12 +1013,12 @@ TEXT ·productAVX512(SB), NOSPLIT, $0-28
 	MOVQ   n+16(FP), DX
 	XORQ   BX, BX
 
-loop17:
+label21:
 	VMOVUPS       (AX)(BX*4), Z1
 	VFMADD231PS   (CX)(BX*4), Z1, Z0
 	ADDQ          $0x10, BX
 	CMPQ          BX, DX
-	JB            loop17
+	JB            label21
 	VEXTRACTF64X4 $0x01, Z0, Y1
 	VADDPS        Y0, Y1, Y1
 	VEXTRACTF128  $0x01, Y1, X0
@@ -929,13 +1038,13 @@ TEXT ·squaresAVX512(SB), NOSPLIT, $0-28
 	MOVQ   n+16(FP), DX
 	XORQ   BX, BX
 
-loop18:
+label22:
 	VMOVUPS       (AX)(BX*4), Z1
 	VSUBPS        (CX)(BX*4), Z1, Z1
 	VFMADD231PS   Z1, Z1, Z0
 	ADDQ          $0x10, BX
 	CMPQ          BX, DX
-	JB            loop18
+	JB            label22
 	VEXTRACTF64X4 $0x01, Z0, Y1
 	VADDPS        Y0, Y1, Y1
 	VEXTRACTF128  $0x01, Y1, X0
@@ -946,85 +1055,194 @@ loop18:
 	VZEROUPPER
 	RET
 
-// func codeProductsAVX512(out *int32, code *byte, codes *byte, width int, rows []uint32)
-// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·codeProductsAVX512(SB), NOSPLIT, $0-56
-	MOVQ out+0(FP), AX
-	MOVQ code+8(FP), CX
-	MOVQ codes+16(FP), DX
-	MOVQ width+24(FP), BX
-	MOVQ rows_base+32(FP), SI
-	MOVQ rows_len+40(FP), DI
+// func codeDistancesAVX512(out *float32, own float64, code *byte, codes *byte, width int, bias *float64, rows []uint32)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, MMX+, SSE2
+TEXT ·codeDistancesAVX512(SB), NOSPLIT, $0-72
+	MOVQ         code+16(FP), AX
+	MOVQ         codes+24(FP), CX
+	MOVQ         width+32(FP), DX
+	MOVQ         bias+40(FP), BX
+	MOVQ         rows_base+48(FP), SI
+	MOVQ         rows_len+56(FP), DI
+	MOVSD        own+8(FP), X0
+	VBROADCASTSD X0, Y0
+	MOVQ         $0x00000000, R8
+	ADDQ         $0x00, R8
+	CMPQ         R8, DI
+	JAE          label23
+	MOVL         (SI)(R8*4), R9
+	PREFETCHT0   (BX)(R9*8)
+	MOVL         (SI)(R8*4), R9
+	IMULQ        DX, R9
+	ADDQ         CX, R9
+	MOVL         4(SI)(R8*4), R10
+	PREFETCHT0   (BX)(R10*8)
+	MOVL         4(SI)(R8*4), R10
+	IMULQ        DX, R10
+	ADDQ         CX, R10
+	MOVL         8(SI)(R8*4), R11
+	PREFETCHT0   (BX)(R11*8)
+	MOVL         8(SI)(R8*4), R11
+	IMULQ        DX, R11
+	ADDQ         CX, R11
+	MOVL         12(SI)(R8*4), R12
+	PREFETCHT0   (BX)(R12*8)
+	MOVL         12(SI)(R8*4), R8
+	IMULQ        DX, R8
+	ADDQ         CX, R8
+	XORQ         R12, R12
+
+label24:
+	PREFETCHT0 (R9)(R12*1)
+	PREFETCHT0 (R10)(R12*1)
+	PREFETCHT0 (R11)(R12*1)
+	PREFETCHT0 (R8)(R12*1)
+	ADDQ       $0x40, R12
+	CMPQ       R12, DX
+	JB         label24
+
+label23:
+	MOVQ       $0x00000000, R8
+	ADDQ       $0x04, R8
+	CMPQ       R8, DI
+	JAE        label25
+	MOVL       (SI)(R8*4), R9
+	PREFETCHT0 (BX)(R9*8)
+	MOVL       (SI)(R8*4), R9
+	IMULQ      DX, R9
+	ADDQ       CX, R9
+	MOVL       4(SI)(R8*4), R10
+	PREFETCHT0 (BX)(R10*8)
+	MOVL       4(SI)(R8*4), R10
+	IMULQ      DX, R10
+	ADDQ       CX, R10
+	MOVL       8(SI)(R8*4), R11
+	PREFETCHT0 (BX)(R11*8)
+	MOVL       8(SI)(R8*4), R11
+	IMULQ      DX, R11
+	ADDQ       CX, R11
+	MOVL       12(SI)(R8*4), R12
+	PREFETCHT0 (BX)(R12*8)
+	MOVL       12(SI)(R8*4), R8
+	IMULQ      DX, R8
+	ADDQ       CX, R8
+	XORQ       R12, R12
+
+label26:
+	PREFETCHT0 (R9)(R12*1)
+	PREFETCHT0 (R10)(R12*1)
+	PREFETCHT0 (R11)(R12*1)
+	PREFETCHT0 (R8)(R12*1)
+	ADDQ       $0x40, R12
+	CMPQ       R12, DX
+	JB         label26
+
+label25:
 	XORQ R8, R8
 
-loop19:
-	MOVL  (SI)(R8*4), R9
-	IMULQ BX, R9
-	ADDQ  DX, R9
-	XORQ  R10, R10
+label27:
+	MOVQ       R8, R9
+	ADDQ       $0x08, R9
+	CMPQ       R9, DI
+	JAE        label28
+	MOVL       (SI)(R9*4), R10
+	PREFETCHT0 (BX)(R10*8)
+	MOVL       (SI)(R9*4), R10
+	IMULQ      DX, R10
+	ADDQ       CX, R10
+	MOVL       4(SI)(R9*4), R11
+	PREFETCHT0 (BX)(R11*8)
+	MOVL       4(SI)(R9*4), R11
+	IMULQ      DX, R11
+	ADDQ       CX, R11
+	MOVL       8(SI)(R9*4), R12
+	PREFETCHT0 (BX)(R12*8)
+	MOVL       8(SI)(R9*4), R12
+	IMULQ      DX, R12
+	ADDQ       CX, R12
+	MOVL       12(SI)(R9*4), R13
+	PREFETCHT0 (BX)(R13*8)
+	MOVL       12(SI)(R9*4), R9
+	IMULQ      DX, R9
+	ADDQ       CX, R9
+	XORQ       R13, R13
 
-loop20:
-	PREFETCHT1 (R9)(R10*1)
-	ADDQ       $0x40, R10
-	CMPQ       R10, BX
-	JB         loop20
-	ADDQ       $0x01, R8
-	CMPQ       R8, DI
-	JB         loop19
-	XORQ       R8, R8
+label29:
+	PREFETCHT0 (R10)(R13*1)
+	PREFETCHT0 (R11)(R13*1)
+	PREFETCHT0 (R12)(R13*1)
+	PREFETCHT0 (R9)(R13*1)
+	ADDQ       $0x40, R13
+	CMPQ       R13, DX
+	JB         label29
 
-loop21:
+label28:
 	MOVL   (SI)(R8*4), R9
-	IMULQ  BX, R9
-	ADDQ   DX, R9
-	VXORPS Z0, Z0, Z0
-	MOVL   4(SI)(R8*4), R10
-	IMULQ  BX, R10
-	ADDQ   DX, R10
+	IMULQ  DX, R9
+	ADDQ   CX, R9
 	VXORPS Z1, Z1, Z1
-	MOVL   8(SI)(R8*4), R11
-	IMULQ  BX, R11
-	ADDQ   DX, R11
+	MOVL   4(SI)(R8*4), R10
+	IMULQ  DX, R10
+	ADDQ   CX, R10
 	VXORPS Z2, Z2, Z2
-	MOVL   12(SI)(R8*4), R12
-	IMULQ  BX, R12
-	ADDQ   DX, R12
+	MOVL   8(SI)(R8*4), R11
+	IMULQ  DX, R11
+	ADDQ   CX, R11
 	VXORPS Z3, Z3, Z3
+	MOVL   12(SI)(R8*4), R12
+	IMULQ  DX, R12
+	ADDQ   CX, R12
+	VXORPS Z4, Z4, Z4
 	XORQ   R13, R13
 
-loop22:
-	VPMOVZXBW     (CX)(R13*1), Z4
-	VPMOVZXBW     (R9)(R13*1), Z5
-	VPMADDWD      Z4, Z5, Z5
-	VPADDD        Z5, Z0, Z0
-	VPMOVZXBW     (R10)(R13*1), Z5
-	VPMADDWD      Z4, Z5, Z5
-	VPADDD        Z5, Z1, Z1
-	VPMOVZXBW     (R11)(R13*1), Z5
-	VPMADDWD      Z4, Z5, Z5
-	VPADDD        Z5, Z2, Z2
-	VPMOVZXBW     (R12)(R13*1), Z5
-	VPMADDWD      Z4, Z5, Z5
-	VPADDD        Z5, Z3, Z3
+label30:
+	VPMOVZXBW     (AX)(R13*1), Z5
+	VPMOVZXBW     (R9)(R13*1), Z6
+	VPMADDWD      Z5, Z6, Z6
+	VPADDD        Z6, Z1, Z1
+	VPMOVZXBW     (R10)(R13*1), Z6
+	VPMADDWD      Z5, Z6, Z6
+	VPADDD        Z6, Z2, Z2
+	VPMOVZXBW     (R11)(R13*1), Z6
+	VPMADDWD      Z5, Z6, Z6
+	VPADDD        Z6, Z3, Z3
+	VPMOVZXBW     (R12)(R13*1), Z6
+	VPMADDWD      Z5, Z6, Z6
+	VPADDD        Z6, Z4, Z4
 	ADDQ          $0x20, R13
-	CMPQ          R13, BX
-	JB            loop22
-	VEXTRACTI64X4 $0x01, Z0, Y4
-	VPADDD        Y0, Y4, Y4
-	VEXTRACTI64X4 $0x01, Z1, Y0
-	VPADDD        Y1, Y0, Y0
+	CMPQ          R13, DX
+	JB            label30
+	VEXTRACTI64X4 $0x01, Z1, Y5
+	VPADDD        Y1, Y5, Y5
 	VEXTRACTI64X4 $0x01, Z2, Y1
 	VPADDD        Y2, Y1, Y1
 	VEXTRACTI64X4 $0x01, Z3, Y2
 	VPADDD        Y3, Y2, Y2
-	VPHADDD       Y0, Y4, Y4
-	VPHADDD       Y2, Y1, Y1
-	VPHADDD       Y1, Y4, Y4
-	VEXTRACTI128  $0x01, Y4, X0
-	VPADDD        X4, X0, X0
-	VMOVDQU       X0, (AX)(R8*4)
+	VEXTRACTI64X4 $0x01, Z4, Y3
+	VPADDD        Y4, Y3, Y3
+	VPHADDD       Y1, Y5, Y5
+	VPHADDD       Y3, Y2, Y2
+	VPHADDD       Y2, Y5, Y5
+	VEXTRACTI128  $0x01, Y5, X1
+	VPADDD        X5, X1, X1
+	MOVL          (SI)(R8*4), R9
+	VMOVSD        (BX)(R9*8), X7
+	MOVL          4(SI)(R8*4), R9
+	VMOVHPD       (BX)(R9*8), X7, X7
+	MOVL          8(SI)(R8*4), R9
+	VMOVSD        (BX)(R9*8), X2
+	MOVL          12(SI)(R8*4), R9
+	VMOVHPD       (BX)(R9*8), X2, X2
+	VINSERTF128   $0x01, X2, Y7, Y2
+	VADDPD        Y0, Y2, Y2
+	VCVTDQ2PD     X1, Y1
+	VADDPD        Y1, Y1, Y1
+	VSUBPD        Y1, Y2, Y2
+	VCVTPD2PSY    Y2, X1
+	MOVQ          out+0(FP), R9
+	VMOVUPS       X1, (R9)(R8*4)
 	ADDQ          $0x04, R8
 	CMPQ          R8, DI
-	JB            loop21
+	JB            label27
 	VZEROUPPER
 	RET

@@ -2,6 +2,7 @@ package vector
 
 import (
 	"math"
+	"math/bits"
 	"slices"
 )
 
@@ -101,15 +102,15 @@ const expanded candidate = 1
 const maxNodes = math.MaxInt32
 
 func newCandidate(node uint32, distance float32) candidate {
-	bits := math.Float32bits(distance)
-	return candidate(bits^(uint32(int32(bits)>>31)|1<<31))<<32 | candidate(node)<<1
+	word := math.Float32bits(distance)
+	return candidate(word^(uint32(int32(word)>>31)|1<<31))<<32 | candidate(node)<<1
 }
 
 func (c candidate) node() uint32 { return uint32(c) >> 1 }
 
 func (c candidate) distance() float32 {
-	bits := uint32(c >> 32)
-	return math.Float32frombits(bits ^ (uint32(int32(^bits)>>31) | 1<<31))
+	word := uint32(c >> 32)
+	return math.Float32frombits(word ^ (uint32(int32(^word)>>31) | 1<<31))
 }
 
 // walker is one goroutine's means to search and change a graph.
@@ -120,7 +121,6 @@ type walker struct {
 	beam     []candidate
 	spare    []candidate
 	nodes    []uint32
-	products []int32
 	measured []float32
 }
 
@@ -128,26 +128,22 @@ func (g *graph) newWalker() *walker { return &walker{graph: g, seen: make([]uint
 
 // measure returns the distances from a node to others, until its next call.
 func (w *walker) measure(from uint32, to []uint32) []float32 {
-	w.products, w.measured = slices.Grow(w.products[:0], len(to))[:len(to)], slices.Grow(w.measured[:0], len(to))[:len(to)]
-	codeProducts(w.products, w.code(from), w.codes, to)
-	own := w.bias[from]
-	for i, node := range to {
-		w.measured[i] = float32(own + w.bias[node] - 2*float64(w.products[i]))
-	}
+	w.measured = slices.Grow(w.measured[:0], len(to))[:len(to)]
+	w.codeDistances(w.measured, from, to)
 	return w.measured
 }
 
 // visit marks nodes as seen, and returns those that were not.
 func (w *walker) visit(nodes []uint32) []uint32 {
-	from := len(w.visited)
-	visited, n := slices.Grow(w.visited, len(nodes))[:from+len(nodes)], from
+	from, seen := len(w.visited), w.seen
+	fresh, n := slices.Grow(w.visited, len(nodes))[:from+len(nodes)], from
 	for _, node := range nodes {
-		word := w.seen[node/64]
-		visited[n], w.seen[node/64] = node, word|1<<(node%64)
+		word := seen[node/64]
+		fresh[n], seen[node/64] = node, word|1<<(node%64)
 		n += int(^word >> (node % 64) & 1)
 	}
-	w.visited = visited[:n]
-	return visited[from:n]
+	w.visited = fresh[:n]
+	return fresh[from:n]
 }
 
 func (w *walker) forget() {
@@ -157,40 +153,65 @@ func (w *walker) forget() {
 	w.visited = w.visited[:0]
 }
 
-// search leaves in the beam, in order, the nearest nodes to one that is in no list yet.
+// search leaves in the beam, in order, the nearest nodes to one that is in no list
+// yet. It expands a few nodes at a time, so that their waits for memory overlap.
 func (w *walker) search(l *layer, node, start uint32, breadth int) {
-	beam := append(w.beam[:0], newCandidate(start, w.measure(node, w.visit([]uint32{start}))[0]))
-	for next := 0; next < len(beam); {
-		if beam[next]&expanded != 0 {
-			next++
-			continue
-		}
-		beam[next] |= expanded
-		fresh := w.visit(l.neighbours(beam[next].node()))
-		for i, distance := range w.measure(node, fresh) {
-			c := newCandidate(fresh[i], distance)
-			if len(beam) < breadth {
-				beam = append(beam, c)
-			} else if c > beam[len(beam)-1] {
-				continue
+	w.beam = append(w.beam[:0], newCandidate(start, w.measure(node, w.visit([]uint32{start}))[0]))
+	for next, round := 0, 0; next < len(w.beam); round++ {
+		var lists [4][]uint32
+		for n := 0; n < min(len(lists), 1+round/4) && next < len(w.beam); next++ {
+			if w.beam[next]&expanded == 0 {
+				w.beam[next] |= expanded
+				lists[n] = l.neighbours(w.beam[next].node())
+				n++
 			}
-			at := rank(beam[:len(beam)-1], c)
-			copy(beam[at+1:], beam[at:])
-			beam[at], next = c, min(next, at)
 		}
+		from := len(w.visited)
+		for _, list := range lists {
+			w.visit(list)
+		}
+		next = min(next, w.admit(w.visited[from:], w.measure(node, w.visited[from:]), breadth))
 	}
-	w.beam = beam
 	w.forget()
 }
 
-// rank counts the candidates below c, without a branch that depends on them.
-func rank(sorted []candidate, c candidate) (at int) {
-	for n := len(sorted); n > 0; n /= 2 {
-		below := 0
-		if sorted[at+n/2] < c {
-			below = -1
+// admit puts nodes into the beam, and returns the first place that has changed.
+func (w *walker) admit(nodes []uint32, distances []float32, breadth int) (first int) {
+	beam, worst := w.beam, candidate(math.MaxUint64)
+	if len(beam) == breadth {
+		worst = beam[breadth-1]
+	}
+	better, n := slices.Grow(w.spare[:0], len(nodes))[:len(nodes)], 0
+	for i, node := range nodes {
+		c := newCandidate(node, distances[i])
+		better[n] = c
+		n += below(c, worst)
+	}
+	w.spare, first = better, breadth
+	for _, c := range better[:n] {
+		if len(beam) < breadth {
+			beam = append(beam, c)
+		} else if c > beam[breadth-1] {
+			continue
 		}
-		at += (n - n/2) & below
+		at := rank(beam[:len(beam)-1], c)
+		copy(beam[at+1:], beam[at:])
+		beam[at], first = c, min(first, at)
+	}
+	w.beam = beam
+	return first
+}
+
+// below is 1 if a is less than b, and has no branch to mispredict.
+func below(a, b candidate) int {
+	_, borrow := bits.Sub64(uint64(a), uint64(b), 0)
+	return int(borrow)
+}
+
+// rank counts the candidates below c.
+func rank(sorted []candidate, c candidate) (at int) {
+	for n := uint(len(sorted)); n > 0; n /= 2 {
+		at += int(n-n/2) & -below(sorted[at+int(n/2)], c)
 	}
 	return at
 }

@@ -8,7 +8,7 @@ package vector
 const (
 	panelRows = 32
 	groupSize = 8
-	// codeStep divides the width of the codes that codeProducts takes.
+	// codeStep divides the width of the codes that codeDistances takes.
 	codeStep = 32
 )
 
@@ -62,13 +62,14 @@ func squaresGo(a, b []float32) (sum float32) {
 	return sum
 }
 
-// codeProductsGo multiplies a code with some rows of codes of its width.
-func codeProductsGo(out []int32, code, codes []byte, rows []uint32) {
-	for i, row := range rows {
+// codeDistancesGo measures from one node to others.
+func (s *space) codeDistancesGo(out []float32, from uint32, to []uint32) {
+	code := s.code(from)
+	for i, node := range to {
 		var sum int32
-		for j, x := range codes[int(row)*len(code):][:len(code)] {
+		for j, x := range s.code(node) {
 			sum += int32(x) * int32(code[j])
 		}
-		out[i] = sum
+		out[i] = float32(s.bias[from] + s.bias[node] - 2*float64(sum))
 	}
 }

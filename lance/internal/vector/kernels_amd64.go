@@ -72,28 +72,28 @@ func squares(a, b []float32) (sum float32) {
 	return sum + squaresGo(a[n:], b[n:])
 }
 
-// codeProducts does not check that the rows exist.
-func codeProducts(out []int32, code, codes []byte, rows []uint32) {
+// codeDistances does not check that the nodes to which it measures exist.
+func (s *space) codeDistances(out []float32, from uint32, to []uint32) {
 	if !hasAVX2 {
-		codeProductsGo(out, code, codes, rows)
+		s.codeDistancesGo(out, from, to)
 		return
 	}
-	n := len(rows) &^ 3
+	n := len(to) &^ 3
 	if n > 0 {
-		codeProductsByFours(&out[:n][0], code, codes, rows[:n])
+		s.codeDistancesByFours(&out[:n][0], from, to[:n])
 	}
-	if n < len(rows) {
-		last, sums := [4]uint32{rows[n], rows[n], rows[n], rows[n]}, [4]int32{}
-		copy(last[:], rows[n:])
-		codeProductsByFours(&sums[0], code, codes, last[:])
-		copy(out[n:len(rows)], sums[:])
+	if n < len(to) {
+		last, distances := [4]uint32{to[n], to[n], to[n], to[n]}, [4]float32{}
+		copy(last[:], to[n:])
+		s.codeDistancesByFours(&distances[0], from, last[:])
+		copy(out[n:len(to)], distances[:])
 	}
 }
 
-func codeProductsByFours(out *int32, code, codes []byte, rows []uint32) {
+func (s *space) codeDistancesByFours(out *float32, from uint32, to []uint32) {
 	if hasAVX512 {
-		codeProductsAVX512(out, &code[0], &codes[0], len(code), rows)
+		codeDistancesAVX512(out, s.bias[from], &s.code(from)[0], &s.codes[0], s.width, &s.bias[0], to)
 	} else {
-		codeProductsAVX2(out, &code[0], &codes[0], len(code), rows)
+		codeDistancesAVX2(out, s.bias[from], &s.code(from)[0], &s.codes[0], s.width, &s.bias[0], to)
 	}
 }

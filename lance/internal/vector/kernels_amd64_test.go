@@ -57,10 +57,13 @@ func TestKernels(t *testing.T) {
 			for i := range picks {
 				picks[i] = random.Uint32N(10)
 			}
-			sums, plainSums := make([]int32, len(picks)+1), make([]int32, len(picks)+1)
-			codeProducts(sums, codes[:width], codes, picks)
-			codeProductsGo(plainSums, codes[:width], codes, picks)
-			check("codeProducts", slices.Equal(sums, plainSums))
+			s, measured, plainly := space{codes, width, make([]float64, 10)}, make([]float32, len(picks)+1), make([]float32, len(picks)+1)
+			for i := range s.bias {
+				s.bias[i] = 1e6 * random.NormFloat64()
+			}
+			s.codeDistances(measured, 3, picks)
+			s.codeDistancesGo(plainly, 3, picks)
+			check("codeDistances", slices.Equal(measured, plainly))
 		}
 	}
 }
