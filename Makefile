@@ -12,6 +12,7 @@ MINIO_VERSION := 2025.01.20.14.49.07
 MINIO_INSTALLED := .tools/minio/.installed-$(MINIO_VERSION)
 PEERS := $(VENV)/.installed
 PAIMON_PEER := $(PAIMON_VENV)/.installed
+PAIMON_JARS := .tools/paimon-java
 
 # The packages that start goroutines or are shared between them.
 CONCURRENT := . ./cmd/graft ./lance ./lance/internal/dataset ./lance/internal/encode ./lance/internal/file ./lance/internal/vector ./paimon ./source \
@@ -19,7 +20,7 @@ CONCURRENT := . ./cmd/graft ./lance ./lance/internal/dataset ./lance/internal/en
 
 export CGO_ENABLED := 0
 
-.PHONY: build wheel dist check-install test race demo interop lint bench fuzz generate minio
+.PHONY: build wheel dist check-install test race demo interop interop-java lint bench fuzz generate minio
 
 build:
 	go build -o bin/graft ./cmd/graft
@@ -51,6 +52,10 @@ demo: build
 interop: build $(PEERS) $(PAIMON_PEER) minio
 	$(VENV)/bin/python -m pytest interop $(PYTEST_FLAGS)
 	$(VENV)/bin/python -m bench.cluster python -m pytest interop/cluster $(PYTEST_FLAGS)
+	$(PAIMON_VENV)/bin/python -m pytest interop/test_paimon*.py $(PYTEST_FLAGS)
+
+interop-java: build $(PAIMON_PEER) $(PAIMON_JARS)/.installed
+	PAIMON_JARS="$(PAIMON_JARS)" $(PAIMON_VENV)/bin/python -m pytest interop/java $(PYTEST_FLAGS)
 
 lint: $(GOLANGCI) $(PEERS)
 	go vet ./...
@@ -82,6 +87,12 @@ $(PAIMON_PEER): interop/requirements-paimon.txt
 $(PEERS) $(PAIMON_PEER):
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+	touch $@
+
+$(PAIMON_JARS)/.installed: interop/java/pom.xml
+	rm -rf "$(@D)"
+	mvn --batch-mode --quiet --file $< org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
+		-DoutputDirectory="$(CURDIR)/$(@D)"
 	touch $@
 
 $(GOLANGCI):

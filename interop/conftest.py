@@ -17,6 +17,9 @@ pytest.register_assert_rewrite("command", "checks")
 from bench.minio import BUCKET, Minio, serve  # noqa: E402
 from command import Graft  # noqa: E402
 
+# These need the environment of requirements-paimon.txt, and run when they are named.
+collect_ignore_glob = ["test_paimon*.py", "cluster/test_paimon*.py"]
+
 
 @pytest.fixture(scope="session")
 def binary() -> Path:

@@ -1,0 +1,114 @@
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
+import java.nio.charset.StandardCharsets;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import org.apache.paimon.append.dataevolution.DataEvolutionCompactCoordinator;
+import org.apache.paimon.append.dataevolution.DataEvolutionCompactionCommitPreparation;
+import org.apache.paimon.data.InternalRow;
+import org.apache.paimon.data.serializer.InternalRowSerializer;
+import org.apache.paimon.format.FileFormat;
+import org.apache.paimon.format.FormatReaderContext;
+import org.apache.paimon.fs.Path;
+import org.apache.paimon.fs.local.LocalFileIO;
+import org.apache.paimon.options.Options;
+import org.apache.paimon.predicate.PredicateBuilder;
+import org.apache.paimon.reader.RecordReader;
+import org.apache.paimon.table.FileStoreTable;
+import org.apache.paimon.table.FileStoreTableFactory;
+import org.apache.paimon.table.sink.CommitMessage;
+import org.apache.paimon.types.RowType;
+
+/**
+ * Paimon's Java library, for the tests. A line of input is a verb, a table's folder and more words, parted by tabs.
+ * The answer is a line with "ok" or the exception. Rows and values come and go in Parquet files.
+ */
+class Peer {
+    static final LocalFileIO FILES = LocalFileIO.create();
+    static final FileFormat PARQUET = FileFormat.fromIdentifier("parquet", new Options());
+
+    public static void main(String[] arguments) throws Exception {
+        var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+        for (String line; (line = input.readLine()) != null; ) {
+            String[] words = line.split("\t", -1);
+            try {
+                var table = FileStoreTableFactory.create(FILES, new Path(words[1]));
+                switch (words[0]) {
+                    case "read" -> read(table, words[2], words[3], words[4], words[5]);
+                    case "append" -> append(table, words[2]);
+                    case "compact" -> compact(table);
+                    default -> throw new IllegalArgumentException(words[0]);
+                }
+                System.out.println("ok");
+            } catch (Exception e) {
+                e.printStackTrace();
+                System.out.println(e.toString().replace('\n', ' '));
+            }
+        }
+    }
+
+    /** With a column, reads only the rows whose value there is the one in the operand's file, which may be NULL. */
+    static void read(FileStoreTable table, String output, String version, String column, String operand)
+            throws Exception {
+        if (!version.isEmpty()) {
+            table = table.copy(Map.of("scan.snapshot-id", version));
+        }
+        RowType type = table.rowType();
+        var builder = table.newReadBuilder();
+        java.util.function.Predicate<InternalRow> wanted = row -> true;
+        if (!column.isEmpty()) {
+            int index = type.getFieldIndex(column);
+            var row = load(operand, type.project(column)).get(0);
+            Object value = InternalRow.createFieldGetter(type.getTypeAt(index).copy(true), 0).getFieldOrNull(row);
+            var predicates = new PredicateBuilder(type);
+            var filter = value == null ? predicates.isNull(index) : predicates.equal(index, value);
+            builder = builder.withFilter(filter);
+            wanted = filter::test; // a scan's filter only prunes
+        }
+        var rows = collect(builder.newRead().createReader(builder.newScan().plan()), type);
+        try (var out = FILES.newOutputStream(new Path(output), true);
+                var writer = PARQUET.createWriterFactory(type).create(out, "zstd")) {
+            for (var row : rows.stream().filter(wanted).toList()) {
+                writer.addElement(row);
+            }
+        }
+    }
+
+    static void append(FileStoreTable table, String file) throws Exception {
+        var builder = table.newBatchWriteBuilder();
+        try (var write = builder.newWrite();
+                var commit = builder.newCommit()) {
+            for (var row : load(file, table.rowType())) {
+                write.write(row);
+            }
+            commit.commit(write.prepareCommit());
+        }
+    }
+
+    static void compact(FileStoreTable table) throws Exception {
+        table = table.copy(Map.of("compaction.min.file-num", "2"));
+        var snapshot = table.snapshotManager().latestSnapshot();
+        List<CommitMessage> messages = new ArrayList<>();
+        for (var task : new DataEvolutionCompactCoordinator(table, false, false, snapshot).plan()) {
+            messages.add(task.doCompact(table, "compaction"));
+        }
+        messages.addAll(new DataEvolutionCompactionCommitPreparation(table, snapshot).prepare(messages));
+        try (var commit = table.newCommit("compaction")) {
+            commit.commit(messages);
+        }
+    }
+
+    static List<InternalRow> load(String file, RowType type) throws Exception {
+        var path = new Path(file);
+        var context = new FormatReaderContext(FILES, path, FILES.getFileSize(path), null, null);
+        return collect(PARQUET.createReaderFactory(type, type, null).createReader(context), type);
+    }
+
+    static List<InternalRow> collect(RecordReader<InternalRow> reader, RowType type) throws Exception {
+        var serializer = new InternalRowSerializer(type);
+        List<InternalRow> rows = new ArrayList<>();
+        reader.forEachRemaining(row -> rows.add(serializer.toBinaryRow(row).copy()));
+        return rows;
+    }
+}
