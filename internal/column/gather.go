@@ -369,10 +369,20 @@ func consecutive(rows []uint32) bool {
 	return len(rows) > 0
 }
 
-// Patch returns a with row i of values at rows[i]. It may overwrite a.
+// Patch returns a with row i of values at rows[i], which ascend. It may overwrite a.
 func Patch(a arrow.Array, rows []uint32, values arrow.Array) (arrow.Array, error) {
 	width := Width(a.DataType())
-	if width == 0 || a.NullN() > 0 || values.NullN() > 0 {
+	if inPlace := width > 0 && a.NullN() == 0 && values.NullN() == 0; !inPlace && len(rows) < a.Len()/8 {
+		spans, next := make([]span, 0, 2*len(rows)+1), 0
+		for i, row := range rows {
+			spans, next = appendSpan(appendSpan(spans, span{0, next, int(row) - next}), span{1, i, 1}), int(row)+1
+		}
+		d, err := NewChunks(a.DataType(), []arrow.Array{a, values}).copySpans(appendSpan(spans, span{0, next, a.Len() - next}), a.Len())
+		if err != nil {
+			return nil, err
+		}
+		return array.MakeFromData(d), nil
+	} else if !inPlace {
 		picks := make([]Pick, a.Len())
 		for i := range picks {
 			picks[i].Row = uint32(i)

@@ -14,26 +14,28 @@ import (
 // Codec compresses the pages that a Writer writes.
 type Codec struct {
 	id int
-	// compress may use the memory of dst, which is empty.
-	compress func(dst, page []byte) []byte
+	// adapts lets a compressor do without the search for repeats.
+	adapts bool
+	// full may use the memory of dst, which is empty.
+	full func(dst, page []byte) []byte
 }
 
-var snappyCodec = Codec{codecSnappy, func(dst, page []byte) []byte { return s2.EncodeSnappy(dst[:cap(dst)], page) }}
+var snappyCodec = Codec{codecSnappy, false, func(dst, page []byte) []byte { return s2.EncodeSnappy(dst[:cap(dst)], page) }}
 
 // CodecNamed returns "none", "snappy", "gzip", "lz4" or "zstd", the last at a level.
 func CodecNamed(name string, zstdLevel int) (Codec, bool) {
 	switch name {
 	case "none", "uncompressed":
-		return Codec{codecNone, func(dst, page []byte) []byte { return append(dst, page...) }}, true
+		return Codec{codecNone, false, func(dst, page []byte) []byte { return append(dst, page...) }}, true
 	case "snappy":
 		return snappyCodec, true
 	case "gzip":
-		return Codec{codecGzip, compressGzip}, true
+		return Codec{codecGzip, false, compressGzip}, true
 	case "lz4", "lz4_raw":
-		return Codec{codecLZ4, compressLZ4}, true
+		return Codec{codecLZ4, false, compressLZ4}, true
 	case "zstd":
 		pool := &zstdEncoders[zstd.EncoderLevelFromZstd(zstdLevel)]
-		return Codec{codecZstd, func(dst, page []byte) []byte {
+		return Codec{codecZstd, zstdLevel <= 1, func(dst, page []byte) []byte {
 			encoder, ok := pool.Get().(*zstd.Encoder)
 			if !ok { // the options are constant, and valid
 				encoder, _ = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.EncoderLevelFromZstd(zstdLevel)),

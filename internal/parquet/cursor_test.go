@@ -74,3 +74,27 @@ func TestManyPagesInEachCodec(t *testing.T) {
 		}
 	}
 }
+
+// Pages of any mix of bytes follow each other, so codes are kept, outgrown and made anew.
+func TestLiteralFrames(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	codec, _ := CodecNamed("zstd", 1)
+	c := compressor{Codec: codec}
+	for range 150 {
+		page := make([]byte, []int{1, 1024, 16 << 10, 128 << 10, 128<<10 + 1024}[random.IntN(5)]+random.IntN(5))
+		symbols, skew, first := []int{1, 2, 16, 129, 256}[random.IntN(5)], random.IntN(12), random.IntN(2)*48
+		for i := range page {
+			page[i] = byte(first + random.IntN(symbols)>>random.IntN(1+skew))
+		}
+		code, size := newHuffman(page)
+		frame, ok := appendLiteralFrame(nil, page, code)
+		if !ok || code != nil && len(page) >= 1024 && len(frame) > size+400 {
+			t.Fatalf("%d bytes of %d symbols became %d, and not %d", len(page), symbols, len(frame), size)
+		}
+		for _, frame := range [][]byte{frame, c.compress(nil, page)} {
+			if !bytes.Equal(must(decompress(codecZstd, nil, frame, len(page))), page) {
+				t.Fatalf("%d bytes of %d symbols changed", len(page), symbols)
+			}
+		}
+	}
+}

@@ -61,7 +61,7 @@ func (w *Writer) describe(f arrow.Field, path []string, steps []step, at level) 
 			return fault.Unsupported("Parquet has no type for %v; use --output arrow", f.Type)
 		}
 		leaves := &w.columns[len(w.columns)-1]
-		*leaves = append(*leaves, &leafWriter{steps: steps, element: e, stored: stored, top: at, codec: w.Codec})
+		*leaves = append(*leaves, &leafWriter{steps: steps, element: e, stored: stored, top: at, codec: compressor{Codec: w.Codec}})
 		w.meta.elements, w.paths = append(w.meta.elements, e), append(w.paths, path)
 	}
 	for i, child := range children {

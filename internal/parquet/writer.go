@@ -60,7 +60,7 @@ type leafWriter struct {
 	element element
 	stored  arrow.DataType // the type whose bytes the file holds
 	top     level
-	codec   Codec
+	codec   compressor
 
 	rep, def, values []byte // of the open page
 	entries          int
@@ -76,7 +76,7 @@ func NewWriter(out io.Writer, schema *arrow.Schema, options WriterOptions) (*Wri
 	if w.GroupBytes <= 0 || w.GroupBytes > groupBytes {
 		w.GroupBytes = groupBytes
 	}
-	if w.Codec.compress == nil {
+	if w.Codec.full == nil {
 		w.Codec = snappyCodec
 	}
 	if !w.Bare {

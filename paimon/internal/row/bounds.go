@@ -138,31 +138,33 @@ func extremeFloats[T float32 | float64](b *Bounds, values []T) (low, high int) {
 	return low, high
 }
 
-// extremeStrings compares whole strings only where their first words leave doubt.
+// extremeStrings compares whole strings only where their first 16 bytes leave doubt.
 func extremeStrings(a *array.String) (low, high int) {
 	offsets, data := column.Offsets[int32](a.Data()), column.Bytes(a.Data())
 	least, most := data[offsets[0]:offsets[1]], data[offsets[0]:offsets[1]]
-	above, below := firstWord(least), firstWord(most)
+	var first [16]byte
+	copy(first[:], least)
+	low0, low1 := binary.BigEndian.Uint64(first[:]), binary.BigEndian.Uint64(first[8:])
+	high0, high1 := low0, low1
 	for i, end := range offsets[1:] {
-		v := data[offsets[i]:end]
-		switch word := firstWord(v); {
-		case word <= above && bytes.Compare(v, least) < 0:
-			low, least, above = i, v, word
-		case word >= below && bytes.Compare(v, most) > 0:
-			high, most, below = i, v, word
+		v, head := data[offsets[i]:end], data[offsets[i]:]
+		if len(head) < 16 {
+			copy(first[:], v)
+			head = first[:]
+		}
+		word0 := binary.BigEndian.Uint64(head) &^ (math.MaxUint64 >> (8 * uint(len(v))))
+		if word0 > low0 && word0 < high0 {
+			continue
+		}
+		word1 := binary.BigEndian.Uint64(head[8:]) &^ (math.MaxUint64 >> (8 * uint(max(len(v)-8, 0))))
+		switch {
+		case (word0 < low0 || word0 == low0 && word1 <= low1) && bytes.Compare(v, least) < 0:
+			low, least, low0, low1 = i, v, word0, word1
+		case (word0 > high0 || word0 == high0 && word1 >= high1) && bytes.Compare(v, most) > 0:
+			high, most, high0, high1 = i, v, word0, word1
 		}
 	}
 	return low, high
-}
-
-func firstWord(v []byte) (word uint64) {
-	if len(v) >= 8 {
-		return binary.BigEndian.Uint64(v)
-	}
-	for i, c := range v {
-		word |= uint64(c) << (56 - 8*i)
-	}
-	return word
 }
 
 // Truncate cuts the bounds of a string column to n characters. They become

@@ -3,6 +3,7 @@ package row
 import (
 	"encoding/json"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -75,5 +76,19 @@ func TestBounds(t *testing.T) {
 	floats.AppendValues([]float64{1, math.NaN()}, nil)
 	if b.Add(floats.NewArray()); !b.Unordered {
 		t.Error("NaN has bounds")
+	}
+}
+
+func TestBoundsOfStringsWithLongPrefixes(t *testing.T) {
+	random, text := rand.New(rand.NewPCG(1, 2)), typesOf("STRING")[0]
+	for range 2000 {
+		values, builder, b := make([]string, 1+random.IntN(6)), array.NewStringBuilder(memory.DefaultAllocator), NewBounds(text)
+		for i := range values {
+			values[i] = strings.Repeat("m", random.IntN(20)) + []string{"", "\x00", "a", "z", "é"}[random.IntN(5)]
+		}
+		builder.AppendValues(values, nil)
+		if b.Add(builder.NewArray()); string(b.Low.Bytes) != slices.Min(values) || string(b.High.Bytes) != slices.Max(values) {
+			t.Fatalf("%q has the bounds %q and %q", values, b.Low.Bytes, b.High.Bytes)
+		}
 	}
 }

@@ -1,0 +1,82 @@
+package parquet
+
+import (
+	"encoding/binary"
+	"slices"
+)
+
+// On hashes, measurements and vectors, zstd spends most of its time in a search for
+// repeats that gains little. A frame may do without them: its blocks are then
+// Huffman-coded literals, or plain bytes.
+
+// trialPages is how often the ways to compress are compared anew.
+const trialPages = 32
+
+// compressor compresses the pages of one leaf.
+type compressor struct {
+	Codec
+	pages int
+	// literal says that pages are not searched. Without a code they stay as they are.
+	literal bool
+	code    *huffman
+}
+
+// compress may use the memory of dst, which is empty.
+func (c *compressor) compress(dst, page []byte) []byte {
+	const fewestBytes, mostBytes = 16 << 10, 16 * pageBytes // others say little of the rest
+	if !c.adapts || len(page) < fewestBytes || len(page) > mostBytes {
+		return c.full(dst, page)
+	}
+	trial := c.pages%trialPages == 0
+	if c.pages++; c.literal && !trial {
+		frame, ok := appendLiteralFrame(dst, page, c.code)
+		if !ok {
+			c.code, _ = newHuffman(page)
+			frame, _ = appendLiteralFrame(frame[:0], page, c.code)
+		}
+		return frame
+	}
+	if dst = c.full(dst, page); trial {
+		tolerated, size := len(dst)+len(dst)/8, len(page)
+		if c.code = nil; size > tolerated {
+			c.code, size = newHuffman(page)
+			c.literal = c.code != nil && size <= tolerated
+		} else {
+			c.literal = true
+		}
+	}
+	return dst
+}
+
+// appendLiteralFrame follows RFC 8878, section 3.1.1. The code may be nil. It
+// reports false if the code lacks a byte of the page.
+func appendLiteralFrame(dst, page []byte, code *huffman) (_ []byte, ok bool) {
+	const (
+		frameMagic, sizeIn4Bytes    = 0xFD2FB528, 0xA0
+		blockBytes, fewestCoded     = 128 << 10, 1 << 10
+		rawBlock, codedBlock        = 0, 2
+		huffmanIn4Streams           = 2 | 3<<2 // with sizes of 18 bits
+		blockHeader, literalsHeader = 3, 5
+	)
+	dst = binary.LittleEndian.AppendUint32(append(binary.LittleEndian.AppendUint32(dst, frameMagic), sizeIn4Bytes), uint32(len(page)))
+	left := len(page)
+	for block := range slices.Chunk(page, blockBytes) {
+		start, last := len(dst), uint64(0)
+		if left -= len(block); left == 0 {
+			last = 1
+		}
+		if code != nil && len(block) >= fewestCoded {
+			if dst, ok = code.appendStreams(binary.LittleEndian.AppendUint64(dst, 0), block); !ok {
+				return dst, false
+			}
+			dst = append(dst, 0) // no sequences
+			if size := uint64(len(dst) - start - blockHeader); size < uint64(len(block)) {
+				literals := huffmanIn4Streams | uint64(len(block))<<4 | (size-literalsHeader-1)<<22
+				binary.LittleEndian.PutUint64(dst[start:], last|codedBlock<<1|size<<3|literals<<(8*blockHeader))
+				continue
+			}
+		}
+		dst = append(binary.LittleEndian.AppendUint32(dst[:start], uint32(last)|rawBlock<<1|uint32(len(block))<<3)[:start+blockHeader], block...)
+	}
+	return dst, true
+}
