@@ -304,3 +304,15 @@ func busyWritersOnCluster(t *testing.T, newTable maker) {
 	must(0, errors.Join(errs...))(t)
 	f.expect("", "[0,12]", "[1,12]")
 }
+
+func TestWorkerSeesOtherColumns(t *testing.T) {
+	t.Parallel()
+	f := createPaimon(t, rowsOf(t, "k:int64,j:int64", `[1,2]`), paimon.CreateOptions{})
+	spec := meanwhile(on("k", "MATCHED THEN DELETE").at(steady), func() {
+		swap := strings.NewReplacer(`"name": "k"`, `"name": "j"`, `"name": "j"`, `"name": "k"`, "\n  \"id\": 0", "\n  \"id\": 1")
+		save(t, f.path, "schema/schema-1", swap.Replace(string(must(os.ReadFile(filepath.Join(f.path, "schema/schema-0")))(t))))
+	})
+	if _, err := Merge(context.Background(), f, source.FromFiles(save(t, t.TempDir(), "s.csv", "k\n1\n")), spec); !errors.Is(err, ErrConflict) {
+		t.Fatalf("got %v, want a conflict", err)
+	}
+}

@@ -259,6 +259,7 @@ func TestRefusedTables(t *testing.T) {
 	}
 	for key, value := range map[string]string{
 		"metadata.iceberg.storage": "table-location", "file.compression": "lzo", "data-file.path-directory": "../elsewhere", "type": "format-table",
+		"data-file.prefix": "../../",
 	} {
 		table := copyOf(t, "empty")
 		setOption(table, key, value)

@@ -1,6 +1,7 @@
 package paimon_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/lakegraft/graft"
+	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/paimon"
 )
 
@@ -140,6 +142,36 @@ func TestCleanup(t *testing.T) {
 	expect(t, clean(paimon.CleanupOptions{Grace: -1}).Files, doomed...)
 	expect(t, clean(paimon.CleanupOptions{Grace: -1}).Files)
 	expect(t, scan(table, "", ""), lines(asRead("types"))...)
+}
+
+func TestCleanupSparesLinksAndInnerTables(t *testing.T) {
+	t.Parallel()
+	table := create(t, paimon.CreateOptions{}, csv("k", "1"))
+	if _, _, err := paimon.Create(ctx, inside(table, "inner"), csv("k", "2"), paimon.CreateOptions{}); err != nil {
+		t.Fatal(err)
+	}
+	moved := filepath.Join(t.TempDir(), "snapshot")
+	must(0, errors.Join(os.Rename(inside(table, "snapshot/snapshot-1"), moved), os.Symlink(moved, inside(table, "snapshot/snapshot-1"))))
+	expect(t, must(table.Cleanup(ctx, paimon.CleanupOptions{Grace: -1})).Files)
+}
+
+func TestCreateThatFailsAfterItsSchema(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "t")
+	failing := store.WithWrapper(ctx, func(s store.Store) store.Store { return noSnapshots{s} })
+	if _, _, err := paimon.Create(failing, path, csv("k", "1"), paimon.CreateOptions{}); !strings.Contains(fmt.Sprint(err), "graft append") {
+		t.Fatalf("got %v", err)
+	}
+	expect(t, files(must(paimon.Open(ctx, path)), ""), "schema/schema-0")
+}
+
+type noSnapshots struct{ store.Store }
+
+func (s noSnapshots) PutIfAbsent(ctx context.Context, name string, data []byte) error {
+	if strings.HasPrefix(name, "snapshot/") {
+		return store.ErrRefused
+	}
+	return s.Store.PutIfAbsent(ctx, name, data)
 }
 
 func TestRestore(t *testing.T) {

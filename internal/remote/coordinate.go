@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/zeebo/xxh3"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lakegraft/graft/internal/engine"
@@ -91,6 +92,7 @@ type briefing struct {
 	Shape          feed.Shape
 	SourceSchema   []byte // before Shape
 	Version, Older uint64
+	Columns        uint64 // see digest
 	Layout         engine.Layout
 	DryRun         bool
 }
@@ -176,13 +178,24 @@ func (r *runner) runBundle(ctx context.Context, tasks []engine.Task, first, step
 	return out, err
 }
 
+// digest stands for a snapshot's columns. In some formats those can change while
+// its version does not.
+func digest(s table.Snapshot) uint64 {
+	var text []byte
+	for _, f := range s.Schema().Fields() {
+		text = fmt.Appendf(text, "%q %v %t\n", f.Name, f.Type, f.Nullable)
+	}
+	return xxh3.Hash(text)
+}
+
 // brief stores the job, unless it is as it was for the last stage.
 func (r *runner) brief(ctx context.Context, job *engine.Job) error {
 	b := briefing{Request: r.order.Request, Reading: r.order.Reading, Shape: r.order.Shape, Version: job.Snapshot.Version(), Layout: job.Layout, DryRun: job.DryRun}
 	if job.Older != nil {
 		b.Older = job.Older.Version()
 	}
-	name := fmt.Sprintf("briefing-%d-%d-%d-%t", b.Version, b.Older, b.Layout.Partitions, b.Layout.OfScope)
+	b.Columns = digest(job.Snapshot)
+	name := fmt.Sprintf("briefing-%d-%d-%x-%d-%t", b.Version, b.Older, b.Columns, b.Layout.Partitions, b.Layout.OfScope)
 	if name == r.briefing {
 		return nil
 	}

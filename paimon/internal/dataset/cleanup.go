@@ -8,6 +8,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lakegraft/graft/internal/store"
@@ -19,7 +20,7 @@ const tagDir = "tag"
 
 var (
 	// roots matches the files from which all that a table needs can be reached.
-	roots = regexp.MustCompile(`^(branch/[^/]+/)?(snapshot/snapshot-\d+|changelog/changelog-\d+|tag/tag-[^/]+)$`)
+	roots = regexp.MustCompile(`^(branch/.+/)?(snapshot/snapshot-\d+|changelog/changelog-\d+|tag/tag-[^/]+)$`)
 	// ours matches the data, index and manifest files that graft writes, and what it
 	// keeps only for the span of a merge or a commit.
 	ours = regexp.MustCompile(`(^manifest|^index|(^|/)bucket-\d+)/[^/]*` + mark + `[0-9a-f-]{36}-0(\.parquet)?$|^` + table.ExchangeDir + `/|^(snapshot|schema)/\.[A-Z2-7]+\.tmp$`)
@@ -41,17 +42,13 @@ func (t Table) Cleanup(ctx context.Context, grace time.Duration, dryRun bool) (r
 	if err != nil {
 		return nil, 0, err
 	}
-	// The second listing has the snapshots that were committed during the first.
-	later, err := f.store.Walk(ctx, "snapshot")
+	needed, err := f.needs(ctx)
 	if err != nil {
 		return nil, 0, err
 	}
-	needed := map[string]bool{}
-	for _, o := range slices.Concat(objects, later) {
-		if roots.MatchString(o.Name) && !needed[o.Name] {
-			if err := f.addNeeds(ctx, o.Name, needed); err != nil {
-				return nil, 0, err
-			}
+	for _, o := range slices.Clone(objects) {
+		if inner, ok := strings.CutSuffix(o.Name, "/"+schemaPrefix+"0"); ok { // another table lies in this one's folder
+			objects = slices.DeleteFunc(objects, func(o store.Object) bool { return strings.HasPrefix(o.Name, inner+"/") })
 		}
 	}
 	for _, o := range objects {
@@ -70,6 +67,30 @@ func (t Table) Cleanup(ctx context.Context, grace time.Duration, dryRun bool) (r
 	return removed, young, err
 }
 
+// needs returns the base names of all files in use. It reads the snapshots first,
+// because one may be copied to another root just before it expires.
+func (f *folder) needs(ctx context.Context) (needed map[string]bool, err error) {
+	needed = map[string]bool{}
+	var visit func(dir string) error
+	visit = func(dir string) error {
+		entries, err := f.store.List(ctx, dir) // which, unlike Walk, follows links
+		for i := 0; i < len(entries) && err == nil; i++ {
+			if name := dir + "/" + entries[i].Name; entries[i].Dir {
+				err = visit(name)
+			} else if roots.MatchString(name) {
+				err = f.addNeeds(ctx, name, needed)
+			}
+		}
+		return err
+	}
+	for _, dir := range []string{"snapshot", "changelog", tagDir, "branch"} {
+		if err := visit(dir); err != nil {
+			return nil, err
+		}
+	}
+	return needed, nil
+}
+
 // addNeeds adds the base names of all that a snapshot leads to. The files that it
 // removes count too, since a reader of its changes needs them.
 func (f *folder) addNeeds(ctx context.Context, root string, needed map[string]bool) error {
@@ -79,7 +100,7 @@ func (f *folder) addNeeds(ctx context.Context, root string, needed map[string]bo
 	} else if err != nil {
 		return err
 	}
-	needed[root], needed[h.Base], needed[h.Delta], needed[h.IndexManifest] = true, true, true, true
+	needed[h.Base], needed[h.Delta], needed[h.IndexManifest] = true, true, true
 	c, err := f.readContents(ctx, h)
 	if err != nil {
 		return err

@@ -102,7 +102,7 @@ func (f *folder) readEntries(ctx context.Context, manifests []meta.Manifest) (al
 		if err != nil {
 			return err
 		}
-		if int64(len(r.items)) != m.Added+m.Removed {
+		if int64(len(r.items)) < m.Added+m.Removed {
 			return f.damaged(manifestDir+m.Name, fmt.Errorf("it has %d entries, and its list says %d", len(r.items), m.Added+m.Removed))
 		}
 		for k := range r.items {
@@ -130,22 +130,25 @@ func identify(e *meta.Entry) identity {
 	return identity{string(e.Partition), f.Name, strings.Join(f.ExtraFiles, "/"), string(meta.Items(f.Index)), *cmp.Or(f.ExternalPath, new("")), e.Bucket, f.Level}
 }
 
-// live returns the entries of the files that remain.
-func live(entries []*meta.Entry) ([]*meta.Entry, error) {
-	places, kept := make(map[identity]int, len(entries)), make([]*meta.Entry, 0, len(entries))
+// live returns the entries of the files that remain. A removal may come before its
+// addition, since Paimon can sort manifests.
+func live(entries []*meta.Entry) (kept []*meta.Entry, _ error) {
+	removed, added := map[identity]bool{}, make(map[identity]bool, len(entries))
 	for _, e := range entries {
-		id := identify(e)
-		switch at, known := places[id]; {
-		case e.Kind == meta.Add && !known:
-			places[id], kept = len(kept), append(kept, e)
-		case e.Kind == meta.Remove && known:
-			kept[at] = nil
-			delete(places, id)
-		default:
-			return nil, fmt.Errorf("its manifests add %s twice, or remove it without adding it", e.File.Name)
+		if e.Kind == meta.Remove {
+			removed[identify(e)] = true
 		}
 	}
-	return slices.DeleteFunc(kept, func(e *meta.Entry) bool { return e == nil }), nil
+	for _, e := range entries {
+		switch id := identify(e); {
+		case removed[id]:
+		case e.Kind != meta.Add || added[id]:
+			return nil, fmt.Errorf("its manifests add %s twice, or neither add nor remove it", e.File.Name)
+		default:
+			added[id], kept = true, append(kept, e)
+		}
+	}
+	return kept, nil
 }
 
 func (f *folder) load(ctx context.Context, h head, schemaID int64) (s *Snapshot, err error) {

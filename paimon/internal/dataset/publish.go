@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"math"
@@ -159,6 +160,7 @@ func (d *draft) publish(ctx context.Context) (uint64, error) {
 	err = cmp.Or(err, ctx.Err())
 	// From here on an interrupt must not leave the outcome in doubt.
 	ctx = context.WithoutCancel(ctx)
+	unborn := s.unborn
 	if err == nil {
 		err = s.putSchema(ctx)
 	}
@@ -168,6 +170,9 @@ func (d *draft) publish(ctx context.Context) (uint64, error) {
 	if err != nil {
 		if !errors.Is(err, fault.ErrUnknown) {
 			s.remove(ctx, paths)
+			if unborn && !s.unborn {
+				err = fmt.Errorf("%w; the table now exists without these rows, so add them with graft append", err)
+			}
 		}
 		return 0, err
 	}

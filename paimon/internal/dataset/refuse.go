@@ -95,6 +95,8 @@ func (s *Snapshot) CheckWrite(columns []int) error {
 		return fault.Unsupported("the table has the option file.format = %s, and graft reads and writes only parquet; set that option, and compact the table with Paimon", d.Options["file.format"])
 	case !d.Is("metadata.iceberg.storage", "disabled", "disabled"):
 		return fault.Unsupported("the table has the option metadata.iceberg.storage, and a commit of graft's would leave its Iceberg metadata behind; write it with Paimon")
+	case strings.ContainsAny(d.Options["data-file.prefix"], `/\`):
+		return fault.Unsupported("the table's option data-file.prefix names a folder, which graft does not support; use %s for that", optionDataDir)
 	case unknown != "":
 		return errUnknownField(unknown)
 	case len(columns) == 0:
