@@ -59,7 +59,7 @@ func greater(a, b any) bool { return a != nil && b != nil && a.(int) > b.(int) }
 func (m *modelMerge) sameKey(a, b record) bool { return m.same(m.key, a, b) }
 
 func (m *modelMerge) same(columns []int, a, b record) bool {
-	return !slices.ContainsFunc(columns, func(c int) bool { return a[c] != b[c] || a[c] == nil && !(m.nullSafe && slices.Contains(m.key, c)) })
+	return !slices.ContainsFunc(columns, func(c int) bool { return a[c] != b[c] || a[c] == nil && (!m.nullSafe || !slices.Contains(m.key, c)) })
 }
 
 func (m *modelMerge) inScope(t record, source []record) bool {
