@@ -78,6 +78,12 @@ def test_recipe(binary, tmp_path, request, title):
     follow(RECIPES[title], binary, tmp_path, minio)
 
 
+def test_readme(binary, tmp_path):
+    readme = (REPOSITORY / "README.md").read_text()
+    (feed,) = (block for block in blocks(readme, "sh") if block.startswith("graft merge"))
+    follow(f"{readme}\n```console\n$ {feed}Committed version 3: ...\n```\n", binary, tmp_path)
+
+
 @pytest.mark.parametrize("transcript", ["$ echo a\nb", "$ echo a", "$ false", "$ false\n$ echo $?\n2", "$ exit"])
 def test_a_wrong_recipe_fails(binary, tmp_path, transcript):
     with pytest.raises(AssertionError):

@@ -1,0 +1,38 @@
+package graft
+
+import (
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+func TestImportRules(t *testing.T) {
+	const module = "github.com/lakegraft/graft"
+	// Packages that match a key may not depend, even through others, on those that match its value.
+	rules := map[string]string{
+		`^/internal/(engine|plan|table|keys|expr)$`: `^(/lance|/paimon|/source|/ray|/internal/(formats|files|parquet|arrowipc|textfile|remote)$|$)`,
+		`^/lance`:  `^(/paimon|/internal/(engine|remote)$|$)`,
+		`^/paimon`: `^(/lance|/internal/(engine|remote)$|$)`,
+		`^$`:       `^(/lance|/paimon)`,
+	}
+	listing := must(exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`, "./...").Output())(t)
+	for from, banned := range rules {
+		checked := 0
+		for line := range strings.Lines(string(listing)) {
+			paths := strings.Fields(line)
+			if !regexp.MustCompile(from).MatchString(strings.TrimPrefix(paths[0], module)) {
+				continue
+			}
+			checked++
+			for _, path := range paths[1:] {
+				if own, ok := strings.CutPrefix(path, module); ok && regexp.MustCompile(banned).MatchString(own) {
+					t.Errorf("%s depends on %s", paths[0], path)
+				}
+			}
+		}
+		if checked == 0 {
+			t.Errorf("no package matches %s", from)
+		}
+	}
+}
