@@ -53,6 +53,7 @@ interop: build $(PEERS) $(PAIMON_PEER) minio
 	$(VENV)/bin/python -m pytest interop $(PYTEST_FLAGS)
 	$(VENV)/bin/python -m bench.cluster python -m pytest interop/cluster $(PYTEST_FLAGS)
 	$(PAIMON_VENV)/bin/python -m pytest interop/test_paimon*.py $(PYTEST_FLAGS)
+	$(PAIMON_VENV)/bin/python -m bench.cluster python -m pytest interop/cluster/test_paimon*.py $(PYTEST_FLAGS)
 
 interop-java: build $(PAIMON_PEER) $(PAIMON_JARS)/.installed
 	PAIMON_JARS="$(PAIMON_JARS)" $(PAIMON_VENV)/bin/python -m pytest interop/java $(PYTEST_FLAGS)
@@ -66,7 +67,7 @@ lint: $(GOLANGCI) $(PEERS)
 	$(VENV)/bin/mypy
 
 bench: build $(PEERS) $(PAIMON_PEER) $(if $(filter minio,$(or $(WORKLOADS),minio)),minio)
-	$(VENV)/bin/python -m bench $(WORKLOADS) $(if $(SCALE),--scale $(SCALE)) $(if $(SEED),--seed $(SEED)) \
+	PAIMON_VENV="$(PAIMON_VENV)" $(VENV)/bin/python -m bench $(WORKLOADS) $(if $(SCALE),--scale $(SCALE)) $(if $(SEED),--seed $(SEED)) \
 		$(if $(VARIANT),--variant $(VARIANT)) --chart docs/speed.svg $(if $(RUNS),--runs $(RUNS)) $(if $(DATA),--data "$(DATA)")
 
 # go test fuzzes one target of one package at a time.

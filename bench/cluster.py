@@ -85,6 +85,8 @@ def _supervise(command: list[str]) -> int:
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:1",
+            "RAY_worker_niceness": "0",  # by default any other busy process starves the workers
+            "RAY_kill_idle_workers_interval_ms": "0",  # or each stage of a shuffle starts its workers again
         }
         # posix_spawnp alone would search this process's PATH, and find another python.
         child = os.posix_spawnp(shutil.which(command[0], path=environment["PATH"]) or command[0], command, environment)

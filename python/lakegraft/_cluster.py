@@ -27,6 +27,13 @@ for _module in (_relay, _sink, _stream):
     ray.cloudpickle.register_pickle_by_value(_module)
 
 
+def checked(remote_args: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Return Ray's options for a task, unless Ray refuses them."""
+    if remote_args:
+        ray.remote(**remote_args)(lambda: None)
+    return dict(remote_args or {})
+
+
 @contextmanager
 def spooled(
     rows: ray.data.Dataset | pa.Table,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from ._command import run
 from ._local import merge
-from ._options import Location, clause_flags, option_flags, storage_environment, texts
+from ._options import Location, check_counts, clause_flags, option_flags, storage_environment, texts
 from ._outcome import InputError
 
 if TYPE_CHECKING:
@@ -63,11 +63,8 @@ def merge_into(
 
     if not isinstance(ds, ray.data.Dataset | pa.Table):
         raise TypeError(f"ds must be a ray.data.Dataset or a pyarrow.Table, not {type(ds).__name__}")
-    for name, count in (("num_workers", num_workers), ("num_partitions", num_partitions)):
-        if count is not None and count < 1:
-            raise InputError(f"{name} must be at least 1")
-    if remote_args := dict(ray_remote_args or {}):
-        ray.remote(**remote_args)(lambda: None)  # only to have Ray check them
+    check_counts(num_workers=num_workers, num_partitions=num_partitions)
+    remote_args = _cluster.checked(ray_remote_args)
     options: dict[str, Any] = {"duplicates": duplicates, "workers": num_workers, "partitions": num_partitions}
     options.update(select=select, source_where=source_where)
     options["optimize_indexes"] = optimize_indexes

@@ -68,6 +68,12 @@ def option_flags(options: Mapping[str, object]) -> list[str]:
     return flags
 
 
+def check_counts(**counts: int | None) -> None:
+    for name, count in counts.items():
+        if count is not None and count < 1:
+            raise InputError(f"{name} must be at least 1")
+
+
 def clause_flags(on: str | Sequence[str], when: str | Sequence[str] | None) -> list[str]:
     keys = texts("on", on)
     if not keys or not all(keys):
