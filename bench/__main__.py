@@ -18,6 +18,7 @@ from . import (
     floor,
     growth,
     merge,
+    paimon,
     report,
     s3,
     stream,
@@ -40,6 +41,7 @@ NAMES = [
     "bounded",
     *growth.LARGE,
     "ray",
+    *paimon.JOBS,
 ]
 
 
@@ -90,6 +92,8 @@ def main() -> None:
             elif name == "vector-index" or name in vector_index.JOBS:
                 jobs = [job for job in vector_index.JOBS if name in (job, "vector-index")]
                 comparisons += [compare(vector_index.contest(job, *where, binary), args.runs) for job in jobs]
+            elif name in paimon.JOBS:
+                comparisons.append(paimon.run(name, *where, binary, args.runs))
             elif name in upkeep.JOBS:
                 comparisons.append(compare(upkeep.contest(name, *where, binary), args.runs))
             else:
@@ -105,6 +109,8 @@ def main() -> None:
         [each for each in comparisons if each.name in names] for names in (WORKLOADS, upkeep.JOBS, vector_index.JOBS)
     ]
     texts = [report.markdown(table) for table in tables if table] + ([stream.markdown(streamed)] if streamed else [])
+    if on_paimon := [each for each in comparisons if each.name in paimon.JOBS]:
+        texts.append(paimon.markdown(on_paimon))
     if breakdowns:
         texts.insert(1, floor.markdown(breakdowns))
     if args.chart and len(tables[0]) == len(WORKLOADS) and (args.scale, args.seed, args.variant) == (1, 0, None):

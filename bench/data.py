@@ -29,10 +29,10 @@ def prepare(name: str, root: Path, scale: float, seed: int, workload: workloads.
 
 
 def copy_table(table: Path, to: Path) -> None:
-    """Copy a table by hard links. Only the version hint is ever written twice, so it gets a real copy."""
+    """Copy a table by hard links. Only version hints are ever written twice, so they get real copies."""
 
     def link(old: str, new: str) -> None:
-        (shutil.copy if old.endswith(".json") else os.link)(old, new)
+        (shutil.copy if old.endswith((".json", "LATEST", "EARLIEST")) else os.link)(old, new)
 
     shutil.copytree(table, to, copy_function=link)
 

@@ -32,15 +32,15 @@ def expected(data: Data) -> Digest:
     source_schema = pa.schema([target.schema.field(name) for name in supplied])
     merged = f"""
         SELECT {", ".join(values)}, t._rowid
-        FROM (SELECT {_scalars(target.schema)}, _rowid FROM scan) t
-        {"FULL" if w.inserts else "LEFT"} JOIN (SELECT {_scalars(source_schema)} FROM source) s ON t.id = s.id
+        FROM (SELECT {scalars(target.schema)}, _rowid FROM scan) t
+        {"FULL" if w.inserts else "LEFT"} JOIN (SELECT {scalars(source_schema)} FROM source) s ON t.id = s.id
     """
     return of_query(db, merged, target)
 
 
 def actual(data: Data, table: Path) -> Digest:
     result = lance.dataset(table)
-    return of_query(_connect(result), f"SELECT {_scalars(result.schema)}, _rowid FROM scan", lance.dataset(data.target))
+    return of_query(_connect(result), f"SELECT {scalars(result.schema)}, _rowid FROM scan", lance.dataset(data.target))
 
 
 def _connect(table: lance.LanceDataset) -> duckdb.DuckDBPyConnection:
@@ -50,7 +50,7 @@ def _connect(table: lance.LanceDataset) -> duckdb.DuckDBPyConnection:
     return db
 
 
-def _scalars(schema: pa.Schema) -> str:
+def scalars(schema: pa.Schema) -> str:
     """Select every column, with a vector reduced to its hash."""
     return ", ".join(f"hash({f.name}) AS {f.name}" if pa.types.is_nested(f.type) else f.name for f in schema)
 

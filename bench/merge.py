@@ -23,10 +23,10 @@ def contest(data: Data, binary: Path) -> Contest:
         # Lance can rewrite columns only in a merge that inserts nothing.
         ["auto"] if w.inserts else ["rewrite_rows", "rewrite_columns"],
     )
-    return Contest(data, _graft(data, binary), [_lance(data, *choice) for choice in settings], check)
+    return Contest(data, graft(data, binary), [_lance(data, *choice) for choice in settings], check)
 
 
-def _graft(data: Data, binary: Path) -> Contender:
+def graft(data: Data, binary: Path) -> Contender:
     w = data.workload
     flags = ["--on", "id", "--when", f"MATCHED{f' AND {w.condition}' if w.condition else ''} THEN UPDATE SET *"]
     if w.inserts:

@@ -9,15 +9,15 @@ from .compare import Comparison, median
 
 _HEADER = [
     "Workload",
-    *("graft s", "Lance s", "Speed-up"),
-    *("graft peak MB", "Lance peak MB", "Memory ratio"),
-    *("graft MB written", "Lance MB written", "Bytes ratio"),
-    "Lance's settings",
+    *("graft s", "{} s", "Speed-up"),
+    *("graft peak MB", "{} peak MB", "Memory ratio"),
+    *("graft MB written", "{} MB written", "Bytes ratio"),
+    "{}'s settings",
 ]
 
 
-def markdown(comparisons: list[Comparison]) -> str:
-    rows, ratios = [_HEADER, ["---", *["---:"] * 9, "---"]], []
+def markdown(comparisons: list[Comparison], rival: str = "Lance") -> str:
+    rows, ratios = [[title.format(rival) for title in _HEADER], ["---", *["---:"] * 9, "---"]], []
     for comparison in comparisons:
         graft, peer = median(comparison.graft), median(comparison.peer)
         speed = peer.seconds / graft.seconds
@@ -35,8 +35,8 @@ def markdown(comparisons: list[Comparison]) -> str:
     means = [statistics.geometric_mean(column) for column in zip(*ratios, strict=True)]
     rows.append(["Geometric mean", *(cell for mean in means for cell in ("", "", f"{mean:.2f}")), ""])
     note = (
-        "Speed-up is Lance's time over graft's. The other ratios are graft's figure over Lance's.\n"
-        "Peak memory is that of the whole process, so Lance's includes Python and its imports."
+        f"Speed-up is {rival}'s time over graft's. The other ratios are graft's figure over {rival}'s.\n"
+        f"Peak memory is that of the whole process, so {rival}'s includes Python and its imports."
     )
     return "".join(f"| {' | '.join(row)} |\n" for row in rows) + "\n" + note
 

@@ -1,0 +1,106 @@
+"""pypaimon's side of the benchmark, on the table db.t of a warehouse. A merge prints its seconds.
+
+create and read take and give an Arrow stream. Each batch of it becomes a snapshot.
+"""
+
+import argparse
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Iterable
+from contextlib import redirect_stdout
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pypaimon import CatalogFactory, Schema
+from pypaimon.ray import WhenMatched, WhenNotMatched, merge_into
+
+from . import cluster
+
+_NAME = "db.t"
+_OPTIONS = {"row-tracking.enabled": "true", "data-evolution.enabled": "true"}
+
+
+def _open(warehouse: str) -> Any:
+    return CatalogFactory.create({"warehouse": warehouse}).get_table(_NAME)
+
+
+def _create(warehouse: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    catalog = CatalogFactory.create({"warehouse": warehouse})
+    catalog.create_database("db", False)
+    catalog.create_table(_NAME, Schema.from_pyarrow_schema(schema, options=dict(_OPTIONS)), False)
+    for batch in batches:
+        builder = _open(warehouse).new_batch_write_builder()
+        writer = builder.new_write()
+        writer.write_arrow_batch(batch)
+        builder.new_commit().commit(writer.prepare_commit())
+        writer.close()
+
+
+def _read(warehouse: str) -> None:
+    builder = _open(warehouse).new_read_builder()
+    rows = builder.new_read().to_arrow_batch_reader(builder.new_scan().plan().splits())
+    with pa.ipc.new_stream(sys.stdout.buffer, rows.schema) as stream:
+        for batch in rows:
+            stream.write_batch(batch)
+
+
+def _merge(method: str, warehouse: str, source: str, insert: bool) -> float:
+    start = time.perf_counter()
+    columns = [name for name in pq.read_schema(source).names if name != "id"]
+    clauses = {
+        "on": ["id"],
+        "when_matched": [WhenMatched.update({name: f"s.{name}" for name in columns})],
+        "when_not_matched": [WhenNotMatched("*")] if insert else [],
+    }
+    if method == "ray":
+        import ray.data
+
+        merge_into(_NAME, ray.data.read_parquet(source), {"warehouse": warehouse}, **clauses)
+    else:
+        builder, rows = _open(warehouse).new_batch_write_builder(), pq.read_table(source)
+        if method == "merge":
+            messages = builder.new_update().merge_into(rows, **clauses)
+        else:
+            messages = builder.new_update().with_update_type(columns).upsert_by_arrow_with_key(rows, ["id"])
+        builder.new_commit().commit(messages)
+    return time.perf_counter() - start
+
+
+def _merge_on_ray(warehouse: str, source: str, insert: bool) -> float:
+    import ray
+
+    cpus = max(1, len(os.sched_getaffinity(0)) // 2)
+    with redirect_stdout(sys.stderr), cluster.serve(cpus, 2 << 30) as nodes, tempfile.TemporaryDirectory() as small:
+        ray.init(address=nodes.address, log_to_driver=False)
+        rows = next(pq.ParquetFile(source).iter_batches(100))
+        _create(small, rows.schema, [rows.slice(0, 50)])
+        pq.write_table(pa.table(rows), f"{small}/source.parquet")
+        _merge("ray", small, f"{small}/source.parquet", insert)  # the workers start and import pypaimon
+        seconds = _merge("ray", warehouse, source, insert)
+        ray.shutdown()
+    return seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("verb", choices=["create", "read", "ray", "merge", "upsert"])
+    parser.add_argument("warehouse", type=os.path.abspath)
+    parser.add_argument("source", nargs="?", type=os.path.abspath)
+    parser.add_argument("--insert", action="store_true")
+    args = parser.parse_args()
+    if args.verb == "create":
+        rows = pa.ipc.open_stream(sys.stdin.buffer)
+        _create(args.warehouse, rows.schema, rows)
+    elif args.verb == "read":
+        _read(args.warehouse)
+    elif args.verb == "ray":
+        print(_merge_on_ray(args.warehouse, args.source, args.insert))
+    else:
+        print(_merge(args.verb, args.warehouse, args.source, args.insert))
+
+
+if __name__ == "__main__":
+    main()
