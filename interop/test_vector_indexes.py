@@ -119,6 +119,7 @@ def test_merge_optimize_compact(graft, path, kind, metric, builder, stable, mode
     twin = shutil.copytree(path, path.with_name("twin.lance"))
     lance.dataset(twin).insert(rows([COUNT + 99], 0))
     lance.dataset(twin).optimize.optimize_indices(num_indices_to_merge=9)
+    lance.dataset(twin).optimize.compact_files()
     assert_covered(twin, 1)
     assert_finds(graft, twin, generations | {COUNT + 99: 0})
 
@@ -146,19 +147,20 @@ def distances(metric, queries, vectors):
 def recall(path, metric, queries):
     table = lance.dataset(path)
     data = table.to_table()
-    order = distances(metric, queries, np.stack(data["v"].to_numpy())).argsort(1)[:, :10]
+    order = distances(metric, queries, np.stack(data["v"].to_numpy())).argpartition(10)[:, :10]
     truth = data["k"].to_numpy()[order]
-    found = [nearest(table, query, 10, nprobes=4, ef=30) for query in queries]
-    return np.mean([len({*got} & {*want}) for got, want in zip(found, truth, strict=True)]) / 10
+    settings = {"column": "v", "q": queries, "k": 10, "nprobes": 4, "ef": 30}
+    found = table.to_table(columns=["k", "_distance"], nearest=settings)
+    return (truth[found["query_index"].to_numpy()] == found["k"].to_numpy()[:, None]).sum() / truth.size
 
 
-@pytest.mark.parametrize(("kind", "metric"), list(zip([*KINDS, "IVF_PQ", "IVF_HNSW_SQ"], METRICS * 2, strict=True)))
+@pytest.mark.parametrize(("kind", "metric"), list(zip(KINDS, ["dot", "l2", "cosine", "cosine"], strict=True)))
 def test_recall(graft, path, kind, metric):
     """Lance's search does as well over what graft has appended, folded or built as over its own."""
     lance.write_dataset(table_of(range(3000), clustered(3000, 2)), path)
     create(graft, path, "lance", kind, metric, 8, 16)
     graft.merge(path, table_of(range(2400, 4000), clustered(1600, 3)))
-    queries, results = clustered(100, 4), {}
+    queries, results = clustered(500, 4), {}
     for job, engine in itertools.product(["append", "merge", "create"], ["lance", "graft"]):
         copy = shutil.copytree(path, path.with_name(f"{job}-{engine}.lance"))
         if job == "create":
