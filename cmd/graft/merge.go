@@ -130,12 +130,13 @@ func (m *mergeFlags) run(ctx context.Context, term *terminal, path string, sourc
 		return err
 	}
 	result, err := graft.Merge(ctx, table, m.source.open(sources), spec)
-	if errors.Is(err, graft.ErrIncomplete) {
+	switch {
+	case errors.Is(err, graft.ErrIncomplete):
 		return detailed{err, map[string]any{"result": result}}
-	} else if err != nil && result.SchemaFirst {
+	case err != nil && result.SchemaFirst:
 		term.widened = true
 		return detailed{err, map[string]any{"added_columns": result.AddedColumns, "schema_first": true}}
-	} else if err != nil {
+	case err != nil:
 		return err
 	}
 	term.warn(result.Warnings...)

@@ -114,11 +114,12 @@ func (d detailed) Unwrap() error { return d.error }
 func (t *terminal) fail(err error, code int) {
 	first, rest, _ := strings.Cut(err.Error(), "\n")
 	committed := new(code == exitIncomplete)
-	if code == exitUnknown {
+	switch {
+	case code == exitUnknown:
 		committed = nil
-	} else if t.widened {
+	case t.widened:
 		first += " (the new columns were committed, but no row)"
-	} else if t.writes && !*committed {
+	case t.writes && !*committed:
 		first += " (nothing was committed)"
 	}
 	fmt.Fprintln(os.Stderr, printableLines(strings.TrimRight("graft: "+first+"\n"+rest, "\n")))

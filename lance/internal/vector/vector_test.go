@@ -149,8 +149,8 @@ func TestLittleMemory(t *testing.T) {
 	held, spilled := need(built(m, ample, values, 0, nil)), need(built(m, 8<<10, values, 0, nil))
 	blocks := func(f files) (all []byte) {
 		for partition := range 4 {
-			for b := range need(Open(m.Shape, f.open)).read(ctx, partition, true) {
-				all = slices.Concat(all, arrow.GetBytes(b.ids), b.codes)
+			for b, err := range need(Open(m.Shape, f.open)).read(ctx, partition, true) {
+				all = slices.Concat(all, arrow.GetBytes(need(b, err).ids), b.codes)
 			}
 		}
 		return all

@@ -209,8 +209,8 @@ const (
 
 func (w *writer) writeGraphs(ctx context.Context) error {
 	most := int(min(waveRows, partitionBytes(w.memory)/w.heldBytes()))
-	for first, n := 0, 0; first < w.Partitions; first += n {
-		n = 1
+	for first := 0; first < w.Partitions; {
+		n := 1
 		for rows := w.atMost(first); first+n < w.Partitions && rows+w.atMost(first+n) <= most; n++ {
 			rows += w.atMost(first + n)
 		}
@@ -225,6 +225,7 @@ func (w *writer) writeGraphs(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		first += n
 	}
 	return nil
 }
