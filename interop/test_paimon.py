@@ -1,6 +1,7 @@
 """graft and pypaimon take turns at one table."""
 
 import datetime as dt
+import random
 from decimal import Decimal
 from pathlib import Path
 
@@ -314,3 +315,21 @@ def test_global_index(graft, readers, warehouse):
     table.alter(SchemaChange.set_option("global-index.column-update-action", "DROP_PARTITION_INDEX"))
     graft.merge(table, source := numbered([1], 2))
     readers.check(table, changed(rows, source), filtered="w")
+
+
+@pytest.mark.parametrize("codec", ["zstd", "snappy", "lz4", "gzip", "none"])
+def test_many_pages(graft, readers, warehouse, codec):
+    """The columns' pages are stored, Huffman-coded, searched for repeats and dictionary-coded."""
+    rng, keys = random.Random(1), range(100_000 if codec == "zstd" else 1000)
+    rows = pa.table(
+        {
+            "k": keys,
+            "noise": [rng.getrandbits(63) for _ in keys],
+            "hash": [rng.randbytes(16).hex() + "é" * (k > 50_000) for k in keys],
+            "few": [f"value {k % 50}" if k % 7 else None for k in keys],
+            "more": [f"value {k // 20}" for k in keys],
+        }
+    )
+    table = warehouse.create(rows.slice(0, 0), options=OPTIONS | {"file.compression": codec})
+    graft.merge(table, rows)
+    readers.check(table, rows)

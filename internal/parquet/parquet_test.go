@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"os"
 	"path/filepath"
 	"strings"
@@ -187,6 +188,16 @@ func checkHostile(t *testing.T, data []byte) {
 	}
 	for _, batch := range batches {
 		if err := array.ValidateRecordFull(batch); err != nil {
+			t.Fatal(err)
+		}
+	}
+	// A cursor trusts the headers of the pages that it passes over.
+	if f, err := Open(bytes.NewReader(data), int64(len(data))); err == nil && len(f.columns) > 0 && f.Rows() < 1<<20 {
+		cursor := f.Cursor(bytes.NewReader(data), int(crc32.ChecksumIEEE(data))%len(f.columns))
+		defer cursor.Close()
+		if a, err := cursor.Read(f.Rows()*2/3, 1); err == nil && (a.Len() != 1 || array.ValidateFull(a) != nil) {
+			t.Fatalf("a cursor read %v", a)
+		} else if err != nil && !errors.Is(err, fault.ErrInput) && !errors.Is(err, fault.ErrUnsupported) {
 			t.Fatal(err)
 		}
 	}

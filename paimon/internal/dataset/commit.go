@@ -39,7 +39,10 @@ func (s staged) paths() (paths []string) {
 
 // remove does its best. What it leaves, a cleanup will find.
 func (f *folder) remove(ctx context.Context, paths []string) {
-	_ = each(len(paths), func(i int) error { return f.store.Delete(ctx, paths[i]) })
+	_ = each(len(paths), func(i int) error {
+		_ = f.store.Delete(ctx, paths[i])
+		return nil
+	})
 }
 
 // Discard implements table.Snapshot.

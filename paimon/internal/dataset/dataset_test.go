@@ -39,7 +39,7 @@ func join(s *Snapshot, removed ...*meta.Entry) {
 	ctx, d := context.Background(), s.newDraft()
 	w := must(s.NewRows(ctx, table.Limits{}))
 	staging(w, 0, 1, 2)
-	joined := w.(*rowsWriter).done.Files[0].Entry
+	joined := w.(*rowsWriter).staged().Files[0].Entry
 	joined.File.FirstRowID = new(int64)
 	for _, e := range removed {
 		removal := *e

@@ -52,11 +52,11 @@ func read[T any](ctx context.Context, f *folder, kind meta.Container[T], name st
 	return r, nil
 }
 
-// each runs do for the numbers below n, several at once.
+// each runs do for the numbers below n, several at once, until one fails.
 func each(n int, do func(i int) error) error {
-	var group errgroup.Group
+	group, failed := errgroup.WithContext(context.Background())
 	group.SetLimit(parallelCalls)
-	for i := range n {
+	for i := 0; i < n && failed.Err() == nil; i++ {
 		group.Go(func() (err error) {
 			defer fault.Recover(&err)
 			return do(i)

@@ -29,7 +29,6 @@ type rowsWriter struct {
 	byKey      map[string]*partitionRows
 	held       [][]arrow.Array // by column
 	heldBytes  int64
-	done       staged
 	closed     bool
 }
 
@@ -37,6 +36,7 @@ type partitionRows struct {
 	key   []byte
 	picks []column.Pick
 	file  *fileWriter
+	done  []stagedFile
 }
 
 // NewRows implements table.Snapshot.
@@ -111,7 +111,7 @@ func (w *rowsWriter) endFile(p *partitionRows) error {
 	}
 	err := p.file.close()
 	if err == nil {
-		w.done.Files, p.file = append(w.done.Files, p.file.stagedFile), nil
+		p.done, p.file = append(p.done, p.file.stagedFile), nil
 	}
 	return err
 }
@@ -127,24 +127,29 @@ func (w *rowsWriter) flush(last bool) error {
 		rows += int64(len(p.picks))
 	}
 	step := int(min(batchRows, 1+batchBytes*rows/max(w.heldBytes, 1)))
-	for i, p := range w.partitions {
+	drain := func(i int) error {
+		p := w.partitions[i]
 		for picks := range slices.Chunk(p.picks, step) {
 			if err := w.gather(p, chunks, picks); err != nil {
 				return err
 			}
 		}
-		var err error
-		if p.picks = nil; last || i >= openFiles {
-			err = w.endFile(p)
-		} else if p.file != nil {
-			err = p.file.parquet.EndGroup()
+		if p.picks = nil; last || i >= openFiles || p.file == nil {
+			return w.endFile(p)
 		}
-		if err != nil {
+		return p.file.parquet.EndGroup()
+	}
+	// A small file mostly waits for the storage, so several are written at once.
+	var small []int
+	for i, p := range w.partitions {
+		if len(p.picks) < step/parallelCalls {
+			small = append(small, i)
+		} else if err := drain(i); err != nil {
 			return err
 		}
 	}
 	w.heldBytes = 0
-	return nil
+	return each(len(small), func(i int) error { return drain(small[i]) })
 }
 
 func (w *rowsWriter) gather(p *partitionRows, chunks []*column.Chunks, picks []column.Pick) (err error) {
@@ -163,11 +168,18 @@ func (w *rowsWriter) gather(p *partitionRows, chunks []*column.Chunks, picks []c
 	return w.write(p, arrays)
 }
 
+func (w *rowsWriter) staged() (s staged) {
+	for _, p := range w.partitions {
+		s.Files = append(s.Files, p.done...)
+	}
+	return s
+}
+
 func (w *rowsWriter) Close() (table.Staged, error) {
 	if err := w.flush(true); err != nil {
 		return nil, err
 	}
-	encoded, err := w.done.encode()
+	encoded, err := w.staged().encode()
 	w.closed = err == nil
 	return encoded, err
 }
@@ -181,6 +193,6 @@ func (w *rowsWriter) Abort() {
 			p.file.out.Abort()
 		}
 	}
-	w.snapshot.remove(context.WithoutCancel(w.ctx), w.done.paths())
+	w.snapshot.remove(context.WithoutCancel(w.ctx), w.staged().paths())
 	w.closed = true
 }

@@ -18,7 +18,7 @@ import (
 // has the wrong size, and ends with its first error.
 func (s *Snapshot) checkFiles(ctx context.Context, report func(error) error) error {
 	problems := make([]error, len(s.entries.items)+len(s.groups))
-	_ = each(len(problems), func(i int) error {
+	err := each(len(problems), func(i int) error {
 		if i >= len(s.entries.items) {
 			_, problems[i] = s.deleted(ctx, s.groups[i-len(s.entries.items)])
 		} else if file, _, err := s.openData(ctx, s.entries.items[i]); err != nil {
@@ -29,13 +29,11 @@ func (s *Snapshot) checkFiles(ctx context.Context, report func(error) error) err
 		return nil
 	})
 	for _, problem := range problems {
-		if problem != nil {
-			if err := report(problem); err != nil {
-				return err
-			}
+		if problem != nil && err == nil {
+			err = report(problem)
 		}
 	}
-	return nil
+	return err
 }
 
 // Findings are what Verify has to say.
