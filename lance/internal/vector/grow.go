@@ -113,7 +113,7 @@ func (g *graph) lay(old *oldGraph) (levels []uint8, order []uint32) {
 	return levels, order
 }
 
-// inherit copies the edges between surviving nodes. A node that is left with few
+// inherit copies the edges between surviving nodes. A node that has lost any
 // chooses again, also among the neighbours of those that it lost.
 func (g *graph) inherit(ctx context.Context, old *oldGraph, walkers []*walker) error {
 	const step = 256
@@ -149,7 +149,7 @@ func (w *walker) inheritList(l *layer, node uint32, ends []uint32, was oldLayer,
 	w.visit([]uint32{node})
 	take(ends)
 	e, kept := l.list(node), len(w.visited)-1
-	if kept == len(ends) || 4*kept >= 3*max(len(ends), w.Edges) {
+	if kept == len(ends) {
 		others := w.visited[1:][:min(kept, l.limit)]
 		for i, distance := range w.measure(node, others) {
 			e.add(others[i], distance)
