@@ -19,6 +19,7 @@ JOBS = {"paimon-bulk": "bulk", "paimon-backfill": "backfill"}
 
 _TABLE = "db.db/t"  # in the warehouse, which is what a run copies
 _LIMIT = 1800  # seconds
+_START_UP = 30  # seconds that the limit of a trial allows for imports, which are not timed
 _METHODS = {"ray": "Ray `merge_into`", "merge": "local `merge_into`", "upsert": "local upsert"}
 
 
@@ -79,7 +80,7 @@ def _contest(name: str, files: data.Data, binary: Path) -> Contest:
 
 
 def _measure(contest: Contest, contender: Contender) -> Sample:
-    return measure(contest, replace(contender, limit=contender.limit or _LIMIT))
+    return measure(contest, replace(contender, limit=contender.limit + _START_UP if contender.limit else _LIMIT))
 
 
 def run(name: str, root: Path, scale: float, seed: int, binary: Path, runs: int) -> Comparison:
