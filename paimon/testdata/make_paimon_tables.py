@@ -1,6 +1,6 @@
 """Writes the warehouse of the Go tests with pypaimon, and beside each table the rows that pypaimon reads.
 
-.venv-paimon/bin/python paimon/testdata/make_tables.py
+.venv-paimon/bin/python paimon/testdata/make_paimon_tables.py
 """
 
 import shutil
