@@ -44,7 +44,7 @@ test:
 	go test ./...
 
 race:
-	CGO_ENABLED=1 go test -race $(CONCURRENT)
+	CGO_ENABLED=1 go test -race -short $(CONCURRENT)
 
 demo: build
 	sh examples/demo.sh bin/graft

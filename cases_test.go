@@ -32,7 +32,7 @@ func eachVariant(t *testing.T, run func(variant)) {
 	t.Parallel()
 	for _, stable := range []bool{false, true} {
 		for _, mode := range []WriteMode{WriteRows, WriteColumns} {
-			for _, indexed := range []bool{false, true} {
+			for _, indexed := range sample([]bool{false, true}, 2) {
 				t.Run(fmt.Sprintf("stable=%v,%s,indexed=%v", stable, mode, indexed), func(t *testing.T) { run(variant{t, stable, mode, indexed, false}) })
 			}
 		}

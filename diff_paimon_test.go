@@ -15,7 +15,7 @@ import (
 
 func TestMergingADiffOfPaimon(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(12) {
+	for _, seed := range seeds(12) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			ctx, d, path := context.Background(), dice{rand.New(rand.NewPCG(seed, 4))}, filepath.Join(t.TempDir(), "t")

@@ -77,7 +77,7 @@ func (d dice) randomVersions(t *testing.T, stable, unique bool) fixture {
 
 func TestMergingADiffGivesTheOtherVersion(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(40) {
+	for _, seed := range seeds(40) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			d := dice{rand.New(rand.NewPCG(seed, 2))}
@@ -101,7 +101,7 @@ func TestMergingADiffGivesTheOtherVersion(t *testing.T) {
 // rows that only one version has, and adds those of the other.
 func TestDiffIsTheLeastChange(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(30) {
+	for _, seed := range seeds(30) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			d := dice{rand.New(rand.NewPCG(seed, 3))}

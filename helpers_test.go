@@ -241,3 +241,21 @@ func meanwhile(spec Spec, other func()) Spec {
 	spec.Options.Progress = func(string, int, int) { once() }
 	return spec
 }
+
+// sample returns all of some cases, or with -short the last of every so many.
+func sample[T any](all []T, every int) (some []T) {
+	if !testing.Short() {
+		return all
+	}
+	for part := range slices.Chunk(all, every) {
+		some = append(some, part[len(part)-1])
+	}
+	return some
+}
+
+func seeds(n uint64) (all []uint64) {
+	for seed := range n {
+		all = append(all, seed)
+	}
+	return sample(all, 8)
+}

@@ -121,7 +121,7 @@ func (d dice) tune(o *engine.Options) {
 
 func TestRandomMergesAgreeWithModel(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(170) {
+	for _, seed := range seeds(170) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			runRandomHistory(t, dice{rand.New(rand.NewPCG(seed, 1))}, seed >= 120)
