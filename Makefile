@@ -20,7 +20,7 @@ CONCURRENT := . ./cmd/graft ./lance ./lance/internal/dataset ./lance/internal/en
 
 export CGO_ENABLED := 0
 
-.PHONY: build wheel dist check-install test race demo interop interop-java lint bench fuzz generate minio
+.PHONY: build wheel dist check-install test race demo peers interop interop-lance interop-others interop-java lint bench fuzz generate minio
 
 build:
 	go build -o bin/graft ./cmd/graft
@@ -49,8 +49,16 @@ race:
 demo: build
 	sh examples/demo.sh bin/graft
 
-interop: build $(PEERS) $(PAIMON_PEER) minio
+peers: $(PEERS) $(PAIMON_PEER) minio
+
+# A suite keeps about one core busy, so two run at once.
+interop: build peers
+	$(MAKE) --jobs=2 interop-lance interop-others
+
+interop-lance:
 	$(VENV)/bin/python -m pytest interop $(PYTEST_FLAGS)
+
+interop-others:
 	$(VENV)/bin/python -m bench.cluster python -m pytest interop/cluster $(PYTEST_FLAGS)
 	$(PAIMON_VENV)/bin/python -m pytest interop/test_paimon*.py $(PYTEST_FLAGS)
 	$(PAIMON_VENV)/bin/python -m bench.cluster python -m pytest interop/cluster/test_paimon*.py $(PYTEST_FLAGS)
