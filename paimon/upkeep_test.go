@@ -107,9 +107,10 @@ func TestCommitIDOutlivesItsSnapshot(t *testing.T) {
 	for _, k := range []string{"7", "8", "9"} {
 		must(graft.Merge(ctx, table, csv("k", k), batch))
 		must(graft.Append(ctx, table, csv("k", "0"), graft.AppendOptions{}))
-		if k == "7" {
+		switch k {
+		case "7":
 			expire(table, 1, 2, 3, 4)
-		} else if k == "8" { // as if another writer had made it
+		case "8": // as if another writer had made it
 			edit(table, fmt.Sprint("snapshot/snapshot-", must(table.Info(ctx)).Version), `"properties"`, `"ignored"`)
 		}
 	}

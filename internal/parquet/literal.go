@@ -76,7 +76,8 @@ func appendLiteralFrame(dst, page []byte, code *huffman) (_ []byte, ok bool) {
 				continue
 			}
 		}
-		dst = append(binary.LittleEndian.AppendUint32(dst[:start], uint32(last)|rawBlock<<1|uint32(len(block))<<3)[:start+blockHeader], block...)
+		dst = binary.LittleEndian.AppendUint32(dst[:start], uint32(last)|rawBlock<<1|uint32(len(block))<<3)
+		dst = append(dst[:start+blockHeader], block...)
 	}
 	return dst, true
 }
