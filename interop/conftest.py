@@ -5,6 +5,8 @@ import os
 import shutil
 import sys
 import uuid
+import zlib
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
@@ -19,6 +21,20 @@ from command import Graft  # noqa: E402
 
 # These need the environment of requirements-paimon.txt, and run when they are named.
 collect_ignore_glob = ["test_paimon*.py", "cluster/test_paimon*.py"]
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--sample", type=int, default=1, metavar="N", help="run one in N of each test's parameter sets")
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    """Keep at least one case of every test, and always the same ones."""
+    cases = defaultdict(list)
+    for item in sorted(items, key=lambda item: zlib.crc32(item.nodeid.encode())):
+        cases[item.nodeid.partition("[")[0]].append(item)
+    kept = {item for group in cases.values() for item in group[:: config.getoption("sample")]}
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = [item for item in items if item in kept]
 
 
 @pytest.fixture(scope="session")
