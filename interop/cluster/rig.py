@@ -30,7 +30,8 @@ def rigged(graft: Graft, before_task: str) -> Path:
     script = graft.scratch / "rigged"
     script.write_text(
         f"#!/bin/sh\ngraft='{graft.binary}'\nfolder='{graft.scratch}'\n"
-        f'if [ "$2" = task ]; then cd "$folder"\n{before_task}\nelse echo $$ > "$folder/coordinator"; fi\nexec "$graft" "$@"\n'
+        f'if [ "$2" = task ]; then cd "$folder"\n{before_task}\nelse echo $$ > "$folder/coordinator"; fi\n'
+        'exec "$graft" "$@"\n'
     )
     script.chmod(0o755)
     return script
