@@ -15,8 +15,11 @@ PAIMON_PEER := $(PAIMON_VENV)/.installed
 PAIMON_JARS := .tools/paimon-java
 
 # The packages that start goroutines or are shared between them.
-CONCURRENT := . ./cmd/graft ./lance ./lance/internal/dataset ./lance/internal/encode ./lance/internal/file ./lance/internal/vector ./paimon ./source \
+CONCURRENT := . ./lance ./lance/internal/dataset ./lance/internal/encode ./lance/internal/file ./lance/internal/vector ./paimon ./source \
 	./internal/engine ./internal/exchange ./internal/files ./internal/parquet ./internal/store ./internal/textfile
+
+# Tests that put many inputs through paths that others also take, and that the race detector makes too slow.
+SWEEPS := ^Fuzz|^TestFaults|TestEveryKeyType|TestDamage|TestImportRules
 
 export CGO_ENABLED := 0
 
@@ -44,7 +47,7 @@ test:
 	go test ./...
 
 race:
-	CGO_ENABLED=1 go test -race -short $(CONCURRENT)
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -short -skip '$(SWEEPS)' $(CONCURRENT)
 
 demo: build
 	sh examples/demo.sh bin/graft

@@ -30,7 +30,7 @@ func (f fixture) clone() fixture {
 // old or new as the error says, and a second run must finish the job.
 func failEveryCall(t *testing.T, setUp func(*testing.T) fixture, run func(context.Context, fixture) error) {
 	t.Parallel()
-	for _, kind := range sample([]faultKind{failsBefore, cutBefore, cutAfter, failsAfter}, 4) {
+	for _, kind := range []faultKind{failsBefore, failsAfter, cutBefore, cutAfter} {
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
 			original := setUp(t)

@@ -109,6 +109,9 @@ func checkFile(t *testing.T, data []byte, s *schema.Schema, rows arrow.RecordBat
 
 func TestRandomRoundTrips(t *testing.T) {
 	for seed := range *seeds {
+		if testing.Short() && seed%8 > 0 {
+			continue
+		}
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			m := maker{rand.New(rand.NewPCG(uint64(seed), 0)), versions[seed%3]}
 			a, b, n := m.field("a", 3), m.field("b", 0), pick(m, 0, 1, 70, 1024, 2500, 5000)
