@@ -71,7 +71,12 @@ def test_batch_that_is_sent_in_slices(lakegraft, path, convert, nested):
 def test_result_has_the_names_of_the_json(lakegraft, graft, table):
     printed = graft.merge(table, NEW, "--explain")
     result = lakegraft.merge(table, NEW, on="k", explain=True)
-    assert dataclasses.asdict(result).keys() == printed.keys() | {"warnings"}
+    assert dataclasses.asdict(result).keys() == printed.keys() | {
+        "warnings",
+        "index_version",
+        "added_columns",
+        "schema_first",
+    }
     assert result.plan and not result.committed
     assert all(getattr(result, name) == printed[name] for name in printed if name.startswith("num_"))
     with pytest.raises(dataclasses.FrozenInstanceError):
@@ -81,7 +86,7 @@ def test_result_has_the_names_of_the_json(lakegraft, graft, table):
 @pytest.mark.parametrize(("command", "own"), [("merge", {"on", "when"}), ("sql", {"file"})])
 def test_every_flag_is_a_keyword(lakegraft, graft, command, own):
     flags = re.findall(r"^ +(?:-\w, )?--([a-z-]+) ", graft.run(command, "--help").stdout.decode(), re.MULTILINE)
-    keywords = {flag.replace("-", "_") for flag in flags} - own - {"help", "json"}
+    keywords = {flag.replace("-", "_") for flag in flags} - own - {"help", "json", "timings"}
     assert keywords == lakegraft._options.Options.__annotations__.keys()
 
 
