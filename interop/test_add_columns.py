@@ -89,3 +89,20 @@ def test_lance_writer_that_began_earlier(graft, path, table, mode, source, late)
     assert_same(ordered(assert_agree(graft, path)), expected)
     for value in [2, 4, -1]:
         assert_same(lance.dataset(path).to_table(filter=f"w = {value}"), expected.filter(pc.field("w") == value))
+
+
+def test_whole_jobs_from_python(lakegraft, path, table):
+    assert lakegraft.merge(path, SCORES, on="k", when=UPDATE, add_columns=True).added_columns == ("score",)
+    sync = {"on": "v", "when": "NOT MATCHED BY SOURCE THEN DELETE", "scope": ["score"]}
+    source = pa.table({"v": ["absent"], "score": [0.5]})
+    with pytest.raises(lakegraft.InputError, match="--max-deleted 0"):
+        lakegraft.merge(path, source, max_deleted=0, **sync)
+    assert lakegraft.merge(path, source, max_deleted="5%", **sync).num_deleted == 1
+
+    before = files(path)
+    lakegraft.compact(path, purge=True)
+    lakegraft.cleanup(path, older_than="0s", grace="0s")
+    after = lance.dataset(path)
+    assert (len(after.versions()), after.stats.dataset_stats()["num_deleted_rows"]) == (1, 0)
+    assert before - files(path)
+    assert_same(ordered(after.to_table()), widened(SCORES[:3]).filter(pc.field("k") != 2))

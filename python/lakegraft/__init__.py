@@ -3,6 +3,7 @@
 from ._local import merge, sql
 from ._merge_into import merge_into
 from ._outcome import ConflictError, Error, IncompleteError, InputError, Result, UnknownOutcomeError
+from ._upkeep import cleanup, compact
 from ._versions import diff, history, restore
 
 __all__ = [
@@ -12,6 +13,8 @@ __all__ = [
     "InputError",
     "Result",
     "UnknownOutcomeError",
+    "cleanup",
+    "compact",
     "diff",
     "history",
     "merge",
