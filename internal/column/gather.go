@@ -6,6 +6,7 @@ package column
 import (
 	"errors"
 	"math"
+	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -194,40 +195,83 @@ func gatherWords[W uint8 | uint16 | uint32 | uint64](values [][]byte, picks []Pi
 	for i, v := range values {
 		words[i] = arrow.GetData[W](v)
 	}
-	out := make([]W, len(picks))
-	for i, p := range picks {
-		out[i] = words[p.Chunk][p.Row]
+	out := arrow.GetData[W](Allocate(len(picks) * int(unsafe.Sizeof(W(0)))))[:len(picks)]
+	var places [pass]*W
+	for done := 0; done < len(picks); done += pass {
+		some := picks[done:min(done+pass, len(picks))]
+		for i, p := range some {
+			places[i%pass] = &words[p.Chunk][p.Row]
+		}
+		load(out[done:], places[:len(some)])
 	}
 	return arrow.GetBytes(out)
 }
 
+// pass is how many addresses are worked out before any is read. The shorter a
+// loop is, the more of its cache misses overlap.
+const pass = 256
+
+//go:noinline
+func load[T any](out []T, places []*T) {
+	out = out[:len(places)]
+	for i, place := range places {
+		out[i] = *place
+	}
+}
+
 func fits[O int32 | int64](n int) bool { return n <= math.MaxInt32 || int(O(n)) == n }
 
-// gatherBytes makes two passes, so that the cache misses of each can overlap.
 func gatherBytes[O int32 | int64](offsets [][]O, values [][]byte, picks []Pick) ([][]byte, error) {
 	ends, from, total := make([]O, len(picks)+1), make([]O, len(picks)), 0
-	for i, p := range picks {
-		o := offsets[p.Chunk][p.Row : p.Row+2]
-		from[i] = o[0]
-		total += int(o[1] - o[0])
-		ends[i+1] = O(total)
+	var places [pass]*[2]O
+	var bounds [pass][2]O
+	for done := 0; done < len(picks); done += pass {
+		some := picks[done:min(done+pass, len(picks))]
+		for i, p := range some {
+			places[i%pass] = (*[2]O)(offsets[p.Chunk][p.Row:])
+		}
+		load(bounds[:], places[:len(some)])
+		for i, b := range bounds[:len(some)] {
+			total += int(b[1] - b[0])
+			from[done+i], ends[done+i+1] = b[0], O(total)
+		}
 	}
 	if !fits[O](total) {
 		return nil, ErrTooLarge
 	}
-	const short = 32
-	out := make([]byte, total+short)
-	for i, p := range picks {
-		src, dst, n := values[p.Chunk][from[i]:], out[ends[i]:], ends[i+1]-ends[i]
-		if n <= short && len(src) >= short {
-			// Two fixed moves beat a call; the next value overwrites the excess.
-			*(*[16]byte)(dst) = [16]byte(src)
-			*(*[16]byte)(dst[16:]) = [16]byte(src[16:])
-		} else {
-			copy(dst, src[:n])
-		}
+	out := Allocate(total + shortValue)
+	for done := 0; done < len(picks); done += pass {
+		end := min(done+pass, len(picks))
+		copyBytes(out, ends[done:end+1], values, picks[done:end], from[done:end])
 	}
 	return [][]byte{arrow.GetBytes(ends), out[:total]}, nil
+}
+
+// shortValue is the size up to which two fixed moves beat a call.
+const shortValue = 32
+
+// copyBytes copies at most pass values. The next one overwrites the excess of a short one.
+func copyBytes[O int32 | int64](out []byte, ends []O, values [][]byte, picks []Pick, from []O) {
+	var places [pass]*[shortValue]byte
+	var heads [pass][shortValue]byte
+	for i, p := range picks {
+		if src := values[p.Chunk][from[i]:]; len(src) >= shortValue {
+			places[i%pass] = (*[shortValue]byte)(src)
+		} else {
+			places[i%pass] = &heads[i%pass]
+			copy(heads[i%pass][:], src)
+		}
+	}
+	for i, place := range places[:len(picks)] {
+		*(*[16]byte)(heads[i][:]), *(*[16]byte)(heads[i][16:]) = [16]byte(place[:]), [16]byte(place[16:])
+	}
+	for i, p := range picks {
+		if dst, n := out[ends[i]:], ends[i+1]-ends[i]; n <= shortValue {
+			*(*[16]byte)(dst), *(*[16]byte)(dst[16:]) = [16]byte(heads[i%pass][:]), [16]byte(heads[i%pass][16:])
+		} else {
+			copy(dst, values[p.Chunk][from[i]:][:n])
+		}
+	}
 }
 
 func spansOf(picks []Pick) []span {
@@ -299,7 +343,7 @@ func (c *Chunks) scale(spans []span, by int) []span {
 }
 
 func copyValues(values [][]byte, spans []span, n, width int) []byte {
-	out := make([]byte, 0, n*width)
+	out := Allocate(n * width)[:0]
 	for _, s := range spans {
 		out = append(out, values[s.chunk][s.start*width:(s.start+s.count)*width]...)
 	}

@@ -1,6 +1,7 @@
 package diff
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"hash/maphash"
@@ -77,24 +78,24 @@ func (j *join) run(ctx context.Context, emit sink) error {
 
 // match returns, for every row of both sides, the first old row of its key, or none.
 func (j *join) match(ctx context.Context) (firsts [2][][]column.Pick, err error) {
-	n := 0
-	for _, batch := range j.batches[before] {
-		n += batch[0].Len()
+	runs := make([]keys.Run, len(j.batches[before]))
+	for b, batch := range j.batches[before] {
+		runs[b].Block = uint32(b)
+		if runs[b].Batch, err = j.encoder()(batch); err != nil { // an encoder reuses its memory
+			return firsts, err
+		}
 	}
-	encode, known := j.encoder(), keys.NewTable(keys.First, n, 0)
+	known, err := keys.Build(keys.First, runs, 1)
+	if err != nil {
+		return firsts, err
+	}
+	encode := j.encoder()
 	var hits []keys.Hit
 	for side, batches := range j.batches {
-		for b, batch := range batches {
-			if err := ctx.Err(); err != nil {
-				return firsts, err
-			}
+		for _, batch := range batches {
 			encoded, err := encode(batch)
-			if err != nil {
+			if err = cmp.Or(ctx.Err(), err); err != nil {
 				return firsts, err
-			}
-			if side == before {
-				known.Add(&encoded, uint32(b), nil, nil)
-				known.Dropped = known.Dropped[:0]
 			}
 			first := slices.Repeat([]column.Pick{none}, batch[0].Len())
 			hits, _ = known.Probe(&encoded, 0, hits[:0], len(first)+1)

@@ -2,9 +2,13 @@ package engine
 
 import (
 	"context"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/column"
 	"github.com/lakegraft/graft/internal/exchange"
+	"github.com/lakegraft/graft/internal/plan"
 	"github.com/lakegraft/graft/internal/sql"
 )
 
@@ -73,32 +77,64 @@ type admitter struct {
 	candidates, inserts []pair
 }
 
-// admit orders the pairs of a block by keeping the row's number in their offsets.
+// admit adds the list of a block: a piece with the fates of its rows, and perhaps
+// one with the further copies.
 func (a *admitter) admit(ctx context.Context, block int, fates *blockFates) error {
-	j := a.job
-	if j.Plan.Has(sql.NotMatched) {
-		if err := a.chooseInserts(ctx, block, fates.rows); err != nil {
+	if err := a.chooseInserts(ctx, block, fates.rows); err != nil {
+		return err
+	}
+	list := List{Zone: -1, Block: block, Rows: len(fates.again)}
+	for _, f := range fates.rows {
+		list.Rows += oneIf(f >= written)
+	}
+	if list.Rows == 0 {
+		return nil
+	}
+	for _, part := range []arrow.Array{pack(fates.rows), pack(fates.again)} {
+		if part.Len() == 0 {
+			continue
+		}
+		ref, err := a.job.Exchange.Put(ctx, []arrow.Array{part})
+		if err != nil {
 			return err
 		}
+		list.Pieces = append(list.Pieces, Piece{Ref: ref})
 	}
-	n := len(fates.again)
-	for _, f := range fates.rows {
+	a.result.Rows = append(a.result.Rows, list)
+	return nil
+}
+
+// admitted returns the rows of a block's list, in the memory of spare if it can.
+// It orders them by keeping each row's number in its offset.
+func (j *Job) admitted(ctx context.Context, list List, spare []pair) ([]pair, error) {
+	arrays, err := j.Exchange.Get(ctx, list.Pieces[0].Ref)
+	if err != nil {
+		return nil, err
+	}
+	pairs, n := slices.Grow(spare[:0], list.Rows+1)[:list.Rows+1], 0
+	for row, f := range unpack[fate](arrays[0]) {
+		pairs[n] = pair{uint32(row), uint32(f - written), column.Pick{Chunk: uint32(list.Block), Row: uint32(row)}}
 		n += oneIf(f >= written)
 	}
-	pairs, n := make([]pair, n+1), 0
-	for row, f := range fates.rows {
-		pairs[n] = pair{uint32(row), uint32(f - written), column.Pick{Chunk: uint32(block), Row: uint32(row)}}
-		n += oneIf(f >= written)
-	}
-	if pairs = pairs[:n]; len(fates.again) > 0 {
-		pairs = sortByOffset(append(pairs, fates.again...))
-	}
-	lists, err := j.putLists(ctx, -1, pairs)
-	a.result.Rows = append(a.result.Rows, lists...)
-	return err
+	pairs = pairs[:n]
+	err = j.eachPiece(ctx, refsOf([]List{list})[1:], func(again []pair) { pairs = sortByOffset(append(pairs, again...)) })
+	return pairs, err
 }
 
 func (a *admitter) chooseInserts(ctx context.Context, block int, fates []fate) error {
+	clauses := a.job.Plan.Clauses
+	first := slices.IndexFunc(clauses, func(c plan.Clause) bool { return c.Kind == sql.NotMatched })
+	if first < 0 {
+		return nil
+	}
+	if clauses[first].Condition == nil && clauses[first].Action == sql.Insert {
+		inserted := 0
+		for row, f := range fates {
+			fates[row], inserted = f+fate(oneIf(f == open))*(written+fate(first)), inserted+oneIf(f == open)
+		}
+		a.result.Counts.Inserted += int64(inserted)
+		return nil
+	}
 	if len(a.candidates) < len(fates) {
 		a.candidates = make([]pair, len(fates))
 	}

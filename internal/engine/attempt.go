@@ -224,12 +224,15 @@ func (c *coordinator) admit(ctx context.Context, a *attempt) error {
 		return nil
 	}
 	groups := make([]AdmitTask, len(c.job.Groups)-1)
-	for _, piece := range a.settled {
-		groups[piece.Group].Settled = append(groups[piece.Group].Settled, piece.Ref)
-	}
+	updates := map[exchange.Ref]bool{}
 	for i := 0; a.straight && i < len(a.updates); i++ {
 		for _, piece := range a.updates[i].Pieces {
-			groups[piece.Group].Updates = append(groups[piece.Group].Updates, piece.Ref)
+			groups[piece.Group].Updates, updates[piece.Ref] = append(groups[piece.Group].Updates, piece.Ref), true
+		}
+	}
+	for _, piece := range a.settled {
+		if !updates[piece.Ref] {
+			groups[piece.Group].Settled = append(groups[piece.Group].Settled, piece.Ref)
 		}
 	}
 	tasks := make([]Task, len(groups))

@@ -11,6 +11,7 @@ import (
 	"github.com/lakegraft/graft/internal/exchange"
 	"github.com/lakegraft/graft/internal/expr"
 	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/plan"
 	"github.com/lakegraft/graft/internal/sql"
 )
 
@@ -21,7 +22,8 @@ func (j *Job) choose(kind sql.Kind, f *frame, chosen []pair) ([]pair, error) {
 		if clause.Kind != kind {
 			continue
 		}
-		met, rest, err := f.partition(clause.Condition)
+		last := !slices.ContainsFunc(j.Plan.Clauses[number+1:], func(c plan.Clause) bool { return c.Kind == kind })
+		met, rest, err := f.partition(clause.Condition, last)
 		if err != nil {
 			return nil, err
 		}
@@ -61,6 +63,12 @@ type decider struct {
 
 // Run implements Task.
 func (t *DecideTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	if first := j.Plan.Clauses[0]; j.Resident && len(j.Plan.Residual) == 0 && !j.Plan.Has(sql.NotMatchedBySource) &&
+		first.Kind == sql.Matched && first.Condition == nil && first.Action == sql.Update {
+		if r, ok, err := t.updateAll(ctx, j); ok || err != nil {
+			return r, err
+		}
+	}
 	d := &decider{DecideTask: t, job: j, tested: expr.Columns(expr.Target, j.Plan.Tests()...)}
 	d.matched = make([]uint64, (t.Zone[len(t.Zone)-1].end()-int64(t.Zone[0].first())+63)/64)
 	for lists := t.Matches; len(lists) > 0; {
@@ -86,6 +94,26 @@ func (t *DecideTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	return d.result, err
 }
 
+// updateAll hands on the matches uncopied, as updates by clause 0, if their rows
+// ascend and so none occurs twice.
+func (t *DecideTask) updateAll(ctx context.Context, j *Job) (r Result, ascending bool, err error) {
+	previous, ascending := int64(-1), true
+	err = j.eachPiece(ctx, refsOf(t.Matches), func(pairs []pair) {
+		last := previous
+		for _, p := range pairs {
+			if int64(p.offset) <= last {
+				ascending = false
+				return
+			}
+			last = int64(p.offset)
+		}
+		previous, r.Updated = last, append(r.Updated, t.Zone.spansOf(pairs)...)
+		r.Counts.add(Counts{Matched: int64(len(pairs)), Updated: int64(len(pairs))})
+	})
+	r.Updates = t.Matches
+	return r, ascending, err
+}
+
 func (d *decider) decideMatches(ctx context.Context, lists []List) error {
 	j := d.job
 	pairs, source, err := j.loadPairs(ctx, lists, j.Plan.Tested)
@@ -97,7 +125,7 @@ func (d *decider) decideMatches(ctx context.Context, lists []List) error {
 	first := d.Zone[0].first()
 	err = j.eachFrame(ctx, d.Zone, pairs, source, d.tested, func(f *frame) (err error) {
 		for _, term := range j.Plan.Residual {
-			if f, _, err = f.partition(term); err != nil {
+			if f, _, err = f.partition(term, true); err != nil {
 				return err
 			}
 		}

@@ -43,7 +43,7 @@ func (f *frame) Column(ref expr.Ref) (a arrow.Array, err error) {
 		if f.picks.rows == nil {
 			f.picks = f.source.picksOf(f.pairs)
 		}
-		a, err = f.source.gather(ref.Index, f.picks)
+		a, err = f.source.gather(ref.Index, f.pairs, f.picks)
 	default:
 		if f.offsets == nil {
 			f.offsets = offsetsOf(f.pairs, f.shift)
@@ -76,8 +76,9 @@ func (f *frame) subset(rows []uint32) *frame {
 	return &frame{pairs: pairs, source: f.source, target: f.target, shift: f.shift, parent: f, rows: rows}
 }
 
-// partition splits the frame by a condition, which nil always meets.
-func (f *frame) partition(condition expr.Expr) (met, rest *frame, err error) {
+// partition splits the frame by a condition, which nil always meets. With last,
+// the rest is not wanted.
+func (f *frame) partition(condition expr.Expr, last bool) (met, rest *frame, err error) {
 	if condition == nil || f.Len() == 0 {
 		return f, &frame{}, nil
 	}
@@ -85,15 +86,19 @@ func (f *frame) partition(condition expr.Expr) (met, rest *frame, err error) {
 	if err != nil {
 		return nil, nil, f.blame(err)
 	}
-	failed, next := make([]uint32, 0, f.Len()-len(passed)), 0
-	for row := range uint32(f.Len()) {
-		if next < len(passed) && passed[next] == row {
-			next++
-		} else {
-			failed = append(failed, row)
-		}
+	if met = f.subset(passed); last {
+		return met, nil, nil
 	}
-	return f.subset(passed), f.subset(failed), nil
+	skipped := make([]uint8, f.Len())
+	for _, row := range passed {
+		skipped[row] = 1
+	}
+	failed, n := make([]uint32, f.Len()-len(passed)+1), 0
+	for row, skip := range skipped {
+		failed[n] = uint32(row)
+		n += 1 - int(skip)
+	}
+	return met, f.subset(failed[:n]), nil
 }
 
 // SourceError is a failure that one source row caused. Only the coordinator can
@@ -129,16 +134,24 @@ type batcher struct {
 	targetBytes int64
 }
 
+// fit returns how many of pairs make the next frame.
+func (b batcher) fit(pairs []pair) (n int) {
+	if b.source.narrowest >= b.source.widest/2 {
+		return min(len(pairs), int(1+batchBytes/max(b.targetBytes+b.source.widest, 1)))
+	}
+	for size := int64(0); n < len(pairs) && size < batchBytes; n++ {
+		if size += b.targetBytes; pairs[n].source.Chunk != noBlock {
+			size += b.source.rowBytes[pairs[n].source.Chunk-b.source.first]
+		}
+	}
+	return n
+}
+
 // each passes the frames to visit. One that proves too large for an array is
 // passed again in halves, so visit must have no effect if it fails.
 func (b batcher) each(pairs []pair, visit func(*frame) error) error {
 	for len(pairs) > 0 {
-		n := 0
-		for size := int64(0); n < min(len(pairs), b.rows) && size < batchBytes; n++ {
-			if size += b.targetBytes; pairs[n].source.Chunk != noBlock {
-				size += b.source.rowBytes[pairs[n].source.Chunk-b.source.first]
-			}
-		}
+		n := b.fit(pairs[:min(len(pairs), b.rows)])
 		err := visit(&frame{pairs: pairs[:n], source: b.source, target: b.target, shift: b.shift})
 		if errors.Is(err, column.ErrTooLarge) && n > 1 {
 			b.rows = n / 2

@@ -72,6 +72,8 @@ type Layout struct {
 	// Resident says that any task can gather from any block at no cost.
 	Resident   bool
 	Partitions int
+	// Workers is how many cores a task may use when it runs alone.
+	Workers int
 	// TaskBytes is the memory that one task may fill.
 	TaskBytes int64
 	TempDir   string

@@ -21,21 +21,22 @@ type Repeat struct{ First, Second column.Pick }
 // allSourceKeys returns the one table of a job with a single partition.
 func (j *Job) allSourceKeys(ctx context.Context) (*keys.Table, error) {
 	return j.sourceKeys.get(func() (*keys.Table, error) {
-		rows, keyBytes := 0, int64(0)
-		for _, b := range j.Blocks {
-			rows, keyBytes = rows+b.Rows, keyBytes+b.KeyBytes
-		}
-		t := keys.NewTable(j.Plan.Duplicates, rows, keyBytes)
+		runs := make([]keys.Run, len(j.Blocks))
 		for i, b := range j.Blocks {
 			arrays, err := j.Exchange.Get(ctx, b.Keys)
 			if err != nil {
 				return nil, err
 			}
-			batch := keys.FromArrays(arrays[0], arrays[1])
-			t.Add(&batch, uint32(i), nil, arrays[2])
+			runs[i] = runOf(arrays)
+			runs[i].Block = uint32(i)
 		}
-		return t, nil
+		return keys.Build(j.Plan.Duplicates, runs, j.Workers)
 	})
+}
+
+// runOf views stored hashes, keys and ranks.
+func runOf(arrays []arrow.Array) keys.Run {
+	return keys.Run{Batch: keys.FromArrays(arrays[0], arrays[1]), Ranks: keys.FromArrays(arrays[0], arrays[2])}
 }
 
 // SiftTask reports the duplicates of a job with a single partition.
@@ -53,17 +54,21 @@ func (*SiftTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 }
 
 func (j *Job) reportDuplicates(ctx context.Context, t *keys.Table, r *Result) error {
-	if t.Repeat != nil {
+	if t.Repeat != nil && r.Repeat == nil {
 		r.Repeat = &Repeat{t.Repeat[0], t.Repeat[1]}
 	}
-	dropped := make([]pair, len(t.Dropped))
-	for i, position := range t.Dropped {
-		dropped[i].source = position
+	r.Counts.Duplicates += int64(len(t.Dropped))
+	for positions := range slices.Chunk(t.Dropped, j.pairsAtOnce()) {
+		dropped := make([]pair, len(positions))
+		for i, position := range positions {
+			dropped[i].source = position
+		}
+		pieces, err := j.putPieces(ctx, dropped)
+		if r.Settled = append(r.Settled, pieces...); err != nil {
+			return err
+		}
 	}
-	pieces, err := j.putPieces(ctx, dropped)
-	r.Settled = append(r.Settled, pieces...)
-	r.Counts.Duplicates += int64(len(dropped))
-	return err
+	return nil
 }
 
 // ScanTask reads the keys of one zone. With a single partition it probes them,
@@ -258,7 +263,7 @@ type prober struct {
 }
 
 func (p *prober) probe(ctx context.Context, b *keys.Batch, rows *tableRows, deleted *roaring.Bitmap) error {
-	limit := int(p.job.TaskBytes/8) / pairBytes
+	limit := p.job.pairsAtOnce()
 	masked := !deleted.IsEmpty()
 	p.seen, p.unseen = p.seen+int64(len(b.Hashes)), max(0, p.unseen-int64(len(b.Hashes)))
 	for next := 0; next < len(b.Hashes); {

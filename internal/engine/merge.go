@@ -108,7 +108,7 @@ func (c *coordinator) run(ctx context.Context, job *Job, stage string, tasks []T
 // stage reads the source, once and for all attempts.
 func (c *coordinator) stage(ctx context.Context) error {
 	j := c.job
-	j.Layout = Layout{Seed: rand.Uint64(), TaskBytes: c.taskBytes(), TempDir: c.TempDir, BatchRows: c.BatchRows}
+	j.Layout = Layout{Seed: rand.Uint64(), Workers: c.sharers(), TaskBytes: c.taskBytes(), TempDir: c.TempDir, BatchRows: c.BatchRows}
 	var tasks []Task
 	for split := 0; split < j.Feed.Splits() && len(j.Plan.Keys) > 0; split++ {
 		tasks = append(tasks, &StageTask{Split: split})

@@ -23,13 +23,17 @@ type pair struct {
 
 const pairBytes = int(unsafe.Sizeof(pair{}))
 
+// pairsAtOnce is how many pairs a task gathers before it stores them.
+func (j *Job) pairsAtOnce() int { return max(int(j.TaskBytes/8)/pairBytes, 1) }
+
 // noBlock is the block of a pair that has no source row.
 const noBlock = math.MaxUint32
 
-// List is some pairs of one zone, or, if Zone is -1, some rows of one block. Its source
-// rows fit a task's memory.
+// List is some pairs of one zone, or, if Zone is -1, the admitted rows of Block.
+// Its source rows fit a task's memory.
 type List struct {
 	Zone   int
+	Block  int
 	Rows   int
 	Bytes  int64
 	Pieces []Piece
@@ -42,8 +46,13 @@ type Piece struct {
 	Ref   exchange.Ref
 }
 
-// pack views values, which hold no pointers, as an array for the exchange.
-func pack[T pair | column.Pick | uint32 | byte](values []T) arrow.Array {
+// packable types hold no pointers.
+type packable interface {
+	pair | column.Pick | fate | uint32 | byte
+}
+
+// pack views values as an array for the exchange.
+func pack[T packable](values []T) arrow.Array {
 	width := int(unsafe.Sizeof(*new(T)))
 	bytes := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), len(values)*width)
 	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(bytes)}
@@ -51,7 +60,7 @@ func pack[T pair | column.Pick | uint32 | byte](values []T) arrow.Array {
 }
 
 // unpack is the reverse of pack. The result must not be changed.
-func unpack[T pair | column.Pick | uint32 | byte](a arrow.Array) []T {
+func unpack[T packable](a arrow.Array) []T {
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(column.Values(a.Data())))), a.Len())
 }
 
@@ -59,13 +68,17 @@ func unpack[T pair | column.Pick | uint32 | byte](a arrow.Array) []T {
 func (j *Job) putLists(ctx context.Context, zone int, pairs []pair) ([]List, error) {
 	var lists []List
 	for len(pairs) > 0 {
+		const held = 3 * int64(pairBytes) // as stored, loaded and sorted
 		list := List{Zone: zone}
-		for list.Rows < len(pairs) && (list.Rows == 0 || list.Bytes < j.TaskBytes/2) {
-			if block := pairs[list.Rows].source.Chunk; !j.Resident && block != noBlock {
+		if j.Resident {
+			list.Rows = min(len(pairs), int(j.TaskBytes/2/held)+1)
+			list.Bytes = int64(list.Rows) * held
+		}
+		for ; list.Rows < len(pairs) && (list.Rows == 0 || list.Bytes < j.TaskBytes/2); list.Rows++ {
+			if block := pairs[list.Rows].source.Chunk; block != noBlock {
 				list.Bytes += j.Blocks[block].RowBytes
 			}
-			list.Bytes += 3 * int64(pairBytes) // as stored, loaded and sorted
-			list.Rows++
+			list.Bytes += held
 		}
 		var err error
 		if list.Pieces, err = j.putPieces(ctx, pairs[:list.Rows]); err != nil {

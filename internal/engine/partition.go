@@ -20,29 +20,22 @@ type dealer struct {
 }
 
 type hand struct {
-	keys, ranks keys.Batch
-	positions   []column.Pick // of source keys
-	offsets     []uint32      // of table keys
+	keys.Run
+	offsets []uint32 // of table keys, which have no positions
 }
 
 func newDealer(partitions int) *dealer { return &dealer{hands: make([]hand, partitions)} }
 
-func (d *dealer) deal(b *keys.Batch, row int) *hand {
-	h := &d.hands[keys.Partition(b.Hashes[row], len(d.hands))]
-	h.keys.Append(b, row)
-	return h
+func (d *dealer) handOf(b *keys.Batch, row int) *hand {
+	return &d.hands[keys.Partition(b.Hashes[row], len(d.hands))]
 }
 
 func (d *dealer) addSource(block int, arrays []arrow.Array) {
-	b, ranks := keys.FromArrays(arrays[0], arrays[1]), keys.FromArrays(arrays[0], arrays[2])
-	for row := range b.Hashes {
-		if !b.CanMatch(row) {
-			continue
-		}
-		h := d.deal(&b, row)
-		h.positions = append(h.positions, column.Pick{Chunk: uint32(block), Row: uint32(row)})
-		if ranks.Offsets != nil {
-			h.ranks.Append(&ranks, row)
+	run := runOf(arrays)
+	run.Block = uint32(block)
+	for row := range run.Hashes {
+		if run.CanMatch(row) {
+			d.handOf(&run.Batch, row).Take(&run, row)
 		}
 	}
 }
@@ -51,7 +44,8 @@ func (d *dealer) addTable(b *keys.Batch, rows *tableRows, deleted *roaring.Bitma
 	masked := !deleted.IsEmpty()
 	for row := range b.Hashes {
 		if offset := rows.offset(uint32(row)); b.CanMatch(row) && (!masked || !deleted.Contains(offset)) {
-			h := d.deal(b, row)
+			h := d.handOf(b, row)
+			h.Append(b, row)
 			h.offsets = append(h.offsets, offset+rows.shift)
 		}
 	}
@@ -62,19 +56,19 @@ func (d *dealer) addTable(b *keys.Batch, rows *tableRows, deleted *roaring.Bitma
 func (d *dealer) put(ctx context.Context, j *Job) (refs []exchange.Ref, err error) {
 	refs = make([]exchange.Ref, len(d.hands))
 	for i, h := range d.hands {
-		if len(h.keys.Hashes) == 0 {
+		if len(h.Hashes) == 0 {
 			continue
 		}
-		if max(len(h.keys.Bytes), len(h.ranks.Bytes)) > math.MaxInt32 {
+		if max(len(h.Bytes), len(h.Ranks.Bytes)) > math.MaxInt32 {
 			return nil, column.ErrTooLarge
 		}
-		hashes, bytes := h.keys.Arrays()
+		hashes, bytes := h.Arrays()
 		arrays := []arrow.Array{hashes, bytes, array.NewNull(hashes.Len()), pack(h.offsets)}
-		if h.positions != nil {
-			arrays[3] = pack(h.positions)
+		if h.Positions != nil {
+			arrays[3] = pack(h.Positions)
 		}
-		if h.ranks.Hashes != nil {
-			_, arrays[2] = h.ranks.Arrays()
+		if h.Ranks.Hashes != nil {
+			_, arrays[2] = h.Ranks.Arrays()
 		}
 		if refs[i], err = j.Exchange.Put(ctx, arrays); err != nil {
 			return nil, err
@@ -109,32 +103,35 @@ type JoinTask struct {
 
 // Run implements Task.
 func (t *JoinTask) Run(ctx context.Context, j *Job) (r Result, err error) {
-	rows := 0
-	for _, ref := range t.Source {
-		rows += int(ref.Rows)
-	}
-	rows = min(rows, int(j.TaskBytes/keys.BytesPerKey)) // a hot key needs one entry, not one a row
-	source := keys.NewTable(j.Plan.Duplicates, rows, 0)
+	var held []keys.Run
+	room := j.TaskBytes
 	for i, ref := range t.Source {
 		arrays, err := j.Exchange.Get(ctx, ref)
 		if err != nil {
 			return r, err
 		}
-		batch, last := keys.FromArrays(arrays[0], arrays[1]), i == len(t.Source)-1
-		source.Add(&batch, 0, unpack[column.Pick](arrays[3]), arrays[2])
-		if last || int64(len(source.Dropped)*pairBytes) > j.TaskBytes/8 {
-			if err := j.reportDuplicates(ctx, source, &r); err != nil {
-				return r, err
-			}
-			source.Dropped = source.Dropped[:0]
+		run, last := runOf(arrays), i == len(t.Source)-1
+		run.Positions = unpack[column.Pick](arrays[3])
+		if held, room = append(held, run), room-run.Size(); room > 0 && !last {
+			continue
+		}
+		source, err := keys.Build(j.Plan.Duplicates, held, 1)
+		if err != nil {
+			return r, err
+		}
+		if err := j.reportDuplicates(ctx, source, &r); err != nil {
+			return r, err
 		}
 		// Where every copy of a key is kept, no row depends on another, so a
-		// partition that is too large can be matched in several rounds.
-		if last || j.Plan.Duplicates == keys.All && source.Size() > j.TaskBytes/2 {
-			if err := t.probe(ctx, j, source, &r); err != nil {
-				return r, err
+		// partition that is too large can be matched in several rounds. Otherwise
+		// a hot key shrinks to one row.
+		if held, room = nil, j.TaskBytes; !last && j.Plan.Duplicates != keys.All {
+			held = source.Kept()
+			for _, run := range held {
+				room += run.Size() // so that no key is copied again and again
 			}
-			source = keys.NewTable(keys.All, 0, 0)
+		} else if err := t.probe(ctx, j, source, &r); err != nil {
+			return r, err
 		}
 	}
 	return r, nil

@@ -19,7 +19,9 @@ type payload struct {
 	first    uint32 // the number by which pairs know the first chunk
 	arrays   map[int][]arrow.Array
 	chunks   map[int]*column.Chunks
-	rowBytes []int64
+	// rowBytes has the mean size of a row of each chunk.
+	rowBytes          []int64
+	narrowest, widest int64
 	// origins holds, for routed pieces, the pairs with their true positions.
 	origins [][]pair
 }
@@ -35,6 +37,9 @@ func (p *payload) seal() *payload {
 	for c, arrays := range p.arrays {
 		p.chunks[c] = column.NewChunks(arrays[0].DataType(), arrays)
 	}
+	if len(p.rowBytes) > 0 {
+		p.narrowest, p.widest = slices.Min(p.rowBytes), slices.Max(p.rowBytes)
+	}
 	return p
 }
 
@@ -48,29 +53,39 @@ func (p *payload) position(of pair) column.Pick {
 
 // picks addresses the source rows of some pairs within a payload.
 type picks struct {
-	rows        []column.Pick
-	consecutive bool
+	rows []column.Pick
+	// run, if not 0, says that they are so many in a row, and rows has only the first.
+	run int
 }
 
 func (p *payload) picksOf(pairs []pair) picks {
-	out := picks{rows: make([]column.Pick, len(pairs)), consecutive: true}
 	for i, each := range pairs {
-		out.rows[i] = column.Pick{Chunk: each.source.Chunk - p.first, Row: each.source.Row}
-		if out.rows[i] != (column.Pick{Chunk: out.rows[0].Chunk, Row: out.rows[0].Row + uint32(i)}) {
-			out.consecutive = false
+		if first := pairs[0].source; each.source != (column.Pick{Chunk: first.Chunk, Row: first.Row + uint32(i)}) {
+			return picks{rows: p.rowsOf(pairs)}
 		}
 	}
-	return out
+	return picks{rows: p.rowsOf(pairs[:min(1, len(pairs))]), run: len(pairs)}
+}
+
+func (p *payload) rowsOf(pairs []pair) []column.Pick {
+	rows := make([]column.Pick, len(pairs))
+	for i, each := range pairs {
+		rows[i] = column.Pick{Chunk: each.source.Chunk - p.first, Row: each.source.Row}
+	}
+	return rows
 }
 
 // gather slices a chunk instead of copying, unless the slice would keep far more
 // memory than it shows.
-func (p *payload) gather(c int, at picks) (arrow.Array, error) {
-	if at.consecutive && len(at.rows) > 0 && (p.resident || 4*len(at.rows) >= p.arrays[c][at.rows[0].Chunk].Len()) {
-		start := int64(at.rows[0].Row)
-		return array.NewSlice(p.arrays[c][at.rows[0].Chunk], start, start+int64(len(at.rows))), nil
+func (p *payload) gather(c int, pairs []pair, at picks) (arrow.Array, error) {
+	if at.run == 0 {
+		return p.chunks[c].Gather(at.rows)
 	}
-	return p.chunks[c].Gather(at.rows)
+	chunk, start := p.arrays[c][at.rows[0].Chunk], int64(at.rows[0].Row)
+	if p.resident || 4*at.run >= chunk.Len() {
+		return array.NewSlice(chunk, start, start+int64(at.run)), nil
+	}
+	return p.chunks[c].Gather(p.rowsOf(pairs))
 }
 
 // loadBlocks returns at least the given columns of blocks first to end.
@@ -170,10 +185,9 @@ func (t *RouteTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 		if err != nil {
 			return r, err
 		}
-		at, arrays := p.picksOf(unpack[pair](stored[0])), []arrow.Array{stored[0]}
-		at.consecutive = false // a slice would keep its whole block in memory
+		rows, arrays := p.rowsOf(unpack[pair](stored[0])), []arrow.Array{stored[0]}
 		for _, c := range t.Columns {
-			values, err := p.gather(c, at)
+			values, err := p.chunks[c].Gather(rows) // a slice would keep its whole block in memory
 			if err != nil {
 				return r, err
 			}

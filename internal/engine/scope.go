@@ -46,8 +46,10 @@ func distinctRows(columns []arrow.Array, parts []keys.Part, seed uint64) (rows [
 	if err != nil {
 		return nil, err
 	}
-	seen := keys.NewTable(keys.First, 0, 0)
-	seen.Add(&batch, 0, nil, nil)
+	seen, err := keys.Build(keys.First, []keys.Run{{Batch: batch}}, 1)
+	if err != nil {
+		return nil, err
+	}
 	repeats := seen.Dropped
 	for row := range uint32(len(batch.Hashes)) {
 		if len(repeats) > 0 && repeats[0].Row == row {

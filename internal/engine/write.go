@@ -123,8 +123,9 @@ func (t *RowsTask) Run(ctx context.Context, j *Job) (Result, error) {
 type rowWriter struct {
 	job             *Job
 	out             table.Writer
-	all, kept       []int // table columns
-	updated, copied []int // source columns
+	all, kept       []int  // table columns
+	updated, copied []int  // source columns
+	admitted        []pair // reused from block to block
 }
 
 func (w *rowWriter) move(ctx context.Context, run Run) error {
@@ -137,19 +138,16 @@ func (w *rowWriter) move(ctx context.Context, run Run) error {
 	return j.eachFrame(ctx, run.Zone, pairs[run.From:run.To], source, w.kept, func(f *frame) error { return w.write(ctx, f, withIDs) })
 }
 
-func (w *rowWriter) copy(ctx context.Context, run Run) error {
+func (w *rowWriter) copy(ctx context.Context, run Run) (err error) {
 	j := w.job
-	arrays, err := j.Exchange.Get(ctx, run.List.Pieces[0].Ref)
+	if w.admitted, err = j.admitted(ctx, run.List, w.admitted); err != nil {
+		return err
+	}
+	source, err := j.loadBlocks(ctx, run.List.Block, run.List.Block+1, w.copied)
 	if err != nil {
 		return err
 	}
-	pairs := unpack[pair](arrays[0])[run.From:run.To]
-	block := int(pairs[0].source.Chunk)
-	source, err := j.loadBlocks(ctx, block, block+1, w.copied)
-	if err != nil {
-		return err
-	}
-	return batcher{rows: j.BatchRows, source: source}.each(pairs, func(f *frame) error { return w.write(ctx, f, false) })
+	return batcher{rows: j.BatchRows, source: source}.each(w.admitted[run.From:run.To], func(f *frame) error { return w.write(ctx, f, false) })
 }
 
 func (w *rowWriter) write(ctx context.Context, f *frame, withIDs bool) error {

@@ -9,7 +9,7 @@ package keys
 //go:noescape
 func mixAVX512(hashes []uint64, words []uint64, seed uint64)
 
-// siftAVX512 is siftGo for a multiple of eight hashes, whose first numbers are given.
+// screenAVX512 is screenGo for a multiple of eight hashes.
 //
 //go:noescape
-func siftAVX512(groups []uint64, hashes []uint64, numbers *[8]uint32, rows *uint32) int
+func screenAVX512(groups []uint64, hashes []uint64, passed *byte)

@@ -37,67 +37,59 @@ test:
 	VZEROUPPER
 	RET
 
-// func siftAVX512(groups []uint64, hashes []uint64, numbers *[8]uint32, rows *uint32) int
-// Requires: AVX, AVX2, AVX512DQ, AVX512F, AVX512VL, POPCNT
-TEXT ·siftAVX512(SB), NOSPLIT, $0-72
+// func screenAVX512(groups []uint64, hashes []uint64, passed *byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
+TEXT ·screenAVX512(SB), NOSPLIT, $0-56
 	MOVQ         groups_base+0(FP), AX
 	MOVQ         groups_len+8(FP), CX
 	MOVQ         hashes_base+24(FP), DX
 	MOVQ         hashes_len+32(FP), BX
-	MOVQ         rows+56(FP), SI
-	XORQ         DI, DI
+	MOVQ         passed+48(FP), SI
 	VPBROADCASTQ CX, Z0
-	MOVQ         numbers+48(FP), CX
-	VMOVDQU32    (CX), Y1
-	MOVL         $0x00000008, CX
-	VPBROADCASTD CX, Y2
-	MOVQ         $0x0000000000000001, CX
-	VPBROADCASTQ CX, Z3
+	MOVQ         $0x0101010101010101, CX
+	VPBROADCASTQ CX, Z1
 	MOVQ         $0x0000000000000007, CX
-	VPBROADCASTQ CX, Z4
-	MOVQ         $0x00000000000000ff, CX
-	VPBROADCASTQ CX, Z5
+	VPBROADCASTQ CX, Z2
 	MOVQ         $0x0100000000000000, CX
-	VPBROADCASTQ CX, Z6
+	VPBROADCASTQ CX, Z3
 	MOVQ         $0x0001010101010101, CX
-	VPBROADCASTQ CX, Z7
+	VPBROADCASTQ CX, Z4
 	MOVQ         $0x0080808080808080, CX
-	VPBROADCASTQ CX, Z8
+	VPBROADCASTQ CX, Z5
+	MOVQ         $0x0808080808080808, CX
+	VPBROADCASTQ CX, Z6
+	MOVQ         $0x0000000000000000, CX
+	VPBROADCASTQ CX, Z7
+	VPUNPCKLQDQ  Z6, Z7, Z6
 	XORQ         CX, CX
 	JMP          test
 
 loop:
-	VMOVDQU64     (DX)(CX*8), Z9
-	VPSRLQ        $0x20, Z9, Z10
-	VPMULUDQ      Z0, Z10, Z10
-	VPSRLQ        $0x20, Z10, Z10
-	KXNORB        K1, K1, K1
-	VPXORQ        Z11, Z11, Z11
-	VPGATHERQQ    (AX)(Z10*8), K1, Z11
-	VPANDQ        Z5, Z9, Z10
-	VPMAXUQ       Z3, Z10, Z10
-	VPMULLQ       Z7, Z10, Z10
-	VPXORQ        Z11, Z10, Z10
-	VPSUBQ        Z7, Z10, Z12
-	VPANDNQ       Z12, Z10, Z12
-	VPANDQ        Z8, Z12, Z12
-	VPSRLQ        $0x08, Z9, Z9
-	VPANDQ        Z4, Z9, Z9
-	VPSLLVQ       Z9, Z6, Z9
-	VPANDQ        Z11, Z9, Z9
-	VPORQ         Z9, Z12, Z12
-	VPTESTMQ      Z12, Z12, K2
-	VPCOMPRESSD.Z Y1, K2, Y9
-	VMOVDQU32     Y9, (SI)(DI*4)
-	KMOVB         K2, R8
-	POPCNTL       R8, R8
-	ADDQ          R8, DI
-	VPADDD        Y2, Y1, Y1
-	ADDQ          $0x08, CX
+	VMOVDQU64  (DX)(CX*8), Z7
+	VPSRLQ     $0x20, Z7, Z8
+	VPMULUDQ   Z0, Z8, Z8
+	VPSRLQ     $0x20, Z8, Z8
+	KXNORB     K1, K1, K1
+	VPXORQ     Z9, Z9, Z9
+	VPGATHERQQ (AX)(Z8*8), K1, Z9
+	VPSHUFB    Z6, Z7, Z8
+	VPMAXUB    Z1, Z8, Z8
+	VPXORQ     Z9, Z8, Z8
+	VPSUBQ     Z4, Z8, Z10
+	VPANDNQ    Z10, Z8, Z10
+	VPANDQ     Z5, Z10, Z10
+	VPSRLQ     $0x08, Z7, Z7
+	VPANDQ     Z2, Z7, Z7
+	VPSLLVQ    Z7, Z3, Z7
+	VPANDQ     Z9, Z7, Z7
+	VPORQ      Z7, Z10, Z10
+	VPTESTMQ   Z10, Z10, K2
+	KMOVB      K2, (SI)
+	INCQ       SI
+	ADDQ       $0x08, CX
 
 test:
 	CMPQ CX, BX
 	JB   loop
 	VZEROUPPER
-	MOVQ DI, ret+64(FP)
 	RET

@@ -12,7 +12,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
-	"github.com/zeebo/xxh3"
 
 	"github.com/lakegraft/graft/internal/column"
 )
@@ -86,8 +85,8 @@ func (e *Encoder) Encode(columns []arrow.Array) (Batch, error) {
 		}
 		b.Offsets, b.Bytes = e.offsets, e.bytes
 	}
-	for i := range b.Hashes {
-		b.Hashes[i] = xxh3.HashSeed(b.key(i), e.seed)
+	if n > 0 {
+		b.hashKeys(e.seed)
 	}
 	return b, nil
 }
@@ -106,17 +105,6 @@ func (e *Encoder) validity(columns []arrow.Array) (valid []byte) {
 		valid = bits
 	}
 	return valid
-}
-
-// mixGo is a bijection on 64 bits.
-func mixGo(hashes, words []uint64, seed uint64) {
-	hashes = hashes[:len(words)]
-	for i, x := range words {
-		x ^= seed
-		x = (x ^ x>>32) * 0xD6E8FEB86659FD93
-		x = (x ^ x>>32) * 0xD6E8FEB86659FD93
-		hashes[i] = x ^ x>>32
-	}
 }
 
 // pack joins fixed-width parts into one word a row.

@@ -4,7 +4,7 @@ package keys
 
 import "golang.org/x/sys/cpu"
 
-var hasAVX512 = cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512VL && cpu.X86.HasPOPCNT
+var hasAVX512 = cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512BW
 
 // vectorised returns how many of n values the assembly can take.
 func vectorised(n int) int {
@@ -22,10 +22,10 @@ func mix(hashes, words []uint64, seed uint64) {
 	mixGo(hashes[n:], words[n:], seed)
 }
 
-func sift(groups, hashes []uint64, first uint32, rows *[pass]uint32) int {
-	if n := len(hashes); n == 0 || vectorised(n) < n {
-		return siftGo(groups, hashes, first, rows)
+func screen(groups, hashes []uint64, passed *[pass / 8]byte) {
+	if n := len(hashes); n > 0 && vectorised(n) == n {
+		screenAVX512(groups, hashes, &passed[:n/8][0])
+	} else {
+		screenGo(groups, hashes, passed)
 	}
-	numbers := [8]uint32{first, first + 1, first + 2, first + 3, first + 4, first + 5, first + 6, first + 7}
-	return siftAVX512(groups, hashes, &numbers, &rows[:len(hashes)][0])
 }

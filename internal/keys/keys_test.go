@@ -2,7 +2,9 @@ package keys
 
 import (
 	"bytes"
+	"cmp"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -51,42 +53,118 @@ func TestPartsDoNotRunTogether(t *testing.T) {
 	b, err := NewEncoder([]Part{{text, true}, {text, true}}, 1).Encode([]arrow.Array{
 		parse(t, text, `["ab", "a", "", null, "ab", null]`), parse(t, text, `["", "b", "ab", "ab", null, null]`),
 	})
-	table := NewTable(Refuse, 0, 0)
-	if table.Add(&b, 0, nil, nil); err != nil || table.Repeat != nil {
-		t.Fatalf("rows %v have one key: %v", table.Repeat, err)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if table := build(t, Refuse, []Run{{Batch: b}}, 1); table.Repeat != nil {
+		t.Fatalf("rows %v have one key", table.Repeat)
 	}
 }
 
-// Equal hashes of different keys, and a table that must grow, must not change
-// what is found.
+func build(t testing.TB, policy Policy, runs []Run, workers int) *Table {
+	t.Helper()
+	table, err := Build(policy, runs, workers)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return table
+}
+
+// crowdedRun has keys of which three share each hash, and of which many fall
+// just before the ends of shards, so that they overflow into the next.
+func crowdedRun(r *rand.Rand, block, n int) Run {
+	run := Run{Batch: Batch{Offsets: []int32{0}}, Ranks: Batch{Offsets: []int32{0}}, Block: uint32(block)}
+	for range n {
+		key := r.Uint64N(90_000)
+		hash := key / 3 * 0x9E3779B97F4A7C15
+		if key < 600 {
+			hash = key/3%4<<62 - 1<<48 + hash>>32
+		}
+		run.Hashes, run.Bytes = append(run.Hashes, hash), append(run.Bytes, byte(key), byte(key>>8), byte(key>>16))
+		run.Offsets = append(run.Offsets, int32(len(run.Bytes)))
+		run.Ranks.Bytes = append(run.Ranks.Bytes, byte(r.IntN(3)))
+		run.Ranks.Offsets = append(run.Ranks.Offsets, int32(len(run.Ranks.Bytes)))
+	}
+	run.Ranks.Hashes = run.Hashes
+	return run
+}
+
+// model returns the positions that each key keeps, latest first, those dropped, and
+// the first repeat.
+func model(policy Policy, runs []Run) (kept map[string][]column.Pick, dropped []column.Pick, repeat *[2]column.Pick) {
+	kept = map[string][]column.Pick{}
+	for _, run := range runs {
+		for row := range run.Hashes {
+			key, at := string(run.key(row)), run.position(uint32(row))
+			switch old := kept[key]; {
+			case old == nil || policy == All:
+				kept[key] = slices.Insert(old, 0, at)
+			case policy == Refuse:
+				repeat = cmp.Or(repeat, &[2]column.Pick{old[0], at})
+			case policy == Last, policy == Highest && run.Ranks.Bytes[row] >= runs[old[0].Chunk].Ranks.Bytes[old[0].Row]:
+				dropped, old[0] = append(dropped, old[0]), at
+			default:
+				dropped = append(dropped, at)
+			}
+		}
+	}
+	return kept, dropped, repeat
+}
+
 func TestTableAgreesWithMap(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
-	random := func(n int) *Batch {
-		b := &Batch{Offsets: []int32{0}}
-		for range n {
-			key := r.Uint64N(6000)
-			b.Hashes, b.Bytes = append(b.Hashes, key/3*0x9E3779B97F4A7C15), append(b.Bytes, byte(key), byte(key>>8))
-			b.Offsets = append(b.Offsets, int32(len(b.Bytes)))
+	var runs []Run
+	for block, n := range []int{1, 0, stride, 4 * keysPerShard, 777} {
+		runs = append(runs, crowdedRun(r, block, n))
+	}
+	probed := crowdedRun(r, 0, 20_000)
+	inOrder := func(a, b column.Pick) int { return cmp.Or(cmp.Compare(a.Chunk, b.Chunk), cmp.Compare(a.Row, b.Row)) }
+	for policy := range All + 1 {
+		kept, dropped, repeat := model(policy, runs)
+		var want []Hit
+		for row := range probed.Hashes {
+			for _, at := range kept[string(probed.key(row))] {
+				want = append(want, Hit{uint32(row), at})
+			}
 		}
-		return b
-	}
-	source, probed := random(5000), random(5000)
-	table, rows := NewTable(All, 0, 0), map[string][]uint32{}
-	table.Add(source, 7, nil, nil)
-	for i := range source.Hashes {
-		rows[string(source.key(i))] = append(rows[string(source.key(i))], uint32(i))
-	}
-	var got, want []Hit
-	for i := range probed.Hashes {
-		for _, row := range slices.Backward(rows[string(probed.key(i))]) {
-			want = append(want, Hit{uint32(i), column.Pick{Chunk: 7, Row: row}})
+		tables := []*Table{build(t, policy, runs, 1), build(t, policy, runs, 4)}
+		if !slices.Equal(tables[0].Dropped, dropped) {
+			t.Errorf("policy %d: one worker drops other rows, or in another order", policy)
+		}
+		if slices.SortFunc(dropped, inOrder); !slices.Equal(slices.SortedFunc(slices.Values(tables[1].Dropped), inOrder), dropped) {
+			t.Errorf("policy %d: four workers drop other rows", policy)
+		}
+		if !reflect.DeepEqual(tables[0].Repeat, repeat) || !reflect.DeepEqual(tables[1].Repeat, repeat) {
+			t.Errorf("policy %d: the repeats are %v and %v, not %v", policy, tables[0].Repeat, tables[1].Repeat, repeat)
+		}
+		if policy != All {
+			tables = append(tables, build(t, policy, append(build(t, policy, runs[:4], 1).Kept(), runs[4]), 1))
+		}
+		for i, table := range tables {
+			var got []Hit
+			for next := 0; next < len(probed.Hashes); {
+				got, next = table.Probe(&probed.Batch, next, got, len(got)+100)
+			}
+			if !slices.Equal(got, want) {
+				t.Errorf("policy %d, table %d: got %d hits, want %d", policy, i, len(got), len(want))
+			}
 		}
 	}
-	for next := 0; next < len(probed.Hashes); {
-		got, next = table.Probe(probed, next, got, len(got)+100)
+}
+
+func TestEveryByteOfAKeyCounts(t *testing.T) {
+	b := Batch{Offsets: []int32{0}}
+	for size := range 40 {
+		for changed := range size + 1 {
+			key := make([]byte, size+1)
+			key[changed] = 1
+			b.Bytes = append(b.Bytes, key[:size]...)
+			b.Offsets, b.Hashes = append(b.Offsets, int32(len(b.Bytes))), append(b.Hashes, 0)
+		}
 	}
-	if !slices.Equal(got, want) {
-		t.Fatalf("got %d hits, want %d", len(got), len(want))
+	b.hashKeys(0)
+	if distinct := len(slices.Compact(slices.Sorted(slices.Values(b.Hashes)))); distinct != len(b.Hashes) {
+		t.Fatalf("%d keys have %d hashes", len(b.Hashes), distinct)
 	}
 }
 
@@ -105,9 +183,10 @@ func TestKernelsAgreeWithPlainGo(t *testing.T) {
 		if mixGo(want, words, seed); !slices.Equal(got, want) {
 			t.Fatalf("mix differs on %d words", n)
 		}
-		var rows, wantRows [pass]uint32
-		if !slices.Equal(rows[:sift(groups, got, 70, &rows)], wantRows[:siftGo(groups, got, 70, &wantRows)]) {
-			t.Fatalf("sift differs on %d hashes", n)
+		var passed, wantPassed [pass / 8]byte
+		screen(groups, got, &passed)
+		if screenGo(groups, got, &wantPassed); passed != wantPassed {
+			t.Fatalf("screen differs on %d hashes", n)
 		}
 	}
 }
@@ -121,9 +200,8 @@ func BenchmarkProbe(b *testing.B) {
 		mix(words, words, 1)
 		return &Batch{Hashes: words}
 	}
-	table, probed := NewTable(Refuse, 1<<20, 0), numbers(1<<19, 10<<20)
+	table, probed := build(b, Refuse, []Run{{Batch: *numbers(0, 1<<20)}}, 1), numbers(1<<19, 10<<20)
 	rand.Shuffle(len(probed.Hashes), func(i, j int) { probed.Hashes[i], probed.Hashes[j] = probed.Hashes[j], probed.Hashes[i] })
-	table.Add(numbers(0, 1<<20), 0, nil, nil)
 	var hits []Hit
 	for b.Loop() {
 		hits, _ = table.Probe(probed, 0, hits[:0], 1<<30)

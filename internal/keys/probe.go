@@ -1,13 +1,16 @@
 package keys
 
 import (
+	"bytes"
+	"encoding/binary"
 	"math/bits"
 
 	"github.com/lakegraft/graft/internal/column"
 )
 
 // pass is how many keys go through one step together. The steps that wait for
-// memory have no branch, so that their cache misses overlap.
+// memory are short loops without a branch, and store nothing at a place that
+// depends on what they load, so that their cache misses overlap.
 const pass = 512
 
 // Hit says that a probed row has the key of a source position.
@@ -16,38 +19,46 @@ type Hit struct {
 	Position column.Pick
 }
 
+// candidates are probed rows that the groups' words do not rule out.
+type candidates struct {
+	rows [2 * pass]uint32
+	// entries has the likeliest entry of each, and hashes the hash of that.
+	entries [2 * pass]entry
+	hashes  [2 * pass]uint64
+	at      [2 * pass]*uint64
+}
+
 // Probe looks up the rows of b from start on, and appends their hits in row
 // order. It stops after the row that takes the hits past limit, and returns the
 // next row to probe.
 func (t *Table) Probe(b *Batch, start int, hits []Hit, limit int) ([]Hit, int) {
-	var rows [2 * pass]uint32
-	var first [2 * pass]slot
-	var tagged [2 * pass]bool
-	for start < len(b.Hashes) && t.used > 0 {
+	var c candidates
+	for start < len(b.Hashes) && len(t.runs) > 1 {
 		n := 0
 		for n < pass && start < len(b.Hashes) {
 			end := min(start+pass, len(b.Hashes))
-			n += sift(t.groups, b.Hashes[start:end], uint32(start), (*[pass]uint32)(rows[n:]))
+			n += t.sift(b.Hashes[start:end], uint32(start), (*[pass]uint32)(c.rows[n:]))
 			start = end
 		}
-		t.fetch(b, rows[:n], &first, &tagged)
-		for i, row := range rows[:n] {
-			s := &first[i]
-			if !tagged[i] || !t.holds(s, b, int(row)) {
-				at := t.find(b, int(row))
-				if at < 0 {
+		t.fetch(b, &c, n)
+		for i, row := range c.rows[:n] {
+			e := c.entries[i]
+			r, at := t.rowOf(e)
+			if c.hashes[i] != b.Hashes[row] || e == 0 || b.Offsets != nil && !bytes.Equal(r.key(int(at)), b.key(int(row))) {
+				if e = t.find(b, int(row)); e == 0 {
 					continue
 				}
-				s = &t.slots[at]
+				r, at = t.rowOf(e)
 			}
 			if !b.CanMatch(int(row)) {
 				continue
 			}
-			position := s.position
-			for ; position.Chunk == linked; position = t.links[position.Row].rest {
-				hits = append(hits, Hit{row, t.links[position.Row].position})
+			hits = append(hits, Hit{row, r.position(at)})
+			for t.earlier != nil && t.earlier[e] != 0 {
+				e = t.earlier[e]
+				hits = append(hits, Hit{row, t.position(e)})
 			}
-			if hits = append(hits, Hit{row, position}); len(hits) > limit {
+			if len(hits) > limit {
 				return hits, int(row) + 1
 			}
 		}
@@ -55,37 +66,80 @@ func (t *Table) Probe(b *Batch, start int, hits []Hit, limit int) ([]Hit, int) {
 	return hits, len(b.Hashes)
 }
 
-// siftGo writes to rows the numbers, counted from first, of the hashes that the
+// sift writes to rows the numbers, counted from first, of the hashes that the
 // words of their groups do not rule out, and returns how many there are.
-func siftGo(groups, hashes []uint64, first uint32, rows *[pass]uint32) int {
-	n := uint64(0)
-	for i, hash := range hashes {
-		marks := signs(groups[groupOf(hash, len(groups))], hash)
-		rows[n%pass] = first + uint32(i)
-		n += (marks | -marks) >> 63
+func (t *Table) sift(hashes []uint64, first uint32, rows *[pass]uint32) int {
+	var passed [pass / 8]byte
+	screen(t.groups, hashes, &passed)
+	n := uint(0)
+	for at := 0; at < len(hashes); at += 64 {
+		for word := binary.LittleEndian.Uint64(passed[at/8:]); word != 0; word &= word - 1 {
+			rows[n%pass] = first + uint32(at+bits.TrailingZeros64(word))
+			n++
+		}
 	}
 	return int(n)
 }
 
-// fetch copies, for each row, the first slot that has its tag, and says in
-// tagged whether there is one.
+// screenGo sets the bit of each hash whose group has its tag or its overflow bit.
+func screenGo(groups, hashes []uint64, passed *[pass / 8]byte) {
+	var words [pass]uint64
+	for i, hash := range hashes {
+		words[i%pass] = groups[groupOf(hash, len(groups))]
+	}
+	for i, hash := range hashes {
+		word := words[i%pass]
+		marks := tagged(word, hash) | word&overflowBit(hash)
+		passed[i%pass/8] |= byte((marks|-marks)>>63) << (i % 8)
+	}
+}
+
+// fetch completes the first n candidates.
 //
 //go:noinline
-func (t *Table) fetch(b *Batch, rows []uint32, first *[2 * pass]slot, tagged *[2 * pass]bool) (warm byte) {
-	var places [2 * pass]int
-	for i, row := range rows {
+func (t *Table) fetch(b *Batch, c *candidates, n int) (warm int32) {
+	groups, slots, places, entries := t.groups, t.slots, c.hashes[:n], c.entries[:n]
+	for i, row := range c.rows[:n] {
 		hash := b.Hashes[row]
-		g := groupOf(hash, len(t.groups))
-		marks := zeroLanes(t.groups[g] ^ tagOf(hash)*lowBits)
-		places[i], tagged[i] = g*lanes+bits.TrailingZeros64(marks)/8%8, marks != 0
+		g := groupOf(hash, len(groups))
+		places[i] = uint64(g*lanes + firstLane(tagged(groups[g], hash)))
 	}
-	for i, at := range places[:len(rows)] {
-		first[i] = t.slots[at]
+	for i, at := range places {
+		entries[i] = slots[at]
 	}
-	if b.Offsets != nil {
-		for _, s := range first[:len(rows)] {
-			warm += t.arena[s.word] + t.arena[min(int(s.word)+40, len(t.arena)-1)]
+	for i, e := range entries {
+		r, row := t.rowOf(e)
+		c.at[i%len(c.at)] = &r.Hashes[row]
+	}
+	for i, at := range c.at[:n] {
+		c.hashes[i] = *at
+	}
+	if b.Offsets == nil {
+		return 0
+	}
+	var starts [2 * pass]int32
+	for i, e := range entries {
+		if r, row := t.rowOf(e); e != 0 {
+			starts[i] = r.Offsets[row]
+		}
+	}
+	for i, e := range entries {
+		if r, _ := t.rowOf(e); int(starts[i]) < len(r.Bytes) {
+			warm += int32(r.Bytes[starts[i]])
 		}
 	}
 	return warm
+}
+
+// find returns the entry of row i's key.
+func (t *Table) find(b *Batch, i int) entry {
+	hash := b.Hashes[i]
+	for g := groupOf(hash, len(t.groups)); ; g = t.after(g) { // it ends, since only full groups overflow
+		if slot := t.search(g, b, i); slot != nil {
+			return *slot
+		}
+		if t.groups[g]&overflowBit(hash) == 0 {
+			return 0
+		}
+	}
 }

@@ -149,7 +149,7 @@ func (n *node) represent(out *output, count int) error {
 		return nil
 	}
 	from, width := n.element.width(), column.Width(n.raw)
-	converted := allocate(count * width)
+	converted := column.Allocate(count * width)
 	for i := range count {
 		src := out.data[i*from : (i+1)*from]
 		if from == 0 {

@@ -1,26 +1,13 @@
 package parquet
 
-import (
-	"strings"
-	"unsafe"
-)
-
-// allocate returns n bytes of any content, aligned for every Arrow type. Growing
-// a strings.Builder is the one way to get memory that Go does not clear first,
-// and clearing costs about as much as decoding does.
-func allocate(n int) []byte {
-	var b strings.Builder
-	b.Grow((max(n, 1) + 15) &^ 15)
-	b.WriteByte(0)
-	return unsafe.Slice(unsafe.StringData(b.String()), b.Cap())[:n]
-}
+import "github.com/lakegraft/graft/internal/column"
 
 // resize returns n bytes of any content: those of buffer, if it has room.
 func resize(buffer []byte, n int) []byte {
 	if n <= cap(buffer) {
 		return buffer[:n]
 	}
-	return allocate(n + min(n/16, 1<<20))[:n]
+	return column.Allocate(n + min(n/16, 1<<20))[:n]
 }
 
 // output collects the values of one leaf for one batch.
@@ -38,7 +25,7 @@ func (o *output) extend(n int) []byte {
 	at := len(o.data)
 	if at+n > cap(o.data) {
 		expected := int(min(float64(at+n)*o.outlook, float64(o.budget)))
-		o.data = append(allocate(max(expected+expected/128, at+n, at+at/2))[:0], o.data...)
+		o.data = append(column.Allocate(max(expected+expected/128, at+n, at+at/2))[:0], o.data...)
 	}
 	o.data = o.data[:at+n]
 	return o.data[at:]

@@ -10,7 +10,6 @@ import (
 
 	"github.com/andybalholm/brotli"
 	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 
@@ -46,10 +45,8 @@ func decompress(codec int, buffer, src []byte, size int) (out []byte, err error)
 		out = resize(buffer, len(src))
 		copy(out, src)
 	case codec == codecSnappy && reaches(32):
-		if stated, err := s2.DecodedLen(src); err != nil || stated != size {
-			return nil, errPageSize
-		}
-		out, err = s2.Decode(resize(buffer, size), src)
+		out = resize(buffer, size)
+		err = unsnappy(out, src)
 	case codec == codecZstd && reaches(1<<15):
 		var decoder *zstd.Decoder
 		if decoder, err = zstdDecoder(); err == nil {

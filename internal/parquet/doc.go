@@ -19,3 +19,5 @@
 // one dictionary per leaf, so its memory follows the batch, not the row group.
 // Types that Parquet cannot spell come from the footer's "ARROW:schema" entry.
 package parquet
+
+//go:generate go run -C ../../tools/kernels . -out ../../internal/parquet/asm_amd64.s -stubs ../../internal/parquet/asm_amd64.go -pkg parquet

@@ -90,7 +90,14 @@ func fill[T any](dst []T, v T) {
 }
 
 // unpack reads values of up to 32 bits and returns the highest.
-func unpack[T uint8 | uint32](dst []T, src []byte, bit, width int) (highest uint32) {
+func unpack[T uint8 | uint32](dst []T, src []byte, bit, width int) uint32 {
+	if indices, ok := any(&dst).(*[]uint32); ok {
+		return unpackIndices(*indices, src, bit, width)
+	}
+	return unpackGo(dst, src, bit, width)
+}
+
+func unpackGo[T uint8 | uint32](dst []T, src []byte, bit, width int) (highest uint32) {
 	mask := uint32(1<<width - 1)
 	for i := range dst {
 		v := uint32(load(src, bit>>3)>>(bit&7)) & mask

@@ -129,11 +129,7 @@ func expand(codec int, file *os.File, stored *bufio.Reader, size int) (err error
 	return err
 }
 
-var errSnappy = errors.New("its Snappy block is malformed")
-
-// expandSnappy streams one Snappy block, which libraries decode only whole. It is
-// a length, then literals and copies of earlier output, each after a tag byte
-// whose two low bits tell the kind.
+// expandSnappy streams one Snappy block.
 func expandSnappy(file *os.File, stored *bufio.Reader, size int) error {
 	const window, most = 64 << 10, 1 << 20
 	if stated, err := binary.ReadUvarint(stored); err != nil || stated != uint64(size) {
@@ -184,24 +180,13 @@ func expandSnappy(file *os.File, stored *bufio.Reader, size int) error {
 // readSnappyTag returns a distance of zero for a literal.
 func readSnappyTag(r *bufio.Reader) (length, distance int, err error) {
 	tag, err := r.ReadByte()
-	kind, high := tag&3, int(tag>>2)
-	number, extra := 0, [4]int{max(0, high-59), 1, 2, 4}[kind]
-	for i := 0; i < extra && err == nil; i++ {
+	var number uint32
+	for i := 0; i < snappyExtra(tag) && err == nil; i++ {
 		var b byte
 		b, err = r.ReadByte()
-		number |= int(b) << (8 * i)
+		number |= uint32(b) << (8 * i)
 	}
-	switch {
-	case kind == 0 && extra == 0:
-		return high + 1, 0, err
-	case kind == 0:
-		return number + 1, 0, err
-	case kind == 1:
-		length, distance = 4+high&7, high>>3<<8|number
-	default:
-		length, distance = high+1, number
-	}
-	if distance <= 0 {
+	if length, distance = snappyMeaning(tag, number); distance < 0 {
 		err = cmp.Or(err, errSnappy)
 	}
 	return length, distance, err

@@ -11,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/lakegraft/graft/internal/column"
 	"github.com/lakegraft/graft/internal/feed"
 )
 
@@ -126,7 +127,7 @@ func (l *leafReader) fill(rows int, last bool) (err error) {
 	l.rep, l.def = l.rep[:0], l.def[:0]
 	r, out, expected := run{}, output{budget: l.budget}, float64(rows)*l.perRow
 	if l.width == 0 {
-		out.offsets = arrow.GetData[int32](allocate(4 * (1 + int(min(expected, batchBytes)))))[:1]
+		out.offsets = arrow.GetData[int32](column.Allocate(4 * (1 + int(min(expected, batchBytes)))))[:1]
 		out.offsets[0] = 0
 	}
 	for want := rows; l.node.rep > 0 || r.rows < want; {

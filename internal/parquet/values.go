@@ -139,11 +139,22 @@ func (d *plainBytes) read(out *output, n int) error {
 	out.extend(at - 4*n)
 	dst, from := out.data, 0
 	for _, end := range offsets {
-		from += 4 + copy(dst[start:end], data[from+4:])
-		start = int(end)
+		from += 4
+		copyValue(dst, data, start, from, int(end)-start)
+		start, from = int(end), from+int(end)-start
 	}
 	d.data = data[at:]
 	return nil
+}
+
+// copyValue copies n bytes from src[from] to dst[to]. For a short value two fixed
+// moves are quicker than a call, and the next value overwrites the excess.
+func copyValue(dst, src []byte, to, from, n int) {
+	if dst, src = dst[to:], src[from:]; n <= 32 && len(dst) >= 32 && len(src) >= 32 {
+		*(*[16]byte)(dst), *(*[16]byte)(dst[16:]) = [16]byte(src), [16]byte(src[16:])
+	} else {
+		copy(dst, src[:n])
+	}
 }
 
 // dictionary is a chunk's distinct values, and the decoder of the pages that
@@ -239,13 +250,8 @@ func (d *dictionary) gatherBytes(out *output, indices []uint32) error {
 	out.extend(end - start)
 	dst := out.data
 	for i, index := range indices {
-		from, end := int(starts[index])+4, int(offsets[i])
-		if end-start <= 16 && start+16 <= len(dst) && from+16 <= cap(page) {
-			// One move is quicker than a call. The next value overwrites the excess.
-			*(*[16]byte)(dst[start:]) = [16]byte(page[from : from+16])
-		} else {
-			copy(dst[start:end], page[from:])
-		}
+		end := int(offsets[i])
+		copyValue(dst, page, start, int(starts[index])+4, end-start)
 		start = end
 	}
 	return nil

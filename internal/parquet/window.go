@@ -4,6 +4,7 @@ import (
 	"io"
 	"sync"
 
+	"github.com/lakegraft/graft/internal/column"
 	"github.com/lakegraft/graft/internal/store"
 )
 
@@ -44,7 +45,7 @@ func (w *window) ReadAt(p []byte, offset int64) (int, error) {
 		return w.file.ReadAt(p, offset)
 	}
 	w.once.Do(func() {
-		w.data = allocate(int(w.end - w.start))
+		w.data = column.Allocate(int(w.end - w.start))
 		if n, err := w.file.ReadAt(w.data, w.start); n < len(w.data) {
 			w.err = err
 		}

@@ -6,28 +6,6 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// repeat returns a vector with a constant in each of its eight lanes.
-func repeat(value uint64) reg.VecVirtual {
-	scalar, vector := build.GP64(), build.ZMM()
-	build.MOVQ(operand.U64(value), scalar)
-	build.VPBROADCASTQ(scalar, vector)
-	return vector
-}
-
-// eights runs body for each index below n that is a multiple of eight.
-func eights(n reg.Register, body func(i reg.Register)) {
-	i := build.GP64()
-	build.XORQ(i, i)
-	build.JMP(operand.LabelRef("test"))
-	build.Label("loop")
-	body(i)
-	build.ADDQ(operand.Imm(8), i)
-	build.Label("test")
-	build.CMPQ(i, n)
-	build.JB(operand.LabelRef("loop"))
-	build.VZEROUPPER()
-}
-
 func mix() {
 	build.TEXT("mixAVX512", build.NOSPLIT, "func(hashes, words []uint64, seed uint64)")
 	build.Pragma("noescape")
@@ -48,25 +26,21 @@ func mix() {
 		}
 		build.VMOVDQU64(x, operand.Mem{Base: hashes, Index: i, Scale: 8})
 	})
-	build.RET()
+	leave()
 }
 
-func sift() {
-	build.TEXT("siftAVX512", build.NOSPLIT, "func(groups, hashes []uint64, numbers *[8]uint32, rows *uint32) int")
+func screen() {
+	build.TEXT("screenAVX512", build.NOSPLIT, "func(groups, hashes []uint64, passed *byte)")
 	build.Pragma("noescape")
-	build.Doc("siftAVX512 is siftGo for a multiple of eight hashes, whose first numbers are given.")
+	build.Doc("screenAVX512 is screenGo for a multiple of eight hashes.")
 	groups, count := slice("groups")
 	hashes, n := slice("hashes")
-	rows, found := parameter("rows"), build.GP64()
-	build.XORQ(found, found)
-	size, numbers, eight := build.ZMM(), build.YMM(), build.YMM()
+	passed, size := parameter("passed"), build.ZMM()
 	build.VPBROADCASTQ(count, size)
-	build.VMOVDQU32(operand.Mem{Base: parameter("numbers")}, numbers)
-	step := build.GP32()
-	build.MOVL(operand.U32(8), step)
-	build.VPBROADCASTD(step, eight)
-	one, seven, lowByte, firstOverflow := repeat(1), repeat(7), repeat(0xff), repeat(1<<56)
+	one, seven, firstOverflow := repeat(0x0101010101010101), repeat(7), repeat(1<<56)
 	lowBits, highBits := repeat(0x0001010101010101), repeat(0x0080808080808080)
+	spread := build.ZMM() // the shuffle that fills each word with its low byte
+	build.VPUNPCKLQDQ(repeat(0x0808080808080808), repeat(0), spread)
 	eights(n, func(i reg.Register) {
 		hash, group, word, all := build.ZMM(), build.ZMM(), build.ZMM(), build.K()
 		build.VMOVDQU64(operand.Mem{Base: hashes, Index: i, Scale: 8}, hash)
@@ -77,10 +51,9 @@ func sift() {
 		build.VPXORQ(word, word, word)
 		build.VPGATHERQQ(operand.Mem{Base: groups, Index: group, Scale: 8}, all, word)
 
-		tags, marks, overflow := build.ZMM(), build.ZMM(), build.ZMM()
-		build.VPANDQ(lowByte, hash, tags)
-		build.VPMAXUQ(one, tags, tags)
-		build.VPMULLQ(lowBits, tags, tags)
+		tags, marks, overflow, some := build.ZMM(), build.ZMM(), build.ZMM(), build.K()
+		build.VPSHUFB(spread, hash, tags)
+		build.VPMAXUB(one, tags, tags)
 		build.VPXORQ(word, tags, tags)
 		build.VPSUBQ(lowBits, tags, marks)
 		build.VPANDNQ(marks, tags, marks)
@@ -90,16 +63,9 @@ func sift() {
 		build.VPSLLVQ(overflow, firstOverflow, overflow)
 		build.VPANDQ(word, overflow, overflow)
 		build.VPORQ(overflow, marks, marks)
-
-		passed, packed, ones := build.K(), build.YMM(), build.GP64()
-		build.VPTESTMQ(marks, marks, passed)
-		build.VPCOMPRESSD_Z(numbers, passed, packed)
-		build.VMOVDQU32(packed, operand.Mem{Base: rows, Index: found, Scale: 4})
-		build.KMOVB(passed, ones.As32())
-		build.POPCNTL(ones.As32(), ones.As32())
-		build.ADDQ(ones, found)
-		build.VPADDD(eight, numbers, numbers)
+		build.VPTESTMQ(marks, marks, some)
+		build.KMOVB(some, operand.Mem{Base: passed})
+		build.INCQ(passed)
 	})
-	build.Store(found, build.ReturnIndex(0))
-	build.RET()
+	leave()
 }

@@ -7,6 +7,7 @@ import (
 	"log"
 
 	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
 
@@ -16,7 +17,14 @@ func main() {
 	switch name := flag.Lookup("pkg").Value.String(); name {
 	case "keys":
 		mix()
-		sift()
+		screen()
+	case "parquet":
+		unpackIndices()
+		snappy()
+	case "fastlanes":
+		unpackRows()
+	case "fsst":
+		expandShort()
 	case "vector":
 		avx2.kernels()
 		avx512.kernels()
@@ -30,4 +38,40 @@ func parameter(name string) reg.Register { return build.Load(build.Param(name), 
 
 func slice(name string) (base, length reg.Register) {
 	return build.Load(build.Param(name).Base(), build.GP64()), build.Load(build.Param(name).Len(), build.GP64())
+}
+
+// repeat returns a vector with a constant in each of its eight lanes.
+func repeat(value uint64) reg.VecVirtual {
+	scalar, vector := build.GP64(), build.ZMM()
+	build.MOVQ(operand.U64(value), scalar)
+	build.VPBROADCASTQ(scalar, vector)
+	return vector
+}
+
+// eights runs body for each index below n that is a multiple of eight.
+func eights(n reg.Register, body func(i reg.Register)) {
+	i := build.GP64()
+	build.XORQ(i, i)
+	build.JMP(operand.LabelRef("test"))
+	build.Label("loop")
+	body(i)
+	build.ADDQ(operand.Imm(8), i)
+	build.Label("test")
+	build.CMPQ(i, n)
+	build.JB(operand.LabelRef("loop"))
+}
+
+// repeat32 is repeat for eight lanes of 32 bits, without AVX-512.
+func repeat32(value uint32) reg.VecVirtual {
+	scalar, vector := build.GP32(), build.YMM()
+	build.MOVL(operand.U32(value), scalar)
+	build.VMOVD(scalar, vector.AsX())
+	build.VPBROADCASTD(vector.AsX(), vector)
+	return vector
+}
+
+// leave ends a function that has used wide registers.
+func leave() {
+	build.VZEROUPPER()
+	build.RET()
 }

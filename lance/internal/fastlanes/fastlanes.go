@@ -10,8 +10,11 @@
 // as sixteen 64-bit words whatever T is, and masks off what crosses a lane.
 package fastlanes
 
+//go:generate go run -C ../../../tools/kernels . -out ../../lance/internal/fastlanes/avx2_amd64.s -stubs ../../lance/internal/fastlanes/avx2_amd64.go -pkg fastlanes
+
 import (
 	"math/bits"
+	"sync/atomic"
 	"unsafe"
 )
 
@@ -68,19 +71,44 @@ func PackBytes(dst, src []byte, size, width int) {
 
 // UnpackBytes is Unpack for little-endian values whose size is 8, 16, 32 or 64 bits.
 func UnpackBytes(dst, src []byte, size, width int) {
-	t, w, lanes := shape(size, width)
-	if w == 0 {
-		_ = dst[t*rowBytes-1]
+	t, w, _ := shape(size, width)
+	if _ = dst[t*rowBytes-1]; w == 0 {
 		clear(dst[:t*rowBytes])
 		return
 	}
+	_ = src[w*rowBytes-1]
+	unpack(dst, src, stepsFor(size, width))
+}
+
+// step makes one row of values. It has the row's place; the place of a packed row,
+// a shift down and then a mask; and the place of another, a shift up and the mask
+// before that.
+type step = [7]uint64
+
+var knownSteps [4][65]atomic.Pointer[[]step]
+
+func stepsFor(size, width int) []step {
+	known := &knownSteps[bits.TrailingZeros(uint(size/8))][width]
+	if steps := known.Load(); steps != nil {
+		return *steps
+	}
+	t, w, lanes := shape(size, width)
+	steps := make([]step, t)
 	for r := range t {
-		out := rowAt(dst, rowStart(r, t))
 		at, shift := locate(r*w, t)
-		low := min(w, t-shift)
-		shiftDown(out, rowAt(src, at), shift, ones(low)*lanes)
-		if low < w {
-			mergeUp(out, rowAt(src, at+rowBytes), low, ones(w-low)*lanes)
+		low, next := min(w, t-shift), min(at+rowBytes, (w-1)*rowBytes)
+		steps[r] = step{uint64(rowStart(r, t)), uint64(at), uint64(shift), ones(low) * lanes, uint64(next), uint64(low), ones(w-low) * lanes}
+	}
+	known.Store(&steps)
+	return steps
+}
+
+func unpackGo(dst, src []byte, steps []step) {
+	for i := range steps {
+		s := &steps[i]
+		out := rowAt(dst, uint(s[0]))
+		if shiftDown(out, rowAt(src, uint(s[1])), uint(s[2]), s[3]); s[6] != 0 {
+			mergeUp(out, rowAt(src, uint(s[4])), uint(s[5]), s[6])
 		}
 	}
 }

@@ -72,3 +72,17 @@ func BenchmarkUnpack(b *testing.B) {
 		Unpack(values, packed, 51)
 	}
 }
+
+func TestKernelAgreesWithPlainGo(t *testing.T) {
+	src := make([]byte, PackedSize(64))
+	_, _ = rand.NewChaCha8([32]byte{}).Read(src)
+	for size := 8; size <= 64; size *= 2 {
+		for width := 1; width <= size; width++ {
+			got, want := make([]byte, PackedSize(size)), make([]byte, PackedSize(size))
+			unpack(got, src, stepsFor(size, width))
+			if unpackGo(want, src, stepsFor(size, width)); !slices.Equal(got, want) {
+				t.Fatalf("%d bits of %d differ", width, size)
+			}
+		}
+	}
+}

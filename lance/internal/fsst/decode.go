@@ -78,7 +78,7 @@ func (t *Table) expand(out, src []byte, starts *[blockCodes + 2]uint16) (used in
 	n := min(len(src), blockCodes, len(out)/maxSymbolLen)
 	i, pos := 0, uint64(0)
 	for i < n {
-		i, pos = t.expandGroups(out, src[:n], starts, i, pos)
+		i, pos = t.expandMany(out, src[:n], starts, i, pos)
 		for stop := min(i+8, n); i < stop; i++ {
 			code := src[i]
 			starts[i] = uint16(pos)

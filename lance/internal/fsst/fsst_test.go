@@ -159,3 +159,33 @@ func BenchmarkCodec(b *testing.B) {
 		})
 	}
 }
+
+func TestKernelAgreesWithPlainGo(t *testing.T) {
+	r := rand.New(rand.NewPCG(5, 6))
+	for round := range 600 {
+		symbols := make([]symbol, 1+r.IntN(maxSymbols))
+		for i := range symbols {
+			if symbols[i] = (symbol{r.Uint64N(256), 1}); r.IntN(4) < round%5 {
+				symbols[i] = symbol{256 + r.Uint64N(1<<16-256), 2}
+			}
+		}
+		table, err := ParseTable(storeTable(symbols))
+		if err != nil || table.short == nil {
+			t.Fatalf("the table is not short: %v", err)
+		}
+		src := make([]byte, 1+r.IntN(blockCodes))
+		for i := range src {
+			src[i] = byte(r.IntN(len(symbols)))
+		}
+		if round%2 == 0 {
+			src[r.IntN(len(src))] = byte(len(symbols))
+		}
+		var starts, wantStarts [blockCodes + 2]uint16
+		got, want := make([]byte, maxSymbolLen*len(src)), make([]byte, maxSymbolLen*len(src))
+		used, end := table.expandMany(got, src, &starts, 0, 0)
+		wantUsed, wantEnd := table.expandGroups(want, src, &wantStarts, 0, 0)
+		if used != wantUsed || end != wantEnd || !bytes.Equal(got[:end], want[:end]) || !slices.Equal(starts[:used], wantStarts[:used]) {
+			t.Fatalf("round %d: %d codes made %d bytes, want %d and %d, or other ones", round, used, end, wantUsed, wantEnd)
+		}
+	}
+}

@@ -18,6 +18,8 @@
 // A Table, which decodes, never changes and may be shared between goroutines.
 package fsst
 
+//go:generate go run -C ../../../tools/kernels . -out ../../lance/internal/fsst/avx512_amd64.s -stubs ../../lance/internal/fsst/avx512_amd64.go -pkg fsst
+
 import (
 	"encoding/binary"
 
@@ -49,6 +51,9 @@ type Table struct {
 	lengths [256]uint64
 	count   int
 	plain   bool
+	// short has the symbols too, if each is one byte, or two of which the second
+	// is not zero. So it is with hashes and random ids.
+	short *[256]uint16
 }
 
 // ParseTable reads a stored table.
@@ -63,12 +68,17 @@ func ParseTable(stored []byte) (*Table, error) {
 	for code := range t.lengths {
 		t.lengths[code] = notSymbol
 	}
+	short := new([256]uint16)
+	t.short = short
 	for code, length := range stored[8+8*t.count:][:t.count] {
 		if length == 0 || length > maxSymbolLen {
 			return nil, fault.Damaged("FSST symbol of %d bytes", length)
 		}
 		t.symbols[code] = binary.LittleEndian.Uint64(stored[8+8*code:])
 		t.lengths[code] = uint64(length)
+		if short[code] = uint16(t.symbols[code] & (1<<(8*length) - 1)); length > 2 || length == 2 && short[code] < 256 {
+			t.short = nil
+		}
 	}
 	return t, nil
 }

@@ -1,0 +1,16 @@
+package column
+
+import (
+	"strings"
+	"unsafe"
+)
+
+// Allocate returns n bytes of any content, aligned for every Arrow type. Growing
+// a strings.Builder is the one way to get memory that Go does not clear first,
+// and clearing costs about as much as filling does.
+func Allocate(n int) []byte {
+	var b strings.Builder
+	b.Grow((max(n, 1) + 15) &^ 15)
+	b.WriteByte(0)
+	return unsafe.Slice(unsafe.StringData(b.String()), b.Cap())[:n]
+}

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+func expandShort() {
+	build.TEXT("expandAVX512", build.NOSPLIT,
+		"func(out *byte, src []byte, starts *uint16, pos uint64, symbols *[256]uint16, count int, layouts *[256][32]byte) (used int, end uint64)")
+	build.Pragma("noescape")
+	build.Doc("expandAVX512 is expandGroups for a multiple of 32 codes, and symbols of up to two bytes.")
+	out, starts, pos, layouts := parameter("out"), parameter("starts"), parameter("pos"), parameter("layouts")
+	src, n := slice("src")
+	symbols, count := parameter("symbols"), build.ZMM()
+	var table [8]reg.VecVirtual
+	for i := range table {
+		table[i] = build.ZMM()
+		build.VMOVDQU64(operand.Mem{Base: symbols, Disp: 64 * i}, table[i])
+	}
+	build.VPBROADCASTW(parameter("count").(reg.GPVirtual).As32(), count)
+	const everyWord, below, atLeast = 0x0001000100010001, 1, 5
+	bit6, bit7, twoBytes, i := repeat(64*everyWord), repeat(128*everyWord), repeat(256*everyWord), build.GP64()
+	build.XORQ(i, i)
+
+	build.Label("codes")
+	codes, known, odd, upper, long := build.ZMM(), build.K(), build.K(), build.K(), build.K()
+	build.VPMOVZXBW(operand.Mem{Base: src, Index: i, Scale: 1}, codes)
+	build.VPCMPUW(operand.Imm(below), count, codes, known)
+	build.KORTESTD(known, known)
+	build.JCC(operand.LabelRef("done"))
+	var quarters [4]reg.VecVirtual
+	for q := range quarters {
+		quarters[q] = build.ZMM()
+		build.VMOVDQA64(codes, quarters[q])
+		build.VPERMI2W(table[2*q+1], table[2*q], quarters[q])
+	}
+	words, lengths := quarters[0], build.GP64()
+	build.VPTESTMW(bit6, codes, odd)
+	build.VPTESTMW(bit7, codes, upper)
+	build.VMOVDQU16(quarters[1], odd, words)
+	build.VMOVDQU16(quarters[3], odd, quarters[2])
+	build.VMOVDQU16(quarters[2], upper, words)
+	build.VPCMPUW(operand.Imm(atLeast), twoBytes, words, long)
+	build.KMOVD(long, lengths.As32())
+	for lane := range 4 {
+		x, marks, layout, extra := build.XMM(), build.XMM(), build.GP64(), build.GP64()
+		build.VEXTRACTI32X4(operand.Imm(uint64(lane)), words, x)
+		build.MOVBQZX(lengths.As8(), layout)
+		build.SHRQ(operand.Imm(8), lengths)
+		build.POPCNTQ(layout, extra)
+		build.SHLQ(operand.Imm(5), layout)
+		build.VPSHUFB(operand.Mem{Base: layouts, Index: layout, Scale: 1}, x, x)
+		build.VMOVDQU64(x, operand.Mem{Base: out, Index: pos, Scale: 1})
+		build.VPBROADCASTW(pos.(reg.GPVirtual).As32(), marks)
+		build.VPADDW(operand.Mem{Base: layouts, Disp: 16, Index: layout, Scale: 1}, marks, marks)
+		build.VMOVDQU64(marks, operand.Mem{Base: starts, Disp: 16 * lane, Index: i, Scale: 2})
+		build.LEAQ(operand.Mem{Base: pos, Disp: 8, Index: extra, Scale: 1}, pos)
+	}
+	build.ADDQ(operand.Imm(32), i)
+	build.CMPQ(i, n)
+	build.JB(operand.LabelRef("codes"))
+
+	build.Label("done")
+	build.Store(i, build.ReturnIndex(0))
+	build.Store(pos, build.ReturnIndex(1))
+	leave()
+}
