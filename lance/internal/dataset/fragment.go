@@ -187,6 +187,11 @@ func (r *fragmentReader) Deleted() (_ *roaring.Bitmap, err error) {
 }
 
 func (r *fragmentReader) Close() error {
+	for _, column := range r.columns {
+		if column != nil {
+			column.Release()
+		}
+	}
 	var errs []error
 	for _, f := range r.opened {
 		errs = append(errs, f.Close())

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
+	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
@@ -143,6 +144,9 @@ func (w *rowsWriter) Write(columns []arrow.Array, ids []uint64) error {
 		return fault.Input("%d rows cannot carry %d row ids", rows, len(ids))
 	case int64(len(w.carried)) != w.encoder.Rows():
 		return fault.Input("rows that carry ids must come before new rows in a fragment")
+	}
+	if len(ids) > cap(w.carried)-len(w.carried) {
+		w.carried = slices.Grow(w.carried, len(w.carried)+len(ids))
 	}
 	w.carried = append(w.carried, ids...)
 	return w.write(columns)

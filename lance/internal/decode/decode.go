@@ -15,6 +15,7 @@ package decode
 import (
 	"fmt"
 	"slices"
+	"sort"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -39,7 +40,7 @@ type Column struct {
 	bytes  int64
 	next   int64 // the row after the last range read
 	chosen []span
-	picks  []uint32
+	picks  []column.Pick
 }
 
 // NewColumn prepares to read a field from a fragment of so many physical rows.
@@ -90,7 +91,7 @@ func (c *Column) Take(offsets []uint32) (arrow.Array, error) {
 	}
 	covered := int(last-first) + 1
 	if v := c.root.values; v.kind == kindFixed && v.width <= 16 && covered > len(offsets) && covered <= denseTake*len(offsets) {
-		return c.takeDense(offsets, covered)
+		return c.takeDense(offsets)
 	}
 	c.chosen = append(c.chosen[:0], span{int(first), int(first) + 1})
 	for _, offset := range offsets[1:] {
@@ -116,20 +117,33 @@ func (c *Column) Take(offsets []uint32) (arrow.Array, error) {
 // quicker to decode all small values and pick from them than to track spans.
 const denseTake = 12
 
-// takeDense needs offsets that skip a row, so that picking makes a copy.
-func (c *Column) takeDense(offsets []uint32, covered int) (arrow.Array, error) {
-	first := offsets[0]
-	c.chosen = addSpan(c.chosen[:0], int(first), int(first)+covered)
-	values, err := c.read(covered, false, true)
-	if err != nil {
-		return nil, err
+// takeDense decodes a stretch of rows at a time, so that they stay in cache.
+func (c *Column) takeDense(offsets []uint32) (arrow.Array, error) {
+	const stretch = 16 << 10
+	var parts []arrow.Array
+	for len(offsets) > 0 {
+		first := offsets[0]
+		n := sort.Search(len(offsets), func(i int) bool { return offsets[i]-first >= stretch })
+		covered := int(offsets[n-1]-first) + 1
+		c.chosen = addSpan(c.chosen[:0], int(first), int(first)+covered)
+		values, err := c.read(covered, false, true)
+		if err != nil {
+			return nil, err
+		}
+		picks := resize(&c.picks, n)
+		for i, offset := range offsets[:n] {
+			picks[i] = column.Pick{Row: offset - first}
+		}
+		if values, err = column.Gather([]arrow.Array{values}, picks); err != nil {
+			return nil, err
+		}
+		parts, offsets = append(parts, values), offsets[n:]
 	}
-	picks := resize(&c.picks, len(offsets))
-	for i, offset := range offsets {
-		picks[i] = offset - first
-	}
-	return column.Take(values, picks)
+	return column.Concat(parts)
 }
+
+// Release lets other columns have c's buffers. It can still be read.
+func (c *Column) Release() { c.root.release() }
 
 func (c *Column) read(n int, sequential, borrow bool) (arrow.Array, error) {
 	if err := c.root.read(c.chosen, sequential); err != nil {

@@ -91,6 +91,15 @@ func (n *node) storedBytes() (size int64) {
 	return size
 }
 
+func (n *node) release() {
+	if n.stored != nil {
+		n.stored.release()
+	}
+	for _, child := range n.children {
+		child.release()
+	}
+}
+
 // read has every column under n decode the selected rows.
 func (n *node) read(sel []span, sequential bool) error {
 	if len(n.sources) == 0 {

@@ -1,6 +1,11 @@
 package decode
 
-import "github.com/lakegraft/graft/lance/internal/file"
+import (
+	"sync"
+
+	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/lance/internal/file"
+)
 
 const (
 	// maxGap is the most unwanted bytes that are read to save a request.
@@ -27,7 +32,19 @@ func (w *window) get(lo, hi int64) ([]byte, bool) {
 	return w.bytes[lo-w.offset : hi-w.offset], true
 }
 
+var spareWindows = sync.Pool{New: func() any { return (*[maxRead]byte)(column.Allocate(maxRead)) }}
+
+func (w *window) release() {
+	if cap(w.bytes) == maxRead {
+		spareWindows.Put((*[maxRead]byte)(w.bytes[:maxRead]))
+	}
+	w.bytes = nil
+}
+
 func (w *window) load(lo, hi int64) error {
+	if n := hi - lo; n > int64(cap(w.bytes)) && n > maxRead/4 && n <= maxRead {
+		w.bytes = spareWindows.Get().(*[maxRead]byte)[:]
+	}
 	w.offset = lo
 	err := w.file.ReadAt(resize(&w.bytes, int(hi-lo)), lo)
 	if err != nil {
