@@ -16,7 +16,7 @@ PAIMON_JARS := .tools/paimon-java
 
 # The packages that start goroutines or are shared between them.
 CONCURRENT := . ./lance ./lance/internal/dataset ./lance/internal/encode ./lance/internal/file ./lance/internal/vector ./paimon ./source \
-	./internal/engine ./internal/exchange ./internal/files ./internal/parquet ./internal/store ./internal/textfile
+	./internal/engine ./internal/exchange ./internal/files ./internal/keys ./internal/parquet ./internal/runner ./internal/store ./internal/textfile
 
 # Tests that put many inputs through paths that others also take, and that the race detector makes too slow.
 SWEEPS := ^Fuzz|^TestFaults|TestEveryKeyType|TestDamage|TestImportRules

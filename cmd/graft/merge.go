@@ -69,19 +69,9 @@ func (m *mergeFlags) register(f *pflag.FlagSet, duplicates graft.Duplicates) {
 	f.BoolVar(&s.IgnoreExtra, "ignore-extra", false, "leave out source columns that the table lacks")
 	f.BoolVar(&s.AddColumns, "add-columns", false, "add source columns that the table lacks")
 	f.StringSliceVar(&m.scope, "scope", nil, "let NOT MATCHED BY SOURCE see only rows whose values in these `COLUMNS` occur in the source")
-	f.Func("max-deleted", "refuse to delete more than this `LIMIT`: N rows, or P% of the table's", func(text string) error {
-		if s.MaxDeleted = text; text == "" {
-			return errors.New("an empty limit would protect nothing")
-		}
-		return nil
-	})
+	f.Func("max-deleted", "refuse to delete more than this `LIMIT`: N rows, or P% of the table's", setGuard(&s.MaxDeleted, "limit"))
 	f.BoolVar(&s.AllowEmptySource, "allow-empty-source", false, "let NOT MATCHED BY SOURCE run on an empty source")
-	f.Func("commit-id", "name this batch `TEXT`, so that running it again changes nothing", func(text string) error {
-		if s.CommitID = text; text == "" { // most likely an unset variable
-			return errors.New("an empty id would protect nothing")
-		}
-		return nil
-	})
+	f.Func("commit-id", "name this batch `TEXT`, so that running it again changes nothing", setGuard(&s.CommitID, "id"))
 	f.BoolVar(&o.DryRun, "dry-run", false, "count what would change, and write nothing")
 	f.BoolVar(&m.explain, "explain", false, "a dry run that also prints the plan and the reason for each choice")
 	f.BoolVar(&m.timings, "timings", false, "print the time of each stage on standard error")
@@ -99,14 +89,24 @@ func (m *mergeFlags) register(f *pflag.FlagSet, duplicates graft.Duplicates) {
 	m.shape.register(f)
 }
 
+// setGuard refuses an empty value, which is most likely an unset variable.
+func setGuard(to *string, what string) func(string) error {
+	return func(text string) error {
+		if *to = text; text == "" {
+			return fmt.Errorf("an empty %s would protect nothing", what)
+		}
+		return nil
+	}
+}
+
 // run merges with the key and the clauses of spec, and all else from the flags.
 func (m *mergeFlags) run(ctx context.Context, term *terminal, path string, sources []string, spec graft.Spec) error {
 	spec.Duplicates, spec.NullSafe, spec.IgnoreExtra, spec.AllowEmptySource = m.spec.Duplicates, m.spec.NullSafe, m.spec.IgnoreExtra, m.spec.AllowEmptySource
-	spec.CommitID, spec.Options = m.spec.CommitID, m.spec.Options
+	spec.CommitID, spec.MaxDeleted, spec.AddColumns, spec.Options = m.spec.CommitID, m.spec.MaxDeleted, m.spec.AddColumns, m.spec.Options
 	if err := m.shape.apply(&spec); err != nil {
 		return err
 	}
-	spec.Scope, spec.MaxDeleted, spec.AddColumns = graft.Keys(m.scope...), m.spec.MaxDeleted, m.spec.AddColumns
+	spec.Scope = graft.Keys(m.scope...)
 	if m.scope != nil && len(m.scope) == 0 { // most likely an unset variable
 		return fault.Input("--scope is empty, which would let NOT MATCHED BY SOURCE see every row; name a column")
 	}

@@ -85,7 +85,7 @@ func (j *join) match(ctx context.Context) (firsts [2][][]column.Pick, err error)
 			return firsts, err
 		}
 	}
-	known, err := keys.Build(keys.First, runs, 1)
+	known, err := keys.Build(ctx, keys.First, runs, 1)
 	if err != nil {
 		return firsts, err
 	}

@@ -33,10 +33,7 @@ func (l DeleteLimit) allows(deleted int64, snapshot table.Snapshot) bool {
 
 // check refuses to delete too many of a snapshot's rows.
 func (l DeleteLimit) check(deleted int64, snapshot table.Snapshot) error {
-	var rows int64
-	for _, f := range snapshot.Fragments() {
-		rows += f.Rows - f.Deleted
-	}
+	rows := table.LiveRows(snapshot.Fragments())
 	exceeded, share := float64(deleted) > l.Amount, ""
 	if l.Percent {
 		percent := 100 * float64(deleted) / float64(rows)

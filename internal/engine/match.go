@@ -30,7 +30,7 @@ func (j *Job) allSourceKeys(ctx context.Context) (*keys.Table, error) {
 			runs[i] = runOf(arrays)
 			runs[i].Block = uint32(i)
 		}
-		return keys.Build(j.Plan.Duplicates, runs, j.Workers)
+		return keys.Build(ctx, j.Plan.Duplicates, runs, j.Workers)
 	})
 }
 

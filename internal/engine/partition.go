@@ -115,7 +115,7 @@ func (t *JoinTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 		if held, room = append(held, run), room-run.Size(); room > 0 && !last {
 			continue
 		}
-		source, err := keys.Build(j.Plan.Duplicates, held, 1)
+		source, err := keys.Build(ctx, j.Plan.Duplicates, held, 1)
 		if err != nil {
 			return r, err
 		}

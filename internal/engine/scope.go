@@ -27,7 +27,7 @@ func (j *Job) putScopeBlock(ctx context.Context, rows expr.Rows) ([]Block, error
 	if err != nil {
 		return nil, err
 	}
-	distinct, err := distinctRows(values, j.Plan.Scope.Plan.KeyParts(), j.Seed)
+	distinct, err := distinctRows(ctx, values, j.Plan.Scope.Plan.KeyParts(), j.Seed)
 	if err != nil || len(distinct) == 0 {
 		return nil, err
 	}
@@ -41,12 +41,12 @@ func (j *Job) putScopeBlock(ctx context.Context, rows expr.Rows) ([]Block, error
 }
 
 // distinctRows returns the first row of each key that can match.
-func distinctRows(columns []arrow.Array, parts []keys.Part, seed uint64) (rows []uint32, err error) {
+func distinctRows(ctx context.Context, columns []arrow.Array, parts []keys.Part, seed uint64) (rows []uint32, err error) {
 	batch, err := keys.NewEncoder(parts, seed).Encode(columns)
 	if err != nil {
 		return nil, err
 	}
-	seen, err := keys.Build(keys.First, []keys.Run{{Batch: batch}}, 1)
+	seen, err := keys.Build(ctx, keys.First, []keys.Run{{Batch: batch}}, 1)
 	if err != nil {
 		return nil, err
 	}

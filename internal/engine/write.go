@@ -4,12 +4,12 @@ import (
 	"context"
 	"slices"
 
+	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/lakegraft/graft/internal/column"
 	"github.com/lakegraft/graft/internal/expr"
-	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/runner"
 	"github.com/lakegraft/graft/internal/sql"
 	"github.com/lakegraft/graft/internal/table"
 )
@@ -70,11 +70,11 @@ func byClause(f *frame, clauses int) ([]*frame, []column.Pick) {
 	return frames, picks
 }
 
-// idleWriter is idle for a task that has only to close its writer, if there is
+// idleWriter is runner.Idle for a task that has only to close its writer, if there is
 // memory for another beside it.
 func idleWriter(ctx context.Context, limits table.Limits) {
 	if limits.Bytes >= ampleWriterBytes {
-		idle(ctx)
+		runner.Idle(ctx)
 	}
 }
 
@@ -178,19 +178,18 @@ func (t *DeleteTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	if err != nil {
 		return r, err
 	}
-	idle(ctx)
-	var writes errgroup.Group
-	writes.SetLimit(waitingTasks)
-	staged := make([]table.Staged, len(t.Sheet.Zone))
-	for i, span := range t.Sheet.Zone {
-		if part := span.cut(offsets); !part.IsEmpty() {
-			writes.Go(func() (err error) {
-				defer fault.Recover(&err)
-				staged[i], err = j.stager().DeleteRows(ctx, span.Fragment, part)
-				return err
-			})
-		}
+	runner.Idle(ctx)
+	var parts []*roaring.Bitmap
+	for _, span := range t.Sheet.Zone {
+		parts = append(parts, span.cut(offsets))
 	}
-	err = writes.Wait()
+	staged := make([]table.Staged, len(parts))
+	err = runner.Run(ctx, runner.MostWaiting, len(staged), func(ctx context.Context, _, i int) (err error) {
+		if parts[i].IsEmpty() {
+			return nil
+		}
+		staged[i], err = j.stager().DeleteRows(ctx, t.Sheet.Zone[i].Fragment, parts[i])
+		return err
+	})
 	return Result{Staged: slices.DeleteFunc(staged, func(s table.Staged) bool { return s == nil })}, err
 }

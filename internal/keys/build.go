@@ -3,13 +3,13 @@ package keys
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"math"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/lakegraft/graft/internal/column"
 	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/runner"
 )
 
 // Policy says what a Table does with a key that it already holds.
@@ -32,7 +32,7 @@ const (
 
 // Build returns the table of runs, which are in source order and must not change
 // while it is in use. With one worker, Dropped is in the order of the losses.
-func Build(policy Policy, runs []Run, workers int) (*Table, error) {
+func Build(ctx context.Context, policy Policy, runs []Run, workers int) (*Table, error) {
 	t, n := &Table{runs: append([]Run{{Batch: Batch{Hashes: []uint64{0}}}}, runs...)}, 0
 	for i := range t.runs {
 		r := &t.runs[i]
@@ -50,7 +50,7 @@ func Build(policy Policy, runs []Run, workers int) (*Table, error) {
 	if policy == All {
 		t.earlier = make([]entry, len(t.runAt)*stride)
 	}
-	return t, t.fill(policy, max(1, min(workers, mostShards, n/keysPerShard)))
+	return t, t.fill(ctx, policy, max(1, min(workers, mostShards, n/keysPerShard)))
 }
 
 // shard fills the groups from low up to high.
@@ -66,20 +66,16 @@ type shard struct {
 	linked  bool
 }
 
-func (t *Table) fill(policy Policy, count int) error {
+func (t *Table) fill(ctx context.Context, policy Policy, count int) error {
 	shards := make([]shard, count+1)
-	var group errgroup.Group
-	for i := range count {
+	err := runner.Run(ctx, count, count, func(ctx context.Context, _, i int) error {
 		shards[i] = shard{Table: t, policy: policy, low: len(t.groups) * i / count, high: len(t.groups) * (i + 1) / count}
-		group.Go(func() (err error) {
-			defer fault.Recover(&err)
-			for r := 1; r < len(t.runs); r++ {
-				shards[i].addRun(&t.runs[r])
-			}
-			return nil
-		})
-	}
-	if err := group.Wait(); err != nil {
+		for r := 1; r < len(t.runs) && ctx.Err() == nil; r++ {
+			shards[i].addRun(&t.runs[r])
+		}
+		return nil
+	})
+	if err != nil {
 		return err
 	}
 	// All rows of a key are deferred or none, so each key still comes in order.

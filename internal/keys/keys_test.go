@@ -63,7 +63,7 @@ func TestPartsDoNotRunTogether(t *testing.T) {
 
 func build(t testing.TB, policy Policy, runs []Run, workers int) *Table {
 	t.Helper()
-	table, err := Build(policy, runs, workers)
+	table, err := Build(t.Context(), policy, runs, workers)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/zeebo/xxh3"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/lakegraft/graft/internal/engine"
 	"github.com/lakegraft/graft/internal/exchange"
@@ -17,6 +16,7 @@ import (
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/files"
 	"github.com/lakegraft/graft/internal/query"
+	"github.com/lakegraft/graft/internal/runner"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 )
@@ -44,7 +44,7 @@ func Coordinate(ctx context.Context, order *Order, relay *Relay, formats Formats
 	defer Remove(ctx, order.Table, order.ID)
 	options, reading := order.Options, order.Reading
 	options.Workers, options.Memory = cmp.Or(options.Workers, relay.cpus), cmp.Or(options.Memory, DefaultTaskMemory)
-	r := &runner{order: order, relay: relay, folder: folder, workers: options.Workers, memory: options.Memory}
+	r := &dispatcher{order: order, relay: relay, folder: folder, workers: options.Workers, memory: options.Memory}
 	options.Runner, options.Exchange, options.Apart, reading.Table = r, exchange.NewShared(folder), true, formats.Source
 	open := func(ctx context.Context, hint feed.Hint) (_ feed.Feed, err error) {
 		r.source, err = files.Open(ctx, order.Sources, reading, hint)
@@ -112,8 +112,8 @@ type output struct {
 	Read, Written int64
 }
 
-// runner implements engine.Runner.
-type runner struct {
+// dispatcher implements engine.Runner.
+type dispatcher struct {
 	order   *Order
 	relay   *Relay
 	folder  store.Store
@@ -130,34 +130,28 @@ const bundleTasks = 16
 
 // Run deals the tasks into as few bundles as keep the workers busy. A process
 // pays once for its start, the manifest and any table of the source's keys.
-func (r *runner) Run(ctx context.Context, job *engine.Job, tasks []engine.Task, finished func()) ([]engine.Result, error) {
+func (r *dispatcher) Run(ctx context.Context, job *engine.Job, tasks []engine.Task, finished func()) ([]engine.Result, error) {
 	results := make([]engine.Result, len(tasks))
 	if err := r.brief(ctx, job); err != nil {
 		return results, err
 	}
 	bundles := max(min(len(tasks), r.workers), (len(tasks)+bundleTasks-1)/bundleTasks)
-	group, stageCtx := errgroup.WithContext(ctx)
-	group.SetLimit(r.workers)
 	var mu sync.Mutex
-	for first := 0; first < bundles && stageCtx.Err() == nil; first++ {
-		group.Go(func() (err error) {
-			defer fault.Recover(&err)
-			out, err := r.runBundle(stageCtx, tasks, first, bundles)
-			mu.Lock()
-			defer mu.Unlock()
-			r.read, r.written = r.read+out.Read, r.written+out.Written
-			for i, result := range out.Results {
-				results[first+i*bundles] = result
-				finished()
-			}
-			return cmp.Or(err, out.Failure.Err())
-		})
-	}
-	return results, cmp.Or(group.Wait(), ctx.Err())
+	return results, runner.Run(ctx, r.workers, bundles, func(ctx context.Context, _, first int) error {
+		out, err := r.runBundle(ctx, tasks, first, bundles)
+		mu.Lock()
+		defer mu.Unlock()
+		r.read, r.written = r.read+out.Read, r.written+out.Written
+		for i, result := range out.Results {
+			results[first+i*bundles] = result
+			finished()
+		}
+		return cmp.Or(err, out.Failure.Err())
+	})
 }
 
 // runBundle runs every step-th task from first on.
-func (r *runner) runBundle(ctx context.Context, tasks []engine.Task, first, step int) (out output, err error) {
+func (r *dispatcher) runBundle(ctx context.Context, tasks []engine.Task, first, step int) (out output, err error) {
 	if err := ctx.Err(); err != nil {
 		return out, err
 	}
@@ -189,7 +183,7 @@ func digest(s table.Snapshot) uint64 {
 }
 
 // brief stores the job, unless it is as it was for the last stage.
-func (r *runner) brief(ctx context.Context, job *engine.Job) error {
+func (r *dispatcher) brief(ctx context.Context, job *engine.Job) error {
 	b := briefing{Request: r.order.Request, Reading: r.order.Reading, Shape: r.order.Shape, Version: job.Snapshot.Version(), Layout: job.Layout, DryRun: job.DryRun}
 	if job.Older != nil {
 		b.Older = job.Older.Version()

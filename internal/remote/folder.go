@@ -5,9 +5,8 @@ import (
 	"crypto/rand"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/runner"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 )
@@ -31,12 +30,10 @@ func Remove(ctx context.Context, tableLocation, id string) {
 		return
 	}
 	objects, _ := folder.Walk(ctx, "")
-	var deletes errgroup.Group
-	deletes.SetLimit(32)
-	for _, object := range objects {
-		deletes.Go(func() error { return folder.Delete(ctx, object.Name) })
-	}
-	_ = deletes.Wait()
+	_ = runner.Each(ctx, 32, objects, func(ctx context.Context, o store.Object) error {
+		_ = folder.Delete(ctx, o.Name) // the others can still go
+		return nil
+	})
 	if root, err := store.At(ctx, tableLocation); err == nil && !strings.HasPrefix(tableLocation, "s3://") {
 		_ = root.Delete(ctx, table.ExchangeDir+"/"+id)
 	}

@@ -37,9 +37,7 @@ func (f tableFeed) Read(ctx context.Context, split int, columns []int) iter.Seq2
 }
 
 func (f tableFeed) Locate(split int, row int64) string {
-	for _, earlier := range f.snapshot.Fragments()[:split] {
-		row += earlier.Rows - earlier.Deleted
-	}
+	row += table.LiveRows(f.snapshot.Fragments()[:split])
 	return fmt.Sprintf("%s row %d", f.table.Location(), row+1)
 }
 

@@ -9,9 +9,7 @@ import (
 	"sort"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/runner"
 )
 
 // A request takes about as long to start as a megabyte takes to arrive.
@@ -146,15 +144,10 @@ func (f *remoteFile) readSome(p []byte, offset int64) (int, error) {
 			return 0, held.err
 		}
 	}
-	group, ctx := errgroup.WithContext(f.ctx)
-	group.SetLimit(aheadPieces)
-	for start := 0; start < len(p); start += pieceBytes {
-		group.Go(func() (err error) {
-			defer fault.Recover(&err)
-			return f.object.get(ctx, p[start:min(start+pieceBytes, len(p))], offset+int64(start))
-		})
-	}
-	return len(p), group.Wait()
+	return len(p), runner.Run(f.ctx, aheadPieces, (len(p)+pieceBytes-1)/pieceBytes, func(ctx context.Context, _, i int) error {
+		start := i * pieceBytes
+		return f.object.get(ctx, p[start:min(start+pieceBytes, len(p))], offset+int64(start))
+	})
 }
 
 func (f *remoteFile) Close() error {

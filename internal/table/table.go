@@ -193,3 +193,11 @@ type Holder interface{ table() Table }
 
 // Of unwraps a Holder.
 func Of(h Holder) Table { return h.table() }
+
+// LiveRows counts the rows of fragments that are not deleted.
+func LiveRows(fragments []Fragment) (rows int64) {
+	for _, f := range fragments {
+		rows += f.Rows - f.Deleted
+	}
+	return rows
+}

@@ -1,4 +1,4 @@
-"""MERGE INTO for Lance tables, on one machine or on Ray. The work is done by the graft binary in this package."""
+"""MERGE INTO for Lance and Paimon tables, on one machine or on Ray. The graft binary in this package does the work."""
 
 from ._local import merge, sql
 from ._merge_into import merge_into

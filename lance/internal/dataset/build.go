@@ -13,6 +13,7 @@ import (
 	"github.com/google/uuid"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/lakegraft/graft/internal/runner"
 	"github.com/lakegraft/graft/internal/scan"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
@@ -62,7 +63,7 @@ func (u *upkeep) build(ctx context.Context, r recipe) (*pb.IndexMetadata, error)
 	if indexType(r.like) == vectorType {
 		write, files = u.writeVector, vector.Files()
 	}
-	sizes, err := write(ctx, r, create, u.counter("writing "+segment.Name, liveIn(s.fragmentsIn(covered))))
+	sizes, err := write(ctx, r, create, u.counter("writing "+segment.Name, table.LiveRows(s.fragmentsIn(covered))))
 	if err != nil {
 		return nil, err
 	}
@@ -131,13 +132,6 @@ func (s *Snapshot) fragmentIDs() *roaring.Bitmap {
 	return ids
 }
 
-func liveIn(fragments []table.Fragment) (rows int64) {
-	for _, f := range fragments {
-		rows += f.Rows - f.Deleted
-	}
-	return rows
-}
-
 // place returns the column of a field, and the struct children that lead to it.
 func (s *Snapshot) place(field *schema.Field) (column int, children []int) {
 	if field.Parent == nil {
@@ -154,22 +148,27 @@ func (u *upkeep) sortRows(ctx context.Context, b *scalar.Builder, field *schema.
 	if by == byRowID {
 		columns[1] = table.RowID
 	}
-	rows, advance := scan.Of(u.head, columns), u.counter("sorting "+field.Path(), liveIn(fragments))
-	return share(ctx, fragments, func(ctx context.Context, fragments <-chan table.Fragment) error {
-		sorter := b.NewSorter()
-		for f := range fragments {
-			for batch, err := range rows.Fragments(ctx, f) {
-				if err != nil {
-					return err
-				}
-				if err := sorter.Add(ctx, descend(batch.Column(0), children), batch.Column(1).(*array.Uint64).Values()); err != nil {
-					return err
-				}
-				advance(batch.NumRows())
+	rows, advance := scan.Of(u.head, columns), u.counter("sorting "+field.Path(), table.LiveRows(fragments))
+	sorters := make([]*scalar.Sorter, min(cores(), len(fragments)))
+	for i := range sorters {
+		sorters[i] = b.NewSorter()
+	}
+	err := runner.Run(ctx, len(sorters), len(fragments), func(ctx context.Context, worker, i int) error {
+		for batch, err := range rows.Fragments(ctx, fragments[i]) {
+			if err != nil {
+				return err
 			}
+			if err := sorters[worker].Add(ctx, descend(batch.Column(0), children), batch.Column(1).(*array.Uint64).Values()); err != nil {
+				return err
+			}
+			advance(batch.NumRows())
 		}
-		return sorter.Flush(ctx)
+		return nil
 	})
+	if err != nil {
+		return err
+	}
+	return runner.Each(ctx, len(sorters), sorters, func(ctx context.Context, s *scalar.Sorter) error { return s.Flush(ctx) })
 }
 
 // descend returns a struct's child, NULL wherever a struct above it is.

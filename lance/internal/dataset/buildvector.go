@@ -9,7 +9,9 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/runner"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/vector"
 )
 
@@ -80,21 +82,19 @@ func (u *upkeep) encodeRows(ctx context.Context, b *vector.Builder, column vecto
 		total += z.rows
 	}
 	advance := u.counter("encoding "+column.field.Path(), total)
-	return share(ctx, zones, func(ctx context.Context, jobs <-chan zone) error {
-		encoder := b.NewEncoder(zones[0].rows)
-		for z := range jobs {
-			err := column.read(ctx, z, nil, by, func(values arrow.Array, ids []uint64) {
-				encoder.Add(values, ids)
-				advance(int64(len(ids)))
-			})
-			if err == nil {
-				err = encoder.Flush(ctx, z.number)
-			}
-			if err != nil {
-				return err
-			}
+	encoders := make([]*vector.Encoder, min(cores(), len(zones)))
+	for i := range encoders {
+		encoders[i] = b.NewEncoder(zones[0].rows)
+	}
+	return runner.Run(ctx, len(encoders), len(zones), func(ctx context.Context, worker, i int) error {
+		err := column.read(ctx, zones[i], nil, by, func(values arrow.Array, ids []uint64) {
+			encoders[worker].Add(values, ids)
+			advance(int64(len(ids)))
+		})
+		if err != nil {
+			return err
 		}
-		return nil
+		return encoders[worker].Flush(ctx, i)
 	})
 }
 
@@ -102,7 +102,7 @@ func (u *upkeep) encodeRows(ctx context.Context, b *vector.Builder, column vecto
 // until they have enough vectors.
 func (u *upkeep) train(ctx context.Context, spec vector.Spec, column vectorColumn) (*vector.Model, error) {
 	fragments := u.head.fragments
-	rows := liveIn(fragments)
+	rows := table.LiveRows(fragments)
 	spec, err := spec.Settle(column.Shape, rows, u.Memory)
 	if err != nil {
 		return nil, err

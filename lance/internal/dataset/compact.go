@@ -3,7 +3,6 @@ package dataset
 import (
 	"cmp"
 	"context"
-	"runtime"
 	"slices"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/lakegraft/graft/internal/runner"
 	"github.com/lakegraft/graft/internal/scan"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/encode"
@@ -158,25 +158,19 @@ func (s *Snapshot) allColumns() []int {
 func (c *compaction) writeGroups(ctx context.Context) error {
 	unwritten, rows := slices.DeleteFunc(slices.Clone(c.groups), func(g *group) bool { return g.fragment != nil }), int64(0)
 	for _, g := range unwritten {
-		rows += liveIn(g.old)
+		rows += table.LiveRows(g.old)
 	}
 	advance := c.counter("compacting", rows)
-	return share(ctx, unwritten, func(ctx context.Context, groups <-chan *group) error {
-		for g := range groups {
-			f, err := c.write(ctx, g.old, advance)
-			if err != nil {
-				return err
-			}
-			g.fragment = f
-		}
-		return nil
+	return runner.Each(ctx, cores(), unwritten, func(ctx context.Context, g *group) (err error) {
+		g.fragment, err = c.write(ctx, g.old, advance)
+		return err
 	})
 }
 
 // write copies the live rows of fragments, in order, to one that has no id yet.
 func (c *compaction) write(ctx context.Context, old []table.Fragment, advance func(int64)) (*pb.DataFragment, error) {
 	s := c.head
-	w, err := s.newFileWriter(ctx, s.schema, table.Limits{Bytes: min(encode.DefaultBufferBytes, c.Memory/4/int64(runtime.GOMAXPROCS(0)))})
+	w, err := s.newFileWriter(ctx, s.schema, table.Limits{Bytes: min(encode.DefaultBufferBytes, c.Memory/4/int64(cores()))})
 	if err != nil {
 		return nil, err
 	}
@@ -185,7 +179,7 @@ func (c *compaction) write(ctx context.Context, old []table.Fragment, advance fu
 	columns, n := s.allColumns(), len(s.schema.Fields)
 	var l lineage
 	if s.stable() {
-		columns, l.ids = append(columns, table.RowID, createdColumn, updatedColumn), make([]uint64, 0, liveIn(old))
+		columns, l.ids = append(columns, table.RowID, createdColumn, updatedColumn), make([]uint64, 0, table.LiveRows(old))
 	}
 	for batch, err := range scan.Of(s, columns).Fragments(ctx, old...) {
 		if err != nil {
@@ -200,7 +194,7 @@ func (c *compaction) write(ctx context.Context, old []table.Fragment, advance fu
 		advance(batch.NumRows())
 	}
 	data, err := w.finish()
-	f := &pb.DataFragment{Files: []*pb.DataFile{data}, PhysicalRows: uint64(liveIn(old))}
+	f := &pb.DataFragment{Files: []*pb.DataFile{data}, PhysicalRows: uint64(table.LiveRows(old))}
 	if s.stable() {
 		f.InlineRowIds, f.InlineCreatedAtVersions, f.InlineLastUpdatedAtVersions = rowid.Encode(l.ids), l.versions[0].Encode(), l.versions[1].Encode()
 	}

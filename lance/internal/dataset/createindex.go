@@ -12,6 +12,7 @@ import (
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/keys"
 	"github.com/lakegraft/graft/internal/names"
+	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/pb"
 	"github.com/lakegraft/graft/lance/internal/schema"
 	"github.com/lakegraft/graft/lance/internal/vector"
@@ -65,7 +66,7 @@ func (c *indexChange) buildWhole(ctx context.Context, u *upkeep, r recipe) error
 	if errors.Is(err, errTooFew) {
 		segment, err, c.Warnings = u.head.newSegment(r.like, roaring.New()), nil, append(c.Warnings, tooFewWarning(r.like.Name))
 	} else {
-		c.Rows += liveIn(u.head.fragments)
+		c.Rows += table.LiveRows(u.head.fragments)
 	}
 	c.Changed, c.segments = append(c.Changed, r.like.Name), append(c.segments, segment)
 	return err
@@ -92,7 +93,7 @@ func (u *upkeep) vectorRecipe(index NewIndex, f *schema.Field) (recipe, error) {
 	if err != nil {
 		return recipe{}, err
 	}
-	spec, rows := vector.Spec{Kind: vector.ParseKind(index.Type), Metric: metric, Partitions: index.Partitions, SubVectors: index.SubVectors}, liveIn(u.head.fragments)
+	spec, rows := vector.Spec{Kind: vector.ParseKind(index.Type), Metric: metric, Partitions: index.Partitions, SubVectors: index.SubVectors}, table.LiveRows(u.head.fragments)
 	if spec, err = spec.Settle(column.Shape, rows, u.Memory); err != nil {
 		return recipe{}, err
 	}

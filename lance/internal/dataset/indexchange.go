@@ -113,8 +113,8 @@ func (c *indexChange) holds(ctx context.Context, s *Snapshot) (bool, error) {
 	}
 	var before, after int64
 	for _, segment := range c.written() {
-		before += liveIn(c.base.fragmentsIn(c.stillCovered(segment, table.Changes{})))
-		after += liveIn(c.base.fragmentsIn(c.stillCovered(segment, changes)))
+		before += table.LiveRows(c.base.fragmentsIn(c.stillCovered(segment, table.Changes{})))
+		after += table.LiveRows(c.base.fragmentsIn(c.stillCovered(segment, changes)))
 	}
 	return 2*after >= before, nil
 }

@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/runner"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
@@ -55,7 +55,7 @@ type needs struct {
 // read adds the manifests that are new to c, and says whether all were there.
 func (c *census) read(ctx context.Context, names []string) (all bool, err error) {
 	unread := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return c.manifests[name] != nil })
-	err = inParallel(ctx, requestsAtOnce, unread, func(ctx context.Context, name string) error {
+	err = runner.Each(ctx, requestsAtOnce, unread, func(ctx context.Context, name string) error {
 		data, err := store.ReadAll(ctx, c.store, name)
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil
@@ -212,20 +212,4 @@ func (r *references) add(ctx context.Context, root store.Store, dir, file string
 	linked, err := manifestsIn(ctx, root, path.Join(treeDir, name, VersionsDir)) // the walk follows no links
 	r.manifests, r.branches = append(r.manifests, linked...), append(r.branches, name)
 	return err
-}
-
-// inParallel calls do for each item, until one fails.
-func inParallel[T any](ctx context.Context, workers int, items []T, do func(context.Context, T) error) error {
-	group, inner := errgroup.WithContext(ctx)
-	group.SetLimit(workers)
-	for _, item := range items {
-		group.Go(func() (err error) {
-			defer fault.Recover(&err)
-			if err := inner.Err(); err != nil {
-				return err
-			}
-			return do(inner, item)
-		})
-	}
-	return group.Wait()
 }

@@ -123,7 +123,7 @@ func (u *upkeep) optimize(ctx context.Context, old []*pb.IndexMetadata, fold int
 		return nil, 0, err
 	}
 	segment, err := u.build(ctx, r)
-	return append(segments, segment), liveIn(s.fragmentsIn(uncovered)), err
+	return append(segments, segment), table.LiveRows(s.fragmentsIn(uncovered)), err
 }
 
 // dropStale rewrites those segments that have an entry for a row in the fragments.

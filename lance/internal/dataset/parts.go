@@ -15,6 +15,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/column"
 	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/runner"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
@@ -74,7 +75,7 @@ func (t Table) CommitParts(ctx context.Context, s *Snapshot, staged []table.Stag
 	if err := s.checkUncommitted(ctx, staged, s.Version()); err != nil {
 		return 0, err
 	}
-	err := inParallel(ctx, requestsAtOnce, staged, func(ctx context.Context, data table.Staged) error {
+	err := runner.Each(ctx, requestsAtOnce, staged, func(ctx context.Context, data table.Staged) error {
 		_, name, err := parseStaged(data)
 		if err != nil || name == "" {
 			return err

@@ -7,8 +7,6 @@ import (
 	"runtime"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/size"
 	"github.com/lakegraft/graft/internal/table"
@@ -104,22 +102,8 @@ func (u *upkeep) outlived(ctx context.Context, err error) error {
 	return err
 }
 
-// share has up to one worker for each core take jobs from a list, in order.
-func share[T any](ctx context.Context, jobs []T, work func(ctx context.Context, jobs <-chan T) error) error {
-	queue := make(chan T, len(jobs))
-	for _, job := range jobs {
-		queue <- job
-	}
-	close(queue)
-	group, ctx := errgroup.WithContext(ctx)
-	for range min(runtime.GOMAXPROCS(0), len(jobs)) {
-		group.Go(func() (err error) {
-			defer fault.Recover(&err)
-			return work(ctx, queue)
-		})
-	}
-	return group.Wait()
-}
+// cores is the number of workers of all upkeep.
+func cores() int { return runtime.GOMAXPROCS(0) }
 
 // unreadable says whether an error is the fault of the files that were read.
 func unreadable(err error) bool {

@@ -3,12 +3,12 @@ package dataset
 import (
 	"context"
 	"math"
-	"runtime"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/lakegraft/graft/internal/runner"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/rowid"
 	"github.com/lakegraft/graft/lance/internal/schema"
@@ -39,9 +39,8 @@ type rowSet map[uint64]*roaring.Bitmap
 
 // zone is the rows of one task: part of a fragment, or several small ones.
 type zone struct {
-	number int
-	rows   int64
-	spans  []span
+	rows  int64
+	spans []span
 }
 
 type span struct {
@@ -55,11 +54,11 @@ func zonesOf(fragments []table.Fragment, most int64) (zones []zone) {
 	for _, f := range fragments {
 		total += f.Rows
 	}
-	most = min(most, max(4096, 1+total/int64(8*runtime.GOMAXPROCS(0))))
+	most = min(most, max(4096, 1+total/int64(8*cores())))
 	for _, f := range fragments {
 		for start := int64(0); start < f.Rows; {
 			if len(zones) == 0 || zones[len(zones)-1].rows == most {
-				zones = append(zones, zone{number: len(zones)})
+				zones = append(zones, zone{})
 			}
 			z := &zones[len(zones)-1]
 			n := min(f.Rows-start, most-z.rows)
@@ -75,14 +74,7 @@ type useVectors func(values arrow.Array, ids []uint64)
 
 // readAll reads those rows of the fragments that are in a set, on all cores.
 func (c vectorColumn) readAll(ctx context.Context, fragments []table.Fragment, only rowSet, by reference, use useVectors) error {
-	return share(ctx, zonesOf(fragments, math.MaxInt64), func(ctx context.Context, zones <-chan zone) error {
-		for z := range zones {
-			if err := c.read(ctx, z, only, by, use); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	return runner.Each(ctx, cores(), zonesOf(fragments, math.MaxInt64), func(ctx context.Context, z zone) error { return c.read(ctx, z, only, by, use) })
 }
 
 func (c vectorColumn) read(ctx context.Context, z zone, only rowSet, by reference, use useVectors) error {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/column"
 	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/runner"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/pb"
@@ -58,7 +58,7 @@ func (s *Snapshot) Verify(ctx context.Context, progress func(stage string, done,
 	for _, f := range s.manifest.Fragments {
 		checks = append(checks, func(ctx context.Context) error { return v.checkFragment(ctx, f) })
 	}
-	err := inParallel(ctx, runtime.GOMAXPROCS(0), checks, func(ctx context.Context, check func(context.Context) error) error {
+	err := runner.Each(ctx, cores(), checks, func(ctx context.Context, check func(context.Context) error) error {
 		err := v.note(check(ctx))
 		v.mutex.Lock()
 		defer v.mutex.Unlock()

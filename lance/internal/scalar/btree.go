@@ -9,9 +9,9 @@ import (
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/runner"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/decode"
 	"github.com/lakegraft/graft/lance/internal/file"
@@ -93,7 +93,7 @@ func (b *btree) Lookup(ctx context.Context, q table.Query) ([]uint64, error) {
 	}
 	n := r.low.len()
 	found := make([][]span, max(1, min(runtime.GOMAXPROCS(0), n/probesPerWorker)))
-	err = inParallel(len(found), func(w int) (err error) {
+	err = runner.Run(ctx, len(found), len(found), func(ctx context.Context, _, w int) (err error) {
 		found[w], err = b.search(ctx, &r, n*w/len(found), n*(w+1)/len(found))
 		return err
 	})
@@ -114,13 +114,13 @@ func (b *btree) Lookup(ctx context.Context, q table.Query) ([]uint64, error) {
 		return nil, table.ErrUnselective
 	}
 	ids := make([]uint64, starts[len(found)])
-	return ids, inParallel(len(found), func(w int) error { return b.fetch(ctx, found[w], ids[starts[w]:starts[w+1]]) })
+	return ids, runner.Run(ctx, len(found), len(found), func(ctx context.Context, _, w int) error { return b.fetch(ctx, found[w], ids[starts[w]:starts[w+1]]) })
 }
 
 func (b *btree) Holds(ctx context.Context, test func([]uint64) bool) (bool, error) {
 	var found atomic.Bool
 	workers := min(runtime.GOMAXPROCS(0), 1+b.rows/longestRun)
-	err := inParallel(workers, func(w int) error {
+	err := runner.Run(ctx, workers, workers, func(ctx context.Context, _, w int) error {
 		column, err := b.data.Column("ids")
 		for row, end := b.rows*w/workers, b.rows*(w+1)/workers; err == nil && row < end && !found.Load(); row += batchRows {
 			var ids arrow.Array
@@ -134,20 +134,6 @@ func (b *btree) Holds(ctx context.Context, test func([]uint64) bool) (bool, erro
 		return err
 	})
 	return found.Load(), err
-}
-
-func inParallel(n int, work func(i int) error) error {
-	if n == 1 {
-		return work(0)
-	}
-	var group errgroup.Group
-	for i := range n {
-		group.Go(func() (err error) {
-			defer fault.Recover(&err)
-			return work(i)
-		})
-	}
-	return group.Wait()
 }
 
 // span is the rows from lo up to hi.

@@ -3,6 +3,7 @@ package vector
 import (
 	"context"
 	"iter"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -46,6 +47,8 @@ func NewBuilder(m *Model, memory int64, tempDir string) *Builder {
 	}
 	return b
 }
+
+func cores() int { return runtime.GOMAXPROCS(0) }
 
 func partitionBytes(memory int64) int64 { return memory / 2 }
 

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/runner"
 	"github.com/lakegraft/graft/internal/size"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/lance/internal/encode"
@@ -215,7 +216,7 @@ func (w *writer) writeGraphs(ctx context.Context) error {
 			rows += w.atMost(first + n)
 		}
 		graphs, ids := make([]*graph, n), make([][]uint64, n)
-		err := spread(ctx, cores(), n, func(_, i int) (err error) {
+		err := runner.Run(ctx, cores(), n, func(_ context.Context, _, i int) (err error) {
 			graphs[i], ids[i], err = w.growPartition(ctx, first+i)
 			return err
 		})

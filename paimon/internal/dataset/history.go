@@ -67,9 +67,7 @@ func (s *Snapshot) summary() Summary {
 	} else if out.Operation == "write" {
 		out.Operation = "append"
 	}
-	for _, f := range s.fragments {
-		out.Rows += f.Rows - f.Deleted
-	}
+	out.Rows = table.LiveRows(s.fragments)
 	out.CommitID, out.Merge = table.Recorded(h.Properties)
 	return out
 }
