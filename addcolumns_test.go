@@ -4,6 +4,9 @@ import (
 	"context"
 	"slices"
 	"testing"
+
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/lance"
 )
 
 func adding(spec Spec) Spec { return with(spec, func(s *Spec) { s.AddColumns = true }) }
@@ -63,4 +66,32 @@ func TestMergeBesideAddedColumns(t *testing.T) {
 		v.merge(f, meanwhile(on("k"), func() { v.merge(f, adding(on("k")), "k:int64,n:int64", `[1,7]`) }), kv, `[1,"A"]`, `[3,"c"]`)
 		f.expect("", `[1,"A",7]`, `[2,"b",null]`, `[3,"c",null]`)
 	})
+}
+
+// Whichever storage call fails, the result says whether the column is there, and
+// a second run completes the merge.
+func TestFaultsAfterTheSchemaCommit(t *testing.T) {
+	const kvn = kv + ",n:int64"
+	spec := with(adding(on("k")), func(s *Spec) { s.Options.WriteMode = WriteColumns })
+	schemaOnly := 0
+	for at := 1; ; at++ {
+		f := create(t, rowsOf(t, kv, `[1,"a"]`, `[2,"b"]`), lance.CreateOptions{})
+		injected := &faults{kind: failsBefore, at: at, unsynced: map[string]bool{}}
+		r, err := Merge(store.WithWrapper(t.Context(), injected.wrap), f, rowsOf(t, kvn, `[1,"A",7]`), spec)
+		switch {
+		case err == nil:
+		case r.SchemaFirst && slices.Equal(r.AddedColumns, []string{"n"}):
+			f.expect("", `[1,"a",null]`, `[2,"b",null]`)
+			schemaOnly++
+		default:
+			f.expect("", `[1,"a"]`, `[2,"b"]`)
+		}
+		must(Merge(t.Context(), f, rowsOf(t, kvn, `[1,"A",7]`), spec))(t)
+		if f.expect("", `[1,"A",7]`, `[2,"b",null]`); injected.calls < at {
+			break
+		}
+	}
+	if schemaOnly == 0 {
+		t.Fatal("no fault fell between the two commits")
+	}
 }

@@ -5,6 +5,7 @@ import signal
 import subprocess
 
 import lance
+import pyarrow as pa
 import pytest
 
 from checks import assert_refused, check_upsert, files, numbered
@@ -23,6 +24,15 @@ def test_optimize_indexes(graft, cluster, path):
     lance.write_dataset(numbered(range(10)), path).create_scalar_index("k", "BTREE")
     assert graft.merge(path, numbered([5, 10], 1), "--ray", cluster.url, "--optimize-indexes")["index_version"] == 4
     assert lance.dataset(path).stats.index_stats("k_idx")["num_unindexed_rows"] == 0
+
+
+def test_scope_and_added_columns(graft, cluster, path):
+    lance.write_dataset(pa.table({"k": [1, 2, 3], "doc": ["a", "a", "b"]}), path)
+    when = ("MATCHED THEN UPDATE SET *", "NOT MATCHED THEN INSERT *", "NOT MATCHED BY SOURCE THEN DELETE")
+    source = pa.table({"k": [1, 4], "doc": ["a", "a"], "n": [7, 8]})
+    graft.merge(path, source, "--scope", "doc", "--add-columns", "--ray", cluster.url, when=when)
+    rows = lance.dataset(path).to_table().sort_by("k").to_pydict()
+    assert rows == {"k": [1, 3, 4], "doc": ["a", "b", "a"], "n": [7, None, 8]}
 
 
 def test_sql_names_the_bad_line(graft, cluster, path):
