@@ -55,7 +55,7 @@ func (u *upkeep) build(ctx context.Context, r recipe) (*pb.IndexMetadata, error)
 	}
 	segment := s.newSegment(r.like, covered)
 	create := func(name string) (store.Writer, error) {
-		name = IndicesDir + "/" + uuid.UUID(segment.Uuid.Uuid).String() + "/" + name
+		name = indicesDir + "/" + uuid.UUID(segment.Uuid.Uuid).String() + "/" + name
 		u.own(name)
 		return s.store.Create(ctx, name)
 	}
@@ -114,7 +114,7 @@ func (u *upkeep) writeScalar(ctx context.Context, r recipe, create func(string) 
 func filesOf(segments ...*pb.IndexMetadata) (names []string) {
 	for _, segment := range segments {
 		for _, f := range segment.Files {
-			names = append(names, IndicesDir+"/"+uuid.UUID(segment.Uuid.Uuid).String()+"/"+f.Path)
+			names = append(names, indicesDir+"/"+uuid.UUID(segment.Uuid.Uuid).String()+"/"+f.Path)
 		}
 	}
 	return names

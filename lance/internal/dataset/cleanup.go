@@ -125,7 +125,7 @@ type pending struct {
 }
 
 func (c *cleanup) listPending(ctx context.Context) (list []pending, err error) {
-	objects, err := c.store.Walk(ctx, TransactionsDir)
+	objects, err := c.store.Walk(ctx, transactionsDir)
 	if err != nil {
 		return nil, err
 	}
@@ -200,7 +200,7 @@ func (c *cleanup) noteHolders(refs references, newest uint64, objects []store.Ob
 		dir, _, _ := strings.Cut(o.Name, "/")
 		if _, _, attached := parseName(path.Base(o.Name)); dir == VersionsDir && !attached && path.Ext(o.Name) == ".manifest" {
 			detached = append(detached, o.Name)
-		} else if slices.Contains([]string{DataDir, IndicesDir, DeletionsDir, TransactionsDir}, dir) && ownerOf(o.Name) == "" {
+		} else if slices.Contains([]string{dataDir, indicesDir, deletionsDir, transactionsDir}, dir) && ownerOf(o.Name) == "" {
 			unknown = append(unknown, o.Name)
 		}
 	}
@@ -311,15 +311,15 @@ func ownerOf(name string) string {
 	}
 	dir, entry, direct, extension := parts[0], parts[1], len(parts) == 2, path.Ext(name)
 	switch {
-	case dir == DataDir && len(parts) == 3 && extension == ".blob":
+	case dir == dataDir && len(parts) == 3 && extension == ".blob":
 		return entry + ".lance"
 	case dir == table.ExchangeDir && len(parts) == 3: // left by a coordinator that died
 		return name
-	case dir == DataDir && direct && extension == ".lance",
-		dir == TransactionsDir && direct && extension == ".txn",
+	case dir == dataDir && direct && extension == ".lance",
+		dir == transactionsDir && direct && extension == ".txn",
 		dir == VersionsDir && direct && extension == ".tmp" && entry[0] == '.',
-		dir == IndicesDir && !direct && isUUID(entry),
-		dir == DeletionsDir && direct && (extension == ".bin" || extension == ".arrow") && strings.Count(entry, "-") == 2:
+		dir == indicesDir && !direct && isUUID(entry),
+		dir == deletionsDir && direct && (extension == ".bin" || extension == ".arrow") && strings.Count(entry, "-") == 2:
 		return entry
 	}
 	return ""

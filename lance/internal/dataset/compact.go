@@ -175,7 +175,7 @@ func (c *compaction) write(ctx context.Context, old []table.Fragment, advance fu
 		return nil, err
 	}
 	defer w.Abort()
-	c.own(DataDir + "/" + w.name)
+	c.own(dataDir + "/" + w.name)
 	columns, n := s.allColumns(), len(s.schema.Fields)
 	var l lineage
 	if s.stable() {
@@ -309,7 +309,7 @@ func (c *compaction) commit(ctx context.Context, committed *[]string) (uint64, e
 		for _, f := range g.old {
 			removed[f.ID] = true
 		}
-		g.fragment.Id, files = c.ids[i], append(files, DataDir+"/"+g.fragment.Files[0].Path)
+		g.fragment.Id, files = c.ids[i], append(files, dataDir+"/"+g.fragment.Files[0].Path)
 		d.manifest.Fragments = append(d.manifest.Fragments, g.fragment)
 		op.Groups = append(op.Groups, &pb.Rewrite_Group{OldFragments: g.read, NewFragments: []*pb.DataFragment{g.fragment}})
 	}

@@ -37,7 +37,7 @@ func (s *Snapshot) readDeletions(ctx context.Context, f *pb.DataFragment) (delet
 	if d.FileType > pb.DeletionFile_BITMAP {
 		return nil, fault.Unsupported("%s: fragment %d has a deletion file of kind %d, which graft cannot read", s.name, f.Id, d.FileType)
 	}
-	root, name, err := s.locate(ctx, d.BaseId, DeletionsDir, deletionName(f.Id, d))
+	root, name, err := s.locate(ctx, d.BaseId, deletionsDir, deletionName(f.Id, d))
 	if err != nil {
 		return nil, err
 	}
@@ -123,7 +123,7 @@ func (s *Snapshot) writeDeletions(ctx context.Context, f *pb.DataFragment, more 
 	}
 	all.RunOptimize()
 	d := &pb.DeletionFile{FileType: pb.DeletionFile_BITMAP, ReadVersion: s.Version(), Id: rand.Uint64(), NumDeletedRows: all.GetCardinality()}
-	return d, store.WriteAll(ctx, s.store, DeletionsDir+"/"+deletionName(f.Id, d), bitmapBytes(all))
+	return d, store.WriteAll(ctx, s.store, deletionsDir+"/"+deletionName(f.Id, d), bitmapBytes(all))
 }
 
 // CheckLive fails unless all offsets are live rows of a fragment.

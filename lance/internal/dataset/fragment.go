@@ -76,7 +76,7 @@ func (r *fragmentReader) file(i int) (*file.Reader, error) {
 		return r.files[i], nil
 	}
 	data := r.fragment.Files[i]
-	root, name, err := r.snapshot.locate(r.ctx, data.BaseId, DataDir, data.Path)
+	root, name, err := r.snapshot.locate(r.ctx, data.BaseId, dataDir, data.Path)
 	if err != nil {
 		return nil, err
 	}

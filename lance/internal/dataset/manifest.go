@@ -31,10 +31,10 @@ const (
 // The folders of a table.
 const (
 	VersionsDir     = "_versions"
-	TransactionsDir = "_transactions"
-	DeletionsDir    = "_deletions"
-	IndicesDir      = "_indices"
-	DataDir         = "data"
+	transactionsDir = "_transactions"
+	deletionsDir    = "_deletions"
+	indicesDir      = "_indices"
+	dataDir         = "data"
 )
 
 // naming is how a table names its manifests.

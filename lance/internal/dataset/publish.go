@@ -87,7 +87,7 @@ func (d *draft) publish(ctx context.Context, t *pb.Transaction) (uint64, error) 
 	}
 	// The next name can also be free because a cleanup has removed that version.
 	// The record, written before the check, keeps one from doing so afterwards.
-	record = TransactionsDir + "/" + record
+	record = transactionsDir + "/" + record
 	if err = store.WriteAll(ctx, s.store, record, transaction); err == nil {
 		err = s.checkNewest(ctx)
 	}

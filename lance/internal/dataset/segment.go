@@ -156,7 +156,7 @@ func (f *segmentFiles) open(ctx context.Context, name string) (*file.Reader, err
 	if err != nil {
 		return nil, err
 	}
-	root, path, err := f.snapshot.locate(ctx, f.segment.BaseId, IndicesDir, folder+"/"+name)
+	root, path, err := f.snapshot.locate(ctx, f.segment.BaseId, indicesDir, folder+"/"+name)
 	if err != nil {
 		return nil, err
 	}

@@ -82,7 +82,7 @@ func dataFileName() string {
 
 func (s *Snapshot) newFileWriter(ctx context.Context, tree *schema.Schema, limits table.Limits) (_ *fileWriter, err error) {
 	w := &fileWriter{snapshot: s, name: dataFileName(), columns: tree.Plain()}
-	if w.out, err = s.store.Create(ctx, DataDir+"/"+w.name); err != nil {
+	if w.out, err = s.store.Create(ctx, dataDir+"/"+w.name); err != nil {
 		return nil, err
 	}
 	if w.encoder, err = encode.NewWriter(w.out, tree, s.format, encode.Options{Workers: limits.Workers, BufferBytes: limits.Bytes}); err != nil {
@@ -222,11 +222,11 @@ func parseStaged(data table.Staged) (part *pb.Staged, name string, err error) {
 			if p.Deletion.File == nil {
 				return part, "", nil
 			}
-			name = DeletionsDir + "/" + deletionName(p.Deletion.Fragment, p.Deletion.File)
+			name = deletionsDir + "/" + deletionName(p.Deletion.Fragment, p.Deletion.File)
 		case *pb.Staged_Rows_:
-			name = DataDir + "/" + p.Rows.File.GetPath()
+			name = dataDir + "/" + p.Rows.File.GetPath()
 		case *pb.Staged_Columns_:
-			name = DataDir + "/" + p.Columns.File.GetPath()
+			name = dataDir + "/" + p.Columns.File.GetPath()
 		}
 	}
 	if !fs.ValidPath(name) {

@@ -40,12 +40,6 @@ func (t Table) Snapshot(ctx context.Context, version uint64) (table.Snapshot, er
 	return s, nil
 }
 
-// Versions lists the table's versions, oldest first. There is at least one.
-func (t Table) Versions(ctx context.Context) ([]uint64, error) {
-	_, versions, _, err := t.list(ctx)
-	return versions, err
-}
-
 func (t Table) list(ctx context.Context) (store.Store, []uint64, naming, error) {
 	return t.find(ctx, listVersions)
 }
@@ -95,7 +89,7 @@ func (t Table) At(ctx context.Context, version uint64) (*Snapshot, error) {
 		} else if _, ok := slices.BinarySearch(versions, version); !ok {
 			return nil, fault.Input("%s has no version %d; graft history lists those from %d to %d", root.Path(""), version, versions[0], newest)
 		}
-		s, err := (&Snapshot{store: root, naming: scheme}).Other(ctx, want)
+		s, err := (&Snapshot{store: root, naming: scheme}).other(ctx, want)
 		if errors.Is(err, fs.ErrNotExist) {
 			// A cleanup may have removed it since the listing.
 			if now, _, err := listVersions(ctx, root); err == nil && !slices.Contains(now, want) {
@@ -106,8 +100,8 @@ func (t Table) At(ctx context.Context, version uint64) (*Snapshot, error) {
 	}
 }
 
-// Other opens another version of the same table, without a listing.
-func (s *Snapshot) Other(ctx context.Context, version uint64) (*Snapshot, error) {
+// other opens another version of the same table, without a listing.
+func (s *Snapshot) other(ctx context.Context, version uint64) (*Snapshot, error) {
 	f, err := s.readManifest(ctx, version)
 	if err != nil {
 		return nil, err
@@ -182,7 +176,7 @@ func (s *Snapshot) transaction(ctx context.Context, f *manifestFile) (*pb.Transa
 	if !fs.ValidPath(f.manifest.TransactionFile) {
 		return nil, nil
 	}
-	name := TransactionsDir + "/" + f.manifest.TransactionFile
+	name := transactionsDir + "/" + f.manifest.TransactionFile
 	data, err := store.ReadAll(ctx, s.store, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil

@@ -102,10 +102,10 @@ func (s *Snapshot) checkFiles(ctx context.Context, report func(problem error) er
 	}
 	for _, f := range s.manifest.Fragments {
 		for _, data := range f.Files {
-			check(data.BaseId, DataDir, data.Path, data.FileSizeBytes)
+			check(data.BaseId, dataDir, data.Path, data.FileSizeBytes)
 		}
 		if d := f.DeletionFile; d != nil && d.FileType <= pb.DeletionFile_BITMAP {
-			check(d.BaseId, DeletionsDir, deletionName(f.Id, d), 0)
+			check(d.BaseId, deletionsDir, deletionName(f.Id, d), 0)
 		}
 	}
 	for _, segment := range s.indices {
@@ -117,10 +117,10 @@ func (s *Snapshot) checkFiles(ctx context.Context, report func(problem error) er
 			continue
 		}
 		for _, f := range segment.Files {
-			check(segment.BaseId, IndicesDir, folder+"/"+f.Path, f.SizeBytes)
+			check(segment.BaseId, indicesDir, folder+"/"+f.Path, f.SizeBytes)
 		}
 		if len(segment.Files) == 0 {
-			check(segment.BaseId, IndicesDir, folder, 0)
+			check(segment.BaseId, indicesDir, folder, 0)
 		}
 	}
 	return err

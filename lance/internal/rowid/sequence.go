@@ -20,8 +20,8 @@ import (
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
-// ErrMalformed is the error for a sequence that breaks the format.
-var ErrMalformed = errors.New("malformed sequence")
+// errMalformed is the error for a sequence that breaks the format.
+var errMalformed = errors.New("malformed sequence")
 
 // Sequence is the row ids of a fragment. It is safe for concurrent use.
 type Sequence struct {
@@ -68,7 +68,7 @@ func parseNumbers(m *pb.Numbers) (n numbers, err error) {
 		packed, n.width = a.U64Array, 8
 	}
 	if n.base, n.data = packed.GetBase(), packed.GetOffsets(); n.width == 0 || len(n.data)%n.width != 0 {
-		return n, ErrMalformed
+		return n, errMalformed
 	}
 	return n, nil
 }
@@ -77,7 +77,7 @@ func parseNumbers(m *pb.Numbers) (n numbers, err error) {
 func Parse(data []byte) (*Sequence, error) {
 	var m pb.RowIdSequence
 	if proto.Unmarshal(data, &m) != nil {
-		return nil, ErrMalformed
+		return nil, errMalformed
 	}
 	s := &Sequence{}
 	for _, each := range m.Segments {
@@ -95,7 +95,7 @@ func Range(start uint64, n int64) *Sequence {
 
 func (s *Sequence) add(g segment) error {
 	if g.first, s.length = s.length, s.length+g.count; s.length > math.MaxUint32+1 {
-		return ErrMalformed
+		return errMalformed
 	}
 	if g.count > 0 {
 		s.segments = append(s.segments, g)
@@ -105,7 +105,7 @@ func (s *Sequence) add(g segment) error {
 
 func (s *Sequence) addRange(start, end uint64) error {
 	if end < start || end-start > math.MaxUint32+1 {
-		return ErrMalformed
+		return errMalformed
 	}
 	return s.add(segment{base: start, count: int64(end - start)})
 }
@@ -139,13 +139,13 @@ func (s *Sequence) addSegment(m *pb.Segment) error {
 	case *pb.Segment_Array:
 		return s.addArray(kind.Array, false)
 	}
-	return ErrMalformed
+	return errMalformed
 }
 
 func (s *Sequence) addBitmap(m *pb.Segment_RangeWithBitmap) error {
 	span, bitmap := m.GetEnd()-m.GetStart(), m.GetBitmap()
 	if m.GetEnd() < m.GetStart() || span > 8*uint64(len(bitmap)) {
-		return ErrMalformed
+		return errMalformed
 	}
 	g := segment{base: m.GetStart(), words: make([]uint64, (span+63)/64), ranks: make([]int64, (span+63)/64)}
 	for i := range g.words {

@@ -102,16 +102,16 @@ func ParseVersions(data []byte) (*Versions, error) {
 	for len(data) > 0 {
 		number, kind, size := protowire.ConsumeTag(data)
 		if size < 0 || number != 1 || kind != protowire.BytesType {
-			return nil, ErrMalformed
+			return nil, errMalformed
 		}
 		run, n := protowire.ConsumeBytes(data[size:])
 		fields, ok := scalarFields(run)
 		if n < 0 || !ok {
-			return nil, ErrMalformed
+			return nil, errMalformed
 		}
 		length, err := segmentLength(fields[1].bytes)
 		if err != nil || v.Len()+length > 1<<32 {
-			return nil, ErrMalformed
+			return nil, errMalformed
 		}
 		v.Append(length, fields[2].number)
 		data = data[size+n:]

@@ -159,11 +159,6 @@ func (f *Field) appendTree(list []*Field) []*Field {
 	return list
 }
 
-// Leaves lists the fields of f's tree that have no children.
-func (f *Field) Leaves() []*Field {
-	return slices.DeleteFunc(f.Tree(), func(f *Field) bool { return len(f.Children) > 0 })
-}
-
 // IsJSON reports whether files hold the field as JSONB in large binary values.
 // Its Arrow forms are JSON text.
 func (f *Field) IsJSON() bool { return f.proto.GetLogicalType() == "json" }

@@ -263,9 +263,6 @@ func (s *Segment) readGraphRecords() (err error) {
 	return s.index.checkColumns(s.indexSchema())
 }
 
-// Len returns the number of entries.
-func (s *Segment) Len() int64 { return s.entries.Rows }
-
 func (s *Segment) sizeOf(partition int) int { return int(s.entries.partitions.Lengths[partition]) }
 
 // block is some entries of one partition.

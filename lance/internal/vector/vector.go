@@ -105,8 +105,8 @@ type Spec struct {
 
 // The limits of a Spec.
 const (
-	// MaxPartitions is the most that can be asked for, and mostByDefault Lance's limit.
-	MaxPartitions = 1 << 16
+	// maxPartitions is the most that can be asked for, and mostByDefault Lance's limit.
+	maxPartitions = 1 << 16
 	mostByDefault = 4096
 	// maxGraphDim keeps the product of two scalar codes within 31 bits.
 	maxGraphDim = 1 << 15
@@ -129,8 +129,8 @@ func (s Spec) Settle(shape Shape, rows, memory int64) (Spec, error) {
 		s.Partitions = min(s.Partitions, mostByDefault)
 	}
 	switch {
-	case s.Partitions < 0 || s.Partitions > MaxPartitions:
-		return s, fault.Input("--partitions is from 1 to %d", MaxPartitions)
+	case s.Partitions < 0 || s.Partitions > maxPartitions:
+		return s, fault.Input("--partitions is from 1 to %d", maxPartitions)
 	case s.Kind != PQ && s.SubVectors != 0:
 		return s, fault.Input("--sub-vectors goes only with --type ivf_pq")
 	case s.Kind == PQ && (s.SubVectors < 0 || shape.Dim%s.SubVectors != 0):

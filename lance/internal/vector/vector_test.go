@@ -186,7 +186,7 @@ func TestTrainingGivesThePartitionsAskedFor(t *testing.T) {
 	for name, values := range map[string][]float32{"clustered": clustered(6000, 4, 300, 1), "equal": make([]float32, 6000*4)} {
 		m := trained(Spec{Kind: Flat, Partitions: 300}, values, 4)
 		segment := need(Open(m.Shape, need(built(m, ample, values, 0, nil)).open))
-		if largest := slices.Max(segment.entries.partitions.Lengths); segment.Partitions != 300 || segment.Len() != 6000 || name != "equal" && largest > 100 {
+		if largest := slices.Max(segment.entries.partitions.Lengths); segment.Partitions != 300 || segment.entries.Rows != 6000 || name != "equal" && largest > 100 {
 			t.Errorf("%s: %d partitions, of up to %d rows", name, segment.Partitions, largest)
 		}
 	}
@@ -279,7 +279,7 @@ func FuzzSegment(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, index, entries []byte) {
 		s, err := Open(Shape{4, 4}, files{indexFile: {*bytes.NewBuffer(index)}, entriesFile: {*bytes.NewBuffer(entries)}}.open)
-		if err == nil && s.Len() < 1<<12 && s.index.Rows < 1<<12 {
+		if err == nil && s.entries.Rows < 1<<12 && s.index.Rows < 1<<12 {
 			_, searching := s.Search(ctx, need(NewQuery(s.Shape, s.Metric, values[:4])), 5, 5, 1, keepAll)
 			_, building := built(s.Model, ample, values, 100, dropThirds, s)
 			err = errors.Join(searching, building, s.Audit(ctx, keepAll))

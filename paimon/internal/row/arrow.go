@@ -31,7 +31,7 @@ func At(a arrow.Array, i int, t *schema.Type) Value {
 		offsets := column.Offsets[int32](a.Data())
 		return Value{Bytes: column.Bytes(a.Data())[offsets[i]:offsets[i+1]]}
 	case *array.Timestamp:
-		return FromTicks(int64(a.Value(i)), t)
+		return fromTicks(int64(a.Value(i)), t)
 	case *array.Decimal128:
 		n := a.Value(i)
 		if kind, _ := layoutOf(t); kind == inSlot {
@@ -49,8 +49,8 @@ func At(a arrow.Array, i int, t *schema.Type) Value {
 	return Value{Int: int64(binary.LittleEndian.Uint64(word[:])) >> (64 - 8*width)}
 }
 
-// FromTicks returns the value of an integer as an array of the type holds it.
-func FromTicks(ticks int64, t *schema.Type) Value {
+// fromTicks returns the value of an integer as an array of the type holds it.
+func fromTicks(ticks int64, t *schema.Type) Value {
 	stamp, ok := t.Arrow.(*arrow.TimestampType)
 	if !ok {
 		return Value{Int: ticks}
@@ -66,7 +66,7 @@ func FromTicks(ticks int64, t *schema.Type) Value {
 	return Value{Int: millis, Nanos: int32(rest)}
 }
 
-// Ticks is the reverse of FromTicks. It rounds down, and stops at the ends of int64.
+// Ticks is the reverse of fromTicks. It rounds down, and stops at the ends of int64.
 func (v Value) Ticks(t *schema.Type) int64 {
 	stamp, ok := t.Arrow.(*arrow.TimestampType)
 	if !ok {
