@@ -55,7 +55,7 @@ func (u *upkeep) build(ctx context.Context, r recipe) (*pb.IndexMetadata, error)
 	}
 	segment := s.newSegment(r.like, covered)
 	create := func(name string) (store.Writer, error) {
-		name = indicesDir + "/" + uuid.UUID(segment.Uuid.Uuid).String() + "/" + name
+		name = segmentPath(segment, name)
 		u.own(name)
 		return s.store.Create(ctx, name)
 	}
@@ -110,11 +110,16 @@ func (u *upkeep) writeScalar(ctx context.Context, r recipe, create func(string) 
 	return sizes, blameSegment(err)
 }
 
+// segmentPath is where a file goes of a segment that newSegment made.
+func segmentPath(segment *pb.IndexMetadata, name string) string {
+	return indicesDir + "/" + uuid.UUID(segment.Uuid.Uuid).String() + "/" + name
+}
+
 // filesOf names the files of segments that graft has just written.
 func filesOf(segments ...*pb.IndexMetadata) (names []string) {
 	for _, segment := range segments {
 		for _, f := range segment.Files {
-			names = append(names, indicesDir+"/"+uuid.UUID(segment.Uuid.Uuid).String()+"/"+f.Path)
+			names = append(names, segmentPath(segment, f.Path))
 		}
 	}
 	return names
@@ -144,10 +149,7 @@ func (s *Snapshot) place(field *schema.Field) (column int, children []int) {
 // sortRows gives a builder the live rows of fragments.
 func (u *upkeep) sortRows(ctx context.Context, b *scalar.Builder, field *schema.Field, by reference, ids *roaring.Bitmap) error {
 	c, children := u.head.place(field)
-	columns, fragments := []int{c, addressColumn}, u.head.fragmentsIn(ids)
-	if by == byRowID {
-		columns[1] = table.RowID
-	}
+	columns, fragments := []int{c, by.column()}, u.head.fragmentsIn(ids)
 	rows, advance := scan.Of(u.head, columns), u.counter("sorting "+field.Path(), table.LiveRows(fragments))
 	sorters := make([]*scalar.Sorter, min(cores(), len(fragments)))
 	for i := range sorters {

@@ -194,11 +194,14 @@ func (c *compaction) write(ctx context.Context, old []table.Fragment, advance fu
 		advance(batch.NumRows())
 	}
 	data, err := w.finish()
+	if err != nil {
+		return nil, err
+	}
 	f := &pb.DataFragment{Files: []*pb.DataFile{data}, PhysicalRows: uint64(table.LiveRows(old))}
 	if s.stable() {
 		f.InlineRowIds, f.InlineCreatedAtVersions, f.InlineLastUpdatedAtVersions = rowid.Encode(l.ids), l.versions[0].Encode(), l.versions[1].Encode()
 	}
-	return f, err
+	return f, nil
 }
 
 // lineage gathers row ids, created versions and last updated versions.

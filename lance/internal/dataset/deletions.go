@@ -29,6 +29,11 @@ func deletionName(fragment uint64, d *pb.DeletionFile) string {
 	return fmt.Sprintf("%d-%d-%d.%s", fragment, d.ReadVersion, d.Id, extension)
 }
 
+// deletionPath is where graft writes a deletion file, from the table's folder.
+func deletionPath(fragment uint64, d *pb.DeletionFile) string {
+	return deletionsDir + "/" + deletionName(fragment, d)
+}
+
 func (s *Snapshot) readDeletions(ctx context.Context, f *pb.DataFragment) (deleted *roaring.Bitmap, err error) {
 	d := f.DeletionFile
 	if d == nil {
@@ -123,7 +128,7 @@ func (s *Snapshot) writeDeletions(ctx context.Context, f *pb.DataFragment, more 
 	}
 	all.RunOptimize()
 	d := &pb.DeletionFile{FileType: pb.DeletionFile_BITMAP, ReadVersion: s.Version(), Id: rand.Uint64(), NumDeletedRows: all.GetCardinality()}
-	return d, store.WriteAll(ctx, s.store, deletionsDir+"/"+deletionName(f.Id, d), bitmapBytes(all))
+	return d, store.WriteAll(ctx, s.store, deletionPath(f.Id, d), bitmapBytes(all))
 }
 
 // CheckLive fails unless all offsets are live rows of a fragment.

@@ -127,6 +127,10 @@ func parseManifest(name string, data []byte) (*manifestFile, error) {
 	return f, nil
 }
 
+func (f *manifestFile) errMisnamed() error {
+	return fault.Damaged("%s says that it is version %d; restore it from a backup", f.name, f.manifest.Version)
+}
+
 func (f *manifestFile) section(offset uint64, into proto.Message) error {
 	body := f.data[:len(f.data)-footerSize]
 	if offset < uint64(len(body)) && len(body[offset:]) >= 4 {

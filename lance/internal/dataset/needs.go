@@ -68,7 +68,7 @@ func (c *census) read(ctx context.Context, names []string) (all bool, err error)
 			return err
 		}
 		if version, _, attached := parseName(path.Base(name)); attached && version != f.manifest.Version {
-			return fault.Damaged("%s says that it is version %d; restore it from a backup", f.name, f.manifest.Version)
+			return f.errMisnamed()
 		}
 		c.add(name, f)
 		return nil

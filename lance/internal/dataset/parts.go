@@ -133,7 +133,7 @@ func (s *Snapshot) checkUncommitted(ctx context.Context, staged []table.Staged, 
 			return err
 		}
 		for _, fragment := range f.manifest.Fragments {
-			if d := fragment.DeletionFile; d != nil && names[deletionsDir+"/"+deletionName(fragment.Id, d)] ||
+			if d := fragment.DeletionFile; d != nil && names[deletionPath(fragment.Id, d)] ||
 				slices.ContainsFunc(fragment.Files, func(data *pb.DataFile) bool { return names[dataDir+"/"+data.Path] }) {
 				return fault.Input("these parts, or some of them, are already committed in version %d", version)
 			}

@@ -104,8 +104,8 @@ func (m *rowMap) slot(number uint64) *rowBlock {
 	}
 }
 
-// remap is a scalar.Remap and a vector.Remap that drops all rows but those of the map. Whether a row
-// is live is unpredictable, so it does not branch on that.
+// remap is a scalar.Remap and a vector.Remap that drops all rows but those of the
+// map. Whether a row is live is unpredictable, so it does not branch on that.
 func (m *rowMap) remap(ids []uint64) {
 	shift := m.shift & 63
 	for i, id := range ids {

@@ -12,6 +12,7 @@ import (
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/keys"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/file"
 	"github.com/lakegraft/graft/lance/internal/pb"
 	"github.com/lakegraft/graft/lance/internal/scalar"
@@ -47,6 +48,14 @@ const (
 	byAddress
 	byRowID
 )
+
+// column is the one that has each row's reference.
+func (r reference) column() int {
+	if r == byRowID {
+		return table.RowID
+	}
+	return addressColumn
+}
 
 func (s *Snapshot) referenceOf(segment *pb.IndexMetadata) reference {
 	if !s.stable() {

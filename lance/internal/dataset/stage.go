@@ -222,7 +222,7 @@ func parseStaged(data table.Staged) (part *pb.Staged, name string, err error) {
 			if p.Deletion.File == nil {
 				return part, "", nil
 			}
-			name = deletionsDir + "/" + deletionName(p.Deletion.Fragment, p.Deletion.File)
+			name = deletionPath(p.Deletion.Fragment, p.Deletion.File)
 		case *pb.Staged_Rows_:
 			name = dataDir + "/" + p.Rows.File.GetPath()
 		case *pb.Staged_Columns_:

@@ -3,16 +3,13 @@
 package dataset
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"slices"
 	"syscall"
-	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/store"
@@ -121,7 +118,7 @@ func (s *Snapshot) readManifest(ctx context.Context, version uint64) (*manifestF
 	}
 	f, err := parseManifest(s.store.Path(name), data)
 	if err == nil && f.manifest.Version != version {
-		return nil, fault.Damaged("%s says that it is version %d; restore it from a backup", f.name, f.manifest.Version)
+		return nil, f.errMisnamed()
 	}
 	return f, err
 }
@@ -165,81 +162,4 @@ func (t Table) NewBlank(ctx context.Context, columns *arrow.Schema, format file.
 	}
 	s := &Snapshot{store: root, manifestFile: &manifestFile{name: root.Path(""), manifest: m}}
 	return Blank{s}, s.load()
-}
-
-// transaction returns what made a version, or nil if that was not recorded.
-func (s *Snapshot) transaction(ctx context.Context, f *manifestFile) (*pb.Transaction, error) {
-	t := &pb.Transaction{}
-	if at := cmp.Or(f.manifest.TransactionSection, f.manifest.OldTransactionSection); at != nil {
-		return t, f.section(*at, t)
-	}
-	if !fs.ValidPath(f.manifest.TransactionFile) {
-		return nil, nil
-	}
-	name := transactionsDir + "/" + f.manifest.TransactionFile
-	data, err := store.ReadAll(ctx, s.store, name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	if err == nil && proto.Unmarshal(data, t) != nil {
-		err = fault.Damaged("%s is no transaction; restore it from a backup", s.store.Path(name))
-	}
-	return t, err
-}
-
-// Summary is one line of a table's history.
-type Summary struct {
-	Version     uint64
-	Time        time.Time
-	Operation   string
-	Transaction string
-	Rows        int64
-	CommitID    string
-	Merge       *table.MergeRecord
-}
-
-// History summarises every version, oldest first. It needs no support for the
-// features that a version uses.
-func (t Table) History(ctx context.Context) (history []Summary, err error) {
-	root, versions, scheme, err := t.list(ctx)
-	if err != nil {
-		return nil, err
-	}
-	s := &Snapshot{store: root, naming: scheme}
-	for _, version := range versions {
-		f, err := s.readManifest(ctx, version)
-		if errors.Is(err, fs.ErrNotExist) { // cleaned up since the listing
-			continue
-		}
-		if err != nil {
-			return nil, err
-		}
-		transaction, err := s.transaction(ctx, f)
-		if err != nil {
-			return nil, err
-		}
-		line := Summary{Version: version, Time: f.Time(), Operation: operationName(transaction, version), Transaction: transaction.GetUuid()}
-		line.CommitID, line.Merge = table.Recorded(transaction.GetTransactionProperties())
-		for _, fragment := range f.manifest.Fragments {
-			line.Rows += int64(fragment.PhysicalRows - fragment.DeletionFile.GetNumDeletedRows())
-		}
-		history = append(history, line)
-	}
-	return history, nil
-}
-
-// Time is when the version was committed.
-func (f *manifestFile) Time() time.Time {
-	return time.Unix(f.manifest.Timestamp.GetSeconds(), int64(f.manifest.Timestamp.GetNanos())).UTC()
-}
-
-func operationName(t *pb.Transaction, version uint64) string {
-	if t.GetOperation() == nil {
-		return "unknown"
-	}
-	if version == 1 && t.GetOverwrite() != nil {
-		return "create"
-	}
-	m := t.ProtoReflect()
-	return string(m.WhichOneof(m.Descriptor().Oneofs().ByName("operation")).Name())
 }

@@ -181,10 +181,10 @@ func (u *update) delete(ctx context.Context, f *pb.DataFragment, d *pb.Staged_De
 		return err
 	}
 	if f.DeletionFile != nil {
-		u.unions = append(u.unions, deletionsDir+"/"+deletionName(f.Id, f.DeletionFile))
+		u.unions = append(u.unions, deletionPath(f.Id, f.DeletionFile))
 	}
 	if d.File != nil {
-		u.superseded = append(u.superseded, deletionsDir+"/"+deletionName(f.Id, d.File))
+		u.superseded = append(u.superseded, deletionPath(f.Id, d.File))
 	}
 	return nil
 }

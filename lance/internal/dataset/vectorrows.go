@@ -112,10 +112,7 @@ func (c vectorColumn) readSpan(ctx context.Context, part span, picked *roaring.B
 		return err
 	}
 	column, children := c.place(c.field)
-	idColumn, step := addressColumn, 1+vectorBatchBytes/c.Bytes()
-	if by == byRowID {
-		idColumn = table.RowID
-	}
+	idColumn, step := by.column(), 1+vectorBatchBytes/c.Bytes()
 	if picked == nil {
 		picked = roaring.New()
 		picked.AddRange(uint64(part.start), uint64(part.start+part.rows))

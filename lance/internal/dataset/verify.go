@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -188,12 +189,7 @@ func (v *verifier) checkFragment(ctx context.Context, f *pb.DataFragment) error 
 	if errs = append(errs, v.note(err)); v.stable() {
 		errs = append(errs, v.note(v.checkVersions(ctx, f)), v.note(v.checkRowIDs(ctx, f, deleted)))
 	}
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return cmp.Or(errs...)
 }
 
 func (v *verifier) checkLayout(f *pb.DataFragment) error {

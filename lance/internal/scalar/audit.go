@@ -53,7 +53,7 @@ func (b *btree) audit(ctx context.Context, wanted func(uint64) bool) (t Tally, e
 	if err != nil {
 		return t, err
 	}
-	step := int(min(batchRows, 1+batchBytes*b.data.Rows/(values.StoredBytes()+1)))
+	step := b.data.rowsPerBatch(values)
 	var k keys
 	for start := 0; start < b.rows && ctx.Err() == nil; start += step {
 		// A batch begins with the last row of the one before, to see them in order.
@@ -107,7 +107,7 @@ func (b *bitmaps) audit(ctx context.Context, wanted func(uint64) bool) (t Tally,
 	if err != nil {
 		return t, err
 	}
-	step := min(batchRows, 1+batchBytes*b.data.Rows/(values.StoredBytes()+1))
+	step := int64(b.data.rowsPerBatch(values))
 	for start := int64(0); start < b.data.Rows; start += step {
 		n := int(min(step, b.data.Rows-start))
 		a, err := values.Read(start, n)
