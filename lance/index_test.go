@@ -189,6 +189,24 @@ func TestIndexesThatGraftCannotRead(t *testing.T) {
 	}
 }
 
+func TestAnIndexInsideAListIsSkipped(t *testing.T) {
+	rows := readerOf(`[{"k":1,"tags":[7,8]}]`, keyCol, arrow.Field{Name: "tags", Type: arrow.ListOf(arrow.PrimitiveTypes.Int64)})
+	table, _, err := lance.Create(ctx, filepath.Join(t.TempDir(), "t.lance"), source.FromReader(rows), lance.CreateOptions{})
+	succeed(err)
+	need(table.CreateIndex(ctx, "k", lance.IndexOptions{}))
+	editManifest(table, func(m *pb.Manifest, s *pb.IndexSection) { s.Indices[0].Fields = []int32{m.Fields[2].Id} })
+	need(graft.Merge(ctx, table, source.FromReader(readerOf(`[{"k":2,"tags":[9]}]`, need(table.Info(ctx)).Schema.Fields()...)), graft.Spec{On: graft.Keys("k")}))
+	const why = "not one value of a key type for each row"
+	if r := need(optimizeIn(ctx, table, "merge")); r.Committed || !strings.Contains(fmt.Sprint(r.Warnings), why) {
+		t.Errorf("got %+v", r)
+	}
+	if r := need(table.Verify(ctx, lance.VerifyOptions{})); !strings.Contains(fmt.Sprint(r.Unchecked), why) {
+		t.Errorf("got %+v", r)
+	}
+	_, err = table.Compact(ctx, lance.CompactOptions{Purge: true})
+	wantClass(t, err, graft.ErrUnsupported, why)
+}
+
 func TestScanNarrowsByChildrenAndSeveralIndexes(t *testing.T) {
 	child := arrow.Field{Name: "x", Type: arrow.PrimitiveTypes.Int32, Nullable: true}
 	parent := arrow.Field{Name: "s", Type: arrow.StructOf(textCol, child), Nullable: true}

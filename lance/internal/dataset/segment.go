@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/google/uuid"
 
 	"github.com/lakegraft/graft/internal/fault"
@@ -87,10 +88,15 @@ func (s *Snapshot) scalarField(segment *pb.IndexMetadata) (*schema.Field, error)
 		return nil, cannotRead(fmt.Sprintf("it is of the type %q", indexType(segment)))
 	}
 	field, err := s.fieldOf(segment, kind.Files())
-	if err == nil && (field == nil || !keys.Supported(field.Plain().Type) || field.IsJSON()) {
-		return nil, cannotRead("its column is not of a key type")
+	if err == nil && (field == nil || insideList(field) || !keys.Supported(field.Plain().Type) || field.IsJSON()) {
+		return nil, cannotRead("its column is not one value of a key type for each row")
 	}
 	return field, err
+}
+
+// insideList is true of a field that has anything but structs above it.
+func insideList(field *schema.Field) bool {
+	return field.Parent != nil && (field.Parent.Plain().Type.ID() != arrow.STRUCT || insideList(field.Parent))
 }
 
 // vectorField is scalarField for a vector segment.

@@ -28,10 +28,7 @@ func (s *Snapshot) vectorColumnOf(field *schema.Field) (vectorColumn, bool) {
 		return vectorColumn{}, false
 	}
 	shape, ok := vector.ShapeOf(field.Plain().Type)
-	for parent := field.Parent; parent != nil; parent = parent.Parent {
-		ok = ok && parent.Plain().Type.ID() == arrow.STRUCT
-	}
-	return vectorColumn{s, shape, field}, ok
+	return vectorColumn{s, shape, field}, ok && !insideList(field)
 }
 
 // rowSet is offsets by fragment. A nil set has all rows.

@@ -145,17 +145,11 @@ func (t *rowTally) addFragment(ctx context.Context, s *Snapshot, f *pb.DataFragm
 	if err != nil {
 		return err
 	}
-	var children []int
-	for ; field.Parent != nil; field = field.Parent {
-		children = slices.Insert(children, 0, slices.Index(field.Parent.Children, field))
-	}
-	return opened.(*fragmentReader).batches(ctx, slices.Index(s.schema.Fields, field), func(start int64, values arrow.Array) error {
+	c, children := s.place(field)
+	return opened.(*fragmentReader).batches(ctx, c, func(start int64, values arrow.Array) error {
 		offsets := liveOffsets(deleted, start, int64(values.Len()))
 		for _, child := range children {
-			parent, ok := values.(*array.Struct)
-			if !ok {
-				return fault.Unsupported("the content of an index inside the list %q, which graft cannot read", field.Name)
-			}
+			parent := values.(*array.Struct)
 			// The format leaves open what an index holds under a NULL struct.
 			offsets = slices.DeleteFunc(offsets, func(offset uint32) bool { return parent.IsNull(int(int64(offset) - start)) })
 			values = parent.Field(child)
