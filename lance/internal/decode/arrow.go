@@ -2,6 +2,7 @@ package decode
 
 import (
 	"bytes"
+	"errors"
 	"math/bits"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -9,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/lance/internal/jsonb"
 )
 
@@ -101,7 +103,9 @@ func (v *vector) jsonToText() (err error) {
 	for i := range v.n {
 		// The slot under a NULL struct is empty and need not be NULL itself.
 		if end := v.offsets[i+1]; end > start && !v.isNull(i) {
-			if text, err = jsonb.AppendText(text, v.data[start:end]); err != nil {
+			if text, err = jsonb.AppendText(text, v.data[start:end]); errors.Is(err, fault.ErrUnsupported) {
+				return unsupported("JSON that is nested too deeply or has an extension type")
+			} else if err != nil {
 				return malformed(err.Error())
 			}
 		}

@@ -176,3 +176,17 @@ func TestBorrowAllocatesOnlyTheArrayHeader(t *testing.T) {
 		}
 	}
 }
+
+func TestUnreadableJSONIsToldFromDamage(t *testing.T) {
+	const scalar = "\x20\x00\x00\x00"
+	for document, want := range map[string]error{
+		scalar + "\x60\x00\x00\x00": fault.ErrUnsupported, // an extension type
+		scalar + "\x10\x00\x00\x09": fault.ErrDamaged,     // a string without its bytes
+	} {
+		v := variableVector()
+		v.appendValue([]byte(document))
+		if err := explain(v.jsonToText(), &file.Reader{}, 0, "j"); !errors.Is(err, want) {
+			t.Errorf("%q gave %v, want %v", document, err, want)
+		}
+	}
+}
