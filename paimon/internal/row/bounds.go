@@ -173,7 +173,7 @@ func (b *Bounds) Truncate(n int) {
 	if b.Type.Arrow.ID() != arrow.STRING || b.Low.Null {
 		return
 	}
-	head := func(text []byte) []rune { return bytes.Runes(text[:min(len(text), utf8.UTFMax*(n+1))]) }
+	head := func(text []byte) []rune { return bytes.Runes(text[:min(len(text), utf8.UTFMax*(min(n, len(text))+1))]) }
 	if low := head(b.Low.Bytes); len(low) > n {
 		b.Low.Bytes = []byte(string(low[:n]))
 	}

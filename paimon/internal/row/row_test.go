@@ -79,6 +79,16 @@ func TestBounds(t *testing.T) {
 	}
 }
 
+func TestTruncateToAnyLength(t *testing.T) {
+	for _, n := range []int{3, math.MaxInt / 4, math.MaxInt} {
+		b, v := NewBounds(typesOf("STRING")[0]), Value{Bytes: []byte("abc")}
+		b.Include(v)
+		if b.Truncate(n); !b.Low.Equals(v) || !b.High.Equals(v) {
+			t.Errorf("%d: got %+v", n, b)
+		}
+	}
+}
+
 func TestBoundsOfStringsWithLongPrefixes(t *testing.T) {
 	random, text := rand.New(rand.NewPCG(1, 2)), typesOf("STRING")[0]
 	for range 2000 {
