@@ -31,10 +31,10 @@ const (
 // The folders of a table.
 const (
 	VersionsDir     = "_versions"
-	TransactionsDir = "_transactions"
-	DeletionsDir    = "_deletions"
-	IndicesDir      = "_indices"
-	DataDir         = "data"
+	transactionsDir = "_transactions"
+	deletionsDir    = "_deletions"
+	indicesDir      = "_indices"
+	dataDir         = "data"
 )
 
 // naming is how a table names its manifests.
@@ -125,6 +125,10 @@ func parseManifest(name string, data []byte) (*manifestFile, error) {
 		f.indices = section.Indices
 	}
 	return f, nil
+}
+
+func (f *manifestFile) errMisnamed() error {
+	return fault.Damaged("%s says that it is version %d; restore it from a backup", f.name, f.manifest.Version)
 }
 
 func (f *manifestFile) section(offset uint64, into proto.Message) error {

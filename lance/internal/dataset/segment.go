@@ -7,11 +7,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/google/uuid"
 
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/keys"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/file"
 	"github.com/lakegraft/graft/lance/internal/pb"
 	"github.com/lakegraft/graft/lance/internal/scalar"
@@ -48,6 +50,14 @@ const (
 	byRowID
 )
 
+// column is the one that has each row's reference.
+func (r reference) column() int {
+	if r == byRowID {
+		return table.RowID
+	}
+	return addressColumn
+}
+
 func (s *Snapshot) referenceOf(segment *pb.IndexMetadata) reference {
 	if !s.stable() {
 		return byAddress
@@ -78,10 +88,15 @@ func (s *Snapshot) scalarField(segment *pb.IndexMetadata) (*schema.Field, error)
 		return nil, cannotRead(fmt.Sprintf("it is of the type %q", indexType(segment)))
 	}
 	field, err := s.fieldOf(segment, kind.Files())
-	if err == nil && (field == nil || !keys.Supported(field.Plain().Type) || field.IsJSON()) {
-		return nil, cannotRead("its column is not of a key type")
+	if err == nil && (field == nil || insideList(field) || !keys.Supported(field.Plain().Type) || field.IsJSON()) {
+		return nil, cannotRead("its column is not one value of a key type for each row")
 	}
 	return field, err
+}
+
+// insideList is true of a field that has anything but structs above it.
+func insideList(field *schema.Field) bool {
+	return field.Parent != nil && (field.Parent.Plain().Type.ID() != arrow.STRUCT || insideList(field.Parent))
 }
 
 // vectorField is scalarField for a vector segment.
@@ -156,7 +171,7 @@ func (f *segmentFiles) open(ctx context.Context, name string) (*file.Reader, err
 	if err != nil {
 		return nil, err
 	}
-	root, path, err := f.snapshot.locate(ctx, f.segment.BaseId, IndicesDir, folder+"/"+name)
+	root, path, err := f.snapshot.locate(ctx, f.segment.BaseId, indicesDir, folder+"/"+name)
 	if err != nil {
 		return nil, err
 	}

@@ -3,16 +3,13 @@
 package dataset
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"slices"
 	"syscall"
-	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/store"
@@ -38,12 +35,6 @@ func (t Table) Snapshot(ctx context.Context, version uint64) (table.Snapshot, er
 		return nil, err
 	}
 	return s, nil
-}
-
-// Versions lists the table's versions, oldest first. There is at least one.
-func (t Table) Versions(ctx context.Context) ([]uint64, error) {
-	_, versions, _, err := t.list(ctx)
-	return versions, err
 }
 
 func (t Table) list(ctx context.Context) (store.Store, []uint64, naming, error) {
@@ -95,7 +86,7 @@ func (t Table) At(ctx context.Context, version uint64) (*Snapshot, error) {
 		} else if _, ok := slices.BinarySearch(versions, version); !ok {
 			return nil, fault.Input("%s has no version %d; graft history lists those from %d to %d", root.Path(""), version, versions[0], newest)
 		}
-		s, err := (&Snapshot{store: root, naming: scheme}).Other(ctx, want)
+		s, err := (&Snapshot{store: root, naming: scheme}).other(ctx, want)
 		if errors.Is(err, fs.ErrNotExist) {
 			// A cleanup may have removed it since the listing.
 			if now, _, err := listVersions(ctx, root); err == nil && !slices.Contains(now, want) {
@@ -106,8 +97,8 @@ func (t Table) At(ctx context.Context, version uint64) (*Snapshot, error) {
 	}
 }
 
-// Other opens another version of the same table, without a listing.
-func (s *Snapshot) Other(ctx context.Context, version uint64) (*Snapshot, error) {
+// other opens another version of the same table, without a listing.
+func (s *Snapshot) other(ctx context.Context, version uint64) (*Snapshot, error) {
 	f, err := s.readManifest(ctx, version)
 	if err != nil {
 		return nil, err
@@ -127,7 +118,7 @@ func (s *Snapshot) readManifest(ctx context.Context, version uint64) (*manifestF
 	}
 	f, err := parseManifest(s.store.Path(name), data)
 	if err == nil && f.manifest.Version != version {
-		return nil, fault.Damaged("%s says that it is version %d; restore it from a backup", f.name, f.manifest.Version)
+		return nil, f.errMisnamed()
 	}
 	return f, err
 }
@@ -171,81 +162,4 @@ func (t Table) NewBlank(ctx context.Context, columns *arrow.Schema, format file.
 	}
 	s := &Snapshot{store: root, manifestFile: &manifestFile{name: root.Path(""), manifest: m}}
 	return Blank{s}, s.load()
-}
-
-// transaction returns what made a version, or nil if that was not recorded.
-func (s *Snapshot) transaction(ctx context.Context, f *manifestFile) (*pb.Transaction, error) {
-	t := &pb.Transaction{}
-	if at := cmp.Or(f.manifest.TransactionSection, f.manifest.OldTransactionSection); at != nil {
-		return t, f.section(*at, t)
-	}
-	if !fs.ValidPath(f.manifest.TransactionFile) {
-		return nil, nil
-	}
-	name := TransactionsDir + "/" + f.manifest.TransactionFile
-	data, err := store.ReadAll(ctx, s.store, name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	if err == nil && proto.Unmarshal(data, t) != nil {
-		err = fault.Damaged("%s is no transaction; restore it from a backup", s.store.Path(name))
-	}
-	return t, err
-}
-
-// Summary is one line of a table's history.
-type Summary struct {
-	Version     uint64
-	Time        time.Time
-	Operation   string
-	Transaction string
-	Rows        int64
-	CommitID    string
-	Merge       *table.MergeRecord
-}
-
-// History summarises every version, oldest first. It needs no support for the
-// features that a version uses.
-func (t Table) History(ctx context.Context) (history []Summary, err error) {
-	root, versions, scheme, err := t.list(ctx)
-	if err != nil {
-		return nil, err
-	}
-	s := &Snapshot{store: root, naming: scheme}
-	for _, version := range versions {
-		f, err := s.readManifest(ctx, version)
-		if errors.Is(err, fs.ErrNotExist) { // cleaned up since the listing
-			continue
-		}
-		if err != nil {
-			return nil, err
-		}
-		transaction, err := s.transaction(ctx, f)
-		if err != nil {
-			return nil, err
-		}
-		line := Summary{Version: version, Time: f.Time(), Operation: operationName(transaction, version), Transaction: transaction.GetUuid()}
-		line.CommitID, line.Merge = table.Recorded(transaction.GetTransactionProperties())
-		for _, fragment := range f.manifest.Fragments {
-			line.Rows += int64(fragment.PhysicalRows - fragment.DeletionFile.GetNumDeletedRows())
-		}
-		history = append(history, line)
-	}
-	return history, nil
-}
-
-// Time is when the version was committed.
-func (f *manifestFile) Time() time.Time {
-	return time.Unix(f.manifest.Timestamp.GetSeconds(), int64(f.manifest.Timestamp.GetNanos())).UTC()
-}
-
-func operationName(t *pb.Transaction, version uint64) string {
-	if t.GetOperation() == nil {
-		return "unknown"
-	}
-	if version == 1 && t.GetOverwrite() != nil {
-		return "create"
-	}
-	m := t.ProtoReflect()
-	return string(m.WhichOneof(m.Descriptor().Oneofs().ByName("operation")).Name())
 }

@@ -28,10 +28,7 @@ func (s *Snapshot) vectorColumnOf(field *schema.Field) (vectorColumn, bool) {
 		return vectorColumn{}, false
 	}
 	shape, ok := vector.ShapeOf(field.Plain().Type)
-	for parent := field.Parent; parent != nil; parent = parent.Parent {
-		ok = ok && parent.Plain().Type.ID() == arrow.STRUCT
-	}
-	return vectorColumn{s, shape, field}, ok
+	return vectorColumn{s, shape, field}, ok && !insideList(field)
 }
 
 // rowSet is offsets by fragment. A nil set has all rows.
@@ -112,10 +109,7 @@ func (c vectorColumn) readSpan(ctx context.Context, part span, picked *roaring.B
 		return err
 	}
 	column, children := c.place(c.field)
-	idColumn, step := addressColumn, 1+vectorBatchBytes/c.Bytes()
-	if by == byRowID {
-		idColumn = table.RowID
-	}
+	idColumn, step := by.column(), 1+vectorBatchBytes/c.Bytes()
 	if picked == nil {
 		picked = roaring.New()
 		picked.AddRange(uint64(part.start), uint64(part.start+part.rows))
