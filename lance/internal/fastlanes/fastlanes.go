@@ -21,11 +21,6 @@ import (
 // BlockLen is the number of values in a block.
 const BlockLen = 1024
 
-// Word is a type that can be packed.
-type Word interface {
-	~uint8 | ~uint16 | ~uint32 | ~uint64
-}
-
 const rowBytes = 128
 
 type row = [rowBytes / 8]uint64
@@ -35,19 +30,8 @@ var order = [8]uint{0, 4, 2, 6, 1, 5, 3, 7}
 // PackedSize returns the size in bytes of a block packed to width bits.
 func PackedSize(width int) int { return width * rowBytes }
 
-// Pack writes the low width bits of src[:BlockLen] to dst[:PackedSize(width)].
-// It panics if a slice is too short or width exceeds the size of T.
-func Pack[T Word](dst []byte, src []T, width int) {
-	PackBytes(dst, blockBytes(src), 8*int(unsafe.Sizeof(src[0])), width)
-}
-
-// Unpack fills dst[:BlockLen] from src[:PackedSize(width)], which need not be
-// aligned. It panics if a slice is too short or width exceeds the size of T.
-func Unpack[T Word](dst []T, src []byte, width int) {
-	UnpackBytes(blockBytes(dst), src, 8*int(unsafe.Sizeof(dst[0])), width)
-}
-
-// PackBytes is Pack for little-endian values whose size is 8, 16, 32 or 64 bits.
+// PackBytes writes the low width bits of a block of little-endian values, whose size
+// is 8, 16, 32 or 64 bits. It panics if a slice is too short or width exceeds size.
 func PackBytes(dst, src []byte, size, width int) {
 	t, w, lanes := shape(size, width)
 	if w == 0 {
@@ -69,7 +53,7 @@ func PackBytes(dst, src []byte, size, width int) {
 	}
 }
 
-// UnpackBytes is Unpack for little-endian values whose size is 8, 16, 32 or 64 bits.
+// UnpackBytes is the reverse of PackBytes. Neither slice need be aligned.
 func UnpackBytes(dst, src []byte, size, width int) {
 	t, w, _ := shape(size, width)
 	if _ = dst[t*rowBytes-1]; w == 0 {
@@ -132,11 +116,6 @@ func rowStart(r, size uint) uint { return (16*order[r/8] + 128*(r%8)) * size / 8
 
 func rowAt(b []byte, at uint) *row {
 	return (*row)(unsafe.Pointer((*[rowBytes]byte)(b[at:])))
-}
-
-func blockBytes[T Word](values []T) []byte {
-	_ = values[BlockLen-1]
-	return unsafe.Slice((*byte)(unsafe.Pointer(&values[0])), BlockLen*unsafe.Sizeof(values[0]))
 }
 
 // The two kernels are unrolled because the compiler does not unroll loops.

@@ -6,10 +6,16 @@ import (
 	"slices"
 	"testing"
 	"unsafe"
+
+	"github.com/apache/arrow-go/v18/arrow"
 )
 
+type word interface {
+	uint8 | uint16 | uint32 | uint64
+}
+
 // packByBit follows the package comment one bit at a time.
-func packByBit[T Word](values []T, width int) []byte {
+func packByBit[T word](values []T, width int) []byte {
 	size := 8 * int(unsafe.Sizeof(values[0]))
 	out := make([]byte, PackedSize(width))
 	for lane := range BlockLen / size {
@@ -25,20 +31,21 @@ func packByBit[T Word](values []T, width int) []byte {
 	return out
 }
 
-func checkWidths[T Word](t *testing.T) {
+func checkWidths[T word](t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
-	for width := 0; width <= 8*int(unsafe.Sizeof(T(0))); width++ {
+	size := 8 * int(unsafe.Sizeof(T(0)))
+	for width := 0; width <= size; width++ {
 		values, want, got := make([]T, BlockLen), make([]T, BlockLen), make([]T, BlockLen)
 		for i := range values {
 			values[i], got[i] = T(rng.Uint64()), 1
 			want[i] = values[i] & T(ones(uint(width)))
 		}
 		packed := bytes.Repeat([]byte{0xaa}, PackedSize(width)+1)[1:]
-		Pack(packed, values, width)
+		PackBytes(packed, arrow.GetBytes(values), size, width)
 		if !bytes.Equal(packed, packByBit(values, width)) {
 			t.Fatalf("width %d: wrong packed bytes", width)
 		}
-		if Unpack(got, packed, width); !slices.Equal(got, want) {
+		if UnpackBytes(arrow.GetBytes(got), packed, size, width); !slices.Equal(got, want) {
 			t.Fatalf("width %d: wrong values", width)
 		}
 	}
@@ -67,9 +74,9 @@ func FuzzUnpack(f *testing.F) {
 }
 
 func BenchmarkUnpack(b *testing.B) {
-	values, packed := make([]uint64, BlockLen), make([]byte, PackedSize(51))
+	values, packed := make([]byte, 8*BlockLen), make([]byte, PackedSize(51))
 	for b.Loop() {
-		Unpack(values, packed, 51)
+		UnpackBytes(values, packed, 64, 51)
 	}
 }
 

@@ -82,9 +82,6 @@ func (s *Snapshot) Verify(ctx context.Context, progress func(stage string, done,
 		return f, err
 	}
 	for i, g := range s.groups {
-		if progress != nil {
-			progress("reading", i, len(s.groups))
-		}
 		r, err := s.Open(ctx, uint64(g.first))
 		if err != nil {
 			return f, err
@@ -94,6 +91,9 @@ func (s *Snapshot) Verify(ctx context.Context, progress func(stage string, done,
 		}
 		if _ = r.Close(); err != nil {
 			return f, err
+		}
+		if progress != nil {
+			progress("reading", i+1, len(s.groups))
 		}
 	}
 	return f, nil
