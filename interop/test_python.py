@@ -210,6 +210,20 @@ def test_exit_codes(lakegraft, tmp_path, monkeypatch, ending, name):
     assert raised.type is getattr(lakegraft, name)
 
 
+def test_purge_whose_indexes_fail(lakegraft, tmp_path, monkeypatch):
+    script = stand_in(tmp_path, """echo '{"error": "run the purge again", "committed": true}'; exit 5""")
+    monkeypatch.setattr(lakegraft._command, "BINARY", script)
+    with pytest.raises(lakegraft.IncompleteError, match="run the purge again"):
+        lakegraft.compact("table", purge=True)
+
+
+def test_cleanup_of_paimon(lakegraft, graft, path):
+    graft.run("create", path, REPOSITORY / "examples/users.csv", "--format=paimon")
+    assert lakegraft.cleanup(path, grace="0s")["removed_versions"] == []
+    with pytest.raises(lakegraft.InputError, match="expire_snapshots"):
+        lakegraft.cleanup(path, older_than="0s")
+
+
 @contextmanager
 def waiting_program(lakegraft, table, binary):
     """Give a Python process whose merge waits for its source, and the writing end of that named pipe."""

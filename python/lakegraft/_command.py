@@ -121,7 +121,8 @@ def conclude(child: subprocess.Popen[Any], finish: Callable[[], str], errors: IO
             return answer
         if child.returncode == _INCOMPLETE:
             error = IncompleteError(answer["error"])
-            error.result = result_of(answer["result"])
+            if "result" in answer:  # a purge has none
+                error.result = result_of(answer["result"])
             raise error
         if child.returncode in _ERRORS:
             raise _ERRORS[child.returncode](answer["error"])

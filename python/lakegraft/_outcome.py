@@ -60,7 +60,7 @@ class UnknownOutcomeError(Error):
 
 
 class IncompleteError(Error):
-    """The merge is committed, but optimizing the indexes failed."""
+    """The merge or the purge is committed, but the work on the indexes after it failed."""
 
     result: Result
-    """What the merge did."""
+    """What the merge did. After a purge it is not set."""

@@ -31,5 +31,7 @@ def cleanup(
     storage_options: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
     """Remove the versions of at least older_than, and the files of no version from the age grace on."""
-    flags = [*option_flags({"dry_run": dry_run, "catalog": catalog}), f"--older-than={older_than}", f"--grace={grace}"]
+    flags = [*option_flags({"dry_run": dry_run, "catalog": catalog}), f"--grace={grace}"]
+    if older_than != "7d":  # the command's default too, and a Paimon table refuses the flag
+        flags.append(f"--older-than={older_than}")
     return dict(run("cleanup", [*flags, "--", os.fsdecode(table)], storage_environment(storage_options)))
