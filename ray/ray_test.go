@@ -226,3 +226,24 @@ func TestTokens(t *testing.T) {
 		t.Fatalf("%d uploads, want the binary once and each order", d.uploads)
 	}
 }
+
+func TestSourceWithAPasswordIsNotSent(t *testing.T) {
+	d := &dashboard{packages: map[string][]byte{}, poll: func(d *dashboard) { d.end("SUCCEEDED", nil) }}
+	server := httptest.NewServer(d)
+	defer server.Close()
+	const rows = "../examples/users.csv"
+	table, _, err := lance.Create(t.Context(), filepath.Join(t.TempDir(), "t.lance"), source.FromFiles(rows), lance.CreateOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	spec := graft.Spec{On: graft.Keys("id"), Options: graft.Options{Cluster: NewCluster(server.URL, Options{Binary: rows, Token: token})}}
+	for path, class := range map[string]error{
+		"s3://key:barley@bucket/rows.csv":         graft.ErrInput,
+		server.URL + "/rows.csv?signature=barley": graft.ErrUnsupported,
+	} {
+		_, err := graft.Merge(t.Context(), table, source.FromFiles(rows, path), spec)
+		if !errors.Is(err, class) || strings.Contains(err.Error(), "barley") || d.uploads != 0 {
+			t.Errorf("%s: got %v after %d uploads", path, err, d.uploads)
+		}
+	}
+}

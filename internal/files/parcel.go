@@ -3,7 +3,6 @@ package files
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -26,10 +25,16 @@ type Parcel struct {
 	Split, Splits int
 }
 
-// CheckPortable refuses paths that only this process can read.
+// CheckPortable refuses paths that only this process can read, and those that none
+// can, which may hold a credential and so must not be sent.
 func CheckPortable(paths []string) error {
-	if slices.ContainsFunc(paths, func(path string) bool { return path == "-" || isPipe(path) }) {
-		return fault.Input("a cluster cannot read standard input or a pipe; save the source where its workers can see it")
+	for _, path := range paths {
+		if path == "-" || isPipe(path) {
+			return fault.Input("a cluster cannot read standard input or a pipe; save the source where its workers can see it")
+		}
+		if err := store.Check(path); err != nil {
+			return err
+		}
 	}
 	return nil
 }

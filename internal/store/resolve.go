@@ -41,15 +41,34 @@ func WithSession(ctx context.Context) context.Context {
 	return context.WithValue(ctx, sessionKey{}, &sync.Map{})
 }
 
+// Check refuses a location that no store can have, such as one with a password in
+// it. It needs no settings.
+func Check(location string) error {
+	switch scheme, rest, isURI := strings.Cut(location, "://"); {
+	case !isURI, scheme == "file":
+		return nil
+	case scheme == "s3":
+		bucket, _, _ := strings.Cut(rest, "/")
+		return checkBucket(bucket)
+	case scheme == "s3+ddb":
+		return fault.Unsupported("s3+ddb:// tables commit through DynamoDB, which graft does not; use s3:// once every writer of the table does")
+	default:
+		return fault.Unsupported("%s:// locations are not supported; give a local path or an s3:// URI", scheme)
+	}
+}
+
 // At returns the store rooted at a path or URI. It touches no storage.
 func At(ctx context.Context, location string) (s Store, err error) {
+	if err := Check(location); err != nil {
+		return nil, err
+	}
 	scheme, rest, isURI := strings.Cut(location, "://")
 	switch {
 	case !isURI:
 		s = &local{root: location}
 	case scheme == "file":
 		s = &local{root: rest}
-	case scheme == "s3":
+	default:
 		if s, err = newS3(ctx, rest); err != nil {
 			return nil, err
 		}
@@ -57,10 +76,6 @@ func At(ctx context.Context, location string) (s Store, err error) {
 			first, _ := session.LoadOrStore(s.Path(""), s)
 			s = first.(Store)
 		}
-	case scheme == "s3+ddb":
-		return nil, fault.Unsupported("s3+ddb:// tables commit through DynamoDB, which graft does not; use s3:// once every writer of the table does")
-	default:
-		return nil, fault.Unsupported("%s:// locations are not supported; give a local path or an s3:// URI", scheme)
 	}
 	if wrap, ok := ctx.Value(wrapperKey{}).(func(Store) Store); ok {
 		s = wrap(s)

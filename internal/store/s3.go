@@ -25,18 +25,22 @@ type s3 struct {
 	witness *request             // the PUT of a small object that this store made
 }
 
-// newS3 takes what follows "s3://". It does not repeat a bad one, which may hold
-// a password.
-func newS3(ctx context.Context, location string) (*s3, error) {
-	name, root, _ := strings.Cut(location, "/")
+// checkBucket does not repeat a bad name, which may hold a password.
+func checkBucket(name string) error {
 	switch {
 	case strings.ContainsAny(name, ":@"):
-		return nil, fault.Input("an s3:// location takes no user, password or port; set AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL")
+		return fault.Input("an s3:// location takes no user, password or port; set AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL")
 	case !madeOf(name, ".-_") || strings.Trim(name, ".") == "":
-		return nil, fault.Input("an s3:// location starts with the name of a bucket, as in s3://bucket/folder/table.lance")
+		return fault.Input("an s3:// location starts with the name of a bucket, as in s3://bucket/folder/table.lance")
 	case strings.HasSuffix(name, "--x-s3"):
-		return nil, fault.Unsupported("%s is a directory bucket (S3 Express), which is not supported; use a general purpose bucket", name)
+		return fault.Unsupported("%s is a directory bucket (S3 Express), which is not supported; use a general purpose bucket", name)
 	}
+	return nil
+}
+
+// newS3 takes what follows "s3://" in a location that has passed Check.
+func newS3(ctx context.Context, location string) (*s3, error) {
+	name, root, _ := strings.Cut(location, "/")
 	b, err := openBucket(ctx, name)
 	if err != nil {
 		return nil, err
