@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/lakegraft/graft/internal/sql"
 )
@@ -49,7 +50,7 @@ func (r Rows) UpdateAll() Clause {
 func (r Rows) Update(values map[string]string) Clause {
 	var parts []string
 	for _, column := range slices.Sorted(maps.Keys(values)) {
-		parts = append(parts, column+" = "+values[column])
+		parts = append(parts, quoted(column)+" = "+closed(values[column]))
 	}
 	return r.assign("UPDATE SET "+strings.Join(parts, ", "), sql.Update, values)
 }
@@ -64,7 +65,7 @@ func (r Rows) Insert(values map[string]string) Clause {
 	columns := slices.Sorted(maps.Keys(values))
 	parts := make([]string, len(columns))
 	for i, column := range columns {
-		parts[i] = values[column]
+		columns[i], parts[i] = quoted(column), closed(values[column])
 	}
 	return r.assign("INSERT ("+strings.Join(columns, ", ")+") VALUES ("+strings.Join(parts, ", ")+")", sql.Insert, values)
 }
@@ -97,7 +98,8 @@ func (r Rows) assign(text string, action sql.Action, values map[string]string) C
 }
 
 // then completes c. Each piece of SQL is parsed alone, so none can reach into
-// another; the joined text only serves messages.
+// another. The joined text serves messages and the history, which finds in it the
+// values to leave out, so there too each piece must end where it ends alone.
 func (r Rows) then(action string, c sql.Clause) Clause {
 	text := r.kind.String()
 	var terms []*sql.Node
@@ -109,7 +111,8 @@ func (r Rows) then(action string, c sql.Clause) Clause {
 		if err != nil {
 			return Clause{err: err}
 		}
-		if terms = append(terms, term); term.Op == sql.Or && len(r.conditions) > 1 {
+		terms, condition = append(terms, term), closed(condition)
+		if term.Op == sql.Or && len(r.conditions) > 1 {
 			condition = "(" + condition + ")"
 		}
 		text += " AND " + condition
@@ -122,4 +125,21 @@ func (r Rows) then(action string, c sql.Clause) Clause {
 		c.Condition = &sql.Node{Op: sql.And, Args: terms, Place: c.Place}
 	}
 	return Clause{parsed: &c}
+}
+
+// quoted puts a name in quotes unless it is words and dots.
+func quoted(name string) string {
+	odd := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' && r != '.' }
+	if !strings.ContainsFunc(name, odd) {
+		return name
+	}
+	return `"` + strings.ReplaceAll(name, `"`, `""`) + `"`
+}
+
+// closed ends any comment on the last line of an expression.
+func closed(expression string) string {
+	if strings.Contains(expression, "--") {
+		return expression + "\n"
+	}
+	return expression
 }
