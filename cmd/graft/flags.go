@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/size"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/source"
@@ -64,6 +65,14 @@ func (m *memoryFlags) apply() int64 {
 func registerMaxRows(f *pflag.FlagSet, rows *int) {
 	*rows = table.DefaultFragmentRows
 	f.Var(atLeast{rows, 1}, "max-rows-per-file", "at most `N` rows in a new fragment")
+}
+
+// checkVersion refuses --version 0, which the library would take for the newest.
+func checkVersion(f *pflag.FlagSet, version uint64) error {
+	if f.Changed("version") && version == 0 {
+		return fault.Input("versions count from 1; graft history lists them")
+	}
+	return nil
 }
 
 // retriesFlag counts from zero, where the library's zero means the default.

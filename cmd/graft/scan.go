@@ -20,12 +20,11 @@ func newScanCommand(term *terminal) *cobra.Command {
   graft scan users.lance --version 3 --output parquet > old.parquet`,
 		Args: arguments(1, 1),
 		RunE: term.reading(func(ctx context.Context, args []string) error {
-			given := command.Flags().Changed
-			switch {
-			case options.Limit < 0:
+			if options.Limit < 0 {
 				return fault.Input("--limit cannot be negative")
-			case given("version") && options.Version == 0:
-				return fault.Input("versions count from 1; graft history lists them")
+			}
+			if err := checkVersion(command.Flags(), options.Version); err != nil {
+				return err
 			}
 			table, err := term.openTable(ctx, args[0])
 			if err != nil {
@@ -35,7 +34,7 @@ func newScanCommand(term *terminal) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return printRows(rows, format.choose(term), given("limit") && options.Limit == 0)
+			return printRows(rows, format.choose(term), command.Flags().Changed("limit") && options.Limit == 0)
 		}),
 	}
 	f := command.Flags()

@@ -28,8 +28,8 @@ chooses among the rows that it covers, and all other rows are measured.`,
   graft search docs.lance --near - --where "lang = 'en'" < query.json`,
 		Args: arguments(1, 1),
 		RunE: term.reading(func(ctx context.Context, args []string) error {
-			if command.Flags().Changed("version") && options.Version == 0 {
-				return fault.Input("versions count from 1; graft history lists them")
+			if err := checkVersion(command.Flags(), options.Version); err != nil {
+				return err
 			}
 			vector, err := parseVector(near)
 			if err != nil {

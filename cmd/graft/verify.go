@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/lance"
 )
 
@@ -23,8 +22,8 @@ problem is listed, and the exit code is then 1.`,
   graft verify users.lance --version 12 --json`,
 		Args: arguments(1, 1),
 		RunE: term.reading(func(ctx context.Context, args []string) error {
-			if command.Flags().Changed("version") && options.Version == 0 {
-				return fault.Input("versions count from 1; graft history lists them")
+			if err := checkVersion(command.Flags(), options.Version); err != nil {
+				return err
 			}
 			table, err := term.openTable(ctx, args[0])
 			if err != nil {

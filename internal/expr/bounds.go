@@ -23,9 +23,9 @@ type Bound struct {
 	IsNull bool
 	// Values lists what it can be, ascending and without repeats.
 	Values arrow.Array
-	// Low and High have one value each, or are nil.
-	Low, High               arrow.Array
-	IncludeLow, IncludeHigh bool
+	// Low and High have one value each, or are nil. They are inclusive, even where
+	// the condition is not.
+	Low, High arrow.Array
 }
 
 // Bounds lists what the top-level AND terms of a condition say about single
@@ -55,9 +55,9 @@ func (b *Bound) absorb(end Bound) bool {
 	case !slices.Equal(b.Path, end.Path):
 		return false
 	case b.Low == nil && end.Low != nil:
-		b.Low, b.IncludeLow = end.Low, end.IncludeLow
+		b.Low = end.Low
 	case b.High == nil && end.High != nil:
-		b.High, b.IncludeHigh = end.High, end.IncludeHigh
+		b.High = end.High
 	default:
 		return false
 	}
@@ -111,9 +111,9 @@ func boundOf(term Expr) (b Bound, ok bool) {
 	case f.test == "=" || f.test == same:
 		b.Values = c.value
 	case (f.test[0] == '>') != flipped:
-		b.Low, b.IncludeLow = c.value, len(f.test) == 2
+		b.Low = c.value
 	default:
-		b.High, b.IncludeHigh = c.value, len(f.test) == 2
+		b.High = c.value
 	}
 	return b, true
 }

@@ -48,11 +48,7 @@ func expand(ctx context.Context, paths []string, options Options) ([]input, erro
 		case p == "-":
 			w.inputs = append(w.inputs, streamInput("standard input", os.Stdin, options))
 		case isPipe(p):
-			format := formatNamed(options.Format)
-			if format == "" {
-				format = formatOf(p)
-			}
-			w.inputs = append(w.inputs, input{name: p, format: format, stream: func() (io.ReadCloser, error) { return os.Open(p) }})
+			w.inputs = append(w.inputs, input{name: p, format: options.formatOf(p), stream: func() (io.ReadCloser, error) { return os.Open(p) }})
 		default:
 			if err := w.add(filepath.ToSlash(p)); err != nil {
 				return nil, err
@@ -112,10 +108,7 @@ func unreadable(err error) error {
 }
 
 func (w *walker) addFile(name string, partitions []partition) error {
-	s, format := w.store, formatNamed(w.options.Format)
-	if format == "" {
-		format = formatOf(name)
-	}
+	s, format := w.store, w.options.formatOf(name)
 	if format == "" {
 		return fault.Input("the extension of %s names no format that graft reads; pass --source-format parquet, arrow, csv, tsv or jsonl", s.Path(name))
 	}

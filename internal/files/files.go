@@ -53,7 +53,11 @@ func formatNamed(name string) string {
 	return ""
 }
 
-func formatOf(name string) string {
+// formatOf returns the format that was asked for, or else that of the extension.
+func (o Options) formatOf(name string) string {
+	if o.Format != "" {
+		return formatNamed(o.Format)
+	}
 	name = strings.ToLower(name)
 	for _, compression := range []string{".gz", ".gzip", ".zst", ".zstd"} {
 		name = strings.TrimSuffix(name, compression)

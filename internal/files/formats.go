@@ -20,13 +20,6 @@ import (
 
 type batches = iter.Seq2[arrow.RecordBatch, error]
 
-func named(name string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s: %w", name, err)
-}
-
 func failure(err error) batches {
 	return func(yield func(arrow.RecordBatch, error) bool) { yield(nil, err) }
 }
@@ -40,7 +33,7 @@ func (in input) read(ctx context.Context, start func(store.File) batches) batche
 			return
 		}
 		defer f.Close()
-		start(f)(func(batch arrow.RecordBatch, err error) bool { return yield(batch, named(in.name, err)) })
+		start(f)(func(batch arrow.RecordBatch, err error) bool { return yield(batch, fault.Wrap(in.name, err)) })
 	}
 }
 
@@ -59,7 +52,7 @@ func openParquet(ctx context.Context, in input, allSplits func() int) (feed.Feed
 	defer f.Close()
 	file, err := parquet.Open(f, f.Size())
 	if err != nil {
-		return nil, named(in.name, err)
+		return nil, fault.Wrap(in.name, err)
 	}
 	return &parquetFeed{input: in, file: file, splits: file.Splits(), allSplits: allSplits}, nil
 }
@@ -91,7 +84,7 @@ func openArrow(ctx context.Context, in input) (feed.Feed, error) {
 	defer f.Close()
 	r, err := arrowipc.NewReader(f, f.Size())
 	if err != nil {
-		return nil, named(in.name, err)
+		return nil, fault.Wrap(in.name, err)
 	}
 	return &arrowFeed{input: in, schema: r.Schema()}, nil
 }
@@ -144,6 +137,6 @@ func (o *onceFeed) Read(ctx context.Context, _ int, columns []int) batches {
 		if o.watch != nil {
 			defer o.watch(ctx)()
 		}
-		o.read(ctx, columns)(func(batch arrow.RecordBatch, err error) bool { return yield(batch, named(o.name, err)) })
+		o.read(ctx, columns)(func(batch arrow.RecordBatch, err error) bool { return yield(batch, fault.Wrap(o.name, err)) })
 	}
 }

@@ -48,7 +48,7 @@ func (u *union) openStream(ctx context.Context, in *input, tempDir string) (feed
 	r := bufio.NewReader(pipe)
 	head, err := r.Peek(len(arrowipc.FileMagic))
 	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, named(in.name, unreadable(err))
+		return nil, fault.Wrap(in.name, unreadable(err))
 	}
 	if in.format == "" {
 		in.format = formatStarting(head)
@@ -56,13 +56,13 @@ func (u *union) openStream(ctx context.Context, in *input, tempDir string) (feed
 	if in.format == "arrow" && string(head) != arrowipc.FileMagic {
 		stream, err := arrowipc.NewStream(r, 0)
 		if err != nil {
-			return nil, named(in.name, err)
+			return nil, fault.Wrap(in.name, err)
 		}
 		return &onceFeed{name: in.name, schema: stream.Schema(), read: stream.Read, watch: watch}, nil
 	}
 	spooled, err := spool(r, tempDir)
 	if err != nil {
-		return nil, named(in.name, err)
+		return nil, fault.Wrap(in.name, err)
 	}
 	u.closers = append(u.closers, spooled)
 	in.open = func(context.Context) (store.File, error) { return borrowed{spooled}, nil }

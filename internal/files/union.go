@@ -66,7 +66,7 @@ func (u *union) unite(hint feed.Hint) error {
 			fields, m.sources, err = uniteFields(fields, own, first, hint)
 		}
 		if err != nil {
-			return named(m.name, err)
+			return fault.Wrap(m.name, err)
 		}
 		for split := range m.feed.Splits() {
 			u.splits = append(u.splits, [2]int{i, split})

@@ -1,5 +1,5 @@
 // Package load streams a source into a table, by the rules of INSERT *. It
-// serves append and create, which match nothing and so stage nothing.
+// serves append and create, which match nothing and so keep no row of the source.
 package load
 
 import (

@@ -85,9 +85,8 @@ func Pair(wanted, offered []string) ([]int, error) {
 	return pairs, nil
 }
 
-// Nearest returns the entry of list that is the fewest edits from name, or ""
-// for an empty list.
-func Nearest(list []string, name string) string {
+// nearest returns the entry of list that is the fewest edits from name.
+func nearest(list []string, name string) string {
 	const longest = 256 // bounds the quadratic comparison
 	clip := func(s string) []rune { r := []rune(fold(s)); return r[:min(len(r), longest)] }
 	best, least, want := "", -1, clip(name)
@@ -99,12 +98,12 @@ func Nearest(list []string, name string) string {
 	return best
 }
 
-// Hint words Nearest as the tail of an error message.
+// Hint names the nearest entry of list, as the tail of an error message.
 func Hint(list []string, name string) string {
 	if len(list) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("; the nearest is %q", Nearest(list, name))
+	return fmt.Sprintf("; the nearest is %q", nearest(list, name))
 }
 
 func distance(a, b []rune) int {

@@ -13,13 +13,13 @@ import (
 	"github.com/lakegraft/graft/internal/sql"
 )
 
-// MaxClauses is the limit on the clauses of one merge.
-const MaxClauses = math.MaxInt16
+// maxClauses is the limit on the clauses of one merge.
+const maxClauses = math.MaxInt16
 
 // checkClauses refuses what is wrong whatever the columns are.
 func checkClauses(clauses []sql.Clause) error {
-	if len(clauses) > MaxClauses {
-		return fault.Input("the merge has %d clauses, and the limit is %d", len(clauses), MaxClauses)
+	if len(clauses) > maxClauses {
+		return fault.Input("the merge has %d clauses, and the limit is %d", len(clauses), maxClauses)
 	}
 	var closed [3]int // for each kind, the number of its clause without a condition
 	for i, c := range clauses {

@@ -27,8 +27,8 @@ type Formats struct {
 	Source files.TableHook
 }
 
-// DefaultTaskMemory is the memory of one task where the order names none.
-const DefaultTaskMemory = 2 << 30
+// defaultTaskMemory is the memory of one task where the order names none.
+const defaultTaskMemory = 2 << 30
 
 // Coordinate carries out an order, with this process as the coordinator.
 func Coordinate(ctx context.Context, order *Order, relay *Relay, formats Formats) (report Report, err error) {
@@ -43,7 +43,7 @@ func Coordinate(ctx context.Context, order *Order, relay *Relay, formats Formats
 	}
 	defer Remove(ctx, order.Table, order.ID)
 	options, reading := order.Options, order.Reading
-	options.Workers, options.Memory = cmp.Or(options.Workers, relay.cpus), cmp.Or(options.Memory, DefaultTaskMemory)
+	options.Workers, options.Memory = cmp.Or(options.Workers, relay.cpus), cmp.Or(options.Memory, defaultTaskMemory)
 	r := &dispatcher{order: order, relay: relay, folder: folder, workers: options.Workers, memory: options.Memory}
 	options.Runner, options.Exchange, options.Apart, reading.Table = r, exchange.NewShared(folder), true, formats.Source
 	open := func(ctx context.Context, hint feed.Hint) (_ feed.Feed, err error) {

@@ -11,7 +11,7 @@ import (
 	"github.com/lakegraft/graft/internal/table"
 )
 
-// NewID returns a name for the folder of a merge.
+// NewID returns a fresh name for the folder of a merge, or for a file in it.
 func NewID() string { return strings.ToLower(rand.Text()) }
 
 // Folder opens the folder of a merge, past any wrapper of the context's stores.

@@ -16,7 +16,7 @@ func (p *parser) node(op Op, at token, text string, args ...*Node) *Node {
 	for _, arg := range args {
 		n.depth, start = max(n.depth, arg.depth+1), min(start, arg.Place.Start)
 	}
-	if n.depth > MaxDepth {
+	if n.depth > maxDepth {
 		p.tooDeep(at)
 	}
 	n.Place = p.since(start, at)
@@ -24,12 +24,12 @@ func (p *parser) node(op Op, at token, text string, args ...*Node) *Node {
 }
 
 func (p *parser) tooDeep(at token) {
-	p.fail(at, "the expression is nested deeper than the limit of %d; simplify it", MaxDepth)
+	p.fail(at, "the expression is nested deeper than the limit of %d; simplify it", maxDepth)
 }
 
 // nested guards a rule through which the parser recurses.
 func (p *parser) nested(rule func() *Node) *Node {
-	if p.nesting++; p.nesting > MaxDepth {
+	if p.nesting++; p.nesting > maxDepth {
 		p.tooDeep(p.peek())
 	}
 	n := rule()

@@ -163,7 +163,7 @@ func TestCarets(t *testing.T) {
 }
 
 func TestLimits(t *testing.T) {
-	const many = 20 * MaxDepth
+	const many = 20 * maxDepth
 	for _, step := range []string{"(", "[", "- ", "+", "NOT ", "f(", "1+", "CASE WHEN ", "CAST(", "a IN ("} {
 		if _, err := ParseExpression(strings.Repeat(step, many) + "a"); err == nil || !strings.Contains(err.Error(), "deeper than the limit") || len(err.Error()) > 400 {
 			t.Errorf("%q: got %.400v", step, err)

@@ -11,7 +11,7 @@ import (
 // The limits on what is parsed.
 const (
 	MaxLength = 16 << 20
-	MaxDepth  = 1000
+	maxDepth  = 1000
 )
 
 // parser is a cursor over tokens. The first error sticks and moves the cursor

@@ -22,7 +22,7 @@ import (
 )
 
 // S3Options override the AWS configuration and environment, which fill in
-// whatever is left empty.
+// whatever is left empty. Only tests set them.
 type S3Options struct {
 	Endpoint, Region, Profile                  string
 	AccessKeyID, SecretAccessKey, SessionToken string
@@ -71,7 +71,7 @@ var s3Clients struct {
 	byOptions map[S3Options]*s3Client
 }
 
-// maxClients bounds the clients kept for a caller whose credentials rotate.
+// maxClients bounds the clients that are kept, one for each S3Options.
 const maxClients = 16
 
 func openBucket(ctx context.Context, name string) (_ *bucket, err error) {

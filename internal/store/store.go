@@ -29,7 +29,7 @@ type Store interface {
 	// other error but ErrRefused the object may exist, now or later.
 	PutIfAbsent(ctx context.Context, name string, data []byte) error
 	// Replace overwrites an object in one step, with no promise of durability.
-	// It is for hints, which readers must not trust.
+	// It is for scratch files, and for hints, which readers must not trust.
 	Replace(ctx context.Context, name string, data []byte) error
 	// List returns the entries directly under dir, sorted by name. A missing
 	// dir is empty.

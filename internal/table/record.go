@@ -4,7 +4,7 @@ import "encoding/json"
 
 // The keys of the properties that a format stores with a version.
 const (
-	CommitIDProperty = "graft.commit_id"
+	commitIDProperty = "graft.commit_id"
 	mergeProperty    = "graft.merge"
 )
 
@@ -29,7 +29,7 @@ func (c Change) Properties() map[string]string {
 	}
 	properties := map[string]string{}
 	if c.CommitID != "" {
-		properties[CommitIDProperty] = c.CommitID
+		properties[commitIDProperty] = c.CommitID
 	}
 	if c.Merge != nil {
 		text, _ := json.Marshal(c.Merge) // numbers and strings always encode
@@ -44,5 +44,5 @@ func Recorded(properties map[string]string) (commitID string, merge *MergeRecord
 	if json.Unmarshal([]byte(properties[mergeProperty]), &merge) != nil {
 		merge = nil
 	}
-	return properties[CommitIDProperty], merge
+	return properties[commitIDProperty], merge
 }

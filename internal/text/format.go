@@ -129,7 +129,7 @@ func Quoted(format Formatter) Formatter {
 	var scratch []byte
 	return func(dst []byte, i int) []byte {
 		scratch = format(scratch[:0], i)
-		return AppendJSONString(dst, scratch)
+		return appendJSONString(dst, scratch)
 	}
 }
 
@@ -189,7 +189,7 @@ func FormatObject(fields []arrow.Field, members []Formatter) Formatter {
 		if k > 0 {
 			keys[k] = []byte{','}
 		}
-		keys[k] = append(AppendJSONString(keys[k], []byte(f.Name)), ':')
+		keys[k] = append(appendJSONString(keys[k], []byte(f.Name)), ':')
 	}
 	return func(dst []byte, i int) []byte {
 		dst = append(dst, '{')

@@ -190,8 +190,8 @@ func (s *Scanner) Skip() (raw []byte, err error) {
 	return s.data[start:s.at], err
 }
 
-// AppendJSONString appends s as a JSON string.
-func AppendJSONString(dst, s []byte) []byte {
+// appendJSONString appends s as a JSON string.
+func appendJSONString(dst, s []byte) []byte {
 	const hexDigits = "0123456789abcdef"
 	dst = append(dst, '"')
 	start := 0
