@@ -63,6 +63,9 @@ func (c *Catalog) Tables(ctx context.Context) (tables []CatalogEntry, err error)
 
 // path returns "" for a name that no table can have.
 func (c *Catalog) path(ctx context.Context, name string) (string, error) {
+	if err := store.Check(name); err != nil { // before a message can show a password
+		return "", err
+	}
 	root, err := store.At(ctx, c.root)
 	database, table, _ := strings.Cut(name, ".")
 	if err != nil || database == "" || strings.Trim(table, ".") == "" || strings.ContainsAny(name, `/\`) {

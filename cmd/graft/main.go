@@ -85,7 +85,7 @@ Exit codes:
   4    the outcome of the commit is unknown
   5    committed, but a later step failed
   130  interrupted
-After 1, 2, 3 and 130 nothing was committed.`,
+After 1, 2, 3 and 130 nothing was committed, except any new columns that the message names.`,
 		Example: `  graft create users.lance users.csv
   graft merge users.lance changes.parquet --on id
   graft scan users.lance --limit 10`,

@@ -11,15 +11,11 @@ import (
 	"github.com/lakegraft/graft/internal/text"
 )
 
-func isLarge(t arrow.DataType) bool {
-	return t.ID() == arrow.LARGE_STRING || t.ID() == arrow.LARGE_BINARY || t.ID() == arrow.LARGE_LIST
-}
-
 func convertBytes(values arrow.Array, to arrow.DataType) (arrow.Array, error) {
 	switch d := values.Data(); {
 	case d.DataType().ID() == arrow.FIXED_SIZE_BINARY:
 		return fromBytes(values, strided(d.Len(), 0, column.Width(d.DataType())), column.Values(d), to)
-	case isLarge(d.DataType()):
+	case column.IsLarge(d.DataType()):
 		return fromBytes(values, column.Offsets[int64](d), column.Bytes(d), to)
 	default:
 		return fromBytes(values, column.Offsets[int32](d), column.Bytes(d), to)
@@ -67,7 +63,7 @@ func allUTF8[O int32 | int64](offsets []O, data []byte) bool {
 // offsetsFor returns offsets in the width that to has, counted from 0.
 func offsetsFor[O int32 | int64](offsets []O, to arrow.DataType) ([]byte, error) {
 	switch {
-	case isLarge(to):
+	case column.IsLarge(to):
 		return rebase[O, int64](offsets), nil
 	case int64(offsets[len(offsets)-1]-offsets[0]) > math.MaxInt32:
 		return nil, column.ErrTooLarge

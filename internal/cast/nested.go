@@ -44,7 +44,7 @@ func itemsOf(list array.ListLike) ([]int64, arrow.Array) {
 	switch d := list.Data(); {
 	case d.DataType().ID() == arrow.FIXED_SIZE_LIST:
 		offsets = strided(d.Len(), d.Offset(), int(d.DataType().(*arrow.FixedSizeListType).Len()))
-	case isLarge(d.DataType()):
+	case column.IsLarge(d.DataType()):
 		offsets = column.Offsets[int64](d)
 	default:
 		offsets = make([]int64, d.Len()+1)

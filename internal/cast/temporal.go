@@ -11,17 +11,6 @@ import (
 
 const day = int64(24 * time.Hour)
 
-// tickOf is the number of nanoseconds that a temporal type counts as 1.
-func tickOf(t arrow.DataType) int64 {
-	switch t.ID() {
-	case arrow.DATE32:
-		return day
-	case arrow.DATE64:
-		return int64(time.Millisecond)
-	}
-	return int64(t.(arrow.TemporalWithUnit).TimeUnit().Multiplier())
-}
-
 func convertTicks(values arrow.Array, to arrow.DataType) (arrow.Array, error) {
 	switch from, width := column.Width(values.DataType()), column.Width(to); {
 	case from == 4 && width == 4:
@@ -35,7 +24,7 @@ func convertTicks(values arrow.Array, to arrow.DataType) (arrow.Array, error) {
 }
 
 func rescale[F, T int32 | int64](values arrow.Array, to arrow.DataType) (arrow.Array, error) {
-	have, want := tickOf(values.DataType()), tickOf(to)
+	have, want := column.Tick(values.DataType()), column.Tick(to)
 	up, down := max(have/want, 1), max(want/have, 1)
 	grain, inexact := down, text.ErrDigit
 	if to.ID() == arrow.DATE32 || to.ID() == arrow.DATE64 {

@@ -1,6 +1,8 @@
 package column
 
 import (
+	"time"
+
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 )
@@ -119,4 +121,23 @@ func BatchSize(b arrow.RecordBatch) (size int64) {
 		size += Size(a)
 	}
 	return size
+}
+
+// IsLarge says whether a type's offsets have 64 bits.
+func IsLarge(t arrow.DataType) bool {
+	return t.ID() == arrow.LARGE_STRING || t.ID() == arrow.LARGE_BINARY || t.ID() == arrow.LARGE_LIST
+}
+
+// Tick is the number of nanoseconds that a temporal type counts as 1.
+func Tick(t arrow.DataType) int64 {
+	switch t.ID() {
+	case arrow.DATE32:
+		return int64(24 * time.Hour)
+	case arrow.DATE64:
+		return int64(time.Millisecond)
+	}
+	if counted, ok := t.(arrow.TemporalWithUnit); ok {
+		return int64(counted.TimeUnit().Multiplier())
+	}
+	return int64(time.Second)
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/cast"
+	"github.com/lakegraft/graft/internal/column"
 	"github.com/lakegraft/graft/internal/sql"
 )
 
@@ -139,7 +140,7 @@ func (b *binder) cast(n *sql.Node) (Expr, error) {
 func (b *binder) now(want arrow.DataType) Expr {
 	tick := time.Microsecond
 	if want != nil && classOf(want) == instants {
-		if tick = max(tick, time.Duration(tickOf(want))); isDate(want) {
+		if tick = max(tick, time.Duration(column.Tick(want))); isDate(want) {
 			tick = 24 * time.Hour
 		}
 	}

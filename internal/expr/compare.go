@@ -5,6 +5,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/column"
 	"github.com/lakegraft/graft/internal/sql"
 )
 
@@ -78,7 +79,7 @@ func comparer(a, b arrow.DataType) func(c *call, bits []byte, a, b vector, less 
 	if kind.bytes() {
 		return compareBytes
 	}
-	if a.ID() != b.ID() || kind.ticks() && tickOf(a) != tickOf(b) || kind == decimals && scaleOf(a) != scaleOf(b) {
+	if a.ID() != b.ID() || kind.ticks() && column.Tick(a) != column.Tick(b) || kind == decimals && scaleOf(a) != scaleOf(b) {
 		return compareAny
 	}
 	switch storageOf(a) {

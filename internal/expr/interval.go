@@ -11,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/lakegraft/graft/internal/column"
 	"github.com/lakegraft/graft/internal/sql"
 )
 
@@ -45,7 +46,7 @@ func spansOf(a arrow.Array) func(int) span {
 			return span{int64(v.Months), int64(v.Days) + v.Nanoseconds/nanosPerDay, v.Nanoseconds % nanosPerDay}
 		}
 	}
-	ticks, tick := valuesOf[int64](a), tickOf(a.DataType())
+	ticks, tick := valuesOf[int64](a), column.Tick(a.DataType())
 	perDay := nanosPerDay / tick
 	return func(i int) span { return span{0, ticks[i] / perDay, ticks[i] % perDay * tick} }
 }

@@ -122,7 +122,7 @@ func orderDecimals(a, b arrow.Array) order {
 }
 
 func orderTicks(a, b arrow.Array) order {
-	coarse, fine := tickOf(a.DataType()), tickOf(b.DataType())
+	coarse, fine := column.Tick(a.DataType()), column.Tick(b.DataType())
 	if coarse < fine {
 		reverse := orderTicks(b, a)
 		return func(i, k int) int { return -reverse(k, i) }

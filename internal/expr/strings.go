@@ -25,7 +25,7 @@ type writer func(dst []byte, i int) ([]byte, bool)
 // textFunction makes text with a writer that is prepared for each batch.
 func textFunction(place sql.Place, t arrow.DataType, prepare func(*call) writer, args []Expr) Expr {
 	return partial(place, t, func(c *call) (arrow.Array, error) {
-		if isLarge(t) {
+		if column.IsLarge(t) {
 			return writeTexts[int64](c, prepare(c))
 		}
 		return writeTexts[int32](c, prepare(c))

@@ -6,6 +6,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/column"
 	"github.com/lakegraft/graft/internal/sql"
 )
 
@@ -93,7 +94,7 @@ const tooFine = "would lose digits"
 // shiftInstants adds months first, and keeps the day within the new month.
 func shiftInstants(sign int64) kernel {
 	return func(c *call) (arrow.Array, error) {
-		a, b, tick := c.in[0], c.in[1], tickOf(c.typ)
+		a, b, tick := c.in[0], c.in[1], column.Tick(c.typ)
 		ticks, spans, out := valuesOf[int64](a), spansOf(b.Array), make([]int64, c.n)
 		for i := range out {
 			if !c.live(i) {
@@ -119,7 +120,7 @@ func shiftInstants(sign int64) kernel {
 // shiftTimes wraps around midnight.
 func shiftTimes(sign int64) kernel {
 	return func(c *call) (arrow.Array, error) {
-		a, b, tick := c.in[0], c.in[1], tickOf(c.typ)
+		a, b, tick := c.in[0], c.in[1], column.Tick(c.typ)
 		ticks, spans, out := valuesOf[int64](a), spansOf(b.Array), make([]int64, c.n)
 		for i := range out {
 			nanos := spans(i & b.mask).nanos
@@ -142,7 +143,7 @@ func truncateInstants(place sql.Place, name, e Expr) (Expr, error) {
 		return nil, place.Errorf("date_trunc needs a constant unit first, such as 'month', 'day' or 'second'")
 	}
 	t := timestamp(max(arrow.Microsecond, unitOf(e.Type())), zoneOf(e.Type()))
-	perDay, step := nanosPerDay/tickOf(t), max(nanos/tickOf(t), 1)
+	perDay, step := nanosPerDay/column.Tick(t), max(nanos/column.Tick(t), 1)
 	return partial(place, t, func(c *call) (arrow.Array, error) {
 		v := c.in[0]
 		ticks, out := valuesOf[int64](v), make([]int64, c.n)

@@ -95,10 +95,6 @@ func isDate(t arrow.DataType) bool    { return t.ID() == arrow.DATE32 || t.ID() 
 func isInteger(t arrow.DataType) bool { return classOf(t) == integers || t == hugeInt }
 func isUntyped(e Expr) bool           { return e.Type().ID() == arrow.NULL }
 
-func isLarge(t arrow.DataType) bool {
-	return t.ID() == arrow.LARGE_STRING || t.ID() == arrow.LARGE_BINARY || t.ID() == arrow.LARGE_LIST
-}
-
 func timestamp(unit arrow.TimeUnit, zone string) arrow.DataType {
 	return &arrow.TimestampType{Unit: unit, TimeZone: zone}
 }
@@ -119,17 +115,6 @@ func unitOf(t arrow.DataType) arrow.TimeUnit {
 }
 
 const nanosPerDay = int64(24 * time.Hour)
-
-// tickOf is the number of nanoseconds that a temporal type counts as 1.
-func tickOf(t arrow.DataType) int64 {
-	switch t.ID() {
-	case arrow.DATE32:
-		return nanosPerDay
-	case arrow.DATE64:
-		return int64(time.Millisecond)
-	}
-	return int64(unitOf(t).Multiplier())
-}
 
 // decimal caps the precision, so the type may not hold every value asked of it.
 func decimal(precision, scale int) arrow.DataType {
@@ -172,7 +157,7 @@ func common(a, b arrow.DataType) arrow.DataType {
 		return commonNumber(a, b)
 	case y == texts:
 		return arrow.BinaryTypes.LargeString
-	case y == binaries && (isLarge(a) || isLarge(b)):
+	case y == binaries && (column.IsLarge(a) || column.IsLarge(b)):
 		return arrow.BinaryTypes.LargeBinary
 	case y == binaries:
 		return arrow.BinaryTypes.Binary
@@ -241,7 +226,7 @@ func commonList(a, b arrow.ListLikeType) arrow.DataType {
 		return nil
 	case fixedA != nil && fixedB != nil && fixedA.Len() == fixedB.Len():
 		return arrow.FixedSizeListOf(fixedA.Len(), item)
-	case isLarge(a) || isLarge(b):
+	case column.IsLarge(a) || column.IsLarge(b):
 		return arrow.LargeListOf(item)
 	}
 	return arrow.ListOf(item)

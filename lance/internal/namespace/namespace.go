@@ -144,6 +144,9 @@ type Table struct {
 // Find looks a name up. Since a level may have a dot in it, two tables can have
 // the same name, which is an error.
 func (n *Namespace) Find(ctx context.Context, name string) (Table, error) {
+	if err := store.Check(name); err != nil { // before a message can show a password
+		return Table{}, err
+	}
 	folders := []string{name + Suffix}
 	if name == "" || strings.ContainsAny(name, "/\\\x00") {
 		folders = nil
