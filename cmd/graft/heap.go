@@ -3,27 +3,56 @@ package main
 import (
 	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
+	"time"
+
+	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/size"
 )
 
 // floor is never touched, so it takes no memory. It counts as live heap, and so
 // sets the least garbage that is worth a collection.
 var floor []byte
 
+const (
+	floorBytes = 160 << 20
+	// Preparing huge pages takes time, so only a large heap gets the second lot.
+	firstHuge, secondHuge = 384 << 20, 8 << 30
+)
+
 // tuneHeap suits the heap to a run that fills fresh memory with large buffers
 // and reads them at random, and has the collector keep to limit. Buffers hold no
 // pointers, so collecting them costs less than touching fresh pages.
 func tuneHeap(limit int64) {
-	const floorBytes, hugeBytes, roomy = 160 << 20, 384 << 20, 1 << 30
+	const roomy = 1 << 30
 	percent := 50
 	if limit >= roomy { // in less, partly used huge pages would waste too much
 		debug.SetGCPercent(-1)
 		floor, percent = make([]byte, floorBytes), 12
-		// Small pages cost a fault for every 4 KiB and a TLB miss for nearly
-		// every probe. Go's runtime never asks for huge ones, but it reuses the
-		// addresses of a freed block, and the advice stays with them.
-		adviseHugePages(make([]byte, hugeBytes))
-		runtime.GC()
+		prepareHugePages(firstHuge)
+		go func() {
+			awaitHeap(floorBytes + firstHuge*3/4)
+			prepareHugePages(min(limit/3, size.DefaultMemory()/3, secondHuge))
+		}()
 	}
 	debug.SetGCPercent(percent)
 	debug.SetMemoryLimit(limit + int64(len(floor)))
+}
+
+// prepareHugePages has so many more bytes of the heap in huge pages. Small ones
+// cost a fault for every 4 KiB and a TLB miss for nearly every probe. Go's runtime
+// never asks for huge ones, but it reuses the addresses of a freed block, and the
+// advice stays with them.
+func prepareHugePages(n int64) {
+	adviseHugePages(column.Allocate(int(n)))
+	runtime.GC()
+}
+
+func awaitHeap(bytes uint64) {
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	for range time.Tick(50 * time.Millisecond) {
+		if metrics.Read(live); live[0].Value.Uint64() >= bytes {
+			return
+		}
+	}
 }
