@@ -9,8 +9,11 @@ import (
 // a strings.Builder is the one way to get memory that Go does not clear first,
 // and clearing costs about as much as filling does.
 func Allocate(n int) []byte {
+	if n == 0 { // Arrow takes any capacity to hold a whole value
+		return []byte{}
+	}
 	var b strings.Builder
-	b.Grow((max(n, 1) + 15) &^ 15)
+	b.Grow((n + 15) &^ 15)
 	b.WriteByte(0)
 	return unsafe.Slice(unsafe.StringData(b.String()), b.Cap())[:n]
 }
