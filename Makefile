@@ -19,7 +19,7 @@ CONCURRENT := . ./lance ./lance/internal/dataset ./lance/internal/encode ./lance
 	./internal/engine ./internal/exchange ./internal/files ./internal/keys ./internal/parquet ./internal/runner ./internal/store ./internal/textfile
 
 # Tests that put many inputs through paths that others also take, and that the race detector makes too slow.
-SWEEPS := ^Fuzz|^TestFaults|TestEveryKeyType|TestDamage|TestImportRules
+SWEEPS := ^Fuzz|^TestFaults|TestEveryKeyType|TestDamage|TestImportRules|TestSnappy|AgreesWithPlainGo
 
 export CGO_ENABLED := 0
 
