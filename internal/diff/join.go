@@ -89,23 +89,27 @@ func (j *join) match(ctx context.Context) (firsts [2][][]column.Pick, err error)
 	if err != nil {
 		return firsts, err
 	}
-	encode := j.encoder()
 	var hits []keys.Hit
-	for side, batches := range j.batches {
-		for _, batch := range batches {
-			encoded, err := encode(batch)
-			if err = cmp.Or(ctx.Err(), err); err != nil {
-				return firsts, err
-			}
-			first := slices.Repeat([]column.Pick{none}, batch[0].Len())
-			hits, _ = known.Probe(&encoded, 0, hits[:0], len(first)+1)
-			for _, hit := range hits {
-				first[hit.Row] = hit.Position
-			}
-			firsts[side] = append(firsts[side], first)
+	probe := func(side int, encoded *keys.Batch) {
+		first := slices.Repeat([]column.Pick{none}, len(encoded.Hashes))
+		hits, _ = known.Probe(encoded, 0, hits[:0], len(first)+1)
+		for _, hit := range hits {
+			first[hit.Row] = hit.Position
 		}
+		firsts[side] = append(firsts[side], first)
 	}
-	return firsts, nil
+	for b := 0; b < len(runs) && ctx.Err() == nil; b++ {
+		probe(before, &runs[b].Batch)
+	}
+	encode := j.encoder()
+	for _, batch := range j.batches[after] {
+		encoded, err := encode(batch)
+		if err = cmp.Or(ctx.Err(), err); err != nil {
+			return firsts, err
+		}
+		probe(after, &encoded)
+	}
+	return firsts, ctx.Err()
 }
 
 func (j *join) link(firsts [][]column.Pick) {
