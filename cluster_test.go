@@ -229,12 +229,16 @@ func clusterFailures(t *testing.T, newTable maker) {
 	f, rows := newTable(t, rowsOf(t, kv, `[1,"a"]`, `[2,"b"]`, `[3,"c"]`), 2), source.FromFiles(save(t, t.TempDir(), "s.csv", "k,v\n1,x\n7,y\n"))
 	before, spec := f.files(), with(on("k"), func(s *Spec) { s.Options.Workers, s.Options.Partitions = 1, 2 })
 	for last, finished := int32(1), false; !finished; last++ {
-		for _, interrupt := range []bool{true, false} {
+		for _, event := range []struct{ interrupt, late bool }{{true, false}, {false, false}, {true, true}, {false, true}} {
+			interrupt := event.interrupt
 			ctx, cancel := context.WithCancel(context.Background())
 			var tasks atomic.Int32
 			_, err := Merge(ctx, f, rows, spec.at(func(ctx context.Context, spec string) (string, error) {
 				if tasks.Add(1) < last {
 					return steady(ctx, spec)
+				}
+				if event.late { // Ray drops the output of a task that is cancelled as it ends
+					must(steady(ctx, spec))(t)
 				}
 				if interrupt {
 					cancel()

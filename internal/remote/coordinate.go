@@ -99,10 +99,10 @@ type briefing struct {
 
 // bundle is the tasks that one process runs.
 type bundle struct {
-	Table, ID, Briefing string
-	Memory              int64
-	Tasks               []engine.Task
-	Parcels             map[int]files.Parcel
+	Table, ID, Briefing, Receipt string
+	Memory                       int64
+	Tasks                        []engine.Task
+	Parcels                      map[int]files.Parcel
 }
 
 // output is what a process returns for a bundle.
@@ -155,7 +155,7 @@ func (r *dispatcher) runBundle(ctx context.Context, tasks []engine.Task, first, 
 	if err := ctx.Err(); err != nil {
 		return out, err
 	}
-	b := bundle{Table: r.order.Table, ID: r.order.ID, Briefing: r.briefing, Memory: r.memory, Parcels: map[int]files.Parcel{}}
+	b := bundle{Table: r.order.Table, ID: r.order.ID, Briefing: r.briefing, Receipt: "receipt-" + NewID(), Memory: r.memory, Parcels: map[int]files.Parcel{}}
 	for i := first; i < len(tasks); i += step {
 		b.Tasks = append(b.Tasks, tasks[i])
 		if stage, ok := tasks[i].(*engine.StageTask); ok {
@@ -163,12 +163,13 @@ func (r *dispatcher) runBundle(ctx context.Context, tasks []engine.Task, first, 
 		}
 	}
 	data, err := Encode(b)
-	if err == nil {
-		data, err = r.relay.run(ctx, data)
+	if err != nil {
+		return out, err
 	}
-	if err == nil {
-		err = Decode(data, &out)
+	if data, err = r.relay.run(ctx, data); err != nil {
+		return b.receipt(ctx, r.folder), err
 	}
+	err = Decode(data, &out)
 	return out, err
 }
 

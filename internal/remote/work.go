@@ -74,7 +74,7 @@ func (b *bundle) run(ctx context.Context, formats Formats) (results []engine.Res
 	defer shared.Close()
 	job.Exchange = shared
 	if results, err = engine.Goroutines(1).Run(ctx, job, b.Tasks, func() {}); err == nil {
-		err = cmp.Or(shared.Seal(), ctx.Err())
+		err = cmp.Or(shared.Seal(), b.leaveReceipt(ctx, folder, results), ctx.Err())
 	}
 	if err != nil {
 		for _, r := range results {
