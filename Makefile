@@ -81,13 +81,13 @@ bench: build $(PEERS) $(PAIMON_PEER) $(if $(filter minio,$(or $(WORKLOADS),minio
 	PAIMON_VENV="$(PAIMON_VENV)" $(VENV)/bin/python -m bench $(WORKLOADS) $(if $(SCALE),--scale $(SCALE)) $(if $(SEED),--seed $(SEED)) \
 		$(if $(VARIANT),--variant $(VARIANT)) --chart docs/speed.svg $(if $(RUNS),--runs $(RUNS)) $(if $(DATA),--data "$(DATA)")
 
-# go test fuzzes one target of one package at a time.
+# go test fuzzes one target of one package at a time. Left alone, it spends most of the time shrinking inputs.
 fuzz:
 	@set -e; packages=$$(go list $(FUZZ_PACKAGES)); for package in $$packages; do \
 		names=$$(go test -list '^Fuzz' $$package); \
 		for target in $$(echo "$$names" | grep '^Fuzz'); do \
 			echo "$$package $$target"; \
-			go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) $$package; \
+			go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x $$package; \
 		done; \
 	done
 
