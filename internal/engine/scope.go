@@ -50,11 +50,12 @@ func distinctRows(ctx context.Context, columns []arrow.Array, parts []keys.Part,
 	if err != nil {
 		return nil, err
 	}
-	repeats := seen.Dropped
+	repeated := make([]bool, len(batch.Hashes))
+	for _, position := range seen.Dropped {
+		repeated[position.Row] = true
+	}
 	for row := range uint32(len(batch.Hashes)) {
-		if len(repeats) > 0 && repeats[0].Row == row {
-			repeats = repeats[1:]
-		} else if batch.CanMatch(int(row)) {
+		if !repeated[row] && batch.CanMatch(int(row)) {
 			rows = append(rows, row)
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"github.com/lakegraft/graft/internal/column"
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/runner"
@@ -24,14 +26,8 @@ const (
 	All                   // keep every one
 )
 
-// Every shard reads all hashes, so more or smaller ones would gain nothing.
-const (
-	mostShards   = 16
-	keysPerShard = 32 << 10
-)
-
 // Build returns the table of runs, which are in source order and must not change
-// while it is in use. With one worker, Dropped is in the order of the losses.
+// while it is in use.
 func Build(ctx context.Context, policy Policy, runs []Run, workers int) (*Table, error) {
 	t, n := &Table{runs: append([]Run{{Batch: Batch{Hashes: []uint64{0}}}}, runs...)}, 0
 	for i := range t.runs {
@@ -46,11 +42,11 @@ func Build(ctx context.Context, policy Policy, runs []Run, workers int) (*Table,
 	}
 	// A small table is made sparse, so that hardly any miss passes its words.
 	groups := max(n/keysPerGroup, min(4*n, 8192))
-	t.groups, t.slots = make([]uint64, groups), make([]entry, groups*lanes)
+	t.groups, t.slots = arrow.GetData[uint64](column.Allocate(8*groups)), arrow.GetData[entry](column.Allocate(4*lanes*groups)) // each shard clears its own
 	if policy == All {
 		t.earlier = make([]entry, len(t.runAt)*stride)
 	}
-	return t, t.fill(ctx, policy, max(1, min(workers, mostShards, n/keysPerShard)))
+	return t, t.fill(ctx, policy, workers)
 }
 
 // shard fills the groups from low up to high.
@@ -66,13 +62,17 @@ type shard struct {
 	linked  bool
 }
 
-func (t *Table) fill(ctx context.Context, policy Policy, count int) error {
+func (t *Table) fill(ctx context.Context, policy Policy, workers int) error {
+	d, err := t.deal(ctx, workers)
+	if err != nil {
+		return err
+	}
+	count := len(d.bounds) - 1
 	shards := make([]shard, count+1)
-	err := runner.Run(ctx, count, count, func(ctx context.Context, _, i int) error {
-		shards[i] = shard{Table: t, policy: policy, low: len(t.groups) * i / count, high: len(t.groups) * (i + 1) / count}
-		for r := 1; r < len(t.runs) && ctx.Err() == nil; r++ {
-			shards[i].addRun(&t.runs[r])
-		}
+	err = runner.Run(ctx, workers, count, func(_ context.Context, _, i int) error {
+		s := shard{Table: t, policy: policy, low: i << d.shift, high: min((i+1)<<d.shift, len(t.groups))}
+		s.addCards(d.cards[d.bounds[i]:d.bounds[i+1]])
+		shards[i] = s
 		return nil
 	})
 	if err != nil {
@@ -99,48 +99,20 @@ func (t *Table) fill(ctx context.Context, policy Policy, count int) error {
 	return nil
 }
 
-func (s *shard) addRun(r *Run) {
-	var rows, homes [pass]uint32
-	groups, slots := s.groups, s.slots
-	for start := 0; start < len(r.Hashes); start += pass {
-		hashes := r.Hashes[start:min(start+pass, len(r.Hashes))]
-		n := s.choose(hashes, &rows, &homes)
-		warm(groups, slots, homes[:n])
-		for i, g := range homes[:n] {
-			row, hash, word := uint32(start)+rows[i], hashes[rows[i]], groups[g]
-			if !r.CanMatch(int(row)) {
-				continue
-			}
-			if free := zeroLanes(word); free != 0 && tagged(word, hash) == 0 { // the usual case
-				lane := firstLane(free)
-				groups[g], slots[int(g)*lanes+lane] = word|tagOf(hash)<<(8*lane), r.first+row
-			} else {
-				s.add(r, row)
-			}
+func (s *shard) addCards(cards []card) {
+	groups, slots := s.groups[s.low:s.high], s.slots[s.low*lanes:s.high*lanes]
+	clear(groups) // which also brings them into cache, and in order
+	clear(slots)
+	for _, c := range cards {
+		g, e := int(uint32(c)>>lowHashBits), entry(c>>32)
+		word := groups[g]
+		if free := zeroLanes(word); free != 0 && tagged(word, c) == 0 { // the usual case
+			lane := firstLane(free)
+			groups[g], slots[g*lanes+lane] = word|tagOf(c)<<(8*lane), e
+		} else {
+			s.add(s.rowOf(e))
 		}
 	}
-}
-
-// choose lists the hashes that belong to the shard, and their groups.
-func (s *shard) choose(hashes []uint64, rows, homes *[pass]uint32) int {
-	n, groups, low, width := uint64(0), len(s.groups), uint32(s.low), uint64(s.high-s.low)
-	for i, hash := range hashes {
-		g := uint32(groupOf(hash, groups))
-		rows[n%pass], homes[n%pass] = uint32(i), g
-		n += (uint64(g-low) - width) >> 63
-	}
-	return int(n)
-}
-
-// warm loads groups and their slots in a loop without a branch, so that the cache
-// misses overlap.
-//
-//go:noinline
-func warm(groups []uint64, slots []entry, homes []uint32) (sum uint64) {
-	for _, g := range homes {
-		sum += groups[g] + uint64(slots[int(g)*lanes+2])
-	}
-	return sum
 }
 
 func (s *shard) add(r *Run, row uint32) {

@@ -114,7 +114,7 @@ func model(policy Policy, runs []Run) (kept map[string][]column.Pick, dropped []
 func TestTableAgreesWithMap(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
 	var runs []Run
-	for block, n := range []int{1, 0, stride, 4 * keysPerShard, 777} {
+	for block, n := range []int{1, 0, stride, 128 << 10, 777} {
 		runs = append(runs, crowdedRun(r, block, n))
 	}
 	probed := crowdedRun(r, 0, 20_000)
@@ -128,11 +128,11 @@ func TestTableAgreesWithMap(t *testing.T) {
 			}
 		}
 		tables := []*Table{build(t, policy, runs, 1), build(t, policy, runs, 4)}
-		if !slices.Equal(tables[0].Dropped, dropped) {
-			t.Errorf("policy %d: one worker drops other rows, or in another order", policy)
-		}
-		if slices.SortFunc(dropped, inOrder); !slices.Equal(slices.SortedFunc(slices.Values(tables[1].Dropped), inOrder), dropped) {
-			t.Errorf("policy %d: four workers drop other rows", policy)
+		slices.SortFunc(dropped, inOrder)
+		for i, table := range tables {
+			if !slices.Equal(slices.SortedFunc(slices.Values(table.Dropped), inOrder), dropped) {
+				t.Errorf("policy %d, table %d: other rows are dropped", policy, i)
+			}
 		}
 		if !reflect.DeepEqual(tables[0].Repeat, repeat) || !reflect.DeepEqual(tables[1].Repeat, repeat) {
 			t.Errorf("policy %d: the repeats are %v and %v, not %v", policy, tables[0].Repeat, tables[1].Repeat, repeat)

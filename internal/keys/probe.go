@@ -22,7 +22,8 @@ type Hit struct {
 // candidates are probed rows that the groups' words do not rule out.
 type candidates struct {
 	rows [2 * pass]uint32
-	// entries has the likeliest entry of each, and hashes the hash of that.
+	// slots has the likeliest slot of each, entries its entry, and hashes the hash of that.
+	slots   [2 * pass]int
 	entries [2 * pass]entry
 	hashes  [2 * pass]uint64
 	at      [2 * pass]*uint64
@@ -37,7 +38,7 @@ func (t *Table) Probe(b *Batch, start int, hits []Hit, limit int) ([]Hit, int) {
 		n := 0
 		for n < pass && start < len(b.Hashes) {
 			end := min(start+pass, len(b.Hashes))
-			n += t.sift(b.Hashes[start:end], uint32(start), (*[pass]uint32)(c.rows[n:]))
+			n = t.sift(b.Hashes[start:end], uint32(start), &c, n)
 			start = end
 		}
 		t.fetch(b, &c, n)
@@ -66,19 +67,28 @@ func (t *Table) Probe(b *Batch, start int, hits []Hit, limit int) ([]Hit, int) {
 	return hits, len(b.Hashes)
 }
 
-// sift writes to rows the numbers, counted from first, of the hashes that the
-// words of their groups do not rule out, and returns how many there are.
-func (t *Table) sift(hashes []uint64, first uint32, rows *[pass]uint32) int {
+// sift adds to the n candidates those of some hashes, whose rows are counted from
+// first, and returns how many there are then.
+func (t *Table) sift(hashes []uint64, first uint32, c *candidates, n int) int {
 	var passed [pass / 8]byte
-	screen(t.groups, hashes, &passed)
-	n := uint(0)
+	groups := t.groups
+	screen(groups, hashes, &passed)
 	for at := 0; at < len(hashes); at += 64 {
-		for word := binary.LittleEndian.Uint64(passed[at/8:]); word != 0; word &= word - 1 {
-			rows[n%pass] = first + uint32(at+bits.TrailingZeros64(word))
-			n++
+		for some := binary.LittleEndian.Uint64(passed[at/8:]); some != 0; some &= some - 1 {
+			i := at + bits.TrailingZeros64(some)
+			hash := hashes[i]
+			g := groupOf(hash, len(groups))
+			marks := tagged(groups[g], hash)
+			for ; marks == 0 && groups[g]&overflowBit(hash) != 0; marks = tagged(groups[g], hash) {
+				g = t.after(g)
+			}
+			if marks != 0 {
+				c.rows[n], c.slots[n] = first+uint32(i), g*lanes+firstLane(marks)
+				n++
+			}
 		}
 	}
-	return int(n)
+	return n
 }
 
 // screenGo sets the bit of each hash whose group has its tag or its overflow bit.
@@ -98,13 +108,8 @@ func screenGo(groups, hashes []uint64, passed *[pass / 8]byte) {
 //
 //go:noinline
 func (t *Table) fetch(b *Batch, c *candidates, n int) (warm int32) {
-	groups, slots, places, entries := t.groups, t.slots, c.hashes[:n], c.entries[:n]
-	for i, row := range c.rows[:n] {
-		hash := b.Hashes[row]
-		g := groupOf(hash, len(groups))
-		places[i] = uint64(g*lanes + firstLane(tagged(groups[g], hash)))
-	}
-	for i, at := range places {
+	slots, entries := t.slots, c.entries[:n]
+	for i, at := range c.slots[:n] {
 		entries[i] = slots[at]
 	}
 	for i, e := range entries {

@@ -47,8 +47,8 @@ type entry = uint32
 // It copies no key: a slot holds the number of a row in its runs. Slots come in
 // groups of seven, and each group has one word: a byte of hash for each slot in
 // use, then eight bits that tell which hashes have overflowed to the next group.
-// At two bytes a key these words stay in cache and act as a Bloom filter, so that
-// a miss rarely touches a slot.
+// These words, of two bytes a key, act as a Bloom filter, so that a miss rarely
+// touches a slot.
 type Table struct {
 	groups []uint64
 	slots  []entry
@@ -59,7 +59,7 @@ type Table struct {
 	// nil if no key repeats.
 	earlier []entry
 
-	// Dropped lists the positions that lost to another of the same key.
+	// Dropped lists the positions that lost to another of the same key, in no order.
 	Dropped []column.Pick
 	// Repeat is, under Refuse, the first position whose key was already there,
 	// after that of the earlier row.
@@ -69,7 +69,7 @@ type Table struct {
 const (
 	lanes        = 7
 	keysPerGroup = 4
-	stride       = 256
+	stride       = 1024
 
 	lowBits  = 0x0001010101010101
 	highBits = 0x0080808080808080
