@@ -71,7 +71,7 @@ type Reader struct {
 // NewStream reads the schema of a stream of size bytes, or 0 if that is unknown.
 func NewStream(r io.Reader, size int64) (*Reader, error) {
 	limit, options := limitsFor(size)
-	stream, err := ipc.NewReaderFromMessageReader(messages{r, limit}, options...)
+	stream, err := ipc.NewReaderFromMessageReader(messages{r, limit, &views{}}, options...)
 	if err != nil {
 		return nil, damaged(err)
 	}

@@ -3,6 +3,7 @@ package arrowipc
 import (
 	"bytes"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 
@@ -35,9 +36,22 @@ func sample(rows string) arrow.RecordBatch {
 
 const twoRows = `[{"n": 1, "d": "a", "l": ["x", null]}, {"n": 2}]`
 
-func encodings() [][]byte {
+func encodings() [][]byte { return encode(sample(twoRows)) }
+
+// texts has the given type in a column, a list and a dictionary.
+func texts(text arrow.DataType) arrow.RecordBatch {
+	values := func(of arrow.DataType, rows string) arrow.Array {
+		a, _, err := array.FromJSON(memory.DefaultAllocator, of, strings.NewReader(rows))
+		return must(a, err)
+	}
+	plain, lists := values(text, `["longer than twelve"]`), values(arrow.ListOf(text), `[["b"]]`)
+	coded := array.NewDictionaryArray(&arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int8, ValueType: text}, values(arrow.PrimitiveTypes.Int8, `[0]`), plain)
+	fields := []arrow.Field{{Name: "p", Type: text}, {Name: "l", Type: lists.DataType()}, {Name: "d", Type: coded.DataType()}}
+	return array.NewRecordBatch(arrow.NewSchema(fields, nil), []arrow.Array{plain, lists, coded}, 1)
+}
+
+func encode(batch arrow.RecordBatch) [][]byte {
 	var stream, file bytes.Buffer
-	batch := sample(twoRows)
 	s, f := ipc.NewWriter(&stream, ipc.WithSchema(batch.Schema())), must(ipc.NewFileWriter(&file, ipc.WithSchema(batch.Schema()), ipc.WithLZ4()))
 	must(0, errors.Join(s.Write(batch), s.Close(), f.Write(batch), f.Close()))
 	return [][]byte{stream.Bytes(), file.Bytes()}
@@ -76,6 +90,31 @@ func TestFileAndStream(t *testing.T) {
 	}
 }
 
+func TestEachViewNeedsItsNumberOfBuffers(t *testing.T) {
+	viewed := encode(texts(arrow.BinaryTypes.StringView))
+	for _, data := range viewed {
+		if got, want := must(read(t, data)), `["longer than twelve"][["b"]]["longer than twelve"]`; got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+	split := func(stream []byte) (parts [][]byte) { // into schema, dictionary and record batch
+		r := bytes.NewReader(stream)
+		m := messages{r, r.Size(), &views{}}
+		for range 3 {
+			rest := stream[len(stream)-r.Len():]
+			must(m.Message())
+			parts = append(parts, rest[:len(rest)-r.Len()])
+		}
+		return parts
+	}
+	with, without := split(viewed[0]), split(encode(texts(arrow.BinaryTypes.String))[0])
+	for _, stream := range [][]byte{slices.Concat(with[0], without[1]), slices.Concat(with[0], with[1], without[2])} {
+		if _, err := read(t, stream); err == nil || !strings.Contains(err.Error(), errMetadata.Error()) {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
 func checkHostile(t *testing.T, data []byte) {
 	if _, err := read(t, data); err != nil && !errors.Is(err, fault.ErrInput) && !errors.Is(err, fault.ErrUnsupported) {
 		t.Fatal(err)
@@ -93,7 +132,7 @@ func TestDamageIsAnInputError(t *testing.T) {
 }
 
 func FuzzRead(f *testing.F) {
-	for _, data := range encodings() {
+	for _, data := range append(encodings(), encode(texts(arrow.BinaryTypes.StringView))...) {
 		f.Add(data)
 	}
 	f.Fuzz(checkHostile)

@@ -18,6 +18,7 @@ var errCutShort = errors.New("it stops before its end-of-stream marker")
 type messages struct {
 	r     io.Reader
 	limit int64 // of the size of a message
+	views *views
 }
 
 func (messages) Retain()  {}
@@ -36,33 +37,33 @@ func (m messages) read(size int64) ([]byte, error) {
 }
 
 // metadata reads a message up to its body. At the end marker it fails with io.EOF.
-func (m messages) metadata() (data []byte, bodySize int64, err error) {
+func (m messages) metadata() (data []byte, h header, err error) {
 	if data, err = m.read(4); err == nil && string(data) == StreamMagic {
 		data, err = m.read(4)
 	}
 	if err != nil {
-		return nil, 0, err
+		return nil, h, err
 	}
 	switch size := binary.LittleEndian.Uint32(data); {
 	case size == 0:
-		return nil, 0, io.EOF
+		return nil, h, io.EOF
 	case size > maxMetadata:
-		return nil, 0, errMetadata
+		return nil, h, errMetadata
 	default:
 		if data, err = m.read(int64(size)); err != nil {
-			return nil, 0, err
+			return nil, h, err
 		}
 	}
-	bodySize, err = verifyMessage(data)
-	return data, bodySize, err
+	h, err = verifyMessage(data, m.views)
+	return data, h, err
 }
 
 func (m messages) Message() (*ipc.Message, error) {
-	metadata, size, err := m.metadata()
+	metadata, h, err := m.metadata()
 	if err != nil {
 		return nil, err
 	}
-	body, err := m.read(size)
+	body, err := m.read(h.bodySize)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +73,10 @@ func (m messages) Message() (*ipc.Message, error) {
 // verifyFile checks a file's footer and dictionaries. It returns a function that
 // checks the next record batch.
 func verifyFile(r io.ReaderAt, size int64) (func() error, error) {
-	from := func(offset int64) messages { return messages{io.NewSectionReader(r, offset, size-offset), size} }
+	counts := &views{}
+	from := func(offset int64) messages {
+		return messages{io.NewSectionReader(r, offset, size-offset), size, counts}
+	}
 	const trailer = int64(4 + len(FileMagic))
 	end, err := from(max(size-trailer, 0)).read(trailer)
 	if _, storage := errors.AsType[*fs.PathError](err); storage {
@@ -86,20 +90,20 @@ func verifyFile(r io.ReaderAt, size int64) (func() error, error) {
 	if err != nil {
 		return nil, err
 	}
-	dictionaries, batches, err := verifyFooter(footer)
-	verifyAt := func(offset int64) error {
-		_, _, err := from(offset).metadata()
-		if errors.Is(err, io.EOF) {
+	dictionaries, batches, err := verifyFooter(footer, counts)
+	verifyAt := func(offset, kind int64) error {
+		_, h, err := from(offset).metadata()
+		if errors.Is(err, io.EOF) || (err == nil && h.kind != kind) { // the library goes by the footer
 			return errMetadata
 		}
 		return err
 	}
 	for i := 0; err == nil && i < len(dictionaries); i++ {
-		err = verifyAt(dictionaries[i])
+		err = verifyAt(dictionaries[i], dictionaryMessage)
 	}
 	return func() (err error) {
 		if len(batches) > 0 {
-			err, batches = verifyAt(batches[0]), batches[1:]
+			err, batches = verifyAt(batches[0], batchMessage), batches[1:]
 		}
 		return err
 	}, err

@@ -10,6 +10,24 @@ const maxDepth = 64
 
 var errMetadata = errors.New("its metadata is malformed")
 
+// The kinds of message.
+const (
+	schemaMessage = iota + 1
+	dictionaryMessage
+	batchMessage
+)
+
+// header is what a message says of itself.
+type header struct{ kind, bodySize int64 }
+
+// views counts the view arrays that a schema puts in a record batch, and in each
+// dictionary. The library reads a number of buffers for each, wherever the list
+// of those numbers ends.
+type views struct {
+	inBatch      int
+	inDictionary map[int64]int
+}
+
 // verifier walks the FlatBuffers of Arrow's metadata. The Arrow library allocates
 // by the lengths that they state, and running out of memory cannot be recovered
 // from, so every length is checked here first.
@@ -20,10 +38,11 @@ type verifier struct {
 	data   []byte
 	budget int // of vector entries, since tables can be shared
 	bad    bool
+	views  *views
 }
 
-func newVerifier(data []byte) (v *verifier, root int) {
-	v = &verifier{data: data, budget: len(data)}
+func newVerifier(data []byte, counts *views) (v *verifier, root int) {
+	v = &verifier{data: data, budget: len(data), views: counts}
 	return v, int(v.number(0, 4))
 }
 
@@ -89,57 +108,72 @@ func (v *verifier) vector(table, id, size int) (entries []int) {
 func (v *verifier) schema(table int) {
 	const fields, metadata = 1, 2
 	v.vector(table, metadata, 4)
-	v.fields(v.vector(table, fields, 4), 0)
+	v.views.inDictionary = map[int64]int{}
+	v.views.inBatch = v.fields(v.vector(table, fields, 4), 0)
 }
 
-func (v *verifier) fields(entries []int, depth int) {
-	const typeKind, typeTable, children, metadata, union, unionIDs = 2, 3, 5, 6, 14, 1
+// fields returns how many view arrays they hold outside dictionaries.
+func (v *verifier) fields(entries []int, depth int) (total int) {
+	const typeKind, typeTable, dictionary, children, metadata = 2, 3, 4, 5, 6
+	const union, binaryView, stringView, unionIDs, dictionaryID = 14, 23, 24, 1, 0
 	v.bad = v.bad || (depth > maxDepth && len(entries) > 0)
 	for _, entry := range entries {
 		field := v.follow(entry)
-		if v.scalar(field, typeKind, 1) == union {
-			v.vector(v.follow(v.field(field, typeTable)), unionIDs, 4)
-		}
 		v.vector(field, metadata, 4)
-		v.fields(v.vector(field, children, 4), depth+1)
+		count := v.fields(v.vector(field, children, 4), depth+1)
+		switch v.scalar(field, typeKind, 1) {
+		case union:
+			v.vector(v.follow(v.field(field, typeTable)), unionIDs, 4)
+		case binaryView, stringView:
+			count++
+		}
+		if encoding := v.follow(v.field(field, dictionary)); encoding != 0 {
+			id := v.scalar(encoding, dictionaryID, 8)
+			v.views.inDictionary[id] = max(v.views.inDictionary[id], count)
+		} else {
+			total += count
+		}
 	}
+	return total
 }
 
-func (v *verifier) batch(table int) {
+func (v *verifier) batch(table, viewArrays int) {
 	const nodes, buffers, variadicCounts = 1, 2, 4
 	v.vector(table, nodes, 16)
 	most := int64(len(v.vector(table, buffers, 16)))
-	for _, entry := range v.vector(table, variadicCounts, 8) {
+	counts := v.vector(table, variadicCounts, 8)
+	v.bad = v.bad || len(counts) < viewArrays
+	for _, entry := range counts {
 		if count := v.number(entry, 8); count < 0 || count > most {
 			v.bad = true
 		}
 	}
 }
 
-// verifyMessage returns the size of the body that follows a message.
-func verifyMessage(data []byte) (bodySize int64, err error) {
+// verifyMessage sets counts from a schema, and holds other messages to them.
+func verifyMessage(data []byte, counts *views) (header, error) {
 	const headerKind, headerTable, bodyLength, metadata = 1, 2, 3, 4
-	const schema, dictionary, batch, dictionaryData = 1, 2, 3, 1
-	v, message := newVerifier(data)
-	switch header := v.follow(v.field(message, headerTable)); v.scalar(message, headerKind, 1) {
-	case schema:
-		v.schema(header)
-	case dictionary:
-		v.batch(v.follow(v.field(header, dictionaryData)))
-	case batch:
-		v.batch(header)
+	const dictionaryID, dictionaryData = 0, 1
+	v, message := newVerifier(data, counts)
+	h := header{kind: v.scalar(message, headerKind, 1), bodySize: v.scalar(message, bodyLength, 8)}
+	switch table := v.follow(v.field(message, headerTable)); h.kind {
+	case schemaMessage:
+		v.schema(table)
+	case dictionaryMessage:
+		v.batch(v.follow(v.field(table, dictionaryData)), counts.inDictionary[v.scalar(table, dictionaryID, 8)])
+	case batchMessage:
+		v.batch(table, counts.inBatch)
 	default:
 		v.bad = true
 	}
 	v.vector(message, metadata, 4)
-	bodySize = v.scalar(message, bodyLength, 8)
-	return bodySize, v.err()
+	return h, v.err()
 }
 
-// verifyFooter returns where a file's dictionaries and record batches start.
-func verifyFooter(data []byte) (dictionaries, batches []int64, err error) {
+// verifyFooter sets counts, and returns where a file's dictionaries and record batches start.
+func verifyFooter(data []byte, counts *views) (dictionaries, batches []int64, err error) {
 	const schema, dictionaryBlocks, batchBlocks, metadata, blockSize = 1, 2, 3, 4, 24
-	v, footer := newVerifier(data)
+	v, footer := newVerifier(data, counts)
 	v.schema(v.follow(v.field(footer, schema)))
 	v.vector(footer, metadata, 4)
 	for _, block := range v.vector(footer, dictionaryBlocks, blockSize) {
