@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -19,6 +20,10 @@ const (
 	batchRows  = 64 << 10
 	batchBytes = 8 << 20
 )
+
+// mostRows bounds a batch that comes in. Its size in bytes does not, since NULLs
+// and runs can take no room.
+const mostRows = math.MaxInt32
 
 // Adopt yields copies of some columns of r, whose producer is free to reuse or
 // release its memory as soon as the next batch is asked for.
@@ -101,6 +106,9 @@ func (a *adopter) check(batch arrow.RecordBatch) (err error) {
 	defer recoverDamage(&err)
 	if int(batch.NumCols()) != a.all.NumFields() {
 		return fault.Input("a batch has %d columns where the schema has %d", batch.NumCols(), a.all.NumFields())
+	}
+	if batch.NumRows() > mostRows {
+		return fault.Input("a batch has %d rows, and the limit is %d; write smaller batches", batch.NumRows(), mostRows)
 	}
 	for _, c := range a.columns {
 		values, want := batch.Column(c), a.all.Field(c)

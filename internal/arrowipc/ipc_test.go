@@ -115,6 +115,14 @@ func TestEachViewNeedsItsNumberOfBuffers(t *testing.T) {
 	}
 }
 
+func TestEndlessBatchIsRefused(t *testing.T) {
+	for _, data := range encode(array.NewRecordBatch(arrow.NewSchema(nil, nil), nil, mostRows+1)) {
+		if _, err := read(t, data); !errors.Is(err, fault.ErrInput) || !strings.Contains(err.Error(), "2147483648 rows") {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
 func checkHostile(t *testing.T, data []byte) {
 	if _, err := read(t, data); err != nil && !errors.Is(err, fault.ErrInput) && !errors.Is(err, fault.ErrUnsupported) {
 		t.Fatal(err)
