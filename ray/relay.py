@@ -58,6 +58,8 @@ class Binary:
 
 def run_task(binary: Binary, spec: str, environment: Mapping[str, str]) -> str:
     """Run one bundle of tasks. The child stops when its input closes, so it never outlives this worker."""
+    # Ray cancels a task through this handler, which a node lacks if a script started it in the background.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with tempfile.TemporaryFile() as errors:
         child = subprocess.Popen(
             [binary.install(), "internal", "task"],

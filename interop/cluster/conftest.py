@@ -1,5 +1,6 @@
 """The cluster, beside the fixtures of the folder above."""
 
+import signal
 from collections.abc import Iterator
 
 import pytest
@@ -11,8 +12,13 @@ from bench.minio import Minio
 
 @pytest.fixture(scope="session")
 def cluster(minio: Minio) -> Iterator[Cluster]:
-    """Two nodes of one CPU each. They start after MinIO, so that their environment points at it."""
+    """Two nodes of one CPU each. They start after MinIO, so that their environment points at it.
+
+    They ignore SIGINT, like any that a script starts in the background, and their tasks must stop all the same.
+    """
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     with serve() as nodes:
+        signal.signal(signal.SIGINT, handler)
         yield nodes
 
 
