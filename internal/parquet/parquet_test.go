@@ -165,6 +165,27 @@ func TestOlderListsAndMaps(t *testing.T) {
 	}
 }
 
+func TestAcceptedTypesAreAsWideAsTheirValues(t *testing.T) {
+	accepted := 0
+	for physical := range typeFixed + 1 {
+		for kind := range logicalGeography + 1 {
+			for size := range 130 {
+				e := element{physical: physical, length: size, logical: logical{kind: kind, bits: size, unit: size}}
+				raw, _ := new(schemaParser).leafTypes(e)
+				if raw == nil || kind == logicalNull || physical == typeBool || physical == typeInt96 {
+					continue
+				}
+				if accepted++; max(column.Width(raw), 0) != e.width() {
+					t.Errorf("%+v is read as %v", e, raw)
+				}
+			}
+		}
+	}
+	if accepted == 0 {
+		t.Error("no type was accepted")
+	}
+}
+
 func TestHadoopLZ4(t *testing.T) {
 	plain := bytes.Repeat([]byte("abc"), 100)
 	block := make([]byte, lz4.CompressBlockBound(len(plain)))

@@ -259,7 +259,7 @@ func (p *schemaParser) leafTypes(e element) (raw, final arrow.DataType) {
 		raw = arrow.PrimitiveTypes.Float64
 	case is(typeInt96, logicalNone):
 		raw = &arrow.TimestampType{Unit: p.int96Unit}
-	case is(typeInt64, logicalInteger) && l.bits == 64, is(typeInt32, logicalInteger) && l.bits != 64:
+	case is(typeInt64, logicalInteger) && l.bits == 64, is(typeInt32, logicalInteger) && l.bits <= 32:
 		return integerType(max(l.bits, 32), l.signed), integerType(l.bits, l.signed)
 	case is(typeInt32, logicalDate):
 		raw = arrow.FixedWidthTypes.Date32
