@@ -13,6 +13,8 @@ class Options(TypedDict, total=False):
     """The flags that graft merge and graft sql share. None is the command's default."""
 
     duplicates: str | None
+    missing: Literal["error", "keep", "null"] | None
+    keep_embeddings: bool | None
     null_safe: bool | None
     ignore_extra: bool | None
     add_columns: bool | None
@@ -41,6 +43,9 @@ class Options(TypedDict, total=False):
     decimal: Literal["point", "comma"] | None
     encoding: str | None
     header_line: int | None
+    names: str | Sequence[str] | None
+    escape: str | None
+    raw_text: bool | None
     null: str | Sequence[str] | None
     catalog: Location | None
 
@@ -57,7 +62,7 @@ def option_flags(options: Mapping[str, object]) -> list[str]:
             flags += [f"--null={text}" for text in texts(name, value)]
         elif name == "optimize_indexes" and isinstance(value, bool):
             flags += ["--optimize-indexes"] * value
-        elif name == "scope":
+        elif name in ("scope", "names"):
             flags.append(list_flag(name, value))
         elif isinstance(value, os.PathLike):
             flags.append(f"--{name.replace('_', '-')}={os.fsdecode(value)}")
