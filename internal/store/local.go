@@ -105,6 +105,10 @@ func (l *local) PutIfAbsent(ctx context.Context, name string, data []byte) error
 		return fmt.Errorf("%w: %w", ErrRefused, err)
 	}
 	err = os.Link(temp, path)
+	if err != nil && sameFile(temp, path) {
+		// A network file system can make the link and lose its answer.
+		err = nil
+	}
 	_ = os.Remove(temp)
 	if errors.Is(err, fs.ErrPermission) || errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.ENOSPC) {
 		return fmt.Errorf("%w: %w", ErrRefused, err)
@@ -112,7 +116,20 @@ func (l *local) PutIfAbsent(ctx context.Context, name string, data []byte) error
 	if err != nil {
 		return err
 	}
-	return syncDir(filepath.Dir(path))
+	// A second sync would not help: Linux reports a failed write-back only once.
+	if err := syncDir(filepath.Dir(path)); err != nil {
+		return fmt.Errorf("%w: %w", ErrUnsynced, err)
+	}
+	return nil
+}
+
+func sameFile(a, b string) bool {
+	first, err := os.Stat(a)
+	if err != nil {
+		return false
+	}
+	second, err := os.Stat(b)
+	return err == nil && os.SameFile(first, second)
 }
 
 func (l *local) Replace(_ context.Context, name string, data []byte) error {

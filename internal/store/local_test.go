@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"os"
+	"syscall"
 	"testing"
 )
 
@@ -29,5 +31,20 @@ func TestWriterKeepsEveryByte(t *testing.T) {
 		if err := s.Delete(ctx, "new/folder/file"); err != nil {
 			t.Fatal(err)
 		}
+	}
+}
+
+func TestFailedSyncOfTheFolder(t *testing.T) {
+	s := &local{root: t.TempDir()}
+	syncOpenDir = func(*os.File) error { return syscall.EIO }
+	t.Cleanup(func() { syncOpenDir = (*os.File).Sync })
+
+	err := s.PutIfAbsent(t.Context(), "manifest", []byte("ours"))
+	if !errors.Is(err, ErrUnsynced) || errors.Is(err, ErrRefused) {
+		t.Errorf("got %v, want ErrUnsynced", err)
+	}
+	stored, err := ReadAll(t.Context(), s, "manifest")
+	if string(stored) != "ours" {
+		t.Errorf("the file holds %q: %v", stored, err)
 	}
 }

@@ -12,6 +12,10 @@ import (
 // ErrRefused marks a PutIfAbsent that has surely stored nothing and never will.
 var ErrRefused = errors.New("the store refused the write")
 
+// ErrUnsynced marks a PutIfAbsent whose object is there for all to read, but may
+// not survive a power cut. Reading it back therefore proves nothing.
+var ErrUnsynced = errors.New("the folder could not be synced")
+
 // Whole, as the size given to Open, says that all of the object will be read.
 const Whole = -1
 

@@ -6,6 +6,9 @@ import (
 	"runtime"
 )
 
+// syncOpenDir is a variable so that a test can make it fail.
+var syncOpenDir = (*os.File).Sync
+
 // syncDir makes the names in a folder durable. Windows cannot sync a folder.
 func syncDir(dir string) error {
 	if runtime.GOOS == "windows" {
@@ -15,5 +18,5 @@ func syncDir(dir string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(f.Sync(), f.Close())
+	return errors.Join(syncOpenDir(f), f.Close())
 }

@@ -31,6 +31,9 @@ func PutOnce(ctx context.Context, s store.Store, name string, data []byte, what,
 		if err == nil || errors.Is(err, store.ErrRefused) && try == 1 {
 			return err
 		}
+		if errors.Is(err, store.ErrUnsynced) {
+			return fault.Unknown("%s is in place but may not survive a power cut (%w); check the disk; %s, and no file was removed", what, err, check)
+		}
 		stored, readErr := store.ReadAll(ctx, s, name)
 		if readErr == nil && bytes.Equal(stored, data) {
 			return nil
