@@ -15,9 +15,13 @@ func (b *binder) logic(n *sql.Node) (_ Expr, err error) {
 		}
 	}
 	if n.Op == sql.Not {
-		return total(boolean, func(c *call) (arrow.Array, error) { return c.result(invert(c.in[0].truths(c.n))) }, args...), nil
+		return not(args[0]), nil
 	}
 	return join(n.Op == sql.Or, args...), nil
+}
+
+func not(e Expr) Expr {
+	return total(boolean, func(c *call) (arrow.Array, error) { return c.result(invert(c.in[0].truths(c.n))) }, e)
 }
 
 const nullTest = "is null"

@@ -26,6 +26,9 @@ type Feed interface {
 	// Schema has plain types only (see column.Plain). A source that says
 	// nothing of its columns, such as an empty text file, has no fields.
 	Schema() *arrow.Schema
+	// Gaps lists the fields that some rows may lack, each parent before its
+	// children. Read takes the mask of the i-th as column Schema().NumFields()+i.
+	Gaps() []Gap
 	// Splits is the number of splits. A stream has one.
 	Splits() int
 	// Read yields one split as batches of the given columns of Schema, in the

@@ -58,6 +58,7 @@ func openParquet(ctx context.Context, in input, allSplits func() int) (feed.Feed
 }
 
 func (p *parquetFeed) Schema() *arrow.Schema { return p.file.Schema() }
+func (p *parquetFeed) Gaps() []feed.Gap      { return nil }
 func (p *parquetFeed) Splits() int           { return len(p.splits) }
 func (p *parquetFeed) Close() error          { return nil }
 
@@ -90,6 +91,7 @@ func openArrow(ctx context.Context, in input) (feed.Feed, error) {
 }
 
 func (a *arrowFeed) Schema() *arrow.Schema          { return a.schema }
+func (a *arrowFeed) Gaps() []feed.Gap               { return nil }
 func (a *arrowFeed) Splits() int                    { return 1 }
 func (a *arrowFeed) Close() error                   { return nil }
 func (a *arrowFeed) Locate(_ int, row int64) string { return fmt.Sprintf("%s row %d", a.name, row+1) }
@@ -124,6 +126,7 @@ func OpenReader(r array.RecordReader) feed.Feed {
 }
 
 func (o *onceFeed) Schema() *arrow.Schema          { return o.schema }
+func (o *onceFeed) Gaps() []feed.Gap               { return nil }
 func (o *onceFeed) Splits() int                    { return 1 }
 func (o *onceFeed) Close() error                   { return nil }
 func (o *onceFeed) Locate(_ int, row int64) string { return fmt.Sprintf("%s row %d", o.name, row+1) }

@@ -57,10 +57,10 @@ func ParcelOf(source feed.Feed, split int) Parcel {
 	return p
 }
 
-// Receive returns a feed of the given schema in which the splits that have a
+// Receive returns a feed of the given schema and gaps in which the splits that have a
 // parcel can be read.
-func Receive(ctx context.Context, schema *arrow.Schema, parcels map[int]Parcel, options Options) (_ feed.Feed, err error) {
-	u, opened := &union{schema: schema}, map[string]int{}
+func Receive(ctx context.Context, schema *arrow.Schema, gaps []feed.Gap, parcels map[int]Parcel, options Options) (_ feed.Feed, err error) {
+	u, opened := &union{schema: schema, gaps: gaps}, map[string]int{}
 	for split, p := range parcels {
 		key := fmt.Sprintf("%q", append([][]string{{p.Path}}, p.Folders...))
 		if _, ok := opened[key]; !ok {

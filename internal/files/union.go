@@ -36,6 +36,7 @@ type member struct {
 // union is the Feed of several inputs, one after the other.
 type union struct {
 	schema  *arrow.Schema
+	gaps    []feed.Gap
 	members []member
 	splits  [][2]int // member, and split within it
 	closers []io.Closer
@@ -75,6 +76,7 @@ func (u *union) unite(hint feed.Hint) error {
 	}
 	metadata := u.members[0].feed.Schema().Metadata()
 	u.schema = arrow.NewSchema(fields, &metadata)
+	u.findGaps()
 	return nil
 }
 
@@ -114,24 +116,39 @@ func (u *union) Locate(split int, row int64) string {
 	return u.members[u.splits[split][0]].feed.Locate(u.splits[split][1], row)
 }
 
+// supply says how a member gives one of the union's columns.
+type supply struct {
+	// fill, if set, is the one value of a column that the member lacks or has from its folder.
+	fill arrow.Array
+	// mask, if set, makes the mask of a gap.
+	mask maskMaker
+	// place is otherwise the column's index in the member's batches.
+	place int
+}
+
 func (u *union) Read(ctx context.Context, split int, columns []int) batches {
 	m := &u.members[u.splits[split][0]]
 	own := m.feed.Schema().NumFields()
 	fields := make([]arrow.Field, len(columns))
-	fills := make([]arrow.Array, len(columns)) // the one value of each column that is not read
+	supplies := make([]supply, len(columns))
 	var wanted []int
 	var fillSize int64
 	for i, c := range columns {
-		switch fields[i] = u.schema.Field(c); {
+		fields[i] = feed.FieldOf(u.schema, c)
+		s := &supplies[i]
+		switch {
+		case c >= u.schema.NumFields():
+			s.mask = m.maskOf(u.schema, u.gaps[c-u.schema.NumFields()], &wanted)
 		case c >= len(m.sources) || m.sources[c] < 0:
-			fills[i] = column.Nulls(fields[i].Type, 1)
+			s.fill = column.Nulls(fields[i].Type, 1)
 		case m.sources[c] >= own:
-			fills[i] = m.constants[m.sources[c]-own]
+			s.fill = m.constants[m.sources[c]-own]
 		default:
-			wanted = append(wanted, m.sources[c])
-			continue
+			s.place = placeIn(&wanted, m.sources[c])
 		}
-		fillSize += column.Size(fills[i])
+		if s.fill != nil {
+			fillSize += column.Size(s.fill)
+		}
 	}
 	schema, most := arrow.NewSchema(fields, nil), max(fillBytes/(fillSize+1), 1)
 	return func(yield func(arrow.RecordBatch, error) bool) {
@@ -146,7 +163,7 @@ func (u *union) Read(ctx context.Context, split int, columns []int) batches {
 				if batch.NumRows() > most {
 					part = batch.NewSlice(start, min(start+most, batch.NumRows()))
 				}
-				part, err = conform(part, schema, fills, func(i int) string { return u.Locate(split, row+start+int64(i)) })
+				part, err = conform(part, schema, supplies, func(i int) string { return u.Locate(split, row+start+int64(i)) })
 				if !yield(part, err) || err != nil {
 					return
 				}
@@ -156,20 +173,31 @@ func (u *union) Read(ctx context.Context, split int, columns []int) batches {
 	}
 }
 
+// placeIn returns the index of a column in wanted, to which it adds it if need be.
+func placeIn(wanted *[]int, column int) int {
+	if place := slices.Index(*wanted, column); place >= 0 {
+		return place
+	}
+	*wanted = append(*wanted, column)
+	return len(*wanted) - 1
+}
+
 // conform gives a member's batch the union's columns and types.
-func conform(batch arrow.RecordBatch, schema *arrow.Schema, fills []arrow.Array, locate func(row int) string) (arrow.RecordBatch, error) {
-	read, rows := batch.Columns(), int(batch.NumRows())
-	arrays := slices.Clone(fills)
-	for i, fill := range fills {
+func conform(batch arrow.RecordBatch, schema *arrow.Schema, supplies []supply, locate func(row int) string) (arrow.RecordBatch, error) {
+	rows := int(batch.NumRows())
+	arrays := make([]arrow.Array, len(supplies))
+	for i, s := range supplies {
 		var err error
 		field := schema.Field(i)
 		switch {
-		case fill == nil:
-			arrays[i], read = read[0], read[1:]
-		case fill.NullN() > 0:
+		case s.mask != nil:
+			arrays[i] = s.mask(batch)
+		case s.fill == nil:
+			arrays[i] = batch.Column(s.place)
+		case s.fill.NullN() > 0:
 			arrays[i] = column.Nulls(field.Type, rows)
 		default:
-			arrays[i], err = column.Take(fill, make([]uint32, rows))
+			arrays[i], err = column.Take(s.fill, make([]uint32, rows))
 		}
 		if err == nil {
 			arrays[i], err = cast.To(arrays[i], field.Type)

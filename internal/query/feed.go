@@ -20,6 +20,8 @@ import (
 type shaped struct {
 	feed.Feed
 	schema *arrow.Schema
+	gaps   []feed.Gap
+	// values has an entry for each field of schema, and then the mask of each gap.
 	values []expr.Expr
 	where  expr.Expr // may be nil
 
@@ -29,6 +31,30 @@ type shaped struct {
 }
 
 func (s *shaped) Schema() *arrow.Schema { return s.schema }
+func (s *shaped) Gaps() []feed.Gap      { return s.gaps }
+
+// findGaps lists the fields of the result that come from gaps of the source.
+func (s *shaped) findGaps() {
+	source, sourceGaps := s.Feed.Schema(), s.Feed.Gaps()
+	if len(sourceGaps) == 0 {
+		return
+	}
+	masks := func(column int, children []int) expr.Expr {
+		g := feed.NearestGap(sourceGaps, slices.Concat([]int{column}, children))
+		if g < 0 {
+			return nil
+		}
+		return expr.Column(expr.Ref{Side: expr.Source, Index: source.NumFields() + g}, arrow.FixedWidthTypes.Boolean)
+	}
+	for c, f := range s.schema.Fields() {
+		for _, path := range append([]feed.Gap{{c}}, feed.ChildGaps(feed.Gap{c}, f.Type)...) {
+			if mask := expr.Absence(s.values[c], path[1:], masks); mask != nil {
+				s.gaps = append(s.gaps, path)
+				s.values = append(s.values, mask)
+			}
+		}
+	}
+}
 
 func (s *shaped) Locate(split int, row int64) string {
 	s.mu.Lock()
@@ -56,7 +82,7 @@ func (s *shaped) remember(split int, first int64, rows []uint32) {
 func (s *shaped) Read(ctx context.Context, split int, columns []int) iter.Seq2[arrow.RecordBatch, error] {
 	fields, values := make([]arrow.Field, len(columns)), make([]expr.Expr, len(columns))
 	for i, c := range columns {
-		fields[i], values[i] = s.schema.Field(c), s.values[c]
+		fields[i], values[i] = feed.FieldOf(s.schema, c), s.values[c]
 	}
 	schema, needed := arrow.NewSchema(fields, nil), expr.Columns(expr.Source, append(slices.Clip(values), s.where)...)
 	return func(yield func(arrow.RecordBatch, error) bool) {

@@ -98,6 +98,7 @@ func (q Query) bindItems(s *shaped, scope *expr.Scope) error {
 		return fault.Input("it gives no column, since its structs are NULL in every row; name the key's columns too")
 	}
 	s.schema = arrow.NewSchema(fields, nil)
+	s.findGaps()
 	return nil
 }
 

@@ -91,6 +91,7 @@ type briefing struct {
 	Reading        files.Options
 	Shape          feed.Shape
 	SourceSchema   []byte // before Shape
+	SourceGaps     []feed.Gap
 	Version, Older uint64
 	Columns        uint64 // see digest
 	Layout         engine.Layout
@@ -199,6 +200,7 @@ func (r *dispatcher) brief(ctx context.Context, job *engine.Job) error {
 		return err
 	}
 	b.SourceSchema = schema.Bytes()
+	b.SourceGaps = r.source.Gaps()
 	data, err := Encode(b)
 	if err != nil {
 		return err

@@ -121,7 +121,7 @@ func (b *bundle) job(ctx context.Context, folder store.Store, formats Formats) (
 	if err != nil {
 		return nil, err
 	}
-	received, err := files.Receive(ctx, column.PlainSchema(source.Schema()), b.Parcels, brief.Reading)
+	received, err := files.Receive(ctx, column.PlainSchema(source.Schema()), brief.SourceGaps, b.Parcels, brief.Reading)
 	if err != nil {
 		return nil, err
 	}

@@ -29,6 +29,7 @@ type tableFeed struct {
 }
 
 func (f tableFeed) Schema() *arrow.Schema { return f.snapshot.Schema() }
+func (f tableFeed) Gaps() []feed.Gap      { return nil }
 func (f tableFeed) Splits() int           { return len(f.snapshot.Fragments()) }
 func (f tableFeed) Close() error          { return nil }
 

@@ -25,6 +25,7 @@ type Builder struct {
 
 	rows     int
 	nulls    []int // the rows that are NULL
+	absent   []int // those of them that the text left out
 	data     []byte
 	offsets  []int32 // nil unless the type has them
 	children []*Builder
@@ -75,7 +76,7 @@ func (b *Builder) Len() int { return b.rows }
 
 // Size is about the number of bytes that those values take.
 func (b *Builder) Size() int {
-	size := len(b.data) + 4*len(b.offsets) + 8*len(b.nulls)
+	size := len(b.data) + 4*len(b.offsets) + 8*(len(b.nulls)+len(b.absent))
 	for _, child := range b.children {
 		size += child.Size()
 	}
@@ -306,7 +307,7 @@ func (b *Builder) appendStruct(s *Scanner) error {
 	b.rows++
 	for _, child := range b.children {
 		if err == nil && child.rows < b.rows {
-			child.AppendNull()
+			child.AppendAbsent()
 		}
 	}
 	return err
@@ -347,7 +348,7 @@ func (b *Builder) finish() arrow.ArrayData {
 		children = append(children, child.finish())
 	}
 	data := array.NewData(b.typ, b.rows, buffers, children, nulls, 0)
-	b.rows, b.nulls = 0, b.nulls[:0]
+	b.rows, b.nulls, b.absent = 0, b.nulls[:0], b.absent[:0]
 	return data
 }
 

@@ -81,21 +81,34 @@ func (j *jsonLines) survey(ctx context.Context, f *file, c *catalog) error {
 	j.places = map[string]int{}
 	var s text.Scanner
 	style := f.options.style()
+	var objectsWith []int64 // by place
 	member := func(place int, key []byte) (err error) {
 		if place < 0 {
 			if place, err = j.addKey(f, c, string(key)); err != nil {
 				return err
 			}
+			objectsWith = append(objectsWith, 0)
 		}
+		objectsWith[place]++
 		if shape := f.entries[place].shape; shape != nil {
 			return shape.AddJSON(&s, style)
 		}
 		_, err = s.Skip()
 		return err
 	}
-	for line := int64(-1); line != 0; {
+	var line, objects int64
+	for {
 		if err := j.nextObject(in, &s, &line, member); err != nil {
 			return err
+		}
+		if line == 0 {
+			break
+		}
+		objects++
+	}
+	for place, count := range objectsWith {
+		if count < objects {
+			f.optional = append(f.optional, place)
 		}
 	}
 	return nil
@@ -133,7 +146,7 @@ func (j *jsonLines) rows(f *file, in *lineBuffer, builders []*text.Builder) func
 		}
 		for place, b := range builders {
 			if b != nil && filledOn[place] != line {
-				b.AppendNull()
+				b.AppendAbsent()
 			}
 		}
 		return line, nil

@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"sort"
 	"strings"
 	"sync"
@@ -132,6 +133,9 @@ type file struct {
 	entries []*entry // nil for a column that is left out
 	schema  *arrow.Schema
 	places  []int // of the schema's fields among names
+	// optional lists, in order, the places of the columns that some rows leave out.
+	optional []int
+	gaps     []feed.Gap
 
 	mu    sync.Mutex
 	marks []mark
@@ -168,11 +172,32 @@ func Open(ctx context.Context, inputs []Input, options Options, hint feed.Hint) 
 			fields, f.places = append(fields, arrow.Field{Name: f.names[place], Type: t, Nullable: true}), append(f.places, place)
 		}
 		f.schema, feeds[i] = arrow.NewSchema(fields, nil), f
+		f.findGaps()
 	}
 	return feeds, nil
 }
 
+// findGaps lists the optional columns and every child of a struct, since the survey
+// does not look into a struct whose type is known.
+func (f *file) findGaps() {
+	for c, field := range f.schema.Fields() {
+		if _, optional := slices.BinarySearch(f.optional, f.places[c]); optional {
+			f.gaps = append(f.gaps, feed.Gap{c})
+		}
+		f.gaps = append(f.gaps, feed.ChildGaps(feed.Gap{c}, field.Type)...)
+	}
+}
+
+// gapOf returns the gap whose mask a column of Read is, or nil.
+func (f *file) gapOf(column int) feed.Gap {
+	if column < f.schema.NumFields() {
+		return nil
+	}
+	return f.gaps[column-f.schema.NumFields()]
+}
+
 func (f *file) Schema() *arrow.Schema { return f.schema }
+func (f *file) Gaps() []feed.Gap      { return f.gaps }
 func (f *file) Close() error          { return nil }
 func (f *file) Splits() int           { return min(1, f.schema.NumFields()) }
 
@@ -210,8 +235,13 @@ func (f *file) read(ctx context.Context, columns []int, yield func(arrow.RecordB
 	defer in.close()
 	builders, fields := make([]*text.Builder, len(f.names)), make([]arrow.Field, len(columns))
 	for i, c := range columns {
-		fields[i] = f.schema.Field(c)
-		builders[f.places[c]] = text.NewBuilder(fields[i].Type, f.options.style())
+		fields[i] = feed.FieldOf(f.schema, c)
+		if gap := f.gapOf(c); gap != nil {
+			c = gap[0]
+		}
+		if builders[f.places[c]] == nil {
+			builders[f.places[c]] = text.NewBuilder(f.schema.Field(c).Type, f.options.style())
+		}
 	}
 	schema, next := arrow.NewSchema(fields, nil), f.layout.rows(f, in, builders)
 	var row, line int64
@@ -251,12 +281,22 @@ func sizeOf(builders []*text.Builder) (size int) {
 }
 
 func (f *file) finish(schema *arrow.Schema, builders []*text.Builder, columns []int, rows int64) arrow.RecordBatch {
-	arrays, finished := make([]arrow.Array, len(columns)), make(map[int]arrow.Array, len(columns))
-	for i, c := range columns {
-		if finished[c] == nil {
-			finished[c] = builders[f.places[c]].Finish()
+	arrays := make([]arrow.Array, len(columns))
+	for i, c := range columns { // before Finish clears the builders
+		if gap := f.gapOf(c); gap != nil {
+			arrays[i] = builders[f.places[gap[0]]].Mask(gap[1:])
 		}
-		arrays[i] = finished[c]
+	}
+	finished := make([]arrow.Array, len(builders))
+	for place, b := range builders {
+		if b != nil {
+			finished[place] = b.Finish()
+		}
+	}
+	for i, c := range columns {
+		if arrays[i] == nil {
+			arrays[i] = finished[f.places[c]]
+		}
 	}
 	return array.NewRecordBatch(schema, arrays, rows)
 }

@@ -1,0 +1,107 @@
+package feed
+
+import (
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+)
+
+// Gap is a field that rows of a source may lack: a key of JSON, a child of a
+// struct, or a column that only some files have. It is the index of a column,
+// then that of a struct's child at each level. Lists and maps are single values.
+//
+// An absent field reads as NULL. Its mask, a boolean column, tells the two apart:
+//
+//	true   the row lacks the field, or a struct around it
+//	false  the row has the field, perhaps as an explicit NULL
+//	NULL   a struct around it is an explicit NULL
+type Gap []int
+
+// Within says whether g is outer or lies inside it.
+func (g Gap) Within(outer Gap) bool {
+	return len(outer) <= len(g) && slices.Equal(g[:len(outer)], outer)
+}
+
+// Child returns the path of a child of g.
+func (g Gap) Child(index int) Gap { return append(slices.Clip(g), index) }
+
+// FindGap returns the index of a path among gaps, or -1.
+func FindGap(gaps []Gap, path Gap) int {
+	return slices.IndexFunc(gaps, func(g Gap) bool { return slices.Equal(g, path) })
+}
+
+// NearestGap returns the index of the innermost of gaps that holds a path, or -1.
+func NearestGap(gaps []Gap, path Gap) int {
+	for depth := len(path); depth > 0; depth-- {
+		if i := FindGap(gaps, path[:depth]); i >= 0 {
+			return i
+		}
+	}
+	return -1
+}
+
+// ChildGaps lists the paths of all that a field of type t holds in structs, each
+// parent before its children.
+func ChildGaps(path Gap, t arrow.DataType) (gaps []Gap) {
+	parent, ok := t.(*arrow.StructType)
+	if !ok {
+		return nil
+	}
+	for i, child := range parent.Fields() {
+		gaps = append(gaps, path.Child(i))
+		gaps = append(gaps, ChildGaps(path.Child(i), child.Type)...)
+	}
+	return gaps
+}
+
+// FieldOf describes a column that Feed.Read takes: a field of schema, or a mask.
+func FieldOf(schema *arrow.Schema, column int) arrow.Field {
+	if column < schema.NumFields() {
+		return schema.Field(column)
+	}
+	return arrow.Field{Name: "absent", Type: arrow.FixedWidthTypes.Boolean, Nullable: true}
+}
+
+// UniformMask is the mask of a field that all of some rows lack, or none.
+func UniformMask(rows int, absent bool) arrow.Array {
+	bits := make([]byte, (rows+7)/8)
+	bitutil.SetBitsTo(bits, 0, int64(rows), absent)
+	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(bits)}
+	return array.MakeFromData(array.NewData(arrow.FixedWidthTypes.Boolean, rows, buffers, nil, 0, 0))
+}
+
+// IsAbsent reads one row of a mask.
+func IsAbsent(mask *array.Boolean, row int) bool { return mask.IsValid(row) && mask.Value(row) }
+
+// LackingMask is the mask of a child that a struct's type does not have at all.
+// The struct is at children within column, and parentMask is its own mask.
+func LackingMask(column arrow.Array, children []int, parentMask arrow.Array) arrow.Array {
+	rows := column.Len()
+	valid := make([]byte, (rows+7)/8)
+	bitutil.SetBitsTo(valid, 0, int64(rows), true)
+	for depth := 0; ; depth++ {
+		if column.DataType().ID() == arrow.NULL {
+			clear(valid)
+			break
+		}
+		if column.NullN() > 0 {
+			bitutil.BitmapAnd(valid, column.NullBitmapBytes(), 0, int64(column.Data().Offset()), valid, 0, int64(rows))
+		}
+		if depth == len(children) {
+			break
+		}
+		column = column.(*array.Struct).Field(children[depth])
+	}
+	parent := parentMask.(*array.Boolean)
+	for row := range rows {
+		if IsAbsent(parent, row) {
+			bitutil.SetBit(valid, row)
+		}
+	}
+	buffers := []*memory.Buffer{memory.NewBufferBytes(valid), UniformMask(rows, true).Data().Buffers()[1]}
+	nulls := rows - bitutil.CountSetBits(valid, 0, rows)
+	return array.MakeFromData(array.NewData(arrow.FixedWidthTypes.Boolean, rows, buffers, nil, nulls, 0))
+}

@@ -1,0 +1,38 @@
+package text
+
+import (
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+)
+
+// AppendAbsent adds a NULL for a field that the text left out.
+func (b *Builder) AppendAbsent() {
+	b.absent = append(b.absent, b.rows)
+	b.AppendNull()
+}
+
+// Mask says, for the values since the last Finish, where the text left out the
+// struct child that children leads to, or without any the value itself. It is true
+// where that or a struct around it is absent, and NULL inside an explicit NULL.
+func (b *Builder) Mask(children []int) arrow.Array {
+	absent := make([]byte, (b.rows+7)/8)
+	valid := make([]byte, len(absent))
+	bitutil.SetBitsTo(valid, 0, int64(b.rows), true)
+	for level, depth := b, 0; ; depth++ {
+		for _, row := range level.absent {
+			bitutil.SetBit(absent, row)
+		}
+		if depth == len(children) {
+			break
+		}
+		for _, row := range level.nulls {
+			bitutil.SetBitTo(valid, row, bitutil.BitIsSet(absent, row))
+		}
+		level = level.children[children[depth]]
+	}
+	buffers := []*memory.Buffer{memory.NewBufferBytes(valid), memory.NewBufferBytes(absent)}
+	nulls := b.rows - bitutil.CountSetBits(valid, 0, b.rows)
+	return array.MakeFromData(array.NewData(arrow.FixedWidthTypes.Boolean, b.rows, buffers, nil, nulls, 0))
+}
