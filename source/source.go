@@ -14,6 +14,7 @@ import (
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/files"
 	"github.com/lakegraft/graft/internal/formats"
+	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/textfile"
 )
 
@@ -62,6 +63,9 @@ func FromFiles(paths ...string) Source { return FromFilesWith(Options{}, paths..
 // FromFilesWith is FromFiles with options.
 func FromFilesWith(options Options, paths ...string) Source {
 	settings, paths := options.internal(), slices.Clone(paths)
+	for i := range paths {
+		paths[i], _ = store.LocalPath(paths[i])
+	}
 	return Source{feed.NewHandle(func(ctx context.Context, hint feed.Hint) (feed.Feed, error) {
 		return files.Open(ctx, paths, settings, hint)
 	}, &feed.Recipe{Paths: paths, Settings: settings})}

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -12,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/store"
@@ -31,6 +34,7 @@ type walker struct {
 	ctx     context.Context
 	options Options
 	store   store.Store
+	tables  tableFinder
 	inputs  []input
 }
 
@@ -40,6 +44,9 @@ func expand(ctx context.Context, paths []string, options Options) ([]input, erro
 	}
 	w := &walker{ctx: ctx, options: options}
 	for i, p := range paths {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
 		switch {
 		case p == "":
 			return nil, fault.Input("a source's path is empty")
@@ -64,9 +71,40 @@ func isPipe(p string) bool {
 	return err == nil && !info.IsDir() && (!info.Mode().IsRegular() || p == "/dev/stdin" || strings.HasPrefix(p, "/dev/fd/"))
 }
 
-func (w *walker) add(p string) (err error) {
+// add adds the files and tables that one path of the user's stands for.
+func (w *walker) add(p string) error {
+	if err := store.Check(p); err != nil {
+		return err
+	}
+	p, isLocal := store.LocalPath(p)
+	before := len(w.inputs)
+	var group errgroup.Group
+	if !isLocal {
+		// Ask now what checkOutsideTables will need, to spare it the wait.
+		group.Go(func() (err error) {
+			defer fault.Recover(&err)
+			fixed, _, _ := strings.Cut(strings.TrimSuffix(p, "/"), "*")
+			return w.tables.probe(w.ctx, foldersAbove(fixed))
+		})
+	}
+	if err := cmp.Or(w.match(p), group.Wait()); err != nil {
+		return err
+	}
+	for _, in := range w.inputs[before:] {
+		if in.table != nil {
+			continue
+		}
+		if err := w.tables.checkOutsideTables(w.ctx, in.name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// match adds a file, the contents of a folder, or the matches of a glob.
+func (w *walker) match(p string) (err error) {
 	dir, name := path.Split(p)
-	if strings.HasSuffix(dir, "://") && dir != "file://" { // a whole bucket
+	if strings.HasSuffix(dir, "://") { // a whole bucket
 		dir, name = p, ""
 	}
 	if w.store, err = store.At(w.ctx, dir); err != nil {
@@ -121,34 +159,37 @@ func (w *walker) addFile(name string, partitions []partition) error {
 
 func hidden(name string) bool { return strings.HasPrefix(name, "_") || strings.HasPrefix(name, ".") }
 
-// isTable knows the layouts whose files, read loosely, would give old and
-// deleted rows: Lance, Paimon, Delta and Hudi.
-func isTable(entries []store.Entry) bool {
-	has := func(name string) bool { return slices.Contains(entries, store.Entry{Name: name, Dir: true}) }
-	return has("_versions") || (has("snapshot") && has("schema")) || has("_delta_log") || has(".hoodie")
-}
-
 // walk adds what matches any of patterns under dir. An empty pattern matches
 // everything.
 func (w *walker) walk(dir string, patterns [][]string, partitions []partition, depth int) error {
 	if depth > maxFolderDepth {
 		return fault.Input("folders nest more than %d deep at %s; does a link lead back up?", maxFolderDepth, w.store.Path(dir))
 	}
-	entries, err := w.store.List(w.ctx, dir)
+	entries, unaddressable, err := w.store.ListAll(w.ctx, dir)
 	if err != nil {
 		return unreadable(err)
 	}
-	if isTable(entries) || w.isEmptyTable(dir, entries) {
+	layout, err := layoutAmong(w.ctx, w.store.Path(dir), entries)
+	if err != nil {
+		return err
+	}
+	if layout != nil {
 		if !anyComplete(patterns) {
-			return fault.Input("%s is a table, so its files cannot be read one by one; give the table itself, or a glob that avoids it", w.store.Path(dir))
+			return fault.Input("%s is a table, so its files cannot be read one by one; give the table itself and choose rows with --source-where, or give a glob that avoids it", w.store.Path(dir))
 		}
 		return w.addTable(w.store.Path(dir), partitions)
 	}
-	for _, e := range entries {
-		var below [][]string
-		for _, pattern := range patterns {
-			below = step(below, pattern, e.Name)
+	w.tables.notePlain(w.store.Path(dir))
+	for _, key := range unaddressable {
+		if selects(patterns, key) {
+			return fault.Input(`the key %s/%s has an empty, "." or ".." segment, which graft cannot read; copy the object to a plain key and delete it`, w.store.Path(dir), key)
 		}
+	}
+	for _, e := range entries {
+		if strings.HasSuffix(e.Name, store.FolderMarker) { // a copy of a bucket has them too
+			continue
+		}
+		below := stepAll(patterns, e.Name)
 		switch name := path.Join(dir, e.Name); {
 		case e.Dir && len(below) > 0:
 			err = w.walk(name, below, withPartition(partitions, e.Name), depth+1)
@@ -183,13 +224,22 @@ func step(below [][]string, pattern []string, name string) [][]string {
 	return below
 }
 
-// isEmptyTable knows a Paimon table that has no snapshot yet.
-func (w *walker) isEmptyTable(dir string, entries []store.Entry) bool {
-	if !slices.Contains(entries, store.Entry{Name: "schema", Dir: true}) {
-		return false
+// selects reports whether a walk would take a key, had it only plain segments.
+func selects(patterns [][]string, key string) bool {
+	for segment := range strings.SplitSeq(key, "/") {
+		if segment != "" && segment != "." && segment != ".." {
+			patterns = stepAll(patterns, segment)
+		}
 	}
-	_, err := w.store.Stat(w.ctx, path.Join(dir, "schema/schema-0"))
-	return err == nil
+	return anyComplete(patterns)
+}
+
+// stepAll returns what remains of each pattern whose start matches name.
+func stepAll(patterns [][]string, name string) (below [][]string) {
+	for _, pattern := range patterns {
+		below = step(below, pattern, name)
+	}
+	return below
 }
 
 func (w *walker) addTable(location string, partitions []partition) error {

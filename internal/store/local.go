@@ -167,6 +167,11 @@ func (l *local) ListFirst(ctx context.Context, dir string, _ int) ([]Entry, bool
 	return entries, false, err
 }
 
+func (l *local) ListAll(ctx context.Context, dir string) ([]Entry, []string, error) {
+	entries, err := l.List(ctx, dir)
+	return entries, nil, err
+}
+
 func (l *local) Stat(_ context.Context, name string) (Info, error) {
 	info, err := os.Stat(l.Path(name))
 	if err != nil {

@@ -2,6 +2,9 @@ package store
 
 import (
 	"context"
+	"errors"
+	"io/fs"
+	"regexp"
 	"strings"
 	"sync"
 
@@ -41,12 +44,35 @@ func WithSession(ctx context.Context) context.Context {
 	return context.WithValue(ctx, sessionKey{}, &sync.Map{})
 }
 
+// LocalPath returns the path that a location stands for, and false if it is not on
+// the local file system. Hadoop spells a local path "file:/data", and most others
+// "file:///data".
+func LocalPath(location string) (path string, isLocal bool) {
+	switch {
+	case strings.HasPrefix(location, "file://localhost/"):
+		return strings.TrimPrefix(location, "file://localhost"), true
+	case strings.HasPrefix(location, "file://"):
+		return strings.TrimPrefix(location, "file://"), true
+	case strings.HasPrefix(location, "file:/"):
+		return strings.TrimPrefix(location, "file:"), true
+	}
+	return location, !strings.Contains(location, "://") && !oneSlashURI.MatchString(location)
+}
+
+// oneSlashURI matches what a path library makes of a URI, such as "s3:/bucket". A
+// scheme of one letter is a Windows drive.
+var oneSlashURI = regexp.MustCompile(`^[a-z][a-z0-9+]+:/`)
+
 // Check refuses a location that no store can have, such as one with a password in
 // it. It needs no settings.
 func Check(location string) error {
-	switch scheme, rest, isURI := strings.Cut(location, "://"); {
-	case !isURI, scheme == "file":
+	if _, isLocal := LocalPath(location); isLocal {
 		return nil
+	}
+	switch scheme, rest, isURI := strings.Cut(location, "://"); {
+	case !isURI:
+		scheme, _, _ = strings.Cut(location, ":")
+		return fault.Input("a location starts with %s:/, which is neither a URI nor plainly a folder; write %[1]s://, or the folder's absolute path", scheme)
 	case scheme == "s3":
 		bucket, _, _ := strings.Cut(rest, "/")
 		return checkBucket(bucket)
@@ -57,19 +83,24 @@ func Check(location string) error {
 	}
 }
 
+// CheckCatalog refuses to take a mistyped root for a catalog without tables.
+func CheckCatalog(ctx context.Context, root Store) error {
+	_, err := root.Stat(ctx, "")
+	if errors.Is(err, fs.ErrNotExist) {
+		return fault.Input("there is no catalog at %s; check the path", root.Path(""))
+	}
+	return err
+}
+
 // At returns the store rooted at a path or URI. It touches no storage.
 func At(ctx context.Context, location string) (s Store, err error) {
 	if err := Check(location); err != nil {
 		return nil, err
 	}
-	scheme, rest, isURI := strings.Cut(location, "://")
-	switch {
-	case !isURI:
-		s = &local{root: location}
-	case scheme == "file":
-		s = &local{root: rest}
-	default:
-		if s, err = newS3(ctx, rest); err != nil {
+	if path, isLocal := LocalPath(location); isLocal {
+		s = &local{root: path}
+	} else {
+		if s, err = newS3(ctx, strings.TrimPrefix(location, "s3://")); err != nil {
 			return nil, err
 		}
 		if session, ok := ctx.Value(sessionKey{}).(*sync.Map); ok {

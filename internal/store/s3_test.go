@@ -12,6 +12,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -386,5 +387,20 @@ func TestSessionFetchesFixedObjectsOnce(t *testing.T) {
 		if requests, _ := f.used(); requests != want {
 			t.Errorf("four reads took %d requests, not %d", requests, want)
 		}
+	}
+}
+
+func TestKeysThatNoNameAddresses(t *testing.T) {
+	f, s := newFakeS3(t)
+	for _, key := range []string{"a.csv", "/b.csv", "/deep/c.csv", "./d.csv", "/", "/sub/", "sub_$folder$", "/sub_$folder$", "sub/e.csv"} {
+		f.objects["some root/export/"+key] = []byte("x")
+	}
+	entries, unaddressable, err := s.ListAll(ctx, "export")
+	must(t, err)
+	if want := []Entry{{"a.csv", false}, {"sub", true}}; !slices.Equal(entries, want) {
+		t.Errorf("got the entries %v, want %v", entries, want)
+	}
+	if want := []string{"./d.csv", "/b.csv", "/deep/c.csv"}; !slices.Equal(unaddressable, want) {
+		t.Errorf("got the keys %q, want %q", unaddressable, want)
 	}
 }

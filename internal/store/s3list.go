@@ -30,8 +30,15 @@ type listing struct {
 
 // list returns the keys under dir, relative to it: all, or if atLeast is above
 // zero the pages that hold so many.
-func (s *s3) list(ctx context.Context, dir, delimiter string, atLeast int) (all listing, err error) {
-	prefix := strings.TrimPrefix(s.key(dir)+"/", "/")
+func (s *s3) list(ctx context.Context, dir, delimiter string, atLeast int) (listing, error) {
+	return s.listPrefix(ctx, s.prefix(dir), delimiter, atLeast)
+}
+
+// prefix is how the keys under dir start.
+func (s *s3) prefix(dir string) string { return strings.TrimPrefix(s.key(dir)+"/", "/") }
+
+// listPrefix is list for the keys that start with prefix, which is taken literally.
+func (s *s3) listPrefix(ctx context.Context, prefix, delimiter string, atLeast int) (all listing, err error) {
 	query := url.Values{"list-type": {"2"}, "prefix": {prefix}, "encoding-type": {"url"}}
 	if delimiter != "" {
 		query.Set("delimiter", delimiter)
@@ -62,15 +69,21 @@ func (s *s3) list(ctx context.Context, dir, delimiter string, atLeast int) (all 
 			return all, nil
 		}
 		if page.NextContinuationToken == "" || page.NextContinuationToken == query.Get("continuation-token") {
-			return all, fmt.Errorf("the store cut the listing of %s short and gave no way to go on; it must support ListObjectsV2", s.Path(dir))
+			return all, fmt.Errorf("the store cut the listing of %s short and gave no way to go on; it must support ListObjectsV2", "s3://"+s.name+"/"+prefix)
 		}
 		query.Set("continuation-token", page.NextContinuationToken)
 	}
 }
 
+// FolderMarker ends the name of an empty object with which Hadoop and Amazon EMR
+// stand for a folder.
+const FolderMarker = "_$folder$"
+
 // isName leaves out the empty objects that stand for folders, and keys with
 // parts such as ".." that no path can address.
-func isName(key string) bool { return key != "." && fs.ValidPath(key) }
+func isName(key string) bool {
+	return key != "." && fs.ValidPath(key) && !strings.HasSuffix(key, FolderMarker)
+}
 
 func (s *s3) List(ctx context.Context, dir string) ([]Entry, error) {
 	entries, _, err := s.ListFirst(ctx, dir, 0)
@@ -82,14 +95,42 @@ func (s *s3) ListFirst(ctx context.Context, dir string, n int) (entries []Entry,
 	if err != nil {
 		return nil, false, err
 	}
-	for _, object := range found.Contents {
-		entries = append(entries, Entry{Name: object.Key})
+	return found.entries(), found.IsTruncated, nil
+}
+
+func (s *s3) ListAll(ctx context.Context, dir string) (entries []Entry, unaddressable []string, err error) {
+	found, err := s.list(ctx, dir, "/", 0)
+	if err != nil {
+		return nil, nil, err
 	}
 	for _, folder := range found.CommonPrefixes {
+		if folder.Prefix != "" && folder.Prefix != "." && folder.Prefix != ".." {
+			continue
+		}
+		below, err := s.listPrefix(ctx, s.prefix(dir)+folder.Prefix+"/", "", 0)
+		if err != nil {
+			return nil, nil, err
+		}
+		for _, object := range below.Contents {
+			key := folder.Prefix + "/" + object.Key
+			if !strings.HasSuffix(key, "/") && !strings.HasSuffix(key, FolderMarker) {
+				unaddressable = append(unaddressable, key)
+			}
+		}
+	}
+	return found.entries(), unaddressable, nil
+}
+
+// entries returns the names in a listing that was made with a delimiter.
+func (l listing) entries() (entries []Entry) {
+	for _, object := range l.Contents {
+		entries = append(entries, Entry{Name: object.Key})
+	}
+	for _, folder := range l.CommonPrefixes {
 		entries = append(entries, Entry{Name: folder.Prefix, Dir: true})
 	}
 	slices.SortStableFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
-	return slices.DeleteFunc(entries, func(e Entry) bool { return !isName(e.Name) }), found.IsTruncated, nil
+	return slices.DeleteFunc(entries, func(e Entry) bool { return !isName(e.Name) })
 }
 
 func (s *s3) Walk(ctx context.Context, dir string) (objects []Object, err error) {

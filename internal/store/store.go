@@ -40,6 +40,10 @@ type Store interface {
 	List(ctx context.Context, dir string) ([]Entry, error)
 	// ListFirst is List, but may stop after about n entries and report more.
 	ListFirst(ctx context.Context, dir string, n int) (entries []Entry, more bool, err error)
+	// ListAll is List for a caller that must miss no object. It also returns the
+	// keys, relative to dir, that List leaves out because no name can address
+	// them, such as "/a.csv" for the key "dir//a.csv".
+	ListAll(ctx context.Context, dir string) (entries []Entry, unaddressable []string, err error)
 	// Walk returns all objects at any depth under dir, in no particular order.
 	// It leaves out symbolic links below dir. A missing dir is empty.
 	Walk(ctx context.Context, dir string) ([]Object, error)
