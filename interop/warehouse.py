@@ -120,6 +120,13 @@ class Table:
     def append(self, rows: pa.Table) -> None:
         self.begin_append(rows)()
 
+    def overwrite(self, rows: pa.Table) -> None:
+        """Replace the table or, if it has partitions, those that the rows are in."""
+        builder = self.open().new_batch_write_builder().overwrite()
+        writer = builder.new_write()
+        writer.write_arrow(rows)
+        builder.new_commit().commit(writer.prepare_commit())
+
     def _reader(self, version: int | None, where: Filter | None) -> Any:
         builder = self.open(version).new_read_builder()
         if where:

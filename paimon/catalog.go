@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/layout"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/paimon/internal/dataset"
 )
@@ -19,8 +20,8 @@ const databaseSuffix = ".db"
 // for concurrent use.
 type Catalog struct{ root string }
 
-// OpenCatalog returns the catalog at a path. It touches no storage, and a root
-// that does not exist is an empty catalog.
+// OpenCatalog returns the catalog at a path. It touches no storage. If the root
+// does not exist, Create makes it, and Tables and Open fail with fs.ErrNotExist.
 func OpenCatalog(root string) *Catalog { return &Catalog{root} }
 
 // CatalogEntry is one table of a catalog.
@@ -34,6 +35,9 @@ func (c *Catalog) Tables(ctx context.Context) (tables []CatalogEntry, err error)
 	defer fault.Recover(&err)
 	root, err := store.At(ctx, c.root)
 	if err != nil {
+		return nil, err
+	}
+	if err := layout.CheckCatalog(ctx, c.root); err != nil {
 		return nil, err
 	}
 	databases, err := root.List(ctx, "")
@@ -81,9 +85,17 @@ func (c *Catalog) Open(ctx context.Context, name string) (*Table, error) {
 		return nil, err
 	}
 	if path != "" {
-		if t, err := Open(ctx, path); !errors.Is(err, fs.ErrNotExist) {
-			return t, err
+		t := newTable(path)
+		err := t.location.Check(ctx)
+		if err == nil {
+			return t, nil
 		}
+		if !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	if err := layout.CheckCatalog(ctx, c.root); err != nil {
+		return nil, err
 	}
 	return nil, dataset.Absent("the catalog %s has no table %q; graft tables lists them", c.root, name)
 }

@@ -7,12 +7,16 @@ package paimon
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"io/fs"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/layout"
 	"github.com/lakegraft/graft/internal/load"
 	"github.com/lakegraft/graft/internal/scan"
 	"github.com/lakegraft/graft/internal/table"
@@ -43,7 +47,11 @@ func newTable(path string) *Table {
 // is none, the error is fs.ErrNotExist.
 func Open(ctx context.Context, path string) (*Table, error) {
 	t := newTable(path)
-	if err := t.location.Check(ctx); err != nil {
+	err := t.location.Check(ctx)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w%s", err, layout.Hint(ctx, path))
+	}
+	if err != nil {
 		return nil, err
 	}
 	return t, nil
@@ -60,7 +68,7 @@ type CreateOptions struct {
 	// PartitionBy names the partition keys.
 	PartitionBy []string
 	// Options are Paimon's table options. Row tracking, data evolution and deletion
-	// vectors are on without them.
+	// vectors are on without them. One that graft cannot check is refused.
 	Options map[string]string
 	// MaxRowsPerFile limits the rows of a data file. The default is 1,048,576.
 	MaxRowsPerFile int
@@ -70,7 +78,8 @@ type CreateOptions struct {
 
 // Create makes a table with the columns and rows of a source, and returns it with
 // the number of its rows. The schema is stored just before the first snapshot, so a
-// failure between the two leaves a table without rows.
+// failure between the two leaves a table without rows, which the same Create then
+// fills.
 func Create(ctx context.Context, path string, source Source, options CreateOptions) (_ *Table, _ int64, err error) {
 	defer fault.Recover(&err)
 	t := newTable(path)

@@ -3,14 +3,18 @@
 package formats
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/layout"
+	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/paimon"
@@ -47,18 +51,41 @@ func (p Place) Open(ctx context.Context, name string) (Table, error) {
 	if !errors.Is(noLance, fs.ErrNotExist) {
 		return nil, noLance
 	}
-	switch other, err := openPaimon(ctx, name); {
-	case err == nil:
+	other, err := openPaimon(ctx, name)
+	if err == nil {
 		return Paimon{other}, nil
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, noLance
-	default:
+	}
+	if !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
+	if p.Catalog != "" {
+		return nil, cmp.Or(layout.CheckCatalog(ctx, p.Catalog), noLance)
+	}
+	if hint := layout.Hint(ctx, name); hint != "" {
+		return nil, fault.Input("%w%s", missingTable(name), hint)
+	}
+	return nil, noLance
 }
 
-// OpenSource opens a folder as a source, if it is a table.
+type missingTable string
+
+func (m missingTable) Error() string { return "there is no table at " + string(m) }
+func (missingTable) Unwrap() error   { return fs.ErrNotExist }
+
+// OpenSource opens a folder as a source, if it is a table. Most are none, so it finds
+// that out without the search for a hint that a failed Open makes.
 func OpenSource(ctx context.Context, path string) (feed.Opener, bool, error) {
+	root, err := store.At(ctx, path)
+	if err != nil {
+		return nil, false, err
+	}
+	isTable, err := layout.HasLance(ctx, root)
+	if err == nil && !isTable {
+		isTable, err = layout.HasPaimon(ctx, root)
+	}
+	if err != nil || !isTable {
+		return nil, false, err
+	}
 	t, err := Open(ctx, path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, false, nil
@@ -78,6 +105,7 @@ func (p Place) CreateLance(ctx context.Context, name string, rows lance.Source, 
 	if p.Catalog != "" {
 		create = lance.OpenCatalog(p.Catalog).Create
 	}
+	ctx = store.WithWrapper(ctx, func(s store.Store) store.Store { return yielding{s} })
 	t, n, err := create(ctx, name, rows, options)
 	if err != nil {
 		return nil, 0, err
@@ -85,9 +113,25 @@ func (p Place) CreateLance(ctx context.Context, name string, rows lance.Source, 
 	return t, n, nil
 }
 
+// yielding is a store that refuses a Lance commit beside a Paimon schema. The record
+// of the transaction is stored by then, and a Paimon create looks for that after it has
+// stored its schema. So at most one of two creates commits.
+type yielding struct{ store.Store }
+
+func (s yielding) PutIfAbsent(ctx context.Context, name string, data []byte) error {
+	taken, err := layout.HasPaimon(ctx, s.Store)
+	if taken {
+		err = fault.Conflict("a Paimon table is being made at %s; choose another path", s.Path(""))
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %w", store.ErrRefused, err)
+	}
+	return s.Store.PutIfAbsent(ctx, name, data)
+}
+
 // CreatePaimon makes a table where there is none of either format.
 func (p Place) CreatePaimon(ctx context.Context, name string, rows paimon.Source, options paimon.CreateOptions) (Table, int64, error) {
-	if t, err := p.Open(ctx, name); err == nil {
+	if t, err := p.Open(ctx, name); err == nil && !IsPaimon(t) {
 		return nil, 0, errTaken(t)
 	}
 	create := paimon.Create

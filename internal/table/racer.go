@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io/fs"
 	"math/rand/v2"
 	"time"
 
@@ -50,7 +51,7 @@ func (r *Racer) Run(ctx context.Context, head Snapshot, commit func(Snapshot) (u
 		if err := r.backOff(ctx, time.Since(start)); err != nil {
 			return 0, nil, err
 		}
-		newer, err := r.Table.Latest(ctx)
+		newer, err := r.latest(ctx)
 		if err != nil {
 			return 0, nil, err
 		}
@@ -63,7 +64,7 @@ func (r *Racer) Run(ctx context.Context, head Snapshot, commit func(Snapshot) (u
 			if err := r.backOff(ctx, r.Work); err != nil {
 				return 0, nil, err
 			}
-			newer, err = r.Table.Latest(ctx)
+			newer, err = r.latest(ctx)
 			return 0, newer, err
 		}
 		head = newer
@@ -77,14 +78,34 @@ func (r *Racer) Outlived(ctx context.Context, read Snapshot, err error) (Snapsho
 	if !errors.Is(err, fault.ErrDamaged) {
 		return nil, err
 	}
-	newer, latestErr := r.Table.Latest(ctx)
-	if latestErr != nil || newer.Version() == read.Version() {
+	newer, latestErr := r.latest(ctx)
+	if errors.Is(latestErr, fault.ErrConflict) {
+		return nil, latestErr
+	}
+	if latestErr != nil {
+		return nil, err
+	}
+	// A table that was made again can be at the same version.
+	changes, sinceErr := newer.Since(ctx, read)
+	if errors.Is(sinceErr, fault.ErrConflict) {
+		return nil, sinceErr
+	}
+	if newer.Version() == read.Version() && !changes.Reshaped {
 		return nil, err
 	}
 	if r.Attempts++; r.Attempts > cmp.Or(r.Retries, DefaultRetries) {
 		return nil, fault.Conflict("version %d could not be read to the end, and is no longer the newest; run it again, or raise --retries", read.Version())
 	}
 	return newer, nil
+}
+
+// latest returns the newest snapshot of a table that was there when the work began.
+func (r *Racer) latest(ctx context.Context) (Snapshot, error) {
+	newer, err := r.Table.Latest(ctx)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fault.Conflict("the table was removed while graft was changing it")
+	}
+	return newer, err
 }
 
 // backOff waits a random time that grows with the cost of a try and with the

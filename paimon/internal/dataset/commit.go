@@ -1,9 +1,11 @@
 package dataset
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"maps"
+	"slices"
 
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/table"
@@ -75,20 +77,26 @@ func (s *Snapshot) Commit(ctx context.Context, change table.Change) (uint64, err
 		return 0, s.commitColumns(ctx)
 	}
 	d := s.newDraft()
+	var files []stagedFile
 	var deletions []*deletion
 	for _, encoded := range change.Staged {
 		var work staged
 		if err := json.Unmarshal(encoded, &work); err != nil {
 			return 0, err
 		}
-		for i := range work.Files {
-			if err := d.add(&work.Files[i].Entry); err != nil {
-				return 0, err
-			}
-		}
+		files = append(files, work.Files...)
 		if work.Deletion != nil {
 			deletions = append(deletions, work.Deletion)
 		}
+	}
+	// Paimon compacts only files whose row ids adjoin, so those of a partition get
+	// theirs one after another.
+	slices.SortStableFunc(files, func(a, b stagedFile) int { return bytes.Compare(a.Entry.Partition, b.Entry.Partition) })
+	for i := range files {
+		if err := d.add(&files[i].Entry); err != nil {
+			return 0, err
+		}
+		d.written = append(d.written, files[i].Path)
 	}
 	if err := d.delete(ctx, deletions); err != nil {
 		return 0, err
@@ -100,12 +108,8 @@ func (s *Snapshot) Commit(ctx context.Context, change table.Change) (uint64, err
 		d.next.Operation = "WRITE"
 	}
 	maps.Copy(d.next.Properties, change.Properties())
-	if change.CommitID != "" {
-		list, err := s.commitIDs(ctx, s.head)
-		if err != nil {
-			return 0, err
-		}
-		d.next.Properties[table.CommitIDsKey] = string(list.With(change.CommitID, d.next.ID))
+	if err := d.carryCommitIDs(ctx, change.CommitID); err != nil {
+		return 0, err
 	}
 	return d.publish(ctx)
 }

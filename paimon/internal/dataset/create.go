@@ -1,8 +1,10 @@
 package dataset
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"slices"
@@ -10,6 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/layout"
 	"github.com/lakegraft/graft/internal/names"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/paimon/internal/schema"
@@ -19,32 +22,28 @@ func (f *folder) errExists() error {
 	return fault.Input("there is already a table at %s; add rows with graft append or graft merge, or choose another path", f.store.Path(""))
 }
 
-// CheckAbsent fails if there is a table at the location.
+// CheckAbsent fails if there is a table at the location. A Paimon table without a
+// snapshot passes, since a create that crashed leaves one.
 func (t Table) CheckAbsent(ctx context.Context) error {
 	f, err := t.open(ctx)
 	if err != nil {
 		return err
 	}
-	if _, err = f.newestSchemaID(ctx); err == nil {
+	versions, err := f.numbered(ctx, snapshotPrefix)
+	if err != nil {
+		return err
+	}
+	isLance, err := layout.HasLance(ctx, f.store)
+	if isLance || len(versions) > 0 {
 		return f.errExists()
-	} else if errors.Is(err, fs.ErrNotExist) {
-		return nil
 	}
 	return err
 }
 
 // blank is a table that its first commit brings into being.
-type blank struct {
-	location Table
-	first    *Snapshot
-}
+type blank struct{ first *Snapshot }
 
-func (b blank) Latest(ctx context.Context) (table.Snapshot, error) {
-	if b.first.unborn {
-		return b.first, nil
-	}
-	return b.location.Latest(ctx)
-}
+func (b blank) Latest(context.Context) (table.Snapshot, error) { return b.first, nil }
 
 // NewBlank returns a table with some columns that does not exist yet.
 func (t Table) NewBlank(ctx context.Context, columns []arrow.Field, partitionBy []string, options map[string]string) (table.Table, error) {
@@ -67,22 +66,81 @@ func (t Table) NewBlank(ctx context.Context, columns []arrow.Field, partitionBy 
 	}
 	all := map[string]string{optionTracking: "true", optionEvolution: "true", optionVectors: "true"}
 	maps.Copy(all, options)
-	s := &Snapshot{folder: f, state: &state{}, unborn: true}
+	s := &Snapshot{folder: f, state: &state{}, unborn: true, creating: true}
 	if s.schema, err = schema.New(columns, keys, all); err != nil {
 		return nil, err
 	}
-	return blank{t, s}, s.checkKind()
+	if err := cmp.Or(s.checkKind(), s.schema.CheckOptions()); err != nil {
+		return nil, err
+	}
+	return blank{s}, s.adoptSchema(ctx)
 }
 
-// putSchema makes an unborn table exist, with no rows so far.
-func (s *Snapshot) putSchema(ctx context.Context) error {
-	if !s.unborn {
+// adoptSchema lets a create finish an earlier one that stored the same schema, and
+// got no further. Any other schema is another table's.
+func (s *Snapshot) adoptSchema(ctx context.Context) error {
+	id, err := s.newestSchemaID(ctx)
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	err := s.putSchemaFile(ctx)
-	if errors.Is(err, table.ErrLostRace) {
+	if err != nil {
+		return err
+	}
+	stored, err := s.folder.schema(ctx, id)
+	if err != nil {
+		return err
+	}
+	if !stored.Equals(s.schema) {
 		return s.errExists()
 	}
-	s.unborn = err != nil
-	return err
+	s.schema = stored
+	s.unborn = false
+	return nil
+}
+
+// putSchema makes an unborn table exist, with no rows so far. Two creates can both
+// get past it with the same schema, and the first snapshot then decides between them.
+func (s *Snapshot) putSchema(ctx context.Context) error {
+	if !s.creating {
+		return nil
+	}
+	if s.unborn {
+		if err := s.putSchemaFile(ctx); err != nil {
+			return err
+		}
+		s.unborn = false
+	}
+	return s.yieldToLance(ctx)
+}
+
+// yieldToLance takes the schema back if a Lance table is being made in the same
+// folder. Each create leaves its mark before it looks for the other's, so at most
+// one of them commits.
+func (s *Snapshot) yieldToLance(ctx context.Context) error {
+	begun, err := layout.HasLanceCommit(ctx, s.store)
+	if err != nil || !begun {
+		return err
+	}
+	// A create with the same schema may have committed before the Lance create began.
+	if err := s.checkHead(ctx); err != nil {
+		return err
+	}
+	if err := s.store.Delete(ctx, numberedName(schemaPrefix, s.schema.ID)); err != nil {
+		return err
+	}
+	s.unborn = true
+	return fault.Conflict("a Lance table is being made at %s; choose another path", s.store.Path(""))
+}
+
+// explainCreate says what the failure of a commit means for a create.
+func (s *Snapshot) explainCreate(err error) error {
+	switch {
+	case !s.creating:
+		return err
+	case errors.Is(err, table.ErrLostRace):
+		return s.errExists()
+	case s.unborn || errors.Is(err, fault.ErrConflict):
+		return err
+	}
+	return fmt.Errorf("%w; the table now exists without these rows, so run this again, or add them with graft append", err)
 }

@@ -23,6 +23,7 @@ import (
 // fileWriter writes one data file, and collects its statistics.
 type fileWriter struct {
 	stagedFile
+	folder  *folder
 	out     store.Writer
 	parquet *parquet.Writer
 	stats   []columnStats
@@ -57,7 +58,7 @@ func (s *Snapshot) newFile(ctx context.Context, partition []byte, bucket int32, 
 		return nil, err
 	}
 	none := meta.Stats{Low: row.Empty, High: row.Empty, Nulls: &[]*int64{}}
-	w := &fileWriter{}
+	w := &fileWriter{folder: s.folder}
 	w.Entry = meta.Entry{Version: 2, Partition: partition, Bucket: bucket, Buckets: -1, File: meta.File{
 		Name: newName(s.schema.Option("data-file.prefix", "data-")) + "-0.parquet", MinKey: row.Empty, MaxKey: row.Empty, KeyStats: none,
 		SchemaID: s.schema.ID, ExtraFiles: []string{}, DeletedRows: new(int64), Source: new(int32),
@@ -109,7 +110,7 @@ func (w *fileWriter) close() error {
 	}
 	file := &w.Entry.File
 	file.Size, file.Created, file.Stats, file.StatsColumns = w.parquet.Size(), new(time.Now().UnixMilli()), encodeStats(bounds), &names
-	return w.out.Close()
+	return w.folder.unlessRemoved(w.Path, w.out.Close())
 }
 
 func encodeStats(bounds []*row.Bounds) meta.Stats {

@@ -46,7 +46,11 @@ func read[T any](ctx context.Context, f *folder, kind meta.Container[T], name st
 	case strings.HasPrefix(string(data[:min(len(data), 3)]), "ORC"), strings.HasPrefix(string(data[:min(len(data), 4)]), "PAR1"):
 		return r, fault.Unsupported("%s is no Avro file, and graft reads no other manifest.format", f.store.Path(name))
 	}
-	if r.items, r.unknown, err = kind.Decode(data); err != nil {
+	r.items, r.unknown, err = kind.Decode(data)
+	if errors.Is(err, meta.ErrCodec) {
+		return r, fault.Unsupported("%s: %v; set the option manifest.compression to zstd, and compact the manifests with Paimon", f.store.Path(name), err)
+	}
+	if err != nil {
 		return r, f.damaged(name, err)
 	}
 	return r, nil
@@ -211,6 +215,8 @@ func (s *Snapshot) resolve(ctx context.Context, e *meta.Entry) (dataFile, error)
 		for _, name := range *file.Columns {
 			if c := own.Named(name); c >= 0 {
 				d.fields = append(d.fields, own.Fields[c])
+			} else if parent := own.ParentOf(name); parent >= 0 {
+				s.patched[own.Fields[parent].ID] = true
 			} else if !schema.Reserved(name) {
 				return d, s.broken(fmt.Errorf("%s has a column %q, which its schema lacks", file.Name, name))
 			}
@@ -222,6 +228,7 @@ func (s *Snapshot) resolve(ctx context.Context, e *meta.Entry) (dataFile, error)
 func (s *Snapshot) formGroups(ctx context.Context) error {
 	var files []dataFile
 	s.dedicated = map[int]bool{}
+	s.patched = map[int]bool{}
 	for _, e := range s.entries.items {
 		d, err := s.resolve(ctx, e)
 		switch {

@@ -1,13 +1,10 @@
 package dataset
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io/fs"
 	"maps"
 	"math"
 	"slices"
@@ -33,9 +30,12 @@ type draft struct {
 	delta []*meta.Entry
 	// fold has the base list name new manifests of just the live files.
 	fold bool
-	// indexes are added, and the files named in dropped leave.
-	indexes []meta.IndexFile
-	dropped map[string]bool
+	// The index files are the inherited ones that dropped does not name, and indexes.
+	inherited []meta.IndexFile
+	indexes   []meta.IndexFile
+	dropped   map[string]bool
+	// written are the paths of the new data files.
+	written []string
 	// files are to be written, by path.
 	files map[string][]byte
 	// confirm, if set, is a last check.
@@ -44,16 +44,13 @@ type draft struct {
 
 func (s *Snapshot) newDraft() *draft {
 	old, id := s.head.Snapshot, uuid.NewString()
-	d := &draft{base: s, dropped: map[string]bool{}, files: map[string][]byte{}, next: meta.Snapshot{
+	d := &draft{base: s, inherited: s.indexes.items, dropped: map[string]bool{}, files: map[string][]byte{}, next: meta.Snapshot{
 		Version: 3, UUID: id, ID: old.ID + 1, SchemaID: s.schema.ID, IndexManifest: old.IndexManifest,
 		CommitUser: mark + id, CommitIdentifier: math.MaxInt64, CommitKind: "APPEND",
 		Watermark: old.Watermark, Properties: map[string]string{}, NextRowID: old.NextRowID,
 	}}
 	if old.SchemaID == s.schema.ID {
 		d.next.Statistics = old.Statistics
-	}
-	if list, ok := old.Properties[table.CommitIDsKey]; ok || old.ID == 0 {
-		d.next.Properties[table.CommitIDsKey] = list
 	}
 	spare := int64(len(s.manifests.items) - len(s.entries.items)/manifestEntries)
 	d.fold = spare >= s.schema.Number("manifest.merge-min-count", 30) && s.entries.unknown == ""
@@ -109,6 +106,20 @@ func (d *draft) putManifests(entries []*meta.Entry) (manifests []meta.Manifest, 
 
 func widen[T cmp.Ordered](low, high *T, from, to T) { *low, *high = min(*low, from), max(*high, to) }
 
+// putIndexManifest makes an index manifest, unless the draft names one that is right.
+func (d *draft) putIndexManifest() (err error) {
+	if d.next.IndexManifest != "" && len(d.indexes)+len(d.dropped) == 0 {
+		return nil
+	}
+	indexes := slices.DeleteFunc(slices.Clone(d.inherited), func(i meta.IndexFile) bool { return d.dropped[i.Name] })
+	indexes = append(indexes, d.indexes...)
+	d.next.IndexManifest = ""
+	if len(indexes) > 0 {
+		d.next.IndexManifest, _, err = put(d, meta.IndexManifests, "index-manifest-", indexes)
+	}
+	return err
+}
+
 // encode makes the manifests, and returns the snapshot file.
 func (d *draft) encode() (_ []byte, err error) {
 	s, next, base := d.base, &d.next, d.base.manifests.items
@@ -124,9 +135,8 @@ func (d *draft) encode() (_ []byte, err error) {
 	if err == nil {
 		next.Delta, next.DeltaSize, err = put(d, meta.Lists, "manifest-list-", delta)
 	}
-	if err == nil && len(d.indexes)+len(d.dropped) > 0 {
-		kept := slices.DeleteFunc(slices.Clone(s.indexes.items), func(i meta.IndexFile) bool { return d.dropped[i.Name] })
-		next.IndexManifest, _, err = put(d, meta.IndexManifests, "index-manifest-", append(kept, d.indexes...))
+	if err == nil {
+		err = d.putIndexManifest()
 	}
 	if err != nil {
 		return nil, err
@@ -150,17 +160,24 @@ func (d *draft) publish(ctx context.Context) (uint64, error) {
 		return 0, err
 	}
 	paths := slices.Collect(maps.Keys(d.files))
-	err = each(len(paths), func(i int) error { return store.WriteAll(ctx, s.store, paths[i], d.files[paths[i]]) })
+	err = each(len(paths), func(i int) error {
+		return s.unlessRemoved(paths[i], store.WriteAll(ctx, s.store, paths[i], d.files[paths[i]]))
+	})
 	if err == nil && d.confirm != nil {
 		err = d.confirm(ctx)
 	}
 	if err == nil {
-		err = s.checkNewest(ctx)
+		// The two checks run at once, to save a round trip.
+		err = each(2, func(i int) error {
+			if i == 0 {
+				return s.checkNewest(ctx)
+			}
+			return s.checkWritten(ctx, slices.Concat(d.written, paths))
+		})
 	}
 	err = cmp.Or(err, ctx.Err())
 	// From here on an interrupt must not leave the outcome in doubt.
 	ctx = context.WithoutCancel(ctx)
-	unborn := s.unborn
 	if err == nil {
 		err = s.putSchema(ctx)
 	}
@@ -170,34 +187,10 @@ func (d *draft) publish(ctx context.Context) (uint64, error) {
 	if err != nil {
 		if !errors.Is(err, fault.ErrUnknown) {
 			s.remove(ctx, paths)
-			if unborn && !s.unborn {
-				err = fmt.Errorf("%w; the table now exists without these rows, so add them with graft append", err)
-			}
+			err = s.explainCreate(err)
 		}
 		return 0, err
 	}
 	_ = s.store.Replace(ctx, latestHint, strconv.AppendUint(nil, d.next.ID, 10))
 	return d.next.ID, nil
-}
-
-// checkNewest makes sure that the schema is still the table's, and that the next
-// name is not free for the wrong reason: an expiry, or a rollback.
-func (s *Snapshot) checkNewest(ctx context.Context) error {
-	if s.unborn {
-		return nil
-	}
-	id, err := s.newestSchemaID(ctx)
-	if errors.Is(err, fs.ErrNotExist) {
-		return fault.Conflict("%s was removed while graft was changing it", s.store.Path(""))
-	}
-	var now head
-	if err == nil && s.head.ID > 0 {
-		now, err = s.version(ctx, s.head.ID)
-	} else if err == nil {
-		now, err = s.newest(ctx)
-	}
-	if errors.Is(err, fs.ErrNotExist) || err == nil && (id != s.schema.ID || !bytes.Equal(now.text, s.head.text)) {
-		return table.ErrLostRace
-	}
-	return err
 }

@@ -2,9 +2,7 @@ package dataset
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 	"sync"
 	"time"
@@ -25,6 +23,8 @@ type Snapshot struct {
 	schema *schema.Schema
 	// unborn says that the table does not exist until the commit stores its schema.
 	unborn bool
+	// creating says that the commit must be the table's first.
+	creating bool
 	// narrow, if set, has the stored schema, which this snapshot's extends.
 	narrow *Snapshot
 
@@ -42,7 +42,9 @@ type state struct {
 	fragments []table.Fragment
 	// dedicated has the ids of the fields that blob or vector files hold.
 	dedicated map[int]bool
-	strays    strays
+	// patched has the ids of the fields of which some file holds only a part.
+	patched map[int]bool
+	strays  strays
 }
 
 // group is the ordinary files of one range of row ids.
@@ -130,6 +132,9 @@ func (s *Snapshot) group(fragment uint64) (*group, error) {
 // range was cut anew, as by a compaction, or if deleted rows came back, as by a restore.
 func (s *Snapshot) Since(ctx context.Context, older table.Snapshot) (c table.Changes, _ error) {
 	old := older.(*Snapshot)
+	if err := old.checkSameTable(ctx); err != nil {
+		return c, err
+	}
 	if !old.schema.Equals(s.schema) {
 		return table.Changes{Reshaped: true}, nil
 	}
@@ -184,32 +189,4 @@ func (s *Snapshot) compareDeletions(ctx context.Context, g *group, old *Snapshot
 	}
 	both := now.AndCardinality(then)
 	return now.GetCardinality() > both, then.GetCardinality() > both, nil
-}
-
-// commitIDs returns the list of the newest snapshot up to h that has one. Other
-// writers do not carry it forward, and neither does a commit without an id after one
-// of theirs.
-func (f *folder) commitIDs(ctx context.Context, h head) (_ table.CommitIDs, err error) {
-	for err == nil {
-		if list, ok := h.Properties[table.CommitIDsKey]; ok || h.ID <= 1 {
-			return table.CommitIDs(list), nil
-		}
-		h, err = f.version(ctx, h.ID-1)
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		err = nil
-	}
-	return "", err
-}
-
-// Applied implements table.Snapshot.
-func (s *Snapshot) Applied(ctx context.Context, id string) (uint64, error) {
-	list, err := s.commitIDs(ctx, s.head)
-	if err != nil {
-		return 0, err
-	}
-	return list.Find(id, s.Version(), func(version uint64) (table.CommitIDs, error) {
-		h, err := s.version(ctx, version)
-		return table.CommitIDs(h.Properties[table.CommitIDsKey]), err
-	})
 }

@@ -51,7 +51,11 @@ type folder struct {
 
 func (t Table) open(ctx context.Context) (*folder, error) {
 	s, err := store.At(ctx, string(t))
-	return &folder{store: s, remote: strings.HasPrefix(string(t), "s3://")}, err
+	if err != nil {
+		return nil, err
+	}
+	f := &folder{store: s, remote: strings.HasPrefix(string(t), "s3://")}
+	return f, f.checkNoBranch(ctx)
 }
 
 type absent struct{ error }
@@ -197,7 +201,14 @@ func (f *folder) current(ctx context.Context, h head) (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	return f.load(ctx, h, id)
+	s, err := f.load(ctx, h, id)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.checkNoFallback(); err != nil {
+		return nil, err
+	}
+	return s, nil
 }
 
 // At returns a version with the schema of its time or, for 0, the table as it is.

@@ -69,7 +69,7 @@ func (s *Snapshot) Verify(ctx context.Context, progress func(stage string, done,
 		}
 	}
 	for _, index := range s.indexes.items {
-		if index.Type != meta.DeletionVectors {
+		if index.Type != meta.DeletionVectors && !isCommitIDs(index) {
 			_ = f.note(fault.Unsupported("the global %s indexes", index.Type))
 		}
 		for _, v := range meta.Items(index.Vectors) {
@@ -77,6 +77,9 @@ func (s *Snapshot) Verify(ctx context.Context, progress func(stage string, done,
 				_ = f.note(s.broken(fmt.Errorf("%s has a deletion vector, but is not the oldest file of its rows", v.DataFile)))
 			}
 		}
+	}
+	if _, err := s.indexedCommitIDs(ctx); f.note(err) != nil {
+		return f, err
 	}
 	if err := s.checkFiles(ctx, f.note); err != nil {
 		return f, err

@@ -73,7 +73,7 @@ func (c Container[T]) Decode(data []byte) (records []T, unknown string, err erro
 }
 
 func eachRecord(data []byte, decode func(*ocf.Reader) error) error {
-	r, err := ocf.NewReader(bytes.NewReader(data), ocf.WithCodec(codec()))
+	r, err := ocf.NewReader(bytes.NewReader(data), ocf.WithCodec(codec()), ocf.WithCodec(bzip2Codec{}), ocf.WithCodec(xzCodec{}))
 	if err != nil {
 		return err
 	}

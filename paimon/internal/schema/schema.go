@@ -11,7 +11,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -69,6 +68,12 @@ func (s *Schema) Named(name string) int {
 	return slices.IndexFunc(s.Fields, func(f Field) bool { return f.Name == name })
 }
 
+// ParentOf returns the place of the row column to which a path such as "address.city"
+// leads, or -1.
+func (s *Schema) ParentOf(path string) int {
+	return slices.IndexFunc(s.Fields, func(f Field) bool { return f.Type.Name == "ROW" && strings.HasPrefix(path, f.Name+".") })
+}
+
 // WithID returns the place among fields of the one with an id, or -1.
 func WithID(fields []Field, id int) int {
 	return slices.IndexFunc(fields, func(f Field) bool { return f.ID == id })
@@ -100,12 +105,8 @@ func (s *Schema) Enabled(key string) bool { return s.Is(key, "true", "") }
 
 // Number reads an option that is a whole number, or a size such as "128 mb".
 func (s *Schema) Number(key string, otherwise int64) int64 {
-	text := strings.ToLower(strings.TrimSpace(s.Options[key]))
-	digits := strings.TrimRight(text, " abegikmrsty")
-	n, err := strconv.ParseInt(digits, 10, 32)
-	power := strings.IndexByte("bkmg", (strings.TrimSpace(text[len(digits):]) + "b")[0])
-	if err != nil || power < 0 {
-		return otherwise
+	if n, ok := parseSize(s.Options[key]); ok {
+		return n
 	}
-	return n << (10 * power)
+	return otherwise
 }

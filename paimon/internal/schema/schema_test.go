@@ -46,7 +46,7 @@ func TestDoubtfulChangesOfTypeAreRefused(t *testing.T) {
 }
 
 func TestSizes(t *testing.T) {
-	for text, want := range map[string]int64{"30": 30, "128 mb": 128 << 20, "2KB": 2048, "1 gibibytes": 1 << 30, "60 b": 60, "much": -1, "1 tb": -1} {
+	for text, want := range map[string]int64{"30": 30, "128 mb": 128 << 20, "2KB": 2048, "1 gibibytes": 1 << 30, "60 b": 60, "much": -1, "1 tb": 1 << 40, "1 mib": -1} {
 		if got := (&Schema{Options: map[string]string{"size": text}}).Number("size", -1); got != want {
 			t.Errorf("%q is %d, want %d", text, got, want)
 		}
