@@ -181,7 +181,7 @@ func TestClusterSaysWhatOneMachineSays(t *testing.T) {
 		fails bool
 	}{
 		"partitions":  {on("k"), []string{filepath.Join(folder, "parts")}, false},
-		"mixed":       {on("k"), []string{filepath.Join(folder, "mixed")}, false},
+		"mixed":       {with(on("k"), func(s *Spec) { s.Missing = MissingNull }), []string{filepath.Join(folder, "mixed")}, false},
 		"glob":        {on("k"), []string{filepath.Join(folder, "g*.csv")}, false},
 		"table":       {on("k", "MATCHED THEN UPDATE SET v = s.v || t.v"), []string{threeRows(t).path}, false},
 		"paimon":      {on("k"), []string{createPaimon(t, rowsOf(t, kv, `[1,"p"]`, `[8,"q"]`), paimon.CreateOptions{PartitionBy: []string{"v"}}).path}, false},

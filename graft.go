@@ -119,6 +119,7 @@ func Merge(ctx context.Context, t Table, source Source, spec Spec) (Result, erro
 // Spec and Options. The zero value works.
 type AppendOptions struct {
 	IgnoreExtra    bool
+	KeepEmbeddings bool
 	MaxRowsPerFile int
 	Retries        int
 	Progress       func(stage string, done, total int)

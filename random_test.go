@@ -101,7 +101,7 @@ type twice struct{}
 func (twice) Run(ctx context.Context, job *engine.Job, tasks []engine.Task, _ func()) (results []engine.Result, err error) {
 	results = make([]engine.Result, len(tasks))
 	for i, task := range slices.Backward(tasks) {
-		for range 1 + min(1, job.Partitions) {
+		for range 1 + min(1, job.Revision) {
 			if results[i], err = task.Run(ctx, job); err != nil {
 				return results, err
 			}

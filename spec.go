@@ -37,11 +37,18 @@ type Spec struct {
 	// Duplicates says what a key that is in the source twice means. The default
 	// is DuplicatesError.
 	Duplicates Duplicates
+	// Missing says what an update does where a source row lacks a field that other
+	// rows have. The default is MissingError.
+	Missing Missing
 	// NullSafe makes a NULL in a key equal to NULL. Otherwise it matches nothing.
 	NullSafe bool
 	// IgnoreExtra lets a * leave out source columns that the table lacks.
 	IgnoreExtra bool
-	// AllowEmptySource lets NOT MATCHED BY SOURCE run on an empty source.
+	// KeepEmbeddings lets a clause write the input of a LanceDB embedding function
+	// without its vector, which then stays as it was, or is NULL in a new row.
+	KeepEmbeddings bool
+	// AllowEmptySource lets NOT MATCHED BY SOURCE run on an empty source, and CommitID
+	// be recorded for a source that has not even a header.
 	AllowEmptySource bool
 	// CommitID names this batch. It is recorded even if no row changes, and a
 	// later merge with the same id does nothing. It has at most 1,024 bytes.
@@ -84,6 +91,23 @@ const (
 // DuplicatesMax keeps the row with the greatest value in a source column, and
 // the last on a tie. NULL is lowest.
 func DuplicatesMax(column string) Duplicates { return Duplicates("max:" + column) }
+
+// Missing is a rule for a field that only some source rows have: a key of JSON, a
+// struct's child, or a column of only some files. Under every rule, UPDATE SET *
+// keeps a column that the whole source lacks.
+type Missing string
+
+// The rules.
+const (
+	// MissingError fails where an absent field would overwrite a value, or where a
+	// dropped duplicate has a value that the winning row lacks.
+	MissingError Missing = "error"
+	// MissingKeep leaves the table's value. The winner among duplicates first takes
+	// the field from the next best rows of its key, back to one that would delete.
+	MissingKeep Missing = "keep"
+	// MissingNull writes NULL.
+	MissingNull Missing = "null"
+)
 
 // Options change how a merge runs and what it costs, never its rows. The zero
 // value works.
@@ -185,7 +209,7 @@ func (s *Spec) translate() (*plan.Request, engine.Options, error) {
 }
 
 func (s *Spec) request() (*plan.Request, error) {
-	r := &plan.Request{NullSafe: s.NullSafe, IgnoreExtra: s.IgnoreExtra, AddColumns: s.AddColumns, Now: time.Now()}
+	r := &plan.Request{NullSafe: s.NullSafe, IgnoreExtra: s.IgnoreExtra, AddColumns: s.AddColumns, KeepEmbeddings: s.KeepEmbeddings, Now: time.Now()}
 	if s.statement != nil {
 		r.On, r.Aliases = s.statement.On, [2]string{s.statement.Target.Alias, s.statement.Source.Alias}
 	} else if len(s.On) == 0 {
@@ -214,7 +238,12 @@ func (s *Spec) request() (*plan.Request, error) {
 		r.Clauses = append(r.Clauses, *clause.parsed)
 	}
 	policies := map[Duplicates]keys.Policy{"": keys.Refuse, DuplicatesError: keys.Refuse, DuplicatesFirst: keys.First, DuplicatesLast: keys.Last, DuplicatesAllow: keys.All}
-	var known bool
+	rules := map[Missing]plan.Missing{"": plan.MissingError, MissingError: plan.MissingError, MissingKeep: plan.MissingKeep, MissingNull: plan.MissingNull}
+	rule, known := rules[s.Missing]
+	if !known {
+		return nil, fault.Input("--missing is error, keep or null, not %q", s.Missing)
+	}
+	r.Missing = rule
 	if column, ok := strings.CutPrefix(string(s.Duplicates), "max:"); ok {
 		r.Duplicates, r.RankBy = keys.Highest, column
 	} else if r.Duplicates, known = policies[s.Duplicates]; !known {

@@ -59,7 +59,8 @@ func (x *Transaction) bind(rows array.RecordReader, partial bool) (*input, error
 		return nil, err
 	}
 	request := &plan.Request{Clauses: []sql.Clause{{Kind: sql.NotMatched, Action: sql.Insert, All: true}}}
-	in.plan, err = plan.Bind(request, arrow.NewSchema(target, nil), x.snapshot.Traits(), in.source.Schema())
+	request.KeepEmbeddings = true // a transaction writes just what it is given
+	in.plan, err = plan.Bind(request, arrow.NewSchema(target, nil), x.snapshot.Traits(), plan.Source{Schema: in.source.Schema()})
 	return in, err
 }
 

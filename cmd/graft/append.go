@@ -34,6 +34,7 @@ func newAppendCommand(term *terminal) *cobra.Command {
 	f := command.Flags()
 	f.SortFlags = false
 	f.BoolVar(&options.IgnoreExtra, "ignore-extra", false, "leave out source columns that the table lacks")
+	registerKeepEmbeddings(f, &options.KeepEmbeddings)
 	retries.register(f)
 	registerMaxRows(f, &options.MaxRowsPerFile)
 	sources.register(f)

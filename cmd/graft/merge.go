@@ -65,12 +65,14 @@ func (m *mergeFlags) register(f *pflag.FlagSet, duplicates graft.Duplicates) {
 	s, o := &m.spec, &m.spec.Options
 	f.SortFlags = false
 	f.StringVar((*string)(&s.Duplicates), "duplicates", string(duplicates), "the `RULE` for a key that is in the source twice: error, first, last, max:COLUMN or allow")
+	f.StringVar((*string)(&s.Missing), "missing", string(graft.MissingError), "the `RULE` for a field that only some source rows have: error, keep (the table's value) or null")
 	f.BoolVar(&s.NullSafe, "null-safe", false, "let a NULL in a key equal NULL")
 	f.BoolVar(&s.IgnoreExtra, "ignore-extra", false, "leave out source columns that the table lacks")
 	f.BoolVar(&s.AddColumns, "add-columns", false, "add source columns that the table lacks")
+	registerKeepEmbeddings(f, &s.KeepEmbeddings)
 	f.StringSliceVar(&m.scope, "scope", nil, "let NOT MATCHED BY SOURCE see only rows whose values in these `COLUMNS` occur in the source")
 	f.Func("max-deleted", "refuse to delete more than this `LIMIT`: N rows, or P% of the table's", setGuard(&s.MaxDeleted, "limit"))
-	f.BoolVar(&s.AllowEmptySource, "allow-empty-source", false, "let NOT MATCHED BY SOURCE run on an empty source")
+	f.BoolVar(&s.AllowEmptySource, "allow-empty-source", false, "let NOT MATCHED BY SOURCE run on an empty source, and record --commit-id for zero bytes")
 	f.Func("commit-id", "name this batch `TEXT`, so that running it again changes nothing", setGuard(&s.CommitID, "id"))
 	f.BoolVar(&o.DryRun, "dry-run", false, "count what would change, and write nothing")
 	f.BoolVar(&m.explain, "explain", false, "a dry run that also prints the plan and the reason for each choice")
@@ -89,6 +91,10 @@ func (m *mergeFlags) register(f *pflag.FlagSet, duplicates graft.Duplicates) {
 	m.shape.register(f)
 }
 
+func registerKeepEmbeddings(f *pflag.FlagSet, keep *bool) {
+	f.BoolVar(keep, "keep-embeddings", false, "write the text under a LanceDB embedding function without its vector")
+}
+
 // setGuard refuses an empty value, which is most likely an unset variable.
 func setGuard(to *string, what string) func(string) error {
 	return func(text string) error {
@@ -103,6 +109,7 @@ func setGuard(to *string, what string) func(string) error {
 func (m *mergeFlags) run(ctx context.Context, term *terminal, path string, sources []string, spec graft.Spec) error {
 	spec.Duplicates, spec.NullSafe, spec.IgnoreExtra, spec.AllowEmptySource = m.spec.Duplicates, m.spec.NullSafe, m.spec.IgnoreExtra, m.spec.AllowEmptySource
 	spec.CommitID, spec.MaxDeleted, spec.AddColumns, spec.Options = m.spec.CommitID, m.spec.MaxDeleted, m.spec.AddColumns, m.spec.Options
+	spec.Missing, spec.KeepEmbeddings = m.spec.Missing, m.spec.KeepEmbeddings
 	if err := m.shape.apply(&spec); err != nil {
 		return err
 	}

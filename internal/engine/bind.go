@@ -35,9 +35,11 @@ func (w *widening) of(snapshot table.Snapshot) (table.Snapshot, error) {
 
 // Bind plans the job for a snapshot. After a lost race newer is the one that it
 // is compared with, and otherwise nil.
-func (j *Job) Bind(request *plan.Request, source *arrow.Schema, snapshot, newer table.Snapshot) (err error) {
+func (j *Job) Bind(request *plan.Request, snapshot, newer table.Snapshot) (err error) {
+	source := plan.SourceOf(j.Feed)
+	source.Presence = j.Presence
 	w := widening{from: snapshot.Schema()}
-	if w.added, w.skipped, err = request.NewColumns(w.from, snapshot.Traits(), source); err != nil {
+	if w.added, w.skipped, err = request.NewColumns(w.from, snapshot.Traits(), source.Schema); err != nil {
 		return err
 	}
 	if snapshot, err = w.of(snapshot); err != nil {
@@ -63,7 +65,7 @@ func (j *Job) Bind(request *plan.Request, source *arrow.Schema, snapshot, newer 
 // bind points the job at a snapshot.
 func (c *coordinator) bind(snapshot table.Snapshot) error {
 	old := c.job.Plan
-	if err := c.job.Bind(c.request, c.job.Feed.Schema(), snapshot, nil); err != nil {
+	if err := c.job.Bind(c.request, snapshot, nil); err != nil {
 		return err
 	}
 	if old != nil && !c.job.Plan.StagesLike(old) {

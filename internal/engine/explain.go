@@ -79,7 +79,7 @@ func (c *coordinator) explainSource() []string {
 	}
 	return []string{
 		fmt.Sprintf("%d rows, %s, %s", rows, size.Format(bytes), where),
-		c.columnList(j.Plan.Source, slices.Sorted(slices.Values(slices.Concat(j.Plan.Tested, j.Plan.Carried)))) + ": used by a key or a clause",
+		c.columnList(j.Plan.Source, j.Plan.UsedColumns()) + ": used by a key or a clause",
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/column"
 	"github.com/lakegraft/graft/internal/expr"
+	"github.com/lakegraft/graft/internal/plan"
 	"github.com/lakegraft/graft/internal/table"
 )
 
@@ -105,7 +106,9 @@ func (f *frame) partition(condition expr.Expr, last bool) (met, rest *frame, err
 // tell the user where that row is.
 type SourceError struct {
 	Position column.Pick
-	Err      error
+	// Dropped, if set, is a row with the same key that has a part in it.
+	Dropped *plan.Origin
+	Err     error
 }
 
 func (e *SourceError) Error() string { return e.Err.Error() }
@@ -119,7 +122,11 @@ func (f *frame) blame(err error) error {
 	}
 	p := f.pairs[failure.Row]
 	if p.source.Chunk != noBlock {
-		return &SourceError{Position: f.source.position(p), Err: failure.Err}
+		blamed := &SourceError{Position: f.source.position(p), Err: failure.Err}
+		if objection, ok := errors.AsType[*plan.ObjectionError](failure.Err); ok {
+			blamed.Dropped = &objection.Dropped
+		}
+		return blamed
 	}
 	return table.Blame(f.target, p.offset-f.shift, failure.Err)
 }

@@ -5,6 +5,7 @@
 // data; rows travel between them through an exchange.
 //
 //	stage    read a source split into blocks, and encode their keys
+//	borrow   give the winner among duplicate keys the fields that it lacks (several steps: borrow.go)
 //	scatter  cut the source's keys into partitions, if one table cannot hold them
 //	sift     settle duplicate source keys
 //	prune    ask the table's statistics which fragments have none of the source's keys
@@ -64,8 +65,12 @@ type derived struct {
 type Layout struct {
 	// OfScope says that the job is the one that finds the rows of a scope.
 	OfScope bool
-	Seed    uint64
-	Blocks  []Block
+	// Revision counts the changes, so that a copy can be told to be out of date.
+	Revision int
+	Seed     uint64
+	// Presence has an entry for each of the plan's gaps, once the source is read.
+	Presence []plan.Presence
+	Blocks   []Block
 	// Groups holds the first block of each run of blocks that one task can hold
 	// in memory, and last the number of blocks.
 	Groups []int
@@ -107,12 +112,16 @@ func TaskKinds() []Task {
 	return []Task{
 		&StageTask{}, &ScatterTask{}, &SiftTask{}, &PruneTask{}, &LookupTask{}, &ScanTask{}, &JoinTask{}, &CollectTask{}, &RouteTask{},
 		&DecideTask{}, &AdmitTask{}, &RowsTask{}, &ColumnsTask{}, &DeleteTask{}, &RecheckTask{},
+		&PresenceTask{}, &LendersTask{}, &LoansTask{}, &FillTask{},
 	}
 }
 
 // Result is what a task hands back. Each kind of task fills a few fields.
 type Result struct {
 	Blocks, ScopeBlocks []Block
+	Presence            []plan.Presence
+	Loans               []List
+	Refilled            []Refilled
 	// Keys has an entry for each partition.
 	Keys []exchange.Ref
 	// Candidates has a serialised bitmap of offsets for each fragment.

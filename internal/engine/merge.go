@@ -11,7 +11,6 @@ import (
 	"github.com/lakegraft/graft/internal/cast"
 	"github.com/lakegraft/graft/internal/column"
 	"github.com/lakegraft/graft/internal/exchange"
-	"github.com/lakegraft/graft/internal/expr"
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/keys"
@@ -127,21 +126,43 @@ func (c *coordinator) stage(ctx context.Context) error {
 		}
 		return fault.Input("the source is empty, so NOT MATCHED BY SOURCE would apply to every row of the table; if that is meant, add --allow-empty-source")
 	}
-	if err := c.arrange(ctx, j); err != nil || j.Plan.Scope == nil {
+	c.group(j)
+	if err := c.settleGaps(ctx, results); err != nil {
+		return err
+	}
+	if err := c.partition(ctx, j); err != nil || j.Plan.Scope == nil {
 		return err
 	}
 	c.scope = j.scopeJob()
 	c.scope.Blocks = scopeBlocks
-	return c.arrange(ctx, c.scope)
+	c.group(c.scope)
+	return c.partition(ctx, c.scope)
 }
 
-// arrange cuts a job's blocks into groups, and their keys into partitions.
-func (c *coordinator) arrange(ctx context.Context, j *Job) error {
-	var keyBytes int64
-	j.Resident = true
-	for _, b := range j.Blocks {
-		j.Resident, keyBytes = j.Resident && b.Tested.Resident && b.Carried.Resident, keyBytes+b.keyTableBytes()
+// settleGaps plans again, now that it is known which fields the source's rows lack,
+// and has the winners among duplicates borrow them.
+func (c *coordinator) settleGaps(ctx context.Context, staged []Result) error {
+	j := c.job
+	if len(j.Plan.Gaps) == 0 {
+		return nil
 	}
+	j.Presence = make([]plan.Presence, len(j.Plan.Gaps))
+	for _, r := range staged {
+		for gap, seen := range r.Presence {
+			j.Presence[gap].Lacked = j.Presence[gap].Lacked || seen.Lacked
+			j.Presence[gap].Had = j.Presence[gap].Had || seen.Had
+		}
+	}
+	if err := c.bind(c.read); err != nil || j.Plan.Borrowing == nil || len(j.Plan.Borrowing.Gaps) == 0 {
+		return err
+	}
+	return c.borrow(ctx)
+}
+
+// group cuts a job's blocks into groups.
+func (c *coordinator) group(j *Job) {
+	j.Revision++
+	j.Resident = !slices.ContainsFunc(j.Blocks, func(b Block) bool { return !b.Tested.Resident || !b.Carried.Resident })
 	j.Groups = c.cutBlocks(j, func(b *Block) int64 {
 		if j.Resident {
 			return 0
@@ -153,7 +174,17 @@ func (c *coordinator) arrange(ctx context.Context, j *Job) error {
 			j.Blocks[b].Group = g
 		}
 	}
-	if j.Partitions = max(1, c.Partitions); c.Partitions == 0 && keyBytes > c.keyTableBytes() {
+}
+
+// partition cuts a job's keys into partitions.
+func (c *coordinator) partition(ctx context.Context, j *Job) error {
+	var keyBytes int64
+	for _, b := range j.Blocks {
+		keyBytes += b.keyTableBytes()
+	}
+	j.Revision++
+	j.Partitions = max(1, c.Partitions)
+	if c.Partitions == 0 && keyBytes > c.keyTableBytes() {
 		j.Partitions = int(2 + keyBytes/j.TaskBytes)
 	}
 	return c.scatter(ctx, j)
@@ -210,7 +241,11 @@ func (c *coordinator) scatter(ctx context.Context, j *Job) error {
 // locate words an error about source rows for the user.
 func (c *coordinator) locate(ctx context.Context, err error) error {
 	if failure, ok := errors.AsType[*SourceError](err); ok {
-		return fmt.Errorf("%s, %w", c.where(failure.Position), failure.Err)
+		where := c.where(failure.Position)
+		if dropped := failure.Dropped; dropped != nil {
+			where += fmt.Sprintf(" (for which %s is dropped)", c.job.Feed.Locate(dropped.Split, dropped.Row))
+		}
+		return fmt.Errorf("%s, %w", where, failure.Err)
 	}
 	if clash, ok := errors.AsType[*ClashError](err); ok {
 		return fault.Input("%s and %s would both change the table row with the key %s; keep one with --duplicates first, last or max:COLUMN",
@@ -225,8 +260,13 @@ func (c *coordinator) repeated(ctx context.Context, r *Repeat) error {
 }
 
 func (c *coordinator) where(position column.Pick) string {
-	b := c.job.Blocks[position.Chunk]
-	return c.job.Feed.Locate(b.Split, b.FirstRow+int64(position.Row))
+	origin := c.job.origin(position)
+	return c.job.Feed.Locate(origin.Split, origin.Row)
+}
+
+func (j *Job) origin(position column.Pick) plan.Origin {
+	b := j.Blocks[position.Chunk]
+	return plan.Origin{Split: b.Split, Row: b.FirstRow + int64(position.Row)}
 }
 
 // keyText shows the key of a source row, or as much as can be read of it.
@@ -281,4 +321,4 @@ func (c *coordinator) route(ctx context.Context, lists []List, columns []int) ([
 }
 
 // updateInputs lists the source columns that moving a row reads.
-func (j *Job) updateInputs() []int { return expr.Columns(expr.Source, j.Plan.Inputs(sql.Update)...) }
+func (j *Job) updateInputs() []int { return j.Plan.SourceColumns(j.Plan.Inputs(sql.Update)) }

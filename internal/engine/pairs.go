@@ -55,8 +55,13 @@ type packable interface {
 func pack[T packable](values []T) arrow.Array {
 	width := int(unsafe.Sizeof(*new(T)))
 	bytes := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), len(values)*width)
+	return packBytes(bytes, width)
+}
+
+// packBytes views bytes as an array of values of one width.
+func packBytes(bytes []byte, width int) arrow.Array {
 	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(bytes)}
-	return array.MakeFromData(array.NewData(&arrow.FixedSizeBinaryType{ByteWidth: width}, len(values), buffers, nil, 0, 0))
+	return array.MakeFromData(array.NewData(&arrow.FixedSizeBinaryType{ByteWidth: width}, len(bytes)/width, buffers, nil, 0, 0))
 }
 
 // unpack is the reverse of pack. The result must not be changed.

@@ -47,7 +47,7 @@ func (t *ColumnsTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 
 // patchInputs lists the source columns behind the changed table columns.
 func (j *Job) patchInputs() []int {
-	return expr.Columns(expr.Source, j.Plan.InputsOf(j.Plan.Changed)...)
+	return j.Plan.SourceColumns(j.Plan.InputsOf(j.Plan.Changed))
 }
 
 // patcher copies the columns of one fragment after another, putting new values

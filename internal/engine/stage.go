@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -22,9 +21,10 @@ type StageTask struct{ Split int }
 
 // Run implements Task.
 func (t *StageTask) Run(ctx context.Context, j *Job) (r Result, err error) {
-	columns := slices.Concat(j.Plan.Tested, j.Plan.Carried)
+	r.Presence = make([]plan.Presence, len(j.Plan.Gaps))
 	ctx = feed.WithRoom(ctx, feed.Room{Bytes: j.TaskBytes / 4, TempDir: j.TempDir})
-	err = plan.ReadSplit(ctx, j.Feed, t.Split, columns, j.BatchRows/8, func(rows *plan.SourceRows) error {
+	err = j.Plan.Stage(ctx, j.Feed, t.Split, j.BatchRows/8, func(rows *plan.SourceRows) error {
+		j.Plan.Observe(rows, r.Presence)
 		block, err := j.putBlock(ctx, rows)
 		block.Split = t.Split
 		if r.Blocks = append(r.Blocks, block); err != nil || j.Plan.Scope == nil {
@@ -37,23 +37,31 @@ func (t *StageTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	return r, err
 }
 
-func (j *Job) putBlock(ctx context.Context, rows *plan.SourceRows) (b Block, err error) {
-	b.FirstRow, b.Rows = rows.First, rows.Len()
+func (j *Job) putBlock(ctx context.Context, rows *plan.SourceRows) (Block, error) {
 	encoded, err := j.encodeSourceKeys(rows)
 	if err != nil {
-		return b, err
+		return Block{}, err
 	}
+	b, err := j.storeBlock(ctx, encoded, rows.Arrays)
+	b.FirstRow = rows.First
+	return b, err
+}
+
+// storeBlock puts encoded keys, and the columns of Plan.Tested and Plan.Carried, in
+// the exchange.
+func (j *Job) storeBlock(ctx context.Context, encoded, columns []arrow.Array) (b Block, err error) {
+	b.Rows = encoded[0].Len()
 	for _, a := range encoded[1:] {
 		if a.DataType().ID() != arrow.NULL {
 			b.KeyBytes += column.Size(a)
 		}
 	}
-	for _, a := range rows.Arrays {
+	for _, a := range columns {
 		b.RowBytes += column.Size(a)
 	}
 	b.RowBytes /= int64(b.Rows)
 	tested := len(j.Plan.Tested)
-	for ref, arrays := range map[*exchange.Ref][]arrow.Array{&b.Keys: encoded, &b.Tested: rows.Arrays[:tested], &b.Carried: rows.Arrays[tested:]} {
+	for ref, arrays := range map[*exchange.Ref][]arrow.Array{&b.Keys: encoded, &b.Tested: columns[:tested], &b.Carried: columns[tested:]} {
 		if *ref = (exchange.Ref{Resident: true}); len(arrays) == 0 {
 			continue
 		}

@@ -100,7 +100,7 @@ func (t *RowsTask) Run(ctx context.Context, j *Job) (Result, error) {
 	}
 	rw := rowWriter{
 		job: j, out: w, all: j.Plan.AllColumns(), kept: expr.Columns(expr.Target, j.Plan.Inputs(sql.Update)...),
-		updated: j.updateInputs(), copied: expr.Columns(expr.Source, append(j.Plan.Inputs(sql.Update), j.Plan.Inputs(sql.Insert)...)...),
+		updated: j.updateInputs(), copied: j.Plan.SourceColumns(append(j.Plan.Inputs(sql.Update), j.Plan.Inputs(sql.Insert)...)),
 	}
 	defer w.Abort()
 	for _, run := range t.Runs {

@@ -47,6 +47,21 @@ func join(decisive bool, terms ...Expr) Expr {
 	return fold(&junction{decisive, terms, anyRisky(terms)})
 }
 
+// Terms lists the terms that AND joins in a condition, which may be nil.
+func Terms(condition Expr) (terms []Expr) {
+	if condition == nil {
+		return nil
+	}
+	j, ok := condition.(*junction)
+	if !ok || j.decisive {
+		return []Expr{condition}
+	}
+	for _, term := range j.terms {
+		terms = append(terms, Terms(term)...)
+	}
+	return terms
+}
+
 func (j *junction) Type() arrow.DataType                { return boolean }
 func (j *junction) operands() []Expr                    { return j.terms }
 func (j *junction) Eval(rows Rows) (arrow.Array, error) { return j.eval(rows, false) }

@@ -105,3 +105,14 @@ func LackingMask(column arrow.Array, children []int, parentMask arrow.Array) arr
 	nulls := rows - bitutil.CountSetBits(valid, 0, rows)
 	return array.MakeFromData(array.NewData(arrow.FixedWidthTypes.Boolean, rows, buffers, nil, nulls, 0))
 }
+
+// CountMask counts the rows of a mask that lack the field, and those that have it.
+func CountMask(mask arrow.Array) (lacking, having int) {
+	flags := mask.(*array.Boolean)
+	for row := range flags.Len() {
+		if IsAbsent(flags, row) {
+			lacking++
+		}
+	}
+	return lacking, flags.Len() - flags.NullN() - lacking
+}

@@ -19,7 +19,8 @@ type Batch struct {
 	Bytes   []byte
 }
 
-func (b *Batch) key(i int) []byte { return b.Bytes[b.Offsets[i]:b.Offsets[i+1]] }
+// Key returns the bytes of row i, in a batch that has Offsets.
+func (b *Batch) Key(i int) []byte { return b.Bytes[b.Offsets[i]:b.Offsets[i+1]] }
 
 // CanMatch says whether row i has a key that can equal another.
 func (b *Batch) CanMatch(i int) bool { return b.Valid == nil || bitutil.BitIsSet(b.Valid, i) }
@@ -73,6 +74,6 @@ func (b *Batch) Append(from *Batch, i int) {
 	if b.Offsets == nil {
 		b.Offsets = []int32{0}
 	}
-	b.Bytes = append(b.Bytes, from.key(i)...)
+	b.Bytes = append(b.Bytes, from.Key(i)...)
 	b.Offsets = append(b.Offsets, int32(len(b.Bytes)))
 }

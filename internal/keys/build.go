@@ -147,7 +147,7 @@ func (s *shard) resolve(kept *entry, r *Run, row uint32) {
 	case Last:
 		*kept, e = e, *kept
 	case Highest:
-		if old, at := s.rowOf(*kept); bytes.Compare(r.Ranks.key(int(row)), old.Ranks.key(int(at))) >= 0 {
+		if old, at := s.rowOf(*kept); bytes.Compare(r.Ranks.Key(int(row)), old.Ranks.Key(int(at))) >= 0 {
 			*kept, e = e, *kept
 		}
 	}

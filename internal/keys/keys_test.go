@@ -95,7 +95,7 @@ func model(policy Policy, runs []Run) (kept map[string][]column.Pick, dropped []
 	kept = map[string][]column.Pick{}
 	for _, run := range runs {
 		for row := range run.Hashes {
-			key, at := string(run.key(row)), run.position(uint32(row))
+			key, at := string(run.Key(row)), run.position(uint32(row))
 			switch old := kept[key]; {
 			case old == nil || policy == All:
 				kept[key] = slices.Insert(old, 0, at)
@@ -123,7 +123,7 @@ func TestTableAgreesWithMap(t *testing.T) {
 		kept, dropped, repeat := model(policy, runs)
 		var want []Hit
 		for row := range probed.Hashes {
-			for _, at := range kept[string(probed.key(row))] {
+			for _, at := range kept[string(probed.Key(row))] {
 				want = append(want, Hit{uint32(row), at})
 			}
 		}

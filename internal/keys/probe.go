@@ -45,7 +45,7 @@ func (t *Table) Probe(b *Batch, start int, hits []Hit, limit int) ([]Hit, int) {
 		for i, row := range c.rows[:n] {
 			e := c.entries[i]
 			r, at := t.rowOf(e)
-			if c.hashes[i] != b.Hashes[row] || e == 0 || b.Offsets != nil && !bytes.Equal(r.key(int(at)), b.key(int(row))) {
+			if c.hashes[i] != b.Hashes[row] || e == 0 || b.Offsets != nil && !bytes.Equal(r.Key(int(at)), b.Key(int(row))) {
 				if e = t.find(b, int(row)); e == 0 {
 					continue
 				}

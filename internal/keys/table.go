@@ -110,7 +110,7 @@ func (t *Table) search(g int, b *Batch, i int) *entry {
 	hash := b.Hashes[i]
 	for marks := tagged(t.groups[g], hash); marks != 0; marks &= marks - 1 {
 		slot := &t.slots[g*lanes+firstLane(marks)]
-		if r, row := t.rowOf(*slot); *slot != 0 && r.Hashes[row] == hash && (b.Offsets == nil || bytes.Equal(r.key(int(row)), b.key(i))) {
+		if r, row := t.rowOf(*slot); *slot != 0 && r.Hashes[row] == hash && (b.Offsets == nil || bytes.Equal(r.Key(int(row)), b.Key(i))) {
 			return slot
 		}
 	}

@@ -21,6 +21,7 @@ import (
 // Options are the settings of a load. The zero value works.
 type Options struct {
 	IgnoreExtra    bool
+	KeepEmbeddings bool
 	MaxRowsPerFile int
 	Retries        int // as in table.Racer
 	// Progress, if set, is called before each split of the source.
@@ -51,12 +52,13 @@ func Append(ctx context.Context, t table.Table, open feed.Opener, options Option
 		return out, err
 	}
 	request := &plan.Request{Clauses: []sql.Clause{{Kind: sql.NotMatched, Action: sql.Insert, All: true}}, IgnoreExtra: options.IgnoreExtra}
+	request.KeepEmbeddings = options.KeepEmbeddings
 	source, err := open(ctx, request.Hint(snapshot.Schema(), snapshot.Traits()))
 	if err != nil {
 		return out, err
 	}
 	defer source.Close()
-	p, err := plan.Bind(request, snapshot.Schema(), snapshot.Traits(), source.Schema())
+	p, err := plan.Bind(request, snapshot.Schema(), snapshot.Traits(), plan.SourceOf(source))
 	if err != nil {
 		return out, err
 	}

@@ -90,6 +90,9 @@ func (b *binder) bindValues(c *sql.Clause, scope *expr.Scope) ([]*Value, error) 
 	}
 	for i, v := range values {
 		v.Same = c.Action == sql.Update && v.children == nil && b.isOldValue(v.from, i, c.Kind)
+		if c.Action == sql.Update {
+			b.guard(v, expr.Column(expr.Ref{Side: expr.Target, Index: i}, v.field.Type), c.All)
+		}
 	}
 	return values, nil
 }

@@ -30,10 +30,13 @@ type Request struct {
 
 	Duplicates  keys.Policy
 	RankBy      string // the source column of keys.Highest
+	Missing     Missing
 	NullSafe    bool
 	IgnoreExtra bool
 	AddColumns  bool
-	Now         time.Time
+	// KeepEmbeddings lets an embedding's input be written without its vector.
+	KeepEmbeddings bool
+	Now            time.Time
 }
 
 // KeyNames equates a table column with a source column.
@@ -52,8 +55,14 @@ type Plan struct {
 	Duplicates keys.Policy
 	Rank       expr.Expr
 
+	// Gaps starts with the feedGaps of the source.
+	Gaps     []feed.Gap
+	feedGaps int
+	// Borrowing is nil unless a dropped duplicate could have a field that matters.
+	Borrowing *Borrowing
+
 	// Tested lists the source columns that Residual and the conditions read, and
-	// Carried all other source columns that are read.
+	// Carried all others that are staged, which may be masks or Borrowing's.
 	Tested, Carried []int
 	// Changed lists the table columns to which an update can give a new value.
 	Changed []int
@@ -206,8 +215,9 @@ func (r *Request) renames() []KeyNames {
 
 type binder struct {
 	*Plan
-	request *Request
-	scope   expr.Scope
+	request  *Request
+	scope    expr.Scope
+	presence []Presence
 	// paired gives, once a clause has a star, the source column of each table
 	// column, or -1.
 	paired []int
@@ -215,8 +225,9 @@ type binder struct {
 
 // Bind makes the plan. A source without columns has no rows either, and gives
 // a plan without keys in which only NOT MATCHED BY SOURCE clauses remain.
-func Bind(r *Request, target *arrow.Schema, traits table.Traits, source *arrow.Schema) (*Plan, error) {
-	b := &binder{request: r, Plan: &Plan{Target: target.Fields(), Source: source.Fields(), Duplicates: r.Duplicates}}
+func Bind(r *Request, target *arrow.Schema, traits table.Traits, source Source) (*Plan, error) {
+	b := &binder{request: r, presence: source.Presence, Plan: &Plan{Target: target.Fields(), Source: source.Schema.Fields(), Duplicates: r.Duplicates}}
+	b.listGaps(source.Gaps)
 	b.scope = expr.Scope{Fields: [2][]arrow.Field{b.Target, b.Source}, RowID: traits.RowID, Aliases: r.Aliases, Now: r.Now}
 	if err := checkClauses(r.Clauses); err != nil {
 		return nil, err
@@ -235,6 +246,9 @@ func Bind(r *Request, target *arrow.Schema, traits table.Traits, source *arrow.S
 		return nil, err
 	}
 	if err := b.bindRank(); err != nil {
+		return nil, err
+	}
+	if err := b.guardEmbeddings(traits.Embeddings); err != nil {
 		return nil, err
 	}
 	b.listColumns()
@@ -258,19 +272,30 @@ func (b *binder) bindRank() (err error) {
 }
 
 func (b *binder) listColumns() {
-	inputs := append(b.Inputs(sql.Update), b.Inputs(sql.Insert)...)
+	keyInputs := []expr.Expr{b.Rank}
 	for _, k := range b.allKeys() {
-		inputs = k.Source.appendInputs(inputs)
+		keyInputs = k.Source.appendInputs(keyInputs)
 	}
 	b.Tested = expr.Columns(expr.Source, b.Tests()...)
-	b.Carried = slices.DeleteFunc(expr.Columns(expr.Source, append(inputs, b.Rank)...), func(c int) bool {
-		return slices.Contains(b.Tested, c)
-	})
+	carried := expr.Columns(expr.Source, slices.Concat(keyInputs, b.Inputs(sql.Update), b.Inputs(sql.Insert))...)
+	gaps := b.stagedGaps()
+	for _, gap := range gaps {
+		carried = append(carried, b.MaskColumn(gap))
+	}
+	carried = append(carried, b.bindBorrowing(gaps, slices.Concat(b.Tested, expr.Columns(expr.Source, keyInputs...)))...)
+	slices.Sort(carried)
+	b.Carried = slices.DeleteFunc(slices.Compact(carried), func(c int) bool { return slices.Contains(b.Tested, c) })
 	for i := range b.Target {
 		if slices.ContainsFunc(b.Clauses, func(c Clause) bool { return c.Action == sql.Update && !c.Values[i].Same }) {
 			b.Changed = append(b.Changed, i)
 		}
 	}
+}
+
+// UsedColumns lists, in order, the source's own columns that are read.
+func (p *Plan) UsedColumns() []int {
+	staged := slices.Sorted(slices.Values(slices.Concat(p.Tested, p.Carried)))
+	return slices.DeleteFunc(staged, func(c int) bool { return c >= len(p.Source) })
 }
 
 // checkExtra refuses a source column that a star would silently leave out.
@@ -279,7 +304,7 @@ func (b *binder) checkExtra() error {
 		return nil
 	}
 	used := make([]bool, len(b.Source))
-	for _, c := range slices.Concat(b.Tested, b.Carried) {
+	for _, c := range b.UsedColumns() {
 		used[c] = true
 	}
 	if c := slices.Index(used, false); c >= 0 {

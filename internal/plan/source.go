@@ -25,8 +25,11 @@ func (s *SourceRows) Len() int { return s.Arrays[0].Len() }
 
 // Column implements expr.Rows.
 func (s *SourceRows) Column(ref expr.Ref) (arrow.Array, error) {
-	return s.Arrays[slices.Index(s.columns, ref.Index)], nil
+	return s.Array(ref.Index), nil
 }
+
+// Array returns one of the columns that were read.
+func (s *SourceRows) Array(column int) arrow.Array { return s.Arrays[slices.Index(s.columns, column)] }
 
 // ReadSplit passes a split to visit in batches, joining very small ones, and
 // says where the row of a *expr.RowError is.

@@ -8,8 +8,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/bitutil"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lakegraft/graft/internal/cast"
 	"github.com/lakegraft/graft/internal/column"
@@ -32,6 +30,13 @@ type Value struct {
 	// trimmed, if set, is the type of from without the children to be ignored.
 	trimmed    arrow.DataType
 	unassigned bool
+	// absent, if set, settles the rows that lack the value.
+	absent *absentRule
+	// embedding, if set, checks the rows that lack the value.
+	embedding *embeddingRule
+	// borrowed lists the gaps of borrowing that a column's value reads.
+	borrowed  []int
+	borrowing *Borrowing
 }
 
 func keyValue(name string, from expr.Expr, t arrow.DataType) (*Value, error) {
@@ -46,8 +51,10 @@ func (v *Value) Name() string { return v.name }
 func (v *Value) Equals(other *Value) bool {
 	a, isColumn := expr.AsColumn(v.from)
 	b, isOtherColumn := expr.AsColumn(other.from)
-	return isColumn && isOtherColumn && a == b && v.children == nil && other.children == nil
+	return isColumn && isOtherColumn && a == b && v.children == nil && other.children == nil && !v.hasRules() && !other.hasRules()
 }
+
+func (v *Value) hasRules() bool { return v.absent != nil || v.embedding != nil }
 
 // split turns an unassigned struct into unassigned children.
 func (v *Value) split() {
@@ -154,6 +161,12 @@ func trim(d arrow.ArrayData, t arrow.DataType) arrow.ArrayData {
 
 func (v *Value) appendInputs(inputs []expr.Expr) []expr.Expr {
 	inputs = append(inputs, v.from)
+	if v.absent != nil {
+		inputs = append(inputs, v.absent.mask, v.absent.old)
+	}
+	if r := v.embedding; r != nil {
+		inputs = append(inputs, r.noVector, r.noInput, r.inserted)
+	}
 	for _, child := range v.children {
 		inputs = child.appendInputs(inputs)
 	}
@@ -162,6 +175,19 @@ func (v *Value) appendInputs(inputs []expr.Expr) []expr.Expr {
 
 // Eval returns the column for rows. An error about one row is an *expr.RowError.
 func (v *Value) Eval(rows expr.Rows) (arrow.Array, error) {
+	if len(v.borrowed) > 0 {
+		if err := v.checkObjections(rows); err != nil {
+			return nil, err
+		}
+	}
+	if v.borrowing != nil && len(v.borrowing.Gaps) > 0 {
+		rows = withBorrowed{rows, v.borrowing}
+	}
+	if v.embedding != nil {
+		if err := v.embedding.check(rows); err != nil {
+			return nil, err
+		}
+	}
 	values, err := v.build(rows)
 	if err != nil {
 		return nil, err
@@ -169,7 +195,20 @@ func (v *Value) Eval(rows expr.Rows) (arrow.Array, error) {
 	return values, v.explain(cast.CheckNulls(values, v.field), "give it a value in the source")
 }
 
-func (v *Value) build(rows expr.Rows) (values arrow.Array, err error) {
+func (v *Value) build(rows expr.Rows) (arrow.Array, error) {
+	values, err := v.compute(rows)
+	if err != nil || v.absent == nil {
+		return values, err
+	}
+	absent, err := expr.Filter(v.absent.mask, rows)
+	if err != nil || len(absent) == 0 {
+		return values, err
+	}
+	return v.absent.apply(v.name, rows, values, absent)
+}
+
+// compute returns the value with NULL for what the source lacks.
+func (v *Value) compute(rows expr.Rows) (values arrow.Array, err error) {
 	if v.from != nil {
 		if values, err = v.from.Eval(rows); err != nil {
 			return nil, err
@@ -197,13 +236,7 @@ func (v *Value) assemble(rows expr.Rows, mask arrow.Array) (arrow.Array, error) 
 		}
 		children[i] = values.Data()
 	}
-	buffers, nulls := []*memory.Buffer{nil}, 0
-	if mask != nil && mask.NullN() > 0 {
-		valid := make([]byte, (rows.Len()+7)/8)
-		bitutil.CopyBitmap(mask.NullBitmapBytes(), mask.Data().Offset(), rows.Len(), valid, 0)
-		buffers[0], nulls = memory.NewBufferBytes(valid), mask.NullN()
-	}
-	return array.MakeFromData(array.NewData(v.field.Type, rows.Len(), buffers, children, nulls, 0)), nil
+	return column.StructOf(v.field.Type, rows.Len(), children, mask), nil
 }
 
 func (v *Value) checkJSON(values arrow.Array) error {

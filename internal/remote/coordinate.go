@@ -191,7 +191,7 @@ func (r *dispatcher) brief(ctx context.Context, job *engine.Job) error {
 		b.Older = job.Older.Version()
 	}
 	b.Columns = digest(job.Snapshot)
-	name := fmt.Sprintf("briefing-%d-%d-%x-%d-%t", b.Version, b.Older, b.Columns, b.Layout.Partitions, b.Layout.OfScope)
+	name := fmt.Sprintf("briefing-%d-%d-%x-%d-%t", b.Version, b.Older, b.Columns, b.Layout.Revision, b.Layout.OfScope)
 	if name == r.briefing {
 		return nil
 	}

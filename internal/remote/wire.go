@@ -111,7 +111,7 @@ func FailureOf(err error) *Failure {
 		}
 	}
 	if source, ok := errors.AsType[*engine.SourceError](err); ok {
-		f.Source = &engine.SourceError{Position: source.Position}
+		f.Source = &engine.SourceError{Position: source.Position, Dropped: source.Dropped}
 	}
 	f.Clash, _ = errors.AsType[*engine.ClashError](err)
 	return f
@@ -125,7 +125,7 @@ func (f *Failure) Err() error {
 	case f.Clash != nil:
 		return f.Clash
 	case f.Source != nil:
-		return &engine.SourceError{Position: f.Source.Position, Err: received{f}}
+		return &engine.SourceError{Position: f.Source.Position, Dropped: f.Source.Dropped, Err: received{f}}
 	}
 	return received{f}
 }

@@ -128,7 +128,7 @@ func (b *bundle) job(ctx context.Context, folder store.Store, formats Formats) (
 	if job.Feed, err = q.Over(received); err != nil {
 		return nil, err
 	}
-	if err = job.Bind(request, job.Feed.Schema(), planned, newer); err == nil && digest(job.Snapshot) != brief.Columns {
+	if err = job.Bind(request, planned, newer); err == nil && digest(job.Snapshot) != brief.Columns {
 		err = fault.Conflict("another writer changed the table's columns during the merge; run it again")
 	}
 	if err != nil {

@@ -102,6 +102,8 @@ type Traits struct {
 	NoDelete error
 	// Partition lists the columns that place a row, which no update may change.
 	Partition []int
+	// Embeddings lists the columns that go stale when another is written without them.
+	Embeddings []Embedding
 }
 
 // Guarded is a Snapshot in which what an update may change depends on the fragment.

@@ -121,6 +121,7 @@ func (s *Snapshot) Traits() table.Traits {
 		t.StampBytes = 28 // two runs of versions
 		t.Extras = append(t.Extras, number("_row_created_at_version"), number("_row_last_updated_at_version"))
 	}
+	t.Embeddings = embeddingsOf(s.manifest.SchemaMetadata)
 	if s.hasIndex(fragmentReuseIndex) {
 		// The stored bitmaps of the other indexes may name fragments by old ids.
 		t.NoReplace = fault.Unsupported("the table has a fragment reuse index, left by a compaction that deferred index remapping; use --write-mode rows")

@@ -1,0 +1,254 @@
+package graft
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/lakegraft/graft/internal/engine"
+	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/remote"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance"
+	"github.com/lakegraft/graft/source"
+)
+
+// object is a row or a struct, which may lack fields.
+type object = map[string]any
+
+var patchSchema = func() *arrow.Schema {
+	field := func(name string, t arrow.DataType) arrow.Field {
+		return arrow.Field{Name: name, Type: t, Nullable: true}
+	}
+	number, text := typeNames["int64"], typeNames["string"]
+	return arrow.NewSchema([]arrow.Field{
+		field("k", text), field("n", number), field("note", text), field("tags", arrow.ListOf(number)),
+		field("doc", arrow.StructOf(field("title", text), field("at", typeNames["xy"]))),
+	}, nil)
+}()
+
+// object makes some of the fields, or all if whole. Some are explicit NULLs.
+func (d dice) object(fields []arrow.Field, whole bool) object {
+	made := object{}
+	for _, f := range fields {
+		switch {
+		case !whole && d.IntN(2) == 0:
+		case !whole && d.IntN(5) == 0:
+			made[f.Name] = nil
+		case f.Type.ID() == arrow.STRUCT:
+			made[f.Name] = d.object(f.Type.(*arrow.StructType).Fields(), whole)
+		case f.Type.ID() == arrow.LIST:
+			made[f.Name] = []int{d.IntN(9), d.IntN(9)}
+		case f.Type.ID() == arrow.STRING:
+			made[f.Name] = strings.Repeat("é", d.IntN(2)*100) + fmt.Sprint("v", d.IntN(99))
+		default:
+			made[f.Name] = d.IntN(99)
+		}
+	}
+	return made
+}
+
+func (d dice) patch(key int, whole bool) object {
+	patch := d.object(patchSchema.Fields(), whole)
+	patch["k"] = fmt.Sprint("key ", key)
+	return patch
+}
+
+// patched is the model: old, with what patch says of the fields.
+func patched(fields []arrow.Field, old, patch object) object {
+	result := object{}
+	for _, f := range fields {
+		value, given := patch[f.Name]
+		inner, isObject := value.(object)
+		switch {
+		case isObject:
+			oldInner, _ := old[f.Name].(object)
+			result[f.Name] = patched(f.Type.(*arrow.StructType).Fields(), oldInner, inner)
+		case given:
+			result[f.Name] = value
+		default:
+			result[f.Name] = old[f.Name]
+		}
+	}
+	return result
+}
+
+// typeOfPatch has just the fields that a patch has.
+func typeOfPatch(fields []arrow.Field, patch object) (had []arrow.Field) {
+	for _, f := range fields {
+		value, given := patch[f.Name]
+		if inner, isObject := value.(object); isObject {
+			f.Type = arrow.StructOf(typeOfPatch(f.Type.(*arrow.StructType).Fields(), inner)...)
+		}
+		if given {
+			had = append(had, f)
+		}
+	}
+	return had
+}
+
+// savePatches cuts patches into files: JSON Lines, or one Arrow file with just the
+// fields of one patch.
+func (d dice) savePatches(t *testing.T, patches []object) Source {
+	folder := t.TempDir()
+	steering := schemaOf("op:string,seq:int64").Fields()
+	for file := 0; len(patches) > 0; file++ {
+		var data bytes.Buffer
+		some, name := patches[:min(len(patches), pick(d, 1, 1, 2, 9, 50))], "jsonl"
+		for _, patch := range some {
+			must(0, json.NewEncoder(&data).Encode(patch))(t)
+		}
+		if len(some) == 1 && d.IntN(2) == 0 && !strings.Contains(data.String(), "{}") {
+			schema := arrow.NewSchema(typeOfPatch(slices.Concat(patchSchema.Fields(), steering), some[0]), nil)
+			batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader("["+data.String()+"]"))
+			data.Reset()
+			w := ipc.NewWriter(&data, ipc.WithSchema(schema))
+			must(0, errors.Join(err, w.Write(batch), w.Close()))(t)
+			name = "arrows"
+		}
+		save(t, folder, fmt.Sprintf("%04d.%s", file, name), data.String())
+		patches = patches[len(some):]
+	}
+	return source.FromFiles(folder)
+}
+
+// patchFeed is a table, its model, and a way to merge patches into it.
+type patchFeed struct {
+	dice
+	fixture
+	spec    Spec
+	keys    int
+	deletes bool
+	rows    map[any]object
+}
+
+func (d dice) patchFeed(t *testing.T, newTable maker) *patchFeed {
+	p := &patchFeed{dice: d, spec: on("k"), keys: pick(d, 2, 8, 40), deletes: d.IntN(3) == 0, rows: map[any]object{}}
+	if p.deletes {
+		p.spec = on("k", deleteOnD, "MATCHED AND s.n IS DISTINCT FROM -1 THEN UPDATE SET *", "NOT MATCHED AND s.op IS NULL THEN INSERT *")
+	}
+	p.spec.Missing = MissingKeep
+	p.spec.Duplicates = pick(d, DuplicatesLast, DuplicatesLast, DuplicatesFirst, DuplicatesMax("seq"))
+	for key := range p.keys / 2 {
+		p.apply(d.patch(key, true))
+	}
+	p.fixture = newTable(t, sourceOf(t, patchSchema, batchOf(t, patchSchema, p.texts(t)...)), pick(d, 0, 3))
+	return p
+}
+
+func (p *patchFeed) apply(patch object) {
+	if patch["op"] == "D" {
+		delete(p.rows, patch["k"])
+		return
+	}
+	p.rows[patch["k"]] = patched(patchSchema.Fields(), p.rows[patch["k"]], patch)
+}
+
+func (p *patchFeed) texts(t *testing.T) (texts []string) {
+	for row := range maps.Values(p.rows) {
+		var values []any
+		for _, f := range patchSchema.Fields() {
+			values = append(values, row[f.Name])
+		}
+		texts = append(texts, string(must(json.Marshal(values))(t)))
+	}
+	return texts
+}
+
+// batch makes patches, which the model takes one by one. With whole, or deletes, one
+// has every field, since what the whole source lacks is kept even after a delete.
+func (p *patchFeed) batch(t *testing.T, size int, whole bool) Source {
+	var patches []object
+	for range size {
+		patch := p.patch(p.IntN(p.keys), false)
+		if p.deletes && p.IntN(5) == 0 {
+			patch["op"] = "D"
+		}
+		patches = append(patches, patch)
+	}
+	if whole || p.deletes {
+		patches = append(patches, p.patch(p.keys, true))
+	}
+	if p.deletes {
+		patches[size]["op"] = nil
+	}
+	for seq, patch := range patches {
+		p.apply(patch)
+		if p.spec.Duplicates == DuplicatesMax("seq") {
+			patch["seq"] = seq
+		}
+	}
+	switch p.spec.Duplicates {
+	case DuplicatesFirst:
+		slices.Reverse(patches)
+	case DuplicatesMax("seq"):
+		p.Shuffle(len(patches), func(a, b int) { patches[a], patches[b] = patches[b], patches[a] })
+	}
+	return p.savePatches(t, patches)
+}
+
+// run merges with random settings, here or on a cluster.
+func (p *patchFeed) run(t *testing.T, rows Source, rule Missing) error {
+	p.spec.Missing = rule
+	request, options, err := p.spec.translate()
+	must(0, err)(t)
+	p.tune(&options)
+	if p.isPaimon() {
+		options.WriteMode = engine.AutoMode
+	}
+	if p.IntN(6) > 0 {
+		_, err = engine.Merge(t.Context(), table.Of(p.Table), feed.OpenerOf(rows), request, options)
+		return err
+	}
+	options.Runner, options.Apart = nil, true
+	_, err = remote.Merge(t.Context(), pipedCluster(steady), table.Of(p.Table), feed.RecipeOf(rows), feed.Shape{}, request, options)
+	return err
+}
+
+func eachPatchFeed(t *testing.T, count uint64, run func(*testing.T, *patchFeed)) {
+	eachFormat(t, func(t *testing.T, newTable maker) {
+		for _, seed := range seeds(count) {
+			t.Run(fmt.Sprint(seed), func(t *testing.T) {
+				t.Parallel()
+				d := dice{rand.New(rand.NewPCG(seed, uint64(len(t.Name()))))}
+				run(t, d.patchFeed(t, newTable))
+			})
+		}
+	})
+}
+
+func TestKeptFieldsDoNotDependOnFilesOrBatches(t *testing.T) {
+	eachPatchFeed(t, 40, func(t *testing.T, p *patchFeed) {
+		for range 3 {
+			must(0, p.run(t, p.batch(t, pick(p.dice, 1, 2, 4, 30, 120), false), MissingKeep))(t)
+			p.expect("", p.texts(t)...)
+		}
+	})
+}
+
+func TestAbsentFieldIsAnErrorJustWhereTheRulesDiffer(t *testing.T) {
+	eachPatchFeed(t, 24, func(t *testing.T, p *patchFeed) {
+		rows := p.batch(t, pick(p.dice, 1, 1, 2, 3), true)
+		must(0, p.run(t, rows, MissingNull))(t)
+		agree := slices.Equal(p.scan(lance.ScanOptions{}), slices.Sorted(slices.Values(p.texts(t))))
+		must(p.Restore(t.Context(), 1, lance.RestoreOptions{}))(t)
+		err := p.run(t, rows, MissingError)
+		if agree != (err == nil) || !agree && !errors.Is(err, ErrInput) {
+			t.Fatalf("keep and null agree: %t, but got %v", agree, err)
+		}
+		if agree {
+			p.expect("", p.texts(t)...)
+		}
+	})
+}
