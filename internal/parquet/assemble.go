@@ -163,20 +163,6 @@ func (n *node) represent(out *output, count int) error {
 	return nil
 }
 
-// fromInt96 reads nanoseconds within a day, then a Julian day number.
-func fromInt96(dst, src []byte, tick int64) error {
-	const julian1970, nanosPerDay = 2440588, 86400e9
-	nanos, days := int64(binary.LittleEndian.Uint64(src)), int64(int32(binary.LittleEndian.Uint32(src[8:])))-julian1970
-	perDay := nanosPerDay / tick
-	whole := days * perDay
-	ticks := whole + nanos/tick
-	if nanos%tick != 0 || whole/perDay != days || (ticks < whole) != (nanos < 0) {
-		return fault.Unsupported("an INT96 timestamp does not fit 64 bits exactly; write the file with TIMESTAMP_MICROS")
-	}
-	binary.LittleEndian.PutUint64(dst, uint64(ticks))
-	return nil
-}
-
 // fromInterval reads months, days and milliseconds as milliseconds.
 func fromInterval(dst, src []byte) error {
 	if binary.LittleEndian.Uint32(src) != 0 {

@@ -1,6 +1,12 @@
 package parquet
 
-import "encoding/binary"
+import (
+	"bytes"
+	"encoding/binary"
+	"regexp"
+	"slices"
+	"strconv"
+)
 
 const (
 	magic          = "PAR1"
@@ -125,6 +131,23 @@ type footer struct {
 	groups      []rowGroup
 	arrowSchema string
 	createdBy   string
+	bySpark     bool // read, and never written
+}
+
+var parquetMRVersion = regexp.MustCompile(`^parquet-mr(?:$| version (\d+)\.(\d+)\.(\d+))`)
+
+// omitsDictionaryHeaders reports whether the size of a chunk leaves out the header
+// of its dictionary page, as it did before parquet-mr 1.2.9 (PARQUET-816).
+func (f *footer) omitsDictionaryHeaders() bool {
+	match := parquetMRVersion.FindStringSubmatch(f.createdBy)
+	if match == nil {
+		return false
+	}
+	version := make([]int, 3)
+	for i := range version {
+		version[i], _ = strconv.Atoi(match[i+1]) // the first releases gave none
+	}
+	return slices.Compare(version, []int{1, 2, 9}) < 0
 }
 
 func (f *footer) read(r *thriftReader) {
@@ -144,6 +167,9 @@ func (f *footer) read(r *thriftReader) {
 				})
 				if string(pair[1]) == arrowSchemaKey {
 					f.arrowSchema = string(pair[2])
+				}
+				if bytes.HasPrefix(pair[1], []byte("org.apache.spark.")) {
+					f.bySpark = true
 				}
 			})
 		case 6:
@@ -178,10 +204,16 @@ func readElement(r *thriftReader) element {
 			r.fields(func(kind int) { e.logical = readLogical(r, kind) })
 		}
 	})
-	if e.logical.kind == logicalNone {
+	// The format has a reader ignore a logical type that is newer than itself.
+	if !e.logical.known() {
 		e.logical = older
 	}
 	return e
+}
+
+func (l logical) known() bool {
+	const reserved = 9
+	return l.kind >= logicalString && l.kind <= logicalGeography && l.kind != reserved
 }
 
 func readLogical(r *thriftReader, kind int) logical {

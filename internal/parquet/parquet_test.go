@@ -158,7 +158,7 @@ func TestOlderListsAndMaps(t *testing.T) {
 			group("m", optional, logicalMap, 1), group("map", repeated, logicalMap, 2), leaf("k", required), leaf("v", optional),
 		},
 	} {
-		columns := must(parseSchema(&footer{elements: append([]element{group("root", required, 0, 1)}, elements...)}, false))
+		columns := must(parseSchema(&footer{elements: append([]element{group("root", required, 0, 1)}, elements...)}, nil))
 		if got := columns[0].field.Type.String(); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
@@ -171,7 +171,7 @@ func TestAcceptedTypesAreAsWideAsTheirValues(t *testing.T) {
 		for kind := range logicalGeography + 1 {
 			for size := range 130 {
 				e := element{physical: physical, length: size, logical: logical{kind: kind, bits: size, unit: size}}
-				raw, _ := new(schemaParser).leafTypes(e)
+				raw, _ := leafTypes(e)
 				if raw == nil || kind == logicalNull || physical == typeBool || physical == typeInt96 {
 					continue
 				}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"iter"
 	"math"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -31,6 +32,7 @@ type File struct {
 	schema  *arrow.Schema
 	columns []*node
 	groups  []rowGroup
+	bySpark bool
 }
 
 // storageError is a failed read, which says nothing about the file's content.
@@ -56,19 +58,20 @@ func classify(err error) error {
 	return fault.Input("not a complete Parquet file (%v); write or copy it again", err)
 }
 
-// Open reads the footer of a file of size bytes.
-func Open(r io.ReaderAt, size int64) (*File, error) {
-	f, err := open(r, size, false)
+// Open reads the footer of a file of size bytes. It takes INT96 timestamps as
+// microseconds, but for those in nanoLeaves, which FindNanos gives.
+func Open(r io.ReaderAt, size int64, nanoLeaves ...int) (*File, error) {
+	f, err := open(r, size, func(leaf int) bool { return slices.Contains(nanoLeaves, leaf) })
 	return f, classify(err)
 }
 
 // OpenNanos is Open for a file whose INT96 timestamps are known to need nanoseconds.
 func OpenNanos(r io.ReaderAt, size int64) (*File, error) {
-	f, err := open(r, size, true)
+	f, err := open(r, size, func(int) bool { return true })
 	return f, classify(err)
 }
 
-func open(r io.ReaderAt, size int64, nanos bool) (*File, error) {
+func open(r io.ReaderAt, size int64, nanos func(leaf int) bool) (*File, error) {
 	encoded, err := readFooter(r, size)
 	if err != nil {
 		return nil, err
@@ -78,7 +81,7 @@ func open(r io.ReaderAt, size int64, nanos bool) (*File, error) {
 	if meta.read(&decoder); decoder.err != nil {
 		return nil, fmt.Errorf("footer: %w", decoder.err)
 	}
-	f := new(File)
+	f := &File{bySpark: meta.bySpark}
 	if f.columns, err = parseSchema(&meta, nanos); err != nil {
 		return nil, err
 	}
@@ -94,9 +97,21 @@ func open(r io.ReaderAt, size int64, nanos bool) (*File, error) {
 		if err := g.check(leaves, size); err != nil {
 			return nil, err
 		}
+		if meta.omitsDictionaryHeaders() {
+			g.padChunks(size)
+		}
 		f.groups = append(f.groups, g)
 	}
 	return f, nil
+}
+
+// padChunks makes room for a page header that the size of a chunk leaves out. The
+// excess does no harm, since a reader stops at the chunk's last value.
+func (g rowGroup) padChunks(fileSize int64) {
+	const longestHeader = 100
+	for i, c := range g.chunks {
+		g.chunks[i].size = min(c.size+longestHeader, fileSize-c.offset)
+	}
 }
 
 func readFooter(r io.ReaderAt, size int64) ([]byte, error) {

@@ -40,6 +40,8 @@ type node struct {
 	element element        // of a leaf
 	leaf    int            // the index of the first leaf at or below this node
 	raw     arrow.DataType // what a leaf's values are, before the cast to field.Type
+	// unitOpen marks an INT96 leaf whose unit no stored Arrow schema gives.
+	unitOpen bool
 }
 
 func (n *node) leaves(list []*node) []*node {
@@ -54,20 +56,16 @@ func (n *node) leaves(list []*node) []*node {
 
 // schemaParser turns the footer's flat list of elements into nodes.
 type schemaParser struct {
-	rest      []element
-	leaves    int
-	int96Unit arrow.TimeUnit
+	rest   []element
+	leaves int
+	nanos  func(leaf int) bool // says which INT96 leaves count nanoseconds
 }
 
-func parseSchema(f *footer, nanos bool) ([]*node, error) {
+func parseSchema(f *footer, nanos func(leaf int) bool) ([]*node, error) {
 	if len(f.elements) == 0 {
 		return nil, errSchema
 	}
-	p := schemaParser{rest: f.elements[1:], int96Unit: arrow.Nanosecond}
-	if !nanos && strings.HasPrefix(f.createdBy, "parquet-mr") {
-		// Spark counts microseconds, and years such as 9999 overflow nanoseconds.
-		p.int96Unit = arrow.Microsecond
-	}
+	p := schemaParser{rest: f.elements[1:], nanos: nanos}
 	columns, err := p.children(f.elements[0].children, level{}, 0)
 	if err != nil {
 		return nil, err
@@ -211,7 +209,14 @@ func fieldsOf(nodes []*node) []arrow.Field {
 func (p *schemaParser) leaf(e element, at level) (*node, error) {
 	n := &node{level: at, element: e, leaf: p.leaves}
 	p.leaves++
-	raw, final := p.leafTypes(e)
+	raw, final := leafTypes(e)
+	if e.physical == typeInt96 && e.logical.kind == logicalNone {
+		n.unitOpen = true
+		if p.nanos(n.leaf) {
+			raw = &arrow.TimestampType{Unit: arrow.Nanosecond}
+			final = raw
+		}
+	}
 	if raw == nil {
 		return nil, fault.Unsupported("column %q has Parquet type %d with logical type %d, which is not supported", e.name, e.physical, e.logical.kind)
 	}
@@ -233,7 +238,7 @@ func extensionOf(kind int) string {
 }
 
 // leafTypes returns nil for a combination that Parquet does not define.
-func (p *schemaParser) leafTypes(e element) (raw, final arrow.DataType) {
+func leafTypes(e element) (raw, final arrow.DataType) {
 	l, unit := e.logical, arrow.TimeUnit(e.logical.unit)
 	is := func(physical int, kinds ...int) bool {
 		for _, kind := range kinds {
@@ -258,7 +263,7 @@ func (p *schemaParser) leafTypes(e element) (raw, final arrow.DataType) {
 	case is(typeDouble, logicalNone):
 		raw = arrow.PrimitiveTypes.Float64
 	case is(typeInt96, logicalNone):
-		raw = &arrow.TimestampType{Unit: p.int96Unit}
+		raw = &arrow.TimestampType{Unit: arrow.Microsecond}
 	case is(typeInt64, logicalInteger) && l.bits == 64, is(typeInt32, logicalInteger) && l.bits <= 32:
 		return integerType(max(l.bits, 32), l.signed), integerType(l.bits, l.signed)
 	case is(typeInt32, logicalDate):
@@ -350,6 +355,7 @@ func (n *node) refineLeaf(stored arrow.DataType) {
 		unit, want := n.raw.(*arrow.TimestampType).Unit, stored.(*arrow.TimestampType)
 		if n.element.physical == typeInt96 {
 			unit = want.Unit
+			n.unitOpen = false
 		}
 		n.raw = &arrow.TimestampType{Unit: unit, TimeZone: want.TimeZone}
 		n.field.Type = &arrow.TimestampType{Unit: min(unit, want.Unit), TimeZone: want.TimeZone}
