@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"io/fs"
 	"net/url"
 	"os"
@@ -55,7 +54,7 @@ func expand(ctx context.Context, paths []string, options Options) ([]input, erro
 		case p == "-":
 			w.inputs = append(w.inputs, streamInput("standard input", os.Stdin, options))
 		case isPipe(p):
-			w.inputs = append(w.inputs, input{name: p, format: options.formatOf(p), stream: func() (io.ReadCloser, error) { return os.Open(p) }})
+			w.inputs = append(w.inputs, pipeInput(p, options))
 		default:
 			if err := w.add(filepath.ToSlash(p)); err != nil {
 				return nil, err
@@ -150,10 +149,8 @@ func (w *walker) addFile(name string, partitions []partition) error {
 	if format == "" {
 		return fault.Input("the extension of %s names no format that graft reads; pass --source-format parquet, arrow, csv, tsv or jsonl", s.Path(name))
 	}
-	w.inputs = append(w.inputs, input{name: s.Path(name), format: format, partitions: partitions, open: func(ctx context.Context) (store.File, error) {
-		f, err := s.Open(ctx, name, 0)
-		return f, unreadable(err)
-	}})
+	pin := &pin{store: s, name: name}
+	w.inputs = append(w.inputs, input{name: s.Path(name), format: format, partitions: partitions, open: pin.open, pin: pin})
 	return nil
 }
 

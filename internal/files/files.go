@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 	"path"
 	"strings"
 
@@ -74,6 +75,9 @@ type input struct {
 	open   func(context.Context) (store.File, error)
 	stream func() (io.ReadCloser, error)
 	table  feed.Opener
+
+	pin     *pin    // of a file, whose open is that of its pin
+	settled *Parcel // what a coordinator found out, if this process is its task
 }
 
 // Open opens files, folders, globs and tables. The path "-" is standard input.
@@ -97,7 +101,22 @@ func OpenStream(ctx context.Context, r io.Reader, options Options, hint feed.Hin
 }
 
 func streamInput(name string, r io.Reader, options Options) input {
-	return input{name: name, format: formatNamed(options.Format), stream: func() (io.ReadCloser, error) { return io.NopCloser(r), nil }}
+	stream := func() (io.ReadCloser, error) { return io.NopCloser(pinStream(name, r)), nil }
+	return input{name: name, format: formatNamed(options.Format), stream: stream}
+}
+
+func pipeInput(path string, options Options) input {
+	stream := func() (io.ReadCloser, error) {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		return struct {
+			io.Reader
+			io.Closer
+		}{pinStream(path, file), file}, nil
+	}
+	return input{name: path, format: options.formatOf(path), stream: stream}
 }
 
 func open(ctx context.Context, inputs []input, options Options, hint feed.Hint) (_ feed.Feed, err error) {
@@ -112,6 +131,7 @@ func open(ctx context.Context, inputs []input, options Options, hint feed.Hint) 
 	for i := range inputs {
 		in, m := &inputs[i], &u.members[i]
 		m.name, m.format, m.partitions = in.name, in.format, in.partitions
+		m.pin = in.pin
 		if in.stream != nil {
 			if m.feed, err = u.openStream(ctx, in, options.TempDir); err != nil {
 				return nil, err

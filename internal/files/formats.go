@@ -42,6 +42,8 @@ type parquetFeed struct {
 	file      *parquet.File
 	splits    []parquet.Split
 	allSplits func() int // of the whole source
+	// nanoLeaves are the INT96 leaves that are read as nanoseconds.
+	nanoLeaves []int
 }
 
 func openParquet(ctx context.Context, in input, allSplits func() int) (feed.Feed, error) {
@@ -50,11 +52,29 @@ func openParquet(ctx context.Context, in input, allSplits func() int) (feed.Feed
 		return nil, err
 	}
 	defer f.Close()
-	file, err := parquet.Open(f, f.Size())
-	if err != nil {
+	p := &parquetFeed{input: in, allSplits: allSplits}
+	if err := p.readFooter(ctx, f); err != nil {
 		return nil, fault.Wrap(in.name, err)
 	}
-	return &parquetFeed{input: in, file: file, splits: file.Splits(), allSplits: allSplits}, nil
+	p.splits = p.file.Splits()
+	return p, nil
+}
+
+func (p *parquetFeed) readFooter(ctx context.Context, f store.File) (err error) {
+	if p.settled != nil {
+		p.nanoLeaves = p.settled.NanoLeaves
+	} else {
+		p.file, err = parquet.Open(f, f.Size())
+		if err != nil {
+			return err
+		}
+		p.nanoLeaves, err = p.file.FindNanos(ctx, f)
+		if err != nil || len(p.nanoLeaves) == 0 {
+			return err
+		}
+	}
+	p.file, err = parquet.Open(f, f.Size(), p.nanoLeaves...)
+	return err
 }
 
 func (p *parquetFeed) Schema() *arrow.Schema { return p.file.Schema() }
@@ -101,9 +121,6 @@ func (a *arrowFeed) Read(ctx context.Context, _ int, columns []int) batches {
 		r, err := arrowipc.NewReader(f, f.Size())
 		if err != nil {
 			return failure(err)
-		}
-		if !r.Schema().Equal(a.schema) {
-			return failure(fault.Input("it changed while it was being read; run the command again"))
 		}
 		store.Expect(f, store.Range{End: f.Size()})
 		return r.Read(ctx, columns)

@@ -23,6 +23,11 @@ type Parcel struct {
 	Folders [][]string
 	// Split counts among the file's own Splits.
 	Split, Splits int
+
+	// Stamp is that of the file as the coordinator read it.
+	Stamp store.Stamp
+	// NanoLeaves are the INT96 leaves of a Parquet file that need nanoseconds.
+	NanoLeaves []int
 }
 
 // CheckPortable refuses paths that only this process can read, and those that none
@@ -44,8 +49,15 @@ func ParcelOf(source feed.Feed, split int) Parcel {
 	u := source.(*union)
 	m := &u.members[u.splits[split][0]]
 	p := Parcel{Path: m.name, Format: m.format, Split: u.splits[split][1], Splits: m.feed.Splits()}
-	if table, ok := m.feed.(feed.Versioned); ok {
-		p.Format, p.Version = "", table.Version()
+	switch opened := m.feed.(type) {
+	case feed.Versioned:
+		p.Format = ""
+		p.Version = opened.Version()
+	case *parquetFeed:
+		p.NanoLeaves = opened.nanoLeaves
+	}
+	if m.pin != nil {
+		p.Stamp = m.pin.stamp
 	}
 	for _, part := range m.partitions {
 		folder := []string{part.key}
@@ -102,16 +114,15 @@ func receive(ctx context.Context, schema *arrow.Schema, p Parcel, options Option
 }
 
 func (p Parcel) input(ctx context.Context, options Options) (input, error) {
-	in := input{name: p.Path, format: p.Format}
+	in := input{name: p.Path, format: p.Format, settled: &p}
 	for _, folder := range p.Folders {
 		in.partitions = append(in.partitions, partition{key: folder[0], value: folder[len(folder)-1], null: len(folder) == 1})
 	}
 	if p.Format != "" {
 		root, err := store.At(ctx, p.Path)
-		in.open = func(ctx context.Context) (store.File, error) {
-			f, err := root.Open(ctx, "", 0)
-			return f, unreadable(err)
-		}
+		in.pin = &pin{store: root}
+		in.pin.holdTo(p.Stamp)
+		in.open = in.pin.open
 		return in, err
 	}
 	in.table = func(ctx context.Context, hint feed.Hint) (feed.Feed, error) {

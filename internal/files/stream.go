@@ -88,6 +88,8 @@ type spooled struct {
 	file *os.File
 }
 
+func (s spooled) Stamp() (store.Stamp, error) { return store.Stamp{Size: s.Size()}, nil }
+
 func (s spooled) Close() error {
 	if s.file == nil {
 		return nil

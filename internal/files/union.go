@@ -26,6 +26,7 @@ type member struct {
 	name, format string
 	feed         feed.Feed
 	partitions   []partition
+	pin          *pin // nil unless it is a file
 
 	constants []arrow.Array // one row for each partition that the file has no column for
 	// sources says where each column of the union comes from: one of the feed's,

@@ -23,6 +23,14 @@ type localFile struct {
 
 func (f localFile) Size() int64 { return f.size }
 
+func (f localFile) Stamp() (Stamp, error) {
+	info, err := f.Stat()
+	if err != nil {
+		return Stamp{}, err
+	}
+	return StampOf(info), nil
+}
+
 func (l *local) Open(ctx context.Context, name string, _ int64) (File, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err

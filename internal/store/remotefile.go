@@ -40,6 +40,15 @@ type plan struct {
 
 func (f *remoteFile) Size() int64 { return f.object.size }
 
+// Stamp never changes, since every request names the ETag that it wants.
+func (f *remoteFile) Stamp() (Stamp, error) {
+	stamp := Stamp{Size: f.object.size, ETag: f.object.tag}
+	if stamp.ETag == "" {
+		stamp.Modified = f.object.modified.UnixNano()
+	}
+	return stamp, nil
+}
+
 func (f *remoteFile) Expect(ranges ...Range) {
 	var joined []Range
 	for _, r := range ranges {

@@ -6,11 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net/http"
 	"time"
-
-	"github.com/lakegraft/graft/internal/fault"
 )
 
 // Opening an object fetches its end, where every format has its metadata, or all
@@ -40,20 +37,26 @@ func (s *s3) Open(ctx context.Context, name string, size int64) (File, error) {
 	return &remoteFile{ctx: ctx, object: o}, nil
 }
 
-type memoryFile struct{ *bytes.Reader }
+type memoryFile struct {
+	*bytes.Reader
+	tag string
+}
 
-func (memoryFile) Close() error { return nil }
+func (memoryFile) Close() error            { return nil }
+func (f memoryFile) Stamp() (Stamp, error) { return Stamp{Size: f.Size(), ETag: f.tag}, nil }
 
 func (s *s3) readWhole(ctx context.Context, key string) (File, error) {
 	var data []byte
+	var tag string
 	err := s.do(ctx, &request{method: http.MethodGet, key: key, receive: func(response *http.Response) (err error) {
+		tag = response.Header.Get("ETag")
 		data, err = io.ReadAll(response.Body)
 		return err
 	}})
 	if err != nil {
 		return nil, err
 	}
-	return memoryFile{bytes.NewReader(data)}, nil
+	return memoryFile{bytes.NewReader(data), tag}, nil
 }
 
 // object asks for a key only once, so that the stages of a merge share its pieces.
@@ -127,7 +130,7 @@ func (o *s3Object) get(ctx context.Context, p []byte, offset int64) error {
 		return err
 	}})
 	if hasStatus(err, http.StatusPreconditionFailed) {
-		return &fs.PathError{Op: "read", Path: "s3://" + o.bucket.name + "/" + o.key, Err: fault.Input("it changed while it was being read; run the command again")}
+		return ChangedError("s3://" + o.bucket.name + "/" + o.key)
 	}
 	return err
 }

@@ -60,6 +60,8 @@ type File interface {
 	io.ReaderAt
 	io.Closer
 	Size() int64
+	// Stamp describes the content that a read would give now.
+	Stamp() (Stamp, error)
 }
 
 // Range is the bytes from Start up to End.
