@@ -81,7 +81,9 @@ func (u *upkeep) scalarRecipe(index NewIndex, f *schema.Field) (recipe, error) {
 	case !keys.Supported(f.Plain().Type) || f.IsJSON() || f.IsBlob() || f.Declared().Type.ID() == arrow.DICTIONARY:
 		return recipe{}, fault.Unsupported("column %q cannot be indexed: BTREE and bitmap indexes take booleans, numbers, strings, binary values and times, but no nested, dictionary, JSON or blob column", f.Path())
 	}
-	return recipe{like: &pb.IndexMetadata{IndexDetails: &pb.IndexDetails{TypeUrl: scalarDetails[index.Type]}, IndexVersion: u.head.addressVersion()}}, nil
+	// Every release of Lance knows version 0, which stores row ids. One that does
+	// not know a segment's version drops the segment at its next commit.
+	return recipe{like: &pb.IndexMetadata{IndexDetails: &pb.IndexDetails{TypeUrl: scalarDetails[index.Type]}, IndexVersion: new(int32(0))}}, nil
 }
 
 func (u *upkeep) vectorRecipe(index NewIndex, f *schema.Field) (recipe, error) {
@@ -103,15 +105,6 @@ func (u *upkeep) vectorRecipe(index NewIndex, f *schema.Field) (recipe, error) {
 		spec = spec.WithTarget((rows + asked - 1) / asked)
 	}
 	return recipe{like: &pb.IndexMetadata{IndexDetails: spec.Details(), IndexVersion: new(int32(1))}, train: &spec}, nil
-}
-
-// addressVersion is the oldest format in which a BTREE or bitmap index of this
-// table stores addresses.
-func (s *Snapshot) addressVersion() *int32 {
-	if s.stable() {
-		return new(int32(1))
-	}
-	return new(int32(0))
 }
 
 // reachableFields lists the columns, and then the children of their structs.

@@ -19,6 +19,7 @@ const (
 	flagCoveringIndexes = 1 << 7
 	flagMixedVersions   = 1 << 8
 	// flagAddressIndexes marks stable row ids beside an index of row addresses.
+	// graft never adds it, because no Lance before 15 writes to a table that has it.
 	flagAddressIndexes = 1 << 18
 
 	knownFlags = flagDeletions | flagStableRowIDs | flagRetired | flagConfig | flagBasePaths | flagNoTxnFiles | flagCoveringIndexes | flagMixedVersions | flagAddressIndexes
@@ -48,15 +49,11 @@ func unknownFlag(flags uint64) string {
 	return fmt.Sprintf("%s (feature flag %d)", cmp.Or(refusedFlags[unknown], "an unknown feature"), unknown)
 }
 
-// refreshAddressFlag follows a change of indexes. An index of an unknown type
-// may be what set the flag, and so keeps it.
-func (d *draft) refreshAddressFlag() {
-	has := func(r reference) bool {
-		return slices.ContainsFunc(d.indices, func(segment *pb.IndexMetadata) bool { return d.base.referenceOf(segment) == r })
-	}
-	if d.base.stable() && has(byAddress) {
-		d.manifest.WriterFeatureFlags |= flagAddressIndexes
-	} else if !has(byUnknown) {
+// dropAddressFlag clears flagAddressIndexes once no index needs it. An index of an
+// unknown type may be what set the flag, and so keeps it.
+func (d *draft) dropAddressFlag() {
+	needsFlag := func(segment *pb.IndexMetadata) bool { return d.base.referenceOf(segment) != byRowID }
+	if !d.base.stable() || !slices.ContainsFunc(d.indices, needsFlag) {
 		d.manifest.WriterFeatureFlags &^= flagAddressIndexes
 	}
 }

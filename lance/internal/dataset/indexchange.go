@@ -145,7 +145,7 @@ func (c *indexChange) commit(ctx context.Context, s *Snapshot) (uint64, error) {
 		}
 		d.indices = append(d.indices, segment)
 	}
-	d.refreshAddressFlag()
+	d.dropAddressFlag()
 	return d.publish(ctx, &pb.Transaction{Operation: &pb.Transaction_CreateIndex{CreateIndex: op}})
 }
 

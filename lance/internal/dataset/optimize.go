@@ -99,8 +99,6 @@ func (u *upkeep) optimize(ctx context.Context, old []*pb.IndexMetadata, fold int
 	switch {
 	case len(useful) > 0:
 		r.like = useful[0].IndexMetadata
-	case indexType(r.like) != vectorType:
-		r.like.IndexVersion = s.addressVersion()
 	case s.untrained(r.like):
 		if spec, _ := vector.SpecOf(r.like.IndexDetails); spec.Kind != 0 { // useful has checked it
 			r.train = &spec

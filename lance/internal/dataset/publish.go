@@ -19,6 +19,14 @@ import (
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
+// How graft names itself in a manifest. The version is not graft's own: up to
+// 0.38, Lance compares it with its own history whatever the library, and takes a
+// low one as a reason to "repair" the indexes, which breaks them.
+const (
+	writerLibrary = "graft"
+	writerVersion = "1.0.0"
+)
+
 // draft is the version after base, before it is published. Its manifest and
 // indices share their elements with base: replace those, never change them.
 type draft struct {
@@ -79,7 +87,7 @@ func (d *draft) publish(ctx context.Context, t *pb.Transaction) (uint64, error) 
 		m.TransactionFile = record
 	}
 	m.Timestamp = &pb.Instant{Seconds: now.Unix(), Nanos: int32(now.Nanosecond())}
-	m.WriterVersion = &pb.WriterVersion{Library: "graft", Version: release.Version}
+	m.WriterVersion = &pb.WriterVersion{Library: writerLibrary, Version: writerVersion, BuildMetadata: new(release.Version)}
 	refreshFlags(m)
 	data, err := encodeManifest(m, d.indices, transaction)
 	if err != nil {

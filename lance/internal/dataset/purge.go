@@ -159,7 +159,7 @@ func (t Table) outliveTransaction(ctx context.Context, r Resources) (version uin
 	if err != nil && !errors.Is(err, fault.ErrDamaged) {
 		return 0, false, err
 	}
-	if u.head.manifest.WriterVersion.GetLibrary() == "graft" && (last.GetRewrite() != nil || last.GetReserveFragments() != nil) {
+	if u.head.manifest.WriterVersion.GetLibrary() == writerLibrary && (last.GetRewrite() != nil || last.GetReserveFragments() != nil) {
 		return u.head.Version(), false, nil
 	}
 	reserve := func(s *Snapshot) (uint64, error) { return s.reserve(ctx, make([]uint64, 1)) }

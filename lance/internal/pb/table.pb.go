@@ -328,6 +328,7 @@ type WriterVersion struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Library       string                 `protobuf:"bytes,1,opt,name=library,proto3" json:"library,omitempty"`
 	Version       string                 `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
+	BuildMetadata *string                `protobuf:"bytes,4,opt,name=build_metadata,json=buildMetadata,proto3,oneof" json:"build_metadata,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -372,6 +373,13 @@ func (x *WriterVersion) GetLibrary() string {
 func (x *WriterVersion) GetVersion() string {
 	if x != nil {
 		return x.Version
+	}
+	return ""
+}
+
+func (x *WriterVersion) GetBuildMetadata() string {
+	if x != nil && x.BuildMetadata != nil {
+		return *x.BuildMetadata
 	}
 	return ""
 }
@@ -1197,10 +1205,12 @@ const file_table_proto_rawDesc = "" +
 	"\x14_transaction_section\"9\n" +
 	"\aInstant\x12\x18\n" +
 	"\aseconds\x18\x01 \x01(\x03R\aseconds\x12\x14\n" +
-	"\x05nanos\x18\x02 \x01(\x05R\x05nanos\"C\n" +
+	"\x05nanos\x18\x02 \x01(\x05R\x05nanos\"\x82\x01\n" +
 	"\rWriterVersion\x12\x18\n" +
 	"\alibrary\x18\x01 \x01(\tR\alibrary\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\tR\aversion\"G\n" +
+	"\aversion\x18\x02 \x01(\tR\aversion\x12*\n" +
+	"\x0ebuild_metadata\x18\x04 \x01(\tH\x00R\rbuildMetadata\x88\x01\x01B\x11\n" +
+	"\x0f_build_metadata\"G\n" +
 	"\n" +
 	"DataFormat\x12\x1f\n" +
 	"\vfile_format\x18\x01 \x01(\tR\n" +
@@ -1350,6 +1360,7 @@ func file_table_proto_init() {
 	}
 	file_file_proto_init()
 	file_table_proto_msgTypes[0].OneofWrappers = []any{}
+	file_table_proto_msgTypes[2].OneofWrappers = []any{}
 	file_table_proto_msgTypes[5].OneofWrappers = []any{}
 	file_table_proto_msgTypes[6].OneofWrappers = []any{}
 	file_table_proto_msgTypes[7].OneofWrappers = []any{}
