@@ -74,3 +74,22 @@ def test_lance_retries_only_for_the_same_key(graft, path, name, number):
     else:
         merge.conflict_retries(0).execute(rows(key, [number], 2))
     assert sorted(lance.dataset(path).to_table()["v"].to_pylist()) == [0, 0, 0, *([1] if number == 8 else []), 2]
+
+
+UNHASHED = {
+    "uuid": pa.array([b"a" * 16, b"b" * 16], pa.binary(16)),
+    "int16": pa.array([1, 2], pa.int16()),
+    "date": pa.array([1, 2], pa.date32()),
+    "timestamp": pa.array([1, 2], pa.timestamp("us")),
+}
+
+
+def test_a_key_of_another_type_is_not_inserted_twice(graft, tmp_path):
+    """There is no filter then, which makes Lance start again."""
+    for name, keys in UNHASHED.items():
+        primary = pa.field("a", keys.type, False, {"lance-schema:unenforced-primary-key": "true"})
+        both = pa.table([keys, [0, 0]], pa.schema([primary, ("v", pa.int64())]))
+        stale = lance.write_dataset(both[:1], tmp_path / name)
+        graft.merge(tmp_path / name, both[1:], on="a")
+        upsert(stale, ["a"], both[1:])
+        assert lance.dataset(tmp_path / name).count_rows() == 2, name

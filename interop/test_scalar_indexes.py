@@ -90,17 +90,23 @@ def test_older_file_formats(graft, path, storage, kind):
     assert_answers(graft, path, "v = '0-77'", "v > '0-8'")
 
 
-def test_versions_and_flag_are_those_of_lance(graft, path, stable, kind):
+def test_a_new_index_is_of_version_0_and_sets_no_flag(graft, path, stable, kind):
     lance.write_dataset(numbered(range(9)), path, enable_stable_row_ids=stable)
-    seen = []
-    for engine in ("graft", "lance"):
-        create(graft, path, engine, "k", kind)
-        (index,) = lance.dataset(path).get_transactions(1)[0].operation.new_indices
-        flags = get_field(path, WRITER_FLAGS)
-        graft.run("index", "drop", path, "k_idx")
-        seen.append((index.name, index.index_version, index.fragment_ids, flags, get_field(path, WRITER_FLAGS)))
-    assert seen[0] == seen[1]
+    before = get_field(path, WRITER_FLAGS)
+    create(graft, path, "graft", "k", kind)
+    (index,) = lance.dataset(path).get_transactions(1)[0].operation.new_indices
+    assert (index.name, index.index_version, index.fragment_ids) == ("k_idx", 0, {0})
+    assert get_field(path, WRITER_FLAGS) == before
+    graft.run("index", "drop", path, "k_idx")
     assert lance.dataset(path).describe_indices() == []
+
+
+def test_replacing_the_last_index_of_addresses_lifts_the_flag(graft, path, kind):
+    lance.write_dataset(numbered(range(9)), path, enable_stable_row_ids=True).create_scalar_index("k", kind.upper())
+    assert [flag["value"] for flag in graft.json("info", path)["feature_flags"]] == [2, ADDRESS_FLAG]
+    graft.run("index", "create", path, "k", "--type", kind, "--replace")
+    assert not get_field(path, WRITER_FLAGS) & ADDRESS_FLAG
+    assert_answers(graft, path, "k = 3")
 
 
 def test_other_types_keep_the_flag_and_are_named(graft, path):

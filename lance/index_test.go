@@ -28,8 +28,8 @@ func withIndex(t *testing.T, reference, kind string) *lance.Table {
 	options := lance.CreateOptions{NoStableRowIDs: reference == "addresses"}
 	table, _, err := lance.Create(ctx, filepath.Join(t.TempDir(), "t.lance"), source.FromReader(pairs("1a 2b 3c 4d")), options)
 	need(need(table, err).CreateIndex(ctx, "v", lance.IndexOptions{Type: kind}))
-	if reference == "stable ids" { // in the first fragment they equal the addresses
-		editManifest(table, func(_ *pb.Manifest, s *pb.IndexSection) { s.Indices[0].IndexVersion = nil })
+	if reference == "addresses beside stable ids" { // in the first fragment they equal the ids
+		editManifest(table, func(_ *pb.Manifest, s *pb.IndexSection) { s.Indices[0].IndexVersion = new(int32(1)) })
 	}
 	upsertPairs(table, "5e")
 	upsertPairs(table, "6f")

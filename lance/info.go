@@ -21,6 +21,18 @@ type Info struct {
 	Fragments      int           `json:"num_fragments"`
 	Schema         *arrow.Schema `json:"-"`
 	Indexes        []Index       `json:"indexes"`
+	FeatureFlags   []FeatureFlag `json:"feature_flags"`
+}
+
+// FeatureFlag is a feature that the table uses. A release of Lance that does not
+// know it refuses to read the table, or only to write to it.
+type FeatureFlag struct {
+	// Value is the flag's bit in the manifest, such as 2 for stable row ids.
+	Value uint64 `json:"value"`
+	Name  string `json:"name"`
+	// Readers and Writers say who must know the feature.
+	Readers bool `json:"readers"`
+	Writers bool `json:"writers"`
 }
 
 // Index describes an index, and how much of the table it covers.
@@ -44,7 +56,10 @@ func (t *Table) Info(ctx context.Context) (info Info, err error) {
 	}
 	info = Info{
 		Version: s.Version(), Time: s.Time(), StorageVersion: s.Format().String(), StableRowIDs: s.Traits().StableRowIDs,
-		Fragments: len(s.Fragments()), Schema: s.Declared(), Indexes: []Index{},
+		Fragments: len(s.Fragments()), Schema: s.Declared(), Indexes: []Index{}, FeatureFlags: []FeatureFlag{},
+	}
+	for _, flag := range s.FeatureFlags() {
+		info.FeatureFlags = append(info.FeatureFlags, FeatureFlag(flag))
 	}
 	for _, f := range s.Fragments() {
 		info.Rows, info.DeletedRows = info.Rows+f.Rows-f.Deleted, info.DeletedRows+f.Deleted

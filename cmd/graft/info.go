@@ -19,7 +19,7 @@ import (
 func newInfoCommand(term *terminal) *cobra.Command {
 	return &cobra.Command{
 		Use:     "info TABLE",
-		Short:   "Show a table's schema, size and indexes",
+		Short:   "Show a table's schema, size, indexes and feature flags",
 		Example: "  graft info users.lance",
 		Args:    arguments(1, 1),
 		RunE: term.reading(func(ctx context.Context, args []string) error {
@@ -95,10 +95,29 @@ func overview(format string, version uint64, committed time.Time, rows, deleted 
 func (d lanceDescription) String() string {
 	ids := map[bool]string{true: "stable row ids", false: "no stable row ids"}[d.StableRowIDs]
 	text := columns(overview(fmt.Sprintf("Lance %s, %s", d.StorageVersion, ids), d.Version, d.Time, d.Rows, d.DeletedRows, d.Fragments))
-	if text += "\n" + columnTable(d.Columns); len(d.Indexes) > 0 {
+	text += "\n" + columnTable(d.Columns)
+	if len(d.Indexes) > 0 {
 		text += "\n" + indexTable(d.Indexes)
 	}
+	if len(d.FeatureFlags) > 0 {
+		text += "\n" + flagTable(d.FeatureFlags)
+	}
 	return text
+}
+
+func flagTable(flags []lance.FeatureFlag) string {
+	rows := [][]string{{"FEATURE FLAG", "MEANING", "NEEDED TO"}}
+	for _, flag := range flags {
+		var needs []string
+		if flag.Readers {
+			needs = append(needs, "read")
+		}
+		if flag.Writers {
+			needs = append(needs, "write")
+		}
+		rows = append(rows, []string{fmt.Sprint(flag.Value), flag.Name, strings.Join(needs, " and ")})
+	}
+	return columns(rows)
 }
 
 func (d paimonDescription) String() string {

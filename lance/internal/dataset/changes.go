@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io/fs"
@@ -48,12 +49,18 @@ func (s *Snapshot) Since(ctx context.Context, snapshot table.Snapshot) (c table.
 	return c, nil
 }
 
-// reshapedSince says whether the schema has changed, or a version in between may
-// have reused fragment ids or brought deleted rows back.
+// reshapedSince says whether the schema has changed, the table may be another one,
+// or a version in between may have reused fragment ids or brought deleted rows back.
 func (s *Snapshot) reshapedSince(ctx context.Context, older *Snapshot) (bool, error) {
 	sameField := func(a, b *pb.Field) bool { return proto.Equal(a, b) }
 	if s.Version() < older.Version() || s.format != older.format || s.stable() != older.stable() || !slices.EqualFunc(s.manifest.Fields, older.manifest.Fields, sameField) {
 		return true, nil
+	}
+	if s.Version() == older.Version() {
+		return !bytes.Equal(s.data, older.data), nil
+	}
+	if descends, err := s.inFolder(ctx, older); err != nil || !descends {
+		return true, err
 	}
 	for version := s.Version(); version > older.Version(); version-- {
 		f, err := s.manifestFile, error(nil)

@@ -87,6 +87,9 @@ func (t Table) Cleanup(ctx context.Context, options CleanupOptions) (Cleaned, er
 	}
 	needed, restoring, err := c.survey(ctx)
 	if err == nil && !c.DryRun && len(c.Versions) > 0 {
+		if err := t.dropUndoneCommitIDs(ctx); err != nil {
+			return Cleaned{}, err
+		}
 		if err = c.removeVersions(ctx, versions[len(versions)-1]); err == nil {
 			needed, restoring, err = c.survey(ctx)
 		}
@@ -264,7 +267,7 @@ func (c *cleanup) readKept(ctx context.Context) ([]string, error) {
 
 func (c *cleanup) removeVersions(ctx context.Context, newest uint64) error {
 	// Lance probes upward from the hint, and would stop at the first gap.
-	if err := c.store.Replace(ctx, hintFile, hintOf(newest)); err != nil {
+	if err := updateHint(ctx, c.store, newest); err != nil {
 		return err
 	}
 	if err := c.remove(ctx, c.Files); err != nil {

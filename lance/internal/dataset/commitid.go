@@ -2,6 +2,8 @@ package dataset
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"maps"
 
 	"github.com/lakegraft/graft/internal/table"
@@ -11,20 +13,141 @@ import (
 // each manifest's table metadata has the table.CommitIDs. Every writer carries
 // that list forward, a cleanup leaves it, and a restore takes it back along with
 // the rows.
+//
+// Lance's overwrite carries the list forward too, though it drops the rows that the
+// list speaks of. So graft looks for an overwrite among the versions of other
+// writers, and after one it ignores the list and drops it at its next commit.
+
+func (f *manifestFile) commitIDs() table.CommitIDs {
+	return table.CommitIDs(f.manifest.TableMetadata[table.CommitIDsKey])
+}
 
 // Applied implements table.Snapshot.
 func (s *Snapshot) Applied(ctx context.Context, id string) (uint64, error) {
-	return table.CommitIDs(s.manifest.TableMetadata[table.CommitIDsKey]).Find(id, s.Version(), func(version uint64) (table.CommitIDs, error) {
+	version, err := s.commitIDs().Find(id, s.Version(), func(version uint64) (table.CommitIDs, error) {
 		f, err := s.readManifest(ctx, version)
 		if err != nil {
 			return "", err
 		}
-		return table.CommitIDs(f.manifest.TableMetadata[table.CommitIDsKey]), nil
+		return f.commitIDs(), nil
 	})
+	if err != nil || version == 0 {
+		return 0, err
+	}
+	overwrite, err := s.overwriteAfterCommitIDs(ctx)
+	if err != nil || overwrite > 0 {
+		return 0, err
+	}
+	return version, nil
+}
+
+// overwriteAfterCommitIDs returns the version that has overwritten the table since
+// the last of its commit ids, or 0 if it finds none among the versions that are kept.
+func (s *Snapshot) overwriteAfterCommitIDs(ctx context.Context) (uint64, error) {
+	list := s.commitIDs()
+	f := s.manifestFile
+	for list != "" && f.commitIDs() == list && !f.hasCurrentCommitIDs() {
+		t, err := s.transaction(ctx, f)
+		if err != nil {
+			return 0, err
+		}
+		if t.GetOverwrite() != nil {
+			return f.manifest.Version, nil
+		}
+		parent := f.manifest.Version - 1
+		if t.GetRestore() != nil {
+			parent = min(parent, t.GetRestore().Version)
+		}
+		f, err = s.readManifest(ctx, parent)
+		if errors.Is(err, fs.ErrNotExist) {
+			return 0, nil
+		}
+		if err != nil {
+			return 0, err
+		}
+		f, err = s.skipBack(ctx, f)
+		if err != nil {
+			return 0, err
+		}
+	}
+	return 0, nil
+}
+
+// hasCurrentCommitIDs says whether the writer was a graft that looks for overwrites.
+func (f *manifestFile) hasCurrentCommitIDs() bool {
+	writer := f.manifest.WriterVersion
+	return writer.GetLibrary() == writerLibrary && writer.GetVersion() == writerVersion
+}
+
+// skipBack goes back from f, in steps that double, for as long as the versions have
+// a data file in common and so no overwrite between them. A table that other writers
+// have changed thousands of times then costs a few reads.
+func (s *Snapshot) skipBack(ctx context.Context, f *manifestFile) (*manifestFile, error) {
+	for step := uint64(1); step < f.manifest.Version && f.commitIDs() == s.commitIDs() && !f.hasCurrentCommitIDs(); step *= 2 {
+		older, err := s.readManifest(ctx, f.manifest.Version-step)
+		if errors.Is(err, fs.ErrNotExist) || err == nil && !older.sharesDataWith(f) {
+			break
+		}
+		if err != nil {
+			return nil, err
+		}
+		f = older
+	}
+	return f, nil
+}
+
+func (f *manifestFile) sharesDataWith(other *manifestFile) bool {
+	paths := map[string]bool{}
+	for _, fragment := range f.manifest.Fragments {
+		for _, data := range fragment.Files {
+			paths[data.Path] = true
+		}
+	}
+	for _, fragment := range other.manifest.Fragments {
+		for _, data := range fragment.Files {
+			if paths[data.Path] {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// updateCommitIDs drops the ids that an overwrite has undone, and adds the draft's own.
+func (d *draft) updateCommitIDs(ctx context.Context) error {
+	overwrite, err := d.origin.overwriteAfterCommitIDs(ctx)
+	if err != nil {
+		return err
+	}
+	if overwrite > 0 {
+		d.manifest.TableMetadata = maps.Clone(d.manifest.TableMetadata)
+		delete(d.manifest.TableMetadata, table.CommitIDsKey)
+	}
+	if d.commitID != "" {
+		d.recordCommitID(d.commitID)
+	}
+	return nil
 }
 
 func (d *draft) recordCommitID(id string) {
-	m, metadata := d.manifest, map[string]string{}
-	maps.Copy(metadata, m.TableMetadata)
-	metadata[table.CommitIDsKey], m.TableMetadata = string(table.CommitIDs(metadata[table.CommitIDsKey]).With(id, m.Version)), metadata
+	metadata := map[string]string{}
+	maps.Copy(metadata, d.manifest.TableMetadata)
+	metadata[table.CommitIDsKey] = string(table.CommitIDs(metadata[table.CommitIDsKey]).With(id, d.manifest.Version))
+	d.manifest.TableMetadata = metadata
+}
+
+// dropUndoneCommitIDs commits a version without the ids that an overwrite has undone.
+// A cleanup does so before it removes versions, after which nothing might tell of
+// that overwrite.
+func (t Table) dropUndoneCommitIDs(ctx context.Context) error {
+	u, err := t.newUpkeep(ctx, Resources{})
+	if err != nil {
+		return err
+	}
+	overwrite, err := u.head.overwriteAfterCommitIDs(ctx)
+	if err != nil || overwrite == 0 {
+		return err
+	}
+	_, err = u.commitNothing(ctx)
+	return err
 }

@@ -341,6 +341,7 @@ func (c *compaction) commit(ctx context.Context, committed *[]string) (uint64, e
 		}
 		d.indices[slices.Index(d.indices, old.IndexMetadata)] = segment
 	}
+	d.written = files
 	version, err := d.publish(ctx, &pb.Transaction{Operation: &pb.Transaction_Rewrite{Rewrite: op}})
 	if err == nil {
 		*committed = files

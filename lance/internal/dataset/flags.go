@@ -25,7 +25,18 @@ const (
 	knownFlags = flagDeletions | flagStableRowIDs | flagRetired | flagConfig | flagBasePaths | flagNoTxnFiles | flagCoveringIndexes | flagMixedVersions | flagAddressIndexes
 )
 
-var refusedFlags = map[uint64]string{
+// flagNames has the flags that graft supports, and then those that it refuses.
+var flagNames = map[uint64]string{
+	flagDeletions:       "deletion files",
+	flagStableRowIDs:    "stable row ids",
+	flagRetired:         "the retired marker of format 2",
+	flagConfig:          "table configuration",
+	flagBasePaths:       "base paths",
+	flagNoTxnFiles:      "no transaction files",
+	flagCoveringIndexes: "indexes with covering columns",
+	flagMixedVersions:   "mixed file versions",
+	flagAddressIndexes:  "indexes of row addresses beside stable row ids",
+
 	1 << 6:  "data overlay files",
 	1 << 9:  "a fragment reuse index with stable row ids",
 	1 << 10: "a tagged fragment reuse index",
@@ -46,7 +57,29 @@ func unknownFlag(flags uint64) string {
 	if unknown &= -unknown; unknown == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%s (feature flag %d)", cmp.Or(refusedFlags[unknown], "an unknown feature"), unknown)
+	return fmt.Sprintf("%s (feature flag %d)", flagName(unknown), unknown)
+}
+
+func flagName(flag uint64) string { return cmp.Or(flagNames[flag], "an unknown feature") }
+
+// FeatureFlag is a flag that is set for readers, for writers or for both.
+type FeatureFlag struct {
+	Value            uint64
+	Name             string
+	Readers, Writers bool
+}
+
+// FeatureFlags lists the flags of the manifest, the lowest first.
+func (s *Snapshot) FeatureFlags() (flags []FeatureFlag) {
+	for bit := range 64 {
+		flag := FeatureFlag{Value: 1 << bit, Name: flagName(1 << bit)}
+		flag.Readers = s.manifest.ReaderFeatureFlags&flag.Value != 0
+		flag.Writers = s.manifest.WriterFeatureFlags&flag.Value != 0
+		if flag.Readers || flag.Writers {
+			flags = append(flags, flag)
+		}
+	}
+	return flags
 }
 
 // dropAddressFlag clears flagAddressIndexes once no index needs it. An index of an

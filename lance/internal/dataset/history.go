@@ -68,12 +68,25 @@ func (t Table) History(ctx context.Context) (history []Summary, err error) {
 		}
 		line := Summary{Version: version, Time: f.Time(), Operation: operationName(transaction, version), Transaction: transaction.GetUuid()}
 		line.CommitID, line.Merge = table.Recorded(transaction.GetTransactionProperties())
-		for _, fragment := range f.manifest.Fragments {
-			line.Rows += int64(fragment.PhysicalRows - fragment.DeletionFile.GetNumDeletedRows())
+		line.Rows, err = (&Snapshot{store: root, manifestFile: f}).countRows(ctx)
+		if err != nil {
+			return nil, err
 		}
 		history = append(history, line)
 	}
 	return history, nil
+}
+
+// countRows counts the live rows. It needs only the store and the manifest.
+func (s *Snapshot) countRows(ctx context.Context) (rows int64, err error) {
+	for _, f := range s.manifest.Fragments {
+		deleted, err := s.deletedRows(ctx, f)
+		if err != nil {
+			return 0, err
+		}
+		rows += int64(f.PhysicalRows) - deleted
+	}
+	return rows, nil
 }
 
 // Time is when the version was committed.

@@ -145,6 +145,7 @@ func (c *indexChange) commit(ctx context.Context, s *Snapshot) (uint64, error) {
 		}
 		d.indices = append(d.indices, segment)
 	}
+	d.written = filesOf(op.NewIndices...)
 	d.dropAddressFlag()
 	return d.publish(ctx, &pb.Transaction{Operation: &pb.Transaction_CreateIndex{CreateIndex: op}})
 }

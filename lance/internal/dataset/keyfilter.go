@@ -22,11 +22,19 @@ const (
 
 var keyFilterSalts = [8]uint32{0x47b6137b, 0x44974d91, 0x8824ad5b, 0xa2b7289d, 0x705495c7, 0x2df1424b, 0x9efc4947, 0x5c6bfb31}
 
-// primaryKey returns the columns of the declared key, or nil if there is none
-// or it has a nested part, on which a merge leaves no filter.
+// hashedTypes are the types of key that every Lance with such filters hashes. One
+// that cannot hash a key makes an empty filter, which collides with no other. Lance
+// does start again after a commit that has no filter, so that is the safe thing to
+// leave for any other type, even for fixed-size binary, which Lance 15 hashes.
+var hashedTypes = []arrow.Type{
+	arrow.INT32, arrow.INT64, arrow.UINT32, arrow.UINT64, arrow.STRING, arrow.LARGE_STRING, arrow.BINARY, arrow.LARGE_BINARY,
+}
+
+// primaryKey returns the columns of the declared key, or nil if there is none or a
+// merge on it leaves no filter.
 func (s *Snapshot) primaryKey() (columns []int) {
 	for _, field := range s.schema.PrimaryKey() {
-		if field.Parent != nil {
+		if field.Parent != nil || field.IsJSON() || !slices.Contains(hashedTypes, field.Declared().Type.ID()) {
 			return nil
 		}
 		columns = append(columns, slices.Index(s.schema.Fields, field))
@@ -34,8 +42,8 @@ func (s *Snapshot) primaryKey() (columns []int) {
 	return columns
 }
 
-// keyAppender returns what appends the bytes that Lance hashes for a row, or nil
-// for a type that it leaves out.
+// keyAppender returns what appends the bytes that Lance hashes for a row of one of
+// the hashedTypes.
 func keyAppender(a arrow.Array) func(key []byte, i int) []byte {
 	word := binary.LittleEndian.AppendUint64
 	switch a := a.(type) {
@@ -50,20 +58,17 @@ func keyAppender(a arrow.Array) func(key []byte, i int) []byte {
 	case *array.String, *array.LargeString:
 		texts := a.(interface{ Value(int) string })
 		return func(key []byte, i int) []byte { return append(key, texts.Value(i)...) }
-	case *array.Binary, *array.LargeBinary:
+	default:
 		values := a.(interface{ Value(int) []byte })
 		return func(key []byte, i int) []byte { return append(key, values.Value(i)...) }
 	}
-	return nil
 }
 
 // addKeys adds the key of each row to filter. A primary key is never NULL.
 func addKeys(filter []byte, columns []arrow.Array, key []int) {
 	parts := make([]func([]byte, int) []byte, len(key))
 	for k, c := range key {
-		if parts[k] = keyAppender(columns[c]); parts[k] == nil {
-			return
-		}
+		parts[k] = keyAppender(columns[c])
 	}
 	var bytes []byte
 	for i := range columns[0].Len() {

@@ -1,11 +1,13 @@
 package dataset
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -14,6 +16,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/release"
+	"github.com/lakegraft/graft/internal/runner"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/pb"
@@ -30,9 +33,14 @@ const (
 // draft is the version after base, before it is published. Its manifest and
 // indices share their elements with base: replace those, never change them.
 type draft struct {
-	base     *Snapshot
+	base *Snapshot
+	// origin is the version that the draft began as a copy of: base, unless it is a restore.
+	origin   *Snapshot
 	manifest *pb.Manifest
 	indices  []*pb.IndexMetadata
+	commitID string
+	// written names the files that were made for this version.
+	written []string
 	// confirm, if set, is a last check, made once a cleanup can see the transaction.
 	confirm func(context.Context) error
 }
@@ -49,7 +57,7 @@ func (s *Snapshot) newDraft() *draft {
 			m.MaxFragmentId = new(uint32(f.Id))
 		}
 	}
-	return &draft{base: s, manifest: m, indices: slices.Clone(s.indices)}
+	return &draft{base: s, origin: s, manifest: m, indices: slices.Clone(s.indices)}
 }
 
 func shallowCopy(from *pb.Manifest) *pb.Manifest {
@@ -76,6 +84,9 @@ func (d *draft) nextFragmentID() (uint64, error) {
 // publish makes the draft the table's newest version, or fails with
 // table.ErrLostRace. Only after fault.ErrUnknown can a failure have committed.
 func (d *draft) publish(ctx context.Context, t *pb.Transaction) (uint64, error) {
+	if err := d.updateCommitIDs(ctx); err != nil {
+		return 0, err
+	}
 	s, m, now := d.base, d.manifest, time.Now()
 	t.ReadVersion, t.Uuid = s.Version(), uuid.NewString()
 	transaction, err := proto.MarshalOptions{Deterministic: true}.Marshal(t)
@@ -97,7 +108,7 @@ func (d *draft) publish(ctx context.Context, t *pb.Transaction) (uint64, error) 
 	// The record, written before the check, keeps one from doing so afterwards.
 	record = transactionsDir + "/" + record
 	if err = store.WriteAll(ctx, s.store, record, transaction); err == nil {
-		err = s.checkNewest(ctx)
+		err = d.checkBase(ctx)
 	}
 	if err == nil && d.confirm != nil {
 		err = d.confirm(ctx)
@@ -116,14 +127,57 @@ func (d *draft) publish(ctx context.Context, t *pb.Transaction) (uint64, error) 
 	if err != nil {
 		return 0, err
 	}
-	_ = s.store.Replace(ctx, hintFile, hintOf(m.Version))
+	_ = updateHint(ctx, s.store, m.Version)
 	return m.Version, nil
 }
 
 // hintFile gives Lance a version from which to look for the newest.
 const hintFile = VersionsDir + "/latest_version_hint.json"
 
-func hintOf(version uint64) []byte { return fmt.Appendf(nil, `{"version":%d}`, version) }
+// updateHint points the hint at a version. On S3 it removes the hint instead: Lance
+// never updates one there, and expires no version above it.
+func updateHint(ctx context.Context, root store.Store, version uint64) error {
+	if isRemote(root) {
+		return root.Delete(ctx, hintFile)
+	}
+	return root.Replace(ctx, hintFile, fmt.Appendf(nil, `{"version":%d}`, version))
+}
+
+func isRemote(root store.Store) bool { return strings.Contains(root.Path(""), "://") }
+
+// checkBase makes sure that the base is still the table's newest version, and that
+// the new files are still there. Its requests all run at once, because any wait here
+// gives other writers time to commit first.
+func (d *draft) checkBase(ctx context.Context) error {
+	s := d.base
+	written := d.written
+	if isRemote(s.store) {
+		// Whatever removes files takes the earliest ones too.
+		written = written[:min(len(written), requestsAtOnce)]
+	}
+	checks := []func(context.Context) error{s.checkNewest, s.checkSameTable}
+	for _, name := range written {
+		checks = append(checks, func(ctx context.Context) error { return s.checkWritten(ctx, name) })
+	}
+	// A lost race can explain the failure of a later check, and so must come first.
+	failures := make([]error, len(checks))
+	err := runner.Run(ctx, 2+requestsAtOnce, len(checks), func(ctx context.Context, _, i int) error {
+		failures[i] = checks[i](ctx)
+		return nil
+	})
+	return cmp.Or(err, cmp.Or(failures...))
+}
+
+func (s *Snapshot) checkSameTable(ctx context.Context) error {
+	if s.Version() == 0 {
+		return nil
+	}
+	same, err := s.inFolder(ctx, s)
+	if err == nil && !same {
+		return table.ErrLostRace
+	}
+	return err
+}
 
 func (s *Snapshot) checkNewest(ctx context.Context) error {
 	versions, _, err := listNewest(ctx, s.store)

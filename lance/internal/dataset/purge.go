@@ -162,7 +162,6 @@ func (t Table) outliveTransaction(ctx context.Context, r Resources) (version uin
 	if u.head.manifest.WriterVersion.GetLibrary() == writerLibrary && (last.GetRewrite() != nil || last.GetReserveFragments() != nil) {
 		return u.head.Version(), false, nil
 	}
-	reserve := func(s *Snapshot) (uint64, error) { return s.reserve(ctx, make([]uint64, 1)) }
-	version, err = u.race(ctx, reserve, func(*Snapshot) (bool, error) { return true, nil })
+	version, err = u.commitNothing(ctx)
 	return version, err == nil, err
 }

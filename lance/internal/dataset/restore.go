@@ -2,8 +2,6 @@ package dataset
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/table"
@@ -36,25 +34,6 @@ func (t Table) Restore(ctx context.Context, version uint64, retries int, dryRun 
 	}
 	version, _, err = race.Publish(ctx, head, table.Change{}, func(_, _ table.Snapshot) (bool, error) { return true, nil })
 	return version, err
-}
-
-// checkPresent fails with a conflict if a cleanup has removed the version.
-func (s *Snapshot) checkPresent(ctx context.Context) error {
-	_, err := s.store.Stat(ctx, s.naming.file(s.Version()))
-	if errors.Is(err, fs.ErrNotExist) {
-		return fault.Conflict("a cleanup has just removed version %d of %s; graft history lists those that are left", s.Version(), s.store.Path(""))
-	}
-	return err
-}
-
-// blameCleanup turns damage into a conflict if the version itself is gone.
-func (s *Snapshot) blameCleanup(ctx context.Context, err error) error {
-	if errors.Is(err, fault.ErrDamaged) {
-		if gone := s.checkPresent(ctx); errors.Is(gone, fault.ErrConflict) {
-			return gone
-		}
-	}
-	return err
 }
 
 // restoration is a table on whose snapshots any commit restores old.

@@ -16,6 +16,7 @@ import (
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/plan"
 	"github.com/lakegraft/graft/internal/sql"
+	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/file"
 	"github.com/lakegraft/graft/lance/internal/pb"
@@ -146,12 +147,19 @@ func (s *simulation) Run(_ context.Context, job *engine.Job, tasks []engine.Task
 	return results, nil
 }
 
+// madeUpFiles is a store in which every file that a simulation names seems to exist.
+type madeUpFiles struct{ store.Store }
+
+func (madeUpFiles) Stat(context.Context, string) (store.Info, error) { return store.Info{}, nil }
+
+var simulated = store.WithWrapper(context.Background(), func(s store.Store) store.Store { return madeUpFiles{s} })
+
 func (s *simulation) create(t testing.TB) Table {
 	location, change := Table(filepath.Join(t.TempDir(), "t.lance")), table.Change{}
 	for range s.fragments {
 		change.Staged = append(change.Staged, stagedFragment(s.tableRows/s.fragments))
 	}
-	blank, err := location.NewBlank(context.Background(), simulatedSchema, file.V2_2, false)
+	blank, err := location.NewBlank(simulated, simulatedSchema, file.V2_2, false)
 	if err == nil {
 		_, err = blank.snapshot.Commit(context.Background(), change)
 	}
@@ -167,7 +175,7 @@ func (s *simulation) merge(t testing.TB, location Table) int {
 		{Kind: sql.Matched, Action: sql.Update, All: true}, {Kind: sql.NotMatched, Action: sql.Insert, All: true},
 	}}
 	open := func(context.Context, feed.Hint) (feed.Feed, error) { return s, nil }
-	_, err := engine.Merge(context.Background(), location, open, request, engine.Options{Runner: s, Apart: true, Workers: s.workers, Memory: 2 << 30})
+	_, err := engine.Merge(simulated, location, open, request, engine.Options{Runner: s, Apart: true, Workers: s.workers, Memory: 2 << 30})
 	if err != nil {
 		t.Fatal(err)
 	}

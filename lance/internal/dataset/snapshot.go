@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -66,17 +65,26 @@ func (s *Snapshot) load() (err error) {
 }
 
 // countDeletions fills in the counts that early writers left out.
-func (s *Snapshot) countDeletions(ctx context.Context) error {
+func (s *Snapshot) countDeletions(ctx context.Context) (err error) {
 	for i, f := range s.manifest.Fragments {
-		if f.DeletionFile != nil && f.DeletionFile.NumDeletedRows == 0 {
-			deleted, err := s.readDeletions(ctx, f)
-			if err != nil {
-				return err
-			}
-			s.fragments[i].Deleted = int64(deleted.GetCardinality())
+		s.fragments[i].Deleted, err = s.deletedRows(ctx, f)
+		if err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// deletedRows reads a fragment's deletion file only if the manifest has no count.
+func (s *Snapshot) deletedRows(ctx context.Context, f *pb.DataFragment) (int64, error) {
+	if f.DeletionFile == nil || f.DeletionFile.NumDeletedRows > 0 {
+		return int64(f.DeletionFile.GetNumDeletedRows()), nil
+	}
+	deleted, err := s.readDeletions(ctx, f)
+	if err != nil {
+		return 0, err
+	}
+	return int64(deleted.GetCardinality()), nil
 }
 
 func (s *Snapshot) damaged(f *pb.DataFragment, what string) error {
@@ -116,7 +124,7 @@ func (s *Snapshot) Traits() table.Traits {
 		return arrow.Field{Name: name, Type: arrow.PrimitiveTypes.Uint64, Nullable: true}
 	}
 	t := table.Traits{RowID: number("_rowid"), StableRowIDs: s.stable(), Extras: []arrow.Field{number("_rowaddr")}}
-	t.Remote = strings.Contains(s.store.Path(""), "://")
+	t.Remote = isRemote(s.store)
 	if t.TracksMoves = t.StableRowIDs || len(s.key) > 0; t.StableRowIDs {
 		t.StampBytes = 28 // two runs of versions
 		t.Extras = append(t.Extras, number("_row_created_at_version"), number("_row_last_updated_at_version"))

@@ -61,9 +61,7 @@ func (s *Snapshot) Commit(ctx context.Context, change table.Change) (version uin
 		return 0, err
 	}
 	t := &pb.Transaction{Operation: &pb.Transaction_Update{Update: u.op}, TransactionProperties: change.Properties()}
-	if change.CommitID != "" {
-		u.recordCommitID(change.CommitID)
-	}
+	u.commitID = change.CommitID
 	u.op.InsertedRows = u.keyFilter(change.Keys)
 	switch {
 	case s.Version() == 0:
@@ -98,6 +96,9 @@ func (u *update) sort(staged []table.Staged) error {
 			return fault.Input("the commit has %s twice", name)
 		}
 		seen[name] = true
+		if name != "" {
+			u.written = append(u.written, name)
+		}
 		switch p := part.Part.(type) {
 		case *pb.Staged_Deletion_:
 			err = fileUnder(u.base, u.deletions, p.Deletion.Fragment, p.Deletion, "deletes rows from")

@@ -92,6 +92,13 @@ func (u *upkeep) race(ctx context.Context, commit func(*Snapshot) (uint64, error
 	return version, err
 }
 
+// commitNothing commits a version that changes no row, and that no other writer
+// takes for a conflict.
+func (u *upkeep) commitNothing(ctx context.Context) (uint64, error) {
+	reserve := func(s *Snapshot) (uint64, error) { return s.reserve(ctx, make([]uint64, 1)) }
+	return u.race(ctx, reserve, func(*Snapshot) (bool, error) { return true, nil })
+}
+
 // outlived moves the head on, and returns nil, if err may only mean that a cleanup
 // has removed the version that was being read.
 func (u *upkeep) outlived(ctx context.Context, err error) error {
