@@ -34,7 +34,8 @@ type Options struct {
 	Delimiter string
 	// DateOrder is "dmy" or "mdy". Without it, 03/04/2025 is an error.
 	DateOrder string
-	// Decimal is "point" or "comma". Without it, 1,234 is an error.
+	// Decimal is "point" or "comma". Without it, 1,234 is an error unless the
+	// file's other numbers show which mark is decimal.
 	Decimal string
 	// Encoding names the character set of text that is not UTF-8 and has no byte
 	// order mark, such as "windows-1252".
@@ -42,6 +43,15 @@ type Options struct {
 	// HeaderLine is the line, from 1, of a delimited file's header. By default
 	// empty rows and a title above it are skipped.
 	HeaderLine int
+	// Names are the columns of a delimited file that has no header. With
+	// HeaderLine, they replace the header on that line.
+	Names []string
+	// Escape is the character that a delimited file puts before a quote inside a
+	// value, such as a backslash. By default such a quote is doubled.
+	Escape string
+	// RawText keeps an apostrophe in front of text that a spreadsheet would run as
+	// a formula. By default it is taken for the guard that graft writes, and removed.
+	RawText bool
 	// Null lists the unquoted fields that mean NULL, beside the empty one and \N.
 	Null []string
 	// TempDir is where a long stream is kept, unless it is an Arrow stream. The
@@ -53,6 +63,7 @@ func (o Options) internal() files.Options {
 	return files.Options{Format: o.Format, TempDir: o.TempDir, Table: formats.OpenSource, Text: textfile.Options{
 		Delimiter: o.Delimiter, DateOrder: o.DateOrder, Decimal: o.Decimal,
 		Encoding: o.Encoding, HeaderLine: o.HeaderLine, Null: slices.Clone(o.Null),
+		Names: slices.Clone(o.Names), Escape: o.Escape, RawText: o.RawText,
 	}}
 }
 
@@ -66,9 +77,11 @@ func FromFilesWith(options Options, paths ...string) Source {
 	for i := range paths {
 		paths[i], _ = store.LocalPath(paths[i])
 	}
+	onCluster := settings
+	onCluster.Text.Apart = true
 	return Source{feed.NewHandle(func(ctx context.Context, hint feed.Hint) (feed.Feed, error) {
 		return files.Open(ctx, paths, settings, hint)
-	}, &feed.Recipe{Paths: paths, Settings: settings})}
+	}, &feed.Recipe{Paths: paths, Settings: onCluster})}
 }
 
 // FromStream reads the bytes of one file from r, which it does not close. When

@@ -232,8 +232,13 @@ func FuzzText(f *testing.F) {
 	f.Add(clean, false)
 	f.Add("sep=;\rT;;\r\ra;\"b\" ;\r1,5;[1];\r", false)
 	f.Add(`{"id":1,"a":{"b":[1,null,"\u00e9"]}}`+"\n{}", true)
+	f.Add("[\n {\"id\": 1, \"a\": \"]\\\"\"},\n null\n]", true)
+	f.Add("a;b\n1.250;\"'=\\\"\"\n1,5;x\\;\n", false)
 	f.Fuzz(func(t *testing.T, content string, json bool) {
 		options := source.Options{Format: map[bool]string{false: "csv", true: "jsonl"}[json]}
+		if len(content)%2 == 1 {
+			options.Escape = `\`
+		}
 		_, err := spell(t.Context(), source.FromStream(strings.NewReader(content), options), hint, "table")
 		if err != nil && (!errors.Is(err, fault.ErrInput) || strings.ContainsAny(err.Error(), "\n\x1b")) {
 			t.Fatalf("%q", err)

@@ -11,16 +11,23 @@ import (
 )
 
 // formatFlag is how a command prints rows.
-type formatFlag struct{ flag *pflag.Flag }
+type formatFlag struct {
+	flag    *pflag.Flag
+	rawText bool
+}
 
 func (o *formatFlag) register(f *pflag.FlagSet) {
 	f.StringP("output", "o", "table", "the `FORMAT`: table, csv, jsonl, arrow (an IPC stream) or parquet")
 	o.flag = f.Lookup("output")
+	f.BoolVar(&o.rawText, "raw-text", false, "write CSV without the apostrophe that keeps a spreadsheet from running text as a formula")
 }
 
 func (o *formatFlag) choose(term *terminal) string {
 	if term.json && !o.flag.Changed {
 		return "jsonl"
+	}
+	if o.rawText && o.flag.Value.String() == "csv" {
+		return output.RawCSV
 	}
 	return o.flag.Value.String()
 }

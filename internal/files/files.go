@@ -80,6 +80,14 @@ type input struct {
 	settled *Parcel // what a coordinator found out, if this process is its task
 }
 
+func (in input) isText() bool {
+	return in.table == nil && in.format != "parquet" && in.format != "arrow"
+}
+
+func (in input) text() textfile.Input {
+	return textfile.Input{Name: in.name, Format: in.format, Open: in.open}
+}
+
 // Open opens files, folders, globs and tables. The path "-" is standard input.
 func Open(ctx context.Context, paths []string, options Options, hint feed.Hint) (feed.Feed, error) {
 	if err := options.check(); err != nil {
@@ -137,8 +145,9 @@ func open(ctx context.Context, inputs []input, options Options, hint feed.Hint) 
 				return nil, err
 			}
 		}
-		if in.format != "parquet" && in.format != "arrow" && in.table == nil {
-			texts, textMembers = append(texts, textfile.Input{Name: in.name, Format: in.format, Open: in.open}), append(textMembers, m)
+		if in.isText() && in.settled == nil {
+			texts = append(texts, in.text())
+			textMembers = append(textMembers, m)
 		}
 	}
 	feeds, err := textfile.Open(ctx, texts, options.Text, hint)
@@ -148,7 +157,7 @@ func open(ctx context.Context, inputs []input, options Options, hint feed.Hint) 
 	for i, m := range textMembers {
 		m.feed = feeds[i]
 	}
-	if err := u.openRest(ctx, inputs, hint); err != nil {
+	if err := u.openRest(ctx, inputs, options, hint); err != nil {
 		return nil, err
 	}
 	if err := u.unite(hint); err != nil {
@@ -159,7 +168,7 @@ func open(ctx context.Context, inputs []input, options Options, hint feed.Hint) 
 
 // openRest reads footers and opens tables, several at a time. The error is that
 // of the first input that fails.
-func (u *union) openRest(ctx context.Context, inputs []input, hint feed.Hint) error {
+func (u *union) openRest(ctx context.Context, inputs []input, options Options, hint feed.Hint) error {
 	var group errgroup.Group
 	group.SetLimit(16)
 	errs := make([]error, len(inputs))
@@ -174,6 +183,8 @@ func (u *union) openRest(ctx context.Context, inputs []input, hint feed.Hint) er
 			switch {
 			case in.table != nil:
 				opened, errs[i] = in.table(ctx, hint)
+			case in.isText():
+				opened, errs[i] = textfile.Reopen(ctx, in.text(), options.Text, in.settled.Text)
 			case in.format == "parquet":
 				opened, errs[i] = openParquet(ctx, in, func() int { return len(u.splits) })
 			default:

@@ -10,6 +10,7 @@ import (
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/names"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/textfile"
 )
 
 // Parcel tells another process how to read one split without opening the rest of
@@ -28,6 +29,8 @@ type Parcel struct {
 	Stamp store.Stamp
 	// NanoLeaves are the INT96 leaves of a Parquet file that need nanoseconds.
 	NanoLeaves []int
+	// Text is the layout of a text file, and the types of its columns.
+	Text *textfile.Survey
 }
 
 // CheckPortable refuses paths that only this process can read, and those that none
@@ -56,6 +59,7 @@ func ParcelOf(source feed.Feed, split int) Parcel {
 	case *parquetFeed:
 		p.NanoLeaves = opened.nanoLeaves
 	}
+	p.Text = textfile.SurveyOf(m.feed)
 	if m.pin != nil {
 		p.Stamp = m.pin.stamp
 	}
@@ -95,7 +99,7 @@ func receive(ctx context.Context, schema *arrow.Schema, p Parcel, options Option
 		return m, err
 	}
 	fields := schema.Fields()
-	hint := func(name string, _ ...string) arrow.DataType {
+	hint := func(name string, _ ...string) arrow.DataType { // for the columns of folders
 		if i, _ := names.Find(names.Of(fields), name); i >= 0 {
 			return fields[i].Type
 		}

@@ -69,17 +69,16 @@ func (u *union) openStream(ctx context.Context, in *input, tempDir string) (feed
 	return nil, nil
 }
 
-// formatStarting tells the format of a stream, which has no extension.
+// formatStarting tells the format of a stream, which has no extension. It is empty
+// for text, whose kind shows only once it is decompressed and decoded.
 func formatStarting(head []byte) string {
 	switch {
 	case bytes.HasPrefix(head, []byte("PAR1")):
 		return "parquet"
 	case bytes.HasPrefix(head, []byte(arrowipc.FileMagic)), bytes.HasPrefix(head, []byte(arrowipc.StreamMagic)):
 		return "arrow"
-	case bytes.HasPrefix(bytes.TrimLeft(head, "\ufeff \t\r\n"), []byte("{")), bytes.HasPrefix(head, []byte("null\n")), bytes.HasPrefix(head, []byte("null\r")):
-		return "jsonl"
 	}
-	return "csv"
+	return ""
 }
 
 // spooled is the whole of a stream, in memory or in a temporary file.

@@ -14,16 +14,17 @@ import (
 type csv struct {
 	lines
 	fields  []arrow.Field
+	guards  bool // formulas get text.Guard in front
 	scratch []byte
 }
 
-func newCSV(out io.Writer, fields []arrow.Field) *csv {
-	c := &csv{lines: lines{out: out}, fields: fields}
+func newCSV(out io.Writer, fields []arrow.Field, guards bool) *csv {
+	c := &csv{lines: lines{out: out}, fields: fields, guards: guards}
 	for i, f := range fields {
 		if i > 0 {
 			c.buffer = append(c.buffer, ',')
 		}
-		c.buffer = appendField(c.buffer, []byte(f.Name), true)
+		c.buffer = c.appendField(c.buffer, []byte(f.Name), true)
 	}
 	c.buffer = append(c.buffer, '\n')
 	return c
@@ -40,7 +41,7 @@ func (c *csv) Write(batch arrow.RecordBatch) error {
 			if !text.IsNull(column.values, row) {
 				c.scratch = column.format(c.scratch[:0], row)
 				id := c.fields[i].Type.ID()
-				c.buffer = appendField(c.buffer, c.scratch, id == arrow.STRING || id == arrow.LARGE_STRING)
+				c.buffer = c.appendField(c.buffer, c.scratch, id == arrow.STRING || id == arrow.LARGE_STRING)
 			}
 		}
 		if commas := len(columns) - 1; len(c.buffer)-start == commas {
@@ -66,11 +67,15 @@ func needsQuotes(value []byte, freeText bool) bool {
 		bytes.IndexByte([]byte("=+-@"), value[0]) >= 0 || bytes.HasPrefix(value, []byte("\ufeff"))
 }
 
-func appendField(dst, value []byte, freeText bool) []byte {
-	if !needsQuotes(value, freeText) {
+func (c *csv) appendField(dst, value []byte, freeText bool) []byte {
+	guarded := freeText && c.guards && text.IsFormula(value)
+	if !guarded && !needsQuotes(value, freeText) {
 		return append(dst, value...)
 	}
 	dst = append(dst, '"')
+	if guarded {
+		dst = append(dst, text.Guard)
+	}
 	for {
 		before, after, found := bytes.Cut(value, []byte{'"'})
 		if dst = append(append(dst, before...), '"'); !found {

@@ -22,14 +22,17 @@ type Writer interface {
 	Close() error
 }
 
+// RawCSV is a format for New: "csv" without the guard against formulas.
+const RawCSV = "csv, raw"
+
 // New returns a Writer for "table", "csv", "jsonl", "arrow" or "parquet".
 func New(format string, out io.Writer, schema *arrow.Schema) (Writer, error) {
 	fields := column.PlainSchema(schema).Fields()
 	switch format {
 	case "table":
 		return newTable(out, fields), nil
-	case "csv":
-		return newCSV(out, fields), nil
+	case "csv", RawCSV:
+		return newCSV(out, fields, format != RawCSV), nil
 	case "jsonl":
 		return &jsonLines{lines: lines{out: out}, fields: fields}, nil
 	case "arrow":

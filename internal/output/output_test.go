@@ -144,7 +144,7 @@ func TestText(t *testing.T) {
 		field("n", arrow.PrimitiveTypes.Int8), field("s", labels))
 	x := strings.Repeat("x", 41)
 	for format, want := range map[string]string{
-		"csv":   "n,s\n-100,\"=1\"\n,\"\"\n\\N,\n2,\"日本\x1b" + x + "\"\n",
+		"csv":   "n,s\n-100,\"'=1\"\n,\"\"\n\\N,\n2,\"日本\x1b" + x + "\"\n",
 		"jsonl": `{"n":-100,"s":"=1"}` + "\n" + `{"n":null,"s":""}` + "\n" + `{"n":null,"s":null}` + "\n" + `{"n":2,"s":"日本\u001b` + x + "\"}\n",
 		"table": "   n  s\n----  " + strings.Repeat("-", 48) + "\n-100  =1\nNULL\nNULL  NULL\n   2  日本\\x1b" + x[2:] + "…\n",
 	} {

@@ -56,13 +56,13 @@ func NewBuilder(t arrow.DataType, style Style) *Builder {
 	b := &Builder{typ: t, parse: style.parser(t), literal: Style{}.parser(t), width: widthOf(t)}
 	switch t := t.(type) {
 	case *arrow.FixedSizeListType:
-		b.children = []*Builder{NewBuilder(t.Elem(), style)}
+		b.children = []*Builder{NewBuilder(t.Elem(), style.child("[]"))}
 	case arrow.ListLikeType:
-		b.children, b.offsets = []*Builder{NewBuilder(t.Elem(), style)}, []int32{0}
+		b.children, b.offsets = []*Builder{NewBuilder(t.Elem(), style.child("[]"))}, []int32{0}
 	case *arrow.StructType:
 		b.byName = map[string]int{}
 		for _, f := range t.Fields() {
-			b.children = append(b.children, NewBuilder(f.Type, style))
+			b.children = append(b.children, NewBuilder(f.Type, style.child(f.Name)))
 		}
 	case arrow.BinaryDataType:
 		b.verbatim, b.offsets = true, []int32{0}
@@ -114,9 +114,9 @@ func (b *Builder) pad() {
 
 func (b *Builder) refuse(value []byte, reason error) error {
 	if errors.Is(reason, ErrRange) || errors.Is(reason, ErrDigit) || errors.Is(reason, ErrClock) {
-		return &Error{Value: Quote(value), Reason: Explain(reason, b.typ)}
+		return &Error{Value: Quote(value), Reason: Explain(reason, b.typ), Cause: reason}
 	}
-	return &Error{Value: Quote(value), Reason: reason.Error()}
+	return &Error{Value: Quote(value), Reason: reason.Error(), Cause: reason}
 }
 
 // Explain words a reason that depends on the type that a value was to become.

@@ -17,14 +17,16 @@ const (
 )
 
 var (
-	errDate      = errors.New("is not a date such as 2025-03-04 or 2025-03-04 15:30:00")
-	errBare      = errors.New("is a bare number, which has no unit or epoch; write it as 2025-03-04 or 2025-03-04 15:30:00")
-	errTime      = errors.New("is not a time of day such as 15:30:00")
-	errDuration  = errors.New("is not a duration such as 90s, 1h30m or 01:30:00")
-	errOrder     = errors.New("may be day/month or month/day; write it as year-month-day")
-	errOrderFlag = errors.New("may be day/month or month/day; say which with --date-order dmy or --date-order mdy")
-	errCentury   = errors.New("does not have a four-digit year")
+	errDate     = errors.New("is not a date such as 2025-03-04 or 2025-03-04 15:30:00")
+	errBare     = errors.New("is a bare number, which has no unit or epoch; write it as 2025-03-04 or 2025-03-04 15:30:00")
+	errTime     = errors.New("is not a time of day such as 15:30:00")
+	errDuration = errors.New("is not a duration such as 90s, 1h30m or 01:30:00")
+	errOrder    = errors.New("may be day/month or month/day; write it as year-month-day")
+	errCentury  = errors.New("does not have a four-digit year")
 )
+
+// ErrOrder is the reason for which a date in Typed text needs to be told its order.
+var ErrOrder = errors.New("may be day/month or month/day")
 
 // moment is a point in time or a length of time. nanos is never negative.
 type moment struct {
@@ -163,6 +165,7 @@ func (st Style) date(c *cursor) (int64, error) {
 			return daysOf(year, month, day), nil
 		}
 	}
+	whole := *c
 	c.skipWeekday()
 	negative := c.take('-')
 	signed := negative || c.take('+')
@@ -172,17 +175,23 @@ func (st Style) date(c *cursor) (int64, error) {
 	}
 	year, month, day := parts[0], parts[1], parts[2]
 	var doubt error
+	var shown Convention
 	if year.length < 4 {
 		year, month, day = parts[2], parts[0], parts[1]
 		switch {
 		case signed:
 			return 0, errDate
 		case month.length == 0:
-		case day.length == 0, st.DateOrder == "dmy", st.DateOrder == "" && month.value > 12:
+		case day.length == 0, st.DateOrder == "dmy":
 			month, day = day, month
-		case st.DateOrder != "" || day.value > 12 || day.value == month.value:
+		case st.DateOrder != "" || day.value == month.value:
+		case month.value > 12:
+			month, day = day, month
+			shown = DayFirst
+		case day.value > 12:
+			shown = MonthFirst
 		case st.Typed:
-			doubt = errOrderFlag
+			doubt = ErrOrder
 		default:
 			doubt = errOrder
 		}
@@ -197,6 +206,9 @@ func (st Style) date(c *cursor) (int64, error) {
 	}
 	if year.length > 12 || month.length > 2 || day.length == 0 || day.length > 2 || !validDate(year.value, month.value, day.value) {
 		return 0, errDate
+	}
+	if shown != 0 && doubt == nil {
+		doubt = st.Column.observe(shown, whole)
 	}
 	return daysOf(year.value, month.value, day.value), doubt
 }
@@ -276,7 +288,7 @@ func (c *cursor) zone() (offset int64, ok bool) {
 	return offset, length == 2 && hours < 24 && minutes < 60 && len(*c) == 0
 }
 
-// timestamp reads a date with an optional time and offset. With errOrderFlag,
+// timestamp reads a date with an optional time and offset. With ErrOrder,
 // the result is one of the two readings.
 func (st Style) timestamp(s []byte) (m moment, err error) {
 	c := cursor(s)

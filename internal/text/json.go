@@ -26,6 +26,9 @@ type Scanner struct {
 // Reset starts on data.
 func (s *Scanner) Reset(data []byte) { s.data, s.at, s.depth = data, 0, 0 }
 
+// Offset is the number of bytes that have been read.
+func (s *Scanner) Offset() int { return s.at }
+
 // Peek returns the next byte that is not white space, or 0 at the end.
 func (s *Scanner) Peek() byte {
 	for ; s.at < len(s.data); s.at++ {

@@ -9,10 +9,7 @@ import (
 	"strconv"
 )
 
-var (
-	errMark    = errors.New("has a mark that may be decimal or may group digits; say which mark is decimal with --decimal point or --decimal comma")
-	errRounded = errors.New("looks like an integer that a spreadsheet rounded; write out all its digits")
-)
+var errRounded = errors.New("looks like an integer that a spreadsheet rounded; write out all its digits")
 
 // numeral is a number in decimal notation: ±whole.fraction × 10^exponent.
 type numeral struct {
@@ -105,34 +102,6 @@ func ungroup(dst, s []byte, decimal byte) ([]byte, bool) {
 	return append(dst, s...), true
 }
 
-// number reads s in this style. It also returns s as a program would spell it,
-// which may lie in scratch.
-func (st Style) number(scratch, s []byte) (numeral, []byte, error) {
-	if st.Decimal != ',' {
-		if n, ok := scanNumeral(s); ok {
-			return n, s, nil
-		}
-	}
-	if st.Decimal == 0 && !st.Typed {
-		return numeral{}, nil, errNumber
-	}
-	for _, mark := range [...]byte{'.', ','} {
-		if st.Decimal != 0 && st.Decimal != mark {
-			continue
-		}
-		plain, ok := ungroup(scratch[:0], s, mark)
-		n, valid := scanNumeral(plain)
-		switch {
-		case !ok || !valid:
-		case st.Decimal == 0 && (mark == ',' || bytes.IndexByte(s, ',') >= 0):
-			return n, plain, errMark
-		default:
-			return n, plain, nil
-		}
-	}
-	return numeral{}, nil, errNumber
-}
-
 // wide is an unsigned 256-bit integer, least significant word first.
 type wide [4]uint64
 
@@ -210,10 +179,9 @@ func (st Style) integer(scratch, s []byte) (negative bool, magnitude uint64, err
 	if st.Typed && n.exponent >= 11 && n.exponent > len(n.fraction) {
 		return false, 0, errRounded
 	}
-	if st.Typed && st.Decimal == 0 && len(n.fraction) == 3 {
-		if _, grouped := ungroup(scratch[:0], s, ','); grouped {
-			return false, 0, errMark
-		}
+	// 1.000 as an integer is more likely a thousand, whatever other values suggest.
+	if st.Typed && st.Decimal == 0 && len(n.fraction) == 3 && DecimalMarks(s) == EitherMark {
+		return false, 0, ErrMark
 	}
 	w, err := n.scaled(20, 0)
 	if err == nil && w[1] != 0 {

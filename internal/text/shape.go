@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"math"
+	"net/netip"
 
 	"github.com/apache/arrow-go/v18/arrow"
 )
@@ -39,6 +40,11 @@ type Shape struct {
 	whole, fraction                 int  // the most digits before and after the mark
 	nanos                           bool // some time is finer than microseconds
 	farOff                          bool // some timestamp does not fit nanoseconds
+
+	// column notes the decimal marks that numbers show. doubtful has the marks of
+	// those such as 1,234, which count as integers until Type knows better.
+	column   Column
+	doubtful Convention
 
 	item     *Shape
 	names    []string
@@ -78,10 +84,17 @@ func (sh *Shape) addNumber(s []byte, style Style) bool {
 	if sh.scratch == nil {
 		sh.scratch = make([]byte, 0, 64)
 	}
+	style.Column = &sh.column
 	n, plain, err := style.number(sh.scratch, s)
-	spaced := style.Decimal == 0 && err == nil && len(plain) != len(s)
-	if errors.Is(err, errNumber) || spaced || s[0] == '+' || (len(n.whole) > 1 && n.whole[0] == '0') {
+	if errors.Is(err, errNumber) || s[0] == '+' || (len(n.whole) > 1 && n.whole[0] == '0') {
 		return false // a phone number or a code
+	}
+	if style.Decimal == 0 && len(plain) != len(s) && isCode(s) {
+		return false
+	}
+	if errors.Is(err, ErrMark) {
+		sh.addDoubtful(s, n)
+		return true
 	}
 	sh.whole, sh.fraction = max(sh.whole, len(n.whole)), max(sh.fraction, len(n.fraction))
 	sh.negative = sh.negative || n.negative
@@ -108,6 +121,33 @@ func (sh *Shape) addNumber(s []byte, style Style) bool {
 	return true
 }
 
+// isCode reports whether digits in groups are more likely a phone number or an IP
+// address than an amount.
+func isCode(s []byte) bool {
+	if bytes.IndexByte(s, ',') >= 0 {
+		return false
+	}
+	_, err := netip.ParseAddr(string(s))
+	return err == nil || bytes.Count(s, []byte{'.'}) < 2
+}
+
+func (sh *Shape) addDoubtful(s []byte, n numeral) {
+	sh.seen |= kindInteger
+	sh.whole = max(sh.whole, len(n.whole)+len(n.fraction))
+	sh.negative = sh.negative || n.negative
+	if bytes.IndexByte(s, ',') >= 0 {
+		sh.doubtful |= DecimalComma
+	} else {
+		sh.doubtful |= DecimalPoint
+	}
+}
+
+// doubtfulAreWhole reports whether the column's other numbers show that the mark of
+// the doubtful ones groups digits.
+func (sh *Shape) doubtfulAreWhole() bool {
+	return sh.doubtful != EitherMark && sh.column.seen == sh.doubtful.Rival()
+}
+
 func significant(n numeral) int {
 	whole, fraction := bytes.TrimLeft(n.whole, "0"), bytes.TrimRight(n.fraction, "0")
 	if len(whole) == 0 {
@@ -119,7 +159,7 @@ func significant(n numeral) int {
 func (sh *Shape) addTemporal(s []byte, style Style) {
 	m, err := style.timestamp(s)
 	switch {
-	case err != nil && !errors.Is(err, errOrderFlag):
+	case err != nil && !errors.Is(err, ErrOrder):
 		if m, err = parseTime(s); err != nil {
 			sh.seen |= kindString
 		}
@@ -194,7 +234,12 @@ func (sh *Shape) child(key []byte) *Shape {
 // Type is the narrowest of the usual types that fits. It is a string when
 // nothing else does, or when nothing was seen.
 func (sh *Shape) Type() arrow.DataType {
-	only := func(allowed kinds) bool { return sh.seen != 0 && sh.seen&^allowed == 0 }
+	seen, fraction := sh.seen, sh.fraction
+	if sh.doubtful != 0 && !sh.doubtfulAreWhole() {
+		seen |= kindFraction
+		fraction = max(fraction, 3)
+	}
+	only := func(allowed kinds) bool { return seen != 0 && seen&^allowed == 0 }
 	unit := arrow.Microsecond
 	if sh.nanos {
 		unit = arrow.Nanosecond
@@ -208,8 +253,8 @@ func (sh *Shape) Type() arrow.DataType {
 		return arrow.PrimitiveTypes.Uint64
 	case only(kindInteger|kindFraction|kindFloat) && !sh.overFloat:
 		return arrow.PrimitiveTypes.Float64
-	case only(kindInteger|kindFraction) && sh.whole+sh.fraction <= 38:
-		return &arrow.Decimal128Type{Precision: 38, Scale: int32(sh.fraction)}
+	case only(kindInteger|kindFraction) && sh.whole+fraction <= 38:
+		return &arrow.Decimal128Type{Precision: 38, Scale: int32(fraction)}
 	case only(kindDate):
 		return arrow.FixedWidthTypes.Date32
 	case sh.nanos && sh.farOff:

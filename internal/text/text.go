@@ -17,14 +17,19 @@ import (
 // Style settles spellings that differ by country. The zero Style is for text
 // that programs wrote: a decimal point, and no digit grouping.
 type Style struct {
-	// Typed marks text from a file that a person may have saved. Errors then
-	// name the flag that settles a doubt.
-	Typed bool
 	// DateOrder is "dmy", "mdy" or, when unknown, empty.
 	DateOrder string
+	// Column, which may be nil, holds the values of a column to one convention.
+	Column *Column
+	// Typed marks text from a file that a person may have saved, whose numbers may
+	// have their digits grouped.
+	Typed bool
 	// Decimal is the decimal mark, '.' or ',', or 0 when unknown. Knowing it
 	// permits the other mark between groups of digits.
 	Decimal byte
+	// CommaMayBeDecimal is for Typed text of unknown Decimal that is not separated
+	// by commas. There 1,5 is a fraction, and 1.250 is in doubt.
+	CommaMayBeDecimal bool
 }
 
 // The reasons for which a value is refused. They are worded to follow it.
@@ -44,6 +49,7 @@ type Error struct {
 	Path   string // the nested child, such as ".tags[2]", if any
 	Value  string // quoted and clipped
 	Reason string
+	Cause  error // what Reason words
 }
 
 func (e *Error) Error() string { return "value " + e.Value + " " + e.Reason }

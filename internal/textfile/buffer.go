@@ -36,6 +36,8 @@ type lineBuffer struct {
 	eof    bool   // rest is all that is left
 	line   int64  // on which rest starts
 	total  int64  // bytes read
+	// backslashes is false if rest surely has none, which spares a search in each record.
+	backslashes bool
 }
 
 func (f *file) open(ctx context.Context) (*lineBuffer, error) {
@@ -98,6 +100,17 @@ func (in *lineBuffer) more() error {
 		n, in.total = n+read, in.total+int64(read)
 	}
 	in.rest = in.buffer[:n]
+	in.backslashes = bytes.IndexByte(in.rest, '\\') >= 0
+	return nil
+}
+
+// fillSample makes rest long enough to tell the layout of a file by it.
+func (in *lineBuffer) fillSample() error {
+	for !in.eof && len(in.rest) < 64<<10 {
+		if err := in.more(); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 

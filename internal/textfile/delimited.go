@@ -2,12 +2,12 @@ package textfile
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/lakegraft/graft/internal/fault"
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"github.com/lakegraft/graft/internal/text"
 )
 
@@ -16,80 +16,87 @@ import (
 const nullMarker = `\N`
 
 // delimited is the layout of CSV and TSV.
-type delimited struct {
-	dialect
-	firstLine int64 // after the header
+type delimited struct{ dialect }
+
+// records reads a delimited file once.
+type records struct {
+	*splitter
+	in       *lineBuffer
+	formulas formulaGuard
+	// header has the names on headerLine, which is 0 if there is none.
+	header     []string
+	headerLine int64
 }
 
-func (d *delimited) splitter() *splitter {
-	s := newSplitter(d.delimiter)
-	s.padded = d.padded
-	return s
+// start reads up to the first row.
+func (d *delimited) start(in *lineBuffer) (_ *records, err error) {
+	f := in.file
+	r := &records{splitter: newSplitter(d.Delimiter, f.options), in: in, formulas: formulaGuard{file: f}}
+	if err := in.skipLines(d.FirstLine); err != nil {
+		return nil, err
+	}
+	if f.options.hasHeader() {
+		err = r.readHeader()
+	}
+	r.padded = d.Padded
+	return r, err
 }
 
-func (d *delimited) settle(f *file, in *lineBuffer, c *catalog) error {
-	for !in.eof && len(in.rest) < 64<<10 {
-		if err := in.more(); err != nil {
+func (r *records) readHeader() (err error) {
+	r.padded = true
+	for len(r.fields) == 0 || isEmptyRow(r.fields) {
+		if r.headerLine, err = r.next(r.in); err != nil || r.headerLine == 0 {
 			return err
 		}
 	}
-	if err := f.checkStart(in.rest); err != nil {
-		return err
-	}
-	delimiters, first := []byte(",;\t|"), int64(f.options.HeaderLine)
-	if f.Format == "tsv" {
-		delimiters = []byte("\t,;|")
-	}
-	if rest, ok := bytes.CutPrefix(in.rest, []byte("sep=")); ok && len(rest) > 1 && (rest[1] == '\r' || rest[1] == '\n') &&
-		bytes.IndexByte(delimiters, rest[0]) >= 0 {
-		delimiters, first = []byte{rest[0]}, max(first, 2) // Excel's way to name it
-	}
-	if given := f.options.delimiter(); given != 0 {
-		delimiters = []byte{given}
-	}
-	if err := in.skipLines(first); err != nil {
-		return err
-	}
-	if f.options.HeaderLine > 0 && in.total > 0 && in.eof && len(in.rest) == 0 {
-		return fault.Input("%s has no line %d; check --header-line", f.Name, first)
-	}
-	d.dialect = detect(in, delimiters, f.options.HeaderLine > 0, c)
-	return in.skipLines(d.headerLine)
-}
-
-func (d *delimited) survey(ctx context.Context, f *file, c *catalog) error {
-	in, err := f.open(ctx)
-	if err != nil {
-		return err
-	}
-	defer in.close()
-	if err := d.settle(f, in, c); err != nil {
-		return err
-	}
-	s := d.splitter()
-	s.padded = true
-	for len(s.fields) == 0 || isEmptyRow(s.fields) {
-		if d.headerLine, err = s.next(in); err != nil || d.headerLine == 0 {
-			return err
-		}
-	}
-	d.firstLine, s.padded = in.line, d.padded
-	unnamed, err := d.addColumns(f, s.fields, c)
-	if err != nil || !slices.ContainsFunc(f.entries, func(e *entry) bool { return e.shape != nil }) {
-		return err
-	}
-	var scratch []byte
-	for style := f.options.style(); ; {
-		line, err := d.nextRow(f, in, s)
+	for _, cell := range r.fields {
+		name, err := r.formulas.remove(r.text(cell), r.headerLine)
 		if err != nil {
 			return err
 		}
-		if line == 0 {
-			break
+		if !cell.quoted {
+			name = bytes.TrimSpace(name)
 		}
+		r.header = append(r.header, string(name))
+	}
+	return nil
+}
+
+func (d *delimited) style(options Options) text.Style {
+	style := options.style()
+	style.CommaMayBeDecimal = style.Decimal == 0 && d.Delimiter != ','
+	return style
+}
+
+func (d *delimited) survey(in *lineBuffer, c *catalog) (err error) {
+	f := in.file
+	if d.dialect, err = settleDialect(in, c); err != nil {
+		return err
+	}
+	if in.eof && len(bytes.TrimSpace(in.rest)) == 0 {
+		return nil
+	}
+	r, err := d.start(in)
+	if err != nil {
+		return err
+	}
+	unnamed, err := r.addColumns(c)
+	if err != nil {
+		return err
+	}
+	infers := slices.ContainsFunc(f.entries, func(e *entry) bool { return e.shape != nil })
+	if !infers && f.options.hasHeader() {
+		return nil
+	}
+	style := d.style(f.options)
+	line, err := r.nextRow()
+	if line > 0 {
+		err = r.checkFirstRow(line, c, style)
+	}
+	for ; line > 0 && err == nil && infers; line, err = r.nextRow() {
 		for i, e := range f.entries {
-			if e.shape != nil && !f.isNull(s.fields[i]) {
-				e.shape.Add(s.fields[i].text(&scratch), style)
+			if e.shape != nil && !f.isNull(r.fields[i]) {
+				e.shape.Add(r.text(r.fields[i]), style)
 			}
 		}
 	}
@@ -98,23 +105,27 @@ func (d *delimited) survey(ctx context.Context, f *file, c *catalog) error {
 			f.entries[i] = nil
 		}
 	}
-	return nil
+	return err
 }
 
-// addColumns reads the header, and returns the places that have no name.
-func (d *delimited) addColumns(f *file, header []field, c *catalog) (unnamed []int, err error) {
-	var scratch []byte
-	seen := make(map[string]bool, len(header))
-	for i, cell := range header {
-		name := string(cell.text(&scratch))
-		if !cell.quoted {
-			name = strings.TrimSpace(name)
+// addColumns names the file's columns, and returns the places that had no name.
+func (r *records) addColumns(c *catalog) (unnamed []int, err error) {
+	f := r.in.file
+	names := r.header
+	if len(f.options.Names) > 0 {
+		names = nil
+		for _, name := range f.options.Names {
+			names = append(names, strings.TrimSpace(name))
 		}
+	}
+	seen := make(map[string]bool, len(names))
+	for i, name := range names {
 		if name == "" {
-			name, unnamed = fmt.Sprintf("column_%d", i+1), append(unnamed, i)
+			name = fmt.Sprintf("column_%d", i+1)
+			unnamed = append(unnamed, i)
 		}
 		if seen[name] {
-			return nil, f.errorf(d.headerLine, "the header has column %q twice; rename one, or give the header's line with --header-line", name)
+			return nil, f.errorf(r.headerLine, "the header has column %q twice; rename one, give the header's line with --header-line, or pass --names if there is no header", name)
 		}
 		seen[name] = true
 		if err := c.add(f, name); err != nil {
@@ -133,21 +144,29 @@ func isEmptyRow(fields []field) bool {
 	return true
 }
 
-// nextRow splits the next record that is not empty, and checks its width.
-func (d *delimited) nextRow(f *file, in *lineBuffer, s *splitter) (int64, error) {
+// nextRow splits the next record that is not empty, and checks its width. It
+// returns the record's line, or 0 at the end.
+func (r *records) nextRow() (int64, error) {
+	f := r.in.file
 	for {
-		line, err := s.next(in)
+		line, err := r.next(r.in)
 		if err != nil || line == 0 {
 			return 0, err
 		}
-		if isEmptyRow(s.fields) {
+		if isEmptyRow(r.fields) {
 			continue
 		}
-		if want := len(f.names); len(s.fields) < want || !isEmptyRow(s.fields[want:]) {
-			return 0, f.errorf(line, "%d fields where the header on line %d has %d; quote values that hold %q, or check --delimiter and --header-line",
-				len(s.fields), d.headerLine, want, string(d.delimiter))
+		want := len(f.names)
+		switch {
+		case len(r.fields) >= want && isEmptyRow(r.fields[want:]):
+			return line, nil
+		case r.backslashLine == line:
+			return 0, f.errorf(line, `%d fields where %d are expected; if a backslash escapes the file's quotes, pass --escape '\'`, len(r.fields), want)
+		case len(f.options.Names) > 0:
+			return 0, f.errorf(line, "%d fields where --names has %d; name every column, or check --delimiter", len(r.fields), want)
 		}
-		return line, nil
+		return 0, f.errorf(line, "%d fields where the header on line %d has %d; quote values that hold %q, or check --delimiter and --header-line",
+			len(r.fields), r.headerLine, want, string(r.delimiter))
 	}
 }
 
@@ -163,38 +182,64 @@ func (f *file) isNull(cell field) bool {
 	return len(cell.value) == 0 || string(cell.value) == nullMarker
 }
 
-func (d *delimited) rows(f *file, in *lineBuffer, builders []*text.Builder) func() (int64, error) {
-	s := d.splitter()
-	var scratch []byte
-	return func() (int64, error) {
-		if err := in.skipLines(d.firstLine); err != nil {
+func (d *delimited) rows(p *pass) (func() (int64, error), error) {
+	f := p.in.file
+	r, err := d.start(p.in)
+	if err != nil {
+		return nil, err
+	}
+	// Formulas count in every text column, so that the outcome does not depend on
+	// which columns are wanted.
+	isText := make([]bool, len(f.names))
+	for c, place := range f.places {
+		_, isText[place] = f.schema.Field(c).Type.(arrow.BinaryDataType)
+	}
+	var line int64
+	p.currentLine = func() int64 { return line }
+	return func() (_ int64, err error) {
+		line, err = r.nextRow()
+		if line == 0 {
 			return 0, err
 		}
-		line, err := d.nextRow(f, in, s)
-		for i := 0; line > 0 && i < len(builders); i++ {
-			b, cell := builders[i], s.fields[i]
-			switch {
-			case b == nil:
-			case f.isNull(cell) || (!b.Verbatim() && cell.blank()):
-				b.AppendNull()
-			default:
-				if err := b.Append(cell.text(&scratch)); err != nil {
-					return 0, f.refused(line, i, err, f.advice(i, cell))
+		for i, b := range p.builders {
+			if b == nil && !isText[i] {
+				continue
+			}
+			cell := r.fields[i]
+			if f.isNull(cell) || (!isText[i] && cell.blank()) {
+				if b != nil {
+					b.AppendNull()
+				}
+				continue
+			}
+			value := cell.value
+			if cell.escaped {
+				value = r.text(cell)
+			}
+			if isText[i] && text.IsFormula(value) {
+				if value, err = r.formulas.remove(value, line); err != nil {
+					return 0, err
 				}
 			}
+			if b == nil {
+				continue
+			}
+			if err := b.Append(value); err != nil {
+				return 0, f.refusedCell(line, i, cell, err)
+			}
 		}
-		return line, err
-	}
+		return line, nil
+	}, nil
 }
 
-// advice suggests the cure for a refused cell that is a common mistake.
-func (f *file) advice(place int, cell field) string {
+// refusedCell is refused with the cure for a cell that is a common mistake.
+func (f *file) refusedCell(line int64, place int, cell field, err error) error {
 	value := string(cell.value)
 	switch strings.ToLower(value) {
 	case "na", "n/a", "#n/a", "null", "none", "nan", "nat", "nil", "-", "?":
-		return fmt.Sprintf("; if it means NULL, pass --null %q", value)
+		return f.columnErrorf(line, f.names[place], "%v; if it means NULL, pass --null %q", err, value)
 	case strings.ToLower(f.names[place]):
-		return "; remove the repeated header"
+		return f.columnErrorf(line, f.names[place], "%v; remove the repeated header", err)
 	}
-	return ""
+	return f.refused(line, place, err)
 }

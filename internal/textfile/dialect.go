@@ -4,20 +4,19 @@ import (
 	"bytes"
 	"slices"
 	"strings"
+
+	"github.com/lakegraft/graft/internal/fault"
 )
 
 // sampleRecords is how many records decide the delimiter and the header's line.
 const sampleRecords = 40
 
-// dialect is one way to read the start of a delimited file.
+// dialect is one way to read a delimited file.
 type dialect struct {
-	delimiter  byte
-	padded     bool
-	headerLine int64
-	// evidence is compared in order: the header names that the caller knows,
-	// whether the header has several fields, the percentage of the following
-	// records that have as many, and that number.
-	evidence [4]int
+	Delimiter byte
+	Padded    bool
+	// FirstLine is that of the header or, where there is none, of the first row.
+	FirstLine int64
 }
 
 // sample is the outline of one record that is not empty.
@@ -31,7 +30,7 @@ type sample struct {
 }
 
 func takeSamples(in *lineBuffer, delimiter byte, c *catalog) (samples []sample) {
-	s, data, line, gapped := newSplitter(delimiter), in.rest, in.line, false
+	s, data, line, gapped := newSplitter(delimiter, in.file.options), in.rest, in.line, false
 	s.padded = true
 	for len(data) > 0 && len(samples) < sampleRecords {
 		size, lines, err := s.split(data, in.eof)
@@ -97,28 +96,64 @@ func agreement(samples []sample) int {
 	return 100 * same / len(samples)
 }
 
-// detect chooses among delimiters, the first of them on a tie. With fixed, the
-// header is the first record.
-func detect(in *lineBuffer, delimiters []byte, fixed bool, c *catalog) dialect {
-	best := dialect{delimiter: delimiters[0], headerLine: in.line}
+// detect chooses among delimiters, the first of them on a tie.
+func detect(in *lineBuffer, delimiters []byte, c *catalog) dialect {
+	options := in.file.options
+	best := dialect{Delimiter: delimiters[0], FirstLine: in.line}
+	// Evidence is compared in order: the header names that the caller knows,
+	// whether the header has several fields, the percentage of the following
+	// records that have as many, and that number.
+	var bestEvidence [4]int
 	for _, delimiter := range delimiters {
 		samples := takeSamples(in, delimiter, c)
 		if len(samples) == 0 {
 			continue
 		}
-		if !fixed {
+		if options.HeaderLine == 0 && len(options.Names) == 0 {
 			samples = samples[findHeader(samples):]
 		}
 		header := samples[0]
-		d := dialect{delimiter: delimiter, headerLine: header.line}
-		d.evidence = [...]int{header.known, min(header.width, 2), agreement(samples), header.width}
-		if header.width == 1 { // says nothing of the delimiter
-			d.evidence[2] = 0
+		evidence := [...]int{header.known, min(header.width, 2), agreement(samples), header.width}
+		if len(options.Names) > 0 {
+			evidence[0] = 0
+			if header.width == len(options.Names) {
+				evidence[0] = header.width
+			}
 		}
-		d.padded = len(samples) > 1 && !slices.ContainsFunc(samples, func(r sample) bool { return !r.padded })
-		if slices.Compare(d.evidence[:], best.evidence[:]) > 0 {
-			best = d
+		if header.width == 1 { // says nothing of the delimiter
+			evidence[2] = 0
+		}
+		if slices.Compare(evidence[:], bestEvidence[:]) > 0 {
+			padded := len(samples) > 1 && !slices.ContainsFunc(samples, func(r sample) bool { return !r.padded })
+			best = dialect{Delimiter: delimiter, Padded: padded, FirstLine: header.line}
+			bestEvidence = evidence
 		}
 	}
 	return best
+}
+
+// settleDialect reads the start of a file.
+func settleDialect(in *lineBuffer, c *catalog) (dialect, error) {
+	f := in.file
+	if err := f.checkStart(in.rest); err != nil {
+		return dialect{}, err
+	}
+	delimiters, first := []byte(",;\t|"), int64(f.options.HeaderLine)
+	if f.Format == "tsv" {
+		delimiters = []byte("\t,;|")
+	}
+	if rest, ok := bytes.CutPrefix(in.rest, []byte("sep=")); ok && len(rest) > 1 && (rest[1] == '\r' || rest[1] == '\n') &&
+		bytes.IndexByte(delimiters, rest[0]) >= 0 {
+		delimiters, first = []byte{rest[0]}, max(first, 2) // Excel's way to name it
+	}
+	if given := f.options.delimiter(); given != 0 {
+		delimiters = []byte{given}
+	}
+	if err := in.skipLines(first); err != nil {
+		return dialect{}, err
+	}
+	if f.options.HeaderLine > 0 && in.total > 0 && in.eof && len(in.rest) == 0 {
+		return dialect{}, fault.Input("%s has no line %d; check --header-line", f.Name, first)
+	}
+	return detect(in, delimiters, c), nil
 }

@@ -1,57 +1,38 @@
 package textfile
 
 import (
-	"bytes"
-	"context"
 	"errors"
+	"fmt"
 
 	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/text"
 )
 
-// jsonLines is the layout of JSON Lines.
+// jsonLines is the layout of JSON, whether or not each object is on one line.
 type jsonLines struct {
 	places map[string]int // by key
 }
 
-// nextLine returns the next line that is neither empty nor null, which is how a
-// tombstone of Kafka's is printed, and its number or 0.
-func (in *lineBuffer) nextLine() ([]byte, int64, error) {
-	for len(in.rest) > 0 || !in.eof {
-		record, rest, found := bytes.Cut(in.rest, []byte{'\n'})
-		if !found && !in.eof {
-			if err := in.more(); err != nil {
-				return nil, 0, err
-			}
-			continue
-		}
-		line := in.line
-		in.rest, in.line = rest, line+1
-		if record = bytes.TrimSpace(record); len(record) > 0 && string(record) != "null" {
-			return record, line, nil
-		}
-	}
-	return nil, 0, nil
-}
+func (j *jsonLines) style(options Options) text.Style { return options.style() }
 
-// nextObject sets *line to the next line, or 0, and calls member for each member
-// of its object. The place of an unknown key is -1.
-func (j *jsonLines) nextObject(in *lineBuffer, s *text.Scanner, line *int64, member func(place int, key []byte) error) (err error) {
-	f := in.file
-	var record []byte
-	if record, *line, err = in.nextLine(); err != nil || *line == 0 {
-		return err
+// nextObject calls member for each member of the next object, and returns false at
+// the end. The place of an unknown key is -1.
+func (j *jsonLines) nextObject(r *jsonRecords, member func(place int, key []byte) error) (more bool, err error) {
+	f, s := r.in.file, &r.scanner
+	if more, err = r.next(); !more {
+		return false, err
 	}
-	if record[0] != '{' || len(record) == 1 || record[1] == 0 {
+	if record := r.record; record[0] != '{' || (len(record) > 1 && record[1] == 0) {
 		if err := f.checkStart(record); err != nil {
-			return err
+			return false, err
 		}
-		return f.errorf(*line, "%s is not a JSON object; JSON Lines has one whole object on each line, as `jq -c` writes", text.Quote(record))
+		return false, f.errorf(r.line, "%s is not a JSON object; give one whole object on each line, or one array of objects", text.Quote(record))
 	}
-	if err := f.checkUTF8(record, *line); err != nil {
-		return err
+	if err := f.checkUTF8(r.record, r.line); err != nil {
+		return false, err
 	}
-	s.Reset(record)
+	s.Reset(r.record)
 	place := -1
 	err = s.Object(func(key []byte) error {
 		// Lines mostly repeat one order of keys, which spares the map.
@@ -67,20 +48,24 @@ func (j *jsonLines) nextObject(in *lineBuffer, s *text.Scanner, line *int64, mem
 		err = s.End()
 	}
 	if errors.Is(err, text.ErrJSON) {
-		return f.errorf(*line, "%v", err)
+		err = f.errorf(r.currentLine(), "%v", err)
 	}
-	return err
+	if errors.Is(err, fault.ErrInput) && f.isArray { // which may be all on one line
+		err = fmt.Errorf("%w (row %d of the array)", err, r.count)
+	}
+	return err == nil, err
 }
 
-func (j *jsonLines) survey(ctx context.Context, f *file, c *catalog) error {
-	in, err := f.open(ctx)
+func (j *jsonLines) survey(in *lineBuffer, c *catalog) error {
+	f := in.file
+	r, err := newJSONRecords(in)
 	if err != nil {
 		return err
 	}
-	defer in.close()
+	f.isArray = r.form == oneArray
 	j.places = map[string]int{}
-	var s text.Scanner
-	style := f.options.style()
+	s := &r.scanner
+	style := j.style(f.options)
 	var objectsWith []int64 // by place
 	member := func(place int, key []byte) (err error) {
 		if place < 0 {
@@ -91,23 +76,18 @@ func (j *jsonLines) survey(ctx context.Context, f *file, c *catalog) error {
 		}
 		objectsWith[place]++
 		if shape := f.entries[place].shape; shape != nil {
-			return shape.AddJSON(&s, style)
+			return shape.AddJSON(s, style)
 		}
 		_, err = s.Skip()
 		return err
 	}
-	var line, objects int64
-	for {
-		if err := j.nextObject(in, &s, &line, member); err != nil {
+	for more := true; more; {
+		if more, err = j.nextObject(r, member); err != nil {
 			return err
 		}
-		if line == 0 {
-			break
-		}
-		objects++
 	}
 	for place, count := range objectsWith {
-		if count < objects {
+		if count < r.count {
 			f.optional = append(f.optional, place)
 		}
 	}
@@ -120,35 +100,40 @@ func (j *jsonLines) addKey(f *file, c *catalog, key string) (int, error) {
 	return len(f.names), c.add(f, key)
 }
 
-func (j *jsonLines) rows(f *file, in *lineBuffer, builders []*text.Builder) func() (int64, error) {
-	var s text.Scanner
-	var line int64
-	filledOn := make([]int64, len(builders))
+func (j *jsonLines) rows(p *pass) (func() (int64, error), error) {
+	f := p.in.file
+	r, err := newJSONRecords(p.in)
+	if err != nil {
+		return nil, err
+	}
+	p.currentLine = r.currentLine
+	filledBy := make([]int64, len(p.builders)) // the count of the last object with each key
 	member := func(place int, key []byte) error {
 		switch {
 		case place < 0:
-			return fault.Input("%s changed while it was being read; run the command again", f.Name)
-		case filledOn[place] == line:
-			return f.errorf(line, "key %s occurs twice; remove one", text.Quote(key))
+			return store.ChangedError(f.Name)
+		case filledBy[place] == r.count:
+			return f.errorf(r.currentLine(), "key %s occurs twice; remove one", text.Quote(key))
 		}
-		if filledOn[place] = line; builders[place] == nil {
-			_, err := s.Skip()
+		filledBy[place] = r.count
+		if p.builders[place] == nil {
+			_, err := r.scanner.Skip()
 			return err
 		}
-		if err := builders[place].AppendJSON(&s); err != nil {
-			return f.refused(line, place, err, "")
+		if err := p.builders[place].AppendJSON(&r.scanner); err != nil {
+			return f.refused(r.currentLine(), place, err)
 		}
 		return nil
 	}
 	return func() (int64, error) {
-		if err := j.nextObject(in, &s, &line, member); err != nil || line == 0 {
+		if more, err := j.nextObject(r, member); !more {
 			return 0, err
 		}
-		for place, b := range builders {
-			if b != nil && filledOn[place] != line {
+		for place, b := range p.builders {
+			if b != nil && filledBy[place] != r.count {
 				b.AppendAbsent()
 			}
 		}
-		return line, nil
-	}
+		return r.line, nil
+	}, nil
 }

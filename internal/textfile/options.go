@@ -1,6 +1,8 @@
 package textfile
 
 import (
+	"strings"
+
 	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/transform"
 
@@ -16,6 +18,12 @@ type Options struct {
 	Encoding   string
 	HeaderLine int
 	Null       []string
+	Names      []string
+	Escape     string
+	RawText    bool
+	// Apart says that each file may be read by another process, so that Open must
+	// compare what the files have to agree on.
+	Apart bool
 }
 
 // Check refuses values that mean nothing.
@@ -29,10 +37,32 @@ func (o Options) Check() error {
 		return fault.Input("--decimal is point or comma, not %q", o.Decimal)
 	case o.HeaderLine < 0:
 		return fault.Input("--header-line counts from 1, so it cannot be %d", o.HeaderLine)
+	case len(o.Escape) > 1 || strings.ContainsAny(o.Escape, "\x00\r\n ") || (o.Escape != "" && (o.Escape[0] == d || o.Escape[0] >= 0x80)):
+		return fault.Input("--escape %q is not one ASCII character other than the delimiter; give one such as a backslash", o.Escape)
+	case o.Names != nil && len(o.Names) == 0:
+		return fault.Input("--names names no column; list the columns, or leave it out")
+	}
+	seen := map[string]bool{}
+	for _, name := range o.Names {
+		name = strings.TrimSpace(name)
+		if name == "" || seen[name] {
+			return fault.Input("--names has an empty or repeated name, %q; give each column its own", name)
+		}
+		seen[name] = true
 	}
 	_, err := o.decoder()
 	return err
 }
+
+// escape is 0 where a quote is written twice, and has no other escape.
+func (o Options) escape() byte {
+	if o.Escape == "" || o.Escape == `"` {
+		return 0
+	}
+	return o.Escape[0]
+}
+
+func (o Options) hasHeader() bool { return len(o.Names) == 0 || o.HeaderLine > 0 }
 
 // delimiter is 0 when none was given.
 func (o Options) delimiter() byte {

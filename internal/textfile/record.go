@@ -8,30 +8,29 @@ import (
 var (
 	errPartial    = errors.New("the record may go on")
 	errOpenQuote  = errors.New("a quoted field is never closed; the file may be cut short")
-	errAfterQuote = errors.New("a quoted field goes on after its closing quote; write a quote inside quotes as two quotes")
+	errAfterQuote = errors.New("a quoted field goes on after its closing quote")
 	errTooWide    = errors.New("the record has too many fields")
 )
 
 type field struct {
-	value           []byte
-	quoted, doubled bool // doubled: value still has its quotes doubled
+	value   []byte
+	quoted  bool
+	escaped bool // value may still have doubled quotes, or escapes
 }
 
-// text returns the field's value, in scratch if it must be rewritten.
-func (f field) text(scratch *[]byte) []byte {
-	if !f.doubled {
+// text returns a field's value, which is valid until the next call.
+func (s *splitter) text(f field) []byte {
+	if !f.escaped {
 		return f.value
 	}
-	out := (*scratch)[:0]
-	for rest := f.value; len(rest) > 0; {
-		quote := bytes.IndexByte(rest, '"')
-		if quote < 0 {
-			out = append(out, rest...)
-			break
+	out := s.scratch[:0]
+	for at := 0; at < len(f.value); at++ {
+		if (f.quoted && f.value[at] == '"') || s.escapes(f.value, at, f.quoted) {
+			at++
 		}
-		out, rest = append(out, rest[:quote+1]...), rest[quote+2:]
+		out = append(out, f.value[at])
 	}
-	*scratch = out
+	s.scratch = out
 	return out
 }
 
@@ -42,15 +41,31 @@ func (f field) blank() bool {
 // splitter cuts text into records and fields.
 type splitter struct {
 	delimiter byte
+	escape    byte // 0 for none
 	padded    bool // spaces after a delimiter are not part of the field
 	ends      [256]bool
 	fields    []field
+	scratch   []byte
+
+	// backslashLine is the last line on which a backslash stood before a quote. It
+	// is noted only while the user has not said how quotes are escaped.
+	backslashLine int64
 }
 
-func newSplitter(delimiter byte) *splitter {
-	s := &splitter{delimiter: delimiter}
+func newSplitter(delimiter byte, options Options) *splitter {
+	s := &splitter{delimiter: delimiter, escape: options.escape()}
 	s.ends[delimiter], s.ends['\n'], s.ends['\r'] = true, true, true
 	return s
+}
+
+// escapes reports whether data[at] makes the byte after it an ordinary one. Before
+// a byte that is ordinary anyway, as in C:\temp, the escape stands for itself.
+func (s *splitter) escapes(data []byte, at int, quoted bool) bool {
+	if s.escape == 0 || data[at] != s.escape || at+1 == len(data) {
+		return false
+	}
+	next := data[at+1]
+	return next == '"' || next == s.escape || (!quoted && s.ends[next])
 }
 
 // split sets fields to the record that opens data, and returns its size and the
@@ -66,7 +81,7 @@ func (s *splitter) split(data []byte, final bool) (size int, lines int64, err er
 			start++
 		}
 		if at = start; at < len(data) && data[at] == '"' {
-			f, end := quotedField(data[at:])
+			f, end := s.quotedField(data[at:])
 			if end < 0 && final {
 				return 0, lines, errOpenQuote
 			} else if end < 0 {
@@ -78,6 +93,11 @@ func (s *splitter) split(data []byte, final bool) (size int, lines int64, err er
 					return 0, lines, errAfterQuote
 				}
 			}
+		} else if s.escape != 0 {
+			f := s.escapedField(data[at:])
+			s.fields = append(s.fields, f)
+			lines += countBreaks(f.value)
+			at += len(f.value)
 		} else {
 			for at < len(data) && !s.ends[data[at]] {
 				at++
@@ -97,18 +117,47 @@ func (s *splitter) split(data []byte, final bool) (size int, lines int64, err er
 }
 
 // quotedField returns the field that opens data and its size, or -1.
-func quotedField(data []byte) (f field, size int) {
+func (s *splitter) quotedField(data []byte) (f field, size int) {
 	for at := 1; ; at += 2 {
-		quote := bytes.IndexByte(data[at:], '"')
-		if quote < 0 {
+		at = s.nextQuote(data, at)
+		if at < 0 {
 			return f, -1
 		}
-		if at += quote; at+1 == len(data) || data[at+1] != '"' {
+		if data[at] == '"' && (at+1 == len(data) || data[at+1] != '"') {
 			f.value, f.quoted = data[1:at], true
 			return f, at + 1
 		}
-		f.doubled = true
+		f.escaped = true
 	}
+}
+
+// nextQuote returns the place of the first quote or escape from start on, or -1.
+func (s *splitter) nextQuote(data []byte, start int) int {
+	if s.escape == 0 {
+		if quote := bytes.IndexByte(data[start:], '"'); quote >= 0 {
+			return start + quote
+		}
+		return -1
+	}
+	for at := start; at < len(data); at++ {
+		if data[at] == '"' || s.escapes(data, at, true) {
+			return at
+		}
+	}
+	return -1
+}
+
+// escapedField returns the unquoted field that opens data, in a file with escapes.
+func (s *splitter) escapedField(data []byte) (f field) {
+	at := 0
+	for ; at < len(data) && !s.ends[data[at]]; at++ {
+		if s.escapes(data, at, false) {
+			f.escaped = true
+			at++
+		}
+	}
+	f.value = data[:at]
+	return f
 }
 
 // next splits the next record and returns its line, or 0 at the end.
@@ -122,13 +171,50 @@ func (s *splitter) next(in *lineBuffer) (int64, error) {
 			continue
 		}
 		if err != nil {
-			return 0, in.file.errorf(in.line+lines, "%v", err)
+			return 0, s.malformed(in, in.line+lines, err)
 		}
 		line, record := in.line, in.rest[:size]
 		in.rest, in.line = in.rest[size:], line+lines
+		if in.backslashes || s.backslashLine > 0 {
+			if err := s.checkBackslashes(in.file, record, line); err != nil {
+				return 0, err
+			}
+		}
 		return line, in.file.checkUTF8(record, line)
 	}
 	return 0, nil
+}
+
+var backslashQuote = []byte(`\"`)
+
+// checkBackslashes refuses a file that seems to escape its quotes by a backslash.
+// A backslash before a quote is no proof, since "C:\" is good CSV. But if it was
+// meant as an escape, either the record is malformed, or from there on some quote
+// lands in an unquoted field.
+func (s *splitter) checkBackslashes(f *file, record []byte, line int64) error {
+	if f.options.Escape == "" && bytes.Contains(record, backslashQuote) {
+		s.backslashLine = line
+	}
+	if s.backslashLine == 0 {
+		return nil
+	}
+	for _, cell := range s.fields {
+		if !cell.quoted && bytes.IndexByte(cell.value, '"') >= 0 {
+			return f.errorf(s.backslashLine, `a backslash stands before a quote; pass --escape '\' if it escapes the quote, or --escape '"' if it is text`)
+		}
+	}
+	return nil
+}
+
+// malformed words an error of split, which went wrong on a line.
+func (s *splitter) malformed(in *lineBuffer, line int64, err error) error {
+	switch {
+	case in.file.options.Escape == "" && bytes.Contains(in.rest[:min(len(in.rest), 64<<10)], backslashQuote):
+		return in.file.errorf(line, `%v; if a backslash escapes the file's quotes, pass --escape '\'`, err)
+	case errors.Is(err, errAfterQuote):
+		return in.file.errorf(line, "%v; write a quote inside quotes as two quotes", err)
+	}
+	return in.file.errorf(line, "%v", err)
 }
 
 // skipLines passes over the lines before line, whatever quotes they hold.

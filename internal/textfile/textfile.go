@@ -1,9 +1,9 @@
-// Package textfile reads CSV, TSV and JSON Lines, as people and programs save
+// Package textfile reads CSV, TSV and JSON, as people and programs save
 // them, straight into Arrow arrays.
 //
 // A delimited file is a header and then records. A field in double quotes may
-// hold delimiters, line breaks and doubled quotes. A JSON Lines file has one
-// object on each line. Either may be compressed with gzip or zstd.
+// hold delimiters, line breaks and doubled quotes. A JSON file has one object on
+// each line, or one array of objects. Either may be compressed with gzip or zstd.
 //
 // A column whose type the caller does not hint gets the type that fits all its
 // values in all the files, which takes one pass before the one that reads.
@@ -12,12 +12,9 @@ package textfile
 import (
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"slices"
-	"sort"
 	"strings"
-	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -39,18 +36,19 @@ const (
 // Input is one text file.
 type Input struct {
 	Name   string // for messages
-	Format string // "csv", "tsv" or "jsonl"
+	Format string // "csv", "tsv", "jsonl", or empty to go by the text
 	Open   func(context.Context) (store.File, error)
 }
 
 // layout is what differs between the formats.
 type layout interface {
 	// survey finds the file's columns and shows their values to their shapes.
-	survey(ctx context.Context, f *file, c *catalog) error
-	// rows returns a function that adds one row to builders, which has an entry
-	// for each of the file's columns, nil where it is not wanted. It returns the
-	// row's line, or 0 at the end.
-	rows(f *file, in *lineBuffer, builders []*text.Builder) func() (int64, error)
+	survey(in *lineBuffer, c *catalog) error
+	// style says how the file spells its values.
+	style(options Options) text.Style
+	// rows returns a function that adds one row to the builders of a pass, and
+	// returns the row's line, or 0 at the end.
+	rows(p *pass) (func() (int64, error), error)
 }
 
 // entry is a column, shared by the files that have it.
@@ -63,6 +61,7 @@ type entry struct {
 type catalog struct {
 	hint    feed.Hint
 	entries map[string]*entry
+	keys    map[string]bool // of the file that is being surveyed
 }
 
 func (c *catalog) hinted(name string) arrow.DataType {
@@ -109,7 +108,7 @@ func (c *catalog) add(f *file, name string) error {
 		return fault.Input("%s has more than %d columns, which is the limit for text", f.Name, maxColumns)
 	}
 	key := strings.ToLower(strings.TrimSpace(name))
-	if f.keys[key] { // another of the file's columns differs from this one only by case
+	if c.keys[key] { // another of the file's columns differs from this one only by case
 		key = "\x00" + name
 	}
 	e := c.entries[key]
@@ -119,62 +118,96 @@ func (c *catalog) add(f *file, name string) error {
 		e = &entry{shape: new(text.Shape)}
 		c.entries[key] = e
 	}
-	f.keys[key], f.names, f.entries = true, append(f.names, name), append(f.entries, e)
+	c.keys[key] = true
+	f.names = append(f.names, name)
+	f.entries = append(f.entries, e)
 	return nil
+}
+
+// source is what the files that were opened together share.
+type source struct {
+	options   Options
+	sightings sightings // of date orders
+	// opened is the context of Open, for Locate, which is given none.
+	opened context.Context
 }
 
 // file is the Feed of one Input.
 type file struct {
 	Input
-	options Options
+	*source
 	layout  layout
+	isArray bool // of JSON objects
 	names   []string
-	keys    map[string]bool
-	entries []*entry // nil for a column that is left out
+	entries []*entry // during Open; nil for a column that is left out
 	schema  *arrow.Schema
 	places  []int // of the schema's fields among names
 	// optional lists, in order, the places of the columns that some rows leave out.
 	optional []int
 	gaps     []feed.Gap
-
-	mu    sync.Mutex
-	marks []mark
+	lines    lineIndex
 }
-
-// mark notes a row that does not lie on the line after the previous row's.
-type mark struct{ row, line int64 }
 
 // Open settles the schemas of some files and returns a Feed for each.
 func Open(ctx context.Context, inputs []Input, options Options, hint feed.Hint) ([]feed.Feed, error) {
-	c := &catalog{hint: hint, entries: map[string]*entry{}}
+	shared := &source{options: options, opened: ctx}
+	c := &catalog{hint: hint, entries: map[string]*entry{}, keys: map[string]bool{}}
 	files := make([]*file, len(inputs))
 	for i, input := range inputs {
-		f := &file{Input: input, options: options, layout: new(delimited), keys: map[string]bool{}}
-		if input.Format == "jsonl" {
-			f.layout = new(jsonLines)
-		}
-		if err := f.layout.survey(ctx, f, c); err != nil {
+		files[i] = &file{Input: input, source: shared}
+		if err := files[i].survey(ctx, c); err != nil {
 			return nil, err
 		}
-		files[i] = f
 	}
 	feeds := make([]feed.Feed, len(files))
 	for i, f := range files {
-		var fields []arrow.Field
-		for place, e := range f.entries {
-			if e == nil {
-				continue
-			}
-			t := e.hinted
-			if t == nil {
-				t = c.infer(e.shape, f.names[place], nil)
-			}
-			fields, f.places = append(fields, arrow.Field{Name: f.names[place], Type: t, Nullable: true}), append(f.places, place)
+		if err := ctx.Err(); err != nil {
+			return nil, err
 		}
-		f.schema, feeds[i] = arrow.NewSchema(fields, nil), f
-		f.findGaps()
+		f.settleSchema(c)
+		feeds[i] = f
+	}
+	if options.Apart {
+		return feeds, compareDateOrders(ctx, files)
 	}
 	return feeds, nil
+}
+
+func (f *file) survey(ctx context.Context, c *catalog) error {
+	in, err := f.open(ctx)
+	if err != nil {
+		return err
+	}
+	defer in.close()
+	if err := in.fillSample(); err != nil {
+		return err
+	}
+	if f.Format == "jsonl" || (f.Format == "" && startsLikeJSON.Match(in.rest)) {
+		f.layout = new(jsonLines)
+	} else {
+		f.layout = new(delimited)
+	}
+	clear(c.keys)
+	return f.layout.survey(in, c)
+}
+
+// settleSchema needs the surveys of all files.
+func (f *file) settleSchema(c *catalog) {
+	var fields []arrow.Field
+	for place, e := range f.entries {
+		if e == nil {
+			continue
+		}
+		t := e.hinted
+		if t == nil {
+			t = c.infer(e.shape, f.names[place], nil)
+		}
+		fields = append(fields, arrow.Field{Name: f.names[place], Type: t, Nullable: true})
+		f.places = append(f.places, place)
+	}
+	f.entries = nil
+	f.schema = arrow.NewSchema(fields, nil)
+	f.findGaps()
 }
 
 // findGaps lists the optional columns and every child of a struct, since the survey
@@ -201,24 +234,6 @@ func (f *file) Gaps() []feed.Gap      { return f.gaps }
 func (f *file) Close() error          { return nil }
 func (f *file) Splits() int           { return min(1, f.schema.NumFields()) }
 
-func (f *file) Locate(_ int, row int64) string {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	i := sort.Search(len(f.marks), func(i int) bool { return f.marks[i].row > row }) - 1
-	if i < 0 {
-		return fmt.Sprintf("%s row %d", f.Name, row+1)
-	}
-	return fmt.Sprintf("%s line %d", f.Name, f.marks[i].line+row-f.marks[i].row)
-}
-
-func (f *file) mark(row, line int64) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if n := len(f.marks); n == 0 || f.marks[n-1].row < row {
-		f.marks = append(f.marks, mark{row, line})
-	}
-}
-
 func (f *file) Read(ctx context.Context, _ int, columns []int) iter.Seq2[arrow.RecordBatch, error] {
 	return func(yield func(arrow.RecordBatch, error) bool) {
 		if err := f.read(ctx, columns, yield); err != nil {
@@ -227,23 +242,56 @@ func (f *file) Read(ctx context.Context, _ int, columns []int) iter.Seq2[arrow.R
 	}
 }
 
-func (f *file) read(ctx context.Context, columns []int, yield func(arrow.RecordBatch, error) bool) error {
+// pass is one reading of a file.
+type pass struct {
+	in *lineBuffer
+	// builders has an entry for each of the file's columns, nil where it is not wanted.
+	builders []*text.Builder
+	// currentLine is that of the value that a builder is parsing. The layout sets it.
+	currentLine func() int64
+	marks       sightings  // of decimal marks
+	ahead       *lookahead // nil until a number needs it
+}
+
+func (f *file) newPass(ctx context.Context) (*pass, error) {
 	in, err := f.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &pass{in: in, builders: make([]*text.Builder, len(f.names))}, nil
+}
+
+func (p *pass) close() {
+	p.in.close()
+	if p.ahead != nil {
+		p.ahead.in.close()
+	}
+}
+
+func (f *file) read(ctx context.Context, columns []int, yield func(arrow.RecordBatch, error) bool) error {
+	p, err := f.newPass(ctx)
 	if err != nil {
 		return err
 	}
-	defer in.close()
-	builders, fields := make([]*text.Builder, len(f.names)), make([]arrow.Field, len(columns))
+	defer p.close()
+	in, builders := p.in, p.builders
+	fields := make([]arrow.Field, len(columns))
 	for i, c := range columns {
 		fields[i] = feed.FieldOf(f.schema, c)
 		if gap := f.gapOf(c); gap != nil {
 			c = gap[0]
 		}
-		if builders[f.places[c]] == nil {
-			builders[f.places[c]] = text.NewBuilder(f.schema.Field(c).Type, f.options.style())
+		if place := f.places[c]; builders[place] == nil {
+			style := f.layout.style(f.options)
+			style.Column = text.NewColumn(columnContext{p, place})
+			builders[place] = text.NewBuilder(f.schema.Field(c).Type, style)
 		}
 	}
-	schema, next := arrow.NewSchema(fields, nil), f.layout.rows(f, in, builders)
+	next, err := f.layout.rows(p)
+	if err != nil {
+		return err
+	}
+	schema := arrow.NewSchema(fields, nil)
 	var row, line int64
 	for more := true; more; {
 		first, weighed := row, in.consumed()
@@ -256,7 +304,7 @@ func (f *file) read(ctx context.Context, columns []int, yield func(arrow.RecordB
 				break
 			}
 			if line != previous+1 || row == 0 {
-				f.mark(row, line)
+				f.lines.add(row, line)
 			}
 			if row++; row%32 == 0 || in.consumed()-weighed > 64<<10 {
 				if weighed = in.consumed(); sizeOf(builders) >= batchBytes {
@@ -302,16 +350,32 @@ func (f *file) finish(schema *arrow.Schema, builders []*text.Builder, columns []
 }
 
 func (f *file) errorf(line int64, format string, args ...any) error {
-	return fault.Input("%s line %d: %s", f.Name, line, fmt.Sprintf(format, args...))
+	return fault.Input("%s line %d: "+format, append([]any{f.Name, line}, args...)...)
+}
+
+func (f *file) columnErrorf(line int64, column, format string, args ...any) error {
+	return fault.Input("%s line %d, column %q: "+format, append([]any{f.Name, line, column}, args...)...)
 }
 
 // refused words a Builder's error.
-func (f *file) refused(line int64, place int, err error, advice string) error {
-	if e, ok := errors.AsType[*text.Error](err); ok {
-		if advice == "" && !strings.Contains(e.Reason, ";") { // else it has its own
-			advice = "; correct the value"
-		}
-		return fault.Input("%s line %d, column %q: %v%s", f.Name, line, f.names[place]+e.Path, e, advice)
+func (f *file) refused(line int64, place int, err error) error {
+	e, ok := errors.AsType[*text.Error](err)
+	if !ok {
+		return err
 	}
-	return err
+	if failed, ok := errors.AsType[contextError](e.Cause); ok {
+		return failed.error
+	}
+	column := f.names[place] + e.Path
+	switch {
+	case errors.Is(e.Cause, text.ErrMark):
+		return f.columnErrorf(line, column, "%v; say which mark is decimal with --decimal point or --decimal comma", e)
+	case errors.Is(e.Cause, text.ErrComma):
+		return f.columnErrorf(line, column, "%v; if it has, pass --decimal comma", e)
+	case errors.Is(e.Cause, text.ErrOrder):
+		return f.columnErrorf(line, column, "%v; say which with --date-order dmy or --date-order mdy", e)
+	case strings.Contains(e.Reason, ";"): // it has its own advice
+		return f.columnErrorf(line, column, "%v", e)
+	}
+	return f.columnErrorf(line, column, "%v; correct the value", e)
 }
