@@ -49,7 +49,7 @@ func (b *binder) bindClause(c *sql.Clause) (err error) {
 	}
 	bound := Clause{Kind: c.Kind, Action: c.Action, Message: c.Message, Text: c.Place.String()}
 	if c.Condition != nil {
-		if bound.Condition, err = expr.BindCondition(c.Condition, &scope); err != nil {
+		if bound.Condition, err = expr.BindClauseCondition(c.Condition, &scope); err != nil {
 			return err
 		}
 	}

@@ -24,8 +24,12 @@ class Expression:
     sql: str
 
 
+# A string has the meaning that pypaimon gives it, which is DataFusion's.
+Condition: TypeAlias = str | Expression | None
+
+
 def expr(sql: str) -> Expression:
-    """Any SQL expression, in which t is the table and s the source."""
+    """Any expression in graft's SQL, in which t is the table and s the source."""
     return Expression(f"({sql}\n)")  # the line's end closes a comment
 
 
@@ -59,7 +63,7 @@ class WhenMatched:
         action: Literal["update", "delete"] = "update",
         *,
         update: Spec | None = None,
-        condition: str | None = None,
+        condition: Condition = None,
     ) -> None:
         if (action, update is None) not in (("update", False), ("delete", True)):
             raise InputError("WhenMatched takes either update=, or the action 'delete'")
@@ -68,11 +72,11 @@ class WhenMatched:
         self.condition = condition
 
     @classmethod
-    def update(cls, update: Spec = "*", condition: str | None = None) -> WhenMatched:
+    def update(cls, update: Spec = "*", condition: Condition = None) -> WhenMatched:
         return cls(update=update, condition=condition)
 
     @classmethod
-    def delete(cls, condition: str | None = None) -> WhenMatched:
+    def delete(cls, condition: Condition = None) -> WhenMatched:
         return cls("delete", condition=condition)
 
 
@@ -81,7 +85,7 @@ class WhenNotMatched:
     """A clause for source rows that have no table row."""
 
     insert: Spec
-    condition: str | None = None
+    condition: Condition = None
 
 
 def clauses(
@@ -118,8 +122,12 @@ def clauses(
     return texts
 
 
-def _then(condition: str | None, action: str) -> str:
-    return f" THEN {action}" if condition is None else f" AND {expr(condition).sql} THEN {action}"
+def _then(condition: Condition, action: str) -> str:
+    if condition is None:
+        return f" THEN {action}"
+    if isinstance(condition, Expression):
+        return f" AND {condition.sql} THEN {action}"
+    return f" AND datafusion{expr(condition).sql} THEN {action}"
 
 
 def _values(spec: Spec, keys: Mapping[str, str], columns: Sequence[str]) -> dict[str, str]:

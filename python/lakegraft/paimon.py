@@ -58,7 +58,8 @@ def merge_into(
         source: The rows, or the name of a table in the same catalog.
         catalog_options: The "warehouse", which every node must be able to reach, and Paimon's S3 settings.
         on: The key's columns, or a mapping from the table's names for them to the source's.
-        when_matched: Clauses, of which the first whose condition is true applies to a row.
+        when_matched: Clauses, of which the first whose condition is true applies to a row. A condition selects the
+            rows that it selects in pypaimon, or is refused. Inside expr() it is graft's SQL.
         when_not_matched: Likewise.
         num_partitions: The number of parts that the keys are cut into. By default graft chooses.
         ray_remote_args: Ray's options for each task.

@@ -1,0 +1,297 @@
+package expr
+
+import (
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/sql"
+)
+
+// pypaimon evaluates the conditions of a merge with DataFusion, whose SQL looks like
+// graft's and often means something else: 7 / 2 is 3, 0.1 is a double, -0.0 is less
+// than 0.0. The files datafusion*.go bind a condition so that it selects the rows that
+// DataFusion 54 selects, or fails. They name what is known to agree, and refuse the rest.
+
+// BindClauseCondition is BindCondition, except that a condition of the form
+// datafusion(...) has DataFusion's meaning. The Python package writes that form.
+func BindClauseCondition(n *sql.Node, scope *Scope) (Expr, error) {
+	if n.Op == sql.Call && n.Text == "datafusion" && len(n.Args) == 1 {
+		return dataFusion{&binder{scope: scope}}.condition(n.Args[0])
+	}
+	return BindCondition(n, scope)
+}
+
+// dataFusion binds with DataFusion's meaning, and native with graft's.
+type dataFusion struct{ native *binder }
+
+// differs refuses a part of a condition, which the format describes.
+func differs(n *sql.Node, format string, args ...any) error {
+	return n.Place.Errorf("graft cannot evaluate "+format+" as pypaimon does; rewrite the condition, or pass it as expr(\"...\") to have it read as graft's SQL", args...)
+}
+
+func (d dataFusion) condition(n *sql.Node) (Expr, error) {
+	e, err := d.bind(n)
+	if err != nil {
+		return nil, err
+	}
+	if kind := classOf(e.Type()); kind != booleans && kind != nulls {
+		return nil, n.Place.Errorf("a condition must be true or false, and this is of type %s; compare it with something", e.Type())
+	}
+	return coerce(n.Place, e, boolean), nil
+}
+
+func bindAll(nodes []*sql.Node, bind func(*sql.Node) (Expr, error)) ([]Expr, error) {
+	args := make([]Expr, len(nodes))
+	for i, n := range nodes {
+		var err error
+		if args[i], err = bind(n); err != nil {
+			return nil, err
+		}
+	}
+	return args, nil
+}
+
+func (d dataFusion) bind(n *sql.Node) (Expr, error) {
+	switch n.Op {
+	case sql.Name, sql.Null, sql.Bool, sql.String, sql.Interval:
+		return d.native.bind(n, nil)
+	case sql.Number:
+		return d.number(n)
+	case sql.And, sql.Or, sql.Not:
+		return d.logic(n)
+	case sql.Call:
+		return d.call(n)
+	case sql.Case:
+		return d.choice(n, nil, n.Args)
+	}
+	args, err := bindAll(n.Args, d.bind)
+	if err != nil {
+		return nil, err
+	}
+	switch n.Op {
+	case sql.Child:
+		return childNamed(args[0], n.Text, n.Place)
+	case sql.Negate:
+		return negate(n.Place, args[0])
+	case sql.IsNull:
+		return isNull(args[0]), nil
+	case sql.Cast:
+		return d.cast(n, args[0])
+	case sql.Like:
+		return d.like(n, args)
+	case sql.Same, sql.In, sql.Between:
+		return d.test(n, args)
+	case sql.Binary:
+		switch n.Text {
+		case "||":
+			return d.concatenate(n, args, false)
+		case "+", "-", "*", "/", "//", "%":
+			return d.arithmetic(n, args[0], args[1])
+		}
+		return d.test(n, args)
+	}
+	return nil, differs(n, "a list")
+}
+
+// number types a literal as an int64 or a double.
+func (dataFusion) number(n *sql.Node) (Expr, error) {
+	if whole, err := strconv.ParseInt(n.Text, 10, 64); err == nil {
+		return constantOf(int64Type, whole), nil
+	}
+	value, err := strconv.ParseFloat(n.Text, 64)
+	if err != nil || !strings.ContainsAny(n.Text, ".eE") {
+		return nil, differs(n, "so large a number")
+	}
+	return constantOf(float64Type, value), nil
+}
+
+func (d dataFusion) logic(n *sql.Node) (Expr, error) {
+	args, err := bindAll(n.Args, d.condition)
+	if err != nil {
+		return nil, err
+	}
+	if n.Op == sql.Not {
+		return not(args[0]), nil
+	}
+	return join(n.Op == sql.Or, args...), nil
+}
+
+// test binds a comparison, IN or BETWEEN.
+func (d dataFusion) test(n *sql.Node, args []Expr) (Expr, error) {
+	if err := checkGrouping(n, args); err != nil {
+		return nil, err
+	}
+	// DataFusion turns a test of floor(x) into a range of x, in which the zeros get mixed up.
+	isFloor := func(operand *sql.Node) bool { return operand.Op == sql.Call && operand.Text == "floor" }
+	if slices.ContainsFunc(n.Args, isFloor) && slices.ContainsFunc(args, isNegativeZero) {
+		return nil, differs(n, "a comparison of floor with -0.0")
+	}
+	args, err := forComparison(n, args)
+	if err != nil {
+		return nil, err
+	}
+	switch n.Op {
+	case sql.In:
+		return d.in(n, args[0], args[1:])
+	case sql.Between:
+		return d.native.between(n.Place, args[0], args[1], args[2])
+	case sql.Same:
+		return compare(n.Place, same, args[0], args[1])
+	}
+	return compare(n.Place, n.Text, args[0], args[1])
+}
+
+func isNegativeZero(e Expr) bool {
+	c, fixed := e.(*constant)
+	if !fixed || c.isNull() || classOf(c.Type()) != floats {
+		return false
+	}
+	value := floatsOf(c.value, float64Type)(0)
+	return value == 0 && math.Signbit(value)
+}
+
+func (d dataFusion) in(n *sql.Node, value Expr, items []Expr) (Expr, error) {
+	// DataFusion joins the lists of one column as if they were sets, which loses a NULL.
+	isNullConstant := func(e Expr) bool {
+		c, ok := e.(*constant)
+		return ok && c.isNull()
+	}
+	if slices.ContainsFunc(items, isNullConstant) {
+		return nil, differs(n, "a NULL in the list of IN")
+	}
+	return d.native.in(n, value, items)
+}
+
+// checkGrouping refuses a comparison of booleans that DataFusion's parser would group
+// in another way. With operands of other types that grouping is an error there.
+func checkGrouping(n *sql.Node, args []Expr) error {
+	if kind := classOf(args[0].Type()); kind != booleans && kind != nulls || len(args) != 2 {
+		return nil
+	}
+	left := n.Args[0].Place
+	right := n.Args[1].Place
+	// It reads a = b IN (c) as (a = b) IN (c).
+	if slices.Contains([]sql.Op{sql.In, sql.Between, sql.Like, sql.Not}, n.Args[1].Op) {
+		return differs(n, "a comparison with the result of IN, BETWEEN, LIKE or NOT")
+	}
+	// It reads a IS DISTINCT FROM b AND c as a IS DISTINCT FROM (b AND c).
+	operator := strings.ToUpper(right.Text[left.End:right.Start])
+	rest := strings.TrimSpace(right.Text[right.End:])
+	if strings.Contains(operator, "DISTINCT") && !strings.HasPrefix(rest, ")") {
+		return differs(n, "IS DISTINCT FROM on booleans without parentheses around it")
+	}
+	return nil
+}
+
+// choice binds the WHEN and THEN parts of a CASE, and its ELSE. The WHEN parts are
+// compared with subject if there is one.
+func (d dataFusion) choice(n *sql.Node, subject Expr, parts []*sql.Node) (Expr, error) {
+	var whens, thens []*sql.Node
+	for pair := range slices.Chunk(parts, 2) {
+		whens = append(whens, pair[:len(pair)-1]...)
+		thens = append(thens, pair[len(pair)-1])
+	}
+	tests, err := d.whens(n, subject, whens)
+	if err != nil {
+		return nil, err
+	}
+	values, err := bindAll(thens, d.bind)
+	if err == nil {
+		values, err = alike(n, values)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return choose(n.Place, tests, values)
+}
+
+func (d dataFusion) whens(n *sql.Node, subject Expr, whens []*sql.Node) ([]Expr, error) {
+	if subject == nil {
+		return bindAll(whens, d.condition)
+	}
+	values, err := bindAll(whens, d.bind)
+	if err == nil {
+		values, err = forComparison(n, append([]Expr{subject}, values...))
+	}
+	if err != nil {
+		return nil, err
+	}
+	tests := make([]Expr, len(whens))
+	for i := range tests {
+		if tests[i], err = compare(n.Place, "=", values[0], values[i+1]); err != nil {
+			return nil, err
+		}
+	}
+	return tests, nil
+}
+
+func (d dataFusion) arithmetic(n *sql.Node, a, b Expr) (Expr, error) {
+	kinds := kindsOf(a, b)
+	op := n.Text
+	switch {
+	case kinds.has(others):
+	case kinds.has(nulls) || op == "//": // DataFusion has no //
+		return arithmetic(n.Place, op, a, b)
+	case kinds.only(integers):
+		if op == "/" {
+			op = "//"
+		}
+		return arithmetic(n.Place, op, a, b)
+	case kinds.only(integers, decimals) && op != "/":
+		return arithmetic(n.Place, op, a, b)
+	case kinds.has(floats) && kinds.only(integers, decimals, floats) && op != "%": // Go's % loses the sign of a NaN
+		t := widestFloat(a, b)
+		if !kinds.has(decimals) || t == float64Type {
+			return arithmetic(n.Place, op, coerce(n.Place, a, t), coerce(n.Place, b, t))
+		}
+	case isDate(a.Type()) && isDate(b.Type()):
+		return arithmetic(n.Place, op, a, b)
+	case classOf(a.Type()) == instants && (classOf(b.Type()).span() || isDate(a.Type()) && kinds.has(integers)):
+		// The result has the type of the date or timestamp, and must fit it.
+		shifted, err := arithmetic(n.Place, op, a, b)
+		if err != nil {
+			return nil, err
+		}
+		return coerce(n.Place, shifted, a.Type()), nil
+	}
+	return nil, differs(n, "%s %s %s", a.Type(), n.Text, b.Type())
+}
+
+func (d dataFusion) cast(n *sql.Node, e Expr) (Expr, error) {
+	to, err := typeNamed(n.Type, n.Place)
+	if err != nil {
+		return nil, err
+	}
+	from := kindsOf(e)
+	switch kind := kindOf(to); {
+	case from.has(nulls) && kind != instants:
+		return nullFrom(to, e), nil
+	case kind == floats && from.only(integers, floats), to.ID() == arrow.FLOAT64 && from.has(decimals):
+		return coerce(n.Place, e, to), nil
+	case kind == integers && from.only(integers, decimals, floats, booleans, texts),
+		kind == decimals && to != hugeInt && from.only(integers, decimals),
+		kind == texts && (from.only(integers, booleans, texts) || isDate(e.Type())),
+		kind == booleans && from.has(booleans),
+		kind == times && from.has(texts):
+		// These agree on every value that graft converts, since it never rounds.
+		return convert(n.Place, e, to), nil
+	case isDate(to) && from.has(instants):
+		day, err := truncateInstants(n.Place, textConstant("day"), e)
+		if err != nil {
+			return nil, err
+		}
+		return convert(n.Place, day, to), nil
+	case isDate(to) && from.has(texts):
+		return convert(n.Place, e, to), nil
+	case kind == instants && len(n.Type.Arguments) == 0 && unitOf(to) == arrow.Microsecond && from.only(texts, instants):
+		if _, fixed := e.(*constant); !fixed { // a constant's unit never counts
+			to = timestamp(arrow.Nanosecond, zoneOf(to))
+		}
+		return convert(n.Place, e, to), nil
+	}
+	return nil, differs(n, "a cast of %s to %s", e.Type(), to)
+}
