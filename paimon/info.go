@@ -35,7 +35,7 @@ func (t *Table) Info(ctx context.Context) (info Info, err error) {
 		return info, err
 	}
 	info = Info{
-		Version: s.Version(), Fragments: len(s.Fragments()), Files: s.Files(), Schema: s.Schema(), Indexes: s.GlobalIndexes(),
+		Version: s.Version(), Fragments: len(s.Fragments()), Files: s.Files(), Schema: s.Declared(), Indexes: s.GlobalIndexes(),
 		PartitionKeys: append([]string{}, s.Definition().PartitionKeys...), Options: s.Definition().Options,
 	}
 	if info.Version > 0 {

@@ -40,7 +40,7 @@ type Table struct {
 
 func newTable(path string) *Table {
 	location := dataset.Table(path)
-	return &Table{table.NewHandle(location), feed.NewHandle(scan.Opener(location), &feed.Recipe{Paths: []string{path}}), location}
+	return &Table{table.NewHandle(location), feed.NewHandle(scan.Opener(dataset.Source{Table: location}), &feed.Recipe{Paths: []string{path}}), location}
 }
 
 // Open returns the table at a path, such as "warehouse/sales.db/orders". If there
@@ -122,5 +122,5 @@ func (t *Table) Scan(ctx context.Context, options ScanOptions) (_ array.RecordRe
 	if err := snapshot.CheckRead(s.Columns); err != nil {
 		return nil, err
 	}
-	return s.Reader(ctx, snapshot.Schema(), options.Limit), nil
+	return s.Reader(ctx, snapshot.Declared(), options.Limit), nil
 }

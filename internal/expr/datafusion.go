@@ -19,10 +19,15 @@ import (
 // BindClauseCondition is BindCondition, except that a condition of the form
 // datafusion(...) has DataFusion's meaning. The Python package writes that form.
 func BindClauseCondition(n *sql.Node, scope *Scope) (Expr, error) {
-	if n.Op == sql.Call && n.Text == "datafusion" && len(n.Args) == 1 {
+	if IsDataFusion(n) {
 		return dataFusion{&binder{scope: scope}}.condition(n.Args[0])
 	}
 	return BindCondition(n, scope)
+}
+
+// IsDataFusion says whether a condition has the form datafusion(...).
+func IsDataFusion(n *sql.Node) bool {
+	return n.Op == sql.Call && n.Text == "datafusion" && len(n.Args) == 1
 }
 
 // dataFusion binds with DataFusion's meaning, and native with graft's.

@@ -11,6 +11,7 @@ import (
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/names"
 	"github.com/lakegraft/graft/internal/sql"
+	"github.com/lakegraft/graft/internal/table"
 )
 
 // maxClauses is the limit on the clauses of one merge.
@@ -49,7 +50,7 @@ func (b *binder) bindClause(c *sql.Clause) (err error) {
 	}
 	bound := Clause{Kind: c.Kind, Action: c.Action, Message: c.Message, Text: c.Place.String()}
 	if c.Condition != nil {
-		if bound.Condition, err = expr.BindClauseCondition(c.Condition, &scope); err != nil {
+		if bound.Condition, err = expr.BindClauseCondition(b.withoutPadding(c.Condition, &scope), &scope); err != nil {
 			return err
 		}
 	}
@@ -92,6 +93,13 @@ func (b *binder) bindValues(c *sql.Clause, scope *expr.Scope) ([]*Value, error) 
 		v.Same = c.Action == sql.Update && v.children == nil && b.isOldValue(v.from, i, c.Kind)
 		if c.Action == sql.Update {
 			b.guard(v, expr.Column(expr.Ref{Side: expr.Target, Index: i}, v.field.Type), c.All)
+		}
+		declared := table.RulesOf(v.field)
+		v.setLimits(declared)
+		if c.Action == sql.Insert {
+			if err := b.bindDefault(v, declared); err != nil {
+				return nil, err
+			}
 		}
 	}
 	return values, nil
@@ -167,7 +175,7 @@ func (b *binder) assign(values []*Value, a sql.Assignment, scope *expr.Scope) er
 	if !v.unassigned {
 		return a.Place.Errorf("column %q is assigned twice; keep one", v.name)
 	}
-	from, err := expr.BindAs(a.Value, scope, v.field.Type)
+	from, err := expr.BindAs(b.withoutPadding(a.Value, scope), scope, v.field.Type)
 	if err != nil {
 		return err
 	}

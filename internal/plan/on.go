@@ -51,7 +51,7 @@ func (b *binder) bindOn() error {
 		if isKey {
 			continue
 		}
-		test, err := expr.BindCondition(term, &b.scope)
+		test, err := expr.BindCondition(b.withoutPadding(term, &b.scope), &b.scope)
 		if err != nil {
 			return err
 		}
@@ -126,14 +126,16 @@ func (b *binder) addKey(target, source expr.Expr, name string, nullSafe bool, te
 	if err != nil {
 		return place.Errorf("%w", err)
 	}
-	b.Keys = append(b.Keys, Key{Target: target, Source: value, NullSafe: nullSafe || b.request.NullSafe, Text: text})
+	key := Key{Target: target, Source: value, NullSafe: nullSafe || b.request.NullSafe, Text: text}
+	b.ignorePadding(&key)
+	b.Keys = append(b.Keys, key)
 	return nil
 }
 
 // keySource returns the source column that ON equates with a table column, or nil.
 func (b *binder) keySource(column int) expr.Expr {
 	for _, k := range b.Keys {
-		ref, isColumn := expr.AsColumn(k.Target)
+		ref, isColumn := k.Column()
 		if _, fromColumn := expr.AsColumn(k.Source.from); isColumn && fromColumn && ref.Index == column {
 			return k.Source.from
 		}

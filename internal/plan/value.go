@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/lakegraft/graft/internal/expr"
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/names"
+	"github.com/lakegraft/graft/internal/table"
 )
 
 // Value computes a column, or a child of one, in the table's type.
@@ -34,6 +36,12 @@ type Value struct {
 	absent *absentRule
 	// embedding, if set, checks the rows that lack the value.
 	embedding *embeddingRule
+	// fallback, if set, gives the column's default to the rows that lack the value.
+	fallback *defaultRule
+	// limits, if set, are tighter than those of the type.
+	limits *table.Rules
+	// unpadded takes the spaces off the end of a key.
+	unpadded bool
 	// borrowed lists the gaps of borrowing that a column's value reads.
 	borrowed  []int
 	borrowing *Borrowing
@@ -51,6 +59,9 @@ func (v *Value) Name() string { return v.name }
 func (v *Value) Equals(other *Value) bool {
 	a, isColumn := expr.AsColumn(v.from)
 	b, isOtherColumn := expr.AsColumn(other.from)
+	if v.fallback != nil || other.fallback != nil || (v.limits == nil) != (other.limits == nil) {
+		return false
+	}
 	return isColumn && isOtherColumn && a == b && v.children == nil && other.children == nil && !v.hasRules() && !other.hasRules()
 }
 
@@ -164,6 +175,9 @@ func (v *Value) appendInputs(inputs []expr.Expr) []expr.Expr {
 	if v.absent != nil {
 		inputs = append(inputs, v.absent.mask, v.absent.old)
 	}
+	if v.fallback != nil {
+		inputs = append(inputs, v.fallback.lacking)
+	}
 	if r := v.embedding; r != nil {
 		inputs = append(inputs, r.noVector, r.noInput, r.inserted)
 	}
@@ -189,6 +203,12 @@ func (v *Value) Eval(rows expr.Rows) (arrow.Array, error) {
 		}
 	}
 	values, err := v.build(rows)
+	if err == nil && v.fallback != nil {
+		values, err = v.fallback.apply(v.name, rows, values)
+	}
+	if err == nil && v.unpadded {
+		values, err = expr.UnpadValues(values)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -223,7 +243,7 @@ func (v *Value) compute(rows expr.Rows) (values arrow.Array, err error) {
 	if values, err = cast.To(values, v.field.Type); err != nil {
 		return nil, v.explain(err, "correct the value")
 	}
-	return values, v.checkJSON(values)
+	return values, cmp.Or(v.checkJSON(values), v.checkLimits(values))
 }
 
 // assemble makes a struct of the children that is NULL where mask is.

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"sort"
+	"strings"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
@@ -96,6 +97,8 @@ func (s *Snapshot) extents(c int) any {
 		}
 		found = ids
 	case c < 0 || s.checkColumn(c) != nil || !prunes(s.schema.Fields[c].Type):
+	case s.schema.Fields[c].Type.Name == "CHAR":
+		found = withoutPadding(extentsOf(s, c, func(v row.Value) string { return string(v.Bytes) }))
 	case s.schema.Fields[c].Type.Arrow.ID() == arrow.STRING:
 		found = extentsOf(s, c, func(v row.Value) string { return string(v.Bytes) })
 	default:
@@ -103,6 +106,19 @@ func (s *Snapshot) extents(c int) any {
 	}
 	s.bounds.Store(c, found)
 	return found
+}
+
+// withoutPadding widens extents so that they also hold each text without the spaces at
+// its end, which is how a merge looks for it. Such a text may sort below the minimum, but
+// not below the part of the minimum that comes before a space or a control character.
+func withoutPadding(all extents[string]) extents[string] {
+	for id, e := range all {
+		if end := strings.IndexFunc(e.low, func(r rune) bool { return r <= ' ' }); end >= 0 {
+			e.low = e.low[:end]
+			all[id] = e
+		}
+	}
+	return all
 }
 
 // Bounds implements table.Bounded.

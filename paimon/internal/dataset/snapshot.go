@@ -74,8 +74,11 @@ func (g *group) provider(id int) (dataFile, int) {
 // Version implements table.Snapshot. A table without a snapshot is at version 0.
 func (s *Snapshot) Version() uint64 { return s.head.ID }
 
-// Schema implements table.Snapshot.
-func (s *Snapshot) Schema() *arrow.Schema { return s.schema.Arrow }
+// Schema implements table.Snapshot. Its fields carry their table.Rules.
+func (s *Snapshot) Schema() *arrow.Schema { return s.schema.WithRules }
+
+// Declared is the schema as users see it, without those rules.
+func (s *Snapshot) Declared() *arrow.Schema { return s.schema.Arrow }
 
 // Fragments implements table.Snapshot.
 func (s *Snapshot) Fragments() []table.Fragment { return s.fragments }

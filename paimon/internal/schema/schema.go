@@ -29,6 +29,8 @@ type Schema struct {
 	// the partition keys.
 	Arrow     *arrow.Schema `json:"-"`
 	Partition []int         `json:"-"`
+	// WithRules is Arrow with the limits and defaults that a merge must follow.
+	WithRules *arrow.Schema `json:"-"`
 	// Text is the file.
 	Text []byte `json:"-"`
 }
@@ -55,6 +57,11 @@ func Parse(text []byte) (*Schema, error) {
 		}
 	}
 	s.Arrow, s.Text = arrow.NewSchema(fields, nil), text
+	declared := make([]arrow.Field, len(s.Fields))
+	for i, f := range s.Fields {
+		declared[i] = f.withRules()
+	}
+	s.WithRules = arrow.NewSchema(declared, nil)
 	return s, nil
 }
 

@@ -19,6 +19,10 @@ type Type struct {
 	Nullable bool
 	// Name is the type's first word, such as BIGINT or ROW.
 	Name string
+	// Text is all of a scalar type, such as VARCHAR(3).
+	Text string
+	// Length, if above zero, is the most characters or bytes of a value.
+	Length int
 	// Precision is that of a time or a timestamp.
 	Precision int
 	// Children are the fields of a row, a list's element, or a map's key and value.
@@ -31,6 +35,8 @@ type Field struct {
 	ID   int    `json:"id"`
 	Name string `json:"name"`
 	Type *Type  `json:"type"`
+	// Default is as it was written, quotes included. Only that of a column has an effect.
+	Default *string `json:"defaultValue"`
 }
 
 // Arrow describes the field. A type that graft does not know shows as bytes.
@@ -90,6 +96,7 @@ func parseType(tree any, depth int) (*Type, error) {
 		return nil, errType
 	}
 	t := &Type{Name: parts[1], Nullable: !strings.HasSuffix(parts[4], "NOT NULL") && object["nullable"] != false}
+	t.Text = strings.TrimSuffix(parts[0], " NOT NULL")
 	number := func(text string, otherwise int) int {
 		if n, err := strconv.ParseInt(text, 10, 32); err == nil {
 			return int(n)
@@ -113,6 +120,9 @@ func parseType(tree any, depth int) (*Type, error) {
 		}
 	case "ARRAY", "VECTOR", "MULTISET", "MAP", "ROW":
 		return t, t.parseNested(object, depth)
+	case "CHAR", "VARCHAR", "BINARY", "VARBINARY":
+		t.Length = number(parts[2], 1)
+		t.Arrow = simpleTypes[t.Name]
 	case "TIME":
 		t.Precision = number(parts[2], 0)
 		fallthrough
@@ -143,7 +153,7 @@ func (t *Type) parseNested(object map[string]any, depth int) error {
 		if err != nil || !hasID || !hasName {
 			return errType
 		}
-		f := Field{int(id), name, inner}
+		f := Field{ID: int(id), Name: name, Type: inner}
 		t.Children, fields, known = append(t.Children, f), append(fields, f.Arrow()), known && inner.Arrow != nil
 	}
 	switch length, _ := object["length"].(float64); {
