@@ -15,6 +15,7 @@ from . import (
     cluster_merge,
     context,
     data,
+    extremes,
     floor,
     growth,
     merge,
@@ -39,6 +40,7 @@ NAMES = [
     "stream",
     "minio",
     "bounded",
+    "extremes",
     *growth.LARGE,
     "ray",
     *paimon.JOBS,
@@ -85,6 +87,8 @@ def main() -> None:
                 alone.append(chunks.run(*where, binary, args.runs))
             elif name == "bounded":
                 alone.append(bounded.run(*where, binary))
+            elif name == "extremes":
+                alone.append(extremes.run(args.data, binary))
             elif name in growth.LARGE:
                 alone.append(growth.run(name, *where, binary, args.runs))
             elif name == "ray":

@@ -14,7 +14,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 )
 
-// ErrTooLarge means that the result would overflow 32-bit offsets. The caller
+// ErrTooLarge means that the result would overflow 32-bit offsets, or pass a
+// limit that the caller has set. The caller
 // should ask for fewer rows.
 var ErrTooLarge = errors.New("a batch would hold more than 2 GiB in one column")
 

@@ -41,6 +41,8 @@ type matching struct {
 	method choice[int]
 	// pruned counts the fragments that their bounds ruled out.
 	pruned int
+	// partial says that the tasks stopped at their fan-out.
+	partial bool
 }
 
 // attempt matches, decides and writes. Even with an error it returns what it
@@ -51,7 +53,7 @@ func (c *coordinator) attempt(ctx context.Context) (a *attempt, err error) {
 	if err != nil {
 		return a, err
 	}
-	if a.matching, err = c.match(ctx, c.job, c.job.Snapshot.Fragments(), within); err != nil {
+	if a.matching, err = c.matchAll(ctx, within); err != nil {
 		return a, err
 	}
 	// The rest of the attempt can use this memory. A lost race builds it again.
@@ -70,6 +72,41 @@ func (c *coordinator) attempt(ctx context.Context) (a *attempt, err error) {
 		return a, err
 	}
 	return a, c.write(ctx, a)
+}
+
+// leastFanOut is more than keys need that repeat on one side only.
+const leastFanOut = 2
+
+// matchAll matches the source with the whole table. A key that repeats on both sides
+// gives the product of its rows, and most such merges are mistakes that end in a
+// clash. So ever larger samples of the pairs are searched for one before all are stored.
+func (c *coordinator) matchAll(ctx context.Context, within *matching) (matching, error) {
+	j := c.job
+	for {
+		m, err := c.match(ctx, j, j.Snapshot.Fragments(), within)
+		if err != nil || !m.partial {
+			return m, err
+		}
+		routed, err := c.route(ctx, m.matches, j.Plan.Tested)
+		if err != nil {
+			return m, err
+		}
+		var tasks []Task
+		for i, lists := range split(routed, len(m.zones), func(l *List) int { return l.Zone }) {
+			if len(lists) > 0 {
+				tasks = append(tasks, &DecideTask{Number: i, Zone: m.zones[i], Matches: lists, Sample: true})
+			}
+		}
+		results, err := c.run(ctx, j, "checking repeated keys", tasks)
+		if err != nil {
+			return m, err
+		}
+		for _, r := range results {
+			routed = append(routed, List{Pieces: r.Settled})
+		}
+		j.Exchange.Drop(refsOf(slices.Concat(m.matches, routed))...)
+		c.fanOut *= 8
+	}
 }
 
 // zones cuts fragments so that all workers have some and each fits a task.
@@ -103,6 +140,9 @@ func (c *coordinator) match(ctx context.Context, j *Job, fragments []table.Fragm
 	} else if tasks, err = c.scanTasks(ctx, j, &m, fragments); err != nil {
 		return m, err
 	}
+	for _, task := range tasks {
+		task.(*ScanTask).FanOut = c.fanOut
+	}
 	results, err := c.run(ctx, j, "matching", tasks)
 	if err == nil && j.Partitions > 1 {
 		results, err = c.join(ctx, j, len(m.zones), tasks, results)
@@ -116,14 +156,20 @@ func (c *coordinator) match(ctx context.Context, j *Job, fragments []table.Fragm
 }
 
 func (c *coordinator) join(ctx context.Context, j *Job, zones int, scans []Task, dealt []Result) ([]Result, error) {
+	var held []exchange.Ref
+	defer func() { j.Exchange.Drop(held...) }()
 	tasks := make([]Task, j.Partitions)
 	for p := range tasks {
-		task := &JoinTask{Source: j.partitions[p], Table: make([]exchange.Ref, zones)}
+		task := &JoinTask{Source: j.partitions[p], FanOut: c.fanOut}
 		for i, scan := range scans {
-			task.Table[scan.(*ScanTask).Number] = dealt[i].Keys[p]
+			for _, round := range dealt[i].Dealt {
+				if round[p].Rows > 0 {
+					task.Table = append(task.Table, ZoneKeys{Zone: scan.(*ScanTask).Number, Ref: round[p]})
+					held = append(held, round[p])
+				}
+			}
 		}
 		tasks[p] = task
-		defer j.Exchange.Drop(task.Table...)
 	}
 	joined, err := c.run(ctx, j, "joining", tasks)
 	if err != nil {
@@ -156,6 +202,7 @@ func (c *coordinator) collect(ctx context.Context, m *matching, results []Result
 	for _, r := range results {
 		m.matches, m.dropped = append(m.matches, r.Matches...), append(m.dropped, r.Settled...)
 		m.duplicates += r.Counts.Duplicates
+		m.partial = m.partial || r.Partial
 		if r.Repeat != nil && (first == nil || comparePositions(r.Repeat.Second, first.Second) < 0) {
 			first = r.Repeat
 		}

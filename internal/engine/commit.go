@@ -10,34 +10,52 @@ import (
 	"github.com/lakegraft/graft/internal/table"
 )
 
-// commitLoop makes attempts until one is committed or has nothing to commit.
-func (c *coordinator) commitLoop(ctx context.Context) (out Outcome, err error) {
-	race, adding := table.Racer{Table: c.table, Retries: c.Retries}, []string(nil)
-	for again := true; again && err == nil; {
+// commitLoop makes attempts until one is committed or has nothing to commit. It
+// returns a snapshot instead if the source must be read again for that.
+func (c *coordinator) commitLoop(ctx context.Context, race *table.Racer) (out Outcome, newer table.Snapshot, err error) {
+	for {
 		if !race.SchemaFirst {
-			adding = c.adding()
+			c.adding = c.newColumns()
 		}
-		out, again, err = c.try(ctx, &race)
+		if out, newer, err = c.try(ctx, race); err != nil || newer == nil || c.readsItself {
+			break
+		}
+		if err = c.bind(newer); err != nil {
+			break
+		}
+	}
+	if newer != nil && err == nil && c.job.Feed.Provenance().Stream {
+		err = fault.Conflict("another writer changed the table, which is also a source, and the stream beside it cannot be read again; run it again")
 	}
 	if err != nil {
 		out = Outcome{}
 	}
-	if out.Attempts, out.SchemaFirst = max(1, race.Attempts), race.SchemaFirst; race.SchemaFirst || out.Committed || c.DryRun {
-		out.AddedColumns = adding
+	out.Attempts, out.SchemaFirst = max(1, race.Attempts), race.SchemaFirst
+	if race.SchemaFirst || out.Committed || c.DryRun {
+		out.AddedColumns = c.adding
 	}
-	return out, err
+	return out, newer, err
 }
 
-func (c *coordinator) adding() []string { return names.Of(c.job.widening.added) }
+func (c *coordinator) newColumns() []string { return names.Of(c.job.widening.added) }
 
-// try makes one attempt. If another is needed, it points the job at a newer snapshot.
-func (c *coordinator) try(ctx context.Context, race *table.Racer) (out Outcome, again bool, err error) {
+// recordedID is the commit id to record. Zero bytes are what a producer leaves that
+// has died, and its retry must not be taken for a replay.
+func (c *coordinator) recordedID() string {
+	if c.CommitID == "" || c.AllowEmptySource || len(c.job.Plan.Source) > 0 {
+		return c.CommitID
+	}
+	c.warn("the source has not even a header, so the commit id is not recorded; if the batch is meant to be empty, add --allow-empty-source")
+	return ""
+}
+
+// try makes one attempt. If another is needed, it returns a newer snapshot for that.
+func (c *coordinator) try(ctx context.Context, race *table.Racer) (out Outcome, newer table.Snapshot, err error) {
 	start := time.Now()
 	a, err := c.attempt(ctx)
 	out = Outcome{Counts: a.counts, ReadVersion: c.read.Version(), Version: c.read.Version()}
-	var newer table.Snapshot
-	widens := len(c.adding()) > 0 && len(c.job.Blocks) > 0
-	if err == nil && (len(a.staged) > 0 || c.CommitID != "" || widens) && !c.DryRun {
+	widens := len(c.newColumns()) > 0 && len(c.job.Blocks) > 0
+	if err == nil && (len(a.staged) > 0 || c.recordedID() != "" || widens) && !c.DryRun {
 		race.Work = time.Since(start)
 		out.Version, newer, err = c.publish(ctx, race, a)
 		out.Committed = err == nil && newer == nil
@@ -49,34 +67,37 @@ func (c *coordinator) try(ctx context.Context, race *table.Racer) (out Outcome, 
 		newer, err = race.Outlived(ctx, c.read, err)
 	}
 	if err != nil {
-		return out, false, err
+		return out, nil, err
 	}
 	if newer == nil {
 		out.Explanation = c.explain(a)
-		return out, false, nil
+		return out, nil, nil
 	}
 	if out, err = c.replay(ctx, newer); err != nil || out.Replayed {
-		return out, false, err
+		return out, nil, err
 	}
 	c.job.Exchange.Drop(a.scratch...)
-	return out, true, c.bind(newer)
+	return out, newer, nil
 }
 
 // publish commits an attempt, or returns a snapshot for which it does not hold.
 func (c *coordinator) publish(ctx context.Context, race *table.Racer, a *attempt) (uint64, table.Snapshot, error) {
-	change := table.Change{Staged: a.staged, Keys: c.job.Plan.KeyColumns(), CommitID: c.CommitID, Merge: c.record(a.counts)}
+	change := table.Change{Staged: a.staged, Keys: c.job.Plan.KeyColumns(), CommitID: c.recordedID(), Merge: c.record(a.counts)}
 	head := c.job.Snapshot // the racer's, with the new columns
 	commit := func(table.Snapshot) (uint64, error) { return head.Commit(ctx, change) }
 	return race.Run(ctx, c.read, commit, func(_, newer table.Snapshot) (holds bool, err error) {
 		if earlier, err := c.replay(ctx, newer); err != nil || earlier.Replayed {
 			return false, err
 		}
+		if c.readsItself && newer.Version() != c.read.Version() {
+			return false, nil
+		}
 		older := head
 		if head, err = c.job.widening.of(newer); err != nil {
 			return false, err
 		}
 		holds, err = c.stillHolds(ctx, a, older, head)
-		overtaken := len(c.adding()) > 0 && !newer.Schema().Equal(c.read.Schema()) && !race.SchemaFirst // another writer added columns
+		overtaken := len(c.newColumns()) > 0 && !newer.Schema().Equal(c.read.Schema()) && !race.SchemaFirst // another writer added columns
 		return holds && !overtaken, err
 	})
 }

@@ -48,6 +48,8 @@ type DecideTask struct {
 	Matches []List
 	// Scope holds pairs that name the zone's rows of the plan's scope.
 	Scope []exchange.Ref
+	// Sample says that Matches is not whole, and is only to be searched for errors.
+	Sample bool
 }
 
 // decider is the state of a DecideTask.
@@ -80,6 +82,9 @@ func (t *DecideTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 			return r, err
 		}
 		lists = lists[n:]
+	}
+	if t.Sample {
+		return d.result, d.sort()
 	}
 	d.result.Counts.Unchanged = d.result.Counts.Matched - int64(len(d.chosen))
 	if j.Plan.Has(sql.NotMatchedBySource) {

@@ -52,7 +52,7 @@ func (c *coordinator) explain(a *attempt) string {
 	e.section("also in ON", p.ResidualText...)
 	e.section("duplicates", duplicateRules[p.Duplicates])
 	e.section("clauses", clauseLines...)
-	e.section("new columns", c.adding()...)
+	e.section("new columns", c.newColumns()...)
 	e.section("scope", c.explainScope(a)...)
 	e.section("source", c.explainSource()...)
 	e.section("match", c.explainMatch(a)...)

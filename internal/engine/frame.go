@@ -24,6 +24,8 @@ type frame struct {
 	picks   picks
 	offsets []uint32
 	loaded  map[expr.Ref]arrow.Array
+	// budget counts the table's columns, whose sizes were only estimated.
+	budget column.Budget
 	// parent, if set, holds these pairs at rows, and may have columns loaded.
 	parent *frame
 	rows   []uint32
@@ -49,7 +51,9 @@ func (f *frame) Column(ref expr.Ref) (a arrow.Array, err error) {
 		if f.offsets == nil {
 			f.offsets = offsetsOf(f.pairs, f.shift)
 		}
-		a, err = f.target.Take(ref.Index, f.offsets)
+		if a, err = f.target.Take(ref.Index, f.offsets); err == nil {
+			err = f.budget.Spend(a)
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -133,35 +137,41 @@ func (f *frame) blame(err error) error {
 
 // batcher cuts pairs into frames of bounded size.
 type batcher struct {
-	rows   int
+	pace   column.Pace
 	source *payload
 	target table.Reader
 	shift  uint32
-	// targetBytes is the mean size of the table columns that will be read.
-	targetBytes int64
+	// targetBytes is the mean size of the table columns that will be read, and
+	// literalBytes what the plan's literals can add to a row.
+	targetBytes, literalBytes int64
+}
+
+func (j *Job) newBatcher(source *payload) *batcher {
+	return &batcher{pace: column.NewPace(j.BatchRows), source: source, literalBytes: j.Plan.LiteralBytes}
 }
 
 // fit returns how many of pairs make the next frame.
-func (b batcher) fit(pairs []pair) (n int) {
+func (b *batcher) fit(pairs []pair) (n int) {
+	beside := b.targetBytes + b.literalBytes // the source's columns
 	if b.source.narrowest >= b.source.widest/2 {
-		return min(len(pairs), int(1+batchBytes/max(b.targetBytes+b.source.widest, 1)))
+		return min(len(pairs), int(1+batchBytes/max(beside+b.source.widest, 1)))
 	}
 	for size := int64(0); n < len(pairs) && size < batchBytes; n++ {
-		if size += b.targetBytes; pairs[n].source.Chunk != noBlock {
+		size += beside
+		if pairs[n].source.Chunk != noBlock {
 			size += b.source.rowBytes[pairs[n].source.Chunk-b.source.first]
 		}
 	}
 	return n
 }
 
-// each passes the frames to visit. One that proves too large for an array is
+// each passes the frames to visit. One that proves too large is
 // passed again in halves, so visit must have no effect if it fails.
-func (b batcher) each(pairs []pair, visit func(*frame) error) error {
+func (b *batcher) each(pairs []pair, visit func(*frame) error) error {
 	for len(pairs) > 0 {
-		n := b.fit(pairs[:min(len(pairs), b.rows)])
+		n := b.fit(pairs[:min(len(pairs), b.pace.Rows)])
 		err := visit(&frame{pairs: pairs[:n], source: b.source, target: b.target, shift: b.shift})
-		if errors.Is(err, column.ErrTooLarge) && n > 1 {
-			b.rows = n / 2
+		if b.pace.Again(err, n) {
 			continue
 		}
 		if err != nil {

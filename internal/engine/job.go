@@ -124,6 +124,10 @@ type Result struct {
 	Refilled            []Refilled
 	// Keys has an entry for each partition.
 	Keys []exchange.Ref
+	// Dealt has such a list for each round of a scan task.
+	Dealt [][]exchange.Ref
+	// Partial says that Matches has only some of the matches.
+	Partial bool
 	// Candidates has a serialised bitmap of offsets for each fragment.
 	Candidates map[uint64]exchange.Ref
 	// Pruned lists fragments that hold none of the keys.

@@ -186,7 +186,7 @@ func (j *Job) findLenders(ctx context.Context, pieces [][]arrow.Array) (*lenders
 	l.lends = make([]bool, rows)
 	var hits []keys.Hit
 	for next := 0; next < rows; {
-		hits, next = table.Probe(&run.Batch, next, hits[:0], j.BatchRows)
+		hits, next = table.Probe(&run.Batch, next, hits[:0], j.BatchRows, nil)
 		for _, hit := range hits {
 			l.winner[hit.Row] = hit.Position.Row
 		}

@@ -81,6 +81,9 @@ type ScanTask struct {
 	Candidates map[uint64][]exchange.Ref
 	// Within, if set, holds pairs that name the only rows whose keys are read.
 	Within []exchange.Ref
+	// FanOut bounds the matches, as a multiple of the rows on both sides. A task that
+	// reaches it stops, with a Partial result.
+	FanOut int64
 }
 
 // keyVisitor takes the keys of some rows, of which those in deleted do not count.
@@ -89,17 +92,13 @@ type keyVisitor func(b *keys.Batch, rows *tableRows, deleted *roaring.Bitmap) er
 // Run implements Task.
 func (t *ScanTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	if j.Partitions > 1 {
-		d := newDealer(j.Partitions)
-		if err = t.scan(ctx, j, d.addTable); err == nil {
-			r.Keys, err = d.put(ctx, j)
-		}
-		return r, err
+		return t.deal(ctx, j)
 	}
 	source, err := j.allSourceKeys(ctx)
 	if err != nil {
 		return r, err
 	}
-	p := prober{job: j, source: source, zone: t.Number}
+	p := j.newProber(source, t.Number, t.FanOut)
 	for _, span := range t.Zone {
 		if _, covered := t.Candidates[span.Fragment]; !covered && t.Within == nil {
 			p.unseen += span.End - span.Start
@@ -108,10 +107,30 @@ func (t *ScanTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	err = t.scan(ctx, j, func(b *keys.Batch, rows *tableRows, deleted *roaring.Bitmap) error {
 		return p.probe(ctx, b, rows, deleted)
 	})
-	if err == nil {
-		err = p.flush(ctx)
+	err = p.finish(ctx, err, &r)
+	return r, err
+}
+
+// deal partitions the zone's keys, in several rounds if they are large.
+func (t *ScanTask) deal(ctx context.Context, j *Job) (r Result, err error) {
+	d := newDealer(j.Partitions)
+	flush := func() error {
+		refs, err := d.put(ctx, j)
+		r.Dealt = append(r.Dealt, refs)
+		d = newDealer(j.Partitions)
+		return err
 	}
-	return Result{Matches: p.lists}, err
+	err = t.scan(ctx, j, func(b *keys.Batch, rows *tableRows, deleted *roaring.Bitmap) error {
+		d.addTable(b, rows, deleted)
+		if d.size > j.TaskBytes/2 {
+			return flush()
+		}
+		return nil
+	})
+	if err == nil {
+		err = flush()
+	}
+	return r, err
 }
 
 func (t *ScanTask) scan(ctx context.Context, j *Job, visit keyVisitor) error {
@@ -150,19 +169,19 @@ func (j *Job) scanSpan(ctx context.Context, span Span, only *roaring.Bitmap, enc
 		offsets = only.ToArray()
 		total = len(offsets)
 	}
-	step := min(j.BatchRows, 8192) // so that a batch stays in cache
+	reader.Limit(column.BatchLimit)
+	pace := column.NewPace(min(j.BatchRows, 8192)) // so that a batch stays in cache
 	for done := 0; done < total; {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		n := min(step, total-done)
+		n := min(pace.Rows, total-done)
 		rows := &tableRows{reader: reader, shift: span.Shift, start: span.Start + int64(done), n: n}
 		if offsets != nil {
 			rows.offsets = offsets[done : done+n]
 		}
 		batch, err := j.encodeTableKeys(encoder, rows)
-		if errors.Is(err, column.ErrTooLarge) && step > 1 {
-			step /= 2
+		if pace.Again(err, n) {
 			continue
 		}
 		if err != nil {
@@ -245,55 +264,4 @@ func (t *tableRows) Column(ref expr.Ref) (a arrow.Array, err error) {
 	}
 	t.loaded[ref.Index] = a
 	return a, err
-}
-
-// prober turns the table keys of one zone into lists of matches.
-type prober struct {
-	job    *Job
-	source *keys.Table
-	zone   int
-
-	loose bool // see JoinTask
-	// seen and unseen count the zone's rows.
-	seen, unseen int64
-
-	hits  []keys.Hit
-	pairs []pair
-	lists []List
-}
-
-func (p *prober) probe(ctx context.Context, b *keys.Batch, rows *tableRows, deleted *roaring.Bitmap) error {
-	limit := p.job.pairsAtOnce()
-	masked := !deleted.IsEmpty()
-	p.seen, p.unseen = p.seen+int64(len(b.Hashes)), max(0, p.unseen-int64(len(b.Hashes)))
-	for next := 0; next < len(b.Hashes); {
-		p.hits, next = p.source.Probe(b, next, p.hits[:0], limit)
-		if n := len(p.pairs) + len(p.hits); n > cap(p.pairs) {
-			// Make room for the rest of the zone, if it matches like the rows so far.
-			expected := float64(n) * 1.1 * float64(p.unseen) / float64(p.seen)
-			p.pairs = slices.Grow(p.pairs, len(p.hits)+int(min(expected, float64(p.unseen), float64(limit))))
-		}
-		for _, hit := range p.hits {
-			if offset := rows.offset(hit.Row); !masked || !deleted.Contains(offset) {
-				p.pairs = append(p.pairs, pair{offset: offset + rows.shift, source: hit.Position})
-			}
-		}
-		if len(p.pairs) > limit {
-			if err := p.flush(ctx); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (p *prober) flush(ctx context.Context) error {
-	if p.loose && len(p.pairs) > 0 {
-		ref, err := p.job.Exchange.Put(ctx, []arrow.Array{pack(p.pairs)})
-		p.lists, p.pairs = append(p.lists, List{Zone: p.zone, Pieces: []Piece{{Ref: ref}}}), nil
-		return err
-	}
-	lists, err := p.job.putLists(ctx, p.zone, p.pairs)
-	p.lists, p.pairs = append(p.lists, lists...), nil
-	return err
 }

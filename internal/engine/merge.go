@@ -45,6 +45,12 @@ type coordinator struct {
 	read table.Snapshot
 	// scope is nil unless the plan has one.
 	job, scope *Job
+	// fanOut is that of the next scan tasks.
+	fanOut int64
+	// readsItself says that the source has rows of the table.
+	readsItself bool
+	// adding names the columns that the merge adds.
+	adding []string
 
 	warnings []string
 }
@@ -68,27 +74,64 @@ func mergeRows(ctx context.Context, t table.Table, open feed.Opener, request *pl
 	if err != nil {
 		return out, err
 	}
-	c := &coordinator{Options: options.withDefaults(snapshot.Traits()), table: t, request: request}
-	if out, err = c.replay(ctx, snapshot); err != nil || out.Replayed {
-		return out, err
+	race := &table.Racer{Table: t, Retries: options.Retries}
+	var adding []string
+	for {
+		c := &coordinator{Options: options.withDefaults(snapshot.Traits()), table: t, request: request, fanOut: leastFanOut, adding: adding}
+		out, snapshot, err = c.mergeSource(ctx, open, snapshot, race)
+		if err != nil || snapshot == nil {
+			return out, err
+		}
+		adding = c.adding
 	}
-	source, err := open(ctx, request.Hint(snapshot.Schema(), snapshot.Traits()))
+}
+
+// mergeSource reads the source and merges it. If the source is the table itself, and
+// another writer has changed that meanwhile, it returns the snapshot to start again from.
+func (c *coordinator) mergeSource(ctx context.Context, open feed.Opener, snapshot table.Snapshot, race *table.Racer) (out Outcome, restart table.Snapshot, err error) {
+	defer c.Exchange.Close()
+	if out, err = c.replay(ctx, snapshot); err != nil || out.Replayed {
+		return out, nil, err
+	}
+	source, err := open(ctx, c.request.Hint(snapshot.Schema(), snapshot.Traits()))
 	if err != nil {
-		return out, err
+		return out, nil, err
 	}
 	defer source.Close()
 	c.job = NewJob()
 	c.job.Feed, c.job.Exchange = source, c.Exchange
-	defer c.job.Exchange.Close()
+	if snapshot, err = c.alignWithSource(ctx, snapshot); err != nil {
+		return out, nil, err
+	}
+	if c.readsItself { // the snapshot may be another now
+		if out, err = c.replay(ctx, snapshot); err != nil || out.Replayed {
+			return out, nil, err
+		}
+	}
 	if err := c.bind(snapshot); err != nil {
-		return out, err
+		return out, nil, err
 	}
 	if err := c.stage(ctx); err != nil {
-		return out, err
+		return out, nil, err
 	}
-	out, err = c.commitLoop(ctx)
+	out, restart, err = c.commitLoop(ctx, race)
 	out.Warnings = c.warnings
-	return out, c.locate(ctx, err)
+	return out, restart, c.locate(ctx, err)
+}
+
+// alignWithSource returns the snapshot to merge into. If the source reads the table
+// too, both must see one version.
+func (c *coordinator) alignWithSource(ctx context.Context, snapshot table.Snapshot) (table.Snapshot, error) {
+	located, ok := c.table.(table.Located)
+	if !ok {
+		return snapshot, nil
+	}
+	version, found := c.job.Feed.Provenance().VersionOf(ctx, located.Location())
+	c.readsItself = found
+	if !found || version == snapshot.Version() {
+		return snapshot, nil
+	}
+	return located.Snapshot(ctx, version)
 }
 
 // run runs one stage.

@@ -17,6 +17,8 @@ import (
 // the exchange: hashes, keys, ranks, and where the rows are.
 type dealer struct {
 	hands []hand
+	// size is about the bytes that the table keys in hands take.
+	size int64
 }
 
 type hand struct {
@@ -40,8 +42,9 @@ func (d *dealer) addSource(block int, arrays []arrow.Array) {
 	}
 }
 
-func (d *dealer) addTable(b *keys.Batch, rows *tableRows, deleted *roaring.Bitmap) error {
+func (d *dealer) addTable(b *keys.Batch, rows *tableRows, deleted *roaring.Bitmap) {
 	masked := !deleted.IsEmpty()
+	d.size += int64(len(b.Bytes) + 16*len(b.Hashes))
 	for row := range b.Hashes {
 		if offset := rows.offset(uint32(row)); b.CanMatch(row) && (!masked || !deleted.Contains(offset)) {
 			h := d.handOf(b, row)
@@ -49,7 +52,6 @@ func (d *dealer) addTable(b *keys.Batch, rows *tableRows, deleted *roaring.Bitma
 			h.offsets = append(h.offsets, offset+rows.shift)
 		}
 	}
-	return nil
 }
 
 // put returns a ref for each partition, the zero one for an empty partition.
@@ -97,8 +99,16 @@ func (t *ScatterTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 // JoinTask matches one partition. Its lists are loose: each is one piece, not cut
 // by group, since there would be a piece for every partition, zone and group.
 type JoinTask struct {
-	// Source is in source order, and Table has an entry for each zone.
-	Source, Table []exchange.Ref
+	// Source is in source order.
+	Source []exchange.Ref
+	Table  []ZoneKeys
+	FanOut int64 // as in ScanTask
+}
+
+// ZoneKeys is some keys of one partition and one zone.
+type ZoneKeys struct {
+	Zone int
+	Ref  exchange.Ref
 }
 
 // Run implements Task.
@@ -130,7 +140,7 @@ func (t *JoinTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 			for _, run := range held {
 				room += run.Size() // so that no key is copied again and again
 			}
-		} else if err := t.probe(ctx, j, source, &r); err != nil {
+		} else if err := t.probe(ctx, j, source, &r); err != nil || r.Partial {
 			return r, err
 		}
 	}
@@ -138,22 +148,17 @@ func (t *JoinTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 }
 
 func (t *JoinTask) probe(ctx context.Context, j *Job, source *keys.Table, r *Result) error {
-	for zone, ref := range t.Table {
-		if ref.Rows == 0 {
-			continue
-		}
-		arrays, err := j.Exchange.Get(ctx, ref)
+	for _, part := range t.Table {
+		arrays, err := j.Exchange.Get(ctx, part.Ref)
 		if err != nil {
 			return err
 		}
-		batch, p := keys.FromArrays(arrays[0], arrays[1]), prober{job: j, source: source, zone: zone, loose: true}
-		if err := p.probe(ctx, &batch, &tableRows{offsets: unpack[uint32](arrays[3])}, roaring.New()); err != nil {
+		batch, p := keys.FromArrays(arrays[0], arrays[1]), j.newProber(source, part.Zone, t.FanOut)
+		p.loose = true
+		err = p.probe(ctx, &batch, &tableRows{offsets: unpack[uint32](arrays[3])}, roaring.New())
+		if err := p.finish(ctx, err, r); err != nil || r.Partial {
 			return err
 		}
-		if err := p.flush(ctx); err != nil {
-			return err
-		}
-		r.Matches = append(r.Matches, p.lists...)
 	}
 	return ctx.Err()
 }

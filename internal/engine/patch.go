@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -60,9 +59,9 @@ type patcher struct {
 
 	// The rest describes the fragment in hand, if out is set.
 	span    Span
-	batches batcher
+	batches *batcher
 	out     table.Writer
-	step    int
+	pace    column.Pace
 	next    int64    // the first row not yet written
 	rows    []uint32 // those of a batch that change
 }
@@ -129,7 +128,8 @@ func (p *patcher) start(ctx context.Context, span Span) (err error) {
 		_ = p.batches.target.Close()
 		return err
 	}
-	p.out, p.span, p.next, p.step = out, span, 0, int(min(int64(j.BatchRows), 1+batchBytes/max(p.batches.targetBytes, 1)))
+	p.out, p.span, p.next = out, span, 0
+	p.pace = column.NewPace(int(min(int64(j.BatchRows), 1+batchBytes/max(p.batches.targetBytes, 1))))
 	return nil
 }
 
@@ -166,7 +166,7 @@ func (p *patcher) advance(ctx context.Context, end int64, pairs []pair, values [
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		n, first := min(int64(p.step), end-p.next), uint32(p.next)+p.span.Shift
+		n, first := min(int64(p.pace.Rows), end-p.next), uint32(p.next)+p.span.Shift
 		p.rows = slices.Grow(p.rows[:0], min(int(n), len(pairs)-used))
 		for _, each := range pairs[used:] {
 			if int64(each.offset-first) >= n {
@@ -175,8 +175,7 @@ func (p *patcher) advance(ctx context.Context, end int64, pairs []pair, values [
 			p.rows = append(p.rows, each.offset-first)
 		}
 		arrays, err := p.mix(int(n), values, used)
-		if errors.Is(err, column.ErrTooLarge) && p.step > 1 {
-			p.step /= 2
+		if p.pace.Again(err, int(n)) {
 			continue
 		}
 		if err == nil {
@@ -193,8 +192,12 @@ func (p *patcher) advance(ctx context.Context, end int64, pairs []pair, values [
 // mix returns the next n rows, in which p.rows hold the values from first on.
 func (p *patcher) mix(n int, values []arrow.Array, first int) (arrays []arrow.Array, err error) {
 	arrays = make([]arrow.Array, len(p.job.Plan.Changed))
+	var budget column.Budget
 	for i, c := range p.job.Plan.Changed {
-		if arrays[i], err = p.batches.target.Read(c, p.next, n); err == nil && len(p.rows) > 0 {
+		if arrays[i], err = p.batches.target.Read(c, p.next, n); err == nil {
+			err = budget.Spend(arrays[i])
+		}
+		if err == nil && len(p.rows) > 0 {
 			arrays[i], err = column.Patch(arrays[i], p.rows, array.NewSlice(values[i], int64(first), int64(first+len(p.rows))))
 		}
 		if err != nil {

@@ -117,12 +117,15 @@ func (c *coordinator) gainedKeys(ctx context.Context, j *Job, changes table.Chan
 	if len(fragments) == 0 {
 		return false, nil
 	}
+	if pairs > 0 && j.Plan.NeedsNoPairs() { // then their number depends on the zones
+		return true, nil
+	}
 	m, err := c.match(ctx, j, fragments, nil)
 	for _, list := range m.matches {
 		pairs -= int64(list.Rows)
 	}
 	j.Exchange.Drop(refsOf(append(m.matches, List{Pieces: m.dropped}))...)
-	return pairs != 0, err
+	return pairs != 0 || m.partial, err
 }
 
 // RecheckTask compares the matched rows of a sheet between Job.Older and
@@ -184,6 +187,8 @@ func (j *Job) recheck(ctx context.Context, fragment uint64, offsets *roaring.Bit
 		return err
 	}
 	defer then.Close()
+	then.Limit(column.BatchLimit)
+	now.Limit(column.BatchLimit)
 	for i := 0; i < len(columns) && counts.Deleted+counts.Updated == 0; i++ {
 		same, err := sameValues(then, now, columns[i], offsets)
 		if err != nil {

@@ -147,7 +147,7 @@ func (w *rowWriter) copy(ctx context.Context, run Run) (err error) {
 	if err != nil {
 		return err
 	}
-	return batcher{rows: j.BatchRows, source: source}.each(w.admitted[run.From:run.To], func(f *frame) error { return w.write(ctx, f, false) })
+	return j.newBatcher(source).each(w.admitted[run.From:run.To], func(f *frame) error { return w.write(ctx, f, false) })
 }
 
 func (w *rowWriter) write(ctx context.Context, f *frame, withIDs bool) error {

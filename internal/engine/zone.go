@@ -6,6 +6,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
+	"github.com/lakegraft/graft/internal/column"
 	"github.com/lakegraft/graft/internal/exchange"
 	"github.com/lakegraft/graft/internal/table"
 )
@@ -135,11 +136,13 @@ func (j *Job) eachFrame(ctx context.Context, zone Zone, pairs []pair, source *pa
 }
 
 // openBatcher leaves it to the caller to close the target.
-func (j *Job) openBatcher(ctx context.Context, span Span, columns []int) (b batcher, err error) {
-	b = batcher{rows: j.BatchRows, shift: span.Shift}
+func (j *Job) openBatcher(ctx context.Context, span Span, columns []int) (b *batcher, err error) {
+	b = j.newBatcher(nil)
+	b.shift = span.Shift
 	if b.target, err = j.Snapshot.Open(ctx, span.Fragment); err != nil {
 		return b, err
 	}
+	b.target.Limit(column.BatchLimit)
 	if b.targetBytes, err = table.RowBytes(b.target, j.Plan.Target, span.Rows, columns); err != nil {
 		_ = b.target.Close()
 	}

@@ -37,7 +37,10 @@ func NewLocal(budget int64, dir string) *Local {
 const arrayOverhead = 400
 
 // Put implements Exchange.
-func (l *Local) Put(_ context.Context, columns []arrow.Array) (Ref, error) {
+func (l *Local) Put(ctx context.Context, columns []arrow.Array) (Ref, error) {
+	if err := ctx.Err(); err != nil {
+		return Ref{}, err
+	}
 	ref := Ref{Rows: int32(columns[0].Len())}
 	for _, a := range columns {
 		ref.Bytes += column.Size(a) + arrayOverhead
@@ -85,7 +88,10 @@ func (l *Local) takeFile() (*spillFile, error) {
 }
 
 // Get implements Exchange.
-func (l *Local) Get(_ context.Context, ref Ref) ([]arrow.Array, error) {
+func (l *Local) Get(ctx context.Context, ref Ref) ([]arrow.Array, error) {
+	if err := ctx.Err(); err != nil { // so that every loop over the exchange hears it
+		return nil, err
+	}
 	l.mu.Lock()
 	columns, f := l.held[ref.Object], l.files[ref.Object]
 	l.mu.Unlock()

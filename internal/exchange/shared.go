@@ -114,5 +114,6 @@ func (s *Shared) Close() (err error) {
 	for _, f := range s.files {
 		err = cmp.Or(err, f.Close())
 	}
+	clear(s.files)
 	return err
 }

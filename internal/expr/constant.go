@@ -46,6 +46,21 @@ func (c *constant) Eval(rows Rows) (arrow.Array, error) {
 	return column.Take(c.value, make([]uint32, rows.Len()))
 }
 
+// LiteralBytes estimates what the constants of some expressions add to each row of
+// their results. Nil expressions are passed over.
+func LiteralBytes(list ...Expr) (size int64) {
+	for _, e := range list {
+		c, isConstant := e.(*constant)
+		switch {
+		case isConstant:
+			size += column.Size(c.value)
+		case e != nil && e.Type().ID() != arrow.BOOL: // a comparison repeats no constant
+			size += LiteralBytes(e.operands()...)
+		}
+	}
+	return size
+}
+
 // as returns the constant in another type, or nil if it does not fit. Text is
 // read as a file's would be, and a number may round to a float.
 func (c *constant) as(t arrow.DataType) *constant {

@@ -29,6 +29,7 @@ type Feed interface {
 	// Gaps lists the fields that some rows may lack, each parent before its
 	// children. Read takes the mask of the i-th as column Schema().NumFields()+i.
 	Gaps() []Gap
+	Provenance() Provenance
 	// Splits is the number of splits. A stream has one.
 	Splits() int
 	// Read yields one split as batches of the given columns of Schema, in the

@@ -45,6 +45,7 @@ func (u *union) openStream(ctx context.Context, in *input, tempDir string) (feed
 	pipe, watch := interruptible(in.stream)
 	defer watch(ctx)()
 	u.closers = append(u.closers, pipe)
+	u.hasStream = true
 	r := bufio.NewReader(pipe)
 	head, err := r.Peek(len(arrowipc.FileMagic))
 	if err != nil && !errors.Is(err, io.EOF) {

@@ -41,6 +41,8 @@ type union struct {
 	members []member
 	splits  [][2]int // member, and split within it
 	closers []io.Closer
+	// hasStream says that a member came from a pipe or a reader.
+	hasStream bool
 }
 
 // unite settles the schema: every column of any member, in order of appearance.

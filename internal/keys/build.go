@@ -40,6 +40,7 @@ func Build(ctx context.Context, policy Policy, runs []Run, workers int) (*Table,
 			t.runAt = append(t.runAt, uint32(i))
 		}
 	}
+	t.rows = int64(n)
 	// A small table is made sparse, so that hardly any miss passes its words.
 	groups := max(n/keysPerGroup, min(4*n, 8192))
 	t.groups, t.slots = arrow.GetData[uint64](column.Allocate(8*groups)), arrow.GetData[entry](column.Allocate(4*lanes*groups)) // each shard clears its own

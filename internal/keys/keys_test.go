@@ -143,7 +143,7 @@ func TestTableAgreesWithMap(t *testing.T) {
 		for i, table := range tables {
 			var got []Hit
 			for next := 0; next < len(probed.Hashes); {
-				got, next = table.Probe(&probed.Batch, next, got, len(got)+100)
+				got, next = table.Probe(&probed.Batch, next, got, len(got)+100, nil)
 			}
 			if !slices.Equal(got, want) {
 				t.Errorf("policy %d, table %d: got %d hits, want %d", policy, i, len(got), len(want))
@@ -204,6 +204,6 @@ func BenchmarkProbe(b *testing.B) {
 	rand.Shuffle(len(probed.Hashes), func(i, j int) { probed.Hashes[i], probed.Hashes[j] = probed.Hashes[j], probed.Hashes[i] })
 	var hits []Hit
 	for b.Loop() {
-		hits, _ = table.Probe(probed, 0, hits[:0], 1<<30)
+		hits, _ = table.Probe(probed, 0, hits[:0], 1<<30, nil)
 	}
 }

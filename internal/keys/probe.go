@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"math/bits"
 
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
+
 	"github.com/lakegraft/graft/internal/column"
 )
 
@@ -29,10 +31,24 @@ type candidates struct {
 	at      [2 * pass]*uint64
 }
 
+// Met remembers the repeated keys of one Table that a probe has hit.
+type Met struct{ bits []byte }
+
+// first says whether a key, given by its last entry, is hit for the first time.
+func (m *Met) first(t *Table, e entry) bool {
+	if m.bits == nil {
+		m.bits = make([]byte, len(t.earlier)/8+1)
+	}
+	fresh := !bitutil.BitIsSet(m.bits, int(e))
+	bitutil.SetBit(m.bits, int(e))
+	return fresh
+}
+
 // Probe looks up the rows of b from start on, and appends their hits in row
 // order. It stops after the row that takes the hits past limit, and returns the
-// next row to probe.
-func (t *Table) Probe(b *Batch, start int, hits []Hit, limit int) ([]Hit, int) {
+// next row to probe. With met, only the first row that has a key hits all its
+// copies, and later ones hit one.
+func (t *Table) Probe(b *Batch, start int, hits []Hit, limit int, met *Met) ([]Hit, int) {
 	var c candidates
 	for start < len(b.Hashes) && len(t.runs) > 1 {
 		n := 0
@@ -55,9 +71,10 @@ func (t *Table) Probe(b *Batch, start int, hits []Hit, limit int) ([]Hit, int) {
 				continue
 			}
 			hits = append(hits, Hit{row, r.position(at)})
-			for t.earlier != nil && t.earlier[e] != 0 {
-				e = t.earlier[e]
-				hits = append(hits, Hit{row, t.position(e)})
+			if t.earlier != nil && t.earlier[e] != 0 && (met == nil || met.first(t, e)) {
+				for e = t.earlier[e]; e != 0; e = t.earlier[e] {
+					hits = append(hits, Hit{row, t.position(e)})
+				}
 			}
 			if len(hits) > limit {
 				return hits, int(row) + 1

@@ -53,6 +53,7 @@ type Table struct {
 	groups []uint64
 	slots  []entry
 	runs   []Run
+	rows   int64
 	// runAt has the run of every stride entries. Runs start at multiples of that.
 	runAt []uint32
 	// earlier has, under All, the entry before each one with the same key. It is
@@ -94,6 +95,9 @@ func zeroLanes(word uint64) uint64 { return (word - lowBits) &^ word & highBits 
 func tagged(word, hash uint64) uint64 { return zeroLanes(word ^ tagOf(hash)*lowBits) }
 
 func firstLane(marks uint64) int { return bits.TrailingZeros64(marks) / 8 % 8 }
+
+// Rows is the number of rows in the table's runs.
+func (t *Table) Rows() int64 { return t.rows }
 
 func (t *Table) rowOf(e entry) (*Run, uint32) {
 	r := &t.runs[t.runAt[e/stride]]

@@ -72,13 +72,20 @@ func Append(ctx context.Context, t table.Table, open feed.Opener, options Option
 	if err := copyRows(ctx, p, source, cutter, options.Progress); err != nil || cutter.Rows == 0 && snapshot.Version() > 0 {
 		return out, err
 	}
+	readsItself := false
+	if located, ok := t.(table.Located); ok {
+		_, readsItself = source.Provenance().VersionOf(ctx, located.Location())
+	}
 	race := table.Racer{Table: t, Retries: options.Retries}
 	version, newer, err := race.Publish(ctx, snapshot, table.Change{Staged: cutter.Staged, Append: true}, func(older, newer table.Snapshot) (bool, error) {
 		changes, err := newer.Since(ctx, older)
-		return !changes.Reshaped, err
+		return !changes.Reshaped && !readsItself, err
 	})
 	if out.Attempts = race.Attempts; err != nil {
 		return out, err
+	}
+	if newer != nil && readsItself {
+		return out, fault.Conflict("another writer changed the table, which is also the source, during the append; run it again")
 	}
 	if newer != nil {
 		return out, fault.Conflict("another writer changed the table's columns, or replaced it, during the append; run it again")

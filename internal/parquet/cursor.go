@@ -31,6 +31,10 @@ func (f *File) ColumnBytes(c int) (size int64) {
 // passes over row groups, and over the pages of a column without lists, unread.
 // Moving back starts again from the row group's first page.
 type Cursor struct {
+	// Limit, if above zero, is the size at which a read that has rows left gives up,
+	// with column.ErrTooLarge.
+	Limit int
+
 	file   *File
 	r      io.ReaderAt
 	column int
@@ -61,6 +65,7 @@ func (c *Cursor) Close() {
 // Read returns n rows from start, at least one, in memory that is the caller's.
 func (c *Cursor) Read(start int64, n int) (arrow.Array, error) {
 	var parts []arrow.Array
+	var size int64
 	for err := c.seek(start, n); ; {
 		var batch arrow.RecordBatch
 		if err == nil {
@@ -73,6 +78,10 @@ func (c *Cursor) Read(start int64, n int) (arrow.Array, error) {
 		}
 		if parts, n = append(parts, batch.Column(0)), n-int(batch.NumRows()); n == 0 {
 			break
+		}
+		size += column.BatchSize(batch)
+		if c.Limit > 0 && size > int64(c.Limit) {
+			return nil, column.ErrTooLarge
 		}
 	}
 	if len(parts) == 1 {

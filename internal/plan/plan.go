@@ -66,6 +66,8 @@ type Plan struct {
 	Tested, Carried []int
 	// Changed lists the table columns to which an update can give a new value.
 	Changed []int
+	// LiteralBytes is the most that the literals of one clause can add to a row.
+	LiteralBytes int64
 }
 
 // Key is one equality of ON.
@@ -97,6 +99,13 @@ func (p *Plan) Has(kind sql.Kind) bool {
 // Does says whether there is a clause with an action.
 func (p *Plan) Does(action sql.Action) bool {
 	return slices.ContainsFunc(p.Clauses, func(c Clause) bool { return c.Action == action })
+}
+
+// NeedsNoPairs says whether source keys may repeat while it matters only which rows
+// have a match, as in a merge that only inserts.
+func (p *Plan) NeedsNoPairs() bool {
+	acts := func(c Clause) bool { return c.Kind == sql.Matched && c.Action != sql.Nothing }
+	return p.Duplicates == keys.All && len(p.Residual) == 0 && !slices.ContainsFunc(p.Clauses, acts)
 }
 
 // AllColumns lists the table's columns.
@@ -252,6 +261,7 @@ func Bind(r *Request, target *arrow.Schema, traits table.Traits, source Source) 
 		return nil, err
 	}
 	b.listColumns()
+	b.measureLiterals()
 	return b.Plan, b.checkExtra()
 }
 
@@ -289,6 +299,16 @@ func (b *binder) listColumns() {
 		if slices.ContainsFunc(b.Clauses, func(c Clause) bool { return c.Action == sql.Update && !c.Values[i].Same }) {
 			b.Changed = append(b.Changed, i)
 		}
+	}
+}
+
+func (b *binder) measureLiterals() {
+	for _, c := range b.Clauses {
+		inputs := append(slices.Clone(b.Residual), c.Condition)
+		for _, v := range c.Values {
+			inputs = v.appendInputs(inputs)
+		}
+		b.LiteralBytes = max(b.LiteralBytes, expr.LiteralBytes(inputs...))
 	}
 }
 

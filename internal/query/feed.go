@@ -12,6 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/lakegraft/graft/internal/column"
 	"github.com/lakegraft/graft/internal/expr"
 	"github.com/lakegraft/graft/internal/feed"
 )
@@ -85,9 +86,10 @@ func (s *shaped) Read(ctx context.Context, split int, columns []int) iter.Seq2[a
 		fields[i], values[i] = feed.FieldOf(s.schema, c), s.values[c]
 	}
 	schema, needed := arrow.NewSchema(fields, nil), expr.Columns(expr.Source, append(slices.Clip(values), s.where)...)
+	mostRows := 1 + column.BatchLimit/2/max(expr.LiteralBytes(values...), 1)
 	return func(yield func(arrow.RecordBatch, error) bool) {
 		var first int64
-		for batch, err := range s.Feed.Read(ctx, split, needed) {
+		for batch, err := range inParts(s.Feed.Read(ctx, split, needed), mostRows) {
 			var out arrow.RecordBatch
 			if err == nil {
 				out, err = s.shape(batchRows{batch, needed}, split, first, schema, values)
@@ -101,6 +103,23 @@ func (s *shaped) Read(ctx context.Context, split int, columns []int) iter.Seq2[a
 			}
 			if first += batch.NumRows(); out != nil && !yield(out, nil) {
 				return
+			}
+		}
+	}
+}
+
+// inParts cuts batches to at most so many rows.
+func inParts(batches iter.Seq2[arrow.RecordBatch, error], most int64) iter.Seq2[arrow.RecordBatch, error] {
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		for batch, err := range batches {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for start := int64(0); start < batch.NumRows(); start += most {
+				if !yield(batch.NewSlice(start, min(start+most, batch.NumRows())), nil) {
+					return
+				}
 			}
 		}
 	}

@@ -10,13 +10,13 @@ import (
 	"context"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/lakegraft/graft/internal/engine"
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/files"
 	"github.com/lakegraft/graft/internal/plan"
+	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 )
 
@@ -69,8 +69,8 @@ func Merge(ctx context.Context, on Holder, t table.Table, recipe *feed.Recipe, s
 	paths := slices.Concat([]string{located.Location()}, recipe.Paths)
 	for i, path := range paths {
 		var err error
-		if path != "" && !strings.Contains(path, "://") {
-			if paths[i], err = filepath.Abs(path); err != nil {
+		if local, isLocal := store.LocalPath(path); isLocal && path != "" {
+			if paths[i], err = filepath.Abs(local); err != nil {
 				return Report{}, err
 			}
 		}

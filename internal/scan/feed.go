@@ -42,6 +42,10 @@ func (f tableFeed) Locate(split int, row int64) string {
 	return fmt.Sprintf("%s row %d", f.table.Location(), row+1)
 }
 
+func (f tableFeed) Provenance() feed.Provenance {
+	return feed.Provenance{Tables: []feed.TableVersion{{Location: f.table.Location(), Version: f.Version()}}}
+}
+
 func (f tableFeed) Version() uint64 { return f.snapshot.Version() }
 
 func (f tableFeed) At(ctx context.Context, version uint64) (_ feed.Feed, err error) {

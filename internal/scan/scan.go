@@ -145,7 +145,7 @@ type cursor struct {
 	deleted    *roaring.Bitmap
 	only       *roaring.Bitmap // nil for all rows
 	next, rows int64
-	step       int64
+	pace       column.Pace
 }
 
 func (s *Scan) open(ctx context.Context, f table.Fragment, only *roaring.Bitmap) (_ *cursor, err error) {
@@ -157,7 +157,8 @@ func (s *Scan) open(ctx context.Context, f table.Fragment, only *roaring.Bitmap)
 		return c, err
 	}
 	size, err := table.RowBytes(c.reader, s.snapshot.Schema().Fields(), f.Rows, slices.Concat(s.Columns, expr.Columns(expr.Target, s.where)))
-	c.step = min(batchRows, 1+batchBytes/max(size, 1))
+	c.pace = column.NewPace(int(min(batchRows, 1+batchBytes/max(size, 1))))
+	c.reader.Limit(column.BatchLimit)
 	return c, err
 }
 
@@ -173,8 +174,7 @@ func (c *cursor) read(ctx context.Context) (batch arrow.RecordBatch, err error) 
 		live.And(c.only)
 	}
 	batch, err = c.fetch(&rows{reader: c.reader, offsets: live.ToArray()})
-	if errors.Is(err, column.ErrTooLarge) && c.step > 1 {
-		c.step /= 2
+	if c.pace.Again(err, int(min(int64(c.pace.Rows), end-c.next))) {
 		return nil, nil
 	}
 	c.next = end
@@ -184,9 +184,9 @@ func (c *cursor) read(ctx context.Context) (batch arrow.RecordBatch, err error) 
 // stepEnd returns where the next batch ends.
 func (c *cursor) stepEnd() int64 {
 	if c.only == nil {
-		return min(c.next+c.step, c.rows)
+		return min(c.next+int64(c.pace.Rows), c.rows)
 	}
-	rank := uint64(c.step)
+	rank := uint64(c.pace.Rows)
 	if c.next > 0 {
 		rank += c.only.Rank(uint32(c.next - 1))
 	}
@@ -230,6 +230,7 @@ type rows struct {
 	reader  table.Reader
 	offsets []uint32
 	loaded  map[int]arrow.Array
+	budget  column.Budget
 }
 
 func (r *rows) Len() int { return len(r.offsets) }
@@ -242,6 +243,12 @@ func (r *rows) Column(ref expr.Ref) (a arrow.Array, err error) {
 		a, err = r.reader.Read(ref.Index, int64(r.offsets[0]), n)
 	} else {
 		a, err = r.reader.Take(ref.Index, r.offsets)
+	}
+	if err == nil {
+		err = r.budget.Spend(a)
+	}
+	if err != nil {
+		return nil, err
 	}
 	if r.loaded == nil {
 		r.loaded = map[int]arrow.Array{}

@@ -130,6 +130,9 @@ type Reader interface {
 	Peek(column int, start int64, n int) (arrow.Array, error)
 	// Take returns the rows at offsets, which ascend and may repeat.
 	Take(column int, offsets []uint32) (arrow.Array, error)
+	// Limit makes later reads of several rows fail with column.ErrTooLarge, instead
+	// of decoding much more than so many bytes.
+	Limit(bytes int)
 	// Bytes estimates the stored size of a column.
 	Bytes(column int) (int64, error)
 	Close() error

@@ -234,6 +234,8 @@ func (f *file) Gaps() []feed.Gap      { return f.gaps }
 func (f *file) Close() error          { return nil }
 func (f *file) Splits() int           { return min(1, f.schema.NumFields()) }
 
+func (f *file) Provenance() feed.Provenance { return feed.Provenance{} }
+
 func (f *file) Read(ctx context.Context, _ int, columns []int) iter.Seq2[arrow.RecordBatch, error] {
 	return func(yield func(arrow.RecordBatch, error) bool) {
 		if err := f.read(ctx, columns, yield); err != nil {

@@ -31,6 +31,7 @@ type fragmentReader struct {
 	columns map[int]*decode.Column
 	numbers map[int]rowNumbers
 	deleted *roaring.Bitmap
+	limit   int
 }
 
 // home is the file of a fragment that holds a field, and its column there.
@@ -134,6 +135,7 @@ func (r *fragmentReader) read(c int, start int64, n int, how func(*decode.Column
 	if err != nil {
 		return nil, err
 	}
+	column.Limit = r.limit
 	return how(column, start, n)
 }
 
@@ -143,6 +145,7 @@ func (r *fragmentReader) Take(c int, offsets []uint32) (a arrow.Array, err error
 		if err != nil {
 			return nil, err
 		}
+		column.Limit = r.limit
 		return column.Take(offsets)
 	}
 	numbers := r.numbers[c]
@@ -167,6 +170,8 @@ func (r *fragmentReader) loadNumbers(c int) (rowNumbers, error) {
 	}
 	return r.snapshot.rowIDs(r.ctx, r.fragment)
 }
+
+func (r *fragmentReader) Limit(bytes int) { r.limit = bytes }
 
 func (r *fragmentReader) Bytes(c int) (int64, error) {
 	if r.snapshot.schema.Fields[c].HasBlob() { // its bytes lie outside its pages

@@ -36,11 +36,12 @@ type simulation struct {
 
 var simulatedSchema = arrow.NewSchema([]arrow.Field{{Name: "id", Type: arrow.PrimitiveTypes.Int64}, {Name: "body", Type: arrow.BinaryTypes.String}}, nil)
 
-func (s *simulation) Schema() *arrow.Schema    { return simulatedSchema }
-func (s *simulation) Gaps() []feed.Gap         { return nil }
-func (s *simulation) Splits() int              { return s.splits }
-func (s *simulation) Locate(int, int64) string { return "" }
-func (s *simulation) Close() error             { return nil }
+func (s *simulation) Schema() *arrow.Schema       { return simulatedSchema }
+func (s *simulation) Gaps() []feed.Gap            { return nil }
+func (s *simulation) Provenance() feed.Provenance { return feed.Provenance{} }
+func (s *simulation) Splits() int                 { return s.splits }
+func (s *simulation) Locate(int, int64) string    { return "" }
+func (s *simulation) Close() error                { return nil }
 
 func (s *simulation) Read(context.Context, int, []int) iter.Seq2[arrow.RecordBatch, error] {
 	panic("the coordinator read rows")

@@ -65,6 +65,9 @@ func (b *blobPage) read(dst *vector, sel []span) error {
 			if err != nil {
 				return err
 			}
+			if err := dst.checkRoom(int(blob.Size)); err != nil {
+				return err
+			}
 			if err := b.file.ReadAt(extend(&dst.data, int(blob.Size)), blob.Offset); err != nil {
 				return err
 			}

@@ -35,6 +35,10 @@ type Locator func(fieldID int32) (f *file.Reader, column int, ok bool)
 // A read that would overflow 32-bit offsets fails with column.ErrTooLarge, and
 // may be repeated with fewer rows.
 type Column struct {
+	// Limit, if above zero, does the same to a read of several rows that would decode
+	// more bytes than this for one leaf.
+	Limit int
+
 	root   *node
 	rows   int64
 	bytes  int64
@@ -146,7 +150,11 @@ func (c *Column) takeDense(offsets []uint32) (arrow.Array, error) {
 func (c *Column) Release() { c.root.release() }
 
 func (c *Column) read(n int, sequential, borrow bool) (arrow.Array, error) {
-	if err := c.root.read(c.chosen, sequential); err != nil {
+	limit := c.Limit
+	if n <= 1 {
+		limit = 0
+	}
+	if err := c.root.read(c.chosen, sequential, limit); err != nil {
 		return nil, err
 	}
 	data, err := c.root.finish(n, borrow)

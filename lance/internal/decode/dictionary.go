@@ -1,7 +1,5 @@
 package decode
 
-import "github.com/lakegraft/graft/internal/column"
-
 const errIndex = malformed("a dictionary index is out of range")
 
 // lookUp appends the entries of a dictionary that an integer vector names. It
@@ -79,8 +77,8 @@ func lookUpVariable[I word](v, entries *vector, indices []I) error {
 		size += int(offsets[int(index)+1] - offsets[index])
 	}
 	at := len(v.data)
-	if !v.large && at+size > maxBytes {
-		return column.ErrTooLarge
+	if err := v.checkRoom(size); err != nil {
+		return err
 	}
 	entries.data, v.data = reserve(entries.data, block), reserve(v.data, size+block)[:at+size]
 	src, out := entries.data[:cap(entries.data)], v.data[:cap(v.data)]

@@ -39,6 +39,9 @@ func newExpander(encoding *pb.CompressiveEncoding, shape, stored *vector) (expan
 					dst.data, err = inflate(dst.data, value)
 				}
 				dst.endValue()
+				if err == nil {
+					err = dst.checkRoom(0)
+				}
 			}
 			return err
 		}, err

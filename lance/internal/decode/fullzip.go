@@ -105,6 +105,9 @@ func (z *fullZip) read(dst *vector, sel []span) (err error) {
 		if sel, err = z.byteRanges(sel); err != nil {
 			return err
 		}
+		if err := dst.checkRoom(total(sel)); err != nil {
+			return err
+		}
 		width = 1
 	}
 	if scratch.bytes, err = z.gather(scratch.bytes[:0], z.data, width, sel); err != nil {

@@ -191,6 +191,9 @@ func (m *miniBlock) read(dst *vector, sel []span) error {
 		if err := m.readChunk(dst, data, c, end); err != nil {
 			return err
 		}
+		if err := dst.checkRoom(0); err != nil {
+			return err
+		}
 	}
 	return nil
 }

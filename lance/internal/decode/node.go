@@ -101,11 +101,12 @@ func (n *node) release() {
 }
 
 // read has every column under n decode the selected rows.
-func (n *node) read(sel []span, sequential bool) error {
+func (n *node) read(sel []span, sequential bool, limit int) error {
 	if len(n.sources) == 0 {
 		return nil
 	}
 	n.values.reset()
+	n.values.limit = limit
 	if n.stored != nil {
 		if err := n.stored.read(sel, sequential); err != nil {
 			return err
@@ -116,7 +117,7 @@ func (n *node) read(sel []span, sequential bool) error {
 		sel = n.inner
 	}
 	for _, child := range n.children {
-		if err := child.read(sel, sequential); err != nil {
+		if err := child.read(sel, sequential, limit); err != nil {
 			return err
 		}
 	}

@@ -88,8 +88,8 @@ func (s *stored) readPages(dst *vector, sel []span) error {
 		if err := s.pages[i].read(dst, s.local); err != nil {
 			return err
 		}
-		if dst.kind == kindVariable && !dst.large && len(dst.data) > maxBytes {
-			return column.ErrTooLarge
+		if err := dst.checkRoom(0); err != nil {
+			return err
 		}
 		if s.sequential && sel[len(sel)-1].hi >= done {
 			s.pages[i] = nil // a scan does not come back

@@ -33,6 +33,9 @@ type vector struct {
 	json     bool // the values are JSONB
 	children []*vector
 
+	// limit, if above zero, is the size of data at which a read gives up.
+	limit int
+
 	n       int
 	data    []byte
 	offsets []int64 // n+1 of them in variable and list vectors
@@ -91,6 +94,15 @@ func (v *vector) blank() *vector {
 	}
 	b.reset()
 	return b
+}
+
+// checkRoom fails if so many more bytes would pass the limit, or overflow the offsets.
+func (v *vector) checkRoom(more int) error {
+	size := len(v.data) + more
+	if v.limit > 0 && size > v.limit || v.kind == kindVariable && !v.large && size > maxBytes {
+		return column.ErrTooLarge
+	}
+	return nil
 }
 
 func (v *vector) hasOffsets() bool { return v.kind == kindVariable || v.kind == kindList }

@@ -29,6 +29,7 @@ type reader struct {
 	deleted  *roaring.Bitmap
 	files    map[string]*openFile
 	columns  map[int]*columnReader
+	limit    int
 }
 
 type openFile struct {
@@ -94,10 +95,12 @@ type columnReader struct {
 	// cursors are in the order of their last use. A task may go through a column
 	// a few times at once, and each pass keeps a cursor that only moves forward.
 	cursors []*parquet.Cursor
+	limit   int
 }
 
 func (r *reader) column(c int) (*columnReader, error) {
 	if cr := r.columns[c]; cr != nil {
+		cr.limit = r.limit
 		return cr, nil
 	}
 	s := r.snapshot
@@ -105,7 +108,7 @@ func (r *reader) column(c int) (*columnReader, error) {
 	if err != nil {
 		return nil, err
 	}
-	cr := &columnReader{field: s.schema.Fields[c], constant: row.Value{Null: true}}
+	cr := &columnReader{field: s.schema.Fields[c], constant: row.Value{Null: true}, limit: r.limit}
 	if key := slices.Index(s.schema.Partition, c); key >= 0 {
 		cr.constant = r.group.partition[key]
 	} else if d, at := r.group.provider(cr.field.ID); at >= 0 {
@@ -147,7 +150,9 @@ func (c *columnReader) read(start int64, n int) (arrow.Array, error) {
 	if n == 0 {
 		return column.Nulls(c.field.Type.Arrow, 0), nil
 	}
-	a, err := c.cursor(start).Read(start, n)
+	cursor := c.cursor(start)
+	cursor.Limit = c.limit
+	a, err := cursor.Read(start, n)
 	if err != nil {
 		return nil, c.file.blame(err)
 	}
@@ -165,7 +170,11 @@ func (c *columnReader) take(offsets []uint32, rows int64) (arrow.Array, error) {
 	}
 	longest := uint32(min(runRows, 1+runBytes*rows/(1+c.file.footer.ColumnBytes(c.index))))
 	var parts []arrow.Array
+	var size int64
 	for picks := make([]uint32, 0, len(offsets)); len(offsets) > 0; offsets = offsets[len(picks):] {
+		if c.limit > 0 && size > int64(c.limit) {
+			return nil, column.ErrTooLarge
+		}
 		first := offsets[0]
 		picks = append(picks[:0], 0)
 		for _, offset := range offsets[1:] {
@@ -182,6 +191,7 @@ func (c *columnReader) take(offsets []uint32, rows int64) (arrow.Array, error) {
 			return nil, err
 		}
 		parts = append(parts, a)
+		size += column.Size(a)
 	}
 	if len(parts) == 1 {
 		return parts[0], nil
@@ -224,6 +234,8 @@ func (r *reader) Take(c int, offsets []uint32) (arrow.Array, error) {
 	}
 	return cr.take(offsets, r.group.rows)
 }
+
+func (r *reader) Limit(bytes int) { r.limit = bytes }
 
 func (r *reader) Bytes(c int) (int64, error) {
 	if c == table.RowID {
