@@ -45,30 +45,33 @@ func run(ctx context.Context, args []string) int {
 	if !term.started { // cobra refused the arguments
 		err = fault.Input("%w; see %s --help", err, command.CommandPath())
 	}
-	code := exitCode(ctx, err)
+	class, code := classify(ctx, err)
 	if code == exitInterrupted {
 		err = errors.New("interrupted")
 	}
-	term.fail(err, code)
+	term.fail(err, class, code)
 	return code
 }
 
-func exitCode(ctx context.Context, err error) int {
+// classify returns the class of an error, as --json names it, and its exit code.
+func classify(ctx context.Context, err error) (class string, code int) {
 	switch {
 	case errors.Is(err, graft.ErrUnknown):
-		return exitUnknown
+		return "unknown", exitUnknown
 	case errors.Is(err, graft.ErrIncomplete):
-		return exitIncomplete
+		return "incomplete", exitIncomplete
 	case ctx.Err() != nil:
-		return exitInterrupted
+		return "interrupted", exitInterrupted
 	case errors.Is(err, graft.ErrConflict):
-		return exitConflict
+		return "conflict", exitConflict
 	case errors.Is(err, graft.ErrDamaged):
-		return exitFailed
-	case errors.Is(err, graft.ErrInput), errors.Is(err, graft.ErrUnsupported):
-		return exitInput
+		return "damaged", exitFailed
+	case errors.Is(err, graft.ErrUnsupported):
+		return "unsupported", exitInput
+	case errors.Is(err, graft.ErrInput):
+		return "input", exitInput
 	}
-	return exitFailed
+	return "failed", exitFailed
 }
 
 func newRootCommand(term *terminal) *cobra.Command {

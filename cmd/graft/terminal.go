@@ -111,7 +111,7 @@ type detailed struct {
 
 func (d detailed) Unwrap() error { return d.error }
 
-func (t *terminal) fail(err error, code int) {
+func (t *terminal) fail(err error, class string, code int) {
 	first, rest, _ := strings.Cut(err.Error(), "\n")
 	committed := new(code == exitIncomplete)
 	switch {
@@ -124,7 +124,7 @@ func (t *terminal) fail(err error, code int) {
 	}
 	fmt.Fprintln(os.Stderr, printableLines(strings.TrimRight("graft: "+first+"\n"+rest, "\n")))
 	if t.json {
-		fields := map[string]any{"error": err.Error(), "committed": committed}
+		fields := map[string]any{"error": err.Error(), "class": class, "exit_code": code, "committed": committed}
 		if d, ok := errors.AsType[detailed](err); ok {
 			maps.Copy(fields, d.fields)
 		}

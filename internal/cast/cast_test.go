@@ -88,7 +88,7 @@ func TestTo(t *testing.T) {
 		{arrow.FixedSizeListOf(1, str), arrow.LargeListOf(p.Int8), `null,["1"]`, "null,[1]"},
 		{arrow.ListOf(object("x", p.Int64)), arrow.ListOf(object("X", p.Int8)), `[],[{"x":1},{"x":300}]`, "row 1: value 300 at [1].X is out of range as int8"},
 		{object("x", str), object("x", p.Int8, arrow.Field{Name: "y", Type: str}), `null,{"x":"1"}`, `null,{"y":null,"x":1}`},
-		{object("x", str), object("y", str), "null", `child "x" has no place in the target struct; the nearest is "y"`},
+		{object("x", str), object("y", str), "null", `child "x" has no place in the target struct`},
 		{arrow.MapOf(str, p.Int8), arrow.MapOf(p.Int8, str), `{"1":2},null`, `{"1":"2"},null`},
 		{str, arrow.ListOf(p.Int8), `"[1, 2]"`, "[1,2]"},
 		{arrow.ListOf(p.Int8), str, "[1,null]", `"[1,null]"`},

@@ -2,7 +2,6 @@
 package names
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -83,43 +82,4 @@ func Pair(wanted, offered []string) ([]int, error) {
 		pairs[w] = o
 	}
 	return pairs, nil
-}
-
-// nearest returns the entry of list that is the fewest edits from name.
-func nearest(list []string, name string) string {
-	const longest = 256 // bounds the quadratic comparison
-	clip := func(s string) []rune { r := []rune(fold(s)); return r[:min(len(r), longest)] }
-	best, least, want := "", -1, clip(name)
-	for _, candidate := range list {
-		if d := distance(want, clip(candidate)); least < 0 || d < least {
-			best, least = candidate, d
-		}
-	}
-	return best
-}
-
-// Hint names the nearest entry of list, as the tail of an error message.
-func Hint(list []string, name string) string {
-	if len(list) == 0 {
-		return ""
-	}
-	return fmt.Sprintf("; the nearest is %q", nearest(list, name))
-}
-
-func distance(a, b []rune) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i, x := range a {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j, y := range b {
-			if x != y {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }

@@ -98,9 +98,31 @@ def test_failures_leave_nothing(lakegraft, path):
     with pytest.raises(Exception, match=r"(?m)^ZeroDivisionError"):
         source = ray.data.range(2, override_num_blocks=2).map_batches(produce, batch_size=None)
         lakegraft.merge_into(source, path, on="k", num_workers=1)
-    with pytest.raises(lakegraft.InputError, match="duplicates"):
+    with pytest.raises(
+        lakegraft.InputError, match=r"^the key \(k = 1\) .* at source row 1 and source row 3; .*duplicates"
+    ):
         lakegraft.merge_into(numbered([1, 2, 1]), path, on="k", duplicates="error")
     assert files(path) == before
+
+
+def test_blocks_with_different_columns(lakegraft, path):
+    source = ray.data.from_arrow([pa.table({"k": [1, 2], "v": ["one", "two"]}), pa.table({"k": [2], "w": [-2]})])
+    with pytest.raises(lakegraft.InputError, match=r"^source row [13]\b.*the row lacks .*missing"):
+        lakegraft.merge_into(source, create(path), on="k")
+    merged = lakegraft.merge_into(source, f"file:{path}", on="k", missing="keep")
+    assert_same(
+        ordered(merged.to_table()),
+        upserted(OLD, pa.table({"k": [1, 2], "v": ["one", "two"], "w": [OLD["w"][1].as_py(), -2]})),
+    )
+
+
+@pytest.mark.parametrize("wrap", [pa.table, ray.data.from_arrow])
+def test_extra_columns_go_only_from_a_whole_source(lakegraft, path, wrap):
+    new = numbered([5, 1000], 1)
+    source = new.append_column("note", [["a", "b"]])
+    with pytest.raises(lakegraft.InputError, match='no column for the source\'s "note"'):
+        lakegraft.merge_into(wrap(source.drop_columns("w")), create(path), on="k")
+    assert_same(ordered(lakegraft.merge_into(wrap(source), path, on="k").to_table()), upserted(OLD, new))
 
 
 def test_table_id(lakegraft, graft, tmp_path):

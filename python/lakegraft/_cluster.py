@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import subprocess
 import tempfile
@@ -41,28 +42,44 @@ def spooled(
     environment: Mapping[str, str],
     workers: int,
     remote_args: Mapping[str, Any],
-) -> Iterator[list[str]]:
-    """Keep the rows in files under the table, whose names are in the order of the rows."""
+) -> Iterator[list[_sink.Spooled]]:
+    """Keep the rows in files under the table, in the order of the rows. No error from inside names those files."""
     folder = (table, secrets.token_hex(16))
     try:
         try:
             if isinstance(rows, pa.Table):
                 step = rows.num_rows // workers + 1  # one task reads each file
                 parts = (rows.slice(start, step) for start in range(0, rows.num_rows, step))
-                names = [name for part in parts for name in _sink.spool(BINARY, folder, environment, [part])]
+                files = [file for part in parts for file in _sink.spool(BINARY, folder, environment, [part])]
             else:
                 sink = _sink.GraftDatasink(_relay.Binary.share(BINARY), folder, environment)
                 with _in_order(rows):
                     rows.write_datasink(sink, ray_remote_args=dict(remote_args), concurrency=workers)
-                names = sink.names
+                files = sink.files
         except _sink.SpoolError as error:
             code, message = getattr(error, "cause", error).args
             raise (InputError if code == 2 else Error)(f"storing the source failed: {message or code}") from None
-        yield names
+        try:
+            yield files
+        except Error as error:
+            error.args = (_without_files(str(error), files),)
+            raise
     finally:
         # What this leaves, graft cleanup finds.
         command = [str(BINARY), "internal", "unspool", "--", *folder]
         subprocess.run(command, env={**os.environ, **environment}, capture_output=True, check=False)
+
+
+def _without_files(message: str, files: Sequence[_sink.Spooled]) -> str:
+    """Name rows by their place in the whole source, counted from 1."""
+    before = 0
+    for file in files:
+        if file.path in message:
+            for row in set(re.findall(rf"{re.escape(file.path)} row (\d+)", message)):
+                message = re.sub(rf"{re.escape(file.path)} row {row}\b", f"source row {before + int(row)}", message)
+            message = message.replace(file.path, f"the block that starts at source row {before + 1}")
+        before += file.rows
+    return message
 
 
 @contextmanager

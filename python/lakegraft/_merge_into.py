@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from ._command import run
 from ._local import merge
-from ._options import Location, check_counts, clause_flags, option_flags, storage_environment, texts
+from ._options import Location, absolute, check_counts, clause_flags, option_flags, storage_environment, texts
 from ._outcome import InputError
 
 if TYPE_CHECKING:
@@ -35,6 +34,12 @@ def merge_into(
     select: str | None = None,
     source_where: str | None = None,
     optimize_indexes: bool | Literal["merge", "append"] = False,
+    missing: Literal["error", "keep", "null"] = "error",
+    ignore_extra: bool | None = None,
+    add_columns: bool = False,
+    keep_embeddings: bool = False,
+    allow_empty_source: bool = False,
+    retries: int | None = None,
 ) -> lance.LanceDataset:
     """Merge rows into a table on a Ray cluster, as one version, and return the table at that version.
 
@@ -54,6 +59,13 @@ def merge_into(
         select: An SQL select list that shapes the source before anything else.
         source_where: An SQL condition that the source's rows must meet.
         optimize_indexes: Then bring the indexes up to date, on this node, and return the table at that later version.
+        missing: What an update does where only some blocks have a column.
+        ignore_extra: Leave out source columns that the table lacks. By default that is done if the source has all of
+            the table's columns, and neither select nor add_columns is given.
+        add_columns: Add source columns that the table lacks.
+        keep_embeddings: Write the text under a LanceDB embedding function without its vector.
+        allow_empty_source: Let NOT MATCHED BY SOURCE run on an empty source.
+        retries: How often to try again when another writer commits first.
     """
     import lance
     import pyarrow as pa
@@ -67,35 +79,47 @@ def merge_into(
     remote_args = _cluster.checked(ray_remote_args)
     options: dict[str, Any] = {"duplicates": duplicates, "workers": num_workers, "partitions": num_partitions}
     options.update(select=select, source_where=source_where)
-    options["optimize_indexes"] = optimize_indexes
-    flags = [*clause_flags(on, when), *option_flags(options)]
+    options.update(optimize_indexes=optimize_indexes, missing=missing, add_columns=add_columns, retries=retries)
+    options.update(keep_embeddings=keep_embeddings, allow_empty_source=allow_empty_source)
+    clauses = clause_flags(on, when)
     storage = dict(storage_options or {})
     if uri is None:
         uri, storage = _look_up(table_id, namespace_impl, namespace_properties or {}, storage)
     elif table_id is not None or namespace_impl is not None:
         raise InputError("give either uri, or namespace_impl and table_id, not both")
-    table = location if "://" in (location := os.fsdecode(uri)) else str(Path(location).absolute())
+    table = absolute(os.fsdecode(uri))
     environment = storage_environment(storage)
-    options.update(on=on, when=when, storage_options=storage)
+    wanted = _folded(column["name"] for column in run("info", ["--", table], environment)["columns"])
+
+    def options_for(columns: Iterable[str]) -> dict[str, Any]:
+        # In a source that lacks one of the table's columns, an extra one may be a misspelling of it.
+        drops = wanted < _folded(columns) and not select and not add_columns
+        return {**options, "ignore_extra": drops if ignore_extra is None else ignore_extra}
 
     # A dry run without rows checks all that can be checked before the dataset runs.
     no_rows = ds.schema.empty_table() if isinstance(ds, pa.Table) else pa.table({})
-    merge(table, no_rows, dry_run=True, allow_empty_source=True, **options)
+    alone: dict[str, Any] = {"on": on, "when": when, "storage_options": storage, **options_for(no_rows.column_names)}
+    merge(table, no_rows, **{**alone, "dry_run": True, "allow_empty_source": True})
     # Lance opens the table now, so that it cannot refuse the settings after the commit.
     dataset = lance.dataset(table, storage_options=storage or None)
 
     result = None
     try:
-        with _cluster.spooled(ds, table, environment, num_workers, remote_args) as sources:
-            if sources:
-                result = _cluster.merge(table, sources, flags, environment, remote_args)
+        with _cluster.spooled(ds, table, environment, num_workers, remote_args) as files:
+            if files:
+                flags = [*clauses, *option_flags(options_for(name for file in files for name in file.columns))]
+                result = _cluster.merge(table, [file.path for file in files], flags, environment, remote_args)
             else:
-                result = merge(table, no_rows, **options)
+                result = merge(table, no_rows, **alone)
         return dataset.checkout_version(result.index_version or result.version)
     except BaseException as error:
         if result:
             error.add_note(f"the merge itself succeeded, at version {result.version}")
         raise
+
+
+def _folded(names: Iterable[str]) -> set[str]:
+    return {name.strip().lower() for name in names}
 
 
 def _look_up(

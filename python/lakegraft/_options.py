@@ -1,7 +1,9 @@
 """Turns keywords into the binary's flags and environment."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Literal, TypeAlias, TypedDict
 
 from ._outcome import InputError
@@ -71,6 +73,12 @@ def option_flags(options: Mapping[str, object]) -> list[str]:
         else:
             raise TypeError(f"{name} takes one value, not a {type(value).__name__}")
     return flags
+
+
+def absolute(location: str) -> str:
+    """Return a location that means the same on every node: a URI, or an absolute path."""
+    location = re.sub("^file:(?://localhost(?=/)|//|(?=/))", "", location)
+    return location if "://" in location else str(Path(location).absolute())
 
 
 def check_counts(**counts: int | None) -> None:

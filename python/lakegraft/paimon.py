@@ -111,7 +111,8 @@ def merge_into(
         result = _cluster.merge(table, [source], flags, environment, remote_args)
     else:
         with _cluster.spooled(source, table, environment, workers, remote_args) as files:
-            result = _cluster.merge(table, files, flags, environment, remote_args) if files else None
+            paths = [file.path for file in files]
+            result = _cluster.merge(table, paths, flags, environment, remote_args) if paths else None
     matched, inserted = (result.num_updated + result.num_deleted, result.num_inserted) if result else (0, 0)
     return {"num_matched": matched, "num_inserted": inserted, "num_unchanged": 0}
 
