@@ -124,7 +124,7 @@ func TestNullKeys(t *testing.T) {
 func TestKeyTwiceInSource(t *testing.T) {
 	eachVariant(t, func(v variant) {
 		rows := []string{`[2,"y"]`, `[2,"z"]`, `[2,"x"]`}
-		v.refuse(v.table(kv, `[1,"a"]`), on("k"), rowsOf(v.T, kv, rows...), "k = 2", "--duplicates")
+		v.refuse(v.table(kv, `[1,"a"]`), on("k"), rowsOf(v.T, kv, rows...), "k = 2", "Duplicates")
 		for rule, want := range map[Duplicates][]string{DuplicatesFirst: rows[:1], DuplicatesMax("v"): rows[1:2], DuplicatesLast: rows[2:], DuplicatesAllow: rows} {
 			f := v.table(kv, `[1,"a"]`)
 			if r := v.merge(f, with(on("k"), func(s *Spec) { s.Duplicates = rule }), kv, rows...); int(r.Duplicates) != 3-len(want) {
@@ -250,8 +250,8 @@ func TestSourceColumns(t *testing.T) {
 		v.merge(f, on("k=id"), "id:int64,v:string", `[2,"b"]`, `[3,"c"]`)
 		f.expect("", `[1,"a",11]`, `[2,"b",22]`, `[3,"c",null]`)
 
-		v.refuse(f, on("k"), rowsOf(v.T, "k:int64,ww:int64", `[1,5]`), `"ww"`, `nearest is "w"`, "--ignore-extra")
-		v.refuse(f, on("key"), rowsOf(v.T, kv, `[1,"x"]`), `no column "key"`, `nearest is "k"`)
+		v.refuse(f, on("k"), rowsOf(v.T, "k:int64,ww:int64", `[1,5]`), `"ww"`, `nearest is "w"`, "IgnoreExtra")
+		v.refuse(f, on("k2"), rowsOf(v.T, kv, `[1,"x"]`), `no column "k2"`, `nearest is "k"`)
 		v.refuse(f, on("k"), rowsOf(v.T, "k:int64,w:double", `[1,5]`, `[2,2.5]`), "row 2", `column "w"`, "2.5")
 		v.counts(v.merge(f, with(on("k"), func(s *Spec) { s.IgnoreExtra = true }), "k:int64,ww:int64,w:int64", `[1,5,6]`), 1, 0, 0)
 		// A value that does not fit is harmless in a row that is not written.
@@ -280,7 +280,7 @@ func TestEmptyTableAndSource(t *testing.T) {
 		}
 		v.counts(v.merge(f, on("k"), kv, `[1,"a"]`), 0, 1, 0)
 		sync := on("k", "NOT MATCHED BY SOURCE THEN DELETE")
-		v.refuse(f, sync, rowsOf(v.T, kv), "--allow-empty-source")
+		v.refuse(f, sync, rowsOf(v.T, kv), "AllowEmptySource")
 		sync.AllowEmptySource = true
 		v.counts(v.merge(f, sync, kv), 0, 0, 1)
 		if info := must(f.Info(context.Background()))(v.T); info.Rows != 0 || info.Fragments != 0 && !v.paimon {

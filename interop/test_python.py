@@ -163,6 +163,18 @@ def test_failing_producer_merges_nothing(lakegraft, table, error):
     assert files(table) == before
 
 
+def test_errors_name_keywords(lakegraft, table):
+    for rows, options, advice in [
+        (pa.concat_tables([NEW, NEW]), {}, 'duplicates="first"'),
+        (NEW.append_column("extra", NEW["k"]), {}, "ignore_extra=True"),
+        (NEW, {"memory": "much"}, "`memory`"),
+        (NEW, {"write_mode": "sideways"}, "`write_mode`"),
+    ]:
+        with pytest.raises(lakegraft.InputError, match=advice) as caught:
+            lakegraft.merge(table, rows, on="k", **options)
+        assert "--" not in str(caught.value)
+
+
 def test_threads(lakegraft, table):
     with ThreadPoolExecutor(4) as pool:
         results = pool.map(lambda k: lakegraft.merge(table, numbered([k]), on="k"), range(10, 14))

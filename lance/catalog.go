@@ -74,7 +74,7 @@ func (c *Catalog) Open(ctx context.Context, name string) (_ *Table, err error) {
 
 func hintAt(name string) string {
 	if strings.HasSuffix(name, namespace.Suffix) || strings.Contains(name, "/") {
-		return " (with --catalog a table is a name, not a path)"
+		return " (in a catalog a table is a name, not a path)"
 	}
 	return ""
 }

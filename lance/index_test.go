@@ -379,6 +379,6 @@ func TestUpkeepGivesUpAfterItsRetries(t *testing.T) {
 		return put()
 	})
 	_, err := table.Compact(busy, lance.CompactOptions{Resources: lance.Resources{Retries: 2}})
-	wantClass(t, err, graft.ErrConflict, "--retries")
+	wantClass(t, err, graft.ErrConflict, "Retries")
 	wantNoOrphans(t, table)
 }

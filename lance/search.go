@@ -56,7 +56,7 @@ func (t *Table) Search(ctx context.Context, near []float32, options SearchOption
 		K: cmp.Or(options.K, 10), Probes: cmp.Or(options.Probes, 20), Refine: cmp.Or(options.Refine, 10),
 	}
 	if min(search.K, search.Probes, search.Refine) < 0 || max(search.K, search.Refine) > mostNeighbours {
-		return nil, fault.Input("-k and --refine are from 1 to %d, and --nprobes is at least 1", mostNeighbours)
+		return nil, fault.Input("the number of neighbours and --refine are from 1 to %d, and --nprobes is at least 1", mostNeighbours)
 	}
 	if search.UseIndex, err = table.ParseIndexUse(options.UseIndex); err != nil {
 		return nil, err

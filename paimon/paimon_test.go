@@ -267,7 +267,7 @@ func TestRefusedTables(t *testing.T) {
 	}
 	spec := on("k")
 	spec.Options.WriteMode = graft.WriteRows
-	refuses(t, copyOf(t, "empty"), rows, spec, graft.ErrUnsupported, "--write-mode rows")
+	refuses(t, copyOf(t, "empty"), rows, spec, graft.ErrUnsupported, `WriteMode: "rows"`)
 	refuses(t, copyOf(t, "empty"), rows, on("k", remove), graft.ErrUnsupported, "deletion-vectors.enabled")
 }
 

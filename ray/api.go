@@ -27,7 +27,7 @@ type api struct {
 func newAPI(address, token string) (*api, error) {
 	base, err := url.Parse(address)
 	if err != nil || base.Scheme != "http" && base.Scheme != "https" || base.Host == "" {
-		return nil, fault.Input("--ray takes the URL of the cluster's dashboard, such as http://head:8265")
+		return nil, fault.Input("the address of a Ray cluster is the URL of its dashboard, such as http://head:8265")
 	}
 	if token == "" {
 		token, err = usualToken()
@@ -76,7 +76,7 @@ func (a *api) call(ctx context.Context, method, path string, body []byte, result
 	}
 	response, err := http.DefaultClient.Do(request)
 	if failure, ok := errors.AsType[*url.Error](err); ok { // its text has the whole URL
-		return fmt.Errorf("cannot reach Ray at %s: %w; check --ray", a.base.Host, failure.Err)
+		return fmt.Errorf("cannot reach Ray at %s: %w; check the address of its dashboard", a.base.Host, failure.Err)
 	} else if err != nil {
 		return err
 	}

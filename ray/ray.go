@@ -150,7 +150,7 @@ func (j *job) conclude(ctx context.Context, s status) (remote.Report, error) {
 	if news.Order != "" || s.ExitCode == nil && s.Status != stopped {
 		return remote.Report{}, j.lost(reason)
 	}
-	return remote.Report{}, cmp.Or(ctx.Err(), fmt.Errorf("the Ray job %s did not start the merge (%w); if the cluster has another system or CPU, name its graft with --ray-binary", j.id, reason))
+	return remote.Report{}, cmp.Or(ctx.Err(), fmt.Errorf(fault.Spell("the Ray job %s did not start the merge (%w); if the cluster has another system or CPU, name its graft with --ray-binary"), j.id, reason))
 }
 
 func (j *job) lost(cause error) error {

@@ -30,7 +30,7 @@ type packages struct{ order, binary string }
 
 func (a *api) upload(ctx context.Context, binaryPath string, order *remote.Order) (p packages, err error) {
 	if binaryPath == "" {
-		return p, fault.Input("name the graft binary to run on the cluster, with --ray-binary or Options.Binary")
+		return p, fault.Input("name the graft binary to run on the cluster, with --ray-binary")
 	}
 	binary, err := os.ReadFile(binaryPath)
 	if err != nil {

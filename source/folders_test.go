@@ -58,11 +58,11 @@ func TestFilesInsideATable(t *testing.T) {
 	must(0, os.Symlink("../house/t/day=mon/bucket-0/a.csv", "links/a.csv"))
 
 	for path, words := range map[string][]string{
-		"house/t/day=mon":                {"Paimon table", "house/t,", "--source-where"},
+		"house/t/day=mon":                {"Paimon table", "house/t,", "SourceWhere"},
 		"house/t/day=mon/":               {"Paimon table"},
 		"house/t/day=mon/*/*.csv":        {"Paimon table"},
 		"house/t/day=mon/bucket-0/a.csv": {"Paimon table"},
-		"house/t/day=*":                  {"house/t is a table", "--source-where"},
+		"house/t/day=*":                  {"house/t is a table", "SourceWhere"},
 		"house/**/a.csv":                 {"house/t is a table"},
 		"monday":                         {"Paimon table"},
 		"links":                          {"Paimon table"},

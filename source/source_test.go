@@ -138,12 +138,12 @@ func TestRefusals(t *testing.T) {
 	}
 	tree(t, files)
 	for path, want := range map[string]string{
-		"date.csv": `date.csv line 5, column "day": value "03/04/2025" may be day/month or month/day; say which with --date-order`,
-		"mark.csv": "--decimal comma", "bytes.csv": "line 3: byte 0xEB is not UTF-8 text; name the file's encoding, as in --encoding",
+		"date.csv": `date.csv line 5, column "day": value "03/04/2025" may be day/month or month/day; say which with DateOrder`,
+		"mark.csv": `Decimal: "comma"`, "bytes.csv": "line 3: byte 0xEB is not UTF-8 text; name the file's encoding, as in Encoding",
 		"short.csv": "line 3: 1 fields", "wide.csv": "line 2: 3 fields", "open.csv": "line 2: a quoted field is never closed",
-		"twice.csv": `column "a" twice`, "na.csv": `--null "NA"`, "cut.csv.gz": "cut.csv.gz is cut short",
+		"twice.csv": `column "a" twice`, "na.csv": `Null: "NA"`, "cut.csv.gz": "cut.csv.gz is cut short",
 		"cut.parquet": "cut.parquet: not a complete Parquet file", "cut.jsonl": "line 2: not valid JSON", "twice.jsonl": "twice",
-		"deep.jsonl": "levels deep", "x.xlsx": "--source-format", "empty": "no data files", "none.csv": "does not exist",
+		"deep.jsonl": "levels deep", "x.xlsx": "Format", "empty": "no data files", "none.csv": "does not exist",
 		"*.none": "matches no file", "delta": "is a table", "lance/*.csv": "is a table", "mixed": `mixed/b.parquet: column "v" is utf8 here but int64`,
 	} {
 		_, err := spell(t.Context(), source.FromFiles(path), hint, "csv")

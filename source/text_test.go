@@ -101,7 +101,7 @@ func upsideDown(content string) string {
 }
 
 func TestDecimalMarks(t *testing.T) {
-	needsFlag := []string{"--decimal"}
+	needsFlag := []string{"Decimal"}
 	twoMarks := []string{"line 2", "line 4", `"1.5"`, `"2,5"`}
 	for _, c := range []textCase{
 		{name: "open", files: one("id;amount\n1;1.250\n2;2.500\n"), refusal: needsFlag},
@@ -116,11 +116,11 @@ func TestDecimalMarks(t *testing.T) {
 		{name: "grouped integers", files: one("id;name\n1.250;a\n1.250.000;b\n"), rows: "id,name\n1250,a\n1250000,b\n"},
 		{name: "shown by another column", files: one("amount;rate\n1,250;7\n2,500;0,5\n"), rows: "amount,rate\n1.25,7.0\n2.5,0.5\n"},
 		{name: "not shown by text", files: one("amount;name\n1.250;x\n2.500;0.5\n"), refusal: needsFlag},
-		{name: "not shown by another file", files: []string{"id;amount\n1;1.5\n", "id;amount\n2;1.250\n"}, refusal: []string{"b.csv", "--decimal"}},
+		{name: "not shown by another file", files: []string{"id;amount\n1;1.5\n", "id;amount\n2;1.250\n"}, refusal: []string{"b.csv", "Decimal"}},
 		{name: "other columns disagree", files: one("amount;rate;price\n1.250;0,5;1\n2.500;1;0.5\n"), refusal: needsFlag},
 		{name: "both in a column", files: one("id;amount\n1;1.5\n2;1.250\n3;2,5\n"), refusal: twoMarks},
 		{name: "a mark for each file", files: []string{"id;amount\n1;1.5\n", "id;amount\n2;2,5\n"}, rows: "id,amount\n1,1.5\n2,2.5\n"},
-		{name: "comma between commas", files: one("id,amount,rate\n1,1.250,\"2,5\"\n"), refusal: []string{"--decimal comma"}},
+		{name: "comma between commas", files: one("id,amount,rate\n1,1.250,\"2,5\"\n"), refusal: []string{`Decimal: "comma"`}},
 	} {
 		c.check(t, "csv")
 		if len(c.files) == 1 {
@@ -174,12 +174,12 @@ func TestFormulas(t *testing.T) {
 			t.Errorf("%q comes back as %s", value, back)
 		}
 	}
-	mixed := []string{"line 2", "line 3", "--raw-text"}
+	mixed := []string{"line 2", "line 3", "RawText"}
 	for _, c := range []textCase{
 		{name: "none guarded", files: one("name\n=1\n"), rows: "name\n\"=1\"\n"},
 		{name: "guarded first", files: one("name\n'=1\n@a\n"), refusal: mixed},
 		{name: "guarded last", files: one("name,other\nx,@a\n'=1,y\n"), refusal: mixed},
-		{name: "bare header", files: one("id,@name\n1,'=1\n"), refusal: []string{"line 1", "line 2", "--raw-text"}},
+		{name: "bare header", files: one("id,@name\n1,'=1\n"), refusal: []string{"line 1", "line 2", "RawText"}},
 		{name: "raw", files: one("name\n'=1\n@a\n"), options: source.Options{RawText: true}, rows: "name\n'=1\n\"@a\"\n"},
 		{name: "negative values", files: one("name\n'=1\n-Infinity\n-5ms\n"), rows: "name\n\"=1\"\n\"-Infinity\"\n\"-5ms\"\n"},
 	} {
@@ -194,10 +194,10 @@ func TestNames(t *testing.T) {
 		{name: "given", files: []string{"1,a\n2,b\n", "", "\n3;c,d,e\n"}, options: names, rows: "id,name\n1,a\n2,b\n3,\"c,d,e\"\n"},
 		{name: "a value that is a name", files: one("1,a\n2,name\n"), options: names, rows: "id,name\n1,a\n2,name\n"},
 		{name: "over a header", files: one("x,y\n1,a\n"), options: replaced, rows: "id,name\n1,a\n"},
-		{name: "beside a header", files: one("ID,name\n1,a\n"), options: names, refusal: []string{"line 1", "--header-line 1"}},
-		{name: "too few", files: one("1,a,b\n"), options: names, refusal: []string{"line 1: 3 fields where --names has 2"}},
-		{name: "repeated", files: one("1,a\n"), options: source.Options{Names: []string{"a", "a"}}, refusal: []string{"--names"}},
-		{name: "forgotten", files: one("1,a,2025-03-04\n2,b,2025-03-05\n"), refusal: []string{"line 1", "--names"}},
+		{name: "beside a header", files: one("ID,name\n1,a\n"), options: names, refusal: []string{"line 1", "HeaderLine"}},
+		{name: "too few", files: one("1,a,b\n"), options: names, refusal: []string{"line 1: 3 fields where Names has 2"}},
+		{name: "repeated", files: one("1,a\n"), options: source.Options{Names: []string{"a", "a"}}, refusal: []string{"Names"}},
+		{name: "forgotten", files: one("1,a,2025-03-04\n2,b,2025-03-05\n"), refusal: []string{"line 1", "Names"}},
 		{name: "years", files: one("land,2020,2025\na,1,2\n"), rows: "land,2020,2025\na,1,2\n"},
 		{name: "places", files: one("0,1\n5,6\n"), rows: "0,1\n5,6\n"},
 	} {
@@ -220,14 +220,14 @@ func TestEscapes(t *testing.T) {
 	} {
 		content := one("id,name\n" + row + "\n")
 		textCase{name: row, files: content, options: backslash, rows: "id,name\n1," + text + "\n"}.check(t, "csv")
-		textCase{name: row + " unannounced", files: content, refusal: []string{"--escape"}}.check(t, "csv")
+		textCase{name: row + " unannounced", files: content, refusal: []string{"Escape"}}.check(t, "csv")
 	}
 	const standard = "id,name\n1,\"a,C:\\\"\n2,\"{\"\"k\"\":\"\"\\\"\"\"\"}\"\n"
 	for _, c := range []textCase{
 		{name: "backslashes in standard CSV", files: one(standard), rows: standard},
 		{name: "text", files: one("name\na\\\"b\n"), options: source.Options{Escape: `"`}, rows: "name\n\"a\\\"\"b\"\n"},
 		{name: "NULL", files: one("id,name\n1,\\N\n2,\\\\N\n"), options: backslash, rows: "id,name\n1,\n2,\"\\N\"\n"},
-		{name: "long", files: one("id\n1\n"), options: source.Options{Escape: "ab"}, refusal: []string{"--escape"}},
+		{name: "long", files: one("id\n1\n"), options: source.Options{Escape: "ab"}, refusal: []string{"Escape"}},
 	} {
 		c.check(t, "csv")
 	}

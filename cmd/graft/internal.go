@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/formats"
 	"github.com/lakegraft/graft/internal/remote"
 	"github.com/lakegraft/graft/internal/store"
@@ -58,6 +59,7 @@ func coordinate(ctx context.Context, args []string) error {
 	if err := remote.Decode(data, &order); err != nil {
 		return err
 	}
+	fault.SetCaller(order.Caller)
 	relay, err := remote.NewRelay(os.Stdin, os.Stdout)
 	if err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/lakegraft/graft"
 	"github.com/lakegraft/graft/internal/fault"
@@ -34,6 +35,7 @@ func main() {
 
 // run alone turns errors into messages and exit codes.
 func run(ctx context.Context, args []string) int {
+	fault.SetCaller(fault.CommandCaller)
 	term := newTerminal(args)
 	root := newRootCommand(term)
 	root.SetArgs(args)
@@ -43,7 +45,7 @@ func run(ctx context.Context, args []string) int {
 		return exitDone
 	}
 	if !term.started { // cobra refused the arguments
-		err = fault.Input("%w; see %s --help", err, command.CommandPath())
+		err = usageError(command, err)
 	}
 	class, code := classify(ctx, err)
 	if code == exitInterrupted {
@@ -51,6 +53,18 @@ func run(ctx context.Context, args []string) int {
 	}
 	term.fail(err, class, code)
 	return code
+}
+
+// usageError words cobra's refusal of the arguments. Python's user wrote no command line.
+func usageError(command *cobra.Command, err error) error {
+	if fault.CurrentCaller() == fault.CommandCaller {
+		return fault.Input("%w; see %s --help", err, command.CommandPath())
+	}
+	invalid, ok := errors.AsType[*pflag.InvalidValueError](err)
+	if !ok {
+		return fault.Input("%w", err)
+	}
+	return fault.Input("--"+invalid.GetFlag().Name+" cannot be %q: %w", invalid.GetValue(), invalid.Unwrap())
 }
 
 // classify returns the class of an error, as --json names it, and its exit code.
@@ -98,6 +112,11 @@ After 1, 2, 3 and 130 nothing was committed, except any new columns that the mes
 	}
 	root.PersistentFlags().BoolVar(&term.json, "json", term.json, "print the result, or the error, as one JSON object")
 	root.PersistentFlags().Func("catalog", "find tables by name in the Lance directory namespace or Paimon warehouse at `ROOT`", term.setCatalog)
+	root.PersistentFlags().BoolFunc("python", "name options as the Python package does", func(string) error {
+		fault.SetCaller(fault.PythonCaller)
+		return nil
+	})
+	root.PersistentFlags().Lookup("python").Hidden = true
 	root.AddCommand(
 		newMergeCommand(term), newSQLCommand(term), newCreateCommand(term), newAppendCommand(term),
 		newScanCommand(term), newInfoCommand(term), newHistoryCommand(term), newDiffCommand(term), newTablesCommand(term),

@@ -73,7 +73,7 @@ func (c *coordinator) bind(snapshot table.Snapshot) error {
 	}
 	c.read, c.job.DryRun = snapshot, c.DryRun
 	for _, name := range c.job.widening.skipped {
-		c.warn(fmt.Sprintf("--add-columns leaves out %q, because a clause reads it; to add it, assign it by name", name))
+		c.warn(fmt.Sprintf(fault.Spell("--add-columns leaves out %q, because a clause reads it; to add it, assign it by name"), name))
 	}
 	return c.checkWrites()
 }

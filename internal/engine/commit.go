@@ -45,7 +45,7 @@ func (c *coordinator) recordedID() string {
 	if c.CommitID == "" || c.AllowEmptySource || len(c.job.Plan.Source) > 0 {
 		return c.CommitID
 	}
-	c.warn("the source has not even a header, so the commit id is not recorded; if the batch is meant to be empty, add --allow-empty-source")
+	c.warn(fault.Spell("the source has not even a header, so the commit id is not recorded; if the batch is meant to be empty, add --allow-empty-source"))
 	return ""
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/expr"
+	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/keys"
 	"github.com/lakegraft/graft/internal/size"
 	"github.com/lakegraft/graft/internal/sql"
@@ -75,7 +76,7 @@ func (c *coordinator) explainSource() []string {
 	if c.Apart {
 		where = "staged beside the table, for the cluster's workers"
 	} else if !j.Resident {
-		where = "spilled, because it does not fit its share of --memory"
+		where = fault.Spell("spilled, because it does not fit its share of --memory")
 	}
 	return []string{
 		fmt.Sprintf("%d rows, %s, %s", rows, size.Format(bytes), where),
@@ -93,7 +94,7 @@ func (c *coordinator) explainMatch(a *attempt) []string {
 		join = fmt.Sprintf("%d partitions: the source's keys do not fit in memory", j.Partitions)
 	}
 	if c.Partitions > 0 {
-		join = fmt.Sprintf("%d partitions: --partitions asks for it", j.Partitions)
+		join = fmt.Sprintf(fault.Spell("%d partitions: --partitions asks for it"), j.Partitions)
 	}
 	if c.scope != nil && j.Plan.Scope.InKey {
 		return []string{"read the keys of the scope: it is a part of the key", join}

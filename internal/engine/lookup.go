@@ -32,7 +32,7 @@ func (j *Job) index(key int) table.Index {
 // chooseIndex returns the part of the key to look up, or -1 to scan.
 func (c *coordinator) chooseIndex(j *Job, fragments []table.Fragment) choice[int] {
 	if c.UseIndex == table.IndexNever {
-		return choice[int]{-1, "--use-index never asks for it"}
+		return choice[int]{-1, fault.Spell("--use-index never asks for it")}
 	}
 	var values int64
 	for _, b := range j.Blocks {
@@ -53,7 +53,7 @@ func (c *coordinator) chooseIndex(j *Job, fragments []table.Fragment) choice[int
 		reason := fmt.Sprintf("looking up %d keys in %s costs about as much as scanning %d, and it covers %d rows", values, index.Name(), cost, covered)
 		switch gain := covered - cost; {
 		case c.UseIndex == table.IndexAlways && (best.value < 0 || gain > bestGain):
-			best, bestGain = choice[int]{key, "--use-index always asks for it"}, gain
+			best, bestGain = choice[int]{key, fault.Spell("--use-index always asks for it")}, gain
 		case c.UseIndex != table.IndexAlways && gain > bestGain:
 			best, bestGain = choice[int]{key, reason}, gain
 		case best.value < 0:

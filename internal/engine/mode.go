@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/size"
 	"github.com/lakegraft/graft/internal/sql"
 	"github.com/lakegraft/graft/internal/table"
@@ -67,11 +68,11 @@ func (c *coordinator) chooseMode(ctx context.Context, a *attempt) (choice[WriteM
 	case len(p.Changed) == 0:
 		return choice[WriteMode]{RowMode, "no column gets a new value, so there is none to replace"}, nil
 	case c.WriteMode != AutoMode:
-		return choice[WriteMode]{c.WriteMode, "--write-mode asks for it"}, nil
+		return choice[WriteMode]{c.WriteMode, fault.Spell("--write-mode asks for it")}, nil
 	case !replaceable:
 		return choice[WriteMode]{RowMode, fmt.Sprint("columns cannot be replaced: ", columns)}, nil
 	case len(c.job.widening.added) > 0 && (len(untouched) > 0 || p.Changed[0] >= c.job.widening.from.NumFields()):
-		return choice[WriteMode]{ColumnsMode, "--add-columns leaves the columns that are not assigned as they are"}, nil
+		return choice[WriteMode]{ColumnsMode, fault.Spell("--add-columns leaves the columns that are not assigned as they are")}, nil
 	case len(untouched) == 0:
 		return choice[WriteMode]{RowMode, "the updates assign every column"}, nil
 	}

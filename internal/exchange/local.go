@@ -11,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/fault"
 )
 
 // Local is the exchange of one process. It keeps arrays in memory until its
@@ -65,7 +66,7 @@ func (l *Local) Put(ctx context.Context, columns []arrow.Array) (Ref, error) {
 		l.mu.Unlock()
 	}
 	if err != nil {
-		return Ref{}, fmt.Errorf("cannot spill to the temporary folder: %w; free space there, choose another with --temp-dir, or raise --memory", err)
+		return Ref{}, fmt.Errorf(fault.Spell("cannot spill to the temporary folder: %w; free space there, choose another with --temp-dir, or raise --memory"), err)
 	}
 	return ref, nil
 }

@@ -59,7 +59,7 @@ func TestAFailedSpillNamesTheNextStep(t *testing.T) {
 	}
 	full.idle[0].written.Writer = fullDisk{}
 	for _, l := range []*Local{full, NewLocal(0, filepath.Join(t.TempDir(), "absent"))} {
-		if _, err := l.Put(ctx, columns); err == nil || !strings.Contains(err.Error(), "--temp-dir") {
+		if _, err := l.Put(ctx, columns); err == nil || !strings.Contains(err.Error(), "TempDir") {
 			t.Errorf("got %v", err)
 		}
 	}

@@ -28,7 +28,7 @@ func (e *classified) Error() string   { return e.cause.Error() }
 func (e *classified) Unwrap() []error { return []error{e.class, e.cause} }
 
 func classify(class error, format string, args []any) error {
-	return &classified{class: class, cause: fmt.Errorf(format, args...)}
+	return &classified{class: class, cause: fmt.Errorf(Spell(format), args...)}
 }
 
 // Input reports a mistake in what the user asked for or supplied.

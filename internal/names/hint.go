@@ -3,7 +3,8 @@ package names
 import "fmt"
 
 // Hint names the entry of list that name may be a misspelling of, as the tail of an
-// error message. It is empty if none is near: within one edit for every three letters.
+// error message. It is empty if none is near: within one edit for every three letters,
+// or longer or shorter by one letter.
 func Hint(list []string, name string) string {
 	const longest = 256 // bounds the quadratic comparison
 	clip := func(s string) []rune {
@@ -15,7 +16,11 @@ func Hint(list []string, name string) string {
 	for _, candidate := range list {
 		have := clip(candidate)
 		edits := distance(want, have)
-		if edits < least && edits <= max(len(want), len(have))/3 {
+		allowed := max(len(want), len(have)) / 3
+		if len(want)+len(have) == 3 && min(len(want), len(have)) > 0 { // such as "v2" and "v"
+			allowed = 1
+		}
+		if edits < least && edits <= allowed {
 			hint, least = fmt.Sprintf("; the nearest is %q", candidate), edits
 		}
 	}

@@ -8,7 +8,7 @@ import (
 func TestHintIsOfferedOnlyWhenNear(t *testing.T) {
 	known := []string{"mod", "id", "name", "user_id", "length", "x"}
 	for name, want := range map[string]string{
-		"idd": "id", "nmae": "name", "userId": "user_id", "lenght": "length", "Names ": "name",
+		"idd": "id", "nmae": "name", "userId": "user_id", "lenght": "length", "Names ": "name", "x2": "x",
 		"md5": "", "y": "", "email": "", "": "",
 	} {
 		if want != "" {

@@ -52,13 +52,13 @@ func (w *Writer) describe(f arrow.Field, path []string, steps []step, at level) 
 		children[0].Name = "element"
 	case *arrow.StructType:
 		if e.children = len(children); e.children == 0 {
-			return fault.Unsupported("Parquet has no struct without children; use --output arrow")
+			return fault.Unsupported("Parquet has no struct without children; write Arrow instead")
 		}
 		w.meta.elements = append(w.meta.elements, e)
 	default:
 		stored := describeLeaf(&e, f)
 		if stored == nil {
-			return fault.Unsupported("Parquet has no type for %v; use --output arrow", f.Type)
+			return fault.Unsupported("Parquet has no type for %v; write Arrow instead", f.Type)
 		}
 		leaves := &w.columns[len(w.columns)-1]
 		*leaves = append(*leaves, &leafWriter{steps: steps, element: e, stored: stored, top: at, codec: compressor{Codec: w.Codec}})

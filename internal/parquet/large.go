@@ -16,6 +16,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/lakegraft/graft/internal/exchange"
+	"github.com/lakegraft/graft/internal/fault"
 )
 
 // Writers cut pages by a count of values, so large values make pages of any size.
@@ -58,7 +59,7 @@ func unmap(buffer, mapped *[]byte) {
 type spillError struct{ error }
 
 func (e spillError) Error() string {
-	return fmt.Sprintf("cannot spill a large page: %v; free space in the temporary folder, choose another with --temp-dir, or raise --memory", e.error)
+	return fmt.Sprintf(fault.Spell("cannot spill a large page: %v; free space in the temporary folder, choose another with --temp-dir, or raise --memory"), e.error)
 }
 
 // spillFile tells its own failures from those of what is copied to it.

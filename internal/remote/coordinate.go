@@ -104,6 +104,7 @@ type bundle struct {
 	Memory                       int64
 	Tasks                        []engine.Task
 	Parcels                      map[int]files.Parcel
+	Caller                       fault.Caller
 }
 
 // output is what a process returns for a bundle.
@@ -156,7 +157,7 @@ func (r *dispatcher) runBundle(ctx context.Context, tasks []engine.Task, first, 
 	if err := ctx.Err(); err != nil {
 		return out, err
 	}
-	b := bundle{Table: r.order.Table, ID: r.order.ID, Briefing: r.briefing, Receipt: "receipt-" + NewID(), Memory: r.memory, Parcels: map[int]files.Parcel{}}
+	b := bundle{Table: r.order.Table, ID: r.order.ID, Briefing: r.briefing, Receipt: "receipt-" + NewID(), Memory: r.memory, Parcels: map[int]files.Parcel{}, Caller: r.order.Caller}
 	for i := first; i < len(tasks); i += step {
 		b.Tasks = append(b.Tasks, tasks[i])
 		if stage, ok := tasks[i].(*engine.StageTask); ok {

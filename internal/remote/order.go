@@ -30,6 +30,8 @@ type Order struct {
 	Shape   feed.Shape
 	Request portableRequest
 	Options engine.Options
+	// Caller reads the messages of the coordinator and of the tasks.
+	Caller fault.Caller
 }
 
 // Report is what came of an Order.
@@ -64,7 +66,7 @@ func Merge(ctx context.Context, on Holder, t table.Table, recipe *feed.Recipe, s
 	if err := files.CheckPortable(recipe.Paths); err != nil {
 		return Report{}, err
 	}
-	order := &Order{ID: NewID(), Shape: shape, Request: pack(request), Options: options}
+	order := &Order{ID: NewID(), Shape: shape, Request: pack(request), Options: options, Caller: fault.CurrentCaller()}
 	order.Reading, _ = recipe.Settings.(files.Options)
 	paths := slices.Concat([]string{located.Location()}, recipe.Paths)
 	for i, path := range paths {

@@ -46,6 +46,7 @@ func Work(ctx context.Context, in io.Reader, out io.Writer, formats Formats, lim
 		stop()
 	}()
 	limit(b.Memory)
+	fault.SetCaller(b.Caller)
 	var meter store.Meter
 	results, err := b.run(store.WithWrapper(ctx, meter.Wrap), formats)
 	if ctx.Err() != nil { // not a failure of the tasks, so the relay may try again

@@ -162,5 +162,5 @@ func (p Place) Errorf(format string, args ...any) error {
 	}
 	before, after = before[max(0, len(before)-reach):], after[:min(len(after), reach)]
 	line := strings.TrimRight(printable(string(before)+string(after)), " ")
-	return fault.Input("%s%w\n  %s\n  %s^", where, fmt.Errorf(format, args...), line, strings.Repeat(" ", len(before)))
+	return fault.Input("%s%w\n  %s\n  %s^", where, fmt.Errorf(fault.Spell(format), args...), line, strings.Repeat(" ", len(before)))
 }

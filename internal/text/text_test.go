@@ -138,7 +138,7 @@ func FuzzParse(f *testing.F) {
 		}
 		var shape Shape
 		shape.Add([]byte(s), style)
-		if got := respell(shape.Type(), style, s); strings.HasPrefix(got, "!value") && got != s && !strings.Contains(got, "--d") &&
+		if got := respell(shape.Type(), style, s); strings.HasPrefix(got, "!value") && got != s && !strings.Contains(got, "Decimal") && !strings.Contains(got, "DateOrder") &&
 			!strings.Contains(got, "UTF-8") && !arrow.IsNested(shape.Type().ID()) {
 			t.Errorf("%q does not fit the inferred %v: %s", s, shape.Type(), got)
 		}

@@ -104,7 +104,8 @@ def merge(
     with tempfile.NamedTemporaryFile("w") as listing, tempfile.TemporaryFile() as errors:
         json.dump(sources, listing)
         listing.flush()
-        arguments = ["merge", "--json", "--relay", f"--source-list={listing.name}", *flags, "--", table, "-"]
+        arguments = ["merge", "--python", "--json", "--relay", f"--source-list={listing.name}", *flags]
+        arguments += ["--", table, "-"]
         relay = _relay.Relay(BINARY, arguments, environment=environment, remote_args=remote_args, stderr=errors)
 
         def finish() -> str:

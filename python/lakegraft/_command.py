@@ -46,7 +46,7 @@ def run(
         reader = reader_of(rows)
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         child = subprocess.Popen(
-            [BINARY, command, "--json", *arguments],
+            [BINARY, command, "--python", "--json", *arguments],
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=errors,
@@ -71,7 +71,7 @@ def run(
 
 def capture(command: str, arguments: Sequence[str], environment: Mapping[str, str], output: IO[bytes]) -> None:
     """Run a command that only reads, and prints rows to output."""
-    words = [str(BINARY), command, *arguments]
+    words = [str(BINARY), command, "--python", *arguments]
     done = subprocess.run(words, stdout=output, stderr=subprocess.PIPE, env={**os.environ, **environment}, check=False)
     if done.returncode != 0:
         reason = done.stderr.decode(errors="replace").removeprefix("graft: ").strip()

@@ -12,12 +12,13 @@ def compact(
     table: Location,
     *,
     purge: bool = False,
+    uncover: bool = False,
     memory: int | str | None = None,
     catalog: Location | None = None,
     storage_options: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
     """Join small fragments. With purge, also rewrite all that holds a deleted or superseded value."""
-    flags = [*option_flags({"memory": memory, "catalog": catalog}), f"--purge={purge}"]
+    flags = [*option_flags({"memory": memory, "catalog": catalog}), f"--purge={purge}", f"--uncover={uncover}"]
     return dict(run("compact", [*flags, "--", os.fsdecode(table)], storage_environment(storage_options)))
 
 

@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from ._clauses import WhenMatched, WhenNotMatched, clauses, expr, lit, source_col, target_col
 from ._command import run
@@ -50,6 +50,7 @@ def merge_into(
     ray_remote_args: Mapping[str, Any] | None = None,
     concurrency: int | None = None,
     read_columns: Sequence[str] | None = None,
+    missing: Literal["error", "keep", "null"] = "error",
 ) -> dict[str, int]:
     """Merge rows into a Paimon table on a Ray cluster, as one snapshot.
 
@@ -65,6 +66,7 @@ def merge_into(
         ray_remote_args: Ray's options for each task.
         concurrency: The most tasks that run at once. By default the cluster's CPUs, and at least 4.
         read_columns: Refused, like the callables that it is for.
+        missing: What an update does where only some blocks have a column.
 
     Returns:
         pypaimon's counts: num_matched for the rows updated or deleted, num_inserted, and num_unchanged, which is 0.
@@ -99,6 +101,7 @@ def merge_into(
 
     workers = concurrency or max(4, int(ray.cluster_resources().get("CPU", 0)) if ray.is_initialized() else 0)
     options: dict[str, Any] = {"duplicates": "allow", "workers": workers, "partitions": num_partitions}
+    options["missing"] = missing
     pairs = [f"{name}={theirs}" for name, theirs in keys.items()]
     flags = [*clause_flags(pairs, when), *option_flags(options)]
 

@@ -156,7 +156,7 @@ func (t *terrain) warnings(o CompactOptions) (warnings []string) {
 		case o.Uncover:
 			warnings = append(warnings, fmt.Sprintf("index %q no longer covers the rows of %d of its fragments, since %v", name, n, why))
 		default:
-			warnings = append(warnings, fmt.Sprintf("index %q keeps %d of its fragments from being compacted, since %v; --uncover compacts them and leaves their rows out of that index", name, n, why))
+			warnings = append(warnings, fmt.Sprintf(fault.Spell("index %q keeps %d of its fragments from being compacted, since %v; --uncover compacts them and leaves their rows out of that index"), name, n, why))
 		}
 	}
 	return warnings

@@ -99,10 +99,11 @@ func (s *simulation) result(job *engine.Job, task engine.Task) (r engine.Result)
 	case *engine.ScatterTask:
 		r.Keys, s.exchangeReads = refsFor(job.Partitions), s.exchangeReads+t.End-t.First
 	case *engine.ScanTask:
-		r.Keys, s.filesOpened = refsFor(job.Partitions), s.filesOpened+len(t.Zone)
+		r.Dealt = [][]exchange.Ref{refsFor(job.Partitions)}
+		s.filesOpened += len(t.Zone)
 	case *engine.JoinTask:
-		for zone := range t.Table {
-			r.Matches = append(r.Matches, engine.List{Zone: zone, Pieces: []engine.Piece{{Ref: someRef}}})
+		for _, keys := range t.Table {
+			r.Matches = append(r.Matches, engine.List{Zone: keys.Zone, Pieces: []engine.Piece{{Ref: someRef}}})
 		}
 		s.exchangeReads += len(t.Source) + len(t.Table)
 	case *engine.CollectTask:

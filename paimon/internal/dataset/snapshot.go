@@ -107,16 +107,14 @@ func (s *Snapshot) GlobalIndexes() []string {
 // Time is when the version was committed.
 func (s *Snapshot) Time() time.Time { return time.UnixMilli(s.head.TimeMillis).UTC() }
 
-var (
-	errNoMove   = fault.Unsupported("a Paimon table keeps each row in its place, so an update replaces columns; leave out --write-mode rows")
-	errNoDelete = fault.Unsupported("deleting rows of a Paimon table needs its option deletion-vectors.enabled to be true; set that, or mark the rows with an update")
-)
+var errNoDelete = fault.Unsupported("deleting rows of a Paimon table needs its option deletion-vectors.enabled to be true; set that, or mark the rows with an update")
 
 // Traits implements table.Snapshot.
 func (s *Snapshot) Traits() table.Traits {
 	t := table.Traits{
 		RowID: arrow.Field{Name: "_ROW_ID", Type: arrow.PrimitiveTypes.Int64}, StableRowIDs: true,
-		Remote: s.remote, NoMove: errNoMove, Partition: s.schema.Partition,
+		Remote: s.remote, Partition: s.schema.Partition,
+		NoMove: fault.Unsupported("a Paimon table keeps each row in its place, so an update replaces columns; leave out --write-mode rows"),
 	}
 	if !s.schema.Enabled(optionVectors) {
 		t.NoDelete = errNoDelete
