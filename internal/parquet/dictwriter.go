@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math/bits"
+	"slices"
 
 	"github.com/zeebo/xxh3"
 )
@@ -17,68 +18,100 @@ const (
 // dictionaryWriter collects the distinct values of a chunk, until a page has too
 // many. From then on the chunk's pages are plain.
 type dictionaryWriter struct {
-	full    bool
-	values  []byte   // in the plain encoding
-	ends    []uint32 // of each value, after a leading 0
-	slots   []uint16 // a hash table of places in ends; 0 is free
-	indices []uint16 // of the page last taken
+	full   bool
+	values []byte   // in the plain encoding
+	ends   []uint32 // of each value, after a leading 0
+	// slots is a hash table of places in ends; 0 is free. It grows with the values,
+	// since a wide table has thousands of dictionaries.
+	slots []uint16
+	// firstSlots is a power of two. A sparse table is quicker, so there is no reason to
+	// start small where memory is ample.
+	firstSlots int
 }
 
 func (d *dictionaryWriter) count() int { return max(len(d.ends)-1, 0) }
 
+func (d *dictionaryWriter) bytes() int { return len(d.values) + 4*len(d.ends) + 2*len(d.slots) }
+
 func (d *dictionaryWriter) reset() {
 	d.full, d.values, d.ends = false, d.values[:0], d.ends[:0]
-	clear(d.slots)
+	d.slots = nil
 }
 
-// take encodes a page of plain values of a width, or of byte arrays for 0. It
-// reports false if the page should stay plain.
-func (d *dictionaryWriter) take(plain []byte, width int) bool {
-	const slots, fewestBytes = 4 * dictionaryEntries, 256
-	if d.full || len(plain) == 0 || len(plain) < fewestBytes && len(d.ends) == 0 {
-		return false
+// grow makes the hash table larger. At most a quarter of it is ever in use.
+func (d *dictionaryWriter) grow() {
+	d.slots = make([]uint16, max(2*len(d.slots), d.firstSlots))
+	mask := uint64(len(d.slots) - 1)
+	for place := 1; place < len(d.ends); place++ {
+		at := xxh3.Hash(d.values[d.ends[place-1]:d.ends[place]]) & mask
+		for d.slots[at] != 0 {
+			at = (at + 1) & mask
+		}
+		d.slots[at] = uint16(place)
 	}
-	if d.slots == nil {
-		d.slots = make([]uint16, slots)
+}
+
+// take encodes a page of plain values of a width, or of byte arrays for 0, and
+// appends their indices. It reports false if the page should stay plain.
+func (d *dictionaryWriter) take(indices []uint16, plain []byte, width int) ([]uint16, bool) {
+	const fewestBytes = 256
+	if d.full || len(plain) == 0 || len(plain) < fewestBytes && len(d.ends) == 0 {
+		return indices, false
 	}
 	if len(d.ends) == 0 {
 		d.ends = append(d.ends, 0)
 	}
-	before, table := d.count(), (*[slots]uint16)(d.slots)
-	for d.indices = d.indices[:0]; len(plain) > 0 && !d.full; {
+	if d.slots == nil {
+		d.grow()
+	}
+	before := d.count()
+	for len(plain) > 0 {
 		size := width
 		if width == 0 {
 			size = 4 + int(binary.LittleEndian.Uint32(plain))
 		}
 		value := plain[:size]
-		at := xxh3.Hash(value) % slots
-		for table[at] != 0 && !bytes.Equal(d.values[d.ends[table[at]-1]:d.ends[table[at]]], value) {
-			at = (at + 1) % slots
+		slots := d.slots
+		mask := uint64(len(slots) - 1)
+		at := xxh3.Hash(value) & mask
+		for slots[at] != 0 && !bytes.Equal(d.values[d.ends[slots[at]-1]:d.ends[slots[at]]], value) {
+			at = (at + 1) & mask
 		}
-		if table[at] == 0 {
-			if d.full = d.count() == dictionaryEntries || len(d.values)+size > dictionaryBytes; d.full {
+		place := slots[at]
+		if place == 0 {
+			d.full = d.count() == dictionaryEntries || len(d.values)+size > dictionaryBytes
+			if d.full {
 				break
 			}
-			d.values, table[at] = append(d.values, value...), uint16(len(d.ends))
+			place = uint16(len(d.ends))
+			slots[at] = place
+			d.values = append(d.values, value...)
 			d.ends = append(d.ends, uint32(len(d.values)))
+			if 4*d.count() > len(slots) {
+				d.grow()
+			}
 		}
-		d.indices, plain = append(d.indices, table[at]-1), plain[size:]
+		indices = append(indices, place-1)
+		plain = plain[size:]
 	}
-	if d.full = d.full || 2*(d.count()-before) > len(d.indices); d.full {
-		d.values, d.ends = d.values[:d.ends[before]], d.ends[:before+1]
+	d.full = d.full || 2*(d.count()-before) > len(indices)
+	if d.full { // keep only what the earlier pages need
+		d.values = append([]byte(nil), d.values[:d.ends[before]]...)
+		d.ends = slices.Clone(d.ends[:before+1])
+		d.slots = nil
 	}
-	return !d.full
+	return indices, !d.full
 }
 
-// appendIndices encodes the page last taken, in bit-packed runs.
-func (d *dictionaryWriter) appendIndices(dst []byte) []byte {
+// appendIndices encodes what take has returned, in bit-packed runs.
+func (d *dictionaryWriter) appendIndices(dst []byte, indices []uint16) []byte {
 	const runValues = 63 * 8 // what other writers keep to, so that a header is one byte
 	width := max(bits.Len(uint(d.count()-1)), 1)
 	dst = append(dst, byte(width))
-	for len(d.indices)%8 != 0 {
-		d.indices = append(d.indices, 0)
+	for len(indices)%8 != 0 {
+		indices = append(indices, 0)
 	}
-	for rest := d.indices; len(rest) > 0; {
+	for rest := indices; len(rest) > 0; {
 		n := min(len(rest), runValues)
 		dst = append(dst, byte(n/8<<1|1))
 		var word uint64

@@ -10,6 +10,7 @@ import (
 	"math"
 	"math/bits"
 	"slices"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -61,13 +62,24 @@ type leafWriter struct {
 	stored  arrow.DataType // the type whose bytes the file holds
 	top     level
 	codec   compressor
+	// pageBytes is the size at which a page ends.
+	pageBytes int
 
 	rep, def, values []byte // of the open page
 	entries          int
 	dictionary       dictionaryWriter
-	page, pages      []byte
+	pages            []byte
 	chunk            chunk
 }
+
+// pageScratch is the memory in which a page is encoded. Leaves share it, since there
+// may be thousands of them.
+type pageScratch struct {
+	page, compressed []byte
+	indices          []uint16
+}
+
+var pageScratchPool = sync.Pool{New: func() any { return new(pageScratch) }}
 
 // NewWriter starts a file. The schema may have dictionary and extension types,
 // which Arrow readers get back.
@@ -93,7 +105,20 @@ func NewWriter(out io.Writer, schema *arrow.Schema, options WriterOptions) (*Wri
 			return nil, fmt.Errorf("column %q: %w", f.Name, err)
 		}
 	}
+	w.sizePages()
 	return w, w.emit([]byte(magic))
+}
+
+// sizePages makes the pages of a wide table smaller. Both the writer and a reader hold
+// one page of every leaf at a time.
+func (w *Writer) sizePages() {
+	const allPagesBytes, smallestPage = 16 << 20, 1 << 10
+	leaves := slices.Concat(w.columns...)
+	for _, l := range leaves {
+		share := int(min(w.GroupBytes/2, allPagesBytes)) / len(leaves)
+		l.pageBytes = max(smallestPage, min(share, pageBytes))
+		l.dictionary.firstSlots = 1 << bits.Len(uint(l.pageBytes/32))
+	}
 }
 
 func (w *Writer) emit(data []byte) error {
@@ -138,10 +163,21 @@ func (w *Writer) Write(arrays []arrow.Array) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	if w.rows += int64(arrays[0].Len()); w.rows >= groupRows || w.Size()-w.written >= w.GroupBytes {
+	w.rows += int64(arrays[0].Len())
+	if w.rows >= groupRows || w.held() >= w.GroupBytes {
 		return w.EndGroup()
 	}
 	return nil
+}
+
+// held returns the bytes of the open row group.
+func (w *Writer) held() (size int64) {
+	for _, leaves := range w.columns {
+		for _, l := range leaves {
+			size += int64(len(l.pages) + len(l.values) + len(l.rep) + len(l.def) + l.dictionary.bytes())
+		}
+	}
+	return size
 }
 
 func (l *leafWriter) write(values arrow.Array) error {
@@ -152,13 +188,13 @@ func (l *leafWriter) write(values arrow.Array) error {
 	const mostRows = 8 << 10
 	for row, n := 0, mostRows; row < values.Len(); row, n = row+n, min(2*n, mostRows) {
 		n = min(n, values.Len()-row)
-		for n > 1 && column.SizeOf(values.Data(), row, n) > pageBytes/2 {
+		for n > 1 && column.SizeOf(values.Data(), row, n) > int64(l.pageBytes/2) {
 			n /= 2
 		}
 		if shred(row, row+n, 0); len(l.values)+l.entries > math.MaxInt32/8*7 {
 			return errTooLarge
 		}
-		if len(l.values)+l.entries >= pageBytes {
+		if len(l.values)+l.entries >= l.pageBytes {
 			l.endPage()
 		}
 	}
@@ -169,34 +205,42 @@ func (l *leafWriter) endPage() {
 	if l.entries == 0 {
 		return
 	}
-	page, header := l.page[:0], pageHeader{entries: l.entries}
+	scratch := pageScratchPool.Get().(*pageScratch)
+	defer pageScratchPool.Put(scratch)
+	page, header := scratch.page[:0], pageHeader{entries: l.entries}
 	if l.top.rep > 0 {
 		page = appendLevels(page, l.rep, bits.Len8(l.top.rep))
 	}
 	if l.top.def > 0 {
 		page = appendLevels(page, l.def, bits.Len8(l.top.def))
 	}
+	indexed := false
+	if l.element.physical != typeBool {
+		scratch.indices, indexed = l.dictionary.take(scratch.indices[:0], l.values, l.element.width())
+	}
 	switch {
 	case l.element.physical == typeBool:
 		page = append(page, packBits(l.values)...)
-	case l.dictionary.take(l.values, l.element.width()):
-		page, header.encoding = l.dictionary.appendIndices(page), encodingDict
+	case indexed:
+		page, header.encoding = l.dictionary.appendIndices(page, scratch.indices), encodingDict
 	default:
 		page = append(page, l.values...)
 	}
-	l.pages = l.appendPage(l.pages, header, page)
+	scratch.page = page
+	l.pages = l.appendPage(l.pages, header, page, scratch)
 	l.chunk.entries += int64(l.entries)
-	l.page, l.rep, l.def, l.values, l.entries = page, l.rep[:0], l.def[:0], l.values[:0], 0
+	l.rep, l.def, l.values, l.entries = l.rep[:0], l.def[:0], l.values[:0], 0
 }
 
-// appendPage compresses a page, in the memory of l.values.
-func (l *leafWriter) appendPage(dst []byte, h pageHeader, page []byte) []byte {
-	l.values = l.codec.compress(l.values[:0], page)
-	h.size, h.uncompressed, h.checksum = len(l.values), len(page), crc32.ChecksumIEEE(l.values)
+// appendPage compresses a page.
+func (l *leafWriter) appendPage(dst []byte, h pageHeader, page []byte, scratch *pageScratch) []byte {
+	stored := l.codec.compress(scratch.compressed[:0], page)
+	scratch.compressed = stored
+	h.size, h.uncompressed, h.checksum = len(stored), len(page), crc32.ChecksumIEEE(stored)
 	header := thriftWriter{data: dst}
 	h.write(&header)
 	l.chunk.uncompressed += int64(len(header.data) - len(dst) + len(page))
-	return append(header.data, l.values...)
+	return append(header.data, stored...)
 }
 
 // EndGroup writes out the rows that the writer holds.
@@ -204,13 +248,15 @@ func (w *Writer) EndGroup() error {
 	if w.rows == 0 {
 		return nil
 	}
+	scratch := pageScratchPool.Get().(*pageScratch)
+	defer pageScratchPool.Put(scratch)
 	group := rowGroup{rows: w.rows}
 	for _, leaves := range w.columns {
 		for _, l := range leaves {
 			l.endPage()
 			var first []byte
 			if count := l.dictionary.count(); count > 0 {
-				first = l.appendPage(l.page[:0], pageHeader{kind: pageDictionary, entries: count}, l.dictionary.values)
+				first = l.appendPage(nil, pageHeader{kind: pageDictionary, entries: count}, l.dictionary.values, scratch)
 			}
 			c := l.chunk
 			c.physical, c.codec, c.offset, c.dictionary, c.size = l.element.physical, l.codec.id, w.written, int64(len(first)), int64(len(first)+len(l.pages))
