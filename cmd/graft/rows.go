@@ -2,11 +2,13 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"os"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/spf13/pflag"
 
+	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/output"
 )
 
@@ -40,16 +42,24 @@ func printRows(rows array.RecordReader, format string, headerOnly bool) error {
 	if err != nil {
 		return err
 	}
-	for !headerOnly && rows.Next() {
+	if !headerOnly {
+		err = copyRows(out, rows)
+	}
+	if err == nil {
+		err = out.Close()
+	}
+	if err != nil {
+		_, _ = buffer.Write(output.FailureTail(format, rows.Schema().NumFields()))
+	}
+	return cmp.Or(err, buffer.Flush())
+}
+
+func copyRows(out output.Writer, rows array.RecordReader) (err error) {
+	defer fault.Recover(&err)
+	for rows.Next() {
 		if err := out.Write(rows.RecordBatch()); err != nil {
 			return err
 		}
 	}
-	if err := rows.Err(); err != nil {
-		return err
-	}
-	if err := out.Close(); err != nil {
-		return err
-	}
-	return buffer.Flush()
+	return rows.Err()
 }
