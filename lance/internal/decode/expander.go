@@ -65,8 +65,9 @@ func newFixedExpander(encoding *pb.CompressiveEncoding, shape *vector, width int
 	}
 	var appendItems func(v *vector, value []byte)
 	switch bits := flatBits(encoding); {
-	case encoding.GetConstant() != nil && encoding.GetConstant().Value == nil && len(nullable) > 0:
-		// Every item of the page is NULL.
+	case encoding.GetConstant() != nil && encoding.GetConstant().Value == nil && (len(nullable) > 0 || shape.kind == kindFixedList):
+		// Every item of the page is NULL. Older writers name no list around them, and
+		// Lance then reads each whole list as NULL.
 		appendItems = func(v *vector, _ []byte) { v.appendNulls(items) }
 	case bits < 0:
 		return nil, misplaced(encoding)

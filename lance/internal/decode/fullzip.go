@@ -13,6 +13,10 @@ import (
 //
 // Where rows differ in size, buffer 1 has the offset of each and of the end, in
 // the narrowest integers that hold them.
+//
+// Up to release 11, Lance could write a control word of one zero byte in a page that
+// declares none: when a column had a validity bitmap, but no NULL in that page. Only
+// the size of a row reveals this.
 type fullZip struct {
 	*stored
 	data, index file.Span
@@ -81,6 +85,9 @@ func openFullZip(s *stored, p *file.Page, layout *pb.FullZipLayout) (page, error
 		return nil, errBuffers
 	}
 	z.data = p.Buffers[0]
+	if z.controlSize == 0 && !z.variable && p.Rows > 0 && z.data.Size == p.Rows*int64(z.width+1) {
+		z.controlSize = 1
+	}
 	return z, nil
 }
 
@@ -101,8 +108,9 @@ func (z *fullZip) read(dst *vector, sel []span) (err error) {
 		return err
 	}
 	width := z.controlSize + z.width
+	var firstRowSize uint64
 	if z.indexSize > 0 {
-		if sel, err = z.byteRanges(sel); err != nil {
+		if sel, firstRowSize, err = z.byteRanges(sel); err != nil {
 			return err
 		}
 		if err := dst.checkRoom(total(sel)); err != nil {
@@ -112,6 +120,9 @@ func (z *fullZip) read(dst *vector, sel []span) (err error) {
 	}
 	if scratch.bytes, err = z.gather(scratch.bytes[:0], z.data, width, sel); err != nil {
 		return err
+	}
+	if z.controlSize == 0 && z.variable && z.hasUndeclaredControlWord(scratch.bytes, firstRowSize) {
+		z.controlSize = 1
 	}
 	if z.verbatim && z.variable {
 		return z.unzip(dst, scratch.bytes, rows)
@@ -127,27 +138,37 @@ func (z *fullZip) read(dst *vector, sel []span) (err error) {
 	return z.expand(dst, values)
 }
 
+// hasUndeclaredControlWord looks at the first row of data, which is one value of
+// variable size.
+func (z *fullZip) hasUndeclaredControlWord(data []byte, rowSize uint64) bool {
+	header := 1 + z.lengthSize
+	return len(data) >= header && data[0] == 0 && rowSize-uint64(header) == uintAt(data[1:], z.lengthSize)
+}
+
 // byteRanges looks up where the selected rows are.
-func (z *fullZip) byteRanges(sel []span) (_ []span, err error) {
+func (z *fullZip) byteRanges(sel []span) (_ []span, firstRowSize uint64, err error) {
 	scratch := &z.zip
 	scratch.sel = scratch.sel[:0]
 	for _, s := range sel {
 		scratch.sel = append(scratch.sel, span{s.lo, s.hi + 1})
 	}
 	if scratch.bytes, err = z.gather(scratch.bytes[:0], z.index, z.indexSize, scratch.sel); err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	scratch.sel = scratch.sel[:0]
 	index, floor := scratch.bytes, uint64(0)
+	if len(index) >= 2*z.indexSize {
+		firstRowSize = uintAt(index[z.indexSize:], z.indexSize) - uintAt(index, z.indexSize)
+	}
 	for _, s := range sel {
 		lo, hi := uintAt(index, z.indexSize), uintAt(index[s.len()*z.indexSize:], z.indexSize)
 		if lo < floor || hi < lo || hi > uint64(z.data.Size) {
-			return nil, errOffsets
+			return nil, 0, errOffsets
 		}
 		scratch.sel = addSpan(scratch.sel, int(lo), int(hi))
 		index, floor = index[(s.len()+1)*z.indexSize:], hi
 	}
-	return scratch.sel, nil
+	return scratch.sel, firstRowSize, nil
 }
 
 // unzip parts the entries of so many rows into levels and stored values.

@@ -11,6 +11,10 @@ import (
 // maxChunkItems is far above the 2^15 values that a chunk table word can state.
 const maxChunkItems = 1 << 18
 
+// maxChunkLevels bounds the levels of a chunk, and so its rows. A NULL or empty list
+// has a level and no value.
+const maxChunkLevels = 1 << 21
+
 // miniBlock is a page cut into chunks of a few kilobytes. Its buffers are
 //
 //	chunk table       a word per chunk: (bytes/8 - 1) << 4 | log2(values),
@@ -146,7 +150,7 @@ func (m *miniBlock) loadRows(buffer file.Span, stride int) error {
 		return errShort
 	}
 	for i := 1; i < len(m.chunks); i, index = i+1, index[stride:] {
-		if index[0] > maxChunkItems {
+		if index[0] > maxChunkLevels {
 			return errCount
 		}
 		c := &m.chunks[i]
@@ -240,11 +244,26 @@ func (m *miniBlock) split(data []byte) (int, error) {
 	return int(le.Uint16(data)), nil
 }
 
+// unwrapped returns the true number of levels of the chunk in m.buffers. Older writers
+// let a long run of NULL or empty lists overflow the 16 bits of the count, but stored
+// all levels. No buffer has room for 2^16 levels beyond its own.
+func (m *miniBlock) unwrapped(count int) int {
+	const wrap = 1 << 16
+	for m.rep != nil && count+wrap <= maxChunkLevels {
+		if _, err := m.rep.decode(m.buffers[0], uint64(count+wrap)); err != nil {
+			break
+		}
+		count += wrap
+	}
+	return count
+}
+
 func (m *miniBlock) readChunk(dst *vector, data []byte, c, end *chunk) error {
 	count, err := m.split(data)
 	if err != nil {
 		return err
 	}
+	count = m.unwrapped(count)
 	rep, err := m.rep.decode(m.buffers[0], uint64(count))
 	if err != nil {
 		return err
