@@ -105,7 +105,7 @@ func (x *Transaction) WriteFragment(ctx context.Context, rows array.RecordReader
 	if len(rowIDs) > 0 && in.lacking != "" {
 		return nil, fault.Input("rows that carry ids need every column, and these lack %q", in.lacking)
 	}
-	w, err := x.snapshot.NewRows(ctx, table.Limits{})
+	w, err := x.snapshot.NewRowsOmitting(ctx, in.plan.Omitted(), table.Limits{})
 	if err != nil {
 		return nil, err
 	}

@@ -62,13 +62,18 @@ func (c *coordinator) chooseMode(ctx context.Context, a *attempt) (choice[WriteM
 		return slices.Contains(p.Changed, column) || slices.Contains(p.KeyColumns(), column)
 	})
 	rows, columns := c.obstacles()
+	harm := c.reasonToMove(c.job.Snapshot, a)
 	switch movable, replaceable := rows == nil, columns == nil; {
+	case !movable && harm != "":
+		return choice[WriteMode]{}, fault.Input("rows cannot be moved (%s), and if the columns are replaced in place, %s; to replace them all the same, add --write-mode columns", rows.Error(), harm)
 	case !movable:
 		return choice[WriteMode]{ColumnsMode, fmt.Sprint("rows cannot be moved: ", rows)}, nil
 	case len(p.Changed) == 0:
 		return choice[WriteMode]{RowMode, "no column gets a new value, so there is none to replace"}, nil
 	case c.WriteMode != AutoMode:
 		return choice[WriteMode]{c.WriteMode, fault.Spell("--write-mode asks for it")}, nil
+	case harm != "":
+		return choice[WriteMode]{RowMode, "if the columns were replaced in place, " + harm}, nil
 	case !replaceable:
 		return choice[WriteMode]{RowMode, fmt.Sprint("columns cannot be replaced: ", columns)}, nil
 	case len(c.job.widening.added) > 0 && (len(untouched) > 0 || p.Changed[0] >= c.job.widening.from.NumFields()):
@@ -82,6 +87,16 @@ func (c *coordinator) chooseMode(ctx context.Context, a *attempt) (choice[WriteM
 		mode.value = ColumnsMode
 	}
 	return mode, err
+}
+
+// reasonToMove says why the automatic mode must not replace columns in a snapshot,
+// or returns "".
+func (c *coordinator) reasonToMove(snapshot table.Snapshot, a *attempt) string {
+	advisor, ok := snapshot.(table.MoveAdvisor)
+	if !ok || c.WriteMode != AutoMode {
+		return ""
+	}
+	return advisor.ReasonToMove(a.updated, c.job.Plan.Changed)
 }
 
 // estimateCosts returns the bytes that each mode would read and write, judging

@@ -37,6 +37,9 @@ func (c *coordinator) stillHolds(ctx context.Context, a *attempt, older, newer t
 		return len(changes.Added)+len(changes.Removed)+len(changes.Thinned)+len(changes.Rewritten) == 0, nil
 	}
 	if a.mode.value == ColumnsMode {
+		if c.reasonToMove(newer, a) != "" { // such as an index that was built meanwhile
+			return false, nil
+		}
 		for fragment := range a.updated {
 			if len(changes.Rewritten[fragment]) > 0 {
 				return false, nil

@@ -94,7 +94,7 @@ type Run struct {
 
 // Run implements Task.
 func (t *RowsTask) Run(ctx context.Context, j *Job) (Result, error) {
-	w, err := j.stager().NewRows(ctx, t.Limits)
+	w, err := table.NewRows(ctx, j.stager(), j.Plan.Omitted(), t.Limits)
 	if err != nil {
 		return Result{}, err
 	}

@@ -62,7 +62,7 @@ func Append(ctx context.Context, t table.Table, open feed.Opener, options Option
 	if err != nil {
 		return out, err
 	}
-	cutter := &Cutter{Snapshot: snapshot, MaxRows: options.MaxRowsPerFile}
+	cutter := &Cutter{Snapshot: snapshot, MaxRows: options.MaxRowsPerFile, Omitted: p.Omitted()}
 	defer func() {
 		if !out.Committed && !errors.Is(err, fault.ErrUnknown) {
 			cutter.Discard(ctx)
@@ -153,6 +153,7 @@ func copyRows(ctx context.Context, p *plan.Plan, source feed.Feed, cutter *Cutte
 type Cutter struct {
 	Snapshot table.Snapshot
 	MaxRows  int
+	Omitted  []int // as in table.NewRows
 	Rows     int64
 	Staged   []table.Staged
 	writer   table.Writer
@@ -163,7 +164,8 @@ func (c *Cutter) Write(ctx context.Context, arrays []arrow.Array) (err error) {
 	limit := int64(cmp.Or(c.MaxRows, table.DefaultFragmentRows))
 	for from, end := int64(0), int64(arrays[0].Len()); from < end; {
 		if c.writer == nil {
-			if c.writer, err = c.Snapshot.NewRows(ctx, table.Limits{}); err != nil {
+			c.writer, err = table.NewRows(ctx, c.Snapshot, c.Omitted, table.Limits{})
+			if err != nil {
 				return err
 			}
 		}

@@ -101,6 +101,13 @@ func (p *Plan) Does(action sql.Action) bool {
 	return slices.ContainsFunc(p.Clauses, func(c Clause) bool { return c.Action == action })
 }
 
+// Omitted lists the table columns to which some insert gives no value.
+func (p *Plan) Omitted() []int {
+	return slices.DeleteFunc(p.AllColumns(), func(column int) bool {
+		return !slices.ContainsFunc(p.Clauses, func(c Clause) bool { return c.Action == sql.Insert && c.Values[column].unassigned })
+	})
+}
+
 // NeedsNoPairs says whether source keys may repeat while it matters only which rows
 // have a match, as in a merge that only inserts.
 func (p *Plan) NeedsNoPairs() bool {

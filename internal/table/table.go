@@ -112,6 +112,30 @@ type Guarded interface {
 	CheckReplace(fragment uint64, columns []int) error
 }
 
+// MoveAdvisor is a Snapshot in which new values in place can do harm that moving
+// the rows would not.
+type MoveAdvisor interface {
+	// ReasonToMove names that harm, or returns "". updated counts the rows of each
+	// fragment that get new values in the columns.
+	ReasonToMove(updated map[uint64]int64, columns []int) string
+}
+
+// Omitter is a Snapshot that can store NULL in some columns only by leaving them out
+// of a fragment.
+type Omitter interface {
+	// NewRowsOmitting is NewRows for a writer whose inserts give no value to some columns.
+	NewRowsOmitting(ctx context.Context, omitted []int, limits Limits) (Writer, error)
+}
+
+// NewRows starts new rows in s. omitted lists the columns to which inserts give no value.
+func NewRows(ctx context.Context, s Snapshot, omitted []int, limits Limits) (Writer, error) {
+	omitter, ok := s.(Omitter)
+	if !ok {
+		return s.NewRows(ctx, limits)
+	}
+	return omitter.NewRowsOmitting(ctx, omitted, limits)
+}
+
 // Fragment describes a run of rows that is stored together.
 type Fragment struct {
 	ID      uint64

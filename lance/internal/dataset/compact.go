@@ -170,7 +170,7 @@ func (c *compaction) writeGroups(ctx context.Context) error {
 // write copies the live rows of fragments, in order, to one that has no id yet.
 func (c *compaction) write(ctx context.Context, old []table.Fragment, advance func(int64)) (*pb.DataFragment, error) {
 	s := c.head
-	w, err := s.newFileWriter(ctx, s.schema, table.Limits{Bytes: min(encode.DefaultBufferBytes, c.Memory/4/int64(cores()))})
+	w, err := s.newFragmentWriter(ctx, s.absentStructs(s.byID[old[0].ID]), table.Limits{Bytes: min(encode.DefaultBufferBytes, c.Memory/4/int64(cores()))})
 	if err != nil {
 		return nil, err
 	}

@@ -80,9 +80,13 @@ func (s *Snapshot) survey(ctx context.Context) (*terrain, error) {
 	return t, nil
 }
 
-// class is the same for fragments that the same segments cover.
+// class is the same for fragments that the same segments cover, and that lack the
+// same structs.
 func (t *terrain) class(fragment uint64) string {
 	var class []byte
+	if f := t.byID[fragment]; f != nil {
+		class = fmt.Append(class, t.absentStructs(f))
+	}
 	for i, segment := range t.segments {
 		if segment.covered.Contains(uint32(fragment)) {
 			class = fmt.Append(class, i, ",")

@@ -75,12 +75,9 @@ func (t Table) CommitParts(ctx context.Context, s *Snapshot, staged []table.Stag
 	if err := s.checkUncommitted(ctx, staged, s.Version()); err != nil {
 		return 0, err
 	}
-	err := runner.Each(ctx, requestsAtOnce, staged, func(ctx context.Context, data table.Staged) error {
-		_, name, err := parseStaged(data)
-		if err != nil || name == "" {
-			return err
-		}
-		if _, err = s.store.Stat(ctx, name); errors.Is(err, fs.ErrNotExist) {
+	err := runner.Each(ctx, requestsAtOnce, stagedFiles(staged), func(ctx context.Context, name string) error {
+		_, err := s.store.Stat(ctx, name)
+		if errors.Is(err, fs.ErrNotExist) {
 			return fault.Input("%s is missing: its part was discarded, cleaned up or committed, or was staged in a copy of the table", s.store.Path(name))
 		}
 		return err
@@ -113,8 +110,7 @@ func (s *Snapshot) DiscardParts(ctx context.Context, staged []table.Staged) erro
 // checkUncommitted fails if a version after a given one has a file of the parts.
 func (s *Snapshot) checkUncommitted(ctx context.Context, staged []table.Staged, after uint64) error {
 	names := map[string]bool{}
-	for _, data := range staged {
-		_, name, _ := parseStaged(data)
+	for _, name := range stagedFiles(staged) {
 		names[name] = true
 	}
 	versions, _, err := listVersions(ctx, s.store)

@@ -112,20 +112,36 @@ func (w *fileWriter) Abort() {
 	w.out.Abort()
 }
 
-// rowsWriter writes a new fragment.
-type rowsWriter struct {
+// fragmentWriter writes the data file of a new fragment.
+type fragmentWriter struct {
 	*fileWriter
+	absent []int // the columns that the file leaves out; see nullstructs.go
+}
+
+func (s *Snapshot) newFragmentWriter(ctx context.Context, absent []int, limits table.Limits) (fragmentWriter, error) {
+	tree, err := s.schemaWithout(absent)
+	if err != nil {
+		return fragmentWriter{}, err
+	}
+	w, err := s.newFileWriter(ctx, tree, limits)
+	return fragmentWriter{w, absent}, err
+}
+
+// write takes all of the table's columns.
+func (w fragmentWriter) write(columns []arrow.Array) error {
+	return w.fileWriter.write(without(columns, w.absent))
+}
+
+// rowsWriter stages a new fragment.
+type rowsWriter struct {
+	fragmentWriter
 	carried []uint64
 	filter  []byte // of the primary keys of inserted rows
 }
 
 // NewRows implements table.Snapshot.
 func (s *Snapshot) NewRows(ctx context.Context, limits table.Limits) (table.Writer, error) {
-	w, err := s.newFileWriter(ctx, s.schema, limits)
-	if err != nil {
-		return nil, err
-	}
-	return &rowsWriter{fileWriter: w}, nil
+	return s.NewRowsOmitting(ctx, nil, limits)
 }
 
 func (w *rowsWriter) Write(columns []arrow.Array, ids []uint64) error {
@@ -152,16 +168,24 @@ func (w *rowsWriter) Write(columns []arrow.Array, ids []uint64) error {
 	return w.write(columns)
 }
 
-func (w *rowsWriter) Close() (_ table.Staged, err error) {
-	rows := &pb.Staged_Rows{Rows: uint64(w.encoder.Rows()), CarriedIds: rowid.Encode(w.carried), KeyFilter: w.filter}
-	if rows.Rows == 0 {
-		return nil, fault.Input("a new fragment needs at least one row")
-	}
-	if rows.File, err = w.finish(); err != nil {
+func (w *rowsWriter) Close() (table.Staged, error) {
+	rows, err := w.finishRows()
+	if err != nil {
 		return nil, err
 	}
 	return proto.Marshal(&pb.Staged{ReadVersion: w.snapshot.Version(), Part: &pb.Staged_Rows_{Rows: rows}})
 }
+
+func (w *rowsWriter) finishRows() (_ *pb.Staged_Rows, err error) {
+	rows := &pb.Staged_Rows{Rows: uint64(w.encoder.Rows()), CarriedIds: rowid.Encode(w.carried), KeyFilter: w.filter}
+	if rows.Rows == 0 {
+		return nil, errNoRows()
+	}
+	rows.File, err = w.finish()
+	return rows, err
+}
+
+func errNoRows() error { return fault.Input("a new fragment needs at least one row") }
 
 // columnsWriter writes new values for some columns of a fragment.
 type columnsWriter struct {
@@ -212,34 +236,47 @@ func (w *columnsWriter) Close() (_ table.Staged, err error) {
 	return proto.Marshal(&pb.Staged{ReadVersion: w.snapshot.Version(), Part: &pb.Staged_Columns_{Columns: w.staged}})
 }
 
-// parseStaged checks that data is a staged part, and returns the name of the
-// file that it wrote, if any.
-func parseStaged(data table.Staged) (part *pb.Staged, name string, err error) {
+// parseStaged checks that data is a staged part, and returns the names of the
+// files that it wrote.
+func parseStaged(data table.Staged) (part *pb.Staged, names []string, err error) {
 	part = &pb.Staged{}
 	if proto.Unmarshal(data, part) == nil {
 		switch p := part.Part.(type) {
 		case *pb.Staged_Deletion_:
 			if p.Deletion.File == nil {
-				return part, "", nil
+				return part, nil, nil
 			}
-			name = deletionPath(p.Deletion.Fragment, p.Deletion.File)
+			names = append(names, deletionPath(p.Deletion.Fragment, p.Deletion.File))
 		case *pb.Staged_Rows_:
-			name = dataDir + "/" + p.Rows.File.GetPath()
+			for _, rows := range newFragmentsOf(part) {
+				names = append(names, dataDir+"/"+rows.File.GetPath())
+			}
 		case *pb.Staged_Columns_:
-			name = dataDir + "/" + p.Columns.File.GetPath()
+			names = append(names, dataDir+"/"+p.Columns.File.GetPath())
 		}
 	}
-	if !fs.ValidPath(name) {
-		return nil, "", fault.Input("these bytes are not a staged change of a Lance table")
+	if len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return !fs.ValidPath(name) }) {
+		return nil, nil, fault.Input("these bytes are not a staged change of a Lance table")
 	}
-	return part, name, nil
+	return part, names, nil
+}
+
+func newFragmentsOf(part *pb.Staged) []*pb.Staged_Rows {
+	return append([]*pb.Staged_Rows{part.GetRows()}, part.MoreRows...)
+}
+
+// stagedFiles names the files of those parts that can be read.
+func stagedFiles(staged []table.Staged) (all []string) {
+	for _, data := range staged {
+		_, names, _ := parseStaged(data)
+		all = append(all, names...)
+	}
+	return all
 }
 
 // Discard implements table.Snapshot. A file that it cannot remove does no harm.
 func (s *Snapshot) Discard(ctx context.Context, staged []table.Staged) {
-	for _, data := range staged {
-		if _, name, err := parseStaged(data); err == nil && name != "" {
-			_ = s.store.Delete(ctx, name)
-		}
+	for _, name := range stagedFiles(staged) {
+		_ = s.store.Delete(ctx, name)
 	}
 }

@@ -88,24 +88,27 @@ func (u *update) sort(staged []table.Staged) error {
 	u.deletions, u.columns = map[uint64]*pb.Staged_Deletion{}, map[uint64]*pb.Staged_Columns{}
 	seen := map[string]bool{}
 	for _, data := range staged {
-		part, name, err := parseStaged(data)
+		part, names, err := parseStaged(data)
 		if err != nil {
 			return err
 		}
-		if name != "" && seen[name] {
-			return fault.Input("the commit has %s twice", name)
+		for _, name := range names {
+			if seen[name] {
+				return fault.Input("the commit has %s twice", name)
+			}
+			seen[name] = true
 		}
-		seen[name] = true
-		if name != "" {
-			u.written = append(u.written, name)
-		}
+		u.written = append(u.written, names...)
 		switch p := part.Part.(type) {
 		case *pb.Staged_Deletion_:
 			err = fileUnder(u.base, u.deletions, p.Deletion.Fragment, p.Deletion, "deletes rows from")
 		case *pb.Staged_Columns_:
 			err = fileUnder(u.base, u.columns, p.Columns.Fragment, p.Columns, "replaces columns of")
 		case *pb.Staged_Rows_:
-			u.rows, u.moves = append(u.rows, p.Rows), u.moves || len(p.Rows.CarriedIds) > 0
+			for _, rows := range newFragmentsOf(part) {
+				u.rows = append(u.rows, rows)
+				u.moves = u.moves || len(rows.CarriedIds) > 0
+			}
 		}
 		if err != nil {
 			return err

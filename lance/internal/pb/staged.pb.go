@@ -30,7 +30,8 @@ type Staged struct {
 	//	*Staged_Deletion_
 	//	*Staged_Rows_
 	//	*Staged_Columns_
-	Part          isStaged_Part `protobuf_oneof:"part"`
+	Part          isStaged_Part  `protobuf_oneof:"part"`
+	MoreRows      []*Staged_Rows `protobuf:"bytes,5,rep,name=more_rows,json=moreRows,proto3" json:"more_rows,omitempty"` // where the rows of one writer took several fragments
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -102,6 +103,13 @@ func (x *Staged) GetColumns() *Staged_Columns {
 		if x, ok := x.Part.(*Staged_Columns_); ok {
 			return x.Columns
 		}
+	}
+	return nil
+}
+
+func (x *Staged) GetMoreRows() []*Staged_Rows {
+	if x != nil {
+		return x.MoreRows
 	}
 	return nil
 }
@@ -336,12 +344,13 @@ var File_staged_proto protoreflect.FileDescriptor
 
 const file_staged_proto_rawDesc = "" +
 	"\n" +
-	"\fstaged.proto\x12\vgraft.lance\x1a\vtable.proto\"\x86\x05\n" +
+	"\fstaged.proto\x12\vgraft.lance\x1a\vtable.proto\"\xbd\x05\n" +
 	"\x06Staged\x12!\n" +
 	"\fread_version\x18\x01 \x01(\x04R\vreadVersion\x12:\n" +
 	"\bdeletion\x18\x02 \x01(\v2\x1c.graft.lance.Staged.DeletionH\x00R\bdeletion\x12.\n" +
 	"\x04rows\x18\x03 \x01(\v2\x18.graft.lance.Staged.RowsH\x00R\x04rows\x127\n" +
-	"\acolumns\x18\x04 \x01(\v2\x1b.graft.lance.Staged.ColumnsH\x00R\acolumns\x1a\x9e\x01\n" +
+	"\acolumns\x18\x04 \x01(\v2\x1b.graft.lance.Staged.ColumnsH\x00R\acolumns\x125\n" +
+	"\tmore_rows\x18\x05 \x03(\v2\x18.graft.lance.Staged.RowsR\bmoreRows\x1a\x9e\x01\n" +
 	"\bDeletion\x12\x1a\n" +
 	"\bfragment\x18\x01 \x01(\x04R\bfragment\x12\x18\n" +
 	"\aoffsets\x18\x02 \x01(\fR\aoffsets\x12-\n" +
@@ -386,15 +395,16 @@ var file_staged_proto_depIdxs = []int32{
 	1, // 0: graft.lance.Staged.deletion:type_name -> graft.lance.Staged.Deletion
 	2, // 1: graft.lance.Staged.rows:type_name -> graft.lance.Staged.Rows
 	3, // 2: graft.lance.Staged.columns:type_name -> graft.lance.Staged.Columns
-	4, // 3: graft.lance.Staged.Deletion.base:type_name -> graft.lance.DeletionFile
-	4, // 4: graft.lance.Staged.Deletion.file:type_name -> graft.lance.DeletionFile
-	5, // 5: graft.lance.Staged.Rows.file:type_name -> graft.lance.DataFile
-	5, // 6: graft.lance.Staged.Columns.file:type_name -> graft.lance.DataFile
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	2, // 3: graft.lance.Staged.more_rows:type_name -> graft.lance.Staged.Rows
+	4, // 4: graft.lance.Staged.Deletion.base:type_name -> graft.lance.DeletionFile
+	4, // 5: graft.lance.Staged.Deletion.file:type_name -> graft.lance.DeletionFile
+	5, // 6: graft.lance.Staged.Rows.file:type_name -> graft.lance.DataFile
+	5, // 7: graft.lance.Staged.Columns.file:type_name -> graft.lance.DataFile
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_staged_proto_init() }

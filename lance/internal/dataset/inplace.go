@@ -1,0 +1,64 @@
+package dataset
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/pb"
+)
+
+var _ table.MoveAdvisor = (*Snapshot)(nil)
+
+// ReasonToMove implements table.MoveAdvisor.
+func (s *Snapshot) ReasonToMove(updated map[uint64]int64, columns []int) string {
+	for _, segment := range s.indices {
+		if !searchesIgnoreCoverage(segment) || !s.dependsOn(segment, columns) {
+			continue
+		}
+		covered, err := s.coverage(segment)
+		for id := range updated {
+			if err != nil || covered.Contains(uint32(id)) {
+				return fmt.Sprintf("older releases of Lance and LanceDB would find the former values in index %q", segment.Name)
+			}
+		}
+	}
+	for id, rows := range updated {
+		f := s.byID[id]
+		for _, c := range s.absentStructs(f) {
+			field := s.schema.Fields[c]
+			added := s.firstNewField != 0 && field.ID >= s.firstNewField
+			if !added && slices.Contains(columns, c) && uint64(rows) < f.PhysicalRows {
+				return fmt.Sprintf("a file of format 2.0 could not hold the NULL structs that other rows have in column %q", field.Path())
+			}
+		}
+	}
+	return ""
+}
+
+// filterIndexTypes are the types whose hits every release of Lance checks against
+// the fragments that the index covers.
+var filterIndexTypes = []string{"btree", "bitmap", "labellist", "ngram", "zonemap", "bloomfilter"}
+
+// searchesIgnoreCoverage is true of vector and full-text indexes, and of any type
+// that may behave like them. Older releases search all their entries and drop only
+// those of deleted rows. If a fragment leaves such an index and stays in the table,
+// they find its rows twice, once by their former values.
+func searchesIgnoreCoverage(segment *pb.IndexMetadata) bool {
+	return !isInternal(segment) && !slices.Contains(filterIndexTypes, indexType(segment))
+}
+
+// dependsOn says whether a segment holds values of any of the columns.
+func (s *Snapshot) dependsOn(segment *pb.IndexMetadata, columns []int) bool {
+	for _, id := range segment.Fields {
+		field := s.schema.ByID(id)
+		if field == nil {
+			continue
+		}
+		c, _ := s.place(field)
+		if slices.Contains(columns, c) {
+			return true
+		}
+	}
+	return false
+}
