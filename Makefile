@@ -14,6 +14,14 @@ PEERS := $(VENV)/.installed
 PAIMON_PEER := $(PAIMON_VENV)/.installed
 PAIMON_JARS := .tools/paimon-java
 
+# Other releases of pylance and LanceDB. Each has a folder of its own, and takes pyarrow and the rest from $(VENV).
+RELEASES := $(basename $(notdir $(wildcard interop/releases/requirements/*.txt)))
+RELEASES_DIR := .tools/releases
+RELEASE_PEERS := $(RELEASES:%=$(RELEASES_DIR)/%/.installed)
+# The pylance of $(VENV) takes its turn too.
+CURRENT_RELEASE := $(subst ==,-,$(shell grep '^pylance==' interop/requirements.txt))
+RELEASE_SUITES := $(addprefix interop-,$(RELEASES) $(CURRENT_RELEASE))
+
 # The packages that start goroutines or are shared between them.
 CONCURRENT := . ./lance ./lance/internal/dataset ./lance/internal/encode ./lance/internal/file ./lance/internal/vector ./paimon ./source \
 	./internal/engine ./internal/exchange ./internal/files ./internal/keys ./internal/parquet ./internal/runner ./internal/store ./internal/textfile
@@ -23,7 +31,7 @@ SWEEPS := ^Fuzz|^TestFaults|TestEveryKeyType|TestDamage|TestImportRules|TestSnap
 
 export CGO_ENABLED := 0
 
-.PHONY: build wheel dist check-install test race demo peers interop interop-lance interop-others interop-java lint bench fuzz generate minio
+.PHONY: build wheel dist check-install test race demo peers interop interop-lance interop-others interop-releases $(RELEASE_SUITES) interop-java lint bench fuzz generate minio
 
 build:
 	go build -o bin/graft ./cmd/graft
@@ -52,11 +60,11 @@ race:
 demo: build
 	sh examples/demo.sh bin/graft
 
-peers: $(PEERS) $(PAIMON_PEER) minio
+peers: $(PEERS) $(PAIMON_PEER) $(RELEASE_PEERS) minio
 
 # A suite keeps about one core busy, so two run at once.
 interop: build peers
-	$(MAKE) --jobs=2 interop-lance interop-others
+	$(MAKE) --jobs=2 interop-lance interop-others $(RELEASE_SUITES)
 
 interop-lance:
 	$(VENV)/bin/python -m pytest interop $(PYTEST_FLAGS)
@@ -65,6 +73,12 @@ interop-others:
 	$(VENV)/bin/python -m bench.cluster python -m pytest interop/cluster $(PYTEST_FLAGS)
 	$(PAIMON_VENV)/bin/python -m pytest interop/test_paimon*.py $(PYTEST_FLAGS)
 	$(PAIMON_VENV)/bin/python -m bench.cluster python -m pytest interop/cluster/test_paimon*.py $(PYTEST_FLAGS)
+
+interop-releases: build $(PEERS) $(RELEASE_PEERS)
+	$(MAKE) --jobs=2 $(RELEASE_SUITES)
+
+$(RELEASE_SUITES): interop-%:
+	RELEASE=$* PYTHONPATH="$(CURDIR)/$(RELEASES_DIR)/$*" $(VENV)/bin/python -m pytest interop/releases $(PYTEST_FLAGS)
 
 interop-java: build $(PAIMON_PEER) $(PAIMON_JARS)/.installed
 	PAIMON_JARS="$(PAIMON_JARS)" $(PAIMON_VENV)/bin/python -m pytest interop/java $(PYTEST_FLAGS)
@@ -99,6 +113,11 @@ $(PAIMON_PEER): interop/requirements-paimon.txt
 $(PEERS) $(PAIMON_PEER):
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+	touch $@
+
+$(RELEASES_DIR)/%/.installed: interop/releases/requirements/%.txt | $(PEERS)
+	rm -rf "$(@D)"
+	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --target "$(@D)" -r $<
 	touch $@
 
 $(PAIMON_JARS)/.installed: interop/java/pom.xml

@@ -1,0 +1,158 @@
+"""graft takes turns with a release of Lance or LanceDB, on tables and indexes of that release's making.
+
+After each command of graft's the release must scan, filter, search, append, merge and optimize, with right answers.
+A fault is excused only if a control has it too: the same story with the release in graft's place.
+"""
+
+from functools import cache
+
+import pytest
+
+from examine import Table
+from release import Index
+from writers import ControlWriter, GraftWriter
+
+INDEXES = {
+    "key": Index("BTREE", "k"),
+    "btree": Index("BTREE", "number"),
+    "bitmap": Index("BITMAP", "tag"),
+    "full_text": Index("INVERTED", "text"),
+    "ivf_pq": Index("IVF_PQ", "vector"),
+}
+# graft only carries these along. It meets them through pylance, since older releases of LanceDB make few of them.
+OTHER_INDEXES = {
+    "label_list": Index("LABEL_LIST", "labels"),
+    "ngram": Index("NGRAM", "text"),
+    "zone_map": Index("ZONEMAP", "number"),
+    "bloom_filter": Index("BLOOMFILTER", "number"),
+}
+BUILT_BY_GRAFT = {
+    "btree": INDEXES["btree"],
+    "bitmap": INDEXES["bitmap"],
+    "ivf_flat": Index("IVF_FLAT", "vector"),
+    "ivf_pq": INDEXES["ivf_pq"],
+    "ivf_hnsw_sq": Index("IVF_HNSW_SQ", "vector"),
+}
+# 200 of the 1,000 rows, in the first two of three fragments.
+CHANGED = range(0, 600, 3)
+
+
+def value_column(index):
+    return "note" if index.column == "k" else index.column
+
+
+def update_indexed_column(writer, index):
+    writer.merge(CHANGED, 1, [value_column(index)])
+    writer.upkeep("compact")
+    writer.upkeep("index optimize")
+
+
+def add_a_column(writer, index):
+    writer.merge(CHANGED, 1, [value_column(index)], added=True)
+
+
+def upsert(writer, index):
+    writer.merge([*CHANGED, 1001], 1)
+    writer.upkeep("index optimize --mode append")
+    writer.upkeep("index optimize")
+
+
+def replace_every_row(writer, index):
+    writer.merge(range(1000), 1)
+    writer.upkeep("index optimize")
+
+
+def update_and_delete(writer, index):
+    writer.merge(CHANGED, 1, ["note"])
+    writer.delete(range(300, 620))
+    writer.upkeep("compact --uncover")
+
+
+def take_turns(writer, index):
+    writer.append(range(1000, 1100), 1)
+    writer.let_release_write(range(1050, 1150), 2)
+    writer.merge(range(1000, 1200), 3)
+    writer.upkeep("cleanup --older-than 0s")
+
+
+def restore(writer, index):
+    earlier = dict(writer.table.rows)
+    version = writer.release.open(writer.path).version
+    writer.delete(range(400))
+    writer.restore(earlier, version)
+
+
+def index_and_purge(writer, index):
+    writer.create_index(index)
+    writer.append(range(1000, 1100), 1)
+    writer.upkeep("index optimize --mode append")
+    writer.delete(range(300, 620))
+    writer.upkeep("compact --purge")
+
+
+def purge(writer, index):
+    writer.delete(range(300, 620))
+    writer.upkeep("compact --purge")
+
+
+STORIES = [update_indexed_column, add_a_column, upsert, replace_every_row, update_and_delete, take_turns, restore]
+
+
+@pytest.fixture(scope="session")
+def starting_table(release, tmp_path_factory):
+    """Return a table of the release's with three fragments and perhaps an index. It must only be copied."""
+
+    @cache
+    def starting_table(stable, index):
+        table = Table(tmp_path_factory.mktemp("start") / "table.lance")
+        release.create(table.path, table.expect(range(400), 0), stable)
+        for keys in (range(400, 800), range(800, 1000)):
+            release.append(table.path, table.expect(keys, 0))
+        if index:
+            release.create_index(table.path, index)
+            table.indexes.add(index)
+        return table
+
+    return starting_table
+
+
+@pytest.fixture
+def play(release, graft, starting_table, tmp_path, record_property):
+    """Run a story about an index, which the table has at first unless it is to be built."""
+
+    def play(story, index, stable, built=True):
+        table = starting_table(stable, index if built else None)
+        assert graft.json("info", table.path)["stable_row_ids"] == stable
+        writer = GraftWriter(release, table.copy(tmp_path / "graft"), tmp_path / "examined", graft)
+        story(writer, index)
+        if writer.faults:
+            control = ControlWriter(release, table.copy(tmp_path / "control"), tmp_path / "examined")
+            story(control, index)
+            for fault in writer.faults:
+                assert any(own.explains(fault.step, fault.turn, fault.question) for own in control.faults), str(fault)
+                record_property("excused", str(fault))
+
+    return play
+
+
+@pytest.mark.parametrize("story", STORIES)
+@pytest.mark.parametrize("index", INDEXES.values(), ids=INDEXES)
+def test_indexes_of_the_release(play, story, index, stable):
+    play(story, index, stable)
+
+
+@pytest.mark.releases("pylance")
+@pytest.mark.parametrize("story", [update_indexed_column, update_and_delete])
+@pytest.mark.parametrize("index", OTHER_INDEXES.values(), ids=OTHER_INDEXES)
+def test_other_indexes(play, story, index, stable):
+    play(story, index, stable)
+
+
+@pytest.mark.parametrize("name", ["btree", "bitmap", "ivf_pq"])
+def test_purge(play, name, stable):
+    play(purge, INDEXES[name], stable)
+
+
+@pytest.mark.parametrize("index", BUILT_BY_GRAFT.values(), ids=BUILT_BY_GRAFT)
+def test_indexes_of_graft(play, index, stable):
+    play(index_and_purge, index, stable, built=False)
