@@ -123,11 +123,11 @@ func (x *scalarIndex) Lookup(ctx context.Context, q table.Query) (map[uint64]*ro
 		if err != nil {
 			return nil, err
 		}
-		ids, err := segment.Lookup(ctx, q)
-		if done(); err != nil {
-			return nil, err
-		}
-		if err := x.snapshot.resolve(ctx, c, scalar.SortIDs(ids), hits); err != nil {
+		err = segment.Lookup(ctx, q, func(ids []uint64) error {
+			return x.snapshot.resolve(ctx, c, scalar.SortIDs(ids), hits)
+		})
+		done()
+		if err != nil {
 			return nil, err
 		}
 	}

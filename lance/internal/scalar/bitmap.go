@@ -29,26 +29,42 @@ func openBitmaps(t keyType, open func(string) (*file.Reader, error)) (Segment, e
 	return &bitmaps{t, data}, err
 }
 
-func (b *bitmaps) Lookup(ctx context.Context, q table.Query) (ids []uint64, err error) {
+func (b *bitmaps) Lookup(ctx context.Context, q table.Query, visit func([]uint64) error) error {
 	rows, err := b.search(ctx, q)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	next, err := b.sets(rows)
-	for i := 0; err == nil && i < len(rows); i++ {
-		var set []part
-		if set, err = next(ctx); err != nil {
-			break
+	if err != nil {
+		return err
+	}
+	var ids []uint64
+	var total int64
+	for range rows {
+		set, err := next(ctx)
+		if err != nil {
+			return err
 		}
 		for _, p := range set {
-			n := int(p.low.GetCardinality())
-			if q.Limit > 0 && int64(len(ids)+n) > q.Limit {
-				return nil, table.ErrUnselective
+			left := int(p.low.GetCardinality())
+			total += int64(left)
+			if q.Limit > 0 && total > q.Limit {
+				return table.ErrUnselective
 			}
-			p.low.ManyIterator().NextMany64(p.high, grow(&ids, n))
+			for each := p.low.ManyIterator(); left > 0; {
+				if len(ids) == lookupIDs {
+					if err := visit(ids); err != nil {
+						return err
+					}
+					ids = ids[:0]
+				}
+				n := min(left, lookupIDs-len(ids))
+				each.NextMany64(p.high, grow(&ids, n))
+				left -= n
+			}
 		}
 	}
-	return ids, err
+	return visit(ids)
 }
 
 func (b *bitmaps) Holds(ctx context.Context, test func([]uint64) bool) (bool, error) {
@@ -79,8 +95,9 @@ func (b *bitmaps) search(ctx context.Context, q table.Query) (rows []uint32, err
 		return nil, err
 	}
 	var k keys
-	for start := int64(0); start < b.data.Rows; start += batchRows {
-		a, err := column.Borrow(start, int(min(batchRows, b.data.Rows-start)))
+	step := int64(b.data.rowsPerBatch(column))
+	for start := int64(0); start < b.data.Rows; start += step {
+		a, err := column.Borrow(start, int(min(step, b.data.Rows-start)))
 		if err != nil {
 			return nil, err
 		}

@@ -86,10 +86,10 @@ func (b *btree) readLookup(lookup indexFile) (err error) {
 // probesPerWorker is the least work that pays for another goroutine.
 const probesPerWorker = 128
 
-func (b *btree) Lookup(ctx context.Context, q table.Query) ([]uint64, error) {
+func (b *btree) Lookup(ctx context.Context, q table.Query, visit func([]uint64) error) error {
 	r, err := b.typ.ranges(q)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	n := r.low.len()
 	found := make([][]span, max(1, min(runtime.GOMAXPROCS(0), n/probesPerWorker)))
@@ -98,23 +98,33 @@ func (b *btree) Lookup(ctx context.Context, q table.Query) ([]uint64, error) {
 		return err
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
+	spans := slices.Concat(found...)
 	if r.nulls {
-		found[0] = slices.Insert(found[0], 0, span{0, b.nulls})
+		spans = slices.Insert(spans, 0, span{0, b.nulls})
 	}
-	starts := make([]int, len(found)+1)
-	for w, spans := range found {
-		starts[w+1] = starts[w]
-		for _, s := range spans {
-			starts[w+1] += s.hi - s.lo
+	left := 0
+	for _, s := range spans {
+		left += s.hi - s.lo
+	}
+	if q.Limit > 0 && int64(left) > q.Limit {
+		return table.ErrUnselective
+	}
+	rows := make([]uint32, min(left, lookupIDs))
+	ids := make([]uint64, len(rows))
+	for left > 0 {
+		count := min(left, lookupIDs)
+		left -= count
+		spans = expand(spans, rows[:count])
+		if err := b.fetch(ctx, rows[:count], ids[:count], len(found)); err != nil {
+			return err
+		}
+		if err := visit(ids[:count]); err != nil {
+			return err
 		}
 	}
-	if q.Limit > 0 && int64(starts[len(found)]) > q.Limit {
-		return nil, table.ErrUnselective
-	}
-	ids := make([]uint64, starts[len(found)])
-	return ids, runner.Run(ctx, len(found), len(found), func(ctx context.Context, _, w int) error { return b.fetch(ctx, found[w], ids[starts[w]:starts[w+1]]) })
+	return nil
 }
 
 func (b *btree) Holds(ctx context.Context, test func([]uint64) bool) (bool, error) {
@@ -145,6 +155,9 @@ func (b *btree) search(ctx context.Context, r *ranges, from, to int) (spans []sp
 	if s.values, err = b.data.Column("values"); err != nil {
 		return nil, err
 	}
+	valueBytes := b.valueBytes(s.values)
+	s.stepRows = max(1, min(windowRows, windowBytes/valueBytes))
+	s.wholeRows = min(batchRows, wholeBytes/valueBytes)
 	s.values.Expect(func(yield func(lo, hi int) bool) {
 		for i, next := from, s.page; i < to && next < b.max.len(); i++ {
 			if page := gallop(b.max, max(next-1, s.page), r.low, i, 0); page >= next && page < b.max.len() {
@@ -174,32 +187,45 @@ func (b *btree) search(ctx context.Context, r *ranges, from, to int) (spans []sp
 	return spans, nil
 }
 
-// fetch fills ids with those of the rows.
-func (b *btree) fetch(ctx context.Context, spans []span, ids []uint64) error {
-	column, err := b.data.Column("ids")
-	if err != nil {
-		return err
+// valueBytes estimates the size of a value. The ends of the pages tell it where the
+// stored values are compressed.
+func (b *btree) valueBytes(values *decode.Column) int {
+	stored := int(values.StoredBytes() / int64(max(1, b.rows)))
+	return max(1, stored, len(b.max.bytes)/max(1, b.max.len()))
+}
+
+// expand fills rows from the start of spans, and returns the rest of them.
+func expand(spans []span, rows []uint32) []span {
+	for i := range rows {
+		for spans[0].lo == spans[0].hi {
+			spans = spans[1:]
+		}
+		rows[i] = uint32(spans[0].lo)
+		spans[0].lo++
 	}
-	for rows := make([]uint32, 0, min(len(ids), batchRows)); len(ids) > 0; rows = rows[:0] {
-		for len(spans) > 0 && len(rows) < cap(rows) {
-			s := &spans[0]
-			for ; s.lo < s.hi && len(rows) < cap(rows); s.lo++ {
-				rows = append(rows, uint32(s.lo))
-			}
-			if s.lo == s.hi {
-				spans = spans[1:]
-			}
-		}
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		a, err := column.Take(rows)
+	return spans
+}
+
+// fetch fills ids with those of the rows.
+func (b *btree) fetch(ctx context.Context, rows []uint32, ids []uint64, workers int) error {
+	return runner.Run(ctx, workers, workers, func(ctx context.Context, _, w int) error {
+		column, err := b.data.Column("ids")
 		if err != nil {
 			return err
 		}
-		ids = ids[copy(ids, valuesOf[uint64](a)):]
-	}
-	return nil
+		end := len(rows) * (w + 1) / workers
+		for at := len(rows) * w / workers; at < end; at += batchRows {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			a, err := column.Take(rows[at:min(at+batchRows, end)])
+			if err != nil {
+				return err
+			}
+			copy(ids[at:], valuesOf[uint64](a))
+		}
+		return nil
+	})
 }
 
 // seeker moves forward through the values, reading as few of them as it can.
@@ -208,6 +234,8 @@ type seeker struct {
 	ctx       context.Context
 	values    *decode.Column
 	page, row int // no later answer is before these
+	// The most values that are read in one step, and as a whole page.
+	stepRows, wholeRows int
 
 	window keys // the values last read
 	start  int  // the row of the first of them
@@ -217,6 +245,9 @@ const (
 	// windowRows is how many values one step of a search reads. Among evenly
 	// spread values, interpolation misses by a quarter of this or less on average.
 	windowRows = 128
+	// Large values are read in smaller steps, and never as a whole page.
+	windowBytes = 64 << 10
+	wholeBytes  = 4 << 20
 	// crowd is the number of probes for which a page is read whole.
 	crowd = 6
 )
@@ -242,12 +273,12 @@ func (s *seeker) seek(k *keys, i, bias int) (int, error) {
 	whole := i+crowd <= k.len() && compare(k, i+crowd-1, s.max, s.page) <= 0
 	for step := 0; lo < hi; step++ {
 		from, n := lo, hi-lo
-		if n > windowRows && (!whole || n > batchRows) {
+		if n > s.stepRows && (!whole || n > s.wholeRows) {
 			guess := (lo + hi) / 2
 			if step < 2 && least < most && least <= k.words[i] {
 				guess = base + int(float64(hi-base)*min(1, float64(k.words[i]-least)/float64(most-least)))
 			}
-			from, n = min(max(lo, guess-windowRows/2), hi-windowRows), windowRows
+			from, n = min(max(lo, guess-s.stepRows/2), hi-s.stepRows), s.stepRows
 		}
 		if err := s.read(from, n); err != nil {
 			return 0, err

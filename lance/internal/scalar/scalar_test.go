@@ -177,7 +177,7 @@ func checkLookups(t *testing.T, r *rand.Rand, segment Segment, values arrow.Arra
 	}
 	all := ranked(values)
 	for _, q := range queries {
-		got := must(segment.Lookup(context.Background(), q))
+		got := must(lookUp(segment, q))
 		slices.Sort(got)
 		if want := naive(all, q, live); !slices.Equal(got, want) {
 			t.Fatalf("%.200s found %d rows, not %d", fmt.Sprint(q), len(got), len(want))
@@ -245,7 +245,7 @@ func TestZerosAndNaNs(t *testing.T) {
 	for _, kind := range []Kind{BTree, Bitmap} {
 		f := write(addRows(NewBuilder(kind, values.DataType(), 1<<30, ""), values, 0, values.Len()), file.V2_2)
 		for _, q := range queries {
-			got := must(must(Open(kind, values.DataType(), f.open)).Lookup(context.Background(), q))
+			got := must(lookUp(must(Open(kind, values.DataType(), f.open)), q))
 			slices.Sort(got)
 			if want := naive(ranked(values), q, func(int) bool { return true }); !slices.Equal(got, want) {
 				t.Errorf("%v found %v, not %v", q, got, want)
@@ -259,6 +259,58 @@ func (f *memoryFile) ReadAt(p []byte, offset int64) (int, error) {
 	return bytes.NewReader(f.Bytes()).ReadAt(p, offset)
 }
 
+// lookUp returns all the ids of a lookup.
+func lookUp(segment Segment, q table.Query) (all []uint64, err error) {
+	err = segment.Lookup(context.Background(), q, func(ids []uint64) error {
+		if len(ids) > lookupIDs {
+			return fmt.Errorf("a batch has %d ids", len(ids))
+		}
+		all = append(all, ids...)
+		return nil
+	})
+	return all, err
+}
+
+func TestTheRowsOfOneValueComeInBatches(t *testing.T) {
+	words := make([]uint64, 3*lookupIDs)
+	for i := range words {
+		words[i] = uint64(min(i%7, 2))
+	}
+	values := numbers(words)
+	q := table.Query{Values: numbers([]uint64{0, 2})}
+	want := naive(ranked(values), q, func(int) bool { return true })
+	for _, kind := range []Kind{BTree, Bitmap} {
+		f := write(addRows(NewBuilder(kind, values.DataType(), 1<<30, ""), values, 0, len(words)), file.V2_2)
+		got := must(lookUp(must(Open(kind, values.DataType(), f.open)), q))
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
+			t.Errorf("kind %d found %d rows, not %d", kind, len(got), len(want))
+		}
+	}
+}
+
+func TestLargeValuesAreReadOneByOne(t *testing.T) {
+	const count, size, probes = 200, 100_000, 8
+	random := rand.NewChaCha8([32]byte{})
+	builder := array.NewBinaryBuilder(memory.DefaultAllocator, arrow.BinaryTypes.Binary)
+	value := make([]byte, size)
+	for range count {
+		must(random.Read(value))
+		builder.Append(value)
+	}
+	values := builder.NewArray()
+	f := write(addRows(NewBuilder(BTree, values.DataType(), 1<<30, ""), values, 0, count), file.V2_2)
+	segment := must(Open(BTree, values.DataType(), func(name string) (*file.Reader, error) { return file.Open(f[name], int64(f[name].Len()), name) }))
+	f[pagesFile].read = 0
+	q := table.Query{Values: array.NewSlice(values, 0, probes)}
+	got := must(lookUp(segment, q))
+	slices.Sort(got)
+	want := naive(ranked(values), q, func(int) bool { return true })
+	if read := f[pagesFile].read; !slices.Equal(got, want) || read > count*size*3/4 {
+		t.Errorf("%d probes found %v by reading %d bytes", probes, got, read)
+	}
+}
+
 func TestALoneProbeReadsLessThanAPage(t *testing.T) {
 	r, words := rand.New(rand.NewPCG(2, 2)), make([]uint64, 200_000)
 	for i := range words {
@@ -268,11 +320,11 @@ func TestALoneProbeReadsLessThanAPage(t *testing.T) {
 	f := write(addRows(NewBuilder(BTree, values.DataType(), 1<<30, ""), values, 0, len(words)), file.V2_2)
 	segment := must(Open(BTree, values.DataType(), func(name string) (*file.Reader, error) { return file.Open(f[name], int64(f[name].Len()), name) }))
 	f[pagesFile].read = 0
-	ids := must(segment.Lookup(context.Background(), table.Query{Values: numbers(words[:10])}))
+	ids := must(lookUp(segment, table.Query{Values: numbers(words[:10])}))
 	if read := f[pagesFile].read; len(ids) != 10 || read > 10*pageRows*8/2 {
 		t.Errorf("10 probes found %d rows by reading %d bytes", len(ids), read)
 	}
-	if _, err := segment.Lookup(context.Background(), table.Query{Low: numbers([]uint64{1 << 63}), Limit: 1000}); !errors.Is(err, table.ErrUnselective) {
+	if _, err := lookUp(segment, table.Query{Low: numbers([]uint64{1 << 63}), Limit: 1000}); !errors.Is(err, table.ErrUnselective) {
 		t.Errorf("half of the rows gave %v", err)
 	}
 }
@@ -324,7 +376,7 @@ func FuzzSegment(f *testing.F) {
 			return file.Open(bytes.NewReader(data), int64(len(data)), wanted)
 		})
 		if err == nil {
-			_, err = segment.Lookup(context.Background(), table.Query{Values: array.NewSlice(values, 0, 20)})
+			_, err = lookUp(segment, table.Query{Values: array.NewSlice(values, 0, 20)})
 		}
 		b := NewBuilder(kind, typ, 1<<30, "")
 		defer b.Close()
