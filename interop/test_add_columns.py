@@ -95,7 +95,7 @@ def test_whole_jobs_from_python(lakegraft, path, table):
     assert lakegraft.merge(path, SCORES, on="k", when=UPDATE, add_columns=True).added_columns == ("score",)
     sync = {"on": "v", "when": "NOT MATCHED BY SOURCE THEN DELETE", "scope": ["score"]}
     source = pa.table({"v": ["absent"], "score": [0.5]})
-    with pytest.raises(lakegraft.InputError, match="--max-deleted 0"):
+    with pytest.raises(lakegraft.InputError, match="max_deleted"):
         lakegraft.merge(path, source, max_deleted=0, **sync)
     assert lakegraft.merge(path, source, max_deleted="5%", **sync).num_deleted == 1
 

@@ -79,7 +79,8 @@ def test_takes_pypaimons_arguments(ours, warehouse):
     def parameters(function):
         return [(p.name, p.default) for p in inspect.signature(function).parameters.values()]
 
-    for name in ("merge_into", "WhenNotMatched", "lit", "source_col", "target_col"):
+    assert parameters(ours.merge_into) == [*parameters(pypaimon.ray.merge_into), ("missing", "error")]
+    for name in ("WhenNotMatched", "lit", "source_col", "target_col"):
         assert parameters(getattr(ours, name)) == parameters(getattr(pypaimon.ray, name))
     for name in ("update", "delete"):
         assert parameters(getattr(ours.WhenMatched, name)) == parameters(getattr(pypaimon.ray.WhenMatched, name))
