@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -19,6 +20,7 @@ import (
 	"github.com/lakegraft/graft/internal/query"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance"
+	"github.com/lakegraft/graft/source"
 )
 
 // countedExchange counts the rows that pass through it.
@@ -161,4 +163,34 @@ func TestBatchesAreCutByDecodedBytes(t *testing.T) {
 			}
 		}
 	})
+}
+
+// A task then reads a run of files, which must change neither their order nor the
+// places that errors name.
+func TestMoreSourceFilesThanTasks(t *testing.T) {
+	t.Parallel()
+	folder := t.TempDir()
+	for file := range 400 {
+		lines := fmt.Sprintf("k,v\n%d,own\n0,from %d\n", file+1, file)
+		if file%7 == 3 {
+			lines = "k,v\n"
+		}
+		save(t, folder, fmt.Sprintf("%03d.csv", file), lines)
+	}
+	spec := on("k")
+	spec.Options.Workers = 1
+	f := create(t, rowsOf(t, kv, `[0,"old"]`), lance.CreateOptions{})
+	f.refuses(source.FromFiles(folder), spec, "000.csv line 3", "001.csv line 3")
+
+	spec.Duplicates = DuplicatesLast
+	if result := f.merge(source.FromFiles(folder), spec); result.Inserted != 343 {
+		t.Errorf("inserted %d rows", result.Inserted)
+	}
+	if got := f.scan(lance.ScanOptions{Where: "k = 0"}); !slices.Equal(got, []string{`[0,"from 399"]`}) {
+		t.Errorf("the last row of the key is %v", got)
+	}
+
+	save(t, folder, "207.csv", "k,v\n1000,own\n1001,own\n1002,own\n")
+	spec.Select = "k, CAST(1 / (k - 1001) AS STRING) AS v"
+	f.refuses(source.FromFiles(folder), spec, "207.csv line 3")
 }

@@ -147,10 +147,17 @@ func (c *coordinator) run(ctx context.Context, job *Job, stage string, tasks []T
 	})
 }
 
+// splitsPerWorker bounds the tasks that read the source. Each makes a block at the
+// least, and very many small blocks cost more than their rows.
+const splitsPerWorker = 128
+
 // stage reads the source, once and for all attempts.
 func (c *coordinator) stage(ctx context.Context) error {
 	j := c.job
 	j.Layout = Layout{Seed: rand.Uint64(), Workers: c.sharers(), TaskBytes: c.taskBytes(), TempDir: c.TempDir, BatchRows: c.BatchRows}
+	if !c.Apart { // tasks in other processes open a split by its file
+		j.Feed = feed.Join(j.Feed, splitsPerWorker*c.Workers)
+	}
 	var tasks []Task
 	for split := 0; split < j.Feed.Splits() && len(j.Plan.Keys) > 0; split++ {
 		tasks = append(tasks, &StageTask{Split: split})

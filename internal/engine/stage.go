@@ -22,7 +22,7 @@ type StageTask struct{ Split int }
 // Run implements Task.
 func (t *StageTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	r.Presence = make([]plan.Presence, len(j.Plan.Gaps))
-	ctx = feed.WithRoom(ctx, feed.Room{Bytes: j.TaskBytes / 4, TempDir: j.TempDir})
+	ctx = feed.WithRoom(ctx, feed.Room{Bytes: 2 * j.TaskBytes, TempDir: j.TempDir})
 	err = j.Plan.Stage(ctx, j.Feed, t.Split, j.BatchRows/8, func(rows *plan.SourceRows) error {
 		j.Plan.Observe(rows, r.Presence)
 		block, err := j.putBlock(ctx, rows)

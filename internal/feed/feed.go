@@ -42,8 +42,8 @@ type Feed interface {
 	Close() error
 }
 
-// Room is the memory that reading one split may spend on a piece that it cannot
-// cut, and where a larger one goes. The zero Room has no bound.
+// Room is the memory that reading one split may spend on pieces that it cannot
+// cut, and where the rest of them go. The zero Room has no bound.
 type Room struct {
 	Bytes   int64
 	TempDir string

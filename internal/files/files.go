@@ -9,11 +9,13 @@ import (
 	"os"
 	"path"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lakegraft/graft/internal/fault"
 	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/parquet"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/textfile"
 )
@@ -172,6 +174,7 @@ func (u *union) openRest(ctx context.Context, inputs []input, options Options, h
 	var group errgroup.Group
 	group.SetLimit(16)
 	errs := make([]error, len(inputs))
+	var lastFooter atomic.Pointer[parquet.File]
 	for i, in := range inputs {
 		m := &u.members[i]
 		if m.feed != nil {
@@ -186,7 +189,7 @@ func (u *union) openRest(ctx context.Context, inputs []input, options Options, h
 			case in.isText():
 				opened, errs[i] = textfile.Reopen(ctx, in.text(), options.Text, in.settled.Text)
 			case in.format == "parquet":
-				opened, errs[i] = openParquet(ctx, in, func() int { return len(u.splits) })
+				opened, errs[i] = openParquet(ctx, in, &lastFooter, func() int { return len(u.splits) })
 			default:
 				opened, errs[i] = openArrow(ctx, in)
 			}

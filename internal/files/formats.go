@@ -46,7 +46,8 @@ type parquetFeed struct {
 	nanoLeaves []int
 }
 
-func openParquet(ctx context.Context, in input, allSplits func() int) (feed.Feed, error) {
+// openParquet reads a footer. last is the footer that was last read for the source.
+func openParquet(ctx context.Context, in input, last *atomic.Pointer[parquet.File], allSplits func() int) (feed.Feed, error) {
 	f, err := in.open(ctx)
 	if err != nil {
 		return nil, err
@@ -56,6 +57,10 @@ func openParquet(ctx context.Context, in input, allSplits func() int) (feed.Feed
 	if err := p.readFooter(ctx, f); err != nil {
 		return nil, fault.Wrap(in.name, err)
 	}
+	if other := last.Load(); other != nil {
+		p.file.ShareSchema(other)
+	}
+	last.Store(p.file)
 	p.splits = p.file.Splits()
 	return p, nil
 }

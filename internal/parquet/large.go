@@ -10,6 +10,7 @@ import (
 	"hash/crc32"
 	"io"
 	"os"
+	"sync/atomic"
 
 	"github.com/andybalholm/brotli"
 	"github.com/klauspost/compress/gzip"
@@ -17,24 +18,47 @@ import (
 
 	"github.com/lakegraft/graft/internal/exchange"
 	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/feed"
 )
 
-// Writers cut pages by a count of values, so large values make pages of any size.
-// One that outgrows the reader's room is decompressed into a temporary file, and
-// that is mapped. The decoders see bytes like any other, and the reader evicts
-// what they have touched after each batch.
+// Writers cut pages by a count of values, so large values make pages of any size,
+// and a scan holds a page and a dictionary of every leaf at once. A page that does
+// not fit the reader's room is decompressed into a temporary file, and that is
+// mapped. The decoders see bytes like any other, and the reader evicts what they
+// have touched after each batch.
+
+// pageRoom is the memory that the leaves of a scan share for their pages.
+type pageRoom struct {
+	feed.Room
+	held atomic.Int64
+}
+
+// admits says whether a page may stay in memory.
+func (r *pageRoom) admits(size int64) bool {
+	// The system maps whole blocks of this size, so a file would not save memory.
+	const small = 4 << 10
+	switch {
+	case r.Bytes == 0:
+		return true
+	case size > r.Bytes/8:
+		return false
+	}
+	return size <= small || r.held.Load()+size <= r.Bytes
+}
 
 // content returns a page's content in *buffer or, if it is large, in *mapped. It
 // releases what *mapped held.
 func (l *leafReader) content(h *pageHeader, buffer, mapped *[]byte) (err error) {
 	unmap(buffer, mapped)
+	l.room.held.Add(-int64(len(*buffer)))
 	codec := l.chunk.codec
 	if h.stored {
 		codec = codecNone
 	}
 	streams := codec == codecNone || codec == codecSnappy || codec == codecGzip || codec == codecBrotli || codec == codecZstd
-	if size := h.uncompressed - h.defSize - h.repSize; !canMap || !streams || l.room.Bytes == 0 || int64(size) <= l.room.Bytes {
+	if !canMap || !streams || l.room.admits(int64(h.uncompressed-h.defSize-h.repSize)) {
 		*buffer, err = l.pages.body(h, l.chunk.codec, *buffer, &l.levels)
+		l.room.held.Add(int64(len(*buffer)))
 		return err
 	}
 	file, err := exchange.CreateUnnamed(l.room.TempDir)
@@ -77,7 +101,7 @@ func (s spillFile) Write(p []byte) (int, error) {
 func (p *pageReader) spill(h *pageHeader, codec int, file *os.File, levels *[]byte) ([]byte, error) {
 	held := min(h.size, len(p.ahead))
 	checksum, rest := crc32.NewIEEE(), io.NewSectionReader(p.file, p.next, int64(h.size-held))
-	stored := bufio.NewReaderSize(io.TeeReader(io.MultiReader(bytes.NewReader(p.ahead[:held]), rest), checksum), 1<<20)
+	stored := bufio.NewReaderSize(io.TeeReader(io.MultiReader(bytes.NewReader(p.ahead[:held]), rest), checksum), min(h.size, 1<<20))
 	p.ahead, p.next = p.ahead[held:], p.next+rest.Size()
 	*levels = resize(*levels, h.defSize+h.repSize)
 	if _, err := io.ReadFull(stored, *levels); err != nil {
@@ -123,7 +147,7 @@ func expand(codec int, file *os.File, stored *bufio.Reader, size int) (err error
 	if err != nil {
 		return err
 	}
-	n, err := io.CopyBuffer(spillFile{file}, io.LimitReader(plain, int64(size)+1), make([]byte, 1<<20))
+	n, err := io.CopyBuffer(spillFile{file}, io.LimitReader(plain, int64(size)+1), make([]byte, min(size+1, 1<<20)))
 	if err == nil && n != int64(size) {
 		return io.ErrUnexpectedEOF
 	}
@@ -136,7 +160,7 @@ func expandSnappy(file *os.File, stored *bufio.Reader, size int) error {
 	if stated, err := binary.ReadUvarint(stored); err != nil || stated != uint64(size) {
 		return cmp.Or(err, errSnappy)
 	}
-	out, written := make([]byte, 0, most+window), 0 // out follows what is written
+	out, written := make([]byte, 0, min(size, most+window)), 0 // out follows what is written
 	for literal := 0; written+len(out) < size; {
 		if len(out) >= most {
 			if _, err := (spillFile{file}).Write(out[:len(out)-window]); err != nil {

@@ -12,7 +12,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakegraft/graft/internal/column"
-	"github.com/lakegraft/graft/internal/feed"
 )
 
 // stepEntries is how many entries are decoded at a time, to stay in the cache.
@@ -89,7 +88,7 @@ type leafReader struct {
 	node   *node
 	width  int     // of a stored value; 0 for byte arrays
 	perRow float64 // entries, on average
-	room   feed.Room
+	room   *pageRoom
 	budget int // the bytes after which a run ends early
 
 	chunks []chunk
@@ -113,6 +112,8 @@ func newLeafReader(file io.ReaderAt, n *node, chunks []chunk) *leafReader {
 func (l *leafReader) release() {
 	unmap(&l.page, &l.mapped)
 	unmap(&l.dictionary.page, &l.dictionary.mapped)
+	// Their lengths count against the room of the next scan.
+	l.page, l.dictionary.page = l.page[:0], l.dictionary.page[:0]
 	scratchPool.Put(l.scratch)
 }
 

@@ -10,9 +10,13 @@ import (
 	"github.com/lakegraft/graft/internal/fault"
 )
 
-// readAhead is how far a read goes past what is known to be needed, so that it
-// brings the next page's header, or several small pages.
-const readAhead = 16 << 10
+// A read goes past what is known to be needed, so that it brings the next page's
+// header, or several small pages. Every leaf keeps those bytes, so with many leaves
+// it goes less far.
+const (
+	leastReadAhead = 256
+	mostReadAhead  = 16 << 10
+)
 
 // compressedPool lends the buffers that hold a page until it is decompressed.
 var compressedPool = sync.Pool{New: func() any { return new([]byte) }}
@@ -23,6 +27,7 @@ type pageReader struct {
 	next, end int64  // the part of the chunk that has not been read
 	ahead     []byte // read, but not yet consumed
 	buffer    []byte // backs ahead
+	readAhead int
 }
 
 func (p *pageReader) done() bool { return len(p.ahead) == 0 && p.next == p.end }
@@ -49,7 +54,7 @@ func (p *pageReader) header(h *pageHeader) (err error) {
 		if !errors.Is(r.err, errShort) || p.next == p.end {
 			return r.err
 		}
-		if p.buffer, err = p.fetch(p.buffer, max(readAhead, len(p.ahead))); err != nil {
+		if p.buffer, err = p.fetch(p.buffer, max(p.readAhead, len(p.ahead))); err != nil {
 			return err
 		}
 		p.ahead = p.buffer
@@ -71,7 +76,7 @@ func (p *pageReader) body(h *pageHeader, codec int, buffer []byte, levels *[]byt
 		lent := compressedPool.Get().(*[]byte)
 		defer compressedPool.Put(lent)
 		var err error
-		if stored, err = p.fetch(*lent, h.size-len(p.ahead)+readAhead); err != nil {
+		if stored, err = p.fetch(*lent, h.size-len(p.ahead)+p.readAhead); err != nil {
 			return nil, err
 		}
 		*lent, p.buffer = stored, append(p.buffer[:0], stored[h.size:]...)

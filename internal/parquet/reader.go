@@ -8,6 +8,7 @@ import (
 	"io"
 	"iter"
 	"math"
+	"reflect"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -162,6 +163,14 @@ func (g rowGroup) check(leaves []*node, size int64) error {
 	return nil
 }
 
+// ShareSchema makes f use the schema of other if it has the same, which is most of
+// the memory that a small file takes. Nothing else may use f meanwhile.
+func (f *File) ShareSchema(other *File) {
+	if reflect.DeepEqual(f.columns, other.columns) {
+		f.schema, f.columns = other.schema, other.columns
+	}
+}
+
 // Schema has plain types only.
 func (f *File) Schema() *arrow.Schema { return f.schema }
 
@@ -222,6 +231,7 @@ func (f *File) newScan(r io.ReaderAt, split Split, columns []int, workers int, r
 	var sizes []float64 // of each leaf, once decoded, as far as the footer tells
 	var total, least float64
 	window := &window{file: r, start: math.MaxInt64}
+	shared := &pageRoom{Room: room}
 	for _, i := range columns {
 		first := len(all)
 		least += float64(split.Rows) * leastSize(f.columns[i].field.Type)
@@ -234,7 +244,7 @@ func (f *File) newScan(r io.ReaderAt, split Split, columns []int, workers int, r
 				window.cover(c)
 			}
 			l := newLeafReader(window, n, chunks)
-			l.room = room
+			l.room = shared
 			l.perRow, size = entries/float64(split.Rows), max(size, entries*float64(max(l.width, 4)))
 			all, sizes, total = append(all, l), append(sizes, size), total+size
 		}
@@ -245,6 +255,7 @@ func (f *File) newScan(r io.ReaderAt, split Split, columns []int, workers int, r
 	s.rows = int(math.Ceil(float64(split.Rows) / batches))
 	for i, l := range all {
 		window.expect(l.chunks)
+		l.pages.readAhead = min(max(batchBytes/2/len(all), leastReadAhead), mostReadAhead)
 		// The estimate misses skew and dictionaries, so each leaf has a limit too.
 		l.budget = int(max(batchBytes*1.25*sizes[i]/total, float64(batchBytes/len(all)), 1<<10))
 	}

@@ -26,7 +26,7 @@ func (w *window) cover(c chunk) {
 
 func (w *window) whole() bool {
 	span := w.end - w.start
-	return span <= batchBytes && span/w.chunks <= 4*readAhead
+	return span <= batchBytes && span/w.chunks <= 4*mostReadAhead
 }
 
 // expect tells a remote file of a leaf's chunks, once all leaves are covered.
