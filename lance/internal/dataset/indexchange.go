@@ -114,7 +114,7 @@ func (c *indexChange) holds(ctx context.Context, s *Snapshot) (bool, error) {
 	var before, after int64
 	for _, segment := range c.written() {
 		// Such a segment cannot give up a fragment that stays in the table.
-		if searchesIgnoreCoverage(segment) && !c.stillCovered(segment, changes).Equals(c.stillCovered(segment, table.Changes{Removed: changes.Removed})) {
+		if s.revivesFormerValues(segment) && !c.stillCovered(segment, changes).Equals(c.stillCovered(segment, table.Changes{Removed: changes.Removed})) {
 			return false, nil
 		}
 		before += table.LiveRows(c.base.fragmentsIn(c.stillCovered(segment, table.Changes{})))

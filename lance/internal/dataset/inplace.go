@@ -13,7 +13,7 @@ var _ table.MoveAdvisor = (*Snapshot)(nil)
 // ReasonToMove implements table.MoveAdvisor.
 func (s *Snapshot) ReasonToMove(updated map[uint64]int64, columns []int) string {
 	for _, segment := range s.indices {
-		if !searchesIgnoreCoverage(segment) || !s.dependsOn(segment, columns) {
+		if !s.revivesFormerValues(segment) || !s.dependsOn(segment, columns) {
 			continue
 		}
 		covered, err := s.coverage(segment)
@@ -34,6 +34,12 @@ func (s *Snapshot) ReasonToMove(updated map[uint64]int64, columns []int) string 
 		}
 	}
 	return ""
+}
+
+// revivesFormerValues says whether a release of Lance that may use the table would
+// find rows by values that a segment holds and that were since replaced in place.
+func (s *Snapshot) revivesFormerValues(segment *pb.IndexMetadata) bool {
+	return searchesIgnoreCoverage(segment) || s.sharedWithLanceBefore(lanceDropsReplacedValues)
 }
 
 // filterIndexTypes are the types whose hits every release of Lance checks against

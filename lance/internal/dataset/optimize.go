@@ -38,7 +38,12 @@ func (t Table) OptimizeIndexes(ctx context.Context, only []string, fold int, r R
 				}
 				continue
 			}
-			segments, rows, err := u.optimize(ctx, old, fold)
+			single := u.head.needsOneSegment(old[0])
+			folded := fold
+			if single {
+				folded = AllSegments
+			}
+			segments, rows, err := u.optimize(ctx, old, folded)
 			if errors.Is(err, errTooFew) {
 				c.Warnings = append(c.Warnings, tooFewWarning(index.Name))
 			} else if _, skip := errors.AsType[errSegment](err); skip {
@@ -47,10 +52,19 @@ func (t Table) OptimizeIndexes(ctx context.Context, only []string, fold int, r R
 				return err
 			} else if !slices.Equal(segments, old) {
 				c.Changed, c.Rows, c.segments = append(c.Changed, index.Name), c.Rows+rows, append(c.segments, segments...)
+				if single && fold < len(old) {
+					c.Warnings = append(c.Warnings, fmt.Sprintf("index %q was merged into one segment: a Lance before %d last wrote the table, and gives wrong rows from several", index.Name, lanceReadsSegments))
+				}
 			}
 		}
 		return nil
 	})
+}
+
+// needsOneSegment says whether the table's other writer would misread an index that
+// had several segments.
+func (s *Snapshot) needsOneSegment(segment *pb.IndexMetadata) bool {
+	return indexType(segment) != vectorType && s.sharedWithLanceBefore(lanceReadsSegments)
 }
 
 // Optimize implements table.Optimizer.

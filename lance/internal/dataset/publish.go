@@ -15,19 +15,10 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/lakegraft/graft/internal/fault"
-	"github.com/lakegraft/graft/internal/release"
 	"github.com/lakegraft/graft/internal/runner"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/pb"
-)
-
-// How graft names itself in a manifest. The version is not graft's own: up to
-// 0.38, Lance compares it with its own history whatever the library, and takes a
-// low one as a reason to "repair" the indexes, which breaks them.
-const (
-	writerLibrary = "graft"
-	writerVersion = "1.0.0"
 )
 
 // draft is the version after base, before it is published. Its manifest and
@@ -98,7 +89,7 @@ func (d *draft) publish(ctx context.Context, t *pb.Transaction) (uint64, error) 
 		m.TransactionFile = record
 	}
 	m.Timestamp = &pb.Instant{Seconds: now.Unix(), Nanos: int32(now.Nanosecond())}
-	m.WriterVersion = &pb.WriterVersion{Library: writerLibrary, Version: writerVersion, BuildMetadata: new(release.Version)}
+	m.WriterVersion = s.nextWriter()
 	refreshFlags(m)
 	data, err := encodeManifest(m, d.indices, transaction)
 	if err != nil {

@@ -1,0 +1,61 @@
+package dataset
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/lakegraft/graft/internal/release"
+	"github.com/lakegraft/graft/lance/internal/pb"
+)
+
+// How graft names itself in a manifest. The version is not graft's own: up to
+// 0.38, Lance compares it with its own history whatever the library, and takes a
+// low one as a reason to "repair" the indexes, which breaks them.
+const (
+	writerLibrary = "graft"
+	writerVersion = "1.0.0"
+)
+
+// afterLance joins two parts of the build metadata, as in "0.1.0.after-lance-4":
+// graft's own version, and the major version of the last Lance that wrote the table.
+const afterLance = ".after-lance-"
+
+// The first major versions of Lance that were found to be free of a fault.
+const (
+	// Earlier ones give stale or double rows from a BTREE or bitmap index of
+	// several segments.
+	lanceReadsSegments = 15
+	// When earlier ones optimize an index, they keep the former values of a column
+	// that was replaced in place.
+	lanceDropsReplacedValues = 14
+)
+
+// nextWriter returns what the version after s says of its writer.
+func (s *Snapshot) nextWriter() *pb.WriterVersion {
+	build := release.Version
+	if major, ok := s.lastLance(); ok {
+		build = fmt.Sprint(build, afterLance, major)
+	}
+	return &pb.WriterVersion{Library: writerLibrary, Version: writerVersion, BuildMetadata: &build}
+}
+
+// lastLance returns the major version of the last Lance that wrote the table, if any did.
+func (s *Snapshot) lastLance() (major int, ok bool) {
+	var digits string
+	switch writer := s.manifest.WriterVersion; writer.GetLibrary() {
+	case "lance":
+		digits, _, _ = strings.Cut(writer.GetVersion(), ".")
+	case writerLibrary:
+		_, digits, _ = strings.Cut(writer.GetBuildMetadata(), afterLance)
+	}
+	major, err := strconv.Atoi(digits)
+	return major, err == nil
+}
+
+// sharedWithLanceBefore says whether the last Lance that wrote the table is older
+// than a major version. That release is likely to use the table again.
+func (s *Snapshot) sharedWithLanceBefore(major int) bool {
+	last, ok := s.lastLance()
+	return ok && last < major
+}
