@@ -1,7 +1,7 @@
 """graft takes turns with a release of Lance or LanceDB, on tables and indexes of that release's making.
 
 After each command of graft's the release must scan, filter, search, append, merge and optimize, with right answers.
-A fault is excused only if a control has it too: the same story with the release in graft's place.
+A fault is excused only if one of the controls has it too: the same story with the release in graft's place.
 """
 
 from functools import cache
@@ -10,7 +10,7 @@ import pytest
 
 from examine import Table
 from release import Index
-from writers import ControlWriter, GraftWriter
+from writers import CONTROLS, ControlWriter, GraftWriter
 
 INDEXES = {
     "key": Index("BTREE", "k"),
@@ -125,12 +125,17 @@ def play(release, graft, starting_table, tmp_path, record_property):
         assert graft.json("info", table.path)["stable_row_ids"] == stable
         writer = GraftWriter(release, table.copy(tmp_path / "graft"), tmp_path / "examined", graft)
         story(writer, index)
-        if writer.faults:
-            control = ControlWriter(release, table.copy(tmp_path / "control"), tmp_path / "examined")
-            story(control, index)
-            for fault in writer.faults:
-                assert any(own.explains(fault.step, fault.turn, fault.question) for own in control.faults), str(fault)
-                record_property("excused", str(fault))
+        unexplained = list(writer.faults)
+        for control in CONTROLS:
+            if not unexplained:
+                break
+            alone = ControlWriter(release, table.copy(tmp_path / "control"), tmp_path / "examined", control)
+            story(alone, index)
+            for fault in list(unexplained):
+                if any(own.explains(fault.step, fault.turn, fault.question) for own in alone.faults):
+                    unexplained.remove(fault)
+                    record_property("excused", f"by {control.name}, {fault}")
+        assert not unexplained, "\n".join(map(str, unexplained))
 
     return play
 

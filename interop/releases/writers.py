@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
@@ -115,8 +116,38 @@ class GraftWriter(Writer):
         self.graft.run("restore", self.path, version)
 
 
+@dataclass(frozen=True)
+class Control:
+    """One way for a release to follow a story by itself."""
+
+    name: str
+    # How often it optimizes where graft runs one command of upkeep.
+    optimizes: int = 1
+    # Whether a merge leaves one of its rows as it was.
+    spares_a_row: bool = False
+
+
+# No command of a release does just what one of graft's does, so the same story can end on tables of another shape.
+CONTROLS = [
+    Control("the same steps"),
+    # One compaction of an older release may leave two fragments where graft leaves one.
+    Control("optimizing twice", optimizes=2),
+    # A release compacts whenever it optimizes, which "index optimize" does not.
+    Control("never optimizing", optimizes=0),
+    # An older release loses an index when its merge replaces every row, and then has no index to be wrong about.
+    Control("sparing a row", spares_a_row=True),
+]
+
+
 class ControlWriter(Writer):
     """Does the same with the release. It always writes whole rows, which is what releases get right most often."""
+
+    def __init__(self, release: Release, table: Table, scratch: Path, control: Control) -> None:
+        super().__init__(release, table, scratch)
+        self.control = control
+
+    def merge(self, keys: Sequence[int], edition: int, columns: Sequence[str] = (), added: bool = False) -> None:
+        super().merge(keys[:-1] if self.control.spares_a_row else keys, edition, columns, added)
 
     def _merge(self, source: pa.Table, added: bool) -> None:
         if added:
@@ -134,7 +165,9 @@ class ControlWriter(Writer):
         self.release.create_index(self.path, index)
 
     def _upkeep(self, command: str) -> None:
-        if not command.startswith("cleanup"):
+        if command.startswith("cleanup"):
+            return
+        for _ in range(self.control.optimizes):
             self._optimize()
 
     def _restore(self, version: int) -> None:
