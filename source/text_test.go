@@ -205,6 +205,30 @@ func TestNames(t *testing.T) {
 	}
 }
 
+func TestHeadersOfTwoRows(t *testing.T) {
+	grouped := one("who,,what\nfirst,last,n\na,b,1\n")
+	for _, c := range []textCase{
+		{name: "ambiguous", files: grouped, refusal: []string{"line 1", "line 2 looks like a header", "HeaderLine"}},
+		{name: "the second", files: grouped, options: source.Options{HeaderLine: 2}, rows: "first,last,n\na,b,1\n"},
+		{name: "the first", files: grouped, options: source.Options{HeaderLine: 1}, rows: "who,column_2,what\nfirst,last,n\na,b,1\n"},
+		{name: "an index of pandas", files: one(",x\n0,a\n1,b\n"), rows: "column_1,x\n0,a\n1,b\n"},
+		{name: "only text", files: one(",x\nu,a\nv,b\n"), rows: "column_1,x\nu,a\nv,b\n"},
+	} {
+		c.check(t, "csv")
+	}
+}
+
+func TestSpacesAfterDelimiters(t *testing.T) {
+	for _, c := range []textCase{
+		{name: "not before a quote", files: one("id, name, x\n1, a,\"b,c\"\n2, d, e\n"), rows: "id,name,x\n1,a,\"b,c\"\n2,d,e\n"},
+		{name: "not before an empty field", files: one("id, name, x\n1, a,\n2,, e\n"), rows: "id,name,x\n1,a,\n2,,e\n"},
+		{name: "not in the header", files: one("\"id\",\"name\"\n1, a\n"), rows: "id,name\n1,\" a\"\n"},
+		{name: "not in every row", files: one("id, name\n1, a\n2,b\n"), rows: "id,name\n1,\" a\"\n2,b\n"},
+	} {
+		c.check(t, "csv")
+	}
+}
+
 func TestEscapes(t *testing.T) {
 	backslash := source.Options{Escape: `\`}
 	// Each row, and its text as graft writes it.

@@ -21,12 +21,14 @@ type dialect struct {
 
 // sample is the outline of one record that is not empty.
 type sample struct {
-	line           int64
-	width, filled  int
-	known          int  // fields that the caller knows as column names
-	numeric        bool // some field starts like a number
-	lone           bool // only the first field is filled
-	padded, gapped bool // gapped: an empty row came before it
+	line          int64
+	width, filled int
+	known         int  // fields that the caller knows as column names
+	unquoted      int  // fields after the first that are filled and have no quotes
+	spaces        int  // delimiters that a space follows
+	numeric       bool // some field starts like a number
+	lone          bool // only the first field is filled
+	gapped        bool // an empty row came before it
 }
 
 func takeSamples(in *lineBuffer, delimiter byte, c *catalog) (samples []sample) {
@@ -38,19 +40,22 @@ func takeSamples(in *lineBuffer, delimiter byte, c *catalog) (samples []sample) 
 			break
 		}
 		r := sample{line: line, width: len(s.fields), gapped: gapped}
-		for _, f := range s.fields {
+		for i, f := range s.fields {
 			value := strings.TrimSpace(string(f.value[:min(len(f.value), 1<<10)]))
 			if value == "" {
 				continue
 			}
 			r.filled++
+			if i > 0 && !f.quoted {
+				r.unquoted++
+			}
 			r.numeric = r.numeric || strings.Trim(value, "0123456789+-.,") == ""
 			if (len(samples) == 0 || samples[0].known < samples[0].filled) && c.hinted(value) != nil {
 				r.known++
 			}
 		}
 		r.lone = r.filled == 1 && !s.fields[0].blank()
-		r.padded = r.width > 1 && bytes.Count(data[:size], []byte{delimiter, ' '}) >= r.width-1
+		r.spaces = bytes.Count(data[:size], []byte{delimiter, ' '})
 		if gapped = r.filled == 0; !gapped {
 			samples = append(samples, r)
 		}
@@ -96,10 +101,32 @@ func agreement(samples []sample) int {
 	return 100 * same / len(samples)
 }
 
-// detect chooses among delimiters, the first of them on a tie.
-func detect(in *lineBuffer, delimiters []byte, c *catalog) dialect {
+// isPadded reports whether a space after a delimiter is the file's layout, and not
+// part of a value. The header must have every such space. Rows may lack it before a
+// quoted or empty field, where writers and editors often leave it out.
+func isPadded(samples []sample) bool {
+	header := samples[0]
+	if len(samples) == 1 || header.width == 1 || header.spaces < header.width-1 {
+		return false
+	}
+	return !slices.ContainsFunc(samples, func(r sample) bool { return r.spaces < r.unquoted })
+}
+
+// hasTwoHeaders reports whether the header seems to group the columns, as merged
+// cells of a spreadsheet do, and the next record to name them.
+func hasTwoHeaders(samples []sample) bool {
+	if len(samples) < 3 {
+		return false
+	}
+	groups, names, row := samples[0], samples[1], samples[2]
+	return groups.known == 0 && groups.filled < names.filled && names.filled == names.width && !names.numeric && row.numeric
+}
+
+// detect chooses among delimiters, the first of them on a tie. It also returns the
+// samples from the header on.
+func detect(in *lineBuffer, delimiters []byte, c *catalog) (best dialect, bestSamples []sample) {
 	options := in.file.options
-	best := dialect{Delimiter: delimiters[0], FirstLine: in.line}
+	best = dialect{Delimiter: delimiters[0], FirstLine: in.line}
 	// Evidence is compared in order: the header names that the caller knows,
 	// whether the header has several fields, the percentage of the following
 	// records that have as many, and that number.
@@ -124,12 +151,12 @@ func detect(in *lineBuffer, delimiters []byte, c *catalog) dialect {
 			evidence[2] = 0
 		}
 		if slices.Compare(evidence[:], bestEvidence[:]) > 0 {
-			padded := len(samples) > 1 && !slices.ContainsFunc(samples, func(r sample) bool { return !r.padded })
-			best = dialect{Delimiter: delimiter, Padded: padded, FirstLine: header.line}
+			best = dialect{Delimiter: delimiter, Padded: isPadded(samples), FirstLine: header.line}
+			bestSamples = samples
 			bestEvidence = evidence
 		}
 	}
-	return best
+	return best, bestSamples
 }
 
 // settleDialect reads the start of a file.
@@ -155,5 +182,9 @@ func settleDialect(in *lineBuffer, c *catalog) (dialect, error) {
 	if f.options.HeaderLine > 0 && in.total > 0 && in.eof && len(in.rest) == 0 {
 		return dialect{}, fault.Input("%s has no line %d; check --header-line", f.Name, first)
 	}
-	return detect(in, delimiters, c), nil
+	found, samples := detect(in, delimiters, c)
+	if f.options.HeaderLine == 0 && len(f.options.Names) == 0 && hasTwoHeaders(samples) {
+		return dialect{}, f.errorf(samples[0].line, "this header leaves columns unnamed, and line %d looks like a header too; say which one names the columns with --header-line", samples[1].line)
+	}
+	return found, nil
 }
