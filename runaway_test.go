@@ -46,7 +46,7 @@ func TestKeyThatRepeatsOnBothSides(t *testing.T) {
 		for _, partitions := range []int{0, 3} {
 			// run returns the rows that were exchanged. If that is over most, it interrupts the merge.
 			run := func(most int64, rest string) (engine.Outcome, int64, error) {
-				spec := must(ParseSQL("MERGE INTO 't' t USING 's' s ON t.k = s.k "+rest))(t).Spec
+				spec := must(ParseSQL("MERGE INTO 't' t USING 's' s ON t.k = s.k " + rest))(t).Spec
 				request, options, err := spec.translate()
 				must(0, err)(t)
 				ctx, cancel := context.WithCancel(t.Context())

@@ -7,15 +7,24 @@ import (
 
 func TestHintIsOfferedOnlyWhenNear(t *testing.T) {
 	known := []string{"mod", "id", "name", "user_id", "length", "x"}
-	for name, want := range map[string]string{
-		"idd": "id", "nmae": "name", "userId": "user_id", "lenght": "length", "Names ": "name", "x2": "x",
-		"md5": "", "y": "", "email": "", "": "",
+	for _, test := range []struct{ name, nearest string }{
+		{"idd", "id"},
+		{"nmae", "name"},
+		{"userId", "user_id"},
+		{"lenght", "length"},
+		{"Names ", "name"},
+		{"x2", "x"},
+		{"md5", ""},
+		{"y", ""},
+		{"email", ""},
+		{"", ""},
 	} {
-		if want != "" {
-			want = fmt.Sprintf("; the nearest is %q", want)
+		want := ""
+		if test.nearest != "" {
+			want = fmt.Sprintf("; the nearest is %q", test.nearest)
 		}
-		if got := Hint(known, name); got != want {
-			t.Errorf("%q: got %q, want %q", name, got, want)
+		if got := Hint(known, test.name); got != want {
+			t.Errorf("%q: got %q, want %q", test.name, got, want)
 		}
 	}
 }
