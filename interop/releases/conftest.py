@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from release import Release, load
+from .release import Release, load
 
 NAME = os.environ.get("RELEASE", "")
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from release import NEAREST, Index, Release
-from rows import SCHEMA, WORDS, Row, filters, row, rows
+from .release import NEAREST, Index, Release
+from .rows import SCHEMA, WORDS, Row, filters, row, rows
 
 TURNS = ["at once", "after its append", "after its merge", "after its optimize"]
 WRITE = "the write"

@@ -2,9 +2,9 @@
 
 import pytest
 
-from examine import Table, examine
-from release import Index
-from writers import GraftWriter
+from .examine import Table, examine
+from .release import Index
+from .writers import GraftWriter
 
 ADDRESS_FLAG = 1 << 18
 # The newest file format that a release reads, where it is not graft's newest.

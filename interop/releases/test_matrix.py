@@ -8,9 +8,9 @@ from functools import cache
 
 import pytest
 
-from examine import Table
-from release import Index
-from writers import CONTROLS, ControlWriter, GraftWriter
+from .examine import Table
+from .release import Index
+from .writers import CONTROLS, ControlWriter, GraftWriter
 
 INDEXES = {
     "key": Index("BTREE", "k"),

@@ -8,9 +8,10 @@ from pathlib import Path
 import pyarrow as pa
 
 from command import Graft
-from examine import TURNS, WRITE, Fault, Table, attempt, examine
-from release import PARTITIONS, Index, Release
-from rows import SCHEMA, Row
+
+from .examine import TURNS, WRITE, Fault, Table, attempt, examine
+from .release import PARTITIONS, Index, Release
+from .rows import SCHEMA, Row
 
 
 class Writer(ABC):
