@@ -69,8 +69,12 @@ func (d dice) merge() (*modelMerge, string) {
 		m.residual, terms = residual.condition, append(terms, "("+residual.sql+")")
 	}
 	text, closed := "MERGE INTO 'table' t USING 'source' s ON "+strings.Join(terms, " AND "), map[string]bool{}
+	kinds := []string{"matched", "matched", "matched", "new", "new", "absent"}
+	if d.IntN(6) == 0 { // the engine then keeps only some pairs of a repeated key
+		kinds, m.duplicates = []string{"new", "new", "absent"}, DuplicatesAllow
+	}
 	for range 1 + d.IntN(5) {
-		kind := pick(d, "matched", "matched", "matched", "new", "new", "absent")
+		kind := pick(d, kinds...)
 		if closed[kind] {
 			continue
 		}

@@ -88,6 +88,19 @@ func TestKeyThatRepeatsOnBothSides(t *testing.T) {
 	})
 }
 
+func TestDeletedRowDoesNotTakeTheMatchesOfARepeatedKey(t *testing.T) {
+	eachVariant(t, func(v variant) {
+		rows := rowsOf(v.T, kv, `[7,"gone"]`, `[7,"here"]`, `[8,"gone"]`, `[9,"here"]`)
+		f := v.create(rows, 0)
+		v.merge(f, on("v", "MATCHED THEN DELETE"), "v:string", `["gone"]`)
+
+		spec := statement(v.T, "ON t.k = s.k WHEN NOT MATCHED THEN INSERT *")
+		result := v.merge(f, spec, kv, `[7,"a"]`, `[7,"b"]`, `[7,"c"]`, `[8,"d"]`, `[8,"e"]`)
+		v.counts(result, 0, 2, 0)
+		f.expect("k,v", `[7,"here"]`, `[8,"d"]`, `[8,"e"]`, `[9,"here"]`)
+	})
+}
+
 // watchedTable reports the size of each batch that is written to it.
 type watchedTable struct {
 	table.Table

@@ -7,6 +7,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
 
 	"github.com/lakegraft/graft/internal/keys"
 )
@@ -55,6 +56,11 @@ func (p *prober) finish(ctx context.Context, err error, r *Result) error {
 func (p *prober) probe(ctx context.Context, b *keys.Batch, rows *tableRows, deleted *roaring.Bitmap) error {
 	limit := p.job.pairsAtOnce()
 	masked := !deleted.IsEmpty()
+	// Testing the hits is cheaper than testing every row. But where keys repeat, a
+	// deleted row must not hit at all: it could be the only one to get a key's copies.
+	if masked && p.source.Repeats() {
+		b, masked = withoutDeleted(b, rows, deleted), false
+	}
 	p.seen, p.unseen = p.seen+int64(len(b.Hashes)), max(0, p.unseen-int64(len(b.Hashes)))
 	for next := 0; next < len(b.Hashes); {
 		p.hits, next = p.source.Probe(b, next, p.hits[:0], limit, p.met)
@@ -82,6 +88,18 @@ func (p *prober) probe(ctx context.Context, b *keys.Batch, rows *tableRows, dele
 		}
 	}
 	return nil
+}
+
+// withoutDeleted returns a view of b in which deleted rows match nothing.
+func withoutDeleted(b *keys.Batch, rows *tableRows, deleted *roaring.Bitmap) *keys.Batch {
+	live := *b
+	live.Valid = make([]byte, bitutil.BytesForBits(int64(len(b.Hashes))))
+	for row := range b.Hashes {
+		if b.CanMatch(row) && !deleted.Contains(rows.offset(uint32(row))) {
+			bitutil.SetBit(live.Valid, row)
+		}
+	}
+	return &live
 }
 
 func (p *prober) flush(ctx context.Context) error {

@@ -47,7 +47,7 @@ func (m *Met) first(t *Table, e entry) bool {
 // Probe looks up the rows of b from start on, and appends their hits in row
 // order. It stops after the row that takes the hits past limit, and returns the
 // next row to probe. With met, only the first row that has a key hits all its
-// copies, and later ones hit one.
+// copies, and later ones hit one, so the caller must not discard any row's hits.
 func (t *Table) Probe(b *Batch, start int, hits []Hit, limit int, met *Met) ([]Hit, int) {
 	var c candidates
 	for start < len(b.Hashes) && len(t.runs) > 1 {

@@ -99,6 +99,9 @@ func firstLane(marks uint64) int { return bits.TrailingZeros64(marks) / 8 % 8 }
 // Rows is the number of rows in the table's runs.
 func (t *Table) Rows() int64 { return t.rows }
 
+// Repeats says whether some key has several entries.
+func (t *Table) Repeats() bool { return t.earlier != nil }
+
 func (t *Table) rowOf(e entry) (*Run, uint32) {
 	r := &t.runs[t.runAt[e/stride]]
 	return r, e - r.first
