@@ -24,7 +24,7 @@ RELEASE_SUITES := $(addprefix interop-,$(RELEASES) $(CURRENT_RELEASE))
 
 # The packages that start goroutines or are shared between them.
 CONCURRENT := . ./lance ./lance/internal/dataset ./lance/internal/encode ./lance/internal/file ./lance/internal/vector ./paimon ./source \
-	./internal/engine ./internal/exchange ./internal/files ./internal/keys ./internal/parquet ./internal/runner ./internal/store ./internal/textfile
+	./internal/merge ./internal/store/exchange ./internal/fileformat/files ./internal/arrays/keys ./internal/fileformat/parquet ./internal/base/pool ./internal/store ./internal/fileformat/textfile
 
 # Tests that put many inputs through paths that others also take, and that the race detector makes too slow.
 SWEEPS := ^Fuzz|^TestFaults|TestEveryKeyType|TestDamage|TestImportRules|TestSnappy|AgreesWithPlainGo

@@ -21,15 +21,15 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
+	"github.com/lakegraft/graft/internal/cluster"
 	"github.com/lakegraft/graft/internal/formats"
-	"github.com/lakegraft/graft/internal/remote"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/paimon"
 	"github.com/lakegraft/graft/source"
 )
 
-var openers = remote.Formats{
+var openers = cluster.Formats{
 	Target: func(ctx context.Context, location string) (table.Located, error) {
 		t, err := formats.Open(ctx, location)
 		if err != nil {
@@ -49,7 +49,7 @@ func steady(ctx context.Context, spec string) (string, error) {
 	defer end.Close()
 	defer context.AfterFunc(ctx, func() { _ = end.Close() })()
 	var out bytes.Buffer
-	err := remote.Work(context.Background(), io.MultiReader(strings.NewReader(spec+"\n"), open), &out, openers, func(int64) {})
+	err := cluster.Work(context.Background(), io.MultiReader(strings.NewReader(spec+"\n"), open), &out, openers, func(int64) {})
 	return strings.TrimSpace(out.String()), err
 }
 
@@ -65,22 +65,22 @@ func shaky(ctx context.Context, spec string) (string, error) {
 
 // pipedCluster is the whole path of a merge on a cluster, within this process.
 func pipedCluster(work worker) Cluster {
-	return remote.NewHandle(func(ctx context.Context, given *remote.Order) (remote.Report, error) {
+	return cluster.NewHandle(func(ctx context.Context, given *cluster.Order) (cluster.Report, error) {
 		order, err := sent(*given)
 		if err != nil {
-			return remote.Report{}, err
+			return cluster.Report{}, err
 		}
 		order.Options.Progress = given.Options.Progress
 		instructions, instruct := io.Pipe()
 		replies, reply := io.Pipe()
 		defer instruct.Close()
 		go relayTasks(instructions, reply, work)
-		relay, err := remote.NewRelay(replies, instruct)
+		relay, err := cluster.NewRelay(replies, instruct)
 		if err != nil {
-			return remote.Report{}, err
+			return cluster.Report{}, err
 		}
-		report, err := remote.Coordinate(ctx, &order, relay, openers)
-		answer, lost := sent(remote.Answer{Report: report, Failure: remote.FailureOf(err)})
+		report, err := cluster.Coordinate(ctx, &order, relay, openers)
+		answer, lost := sent(cluster.Answer{Report: report, Failure: cluster.FailureOf(err)})
 		if lost != nil {
 			return report, lost
 		}
@@ -90,9 +90,9 @@ func pipedCluster(work worker) Cluster {
 
 // sent returns a message as another process gets it.
 func sent[T any](message T) (received T, err error) {
-	data, err := remote.Encode(message)
+	data, err := cluster.Encode(message)
 	if err == nil {
-		err = remote.Decode(data, &received)
+		err = cluster.Decode(data, &received)
 	}
 	return received, err
 }

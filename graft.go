@@ -12,12 +12,12 @@ import (
 	"context"
 	"time"
 
-	"github.com/lakegraft/graft/internal/engine"
-	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/cluster"
 	"github.com/lakegraft/graft/internal/feed"
-	"github.com/lakegraft/graft/internal/load"
-	"github.com/lakegraft/graft/internal/query"
-	"github.com/lakegraft/graft/internal/remote"
+	"github.com/lakegraft/graft/internal/feed/project"
+	"github.com/lakegraft/graft/internal/merge"
+	"github.com/lakegraft/graft/internal/merge/load"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 )
@@ -47,7 +47,7 @@ type Table interface{ table.Holder }
 type Source interface{ feed.Holder }
 
 // Cluster is a *ray.Cluster.
-type Cluster interface{ remote.Holder }
+type Cluster interface{ cluster.Holder }
 
 // Result is what a merge or an append did.
 type Result struct {
@@ -95,15 +95,15 @@ func Merge(ctx context.Context, t Table, source Source, spec Spec) (Result, erro
 			return Result{}, err
 		}
 		shape := feed.Shape{Select: spec.Select, Where: spec.SourceWhere}
-		q, err := query.Parse(shape, request.Now)
+		q, err := project.Parse(shape, request.Now)
 		if err != nil {
 			return Result{}, err
 		}
-		var out remote.Report
-		if cluster := spec.Options.Cluster; cluster != nil {
-			out, err = remote.Merge(ctx, cluster, table.Of(t), feed.RecipeOf(source), shape, request, options)
+		var out cluster.Report
+		if spec.Options.Cluster != nil {
+			out, err = cluster.Merge(ctx, spec.Options.Cluster, table.Of(t), feed.RecipeOf(source), shape, request, options)
 		} else {
-			out.Outcome, err = engine.Merge(ctx, table.Of(t), q.Opener(feed.OpenerOf(source)), request, options)
+			out.Outcome, err = merge.Merge(ctx, table.Of(t), q.Opener(feed.OpenerOf(source)), request, options)
 		}
 		return Result{
 			BytesRead: out.BytesRead, BytesWritten: out.BytesWritten, IndexVersion: out.IndexVersion,

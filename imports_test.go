@@ -11,9 +11,9 @@ func TestImportRules(t *testing.T) {
 	const module = "github.com/lakegraft/graft"
 	// Packages that match a key may not depend, even through others, on those that match its value.
 	rules := map[string]string{
-		`^/internal/(engine|plan|table|keys|expr)$`: `^(/lance|/paimon|/source|/ray|/internal/(formats|files|parquet|arrowipc|textfile|remote)$|$)`,
-		`^/lance`:  `^(/paimon|/internal/(engine|remote)$|$)`,
-		`^/paimon`: `^(/lance|/internal/(engine|remote)$|$)`,
+		`^/internal/(merge|merge/plan|table|arrays/keys|sql/expr)$`: `^(/lance|/paimon|/source|/ray|/internal/(formats|fileformat/.*|cluster)$|$)`,
+		`^/lance`:  `^(/paimon|/internal/(merge|cluster)$|$)`,
+		`^/paimon`: `^(/lance|/internal/(merge|cluster)$|$)`,
 		`^$`:       `^(/lance|/paimon)`,
 	}
 	listing := must(exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`, "./...").Output())(t)

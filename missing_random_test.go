@@ -16,9 +16,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
-	"github.com/lakegraft/graft/internal/engine"
+	"github.com/lakegraft/graft/internal/cluster"
 	"github.com/lakegraft/graft/internal/feed"
-	"github.com/lakegraft/graft/internal/remote"
+	"github.com/lakegraft/graft/internal/merge"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/source"
@@ -205,14 +205,14 @@ func (p *patchFeed) run(t *testing.T, rows Source, rule Missing) error {
 	must(0, err)(t)
 	p.tune(&options)
 	if p.isPaimon() {
-		options.WriteMode = engine.AutoMode
+		options.WriteMode = merge.AutoMode
 	}
 	if p.IntN(6) > 0 {
-		_, err = engine.Merge(t.Context(), table.Of(p.Table), feed.OpenerOf(rows), request, options)
+		_, err = merge.Merge(t.Context(), table.Of(p.Table), feed.OpenerOf(rows), request, options)
 		return err
 	}
 	options.Runner, options.Apart = nil, true
-	_, err = remote.Merge(t.Context(), pipedCluster(steady), table.Of(p.Table), feed.RecipeOf(rows), feed.Shape{}, request, options)
+	_, err = cluster.Merge(t.Context(), pipedCluster(steady), table.Of(p.Table), feed.RecipeOf(rows), feed.Shape{}, request, options)
 	return err
 }
 

@@ -12,9 +12,9 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/lakegraft/graft/internal/engine"
+	"github.com/lakegraft/graft/internal/cluster"
 	"github.com/lakegraft/graft/internal/feed"
-	"github.com/lakegraft/graft/internal/remote"
+	"github.com/lakegraft/graft/internal/merge"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance"
@@ -102,8 +102,8 @@ func addsTS(m *modelMerge, text string) bool {
 // source is read once, since it is a stream.
 type twice struct{}
 
-func (twice) Run(ctx context.Context, job *engine.Job, tasks []engine.Task, _ func()) (results []engine.Result, err error) {
-	results = make([]engine.Result, len(tasks))
+func (twice) Run(ctx context.Context, job *merge.Job, tasks []merge.Task, _ func()) (results []merge.Result, err error) {
+	results = make([]merge.Result, len(tasks))
 	for i, task := range slices.Backward(tasks) {
 		for range 1 + min(1, job.Revision) {
 			if results[i], err = task.Run(ctx, job); err != nil {
@@ -115,12 +115,12 @@ func (twice) Run(ctx context.Context, job *engine.Job, tasks []engine.Task, _ fu
 }
 
 // tune changes everything that must not change the rows.
-func (d dice) tune(o *engine.Options) {
+func (d dice) tune(o *merge.Options) {
 	o.Workers, o.BatchRows, o.MaxRowsPerFile = pick(d, 1, 2, 5), pick(d, 0, 1, 3, 64), pick(d, 0, 0, 25)
-	o.WriteMode = pick(d, engine.AutoMode, engine.RowMode, engine.ColumnsMode)
+	o.WriteMode = pick(d, merge.AutoMode, merge.RowMode, merge.ColumnsMode)
 	o.UseIndex = pick(d, table.IndexAlways, table.IndexAlways, table.IndexNever, table.IndexIfCheaper)
 	o.Memory, o.Partitions = pick[int64](d, 0, 0, 8<<10, 64<<10), pick(d, 0, 0, 3)
-	o.Runner = pick[engine.Runner](d, nil, nil, engine.Goroutines(4), twice{})
+	o.Runner = pick[merge.Runner](d, nil, nil, merge.Goroutines(4), twice{})
 }
 
 func TestRandomMergesAgreeWithModel(t *testing.T) {
@@ -228,7 +228,7 @@ func (h *history) merge(raced bool) {
 		t.Fatal(err)
 	}
 	if h.tune(&options); h.isPaimon() {
-		options.WriteMode = engine.AutoMode
+		options.WriteMode = merge.AutoMode
 	}
 	ctx := context.Background()
 	if raced {
@@ -236,20 +236,20 @@ func (h *history) merge(raced bool) {
 			return beforeCommit{s, &raced, h.interfere}
 		})
 	}
-	var got remote.Report
+	var got cluster.Report
 	if h.IntN(6) == 0 {
 		options.Runner, options.Apart = nil, true
 		saved := filesOf(t, schemaOf(modelColumns), h.batches(t, rows)...)
-		got, err = remote.Merge(ctx, pipedCluster(shaky), table.Of(h.Table), feed.RecipeOf(saved), feed.Shape{}, request, options)
+		got, err = cluster.Merge(ctx, pipedCluster(shaky), table.Of(h.Table), feed.RecipeOf(saved), feed.Shape{}, request, options)
 	} else {
-		got.Outcome, err = engine.Merge(ctx, table.Of(h.Table), feed.OpenerOf(h.source(t, rows)), request, options)
+		got.Outcome, err = merge.Merge(ctx, table.Of(h.Table), feed.OpenerOf(h.source(t, rows)), request, options)
 	}
 	t.Logf("%s\n  %s, scope %v, %d rows, %+v", text, m.duplicates, m.scope, len(rows), options)
 	if got.SchemaFirst && !h.isPaimon() {
 		h.expected.version++
 	}
 	want, refusal := h.expected.apply(m, rows)
-	switch counts := (engine.Counts{Matched: want.Matched, Updated: want.Updated, Deleted: want.Deleted, Inserted: want.Inserted, Unchanged: want.Unchanged, Duplicates: want.Duplicates}); {
+	switch counts := (merge.Counts{Matched: want.Matched, Updated: want.Updated, Deleted: want.Deleted, Inserted: want.Inserted, Unchanged: want.Unchanged, Duplicates: want.Duplicates}); {
 	case refusal != nil && !errors.Is(err, ErrInput), refusal == nil && err != nil:
 		t.Fatalf("got the error %v, want %v", err, refusal)
 	case refusal == nil && (got.Counts != counts || got.Committed != want.Committed):

@@ -13,11 +13,11 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/lakegraft/graft/internal/column"
-	"github.com/lakegraft/graft/internal/engine"
-	"github.com/lakegraft/graft/internal/exchange"
+	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/feed"
-	"github.com/lakegraft/graft/internal/query"
+	"github.com/lakegraft/graft/internal/feed/project"
+	"github.com/lakegraft/graft/internal/merge"
+	"github.com/lakegraft/graft/internal/store/exchange"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/source"
@@ -45,7 +45,7 @@ func TestKeyThatRepeatsOnBothSides(t *testing.T) {
 		f := newTable(t, rowsOf(t, columns, append(hot[:size:size], `[8,0]`)...), 0)
 		for _, partitions := range []int{0, 3} {
 			// run returns the rows that were exchanged. If that is over most, it interrupts the merge.
-			run := func(most int64, rest string) (engine.Outcome, int64, error) {
+			run := func(most int64, rest string) (merge.Outcome, int64, error) {
 				spec := must(ParseSQL("MERGE INTO 't' t USING 's' s ON t.k = s.k " + rest))(t).Spec
 				request, options, err := spec.translate()
 				must(0, err)(t)
@@ -57,7 +57,7 @@ func TestKeyThatRepeatsOnBothSides(t *testing.T) {
 					}
 				}}
 				options.Exchange, options.Partitions, options.Memory, options.DryRun = counted, partitions, 1<<20, true
-				out, err := engine.Merge(ctx, table.Of(f.Table), feed.OpenerOf(rowsOf(t, columns, append(hot[:size:size], `[9,0]`)...)), request, options)
+				out, err := merge.Merge(ctx, table.Of(f.Table), feed.OpenerOf(rowsOf(t, columns, append(hot[:size:size], `[9,0]`)...)), request, options)
 				return out, counted.rows.Load(), err
 			}
 			const linear = 40 * size
@@ -71,7 +71,7 @@ func TestKeyThatRepeatsOnBothSides(t *testing.T) {
 				}
 			}
 			out, _, err := run(linear, "WHEN MATCHED THEN DO NOTHING WHEN NOT MATCHED THEN INSERT * WHEN NOT MATCHED BY SOURCE THEN DELETE")
-			if want := (engine.Counts{Matched: size, Unchanged: size, Inserted: 1, Deleted: 1}); err != nil || out.Counts != want {
+			if want := (merge.Counts{Matched: size, Unchanged: size, Inserted: 1, Deleted: 1}); err != nil || out.Counts != want {
 				t.Errorf("got %+v and %v, want %+v", out.Counts, err, want)
 			}
 
@@ -81,7 +81,7 @@ func TestKeyThatRepeatsOnBothSides(t *testing.T) {
 				t.Errorf("got %v after %d rows", err, rows)
 			}
 			out, _, err = run(10*size*size, oneEach)
-			if want := (engine.Counts{Matched: size, Updated: size, Inserted: 1}); err != nil || out.Counts != want {
+			if want := (merge.Counts{Matched: size, Updated: size, Inserted: 1}); err != nil || out.Counts != want {
 				t.Errorf("got %+v and %v, want %+v", out.Counts, err, want)
 			}
 		}
@@ -155,9 +155,9 @@ func TestBatchesAreCutByDecodedBytes(t *testing.T) {
 			request, options, err := spec.translate()
 			must(0, err)(t)
 			options.Workers = 1
-			shape := must(query.Parse(feed.Shape{Select: step.list}, request.Now))(t)
+			shape := must(project.Parse(feed.Shape{Select: step.list}, request.Now))(t)
 			var largest atomic.Int64
-			must(engine.Merge(t.Context(), watchedTable{table.Of(f.Table), &largest}, shape.Opener(feed.OpenerOf(rowsOf(t, kv, keys...))), request, options))(t)
+			must(merge.Merge(t.Context(), watchedTable{table.Of(f.Table), &largest}, shape.Opener(feed.OpenerOf(rowsOf(t, kv, keys...))), request, options))(t)
 
 			reader, seen := must(f.Scan(t.Context(), lance.ScanOptions{}))(t), 0
 			for reader.Next() {

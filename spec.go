@@ -5,11 +5,11 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/lakegraft/graft/internal/engine"
-	"github.com/lakegraft/graft/internal/fault"
-	"github.com/lakegraft/graft/internal/keys"
-	"github.com/lakegraft/graft/internal/plan"
-	"github.com/lakegraft/graft/internal/size"
+	"github.com/lakegraft/graft/internal/arrays/keys"
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/size"
+	"github.com/lakegraft/graft/internal/merge"
+	"github.com/lakegraft/graft/internal/merge/plan"
 	"github.com/lakegraft/graft/internal/sql"
 	"github.com/lakegraft/graft/internal/table"
 )
@@ -192,14 +192,14 @@ func ParseSQL(text string) (Statement, error) {
 	return s, nil
 }
 
-func (s *Spec) translate() (*plan.Request, engine.Options, error) {
+func (s *Spec) translate() (*plan.Request, merge.Options, error) {
 	request, err := s.request()
 	if err != nil {
-		return nil, engine.Options{}, err
+		return nil, merge.Options{}, err
 	}
 	options, err := s.Options.translate()
 	if err == nil {
-		options.MaxDeleted, err = engine.ParseDeleteLimit(s.MaxDeleted)
+		options.MaxDeleted, err = merge.ParseDeleteLimit(s.MaxDeleted)
 	}
 	options.AllowEmptySource, options.CommitID = s.AllowEmptySource, s.CommitID
 	if len(s.CommitID) > 1024 || !utf8.ValidString(s.CommitID) {
@@ -252,30 +252,30 @@ func (s *Spec) request() (*plan.Request, error) {
 	return r, nil
 }
 
-func (o *Options) translate() (engine.Options, error) {
-	modes := map[WriteMode]engine.WriteMode{"": engine.AutoMode, WriteAuto: engine.AutoMode, WriteRows: engine.RowMode, WriteColumns: engine.ColumnsMode}
+func (o *Options) translate() (merge.Options, error) {
+	modes := map[WriteMode]merge.WriteMode{"": merge.AutoMode, WriteAuto: merge.AutoMode, WriteRows: merge.RowMode, WriteColumns: merge.ColumnsMode}
 	mode, known := modes[o.WriteMode]
 	if !known {
-		return engine.Options{}, fault.Input("--write-mode is auto, rows or columns, not %q", o.WriteMode)
+		return merge.Options{}, fault.Input("--write-mode is auto, rows or columns, not %q", o.WriteMode)
 	}
 	use, err := table.ParseIndexUse(string(o.UseIndex))
 	if err != nil {
-		return engine.Options{}, err
+		return merge.Options{}, err
 	}
-	upkeep, known := map[string]engine.IndexUpkeep{"": engine.LeaveIndexes, "merge": engine.FoldIndexes, "append": engine.AppendToIndexes}[o.OptimizeIndexes]
+	upkeep, known := map[string]merge.IndexUpkeep{"": merge.LeaveIndexes, "merge": merge.FoldIndexes, "append": merge.AppendToIndexes}[o.OptimizeIndexes]
 	if !known {
-		return engine.Options{}, fault.Input("the mode of --optimize-indexes is merge or append, not %q", o.OptimizeIndexes)
+		return merge.Options{}, fault.Input("the mode of --optimize-indexes is merge or append, not %q", o.OptimizeIndexes)
 	}
 	if o.Memory != 0 && o.Memory < size.LeastMemory {
-		return engine.Options{}, fault.Input("--memory must be at least %s", size.Format(size.LeastMemory))
+		return merge.Options{}, fault.Input("--memory must be at least %s", size.Format(size.LeastMemory))
 	}
 	if o.Workers < 0 || o.MaxRowsPerFile < 0 {
-		return engine.Options{}, fault.Input("--workers and --max-rows-per-file cannot be negative")
+		return merge.Options{}, fault.Input("--workers and --max-rows-per-file cannot be negative")
 	}
 	if o.Partitions < 0 || o.Partitions > 1<<16 {
-		return engine.Options{}, fault.Input("--partitions is from 1 to 65536")
+		return merge.Options{}, fault.Input("--partitions is from 1 to 65536")
 	}
-	return engine.Options{
+	return merge.Options{
 		Partitions: o.Partitions, DryRun: o.DryRun, WriteMode: mode, UseIndex: use, Memory: o.Memory, TempDir: o.TempDir, Workers: o.Workers, Retries: o.Retries,
 		MaxRowsPerFile: o.MaxRowsPerFile, Progress: o.Progress, OptimizeIndexes: upkeep,
 	}, nil

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/base/fault"
 )
 
 // librarySource parses the Go files that a program can reach by importing graft.

@@ -5,7 +5,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/lance/internal/dataset"
 )
 

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/lance/internal/dataset"
 )
 

@@ -8,12 +8,12 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/lakegraft/graft/internal/column"
-	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/names"
 	"github.com/lakegraft/graft/internal/feed"
-	"github.com/lakegraft/graft/internal/files"
-	"github.com/lakegraft/graft/internal/names"
-	"github.com/lakegraft/graft/internal/plan"
+	"github.com/lakegraft/graft/internal/fileformat/files"
+	"github.com/lakegraft/graft/internal/merge/plan"
 	"github.com/lakegraft/graft/internal/sql"
 	"github.com/lakegraft/graft/internal/table"
 )

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/base/fault"
 )
 
 // VerifyOptions are the settings of Verify. The zero value works.

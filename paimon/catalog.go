@@ -7,9 +7,9 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/lakegraft/graft/internal/fault"
-	"github.com/lakegraft/graft/internal/layout"
+	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table/layout"
 	"github.com/lakegraft/graft/paimon/internal/dataset"
 )
 

@@ -16,7 +16,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
 	"github.com/lakegraft/graft"
-	"github.com/lakegraft/graft/internal/text"
+	"github.com/lakegraft/graft/internal/arrays/text"
 	"github.com/lakegraft/graft/paimon"
 	"github.com/lakegraft/graft/source"
 )

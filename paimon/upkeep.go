@@ -6,7 +6,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/base/fault"
 )
 
 // VerifyOptions are the settings of Verify. The zero value works.

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/base/fault"
 )
 
 // api is a client of the dashboard's REST interface.

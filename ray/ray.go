@@ -17,11 +17,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lakegraft/graft/internal/fault"
-	"github.com/lakegraft/graft/internal/remote"
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/cluster"
 )
 
-type handle = remote.Handle
+type handle = cluster.Handle
 
 // Cluster is a Ray cluster, for graft.Options. It holds no resources.
 type Cluster struct{ handle }
@@ -40,10 +40,10 @@ type Options struct {
 // NewCluster returns the cluster whose dashboard is at a URL such as
 // http://head:8265. It sends no request.
 func NewCluster(url string, options Options) *Cluster {
-	return &Cluster{remote.NewHandle(func(ctx context.Context, order *remote.Order) (remote.Report, error) {
+	return &Cluster{cluster.NewHandle(func(ctx context.Context, order *cluster.Order) (cluster.Report, error) {
 		api, err := newAPI(url, options.Token)
 		if err != nil {
-			return remote.Report{}, err
+			return cluster.Report{}, err
 		}
 		j := &job{api: api, order: order, id: "graft-" + order.ID}
 		return j.run(ctx, options.Binary)
@@ -53,7 +53,7 @@ func NewCluster(url string, options Options) *Cluster {
 // job is one merge on the cluster.
 type job struct {
 	api   *api
-	order *remote.Order
+	order *cluster.Order
 	id    string
 }
 
@@ -65,22 +65,22 @@ var (
 	patience = 30 * time.Second
 )
 
-func (j *job) run(ctx context.Context, binary string) (remote.Report, error) {
+func (j *job) run(ctx context.Context, binary string) (cluster.Report, error) {
 	uri, err := j.api.upload(ctx, binary, j.order)
 	if err != nil {
-		return remote.Report{}, err
+		return cluster.Report{}, err
 	}
 	if err := ctx.Err(); err != nil {
-		return remote.Report{}, err
+		return cluster.Report{}, err
 	}
 	err = j.api.submit(context.WithoutCancel(ctx), j.id, uri)
 	if _, refused := errors.AsType[*refusal](err); refused {
-		return remote.Report{}, err
+		return cluster.Report{}, err
 	}
 	// After any other error the job may be there all the same.
 	status, err := j.wait(ctx)
 	if err != nil {
-		return remote.Report{}, j.lost(err)
+		return cluster.Report{}, j.lost(err)
 	}
 	return j.conclude(ctx, status)
 }
@@ -112,12 +112,12 @@ func (j *job) wait(ctx context.Context) (status, error) {
 
 // news returns the coordinator's last line in the job's log, and the last line
 // that is not one of its own.
-func (j *job) news(ctx context.Context) (last remote.News, other string, err error) {
+func (j *job) news(ctx context.Context) (last cluster.News, other string, err error) {
 	log, err := j.api.logs(ctx, j.id)
 	lines := bufio.NewScanner(strings.NewReader(log))
 	lines.Buffer(nil, len(log)+1)
 	for lines.Scan() {
-		var news remote.News
+		var news cluster.News
 		if json.Unmarshal(lines.Bytes(), &news) == nil && news.Order == j.order.ID {
 			last = news
 		} else if strings.TrimSpace(lines.Text()) != "" {
@@ -128,29 +128,29 @@ func (j *job) news(ctx context.Context) (last remote.News, other string, err err
 }
 
 // conclude finds out what came of a job that has ended.
-func (j *job) conclude(ctx context.Context, s status) (remote.Report, error) {
+func (j *job) conclude(ctx context.Context, s status) (cluster.Report, error) {
 	news, other, err := j.news(context.WithoutCancel(ctx))
 	for deadline := time.Now().Add(patience); err != nil && time.Now().Before(deadline); time.Sleep(pollInterval) {
 		news, other, err = j.news(context.WithoutCancel(ctx))
 	}
 	if err != nil {
-		return remote.Report{}, j.lost(err)
+		return cluster.Report{}, j.lost(err)
 	}
 	if news.Answer != nil {
-		var answer remote.Answer
-		if err := remote.Decode(news.Answer, &answer); err != nil {
-			return remote.Report{}, j.lost(err)
+		var answer cluster.Answer
+		if err := cluster.Decode(news.Answer, &answer); err != nil {
+			return cluster.Report{}, j.lost(err)
 		}
 		return answer.Report, answer.Failure.Err()
 	}
-	remote.Remove(ctx, j.order.Table, j.order.ID)
+	cluster.Remove(ctx, j.order.Table, j.order.ID)
 	reason := fmt.Errorf("it ended as %s: %s", s.Status, cmp.Or(other, s.Message))
 	// A coordinator speaks before it does anything. But only a job that was never
 	// started, or whose driver has exited, is sure to have all its log.
 	if news.Order != "" || s.ExitCode == nil && s.Status != stopped {
-		return remote.Report{}, j.lost(reason)
+		return cluster.Report{}, j.lost(reason)
 	}
-	return remote.Report{}, cmp.Or(ctx.Err(), fmt.Errorf(fault.Spell("the Ray job %s did not start the merge (%w); if the cluster has another system or CPU, name its graft with --ray-binary"), j.id, reason))
+	return cluster.Report{}, cmp.Or(ctx.Err(), fmt.Errorf(fault.Spell("the Ray job %s did not start the merge (%w); if the cluster has another system or CPU, name its graft with --ray-binary"), j.id, reason))
 }
 
 func (j *job) lost(cause error) error {

@@ -19,9 +19,9 @@ import (
 	"time"
 
 	"github.com/lakegraft/graft"
-	"github.com/lakegraft/graft/internal/engine"
-	"github.com/lakegraft/graft/internal/fault"
-	"github.com/lakegraft/graft/internal/remote"
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/cluster"
+	"github.com/lakegraft/graft/internal/merge"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/source"
 )
@@ -41,7 +41,7 @@ type dashboard struct {
 	mu             sync.Mutex
 	packages       map[string][]byte
 	uploads, stops int
-	order          remote.Order
+	order          cluster.Order
 	status         status
 	log            string
 	forgotten      bool
@@ -98,10 +98,10 @@ func (d *dashboard) accept(body []byte) error {
 		return errors.New("the job holds the token")
 	}
 	d.status, d.log = status{Status: "RUNNING"}, "Ray's own line\n"
-	return remote.Decode(order, &d.order)
+	return cluster.Decode(order, &d.order)
 }
 
-func (d *dashboard) say(news remote.News) {
+func (d *dashboard) say(news cluster.News) {
 	news.Order = d.order.ID
 	line, _ := json.Marshal(news)
 	d.log += string(line) + "\n"
@@ -109,11 +109,11 @@ func (d *dashboard) say(news remote.News) {
 
 // end ends the job with a coordinator's answer.
 func (d *dashboard) end(state string, err error) {
-	answer, _ := remote.Encode(remote.Answer{
-		Report:  remote.Report{Outcome: engine.Outcome{Version: 7, Committed: err == nil}},
-		Failure: remote.FailureOf(err),
+	answer, _ := cluster.Encode(cluster.Answer{
+		Report:  cluster.Report{Outcome: merge.Outcome{Version: 7, Committed: err == nil}},
+		Failure: cluster.FailureOf(err),
 	})
-	d.say(remote.News{Answer: answer})
+	d.say(cluster.News{Answer: answer})
 	d.status.Status = state
 }
 
@@ -148,7 +148,7 @@ func TestOutcomes(t *testing.T) {
 		"conflict":              {func(d *dashboard) { d.end("SUCCEEDED", fault.Conflict("lost")) }, graft.ErrConflict, "lost"},
 		"forgotten":             {func(d *dashboard) { d.forgotten = true }, graft.ErrUnknown, "404"},
 		"node lost":             {func(d *dashboard) { d.status.Status = "FAILED" }, graft.ErrUnknown, "may have committed"},
-		"coordinator killed":    {func(d *dashboard) { d.say(remote.News{}); d.status = status{"FAILED", "", new(247)} }, graft.ErrUnknown, "graft history"},
+		"coordinator killed":    {func(d *dashboard) { d.say(cluster.News{}); d.status = status{"FAILED", "", new(247)} }, graft.ErrUnknown, "graft history"},
 		"binary does not start": {func(d *dashboard) { d.log += "Exec format error\n"; d.status = status{"FAILED", "", new(1)} }, nil, "Exec format error"},
 	} {
 		_, err := (&dashboard{poll: c.poll}).start(t)(t.Context(), token, graft.Options{})
@@ -168,7 +168,7 @@ func TestInterrupt(t *testing.T) {
 		"before the start":  {func(d *dashboard) { d.status.Status = stopped }, context.Canceled},
 		"before the commit": {func(d *dashboard) { d.end(stopped, context.Canceled) }, context.Canceled},
 		"after the commit":  {func(d *dashboard) { d.end(stopped, nil) }, nil},
-		"killed":            {func(d *dashboard) { d.say(remote.News{}); d.status.Status = stopped }, graft.ErrUnknown},
+		"killed":            {func(d *dashboard) { d.say(cluster.News{}); d.status.Status = stopped }, graft.ErrUnknown},
 		"ignored":           {func(*dashboard) {}, graft.ErrUnknown},
 	} {
 		ctx, cancel := context.WithCancel(t.Context())
@@ -186,7 +186,7 @@ func TestInterrupt(t *testing.T) {
 
 func TestProgress(t *testing.T) {
 	var shown string
-	d := &dashboard{poll: func(d *dashboard) { d.say(remote.News{Stage: "writing", Done: 2, Total: 5}) }}
+	d := &dashboard{poll: func(d *dashboard) { d.say(cluster.News{Stage: "writing", Done: 2, Total: 5}) }}
 	r, err := d.start(t)(t.Context(), token, graft.Options{Progress: func(stage string, done, total int) {
 		d.mu.Lock()
 		defer d.mu.Unlock()

@@ -1,4 +1,4 @@
-"""Carries the tasks of a graft coordinator to Ray. internal/remote/relay.go describes the protocol.
+"""Carries the tasks of a graft coordinator to Ray. internal/cluster/relay.go describes the protocol.
 
 As a script it is the driver of a job that the graft command has submitted. The package lakegraft imports it.
 """

@@ -13,8 +13,8 @@ import (
 	"os"
 	"slices"
 
-	"github.com/lakegraft/graft/internal/fault"
-	"github.com/lakegraft/graft/internal/remote"
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/cluster"
 )
 
 // relaySource is the job's driver.
@@ -28,7 +28,7 @@ const orderFile = "order.bin"
 // the Python package graft_binary, so that later jobs find it there.
 type packages struct{ order, binary string }
 
-func (a *api) upload(ctx context.Context, binaryPath string, order *remote.Order) (p packages, err error) {
+func (a *api) upload(ctx context.Context, binaryPath string, order *cluster.Order) (p packages, err error) {
 	if binaryPath == "" {
 		return p, fault.Input("name the graft binary to run on the cluster, with --ray-binary")
 	}
@@ -36,7 +36,7 @@ func (a *api) upload(ctx context.Context, binaryPath string, order *remote.Order
 	if err != nil {
 		return p, fault.Input("cannot read the binary for the cluster: %w; check --ray-binary", err)
 	}
-	encoded, err := remote.Encode(order)
+	encoded, err := cluster.Encode(order)
 	if err != nil {
 		return p, err
 	}

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/lakegraft/graft/internal/feed"
-	"github.com/lakegraft/graft/internal/files"
+	"github.com/lakegraft/graft/internal/fileformat/files"
 	"github.com/lakegraft/graft/source"
 )
 

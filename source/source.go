@@ -10,12 +10,12 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/feed"
-	"github.com/lakegraft/graft/internal/files"
+	"github.com/lakegraft/graft/internal/fileformat/files"
+	"github.com/lakegraft/graft/internal/fileformat/textfile"
 	"github.com/lakegraft/graft/internal/formats"
 	"github.com/lakegraft/graft/internal/store"
-	"github.com/lakegraft/graft/internal/textfile"
 )
 
 type handle = feed.Handle

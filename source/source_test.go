@@ -17,9 +17,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/feed"
-	"github.com/lakegraft/graft/internal/output"
+	"github.com/lakegraft/graft/internal/fileformat/output"
 	"github.com/lakegraft/graft/source"
 )
 

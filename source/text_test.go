@@ -10,8 +10,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/feed"
-	"github.com/lakegraft/graft/internal/files"
-	"github.com/lakegraft/graft/internal/output"
+	"github.com/lakegraft/graft/internal/fileformat/files"
+	"github.com/lakegraft/graft/internal/fileformat/output"
 	"github.com/lakegraft/graft/source"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lakegraft/graft/internal/size"
+	"github.com/lakegraft/graft/internal/base/size"
 	"github.com/lakegraft/graft/lance"
 )
 

@@ -6,8 +6,8 @@ import (
 	"runtime/metrics"
 	"time"
 
-	"github.com/lakegraft/graft/internal/column"
-	"github.com/lakegraft/graft/internal/size"
+	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/base/size"
 )
 
 // floor is never touched, so it takes no memory. It counts as live heap, and so

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/cluster"
 	"github.com/lakegraft/graft/internal/formats"
-	"github.com/lakegraft/graft/internal/remote"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 )
@@ -27,17 +27,17 @@ func newInternalCommand(term *terminal) *cobra.Command {
 	}{
 		{"coordinate ORDER_FILE", 1, coordinate},
 		{"task", 0, func(ctx context.Context, _ []string) error {
-			return remote.Work(ctx, os.Stdin, os.Stdout, openers, tuneHeap)
+			return cluster.Work(ctx, os.Stdin, os.Stdout, openers, tuneHeap)
 		}},
 		{"spool TABLE ID", 2, spool},
-		{"unspool TABLE ID", 2, func(ctx context.Context, args []string) error { remote.Remove(ctx, args[0], args[1]); return nil }},
+		{"unspool TABLE ID", 2, func(ctx context.Context, args []string) error { cluster.Remove(ctx, args[0], args[1]); return nil }},
 	} {
 		command.AddCommand(&cobra.Command{Use: role.use, Args: arguments(role.args, role.args), RunE: term.writing(role.do)})
 	}
 	return command
 }
 
-var openers = remote.Formats{
+var openers = cluster.Formats{
 	Target: func(ctx context.Context, location string) (table.Located, error) {
 		t, err := formats.Open(ctx, location)
 		if err != nil {
@@ -55,46 +55,46 @@ func coordinate(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	var order remote.Order
-	if err := remote.Decode(data, &order); err != nil {
+	var order cluster.Order
+	if err := cluster.Decode(data, &order); err != nil {
 		return err
 	}
 	fault.SetCaller(order.Caller)
-	relay, err := remote.NewRelay(os.Stdin, os.Stdout)
+	relay, err := cluster.NewRelay(os.Stdin, os.Stdout)
 	if err != nil {
 		return err
 	}
 	// A log without this line tells the submitter that nothing was committed.
-	if err := relay.Print(remote.News{Order: order.ID}); err != nil {
+	if err := relay.Print(cluster.News{Order: order.ID}); err != nil {
 		return err
 	}
 	var last time.Time
 	order.Options.Progress = func(stage string, done, total int) {
 		if done == 0 || time.Since(last) > time.Second {
-			_ = relay.Print(remote.News{Order: order.ID, Stage: stage, Done: done, Total: total})
+			_ = relay.Print(cluster.News{Order: order.ID, Stage: stage, Done: done, Total: total})
 			last = time.Now()
 		}
 	}
 	var meter store.Meter
-	report, err := remote.Coordinate(store.WithWrapper(ctx, meter.Wrap), &order, relay, openers)
+	report, err := cluster.Coordinate(store.WithWrapper(ctx, meter.Wrap), &order, relay, openers)
 	report.BytesRead, report.BytesWritten = report.BytesRead+meter.Read.Load(), report.BytesWritten+meter.Written.Load()
-	if data, err = remote.Encode(remote.Answer{Report: report, Failure: remote.FailureOf(err)}); err != nil {
+	if data, err = cluster.Encode(cluster.Answer{Report: report, Failure: cluster.FailureOf(err)}); err != nil {
 		return err
 	}
-	return relay.Print(remote.News{Order: order.ID, Answer: data})
+	return relay.Print(cluster.News{Order: order.ID, Answer: data})
 }
 
 // spool stores the Arrow stream on standard input in a merge's folder, under a
 // fresh name that it prints.
 func spool(ctx context.Context, args []string) error {
-	folder, err := remote.Folder(ctx, args[0], args[1])
+	folder, err := cluster.Folder(ctx, args[0], args[1])
 	if err != nil {
 		return err
 	}
 	if _, err := openers.Target(ctx, args[0]); err != nil {
 		return err
 	}
-	name := remote.NewID() + ".arrows"
+	name := cluster.NewID() + ".arrows"
 	w, err := folder.Create(store.WithScratch(ctx), name)
 	if err != nil {
 		return err
@@ -111,14 +111,14 @@ func spool(ctx context.Context, args []string) error {
 }
 
 // relayed is a cluster that the parent of this process relays tasks to.
-type relayed struct{ remote.Handle }
+type relayed struct{ cluster.Handle }
 
 func newRelayed() relayed {
-	return relayed{remote.NewHandle(func(ctx context.Context, order *remote.Order) (remote.Report, error) {
-		relay, err := remote.NewRelay(os.Stdin, os.Stdout)
+	return relayed{cluster.NewHandle(func(ctx context.Context, order *cluster.Order) (cluster.Report, error) {
+		relay, err := cluster.NewRelay(os.Stdin, os.Stdout)
 		if err != nil {
-			return remote.Report{}, err
+			return cluster.Report{}, err
 		}
-		return remote.Coordinate(ctx, order, relay, openers)
+		return cluster.Coordinate(ctx, order, relay, openers)
 	})}
 }

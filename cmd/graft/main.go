@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/lakegraft/graft"
-	"github.com/lakegraft/graft/internal/fault"
-	"github.com/lakegraft/graft/internal/release"
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/release"
 )
 
 // The exit codes.

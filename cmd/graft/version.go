@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lakegraft/graft/internal/release"
+	"github.com/lakegraft/graft/internal/base/release"
 )
 
 func newVersionCommand(term *terminal) *cobra.Command {

@@ -11,11 +11,11 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/feed"
-	"github.com/lakegraft/graft/internal/layout"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/layout"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/paimon"
 )

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/base/fault"
 )
 
 // The limits on what is parsed.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/base/fault"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"sort"
 	"sync"
 
-	"github.com/lakegraft/graft/internal/runner"
+	"github.com/lakegraft/graft/internal/base/pool"
 )
 
 // A request takes about as long to start as a megabyte takes to arrive.
@@ -153,7 +153,7 @@ func (f *remoteFile) readSome(p []byte, offset int64) (int, error) {
 			return 0, held.err
 		}
 	}
-	return len(p), runner.Run(f.ctx, aheadPieces, (len(p)+pieceBytes-1)/pieceBytes, func(ctx context.Context, _, i int) error {
+	return len(p), pool.Run(f.ctx, aheadPieces, (len(p)+pieceBytes-1)/pieceBytes, func(ctx context.Context, _, i int) error {
 		start := i * pieceBytes
 		return f.object.get(ctx, p[start:min(start+pieceBytes, len(p))], offset+int64(start))
 	})

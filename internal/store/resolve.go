@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/base/fault"
 )
 
 type wrapperKey struct{}

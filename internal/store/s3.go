@@ -12,7 +12,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/base/fault"
 )
 
 // s3 is a Store under a prefix of a bucket. A folder is a prefix that some key has.

@@ -17,7 +17,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/base/fault"
 )
 
 func anyRequest(*http.Request) bool { return true }

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/base/fault"
 )
 
 // An object of up to partBytes is one PUT, and a larger one a multipart upload.

@@ -3,7 +3,7 @@ package store
 import (
 	"io/fs"
 
-	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/base/fault"
 )
 
 // Stamp tells one content of an object from another under the same name. Every

@@ -5,7 +5,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/arrays/column"
 )
 
 // RowBytes estimates the size in memory of one row of some columns of a fragment.

@@ -13,10 +13,10 @@ import (
 	"github.com/google/uuid"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/lakegraft/graft/internal/runner"
-	"github.com/lakegraft/graft/internal/scan"
+	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/scan"
 	"github.com/lakegraft/graft/lance/internal/pb"
 	"github.com/lakegraft/graft/lance/internal/scalar"
 	"github.com/lakegraft/graft/lance/internal/schema"
@@ -155,7 +155,7 @@ func (u *upkeep) sortRows(ctx context.Context, b *scalar.Builder, field *schema.
 	for i := range sorters {
 		sorters[i] = b.NewSorter()
 	}
-	err := runner.Run(ctx, len(sorters), len(fragments), func(ctx context.Context, worker, i int) error {
+	err := pool.Run(ctx, len(sorters), len(fragments), func(ctx context.Context, worker, i int) error {
 		for batch, err := range rows.Fragments(ctx, fragments[i]) {
 			if err != nil {
 				return err
@@ -170,7 +170,7 @@ func (u *upkeep) sortRows(ctx context.Context, b *scalar.Builder, field *schema.
 	if err != nil {
 		return err
 	}
-	return runner.Each(ctx, len(sorters), sorters, func(ctx context.Context, s *scalar.Sorter) error { return s.Flush(ctx) })
+	return pool.Each(ctx, len(sorters), sorters, func(ctx context.Context, s *scalar.Sorter) error { return s.Flush(ctx) })
 }
 
 // descend returns a struct's child, NULL wherever a struct above it is.

@@ -9,7 +9,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/lakegraft/graft/internal/runner"
+	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/vector"
@@ -86,7 +86,7 @@ func (u *upkeep) encodeRows(ctx context.Context, b *vector.Builder, column vecto
 	for i := range encoders {
 		encoders[i] = b.NewEncoder(zones[0].rows)
 	}
-	return runner.Run(ctx, len(encoders), len(zones), func(ctx context.Context, worker, i int) error {
+	return pool.Run(ctx, len(encoders), len(zones), func(ctx context.Context, worker, i int) error {
 		err := column.read(ctx, zones[i], nil, by, func(values arrow.Array, ids []uint64) {
 			encoders[worker].Add(values, ids)
 			advance(int64(len(ids)))

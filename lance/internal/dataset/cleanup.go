@@ -18,8 +18,8 @@ import (
 	"github.com/google/uuid"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/lakegraft/graft/internal/fault"
-	"github.com/lakegraft/graft/internal/runner"
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/pb"
@@ -283,7 +283,7 @@ func (c *cleanup) removeVersions(ctx context.Context, newest uint64) error {
 }
 
 func (c *cleanup) remove(ctx context.Context, objects []store.Object) error {
-	return runner.Each(ctx, requestsAtOnce, objects, func(ctx context.Context, o store.Object) error { return c.store.Delete(ctx, o.Name) })
+	return pool.Each(ctx, requestsAtOnce, objects, func(ctx context.Context, o store.Object) error { return c.store.Delete(ctx, o.Name) })
 }
 
 func (c *cleanup) chooseFiles(objects []store.Object, needed *roaring.Bitmap) (garbage []store.Object) {

@@ -11,9 +11,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/lakegraft/graft/internal/runner"
-	"github.com/lakegraft/graft/internal/scan"
+	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/scan"
 	"github.com/lakegraft/graft/lance/internal/encode"
 	"github.com/lakegraft/graft/lance/internal/pb"
 	"github.com/lakegraft/graft/lance/internal/rowid"
@@ -161,7 +161,7 @@ func (c *compaction) writeGroups(ctx context.Context) error {
 		rows += table.LiveRows(g.old)
 	}
 	advance := c.counter("compacting", rows)
-	return runner.Each(ctx, cores(), unwritten, func(ctx context.Context, g *group) (err error) {
+	return pool.Each(ctx, cores(), unwritten, func(ctx context.Context, g *group) (err error) {
 		g.fragment, err = c.write(ctx, g.old, advance)
 		return err
 	})

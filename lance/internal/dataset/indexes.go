@@ -3,7 +3,7 @@ package dataset
 import (
 	"github.com/RoaringBitmap/roaring/v2"
 
-	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 

@@ -14,8 +14,8 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
-	"github.com/lakegraft/graft/internal/fault"
-	"github.com/lakegraft/graft/internal/runner"
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
@@ -55,7 +55,7 @@ type needs struct {
 // read adds the manifests that are new to c, and says whether all were there.
 func (c *census) read(ctx context.Context, names []string) (all bool, err error) {
 	unread := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return c.manifests[name] != nil })
-	err = runner.Each(ctx, requestsAtOnce, unread, func(ctx context.Context, name string) error {
+	err = pool.Each(ctx, requestsAtOnce, unread, func(ctx context.Context, name string) error {
 		data, err := store.ReadAll(ctx, c.store, name)
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil

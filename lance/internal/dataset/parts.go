@@ -13,9 +13,9 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/lakegraft/graft/internal/column"
-	"github.com/lakegraft/graft/internal/fault"
-	"github.com/lakegraft/graft/internal/runner"
+	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
@@ -75,7 +75,7 @@ func (t Table) CommitParts(ctx context.Context, s *Snapshot, staged []table.Stag
 	if err := s.checkUncommitted(ctx, staged, s.Version()); err != nil {
 		return 0, err
 	}
-	err := runner.Each(ctx, requestsAtOnce, stagedFiles(staged), func(ctx context.Context, name string) error {
+	err := pool.Each(ctx, requestsAtOnce, stagedFiles(staged), func(ctx context.Context, name string) error {
 		_, err := s.store.Stat(ctx, name)
 		if errors.Is(err, fs.ErrNotExist) {
 			return fault.Input("%s is missing: its part was discarded, cleaned up or committed, or was staged in a copy of the table", s.store.Path(name))

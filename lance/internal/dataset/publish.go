@@ -14,8 +14,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/lakegraft/graft/internal/fault"
-	"github.com/lakegraft/graft/internal/runner"
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/pb"
@@ -152,7 +152,7 @@ func (d *draft) checkBase(ctx context.Context) error {
 	}
 	// A lost race can explain the failure of a later check, and so must come first.
 	failures := make([]error, len(checks))
-	err := runner.Run(ctx, 2+requestsAtOnce, len(checks), func(ctx context.Context, _, i int) error {
+	err := pool.Run(ctx, 2+requestsAtOnce, len(checks), func(ctx context.Context, _, i int) error {
 		failures[i] = checks[i](ctx)
 		return nil
 	})

@@ -11,12 +11,12 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/lakegraft/graft/internal/engine"
-	"github.com/lakegraft/graft/internal/exchange"
 	"github.com/lakegraft/graft/internal/feed"
-	"github.com/lakegraft/graft/internal/plan"
+	"github.com/lakegraft/graft/internal/merge"
+	"github.com/lakegraft/graft/internal/merge/plan"
 	"github.com/lakegraft/graft/internal/sql"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/store/exchange"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/file"
 	"github.com/lakegraft/graft/lance/internal/pb"
@@ -57,7 +57,7 @@ func stagedFragment(rows int) table.Staged {
 	return stagedAs(&pb.Staged{Part: &pb.Staged_Rows_{Rows: &pb.Staged_Rows{File: data, Rows: uint64(rows)}}})
 }
 
-func (s *simulation) matchesIn(zone engine.Zone) (n int) {
+func (s *simulation) matchesIn(zone merge.Zone) (n int) {
 	for _, span := range zone {
 		n += int(float64(span.End-span.Start) * float64(s.sourceRows) / 2 / float64(s.tableRows))
 	}
@@ -75,57 +75,57 @@ func refsFor(n int) []exchange.Ref {
 }
 
 // spread returns a list with a piece for every group.
-func spread(job *engine.Job, zone, rows int) []engine.List {
-	list := engine.List{Zone: zone, Rows: rows, Pieces: make([]engine.Piece, len(job.Groups)-1)}
+func spread(job *merge.Job, zone, rows int) []merge.List {
+	list := merge.List{Zone: zone, Rows: rows, Pieces: make([]merge.Piece, len(job.Groups)-1)}
 	for g := range list.Pieces {
-		list.Pieces[g] = engine.Piece{Group: g, Ref: someRef}
+		list.Pieces[g] = merge.Piece{Group: g, Ref: someRef}
 	}
-	return []engine.List{list}
+	return []merge.List{list}
 }
 
-func (s *simulation) readLists(lists []engine.List) {
+func (s *simulation) readLists(lists []merge.List) {
 	for _, list := range lists {
 		s.exchangeReads += len(list.Pieces)
 	}
 }
 
-func (s *simulation) result(job *engine.Job, task engine.Task) (r engine.Result) {
+func (s *simulation) result(job *merge.Job, task merge.Task) (r merge.Result) {
 	switch t := task.(type) {
-	case *engine.StageTask:
+	case *merge.StageTask:
 		for left := s.sourceRows / s.splits; left > 0; left -= 65536 {
-			r.Blocks = append(r.Blocks, engine.Block{Split: t.Split, Rows: min(left, 65536), RowBytes: 100, Keys: someRef, Carried: someRef})
+			r.Blocks = append(r.Blocks, merge.Block{Split: t.Split, Rows: min(left, 65536), RowBytes: 100, Keys: someRef, Carried: someRef})
 		}
 		s.filesOpened++
-	case *engine.ScatterTask:
+	case *merge.ScatterTask:
 		r.Keys, s.exchangeReads = refsFor(job.Partitions), s.exchangeReads+t.End-t.First
-	case *engine.ScanTask:
+	case *merge.ScanTask:
 		r.Dealt = [][]exchange.Ref{refsFor(job.Partitions)}
 		s.filesOpened += len(t.Zone)
-	case *engine.JoinTask:
+	case *merge.JoinTask:
 		for _, keys := range t.Table {
-			r.Matches = append(r.Matches, engine.List{Zone: keys.Zone, Pieces: []engine.Piece{{Ref: someRef}}})
+			r.Matches = append(r.Matches, merge.List{Zone: keys.Zone, Pieces: []merge.Piece{{Ref: someRef}}})
 		}
 		s.exchangeReads += len(t.Source) + len(t.Table)
-	case *engine.CollectTask:
+	case *merge.CollectTask:
 		r.Matches, s.exchangeReads = spread(job, t.Number, 1), s.exchangeReads+len(t.Loose)
-	case *engine.DecideTask:
+	case *merge.DecideTask:
 		r.Counts.Updated, r.Updated = int64(s.matchesIn(t.Zone)), t.Zone
 		r.Updates = spread(job, t.Number, s.matchesIn(t.Zone))
 		s.readLists(t.Matches)
-	case *engine.AdmitTask:
+	case *merge.AdmitTask:
 		for _, block := range job.Blocks[job.Groups[t.Group]:job.Groups[t.Group+1]] {
-			r.Rows = append(r.Rows, engine.List{Zone: -1, Rows: block.Rows, Pieces: []engine.Piece{{Group: t.Group, Ref: someRef}}})
+			r.Rows = append(r.Rows, merge.List{Zone: -1, Rows: block.Rows, Pieces: []merge.Piece{{Group: t.Group, Ref: someRef}}})
 		}
 		s.exchangeReads += len(t.Settled) + len(t.Updates)
-	case *engine.RowsTask:
+	case *merge.RowsTask:
 		rows := 0
 		for _, run := range t.Runs {
 			rows, s.exchangeReads = rows+run.To-run.From, s.exchangeReads+2
 		}
 		r.Staged = append(r.Staged, stagedFragment(rows))
-	case *engine.DeleteTask:
+	case *merge.DeleteTask:
 		for _, span := range t.Sheet.Zone {
-			d := &pb.DeletionFile{FileType: pb.DeletionFile_BITMAP, ReadVersion: 1, Id: 1 << 63, NumDeletedRows: uint64(s.matchesIn(engine.Zone{span}))}
+			d := &pb.DeletionFile{FileType: pb.DeletionFile_BITMAP, ReadVersion: 1, Id: 1 << 63, NumDeletedRows: uint64(s.matchesIn(merge.Zone{span}))}
 			r.Staged = append(r.Staged, stagedAs(&pb.Staged{Part: &pb.Staged_Deletion_{Deletion: &pb.Staged_Deletion{Fragment: span.Fragment, File: d}}}))
 		}
 		s.readLists(t.Sheet.Lists)
@@ -136,8 +136,8 @@ func (s *simulation) result(job *engine.Job, task engine.Task) (r engine.Result)
 	return r
 }
 
-func (s *simulation) Run(_ context.Context, job *engine.Job, tasks []engine.Task, _ func()) ([]engine.Result, error) {
-	results := make([]engine.Result, len(tasks))
+func (s *simulation) Run(_ context.Context, job *merge.Job, tasks []merge.Task, _ func()) ([]merge.Result, error) {
+	results := make([]merge.Result, len(tasks))
 	for i, task := range tasks {
 		results[i] = s.result(job, task)
 	}
@@ -177,7 +177,7 @@ func (s *simulation) merge(t testing.TB, location Table) int {
 		{Kind: sql.Matched, Action: sql.Update, All: true}, {Kind: sql.NotMatched, Action: sql.Insert, All: true},
 	}}
 	open := func(context.Context, feed.Hint) (feed.Feed, error) { return s, nil }
-	_, err := engine.Merge(simulated, location, open, request, engine.Options{Runner: s, Apart: true, Workers: s.workers, Memory: 2 << 30})
+	_, err := merge.Merge(simulated, location, open, request, merge.Options{Runner: s, Apart: true, Workers: s.workers, Memory: 2 << 30})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -7,8 +7,8 @@ import (
 	"runtime"
 	"sync"
 
-	"github.com/lakegraft/graft/internal/fault"
-	"github.com/lakegraft/graft/internal/size"
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/size"
 	"github.com/lakegraft/graft/internal/table"
 )
 

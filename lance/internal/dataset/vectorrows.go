@@ -8,7 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/lakegraft/graft/internal/runner"
+	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/rowid"
 	"github.com/lakegraft/graft/lance/internal/schema"
@@ -71,7 +71,7 @@ type useVectors func(values arrow.Array, ids []uint64)
 
 // readAll reads those rows of the fragments that are in a set, on all cores.
 func (c vectorColumn) readAll(ctx context.Context, fragments []table.Fragment, only rowSet, by reference, use useVectors) error {
-	return runner.Each(ctx, cores(), zonesOf(fragments, math.MaxInt64), func(ctx context.Context, z zone) error { return c.read(ctx, z, only, by, use) })
+	return pool.Each(ctx, cores(), zonesOf(fragments, math.MaxInt64), func(ctx context.Context, z zone) error { return c.read(ctx, z, only, by, use) })
 }
 
 func (c vectorColumn) read(ctx context.Context, z zone, only rowSet, by reference, use useVectors) error {

@@ -14,9 +14,9 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/lakegraft/graft/internal/column"
-	"github.com/lakegraft/graft/internal/fault"
-	"github.com/lakegraft/graft/internal/runner"
+	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/pb"
@@ -59,7 +59,7 @@ func (s *Snapshot) Verify(ctx context.Context, progress func(stage string, done,
 	for _, f := range s.manifest.Fragments {
 		checks = append(checks, func(ctx context.Context) error { return v.checkFragment(ctx, f) })
 	}
-	err := runner.Each(ctx, cores(), checks, func(ctx context.Context, check func(context.Context) error) error {
+	err := pool.Each(ctx, cores(), checks, func(ctx context.Context, check func(context.Context) error) error {
 		err := v.note(check(ctx))
 		v.mutex.Lock()
 		defer v.mutex.Unlock()

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/lakegraft/graft/internal/release"
+	"github.com/lakegraft/graft/internal/base/release"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 

@@ -3,7 +3,7 @@ package decode
 import (
 	"sort"
 
-	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/lance/internal/file"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )

@@ -3,7 +3,7 @@ package decode
 import (
 	"sync"
 
-	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/lance/internal/file"
 )
 

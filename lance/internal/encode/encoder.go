@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/lance/internal/file"
 	"github.com/lakegraft/graft/lance/internal/fsst"
 	"github.com/lakegraft/graft/lance/internal/jsonb"

@@ -3,7 +3,7 @@ package encode
 import (
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/arrays/column"
 )
 
 // memoLag is how many pages back a page looks for a trained string code. It

@@ -18,7 +18,7 @@ package file
 import (
 	"fmt"
 
-	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/base/fault"
 )
 
 const (

@@ -23,7 +23,7 @@ package fsst
 import (
 	"encoding/binary"
 
-	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/base/fault"
 )
 
 // TableSize is the size of a stored table.

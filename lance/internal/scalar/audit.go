@@ -6,7 +6,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
 
-	hashing "github.com/lakegraft/graft/internal/keys"
+	hashing "github.com/lakegraft/graft/internal/arrays/keys"
 	"github.com/lakegraft/graft/lance/internal/rowid"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/lakegraft/graft/internal/fault"
-	"github.com/lakegraft/graft/internal/runner"
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/decode"
 	"github.com/lakegraft/graft/lance/internal/file"
@@ -93,7 +93,7 @@ func (b *btree) Lookup(ctx context.Context, q table.Query, visit func([]uint64) 
 	}
 	n := r.low.len()
 	found := make([][]span, max(1, min(runtime.GOMAXPROCS(0), n/probesPerWorker)))
-	err = runner.Run(ctx, len(found), len(found), func(ctx context.Context, _, w int) (err error) {
+	err = pool.Run(ctx, len(found), len(found), func(ctx context.Context, _, w int) (err error) {
 		found[w], err = b.search(ctx, &r, n*w/len(found), n*(w+1)/len(found))
 		return err
 	})
@@ -130,7 +130,7 @@ func (b *btree) Lookup(ctx context.Context, q table.Query, visit func([]uint64) 
 func (b *btree) Holds(ctx context.Context, test func([]uint64) bool) (bool, error) {
 	var found atomic.Bool
 	workers := min(runtime.GOMAXPROCS(0), 1+b.rows/longestRun)
-	err := runner.Run(ctx, workers, workers, func(ctx context.Context, _, w int) error {
+	err := pool.Run(ctx, workers, workers, func(ctx context.Context, _, w int) error {
 		column, err := b.data.Column("ids")
 		for row, end := b.rows*w/workers, b.rows*(w+1)/workers; err == nil && row < end && !found.Load(); row += batchRows {
 			var ids arrow.Array
@@ -208,7 +208,7 @@ func expand(spans []span, rows []uint32) []span {
 
 // fetch fills ids with those of the rows.
 func (b *btree) fetch(ctx context.Context, rows []uint32, ids []uint64, workers int) error {
-	return runner.Run(ctx, workers, workers, func(ctx context.Context, _, w int) error {
+	return pool.Run(ctx, workers, workers, func(ctx context.Context, _, w int) error {
 		column, err := b.data.Column("ids")
 		if err != nil {
 			return err

@@ -8,8 +8,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/lakegraft/graft/internal/column"
-	"github.com/lakegraft/graft/internal/exchange"
+	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/store/exchange"
 	"github.com/lakegraft/graft/lance/internal/file"
 )
 

@@ -7,7 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/lakegraft/graft/internal/runner"
+	"github.com/lakegraft/graft/internal/base/pool"
 )
 
 // oldGraph is a stored graph, whose surviving nodes are the first of a new one.
@@ -55,14 +55,14 @@ func growGraph(ctx context.Context, params graphParams, s space, old *oldGraph, 
 	advance(int64(n - len(order)))
 	for len(order) > 0 {
 		batch := order[:min(len(order), 1+(n-len(order))/64, 1024)]
-		err := runner.Run(ctx, workers, len(batch), func(_ context.Context, worker, i int) error {
+		err := pool.Run(ctx, workers, len(batch), func(_ context.Context, worker, i int) error {
 			walkers[worker].place(batch[i], int(levels[batch[i]]))
 			return nil
 		})
 		if err != nil {
 			return nil, err
 		}
-		err = runner.Run(ctx, workers, workers, func(_ context.Context, worker, share int) error {
+		err = pool.Run(ctx, workers, workers, func(_ context.Context, worker, share int) error {
 			for _, node := range batch {
 				walkers[worker].linkBack(node, int(levels[node]), uint32(share), uint32(workers))
 			}
@@ -124,7 +124,7 @@ func (g *graph) inherit(ctx context.Context, old *oldGraph, walkers []*walker) e
 		for slot, node := range was.nodes {
 			slots[node] = int32(slot) + 1
 		}
-		err := runner.Run(ctx, len(walkers), (len(slots)+step-1)/step, func(_ context.Context, worker, task int) error {
+		err := pool.Run(ctx, len(walkers), (len(slots)+step-1)/step, func(_ context.Context, worker, task int) error {
 			for node := task * step; node < min(len(slots), (task+1)*step); node++ {
 				if slots[node] > 0 && old.place[node] != gone {
 					walkers[worker].inheritList(l, old.place[node], was.neighbours(int(slots[node]-1)), was, slots, old.place)

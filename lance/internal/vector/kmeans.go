@@ -6,7 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/lakegraft/graft/internal/runner"
+	"github.com/lakegraft/graft/internal/base/pool"
 )
 
 const (
@@ -38,7 +38,7 @@ func (t trainer) label(ctx context.Context, labels []uint32, vectors []float32, 
 	const panels = 16
 	parts, spaces := len(m.packed), make([]*workspace, cores())
 	rows := len(vectors) / t.dim
-	return runner.Run(ctx, len(spaces), (rows+panels*panelRows-1)/(panels*panelRows), func(_ context.Context, worker, task int) error {
+	return pool.Run(ctx, len(spaces), (rows+panels*panelRows-1)/(panels*panelRows), func(_ context.Context, worker, task int) error {
 		if spaces[worker] == nil {
 			spaces[worker] = newWorkspace(t.dim, parts)
 		}
@@ -77,7 +77,7 @@ func (t trainer) kmeans(ctx context.Context, vectors []float32, k, parts int) ([
 	vectors = vectors[:rows*t.dim]
 	centroids, sums, counts := make([]float32, k*t.dim), make([]float64, k*t.dim), make([]int, k*parts)
 	partOf := func(row, part int) []float32 { return vectors[row*t.dim+part*width:][:width] }
-	err := runner.Run(ctx, cores(), parts*min(rows, 1), func(_ context.Context, _, part int) error {
+	err := pool.Run(ctx, cores(), parts*min(rows, 1), func(_ context.Context, _, part int) error {
 		points := make([]float32, 0, k*seedsPerCentroid*width)
 		for row := range min(rows, k*seedsPerCentroid) {
 			points = append(points, partOf(row, part)...)

@@ -7,8 +7,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/lakegraft/graft/internal/fault"
-	"github.com/lakegraft/graft/internal/runner"
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/pool"
 )
 
 // Hit is an id and its distance from a query.
@@ -88,7 +88,7 @@ func (s *Segment) Search(ctx context.Context, q Query, k, least, probes int, rem
 	for rest, n := order.Sorted(), probes; len(rest) > 0 && len(best.Sorted()) < least; rest = rest[n:] {
 		n = min(n, len(rest))
 		found := make([]Nearest, cores())
-		err := runner.Run(ctx, len(found), n, func(_ context.Context, worker, i int) error {
+		err := pool.Run(ctx, len(found), n, func(_ context.Context, worker, i int) error {
 			found[worker].K = k
 			return s.searchPartition(ctx, q, int(rest[i].ID), remap, &found[worker])
 		})

@@ -7,7 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
-	"github.com/lakegraft/graft/internal/column"
+	"github.com/lakegraft/graft/internal/arrays/column"
 )
 
 // Shape is the type of a column of vectors. All arithmetic is in 32 bits.

@@ -33,7 +33,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 

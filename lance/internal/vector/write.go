@@ -13,9 +13,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/lakegraft/graft/internal/fault"
-	"github.com/lakegraft/graft/internal/runner"
-	"github.com/lakegraft/graft/internal/size"
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/pool"
+	"github.com/lakegraft/graft/internal/base/size"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/lance/internal/encode"
 	"github.com/lakegraft/graft/lance/internal/file"
@@ -216,7 +216,7 @@ func (w *writer) writeGraphs(ctx context.Context) error {
 			rows += w.atMost(first + n)
 		}
 		graphs, ids := make([]*graph, n), make([][]uint64, n)
-		err := runner.Run(ctx, cores(), n, func(_ context.Context, _, i int) (err error) {
+		err := pool.Run(ctx, cores(), n, func(_ context.Context, _, i int) (err error) {
 			graphs[i], ids[i], err = w.growPartition(ctx, first+i)
 			return err
 		})

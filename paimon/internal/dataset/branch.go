@@ -5,9 +5,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/lakegraft/graft/internal/fault"
-	"github.com/lakegraft/graft/internal/layout"
+	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table/layout"
 )
 
 // checkNoBranch refuses the folder of a branch. It has schemas and snapshots like a

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/lakegraft/graft/internal/cast"
-	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/arrays/cast"
+	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/paimon/internal/meta"
 	"github.com/lakegraft/graft/paimon/internal/row"

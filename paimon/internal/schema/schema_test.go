@@ -9,8 +9,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/lakegraft/graft/internal/column"
-	"github.com/lakegraft/graft/internal/fault"
+	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/base/fault"
 )
 
 func typeOf(t *testing.T, text string) (parsed *Type) {

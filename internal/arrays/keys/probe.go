@@ -1,0 +1,167 @@
+package keys
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math/bits"
+
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
+
+	"github.com/lakegraft/graft/internal/arrays/column"
+)
+
+// pass is how many keys go through one step together. The steps that wait for
+// memory are short loops without a branch, and store nothing at a place that
+// depends on what they load, so that their cache misses overlap.
+const pass = 512
+
+// Hit says that a probed row has the key of a source position.
+type Hit struct {
+	Row      uint32
+	Position column.Pick
+}
+
+// candidates are probed rows that the groups' words do not rule out.
+type candidates struct {
+	rows [2 * pass]uint32
+	// slots has the likeliest slot of each, entries its entry, and hashes the hash of that.
+	slots   [2 * pass]int
+	entries [2 * pass]entry
+	hashes  [2 * pass]uint64
+	at      [2 * pass]*uint64
+}
+
+// Met remembers the repeated keys of one Table that a probe has hit.
+type Met struct{ bits []byte }
+
+// first says whether a key, given by its last entry, is hit for the first time.
+func (m *Met) first(t *Table, e entry) bool {
+	if m.bits == nil {
+		m.bits = make([]byte, len(t.earlier)/8+1)
+	}
+	fresh := !bitutil.BitIsSet(m.bits, int(e))
+	bitutil.SetBit(m.bits, int(e))
+	return fresh
+}
+
+// Probe looks up the rows of b from start on, and appends their hits in row
+// order. It stops after the row that takes the hits past limit, and returns the
+// next row to probe. With met, only the first row that has a key hits all its
+// copies, and later ones hit one, so the caller must not discard any row's hits.
+func (t *Table) Probe(b *Batch, start int, hits []Hit, limit int, met *Met) ([]Hit, int) {
+	var c candidates
+	for start < len(b.Hashes) && len(t.runs) > 1 {
+		n := 0
+		for n < pass && start < len(b.Hashes) {
+			end := min(start+pass, len(b.Hashes))
+			n = t.sift(b.Hashes[start:end], uint32(start), &c, n)
+			start = end
+		}
+		t.fetch(b, &c, n)
+		for i, row := range c.rows[:n] {
+			e := c.entries[i]
+			r, at := t.rowOf(e)
+			if c.hashes[i] != b.Hashes[row] || e == 0 || b.Offsets != nil && !bytes.Equal(r.Key(int(at)), b.Key(int(row))) {
+				if e = t.find(b, int(row)); e == 0 {
+					continue
+				}
+				r, at = t.rowOf(e)
+			}
+			if !b.CanMatch(int(row)) {
+				continue
+			}
+			hits = append(hits, Hit{row, r.position(at)})
+			if t.earlier != nil && t.earlier[e] != 0 && (met == nil || met.first(t, e)) {
+				for e = t.earlier[e]; e != 0; e = t.earlier[e] {
+					hits = append(hits, Hit{row, t.position(e)})
+				}
+			}
+			if len(hits) > limit {
+				return hits, int(row) + 1
+			}
+		}
+	}
+	return hits, len(b.Hashes)
+}
+
+// sift adds to the n candidates those of some hashes, whose rows are counted from
+// first, and returns how many there are then.
+func (t *Table) sift(hashes []uint64, first uint32, c *candidates, n int) int {
+	var passed [pass / 8]byte
+	groups := t.groups
+	screen(groups, hashes, &passed)
+	for at := 0; at < len(hashes); at += 64 {
+		for some := binary.LittleEndian.Uint64(passed[at/8:]); some != 0; some &= some - 1 {
+			i := at + bits.TrailingZeros64(some)
+			hash := hashes[i]
+			g := groupOf(hash, len(groups))
+			marks := tagged(groups[g], hash)
+			for ; marks == 0 && groups[g]&overflowBit(hash) != 0; marks = tagged(groups[g], hash) {
+				g = t.after(g)
+			}
+			if marks != 0 {
+				c.rows[n], c.slots[n] = first+uint32(i), g*lanes+firstLane(marks)
+				n++
+			}
+		}
+	}
+	return n
+}
+
+// screenGo sets the bit of each hash whose group has its tag or its overflow bit.
+func screenGo(groups, hashes []uint64, passed *[pass / 8]byte) {
+	var words [pass]uint64
+	for i, hash := range hashes {
+		words[i%pass] = groups[groupOf(hash, len(groups))]
+	}
+	for i, hash := range hashes {
+		word := words[i%pass]
+		marks := tagged(word, hash) | word&overflowBit(hash)
+		passed[i%pass/8] |= byte((marks|-marks)>>63) << (i % 8)
+	}
+}
+
+// fetch completes the first n candidates.
+//
+//go:noinline
+func (t *Table) fetch(b *Batch, c *candidates, n int) (warm int32) {
+	slots, entries := t.slots, c.entries[:n]
+	for i, at := range c.slots[:n] {
+		entries[i] = slots[at]
+	}
+	for i, e := range entries {
+		r, row := t.rowOf(e)
+		c.at[i%len(c.at)] = &r.Hashes[row]
+	}
+	for i, at := range c.at[:n] {
+		c.hashes[i] = *at
+	}
+	if b.Offsets == nil {
+		return 0
+	}
+	var starts [2 * pass]int32
+	for i, e := range entries {
+		if r, row := t.rowOf(e); e != 0 {
+			starts[i] = r.Offsets[row]
+		}
+	}
+	for i, e := range entries {
+		if r, _ := t.rowOf(e); int(starts[i]) < len(r.Bytes) {
+			warm += int32(r.Bytes[starts[i]])
+		}
+	}
+	return warm
+}
+
+// find returns the entry of row i's key.
+func (t *Table) find(b *Batch, i int) entry {
+	hash := b.Hashes[i]
+	for g := groupOf(hash, len(t.groups)); ; g = t.after(g) { // it ends, since only full groups overflow
+		if slot := t.search(g, b, i); slot != nil {
+			return *slot
+		}
+		if t.groups[g]&overflowBit(hash) == 0 {
+			return 0
+		}
+	}
+}

@@ -1,0 +1,33 @@
+package cluster
+
+import (
+	"context"
+	"slices"
+
+	"github.com/lakegraft/graft/internal/merge"
+	"github.com/lakegraft/graft/internal/store"
+)
+
+// A receipt is a copy, in the folder, of the results of a bundle that has put
+// files in the table. Ray drops the output of a task that is cancelled as it
+// ends, and the coordinator would not know what to remove.
+
+func (b *bundle) leaveReceipt(ctx context.Context, folder store.Store, results []merge.Result) error {
+	if !slices.ContainsFunc(results, func(r merge.Result) bool { return len(r.Staged) > 0 }) {
+		return nil
+	}
+	data, err := Encode(output{Results: results})
+	if err != nil {
+		return err
+	}
+	return folder.Replace(ctx, b.Receipt, data)
+}
+
+// receipt returns nothing if none can be read. A cleanup finds any files then.
+func (b *bundle) receipt(ctx context.Context, folder store.Store) output {
+	var out output
+	if data, err := store.ReadAll(context.WithoutCancel(ctx), folder, b.Receipt); err != nil || Decode(data, &out) != nil {
+		return output{}
+	}
+	return out
+}

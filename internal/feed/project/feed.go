@@ -1,0 +1,163 @@
+package project
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"sync"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/sql/expr"
+)
+
+// shaped is a source seen through a query. It has the source's splits.
+type shaped struct {
+	feed.Feed
+	schema *arrow.Schema
+	gaps   []feed.Gap
+	// values has an entry for each field of schema, and then the mask of each gap.
+	values []expr.Expr
+	where  expr.Expr // may be nil
+
+	mu sync.Mutex
+	// passed holds, by split, the source rows that have met the condition.
+	passed map[int]*roaring64.Bitmap
+}
+
+func (s *shaped) Schema() *arrow.Schema { return s.schema }
+func (s *shaped) Gaps() []feed.Gap      { return s.gaps }
+
+// findGaps lists the fields of the result that come from gaps of the source.
+func (s *shaped) findGaps() {
+	source, sourceGaps := s.Feed.Schema(), s.Feed.Gaps()
+	if len(sourceGaps) == 0 {
+		return
+	}
+	masks := func(column int, children []int) expr.Expr {
+		g := feed.NearestGap(sourceGaps, slices.Concat([]int{column}, children))
+		if g < 0 {
+			return nil
+		}
+		return expr.Column(expr.Ref{Side: expr.Source, Index: source.NumFields() + g}, arrow.FixedWidthTypes.Boolean)
+	}
+	for c, f := range s.schema.Fields() {
+		for _, path := range append([]feed.Gap{{c}}, feed.ChildGaps(feed.Gap{c}, f.Type)...) {
+			if mask := expr.Absence(s.values[c], path[1:], masks); mask != nil {
+				s.gaps = append(s.gaps, path)
+				s.values = append(s.values, mask)
+			}
+		}
+	}
+}
+
+func (s *shaped) Locate(split int, row int64) string {
+	s.mu.Lock()
+	if passed := s.passed[split]; passed != nil {
+		original, _ := passed.Select(uint64(row)) // Read has yielded the row
+		row = int64(original)
+	}
+	s.mu.Unlock()
+	return s.Feed.Locate(split, row)
+}
+
+func (s *shaped) remember(split int, first int64, rows []uint32) {
+	numbers := make([]uint64, len(rows))
+	for i, row := range rows {
+		numbers[i] = uint64(first) + uint64(row)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.passed[split] == nil {
+		s.passed[split] = roaring64.New()
+	}
+	s.passed[split].AddMany(numbers)
+}
+
+func (s *shaped) Read(ctx context.Context, split int, columns []int) iter.Seq2[arrow.RecordBatch, error] {
+	fields, values := make([]arrow.Field, len(columns)), make([]expr.Expr, len(columns))
+	for i, c := range columns {
+		fields[i], values[i] = feed.FieldOf(s.schema, c), s.values[c]
+	}
+	schema, needed := arrow.NewSchema(fields, nil), expr.Columns(expr.Source, append(slices.Clip(values), s.where)...)
+	mostRows := 1 + column.BatchLimit/2/max(expr.LiteralBytes(values...), 1)
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		var first int64
+		for batch, err := range inParts(s.Feed.Read(ctx, split, needed), mostRows) {
+			var out arrow.RecordBatch
+			if err == nil {
+				out, err = s.shape(batchRows{batch, needed}, split, first, schema, values)
+			}
+			if failure, ok := errors.AsType[*expr.RowError](err); ok {
+				err = fmt.Errorf("%s, %w", s.Feed.Locate(split, first+int64(failure.Row)), failure.Err)
+			}
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			if first += batch.NumRows(); out != nil && !yield(out, nil) {
+				return
+			}
+		}
+	}
+}
+
+// inParts cuts batches to at most so many rows.
+func inParts(batches iter.Seq2[arrow.RecordBatch, error], most int64) iter.Seq2[arrow.RecordBatch, error] {
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		for batch, err := range batches {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for start := int64(0); start < batch.NumRows(); start += most {
+				if !yield(batch.NewSlice(start, min(start+most, batch.NumRows())), nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// shape evaluates values on the rows that meet the condition, or returns nil if
+// none does.
+func (s *shaped) shape(rows expr.Rows, split int, first int64, schema *arrow.Schema, values []expr.Expr) (_ arrow.RecordBatch, err error) {
+	if s.where != nil && rows.Len() > 0 {
+		var passed []uint32
+		if passed, err = expr.Filter(s.where, rows); err != nil {
+			return nil, err
+		}
+		s.remember(split, first, passed)
+		subset := expr.NewSubset(rows, passed)
+		defer func() { err = subset.Lift(err) }()
+		rows = subset
+	}
+	if rows.Len() == 0 {
+		return nil, nil
+	}
+	arrays := make([]arrow.Array, len(values))
+	for i, value := range values {
+		if arrays[i], err = value.Eval(rows); err != nil {
+			return nil, err
+		}
+	}
+	return array.NewRecordBatch(schema, arrays, int64(rows.Len())), nil
+}
+
+// batchRows is a batch of some of the source's columns, as expr.Rows.
+type batchRows struct {
+	batch   arrow.RecordBatch
+	columns []int
+}
+
+func (b batchRows) Len() int { return int(b.batch.NumRows()) }
+
+func (b batchRows) Column(ref expr.Ref) (arrow.Array, error) {
+	return b.batch.Column(slices.Index(b.columns, ref.Index)), nil
+}

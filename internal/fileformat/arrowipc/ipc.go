@@ -1,0 +1,139 @@
+// Package arrowipc turns Arrow data from outside, whether in the IPC file or
+// stream format or behind a RecordReader, into batches that are checked, plain,
+// of bounded size and in memory of our own.
+//
+// A stream is a schema message and then dictionary and record batch messages. A
+// file is "ARROW1", a stream, and a footer that lists the messages.
+package arrowipc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"iter"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/base/fault"
+)
+
+// The first bytes of each format.
+const (
+	FileMagic   = "ARROW1"
+	StreamMagic = "\xff\xff\xff\xff"
+)
+
+// The sizes of the largest record batch and the largest schema that are read.
+const (
+	maxMessage  = 4 << 30
+	maxMetadata = 64 << 20
+)
+
+// boundedAllocator refuses the sizes that damaged headers state. The IPC readers
+// turn its panic into an error.
+type boundedAllocator struct {
+	memory.GoAllocator
+	limit int64
+}
+
+func (a *boundedAllocator) Allocate(size int) []byte { return a.Reallocate(size, nil) }
+
+func (a *boundedAllocator) Reallocate(size int, b []byte) []byte {
+	if int64(size) > a.limit {
+		panic(fmt.Errorf("a buffer claims %d bytes", size))
+	}
+	return a.GoAllocator.Reallocate(size, b)
+}
+
+// limitsFor bounds what input of size bytes, or of unknown size if 0, may claim.
+func limitsFor(size int64) (int64, []ipc.Option) {
+	const bestRatio = 1 << 15 // of zstd
+	if size <= 0 || size > maxMessage {
+		size = maxMessage
+	}
+	return size, []ipc.Option{
+		ipc.WithMetadataSizeLimit(min(size, maxMetadata)), ipc.WithBodySizeLimit(size),
+		ipc.WithAllocator(&boundedAllocator{limit: min(size*bestRatio, maxMessage)}),
+	}
+}
+
+// Reader reads IPC data once. Its errors are worded to follow the input's name.
+type Reader struct {
+	schema *arrow.Schema
+	next   func() (arrow.RecordBatch, error) // fails with io.EOF at the end
+}
+
+// NewStream reads the schema of a stream of size bytes, or 0 if that is unknown.
+func NewStream(r io.Reader, size int64) (*Reader, error) {
+	limit, options := limitsFor(size)
+	stream, err := ipc.NewReaderFromMessageReader(messages{r, limit, &views{}}, options...)
+	if err != nil {
+		return nil, damaged(err)
+	}
+	return &Reader{schema: stream.Schema(), next: stream.Read}, nil
+}
+
+// NewReader reads the schema of a file or a stream of size bytes.
+func NewReader(r io.ReaderAt, size int64) (_ *Reader, err error) {
+	section := io.NewSectionReader(r, 0, size)
+	head := make([]byte, len(FileMagic))
+	if _, err := section.ReadAt(head, 0); err != nil {
+		return nil, damaged(err)
+	}
+	if string(head) != FileMagic {
+		return NewStream(section, size)
+	}
+	defer recoverDamage(&err)
+	verifyNext, err := verifyFile(r, size)
+	if err != nil {
+		return nil, damaged(err)
+	}
+	_, options := limitsFor(size)
+	file, err := ipc.NewFileReader(section, options...)
+	if err != nil {
+		return nil, damaged(err)
+	}
+	return &Reader{schema: file.Schema(), next: func() (arrow.RecordBatch, error) {
+		if err := verifyNext(); err != nil {
+			return nil, err
+		}
+		return file.Read()
+	}}, nil
+}
+
+func damaged(err error) error {
+	if _, storage := errors.AsType[*fs.PathError](err); storage || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+		return err
+	}
+	return fault.Input("not complete Arrow IPC data (%v); write or copy it again", err)
+}
+
+// recoverDamage is for the parts of the Arrow library that panic on bad input.
+func recoverDamage(err *error) {
+	if value := recover(); value != nil {
+		*err = damaged(fmt.Errorf("%v", value))
+	}
+}
+
+// Schema has plain types only.
+func (r *Reader) Schema() *arrow.Schema { return column.PlainSchema(r.schema) }
+
+// Read yields the given columns.
+func (r *Reader) Read(ctx context.Context, columns []int) iter.Seq2[arrow.RecordBatch, error] {
+	return adopt(ctx, r.Schema(), columns, false, func() (batch arrow.RecordBatch, err error) {
+		defer recoverDamage(&err)
+		batch, err = r.next()
+		if errors.Is(err, io.EOF) {
+			return nil, nil
+		} else if err != nil {
+			return nil, damaged(err)
+		}
+		batch.Retain() // or the next read would take its buffers away
+		return batch, nil
+	})
+}

@@ -1,0 +1,224 @@
+// Package files turns paths and streams into one Feed: it expands folders and
+// globs, opens each file by its format, and unites their columns by name.
+package files
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path"
+	"strings"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/fileformat/parquet"
+	"github.com/lakegraft/graft/internal/fileformat/textfile"
+	"github.com/lakegraft/graft/internal/store"
+)
+
+// TableHook opens a folder that is a table. It reports false for a layout that
+// it does not know.
+type TableHook func(ctx context.Context, path string) (open feed.Opener, ok bool, err error)
+
+// Options say how to read.
+type Options struct {
+	Format  string // empty to go by each file's extension
+	Text    textfile.Options
+	TempDir string // where a long stream is kept; empty for the system's
+	Table   TableHook
+}
+
+func (o Options) check() error {
+	if o.Format != "" && formatNamed(o.Format) == "" {
+		return fault.Input("--source-format is parquet, arrow, csv, tsv or jsonl, not %q", o.Format)
+	}
+	return o.Text.Check()
+}
+
+// formatNamed knows the names and extensions of each format.
+func formatNamed(name string) string {
+	switch strings.ToLower(name) {
+	case "parquet", "parq", "pq":
+		return "parquet"
+	case "arrow", "arrows", "ipc", "feather":
+		return "arrow"
+	case "csv", "psv", "txt":
+		return "csv"
+	case "tsv", "tab":
+		return "tsv"
+	case "jsonl", "ndjson", "json":
+		return "jsonl"
+	}
+	return ""
+}
+
+// formatOf returns the format that was asked for, or else that of the extension.
+func (o Options) formatOf(name string) string {
+	if o.Format != "" {
+		return formatNamed(o.Format)
+	}
+	name = strings.ToLower(name)
+	for _, compression := range []string{".gz", ".gzip", ".zst", ".zstd"} {
+		name = strings.TrimSuffix(name, compression)
+	}
+	return formatNamed(strings.TrimPrefix(path.Ext(name), "."))
+}
+
+// input is a file, a stream or a table.
+type input struct {
+	name       string // as the user would spell it
+	format     string
+	partitions []partition
+
+	open   func(context.Context) (store.File, error)
+	stream func() (io.ReadCloser, error)
+	table  feed.Opener
+
+	pin     *pin    // of a file, whose open is that of its pin
+	settled *Parcel // what a coordinator found out, if this process is its task
+}
+
+func (in input) isText() bool {
+	return in.table == nil && in.format != "parquet" && in.format != "arrow"
+}
+
+func (in input) text() textfile.Input {
+	return textfile.Input{Name: in.name, Format: in.format, Open: in.open}
+}
+
+// Open opens files, folders, globs and tables. The path "-" is standard input.
+func Open(ctx context.Context, paths []string, options Options, hint feed.Hint) (feed.Feed, error) {
+	if err := options.check(); err != nil {
+		return nil, err
+	}
+	inputs, err := expand(ctx, paths, options)
+	if err != nil {
+		return nil, err
+	}
+	return open(ctx, inputs, options, hint)
+}
+
+// OpenStream opens the bytes of one file.
+func OpenStream(ctx context.Context, r io.Reader, options Options, hint feed.Hint) (feed.Feed, error) {
+	if err := options.check(); err != nil {
+		return nil, err
+	}
+	return open(ctx, []input{streamInput("the source stream", r, options)}, options, hint)
+}
+
+func streamInput(name string, r io.Reader, options Options) input {
+	stream := func() (io.ReadCloser, error) { return io.NopCloser(pinStream(name, r)), nil }
+	return input{name: name, format: formatNamed(options.Format), stream: stream}
+}
+
+func pipeInput(path string, options Options) input {
+	stream := func() (io.ReadCloser, error) {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		return struct {
+			io.Reader
+			io.Closer
+		}{pinStream(path, file), file}, nil
+	}
+	return input{name: path, format: options.formatOf(path), stream: stream}
+}
+
+func open(ctx context.Context, inputs []input, options Options, hint feed.Hint) (_ feed.Feed, err error) {
+	u := &union{members: make([]member, len(inputs))}
+	defer func() {
+		if err != nil {
+			_ = u.Close()
+		}
+	}()
+	var texts []textfile.Input
+	var textMembers []*member
+	for i := range inputs {
+		in, m := &inputs[i], &u.members[i]
+		m.name, m.format, m.partitions = in.name, in.format, in.partitions
+		m.pin = in.pin
+		if in.stream != nil {
+			if m.feed, err = u.openStream(ctx, in, options.TempDir); err != nil {
+				return nil, err
+			}
+		}
+		if in.isText() && in.settled == nil {
+			texts = append(texts, in.text())
+			textMembers = append(textMembers, m)
+		}
+	}
+	feeds, err := textfile.Open(ctx, texts, options.Text, hint)
+	if err != nil {
+		return nil, err
+	}
+	for i, m := range textMembers {
+		m.feed = feeds[i]
+	}
+	if err := u.openRest(ctx, inputs, options, hint); err != nil {
+		return nil, err
+	}
+	if err := u.unite(hint); err != nil {
+		return nil, err
+	}
+	return u, nil
+}
+
+// openRest reads footers and opens tables, several at a time. The error is that
+// of the first input that fails.
+func (u *union) openRest(ctx context.Context, inputs []input, options Options, hint feed.Hint) error {
+	var group errgroup.Group
+	group.SetLimit(16)
+	errs := make([]error, len(inputs))
+	var lastFooter atomic.Pointer[parquet.File]
+	for i, in := range inputs {
+		m := &u.members[i]
+		if m.feed != nil {
+			continue
+		}
+		group.Go(func() error {
+			defer fault.Recover(&errs[i])
+			var opened feed.Feed
+			switch {
+			case in.table != nil:
+				opened, errs[i] = in.table(ctx, hint)
+			case in.isText():
+				opened, errs[i] = textfile.Reopen(ctx, in.text(), options.Text, in.settled.Text)
+			case in.format == "parquet":
+				opened, errs[i] = openParquet(ctx, in, &lastFooter, func() int { return len(u.splits) })
+			default:
+				opened, errs[i] = openArrow(ctx, in)
+			}
+			if errs[i] == nil {
+				m.feed = opened
+			}
+			return nil
+		})
+	}
+	_ = group.Wait()
+	for _, err := range errs {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close closes the tables and streams, and deletes what was spooled.
+func (u *union) Close() error {
+	var errs []error
+	for _, m := range u.members {
+		if m.feed != nil {
+			errs = append(errs, m.feed.Close())
+		}
+	}
+	for _, c := range u.closers {
+		errs = append(errs, c.Close())
+	}
+	u.closers = nil
+	return errors.Join(errs...)
+}

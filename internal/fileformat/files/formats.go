@@ -1,0 +1,167 @@
+package files
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"runtime"
+	"sync/atomic"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/fileformat/arrowipc"
+	"github.com/lakegraft/graft/internal/fileformat/parquet"
+	"github.com/lakegraft/graft/internal/store"
+)
+
+type batches = iter.Seq2[arrow.RecordBatch, error]
+
+func failure(err error) batches {
+	return func(yield func(arrow.RecordBatch, error) bool) { yield(nil, err) }
+}
+
+// read keeps the file open for as long as its batches are being drawn.
+func (in input) read(ctx context.Context, start func(store.File) batches) batches {
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		f, err := in.open(ctx)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		defer f.Close()
+		start(f)(func(batch arrow.RecordBatch, err error) bool { return yield(batch, fault.Wrap(in.name, err)) })
+	}
+}
+
+type parquetFeed struct {
+	input
+	file      *parquet.File
+	splits    []parquet.Split
+	allSplits func() int // of the whole source
+	// nanoLeaves are the INT96 leaves that are read as nanoseconds.
+	nanoLeaves []int
+}
+
+// openParquet reads a footer. last is the footer that was last read for the source.
+func openParquet(ctx context.Context, in input, last *atomic.Pointer[parquet.File], allSplits func() int) (feed.Feed, error) {
+	f, err := in.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	p := &parquetFeed{input: in, allSplits: allSplits}
+	if err := p.readFooter(ctx, f); err != nil {
+		return nil, fault.Wrap(in.name, err)
+	}
+	if other := last.Load(); other != nil {
+		p.file.ShareSchema(other)
+	}
+	last.Store(p.file)
+	p.splits = p.file.Splits()
+	return p, nil
+}
+
+func (p *parquetFeed) readFooter(ctx context.Context, f store.File) (err error) {
+	if p.settled != nil {
+		p.nanoLeaves = p.settled.NanoLeaves
+	} else {
+		p.file, err = parquet.Open(f, f.Size())
+		if err != nil {
+			return err
+		}
+		p.nanoLeaves, err = p.file.FindNanos(ctx, f)
+		if err != nil || len(p.nanoLeaves) == 0 {
+			return err
+		}
+	}
+	p.file, err = parquet.Open(f, f.Size(), p.nanoLeaves...)
+	return err
+}
+
+func (p *parquetFeed) Schema() *arrow.Schema { return p.file.Schema() }
+func (p *parquetFeed) Gaps() []feed.Gap      { return nil }
+func (p *parquetFeed) Splits() int           { return len(p.splits) }
+func (p *parquetFeed) Close() error          { return nil }
+
+func (p *parquetFeed) Locate(split int, row int64) string {
+	return fmt.Sprintf("%s row %d", p.name, p.splits[split].FirstRow+row+1)
+}
+
+func (p *parquetFeed) Read(ctx context.Context, split int, columns []int) batches {
+	// The cores that splits cannot keep busy go to columns.
+	workers := (runtime.GOMAXPROCS(0) + p.allSplits() - 1) / p.allSplits()
+	return p.read(ctx, func(f store.File) batches { return p.file.Read(ctx, f, p.splits[split], columns, workers) })
+}
+
+type arrowFeed struct {
+	input
+	schema *arrow.Schema
+}
+
+func openArrow(ctx context.Context, in input) (feed.Feed, error) {
+	f, err := in.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	r, err := arrowipc.NewReader(f, f.Size())
+	if err != nil {
+		return nil, fault.Wrap(in.name, err)
+	}
+	return &arrowFeed{input: in, schema: r.Schema()}, nil
+}
+
+func (a *arrowFeed) Schema() *arrow.Schema          { return a.schema }
+func (a *arrowFeed) Gaps() []feed.Gap               { return nil }
+func (a *arrowFeed) Splits() int                    { return 1 }
+func (a *arrowFeed) Close() error                   { return nil }
+func (a *arrowFeed) Locate(_ int, row int64) string { return fmt.Sprintf("%s row %d", a.name, row+1) }
+
+func (a *arrowFeed) Read(ctx context.Context, _ int, columns []int) batches {
+	return a.read(ctx, func(f store.File) batches {
+		r, err := arrowipc.NewReader(f, f.Size())
+		if err != nil {
+			return failure(err)
+		}
+		store.Expect(f, store.Range{End: f.Size()})
+		return r.Read(ctx, columns)
+	})
+}
+
+// onceFeed is a source that cannot be read again.
+type onceFeed struct {
+	name   string
+	schema *arrow.Schema
+	read   func(context.Context, []int) batches
+	watch  func(context.Context) (stop func() bool) // may be nil
+	used   atomic.Bool
+}
+
+// OpenReader returns the Feed of r, which stays the caller's to release.
+func OpenReader(r array.RecordReader) feed.Feed {
+	read := func(ctx context.Context, columns []int) batches { return arrowipc.Adopt(ctx, r, columns) }
+	return &onceFeed{name: "source", schema: column.PlainSchema(r.Schema()), read: read}
+}
+
+func (o *onceFeed) Schema() *arrow.Schema          { return o.schema }
+func (o *onceFeed) Gaps() []feed.Gap               { return nil }
+func (o *onceFeed) Splits() int                    { return 1 }
+func (o *onceFeed) Close() error                   { return nil }
+func (o *onceFeed) Locate(_ int, row int64) string { return fmt.Sprintf("%s row %d", o.name, row+1) }
+
+func (o *onceFeed) Read(ctx context.Context, _ int, columns []int) batches {
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		if o.used.Swap(true) {
+			yield(nil, fault.Input("%s is a stream and has been read already", o.name))
+			return
+		}
+		if o.watch != nil {
+			defer o.watch(ctx)()
+		}
+		o.read(ctx, columns)(func(batch arrow.RecordBatch, err error) bool { return yield(batch, fault.Wrap(o.name, err)) })
+	}
+}

@@ -1,0 +1,215 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakegraft/graft/internal/arrays/cast"
+	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/arrays/text"
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/names"
+	"github.com/lakegraft/graft/internal/feed"
+)
+
+// fillBytes bounds what a batch gains from columns that its file lacks.
+const fillBytes = 4 << 20
+
+// member is one input of a union.
+type member struct {
+	name, format string
+	feed         feed.Feed
+	partitions   []partition
+	pin          *pin // nil unless it is a file
+
+	constants []arrow.Array // one row for each partition that the file has no column for
+	// sources says where each column of the union comes from: one of the feed's,
+	// then one of the constants, or nowhere if -1 or beyond its end.
+	sources []int
+}
+
+// union is the Feed of several inputs, one after the other.
+type union struct {
+	schema  *arrow.Schema
+	gaps    []feed.Gap
+	members []member
+	splits  [][2]int // member, and split within it
+	closers []io.Closer
+	// hasStream says that a member came from a pipe or a reader.
+	hasStream bool
+}
+
+// unite settles the schema: every column of any member, in order of appearance.
+func (u *union) unite(hint feed.Hint) error {
+	shapes := map[string]*text.Shape{}
+	for _, m := range u.members {
+		for _, p := range m.partitions {
+			if shapes[p.key] == nil {
+				shapes[p.key] = new(text.Shape)
+			}
+			if !p.null {
+				shapes[p.key].Add([]byte(p.value), text.Style{})
+			}
+		}
+	}
+	var fields []arrow.Field
+	first := true
+	for i := range u.members {
+		m := &u.members[i]
+		if m.feed.Schema().NumFields() == 0 {
+			continue
+		}
+		own, err := m.fields(shapes, hint)
+		if err == nil {
+			fields, m.sources, err = uniteFields(fields, own, first, hint)
+		}
+		if err != nil {
+			return fault.Wrap(m.name, err)
+		}
+		for split := range m.feed.Splits() {
+			u.splits = append(u.splits, [2]int{i, split})
+		}
+		first = false
+	}
+	metadata := u.members[0].feed.Schema().Metadata()
+	u.schema = arrow.NewSchema(fields, &metadata)
+	u.findGaps()
+	return nil
+}
+
+// fields returns the feed's columns and then those of its folders.
+func (m *member) fields(shapes map[string]*text.Shape, hint feed.Hint) ([]arrow.Field, error) {
+	fields := m.feed.Schema().Fields()
+	for _, p := range m.partitions {
+		if i, err := names.Find(names.Of(fields), p.key); i >= 0 || err != nil {
+			continue
+		}
+		t := shapes[p.key].Type()
+		if hinted := hintFor(hint, p.key); hinted != nil && text.Parses(hinted) {
+			t = hinted
+		}
+		b := text.NewBuilder(t, text.Style{})
+		if p.null || (p.value == "" && !b.Verbatim()) {
+			b.AppendNull()
+		} else if err := b.Append([]byte(p.value)); err != nil {
+			return nil, fault.Input("column %q, from the name of its folder: %v", p.key, err)
+		}
+		fields, m.constants = append(fields, arrow.Field{Name: p.key, Type: t, Nullable: true}), append(m.constants, b.Finish())
+	}
+	return fields, nil
+}
+
+func hintFor(hint feed.Hint, name string) arrow.DataType {
+	if hint == nil || hint(name) == nil || hint(name).ID() == arrow.NULL {
+		return nil
+	}
+	return column.Plain(hint(name))
+}
+
+func (u *union) Schema() *arrow.Schema { return u.schema }
+func (u *union) Splits() int           { return len(u.splits) }
+
+func (u *union) Locate(split int, row int64) string {
+	return u.members[u.splits[split][0]].feed.Locate(u.splits[split][1], row)
+}
+
+// supply says how a member gives one of the union's columns.
+type supply struct {
+	// fill, if set, is the one value of a column that the member lacks or has from its folder.
+	fill arrow.Array
+	// mask, if set, makes the mask of a gap.
+	mask maskMaker
+	// place is otherwise the column's index in the member's batches.
+	place int
+}
+
+func (u *union) Read(ctx context.Context, split int, columns []int) batches {
+	m := &u.members[u.splits[split][0]]
+	own := m.feed.Schema().NumFields()
+	fields := make([]arrow.Field, len(columns))
+	supplies := make([]supply, len(columns))
+	var wanted []int
+	var fillSize int64
+	for i, c := range columns {
+		fields[i] = feed.FieldOf(u.schema, c)
+		s := &supplies[i]
+		switch {
+		case c >= u.schema.NumFields():
+			s.mask = m.maskOf(u.schema, u.gaps[c-u.schema.NumFields()], &wanted)
+		case c >= len(m.sources) || m.sources[c] < 0:
+			s.fill = column.Nulls(fields[i].Type, 1)
+		case m.sources[c] >= own:
+			s.fill = m.constants[m.sources[c]-own]
+		default:
+			s.place = placeIn(&wanted, m.sources[c])
+		}
+		if s.fill != nil {
+			fillSize += column.Size(s.fill)
+		}
+	}
+	schema, most := arrow.NewSchema(fields, nil), max(fillBytes/(fillSize+1), 1)
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		var row int64
+		for batch, err := range m.feed.Read(ctx, u.splits[split][1], wanted) {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for start := int64(0); start < batch.NumRows(); start += most {
+				part := batch
+				if batch.NumRows() > most {
+					part = batch.NewSlice(start, min(start+most, batch.NumRows()))
+				}
+				part, err = conform(part, schema, supplies, func(i int) string { return u.Locate(split, row+start+int64(i)) })
+				if !yield(part, err) || err != nil {
+					return
+				}
+			}
+			row += batch.NumRows()
+		}
+	}
+}
+
+// placeIn returns the index of a column in wanted, to which it adds it if need be.
+func placeIn(wanted *[]int, column int) int {
+	if place := slices.Index(*wanted, column); place >= 0 {
+		return place
+	}
+	*wanted = append(*wanted, column)
+	return len(*wanted) - 1
+}
+
+// conform gives a member's batch the union's columns and types.
+func conform(batch arrow.RecordBatch, schema *arrow.Schema, supplies []supply, locate func(row int) string) (arrow.RecordBatch, error) {
+	rows := int(batch.NumRows())
+	arrays := make([]arrow.Array, len(supplies))
+	for i, s := range supplies {
+		var err error
+		field := schema.Field(i)
+		switch {
+		case s.mask != nil:
+			arrays[i] = s.mask(batch)
+		case s.fill == nil:
+			arrays[i] = batch.Column(s.place)
+		case s.fill.NullN() > 0:
+			arrays[i] = column.Nulls(field.Type, rows)
+		default:
+			arrays[i], err = column.Take(s.fill, make([]uint32, rows))
+		}
+		if err == nil {
+			arrays[i], err = cast.To(arrays[i], field.Type)
+		}
+		if refused, ok := errors.AsType[*cast.Error](err); ok {
+			return nil, fmt.Errorf("%s, column %q: %w, the type that suits the other files", locate(refused.Row), field.Name, err)
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return array.NewRecordBatch(schema, arrays, int64(rows)), nil
+}

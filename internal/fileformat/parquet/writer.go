@@ -1,0 +1,360 @@
+package parquet
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"math"
+	"math/bits"
+	"slices"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/base/fault"
+)
+
+// The sizes at which the writer ends a page and a row group.
+const (
+	pageBytes  = 256 << 10
+	groupBytes = 64 << 20
+	groupRows  = 128 << 10
+)
+
+// FieldIDKey is the key of the field metadata that gives a field its id in a file.
+const FieldIDKey = "PARQUET:field_id"
+
+// WriterOptions are the settings of a Writer. The zero value works.
+type WriterOptions struct {
+	// Codec is Snappy by default.
+	Codec Codec
+	// Bare leaves out the Arrow schema, so that readers see Parquet's own types.
+	Bare bool
+	// Workers is the number of columns that are encoded at once.
+	Workers int
+	// GroupBytes lowers the size at which a row group ends.
+	GroupBytes int64
+}
+
+// Writer writes one file. It holds one compressed row group in memory.
+type Writer struct {
+	WriterOptions
+	out     io.Writer
+	written int64
+	meta    footer
+	columns [][]*leafWriter
+	names   []string
+	paths   [][]string
+	rows    int64 // of the open row group
+}
+
+// leafWriter collects one leaf's pages for the open row group.
+type leafWriter struct {
+	steps   []step // from the column down to the leaf
+	element element
+	stored  arrow.DataType // the type whose bytes the file holds
+	top     level
+	codec   compressor
+	// pageBytes is the size at which a page ends.
+	pageBytes int
+
+	rep, def, values []byte // of the open page
+	entries          int
+	dictionary       dictionaryWriter
+	pages            []byte
+	chunk            chunk
+}
+
+// pageScratch is the memory in which a page is encoded. Leaves share it, since there
+// may be thousands of them.
+type pageScratch struct {
+	page, compressed []byte
+	indices          []uint16
+}
+
+var pageScratchPool = sync.Pool{New: func() any { return new(pageScratch) }}
+
+// NewWriter starts a file. The schema may have dictionary and extension types,
+// which Arrow readers get back.
+func NewWriter(out io.Writer, schema *arrow.Schema, options WriterOptions) (*Writer, error) {
+	w := &Writer{WriterOptions: options, out: out, meta: footer{createdBy: "graft"}}
+	if w.GroupBytes <= 0 || w.GroupBytes > groupBytes {
+		w.GroupBytes = groupBytes
+	}
+	if w.Codec.full == nil {
+		w.Codec = snappyCodec
+	}
+	if !w.Bare {
+		var message bytes.Buffer
+		if err := ipc.NewWriter(&message, ipc.WithSchema(schema)).Close(); err != nil {
+			return nil, err
+		}
+		w.meta.arrowSchema = base64.StdEncoding.EncodeToString(message.Bytes())
+	}
+	w.meta.elements = []element{{name: "schema", physical: typeGroup, children: schema.NumFields()}}
+	for _, f := range schema.Fields() {
+		w.columns, w.names = append(w.columns, nil), append(w.names, f.Name)
+		if err := w.describe(column.PlainField(f), nil, nil, level{}); err != nil {
+			return nil, fmt.Errorf("column %q: %w", f.Name, err)
+		}
+	}
+	w.sizePages()
+	return w, w.emit([]byte(magic))
+}
+
+// sizePages makes the pages of a wide table smaller. Both the writer and a reader hold
+// one page of every leaf at a time.
+func (w *Writer) sizePages() {
+	const allPagesBytes, smallestPage = 16 << 20, 1 << 10
+	leaves := slices.Concat(w.columns...)
+	for _, l := range leaves {
+		share := int(min(w.GroupBytes/2, allPagesBytes)) / len(leaves)
+		l.pageBytes = max(smallestPage, min(share, pageBytes))
+		l.dictionary.firstSlots = 1 << bits.Len(uint(l.pageBytes/32))
+	}
+}
+
+func (w *Writer) emit(data []byte) error {
+	n, err := w.out.Write(data)
+	w.written += int64(n)
+	return err
+}
+
+// Size is about what the file would take if it ended now.
+func (w *Writer) Size() int64 {
+	size := w.written
+	for _, leaves := range w.columns {
+		for _, l := range leaves {
+			size += int64(len(l.pages) + len(l.values))
+		}
+	}
+	return size
+}
+
+// Write adds rows: an array for each of the schema's columns.
+func (w *Writer) Write(arrays []arrow.Array) error {
+	if len(arrays) == 0 {
+		return nil
+	}
+	var group errgroup.Group
+	group.SetLimit(max(w.Workers, 1))
+	for i, leaves := range w.columns {
+		write := func() (err error) {
+			defer fault.Recover(&err)
+			values, err := column.ToPlain(arrays[i])
+			for k := 0; k < len(leaves) && err == nil; k++ {
+				err = leaves[k].write(values)
+			}
+			return fault.Wrap(fmt.Sprintf("column %q", w.names[i]), err)
+		}
+		if w.Workers > 1 {
+			group.Go(write)
+		} else if err := write(); err != nil {
+			return err
+		}
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	w.rows += int64(arrays[0].Len())
+	if w.rows >= groupRows || w.held() >= w.GroupBytes {
+		return w.EndGroup()
+	}
+	return nil
+}
+
+// held returns the bytes of the open row group.
+func (w *Writer) held() (size int64) {
+	for _, leaves := range w.columns {
+		for _, l := range leaves {
+			size += int64(len(l.pages) + len(l.values) + len(l.rep) + len(l.def) + l.dictionary.bytes())
+		}
+	}
+	return size
+}
+
+func (l *leafWriter) write(values arrow.Array) error {
+	shred, err := l.shredder(values, 0, level{})
+	if err != nil {
+		return err
+	}
+	const mostRows = 8 << 10
+	for row, n := 0, mostRows; row < values.Len(); row, n = row+n, min(2*n, mostRows) {
+		n = min(n, values.Len()-row)
+		for n > 1 && column.SizeOf(values.Data(), row, n) > int64(l.pageBytes/2) {
+			n /= 2
+		}
+		if shred(row, row+n, 0); len(l.values)+l.entries > math.MaxInt32/8*7 {
+			return errTooLarge
+		}
+		if len(l.values)+l.entries >= l.pageBytes {
+			l.endPage()
+		}
+	}
+	return nil
+}
+
+func (l *leafWriter) endPage() {
+	if l.entries == 0 {
+		return
+	}
+	scratch := pageScratchPool.Get().(*pageScratch)
+	defer pageScratchPool.Put(scratch)
+	page, header := scratch.page[:0], pageHeader{entries: l.entries}
+	if l.top.rep > 0 {
+		page = appendLevels(page, l.rep, bits.Len8(l.top.rep))
+	}
+	if l.top.def > 0 {
+		page = appendLevels(page, l.def, bits.Len8(l.top.def))
+	}
+	indexed := false
+	if l.element.physical != typeBool {
+		scratch.indices, indexed = l.dictionary.take(scratch.indices[:0], l.values, l.element.width())
+	}
+	switch {
+	case l.element.physical == typeBool:
+		page = append(page, packBits(l.values)...)
+	case indexed:
+		page, header.encoding = l.dictionary.appendIndices(page, scratch.indices), encodingDict
+	default:
+		page = append(page, l.values...)
+	}
+	scratch.page = page
+	l.pages = l.appendPage(l.pages, header, page, scratch)
+	l.chunk.entries += int64(l.entries)
+	l.rep, l.def, l.values, l.entries = l.rep[:0], l.def[:0], l.values[:0], 0
+}
+
+// appendPage compresses a page.
+func (l *leafWriter) appendPage(dst []byte, h pageHeader, page []byte, scratch *pageScratch) []byte {
+	stored := l.codec.compress(scratch.compressed[:0], page)
+	scratch.compressed = stored
+	h.size, h.uncompressed, h.checksum = len(stored), len(page), crc32.ChecksumIEEE(stored)
+	header := thriftWriter{data: dst}
+	h.write(&header)
+	l.chunk.uncompressed += int64(len(header.data) - len(dst) + len(page))
+	return append(header.data, stored...)
+}
+
+// EndGroup writes out the rows that the writer holds.
+func (w *Writer) EndGroup() error {
+	if w.rows == 0 {
+		return nil
+	}
+	scratch := pageScratchPool.Get().(*pageScratch)
+	defer pageScratchPool.Put(scratch)
+	group := rowGroup{rows: w.rows}
+	for _, leaves := range w.columns {
+		for _, l := range leaves {
+			l.endPage()
+			var first []byte
+			if count := l.dictionary.count(); count > 0 {
+				first = l.appendPage(nil, pageHeader{kind: pageDictionary, entries: count}, l.dictionary.values, scratch)
+			}
+			c := l.chunk
+			c.physical, c.codec, c.offset, c.dictionary, c.size = l.element.physical, l.codec.id, w.written, int64(len(first)), int64(len(first)+len(l.pages))
+			for _, data := range [][]byte{first, l.pages} {
+				if err := w.emit(data); err != nil {
+					return err
+				}
+			}
+			group.chunks, l.pages, l.values, l.chunk = append(group.chunks, c), l.pages[:0], l.values[:0], chunk{}
+			l.dictionary.reset()
+		}
+	}
+	w.meta.groups, w.rows = append(w.meta.groups, group), 0
+	return nil
+}
+
+// Close writes the footer. It does not close the underlying writer.
+func (w *Writer) Close() error {
+	if err := w.EndGroup(); err != nil {
+		return err
+	}
+	var encoded thriftWriter
+	w.meta.write(&encoded, w.paths)
+	return w.emit(append(binary.LittleEndian.AppendUint32(encoded.data, uint32(len(encoded.data))), magic...))
+}
+
+// shredder adds the entries of the slots from one up to another, which must be
+// higher. rep is the repetition level of the first.
+type shredder func(from, to int, rep uint8)
+
+// shredder serves values, the array at the given depth of the leaf's path, whose
+// parent has the level at.
+func (l *leafWriter) shredder(values arrow.Array, depth int, at level) (shredder, error) {
+	s, absent := l.steps[depth], at.def
+	if s.optional {
+		at.def++
+	}
+	present, err := l.presentShredder(values, depth, at)
+	if err != nil || !s.optional || values.NullN() == 0 {
+		return present, err
+	}
+	if values.NullN() == values.Len() {
+		return func(from, to int, rep uint8) { l.addEntries(to-from, rep, at.rep, absent) }, nil
+	}
+	valid, offset := values.NullBitmapBytes(), values.Data().Offset()
+	bit := func(slot int) byte { return valid[(offset+slot)>>3] >> ((offset + slot) & 7) & 1 }
+	return func(from, to int, rep uint8) {
+		for ; from < to; rep = at.rep {
+			end, set := from+1, bit(from)
+			for end < to && bit(end) == set {
+				end++
+			}
+			if set == 1 {
+				present(from, end, rep)
+			} else {
+				l.addEntries(end-from, rep, at.rep, absent)
+			}
+			from = end
+		}
+	}, nil
+}
+
+func (l *leafWriter) presentShredder(values arrow.Array, depth int, at level) (shredder, error) {
+	switch a := values.(type) {
+	case *array.Struct:
+		return l.shredder(a.Field(l.steps[depth+1].child), depth+1, at)
+	case array.ListLike:
+		items, err := l.shredder(a.ListValues(), depth+1, at.inList())
+		return func(from, to int, rep uint8) {
+			for slot := from; slot < to; slot, rep = slot+1, at.rep {
+				if start, end := a.ValueOffsets(slot); start == end {
+					l.addEntries(1, rep, rep, at.def)
+				} else {
+					items(int(start), int(end), rep)
+				}
+			}
+		}, err
+	}
+	encode, err := l.encoder(values)
+	return func(from, to int, rep uint8) {
+		l.addEntries(to-from, rep, at.rep, at.def)
+		l.values = encode(l.values, from, to)
+	}, err
+}
+
+// addEntries adds n entries, of which the first has a repetition level of its own.
+func (l *leafWriter) addEntries(n int, first, rep, def uint8) {
+	if l.top.rep > 0 {
+		l.rep = appendRepeated(append(l.rep, first), rep, n-1)
+	}
+	if l.top.def > 0 {
+		l.def = appendRepeated(l.def, def, n)
+	}
+	l.entries += n
+}
+
+func appendRepeated(dst []byte, v byte, n int) []byte {
+	dst = slices.Grow(dst, n)[:len(dst)+n]
+	fill(dst[len(dst)-n:], v)
+	return dst
+}

@@ -1,0 +1,200 @@
+package textfile
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/arrays/text"
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/pool"
+)
+
+// A column keeps to one order of day and month in all files of a source, and to
+// one decimal mark within a file. A value that has only one reading is parsed at
+// once and noted, and the first that shows the rival convention fails the read. A
+// number with two readings, such as 1,234, looks ahead for one that tells. So the
+// outcome never depends on the order of the rows.
+
+// sighting is the first value of some kind.
+type sighting struct {
+	file  string
+	line  int64
+	value string // quoted
+}
+
+type sightingKey struct {
+	column     string
+	convention text.Convention
+}
+
+// sightings holds the first value of each column that showed each convention.
+type sightings struct {
+	mu    sync.Mutex
+	first map[sightingKey]sighting
+}
+
+// add notes a value, and returns one that showed the rival convention, if any.
+func (s *sightings) add(key sightingKey, seen sighting) (rival sighting, found bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.first == nil {
+		s.first = map[sightingKey]sighting{}
+	}
+	if _, known := s.first[key]; !known {
+		s.first[key] = seen
+	}
+	key.convention = key.convention.Rival()
+	rival, found = s.first[key]
+	return rival, found
+}
+
+// contextError is a failure of a columnContext, which needs no more wording.
+type contextError struct{ error }
+
+// columnContext is the text.Context of one column during a pass.
+type columnContext struct {
+	pass  *pass
+	place int
+}
+
+func (c columnContext) Observe(path string, convention text.Convention, value []byte) error {
+	f := c.pass.in.file
+	name := f.names[c.place] + path
+	key := sightingKey{column: strings.ToLower(name), convention: convention}
+	sightings, cure := &f.sightings, "write all its dates in one order"
+	if convention&text.EitherMark != 0 {
+		key.column = name
+		sightings, cure = &c.pass.marks, "write all its numbers with one decimal mark"
+	}
+	seen := sighting{file: f.Name, line: c.pass.currentLine(), value: text.Quote(value)}
+	rival, found := sightings.add(key, seen)
+	if !found {
+		return nil
+	}
+	return contextError{conflict{f.columnErrorf(seen.line, name, "value %s %v, but %s in %s line %d %v; %s",
+		seen.value, convention, rival.value, rival.file, rival.line, convention.Rival(), cure)}}
+}
+
+// conflict is the error of a column that follows two rival conventions.
+type conflict struct{ error }
+
+func (c conflict) Unwrap() error { return c.error }
+
+func (c columnContext) DecimalMark() (marks text.Convention, err error) {
+	p := c.pass
+	d, isDelimited := p.in.file.layout.(*delimited)
+	if !isDelimited {
+		return text.EitherMark, nil
+	}
+	if p.ahead == nil {
+		p.ahead, err = d.newLookahead(p.in.ctx, p.in.file)
+	}
+	if err == nil {
+		marks, err = p.ahead.decimalMark(c.place)
+	}
+	if err != nil {
+		return 0, contextError{err}
+	}
+	return marks, nil
+}
+
+// lookahead is a second reader of a delimited file, which gathers the decimal marks
+// of its numeric columns. It reads only as far as it must.
+type lookahead struct {
+	*records
+	numeric []int             // places
+	marks   []text.Convention // by place
+	all     text.Convention
+	done    bool
+}
+
+func (d *delimited) newLookahead(ctx context.Context, f *file) (*lookahead, error) {
+	in, err := f.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r, err := d.start(in)
+	if err != nil {
+		in.close()
+		return nil, err
+	}
+	l := &lookahead{records: r, marks: make([]text.Convention, len(f.names))}
+	for c, field := range f.schema.Fields() {
+		id := field.Type.ID()
+		if arrow.IsInteger(id) || arrow.IsFloating(id) || arrow.IsDecimal(id) || id == arrow.FLOAT16 {
+			l.numeric = append(l.numeric, f.places[c])
+		}
+	}
+	return l, nil
+}
+
+// decimalMark returns the first mark that a column shows or, if it shows none, all
+// those of the other columns.
+func (l *lookahead) decimalMark(place int) (text.Convention, error) {
+	for l.marks[place] == 0 && !l.done {
+		line, err := l.nextRow()
+		if err != nil {
+			return 0, err
+		}
+		l.done = line == 0
+		if !l.done {
+			l.gather()
+		}
+	}
+	if l.marks[place] != 0 {
+		return l.marks[place], nil
+	}
+	return l.all, nil
+}
+
+func (l *lookahead) gather() {
+	for _, place := range l.numeric {
+		cell := l.fields[place]
+		if l.marks[place] != 0 || l.in.file.isNull(cell) {
+			continue
+		}
+		if marks := text.DecimalMarks(l.text(cell)); marks != text.EitherMark {
+			l.marks[place] = marks
+			l.all |= marks
+		}
+	}
+}
+
+// compareDateOrders parses the dates of all files, for a source whose files will be
+// read by processes that cannot see each other's sightings.
+func compareDateOrders(ctx context.Context, files []*file) error {
+	if len(files) < 2 || files[0].options.DateOrder != "" {
+		return nil
+	}
+	return pool.Each(ctx, runtime.GOMAXPROCS(0), files, func(ctx context.Context, f *file) error {
+		var dates []int
+		for c, field := range f.schema.Fields() {
+			if hasDates(field.Type) {
+				dates = append(dates, c)
+			}
+		}
+		if len(dates) == 0 {
+			return nil
+		}
+		err := f.read(ctx, dates, func(arrow.RecordBatch, error) bool { return true })
+		// A bad value is left to the task that needs its column.
+		if _, isConflict := errors.AsType[conflict](err); !isConflict && errors.Is(err, fault.ErrInput) {
+			return nil
+		}
+		return err
+	})
+}
+
+func hasDates(t arrow.DataType) bool {
+	if id := t.ID(); id == arrow.DATE32 || id == arrow.DATE64 || id == arrow.TIMESTAMP {
+		return true
+	}
+	return slices.ContainsFunc(column.Children(t), func(child arrow.Field) bool { return hasDates(child.Type) })
+}

@@ -1,0 +1,245 @@
+package textfile
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/arrays/text"
+)
+
+// nullMarker, without quotes, is always NULL. It lets a row of NULLs be told
+// from an empty row.
+const nullMarker = `\N`
+
+// delimited is the layout of CSV and TSV.
+type delimited struct{ dialect }
+
+// records reads a delimited file once.
+type records struct {
+	*splitter
+	in       *lineBuffer
+	formulas formulaGuard
+	// header has the names on headerLine, which is 0 if there is none.
+	header     []string
+	headerLine int64
+}
+
+// start reads up to the first row.
+func (d *delimited) start(in *lineBuffer) (_ *records, err error) {
+	f := in.file
+	r := &records{splitter: newSplitter(d.Delimiter, f.options), in: in, formulas: formulaGuard{file: f}}
+	if err := in.skipLines(d.FirstLine); err != nil {
+		return nil, err
+	}
+	if f.options.hasHeader() {
+		err = r.readHeader()
+	}
+	r.padded = d.Padded
+	return r, err
+}
+
+func (r *records) readHeader() (err error) {
+	r.padded = true
+	for len(r.fields) == 0 || isEmptyRow(r.fields) {
+		if r.headerLine, err = r.next(r.in); err != nil || r.headerLine == 0 {
+			return err
+		}
+	}
+	for _, cell := range r.fields {
+		name, err := r.formulas.remove(r.text(cell), r.headerLine)
+		if err != nil {
+			return err
+		}
+		if !cell.quoted {
+			name = bytes.TrimSpace(name)
+		}
+		r.header = append(r.header, string(name))
+	}
+	return nil
+}
+
+func (d *delimited) style(options Options) text.Style {
+	style := options.style()
+	style.CommaMayBeDecimal = style.Decimal == 0 && d.Delimiter != ','
+	return style
+}
+
+func (d *delimited) survey(in *lineBuffer, c *catalog) (err error) {
+	f := in.file
+	if d.dialect, err = settleDialect(in, c); err != nil {
+		return err
+	}
+	if in.eof && len(bytes.TrimSpace(in.rest)) == 0 {
+		return nil
+	}
+	r, err := d.start(in)
+	if err != nil {
+		return err
+	}
+	unnamed, err := r.addColumns(c)
+	if err != nil {
+		return err
+	}
+	infers := slices.ContainsFunc(f.entries, func(e *entry) bool { return e.shape != nil })
+	if !infers && f.options.hasHeader() {
+		return nil
+	}
+	style := d.style(f.options)
+	line, err := r.nextRow()
+	if line > 0 {
+		err = r.checkFirstRow(line, c, style)
+	}
+	for ; line > 0 && err == nil && infers; line, err = r.nextRow() {
+		for i, e := range f.entries {
+			if e.shape != nil && !f.isNull(r.fields[i]) {
+				e.shape.Add(r.text(r.fields[i]), style)
+			}
+		}
+	}
+	for _, i := range unnamed {
+		if e := f.entries[i]; e.shape != nil && e.shape.Empty() {
+			f.entries[i] = nil
+		}
+	}
+	return err
+}
+
+// addColumns names the file's columns, and returns the places that had no name.
+func (r *records) addColumns(c *catalog) (unnamed []int, err error) {
+	f := r.in.file
+	names := r.header
+	if len(f.options.Names) > 0 {
+		names = nil
+		for _, name := range f.options.Names {
+			names = append(names, strings.TrimSpace(name))
+		}
+	}
+	seen := make(map[string]bool, len(names))
+	for i, name := range names {
+		if name == "" {
+			name = fmt.Sprintf("column_%d", i+1)
+			unnamed = append(unnamed, i)
+		}
+		if seen[name] {
+			return nil, f.errorf(r.headerLine, "the header has column %q twice; rename one, give the header's line with --header-line, or pass --names if there is no header", name)
+		}
+		seen[name] = true
+		if err := c.add(f, name); err != nil {
+			return nil, err
+		}
+	}
+	return unnamed, nil
+}
+
+func isEmptyRow(fields []field) bool {
+	for _, f := range fields {
+		if f.quoted || !f.blank() {
+			return false
+		}
+	}
+	return true
+}
+
+// nextRow splits the next record that is not empty, and checks its width. It
+// returns the record's line, or 0 at the end.
+func (r *records) nextRow() (int64, error) {
+	f := r.in.file
+	for {
+		line, err := r.next(r.in)
+		if err != nil || line == 0 {
+			return 0, err
+		}
+		if isEmptyRow(r.fields) {
+			continue
+		}
+		want := len(f.names)
+		switch {
+		case len(r.fields) >= want && isEmptyRow(r.fields[want:]):
+			return line, nil
+		case r.backslashLine == line:
+			return 0, f.errorf(line, `%d fields where %d are expected; if a backslash escapes the file's quotes, pass --escape '\'`, len(r.fields), want)
+		case len(f.options.Names) > 0:
+			return 0, f.errorf(line, "%d fields where --names has %d; name every column, or check --delimiter", len(r.fields), want)
+		}
+		return 0, f.errorf(line, "%d fields where the header on line %d has %d; quote values that hold %q, or check --delimiter and --header-line",
+			len(r.fields), r.headerLine, want, string(r.delimiter))
+	}
+}
+
+func (f *file) isNull(cell field) bool {
+	if cell.quoted {
+		return false
+	}
+	for _, marker := range f.options.Null {
+		if string(cell.value) == marker {
+			return true
+		}
+	}
+	return len(cell.value) == 0 || string(cell.value) == nullMarker
+}
+
+func (d *delimited) rows(p *pass) (func() (int64, error), error) {
+	f := p.in.file
+	r, err := d.start(p.in)
+	if err != nil {
+		return nil, err
+	}
+	// Formulas count in every text column, so that the outcome does not depend on
+	// which columns are wanted.
+	isText := make([]bool, len(f.names))
+	for c, place := range f.places {
+		_, isText[place] = f.schema.Field(c).Type.(arrow.BinaryDataType)
+	}
+	var line int64
+	p.currentLine = func() int64 { return line }
+	return func() (_ int64, err error) {
+		line, err = r.nextRow()
+		if line == 0 {
+			return 0, err
+		}
+		for i, b := range p.builders {
+			if b == nil && !isText[i] {
+				continue
+			}
+			cell := r.fields[i]
+			if f.isNull(cell) || (!isText[i] && cell.blank()) {
+				if b != nil {
+					b.AppendNull()
+				}
+				continue
+			}
+			value := cell.value
+			if cell.escaped {
+				value = r.text(cell)
+			}
+			if isText[i] && text.IsFormula(value) {
+				if value, err = r.formulas.remove(value, line); err != nil {
+					return 0, err
+				}
+			}
+			if b == nil {
+				continue
+			}
+			if err := b.Append(value); err != nil {
+				return 0, f.refusedCell(line, i, cell, err)
+			}
+		}
+		return line, nil
+	}, nil
+}
+
+// refusedCell is refused with the cure for a cell that is a common mistake.
+func (f *file) refusedCell(line int64, place int, cell field, err error) error {
+	value := string(cell.value)
+	switch strings.ToLower(value) {
+	case "na", "n/a", "#n/a", "null", "none", "nan", "nat", "nil", "-", "?":
+		return f.columnErrorf(line, f.names[place], "%v; if it means NULL, pass --null %q", err, value)
+	case strings.ToLower(f.names[place]):
+		return f.columnErrorf(line, f.names[place], "%v; remove the repeated header", err)
+	}
+	return f.refused(line, place, err)
+}

@@ -1,0 +1,31 @@
+package textfile
+
+import (
+	"github.com/lakegraft/graft/internal/arrays/text"
+)
+
+// formulaGuard takes off the apostrophe that graft's writer puts before a formula.
+// That writer guards every formula, so a file that also has a bare one is from
+// another, and its apostrophes may be text.
+type formulaGuard struct {
+	file          *file
+	guarded, bare sighting
+}
+
+func (g *formulaGuard) remove(value []byte, line int64) ([]byte, error) {
+	if g.file.options.RawText || !text.IsFormula(value) {
+		return value, nil
+	}
+	first, unguarded := &g.bare, value
+	if value[0] == text.Guard {
+		first, unguarded = &g.guarded, value[1:]
+	}
+	if first.line == 0 {
+		*first = sighting{line: line, value: text.Quote(value)}
+	}
+	if g.guarded.line > 0 && g.bare.line > 0 {
+		return nil, g.file.errorf(g.guarded.line, "the apostrophe of %s may guard a formula or be text, since %s on line %d has none; pass --raw-text to keep apostrophes",
+			g.guarded.value, g.bare.value, g.bare.line)
+	}
+	return unguarded, nil
+}

@@ -1,0 +1,102 @@
+package textfile
+
+import (
+	"strings"
+
+	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/transform"
+
+	"github.com/lakegraft/graft/internal/arrays/text"
+	"github.com/lakegraft/graft/internal/base/fault"
+)
+
+// Options settle what a file leaves open. See source.Options.
+type Options struct {
+	Delimiter  string
+	DateOrder  string
+	Decimal    string
+	Encoding   string
+	HeaderLine int
+	Null       []string
+	Names      []string
+	Escape     string
+	RawText    bool
+	// Apart says that each file may be read by another process, so that Open must
+	// compare what the files have to agree on.
+	Apart bool
+}
+
+// Check refuses values that mean nothing.
+func (o Options) Check() error {
+	switch d := o.delimiter(); {
+	case o.Delimiter != "" && (d == 0 || d >= 0x80 || d == '"' || d == '\r' || d == '\n'):
+		return fault.Input(`--delimiter %q is not one ASCII character; give one such as ";" or "tab"`, o.Delimiter)
+	case o.DateOrder != "" && o.DateOrder != "dmy" && o.DateOrder != "mdy":
+		return fault.Input("--date-order is dmy or mdy, not %q", o.DateOrder)
+	case o.Decimal != "" && o.style().Decimal == 0:
+		return fault.Input("--decimal is point or comma, not %q", o.Decimal)
+	case o.HeaderLine < 0:
+		return fault.Input("--header-line counts from 1, so it cannot be %d", o.HeaderLine)
+	case len(o.Escape) > 1 || strings.ContainsAny(o.Escape, "\x00\r\n ") || (o.Escape != "" && (o.Escape[0] == d || o.Escape[0] >= 0x80)):
+		return fault.Input("--escape %q is not one ASCII character other than the delimiter; give one such as a backslash", o.Escape)
+	case o.Names != nil && len(o.Names) == 0:
+		return fault.Input("--names names no column; list the columns, or leave it out")
+	}
+	seen := map[string]bool{}
+	for _, name := range o.Names {
+		name = strings.TrimSpace(name)
+		if name == "" || seen[name] {
+			return fault.Input("--names has an empty or repeated name, %q; give each column its own", name)
+		}
+		seen[name] = true
+	}
+	_, err := o.decoder()
+	return err
+}
+
+// escape is 0 where a quote is written twice, and has no other escape.
+func (o Options) escape() byte {
+	if o.Escape == "" || o.Escape == `"` {
+		return 0
+	}
+	return o.Escape[0]
+}
+
+func (o Options) hasHeader() bool { return len(o.Names) == 0 || o.HeaderLine > 0 }
+
+// delimiter is 0 when none was given.
+func (o Options) delimiter() byte {
+	switch {
+	case o.Delimiter == "tab" || o.Delimiter == `\t`:
+		return '\t'
+	case len(o.Delimiter) == 1:
+		return o.Delimiter[0]
+	}
+	return 0
+}
+
+func (o Options) style() text.Style {
+	style := text.Style{Typed: true, DateOrder: o.DateOrder}
+	switch o.Decimal {
+	case "point":
+		style.Decimal = '.'
+	case "comma":
+		style.Decimal = ','
+	}
+	return style
+}
+
+// decoder leaves UTF-8 alone, since decoding it would hide bad bytes.
+func (o Options) decoder() (transform.Transformer, error) {
+	if o.Encoding == "" {
+		return transform.Nop, nil
+	}
+	encoding, err := htmlindex.Get(o.Encoding)
+	if err != nil {
+		return nil, fault.Input("--encoding %q is unknown; give a name such as windows-1252, utf-16le or shift_jis", o.Encoding)
+	}
+	if name, _ := htmlindex.Name(encoding); name == "utf-8" {
+		return transform.Nop, nil
+	}
+	return encoding.NewDecoder(), nil
+}

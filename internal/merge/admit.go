@@ -1,0 +1,169 @@
+package merge
+
+import (
+	"context"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/merge/plan"
+	"github.com/lakegraft/graft/internal/sql"
+	"github.com/lakegraft/graft/internal/store/exchange"
+)
+
+// AdmitTask lists, in source order, the rows of one group that go to new
+// fragments: those that matched nothing, lost to no duplicate and meet an INSERT
+// clause, and any Updates.
+type AdmitTask struct {
+	Group   int
+	Settled []exchange.Ref
+	// Updates are those that need nothing of the rows they replace.
+	Updates []exchange.Ref
+}
+
+// fate is what happens to a source row: open, settled, or written by the clause
+// with the number fate-written.
+type fate uint16
+
+const (
+	open fate = iota
+	settled
+	written
+)
+
+// blockFates holds the fate of each row of a block.
+type blockFates struct {
+	rows []fate
+	// again has the further copies of rows that update several table rows.
+	again []pair
+}
+
+// Run implements Task.
+func (t *AdmitTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	first := j.Groups[t.Group]
+	blocks := make([]blockFates, j.Groups[t.Group+1]-first)
+	for b := range blocks {
+		blocks[b].rows = make([]fate, j.Blocks[first+b].Rows)
+	}
+	err = j.eachPiece(ctx, t.Settled, func(pairs []pair) {
+		for _, p := range pairs {
+			blocks[int(p.source.Chunk)-first].rows[p.source.Row] = settled
+		}
+	})
+	if err != nil {
+		return r, err
+	}
+	err = j.eachPiece(ctx, t.Updates, func(pairs []pair) {
+		for _, p := range pairs {
+			if b := &blocks[int(p.source.Chunk)-first]; b.rows[p.source.Row] < written {
+				b.rows[p.source.Row] = written + fate(p.clause)
+			} else {
+				b.again = append(b.again, pair{p.source.Row, p.clause, p.source})
+			}
+		}
+	})
+	a := admitter{job: j, result: &r}
+	for b := 0; b < len(blocks) && err == nil; b++ {
+		err = a.admit(ctx, first+b, &blocks[b])
+	}
+	return r, err
+}
+
+type admitter struct {
+	job    *Job
+	result *Result
+	// These are reused from block to block.
+	candidates, inserts []pair
+}
+
+// admit adds the list of a block: a piece with the fates of its rows, and perhaps
+// one with the further copies.
+func (a *admitter) admit(ctx context.Context, block int, fates *blockFates) error {
+	if err := a.chooseInserts(ctx, block, fates.rows); err != nil {
+		return err
+	}
+	list := List{Zone: -1, Block: block, Rows: len(fates.again)}
+	for _, f := range fates.rows {
+		list.Rows += oneIf(f >= written)
+	}
+	if list.Rows == 0 {
+		return nil
+	}
+	for _, part := range []arrow.Array{pack(fates.rows), pack(fates.again)} {
+		if part.Len() == 0 {
+			continue
+		}
+		ref, err := a.job.Exchange.Put(ctx, []arrow.Array{part})
+		if err != nil {
+			return err
+		}
+		list.Pieces = append(list.Pieces, Piece{Ref: ref})
+	}
+	a.result.Rows = append(a.result.Rows, list)
+	return nil
+}
+
+// admitted returns the rows of a block's list, in the memory of spare if it can.
+// It orders them by keeping each row's number in its offset.
+func (j *Job) admitted(ctx context.Context, list List, spare []pair) ([]pair, error) {
+	arrays, err := j.Exchange.Get(ctx, list.Pieces[0].Ref)
+	if err != nil {
+		return nil, err
+	}
+	pairs, n := slices.Grow(spare[:0], list.Rows+1)[:list.Rows+1], 0
+	for row, f := range unpack[fate](arrays[0]) {
+		pairs[n] = pair{uint32(row), uint32(f - written), column.Pick{Chunk: uint32(list.Block), Row: uint32(row)}}
+		n += oneIf(f >= written)
+	}
+	pairs = pairs[:n]
+	err = j.eachPiece(ctx, refsOf([]List{list})[1:], func(again []pair) { pairs = sortByOffset(append(pairs, again...)) })
+	return pairs, err
+}
+
+func (a *admitter) chooseInserts(ctx context.Context, block int, fates []fate) error {
+	clauses := a.job.Plan.Clauses
+	first := slices.IndexFunc(clauses, func(c plan.Clause) bool { return c.Kind == sql.NotMatched })
+	if first < 0 {
+		return nil
+	}
+	if clauses[first].Condition == nil && clauses[first].Action == sql.Insert {
+		inserted := 0
+		for row, f := range fates {
+			fates[row], inserted = f+fate(oneIf(f == open))*(written+fate(first)), inserted+oneIf(f == open)
+		}
+		a.result.Counts.Inserted += int64(inserted)
+		return nil
+	}
+	if len(a.candidates) < len(fates) {
+		a.candidates = make([]pair, len(fates))
+	}
+	n := 0
+	for row, f := range fates {
+		a.candidates[n] = pair{source: column.Pick{Chunk: uint32(block), Row: uint32(row)}}
+		n += oneIf(f == open)
+	}
+	if n == 0 {
+		return nil
+	}
+	source, err := a.job.loadBlocks(ctx, block, block+1, a.job.Plan.Tested)
+	if err != nil {
+		return err
+	}
+	if a.inserts, err = a.job.choose(sql.NotMatched, &frame{pairs: a.candidates[:n], source: source}, a.inserts[:0]); err != nil {
+		return err
+	}
+	for _, p := range a.inserts {
+		fates[p.source.Row] = written + fate(p.clause)
+	}
+	a.result.Counts.Inserted += int64(len(a.inserts))
+	return nil
+}
+
+// oneIf compiles to no branch, which random outcomes would mispredict.
+func oneIf(condition bool) int {
+	if condition {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,46 @@
+package merge
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/table"
+)
+
+// DeleteLimit is the most rows that a merge may delete. The zero value is no limit.
+type DeleteLimit struct {
+	Text    string
+	Amount  float64
+	Percent bool
+}
+
+// ParseDeleteLimit reads a number of rows, or a percentage of the table's.
+func ParseDeleteLimit(text string) (DeleteLimit, error) {
+	number, percent := strings.CutSuffix(strings.TrimSpace(text), "%")
+	amount, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+	plain := err == nil && strings.Trim(number, "0123456789. ") == ""
+	if text != "" && (!plain || percent && amount > 100 || !percent && strings.Contains(number, ".")) {
+		return DeleteLimit{}, fault.Input("--max-deleted is a number of rows, such as 1000, or a share of the table's up to 100%%, not %q", text)
+	}
+	return DeleteLimit{text, amount, percent}, nil
+}
+
+func (l DeleteLimit) allows(deleted int64, snapshot table.Snapshot) bool {
+	return l.check(deleted, snapshot) == nil
+}
+
+// check refuses to delete too many of a snapshot's rows.
+func (l DeleteLimit) check(deleted int64, snapshot table.Snapshot) error {
+	rows := table.LiveRows(snapshot.Fragments())
+	exceeded, share := float64(deleted) > l.Amount, ""
+	if l.Percent {
+		percent := 100 * float64(deleted) / float64(rows)
+		exceeded, share = percent > l.Amount, fmt.Sprintf(" (%.4g%%)", percent)
+	}
+	if l.Text == "" || !exceeded {
+		return nil
+	}
+	return fault.Input("the merge would delete %d of the table's %d rows%s, more than --max-deleted %s; check that the source is complete, or raise the limit", deleted, rows, share, l.Text)
+}

@@ -1,0 +1,129 @@
+package merge
+
+import (
+	"context"
+	"slices"
+	"sort"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+)
+
+// FillTask gives the winners of one group their borrowed fields. These can be far
+// larger than the winners, so a block may become several.
+type FillTask struct {
+	Group int
+	Loans []List
+}
+
+// Refilled is the blocks that replace one.
+type Refilled struct {
+	Old int
+	New []Block
+}
+
+// Run implements Task.
+func (t *FillTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	f := &filler{job: j, before: j.rowsBefore(), block: -1}
+	block := j.Groups[t.Group]
+	end := func() uint32 { return f.before[block] + uint32(j.Blocks[block].Rows) }
+	for _, list := range t.Loans {
+		loans, lenders, err := j.loadPairs(ctx, []List{list}, j.lentColumns())
+		if err != nil {
+			return r, err
+		}
+		lenderBytes := func(loan pair) int64 { return lenders.rowBytes[loan.source.Chunk-lenders.first] }
+		for len(loans) > 0 {
+			for loans[0].offset >= end() {
+				block++
+			}
+			if err := f.turnTo(ctx, block); err != nil {
+				return r, err
+			}
+			inBlock := sort.Search(len(loans), func(i int) bool { return loans[i].offset >= end() })
+			n := firstWinners(loans[:inBlock], 2*batchBytes, lenderBytes)
+			to := int(loans[n-1].offset-f.before[block]) + 1
+			if n == inBlock && n < len(loans) {
+				to = j.Blocks[block].Rows
+			}
+			if err := f.put(ctx, to, &frame{pairs: loans[:n], source: lenders}); err != nil {
+				return r, err
+			}
+			loans = loans[n:]
+		}
+	}
+	err = f.finish(ctx)
+	return Result{Refilled: f.refilled}, err
+}
+
+// filler writes blocks anew, one after another.
+type filler struct {
+	job      *Job
+	before   []uint32 // see rowsBefore
+	refilled []Refilled
+
+	// The rest describes the block in hand, unless that is -1.
+	block        int
+	keys, arrays []arrow.Array
+	next         int // the first row not yet written
+}
+
+func (f *filler) turnTo(ctx context.Context, block int) (err error) {
+	if block == f.block {
+		return nil
+	}
+	if err := f.finish(ctx); err != nil {
+		return err
+	}
+	j := f.job
+	f.block, f.next, f.arrays = block, 0, nil
+	f.refilled = append(f.refilled, Refilled{Old: block})
+	if f.keys, err = j.Exchange.Get(ctx, j.Blocks[block].Keys); err != nil {
+		return err
+	}
+	staged := slices.Concat(j.Plan.Tested, j.Plan.Carried)
+	source, err := j.readBlocks(ctx, block, block+1, staged)
+	if err != nil {
+		return err
+	}
+	for _, c := range staged {
+		f.arrays = append(f.arrays, source.arrays[c][0])
+	}
+	return nil
+}
+
+// finish writes the rest of the block in hand.
+func (f *filler) finish(ctx context.Context) error {
+	if f.block < 0 || f.next == f.job.Blocks[f.block].Rows {
+		return nil
+	}
+	return f.put(ctx, f.job.Blocks[f.block].Rows, &frame{})
+}
+
+// put writes the rows up to end as a block, with the loans of their winners.
+func (f *filler) put(ctx context.Context, end int, loans *frame) error {
+	j := f.job
+	cut := func(arrays []arrow.Array) (parts []arrow.Array) {
+		for _, a := range arrays {
+			parts = append(parts, array.NewSlice(a, int64(f.next), int64(end)))
+		}
+		return parts
+	}
+	arrays := cut(f.arrays)
+	if loans.Len() > 0 {
+		b := borrower{job: j, arrays: arrays, staged: slices.Clone(arrays), loans: loans, first: f.before[f.block] + uint32(f.next)}
+		if err := b.borrowAll(); err != nil {
+			return err
+		}
+	}
+	block, err := j.storeBlock(ctx, cut(f.keys), arrays)
+	if err != nil {
+		return err
+	}
+	block.Split = j.Blocks[f.block].Split
+	block.FirstRow = j.Blocks[f.block].FirstRow + int64(f.next)
+	last := &f.refilled[len(f.refilled)-1]
+	last.New = append(last.New, block)
+	f.next = end
+	return ctx.Err()
+}

@@ -1,0 +1,310 @@
+package merge
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
+
+	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/arrays/keys"
+	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/merge/plan"
+	"github.com/lakegraft/graft/internal/sql/expr"
+	"github.com/lakegraft/graft/internal/store/exchange"
+)
+
+// The columns that a PresenceTask stores, after hashes, keys and ranks.
+const (
+	// A row's presence is its plan.Outcomes in one byte, and then a bit for each
+	// gap that can be borrowed, which is set if the row has that field.
+	presenceColumn = 3
+	positionColumn = 4
+)
+
+func (j *Job) presenceBytes() int { return 1 + (len(j.Plan.Borrowing.Gaps)+7)/8 }
+
+// PresenceTask partitions the keys of the blocks from First to End.
+type PresenceTask struct{ First, End, Partitions int }
+
+// Run implements Task.
+func (t *PresenceTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	columns := make([][]arrow.Array, positionColumn)
+	picks := make([][]column.Pick, t.Partitions)
+	for b := t.First; b < t.End; b++ {
+		arrays, err := j.Exchange.Get(ctx, j.Blocks[b].Keys)
+		if err != nil {
+			return r, err
+		}
+		presence, err := j.presenceOf(ctx, b)
+		if err != nil {
+			return r, err
+		}
+		for c, a := range append(slices.Clip(arrays), presence) {
+			columns[c] = append(columns[c], a)
+		}
+		run := runOf(arrays)
+		for row, hash := range run.Hashes {
+			if run.CanMatch(row) {
+				p := keys.Partition(hash, t.Partitions)
+				picks[p] = append(picks[p], column.Pick{Chunk: uint32(b - t.First), Row: uint32(row)})
+			}
+		}
+	}
+	r.Keys = make([]exchange.Ref, t.Partitions)
+	for p, rows := range picks {
+		if len(rows) == 0 {
+			continue
+		}
+		arrays := make([]arrow.Array, len(columns))
+		for c := range columns {
+			if arrays[c], err = column.Gather(columns[c], rows); err != nil {
+				return r, err
+			}
+		}
+		for i := range rows {
+			rows[i].Chunk += uint32(t.First)
+		}
+		if r.Keys[p], err = j.Exchange.Put(ctx, append(arrays, pack(rows))); err != nil {
+			return r, err
+		}
+	}
+	return r, nil
+}
+
+// presenceOf returns the presence of each row of a block.
+func (j *Job) presenceOf(ctx context.Context, block int) (arrow.Array, error) {
+	source, err := j.loadBlocks(ctx, block, block+1, slices.Concat(j.Plan.Tested, j.Plan.Carried))
+	if err != nil {
+		return nil, err
+	}
+	rows, width := blockRows{source, block, j.Blocks[block].Rows}, j.presenceBytes()
+	presence := make([]byte, rows.Len()*width)
+	for row, outcomes := range j.Plan.DeleteOutcomes(rows) {
+		// Where only a lost value is an error, a delete that is in doubt hides none.
+		if j.Plan.Borrowing.Strict && outcomes != plan.MayDelete {
+			outcomes = plan.MaySpare
+		}
+		presence[row*width] = byte(outcomes)
+	}
+	for i, gap := range j.Plan.Borrowing.Gaps {
+		a, err := rows.Column(expr.Ref{Side: expr.Source, Index: j.Plan.MaskColumn(gap)})
+		if err != nil {
+			return nil, err
+		}
+		mask := a.(*array.Boolean)
+		for row := range rows.Len() {
+			bitutil.SetBitTo(presence[row*width+1:], i, !feed.IsAbsent(mask, row))
+		}
+	}
+	return packBytes(presence, width), ctx.Err()
+}
+
+// A loan is a pair whose offset is the winner's row within its group, and whose
+// source is the lender. In place of a clause it has the lender's plan.Outcomes and,
+// above them, its place among the winner's lenders, the best first.
+const outcomeBits = 2
+
+func (p pair) outcomes() plan.Outcomes { return plan.Outcomes(p.clause & (1<<outcomeBits - 1)) }
+
+// LendersTask finds the loans of one partition, as a loose list for each group.
+type LendersTask struct {
+	// Pieces are in source order.
+	Pieces []exchange.Ref
+}
+
+// Run implements Task.
+func (t *LendersTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	held := make([][]arrow.Array, positionColumn+1)
+	room := j.TaskBytes / 2
+	var found *lenders
+	for i, ref := range t.Pieces {
+		arrays, err := j.Exchange.Get(ctx, ref)
+		if err != nil {
+			return r, err
+		}
+		for c, a := range arrays {
+			held[c] = append(held[c], a)
+		}
+		room -= ref.Bytes + int64(ref.Rows)*keys.BytesPerKey
+		last := i == len(t.Pieces)-1
+		if room > 0 && !last {
+			continue
+		}
+		if found, err = j.findLenders(ctx, held); err != nil {
+			return r, err
+		}
+		if last {
+			break
+		}
+		// A row that neither wins nor lends now never will, so a hot key shrinks.
+		needed := found.neededRows()
+		room = j.TaskBytes / 2
+		for c, a := range found.columns {
+			kept, err := column.Take(a, needed)
+			if err != nil {
+				return r, err
+			}
+			held[c] = []arrow.Array{kept}
+			room += column.Size(kept) // so that no key is copied again and again
+		}
+	}
+	return found.put(ctx, j)
+}
+
+// lenders is some rows of a partition, in source order, and what they are to each other.
+type lenders struct {
+	columns []arrow.Array
+	policy  keys.Policy
+	ranks   keys.Batch
+	// winner has, for each row, the best row of its key.
+	winner []uint32
+	lends  []bool
+}
+
+func (j *Job) findLenders(ctx context.Context, pieces [][]arrow.Array) (*lenders, error) {
+	l := &lenders{policy: j.Plan.Duplicates}
+	for _, parts := range pieces {
+		joined, err := column.Concat(parts)
+		if err != nil {
+			return nil, err
+		}
+		l.columns = append(l.columns, joined)
+	}
+	run := runOf(l.columns)
+	rows := len(run.Hashes)
+	table, err := keys.Build(ctx, l.policy, []keys.Run{run}, 1)
+	if err != nil {
+		return nil, err
+	}
+	l.ranks = run.Ranks
+	l.winner = make([]uint32, rows)
+	l.lends = make([]bool, rows)
+	var hits []keys.Hit
+	for next := 0; next < rows; {
+		hits, next = table.Probe(&run.Batch, next, hits[:0], j.BatchRows, nil)
+		for _, hit := range hits {
+			l.winner[hit.Row] = hit.Position.Row
+		}
+	}
+	presence, width := column.Values(l.columns[presenceColumn].Data()), j.presenceBytes()
+	has := func(row uint32, gap int) bool { return bitutil.BitIsSet(presence[int(row)*width+1:], gap) }
+	best := make([]uint32, rows) // for a winner, its lender so far, counted from 1
+	for gap := range j.Plan.Borrowing.Gaps {
+		for _, dropped := range table.Dropped {
+			row := dropped.Row
+			winner := l.winner[row]
+			settles := has(row, gap) || plan.Outcomes(presence[int(row)*width])&plan.MayDelete != 0
+			if settles && !has(winner, gap) && (best[winner] == 0 || l.compare(row, best[winner]-1) < 0) {
+				best[winner] = row + 1
+			}
+		}
+		for _, dropped := range table.Dropped {
+			if lender := &best[l.winner[dropped.Row]]; *lender > 0 {
+				l.lends[*lender-1] = true
+				*lender = 0
+			}
+		}
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+	}
+	return l, nil
+}
+
+// compare orders two rows of a key, the better first.
+func (l *lenders) compare(a, b uint32) int {
+	switch l.policy {
+	case keys.First:
+		return cmp.Compare(a, b)
+	case keys.Highest:
+		return cmp.Or(bytes.Compare(l.ranks.Key(int(b)), l.ranks.Key(int(a))), cmp.Compare(b, a))
+	}
+	return cmp.Compare(b, a)
+}
+
+// neededRows lists the winners and the lenders.
+func (l *lenders) neededRows() (rows []uint32) {
+	for row, winner := range l.winner {
+		if uint32(row) == winner || l.lends[row] {
+			rows = append(rows, uint32(row))
+		}
+	}
+	return rows
+}
+
+func (l *lenders) put(ctx context.Context, j *Job) (r Result, err error) {
+	rows := slices.DeleteFunc(l.neededRows(), func(row uint32) bool { return !l.lends[row] })
+	slices.SortFunc(rows, func(a, b uint32) int {
+		if l.winner[a] != l.winner[b] {
+			return cmp.Compare(l.winner[a], l.winner[b])
+		}
+		return l.compare(a, b)
+	})
+	positions := unpack[column.Pick](l.columns[positionColumn])
+	presence, width := column.Values(l.columns[presenceColumn].Data()), j.presenceBytes()
+	byGroup, before := make([][]pair, len(j.Groups)-1), j.rowsBefore()
+	place := uint32(0)
+	for i, row := range rows {
+		place++
+		if i == 0 || l.winner[row] != l.winner[rows[i-1]] {
+			place = 0
+		}
+		winner := positions[l.winner[row]]
+		group := j.Blocks[winner.Chunk].Group
+		byGroup[group] = append(byGroup[group], pair{
+			offset: before[winner.Chunk] + winner.Row,
+			clause: place<<outcomeBits | uint32(presence[int(row)*width]),
+			source: positions[row],
+		})
+	}
+	for group, loans := range byGroup {
+		if len(loans) == 0 {
+			continue
+		}
+		ref, err := j.Exchange.Put(ctx, []arrow.Array{pack(loans)})
+		if err != nil {
+			return r, err
+		}
+		r.Loans = append(r.Loans, List{Zone: group, Pieces: []Piece{{Ref: ref}}})
+	}
+	return r, nil
+}
+
+// LoansTask turns the loose lists of a group into ordinary ones, in the order of
+// their winners. All loans of one winner are in one list.
+type LoansTask struct {
+	Group int
+	Loose []exchange.Ref
+}
+
+// Run implements Task.
+func (t *LoansTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	var loans []pair
+	if err := j.eachPiece(ctx, t.Loose, func(some []pair) { loans = append(loans, some...) }); err != nil {
+		return r, err
+	}
+	lenderBytes := func(loan pair) int64 { return j.Blocks[loan.source.Chunk].RowBytes }
+	for loans = sortByOffset(loans); len(loans) > 0; {
+		list := List{Zone: t.Group, Rows: firstWinners(loans, j.TaskBytes/4, lenderBytes)}
+		if list.Pieces, err = j.putPieces(ctx, loans[:list.Rows]); err != nil {
+			return r, err
+		}
+		r.Loans = append(r.Loans, list)
+		loans = loans[list.Rows:]
+	}
+	return r, nil
+}
+
+// firstWinners counts the loans of the first winners, whose lenders take about so
+// many bytes.
+func firstWinners(loans []pair, room int64, lenderBytes func(pair) int64) (n int) {
+	for ; n < len(loans) && (n == 0 || room > 0 || loans[n].offset == loans[n-1].offset); n++ {
+		room -= lenderBytes(loans[n]) + int64(pairBytes)
+	}
+	return n
+}

@@ -1,0 +1,136 @@
+package merge
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/size"
+	"github.com/lakegraft/graft/internal/sql"
+	"github.com/lakegraft/graft/internal/table"
+)
+
+// choice is a decision and why it was made.
+type choice[T any] struct {
+	value  T
+	reason string
+}
+
+// obstacles says why rows cannot be moved, and why columns cannot be replaced.
+func (c *coordinator) obstacles() (rows, columns error) {
+	j := c.job
+	if rows = j.Snapshot.Traits().NoMove; rows == nil {
+		rows = j.Snapshot.CheckWrite(j.Plan.AllColumns())
+	}
+	if columns = j.Snapshot.Traits().NoReplace; columns == nil {
+		columns = j.Snapshot.CheckWrite(j.Plan.Changed)
+	}
+	return rows, columns
+}
+
+// checkWrites refuses, before any work, a plan that the table cannot take.
+func (c *coordinator) checkWrites() error {
+	j := c.job
+	if err := j.Snapshot.Traits().NoDelete; err != nil && j.Plan.Does(sql.Delete) {
+		return err
+	}
+	var written []int
+	if j.Plan.Does(sql.Insert) {
+		written = j.Plan.AllColumns()
+	}
+	if err := j.Snapshot.CheckWrite(written); err != nil || !j.Plan.Does(sql.Update) {
+		return err
+	}
+	switch rows, columns := c.obstacles(); {
+	case c.WriteMode == RowMode:
+		return rows
+	case c.WriteMode == ColumnsMode || rows != nil:
+		return columns
+	}
+	return nil
+}
+
+// chooseMode settles how the attempt's updates are written.
+func (c *coordinator) chooseMode(ctx context.Context, a *attempt) (choice[WriteMode], error) {
+	p := c.job.Plan
+	if len(a.updates) == 0 {
+		return choice[WriteMode]{RowMode, "no row is updated"}, nil
+	}
+	untouched := slices.DeleteFunc(c.job.Plan.AllColumns(), func(column int) bool {
+		return slices.Contains(p.Changed, column) || slices.Contains(p.KeyColumns(), column)
+	})
+	rows, columns := c.obstacles()
+	harm := c.reasonToMove(c.job.Snapshot, a)
+	switch movable, replaceable := rows == nil, columns == nil; {
+	case !movable && harm != "":
+		return choice[WriteMode]{}, fault.Input("rows cannot be moved (%s), and if the columns are replaced in place, %s; to replace them all the same, add --write-mode columns", rows.Error(), harm)
+	case !movable:
+		return choice[WriteMode]{ColumnsMode, fmt.Sprint("rows cannot be moved: ", rows)}, nil
+	case len(p.Changed) == 0:
+		return choice[WriteMode]{RowMode, "no column gets a new value, so there is none to replace"}, nil
+	case c.WriteMode != AutoMode:
+		return choice[WriteMode]{c.WriteMode, fault.Spell("--write-mode asks for it")}, nil
+	case harm != "":
+		return choice[WriteMode]{RowMode, "if the columns were replaced in place, " + harm}, nil
+	case !replaceable:
+		return choice[WriteMode]{RowMode, fmt.Sprint("columns cannot be replaced: ", columns)}, nil
+	case len(c.job.widening.added) > 0 && (len(untouched) > 0 || p.Changed[0] >= c.job.widening.from.NumFields()):
+		return choice[WriteMode]{ColumnsMode, fault.Spell("--add-columns leaves the columns that are not assigned as they are")}, nil
+	case len(untouched) == 0:
+		return choice[WriteMode]{RowMode, "the updates assign every column"}, nil
+	}
+	moving, replacing, err := c.estimateCosts(ctx, a)
+	mode := choice[WriteMode]{RowMode, fmt.Sprintf("moving the rows would read and write about %s, and replacing the columns %s", size.Format(moving), size.Format(replacing))}
+	if replacing < moving {
+		mode.value = ColumnsMode
+	}
+	return mode, err
+}
+
+// reasonToMove says why the automatic mode must not replace columns in a snapshot,
+// or returns "".
+func (c *coordinator) reasonToMove(snapshot table.Snapshot, a *attempt) string {
+	advisor, ok := snapshot.(table.MoveAdvisor)
+	if !ok || c.WriteMode != AutoMode {
+		return ""
+	}
+	return advisor.ReasonToMove(a.updated, c.job.Plan.Changed)
+}
+
+// estimateCosts returns the bytes that each mode would read and write, judging
+// by the stored columns of a few of the touched fragments.
+func (c *coordinator) estimateCosts(ctx context.Context, a *attempt) (moving, replacing int64, err error) {
+	const samples = 4
+	j := c.job
+	others := slices.DeleteFunc(j.Plan.AllColumns(), func(c int) bool { return slices.Contains(j.Plan.Changed, c) })
+	var touchedRows, sampled, changed, other int64
+	for i, fragment := range slices.Sorted(maps.Keys(a.updated)) {
+		if touchedRows += a.updated[fragment]; i%(1+len(a.updated)/samples) != 0 {
+			continue
+		}
+		sizes, err := j.sampleSizes(ctx, fragment, a.updated[fragment], j.Plan.Changed, others)
+		if err != nil {
+			return 0, 0, err
+		}
+		sampled, changed, other = sampled+1, changed+sizes[0], other+sizes[1]
+	}
+	updated := a.counts.Updated
+	stamps := min(updated, touchedRows-updated) * j.Snapshot.Traits().StampBytes // at most; neighbours share one
+	return updated * (changed + 2*other) / sampled, (2*touchedRows-updated)*changed/sampled + stamps, nil
+}
+
+// sampleSizes returns the bytes of one row of each list of columns.
+func (j *Job) sampleSizes(ctx context.Context, fragment uint64, rows int64, lists ...[]int) (sizes []int64, err error) {
+	reader, err := j.Snapshot.Open(ctx, fragment)
+	if err != nil {
+		return nil, err
+	}
+	defer reader.Close()
+	sizes = make([]int64, len(lists))
+	for i := 0; i < len(lists) && err == nil; i++ {
+		sizes[i], err = table.RowBytes(reader, j.Plan.Target, rows, lists[i])
+	}
+	return sizes, err
+}

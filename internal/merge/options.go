@@ -1,0 +1,111 @@
+package merge
+
+import (
+	"cmp"
+	"runtime"
+
+	"github.com/lakegraft/graft/internal/base/size"
+	"github.com/lakegraft/graft/internal/store/exchange"
+	"github.com/lakegraft/graft/internal/table"
+)
+
+// WriteMode says how updates are written.
+type WriteMode uint8
+
+// The write modes.
+const (
+	AutoMode    WriteMode = iota
+	RowMode               // move updated rows to new fragments
+	ColumnsMode           // replace the changed columns of their fragments
+)
+
+// IndexUpkeep says what happens to the indexes after a merge.
+type IndexUpkeep uint8
+
+// The choices of IndexUpkeep.
+const (
+	LeaveIndexes IndexUpkeep = iota
+	FoldIndexes
+	AppendToIndexes
+)
+
+// Options are the settings of a run. The zero value works.
+type Options struct {
+	AllowEmptySource bool
+	MaxDeleted       DeleteLimit
+	DryRun           bool
+	WriteMode        WriteMode
+	UseIndex         table.IndexUse
+	OptimizeIndexes  IndexUpkeep
+	CommitID         string
+	Workers          int
+	Retries          int // as in table.Racer
+	MaxRowsPerFile   int
+	Memory           int64
+	TempDir          string
+	// Progress is called as the tasks of a stage finish, never concurrently.
+	Progress func(stage string, done, total int)
+
+	// Apart says that each task runs in a process that has Memory to itself.
+	Apart bool
+	// The rest override what the engine would choose. The engine closes Exchange.
+	Exchange   exchange.Exchange
+	Runner     Runner
+	Partitions int
+	BatchRows  int
+}
+
+const defaultBatchRows = 32 << 10
+
+// remoteWorkers keeps requests in flight where tasks mostly wait for them.
+const remoteWorkers = 8
+
+// workerBytes is the least memory with which another worker is worth starting.
+const workerBytes = 64 << 20
+
+func (o Options) withDefaults(traits table.Traits) Options {
+	if o.Workers == 0 && traits.Remote {
+		o.Workers = max(runtime.GOMAXPROCS(0), remoteWorkers)
+	}
+	if o.Memory == 0 {
+		o.Memory = size.DefaultMemory()
+	}
+	if o.Workers = cmp.Or(o.Workers, runtime.GOMAXPROCS(0)); !o.Apart {
+		o.Workers = int(max(1, min(int64(o.Workers), o.Memory/workerBytes)))
+	}
+	if o.Exchange == nil {
+		o.Exchange = exchange.NewLocal(o.Memory/4, o.TempDir)
+	}
+	o.MaxRowsPerFile = cmp.Or(o.MaxRowsPerFile, table.DefaultFragmentRows)
+	o.BatchRows = cmp.Or(o.BatchRows, defaultBatchRows)
+	if o.Runner == nil {
+		o.Runner = Goroutines(o.Workers)
+	}
+	if o.Progress == nil {
+		o.Progress = func(string, int, int) {}
+	}
+	return o
+}
+
+// The shares of Options.Memory, beside the exchange's quarter. What is left covers
+// decoding and garbage.
+
+func (o *Options) keyTableBytes() int64 { return o.Memory / 6 }
+func (o *Options) taskBytes() int64     { return min(o.Memory/4/int64(o.sharers()), 1<<30) }
+
+// sharers is the number of tasks that share Memory.
+func (o *Options) sharers() int {
+	if o.Apart {
+		return 1
+	}
+	return o.Workers
+}
+
+// ampleWriterBytes is the most memory that a writer can put to use.
+const ampleWriterBytes = 32 << 20
+
+// writerLimits shares the workers and a part of the memory among writers.
+func (o *Options) writerLimits(writers int) table.Limits {
+	writers = max(1, min(writers, o.sharers()))
+	return table.Limits{Workers: (o.sharers() + writers - 1) / writers, Bytes: min(o.Memory/8/int64(writers), ampleWriterBytes)}
+}

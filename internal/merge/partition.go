@@ -1,0 +1,191 @@
+package merge
+
+import (
+	"context"
+	"math"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/arrays/keys"
+	"github.com/lakegraft/graft/internal/store/exchange"
+)
+
+// dealer sorts keys that can match into partitions. Each ends as one object of
+// the exchange: hashes, keys, ranks, and where the rows are.
+type dealer struct {
+	hands []hand
+	// size is about the bytes that the table keys in hands take.
+	size int64
+}
+
+type hand struct {
+	keys.Run
+	offsets []uint32 // of table keys, which have no positions
+}
+
+func newDealer(partitions int) *dealer { return &dealer{hands: make([]hand, partitions)} }
+
+func (d *dealer) handOf(b *keys.Batch, row int) *hand {
+	return &d.hands[keys.Partition(b.Hashes[row], len(d.hands))]
+}
+
+func (d *dealer) addSource(block int, arrays []arrow.Array) {
+	run := runOf(arrays)
+	run.Block = uint32(block)
+	for row := range run.Hashes {
+		if run.CanMatch(row) {
+			d.handOf(&run.Batch, row).Take(&run, row)
+		}
+	}
+}
+
+func (d *dealer) addTable(b *keys.Batch, rows *tableRows, deleted *roaring.Bitmap) {
+	masked := !deleted.IsEmpty()
+	d.size += int64(len(b.Bytes) + 16*len(b.Hashes))
+	for row := range b.Hashes {
+		if offset := rows.offset(uint32(row)); b.CanMatch(row) && (!masked || !deleted.Contains(offset)) {
+			h := d.handOf(b, row)
+			h.Append(b, row)
+			h.offsets = append(h.offsets, offset+rows.shift)
+		}
+	}
+}
+
+// put returns a ref for each partition, the zero one for an empty partition.
+func (d *dealer) put(ctx context.Context, j *Job) (refs []exchange.Ref, err error) {
+	refs = make([]exchange.Ref, len(d.hands))
+	for i, h := range d.hands {
+		if len(h.Hashes) == 0 {
+			continue
+		}
+		if max(len(h.Bytes), len(h.Ranks.Bytes)) > math.MaxInt32 {
+			return nil, column.ErrTooLarge
+		}
+		hashes, bytes := h.Arrays()
+		arrays := []arrow.Array{hashes, bytes, array.NewNull(hashes.Len()), pack(h.offsets)}
+		if h.Positions != nil {
+			arrays[3] = pack(h.Positions)
+		}
+		if h.Ranks.Hashes != nil {
+			_, arrays[2] = h.Ranks.Arrays()
+		}
+		if refs[i], err = j.Exchange.Put(ctx, arrays); err != nil {
+			return nil, err
+		}
+	}
+	return refs, nil
+}
+
+// ScatterTask partitions the keys of the blocks from First to End.
+type ScatterTask struct{ First, End int }
+
+// Run implements Task.
+func (t *ScatterTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	d := newDealer(j.Partitions)
+	for b := t.First; b < t.End; b++ {
+		arrays, err := j.Exchange.Get(ctx, j.Blocks[b].Keys)
+		if err != nil {
+			return r, err
+		}
+		d.addSource(b, arrays)
+	}
+	r.Keys, err = d.put(ctx, j)
+	return r, err
+}
+
+// JoinTask matches one partition. Its lists are loose: each is one piece, not cut
+// by group, since there would be a piece for every partition, zone and group.
+type JoinTask struct {
+	// Source is in source order.
+	Source []exchange.Ref
+	Table  []ZoneKeys
+	FanOut int64 // as in ScanTask
+}
+
+// ZoneKeys is some keys of one partition and one zone.
+type ZoneKeys struct {
+	Zone int
+	Ref  exchange.Ref
+}
+
+// Run implements Task.
+func (t *JoinTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	var held []keys.Run
+	room := j.TaskBytes
+	for i, ref := range t.Source {
+		arrays, err := j.Exchange.Get(ctx, ref)
+		if err != nil {
+			return r, err
+		}
+		run, last := runOf(arrays), i == len(t.Source)-1
+		run.Positions = unpack[column.Pick](arrays[3])
+		if held, room = append(held, run), room-run.Size(); room > 0 && !last {
+			continue
+		}
+		source, err := keys.Build(ctx, j.Plan.Duplicates, held, 1)
+		if err != nil {
+			return r, err
+		}
+		if err := j.reportDuplicates(ctx, source, &r); err != nil {
+			return r, err
+		}
+		// Where every copy of a key is kept, no row depends on another, so a
+		// partition that is too large can be matched in several rounds. Otherwise
+		// a hot key shrinks to one row.
+		if held, room = nil, j.TaskBytes; !last && j.Plan.Duplicates != keys.All {
+			held = source.Kept()
+			for _, run := range held {
+				room += run.Size() // so that no key is copied again and again
+			}
+		} else if err := t.probe(ctx, j, source, &r); err != nil || r.Partial {
+			return r, err
+		}
+	}
+	return r, nil
+}
+
+func (t *JoinTask) probe(ctx context.Context, j *Job, source *keys.Table, r *Result) error {
+	for _, part := range t.Table {
+		arrays, err := j.Exchange.Get(ctx, part.Ref)
+		if err != nil {
+			return err
+		}
+		batch, p := keys.FromArrays(arrays[0], arrays[1]), j.newProber(source, part.Zone, t.FanOut)
+		p.loose = true
+		err = p.probe(ctx, &batch, &tableRows{offsets: unpack[uint32](arrays[3])}, roaring.New())
+		if err := p.finish(ctx, err, r); err != nil || r.Partial {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// CollectTask turns the loose lists that all partitions have for a zone into
+// ordinary ones.
+type CollectTask struct {
+	Number int
+	Loose  []exchange.Ref
+}
+
+// Run implements Task.
+func (t *CollectTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	for rest := t.Loose; len(rest) > 0; {
+		n, rows := 0, 0
+		for ; n < len(rest) && (n == 0 || int64((rows+int(rest[n].Rows))*pairBytes) <= j.TaskBytes/4); n++ {
+			rows += int(rest[n].Rows)
+		}
+		pairs := make([]pair, 0, rows)
+		if err := j.eachPiece(ctx, rest[:n], func(some []pair) { pairs = append(pairs, some...) }); err != nil {
+			return r, err
+		}
+		lists, err := j.putLists(ctx, t.Number, sortByOffset(pairs))
+		if err != nil {
+			return r, err
+		}
+		r.Matches, rest = append(r.Matches, lists...), rest[n:]
+	}
+	return r, nil
+}

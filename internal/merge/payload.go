@@ -1,0 +1,201 @@
+package merge
+
+import (
+	"context"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/store/exchange"
+)
+
+// payload is source columns that a task has at hand, in chunks: either
+// consecutive blocks, or routed pieces.
+type payload struct {
+	// resident says that the chunks stay in memory whether or not a slice keeps them.
+	resident bool
+	first    uint32 // the number by which pairs know the first chunk
+	arrays   map[int][]arrow.Array
+	chunks   map[int]*column.Chunks
+	// rowBytes has the mean size of a row of each chunk.
+	rowBytes          []int64
+	narrowest, widest int64
+	// origins holds, for routed pieces, the pairs with their true positions.
+	origins [][]pair
+}
+
+func (p *payload) add(columns []int, arrays []arrow.Array) {
+	for i, c := range columns {
+		p.arrays[c] = append(p.arrays[c], arrays[i])
+	}
+}
+
+func (p *payload) seal() *payload {
+	p.chunks = make(map[int]*column.Chunks, len(p.arrays))
+	for c, arrays := range p.arrays {
+		p.chunks[c] = column.NewChunks(arrays[0].DataType(), arrays)
+	}
+	if len(p.rowBytes) > 0 {
+		p.narrowest, p.widest = slices.Min(p.rowBytes), slices.Max(p.rowBytes)
+	}
+	return p
+}
+
+// position returns the source position of a pair.
+func (p *payload) position(of pair) column.Pick {
+	if p.origins == nil || of.source.Chunk == noBlock {
+		return of.source
+	}
+	return p.origins[of.source.Chunk][of.source.Row].source
+}
+
+// picks addresses the source rows of some pairs within a payload.
+type picks struct {
+	rows []column.Pick
+	// run, if not 0, says that they are so many in a row, and rows has only the first.
+	run int
+}
+
+func (p *payload) picksOf(pairs []pair) picks {
+	for i, each := range pairs {
+		if first := pairs[0].source; each.source != (column.Pick{Chunk: first.Chunk, Row: first.Row + uint32(i)}) {
+			return picks{rows: p.rowsOf(pairs)}
+		}
+	}
+	return picks{rows: p.rowsOf(pairs[:min(1, len(pairs))]), run: len(pairs)}
+}
+
+func (p *payload) rowsOf(pairs []pair) []column.Pick {
+	rows := make([]column.Pick, len(pairs))
+	for i, each := range pairs {
+		rows[i] = column.Pick{Chunk: each.source.Chunk - p.first, Row: each.source.Row}
+	}
+	return rows
+}
+
+// gather slices a chunk instead of copying, unless the slice would keep far more
+// memory than it shows.
+func (p *payload) gather(c int, pairs []pair, at picks) (arrow.Array, error) {
+	if at.run == 0 {
+		return p.chunks[c].Gather(at.rows)
+	}
+	chunk, start := p.arrays[c][at.rows[0].Chunk], int64(at.rows[0].Row)
+	if p.resident || 4*at.run >= chunk.Len() {
+		return array.NewSlice(chunk, start, start+int64(at.run)), nil
+	}
+	return p.chunks[c].Gather(p.rowsOf(pairs))
+}
+
+// loadBlocks returns at least the given columns of blocks first to end.
+func (j *Job) loadBlocks(ctx context.Context, first, end int, columns []int) (*payload, error) {
+	if j.Resident {
+		return j.resident.get(func() (*payload, error) {
+			return j.readBlocks(ctx, 0, len(j.Blocks), slices.Concat(j.Plan.Tested, j.Plan.Carried))
+		})
+	}
+	return j.readBlocks(ctx, first, end, columns)
+}
+
+func (j *Job) readBlocks(ctx context.Context, first, end int, columns []int) (*payload, error) {
+	p := &payload{resident: j.Resident, first: uint32(first), arrays: map[int][]arrow.Array{}}
+	read := func(held []int, ref func(*Block) exchange.Ref) error {
+		if !slices.ContainsFunc(columns, func(c int) bool { return slices.Contains(held, c) }) {
+			return nil
+		}
+		for b := first; b < end; b++ {
+			arrays, err := j.Exchange.Get(ctx, ref(&j.Blocks[b]))
+			if err != nil {
+				return err
+			}
+			p.add(held, arrays)
+		}
+		return nil
+	}
+	if err := read(j.Plan.Tested, func(b *Block) exchange.Ref { return b.Tested }); err != nil {
+		return nil, err
+	}
+	if err := read(j.Plan.Carried, func(b *Block) exchange.Ref { return b.Carried }); err != nil {
+		return nil, err
+	}
+	for _, b := range j.Blocks[first:end] {
+		p.rowBytes = append(p.rowBytes, b.RowBytes)
+	}
+	return p.seal(), nil
+}
+
+// needsRoute says whether lists must be routed before a task can read columns
+// of their source rows.
+func (j *Job) needsRoute(columns []int) bool { return !j.Resident && len(columns) > 0 }
+
+// loadPairs returns the pairs of lists of one zone, by offset, with the given
+// source columns. The caller must not change them.
+func (j *Job) loadPairs(ctx context.Context, lists []List, columns []int) ([]pair, *payload, error) {
+	var pairs []pair
+	p, refs := &payload{arrays: map[int][]arrow.Array{}}, refsOf(lists)
+	total := 0
+	for _, list := range lists {
+		total += list.Rows
+	}
+	for _, ref := range refs {
+		arrays, err := j.Exchange.Get(ctx, ref)
+		if err != nil {
+			return nil, nil, err
+		}
+		stored, start := unpack[pair](arrays[0]), len(pairs)
+		if len(refs) == 1 && len(arrays) == 1 && sortedByOffset(stored) {
+			pairs = stored
+			break
+		}
+		if pairs = append(slices.Grow(pairs, total-start), stored...); len(arrays) == 1 {
+			continue
+		}
+		for i := range stored {
+			pairs[start+i].source = column.Pick{Chunk: uint32(len(p.origins)), Row: uint32(i)}
+		}
+		p.add(columns, arrays[1:])
+		p.origins, p.rowBytes = append(p.origins, stored), append(p.rowBytes, ref.Bytes/int64(ref.Rows))
+	}
+	pairs = sortByOffset(pairs)
+	if j.needsRoute(columns) {
+		return pairs, p.seal(), nil
+	}
+	p, err := j.loadBlocks(ctx, 0, len(j.Blocks), columns)
+	return pairs, p, err
+}
+
+// RouteTask reads one group of blocks, in order, and attaches their rows to the
+// pieces that refer to them.
+type RouteTask struct {
+	Group   int
+	Columns []int
+	Pieces  []exchange.Ref
+}
+
+// Run implements Task.
+func (t *RouteTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	p, err := j.loadBlocks(ctx, j.Groups[t.Group], j.Groups[t.Group+1], t.Columns)
+	if err != nil {
+		return r, err
+	}
+	r.Routed = make([]exchange.Ref, len(t.Pieces))
+	for i, ref := range t.Pieces {
+		stored, err := j.Exchange.Get(ctx, ref)
+		if err != nil {
+			return r, err
+		}
+		rows, arrays := p.rowsOf(unpack[pair](stored[0])), []arrow.Array{stored[0]}
+		for _, c := range t.Columns {
+			values, err := p.chunks[c].Gather(rows) // a slice would keep its whole block in memory
+			if err != nil {
+				return r, err
+			}
+			arrays = append(arrays, values)
+		}
+		if r.Routed[i], err = j.Exchange.Put(ctx, arrays); err != nil {
+			return r, err
+		}
+	}
+	return r, nil
+}

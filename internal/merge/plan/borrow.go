@@ -1,0 +1,205 @@
+package plan
+
+import (
+	"context"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/arrays/keys"
+	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/sql"
+	"github.com/lakegraft/graft/internal/sql/expr"
+)
+
+// Borrowing plans how the source row that wins among those of a key takes the
+// fields that it lacks from the rows that are dropped. The engine writes what is
+// borrowed into the staged source, before any row is matched.
+//
+// The staged columns are numbered: the source's own, the mask of each gap, a copy
+// of each own column, and last the objections. Only those in use are stored.
+type Borrowing struct {
+	// Gaps lists those of Plan.Gaps that can be borrowed, parents first.
+	Gaps []int
+	// Strict says that a borrowed value is an objection, unless it is NULL.
+	Strict bool
+	// Objections is the column that says why a row must not be written.
+	Objections int
+
+	// ComputedFrom has, for each gap that is an embedding, the gaps of its input. No
+	// embedding is borrowed from a row that is older than the input.
+	ComputedFrom map[int][]int
+
+	// copies maps a column that keys or conditions read, and that must therefore stay
+	// as it is, to the copy that takes what is borrowed.
+	copies map[int]int
+}
+
+// mayBorrow says whether the request drops duplicates whose fields can matter.
+func (r *Request) mayBorrow() bool {
+	drops := r.Duplicates == keys.First || r.Duplicates == keys.Last || r.Duplicates == keys.Highest
+	return drops && r.Missing != MissingNull
+}
+
+// listGaps takes the source's gaps. Where rows can borrow, it adds one for each
+// struct, which stands for the table's children that its type lacks: they are kept,
+// unless a dropped row has deleted the row or set the struct to NULL.
+func (b *binder) listGaps(gaps []feed.Gap) {
+	b.Gaps = slices.Clone(gaps)
+	b.feedGaps = len(gaps)
+	if !b.request.mayBorrow() || b.request.Missing != MissingKeep {
+		return
+	}
+	for c, f := range b.Source {
+		for _, path := range append([]feed.Gap{{c}}, feed.ChildGaps(feed.Gap{c}, f.Type)...) {
+			if b.typeAt(path).ID() == arrow.STRUCT {
+				b.Gaps = append(b.Gaps, path.Child(lackedChildren))
+			}
+		}
+	}
+}
+
+// lackedChildren ends the path of a gap that listGaps has added.
+const lackedChildren = -1
+
+func (p *Plan) typeAt(path feed.Gap) arrow.DataType {
+	t := p.Source[path[0]].Type
+	for _, child := range path[1:] {
+		t = column.Children(t)[child].Type
+	}
+	return t
+}
+
+// HasValue says whether a gap is a field of the source, and not only a mask.
+func (p *Plan) HasValue(gap int) bool { return gap < p.feedGaps }
+
+// guardLackedChild makes a child that parent's type lacks depend on the gap for it.
+func (b *binder) guardLackedChild(child *Value, parent expr.Expr) bool {
+	path := feed.Gap(expr.Paths(expr.Source, parent)[0])
+	gap := feed.FindGap(b.Gaps, path.Child(lackedChildren))
+	if gap < 0 {
+		return false
+	}
+	child.absent = &absentRule{mask: b.mask(gap), old: child.from, keep: true}
+	child.from = expr.Null(child.field.Type)
+	child.unassigned = false
+	return true
+}
+
+// stagedGaps lists the gaps whose masks are staged: those that the values read.
+func (b *binder) stagedGaps() []int {
+	inputs := append(b.Inputs(sql.Update), b.Inputs(sql.Insert)...)
+	columns := expr.Columns(expr.Source, inputs...)
+	return slices.DeleteFunc(b.gapsRead(inputs), func(gap int) bool {
+		return !b.HasValue(gap) && !slices.Contains(columns, b.MaskColumn(gap))
+	})
+}
+
+// bindBorrowing plans for the staged gaps, given the columns that must not change.
+// It returns the columns that it adds to the staged ones.
+func (b *binder) bindBorrowing(staged, fixed []int) (added []int) {
+	if len(staged) == 0 || !b.request.mayBorrow() {
+		return nil
+	}
+	firstCopy := b.MaskColumn(len(b.Gaps))
+	w := &Borrowing{Strict: b.request.Missing == MissingError, Objections: firstCopy + len(b.Source)}
+	w.ComputedFrom, w.copies = map[int][]int{}, map[int]int{}
+	for _, gap := range staged {
+		if c := b.Gaps[gap][0]; b.HasValue(gap) && slices.Contains(fixed, c) {
+			w.copies[c] = firstCopy + c
+			added = append(added, firstCopy+c)
+		}
+		// Without keep, what no row has is no part of the source.
+		if seen := b.presenceOf(gap); seen.Lacked && (seen.Had || !w.Strict) {
+			w.Gaps = append(w.Gaps, gap)
+		}
+	}
+	b.Borrowing = w
+	borrowedBy := func(inputs []expr.Expr) []int {
+		return slices.DeleteFunc(b.gapsRead(inputs), func(gap int) bool { return !slices.Contains(w.Gaps, gap) })
+	}
+	for _, clause := range b.Clauses {
+		for _, v := range clause.Values {
+			v.borrowing = w
+			v.borrowed = borrowedBy(v.appendInputs(nil))
+			if v.embedding == nil {
+				continue
+			}
+			for _, gap := range borrowedBy([]expr.Expr{v.from}) {
+				w.ComputedFrom[gap] = borrowedBy([]expr.Expr{v.embedding.input.from})
+			}
+		}
+	}
+	return append(added, w.Objections)
+}
+
+// ValueColumn returns the staged column from which values read a source column.
+func (w *Borrowing) ValueColumn(c int) int {
+	if copied, ok := w.copies[c]; ok {
+		return copied
+	}
+	return c
+}
+
+// SourceColumns lists the staged columns behind the inputs of some values.
+func (p *Plan) SourceColumns(inputs []expr.Expr) []int {
+	columns := expr.Columns(expr.Source, inputs...)
+	if p.Borrowing == nil || len(p.Borrowing.Gaps) == 0 || len(columns) == 0 {
+		return columns
+	}
+	for i, c := range columns {
+		columns[i] = p.Borrowing.ValueColumn(c)
+	}
+	return append(columns, p.Borrowing.Objections)
+}
+
+// withBorrowed is rows as values see them.
+type withBorrowed struct {
+	expr.Rows
+	borrowing *Borrowing
+}
+
+func (r withBorrowed) Column(ref expr.Ref) (arrow.Array, error) {
+	if ref.Side == expr.Source {
+		ref.Index = r.borrowing.ValueColumn(ref.Index)
+	}
+	return r.Rows.Column(ref)
+}
+
+// Stage is ReadSplit for the columns of Tested and Carried, of which it makes those
+// that the feed does not have.
+func (p *Plan) Stage(ctx context.Context, source feed.Feed, split, fewestRows int, visit func(*SourceRows) error) error {
+	columns := slices.Concat(p.Tested, p.Carried)
+	read := slices.DeleteFunc(slices.Clone(columns), func(c int) bool { return c >= p.MaskColumn(p.feedGaps) })
+	return ReadSplit(ctx, source, split, read, fewestRows, func(rows *SourceRows) error {
+		if len(read) == len(columns) {
+			return visit(rows)
+		}
+		staged := &SourceRows{First: rows.First, columns: columns}
+		for _, c := range columns {
+			staged.Arrays = append(staged.Arrays, p.derive(rows, c))
+		}
+		return visit(staged)
+	})
+}
+
+// derive returns a staged column as it is before anything is borrowed.
+func (p *Plan) derive(rows *SourceRows, c int) arrow.Array {
+	firstCopy := p.MaskColumn(len(p.Gaps))
+	switch {
+	case c < p.MaskColumn(p.feedGaps):
+		return rows.Array(c)
+	case c == p.Borrowing.Objections:
+		return column.Nulls(arrow.BinaryTypes.Binary, rows.Len())
+	case c >= firstCopy:
+		return rows.Array(c - firstCopy)
+	}
+	gap := p.Gaps[c-len(p.Source)]
+	parent := gap[:len(gap)-1]
+	parentMask := feed.UniformMask(rows.Len(), false)
+	if outer := feed.NearestGap(p.Gaps, parent); outer >= 0 {
+		parentMask = rows.Array(p.MaskColumn(outer))
+	}
+	return feed.LackingMask(rows.Array(parent[0]), parent[1:], parentMask)
+}

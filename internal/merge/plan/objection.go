@@ -1,0 +1,65 @@
+package plan
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/sql/expr"
+)
+
+// An objection is a doubt about a field that a row has borrowed. It becomes an
+// error only if a clause writes that field, so a row that is deleted or left
+// alone needs none of its fields.
+
+// Origin is a row as a feed locates it.
+type Origin struct {
+	Split int
+	Row   int64
+}
+
+// ObjectionError is a failure of a source row that is due to a dropped one.
+type ObjectionError struct {
+	Dropped Origin
+	error
+}
+
+func (e *ObjectionError) Unwrap() error { return e.error }
+
+// objectionBytes is the size of one objection: its gap, split and row.
+const objectionBytes = 4 + 4 + 8
+
+// AppendObjection adds one to a row's value in the column Borrowing.Objections.
+func AppendObjection(list []byte, gap int, dropped Origin) []byte {
+	list = binary.LittleEndian.AppendUint32(list, uint32(gap))
+	list = binary.LittleEndian.AppendUint32(list, uint32(dropped.Split))
+	return binary.LittleEndian.AppendUint64(list, uint64(dropped.Row))
+}
+
+// checkObjections fails on the first row that has one about a gap that v reads.
+func (v *Value) checkObjections(rows expr.Rows) error {
+	lists, err := rows.Column(expr.Ref{Side: expr.Source, Index: v.borrowing.Objections})
+	if err != nil || lists.NullN() == lists.Len() {
+		return err
+	}
+	for row := range lists.Len() {
+		for one := range slices.Chunk(lists.(*array.Binary).Value(row), objectionBytes) {
+			if !slices.Contains(v.borrowed, int(binary.LittleEndian.Uint32(one))) {
+				continue
+			}
+			dropped := Origin{Split: int(binary.LittleEndian.Uint32(one[4:])), Row: int64(binary.LittleEndian.Uint64(one[8:]))}
+			return &expr.RowError{Row: row, Err: &ObjectionError{dropped, v.objection()}}
+		}
+	}
+	return nil
+}
+
+func (v *Value) objection() error {
+	if v.borrowing.Strict {
+		return fault.Input("column %q: the row lacks a field for which the dropped row has a value; to combine the two pass --missing keep, and to lose that value --missing null", v.name)
+	}
+	return fault.Input("column %q: the row lacks a field, and whether the dropped row deletes it depends on the table, so --missing keep cannot tell what to keep; "+
+		"test only the source up to the last DELETE clause, or merge the two rows apart", v.name)
+}

@@ -1,0 +1,79 @@
+package plan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/sql/expr"
+)
+
+// SourceRows is a batch of a split as expr.Rows.
+type SourceRows struct {
+	First   int64 // the number of its first row in the split
+	columns []int
+	Arrays  []arrow.Array
+}
+
+// Len implements expr.Rows.
+func (s *SourceRows) Len() int { return s.Arrays[0].Len() }
+
+// Column implements expr.Rows.
+func (s *SourceRows) Column(ref expr.Ref) (arrow.Array, error) {
+	return s.Array(ref.Index), nil
+}
+
+// Array returns one of the columns that were read.
+func (s *SourceRows) Array(column int) arrow.Array { return s.Arrays[slices.Index(s.columns, column)] }
+
+// ReadSplit passes a split to visit in batches, joining very small ones, and
+// says where the row of a *expr.RowError is.
+func ReadSplit(ctx context.Context, source feed.Feed, split int, columns []int, fewestRows int, visit func(*SourceRows) error) error {
+	var pending []arrow.RecordBatch
+	var first, rows, size int64
+	flush := func() error {
+		if rows == 0 {
+			return nil
+		}
+		joined := &SourceRows{First: first, columns: columns, Arrays: make([]arrow.Array, len(columns))}
+		parts := make([]arrow.Array, len(pending))
+		for c := range columns {
+			for i, batch := range pending {
+				parts[i] = batch.Column(c)
+			}
+			var err error
+			if joined.Arrays[c], err = column.Concat(parts); err != nil {
+				return err
+			}
+		}
+		err := visit(joined)
+		if failure, ok := errors.AsType[*expr.RowError](err); ok {
+			return fmt.Errorf("%s, %w", source.Locate(split, first+int64(failure.Row)), failure.Err)
+		}
+		pending, first, rows, size = nil, first+rows, 0, 0
+		return err
+	}
+	for batch, err := range source.Read(ctx, split, columns) {
+		if err != nil {
+			return err
+		}
+		if batch.NumRows() == 0 {
+			continue
+		}
+		pending, rows, size = append(pending, batch), rows+batch.NumRows(), size+column.BatchSize(batch)
+		if rows >= int64(fewestRows) || size >= 1<<20 {
+			if err := flush(); err != nil {
+				return err
+			}
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+	}
+	return flush()
+}

@@ -1,0 +1,217 @@
+package expr
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/arrays/cast"
+	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/arrays/text"
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/sql"
+)
+
+// convert is CAST, for types that cast.Check accepts.
+func convert(place sql.Place, e Expr, to arrow.DataType) Expr {
+	if isUntyped(e) {
+		return nullFrom(to, e)
+	}
+	return partial(place, to, func(c *call) (arrow.Array, error) {
+		if c.n == 0 {
+			return column.Nulls(to, 0), nil
+		}
+		out, err := cast.To(c.in[0].Array, to)
+		if refused, ok := errors.AsType[*cast.Error](err); ok {
+			return nil, &RowError{Row: refused.Row, Err: fault.Input("%s: %v; %s", place.Brief(), refused, castAdvice(e.Type(), to))}
+		}
+		return out, err
+	}, e)
+}
+
+func castAdvice(from, to arrow.DataType) string {
+	switch x, y := classOf(from), classOf(to); {
+	case (x == floats || x == decimals) && (y == integers || y == decimals):
+		return "a cast never rounds, so use round() or a wider type"
+	case x == instants && y == instants:
+		return "a cast never rounds, so use date_trunc() or another unit"
+	}
+	return "correct the value, or rule such rows out with CASE"
+}
+
+// coerce takes e to a type that common chose. Unlike CAST, it lets any number
+// round to a float.
+func coerce(place sql.Place, e Expr, to arrow.DataType) Expr {
+	from := classOf(e.Type())
+	switch {
+	case arrow.TypeEqual(e.Type(), to):
+		return e
+	case from.numeric() && to.ID() == arrow.FLOAT32:
+		return total(to, toFloat[float32], e)
+	case from.numeric() && to.ID() == arrow.FLOAT64:
+		return total(to, toFloat[float64], e)
+	case from == durations && classOf(to) == intervals:
+		return partial(place, to, spanKernel(func(c *call) func(int) span { return spansOf(c.in[0].Array) }), e)
+	}
+	return convert(place, e, to)
+}
+
+func toFloat[T float](c *call) (arrow.Array, error) {
+	read, out := floatsOf(c.in[0].Array, c.typ), make([]T, c.n)
+	for i := range out {
+		out[i] = T(read(i))
+	}
+	return c.result(arrow.GetBytes(out))
+}
+
+// floatsOf reads numbers. Integers and decimals round to the float type like.
+func floatsOf(a arrow.Array, like arrow.DataType) func(int) float64 {
+	switch a.DataType().ID() {
+	case arrow.FLOAT16:
+		halves := valuesOf[uint16](a)
+		return func(i int) float64 { return text.FromHalf(halves[i]) }
+	case arrow.FLOAT32:
+		return reader[float32, float64](a)
+	case arrow.FLOAT64:
+		return reader[float64, float64](a)
+	}
+	var read func(int) float64
+	switch {
+	case a.DataType().ID() == arrow.UINT64:
+		read = reader[uint64, float64](a)
+	case classOf(a.DataType()) == integers:
+		whole := integersOf(a)
+		read = func(i int) float64 { return float64(whole(i)) }
+	default:
+		read = decimalFloats(a)
+	}
+	switch like.ID() {
+	case arrow.FLOAT16:
+		return func(i int) float64 { return nearest(read(i), text.FromHalf(text.ToHalf(read(i)))) }
+	case arrow.FLOAT32:
+		return func(i int) float64 { v := read(i); return nearest(v, float64(float32(v))) }
+	}
+	return read
+}
+
+// nearest keeps a value that rounding would make infinite.
+func nearest(v, rounded float64) float64 {
+	if math.IsInf(rounded, 0) {
+		return v
+	}
+	return rounded
+}
+
+func decimalFloats(a arrow.Array) func(int) float64 {
+	values, scale, format := cellsOf(a), scaleOf(a.DataType()), text.Format(a)
+	var digits []byte
+	return func(i int) float64 {
+		// A quotient of two exact floats is correctly rounded.
+		if v, ok := small(values.at(i)); ok && v < 1<<53 && v > -1<<53 && scale >= 0 && scale <= 22 {
+			return float64(v) / math.Pow10(scale)
+		}
+		digits = format(digits[:0], i)
+		f, _ := strconv.ParseFloat(string(digits), 64) // the digits of a decimal always parse
+		return f
+	}
+}
+
+// unify converts the values to one type, in place.
+func unify(place sql.Place, values []Expr) (arrow.DataType, error) {
+	t := arrow.Null
+	if first := slices.IndexFunc(values, func(e Expr) bool { return pliancy(e) == 0 && !isUntyped(e) }); first >= 0 {
+		t = values[first].Type() // for the literals before it
+	}
+	// Text comes last, so that it can be read as the type of all the rest.
+	for _, spelled := range []bool{false, true} {
+		for i, e := range values {
+			if (pliancy(e) == 2) != spelled {
+				continue
+			}
+			if c, ok := e.(*constant); ok {
+				var err error
+				if values[i], err = c.meet(place, t); err != nil {
+					return nil, err
+				}
+			}
+			next := common(t, values[i].Type())
+			if next == nil {
+				return nil, place.Errorf("these values must be of one type, but there are %s and %s; CAST one of them", t, values[i].Type())
+			}
+			t = next
+		}
+	}
+	for i, e := range values {
+		if classOf(t) != intervals && cast.Check(e.Type(), t) != nil {
+			return nil, place.Errorf("a value of type %s cannot become %s here; CAST it", e.Type(), t)
+		}
+		values[i] = coerce(place, e, t)
+	}
+	return t, nil
+}
+
+// pliancy ranks how readily e takes another's type: text, then integer literals.
+func pliancy(e Expr) int {
+	switch c, ok := e.(*constant); {
+	case ok && classOf(c.Type()) == texts:
+		return 2
+	case ok && c.flexible:
+		return 1
+	}
+	return 0
+}
+
+// meet returns what a literal means beside a value of type t: an integer of
+// that type if it fits, and text as a value of that kind.
+func (c *constant) meet(place sql.Place, t arrow.DataType) (*constant, error) {
+	kind := classOf(t)
+	spelled := classOf(c.Type()) == texts && kind != nulls
+	if spelled || c.flexible && (kind == integers || kind == booleans) {
+		if settled := c.as(t); settled != nil {
+			return settled, nil
+		}
+	}
+	if !spelled || c.isNull() {
+		return c, nil
+	}
+	s := cellsOf(c.value).at(0)
+	var wider *constant
+	switch {
+	case kind.numeric():
+		wider = numberLiteral(string(s))
+	case kind.span():
+		wider = intervalLiteral(string(s))
+	case kind == binaries:
+		wider = parse(s, arrow.BinaryTypes.Binary)
+	case kind == times:
+		wider = parse(s, arrow.FixedWidthTypes.Time64ns)
+	case kind == instants:
+		for unit := arrow.Second; unit <= arrow.Nanosecond && wider == nil; unit++ {
+			wider = parse(s, timestamp(unit, zoneOf(t)))
+		}
+	}
+	if wider != nil {
+		return wider, nil
+	}
+	if _, err := cast.To(c.value, t); err != nil {
+		return nil, place.Errorf("this text stands beside a value of type %s, but %w", t, err)
+	}
+	return c, nil
+}
+
+// meetAll lets a literal on either side meet the other.
+func meetAll(place sql.Place, a, b Expr) (_, _ Expr, err error) {
+	switch x, y := pliancy(a), pliancy(b); {
+	case x > y:
+		a, err = a.(*constant).meet(place, b.Type())
+	case y > x:
+		b, err = b.(*constant).meet(place, a.Type())
+	}
+	return a, b, err
+}
+
+// nullFrom is NULL in every row because of its operands, which Refs still lists.
+func nullFrom(t arrow.DataType, because ...Expr) Expr { return fold(&nullExpr{t, because}) }

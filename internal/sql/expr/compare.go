@@ -1,0 +1,181 @@
+package expr
+
+import (
+	"bytes"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/sql"
+)
+
+// same is the operator IS NOT DISTINCT FROM.
+const same = "<=>"
+
+func compare(place sql.Place, op string, a, b Expr) (Expr, error) {
+	a, b, err := meetAll(place, a, b)
+	switch {
+	case err != nil:
+		return nil, err
+	case op != same && (isUntyped(a) || isUntyped(b)):
+		return nullFrom(boolean, a, b), nil
+	case !canCompare(a.Type(), b.Type()):
+		return nil, place.Errorf("%s cannot be compared with %s; CAST one of them", a.Type(), b.Type())
+	}
+	if fitted := fit(b, a.Type()); fitted != nil {
+		b = fitted
+	} else if fitted := fit(a, b.Type()); fitted != nil {
+		a = fitted
+	}
+	return fold(predicate(op, comparison, a, b)), nil
+}
+
+// fit returns e in type t, if it is a constant that compares there as it would
+// in its own type. Otherwise it returns nil.
+func fit(e Expr, t arrow.DataType) *constant {
+	c, ok := e.(*constant)
+	if !ok || arrow.TypeEqual(c.Type(), t) {
+		return c
+	}
+	from, to := classOf(c.Type()), classOf(t)
+	if to >= lists || from == floats && to == decimals || from.bytes() && from != to {
+		return nil
+	}
+	fitted := c.as(t)
+	if fitted != nil && from == floats && !c.isNull() && orderOf(c.value, fitted.value)(0, 0) != 0 {
+		return nil
+	}
+	return fitted
+}
+
+// comparison needs only = and <, because every order here is total.
+func comparison(c *call) (arrow.Array, error) {
+	a, b, op := c.in[0], c.in[1], c.test
+	if op == ">" || op == "<=" {
+		a, b = b, a
+	}
+	bits := filled(c.n, false)
+	if a.NullN() < a.Len() && b.NullN() < b.Len() {
+		comparer(a.DataType(), b.DataType())(c, bits, a, b, op != "=" && op != "<>" && op != same)
+	}
+	switch op {
+	case "<>", "<=", ">=":
+		invert(bits)
+	case same:
+		if c.valid != nil {
+			validA, validB := a.validity(c.n), b.validity(c.n)
+			for i := range bits {
+				bits[i] = bits[i]&c.valid[i] | ^(validA[i] | validB[i])
+			}
+		}
+		return newArray(boolean, c.n, nil, bits), nil
+	}
+	return c.result(bits)
+}
+
+// comparer picks the loop that marks where a < b or, without less, where a = b.
+func comparer(a, b arrow.DataType) func(c *call, bits []byte, a, b vector, less bool) {
+	kind := classOf(a)
+	if kind.bytes() {
+		return compareBytes
+	}
+	if a.ID() != b.ID() || kind.ticks() && column.Tick(a) != column.Tick(b) || kind == decimals && scaleOf(a) != scaleOf(b) {
+		return compareAny
+	}
+	switch storageOf(a) {
+	case arrow.INT8:
+		return compareNumbers[int8]
+	case arrow.INT16:
+		return compareNumbers[int16]
+	case arrow.INT32:
+		return compareNumbers[int32]
+	case arrow.INT64:
+		return compareNumbers[int64]
+	case arrow.UINT8:
+		return compareNumbers[uint8]
+	case arrow.UINT16:
+		return compareNumbers[uint16]
+	case arrow.UINT32:
+		return compareNumbers[uint32]
+	case arrow.UINT64:
+		return compareNumbers[uint64]
+	case arrow.FLOAT32:
+		return compareNumbers[float32]
+	case arrow.FLOAT64:
+		return compareNumbers[float64]
+	case arrow.DECIMAL128:
+		return compareDecimals
+	}
+	return compareAny
+}
+
+// isNaN costs nothing for an integer.
+func isNaN[T number](v T) bool { return v != v } //nolint:gocritic,staticcheck // only NaN differs from itself
+
+func compareNumbers[T number](c *call, bits []byte, a, b vector, less bool) {
+	xs, ys := valuesOf[T](a), valuesOf[T](b)
+	if less {
+		for i := range c.n {
+			x, y := xs[i&a.mask], ys[i&b.mask]
+			mark(bits, i, x < y || isNaN(y) && !isNaN(x))
+		}
+		return
+	}
+	for i := range c.n {
+		x, y := xs[i&a.mask], ys[i&b.mask]
+		mark(bits, i, x == y || isNaN(x) && isNaN(y))
+	}
+}
+
+func compareDecimals(c *call, bits []byte, a, b vector, less bool) {
+	xs, ys := valuesOf[int64](a), valuesOf[int64](b) // the low word, then the high
+	for i := range c.n {
+		x, y := xs[2*(i&a.mask):], ys[2*(i&b.mask):]
+		if less {
+			mark(bits, i, x[1] < y[1] || x[1] == y[1] && uint64(x[0]) < uint64(y[0]))
+		} else {
+			mark(bits, i, x[1] == y[1] && x[0] == y[0])
+		}
+	}
+}
+
+func compareBytes(c *call, bits []byte, a, b vector, less bool) {
+	xs, ys := cellsOf(a), cellsOf(b)
+	if less {
+		for i := range c.n {
+			mark(bits, i, bytes.Compare(xs.at(i&a.mask), ys.at(i&b.mask)) < 0)
+		}
+		return
+	}
+	for i := range c.n {
+		if x, y := xs.at(i&a.mask), ys.at(i&b.mask); len(x) == 1 && len(y) == 1 {
+			mark(bits, i, x[0] == y[0]) // the usual op code of a change feed
+		} else {
+			mark(bits, i, bytes.Equal(x, y))
+		}
+	}
+}
+
+func compareAny(c *call, bits []byte, a, b vector, less bool) {
+	order := orderOf(a.Array, b.Array)
+	for i := range c.n {
+		if c.live(i) {
+			sign := order(i&a.mask, i&b.mask)
+			mark(bits, i, less && sign < 0 || !less && sign == 0)
+		}
+	}
+}
+
+func (b *binder) between(place sql.Place, value, low, high Expr) (Expr, error) {
+	return b.share(value, func(value Expr) (Expr, error) {
+		above, err := compare(place, ">=", value, low)
+		if err != nil {
+			return nil, err
+		}
+		below, err := compare(place, "<=", value, high)
+		if err != nil {
+			return nil, err
+		}
+		return join(false, above, below), nil
+	})
+}

@@ -1,0 +1,207 @@
+package expr
+
+import (
+	"math"
+	"math/big"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/sql"
+)
+
+// kindOf is classOf, but gives others for the types that DataFusion has rules of its
+// own for, and that a Paimon table cannot have.
+func kindOf(t arrow.DataType) class {
+	unusual := []arrow.Type{arrow.UINT64, arrow.FLOAT16, arrow.DATE64, arrow.DECIMAL32, arrow.DECIMAL64}
+	if slices.Contains(unusual, t.ID()) || !slices.Contains([]string{"", "UTC", "+00:00"}, zoneOf(t)) {
+		return others
+	}
+	return classOf(t)
+}
+
+// kinds is a set of classes.
+type kinds map[class]bool
+
+func kindsOf(values ...Expr) kinds {
+	set := kinds{}
+	for _, e := range values {
+		set[kindOf(e.Type())] = true
+	}
+	return set
+}
+
+func (k kinds) has(kind class) bool { return k[kind] }
+
+// only says whether the set has no other classes than these and NULL.
+func (k kinds) only(allowed ...class) bool {
+	for kind := range k {
+		if kind != nulls && !slices.Contains(allowed, kind) {
+			return false
+		}
+	}
+	return true
+}
+
+// widestFloat is float32 unless a value is a double: DataFusion rounds any integer to
+// the float beside it.
+func widestFloat(values ...Expr) arrow.DataType {
+	if slices.ContainsFunc(values, func(e Expr) bool { return e.Type().ID() == arrow.FLOAT64 }) {
+		return float64Type
+	}
+	return float32Type
+}
+
+// alike converts values as DataFusion does before it compares them, or chooses among
+// them. What graft then converts stays exact.
+func alike(n *sql.Node, values []Expr) ([]Expr, error) {
+	set := kindsOf(values...)
+	converted := slices.Clone(values)
+	for i, e := range values {
+		switch {
+		case set.only(integers, decimals), set.only(texts), set.only(binaries), set.only(booleans):
+		case set.only(integers, floats):
+			converted[i] = coerce(n.Place, e, widestFloat(values...))
+		case set.only(integers, decimals, floats):
+			converted[i] = besideDecimal(e)
+		case set.only(instants, texts):
+			converted[i] = besideInstants(e, values)
+		case set.only(times, texts):
+			converted[i] = besideTimes(e, values)
+		default:
+			converted[i] = nil
+		}
+		if converted[i] == nil {
+			var types []string
+			for _, e := range values {
+				types = append(types, e.Type().String())
+			}
+			return nil, differs(n, "this mix of the types %v", slices.Compact(types))
+		}
+	}
+	return converted, nil
+}
+
+// forComparison is alike for values that are only compared. A float becomes its place in
+// the total order of IEEE 754, in which the two zeros differ, and NaNs have a sign.
+func forComparison(n *sql.Node, values []Expr) ([]Expr, error) {
+	// A date and a timestamp are compared exactly.
+	if len(values) == 2 && kindsOf(values...).only(instants) && isDate(values[0].Type()) != isDate(values[1].Type()) {
+		return values, nil
+	}
+	values, err := alike(n, values)
+	for i, e := range values {
+		if classOf(e.Type()) == floats {
+			values[i] = total(int64Type, totalOrder, e)
+		}
+	}
+	return values, err
+}
+
+func totalOrder(c *call) (arrow.Array, error) {
+	read := floatsOf(c.in[0].Array, float64Type)
+	places := make([]int64, c.n)
+	for i := range places {
+		bits := int64(math.Float64bits(read(i)))
+		places[i] = bits ^ bits>>63&math.MaxInt64
+	}
+	return c.result(arrow.GetBytes(places))
+}
+
+// besideDecimal converts a number that meets both a decimal and a float, or returns
+// nil. DataFusion gives a double 15 decimal places, by a multiplication that rounds.
+func besideDecimal(e Expr) Expr {
+	const places = 15
+	if classOf(e.Type()) != floats {
+		if isUntyped(e) || scaleOf(e.Type()) <= places {
+			return e
+		}
+		return nil
+	}
+	c, fixed := e.(*constant)
+	if !fixed || c.isNull() || e.Type().ID() != arrow.FLOAT64 {
+		return nil
+	}
+	scaled := new(big.Rat).SetFloat64(math.Round(valuesOf[float64](c.value)[0] * math.Pow10(places)))
+	if scaled == nil {
+		return nil
+	}
+	digits := scaled.Quo(scaled, big.NewRat(int64(math.Pow10(places)), 1)).FloatString(places)
+	if exact := parse([]byte(digits), decimal(2*places, places)); exact != nil {
+		return exact
+	}
+	return nil
+}
+
+// besideInstants converts a date, a timestamp or a text among others, or returns nil.
+// DataFusion cuts timestamps to the coarsest unit, and its constants have the finest.
+func besideInstants(e Expr, all []Expr) Expr {
+	var common arrow.DataType
+	dates := 0
+	for _, other := range all {
+		_, fixed := other.(*constant)
+		switch t := other.Type(); {
+		case isDate(t):
+			dates++
+		case classOf(t) != instants || fixed:
+		case common != nil && unitOf(t) != unitOf(common) && len(all) > 2:
+			return nil // it may convert some pairs on their own
+		case common == nil || unitOf(t) < unitOf(common):
+			common = t
+		}
+	}
+	c, fixed := e.(*constant)
+	isText := classOf(e.Type()) == texts
+	switch {
+	case isText && !fixed:
+		return nil
+	case isUntyped(e):
+		return e
+	case dates > 0 && isText:
+		if day := c.as(dateType); day != nil {
+			return day
+		}
+		return nil
+	case dates > 0 && !isDate(e.Type()):
+		return nil
+	case isText:
+		moment := c.as(timestamp(arrow.Microsecond, "UTC"))
+		if moment == nil {
+			return nil
+		}
+		e = moment
+	}
+	if common == nil || unitOf(e.Type()) <= unitOf(common) {
+		return e
+	}
+	divisor := int64(unitOf(common).Multiplier() / unitOf(e.Type()).Multiplier())
+	return total(common, func(c *call) (arrow.Array, error) {
+		ticks := slices.Clone(valuesOf[int64](c.in[0].Array))
+		for i := range ticks {
+			ticks[i] /= divisor
+		}
+		return c.result(arrow.GetBytes(ticks))
+	}, e)
+}
+
+// besideTimes converts a time or a text among others, or returns nil. All that is not
+// constant must have one unit, which must hold the constants.
+func besideTimes(e Expr, all []Expr) Expr {
+	at := slices.IndexFunc(all, func(other Expr) bool {
+		_, fixed := other.(*constant)
+		return !fixed && classOf(other.Type()) == times
+	})
+	if at < 0 {
+		return nil
+	}
+	common := all[at].Type()
+	if c, fixed := e.(*constant); fixed {
+		if fitted := c.as(common); fitted != nil {
+			return fitted
+		}
+	} else if classOf(e.Type()) == times && column.Tick(e.Type()) == column.Tick(common) {
+		return e
+	}
+	return nil
+}

@@ -1,0 +1,147 @@
+package expr
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/lakegraft/graft/internal/arrays/cast"
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/sql"
+)
+
+// A kernel computes a function for a whole batch.
+type kernel func(*call) (arrow.Array, error)
+
+// function evaluates all its arguments on every row, then runs a kernel.
+type function struct {
+	typ    arrow.DataType
+	args   []Expr
+	kernel kernel
+	place  sql.Place
+	// risky says that it, or something below it, can fail on a row.
+	risky bool
+
+	// test and members describe a predicate to Bounds.
+	test    string
+	members arrow.Array
+}
+
+// total applies a kernel that no value can make fail.
+func total(t arrow.DataType, k kernel, args ...Expr) Expr {
+	return fold(&function{typ: t, args: args, kernel: k, risky: anyRisky(args)})
+}
+
+// partial applies a kernel that may refuse a row.
+func partial(place sql.Place, t arrow.DataType, k kernel, args ...Expr) Expr {
+	return fold(&function{typ: t, args: args, kernel: k, place: place, risky: true})
+}
+
+func predicate(test string, k kernel, args ...Expr) *function {
+	return &function{typ: boolean, args: args, kernel: k, risky: anyRisky(args), test: test}
+}
+
+// risky says whether e must be kept away from rows that are ruled out.
+func risky(e Expr) bool {
+	switch e := e.(type) {
+	case *function:
+		return e.risky
+	case *junction:
+		return e.risky
+	case *choice:
+		return e.risky
+	case *sharing:
+		return e.risky
+	case *childExpr:
+		return risky(e.parent)
+	}
+	return false
+}
+
+func anyRisky(list []Expr) bool { return slices.ContainsFunc(list, risky) }
+
+func (f *function) Type() arrow.DataType { return f.typ }
+func (f *function) operands() []Expr     { return f.args }
+
+func (f *function) Eval(rows Rows) (arrow.Array, error) {
+	c := &call{function: f, n: rows.Len(), in: make([]vector, len(f.args))}
+	for k, arg := range f.args {
+		v, err := vectorOf(arg, rows)
+		if err != nil {
+			return nil, err
+		}
+		if c.in[k] = v; v.NullN() == 0 {
+			continue
+		}
+		if valid := v.validity(c.n); c.valid == nil {
+			c.valid = valid
+		} else {
+			for i := range valid {
+				c.valid[i] &= valid[i]
+			}
+		}
+	}
+	return f.kernel(c)
+}
+
+// call is one run of a kernel.
+type call struct {
+	*function
+	n  int
+	in []vector
+	// valid marks the rows in which no argument is NULL. It is nil if all are such.
+	valid []byte
+}
+
+// live says whether a row has a result. The other rows may hold anything.
+func (c *call) live(i int) bool { return c.valid == nil || bitutil.BitIsSet(c.valid, i) }
+
+// result makes an array that is NULL where an argument is.
+func (c *call) result(buffers ...[]byte) (arrow.Array, error) {
+	return newArray(c.typ, c.n, c.valid, buffers...), nil
+}
+
+// fail refuses a row, showing the expression and its arguments.
+func (c *call) fail(row int, problem, next string) (arrow.Array, error) {
+	values := make([]string, len(c.in))
+	for k, v := range c.in {
+		values[k] = show(v.Array, row&v.mask)
+	}
+	return nil, &RowError{Row: row, Err: fault.Input("%s %s for %s; %s", c.place.Brief(), problem, strings.Join(values, " and "), next)}
+}
+
+func (c *call) overflow(row int) (arrow.Array, error) {
+	return c.fail(row, "overflows "+c.typ.String(), "CAST to a wider type, or rule such rows out with CASE")
+}
+
+func (c *call) divisionByZero(row int) (arrow.Array, error) {
+	return c.fail(row, "divides by zero", "write the divisor as nullif(divisor, 0), or rule such rows out with CASE")
+}
+
+func show(a arrow.Array, i int) string {
+	if classOf(a.DataType()) == intervals && a.IsValid(i) {
+		return spansOf(a)(i).String()
+	}
+	return cast.Text(a, i)
+}
+
+func newArray(t arrow.DataType, n int, valid []byte, buffers ...[]byte) arrow.Array {
+	return array.MakeFromData(newData(t, n, valid, nil, buffers...))
+}
+
+func newData(t arrow.DataType, n int, valid []byte, children []arrow.ArrayData, buffers ...[]byte) arrow.ArrayData {
+	all, missing := make([]*memory.Buffer, 1, 1+len(buffers)), 0
+	if valid != nil {
+		if missing = n - bitutil.CountSetBits(valid, 0, n); missing > 0 {
+			all[0] = memory.NewBufferBytes(valid)
+		}
+	}
+	for _, b := range buffers {
+		all = append(all, memory.NewBufferBytes(b))
+	}
+	return array.NewData(t, n, all, children, missing, 0)
+}

@@ -1,0 +1,277 @@
+package expr
+
+import (
+	"slices"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/base/names"
+)
+
+var (
+	boolean      = &arrow.BooleanType{}
+	int32Type    = &arrow.Int32Type{}
+	int64Type    = &arrow.Int64Type{}
+	float32Type  = &arrow.Float32Type{}
+	float64Type  = &arrow.Float64Type{}
+	utf8Type     = &arrow.StringType{}
+	dateType     = &arrow.Date32Type{}
+	intervalType = &arrow.MonthDayNanoIntervalType{}
+	// hugeInt holds both int64 and uint64. This very pointer, unlike any other
+	// decimal, divides as an integer.
+	hugeInt = &arrow.Decimal128Type{Precision: 38}
+)
+
+// maxDigits is the precision of the widest decimal.
+const maxDigits = 76
+
+// class groups the types that behave alike.
+type class uint8
+
+const (
+	others class = iota
+	nulls
+	booleans
+	integers
+	decimals
+	floats
+	texts
+	binaries
+	instants // dates and timestamps
+	times
+	durations
+	intervals // lengths of time that count months
+	lists     // maps too
+	structs
+)
+
+func classOf(t arrow.DataType) class {
+	switch id := t.ID(); id {
+	case arrow.NULL:
+		return nulls
+	case arrow.BOOL:
+		return booleans
+	case arrow.DECIMAL32, arrow.DECIMAL64, arrow.DECIMAL128, arrow.DECIMAL256:
+		return decimals
+	case arrow.FLOAT16, arrow.FLOAT32, arrow.FLOAT64:
+		return floats
+	case arrow.STRING, arrow.LARGE_STRING:
+		return texts
+	case arrow.BINARY, arrow.LARGE_BINARY, arrow.FIXED_SIZE_BINARY:
+		return binaries
+	case arrow.DATE32, arrow.DATE64, arrow.TIMESTAMP:
+		return instants
+	case arrow.TIME32, arrow.TIME64:
+		return times
+	case arrow.DURATION:
+		return durations
+	case arrow.INTERVAL_MONTH_DAY_NANO:
+		return intervals
+	case arrow.LIST, arrow.LARGE_LIST, arrow.FIXED_SIZE_LIST, arrow.MAP:
+		return lists
+	case arrow.STRUCT:
+		return structs
+	default:
+		if arrow.IsInteger(id) {
+			return integers
+		}
+		return others
+	}
+}
+
+func (c class) numeric() bool { return c >= integers && c <= floats }
+func (c class) bytes() bool   { return c == texts || c == binaries }
+func (c class) ticks() bool   { return c >= instants && c <= durations }
+func (c class) span() bool    { return c == durations || c == intervals }
+
+// akin says whether values of two classes can be compared.
+func (c class) akin(d class) bool {
+	return c == d || c.numeric() && d.numeric() || c.bytes() && d.bytes() || c.span() && d.span()
+}
+
+func isDate(t arrow.DataType) bool    { return t.ID() == arrow.DATE32 || t.ID() == arrow.DATE64 }
+func isInteger(t arrow.DataType) bool { return classOf(t) == integers || t == hugeInt }
+func isUntyped(e Expr) bool           { return e.Type().ID() == arrow.NULL }
+
+func timestamp(unit arrow.TimeUnit, zone string) arrow.DataType {
+	return &arrow.TimestampType{Unit: unit, TimeZone: zone}
+}
+
+func zoneOf(t arrow.DataType) string {
+	if stamp, ok := t.(*arrow.TimestampType); ok {
+		return stamp.TimeZone
+	}
+	return ""
+}
+
+// unitOf takes a date to be in seconds.
+func unitOf(t arrow.DataType) arrow.TimeUnit {
+	if counted, ok := t.(arrow.TemporalWithUnit); ok {
+		return counted.TimeUnit()
+	}
+	return arrow.Second
+}
+
+const nanosPerDay = int64(24 * time.Hour)
+
+// decimal caps the precision, so the type may not hold every value asked of it.
+func decimal(precision, scale int) arrow.DataType {
+	if precision <= 38 {
+		return &arrow.Decimal128Type{Precision: int32(precision), Scale: int32(scale)}
+	}
+	return &arrow.Decimal256Type{Precision: int32(min(precision, maxDigits)), Scale: int32(scale)}
+}
+
+// digitsOf returns the digits before and after the point of an integer or decimal type.
+func digitsOf(t arrow.DataType) (whole, scale int) {
+	if d, ok := t.(arrow.DecimalType); ok {
+		return int(d.GetPrecision() - d.GetScale()), int(d.GetScale())
+	}
+	if t.ID() == arrow.INT64 {
+		return 19, 0
+	}
+	return (5*column.Width(t) + 1) / 2, 0
+}
+
+func scaleOf(t arrow.DataType) int {
+	_, scale := digitsOf(t)
+	return scale
+}
+
+// common returns the type in which values of a and b meet, or nil.
+func common(a, b arrow.DataType) arrow.DataType {
+	x, y := classOf(a), classOf(b)
+	if x > y {
+		a, b, x, y = b, a, y, x
+	}
+	switch {
+	case x == nulls:
+		return b
+	case !x.akin(y):
+		return nil
+	case arrow.TypeEqual(a, b):
+		return a
+	case x.numeric():
+		return commonNumber(a, b)
+	case y == texts:
+		return arrow.BinaryTypes.LargeString
+	case y == binaries && (column.IsLarge(a) || column.IsLarge(b)):
+		return arrow.BinaryTypes.LargeBinary
+	case y == binaries:
+		return arrow.BinaryTypes.Binary
+	case y == intervals:
+		return b
+	case isDate(a) && isDate(b):
+		return arrow.FixedWidthTypes.Date64
+	case y == instants:
+		return timestamp(max(unitOf(a), unitOf(b)), max(zoneOf(a), zoneOf(b)))
+	case y.ticks() && unitOf(a) > unitOf(b):
+		return a
+	case y.ticks():
+		return b
+	case y == lists:
+		return commonList(a.(arrow.ListLikeType), b.(arrow.ListLikeType))
+	case y == structs:
+		return commonStruct(a.(*arrow.StructType), b.(*arrow.StructType))
+	}
+	return nil
+}
+
+// commonNumber gets the lower class first.
+func commonNumber(a, b arrow.DataType) arrow.DataType {
+	switch {
+	case a.ID() == arrow.FLOAT64 || b.ID() == arrow.FLOAT64:
+		return float64Type
+	case classOf(b) == floats:
+		return float32Type
+	case isInteger(a) && b == hugeInt:
+		return hugeInt
+	case classOf(b) == decimals:
+		wholeA, scaleA := digitsOf(a)
+		wholeB, scaleB := digitsOf(b)
+		return decimal(max(wholeA, wholeB)+max(scaleA, scaleB), max(scaleA, scaleB))
+	}
+	if column.Width(a) > column.Width(b) || column.Width(a) == column.Width(b) && arrow.IsUnsignedInteger(a.ID()) {
+		a, b = b, a
+	}
+	switch {
+	case arrow.IsUnsignedInteger(a.ID()) || arrow.IsSignedInteger(b.ID()):
+		return b
+	case b.ID() == arrow.UINT8:
+		return arrow.PrimitiveTypes.Int16
+	case b.ID() == arrow.UINT16:
+		return int32Type
+	case b.ID() == arrow.UINT32:
+		return int64Type
+	}
+	return hugeInt
+}
+
+func commonList(a, b arrow.ListLikeType) arrow.DataType {
+	if mapA, ok := a.(*arrow.MapType); ok && b.ID() == arrow.MAP {
+		mapB := b.(*arrow.MapType)
+		key, item := common(mapA.KeyType(), mapB.KeyType()), common(mapA.ItemType(), mapB.ItemType())
+		if key == nil || item == nil {
+			return nil
+		}
+		return arrow.MapOf(key, item)
+	}
+	item := common(a.Elem(), b.Elem())
+	fixedA, _ := a.(*arrow.FixedSizeListType)
+	fixedB, _ := b.(*arrow.FixedSizeListType)
+	switch {
+	case item == nil:
+		return nil
+	case fixedA != nil && fixedB != nil && fixedA.Len() == fixedB.Len():
+		return arrow.FixedSizeListOf(fixedA.Len(), item)
+	case column.IsLarge(a) || column.IsLarge(b):
+		return arrow.LargeListOf(item)
+	}
+	return arrow.ListOf(item)
+}
+
+func commonStruct(a, b *arrow.StructType) arrow.DataType {
+	var fields []arrow.Field
+	for _, pair := range pairChildren(a, b) {
+		var f arrow.Field
+		switch {
+		case pair[0] < 0:
+			f = b.Field(pair[1])
+		case pair[1] < 0:
+			f = a.Field(pair[0])
+		default:
+			f = a.Field(pair[0])
+			if f.Type = common(f.Type, b.Field(pair[1]).Type); f.Type == nil {
+				return nil
+			}
+		}
+		fields = append(fields, arrow.Field{Name: f.Name, Type: f.Type, Nullable: true})
+	}
+	if fields == nil {
+		return nil
+	}
+	return arrow.StructOf(fields...)
+}
+
+// pairChildren lists the children of two structs by name, those of a first,
+// with -1 on the side that lacks one. It returns nil if they share no name.
+func pairChildren(a, b *arrow.StructType) (pairs [][2]int) {
+	partners, err := names.Pair(names.Of(a.Fields()), names.Of(b.Fields()))
+	if err != nil || !slices.ContainsFunc(partners, func(k int) bool { return k >= 0 }) {
+		return nil
+	}
+	paired := make([]bool, b.NumFields())
+	for i, k := range partners {
+		if pairs = append(pairs, [2]int{i, k}); k >= 0 {
+			paired[k] = true
+		}
+	}
+	for k := range paired {
+		if !paired[k] {
+			pairs = append(pairs, [2]int{-1, k})
+		}
+	}
+	return pairs
+}

@@ -1,0 +1,74 @@
+package scan
+
+import (
+	"context"
+	"errors"
+	"iter"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakegraft/graft/internal/arrays/column"
+)
+
+// Reader returns up to limit rows, or all for 0, in the types of declared, which
+// is the snapshot's schema as users see it.
+func (s *Scan) Reader(ctx context.Context, declared *arrow.Schema, limit int64) array.RecordReader {
+	fields, metadata := s.Schema.Fields(), declared.Metadata()
+	for i, c := range s.Columns {
+		if c >= 0 {
+			fields[i] = declared.Field(c)
+		}
+	}
+	schema := arrow.NewSchema(fields, &metadata)
+	return array.ReaderFromIter(schema, func(yield func(arrow.RecordBatch, error) bool) {
+		left := limit
+		for batch, err := range s.All(ctx) {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			if limit > 0 {
+				batch = batch.NewSlice(0, min(left, batch.NumRows()))
+				left -= batch.NumRows()
+			}
+			if !restore(batch, schema, yield) || limit > 0 && left == 0 {
+				return
+			}
+		}
+	})
+}
+
+// ReaderOf returns batches of plain columns in the declared types of schema.
+func ReaderOf(schema *arrow.Schema, batches iter.Seq2[[]arrow.Array, error]) array.RecordReader {
+	plain := column.PlainSchema(schema)
+	return array.ReaderFromIter(schema, func(yield func(arrow.RecordBatch, error) bool) {
+		for columns, err := range batches {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			if !restore(array.NewRecordBatch(plain, columns, int64(columns[0].Len())), schema, yield) {
+				return
+			}
+		}
+	})
+}
+
+// restore yields a batch in declared types, in parts if a dictionary's indices
+// cannot number all of its values.
+func restore(batch arrow.RecordBatch, schema *arrow.Schema, yield func(arrow.RecordBatch, error) bool) bool {
+	arrays, n := make([]arrow.Array, batch.NumCols()), batch.NumRows()
+	for i, a := range batch.Columns() {
+		var err error
+		arrays[i], err = column.Restore(a, schema.Field(i).Type)
+		if errors.Is(err, column.ErrTooLarge) && n > 1 {
+			return restore(batch.NewSlice(0, n/2), schema, yield) && restore(batch.NewSlice(n/2, n), schema, yield)
+		}
+		if err != nil {
+			yield(nil, err)
+			return false
+		}
+	}
+	return yield(array.NewRecordBatch(schema, arrays, n), nil)
+}

@@ -1,0 +1,258 @@
+// Package scan reads the live rows of a table of any format.
+package scan
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/names"
+	"github.com/lakegraft/graft/internal/sql"
+	"github.com/lakegraft/graft/internal/sql/expr"
+	"github.com/lakegraft/graft/internal/table"
+)
+
+// The bounds of a batch.
+const (
+	batchRows  = 32 << 10
+	batchBytes = 4 << 20
+)
+
+// Scan is a projection and a filter, bound to a snapshot.
+type Scan struct {
+	snapshot table.Snapshot
+	// Columns are indexes into the snapshot's schema, or below zero.
+	Columns []int
+	// Schema describes Columns in plain types.
+	Schema *arrow.Schema
+	where  expr.Expr
+
+	// UseIndex says when indexes narrow the rows that the filter looks at.
+	UseIndex table.IndexUse
+	// Warn, if set, is told of an index that cannot be read.
+	Warn func(message string)
+}
+
+// New binds a scan. No columns means all of the schema's, and no where all rows.
+func New(snapshot table.Snapshot, columns []string, where string) (*Scan, error) {
+	traits, fields := snapshot.Traits(), snapshot.Schema().Fields()
+	known := slices.Concat(fields, []arrow.Field{traits.RowID}, traits.Extras)
+	if len(columns) == 0 {
+		columns = names.Of(fields)
+	}
+	indexes := make([]int, len(columns))
+	for k, name := range columns {
+		i, err := names.Find(names.Of(known), name)
+		if err != nil {
+			return nil, err
+		}
+		if i < 0 {
+			return nil, fault.Input("the table has no column %q%s", name, names.Hint(names.Of(known), name))
+		}
+		if indexes[k] = i; i >= len(fields) {
+			indexes[k] = table.RowID - (i - len(fields))
+		}
+	}
+	s := Of(snapshot, indexes)
+	if where == "" {
+		return s, nil
+	}
+	tree, err := sql.ParseExpression(where)
+	if err != nil {
+		return nil, err
+	}
+	scope := &expr.Scope{Fields: [2][]arrow.Field{expr.Target: fields}, RowID: traits.RowID, Now: time.Now()}
+	scope.Hidden[expr.Source] = "a scan has no source"
+	s.where, err = expr.BindCondition(tree, scope)
+	return s, err
+}
+
+// Of returns a scan of all rows of the given columns.
+func Of(snapshot table.Snapshot, columns []int) *Scan {
+	traits, fields := snapshot.Traits(), make([]arrow.Field, len(columns))
+	for i, c := range columns {
+		switch {
+		case c >= 0:
+			fields[i] = snapshot.Schema().Field(c)
+		case c == table.RowID:
+			fields[i] = traits.RowID
+		default:
+			fields[i] = traits.Extras[table.RowID-1-c]
+		}
+	}
+	metadata := snapshot.Schema().Metadata()
+	return &Scan{snapshot: snapshot, Columns: columns, Schema: arrow.NewSchema(fields, &metadata)}
+}
+
+// All yields the rows of every fragment, in order.
+func (s *Scan) All(ctx context.Context) iter.Seq2[arrow.RecordBatch, error] {
+	return s.Fragments(ctx, s.snapshot.Fragments()...)
+}
+
+// Fragments yields the rows of some fragments, in batches that belong to the
+// caller and are never empty.
+func (s *Scan) Fragments(ctx context.Context, fragments ...table.Fragment) iter.Seq2[arrow.RecordBatch, error] {
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		candidates, err := s.candidates(ctx, fragments)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		s.At(ctx, candidates, fragments...)(yield)
+	}
+}
+
+// At is Fragments for the rows at some offsets. A fragment without a bitmap is
+// read whole.
+func (s *Scan) At(ctx context.Context, offsets map[uint64]*roaring.Bitmap, fragments ...table.Fragment) iter.Seq2[arrow.RecordBatch, error] {
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		for _, f := range fragments {
+			only := offsets[f.ID]
+			if only != nil && only.IsEmpty() {
+				continue
+			}
+			c, err := s.open(ctx, f, only)
+			for err == nil && c.next < f.Rows {
+				var batch arrow.RecordBatch
+				if batch, err = c.read(ctx); batch != nil && !yield(batch, nil) {
+					_ = c.reader.Close()
+					return
+				}
+			}
+			if c != nil {
+				_ = c.reader.Close()
+			}
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+		}
+	}
+}
+
+// cursor reads one fragment.
+type cursor struct {
+	*Scan
+	reader     table.Reader
+	deleted    *roaring.Bitmap
+	only       *roaring.Bitmap // nil for all rows
+	next, rows int64
+	pace       column.Pace
+}
+
+func (s *Scan) open(ctx context.Context, f table.Fragment, only *roaring.Bitmap) (_ *cursor, err error) {
+	c := &cursor{Scan: s, rows: f.Rows, only: only}
+	if c.reader, err = s.snapshot.Open(ctx, f.ID); err != nil {
+		return nil, err
+	}
+	if c.deleted, err = c.reader.Deleted(); err != nil {
+		return c, err
+	}
+	size, err := table.RowBytes(c.reader, s.snapshot.Schema().Fields(), f.Rows, slices.Concat(s.Columns, expr.Columns(expr.Target, s.where)))
+	c.pace = column.NewPace(int(min(batchRows, 1+batchBytes/max(size, 1))))
+	c.reader.Limit(column.BatchLimit)
+	return c, err
+}
+
+// read returns the next batch, or nil if none of its rows is wanted.
+func (c *cursor) read(ctx context.Context) (batch arrow.RecordBatch, err error) {
+	defer fault.Recover(&err)
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	end, live := c.stepEnd(), roaring.New()
+	live.AddRange(uint64(c.next), uint64(end))
+	if live.AndNot(c.deleted); c.only != nil {
+		live.And(c.only)
+	}
+	batch, err = c.fetch(&rows{reader: c.reader, offsets: live.ToArray()})
+	if c.pace.Again(err, int(min(int64(c.pace.Rows), end-c.next))) {
+		return nil, nil
+	}
+	c.next = end
+	return batch, err
+}
+
+// stepEnd returns where the next batch ends.
+func (c *cursor) stepEnd() int64 {
+	if c.only == nil {
+		return min(c.next+int64(c.pace.Rows), c.rows)
+	}
+	rank := uint64(c.pace.Rows)
+	if c.next > 0 {
+		rank += c.only.Rank(uint32(c.next - 1))
+	}
+	if rank >= c.only.GetCardinality() {
+		return c.rows
+	}
+	end, _ := c.only.Select(uint32(rank)) // the rank exists
+	return int64(end)
+}
+
+func (c *cursor) fetch(r *rows) (_ arrow.RecordBatch, err error) {
+	if c.where != nil && r.Len() > 0 {
+		passed, err := expr.Filter(c.where, r)
+		if failure, ok := errors.AsType[*expr.RowError](err); ok {
+			return nil, table.Blame(c.reader, r.offsets[failure.Row], failure.Err)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if len(passed) < r.Len() {
+			for i, row := range passed {
+				passed[i] = r.offsets[row]
+			}
+			r = &rows{reader: c.reader, offsets: passed}
+		}
+	}
+	if r.Len() == 0 {
+		return nil, nil
+	}
+	arrays := make([]arrow.Array, len(c.Columns))
+	for i, index := range c.Columns {
+		if arrays[i], err = r.Column(expr.Ref{Index: index}); err != nil {
+			return nil, err
+		}
+	}
+	return array.NewRecordBatch(c.Schema, arrays, int64(r.Len())), nil
+}
+
+// rows is some rows of a fragment, at ascending offsets, as expr.Rows.
+type rows struct {
+	reader  table.Reader
+	offsets []uint32
+	loaded  map[int]arrow.Array
+	budget  column.Budget
+}
+
+func (r *rows) Len() int { return len(r.offsets) }
+
+func (r *rows) Column(ref expr.Ref) (a arrow.Array, err error) {
+	if a = r.loaded[ref.Index]; a != nil {
+		return a, nil
+	}
+	if n := r.Len(); n > 1 && int(r.offsets[n-1]-r.offsets[0]) == n-1 {
+		a, err = r.reader.Read(ref.Index, int64(r.offsets[0]), n)
+	} else {
+		a, err = r.reader.Take(ref.Index, r.offsets)
+	}
+	if err == nil {
+		err = r.budget.Spend(a)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if r.loaded == nil {
+		r.loaded = map[int]arrow.Array{}
+	}
+	r.loaded[ref.Index] = a
+	return a, err
+}
