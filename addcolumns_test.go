@@ -87,7 +87,8 @@ func TestFaultsAfterTheSchemaCommit(t *testing.T) {
 			f.expect("", `[1,"a"]`, `[2,"b"]`)
 		}
 		must(Merge(t.Context(), f, rowsOf(t, kvn, `[1,"A",7]`), spec))(t)
-		if f.expect("", `[1,"A",7]`, `[2,"b",null]`); injected.calls < at {
+		f.expect("", `[1,"A",7]`, `[2,"b",null]`)
+		if injected.calls < at {
 			break
 		}
 	}

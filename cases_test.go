@@ -150,7 +150,8 @@ func TestKeyTwiceInTable(t *testing.T) {
 		for _, perFile := range []int{1, 2} {
 			f := v.create(rowsOf(v.T, kv, `[1,"a"]`, `[1,"b"]`), perFile)
 			v.counts(v.merge(f, on("k", updateAll), kv, `[1,"x"]`), 2, 0, 0)
-			if f.expect("", `[1,"x"]`, `[1,"x"]`); v.stable {
+			f.expect("", `[1,"x"]`, `[1,"x"]`)
+			if v.stable {
 				f.expect("_rowid", `[0]`, `[1]`)
 			}
 		}
@@ -326,7 +327,8 @@ func TestMergeOnRowID(t *testing.T) {
 		f := v.table(kv, `[1,"a"]`, `[2,"b"]`)
 		v.merge(f, on("k", "MATCHED THEN DELETE"), "k:int64", `[1]`)
 		v.counts(v.merge(f, on(f.spell("_rowid=rid"), updateAll), "rid:int64,v:string", `[0,"x"]`, `[1,"y"]`, `[99,"z"]`), 1, 0, 0)
-		if f.expect("", `[2,"y"]`); v.stable {
+		f.expect("", `[2,"y"]`)
+		if v.stable {
 			f.expect("_rowid", `[1]`)
 		}
 	})

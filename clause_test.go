@@ -22,7 +22,8 @@ func TestChangeFeed(t *testing.T) {
 		spec := on("k", "MATCHED AND op = 'D' THEN DELETE", updateAll, "NOT MATCHED AND op <> 'D' THEN INSERT *")
 		r := v.merge(f, spec, kv+",op:string", `[1,"A","U"]`, `[2,null,"D"]`, `[3,"c","U"]`, `[4,null,"D"]`)
 		v.counts(r, 1, 1, 1)
-		if f.expect("", `[1,"A"]`, `[3,"c"]`); r.Version != f.start+1 {
+		f.expect("", `[1,"A"]`, `[3,"c"]`)
+		if r.Version != f.start+1 {
 			v.Fatalf("made version %d", r.Version)
 		}
 	})
@@ -180,7 +181,8 @@ func TestDryRunCountsAndWritesNothing(t *testing.T) {
 		spec, before := on("k", updateAll, "NOT MATCHED THEN INSERT *", "NOT MATCHED BY SOURCE THEN DELETE"), f.files()
 		spec.Options.DryRun = true
 		r := v.merge(f, spec, kv, `[1,"x"]`, `[3,"y"]`)
-		if v.counts(r, 1, 1, 1); r.Committed || r.BytesWritten != 0 || !slices.Equal(before, f.files()) {
+		v.counts(r, 1, 1, 1)
+		if r.Committed || r.BytesWritten != 0 || !slices.Equal(before, f.files()) {
 			v.Fatalf("a dry run gave %+v and the files %v", r, f.files())
 		}
 	})

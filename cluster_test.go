@@ -247,7 +247,8 @@ func clusterFailures(t *testing.T, newTable maker) {
 				return "", errors.New("out of memory")
 			}))
 			cancel()
-			if finished = err == nil && last > 5; finished {
+			finished = err == nil && last > 5
+			if finished {
 				break
 			}
 			if interrupt != errors.Is(err, context.Canceled) || !interrupt && !strings.Contains(fmt.Sprint(err), "died on the cluster: out of memory") || !slices.Equal(f.files(), before) {

@@ -68,7 +68,8 @@ func (d dice) randomVersions(t *testing.T, stable, unique bool) fixture {
 		spec.Duplicates, spec.NullSafe, spec.AllowEmptySource = DuplicatesLast, unique, true
 		spec.Options.WriteMode = WriteMode(pick(d, "rows", "columns"))
 		f.merge(d.source(t, d.records(pick(d, 1, 10, 120), keys)), spec)
-		if h.upkeep(); d.IntN(10) == 0 {
+		h.upkeep()
+		if d.IntN(10) == 0 {
 			must(f.Restore(context.Background(), 1+d.Uint64N(f.version()), lance.RestoreOptions{}))(t)
 		}
 	}
@@ -119,7 +120,8 @@ func TestDiffIsTheLeastChange(t *testing.T) {
 				}
 				account := func(cells []string, sign int) {
 					row := "[" + strings.Join(cells, ",") + "]"
-					if surplus[row] -= sign; surplus[row]*sign < 0 {
+					surplus[row] -= sign
+					if surplus[row]*sign < 0 {
 						t.Fatalf("diff %d %d has %s once too often", from, to, row)
 					}
 				}

@@ -54,7 +54,8 @@ func failEveryCall(t *testing.T, setUp func(*testing.T) fixture, run func(contex
 					t.Fatalf("after a fault at call %d: %v", at, err)
 				}
 				f.expect("", newRows...)
-				if reached = faults.calls >= at; !reached && at < 5 {
+				reached = faults.calls >= at
+				if !reached && at < 5 {
 					t.Fatalf("only %d storage calls were seen", faults.calls)
 				}
 			}
@@ -175,15 +176,18 @@ func cancelAtEveryStep(t *testing.T, f fixture) {
 		ctx, cancel := context.WithCancel(context.Background())
 		spec, steps := on("k"), 0
 		spec.Options.Progress = func(string, int, int) {
-			if steps++; steps == at {
+			steps++
+			if steps == at {
 				cancel()
 			}
 		}
 		_, err := Merge(ctx, f, rowsOf(t, "k:int64,n:int64", `[1,5]`, `[4,5]`, `[9,5]`), spec)
-		if cancel(); steps < at {
+		cancel()
+		if steps < at {
 			return
 		}
-		if f.expect("", rows...); !errors.Is(err, context.Canceled) || !slices.Equal(f.files(), before) {
+		f.expect("", rows...)
+		if !errors.Is(err, context.Canceled) || !slices.Equal(f.files(), before) {
 			t.Fatalf("a cancel at step %d gave %v and the files %v", at, err, f.files())
 		}
 	}

@@ -40,7 +40,8 @@ func (f *faults) isCut() bool { return f.kind == cutBefore || f.kind == cutAfter
 func (f *faults) call(effect func() error) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	switch f.calls++; {
+	f.calls++
+	switch {
 	case f.calls == f.at && (f.kind == failsAfter || f.kind == cutAfter):
 		_ = effect()
 	case f.calls < f.at || f.calls > f.at && !f.isCut():
@@ -119,7 +120,8 @@ type faultyFile struct {
 }
 
 func (f faultyFile) ReadAt(p []byte, offset int64) (n int, err error) {
-	if n, err = returning(f.faults, func() (int, error) { return f.File.ReadAt(p, offset) }); errors.Is(err, errInjected) {
+	n, err = returning(f.faults, func() (int, error) { return f.File.ReadAt(p, offset) })
+	if errors.Is(err, errInjected) {
 		return 0, err
 	}
 	return n, err

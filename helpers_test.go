@@ -67,7 +67,8 @@ func batchOf(t testing.TB, schema *arrow.Schema, rows ...string) arrow.RecordBat
 	for c := range cells {
 		var err error
 		text := "[" + strings.Join(cells[c], ",") + "]"
-		if arrays[c], _, err = array.FromJSON(memory.DefaultAllocator, schema.Field(c).Type, strings.NewReader(text)); err != nil {
+		arrays[c], _, err = array.FromJSON(memory.DefaultAllocator, schema.Field(c).Type, strings.NewReader(text))
+		if err != nil {
 			t.Fatalf("%s: %v", text, err)
 		}
 	}
@@ -189,7 +190,8 @@ func (f fixture) scan(options lance.ScanOptions) (rows []string) {
 func (f fixture) expect(columns string, want ...string) {
 	f.t.Helper()
 	got := f.scan(lance.ScanOptions{Columns: strings.FieldsFunc(f.spell(columns), func(r rune) bool { return r == ',' })})
-	if want = slices.Sorted(slices.Values(want)); !slices.Equal(got, want) {
+	want = slices.Sorted(slices.Values(want))
+	if !slices.Equal(got, want) {
 		f.t.Fatalf("the table holds\n  %s\nwant\n  %s", strings.Join(got, " "), strings.Join(want, " "))
 	}
 }

@@ -124,7 +124,8 @@ func (table *model) apply(m *modelMerge, all []record) (r Result, err error) {
 			}
 		}
 		if matched {
-			if r.Matched++; action == nil {
+			r.Matched++
+			if action == nil {
 				r.Unchanged++
 			}
 		} else if m.inScope(t.record, all) {
@@ -133,7 +134,8 @@ func (table *model) apply(m *modelMerge, all []record) (r Result, err error) {
 		if action != nil {
 			var stays bool
 			name := t.record[colName]
-			if t.record, stays = action(t.record, with); !stays {
+			t.record, stays = action(t.record, with)
+			if !stays {
 				r.Deleted++
 				continue
 			}
@@ -151,7 +153,8 @@ func (table *model) apply(m *modelMerge, all []record) (r Result, err error) {
 			r.Inserted, next.nextID = r.Inserted+1, next.nextID+1
 		}
 	}
-	if r.Committed = r.Updated+r.Deleted+r.Inserted > 0 || table.narrow && len(all) > 0; r.Committed {
+	r.Committed = r.Updated+r.Deleted+r.Inserted > 0 || table.narrow && len(all) > 0
+	if r.Committed {
 		*table = next
 	}
 	return r, nil

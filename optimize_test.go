@@ -47,7 +47,8 @@ func TestOptimizeIndexes(t *testing.T) {
 				stop()
 			}
 		}}))(t)
-		if expect(r, 7, 0, 1, 1); len(r.Warnings) != 1 {
+		expect(r, 7, 0, 1, 1)
+		if len(r.Warnings) != 1 {
 			t.Fatalf("an interrupt gave the warnings %q", r.Warnings)
 		}
 		stop()

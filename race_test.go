@@ -60,7 +60,8 @@ func TestDisjointMergesRebase(t *testing.T) {
 			if redone := v.mode == WriteColumns && v.in(otherMode).mode == WriteColumns; r.Version != f.start+2 || (r.ReadVersion > f.start) != redone {
 				v.Fatalf("beside a merge of %s: %+v", otherMode, r)
 			}
-			if f.expect("", `[1,"A"]`, `[2,"B"]`, `[3,"c"]`, `[8,"x"]`, `[9,"y"]`); v.paimon {
+			f.expect("", `[1,"A"]`, `[2,"B"]`, `[3,"c"]`, `[8,"x"]`, `[9,"y"]`)
+			if v.paimon {
 				f.expect("k,_rowid", `[1,0]`, `[2,1]`, `[3,2]`, `[8,3]`, `[9,4]`)
 			} else if v.stable && !v.indexed {
 				f.expect("k,_rowid,_row_last_updated_at_version", `[1,0,3]`, `[2,1,2]`, `[3,2,1]`, `[8,3,2]`, `[9,4,3]`)
@@ -163,7 +164,8 @@ func TestBusyWriters(t *testing.T) {
 				}
 			})
 		}
-		if group.Wait(); errors.Join(errs...) != nil {
+		group.Wait()
+		if errors.Join(errs...) != nil {
 			v.Fatal(errs)
 		}
 		f.expect("", strings.Fields("[0,40] [1,8] [2,8] [3,8] [4,8] [5,8]")...)

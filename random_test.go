@@ -80,7 +80,8 @@ func (d dice) merge() (*modelMerge, string) {
 		}
 		clause := pick(d, modelActions[kind]...)
 		clause.kind, text = kind, text+" WHEN "+modelKinds[kind]
-		if closed[kind] = d.IntN(2) == 0 && (kind != "absent" || d.IntN(4) == 0); !closed[kind] {
+		closed[kind] = d.IntN(2) == 0 && (kind != "absent" || d.IntN(4) == 0)
+		if !closed[kind] {
 			condition := pick(d, modelConditions[kind]...)
 			clause.condition, text = condition.condition, text+" AND "+condition.sql
 		}
@@ -106,7 +107,8 @@ func (twice) Run(ctx context.Context, job *merge.Job, tasks []merge.Task, _ func
 	results = make([]merge.Result, len(tasks))
 	for i, task := range slices.Backward(tasks) {
 		for range 1 + min(1, job.Revision) {
-			if results[i], err = task.Run(ctx, job); err != nil {
+			results[i], err = task.Run(ctx, job)
+			if err != nil {
 				return results, err
 			}
 		}
@@ -145,7 +147,8 @@ func runRandomHistory(t *testing.T, d dice, onPaimon bool) {
 		first = rowsOf(t, strings.TrimSuffix(modelColumns, ",ts:int64"), rows...)
 	}
 	h := &history{dice: d, keys: keys, past: map[int]*model{}, expected: &model{version: 1, nextID: len(start), narrow: narrow}}
-	switch h.expected.partitioned = onPaimon && keys == 5; {
+	h.expected.partitioned = onPaimon && keys == 5
+	switch {
 	case h.expected.partitioned:
 		h.fixture = createPaimon(t, first, paimon.CreateOptions{PartitionBy: []string{"name"}})
 	case onPaimon:
@@ -227,7 +230,8 @@ func (h *history) merge(raced bool) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if h.tune(&options); h.isPaimon() {
+	h.tune(&options)
+	if h.isPaimon() {
 		options.WriteMode = merge.AutoMode
 	}
 	ctx := context.Background()

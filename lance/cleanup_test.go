@@ -108,7 +108,8 @@ func TestCleanupRefusesWhatItCannotJudge(t *testing.T) {
 		spoil(table)
 		before := filesOf(table)
 		_, err := table.Cleanup(ctx, everything)
-		if wantClass(t, err, err, want); !slices.Equal(filesOf(table), before) {
+		wantClass(t, err, err, want)
+		if !slices.Equal(filesOf(table), before) {
 			t.Errorf("%s: files were removed", want)
 		}
 	}
@@ -188,7 +189,8 @@ func TestCleanupDuringRestore(t *testing.T) {
 			need(table.Cleanup(ctx, allVersions))
 			return nil
 		}), 1, lance.RestoreOptions{})
-		if outcomes[err == nil]++; err != nil && !errors.Is(err, graft.ErrConflict) && !errors.Is(err, graft.ErrInput) {
+		outcomes[err == nil]++
+		if err != nil && !errors.Is(err, graft.ErrConflict) && !errors.Is(err, graft.ErrInput) {
 			t.Fatal(err)
 		}
 		wholeVersions(t, table)
@@ -229,7 +231,8 @@ func TestRestoreDuringCleanup(t *testing.T) {
 				case <-arrived:
 				case <-done:
 				}
-				if finish = func() { close(proceed); <-done; finish = func() {} }; !slow {
+				finish = func() { close(proceed); <-done; finish = func() {} }
+				if !slow {
 					finish()
 				}
 				return nil

@@ -293,7 +293,8 @@ func TestUpkeepAfterALostRace(t *testing.T) {
 					table, commits := withIndex(t, reference, "btree"), 0
 					upsertPairs(table, "2x")
 					succeed(upkeepJobs[job](onCommit(func(put func() error) error {
-						if commits++; commits == 1+i/3 { // the last case loses its Rewrite
+						commits++
+						if commits == 1+i/3 { // the last case loses its Rewrite
 							r.run(table)
 						}
 						return put()

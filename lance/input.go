@@ -40,7 +40,8 @@ func (x *Transaction) bind(rows array.RecordReader, partial bool) (*input, error
 	var target []arrow.Field
 	paired := map[int]bool{}
 	for c, f := range in.fields {
-		if paired[pairs[c]] = true; pairs[c] < 0 {
+		paired[pairs[c]] = true
+		if pairs[c] < 0 {
 			in.lacking = cmp.Or(in.lacking, f.Name)
 		}
 		if pairs[c] >= 0 || !partial {
@@ -70,7 +71,8 @@ func (in *input) each(ctx context.Context, visit func([]arrow.Array) error) erro
 	return plan.ReadSplit(ctx, in.source, 0, in.plan.Carried, fewestRows, func(rows *plan.SourceRows) (err error) {
 		arrays := make([]arrow.Array, len(in.columns))
 		for c, value := range in.plan.Clauses[0].Values {
-			if arrays[c], err = value.Eval(rows); err != nil {
+			arrays[c], err = value.Eval(rows)
+			if err != nil {
 				return err
 			}
 		}
@@ -125,14 +127,16 @@ func (p *patcher) copyUpTo(ctx context.Context, end int64, changed []uint32, val
 	for used := 0; p.next < end && ctx.Err() == nil; {
 		picks, upTo := make([]column.Pick, min(p.step, end-p.next)), used
 		for i := range picks {
-			if picks[i] = (column.Pick{Row: uint32(i)}); upTo < len(changed) && int64(changed[upTo]) == p.next+int64(i) {
+			picks[i] = (column.Pick{Row: uint32(i)})
+			if upTo < len(changed) && int64(changed[upTo]) == p.next+int64(i) {
 				picks[i], upTo = column.Pick{Chunk: 1, Row: uint32(upTo)}, upTo+1
 			}
 		}
 		arrays := make([]arrow.Array, len(p.columns))
 		var err error
 		for k := 0; k < len(arrays) && err == nil; k++ {
-			if arrays[k], err = p.old.Read(p.columns[k], p.next, len(picks)); err == nil && upTo > used {
+			arrays[k], err = p.old.Read(p.columns[k], p.next, len(picks))
+			if err == nil && upTo > used {
 				arrays[k], err = column.Gather([]arrow.Array{arrays[k], values[k]}, picks)
 			}
 		}
@@ -143,7 +147,8 @@ func (p *patcher) copyUpTo(ctx context.Context, end int64, changed []uint32, val
 		if err == nil {
 			err = p.out.Write(arrays, nil)
 		}
-		if p.next, used = p.next+int64(len(picks)), upTo; err != nil {
+		p.next, used = p.next+int64(len(picks)), upTo
+		if err != nil {
 			return err
 		}
 	}

@@ -119,7 +119,8 @@ func (t *Table) Scan(ctx context.Context, options ScanOptions) (_ array.RecordRe
 	if err != nil {
 		return nil, err
 	}
-	if s.UseIndex, err = table.ParseIndexUse(options.UseIndex); err != nil {
+	s.UseIndex, err = table.ParseIndexUse(options.UseIndex)
+	if err != nil {
 		return nil, err
 	}
 	s.Warn = options.Warn

@@ -58,7 +58,8 @@ func (t *Table) Search(ctx context.Context, near []float32, options SearchOption
 	if min(search.K, search.Probes, search.Refine) < 0 || max(search.K, search.Refine) > mostNeighbours {
 		return nil, fault.Input("the number of neighbours and --refine are from 1 to %d, and --nprobes is at least 1", mostNeighbours)
 	}
-	if search.UseIndex, err = table.ParseIndexUse(options.UseIndex); err != nil {
+	search.UseIndex, err = table.ParseIndexUse(options.UseIndex)
+	if err != nil {
 		return nil, err
 	}
 	if search.Warn == nil {

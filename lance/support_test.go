@@ -87,7 +87,8 @@ func wantPairs(t *testing.T, table *lance.Table, want string, more ...string) {
 			got = append(got, cells[0]+strings.Join(cells[1:], "/"))
 		}
 	}
-	if slices.Sort(got); rows.Err() != nil || strings.Join(got, " ") != want {
+	slices.Sort(got)
+	if rows.Err() != nil || strings.Join(got, " ") != want {
 		t.Fatalf("got the rows %v (%v), want %s", got, rows.Err(), want)
 	}
 }
@@ -188,14 +189,16 @@ func atEveryCall(t *testing.T, test func(interrupted func(event func() error) co
 			before := func() error {
 				mutex.Lock()
 				defer mutex.Unlock()
-				if calls++; calls == n {
+				calls++
+				if calls == n {
 					failure = event()
 				}
 				return failure
 			}
 			return store.WithWrapper(ctx, func(s store.Store) store.Store { return hooked{s, before} })
 		})
-		if reached = calls >= n; calls == 0 {
+		reached = calls >= n
+		if calls == 0 {
 			t.Fatal("the store was never called")
 		}
 	}

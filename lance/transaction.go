@@ -119,7 +119,8 @@ func (x *Transaction) WriteFragment(ctx context.Context, rows array.RecordReader
 				return err
 			}
 		}
-		if left = left[carried:]; carried == n {
+		left = left[carried:]
+		if carried == n {
 			return nil
 		}
 		return w.Write(sliceAll(arrays, carried, n), nil)
@@ -177,7 +178,8 @@ func (x *Transaction) finish(w table.Writer, failure error) (Part, error) {
 func (x *Transaction) open(parts []Part) (staged []table.Staged, err error) {
 	staged = make([]table.Staged, len(parts))
 	for i, part := range parts {
-		if staged[i], err = x.sealer.Open(part); err != nil {
+		staged[i], err = x.sealer.Open(part)
+		if err != nil {
 			return nil, fault.Wrap(fmt.Sprintf("part %d", i+1), err)
 		}
 	}

@@ -35,7 +35,8 @@ func TestTransactionLineage(t *testing.T) {
 	table := fourRows(t, true)
 	worker := func() *lance.Transaction { return need(need(lance.Open(ctx, table.Path())).Begin(ctx, 1)) }
 	deletion, ids, err := worker().DeleteRows(ctx, 1, []uint32{1, 0})
-	if succeed(err); !slices.Equal(ids, []uint64{3, 2}) {
+	succeed(err)
+	if !slices.Equal(ids, []uint64{3, 2}) {
 		t.Fatalf("got the row ids %v", ids)
 	}
 	need(worker().Commit(ctx, deletion, deleting(worker(), 0, 0), writing(worker(), "4x 3y 5z", ids...)))
@@ -52,7 +53,8 @@ func TestReplaceColumnsOverManyBatches(t *testing.T) {
 	var all, changes, want []string
 	var offsets []uint32
 	for k := range rows {
-		if all, want = append(all, fmt.Sprint(k, "a")), append(want, fmt.Sprint(k, "a")); k%7 == 3 && k < 65_000 {
+		all, want = append(all, fmt.Sprint(k, "a")), append(want, fmt.Sprint(k, "a"))
+		if k%7 == 3 && k < 65_000 {
 			offsets, changes, want[k] = append(offsets, uint32(k)), append(changes, fmt.Sprint(k, "b")), fmt.Sprint(k, "b")
 		}
 	}
@@ -153,7 +155,8 @@ func TestCommitRefuses(t *testing.T) {
 	wantClass(t, err, graft.ErrInput, "already committed in version 3")
 	wantClass(t, tx.Discard(ctx, rows), graft.ErrInput, "already committed")
 	before := filesOf(table)
-	if succeed(tx.Discard(ctx, writing(tx, "7q"), deleting(tx, 0, 0))); !slices.Equal(filesOf(table), before) {
+	succeed(tx.Discard(ctx, writing(tx, "7q"), deleting(tx, 0, 0)))
+	if !slices.Equal(filesOf(table), before) {
 		t.Error("discarded parts left files")
 	}
 	wantPairs(t, table, "1a 2b 3c 4x 9z")

@@ -35,7 +35,8 @@ func editManifest(table *lance.Table, edit func(*pb.Manifest, *pb.IndexSection))
 		return &at
 	}
 	m, indices, magic := &pb.Manifest{}, &pb.IndexSection{}, string(data[len(data)-8:])
-	if read(le.Uint64(data[len(data)-16:]), m); m.IndexSection != nil {
+	read(le.Uint64(data[len(data)-16:]), m)
+	if m.IndexSection != nil {
 		read(*m.IndexSection, indices)
 	}
 	edit(m, indices)

@@ -158,7 +158,8 @@ func TestTablesOfPypaimon(t *testing.T) {
 			expect(t, folders(table), before...)
 			must(table.Verify(ctx, paimon.VerifyOptions{}))
 			fresh := create(t, paimon.CreateOptions{}, source.FromReader(asRead(name)))
-			if expect(t, scan(fresh, "", ""), want...); !must(fresh.Info(ctx)).Schema.Equal(must(table.Info(ctx)).Schema) {
+			expect(t, scan(fresh, "", ""), want...)
+			if !must(fresh.Info(ctx)).Schema.Equal(must(table.Info(ctx)).Schema) {
 				t.Fatalf("a new table has the columns %v", must(fresh.Info(ctx)).Schema)
 			}
 		})

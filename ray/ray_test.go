@@ -173,7 +173,8 @@ func TestInterrupt(t *testing.T) {
 	} {
 		ctx, cancel := context.WithCancel(t.Context())
 		d := &dashboard{poll: func(d *dashboard) {
-			if cancel(); d.stops > 1 { // the first came too early
+			cancel()
+			if d.stops > 1 { // the first came too early
 				c.stopped(d)
 			}
 		}}

@@ -40,7 +40,8 @@ func (a *api) upload(ctx context.Context, binaryPath string, order *cluster.Orde
 	if err != nil {
 		return p, err
 	}
-	if p.binary, err = a.store(ctx, map[string][]byte{"graft_binary/__init__.py": nil, "graft_binary/graft": binary}); err != nil {
+	p.binary, err = a.store(ctx, map[string][]byte{"graft_binary/__init__.py": nil, "graft_binary/graft": binary})
+	if err != nil {
 		return p, err
 	}
 	p.order, err = a.store(ctx, map[string][]byte{"relay.py": relaySource, orderFile: encoded})

@@ -44,7 +44,8 @@ index segments cover are joined.`,
 			if err != nil {
 				return err
 			}
-			if term.warn(r.Warnings...); !r.Committed {
+			term.warn(r.Warnings...)
+			if !r.Committed {
 				return term.result(r, fmt.Sprintf("nothing to do; the table stays at version %d", r.Version))
 			}
 			return term.result(r, describeCompaction(r))

@@ -35,14 +35,16 @@ func newCreateCommand(term *terminal) *cobra.Command {
 			}
 		}
 		var rows int64
-		switch options.NoStableRowIDs = !stableRowIDs; format {
+		options.NoStableRowIDs = !stableRowIDs
+		switch format {
 		case "lance":
 			_, rows, err = term.place.CreateLance(ctx, args[0], sources.open(args[1:]), options)
 		case "paimon":
 			o := paimon.CreateOptions{PartitionBy: partitionBy, Options: map[string]string{}, MaxRowsPerFile: options.MaxRowsPerFile, Progress: term.progress}
 			for _, option := range tableOptions {
 				key, value, ok := strings.Cut(option, "=")
-				if o.Options[key] = value; !ok || key == "" {
+				o.Options[key] = value
+				if !ok || key == "" {
 					return fault.Input("--option is KEY=VALUE, such as file.compression=snappy")
 				}
 			}

@@ -48,7 +48,8 @@ type memoryFlags struct {
 
 func (m *memoryFlags) register(f *pflag.FlagSet) {
 	f.Func("memory", "use at most `SIZE`, such as 512MiB, and spill the rest (default: half of the machine's)", func(text string) (err error) {
-		if m.bytes, err = size.Parse(text); err == nil && m.bytes < size.LeastMemory {
+		m.bytes, err = size.Parse(text)
+		if err == nil && m.bytes < size.LeastMemory {
 			err = errors.New("it must be at least " + size.Format(size.LeastMemory))
 		}
 		return err

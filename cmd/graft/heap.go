@@ -51,7 +51,8 @@ func prepareHugePages(n int64) {
 func awaitHeap(bytes uint64) {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	for range time.Tick(50 * time.Millisecond) {
-		if metrics.Read(live); live[0].Value.Uint64() >= bytes {
+		metrics.Read(live)
+		if live[0].Value.Uint64() >= bytes {
 			return
 		}
 	}

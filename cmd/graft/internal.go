@@ -78,7 +78,8 @@ func coordinate(ctx context.Context, args []string) error {
 	var meter store.Meter
 	report, err := cluster.Coordinate(store.WithWrapper(ctx, meter.Wrap), &order, relay, openers)
 	report.BytesRead, report.BytesWritten = report.BytesRead+meter.Read.Load(), report.BytesWritten+meter.Written.Load()
-	if data, err = cluster.Encode(cluster.Answer{Report: report, Failure: cluster.FailureOf(err)}); err != nil {
+	data, err = cluster.Encode(cluster.Answer{Report: report, Failure: cluster.FailureOf(err)})
+	if err != nil {
 		return err
 	}
 	return relay.Print(cluster.News{Order: order.ID, Answer: data})

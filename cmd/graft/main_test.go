@@ -44,7 +44,8 @@ func cutFiles(ts *testscript.TestScript, _ bool, args []string) {
 	size, err := strconv.ParseInt(args[1], 10, 64)
 	ts.Check(err)
 	paths, err := filepath.Glob(ts.MkAbs(args[0]))
-	if ts.Check(err); len(paths) == 0 {
+	ts.Check(err)
+	if len(paths) == 0 {
 		ts.Fatalf("no file matches %s", args[0])
 	}
 	for _, path := range paths {

@@ -98,7 +98,8 @@ func registerKeepEmbeddings(f *pflag.FlagSet, keep *bool) {
 // setGuard refuses an empty value, which is most likely an unset variable.
 func setGuard(to *string, what string) func(string) error {
 	return func(text string) error {
-		if *to = text; text == "" {
+		*to = text
+		if text == "" {
 			return fmt.Errorf("an empty %s would protect nothing", what)
 		}
 		return nil

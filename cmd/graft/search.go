@@ -70,13 +70,15 @@ func parseVector(text string) (vector []float32, err error) {
 	if text == "-" {
 		const most = 16 << 20
 		data, err := io.ReadAll(io.LimitReader(os.Stdin, most))
-		if text = string(data); err != nil {
+		text = string(data)
+		if err != nil {
 			return nil, err
 		} else if len(data) == most {
 			return nil, fault.Input("standard input has 16 MiB or more, which is too much for one vector")
 		}
 	}
-	if text = strings.TrimSpace(text); strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") {
+	text = strings.TrimSpace(text)
+	if strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") {
 		text = text[1 : len(text)-1]
 	}
 	for i, word := range strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {

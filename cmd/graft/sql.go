@@ -60,7 +60,8 @@ func statementText(ctx context.Context, args []string, file string) (string, err
 	err := interruptible(ctx, func() (err error) {
 		in := os.Stdin
 		if file != "-" {
-			if in, err = os.Open(file); err != nil {
+			in, err = os.Open(file)
+			if err != nil {
 				return err
 			}
 			defer in.Close()

@@ -27,7 +27,8 @@ func (t *timings) progress(stage string, done, total int) {
 	}
 	now := time.Now()
 	t.spent[t.now] += now.Sub(t.since)
-	if t.since, t.now = now, slices.Index(t.stages, stage); t.now < 0 {
+	t.since, t.now = now, slices.Index(t.stages, stage)
+	if t.now < 0 {
 		t.now, t.stages, t.spent = len(t.stages), append(t.stages, stage), append(t.spent, 0)
 	}
 }

@@ -77,7 +77,8 @@ func (u unread) Locate(split int, row int64) string {
 		if err != nil {
 			break
 		}
-		if seen += batch.NumRows(); seen > row {
+		seen += batch.NumRows()
+		if seen > row {
 			break
 		}
 	}
@@ -168,7 +169,8 @@ func (r *dispatcher) runBundle(ctx context.Context, tasks []merge.Task, first, s
 	if err != nil {
 		return out, err
 	}
-	if data, err = r.relay.run(ctx, data); err != nil {
+	data, err = r.relay.run(ctx, data)
+	if err != nil {
 		return b.receipt(ctx, r.folder), err
 	}
 	err = Decode(data, &out)

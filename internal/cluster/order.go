@@ -72,7 +72,8 @@ func Merge(ctx context.Context, on Holder, t table.Table, recipe *feed.Recipe, s
 	for i, path := range paths {
 		var err error
 		if local, isLocal := store.LocalPath(path); isLocal && path != "" {
-			if paths[i], err = filepath.Abs(local); err != nil {
+			paths[i], err = filepath.Abs(local)
+			if err != nil {
 				return Report{}, err
 			}
 		}

@@ -52,7 +52,8 @@ func Work(ctx context.Context, in io.Reader, out io.Writer, formats Formats, lim
 	if ctx.Err() != nil { // not a failure of the tasks, so the relay may try again
 		return ctx.Err()
 	}
-	if data, err = Encode(output{results, FailureOf(err), meter.Read.Load(), meter.Written.Load()}); err != nil {
+	data, err = Encode(output{results, FailureOf(err), meter.Read.Load(), meter.Written.Load()})
+	if err != nil {
 		return err
 	}
 	_, err = fmt.Fprintln(out, base64.StdEncoding.EncodeToString(data))
@@ -74,7 +75,8 @@ func (b *bundle) run(ctx context.Context, formats Formats) (results []merge.Resu
 	shared := exchange.NewShared(folder)
 	defer shared.Close()
 	job.Exchange = shared
-	if results, err = merge.Goroutines(1).Run(ctx, job, b.Tasks, func() {}); err == nil {
+	results, err = merge.Goroutines(1).Run(ctx, job, b.Tasks, func() {})
+	if err == nil {
 		err = cmp.Or(shared.Seal(), b.leaveReceipt(ctx, folder, results), ctx.Err())
 	}
 	if err != nil {
@@ -126,7 +128,8 @@ func (b *bundle) job(ctx context.Context, folder store.Store, formats Formats) (
 	if err != nil {
 		return nil, err
 	}
-	if job.Feed, err = q.Over(received); err != nil {
+	job.Feed, err = q.Over(received)
+	if err != nil {
 		return nil, err
 	}
 	if err = job.Bind(request, planned, newer); err == nil && digest(job.Snapshot) != brief.Columns {

@@ -150,7 +150,8 @@ func (a *admitter) chooseInserts(ctx context.Context, block int, fates []fate) e
 	if err != nil {
 		return err
 	}
-	if a.inserts, err = a.job.choose(sql.NotMatched, &frame{pairs: a.candidates[:n], source: source}, a.inserts[:0]); err != nil {
+	a.inserts, err = a.job.choose(sql.NotMatched, &frame{pairs: a.candidates[:n], source: source}, a.inserts[:0])
+	if err != nil {
 		return err
 	}
 	for _, p := range a.inserts {

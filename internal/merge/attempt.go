@@ -53,7 +53,8 @@ func (c *coordinator) attempt(ctx context.Context) (a *attempt, err error) {
 	if err != nil {
 		return a, err
 	}
-	if a.matching, err = c.matchAll(ctx, within); err != nil {
+	a.matching, err = c.matchAll(ctx, within)
+	if err != nil {
 		return a, err
 	}
 	// The rest of the attempt can use this memory. A lost race builds it again.
@@ -64,7 +65,8 @@ func (c *coordinator) attempt(ctx context.Context) (a *attempt, err error) {
 	if err := c.MaxDeleted.check(a.counts.Deleted, c.job.Snapshot); err != nil {
 		return a, err
 	}
-	if a.mode, err = c.chooseMode(ctx, a); err != nil {
+	a.mode, err = c.chooseMode(ctx, a)
+	if err != nil {
 		return a, err
 	}
 	a.straight = a.mode.value == RowMode && !c.job.Snapshot.Traits().TracksMoves && c.job.Plan.UpdatesNeedOnlySource()
@@ -356,7 +358,8 @@ func (a *attempt) rowsTasks(lists []List, limit int) []*RowsTask {
 				run.Zone = a.zones[zone]
 			}
 			tasks[i].Runs = append(tasks[i].Runs, run)
-			if want, used = want-(run.To-run.From), run.To; used == run.List.Rows {
+			want, used = want-(run.To-run.From), run.To
+			if used == run.List.Rows {
 				lists, used = lists[1:], 0
 			}
 		}

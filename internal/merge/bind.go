@@ -39,10 +39,12 @@ func (j *Job) Bind(request *plan.Request, snapshot, newer table.Snapshot) (err e
 	source := plan.SourceOf(j.Feed)
 	source.Presence = j.Presence
 	w := widening{from: snapshot.Schema()}
-	if w.added, w.skipped, err = request.NewColumns(w.from, snapshot.Traits(), source.Schema); err != nil {
+	w.added, w.skipped, err = request.NewColumns(w.from, snapshot.Traits(), source.Schema)
+	if err != nil {
 		return err
 	}
-	if snapshot, err = w.of(snapshot); err != nil {
+	snapshot, err = w.of(snapshot)
+	if err != nil {
 		return err
 	}
 	p, err := plan.Bind(request, snapshot.Schema(), snapshot.Traits(), source)
@@ -52,7 +54,8 @@ func (j *Job) Bind(request *plan.Request, snapshot, newer table.Snapshot) (err e
 	} else if err != nil {
 		return err
 	}
-	if j.Plan, j.Snapshot, j.widening = p, snapshot, w; j.OfScope {
+	j.Plan, j.Snapshot, j.widening = p, snapshot, w
+	if j.OfScope {
 		j.Plan = p.Scope.Plan
 	}
 	if newer != nil {

@@ -98,7 +98,8 @@ func (b *borrower) borrow(gap int) error {
 		}
 	}
 	present := feed.UniformMask(b.loans.Len(), false)
-	if *mask, err = column.Gather([]arrow.Array{*mask, present, present}, picks); err != nil || !p.HasValue(gap) {
+	*mask, err = column.Gather([]arrow.Array{*mask, present, present}, picks)
+	if err != nil || !p.HasValue(gap) {
 		return err
 	}
 	path := p.Gaps[gap]

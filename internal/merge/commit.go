@@ -17,7 +17,8 @@ func (c *coordinator) commitLoop(ctx context.Context, race *table.Racer) (out Ou
 		if !race.SchemaFirst {
 			c.adding = c.newColumns()
 		}
-		if out, newer, err = c.try(ctx, race); err != nil || newer == nil || c.readsItself {
+		out, newer, err = c.try(ctx, race)
+		if err != nil || newer == nil || c.readsItself {
 			break
 		}
 		if err = c.bind(newer); err != nil {
@@ -73,7 +74,8 @@ func (c *coordinator) try(ctx context.Context, race *table.Racer) (out Outcome, 
 		out.Explanation = c.explain(a)
 		return out, nil, nil
 	}
-	if out, err = c.replay(ctx, newer); err != nil || out.Replayed {
+	out, err = c.replay(ctx, newer)
+	if err != nil || out.Replayed {
 		return out, nil, err
 	}
 	c.job.Exchange.Drop(a.scratch...)
@@ -93,7 +95,8 @@ func (c *coordinator) publish(ctx context.Context, race *table.Racer, a *attempt
 			return false, nil
 		}
 		older := head
-		if head, err = c.job.widening.of(newer); err != nil {
+		head, err = c.job.widening.of(newer)
+		if err != nil {
 			return false, err
 		}
 		holds, err = c.stillHolds(ctx, a, older, head)

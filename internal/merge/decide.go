@@ -27,7 +27,8 @@ func (j *Job) choose(kind sql.Kind, f *frame, chosen []pair) ([]pair, error) {
 		if err != nil {
 			return nil, err
 		}
-		if f = rest; clause.Action == sql.Nothing {
+		f = rest
+		if clause.Action == sql.Nothing {
 			continue
 		}
 		if clause.Action == sql.Fail && met.Len() > 0 {
@@ -130,7 +131,8 @@ func (d *decider) decideMatches(ctx context.Context, lists []List) error {
 	first := d.Zone[0].first()
 	err = j.eachFrame(ctx, d.Zone, pairs, source, d.tested, func(f *frame) (err error) {
 		for _, term := range j.Plan.Residual {
-			if f, _, err = f.partition(term, true); err != nil {
+			f, _, err = f.partition(term, true)
+			if err != nil {
 				return err
 			}
 		}
@@ -244,7 +246,8 @@ func (d *decider) putActions(ctx context.Context) (err error) {
 	}
 	d.result.Counts.Updated, d.result.Counts.Deleted = int64(len(updates)), int64(len(deletes))
 	d.result.Updated, d.result.Masked = d.Zone.spansOf(updates), d.Zone.spansOf(deletes)
-	if d.result.Updates, err = j.putLists(ctx, d.Number, updates); err != nil {
+	d.result.Updates, err = j.putLists(ctx, d.Number, updates)
+	if err != nil {
 		return err
 	}
 	d.result.Deletes, err = j.putLists(ctx, d.Number, deletes)

@@ -178,7 +178,8 @@ func (c *coordinator) explainWrites(a *attempt) (lines []string) {
 func (c *coordinator) columnList(fields []arrow.Field, columns []int) string {
 	list := make([]string, len(columns))
 	for i, column := range columns {
-		if list[i] = c.job.Snapshot.Traits().RowID.Name; column >= 0 {
+		list[i] = c.job.Snapshot.Traits().RowID.Name
+		if column >= 0 {
 			list[i] = fields[column].Name
 		}
 	}

@@ -78,7 +78,8 @@ func (f *filler) turnTo(ctx context.Context, block int) (err error) {
 	j := f.job
 	f.block, f.next, f.arrays = block, 0, nil
 	f.refilled = append(f.refilled, Refilled{Old: block})
-	if f.keys, err = j.Exchange.Get(ctx, j.Blocks[block].Keys); err != nil {
+	f.keys, err = j.Exchange.Get(ctx, j.Blocks[block].Keys)
+	if err != nil {
 		return err
 	}
 	staged := slices.Concat(j.Plan.Tested, j.Plan.Carried)

@@ -34,12 +34,14 @@ type frame struct {
 func (f *frame) Len() int { return len(f.pairs) }
 
 func (f *frame) Column(ref expr.Ref) (a arrow.Array, err error) {
-	if a = f.loaded[ref]; a != nil {
+	a = f.loaded[ref]
+	if a != nil {
 		return a, nil
 	}
 	switch {
 	case f.parent.has(ref):
-		if a, err = f.parent.Column(ref); err == nil {
+		a, err = f.parent.Column(ref)
+		if err == nil {
 			a, err = column.Take(a, f.rows)
 		}
 	case ref.Side == expr.Source:
@@ -51,7 +53,8 @@ func (f *frame) Column(ref expr.Ref) (a arrow.Array, err error) {
 		if f.offsets == nil {
 			f.offsets = offsetsOf(f.pairs, f.shift)
 		}
-		if a, err = f.target.Take(ref.Index, f.offsets); err == nil {
+		a, err = f.target.Take(ref.Index, f.offsets)
+		if err == nil {
 			err = f.budget.Spend(a)
 		}
 	}
@@ -91,7 +94,8 @@ func (f *frame) partition(condition expr.Expr, last bool) (met, rest *frame, err
 	if err != nil {
 		return nil, nil, f.blame(err)
 	}
-	if met = f.subset(passed); last {
+	met = f.subset(passed)
+	if last {
 		return met, nil, nil
 	}
 	skipped := make([]uint8, f.Len())

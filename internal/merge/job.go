@@ -173,7 +173,8 @@ func (o *once[T]) get(compute func() (T, error)) (value T, err error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if !o.done {
-		if o.value, err = compute(); err != nil {
+		o.value, err = compute()
+		if err != nil {
 			return value, err
 		}
 		o.done = true

@@ -62,14 +62,16 @@ func (t *PresenceTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 		}
 		arrays := make([]arrow.Array, len(columns))
 		for c := range columns {
-			if arrays[c], err = column.Gather(columns[c], rows); err != nil {
+			arrays[c], err = column.Gather(columns[c], rows)
+			if err != nil {
 				return r, err
 			}
 		}
 		for i := range rows {
 			rows[i].Chunk += uint32(t.First)
 		}
-		if r.Keys[p], err = j.Exchange.Put(ctx, append(arrays, pack(rows))); err != nil {
+		r.Keys[p], err = j.Exchange.Put(ctx, append(arrays, pack(rows)))
+		if err != nil {
 			return r, err
 		}
 	}
@@ -135,7 +137,8 @@ func (t *LendersTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 		if room > 0 && !last {
 			continue
 		}
-		if found, err = j.findLenders(ctx, held); err != nil {
+		found, err = j.findLenders(ctx, held)
+		if err != nil {
 			return r, err
 		}
 		if last {
@@ -291,7 +294,8 @@ func (t *LoansTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	lenderBytes := func(loan pair) int64 { return j.Blocks[loan.source.Chunk].RowBytes }
 	for loans = sortByOffset(loans); len(loans) > 0; {
 		list := List{Zone: t.Group, Rows: firstWinners(loans, j.TaskBytes/4, lenderBytes)}
-		if list.Pieces, err = j.putPieces(ctx, loans[:list.Rows]); err != nil {
+		list.Pieces, err = j.putPieces(ctx, loans[:list.Rows])
+		if err != nil {
 			return r, err
 		}
 		r.Loans = append(r.Loans, list)

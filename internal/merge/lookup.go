@@ -67,12 +67,14 @@ func (c *coordinator) chooseIndex(j *Job, fragments []table.Fragment) choice[int
 // An index only narrows the rows whose keys those tasks read.
 func (c *coordinator) scanTasks(ctx context.Context, j *Job, m *matching, fragments []table.Fragment) (tasks []Task, err error) {
 	pruned, err := c.prune(ctx, j, fragments)
-	if m.pruned = len(pruned); err != nil {
+	m.pruned = len(pruned)
+	if err != nil {
 		return nil, err
 	}
 	var index table.Index
 	var candidates map[uint64][]exchange.Ref
-	if m.method = c.chooseIndex(j, fragments); m.method.value >= 0 {
+	m.method = c.chooseIndex(j, fragments)
+	if m.method.value >= 0 {
 		index = j.index(m.method.value)
 		candidates, err = c.lookUp(ctx, j, m.method.value)
 	}
@@ -85,7 +87,8 @@ func (c *coordinator) scanTasks(ctx context.Context, j *Job, m *matching, fragme
 		task, needed := &ScanTask{Number: i, Zone: zone, Candidates: map[uint64][]exchange.Ref{}}, false
 		for _, span := range zone {
 			covered := pruned[span.Fragment] || index != nil && index.Covers(span.Fragment)
-			if needed = needed || !covered || len(candidates[span.Fragment]) > 0; covered {
+			needed = needed || !covered || len(candidates[span.Fragment]) > 0
+			if covered {
 				task.Candidates[span.Fragment] = candidates[span.Fragment]
 			}
 		}
@@ -135,7 +138,8 @@ func (t *LookupTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 		if err != nil {
 			return r, err
 		}
-		if r.Candidates[fragment], err = j.Exchange.Put(ctx, []arrow.Array{pack(bytes)}); err != nil {
+		r.Candidates[fragment], err = j.Exchange.Put(ctx, []arrow.Array{pack(bytes)})
+		if err != nil {
 			return r, err
 		}
 	}

@@ -64,7 +64,8 @@ func (j *Job) reportDuplicates(ctx context.Context, t *keys.Table, r *Result) er
 			dropped[i].source = position
 		}
 		pieces, err := j.putPieces(ctx, dropped)
-		if r.Settled = append(r.Settled, pieces...); err != nil {
+		r.Settled = append(r.Settled, pieces...)
+		if err != nil {
 			return err
 		}
 	}
@@ -251,7 +252,8 @@ func (t *tableRows) offset(row uint32) uint32 {
 }
 
 func (t *tableRows) Column(ref expr.Ref) (a arrow.Array, err error) {
-	if a = t.loaded[ref.Index]; a != nil {
+	a = t.loaded[ref.Index]
+	if a != nil {
 		return a, nil
 	}
 	if t.offsets != nil {

@@ -90,7 +90,8 @@ func mergeRows(ctx context.Context, t table.Table, open feed.Opener, request *pl
 // another writer has changed that meanwhile, it returns the snapshot to start again from.
 func (c *coordinator) mergeSource(ctx context.Context, open feed.Opener, snapshot table.Snapshot, race *table.Racer) (out Outcome, restart table.Snapshot, err error) {
 	defer c.Exchange.Close()
-	if out, err = c.replay(ctx, snapshot); err != nil || out.Replayed {
+	out, err = c.replay(ctx, snapshot)
+	if err != nil || out.Replayed {
 		return out, nil, err
 	}
 	source, err := open(ctx, c.request.Hint(snapshot.Schema(), snapshot.Traits()))
@@ -100,11 +101,13 @@ func (c *coordinator) mergeSource(ctx context.Context, open feed.Opener, snapsho
 	defer source.Close()
 	c.job = NewJob()
 	c.job.Feed, c.job.Exchange = source, c.Exchange
-	if snapshot, err = c.alignWithSource(ctx, snapshot); err != nil {
+	snapshot, err = c.alignWithSource(ctx, snapshot)
+	if err != nil {
 		return out, nil, err
 	}
 	if c.readsItself { // the snapshot may be another now
-		if out, err = c.replay(ctx, snapshot); err != nil || out.Replayed {
+		out, err = c.replay(ctx, snapshot)
+		if err != nil || out.Replayed {
 			return out, nil, err
 		}
 	}

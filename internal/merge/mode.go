@@ -21,10 +21,12 @@ type choice[T any] struct {
 // obstacles says why rows cannot be moved, and why columns cannot be replaced.
 func (c *coordinator) obstacles() (rows, columns error) {
 	j := c.job
-	if rows = j.Snapshot.Traits().NoMove; rows == nil {
+	rows = j.Snapshot.Traits().NoMove
+	if rows == nil {
 		rows = j.Snapshot.CheckWrite(j.Plan.AllColumns())
 	}
-	if columns = j.Snapshot.Traits().NoReplace; columns == nil {
+	columns = j.Snapshot.Traits().NoReplace
+	if columns == nil {
 		columns = j.Snapshot.CheckWrite(j.Plan.Changed)
 	}
 	return rows, columns
@@ -107,7 +109,8 @@ func (c *coordinator) estimateCosts(ctx context.Context, a *attempt) (moving, re
 	others := slices.DeleteFunc(j.Plan.AllColumns(), func(c int) bool { return slices.Contains(j.Plan.Changed, c) })
 	var touchedRows, sampled, changed, other int64
 	for i, fragment := range slices.Sorted(maps.Keys(a.updated)) {
-		if touchedRows += a.updated[fragment]; i%(1+len(a.updated)/samples) != 0 {
+		touchedRows += a.updated[fragment]
+		if i%(1+len(a.updated)/samples) != 0 {
 			continue
 		}
 		sizes, err := j.sampleSizes(ctx, fragment, a.updated[fragment], j.Plan.Changed, others)

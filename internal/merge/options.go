@@ -70,7 +70,8 @@ func (o Options) withDefaults(traits table.Traits) Options {
 	if o.Memory == 0 {
 		o.Memory = size.DefaultMemory()
 	}
-	if o.Workers = cmp.Or(o.Workers, runtime.GOMAXPROCS(0)); !o.Apart {
+	o.Workers = cmp.Or(o.Workers, runtime.GOMAXPROCS(0))
+	if !o.Apart {
 		o.Workers = int(max(1, min(int64(o.Workers), o.Memory/workerBytes)))
 	}
 	if o.Exchange == nil {

@@ -86,7 +86,8 @@ func (j *Job) putLists(ctx context.Context, zone int, pairs []pair) ([]List, err
 			list.Bytes += held
 		}
 		var err error
-		if list.Pieces, err = j.putPieces(ctx, pairs[:list.Rows]); err != nil {
+		list.Pieces, err = j.putPieces(ctx, pairs[:list.Rows])
+		if err != nil {
 			return nil, err
 		}
 		lists, pairs = append(lists, list), pairs[list.Rows:]

@@ -72,7 +72,8 @@ func (d *dealer) put(ctx context.Context, j *Job) (refs []exchange.Ref, err erro
 		if h.Ranks.Hashes != nil {
 			_, arrays[2] = h.Ranks.Arrays()
 		}
-		if refs[i], err = j.Exchange.Put(ctx, arrays); err != nil {
+		refs[i], err = j.Exchange.Put(ctx, arrays)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -122,7 +123,8 @@ func (t *JoinTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 		}
 		run, last := runOf(arrays), i == len(t.Source)-1
 		run.Positions = unpack[column.Pick](arrays[3])
-		if held, room = append(held, run), room-run.Size(); room > 0 && !last {
+		held, room = append(held, run), room-run.Size()
+		if room > 0 && !last {
 			continue
 		}
 		source, err := keys.Build(ctx, j.Plan.Duplicates, held, 1)
@@ -135,7 +137,8 @@ func (t *JoinTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 		// Where every copy of a key is kept, no row depends on another, so a
 		// partition that is too large can be matched in several rounds. Otherwise
 		// a hot key shrinks to one row.
-		if held, room = nil, j.TaskBytes; !last && j.Plan.Duplicates != keys.All {
+		held, room = nil, j.TaskBytes
+		if !last && j.Plan.Duplicates != keys.All {
 			held = source.Kept()
 			for _, run := range held {
 				room += run.Size() // so that no key is copied again and again

@@ -120,7 +120,8 @@ func (p *patcher) start(ctx context.Context, span Span) (err error) {
 			return err
 		}
 	}
-	if p.batches, err = j.openBatcher(ctx, span, j.Plan.Changed); err != nil {
+	p.batches, err = j.openBatcher(ctx, span, j.Plan.Changed)
+	if err != nil {
 		return err
 	}
 	out, err := j.stager().ReplaceColumns(ctx, span.Fragment, j.Plan.Changed, span.cut(p.changed), p.limits)
@@ -194,7 +195,8 @@ func (p *patcher) mix(n int, values []arrow.Array, first int) (arrays []arrow.Ar
 	arrays = make([]arrow.Array, len(p.job.Plan.Changed))
 	var budget column.Budget
 	for i, c := range p.job.Plan.Changed {
-		if arrays[i], err = p.batches.target.Read(c, p.next, n); err == nil {
+		arrays[i], err = p.batches.target.Read(c, p.next, n)
+		if err == nil {
 			err = budget.Spend(arrays[i])
 		}
 		if err == nil && len(p.rows) > 0 {

@@ -148,7 +148,8 @@ func (j *Job) loadPairs(ctx context.Context, lists []List, columns []int) ([]pai
 			pairs = stored
 			break
 		}
-		if pairs = append(slices.Grow(pairs, total-start), stored...); len(arrays) == 1 {
+		pairs = append(slices.Grow(pairs, total-start), stored...)
+		if len(arrays) == 1 {
 			continue
 		}
 		for i := range stored {
@@ -193,7 +194,8 @@ func (t *RouteTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 			}
 			arrays = append(arrays, values)
 		}
-		if r.Routed[i], err = j.Exchange.Put(ctx, arrays); err != nil {
+		r.Routed[i], err = j.Exchange.Put(ctx, arrays)
+		if err != nil {
 			return r, err
 		}
 	}

@@ -39,7 +39,8 @@ func (c *coordinator) prune(ctx context.Context, j *Job, fragments []table.Fragm
 	votes, pruned := map[uint64]int{}, map[uint64]bool{}
 	for _, r := range results {
 		for _, id := range r.Pruned {
-			if votes[id]++; votes[id] == len(tasks) {
+			votes[id]++
+			if votes[id] == len(tasks) {
 				pruned[id] = true
 			}
 		}

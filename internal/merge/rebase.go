@@ -208,7 +208,8 @@ func sameValues(then, now table.Reader, c int, offsets *roaring.Bitmap) (bool, e
 		var values [2]arrow.Array
 		for i, reader := range []table.Reader{then, now} {
 			var err error
-			if values[i], err = reader.Take(c, batch[:n]); errors.Is(err, column.ErrTooLarge) {
+			values[i], err = reader.Take(c, batch[:n])
+			if errors.Is(err, column.ErrTooLarge) {
 				return false, nil // doing the work again is always right
 			} else if err != nil {
 				return false, err

@@ -23,7 +23,8 @@ func (workers Goroutines) Run(ctx context.Context, job *Job, tasks []Task, finis
 	results := make([]Result, len(tasks))
 	var mu sync.Mutex
 	return results, pool.Run(ctx, int(workers), len(tasks), func(ctx context.Context, _, i int) (err error) {
-		if results[i], err = tasks[i].Run(ctx, job); err == nil {
+		results[i], err = tasks[i].Run(ctx, job)
+		if err == nil {
 			mu.Lock()
 			defer mu.Unlock()
 			finished()

@@ -32,7 +32,8 @@ func (j *Job) putScopeBlock(ctx context.Context, rows expr.Rows) ([]Block, error
 		return nil, err
 	}
 	for i := range values {
-		if values[i], err = column.Take(values[i], distinct); err != nil {
+		values[i], err = column.Take(values[i], distinct)
+		if err != nil {
 			return nil, err
 		}
 	}

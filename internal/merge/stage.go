@@ -27,7 +27,8 @@ func (t *StageTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 		j.Plan.Observe(rows, r.Presence)
 		block, err := j.putBlock(ctx, rows)
 		block.Split = t.Split
-		if r.Blocks = append(r.Blocks, block); err != nil || j.Plan.Scope == nil {
+		r.Blocks = append(r.Blocks, block)
+		if err != nil || j.Plan.Scope == nil {
 			return err
 		}
 		scope, err := j.putScopeBlock(ctx, rows)
@@ -62,10 +63,12 @@ func (j *Job) storeBlock(ctx context.Context, encoded, columns []arrow.Array) (b
 	b.RowBytes /= int64(b.Rows)
 	tested := len(j.Plan.Tested)
 	for ref, arrays := range map[*exchange.Ref][]arrow.Array{&b.Keys: encoded, &b.Tested: columns[:tested], &b.Carried: columns[tested:]} {
-		if *ref = (exchange.Ref{Resident: true}); len(arrays) == 0 {
+		*ref = (exchange.Ref{Resident: true})
+		if len(arrays) == 0 {
 			continue
 		}
-		if *ref, err = j.Exchange.Put(ctx, arrays); err != nil {
+		*ref, err = j.Exchange.Put(ctx, arrays)
+		if err != nil {
 			return b, err
 		}
 	}
@@ -101,10 +104,12 @@ func (j *Job) encodeSourceKeys(rows expr.Rows) ([]arrow.Array, error) {
 	}
 	var ranks arrow.Array = array.NewNull(rows.Len())
 	if j.Plan.Duplicates == keys.Highest {
-		if ranks, err = j.Plan.Rank.Eval(rows); err != nil {
+		ranks, err = j.Plan.Rank.Eval(rows)
+		if err != nil {
 			return nil, err
 		}
-		if ranks, err = keys.Ranks(ranks); err != nil {
+		ranks, err = keys.Ranks(ranks)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -30,7 +30,8 @@ func (j *Job) values(f *frame, columns []int) ([]arrow.Array, error) {
 		var err error
 		value := j.Plan.Clauses[used[0]].Values[c]
 		if !slices.ContainsFunc(used[1:], func(other uint32) bool { return !value.Equals(j.Plan.Clauses[other].Values[c]) }) {
-			if arrays[i], err = value.Eval(f); err != nil {
+			arrays[i], err = value.Eval(f)
+			if err != nil {
 				return nil, f.blame(err)
 			}
 			continue
@@ -39,11 +40,13 @@ func (j *Job) values(f *frame, columns []int) ([]arrow.Array, error) {
 			frames, picks = byClause(f, len(j.Plan.Clauses))
 		}
 		for k, part := range frames {
-			if parts[k], err = j.Plan.Clauses[part.pairs[0].clause].Values[c].Eval(part); err != nil {
+			parts[k], err = j.Plan.Clauses[part.pairs[0].clause].Values[c].Eval(part)
+			if err != nil {
 				return nil, part.blame(err)
 			}
 		}
-		if arrays[i], err = column.Gather(parts, picks); err != nil {
+		arrays[i], err = column.Gather(parts, picks)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -140,7 +143,8 @@ func (w *rowWriter) move(ctx context.Context, run Run) error {
 
 func (w *rowWriter) copy(ctx context.Context, run Run) (err error) {
 	j := w.job
-	if w.admitted, err = j.admitted(ctx, run.List, w.admitted); err != nil {
+	w.admitted, err = j.admitted(ctx, run.List, w.admitted)
+	if err != nil {
 		return err
 	}
 	source, err := j.loadBlocks(ctx, run.List.Block, run.List.Block+1, w.copied)

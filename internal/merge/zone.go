@@ -139,11 +139,13 @@ func (j *Job) eachFrame(ctx context.Context, zone Zone, pairs []pair, source *pa
 func (j *Job) openBatcher(ctx context.Context, span Span, columns []int) (b *batcher, err error) {
 	b = j.newBatcher(nil)
 	b.shift = span.Shift
-	if b.target, err = j.Snapshot.Open(ctx, span.Fragment); err != nil {
+	b.target, err = j.Snapshot.Open(ctx, span.Fragment)
+	if err != nil {
 		return b, err
 	}
 	b.target.Limit(column.BatchLimit)
-	if b.targetBytes, err = table.RowBytes(b.target, j.Plan.Target, span.Rows, columns); err != nil {
+	b.targetBytes, err = table.RowBytes(b.target, j.Plan.Target, span.Rows, columns)
+	if err != nil {
 		_ = b.target.Close()
 	}
 	return b, err

@@ -29,7 +29,8 @@ func (p *parser) tooDeep(at token) {
 
 // nested guards a rule through which the parser recurses.
 func (p *parser) nested(rule func() *Node) *Node {
-	if p.nesting++; p.nesting > maxDepth {
+	p.nesting++
+	if p.nesting > maxDepth {
 		p.tooDeep(p.peek())
 	}
 	n := rule()
@@ -331,7 +332,8 @@ func (p *parser) interval() *Node {
 	if p.accept("-") {
 		text = "-"
 	}
-	if text += p.advance().text; p.peek().isUnit() {
+	text += p.advance().text
+	if p.peek().isUnit() {
 		text += " " + p.advance().text
 	}
 	return p.node(Interval, at, text)

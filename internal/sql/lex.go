@@ -53,10 +53,12 @@ func lex(text string) ([]token, error) {
 			}
 			size = len(comment) + 4
 		case r == '\'' || r == '"' || r == '`':
-			if t.text, size = unquote(rest); size < 0 {
+			t.text, size = unquote(rest)
+			if size < 0 {
 				return nil, here.Errorf("this quote is never closed")
 			}
-			if t.kind = quotedToken; r == '\'' {
+			t.kind = quotedToken
+			if r == '\'' {
 				t.kind = stringToken
 			}
 			if !utf8.ValidString(t.text) {
@@ -83,7 +85,8 @@ func lex(text string) ([]token, error) {
 			}
 		}
 		at += size
-		if t.end = at; t.kind != endToken {
+		t.end = at
+		if t.kind != endToken {
 			tokens = append(tokens, t)
 		}
 	}
@@ -103,7 +106,8 @@ func unquote(s string) (text string, size int) {
 		if i < 0 {
 			return "", -1
 		}
-		if size += i + 1; !strings.HasPrefix(s[size:], quote) {
+		size += i + 1
+		if !strings.HasPrefix(s[size:], quote) {
 			return strings.ReplaceAll(s[1:size-1], quote+quote, quote), size
 		}
 	}

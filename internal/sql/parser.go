@@ -35,7 +35,8 @@ func parse[T any](text string, rule func(*parser) T) (result T, err error) {
 	}
 	p := &parser{text: text, tokens: tokens}
 	parsed := rule(p)
-	if p.accept(";"); p.peek().kind != endToken {
+	p.accept(";")
+	if p.peek().kind != endToken {
 		p.expected("the end")
 	}
 	if p.err != nil {

@@ -25,7 +25,8 @@ func (p *parser) item() (item Item) {
 	for p.ahead(end).is(".") && !p.ahead(end+1).is("*") {
 		end += 2
 	}
-	if item.Star = first.isName() && p.ahead(end).is("."); item.Star {
+	item.Star = first.isName() && p.ahead(end).is(".")
+	if item.Star {
 		path := []string{p.advance().text}
 		for p.err == nil && !p.accept(".", "*") {
 			p.expect(".")

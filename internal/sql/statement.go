@@ -54,7 +54,8 @@ func (p *parser) location(what string) (r Relation) {
 		r.Location = p.advance().text
 	} else {
 		path := p.path(what)
-		if r.Location = strings.Join(path, "."); len(path) == 1 {
+		r.Location = strings.Join(path, ".")
+		if len(path) == 1 {
 			r.Alias = path[0]
 		}
 	}
@@ -112,7 +113,8 @@ func (p *parser) clause() (c Clause) {
 		c.Action = Delete
 	case p.accept("DO", "NOTHING"):
 	case p.accept("ERROR"):
-		if c.Action = Fail; p.peek().kind == stringToken {
+		c.Action = Fail
+		if p.peek().kind == stringToken {
 			c.Message = p.advance().text
 		}
 	case p.accept("UPDATE"):
@@ -128,7 +130,8 @@ func (p *parser) clause() (c Clause) {
 
 func (p *parser) update(c *Clause) {
 	c.Action = Update
-	if c.All = p.accept("SET", "*") || p.accept("BY", "NAME"); c.All {
+	c.All = p.accept("SET", "*") || p.accept("BY", "NAME")
+	if c.All {
 		return
 	}
 	p.expect("SET")
@@ -148,7 +151,8 @@ func (p *parser) assigned() Assignment {
 
 func (p *parser) insert(c *Clause) {
 	c.Action = Insert
-	if c.All = p.accept("*") || p.accept("BY", "NAME"); c.All {
+	c.All = p.accept("*") || p.accept("BY", "NAME")
+	if c.All {
 		return
 	}
 	if p.accept("(") {

@@ -47,7 +47,8 @@ func (c *pieceCache) hold(ctx context.Context, o *s3Object, need, want Range) *p
 	defer c.Unlock()
 	for _, p := range o.pieces {
 		if p.Start <= need.Start && need.End <= p.End {
-			if p.holders++; p.holders == 1 {
+			p.holders++
+			if p.holders == 1 {
 				c.idle.Remove(p.idle)
 				c.held += p.cost()
 			}
@@ -112,7 +113,8 @@ func (c *pieceCache) release(pieces ...*piece) {
 	c.Lock()
 	defer c.Unlock()
 	for _, p := range pieces {
-		if p.holders--; p.holders == 0 {
+		p.holders--
+		if p.holders == 0 {
 			c.held -= p.cost()
 			p.idle = c.idle.PushBack(p)
 		}

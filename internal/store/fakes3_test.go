@@ -84,7 +84,8 @@ func (f *fakeS3) inject(matches func(*http.Request) bool, forever bool, handlers
 		handle := f.serve
 		f.mu.Lock()
 		if len(handlers) > 0 && matches(r) {
-			if handle = handlers[0]; len(handlers) > 1 || !forever {
+			handle = handlers[0]
+			if len(handlers) > 1 || !forever {
 				handlers = handlers[1:]
 			}
 		}
@@ -201,7 +202,8 @@ func (f *fakeS3) list(w io.Writer, query url.Values) {
 	for _, key := range slices.Sorted(maps.Keys(f.objects)) {
 		rest, under := strings.CutPrefix(key, prefix)
 		folder, _, nested := strings.Cut(rest, "/")
-		if nested = nested && query.Has("delimiter"); nested {
+		nested = nested && query.Has("delimiter")
+		if nested {
 			key = prefix + folder + "/"
 		}
 		switch {

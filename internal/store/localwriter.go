@@ -43,7 +43,8 @@ func (w *localWriter) Write(p []byte) (n int, err error) {
 	}
 	if w.cached < cachedBytes {
 		n, err = w.file.Write(p[:min(len(p), cachedBytes-w.cached)])
-		if w.cached += n; w.cached == cachedBytes {
+		w.cached += n
+		if w.cached == cachedBytes {
 			bypassCache(w.file, true)
 		}
 	}
@@ -52,7 +53,8 @@ func (w *localWriter) Write(p []byte) (n int, err error) {
 			w.block, w.filled = blocks.Get().(*[blockBytes]byte), 0
 		}
 		copied := copy(w.block[w.filled:], p[n:])
-		if n, w.filled = n+copied, w.filled+copied; w.filled == blockBytes {
+		n, w.filled = n+copied, w.filled+copied
+		if w.filled == blockBytes {
 			err = w.flush()
 		}
 	}

@@ -97,7 +97,8 @@ func (f *remoteFile) advance(r Range) {
 		p.at, p.held = at, slices.Delete(p.held, 0, passed)
 		var ahead int64
 		for k, next := range p.ranges[at:min(len(p.ranges), at+aheadPieces)] {
-			if ahead += next.End - next.Start; ahead > aheadBytes {
+			ahead += next.End - next.Start
+			if ahead > aheadBytes {
 				break
 			}
 			if k == len(p.held) {

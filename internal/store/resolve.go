@@ -100,7 +100,8 @@ func At(ctx context.Context, location string) (s Store, err error) {
 	if path, isLocal := LocalPath(location); isLocal {
 		s = &local{root: path}
 	} else {
-		if s, err = newS3(ctx, strings.TrimPrefix(location, "s3://")); err != nil {
+		s, err = newS3(ctx, strings.TrimPrefix(location, "s3://"))
+		if err != nil {
 			return nil, err
 		}
 		if session, ok := ctx.Value(sessionKey{}).(*sync.Map); ok {

@@ -100,7 +100,8 @@ func TestStoreWithoutConditionsIsRefused(t *testing.T) {
 		for _, ignores := range []bool{false, true} {
 			f, s := newFakeS3(t)
 			f.inject(func(r *http.Request) bool { return r.Header.Get("If-None-Match") != "" }, true, func(w http.ResponseWriter, r *http.Request) {
-				if r.Header.Del("If-None-Match"); ignores {
+				r.Header.Del("If-None-Match")
+				if ignores {
 					f.serve(w, r)
 				} else {
 					answer(501, "NotImplemented")(w, r)
@@ -151,7 +152,8 @@ func TestUploadEndsWholeOrLeavesNothing(t *testing.T) {
 		f.inject(c.matches, c.forever, c.answer)
 		err := WriteAll(ctx, s, "large", data)
 		stored, _ := ReadAll(ctx, s, "large")
-		if f.Close(); (err == nil) != c.whole || bytes.Equal(stored, data) != c.whole || len(f.uploads) > 0 {
+		f.Close()
+		if (err == nil) != c.whole || bytes.Equal(stored, data) != c.whole || len(f.uploads) > 0 {
 			t.Errorf("%s: %v, with %d bytes stored and %d uploads open", name, err, len(stored), len(f.uploads))
 		}
 	}
@@ -166,7 +168,8 @@ func TestInterruptedUploadIsAborted(t *testing.T) {
 		f.serve(w, r)
 	})
 	err := WriteAll(interrupted, s, "large", make([]byte, partBytes+1))
-	if f.Close(); !errors.Is(err, context.Canceled) || len(f.uploads)+len(f.objects) > 0 {
+	f.Close()
+	if !errors.Is(err, context.Canceled) || len(f.uploads)+len(f.objects) > 0 {
 		t.Errorf("%v, with %d uploads open", err, len(f.uploads))
 	}
 }

@@ -80,7 +80,8 @@ func openBucket(ctx context.Context, name string) (_ *bucket, err error) {
 	defer s3Clients.Unlock()
 	c := s3Clients.byOptions[options]
 	if c == nil {
-		if c, err = newS3Client(ctx, options); err != nil {
+		c, err = newS3Client(ctx, options)
+		if err != nil {
 			return nil, err
 		}
 		if len(s3Clients.byOptions)%maxClients == 0 {

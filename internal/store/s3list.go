@@ -65,7 +65,8 @@ func (s *s3) listPrefix(ctx context.Context, prefix, delimiter string, atLeast i
 			folder.Prefix = strings.TrimSuffix(relative(folder.Prefix), "/")
 			all.CommonPrefixes = append(all.CommonPrefixes, folder)
 		}
-		if all.IsTruncated = page.IsTruncated; !page.IsTruncated || atLeast > 0 && len(all.Contents)+len(all.CommonPrefixes) >= atLeast {
+		all.IsTruncated = page.IsTruncated
+		if !page.IsTruncated || atLeast > 0 && len(all.Contents)+len(all.CommonPrefixes) >= atLeast {
 			return all, nil
 		}
 		if page.NextContinuationToken == "" || page.NextContinuationToken == query.Get("continuation-token") {

@@ -117,7 +117,8 @@ func contentRange(response *http.Response) (got Range, size int64, err error) {
 func (o *s3Object) get(ctx context.Context, p []byte, offset int64) error {
 	end, header := offset+int64(len(p)), http.Header{}
 	ask := func() { header.Set("Range", fmt.Sprintf("bytes=%d-%d", end-int64(len(p)), end-1)) }
-	if ask(); o.tag != "" {
+	ask()
+	if o.tag != "" {
 		header.Set("If-Match", o.tag)
 	}
 	err := o.bucket.do(ctx, &request{method: http.MethodGet, key: o.key, header: header, receive: func(response *http.Response) error {

@@ -201,7 +201,8 @@ func (b *bucket) sign(ctx context.Context, r *request, keys aws.Credentials, reg
 func (b *bucket) refusal(response *http.Response, body io.Reader, keys aws.Credentials, signedFor string) *refusal {
 	r := &refusal{status: response.StatusCode, bucket: b.name}
 	data, err := io.ReadAll(io.LimitReader(body, maxDocument))
-	if r.cut = err != nil; !r.cut {
+	r.cut = err != nil
+	if !r.cut {
 		_ = xml.Unmarshal(data, r) // a proxy's page leaves just the status
 	}
 	for _, secret := range []string{keys.SessionToken, keys.SecretAccessKey, keys.AccessKeyID} {

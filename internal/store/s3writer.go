@@ -109,7 +109,8 @@ func (w *s3Writer) sendPart() error {
 	w.sending.Go(func() {
 		var err error
 		defer func() {
-			if <-partSlots; err != nil {
+			<-partSlots
+			if err != nil {
 				w.cancel(err)
 			}
 		}()

@@ -49,7 +49,8 @@ func (l CommitIDs) Find(id string, of uint64, listOf func(version uint64) (Commi
 			if err != nil {
 				return 0, fault.Damaged("in version %d, %s is not a list of commits; remove that key", of, CommitIDsKey)
 			}
-			if oldest = min(oldest, version); digest == want {
+			oldest = min(oldest, version)
+			if digest == want {
 				return version, nil
 			}
 		}
@@ -57,7 +58,8 @@ func (l CommitIDs) Find(id string, of uint64, listOf func(version uint64) (Commi
 			return 0, nil
 		}
 		var err error
-		if l, err = listOf(oldest); errors.Is(err, fs.ErrNotExist) {
+		l, err = listOf(oldest)
+		if errors.Is(err, fs.ErrNotExist) {
 			return 0, nil
 		} else if err != nil {
 			return 0, err

@@ -93,7 +93,8 @@ func (r *Racer) Outlived(ctx context.Context, read Snapshot, err error) (Snapsho
 	if newer.Version() == read.Version() && !changes.Reshaped {
 		return nil, err
 	}
-	if r.Attempts++; r.Attempts > cmp.Or(r.Retries, DefaultRetries) {
+	r.Attempts++
+	if r.Attempts > cmp.Or(r.Retries, DefaultRetries) {
 		return nil, fault.Conflict("version %d could not be read to the end, and is no longer the newest; run it again, or raise --retries", read.Version())
 	}
 	return newer, nil

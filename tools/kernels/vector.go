@@ -215,7 +215,8 @@ func (s isa) sum(name string, differences bool) {
 	upTo(parameter("n"), floatsStep, func(i reg.Register) {
 		for j, sum := range sums {
 			x, y := s.vec(), operand.Op(float(b, i, j*s.lanes))
-			if build.VMOVUPS(float(a, i, j*s.lanes), x); differences {
+			build.VMOVUPS(float(a, i, j*s.lanes), x)
+			if differences {
 				build.VSUBPS(y, x, x)
 				y = x
 			}

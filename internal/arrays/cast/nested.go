@@ -129,7 +129,8 @@ func convertList(values array.ListLike, to arrow.ListLikeType) (arrow.Array, err
 		return toFixedList(values, offsets, items, fixed)
 	}
 	if to.ID() == arrow.MAP {
-		if items, offsets, err = withoutHidden(values, offsets, items); err != nil {
+		items, offsets, err = withoutHidden(values, offsets, items)
+		if err != nil {
 			return nil, err
 		}
 		// Arrow cannot represent a NULL entry or key at all.
@@ -192,7 +193,8 @@ func toFixedList(values arrow.Array, offsets []int64, items arrow.Array, to *arr
 			}
 		}
 		var err error
-		if items, err = column.Take(items, picks); err != nil {
+		items, err = column.Take(items, picks)
+		if err != nil {
 			return nil, err
 		}
 	}

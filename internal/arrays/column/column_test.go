@@ -57,7 +57,8 @@ func TestGatherAndConcat(t *testing.T) {
 		for chunk, n := range []int{200, 0, 9, 70} {
 			all := make([]string, n+3)
 			for i := range all {
-				if all[i] = choices[r.IntN(len(choices))]; chunk != 2 && r.IntN(4) == 0 {
+				all[i] = choices[r.IntN(len(choices))]
+				if chunk != 2 && r.IntN(4) == 0 {
 					all[i] = "null"
 				}
 			}

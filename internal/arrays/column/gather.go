@@ -324,7 +324,8 @@ func (c *Chunks) copySpans(spans []span, n int) (arrow.ArrayData, error) {
 	}
 	children := make([]arrow.ArrayData, len(c.children))
 	for k, child := range c.children {
-		if children[k], err = child.copySpans(inner, items); err != nil {
+		children[k], err = child.copySpans(inner, items)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -202,7 +202,8 @@ func Restore(a arrow.Array, declared arrow.DataType) (arrow.Array, error) {
 		// The children of a slice hold other rows' values, which must not
 		// count towards a dictionary.
 		var err error
-		if a, err = toArray(NewChunks(a.DataType(), []arrow.Array{a}).copySpans(appendSpan(nil, span{count: a.Len()}), a.Len())); err != nil {
+		a, err = toArray(NewChunks(a.DataType(), []arrow.Array{a}).copySpans(appendSpan(nil, span{count: a.Len()}), a.Len()))
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -225,7 +226,8 @@ func dictionaryOf(a arrow.Array, t *arrow.DictionaryType) (arrow.Array, error) {
 		}
 		index, ok := seen[string(value(i))]
 		if !ok {
-			if index = uint64(len(firsts)); index>>bits != 0 {
+			index = uint64(len(firsts))
+			if index>>bits != 0 {
 				return nil, ErrTooLarge
 			}
 			seen[string(value(i))] = index

@@ -32,7 +32,8 @@ func Build(ctx context.Context, policy Policy, runs []Run, workers int) (*Table,
 	t, n := &Table{runs: append([]Run{{Batch: Batch{Hashes: []uint64{0}}}}, runs...)}, 0
 	for i := range t.runs {
 		r := &t.runs[i]
-		if n += len(r.Hashes); int64(len(t.runAt))*stride+int64(len(r.Hashes)) > math.MaxUint32 {
+		n += len(r.Hashes)
+		if int64(len(t.runAt))*stride+int64(len(r.Hashes)) > math.MaxUint32 {
 			return nil, fault.Input("one partition has over four billion source keys; raise --partitions")
 		}
 		r.first = entry(len(t.runAt) * stride)
@@ -93,7 +94,8 @@ func (t *Table) fill(ctx context.Context, policy Policy, workers int) error {
 	if !slices.ContainsFunc(shards, func(s shard) bool { return s.linked }) {
 		t.earlier = nil
 	}
-	if shards = slices.DeleteFunc(shards, func(s shard) bool { return s.repeat[1] == 0 }); len(shards) > 0 {
+	shards = slices.DeleteFunc(shards, func(s shard) bool { return s.repeat[1] == 0 })
+	if len(shards) > 0 {
 		repeat := slices.MinFunc(shards, func(a, b shard) int { return cmp.Compare(a.repeat[1], b.repeat[1]) }).repeat
 		t.Repeat = &[2]column.Pick{t.position(repeat[0]), t.position(repeat[1])}
 	}

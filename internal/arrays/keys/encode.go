@@ -227,7 +227,8 @@ func (n nulls) at(i int) bool { return n.bits != nil && bitutil.BitIsNotSet(n.bi
 
 func addSizes[O int32 | int64](sizes []int32, offsets []O, null nulls) {
 	for i := range sizes {
-		if sizes[i] += 4; !null.at(i) {
+		sizes[i] += 4
+		if !null.at(i) {
 			sizes[i] += int32(offsets[i+1] - offsets[i])
 		}
 	}
@@ -238,7 +239,8 @@ func (e *Encoder) appendPart(a arrow.Array, nullSafe bool) {
 	null := nullsOf(a)
 	if nullSafe {
 		for i, at := range e.cursors {
-			if e.cursors[i]++; !null.at(i) {
+			e.cursors[i]++
+			if !null.at(i) {
 				e.bytes[at] = 1
 			}
 		}
@@ -251,7 +253,8 @@ func (e *Encoder) appendPart(a arrow.Array, nullSafe bool) {
 	default:
 		values, width := canonical(a), fixedWidth(a.DataType())
 		for i, at := range e.cursors {
-			if e.cursors[i] += int32(width); !null.at(i) {
+			e.cursors[i] += int32(width)
+			if !null.at(i) {
 				copy(e.bytes[at:], values[i*width:(i+1)*width])
 			}
 		}

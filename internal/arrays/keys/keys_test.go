@@ -180,12 +180,14 @@ func TestKernelsAgreeWithPlainGo(t *testing.T) {
 		}
 		got, want := make([]uint64, n), make([]uint64, n)
 		mix(got, words, seed)
-		if mixGo(want, words, seed); !slices.Equal(got, want) {
+		mixGo(want, words, seed)
+		if !slices.Equal(got, want) {
 			t.Fatalf("mix differs on %d words", n)
 		}
 		var passed, wantPassed [pass / 8]byte
 		screen(groups, got, &passed)
-		if screenGo(groups, got, &wantPassed); passed != wantPassed {
+		screenGo(groups, got, &wantPassed)
+		if passed != wantPassed {
 			t.Fatalf("screen differs on %d hashes", n)
 		}
 	}

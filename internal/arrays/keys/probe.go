@@ -62,7 +62,8 @@ func (t *Table) Probe(b *Batch, start int, hits []Hit, limit int, met *Met) ([]H
 			e := c.entries[i]
 			r, at := t.rowOf(e)
 			if c.hashes[i] != b.Hashes[row] || e == 0 || b.Offsets != nil && !bytes.Equal(r.Key(int(at)), b.Key(int(row))) {
-				if e = t.find(b, int(row)); e == 0 {
+				e = t.find(b, int(row))
+				if e == 0 {
 					continue
 				}
 				r, at = t.rowOf(e)

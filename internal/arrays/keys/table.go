@@ -29,7 +29,8 @@ func (r *Run) position(row uint32) column.Pick {
 // Take appends a row of another run, which must be one that can match.
 func (r *Run) Take(from *Run, row int) {
 	r.Append(&from.Batch, row)
-	if r.Positions = append(r.Positions, from.position(uint32(row))); from.Ranks.Offsets != nil {
+	r.Positions = append(r.Positions, from.position(uint32(row)))
+	if from.Ranks.Offsets != nil {
 		r.Ranks.Append(&from.Ranks, row)
 	}
 }
@@ -125,7 +126,8 @@ func (t *Table) search(g int, b *Batch, i int) *entry {
 }
 
 func (t *Table) after(g int) int {
-	if g++; g == len(t.groups) {
+	g++
+	if g == len(t.groups) {
 		return 0
 	}
 	return g

@@ -138,7 +138,8 @@ func (b *Builder) appendScalar(parse parser, s []byte) error {
 	if err != nil {
 		return b.refuse(s, err)
 	}
-	if b.data = data; b.verbatim {
+	b.data = data
+	if b.verbatim {
 		if len(data) > math.MaxInt32 {
 			return b.refuse(s, errLarge)
 		}
@@ -245,7 +246,8 @@ func (b *Builder) endList(raw []byte) error {
 	if b.typ.ID() == arrow.MAP && len(items.nulls)+len(items.children[0].nulls) > 0 {
 		return b.refuse(raw, errors.New("has a NULL key"))
 	}
-	if b.rows++; b.offsets != nil {
+	b.rows++
+	if b.offsets != nil {
 		b.offsets = append(b.offsets, int32(items.rows))
 	}
 	return nil
@@ -258,12 +260,14 @@ func (b *Builder) appendEntry(s *Scanner) error {
 	}
 	n := 0
 	err := s.array(func() error {
-		if n++; n > 2 {
+		n++
+		if n > 2 {
 			return s.expected("the end of a key and value pair")
 		}
 		return b.children[n-1].AppendJSON(s)
 	})
-	if b.rows++; err == nil && n < 2 {
+	b.rows++
+	if err == nil && n < 2 {
 		return s.expected("a key and a value")
 	}
 	return err
@@ -291,7 +295,8 @@ func (b *Builder) appendStruct(s *Scanner) error {
 		if !known {
 			list := names.Of(t.Fields())
 			var err error
-			if i, err = names.Find(list, string(key)); err != nil || i < 0 {
+			i, err = names.Find(list, string(key))
+			if err != nil || i < 0 {
 				return b.refuse(key, errors.New("names no child of the struct"+names.Hint(list, string(key))))
 			}
 			b.byName[string(key)] = i

@@ -101,7 +101,8 @@ func (c *cursor) fraction() (nanos int64, err error) {
 	digits, *c = digitRun((*c)[1:])
 	weight := int64(nanosPerSecond)
 	for _, d := range digits {
-		if weight /= 10; weight == 0 && d != '0' {
+		weight /= 10
+		if weight == 0 && d != '0' {
 			return 0, ErrDigit
 		}
 		nanos += weight * int64(d-'0')
@@ -145,8 +146,10 @@ func (c *cursor) dateParts() (parts [3]datePart, ok bool) {
 			c.skip("/., ")
 		}
 		p := &parts[i]
-		if p.value, p.length = c.number(); p.length == 0 {
-			if p.value = monthNamed(c.word()); p.value == 0 || i == 2 {
+		p.value, p.length = c.number()
+		if p.length == 0 {
+			p.value = monthNamed(c.word())
+			if p.value == 0 || i == 2 {
 				return parts, false
 			}
 		} else if i < 2 && len(*c) > 2 && isWord((*c)[:2], "st", "nd", "rd", "th") {
@@ -160,7 +163,8 @@ func (c *cursor) dateParts() (parts [3]datePart, ok bool) {
 func (st Style) date(c *cursor) (int64, error) {
 	if s := *c; len(s) >= 10 && s[4] == '-' && s[7] == '-' && (len(s) == 10 || !isDigit(s[10])) { // the usual form
 		century, year, month, day := twoDigits(s), twoDigits(s[2:]), twoDigits(s[5:]), twoDigits(s[8:])
-		if year += 100 * century; century >= 0 && year >= 100*century && validDate(year, month, day) {
+		year += 100 * century
+		if century >= 0 && year >= 100*century && validDate(year, month, day) {
 			*c = s[10:]
 			return daysOf(year, month, day), nil
 		}
@@ -247,14 +251,16 @@ func (c *cursor) clock() (m moment, err error) {
 	var second int64
 	if length == 2 && c.take(':') {
 		second, length = c.number()
-		if m.nanos, err = c.fraction(); err != nil {
+		m.nanos, err = c.fraction()
+		if err != nil {
 			return m, err
 		}
 	}
 	rest := *c
 	rest.skip(" \u00a0\u202f")
 	if half := rest.word(); isWord(half, "am", "pm") && hour >= 1 && hour <= 12 {
-		if *c, hour = rest, hour%12; half[0]|0x20 == 'p' {
+		*c, hour = rest, hour%12
+		if half[0]|0x20 == 'p' {
 			hour += 12
 		}
 	}
@@ -282,7 +288,8 @@ func (c *cursor) zone() (offset int64, ok bool) {
 	} else if length == 2 && c.take(':') {
 		minutes, length = c.number()
 	}
-	if offset = hours*3600 + minutes*60; negative {
+	offset = hours*3600 + minutes*60
+	if negative {
 		offset = -offset
 	}
 	return offset, length == 2 && hours < 24 && minutes < 60 && len(*c) == 0
@@ -303,7 +310,8 @@ func (st Style) timestamp(s []byte) (m moment, err error) {
 		if !c.take('T') && !c.take('t') {
 			c.skip(", ")
 		}
-		if m, err = c.clock(); errors.Is(err, ErrDigit) {
+		m, err = c.clock()
+		if errors.Is(err, ErrDigit) {
 			return m, err
 		}
 		m.hasZone = len(c) > 0
@@ -409,7 +417,8 @@ func parseDuration(s []byte, unit arrow.TimeUnit) (int64, error) {
 }
 
 func floorDiv(a, b int64) (quotient, rest int64) {
-	if quotient, rest = a/b, a%b; rest < 0 {
+	quotient, rest = a/b, a%b
+	if rest < 0 {
 		return quotient - 1, rest + b
 	}
 	return quotient, rest
@@ -453,7 +462,8 @@ func appendClock(dst []byte, ticks int64, unit arrow.TimeUnit) []byte {
 
 func appendTimestamp(dst []byte, ticks int64, unit arrow.TimeUnit, zoned bool) []byte {
 	days, rest := floorDiv(ticks, secondsPerDay*nanosPerSecond/int64(unit.Multiplier()))
-	if dst = appendClock(append(appendDate(dst, days), 'T'), rest, unit); zoned {
+	dst = appendClock(append(appendDate(dst, days), 'T'), rest, unit)
+	if zoned {
 		dst = append(dst, 'Z')
 	}
 	return dst

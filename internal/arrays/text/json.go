@@ -48,7 +48,8 @@ func (s *Scanner) expected(what string) error {
 
 // End fails unless only white space is left.
 func (s *Scanner) End() error {
-	if s.Peek(); s.at < len(s.data) {
+	s.Peek()
+	if s.at < len(s.data) {
 		return s.expected("nothing more")
 	}
 	return nil
@@ -59,7 +60,8 @@ func (s *Scanner) sequence(opening, closing byte, each func() error) error {
 	if s.Peek() != opening {
 		return s.expected(string(opening))
 	}
-	if s.depth++; s.depth > MaxDepth {
+	s.depth++
+	if s.depth > MaxDepth {
 		return fmt.Errorf("%w for graft: it nests more than %d levels deep", ErrJSON, MaxDepth)
 	}
 	s.at++
@@ -108,11 +110,13 @@ func (s *Scanner) quoted() ([]byte, error) {
 		for n < len(rest) && rest[n] != '"' && rest[n] != '\\' && rest[n] >= ' ' {
 			n++
 		}
-		if s.at += n; n == len(rest) || rest[n] < ' ' {
+		s.at += n
+		if n == len(rest) || rest[n] < ' ' {
 			return nil, s.expected("a closing quote")
 		}
 		if rest[n] == '"' {
-			if s.at++; len(out) == 0 {
+			s.at++
+			if len(out) == 0 {
 				return rest[:n], nil
 			}
 			out = append(out, rest[:n]...)
@@ -136,13 +140,15 @@ func unescape(s []byte) (r rune, length int) {
 			return rune(meanings[i]), 2
 		}
 	}
-	if r = codeUnit(s); r < 0 {
+	r = codeUnit(s)
+	if r < 0 {
 		return 0, 0
 	}
 	if !utf16.IsSurrogate(r) {
 		return r, 6
 	}
-	if r = utf16.DecodeRune(r, codeUnit(s[6:])); r == utf8.RuneError {
+	r = utf16.DecodeRune(r, codeUnit(s[6:]))
+	if r == utf8.RuneError {
 		return 0, 0
 	}
 	return r, 12

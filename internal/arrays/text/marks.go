@@ -41,7 +41,8 @@ func (st Style) decimalMarkOf(s []byte) (mark byte, err error) {
 	marks := DecimalMarks(s)
 	switch {
 	case marks == EitherMark:
-		if marks, err = st.Column.decimalMark(); err != nil {
+		marks, err = st.Column.decimalMark()
+		if err != nil {
 			return '.', err
 		}
 		if marks == DecimalPoint {
@@ -64,7 +65,8 @@ func (st Style) decimalMarkOf(s []byte) (mark byte, err error) {
 // DecimalMarks returns the decimal marks under which s is a number, where the other
 // mark groups digits. There are none if s has neither a point nor a comma.
 func DecimalMarks(s []byte) (marks Convention) {
-	if s = trim(s); !bytes.ContainsAny(s, ".,") {
+	s = trim(s)
+	if !bytes.ContainsAny(s, ".,") {
 		return 0
 	}
 	var scratch [64]byte

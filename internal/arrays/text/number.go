@@ -46,13 +46,15 @@ func scanNumeral(s []byte) (n numeral, ok bool) {
 	if len(s) > 0 && s[0]|0x20 == 'e' {
 		negative, rest := cutSign(s[1:])
 		var digits []byte
-		if digits, s = digitRun(rest); len(digits) == 0 {
+		digits, s = digitRun(rest)
+		if len(digits) == 0 {
 			return n, false
 		}
 		for _, d := range digits {
 			n.exponent = min(n.exponent*10+int(d-'0'), 1<<27)
 		}
-		if n.scientific = true; negative {
+		n.scientific = true
+		if negative {
 			n.exponent = -n.exponent
 		}
 	}
@@ -136,7 +138,8 @@ func (n numeral) scaled(precision, scale int) (w wide, err error) {
 	keep, used := len(n.whole)+len(n.fraction)+min(shift, 0), 0
 	for _, part := range [...][]byte{n.whole, n.fraction} {
 		for _, d := range part {
-			switch keep--; {
+			keep--
+			switch {
 			case keep < 0 && d != '0':
 				return w, ErrDigit
 			case keep < 0 || (used == 0 && d == '0'):

@@ -176,7 +176,8 @@ func AppendUUID(dst, s []byte) ([]byte, error) {
 	}
 	for _, group := range [...][]byte{s[:8], s[9:13], s[14:18], s[19:23], s[24:]} {
 		var err error
-		if dst, err = hex.AppendDecode(dst, group); err != nil {
+		dst, err = hex.AppendDecode(dst, group)
+		if err != nil {
 			return dst, errUUID
 		}
 	}

@@ -59,7 +59,8 @@ func (sh *Shape) Empty() bool { return sh.seen == 0 }
 
 // Add takes note of a field of a delimited file.
 func (sh *Shape) Add(s []byte, style Style) {
-	switch s = trim(s); {
+	s = trim(s)
+	switch {
 	case sh.seen&kindString != 0 || len(s) == 0:
 	case sh.addNumber(s, style):
 	case isWord(s, "true", "false"):
@@ -110,7 +111,8 @@ func (sh *Shape) addNumber(s []byte, style Style) bool {
 			sh.overFloat = sh.overFloat || significant(n) > 17 || len(n.whole) > 300
 		}
 	default:
-		if sh.seen |= kindInteger; len(n.whole) > 15 {
+		sh.seen |= kindInteger
+		if len(n.whole) > 15 {
 			w, err := n.scaled(20, 0)
 			huge := err != nil || w[1] != 0
 			sh.overUint64 = sh.overUint64 || huge
@@ -160,7 +162,8 @@ func (sh *Shape) addTemporal(s []byte, style Style) {
 	m, err := style.timestamp(s)
 	switch {
 	case err != nil && !errors.Is(err, ErrOrder):
-		if m, err = parseTime(s); err != nil {
+		m, err = parseTime(s)
+		if err != nil {
 			sh.seen |= kindString
 		}
 		sh.seen |= kindTime
@@ -185,7 +188,8 @@ func (sh *Shape) AddJSON(s *Scanner, style Style) error {
 	}
 	switch s.Peek() {
 	case '[':
-		if sh.seen |= kindList; sh.item == nil {
+		sh.seen |= kindList
+		if sh.item == nil {
 			sh.item = new(Shape)
 		}
 		return s.array(func() error { return sh.item.AddJSON(s, style) })
@@ -223,7 +227,8 @@ func (sh *Shape) child(key []byte) *Shape {
 		sh.seen |= kindString
 		child = sh
 	default:
-		if child = new(Shape); sh.children == nil {
+		child = new(Shape)
+		if sh.children == nil {
 			sh.children = map[string]*Shape{}
 		}
 		sh.names, sh.children[string(key)] = append(sh.names, string(key)), child

@@ -17,7 +17,8 @@ func TestEveryTaskRunsOnceAndWorkersAreExclusive(t *testing.T) {
 			return errors.New("two tasks share a worker")
 		}
 		runs[i]++
-		if held[worker].Unlock(); i%3 == 0 {
+		held[worker].Unlock()
+		if i%3 == 0 {
 			Idle(ctx)
 		}
 		return nil

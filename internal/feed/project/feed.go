@@ -101,7 +101,8 @@ func (s *shaped) Read(ctx context.Context, split int, columns []int) iter.Seq2[a
 				yield(nil, err)
 				return
 			}
-			if first += batch.NumRows(); out != nil && !yield(out, nil) {
+			first += batch.NumRows()
+			if out != nil && !yield(out, nil) {
 				return
 			}
 		}
@@ -130,7 +131,8 @@ func inParts(batches iter.Seq2[arrow.RecordBatch, error], most int64) iter.Seq2[
 func (s *shaped) shape(rows expr.Rows, split int, first int64, schema *arrow.Schema, values []expr.Expr) (_ arrow.RecordBatch, err error) {
 	if s.where != nil && rows.Len() > 0 {
 		var passed []uint32
-		if passed, err = expr.Filter(s.where, rows); err != nil {
+		passed, err = expr.Filter(s.where, rows)
+		if err != nil {
 			return nil, err
 		}
 		s.remember(split, first, passed)
@@ -143,7 +145,8 @@ func (s *shaped) shape(rows expr.Rows, split int, first int64, schema *arrow.Sch
 	}
 	arrays := make([]arrow.Array, len(values))
 	for i, value := range values {
-		if arrays[i], err = value.Eval(rows); err != nil {
+		arrays[i], err = value.Eval(rows)
+		if err != nil {
 			return nil, err
 		}
 	}

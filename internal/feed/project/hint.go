@@ -25,7 +25,8 @@ type use struct {
 func (q Query) uses() (uses []use) {
 	var visit func(n *sql.Node, how use)
 	visit = func(n *sql.Node, how use) {
-		if how.path = n.Path; n.Op == sql.Name {
+		how.path = n.Path
+		if n.Op == sql.Name {
 			uses = append(uses, how)
 		}
 		for i, arg := range n.Args {
@@ -65,13 +66,15 @@ func (q Query) hint(result feed.Hint) feed.Hint {
 			}
 			depth := len(path) - len(u.path) // below what is mentioned
 			if u.star && depth > 0 {
-				if u.result, depth = path[shared], depth-1; q.names(u.result) {
+				u.result, depth = path[shared], depth-1
+				if q.names(u.result) {
 					continue
 				}
 			} else if u.star || depth < 0 {
 				entered = true
 			}
-			if used = used || depth <= 0 || !u.tested; depth != 0 {
+			used = used || depth <= 0 || !u.tested
+			if depth != 0 {
 				continue
 			}
 			if u.wants != nil {

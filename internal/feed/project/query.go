@@ -30,7 +30,8 @@ func Parse(shape feed.Shape, now time.Time) (q Query, err error) {
 	q.now = now
 	if shape.Where != "" {
 		q.items = []sql.Item{{Star: true}}
-		if q.where, err = sql.ParseExpression(shape.Where); err != nil {
+		q.where, err = sql.ParseExpression(shape.Where)
+		if err != nil {
 			return q, fault.Wrap("the source's condition", err)
 		}
 	}

@@ -66,7 +66,8 @@ type adopter struct {
 
 func (a *adopter) step(ctx context.Context) (batch arrow.RecordBatch, err error) {
 	for err = ctx.Err(); err == nil && (a.current == nil || a.done >= a.current.NumRows()); err = ctx.Err() {
-		if a.current, err = a.next(); a.current == nil || err != nil {
+		a.current, err = a.next()
+		if a.current == nil || err != nil {
 			return nil, err
 		}
 		if err := a.check(a.current); err != nil {
@@ -88,11 +89,13 @@ func (a *adopter) step(ctx context.Context) (batch arrow.RecordBatch, err error)
 		if err != nil {
 			return nil, err
 		}
-		if a.rows = max(1, rows*(batchBytes*7/8)/(size+1)); size > batchBytes && rows > 1 {
+		a.rows = max(1, rows*(batchBytes*7/8)/(size+1))
+		if size > batchBytes && rows > 1 {
 			rows = a.rows
 			continue
 		}
-		if a.done += rows; a.borrowed {
+		a.done += rows
+		if a.borrowed {
 			err = copyAll(arrays)
 		}
 		if err != nil {
@@ -161,7 +164,8 @@ func copyAll(arrays []arrow.Array) (err error) {
 		for row := len(picks); row < values.Len(); row++ {
 			picks = append(picks, column.Pick{Row: uint32(row)})
 		}
-		if arrays[i], err = column.Gather([]arrow.Array{values}, picks); err != nil {
+		arrays[i], err = column.Gather([]arrow.Array{values}, picks)
+		if err != nil {
 			return err
 		}
 	}

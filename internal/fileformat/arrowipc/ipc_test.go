@@ -177,7 +177,8 @@ func TestAdoptBoundsDictionariesOfLargeValues(t *testing.T) {
 	batch := array.NewRecordBatch(arrow.NewSchema(theirs.Schema().Fields()[1:2], nil), []arrow.Array{large}, 3000)
 	var rows int64
 	for part, err := range Adopt(t.Context(), must(array.NewRecordReader(batch.Schema(), []arrow.RecordBatch{batch})), []int{0}) {
-		if rows += must(part, err).NumRows(); column.BatchSize(part) > batchBytes {
+		rows += must(part, err).NumRows()
+		if column.BatchSize(part) > batchBytes {
 			t.Errorf("a batch has %d bytes", column.BatchSize(part))
 		}
 	}

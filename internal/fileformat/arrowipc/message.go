@@ -38,7 +38,8 @@ func (m messages) read(size int64) ([]byte, error) {
 
 // metadata reads a message up to its body. At the end marker it fails with io.EOF.
 func (m messages) metadata() (data []byte, h header, err error) {
-	if data, err = m.read(4); err == nil && string(data) == StreamMagic {
+	data, err = m.read(4)
+	if err == nil && string(data) == StreamMagic {
 		data, err = m.read(4)
 	}
 	if err != nil {
@@ -50,7 +51,8 @@ func (m messages) metadata() (data []byte, h header, err error) {
 	case size > maxMetadata:
 		return nil, h, errMetadata
 	default:
-		if data, err = m.read(int64(size)); err != nil {
+		data, err = m.read(int64(size))
+		if err != nil {
 			return nil, h, err
 		}
 	}

@@ -95,7 +95,8 @@ func (v *verifier) vector(table, id, size int) (entries []int) {
 		return nil
 	}
 	n := int(v.number(at, 4))
-	if v.budget -= n; v.bad || v.budget < 0 || at+4+n*size > len(v.data) {
+	v.budget -= n
+	if v.bad || v.budget < 0 || at+4+n*size > len(v.data) {
 		v.bad = true
 		return nil
 	}

@@ -106,7 +106,8 @@ func (w *walker) match(p string) (err error) {
 	if strings.HasSuffix(dir, "://") { // a whole bucket
 		dir, name = p, ""
 	}
-	if w.store, err = store.At(w.ctx, dir); err != nil {
+	w.store, err = store.At(w.ctx, dir)
+	if err != nil {
 		return err
 	}
 	before := len(w.inputs)
@@ -116,7 +117,8 @@ func (w *walker) match(p string) (err error) {
 	switch {
 	case missing && wildcard >= 0:
 		dir = p[:strings.LastIndexByte(p[:wildcard], '/')+1]
-		if w.store, err = store.At(w.ctx, dir); err != nil {
+		w.store, err = store.At(w.ctx, dir)
+		if err != nil {
 			return err
 		}
 		pattern := strings.FieldsFunc(p[len(dir):], func(r rune) bool { return r == '/' })

@@ -143,7 +143,8 @@ func open(ctx context.Context, inputs []input, options Options, hint feed.Hint) 
 		m.name, m.format, m.partitions = in.name, in.format, in.partitions
 		m.pin = in.pin
 		if in.stream != nil {
-			if m.feed, err = u.openStream(ctx, in, options.TempDir); err != nil {
+			m.feed, err = u.openStream(ctx, in, options.TempDir)
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -110,7 +110,8 @@ func receive(ctx context.Context, schema *arrow.Schema, p Parcel, options Option
 		return m, fmt.Errorf("%w (a worker of the cluster must be able to read the source)", err)
 	}
 	m = alone.(*union).members[0]
-	if m.sources, err = names.Pair(names.Of(fields), names.Of(alone.Schema().Fields())); err != nil || m.feed.Splits() != p.Splits {
+	m.sources, err = names.Pair(names.Of(fields), names.Of(alone.Schema().Fields()))
+	if err != nil || m.feed.Splits() != p.Splits {
 		_ = alone.Close()
 		return m, fault.Input("%s changed while it was being read; run the command again", p.Path)
 	}

@@ -29,7 +29,8 @@ func interruptible(open func() (io.ReadCloser, error)) (_ *io.PipeReader, watch 
 		defer func() { w.CloseWithError(err) }()
 		defer fault.Recover(&err)
 		var source io.ReadCloser
-		if source, err = open(); err == nil {
+		source, err = open()
+		if err == nil {
 			defer source.Close()
 			_, err = io.CopyBuffer(w, struct{ io.Reader }{source}, make([]byte, 256<<10))
 		}

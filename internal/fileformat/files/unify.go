@@ -31,7 +31,8 @@ func uniteFields(fields, more []arrow.Field, first bool, hint feed.Hint) ([]arro
 		other := more[source]
 		t := common(f.Type, other.Type)
 		if t == nil {
-			if t = hintFor(hint, f.Name); t == nil || cast.Check(f.Type, t) != nil || cast.Check(other.Type, t) != nil {
+			t = hintFor(hint, f.Name)
+			if t == nil || cast.Check(f.Type, t) != nil || cast.Check(other.Type, t) != nil {
 				return nil, nil, fault.Input("column %q is %v here but %v in an earlier file; give it one type, or use the files one at a time", f.Name, other.Type, f.Type)
 			}
 		}
@@ -68,7 +69,8 @@ func common(a, b arrow.DataType) arrow.DataType {
 		t := new(arrow.TimestampType)
 		for _, side := range []arrow.DataType{b, a} {
 			if s, ok := side.(*arrow.TimestampType); ok {
-				if t.Unit = max(t.Unit, s.Unit); s.TimeZone != "" {
+				t.Unit = max(t.Unit, s.Unit)
+				if s.TimeZone != "" {
 					t.TimeZone = s.TimeZone
 				}
 			}

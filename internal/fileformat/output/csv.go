@@ -78,7 +78,8 @@ func (c *csv) appendField(dst, value []byte, freeText bool) []byte {
 	}
 	for {
 		before, after, found := bytes.Cut(value, []byte{'"'})
-		if dst = append(append(dst, before...), '"'); !found {
+		dst = append(append(dst, before...), '"')
+		if !found {
 			return dst
 		}
 		dst, value = append(dst, '"'), after

@@ -54,7 +54,8 @@ type lines struct {
 }
 
 func (l *lines) endLine() error {
-	if l.buffer = append(l.buffer, '\n'); len(l.buffer) < 64<<10 {
+	l.buffer = append(l.buffer, '\n')
+	if len(l.buffer) < 64<<10 {
 		return nil
 	}
 	return l.flush()
@@ -105,7 +106,8 @@ func (j *jsonLines) Write(batch arrow.RecordBatch) error {
 	}
 	members := make([]text.Formatter, len(columns))
 	for i, c := range columns {
-		if members[i] = text.FormatJSON(c.values); c.uuid {
+		members[i] = text.FormatJSON(c.values)
+		if c.uuid {
 			members[i] = text.OrNull(c.values, text.Quoted(c.format))
 		}
 	}

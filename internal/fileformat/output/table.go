@@ -66,7 +66,8 @@ func newCell(value []byte) cell {
 		if columns < maxCell {
 			clipped = cell{shown.String(), columns}
 		}
-		if columns += takes; columns > maxCell || shown.Len() > 16*maxCell {
+		columns += takes
+		if columns > maxCell || shown.Len() > 16*maxCell {
 			return cell{clipped.text + "…", clipped.width + 1}
 		}
 		shown.WriteString(piece)
@@ -84,7 +85,8 @@ func (t *table) Write(batch arrow.RecordBatch) error {
 	for row := 0; err == nil && row < int(batch.NumRows()); row++ {
 		cells := make([]cell, len(columns))
 		for i, c := range columns {
-			if cells[i] = (cell{"NULL", 4}); !text.IsNull(c.values, row) {
+			cells[i] = (cell{"NULL", 4})
+			if !text.IsNull(c.values, row) {
 				t.scratch = c.format(t.scratch[:0], row)
 				cells[i] = newCell(t.scratch)
 			}

@@ -28,7 +28,8 @@ type presence struct {
 // presenceIn finds a node's slots among the entries of a leaf at or below it.
 func (n *node) presenceIn(r run) (p presence) {
 	if len(r.def) == 0 {
-		if p.slots = r.entries; len(r.rep) > 0 {
+		p.slots = r.entries
+		if len(r.rep) > 0 {
 			p.slots = 0
 			for rep := range n.rep + 1 {
 				p.slots += bytes.Count(r.rep, []byte{rep})
@@ -190,7 +191,8 @@ func decimalConverter(e element) func(dst, src []byte) error {
 			value[len(value)-1-i] = src[i]
 		}
 		negative := value[start] > math.MaxInt8
-		if magnitude = value; negative {
+		magnitude = value
+		if negative {
 			fill(value[:start], 0xff)
 			carry := uint(1)
 			for i := len(value) - 1; i >= start; i-- {

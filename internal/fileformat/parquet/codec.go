@@ -49,19 +49,22 @@ func decompress(codec int, buffer, src []byte, size int) (out []byte, err error)
 		err = unsnappy(out, src)
 	case codec == codecZstd && reaches(1<<15):
 		var decoder *zstd.Decoder
-		if decoder, err = zstdDecoder(); err == nil {
+		decoder, err = zstdDecoder()
+		if err == nil {
 			out, err = decoder.DecodeAll(src, resize(buffer, size+16)[:0])
 		}
 	case (codec == codecLZ4 || codec == codecHadoopLZ4) && reaches(256):
 		// Early writers put a bare block under Hadoop's codec number.
-		if out = resize(buffer, size); codec == codecLZ4 || !hadoopLZ4(out, src) {
+		out = resize(buffer, size)
+		if codec == codecLZ4 || !hadoopLZ4(out, src) {
 			var n int
 			n, err = lz4.UncompressBlock(src, out)
 			out = out[:n]
 		}
 	case codec == codecGzip:
 		var r io.Reader
-		if r, err = gzip.NewReader(bytes.NewReader(src)); err == nil {
+		r, err = gzip.NewReader(bytes.NewReader(src))
+		if err == nil {
 			out, err = drain(buffer, r, size)
 		}
 	case codec == codecBrotli:
@@ -87,7 +90,8 @@ func drain(buffer []byte, r io.Reader, size int) ([]byte, error) {
 func hadoopLZ4(out, src []byte) bool {
 	for len(src) >= 8 {
 		plain, packed := int64(binary.BigEndian.Uint32(src)), int64(binary.BigEndian.Uint32(src[4:]))
-		if src = src[8:]; plain > int64(len(out)) || packed > int64(len(src)) {
+		src = src[8:]
+		if plain > int64(len(out)) || packed > int64(len(src)) {
 			return false
 		}
 		if n, err := lz4.UncompressBlock(src[:packed], out[:plain]); err != nil || int64(n) != plain {

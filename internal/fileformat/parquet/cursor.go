@@ -76,7 +76,8 @@ func (c *Cursor) Read(start int64, n int) (arrow.Array, error) {
 			c.Close()
 			return nil, classify(err)
 		}
-		if parts, n = append(parts, batch.Column(0)), n-int(batch.NumRows()); n == 0 {
+		parts, n = append(parts, batch.Column(0)), n-int(batch.NumRows())
+		if n == 0 {
 			break
 		}
 		size += column.BatchSize(batch)
@@ -124,7 +125,8 @@ func (l *leafReader) skip(rows int) (err error) {
 		case flat && l.pageLeft == 0:
 			var more bool
 			l.unwanted = rows
-			if more, err = l.nextPage(); err == nil && !more {
+			more, err = l.nextPage()
+			if err == nil && !more {
 				err = errRows
 			}
 			rows, l.unwanted = l.unwanted, 0

@@ -57,7 +57,8 @@ func TestManyPagesInEachCodec(t *testing.T) {
 		b.Field(2).(*array.StringBuilder).Append(fmt.Sprintf("%x", random.Uint64()))
 		b.Field(3).(*array.Int64Builder).Append(int64(random.Uint64()))
 		list := b.Field(4).(*array.ListBuilder)
-		if list.Append(i%7 > 0); i%7 > 0 {
+		list.Append(i%7 > 0)
+		if i%7 > 0 {
 			list.ValueBuilder().(*array.Int32Builder).AppendValues([]int32{1, int32(i % 100), 3}[:i%4], []bool{true, true, false}[:i%4])
 		}
 	}
@@ -69,7 +70,8 @@ func TestManyPagesInEachCodec(t *testing.T) {
 		must(0, w.Write(want.NewSlice(0, rows-1000).Columns()))
 		must(0, w.Write(want.NewSlice(rows-1000, rows).Columns()))
 		must(0, w.Close())
-		if expectRuns(t, out.Bytes(), want); name == "zstd" {
+		expectRuns(t, out.Bytes(), want)
+		if name == "zstd" {
 			expectRows(t, must(readAll(out.Bytes(), 0)), want)
 		}
 	}

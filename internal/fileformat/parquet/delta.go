@@ -140,7 +140,8 @@ func (d *deltaBytes) sizes(prefixes, lengths *deltas, n int) (shared, own []int3
 		d.scratch = make([]int32, 2*n)
 	}
 	shared, own = d.scratch[:n], d.scratch[n:2*n]
-	if clear(shared); prefixes != nil {
+	clear(shared)
+	if prefixes != nil {
 		err = readDeltas(prefixes, shared)
 	}
 	return shared, own, errors.Join(err, readDeltas(lengths, own))
@@ -153,7 +154,8 @@ func (d *deltaBytes) fit(n, room int) int {
 	}
 	shared, own, _ := d.sizes(prefixes, &lengths, min(n, lengths.left)) // read reports any error
 	for i := range own {
-		if room -= int(shared[i]) + int(own[i]); room < 0 {
+		room -= int(shared[i]) + int(own[i])
+		if room < 0 {
 			return i
 		}
 	}
@@ -186,7 +188,8 @@ func (d *deltaBytes) read(out *output, n int) error {
 		value := out.data[at : at+int(shared[i])+int(own[i])]
 		copy(value, last[:shared[i]])
 		d.data = d.data[copy(value[shared[i]:], d.data):]
-		if last, at = value, at+len(value); d.width == 0 {
+		last, at = value, at+len(value)
+		if d.width == 0 {
 			out.offsets = append(out.offsets, int32(at))
 		}
 	}

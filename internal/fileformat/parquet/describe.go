@@ -51,7 +51,8 @@ func (w *Writer) describe(f arrow.Field, path []string, steps []step, at level) 
 		children, path, at = []arrow.Field{t.ElemField()}, append(path, "list"), at.inList()
 		children[0].Name = "element"
 	case *arrow.StructType:
-		if e.children = len(children); e.children == 0 {
+		e.children = len(children)
+		if e.children == 0 {
 			return fault.Unsupported("Parquet has no struct without children; write Arrow instead")
 		}
 		w.meta.elements = append(w.meta.elements, e)
@@ -77,7 +78,8 @@ func (w *Writer) describe(f arrow.Field, path []string, steps []step, at level) 
 func describeLeaf(e *element, f arrow.Field) arrow.DataType {
 	stored, width := f.Type, column.Width(f.Type)
 	extension, _ := f.Metadata.GetValue(column.ExtensionName)
-	if e.physical = typeInt32; width == 8 {
+	e.physical = typeInt32
+	if width == 8 {
 		e.physical = typeInt64
 	}
 	switch t := f.Type.(type) {
@@ -96,13 +98,15 @@ func describeLeaf(e *element, f arrow.Field) arrow.DataType {
 	case *arrow.Float64Type:
 		e.physical = typeDouble
 	case *arrow.StringType, *arrow.LargeStringType:
-		if e.physical, e.logical.kind = typeBytes, logicalString; extension == extensionOf(logicalJSON) {
+		e.physical, e.logical.kind = typeBytes, logicalString
+		if extension == extensionOf(logicalJSON) {
 			e.logical.kind = logicalJSON
 		}
 	case *arrow.BinaryType, *arrow.LargeBinaryType:
 		e.physical = typeBytes
 	case *arrow.FixedSizeBinaryType:
-		if e.physical, e.length = typeFixed, width; extension == extensionOf(logicalUUID) && width == 16 {
+		e.physical, e.length = typeFixed, width
+		if extension == extensionOf(logicalUUID) && width == 16 {
 			e.logical.kind = logicalUUID
 		}
 	case *arrow.Date32Type, *arrow.Date64Type:
@@ -157,7 +161,8 @@ func (l *leafWriter) encoder(values arrow.Array) (func(dst []byte, from, to int)
 	case *array.Boolean:
 		return func(dst []byte, from, to int) []byte {
 			for i := from; i < to; i++ {
-				if dst = append(dst, 0); a.Value(i) {
+				dst = append(dst, 0)
+				if a.Value(i) {
 					dst[len(dst)-1] = 1
 				}
 			}

@@ -118,7 +118,8 @@ func (d *dictionaryWriter) appendIndices(dst []byte, indices []uint16) []byte {
 		filled := 0
 		for _, index := range rest[:n] {
 			word |= uint64(index) << filled
-			if filled += width; filled >= 32 {
+			filled += width
+			if filled >= 32 {
 				dst, word, filled = binary.LittleEndian.AppendUint32(dst, uint32(word)), word>>32, filled-32
 			}
 		}

@@ -42,7 +42,8 @@ func newHuffman(page []byte) (*huffman, int) {
 	var one [256]uint32
 	bits := 0
 	for b, count := range counts {
-		if h.lengths[b] = noCode; count > 0 {
+		h.lengths[b] = noCode
+		if count > 0 {
 			one[b] = 8 // so that its size in bytes is its length in bits
 			h.lengths[b], one[b] = uint64(scratch.EstimateSize(&one)), 0
 			bits += int(count) * int(h.lengths[b])
@@ -66,7 +67,8 @@ func (h *huffman) appendStreams(dst, block []byte) (_ []byte, ok bool) {
 	sizes, quarter := len(dst)-6, (len(block)+3)/4
 	for i := range 4 {
 		start := len(dst)
-		if dst, ok = h.appendStream(dst, block[i*quarter:min((i+1)*quarter, len(block))]); !ok {
+		dst, ok = h.appendStream(dst, block[i*quarter:min((i+1)*quarter, len(block))])
+		if !ok {
 			return dst, false
 		}
 		if i < 3 {
@@ -94,7 +96,8 @@ func (h *huffman) appendStream(dst, src []byte) ([]byte, bool) {
 		b = five[3]
 		bits, n = bits*h.scales[b]+h.codes[b], n+h.lengths[b]
 		b = five[4]
-		if bits, n = bits*h.scales[b]+h.codes[b], n+h.lengths[b]; n >= noCode {
+		bits, n = bits*h.scales[b]+h.codes[b], n+h.lengths[b]
+		if n >= noCode {
 			return dst[:at], false
 		}
 		word, filled = word|bits<<(filled&7), filled+n

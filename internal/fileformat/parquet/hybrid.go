@@ -40,7 +40,8 @@ func (h *hybrid) nextRun() error {
 		size = min(h.left*h.width, len(h.data))
 		h.packed, h.bit, h.left = h.data, 0, size*8/h.width
 	}
-	if h.data = h.data[size:]; h.value >= h.limit {
+	h.data = h.data[size:]
+	if h.value >= h.limit {
 		return errRange
 	}
 	return nil

@@ -66,7 +66,8 @@ func (l *leafReader) content(h *pageHeader, buffer, mapped *[]byte) (err error) 
 		return spillError{err}
 	}
 	defer file.Close()
-	if *mapped, err = l.pages.spill(h, codec, file, &l.levels); err == nil {
+	*mapped, err = l.pages.spill(h, codec, file, &l.levels)
+	if err == nil {
 		*buffer = *mapped
 	}
 	return err
@@ -139,7 +140,8 @@ func expand(codec int, file *os.File, stored *bufio.Reader, size int) (err error
 		plain = brotli.NewReader(stored)
 	case codecZstd:
 		var decoder *zstd.Decoder
-		if decoder, err = zstd.NewReader(stored, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true)); err == nil {
+		decoder, err = zstd.NewReader(stored, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true))
+		if err == nil {
 			defer decoder.Close()
 		}
 		plain = decoder
@@ -211,7 +213,8 @@ func readSnappyTag(r *bufio.Reader) (length, distance int, err error) {
 		b, err = r.ReadByte()
 		number |= uint32(b) << (8 * i)
 	}
-	if length, distance = snappyMeaning(tag, number); distance < 0 {
+	length, distance = snappyMeaning(tag, number)
+	if distance < 0 {
 		err = cmp.Or(err, errSnappy)
 	}
 	return length, distance, err

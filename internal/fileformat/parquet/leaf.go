@@ -189,13 +189,15 @@ func (l *leafReader) nextEntries(n, rows int) (taken, started int, err error) {
 			return 0, 0, errRows
 		}
 		taken = min(n, len(l.repAhead))
-		if started = bytes.Count(l.repAhead[:taken], []byte{0}); started > rows {
+		started = bytes.Count(l.repAhead[:taken], []byte{0})
+		if started > rows {
 			taken, started = rowStart(l.repAhead, rows), rows
 		}
 		l.rep, l.repAhead = append(l.rep, l.repAhead[:taken]...), l.repAhead[taken:]
 	}
 	l.fresh, l.pageLeft = false, l.pageLeft-taken
-	if l.chunk.rows -= int64(started); l.chunk.rows < 0 {
+	l.chunk.rows -= int64(started)
+	if l.chunk.rows < 0 {
 		return 0, 0, errRows
 	}
 	return taken, started, nil

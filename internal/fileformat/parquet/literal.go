@@ -28,7 +28,8 @@ func (c *compressor) compress(dst, page []byte) []byte {
 		return c.full(dst, page)
 	}
 	trial := c.pages%trialPages == 0
-	if c.pages++; c.literal && !trial {
+	c.pages++
+	if c.literal && !trial {
 		frame, ok := appendLiteralFrame(dst, page, c.code)
 		if !ok {
 			c.code, _ = newHuffman(page)
@@ -36,9 +37,11 @@ func (c *compressor) compress(dst, page []byte) []byte {
 		}
 		return frame
 	}
-	if dst = c.full(dst, page); trial {
+	dst = c.full(dst, page)
+	if trial {
 		tolerated, size := len(dst)+len(dst)/8, len(page)
-		if c.code = nil; size > tolerated {
+		c.code = nil
+		if size > tolerated {
 			c.code, size = newHuffman(page)
 			c.literal = c.code != nil && size <= tolerated
 		} else {
@@ -62,11 +65,13 @@ func appendLiteralFrame(dst, page []byte, code *huffman) (_ []byte, ok bool) {
 	left := len(page)
 	for block := range slices.Chunk(page, blockBytes) {
 		start, last := len(dst), uint64(0)
-		if left -= len(block); left == 0 {
+		left -= len(block)
+		if left == 0 {
 			last = 1
 		}
 		if code != nil && len(block) >= fewestCoded {
-			if dst, ok = code.appendStreams(binary.LittleEndian.AppendUint64(dst, 0), block); !ok {
+			dst, ok = code.appendStreams(binary.LittleEndian.AppendUint64(dst, 0), block)
+			if !ok {
 				return dst, false
 			}
 			dst = append(dst, 0) // no sequences

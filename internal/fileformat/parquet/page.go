@@ -47,14 +47,16 @@ func (p *pageReader) fetch(buffer []byte, n int) ([]byte, error) {
 func (p *pageReader) header(h *pageHeader) (err error) {
 	for {
 		r := thriftReader{data: p.ahead, wire: wireStruct}
-		if h.read(&r); r.err == nil {
+		h.read(&r)
+		if r.err == nil {
 			p.ahead = r.data
 			break
 		}
 		if !errors.Is(r.err, errShort) || p.next == p.end {
 			return r.err
 		}
-		if p.buffer, err = p.fetch(p.buffer, max(p.readAhead, len(p.ahead))); err != nil {
+		p.buffer, err = p.fetch(p.buffer, max(p.readAhead, len(p.ahead)))
+		if err != nil {
 			return err
 		}
 		p.ahead = p.buffer
@@ -76,17 +78,20 @@ func (p *pageReader) body(h *pageHeader, codec int, buffer []byte, levels *[]byt
 		lent := compressedPool.Get().(*[]byte)
 		defer compressedPool.Put(lent)
 		var err error
-		if stored, err = p.fetch(*lent, h.size-len(p.ahead)+p.readAhead); err != nil {
+		stored, err = p.fetch(*lent, h.size-len(p.ahead)+p.readAhead)
+		if err != nil {
 			return nil, err
 		}
 		*lent, p.buffer = stored, append(p.buffer[:0], stored[h.size:]...)
 		p.ahead = p.buffer
 	}
-	if stored = stored[:h.size]; h.hasChecksum && crc32.ChecksumIEEE(stored) != h.checksum {
+	stored = stored[:h.size]
+	if h.hasChecksum && crc32.ChecksumIEEE(stored) != h.checksum {
 		return nil, errors.New("a page does not match its checksum")
 	}
 	plain := h.defSize + h.repSize
-	if *levels = append((*levels)[:0], stored[:plain]...); h.stored {
+	*levels = append((*levels)[:0], stored[:plain]...)
+	if h.stored {
 		codec = codecNone
 	}
 	return decompress(codec, buffer, stored[plain:], h.uncompressed-plain)
@@ -147,17 +152,20 @@ func (l *leafReader) readPage() (err error) {
 	case pageIndex:
 		return nil
 	case pageData:
-		if rep, values, err = cutLevels(values, l.node.rep, h.repEncoding); err != nil {
+		rep, values, err = cutLevels(values, l.node.rep, h.repEncoding)
+		if err != nil {
 			return err
 		}
-		if def, values, err = cutLevels(values, l.node.def, h.defEncoding); err != nil {
+		def, values, err = cutLevels(values, l.node.def, h.defEncoding)
+		if err != nil {
 			return err
 		}
 	case pageDataV2:
 	default:
 		return errors.New("a page is of no known type")
 	}
-	if l.chunk.entries -= int64(h.entries); l.chunk.entries < 0 {
+	l.chunk.entries -= int64(h.entries)
+	if l.chunk.entries < 0 {
 		return errRows
 	}
 	l.pageLeft = h.entries

@@ -175,7 +175,8 @@ func TestAcceptedTypesAreAsWideAsTheirValues(t *testing.T) {
 				if raw == nil || kind == logicalNull || physical == typeBool || physical == typeInt96 {
 					continue
 				}
-				if accepted++; max(column.Width(raw), 0) != e.width() {
+				accepted++
+				if max(column.Width(raw), 0) != e.width() {
 					t.Errorf("%+v is read as %v", e, raw)
 				}
 			}

@@ -79,11 +79,13 @@ func open(r io.ReaderAt, size int64, nanos func(leaf int) bool) (*File, error) {
 	}
 	var meta footer
 	decoder := thriftReader{data: encoded, wire: wireStruct}
-	if meta.read(&decoder); decoder.err != nil {
+	meta.read(&decoder)
+	if decoder.err != nil {
 		return nil, fmt.Errorf("footer: %w", decoder.err)
 	}
 	f := &File{bySpark: meta.bySpark}
-	if f.columns, err = parseSchema(&meta, nanos); err != nil {
+	f.columns, err = parseSchema(&meta, nanos)
+	if err != nil {
 		return nil, err
 	}
 	f.schema = arrow.NewSchema(fieldsOf(f.columns), nil)
@@ -309,7 +311,8 @@ func (s *scan) next() (arrow.RecordBatch, error) {
 		for k, l := range s.leaves[i] {
 			runs[k] = l.ready.cut(l.node, rows)
 		}
-		if arrays[i], err = n.assemble(runs, n.leaf); err == nil && arrays[i].Len() != rows {
+		arrays[i], err = n.assemble(runs, n.leaf)
+		if err == nil && arrays[i].Len() != rows {
 			return errNesting
 		}
 		return err

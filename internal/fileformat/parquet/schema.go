@@ -273,7 +273,8 @@ func leafTypes(e element) (raw, final arrow.DataType) {
 	case is(typeInt64, logicalTime) && (unit == arrow.Microsecond || unit == arrow.Nanosecond):
 		raw = &arrow.Time64Type{Unit: unit}
 	case is(typeInt64, logicalTimestamp) && unit >= arrow.Millisecond && unit <= arrow.Nanosecond:
-		if raw = (&arrow.TimestampType{Unit: unit}); l.utc {
+		raw = (&arrow.TimestampType{Unit: unit})
+		if l.utc {
 			raw = &arrow.TimestampType{Unit: unit, TimeZone: "UTC"}
 		}
 	case is(typeBytes, logicalString, logicalEnum, logicalJSON):
@@ -288,7 +289,8 @@ func leafTypes(e element) (raw, final arrow.DataType) {
 		raw = arrow.FixedWidthTypes.Duration_ms
 	case l.kind != logicalDecimal || l.precision < 1 || l.precision > 76 || l.scale < -128 || l.scale > 127:
 	case e.physical == typeInt32 || e.physical == typeInt64 || e.physical == typeBytes || e.physical == typeFixed:
-		if raw = (&arrow.Decimal128Type{Precision: int32(l.precision), Scale: int32(l.scale)}); l.precision > 38 {
+		raw = (&arrow.Decimal128Type{Precision: int32(l.precision), Scale: int32(l.scale)})
+		if l.precision > 38 {
 			raw = &arrow.Decimal256Type{Precision: int32(l.precision), Scale: int32(l.scale)}
 		}
 	}

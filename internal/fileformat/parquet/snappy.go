@@ -40,7 +40,8 @@ func decodeSnappy(dst, src []byte, common func(dst, src []byte, d, s int) (int, 
 	size, s := binary.Uvarint(src)
 	d, ok := 0, s > 0 && size == uint64(len(dst))
 	for ok && s < len(src) {
-		if d, s = common(dst, src, d, s); s < len(src) {
+		d, s = common(dst, src, d, s)
+		if s < len(src) {
 			d, s, ok = snappyElement(dst, src, d, s)
 		}
 	}
@@ -53,7 +54,8 @@ func decodeSnappy(dst, src []byte, common func(dst, src []byte, d, s int) (int, 
 func snappyElement(dst, src []byte, d, s int) (_, _ int, ok bool) {
 	extra := snappyExtra(src[s])
 	length, distance := snappyMeaning(src[s], uint32(load(src, s+1)&(1<<(8*extra)-1)))
-	if s += 1 + extra; length > len(dst)-d || distance < 0 || distance > d || s > len(src) || distance == 0 && length > len(src)-s {
+	s += 1 + extra
+	if length > len(dst)-d || distance < 0 || distance > d || s > len(src) || distance == 0 && length > len(src)-s {
 		return 0, 0, false
 	}
 	if distance == 0 {

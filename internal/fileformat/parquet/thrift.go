@@ -38,7 +38,8 @@ type thriftReader struct {
 }
 
 func (r *thriftReader) fail(err error) {
-	if r.data = nil; r.err == nil {
+	r.data = nil
+	if r.err == nil {
 		r.err = err
 	}
 }
@@ -78,7 +79,8 @@ func (r *thriftReader) varint() int64 {
 // expect consumes the pending type, which must lie between first and last.
 func (r *thriftReader) expect(first, last byte) byte {
 	wire := r.wire
-	if r.wire = 0; wire < first || wire > last {
+	r.wire = 0
+	if wire < first || wire > last {
 		r.fail(errThrift)
 	}
 	return wire
@@ -115,10 +117,12 @@ func (r *thriftReader) fields(field func(id int)) {
 		if header == 0 {
 			return
 		}
-		if id += int(header >> 4); header>>4 == 0 {
+		id += int(header >> 4)
+		if header>>4 == 0 {
 			id = int(r.varint())
 		}
-		if r.wire = header & 15; r.wire == 0 {
+		r.wire = header & 15
+		if r.wire == 0 {
 			r.fail(errThrift)
 		}
 		field(id)
@@ -141,7 +145,8 @@ func (r *thriftReader) list(item func()) {
 }
 
 func (r *thriftReader) skip() {
-	if r.depth++; r.depth > 32 {
+	r.depth++
+	if r.depth > 32 {
 		r.fail(errThrift)
 		r.wire = 0
 	}

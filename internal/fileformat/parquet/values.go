@@ -113,7 +113,8 @@ func (d *plainBytes) fit(n, room int) int {
 		return n
 	}
 	for i, at := 0, 0; i < n && at+4 <= len(d.data); i++ {
-		if at += 4 + int(binary.LittleEndian.Uint32(d.data[at:])); at > room {
+		at += 4 + int(binary.LittleEndian.Uint32(d.data[at:]))
+		if at > room {
 			return i
 		}
 	}
@@ -150,7 +151,8 @@ func (d *plainBytes) read(out *output, n int) error {
 // copyValue copies n bytes from src[from] to dst[to]. For a short value two fixed
 // moves are quicker than a call, and the next value overwrites the excess.
 func copyValue(dst, src []byte, to, from, n int) {
-	if dst, src = dst[to:], src[from:]; n <= 32 && len(dst) >= 32 && len(src) >= 32 {
+	dst, src = dst[to:], src[from:]
+	if n <= 32 && len(dst) >= 32 && len(src) >= 32 {
 		*(*[16]byte)(dst), *(*[16]byte)(dst[16:]) = [16]byte(src), [16]byte(src[16:])
 	} else {
 		copy(dst, src[:n])

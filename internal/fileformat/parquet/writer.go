@@ -191,7 +191,8 @@ func (l *leafWriter) write(values arrow.Array) error {
 		for n > 1 && column.SizeOf(values.Data(), row, n) > int64(l.pageBytes/2) {
 			n /= 2
 		}
-		if shred(row, row+n, 0); len(l.values)+l.entries > math.MaxInt32/8*7 {
+		shred(row, row+n, 0)
+		if len(l.values)+l.entries > math.MaxInt32/8*7 {
 			return errTooLarge
 		}
 		if len(l.values)+l.entries >= l.pageBytes {

@@ -49,7 +49,8 @@ func (f *file) open(ctx context.Context) (*lineBuffer, error) {
 	size := int(min(object.Size(), readSize))
 	in := &lineBuffer{ctx: ctx, file: f, line: 1, buffer: make([]byte, size+512), close: func() { _ = object.Close() }}
 	raw := bufio.NewReaderSize(io.NewSectionReader(object, 0, object.Size()), size)
-	if in.source, err = in.decompress(raw); err != nil {
+	in.source, err = in.decompress(raw)
+	if err != nil {
 		in.close()
 		return nil, in.failure(err)
 	}
@@ -94,7 +95,8 @@ func (in *lineBuffer) more() error {
 	n := copy(in.buffer, in.rest)
 	for n < len(in.buffer) && !in.eof {
 		read, err := in.source.Read(in.buffer[n:])
-		if in.eof = err == io.EOF; err != nil && !in.eof { //nolint:errorlint // a wrapped EOF is a truncation
+		in.eof = err == io.EOF
+		if err != nil && !in.eof { //nolint:errorlint // a wrapped EOF is a truncation
 			return in.failure(err)
 		}
 		n, in.total = n+read, in.total+int64(read)

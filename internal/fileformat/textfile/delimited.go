@@ -45,7 +45,8 @@ func (d *delimited) start(in *lineBuffer) (_ *records, err error) {
 func (r *records) readHeader() (err error) {
 	r.padded = true
 	for len(r.fields) == 0 || isEmptyRow(r.fields) {
-		if r.headerLine, err = r.next(r.in); err != nil || r.headerLine == 0 {
+		r.headerLine, err = r.next(r.in)
+		if err != nil || r.headerLine == 0 {
 			return err
 		}
 	}
@@ -70,7 +71,8 @@ func (d *delimited) style(options Options) text.Style {
 
 func (d *delimited) survey(in *lineBuffer, c *catalog) (err error) {
 	f := in.file
-	if d.dialect, err = settleDialect(in, c); err != nil {
+	d.dialect, err = settleDialect(in, c)
+	if err != nil {
 		return err
 	}
 	if in.eof && len(bytes.TrimSpace(in.rest)) == 0 {
@@ -217,7 +219,8 @@ func (d *delimited) rows(p *pass) (func() (int64, error), error) {
 				value = r.text(cell)
 			}
 			if isText[i] && text.IsFormula(value) {
-				if value, err = r.formulas.remove(value, line); err != nil {
+				value, err = r.formulas.remove(value, line)
+				if err != nil {
 					return 0, err
 				}
 			}

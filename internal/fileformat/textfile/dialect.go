@@ -56,7 +56,8 @@ func takeSamples(in *lineBuffer, delimiter byte, c *catalog) (samples []sample) 
 		}
 		r.lone = r.filled == 1 && !s.fields[0].blank()
 		r.spaces = bytes.Count(data[:size], []byte{delimiter, ' '})
-		if gapped = r.filled == 0; !gapped {
+		gapped = r.filled == 0
+		if !gapped {
 			samples = append(samples, r)
 		}
 		data, line = data[size:], line+lines

@@ -20,7 +20,8 @@ func (j *jsonLines) style(options Options) text.Style { return options.style() }
 // the end. The place of an unknown key is -1.
 func (j *jsonLines) nextObject(r *jsonRecords, member func(place int, key []byte) error) (more bool, err error) {
 	f, s := r.in.file, &r.scanner
-	if more, err = r.next(); !more {
+	more, err = r.next()
+	if !more {
 		return false, err
 	}
 	if record := r.record; record[0] != '{' || (len(record) > 1 && record[1] == 0) {
@@ -36,9 +37,11 @@ func (j *jsonLines) nextObject(r *jsonRecords, member func(place int, key []byte
 	place := -1
 	err = s.Object(func(key []byte) error {
 		// Lines mostly repeat one order of keys, which spares the map.
-		if place++; place >= len(f.names) || f.names[place] != string(key) {
+		place++
+		if place >= len(f.names) || f.names[place] != string(key) {
 			var known bool
-			if place, known = j.places[string(key)]; !known {
+			place, known = j.places[string(key)]
+			if !known {
 				place = -1
 			}
 		}
@@ -69,7 +72,8 @@ func (j *jsonLines) survey(in *lineBuffer, c *catalog) error {
 	var objectsWith []int64 // by place
 	member := func(place int, key []byte) (err error) {
 		if place < 0 {
-			if place, err = j.addKey(f, c, string(key)); err != nil {
+			place, err = j.addKey(f, c, string(key))
+			if err != nil {
 				return err
 			}
 			objectsWith = append(objectsWith, 0)
@@ -82,7 +86,8 @@ func (j *jsonLines) survey(in *lineBuffer, c *catalog) error {
 		return err
 	}
 	for more := true; more; {
-		if more, err = j.nextObject(r, member); err != nil {
+		more, err = j.nextObject(r, member)
+		if err != nil {
 			return err
 		}
 	}

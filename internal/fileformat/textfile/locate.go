@@ -66,7 +66,8 @@ func (f *file) findLine(row int64) (line int64) {
 		return 0
 	}
 	for range row + 1 {
-		if line, _ = next(); line == 0 {
+		line, _ = next()
+		if line == 0 {
 			break
 		}
 	}

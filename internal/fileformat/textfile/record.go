@@ -80,7 +80,8 @@ func (s *splitter) split(data []byte, final bool) (size int, lines int64, err er
 		for start < len(data) && data[start] == ' ' && s.delimiter != ' ' && s.padded {
 			start++
 		}
-		if at = start; at < len(data) && data[at] == '"' {
+		at = start
+		if at < len(data) && data[at] == '"' {
 			f, end := s.quotedField(data[at:])
 			if end < 0 && final {
 				return 0, lines, errOpenQuote

@@ -299,17 +299,21 @@ func (f *file) read(ctx context.Context, columns []int, yield func(arrow.RecordB
 		first, weighed := row, in.consumed()
 		for row-first < batchRows {
 			previous := line
-			if line, err = next(); err != nil {
+			line, err = next()
+			if err != nil {
 				return err
 			}
-			if more = line > 0; !more {
+			more = line > 0
+			if !more {
 				break
 			}
 			if line != previous+1 || row == 0 {
 				f.lines.add(row, line)
 			}
-			if row++; row%32 == 0 || in.consumed()-weighed > 64<<10 {
-				if weighed = in.consumed(); sizeOf(builders) >= batchBytes {
+			row++
+			if row%32 == 0 || in.consumed()-weighed > 64<<10 {
+				weighed = in.consumed()
+				if sizeOf(builders) >= batchBytes {
 					break
 				}
 			}

@@ -81,7 +81,8 @@ func Append(ctx context.Context, t table.Table, open feed.Opener, options Option
 		changes, err := newer.Since(ctx, older)
 		return !changes.Reshaped && !readsItself, err
 	})
-	if out.Attempts = race.Attempts; err != nil {
+	out.Attempts = race.Attempts
+	if err != nil {
 		return out, err
 	}
 	if newer != nil && readsItself {
@@ -136,7 +137,8 @@ func copyRows(ctx context.Context, p *plan.Plan, source feed.Feed, cutter *Cutte
 		err := plan.ReadSplit(ctx, source, split, p.Carried, fewestRows, func(rows *plan.SourceRows) (err error) {
 			arrays := make([]arrow.Array, len(p.Target))
 			for c, value := range p.Clauses[0].Values {
-				if arrays[c], err = value.Eval(rows); err != nil {
+				arrays[c], err = value.Eval(rows)
+				if err != nil {
 					return err
 				}
 			}
@@ -176,7 +178,8 @@ func (c *Cutter) Write(ctx context.Context, arrays []arrow.Array) (err error) {
 		if err := c.writer.Write(part, nil); err != nil {
 			return err
 		}
-		if c.Rows, from = c.Rows+to-from, to; c.Rows%limit == 0 {
+		c.Rows, from = c.Rows+to-from, to
+		if c.Rows%limit == 0 {
 			if err := c.Flush(); err != nil {
 				return err
 			}

@@ -50,12 +50,14 @@ func (b *binder) bindClause(c *sql.Clause) (err error) {
 	}
 	bound := Clause{Kind: c.Kind, Action: c.Action, Message: c.Message, Text: c.Place.String()}
 	if c.Condition != nil {
-		if bound.Condition, err = expr.BindClauseCondition(b.withoutPadding(c.Condition, &scope), &scope); err != nil {
+		bound.Condition, err = expr.BindClauseCondition(b.withoutPadding(c.Condition, &scope), &scope)
+		if err != nil {
 			return err
 		}
 	}
 	if c.Action == sql.Update || c.Action == sql.Insert {
-		if bound.Values, err = b.bindValues(c, &scope); err != nil {
+		bound.Values, err = b.bindValues(c, &scope)
+		if err != nil {
 			return err
 		}
 	}
@@ -120,7 +122,8 @@ func (b *binder) isOldValue(from expr.Expr, column int, kind sql.Kind) bool {
 // that name does.
 func (b *binder) assignAll(values []*Value, update bool) (err error) {
 	if b.paired == nil {
-		if b.paired, err = names.Pair(names.Of(b.Target), names.Of(b.Source)); err != nil {
+		b.paired, err = names.Pair(names.Of(b.Target), names.Of(b.Source))
+		if err != nil {
 			return err
 		}
 	}

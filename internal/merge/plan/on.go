@@ -108,7 +108,8 @@ func (b *binder) bindEquality(term *sql.Node) (bool, error) {
 		if len(refs) == 0 || slices.ContainsFunc(refs, func(r expr.Ref) bool { return r.Side != refs[0].Side }) {
 			return false, nil
 		}
-		if sides[refs[0].Side] = e; refs[0].Side == expr.Source {
+		sides[refs[0].Side] = e
+		if refs[0].Side == expr.Source {
 			sourceText = b.nameOf(e, arg.Place.String())
 		}
 	}

@@ -24,7 +24,8 @@ func (r *Request) Outline() (on string, clauses []string) {
 	size := 0
 	for _, c := range r.Clauses {
 		text := clip(c.Place.Redacted())
-		if size += len(text); size > longestClauses {
+		size += len(text)
+		if size > longestClauses {
 			clauses = append(clauses, "...")
 			break
 		}

@@ -276,7 +276,8 @@ func (b *binder) bindRank() (err error) {
 	if b.Duplicates != keys.Highest || len(b.Source) == 0 {
 		return nil
 	}
-	if b.Rank, err = b.scope.Need(expr.Source, b.request.RankBy, sql.Place{}); err != nil {
+	b.Rank, err = b.scope.Need(expr.Source, b.request.RankBy, sql.Place{})
+	if err != nil {
 		return fault.Input("--duplicates max: %w", err)
 	}
 	if t := b.Rank.Type(); !keys.Supported(t) && t.ID() != arrow.NULL {

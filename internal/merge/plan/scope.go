@@ -56,13 +56,15 @@ func (b *binder) bindScopeColumn(k KeyNames) error {
 	column, _ := expr.AsColumn(target)
 	source := b.keySource(column.Index)
 	if k.Source != "" || source == nil {
-		if source, err = b.scope.Need(expr.Source, cmp.Or(k.Source, k.Table), sql.Place{}); err != nil {
+		source, err = b.scope.Need(expr.Source, cmp.Or(k.Source, k.Table), sql.Place{})
+		if err != nil {
 			return err
 		}
 	}
 	name, s := b.nameOf(source, ""), b.Scope
 	key := Key{Target: target, NullSafe: b.request.NullSafe, Text: "t." + b.nameOf(target, "") + " = s." + name}
-	if key.Source, err = keyValue(name, source, target.Type()); err != nil {
+	key.Source, err = keyValue(name, source, target.Type())
+	if err != nil {
 		return err
 	}
 	same := slices.IndexFunc(b.Keys, func(other Key) bool {

@@ -47,7 +47,8 @@ func ReadSplit(ctx context.Context, source feed.Feed, split int, columns []int, 
 				parts[i] = batch.Column(c)
 			}
 			var err error
-			if joined.Arrays[c], err = column.Concat(parts); err != nil {
+			joined.Arrays[c], err = column.Concat(parts)
+			if err != nil {
 				return err
 			}
 		}

@@ -230,7 +230,8 @@ func (v *Value) build(rows expr.Rows) (arrow.Array, error) {
 // compute returns the value with NULL for what the source lacks.
 func (v *Value) compute(rows expr.Rows) (values arrow.Array, err error) {
 	if v.from != nil {
-		if values, err = v.from.Eval(rows); err != nil {
+		values, err = v.from.Eval(rows)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -240,7 +241,8 @@ func (v *Value) compute(rows expr.Rows) (values arrow.Array, err error) {
 	if v.trimmed != nil {
 		values = array.MakeFromData(trim(values.Data(), v.trimmed))
 	}
-	if values, err = cast.To(values, v.field.Type); err != nil {
+	values, err = cast.To(values, v.field.Type)
+	if err != nil {
 		return nil, v.explain(err, "correct the value")
 	}
 	return values, cmp.Or(v.checkJSON(values), v.checkLimits(values))

@@ -90,7 +90,8 @@ func (m *mentions) add(path []string, list *[]string) {
 		return
 	}
 	if side, isAlias := m.scope.SideOf(path[0]); isAlias && len(path) > 1 {
-		if path = path[1:]; side == expr.Target {
+		path = path[1:]
+		if side == expr.Target {
 			list = &m.target
 		}
 	}

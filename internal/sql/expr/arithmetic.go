@@ -83,19 +83,22 @@ func integerKernel[T integer](op string) kernel {
 		switch op {
 		case "+":
 			for i := range out {
-				if out[i], ok = add(xs[i&a.mask], ys[i&b.mask]); !ok && c.live(i) {
+				out[i], ok = add(xs[i&a.mask], ys[i&b.mask])
+				if !ok && c.live(i) {
 					return c.overflow(i)
 				}
 			}
 		case "-":
 			for i := range out {
-				if out[i], ok = subtract(xs[i&a.mask], ys[i&b.mask]); !ok && c.live(i) {
+				out[i], ok = subtract(xs[i&a.mask], ys[i&b.mask])
+				if !ok && c.live(i) {
 					return c.overflow(i)
 				}
 			}
 		case "*":
 			for i := range out {
-				if out[i], ok = multiply(xs[i&a.mask], ys[i&b.mask]); !ok && c.live(i) {
+				out[i], ok = multiply(xs[i&a.mask], ys[i&b.mask])
+				if !ok && c.live(i) {
 					return c.overflow(i)
 				}
 			}
@@ -109,7 +112,8 @@ func integerKernel[T integer](op string) kernel {
 				case remainder:
 					out[i] = x % y
 				default:
-					if out[i] = x / y; x < 0 && y < 0 && out[i] < 0 {
+					out[i] = x / y
+					if x < 0 && y < 0 && out[i] < 0 {
 						return c.overflow(i)
 					}
 				}

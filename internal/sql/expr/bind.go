@@ -88,7 +88,8 @@ func (b *binder) bind(n *sql.Node, want arrow.DataType) (Expr, error) {
 func (b *binder) each(nodes []*sql.Node, want arrow.DataType) (args []Expr, err error) {
 	args = make([]Expr, len(nodes))
 	for i, n := range nodes {
-		if args[i], err = b.bind(n, want); err != nil {
+		args[i], err = b.bind(n, want)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -140,7 +141,8 @@ func (b *binder) cast(n *sql.Node) (Expr, error) {
 func (b *binder) now(want arrow.DataType) Expr {
 	tick := time.Microsecond
 	if want != nil && classOf(want) == instants {
-		if tick = max(tick, time.Duration(column.Tick(want))); isDate(want) {
+		tick = max(tick, time.Duration(column.Tick(want)))
+		if isDate(want) {
 			tick = 24 * time.Hour
 		}
 	}

@@ -95,7 +95,8 @@ func boundOf(term Expr) (b Bound, ok bool) {
 	if flipped {
 		subject, other = other, subject
 	}
-	if b.Column, b.Path, ok = pathOf(subject); !ok || b.Column.Side != Target {
+	b.Column, b.Path, ok = pathOf(subject)
+	if !ok || b.Column.Side != Target {
 		return b, false
 	}
 	c, _ := other.(*constant)

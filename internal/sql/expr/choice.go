@@ -40,7 +40,8 @@ func (b *binder) choice(n *sql.Node, subject Expr, parts []*sql.Node, want arrow
 			e, err = b.condition(part)
 			tests = append(tests, e)
 		default:
-			if e, err = b.bind(part, nil); err == nil {
+			e, err = b.bind(part, nil)
+			if err == nil {
 				e, err = compare(part.Place, "=", subject, e)
 			}
 			tests = append(tests, e)
@@ -60,12 +61,14 @@ func (c *choice) Eval(rows Rows) (arrow.Array, error) {
 	var chunks []arrow.Array
 	for k := 0; len(open) > 0; k++ {
 		reached := open
-		if open = nil; k < len(c.tests) {
+		open = nil
+		if k < len(c.tests) {
 			passed, err := truthOf(c.tests[k], narrow(rows, reached))
 			if err != nil {
 				return nil, lift(err, reached)
 			}
-			if reached, open = split(reached, passed); len(reached) == 0 {
+			reached, open = split(reached, passed)
+			if len(reached) == 0 {
 				continue
 			}
 		}
@@ -74,7 +77,8 @@ func (c *choice) Eval(rows Rows) (arrow.Array, error) {
 			return nil, lift(err, reached)
 		}
 		if c.tests == nil && k < len(c.values)-1 && v.NullN() > 0 {
-			if _, open = split(reached, v.validity(len(reached))); len(open) == len(reached) {
+			_, open = split(reached, v.validity(len(reached)))
+			if len(open) == len(reached) {
 				continue
 			}
 		}
@@ -134,7 +138,8 @@ func extreme(place sql.Place, sign int, args []Expr) (Expr, error) {
 					picks[i] = column.Pick{Chunk: 1, Row: uint32(i & next.mask)}
 				}
 			}
-			if best.Array, err = gather(t, []arrow.Array{best.Array, next.Array}, picks); err != nil {
+			best.Array, err = gather(t, []arrow.Array{best.Array, next.Array}, picks)
+			if err != nil {
 				return nil, err
 			}
 			best.mask = -1

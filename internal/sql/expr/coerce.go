@@ -133,7 +133,8 @@ func unify(place sql.Place, values []Expr) (arrow.DataType, error) {
 			}
 			if c, ok := e.(*constant); ok {
 				var err error
-				if values[i], err = c.meet(place, t); err != nil {
+				values[i], err = c.meet(place, t)
+				if err != nil {
 					return nil, err
 				}
 			}

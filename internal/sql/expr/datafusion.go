@@ -53,7 +53,8 @@ func bindAll(nodes []*sql.Node, bind func(*sql.Node) (Expr, error)) ([]Expr, err
 	args := make([]Expr, len(nodes))
 	for i, n := range nodes {
 		var err error
-		if args[i], err = bind(n); err != nil {
+		args[i], err = bind(n)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -227,7 +228,8 @@ func (d dataFusion) whens(n *sql.Node, subject Expr, whens []*sql.Node) ([]Expr,
 	}
 	tests := make([]Expr, len(whens))
 	for i := range tests {
-		if tests[i], err = compare(n.Place, "=", values[0], values[i+1]); err != nil {
+		tests[i], err = compare(n.Place, "=", values[0], values[i+1])
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -69,7 +69,8 @@ func (e *exacts) loadUnscaled(z *big.Int, i int) *big.Int {
 	}
 	var room [32]byte
 	digits := room[:copy(room[:], raw)]
-	if slices.Reverse(digits); digits[0] < 0x80 {
+	slices.Reverse(digits)
+	if digits[0] < 0x80 {
 		return z.SetBytes(digits)
 	}
 	return z.Not(z.SetBytes(invert(digits)))
@@ -120,7 +121,8 @@ func decimalArithmetic(place sql.Place, op string, a, b Expr, t arrow.DataType) 
 		var wholeB int
 		whole, scaleA = digitsOf(a.Type())
 		wholeB, scaleB = digitsOf(b.Type())
-		if scale = scaleA + scaleB; max(scale, -scale) > maxDigits {
+		scale = scaleA + scaleB
+		if max(scale, -scale) > maxDigits {
 			return nil, place.Errorf("this product needs a scale of %d, and the limit is %d; round an operand, or CAST it to double", scale, maxDigits)
 		}
 		t = decimal(whole+wholeB+scale, scale)
@@ -144,7 +146,8 @@ func decimalArithmetic(place sql.Place, op string, a, b Expr, t arrow.DataType) 
 			case y.Sign() == 0:
 				return nil
 			}
-			if z.QuoRem(&x, &y, &rest); op == "%" {
+			z.QuoRem(&x, &y, &rest)
+			if op == "%" {
 				return &rest
 			}
 			return &z

@@ -406,7 +406,8 @@ func check(t *testing.T, rows *batch, source string) {
 	failed := false
 	for i := range rows.Len() {
 		one, err := e.Eval(NewSubset(rows, []uint32{uint32(i)}))
-		if failed = failed || err != nil; err == nil && errAll == nil && cast.Text(one, 0) != cast.Text(all, i) {
+		failed = failed || err != nil
+		if err == nil && errAll == nil && cast.Text(one, 0) != cast.Text(all, i) {
 			t.Fatalf("%s: row %d is %s alone and %s in its batch", source, i, cast.Text(one, 0), cast.Text(all, i))
 		}
 	}

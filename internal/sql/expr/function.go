@@ -74,7 +74,8 @@ func (f *function) Eval(rows Rows) (arrow.Array, error) {
 		if err != nil {
 			return nil, err
 		}
-		if c.in[k] = v; v.NullN() == 0 {
+		c.in[k] = v
+		if v.NullN() == 0 {
 			continue
 		}
 		if valid := v.validity(c.n); c.valid == nil {
@@ -136,7 +137,8 @@ func newArray(t arrow.DataType, n int, valid []byte, buffers ...[]byte) arrow.Ar
 func newData(t arrow.DataType, n int, valid []byte, children []arrow.ArrayData, buffers ...[]byte) arrow.ArrayData {
 	all, missing := make([]*memory.Buffer, 1, 1+len(buffers)), 0
 	if valid != nil {
-		if missing = n - bitutil.CountSetBits(valid, 0, n); missing > 0 {
+		missing = n - bitutil.CountSetBits(valid, 0, n)
+		if missing > 0 {
 			all[0] = memory.NewBufferBytes(valid)
 		}
 	}

@@ -131,7 +131,8 @@ func unitNamed(name string) (months, nanos int64) {
 // intervalLiteral reads terms such as "1 year -2.5 days 03:04:05", or returns nil.
 func intervalLiteral(s string) *constant {
 	const longest = 200
-	if s = strings.ToLower(strings.TrimSpace(s)); s == "" || len(s) > longest {
+	s = strings.ToLower(strings.TrimSpace(s))
+	if s == "" || len(s) > longest {
 		return nil
 	}
 	take := func(set string) string {

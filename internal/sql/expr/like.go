@@ -72,12 +72,14 @@ func (p *pattern) compile(source, escape []byte, folded bool) (problem string) {
 	for len(source) > 0 {
 		escaped := false
 		if len(escape) > 0 {
-			if source, escaped = bytes.CutPrefix(source, escape); len(source) == 0 {
+			source, escaped = bytes.CutPrefix(source, escape)
+			if len(source) == 0 {
 				return "has a pattern that ends in its ESCAPE character"
 			}
 		}
 		r, size := utf8.DecodeRune(source)
-		switch source = source[size:]; {
+		source = source[size:]
+		switch {
 		case r == '%' && !escaped:
 			p.text = append(p.text, anyRun)
 		case r == '_' && !escaped:
@@ -178,7 +180,8 @@ func (f *finder) cut(s []byte) (rest []byte, ok bool) {
 		carry, accepts := uint64(1), f.accepts[int(b)*words:]
 		for w, old := range f.state {
 			moved := old<<1 | carry
-			if carry = old >> 63; utf8.RuneStart(b) {
+			carry = old >> 63
+			if utf8.RuneStart(b) {
 				f.state[w] = moved & (accepts[w] | wild[w])
 			} else {
 				f.state[w] = moved&accepts[w] | old&wild[w]

@@ -10,7 +10,8 @@ import (
 func (b *binder) logic(n *sql.Node) (_ Expr, err error) {
 	args := make([]Expr, len(n.Args))
 	for i, arg := range n.Args {
-		if args[i], err = b.condition(arg); err != nil {
+		args[i], err = b.condition(arg)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -95,7 +96,8 @@ func (j *junction) eval(rows Rows, nullDecides bool) (arrow.Array, error) {
 		}
 		for i := range open {
 			open[i] &^= decides[i] & valid[i]
-			if known[i] &= valid[i]; nullDecides {
+			known[i] &= valid[i]
+			if nullDecides {
 				open[i] &= valid[i]
 			}
 		}

@@ -133,7 +133,8 @@ func roundToDigits[T float](whole func(float64) float64, toNearest bool) kernel 
 			case n >= 0:
 				out[i] = T(units(scaled, math.FMA(x, unit, -scaled)) / unit)
 			case finite(unit):
-				if out[i] = T(units(scaled, math.FMA(-scaled, unit, x)) * unit); !finite(out[i]) && c.live(i) {
+				out[i] = T(units(scaled, math.FMA(-scaled, unit, x)) * unit)
+				if !finite(out[i]) && c.live(i) {
 					return c.overflow(i)
 				}
 			}

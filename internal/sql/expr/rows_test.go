@@ -86,7 +86,8 @@ func (b *batch) eval(source string) (arrow.Array, error) {
 func spell(values arrow.Array) string {
 	words := make([]string, values.Len())
 	for i := range words {
-		if words[i] = "NULL"; !text.IsNull(values, i) {
+		words[i] = "NULL"
+		if !text.IsNull(values, i) {
 			words[i] = string(text.Format(values)(nil, i))
 		}
 	}

@@ -37,11 +37,13 @@ func writeTexts[O int32 | int64](c *call, write writer) (arrow.Array, error) {
 	for i := range c.n {
 		if c.live(i) {
 			var ok bool
-			if data, ok = write(data, i); !ok {
+			data, ok = write(data, i)
+			if !ok {
 				return c.fail(i, "is longer than the limit of 256 MiB", "compute such values in the source")
 			}
 		}
-		if offsets[i+1] = O(len(data)); int(offsets[i+1]) != len(data) {
+		offsets[i+1] = O(len(data))
+		if int(offsets[i+1]) != len(data) {
 			return nil, column.ErrTooLarge
 		}
 	}
@@ -97,7 +99,8 @@ func trim(left, right bool) func(*call) writer {
 		}
 		return func(dst []byte, i int) ([]byte, bool) {
 			s := values(i)
-			if set = sets(i); left {
+			set = sets(i)
+			if left {
 				s = bytes.TrimLeftFunc(s, unwanted)
 			}
 			if right {
@@ -135,7 +138,8 @@ func substring(c *call) writer {
 			start += int64(utf8.RuneCount(s)) + 1
 		}
 		from, to := max(min(start, start+count), 0), max(start, start+count, 0)
-		if s = skip(s, from); to-from < int64(len(s)) {
+		s = skip(s, from)
+		if to-from < int64(len(s)) {
 			s = s[:len(s)-len(skip(s, to-from))]
 		}
 		return append(dst, s...), true
@@ -154,7 +158,8 @@ func replace(c *call) writer {
 		}
 		for {
 			before, after, found := bytes.Cut(s, old)
-			if dst = append(dst, before...); !found {
+			dst = append(dst, before...)
+			if !found {
 				return dst, true
 			}
 			dst, s = append(dst, with...), after
@@ -231,7 +236,8 @@ func length(place sql.Place, e Expr) (Expr, error) {
 		}
 		values := cellsOf(c.in[0])
 		for i := range out {
-			if out[i] = int64(len(values.at(i))); kind == texts {
+			out[i] = int64(len(values.at(i)))
+			if kind == texts {
 				out[i] = int64(utf8.RuneCount(values.at(i)))
 			}
 		}

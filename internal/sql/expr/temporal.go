@@ -51,7 +51,8 @@ func temporalArithmetic(place sql.Place, op string, a, b Expr) Expr {
 }
 
 func floorDiv(a, b int64) (quotient, rest int64) {
-	if quotient, rest = a/b, a%b; rest < 0 {
+	quotient, rest = a/b, a%b
+	if rest < 0 {
 		return quotient - 1, rest + b
 	}
 	return quotient, rest
@@ -81,7 +82,8 @@ func firstDayOf(month int64) int64 {
 // ticksAt returns days*perDay + rest, which may fit although the product does not.
 func ticksAt(days, perDay, rest int64) (int64, bool) {
 	carry, rest := floorDiv(rest, perDay)
-	if days += carry; days < 0 {
+	days += carry
+	if days < 0 {
 		days, rest = days+1, rest-perDay
 	}
 	start, fits := multiply(days, perDay)
@@ -109,7 +111,8 @@ func shiftInstants(sign int64) kernel {
 			month += sign * s.months
 			days = min(firstDayOf(month)+elapsed, firstDayOf(month+1)-1) + sign*s.days
 			var ok bool
-			if out[i], ok = ticksAt(days, nanosPerDay/tick, rest+sign*s.nanos/tick); !ok {
+			out[i], ok = ticksAt(days, nanosPerDay/tick, rest+sign*s.nanos/tick)
+			if !ok {
 				return c.overflow(i)
 			}
 		}
@@ -149,7 +152,8 @@ func truncateInstants(place sql.Place, name, e Expr) (Expr, error) {
 		ticks, out := valuesOf[int64](v), make([]int64, c.n)
 		for i := range out {
 			days, rest := floorDiv(ticks[i&v.mask], perDay)
-			switch rest -= rest % step; {
+			rest -= rest % step
+			switch {
 			case months > 0:
 				month, _ := monthOf(days)
 				periods, _ := floorDiv(month, months)
@@ -159,7 +163,8 @@ func truncateInstants(place sql.Place, name, e Expr) (Expr, error) {
 				days -= weekday
 			}
 			var ok bool
-			if out[i], ok = ticksAt(days, perDay, rest); !ok && c.live(i) {
+			out[i], ok = ticksAt(days, perDay, rest)
+			if !ok && c.live(i) {
 				return c.overflow(i)
 			}
 		}

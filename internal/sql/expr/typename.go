@@ -84,7 +84,8 @@ func typeNamed(written *sql.Type, place sql.Place) (arrow.DataType, error) {
 			t = arrow.ListOf(t)
 			continue
 		}
-		if items *= int64(size); items == 0 || items > maxFixedSize {
+		items *= int64(size)
+		if items == 0 || items > maxFixedSize {
 			return nil, place.Errorf("a list of fixed size holds from 1 to %d items; write [] for a list of any length", maxFixedSize)
 		}
 		t = arrow.FixedSizeListOf(int32(size), t)

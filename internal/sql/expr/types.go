@@ -243,7 +243,8 @@ func commonStruct(a, b *arrow.StructType) arrow.DataType {
 			f = a.Field(pair[0])
 		default:
 			f = a.Field(pair[0])
-			if f.Type = common(f.Type, b.Field(pair[1]).Type); f.Type == nil {
+			f.Type = common(f.Type, b.Field(pair[1]).Type)
+			if f.Type == nil {
 				return nil
 			}
 		}
@@ -264,7 +265,8 @@ func pairChildren(a, b *arrow.StructType) (pairs [][2]int) {
 	}
 	paired := make([]bool, b.NumFields())
 	for i, k := range partners {
-		if pairs = append(pairs, [2]int{i, k}); k >= 0 {
+		pairs = append(pairs, [2]int{i, k})
+		if k >= 0 {
 			paired[k] = true
 		}
 	}

@@ -31,7 +31,8 @@ func TestSpillsPastItsBudgetToFilesWithoutNames(t *testing.T) {
 			l.Drop(refs[0])
 		}
 		ref, err := l.Put(ctx, columns)
-		if refs = append(refs, ref); err != nil || ref.Resident != resident {
+		refs = append(refs, ref)
+		if err != nil || ref.Resident != resident {
 			t.Fatalf("put %d gave %+v, %v", i, ref, err)
 		}
 	}

@@ -43,7 +43,8 @@ func (s *Shared) Put(ctx context.Context, columns []arrow.Array) (ref Ref, err e
 	if s.out == nil {
 		// The object outlives the task that happens to start it.
 		s.object = rand.Uint64() | 1
-		if s.out, err = s.folder.Create(store.WithScratch(context.WithoutCancel(ctx)), objectName(s.object)); err != nil {
+		s.out, err = s.folder.Create(store.WithScratch(context.WithoutCancel(ctx)), objectName(s.object))
+		if err != nil {
 			return ref, err
 		}
 		s.written = counter{Writer: s.out}
@@ -91,13 +92,15 @@ const openFiles = 512
 func (s *Shared) open(ctx context.Context, object uint64) (f store.File, err error) {
 	s.reading.Lock()
 	defer s.reading.Unlock()
-	if f = s.files[object]; f != nil {
+	f = s.files[object]
+	if f != nil {
 		return f, nil
 	}
 	if len(s.files) >= openFiles {
 		clear(s.files) // one may still be in use, so the collector closes them
 	}
-	if f, err = s.folder.Open(context.WithoutCancel(ctx), objectName(object), 0); err == nil {
+	f, err = s.folder.Open(context.WithoutCancel(ctx), objectName(object), 0)
+	if err == nil {
 		s.files[object] = f
 	}
 	return f, err

@@ -55,14 +55,16 @@ type differ struct {
 // Between returns the changes that turn one version into another.
 func Between(ctx context.Context, t table.Located, from, to uint64, options Options) (_ array.RecordReader, err error) {
 	d := &differ{Options: options}
-	if d.Memory = cmp.Or(d.Memory, size.DefaultMemory()); d.Memory < 0 {
+	d.Memory = cmp.Or(d.Memory, size.DefaultMemory())
+	if d.Memory < 0 {
 		return nil, fault.Input("Memory cannot be negative")
 	}
 	for side, version := range []uint64{from, to} {
 		if version == 0 {
 			return nil, fault.Input("versions count from 1; graft history lists them")
 		}
-		if d.sides[side], err = t.Snapshot(ctx, version); err != nil {
+		d.sides[side], err = t.Snapshot(ctx, version)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -81,7 +81,8 @@ func (j *join) match(ctx context.Context) (firsts [2][][]column.Pick, err error)
 	runs := make([]keys.Run, len(j.batches[before]))
 	for b, batch := range j.batches[before] {
 		runs[b].Block = uint32(b)
-		if runs[b].Batch, err = j.encoder()(batch); err != nil { // an encoder reuses its memory
+		runs[b].Batch, err = j.encoder()(batch)
+		if err != nil { // an encoder reuses its memory
 			return firsts, err
 		}
 	}
@@ -221,7 +222,8 @@ func (j *join) compare(batch []arrow.Array, rows []uint32, partners []column.Pic
 	differs := make([]bool, len(rows))
 	for c := 0; err == nil && c < len(batch); c++ {
 		var old arrow.Array
-		if old, err = j.old[c].Gather(partners); err == nil {
+		old, err = j.old[c].Gather(partners)
+		if err == nil {
 			column.MarkDifferent(old, both[c], differs)
 			both = append(both, old)
 		}

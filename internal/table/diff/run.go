@@ -54,7 +54,8 @@ func (d *differ) run(ctx context.Context, emit sink) (err error) {
 	}
 	parts := []part{whole}
 	if bytes > room {
-		if parts, err = d.split(ctx, waiting, whole, int(min(1+bytes/room, maxParts))); err != nil {
+		parts, err = d.split(ctx, waiting, whole, int(min(1+bytes/room, maxParts)))
+		if err != nil {
 			return err
 		}
 	}

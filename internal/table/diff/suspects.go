@@ -82,7 +82,8 @@ func (d *differ) examine(ctx context.Context, f table.Fragment, rewritten []int,
 		same.AndNot(changed)
 	}
 	for side, offsets := range live {
-		if offsets.AndNot(same); !offsets.IsEmpty() {
+		offsets.AndNot(same)
+		if !offsets.IsEmpty() {
 			found[side][f.ID] = offsets
 		}
 	}

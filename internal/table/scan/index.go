@@ -90,7 +90,8 @@ func (s *Scan) narrow(ctx context.Context, only map[uint64]*roaring.Bitmap, cove
 			}
 			work += rows
 		}
-		if q.Limit = 1 + work/candidateCost; index.Cost(values) >= work {
+		q.Limit = 1 + work/candidateCost
+		if index.Cost(values) >= work {
 			return nil
 		}
 	}

@@ -57,7 +57,8 @@ func New(snapshot table.Snapshot, columns []string, where string) (*Scan, error)
 		if i < 0 {
 			return nil, fault.Input("the table has no column %q%s", name, names.Hint(names.Of(known), name))
 		}
-		if indexes[k] = i; i >= len(fields) {
+		indexes[k] = i
+		if i >= len(fields) {
 			indexes[k] = table.RowID - (i - len(fields))
 		}
 	}
@@ -122,7 +123,8 @@ func (s *Scan) At(ctx context.Context, offsets map[uint64]*roaring.Bitmap, fragm
 			c, err := s.open(ctx, f, only)
 			for err == nil && c.next < f.Rows {
 				var batch arrow.RecordBatch
-				if batch, err = c.read(ctx); batch != nil && !yield(batch, nil) {
+				batch, err = c.read(ctx)
+				if batch != nil && !yield(batch, nil) {
 					_ = c.reader.Close()
 					return
 				}
@@ -150,10 +152,12 @@ type cursor struct {
 
 func (s *Scan) open(ctx context.Context, f table.Fragment, only *roaring.Bitmap) (_ *cursor, err error) {
 	c := &cursor{Scan: s, rows: f.Rows, only: only}
-	if c.reader, err = s.snapshot.Open(ctx, f.ID); err != nil {
+	c.reader, err = s.snapshot.Open(ctx, f.ID)
+	if err != nil {
 		return nil, err
 	}
-	if c.deleted, err = c.reader.Deleted(); err != nil {
+	c.deleted, err = c.reader.Deleted()
+	if err != nil {
 		return c, err
 	}
 	size, err := table.RowBytes(c.reader, s.snapshot.Schema().Fields(), f.Rows, slices.Concat(s.Columns, expr.Columns(expr.Target, s.where)))
@@ -170,7 +174,8 @@ func (c *cursor) read(ctx context.Context) (batch arrow.RecordBatch, err error) 
 	}
 	end, live := c.stepEnd(), roaring.New()
 	live.AddRange(uint64(c.next), uint64(end))
-	if live.AndNot(c.deleted); c.only != nil {
+	live.AndNot(c.deleted)
+	if c.only != nil {
 		live.And(c.only)
 	}
 	batch, err = c.fetch(&rows{reader: c.reader, offsets: live.ToArray()})
@@ -218,7 +223,8 @@ func (c *cursor) fetch(r *rows) (_ arrow.RecordBatch, err error) {
 	}
 	arrays := make([]arrow.Array, len(c.Columns))
 	for i, index := range c.Columns {
-		if arrays[i], err = r.Column(expr.Ref{Index: index}); err != nil {
+		arrays[i], err = r.Column(expr.Ref{Index: index})
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -236,7 +242,8 @@ type rows struct {
 func (r *rows) Len() int { return len(r.offsets) }
 
 func (r *rows) Column(ref expr.Ref) (a arrow.Array, err error) {
-	if a = r.loaded[ref.Index]; a != nil {
+	a = r.loaded[ref.Index]
+	if a != nil {
 		return a, nil
 	}
 	if n := r.Len(); n > 1 && int(r.offsets[n-1]-r.offsets[0]) == n-1 {

@@ -177,7 +177,8 @@ func (u *upkeep) sortRows(ctx context.Context, b *scalar.Builder, field *schema.
 func descend(a arrow.Array, children []int) arrow.Array {
 	for _, i := range children {
 		parent := a
-		if a = parent.(*array.Struct).Field(i); parent.NullN() == 0 {
+		a = parent.(*array.Struct).Field(i)
+		if parent.NullN() == 0 {
 			continue
 		}
 		d := a.Data()

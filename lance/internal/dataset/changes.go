@@ -17,7 +17,8 @@ import (
 // Since implements table.Snapshot.
 func (s *Snapshot) Since(ctx context.Context, snapshot table.Snapshot) (c table.Changes, err error) {
 	older := snapshot.(*Snapshot)
-	if c.Reshaped, err = s.reshapedSince(ctx, older); err != nil || c.Reshaped {
+	c.Reshaped, err = s.reshapedSince(ctx, older)
+	if err != nil || c.Reshaped {
 		return c, err
 	}
 	c.Rewritten = map[uint64][]int{}

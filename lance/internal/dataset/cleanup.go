@@ -102,7 +102,8 @@ func (t Table) Cleanup(ctx context.Context, options CleanupOptions) (Cleaned, er
 		return c.Cleaned, nil
 	}
 	garbage := c.chooseFiles(objects, needed)
-	if c.Files = append(c.Files, garbage...); c.DryRun {
+	c.Files = append(c.Files, garbage...)
+	if c.DryRun {
 		return c.Cleaned, nil
 	}
 	return c.Cleaned, c.remove(ctx, garbage)
@@ -250,7 +251,8 @@ func (c *cleanup) readKept(ctx context.Context) ([]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		if kept = slices.DeleteFunc(kept, func(name string) bool { return c.removed[name] }); len(kept) == 0 {
+		kept = slices.DeleteFunc(kept, func(name string) bool { return c.removed[name] })
+		if len(kept) == 0 {
 			break
 		}
 		refs, err := readReferences(ctx, c.store)

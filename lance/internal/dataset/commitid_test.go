@@ -22,7 +22,8 @@ func TestOldCommitIDsAreFoundWhileTheirVersionsAreKept(t *testing.T) {
 	s, d := blank.snapshot, blank.snapshot.newDraft()
 	for version := uint64(1); version <= newest; version++ {
 		d.manifest.Version = version
-		if d.recordCommitID(fmt.Sprint("batch ", version)); version == link || version == newest {
+		d.recordCommitID(fmt.Sprint("batch ", version))
+		if version == link || version == newest {
 			data, err := encodeManifest(d.manifest, nil, nil)
 			if err != nil || store.WriteAll(ctx, s.store, s.naming.file(version), data) != nil {
 				t.Fatal(err)

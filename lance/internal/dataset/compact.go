@@ -75,7 +75,8 @@ func (t Table) compact(ctx context.Context, o CompactOptions, r Resources) (out 
 	}()
 	c := &compaction{upkeep: u, CompactOptions: o}
 	for out.Version == 0 {
-		if out.Version, err = c.advance(ctx, &committed); err != nil {
+		out.Version, err = c.advance(ctx, &committed)
+		if err != nil {
 			if err := u.outlived(ctx, err); err != nil {
 				return CompactOutcome{}, err
 			}
@@ -103,7 +104,8 @@ func (c *compaction) advance(ctx context.Context, committed *[]string) (uint64, 
 	if err := c.writeGroups(ctx); err != nil {
 		return 0, err
 	}
-	if c.racer.Work = time.Since(start); len(c.ids) < len(c.groups) {
+	c.racer.Work = time.Since(start)
+	if len(c.ids) < len(c.groups) {
 		return 0, c.reserve(ctx)
 	}
 	if err := c.carry(ctx); err != nil {
@@ -122,7 +124,8 @@ func (c *compaction) replan(ctx context.Context) error {
 	afresh := c.terrain == nil
 	if !afresh {
 		changes, err := c.head.Since(ctx, c.terrain.Snapshot)
-		if afresh = changes.Reshaped; err != nil {
+		afresh = changes.Reshaped
+		if err != nil {
 			return err
 		}
 	}
@@ -137,7 +140,8 @@ func (c *compaction) replan(ctx context.Context) error {
 		}
 		return wrong
 	})
-	if c.terrain = t; afresh || !loose.IsEmpty() {
+	c.terrain = t
+	if afresh || !loose.IsEmpty() {
 		c.groups, c.carried = append(c.groups, t.plan(c.head.fragmentsIn(loose), c.CompactOptions)...), map[string]*pb.IndexMetadata{}
 		slices.SortFunc(c.groups, func(a, b *group) int { return cmp.Compare(a.old[0].ID, b.old[0].ID) })
 	}
@@ -261,7 +265,8 @@ func (c *compaction) reserve(ctx context.Context) error {
 func (s *Snapshot) reserve(ctx context.Context, ids []uint64) (_ uint64, err error) {
 	d := s.newDraft()
 	for i := range ids {
-		if ids[i], err = d.nextFragmentID(); err != nil {
+		ids[i], err = d.nextFragmentID()
+		if err != nil {
 			return 0, err
 		}
 	}
@@ -332,7 +337,8 @@ func (c *compaction) commit(ctx context.Context, committed *[]string) (uint64, e
 			}
 			covered.Add(uint32(c.ids[i]))
 		}
-		if segment.FragmentBitmap = bitmapBytes(covered); old.carry != nil {
+		segment.FragmentBitmap = bitmapBytes(covered)
+		if old.carry != nil {
 			copied := c.carried[string(old.Uuid.GetUuid())]
 			segment.Uuid, segment.BaseId, segment.Files, files = copied.Uuid, nil, copied.Files, append(files, filesOf(copied)...)
 			op.RewrittenIndices = append(op.RewrittenIndices, &pb.Rewrite_Index{

@@ -32,7 +32,8 @@ var scalarDetails = map[string]string{"btree": "/lance.table.BTreeIndexDetails",
 // CreateIndex builds an index over all rows.
 func (t Table) CreateIndex(ctx context.Context, index NewIndex, r Resources) (IndexOutcome, error) {
 	describe := (*upkeep).vectorRecipe
-	if index.Type = strings.ToLower(cmp.Or(index.Type, "btree")); scalarDetails[index.Type] != "" {
+	index.Type = strings.ToLower(cmp.Or(index.Type, "btree"))
+	if scalarDetails[index.Type] != "" {
 		describe = (*upkeep).scalarRecipe
 	} else if vector.ParseKind(index.Type) == 0 {
 		return IndexOutcome{}, fault.Input("the type of an index is btree, bitmap, ivf_flat, ivf_pq, ivf_sq or ivf_hnsw_sq, not %q", index.Type)
@@ -96,7 +97,8 @@ func (u *upkeep) vectorRecipe(index NewIndex, f *schema.Field) (recipe, error) {
 		return recipe{}, err
 	}
 	spec, rows := vector.Spec{Kind: vector.ParseKind(index.Type), Metric: metric, Partitions: index.Partitions, SubVectors: index.SubVectors}, table.LiveRows(u.head.fragments)
-	if spec, err = spec.Settle(column.Shape, rows, u.Memory); err != nil {
+	spec, err = spec.Settle(column.Shape, rows, u.Memory)
+	if err != nil {
 		return recipe{}, err
 	}
 	if asked := int64(index.Partitions); asked > rows {

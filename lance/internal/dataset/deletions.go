@@ -105,7 +105,8 @@ func parseOffsets(ctx context.Context, data []byte, rows uint64) (*roaring.Bitma
 		if err != nil {
 			return nil, err
 		}
-		if seen += uint64(batch.NumRows()); seen > rows || batch.Column(0).NullN() > 0 {
+		seen += uint64(batch.NumRows())
+		if seen > rows || batch.Column(0).NullN() > 0 {
 			return nil, errors.New("it has NULLs, or more offsets than the fragment has rows")
 		}
 		b.AddMany(arrow.GetData[uint32](column.Values(batch.Column(0).Data())))
@@ -123,7 +124,8 @@ func (s *Snapshot) writeDeletions(ctx context.Context, f *pb.DataFragment, more 
 	if err := checkLive(f, all, more); err != nil {
 		return nil, err
 	}
-	if all.Or(more); all.GetCardinality() == f.PhysicalRows {
+	all.Or(more)
+	if all.GetCardinality() == f.PhysicalRows {
 		return nil, nil
 	}
 	all.RunOptimize()

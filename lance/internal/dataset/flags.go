@@ -54,7 +54,8 @@ var flagNames = map[uint64]string{
 // unknownFlag names the lowest flag that graft does not support, or returns "".
 func unknownFlag(flags uint64) string {
 	unknown := flags &^ knownFlags
-	if unknown &= -unknown; unknown == 0 {
+	unknown &= -unknown
+	if unknown == 0 {
 		return ""
 	}
 	return fmt.Sprintf("%s (feature flag %d)", flagName(unknown), unknown)
@@ -94,7 +95,8 @@ func (d *draft) dropAddressFlag() {
 // refreshFlags sets the flags that follow from a manifest's content.
 func refreshFlags(m *pb.Manifest) {
 	set := func(word *uint64, flag uint64, on bool) {
-		if *word &^= flag; on {
+		*word &^= flag
+		if on {
 			*word |= flag
 		}
 	}

@@ -150,7 +150,8 @@ func (r *fragmentReader) Take(c int, offsets []uint32) (a arrow.Array, err error
 	}
 	numbers := r.numbers[c]
 	if numbers == nil {
-		if numbers, err = r.loadNumbers(c); err != nil {
+		numbers, err = r.loadNumbers(c)
+		if err != nil {
 			return nil, err
 		}
 		r.numbers[c] = numbers

@@ -50,7 +50,8 @@ func FuzzManifest(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		parsed, err := parseManifest("manifest", data)
-		if wantRefusal(t, err); err != nil {
+		wantRefusal(t, err)
+		if err != nil {
 			return
 		}
 		(&census{numbers: map[string]uint32{}, manifests: map[string]*needs{}}).add("manifest", parsed)
@@ -62,7 +63,8 @@ func FuzzManifest(f *testing.F) {
 		s.Indexes()
 		for _, fragment := range s.manifest.Fragments {
 			_, err := s.homesOf(fragment)
-			if wantRefusal(t, err); fragment.ExternalRowIds == nil {
+			wantRefusal(t, err)
+			if fragment.ExternalRowIds == nil {
 				_, err = s.rowIDs(ctx, fragment)
 				wantRefusal(t, err)
 			}

@@ -58,7 +58,8 @@ func (t Table) changeIndexes(ctx context.Context, r Resources, plan func(*upkeep
 			}
 			continue
 		}
-		if c.Version = u.head.Version(); len(c.Changed) == 0 {
+		c.Version = u.head.Version()
+		if len(c.Changed) == 0 {
 			return c.IndexOutcome, nil
 		}
 		u.racer.Work = time.Since(start)

@@ -74,7 +74,8 @@ func addKeys(filter []byte, columns []arrow.Array, key []int) {
 	for i := range columns[0].Len() {
 		bytes = bytes[:0]
 		for _, part := range parts {
-			if bytes = part(bytes, i); len(parts) > 1 {
+			bytes = part(bytes, i)
+			if len(parts) > 1 {
 				bytes = append(bytes, 0)
 			}
 		}

@@ -71,7 +71,8 @@ func (s *Snapshot) Index(column int, children []int) table.Index {
 			index = &scalarIndex{snapshot: s, field: field}
 			byName[segment.Name] = index
 		}
-		if index.segments, index.rows = append(index.segments, c), index.rows+c.rows; best == nil || index.rows > best.rows {
+		index.segments, index.rows = append(index.segments, c), index.rows+c.rows
+		if best == nil || index.rows > best.rows {
 			best = index
 		}
 	}

@@ -152,7 +152,8 @@ func encodeManifest(m *pb.Manifest, indices []*pb.IndexMetadata, transaction []b
 		data = append(binary.LittleEndian.AppendUint32(data, uint32(len(message))), message...)
 		return &offset
 	}
-	if m.IndexSection = nil; len(indices) > 0 {
+	m.IndexSection = nil
+	if len(indices) > 0 {
 		section, err := proto.Marshal(&pb.IndexSection{Indices: indices})
 		if err != nil {
 			return nil, err
@@ -160,7 +161,8 @@ func encodeManifest(m *pb.Manifest, indices []*pb.IndexMetadata, transaction []b
 		m.IndexSection = add(section)
 	}
 	// A table that an older Lance writes to keeps the field that it reads.
-	if m.TransactionSection = add(transaction); m.OldTransactionSection != nil {
+	m.TransactionSection = add(transaction)
+	if m.OldTransactionSection != nil {
 		m.OldTransactionSection = m.TransactionSection
 	}
 	body, marshalErr := proto.MarshalOptions{Deterministic: true}.Marshal(m)

@@ -88,7 +88,8 @@ func (c *census) add(name string, f *manifestFile) {
 		}
 		n.files.Add(c.numbers[file])
 	}
-	if need(m.TransactionFile); m.Timestamp != nil {
+	need(m.TransactionFile)
+	if m.Timestamp != nil {
 		n.time = f.Time()
 	}
 	unknown := unknownFlag(m.ReaderFeatureFlags | m.WriterFeatureFlags)
@@ -97,7 +98,8 @@ func (c *census) add(name string, f *manifestFile) {
 			need(data.Path)
 		}
 		if d := fragment.DeletionFile; d != nil {
-			if need(deletionName(fragment.Id, d)); d.FileType > pb.DeletionFile_BITMAP {
+			need(deletionName(fragment.Id, d))
+			if d.FileType > pb.DeletionFile_BITMAP {
 				unknown = "an unknown kind of deletion file"
 			}
 		}
@@ -109,7 +111,8 @@ func (c *census) add(name string, f *manifestFile) {
 	}
 	for _, segment := range f.indices {
 		folder, err := segmentFolder(segment)
-		if need(folder); err != nil {
+		need(folder)
+		if err != nil {
 			n.refusal = fault.Wrap(f.name, err)
 		}
 		if segment.Name == memWALIndex {

@@ -93,7 +93,8 @@ func (s *Snapshot) useful(segments []*pb.IndexMetadata) (useful []coveringSegmen
 		if err != nil {
 			return nil, nil, errSegment{err}
 		}
-		if c.covered.And(uncovered); !c.covered.IsEmpty() && (len(useful) == 0 || s.referenceOf(segment) == s.referenceOf(useful[0].IndexMetadata)) {
+		c.covered.And(uncovered)
+		if !c.covered.IsEmpty() && (len(useful) == 0 || s.referenceOf(segment) == s.referenceOf(useful[0].IndexMetadata)) {
 			useful = append(useful, c)
 			uncovered.AndNot(c.covered)
 		}
@@ -124,14 +125,16 @@ func (u *upkeep) optimize(ctx context.Context, old []*pb.IndexMetadata, fold int
 		if err != nil {
 			return nil, 0, err
 		}
-		if worthwhile, err = s.segmentHolds(ctx, r.old[0].IndexMetadata, live.lacksAny); err != nil {
+		worthwhile, err = s.segmentHolds(ctx, r.old[0].IndexMetadata, live.lacksAny)
+		if err != nil {
 			return nil, 0, err
 		}
 	}
 	if !worthwhile {
 		return metadataOf(useful), 0, nil
 	}
-	if segments, err = u.dropStale(ctx, kept, uncovered); err != nil {
+	segments, err = u.dropStale(ctx, kept, uncovered)
+	if err != nil {
 		return nil, 0, err
 	}
 	segment, err := u.build(ctx, r)

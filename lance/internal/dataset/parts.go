@@ -184,7 +184,8 @@ func (s *Snapshot) leavesAlone(ctx context.Context, older *Snapshot, staged []ta
 func (s *Snapshot) sameRows(ctx context.Context, older *Snapshot, id uint64, offsets *roaring.Bitmap, columns []int) (_ bool, err error) {
 	var readers [2]table.Reader
 	for i, snapshot := range []*Snapshot{s, older} {
-		if readers[i], err = snapshot.Open(ctx, id); err != nil {
+		readers[i], err = snapshot.Open(ctx, id)
+		if err != nil {
 			return false, err
 		}
 		defer readers[i].Close()
@@ -196,7 +197,8 @@ func (s *Snapshot) sameRows(ctx context.Context, older *Snapshot, id uint64, off
 		for batch := range slices.Chunk(offsets.ToArray(), 256) {
 			var values [2]arrow.Array
 			for i, r := range readers {
-				if values[i], err = r.Take(c, batch); errors.Is(err, column.ErrTooLarge) {
+				values[i], err = r.Take(c, batch)
+				if errors.Is(err, column.ErrTooLarge) {
 					return false, nil // a conflict is never wrong
 				} else if err != nil {
 					return false, err

@@ -47,7 +47,8 @@ func (s *Snapshot) liveRowsAmong(ctx context.Context, fragments *roaring.Bitmap,
 		if err != nil {
 			return nil, err
 		}
-		if live.Flip(0, f.PhysicalRows); only != nil {
+		live.Flip(0, f.PhysicalRows)
+		if only != nil {
 			live.And(only[f.Id])
 		}
 		if by == byRowID {
@@ -84,7 +85,8 @@ func (s *Snapshot) markRowIDs(ctx context.Context, f *pb.DataFragment, offsets *
 		some = some[:each.NextMany(some)]
 		for _, id := range ids.At(some) {
 			if live == nil || id>>rowIDBits != number {
-				if number = id >> rowIDBits; blocks[number] == nil {
+				number = id >> rowIDBits
+				if blocks[number] == nil {
 					blocks[number] = make([]uint64, 1<<rowIDBits/64)
 				}
 				live = blocks[number]

@@ -141,7 +141,8 @@ func (c vectorColumn) openIndex(ctx context.Context, search Search, metric vecto
 			metric, settled = recorded, true
 		}
 		covering, err := c.covering(segment)
-		if covering.covered.AndNot(taken); err == nil && covering.covered.IsEmpty() {
+		covering.covered.AndNot(taken)
+		if err == nil && covering.covered.IsEmpty() {
 			continue
 		}
 		opened, closer, openErr := c.openVector(ctx, segment)
@@ -173,7 +174,8 @@ func (c vectorColumn) openIndex(ctx context.Context, search Search, metric vecto
 func (s *Snapshot) rowsWhere(ctx context.Context, search Search) (rows rowSet, count int64, err error) {
 	rows = rowSet{}
 	for _, f := range s.fragments {
-		if rows[f.ID] = roaring.New(); search.Where == "" {
+		rows[f.ID] = roaring.New()
+		if search.Where == "" {
 			rows[f.ID].AddRange(0, uint64(f.Rows))
 		}
 	}
@@ -253,7 +255,8 @@ func (s *Snapshot) Fetch(ctx context.Context, columns []int, addresses []uint64)
 	arrays := make([]arrow.Array, len(columns))
 	for i := range arrays {
 		var err error
-		if arrays[i], err = column.Gather(chunks[i], picks); err != nil {
+		arrays[i], err = column.Gather(chunks[i], picks)
+		if err != nil {
 			return nil, err
 		}
 	}

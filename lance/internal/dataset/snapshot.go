@@ -46,10 +46,12 @@ func (s *Snapshot) load() (err error) {
 	if flag := unknownFlag(m.ReaderFeatureFlags); flag != "" {
 		return fault.Unsupported("%s uses %s, which graft cannot read; use Lance for this table", s.store.Path(""), flag)
 	}
-	if s.format, err = file.ParseVersion(cmp.Or(m.DataFormat.GetVersion(), "0.1")); err != nil {
+	s.format, err = file.ParseVersion(cmp.Or(m.DataFormat.GetVersion(), "0.1"))
+	if err != nil {
 		return fault.Unsupported("%s: %w", s.store.Path(""), err)
 	}
-	if s.schema, err = schema.FromProto(m.Fields, m.SchemaMetadata); err != nil {
+	s.schema, err = schema.FromProto(m.Fields, m.SchemaMetadata)
+	if err != nil {
 		return fault.Wrap(s.name, err)
 	}
 	s.plain, s.key, s.byID = s.schema.Plain(), s.primaryKey(), make(map[uint64]*pb.DataFragment, len(m.Fragments))
@@ -125,7 +127,8 @@ func (s *Snapshot) Traits() table.Traits {
 	}
 	t := table.Traits{RowID: number("_rowid"), StableRowIDs: s.stable(), Extras: []arrow.Field{number("_rowaddr")}}
 	t.Remote = isRemote(s.store)
-	if t.TracksMoves = t.StableRowIDs || len(s.key) > 0; t.StableRowIDs {
+	t.TracksMoves = t.StableRowIDs || len(s.key) > 0
+	if t.StableRowIDs {
 		t.StampBytes = 28 // two runs of versions
 		t.Extras = append(t.Extras, number("_row_created_at_version"), number("_row_last_updated_at_version"))
 	}

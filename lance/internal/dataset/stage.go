@@ -29,7 +29,8 @@ func (s *Snapshot) DeleteRows(ctx context.Context, id uint64, offsets *roaring.B
 		return nil, err
 	}
 	d := &pb.Staged_Deletion{Fragment: id, Offsets: ifFew(offsets), Base: f.DeletionFile}
-	if d.File, err = s.writeDeletions(ctx, f, offsets); err != nil {
+	d.File, err = s.writeDeletions(ctx, f, offsets)
+	if err != nil {
 		return nil, err
 	}
 	return proto.Marshal(&pb.Staged{ReadVersion: s.Version(), Part: &pb.Staged_Deletion_{Deletion: d}})
@@ -82,10 +83,12 @@ func dataFileName() string {
 
 func (s *Snapshot) newFileWriter(ctx context.Context, tree *schema.Schema, limits table.Limits) (_ *fileWriter, err error) {
 	w := &fileWriter{snapshot: s, name: dataFileName(), columns: tree.Plain()}
-	if w.out, err = s.store.Create(ctx, dataDir+"/"+w.name); err != nil {
+	w.out, err = s.store.Create(ctx, dataDir+"/"+w.name)
+	if err != nil {
 		return nil, err
 	}
-	if w.encoder, err = encode.NewWriter(w.out, tree, s.format, encode.Options{Workers: limits.Workers, BufferBytes: limits.Bytes}); err != nil {
+	w.encoder, err = encode.NewWriter(w.out, tree, s.format, encode.Options{Workers: limits.Workers, BufferBytes: limits.Bytes})
+	if err != nil {
 		w.out.Abort()
 		return nil, err
 	}
@@ -218,7 +221,8 @@ func (s *Snapshot) ReplaceColumns(ctx context.Context, id uint64, columns []int,
 	if err != nil {
 		return nil, err
 	}
-	if w.fileWriter, err = s.newFileWriter(ctx, tree, limits); err != nil {
+	w.fileWriter, err = s.newFileWriter(ctx, tree, limits)
+	if err != nil {
 		return nil, err
 	}
 	return w, nil
@@ -230,7 +234,8 @@ func (w *columnsWriter) Close() (_ table.Staged, err error) {
 	if rows := uint64(w.encoder.Rows()); rows != w.fragment.PhysicalRows {
 		return nil, fault.Input("fragment %d has %d rows, deleted ones included, but its new columns have %d", w.fragment.Id, w.fragment.PhysicalRows, rows)
 	}
-	if w.staged.File, err = w.finish(); err != nil {
+	w.staged.File, err = w.finish()
+	if err != nil {
 		return nil, err
 	}
 	return proto.Marshal(&pb.Staged{ReadVersion: w.snapshot.Version(), Part: &pb.Staged_Columns_{Columns: w.staged}})

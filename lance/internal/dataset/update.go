@@ -181,7 +181,8 @@ func (u *update) delete(ctx context.Context, f *pb.DataFragment, d *pb.Staged_De
 	if err != nil {
 		return err
 	}
-	if f.DeletionFile, err = u.base.writeDeletions(ctx, f, offsets); err != nil {
+	f.DeletionFile, err = u.base.writeDeletions(ctx, f, offsets)
+	if err != nil {
 		return err
 	}
 	if f.DeletionFile != nil {
@@ -201,7 +202,8 @@ func (u *update) replace(ctx context.Context, f *pb.DataFragment, c *pb.Staged_C
 			return fault.Input("the commit replaces field %d, which the table does not have", id)
 		}
 		for _, field := range top.Tree() {
-			if replaced[field.ID] = true; !slices.Contains(u.op.FieldsModified, uint32(field.ID)) {
+			replaced[field.ID] = true
+			if !slices.Contains(u.op.FieldsModified, uint32(field.ID)) {
 				u.op.FieldsModified = append(u.op.FieldsModified, uint32(field.ID))
 			}
 		}
@@ -240,7 +242,8 @@ func (u *update) replace(ctx context.Context, f *pb.DataFragment, c *pb.Staged_C
 func (u *update) addFragments(ctx context.Context) (err error) {
 	carried := make([]*rowid.Sequence, len(u.rows))
 	for i, rows := range u.rows {
-		if carried[i], err = rowid.Parse(rows.CarriedIds); err != nil || uint64(carried[i].Len()) > rows.Rows {
+		carried[i], err = rowid.Parse(rows.CarriedIds)
+		if err != nil || uint64(carried[i].Len()) > rows.Rows {
 			return fault.Input("a new fragment carries more row ids than it has rows")
 		}
 	}

@@ -70,7 +70,8 @@ func (u *upkeep) counter(stage string, total int64) func(more int64) {
 	return func(more int64) {
 		u.mu.Lock()
 		defer u.mu.Unlock()
-		if done += more; u.Progress != nil {
+		done += more
+		if u.Progress != nil {
 			u.Progress(stage, int(min(done, total)), int(total))
 		}
 	}

@@ -63,7 +63,8 @@ func (s *Snapshot) Verify(ctx context.Context, progress func(stage string, done,
 		err := v.note(check(ctx))
 		v.mutex.Lock()
 		defer v.mutex.Unlock()
-		if v.done++; progress != nil {
+		v.done++
+		if progress != nil {
 			progress("verifying", v.done, len(checks))
 		}
 		return err
@@ -151,7 +152,8 @@ func (l *listings) check(ctx context.Context, s *Snapshot, base *uint32, dir, na
 	size, listed := l.sizes[root.Path(name)]
 	if !listed { // it may be a link, or in a base that is no table
 		var info store.Info
-		if info, err = root.Stat(ctx, name); err != nil {
+		info, err = root.Stat(ctx, name)
+		if err != nil {
 			return missingIsDamage(root, name, err)
 		}
 		size = info.Size
@@ -186,7 +188,8 @@ func (v *verifier) checkFragment(ctx context.Context, f *pb.DataFragment) error 
 		delete(r.columns, c)
 	}
 	deleted, err := r.Deleted()
-	if errs = append(errs, v.note(err)); v.stable() {
+	errs = append(errs, v.note(err))
+	if v.stable() {
 		errs = append(errs, v.note(v.checkVersions(ctx, f)), v.note(v.checkRowIDs(ctx, f, deleted)))
 	}
 	return cmp.Or(errs...)
@@ -244,7 +247,8 @@ func (r *fragmentReader) batches(ctx context.Context, c int, visit func(start in
 		if err == nil {
 			err = visit(start, values)
 		}
-		if start += n; err != nil {
+		start += n
+		if err != nil {
 			return err
 		}
 	}
@@ -281,7 +285,8 @@ func (v *verifier) checkRowIDs(ctx context.Context, f *pb.DataFragment, deleted 
 	var problem error
 	for start := int64(0); start < sequence.Len() && ctx.Err() == nil; start += verifyRows {
 		ids := sequence.At(liveOffsets(deleted, start, min(verifyRows, sequence.Len()-start)))
-		if slices.Sort(ids); len(ids) > 0 && ids[len(ids)-1] >= v.manifest.NextRowId {
+		slices.Sort(ids)
+		if len(ids) > 0 && ids[len(ids)-1] >= v.manifest.NextRowId {
 			return v.damaged(f, fmt.Sprintf("has row id %d, which is not below next_row_id, %d", ids[len(ids)-1], v.manifest.NextRowId))
 		}
 		if id, twice := v.addLive(ids); twice && problem == nil {

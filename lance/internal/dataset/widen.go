@@ -31,7 +31,8 @@ func (s *Snapshot) WithColumns(fields []arrow.Field) (table.Snapshot, error) {
 		return nil, fault.Unsupported("the table has used up its field ids; copy it to a new table")
 	}
 	for _, field := range list {
-		if field.Id += int32(first); field.ParentId >= 0 {
+		field.Id += int32(first)
+		if field.ParentId >= 0 {
 			field.ParentId += int32(first)
 		}
 	}

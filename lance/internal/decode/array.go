@@ -174,7 +174,8 @@ func (x *extents) read(dst *vector, sel, covered []span, base int, limit uint64)
 	for _, s := range sel {
 		first := uint64(0)
 		if s.lo > 0 {
-			if first, ends = ends[0], ends[1:]; first >= x.adjustment {
+			first, ends = ends[0], ends[1:]
+			if first >= x.adjustment {
 				first -= x.adjustment
 			}
 		}
@@ -218,7 +219,8 @@ func (o arrayOpener) binary(e *pb.ArrayBinary, shape *vector) (arrayPage, error)
 	bytes, err := o.array(e.GetBytes(), text)
 	var covered []span
 	return func(dst *vector, sel []span) (err error) {
-		if covered, err = x.read(dst, sel, covered[:0], 0, maxItems); err != nil {
+		covered, err = x.read(dst, sel, covered[:0], 0, maxItems)
+		if err != nil {
 			return err
 		}
 		text.data = dst.data
@@ -323,7 +325,8 @@ func (o arrayOpener) packedStruct(e *pb.ArrayPackedStruct, shape *vector) (array
 	rows := fixedVector(width)
 	return func(dst *vector, sel []span) (err error) {
 		rows.n = total(sel)
-		if rows.data, err = o.gather(rows.data[:0], buffer, width, sel); err == nil {
+		rows.data, err = o.gather(rows.data[:0], buffer, width, sel)
+		if err == nil {
 			unpackStructs(dst, rows)
 		}
 		return err

@@ -103,7 +103,8 @@ func (v *vector) jsonToText() (err error) {
 	for i := range v.n {
 		// The slot under a NULL struct is empty and need not be NULL itself.
 		if end := v.offsets[i+1]; end > start && !v.isNull(i) {
-			if text, err = jsonb.AppendText(text, v.data[start:end]); errors.Is(err, fault.ErrUnsupported) {
+			text, err = jsonb.AppendText(text, v.data[start:end])
+			if errors.Is(err, fault.ErrUnsupported) {
 				return unsupported("JSON that is nested too deeply or has an extension type")
 			} else if err != nil {
 				return malformed(err.Error())

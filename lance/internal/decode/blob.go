@@ -42,7 +42,8 @@ func openBlobs(s *stored, p *file.Page, layout *pb.BlobLayout) (page, error) {
 	if err != nil {
 		return nil, err
 	}
-	if b.meanings, err = s.levels.meanings(layout.GetLayers()); err != nil {
+	b.meanings, err = s.levels.meanings(layout.GetLayers())
+	if err != nil {
 		return nil, err
 	}
 	b.inner, err = b.places.openLayout(p, layout.GetInnerLayout())

@@ -249,7 +249,8 @@ type general struct {
 }
 
 func (c *general) decode(dst *vector, buffers [][]byte, n int, sel []span) (err error) {
-	if c.raw, err = c.inflate(c.raw[:0], buffers[0]); err != nil {
+	c.raw, err = c.inflate(c.raw[:0], buffers[0])
+	if err != nil {
 		return err
 	}
 	buffers[0] = c.raw
@@ -272,7 +273,8 @@ func (c *fixedLists) buffers() int {
 
 func (c *fixedLists) decode(dst *vector, buffers [][]byte, n int, sel []span) error {
 	items := dst.children[0]
-	if n *= dst.width; n > maxBytes {
+	n *= dst.width
+	if n > maxBytes {
 		return errCount
 	}
 	c.sel = scale(c.sel, sel, dst.width)

@@ -28,7 +28,8 @@ func openConstant(s *stored, p *file.Page, layout *pb.ConstantLayout) (page, err
 	}
 	var err error
 	for i, buffer := range p.Buffers {
-		if buffers[i], err = s.file.Bytes(buffer); err != nil {
+		buffers[i], err = s.file.Bytes(buffer)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -98,7 +99,8 @@ func (c *constant) loadLevels(rep, def []byte, layout *pb.ConstantLayout, rows i
 	if layout.GetNumRepValues() > maxValuesPerByte*uint64(len(rep)) {
 		return errCount
 	}
-	if c.rep, err = pageLevels(rep, layout.GetRepCompression(), layout.GetNumRepValues()); err != nil {
+	c.rep, err = pageLevels(rep, layout.GetRepCompression(), layout.GetNumRepValues())
+	if err != nil {
 		return err
 	}
 	entries := int(rows)
@@ -117,7 +119,8 @@ func (c *constant) loadLevels(rep, def []byte, layout *pb.ConstantLayout, rows i
 	if layout.GetNumDefValues() > uint64(entries) {
 		return errCount
 	}
-	if c.def, err = pageLevels(def, layout.GetDefCompression(), layout.GetNumDefValues()); err != nil {
+	c.def, err = pageLevels(def, layout.GetDefCompression(), layout.GetNumDefValues())
+	if err != nil {
 		return err
 	}
 	if len(c.def) > 0 && len(c.def) != entries {
@@ -147,7 +150,8 @@ func (c *constant) read(dst *vector, sel []span) error {
 		if c.rowStart != nil {
 			s = span{int(c.rowStart[s.lo]), int(c.rowStart[s.hi])}
 		}
-		if n += s.len(); len(c.def) > 0 {
+		n += s.len()
+		if len(c.def) > 0 {
 			n += countBelow(c.def[s.lo:s.hi], c.levels.visible) - s.len()
 		}
 		c.levels.add(c.rep, c.def, s)

@@ -138,7 +138,8 @@ func (c *Column) takeDense(offsets []uint32) (arrow.Array, error) {
 		for i, offset := range offsets[:n] {
 			picks[i] = column.Pick{Row: offset - first}
 		}
-		if values, err = column.Gather([]arrow.Array{values}, picks); err != nil {
+		values, err = column.Gather([]arrow.Array{values}, picks)
+		if err != nil {
 			return nil, err
 		}
 		parts, offsets = append(parts, values), offsets[n:]

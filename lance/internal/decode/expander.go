@@ -55,10 +55,12 @@ func newFixedExpander(encoding *pb.CompressiveEncoding, shape *vector, width int
 	var nullable []bool
 	items, size := 1, 0
 	for list := encoding.GetFixedSizeList(); list != nil; list = encoding.GetFixedSizeList() {
-		if items *= shape.width; shape.kind != kindFixedList || list.GetItemsPerValue() != uint64(shape.width) || items > maxBytes {
+		items *= shape.width
+		if shape.kind != kindFixedList || list.GetItemsPerValue() != uint64(shape.width) || items > maxBytes {
 			return nil, errType
 		}
-		if nullable = append(nullable, list.GetHasValidity()); list.GetHasValidity() {
+		nullable = append(nullable, list.GetHasValidity())
+		if list.GetHasValidity() {
 			size += (items + 7) / 8
 		}
 		encoding, shape = list.GetValues(), shape.children[0]

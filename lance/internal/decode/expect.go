@@ -80,7 +80,8 @@ func (c *Column) Expect(rows iter.Seq2[int, int]) {
 	var ranges []store.Range
 	for i, p := range s.column.Pages {
 		first := int(p.FirstRow)
-		if sel = after(sel, first); len(sel) == 0 || int64(sel[0].lo-first) >= p.Rows || p.Rows == 0 {
+		sel = after(sel, first)
+		if len(sel) == 0 || int64(sel[0].lo-first) >= p.Rows || p.Rows == 0 {
 			continue
 		}
 		opened, err := s.open(i)

@@ -61,17 +61,20 @@ func openFullZip(s *stored, p *file.Page, layout *pb.FullZipLayout) (page, error
 		return nil, err
 	}
 	z := &fullZip{stored: s, defBits: layout.GetBitsDef(), lengthSize: lengthSize, width: values.width, variable: lengthSize > 0}
-	if z.meanings, err = s.levels.meanings(layout.GetLayers()); err != nil {
+	z.meanings, err = s.levels.meanings(layout.GetLayers())
+	if err != nil {
 		return nil, err
 	}
 	if layout.GetBitsRep() > 16 || z.defBits > 16 || (layout.GetBitsRep() > 0) != s.levels.underList() {
 		return nil, errLevels
 	}
-	if z.controlSize = int(layout.GetBitsRep()+z.defBits+7) / 8; z.controlSize == 3 {
+	z.controlSize = int(layout.GetBitsRep()+z.defBits+7) / 8
+	if z.controlSize == 3 {
 		z.controlSize = 4
 	}
 	encoding := layout.GetValueCompression()
-	if z.expand, err = newExpander(encoding, s.node.values, values); err != nil {
+	z.expand, err = newExpander(encoding, s.node.values, values)
+	if err != nil {
 		return nil, err
 	}
 	z.verbatim = encoding.GetVariable() != nil || isBare(encoding) && packedSize(s.node.values) >= 0
@@ -110,7 +113,8 @@ func (z *fullZip) read(dst *vector, sel []span) (err error) {
 	width := z.controlSize + z.width
 	var firstRowSize uint64
 	if z.indexSize > 0 {
-		if sel, firstRowSize, err = z.byteRanges(sel); err != nil {
+		sel, firstRowSize, err = z.byteRanges(sel)
+		if err != nil {
 			return err
 		}
 		if err := dst.checkRoom(total(sel)); err != nil {
@@ -118,7 +122,8 @@ func (z *fullZip) read(dst *vector, sel []span) (err error) {
 		}
 		width = 1
 	}
-	if scratch.bytes, err = z.gather(scratch.bytes[:0], z.data, width, sel); err != nil {
+	scratch.bytes, err = z.gather(scratch.bytes[:0], z.data, width, sel)
+	if err != nil {
 		return err
 	}
 	if z.controlSize == 0 && z.variable && z.hasUndeclaredControlWord(scratch.bytes, firstRowSize) {
@@ -128,7 +133,8 @@ func (z *fullZip) read(dst *vector, sel []span) (err error) {
 		return z.unzip(dst, scratch.bytes, rows)
 	}
 	values := &scratch.values
-	if values.kind, values.width = kindFixed, z.width; z.variable {
+	values.kind, values.width = kindFixed, z.width
+	if z.variable {
 		values.kind = kindVariable
 	}
 	values.reset()
@@ -152,7 +158,8 @@ func (z *fullZip) byteRanges(sel []span) (_ []span, firstRowSize uint64, err err
 	for _, s := range sel {
 		scratch.sel = append(scratch.sel, span{s.lo, s.hi + 1})
 	}
-	if scratch.bytes, err = z.gather(scratch.bytes[:0], z.index, z.indexSize, scratch.sel); err != nil {
+	scratch.bytes, err = z.gather(scratch.bytes[:0], z.index, z.indexSize, scratch.sel)
+	if err != nil {
 		return nil, 0, err
 	}
 	scratch.sel = scratch.sel[:0]
@@ -204,12 +211,14 @@ func (z *fullZip) unzip(values *vector, data []byte, rows int) (err error) {
 		case def != 0 && z.variable:
 			values.endValue()
 		default:
-			if data, err = values.takeZipped(data, z.lengthSize); err != nil {
+			data, err = values.takeZipped(data, z.lengthSize)
+			if err != nil {
 				return err
 			}
 		}
 	}
-	if z.zip.rep, z.zip.def = reps, defs; rows != 0 {
+	z.zip.rep, z.zip.def = reps, defs
+	if rows != 0 {
 		return errLevels
 	}
 	z.levels.add(reps, defs, span{0, entries})

@@ -37,7 +37,8 @@ func emptyAt(layer int) uint16 { return uint16(2*layer + 2) }
 func newLevels(leaf *node) levels {
 	var l levels
 	for n := leaf; n != nil; n = n.parent {
-		if l.path = append(l.path, n); n != leaf && n.values.kind == kindList {
+		l.path = append(l.path, n)
+		if n != leaf && n.values.kind == kindList {
 			l.maxRep++
 		}
 	}
@@ -164,7 +165,8 @@ func (l *levels) thin(rep, def []uint16, starts uint16, size int) (_, _ []uint16
 			continue
 		}
 		if items%size == 0 {
-			if l.thinDef = append(l.thinDef, level); len(rep) > 0 {
+			l.thinDef = append(l.thinDef, level)
+			if len(rep) > 0 {
 				l.thinRep = append(l.thinRep, rep[i])
 			}
 		}
@@ -188,7 +190,8 @@ func unravelList(v *vector, rep, def []uint16, starts uint16, layer int, hidden 
 		}
 	}
 	offsets = append(offsets, items)
-	if v.offsets = offsets; offsets[0] != 0 {
+	v.offsets = offsets
+	if offsets[0] != 0 {
 		return -1
 	}
 	return len(offsets) - 1

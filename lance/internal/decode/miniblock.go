@@ -54,13 +54,16 @@ func openMiniBlock(s *stored, p *file.Page, layout *pb.MiniBlockLayout) (_ page,
 	if layout.GetHasLargeChunk() {
 		m.wordSize = 4
 	}
-	if m.meanings, err = s.levels.meanings(layout.GetLayers()); err != nil {
+	m.meanings, err = s.levels.meanings(layout.GetLayers())
+	if err != nil {
 		return nil, err
 	}
-	if m.rep, err = newLevelDecoder(layout.GetRepCompression()); err != nil {
+	m.rep, err = newLevelDecoder(layout.GetRepCompression())
+	if err != nil {
 		return nil, err
 	}
-	if m.def, err = newLevelDecoder(layout.GetDefCompression()); err != nil {
+	m.def, err = newLevelDecoder(layout.GetDefCompression())
+	if err != nil {
 		return nil, err
 	}
 	buffers := 2
@@ -80,7 +83,8 @@ func openMiniBlock(s *stored, p *file.Page, layout *pb.MiniBlockLayout) (_ page,
 		}
 		shape = m.indices
 	}
-	if m.values, err = newCodec(layout.GetValueCompression(), shape, inChunk); err != nil {
+	m.values, err = newCodec(layout.GetValueCompression(), shape, inChunk)
+	if err != nil {
 		return nil, err
 	}
 	if layout.GetNumBuffers() != uint64(m.values.buffers()) {
@@ -155,7 +159,8 @@ func (m *miniBlock) loadRows(buffer file.Span, stride int) error {
 		}
 		c := &m.chunks[i]
 		c.firstRow = m.chunks[i-1].firstRow + int(index[0])
-		if c.begun = c.firstRow + int(min(index[1], 1)); c.begun <= m.chunks[i-1].firstRow {
+		c.begun = c.firstRow + int(min(index[1], 1))
+		if c.begun <= m.chunks[i-1].firstRow {
 			return errCount
 		}
 	}
@@ -173,7 +178,8 @@ func (m *miniBlock) find(i, row int) int {
 
 // next moves on from chunk i to the next that the selection needs, if any is left.
 func (m *miniBlock) next(i int, sel []span) (int, []span) {
-	if sel = after(sel, m.chunks[i+1].firstRow); len(sel) == 0 {
+	sel = after(sel, m.chunks[i+1].firstRow)
+	if len(sel) == 0 {
 		return i, nil
 	}
 	return m.find(i+1, sel[0].lo), sel
@@ -209,7 +215,8 @@ func (m *miniBlock) readEnd(i int, sel []span) int64 {
 		return max(end, min(limit, m.chunks[len(m.chunks)-1].offset))
 	}
 	for {
-		if i, sel = m.next(i, sel); len(sel) == 0 || m.chunks[i].offset-end > maxGap || m.chunks[i+1].offset > limit {
+		i, sel = m.next(i, sel)
+		if len(sel) == 0 || m.chunks[i].offset-end > maxGap || m.chunks[i+1].offset > limit {
 			return end
 		}
 		end = m.chunks[i+1].offset
@@ -236,7 +243,8 @@ func (m *miniBlock) split(data []byte) (int, error) {
 			width = widths[i]
 		}
 		size := int(uintAt(sizes, width))
-		if at = (at + 7) &^ 7; at+size > len(data) {
+		at = (at + 7) &^ 7
+		if at+size > len(data) {
 			return 0, errShort
 		}
 		m.buffers[i], sizes, at = data[at:at+size], sizes[width:], at+size
@@ -337,7 +345,8 @@ func (m *miniBlock) selectEntries(rep, def []uint16, n int, c, end *chunk) error
 		if len(def) > 0 {
 			values = countBelow(def[lo:hi], visible)
 		}
-		if sel = after(sel, row); len(sel) > 0 && sel[0].lo <= row {
+		sel = after(sel, row)
+		if len(sel) > 0 && sel[0].lo <= row {
 			m.levelSel, m.items = addSpan(m.levelSel, lo, hi), addSpan(m.items, item, item+values)
 		}
 		lo, item = hi, item+values

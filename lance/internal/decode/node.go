@@ -146,7 +146,8 @@ func (n *node) finish(length int, borrow bool) (arrow.ArrayData, error) {
 	children := make([]arrow.ArrayData, len(n.children))
 	for i, child := range n.children {
 		var err error
-		if children[i], err = child.finish(length, borrow); err != nil {
+		children[i], err = child.finish(length, borrow)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -180,7 +181,8 @@ func (n *node) shape(length int) error {
 		if n.stored != nil {
 			return nil
 		}
-		if target.n = length; i > 0 {
+		target.n = length
+		if i > 0 {
 			if !slices.Equal(v.offsets, target.offsets) {
 				return malformed("its files disagree on the lengths of lists")
 			}

@@ -95,10 +95,12 @@ func variableStructs(encoding *pb.VariablePackedStruct, shape *vector) (_ expand
 	children := make([]packedChild, len(shape.children))
 	for i, field := range encoding.GetFields() {
 		c := &children[i]
-		if c.values, c.lengthSize, err = zippedValues(field.GetBitsPerValue(), field.GetBitsPerLength()); err != nil {
+		c.values, c.lengthSize, err = zippedValues(field.GetBitsPerValue(), field.GetBitsPerLength())
+		if err != nil {
 			return nil, err
 		}
-		if c.expand, err = newExpander(field.GetValue(), shape.children[i], c.values); err != nil {
+		c.expand, err = newExpander(field.GetValue(), shape.children[i], c.values)
+		if err != nil {
 			return nil, err
 		}
 	}

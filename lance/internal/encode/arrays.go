@@ -45,7 +45,8 @@ func (e *encoder) encodeArrays(n *node, spans []span) error {
 		if err != nil {
 			return err
 		}
-		if p.encoding, err = p.leaf(n, v); err != nil {
+		p.encoding, err = p.leaf(n, v)
+		if err != nil {
 			return err
 		}
 	}
@@ -127,7 +128,8 @@ func (d *dictionary) entries(n *node) *values {
 // declaredDictionary stores NULL as one more entry.
 func (p *arrayPage) declaredDictionary(n *node, v *values) (encoding *pb.ArrayEncoding, err error) {
 	d := &p.e.dictionary
-	if p.entries, err = d.buildDeclared(n, v); err != nil {
+	p.entries, err = d.buildDeclared(n, v)
+	if err != nil {
 		return nil, err
 	}
 	var valid []byte

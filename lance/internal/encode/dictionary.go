@@ -74,7 +74,8 @@ func (d *dictionary) index(value []byte) uint32 {
 		if s.number == 0 {
 			d.data = append(d.data, value...)
 			d.offsets = append(d.offsets, int32(len(d.data)))
-			if *s = (slot{k, uint32(len(value)), uint32(d.len())}); 2*d.len() > len(d.slots) {
+			*s = (slot{k, uint32(len(value)), uint32(d.len())})
+			if 2*d.len() > len(d.slots) {
 				d.grow()
 			}
 			return uint32(d.len() - 1)
@@ -108,7 +109,8 @@ func (d *dictionary) build(v *values, maxEntries, maxBytes int) bool {
 		indices := d.indices[p.first:][:p.count]
 		for i := d.lookUp(v, p, indices, 0); i < p.count; i = d.lookUp(v, p, indices, i+1) {
 			start, end := p.bounds(i, v.width)
-			if indices[i] = d.index(p.data[start:end]); d.len() > maxEntries || len(d.data) > maxBytes {
+			indices[i] = d.index(p.data[start:end])
+			if d.len() > maxEntries || len(d.data) > maxBytes {
 				return false
 			}
 		}

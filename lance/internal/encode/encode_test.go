@@ -320,7 +320,8 @@ func TestVectorsAreNotCopied(t *testing.T) {
 			return len(p), nil
 		}), schemaOf(nullable(vector)), version, Options{}))
 		must(0, w.Write(rows))
-		if must(w.Close()); !direct {
+		must(w.Close())
+		if !direct {
 			t.Errorf("format %s: the vectors were copied", version)
 		}
 	}

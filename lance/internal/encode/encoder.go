@@ -108,7 +108,8 @@ func (e *encoder) encodePage(p *page, l *levels, spans []span, oneRow bool) erro
 		return nil
 	}
 	if n.indexWidth > 0 {
-		if p.entries, err = e.dictionary.buildDeclared(n, v); err != nil {
+		p.entries, err = e.dictionary.buildDeclared(n, v)
+		if err != nil {
 			return err
 		}
 		return e.encodeIndices(p, l, v.valid, n.indexWidth)

@@ -59,7 +59,8 @@ func (s *shredder) shred(path []layer, rows []span) (*levels, []span, error) {
 	rep, def, times := uint16(0), uint16(1), 1
 	for i := len(path) - 1; i >= 0; i-- {
 		path[i].null = def
-		if def++; path[i].kind == kindList {
+		def++
+		if path[i].kind == kindList {
 			rep, def = rep+1, def+1
 		}
 		if path[i].kind == kindRepeat {
@@ -155,7 +156,8 @@ func (s *shredder) walkLeaf(l *layer, from, to int, rep, def uint16) {
 }
 
 func (s *shredder) null(l *layer) uint16 {
-	if s.used[l.null] = true; !l.field.Nullable && s.err == nil {
+	s.used[l.null] = true
+	if !l.field.Nullable && s.err == nil {
 		s.err = l.errNull()
 	}
 	return l.null
@@ -216,7 +218,8 @@ func (s *shredder) declare() *levels {
 	}
 	if defined {
 		s.padDef(s.count)
-		if out.def = s.def; len(s.path) > 1 {
+		out.def = s.def
+		if len(s.path) > 1 {
 			for i, level := range out.def {
 				out.def[i] = renumbered[level]
 			}

@@ -148,7 +148,8 @@ func (e *encoder) encodeMiniBlock(l *levels, c chunker, count, size int, s schem
 			m.endBuffer(from, sizes+b*m.word, m.word)
 		}
 		word := ((len(m.chunks)-at)/8 - 1) << 4
-		if start += n; start < count {
+		start += n
+		if start < count {
 			word |= bits.TrailingZeros(uint(n))
 		}
 		table = appendUint(table, word, m.word)

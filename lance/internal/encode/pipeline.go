@@ -134,7 +134,8 @@ func (p *pipeline) write(pages []page) (err error) {
 		}
 		spans := make([]file.Span, len(page.buffers))
 		for i, parts := range page.buffers {
-			if spans[i], err = p.out.WriteBuffer(parts...); err != nil {
+			spans[i], err = p.out.WriteBuffer(parts...)
+			if err != nil {
 				return err
 			}
 		}
@@ -189,7 +190,8 @@ func (p *pipeline) stop() {
 
 // finish waits until every page is written.
 func (p *pipeline) finish() error {
-	if p.stop(); p.err != nil || p.plan.version > file.V2_0 {
+	p.stop()
+	if p.err != nil || p.plan.version > file.V2_0 {
 		return p.err
 	}
 	return p.write(closingPages(p.plan, p.rows))

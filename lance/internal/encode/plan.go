@@ -88,11 +88,13 @@ func newNode(f *schema.Field) *node {
 	case arrow.LIST, arrow.LARGE_LIST, arrow.MAP:
 		n.kind = kindList
 	case arrow.STRUCT:
-		if n.kind = kindStruct; f.IsPacked() {
+		n.kind = kindStruct
+		if f.IsPacked() {
 			n.kind, n.offsetWidth = kindPacked, 4
 		}
 	case arrow.FIXED_SIZE_LIST:
-		if n.kind = kindRepeat; len(f.Children) == 0 {
+		n.kind = kindRepeat
+		if len(f.Children) == 0 {
 			n.describeVector(t)
 		}
 	default:
@@ -127,7 +129,8 @@ func (n *node) describeVector(t arrow.DataType) {
 		n.dimensions = append(n.dimensions, vectorLen(t))
 		n.width = min(n.width*vectorLen(t), maxValueBytes+1)
 	}
-	if n.boolean = t.ID() == arrow.BOOL; !n.boolean {
+	n.boolean = t.ID() == arrow.BOOL
+	if !n.boolean {
 		n.width *= column.Width(t)
 	}
 }

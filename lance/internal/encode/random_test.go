@@ -153,7 +153,8 @@ func (m maker) data(f arrow.Field, n int) arrow.ArrayData {
 	case id == arrow.LIST || id == arrow.LARGE_LIST || id == arrow.MAP:
 		least, rarity := m.Int32N(2), pick(m, 1, 1, 200)
 		for i := range n {
-			if ends = append(ends, ends[i]+least); m.IntN(rarity) == 0 {
+			ends = append(ends, ends[i]+least)
+			if m.IntN(rarity) == 0 {
 				ends[i+1] += m.Int32N(3)
 			}
 		}

@@ -62,7 +62,8 @@ func (s *stream) cut() *job {
 	if len(s.memos) > 0 {
 		j.earlier = s.memos[0]
 	}
-	if s.memos = append(s.memos, j.memo); len(s.memos) > memoLag {
+	s.memos = append(s.memos, j.memo)
+	if len(s.memos) > memoLag {
 		s.memos = s.memos[1:]
 	}
 	s.firstRow += int64(countSpans(s.spans))

@@ -294,7 +294,8 @@ func (e *encoder) gatherBytes(n *node, spans []span, valid []byte) (*values, err
 		}
 		if n.field.IsJSON() {
 			var err error
-			if data, ends, err = e.appendJSON(n, data, ends, s, own); err != nil {
+			data, ends, err = e.appendJSON(n, data, ends, s, own)
+			if err != nil {
 				return nil, err
 			}
 		} else if o := offsetsOf(s.data); o.wide != nil {
@@ -338,7 +339,8 @@ func (e *encoder) appendJSON(n *node, data []byte, ends []int32, s span, valid [
 		if valid == nil || valid[i] != 0 {
 			text := src[o.at(s.from+i):o.at(s.from+i+1)]
 			var err error
-			if data, err = e.json.Append(data, text); err != nil {
+			data, err = e.json.Append(data, text)
+			if err != nil {
 				return nil, nil, fault.Input("column %q, value %.60q: %w", n.field.Path(), text, err)
 			}
 		}

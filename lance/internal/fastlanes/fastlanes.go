@@ -91,7 +91,8 @@ func unpackGo(dst, src []byte, steps []step) {
 	for i := range steps {
 		s := &steps[i]
 		out := rowAt(dst, uint(s[0]))
-		if shiftDown(out, rowAt(src, uint(s[1])), uint(s[2]), s[3]); s[6] != 0 {
+		shiftDown(out, rowAt(src, uint(s[1])), uint(s[2]), s[3])
+		if s[6] != 0 {
 			mergeUp(out, rowAt(src, uint(s[4])), uint(s[5]), s[6])
 		}
 	}

@@ -45,7 +45,8 @@ func checkWidths[T word](t *testing.T) {
 		if !bytes.Equal(packed, packByBit(values, width)) {
 			t.Fatalf("width %d: wrong packed bytes", width)
 		}
-		if UnpackBytes(arrow.GetBytes(got), packed, size, width); !slices.Equal(got, want) {
+		UnpackBytes(arrow.GetBytes(got), packed, size, width)
+		if !slices.Equal(got, want) {
 			t.Fatalf("width %d: wrong values", width)
 		}
 	}
@@ -67,7 +68,8 @@ func FuzzUnpack(f *testing.F) {
 		copy(packed, data)
 		values := make([]byte, PackedSize(size))
 		UnpackBytes(values, packed, size, width)
-		if PackBytes(again, values, size, width); !bytes.Equal(packed, again) {
+		PackBytes(again, values, size, width)
+		if !bytes.Equal(packed, again) {
 			t.Fatal("packing the unpacked values gives other bytes")
 		}
 	})
@@ -87,7 +89,8 @@ func TestKernelAgreesWithPlainGo(t *testing.T) {
 		for width := 1; width <= size; width++ {
 			got, want := make([]byte, PackedSize(size)), make([]byte, PackedSize(size))
 			unpack(got, src, stepsFor(size, width))
-			if unpackGo(want, src, stepsFor(size, width)); !slices.Equal(got, want) {
+			unpackGo(want, src, stepsFor(size, width))
+			if !slices.Equal(got, want) {
 				t.Fatalf("%d bits of %d differ", width, size)
 			}
 		}

@@ -75,7 +75,8 @@ func Open(source io.ReaderAt, size int64, name string) (*Reader, error) {
 		return nil, r.Damaged(size-4, "it does not end like a Lance file")
 	}
 	var err error
-	if r.version, err = VersionOf(uint32(le.Uint16(footer[32:])), uint32(le.Uint16(footer[34:]))); err != nil {
+	r.version, err = VersionOf(uint32(le.Uint16(footer[32:])), uint32(le.Uint16(footer[34:])))
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	if start := le.Uint64(footer); start > uint64(size) {
@@ -91,7 +92,8 @@ func Open(source io.ReaderAt, size int64, name string) (*Reader, error) {
 	for i, span := range columns {
 		r.columns[i].span = span
 	}
-	if r.globals, err = r.readTable(le.Uint64(footer[16:]), le.Uint32(footer[24:])); err != nil {
+	r.globals, err = r.readTable(le.Uint64(footer[16:]), le.Uint32(footer[24:]))
+	if err != nil {
 		return nil, err
 	}
 	return r, nil
@@ -125,7 +127,8 @@ func (r *Reader) readTable(offset uint64, entries uint32) ([]Span, error) {
 	spans := make([]Span, entries)
 	for i := range spans {
 		entry := data[i*entrySize:]
-		if spans[i], err = r.Span(binary.LittleEndian.Uint64(entry), binary.LittleEndian.Uint64(entry[8:])); err != nil {
+		spans[i], err = r.Span(binary.LittleEndian.Uint64(entry), binary.LittleEndian.Uint64(entry[8:]))
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -272,7 +275,8 @@ func (r *Reader) parseColumn(index int, span Span) (*Column, error) {
 		page := Page{FirstRow: column.Rows, Rows: int64(p.GetLength()), encoding: p.GetEncoding()}
 		page.Buffers = make([]Span, len(p.GetBufferOffsets()))
 		for i := range page.Buffers {
-			if page.Buffers[i], err = r.Span(p.GetBufferOffsets()[i], p.GetBufferSizes()[i]); err != nil {
+			page.Buffers[i], err = r.Span(p.GetBufferOffsets()[i], p.GetBufferSizes()[i])
+			if err != nil {
 				return nil, err
 			}
 			column.Bytes += page.Buffers[i].Size

@@ -70,7 +70,8 @@ func (w *Writer) AddGlobal(data []byte) (int, error) {
 func (w *Writer) Finish(s *schema.Schema, rows int64) (int64, error) {
 	descriptor := &pb.FileDescriptor{Schema: &pb.Schema{Fields: s.Proto(), Metadata: s.Metadata}, Length: uint64(rows)}
 	var err error
-	if w.globals[0], err = w.WriteBuffer(w.marshal(nil, descriptor)); err != nil {
+	w.globals[0], err = w.WriteBuffer(w.marshal(nil, descriptor))
+	if err != nil {
 		return 0, err
 	}
 	var tail []byte

@@ -87,7 +87,8 @@ func (t *Table) expand(out, src []byte, starts *[blockCodes + 2]uint16) (used in
 				pos += length
 				continue
 			}
-			if i++; code != escape || i == len(src) {
+			i++
+			if code != escape || i == len(src) {
 				return 0, false
 			}
 			starts[i], out[pos] = inEscape, src[i]

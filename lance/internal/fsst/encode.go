@@ -95,7 +95,8 @@ func (m *matcher) match(word uint64, remaining int) step {
 		s = found
 	}
 	if s.consumed() > remaining {
-		if s = m.short[uint16(word)]; remaining == 1 {
+		s = m.short[uint16(word)]
+		if remaining == 1 {
 			s = m.singles[byte(word)]
 		}
 	}
@@ -182,7 +183,8 @@ func encodePairs[I, O Offset](e *Encoder, dst, src []byte, offsets []I, ends []O
 		_ = out[n+2*len(value)]
 		for len(value) > 0 {
 			read, written := pairWords(&e.pairs, unsafe.Pointer(&out[n]), value)
-			if n += written; read == len(value) {
+			n += written
+			if read == len(value) {
 				break
 			}
 			slow := value[read:min(read+8, len(value))]

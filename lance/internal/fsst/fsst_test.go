@@ -165,7 +165,8 @@ func TestKernelAgreesWithPlainGo(t *testing.T) {
 	for round := range 600 {
 		symbols := make([]symbol, 1+r.IntN(maxSymbols))
 		for i := range symbols {
-			if symbols[i] = (symbol{r.Uint64N(256), 1}); r.IntN(4) < round%5 {
+			symbols[i] = (symbol{r.Uint64N(256), 1})
+			if r.IntN(4) < round%5 {
 				symbols[i] = symbol{256 + r.Uint64N(1<<16-256), 2}
 			}
 		}

@@ -76,7 +76,8 @@ func ParseTable(stored []byte) (*Table, error) {
 		}
 		t.symbols[code] = binary.LittleEndian.Uint64(stored[8+8*code:])
 		t.lengths[code] = uint64(length)
-		if short[code] = uint16(t.symbols[code] & (1<<(8*length) - 1)); length > 2 || length == 2 && short[code] < 256 {
+		short[code] = uint16(t.symbols[code] & (1<<(8*length) - 1))
+		if length > 2 || length == 2 && short[code] < 256 {
 			t.short = nil
 		}
 	}

@@ -45,7 +45,8 @@ func (e *Encoder) Append(dst, text []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if e.skipSpace(); e.at < len(text) {
+	e.skipSpace()
+	if e.at < len(text) {
 		return nil, e.expected("the end of the value")
 	}
 	if root.header == 0 {
@@ -186,13 +187,15 @@ func (e *Encoder) parseContainer(kind uint32, closer string, depth int) (node, e
 }
 
 func (e *Encoder) parseKey() error {
-	if e.skipSpace(); !e.accept(`"`) {
+	e.skipSpace()
+	if !e.accept(`"`) {
 		return e.expected("a key in double quotes")
 	}
 	if err := e.parseString(); err != nil {
 		return err
 	}
-	if e.skipSpace(); !e.accept(":") {
+	e.skipSpace()
+	if !e.accept(":") {
 		return e.expected("':'")
 	}
 	return nil
@@ -239,7 +242,8 @@ func (e *Encoder) codeUnit(at int) (rune, bool) {
 func (e *Encoder) unescapeRune(r rune) {
 	if utf16.IsSurrogate(r) {
 		low, _ := e.codeUnit(e.at + escapeLen)
-		if r = utf16.DecodeRune(r, low); r == utf8.RuneError {
+		r = utf16.DecodeRune(r, low)
+		if r == utf8.RuneError {
 			// UTF-8 cannot hold half a pair. Lance keeps the escape as it was written.
 			e.payloads = append(e.payloads, e.text[e.at:][:escapeLen]...)
 			e.at += escapeLen
@@ -258,13 +262,15 @@ func (e *Encoder) parseNumber() error {
 		return e.expected("a value")
 	}
 	if e.accept(".") {
-		if integer = false; !e.digits() {
+		integer = false
+		if !e.digits() {
 			return e.expected("a digit")
 		}
 	}
 	if e.accept("e") || e.accept("E") {
 		_ = e.accept("+") || e.accept("-")
-		if integer = false; !e.digits() {
+		integer = false
+		if !e.digits() {
 			return e.expected("a digit")
 		}
 	}

@@ -156,7 +156,8 @@ func appendDecimalText(dst, value []byte, scale int) []byte {
 		digits = append(bytes.Repeat([]byte{'0'}, missing), digits...)
 	}
 	point := len(digits) - scale
-	if dst = append(dst, digits[:point]...); scale > 0 {
+	dst = append(dst, digits[:point]...)
+	if scale > 0 {
 		dst = append(append(dst, '.'), digits[point:]...)
 	}
 	return dst

@@ -54,12 +54,14 @@ func appendContainer(dst, container []byte, depth int) ([]byte, error) {
 			dst = append(dst, ',')
 		}
 		if kind == headerObject {
-			if dst, err = keys.appendNext(dst, depth); err != nil {
+			dst, err = keys.appendNext(dst, depth)
+			if err != nil {
 				return nil, err
 			}
 			dst = append(dst, ':')
 		}
-		if dst, err = values.appendNext(dst, depth+1); err != nil {
+		dst, err = values.appendNext(dst, depth+1)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -96,7 +98,8 @@ func (m *members) appendNext(dst []byte, depth int) ([]byte, error) {
 			return appendQuoted(dst, payload), nil
 		}
 	case entryNumber:
-		if dst, ok = appendNumberText(dst, payload); ok {
+		dst, ok = appendNumberText(dst, payload)
+		if ok {
 			return dst, nil
 		}
 	case entryContainer:

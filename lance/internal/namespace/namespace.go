@@ -65,7 +65,8 @@ type object struct {
 // Read reads the __manifest at root, if there is one.
 func Read(ctx context.Context, root string) (_ *Namespace, err error) {
 	n := &Namespace{}
-	if n.Store, err = store.At(ctx, root); err != nil {
+	n.Store, err = store.At(ctx, root)
+	if err != nil {
 		return nil, err
 	}
 	if info, err := n.Store.Stat(ctx, ""); err == nil && !info.Dir {
@@ -191,13 +192,15 @@ func (n *Namespace) inspect(ctx context.Context, folders []string, wanted func(n
 		if !fs.ValidPath(t.Folder) || t.Folder == "." || strings.Contains(t.Folder, `\`) {
 			return nil, fault.Unsupported("the catalog %s puts table %q at %q, outside itself; give the table's path instead", n.Store.Path(""), t.Name, o.location)
 		}
-		if t.State, _, err = n.stateOf(ctx, t.Folder); err != nil {
+		t.State, _, err = n.stateOf(ctx, t.Folder)
+		if err != nil {
 			return nil, err
 		}
 		if t.State == Absent {
 			t.State = Declared
 		}
-		if found = append(found, t); len(o.levels) == 1 {
+		found = append(found, t)
+		if len(o.levels) == 1 {
 			taken[t.Name+Suffix] = true
 		}
 	}
@@ -272,7 +275,8 @@ func (n *Namespace) Register(ctx context.Context, levels []string, folder string
 		if err == nil && newer == nil || errors.Is(err, fault.ErrUnknown) {
 			return err
 		}
-		if cutter.Discard(ctx); err != nil {
+		cutter.Discard(ctx)
+		if err != nil {
 			return err
 		}
 		if err := n.load(ctx, newer.(*dataset.Snapshot)); err != nil {

@@ -73,7 +73,8 @@ func TestVersionsRoundTrip(t *testing.T) {
 			want[offset] = version
 		}
 		var err error
-		if v, err = ParseVersions(v.With(offsets, version).Encode()); err != nil || !slices.Equal(v.At(Offsets(0, int(v.Len()))), want) {
+		v, err = ParseVersions(v.With(offsets, version).Encode())
+		if err != nil || !slices.Equal(v.At(Offsets(0, int(v.Len()))), want) {
 			t.Fatalf("version %d did not come back: %v", version, err)
 		}
 	}

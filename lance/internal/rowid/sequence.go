@@ -67,7 +67,8 @@ func parseNumbers(m *pb.Numbers) (n numbers, err error) {
 	case *pb.Numbers_U64Array:
 		packed, n.width = a.U64Array, 8
 	}
-	if n.base, n.data = packed.GetBase(), packed.GetOffsets(); n.width == 0 || len(n.data)%n.width != 0 {
+	n.base, n.data = packed.GetBase(), packed.GetOffsets()
+	if n.width == 0 || len(n.data)%n.width != 0 {
 		return n, errMalformed
 	}
 	return n, nil
@@ -94,7 +95,8 @@ func Range(start uint64, n int64) *Sequence {
 }
 
 func (s *Sequence) add(g segment) error {
-	if g.first, s.length = s.length, s.length+g.count; s.length > math.MaxUint32+1 {
+	g.first, s.length = s.length, s.length+g.count
+	if s.length > math.MaxUint32+1 {
 		return errMalformed
 	}
 	if g.count > 0 {
@@ -151,7 +153,8 @@ func (s *Sequence) addBitmap(m *pb.Segment_RangeWithBitmap) error {
 	for i := range g.words {
 		var word [8]byte
 		copy(word[:], bitmap[8*i:])
-		if g.words[i] = binary.LittleEndian.Uint64(word[:]); span-64*uint64(i) < 64 {
+		g.words[i] = binary.LittleEndian.Uint64(word[:])
+		if span-64*uint64(i) < 64 {
 			g.words[i] &= 1<<(span%64) - 1
 		}
 		g.ranks[i] = g.count
@@ -239,7 +242,8 @@ func (g *segment) findInArray(ids []uint64, offsets []uint32) []uint32 {
 		if isLast {
 			to++
 		}
-		if ids = ids[from:max(from, to)]; int64(len(ids)) < g.count {
+		ids = ids[from:max(from, to)]
+		if int64(len(ids)) < g.count {
 			for _, id := range ids {
 				if i := int64(sort.Search(int(g.count), func(i int) bool { return g.array.at(int64(i)) >= id })); i < g.count && g.array.at(i) == id {
 					offsets = append(offsets, uint32(g.first+i))

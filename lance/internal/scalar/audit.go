@@ -64,14 +64,16 @@ func (b *btree) audit(ctx context.Context, wanted func(uint64) bool) (t Tally, e
 			return t, err
 		}
 		k.reset(b.typ.wide)
-		if b.typ.add(&k, a); !b.inPlace(a, &k, from) {
+		b.typ.add(&k, a)
+		if !b.inPlace(a, &k, from) {
 			return t, b.data.damaged("its values are out of order, or not where " + lookupFile + " says")
 		}
 		hashes, err := hashValues(a)
 		if err != nil {
 			return t, err
 		}
-		if a, err = ids.Borrow(int64(start), from+n-start); err != nil {
+		a, err = ids.Borrow(int64(start), from+n-start)
+		if err != nil {
 			return t, err
 		}
 		for i, id := range valuesOf[uint64](a) {

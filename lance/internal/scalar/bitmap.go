@@ -75,7 +75,8 @@ func (b *bitmaps) Holds(ctx context.Context, test func([]uint64) bool) (bool, er
 		set, err = next(ctx)
 		for _, p := range set {
 			for each, n := p.low.ManyIterator(), len(ids); n == len(ids); {
-				if n = each.NextMany64(p.high, ids); test(ids[:n]) {
+				n = each.NextMany64(p.high, ids)
+				if test(ids[:n]) {
 					return true, nil
 				}
 			}
@@ -125,7 +126,8 @@ func (b *bitmaps) sets(rows []uint32) (func(context.Context) ([]part, error), er
 	var loaded *array.Binary
 	var at int
 	return func(ctx context.Context) ([]part, error) {
-		if at++; loaded == nil || at == loaded.Len() {
+		at++
+		if loaded == nil || at == loaded.Len() {
 			n := 1
 			for n < min(step, len(rows)) && rows[n] > rows[n-1] {
 				n++

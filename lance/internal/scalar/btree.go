@@ -47,14 +47,17 @@ func openBTree(t keyType, open func(string) (*file.Reader, error)) (Segment, err
 	b := &btree{typ: t, pageRows: pageRows}
 	if size, ok := lookup.Schema.Metadata["batch_size"]; ok {
 		n, err := strconv.ParseUint(string(size), 10, 31)
-		if b.pageRows = int(n); err != nil || n == 0 {
+		b.pageRows = int(n)
+		if err != nil || n == 0 {
 			return nil, lookup.damaged("its page size is impossible")
 		}
 	}
-	if b.data, err = openFile(open, pagesFile, pagesSchema(t)); err != nil {
+	b.data, err = openFile(open, pagesFile, pagesSchema(t))
+	if err != nil {
 		return nil, err
 	}
-	if b.rows = int(b.data.Rows); int(lookup.Rows) != (b.rows+b.pageRows-1)/b.pageRows {
+	b.rows = int(b.data.Rows)
+	if int(lookup.Rows) != (b.rows+b.pageRows-1)/b.pageRows {
 		return nil, lookup.damaged("it does not have one row for each page")
 	}
 	return b, b.readLookup(lookup)
@@ -63,7 +66,8 @@ func openBTree(t keyType, open func(string) (*file.Reader, error)) (Segment, err
 func (b *btree) readLookup(lookup indexFile) (err error) {
 	var columns [4]arrow.Array
 	for i, field := range lookup.Schema.Fields {
-		if columns[i], err = lookup.ReadAll(field.Name); err != nil {
+		columns[i], err = lookup.ReadAll(field.Name)
+		if err != nil {
 			return err
 		}
 	}
@@ -134,7 +138,8 @@ func (b *btree) Holds(ctx context.Context, test func([]uint64) bool) (bool, erro
 		column, err := b.data.Column("ids")
 		for row, end := b.rows*w/workers, b.rows*(w+1)/workers; err == nil && row < end && !found.Load(); row += batchRows {
 			var ids arrow.Array
-			if ids, err = column.Borrow(int64(row), min(batchRows, end-row)); err != nil {
+			ids, err = column.Borrow(int64(row), min(batchRows, end-row))
+			if err != nil {
 				break
 			}
 			if err = ctx.Err(); test(valuesOf[uint64](ids)) {
@@ -152,7 +157,8 @@ type span struct{ lo, hi int }
 // search returns the rows of some of the ranges.
 func (b *btree) search(ctx context.Context, r *ranges, from, to int) (spans []span, err error) {
 	s := seeker{btree: b, ctx: ctx, page: b.nulls / b.pageRows, row: b.nulls}
-	if s.values, err = b.data.Column("values"); err != nil {
+	s.values, err = b.data.Column("values")
+	if err != nil {
 		return nil, err
 	}
 	valueBytes := b.valueBytes(s.values)
@@ -161,7 +167,8 @@ func (b *btree) search(ctx context.Context, r *ranges, from, to int) (spans []sp
 	s.values.Expect(func(yield func(lo, hi int) bool) {
 		for i, next := from, s.page; i < to && next < b.max.len(); i++ {
 			if page := gallop(b.max, max(next-1, s.page), r.low, i, 0); page >= next && page < b.max.len() {
-				if next = page + 1; !yield(page*b.pageRows, min(next*b.pageRows, b.rows)) {
+				next = page + 1
+				if !yield(page*b.pageRows, min(next*b.pageRows, b.rows)) {
 					return
 				}
 			}
@@ -174,7 +181,8 @@ func (b *btree) search(ctx context.Context, r *ranges, from, to int) (spans []sp
 		}
 		hi := b.rows
 		if !r.endless {
-			if hi, err = s.seek(r.high, i, 1); err != nil {
+			hi, err = s.seek(r.high, i, 1)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -262,7 +270,8 @@ func (s *seeker) seek(k *keys, i, bias int) (int, error) {
 	if s.row == s.rows {
 		return s.row, nil
 	}
-	if s.page = gallop(s.max, s.page, k, i, bias); s.page == s.max.len() {
+	s.page = gallop(s.max, s.page, k, i, bias)
+	if s.page == s.max.len() {
 		s.row = s.rows
 		return s.row, nil
 	}

@@ -94,7 +94,8 @@ func (s *Sorter) Add(ctx context.Context, values arrow.Array, ids []uint64) (err
 				s.held.ids = append(s.held.ids, id)
 			}
 		}
-		if values, err = column.Take(values, validRows(values)); err != nil {
+		values, err = column.Take(values, validRows(values))
+		if err != nil {
 			return err
 		}
 	}
@@ -107,7 +108,8 @@ func (s *Sorter) Flush(ctx context.Context) (err error) {
 	b, held := s.builder, &s.held
 	var r run
 	for nulls := range slices.Chunk(s.nulls, blockRows) {
-		if r, err = b.put(ctx, r, batch{ids: slices.Clone(nulls)}); err != nil {
+		r, err = b.put(ctx, r, batch{ids: slices.Clone(nulls)})
+		if err != nil {
 			return err
 		}
 	}
@@ -120,11 +122,13 @@ func (s *Sorter) Flush(ctx context.Context) (err error) {
 	for some := range slices.Chunk(pairs, min(blockRows, 1+blockBytes*held.len()/(1+len(held.bytes)))) {
 		block := batch{held.pick(some), make([]uint64, len(some))}
 		for i, p := range some {
-			if block.ids[i] = p.load; held.wide() {
+			block.ids[i] = p.load
+			if held.wide() {
 				block.ids[i] = held.ids[p.load]
 			}
 		}
-		if r, err = b.put(ctx, r, block); err != nil {
+		r, err = b.put(ctx, r, block)
+		if err != nil {
 			return err
 		}
 	}
@@ -201,7 +205,8 @@ func (b *Builder) reduceRuns(ctx context.Context) error {
 				break
 			}
 			block.words, block.ids = slices.Clone(block.words), slices.Clone(block.ids)
-			if joined, err = b.put(ctx, joined, block); err != nil {
+			joined, err = b.put(ctx, joined, block)
+			if err != nil {
 				return err
 			}
 			if err := ctx.Err(); err != nil {

@@ -30,14 +30,16 @@ func (k *keys) at(i int) []byte { return k.bytes[k.offsets[i]:k.offsets[i+1]] }
 
 // reset empties k and keeps its memory.
 func (k *keys) reset(wide bool) {
-	if k.words, k.bytes = k.words[:0], k.bytes[:0]; wide {
+	k.words, k.bytes = k.words[:0], k.bytes[:0]
+	if wide {
 		k.offsets = append(k.offsets[:0], 0)
 	}
 }
 
 // add appends the keys from lo up to hi of another list.
 func (k *keys) add(from *keys, lo, hi int) {
-	if k.words = append(k.words, from.words[lo:hi]...); k.wide() {
+	k.words = append(k.words, from.words[lo:hi]...)
+	if k.wide() {
 		shift := int64(len(k.bytes)) - from.offsets[lo]
 		for _, offset := range from.offsets[lo+1 : hi+1] {
 			k.offsets = append(k.offsets, offset+shift)
@@ -119,7 +121,8 @@ func (t keyType) add(k *keys, a arrow.Array) {
 		start := len(k.bytes)
 		k.bytes = append(k.bytes, column.Values(d)...)
 		for at := start; at < len(k.bytes); at += t.width {
-			if k.offsets = append(k.offsets, int64(at+t.width)); id != arrow.FIXED_SIZE_BINARY {
+			k.offsets = append(k.offsets, int64(at+t.width))
+			if id != arrow.FIXED_SIZE_BINARY {
 				slices.Reverse(k.bytes[at : at+t.width])
 				k.bytes[at] ^= 0x80
 			}

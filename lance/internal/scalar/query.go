@@ -21,8 +21,10 @@ type ranges struct {
 
 func (t keyType) ranges(q table.Query) (r ranges, err error) {
 	if values := q.Values; values != nil {
-		if r.nulls = values.NullN() > 0; r.nulls {
-			if values, err = column.Take(values, validRows(values)); err != nil {
+		r.nulls = values.NullN() > 0
+		if r.nulls {
+			values, err = column.Take(values, validRows(values))
+			if err != nil {
 				return r, err
 			}
 		}
@@ -87,7 +89,8 @@ func (t keyType) floatRanges(r ranges) ranges {
 			low, high = append(low, lo), append(high, hi)
 		}
 	}
-	if low, high = append(low, infinity+1), append(high, math.MaxUint64); !nans {
+	low, high = append(low, infinity+1), append(high, math.MaxUint64)
+	if !nans {
 		low, high = low[1:len(low)-1], high[1:len(high)-1]
 	}
 	return ranges{low: &keys{words: low}, high: &keys{words: high}, nulls: r.nulls}

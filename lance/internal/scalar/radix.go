@@ -80,7 +80,8 @@ func sortWide(k *keys, pairs, scratch []pair, depth int) {
 			n++
 		}
 		tied := pairs[:n]
-		if pairs = pairs[n:]; n == 1 {
+		pairs = pairs[n:]
+		if n == 1 {
 			continue
 		}
 		if depth >= radixDepth || !slices.ContainsFunc(tied, func(p pair) bool { return len(k.at(int(p.load))) > depth }) {
@@ -121,7 +122,8 @@ func (o *ordering) of(k *keys) []pair {
 	for i, word := range k.words {
 		pairs[i] = pair{word, uint64(i)}
 	}
-	if sortPairs(pairs, scratch); k.wide() {
+	sortPairs(pairs, scratch)
+	if k.wide() {
 		sortWide(k, pairs, scratch, 8)
 	}
 	return pairs

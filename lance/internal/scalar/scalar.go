@@ -90,11 +90,13 @@ func openFile(open func(string) (*file.Reader, error), name string, want *arrow.
 	if err != nil {
 		return f, err
 	}
-	if f.File, err = decode.NewFile(reader); err != nil {
+	f.File, err = decode.NewFile(reader)
+	if err != nil {
 		return f, err
 	}
 	same := func(a, b arrow.Field) bool { return a.Name == b.Name && arrow.TypeEqual(a.Type, b.Type) }
-	if f.name = reader.Name(); !slices.EqualFunc(f.Schema.Plain().Fields(), want.Fields(), same) {
+	f.name = reader.Name()
+	if !slices.EqualFunc(f.Schema.Plain().Fields(), want.Fields(), same) {
 		return f, reader.Unsupported("other columns than an index of this column should have")
 	}
 	if f.Rows >= 1<<32 {

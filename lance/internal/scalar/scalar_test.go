@@ -337,7 +337,8 @@ func TestSortPairsIsStable(t *testing.T) {
 			pairs[i] = pair{r.Uint64() & mask, uint64(i)}
 		}
 		want := slices.SortedStableFunc(slices.Values(pairs), func(a, b pair) int { return cmp.Compare(a.word, b.word) })
-		if sortPairs(pairs, make([]pair, len(pairs))); !slices.Equal(pairs, want) {
+		sortPairs(pairs, make([]pair, len(pairs)))
+		if !slices.Equal(pairs, want) {
 			t.Fatalf("%d words under the mask %x are out of order", len(pairs), mask)
 		}
 	}

@@ -48,7 +48,8 @@ func remapped(next stream, remap Remap) stream {
 				return b, err
 			}
 			remap(b.ids)
-			if b = b.withoutDropped(); len(b.ids) > 0 {
+			b = b.withoutDropped()
+			if len(b.ids) > 0 {
 				return b, nil
 			}
 		}
@@ -69,7 +70,8 @@ func (b *batch) withoutDropped() batch {
 		if wide && id != Dropped {
 			b.offsets[n+1] = b.offsets[n] + int64(copy(b.bytes[b.offsets[n]:], b.at(i)))
 		}
-		if words[n], ids[n] = words[i], id; id != Dropped {
+		words[n], ids[n] = words[i], id
+		if id != Dropped {
 			step = 1
 		}
 		n += step
@@ -100,7 +102,8 @@ type merger struct {
 func (m *merger) next(ctx context.Context) (_ batch, err error) {
 	for side, input := range m.inputs {
 		if input != nil && len(m.heads[side].ids) == 0 {
-			if m.heads[side], err = input(ctx); err != nil {
+			m.heads[side], err = input(ctx)
+			if err != nil {
 				return batch{}, err
 			}
 			if len(m.heads[side].ids) == 0 {
@@ -187,11 +190,13 @@ func (b *btree) entries() (stream, error) {
 		if start < b.nulls {
 			end = b.nulls
 		}
-		if row = min(start+step, end); row == start {
+		row = min(start+step, end)
+		if row == start {
 			return batch{}, nil
 		}
 		var v, i arrow.Array
-		if v, err = values.Borrow(int64(start), row-start); err == nil {
+		v, err = values.Borrow(int64(start), row-start)
+		if err == nil {
 			i, err = ids.Borrow(int64(start), row-start)
 		}
 		if err != nil {
@@ -267,7 +272,8 @@ func (e *expansion) batch(ctx context.Context) (_ batch, err error) {
 		case e.at+1 == len(e.rows):
 			return *out, nil
 		default:
-			if e.parts, err = e.next(ctx); err != nil {
+			e.parts, err = e.next(ctx)
+			if err != nil {
 				return batch{}, err
 			}
 			e.at++
@@ -285,7 +291,8 @@ func (e *expansion) expand() {
 		room = min(most, 1+batchBytes/(1+len(e.keys.at(row))))
 	}
 	n := e.rest(grow(&out.ids, room))
-	if out.ids = out.ids[:before+n]; n < room {
+	out.ids = out.ids[:before+n]
+	if n < room {
 		e.rest = nil
 	}
 	for ; n > 0 && e.at >= e.nulls; n-- {

@@ -122,7 +122,8 @@ type pageSummaries struct {
 
 func (p *pageSummaries) add(b *batch) {
 	start := p.rows
-	if p.rows += len(b.ids); b.null() {
+	p.rows += len(b.ids)
+	if b.null() {
 		p.nulls = p.rows
 		return
 	}
@@ -132,7 +133,8 @@ func (p *pageSummaries) add(b *batch) {
 	for i := pageRows - 1 - start%pageRows; i < b.len(); i += pageRows {
 		p.max.add(&b.keys, i, i+1)
 	}
-	if p.last.reset(b.wide()); p.rows%pageRows != 0 {
+	p.last.reset(b.wide())
+	if p.rows%pageRows != 0 {
 		p.last.add(&b.keys, b.len()-1, b.len())
 	}
 }
@@ -145,7 +147,8 @@ func (p *pageSummaries) write(t keyType, out output) (err error) {
 	p.max.add(&p.last, 0, p.last.len())
 	var ends [2]arrow.Array
 	for i, k := range []*keys{&p.min, &p.max} {
-		if ends[i], err = column.Concat([]arrow.Array{column.Nulls(t.DataType, pages-k.len()), t.array(k)}); err != nil {
+		ends[i], err = column.Concat([]arrow.Array{column.Nulls(t.DataType, pages-k.len()), t.array(k)})
+		if err != nil {
 			return err
 		}
 	}

@@ -51,7 +51,8 @@ func appendFields(list []*pb.Field, siblings []arrow.Field, parent int32, prefix
 		}
 		p.Id, p.ParentId = int32(len(list)), parent
 		var err error
-		if list, err = appendFields(append(list, p), children, p.GetId(), path+".", depth+1); err != nil {
+		list, err = appendFields(append(list, p), children, p.GetId(), path+".", depth+1)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -42,7 +42,8 @@ type piece struct {
 // half to encoding and later to whole partitions. The caller must call Close.
 func NewBuilder(m *Model, memory int64, tempDir string) *Builder {
 	b := &Builder{Model: m, memory: memory, exchange: exchange.NewLocal(memory/4, tempDir), pieces: make([][]piece, m.Partitions)}
-	if b.partitions = newMatcher(m.centroids.values, m.Dim, 1, m.Metric == Dot); m.Kind == PQ {
+	b.partitions = newMatcher(m.centroids.values, m.Dim, 1, m.Metric == Dot)
+	if m.Kind == PQ {
 		b.words = newMatcher(m.codebook.values, m.Dim, m.SubVectors, false)
 	}
 	return b
@@ -126,7 +127,8 @@ func (e *Encoder) assign() {
 	first, n := len(e.homes), len(e.ids)-len(e.homes)
 	vectors := e.vectors[:n*e.Dim]
 	e.partitions.match(e.space, vectors)
-	if e.homes = append(e.homes, e.space.labels[0][:n]...); e.Kind != PQ {
+	e.homes = append(e.homes, e.space.labels[0][:n]...)
+	if e.Kind != PQ {
 		return
 	}
 	for row := 0; row < n && e.Metric != Dot; row++ {
@@ -195,7 +197,8 @@ func (b *Builder) entries(ctx context.Context, partition int, old *oldGraph) ite
 	return func(yield func(block, error) bool) {
 		for i, s := range b.segments {
 			for some, err := range s.read(ctx, partition, true) {
-				if s.remap(some.ids); i == 0 && old != nil {
+				s.remap(some.ids)
+				if i == 0 && old != nil {
 					old.note(some.ids)
 				}
 				if !yield(some.kept(b.codeBytes()), err) {
@@ -206,7 +209,8 @@ func (b *Builder) entries(ctx context.Context, partition int, old *oldGraph) ite
 		slices.SortFunc(b.pieces[partition], func(x, y piece) int { return x.run - y.run })
 		for _, p := range b.pieces[partition] {
 			columns, err := b.exchange.Get(ctx, p.ref)
-			if b.exchange.Drop(p.ref); err != nil {
+			b.exchange.Drop(p.ref)
+			if err != nil {
 				yield(block{}, err)
 				return
 			}
@@ -234,7 +238,8 @@ func (b block) kept(width int) block {
 		if id == Dropped {
 			continue
 		}
-		if b.ids[n] = id; n < i {
+		b.ids[n] = id
+		if n < i {
 			copy(b.codes[n*width:][:width], b.codes[i*width:])
 		}
 		n++

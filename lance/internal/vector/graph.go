@@ -227,7 +227,8 @@ func (w *walker) choose(e list, candidates []candidate, n int) {
 	*e.count, w.spare = 0, w.spare[:0]
 	for len(candidates) > 0 && int(*e.count) < n {
 		c, rest := candidates[0], candidates[1:]
-		if e.add(c.node(), c.distance()); int(*e.count) == n {
+		e.add(c.node(), c.distance())
+		if int(*e.count) == n {
 			break
 		}
 		w.nodes, candidates = w.nodes[:0], rest[:0]
@@ -242,7 +243,8 @@ func (w *walker) choose(e list, candidates []candidate, n int) {
 			}
 		}
 	}
-	if *e.diverse = *e.count; int(*e.count) < n {
+	*e.diverse = *e.count
+	if int(*e.count) < n {
 		slices.Sort(w.spare)
 		for _, c := range w.spare[:min(len(w.spare), n-int(*e.count))] {
 			e.add(c.node(), c.distance())
@@ -274,7 +276,8 @@ func (w *walker) link(l *layer, node, end uint32, distance float32) {
 			break
 		}
 	}
-	if e.add(end, distance); diverse {
+	e.add(end, distance)
+	if diverse {
 		for i := len(between) - 1; i >= 0; i-- {
 			if e.distances[i] > distance && between[i] < e.distances[i] {
 				*e.diverse--

@@ -86,7 +86,8 @@ func (g *graph) lay(old *oldGraph) (levels []uint8, order []uint32) {
 	if old != nil {
 		for level, l := range old.layers[:min(len(old.layers), g.Levels)] {
 			for _, node := range l.nodes {
-				if node = old.place[node]; node != gone {
+				node = old.place[node]
+				if node != gone {
 					levels[node], top, g.entry = uint8(level), level, node
 				}
 			}
@@ -175,7 +176,8 @@ func (w *walker) place(node uint32, level int) {
 			breadth = 1
 		}
 		w.search(w.layers[at], node, start, breadth)
-		if start = w.beam[0].node(); at <= level {
+		start = w.beam[0].node()
+		if at <= level {
 			w.choose(w.layers[at].list(node), w.beam, w.Edges)
 		}
 	}

@@ -107,7 +107,8 @@ func (t trainer) kmeans(ctx context.Context, vectors []float32, k, parts int) ([
 					continue
 				}
 				changed++
-				if move(partOf(row, part), part*k+now, 1); round > 0 {
+				move(partOf(row, part), part*k+now, 1)
+				if round > 0 {
 					move(partOf(row, part), part*k+was, -1)
 				}
 			}

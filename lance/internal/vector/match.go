@@ -32,7 +32,8 @@ func newMatcher(centroids []float32, dim, parts int, byProduct bool) *matcher {
 				continue
 			}
 			for d, x := range own[j*width:][:width] {
-				if x -= center[d]; !byProduct {
+				x -= center[d]
+				if !byProduct {
 					slots[0] += x * x / 2
 				}
 				slots[(d+1)*groupSize] = -x

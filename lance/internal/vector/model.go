@@ -139,7 +139,8 @@ func (s *Sample) Train(ctx context.Context, counter func(stage string, total int
 	if err != nil {
 		return nil, err
 	}
-	switch m.centroids = m.newTensor(centroids); {
+	m.centroids = m.newTensor(centroids)
+	switch {
 	case m.Kind == PQ:
 		t.advance, t.byDirection = counter("finding the codebook", int64(maxRounds<<m.Bits)), false
 		err = m.trainCodebook(ctx, t, vectors[:min(len(vectors), samplePerCentroid<<m.Bits*m.Dim)])

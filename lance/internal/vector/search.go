@@ -33,7 +33,8 @@ func (n *Nearest) Add(h Hit) {
 	if h.Distance != h.Distance || n.full && h.Distance > n.hits[n.K-1].Distance {
 		return
 	}
-	if n.hits = append(n.hits, h); len(n.hits) > 2*n.K+64 {
+	n.hits = append(n.hits, h)
+	if len(n.hits) > 2*n.K+64 {
 		n.Sorted()
 	}
 }
@@ -141,7 +142,8 @@ func (m *Model) measurer(q Query, partition int) func(code []byte) float32 {
 			return m.Metric.distance(q.vector, v)
 		}
 	}
-	if copy(v, q.vector); m.Metric != Dot {
+	copy(v, q.vector)
+	if m.Metric != Dot {
 		subtract(v, v, m.centroid(partition))
 	}
 	words, width := 1<<m.Bits, m.Dim/m.SubVectors

@@ -106,10 +106,12 @@ func (f *segmentFile) text(key string) string {
 }
 
 func (f *segmentFile) open(name string, open func(string) (*file.Reader, error)) (err error) {
-	if f.reader, err = open(name); err != nil {
+	f.reader, err = open(name)
+	if err != nil {
 		return err
 	}
-	if f.File, err = decode.NewFile(f.reader); err != nil {
+	f.File, err = decode.NewFile(f.reader)
+	if err != nil {
 		return err
 	}
 	number, err := strconv.Atoi(f.text(partitionsKey))
@@ -190,11 +192,13 @@ func Open(shape Shape, open func(name string) (*file.Reader, error)) (_ *Segment
 	if json.Unmarshal([]byte(s.index.text(indexKey)), &record) != nil {
 		return nil, s.index.damaged("it does not say what type of index it is")
 	}
-	if s.Metric, err = ParseMetric(record.Metric); err != nil || ParseKind(record.Type) == 0 {
+	s.Metric, err = ParseMetric(record.Metric)
+	if err != nil || ParseKind(record.Type) == 0 {
 		return nil, fault.Unsupported("it is of the type %q with the metric %q, which graft cannot read", record.Type, record.Metric)
 	}
 	s.Kind, s.Partitions = ParseKind(record.Type), len(s.index.partitions.Lengths)
-	if s.centroids, err = s.index.tensor(s.index.partitions.Centroids, s.Partitions, shape); err != nil {
+	s.centroids, err = s.index.tensor(s.index.partitions.Centroids, s.Partitions, shape)
+	if err != nil {
 		return nil, err
 	}
 	if err := s.entries.open(entriesFile, open); err != nil {
@@ -224,7 +228,8 @@ func (s *Segment) readQuantizer() error {
 		if err != nil {
 			return err
 		}
-		if s.bounds = list[0].Bounds; list[0].Bits != 8 {
+		s.bounds = list[0].Bounds
+		if list[0].Bits != 8 {
 			return s.entries.reader.Unsupported(fmt.Sprintf("scalar codes of %d bits", list[0].Bits))
 		}
 		if !(s.bounds.step() >= 0 && s.bounds.step() <= math.MaxFloat32) {
@@ -251,7 +256,8 @@ func (s *Segment) readQuantizer() error {
 }
 
 func (s *Segment) readGraphRecords() (err error) {
-	if s.graphs, err = records[graphRecord](&s.index, graphsKey, s.Partitions); err != nil {
+	s.graphs, err = records[graphRecord](&s.index, graphsKey, s.Partitions)
+	if err != nil {
 		return err
 	}
 	// An empty partition may have the default settings, and not the index's.
@@ -292,7 +298,8 @@ func (s *Segment) read(ctx context.Context, partition int, withCodes bool) iter.
 		}
 		for ; err == nil && left > 0; start, left = start+int64(step), left-step {
 			var b block
-			if b, err = s.readBlock(ctx, columns, start, min(step, left), withCodes); err == nil && !yield(b, nil) {
+			b, err = s.readBlock(ctx, columns, start, min(step, left), withCodes)
+			if err == nil && !yield(b, nil) {
 				return
 			}
 		}
@@ -307,14 +314,16 @@ func (s *Segment) readBlock(ctx context.Context, columns [2]*decode.Column, star
 	if err != nil {
 		return b, err
 	}
-	if b.ids = ids.(*array.Uint64).Values(); !withCodes {
+	b.ids = ids.(*array.Uint64).Values()
+	if !withCodes {
 		return b, ctx.Err()
 	}
 	codes, err := columns[1].Read(start, n)
 	if err != nil {
 		return b, err
 	}
-	if b.codes = listBytes(codes); s.transposed {
+	b.codes = listBytes(codes)
+	if s.transposed {
 		b.codes = transposeBytes(b.codes, n)
 	}
 	return b, ctx.Err()

@@ -134,7 +134,8 @@ func (s Shape) admitted(m Metric, values arrow.Array, ids []uint64, room func() 
 			continue
 		}
 		v := room()[:s.Dim]
-		if s.decode(v, stored[row*s.Bytes():][:s.Bytes()]); m.admit(v) {
+		s.decode(v, stored[row*s.Bytes():][:s.Bytes()])
+		if m.admit(v) {
 			use(row, v)
 		}
 	}

@@ -123,7 +123,8 @@ func TestSegmentsFindTheirRows(t *testing.T) {
 			need(0, segment.Audit(ctx, func(ids []uint64) { got = append(got, ids...) }))
 			want := count(0, n)
 			dropThirds(want[:1000])
-			if slices.Sort(got); !segment.Same(m) || !slices.Equal(got, slices.DeleteFunc(slices.Clone(want), func(id uint64) bool { return id == Dropped })) {
+			slices.Sort(got)
+			if !segment.Same(m) || !slices.Equal(got, slices.DeleteFunc(slices.Clone(want), func(id uint64) bool { return id == Dropped })) {
 				t.Fatalf("%+v: the segment has another model, or other ids: %v", spec, got)
 			}
 			found := 0
@@ -299,7 +300,8 @@ func FuzzDetails(f *testing.F) {
 		if err != nil || spec.Kind == 0 {
 			return
 		}
-		if spec, err = spec.Settle(Shape{32, 4}, 1000, ample); err == nil && TypeName(spec.Details()) != spec.Kind.String() {
+		spec, err = spec.Settle(Shape{32, 4}, 1000, ample)
+		if err == nil && TypeName(spec.Details()) != spec.Kind.String() {
 			t.Fatalf("%+v is recorded as %s", spec, TypeName(spec.Details()))
 		}
 	})

@@ -34,7 +34,8 @@ type output struct {
 
 func (o *output) start(out store.Writer, format file.Version, memory int64) error {
 	tree, err := schema.FromArrow(o.columns)
-	if o.file = out; err == nil {
+	o.file = out
+	if err == nil {
 		o.Writer, err = encode.NewWriter(out, tree, format, encode.Options{BufferBytes: min(memory, encode.DefaultBufferBytes)})
 	}
 	return err
@@ -191,7 +192,8 @@ func (w *writer) writePartition(ctx context.Context, partition int) error {
 		} else if err == nil {
 			err = w.writeBlock(b)
 		}
-		if w.advance(int64(len(b.ids))); err != nil {
+		w.advance(int64(len(b.ids)))
+		if err != nil {
 			return err
 		}
 	}
@@ -290,7 +292,8 @@ func (w *writer) writeGraph(g *graph, ids []uint64) error {
 	}
 	record := graphRecord{g.entry, w.graph, make([]int, w.graph.Levels+1)}
 	for level := range w.graph.Levels {
-		if record.Offsets[level+1] = record.Offsets[level]; level >= len(g.layers) {
+		record.Offsets[level+1] = record.Offsets[level]
+		if level >= len(g.layers) {
 			continue
 		}
 		record.Offsets[level+1] += g.layers[level].len()

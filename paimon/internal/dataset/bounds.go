@@ -61,7 +61,8 @@ func (s *Snapshot) stats(g *group, c int) (b row.Bounds, known bool) {
 	b.High, highErr = row.Field(d.File.Stats.High, count, place, was.Type)
 	nulls := meta.Items(d.File.Stats.Nulls)
 	counted := len(nulls) == count && nulls[place] != nil && *nulls[place] >= 0
-	if b.Nulls = 1; counted {
+	b.Nulls = 1
+	if counted {
 		b.Nulls = *nulls[place]
 	}
 	if lowErr != nil || highErr != nil || b.Low.Null != b.High.Null {
@@ -189,7 +190,8 @@ func (known extents[T]) exclude(q table.Query, fragments []uint64, valuesOf func
 			return !ok || !excluded(e)
 		})
 	}
-	if fragments = slices.Clone(fragments); q.Values == nil {
+	fragments = slices.Clone(fragments)
+	if q.Values == nil {
 		var low, high []T
 		if q.Low != nil {
 			low = valuesOf(q.Low)

@@ -104,7 +104,8 @@ func (s *Snapshot) Commit(ctx context.Context, change table.Change) (uint64, err
 	if len(deletions) > 0 {
 		d.next.CommitKind = "OVERWRITE"
 	}
-	if d.next.Operation = "MERGE"; change.Append {
+	d.next.Operation = "MERGE"
+	if change.Append {
 		d.next.Operation = "WRITE"
 	}
 	maps.Copy(d.next.Properties, change.Properties())

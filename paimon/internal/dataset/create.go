@@ -67,7 +67,8 @@ func (t Table) NewBlank(ctx context.Context, columns []arrow.Field, partitionBy 
 	all := map[string]string{optionTracking: "true", optionEvolution: "true", optionVectors: "true"}
 	maps.Copy(all, options)
 	s := &Snapshot{folder: f, state: &state{}, unborn: true, creating: true}
-	if s.schema, err = schema.New(columns, keys, all); err != nil {
+	s.schema, err = schema.New(columns, keys, all)
+	if err != nil {
 		return nil, err
 	}
 	if err := cmp.Or(s.checkKind(), s.schema.CheckOptions()); err != nil {

@@ -71,11 +71,13 @@ func (s *Snapshot) newFile(ctx context.Context, partition []byte, bucket int32, 
 			w.stats = append(w.stats, stats)
 		}
 	}
-	if w.out, err = s.store.Create(ctx, w.Path); err != nil {
+	w.out, err = s.store.Create(ctx, w.Path)
+	if err != nil {
 		return nil, err
 	}
 	options := parquet.WriterOptions{Codec: codec, Bare: true, Workers: cmp.Or(limits.Workers, runtime.GOMAXPROCS(0)), GroupBytes: limits.Bytes / 2}
-	if w.parquet, err = parquet.NewWriter(w.out, arrow.NewSchema(fields, nil), options); err != nil {
+	w.parquet, err = parquet.NewWriter(w.out, arrow.NewSchema(fields, nil), options)
+	if err != nil {
 		w.out.Abort()
 		return nil, err
 	}
@@ -141,7 +143,8 @@ func (s *Snapshot) ReplaceColumns(ctx context.Context, fragment uint64, columns 
 	if len(w.columns) == 0 {
 		return w, nil
 	}
-	if w.file, err = s.newFile(ctx, g.anchor.Partition, g.anchor.Bucket, w.columns, limits); err != nil {
+	w.file, err = s.newFile(ctx, g.anchor.Partition, g.anchor.Bucket, w.columns, limits)
+	if err != nil {
 		return nil, err
 	}
 	var names []string

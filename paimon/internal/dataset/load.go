@@ -36,7 +36,8 @@ func read[T any](ctx context.Context, f *folder, kind meta.Container[T], name st
 	if name == "" {
 		return r, nil
 	}
-	if name = manifestDir + name; !fs.ValidPath(name) {
+	name = manifestDir + name
+	if !fs.ValidPath(name) {
 		return r, f.damaged(manifestDir, fmt.Errorf("%q is no name of a manifest", name))
 	}
 	data, err := store.ReadFixed(ctx, f.store, name)
@@ -157,19 +158,23 @@ func live(entries []*meta.Entry) (kept []*meta.Entry, _ error) {
 
 func (f *folder) load(ctx context.Context, h head, schemaID int64) (s *Snapshot, err error) {
 	s = &Snapshot{folder: f, state: &state{head: h, byID: map[uint64]*group{}}}
-	if s.schema, err = f.schema(ctx, schemaID); err != nil {
+	s.schema, err = f.schema(ctx, schemaID)
+	if err != nil {
 		return nil, err
 	}
 	if err := s.checkKind(); err != nil {
 		return nil, err
 	}
-	if s.contents, err = f.readContents(ctx, h); err != nil {
+	s.contents, err = f.readContents(ctx, h)
+	if err != nil {
 		return nil, err
 	}
-	if s.entries, err = f.readEntries(ctx, s.manifests.items); err != nil {
+	s.entries, err = f.readEntries(ctx, s.manifests.items)
+	if err != nil {
 		return nil, err
 	}
-	if s.entries.items, err = live(s.entries.items); err != nil {
+	s.entries.items, err = live(s.entries.items)
+	if err != nil {
 		return nil, s.broken(err)
 	}
 	if err := s.formGroups(ctx); err != nil {
@@ -293,7 +298,8 @@ func (s *Snapshot) attachVectors(ctx context.Context) error {
 			g.vector.Count = new(int64(deleted.GetCardinality()))
 		}
 		f := table.Fragment{ID: uint64(g.first), Rows: g.rows, Deleted: *cmp.Or(g.vector.Count, new(int64))}
-		if s.fragments[i] = f; f.Deleted < 0 || f.Deleted > f.Rows {
+		s.fragments[i] = f
+		if f.Deleted < 0 || f.Deleted > f.Rows {
 			return s.broken(fmt.Errorf("%s has more deleted rows than rows", g.anchor.File.Name))
 		}
 	}

@@ -81,7 +81,8 @@ func (w *rowsWriter) Write(arrays []arrow.Array, _ []uint64) error {
 	for c, a := range arrays {
 		w.held[c], w.heldBytes = append(w.held[c], a), w.heldBytes+column.Size(a)
 	}
-	if w.heldBytes += 8 * int64(rows); w.heldBytes > w.limits.Bytes/2 {
+	w.heldBytes += 8 * int64(rows)
+	if w.heldBytes > w.limits.Bytes/2 {
 		return w.flush(false)
 	}
 	return nil
@@ -95,7 +96,8 @@ func (w *rowsWriter) write(p *partitionRows, arrays []arrow.Array) (err error) {
 		for c := range all {
 			all[c] = c
 		}
-		if p.file, err = s.newFile(w.ctx, p.key, 0, all, w.limits); err != nil {
+		p.file, err = s.newFile(w.ctx, p.key, 0, all, w.limits)
+		if err != nil {
 			return err
 		}
 	}
@@ -134,7 +136,8 @@ func (w *rowsWriter) flush(last bool) error {
 				return err
 			}
 		}
-		if p.picks = nil; last || i >= openFiles || p.file == nil {
+		p.picks = nil
+		if last || i >= openFiles || p.file == nil {
 			return w.endFile(p)
 		}
 		return p.file.parquet.EndGroup()

@@ -73,7 +73,8 @@ func (s *Snapshot) openFile(ctx context.Context, name string, external *string, 
 		if local, ok := strings.CutPrefix(dir, "file:"); ok {
 			dir = "/" + strings.TrimLeft(local, "/")
 		}
-		if in, err = Table(dir).open(ctx); err != nil {
+		in, err = Table(dir).open(ctx)
+		if err != nil {
 			return nil, "", err
 		}
 		name = base
@@ -81,7 +82,8 @@ func (s *Snapshot) openFile(ctx context.Context, name string, external *string, 
 	file, err := in.store.Open(ctx, name, size)
 	if errors.Is(err, fs.ErrNotExist) && external == nil && len(s.schema.Partition) > 0 {
 		var found string
-		if found, err = s.findStray(ctx, name); err == nil {
+		found, err = s.findStray(ctx, name)
+		if err == nil {
 			file, err = in.store.Open(ctx, found, size)
 			name = found
 		}

@@ -85,7 +85,8 @@ func (d *draft) putManifests(entries []*meta.Entry) (manifests []meta.Manifest, 
 			for k, v := range values {
 				bounds[k].Include(v)
 			}
-			if items[i] = *e; e.Kind == meta.Add {
+			items[i] = *e
+			if e.Kind == meta.Add {
 				m.Added++
 			} else {
 				m.Removed++
@@ -96,7 +97,8 @@ func (d *draft) putManifests(entries []*meta.Entry) (manifests []meta.Manifest, 
 			widen(m.MinRowID, m.MaxRowID, *e.File.FirstRowID, *e.File.FirstRowID+e.File.Rows-1)
 		}
 		m.Partitions = encodeStats(bounds)
-		if m.Name, m.Size, err = put(d, meta.Manifests, "manifest-", items); err != nil {
+		m.Name, m.Size, err = put(d, meta.Manifests, "manifest-", items)
+		if err != nil {
 			return nil, err
 		}
 		manifests = append(manifests, m)
@@ -124,7 +126,8 @@ func (d *draft) putIndexManifest() (err error) {
 func (d *draft) encode() (_ []byte, err error) {
 	s, next, base := d.base, &d.next, d.base.manifests.items
 	if d.fold {
-		if base, err = d.putManifests(s.entries.items); err != nil {
+		base, err = d.putManifests(s.entries.items)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -142,7 +145,8 @@ func (d *draft) encode() (_ []byte, err error) {
 		return nil, err
 	}
 	for _, e := range d.delta {
-		if next.DeltaRecords += e.File.Rows; e.Kind == meta.Remove {
+		next.DeltaRecords += e.File.Rows
+		if e.Kind == meta.Remove {
 			next.DeltaRecords -= 2 * e.File.Rows
 		}
 	}

@@ -63,17 +63,20 @@ func (r *reader) Deleted() (_ *roaring.Bitmap, err error) {
 }
 
 func (r *reader) open(d dataFile) (f *openFile, err error) {
-	if f = r.files[d.File.Name]; f != nil {
+	f = r.files[d.File.Name]
+	if f != nil {
 		return f, nil
 	}
 	if !strings.HasSuffix(d.File.Name, ".parquet") {
 		return nil, fault.Unsupported("the data file %s is no Parquet file, and graft reads no other file.format; set that option to parquet, and compact the table with Paimon", d.File.Name)
 	}
 	f = &openFile{}
-	if f.File, f.where, err = r.snapshot.openData(r.ctx, d.Entry); err != nil {
+	f.File, f.where, err = r.snapshot.openData(r.ctx, d.Entry)
+	if err != nil {
 		return nil, err
 	}
-	if f.footer, err = parquet.OpenNanos(f.File, f.Size()); err == nil && f.footer.Rows() != d.File.Rows {
+	f.footer, err = parquet.OpenNanos(f.File, f.Size())
+	if err == nil && f.footer.Rows() != d.File.Rows {
 		err = fault.Input("it has %d rows, and its manifest says %d", f.footer.Rows(), d.File.Rows)
 	}
 	if err != nil {
@@ -112,7 +115,8 @@ func (r *reader) column(c int) (*columnReader, error) {
 	if key := slices.Index(s.schema.Partition, c); key >= 0 {
 		cr.constant = r.group.partition[key]
 	} else if d, at := r.group.provider(cr.field.ID); at >= 0 {
-		if cr.file, err = r.open(d); err != nil {
+		cr.file, err = r.open(d)
+		if err != nil {
 			return nil, err
 		}
 		found := cr.file.footer.Schema().FieldIndices(d.fields[at].Name)
@@ -156,7 +160,8 @@ func (c *columnReader) read(start int64, n int) (arrow.Array, error) {
 	if err != nil {
 		return nil, c.file.blame(err)
 	}
-	if a, err = schema.Fit(a, c.was, c.field.Type); err != nil {
+	a, err = schema.Fit(a, c.was, c.field.Type)
+	if err != nil {
 		return nil, fmt.Errorf("%s, column %q: %w", c.file.where, c.field.Name, err)
 	}
 	return a, nil

@@ -152,7 +152,8 @@ func (s *Snapshot) Since(ctx context.Context, older table.Snapshot) (c table.Cha
 		if err != nil {
 			return c, err
 		}
-		if kept[id] = !back; back {
+		kept[id] = !back
+		if back {
 			c.Removed = append(c.Removed, id)
 			continue
 		}

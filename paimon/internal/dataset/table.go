@@ -146,10 +146,12 @@ type head struct {
 
 // readHead fails with fs.ErrNotExist if there is no such file.
 func (f *folder) readHead(ctx context.Context, name string) (h head, err error) {
-	if h.text, err = store.ReadAll(ctx, f.store, name); err != nil {
+	h.text, err = store.ReadAll(ctx, f.store, name)
+	if err != nil {
 		return h, err
 	}
-	if h.Snapshot, err = meta.ParseSnapshot(h.text); err != nil {
+	h.Snapshot, err = meta.ParseSnapshot(h.text)
+	if err != nil {
 		return h, f.damaged(name, err)
 	}
 	return h, nil

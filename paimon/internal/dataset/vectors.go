@@ -134,10 +134,12 @@ func (d *draft) addVectors(p *partitionVectors) error {
 	for i, name := range names {
 		var v meta.Vector
 		var err error
-		if file, v, err = meta.AppendVector(file, name, p.byFile[name], wide); err != nil {
+		file, v, err = meta.AppendVector(file, name, p.byFile[name], wide)
+		if err != nil {
 			return err
 		}
-		if vectors = append(vectors, v); int64(len(file)) < target && i < len(names)-1 {
+		vectors = append(vectors, v)
+		if int64(len(file)) < target && i < len(names)-1 {
 			continue
 		}
 		index := meta.IndexFile{

@@ -182,7 +182,8 @@ func (b *Bounds) Truncate(n int) {
 		return
 	}
 	for high = high[:n]; len(high) > 0; high = high[:len(high)-1] {
-		if high[len(high)-1]++; utf8.ValidRune(high[len(high)-1]) {
+		high[len(high)-1]++
+		if utf8.ValidRune(high[len(high)-1]) {
 			b.High.Bytes = []byte(string(high))
 			return
 		}

@@ -103,7 +103,8 @@ func Field(data []byte, fields, i int, t *schema.Type) (Value, error) {
 	if len(data) < 4+header+8*fields || binary.BigEndian.Uint32(data) != uint32(fields) {
 		return Value{}, errRow
 	}
-	if data = data[4:]; data[1+i/8]>>(i%8)&1 == 1 {
+	data = data[4:]
+	if data[1+i/8]>>(i%8)&1 == 1 {
 		return Value{Null: true}, nil
 	}
 	slot := data[header+8*i:][:8]

@@ -68,13 +68,15 @@ func TestBounds(t *testing.T) {
 			t.Fatal(err)
 		}
 		b.Add(a)
-		if b.Truncate(3); !b.Low.Equals(c.low) || !b.High.Equals(c.high) || b.Unordered || int(b.Nulls) != a.NullN() {
+		b.Truncate(3)
+		if !b.Low.Equals(c.low) || !b.High.Equals(c.high) || b.Unordered || int(b.Nulls) != a.NullN() {
 			t.Errorf("%s: got %+v", c.values, b)
 		}
 	}
 	b, floats := NewBounds(typesOf("DOUBLE")[0]), array.NewFloat64Builder(memory.DefaultAllocator)
 	floats.AppendValues([]float64{1, math.NaN()}, nil)
-	if b.Add(floats.NewArray()); !b.Unordered {
+	b.Add(floats.NewArray())
+	if !b.Unordered {
 		t.Error("NaN has bounds")
 	}
 }
@@ -83,7 +85,8 @@ func TestTruncateToAnyLength(t *testing.T) {
 	for _, n := range []int{3, math.MaxInt / 4, math.MaxInt} {
 		b, v := NewBounds(typesOf("STRING")[0]), Value{Bytes: []byte("abc")}
 		b.Include(v)
-		if b.Truncate(n); !b.Low.Equals(v) || !b.High.Equals(v) {
+		b.Truncate(n)
+		if !b.Low.Equals(v) || !b.High.Equals(v) {
 			t.Errorf("%d: got %+v", n, b)
 		}
 	}
@@ -97,7 +100,8 @@ func TestBoundsOfStringsWithLongPrefixes(t *testing.T) {
 			values[i] = strings.Repeat("m", random.IntN(20)) + []string{"", "\x00", "a", "z", "é"}[random.IntN(5)]
 		}
 		builder.AppendValues(values, nil)
-		if b.Add(builder.NewArray()); string(b.Low.Bytes) != slices.Min(values) || string(b.High.Bytes) != slices.Max(values) {
+		b.Add(builder.NewArray())
+		if string(b.Low.Bytes) != slices.Min(values) || string(b.High.Bytes) != slices.Max(values) {
 			t.Fatalf("%q has the bounds %q and %q", values, b.Low.Bytes, b.High.Bytes)
 		}
 	}

@@ -46,7 +46,8 @@ func Fit(a arrow.Array, was, now *Type) (arrow.Array, error) {
 	case id == arrow.MAP && d.DataType().ID() == id:
 		entries := d.Children()[0]
 		for i, f := range now.Children {
-			if children[i], err = fitData(entries.Children()[i], was.Children[i], f); err != nil {
+			children[i], err = fitData(entries.Children()[i], was.Children[i], f)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -63,7 +64,8 @@ func Fit(a arrow.Array, was, now *Type) (arrow.Array, error) {
 		} else if d.DataType().ID() == arrow.LARGE_LIST {
 			shape = arrow.LargeListOfField(item)
 		}
-		if a, err = cast.To(withChildren(d, shape, items), now.Arrow); err == nil {
+		a, err = cast.To(withChildren(d, shape, items), now.Arrow)
+		if err == nil {
 			return a, nil
 		}
 	case d.DataType().ID() == arrow.NULL:

@@ -104,7 +104,8 @@ func describeType(f arrow.Field, highestID *int) (_ any, err error) {
 		}
 	case *arrow.MapType:
 		nested["type"] = "MAP" + suffix
-		if nested["key"], err = describeType(t.KeyField(), highestID); err == nil {
+		nested["key"], err = describeType(t.KeyField(), highestID)
+		if err == nil {
 			nested["value"], err = describeType(t.ItemField(), highestID)
 		}
 		return nested, err
@@ -118,7 +119,8 @@ func describeType(f arrow.Field, highestID *int) (_ any, err error) {
 	case *arrow.StructType:
 		children := make([]object, t.NumFields())
 		for i, child := range column.Children(t) {
-			if children[i], err = describe(child, highestID); err != nil {
+			children[i], err = describe(child, highestID)
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -52,7 +52,8 @@ func Parse(text []byte) (*Schema, error) {
 		return nil, errors.New("it has no fields")
 	}
 	for _, key := range s.PartitionKeys {
-		if s.Partition = append(s.Partition, s.Named(key)); !names[key] {
+		s.Partition = append(s.Partition, s.Named(key))
+		if !names[key] {
 			return nil, errors.New("a partition key is no field")
 		}
 	}

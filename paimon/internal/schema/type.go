@@ -111,11 +111,13 @@ func parseType(tree any, depth int) (*Type, error) {
 		}
 		t.Arrow = &arrow.Decimal128Type{Precision: int32(precision), Scale: int32(scale)}
 	case "TIMESTAMP", "TIMESTAMP_LTZ":
-		if t.Precision = number(parts[2], 6); t.Precision > 9 {
+		t.Precision = number(parts[2], 6)
+		if t.Precision > 9 {
 			return nil, errType
 		}
 		stamp := &arrow.TimestampType{Unit: arrow.TimeUnit((t.Precision + 2) / 3)}
-		if t.Arrow = stamp; t.Name == "TIMESTAMP_LTZ" || strings.Contains(parts[4], "LOCAL") {
+		t.Arrow = stamp
+		if t.Name == "TIMESTAMP_LTZ" || strings.Contains(parts[4], "LOCAL") {
 			stamp.TimeZone = "UTC"
 		}
 	case "ARRAY", "VECTOR", "MULTISET", "MAP", "ROW":
