@@ -1,10 +1,12 @@
-package graft
+package graft_test
 
 import (
 	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
+
+	. "github.com/lakegraft/graft/internal/table/tabletest"
 )
 
 func TestImportRules(t *testing.T) {
@@ -16,7 +18,7 @@ func TestImportRules(t *testing.T) {
 		`^/paimon`: `^(/lance|/internal/(merge|cluster)$|$)`,
 		`^$`:       `^(/lance|/paimon)`,
 	}
-	listing := must(exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`, "./...").Output())(t)
+	listing := Must(exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`, "./...").Output())(t)
 	for from, banned := range rules {
 		checked := 0
 		for line := range strings.Lines(string(listing)) {

@@ -1,4 +1,4 @@
-package graft
+package graft_test
 
 import (
 	"fmt"
@@ -8,7 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	. "github.com/lakegraft/graft"
 	"github.com/lakegraft/graft/internal/formats"
+	. "github.com/lakegraft/graft/internal/table/tabletest"
 	"github.com/lakegraft/graft/lance"
 )
 
@@ -36,22 +38,22 @@ func TestTablesOfTheFirstReleaseOpenWhole(t *testing.T) {
 	for name, fedVersion := range map[string]uint64{"stable.lance": 5, "unstable.lance": 5, "paimon": 2} {
 		t.Run(name, func(t *testing.T) {
 			path := filepath.Join(t.TempDir(), name)
-			must(0, os.CopyFS(path, os.DirFS(filepath.Join("testdata", "released", "v1", name))))(t)
-			f := fixture{Table: must(formats.Open(t.Context(), path))(t), t: t, path: path}
-			f.verify()
-			if got := f.scan(lance.ScanOptions{Version: 1}); !slices.Equal(got, releasedRows(false)) {
+			Must(0, os.CopyFS(path, os.DirFS(filepath.Join("testdata", "released", "v1", name))))(t)
+			f := Fixture{Table: Must(formats.Open(t.Context(), path))(t), T: t, Path: path}
+			f.MustVerify()
+			if got := f.Rows(lance.ScanOptions{Version: 1}); !slices.Equal(got, releasedRows(false)) {
 				t.Fatalf("version 1 has %v", got)
 			}
-			f.expect("k,part,n,vec", releasedRows(true)...)
+			f.Expect("k,part,n,vec", releasedRows(true)...)
 
-			fed := must(f.History(t.Context()))(t)[fedVersion-1]
+			fed := Must(f.History(t.Context()))(t)[fedVersion-1]
 			if m := fed.Merge; fed.CommitID != "feed-1" || m == nil || m.Updated != 1 || m.Deleted != 1 || m.Inserted != 1 || len(m.Clauses) != 3 {
 				t.Fatalf("the history has %+v, %+v", fed, m)
 			}
 			replays := func() {
 				t.Helper()
 				for id, version := range map[string]uint64{"feed-1": fedVersion, "notes-1": fedVersion + 1} {
-					r := f.merge(rowsOf(t, "k:int64,n:int64", `[1,7]`), with(on("k"), func(s *Spec) { s.CommitID = id }))
+					r := f.Merge(RowsOf(t, "k:int64,n:int64", `[1,7]`), With(On("k"), func(s *Spec) { s.CommitID = id }))
 					if !r.Replayed || r.Version != version {
 						t.Fatalf("%s: got %+v", id, r)
 					}
@@ -59,21 +61,21 @@ func TestTablesOfTheFirstReleaseOpenWhole(t *testing.T) {
 			}
 			replays()
 
-			r := f.merge(rowsOf(t, "k:int64,n:int64", `[3,-3]`, `[302,0]`), with(on("k"), func(s *Spec) {
+			r := f.Merge(RowsOf(t, "k:int64,n:int64", `[3,-3]`, `[302,0]`), With(On("k"), func(s *Spec) {
 				s.CommitID, s.Options.UseIndex = "later", IndexAlways
 			}))
-			if !f.isPaimon() {
+			if !f.IsPaimon() {
 				if len(r.Warnings) > 0 || !strings.Contains(r.Explanation, "index k_idx") {
 					t.Fatalf("the index on the key was not used: %v\n%s", r.Warnings, r.Explanation)
 				}
-				f.checkReleasedIndexes()
-				must(f.OptimizeIndexes(t.Context(), lance.OptimizeOptions{}))(t)
-				must(f.Compact(t.Context(), lance.CompactOptions{}))(t)
-				f.checkReleasedIndexes()
+				checkReleasedIndexes(f)
+				Must(f.OptimizeIndexes(t.Context(), lance.OptimizeOptions{}))(t)
+				Must(f.Compact(t.Context(), lance.CompactOptions{}))(t)
+				checkReleasedIndexes(f)
 			}
 			replays()
-			f.verify()
-			got := f.scan(lance.ScanOptions{Columns: []string{"k", "n", "note"}, Where: "k IN (1, 2, 3, 302)"})
+			f.MustVerify()
+			got := f.Rows(lance.ScanOptions{Columns: []string{"k", "n", "note"}, Where: "k IN (1, 2, 3, 302)"})
 			if want := []string{`[1,-1,null]`, `[3,-3,"noted"]`, `[302,0,null]`}; !slices.Equal(got, want) {
 				t.Fatalf("got %v, want %v", got, want)
 			}
@@ -81,16 +83,16 @@ func TestTablesOfTheFirstReleaseOpenWhole(t *testing.T) {
 	}
 }
 
-func (f fixture) checkReleasedIndexes() {
-	f.t.Helper()
-	warn := func(message string) { f.t.Error(message) }
-	if even := f.scan(lance.ScanOptions{Where: "part = 'p0'", UseIndex: "always", Warn: warn}); len(even) != 149 {
-		f.t.Errorf("the bitmap index finds %d rows", len(even))
+func checkReleasedIndexes(f Fixture) {
+	f.T.Helper()
+	warn := func(message string) { f.T.Error(message) }
+	if even := f.Rows(lance.ScanOptions{Where: "part = 'p0'", UseIndex: "always", Warn: warn}); len(even) != 149 {
+		f.T.Errorf("the bitmap index finds %d rows", len(even))
 	}
 	options := lance.SearchOptions{K: 1, Columns: []string{"k"}, UseIndex: "always", Warn: warn}
-	nearest := must(f.lance().Search(f.t.Context(), []float32{70.5, 0.5}, options))(f.t)
+	nearest := Must(f.Lance().Search(f.T.Context(), []float32{70.5, 0.5}, options))(f.T)
 	defer nearest.Release()
 	if !nearest.Next() || nearest.RecordBatch().Column(0).ValueStr(0) != "70" {
-		f.t.Errorf("the vector index misses row 70: %v", nearest.Err())
+		f.T.Errorf("the vector index misses row 70: %v", nearest.Err())
 	}
 }

@@ -1,4 +1,4 @@
-package graft
+package graft_test
 
 import (
 	"go/ast"
@@ -14,11 +14,12 @@ import (
 	"testing"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	. "github.com/lakegraft/graft/internal/table/tabletest"
 )
 
 // librarySource parses the Go files that a program can reach by importing graft.
 func librarySource(t *testing.T, positions *token.FileSet) map[string]*ast.File {
-	skipped := []string{"cmd", "tools", "examples", "internal/output", "internal/fault"}
+	skipped := []string{"cmd", "tools", "examples", "internal/fileformat/output", "internal/base/fault"}
 	files := map[string]*ast.File{}
 	err := filepath.WalkDir(".", func(path string, entry fs.DirEntry, err error) error {
 		switch {
@@ -75,7 +76,7 @@ func TestMessagesNameOptionsThatGoHas(t *testing.T) {
 			if !ok || literal.Kind != token.STRING {
 				return true
 			}
-			text := ownCommand.ReplaceAllString(must(strconv.Unquote(literal.Value))(t), "")
+			text := ownCommand.ReplaceAllString(Must(strconv.Unquote(literal.Value))(t), "")
 			for _, match := range flag.FindAllStringSubmatch(text, -1) {
 				checked++
 				at := positions.Position(literal.Pos())

@@ -50,7 +50,7 @@ func Coordinate(ctx context.Context, order *Order, relay *Relay, formats Formats
 		r.source, err = files.Open(ctx, order.Sources, reading, hint)
 		return r.source, err
 	}
-	request := order.Request.unpack()
+	request := order.Request.Unpack()
 	q, err := project.Parse(order.Shape, request.Now)
 	if err != nil {
 		return report, err

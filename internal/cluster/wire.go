@@ -55,7 +55,8 @@ func pack(r *plan.Request) (p portableRequest) {
 	return p
 }
 
-func (p portableRequest) unpack() *plan.Request {
+// Unpack returns the request as it was.
+func (p portableRequest) Unpack() *plan.Request {
 	next := 0
 	return new(mapPlaces(p.Request, func(place *sql.Place) { place.Text, next = p.Texts[p.Numbers[next]], next+1 }))
 }

@@ -119,7 +119,7 @@ func (b *bundle) job(ctx context.Context, folder store.Store, formats Formats) (
 	if err != nil {
 		return nil, err
 	}
-	request := brief.Request.unpack()
+	request := brief.Request.Unpack()
 	q, err := project.Parse(brief.Shape, request.Now)
 	if err != nil {
 		return nil, err

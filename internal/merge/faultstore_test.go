@@ -1,4 +1,4 @@
-package graft
+package merge_test
 
 import (
 	"context"

@@ -1,43 +1,33 @@
-package graft
+package merge_test
 
 import (
 	"encoding/json"
 	"errors"
 	"slices"
+
+	. "github.com/lakegraft/graft"
+	. "github.com/lakegraft/graft/internal/table/tabletest"
 )
 
 // The model applies the rules of a merge one row at a time, with no care for speed.
 
-// record is a row of modelColumns. A value is nil, an int or a string.
-type record [5]any
-
-const modelColumns = "k:int64,name:string,n:int64,note:string,ts:int64"
-
-const (
-	colK = iota
-	colName
-	colN
-	colNote
-	colTS
-)
-
 type modelRow struct {
-	record
+	Record
 	id, created, updated int
 }
 
 type modelClause struct {
 	sql       string
 	kind      string // "matched", "new" or "absent"
-	condition func(t, s record) bool
+	condition func(t, s Record) bool
 	// action returns the new row, or false to delete it. Nil does nothing.
-	action func(t, s record) (record, bool)
+	action func(t, s Record) (Record, bool)
 }
 
 type modelMerge struct {
 	key        []int
 	nullSafe   bool
-	residual   func(t, s record) bool
+	residual   func(t, s Record) bool
 	duplicates Duplicates
 	clauses    []modelClause
 	scope      []int
@@ -56,17 +46,17 @@ var errModelRefuses = errors.New("the model refuses this merge")
 
 func greater(a, b any) bool { return a != nil && b != nil && a.(int) > b.(int) }
 
-func (m *modelMerge) sameKey(a, b record) bool { return m.same(m.key, a, b) }
+func (m *modelMerge) sameKey(a, b Record) bool { return m.same(m.key, a, b) }
 
-func (m *modelMerge) same(columns []int, a, b record) bool {
+func (m *modelMerge) same(columns []int, a, b Record) bool {
 	return !slices.ContainsFunc(columns, func(c int) bool { return a[c] != b[c] || a[c] == nil && (!m.nullSafe || !slices.Contains(m.key, c)) })
 }
 
-func (m *modelMerge) inScope(t record, source []record) bool {
-	return m.scope == nil || slices.ContainsFunc(source, func(s record) bool { return m.same(m.scope, t, s) })
+func (m *modelMerge) inScope(t Record, source []Record) bool {
+	return m.scope == nil || slices.ContainsFunc(source, func(s Record) bool { return m.same(m.scope, t, s) })
 }
 
-func (m *modelMerge) deduplicate(source []record) (kept []record, err error) {
+func (m *modelMerge) deduplicate(source []Record) (kept []Record, err error) {
 	for i, s := range source {
 		loses := false
 		for j, other := range source {
@@ -81,7 +71,7 @@ func (m *modelMerge) deduplicate(source []record) (kept []record, err error) {
 			case DuplicatesLast:
 				loses = loses || j > i
 			case DuplicatesMax("ts"):
-				loses = loses || greater(other[colTS], s[colTS]) || s[colTS] == nil && other[colTS] != nil || other[colTS] == s[colTS] && j > i
+				loses = loses || greater(other[ColTS], s[ColTS]) || s[ColTS] == nil && other[ColTS] != nil || other[ColTS] == s[ColTS] && j > i
 			}
 		}
 		if !loses {
@@ -91,7 +81,7 @@ func (m *modelMerge) deduplicate(source []record) (kept []record, err error) {
 	return kept, nil
 }
 
-func (m *modelMerge) actionFor(kind string, t, s record) func(t, s record) (record, bool) {
+func (m *modelMerge) actionFor(kind string, t, s Record) func(t, s Record) (Record, bool) {
 	for _, c := range m.clauses {
 		if c.kind == kind && (c.condition == nil || c.condition(t, s)) {
 			return c.action
@@ -101,7 +91,7 @@ func (m *modelMerge) actionFor(kind string, t, s record) func(t, s record) (reco
 }
 
 // apply changes the model only if the merge succeeds.
-func (table *model) apply(m *modelMerge, all []record) (r Result, err error) {
+func (table *model) apply(m *modelMerge, all []Record) (r Result, err error) {
 	source, err := m.deduplicate(all)
 	if err != nil {
 		return r, err
@@ -109,15 +99,15 @@ func (table *model) apply(m *modelMerge, all []record) (r Result, err error) {
 	r.Duplicates = int64(len(all) - len(source))
 	next, met := model{version: table.version + 1, nextID: table.nextID, partitioned: table.partitioned}, make([]bool, len(source))
 	for _, t := range table.rows {
-		var action func(t, s record) (record, bool)
-		var with record
+		var action func(t, s Record) (Record, bool)
+		var with Record
 		matched := false
 		for i, s := range source {
-			if !m.sameKey(t.record, s) || m.residual != nil && !m.residual(t.record, s) {
+			if !m.sameKey(t.Record, s) || m.residual != nil && !m.residual(t.Record, s) {
 				continue
 			}
 			matched, met[i] = true, true
-			if a := m.actionFor("matched", t.record, s); a != nil && action != nil {
+			if a := m.actionFor("matched", t.Record, s); a != nil && action != nil {
 				return r, errModelRefuses
 			} else if a != nil {
 				action, with = a, s
@@ -128,18 +118,18 @@ func (table *model) apply(m *modelMerge, all []record) (r Result, err error) {
 			if action == nil {
 				r.Unchanged++
 			}
-		} else if m.inScope(t.record, all) {
-			action = m.actionFor("absent", t.record, record{})
+		} else if m.inScope(t.Record, all) {
+			action = m.actionFor("absent", t.Record, Record{})
 		}
 		if action != nil {
 			var stays bool
-			name := t.record[colName]
-			t.record, stays = action(t.record, with)
+			name := t.Record[ColName]
+			t.Record, stays = action(t.Record, with)
 			if !stays {
 				r.Deleted++
 				continue
 			}
-			if table.partitioned && t.record[colName] != name {
+			if table.partitioned && t.Record[ColName] != name {
 				return r, errModelRefuses
 			}
 			r.Updated, t.updated = r.Updated+1, next.version
@@ -147,8 +137,8 @@ func (table *model) apply(m *modelMerge, all []record) (r Result, err error) {
 		next.rows = append(next.rows, t)
 	}
 	for i, s := range source {
-		if action := m.actionFor("new", record{}, s); !met[i] && action != nil {
-			row, _ := action(record{}, s)
+		if action := m.actionFor("new", Record{}, s); !met[i] && action != nil {
+			row, _ := action(Record{}, s)
 			next.rows = append(next.rows, modelRow{row, next.nextID, next.version, next.version})
 			r.Inserted, next.nextID = r.Inserted+1, next.nextID+1
 		}
@@ -164,14 +154,14 @@ func (table *model) apply(m *modelMerge, all []record) (r Result, err error) {
 // makes so many columns.
 func (table *model) texts(columns int) (texts []string) {
 	for _, row := range table.rows {
-		text, _ := json.Marshal(append(row.record[:], row.id, row.created, row.updated)[:max(columns, len(row.record))])
+		text, _ := json.Marshal(append(row.Record[:], row.id, row.created, row.updated)[:max(columns, len(row.Record))])
 		texts = append(texts, string(text))
 	}
 	return texts
 }
 
-func takeSource(_, s record) (record, bool) { return s, true }
-func remove(_, _ record) (record, bool)     { return record{}, false }
+func takeSource(_, s Record) (Record, bool) { return s, true }
+func remove(_, _ Record) (Record, bool)     { return Record{}, false }
 
 func add(a, b any) any {
 	if a == nil || b == nil {
@@ -184,42 +174,42 @@ func add(a, b any) any {
 var (
 	modelConditions = map[string][]modelClause{
 		"matched": {
-			{sql: "s.ts > t.ts", condition: func(t, s record) bool { return greater(s[colTS], t[colTS]) }},
-			{sql: "s.note = 'a'", condition: func(_, s record) bool { return s[colNote] == "a" }},
-			{sql: "t.n IS DISTINCT FROM s.n", condition: func(t, s record) bool { return t[colN] != s[colN] }},
-			{sql: "t.note IS NULL OR s.n > 6", condition: func(t, s record) bool { return t[colNote] == nil || greater(s[colN], 6) }},
+			{sql: "s.ts > t.ts", condition: func(t, s Record) bool { return greater(s[ColTS], t[ColTS]) }},
+			{sql: "s.note = 'a'", condition: func(_, s Record) bool { return s[ColNote] == "a" }},
+			{sql: "t.n IS DISTINCT FROM s.n", condition: func(t, s Record) bool { return t[ColN] != s[ColN] }},
+			{sql: "t.note IS NULL OR s.n > 6", condition: func(t, s Record) bool { return t[ColNote] == nil || greater(s[ColN], 6) }},
 		},
 		"new": {
-			{sql: "s.note <> 'a'", condition: func(_, s record) bool { return s[colNote] != nil && s[colNote] != "a" }},
-			{sql: "n > 4", condition: func(_, s record) bool { return greater(s[colN], 4) }},
+			{sql: "s.note <> 'a'", condition: func(_, s Record) bool { return s[ColNote] != nil && s[ColNote] != "a" }},
+			{sql: "n > 4", condition: func(_, s Record) bool { return greater(s[ColN], 4) }},
 		},
 		"absent": {
-			{sql: "t.n > 7", condition: func(t, _ record) bool { return greater(t[colN], 7) }},
-			{sql: "note IS NULL", condition: func(t, _ record) bool { return t[colNote] == nil }},
+			{sql: "t.n > 7", condition: func(t, _ Record) bool { return greater(t[ColN], 7) }},
+			{sql: "note IS NULL", condition: func(t, _ Record) bool { return t[ColNote] == nil }},
 		},
 	}
 	modelActions = map[string][]modelClause{
 		"matched": {
 			{sql: "UPDATE SET *", action: takeSource},
 			{sql: "UPDATE SET *", action: takeSource},
-			{sql: "UPDATE SET n = t.n + s.n", action: func(t, s record) (record, bool) { t[colN] = add(t[colN], s[colN]); return t, true }},
-			{sql: "UPDATE SET note = s.note, ts = t.n, n = t.ts", action: func(t, s record) (record, bool) {
-				t[colNote], t[colTS], t[colN] = s[colNote], t[colN], t[colTS]
+			{sql: "UPDATE SET n = t.n + s.n", action: func(t, s Record) (Record, bool) { t[ColN] = add(t[ColN], s[ColN]); return t, true }},
+			{sql: "UPDATE SET note = s.note, ts = t.n, n = t.ts", action: func(t, s Record) (Record, bool) {
+				t[ColNote], t[ColTS], t[ColN] = s[ColNote], t[ColN], t[ColTS]
 				return t, true
 			}},
-			{sql: "UPDATE SET k = s.k + 1", action: func(t, s record) (record, bool) { t[colK] = add(s[colK], 1); return t, true }},
+			{sql: "UPDATE SET k = s.k + 1", action: func(t, s Record) (Record, bool) { t[ColK] = add(s[ColK], 1); return t, true }},
 			{sql: "DELETE", action: remove},
 			{sql: "DO NOTHING"},
 		},
 		"new": {
 			{sql: "INSERT *", action: takeSource},
 			{sql: "INSERT *", action: takeSource},
-			{sql: "INSERT (k, note) VALUES (s.k, 'new')", action: func(_, s record) (record, bool) { return record{colK: s[colK], colNote: "new"}, true }},
+			{sql: "INSERT (k, note) VALUES (s.k, 'new')", action: func(_, s Record) (Record, bool) { return Record{ColK: s[ColK], ColNote: "new"}, true }},
 			{sql: "DO NOTHING"},
 		},
 		"absent": {
 			{sql: "DELETE", action: remove},
-			{sql: "UPDATE SET note = 'gone'", action: func(t, _ record) (record, bool) { t[colNote] = "gone"; return t, true }},
+			{sql: "UPDATE SET note = 'gone'", action: func(t, _ Record) (Record, bool) { t[ColNote] = "gone"; return t, true }},
 		},
 	}
 	modelKinds = map[string]string{"matched": "MATCHED", "new": "NOT MATCHED", "absent": "NOT MATCHED BY SOURCE"}

@@ -1,4 +1,4 @@
-package graft
+package diff_test
 
 import (
 	"context"
@@ -9,42 +9,44 @@ import (
 	"slices"
 	"testing"
 
+	. "github.com/lakegraft/graft"
+	. "github.com/lakegraft/graft/internal/table/tabletest"
 	"github.com/lakegraft/graft/paimon"
 	"github.com/lakegraft/graft/source"
 )
 
 func TestMergingADiffOfPaimon(t *testing.T) {
 	t.Parallel()
-	for _, seed := range seeds(12) {
+	for _, seed := range Seeds(12) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
-			ctx, d, path := context.Background(), dice{rand.New(rand.NewPCG(seed, 4))}, filepath.Join(t.TempDir(), "t")
-			first := d.source(t, []record{{0, "a", 1, "b", 2}})
+			ctx, d, path := context.Background(), Dice{Rand: rand.New(rand.NewPCG(seed, 4))}, filepath.Join(t.TempDir(), "t")
+			first := d.Source(t, []Record{{0, "a", 1, "b", 2}})
 			table, _, err := paimon.Create(ctx, path, first, paimon.CreateOptions{MaxRowsPerFile: 17})
-			must(0, err)(t)
+			Must(0, err)(t)
 			rowsAt := func(version uint64) (rows []string) {
-				reader := must(table.Scan(ctx, paimon.ScanOptions{Version: version}))(t)
+				reader := Must(table.Scan(ctx, paimon.ScanOptions{Version: version}))(t)
 				defer reader.Release()
 				for reader.Next() {
 					for i := range reader.RecordBatch().NumRows() {
-						rows = append(rows, string(must(json.Marshal(reader.RecordBatch().NewSlice(i, i+1)))(t)))
+						rows = append(rows, string(Must(json.Marshal(reader.RecordBatch().NewSlice(i, i+1)))(t)))
 					}
 				}
-				return must(slices.Sorted(slices.Values(rows)), reader.Err())(t)
+				return Must(slices.Sorted(slices.Values(rows)), reader.Err())(t)
 			}
 			var newest uint64
 			for range 6 {
-				spec := pick(d, on("k"), on("k"), on("k", "MATCHED AND s.n < 4 THEN DELETE", "MATCHED THEN UPDATE SET n = s.ts"))
+				spec := Pick(d, On("k"), On("k"), On("k", "MATCHED AND s.n < 4 THEN DELETE", "MATCHED THEN UPDATE SET n = s.ts"))
 				spec.Duplicates, spec.NullSafe, spec.Options.MaxRowsPerFile = DuplicatesLast, true, 17
-				newest = must(Merge(ctx, table, d.source(t, d.records(pick(d, 10, 60), 60)), spec))(t).Version
+				newest = Must(Merge(ctx, table, d.Source(t, d.Records(Pick(d, 10, 60), 60)), spec))(t).Version
 			}
 			for range 4 {
 				to, key, options := 1+d.Uint64N(newest), "_ROW_ID", DiffOptions{}
 				if d.IntN(2) == 0 {
 					key, options.On = "k", []string{"k"}
 				}
-				changes := must(Diff(ctx, table, newest, to, options))(t)
-				newest = must(Merge(ctx, table, source.FromReader(changes), applying(key)))(t).Version
+				changes := Must(Diff(ctx, table, newest, to, options))(t)
+				newest = Must(Merge(ctx, table, source.FromReader(changes), applying(key)))(t).Version
 				if got, want := rowsAt(newest), rowsAt(to); !slices.Equal(got, want) {
 					t.Fatalf("by %s, got\n  %s\nwant\n  %s", key, got, want)
 				}

@@ -1,4 +1,4 @@
-package graft
+package merge_test
 
 import (
 	"context"
@@ -13,12 +13,14 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	. "github.com/lakegraft/graft"
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/feed/project"
 	"github.com/lakegraft/graft/internal/merge"
 	"github.com/lakegraft/graft/internal/store/exchange"
 	"github.com/lakegraft/graft/internal/table"
+	. "github.com/lakegraft/graft/internal/table/tabletest"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/source"
 )
@@ -41,14 +43,13 @@ func TestKeyThatRepeatsOnBothSides(t *testing.T) {
 	for n := range size {
 		hot = append(hot, fmt.Sprintf("[7,%d]", n))
 	}
-	eachFormat(t, func(t *testing.T, newTable maker) {
-		f := newTable(t, rowsOf(t, columns, append(hot[:size:size], `[8,0]`)...), 0)
+	EachFormat(t, func(t *testing.T, newTable Maker) {
+		f := newTable(t, RowsOf(t, columns, append(hot[:size:size], `[8,0]`)...), 0)
 		for _, partitions := range []int{0, 3} {
 			// run returns the rows that were exchanged. If that is over most, it interrupts the merge.
 			run := func(most int64, rest string) (merge.Outcome, int64, error) {
-				spec := must(ParseSQL("MERGE INTO 't' t USING 's' s ON t.k = s.k " + rest))(t).Spec
-				request, options, err := spec.translate()
-				must(0, err)(t)
+				spec := Must(ParseSQL("MERGE INTO 't' t USING 's' s ON t.k = s.k " + rest))(t).Spec
+				request, options := translate(f, spec)
 				ctx, cancel := context.WithCancel(t.Context())
 				defer cancel()
 				counted := &countedExchange{Exchange: exchange.NewLocal(1<<30, ""), each: func(rows int64) {
@@ -57,7 +58,7 @@ func TestKeyThatRepeatsOnBothSides(t *testing.T) {
 					}
 				}}
 				options.Exchange, options.Partitions, options.Memory, options.DryRun = counted, partitions, 1<<20, true
-				out, err := merge.Merge(ctx, table.Of(f.Table), feed.OpenerOf(rowsOf(t, columns, append(hot[:size:size], `[9,0]`)...)), request, options)
+				out, err := merge.Merge(ctx, table.Of(f.Table), feed.OpenerOf(RowsOf(t, columns, append(hot[:size:size], `[9,0]`)...)), request, options)
 				return out, counted.rows.Load(), err
 			}
 			const linear = 40 * size
@@ -90,14 +91,14 @@ func TestKeyThatRepeatsOnBothSides(t *testing.T) {
 
 func TestDeletedRowDoesNotTakeTheMatchesOfARepeatedKey(t *testing.T) {
 	eachVariant(t, func(v variant) {
-		rows := rowsOf(v.T, kv, `[7,"gone"]`, `[7,"here"]`, `[8,"gone"]`, `[9,"here"]`)
+		rows := RowsOf(v.T, KV, `[7,"gone"]`, `[7,"here"]`, `[8,"gone"]`, `[9,"here"]`)
 		f := v.create(rows, 0)
-		v.merge(f, on("v", "MATCHED THEN DELETE"), "v:string", `["gone"]`)
+		v.merge(f, On("v", "MATCHED THEN DELETE"), "v:string", `["gone"]`)
 
-		spec := statement(v.T, "ON t.k = s.k WHEN NOT MATCHED THEN INSERT *")
-		result := v.merge(f, spec, kv, `[7,"a"]`, `[7,"b"]`, `[7,"c"]`, `[8,"d"]`, `[8,"e"]`)
+		spec := SpecOf(v.T, "ON t.k = s.k WHEN NOT MATCHED THEN INSERT *")
+		result := v.merge(f, spec, KV, `[7,"a"]`, `[7,"b"]`, `[7,"c"]`, `[8,"d"]`, `[8,"e"]`)
 		v.counts(result, 0, 2, 0)
-		f.expect("k,v", `[7,"here"]`, `[8,"d"]`, `[8,"e"]`, `[9,"here"]`)
+		f.Expect("k,v", `[7,"here"]`, `[8,"d"]`, `[8,"e"]`, `[9,"here"]`)
 	})
 }
 
@@ -144,22 +145,21 @@ func TestBatchesAreCutByDecodedBytes(t *testing.T) {
 	for k := range rows {
 		keys = append(keys, fmt.Sprintf("[%d,null]", k))
 	}
-	eachFormat(t, func(t *testing.T, newTable maker) {
-		f := newTable(t, rowsOf(t, kv, keys...), 0)
+	EachFormat(t, func(t *testing.T, newTable Maker) {
+		f := newTable(t, RowsOf(t, KV, keys...), 0)
 		for _, step := range []struct{ list, value, want string }{
 			{"", "'" + large + "'", large},
 			{"", "t.v || 'y'", large + "y"},
 			{"k, '" + large + "z' AS v", "s.v", large + "z"},
 		} {
-			spec := on("k", "MATCHED THEN UPDATE SET v = "+step.value)
-			request, options, err := spec.translate()
-			must(0, err)(t)
+			spec := On("k", "MATCHED THEN UPDATE SET v = "+step.value)
+			request, options := translate(f, spec)
 			options.Workers = 1
-			shape := must(project.Parse(feed.Shape{Select: step.list}, request.Now))(t)
+			shape := Must(project.Parse(feed.Shape{Select: step.list}, request.Now))(t)
 			var largest atomic.Int64
-			must(merge.Merge(t.Context(), watchedTable{table.Of(f.Table), &largest}, shape.Opener(feed.OpenerOf(rowsOf(t, kv, keys...))), request, options))(t)
+			Must(merge.Merge(t.Context(), watchedTable{table.Of(f.Table), &largest}, shape.Opener(feed.OpenerOf(RowsOf(t, KV, keys...))), request, options))(t)
 
-			reader, seen := must(f.Scan(t.Context(), lance.ScanOptions{}))(t), 0
+			reader, seen := Must(f.Scan(t.Context(), lance.ScanOptions{}))(t), 0
 			for reader.Next() {
 				values := reader.RecordBatch().Column(1).(*array.String)
 				largest.Store(max(largest.Load(), column.Size(values)))
@@ -169,7 +169,7 @@ func TestBatchesAreCutByDecodedBytes(t *testing.T) {
 					}
 				}
 			}
-			must(0, reader.Err())(t)
+			Must(0, reader.Err())(t)
 			reader.Release()
 			if seen != rows || largest.Load() > most {
 				t.Fatalf("%.20s: %d rows are right, and the largest batch had %d bytes", step.value, seen, largest.Load())
@@ -190,20 +190,20 @@ func TestMoreSourceFilesThanTasks(t *testing.T) {
 		}
 		save(t, folder, fmt.Sprintf("%03d.csv", file), lines)
 	}
-	spec := on("k")
+	spec := On("k")
 	spec.Options.Workers = 1
-	f := create(t, rowsOf(t, kv, `[0,"old"]`), lance.CreateOptions{})
-	f.refuses(source.FromFiles(folder), spec, "000.csv line 3", "001.csv line 3")
+	f := Create(t, RowsOf(t, KV, `[0,"old"]`), lance.CreateOptions{})
+	refuses(f, source.FromFiles(folder), spec, "000.csv line 3", "001.csv line 3")
 
 	spec.Duplicates = DuplicatesLast
-	if result := f.merge(source.FromFiles(folder), spec); result.Inserted != 343 {
+	if result := f.Merge(source.FromFiles(folder), spec); result.Inserted != 343 {
 		t.Errorf("inserted %d rows", result.Inserted)
 	}
-	if got := f.scan(lance.ScanOptions{Where: "k = 0"}); !slices.Equal(got, []string{`[0,"from 399"]`}) {
+	if got := f.Rows(lance.ScanOptions{Where: "k = 0"}); !slices.Equal(got, []string{`[0,"from 399"]`}) {
 		t.Errorf("the last row of the key is %v", got)
 	}
 
 	save(t, folder, "207.csv", "k,v\n1000,own\n1001,own\n1002,own\n")
 	spec.Select = "k, CAST(1 / (k - 1001) AS STRING) AS v"
-	f.refuses(source.FromFiles(folder), spec, "207.csv line 3")
+	refuses(f, source.FromFiles(folder), spec, "207.csv line 3")
 }

@@ -1,4 +1,4 @@
-package graft
+package merge_test
 
 import (
 	"context"
@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	. "github.com/lakegraft/graft"
+	. "github.com/lakegraft/graft/internal/table/tabletest"
 )
 
 const (
@@ -14,7 +17,7 @@ const (
 )
 
 func syncOf(key string, scope ...string) Spec {
-	return with(on(key, updateAll, "NOT MATCHED THEN INSERT *", deleteAbsent), func(s *Spec) { s.Scope = Keys(scope...) })
+	return With(On(key, UpdateAll, "NOT MATCHED THEN INSERT *", deleteAbsent), func(s *Spec) { s.Scope = Keys(scope...) })
 }
 
 func TestScopeReplacesTheChunksOfSomeDocuments(t *testing.T) {
@@ -24,7 +27,7 @@ func TestScopeReplacesTheChunksOfSomeDocuments(t *testing.T) {
 		if r.Updated != 1 || r.Deleted != 2 || r.Inserted != 2 {
 			v.Fatalf("got %+v", r)
 		}
-		f.expect("", `[1,0,"A"]`, `[2,0,"d"]`, `[3,0,"F"]`, `[null,0,"e"]`, `[null,5,"G"]`)
+		f.Expect("", `[1,0,"A"]`, `[2,0,"d"]`, `[3,0,"F"]`, `[null,0,"e"]`, `[null,5,"G"]`)
 	})
 }
 
@@ -32,7 +35,7 @@ func TestKeysMatchOutsideTheScope(t *testing.T) {
 	eachVariant(t, func(v variant) {
 		f := v.table(daily, `[1,1,"a"]`, `[2,1,"b"]`, `[3,2,"c"]`)
 		v.merge(f, syncOf("k", "day"), daily, `[1,2,"moved"]`)
-		f.expect("", `[1,2,"moved"]`, `[2,1,"b"]`)
+		f.Expect("", `[1,2,"moved"]`, `[2,1,"b"]`)
 	})
 }
 
@@ -45,16 +48,16 @@ func TestScopeNarrowsConflicts(t *testing.T) {
 			day2   []string
 		}{
 			"another day's sync":  {syncOf("k", "day"), `[5,2,"e"]`, false, []string{`[5,2,"e"]`}},
-			"a new row of today":  {on("k"), `[5,1,"e"]`, true, []string{`[3,2,"c"]`, `[4,2,"d"]`}},
-			"a row moves in":      {on("k"), `[3,1,"c"]`, true, []string{`[4,2,"d"]`}},
-			"a doomed row leaves": {on("k"), `[2,2,"b"]`, true, []string{`[2,2,"b"]`, `[3,2,"c"]`, `[4,2,"d"]`}},
+			"a new row of today":  {On("k"), `[5,1,"e"]`, true, []string{`[3,2,"c"]`, `[4,2,"d"]`}},
+			"a row moves in":      {On("k"), `[3,1,"c"]`, true, []string{`[4,2,"d"]`}},
+			"a doomed row leaves": {On("k"), `[2,2,"b"]`, true, []string{`[2,2,"b"]`, `[3,2,"c"]`, `[4,2,"d"]`}},
 		} {
 			f := v.table(daily, `[1,1,"a"]`, `[2,1,"b"]`, `[3,2,"c"]`, `[4,2,"d"]`)
 			r := v.merge(f, meanwhile(syncOf("k", "day"), func() { v.merge(f, c.other, daily, c.row) }), daily, `[1,1,"A"]`)
-			if (r.ReadVersion > f.start) != c.redone {
+			if (r.ReadVersion > f.Start) != c.redone {
 				v.Fatalf("%s: got %+v", name, r)
 			}
-			f.expect("", append(c.day2, `[1,1,"A"]`)...)
+			f.Expect("", append(c.day2, `[1,1,"A"]`)...)
 		}
 	})
 }
@@ -62,10 +65,10 @@ func TestScopeNarrowsConflicts(t *testing.T) {
 func TestMaxDeleted(t *testing.T) {
 	eachVariant(t, func(v variant) {
 		for limit, allowed := range map[string]bool{"0": false, "2": false, "3": true, "74.9%": false, "75%": true, "100 %": true} {
-			f := v.table(kv, `[1,"a"]`, `[2,"b"]`, `[3,"c"]`, `[4,"d"]`)
-			files, spec := f.files(), with(syncOf("k"), func(s *Spec) { s.MaxDeleted = limit })
-			r, err := Merge(context.Background(), f, rowsOf(v.T, kv, `[1,"A"]`), v.tuned(spec))
-			refused := errors.Is(err, ErrInput) && strings.Contains(err.Error(), "3 of the table's 4 rows") && slices.Equal(f.files(), files)
+			f := v.table(KV, `[1,"a"]`, `[2,"b"]`, `[3,"c"]`, `[4,"d"]`)
+			files, spec := f.Files(), With(syncOf("k"), func(s *Spec) { s.MaxDeleted = limit })
+			r, err := Merge(context.Background(), f, RowsOf(v.T, KV, `[1,"A"]`), v.tuned(spec))
+			refused := errors.Is(err, ErrInput) && strings.Contains(err.Error(), "3 of the table's 4 rows") && slices.Equal(f.Files(), files)
 			if allowed && r.Deleted != 3 || !allowed && !refused {
 				v.Fatalf("%s: got %+v, %v", limit, r, err)
 			}
@@ -75,13 +78,13 @@ func TestMaxDeleted(t *testing.T) {
 
 func TestMaxDeletedJudgesTheVersionBeforeTheCommit(t *testing.T) {
 	eachVariant(t, func(v variant) {
-		f := v.table(kv, `[1,"a"]`, `[2,"b"]`, `[3,"c"]`, `[4,"d"]`)
-		remove := on("k", "MATCHED THEN DELETE")
-		spec := meanwhile(remove, func() { v.merge(f, remove, kv, `[3,""]`, `[4,""]`) })
+		f := v.table(KV, `[1,"a"]`, `[2,"b"]`, `[3,"c"]`, `[4,"d"]`)
+		remove := On("k", "MATCHED THEN DELETE")
+		spec := meanwhile(remove, func() { v.merge(f, remove, KV, `[3,""]`, `[4,""]`) })
 		spec.MaxDeleted = "30%"
-		if _, err := Merge(context.Background(), f, rowsOf(v.T, kv, `[1,""]`), v.tuned(spec)); !errors.Is(err, ErrInput) {
+		if _, err := Merge(context.Background(), f, RowsOf(v.T, KV, `[1,""]`), v.tuned(spec)); !errors.Is(err, ErrInput) {
 			v.Fatalf("got %v", err)
 		}
-		f.expect("k", `[1]`, `[2]`)
+		f.Expect("k", `[1]`, `[2]`)
 	})
 }

@@ -1,4 +1,4 @@
-package graft
+package merge_test
 
 import (
 	"errors"
@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	. "github.com/lakegraft/graft"
+	. "github.com/lakegraft/graft/internal/table/tabletest"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/source"
 )
@@ -16,16 +18,16 @@ func jsonFile(t *testing.T, lines ...string) string {
 }
 
 // refuses checks that a merge is bad input, in some words, and leaves the table alone.
-func (f fixture) refuses(rows Source, spec Spec, words ...string) {
-	f.t.Helper()
-	before := f.version()
-	_, err := Merge(f.t.Context(), f, rows, spec)
-	if !errors.Is(err, ErrInput) || f.version() != before {
-		f.t.Fatalf("got %v at version %d, want a refusal at version %d", err, f.version(), before)
+func refuses(f Fixture, rows Source, spec Spec, words ...string) {
+	f.T.Helper()
+	before := f.Version()
+	_, err := Merge(f.T.Context(), f, rows, spec)
+	if !errors.Is(err, ErrInput) || f.Version() != before {
+		f.T.Fatalf("got %v at version %d, want a refusal at version %d", err, f.Version(), before)
 	}
 	for _, word := range words {
 		if !strings.Contains(strings.ToLower(err.Error()), strings.ToLower(word)) {
-			f.t.Errorf("%q lacks %q", err, word)
+			f.T.Errorf("%q lacks %q", err, word)
 		}
 	}
 }
@@ -40,9 +42,9 @@ func TestAbsentFields(t *testing.T) {
 	one, two := `[1,"a","en",{"x":1,"y":2}]`, `[2,"b","en",null]`
 	type files = map[string]string
 	lines := func(lines ...string) files { return files{"s.jsonl": strings.Join(lines, "\n")} }
-	last := func(spec Spec) Spec { return with(spec, func(s *Spec) { s.Duplicates = DuplicatesLast }) }
+	last := func(spec Spec) Spec { return With(spec, func(s *Spec) { s.Duplicates = DuplicatesLast }) }
 	shaped := func(list, where string) Spec {
-		return with(on("id"), func(s *Spec) { s.Select, s.SourceWhere = list, where })
+		return With(On("id"), func(s *Spec) { s.Select, s.SourceWhere = list, where })
 	}
 	// An outcome is the rows that stand in place of one and two, or the words of a refusal.
 	type outcome struct{ rows, refusal []string }
@@ -54,49 +56,49 @@ func TestAbsentFields(t *testing.T) {
 		strict, keep, null outcome // keep and null default to strict
 	}{
 		"a line lacks a field": {
-			lines(`{"id":1,"text":"A"}`, `{"id":2,"lang":"fr"}`), on("id"), refusal("s.jsonl line", `column "`, "missing"),
+			lines(`{"id":1,"text":"A"}`, `{"id":2,"lang":"fr"}`), On("id"), refusal("s.jsonl line", `column "`, "missing"),
 			rows(`[1,"A","en",{"x":1,"y":2}]`, `[2,"b","fr",null]`), rows(`[1,"A",null,{"x":1,"y":2}]`, `[2,null,"fr",null]`),
 		},
 		"a file lacks a column": {
-			files{"a.csv": "id,text\n1,A\n", "b.csv": "ID;Text;Lang\n2;B;fr\n"}, on("id"), refusal("a.csv line 2", `column "lang"`, `"en"`),
+			files{"a.csv": "id,text\n1,A\n", "b.csv": "ID;Text;Lang\n2;B;fr\n"}, On("id"), refusal("a.csv line 2", `column "lang"`, `"en"`),
 			rows(`[1,"A","en",{"x":1,"y":2}]`, `[2,"B","fr",null]`), rows(`[1,"A",null,{"x":1,"y":2}]`, `[2,"B","fr",null]`),
 		},
 		"a file lacks a folder's column": {
-			files{"a.csv": "id\n1\n", "lang=fr/b.csv": "id\n2\n"}, on("id"), refusal("a.csv line 2", `column "lang"`),
+			files{"a.csv": "id\n1\n", "lang=fr/b.csv": "id\n2\n"}, On("id"), refusal("a.csv line 2", `column "lang"`),
 			rows(one, `[2,"b","fr",null]`), rows(`[1,"a",null,{"x":1,"y":2}]`, `[2,"b","fr",null]`),
 		},
 		"a struct lacks a child": {
-			lines(`{"id":1,"at":{"x":5}}`, `{"id":2,"at":{"y":6}}`), on("id"), refusal("line 1", `column "at.y"`),
+			lines(`{"id":1,"at":{"x":5}}`, `{"id":2,"at":{"y":6}}`), On("id"), refusal("line 1", `column "at.y"`),
 			rows(`[1,"a","en",{"x":5,"y":2}]`, `[2,"b","en",{"x":null,"y":6}]`), rows(`[1,"a","en",{"x":5,"y":null}]`, `[2,"b","en",{"x":null,"y":6}]`),
 		},
 		"a struct in CSV lacks a child": {
-			files{"s.csv": "id;at\n1;\"{\"\"x\"\":5}\"\n2;\"{\"\"y\"\":6}\"\n"}, on("id"), refusal("line 2", `column "at.y"`),
+			files{"s.csv": "id;at\n1;\"{\"\"x\"\":5}\"\n2;\"{\"\"y\"\":6}\"\n"}, On("id"), refusal("line 2", `column "at.y"`),
 			rows(`[1,"a","en",{"x":5,"y":2}]`, `[2,"b","en",{"x":null,"y":6}]`), rows(`[1,"a","en",{"x":5,"y":null}]`, `[2,"b","en",{"x":null,"y":6}]`),
 		},
 		"every struct lacks a child": {
-			files: lines(`{"id":1,"at":{"x":5}}`, `{"id":2,"at":null}`), spec: on("id"), strict: rows(`[1,"a","en",{"x":5,"y":2}]`, two),
+			files: lines(`{"id":1,"at":{"x":5}}`, `{"id":2,"at":null}`), spec: On("id"), strict: rows(`[1,"a","en",{"x":5,"y":2}]`, two),
 		},
 		"an explicit null": {
-			files: lines(`{"id":1,"lang":null,"at":null}`, `{"id":2,"lang":"fr"}`), spec: on("id"), strict: rows(`[1,"a",null,null]`, `[2,"b","fr",null]`),
+			files: lines(`{"id":1,"lang":null,"at":null}`, `{"id":2,"lang":"fr"}`), spec: On("id"), strict: rows(`[1,"a",null,null]`, `[2,"b","fr",null]`),
 		},
 		"an insert": {
-			files: lines(`{"id":1,"lang":"fr"}`, `{"id":3}`), spec: on("id"), strict: rows(`[1,"a","fr",{"x":1,"y":2}]`, two, `[3,null,null,null]`),
+			files: lines(`{"id":1,"lang":"fr"}`, `{"id":3}`), spec: On("id"), strict: rows(`[1,"a","fr",{"x":1,"y":2}]`, two, `[3,null,null,null]`),
 		},
 		"a delete has only its key": {
-			files: lines(`{"id":1,"lang":"fr"}`, `{"id":2,"lang":"de"}`, `{"id":2,"op":"D"}`), spec: last(on("id", deleteOnD, updateAll)),
+			files: lines(`{"id":1,"lang":"fr"}`, `{"id":2,"lang":"de"}`, `{"id":2,"op":"D"}`), spec: last(On("id", deleteOnD, UpdateAll)),
 			strict: rows(`[1,"a","fr",{"x":1,"y":2}]`),
 		},
 		"an assignment by name": {
-			lines(`{"id":1}`, `{"id":2,"code":"fr"}`), on("id", "MATCHED THEN UPDATE SET lang = upper(s.code)"), refusal("line 1", `column "lang"`),
+			lines(`{"id":1}`, `{"id":2,"code":"fr"}`), On("id", "MATCHED THEN UPDATE SET lang = upper(s.code)"), refusal("line 1", `column "lang"`),
 			rows(one, `[2,"b","FR",null]`), rows(`[1,"a",null,{"x":1,"y":2}]`, `[2,"b","FR",null]`),
 		},
 		"a whole struct by name": {
-			lines(`{"id":1,"at":{"x":5}}`), on("id", "MATCHED THEN UPDATE SET at = s.at"), refusal("line 1", `column "at.y"`),
+			lines(`{"id":1,"at":{"x":5}}`), On("id", "MATCHED THEN UPDATE SET at = s.at"), refusal("line 1", `column "at.y"`),
 			rows(`[1,"a","en",{"x":5,"y":2}]`, two), rows(`[1,"a","en",{"x":5,"y":null}]`, two),
 		},
 		"an assignment that says what to do": {
 			files:  lines(`{"id":1}`, `{"id":2,"lang":"fr","text":"B"}`),
-			spec:   on("id", "MATCHED THEN UPDATE SET lang = coalesce(s.lang, t.lang), text = CASE WHEN s.id = 1 THEN NULL ELSE s.text END"),
+			spec:   On("id", "MATCHED THEN UPDATE SET lang = coalesce(s.lang, t.lang), text = CASE WHEN s.id = 1 THEN NULL ELSE s.text END"),
 			strict: rows(`[1,null,"en",{"x":1,"y":2}]`, `[2,"B","fr",null]`),
 		},
 		"through a select list": {
@@ -118,30 +120,30 @@ func TestAbsentFields(t *testing.T) {
 			files: lines(`{"id":1,"text":"A"}`, `{"id":2,"lang":"fr"}`), spec: shaped("", "id = 1"), strict: rows(`[1,"A","en",{"x":1,"y":2}]`, two),
 		},
 		"two patches of one key": {
-			lines(`{"id":3,"text":"A"}`, `{"id":3,"lang":"fr"}`), last(on("id")), refusal("line 2 (for which", "line 1 is dropped)", `column "text"`, "missing"),
+			lines(`{"id":3,"text":"A"}`, `{"id":3,"lang":"fr"}`), last(On("id")), refusal("line 2 (for which", "line 1 is dropped)", `column "text"`, "missing"),
 			rows(one, two, `[3,"A","fr",null]`), rows(one, two, `[3,null,"fr",null]`),
 		},
 		"a dropped null": {
-			files: lines(`{"id":1,"lang":null,"text":"x"}`, `{"id":1,"text":"A"}`), spec: last(on("id")), strict: rows(`[1,"A",null,{"x":1,"y":2}]`, two),
+			files: lines(`{"id":1,"lang":null,"text":"x"}`, `{"id":1,"text":"A"}`), spec: last(On("id")), strict: rows(`[1,"A",null,{"x":1,"y":2}]`, two),
 		},
 		"a patch after a delete": {
-			files: lines(`{"id":1,"text":"x"}`, `{"id":1,"op":"D"}`, `{"id":1,"lang":"fr"}`), spec: last(on("id", deleteOnD, updateAll, insertAll)),
+			files: lines(`{"id":1,"text":"x"}`, `{"id":1,"op":"D"}`, `{"id":1,"lang":"fr"}`), spec: last(On("id", deleteOnD, UpdateAll, insertAll)),
 			strict: rows(`[1,null,"fr",{"x":1,"y":2}]`, two),
 		},
 		"a delete that depends on the table": {
-			lines(`{"id":1,"text":"x"}`, `{"id":1,"op":"D"}`, `{"id":1,"lang":"fr"}`), last(on("id", "MATCHED AND s.op = 'D' AND t.lang = 'en' THEN DELETE", updateAll)),
+			lines(`{"id":1,"text":"x"}`, `{"id":1,"op":"D"}`, `{"id":1,"lang":"fr"}`), last(On("id", "MATCHED AND s.op = 'D' AND t.lang = 'en' THEN DELETE", UpdateAll)),
 			refusal("line 3", "line 1 is dropped"), refusal("line 3", "line 2 is dropped", "depends on the table"), rows(`[1,null,"fr",{"x":1,"y":2}]`, two),
 		},
 		"a guard that does not decide a delete": {
-			lines(`{"id":1,"text":"A","op":"U"}`, `{"id":1,"lang":"fr","op":"U"}`), last(on("id", "MATCHED AND t.lang = 'de' THEN DO NOTHING", deleteOnD, updateAll)),
+			lines(`{"id":1,"text":"A","op":"U"}`, `{"id":1,"lang":"fr","op":"U"}`), last(On("id", "MATCHED AND t.lang = 'de' THEN DO NOTHING", deleteOnD, UpdateAll)),
 			refusal("line 1 is dropped"), rows(`[1,"A","fr",{"x":1,"y":2}]`, two), rows(`[1,null,"fr",{"x":1,"y":2}]`, two),
 		},
 		"conditions see no borrowed field": {
-			lines(`{"id":1,"text":"A"}`, `{"id":1,"lang":"fr"}`), last(on("id", "MATCHED AND s.text IS NULL THEN UPDATE SET text = s.text || '!'")),
+			lines(`{"id":1,"text":"A"}`, `{"id":1,"lang":"fr"}`), last(On("id", "MATCHED AND s.text IS NULL THEN UPDATE SET text = s.text || '!'")),
 			refusal("line 1 is dropped"), rows(`[1,"A!","en",{"x":1,"y":2}]`, two), rows(`[1,null,"en",{"x":1,"y":2}]`, two),
 		},
 	}
-	eachFormat(t, func(t *testing.T, newTable maker) {
+	EachFormat(t, func(t *testing.T, newTable Maker) {
 		for name, c := range cases {
 			folder := t.TempDir()
 			for file, text := range c.files {
@@ -153,17 +155,17 @@ func TestAbsentFields(t *testing.T) {
 				}
 				t.Run(fmt.Sprint(name, "/", rule), func(t *testing.T) {
 					t.Parallel()
-					f, spec := newTable(t, rowsOf(t, columns, one, two), 0), c.spec
+					f, spec := newTable(t, RowsOf(t, columns, one, two), 0), c.spec
 					spec.Missing = rule
-					if f.isPaimon() { // which also covers the other write mode
-						spec = spec.at(steady)
+					if f.IsPaimon() { // which also covers the other write mode
+						spec = onCluster(spec, steady)
 					}
 					if want.refusal != nil {
-						f.refuses(source.FromFiles(folder), spec, want.refusal...)
+						refuses(f, source.FromFiles(folder), spec, want.refusal...)
 						return
 					}
-					f.merge(source.FromFiles(folder), spec)
-					f.expect("", want.rows...)
+					f.Merge(source.FromFiles(folder), spec)
+					f.Expect("", want.rows...)
 				})
 			}
 		}
@@ -172,16 +174,16 @@ func TestAbsentFields(t *testing.T) {
 
 func TestSourceWithoutAbsentFieldsReadsNoMoreOfTheTable(t *testing.T) {
 	t.Parallel()
-	f := create(t, rowsOf(t, "k:int64,at:xy", `[1,{"x":1,"y":2}]`), lance.CreateOptions{})
+	f := Create(t, RowsOf(t, "k:int64,at:xy", `[1,{"x":1,"y":2}]`), lance.CreateOptions{})
 	explain := func(lines ...string) string {
-		spec := on("k")
+		spec := On("k")
 		spec.Missing, spec.Duplicates, spec.Options.DryRun = MissingKeep, DuplicatesLast, true
 		spec.Options.Progress = func(stage string, _, _ int) {
 			if len(lines) == 2 && stage == "combining duplicates" {
 				t.Error("the source has nothing to combine")
 			}
 		}
-		return f.merge(source.FromFiles(jsonFile(t, lines...)), spec).Explanation
+		return f.Merge(source.FromFiles(jsonFile(t, lines...)), spec).Explanation
 	}
 	const reads = "at: for updated rows"
 	whole := []string{`{"k":1,"at":{"x":1,"y":null}}`, `{"k":1,"at":null}`}

@@ -1,4 +1,4 @@
-package graft
+package merge_test
 
 import (
 	"context"
@@ -10,62 +10,31 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
+	. "github.com/lakegraft/graft"
 	"github.com/lakegraft/graft/internal/cluster"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/merge"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
+	. "github.com/lakegraft/graft/internal/table/tabletest"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/paimon"
 )
 
-type dice struct{ *rand.Rand }
-
-func pick[T any](d dice, options ...T) T { return options[d.IntN(len(options))] }
-
-func (d dice) records(n, keys int) []record {
-	orNull := func(value any) any { return pick(d, value, value, value, value, value, value, value, nil) }
-	records := make([]record, n)
-	for i := range records {
-		name := strings.Repeat("é", d.IntN(2)*20) + fmt.Sprint(d.IntN(keys/2+1))
-		records[i] = record{orNull(d.IntN(keys)), orNull(name), orNull(d.IntN(10)), orNull(pick(d, "a", "b", "")), orNull(d.IntN(6))}
-	}
-	return records
-}
-
-func (d dice) source(t *testing.T, records []record) Source {
-	return sourceOf(t, schemaOf(modelColumns), d.batches(t, records)...)
-}
-
-// batches cuts records into batches of random sizes, empty ones too.
-func (d dice) batches(t *testing.T, records []record) (batches []arrow.RecordBatch) {
-	schema := schemaOf(modelColumns)
-	for len(records) > 0 {
-		rows := make([]string, min(len(records), pick(d, 0, 1, 7, 40, 1000)))
-		for i := range rows {
-			rows[i] = string(must(json.Marshal(records[i]))(t))
-		}
-		batches, records = append(batches, batchOf(t, schema, rows...)), records[len(rows):]
-	}
-	return batches
-}
-
-// merge returns a merge for the model, and the same in SQL.
-func (d dice) merge() (*modelMerge, string) {
+// randomMerge returns a merge for the model, and the same in SQL.
+func randomMerge(d Dice) (*modelMerge, string) {
 	m := &modelMerge{
-		key:        pick(d, []int{colK}, []int{colK}, []int{colName}, []int{colName, colK}, []int{colTS, colK}),
+		key:        Pick(d, []int{ColK}, []int{ColK}, []int{ColName}, []int{ColName, ColK}, []int{ColTS, ColK}),
 		nullSafe:   d.IntN(4) == 0,
-		duplicates: pick(d, DuplicatesError, DuplicatesFirst, DuplicatesFirst, DuplicatesLast, DuplicatesLast, DuplicatesMax("ts"), DuplicatesMax("ts"), DuplicatesAllow, DuplicatesAllow),
+		duplicates: Pick(d, DuplicatesError, DuplicatesFirst, DuplicatesFirst, DuplicatesLast, DuplicatesLast, DuplicatesMax("ts"), DuplicatesMax("ts"), DuplicatesAllow, DuplicatesAllow),
 	}
 	var terms []string
 	for _, c := range m.key {
-		name := schemaOf(modelColumns).Field(c).Name
+		name := SchemaOf(RecordColumns).Field(c).Name
 		terms = append(terms, fmt.Sprintf("t.%s %s s.%[1]s", name, map[bool]string{false: "=", true: "IS NOT DISTINCT FROM"}[m.nullSafe]))
 	}
 	if d.IntN(4) == 0 {
-		residual := pick(d, modelConditions["matched"]...)
+		residual := Pick(d, modelConditions["matched"]...)
 		m.residual, terms = residual.condition, append(terms, "("+residual.sql+")")
 	}
 	text, closed := "MERGE INTO 'table' t USING 'source' s ON "+strings.Join(terms, " AND "), map[string]bool{}
@@ -74,28 +43,28 @@ func (d dice) merge() (*modelMerge, string) {
 		kinds, m.duplicates = []string{"new", "new", "absent"}, DuplicatesAllow
 	}
 	for range 1 + d.IntN(5) {
-		kind := pick(d, kinds...)
+		kind := Pick(d, kinds...)
 		if closed[kind] {
 			continue
 		}
-		clause := pick(d, modelActions[kind]...)
+		clause := Pick(d, modelActions[kind]...)
 		clause.kind, text = kind, text+" WHEN "+modelKinds[kind]
 		closed[kind] = d.IntN(2) == 0 && (kind != "absent" || d.IntN(4) == 0)
 		if !closed[kind] {
-			condition := pick(d, modelConditions[kind]...)
+			condition := Pick(d, modelConditions[kind]...)
 			clause.condition, text = condition.condition, text+" AND "+condition.sql
 		}
 		m.clauses, text = append(m.clauses, clause), text+" THEN "+clause.sql
 	}
 	if _, has := closed["absent"]; has {
-		m.scope = pick(d, nil, nil, m.key[:1], m.key[:1], []int{colN}, []int{colNote, colK})
+		m.scope = Pick(d, nil, nil, m.key[:1], m.key[:1], []int{ColN}, []int{ColNote, ColK})
 	}
 	return m, text
 }
 
 // addsTS says whether --add-columns would give a table that lacks it the ts column.
 func addsTS(m *modelMerge, text string) bool {
-	steers := slices.Contains(m.key, colTS) || m.duplicates == DuplicatesMax("ts")
+	steers := slices.Contains(m.key, ColTS) || m.duplicates == DuplicatesMax("ts")
 	return strings.Contains(text, "t.ts") || strings.Contains(text, "*") && !steers && !strings.Contains(text, "s.ts")
 }
 
@@ -117,47 +86,47 @@ func (twice) Run(ctx context.Context, job *merge.Job, tasks []merge.Task, _ func
 }
 
 // tune changes everything that must not change the rows.
-func (d dice) tune(o *merge.Options) {
-	o.Workers, o.BatchRows, o.MaxRowsPerFile = pick(d, 1, 2, 5), pick(d, 0, 1, 3, 64), pick(d, 0, 0, 25)
-	o.WriteMode = pick(d, merge.AutoMode, merge.RowMode, merge.ColumnsMode)
-	o.UseIndex = pick(d, table.IndexAlways, table.IndexAlways, table.IndexNever, table.IndexIfCheaper)
-	o.Memory, o.Partitions = pick[int64](d, 0, 0, 8<<10, 64<<10), pick(d, 0, 0, 3)
-	o.Runner = pick[merge.Runner](d, nil, nil, merge.Goroutines(4), twice{})
+func tune(d Dice, o *merge.Options) {
+	o.Workers, o.BatchRows, o.MaxRowsPerFile = Pick(d, 1, 2, 5), Pick(d, 0, 1, 3, 64), Pick(d, 0, 0, 25)
+	o.WriteMode = Pick(d, merge.AutoMode, merge.RowMode, merge.ColumnsMode)
+	o.UseIndex = Pick(d, table.IndexAlways, table.IndexAlways, table.IndexNever, table.IndexIfCheaper)
+	o.Memory, o.Partitions = Pick[int64](d, 0, 0, 8<<10, 64<<10), Pick(d, 0, 0, 3)
+	o.Runner = Pick[merge.Runner](d, nil, nil, merge.Goroutines(4), twice{})
 }
 
 func TestRandomMergesAgreeWithModel(t *testing.T) {
 	t.Parallel()
-	for _, seed := range seeds(170) {
+	for _, seed := range Seeds(170) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
-			runRandomHistory(t, dice{rand.New(rand.NewPCG(seed, 1))}, seed >= 120)
+			runRandomHistory(t, Dice{Rand: rand.New(rand.NewPCG(seed, 1))}, seed >= 120)
 		})
 	}
 }
 
-func runRandomHistory(t *testing.T, d dice, onPaimon bool) {
-	keys := pick(d, 5, 60, 400, 5000)
-	start, stable := d.records(pick(d, 0, 3, 50, 200), keys), d.IntN(3) > 0
-	first, narrow := d.source(t, start), d.IntN(4) == 0
+func runRandomHistory(t *testing.T, d Dice, onPaimon bool) {
+	keys := Pick(d, 5, 60, 400, 5000)
+	start, stable := d.Records(Pick(d, 0, 3, 50, 200), keys), d.IntN(3) > 0
+	first, narrow := d.Source(t, start), d.IntN(4) == 0
 	if narrow {
 		var rows []string
 		for i := range start {
-			start[i][colTS], rows = nil, append(rows, string(must(json.Marshal(start[i][:colTS]))(t)))
+			start[i][ColTS], rows = nil, append(rows, string(Must(json.Marshal(start[i][:ColTS]))(t)))
 		}
-		first = rowsOf(t, strings.TrimSuffix(modelColumns, ",ts:int64"), rows...)
+		first = RowsOf(t, strings.TrimSuffix(RecordColumns, ",ts:int64"), rows...)
 	}
-	h := &history{dice: d, keys: keys, past: map[int]*model{}, expected: &model{version: 1, nextID: len(start), narrow: narrow}}
+	h := &history{Dice: d, keys: keys, past: map[int]*model{}, expected: &model{version: 1, nextID: len(start), narrow: narrow}}
 	h.expected.partitioned = onPaimon && keys == 5
 	switch {
 	case h.expected.partitioned:
-		h.fixture = createPaimon(t, first, paimon.CreateOptions{PartitionBy: []string{"name"}})
+		h.Fixture = CreatePaimon(t, first, paimon.CreateOptions{PartitionBy: []string{"name"}})
 	case onPaimon:
-		h.columns, h.fixture = "k,name,n,note,ts,_rowid", createPaimon(t, first, paimon.CreateOptions{MaxRowsPerFile: pick(d, 0, 17, 70), Options: pick(d, nil, map[string]string{
+		h.columns, h.Fixture = "k,name,n,note,ts,_rowid", CreatePaimon(t, first, paimon.CreateOptions{MaxRowsPerFile: Pick(d, 0, 17, 70), Options: Pick(d, nil, map[string]string{
 			"manifest.merge-min-count": "3", "deletion-vectors.bitmap64": "true", "deletion-vector.index-file.target-size": "60 b", "metadata.stats-mode": "truncate(3)",
 		})})
 	default:
-		h.fixture = create(t, first, lance.CreateOptions{
-			StorageVersion: pick(d, "2.0", "2.1", "2.2"), NoStableRowIDs: !stable, MaxRowsPerFile: pick(d, 0, 17, 70),
+		h.Fixture = Create(t, first, lance.CreateOptions{
+			StorageVersion: Pick(d, "2.0", "2.1", "2.2"), NoStableRowIDs: !stable, MaxRowsPerFile: Pick(d, 0, 17, 70),
 		})
 	}
 	for i, r := range start {
@@ -170,14 +139,14 @@ func runRandomHistory(t *testing.T, d dice, onPaimon bool) {
 		h.upkeep()
 		h.merge(d.IntN(3) == 0)
 	}
-	h.verify()
+	h.MustVerify()
 }
 
 // interfere is what other writers do during a merge.
 func (h *history) interfere() {
-	if old := h.past[1+h.IntN(h.expected.version)]; h.isPaimon() && old != nil && h.IntN(2) == 0 {
+	if old := h.past[1+h.IntN(h.expected.version)]; h.IsPaimon() && old != nil && h.IntN(2) == 0 {
 		// Only the files tell a restore of a Paimon table from any other commit.
-		must(h.Restore(context.Background(), uint64(old.version), lance.RestoreOptions{}))(h.t)
+		Must(h.Restore(context.Background(), uint64(old.version), lance.RestoreOptions{}))(h.T)
 		h.expected.rows, h.expected.version = old.rows, h.expected.version+1
 		return
 	}
@@ -188,24 +157,17 @@ func (h *history) interfere() {
 
 // upkeep may do something to the table that changes no row.
 func (h *history) upkeep() {
-	if h.isPaimon() {
+	if h.IsPaimon() {
 		return
 	}
-	switch ctx := context.Background(); h.IntN(8) {
-	case 0, 1:
-		must(h.CreateIndex(ctx, pick(h.dice, "k", "name", map[bool]string{false: "ts", true: "n"}[h.expected.narrow]), lance.IndexOptions{Type: pick(h.dice, "btree", "bitmap"), Replace: true}))(h.t)
-	case 2:
-		must(h.OptimizeIndexes(ctx, lance.OptimizeOptions{Mode: pick(h.dice, "append", "merge")}))(h.t)
-	case 3:
-		must(h.Compact(ctx, lance.CompactOptions{}))(h.t)
-	}
-	h.expected.version = int(h.version())
+	h.Dice.Upkeep(h.Fixture, "k", "name", map[bool]string{false: "ts", true: "n"}[h.expected.narrow])
+	h.expected.version = int(h.Version())
 }
 
 // history is a table and its model, which take the same random merges.
 type history struct {
-	dice
-	fixture
+	Dice
+	Fixture
 	expected *model
 	keys     int
 	columns  string
@@ -215,23 +177,20 @@ type history struct {
 // merge runs one merge. If it is raced, another one commits after it has read
 // the table, and the result must be that of the two in turn.
 func (h *history) merge(raced bool) {
-	t := h.t.(*testing.T)
-	m, text := h.dice.merge()
+	t := h.T.(*testing.T)
+	m, text := randomMerge(h.Dice)
 	for h.expected.narrow && !addsTS(m, text) {
-		m, text = h.dice.merge()
+		m, text = randomMerge(h.Dice)
 	}
-	rows := h.records(pick(h.dice, 0, 1, 3, 10, 120), h.keys)
-	spec := must(ParseSQL(text))(t).Spec
+	rows := h.Records(Pick(h.Dice, 0, 1, 3, 10, 120), h.keys)
+	spec := Must(ParseSQL(text))(t).Spec
 	spec.Duplicates, spec.AllowEmptySource, spec.AddColumns = m.duplicates, true, h.expected.narrow
 	for _, c := range m.scope {
-		spec.Scope = append(spec.Scope, Key{Table: schemaOf(modelColumns).Field(c).Name})
+		spec.Scope = append(spec.Scope, Key{Table: SchemaOf(RecordColumns).Field(c).Name})
 	}
-	request, options, err := spec.translate()
-	if err != nil {
-		t.Fatal(err)
-	}
-	h.tune(&options)
-	if h.isPaimon() {
+	request, options := translate(h.Fixture, spec)
+	tune(h.Dice, &options)
+	if h.IsPaimon() {
 		options.WriteMode = merge.AutoMode
 	}
 	ctx := context.Background()
@@ -241,15 +200,16 @@ func (h *history) merge(raced bool) {
 		})
 	}
 	var got cluster.Report
+	var err error
 	if h.IntN(6) == 0 {
 		options.Runner, options.Apart = nil, true
-		saved := filesOf(t, schemaOf(modelColumns), h.batches(t, rows)...)
+		saved := filesOf(t, SchemaOf(RecordColumns), h.Batches(t, rows)...)
 		got, err = cluster.Merge(ctx, pipedCluster(shaky), table.Of(h.Table), feed.RecipeOf(saved), feed.Shape{}, request, options)
 	} else {
-		got.Outcome, err = merge.Merge(ctx, table.Of(h.Table), feed.OpenerOf(h.source(t, rows)), request, options)
+		got.Outcome, err = merge.Merge(ctx, table.Of(h.Table), feed.OpenerOf(h.Source(t, rows)), request, options)
 	}
 	t.Logf("%s\n  %s, scope %v, %d rows, %+v", text, m.duplicates, m.scope, len(rows), options)
-	if got.SchemaFirst && !h.isPaimon() {
+	if got.SchemaFirst && !h.IsPaimon() {
 		h.expected.version++
 	}
 	want, refusal := h.expected.apply(m, rows)
@@ -259,12 +219,12 @@ func (h *history) merge(raced bool) {
 	case refusal == nil && (got.Counts != counts || got.Committed != want.Committed):
 		t.Fatalf("got %+v, want %+v", got, want)
 	}
-	if version := h.version(); version != uint64(h.expected.version) {
+	if version := h.Version(); version != uint64(h.expected.version) {
 		t.Fatalf("the table is at version %d, want %d", version, h.expected.version)
 	}
 	if !h.expected.narrow {
 		h.past[h.expected.version] = new(*h.expected)
-		h.expect(h.columns, h.expected.texts(strings.Count(h.columns, ",")+1)...)
+		h.Expect(h.columns, h.expected.texts(strings.Count(h.columns, ",")+1)...)
 	}
 }
 

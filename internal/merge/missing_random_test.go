@@ -1,4 +1,4 @@
-package graft
+package merge_test
 
 import (
 	"bytes"
@@ -16,10 +16,12 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	. "github.com/lakegraft/graft"
 	"github.com/lakegraft/graft/internal/cluster"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/merge"
 	"github.com/lakegraft/graft/internal/table"
+	. "github.com/lakegraft/graft/internal/table/tabletest"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/source"
 )
@@ -31,15 +33,15 @@ var patchSchema = func() *arrow.Schema {
 	field := func(name string, t arrow.DataType) arrow.Field {
 		return arrow.Field{Name: name, Type: t, Nullable: true}
 	}
-	number, text := typeNames["int64"], typeNames["string"]
+	number, text := TypeNames["int64"], TypeNames["string"]
 	return arrow.NewSchema([]arrow.Field{
 		field("k", text), field("n", number), field("note", text), field("tags", arrow.ListOf(number)),
-		field("doc", arrow.StructOf(field("title", text), field("at", typeNames["xy"]))),
+		field("doc", arrow.StructOf(field("title", text), field("at", TypeNames["xy"]))),
 	}, nil)
 }()
 
 // object makes some of the fields, or all if whole. Some are explicit NULLs.
-func (d dice) object(fields []arrow.Field, whole bool) object {
+func randomObject(d Dice, fields []arrow.Field, whole bool) object {
 	made := object{}
 	for _, f := range fields {
 		switch {
@@ -47,7 +49,7 @@ func (d dice) object(fields []arrow.Field, whole bool) object {
 		case !whole && d.IntN(5) == 0:
 			made[f.Name] = nil
 		case f.Type.ID() == arrow.STRUCT:
-			made[f.Name] = d.object(f.Type.(*arrow.StructType).Fields(), whole)
+			made[f.Name] = randomObject(d, f.Type.(*arrow.StructType).Fields(), whole)
 		case f.Type.ID() == arrow.LIST:
 			made[f.Name] = []int{d.IntN(9), d.IntN(9)}
 		case f.Type.ID() == arrow.STRING:
@@ -59,8 +61,8 @@ func (d dice) object(fields []arrow.Field, whole bool) object {
 	return made
 }
 
-func (d dice) patch(key int, whole bool) object {
-	patch := d.object(patchSchema.Fields(), whole)
+func randomPatch(d Dice, key int, whole bool) object {
+	patch := randomObject(d, patchSchema.Fields(), whole)
 	patch["k"] = fmt.Sprint("key ", key)
 	return patch
 }
@@ -100,21 +102,21 @@ func typeOfPatch(fields []arrow.Field, patch object) (had []arrow.Field) {
 
 // savePatches cuts patches into files: JSON Lines, or one Arrow file with just the
 // fields of one patch.
-func (d dice) savePatches(t *testing.T, patches []object) Source {
+func savePatches(d Dice, t *testing.T, patches []object) Source {
 	folder := t.TempDir()
-	steering := schemaOf("op:string,seq:int64").Fields()
+	steering := SchemaOf("op:string,seq:int64").Fields()
 	for file := 0; len(patches) > 0; file++ {
 		var data bytes.Buffer
-		some, name := patches[:min(len(patches), pick(d, 1, 1, 2, 9, 50))], "jsonl"
+		some, name := patches[:min(len(patches), Pick(d, 1, 1, 2, 9, 50))], "jsonl"
 		for _, patch := range some {
-			must(0, json.NewEncoder(&data).Encode(patch))(t)
+			Must(0, json.NewEncoder(&data).Encode(patch))(t)
 		}
 		if len(some) == 1 && d.IntN(2) == 0 && !strings.Contains(data.String(), "{}") {
 			schema := arrow.NewSchema(typeOfPatch(slices.Concat(patchSchema.Fields(), steering), some[0]), nil)
 			batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader("["+data.String()+"]"))
 			data.Reset()
 			w := ipc.NewWriter(&data, ipc.WithSchema(schema))
-			must(0, errors.Join(err, w.Write(batch), w.Close()))(t)
+			Must(0, errors.Join(err, w.Write(batch), w.Close()))(t)
 			name = "arrows"
 		}
 		save(t, folder, fmt.Sprintf("%04d.%s", file, name), data.String())
@@ -125,25 +127,25 @@ func (d dice) savePatches(t *testing.T, patches []object) Source {
 
 // patchFeed is a table, its model, and a way to merge patches into it.
 type patchFeed struct {
-	dice
-	fixture
+	Dice
+	Fixture
 	spec    Spec
 	keys    int
 	deletes bool
 	rows    map[any]object
 }
 
-func (d dice) patchFeed(t *testing.T, newTable maker) *patchFeed {
-	p := &patchFeed{dice: d, spec: on("k"), keys: pick(d, 2, 8, 40), deletes: d.IntN(3) == 0, rows: map[any]object{}}
+func newPatchFeed(d Dice, t *testing.T, newTable Maker) *patchFeed {
+	p := &patchFeed{Dice: d, spec: On("k"), keys: Pick(d, 2, 8, 40), deletes: d.IntN(3) == 0, rows: map[any]object{}}
 	if p.deletes {
-		p.spec = on("k", deleteOnD, "MATCHED AND s.n IS DISTINCT FROM -1 THEN UPDATE SET *", "NOT MATCHED AND s.op IS NULL THEN INSERT *")
+		p.spec = On("k", deleteOnD, "MATCHED AND s.n IS DISTINCT FROM -1 THEN UPDATE SET *", "NOT MATCHED AND s.op IS NULL THEN INSERT *")
 	}
 	p.spec.Missing = MissingKeep
-	p.spec.Duplicates = pick(d, DuplicatesLast, DuplicatesLast, DuplicatesFirst, DuplicatesMax("seq"))
+	p.spec.Duplicates = Pick(d, DuplicatesLast, DuplicatesLast, DuplicatesFirst, DuplicatesMax("seq"))
 	for key := range p.keys / 2 {
-		p.apply(d.patch(key, true))
+		p.apply(randomPatch(d, key, true))
 	}
-	p.fixture = newTable(t, sourceOf(t, patchSchema, batchOf(t, patchSchema, p.texts(t)...)), pick(d, 0, 3))
+	p.Fixture = newTable(t, SourceOf(t, patchSchema, BatchOf(t, patchSchema, p.texts(t)...)), Pick(d, 0, 3))
 	return p
 }
 
@@ -161,7 +163,7 @@ func (p *patchFeed) texts(t *testing.T) (texts []string) {
 		for _, f := range patchSchema.Fields() {
 			values = append(values, row[f.Name])
 		}
-		texts = append(texts, string(must(json.Marshal(values))(t)))
+		texts = append(texts, string(Must(json.Marshal(values))(t)))
 	}
 	return texts
 }
@@ -171,14 +173,14 @@ func (p *patchFeed) texts(t *testing.T) (texts []string) {
 func (p *patchFeed) batch(t *testing.T, size int, whole bool) Source {
 	var patches []object
 	for range size {
-		patch := p.patch(p.IntN(p.keys), false)
+		patch := randomPatch(p.Dice, p.IntN(p.keys), false)
 		if p.deletes && p.IntN(5) == 0 {
 			patch["op"] = "D"
 		}
 		patches = append(patches, patch)
 	}
 	if whole || p.deletes {
-		patches = append(patches, p.patch(p.keys, true))
+		patches = append(patches, randomPatch(p.Dice, p.keys, true))
 	}
 	if p.deletes {
 		patches[size]["op"] = nil
@@ -195,34 +197,33 @@ func (p *patchFeed) batch(t *testing.T, size int, whole bool) Source {
 	case DuplicatesMax("seq"):
 		p.Shuffle(len(patches), func(a, b int) { patches[a], patches[b] = patches[b], patches[a] })
 	}
-	return p.savePatches(t, patches)
+	return savePatches(p.Dice, t, patches)
 }
 
 // run merges with random settings, here or on a cluster.
 func (p *patchFeed) run(t *testing.T, rows Source, rule Missing) error {
 	p.spec.Missing = rule
-	request, options, err := p.spec.translate()
-	must(0, err)(t)
-	p.tune(&options)
-	if p.isPaimon() {
+	request, options := translate(p.Fixture, p.spec)
+	tune(p.Dice, &options)
+	if p.IsPaimon() {
 		options.WriteMode = merge.AutoMode
 	}
 	if p.IntN(6) > 0 {
-		_, err = merge.Merge(t.Context(), table.Of(p.Table), feed.OpenerOf(rows), request, options)
+		_, err := merge.Merge(t.Context(), table.Of(p.Table), feed.OpenerOf(rows), request, options)
 		return err
 	}
 	options.Runner, options.Apart = nil, true
-	_, err = cluster.Merge(t.Context(), pipedCluster(steady), table.Of(p.Table), feed.RecipeOf(rows), feed.Shape{}, request, options)
+	_, err := cluster.Merge(t.Context(), pipedCluster(steady), table.Of(p.Table), feed.RecipeOf(rows), feed.Shape{}, request, options)
 	return err
 }
 
 func eachPatchFeed(t *testing.T, count uint64, run func(*testing.T, *patchFeed)) {
-	eachFormat(t, func(t *testing.T, newTable maker) {
-		for _, seed := range seeds(count) {
+	EachFormat(t, func(t *testing.T, newTable Maker) {
+		for _, seed := range Seeds(count) {
 			t.Run(fmt.Sprint(seed), func(t *testing.T) {
 				t.Parallel()
-				d := dice{rand.New(rand.NewPCG(seed, uint64(len(t.Name()))))}
-				run(t, d.patchFeed(t, newTable))
+				d := Dice{Rand: rand.New(rand.NewPCG(seed, uint64(len(t.Name()))))}
+				run(t, newPatchFeed(d, t, newTable))
 			})
 		}
 	})
@@ -231,24 +232,24 @@ func eachPatchFeed(t *testing.T, count uint64, run func(*testing.T, *patchFeed))
 func TestKeptFieldsDoNotDependOnFilesOrBatches(t *testing.T) {
 	eachPatchFeed(t, 40, func(t *testing.T, p *patchFeed) {
 		for range 3 {
-			must(0, p.run(t, p.batch(t, pick(p.dice, 1, 2, 4, 30, 120), false), MissingKeep))(t)
-			p.expect("", p.texts(t)...)
+			Must(0, p.run(t, p.batch(t, Pick(p.Dice, 1, 2, 4, 30, 120), false), MissingKeep))(t)
+			p.Expect("", p.texts(t)...)
 		}
 	})
 }
 
 func TestAbsentFieldIsAnErrorJustWhereTheRulesDiffer(t *testing.T) {
 	eachPatchFeed(t, 24, func(t *testing.T, p *patchFeed) {
-		rows := p.batch(t, pick(p.dice, 1, 1, 2, 3), true)
-		must(0, p.run(t, rows, MissingNull))(t)
-		agree := slices.Equal(p.scan(lance.ScanOptions{}), slices.Sorted(slices.Values(p.texts(t))))
-		must(p.Restore(t.Context(), 1, lance.RestoreOptions{}))(t)
+		rows := p.batch(t, Pick(p.Dice, 1, 1, 2, 3), true)
+		Must(0, p.run(t, rows, MissingNull))(t)
+		agree := slices.Equal(p.Rows(lance.ScanOptions{}), slices.Sorted(slices.Values(p.texts(t))))
+		Must(p.Restore(t.Context(), 1, lance.RestoreOptions{}))(t)
 		err := p.run(t, rows, MissingError)
 		if agree != (err == nil) || !agree && !errors.Is(err, ErrInput) {
 			t.Fatalf("keep and null agree: %t, but got %v", agree, err)
 		}
 		if agree {
-			p.expect("", p.texts(t)...)
+			p.Expect("", p.texts(t)...)
 		}
 	})
 }

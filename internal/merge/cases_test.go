@@ -1,4 +1,4 @@
-package graft
+package merge_test
 
 import (
 	"context"
@@ -13,6 +13,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	. "github.com/lakegraft/graft"
+	. "github.com/lakegraft/graft/internal/table/tabletest"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/paimon"
 )
@@ -32,7 +34,7 @@ func eachVariant(t *testing.T, run func(variant)) {
 	t.Parallel()
 	for _, stable := range []bool{false, true} {
 		for _, mode := range []WriteMode{WriteRows, WriteColumns} {
-			for _, indexed := range sample([]bool{false, true}, 2) {
+			for _, indexed := range Sample([]bool{false, true}, 2) {
 				t.Run(fmt.Sprintf("stable=%v,%s,indexed=%v", stable, mode, indexed), func(t *testing.T) { run(variant{t, stable, mode, indexed, false}) })
 			}
 		}
@@ -40,16 +42,16 @@ func eachVariant(t *testing.T, run func(variant)) {
 	t.Run("paimon", func(t *testing.T) { run(variant{t, true, WriteColumns, false, true}) })
 }
 
-func (v variant) create(rows Source, perFile int) (f fixture) {
+func (v variant) create(rows Source, perFile int) (f Fixture) {
 	if v.paimon {
-		f = createPaimon(v.T, rows, paimon.CreateOptions{MaxRowsPerFile: perFile})
+		f = CreatePaimon(v.T, rows, paimon.CreateOptions{MaxRowsPerFile: perFile})
 	} else {
-		f = create(v.T, rows, lance.CreateOptions{NoStableRowIDs: !v.stable, MaxRowsPerFile: perFile})
+		f = Create(v.T, rows, lance.CreateOptions{NoStableRowIDs: !v.stable, MaxRowsPerFile: perFile})
 	}
 	if v.indexed {
-		f.index(must(f.Info(context.Background()))(v.T).Schema.Field(0).Name)
+		f.Index(Must(f.Info(context.Background()))(v.T).Schema.Field(0).Name)
 	}
-	f.start = f.version()
+	f.Start = f.Version()
 	return f
 }
 
@@ -67,25 +69,25 @@ func (v variant) in(mode WriteMode) variant {
 	return v
 }
 
-func (v variant) table(columns string, rows ...string) fixture {
-	return v.create(rowsOf(v.T, columns, rows...), 2)
+func (v variant) table(columns string, rows ...string) Fixture {
+	return v.create(RowsOf(v.T, columns, rows...), 2)
 }
 
-func (v variant) merge(f fixture, spec Spec, columns string, rows ...string) Result {
+func (v variant) merge(f Fixture, spec Spec, columns string, rows ...string) Result {
 	v.Helper()
-	return f.merge(rowsOf(v.T, columns, rows...), v.tuned(spec))
+	return f.Merge(RowsOf(v.T, columns, rows...), v.tuned(spec))
 }
 
 // refuse checks that a merge fails on its input, says the given things and
 // leaves no trace.
-func (v variant) refuse(f fixture, spec Spec, rows Source, says ...string) {
+func (v variant) refuse(f Fixture, spec Spec, rows Source, says ...string) {
 	v.Helper()
-	before := f.files()
+	before := f.Files()
 	_, err := Merge(context.Background(), f, rows, v.tuned(spec))
 	if !errors.Is(err, ErrInput) || slices.ContainsFunc(says, func(s string) bool { return !strings.Contains(err.Error(), s) }) {
 		v.Fatalf("got %v, want an input error that says %q", err, says)
 	}
-	if after := f.files(); !slices.Equal(before, after) {
+	if after := f.Files(); !slices.Equal(before, after) {
 		v.Fatalf("the files went from %v to %v", before, after)
 	}
 }
@@ -97,26 +99,19 @@ func (v variant) counts(r Result, updated, inserted, deleted int64) {
 	}
 }
 
-const kv = "k:int64,v:string"
-
-func with(spec Spec, change func(*Spec)) Spec {
-	change(&spec)
-	return spec
-}
-
 func TestNullKeys(t *testing.T) {
 	eachVariant(t, func(v variant) {
 		f := v.table("k:int32,v:string", `[1,"a"]`)
-		v.counts(v.merge(f, on("k"), "k:int32,v:string", `[null,"n"]`, `[null,"m"]`, `[2,"b"]`), 0, 3, 0)
-		f.expect("", `[1,"a"]`, `[null,"n"]`, `[null,"m"]`, `[2,"b"]`)
+		v.counts(v.merge(f, On("k"), "k:int32,v:string", `[null,"n"]`, `[null,"m"]`, `[2,"b"]`), 0, 3, 0)
+		f.Expect("", `[1,"a"]`, `[null,"n"]`, `[null,"m"]`, `[2,"b"]`)
 
 		const abn = "a:int64,b:int64,n:int64"
 		for nullSafe, want := range map[bool][]string{false: {`[1,null,1]`, `[1,null,2]`, `[1,null,2]`}, true: {`[1,null,2]`}} {
 			f = v.table(abn, `[1,null,1]`)
 			for range 2 {
-				v.merge(f, with(on("a,b"), func(s *Spec) { s.NullSafe = nullSafe }), abn, `[1,null,2]`)
+				v.merge(f, With(On("a,b"), func(s *Spec) { s.NullSafe = nullSafe }), abn, `[1,null,2]`)
 			}
-			f.expect("", want...)
+			f.Expect("", want...)
 		}
 	})
 }
@@ -124,35 +119,35 @@ func TestNullKeys(t *testing.T) {
 func TestKeyTwiceInSource(t *testing.T) {
 	eachVariant(t, func(v variant) {
 		rows := []string{`[2,"y"]`, `[2,"z"]`, `[2,"x"]`}
-		v.refuse(v.table(kv, `[1,"a"]`), on("k"), rowsOf(v.T, kv, rows...), "k = 2", "Duplicates")
+		v.refuse(v.table(KV, `[1,"a"]`), On("k"), RowsOf(v.T, KV, rows...), "k = 2", "Duplicates")
 		for rule, want := range map[Duplicates][]string{DuplicatesFirst: rows[:1], DuplicatesMax("v"): rows[1:2], DuplicatesLast: rows[2:], DuplicatesAllow: rows} {
-			f := v.table(kv, `[1,"a"]`)
-			if r := v.merge(f, with(on("k"), func(s *Spec) { s.Duplicates = rule }), kv, rows...); int(r.Duplicates) != 3-len(want) {
+			f := v.table(KV, `[1,"a"]`)
+			if r := v.merge(f, With(On("k"), func(s *Spec) { s.Duplicates = rule }), KV, rows...); int(r.Duplicates) != 3-len(want) {
 				v.Fatalf("%s dropped %d rows", rule, r.Duplicates)
 			}
-			f.expect("", append([]string{`[1,"a"]`}, want...)...)
+			f.Expect("", append([]string{`[1,"a"]`}, want...)...)
 		}
-		v.refuse(v.table(kv, `[2,"a"]`), with(on("k"), func(s *Spec) { s.Duplicates = DuplicatesAllow }), rowsOf(v.T, kv, rows...), "k = 2", "both change")
+		v.refuse(v.table(KV, `[2,"a"]`), With(On("k"), func(s *Spec) { s.Duplicates = DuplicatesAllow }), RowsOf(v.T, KV, rows...), "k = 2", "both change")
 	})
 }
 
 func TestKeysAreEqualAfterTheCast(t *testing.T) {
 	eachVariant(t, func(v variant) {
-		f := v.table(kv, `[1,"a"]`)
-		v.merge(f, with(on("k"), func(s *Spec) { s.Duplicates = DuplicatesLast }), "k:string,v:string", `["01","x"]`, `["1","y"]`, `["010","z"]`)
-		f.expect("", `[1,"y"]`, `[10,"z"]`)
-		v.refuse(f, on("k"), rowsOf(v.T, "k:string,v:string", `["1","x"]`, `["one","y"]`), "row 2", `column "k"`, "one")
+		f := v.table(KV, `[1,"a"]`)
+		v.merge(f, With(On("k"), func(s *Spec) { s.Duplicates = DuplicatesLast }), "k:string,v:string", `["01","x"]`, `["1","y"]`, `["010","z"]`)
+		f.Expect("", `[1,"y"]`, `[10,"z"]`)
+		v.refuse(f, On("k"), RowsOf(v.T, "k:string,v:string", `["1","x"]`, `["one","y"]`), "row 2", `column "k"`, "one")
 	})
 }
 
 func TestKeyTwiceInTable(t *testing.T) {
 	eachVariant(t, func(v variant) {
 		for _, perFile := range []int{1, 2} {
-			f := v.create(rowsOf(v.T, kv, `[1,"a"]`, `[1,"b"]`), perFile)
-			v.counts(v.merge(f, on("k", updateAll), kv, `[1,"x"]`), 2, 0, 0)
-			f.expect("", `[1,"x"]`, `[1,"x"]`)
+			f := v.create(RowsOf(v.T, KV, `[1,"a"]`, `[1,"b"]`), perFile)
+			v.counts(v.merge(f, On("k", UpdateAll), KV, `[1,"x"]`), 2, 0, 0)
+			f.Expect("", `[1,"x"]`, `[1,"x"]`)
 			if v.stable {
-				f.expect("_rowid", `[0]`, `[1]`)
+				f.Expect("_rowid", `[0]`, `[1]`)
 			}
 		}
 	})
@@ -191,14 +186,14 @@ func TestEveryKeyType(t *testing.T) {
 			}
 			schema := arrow.NewSchema([]arrow.Field{{Name: "k", Type: c.typ}, {Name: "n", Type: arrow.PrimitiveTypes.Int32}, {Name: "v", Type: arrow.BinaryTypes.String}}, nil)
 			for _, key := range []string{"k", "k,n"} {
-				f := v.create(sourceOf(v.T, schema, batchOf(v.T, schema, "["+c.old+`,1,"a"]`)), 0)
-				before := must(f.Info(context.Background()))(v.T).Schema
-				spec := v.tuned(on(key))
-				r := f.merge(sourceOf(v.T, schema, batchOf(v.T, schema, "["+c.new+`,1,"y"]`, "["+c.old+`,1,"x"]`)), spec)
-				if r.Updated != 1 || r.Inserted != 1 || !must(f.Info(context.Background()))(v.T).Schema.Equal(before) {
+				f := v.create(SourceOf(v.T, schema, BatchOf(v.T, schema, "["+c.old+`,1,"a"]`)), 0)
+				before := Must(f.Info(context.Background()))(v.T).Schema
+				spec := v.tuned(On(key))
+				r := f.Merge(SourceOf(v.T, schema, BatchOf(v.T, schema, "["+c.new+`,1,"y"]`, "["+c.old+`,1,"x"]`)), spec)
+				if r.Updated != 1 || r.Inserted != 1 || !Must(f.Info(context.Background()))(v.T).Schema.Equal(before) {
 					v.Fatalf("%s on %s: %+v", c.typ, key, r)
 				}
-				f.expect("v", `["x"]`, `["y"]`)
+				f.Expect("v", `["x"]`, `["y"]`)
 			}
 		}
 	})
@@ -211,17 +206,17 @@ func floats(t *testing.T, keys []float64, values ...float64) Source {
 		b.AppendValues(column, nil)
 		arrays = append(arrays, b.NewArray())
 	}
-	schema := schemaOf("k:double,x:double")
-	return sourceOf(t, schema, array.NewRecordBatch(schema, arrays, int64(len(keys))))
+	schema := SchemaOf("k:double,x:double")
+	return SourceOf(t, schema, array.NewRecordBatch(schema, arrays, int64(len(keys))))
 }
 
 func TestFloatKeys(t *testing.T) {
 	eachVariant(t, func(v variant) {
 		f := v.create(floats(v.T, []float64{0}, 1), 0)
-		v.counts(f.merge(floats(v.T, []float64{math.Copysign(0, -1)}, 2), v.tuned(on("k"))), 1, 0, 0)
-		f.expect("", `[-0,2]`)
+		v.counts(f.Merge(floats(v.T, []float64{math.Copysign(0, -1)}, 2), v.tuned(On("k"))), 1, 0, 0)
+		f.Expect("", `[-0,2]`)
 		for _, bad := range []float64{math.NaN(), math.Inf(1), math.Inf(-1)} {
-			v.refuse(f, on("k"), floats(v.T, []float64{1, bad}, 1, 2), "row 2", "cannot be a key")
+			v.refuse(f, On("k"), floats(v.T, []float64{1, bad}, 1, 2), "row 2", "cannot be a key")
 		}
 	})
 }
@@ -232,13 +227,13 @@ func TestAwkwardNames(t *testing.T) {
 		for i, key := range []string{"userId", "action", "__action", "a b", "_rowid2"} {
 			f, row := v.table(columns, `[1,1,1,1,1]`), []byte(`[2,2,2,2,2]`)
 			row[1+2*i] = '1'
-			v.counts(v.merge(f, on(key), columns, string(row), `[3,3,3,3,3]`), 1, 1, 0)
-			f.expect("", string(row), `[3,3,3,3,3]`)
+			v.counts(v.merge(f, On(key), columns, string(row), `[3,3,3,3,3]`), 1, 1, 0)
+			f.Expect("", string(row), `[3,3,3,3,3]`)
 		}
 		// Lance allows no dot in a table's column, but a source may have one.
-		f := v.table(kv, `[1,"a"]`)
-		v.merge(f, on("k=a.b"), "a.b:int64,v:string", `[1,"x"]`, `[2,"y"]`)
-		f.expect("", `[1,"x"]`, `[2,"y"]`)
+		f := v.table(KV, `[1,"a"]`)
+		v.merge(f, On("k=a.b"), "a.b:int64,v:string", `[1,"x"]`, `[2,"y"]`)
+		f.Expect("", `[1,"x"]`, `[2,"y"]`)
 	})
 }
 
@@ -246,45 +241,45 @@ func TestSourceColumns(t *testing.T) {
 	const kvw = "k:int64,v:string,w:int64"
 	eachVariant(t, func(v variant) {
 		f := v.table(kvw, `[1,"a",10]`)
-		v.merge(f, on("k"), " W :int32,K:int32", `[11,1]`, `[22,2]`)
-		f.expect("", `[1,"a",11]`, `[2,null,22]`)
-		v.merge(f, on("k=id"), "id:int64,v:string", `[2,"b"]`, `[3,"c"]`)
-		f.expect("", `[1,"a",11]`, `[2,"b",22]`, `[3,"c",null]`)
+		v.merge(f, On("k"), " W :int32,K:int32", `[11,1]`, `[22,2]`)
+		f.Expect("", `[1,"a",11]`, `[2,null,22]`)
+		v.merge(f, On("k=id"), "id:int64,v:string", `[2,"b"]`, `[3,"c"]`)
+		f.Expect("", `[1,"a",11]`, `[2,"b",22]`, `[3,"c",null]`)
 
-		v.refuse(f, on("k"), rowsOf(v.T, "k:int64,ww:int64", `[1,5]`), `"ww"`, `nearest is "w"`, "IgnoreExtra")
-		v.refuse(f, on("k2"), rowsOf(v.T, kv, `[1,"x"]`), `no column "k2"`, `nearest is "k"`)
-		v.refuse(f, on("k"), rowsOf(v.T, "k:int64,w:double", `[1,5]`, `[2,2.5]`), "row 2", `column "w"`, "2.5")
-		v.counts(v.merge(f, with(on("k"), func(s *Spec) { s.IgnoreExtra = true }), "k:int64,ww:int64,w:int64", `[1,5,6]`), 1, 0, 0)
+		v.refuse(f, On("k"), RowsOf(v.T, "k:int64,ww:int64", `[1,5]`), `"ww"`, `nearest is "w"`, "IgnoreExtra")
+		v.refuse(f, On("k2"), RowsOf(v.T, KV, `[1,"x"]`), `no column "k2"`, `nearest is "k"`)
+		v.refuse(f, On("k"), RowsOf(v.T, "k:int64,w:double", `[1,5]`, `[2,2.5]`), "row 2", `column "w"`, "2.5")
+		v.counts(v.merge(f, With(On("k"), func(s *Spec) { s.IgnoreExtra = true }), "k:int64,ww:int64,w:int64", `[1,5,6]`), 1, 0, 0)
 		// A value that does not fit is harmless in a row that is not written.
-		v.counts(v.merge(f, on("k", updateAll), "k:int64,w:double", `[3,5]`, `[9,2.5]`), 1, 0, 0)
-		v.counts(v.merge(f, on("k", "MATCHED THEN DELETE"), "k:int64,ww:int64", `[2,5]`), 0, 0, 1)
-		f.expect("", `[1,"a",6]`, `[3,"c",5]`)
+		v.counts(v.merge(f, On("k", UpdateAll), "k:int64,w:double", `[3,5]`, `[9,2.5]`), 1, 0, 0)
+		v.counts(v.merge(f, On("k", "MATCHED THEN DELETE"), "k:int64,ww:int64", `[2,5]`), 0, 0, 1)
+		f.Expect("", `[1,"a",6]`, `[3,"c",5]`)
 	})
 }
 
 func TestRequiredColumns(t *testing.T) {
 	eachVariant(t, func(v variant) {
 		f := v.table("k:int64!,v:string!", `[1,"a"]`)
-		v.merge(f, on("k"), kv, `[1,"x"]`)
-		v.refuse(f, on("k"), rowsOf(v.T, kv, `[1,"y"]`, `[2,null]`), "row 2", `column "v"`, "NULL")
-		v.counts(v.merge(f, on("k"), "k:int64", `[1]`), 1, 0, 0)
-		v.refuse(f, on("k"), rowsOf(v.T, "k:int64", `[2]`), "row 1", `column "v"`)
-		f.expect("", `[1,"x"]`)
+		v.merge(f, On("k"), KV, `[1,"x"]`)
+		v.refuse(f, On("k"), RowsOf(v.T, KV, `[1,"y"]`, `[2,null]`), "row 2", `column "v"`, "NULL")
+		v.counts(v.merge(f, On("k"), "k:int64", `[1]`), 1, 0, 0)
+		v.refuse(f, On("k"), RowsOf(v.T, "k:int64", `[2]`), "row 1", `column "v"`)
+		f.Expect("", `[1,"x"]`)
 	})
 }
 
 func TestEmptyTableAndSource(t *testing.T) {
 	eachVariant(t, func(v variant) {
-		f := v.table(kv)
-		if r := v.merge(f, on("k", updateAll), kv, `[1,"a"]`); r.Committed || r.Version != f.start || f.version() != f.start {
+		f := v.table(KV)
+		if r := v.merge(f, On("k", UpdateAll), KV, `[1,"a"]`); r.Committed || r.Version != f.Start || f.Version() != f.Start {
 			v.Fatalf("an update of nothing gave %+v", r)
 		}
-		v.counts(v.merge(f, on("k"), kv, `[1,"a"]`), 0, 1, 0)
-		sync := on("k", "NOT MATCHED BY SOURCE THEN DELETE")
-		v.refuse(f, sync, rowsOf(v.T, kv), "AllowEmptySource")
+		v.counts(v.merge(f, On("k"), KV, `[1,"a"]`), 0, 1, 0)
+		sync := On("k", "NOT MATCHED BY SOURCE THEN DELETE")
+		v.refuse(f, sync, RowsOf(v.T, KV), "AllowEmptySource")
 		sync.AllowEmptySource = true
-		v.counts(v.merge(f, sync, kv), 0, 0, 1)
-		if info := must(f.Info(context.Background()))(v.T); info.Rows != 0 || info.Fragments != 0 && !v.paimon {
+		v.counts(v.merge(f, sync, KV), 0, 0, 1)
+		if info := Must(f.Info(context.Background()))(v.T); info.Rows != 0 || info.Fragments != 0 && !v.paimon {
 			v.Fatalf("%d fragments are left of an empty table", info.Fragments)
 		}
 	})
@@ -297,9 +292,9 @@ func TestVeryWide(t *testing.T) {
 			columns = append(columns, fmt.Sprintf("c%d:int32", i+1))
 		}
 		f := v.table(strings.Join(columns, ","), "["+strings.Join(values, ",")+"]")
-		v.merge(f, on("k", updateAll), "k:int32,c500:int32", `[1,7]`)
+		v.merge(f, On("k", UpdateAll), "k:int32,c500:int32", `[1,7]`)
 		values[500] = "7"
-		f.expect("", "["+strings.Join(values, ",")+"]")
+		f.Expect("", "["+strings.Join(values, ",")+"]")
 	})
 }
 
@@ -307,29 +302,29 @@ func TestLineage(t *testing.T) {
 	t.Parallel()
 	for _, mode := range []WriteMode{WriteRows, WriteColumns} {
 		v := variant{t, true, mode, false, false}
-		f := v.table(kv, `[0,"z"]`)
-		must(Append(context.Background(), f, rowsOf(t, kv, `[1,"a"]`, `[2,"b"]`), AppendOptions{}))(t)
-		v.merge(f, on("k"), kv, `[5,"n"]`, `[1,"A"]`)
-		f.expect("k,_row_created_at_version,_row_last_updated_at_version,_rowid", `[0,1,1,0]`, `[1,2,3,1]`, `[2,2,2,2]`, `[5,3,3,3]`)
+		f := v.table(KV, `[0,"z"]`)
+		Must(Append(context.Background(), f, RowsOf(t, KV, `[1,"a"]`, `[2,"b"]`), AppendOptions{}))(t)
+		v.merge(f, On("k"), KV, `[5,"n"]`, `[1,"A"]`)
+		f.Expect("k,_row_created_at_version,_row_last_updated_at_version,_rowid", `[0,1,1,0]`, `[1,2,3,1]`, `[2,2,2,2]`, `[5,3,3,3]`)
 
-		f = v.table(kv, `[0,"z"]`)
-		v.merge(f, on("k"), kv, `[1,""]`, `[2,""]`, `[3,""]`, `[4,""]`, `[5,""]`, `[6,""]`)
+		f = v.table(KV, `[0,"z"]`)
+		v.merge(f, On("k"), KV, `[1,""]`, `[2,""]`, `[3,""]`, `[4,""]`, `[5,""]`, `[6,""]`)
 		for range 2 {
-			v.merge(f, on("k"), kv, `[5,"x"]`, `[2,"x"]`)
+			v.merge(f, On("k"), KV, `[5,"x"]`, `[2,"x"]`)
 		}
-		v.merge(f, on("k", "MATCHED THEN DELETE"), kv, `[3,""]`)
-		f.expect("k,_rowid", `[0,0]`, `[1,1]`, `[2,2]`, `[4,4]`, `[5,5]`, `[6,6]`)
+		v.merge(f, On("k", "MATCHED THEN DELETE"), KV, `[3,""]`)
+		f.Expect("k,_rowid", `[0,0]`, `[1,1]`, `[2,2]`, `[4,4]`, `[5,5]`, `[6,6]`)
 	}
 }
 
 func TestMergeOnRowID(t *testing.T) {
 	eachVariant(t, func(v variant) {
-		f := v.table(kv, `[1,"a"]`, `[2,"b"]`)
-		v.merge(f, on("k", "MATCHED THEN DELETE"), "k:int64", `[1]`)
-		v.counts(v.merge(f, on(f.spell("_rowid=rid"), updateAll), "rid:int64,v:string", `[0,"x"]`, `[1,"y"]`, `[99,"z"]`), 1, 0, 0)
-		f.expect("", `[2,"y"]`)
+		f := v.table(KV, `[1,"a"]`, `[2,"b"]`)
+		v.merge(f, On("k", "MATCHED THEN DELETE"), "k:int64", `[1]`)
+		v.counts(v.merge(f, On(f.Spell("_rowid=rid"), UpdateAll), "rid:int64,v:string", `[0,"x"]`, `[1,"y"]`, `[99,"z"]`), 1, 0, 0)
+		f.Expect("", `[2,"y"]`)
 		if v.stable {
-			f.expect("_rowid", `[1]`)
+			f.Expect("_rowid", `[1]`)
 		}
 	})
 }

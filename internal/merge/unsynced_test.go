@@ -1,11 +1,13 @@
-package graft
+package merge_test
 
 import (
 	"context"
 	"errors"
 	"testing"
 
+	. "github.com/lakegraft/graft"
 	"github.com/lakegraft/graft/internal/store"
+	. "github.com/lakegraft/graft/internal/table/tabletest"
 )
 
 // unsyncedPuts publishes every file, and then fails to sync its folder.
@@ -19,14 +21,14 @@ func (s unsyncedPuts) PutIfAbsent(ctx context.Context, name string, data []byte)
 }
 
 func TestUnsyncedCommitIsUnknown(t *testing.T) {
-	eachFormat(t, func(t *testing.T, newTable maker) {
-		f := newTable(t, rowsOf(t, kv, `[1,"a"]`, `[2,"b"]`), 0)
+	EachFormat(t, func(t *testing.T, newTable Maker) {
+		f := newTable(t, RowsOf(t, KV, `[1,"a"]`, `[2,"b"]`), 0)
 		ctx := store.WithWrapper(t.Context(), func(s store.Store) store.Store { return unsyncedPuts{s} })
-		_, err := Merge(ctx, f, rowsOf(t, kv, `[1,"x"]`), on("k"))
+		_, err := Merge(ctx, f, RowsOf(t, KV, `[1,"x"]`), On("k"))
 		if !errors.Is(err, ErrUnknown) {
 			t.Fatalf("got %v, want an unknown outcome", err)
 		}
-		f.expect("", `[1,"x"]`, `[2,"b"]`)
-		f.verify()
+		f.Expect("", `[1,"x"]`, `[2,"b"]`)
+		f.MustVerify()
 	})
 }

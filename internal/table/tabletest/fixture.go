@@ -1,0 +1,172 @@
+// Package tabletest makes tables, sources and specs for tests. Only tests import it,
+// usually with a dot.
+package tabletest
+
+import (
+	"context"
+	"encoding/json"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/lakegraft/graft"
+	"github.com/lakegraft/graft/internal/formats"
+	"github.com/lakegraft/graft/lance"
+	"github.com/lakegraft/graft/paimon"
+)
+
+// Must unwraps a result, or fails the test: Must(os.ReadFile(name))(t).
+func Must[T any](value T, err error) func(testing.TB) T {
+	return func(t testing.TB) T {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return value
+	}
+}
+
+// Fixture is a table in a temporary folder.
+type Fixture struct {
+	formats.Table
+	T    testing.TB
+	Path string
+	// Start is the version from which a case counts.
+	Start uint64
+}
+
+// Create makes a Lance table.
+func Create(t testing.TB, rows graft.Source, options lance.CreateOptions) Fixture {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "t.lance")
+	table, _, err := lance.Create(context.Background(), path, rows, options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return Fixture{Table: table, T: t, Path: path}
+}
+
+// CreatePaimon makes a Paimon table.
+func CreatePaimon(t testing.TB, rows graft.Source, options paimon.CreateOptions) Fixture {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "t")
+	table, _, err := formats.Place{}.CreatePaimon(context.Background(), path, rows, options)
+	return Fixture{Table: Must(table, err)(t), T: t, Path: path}
+}
+
+// EachFormat runs a test with each way to make a table of fragments of so many rows.
+func EachFormat(t *testing.T, run func(*testing.T, Maker)) {
+	t.Parallel()
+	t.Run("lance", func(t *testing.T) {
+		run(t, func(t *testing.T, rows graft.Source, perFile int) Fixture {
+			return Create(t, rows, lance.CreateOptions{MaxRowsPerFile: perFile})
+		})
+	})
+	t.Run("paimon", func(t *testing.T) {
+		run(t, func(t *testing.T, rows graft.Source, perFile int) Fixture {
+			return CreatePaimon(t, rows, paimon.CreateOptions{MaxRowsPerFile: perFile})
+		})
+	})
+}
+
+// Maker makes a table of one format, with so many rows in a fragment.
+type Maker func(t *testing.T, rows graft.Source, perFile int) Fixture
+
+func (f Fixture) IsPaimon() bool { return formats.IsPaimon(f.Table) }
+
+// Lance is for what only Lance tables can do.
+func (f Fixture) Lance() *lance.Table { return f.Table.(*lance.Table) }
+
+func (f Fixture) CreateIndex(ctx context.Context, column string, o lance.IndexOptions) (lance.IndexResult, error) {
+	return f.Lance().CreateIndex(ctx, column, o)
+}
+
+func (f Fixture) OptimizeIndexes(ctx context.Context, o lance.OptimizeOptions) (lance.IndexResult, error) {
+	return f.Lance().OptimizeIndexes(ctx, o)
+}
+
+func (f Fixture) Compact(ctx context.Context, o lance.CompactOptions) (lance.CompactResult, error) {
+	return f.Lance().Compact(ctx, o)
+}
+
+// Info has, for a Paimon table, what both formats have.
+func (f Fixture) Info(ctx context.Context) (lance.Info, error) {
+	if t, ok := f.Table.(formats.Paimon); ok {
+		i, err := t.Info(ctx)
+		return lance.Info{Version: i.Version, Rows: i.Rows, DeletedRows: i.DeletedRows, Fragments: i.Fragments, Schema: i.Schema}, err
+	}
+	return f.Lance().Info(ctx)
+}
+
+// Spell puts the format's own name of the row id in a text.
+func (f Fixture) Spell(text string) string {
+	if f.IsPaimon() {
+		return strings.ReplaceAll(text, "_rowid", "_ROW_ID")
+	}
+	return text
+}
+
+// Rows returns rows as JSON arrays, sorted.
+func (f Fixture) Rows(options lance.ScanOptions) (rows []string) {
+	f.T.Helper()
+	reader := Must(f.Scan(context.Background(), options))(f.T)
+	defer reader.Release()
+	for reader.Next() {
+		batch := reader.RecordBatch()
+		for i := range int(batch.NumRows()) {
+			values := make([]any, batch.NumCols())
+			for c, a := range batch.Columns() {
+				values[c] = a.GetOneForMarshal(i)
+			}
+			rows = append(rows, string(Must(json.Marshal(values))(f.T)))
+		}
+	}
+	if err := reader.Err(); err != nil {
+		f.T.Fatal(err)
+	}
+	slices.Sort(rows)
+	return rows
+}
+
+// Expect checks the rows of some columns, or of all for "", in any order.
+func (f Fixture) Expect(columns string, want ...string) {
+	f.T.Helper()
+	got := f.Rows(lance.ScanOptions{Columns: strings.FieldsFunc(f.Spell(columns), func(r rune) bool { return r == ',' })})
+	want = slices.Sorted(slices.Values(want))
+	if !slices.Equal(got, want) {
+		f.T.Fatalf("the table holds\n  %s\nwant\n  %s", strings.Join(got, " "), strings.Join(want, " "))
+	}
+}
+
+func (f Fixture) Merge(rows graft.Source, spec graft.Spec) graft.Result {
+	f.T.Helper()
+	return Must(graft.Merge(context.Background(), f, rows, spec))(f.T)
+}
+
+func (f Fixture) Index(column string) {
+	f.T.Helper()
+	Must(f.CreateIndex(context.Background(), column, lance.IndexOptions{}))(f.T)
+}
+
+// MustVerify fails the test if the table is damaged.
+func (f Fixture) MustVerify() {
+	f.T.Helper()
+	if report := Must(f.Verify(context.Background(), lance.VerifyOptions{}))(f.T); len(report.Problems) > 0 {
+		f.T.Fatal(report.Problems)
+	}
+}
+
+func (f Fixture) Version() uint64 { return Must(f.Info(context.Background()))(f.T).Version }
+
+// Files lists the files of the table, relative to its folder.
+func (f Fixture) Files() (names []string) {
+	err := filepath.WalkDir(f.Path, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			names = append(names, strings.TrimPrefix(filepath.ToSlash(path), filepath.ToSlash(f.Path)+"/"))
+		}
+		return err
+	})
+	return Must(names, err)(f.T)
+}
