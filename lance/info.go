@@ -8,6 +8,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/dataset"
 )
 
 // Info describes the newest version of a table.
@@ -64,7 +65,7 @@ func (t *Table) Info(ctx context.Context) (info Info, err error) {
 	for _, f := range s.Fragments() {
 		info.Rows, info.DeletedRows = info.Rows+f.Rows-f.Deleted, info.DeletedRows+f.Deleted
 	}
-	for _, index := range s.Indexes() {
+	for _, index := range dataset.Indexes(s) {
 		info.Indexes = append(info.Indexes, Index{
 			Name: index.Name, Type: index.Type, Columns: index.Columns, Segments: index.Segments,
 			IndexedRows: index.Rows, UnindexedRows: info.Rows - index.Rows,

@@ -76,7 +76,7 @@ func (t *Table) Search(ctx context.Context, near []float32, options SearchOption
 	if wanted.Schema.HasField("_distance") {
 		return nil, fault.Input("the table has a column _distance, as the result would; leave it out with --columns")
 	}
-	hits, err := snapshot.Nearest(ctx, search)
+	hits, err := dataset.Nearest(ctx, snapshot, search)
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +94,7 @@ func (t *Table) Search(ctx context.Context, near []float32, options SearchOption
 				addresses[i] = h.ID
 				distances.Append(h.Distance)
 			}
-			columns, err := snapshot.Fetch(ctx, wanted.Columns, addresses)
+			columns, err := dataset.Fetch(ctx, snapshot, wanted.Columns, addresses)
 			if !yield(append(columns, distances.NewArray()), err) {
 				return
 			}

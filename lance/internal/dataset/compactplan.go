@@ -18,24 +18,24 @@ import (
 type carrier func(u *upkeep, ctx context.Context, segment coveringSegment, moves map[uint64]uint64) (*pb.IndexMetadata, error)
 
 // carrierOf says how a segment gets through a compaction. One that stores stable
-// row ids needs no carrier. For one that cannot get through it returns errSegment.
+// row ids needs no carrier. For one that cannot get through it returns segmentError.
 func (s *Snapshot) carrierOf(ctx context.Context, segment *pb.IndexMetadata) (carrier, error) {
-	switch {
+	switch traits := traitsOf(segment); {
 	case s.referenceOf(segment) == byRowID:
 		return nil, nil
-	case !maintained(segment):
-		return nil, errSegment{fault.Unsupported("graft cannot update the type %q", typeName(segment))}
+	case !traits.updatable:
+		return nil, segmentError{fault.Unsupported("graft cannot update the type %q", traits.typeName)}
 	}
-	_, done, err := s.openSegment(ctx, segment)
+	_, done, err := kindOf(segment).open(ctx, s, segment)
 	if err != nil {
-		return nil, blameSegment(err)
+		return nil, asSegmentError(err)
 	}
 	done()
 	return (*upkeep).remapSegment, nil
 }
 
 func (u *upkeep) remapSegment(ctx context.Context, segment coveringSegment, moves map[uint64]uint64) (*pb.IndexMetadata, error) {
-	return u.build(ctx, recipe{like: segment.IndexMetadata, old: []coveringSegment{segment}, moves: moves})
+	return u.build(ctx, segmentPlan{template: segment.IndexMetadata, old: []coveringSegment{segment}, moves: moves})
 }
 
 // terrain is what the indexes of one version allow a compaction.
@@ -63,7 +63,7 @@ func (s *Snapshot) survey(ctx context.Context) (*terrain, error) {
 	}
 	t := &terrain{Snapshot: s}
 	for _, segment := range s.indices {
-		c, err := s.covering(segment)
+		c, err := covering(s, segment)
 		if err != nil {
 			t.obstacles = append(t.obstacles, obstacle{segment.Name, s.fragmentIDs(), err})
 			continue

@@ -60,7 +60,7 @@ func FuzzManifest(f *testing.F) {
 			wantRefusal(t, err)
 			return
 		}
-		s.Indexes()
+		Indexes(s)
 		for _, fragment := range s.manifest.Fragments {
 			_, err := s.homesOf(fragment)
 			wantRefusal(t, err)

@@ -157,7 +157,7 @@ func (c *indexChange) commit(ctx context.Context, s *Snapshot) (uint64, error) {
 
 // indexNames lists the indexes, without Lance's own entries.
 func (s *Snapshot) indexNames() (list []string) {
-	for _, index := range s.Indexes() {
+	for _, index := range Indexes(s) {
 		list = append(list, index.Name)
 	}
 	return list

@@ -1,10 +1,16 @@
 package dataset
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/google/uuid"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/pb"
+	"github.com/lakegraft/graft/lance/internal/schema"
 )
 
 // coverage returns the fragments that a segment claims, some of which may be gone.
@@ -19,44 +25,84 @@ func (s *Snapshot) coverage(segment *pb.IndexMetadata) (*roaring.Bitmap, error) 
 	return covered, nil
 }
 
-// IndexSummary describes the segments that share a name.
-type IndexSummary struct {
-	Name, Type string
-	Columns    []string
-	Segments   int
-	// Fragments and Rows count what is live and covered.
-	Fragments int
-	Rows      int64
+// indexType names the type of a segment: "btree", "bitmap", "vector" and so on.
+func indexType(segment *pb.IndexMetadata) string {
+	url := segment.IndexDetails.GetTypeUrl()
+	return strings.ToLower(strings.TrimSuffix(url[strings.LastIndexByte(url, '.')+1:], "IndexDetails"))
 }
 
-// Indexes describes the table's indexes, without Lance's own entries.
-func (s *Snapshot) Indexes() (list []IndexSummary) {
-	at := map[string]int{}
-	for _, segment := range s.indices {
-		if segment.Name == memWALIndex || segment.Name == fragmentReuseIndex {
-			continue
-		}
-		if _, ok := at[segment.Name]; !ok {
-			at[segment.Name], list = len(list), append(list, s.describeIndex(segment))
-		}
-		summary := &list[at[segment.Name]]
-		summary.Segments++
-		covered, err := s.coverage(segment)
-		for _, f := range s.fragments {
-			if err == nil && covered.Contains(uint32(f.ID)) {
-				summary.Fragments, summary.Rows = summary.Fragments+1, summary.Rows+f.Rows-f.Deleted
-			}
-		}
-	}
-	return list
+// vectorType is the indexType of every vector index.
+const vectorType = "vector"
+
+// isInternal is true of Lance's own entries among the indexes.
+func isInternal(segment *pb.IndexMetadata) bool { return strings.HasPrefix(segment.Name, "__lance_") }
+
+// segmentsOf returns the segments of an index, oldest first.
+func (s *Snapshot) segmentsOf(name string) []*pb.IndexMetadata {
+	return slices.DeleteFunc(slices.Clone(s.indices), func(segment *pb.IndexMetadata) bool { return segment.Name != name })
 }
 
-func (s *Snapshot) describeIndex(segment *pb.IndexMetadata) IndexSummary {
-	summary := IndexSummary{Name: segment.Name, Type: typeName(segment)}
-	for _, id := range segment.Fields {
-		if field := s.schema.ByID(id); field != nil {
-			summary.Columns = append(summary.Columns, field.Path())
-		}
+// reference is how the entries of a segment refer to rows.
+type reference uint8
+
+const (
+	byUnknown reference = iota
+	byAddress
+	byRowID
+)
+
+// column is the one that has each row's reference.
+func (r reference) column() int {
+	if r == byRowID {
+		return table.RowID
 	}
-	return summary
+	return addressColumn
+}
+
+// referenceOf says how a segment refers to rows. That follows from Lance's type and
+// version, and a commit must know it of the types that graft cannot read as well.
+func (s *Snapshot) referenceOf(segment *pb.IndexMetadata) reference {
+	if !s.stable() {
+		return byAddress
+	}
+	switch kind, version := indexType(segment), segment.GetIndexVersion(); {
+	case kind == "zonemap", kind == "bloomfilter", kind == "fm":
+		return byAddress
+	case version == 0 && (kind == "btree" || kind == "bitmap" || kind == "ngram"):
+		return byRowID
+	case version <= 1 && (kind == "labellist" || kind == vectorType), version <= 2 && kind == "inverted":
+		return byRowID
+	case kind == "btree", kind == "bitmap", kind == "ngram", kind == "labellist":
+		return byAddress
+	}
+	return byUnknown
+}
+
+func (s *Snapshot) fragmentsIn(ids *roaring.Bitmap) []table.Fragment {
+	return slices.DeleteFunc(slices.Clone(s.fragments), func(f table.Fragment) bool { return !ids.Contains(uint32(f.ID)) })
+}
+
+func (s *Snapshot) fragmentIDs() *roaring.Bitmap {
+	ids := roaring.New()
+	for _, f := range s.fragments {
+		ids.Add(uint32(f.ID))
+	}
+	return ids
+}
+
+// place returns the column of a field, and the struct children that lead to it.
+func (s *Snapshot) place(field *schema.Field) (column int, children []int) {
+	if field.Parent == nil {
+		return slices.Index(s.schema.Fields, field), nil
+	}
+	column, children = s.place(field.Parent)
+	return column, append(children, slices.Index(field.Parent.Children, field))
+}
+
+func segmentFolder(segment *pb.IndexMetadata) (string, error) {
+	id, err := uuid.FromBytes(segment.Uuid.GetUuid())
+	if err != nil {
+		return "", fault.Damaged("a segment of index %q has no valid id", segment.Name)
+	}
+	return id.String(), nil
 }

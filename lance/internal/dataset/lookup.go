@@ -8,43 +8,27 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/table"
-	"github.com/lakegraft/graft/lance/internal/pb"
 	"github.com/lakegraft/graft/lance/internal/rowid"
 	"github.com/lakegraft/graft/lance/internal/scalar"
 	"github.com/lakegraft/graft/lance/internal/schema"
 )
 
-// scalarIndex implements table.Index with the readable segments of one index.
-type scalarIndex struct {
+// keyIndex implements table.Index with the readable segments of one index.
+type keyIndex struct {
 	snapshot *Snapshot
 	field    *schema.Field
-	segments []coveringSegment
+	segments []keySegment
 	rows     int64 // in covered fragments
 }
 
-// coveringSegment is a segment with the live fragments that it covers.
-type coveringSegment struct {
-	*pb.IndexMetadata
-	covered *roaring.Bitmap
-	rows    int64 // of those fragments, deleted ones included
+// keySegment is a segment of a kind that can look up keys.
+type keySegment struct {
+	coveringSegment
+	kind keyFinder
 }
 
-func (s *Snapshot) covering(segment *pb.IndexMetadata) (coveringSegment, error) {
-	c := coveringSegment{IndexMetadata: segment, covered: roaring.New()}
-	claimed, err := s.coverage(segment)
-	if err != nil {
-		return c, err
-	}
-	for _, f := range s.fragments {
-		if claimed.Contains(uint32(f.ID)) {
-			c.covered.Add(uint32(f.ID))
-			c.rows += f.Rows
-		}
-	}
-	return c, nil
-}
-
-// Index implements table.Indexed. Of several, it picks the one that covers most.
+// Index implements table.Indexed. Of several indexes on the field, it picks the one
+// that covers the most rows.
 func (s *Snapshot) Index(column int, children []int) table.Index {
 	if column < 0 {
 		return nil
@@ -56,22 +40,27 @@ func (s *Snapshot) Index(column int, children []int) table.Index {
 		}
 		field = field.Children[child]
 	}
-	var best *scalarIndex
-	byName := map[string]*scalarIndex{}
+	var best *keyIndex
+	byName := map[string]*keyIndex{}
 	for _, segment := range s.indices {
-		if indexed, _ := s.scalarField(segment); indexed != field {
+		kind, ok := kindOf(segment).(keyFinder)
+		if !ok {
 			continue
 		}
-		c, err := s.covering(segment)
+		if indexed, err := kind.field(s, segment); err != nil || indexed != field {
+			continue
+		}
+		c, err := covering(s, segment)
 		if err != nil || c.covered.IsEmpty() {
 			continue
 		}
 		index := byName[segment.Name]
 		if index == nil {
-			index = &scalarIndex{snapshot: s, field: field}
+			index = &keyIndex{snapshot: s, field: field}
 			byName[segment.Name] = index
 		}
-		index.segments, index.rows = append(index.segments, c), index.rows+c.rows
+		index.segments = append(index.segments, keySegment{c, kind})
+		index.rows += c.rows
 		if best == nil || index.rows > best.rows {
 			best = index
 		}
@@ -82,52 +71,25 @@ func (s *Snapshot) Index(column int, children []int) table.Index {
 	return best
 }
 
-func (x *scalarIndex) Name() string { return x.segments[0].Name }
+func (x *keyIndex) Name() string { return x.segments[0].Name }
 
-func (x *scalarIndex) Covers(fragment uint64) bool {
-	return slices.ContainsFunc(x.segments, func(c coveringSegment) bool { return c.covered.Contains(uint32(fragment)) })
+func (x *keyIndex) Covers(fragment uint64) bool {
+	return slices.ContainsFunc(x.segments, func(c keySegment) bool { return c.covered.Contains(uint32(fragment)) })
 }
 
-// What the steps of a lookup cost, in keys that a scan gets through meanwhile.
-// Those of a BTREE hold within a factor of two for integers and for strings.
-const (
-	costOfOpening   = 20_000
-	rowsPerOpening  = 128   // reading the list of pages costs 1 for so many entries
-	costOfLoneProbe = 1_500 // one that has a part of a page to itself
-	costOfProbe     = 30    // sorting it, and fetching and sorting its hit
-	costOfEntry     = 1     // in a page that is read whole
-	costOfBitmapKey = 8
-	// bitmapKeyBytes is about the least that a key takes in a bitmap index.
-	bitmapKeyBytes = 16
-)
-
-func (x *scalarIndex) Cost(values int64) (cost int64) {
+func (x *keyIndex) Cost(values int64) (cost int64) {
 	for _, c := range x.segments {
-		cost += costOfOpening + values*costOfProbe
-		if scalarKind(indexType(c.IndexMetadata)) == scalar.BTree {
-			cost += c.rows/rowsPerOpening + min(values*costOfLoneProbe, c.rows*costOfEntry)
-			continue
-		}
-		distinct := c.rows
-		if len(c.Files) == 1 {
-			distinct = min(distinct, int64(c.Files[0].SizeBytes/bitmapKeyBytes))
-		}
-		cost += distinct*costOfBitmapKey + min(values, distinct)*costOfLoneProbe/10
+		cost += c.kind.lookupCost(c.coveringSegment, values)
 	}
 	return cost
 }
 
-func (x *scalarIndex) Lookup(ctx context.Context, q table.Query) (map[uint64]*roaring.Bitmap, error) {
+func (x *keyIndex) Lookup(ctx context.Context, q table.Query) (map[uint64]*roaring.Bitmap, error) {
 	hits := map[uint64]*roaring.Bitmap{}
 	for _, c := range x.segments {
-		segment, done, err := x.snapshot.openScalar(ctx, c.IndexMetadata)
-		if err != nil {
-			return nil, err
-		}
-		err = segment.Lookup(ctx, q, func(ids []uint64) error {
-			return x.snapshot.resolve(ctx, c, scalar.SortIDs(ids), hits)
+		err := c.kind.lookup(ctx, x.snapshot, c.IndexMetadata, q, func(ids []uint64) error {
+			return resolve(ctx, x.snapshot, c.coveringSegment, scalar.SortIDs(ids), hits)
 		})
-		done()
 		if err != nil {
 			return nil, err
 		}
@@ -135,30 +97,30 @@ func (x *scalarIndex) Lookup(ctx context.Context, q table.Query) (map[uint64]*ro
 	return hits, nil
 }
 
-// resolve adds to hits the rows, in the segment's own fragments, that have the
-// ascending ids.
-func (s *Snapshot) resolve(ctx context.Context, c coveringSegment, ids []uint64, hits map[uint64]*roaring.Bitmap) error {
+// resolve turns the ascending ids of a segment's entries into offsets by fragment, and
+// adds them to hits. It leaves out rows that are not in the segment's own fragments.
+func resolve(ctx context.Context, s *Snapshot, c coveringSegment, ids []uint64, hits map[uint64]*roaring.Bitmap) error {
 	reference := s.referenceOf(c.IndexMetadata)
 	for each := c.covered.Iterator(); len(ids) > 0 && each.HasNext(); {
-		f := s.byID[uint64(each.Next())]
-		rows, err := s.idsOf(ctx, f, reference)
+		fragment := uint64(each.Next())
+		rows, err := idsOf(ctx, s, fragment, reference)
 		if err != nil {
 			return err
 		}
 		if offsets := rows.Find(ids); len(offsets) > 0 {
-			if hits[f.Id] == nil {
-				hits[f.Id] = roaring.New()
+			if hits[fragment] == nil {
+				hits[fragment] = roaring.New()
 			}
-			hits[f.Id].AddMany(offsets)
+			hits[fragment].AddMany(offsets)
 		}
 	}
 	return nil
 }
 
-// idsOf returns what a segment calls the rows of a fragment.
-func (s *Snapshot) idsOf(ctx context.Context, f *pb.DataFragment, r reference) (*rowid.Sequence, error) {
+// idsOf returns the addresses or the row ids of a fragment's rows.
+func idsOf(ctx context.Context, s *Snapshot, fragment uint64, r reference) (*rowid.Sequence, error) {
 	if r == byAddress {
-		return addresses(f), nil
+		return addresses(s.byID[fragment]), nil
 	}
-	return s.rowIDs(ctx, f)
+	return s.rowIDs(ctx, s.byID[fragment])
 }

@@ -8,18 +8,17 @@ import (
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/pb"
-	"github.com/lakegraft/graft/lance/internal/vector"
 )
 
 // AllSegments is the value of fold that merges an index into one segment.
 const AllSegments = math.MaxInt
 
-// OptimizeIndexes makes the named indexes, or all, cover every fragment. The new
-// rows of each go into one segment, together with its newest fold segments.
+// OptimizeIndexes makes the named indexes, or all, cover every fragment. Each index
+// gets one new segment, which has the rows that were not covered and replaces the
+// newest segments. fold is how many of them it replaces.
 func (t Table) OptimizeIndexes(ctx context.Context, only []string, fold int, r Resources) (IndexOutcome, error) {
 	return t.changeIndexes(ctx, r, func(u *upkeep, c *indexChange) error {
 		for _, name := range only {
@@ -27,18 +26,19 @@ func (t Table) OptimizeIndexes(ctx context.Context, only []string, fold int, r R
 				return err
 			}
 		}
-		for _, index := range u.head.Indexes() {
+		for _, index := range Indexes(u.head) {
 			if len(only) > 0 && !slices.Contains(only, index.Name) {
 				continue
 			}
 			old := u.head.segmentsOf(index.Name)
-			if !maintained(old[0]) {
-				if index.Fragments < len(u.head.fragments) {
+			traits := traitsOf(old[0])
+			if !traits.updatable {
+				if index.Fragments < len(u.head.Fragments()) {
 					c.Warnings = append(c.Warnings, fmt.Sprintf("index %q is still valid, but was left as it is: graft cannot update the type %q; use Lance for that", index.Name, index.Type))
 				}
 				continue
 			}
-			single := u.head.needsOneSegment(old[0])
+			single := traits.oldLanceNeedsOneSegment && u.head.sharedWithLanceBefore(lanceReadsSegments)
 			folded := fold
 			if single {
 				folded = AllSegments
@@ -46,12 +46,13 @@ func (t Table) OptimizeIndexes(ctx context.Context, only []string, fold int, r R
 			segments, rows, err := u.optimize(ctx, old, folded)
 			if errors.Is(err, errTooFew) {
 				c.Warnings = append(c.Warnings, tooFewWarning(index.Name))
-			} else if _, skip := errors.AsType[errSegment](err); skip {
+			} else if _, skip := errors.AsType[segmentError](err); skip {
 				c.Warnings = append(c.Warnings, fmt.Sprintf("index %q was skipped, and graft index create --replace builds it anew: %v", index.Name, err))
 			} else if err != nil {
 				return err
 			} else if !slices.Equal(segments, old) {
-				c.Changed, c.Rows, c.segments = append(c.Changed, index.Name), c.Rows+rows, append(c.segments, segments...)
+				c.Changed, c.segments = append(c.Changed, index.Name), append(c.segments, segments...)
+				c.Rows += rows
 				if single && fold < len(old) {
 					c.Warnings = append(c.Warnings, fmt.Sprintf("index %q was merged into one segment: a Lance before %d last wrote the table, and gives wrong rows from several", index.Name, lanceReadsSegments))
 				}
@@ -59,12 +60,6 @@ func (t Table) OptimizeIndexes(ctx context.Context, only []string, fold int, r R
 		}
 		return nil
 	})
-}
-
-// needsOneSegment says whether the table's other writer would misread an index that
-// had several segments.
-func (s *Snapshot) needsOneSegment(segment *pb.IndexMetadata) bool {
-	return indexType(segment) != vectorType && s.sharedWithLanceBefore(lanceReadsSegments)
 }
 
 // Optimize implements table.Optimizer.
@@ -80,18 +75,18 @@ func (t Table) Optimize(ctx context.Context, how table.Upkeep) (table.Optimized,
 	return table.Optimized{Version: out.Version, Warnings: out.Warnings}, err
 }
 
-// useful returns the segments of an index that cover a live fragment, and the
-// fragments that none of them covers. One that refers to rows in another way than
-// the first cannot be merged with it, and does not count.
-func (s *Snapshot) useful(segments []*pb.IndexMetadata) (useful []coveringSegment, uncovered *roaring.Bitmap, err error) {
+// usefulSegments returns the segments of an index that cover a live fragment, and the
+// fragments that none of them covers. It leaves out a segment that has addresses
+// where the first has row ids, or the reverse, since the two cannot be merged.
+func usefulSegments(s *Snapshot, segments []*pb.IndexMetadata) (useful []coveringSegment, uncovered *roaring.Bitmap, err error) {
 	uncovered = s.fragmentIDs()
 	for _, segment := range segments {
-		if err := s.checkReadable(segment); err != nil {
-			return nil, nil, errSegment{err}
+		if _, err := readableKind(s, segment); err != nil {
+			return nil, nil, segmentError{err}
 		}
-		c, err := s.covering(segment)
+		c, err := covering(s, segment)
 		if err != nil {
-			return nil, nil, errSegment{err}
+			return nil, nil, segmentError{err}
 		}
 		c.covered.And(uncovered)
 		if !c.covered.IsEmpty() && (len(useful) == 0 || s.referenceOf(segment) == s.referenceOf(useful[0].IndexMetadata)) {
@@ -105,27 +100,22 @@ func (s *Snapshot) useful(segments []*pb.IndexMetadata) (useful []coveringSegmen
 // optimize returns the segments that an index should have, and how many rows it read.
 func (u *upkeep) optimize(ctx context.Context, old []*pb.IndexMetadata, fold int) (segments []*pb.IndexMetadata, rows int64, err error) {
 	s := u.head
-	useful, uncovered, err := s.useful(old)
-	if err != nil || len(s.fragments) == 0 {
+	useful, uncovered, err := usefulSegments(s, old)
+	if err != nil || len(s.Fragments()) == 0 {
 		return old, 0, err
 	}
 	kept := useful[:len(useful)-min(fold, len(useful))]
-	r := recipe{like: proto.CloneOf(old[0]), old: useful[len(kept):], fresh: uncovered}
-	switch {
-	case len(useful) > 0:
-		r.like = useful[0].IndexMetadata
-	case s.untrained(r.like):
-		if spec, _ := vector.SpecOf(r.like.IndexDetails); spec.Kind != 0 { // useful has checked it
-			r.train = &spec
-		}
+	plan := segmentPlan{template: old[0], old: useful[len(kept):], fragments: uncovered}
+	if len(useful) > 0 {
+		plan.template = useful[0].IndexMetadata
 	}
-	worthwhile := !uncovered.IsEmpty() || len(r.old) > 1
-	if !worthwhile && len(r.old) == 1 {
-		live, err := s.liveRows(ctx, r.old[0].covered, s.referenceOf(r.like), nil)
+	worthwhile := !uncovered.IsEmpty() || len(plan.old) > 1
+	if !worthwhile && len(plan.old) == 1 {
+		live, err := liveRows(ctx, s, plan.old[0].covered, s.referenceOf(plan.template), nil)
 		if err != nil {
 			return nil, 0, err
 		}
-		worthwhile, err = s.segmentHolds(ctx, r.old[0].IndexMetadata, live.lacksAny)
+		worthwhile, err = segmentHolds(ctx, s, plan.old[0].IndexMetadata, live.lacksAny)
 		if err != nil {
 			return nil, 0, err
 		}
@@ -137,27 +127,27 @@ func (u *upkeep) optimize(ctx context.Context, old []*pb.IndexMetadata, fold int
 	if err != nil {
 		return nil, 0, err
 	}
-	segment, err := u.build(ctx, r)
+	segment, err := u.build(ctx, plan)
 	return append(segments, segment), table.LiveRows(s.fragmentsIn(uncovered)), err
 }
 
-// dropStale rewrites those segments that have an entry for a row in the fragments.
-// Lance accepts a hit in any fragment that the index covers, whichever segment
-// it came from, so covering those fragments would bring such entries to life.
-// A vector segment answers only for its own fragments, and so stays as it is.
+// dropStale rewrites the kept segments that have an outdated entry for a row in the
+// fragments, which the index is about to cover. For most kinds of index Lance accepts
+// a hit in any fragment that the index covers, whichever segment it came from, so it
+// would start to find those rows by their former values.
 func (u *upkeep) dropStale(ctx context.Context, kept []coveringSegment, fragments *roaring.Bitmap) (segments []*pb.IndexMetadata, err error) {
-	if len(kept) == 0 || indexType(kept[0].IndexMetadata) == vectorType {
+	if len(kept) == 0 || traitsOf(kept[0].IndexMetadata).ownFragmentsOnly {
 		return metadataOf(kept), nil
 	}
-	rows, err := u.head.liveRows(ctx, fragments, u.head.referenceOf(kept[0].IndexMetadata), nil)
+	rows, err := liveRows(ctx, u.head, fragments, u.head.referenceOf(kept[0].IndexMetadata), nil)
 	if err != nil {
 		return nil, err
 	}
 	for _, c := range kept {
 		segment := c.IndexMetadata
-		stale, err := u.head.segmentHolds(ctx, segment, rows.hasAny)
+		stale, err := segmentHolds(ctx, u.head, segment, rows.hasAny)
 		if err == nil && stale {
-			segment, err = u.build(ctx, recipe{like: segment, old: []coveringSegment{c}})
+			segment, err = u.build(ctx, segmentPlan{template: segment, old: []coveringSegment{c}})
 		}
 		if err != nil {
 			return nil, err
@@ -167,14 +157,15 @@ func (u *upkeep) dropStale(ctx context.Context, kept []coveringSegment, fragment
 	return segments, nil
 }
 
-func (s *Snapshot) segmentHolds(ctx context.Context, segment *pb.IndexMetadata, test func(ids []uint64) bool) (bool, error) {
-	opened, done, err := s.openSegment(ctx, segment)
+// segmentHolds says whether test is true of any batch of a readable segment's ids.
+func segmentHolds(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata, test func(ids []uint64) bool) (bool, error) {
+	opened, done, err := kindOf(segment).open(ctx, s, segment)
 	if err != nil {
-		return false, blameSegment(err)
+		return false, asSegmentError(err)
 	}
 	defer done()
 	found, err := opened.Holds(ctx, test)
-	return found, blameSegment(err)
+	return found, asSegmentError(err)
 }
 
 func metadataOf(list []coveringSegment) (segments []*pb.IndexMetadata) {

@@ -12,19 +12,17 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/table"
-	"github.com/lakegraft/graft/lance/internal/pb"
 	"github.com/lakegraft/graft/lance/internal/schema"
-	"github.com/lakegraft/graft/lance/internal/vector"
 )
 
-// purge makes a version that needs no file with a value that the table has lost.
-// It compacts the fragments that hold one, and then builds every index anew. No
-// index can show that it holds none: its entries may be current while a page's
-// bounds, a key without rows or a centroid still tells of a row that is gone.
+// purge commits a version whose files hold no deleted or replaced value, so that a
+// cleanup can then erase those values. It compacts the fragments that hold one, and
+// then builds every index anew. Even an index whose entries are all current is rebuilt,
+// since a page's bounds, a key without rows or a centroid may come from a deleted row.
 func (t Table) purge(ctx context.Context, o CompactOptions, r Resources) (CompactOutcome, error) {
 	start, err := t.At(ctx, 0)
 	if err == nil {
-		err = start.checkPurge(ctx)
+		err = checkPurge(ctx, start)
 	}
 	if err != nil {
 		return CompactOutcome{}, err
@@ -34,7 +32,7 @@ func (t Table) purge(ctx context.Context, o CompactOptions, r Resources) (Compac
 	if err != nil {
 		return out, err
 	}
-	out.Warnings = start.warnOfOtherBases()
+	out.Warnings = warnOfOtherBases(start)
 	indexed, err := t.changeIndexes(ctx, r, func(u *upkeep, c *indexChange) error { return c.rebuildAll(ctx, u) })
 	if err == nil && len(indexed.Changed) > 0 {
 		out.Version, out.Committed, out.Rebuilt, out.Warnings = indexed.Version, true, indexed.Changed, append(out.Warnings, indexed.Warnings...)
@@ -43,7 +41,7 @@ func (t Table) purge(ctx context.Context, o CompactOptions, r Resources) (Compac
 		out.Version, out.Committed, err = t.outliveTransaction(ctx, r)
 	}
 	if err != nil && out.Committed {
-		// The cause must not lend its class, which would say that nothing was committed.
+		// The cause is not wrapped, since its class would say that nothing was committed.
 		err = fault.Incomplete("the fragments are purged as of version %d, but not the indexes: %s; run the purge again", out.Version, err.Error())
 	}
 	return out, err
@@ -68,12 +66,12 @@ func (s *Snapshot) holdsLostValues(f table.Fragment) bool {
 func isDictionary(f *schema.Field) bool { return f.Declared().Type.ID() == arrow.DICTIONARY }
 
 // checkPurge names all that a purge could not rewrite.
-func (s *Snapshot) checkPurge(ctx context.Context) error {
+func checkPurge(ctx context.Context, s *Snapshot) error {
 	if err := s.CheckWrite(nil); err != nil {
 		return err
 	}
 	var obstacles []string
-	held := slices.DeleteFunc(slices.Clone(s.fragments), func(f table.Fragment) bool { return !s.holdsLostValues(f) })
+	held := slices.DeleteFunc(slices.Clone(s.Fragments()), func(f table.Fragment) bool { return !s.holdsLostValues(f) })
 	if err := s.CheckWrite(s.allColumns()); err != nil && len(held) > 0 {
 		obstacles = append(obstacles, fmt.Sprintf("%d of the fragments, such as number %d: %v", len(held), held[0].ID, err))
 	}
@@ -86,7 +84,7 @@ func (s *Snapshot) checkPurge(ctx context.Context) error {
 		obstacles = append(obstacles, "any fragment or index, while there is a fragment reuse index; use Lance to compact this table")
 	}
 	for _, name := range s.indexNames() {
-		if _, err := s.recipeLike(ctx, name); unreadable(err) {
+		if _, err := planRebuild(ctx, s, name); unreadable(err) {
 			obstacles = append(obstacles, fmt.Sprintf("index %q: %v; drop it with graft index drop, and have Lance build it again after the purge", name, err))
 		} else if err != nil {
 			return err
@@ -98,7 +96,7 @@ func (s *Snapshot) checkPurge(ctx context.Context) error {
 	return nil
 }
 
-func (s *Snapshot) warnOfOtherBases() []string {
+func warnOfOtherBases(s *Snapshot) []string {
 	if len(s.manifest.BasePaths) == 0 {
 		return nil
 	}
@@ -109,36 +107,23 @@ func (s *Snapshot) warnOfOtherBases() []string {
 	return []string{fmt.Sprintf("this table may have used files under %s, which a cleanup of it leaves; erase them there", strings.Join(paths, ", "))}
 }
 
-// recipeLike returns how to build an index anew, with its present settings. That
-// needs none of its files, except where an early release recorded no settings.
-func (s *Snapshot) recipeLike(ctx context.Context, name string) (r recipe, err error) {
-	r.like = proto.CloneOf(s.segmentsOf(name)[0])
-	old := proto.CloneOf(r.like)
-	r.like.Files = nil
-	if err := s.checkReadable(r.like); err != nil {
-		return r, err
-	}
-	if kind := indexType(old); kind != vectorType {
-		r.like.IndexDetails = &pb.IndexDetails{TypeUrl: scalarDetails[kind]}
-		return r, nil
-	}
-	spec, _ := vector.SpecOf(old.IndexDetails) // it is readable
-	opened, done, err := s.openVector(ctx, old)
+// planRebuild plans to build an index anew, with its present settings.
+func planRebuild(ctx context.Context, s *Snapshot, name string) (segmentPlan, error) {
+	old := s.segmentsOf(name)[0]
+	plan := segmentPlan{template: proto.CloneOf(old)}
+	plan.template.Files = nil // files that graft cannot read do not prevent a rebuild
+	kind, err := readableKind(s, plan.template)
 	if err == nil {
-		done()
-		spec = opened.Spec
-	} else if spec.Kind == 0 || !unreadable(err) {
-		return r, err
+		err = kind.planRebuild(ctx, s, old, &plan)
 	}
-	r.train = &spec
-	return r, nil
+	return plan, err
 }
 
 func (c *indexChange) rebuildAll(ctx context.Context, u *upkeep) error {
 	for _, name := range u.head.indexNames() {
-		r, err := u.head.recipeLike(ctx, name)
+		plan, err := planRebuild(ctx, u.head, name)
 		if err == nil {
-			err = c.buildWhole(ctx, u, r)
+			err = c.buildWhole(ctx, u, plan)
 		}
 		if err != nil {
 			return fault.Wrap(fmt.Sprintf("index %q", name), err)

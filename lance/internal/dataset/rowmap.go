@@ -35,11 +35,11 @@ const rowIDBits = 14
 
 // liveRows maps the live rows of fragments. Those in moves, which gives the new
 // address of a fragment's first live row, move.
-func (s *Snapshot) liveRows(ctx context.Context, fragments *roaring.Bitmap, by reference, moves map[uint64]uint64) (*rowMap, error) {
-	return s.liveRowsAmong(ctx, fragments, nil, by, moves)
+func liveRows(ctx context.Context, s *Snapshot, fragments *roaring.Bitmap, by reference, moves map[uint64]uint64) (*rowMap, error) {
+	return liveRowsAmong(ctx, s, fragments, nil, by, moves)
 }
 
-func (s *Snapshot) liveRowsAmong(ctx context.Context, fragments *roaring.Bitmap, only rowSet, by reference, moves map[uint64]uint64) (*rowMap, error) {
+func liveRowsAmong(ctx context.Context, s *Snapshot, fragments *roaring.Bitmap, only rowSet, by reference, moves map[uint64]uint64) (*rowMap, error) {
 	m, blocks := &rowMap{shift: 32, least: math.MaxUint64}, map[uint64][]uint64{}
 	for _, id := range fragments.ToArray() {
 		f := s.byID[uint64(id)]
@@ -52,7 +52,7 @@ func (s *Snapshot) liveRowsAmong(ctx context.Context, fragments *roaring.Bitmap,
 			live.And(only[f.Id])
 		}
 		if by == byRowID {
-			m.shift, err = rowIDBits, s.markRowIDs(ctx, f, live, blocks)
+			m.shift, err = rowIDBits, markRowIDs(ctx, s, f, live, blocks)
 		} else if !live.IsEmpty() {
 			blocks[f.Id] = live.ToDense()
 		}
@@ -74,7 +74,7 @@ func (s *Snapshot) liveRowsAmong(ctx context.Context, fragments *roaring.Bitmap,
 	return m, nil
 }
 
-func (s *Snapshot) markRowIDs(ctx context.Context, f *pb.DataFragment, offsets *roaring.Bitmap, blocks map[uint64][]uint64) error {
+func markRowIDs(ctx context.Context, s *Snapshot, f *pb.DataFragment, offsets *roaring.Bitmap, blocks map[uint64][]uint64) error {
 	ids, err := s.rowIDs(ctx, f)
 	if err != nil {
 		return err

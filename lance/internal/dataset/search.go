@@ -40,8 +40,8 @@ const exactRows = 2048
 
 // Nearest returns addresses with their true distances, the nearest first. The
 // segments of an index only choose which of their rows are measured.
-func (s *Snapshot) Nearest(ctx context.Context, search Search) ([]vector.Hit, error) {
-	c, err := s.findVectors(search.Column)
+func Nearest(ctx context.Context, s *Snapshot, search Search) ([]vector.Hit, error) {
+	c, err := findVectors(s, search.Column)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +58,7 @@ func (s *Snapshot) Nearest(ctx context.Context, search Search) ([]vector.Hit, er
 	if err != nil {
 		return nil, err
 	}
-	rows, count, err := s.rowsWhere(ctx, search)
+	rows, count, err := rowsWhere(ctx, s, search)
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +66,7 @@ func (s *Snapshot) Nearest(ctx context.Context, search Search) ([]vector.Hit, er
 		segments = nil
 	}
 	for _, segment := range segments {
-		if err := s.narrow(ctx, rows, segment, q, search); unreadable(err) {
+		if err := narrow(ctx, s, rows, segment, q, search); unreadable(err) {
 			search.Warn(fmt.Sprintf("index %q was not used: %v", segment.Name, err))
 		} else if err != nil {
 			return nil, err
@@ -74,7 +74,7 @@ func (s *Snapshot) Nearest(ctx context.Context, search Search) ([]vector.Hit, er
 	}
 	var mu sync.Mutex
 	best := vector.Nearest{K: search.K}
-	err = c.readAll(ctx, s.fragments, rows, byAddress, func(values arrow.Array, ids []uint64) {
+	err = c.readAll(ctx, s.Fragments(), rows, byAddress, func(values arrow.Array, ids []uint64) {
 		some := vector.Nearest{K: search.K}
 		q.Measure(values, ids, &some)
 		mu.Lock()
@@ -87,11 +87,11 @@ func (s *Snapshot) Nearest(ctx context.Context, search Search) ([]vector.Hit, er
 }
 
 // findVectors finds a column of vectors by its path, or the only one for none.
-func (s *Snapshot) findVectors(path string) (vectorColumn, error) {
+func findVectors(s *Snapshot, path string) (vectorColumn, error) {
 	if path == "" {
 		var paths []string
-		for _, f := range s.reachableFields() {
-			if _, ok := s.vectorColumnOf(f); ok {
+		for _, f := range reachableFields(s) {
+			if _, ok := vectorColumnOf(s, f); ok {
 				paths = append(paths, f.Path())
 			}
 		}
@@ -102,11 +102,11 @@ func (s *Snapshot) findVectors(path string) (vectorColumn, error) {
 		}
 		path = paths[0]
 	}
-	field, err := s.findField(path)
+	field, err := findField(s, path)
 	if err != nil {
 		return vectorColumn{}, err
 	}
-	c, ok := s.vectorColumnOf(field)
+	c, ok := vectorColumnOf(s, field)
 	if !ok {
 		return c, notVectors(field)
 	}
@@ -117,14 +117,15 @@ func notVectors(f *schema.Field) error {
 	return fault.Unsupported("column %q is of the type %s, and vectors must be fixed-size lists of 16-, 32- or 64-bit floats", f.Path(), f.Declared().Type)
 }
 
-type openSegment struct {
+// vectorSegment is an open segment that a search uses.
+type vectorSegment struct {
 	coveringSegment
 	opened *vector.Segment
 }
 
 // openIndex opens the readable segments of the column's first index that has the
 // metric. If the search names none, that is the first index's.
-func (c vectorColumn) openIndex(ctx context.Context, search Search, metric vector.Metric) (segments []openSegment, _ vector.Metric, done func(), _ error) {
+func (c vectorColumn) openIndex(ctx context.Context, search Search, metric vector.Metric) (segments []vectorSegment, _ vector.Metric, done func(), _ error) {
 	var closers []func()
 	done = func() {
 		for _, each := range closers {
@@ -133,19 +134,20 @@ func (c vectorColumn) openIndex(ctx context.Context, search Search, metric vecto
 	}
 	var warnings []string
 	settled, taken := search.Metric != "", roaring.New()
-	for _, segment := range c.indices {
-		if indexType(segment) != vectorType || !slices.Equal(segment.Fields, []int32{c.field.ID}) || len(segments) > 0 && segment.Name != segments[0].Name {
+	for _, segment := range c.snapshot.indices {
+		kind, ok := kindOf(segment).(vectorFinder)
+		if !ok || !slices.Equal(segment.Fields, []int32{c.field.ID}) || len(segments) > 0 && segment.Name != segments[0].Name {
 			continue
 		}
 		if recorded, ok := vector.MetricOf(segment.IndexDetails); ok && !settled {
 			metric, settled = recorded, true
 		}
-		covering, err := c.covering(segment)
-		covering.covered.AndNot(taken)
-		if err == nil && covering.covered.IsEmpty() {
+		live, err := covering(c.snapshot, segment)
+		live.covered.AndNot(taken)
+		if err == nil && live.covered.IsEmpty() {
 			continue
 		}
-		opened, closer, openErr := c.openVector(ctx, segment)
+		opened, closer, openErr := kind.openVectors(ctx, c.snapshot, segment)
 		if openErr == nil {
 			closers = append(closers, closer)
 		}
@@ -157,12 +159,12 @@ func (c vectorColumn) openIndex(ctx context.Context, search Search, metric vecto
 		case settled && opened.Metric != metric:
 			warnings = append(warnings, fmt.Sprintf("index %q was not used: its metric is %s", segment.Name, opened.Metric))
 		default:
-			segments, metric, settled = append(segments, openSegment{covering, opened}), opened.Metric, true
-			taken.Or(covering.covered)
+			segments, metric, settled = append(segments, vectorSegment{live, opened}), opened.Metric, true
+			taken.Or(live.covered)
 		}
 	}
 	for _, warning := range slices.Compact(warnings) {
-		if search.UseIndex != table.IndexNever && int(taken.GetCardinality()) < len(c.fragments) {
+		if search.UseIndex != table.IndexNever && int(taken.GetCardinality()) < len(c.snapshot.Fragments()) {
 			search.Warn(warning)
 		}
 	}
@@ -171,9 +173,9 @@ func (c vectorColumn) openIndex(ctx context.Context, search Search, metric vecto
 
 // rowsWhere returns the rows that pass a search's filter, and counts them if there
 // is one. Deleted rows may be among them.
-func (s *Snapshot) rowsWhere(ctx context.Context, search Search) (rows rowSet, count int64, err error) {
+func rowsWhere(ctx context.Context, s *Snapshot, search Search) (rows rowSet, count int64, err error) {
 	rows = rowSet{}
-	for _, f := range s.fragments {
+	for _, f := range s.Fragments() {
 		rows[f.ID] = roaring.New()
 		if search.Where == "" {
 			rows[f.ID].AddRange(0, uint64(f.Rows))
@@ -203,8 +205,8 @@ func (s *Snapshot) rowsWhere(ctx context.Context, search Search) (rows rowSet, c
 }
 
 // narrow leaves, of the rows in a segment's fragments, those that it finds nearest.
-func (s *Snapshot) narrow(ctx context.Context, rows rowSet, segment openSegment, q vector.Query, search Search) error {
-	live, err := s.liveRowsAmong(ctx, segment.covered, rows, s.referenceOf(segment.IndexMetadata), nil)
+func narrow(ctx context.Context, s *Snapshot, rows rowSet, segment vectorSegment, q vector.Query, search Search) error {
+	live, err := liveRowsAmong(ctx, s, segment.covered, rows, s.referenceOf(segment.IndexMetadata), nil)
 	if err != nil {
 		return err
 	}
@@ -216,7 +218,7 @@ func (s *Snapshot) narrow(ctx context.Context, rows rowSet, segment openSegment,
 	for i, h := range hits {
 		ids[i] = h.ID
 	}
-	if err := s.resolve(ctx, segment.coveringSegment, scalar.SortIDs(ids), found); err != nil {
+	if err := resolve(ctx, s, segment.coveringSegment, scalar.SortIDs(ids), found); err != nil {
 		return err
 	}
 	for id := range roaring.Values(segment.covered) {
@@ -226,7 +228,7 @@ func (s *Snapshot) narrow(ctx context.Context, rows rowSet, segment openSegment,
 }
 
 // Fetch returns columns of the rows at some addresses, in their order.
-func (s *Snapshot) Fetch(ctx context.Context, columns []int, addresses []uint64) ([]arrow.Array, error) {
+func Fetch(ctx context.Context, s *Snapshot, columns []int, addresses []uint64) ([]arrow.Array, error) {
 	offsets := map[uint64][]uint32{}
 	for _, address := range slices.Sorted(slices.Values(addresses)) {
 		offsets[address>>32] = append(offsets[address>>32], uint32(address))

@@ -17,18 +17,18 @@ import (
 
 // vectorColumn is a field of vectors in one version.
 type vectorColumn struct {
-	*Snapshot
 	vector.Shape
-	field *schema.Field
+	snapshot *Snapshot
+	field    *schema.Field
 }
 
 // vectorColumnOf reports false unless a field is of vectors, and inside no list.
-func (s *Snapshot) vectorColumnOf(field *schema.Field) (vectorColumn, bool) {
+func vectorColumnOf(s *Snapshot, field *schema.Field) (vectorColumn, bool) {
 	if field == nil {
 		return vectorColumn{}, false
 	}
 	shape, ok := vector.ShapeOf(field.Plain().Type)
-	return vectorColumn{s, shape, field}, ok && !insideList(field)
+	return vectorColumn{shape, s, field}, ok && !insideList(field)
 }
 
 // rowSet is offsets by fragment. A nil set has all rows.
@@ -99,7 +99,7 @@ const vectorBatchBytes = 512 << 10
 
 // readSpan reads the picked rows of a span, or all for nil.
 func (c vectorColumn) readSpan(ctx context.Context, part span, picked *roaring.Bitmap, by reference, use useVectors) error {
-	r, err := c.Open(ctx, part.fragment)
+	r, err := c.snapshot.Open(ctx, part.fragment)
 	if err != nil {
 		return err
 	}
@@ -108,7 +108,7 @@ func (c vectorColumn) readSpan(ctx context.Context, part span, picked *roaring.B
 	if err != nil {
 		return err
 	}
-	column, children := c.place(c.field)
+	column, children := c.snapshot.place(c.field)
 	idColumn, step := by.column(), 1+vectorBatchBytes/c.Bytes()
 	if picked == nil {
 		picked = roaring.New()

@@ -115,7 +115,7 @@ func (s *Snapshot) checkFiles(ctx context.Context, report func(problem error) er
 		if problem != nil && err == nil {
 			err = report(problem)
 		}
-		if problem != nil || isInternal(segment) || s.untrained(segment) { // which may have no files
+		if problem != nil || isInternal(segment) || untrained(s, segment) { // which may have no files
 			continue
 		}
 		for _, f := range segment.Files {

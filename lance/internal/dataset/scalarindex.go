@@ -1,0 +1,242 @@
+package dataset
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/arrays/keys"
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/pool"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/scan"
+	"github.com/lakegraft/graft/lance/internal/pb"
+	"github.com/lakegraft/graft/lance/internal/scalar"
+	"github.com/lakegraft/graft/lance/internal/schema"
+)
+
+// scalarKind is the indexKind of BTREE indexes, or of bitmap indexes.
+type scalarKind struct {
+	name    string
+	typeURL string // of a segment's details
+	format  scalar.Kind
+}
+
+var _ keyFinder = scalarKind{}
+
+func (k scalarKind) names() (stored string, creatable []string) { return k.name, []string{k.name} }
+
+func (k scalarKind) traits(*pb.IndexMetadata) indexTraits {
+	return indexTraits{typeName: k.name, updatable: true, oldLanceNeedsOneSegment: true}
+}
+
+func (k scalarKind) field(s *Snapshot, segment *pb.IndexMetadata) (*schema.Field, error) {
+	field, err := segmentField(s, segment, 1, k.format.Files(), "its files are partitioned")
+	if err == nil && (field == nil || insideList(field) || !keys.Supported(field.Plain().Type) || field.IsJSON()) {
+		return nil, cannotRead("its column is not one value of a key type for each row")
+	}
+	return field, err
+}
+
+func (scalarKind) open(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata) (_ segmentIDs, done func(), _ error) {
+	return openScalar(ctx, s, segment)
+}
+
+// openScalar opens a BTREE or bitmap segment, until done is called.
+func openScalar(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata) (_ scalar.Segment, done func(), _ error) {
+	k, ok := kindOf(segment).(scalarKind)
+	if !ok {
+		return nil, nil, cannotReadType(segment)
+	}
+	field, err := k.field(s, segment)
+	if err != nil {
+		return nil, nil, err
+	}
+	return openFiles(ctx, s, segment, func(open fileOpener) (scalar.Segment, error) { return scalar.Open(k.format, field.Plain().Type, open) })
+}
+
+func (k scalarKind) planNew(s *Snapshot, index NewIndex, f *schema.Field, _ int64) (segmentPlan, error) {
+	switch _, vectors := vectorColumnOf(s, f); {
+	case vectors:
+		return segmentPlan{}, fault.Input("column %q holds vectors; choose --type %s", f.Path(), alternatives(vectorTypeNames))
+	case index.Metric != "" || index.Partitions != 0 || index.SubVectors != 0:
+		return segmentPlan{}, fault.Input("--metric, --partitions and --sub-vectors go only with the types of vector index")
+	case !keys.Supported(f.Plain().Type) || f.IsJSON() || f.IsBlob() || f.Declared().Type.ID() == arrow.DICTIONARY:
+		return segmentPlan{}, fault.Unsupported("column %q cannot be indexed: BTREE and bitmap indexes take booleans, numbers, strings, binary values and times, but no nested, dictionary, JSON or blob column", f.Path())
+	}
+	// Every release of Lance knows version 0, which stores row ids. One that does
+	// not know a segment's version drops the segment at its next commit.
+	return segmentPlan{template: &pb.IndexMetadata{IndexDetails: &pb.IndexDetails{TypeUrl: k.typeURL}, IndexVersion: new(int32(0))}}, nil
+}
+
+func (k scalarKind) planRebuild(_ context.Context, _ *Snapshot, _ *pb.IndexMetadata, plan *segmentPlan) error {
+	plan.template.IndexDetails = &pb.IndexDetails{TypeUrl: k.typeURL}
+	return nil
+}
+
+func (k scalarKind) write(ctx context.Context, job segmentJob) ([]*pb.IndexFile, error) {
+	s := job.snapshot
+	field, by := s.schema.ByID(job.template.Fields[0]), s.referenceOf(job.template)
+	b := scalar.NewBuilder(k.format, field.Plain().Type, job.Memory, job.TempDir)
+	defer b.Close()
+	for _, old := range job.old {
+		live, err := liveRows(ctx, s, old.covered, by, job.moves)
+		if err != nil {
+			return nil, err
+		}
+		segment, done, err := openScalar(ctx, s, old.IndexMetadata)
+		if err != nil {
+			return nil, asSegmentError(err)
+		}
+		defer done()
+		if err := b.AddSegment(segment, live.remap); err != nil {
+			return nil, asSegmentError(err)
+		}
+	}
+	if job.fragments != nil {
+		if err := sortRows(ctx, job, b, field, by); err != nil {
+			return nil, err
+		}
+	}
+	sizes, err := b.Write(ctx, s.Format(), job.create, job.written)
+	return listFiles(k.format.Files(), sizes), asSegmentError(err)
+}
+
+// sortRows gives a builder the live rows of the job's fragments.
+func sortRows(ctx context.Context, job segmentJob, b *scalar.Builder, field *schema.Field, by reference) error {
+	c, children := job.snapshot.place(field)
+	columns, fragments := []int{c, by.column()}, job.snapshot.fragmentsIn(job.fragments)
+	rows, advance := scan.Of(job.snapshot, columns), job.counter("sorting "+field.Path(), table.LiveRows(fragments))
+	sorters := make([]*scalar.Sorter, min(cores(), len(fragments)))
+	for i := range sorters {
+		sorters[i] = b.NewSorter()
+	}
+	err := pool.Run(ctx, len(sorters), len(fragments), func(ctx context.Context, worker, i int) error {
+		for batch, err := range rows.Fragments(ctx, fragments[i]) {
+			if err != nil {
+				return err
+			}
+			if err := sorters[worker].Add(ctx, descend(batch.Column(0), children), batch.Column(1).(*array.Uint64).Values()); err != nil {
+				return err
+			}
+			advance(batch.NumRows())
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return pool.Each(ctx, len(sorters), sorters, func(ctx context.Context, s *scalar.Sorter) error { return s.Flush(ctx) })
+}
+
+// What the steps of a lookup cost, in keys that a scan gets through meanwhile.
+// Those of a BTREE hold within a factor of two for integers and for strings.
+const (
+	costOfOpening   = 20_000
+	rowsPerOpening  = 128   // reading the list of pages costs 1 for so many entries
+	costOfLoneProbe = 1_500 // one that has a part of a page to itself
+	costOfProbe     = 30    // sorting it, and fetching and sorting its hit
+	costOfEntry     = 1     // in a page that is read whole
+	costOfBitmapKey = 8
+	// bitmapKeyBytes is about the least that a key takes in a bitmap index.
+	bitmapKeyBytes = 16
+)
+
+func (k scalarKind) lookupCost(c coveringSegment, values int64) int64 {
+	cost := costOfOpening + values*costOfProbe
+	if k.format == scalar.BTree {
+		return cost + c.rows/rowsPerOpening + min(values*costOfLoneProbe, c.rows*costOfEntry)
+	}
+	distinct := c.rows
+	if len(c.Files) == 1 {
+		distinct = min(distinct, int64(c.Files[0].SizeBytes/bitmapKeyBytes))
+	}
+	return cost + distinct*costOfBitmapKey + min(values, distinct)*costOfLoneProbe/10
+}
+
+func (scalarKind) lookup(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata, q table.Query, visit func(ids []uint64) error) error {
+	opened, done, err := openScalar(ctx, s, segment)
+	if err != nil {
+		return err
+	}
+	defer done()
+	return opened.Lookup(ctx, q, visit)
+}
+
+// verify compares two checksums: of the live rows that a segment covers, and of its
+// entries for those rows. So it sorts nothing, and keeps only the rows' ids in memory.
+func (scalarKind) verify(ctx context.Context, s *Snapshot, c coveringSegment) error {
+	field := s.schema.ByID(c.Fields[0])
+	opened, done, err := openScalar(ctx, s, c.IndexMetadata)
+	if err != nil {
+		return err
+	}
+	defer done()
+	rows := rowTally{ids: roaring64.New()}
+	for id := range roaring.Values(c.covered) {
+		if err := rows.addFragment(ctx, s, uint64(id), field, s.referenceOf(c.IndexMetadata)); err != nil {
+			return err
+		}
+	}
+	entries, err := scalar.Audit(ctx, opened, rows.ids.Contains)
+	if err != nil || entries == rows.Tally {
+		return err
+	}
+	what := "has other values than the rows that it covers"
+	if entries.Entries != rows.Entries {
+		what = fmt.Sprintf("has %d entries for the %d live rows that it covers", entries.Entries, rows.Entries)
+	}
+	folder, _ := segmentFolder(c.IndexMetadata) // it has been opened
+	return fault.Damaged("index %q is damaged: segment %s %s; drop it and build it again", c.Name, folder, what)
+}
+
+// rowTally is what a segment should hold.
+type rowTally struct {
+	scalar.Tally
+	ids *roaring64.Bitmap
+}
+
+func (t *rowTally) addFragment(ctx context.Context, s *Snapshot, fragment uint64, field *schema.Field, by reference) error {
+	opened, err := s.Open(ctx, fragment)
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
+	deleted, err := opened.Deleted()
+	if err != nil {
+		return err
+	}
+	sequence, err := idsOf(ctx, s, fragment, by)
+	if err != nil {
+		return err
+	}
+	c, children := s.place(field)
+	return opened.(*fragmentReader).batches(ctx, c, func(start int64, values arrow.Array) error {
+		offsets := liveOffsets(deleted, start, int64(values.Len()))
+		for _, child := range children {
+			parent := values.(*array.Struct)
+			// The format leaves open what an index holds under a NULL struct.
+			offsets = slices.DeleteFunc(offsets, func(offset uint32) bool { return parent.IsNull(int(int64(offset) - start)) })
+			values = parent.Field(child)
+		}
+		if len(offsets) == 0 {
+			return nil
+		}
+		ids := sequence.At(offsets)
+		for i := range offsets {
+			offsets[i] -= uint32(start)
+		}
+		values, err := column.Take(values, offsets)
+		if err != nil {
+			return err
+		}
+		t.ids.AddMany(ids)
+		return t.Add(values, ids)
+	})
+}

@@ -1,0 +1,284 @@
+package dataset
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/pool"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/pb"
+	"github.com/lakegraft/graft/lance/internal/schema"
+	"github.com/lakegraft/graft/lance/internal/vector"
+)
+
+// vectorKind is the indexKind of the IVF indexes. The settings of its plans are a
+// vector.Spec, and ask for a new model to be trained.
+type vectorKind struct{}
+
+var _ vectorFinder = vectorKind{}
+
+var vectorTypeNames = []string{"ivf_flat", "ivf_pq", "ivf_sq", "ivf_hnsw_sq"}
+
+func (vectorKind) names() (stored string, creatable []string) { return vectorType, vectorTypeNames }
+
+func (vectorKind) traits(segment *pb.IndexMetadata) indexTraits {
+	// Early releases recorded the type only in the files, which are read later.
+	name := strings.ToLower(cmp.Or(vector.TypeName(segment.IndexDetails), vectorType))
+	return indexTraits{typeName: name, updatable: name == vectorType || vector.ParseKind(name) != 0, needsTraining: true, ownFragmentsOnly: true}
+}
+
+func (k vectorKind) field(s *Snapshot, segment *pb.IndexMetadata) (*schema.Field, error) {
+	c, err := k.column(s, segment)
+	return c.field, err
+}
+
+// column is field, with the shape of the vectors.
+func (vectorKind) column(s *Snapshot, segment *pb.IndexMetadata) (vectorColumn, error) {
+	if _, err := vector.SpecOf(segment.IndexDetails); err != nil {
+		return vectorColumn{}, err
+	}
+	field, err := segmentField(s, segment, 1, vector.Files(), "it has the files of an early release")
+	c, ok := vectorColumnOf(s, field)
+	if err == nil && !ok {
+		return c, cannotRead("its column is not one vector of floats for each row")
+	}
+	return c, err
+}
+
+func (k vectorKind) open(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata) (_ segmentIDs, done func(), _ error) {
+	return k.openVectors(ctx, s, segment)
+}
+
+func (k vectorKind) openVectors(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata) (_ *vector.Segment, done func(), _ error) {
+	c, err := k.column(s, segment)
+	if err != nil {
+		return nil, nil, err
+	}
+	return openFiles(ctx, s, segment, func(open fileOpener) (*vector.Segment, error) { return vector.Open(c.Shape, open) })
+}
+
+func (vectorKind) planNew(s *Snapshot, index NewIndex, f *schema.Field, memory int64) (segmentPlan, error) {
+	column, ok := vectorColumnOf(s, f)
+	if !ok {
+		return segmentPlan{}, notVectors(f)
+	}
+	metric, err := vector.ParseMetric(index.Metric)
+	if err != nil {
+		return segmentPlan{}, err
+	}
+	spec := vector.Spec{Kind: vector.ParseKind(index.Type), Metric: metric, Partitions: index.Partitions, SubVectors: index.SubVectors}
+	rows := table.LiveRows(s.Fragments())
+	spec, err = spec.Settle(column.Shape, rows, memory)
+	if err != nil {
+		return segmentPlan{}, err
+	}
+	if asked := int64(index.Partitions); asked > rows {
+		return segmentPlan{}, fault.Input("--partitions cannot be more than the table's %d rows", rows)
+	} else if asked > 0 {
+		spec = spec.WithTarget((rows + asked - 1) / asked)
+	}
+	return segmentPlan{template: &pb.IndexMetadata{IndexDetails: spec.Details(), IndexVersion: new(int32(1))}, settings: spec}, nil
+}
+
+// planRebuild takes the settings from the old files, which alone have the number of
+// partitions. If those cannot be read, it makes do with the settings in the manifest.
+func (k vectorKind) planRebuild(ctx context.Context, s *Snapshot, old *pb.IndexMetadata, plan *segmentPlan) error {
+	spec, _ := vector.SpecOf(old.IndexDetails) // field has checked it
+	opened, done, err := k.openVectors(ctx, s, old)
+	if err == nil {
+		done()
+		spec = opened.Spec
+	} else if spec.Kind == 0 || !unreadable(err) {
+		return err
+	}
+	plan.settings = spec
+	return nil
+}
+
+// write trains a model, or reuses that of the largest old segment, or else that of
+// the template. The rows of an old segment with another model are read from the
+// table and encoded again.
+func (k vectorKind) write(ctx context.Context, job segmentJob) ([]*pb.IndexFile, error) {
+	s := job.snapshot
+	unencoded, by := roaring.New(), s.referenceOf(job.template)
+	column, err := k.column(s, job.template)
+	if err != nil {
+		return nil, segmentError{err}
+	}
+	old := slices.Clone(job.old)
+	slices.SortStableFunc(old, func(a, b coveringSegment) int { return cmp.Compare(b.rows, a.rows) })
+	if len(old) > 0 {
+		job.template = old[0].IndexMetadata
+	}
+	model, err := k.model(ctx, job, column)
+	if err != nil {
+		return nil, err
+	}
+	b := vector.NewBuilder(model, job.Memory, job.TempDir)
+	defer b.Close()
+	for _, c := range old {
+		segment, done, err := k.openVectors(ctx, s, c.IndexMetadata)
+		if err != nil {
+			return nil, asSegmentError(err)
+		}
+		defer done()
+		if !model.Same(segment.Model) {
+			unencoded.Or(c.covered)
+			continue
+		}
+		live, err := liveRows(ctx, s, c.covered, by, job.moves)
+		if err != nil {
+			return nil, err
+		}
+		b.AddSegment(segment, live.remap)
+	}
+	if job.fragments != nil {
+		unencoded.Or(job.fragments)
+	}
+	if err := encodeRows(ctx, job, b, column, by, unencoded); err != nil {
+		return nil, err
+	}
+	sizes, err := b.Write(ctx, s.Format(), job.create, job.written)
+	return listFiles(vector.Files(), sizes), asSegmentError(err)
+}
+
+// model trains a model if the plan asks for one or the index has none yet. Otherwise
+// it reads the template's.
+func (k vectorKind) model(ctx context.Context, job segmentJob, column vectorColumn) (*vector.Model, error) {
+	spec, train := job.settings.(vector.Spec)
+	if !train && untrained(job.snapshot, job.template) {
+		spec, _ = vector.SpecOf(job.template.IndexDetails) // field has checked it
+		train = spec.Kind != 0
+	}
+	if train {
+		return trainModel(ctx, job, spec, column)
+	}
+	segment, done, err := k.openVectors(ctx, job.snapshot, job.template)
+	if err != nil {
+		return nil, asSegmentError(err)
+	}
+	done()
+	return segment.Model, nil
+}
+
+// encodeRows gives a builder the live rows of the fragments with some ids.
+func encodeRows(ctx context.Context, job segmentJob, b *vector.Builder, column vectorColumn, by reference, ids *roaring.Bitmap) error {
+	zones, total := zonesOf(job.snapshot.fragmentsIn(ids), b.RunRows()), int64(0)
+	for _, z := range zones {
+		total += z.rows
+	}
+	advance := job.counter("encoding "+column.field.Path(), total)
+	encoders := make([]*vector.Encoder, min(cores(), len(zones)))
+	for i := range encoders {
+		encoders[i] = b.NewEncoder(zones[0].rows)
+	}
+	return pool.Run(ctx, len(encoders), len(zones), func(ctx context.Context, worker, i int) error {
+		err := column.read(ctx, zones[i], nil, by, func(values arrow.Array, ids []uint64) {
+			encoders[worker].Add(values, ids)
+			advance(int64(len(ids)))
+		})
+		if err != nil {
+			return err
+		}
+		return encoders[worker].Flush(ctx, i)
+	})
+}
+
+// trainModel trains on a sample: the rows for which the hash of the address is below a
+// limit. Rows may be deleted or NULL, so it raises the limit until it has enough vectors.
+func trainModel(ctx context.Context, job segmentJob, spec vector.Spec, column vectorColumn) (*vector.Model, error) {
+	fragments := job.snapshot.Fragments()
+	rows := table.LiveRows(fragments)
+	spec, err := spec.Settle(column.Shape, rows, job.Memory)
+	if err != nil {
+		return nil, err
+	}
+	sample := vector.NewSample(spec, column.Shape, rows, job.Memory)
+	advance := job.counter("sampling "+column.field.Path(), int64(sample.Wanted))
+	const whole, margin = 1 << 53, 1.02
+	for from, share := uint64(0), margin*float64(sample.Wanted)/float64(rows); sample.Len() < sample.Wanted && from < whole; {
+		to, picked := uint64(math.Ceil(min(share, 1)*whole)), rowSet{}
+		for _, f := range fragments {
+			picked[f.ID] = roaring.New()
+			for offset := range uint64(f.Rows) {
+				if key := scramble(f.ID<<32 | offset); key-from < to-from {
+					picked[f.ID].Add(uint32(offset))
+				}
+			}
+		}
+		err := column.readAll(ctx, fragments, picked, byAddress, func(values arrow.Array, ids []uint64) {
+			for i, id := range ids {
+				if id != vector.Dropped {
+					ids[i] = scramble(id)
+				}
+			}
+			sample.Add(values, ids)
+			advance(int64(len(ids)))
+		})
+		if err != nil {
+			return nil, err
+		}
+		from, share = to, share*min(16, margin*float64(sample.Wanted)/float64(sample.Len()))
+	}
+	if sample.Len() < spec.LeastRows() {
+		return nil, errTooFew
+	}
+	return sample.Train(ctx, job.counter)
+}
+
+// scramble hashes an address to 53 bits, which a float64 holds exactly.
+func scramble(x uint64) uint64 {
+	x = (x + 1) * 0x9e3779b97f4a7c15
+	x = (x ^ x>>32) * 0xd6e8feb86659fd93
+	return (x ^ x>>32) * 0xd6e8feb86659fd93 >> 11
+}
+
+// verify checks that a segment decodes, and has one entry for each live row
+// that it covers and that has a vector.
+func (k vectorKind) verify(ctx context.Context, s *Snapshot, c coveringSegment) error {
+	opened, done, err := k.openVectors(ctx, s, c.IndexMetadata)
+	if err != nil {
+		return fault.Wrap(fmt.Sprintf("the content of index %q", c.Name), err)
+	}
+	defer done()
+	by := s.referenceOf(c.IndexMetadata)
+	live, err := liveRows(ctx, s, c.covered, by, nil)
+	if err != nil {
+		return err
+	}
+	entries, repeated, missing := roaring64.New(), 0, atomic.Int64{}
+	err = opened.Audit(ctx, func(ids []uint64) {
+		live.remap(ids)
+		for _, id := range ids {
+			if id != vector.Dropped && !entries.CheckedAdd(id) {
+				repeated++
+			}
+		}
+	})
+	if err != nil {
+		return err
+	}
+	column, _ := k.column(s, c.IndexMetadata) // it has been opened
+	err = column.readAll(ctx, s.fragmentsIn(c.covered), nil, by, func(values arrow.Array, ids []uint64) {
+		column.Indexable(opened.Metric, values, ids, func(id uint64) {
+			if !entries.Contains(id) {
+				missing.Add(1)
+			}
+		})
+	})
+	if err != nil || repeated == 0 && missing.Load() == 0 {
+		return err
+	}
+	folder, _ := segmentFolder(c.IndexMetadata)
+	return fault.Damaged("index %q is damaged: segment %s lacks %d of the live rows that it covers, and repeats %d; drop it and build it again", c.Name, folder, missing.Load(), repeated)
+}
