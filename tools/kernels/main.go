@@ -20,7 +20,6 @@ func main() {
 		screen()
 	case "parquet":
 		unpackIndices()
-		snappy()
 	case "fastlanes":
 		unpackRows()
 	case "fsst":

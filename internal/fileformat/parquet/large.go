@@ -3,8 +3,6 @@ package parquet
 import (
 	"bufio"
 	"bytes"
-	"cmp"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -154,68 +152,4 @@ func expand(codec int, file *os.File, stored *bufio.Reader, size int) (err error
 		return io.ErrUnexpectedEOF
 	}
 	return err
-}
-
-// expandSnappy streams one Snappy block.
-func expandSnappy(file *os.File, stored *bufio.Reader, size int) error {
-	const window, most = 64 << 10, 1 << 20
-	if stated, err := binary.ReadUvarint(stored); err != nil || stated != uint64(size) {
-		return cmp.Or(err, errSnappy)
-	}
-	out, written := make([]byte, 0, min(size, most+window)), 0 // out follows what is written
-	for literal := 0; written+len(out) < size; {
-		if len(out) >= most {
-			if _, err := (spillFile{file}).Write(out[:len(out)-window]); err != nil {
-				return err
-			}
-			written, out = written+len(out)-window, out[:copy(out, out[len(out)-window:])]
-		}
-		if literal > 0 {
-			start := len(out)
-			out = out[:start+min(literal, window)]
-			if _, err := io.ReadFull(stored, out[start:]); err != nil {
-				return err
-			}
-			literal -= len(out) - start
-			continue
-		}
-		length, distance, err := readSnappyTag(stored)
-		if err != nil || length > size-written-len(out) || distance > written+len(out) {
-			return cmp.Or(err, errSnappy)
-		}
-		if distance == 0 {
-			literal = length
-			continue
-		}
-		if far := min(length, distance-len(out)); far > 0 { // from before the window
-			start := len(out)
-			out = out[:start+far]
-			if _, err := file.ReadAt(out[start:], int64(written+start-distance)); err != nil {
-				return spillError{err}
-			}
-			length -= far
-		}
-		for length > 0 {
-			n := min(length, distance)
-			out, length = append(out, out[len(out)-distance:][:n]...), length-n
-		}
-	}
-	_, err := spillFile{file}.Write(out)
-	return err
-}
-
-// readSnappyTag returns a distance of zero for a literal.
-func readSnappyTag(r *bufio.Reader) (length, distance int, err error) {
-	tag, err := r.ReadByte()
-	var number uint32
-	for i := 0; i < snappyExtra(tag) && err == nil; i++ {
-		var b byte
-		b, err = r.ReadByte()
-		number |= uint32(b) << (8 * i)
-	}
-	length, distance = snappyMeaning(tag, number)
-	if distance < 0 {
-		err = cmp.Or(err, errSnappy)
-	}
-	return length, distance, err
 }
