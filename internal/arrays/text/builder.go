@@ -180,7 +180,7 @@ func (b *Builder) AppendJSON(s *Scanner) error {
 	first := s.Peek()
 	switch id := b.typ.ID(); {
 	case first == '"':
-		value, err := s.quoted()
+		value, err := s.Quoted()
 		if err != nil {
 			return err
 		}
@@ -216,7 +216,7 @@ func below(err error, step string) error {
 func (b *Builder) appendList(s *Scanner) error {
 	items, start := b.children[0], s.at
 	before := items.rows
-	err := s.array(func() error {
+	err := s.Array(func() error {
 		index := items.rows - before
 		var err error
 		if b.typ.ID() == arrow.MAP {
@@ -259,7 +259,7 @@ func (b *Builder) appendEntry(s *Scanner) error {
 		return b.AppendJSON(s)
 	}
 	n := 0
-	err := s.array(func() error {
+	err := s.Array(func() error {
 		n++
 		if n > 2 {
 			return s.expected("the end of a key and value pair")

@@ -1,9 +1,12 @@
 package text
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -14,9 +17,32 @@ const MaxDepth = 64
 // ErrJSON is wrapped by every error in the syntax of JSON.
 var ErrJSON = errors.New("not valid JSON")
 
-// Scanner reads JSON without allocating. Beyond the standard it accepts NaN and
-// Infinity, which Python writes. It leaves checking UTF-8 to its caller.
+// SyntaxError says where a text stops being JSON. It wraps ErrJSON.
+type SyntaxError struct {
+	Expected string // such as "a colon"
+	Offset   int
+	found    string // quoted, or empty at the end of the text
+}
+
+func (e *SyntaxError) Unwrap() error { return ErrJSON }
+
+func (e *SyntaxError) Error() string {
+	if e.found == "" {
+		return fmt.Sprintf("%v: it ends where %s should follow", ErrJSON, e.Expected)
+	}
+	return fmt.Sprintf("%v: expected %s at %s", ErrJSON, e.Expected, e.found)
+}
+
+// Scanner is graft's parser of JSON values. It reads without allocating. Beyond the
+// standard it accepts NaN and Infinity, which Python writes. It leaves checking UTF-8
+// to its caller.
 type Scanner struct {
+	// DepthLimit, if above zero, replaces MaxDepth.
+	DepthLimit int
+	// KeepLoneSurrogates accepts the escape of half a UTF-16 pair. UTF-8 cannot hold
+	// that, so the string keeps the six characters of the escape.
+	KeepLoneSurrogates bool
+
 	data    []byte
 	at      int
 	depth   int
@@ -40,10 +66,11 @@ func (s *Scanner) Peek() byte {
 }
 
 func (s *Scanner) expected(what string) error {
-	if s.at >= len(s.data) {
-		return fmt.Errorf("%w: it ends where %s should follow", ErrJSON, what)
+	err := &SyntaxError{Expected: what, Offset: s.at}
+	if s.at < len(s.data) {
+		err.found = Quote(s.data[s.at:min(s.at+20, len(s.data))])
 	}
-	return fmt.Errorf("%w: expected %s at %s", ErrJSON, what, Quote(s.data[s.at:min(s.at+20, len(s.data))]))
+	return err
 }
 
 // End fails unless only white space is left.
@@ -61,8 +88,8 @@ func (s *Scanner) sequence(opening, closing byte, each func() error) error {
 		return s.expected(string(opening))
 	}
 	s.depth++
-	if s.depth > MaxDepth {
-		return fmt.Errorf("%w for graft: it nests more than %d levels deep", ErrJSON, MaxDepth)
+	if limit := cmp.Or(s.DepthLimit, MaxDepth); s.depth > limit {
+		return fmt.Errorf("%w for graft: it nests more than %d levels deep", ErrJSON, limit)
 	}
 	s.at++
 	for first := true; s.Peek() != closing; first = false {
@@ -81,12 +108,13 @@ func (s *Scanner) sequence(opening, closing byte, each func() error) error {
 	return nil
 }
 
-func (s *Scanner) array(item func() error) error { return s.sequence('[', ']', item) }
+// Array calls item for each item, which must read it.
+func (s *Scanner) Array(item func() error) error { return s.sequence('[', ']', item) }
 
 // Object calls member with each key, which is valid until member reads the value.
 func (s *Scanner) Object(member func(key []byte) error) error {
 	return s.sequence('{', '}', func() error {
-		key, err := s.quoted()
+		key, err := s.Quoted()
 		if err != nil {
 			return err
 		}
@@ -98,8 +126,8 @@ func (s *Scanner) Object(member func(key []byte) error) error {
 	})
 }
 
-// quoted reads a string. The result is valid until the next one is read.
-func (s *Scanner) quoted() ([]byte, error) {
+// Quoted reads a string. The result is valid until the next one is read.
+func (s *Scanner) Quoted() ([]byte, error) {
 	if s.Peek() != '"' {
 		return nil, s.expected("a double quote")
 	}
@@ -124,6 +152,9 @@ func (s *Scanner) quoted() ([]byte, error) {
 			return out, nil
 		}
 		r, length := unescape(rest[n:])
+		if length == 0 && s.KeepLoneSurrogates && codeUnit(rest[n:]) >= 0 {
+			r, length = '\\', 1
+		}
 		if length == 0 {
 			return nil, s.expected("a valid escape")
 		}
@@ -163,7 +194,8 @@ func codeUnit(s []byte) rune {
 	return -1
 }
 
-// literal reads a number, true, false or null.
+// literal reads a number, true, false or null. A number may have any spelling that
+// a cast accepts, such as +1, .5 or inf.
 func (s *Scanner) literal() ([]byte, error) {
 	s.Peek()
 	rest, n := s.data[s.at:], 0
@@ -180,6 +212,52 @@ func (s *Scanner) literal() ([]byte, error) {
 	return token, nil
 }
 
+// StrictLiteral reads true, false, null, NaN, Infinity, -Infinity, or a number as the
+// standard spells it.
+func (s *Scanner) StrictLiteral() ([]byte, error) {
+	s.Peek()
+	rest := s.data[s.at:]
+	if len(rest) > 0 && !isDigit(rest[0]) {
+		for _, word := range []string{"null", "true", "false", "NaN", "Infinity", "-Infinity"} {
+			if strings.HasPrefix(view(rest), word) {
+				s.at += len(word)
+				return rest[:len(word)], nil
+			}
+		}
+	}
+	start := s.at
+	s.accept('-')
+	if !s.accept('0') && !s.digits() {
+		return nil, s.expected("a value")
+	}
+	if s.accept('.') && !s.digits() {
+		return nil, s.expected("a digit")
+	}
+	if s.accept('e', 'E') {
+		s.accept('+', '-')
+		if !s.digits() {
+			return nil, s.expected("a digit")
+		}
+	}
+	return s.data[start:s.at], nil
+}
+
+// accept passes over the next byte if it is one of those given.
+func (s *Scanner) accept(allowed ...byte) bool {
+	if s.at == len(s.data) || !slices.Contains(allowed, s.data[s.at]) {
+		return false
+	}
+	s.at++
+	return true
+}
+
+// digits passes over digits, and reports whether there were any.
+func (s *Scanner) digits() bool {
+	run, _ := digitRun(s.data[s.at:])
+	s.at += len(run)
+	return len(run) > 0
+}
+
 func isNull(literal []byte) bool { return view(literal) == "null" }
 
 // Skip passes over one value and returns its text.
@@ -190,9 +268,9 @@ func (s *Scanner) Skip() (raw []byte, err error) {
 	case '{':
 		err = s.Object(func([]byte) error { _, err := s.Skip(); return err })
 	case '[':
-		err = s.array(func() error { _, err := s.Skip(); return err })
+		err = s.Array(func() error { _, err := s.Skip(); return err })
 	case '"':
-		_, err = s.quoted()
+		_, err = s.Quoted()
 	default:
 		_, err = s.literal()
 	}

@@ -192,12 +192,12 @@ func (sh *Shape) AddJSON(s *Scanner, style Style) error {
 		if sh.item == nil {
 			sh.item = new(Shape)
 		}
-		return s.array(func() error { return sh.item.AddJSON(s, style) })
+		return s.Array(func() error { return sh.item.AddJSON(s, style) })
 	case '{':
 		sh.seen |= kindStruct
 		return s.Object(func(key []byte) error { return sh.child(key).AddJSON(s, style) })
 	case '"':
-		value, err := s.quoted()
+		value, err := s.Quoted()
 		if word := view(value); word == "NaN" || word == "Infinity" || word == "-Infinity" {
 			sh.seen |= kindFloat
 		} else {

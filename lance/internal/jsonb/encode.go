@@ -2,13 +2,13 @@ package jsonb
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
+	"errors"
 	"slices"
-	"strconv"
-	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
 
+	"github.com/lakegraft/graft/internal/arrays/text"
 	"github.com/lakegraft/graft/internal/base/fault"
 )
 
@@ -18,8 +18,7 @@ import (
 // Sizes precede contents and keys are sorted, so the text is first parsed into
 // nodes, which are then written out.
 type Encoder struct {
-	text     []byte
-	at       int
+	scanner  text.Scanner
 	payloads []byte // of strings and numbers
 	open     []node // members of the containers being parsed
 	closed   []node // members of finished containers, each container's in one run
@@ -35,19 +34,20 @@ type node struct {
 // Append appends to dst the stored form of one JSON value. Text that is not
 // JSON, or that repeats a key in an object, is an input error. As in Lance, NaN
 // and Infinity count as numbers.
-func (e *Encoder) Append(dst, text []byte) ([]byte, error) {
-	if !utf8.Valid(text) {
+func (e *Encoder) Append(dst, value []byte) ([]byte, error) {
+	if !utf8.Valid(value) {
 		return nil, fault.Input("invalid JSON: not UTF-8")
 	}
-	e.text, e.at = text, 0
+	e.scanner.DepthLimit = MaxDepth
+	e.scanner.KeepLoneSurrogates = true // as Lance does
+	e.scanner.Reset(value)
 	e.payloads, e.open, e.closed = e.payloads[:0], e.open[:0], e.closed[:0]
-	root, err := e.parseValue(0)
-	if err != nil {
-		return nil, err
+	root, err := e.parseValue()
+	if err == nil {
+		err = e.scanner.End()
 	}
-	e.skipSpace()
-	if e.at < len(text) {
-		return nil, e.expected("the end of the value")
+	if err != nil {
+		return nil, inputError(err)
 	}
 	if root.header == 0 {
 		dst = binary.BigEndian.AppendUint32(dst, headerScalar)
@@ -81,61 +81,70 @@ func (e *Encoder) emit(dst []byte, n node) []byte {
 
 func (e *Encoder) key(n node) []byte { return e.payloads[n.key:][:n.keySize] }
 
-func (e *Encoder) expected(what string) error {
-	return fault.Input("invalid JSON: expected %s at byte %d", what, e.at+1)
+// rewordings has the scanner's expectations that a JSON column's messages word otherwise.
+var rewordings = map[string]string{
+	"nothing more":   "the end of the value",
+	"a comma or ]":   "',' or ']'",
+	"a comma or }":   "',' or '}'",
+	"a double quote": "a key in double quotes",
+	"a colon":        "':'",
 }
 
-func (e *Encoder) skipSpace() {
-	for c := e.peek(); c == ' ' || c == '\n' || c == '\t' || c == '\r'; c = e.peek() {
-		e.at++
-	}
-}
-
-func (e *Encoder) peek() byte {
-	if e.at < len(e.text) {
-		return e.text[e.at]
-	}
-	return 0
-}
-
-func (e *Encoder) accept(word string) bool {
-	if len(e.text)-e.at < len(word) || string(e.text[e.at:e.at+len(word)]) != word {
-		return false
-	}
-	e.at += len(word)
-	return true
-}
-
-func (e *Encoder) parseValue(depth int) (node, error) {
-	e.skipSpace()
-	n := node{entry: entryNumber, start: len(e.payloads)}
-	var err error
+// inputError words an error of the scanner for a JSON column. Its caller quotes the
+// value, so it names a byte and quotes nothing.
+func inputError(err error) error {
+	syntax, isSyntax := errors.AsType[*text.SyntaxError](err)
 	switch {
-	case e.accept(`"`):
-		n.entry, err = entryString, e.parseString()
-	case e.accept("{"):
-		return e.parseContainer(headerObject, "}", depth)
-	case e.accept("["):
-		return e.parseContainer(headerArray, "]", depth)
-	case e.accept("null"):
-		n.entry = entryNull
-	case e.accept("true"):
-		n.entry = entryTrue
-	case e.accept("false"):
-		n.entry = entryFalse
-	case e.accept("NaN"):
-		e.payloads = append(e.payloads, tagNaN)
-	case e.accept("Infinity"):
-		e.payloads = append(e.payloads, tagInf)
-	case e.accept("-Infinity"):
-		e.payloads = append(e.payloads, tagNegInf)
+	case isSyntax && syntax.Expected == "a valid escape":
+		return fault.Input("invalid JSON: expected an escape sequence at byte %d", syntax.Offset+2) // after the backslash
+	case isSyntax:
+		return fault.Input("invalid JSON: expected %s at byte %d", cmp.Or(rewordings[syntax.Expected], syntax.Expected), syntax.Offset+1)
+	case errors.Is(err, text.ErrJSON):
+		return fault.Input("a JSON value is nested more than %d levels deep", MaxDepth)
+	}
+	return err
+}
+
+func (e *Encoder) parseValue() (node, error) {
+	n := node{start: len(e.payloads)}
+	var token []byte
+	var err error
+	switch e.scanner.Peek() {
+	case '{':
+		return e.parseContainer(headerObject)
+	case '[':
+		return e.parseContainer(headerArray)
+	case '"':
+		token, err = e.scanner.Quoted()
+		n.entry = entryString
+		e.payloads = append(e.payloads, token...)
 	default:
-		err = e.parseNumber()
+		token, err = e.scanner.StrictLiteral()
+		if err == nil {
+			n.entry = e.addLiteral(token)
+		}
 	}
 	if err != nil {
 		return n, err
 	}
 	return sized(n, len(e.payloads)-n.start)
+}
+
+// addLiteral adds the payload of a literal, if it has one, and returns the type of its entry.
+func (e *Encoder) addLiteral(token []byte) uint32 {
+	switch string(token) {
+	case "null":
+		return entryNull
+	case "true":
+		return entryTrue
+	case "false":
+		return entryFalse
+	case "NaN":
+		e.payloads = append(e.payloads, tagNaN)
+	default:
+		e.payloads = appendNumber(e.payloads, token)
+	}
+	return entryNumber
 }
 
 func sized(n node, size int) (node, error) {
@@ -146,30 +155,26 @@ func sized(n node, size int) (node, error) {
 	return n, nil
 }
 
-func (e *Encoder) parseContainer(kind uint32, closer string, depth int) (node, error) {
-	if depth >= MaxDepth {
-		return node{}, fault.Input("a JSON value is nested more than %d levels deep", MaxDepth)
-	}
+func (e *Encoder) parseContainer(kind uint32) (node, error) {
 	first, size := len(e.open), 4
-	for e.skipSpace(); !e.accept(closer); e.skipSpace() {
-		if len(e.open) > first && !e.accept(",") {
-			return node{}, e.expected("',' or '" + closer + "'")
-		}
-		key := len(e.payloads)
-		if kind == headerObject {
-			if err := e.parseKey(); err != nil {
-				return node{}, err
-			}
-			size += 4
-		}
-		keySize := len(e.payloads) - key
-		member, err := e.parseValue(depth + 1)
-		if err != nil {
-			return node{}, err
-		}
-		member.key, member.keySize = key, keySize
-		size += 4 + keySize + int(member.entry&entrySize)
+	parseMember := func(key []byte) error {
+		keyStart := len(e.payloads)
+		e.payloads = append(e.payloads, key...)
+		member, err := e.parseValue()
+		member.key, member.keySize = keyStart, len(key)
+		size += 4 + len(key) + int(member.entry&entrySize)
 		e.open = append(e.open, member)
+		return err
+	}
+	var err error
+	if kind == headerObject {
+		err = e.scanner.Object(parseMember)
+		size += 4 * (len(e.open) - first) // the entries of the keys
+	} else {
+		err = e.scanner.Array(func() error { return parseMember(nil) })
+	}
+	if err != nil {
+		return node{}, err
 	}
 
 	members := e.open[first:]
@@ -184,104 +189,4 @@ func (e *Encoder) parseContainer(kind uint32, closer string, depth int) (node, e
 	n := node{entry: entryContainer, header: kind | uint32(len(members)), start: len(e.closed)}
 	e.closed, e.open = append(e.closed, members...), e.open[:first]
 	return sized(n, size)
-}
-
-func (e *Encoder) parseKey() error {
-	e.skipSpace()
-	if !e.accept(`"`) {
-		return e.expected("a key in double quotes")
-	}
-	if err := e.parseString(); err != nil {
-		return err
-	}
-	e.skipSpace()
-	if !e.accept(":") {
-		return e.expected("':'")
-	}
-	return nil
-}
-
-// parseString reads from after the opening quote.
-func (e *Encoder) parseString() error {
-	for {
-		start := e.at
-		for c := e.peek(); c >= ' ' && c != '"' && c != '\\'; c = e.peek() {
-			e.at++
-		}
-		e.payloads = append(e.payloads, e.text[start:e.at]...)
-		if e.accept(`"`) {
-			return nil
-		}
-		if e.peek() != '\\' {
-			return e.expected("a closing quote")
-		}
-		if r, ok := e.codeUnit(e.at); ok {
-			e.unescapeRune(r)
-			continue
-		}
-		e.at++
-		i := strings.IndexByte(`"\/bfnrt`, e.peek())
-		if i < 0 {
-			return e.expected("an escape sequence")
-		}
-		e.payloads = append(e.payloads, "\"\\/\b\f\n\r\t"[i])
-		e.at++
-	}
-}
-
-const escapeLen = len(`\u0000`)
-
-func (e *Encoder) codeUnit(at int) (rune, bool) {
-	if len(e.text)-at < escapeLen || e.text[at] != '\\' || e.text[at+1] != 'u' {
-		return 0, false
-	}
-	v, err := strconv.ParseUint(string(e.text[at+2:at+escapeLen]), 16, 16)
-	return rune(v), err == nil
-}
-
-func (e *Encoder) unescapeRune(r rune) {
-	if utf16.IsSurrogate(r) {
-		low, _ := e.codeUnit(e.at + escapeLen)
-		r = utf16.DecodeRune(r, low)
-		if r == utf8.RuneError {
-			// UTF-8 cannot hold half a pair. Lance keeps the escape as it was written.
-			e.payloads = append(e.payloads, e.text[e.at:][:escapeLen]...)
-			e.at += escapeLen
-			return
-		}
-		e.at += escapeLen
-	}
-	e.payloads = utf8.AppendRune(e.payloads, r)
-	e.at += escapeLen
-}
-
-func (e *Encoder) parseNumber() error {
-	start, integer := e.at, true
-	e.accept("-")
-	if !e.accept("0") && !e.digits() {
-		return e.expected("a value")
-	}
-	if e.accept(".") {
-		integer = false
-		if !e.digits() {
-			return e.expected("a digit")
-		}
-	}
-	if e.accept("e") || e.accept("E") {
-		_ = e.accept("+") || e.accept("-")
-		integer = false
-		if !e.digits() {
-			return e.expected("a digit")
-		}
-	}
-	e.payloads = appendNumber(e.payloads, e.text[start:e.at], integer)
-	return nil
-}
-
-func (e *Encoder) digits() bool {
-	start := e.at
-	for e.peek()-'0' <= 9 {
-		e.at++
-	}
-	return e.at > start
 }

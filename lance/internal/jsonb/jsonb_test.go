@@ -75,6 +75,25 @@ func TestInvalidText(t *testing.T) {
 	}
 }
 
+func TestMessagesNameTheByte(t *testing.T) {
+	var e Encoder
+	for text, want := range map[string]string{
+		"01":        "the end of the value at byte 2",
+		"[1 2]":     "',' or ']' at byte 4",
+		`{"a":1 2}`: "',' or '}' at byte 8",
+		"{a:1}":     "a key in double quotes at byte 2",
+		`{"a" 1}`:   "':' at byte 6",
+		`"\x"`:      "an escape sequence at byte 3",
+		`"a`:        "a closing quote at byte 3",
+		"1.e1":      "a digit at byte 3",
+		"[1,]":      "a value at byte 4",
+	} {
+		if _, err := e.Append(nil, []byte(text)); err == nil || err.Error() != "invalid JSON: expected "+want {
+			t.Errorf("%s: got %v, want %s", text, err, want)
+		}
+	}
+}
+
 func FuzzAppend(f *testing.F) {
 	for _, c := range cases {
 		f.Add([]byte(c[0]))

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"math"
 	"math/big"
+	"slices"
 	"strconv"
 )
 
@@ -24,8 +25,9 @@ const (
 	maxDecimalDigits = 76
 )
 
-// appendNumber encodes a well-formed JSON number.
-func appendNumber(dst, text []byte, integer bool) []byte {
+// appendNumber encodes a well-formed JSON number, Infinity or -Infinity.
+func appendNumber(dst, text []byte) []byte {
+	integer := !slices.ContainsFunc(text, func(c byte) bool { return c == '.' || c > '9' })
 	if integer {
 		if text[0] != '-' {
 			if v, err := strconv.ParseUint(string(text), 10, 64); err == nil {
