@@ -94,7 +94,7 @@ func Merge(ctx context.Context, t Table, source Source, spec Spec) (Result, erro
 		if err != nil {
 			return Result{}, err
 		}
-		shape := feed.Shape{Select: spec.Select, Where: spec.SourceWhere}
+		shape := feed.Projection{Select: spec.Select, Where: spec.SourceWhere}
 		q, err := project.Parse(shape, request.Now)
 		if err != nil {
 			return Result{}, err

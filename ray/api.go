@@ -101,8 +101,8 @@ func (a *api) call(ctx context.Context, method, path string, body []byte, result
 func (a *api) submit(ctx context.Context, id string, p packages) error {
 	body, err := json.Marshal(map[string]any{
 		"submission_id": id,
-		"entrypoint":    "python relay.py " + orderFile,
-		"runtime_env":   map[string]any{"working_dir": p.order, "py_modules": []string{p.binary}},
+		"entrypoint":    "python relay.py " + submissionFile,
+		"runtime_env":   map[string]any{"working_dir": p.submission, "py_modules": []string{p.binary}},
 	})
 	if err != nil {
 		return err

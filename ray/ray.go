@@ -40,21 +40,21 @@ type Options struct {
 // NewCluster returns the cluster whose dashboard is at a URL such as
 // http://head:8265. It sends no request.
 func NewCluster(url string, options Options) *Cluster {
-	return &Cluster{cluster.NewHandle(func(ctx context.Context, order *cluster.Order) (cluster.Report, error) {
+	return &Cluster{cluster.NewHandle(func(ctx context.Context, submission *cluster.Submission) (cluster.Report, error) {
 		api, err := newAPI(url, options.Token)
 		if err != nil {
 			return cluster.Report{}, err
 		}
-		j := &job{api: api, order: order, id: "graft-" + order.ID}
+		j := &job{api: api, submission: submission, id: "graft-" + submission.ID}
 		return j.run(ctx, options.Binary)
 	})}
 }
 
 // job is one merge on the cluster.
 type job struct {
-	api   *api
-	order *cluster.Order
-	id    string
+	api        *api
+	submission *cluster.Submission
+	id         string
 }
 
 // The pace of a wait for a job. Tests change it.
@@ -66,7 +66,7 @@ var (
 )
 
 func (j *job) run(ctx context.Context, binary string) (cluster.Report, error) {
-	uri, err := j.api.upload(ctx, binary, j.order)
+	uri, err := j.api.upload(ctx, binary, j.submission)
 	if err != nil {
 		return cluster.Report{}, err
 	}
@@ -101,25 +101,25 @@ func (j *job) wait(ctx context.Context) (status, error) {
 		case time.Now().After(deadline):
 			return s, cmp.Or(err, errors.New("it does not stop"))
 		}
-		if progress := j.order.Options.Progress; progress != nil && err == nil && time.Since(shown) > 5*pollInterval {
-			if news, _, _ := j.news(calls); news.Stage != "" {
-				progress(news.Stage, news.Done, news.Total)
+		if progress := j.submission.Options.Progress; progress != nil && err == nil && time.Since(shown) > 5*pollInterval {
+			if event, _, _ := j.lastEvent(calls); event.Stage != "" {
+				progress(event.Stage, event.Done, event.Total)
 			}
 			shown = time.Now()
 		}
 	}
 }
 
-// news returns the coordinator's last line in the job's log, and the last line
+// lastEvent returns the coordinator's last line in the job's log, and the last line
 // that is not one of its own.
-func (j *job) news(ctx context.Context) (last cluster.News, other string, err error) {
+func (j *job) lastEvent(ctx context.Context) (last cluster.Event, other string, err error) {
 	log, err := j.api.logs(ctx, j.id)
 	lines := bufio.NewScanner(strings.NewReader(log))
 	lines.Buffer(nil, len(log)+1)
 	for lines.Scan() {
-		var news cluster.News
-		if json.Unmarshal(lines.Bytes(), &news) == nil && news.Order == j.order.ID {
-			last = news
+		var event cluster.Event
+		if json.Unmarshal(lines.Bytes(), &event) == nil && event.Submission == j.submission.ID {
+			last = event
 		} else if strings.TrimSpace(lines.Text()) != "" {
 			other = lines.Text()
 		}
@@ -129,25 +129,25 @@ func (j *job) news(ctx context.Context) (last cluster.News, other string, err er
 
 // conclude finds out what came of a job that has ended.
 func (j *job) conclude(ctx context.Context, s status) (cluster.Report, error) {
-	news, other, err := j.news(context.WithoutCancel(ctx))
+	event, other, err := j.lastEvent(context.WithoutCancel(ctx))
 	for deadline := time.Now().Add(patience); err != nil && time.Now().Before(deadline); time.Sleep(pollInterval) {
-		news, other, err = j.news(context.WithoutCancel(ctx))
+		event, other, err = j.lastEvent(context.WithoutCancel(ctx))
 	}
 	if err != nil {
 		return cluster.Report{}, j.lost(err)
 	}
-	if news.Answer != nil {
+	if event.Answer != nil {
 		var answer cluster.Answer
-		if err := cluster.Decode(news.Answer, &answer); err != nil {
+		if err := cluster.Decode(event.Answer, &answer); err != nil {
 			return cluster.Report{}, j.lost(err)
 		}
 		return answer.Report, answer.Failure.Err()
 	}
-	cluster.Remove(ctx, j.order.Table, j.order.ID)
+	cluster.Remove(ctx, j.submission.Table, j.submission.ID)
 	reason := fmt.Errorf("it ended as %s: %s", s.Status, cmp.Or(other, s.Message))
 	// A coordinator speaks before it does anything. But only a job that was never
 	// started, or whose driver has exited, is sure to have all its log.
-	if news.Order != "" || s.ExitCode == nil && s.Status != stopped {
+	if event.Submission != "" || s.ExitCode == nil && s.Status != stopped {
 		return cluster.Report{}, j.lost(reason)
 	}
 	return cluster.Report{}, cmp.Or(ctx.Err(), fmt.Errorf(fault.Spell("the Ray job %s did not start the merge (%w); if the cluster has another system or CPU, name its graft with --ray-binary"), j.id, reason))

@@ -41,7 +41,7 @@ type dashboard struct {
 	mu             sync.Mutex
 	packages       map[string][]byte
 	uploads, stops int
-	order          cluster.Order
+	submission     cluster.Submission
 	status         status
 	log            string
 	forgotten      bool
@@ -52,7 +52,7 @@ func (d *dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer d.mu.Unlock()
 	body, _ := io.ReadAll(r.Body)
 	name, isPackage := strings.CutPrefix(r.URL.Path, "/api/packages/gcs/")
-	job := "/api/jobs/graft-" + d.order.ID
+	job := "/api/jobs/graft-" + d.submission.ID
 	switch {
 	case r.Header.Get("Authorization") != "Bearer "+token:
 		w.WriteHeader(http.StatusForbidden)
@@ -90,20 +90,20 @@ func (d *dashboard) accept(body []byte) error {
 	if err != nil {
 		return err
 	}
-	order, err := fs.ReadFile(folder, orderFile)
+	submission, err := fs.ReadFile(folder, submissionFile)
 	if err != nil {
 		return err
 	}
-	if bytes.Contains(append(order, body...), []byte(token)) {
+	if bytes.Contains(append(submission, body...), []byte(token)) {
 		return errors.New("the job holds the token")
 	}
 	d.status, d.log = status{Status: "RUNNING"}, "Ray's own line\n"
-	return cluster.Decode(order, &d.order)
+	return cluster.Decode(submission, &d.submission)
 }
 
-func (d *dashboard) say(news cluster.News) {
-	news.Order = d.order.ID
-	line, _ := json.Marshal(news)
+func (d *dashboard) say(event cluster.Event) {
+	event.Submission = d.submission.ID
+	line, _ := json.Marshal(event)
 	d.log += string(line) + "\n"
 }
 
@@ -113,7 +113,7 @@ func (d *dashboard) end(state string, err error) {
 		Report:  cluster.Report{Outcome: merge.Outcome{Version: 7, Committed: err == nil}},
 		Failure: cluster.FailureOf(err),
 	})
-	d.say(cluster.News{Answer: answer})
+	d.say(cluster.Event{Answer: answer})
 	d.status.Status = state
 }
 
@@ -148,7 +148,7 @@ func TestOutcomes(t *testing.T) {
 		"conflict":              {func(d *dashboard) { d.end("SUCCEEDED", fault.Conflict("lost")) }, graft.ErrConflict, "lost"},
 		"forgotten":             {func(d *dashboard) { d.forgotten = true }, graft.ErrUnknown, "404"},
 		"node lost":             {func(d *dashboard) { d.status.Status = "FAILED" }, graft.ErrUnknown, "may have committed"},
-		"coordinator killed":    {func(d *dashboard) { d.say(cluster.News{}); d.status = status{"FAILED", "", new(247)} }, graft.ErrUnknown, "graft history"},
+		"coordinator killed":    {func(d *dashboard) { d.say(cluster.Event{}); d.status = status{"FAILED", "", new(247)} }, graft.ErrUnknown, "graft history"},
 		"binary does not start": {func(d *dashboard) { d.log += "Exec format error\n"; d.status = status{"FAILED", "", new(1)} }, nil, "Exec format error"},
 	} {
 		_, err := (&dashboard{poll: c.poll}).start(t)(t.Context(), token, graft.Options{})
@@ -168,7 +168,7 @@ func TestInterrupt(t *testing.T) {
 		"before the start":  {func(d *dashboard) { d.status.Status = stopped }, context.Canceled},
 		"before the commit": {func(d *dashboard) { d.end(stopped, context.Canceled) }, context.Canceled},
 		"after the commit":  {func(d *dashboard) { d.end(stopped, nil) }, nil},
-		"killed":            {func(d *dashboard) { d.say(cluster.News{}); d.status.Status = stopped }, graft.ErrUnknown},
+		"killed":            {func(d *dashboard) { d.say(cluster.Event{}); d.status.Status = stopped }, graft.ErrUnknown},
 		"ignored":           {func(*dashboard) {}, graft.ErrUnknown},
 	} {
 		ctx, cancel := context.WithCancel(t.Context())
@@ -187,7 +187,7 @@ func TestInterrupt(t *testing.T) {
 
 func TestProgress(t *testing.T) {
 	var shown string
-	d := &dashboard{poll: func(d *dashboard) { d.say(cluster.News{Stage: "writing", Done: 2, Total: 5}) }}
+	d := &dashboard{poll: func(d *dashboard) { d.say(cluster.Event{Stage: "writing", Done: 2, Total: 5}) }}
 	r, err := d.start(t)(t.Context(), token, graft.Options{Progress: func(stage string, done, total int) {
 		d.mu.Lock()
 		defer d.mu.Unlock()

@@ -22,13 +22,13 @@ import (
 //go:embed relay.py
 var relaySource []byte
 
-const orderFile = "order.bin"
+const submissionFile = "order.bin"
 
 // packages names what a job needs in Ray's package store. The binary is apart, as
 // the Python package graft_binary, so that later jobs find it there.
-type packages struct{ order, binary string }
+type packages struct{ submission, binary string }
 
-func (a *api) upload(ctx context.Context, binaryPath string, order *cluster.Order) (p packages, err error) {
+func (a *api) upload(ctx context.Context, binaryPath string, submission *cluster.Submission) (p packages, err error) {
 	if binaryPath == "" {
 		return p, fault.Input("name the graft binary to run on the cluster, with --ray-binary")
 	}
@@ -36,7 +36,7 @@ func (a *api) upload(ctx context.Context, binaryPath string, order *cluster.Orde
 	if err != nil {
 		return p, fault.Input("cannot read the binary for the cluster: %w; check --ray-binary", err)
 	}
-	encoded, err := cluster.Encode(order)
+	encoded, err := cluster.Encode(submission)
 	if err != nil {
 		return p, err
 	}
@@ -44,7 +44,7 @@ func (a *api) upload(ctx context.Context, binaryPath string, order *cluster.Orde
 	if err != nil {
 		return p, err
 	}
-	p.order, err = a.store(ctx, map[string][]byte{"relay.py": relaySource, orderFile: encoded})
+	p.submission, err = a.store(ctx, map[string][]byte{"relay.py": relaySource, submissionFile: encoded})
 	return p, err
 }
 

@@ -40,8 +40,8 @@ func drain(ctx context.Context, f feed.Feed, between func()) error {
 
 // asTask returns what a task on a cluster makes of the first split of a source.
 func asTask(ctx context.Context, src source.Source, opened feed.Feed) (feed.Feed, error) {
-	parcels := map[int]files.Parcel{0: files.ParcelOf(opened, 0)}
-	return files.Receive(ctx, opened.Schema(), opened.Gaps(), parcels, feed.RecipeOf(src).Settings.(files.Options))
+	splits := map[int]files.SplitDescriptor{0: files.DescribeSplit(opened, 0)}
+	return files.OpenSplits(ctx, opened.Schema(), opened.Gaps(), splits, feed.RecipeOf(src).Settings.(files.Options))
 }
 
 func TestFileChangesAfterItIsOpened(t *testing.T) {

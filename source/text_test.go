@@ -44,8 +44,8 @@ func spellOnCluster(ctx context.Context, src source.Source, hint feed.Hint) (str
 	var out strings.Builder
 	w := must(output.New(output.RawCSV, &out, whole.Schema()))
 	for split := range whole.Splits() {
-		parcels := map[int]files.Parcel{split: files.ParcelOf(whole, split)}
-		task := must(files.Receive(ctx, whole.Schema(), whole.Gaps(), parcels, options))
+		splits := map[int]files.SplitDescriptor{split: files.DescribeSplit(whole, split)}
+		task := must(files.OpenSplits(ctx, whole.Schema(), whole.Gaps(), splits, options))
 		for batch, err := range task.Read(ctx, split, columns) {
 			if err != nil {
 				return "", err

@@ -48,41 +48,41 @@ var openers = cluster.Formats{
 	Source: formats.OpenSource,
 }
 
-// coordinate carries out a submitted order, and prints its progress and its
+// coordinate carries out a submission, and prints its progress and its
 // answer for the submitter to find in the job's log.
 func coordinate(ctx context.Context, args []string) error {
 	data, err := os.ReadFile(args[0])
 	if err != nil {
 		return err
 	}
-	var order cluster.Order
-	if err := cluster.Decode(data, &order); err != nil {
+	var submission cluster.Submission
+	if err := cluster.Decode(data, &submission); err != nil {
 		return err
 	}
-	fault.SetCaller(order.Caller)
+	fault.SetCaller(submission.Caller)
 	relay, err := cluster.NewRelay(os.Stdin, os.Stdout)
 	if err != nil {
 		return err
 	}
 	// A log without this line tells the submitter that nothing was committed.
-	if err := relay.Print(cluster.News{Order: order.ID}); err != nil {
+	if err := relay.Print(cluster.Event{Submission: submission.ID}); err != nil {
 		return err
 	}
 	var last time.Time
-	order.Options.Progress = func(stage string, done, total int) {
+	submission.Options.Progress = func(stage string, done, total int) {
 		if done == 0 || time.Since(last) > time.Second {
-			_ = relay.Print(cluster.News{Order: order.ID, Stage: stage, Done: done, Total: total})
+			_ = relay.Print(cluster.Event{Submission: submission.ID, Stage: stage, Done: done, Total: total})
 			last = time.Now()
 		}
 	}
 	var meter store.Meter
-	report, err := cluster.Coordinate(store.WithWrapper(ctx, meter.Wrap), &order, relay, openers)
+	report, err := cluster.Coordinate(store.WithWrapper(ctx, meter.Wrap), &submission, relay, openers)
 	report.BytesRead, report.BytesWritten = report.BytesRead+meter.Read.Load(), report.BytesWritten+meter.Written.Load()
 	data, err = cluster.Encode(cluster.Answer{Report: report, Failure: cluster.FailureOf(err)})
 	if err != nil {
 		return err
 	}
-	return relay.Print(cluster.News{Order: order.ID, Answer: data})
+	return relay.Print(cluster.Event{Submission: submission.ID, Answer: data})
 }
 
 // spool stores the Arrow stream on standard input in a merge's folder, under a
@@ -115,11 +115,11 @@ func spool(ctx context.Context, args []string) error {
 type relayed struct{ cluster.Handle }
 
 func newRelayed() relayed {
-	return relayed{cluster.NewHandle(func(ctx context.Context, order *cluster.Order) (cluster.Report, error) {
+	return relayed{cluster.NewHandle(func(ctx context.Context, submission *cluster.Submission) (cluster.Report, error) {
 		relay, err := cluster.NewRelay(os.Stdin, os.Stdout)
 		if err != nil {
 			return cluster.Report{}, err
 		}
-		return cluster.Coordinate(ctx, order, relay, openers)
+		return cluster.Coordinate(ctx, submission, relay, openers)
 	})}
 }

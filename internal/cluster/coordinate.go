@@ -31,35 +31,35 @@ type Formats struct {
 const defaultTaskMemory = 2 << 30
 
 // Coordinate carries out an order, with this process as the coordinator.
-func Coordinate(ctx context.Context, order *Order, relay *Relay, formats Formats) (report Report, err error) {
+func Coordinate(ctx context.Context, submission *Submission, relay *Relay, formats Formats) (report Report, err error) {
 	defer fault.Recover(&err)
-	target, err := formats.Target(ctx, order.Table)
+	target, err := formats.Target(ctx, submission.Table)
 	if err != nil {
 		return report, err
 	}
-	folder, err := Folder(ctx, order.Table, order.ID)
+	folder, err := Folder(ctx, submission.Table, submission.ID)
 	if err != nil {
 		return report, err
 	}
-	defer Remove(ctx, order.Table, order.ID)
-	options, reading := order.Options, order.Reading
+	defer Remove(ctx, submission.Table, submission.ID)
+	options, reading := submission.Options, submission.Reading
 	options.Workers, options.Memory = cmp.Or(options.Workers, relay.cpus), cmp.Or(options.Memory, defaultTaskMemory)
-	r := &dispatcher{order: order, relay: relay, folder: folder, workers: options.Workers, memory: options.Memory}
-	options.Runner, options.Exchange, options.Apart, reading.Table = r, exchange.NewShared(folder), true, formats.Source
+	r := &dispatcher{submission: submission, relay: relay, folder: folder, workers: options.Workers, memory: options.Memory}
+	options.Runner, options.Exchange, options.Distributed, reading.Table = r, exchange.NewShared(folder), true, formats.Source
 	open := func(ctx context.Context, hint feed.Hint) (_ feed.Feed, err error) {
-		r.source, err = files.Open(ctx, order.Sources, reading, hint)
+		r.source, err = files.Open(ctx, submission.Sources, reading, hint)
 		return r.source, err
 	}
-	request := order.Request.Unpack()
-	q, err := project.Parse(order.Shape, request.Now)
+	request := submission.Request.Unpack()
+	q, err := project.Parse(submission.Projection, request.Now)
 	if err != nil {
 		return report, err
 	}
-	openShaped := func(ctx context.Context, hint feed.Hint) (feed.Feed, error) {
+	openProjected := func(ctx context.Context, hint feed.Hint) (feed.Feed, error) {
 		source, err := q.Opener(open)(ctx, hint)
 		return unread{source, ctx}, err
 	}
-	report.Outcome, err = merge.Merge(ctx, target, openShaped, request, options)
+	report.Outcome, err = merge.Merge(ctx, target, openProjected, request, options)
 	report.BytesRead, report.BytesWritten = r.read, r.written
 	return report, err
 }
@@ -85,12 +85,12 @@ func (u unread) Locate(split int, row int64) string {
 	return u.Feed.Locate(split, row)
 }
 
-// briefing is what the tasks of a stage have in common. It is stored in the
+// description is what the tasks of a stage have in common. It is stored in the
 // folder, so that a worker that cannot see the table's storage fails at once.
-type briefing struct {
+type description struct {
 	Request        portableRequest
 	Reading        files.Options
-	Shape          feed.Shape
+	Projection     feed.Projection
 	SourceSchema   []byte // before Shape
 	SourceGaps     []feed.Gap
 	Version, Older uint64
@@ -101,11 +101,11 @@ type briefing struct {
 
 // bundle is the tasks that one process runs.
 type bundle struct {
-	Table, ID, Briefing, Receipt string
-	Memory                       int64
-	Tasks                        []merge.Task
-	Parcels                      map[int]files.Parcel
-	Caller                       fault.Caller
+	Table, ID, Description, ResultFile string
+	Memory                             int64
+	Tasks                              []merge.Task
+	Splits                             map[int]files.SplitDescriptor
+	Caller                             fault.Caller
 }
 
 // output is what a process returns for a bundle.
@@ -117,14 +117,14 @@ type output struct {
 
 // dispatcher implements merge.Runner.
 type dispatcher struct {
-	order   *Order
-	relay   *Relay
-	folder  store.Store
-	source  feed.Feed
-	workers int
-	memory  int64
+	submission *Submission
+	relay      *Relay
+	folder     store.Store
+	source     feed.Feed
+	workers    int
+	memory     int64
 
-	briefing      string
+	description   string
 	read, written int64
 }
 
@@ -135,7 +135,7 @@ const bundleTasks = 16
 // pays once for its start, the manifest and any table of the source's keys.
 func (r *dispatcher) Run(ctx context.Context, job *merge.Job, tasks []merge.Task, finished func()) ([]merge.Result, error) {
 	results := make([]merge.Result, len(tasks))
-	if err := r.brief(ctx, job); err != nil {
+	if err := r.describe(ctx, job); err != nil {
 		return results, err
 	}
 	bundles := max(min(len(tasks), r.workers), (len(tasks)+bundleTasks-1)/bundleTasks)
@@ -158,11 +158,11 @@ func (r *dispatcher) runBundle(ctx context.Context, tasks []merge.Task, first, s
 	if err := ctx.Err(); err != nil {
 		return out, err
 	}
-	b := bundle{Table: r.order.Table, ID: r.order.ID, Briefing: r.briefing, Receipt: "receipt-" + NewID(), Memory: r.memory, Parcels: map[int]files.Parcel{}, Caller: r.order.Caller}
+	b := bundle{Table: r.submission.Table, ID: r.submission.ID, Description: r.description, ResultFile: "receipt-" + NewID(), Memory: r.memory, Splits: map[int]files.SplitDescriptor{}, Caller: r.submission.Caller}
 	for i := first; i < len(tasks); i += step {
 		b.Tasks = append(b.Tasks, tasks[i])
-		if stage, ok := tasks[i].(*merge.StageTask); ok {
-			b.Parcels[stage.Split] = files.ParcelOf(r.source, stage.Split)
+		if read, ok := tasks[i].(*merge.ReadTask); ok {
+			b.Splits[read.Split] = files.DescribeSplit(r.source, read.Split)
 		}
 	}
 	data, err := Encode(b)
@@ -171,7 +171,7 @@ func (r *dispatcher) runBundle(ctx context.Context, tasks []merge.Task, first, s
 	}
 	data, err = r.relay.run(ctx, data)
 	if err != nil {
-		return b.receipt(ctx, r.folder), err
+		return b.savedResults(ctx, r.folder), err
 	}
 	err = Decode(data, &out)
 	return out, err
@@ -187,15 +187,15 @@ func digest(s table.Snapshot) uint64 {
 	return xxh3.Hash(text)
 }
 
-// brief stores the job, unless it is as it was for the last stage.
-func (r *dispatcher) brief(ctx context.Context, job *merge.Job) error {
-	b := briefing{Request: r.order.Request, Reading: r.order.Reading, Shape: r.order.Shape, Version: job.Snapshot.Version(), Layout: job.Layout, DryRun: job.DryRun}
+// describe stores the job, unless it is as it was for the last stage.
+func (r *dispatcher) describe(ctx context.Context, job *merge.Job) error {
+	b := description{Request: r.submission.Request, Reading: r.submission.Reading, Projection: r.submission.Projection, Version: job.Snapshot.Version(), Layout: job.Layout, DryRun: job.DryRun}
 	if job.Older != nil {
 		b.Older = job.Older.Version()
 	}
 	b.Columns = digest(job.Snapshot)
 	name := fmt.Sprintf("briefing-%d-%d-%x-%d-%t", b.Version, b.Older, b.Columns, b.Layout.Revision, b.Layout.OfScope)
-	if name == r.briefing {
+	if name == r.description {
 		return nil
 	}
 	var schema bytes.Buffer
@@ -208,6 +208,6 @@ func (r *dispatcher) brief(ctx context.Context, job *merge.Job) error {
 	if err != nil {
 		return err
 	}
-	r.briefing = name
+	r.description = name
 	return r.folder.Replace(ctx, name, data)
 }

@@ -94,8 +94,8 @@ type Failure struct {
 	Message string
 	Classes []int
 	// Source and Clash stand for the engine's errors of those names.
-	Source *merge.SourceError
-	Clash  *merge.ClashError
+	Source      *merge.SourceError
+	Cardinality *merge.CardinalityError
 }
 
 var classes = []error{fault.ErrInput, fault.ErrUnsupported, fault.ErrDamaged, fault.ErrConflict, fault.ErrUnknown, fault.ErrIncomplete, context.Canceled}
@@ -114,7 +114,7 @@ func FailureOf(err error) *Failure {
 	if source, ok := errors.AsType[*merge.SourceError](err); ok {
 		f.Source = &merge.SourceError{Position: source.Position, Dropped: source.Dropped}
 	}
-	f.Clash, _ = errors.AsType[*merge.ClashError](err)
+	f.Cardinality, _ = errors.AsType[*merge.CardinalityError](err)
 	return f
 }
 
@@ -123,8 +123,8 @@ func (f *Failure) Err() error {
 	switch {
 	case f == nil:
 		return nil
-	case f.Clash != nil:
-		return f.Clash
+	case f.Cardinality != nil:
+		return f.Cardinality
 	case f.Source != nil:
 		return &merge.SourceError{Position: f.Source.Position, Dropped: f.Source.Dropped, Err: received{f}}
 	}
@@ -145,11 +145,11 @@ type Answer struct {
 	Failure *Failure
 }
 
-// News is a line that such a coordinator prints: its progress, or its Answer.
-type News struct {
-	Order  string `json:"order"`
-	Stage  string `json:"stage,omitempty"`
-	Done   int    `json:"finished,omitempty"`
-	Total  int    `json:"total,omitempty"`
-	Answer []byte `json:"answer,omitempty"`
+// Event is a line that such a coordinator prints: its progress, or its Answer.
+type Event struct {
+	Submission string `json:"order"`
+	Stage      string `json:"stage,omitempty"`
+	Done       int    `json:"finished,omitempty"`
+	Total      int    `json:"total,omitempty"`
+	Answer     []byte `json:"answer,omitempty"`
 }

@@ -77,7 +77,7 @@ func (b *bundle) run(ctx context.Context, formats Formats) (results []merge.Resu
 	job.Exchange = shared
 	results, err = merge.Goroutines(1).Run(ctx, job, b.Tasks, func() {})
 	if err == nil {
-		err = cmp.Or(shared.Seal(), b.leaveReceipt(ctx, folder, results), ctx.Err())
+		err = cmp.Or(shared.Seal(), b.saveResults(ctx, folder, results), ctx.Err())
 	}
 	if err != nil {
 		for _, r := range results {
@@ -90,18 +90,18 @@ func (b *bundle) run(ctx context.Context, formats Formats) (results []merge.Resu
 
 // job rebuilds the coordinator's job, but for its exchange.
 func (b *bundle) job(ctx context.Context, folder store.Store, formats Formats) (*merge.Job, error) {
-	var brief briefing
-	data, err := store.ReadAll(ctx, folder, b.Briefing)
+	var d description
+	data, err := store.ReadAll(ctx, folder, b.Description)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fault.Input("a worker of the cluster cannot see %s; keep the table on storage that every node shares", b.Table)
 	}
 	if err != nil {
 		return nil, fault.Wrap("on a worker of the cluster", err)
 	}
-	if err := Decode(data, &brief); err != nil {
+	if err := Decode(data, &d); err != nil {
 		return nil, err
 	}
-	source, err := ipc.NewReader(bytes.NewReader(brief.SourceSchema))
+	source, err := ipc.NewReader(bytes.NewReader(d.SourceSchema))
 	if err != nil {
 		return nil, err
 	}
@@ -110,21 +110,21 @@ func (b *bundle) job(ctx context.Context, folder store.Store, formats Formats) (
 		return nil, err
 	}
 	job := merge.NewJob()
-	job.Layout, job.DryRun, brief.Reading.Table = brief.Layout, brief.DryRun, formats.Source
-	planned, err := reopen(ctx, target, cmp.Or(brief.Older, brief.Version))
+	job.Layout, job.DryRun, d.Reading.Table = d.Layout, d.DryRun, formats.Source
+	planned, err := reopen(ctx, target, cmp.Or(d.Older, d.Version))
 	var newer table.Snapshot
-	if err == nil && brief.Older > 0 {
-		newer, err = reopen(ctx, target, brief.Version)
+	if err == nil && d.Older > 0 {
+		newer, err = reopen(ctx, target, d.Version)
 	}
 	if err != nil {
 		return nil, err
 	}
-	request := brief.Request.Unpack()
-	q, err := project.Parse(brief.Shape, request.Now)
+	request := d.Request.Unpack()
+	q, err := project.Parse(d.Projection, request.Now)
 	if err != nil {
 		return nil, err
 	}
-	received, err := files.Receive(ctx, column.PlainSchema(source.Schema()), brief.SourceGaps, b.Parcels, brief.Reading)
+	received, err := files.OpenSplits(ctx, column.PlainSchema(source.Schema()), d.SourceGaps, b.Splits, d.Reading)
 	if err != nil {
 		return nil, err
 	}
@@ -132,7 +132,7 @@ func (b *bundle) job(ctx context.Context, folder store.Store, formats Formats) (
 	if err != nil {
 		return nil, err
 	}
-	if err = job.Bind(request, planned, newer); err == nil && digest(job.Snapshot) != brief.Columns {
+	if err = job.Bind(request, planned, newer); err == nil && digest(job.Snapshot) != d.Columns {
 		err = fault.Conflict("another writer changed the table's columns during the merge; run it again")
 	}
 	if err != nil {

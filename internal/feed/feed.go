@@ -83,8 +83,8 @@ type Recipe struct {
 	Settings any
 }
 
-// Shape is a select list and a condition in SQL, of which either may be empty.
-type Shape struct{ Select, Where string }
+// Projection is a select list and a condition in SQL, of which either may be empty.
+type Projection struct{ Select, Where string }
 
 // NewHandle wraps open. A source that only this process can read has no recipe.
 func NewHandle(open Opener, recipe *Recipe) Handle { return Handle{open, recipe} }

@@ -15,17 +15,17 @@ type attempt struct {
 	// scope has the rows of the plan's scope as its matches.
 	scope            matching
 	counts           Counts
-	updates, deletes []List
+	updates, deletes []PairList
 	// updated and masked map the fragments in which rows are updated, and
 	// deleted, to their sizes.
-	updated, masked map[uint64]int64
-	settled         []Piece
-	mode            choice[WriteMode]
-	// straight says that updated rows are written with the inserted ones, in
+	updated, deleted map[uint64]int64
+	excluded         []Segment
+	mode             choice[WriteMode]
+	// sourceOrder says that updated rows are written with the inserted ones, in
 	// source order, so that they need neither a gather nor a route.
-	straight   bool
-	fromSource []List
-	staged     []table.Staged
+	sourceOrder bool
+	fromSource  []PairList
+	staged      []table.Staged
 	// scratch lists what the attempt put in the exchange.
 	scratch []exchange.Ref
 }
@@ -34,8 +34,8 @@ type attempt struct {
 type matching struct {
 	zones []Zone
 	// matches are by zone.
-	matches    []List
-	dropped    []Piece
+	matches    []PairList
+	dropped    []Segment
 	duplicates int64
 	// method is the part of the key that was looked up in an index, or -1.
 	method choice[int]
@@ -48,7 +48,7 @@ type matching struct {
 // attempt matches, decides and writes. Even with an error it returns what it
 // has staged.
 func (c *coordinator) attempt(ctx context.Context) (a *attempt, err error) {
-	a = &attempt{updated: map[uint64]int64{}, masked: map[uint64]int64{}}
+	a = &attempt{updated: map[uint64]int64{}, deleted: map[uint64]int64{}}
 	within, err := c.matchScope(ctx, a)
 	if err != nil {
 		return a, err
@@ -69,8 +69,8 @@ func (c *coordinator) attempt(ctx context.Context) (a *attempt, err error) {
 	if err != nil {
 		return a, err
 	}
-	a.straight = a.mode.value == RowMode && !c.job.Snapshot.Traits().TracksMoves && c.job.Plan.UpdatesNeedOnlySource()
-	if err := c.admit(ctx, a); err != nil {
+	a.sourceOrder = a.mode.value == RowMode && !c.job.Snapshot.Traits().TracksMoves && c.job.Plan.UpdatesNeedOnlySource()
+	if err := c.decideSource(ctx, a); err != nil {
 		return a, err
 	}
 	return a, c.write(ctx, a)
@@ -94,7 +94,7 @@ func (c *coordinator) matchAll(ctx context.Context, within *matching) (matching,
 			return m, err
 		}
 		var tasks []Task
-		for i, lists := range split(routed, len(m.zones), func(l *List) int { return l.Zone }) {
+		for i, lists := range split(routed, len(m.zones), func(l *PairList) int { return l.Zone }) {
 			if len(lists) > 0 {
 				tasks = append(tasks, &DecideTask{Number: i, Zone: m.zones[i], Matches: lists, Sample: true})
 			}
@@ -104,7 +104,7 @@ func (c *coordinator) matchAll(ctx context.Context, within *matching) (matching,
 			return m, err
 		}
 		for _, r := range results {
-			routed = append(routed, List{Pieces: r.Settled})
+			routed = append(routed, PairList{Segments: r.Excluded})
 		}
 		j.Exchange.Drop(refsOf(slices.Concat(m.matches, routed))...)
 		c.fanOut *= 8
@@ -131,7 +131,7 @@ func (c *coordinator) match(ctx context.Context, j *Job, fragments []table.Fragm
 		return m, nil
 	}
 	if j.Partitions == 1 {
-		results, err := c.run(ctx, j, "checking keys", []Task{&SiftTask{}})
+		results, err := c.run(ctx, j, "checking keys", []Task{&DedupTask{}})
 		if err := c.collect(ctx, &m, results, err); err != nil {
 			return m, err
 		}
@@ -157,14 +157,14 @@ func (c *coordinator) match(ctx context.Context, j *Job, fragments []table.Fragm
 	return m, c.collect(ctx, &m, results, err)
 }
 
-func (c *coordinator) join(ctx context.Context, j *Job, zones int, scans []Task, dealt []Result) ([]Result, error) {
+func (c *coordinator) join(ctx context.Context, j *Job, zones int, scans []Task, scanned []Result) ([]Result, error) {
 	var held []exchange.Ref
 	defer func() { j.Exchange.Drop(held...) }()
 	tasks := make([]Task, j.Partitions)
 	for p := range tasks {
-		task := &JoinTask{Source: j.partitions[p], FanOut: c.fanOut}
+		task := &JoinTask{Source: j.partitionKeys[p], FanOut: c.fanOut}
 		for i, scan := range scans {
-			for _, round := range dealt[i].Dealt {
+			for _, round := range scanned[i].TableKeys {
 				if round[p].Rows > 0 {
 					task.Table = append(task.Table, ZoneKeys{Zone: scan.(*ScanTask).Number, Ref: round[p]})
 					held = append(held, round[p])
@@ -180,15 +180,15 @@ func (c *coordinator) join(ctx context.Context, j *Job, zones int, scans []Task,
 	collectors := make([]CollectTask, zones)
 	for i, r := range joined {
 		for _, list := range r.Matches {
-			collectors[list.Zone].Loose = append(collectors[list.Zone].Loose, list.Pieces[0].Ref)
+			collectors[list.Zone].Ungrouped = append(collectors[list.Zone].Ungrouped, list.Segments[0].Ref)
 		}
 		joined[i].Matches = nil
 	}
 	tasks = nil
 	for zone := range collectors {
-		if task := &collectors[zone]; task.Loose != nil {
+		if task := &collectors[zone]; task.Ungrouped != nil {
 			task.Number, tasks = zone, append(tasks, task)
-			defer j.Exchange.Drop(task.Loose...)
+			defer j.Exchange.Drop(task.Ungrouped...)
 		}
 	}
 	collected, err := c.run(ctx, j, "collecting matches", tasks)
@@ -200,28 +200,28 @@ func (c *coordinator) collect(ctx context.Context, m *matching, results []Result
 	if err != nil {
 		return err
 	}
-	var first *Repeat
+	var first *DuplicateKey
 	for _, r := range results {
-		m.matches, m.dropped = append(m.matches, r.Matches...), append(m.dropped, r.Settled...)
+		m.matches, m.dropped = append(m.matches, r.Matches...), append(m.dropped, r.Excluded...)
 		m.duplicates += r.Counts.Duplicates
 		m.partial = m.partial || r.Partial
-		if r.Repeat != nil && (first == nil || comparePositions(r.Repeat.Second, first.Second) < 0) {
-			first = r.Repeat
+		if r.Duplicate != nil && (first == nil || comparePositions(r.Duplicate.Second, first.Second) < 0) {
+			first = r.Duplicate
 		}
 	}
 	if first != nil {
-		return c.repeated(ctx, first)
+		return c.duplicateError(ctx, first)
 	}
 	slices.SortStableFunc(m.matches, byZone)
 	return nil
 }
 
 // byZone has the lists of each zone.
-func (m *matching) byZone() [][]List {
-	return split(m.matches, len(m.zones), func(l *List) int { return l.Zone })
+func (m *matching) byZone() [][]PairList {
+	return split(m.matches, len(m.zones), func(l *PairList) int { return l.Zone })
 }
 
-func byZone(a, b List) int { return a.Zone - b.Zone }
+func byZone(a, b PairList) int { return a.Zone - b.Zone }
 
 // decide chooses a clause for every table row.
 func (c *coordinator) decide(ctx context.Context, a *attempt) error {
@@ -231,7 +231,7 @@ func (c *coordinator) decide(ctx context.Context, a *attempt) error {
 	if err != nil {
 		return err
 	}
-	lists, scopes := split(matches, len(a.zones), func(l *List) int { return l.Zone }), a.scope.byZone()
+	lists, scopes := split(matches, len(a.zones), func(l *PairList) int { return l.Zone }), a.scope.byZone()
 	var tasks []Task
 	for i, zone := range a.zones {
 		task, unmatched := &DecideTask{Number: i, Zone: zone, Matches: lists[i]}, j.Plan.Has(sql.NotMatchedBySource)
@@ -246,42 +246,42 @@ func (c *coordinator) decide(ctx context.Context, a *attempt) error {
 	if err != nil {
 		return err
 	}
-	a.settled = slices.Clone(a.dropped)
+	a.excluded = slices.Clone(a.dropped)
 	for _, r := range results {
 		a.updates, a.deletes = append(a.updates, r.Updates...), append(a.deletes, r.Deletes...)
-		a.settled = append(a.settled, r.Settled...)
+		a.excluded = append(a.excluded, r.Excluded...)
 		for _, span := range r.Updated {
 			a.updated[span.Fragment] = span.Rows
 		}
-		for _, span := range r.Masked {
-			a.masked[span.Fragment] = span.Rows
+		for _, span := range r.Deleted {
+			a.deleted[span.Fragment] = span.Rows
 		}
 		a.counts.add(r.Counts)
 	}
 	if len(j.Plan.Residual) == 0 { // every pair of equal keys is a match
 		for _, list := range a.matches {
-			a.settled = append(a.settled, list.Pieces...)
+			a.excluded = append(a.excluded, list.Segments...)
 		}
 	}
-	a.scratch = append(a.scratch, refsOf(slices.Concat(a.matches, matches, a.updates, a.deletes, []List{{Pieces: a.settled}}))...)
+	a.scratch = append(a.scratch, refsOf(slices.Concat(a.matches, matches, a.updates, a.deletes, []PairList{{Segments: a.excluded}}))...)
 	return nil
 }
 
-// admit settles what is written from the source's blocks.
-func (c *coordinator) admit(ctx context.Context, a *attempt) error {
-	if !c.job.Plan.Has(sql.NotMatched) && !a.straight {
+// decideSource settles what is written from the source's blocks.
+func (c *coordinator) decideSource(ctx context.Context, a *attempt) error {
+	if !c.job.Plan.Has(sql.NotMatched) && !a.sourceOrder {
 		return nil
 	}
-	groups := make([]AdmitTask, len(c.job.Groups)-1)
+	groups := make([]DecideSourceTask, len(c.job.Groups)-1)
 	updates := map[exchange.Ref]bool{}
-	for i := 0; a.straight && i < len(a.updates); i++ {
-		for _, piece := range a.updates[i].Pieces {
-			groups[piece.Group].Updates, updates[piece.Ref] = append(groups[piece.Group].Updates, piece.Ref), true
+	for i := 0; a.sourceOrder && i < len(a.updates); i++ {
+		for _, segment := range a.updates[i].Segments {
+			groups[segment.Group].Updates, updates[segment.Ref] = append(groups[segment.Group].Updates, segment.Ref), true
 		}
 	}
-	for _, piece := range a.settled {
-		if !updates[piece.Ref] {
-			groups[piece.Group].Settled = append(groups[piece.Group].Settled, piece.Ref)
+	for _, segment := range a.excluded {
+		if !updates[segment.Ref] {
+			groups[segment.Group].Excluded = append(groups[segment.Group].Excluded, segment.Ref)
 		}
 	}
 	tasks := make([]Task, len(groups))
@@ -300,12 +300,12 @@ func (c *coordinator) admit(ctx context.Context, a *attempt) error {
 // write stages everything that the attempt decided.
 func (c *coordinator) write(ctx context.Context, a *attempt) error {
 	j, moving := c.job, a.mode.value == RowMode
-	inputs := j.patchInputs()
+	inputs := j.replaceInputs()
 	if moving {
-		inputs = j.updateInputs()
+		inputs = j.moveInputs()
 	}
 	updates := a.updates
-	if a.straight {
+	if a.sourceOrder {
 		updates = nil
 	}
 	updates, err := c.route(ctx, updates, inputs)
@@ -319,9 +319,9 @@ func (c *coordinator) write(ctx context.Context, a *attempt) error {
 		rows, masked = slices.Concat(updates, rows), slices.Concat(masked, a.updates)
 		slices.SortStableFunc(masked, byZone)
 	} else {
-		routed := sheetsOf(a.zones, updates)
-		for i, sheet := range sheetsOf(a.zones, a.updates) {
-			patches = append(patches, &ColumnsTask{Sheet: sheet, Routed: routed[i].Lists})
+		routed := byFragment(a.zones, updates)
+		for i, pairs := range byFragment(a.zones, a.updates) {
+			patches = append(patches, &ColumnsTask{Updates: pairs, Routed: routed[i].Lists})
 		}
 	}
 	fragments := a.rowsTasks(rows, c.MaxRowsPerFile)
@@ -333,8 +333,8 @@ func (c *coordinator) write(ctx context.Context, a *attempt) error {
 	for _, task := range patches {
 		task.Limits, tasks = limits, append(tasks, task)
 	}
-	for _, sheet := range sheetsOf(a.zones, masked) {
-		tasks = append(tasks, &DeleteTask{Sheet: sheet})
+	for _, pairs := range byFragment(a.zones, masked) {
+		tasks = append(tasks, &DeleteTask{Deletes: pairs})
 	}
 	results, err := c.run(ctx, j, "writing", tasks)
 	for _, r := range results {
@@ -344,7 +344,7 @@ func (c *coordinator) write(ctx context.Context, a *attempt) error {
 }
 
 // rowsTasks cuts lists into as few fragments as the limit allows, of equal size.
-func (a *attempt) rowsTasks(lists []List, limit int) []*RowsTask {
+func (a *attempt) rowsTasks(lists []PairList, limit int) []*RowsTask {
 	total := 0
 	for _, list := range lists {
 		total += list.Rows
@@ -353,11 +353,11 @@ func (a *attempt) rowsTasks(lists []List, limit int) []*RowsTask {
 	for i := range tasks {
 		tasks[i] = &RowsTask{}
 		for want := total*(i+1)/len(tasks) - total*i/len(tasks); want > 0; {
-			run := Run{List: lists[0], From: used, To: min(lists[0].Rows, used+want)}
+			run := ListRange{List: lists[0], From: used, To: min(lists[0].Rows, used+want)}
 			if zone := run.List.Zone; zone >= 0 {
 				run.Zone = a.zones[zone]
 			}
-			tasks[i].Runs = append(tasks[i].Runs, run)
+			tasks[i].Ranges = append(tasks[i].Ranges, run)
 			want, used = want-(run.To-run.From), run.To
 			if used == run.List.Rows {
 				lists, used = lists[1:], 0

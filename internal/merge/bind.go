@@ -71,7 +71,7 @@ func (c *coordinator) bind(snapshot table.Snapshot) error {
 	if err := c.job.Bind(c.request, snapshot, nil); err != nil {
 		return err
 	}
-	if old != nil && !c.job.Plan.StagesLike(old) {
+	if old != nil && !c.job.Plan.ReadsLike(old) {
 		return fault.Conflict("another writer changed the table's columns during the merge; run it again")
 	}
 	c.read, c.job.DryRun = snapshot, c.DryRun

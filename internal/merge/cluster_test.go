@@ -69,12 +69,12 @@ func shaky(ctx context.Context, spec string) (string, error) {
 
 // pipedCluster is the whole path of a merge on a cluster, within this process.
 func pipedCluster(work worker) Cluster {
-	return cluster.NewHandle(func(ctx context.Context, given *cluster.Order) (cluster.Report, error) {
-		order, err := sent(*given)
+	return cluster.NewHandle(func(ctx context.Context, given *cluster.Submission) (cluster.Report, error) {
+		submission, err := sent(*given)
 		if err != nil {
 			return cluster.Report{}, err
 		}
-		order.Options.Progress = given.Options.Progress
+		submission.Options.Progress = given.Options.Progress
 		instructions, instruct := io.Pipe()
 		replies, reply := io.Pipe()
 		defer instruct.Close()
@@ -83,7 +83,7 @@ func pipedCluster(work worker) Cluster {
 		if err != nil {
 			return cluster.Report{}, err
 		}
-		report, err := cluster.Coordinate(ctx, &order, relay, openers)
+		report, err := cluster.Coordinate(ctx, &submission, relay, openers)
 		answer, lost := sent(cluster.Answer{Report: report, Failure: cluster.FailureOf(err)})
 		if lost != nil {
 			return report, lost
@@ -329,9 +329,9 @@ func TestWorkerSeesOtherColumns(t *testing.T) {
 // translate returns what Merge hands the engine for a spec, so that a test can set the
 // options that Spec lacks. It catches them on their way to a cluster.
 func translate(f Fixture, spec Spec) (request *plan.Request, options merge.Options) {
-	spec.Options.Cluster = cluster.NewHandle(func(_ context.Context, order *cluster.Order) (cluster.Report, error) {
-		request = order.Request.Unpack()
-		options = order.Options
+	spec.Options.Cluster = cluster.NewHandle(func(_ context.Context, submission *cluster.Submission) (cluster.Report, error) {
+		request = submission.Request.Unpack()
+		options = submission.Options
 		return cluster.Report{}, nil
 	})
 	f.Merge(source.FromFiles("unread.csv"), spec)

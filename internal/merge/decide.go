@@ -46,7 +46,7 @@ func (j *Job) choose(kind sql.Kind, f *frame, chosen []pair) ([]pair, error) {
 type DecideTask struct {
 	Number  int
 	Zone    Zone
-	Matches []List
+	Matches []PairList
 	// Scope holds pairs that name the zone's rows of the plan's scope.
 	Scope []exchange.Ref
 	// Sample says that Matches is not whole, and is only to be searched for errors.
@@ -104,7 +104,7 @@ func (t *DecideTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 // ascend and so none occurs twice.
 func (t *DecideTask) updateAll(ctx context.Context, j *Job) (r Result, ascending bool, err error) {
 	previous, ascending := int64(-1), true
-	err = j.eachPiece(ctx, refsOf(t.Matches), func(pairs []pair) {
+	err = j.eachSegment(ctx, refsOf(t.Matches), func(pairs []pair) {
 		last := previous
 		for _, p := range pairs {
 			if int64(p.offset) <= last {
@@ -120,7 +120,7 @@ func (t *DecideTask) updateAll(ctx context.Context, j *Job) (r Result, ascending
 	return r, ascending, err
 }
 
-func (d *decider) decideMatches(ctx context.Context, lists []List) error {
+func (d *decider) decideMatches(ctx context.Context, lists []PairList) error {
 	j := d.job
 	pairs, source, err := j.loadPairs(ctx, lists, j.Plan.Tested)
 	if err != nil {
@@ -159,8 +159,8 @@ func (d *decider) decideMatches(ctx context.Context, lists []List) error {
 	if int64(len(d.chosen)) > d.result.Counts.Matched {
 		return d.sort() // which finds the row that is changed twice
 	}
-	pieces, err := j.putPieces(ctx, met)
-	d.result.Settled = append(d.result.Settled, pieces...)
+	segments, err := j.putSegments(ctx, met)
+	d.result.Excluded = append(d.result.Excluded, segments...)
 	return err
 }
 
@@ -211,10 +211,10 @@ func (d *decider) decideSpan(ctx context.Context, span Span, unmatched *roaring.
 	return nil
 }
 
-// ClashError says that two source rows would change one table row.
-type ClashError struct{ Repeat }
+// CardinalityError says that two source rows would change one table row.
+type CardinalityError struct{ DuplicateKey }
 
-func (*ClashError) Error() string { return "two source rows would change one table row" }
+func (*CardinalityError) Error() string { return "two source rows would change one table row" }
 
 // sort orders the chosen pairs by offset, and refuses a row that occurs twice.
 func (d *decider) sort() error {
@@ -224,7 +224,7 @@ func (d *decider) sort() error {
 			if comparePositions(a.source, b.source) > 0 {
 				a, b = b, a
 			}
-			return &ClashError{Repeat{a.source, b.source}}
+			return &CardinalityError{DuplicateKey{a.source, b.source}}
 		}
 	}
 	return nil
@@ -245,7 +245,7 @@ func (d *decider) putActions(ctx context.Context) (err error) {
 		}
 	}
 	d.result.Counts.Updated, d.result.Counts.Deleted = int64(len(updates)), int64(len(deletes))
-	d.result.Updated, d.result.Masked = d.Zone.spansOf(updates), d.Zone.spansOf(deletes)
+	d.result.Updated, d.result.Deleted = d.Zone.spansOf(updates), d.Zone.spansOf(deletes)
 	d.result.Updates, err = j.putLists(ctx, d.Number, updates)
 	if err != nil {
 		return err

@@ -9,8 +9,8 @@ import (
 	"github.com/lakegraft/graft/internal/table"
 )
 
-// stager returns the snapshot to which tasks write.
-func (j *Job) stager() table.Snapshot {
+// destination returns the snapshot to which tasks write.
+func (j *Job) destination() table.Snapshot {
 	if j.DryRun {
 		return dryRun{j.Snapshot}
 	}

@@ -73,7 +73,7 @@ func (c *coordinator) explainSource() []string {
 		rows, bytes = rows+int64(b.Rows), bytes+int64(b.Rows)*b.RowBytes
 	}
 	where := "held in memory"
-	if c.Apart {
+	if c.Distributed {
 		where = "staged beside the table, for the cluster's workers"
 	} else if !j.Resident {
 		where = fault.Spell("spilled, because it does not fit its share of --memory")
@@ -156,7 +156,7 @@ func (c *coordinator) explainReads(a *attempt) (lines []string) {
 }
 
 func (c *coordinator) explainWrites(a *attempt) (lines []string) {
-	rows, masked := a.counts.Inserted, maps.Clone(a.masked)
+	rows, masked := a.counts.Inserted, maps.Clone(a.deleted)
 	if a.mode.value == RowMode {
 		rows += a.counts.Updated
 		maps.Copy(masked, a.updated)

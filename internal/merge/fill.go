@@ -13,11 +13,11 @@ import (
 // larger than the winners, so a block may become several.
 type FillTask struct {
 	Group int
-	Loans []List
+	Fills []PairList
 }
 
-// Refilled is the blocks that replace one.
-type Refilled struct {
+// Replacement is the blocks that replace one.
+type Replacement struct {
 	Old int
 	New []Block
 }
@@ -27,40 +27,40 @@ func (t *FillTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	f := &filler{job: j, before: j.rowsBefore(), block: -1}
 	block := j.Groups[t.Group]
 	end := func() uint32 { return f.before[block] + uint32(j.Blocks[block].Rows) }
-	for _, list := range t.Loans {
-		loans, lenders, err := j.loadPairs(ctx, []List{list}, j.lentColumns())
+	for _, list := range t.Fills {
+		fills, fallbacks, err := j.loadPairs(ctx, []PairList{list}, j.coalescedColumns())
 		if err != nil {
 			return r, err
 		}
-		lenderBytes := func(loan pair) int64 { return lenders.rowBytes[loan.source.Chunk-lenders.first] }
-		for len(loans) > 0 {
-			for loans[0].offset >= end() {
+		fallbackBytes := func(fill pair) int64 { return fallbacks.rowBytes[fill.source.Chunk-fallbacks.first] }
+		for len(fills) > 0 {
+			for fills[0].offset >= end() {
 				block++
 			}
-			if err := f.turnTo(ctx, block); err != nil {
+			if err := f.startBlock(ctx, block); err != nil {
 				return r, err
 			}
-			inBlock := sort.Search(len(loans), func(i int) bool { return loans[i].offset >= end() })
-			n := firstWinners(loans[:inBlock], 2*batchBytes, lenderBytes)
-			to := int(loans[n-1].offset-f.before[block]) + 1
-			if n == inBlock && n < len(loans) {
+			inBlock := sort.Search(len(fills), func(i int) bool { return fills[i].offset >= end() })
+			n := firstWinners(fills[:inBlock], 2*batchBytes, fallbackBytes)
+			to := int(fills[n-1].offset-f.before[block]) + 1
+			if n == inBlock && n < len(fills) {
 				to = j.Blocks[block].Rows
 			}
-			if err := f.put(ctx, to, &frame{pairs: loans[:n], source: lenders}); err != nil {
+			if err := f.put(ctx, to, &frame{pairs: fills[:n], source: fallbacks}); err != nil {
 				return r, err
 			}
-			loans = loans[n:]
+			fills = fills[n:]
 		}
 	}
 	err = f.finish(ctx)
-	return Result{Refilled: f.refilled}, err
+	return Result{Replaced: f.replaced}, err
 }
 
 // filler writes blocks anew, one after another.
 type filler struct {
 	job      *Job
 	before   []uint32 // see rowsBefore
-	refilled []Refilled
+	replaced []Replacement
 
 	// The rest describes the block in hand, unless that is -1.
 	block        int
@@ -68,7 +68,7 @@ type filler struct {
 	next         int // the first row not yet written
 }
 
-func (f *filler) turnTo(ctx context.Context, block int) (err error) {
+func (f *filler) startBlock(ctx context.Context, block int) (err error) {
 	if block == f.block {
 		return nil
 	}
@@ -77,7 +77,7 @@ func (f *filler) turnTo(ctx context.Context, block int) (err error) {
 	}
 	j := f.job
 	f.block, f.next, f.arrays = block, 0, nil
-	f.refilled = append(f.refilled, Refilled{Old: block})
+	f.replaced = append(f.replaced, Replacement{Old: block})
 	f.keys, err = j.Exchange.Get(ctx, j.Blocks[block].Keys)
 	if err != nil {
 		return err
@@ -102,7 +102,7 @@ func (f *filler) finish(ctx context.Context) error {
 }
 
 // put writes the rows up to end as a block, with the loans of their winners.
-func (f *filler) put(ctx context.Context, end int, loans *frame) error {
+func (f *filler) put(ctx context.Context, end int, fills *frame) error {
 	j := f.job
 	cut := func(arrays []arrow.Array) (parts []arrow.Array) {
 		for _, a := range arrays {
@@ -111,9 +111,9 @@ func (f *filler) put(ctx context.Context, end int, loans *frame) error {
 		return parts
 	}
 	arrays := cut(f.arrays)
-	if loans.Len() > 0 {
-		b := borrower{job: j, arrays: arrays, staged: slices.Clone(arrays), loans: loans, first: f.before[f.block] + uint32(f.next)}
-		if err := b.borrowAll(); err != nil {
+	if fills.Len() > 0 {
+		b := coalescer{job: j, arrays: arrays, original: slices.Clone(arrays), fills: fills, first: f.before[f.block] + uint32(f.next)}
+		if err := b.coalesceAll(); err != nil {
 			return err
 		}
 	}
@@ -123,7 +123,7 @@ func (f *filler) put(ctx context.Context, end int, loans *frame) error {
 	}
 	block.Split = j.Blocks[f.block].Split
 	block.FirstRow = j.Blocks[f.block].FirstRow + int64(f.next)
-	last := &f.refilled[len(f.refilled)-1]
+	last := &f.replaced[len(f.replaced)-1]
 	last.New = append(last.New, block)
 	f.next = end
 	return ctx.Err()

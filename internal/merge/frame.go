@@ -131,8 +131,8 @@ func (f *frame) blame(err error) error {
 	p := f.pairs[failure.Row]
 	if p.source.Chunk != noBlock {
 		blamed := &SourceError{Position: f.source.position(p), Err: failure.Err}
-		if objection, ok := errors.AsType[*plan.ObjectionError](failure.Err); ok {
-			blamed.Dropped = &objection.Dropped
+		if deferred, ok := errors.AsType[*plan.DroppedRowError](failure.Err); ok {
+			blamed.Dropped = &deferred.Dropped
 		}
 		return blamed
 	}

@@ -46,17 +46,17 @@ type Job struct {
 	DryRun bool
 
 	widening widening
-	// partitions holds, for each partition, its source keys in source order. Only
+	// partitionKeys holds, for each partition, its source keys in source order. Only
 	// the coordinator knows them.
-	partitions [][]exchange.Ref
-	*derived
+	partitionKeys [][]exchange.Ref
+	*jobCache
 }
 
 // NewJob returns an empty job.
-func NewJob() *Job { return &Job{derived: &derived{}} }
+func NewJob() *Job { return &Job{jobCache: &jobCache{}} }
 
-// derived holds what the first task that wants it makes from the exchange.
-type derived struct {
+// jobCache holds what the first task that wants it makes from the exchange.
+type jobCache struct {
 	sourceKeys once[*keys.Table]
 	resident   once[*payload]
 }
@@ -110,9 +110,9 @@ type Task interface {
 // TaskKinds returns a task of each type.
 func TaskKinds() []Task {
 	return []Task{
-		&StageTask{}, &ScatterTask{}, &SiftTask{}, &PruneTask{}, &LookupTask{}, &ScanTask{}, &JoinTask{}, &CollectTask{}, &RouteTask{},
-		&DecideTask{}, &AdmitTask{}, &RowsTask{}, &ColumnsTask{}, &DeleteTask{}, &RecheckTask{},
-		&PresenceTask{}, &LendersTask{}, &LoansTask{}, &FillTask{},
+		&ReadTask{}, &PartitionTask{}, &DedupTask{}, &PruneTask{}, &LookupTask{}, &ScanTask{}, &JoinTask{}, &CollectTask{}, &RouteTask{},
+		&DecideTask{}, &DecideSourceTask{}, &RowsTask{}, &ColumnsTask{}, &DeleteTask{}, &RecheckTask{},
+		&PresenceTask{}, &FallbacksTask{}, &CollectFillsTask{}, &FillTask{},
 	}
 }
 
@@ -120,12 +120,12 @@ func TaskKinds() []Task {
 type Result struct {
 	Blocks, ScopeBlocks []Block
 	Presence            []plan.Presence
-	Loans               []List
-	Refilled            []Refilled
-	// Keys has an entry for each partition.
-	Keys []exchange.Ref
-	// Dealt has such a list for each round of a scan task.
-	Dealt [][]exchange.Ref
+	Fills               []PairList
+	Replaced            []Replacement
+	// SourceKeys has an entry for each partition.
+	SourceKeys []exchange.Ref
+	// TableKeys has such a list for each round of a scan task.
+	TableKeys [][]exchange.Ref
 	// Partial says that Matches has only some of the matches.
 	Partial bool
 	// Candidates has a serialised bitmap of offsets for each fragment.
@@ -135,17 +135,17 @@ type Result struct {
 	// Routed replaces, in order, the pieces that a route task was given.
 	Routed []exchange.Ref
 	// Matches, Updates and Deletes are lists of pairs in a zone.
-	Matches, Updates, Deletes []List
+	Matches, Updates, Deletes []PairList
 	// Rows are lists of source rows to write, each from one block.
-	Rows []List
+	Rows []PairList
 	// Updated and Masked are the spans in which rows are updated, and deleted.
-	Updated, Masked []Span
-	// Settled holds the source rows that must not be inserted.
-	Settled []Piece
-	// Repeat is the first source key that occurs twice where none may.
-	Repeat *Repeat
-	Counts Counts
-	Staged []table.Staged
+	Updated, Deleted []Span
+	// Excluded holds the source rows that must not be inserted.
+	Excluded []Segment
+	// Duplicate is the first source key that occurs twice where none may.
+	Duplicate *DuplicateKey
+	Counts    Counts
+	Staged    []table.Staged
 }
 
 // Counts are the rows that a merge met, by outcome.

@@ -15,8 +15,8 @@ import (
 	"github.com/lakegraft/graft/internal/table"
 )
 
-// Repeat is two source rows with one key.
-type Repeat struct{ First, Second column.Pick }
+// DuplicateKey is two source rows with one key.
+type DuplicateKey struct{ First, Second column.Pick }
 
 // allSourceKeys returns the one table of a job with a single partition.
 func (j *Job) allSourceKeys(ctx context.Context) (*keys.Table, error) {
@@ -39,13 +39,13 @@ func runOf(arrays []arrow.Array) keys.Run {
 	return keys.Run{Batch: keys.FromArrays(arrays[0], arrays[1]), Ranks: keys.FromArrays(arrays[0], arrays[2])}
 }
 
-// SiftTask reports the duplicates of a job with a single partition.
-type SiftTask struct {
+// DedupTask reports the duplicates of a job with a single partition.
+type DedupTask struct {
 	Unused bool // gob cannot send an empty struct
 }
 
 // Run implements Task.
-func (*SiftTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+func (*DedupTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	t, err := j.allSourceKeys(ctx)
 	if err != nil {
 		return r, err
@@ -54,8 +54,8 @@ func (*SiftTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 }
 
 func (j *Job) reportDuplicates(ctx context.Context, t *keys.Table, r *Result) error {
-	if t.Repeat != nil && r.Repeat == nil {
-		r.Repeat = &Repeat{t.Repeat[0], t.Repeat[1]}
+	if t.Repeat != nil && r.Duplicate == nil {
+		r.Duplicate = &DuplicateKey{t.Repeat[0], t.Repeat[1]}
 	}
 	r.Counts.Duplicates += int64(len(t.Dropped))
 	for positions := range slices.Chunk(t.Dropped, j.pairsAtOnce()) {
@@ -63,8 +63,8 @@ func (j *Job) reportDuplicates(ctx context.Context, t *keys.Table, r *Result) er
 		for i, position := range positions {
 			dropped[i].source = position
 		}
-		pieces, err := j.putPieces(ctx, dropped)
-		r.Settled = append(r.Settled, pieces...)
+		segments, err := j.putSegments(ctx, dropped)
+		r.Excluded = append(r.Excluded, segments...)
 		if err != nil {
 			return err
 		}
@@ -93,7 +93,7 @@ type keyVisitor func(b *keys.Batch, rows *tableRows, deleted *roaring.Bitmap) er
 // Run implements Task.
 func (t *ScanTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	if j.Partitions > 1 {
-		return t.deal(ctx, j)
+		return t.partition(ctx, j)
 	}
 	source, err := j.allSourceKeys(ctx)
 	if err != nil {
@@ -112,13 +112,13 @@ func (t *ScanTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	return r, err
 }
 
-// deal partitions the zone's keys, in several rounds if they are large.
-func (t *ScanTask) deal(ctx context.Context, j *Job) (r Result, err error) {
-	d := newDealer(j.Partitions)
+// partition partitions the zone's keys, in several rounds if they are large.
+func (t *ScanTask) partition(ctx context.Context, j *Job) (r Result, err error) {
+	d := newPartitioner(j.Partitions)
 	flush := func() error {
 		refs, err := d.put(ctx, j)
-		r.Dealt = append(r.Dealt, refs)
-		d = newDealer(j.Partitions)
+		r.TableKeys = append(r.TableKeys, refs)
+		d = newPartitioner(j.Partitions)
 		return err
 	}
 	err = t.scan(ctx, j, func(b *keys.Batch, rows *tableRows, deleted *roaring.Bitmap) error {

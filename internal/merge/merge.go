@@ -114,7 +114,7 @@ func (c *coordinator) mergeSource(ctx context.Context, open feed.Opener, snapsho
 	if err := c.bind(snapshot); err != nil {
 		return out, nil, err
 	}
-	if err := c.stage(ctx); err != nil {
+	if err := c.readSource(ctx); err != nil {
 		return out, nil, err
 	}
 	out, restart, err = c.commitLoop(ctx, race)
@@ -138,15 +138,15 @@ func (c *coordinator) alignWithSource(ctx context.Context, snapshot table.Snapsh
 }
 
 // run runs one stage.
-func (c *coordinator) run(ctx context.Context, job *Job, stage string, tasks []Task) ([]Result, error) {
+func (c *coordinator) run(ctx context.Context, job *Job, label string, tasks []Task) ([]Result, error) {
 	if len(tasks) == 0 {
 		return nil, ctx.Err()
 	}
 	done := 0
-	c.Progress(stage, done, len(tasks))
+	c.Progress(label, done, len(tasks))
 	return c.Runner.Run(ctx, job, tasks, func() {
 		done++
-		c.Progress(stage, done, len(tasks))
+		c.Progress(label, done, len(tasks))
 	})
 }
 
@@ -154,16 +154,16 @@ func (c *coordinator) run(ctx context.Context, job *Job, stage string, tasks []T
 // least, and very many small blocks cost more than their rows.
 const splitsPerWorker = 128
 
-// stage reads the source, once and for all attempts.
-func (c *coordinator) stage(ctx context.Context) error {
+// readSource reads the source, once and for all attempts.
+func (c *coordinator) readSource(ctx context.Context) error {
 	j := c.job
-	j.Layout = Layout{Seed: rand.Uint64(), Workers: c.sharers(), TaskBytes: c.taskBytes(), TempDir: c.TempDir, BatchRows: c.BatchRows}
-	if !c.Apart { // tasks in other processes open a split by its file
+	j.Layout = Layout{Seed: rand.Uint64(), Workers: c.tasksPerProcess(), TaskBytes: c.taskBytes(), TempDir: c.TempDir, BatchRows: c.BatchRows}
+	if !c.Distributed { // tasks in other processes open a split by its file
 		j.Feed = feed.Join(j.Feed, splitsPerWorker*c.Workers)
 	}
 	var tasks []Task
 	for split := 0; split < j.Feed.Splits() && len(j.Plan.Keys) > 0; split++ {
-		tasks = append(tasks, &StageTask{Split: split})
+		tasks = append(tasks, &ReadTask{Split: split})
 	}
 	results, err := c.run(ctx, j, "reading the source", tasks)
 	if err != nil {
@@ -180,7 +180,7 @@ func (c *coordinator) stage(ctx context.Context) error {
 		return fault.Input("the source is empty, so NOT MATCHED BY SOURCE would apply to every row of the table; if that is meant, add --allow-empty-source")
 	}
 	c.group(j)
-	if err := c.settleGaps(ctx, results); err != nil {
+	if err := c.resolveGaps(ctx, results); err != nil {
 		return err
 	}
 	if err := c.partition(ctx, j); err != nil || j.Plan.Scope == nil {
@@ -192,9 +192,9 @@ func (c *coordinator) stage(ctx context.Context) error {
 	return c.partition(ctx, c.scope)
 }
 
-// settleGaps plans again, now that it is known which fields the source's rows lack,
+// resolveGaps plans again, now that it is known which fields the source's rows lack,
 // and has the winners among duplicates borrow them.
-func (c *coordinator) settleGaps(ctx context.Context, staged []Result) error {
+func (c *coordinator) resolveGaps(ctx context.Context, staged []Result) error {
 	j := c.job
 	if len(j.Plan.Gaps) == 0 {
 		return nil
@@ -206,10 +206,10 @@ func (c *coordinator) settleGaps(ctx context.Context, staged []Result) error {
 			j.Presence[gap].Had = j.Presence[gap].Had || seen.Had
 		}
 	}
-	if err := c.bind(c.read); err != nil || j.Plan.Borrowing == nil || len(j.Plan.Borrowing.Gaps) == 0 {
+	if err := c.bind(c.read); err != nil || j.Plan.Coalescing == nil || len(j.Plan.Coalescing.Gaps) == 0 {
 		return err
 	}
-	return c.borrow(ctx)
+	return c.coalesce(ctx)
 }
 
 // group cuts a job's blocks into groups.
@@ -240,7 +240,7 @@ func (c *coordinator) partition(ctx context.Context, j *Job) error {
 	if c.Partitions == 0 && keyBytes > c.keyTableBytes() {
 		j.Partitions = int(2 + keyBytes/j.TaskBytes)
 	}
-	return c.scatter(ctx, j)
+	return c.partitionKeys(ctx, j)
 }
 
 func (b *Block) keyTableBytes() int64 { return int64(b.Rows)*keys.BytesPerKey + b.KeyBytes }
@@ -249,7 +249,7 @@ func (b *Block) keyTableBytes() int64 { return int64(b.Rows)*keys.BytesPerKey + 
 // every worker of a cluster some.
 func (c *coordinator) cutBlocks(j *Job, size func(*Block) int64) []int {
 	bounds, filled, most := []int{}, int64(0), j.TaskBytes
-	if c.Apart {
+	if c.Distributed {
 		const least, plenty = 16 << 20, 64 // every zone has a piece for each group
 		var total int64
 		for i := range j.Blocks {
@@ -267,21 +267,21 @@ func (c *coordinator) cutBlocks(j *Job, size func(*Block) int64) []int {
 	return append(bounds, len(j.Blocks))
 }
 
-func (c *coordinator) scatter(ctx context.Context, j *Job) error {
+func (c *coordinator) partitionKeys(ctx context.Context, j *Job) error {
 	if j.Partitions == 1 {
 		return nil
 	}
 	var tasks []Task
 	bounds := c.cutBlocks(j, (*Block).keyTableBytes)
 	for i := range len(bounds) - 1 {
-		tasks = append(tasks, &ScatterTask{First: bounds[i], End: bounds[i+1]})
+		tasks = append(tasks, &PartitionTask{First: bounds[i], End: bounds[i+1]})
 	}
 	results, err := c.run(ctx, j, "partitioning keys", tasks)
-	j.partitions = make([][]exchange.Ref, j.Partitions)
+	j.partitionKeys = make([][]exchange.Ref, j.Partitions)
 	for _, r := range results {
-		for p, ref := range r.Keys {
+		for p, ref := range r.SourceKeys {
 			if ref.Rows > 0 {
-				j.partitions[p] = append(j.partitions[p], ref)
+				j.partitionKeys[p] = append(j.partitionKeys[p], ref)
 			}
 		}
 	}
@@ -300,14 +300,14 @@ func (c *coordinator) locate(ctx context.Context, err error) error {
 		}
 		return fmt.Errorf("%s, %w", where, failure.Err)
 	}
-	if clash, ok := errors.AsType[*ClashError](err); ok {
+	if twice, ok := errors.AsType[*CardinalityError](err); ok {
 		return fault.Input("%s and %s would both change the table row with the key %s; keep one with --duplicates first, last or max:COLUMN",
-			c.where(clash.First), c.where(clash.Second), c.keyText(ctx, clash.First))
+			c.where(twice.First), c.where(twice.Second), c.keyText(ctx, twice.First))
 	}
 	return err
 }
 
-func (c *coordinator) repeated(ctx context.Context, r *Repeat) error {
+func (c *coordinator) duplicateError(ctx context.Context, r *DuplicateKey) error {
 	return fault.Input("the key %s is in the source twice, at %s and %s; keep one with --duplicates first, last or max:COLUMN",
 		c.keyText(ctx, r.First), c.where(r.First), c.where(r.Second))
 }
@@ -341,26 +341,26 @@ func (c *coordinator) keyText(ctx context.Context, position column.Pick) string 
 
 // route returns copies of lists from which a task can read the given source
 // columns.
-func (c *coordinator) route(ctx context.Context, lists []List, columns []int) ([]List, error) {
+func (c *coordinator) route(ctx context.Context, lists []PairList, columns []int) ([]PairList, error) {
 	j := c.job
 	if !j.needsRoute(columns) {
 		return lists, nil
 	}
-	routed, places := slices.Clone(lists), make([][]*Piece, len(j.Groups))
+	routed, places := slices.Clone(lists), make([][]*Segment, len(j.Groups))
 	for i := range routed {
-		routed[i].Pieces = slices.Clone(routed[i].Pieces)
-		for k, piece := range routed[i].Pieces {
-			if piece.Group >= 0 {
-				places[piece.Group] = append(places[piece.Group], &routed[i].Pieces[k])
+		routed[i].Segments = slices.Clone(routed[i].Segments)
+		for k, segment := range routed[i].Segments {
+			if segment.Group >= 0 {
+				places[segment.Group] = append(places[segment.Group], &routed[i].Segments[k])
 			}
 		}
 	}
-	places = slices.DeleteFunc(places, func(pieces []*Piece) bool { return len(pieces) == 0 })
+	places = slices.DeleteFunc(places, func(segments []*Segment) bool { return len(segments) == 0 })
 	tasks := make([]Task, len(places))
-	for i, pieces := range places {
-		task := &RouteTask{Group: pieces[0].Group, Columns: columns}
-		for _, piece := range pieces {
-			task.Pieces = append(task.Pieces, piece.Ref)
+	for i, segments := range places {
+		task := &RouteTask{Group: segments[0].Group, Columns: columns}
+		for _, segment := range segments {
+			task.Segments = append(task.Segments, segment.Ref)
 		}
 		tasks[i] = task
 	}
@@ -373,5 +373,5 @@ func (c *coordinator) route(ctx context.Context, lists []List, columns []int) ([
 	return routed, err
 }
 
-// updateInputs lists the source columns that moving a row reads.
-func (j *Job) updateInputs() []int { return j.Plan.SourceColumns(j.Plan.Inputs(sql.Update)) }
+// moveInputs lists the source columns that moving a row reads.
+func (j *Job) moveInputs() []int { return j.Plan.SourceColumns(j.Plan.Inputs(sql.Update)) }

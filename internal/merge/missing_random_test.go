@@ -212,8 +212,8 @@ func (p *patchFeed) run(t *testing.T, rows Source, rule Missing) error {
 		_, err := merge.Merge(t.Context(), table.Of(p.Table), feed.OpenerOf(rows), request, options)
 		return err
 	}
-	options.Runner, options.Apart = nil, true
-	_, err := cluster.Merge(t.Context(), pipedCluster(steady), table.Of(p.Table), feed.RecipeOf(rows), feed.Shape{}, request, options)
+	options.Runner, options.Distributed = nil, true
+	_, err := cluster.Merge(t.Context(), pipedCluster(steady), table.Of(p.Table), feed.RecipeOf(rows), feed.Projection{}, request, options)
 	return err
 }
 

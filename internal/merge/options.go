@@ -44,10 +44,10 @@ type Options struct {
 	Memory           int64
 	TempDir          string
 	// Progress is called as the tasks of a stage finish, never concurrently.
-	Progress func(stage string, done, total int)
+	Progress func(label string, done, total int)
 
-	// Apart says that each task runs in a process that has Memory to itself.
-	Apart bool
+	// Distributed says that each task runs in a process that has Memory to itself.
+	Distributed bool
 	// The rest override what the engine would choose. The engine closes Exchange.
 	Exchange   exchange.Exchange
 	Runner     Runner
@@ -71,7 +71,7 @@ func (o Options) withDefaults(traits table.Traits) Options {
 		o.Memory = size.DefaultMemory()
 	}
 	o.Workers = cmp.Or(o.Workers, runtime.GOMAXPROCS(0))
-	if !o.Apart {
+	if !o.Distributed {
 		o.Workers = int(max(1, min(int64(o.Workers), o.Memory/workerBytes)))
 	}
 	if o.Exchange == nil {
@@ -92,11 +92,11 @@ func (o Options) withDefaults(traits table.Traits) Options {
 // decoding and garbage.
 
 func (o *Options) keyTableBytes() int64 { return o.Memory / 6 }
-func (o *Options) taskBytes() int64     { return min(o.Memory/4/int64(o.sharers()), 1<<30) }
+func (o *Options) taskBytes() int64     { return min(o.Memory/4/int64(o.tasksPerProcess()), 1<<30) }
 
-// sharers is the number of tasks that share Memory.
-func (o *Options) sharers() int {
-	if o.Apart {
+// tasksPerProcess is the number of tasks that share Memory.
+func (o *Options) tasksPerProcess() int {
+	if o.Distributed {
 		return 1
 	}
 	return o.Workers
@@ -107,6 +107,6 @@ const ampleWriterBytes = 32 << 20
 
 // writerLimits shares the workers and a part of the memory among writers.
 func (o *Options) writerLimits(writers int) table.Limits {
-	writers = max(1, min(writers, o.sharers()))
-	return table.Limits{Workers: (o.sharers() + writers - 1) / writers, Bytes: min(o.Memory/8/int64(writers), ampleWriterBytes)}
+	writers = max(1, min(writers, o.tasksPerProcess()))
+	return table.Limits{Workers: (o.tasksPerProcess() + writers - 1) / writers, Bytes: min(o.Memory/8/int64(writers), ampleWriterBytes)}
 }

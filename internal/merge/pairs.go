@@ -29,26 +29,26 @@ func (j *Job) pairsAtOnce() int { return max(int(j.TaskBytes/8)/pairBytes, 1) }
 // noBlock is the block of a pair that has no source row.
 const noBlock = math.MaxUint32
 
-// List is some pairs of one zone, or, if Zone is -1, the admitted rows of Block.
+// PairList is some pairs of one zone, or, if Zone is -1, the admitted rows of Block.
 // Its source rows fit a task's memory.
-type List struct {
-	Zone   int
-	Block  int
-	Rows   int
-	Bytes  int64
-	Pieces []Piece
+type PairList struct {
+	Zone     int
+	Block    int
+	Rows     int
+	Bytes    int64
+	Segments []Segment
 }
 
-// Piece is the pairs of a list whose source rows are in one group of blocks, or
+// Segment is the pairs of a list whose source rows are in one group of blocks, or
 // have none if Group is -1. Once routed, source columns follow the pairs.
-type Piece struct {
+type Segment struct {
 	Group int
 	Ref   exchange.Ref
 }
 
 // packable types hold no pointers.
 type packable interface {
-	pair | column.Pick | fate | uint32 | byte
+	pair | column.Pick | rowState | uint32 | byte
 }
 
 // pack views values as an array for the exchange.
@@ -70,11 +70,11 @@ func unpack[T packable](a arrow.Array) []T {
 }
 
 // putLists stores pairs, which the caller gives up, as lists of bounded size.
-func (j *Job) putLists(ctx context.Context, zone int, pairs []pair) ([]List, error) {
-	var lists []List
+func (j *Job) putLists(ctx context.Context, zone int, pairs []pair) ([]PairList, error) {
+	var lists []PairList
 	for len(pairs) > 0 {
 		const held = 3 * int64(pairBytes) // as stored, loaded and sorted
-		list := List{Zone: zone}
+		list := PairList{Zone: zone}
 		if j.Resident {
 			list.Rows = min(len(pairs), int(j.TaskBytes/2/held)+1)
 			list.Bytes = int64(list.Rows) * held
@@ -86,7 +86,7 @@ func (j *Job) putLists(ctx context.Context, zone int, pairs []pair) ([]List, err
 			list.Bytes += held
 		}
 		var err error
-		list.Pieces, err = j.putPieces(ctx, pairs[:list.Rows])
+		list.Segments, err = j.putSegments(ctx, pairs[:list.Rows])
 		if err != nil {
 			return nil, err
 		}
@@ -95,8 +95,8 @@ func (j *Job) putLists(ctx context.Context, zone int, pairs []pair) ([]List, err
 	return lists, nil
 }
 
-// putPieces stores pairs, which the caller gives up, by group.
-func (j *Job) putPieces(ctx context.Context, pairs []pair) ([]Piece, error) {
+// putSegments stores pairs, which the caller gives up, by group.
+func (j *Job) putSegments(ctx context.Context, pairs []pair) ([]Segment, error) {
 	byGroup := [][]pair{nil, pairs} // shifted by one, for group -1
 	if len(j.Groups) != 2 || !j.Resident {
 		byGroup = split(pairs, len(j.Groups), func(p *pair) int {
@@ -106,7 +106,7 @@ func (j *Job) putPieces(ctx context.Context, pairs []pair) ([]Piece, error) {
 			return j.Blocks[p.source.Chunk].Group + 1
 		})
 	}
-	var pieces []Piece
+	var segments []Segment
 	for g, pairs := range byGroup {
 		if len(pairs) == 0 {
 			continue
@@ -115,9 +115,9 @@ func (j *Job) putPieces(ctx context.Context, pairs []pair) ([]Piece, error) {
 		if err != nil {
 			return nil, err
 		}
-		pieces = append(pieces, Piece{Group: g - 1, Ref: ref})
+		segments = append(segments, Segment{Group: g - 1, Ref: ref})
 	}
-	return pieces, nil
+	return segments, nil
 }
 
 // split deals values into n buckets, keeping their order. The buckets share no
@@ -183,17 +183,17 @@ func offsetsOf(pairs []pair, shift uint32) []uint32 {
 	return offsets
 }
 
-func refsOf(lists []List) (refs []exchange.Ref) {
+func refsOf(lists []PairList) (refs []exchange.Ref) {
 	for _, list := range lists {
-		for _, piece := range list.Pieces {
-			refs = append(refs, piece.Ref)
+		for _, segment := range list.Segments {
+			refs = append(refs, segment.Ref)
 		}
 	}
 	return refs
 }
 
-// eachPiece passes the pairs of every ref to visit, which must not change them.
-func (j *Job) eachPiece(ctx context.Context, refs []exchange.Ref, visit func([]pair)) error {
+// eachSegment passes the pairs of every ref to visit, which must not change them.
+func (j *Job) eachSegment(ctx context.Context, refs []exchange.Ref, visit func([]pair)) error {
 	for _, ref := range refs {
 		arrays, err := j.Exchange.Get(ctx, ref)
 		if err != nil {

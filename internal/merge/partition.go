@@ -13,41 +13,43 @@ import (
 	"github.com/lakegraft/graft/internal/store/exchange"
 )
 
-// dealer sorts keys that can match into partitions. Each ends as one object of
+// partitioner sorts keys that can match into partitions. Each ends as one object of
 // the exchange: hashes, keys, ranks, and where the rows are.
-type dealer struct {
-	hands []hand
+type partitioner struct {
+	buckets []bucket
 	// size is about the bytes that the table keys in hands take.
 	size int64
 }
 
-type hand struct {
+type bucket struct {
 	keys.Run
 	offsets []uint32 // of table keys, which have no positions
 }
 
-func newDealer(partitions int) *dealer { return &dealer{hands: make([]hand, partitions)} }
-
-func (d *dealer) handOf(b *keys.Batch, row int) *hand {
-	return &d.hands[keys.Partition(b.Hashes[row], len(d.hands))]
+func newPartitioner(partitions int) *partitioner {
+	return &partitioner{buckets: make([]bucket, partitions)}
 }
 
-func (d *dealer) addSource(block int, arrays []arrow.Array) {
+func (d *partitioner) bucketOf(b *keys.Batch, row int) *bucket {
+	return &d.buckets[keys.Partition(b.Hashes[row], len(d.buckets))]
+}
+
+func (d *partitioner) addSource(block int, arrays []arrow.Array) {
 	run := runOf(arrays)
 	run.Block = uint32(block)
 	for row := range run.Hashes {
 		if run.CanMatch(row) {
-			d.handOf(&run.Batch, row).Take(&run, row)
+			d.bucketOf(&run.Batch, row).Take(&run, row)
 		}
 	}
 }
 
-func (d *dealer) addTable(b *keys.Batch, rows *tableRows, deleted *roaring.Bitmap) {
+func (d *partitioner) addTable(b *keys.Batch, rows *tableRows, deleted *roaring.Bitmap) {
 	masked := !deleted.IsEmpty()
 	d.size += int64(len(b.Bytes) + 16*len(b.Hashes))
 	for row := range b.Hashes {
 		if offset := rows.offset(uint32(row)); b.CanMatch(row) && (!masked || !deleted.Contains(offset)) {
-			h := d.handOf(b, row)
+			h := d.bucketOf(b, row)
 			h.Append(b, row)
 			h.offsets = append(h.offsets, offset+rows.shift)
 		}
@@ -55,9 +57,9 @@ func (d *dealer) addTable(b *keys.Batch, rows *tableRows, deleted *roaring.Bitma
 }
 
 // put returns a ref for each partition, the zero one for an empty partition.
-func (d *dealer) put(ctx context.Context, j *Job) (refs []exchange.Ref, err error) {
-	refs = make([]exchange.Ref, len(d.hands))
-	for i, h := range d.hands {
+func (d *partitioner) put(ctx context.Context, j *Job) (refs []exchange.Ref, err error) {
+	refs = make([]exchange.Ref, len(d.buckets))
+	for i, h := range d.buckets {
 		if len(h.Hashes) == 0 {
 			continue
 		}
@@ -80,12 +82,12 @@ func (d *dealer) put(ctx context.Context, j *Job) (refs []exchange.Ref, err erro
 	return refs, nil
 }
 
-// ScatterTask partitions the keys of the blocks from First to End.
-type ScatterTask struct{ First, End int }
+// PartitionTask partitions the keys of the blocks from First to End.
+type PartitionTask struct{ First, End int }
 
 // Run implements Task.
-func (t *ScatterTask) Run(ctx context.Context, j *Job) (r Result, err error) {
-	d := newDealer(j.Partitions)
+func (t *PartitionTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	d := newPartitioner(j.Partitions)
 	for b := t.First; b < t.End; b++ {
 		arrays, err := j.Exchange.Get(ctx, j.Blocks[b].Keys)
 		if err != nil {
@@ -93,7 +95,7 @@ func (t *ScatterTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 		}
 		d.addSource(b, arrays)
 	}
-	r.Keys, err = d.put(ctx, j)
+	r.SourceKeys, err = d.put(ctx, j)
 	return r, err
 }
 
@@ -157,7 +159,7 @@ func (t *JoinTask) probe(ctx context.Context, j *Job, source *keys.Table, r *Res
 			return err
 		}
 		batch, p := keys.FromArrays(arrays[0], arrays[1]), j.newProber(source, part.Zone, t.FanOut)
-		p.loose = true
+		p.ungrouped = true
 		err = p.probe(ctx, &batch, &tableRows{offsets: unpack[uint32](arrays[3])}, roaring.New())
 		if err := p.finish(ctx, err, r); err != nil || r.Partial {
 			return err
@@ -169,19 +171,19 @@ func (t *JoinTask) probe(ctx context.Context, j *Job, source *keys.Table, r *Res
 // CollectTask turns the loose lists that all partitions have for a zone into
 // ordinary ones.
 type CollectTask struct {
-	Number int
-	Loose  []exchange.Ref
+	Number    int
+	Ungrouped []exchange.Ref
 }
 
 // Run implements Task.
 func (t *CollectTask) Run(ctx context.Context, j *Job) (r Result, err error) {
-	for rest := t.Loose; len(rest) > 0; {
+	for rest := t.Ungrouped; len(rest) > 0; {
 		n, rows := 0, 0
 		for ; n < len(rest) && (n == 0 || int64((rows+int(rest[n].Rows))*pairBytes) <= j.TaskBytes/4); n++ {
 			rows += int(rest[n].Rows)
 		}
 		pairs := make([]pair, 0, rows)
-		if err := j.eachPiece(ctx, rest[:n], func(some []pair) { pairs = append(pairs, some...) }); err != nil {
+		if err := j.eachSegment(ctx, rest[:n], func(some []pair) { pairs = append(pairs, some...) }); err != nil {
 			return r, err
 		}
 		lists, err := j.putLists(ctx, t.Number, sortByOffset(pairs))

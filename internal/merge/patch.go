@@ -17,24 +17,24 @@ import (
 
 // ColumnsTask writes the changed columns of the updated fragments of a sheet anew.
 type ColumnsTask struct {
-	// Sheet has the updates, and Routed the same with their source columns.
-	Sheet  Sheet
-	Routed []List
-	Limits table.Limits
+	// Updates has the updates, and Routed the same with their source columns.
+	Updates FragmentPairs
+	Routed  []PairList
+	Limits  table.Limits
 }
 
 // Run implements Task.
 func (t *ColumnsTask) Run(ctx context.Context, j *Job) (r Result, err error) {
-	changed, err := j.collectOffsets(ctx, refsOf(t.Sheet.Lists))
+	changed, err := j.collectOffsets(ctx, refsOf(t.Updates.Lists))
 	if err != nil {
 		return r, err
 	}
 	p := &patcher{job: j, limits: t.Limits, changed: changed}
 	defer p.close()
 	for _, list := range t.Routed {
-		pairs, source, err := j.loadPairs(ctx, []List{list}, j.patchInputs())
+		pairs, source, err := j.loadPairs(ctx, []PairList{list}, j.replaceInputs())
 		if err == nil {
-			err = t.Sheet.Zone.eachSpan(pairs, func(span Span, pairs []pair) error { return p.patch(ctx, span, pairs, source) })
+			err = t.Updates.Zone.eachSpan(pairs, func(span Span, pairs []pair) error { return p.patch(ctx, span, pairs, source) })
 		}
 		if err != nil {
 			return Result{Staged: p.staged}, err
@@ -44,8 +44,8 @@ func (t *ColumnsTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	return Result{Staged: p.staged}, err
 }
 
-// patchInputs lists the source columns behind the changed table columns.
-func (j *Job) patchInputs() []int {
+// replaceInputs lists the source columns behind the changed table columns.
+func (j *Job) replaceInputs() []int {
 	return j.Plan.SourceColumns(j.Plan.InputsOf(j.Plan.Changed))
 }
 
@@ -124,7 +124,7 @@ func (p *patcher) start(ctx context.Context, span Span) (err error) {
 	if err != nil {
 		return err
 	}
-	out, err := j.stager().ReplaceColumns(ctx, span.Fragment, j.Plan.Changed, span.cut(p.changed), p.limits)
+	out, err := j.destination().ReplaceColumns(ctx, span.Fragment, j.Plan.Changed, span.cut(p.changed), p.limits)
 	if err != nil {
 		_ = p.batches.target.Close()
 		return err

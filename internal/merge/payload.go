@@ -131,7 +131,7 @@ func (j *Job) needsRoute(columns []int) bool { return !j.Resident && len(columns
 
 // loadPairs returns the pairs of lists of one zone, by offset, with the given
 // source columns. The caller must not change them.
-func (j *Job) loadPairs(ctx context.Context, lists []List, columns []int) ([]pair, *payload, error) {
+func (j *Job) loadPairs(ctx context.Context, lists []PairList, columns []int) ([]pair, *payload, error) {
 	var pairs []pair
 	p, refs := &payload{arrays: map[int][]arrow.Array{}}, refsOf(lists)
 	total := 0
@@ -169,9 +169,9 @@ func (j *Job) loadPairs(ctx context.Context, lists []List, columns []int) ([]pai
 // RouteTask reads one group of blocks, in order, and attaches their rows to the
 // pieces that refer to them.
 type RouteTask struct {
-	Group   int
-	Columns []int
-	Pieces  []exchange.Ref
+	Group    int
+	Columns  []int
+	Segments []exchange.Ref
 }
 
 // Run implements Task.
@@ -180,8 +180,8 @@ func (t *RouteTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	if err != nil {
 		return r, err
 	}
-	r.Routed = make([]exchange.Ref, len(t.Pieces))
-	for i, ref := range t.Pieces {
+	r.Routed = make([]exchange.Ref, len(t.Segments))
+	for i, ref := range t.Segments {
 		stored, err := j.Exchange.Get(ctx, ref)
 		if err != nil {
 			return r, err

@@ -18,7 +18,7 @@ type prober struct {
 	source *keys.Table
 	zone   int
 
-	loose bool // see JoinTask
+	ungrouped bool // see JoinTask
 	// seen and unseen count the zone's rows.
 	seen, unseen int64
 
@@ -29,7 +29,7 @@ type prober struct {
 
 	hits  []keys.Hit
 	pairs []pair
-	lists []List
+	lists []PairList
 }
 
 func (j *Job) newProber(source *keys.Table, zone int, fanOut int64) *prober {
@@ -103,9 +103,9 @@ func withoutDeleted(b *keys.Batch, rows *tableRows, deleted *roaring.Bitmap) *ke
 }
 
 func (p *prober) flush(ctx context.Context) error {
-	if p.loose && len(p.pairs) > 0 {
+	if p.ungrouped && len(p.pairs) > 0 {
 		ref, err := p.job.Exchange.Put(ctx, []arrow.Array{pack(p.pairs)})
-		p.lists, p.pairs = append(p.lists, List{Zone: p.zone, Pieces: []Piece{{Ref: ref}}}), nil
+		p.lists, p.pairs = append(p.lists, PairList{Zone: p.zone, Segments: []Segment{{Ref: ref}}}), nil
 		return err
 	}
 	lists, err := p.job.putLists(ctx, p.zone, p.pairs)

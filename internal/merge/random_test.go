@@ -202,9 +202,9 @@ func (h *history) merge(raced bool) {
 	var got cluster.Report
 	var err error
 	if h.IntN(6) == 0 {
-		options.Runner, options.Apart = nil, true
+		options.Runner, options.Distributed = nil, true
 		saved := filesOf(t, SchemaOf(RecordColumns), h.Batches(t, rows)...)
-		got, err = cluster.Merge(ctx, pipedCluster(shaky), table.Of(h.Table), feed.RecipeOf(saved), feed.Shape{}, request, options)
+		got, err = cluster.Merge(ctx, pipedCluster(shaky), table.Of(h.Table), feed.RecipeOf(saved), feed.Projection{}, request, options)
 	} else {
 		got.Outcome, err = merge.Merge(ctx, table.Of(h.Table), feed.OpenerOf(h.Source(t, rows)), request, options)
 	}

@@ -27,14 +27,14 @@ func (c *coordinator) stillHolds(ctx context.Context, a *attempt, older, newer t
 		return false, err
 	}
 	gone, altered := since.Deleted > 0, since.Updated > 0
-	if (gone || changes.Reshaped) && !newer.Traits().StableRowIDs && slices.Contains(j.Plan.KeyColumns(), table.RowID) {
+	if (gone || changes.Incompatible) && !newer.Traits().StableRowIDs && slices.Contains(j.Plan.KeyColumns(), table.RowID) {
 		return false, fault.Conflict("another writer moved or deleted rows that the source names by %s, and this table has no stable row ids; read the ids again", newer.Traits().RowID.Name)
 	}
-	if gone || altered || changes.Reshaped || !c.MaxDeleted.allows(a.counts.Deleted, newer) {
+	if gone || altered || changes.Incompatible || !c.MaxDeleted.allows(a.counts.Deleted, newer) {
 		return false, nil
 	}
 	if j.Plan.Has(sql.NotMatchedBySource) && c.scope == nil { // which has read every row
-		return len(changes.Added)+len(changes.Removed)+len(changes.Thinned)+len(changes.Rewritten) == 0, nil
+		return len(changes.Added)+len(changes.Removed)+len(changes.NewDeletions)+len(changes.Rewritten) == 0, nil
 	}
 	if a.mode.value == ColumnsMode {
 		if c.reasonToMove(newer, a) != "" { // such as an index that was built meanwhile
@@ -73,7 +73,7 @@ func (j *Job) between(older, newer table.Snapshot) *Job {
 // counts of its recheck tasks.
 func (c *coordinator) checkMatched(ctx context.Context, j *Job, m *matching, changes table.Changes) (total Counts, err error) {
 	touched := map[uint64]FragmentChange{}
-	for _, id := range changes.Thinned {
+	for _, id := range changes.NewDeletions {
 		touched[id] = FragmentChange{}
 	}
 	for id, columns := range changes.Rewritten {
@@ -83,9 +83,9 @@ func (c *coordinator) checkMatched(ctx context.Context, j *Job, m *matching, cha
 		touched[id] = FragmentChange{Removed: true}
 	}
 	var tasks []Task
-	for _, sheet := range sheetsOf(m.zones, m.matches) {
-		task := &RecheckTask{Sheet: sheet, Changes: map[uint64]FragmentChange{}}
-		for _, span := range sheet.Zone {
+	for _, pairs := range byFragment(m.zones, m.matches) {
+		task := &RecheckTask{Matches: pairs, Changes: map[uint64]FragmentChange{}}
+		for _, span := range pairs.Zone {
 			if change, ok := touched[span.Fragment]; ok {
 				task.Changes[span.Fragment] = change
 			}
@@ -127,7 +127,7 @@ func (c *coordinator) gainedKeys(ctx context.Context, j *Job, changes table.Chan
 	for _, list := range m.matches {
 		pairs -= int64(list.Rows)
 	}
-	j.Exchange.Drop(refsOf(append(m.matches, List{Pieces: m.dropped}))...)
+	j.Exchange.Drop(refsOf(append(m.matches, PairList{Segments: m.dropped}))...)
 	return pairs != 0 || m.partial, err
 }
 
@@ -135,7 +135,7 @@ func (c *coordinator) gainedKeys(ctx context.Context, j *Job, changes table.Chan
 // Job.Snapshot. It counts as Deleted and Updated above zero if any row was, and
 // as Matched the pairs in fragments whose keys were rewritten.
 type RecheckTask struct {
-	Sheet   Sheet
+	Matches FragmentPairs
 	Changes map[uint64]FragmentChange
 }
 
@@ -148,9 +148,9 @@ type FragmentChange struct {
 
 // Run implements Task.
 func (t *RecheckTask) Run(ctx context.Context, j *Job) (r Result, err error) {
-	zone, refs := t.Sheet.Zone, refsOf(t.Sheet.Lists)
+	zone, refs := t.Matches.Zone, refsOf(t.Matches.Lists)
 	pairs := make([]int64, len(zone))
-	err = j.eachPiece(ctx, refs, func(some []pair) {
+	err = j.eachSegment(ctx, refs, func(some []pair) {
 		for _, p := range some {
 			pairs[zone.find(p.offset)]++
 		}

@@ -155,7 +155,7 @@ func TestBatchesAreCutByDecodedBytes(t *testing.T) {
 			spec := On("k", "MATCHED THEN UPDATE SET v = "+step.value)
 			request, options := translate(f, spec)
 			options.Workers = 1
-			shape := Must(project.Parse(feed.Shape{Select: step.list}, request.Now))(t)
+			shape := Must(project.Parse(feed.Projection{Select: step.list}, request.Now))(t)
 			var largest atomic.Int64
 			Must(merge.Merge(t.Context(), watchedTable{table.Of(f.Table), &largest}, shape.Opener(feed.OpenerOf(RowsOf(t, KV, keys...))), request, options))(t)
 

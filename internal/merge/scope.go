@@ -72,7 +72,7 @@ func (c *coordinator) matchScope(ctx context.Context, a *attempt) (within *match
 	c.scope.Plan, c.scope.Snapshot = c.job.Plan.Scope.Plan, c.job.Snapshot
 	a.scope, err = c.match(ctx, c.scope, c.scope.Snapshot.Fragments(), nil)
 	c.scope.sourceKeys.forget()
-	a.scratch = refsOf(append([]List{{Pieces: a.scope.dropped}}, a.scope.matches...))
+	a.scratch = refsOf(append([]PairList{{Segments: a.scope.dropped}}, a.scope.matches...))
 	if c.job.Plan.Scope.InKey {
 		within = &a.scope
 	}

@@ -83,30 +83,30 @@ func idleWriter(ctx context.Context, limits table.Limits) {
 
 // RowsTask writes one new fragment.
 type RowsTask struct {
-	// Runs has the moved rows first.
-	Runs   []Run
+	// Ranges has the moved rows first.
+	Ranges []ListRange
 	Limits table.Limits
 }
 
-// Run is the rows from From to To of a list.
-type Run struct {
-	List     List
+// ListRange is the rows from From to To of a list.
+type ListRange struct {
+	List     PairList
 	From, To int
 	Zone     Zone
 }
 
 // Run implements Task.
 func (t *RowsTask) Run(ctx context.Context, j *Job) (Result, error) {
-	w, err := table.NewRows(ctx, j.stager(), j.Plan.Omitted(), t.Limits)
+	w, err := table.NewRows(ctx, j.destination(), j.Plan.Omitted(), t.Limits)
 	if err != nil {
 		return Result{}, err
 	}
 	rw := rowWriter{
 		job: j, out: w, all: j.Plan.AllColumns(), kept: expr.Columns(expr.Target, j.Plan.Inputs(sql.Update)...),
-		updated: j.updateInputs(), copied: j.Plan.SourceColumns(append(j.Plan.Inputs(sql.Update), j.Plan.Inputs(sql.Insert)...)),
+		updated: j.moveInputs(), copied: j.Plan.SourceColumns(append(j.Plan.Inputs(sql.Update), j.Plan.Inputs(sql.Insert)...)),
 	}
 	defer w.Abort()
-	for _, run := range t.Runs {
+	for _, run := range t.Ranges {
 		write := rw.move
 		if run.List.Zone < 0 {
 			write = rw.copy
@@ -128,12 +128,12 @@ type rowWriter struct {
 	out             table.Writer
 	all, kept       []int  // table columns
 	updated, copied []int  // source columns
-	admitted        []pair // reused from block to block
+	listed          []pair // reused from block to block
 }
 
-func (w *rowWriter) move(ctx context.Context, run Run) error {
+func (w *rowWriter) move(ctx context.Context, run ListRange) error {
 	j := w.job
-	pairs, source, err := j.loadPairs(ctx, []List{run.List}, w.updated)
+	pairs, source, err := j.loadPairs(ctx, []PairList{run.List}, w.updated)
 	if err != nil {
 		return err
 	}
@@ -141,9 +141,9 @@ func (w *rowWriter) move(ctx context.Context, run Run) error {
 	return j.eachFrame(ctx, run.Zone, pairs[run.From:run.To], source, w.kept, func(f *frame) error { return w.write(ctx, f, withIDs) })
 }
 
-func (w *rowWriter) copy(ctx context.Context, run Run) (err error) {
+func (w *rowWriter) copy(ctx context.Context, run ListRange) (err error) {
 	j := w.job
-	w.admitted, err = j.admitted(ctx, run.List, w.admitted)
+	w.listed, err = j.listedRows(ctx, run.List, w.listed)
 	if err != nil {
 		return err
 	}
@@ -151,7 +151,7 @@ func (w *rowWriter) copy(ctx context.Context, run Run) (err error) {
 	if err != nil {
 		return err
 	}
-	return j.newBatcher(source).each(w.admitted[run.From:run.To], func(f *frame) error { return w.write(ctx, f, false) })
+	return j.newBatcher(source).each(w.listed[run.From:run.To], func(f *frame) error { return w.write(ctx, f, false) })
 }
 
 func (w *rowWriter) write(ctx context.Context, f *frame, withIDs bool) error {
@@ -174,17 +174,17 @@ func (w *rowWriter) write(ctx context.Context, f *frame, withIDs bool) error {
 }
 
 // DeleteTask masks the rows of a sheet that are deleted or have moved.
-type DeleteTask struct{ Sheet Sheet }
+type DeleteTask struct{ Deletes FragmentPairs }
 
 // Run implements Task.
 func (t *DeleteTask) Run(ctx context.Context, j *Job) (r Result, err error) {
-	offsets, err := j.collectOffsets(ctx, refsOf(t.Sheet.Lists))
+	offsets, err := j.collectOffsets(ctx, refsOf(t.Deletes.Lists))
 	if err != nil {
 		return r, err
 	}
 	pool.Idle(ctx)
 	var parts []*roaring.Bitmap
-	for _, span := range t.Sheet.Zone {
+	for _, span := range t.Deletes.Zone {
 		parts = append(parts, span.cut(offsets))
 	}
 	staged := make([]table.Staged, len(parts))
@@ -192,7 +192,7 @@ func (t *DeleteTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 		if parts[i].IsEmpty() {
 			return nil
 		}
-		staged[i], err = j.stager().DeleteRows(ctx, t.Sheet.Zone[i].Fragment, parts[i])
+		staged[i], err = j.destination().DeleteRows(ctx, t.Deletes.Zone[i].Fragment, parts[i])
 		return err
 	})
 	return Result{Staged: slices.DeleteFunc(staged, func(s table.Staged) bool { return s == nil })}, err

@@ -64,27 +64,27 @@ func cutZones(fragments []table.Fragment, most int64, mostSpans int) (zones []Zo
 	return zones
 }
 
-// Sheet is one or more whole fragments and some lists of pairs in them. What is
+// FragmentPairs is one or more whole fragments and some lists of pairs in them. What is
 // written for a fragment is written by the one task that has its sheet.
-type Sheet struct {
+type FragmentPairs struct {
 	Zone  Zone
-	Lists []List
+	Lists []PairList
 }
 
-// sheetsOf groups lists, which are in the order of their zones.
-func sheetsOf(zones []Zone, lists []List) (sheets []Sheet) {
+// byFragment groups lists, which are in the order of their zones.
+func byFragment(zones []Zone, lists []PairList) (groups []FragmentPairs) {
 	for _, list := range lists {
 		zone := zones[list.Zone]
-		if len(sheets) == 0 || sheets[len(sheets)-1].Zone[0].Fragment != zone[0].Fragment {
+		if len(groups) == 0 || groups[len(groups)-1].Zone[0].Fragment != zone[0].Fragment {
 			if s := zone[0]; len(zone) == 1 {
 				zone = Zone{{Fragment: s.Fragment, Rows: s.Rows, End: s.Rows}}
 			}
-			sheets = append(sheets, Sheet{Zone: zone})
+			groups = append(groups, FragmentPairs{Zone: zone})
 		}
-		last := &sheets[len(sheets)-1]
+		last := &groups[len(groups)-1]
 		last.Lists = append(last.Lists, list)
 	}
-	return sheets
+	return groups
 }
 
 // collectOffsets returns the offsets of the pairs behind refs.
@@ -92,7 +92,7 @@ func (j *Job) collectOffsets(ctx context.Context, refs []exchange.Ref) (*roaring
 	const few = 1024
 	offsets := roaring.New()
 	var dense []uint64 // far cheaper to fill than a bitmap
-	err := j.eachPiece(ctx, refs, func(pairs []pair) {
+	err := j.eachSegment(ctx, refs, func(pairs []pair) {
 		if len(pairs) < few {
 			offsets.AddMany(offsetsOf(pairs, 0))
 			return

@@ -90,7 +90,7 @@ func (r *Racer) Outlived(ctx context.Context, read Snapshot, err error) (Snapsho
 	if errors.Is(sinceErr, fault.ErrConflict) {
 		return nil, sinceErr
 	}
-	if newer.Version() == read.Version() && !changes.Reshaped {
+	if newer.Version() == read.Version() && !changes.Incompatible {
 		return nil, err
 	}
 	r.Attempts++

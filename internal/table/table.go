@@ -197,13 +197,13 @@ type Change struct {
 
 // Changes is the difference between two snapshots.
 type Changes struct {
-	// Reshaped says that nothing staged against the older snapshot fits the
+	// Incompatible says that nothing staged against the older snapshot fits the
 	// newer: the schema changed, or the table was replaced or restored.
-	Reshaped bool
+	Incompatible bool
 	// Added and Removed list fragments.
 	Added, Removed []uint64
-	// Thinned lists the fragments that have further deleted rows.
-	Thinned []uint64
+	// NewDeletions lists the fragments that have further deleted rows.
+	NewDeletions []uint64
 	// Rewritten maps a fragment to its columns that are now in other files.
 	Rewritten map[uint64][]int
 }

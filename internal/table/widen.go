@@ -13,7 +13,7 @@ type Widenable interface {
 	//
 	// The result's Commit publishes the columns with the change, or else alone, and
 	// then fails with ErrSchemaOnly. A snapshot that has gained just these columns
-	// is not Reshaped since the result.
+	// is not Incompatible with the result.
 	WithColumns(fields []arrow.Field) (Snapshot, error)
 }
 

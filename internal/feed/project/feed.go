@@ -17,8 +17,8 @@ import (
 	"github.com/lakegraft/graft/internal/sql/expr"
 )
 
-// shaped is a source seen through a query. It has the source's splits.
-type shaped struct {
+// projected is a source seen through a query. It has the source's splits.
+type projected struct {
 	feed.Feed
 	schema *arrow.Schema
 	gaps   []feed.Gap
@@ -31,11 +31,11 @@ type shaped struct {
 	passed map[int]*roaring64.Bitmap
 }
 
-func (s *shaped) Schema() *arrow.Schema { return s.schema }
-func (s *shaped) Gaps() []feed.Gap      { return s.gaps }
+func (s *projected) Schema() *arrow.Schema { return s.schema }
+func (s *projected) Gaps() []feed.Gap      { return s.gaps }
 
 // findGaps lists the fields of the result that come from gaps of the source.
-func (s *shaped) findGaps() {
+func (s *projected) findGaps() {
 	source, sourceGaps := s.Feed.Schema(), s.Feed.Gaps()
 	if len(sourceGaps) == 0 {
 		return
@@ -57,7 +57,7 @@ func (s *shaped) findGaps() {
 	}
 }
 
-func (s *shaped) Locate(split int, row int64) string {
+func (s *projected) Locate(split int, row int64) string {
 	s.mu.Lock()
 	if passed := s.passed[split]; passed != nil {
 		original, _ := passed.Select(uint64(row)) // Read has yielded the row
@@ -67,7 +67,7 @@ func (s *shaped) Locate(split int, row int64) string {
 	return s.Feed.Locate(split, row)
 }
 
-func (s *shaped) remember(split int, first int64, rows []uint32) {
+func (s *projected) remember(split int, first int64, rows []uint32) {
 	numbers := make([]uint64, len(rows))
 	for i, row := range rows {
 		numbers[i] = uint64(first) + uint64(row)
@@ -80,7 +80,7 @@ func (s *shaped) remember(split int, first int64, rows []uint32) {
 	s.passed[split].AddMany(numbers)
 }
 
-func (s *shaped) Read(ctx context.Context, split int, columns []int) iter.Seq2[arrow.RecordBatch, error] {
+func (s *projected) Read(ctx context.Context, split int, columns []int) iter.Seq2[arrow.RecordBatch, error] {
 	fields, values := make([]arrow.Field, len(columns)), make([]expr.Expr, len(columns))
 	for i, c := range columns {
 		fields[i], values[i] = feed.FieldOf(s.schema, c), s.values[c]
@@ -92,7 +92,7 @@ func (s *shaped) Read(ctx context.Context, split int, columns []int) iter.Seq2[a
 		for batch, err := range inParts(s.Feed.Read(ctx, split, needed), mostRows) {
 			var out arrow.RecordBatch
 			if err == nil {
-				out, err = s.shape(batchRows{batch, needed}, split, first, schema, values)
+				out, err = s.project(batchRows{batch, needed}, split, first, schema, values)
 			}
 			if failure, ok := errors.AsType[*expr.RowError](err); ok {
 				err = fmt.Errorf("%s, %w", s.Feed.Locate(split, first+int64(failure.Row)), failure.Err)
@@ -126,9 +126,9 @@ func inParts(batches iter.Seq2[arrow.RecordBatch, error], most int64) iter.Seq2[
 	}
 }
 
-// shape evaluates values on the rows that meet the condition, or returns nil if
+// project evaluates values on the rows that meet the condition, or returns nil if
 // none does.
-func (s *shaped) shape(rows expr.Rows, split int, first int64, schema *arrow.Schema, values []expr.Expr) (_ arrow.RecordBatch, err error) {
+func (s *projected) project(rows expr.Rows, split int, first int64, schema *arrow.Schema, values []expr.Expr) (_ arrow.RecordBatch, err error) {
 	if s.where != nil && rows.Len() > 0 {
 		var passed []uint32
 		passed, err = expr.Filter(s.where, rows)

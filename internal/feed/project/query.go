@@ -26,17 +26,17 @@ type Query struct {
 }
 
 // Parse reads a shape, in which now() is now.
-func Parse(shape feed.Shape, now time.Time) (q Query, err error) {
+func Parse(projection feed.Projection, now time.Time) (q Query, err error) {
 	q.now = now
-	if shape.Where != "" {
+	if projection.Where != "" {
 		q.items = []sql.Item{{Star: true}}
-		q.where, err = sql.ParseExpression(shape.Where)
+		q.where, err = sql.ParseExpression(projection.Where)
 		if err != nil {
 			return q, fault.Wrap("the source's condition", err)
 		}
 	}
-	if shape.Select != "" {
-		q.items, err = sql.ParseSelect(shape.Select)
+	if projection.Select != "" {
+		q.items, err = sql.ParseSelect(projection.Select)
 	}
 	return q, fault.Wrap("the select list", err)
 }
@@ -60,7 +60,7 @@ func (q Query) Over(source feed.Feed) (feed.Feed, error) {
 	if q.items == nil || source.Schema().NumFields() == 0 {
 		return source, nil
 	}
-	s := &shaped{Feed: source, passed: map[int]*roaring64.Bitmap{}}
+	s := &projected{Feed: source, passed: map[int]*roaring64.Bitmap{}}
 	scope := &expr.Scope{Unaliased: true, Now: q.now}
 	scope.Fields[expr.Source] = source.Schema().Fields()
 	err := fault.Wrap("the select list", q.bindItems(s, scope))
@@ -75,7 +75,7 @@ func (q Query) Over(source feed.Feed) (feed.Feed, error) {
 	return s, nil
 }
 
-func (q Query) bindItems(s *shaped, scope *expr.Scope) error {
+func (q Query) bindItems(s *projected, scope *expr.Scope) error {
 	var fields []arrow.Field
 	for _, item := range q.items {
 		itemNames, values, err := bindItem(item, scope)

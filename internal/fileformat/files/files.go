@@ -78,8 +78,8 @@ type input struct {
 	stream func() (io.ReadCloser, error)
 	table  feed.Opener
 
-	pin     *pin    // of a file, whose open is that of its pin
-	settled *Parcel // what a coordinator found out, if this process is its task
+	pin     *pin             // of a file, whose open is that of its pin
+	settled *SplitDescriptor // what a coordinator found out, if this process is its task
 }
 
 func (in input) isText() bool {

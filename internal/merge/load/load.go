@@ -79,7 +79,7 @@ func Append(ctx context.Context, t table.Table, open feed.Opener, options Option
 	race := table.Racer{Table: t, Retries: options.Retries}
 	version, newer, err := race.Publish(ctx, snapshot, table.Change{Staged: cutter.Staged, Append: true}, func(older, newer table.Snapshot) (bool, error) {
 		changes, err := newer.Since(ctx, older)
-		return !changes.Reshaped && !readsItself, err
+		return !changes.Incompatible && !readsItself, err
 	})
 	out.Attempts = race.Attempts
 	if err != nil {

@@ -34,7 +34,7 @@ func (b *binder) bindDefault(v *Value, d table.Rules) (err error) {
 	if err != nil || rule.lacking == nil {
 		return err
 	}
-	v.fallback = rule
+	v.byDefault = rule
 	if d.Default.Text == nil {
 		return nil
 	}

@@ -13,7 +13,7 @@ type Outcomes uint8
 // The members of Outcomes.
 const (
 	MayDelete Outcomes = 1 << iota
-	MaySpare
+	MayKeep
 )
 
 // DeleteOutcomes judges each source row by the MATCHED clauses, without a table row.
@@ -33,11 +33,11 @@ func (p *Plan) DeleteOutcomes(rows expr.Rows) []Outcomes {
 	if slices.ContainsFunc(p.Clauses, func(c Clause) bool { return c.Kind == sql.Matched && c.Action == sql.Delete }) {
 		mayMatch, surely := mayMeet(p.Residual, rows)
 		if !surely {
-			note(MaySpare, everyRow, false)
+			note(MayKeep, everyRow, false)
 		}
 		for row, may := range mayMatch {
 			if !may {
-				outcomes[row] = MaySpare
+				outcomes[row] = MayKeep
 				decided[row] = true
 			}
 		}
@@ -45,7 +45,7 @@ func (p *Plan) DeleteOutcomes(rows expr.Rows) []Outcomes {
 			if c.Kind != sql.Matched {
 				continue
 			}
-			outcome := MaySpare
+			outcome := MayKeep
 			if c.Action == sql.Delete {
 				outcome = MayDelete
 			}
@@ -53,7 +53,7 @@ func (p *Plan) DeleteOutcomes(rows expr.Rows) []Outcomes {
 			note(outcome, mayPass, surely)
 		}
 	}
-	note(MaySpare, everyRow, true)
+	note(MayKeep, everyRow, true)
 	return outcomes
 }
 

@@ -33,9 +33,9 @@ func (v *Value) checkLimits(values arrow.Array) error {
 	if v.limits == nil {
 		return nil
 	}
-	misfit := misfitFinder(values, *v.limits)
+	violation := violationFinder(values, *v.limits)
 	for row := range values.Len() {
-		if failure := misfit(row); failure != nil {
+		if failure := violation(row); failure != nil {
 			failure.Row = row
 			return v.explain(failure, "correct the value, or widen the column's type")
 		}
@@ -46,7 +46,7 @@ func (v *Value) checkLimits(values arrow.Array) error {
 // finder describes what breaks a limit in one row of an array, or returns nil.
 type finder func(row int) *cast.Error
 
-func misfitFinder(values arrow.Array, d table.Rules) finder {
+func violationFinder(values arrow.Array, d table.Rules) finder {
 	if !d.Limits() {
 		return func(int) *cast.Error { return nil }
 	}
@@ -80,7 +80,7 @@ func childFinder(parent *array.Struct, d table.Rules) finder {
 	fields := column.Children(parent.DataType())
 	finders := make([]finder, min(len(fields), len(d.Children)))
 	for i := range finders {
-		finders[i] = misfitFinder(parent.Field(i), d.Children[i])
+		finders[i] = violationFinder(parent.Field(i), d.Children[i])
 	}
 	return func(row int) *cast.Error {
 		for i, find := range finders {
@@ -98,7 +98,7 @@ func itemFinder(list array.ListLike, d table.Rules) finder {
 	if len(d.Children) > 0 {
 		item = d.Children[0]
 	}
-	find := misfitFinder(list.ListValues(), item)
+	find := violationFinder(list.ListValues(), item)
 	return func(row int) *cast.Error {
 		start, end := list.ValueOffsets(row)
 		for at := start; at < end; at++ {

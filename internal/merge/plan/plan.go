@@ -58,8 +58,8 @@ type Plan struct {
 	// Gaps starts with the feedGaps of the source.
 	Gaps     []feed.Gap
 	feedGaps int
-	// Borrowing is nil unless a dropped duplicate could have a field that matters.
-	Borrowing *Borrowing
+	// Coalescing is nil unless a dropped duplicate could have a field that matters.
+	Coalescing *Coalescing
 
 	// Tested lists the source columns that Residual and the conditions read, and
 	// Carried all others that are staged, which may be masks or Borrowing's.
@@ -142,9 +142,9 @@ func (p *Plan) KeyColumns() []int {
 	return expr.Columns(expr.Target, targets...)
 }
 
-// StagesLike says whether a source that was staged for another plan of the same
+// ReadsLike says whether a source that was staged for another plan of the same
 // request serves this one.
-func (p *Plan) StagesLike(other *Plan) bool {
+func (p *Plan) ReadsLike(other *Plan) bool {
 	return slices.Equal(p.Tested, other.Tested) && slices.Equal(p.Carried, other.Carried) &&
 		slices.EqualFunc(p.allKeys(), other.allKeys(), func(a, b Key) bool { return arrow.TypeEqual(a.Target.Type(), b.Target.Type()) })
 }
@@ -296,11 +296,11 @@ func (b *binder) listColumns() {
 	}
 	b.Tested = expr.Columns(expr.Source, b.Tests()...)
 	carried := expr.Columns(expr.Source, slices.Concat(keyInputs, b.Inputs(sql.Update), b.Inputs(sql.Insert))...)
-	gaps := b.stagedGaps()
+	gaps := b.storedGaps()
 	for _, gap := range gaps {
 		carried = append(carried, b.MaskColumn(gap))
 	}
-	carried = append(carried, b.bindBorrowing(gaps, slices.Concat(b.Tested, expr.Columns(expr.Source, keyInputs...)))...)
+	carried = append(carried, b.bindCoalescing(gaps, slices.Concat(b.Tested, expr.Columns(expr.Source, keyInputs...)))...)
 	slices.Sort(carried)
 	b.Carried = slices.DeleteFunc(slices.Compact(carried), func(c int) bool { return slices.Contains(b.Tested, c) })
 	for i := range b.Target {
@@ -322,8 +322,8 @@ func (b *binder) measureLiterals() {
 
 // UsedColumns lists, in order, the source's own columns that are read.
 func (p *Plan) UsedColumns() []int {
-	staged := slices.Sorted(slices.Values(slices.Concat(p.Tested, p.Carried)))
-	return slices.DeleteFunc(staged, func(c int) bool { return c >= len(p.Source) })
+	stored := slices.Sorted(slices.Values(slices.Concat(p.Tested, p.Carried)))
+	return slices.DeleteFunc(stored, func(c int) bool { return c >= len(p.Source) })
 }
 
 // checkExtra refuses a source column that a star would silently leave out.

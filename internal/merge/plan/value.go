@@ -36,15 +36,15 @@ type Value struct {
 	absent *absentRule
 	// embedding, if set, checks the rows that lack the value.
 	embedding *embeddingRule
-	// fallback, if set, gives the column's default to the rows that lack the value.
-	fallback *defaultRule
+	// byDefault, if set, gives the column's default to the rows that lack the value.
+	byDefault *defaultRule
 	// limits, if set, are tighter than those of the type.
 	limits *table.Rules
 	// unpadded takes the spaces off the end of a key.
 	unpadded bool
-	// borrowed lists the gaps of borrowing that a column's value reads.
-	borrowed  []int
-	borrowing *Borrowing
+	// coalesced lists the gaps of borrowing that a column's value reads.
+	coalesced  []int
+	coalescing *Coalescing
 }
 
 func keyValue(name string, from expr.Expr, t arrow.DataType) (*Value, error) {
@@ -59,7 +59,7 @@ func (v *Value) Name() string { return v.name }
 func (v *Value) Equals(other *Value) bool {
 	a, isColumn := expr.AsColumn(v.from)
 	b, isOtherColumn := expr.AsColumn(other.from)
-	if v.fallback != nil || other.fallback != nil || (v.limits == nil) != (other.limits == nil) {
+	if v.byDefault != nil || other.byDefault != nil || (v.limits == nil) != (other.limits == nil) {
 		return false
 	}
 	return isColumn && isOtherColumn && a == b && v.children == nil && other.children == nil && !v.hasRules() && !other.hasRules()
@@ -175,8 +175,8 @@ func (v *Value) appendInputs(inputs []expr.Expr) []expr.Expr {
 	if v.absent != nil {
 		inputs = append(inputs, v.absent.mask, v.absent.old)
 	}
-	if v.fallback != nil {
-		inputs = append(inputs, v.fallback.lacking)
+	if v.byDefault != nil {
+		inputs = append(inputs, v.byDefault.lacking)
 	}
 	if r := v.embedding; r != nil {
 		inputs = append(inputs, r.noVector, r.noInput, r.inserted)
@@ -189,13 +189,13 @@ func (v *Value) appendInputs(inputs []expr.Expr) []expr.Expr {
 
 // Eval returns the column for rows. An error about one row is an *expr.RowError.
 func (v *Value) Eval(rows expr.Rows) (arrow.Array, error) {
-	if len(v.borrowed) > 0 {
-		if err := v.checkObjections(rows); err != nil {
+	if len(v.coalesced) > 0 {
+		if err := v.raiseDeferred(rows); err != nil {
 			return nil, err
 		}
 	}
-	if v.borrowing != nil && len(v.borrowing.Gaps) > 0 {
-		rows = withBorrowed{rows, v.borrowing}
+	if v.coalescing != nil && len(v.coalescing.Gaps) > 0 {
+		rows = coalescedRows{rows, v.coalescing}
 	}
 	if v.embedding != nil {
 		if err := v.embedding.check(rows); err != nil {
@@ -203,8 +203,8 @@ func (v *Value) Eval(rows expr.Rows) (arrow.Array, error) {
 		}
 	}
 	values, err := v.build(rows)
-	if err == nil && v.fallback != nil {
-		values, err = v.fallback.apply(v.name, rows, values)
+	if err == nil && v.byDefault != nil {
+		values, err = v.byDefault.apply(v.name, rows, values)
 	}
 	if err == nil && v.unpadded {
 		values, err = expr.UnpadValues(values)

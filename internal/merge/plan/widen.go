@@ -25,12 +25,12 @@ func (r *Request) NewColumns(target *arrow.Schema, traits table.Traits, source *
 	for _, f := range source.Fields() {
 		switch {
 		case among(existing, f.Name):
-		case among(m.target, f.Name) || m.star && !among(m.steering, f.Name) && !among(m.read, f.Name):
+		case among(m.target, f.Name) || m.star && !among(m.control, f.Name) && !among(m.read, f.Name):
 			if holdsNullType(f.Type) {
 				return nil, nil, fault.Input("--add-columns: the source does not tell the type of %q, which is %s; give it one with CAST in --select", f.Name, f.Type)
 			}
 			added = append(added, column.Nullable(f))
-		case m.star && !among(m.steering, f.Name):
+		case m.star && !among(m.control, f.Name):
 			skipped = append(skipped, f.Name)
 		}
 	}
@@ -51,16 +51,16 @@ type mentions struct {
 	star bool
 	// target are named as the table's. Of the others, ON and the flags name those
 	// in steering, and the clauses those in read.
-	target, steering, read []string
-	scope                  expr.Scope
+	target, control, read []string
+	scope                 expr.Scope
 }
 
 func (r *Request) mentions() *mentions {
-	m := &mentions{steering: []string{r.RankBy}, scope: expr.Scope{Aliases: r.Aliases}}
+	m := &mentions{control: []string{r.RankBy}, scope: expr.Scope{Aliases: r.Aliases}}
 	for _, k := range slices.Concat(r.Keys, r.Scope) {
-		m.steering = append(m.steering, k.Source, k.Table)
+		m.control = append(m.control, k.Source, k.Table)
 	}
-	m.visit(r.On, &m.steering)
+	m.visit(r.On, &m.control)
 	for _, c := range r.Clauses {
 		m.star = m.star || c.All
 		m.visit(c.Condition, &m.read)

@@ -28,7 +28,7 @@ func (d *differ) suspects(ctx context.Context) ([2]suspects, error) {
 	if err != nil {
 		return found, err
 	}
-	if changes.Reshaped || !d.sides[older].Schema().Equal(d.sides[newer].Schema()) {
+	if changes.Incompatible || !d.sides[older].Schema().Equal(d.sides[newer].Schema()) {
 		for side, snapshot := range d.sides {
 			for _, f := range snapshot.Fragments() {
 				found[side][f.ID] = nil
@@ -42,7 +42,7 @@ func (d *differ) suspects(ctx context.Context) ([2]suspects, error) {
 	for _, id := range changes.Added {
 		found[newer][id] = nil
 	}
-	slices.Sort(changes.Thinned)
+	slices.Sort(changes.NewDeletions)
 	for _, f := range d.sides[newer].Fragments() {
 		var rewritten []int
 		for _, c := range d.columns {
@@ -50,7 +50,7 @@ func (d *differ) suspects(ctx context.Context) ([2]suspects, error) {
 				rewritten = append(rewritten, c.index[newer])
 			}
 		}
-		if _, thinned := slices.BinarySearch(changes.Thinned, f.ID); thinned || len(rewritten) > 0 {
+		if _, deletes := slices.BinarySearch(changes.NewDeletions, f.ID); deletes || len(rewritten) > 0 {
 			if err := d.examine(ctx, f, rewritten, found); err != nil {
 				return found, err
 			}

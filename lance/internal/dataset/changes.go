@@ -17,8 +17,8 @@ import (
 // Since implements table.Snapshot.
 func (s *Snapshot) Since(ctx context.Context, snapshot table.Snapshot) (c table.Changes, err error) {
 	older := snapshot.(*Snapshot)
-	c.Reshaped, err = s.reshapedSince(ctx, older)
-	if err != nil || c.Reshaped {
+	c.Incompatible, err = s.reshapedSince(ctx, older)
+	if err != nil || c.Incompatible {
 		return c, err
 	}
 	c.Rewritten = map[uint64][]int{}
@@ -34,10 +34,10 @@ func (s *Snapshot) Since(ctx context.Context, snapshot table.Snapshot) (c table.
 			continue
 		}
 		if f.PhysicalRows != old.PhysicalRows {
-			return table.Changes{Reshaped: true}, nil
+			return table.Changes{Incompatible: true}, nil
 		}
 		if !proto.Equal(f.DeletionFile, old.DeletionFile) {
-			c.Thinned = append(c.Thinned, f.Id)
+			c.NewDeletions = append(c.NewDeletions, f.Id)
 		}
 		columns, err := s.rewrittenColumns(old, f)
 		if err != nil {

@@ -124,7 +124,7 @@ func (c *compaction) replan(ctx context.Context) error {
 	afresh := c.terrain == nil
 	if !afresh {
 		changes, err := c.head.Since(ctx, c.terrain.Snapshot)
-		afresh = changes.Reshaped
+		afresh = changes.Incompatible
 		if err != nil {
 			return err
 		}
@@ -233,7 +233,7 @@ func (l *lineage) add(columns []arrow.Array) {
 func (c *compaction) holds(ctx context.Context) func(*Snapshot) (bool, error) {
 	return func(s *Snapshot) (bool, error) {
 		changes, err := s.Since(ctx, c.terrain.Snapshot)
-		if err != nil || changes.Reshaped {
+		if err != nil || changes.Incompatible {
 			return false, err
 		}
 		t, err := s.survey(ctx)

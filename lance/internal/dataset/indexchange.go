@@ -99,7 +99,7 @@ func (c *indexChange) stillCovered(segment *pb.IndexMetadata, changes table.Chan
 // least half of the rows that it did.
 func (c *indexChange) holds(ctx context.Context, s *Snapshot) (bool, error) {
 	changes, err := s.Since(ctx, c.base)
-	if err != nil || changes.Reshaped || s.hasIndex(fragmentReuseIndex) {
+	if err != nil || changes.Incompatible || s.hasIndex(fragmentReuseIndex) {
 		return false, err
 	}
 	shrunk := func(old, now *pb.IndexMetadata) bool {
@@ -129,7 +129,7 @@ func (c *indexChange) commit(ctx context.Context, s *Snapshot) (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
-	if changes.Reshaped { // a cleanup has since removed a version in between
+	if changes.Incompatible { // a cleanup has since removed a version in between
 		return 0, table.ErrLostRace
 	}
 	d, op := s.newDraft(), &pb.CreateIndex{}

@@ -141,7 +141,7 @@ func (s *Snapshot) checkUncommitted(ctx context.Context, staged []table.Staged, 
 // leavesAlone says whether parts that fit older fit s too.
 func (s *Snapshot) leavesAlone(ctx context.Context, older *Snapshot, staged []table.Staged) (bool, error) {
 	changes, err := s.Since(ctx, older)
-	if err != nil || changes.Reshaped {
+	if err != nil || changes.Incompatible {
 		return false, err
 	}
 	for _, data := range staged {
@@ -159,7 +159,7 @@ func (s *Snapshot) leavesAlone(ctx context.Context, older *Snapshot, staged []ta
 		if s.byID[id] == nil || part.GetColumns() != nil && len(rewritten) > 0 {
 			return false, nil
 		}
-		if len(rewritten) == 0 && !slices.Contains(changes.Thinned, id) {
+		if len(rewritten) == 0 && !slices.Contains(changes.NewDeletions, id) {
 			continue
 		}
 		var offsets *roaring.Bitmap

@@ -75,60 +75,60 @@ func refsFor(n int) []exchange.Ref {
 }
 
 // spread returns a list with a piece for every group.
-func spread(job *merge.Job, zone, rows int) []merge.List {
-	list := merge.List{Zone: zone, Rows: rows, Pieces: make([]merge.Piece, len(job.Groups)-1)}
-	for g := range list.Pieces {
-		list.Pieces[g] = merge.Piece{Group: g, Ref: someRef}
+func spread(job *merge.Job, zone, rows int) []merge.PairList {
+	list := merge.PairList{Zone: zone, Rows: rows, Segments: make([]merge.Segment, len(job.Groups)-1)}
+	for g := range list.Segments {
+		list.Segments[g] = merge.Segment{Group: g, Ref: someRef}
 	}
-	return []merge.List{list}
+	return []merge.PairList{list}
 }
 
-func (s *simulation) readLists(lists []merge.List) {
+func (s *simulation) readLists(lists []merge.PairList) {
 	for _, list := range lists {
-		s.exchangeReads += len(list.Pieces)
+		s.exchangeReads += len(list.Segments)
 	}
 }
 
 func (s *simulation) result(job *merge.Job, task merge.Task) (r merge.Result) {
 	switch t := task.(type) {
-	case *merge.StageTask:
+	case *merge.ReadTask:
 		for left := s.sourceRows / s.splits; left > 0; left -= 65536 {
 			r.Blocks = append(r.Blocks, merge.Block{Split: t.Split, Rows: min(left, 65536), RowBytes: 100, Keys: someRef, Carried: someRef})
 		}
 		s.filesOpened++
-	case *merge.ScatterTask:
-		r.Keys, s.exchangeReads = refsFor(job.Partitions), s.exchangeReads+t.End-t.First
+	case *merge.PartitionTask:
+		r.SourceKeys, s.exchangeReads = refsFor(job.Partitions), s.exchangeReads+t.End-t.First
 	case *merge.ScanTask:
-		r.Dealt = [][]exchange.Ref{refsFor(job.Partitions)}
+		r.TableKeys = [][]exchange.Ref{refsFor(job.Partitions)}
 		s.filesOpened += len(t.Zone)
 	case *merge.JoinTask:
 		for _, keys := range t.Table {
-			r.Matches = append(r.Matches, merge.List{Zone: keys.Zone, Pieces: []merge.Piece{{Ref: someRef}}})
+			r.Matches = append(r.Matches, merge.PairList{Zone: keys.Zone, Segments: []merge.Segment{{Ref: someRef}}})
 		}
 		s.exchangeReads += len(t.Source) + len(t.Table)
 	case *merge.CollectTask:
-		r.Matches, s.exchangeReads = spread(job, t.Number, 1), s.exchangeReads+len(t.Loose)
+		r.Matches, s.exchangeReads = spread(job, t.Number, 1), s.exchangeReads+len(t.Ungrouped)
 	case *merge.DecideTask:
 		r.Counts.Updated, r.Updated = int64(s.matchesIn(t.Zone)), t.Zone
 		r.Updates = spread(job, t.Number, s.matchesIn(t.Zone))
 		s.readLists(t.Matches)
-	case *merge.AdmitTask:
+	case *merge.DecideSourceTask:
 		for _, block := range job.Blocks[job.Groups[t.Group]:job.Groups[t.Group+1]] {
-			r.Rows = append(r.Rows, merge.List{Zone: -1, Rows: block.Rows, Pieces: []merge.Piece{{Group: t.Group, Ref: someRef}}})
+			r.Rows = append(r.Rows, merge.PairList{Zone: -1, Rows: block.Rows, Segments: []merge.Segment{{Group: t.Group, Ref: someRef}}})
 		}
-		s.exchangeReads += len(t.Settled) + len(t.Updates)
+		s.exchangeReads += len(t.Excluded) + len(t.Updates)
 	case *merge.RowsTask:
 		rows := 0
-		for _, run := range t.Runs {
+		for _, run := range t.Ranges {
 			rows, s.exchangeReads = rows+run.To-run.From, s.exchangeReads+2
 		}
 		r.Staged = append(r.Staged, stagedFragment(rows))
 	case *merge.DeleteTask:
-		for _, span := range t.Sheet.Zone {
+		for _, span := range t.Deletes.Zone {
 			d := &pb.DeletionFile{FileType: pb.DeletionFile_BITMAP, ReadVersion: 1, Id: 1 << 63, NumDeletedRows: uint64(s.matchesIn(merge.Zone{span}))}
 			r.Staged = append(r.Staged, stagedAs(&pb.Staged{Part: &pb.Staged_Deletion_{Deletion: &pb.Staged_Deletion{Fragment: span.Fragment, File: d}}}))
 		}
-		s.readLists(t.Sheet.Lists)
+		s.readLists(t.Deletes.Lists)
 	default:
 		panic(fmt.Sprintf("the simulation has no %T", task))
 	}
@@ -177,7 +177,7 @@ func (s *simulation) merge(t testing.TB, location Table) int {
 		{Kind: sql.Matched, Action: sql.Update, All: true}, {Kind: sql.NotMatched, Action: sql.Insert, All: true},
 	}}
 	open := func(context.Context, feed.Hint) (feed.Feed, error) { return s, nil }
-	_, err := merge.Merge(simulated, location, open, request, merge.Options{Runner: s, Apart: true, Workers: s.workers, Memory: 2 << 30})
+	_, err := merge.Merge(simulated, location, open, request, merge.Options{Runner: s, Distributed: true, Workers: s.workers, Memory: 2 << 30})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -137,7 +137,7 @@ func (s *Snapshot) Since(ctx context.Context, older table.Snapshot) (c table.Cha
 		return c, err
 	}
 	if !old.schema.Equals(s.schema) {
-		return table.Changes{Reshaped: true}, nil
+		return table.Changes{Incompatible: true}, nil
 	}
 	kept := map[uint64]bool{}
 	c.Rewritten = map[uint64][]int{}
@@ -158,7 +158,7 @@ func (s *Snapshot) Since(ctx context.Context, older table.Snapshot) (c table.Cha
 			continue
 		}
 		if gone {
-			c.Thinned = append(c.Thinned, id)
+			c.NewDeletions = append(c.NewDeletions, id)
 		}
 		for column, f := range s.schema.Fields {
 			then, _ := was.provider(f.ID)

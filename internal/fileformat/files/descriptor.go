@@ -13,9 +13,9 @@ import (
 	"github.com/lakegraft/graft/internal/store"
 )
 
-// Parcel tells another process how to read one split without opening the rest of
+// SplitDescriptor tells another process how to read one split without opening the rest of
 // the source.
-type Parcel struct {
+type SplitDescriptor struct {
 	Path string
 	// Format is empty for a table, which is read at Version.
 	Format  string
@@ -47,11 +47,11 @@ func CheckPortable(paths []string) error {
 	return nil
 }
 
-// ParcelOf describes a split of a feed that Open made from portable paths.
-func ParcelOf(source feed.Feed, split int) Parcel {
+// DescribeSplit describes a split of a feed that Open made from portable paths.
+func DescribeSplit(source feed.Feed, split int) SplitDescriptor {
 	u := source.(*union)
 	m := &u.members[u.splits[split][0]]
-	p := Parcel{Path: m.name, Format: m.format, Split: u.splits[split][1], Splits: m.feed.Splits()}
+	p := SplitDescriptor{Path: m.name, Format: m.format, Split: u.splits[split][1], Splits: m.feed.Splits()}
 	switch opened := m.feed.(type) {
 	case feed.Versioned:
 		p.Format = ""
@@ -73,14 +73,14 @@ func ParcelOf(source feed.Feed, split int) Parcel {
 	return p
 }
 
-// Receive returns a feed of the given schema and gaps in which the splits that have a
-// parcel can be read.
-func Receive(ctx context.Context, schema *arrow.Schema, gaps []feed.Gap, parcels map[int]Parcel, options Options) (_ feed.Feed, err error) {
+// OpenSplits returns a feed of the given schema and gaps in which the splits that have a
+// descriptor can be read.
+func OpenSplits(ctx context.Context, schema *arrow.Schema, gaps []feed.Gap, splits map[int]SplitDescriptor, options Options) (_ feed.Feed, err error) {
 	u, opened := &union{schema: schema, gaps: gaps}, map[string]int{}
-	for split, p := range parcels {
+	for split, p := range splits {
 		key := fmt.Sprintf("%q", append([][]string{{p.Path}}, p.Folders...))
 		if _, ok := opened[key]; !ok {
-			m, err := receive(ctx, schema, p, options)
+			m, err := openDescribed(ctx, schema, p, options)
 			if err != nil {
 				_ = u.Close()
 				return nil, err
@@ -93,7 +93,7 @@ func Receive(ctx context.Context, schema *arrow.Schema, gaps []feed.Gap, parcels
 	return u, nil
 }
 
-func receive(ctx context.Context, schema *arrow.Schema, p Parcel, options Options) (m member, err error) {
+func openDescribed(ctx context.Context, schema *arrow.Schema, p SplitDescriptor, options Options) (m member, err error) {
 	in, err := p.input(ctx, options)
 	if err != nil {
 		return m, err
@@ -118,7 +118,7 @@ func receive(ctx context.Context, schema *arrow.Schema, p Parcel, options Option
 	return m, nil
 }
 
-func (p Parcel) input(ctx context.Context, options Options) (input, error) {
+func (p SplitDescriptor) input(ctx context.Context, options Options) (input, error) {
 	in := input{name: p.Path, format: p.Format, settled: &p}
 	for _, folder := range p.Folders {
 		in.partitions = append(in.partitions, partition{key: folder[0], value: folder[len(folder)-1], null: len(folder) == 1})

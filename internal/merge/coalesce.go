@@ -18,42 +18,42 @@ import (
 //	route     copy the lenders' columns to those lists, if blocks are not resident
 //	fill      write the group's blocks anew, with the borrowed fields
 
-// borrow replaces the job's blocks by ones whose winners have borrowed.
-func (c *coordinator) borrow(ctx context.Context) error {
+// coalesce replaces the job's blocks by ones whose winners have borrowed.
+func (c *coordinator) coalesce(ctx context.Context) error {
 	j := c.job
-	loans, err := c.findLoans(ctx)
-	if err != nil || len(loans) == 0 {
+	fills, err := c.findFills(ctx)
+	if err != nil || len(fills) == 0 {
 		return err
 	}
-	defer j.Exchange.Drop(refsOf(loans)...)
-	routed, err := c.route(ctx, loans, j.lentColumns())
+	defer j.Exchange.Drop(refsOf(fills)...)
+	routed, err := c.route(ctx, fills, j.coalescedColumns())
 	if err != nil {
 		return err
 	}
 	defer j.Exchange.Drop(refsOf(routed)...)
 	var tasks []Task
-	for _, lists := range split(routed, len(j.Groups)-1, func(l *List) int { return l.Zone }) {
+	for _, lists := range split(routed, len(j.Groups)-1, func(l *PairList) int { return l.Zone }) {
 		if len(lists) > 0 {
-			tasks = append(tasks, &FillTask{Group: lists[0].Zone, Loans: lists})
+			tasks = append(tasks, &FillTask{Group: lists[0].Zone, Fills: lists})
 		}
 	}
 	results, err := c.run(ctx, j, "combining duplicates", tasks)
 	if err != nil {
 		return err
 	}
-	refilled := map[int][]Block{}
+	replaced := map[int][]Block{}
 	for _, r := range results {
-		for _, blocks := range r.Refilled {
-			refilled[blocks.Old] = blocks.New
+		for _, blocks := range r.Replaced {
+			replaced[blocks.Old] = blocks.New
 		}
 	}
 	var blocks []Block
 	for i, old := range j.Blocks {
-		if refilled[i] == nil {
+		if replaced[i] == nil {
 			blocks = append(blocks, old)
 			continue
 		}
-		blocks = append(blocks, refilled[i]...)
+		blocks = append(blocks, replaced[i]...)
 		j.Exchange.Drop(old.Keys, old.Tested, old.Carried)
 	}
 	j.Blocks = blocks
@@ -62,8 +62,8 @@ func (c *coordinator) borrow(ctx context.Context) error {
 	return nil
 }
 
-// findLoans returns lists of loans, whose Zone is the group of their winners.
-func (c *coordinator) findLoans(ctx context.Context) ([]List, error) {
+// findFills returns lists of loans, whose Zone is the group of their winners.
+func (c *coordinator) findFills(ctx context.Context) ([]PairList, error) {
 	j := c.job
 	// A task holds the keys twice while it joins their pieces.
 	size := func(b *Block) int64 { return 2 * (b.keyTableBytes() + int64(b.Rows*j.presenceBytes())) }
@@ -77,21 +77,21 @@ func (c *coordinator) findLoans(ctx context.Context) ([]List, error) {
 	for i := range len(bounds) - 1 {
 		tasks = append(tasks, &PresenceTask{First: bounds[i], End: bounds[i+1], Partitions: partitions})
 	}
-	scattered, err := c.run(ctx, j, "combining duplicates", tasks)
+	partitioned, err := c.run(ctx, j, "combining duplicates", tasks)
 	if err != nil {
 		return nil, err
 	}
 	tasks = nil
 	for p := range partitions {
-		var pieces []exchange.Ref
-		for _, r := range scattered {
-			if r.Keys[p].Rows > 0 {
-				pieces = append(pieces, r.Keys[p])
+		var segments []exchange.Ref
+		for _, r := range partitioned {
+			if r.SourceKeys[p].Rows > 0 {
+				segments = append(segments, r.SourceKeys[p])
 			}
 		}
-		if pieces != nil {
-			tasks = append(tasks, &LendersTask{Pieces: pieces})
-			defer j.Exchange.Drop(pieces...)
+		if segments != nil {
+			tasks = append(tasks, &FallbacksTask{Keys: segments})
+			defer j.Exchange.Drop(segments...)
 		}
 	}
 	found, err := c.run(ctx, j, "combining duplicates", tasks)
@@ -100,32 +100,32 @@ func (c *coordinator) findLoans(ctx context.Context) ([]List, error) {
 	}
 	byGroup := make([][]exchange.Ref, len(j.Groups)-1)
 	for _, r := range found {
-		for _, list := range r.Loans {
-			byGroup[list.Zone] = append(byGroup[list.Zone], list.Pieces[0].Ref)
+		for _, list := range r.Fills {
+			byGroup[list.Zone] = append(byGroup[list.Zone], list.Segments[0].Ref)
 		}
 	}
 	defer j.Exchange.Drop(slices.Concat(byGroup...)...)
 	tasks = nil
-	for group, loose := range byGroup {
-		if loose != nil {
-			tasks = append(tasks, &LoansTask{Group: group, Loose: loose})
+	for group, ungrouped := range byGroup {
+		if ungrouped != nil {
+			tasks = append(tasks, &CollectFillsTask{Group: group, Ungrouped: ungrouped})
 		}
 	}
 	listed, err := c.run(ctx, j, "combining duplicates", tasks)
-	var loans []List
+	var fills []PairList
 	for _, r := range listed {
-		loans = append(loans, r.Loans...)
+		fills = append(fills, r.Fills...)
 	}
-	return loans, err
+	return fills, err
 }
 
-// lentColumns lists the staged columns that borrowing changes, but for the objections.
-func (j *Job) lentColumns() (columns []int) {
+// coalescedColumns lists the staged columns that borrowing changes, but for the objections.
+func (j *Job) coalescedColumns() (columns []int) {
 	p := j.Plan
-	for _, gap := range p.Borrowing.Gaps {
+	for _, gap := range p.Coalescing.Gaps {
 		columns = append(columns, p.MaskColumn(gap))
 		if p.HasValue(gap) {
-			columns = append(columns, p.Borrowing.ValueColumn(p.Gaps[gap][0]))
+			columns = append(columns, p.Coalescing.ValueColumn(p.Gaps[gap][0]))
 		}
 	}
 	slices.Sort(columns)

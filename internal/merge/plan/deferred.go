@@ -20,44 +20,44 @@ type Origin struct {
 	Row   int64
 }
 
-// ObjectionError is a failure of a source row that is due to a dropped one.
-type ObjectionError struct {
+// DroppedRowError is a failure of a source row that is due to a dropped one.
+type DroppedRowError struct {
 	Dropped Origin
 	error
 }
 
-func (e *ObjectionError) Unwrap() error { return e.error }
+func (e *DroppedRowError) Unwrap() error { return e.error }
 
-// objectionBytes is the size of one objection: its gap, split and row.
-const objectionBytes = 4 + 4 + 8
+// deferredErrorBytes is the size of one objection: its gap, split and row.
+const deferredErrorBytes = 4 + 4 + 8
 
-// AppendObjection adds one to a row's value in the column Borrowing.Objections.
-func AppendObjection(list []byte, gap int, dropped Origin) []byte {
+// AppendDeferredError adds one to a row's value in the column Borrowing.Objections.
+func AppendDeferredError(list []byte, gap int, dropped Origin) []byte {
 	list = binary.LittleEndian.AppendUint32(list, uint32(gap))
 	list = binary.LittleEndian.AppendUint32(list, uint32(dropped.Split))
 	return binary.LittleEndian.AppendUint64(list, uint64(dropped.Row))
 }
 
-// checkObjections fails on the first row that has one about a gap that v reads.
-func (v *Value) checkObjections(rows expr.Rows) error {
-	lists, err := rows.Column(expr.Ref{Side: expr.Source, Index: v.borrowing.Objections})
+// raiseDeferred fails on the first row that has one about a gap that v reads.
+func (v *Value) raiseDeferred(rows expr.Rows) error {
+	lists, err := rows.Column(expr.Ref{Side: expr.Source, Index: v.coalescing.DeferredErrors})
 	if err != nil || lists.NullN() == lists.Len() {
 		return err
 	}
 	for row := range lists.Len() {
-		for one := range slices.Chunk(lists.(*array.Binary).Value(row), objectionBytes) {
-			if !slices.Contains(v.borrowed, int(binary.LittleEndian.Uint32(one))) {
+		for one := range slices.Chunk(lists.(*array.Binary).Value(row), deferredErrorBytes) {
+			if !slices.Contains(v.coalesced, int(binary.LittleEndian.Uint32(one))) {
 				continue
 			}
 			dropped := Origin{Split: int(binary.LittleEndian.Uint32(one[4:])), Row: int64(binary.LittleEndian.Uint64(one[8:]))}
-			return &expr.RowError{Row: row, Err: &ObjectionError{dropped, v.objection()}}
+			return &expr.RowError{Row: row, Err: &DroppedRowError{dropped, v.explainDeferred()}}
 		}
 	}
 	return nil
 }
 
-func (v *Value) objection() error {
-	if v.borrowing.Strict {
+func (v *Value) explainDeferred() error {
+	if v.coalescing.Strict {
 		return fault.Input("column %q: the row lacks a field for which the dropped row has a value; to combine the two pass --missing keep, and to lose that value --missing null", v.name)
 	}
 	return fault.Input("column %q: the row lacks a field, and whether the dropped row deletes it depends on the table, so --missing keep cannot tell what to keep; "+

@@ -12,7 +12,7 @@ import (
 // files in the table. Ray drops the output of a task that is cancelled as it
 // ends, and the coordinator would not know what to remove.
 
-func (b *bundle) leaveReceipt(ctx context.Context, folder store.Store, results []merge.Result) error {
+func (b *bundle) saveResults(ctx context.Context, folder store.Store, results []merge.Result) error {
 	if !slices.ContainsFunc(results, func(r merge.Result) bool { return len(r.Staged) > 0 }) {
 		return nil
 	}
@@ -20,13 +20,13 @@ func (b *bundle) leaveReceipt(ctx context.Context, folder store.Store, results [
 	if err != nil {
 		return err
 	}
-	return folder.Replace(ctx, b.Receipt, data)
+	return folder.Replace(ctx, b.ResultFile, data)
 }
 
-// receipt returns nothing if none can be read. A cleanup finds any files then.
-func (b *bundle) receipt(ctx context.Context, folder store.Store) output {
+// savedResults returns nothing if none can be read. A cleanup finds any files then.
+func (b *bundle) savedResults(ctx context.Context, folder store.Store) output {
 	var out output
-	if data, err := store.ReadAll(context.WithoutCancel(ctx), folder, b.Receipt); err != nil || Decode(data, &out) != nil {
+	if data, err := store.ReadAll(context.WithoutCancel(ctx), folder, b.ResultFile); err != nil || Decode(data, &out) != nil {
 		return output{}
 	}
 	return out

@@ -20,16 +20,16 @@ import (
 	"github.com/lakegraft/graft/internal/table"
 )
 
-// Order is a whole merge, as plain data.
-type Order struct {
+// Submission is a whole merge, as plain data.
+type Submission struct {
 	// ID names the merge's folder.
-	ID      string
-	Table   string
-	Sources []string
-	Reading files.Options
-	Shape   feed.Shape
-	Request portableRequest
-	Options merge.Options
+	ID         string
+	Table      string
+	Sources    []string
+	Reading    files.Options
+	Projection feed.Projection
+	Request    portableRequest
+	Options    merge.Options
 	// Caller reads the messages of the coordinator and of the tasks.
 	Caller fault.Caller
 }
@@ -43,7 +43,7 @@ type Report struct {
 }
 
 // Cluster carries out an order. Options.Progress is not sent along, but called.
-type Cluster func(ctx context.Context, order *Order) (Report, error)
+type Cluster func(ctx context.Context, submission *Submission) (Report, error)
 
 // Handle lets a public type carry a Cluster without exporting it. Embed it under
 // an unexported alias.
@@ -58,7 +58,7 @@ func (h Handle) cluster() Cluster { return h.run }
 type Holder interface{ cluster() Cluster }
 
 // Merge has a cluster run a merge.
-func Merge(ctx context.Context, on Holder, t table.Table, recipe *feed.Recipe, shape feed.Shape, request *plan.Request, options merge.Options) (Report, error) {
+func Merge(ctx context.Context, on Holder, t table.Table, recipe *feed.Recipe, projection feed.Projection, request *plan.Request, options merge.Options) (Report, error) {
 	located, ok := t.(table.Located)
 	if !ok || recipe == nil {
 		return Report{}, fault.Input("a cluster cannot read a stream or a reader; save the source where its workers can see it")
@@ -66,8 +66,8 @@ func Merge(ctx context.Context, on Holder, t table.Table, recipe *feed.Recipe, s
 	if err := files.CheckPortable(recipe.Paths); err != nil {
 		return Report{}, err
 	}
-	order := &Order{ID: NewID(), Shape: shape, Request: pack(request), Options: options, Caller: fault.CurrentCaller()}
-	order.Reading, _ = recipe.Settings.(files.Options)
+	submission := &Submission{ID: NewID(), Projection: projection, Request: pack(request), Options: options, Caller: fault.CurrentCaller()}
+	submission.Reading, _ = recipe.Settings.(files.Options)
 	paths := slices.Concat([]string{located.Location()}, recipe.Paths)
 	for i, path := range paths {
 		var err error
@@ -78,6 +78,6 @@ func Merge(ctx context.Context, on Holder, t table.Table, recipe *feed.Recipe, s
 			}
 		}
 	}
-	order.Table, order.Sources = paths[0], paths[1:]
-	return on.cluster()(ctx, order)
+	submission.Table, submission.Sources = paths[0], paths[1:]
+	return on.cluster()(ctx, submission)
 }

@@ -16,14 +16,14 @@ import (
 	"github.com/lakegraft/graft/internal/store/exchange"
 )
 
-// StageTask reads one split of the source into blocks.
-type StageTask struct{ Split int }
+// ReadTask reads one split of the source into blocks.
+type ReadTask struct{ Split int }
 
 // Run implements Task.
-func (t *StageTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+func (t *ReadTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	r.Presence = make([]plan.Presence, len(j.Plan.Gaps))
 	ctx = feed.WithRoom(ctx, feed.Room{Bytes: 2 * j.TaskBytes, TempDir: j.TempDir})
-	err = j.Plan.Stage(ctx, j.Feed, t.Split, j.BatchRows/8, func(rows *plan.SourceRows) error {
+	err = j.Plan.Read(ctx, j.Feed, t.Split, j.BatchRows/8, func(rows *plan.SourceRows) error {
 		j.Plan.Observe(rows, r.Presence)
 		block, err := j.putBlock(ctx, rows)
 		block.Split = t.Split

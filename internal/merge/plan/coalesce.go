@@ -13,19 +13,19 @@ import (
 	"github.com/lakegraft/graft/internal/sql/expr"
 )
 
-// Borrowing plans how the source row that wins among those of a key takes the
+// Coalescing plans how the source row that wins among those of a key takes the
 // fields that it lacks from the rows that are dropped. The engine writes what is
 // borrowed into the staged source, before any row is matched.
 //
 // The staged columns are numbered: the source's own, the mask of each gap, a copy
 // of each own column, and last the objections. Only those in use are stored.
-type Borrowing struct {
+type Coalescing struct {
 	// Gaps lists those of Plan.Gaps that can be borrowed, parents first.
 	Gaps []int
 	// Strict says that a borrowed value is an objection, unless it is NULL.
 	Strict bool
-	// Objections is the column that says why a row must not be written.
-	Objections int
+	// DeferredErrors is the column that says why a row must not be written.
+	DeferredErrors int
 
 	// ComputedFrom has, for each gap that is an embedding, the gaps of its input. No
 	// embedding is borrowed from a row that is older than the input.
@@ -36,8 +36,8 @@ type Borrowing struct {
 	copies map[int]int
 }
 
-// mayBorrow says whether the request drops duplicates whose fields can matter.
-func (r *Request) mayBorrow() bool {
+// mayCoalesce says whether the request drops duplicates whose fields can matter.
+func (r *Request) mayCoalesce() bool {
 	drops := r.Duplicates == keys.First || r.Duplicates == keys.Last || r.Duplicates == keys.Highest
 	return drops && r.Missing != MissingNull
 }
@@ -48,7 +48,7 @@ func (r *Request) mayBorrow() bool {
 func (b *binder) listGaps(gaps []feed.Gap) {
 	b.Gaps = slices.Clone(gaps)
 	b.feedGaps = len(gaps)
-	if !b.request.mayBorrow() || b.request.Missing != MissingKeep {
+	if !b.request.mayCoalesce() || b.request.Missing != MissingKeep {
 		return
 	}
 	for c, f := range b.Source {
@@ -87,8 +87,8 @@ func (b *binder) guardLackedChild(child *Value, parent expr.Expr) bool {
 	return true
 }
 
-// stagedGaps lists the gaps whose masks are staged: those that the values read.
-func (b *binder) stagedGaps() []int {
+// storedGaps lists the gaps whose masks are staged: those that the values read.
+func (b *binder) storedGaps() []int {
 	inputs := append(b.Inputs(sql.Update), b.Inputs(sql.Insert)...)
 	columns := expr.Columns(expr.Source, inputs...)
 	return slices.DeleteFunc(b.gapsRead(inputs), func(gap int) bool {
@@ -96,16 +96,16 @@ func (b *binder) stagedGaps() []int {
 	})
 }
 
-// bindBorrowing plans for the staged gaps, given the columns that must not change.
+// bindCoalescing plans for the staged gaps, given the columns that must not change.
 // It returns the columns that it adds to the staged ones.
-func (b *binder) bindBorrowing(staged, fixed []int) (added []int) {
-	if len(staged) == 0 || !b.request.mayBorrow() {
+func (b *binder) bindCoalescing(stored, fixed []int) (added []int) {
+	if len(stored) == 0 || !b.request.mayCoalesce() {
 		return nil
 	}
 	firstCopy := b.MaskColumn(len(b.Gaps))
-	w := &Borrowing{Strict: b.request.Missing == MissingError, Objections: firstCopy + len(b.Source)}
+	w := &Coalescing{Strict: b.request.Missing == MissingError, DeferredErrors: firstCopy + len(b.Source)}
 	w.ComputedFrom, w.copies = map[int][]int{}, map[int]int{}
-	for _, gap := range staged {
+	for _, gap := range stored {
 		if c := b.Gaps[gap][0]; b.HasValue(gap) && slices.Contains(fixed, c) {
 			w.copies[c] = firstCopy + c
 			added = append(added, firstCopy+c)
@@ -115,27 +115,27 @@ func (b *binder) bindBorrowing(staged, fixed []int) (added []int) {
 			w.Gaps = append(w.Gaps, gap)
 		}
 	}
-	b.Borrowing = w
-	borrowedBy := func(inputs []expr.Expr) []int {
+	b.Coalescing = w
+	coalescedIn := func(inputs []expr.Expr) []int {
 		return slices.DeleteFunc(b.gapsRead(inputs), func(gap int) bool { return !slices.Contains(w.Gaps, gap) })
 	}
 	for _, clause := range b.Clauses {
 		for _, v := range clause.Values {
-			v.borrowing = w
-			v.borrowed = borrowedBy(v.appendInputs(nil))
+			v.coalescing = w
+			v.coalesced = coalescedIn(v.appendInputs(nil))
 			if v.embedding == nil {
 				continue
 			}
-			for _, gap := range borrowedBy([]expr.Expr{v.from}) {
-				w.ComputedFrom[gap] = borrowedBy([]expr.Expr{v.embedding.input.from})
+			for _, gap := range coalescedIn([]expr.Expr{v.from}) {
+				w.ComputedFrom[gap] = coalescedIn([]expr.Expr{v.embedding.input.from})
 			}
 		}
 	}
-	return append(added, w.Objections)
+	return append(added, w.DeferredErrors)
 }
 
 // ValueColumn returns the staged column from which values read a source column.
-func (w *Borrowing) ValueColumn(c int) int {
+func (w *Coalescing) ValueColumn(c int) int {
 	if copied, ok := w.copies[c]; ok {
 		return copied
 	}
@@ -145,42 +145,42 @@ func (w *Borrowing) ValueColumn(c int) int {
 // SourceColumns lists the staged columns behind the inputs of some values.
 func (p *Plan) SourceColumns(inputs []expr.Expr) []int {
 	columns := expr.Columns(expr.Source, inputs...)
-	if p.Borrowing == nil || len(p.Borrowing.Gaps) == 0 || len(columns) == 0 {
+	if p.Coalescing == nil || len(p.Coalescing.Gaps) == 0 || len(columns) == 0 {
 		return columns
 	}
 	for i, c := range columns {
-		columns[i] = p.Borrowing.ValueColumn(c)
+		columns[i] = p.Coalescing.ValueColumn(c)
 	}
-	return append(columns, p.Borrowing.Objections)
+	return append(columns, p.Coalescing.DeferredErrors)
 }
 
-// withBorrowed is rows as values see them.
-type withBorrowed struct {
+// coalescedRows is rows as values see them.
+type coalescedRows struct {
 	expr.Rows
-	borrowing *Borrowing
+	coalescing *Coalescing
 }
 
-func (r withBorrowed) Column(ref expr.Ref) (arrow.Array, error) {
+func (r coalescedRows) Column(ref expr.Ref) (arrow.Array, error) {
 	if ref.Side == expr.Source {
-		ref.Index = r.borrowing.ValueColumn(ref.Index)
+		ref.Index = r.coalescing.ValueColumn(ref.Index)
 	}
 	return r.Rows.Column(ref)
 }
 
-// Stage is ReadSplit for the columns of Tested and Carried, of which it makes those
+// Read is ReadSplit for the columns of Tested and Carried, of which it makes those
 // that the feed does not have.
-func (p *Plan) Stage(ctx context.Context, source feed.Feed, split, fewestRows int, visit func(*SourceRows) error) error {
+func (p *Plan) Read(ctx context.Context, source feed.Feed, split, fewestRows int, visit func(*SourceRows) error) error {
 	columns := slices.Concat(p.Tested, p.Carried)
 	read := slices.DeleteFunc(slices.Clone(columns), func(c int) bool { return c >= p.MaskColumn(p.feedGaps) })
 	return ReadSplit(ctx, source, split, read, fewestRows, func(rows *SourceRows) error {
 		if len(read) == len(columns) {
 			return visit(rows)
 		}
-		staged := &SourceRows{First: rows.First, columns: columns}
+		stored := &SourceRows{First: rows.First, columns: columns}
 		for _, c := range columns {
-			staged.Arrays = append(staged.Arrays, p.derive(rows, c))
+			stored.Arrays = append(stored.Arrays, p.derive(rows, c))
 		}
-		return visit(staged)
+		return visit(stored)
 	})
 }
 
@@ -190,7 +190,7 @@ func (p *Plan) derive(rows *SourceRows, c int) arrow.Array {
 	switch {
 	case c < p.MaskColumn(p.feedGaps):
 		return rows.Array(c)
-	case c == p.Borrowing.Objections:
+	case c == p.Coalescing.DeferredErrors:
 		return column.Nulls(arrow.BinaryTypes.Binary, rows.Len())
 	case c >= firstCopy:
 		return rows.Array(c - firstCopy)

@@ -26,7 +26,7 @@ const (
 	positionColumn = 4
 )
 
-func (j *Job) presenceBytes() int { return 1 + (len(j.Plan.Borrowing.Gaps)+7)/8 }
+func (j *Job) presenceBytes() int { return 1 + (len(j.Plan.Coalescing.Gaps)+7)/8 }
 
 // PresenceTask partitions the keys of the blocks from First to End.
 type PresenceTask struct{ First, End, Partitions int }
@@ -55,7 +55,7 @@ func (t *PresenceTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 			}
 		}
 	}
-	r.Keys = make([]exchange.Ref, t.Partitions)
+	r.SourceKeys = make([]exchange.Ref, t.Partitions)
 	for p, rows := range picks {
 		if len(rows) == 0 {
 			continue
@@ -70,7 +70,7 @@ func (t *PresenceTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 		for i := range rows {
 			rows[i].Chunk += uint32(t.First)
 		}
-		r.Keys[p], err = j.Exchange.Put(ctx, append(arrays, pack(rows)))
+		r.SourceKeys[p], err = j.Exchange.Put(ctx, append(arrays, pack(rows)))
 		if err != nil {
 			return r, err
 		}
@@ -88,12 +88,12 @@ func (j *Job) presenceOf(ctx context.Context, block int) (arrow.Array, error) {
 	presence := make([]byte, rows.Len()*width)
 	for row, outcomes := range j.Plan.DeleteOutcomes(rows) {
 		// Where only a lost value is an error, a delete that is in doubt hides none.
-		if j.Plan.Borrowing.Strict && outcomes != plan.MayDelete {
-			outcomes = plan.MaySpare
+		if j.Plan.Coalescing.Strict && outcomes != plan.MayDelete {
+			outcomes = plan.MayKeep
 		}
 		presence[row*width] = byte(outcomes)
 	}
-	for i, gap := range j.Plan.Borrowing.Gaps {
+	for i, gap := range j.Plan.Coalescing.Gaps {
 		a, err := rows.Column(expr.Ref{Side: expr.Source, Index: j.Plan.MaskColumn(gap)})
 		if err != nil {
 			return nil, err
@@ -113,18 +113,18 @@ const outcomeBits = 2
 
 func (p pair) outcomes() plan.Outcomes { return plan.Outcomes(p.clause & (1<<outcomeBits - 1)) }
 
-// LendersTask finds the loans of one partition, as a loose list for each group.
-type LendersTask struct {
-	// Pieces are in source order.
-	Pieces []exchange.Ref
+// FallbacksTask finds the loans of one partition, as a loose list for each group.
+type FallbacksTask struct {
+	// Keys are in source order.
+	Keys []exchange.Ref
 }
 
 // Run implements Task.
-func (t *LendersTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+func (t *FallbacksTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	held := make([][]arrow.Array, positionColumn+1)
 	room := j.TaskBytes / 2
-	var found *lenders
-	for i, ref := range t.Pieces {
+	var found *fallbacks
+	for i, ref := range t.Keys {
 		arrays, err := j.Exchange.Get(ctx, ref)
 		if err != nil {
 			return r, err
@@ -133,11 +133,11 @@ func (t *LendersTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 			held[c] = append(held[c], a)
 		}
 		room -= ref.Bytes + int64(ref.Rows)*keys.BytesPerKey
-		last := i == len(t.Pieces)-1
+		last := i == len(t.Keys)-1
 		if room > 0 && !last {
 			continue
 		}
-		found, err = j.findLenders(ctx, held)
+		found, err = j.findFallbacks(ctx, held)
 		if err != nil {
 			return r, err
 		}
@@ -159,19 +159,19 @@ func (t *LendersTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	return found.put(ctx, j)
 }
 
-// lenders is some rows of a partition, in source order, and what they are to each other.
-type lenders struct {
+// fallbacks is some rows of a partition, in source order, and what they are to each other.
+type fallbacks struct {
 	columns []arrow.Array
 	policy  keys.Policy
 	ranks   keys.Batch
 	// winner has, for each row, the best row of its key.
-	winner []uint32
-	lends  []bool
+	winner     []uint32
+	isFallback []bool
 }
 
-func (j *Job) findLenders(ctx context.Context, pieces [][]arrow.Array) (*lenders, error) {
-	l := &lenders{policy: j.Plan.Duplicates}
-	for _, parts := range pieces {
+func (j *Job) findFallbacks(ctx context.Context, segments [][]arrow.Array) (*fallbacks, error) {
+	l := &fallbacks{policy: j.Plan.Duplicates}
+	for _, parts := range segments {
 		joined, err := column.Concat(parts)
 		if err != nil {
 			return nil, err
@@ -186,7 +186,7 @@ func (j *Job) findLenders(ctx context.Context, pieces [][]arrow.Array) (*lenders
 	}
 	l.ranks = run.Ranks
 	l.winner = make([]uint32, rows)
-	l.lends = make([]bool, rows)
+	l.isFallback = make([]bool, rows)
 	var hits []keys.Hit
 	for next := 0; next < rows; {
 		hits, next = table.Probe(&run.Batch, next, hits[:0], j.BatchRows, nil)
@@ -197,19 +197,19 @@ func (j *Job) findLenders(ctx context.Context, pieces [][]arrow.Array) (*lenders
 	presence, width := column.Values(l.columns[presenceColumn].Data()), j.presenceBytes()
 	has := func(row uint32, gap int) bool { return bitutil.BitIsSet(presence[int(row)*width+1:], gap) }
 	best := make([]uint32, rows) // for a winner, its lender so far, counted from 1
-	for gap := range j.Plan.Borrowing.Gaps {
+	for gap := range j.Plan.Coalescing.Gaps {
 		for _, dropped := range table.Dropped {
 			row := dropped.Row
 			winner := l.winner[row]
-			settles := has(row, gap) || plan.Outcomes(presence[int(row)*width])&plan.MayDelete != 0
-			if settles && !has(winner, gap) && (best[winner] == 0 || l.compare(row, best[winner]-1) < 0) {
+			decides := has(row, gap) || plan.Outcomes(presence[int(row)*width])&plan.MayDelete != 0
+			if decides && !has(winner, gap) && (best[winner] == 0 || l.compare(row, best[winner]-1) < 0) {
 				best[winner] = row + 1
 			}
 		}
 		for _, dropped := range table.Dropped {
-			if lender := &best[l.winner[dropped.Row]]; *lender > 0 {
-				l.lends[*lender-1] = true
-				*lender = 0
+			if fallback := &best[l.winner[dropped.Row]]; *fallback > 0 {
+				l.isFallback[*fallback-1] = true
+				*fallback = 0
 			}
 		}
 		if err := ctx.Err(); err != nil {
@@ -220,7 +220,7 @@ func (j *Job) findLenders(ctx context.Context, pieces [][]arrow.Array) (*lenders
 }
 
 // compare orders two rows of a key, the better first.
-func (l *lenders) compare(a, b uint32) int {
+func (l *fallbacks) compare(a, b uint32) int {
 	switch l.policy {
 	case keys.First:
 		return cmp.Compare(a, b)
@@ -231,17 +231,17 @@ func (l *lenders) compare(a, b uint32) int {
 }
 
 // neededRows lists the winners and the lenders.
-func (l *lenders) neededRows() (rows []uint32) {
+func (l *fallbacks) neededRows() (rows []uint32) {
 	for row, winner := range l.winner {
-		if uint32(row) == winner || l.lends[row] {
+		if uint32(row) == winner || l.isFallback[row] {
 			rows = append(rows, uint32(row))
 		}
 	}
 	return rows
 }
 
-func (l *lenders) put(ctx context.Context, j *Job) (r Result, err error) {
-	rows := slices.DeleteFunc(l.neededRows(), func(row uint32) bool { return !l.lends[row] })
+func (l *fallbacks) put(ctx context.Context, j *Job) (r Result, err error) {
+	rows := slices.DeleteFunc(l.neededRows(), func(row uint32) bool { return !l.isFallback[row] })
 	slices.SortFunc(rows, func(a, b uint32) int {
 		if l.winner[a] != l.winner[b] {
 			return cmp.Compare(l.winner[a], l.winner[b])
@@ -265,50 +265,50 @@ func (l *lenders) put(ctx context.Context, j *Job) (r Result, err error) {
 			source: positions[row],
 		})
 	}
-	for group, loans := range byGroup {
-		if len(loans) == 0 {
+	for group, fills := range byGroup {
+		if len(fills) == 0 {
 			continue
 		}
-		ref, err := j.Exchange.Put(ctx, []arrow.Array{pack(loans)})
+		ref, err := j.Exchange.Put(ctx, []arrow.Array{pack(fills)})
 		if err != nil {
 			return r, err
 		}
-		r.Loans = append(r.Loans, List{Zone: group, Pieces: []Piece{{Ref: ref}}})
+		r.Fills = append(r.Fills, PairList{Zone: group, Segments: []Segment{{Ref: ref}}})
 	}
 	return r, nil
 }
 
-// LoansTask turns the loose lists of a group into ordinary ones, in the order of
+// CollectFillsTask turns the loose lists of a group into ordinary ones, in the order of
 // their winners. All loans of one winner are in one list.
-type LoansTask struct {
-	Group int
-	Loose []exchange.Ref
+type CollectFillsTask struct {
+	Group     int
+	Ungrouped []exchange.Ref
 }
 
 // Run implements Task.
-func (t *LoansTask) Run(ctx context.Context, j *Job) (r Result, err error) {
-	var loans []pair
-	if err := j.eachPiece(ctx, t.Loose, func(some []pair) { loans = append(loans, some...) }); err != nil {
+func (t *CollectFillsTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	var fills []pair
+	if err := j.eachSegment(ctx, t.Ungrouped, func(some []pair) { fills = append(fills, some...) }); err != nil {
 		return r, err
 	}
-	lenderBytes := func(loan pair) int64 { return j.Blocks[loan.source.Chunk].RowBytes }
-	for loans = sortByOffset(loans); len(loans) > 0; {
-		list := List{Zone: t.Group, Rows: firstWinners(loans, j.TaskBytes/4, lenderBytes)}
-		list.Pieces, err = j.putPieces(ctx, loans[:list.Rows])
+	fallbackBytes := func(fill pair) int64 { return j.Blocks[fill.source.Chunk].RowBytes }
+	for fills = sortByOffset(fills); len(fills) > 0; {
+		list := PairList{Zone: t.Group, Rows: firstWinners(fills, j.TaskBytes/4, fallbackBytes)}
+		list.Segments, err = j.putSegments(ctx, fills[:list.Rows])
 		if err != nil {
 			return r, err
 		}
-		r.Loans = append(r.Loans, list)
-		loans = loans[list.Rows:]
+		r.Fills = append(r.Fills, list)
+		fills = fills[list.Rows:]
 	}
 	return r, nil
 }
 
 // firstWinners counts the loans of the first winners, whose lenders take about so
 // many bytes.
-func firstWinners(loans []pair, room int64, lenderBytes func(pair) int64) (n int) {
-	for ; n < len(loans) && (n == 0 || room > 0 || loans[n].offset == loans[n-1].offset); n++ {
-		room -= lenderBytes(loans[n]) + int64(pairBytes)
+func firstWinners(fills []pair, room int64, fallbackBytes func(pair) int64) (n int) {
+	for ; n < len(fills) && (n == 0 || room > 0 || fills[n].offset == fills[n-1].offset); n++ {
+		room -= fallbackBytes(fills[n]) + int64(pairBytes)
 	}
 	return n
 }

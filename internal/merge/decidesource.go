@@ -1,0 +1,170 @@
+package merge
+
+import (
+	"context"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/merge/plan"
+	"github.com/lakegraft/graft/internal/sql"
+	"github.com/lakegraft/graft/internal/store/exchange"
+)
+
+// DecideSourceTask lists, in source order, the rows of one group that go to new
+// fragments: those that matched nothing, lost to no duplicate and meet an INSERT
+// clause, and any Updates.
+type DecideSourceTask struct {
+	Group    int
+	Excluded []exchange.Ref
+	// Updates are those that need nothing of the rows they replace.
+	Updates []exchange.Ref
+}
+
+// rowState is what happens to a source row: open, settled, or written by the clause
+// with the number fate-written.
+type rowState uint16
+
+const (
+	rowUnmatched rowState = iota
+	rowExcluded
+	rowWritten
+)
+
+// blockStates holds the fate of each row of a block.
+type blockStates struct {
+	rows []rowState
+	// again has the further copies of rows that update several table rows.
+	again []pair
+}
+
+// Run implements Task.
+func (t *DecideSourceTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	first := j.Groups[t.Group]
+	blocks := make([]blockStates, j.Groups[t.Group+1]-first)
+	for b := range blocks {
+		blocks[b].rows = make([]rowState, j.Blocks[first+b].Rows)
+	}
+	err = j.eachSegment(ctx, t.Excluded, func(pairs []pair) {
+		for _, p := range pairs {
+			blocks[int(p.source.Chunk)-first].rows[p.source.Row] = rowExcluded
+		}
+	})
+	if err != nil {
+		return r, err
+	}
+	err = j.eachSegment(ctx, t.Updates, func(pairs []pair) {
+		for _, p := range pairs {
+			if b := &blocks[int(p.source.Chunk)-first]; b.rows[p.source.Row] < rowWritten {
+				b.rows[p.source.Row] = rowWritten + rowState(p.clause)
+			} else {
+				b.again = append(b.again, pair{p.source.Row, p.clause, p.source})
+			}
+		}
+	})
+	a := sourceDecider{job: j, result: &r}
+	for b := 0; b < len(blocks) && err == nil; b++ {
+		err = a.decideBlock(ctx, first+b, &blocks[b])
+	}
+	return r, err
+}
+
+type sourceDecider struct {
+	job    *Job
+	result *Result
+	// These are reused from block to block.
+	candidates, inserts []pair
+}
+
+// decideBlock adds the list of a block: a piece with the fates of its rows, and perhaps
+// one with the further copies.
+func (a *sourceDecider) decideBlock(ctx context.Context, block int, states *blockStates) error {
+	if err := a.chooseInserts(ctx, block, states.rows); err != nil {
+		return err
+	}
+	list := PairList{Zone: -1, Block: block, Rows: len(states.again)}
+	for _, f := range states.rows {
+		list.Rows += oneIf(f >= rowWritten)
+	}
+	if list.Rows == 0 {
+		return nil
+	}
+	for _, part := range []arrow.Array{pack(states.rows), pack(states.again)} {
+		if part.Len() == 0 {
+			continue
+		}
+		ref, err := a.job.Exchange.Put(ctx, []arrow.Array{part})
+		if err != nil {
+			return err
+		}
+		list.Segments = append(list.Segments, Segment{Ref: ref})
+	}
+	a.result.Rows = append(a.result.Rows, list)
+	return nil
+}
+
+// listedRows returns the rows of a block's list, in the memory of spare if it can.
+// It orders them by keeping each row's number in its offset.
+func (j *Job) listedRows(ctx context.Context, list PairList, spare []pair) ([]pair, error) {
+	arrays, err := j.Exchange.Get(ctx, list.Segments[0].Ref)
+	if err != nil {
+		return nil, err
+	}
+	pairs, n := slices.Grow(spare[:0], list.Rows+1)[:list.Rows+1], 0
+	for row, f := range unpack[rowState](arrays[0]) {
+		pairs[n] = pair{uint32(row), uint32(f - rowWritten), column.Pick{Chunk: uint32(list.Block), Row: uint32(row)}}
+		n += oneIf(f >= rowWritten)
+	}
+	pairs = pairs[:n]
+	err = j.eachSegment(ctx, refsOf([]PairList{list})[1:], func(again []pair) { pairs = sortByOffset(append(pairs, again...)) })
+	return pairs, err
+}
+
+func (a *sourceDecider) chooseInserts(ctx context.Context, block int, states []rowState) error {
+	clauses := a.job.Plan.Clauses
+	first := slices.IndexFunc(clauses, func(c plan.Clause) bool { return c.Kind == sql.NotMatched })
+	if first < 0 {
+		return nil
+	}
+	if clauses[first].Condition == nil && clauses[first].Action == sql.Insert {
+		inserted := 0
+		for row, f := range states {
+			states[row], inserted = f+rowState(oneIf(f == rowUnmatched))*(rowWritten+rowState(first)), inserted+oneIf(f == rowUnmatched)
+		}
+		a.result.Counts.Inserted += int64(inserted)
+		return nil
+	}
+	if len(a.candidates) < len(states) {
+		a.candidates = make([]pair, len(states))
+	}
+	n := 0
+	for row, f := range states {
+		a.candidates[n] = pair{source: column.Pick{Chunk: uint32(block), Row: uint32(row)}}
+		n += oneIf(f == rowUnmatched)
+	}
+	if n == 0 {
+		return nil
+	}
+	source, err := a.job.loadBlocks(ctx, block, block+1, a.job.Plan.Tested)
+	if err != nil {
+		return err
+	}
+	a.inserts, err = a.job.choose(sql.NotMatched, &frame{pairs: a.candidates[:n], source: source}, a.inserts[:0])
+	if err != nil {
+		return err
+	}
+	for _, p := range a.inserts {
+		states[p.source.Row] = rowWritten + rowState(p.clause)
+	}
+	a.result.Counts.Inserted += int64(len(a.inserts))
+	return nil
+}
+
+// oneIf compiles to no branch, which random outcomes would mispredict.
+func oneIf(condition bool) int {
+	if condition {
+		return 1
+	}
+	return 0
+}
