@@ -16,6 +16,7 @@ import (
 	"github.com/lakegraft/graft/internal/feed/project"
 	"github.com/lakegraft/graft/internal/fileformat/files"
 	"github.com/lakegraft/graft/internal/merge"
+	"github.com/lakegraft/graft/internal/merge/task"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/store/exchange"
 	"github.com/lakegraft/graft/internal/table"
@@ -95,7 +96,7 @@ type description struct {
 	SourceGaps     []feed.Gap
 	Version, Older uint64
 	Columns        uint64 // see digest
-	Layout         merge.Layout
+	Layout         task.Layout
 	DryRun         bool
 }
 
@@ -103,14 +104,14 @@ type description struct {
 type bundle struct {
 	Table, ID, Description, ResultFile string
 	Memory                             int64
-	Tasks                              []merge.Task
+	Tasks                              []task.Task
 	Splits                             map[int]files.SplitDescriptor
 	Caller                             fault.Caller
 }
 
 // output is what a process returns for a bundle.
 type output struct {
-	Results       []merge.Result
+	Results       []task.Result
 	Failure       *Failure
 	Read, Written int64
 }
@@ -133,8 +134,8 @@ const bundleTasks = 16
 
 // Run deals the tasks into as few bundles as keep the workers busy. A process
 // pays once for its start, the manifest and any table of the source's keys.
-func (r *dispatcher) Run(ctx context.Context, job *merge.Job, tasks []merge.Task, finished func()) ([]merge.Result, error) {
-	results := make([]merge.Result, len(tasks))
+func (r *dispatcher) Run(ctx context.Context, job *task.Job, tasks []task.Task, finished func()) ([]task.Result, error) {
+	results := make([]task.Result, len(tasks))
 	if err := r.describe(ctx, job); err != nil {
 		return results, err
 	}
@@ -154,14 +155,14 @@ func (r *dispatcher) Run(ctx context.Context, job *merge.Job, tasks []merge.Task
 }
 
 // runBundle runs every step-th task from first on.
-func (r *dispatcher) runBundle(ctx context.Context, tasks []merge.Task, first, step int) (out output, err error) {
+func (r *dispatcher) runBundle(ctx context.Context, tasks []task.Task, first, step int) (out output, err error) {
 	if err := ctx.Err(); err != nil {
 		return out, err
 	}
 	b := bundle{Table: r.submission.Table, ID: r.submission.ID, Description: r.description, ResultFile: "receipt-" + NewID(), Memory: r.memory, Splits: map[int]files.SplitDescriptor{}, Caller: r.submission.Caller}
 	for i := first; i < len(tasks); i += step {
 		b.Tasks = append(b.Tasks, tasks[i])
-		if read, ok := tasks[i].(*merge.ReadTask); ok {
+		if read, ok := tasks[i].(*task.ReadTask); ok {
 			b.Splits[read.Split] = files.DescribeSplit(r.source, read.Split)
 		}
 	}
@@ -188,7 +189,7 @@ func digest(s table.Snapshot) uint64 {
 }
 
 // describe stores the job, unless it is as it was for the last stage.
-func (r *dispatcher) describe(ctx context.Context, job *merge.Job) error {
+func (r *dispatcher) describe(ctx context.Context, job *task.Job) error {
 	b := description{Request: r.submission.Request, Reading: r.submission.Reading, Projection: r.submission.Projection, Version: job.Snapshot.Version(), Layout: job.Layout, DryRun: job.DryRun}
 	if job.Older != nil {
 		b.Older = job.Older.Version()

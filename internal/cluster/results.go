@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/lakegraft/graft/internal/merge"
+	"github.com/lakegraft/graft/internal/merge/task"
 	"github.com/lakegraft/graft/internal/store"
 )
 
@@ -12,8 +12,8 @@ import (
 // files in the table. Ray drops the output of a task that is cancelled as it
 // ends, and the coordinator would not know what to remove.
 
-func (b *bundle) saveResults(ctx context.Context, folder store.Store, results []merge.Result) error {
-	if !slices.ContainsFunc(results, func(r merge.Result) bool { return len(r.Staged) > 0 }) {
+func (b *bundle) saveResults(ctx context.Context, folder store.Store, results []task.Result) error {
+	if !slices.ContainsFunc(results, func(r task.Result) bool { return len(r.Staged) > 0 }) {
 		return nil
 	}
 	data, err := Encode(output{Results: results})

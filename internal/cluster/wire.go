@@ -9,16 +9,16 @@ import (
 	"sync"
 
 	"github.com/lakegraft/graft/internal/base/fault"
-	"github.com/lakegraft/graft/internal/merge"
 	"github.com/lakegraft/graft/internal/merge/plan"
+	"github.com/lakegraft/graft/internal/merge/task"
 	"github.com/lakegraft/graft/internal/sql"
 )
 
 // Everything is sent as gob, since both ends are the same release of graft.
 
 var registerTasks = sync.OnceFunc(func() {
-	for _, task := range merge.TaskKinds() {
-		gob.Register(task)
+	for _, kind := range task.TaskKinds() {
+		gob.Register(kind)
 	}
 })
 
@@ -94,8 +94,8 @@ type Failure struct {
 	Message string
 	Classes []int
 	// Source and Clash stand for the engine's errors of those names.
-	Source      *merge.SourceError
-	Cardinality *merge.CardinalityError
+	Source      *task.SourceError
+	Cardinality *task.CardinalityError
 }
 
 var classes = []error{fault.ErrInput, fault.ErrUnsupported, fault.ErrDamaged, fault.ErrConflict, fault.ErrUnknown, fault.ErrIncomplete, context.Canceled}
@@ -111,10 +111,10 @@ func FailureOf(err error) *Failure {
 			f.Classes = append(f.Classes, i)
 		}
 	}
-	if source, ok := errors.AsType[*merge.SourceError](err); ok {
-		f.Source = &merge.SourceError{Position: source.Position, Dropped: source.Dropped}
+	if source, ok := errors.AsType[*task.SourceError](err); ok {
+		f.Source = &task.SourceError{Position: source.Position, Dropped: source.Dropped}
 	}
-	f.Cardinality, _ = errors.AsType[*merge.CardinalityError](err)
+	f.Cardinality, _ = errors.AsType[*task.CardinalityError](err)
 	return f
 }
 
@@ -126,7 +126,7 @@ func (f *Failure) Err() error {
 	case f.Cardinality != nil:
 		return f.Cardinality
 	case f.Source != nil:
-		return &merge.SourceError{Position: f.Source.Position, Dropped: f.Source.Dropped, Err: received{f}}
+		return &task.SourceError{Position: f.Source.Position, Dropped: f.Source.Dropped, Err: received{f}}
 	}
 	return received{f}
 }

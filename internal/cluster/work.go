@@ -18,7 +18,7 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/feed/project"
 	"github.com/lakegraft/graft/internal/fileformat/files"
-	"github.com/lakegraft/graft/internal/merge"
+	"github.com/lakegraft/graft/internal/merge/task"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/store/exchange"
 	"github.com/lakegraft/graft/internal/table"
@@ -61,7 +61,7 @@ func Work(ctx context.Context, in io.Reader, out io.Writer, formats Formats, lim
 }
 
 // run leaves no file in the table unless all of the tasks succeed.
-func (b *bundle) run(ctx context.Context, formats Formats) (results []merge.Result, err error) {
+func (b *bundle) run(ctx context.Context, formats Formats) (results []task.Result, err error) {
 	defer fault.Recover(&err)
 	folder, err := Folder(ctx, b.Table, b.ID)
 	if err != nil {
@@ -75,7 +75,7 @@ func (b *bundle) run(ctx context.Context, formats Formats) (results []merge.Resu
 	shared := exchange.NewShared(folder)
 	defer shared.Close()
 	job.Exchange = shared
-	results, err = merge.Goroutines(1).Run(ctx, job, b.Tasks, func() {})
+	results, err = task.Goroutines(1).Run(ctx, job, b.Tasks, func() {})
 	if err == nil {
 		err = cmp.Or(shared.Seal(), b.saveResults(ctx, folder, results), ctx.Err())
 	}
@@ -89,7 +89,7 @@ func (b *bundle) run(ctx context.Context, formats Formats) (results []merge.Resu
 }
 
 // job rebuilds the coordinator's job, but for its exchange.
-func (b *bundle) job(ctx context.Context, folder store.Store, formats Formats) (*merge.Job, error) {
+func (b *bundle) job(ctx context.Context, folder store.Store, formats Formats) (*task.Job, error) {
 	var d description
 	data, err := store.ReadAll(ctx, folder, b.Description)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -109,7 +109,7 @@ func (b *bundle) job(ctx context.Context, folder store.Store, formats Formats) (
 	if err != nil {
 		return nil, err
 	}
-	job := merge.NewJob()
+	job := task.NewJob()
 	job.Layout, job.DryRun, d.Reading.Table = d.Layout, d.DryRun, formats.Source
 	planned, err := reopen(ctx, target, cmp.Or(d.Older, d.Version))
 	var newer table.Snapshot

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/lakegraft/graft/internal/merge/task"
 	"github.com/lakegraft/graft/internal/store/exchange"
 )
 
@@ -25,29 +26,29 @@ func (c *coordinator) coalesce(ctx context.Context) error {
 	if err != nil || len(fills) == 0 {
 		return err
 	}
-	defer j.Exchange.Drop(refsOf(fills)...)
-	routed, err := c.route(ctx, fills, j.coalescedColumns())
+	defer j.Exchange.Drop(task.RefsOf(fills)...)
+	routed, err := c.route(ctx, fills, j.CoalescedColumns())
 	if err != nil {
 		return err
 	}
-	defer j.Exchange.Drop(refsOf(routed)...)
-	var tasks []Task
-	for _, lists := range split(routed, len(j.Groups)-1, func(l *PairList) int { return l.Zone }) {
+	defer j.Exchange.Drop(task.RefsOf(routed)...)
+	var tasks []task.Task
+	for _, lists := range task.ByZone(routed, len(j.Groups)-1) {
 		if len(lists) > 0 {
-			tasks = append(tasks, &FillTask{Group: lists[0].Zone, Fills: lists})
+			tasks = append(tasks, &task.FillTask{Group: lists[0].Zone, Fills: lists})
 		}
 	}
 	results, err := c.run(ctx, j, "combining duplicates", tasks)
 	if err != nil {
 		return err
 	}
-	replaced := map[int][]Block{}
+	replaced := map[int][]task.Block{}
 	for _, r := range results {
 		for _, blocks := range r.Replaced {
 			replaced[blocks.Old] = blocks.New
 		}
 	}
-	var blocks []Block
+	var blocks []task.Block
 	for i, old := range j.Blocks {
 		if replaced[i] == nil {
 			blocks = append(blocks, old)
@@ -57,25 +58,25 @@ func (c *coordinator) coalesce(ctx context.Context) error {
 		j.Exchange.Drop(old.Keys, old.Tested, old.Carried)
 	}
 	j.Blocks = blocks
-	j.resident.forget()
+	j.ForgetBlocks()
 	c.group(j)
 	return nil
 }
 
 // findFills returns lists of loans, whose Zone is the group of their winners.
-func (c *coordinator) findFills(ctx context.Context) ([]PairList, error) {
+func (c *coordinator) findFills(ctx context.Context) ([]task.PairList, error) {
 	j := c.job
 	// A task holds the keys twice while it joins their pieces.
-	size := func(b *Block) int64 { return 2 * (b.keyTableBytes() + int64(b.Rows*j.presenceBytes())) }
+	size := func(b *task.Block) int64 { return 2 * (b.KeyTableBytes() + int64(b.Rows*j.PresenceBytes())) }
 	var total int64
 	for i := range j.Blocks {
 		total += size(&j.Blocks[i])
 	}
 	partitions := max(c.Partitions, int(1+2*total/j.TaskBytes))
-	var tasks []Task
+	var tasks []task.Task
 	bounds := c.cutBlocks(j, size)
 	for i := range len(bounds) - 1 {
-		tasks = append(tasks, &PresenceTask{First: bounds[i], End: bounds[i+1], Partitions: partitions})
+		tasks = append(tasks, &task.PresenceTask{First: bounds[i], End: bounds[i+1], Partitions: partitions})
 	}
 	partitioned, err := c.run(ctx, j, "combining duplicates", tasks)
 	if err != nil {
@@ -90,7 +91,7 @@ func (c *coordinator) findFills(ctx context.Context) ([]PairList, error) {
 			}
 		}
 		if segments != nil {
-			tasks = append(tasks, &FallbacksTask{Keys: segments})
+			tasks = append(tasks, &task.FallbacksTask{Keys: segments})
 			defer j.Exchange.Drop(segments...)
 		}
 	}
@@ -108,37 +109,13 @@ func (c *coordinator) findFills(ctx context.Context) ([]PairList, error) {
 	tasks = nil
 	for group, ungrouped := range byGroup {
 		if ungrouped != nil {
-			tasks = append(tasks, &CollectFillsTask{Group: group, Ungrouped: ungrouped})
+			tasks = append(tasks, &task.CollectFillsTask{Group: group, Ungrouped: ungrouped})
 		}
 	}
 	listed, err := c.run(ctx, j, "combining duplicates", tasks)
-	var fills []PairList
+	var fills []task.PairList
 	for _, r := range listed {
 		fills = append(fills, r.Fills...)
 	}
 	return fills, err
-}
-
-// coalescedColumns lists the staged columns that borrowing changes, but for the objections.
-func (j *Job) coalescedColumns() (columns []int) {
-	p := j.Plan
-	for _, gap := range p.Coalescing.Gaps {
-		columns = append(columns, p.MaskColumn(gap))
-		if p.HasValue(gap) {
-			columns = append(columns, p.Coalescing.ValueColumn(p.Gaps[gap][0]))
-		}
-	}
-	slices.Sort(columns)
-	return slices.Compact(columns)
-}
-
-// rowsBefore returns, for each block, the rows of the blocks before it in its group.
-func (j *Job) rowsBefore() []uint32 {
-	before := make([]uint32, len(j.Blocks))
-	for b := 1; b < len(j.Blocks); b++ {
-		if j.Blocks[b].Group == j.Blocks[b-1].Group {
-			before[b] = before[b-1] + uint32(j.Blocks[b-1].Rows)
-		}
-	}
-	return before
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/names"
+	"github.com/lakegraft/graft/internal/merge/task"
 	"github.com/lakegraft/graft/internal/table"
 )
 
@@ -38,7 +39,7 @@ func (c *coordinator) commitLoop(ctx context.Context, race *table.Racer) (out Ou
 	return out, newer, err
 }
 
-func (c *coordinator) newColumns() []string { return names.Of(c.job.widening.added) }
+func (c *coordinator) newColumns() []string { return names.Of(c.job.Widening.Added) }
 
 // recordedID is the commit id to record. Zero bytes are what a producer leaves that
 // has died, and its retry must not be taken for a replay.
@@ -95,7 +96,7 @@ func (c *coordinator) publish(ctx context.Context, race *table.Racer, a *attempt
 			return false, nil
 		}
 		older := head
-		head, err = c.job.widening.of(newer)
+		head, err = c.job.Widening.Of(newer)
 		if err != nil {
 			return false, err
 		}
@@ -115,7 +116,7 @@ func (c *coordinator) replay(ctx context.Context, snapshot table.Snapshot) (Outc
 }
 
 // record describes the merge for the table's history.
-func (c *coordinator) record(n Counts) *table.MergeRecord {
+func (c *coordinator) record(n task.Counts) *table.MergeRecord {
 	r := &table.MergeRecord{Matched: n.Matched, Updated: n.Updated, Deleted: n.Deleted, Inserted: n.Inserted, Unchanged: n.Unchanged, Duplicates: n.Duplicates}
 	r.On, r.Clauses = c.request.Outline()
 	return r

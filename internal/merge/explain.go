@@ -11,6 +11,7 @@ import (
 	"github.com/lakegraft/graft/internal/arrays/keys"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/size"
+	"github.com/lakegraft/graft/internal/merge/task"
 	"github.com/lakegraft/graft/internal/sql"
 	"github.com/lakegraft/graft/internal/sql/expr"
 	"github.com/lakegraft/graft/internal/table"
@@ -116,11 +117,11 @@ func (c *coordinator) explainScope(a *attempt) (lines []string) {
 	return append([]string{fmt.Sprintf("%s: %d rows of the table", strings.Join(terms, ", "), rows)}, explainMethod(c.scope, a.scope.method)...)
 }
 
-func explainMethod(j *Job, method choice[int]) []string {
+func explainMethod(j *task.Job, method choice[int]) []string {
 	if method.value < 0 {
 		return []string{"scan the keys: " + method.reason}
 	}
-	index := j.index(method.value)
+	index := j.Index(method.value)
 	scanned := slices.DeleteFunc(slices.Clone(j.Snapshot.Fragments()), func(f table.Fragment) bool { return index.Covers(f.ID) })
 	return []string{
 		fmt.Sprintf("index %s: %s", index.Name(), method.reason),

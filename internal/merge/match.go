@@ -2,268 +2,195 @@ package merge
 
 import (
 	"context"
-	"errors"
 	"slices"
 
-	"github.com/RoaringBitmap/roaring/v2"
-	"github.com/apache/arrow-go/v18/arrow"
-
-	"github.com/lakegraft/graft/internal/arrays/column"
-	"github.com/lakegraft/graft/internal/arrays/keys"
-	"github.com/lakegraft/graft/internal/sql/expr"
+	"github.com/lakegraft/graft/internal/merge/task"
 	"github.com/lakegraft/graft/internal/store/exchange"
 	"github.com/lakegraft/graft/internal/table"
 )
 
-// DuplicateKey is two source rows with one key.
-type DuplicateKey struct{ First, Second column.Pick }
+// matching is the result of looking for the source's keys in some fragments.
+type matching struct {
+	zones []task.Zone
+	// matches are by zone.
+	matches    []task.PairList
+	dropped    []task.Segment
+	duplicates int64
+	// method is the part of the key that was looked up in an index, or -1.
+	method choice[int]
+	// pruned counts the fragments that their bounds ruled out.
+	pruned int
+	// partial says that the tasks stopped at their fan-out.
+	partial bool
+}
 
-// allSourceKeys returns the one table of a job with a single partition.
-func (j *Job) allSourceKeys(ctx context.Context) (*keys.Table, error) {
-	return j.sourceKeys.get(func() (*keys.Table, error) {
-		runs := make([]keys.Run, len(j.Blocks))
-		for i, b := range j.Blocks {
-			arrays, err := j.Exchange.Get(ctx, b.Keys)
-			if err != nil {
-				return nil, err
+// leastFanOut is more than keys need that repeat on one side only.
+const leastFanOut = 2
+
+// matchAll matches the source with the whole table. A key that repeats on both sides
+// gives the product of its rows, and most such merges are mistakes that end in a
+// clash. So ever larger samples of the pairs are searched for one before all are stored.
+func (c *coordinator) matchAll(ctx context.Context, within *matching) (matching, error) {
+	j := c.job
+	for {
+		m, err := c.match(ctx, j, j.Snapshot.Fragments(), within)
+		if err != nil || !m.partial {
+			return m, err
+		}
+		routed, err := c.route(ctx, m.matches, j.Plan.Tested)
+		if err != nil {
+			return m, err
+		}
+		var tasks []task.Task
+		for i, lists := range task.ByZone(routed, len(m.zones)) {
+			if len(lists) > 0 {
+				tasks = append(tasks, &task.DecideTask{Number: i, Zone: m.zones[i], Matches: lists, Sample: true})
 			}
-			runs[i] = runOf(arrays)
-			runs[i].Block = uint32(i)
 		}
-		return keys.Build(ctx, j.Plan.Duplicates, runs, j.Workers)
-	})
-}
-
-// runOf views stored hashes, keys and ranks.
-func runOf(arrays []arrow.Array) keys.Run {
-	return keys.Run{Batch: keys.FromArrays(arrays[0], arrays[1]), Ranks: keys.FromArrays(arrays[0], arrays[2])}
-}
-
-// DedupTask reports the duplicates of a job with a single partition.
-type DedupTask struct {
-	Unused bool // gob cannot send an empty struct
-}
-
-// Run implements Task.
-func (*DedupTask) Run(ctx context.Context, j *Job) (r Result, err error) {
-	t, err := j.allSourceKeys(ctx)
-	if err != nil {
-		return r, err
-	}
-	return r, j.reportDuplicates(ctx, t, &r)
-}
-
-func (j *Job) reportDuplicates(ctx context.Context, t *keys.Table, r *Result) error {
-	if t.Repeat != nil && r.Duplicate == nil {
-		r.Duplicate = &DuplicateKey{t.Repeat[0], t.Repeat[1]}
-	}
-	r.Counts.Duplicates += int64(len(t.Dropped))
-	for positions := range slices.Chunk(t.Dropped, j.pairsAtOnce()) {
-		dropped := make([]pair, len(positions))
-		for i, position := range positions {
-			dropped[i].source = position
-		}
-		segments, err := j.putSegments(ctx, dropped)
-		r.Excluded = append(r.Excluded, segments...)
+		results, err := c.run(ctx, j, "checking repeated keys", tasks)
 		if err != nil {
-			return err
+			return m, err
+		}
+		for _, r := range results {
+			routed = append(routed, task.PairList{Segments: r.Excluded})
+		}
+		j.Exchange.Drop(task.RefsOf(slices.Concat(m.matches, routed))...)
+		c.fanOut *= 8
+	}
+}
+
+// match finds the pairs of equal keys, and settles the source's duplicates. If
+// within is set, no other rows than its matches can have the keys.
+func (c *coordinator) match(ctx context.Context, j *task.Job, fragments []table.Fragment, within *matching) (m matching, err error) {
+	m = matching{zones: c.zones(fragments), method: choice[int]{value: -1}}
+	if len(j.Blocks) == 0 {
+		return m, nil
+	}
+	if j.Partitions == 1 {
+		results, err := c.run(ctx, j, "checking keys", []task.Task{&task.DedupTask{}})
+		if err := c.addResults(ctx, &m, results, err); err != nil {
+			return m, err
 		}
 	}
+	var tasks []task.Task
+	if within != nil {
+		tasks = scanTasksWithin(within)
+	} else if tasks, err = c.scanTasks(ctx, j, &m, fragments); err != nil {
+		return m, err
+	}
+	for _, t := range tasks {
+		t.(*task.ScanTask).FanOut = c.fanOut
+	}
+	results, err := c.run(ctx, j, "matching", tasks)
+	if err == nil && j.Partitions > 1 {
+		results, err = c.join(ctx, j, len(m.zones), tasks, results)
+	}
+	for _, t := range tasks {
+		for _, refs := range t.(*task.ScanTask).Candidates {
+			j.Exchange.Drop(refs...)
+		}
+	}
+	return m, c.addResults(ctx, &m, results, err)
+}
+
+func (c *coordinator) join(ctx context.Context, j *task.Job, zones int, scans []task.Task, scanned []task.Result) ([]task.Result, error) {
+	var held []exchange.Ref
+	defer func() { j.Exchange.Drop(held...) }()
+	tasks := make([]task.Task, j.Partitions)
+	for p := range tasks {
+		t := &task.JoinTask{Source: j.PartitionKeys[p], FanOut: c.fanOut}
+		for i, scan := range scans {
+			for _, round := range scanned[i].TableKeys {
+				if round[p].Rows > 0 {
+					t.Table = append(t.Table, task.ZoneKeys{Zone: scan.(*task.ScanTask).Number, Ref: round[p]})
+					held = append(held, round[p])
+				}
+			}
+		}
+		tasks[p] = t
+	}
+	joined, err := c.run(ctx, j, "joining", tasks)
+	if err != nil {
+		return nil, err
+	}
+	collectors := make([]task.CollectTask, zones)
+	for i, r := range joined {
+		for _, list := range r.Matches {
+			collectors[list.Zone].Ungrouped = append(collectors[list.Zone].Ungrouped, list.Segments[0].Ref)
+		}
+		joined[i].Matches = nil
+	}
+	tasks = nil
+	for zone := range collectors {
+		if t := &collectors[zone]; t.Ungrouped != nil {
+			t.Number, tasks = zone, append(tasks, t)
+			defer j.Exchange.Drop(t.Ungrouped...)
+		}
+	}
+	collected, err := c.run(ctx, j, "collecting matches", tasks)
+	return append(joined, collected...), err
+}
+
+// addResults adds the results of a stage that did not fail to m.
+func (c *coordinator) addResults(ctx context.Context, m *matching, results []task.Result, err error) error {
+	if err != nil {
+		return err
+	}
+	var first *task.DuplicateKey
+	for _, r := range results {
+		m.matches, m.dropped = append(m.matches, r.Matches...), append(m.dropped, r.Excluded...)
+		m.duplicates += r.Counts.Duplicates
+		m.partial = m.partial || r.Partial
+		if r.Duplicate != nil && (first == nil || task.ComparePositions(r.Duplicate.Second, first.Second) < 0) {
+			first = r.Duplicate
+		}
+	}
+	if first != nil {
+		return c.duplicateError(ctx, first)
+	}
+	slices.SortStableFunc(m.matches, compareZones)
 	return nil
 }
 
-// ScanTask reads the keys of one zone. With a single partition it probes them,
-// and otherwise it deals them out for join tasks.
-type ScanTask struct {
-	Number int
-	Zone   Zone
-	// Candidates has an entry for each fragment that is pruned or that an index covers,
-	// naming the only rows whose keys are read there.
-	Candidates map[uint64][]exchange.Ref
-	// Within, if set, holds pairs that name the only rows whose keys are read.
-	Within []exchange.Ref
-	// FanOut bounds the matches, as a multiple of the rows on both sides. A task that
-	// reaches it stops, with a Partial result.
-	FanOut int64
+// byZone has the lists of each zone.
+func (m *matching) byZone() [][]task.PairList {
+	return task.ByZone(m.matches, len(m.zones))
 }
 
-// keyVisitor takes the keys of some rows, of which those in deleted do not count.
-type keyVisitor func(b *keys.Batch, rows *tableRows, deleted *roaring.Bitmap) error
-
-// Run implements Task.
-func (t *ScanTask) Run(ctx context.Context, j *Job) (r Result, err error) {
-	if j.Partitions > 1 {
-		return t.partition(ctx, j)
+// matchScope finds the rows of the scope. It returns them if they are the only
+// rows whose keys need be read.
+func (c *coordinator) matchScope(ctx context.Context, a *attempt) (within *matching, err error) {
+	if c.scope == nil {
+		return nil, nil
 	}
-	source, err := j.allSourceKeys(ctx)
-	if err != nil {
-		return r, err
+	c.scope.Plan, c.scope.Snapshot = c.job.Plan.Scope.Plan, c.job.Snapshot
+	a.scope, err = c.match(ctx, c.scope, c.scope.Snapshot.Fragments(), nil)
+	c.scope.ForgetKeys()
+	a.scratch = task.RefsOf(append([]task.PairList{{Segments: a.scope.dropped}}, a.scope.matches...))
+	if c.job.Plan.Scope.InKey {
+		within = &a.scope
 	}
-	p := j.newProber(source, t.Number, t.FanOut)
-	for _, span := range t.Zone {
-		if _, covered := t.Candidates[span.Fragment]; !covered && t.Within == nil {
-			p.unseen += span.End - span.Start
-		}
-	}
-	err = t.scan(ctx, j, func(b *keys.Batch, rows *tableRows, deleted *roaring.Bitmap) error {
-		return p.probe(ctx, b, rows, deleted)
-	})
-	err = p.finish(ctx, err, &r)
-	return r, err
+	return within, err
 }
 
-// partition partitions the zone's keys, in several rounds if they are large.
-func (t *ScanTask) partition(ctx context.Context, j *Job) (r Result, err error) {
-	d := newPartitioner(j.Partitions)
-	flush := func() error {
-		refs, err := d.put(ctx, j)
-		r.TableKeys = append(r.TableKeys, refs)
-		d = newPartitioner(j.Partitions)
-		return err
-	}
-	err = t.scan(ctx, j, func(b *keys.Batch, rows *tableRows, deleted *roaring.Bitmap) error {
-		d.addTable(b, rows, deleted)
-		if d.size > j.TaskBytes/2 {
-			return flush()
+// scanTasksWithin returns a task for each zone that has rows of a scope.
+func scanTasksWithin(scope *matching) (tasks []task.Task) {
+	for i, lists := range scope.byZone() {
+		rows, zoneRows := int64(0), int64(0)
+		for _, list := range lists {
+			rows += int64(list.Rows)
 		}
-		return nil
-	})
-	if err == nil {
-		err = flush()
-	}
-	return r, err
-}
-
-func (t *ScanTask) scan(ctx context.Context, j *Job, visit keyVisitor) error {
-	encoder := keys.NewEncoder(j.Plan.KeyParts(), j.Seed)
-	within, err := j.collectOffsets(ctx, t.Within)
-	for i := 0; i < len(t.Zone) && err == nil; i++ {
-		var only *roaring.Bitmap
-		if refs, covered := t.Candidates[t.Zone[i].Fragment]; covered {
-			only, err = j.candidates(ctx, t.Zone[i], refs)
-		} else if t.Within != nil {
-			only = t.Zone[i].cut(within)
+		for _, span := range scope.zones[i] {
+			zoneRows += span.End - span.Start
 		}
-		if err == nil && (only == nil || !only.IsEmpty()) {
-			err = j.scanSpan(ctx, t.Zone[i], only, encoder, visit)
+		t := &task.ScanTask{Number: i, Zone: scope.zones[i]}
+		const worthPicking = 16 // with more than one row in so many, a scan is quicker
+		if rows*worthPicking < zoneRows {
+			t.Within = task.RefsOf(lists)
+		}
+		if rows > 0 {
+			tasks = append(tasks, t)
 		}
 	}
-	return err
-}
-
-// scanSpan passes the keys of a span, or of only some of its rows, to visit, in
-// memory that is then reused.
-func (j *Job) scanSpan(ctx context.Context, span Span, only *roaring.Bitmap, encoder *keys.Encoder, visit keyVisitor) error {
-	reader, err := j.Snapshot.Open(ctx, span.Fragment)
-	if err != nil {
-		return err
-	}
-	defer reader.Close()
-	deleted, err := reader.Deleted()
-	if err != nil {
-		return err
-	}
-	var offsets []uint32
-	total := int(span.End - span.Start)
-	if only != nil {
-		only.AndNot(deleted)
-		offsets = only.ToArray()
-		total = len(offsets)
-	}
-	reader.Limit(column.BatchLimit)
-	pace := column.NewPace(min(j.BatchRows, 8192)) // so that a batch stays in cache
-	for done := 0; done < total; {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		n := min(pace.Rows, total-done)
-		rows := &tableRows{reader: reader, shift: span.Shift, start: span.Start + int64(done), n: n}
-		if offsets != nil {
-			rows.offsets = offsets[done : done+n]
-		}
-		batch, err := j.encodeTableKeys(encoder, rows)
-		if pace.Again(err, n) {
-			continue
-		}
-		if err != nil {
-			return err
-		}
-		if err := visit(&batch, rows, deleted); err != nil {
-			return err
-		}
-		done += n
-	}
-	return nil
-}
-
-func (j *Job) encodeTableKeys(encoder *keys.Encoder, rows *tableRows) (keys.Batch, error) {
-	columns := make([]arrow.Array, len(j.Plan.Keys))
-	for i, key := range j.Plan.Keys {
-		var err error
-		columns[i], err = key.Target.Eval(rows)
-		if failure, ok := errors.AsType[*expr.RowError](err); ok {
-			return j.encodeLiveKeys(encoder, rows, failure)
-		}
-		if err != nil {
-			return keys.Batch{}, err
-		}
-	}
-	return encoder.Encode(columns)
-}
-
-// encodeLiveKeys tries again without deleted rows, whose values must not fail a
-// key that is an expression.
-func (j *Job) encodeLiveKeys(encoder *keys.Encoder, rows *tableRows, failure *expr.RowError) (keys.Batch, error) {
-	deleted, err := rows.reader.Deleted()
-	if err != nil {
-		return keys.Batch{}, err
-	}
-	if offset := rows.offset(uint32(failure.Row)); !deleted.Contains(offset) {
-		return keys.Batch{}, table.Blame(rows.reader, offset, failure.Err)
-	}
-	live := []uint32{}
-	for row := range uint32(rows.n) {
-		if !deleted.Contains(rows.offset(row)) {
-			live = append(live, rows.offset(row))
-		}
-	}
-	*rows = tableRows{reader: rows.reader, shift: rows.shift, offsets: live, n: len(live)}
-	return j.encodeTableKeys(encoder, rows)
-}
-
-// tableRows is rows of a fragment as expr.Rows: those at offsets, or else n
-// from start. Its columns last until the reader's next use.
-type tableRows struct {
-	reader  table.Reader
-	shift   uint32 // as in Span
-	start   int64
-	n       int
-	offsets []uint32
-	loaded  map[int]arrow.Array
-}
-
-func (t *tableRows) Len() int { return t.n }
-
-func (t *tableRows) offset(row uint32) uint32 {
-	if t.offsets != nil {
-		return t.offsets[row]
-	}
-	return uint32(t.start) + row
-}
-
-func (t *tableRows) Column(ref expr.Ref) (a arrow.Array, err error) {
-	a = t.loaded[ref.Index]
-	if a != nil {
-		return a, nil
-	}
-	if t.offsets != nil {
-		a, err = t.reader.Take(ref.Index, t.offsets)
-	} else {
-		a, err = t.reader.Peek(ref.Index, t.start, t.n)
-	}
-	if t.loaded == nil {
-		t.loaded = map[int]arrow.Array{}
-	}
-	t.loaded[ref.Index] = a
-	return a, err
+	return tasks
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/size"
-	"github.com/lakegraft/graft/internal/sql"
 	"github.com/lakegraft/graft/internal/table"
 )
 
@@ -30,28 +29,6 @@ func (c *coordinator) obstacles() (rows, columns error) {
 		columns = j.Snapshot.CheckWrite(j.Plan.Changed)
 	}
 	return rows, columns
-}
-
-// checkWrites refuses, before any work, a plan that the table cannot take.
-func (c *coordinator) checkWrites() error {
-	j := c.job
-	if err := j.Snapshot.Traits().NoDelete; err != nil && j.Plan.Does(sql.Delete) {
-		return err
-	}
-	var written []int
-	if j.Plan.Does(sql.Insert) {
-		written = j.Plan.AllColumns()
-	}
-	if err := j.Snapshot.CheckWrite(written); err != nil || !j.Plan.Does(sql.Update) {
-		return err
-	}
-	switch rows, columns := c.obstacles(); {
-	case c.WriteMode == RowMode:
-		return rows
-	case c.WriteMode == ColumnsMode || rows != nil:
-		return columns
-	}
-	return nil
 }
 
 // chooseMode settles how the attempt's updates are written.
@@ -78,7 +55,7 @@ func (c *coordinator) chooseMode(ctx context.Context, a *attempt) (choice[WriteM
 		return choice[WriteMode]{RowMode, "if the columns were replaced in place, " + harm}, nil
 	case !replaceable:
 		return choice[WriteMode]{RowMode, fmt.Sprint("columns cannot be replaced: ", columns)}, nil
-	case len(c.job.widening.added) > 0 && (len(untouched) > 0 || p.Changed[0] >= c.job.widening.from.NumFields()):
+	case len(c.job.Widening.Added) > 0 && (len(untouched) > 0 || p.Changed[0] >= c.job.Widening.From.NumFields()):
 		return choice[WriteMode]{ColumnsMode, fault.Spell("--add-columns leaves the columns that are not assigned as they are")}, nil
 	case len(untouched) == 0:
 		return choice[WriteMode]{RowMode, "the updates assign every column"}, nil
@@ -113,7 +90,7 @@ func (c *coordinator) estimateCosts(ctx context.Context, a *attempt) (moving, re
 		if i%(1+len(a.updated)/samples) != 0 {
 			continue
 		}
-		sizes, err := j.sampleSizes(ctx, fragment, a.updated[fragment], j.Plan.Changed, others)
+		sizes, err := c.sampleSizes(ctx, fragment, a.updated[fragment], j.Plan.Changed, others)
 		if err != nil {
 			return 0, 0, err
 		}
@@ -125,15 +102,15 @@ func (c *coordinator) estimateCosts(ctx context.Context, a *attempt) (moving, re
 }
 
 // sampleSizes returns the bytes of one row of each list of columns.
-func (j *Job) sampleSizes(ctx context.Context, fragment uint64, rows int64, lists ...[]int) (sizes []int64, err error) {
-	reader, err := j.Snapshot.Open(ctx, fragment)
+func (c *coordinator) sampleSizes(ctx context.Context, fragment uint64, rows int64, lists ...[]int) (sizes []int64, err error) {
+	reader, err := c.job.Snapshot.Open(ctx, fragment)
 	if err != nil {
 		return nil, err
 	}
 	defer reader.Close()
 	sizes = make([]int64, len(lists))
 	for i := 0; i < len(lists) && err == nil; i++ {
-		sizes[i], err = table.RowBytes(reader, j.Plan.Target, rows, lists[i])
+		sizes[i], err = table.RowBytes(reader, c.job.Plan.Target, rows, lists[i])
 	}
 	return sizes, err
 }

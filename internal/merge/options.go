@@ -5,6 +5,7 @@ import (
 	"runtime"
 
 	"github.com/lakegraft/graft/internal/base/size"
+	"github.com/lakegraft/graft/internal/merge/task"
 	"github.com/lakegraft/graft/internal/store/exchange"
 	"github.com/lakegraft/graft/internal/table"
 )
@@ -50,7 +51,7 @@ type Options struct {
 	Distributed bool
 	// The rest override what the engine would choose. The engine closes Exchange.
 	Exchange   exchange.Exchange
-	Runner     Runner
+	Runner     task.Runner
 	Partitions int
 	BatchRows  int
 }
@@ -80,7 +81,7 @@ func (o Options) withDefaults(traits table.Traits) Options {
 	o.MaxRowsPerFile = cmp.Or(o.MaxRowsPerFile, table.DefaultFragmentRows)
 	o.BatchRows = cmp.Or(o.BatchRows, defaultBatchRows)
 	if o.Runner == nil {
-		o.Runner = Goroutines(o.Workers)
+		o.Runner = task.Goroutines(o.Workers)
 	}
 	if o.Progress == nil {
 		o.Progress = func(string, int, int) {}
@@ -102,11 +103,8 @@ func (o *Options) tasksPerProcess() int {
 	return o.Workers
 }
 
-// ampleWriterBytes is the most memory that a writer can put to use.
-const ampleWriterBytes = 32 << 20
-
 // writerLimits shares the workers and a part of the memory among writers.
 func (o *Options) writerLimits(writers int) table.Limits {
 	writers = max(1, min(writers, o.tasksPerProcess()))
-	return table.Limits{Workers: (o.tasksPerProcess() + writers - 1) / writers, Bytes: min(o.Memory/8/int64(writers), ampleWriterBytes)}
+	return table.Limits{Workers: (o.tasksPerProcess() + writers - 1) / writers, Bytes: min(o.Memory/8/int64(writers), task.AmpleWriterBytes)}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/lakegraft/graft/internal/cluster"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/merge"
+	"github.com/lakegraft/graft/internal/merge/task"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	. "github.com/lakegraft/graft/internal/table/tabletest"
@@ -72,11 +73,11 @@ func addsTS(m *modelMerge, text string) bool {
 // source is read once, since it is a stream.
 type twice struct{}
 
-func (twice) Run(ctx context.Context, job *merge.Job, tasks []merge.Task, _ func()) (results []merge.Result, err error) {
-	results = make([]merge.Result, len(tasks))
-	for i, task := range slices.Backward(tasks) {
+func (twice) Run(ctx context.Context, job *task.Job, tasks []task.Task, _ func()) (results []task.Result, err error) {
+	results = make([]task.Result, len(tasks))
+	for i, t := range slices.Backward(tasks) {
 		for range 1 + min(1, job.Revision) {
-			results[i], err = task.Run(ctx, job)
+			results[i], err = t.Run(ctx, job)
 			if err != nil {
 				return results, err
 			}
@@ -91,7 +92,7 @@ func tune(d Dice, o *merge.Options) {
 	o.WriteMode = Pick(d, merge.AutoMode, merge.RowMode, merge.ColumnsMode)
 	o.UseIndex = Pick(d, table.IndexAlways, table.IndexAlways, table.IndexNever, table.IndexIfCheaper)
 	o.Memory, o.Partitions = Pick[int64](d, 0, 0, 8<<10, 64<<10), Pick(d, 0, 0, 3)
-	o.Runner = Pick[merge.Runner](d, nil, nil, merge.Goroutines(4), twice{})
+	o.Runner = Pick[task.Runner](d, nil, nil, task.Goroutines(4), twice{})
 }
 
 func TestRandomMergesAgreeWithModel(t *testing.T) {
@@ -213,7 +214,7 @@ func (h *history) merge(raced bool) {
 		h.expected.version++
 	}
 	want, refusal := h.expected.apply(m, rows)
-	switch counts := (merge.Counts{Matched: want.Matched, Updated: want.Updated, Deleted: want.Deleted, Inserted: want.Inserted, Unchanged: want.Unchanged, Duplicates: want.Duplicates}); {
+	switch counts := (task.Counts{Matched: want.Matched, Updated: want.Updated, Deleted: want.Deleted, Inserted: want.Inserted, Unchanged: want.Unchanged, Duplicates: want.Duplicates}); {
 	case refusal != nil && !errors.Is(err, ErrInput), refusal == nil && err != nil:
 		t.Fatalf("got the error %v, want %v", err, refusal)
 	case refusal == nil && (got.Counts != counts || got.Committed != want.Committed):

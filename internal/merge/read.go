@@ -2,117 +2,152 @@ package merge
 
 import (
 	"context"
+	"math/rand/v2"
+	"slices"
 
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-
-	"github.com/lakegraft/graft/internal/arrays/cast"
-	"github.com/lakegraft/graft/internal/arrays/column"
-	"github.com/lakegraft/graft/internal/arrays/keys"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/merge/plan"
-	"github.com/lakegraft/graft/internal/sql/expr"
+	"github.com/lakegraft/graft/internal/merge/task"
+	"github.com/lakegraft/graft/internal/sql"
 	"github.com/lakegraft/graft/internal/store/exchange"
 )
 
-// ReadTask reads one split of the source into blocks.
-type ReadTask struct{ Split int }
+// splitsPerWorker bounds the tasks that read the source. Each makes a block at the
+// least, and very many small blocks cost more than their rows.
+const splitsPerWorker = 128
 
-// Run implements Task.
-func (t *ReadTask) Run(ctx context.Context, j *Job) (r Result, err error) {
-	r.Presence = make([]plan.Presence, len(j.Plan.Gaps))
-	ctx = feed.WithRoom(ctx, feed.Room{Bytes: 2 * j.TaskBytes, TempDir: j.TempDir})
-	err = j.Plan.Read(ctx, j.Feed, t.Split, j.BatchRows/8, func(rows *plan.SourceRows) error {
-		j.Plan.Observe(rows, r.Presence)
-		block, err := j.putBlock(ctx, rows)
-		block.Split = t.Split
-		r.Blocks = append(r.Blocks, block)
-		if err != nil || j.Plan.Scope == nil {
-			return err
-		}
-		scope, err := j.putScopeBlock(ctx, rows)
-		r.ScopeBlocks = append(r.ScopeBlocks, scope...)
+// readSource reads the source, once and for all attempts.
+func (c *coordinator) readSource(ctx context.Context) error {
+	j := c.job
+	j.Layout = task.Layout{Seed: rand.Uint64(), Workers: c.tasksPerProcess(), TaskBytes: c.taskBytes(), TempDir: c.TempDir, BatchRows: c.BatchRows}
+	if !c.Distributed { // tasks in other processes open a split by its file
+		j.Feed = feed.Join(j.Feed, splitsPerWorker*c.Workers)
+	}
+	var tasks []task.Task
+	for split := 0; split < j.Feed.Splits() && len(j.Plan.Keys) > 0; split++ {
+		tasks = append(tasks, &task.ReadTask{Split: split})
+	}
+	results, err := c.run(ctx, j, "reading the source", tasks)
+	if err != nil {
 		return err
+	}
+	var scopeBlocks []task.Block
+	for _, r := range results {
+		j.Blocks, scopeBlocks = append(j.Blocks, r.Blocks...), append(scopeBlocks, r.ScopeBlocks...)
+	}
+	if len(j.Blocks) == 0 && j.Plan.Has(sql.NotMatchedBySource) && !c.AllowEmptySource {
+		if j.Plan.Scope != nil {
+			return fault.Input("the source is empty, so --scope has nothing to sync; if that is meant, add --allow-empty-source")
+		}
+		return fault.Input("the source is empty, so NOT MATCHED BY SOURCE would apply to every row of the table; if that is meant, add --allow-empty-source")
+	}
+	c.group(j)
+	if err := c.resolveGaps(ctx, results); err != nil {
+		return err
+	}
+	if err := c.partition(ctx, j); err != nil || j.Plan.Scope == nil {
+		return err
+	}
+	c.scope = j.ScopeJob()
+	c.scope.Blocks = scopeBlocks
+	c.group(c.scope)
+	return c.partition(ctx, c.scope)
+}
+
+// resolveGaps plans again, now that it is known which fields the source's rows lack,
+// and has the winners among duplicates borrow them.
+func (c *coordinator) resolveGaps(ctx context.Context, staged []task.Result) error {
+	j := c.job
+	if len(j.Plan.Gaps) == 0 {
+		return nil
+	}
+	j.Presence = make([]plan.Presence, len(j.Plan.Gaps))
+	for _, r := range staged {
+		for gap, seen := range r.Presence {
+			j.Presence[gap].Lacked = j.Presence[gap].Lacked || seen.Lacked
+			j.Presence[gap].Had = j.Presence[gap].Had || seen.Had
+		}
+	}
+	if err := c.bind(c.read); err != nil || j.Plan.Coalescing == nil || len(j.Plan.Coalescing.Gaps) == 0 {
+		return err
+	}
+	return c.coalesce(ctx)
+}
+
+// group cuts a job's blocks into groups.
+func (c *coordinator) group(j *task.Job) {
+	j.Revision++
+	j.Resident = !slices.ContainsFunc(j.Blocks, func(b task.Block) bool { return !b.Tested.Resident || !b.Carried.Resident })
+	j.Groups = c.cutBlocks(j, func(b *task.Block) int64 {
+		if j.Resident {
+			return 0
+		}
+		return int64(b.Rows) * b.RowBytes
 	})
-	return r, err
+	for g := range len(j.Groups) - 1 {
+		for b := j.Groups[g]; b < j.Groups[g+1]; b++ {
+			j.Blocks[b].Group = g
+		}
+	}
 }
 
-func (j *Job) putBlock(ctx context.Context, rows *plan.SourceRows) (Block, error) {
-	encoded, err := j.encodeSourceKeys(rows)
-	if err != nil {
-		return Block{}, err
+// partition cuts a job's keys into partitions.
+func (c *coordinator) partition(ctx context.Context, j *task.Job) error {
+	var keyBytes int64
+	for _, b := range j.Blocks {
+		keyBytes += b.KeyTableBytes()
 	}
-	b, err := j.storeBlock(ctx, encoded, rows.Arrays)
-	b.FirstRow = rows.First
-	return b, err
+	j.Revision++
+	j.Partitions = max(1, c.Partitions)
+	if c.Partitions == 0 && keyBytes > c.keyTableBytes() {
+		j.Partitions = int(2 + keyBytes/j.TaskBytes)
+	}
+	return c.partitionKeys(ctx, j)
 }
 
-// storeBlock puts encoded keys, and the columns of Plan.Tested and Plan.Carried, in
-// the exchange.
-func (j *Job) storeBlock(ctx context.Context, encoded, columns []arrow.Array) (b Block, err error) {
-	b.Rows = encoded[0].Len()
-	for _, a := range encoded[1:] {
-		if a.DataType().ID() != arrow.NULL {
-			b.KeyBytes += column.Size(a)
+// cutBlocks returns the bounds of runs of blocks that fit a task, and that give
+// every worker of a cluster some.
+func (c *coordinator) cutBlocks(j *task.Job, size func(*task.Block) int64) []int {
+	bounds, filled, most := []int{}, int64(0), j.TaskBytes
+	if c.Distributed {
+		const least, plenty = 16 << 20, 64 // every zone has a piece for each group
+		var total int64
+		for i := range j.Blocks {
+			total += size(&j.Blocks[i])
 		}
+		most = min(most, max(total/int64(min(max(c.Workers, c.Partitions), plenty))*9/8, least))
 	}
-	for _, a := range columns {
-		b.RowBytes += column.Size(a)
-	}
-	b.RowBytes /= int64(b.Rows)
-	tested := len(j.Plan.Tested)
-	for ref, arrays := range map[*exchange.Ref][]arrow.Array{&b.Keys: encoded, &b.Tested: columns[:tested], &b.Carried: columns[tested:]} {
-		*ref = (exchange.Ref{Resident: true})
-		if len(arrays) == 0 {
-			continue
+	for i := range j.Blocks {
+		n := size(&j.Blocks[i])
+		if i == 0 || filled+n > most {
+			bounds, filled = append(bounds, i), 0
 		}
-		*ref, err = j.Exchange.Put(ctx, arrays)
-		if err != nil {
-			return b, err
-		}
+		filled += n
 	}
-	return b, nil
+	return append(bounds, len(j.Blocks))
 }
 
-// sourceKeyColumns returns the keys of rows in the table's types.
-func sourceKeyColumns(parts []plan.Key, rows expr.Rows) ([]arrow.Array, error) {
-	columns := make([]arrow.Array, len(parts))
-	for i, key := range parts {
-		a, err := key.Source.Eval(rows)
-		if err != nil {
-			return nil, err
-		}
-		if row := keys.FirstNonFinite(a); row >= 0 {
-			err := fault.Input("column %q: %s cannot be a key; remove or correct the row", key.Source.Name(), cast.Text(a, row))
-			return nil, &expr.RowError{Row: row, Err: err}
-		}
-		columns[i] = a
+func (c *coordinator) partitionKeys(ctx context.Context, j *task.Job) error {
+	if j.Partitions == 1 {
+		return nil
 	}
-	return columns, nil
-}
-
-// encodeSourceKeys returns hashes, keys and ranks.
-func (j *Job) encodeSourceKeys(rows expr.Rows) ([]arrow.Array, error) {
-	columns, err := sourceKeyColumns(j.Plan.Keys, rows)
-	if err != nil {
-		return nil, err
+	var tasks []task.Task
+	bounds := c.cutBlocks(j, (*task.Block).KeyTableBytes)
+	for i := range len(bounds) - 1 {
+		tasks = append(tasks, &task.PartitionTask{First: bounds[i], End: bounds[i+1]})
 	}
-	batch, err := keys.NewEncoder(j.Plan.KeyParts(), j.Seed).Encode(columns)
-	if err != nil {
-		return nil, err
-	}
-	var ranks arrow.Array = array.NewNull(rows.Len())
-	if j.Plan.Duplicates == keys.Highest {
-		ranks, err = j.Plan.Rank.Eval(rows)
-		if err != nil {
-			return nil, err
-		}
-		ranks, err = keys.Ranks(ranks)
-		if err != nil {
-			return nil, err
+	results, err := c.run(ctx, j, "partitioning keys", tasks)
+	j.PartitionKeys = make([][]exchange.Ref, j.Partitions)
+	for _, r := range results {
+		for p, ref := range r.SourceKeys {
+			if ref.Rows > 0 {
+				j.PartitionKeys[p] = append(j.PartitionKeys[p], ref)
+			}
 		}
 	}
-	hashes, bytes := batch.Arrays()
-	return []arrow.Array{hashes, bytes, ranks}, nil
+	for _, b := range j.Blocks {
+		j.Exchange.Drop(b.Keys)
+	}
+	return err
 }

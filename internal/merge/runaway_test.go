@@ -18,6 +18,7 @@ import (
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/feed/project"
 	"github.com/lakegraft/graft/internal/merge"
+	"github.com/lakegraft/graft/internal/merge/task"
 	"github.com/lakegraft/graft/internal/store/exchange"
 	"github.com/lakegraft/graft/internal/table"
 	. "github.com/lakegraft/graft/internal/table/tabletest"
@@ -72,7 +73,7 @@ func TestKeyThatRepeatsOnBothSides(t *testing.T) {
 				}
 			}
 			out, _, err := run(linear, "WHEN MATCHED THEN DO NOTHING WHEN NOT MATCHED THEN INSERT * WHEN NOT MATCHED BY SOURCE THEN DELETE")
-			if want := (merge.Counts{Matched: size, Unchanged: size, Inserted: 1, Deleted: 1}); err != nil || out.Counts != want {
+			if want := (task.Counts{Matched: size, Unchanged: size, Inserted: 1, Deleted: 1}); err != nil || out.Counts != want {
 				t.Errorf("got %+v and %v, want %+v", out.Counts, err, want)
 			}
 
@@ -82,7 +83,7 @@ func TestKeyThatRepeatsOnBothSides(t *testing.T) {
 				t.Errorf("got %v after %d rows", err, rows)
 			}
 			out, _, err = run(10*size*size, oneEach)
-			if want := (merge.Counts{Matched: size, Updated: size, Inserted: 1}); err != nil || out.Counts != want {
+			if want := (task.Counts{Matched: size, Updated: size, Inserted: 1}); err != nil || out.Counts != want {
 				t.Errorf("got %+v and %v, want %+v", out.Counts, err, want)
 			}
 		}

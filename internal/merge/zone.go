@@ -1,56 +1,19 @@
 package merge
 
 import (
-	"context"
-	"sort"
-
-	"github.com/RoaringBitmap/roaring/v2"
-
-	"github.com/lakegraft/graft/internal/arrays/column"
-	"github.com/lakegraft/graft/internal/store/exchange"
+	"github.com/lakegraft/graft/internal/merge/task"
 	"github.com/lakegraft/graft/internal/table"
 )
 
-// Zone is the unit of work on the table: a part of one large fragment, or
-// several whole small ones. So the number of tasks, and of the pieces that pass
-// between them, follows the table's rows and not how they happen to be filed.
-//
-// A pair's offset counts through the zone's fragments as if they were one.
-type Zone []Span
-
-// Span is the rows from Start to End of a fragment of so many Rows. In pairs,
-// their offsets are higher by Shift.
-type Span struct {
-	Fragment         uint64
-	Rows, Start, End int64
-	Shift            uint32
-}
-
-func (s Span) first() uint32 { return uint32(s.Start) + s.Shift }
-func (s Span) end() int64    { return s.End + int64(s.Shift) }
-
-// cut returns those of some pairs' offsets that lie in the span, unshifted.
-func (s Span) cut(offsets *roaring.Bitmap) *roaring.Bitmap {
-	part := roaring.New()
-	part.AddRange(uint64(s.first()), uint64(s.end()))
-	part.And(offsets)
-	return roaring.AddOffset64(part, -int64(s.Shift))
-}
-
-// find returns the index of the span that holds an offset.
-func (z Zone) find(offset uint32) int {
-	return sort.Search(len(z), func(i int) bool { return z[i].end() > int64(offset) })
-}
-
 // cutZones makes zones of at most so many rows and spans.
-func cutZones(fragments []table.Fragment, most int64, mostSpans int) (zones []Zone) {
+func cutZones(fragments []table.Fragment, most int64, mostSpans int) (zones []task.Zone) {
 	filled := most // of the last zone, if more can join it
 	for _, f := range fragments {
 		switch parts := (f.Rows + most - 1) / most; {
 		case f.Deleted == f.Rows:
 		case parts > 1:
 			for i := range parts {
-				zones = append(zones, Zone{{Fragment: f.ID, Rows: f.Rows, Start: f.Rows * i / parts, End: f.Rows * (i + 1) / parts}})
+				zones = append(zones, task.Zone{{Fragment: f.ID, Rows: f.Rows, Start: f.Rows * i / parts, End: f.Rows * (i + 1) / parts}})
 			}
 			filled = most
 		default:
@@ -58,28 +21,21 @@ func cutZones(fragments []table.Fragment, most int64, mostSpans int) (zones []Zo
 				zones, filled = append(zones, nil), 0
 			}
 			last := &zones[len(zones)-1]
-			*last, filled = append(*last, Span{Fragment: f.ID, Rows: f.Rows, End: f.Rows, Shift: uint32(filled)}), filled+f.Rows
+			*last, filled = append(*last, task.Span{Fragment: f.ID, Rows: f.Rows, End: f.Rows, Shift: uint32(filled)}), filled+f.Rows
 		}
 	}
 	return zones
 }
 
-// FragmentPairs is one or more whole fragments and some lists of pairs in them. What is
-// written for a fragment is written by the one task that has its sheet.
-type FragmentPairs struct {
-	Zone  Zone
-	Lists []PairList
-}
-
 // byFragment groups lists, which are in the order of their zones.
-func byFragment(zones []Zone, lists []PairList) (groups []FragmentPairs) {
+func byFragment(zones []task.Zone, lists []task.PairList) (groups []task.FragmentPairs) {
 	for _, list := range lists {
 		zone := zones[list.Zone]
 		if len(groups) == 0 || groups[len(groups)-1].Zone[0].Fragment != zone[0].Fragment {
 			if s := zone[0]; len(zone) == 1 {
-				zone = Zone{{Fragment: s.Fragment, Rows: s.Rows, End: s.Rows}}
+				zone = task.Zone{{Fragment: s.Fragment, Rows: s.Rows, End: s.Rows}}
 			}
-			groups = append(groups, FragmentPairs{Zone: zone})
+			groups = append(groups, task.FragmentPairs{Zone: zone})
 		}
 		last := &groups[len(groups)-1]
 		last.Lists = append(last.Lists, list)
@@ -87,75 +43,16 @@ func byFragment(zones []Zone, lists []PairList) (groups []FragmentPairs) {
 	return groups
 }
 
-// collectOffsets returns the offsets of the pairs behind refs.
-func (j *Job) collectOffsets(ctx context.Context, refs []exchange.Ref) (*roaring.Bitmap, error) {
-	const few = 1024
-	offsets := roaring.New()
-	var dense []uint64 // far cheaper to fill than a bitmap
-	err := j.eachSegment(ctx, refs, func(pairs []pair) {
-		if len(pairs) < few {
-			offsets.AddMany(offsetsOf(pairs, 0))
-			return
-		}
-		for _, p := range pairs {
-			if missing := int(p.offset/64) + 1 - len(dense); missing > 0 {
-				dense = append(dense, make([]uint64, missing+few)...)
-			}
-			dense[p.offset/64] |= 1 << (p.offset % 64)
-		}
-	})
-	offsets.Or(roaring.FromDense(dense, false))
-	return offsets, err
-}
-
-// eachSpan passes each span's share of pairs, which are in order, to visit.
-func (z Zone) eachSpan(pairs []pair, visit func(Span, []pair) error) error {
-	for len(pairs) > 0 {
-		span := z[z.find(pairs[0].offset)]
-		n := sort.Search(len(pairs), func(i int) bool { return int64(pairs[i].offset) >= span.end() })
-		if err := visit(span, pairs[:n]); err != nil {
-			return err
-		}
-		pairs = pairs[n:]
+// zones cuts fragments so that all workers have some and each fits a task.
+func (c *coordinator) zones(fragments []table.Fragment) []task.Zone {
+	const bytesPerRow = 64
+	var total int64
+	for _, f := range fragments {
+		total += f.Rows
 	}
-	return nil
+	zones := max(c.Workers, min(4*c.Workers, 64), c.Partitions)
+	rows := min(max(total/int64(zones), 4*int64(c.BatchRows)), max(c.job.TaskBytes/bytesPerRow, 1))
+	return cutZones(fragments, rows, 1+len(fragments)/zones)
 }
 
-// eachFrame passes the pairs of a zone, which are in order, to visit in frames
-// that are sized for reading the given table columns.
-func (j *Job) eachFrame(ctx context.Context, zone Zone, pairs []pair, source *payload, columns []int, visit func(*frame) error) error {
-	return zone.eachSpan(pairs, func(span Span, pairs []pair) error {
-		b, err := j.openBatcher(ctx, span, columns)
-		if err != nil {
-			return err
-		}
-		defer b.target.Close()
-		b.source = source
-		return b.each(pairs, visit)
-	})
-}
-
-// openBatcher leaves it to the caller to close the target.
-func (j *Job) openBatcher(ctx context.Context, span Span, columns []int) (b *batcher, err error) {
-	b = j.newBatcher(nil)
-	b.shift = span.Shift
-	b.target, err = j.Snapshot.Open(ctx, span.Fragment)
-	if err != nil {
-		return b, err
-	}
-	b.target.Limit(column.BatchLimit)
-	b.targetBytes, err = table.RowBytes(b.target, j.Plan.Target, span.Rows, columns)
-	if err != nil {
-		_ = b.target.Close()
-	}
-	return b, err
-}
-
-// spansOf lists the spans that hold any of pairs, which are in order.
-func (z Zone) spansOf(pairs []pair) (spans []Span) {
-	_ = z.eachSpan(pairs, func(span Span, _ []pair) error {
-		spans = append(spans, span)
-		return nil
-	})
-	return spans
-}
+func compareZones(a, b task.PairList) int { return a.Zone - b.Zone }

@@ -14,6 +14,7 @@ import (
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/merge"
 	"github.com/lakegraft/graft/internal/merge/plan"
+	"github.com/lakegraft/graft/internal/merge/task"
 	"github.com/lakegraft/graft/internal/sql"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/store/exchange"
@@ -57,7 +58,7 @@ func stagedFragment(rows int) table.Staged {
 	return stagedAs(&pb.Staged{Part: &pb.Staged_Rows_{Rows: &pb.Staged_Rows{File: data, Rows: uint64(rows)}}})
 }
 
-func (s *simulation) matchesIn(zone merge.Zone) (n int) {
+func (s *simulation) matchesIn(zone task.Zone) (n int) {
 	for _, span := range zone {
 		n += int(float64(span.End-span.Start) * float64(s.sourceRows) / 2 / float64(s.tableRows))
 	}
@@ -74,72 +75,72 @@ func refsFor(n int) []exchange.Ref {
 	return refs
 }
 
-// spread returns a list with a piece for every group.
-func spread(job *merge.Job, zone, rows int) []merge.PairList {
-	list := merge.PairList{Zone: zone, Rows: rows, Segments: make([]merge.Segment, len(job.Groups)-1)}
+// spread returns a list with a segment for every group.
+func spread(job *task.Job, zone, rows int) []task.PairList {
+	list := task.PairList{Zone: zone, Rows: rows, Segments: make([]task.Segment, len(job.Groups)-1)}
 	for g := range list.Segments {
-		list.Segments[g] = merge.Segment{Group: g, Ref: someRef}
+		list.Segments[g] = task.Segment{Group: g, Ref: someRef}
 	}
-	return []merge.PairList{list}
+	return []task.PairList{list}
 }
 
-func (s *simulation) readLists(lists []merge.PairList) {
+func (s *simulation) readLists(lists []task.PairList) {
 	for _, list := range lists {
 		s.exchangeReads += len(list.Segments)
 	}
 }
 
-func (s *simulation) result(job *merge.Job, task merge.Task) (r merge.Result) {
-	switch t := task.(type) {
-	case *merge.ReadTask:
+func (s *simulation) result(job *task.Job, given task.Task) (r task.Result) {
+	switch t := given.(type) {
+	case *task.ReadTask:
 		for left := s.sourceRows / s.splits; left > 0; left -= 65536 {
-			r.Blocks = append(r.Blocks, merge.Block{Split: t.Split, Rows: min(left, 65536), RowBytes: 100, Keys: someRef, Carried: someRef})
+			r.Blocks = append(r.Blocks, task.Block{Split: t.Split, Rows: min(left, 65536), RowBytes: 100, Keys: someRef, Carried: someRef})
 		}
 		s.filesOpened++
-	case *merge.PartitionTask:
+	case *task.PartitionTask:
 		r.SourceKeys, s.exchangeReads = refsFor(job.Partitions), s.exchangeReads+t.End-t.First
-	case *merge.ScanTask:
+	case *task.ScanTask:
 		r.TableKeys = [][]exchange.Ref{refsFor(job.Partitions)}
 		s.filesOpened += len(t.Zone)
-	case *merge.JoinTask:
+	case *task.JoinTask:
 		for _, keys := range t.Table {
-			r.Matches = append(r.Matches, merge.PairList{Zone: keys.Zone, Segments: []merge.Segment{{Ref: someRef}}})
+			r.Matches = append(r.Matches, task.PairList{Zone: keys.Zone, Segments: []task.Segment{{Ref: someRef}}})
 		}
 		s.exchangeReads += len(t.Source) + len(t.Table)
-	case *merge.CollectTask:
+	case *task.CollectTask:
 		r.Matches, s.exchangeReads = spread(job, t.Number, 1), s.exchangeReads+len(t.Ungrouped)
-	case *merge.DecideTask:
+	case *task.DecideTask:
 		r.Counts.Updated, r.Updated = int64(s.matchesIn(t.Zone)), t.Zone
 		r.Updates = spread(job, t.Number, s.matchesIn(t.Zone))
 		s.readLists(t.Matches)
-	case *merge.DecideSourceTask:
+	case *task.DecideSourceTask:
 		for _, block := range job.Blocks[job.Groups[t.Group]:job.Groups[t.Group+1]] {
-			r.Rows = append(r.Rows, merge.PairList{Zone: -1, Rows: block.Rows, Segments: []merge.Segment{{Group: t.Group, Ref: someRef}}})
+			r.Rows = append(r.Rows, task.PairList{Zone: -1, Rows: block.Rows, Segments: []task.Segment{{Group: t.Group, Ref: someRef}}})
 		}
 		s.exchangeReads += len(t.Excluded) + len(t.Updates)
-	case *merge.RowsTask:
+	case *task.RowsTask:
 		rows := 0
 		for _, run := range t.Ranges {
 			rows, s.exchangeReads = rows+run.To-run.From, s.exchangeReads+2
 		}
 		r.Staged = append(r.Staged, stagedFragment(rows))
-	case *merge.DeleteTask:
+	case *task.DeleteTask:
 		for _, span := range t.Deletes.Zone {
-			d := &pb.DeletionFile{FileType: pb.DeletionFile_BITMAP, ReadVersion: 1, Id: 1 << 63, NumDeletedRows: uint64(s.matchesIn(merge.Zone{span}))}
+			d := &pb.DeletionFile{FileType: pb.DeletionFile_BITMAP, ReadVersion: 1, Id: 1 << 63, NumDeletedRows: uint64(s.matchesIn(task.Zone{span}))}
 			r.Staged = append(r.Staged, stagedAs(&pb.Staged{Part: &pb.Staged_Deletion_{Deletion: &pb.Staged_Deletion{Fragment: span.Fragment, File: d}}}))
 		}
 		s.readLists(t.Deletes.Lists)
 	default:
-		panic(fmt.Sprintf("the simulation has no %T", task))
+		panic(fmt.Sprintf("the simulation has no %T", given))
 	}
 	s.tasks, s.filesWritten = s.tasks+1, s.filesWritten+len(r.Staged)
 	return r
 }
 
-func (s *simulation) Run(_ context.Context, job *merge.Job, tasks []merge.Task, _ func()) ([]merge.Result, error) {
-	results := make([]merge.Result, len(tasks))
-	for i, task := range tasks {
-		results[i] = s.result(job, task)
+func (s *simulation) Run(_ context.Context, job *task.Job, tasks []task.Task, _ func()) ([]task.Result, error) {
+	results := make([]task.Result, len(tasks))
+	for i, t := range tasks {
+		results[i] = s.result(job, t)
 	}
 	var memory runtime.MemStats
 	runtime.GC()

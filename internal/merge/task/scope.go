@@ -1,4 +1,4 @@
-package merge
+package task
 
 import (
 	"context"
@@ -13,8 +13,8 @@ import (
 // The rows of a scope are found as the matched rows are, and by the same tasks:
 // they are the matches of a second job, whose source is the scope's values.
 
-// scopeJob returns that job, as yet without blocks.
-func (j *Job) scopeJob() *Job {
+// ScopeJob returns that job, as yet without blocks.
+func (j *Job) ScopeJob() *Job {
 	scope := NewJob()
 	scope.Plan, scope.Snapshot, scope.Feed, scope.Exchange = j.Plan.Scope.Plan, j.Snapshot, j.Feed, j.Exchange
 	scope.Layout = Layout{OfScope: true, Seed: j.Seed, TaskBytes: j.TaskBytes, TempDir: j.TempDir, BatchRows: j.BatchRows}
@@ -37,7 +37,7 @@ func (j *Job) putScopeBlock(ctx context.Context, rows expr.Rows) ([]Block, error
 			return nil, err
 		}
 	}
-	block, err := j.scopeJob().putBlock(ctx, j.Plan.Scope.Rows(values))
+	block, err := j.ScopeJob().putBlock(ctx, j.Plan.Scope.Rows(values))
 	return []Block{block}, err
 }
 
@@ -61,42 +61,4 @@ func distinctRows(ctx context.Context, columns []arrow.Array, parts []keys.Part,
 		}
 	}
 	return rows, nil
-}
-
-// matchScope finds the rows of the scope. It returns them if they are the only
-// rows whose keys need be read.
-func (c *coordinator) matchScope(ctx context.Context, a *attempt) (within *matching, err error) {
-	if c.scope == nil {
-		return nil, nil
-	}
-	c.scope.Plan, c.scope.Snapshot = c.job.Plan.Scope.Plan, c.job.Snapshot
-	a.scope, err = c.match(ctx, c.scope, c.scope.Snapshot.Fragments(), nil)
-	c.scope.sourceKeys.forget()
-	a.scratch = refsOf(append([]PairList{{Segments: a.scope.dropped}}, a.scope.matches...))
-	if c.job.Plan.Scope.InKey {
-		within = &a.scope
-	}
-	return within, err
-}
-
-// scanTasksWithin returns a task for each zone that has rows of a scope.
-func scanTasksWithin(scope *matching) (tasks []Task) {
-	for i, lists := range scope.byZone() {
-		rows, zoneRows := int64(0), int64(0)
-		for _, list := range lists {
-			rows += int64(list.Rows)
-		}
-		for _, span := range scope.zones[i] {
-			zoneRows += span.End - span.Start
-		}
-		task := &ScanTask{Number: i, Zone: scope.zones[i]}
-		const worthPicking = 16 // with more than one row in so many, a scan is quicker
-		if rows*worthPicking < zoneRows {
-			task.Within = refsOf(lists)
-		}
-		if rows > 0 {
-			tasks = append(tasks, task)
-		}
-	}
-	return tasks
 }

@@ -1,4 +1,4 @@
-package merge
+package task
 
 import (
 	"context"
@@ -28,7 +28,7 @@ func (t *FillTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	block := j.Groups[t.Group]
 	end := func() uint32 { return f.before[block] + uint32(j.Blocks[block].Rows) }
 	for _, list := range t.Fills {
-		fills, fallbacks, err := j.loadPairs(ctx, []PairList{list}, j.coalescedColumns())
+		fills, fallbacks, err := j.loadPairs(ctx, []PairList{list}, j.CoalescedColumns())
 		if err != nil {
 			return r, err
 		}
@@ -127,4 +127,28 @@ func (f *filler) put(ctx context.Context, end int, fills *frame) error {
 	last.New = append(last.New, block)
 	f.next = end
 	return ctx.Err()
+}
+
+// CoalescedColumns lists the staged columns that borrowing changes, but for the objections.
+func (j *Job) CoalescedColumns() (columns []int) {
+	p := j.Plan
+	for _, gap := range p.Coalescing.Gaps {
+		columns = append(columns, p.MaskColumn(gap))
+		if p.HasValue(gap) {
+			columns = append(columns, p.Coalescing.ValueColumn(p.Gaps[gap][0]))
+		}
+	}
+	slices.Sort(columns)
+	return slices.Compact(columns)
+}
+
+// rowsBefore returns, for each block, the rows of the blocks before it in its group.
+func (j *Job) rowsBefore() []uint32 {
+	before := make([]uint32, len(j.Blocks))
+	for b := 1; b < len(j.Blocks); b++ {
+		if j.Blocks[b].Group == j.Blocks[b-1].Group {
+			before[b] = before[b-1] + uint32(j.Blocks[b-1].Rows)
+		}
+	}
+	return before
 }

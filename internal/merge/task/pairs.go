@@ -1,4 +1,4 @@
-package merge
+package task
 
 import (
 	"context"
@@ -183,7 +183,7 @@ func offsetsOf(pairs []pair, shift uint32) []uint32 {
 	return offsets
 }
 
-func refsOf(lists []PairList) (refs []exchange.Ref) {
+func RefsOf(lists []PairList) (refs []exchange.Ref) {
 	for _, list := range lists {
 		for _, segment := range list.Segments {
 			refs = append(refs, segment.Ref)
@@ -202,4 +202,9 @@ func (j *Job) eachSegment(ctx context.Context, refs []exchange.Ref, visit func([
 		visit(unpack[pair](arrays[0]))
 	}
 	return nil
+}
+
+// ByZone returns the lists of each of so many zones.
+func ByZone(lists []PairList, zones int) [][]PairList {
+	return split(lists, zones, func(l *PairList) int { return l.Zone })
 }

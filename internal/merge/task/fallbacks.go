@@ -1,4 +1,4 @@
-package merge
+package task
 
 import (
 	"bytes"
@@ -26,7 +26,7 @@ const (
 	positionColumn = 4
 )
 
-func (j *Job) presenceBytes() int { return 1 + (len(j.Plan.Coalescing.Gaps)+7)/8 }
+func (j *Job) PresenceBytes() int { return 1 + (len(j.Plan.Coalescing.Gaps)+7)/8 }
 
 // PresenceTask partitions the keys of the blocks from First to End.
 type PresenceTask struct{ First, End, Partitions int }
@@ -84,7 +84,7 @@ func (j *Job) presenceOf(ctx context.Context, block int) (arrow.Array, error) {
 	if err != nil {
 		return nil, err
 	}
-	rows, width := blockRows{source, block, j.Blocks[block].Rows}, j.presenceBytes()
+	rows, width := blockRows{source, block, j.Blocks[block].Rows}, j.PresenceBytes()
 	presence := make([]byte, rows.Len()*width)
 	for row, outcomes := range j.Plan.DeleteOutcomes(rows) {
 		// Where only a lost value is an error, a delete that is in doubt hides none.
@@ -194,7 +194,7 @@ func (j *Job) findFallbacks(ctx context.Context, segments [][]arrow.Array) (*fal
 			l.winner[hit.Row] = hit.Position.Row
 		}
 	}
-	presence, width := column.Values(l.columns[presenceColumn].Data()), j.presenceBytes()
+	presence, width := column.Values(l.columns[presenceColumn].Data()), j.PresenceBytes()
 	has := func(row uint32, gap int) bool { return bitutil.BitIsSet(presence[int(row)*width+1:], gap) }
 	best := make([]uint32, rows) // for a winner, its lender so far, counted from 1
 	for gap := range j.Plan.Coalescing.Gaps {
@@ -249,7 +249,7 @@ func (l *fallbacks) put(ctx context.Context, j *Job) (r Result, err error) {
 		return l.compare(a, b)
 	})
 	positions := unpack[column.Pick](l.columns[positionColumn])
-	presence, width := column.Values(l.columns[presenceColumn].Data()), j.presenceBytes()
+	presence, width := column.Values(l.columns[presenceColumn].Data()), j.PresenceBytes()
 	byGroup, before := make([][]pair, len(j.Groups)-1), j.rowsBefore()
 	place := uint32(0)
 	for i, row := range rows {

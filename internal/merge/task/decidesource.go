@@ -1,4 +1,4 @@
-package merge
+package task
 
 import (
 	"context"
@@ -117,7 +117,7 @@ func (j *Job) listedRows(ctx context.Context, list PairList, spare []pair) ([]pa
 		n += oneIf(f >= rowWritten)
 	}
 	pairs = pairs[:n]
-	err = j.eachSegment(ctx, refsOf([]PairList{list})[1:], func(again []pair) { pairs = sortByOffset(append(pairs, again...)) })
+	err = j.eachSegment(ctx, RefsOf([]PairList{list})[1:], func(again []pair) { pairs = sortByOffset(append(pairs, again...)) })
 	return pairs, err
 }
 

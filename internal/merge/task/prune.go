@@ -1,4 +1,4 @@
-package merge
+package task
 
 import (
 	"context"
@@ -8,44 +8,12 @@ import (
 	"github.com/lakegraft/graft/internal/table"
 )
 
-// boundedKey returns the table column of one part of the key, if the snapshot has
+// BoundedKey returns the table column of one part of the key, if the snapshot has
 // bounds for it.
-func (j *Job) boundedKey(key int) (int, bool) {
+func (j *Job) BoundedKey(key int) (int, bool) {
 	bounded, ok := j.Snapshot.(table.Bounded)
 	ref, isColumn := expr.AsColumn(j.Plan.Keys[key].Target)
 	return ref.Index, ok && isColumn && bounded.Bounds(ref.Index)
-}
-
-// prune returns the fragments whose bounds rule out every key of the source.
-func (c *coordinator) prune(ctx context.Context, j *Job, fragments []table.Fragment) (map[uint64]bool, error) {
-	var keys []int
-	for key := range j.Plan.Keys {
-		if _, ok := j.boundedKey(key); ok {
-			keys = append(keys, key)
-		}
-	}
-	if len(keys) == 0 || len(fragments) == 0 {
-		return nil, nil
-	}
-	ids, bounds := make([]uint64, len(fragments)), c.cutBlocks(j, func(b *Block) int64 { return int64(b.Rows) * b.RowBytes })
-	for i, f := range fragments {
-		ids[i] = f.ID
-	}
-	tasks := make([]Task, len(bounds)-1)
-	for i := range tasks {
-		tasks[i] = &PruneTask{Keys: keys, First: bounds[i], End: bounds[i+1], Fragments: ids}
-	}
-	results, err := c.run(ctx, j, "pruning", tasks)
-	votes, pruned := map[uint64]int{}, map[uint64]bool{}
-	for _, r := range results {
-		for _, id := range r.Pruned {
-			votes[id]++
-			if votes[id] == len(tasks) {
-				pruned[id] = true
-			}
-		}
-	}
-	return pruned, err
 }
 
 // PruneTask finds, among Fragments, those that hold no key of the blocks from First
@@ -70,7 +38,7 @@ func (t *PruneTask) Run(ctx context.Context, j *Job) (Result, error) {
 			if err != nil {
 				return Result{}, err
 			}
-			column, _ := j.boundedKey(key)
+			column, _ := j.BoundedKey(key)
 			excluded = append(excluded, j.Snapshot.(table.Bounded).Exclude(column, table.Query{Values: values}, pruned)...)
 		}
 		slices.Sort(excluded)

@@ -1,4 +1,4 @@
-package merge
+package task
 
 import (
 	"context"
@@ -25,14 +25,14 @@ type ColumnsTask struct {
 
 // Run implements Task.
 func (t *ColumnsTask) Run(ctx context.Context, j *Job) (r Result, err error) {
-	changed, err := j.collectOffsets(ctx, refsOf(t.Updates.Lists))
+	changed, err := j.collectOffsets(ctx, RefsOf(t.Updates.Lists))
 	if err != nil {
 		return r, err
 	}
 	p := &patcher{job: j, limits: t.Limits, changed: changed}
 	defer p.close()
 	for _, list := range t.Routed {
-		pairs, source, err := j.loadPairs(ctx, []PairList{list}, j.replaceInputs())
+		pairs, source, err := j.loadPairs(ctx, []PairList{list}, j.ReplaceInputs())
 		if err == nil {
 			err = t.Updates.Zone.eachSpan(pairs, func(span Span, pairs []pair) error { return p.patch(ctx, span, pairs, source) })
 		}
@@ -44,8 +44,8 @@ func (t *ColumnsTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	return Result{Staged: p.staged}, err
 }
 
-// replaceInputs lists the source columns behind the changed table columns.
-func (j *Job) replaceInputs() []int {
+// ReplaceInputs lists the source columns behind the changed table columns.
+func (j *Job) ReplaceInputs() []int {
 	return j.Plan.SourceColumns(j.Plan.InputsOf(j.Plan.Changed))
 }
 

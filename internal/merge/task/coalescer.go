@@ -1,4 +1,4 @@
-package merge
+package task
 
 import (
 	"cmp"
@@ -176,5 +176,5 @@ func (b *coalescer) deferError(row uint32, gap int, fill pair) {
 	if b.deferred == nil {
 		b.deferred = make([][]byte, b.arrays[0].Len())
 	}
-	b.deferred[row] = plan.AppendDeferredError(b.deferred[row], gap, b.job.origin(b.fills.source.position(fill)))
+	b.deferred[row] = plan.AppendDeferredError(b.deferred[row], gap, b.job.Origin(b.fills.source.position(fill)))
 }

@@ -1,4 +1,4 @@
-package merge
+package task
 
 import (
 	"context"
@@ -125,15 +125,15 @@ func (j *Job) readBlocks(ctx context.Context, first, end int, columns []int) (*p
 	return p.seal(), nil
 }
 
-// needsRoute says whether lists must be routed before a task can read columns
+// NeedsRoute says whether lists must be routed before a task can read columns
 // of their source rows.
-func (j *Job) needsRoute(columns []int) bool { return !j.Resident && len(columns) > 0 }
+func (j *Job) NeedsRoute(columns []int) bool { return !j.Resident && len(columns) > 0 }
 
 // loadPairs returns the pairs of lists of one zone, by offset, with the given
 // source columns. The caller must not change them.
 func (j *Job) loadPairs(ctx context.Context, lists []PairList, columns []int) ([]pair, *payload, error) {
 	var pairs []pair
-	p, refs := &payload{arrays: map[int][]arrow.Array{}}, refsOf(lists)
+	p, refs := &payload{arrays: map[int][]arrow.Array{}}, RefsOf(lists)
 	total := 0
 	for _, list := range lists {
 		total += list.Rows
@@ -159,7 +159,7 @@ func (j *Job) loadPairs(ctx context.Context, lists []PairList, columns []int) ([
 		p.origins, p.rowBytes = append(p.origins, stored), append(p.rowBytes, ref.Bytes/int64(ref.Rows))
 	}
 	pairs = sortByOffset(pairs)
-	if j.needsRoute(columns) {
+	if j.NeedsRoute(columns) {
 		return pairs, p.seal(), nil
 	}
 	p, err := j.loadBlocks(ctx, 0, len(j.Blocks), columns)

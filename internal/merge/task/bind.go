@@ -1,0 +1,64 @@
+package task
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/merge/plan"
+	"github.com/lakegraft/graft/internal/table"
+)
+
+// Widening is the columns that a merge adds to a table of some schema.
+type Widening struct {
+	From    *arrow.Schema
+	Added   []arrow.Field
+	Skipped []string
+}
+
+// Of returns a snapshot as the merge sees it. One whose columns have changed
+// meanwhile is left as it is.
+func (w *Widening) Of(snapshot table.Snapshot) (table.Snapshot, error) {
+	if len(w.Added) == 0 || !snapshot.Schema().Equal(w.From) {
+		return snapshot, nil
+	}
+	widenable, ok := snapshot.(table.Widenable)
+	if !ok {
+		return nil, fault.Unsupported("--add-columns does not work on this table format; add column %q with the format's own tools", w.Added[0].Name)
+	}
+	return widenable.WithColumns(w.Added)
+}
+
+// Bind plans the job for a snapshot. After a lost race newer is the one that it
+// is compared with, and otherwise nil.
+func (j *Job) Bind(request *plan.Request, snapshot, newer table.Snapshot) (err error) {
+	source := plan.SourceOf(j.Feed)
+	source.Presence = j.Presence
+	w := Widening{From: snapshot.Schema()}
+	w.Added, w.Skipped, err = request.NewColumns(w.From, snapshot.Traits(), source.Schema)
+	if err != nil {
+		return err
+	}
+	snapshot, err = w.Of(snapshot)
+	if err != nil {
+		return err
+	}
+	p, err := plan.Bind(request, snapshot.Schema(), snapshot.Traits(), source)
+	if failure, ok := errors.AsType[*plan.AssignError](err); ok {
+		// Another type would not help if the column cannot be written at all.
+		return cmp.Or(snapshot.CheckWrite([]int{failure.Column}), err)
+	} else if err != nil {
+		return err
+	}
+	j.Plan, j.Snapshot, j.Widening = p, snapshot, w
+	if j.OfScope {
+		j.Plan = p.Scope.Plan
+	}
+	if newer != nil {
+		j.Older = snapshot
+		j.Snapshot, err = w.Of(newer)
+	}
+	return err
+}

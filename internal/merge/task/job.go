@@ -1,0 +1,113 @@
+package task
+
+import (
+	"sync"
+
+	"github.com/lakegraft/graft/internal/arrays/keys"
+	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/merge/plan"
+	"github.com/lakegraft/graft/internal/store/exchange"
+	"github.com/lakegraft/graft/internal/table"
+)
+
+// Job is what the tasks of one merge share within a process.
+type Job struct {
+	Plan     *plan.Plan
+	Snapshot table.Snapshot
+	// Older is the snapshot that Snapshot is compared with, after a lost race.
+	Older    table.Snapshot
+	Feed     feed.Feed
+	Exchange exchange.Exchange
+	Layout
+	// DryRun has tasks compute all they would write, and write none of it.
+	DryRun bool
+
+	Widening Widening
+	// PartitionKeys holds, for each partition, its source keys in source order. Only
+	// the coordinator knows them.
+	PartitionKeys [][]exchange.Ref
+	*jobCache
+}
+
+// NewJob returns an empty job.
+func NewJob() *Job { return &Job{jobCache: &jobCache{}} }
+
+// jobCache holds what the first task that wants it makes from the exchange.
+type jobCache struct {
+	sourceKeys once[*keys.Table]
+	resident   once[*payload]
+}
+
+// ForgetKeys frees the hash table of the source's keys.
+func (j *Job) ForgetKeys() { j.sourceKeys.forget() }
+
+// ForgetBlocks frees the loaded blocks. It must follow any change of Blocks.
+func (j *Job) ForgetBlocks() { j.resident.forget() }
+
+// Layout says how the source was staged and what a task may use.
+type Layout struct {
+	// OfScope says that the job is the one that finds the rows of a scope.
+	OfScope bool
+	// Revision counts the changes, so that a copy can be told to be out of date.
+	Revision int
+	Seed     uint64
+	// Presence has an entry for each of the plan's gaps, once the source is read.
+	Presence []plan.Presence
+	Blocks   []Block
+	// Groups holds the first block of each run of blocks that one task can hold
+	// in memory, and last the number of blocks.
+	Groups []int
+	// Resident says that any task can gather from any block at no cost.
+	Resident   bool
+	Partitions int
+	// Workers is how many cores a task may use when it runs alone.
+	Workers int
+	// TaskBytes is the memory that one task may fill.
+	TaskBytes int64
+	TempDir   string
+	// BatchRows bounds the rows that are evaluated together.
+	BatchRows int
+}
+
+// Block is a batch of staged source rows. A source position is a column.Pick of
+// a block and a row in it.
+type Block struct {
+	Split    int
+	FirstRow int64 // within the split
+	Rows     int
+	Group    int
+	// RowBytes is the mean size of a row, and KeyBytes the size of all keys and
+	// ranks that are byte strings.
+	RowBytes, KeyBytes int64
+	// Keys holds hashes, keys and ranks. The others hold the plan's columns of
+	// those names.
+	Keys, Tested, Carried exchange.Ref
+}
+
+// once holds a value that is computed on first use.
+type once[T any] struct {
+	mu    sync.Mutex
+	done  bool
+	value T
+}
+
+func (o *once[T]) get(compute func() (T, error)) (value T, err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.done {
+		o.value, err = compute()
+		if err != nil {
+			return value, err
+		}
+		o.done = true
+	}
+	return o.value, nil
+}
+
+func (o *once[T]) forget() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.done, o.value = false, *new(T)
+}
+
+func (b *Block) KeyTableBytes() int64 { return int64(b.Rows)*keys.BytesPerKey + b.KeyBytes }

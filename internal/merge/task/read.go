@@ -1,0 +1,142 @@
+package task
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakegraft/graft/internal/arrays/cast"
+	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/arrays/keys"
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/merge/plan"
+	"github.com/lakegraft/graft/internal/sql/expr"
+	"github.com/lakegraft/graft/internal/store/exchange"
+)
+
+// ReadTask reads one split of the source into blocks.
+type ReadTask struct{ Split int }
+
+// Run implements Task.
+func (t *ReadTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	r.Presence = make([]plan.Presence, len(j.Plan.Gaps))
+	ctx = feed.WithRoom(ctx, feed.Room{Bytes: 2 * j.TaskBytes, TempDir: j.TempDir})
+	err = j.Plan.Read(ctx, j.Feed, t.Split, j.BatchRows/8, func(rows *plan.SourceRows) error {
+		j.Plan.Observe(rows, r.Presence)
+		block, err := j.putBlock(ctx, rows)
+		block.Split = t.Split
+		r.Blocks = append(r.Blocks, block)
+		if err != nil || j.Plan.Scope == nil {
+			return err
+		}
+		scope, err := j.putScopeBlock(ctx, rows)
+		r.ScopeBlocks = append(r.ScopeBlocks, scope...)
+		return err
+	})
+	return r, err
+}
+
+func (j *Job) putBlock(ctx context.Context, rows *plan.SourceRows) (Block, error) {
+	encoded, err := j.encodeSourceKeys(rows)
+	if err != nil {
+		return Block{}, err
+	}
+	b, err := j.storeBlock(ctx, encoded, rows.Arrays)
+	b.FirstRow = rows.First
+	return b, err
+}
+
+// storeBlock puts encoded keys, and the columns of Plan.Tested and Plan.Carried, in
+// the exchange.
+func (j *Job) storeBlock(ctx context.Context, encoded, columns []arrow.Array) (b Block, err error) {
+	b.Rows = encoded[0].Len()
+	for _, a := range encoded[1:] {
+		if a.DataType().ID() != arrow.NULL {
+			b.KeyBytes += column.Size(a)
+		}
+	}
+	for _, a := range columns {
+		b.RowBytes += column.Size(a)
+	}
+	b.RowBytes /= int64(b.Rows)
+	tested := len(j.Plan.Tested)
+	for ref, arrays := range map[*exchange.Ref][]arrow.Array{&b.Keys: encoded, &b.Tested: columns[:tested], &b.Carried: columns[tested:]} {
+		*ref = (exchange.Ref{Resident: true})
+		if len(arrays) == 0 {
+			continue
+		}
+		*ref, err = j.Exchange.Put(ctx, arrays)
+		if err != nil {
+			return b, err
+		}
+	}
+	return b, nil
+}
+
+// sourceKeyColumns returns the keys of rows in the table's types.
+func sourceKeyColumns(parts []plan.Key, rows expr.Rows) ([]arrow.Array, error) {
+	columns := make([]arrow.Array, len(parts))
+	for i, key := range parts {
+		a, err := key.Source.Eval(rows)
+		if err != nil {
+			return nil, err
+		}
+		if row := keys.FirstNonFinite(a); row >= 0 {
+			err := fault.Input("column %q: %s cannot be a key; remove or correct the row", key.Source.Name(), cast.Text(a, row))
+			return nil, &expr.RowError{Row: row, Err: err}
+		}
+		columns[i] = a
+	}
+	return columns, nil
+}
+
+// encodeSourceKeys returns hashes, keys and ranks.
+func (j *Job) encodeSourceKeys(rows expr.Rows) ([]arrow.Array, error) {
+	columns, err := sourceKeyColumns(j.Plan.Keys, rows)
+	if err != nil {
+		return nil, err
+	}
+	batch, err := keys.NewEncoder(j.Plan.KeyParts(), j.Seed).Encode(columns)
+	if err != nil {
+		return nil, err
+	}
+	var ranks arrow.Array = array.NewNull(rows.Len())
+	if j.Plan.Duplicates == keys.Highest {
+		ranks, err = j.Plan.Rank.Eval(rows)
+		if err != nil {
+			return nil, err
+		}
+		ranks, err = keys.Ranks(ranks)
+		if err != nil {
+			return nil, err
+		}
+	}
+	hashes, bytes := batch.Arrays()
+	return []arrow.Array{hashes, bytes, ranks}, nil
+}
+
+func (j *Job) Origin(position column.Pick) plan.Origin {
+	b := j.Blocks[position.Chunk]
+	return plan.Origin{Split: b.Split, Row: b.FirstRow + int64(position.Row)}
+}
+
+// KeyText shows the key of a source row, or as much as can be read of it.
+func (j *Job) KeyText(ctx context.Context, position column.Pick) string {
+	block := int(position.Chunk)
+	source, err := j.loadBlocks(ctx, block, block+1, slices.Concat(j.Plan.Tested, j.Plan.Carried))
+	var parts []string
+	for _, key := range j.Plan.Keys {
+		text := "?"
+		if err == nil {
+			if a, err := key.Source.Eval(&frame{pairs: []pair{{source: position}}, source: source}); err == nil {
+				text = cast.Text(a, 0)
+			}
+		}
+		parts = append(parts, key.Source.Name()+" = "+text)
+	}
+	return "(" + strings.Join(parts, ", ") + ")"
+}

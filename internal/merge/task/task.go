@@ -1,0 +1,99 @@
+// Package task is the part of a merge that touches rows. Tasks and their results are
+// small, plain data, so that they can run in another process; rows travel between them
+// through an exchange. Package merge decides which tasks run, and in what order.
+//
+// The kinds of task, by step. Those in brackets run only when they are needed.
+//
+//	bind    none: each process calls Job.Bind
+//	read    ReadTask           stores a split of the source as blocks, and encodes their keys
+//	        [PresenceTask, FallbacksTask, CollectFillsTask, FillTask]
+//	                           fill a winning duplicate's absent fields (see fallbacks.go)
+//	        [PartitionTask]    cuts the source's keys by hash, if one table cannot hold them
+//	match   DedupTask          finds the source's duplicate keys
+//	        [PruneTask]        asks statistics which fragments have none of the source's keys
+//	        [LookupTask]       asks an index which rows may have the source's keys
+//	        ScanTask           reads the keys of a zone of the table, and probes or partitions them
+//	        [JoinTask]         matches one partition of both sides, in place of DedupTask and probing
+//	        [CollectTask]      brings together the matches that the partitions have for a zone
+//	decide  DecideTask         chooses a clause for each table row of a zone
+//	        DecideSourceTask   chooses a clause for each source row that matched nothing
+//	write   RowsTask           stages a new fragment
+//	        ColumnsTask        stages new columns for some fragments
+//	        DeleteTask         stages the deletions of some fragments
+//	commit  [RecheckTask]      after a lost race, looks whether matched rows have changed
+//
+// If the source's blocks are not in memory, a RouteTask first copies the source columns
+// that a fill, decide or write task needs to the pairs that it is given.
+//
+// A task may run twice. It writes only under fresh names, and only the results that the
+// runner returns are used.
+package task
+
+import (
+	"context"
+
+	"github.com/lakegraft/graft/internal/merge/plan"
+	"github.com/lakegraft/graft/internal/store/exchange"
+	"github.com/lakegraft/graft/internal/table"
+)
+
+// Task is one piece of a stage.
+type Task interface {
+	// Run returns what it has staged even with an error.
+	Run(ctx context.Context, job *Job) (Result, error)
+}
+
+// TaskKinds returns a task of each type.
+func TaskKinds() []Task {
+	return []Task{
+		&ReadTask{}, &PartitionTask{}, &DedupTask{}, &PruneTask{}, &LookupTask{}, &ScanTask{}, &JoinTask{}, &CollectTask{}, &RouteTask{},
+		&DecideTask{}, &DecideSourceTask{}, &RowsTask{}, &ColumnsTask{}, &DeleteTask{}, &RecheckTask{},
+		&PresenceTask{}, &FallbacksTask{}, &CollectFillsTask{}, &FillTask{},
+	}
+}
+
+// Result is what a task hands back. Each kind of task fills a few fields.
+type Result struct {
+	Blocks, ScopeBlocks []Block
+	Presence            []plan.Presence
+	Fills               []PairList
+	Replaced            []Replacement
+	// SourceKeys has an entry for each partition.
+	SourceKeys []exchange.Ref
+	// TableKeys has such a list for each round of a scan task.
+	TableKeys [][]exchange.Ref
+	// Partial says that Matches has only some of the matches.
+	Partial bool
+	// Candidates has a serialised bitmap of offsets for each fragment.
+	Candidates map[uint64]exchange.Ref
+	// Pruned lists fragments that hold none of the keys.
+	Pruned []uint64
+	// Routed replaces, in order, the pieces that a route task was given.
+	Routed []exchange.Ref
+	// Matches, Updates and Deletes are lists of pairs in a zone.
+	Matches, Updates, Deletes []PairList
+	// Rows are lists of source rows to write, each from one block.
+	Rows []PairList
+	// Updated and Masked are the spans in which rows are updated, and deleted.
+	Updated, Deleted []Span
+	// Excluded holds the source rows that must not be inserted.
+	Excluded []Segment
+	// Duplicate is the first source key that occurs twice where none may.
+	Duplicate *DuplicateKey
+	Counts    Counts
+	Staged    []table.Staged
+}
+
+// Counts are the rows that a merge met, by outcome.
+type Counts struct {
+	Matched, Updated, Deleted, Inserted, Unchanged, Duplicates int64
+}
+
+func (c *Counts) Add(d Counts) {
+	c.Matched += d.Matched
+	c.Updated += d.Updated
+	c.Deleted += d.Deleted
+	c.Inserted += d.Inserted
+	c.Unchanged += d.Unchanged
+	c.Duplicates += d.Duplicates
+}

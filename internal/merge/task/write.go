@@ -1,0 +1,205 @@
+package task
+
+import (
+	"context"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/base/pool"
+	"github.com/lakegraft/graft/internal/sql"
+	"github.com/lakegraft/graft/internal/sql/expr"
+	"github.com/lakegraft/graft/internal/table"
+)
+
+// values evaluates some table columns for the pairs of f, each by its clause.
+func (j *Job) values(f *frame, columns []int) ([]arrow.Array, error) {
+	var used []uint32
+	seen := make([]bool, len(j.Plan.Clauses))
+	for _, p := range f.pairs {
+		if !seen[p.clause] {
+			seen[p.clause], used = true, append(used, p.clause)
+		}
+	}
+	var frames []*frame
+	var picks []column.Pick
+	arrays, parts := make([]arrow.Array, len(columns)), make([]arrow.Array, len(used))
+	for i, c := range columns {
+		var err error
+		value := j.Plan.Clauses[used[0]].Values[c]
+		if !slices.ContainsFunc(used[1:], func(other uint32) bool { return !value.Equals(j.Plan.Clauses[other].Values[c]) }) {
+			arrays[i], err = value.Eval(f)
+			if err != nil {
+				return nil, f.blame(err)
+			}
+			continue
+		}
+		if frames == nil {
+			frames, picks = byClause(f, len(j.Plan.Clauses))
+		}
+		for k, part := range frames {
+			parts[k], err = j.Plan.Clauses[part.pairs[0].clause].Values[c].Eval(part)
+			if err != nil {
+				return nil, part.blame(err)
+			}
+		}
+		arrays[i], err = column.Gather(parts, picks)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return arrays, nil
+}
+
+// byClause splits f into a frame for each clause, and says where each row went.
+func byClause(f *frame, clauses int) ([]*frame, []column.Pick) {
+	var rows [][]uint32
+	chunkOf, picks := make([]int, clauses), make([]column.Pick, f.Len()) // chunkOf counts from 1
+	for row, p := range f.pairs {
+		if chunkOf[p.clause] == 0 {
+			rows = append(rows, nil)
+			chunkOf[p.clause] = len(rows)
+		}
+		k := chunkOf[p.clause] - 1
+		picks[row] = column.Pick{Chunk: uint32(k), Row: uint32(len(rows[k]))}
+		rows[k] = append(rows[k], uint32(row))
+	}
+	frames := make([]*frame, len(rows))
+	for k := range frames {
+		frames[k] = f.subset(rows[k])
+	}
+	return frames, picks
+}
+
+// idleWriter is pool.Idle for a task that has only to close its writer, if there is
+// memory for another beside it.
+func idleWriter(ctx context.Context, limits table.Limits) {
+	if limits.Bytes >= AmpleWriterBytes {
+		pool.Idle(ctx)
+	}
+}
+
+// RowsTask writes one new fragment.
+type RowsTask struct {
+	// Ranges has the moved rows first.
+	Ranges []ListRange
+	Limits table.Limits
+}
+
+// ListRange is the rows from From to To of a list.
+type ListRange struct {
+	List     PairList
+	From, To int
+	Zone     Zone
+}
+
+// Run implements Task.
+func (t *RowsTask) Run(ctx context.Context, j *Job) (Result, error) {
+	w, err := table.NewRows(ctx, j.destination(), j.Plan.Omitted(), t.Limits)
+	if err != nil {
+		return Result{}, err
+	}
+	rw := rowWriter{
+		job: j, out: w, all: j.Plan.AllColumns(), kept: expr.Columns(expr.Target, j.Plan.Inputs(sql.Update)...),
+		updated: j.MoveInputs(), copied: j.Plan.SourceColumns(append(j.Plan.Inputs(sql.Update), j.Plan.Inputs(sql.Insert)...)),
+	}
+	defer w.Abort()
+	for _, run := range t.Ranges {
+		write := rw.move
+		if run.List.Zone < 0 {
+			write = rw.copy
+		}
+		if err := write(ctx, run); err != nil {
+			return Result{}, err
+		}
+	}
+	idleWriter(ctx, t.Limits)
+	staged, err := w.Close()
+	if err != nil {
+		return Result{}, err
+	}
+	return Result{Staged: []table.Staged{staged}}, nil
+}
+
+type rowWriter struct {
+	job             *Job
+	out             table.Writer
+	all, kept       []int  // table columns
+	updated, copied []int  // source columns
+	listed          []pair // reused from block to block
+}
+
+func (w *rowWriter) move(ctx context.Context, run ListRange) error {
+	j := w.job
+	pairs, source, err := j.loadPairs(ctx, []PairList{run.List}, w.updated)
+	if err != nil {
+		return err
+	}
+	withIDs := j.Snapshot.Traits().TracksMoves
+	return j.eachFrame(ctx, run.Zone, pairs[run.From:run.To], source, w.kept, func(f *frame) error { return w.write(ctx, f, withIDs) })
+}
+
+func (w *rowWriter) copy(ctx context.Context, run ListRange) (err error) {
+	j := w.job
+	w.listed, err = j.listedRows(ctx, run.List, w.listed)
+	if err != nil {
+		return err
+	}
+	source, err := j.loadBlocks(ctx, run.List.Block, run.List.Block+1, w.copied)
+	if err != nil {
+		return err
+	}
+	return j.newBatcher(source).each(w.listed[run.From:run.To], func(f *frame) error { return w.write(ctx, f, false) })
+}
+
+func (w *rowWriter) write(ctx context.Context, f *frame, withIDs bool) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	arrays, err := w.job.values(f, w.all)
+	if err != nil {
+		return err
+	}
+	var ids []uint64
+	if withIDs {
+		a, err := f.Column(expr.Ref{Side: expr.Target, Index: table.RowID})
+		if err != nil {
+			return err
+		}
+		ids = arrow.GetData[uint64](column.Values(a.Data()))
+	}
+	return w.out.Write(arrays, ids)
+}
+
+// DeleteTask masks the rows of a sheet that are deleted or have moved.
+type DeleteTask struct{ Deletes FragmentPairs }
+
+// Run implements Task.
+func (t *DeleteTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	offsets, err := j.collectOffsets(ctx, RefsOf(t.Deletes.Lists))
+	if err != nil {
+		return r, err
+	}
+	pool.Idle(ctx)
+	var parts []*roaring.Bitmap
+	for _, span := range t.Deletes.Zone {
+		parts = append(parts, span.cut(offsets))
+	}
+	staged := make([]table.Staged, len(parts))
+	err = pool.Run(ctx, pool.MostWaiting, len(staged), func(ctx context.Context, _, i int) (err error) {
+		if parts[i].IsEmpty() {
+			return nil
+		}
+		staged[i], err = j.destination().DeleteRows(ctx, t.Deletes.Zone[i].Fragment, parts[i])
+		return err
+	})
+	return Result{Staged: slices.DeleteFunc(staged, func(s table.Staged) bool { return s == nil })}, err
+}
+
+// MoveInputs lists the source columns that moving a row reads.
+func (j *Job) MoveInputs() []int { return j.Plan.SourceColumns(j.Plan.Inputs(sql.Update)) }
+
+// AmpleWriterBytes is the most memory that a writer can put to use.
+const AmpleWriterBytes = 32 << 20
