@@ -17,7 +17,7 @@ import (
 // of its children, with the names that lead there.
 type Hint func(name string, children ...string) arrow.DataType
 
-// Opener finds a source's files and settles its schema.
+// Opener finds a source's files and determines its schema.
 type Opener func(ctx context.Context, hint Hint) (Feed, error)
 
 // Feed is an opened source: an ordered list of splits, which can be read

@@ -15,16 +15,19 @@ type attempt struct {
 	scope            matching
 	counts           task.Counts
 	updates, deletes []task.PairList
-	// updated and masked map the fragments in which rows are updated, and
-	// deleted, to their sizes.
+	// updated and deleted map the fragments in which rows are updated, and deleted,
+	// to their sizes.
 	updated, deleted map[uint64]int64
-	excluded         []task.Segment
-	mode             choice[WriteMode]
-	// sourceOrder says that updated rows are written with the inserted ones, in
-	// source order, so that they need neither a gather nor a route.
+	// excluded holds the source rows that must not be inserted.
+	excluded []task.Segment
+	mode     choice[WriteMode]
+	// sourceOrder says that updated rows are written with the inserted ones, in source
+	// order, which saves gathering and routing them. That is possible if they take all
+	// their values from the source, and the table does not record where a row moves.
 	sourceOrder bool
-	fromSource  []task.PairList
-	staged      []table.Staged
+	// fromSource lists the rows that DecideSourceTasks want written.
+	fromSource []task.PairList
+	staged     []table.Staged
 	// scratch lists what the attempt put in the exchange.
 	scratch []exchange.Ref
 }

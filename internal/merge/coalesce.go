@@ -8,18 +8,16 @@ import (
 	"github.com/lakegraft/graft/internal/store/exchange"
 )
 
-// Where --duplicates drops rows of a source whose rows lack fields, the row that
-// wins borrows each absent field from a lender: the best of its key's other rows
-// that has the field or would delete. That depends on the source alone, so it is
-// done once, before any row is matched:
+// Coalescing (see task/fallbacks.go) depends on the source alone, so it is done once,
+// before any row is matched:
 //
-//	presence  partition the keys, each with the fields that its row has
-//	lenders   find the lenders of one partition's winners
-//	loans     list a group's loans in the order of their winners
-//	route     copy the lenders' columns to those lists, if blocks are not resident
-//	fill      write the group's blocks anew, with the borrowed fields
+//	PresenceTask      partitions the keys, each with the fields that its row has
+//	FallbacksTask     finds the fallback rows of one partition's winners
+//	CollectFillsTask  lists a group's fills in the order of their winners
+//	RouteTask         copies the fallback rows to those lists, if blocks are not resident
+//	FillTask          writes the group's blocks anew, with the fields filled
 
-// coalesce replaces the job's blocks by ones whose winners have borrowed.
+// coalesce replaces the job's blocks by ones in which the winners are filled.
 func (c *coordinator) coalesce(ctx context.Context) error {
 	j := c.job
 	fills, err := c.findFills(ctx)
@@ -63,10 +61,10 @@ func (c *coordinator) coalesce(ctx context.Context) error {
 	return nil
 }
 
-// findFills returns lists of loans, whose Zone is the group of their winners.
+// findFills returns lists of fills, whose Zone is the group of their winners.
 func (c *coordinator) findFills(ctx context.Context) ([]task.PairList, error) {
 	j := c.job
-	// A task holds the keys twice while it joins their pieces.
+	// A task holds the keys twice while it joins their parts.
 	size := func(b *task.Block) int64 { return 2 * (b.KeyTableBytes() + int64(b.Rows*j.PresenceBytes())) }
 	var total int64
 	for i := range j.Blocks {

@@ -53,7 +53,7 @@ func (c *coordinator) decide(ctx context.Context, a *attempt) error {
 	return nil
 }
 
-// decideSource settles what is written from the source's blocks.
+// decideSource lists the rows that are written straight from the source's blocks.
 func (c *coordinator) decideSource(ctx context.Context, a *attempt) error {
 	if !c.job.Plan.Has(sql.NotMatched) && !a.sourceOrder {
 		return nil

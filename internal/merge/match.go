@@ -24,12 +24,14 @@ type matching struct {
 	partial bool
 }
 
-// leastFanOut is more than keys need that repeat on one side only.
+// leastFanOut is the first limit on pairs per row (see ScanTask.FanOut). Only keys
+// that repeat on both sides reach it.
 const leastFanOut = 2
 
 // matchAll matches the source with the whole table. A key that repeats on both sides
 // gives the product of its rows, and most such merges are mistakes that end in a
-// clash. So ever larger samples of the pairs are searched for one before all are stored.
+// CardinalityError. So ever larger samples of the pairs are searched for one before all
+// are stored.
 func (c *coordinator) matchAll(ctx context.Context, within *matching) (matching, error) {
 	j := c.job
 	for {
@@ -59,7 +61,7 @@ func (c *coordinator) matchAll(ctx context.Context, within *matching) (matching,
 	}
 }
 
-// match finds the pairs of equal keys, and settles the source's duplicates. If
+// match finds the pairs of equal keys, and drops the source's duplicates. If
 // within is set, no other rows than its matches can have the keys.
 func (c *coordinator) match(ctx context.Context, j *task.Job, fragments []table.Fragment, within *matching) (m matching, err error) {
 	m = matching{zones: c.zones(fragments), method: choice[int]{value: -1}}
@@ -131,7 +133,7 @@ func (c *coordinator) join(ctx context.Context, j *task.Job, zones int, scans []
 	return append(joined, collected...), err
 }
 
-// addResults adds the results of a stage that did not fail to m.
+// addResults adds the results of a round that did not fail to m.
 func (c *coordinator) addResults(ctx context.Context, m *matching, results []task.Result, err error) error {
 	if err != nil {
 		return err

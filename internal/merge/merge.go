@@ -142,7 +142,7 @@ func (c *coordinator) alignWithSource(ctx context.Context, snapshot table.Snapsh
 	return located.Snapshot(ctx, version)
 }
 
-// run runs one stage.
+// run runs one round of tasks. The label names it for Progress.
 func (c *coordinator) run(ctx context.Context, job *task.Job, label string, tasks []task.Task) ([]task.Result, error) {
 	if len(tasks) == 0 {
 		return nil, ctx.Err()

@@ -31,7 +31,7 @@ func (c *coordinator) obstacles() (rows, columns error) {
 	return rows, columns
 }
 
-// chooseMode settles how the attempt's updates are written.
+// chooseMode chooses how the attempt's updates are written.
 func (c *coordinator) chooseMode(ctx context.Context, a *attempt) (choice[WriteMode], error) {
 	p := c.job.Plan
 	if len(a.updates) == 0 {

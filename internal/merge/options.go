@@ -44,7 +44,7 @@ type Options struct {
 	MaxRowsPerFile   int
 	Memory           int64
 	TempDir          string
-	// Progress is called as the tasks of a stage finish, never concurrently.
+	// Progress is called as the tasks of a round finish, never concurrently.
 	Progress func(label string, done, total int)
 
 	// Distributed says that each task runs in a process that has Memory to itself.

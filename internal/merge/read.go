@@ -56,14 +56,14 @@ func (c *coordinator) readSource(ctx context.Context) error {
 }
 
 // resolveGaps plans again, now that it is known which fields the source's rows lack,
-// and has the winners among duplicates borrow them.
-func (c *coordinator) resolveGaps(ctx context.Context, staged []task.Result) error {
+// and has those of winning duplicates filled.
+func (c *coordinator) resolveGaps(ctx context.Context, read []task.Result) error {
 	j := c.job
 	if len(j.Plan.Gaps) == 0 {
 		return nil
 	}
 	j.Presence = make([]plan.Presence, len(j.Plan.Gaps))
-	for _, r := range staged {
+	for _, r := range read {
 		for gap, seen := range r.Presence {
 			j.Presence[gap].Lacked = j.Presence[gap].Lacked || seen.Lacked
 			j.Presence[gap].Had = j.Presence[gap].Had || seen.Had
@@ -111,7 +111,7 @@ func (c *coordinator) partition(ctx context.Context, j *task.Job) error {
 func (c *coordinator) cutBlocks(j *task.Job, size func(*task.Block) int64) []int {
 	bounds, filled, most := []int{}, int64(0), j.TaskBytes
 	if c.Distributed {
-		const least, plenty = 16 << 20, 64 // every zone has a piece for each group
+		const least, plenty = 16 << 20, 64 // every zone has a segment for each group
 		var total int64
 		for i := range j.Blocks {
 			total += size(&j.Blocks[i])

@@ -1,4 +1,4 @@
-// Package project shapes a source with a select list and a condition. The result
+// Package project applies a select list and a condition to a source. The result
 // is a feed like any other, whose rows are still located in the original files.
 package project
 
@@ -18,14 +18,14 @@ import (
 	"github.com/lakegraft/graft/internal/sql/expr"
 )
 
-// Query is a parsed feed.Shape.
+// Query is a parsed feed.Projection.
 type Query struct {
 	items []sql.Item // nil leaves the source as it is
 	where *sql.Node
 	now   time.Time
 }
 
-// Parse reads a shape, in which now() is now.
+// Parse reads a projection, in which now() is now.
 func Parse(projection feed.Projection, now time.Time) (q Query, err error) {
 	q.now = now
 	if projection.Where != "" {
@@ -41,7 +41,7 @@ func Parse(projection feed.Projection, now time.Time) (q Query, err error) {
 	return q, fault.Wrap("the select list", err)
 }
 
-// Opener returns the opener of the shaped source.
+// Opener returns the opener of the projected source.
 func (q Query) Opener(open feed.Opener) feed.Opener {
 	if q.items == nil {
 		return open
@@ -55,7 +55,7 @@ func (q Query) Opener(open feed.Opener) feed.Opener {
 	}
 }
 
-// Over shapes an open source, which the result closes. So does a failure.
+// Over projects an open source, which the result closes. So does a failure.
 func (q Query) Over(source feed.Feed) (feed.Feed, error) {
 	if q.items == nil || source.Schema().NumFields() == 0 {
 		return source, nil

@@ -13,26 +13,26 @@ import (
 	"github.com/lakegraft/graft/internal/sql/expr"
 )
 
-// Coalescing plans how the source row that wins among those of a key takes the
-// fields that it lacks from the rows that are dropped. The engine writes what is
-// borrowed into the staged source, before any row is matched.
+// Coalescing plans how the source row that wins among those of a key takes the fields
+// that it lacks from the rows that are dropped. The read step fills them into the stored
+// source, before any row is matched.
 //
-// The staged columns are numbered: the source's own, the mask of each gap, a copy
-// of each own column, and last the objections. Only those in use are stored.
+// The stored columns are numbered: the source's own, the mask of each gap, a copy of
+// each own column, and last the deferred errors. Only those in use exist.
 type Coalescing struct {
-	// Gaps lists those of Plan.Gaps that can be borrowed, parents first.
+	// Gaps lists those of Plan.Gaps that can be filled, parents first.
 	Gaps []int
-	// Strict says that a borrowed value is an objection, unless it is NULL.
+	// Strict says that filling in any value but NULL is an error.
 	Strict bool
 	// DeferredErrors is the column that says why a row must not be written.
 	DeferredErrors int
 
 	// ComputedFrom has, for each gap that is an embedding, the gaps of its input. No
-	// embedding is borrowed from a row that is older than the input.
+	// embedding is taken from a row that is older than the input.
 	ComputedFrom map[int][]int
 
 	// copies maps a column that keys or conditions read, and that must therefore stay
-	// as it is, to the copy that takes what is borrowed.
+	// as it is, to the copy that is filled.
 	copies map[int]int
 }
 
@@ -42,7 +42,7 @@ func (r *Request) mayCoalesce() bool {
 	return drops && r.Missing != MissingNull
 }
 
-// listGaps takes the source's gaps. Where rows can borrow, it adds one for each
+// listGaps takes the source's gaps. Where rows can be coalesced, it adds one for each
 // struct, which stands for the table's children that its type lacks: they are kept,
 // unless a dropped row has deleted the row or set the struct to NULL.
 func (b *binder) listGaps(gaps []feed.Gap) {
@@ -87,7 +87,7 @@ func (b *binder) guardLackedChild(child *Value, parent expr.Expr) bool {
 	return true
 }
 
-// storedGaps lists the gaps whose masks are staged: those that the values read.
+// storedGaps lists the gaps whose masks are stored: those that the values read.
 func (b *binder) storedGaps() []int {
 	inputs := append(b.Inputs(sql.Update), b.Inputs(sql.Insert)...)
 	columns := expr.Columns(expr.Source, inputs...)
@@ -96,8 +96,8 @@ func (b *binder) storedGaps() []int {
 	})
 }
 
-// bindCoalescing plans for the staged gaps, given the columns that must not change.
-// It returns the columns that it adds to the staged ones.
+// bindCoalescing plans for the stored gaps, given the columns that must not change.
+// It returns the columns that it adds to the stored ones.
 func (b *binder) bindCoalescing(stored, fixed []int) (added []int) {
 	if len(stored) == 0 || !b.request.mayCoalesce() {
 		return nil
@@ -134,7 +134,7 @@ func (b *binder) bindCoalescing(stored, fixed []int) (added []int) {
 	return append(added, w.DeferredErrors)
 }
 
-// ValueColumn returns the staged column from which values read a source column.
+// ValueColumn returns the stored column from which values read a source column.
 func (w *Coalescing) ValueColumn(c int) int {
 	if copied, ok := w.copies[c]; ok {
 		return copied
@@ -142,7 +142,7 @@ func (w *Coalescing) ValueColumn(c int) int {
 	return c
 }
 
-// SourceColumns lists the staged columns behind the inputs of some values.
+// SourceColumns lists the stored columns behind the inputs of some values.
 func (p *Plan) SourceColumns(inputs []expr.Expr) []int {
 	columns := expr.Columns(expr.Source, inputs...)
 	if p.Coalescing == nil || len(p.Coalescing.Gaps) == 0 || len(columns) == 0 {
@@ -184,7 +184,7 @@ func (p *Plan) Read(ctx context.Context, source feed.Feed, split, fewestRows int
 	})
 }
 
-// derive returns a staged column as it is before anything is borrowed.
+// derive returns a stored column as it is before any field is filled.
 func (p *Plan) derive(rows *SourceRows, c int) arrow.Array {
 	firstCopy := p.MaskColumn(len(p.Gaps))
 	switch {

@@ -45,7 +45,7 @@ func (b *binder) bindDefault(v *Value, d table.Rules) (err error) {
 	return err
 }
 
-// apply settles the rows that lack the column, which are NULL in values.
+// apply fills in the rows that lack the column, which are NULL in values.
 func (r *defaultRule) apply(name string, rows expr.Rows, values arrow.Array) (arrow.Array, error) {
 	lacking, err := expr.Filter(r.lacking, rows)
 	if err != nil || len(lacking) == 0 {

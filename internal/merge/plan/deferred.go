@@ -10,9 +10,9 @@ import (
 	"github.com/lakegraft/graft/internal/sql/expr"
 )
 
-// An objection is a doubt about a field that a row has borrowed. It becomes an
-// error only if a clause writes that field, so a row that is deleted or left
-// alone needs none of its fields.
+// Filling a field from a dropped row can be wrong (see explainDeferred). The error is
+// deferred: it is stored with the row, and raised only if a clause writes that field. So
+// a row that is deleted or left alone needs none of its fields.
 
 // Origin is a row as a feed locates it.
 type Origin struct {
@@ -28,17 +28,17 @@ type DroppedRowError struct {
 
 func (e *DroppedRowError) Unwrap() error { return e.error }
 
-// deferredErrorBytes is the size of one objection: its gap, split and row.
+// deferredErrorBytes is the size of one deferred error: its gap, split and row.
 const deferredErrorBytes = 4 + 4 + 8
 
-// AppendDeferredError adds one to a row's value in the column Borrowing.Objections.
+// AppendDeferredError adds one to a row's value in the column Coalescing.DeferredErrors.
 func AppendDeferredError(list []byte, gap int, dropped Origin) []byte {
 	list = binary.LittleEndian.AppendUint32(list, uint32(gap))
 	list = binary.LittleEndian.AppendUint32(list, uint32(dropped.Split))
 	return binary.LittleEndian.AppendUint64(list, uint64(dropped.Row))
 }
 
-// raiseDeferred fails on the first row that has one about a gap that v reads.
+// raiseDeferred fails on the first row with a deferred error about a gap that v reads.
 func (v *Value) raiseDeferred(rows expr.Rows) error {
 	lists, err := rows.Column(expr.Ref{Side: expr.Source, Index: v.coalescing.DeferredErrors})
 	if err != nil || lists.NullN() == lists.Len() {

@@ -27,7 +27,7 @@ type Source struct {
 	Schema *arrow.Schema
 	Gaps   []feed.Gap
 	// Presence has an entry for each of Plan.Gaps once the source has been read.
-	// It changes what a plan writes, but not which columns it stages.
+	// It changes what a plan writes, but not which columns it stores.
 	Presence []Presence
 }
 
@@ -37,7 +37,7 @@ func SourceOf(f feed.Feed) Source { return Source{Schema: f.Schema(), Gaps: f.Ga
 // Presence says whether any row lacks a gap, and whether any row has it.
 type Presence struct{ Lacked, Had bool }
 
-// MaskColumn is the number under which the mask of one of Gaps is staged.
+// MaskColumn is the number under which the mask of one of Gaps is stored.
 func (p *Plan) MaskColumn(gap int) int { return len(p.Source) + gap }
 
 func (p *Plan) mask(gap int) expr.Expr {
@@ -124,7 +124,7 @@ func (v *Value) asChildren(ignoreExtra bool) (children []*Value) {
 	return children
 }
 
-// apply settles the rows that lack a value, which is NULL in values.
+// apply applies the rule to the rows that lack a value, which is NULL in values.
 func (r *absentRule) apply(name string, rows expr.Rows, values arrow.Array, absent []uint32) (arrow.Array, error) {
 	old, err := r.old.Eval(expr.NewSubset(rows, absent))
 	if err != nil || old.NullN() == old.Len() {

@@ -62,7 +62,7 @@ type Plan struct {
 	Coalescing *Coalescing
 
 	// Tested lists the source columns that Residual and the conditions read, and
-	// Carried all others that are staged, which may be masks or Borrowing's.
+	// Carried all others that are stored, which may be masks or Coalescing's.
 	Tested, Carried []int
 	// Changed lists the table columns to which an update can give a new value.
 	Changed []int
@@ -142,7 +142,7 @@ func (p *Plan) KeyColumns() []int {
 	return expr.Columns(expr.Target, targets...)
 }
 
-// ReadsLike says whether a source that was staged for another plan of the same
+// ReadsLike says whether a source that was read for another plan of the same
 // request serves this one.
 func (p *Plan) ReadsLike(other *Plan) bool {
 	return slices.Equal(p.Tested, other.Tested) && slices.Equal(p.Carried, other.Carried) &&

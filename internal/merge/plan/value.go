@@ -32,7 +32,7 @@ type Value struct {
 	// trimmed, if set, is the type of from without the children to be ignored.
 	trimmed    arrow.DataType
 	unassigned bool
-	// absent, if set, settles the rows that lack the value.
+	// absent, if set, is the rule for the rows that lack the value.
 	absent *absentRule
 	// embedding, if set, checks the rows that lack the value.
 	embedding *embeddingRule
@@ -42,7 +42,7 @@ type Value struct {
 	limits *table.Rules
 	// unpadded takes the spaces off the end of a key.
 	unpadded bool
-	// coalesced lists the gaps of borrowing that a column's value reads.
+	// coalesced lists the gaps of Coalescing that a column's value reads.
 	coalesced  []int
 	coalescing *Coalescing
 }

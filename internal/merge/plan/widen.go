@@ -15,7 +15,7 @@ import (
 
 // NewColumns returns the source columns that AddColumns adds to a table: those
 // that a clause names as the table's, and those that a star would leave unused.
-// A column that only steers the merge, like the operation of a change feed, is
+// A column that only controls the merge, like the operation of a change feed, is
 // not added; skipped lists those that a condition reads.
 func (r *Request) NewColumns(target *arrow.Schema, traits table.Traits, source *arrow.Schema) (added []arrow.Field, skipped []string, err error) {
 	if !r.AddColumns {
@@ -50,7 +50,7 @@ func holdsNullType(t arrow.DataType) bool {
 type mentions struct {
 	star bool
 	// target are named as the table's. Of the others, ON and the flags name those
-	// in steering, and the clauses those in read.
+	// in control, and the clauses those in read.
 	target, control, read []string
 	scope                 expr.Scope
 }

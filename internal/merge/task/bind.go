@@ -13,8 +13,9 @@ import (
 
 // Widening is the columns that a merge adds to a table of some schema.
 type Widening struct {
-	From    *arrow.Schema
-	Added   []arrow.Field
+	From  *arrow.Schema
+	Added []arrow.Field
+	// Skipped names the source columns that are not added, because a clause reads them.
 	Skipped []string
 }
 

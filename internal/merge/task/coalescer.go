@@ -14,14 +14,14 @@ import (
 	"github.com/lakegraft/graft/internal/sql/expr"
 )
 
-// coalescer puts borrowed fields into the staged columns of a run of rows.
+// coalescer copies fields from fallback rows into the columns of a run of rows.
 type coalescer struct {
 	job    *Job
 	arrays []arrow.Array // those of Plan.Tested, then Plan.Carried
 	fills  *frame
-	first  uint32 // the offset by which loans know the first row
+	first  uint32 // the offset by which fills know the first row
 
-	// original holds arrays as they were before anything was borrowed.
+	// original holds arrays as they were before any field was filled.
 	original []arrow.Array
 
 	deferred [][]byte // by row, once there is any
@@ -34,14 +34,15 @@ const (
 	nullValue
 )
 
-// carried returns the place of a column that borrowing may change.
+// carried returns the place of a column that coalescing may change.
 func (b *coalescer) carried(c int) *arrow.Array { return &b.arrays[b.placeOf(c)] }
 
 func (b *coalescer) placeOf(c int) int {
 	return len(b.job.Plan.Tested) + slices.Index(b.job.Plan.Carried, c)
 }
 
-// masks returns a gap's mask for the rows, as it was staged, and for the loans.
+// masks returns a gap's mask for the rows, as they were read, and for the fallback
+// row of each fill.
 func (b *coalescer) masks(gap int) (winners, fallbacks *array.Boolean, err error) {
 	c := b.job.Plan.MaskColumn(gap)
 	fallback, err := b.fills.Column(expr.Ref{Side: expr.Source, Index: c})
@@ -110,7 +111,7 @@ func (b *coalescer) coalesce(gap int) error {
 	return err
 }
 
-// choose returns, for each winner that lacks a field, the best of its loans that
+// choose returns, for each winner that lacks a field, the best of its fills that
 // has the field or may delete.
 func (b *coalescer) choose(gap int) (chosen []uint32, err error) {
 	winners, fallbacks, err := b.masks(gap)
@@ -133,7 +134,7 @@ func (b *coalescer) choose(gap int) (chosen []uint32, err error) {
 	return chosen, nil
 }
 
-// withoutStale drops the chosen loans of an embedding for which a better row has one
+// withoutStale drops the chosen fills of an embedding for which a better row has one
 // of its inputs. Without such gaps, every row has the input.
 func (b *coalescer) withoutStale(chosen []uint32, inputs []int) ([]uint32, error) {
 	if len(inputs) == 0 {
@@ -158,7 +159,7 @@ func (b *coalescer) withoutStale(chosen []uint32, inputs []int) ([]uint32, error
 	return chosen, nil
 }
 
-// fallbackValues returns a field of each loan's lender.
+// fallbackValues returns a field of each fill's fallback row.
 func (b *coalescer) fallbackValues(gap int) (arrow.Array, error) {
 	p := b.job.Plan
 	if !p.HasValue(gap) {

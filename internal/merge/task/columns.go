@@ -15,9 +15,9 @@ import (
 	"github.com/lakegraft/graft/internal/table"
 )
 
-// ColumnsTask writes the changed columns of the updated fragments of a sheet anew.
+// ColumnsTask writes the changed columns of some updated fragments anew.
 type ColumnsTask struct {
-	// Updates has the updates, and Routed the same with their source columns.
+	// Routed has the same pairs as Updates, with their source columns.
 	Updates FragmentPairs
 	Routed  []PairList
 	Limits  table.Limits
@@ -57,7 +57,7 @@ type patcher struct {
 	changed *roaring.Bitmap
 	staged  []table.Staged
 
-	// The rest describes the fragment in hand, if out is set.
+	// The rest describes the current fragment, if out is set.
 	span    Span
 	batches *batcher
 	out     table.Writer
@@ -134,7 +134,7 @@ func (p *patcher) start(ctx context.Context, span Span) (err error) {
 	return nil
 }
 
-// finish completes the fragment in hand, which may be the task's last.
+// finish completes the current fragment, which may be the task's last.
 func (p *patcher) finish(ctx context.Context, last bool) error {
 	if p.out == nil {
 		return nil

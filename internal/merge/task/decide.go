@@ -100,8 +100,9 @@ func (t *DecideTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	return d.result, err
 }
 
-// updateAll hands on the matches uncopied, as updates by clause 0, if their rows
-// ascend and so none occurs twice.
+// updateAll is the fast path of an unconditional update: it returns the matches
+// uncopied, as updates by clause 0. That is right only if their offsets ascend, so that
+// no table row occurs twice, which it reports.
 func (t *DecideTask) updateAll(ctx context.Context, j *Job) (r Result, ascending bool, err error) {
 	previous, ascending := int64(-1), true
 	err = j.eachSegment(ctx, RefsOf(t.Matches), func(pairs []pair) {
@@ -230,6 +231,7 @@ func (d *decider) sort() error {
 	return nil
 }
 
+// ComparePositions orders two source rows as the source does.
 func ComparePositions(a, b column.Pick) int {
 	return cmp.Or(cmp.Compare(a.Chunk, b.Chunk), cmp.Compare(a.Row, b.Row))
 }

@@ -12,27 +12,26 @@ import (
 	"github.com/lakegraft/graft/internal/store/exchange"
 )
 
-// DecideSourceTask lists, in source order, the rows of one group that go to new
-// fragments: those that matched nothing, lost to no duplicate and meet an INSERT
-// clause, and any Updates.
+// DecideSourceTask lists, in source order, the rows of one group of blocks that go
+// to new fragments: those that are not Excluded and meet an INSERT clause, and any
+// Updates.
 type DecideSourceTask struct {
 	Group    int
 	Excluded []exchange.Ref
-	// Updates are those that need nothing of the rows they replace.
+	// Updates are pairs whose new row needs nothing of the row that it replaces.
 	Updates []exchange.Ref
 }
 
-// rowState is what happens to a source row: open, settled, or written by the clause
-// with the number fate-written.
+// rowState is what happens to a source row. rowWritten+n means that clause n writes it.
 type rowState uint16
 
 const (
-	rowUnmatched rowState = iota
-	rowExcluded
+	rowUnmatched rowState = iota // no clause has taken it so far
+	rowExcluded                  // it has a match, or lost to a duplicate
 	rowWritten
 )
 
-// blockStates holds the fate of each row of a block.
+// blockStates holds the state of each row of a block.
 type blockStates struct {
 	rows []rowState
 	// again has the further copies of rows that update several table rows.
@@ -77,8 +76,8 @@ type sourceDecider struct {
 	candidates, inserts []pair
 }
 
-// decideBlock adds the list of a block: a piece with the fates of its rows, and perhaps
-// one with the further copies.
+// decideBlock adds the list of a block to the result. Its first segment holds the
+// state of each row, in place of pairs. A second one, if needed, holds states.again.
 func (a *sourceDecider) decideBlock(ctx context.Context, block int, states *blockStates) error {
 	if err := a.chooseInserts(ctx, block, states.rows); err != nil {
 		return err

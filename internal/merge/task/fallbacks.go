@@ -18,17 +18,24 @@ import (
 	"github.com/lakegraft/graft/internal/store/exchange"
 )
 
+// Where --duplicates drops rows of a source whose rows lack fields, the row that wins
+// takes each absent field from a fallback row: the best of its key's other rows that has
+// the field or would delete. With "last", {"k":1,"a":1} and then {"k":1,"b":2} coalesce
+// to {"k":1,"a":1,"b":2}. A fill ties a winner to one of its fallback rows.
+
 // The columns that a PresenceTask stores, after hashes, keys and ranks.
 const (
 	// A row's presence is its plan.Outcomes in one byte, and then a bit for each
-	// gap that can be borrowed, which is set if the row has that field.
+	// gap that can be filled, which is set if the row has that field.
 	presenceColumn = 3
 	positionColumn = 4
 )
 
+// PresenceBytes is the size of one row's presence.
 func (j *Job) PresenceBytes() int { return 1 + (len(j.Plan.Coalescing.Gaps)+7)/8 }
 
-// PresenceTask partitions the keys of the blocks from First to End.
+// PresenceTask partitions the keys of the blocks from First to End, each with the
+// fields that its row has.
 type PresenceTask struct{ First, End, Partitions int }
 
 // Run implements Task.
@@ -106,14 +113,17 @@ func (j *Job) presenceOf(ctx context.Context, block int) (arrow.Array, error) {
 	return packBytes(presence, width), ctx.Err()
 }
 
-// A loan is a pair whose offset is the winner's row within its group, and whose
-// source is the lender. In place of a clause it has the lender's plan.Outcomes and,
-// above them, its place among the winner's lenders, the best first.
+// outcomeBits is the room for a fallback row's plan.Outcomes in a fill.
+//
+// A fill is a pair whose offset is the winner's row within its group, and whose source
+// is the fallback row. In place of a clause it has that row's plan.Outcomes and, above
+// them, its rank among the winner's fallback rows, the best first.
 const outcomeBits = 2
 
 func (p pair) outcomes() plan.Outcomes { return plan.Outcomes(p.clause & (1<<outcomeBits - 1)) }
 
-// FallbacksTask finds the loans of one partition, as a loose list for each group.
+// FallbacksTask finds the fills of one partition, as an ungrouped list for each
+// group of winners.
 type FallbacksTask struct {
 	// Keys are in source order.
 	Keys []exchange.Ref
@@ -144,7 +154,7 @@ func (t *FallbacksTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 		if last {
 			break
 		}
-		// A row that neither wins nor lends now never will, so a hot key shrinks.
+		// A row that is neither winner nor fallback now never will be, so a hot key shrinks.
 		needed := found.neededRows()
 		room = j.TaskBytes / 2
 		for c, a := range found.columns {
@@ -159,7 +169,8 @@ func (t *FallbacksTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	return found.put(ctx, j)
 }
 
-// fallbacks is some rows of a partition, in source order, and what they are to each other.
+// fallbacks is some rows of a partition, in source order, with the winners and the
+// fallback rows among them.
 type fallbacks struct {
 	columns []arrow.Array
 	policy  keys.Policy
@@ -196,7 +207,7 @@ func (j *Job) findFallbacks(ctx context.Context, segments [][]arrow.Array) (*fal
 	}
 	presence, width := column.Values(l.columns[presenceColumn].Data()), j.PresenceBytes()
 	has := func(row uint32, gap int) bool { return bitutil.BitIsSet(presence[int(row)*width+1:], gap) }
-	best := make([]uint32, rows) // for a winner, its lender so far, counted from 1
+	best := make([]uint32, rows) // for a winner, its fallback so far, counted from 1
 	for gap := range j.Plan.Coalescing.Gaps {
 		for _, dropped := range table.Dropped {
 			row := dropped.Row
@@ -230,7 +241,7 @@ func (l *fallbacks) compare(a, b uint32) int {
 	return cmp.Compare(b, a)
 }
 
-// neededRows lists the winners and the lenders.
+// neededRows lists the winners and the fallback rows.
 func (l *fallbacks) neededRows() (rows []uint32) {
 	for row, winner := range l.winner {
 		if uint32(row) == winner || l.isFallback[row] {
@@ -278,8 +289,8 @@ func (l *fallbacks) put(ctx context.Context, j *Job) (r Result, err error) {
 	return r, nil
 }
 
-// CollectFillsTask turns the loose lists of a group into ordinary ones, in the order of
-// their winners. All loans of one winner are in one list.
+// CollectFillsTask turns the ungrouped lists of a group into ordinary ones, in the order of
+// their winners. All fills of one winner are in one list.
 type CollectFillsTask struct {
 	Group     int
 	Ungrouped []exchange.Ref
@@ -304,8 +315,8 @@ func (t *CollectFillsTask) Run(ctx context.Context, j *Job) (r Result, err error
 	return r, nil
 }
 
-// firstWinners counts the loans of the first winners, whose lenders take about so
-// many bytes.
+// firstWinners counts the fills of the first winners, whose fallback rows take about
+// so many bytes.
 func firstWinners(fills []pair, room int64, fallbackBytes func(pair) int64) (n int) {
 	for ; n < len(fills) && (n == 0 || room > 0 || fills[n].offset == fills[n-1].offset); n++ {
 		room -= fallbackBytes(fills[n]) + int64(pairBytes)

@@ -9,7 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 )
 
-// FillTask gives the winners of one group their borrowed fields. These can be far
+// FillTask gives the winners of one group the fields that they lack. These can be far
 // larger than the winners, so a block may become several.
 type FillTask struct {
 	Group int
@@ -62,7 +62,7 @@ type filler struct {
 	before   []uint32 // see rowsBefore
 	replaced []Replacement
 
-	// The rest describes the block in hand, unless that is -1.
+	// The rest describes the current block, unless that is -1.
 	block        int
 	keys, arrays []arrow.Array
 	next         int // the first row not yet written
@@ -82,18 +82,18 @@ func (f *filler) startBlock(ctx context.Context, block int) (err error) {
 	if err != nil {
 		return err
 	}
-	staged := slices.Concat(j.Plan.Tested, j.Plan.Carried)
-	source, err := j.readBlocks(ctx, block, block+1, staged)
+	columns := slices.Concat(j.Plan.Tested, j.Plan.Carried)
+	source, err := j.readBlocks(ctx, block, block+1, columns)
 	if err != nil {
 		return err
 	}
-	for _, c := range staged {
+	for _, c := range columns {
 		f.arrays = append(f.arrays, source.arrays[c][0])
 	}
 	return nil
 }
 
-// finish writes the rest of the block in hand.
+// finish writes the rest of the current block.
 func (f *filler) finish(ctx context.Context) error {
 	if f.block < 0 || f.next == f.job.Blocks[f.block].Rows {
 		return nil
@@ -101,7 +101,7 @@ func (f *filler) finish(ctx context.Context) error {
 	return f.put(ctx, f.job.Blocks[f.block].Rows, &frame{})
 }
 
-// put writes the rows up to end as a block, with the loans of their winners.
+// put writes the rows up to end as a block, with the fills of their winners.
 func (f *filler) put(ctx context.Context, end int, fills *frame) error {
 	j := f.job
 	cut := func(arrays []arrow.Array) (parts []arrow.Array) {
@@ -129,7 +129,7 @@ func (f *filler) put(ctx context.Context, end int, fills *frame) error {
 	return ctx.Err()
 }
 
-// CoalescedColumns lists the staged columns that borrowing changes, but for the objections.
+// CoalescedColumns lists the block columns that coalescing changes, but for the deferred errors.
 func (j *Job) CoalescedColumns() (columns []int) {
 	p := j.Plan
 	for _, gap := range p.Coalescing.Gaps {

@@ -22,6 +22,7 @@ type Job struct {
 	// DryRun has tasks compute all they would write, and write none of it.
 	DryRun bool
 
+	// Widening is set by Bind.
 	Widening Widening
 	// PartitionKeys holds, for each partition, its source keys in source order. Only
 	// the coordinator knows them.
@@ -32,7 +33,7 @@ type Job struct {
 // NewJob returns an empty job.
 func NewJob() *Job { return &Job{jobCache: &jobCache{}} }
 
-// jobCache holds what the first task that wants it makes from the exchange.
+// jobCache holds what is built from the exchange, by the first task that needs it.
 type jobCache struct {
 	sourceKeys once[*keys.Table]
 	resident   once[*payload]
@@ -44,7 +45,7 @@ func (j *Job) ForgetKeys() { j.sourceKeys.forget() }
 // ForgetBlocks frees the loaded blocks. It must follow any change of Blocks.
 func (j *Job) ForgetBlocks() { j.resident.forget() }
 
-// Layout says how the source was staged and what a task may use.
+// Layout says how the source is stored in the exchange, and what a task may use.
 type Layout struct {
 	// OfScope says that the job is the one that finds the rows of a scope.
 	OfScope bool
@@ -57,7 +58,8 @@ type Layout struct {
 	// Groups holds the first block of each run of blocks that one task can hold
 	// in memory, and last the number of blocks.
 	Groups []int
-	// Resident says that any task can gather from any block at no cost.
+	// Resident says that all blocks are in this process's memory, so that any task can
+	// read any source row directly.
 	Resident   bool
 	Partitions int
 	// Workers is how many cores a task may use when it runs alone.
@@ -69,8 +71,8 @@ type Layout struct {
 	BatchRows int
 }
 
-// Block is a batch of staged source rows. A source position is a column.Pick of
-// a block and a row in it.
+// Block is a batch of source rows in the exchange. A source position is a
+// column.Pick of a block and a row in it.
 type Block struct {
 	Split    int
 	FirstRow int64 // within the split
@@ -79,8 +81,8 @@ type Block struct {
 	// RowBytes is the mean size of a row, and KeyBytes the size of all keys and
 	// ranks that are byte strings.
 	RowBytes, KeyBytes int64
-	// Keys holds hashes, keys and ranks. The others hold the plan's columns of
-	// those names.
+	// Keys holds hashes, keys and ranks. Tested holds the columns that conditions
+	// read (Plan.Tested), and Carried the rest (Plan.Carried).
 	Keys, Tested, Carried exchange.Ref
 }
 
@@ -110,4 +112,5 @@ func (o *once[T]) forget() {
 	o.done, o.value = false, *new(T)
 }
 
+// KeyTableBytes estimates the memory that the block's keys take in a hash table.
 func (b *Block) KeyTableBytes() int64 { return int64(b.Rows)*keys.BytesPerKey + b.KeyBytes }

@@ -29,8 +29,8 @@ func (j *Job) pairsAtOnce() int { return max(int(j.TaskBytes/8)/pairBytes, 1) }
 // noBlock is the block of a pair that has no source row.
 const noBlock = math.MaxUint32
 
-// PairList is some pairs of one zone, or, if Zone is -1, the admitted rows of Block.
-// Its source rows fit a task's memory.
+// PairList is some pairs of one zone, whose source rows fit a task's memory. If Zone
+// is -1, it is the rows of Block that a DecideSourceTask has listed.
 type PairList struct {
 	Zone     int
 	Block    int
@@ -120,7 +120,7 @@ func (j *Job) putSegments(ctx context.Context, pairs []pair) ([]Segment, error) 
 	return segments, nil
 }
 
-// split deals values into n buckets, keeping their order. The buckets share no
+// split sorts values into n buckets, keeping their order. The buckets share no
 // memory, so that keeping one does not keep the rest.
 func split[T any](values []T, n int, bucket func(*T) int) [][]T {
 	sizes, buckets := make([]int, n), make([][]T, n)
@@ -183,6 +183,7 @@ func offsetsOf(pairs []pair, shift uint32) []uint32 {
 	return offsets
 }
 
+// RefsOf lists where the segments of lists are in the exchange.
 func RefsOf(lists []PairList) (refs []exchange.Ref) {
 	for _, list := range lists {
 		for _, segment := range list.Segments {

@@ -17,7 +17,7 @@ import (
 // the exchange: hashes, keys, ranks, and where the rows are.
 type partitioner struct {
 	buckets []bucket
-	// size is about the bytes that the table keys in hands take.
+	// size is about the bytes that the table keys in buckets take.
 	size int64
 }
 
@@ -99,8 +99,8 @@ func (t *PartitionTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	return r, err
 }
 
-// JoinTask matches one partition. Its lists are loose: each is one piece, not cut
-// by group, since there would be a piece for every partition, zone and group.
+// JoinTask matches one partition. Its lists are ungrouped: each is one segment, not
+// cut by group of blocks, which would give one for every partition, zone and group.
 type JoinTask struct {
 	// Source is in source order.
 	Source []exchange.Ref
@@ -168,8 +168,8 @@ func (t *JoinTask) probe(ctx context.Context, j *Job, source *keys.Table, r *Res
 	return ctx.Err()
 }
 
-// CollectTask turns the loose lists that all partitions have for a zone into
-// ordinary ones.
+// CollectTask merges the ungrouped lists that all partitions have for a zone, and
+// cuts them by group.
 type CollectTask struct {
 	Number    int
 	Ungrouped []exchange.Ref

@@ -11,8 +11,8 @@ import (
 	"github.com/lakegraft/graft/internal/store/exchange"
 )
 
-// payload is source columns that a task has at hand, in chunks: either
-// consecutive blocks, or routed pieces.
+// payload is source columns that a task has loaded, in chunks: either
+// consecutive blocks, or routed segments.
 type payload struct {
 	// resident says that the chunks stay in memory whether or not a slice keeps them.
 	resident bool
@@ -22,7 +22,7 @@ type payload struct {
 	// rowBytes has the mean size of a row of each chunk.
 	rowBytes          []int64
 	narrowest, widest int64
-	// origins holds, for routed pieces, the pairs with their true positions.
+	// origins holds, for routed segments, the pairs with their true positions.
 	origins [][]pair
 }
 
@@ -167,7 +167,7 @@ func (j *Job) loadPairs(ctx context.Context, lists []PairList, columns []int) ([
 }
 
 // RouteTask reads one group of blocks, in order, and attaches their rows to the
-// pieces that refer to them.
+// segments that refer to them.
 type RouteTask struct {
 	Group    int
 	Columns  []int

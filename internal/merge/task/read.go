@@ -119,6 +119,7 @@ func (j *Job) encodeSourceKeys(rows expr.Rows) ([]arrow.Array, error) {
 	return []arrow.Array{hashes, bytes, ranks}, nil
 }
 
+// Origin returns the split and the row number of a source position.
 func (j *Job) Origin(position column.Pick) plan.Origin {
 	b := j.Blocks[position.Chunk]
 	return plan.Origin{Split: b.Split, Row: b.FirstRow + int64(position.Row)}

@@ -19,11 +19,12 @@ func (j *Job) Between(older, newer table.Snapshot) *Job {
 	return &other
 }
 
+// HasKeyColumn says whether the key reads any of some table columns.
 func (j *Job) HasKeyColumn(columns []int) bool {
 	return slices.ContainsFunc(j.Plan.KeyColumns(), func(c int) bool { return slices.Contains(columns, c) })
 }
 
-// RecheckTask compares the matched rows of a sheet between Job.Older and
+// RecheckTask compares the matched rows of some fragments between Job.Older and
 // Job.Snapshot. It counts as Deleted and Updated above zero if any row was, and
 // as Matched the pairs in fragments whose keys were rewritten.
 type RecheckTask struct {

@@ -7,7 +7,7 @@ import (
 	"github.com/lakegraft/graft/internal/base/pool"
 )
 
-// Runner runs the tasks of one stage.
+// Runner runs the tasks of one round.
 type Runner interface {
 	// Run returns one result for each task, even with an error, so that the
 	// files of those that finished can be removed. It calls finished after each

@@ -15,7 +15,7 @@ import (
 )
 
 // ScanTask reads the keys of one zone. With a single partition it probes them,
-// and otherwise it deals them out for join tasks.
+// and otherwise it partitions them for the JoinTasks.
 type ScanTask struct {
 	Number int
 	Zone   Zone

@@ -13,7 +13,7 @@ import (
 // The rows of a scope are found as the matched rows are, and by the same tasks:
 // they are the matches of a second job, whose source is the scope's values.
 
-// ScopeJob returns that job, as yet without blocks.
+// ScopeJob returns the job that finds the rows of the scope, as yet without blocks.
 func (j *Job) ScopeJob() *Job {
 	scope := NewJob()
 	scope.Plan, scope.Snapshot, scope.Feed, scope.Exchange = j.Plan.Scope.Plan, j.Snapshot, j.Feed, j.Exchange
@@ -21,7 +21,7 @@ func (j *Job) ScopeJob() *Job {
 	return scope
 }
 
-// putScopeBlock stages the distinct scope values of some source rows, if they have any.
+// putScopeBlock stores the distinct scope values of some source rows, if they have any.
 func (j *Job) putScopeBlock(ctx context.Context, rows expr.Rows) ([]Block, error) {
 	values, err := sourceKeyColumns(j.Plan.Scope.Keys, rows)
 	if err != nil {

@@ -37,7 +37,7 @@ import (
 	"github.com/lakegraft/graft/internal/table"
 )
 
-// Task is one piece of a stage.
+// Task is one unit of work in a step.
 type Task interface {
 	// Run returns what it has staged even with an error.
 	Run(ctx context.Context, job *Job) (Result, error)
@@ -60,7 +60,7 @@ type Result struct {
 	Replaced            []Replacement
 	// SourceKeys has an entry for each partition.
 	SourceKeys []exchange.Ref
-	// TableKeys has such a list for each round of a scan task.
+	// TableKeys has an entry for each partition, each time that a ScanTask's memory was full.
 	TableKeys [][]exchange.Ref
 	// Partial says that Matches has only some of the matches.
 	Partial bool
@@ -68,15 +68,16 @@ type Result struct {
 	Candidates map[uint64]exchange.Ref
 	// Pruned lists fragments that hold none of the keys.
 	Pruned []uint64
-	// Routed replaces, in order, the pieces that a route task was given.
+	// Routed replaces, in order, the segments that a RouteTask was given.
 	Routed []exchange.Ref
 	// Matches, Updates and Deletes are lists of pairs in a zone.
 	Matches, Updates, Deletes []PairList
 	// Rows are lists of source rows to write, each from one block.
 	Rows []PairList
-	// Updated and Masked are the spans in which rows are updated, and deleted.
+	// Updated and Deleted are the spans in which rows are updated, and deleted.
 	Updated, Deleted []Span
-	// Excluded holds the source rows that must not be inserted.
+	// Excluded holds the source rows that must not be inserted, because they have a
+	// match or lost to a duplicate.
 	Excluded []Segment
 	// Duplicate is the first source key that occurs twice where none may.
 	Duplicate *DuplicateKey
@@ -89,6 +90,7 @@ type Counts struct {
 	Matched, Updated, Deleted, Inserted, Unchanged, Duplicates int64
 }
 
+// Add adds d to c.
 func (c *Counts) Add(d Counts) {
 	c.Matched += d.Matched
 	c.Updated += d.Updated

@@ -83,7 +83,7 @@ func idleWriter(ctx context.Context, limits table.Limits) {
 
 // RowsTask writes one new fragment.
 type RowsTask struct {
-	// Ranges has the moved rows first.
+	// Ranges has the moved rows first, and then those that come from the source alone.
 	Ranges []ListRange
 	Limits table.Limits
 }
@@ -173,7 +173,8 @@ func (w *rowWriter) write(ctx context.Context, f *frame, withIDs bool) error {
 	return w.out.Write(arrays, ids)
 }
 
-// DeleteTask masks the rows of a sheet that are deleted or have moved.
+// DeleteTask stages the deletion of rows that a clause deletes, or that have moved to
+// a new fragment.
 type DeleteTask struct{ Deletes FragmentPairs }
 
 // Run implements Task.

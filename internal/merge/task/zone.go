@@ -12,8 +12,8 @@ import (
 )
 
 // Zone is the unit of work on the table: a part of one large fragment, or
-// several whole small ones. So the number of tasks, and of the pieces that pass
-// between them, follows the table's rows and not how they happen to be filed.
+// several whole small ones. So the number of tasks, and of the segments that pass
+// between them, follows the table's rows and not the sizes of its fragments.
 //
 // A pair's offset counts through the zone's fragments as if they were one.
 type Zone []Span
@@ -43,7 +43,7 @@ func (z Zone) find(offset uint32) int {
 }
 
 // FragmentPairs is one or more whole fragments and some lists of pairs in them. What is
-// written for a fragment is written by the one task that has its sheet.
+// written for a fragment is written by the one task that gets its FragmentPairs.
 type FragmentPairs struct {
 	Zone  Zone
 	Lists []PairList
