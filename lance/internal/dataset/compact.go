@@ -286,7 +286,7 @@ func (c *compaction) groupsUnder(segment carriedSegment) (under []int) {
 // uncarried returns the segments that need a remapped copy and have none.
 func (c *compaction) uncarried(t *terrain) []carriedSegment {
 	return slices.DeleteFunc(slices.Clone(t.segments), func(segment carriedSegment) bool {
-		return segment.carry == nil || c.carried[string(segment.Uuid.GetUuid())] != nil || len(c.groupsUnder(segment)) == 0
+		return !segment.remap || c.carried[string(segment.Uuid.GetUuid())] != nil || len(c.groupsUnder(segment)) == 0
 	})
 }
 
@@ -299,7 +299,7 @@ func (c *compaction) carry(ctx context.Context) error {
 		}
 	}
 	for _, segment := range c.uncarried(c.terrain) {
-		copied, err := segment.carry(c.upkeep, ctx, segment.coveringSegment, moves)
+		copied, err := c.build(ctx, segmentPlan{template: segment.IndexMetadata, old: []coveringSegment{segment.coveringSegment}, moves: moves})
 		if err != nil {
 			return err
 		}
@@ -338,7 +338,7 @@ func (c *compaction) commit(ctx context.Context, committed *[]string) (uint64, e
 			covered.Add(uint32(c.ids[i]))
 		}
 		segment.FragmentBitmap = bitmapBytes(covered)
-		if old.carry != nil {
+		if old.remap {
 			copied := c.carried[string(old.Uuid.GetUuid())]
 			segment.Uuid, segment.BaseId, segment.Files, files = copied.Uuid, nil, copied.Files, append(files, filesOf(copied)...)
 			op.RewrittenIndices = append(op.RewrittenIndices, &pb.Rewrite_Index{

@@ -13,29 +13,22 @@ import (
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
-// carrier writes a copy of a segment in which the rows of some fragments have
-// new addresses. moves gives that of each such fragment's first live row.
-type carrier func(u *upkeep, ctx context.Context, segment coveringSegment, moves map[uint64]uint64) (*pb.IndexMetadata, error)
-
-// carrierOf says how a segment gets through a compaction. One that stores stable
-// row ids needs no carrier. For one that cannot get through it returns segmentError.
-func (s *Snapshot) carrierOf(ctx context.Context, segment *pb.IndexMetadata) (carrier, error) {
+// needsRemap says whether a compaction must rewrite a segment with new addresses. One
+// that stores stable row ids needs no rewrite. For a segment that needs one and cannot
+// get it, the error is a segmentError.
+func needsRemap(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata) (bool, error) {
 	switch traits := traitsOf(segment); {
 	case s.referenceOf(segment) == byRowID:
-		return nil, nil
+		return false, nil
 	case !traits.updatable:
-		return nil, segmentError{fault.Unsupported("graft cannot update the type %q", traits.typeName)}
+		return false, segmentError{fault.Unsupported("graft cannot update the type %q", traits.typeName)}
 	}
 	_, done, err := kindOf(segment).open(ctx, s, segment)
 	if err != nil {
-		return nil, asSegmentError(err)
+		return false, asSegmentError(err)
 	}
 	done()
-	return (*upkeep).remapSegment, nil
-}
-
-func (u *upkeep) remapSegment(ctx context.Context, segment coveringSegment, moves map[uint64]uint64) (*pb.IndexMetadata, error) {
-	return u.build(ctx, segmentPlan{template: segment.IndexMetadata, old: []coveringSegment{segment}, moves: moves})
+	return true, nil
 }
 
 // terrain is what the indexes of one version allow a compaction.
@@ -48,7 +41,7 @@ type terrain struct {
 
 type carriedSegment struct {
 	coveringSegment
-	carry carrier
+	remap bool // see needsRemap
 }
 
 type obstacle struct {
@@ -68,9 +61,9 @@ func (s *Snapshot) survey(ctx context.Context) (*terrain, error) {
 			t.obstacles = append(t.obstacles, obstacle{segment.Name, s.fragmentIDs(), err})
 			continue
 		}
-		switch carry, err := s.carrierOf(ctx, segment); {
+		switch remap, err := needsRemap(ctx, s, segment); {
 		case err == nil:
-			t.segments = append(t.segments, carriedSegment{c, carry})
+			t.segments = append(t.segments, carriedSegment{c, remap})
 		case unreadable(err):
 			t.obstacles = append(t.obstacles, obstacle{segment.Name, c.covered, err})
 		default:

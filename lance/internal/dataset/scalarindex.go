@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -17,6 +16,7 @@ import (
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/scan"
 	"github.com/lakegraft/graft/lance/internal/pb"
+	"github.com/lakegraft/graft/lance/internal/rowid"
 	"github.com/lakegraft/graft/lance/internal/scalar"
 	"github.com/lakegraft/graft/lance/internal/schema"
 )
@@ -172,20 +172,17 @@ func (scalarKind) lookup(ctx context.Context, s *Snapshot, segment *pb.IndexMeta
 // verify compares two checksums: of the live rows that a segment covers, and of its
 // entries for those rows. So it sorts nothing, and keeps only the rows' ids in memory.
 func (scalarKind) verify(ctx context.Context, s *Snapshot, c coveringSegment) error {
-	field := s.schema.ByID(c.Fields[0])
 	opened, done, err := openScalar(ctx, s, c.IndexMetadata)
 	if err != nil {
 		return err
 	}
 	defer done()
-	rows := rowTally{ids: roaring64.New()}
-	for id := range roaring.Values(c.covered) {
-		if err := rows.addFragment(ctx, s, uint64(id), field, s.referenceOf(c.IndexMetadata)); err != nil {
-			return err
-		}
+	rows, ids, err := sumRows(ctx, s, c)
+	if err != nil {
+		return err
 	}
-	entries, err := scalar.Audit(ctx, opened, rows.ids.Contains)
-	if err != nil || entries == rows.Tally {
+	entries, err := scalar.Audit(ctx, opened, ids.Contains)
+	if err != nil || entries == rows {
 		return err
 	}
 	what := "has other values than the rows that it covers"
@@ -196,47 +193,36 @@ func (scalarKind) verify(ctx context.Context, s *Snapshot, c coveringSegment) er
 	return fault.Damaged("index %q is damaged: segment %s %s; drop it and build it again", c.Name, folder, what)
 }
 
-// rowTally is what a segment should hold.
-type rowTally struct {
-	scalar.Tally
-	ids *roaring64.Bitmap
-}
-
-func (t *rowTally) addFragment(ctx context.Context, s *Snapshot, fragment uint64, field *schema.Field, by reference) error {
-	opened, err := s.Open(ctx, fragment)
-	if err != nil {
-		return err
-	}
-	defer opened.Close()
-	deleted, err := opened.Deleted()
-	if err != nil {
-		return err
-	}
-	sequence, err := idsOf(ctx, s, fragment, by)
-	if err != nil {
-		return err
-	}
-	c, children := s.place(field)
-	return opened.(*fragmentReader).batches(ctx, c, func(start int64, values arrow.Array) error {
-		offsets := liveOffsets(deleted, start, int64(values.Len()))
+// sumRows returns the checksum and the ids of the entries that a segment should have.
+func sumRows(ctx context.Context, s *Snapshot, c coveringSegment) (sum scalar.Tally, ids *roaring64.Bitmap, err error) {
+	ids = roaring64.New()
+	top, children := s.place(s.schema.ByID(c.Fields[0]))
+	for batch, err := range scan.Of(s, []int{top, s.referenceOf(c.IndexMetadata).column()}).Fragments(ctx, s.fragmentsIn(c.covered)...) {
+		if err != nil {
+			return sum, nil, err
+		}
+		values, rows := batch.Column(0), rowid.Offsets(0, int(batch.NumRows()))
 		for _, child := range children {
 			parent := values.(*array.Struct)
 			// The format leaves open what an index holds under a NULL struct.
-			offsets = slices.DeleteFunc(offsets, func(offset uint32) bool { return parent.IsNull(int(int64(offset) - start)) })
+			rows = slices.DeleteFunc(rows, func(row uint32) bool { return parent.IsNull(int(row)) })
 			values = parent.Field(child)
 		}
-		if len(offsets) == 0 {
-			return nil
+		all, kept := batch.Column(1).(*array.Uint64).Values(), make([]uint64, len(rows))
+		for i, row := range rows {
+			kept[i] = all[row]
 		}
-		ids := sequence.At(offsets)
-		for i := range offsets {
-			offsets[i] -= uint32(start)
+		if len(rows) == 0 {
+			continue
 		}
-		values, err := column.Take(values, offsets)
+		ids.AddMany(kept)
+		values, err = column.Take(values, rows)
+		if err == nil {
+			err = sum.Add(values, kept)
+		}
 		if err != nil {
-			return err
+			return sum, nil, err
 		}
-		t.ids.AddMany(ids)
-		return t.Add(values, ids)
-	})
+	}
+	return sum, ids, nil
 }

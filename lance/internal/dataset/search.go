@@ -49,8 +49,10 @@ func Nearest(ctx context.Context, s *Snapshot, search Search) ([]vector.Hit, err
 	if err != nil {
 		return nil, err
 	}
-	segments, metric, done, err := c.openIndex(ctx, search, metric)
-	defer done()
+	segments, metric, err := c.openIndex(ctx, search, metric)
+	for _, segment := range segments {
+		defer segment.done()
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -121,45 +123,43 @@ func notVectors(f *schema.Field) error {
 type vectorSegment struct {
 	coveringSegment
 	opened *vector.Segment
+	done   func()
 }
 
 // openIndex opens the readable segments of the column's first index that has the
-// metric. If the search names none, that is the first index's.
-func (c vectorColumn) openIndex(ctx context.Context, search Search, metric vector.Metric) (segments []vectorSegment, _ vector.Metric, done func(), _ error) {
-	var closers []func()
-	done = func() {
-		for _, each := range closers {
-			each()
-		}
-	}
+// metric. If the search names no metric, it returns that of the first index. The caller
+// must close the segments, even after an error.
+func (c vectorColumn) openIndex(ctx context.Context, search Search, metric vector.Metric) (segments []vectorSegment, _ vector.Metric, _ error) {
 	var warnings []string
-	settled, taken := search.Metric != "", roaring.New()
+	metricKnown, taken := search.Metric != "", roaring.New()
 	for _, segment := range c.snapshot.indices {
 		kind, ok := kindOf(segment).(vectorFinder)
 		if !ok || !slices.Equal(segment.Fields, []int32{c.field.ID}) || len(segments) > 0 && segment.Name != segments[0].Name {
 			continue
 		}
-		if recorded, ok := vector.MetricOf(segment.IndexDetails); ok && !settled {
-			metric, settled = recorded, true
+		if recorded, ok := vector.MetricOf(segment.IndexDetails); ok && !metricKnown {
+			metric, metricKnown = recorded, true
 		}
 		live, err := covering(c.snapshot, segment)
 		live.covered.AndNot(taken)
 		if err == nil && live.covered.IsEmpty() {
 			continue
 		}
-		opened, closer, openErr := kind.openVectors(ctx, c.snapshot, segment)
-		if openErr == nil {
-			closers = append(closers, closer)
+		candidate := vectorSegment{coveringSegment: live}
+		if err == nil {
+			candidate.opened, candidate.done, err = kind.openVectors(ctx, c.snapshot, segment)
 		}
-		switch err = cmp.Or(err, openErr); {
+		switch {
 		case unreadable(err):
 			warnings = append(warnings, fmt.Sprintf("index %q was not used: %v", segment.Name, err))
 		case err != nil:
-			return nil, metric, done, err
-		case settled && opened.Metric != metric:
-			warnings = append(warnings, fmt.Sprintf("index %q was not used: its metric is %s", segment.Name, opened.Metric))
+			return segments, metric, err
+		case metricKnown && candidate.opened.Metric != metric:
+			candidate.done()
+			warnings = append(warnings, fmt.Sprintf("index %q was not used: its metric is %s", segment.Name, candidate.opened.Metric))
 		default:
-			segments, metric, settled = append(segments, vectorSegment{live, opened}), opened.Metric, true
+			segments = append(segments, candidate)
+			metric, metricKnown = candidate.opened.Metric, true
 			taken.Or(live.covered)
 		}
 	}
@@ -168,7 +168,7 @@ func (c vectorColumn) openIndex(ctx context.Context, search Search, metric vecto
 			search.Warn(warning)
 		}
 	}
-	return segments, metric, done, nil
+	return segments, metric, nil
 }
 
 // rowsWhere returns the rows that pass a search's filter, and counts them if there
@@ -250,7 +250,8 @@ func Fetch(ctx context.Context, s *Snapshot, columns []int, addresses []uint64) 
 			a, err = r.Take(columns[i], offsets[id])
 			chunks[i] = append(chunks[i], a)
 		}
-		if _ = r.Close(); err != nil {
+		_ = r.Close() // it was only read
+		if err != nil {
 			return nil, err
 		}
 	}

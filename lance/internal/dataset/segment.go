@@ -48,6 +48,17 @@ type IndexSummary struct {
 	Rows      int64
 }
 
+// describeIndex gives the name, type and columns of a segment's index.
+func describeIndex(s *Snapshot, segment *pb.IndexMetadata) IndexSummary {
+	summary := IndexSummary{Name: segment.Name, Type: traitsOf(segment).typeName}
+	for _, id := range segment.Fields {
+		if field := s.schema.ByID(id); field != nil {
+			summary.Columns = append(summary.Columns, field.Path())
+		}
+	}
+	return summary
+}
+
 // Indexes describes the table's indexes, without Lance's own entries.
 func Indexes(s *Snapshot) (list []IndexSummary) {
 	at := map[string]int{}
@@ -70,16 +81,6 @@ func Indexes(s *Snapshot) (list []IndexSummary) {
 		}
 	}
 	return list
-}
-
-func describeIndex(s *Snapshot, segment *pb.IndexMetadata) IndexSummary {
-	summary := IndexSummary{Name: segment.Name, Type: traitsOf(segment).typeName}
-	for _, id := range segment.Fields {
-		if field := s.schema.ByID(id); field != nil {
-			summary.Columns = append(summary.Columns, field.Path())
-		}
-	}
-	return summary
 }
 
 func cannotRead(why string) error { return fault.Unsupported("%s, which graft cannot read", why) }

@@ -31,7 +31,8 @@ func vectorColumnOf(s *Snapshot, field *schema.Field) (vectorColumn, bool) {
 	return vectorColumn{shape, s, field}, ok && !insideList(field)
 }
 
-// rowSet is offsets by fragment. A nil set has all rows.
+// rowSet is offsets by fragment. A nil set has all rows. Any other has an entry for
+// each fragment that is read with it.
 type rowSet map[uint64]*roaring.Bitmap
 
 // zone is the rows of one task: part of a fragment, or several small ones.
@@ -76,18 +77,15 @@ func (c vectorColumn) readAll(ctx context.Context, fragments []table.Fragment, o
 
 func (c vectorColumn) read(ctx context.Context, z zone, only rowSet, by reference, use useVectors) error {
 	for _, part := range z.spans {
-		var picked *roaring.Bitmap
+		picked := roaring.New()
+		picked.AddRange(uint64(part.start), uint64(part.start+part.rows))
 		if only != nil {
-			picked = roaring.New()
-			if set := only[part.fragment]; set != nil {
-				picked.AddRange(uint64(part.start), uint64(part.start+part.rows))
-				picked.And(set)
-			}
-			if picked.IsEmpty() {
-				continue
-			}
+			picked.And(only[part.fragment])
 		}
-		if err := c.readSpan(ctx, part, picked, by, use); err != nil {
+		if picked.IsEmpty() {
+			continue
+		}
+		if err := c.readFragment(ctx, part.fragment, picked, by, use); err != nil {
 			return err
 		}
 	}
@@ -97,9 +95,9 @@ func (c vectorColumn) read(ctx context.Context, z zone, only rowSet, by referenc
 // vectorBatchBytes keeps a batch in the cache between reading and encoding.
 const vectorBatchBytes = 512 << 10
 
-// readSpan reads the picked rows of a span, or all for nil.
-func (c vectorColumn) readSpan(ctx context.Context, part span, picked *roaring.Bitmap, by reference, use useVectors) error {
-	r, err := c.snapshot.Open(ctx, part.fragment)
+// readFragment reads the picked rows of a fragment.
+func (c vectorColumn) readFragment(ctx context.Context, fragment uint64, picked *roaring.Bitmap, by reference, use useVectors) error {
+	r, err := c.snapshot.Open(ctx, fragment)
 	if err != nil {
 		return err
 	}
@@ -110,10 +108,6 @@ func (c vectorColumn) readSpan(ctx context.Context, part span, picked *roaring.B
 	}
 	column, children := c.snapshot.place(c.field)
 	idColumn, step := by.column(), 1+vectorBatchBytes/c.Bytes()
-	if picked == nil {
-		picked = roaring.New()
-		picked.AddRange(uint64(part.start), uint64(part.start+part.rows))
-	}
 	for each, buffer := picked.ManyIterator(), rowid.Offsets(0, step); ctx.Err() == nil; {
 		offsets := buffer[:each.NextMany(buffer)]
 		if len(offsets) == 0 {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
-	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
@@ -184,7 +183,7 @@ func (v *verifier) checkFragment(ctx context.Context, f *pb.DataFragment) error 
 	}
 	// A file that is missing or of another length would fail for each column anew.
 	for c := 0; whole && c < len(v.schema.Fields); c++ {
-		errs = append(errs, v.note(r.batches(ctx, c, func(int64, arrow.Array) error { return nil })))
+		errs = append(errs, v.note(r.decodeAll(ctx, c)))
 		delete(r.columns, c)
 	}
 	deleted, err := r.Deleted()
@@ -226,8 +225,8 @@ func (v *verifier) checkRowCount(r *fragmentReader, i int) error {
 	return err
 }
 
-// batches decodes a column, deleted rows included. The values are only lent.
-func (r *fragmentReader) batches(ctx context.Context, c int, visit func(start int64, values arrow.Array) error) error {
+// decodeAll decodes every row of a column, in batches of a bounded size.
+func (r *fragmentReader) decodeAll(ctx context.Context, c int) error {
 	rows := int64(r.fragment.PhysicalRows)
 	size, err := table.RowBytes(r, r.snapshot.plain.Fields(), rows, []int{c})
 	if err != nil {
@@ -239,13 +238,10 @@ func (r *fragmentReader) batches(ctx context.Context, c int, visit func(start in
 	}
 	for start := int64(0); start < rows && ctx.Err() == nil; {
 		n := min(step, rows-start)
-		values, err := r.Peek(c, start, int(n))
+		_, err := r.Peek(c, start, int(n))
 		if errors.Is(err, column.ErrTooLarge) && n > 1 {
 			step = n / 2
 			continue
-		}
-		if err == nil {
-			err = visit(start, values)
 		}
 		start += n
 		if err != nil {

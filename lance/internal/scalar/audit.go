@@ -105,23 +105,13 @@ func (b *btree) inPlace(a arrow.Array, k *keys, from int) bool {
 }
 
 func (b *bitmaps) audit(ctx context.Context, wanted func(uint64) bool) (t Tally, err error) {
-	values, err := b.data.Column("keys")
-	if err != nil {
-		return t, err
-	}
-	step := int64(b.data.rowsPerBatch(values))
-	for start := int64(0); start < b.data.Rows; start += step {
-		n := int(min(step, b.data.Rows-start))
-		a, err := values.Read(start, n)
-		if err != nil {
-			return t, err
-		}
+	err = b.eachKeyBatch(func(start int64, a arrow.Array) error {
 		hashes, err := hashValues(a)
 		if err != nil {
-			return t, err
+			return err
 		}
-		next, err := b.sets(rowid.Offsets(start, n))
-		for i := 0; i < n && err == nil; i++ {
+		next, err := b.sets(rowid.Offsets(start, a.Len()))
+		for i := 0; i < a.Len() && err == nil; i++ {
 			var set []part
 			set, err = next(ctx)
 			for _, p := range set {
@@ -132,9 +122,7 @@ func (b *bitmaps) audit(ctx context.Context, wanted func(uint64) bool) (t Tally,
 				}
 			}
 		}
-		if err != nil {
-			return t, err
-		}
-	}
-	return t, nil
+		return err
+	})
+	return t, err
 }

@@ -91,17 +91,8 @@ func (b *bitmaps) search(ctx context.Context, q table.Query) (rows []uint32, err
 	if err != nil {
 		return nil, err
 	}
-	column, err := b.data.Column("keys")
-	if err != nil {
-		return nil, err
-	}
 	var k keys
-	step := int64(b.data.rowsPerBatch(column))
-	for start := int64(0); start < b.data.Rows; start += step {
-		a, err := column.Borrow(start, int(min(step, b.data.Rows-start)))
-		if err != nil {
-			return nil, err
-		}
+	err = b.eachKeyBatch(func(start int64, a arrow.Array) error {
 		k.reset(b.typ.wide)
 		b.typ.add(&k, a)
 		for i, hasNulls := 0, a.NullN() > 0; i < k.len(); i++ {
@@ -109,11 +100,27 @@ func (b *bitmaps) search(ctx context.Context, q table.Query) (rows []uint32, err
 				rows = append(rows, uint32(start)+uint32(i))
 			}
 		}
-		if err := ctx.Err(); err != nil {
-			return nil, err
+		return ctx.Err()
+	})
+	return rows, err
+}
+
+// eachKeyBatch passes use all keys, in batches that last for the call. start is the
+// row of a batch's first key.
+func (b *bitmaps) eachKeyBatch(use func(start int64, keys arrow.Array) error) error {
+	column, err := b.data.Column("keys")
+	if err != nil {
+		return err
+	}
+	step := int64(b.data.rowsPerBatch(column))
+	for start := int64(0); start < b.data.Rows && err == nil; start += step {
+		var a arrow.Array
+		a, err = column.Borrow(start, int(min(step, b.data.Rows-start)))
+		if err == nil {
+			err = use(start, a)
 		}
 	}
-	return rows, nil
+	return err
 }
 
 // sets returns a function that gives the ids of each of the rows in turn.

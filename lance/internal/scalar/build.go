@@ -196,22 +196,13 @@ func (b *Builder) reduceRuns(ctx context.Context) error {
 	for len(b.runs) > fanIn {
 		n := min(fanIn, len(b.runs)-fanIn+1)
 		var joined run
-		for next := b.merge(b.runs[:n]); ; {
-			block, err := next(ctx)
-			if err != nil {
-				return err
-			}
-			if len(block.ids) == 0 {
-				break
-			}
+		err := each(ctx, b.merge(b.runs[:n]), func(block *batch) (err error) {
 			block.words, block.ids = slices.Clone(block.words), slices.Clone(block.ids)
-			joined, err = b.put(ctx, joined, block)
-			if err != nil {
-				return err
-			}
-			if err := ctx.Err(); err != nil {
-				return err
-			}
+			joined, err = b.put(ctx, joined, *block)
+			return err
+		})
+		if err != nil {
+			return err
 		}
 		b.runs = append(b.runs[n:], joined)
 	}
@@ -227,9 +218,6 @@ func (b *Builder) Write(ctx context.Context, format file.Version, create Create,
 	}
 	next := merged([]stream{merged(b.segments, b.typ.wide), b.merge(b.runs)}, b.typ.wide)
 	entries := func(ctx context.Context) (batch, error) {
-		if err := ctx.Err(); err != nil {
-			return batch{}, err
-		}
 		some, err := next(ctx)
 		progress(int64(len(some.ids)))
 		return some, err

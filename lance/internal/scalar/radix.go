@@ -20,13 +20,7 @@ const (
 // scratch is as long as pairs.
 func sortPairs(pairs, scratch []pair) {
 	if len(pairs) <= insertionSort {
-		for i := 1; i < len(pairs); i++ {
-			p, j := pairs[i], i
-			for ; j > 0 && pairs[j-1].word > p.word; j-- {
-				pairs[j] = pairs[j-1]
-			}
-			pairs[j] = p
-		}
+		insertAll(pairs, pairs)
 		return
 	}
 	var differing, descents uint64
@@ -53,12 +47,7 @@ func sortPairs(pairs, scratch []pair) {
 		*end++
 	}
 	if largest <= insertionSort { // one pass of insertion finishes all buckets
-		for i, p := range scratch[:len(pairs)] {
-			for ; i > 0 && pairs[i-1].word > p.word; i-- {
-				pairs[i] = pairs[i-1]
-			}
-			pairs[i] = p
-		}
+		insertAll(pairs, scratch[:len(pairs)])
 		return
 	}
 	copy(pairs, scratch)
@@ -68,6 +57,16 @@ func sortPairs(pairs, scratch []pair) {
 			sortPairs(pairs[start:end], scratch[:end-start])
 		}
 		start = end
+	}
+}
+
+// insertAll is a stable insertion sort of in into out, which may be the same slice.
+func insertAll(out, in []pair) {
+	for i, p := range in {
+		for ; i > 0 && out[i-1].word > p.word; i-- {
+			out[i] = out[i-1]
+		}
+		out[i] = p
 	}
 }
 

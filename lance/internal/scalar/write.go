@@ -76,7 +76,7 @@ func (w writer) file(name string, columns *arrow.Schema, fill func(output) error
 
 // each calls use for every batch of a stream.
 func each(ctx context.Context, next stream, use func(*batch) error) error {
-	for {
+	for ctx.Err() == nil {
 		b, err := next(ctx)
 		if err != nil || len(b.ids) == 0 {
 			return err
@@ -85,6 +85,7 @@ func each(ctx context.Context, next stream, use func(*batch) error) error {
 			return err
 		}
 	}
+	return ctx.Err()
 }
 
 func (w writer) btree(ctx context.Context, entries stream) (sizes []int64, err error) {
