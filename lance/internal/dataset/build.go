@@ -112,8 +112,8 @@ func filesOf(segments ...*pb.IndexMetadata) (names []string) {
 	return names
 }
 
-// descend returns a struct's child, NULL wherever a struct above it is.
-func descend(a arrow.Array, children []int) arrow.Array {
+// structChild returns a struct's child, NULL wherever a struct above it is.
+func structChild(a arrow.Array, children []int) arrow.Array {
 	for _, i := range children {
 		parent := a
 		a = parent.(*array.Struct).Field(i)
@@ -131,6 +131,6 @@ func descend(a arrow.Array, children []int) arrow.Array {
 	return a
 }
 
-// errTooFew means that a column has too few vectors to train an index on. A kind's
+// errTooFewVectors means that a column has too few vectors to train an index on. A kind's
 // write returns it, and the index then stays untrained.
-var errTooFew = errors.New("too few vectors")
+var errTooFewVectors = errors.New("too few vectors")

@@ -102,7 +102,7 @@ type group struct {
 // plan groups those of the fragments that are small or much deleted.
 func (t *terrain) plan(fragments []table.Fragment, o CompactOptions) (groups []*group) {
 	worn := func(f table.Fragment) bool {
-		return f.Deleted > 0 && float64(f.Deleted) >= o.DeletedShare*float64(f.Rows) || o.Purge && t.holdsLostValues(f)
+		return f.Deleted > 0 && float64(f.Deleted) >= o.DeletedShare*float64(f.Rows) || o.Purge && t.holdsDeadValues(f)
 	}
 	open, rows := map[string]*group{}, map[*group]int64{}
 	for _, f := range fragments {

@@ -49,15 +49,15 @@ func (t Table) CreateIndex(ctx context.Context, index NewIndex, r Resources) (In
 			return fault.Input("the table already has an index %q; bring it up to date with graft index optimize, build it anew with --replace, or choose another --name", name)
 		}
 		plan.template.Name, plan.template.Fields = name, []int32{field.ID}
-		return c.buildWhole(ctx, u, plan)
+		return c.buildFromAllRows(ctx, u, plan)
 	})
 }
 
-// buildWhole gives an index one segment, made from all rows of the table.
-func (c *indexChange) buildWhole(ctx context.Context, u *upkeep, plan segmentPlan) error {
+// buildFromAllRows gives an index one segment, made from all rows of the table.
+func (c *indexChange) buildFromAllRows(ctx context.Context, u *upkeep, plan segmentPlan) error {
 	plan.fragments = u.head.fragmentIDs()
 	segment, err := u.build(ctx, plan)
-	if errors.Is(err, errTooFew) {
+	if errors.Is(err, errTooFewVectors) {
 		segment, err = newSegment(u.head, plan.template, roaring.New()), nil
 		c.Warnings = append(c.Warnings, tooFewWarning(plan.template.Name))
 	} else {

@@ -83,7 +83,7 @@ func (c *indexChange) written() []*pb.IndexMetadata {
 // neither removed nor given new values for its field.
 func (c *indexChange) stillCovered(segment *pb.IndexMetadata, changes table.Changes) *roaring.Bitmap {
 	covered, _ := c.base.coverage(segment) // it was just encoded
-	column, _ := c.base.place(c.base.schema.ByID(segment.Fields[0]))
+	column, _ := c.base.columnOf(c.base.schema.ByID(segment.Fields[0]))
 	for _, id := range changes.Removed {
 		covered.Remove(uint32(id))
 	}
@@ -115,7 +115,7 @@ func (c *indexChange) holds(ctx context.Context, s *Snapshot) (bool, error) {
 	var before, after int64
 	for _, segment := range c.written() {
 		// Such a segment cannot give up a fragment that stays in the table.
-		if s.revivesFormerValues(segment) && !c.stillCovered(segment, changes).Equals(c.stillCovered(segment, table.Changes{Removed: changes.Removed})) {
+		if s.mayFindStaleValues(segment) && !c.stillCovered(segment, changes).Equals(c.stillCovered(segment, table.Changes{Removed: changes.Removed})) {
 			return false, nil
 		}
 		before += table.LiveRows(c.base.fragmentsIn(c.stillCovered(segment, table.Changes{})))

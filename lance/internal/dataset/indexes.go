@@ -90,12 +90,12 @@ func (s *Snapshot) fragmentIDs() *roaring.Bitmap {
 	return ids
 }
 
-// place returns the column of a field, and the struct children that lead to it.
-func (s *Snapshot) place(field *schema.Field) (column int, children []int) {
+// columnOf returns the column of a field, and the struct children that lead to it.
+func (s *Snapshot) columnOf(field *schema.Field) (column int, children []int) {
 	if field.Parent == nil {
 		return slices.Index(s.schema.Fields, field), nil
 	}
-	column, children = s.place(field.Parent)
+	column, children = s.columnOf(field.Parent)
 	return column, append(children, slices.Index(field.Parent.Children, field))
 }
 

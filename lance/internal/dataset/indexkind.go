@@ -72,8 +72,8 @@ type indexTraits struct {
 
 // segmentIDs is an open segment of any kind.
 type segmentIDs interface {
-	// Holds says whether test is true of any batch of the entries' ids.
-	Holds(ctx context.Context, test func(ids []uint64) bool) (bool, error)
+	// AnyIDs says whether test is true of any batch of the entries' ids.
+	AnyIDs(ctx context.Context, test func(ids []uint64) bool) (bool, error)
 }
 
 // keyFinder is a kind of index that finds rows by the value of its field.

@@ -13,7 +13,7 @@ var _ table.MoveAdvisor = (*Snapshot)(nil)
 // ReasonToMove implements table.MoveAdvisor.
 func (s *Snapshot) ReasonToMove(updated map[uint64]int64, columns []int) string {
 	for _, segment := range s.indices {
-		if !s.revivesFormerValues(segment) || !s.dependsOn(segment, columns) {
+		if !s.mayFindStaleValues(segment) || !s.dependsOn(segment, columns) {
 			continue
 		}
 		covered, err := s.coverage(segment)
@@ -36,9 +36,9 @@ func (s *Snapshot) ReasonToMove(updated map[uint64]int64, columns []int) string 
 	return ""
 }
 
-// revivesFormerValues says whether a release of Lance that may use the table would
+// mayFindStaleValues says whether a release of Lance that may use the table would
 // find rows by values that a segment holds and that were since replaced in place.
-func (s *Snapshot) revivesFormerValues(segment *pb.IndexMetadata) bool {
+func (s *Snapshot) mayFindStaleValues(segment *pb.IndexMetadata) bool {
 	return searchesIgnoreCoverage(segment) || s.sharedWithLanceBefore(lanceDropsReplacedValues)
 }
 
@@ -61,7 +61,7 @@ func (s *Snapshot) dependsOn(segment *pb.IndexMetadata, columns []int) bool {
 		if field == nil {
 			continue
 		}
-		c, _ := s.place(field)
+		c, _ := s.columnOf(field)
 		if slices.Contains(columns, c) {
 			return true
 		}

@@ -88,7 +88,7 @@ func (x *keyIndex) Lookup(ctx context.Context, q table.Query) (map[uint64]*roari
 	hits := map[uint64]*roaring.Bitmap{}
 	for _, c := range x.segments {
 		err := c.kind.lookup(ctx, x.snapshot, c.IndexMetadata, q, func(ids []uint64) error {
-			return resolve(ctx, x.snapshot, c.coveringSegment, scalar.SortIDs(ids), hits)
+			return resolveIDs(ctx, x.snapshot, c.coveringSegment, scalar.SortIDs(ids), hits)
 		})
 		if err != nil {
 			return nil, err
@@ -97,9 +97,9 @@ func (x *keyIndex) Lookup(ctx context.Context, q table.Query) (map[uint64]*roari
 	return hits, nil
 }
 
-// resolve turns the ascending ids of a segment's entries into offsets by fragment, and
+// resolveIDs turns the ascending ids of a segment's entries into offsets by fragment, and
 // adds them to hits. It leaves out rows that are not in the segment's own fragments.
-func resolve(ctx context.Context, s *Snapshot, c coveringSegment, ids []uint64, hits map[uint64]*roaring.Bitmap) error {
+func resolveIDs(ctx context.Context, s *Snapshot, c coveringSegment, ids []uint64, hits map[uint64]*roaring.Bitmap) error {
 	reference := s.referenceOf(c.IndexMetadata)
 	for each := c.covered.Iterator(); len(ids) > 0 && each.HasNext(); {
 		fragment := uint64(each.Next())

@@ -44,7 +44,7 @@ func (t Table) OptimizeIndexes(ctx context.Context, only []string, fold int, r R
 				folded = AllSegments
 			}
 			segments, rows, err := u.optimize(ctx, old, folded)
-			if errors.Is(err, errTooFew) {
+			if errors.Is(err, errTooFewVectors) {
 				c.Warnings = append(c.Warnings, tooFewWarning(index.Name))
 			} else if _, skip := errors.AsType[segmentError](err); skip {
 				c.Warnings = append(c.Warnings, fmt.Sprintf("index %q was skipped, and graft index create --replace builds it anew: %v", index.Name, err))
@@ -115,7 +115,7 @@ func (u *upkeep) optimize(ctx context.Context, old []*pb.IndexMetadata, fold int
 		if err != nil {
 			return nil, 0, err
 		}
-		worthwhile, err = segmentHolds(ctx, s, plan.old[0].IndexMetadata, live.lacksAny)
+		worthwhile, err = anyIDs(ctx, s, plan.old[0].IndexMetadata, live.lacksAny)
 		if err != nil {
 			return nil, 0, err
 		}
@@ -145,7 +145,7 @@ func (u *upkeep) dropStale(ctx context.Context, kept []coveringSegment, fragment
 	}
 	for _, c := range kept {
 		segment := c.IndexMetadata
-		stale, err := segmentHolds(ctx, u.head, segment, rows.hasAny)
+		stale, err := anyIDs(ctx, u.head, segment, rows.hasAny)
 		if err == nil && stale {
 			segment, err = u.build(ctx, segmentPlan{template: segment, old: []coveringSegment{c}})
 		}
@@ -157,14 +157,14 @@ func (u *upkeep) dropStale(ctx context.Context, kept []coveringSegment, fragment
 	return segments, nil
 }
 
-// segmentHolds says whether test is true of any batch of a readable segment's ids.
-func segmentHolds(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata, test func(ids []uint64) bool) (bool, error) {
+// anyIDs says whether test is true of any batch of a readable segment's ids.
+func anyIDs(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata, test func(ids []uint64) bool) (bool, error) {
 	opened, done, err := kindOf(segment).open(ctx, s, segment)
 	if err != nil {
 		return false, asSegmentError(err)
 	}
 	defer done()
-	found, err := opened.Holds(ctx, test)
+	found, err := opened.AnyIDs(ctx, test)
 	return found, asSegmentError(err)
 }
 

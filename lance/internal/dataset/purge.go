@@ -38,7 +38,7 @@ func (t Table) purge(ctx context.Context, o CompactOptions, r Resources) (Compac
 		out.Version, out.Committed, out.Rebuilt, out.Warnings = indexed.Version, true, indexed.Changed, append(out.Warnings, indexed.Warnings...)
 	}
 	if err == nil && !out.Committed {
-		out.Version, out.Committed, err = t.outliveTransaction(ctx, r)
+		out.Version, out.Committed, err = t.supersedeTransaction(ctx, r)
 	}
 	if err != nil && out.Committed {
 		// The cause is not wrapped, since its class would say that nothing was committed.
@@ -47,10 +47,10 @@ func (t Table) purge(ctx context.Context, o CompactOptions, r Resources) (Compac
 	return out, err
 }
 
-// holdsLostValues says whether a fragment's files may have values that are in no
+// holdsDeadValues says whether a fragment's files may have values that are in no
 // row: of deleted rows, of replaced or dropped columns, or in a dictionary, which
 // Lance stores whole however few of its entries are used.
-func (s *Snapshot) holdsLostValues(f table.Fragment) bool {
+func (s *Snapshot) holdsDeadValues(f table.Fragment) bool {
 	seen := map[int32]bool{}
 	for _, data := range s.byID[f.ID].Files {
 		for _, id := range data.Fields {
@@ -71,7 +71,7 @@ func checkPurge(ctx context.Context, s *Snapshot) error {
 		return err
 	}
 	var obstacles []string
-	held := slices.DeleteFunc(slices.Clone(s.Fragments()), func(f table.Fragment) bool { return !s.holdsLostValues(f) })
+	held := slices.DeleteFunc(slices.Clone(s.Fragments()), func(f table.Fragment) bool { return !s.holdsDeadValues(f) })
 	if err := s.CheckWrite(s.allColumns()); err != nil && len(held) > 0 {
 		obstacles = append(obstacles, fmt.Sprintf("%d of the fragments, such as number %d: %v", len(held), held[0].ID, err))
 	}
@@ -123,7 +123,7 @@ func (c *indexChange) rebuildAll(ctx context.Context, u *upkeep) error {
 	for _, name := range u.head.indexNames() {
 		plan, err := planRebuild(ctx, u.head, name)
 		if err == nil {
-			err = c.buildWhole(ctx, u, plan)
+			err = c.buildFromAllRows(ctx, u, plan)
 		}
 		if err != nil {
 			return fault.Wrap(fmt.Sprintf("index %q", name), err)
@@ -132,10 +132,10 @@ func (c *indexChange) rebuildAll(ctx context.Context, u *upkeep) error {
 	return nil
 }
 
-// outliveTransaction commits a version that changes no row, so that a cleanup can
+// supersedeTransaction commits a version that changes no row, so that a cleanup can
 // remove the newest transaction, which may have a filter of keys or the text of a
 // condition. Those of graft's own upkeep have neither.
-func (t Table) outliveTransaction(ctx context.Context, r Resources) (version uint64, committed bool, err error) {
+func (t Table) supersedeTransaction(ctx context.Context, r Resources) (version uint64, committed bool, err error) {
 	u, err := t.newUpkeep(ctx, r)
 	if err != nil {
 		return 0, false, err

@@ -110,7 +110,7 @@ func (k scalarKind) write(ctx context.Context, job segmentJob) ([]*pb.IndexFile,
 
 // sortRows gives a builder the live rows of the job's fragments.
 func sortRows(ctx context.Context, job segmentJob, b *scalar.Builder, field *schema.Field, by reference) error {
-	c, children := job.snapshot.place(field)
+	c, children := job.snapshot.columnOf(field)
 	columns, fragments := []int{c, by.column()}, job.snapshot.fragmentsIn(job.fragments)
 	rows, advance := scan.Of(job.snapshot, columns), job.counter("sorting "+field.Path(), table.LiveRows(fragments))
 	sorters := make([]*scalar.Sorter, min(cores(), len(fragments)))
@@ -122,7 +122,7 @@ func sortRows(ctx context.Context, job segmentJob, b *scalar.Builder, field *sch
 			if err != nil {
 				return err
 			}
-			if err := sorters[worker].Add(ctx, descend(batch.Column(0), children), batch.Column(1).(*array.Uint64).Values()); err != nil {
+			if err := sorters[worker].Add(ctx, structChild(batch.Column(0), children), batch.Column(1).(*array.Uint64).Values()); err != nil {
 				return err
 			}
 			advance(batch.NumRows())
@@ -181,7 +181,7 @@ func (scalarKind) verify(ctx context.Context, s *Snapshot, c coveringSegment) er
 	if err != nil {
 		return err
 	}
-	entries, err := scalar.Audit(ctx, opened, ids.Contains)
+	entries, err := scalar.Verify(ctx, opened, ids.Contains)
 	if err != nil || entries == rows {
 		return err
 	}
@@ -194,9 +194,9 @@ func (scalarKind) verify(ctx context.Context, s *Snapshot, c coveringSegment) er
 }
 
 // sumRows returns the checksum and the ids of the entries that a segment should have.
-func sumRows(ctx context.Context, s *Snapshot, c coveringSegment) (sum scalar.Tally, ids *roaring64.Bitmap, err error) {
+func sumRows(ctx context.Context, s *Snapshot, c coveringSegment) (sum scalar.Checksum, ids *roaring64.Bitmap, err error) {
 	ids = roaring64.New()
-	top, children := s.place(s.schema.ByID(c.Fields[0]))
+	top, children := s.columnOf(s.schema.ByID(c.Fields[0]))
 	for batch, err := range scan.Of(s, []int{top, s.referenceOf(c.IndexMetadata).column()}).Fragments(ctx, s.fragmentsIn(c.covered)...) {
 		if err != nil {
 			return sum, nil, err

@@ -35,8 +35,8 @@ type Search struct {
 	Warn              func(message string)
 }
 
-// exactRows is the most rows for which a filter makes an index not worth opening.
-const exactRows = 2048
+// exactSearchRows is the most rows for which a filter makes an index not worth opening.
+const exactSearchRows = 2048
 
 // Nearest returns addresses with their true distances, the nearest first. The
 // segments of an index only choose which of their rows are measured.
@@ -64,20 +64,20 @@ func Nearest(ctx context.Context, s *Snapshot, search Search) ([]vector.Hit, err
 	if err != nil {
 		return nil, err
 	}
-	if search.UseIndex == table.IndexNever || search.UseIndex == table.IndexIfCheaper && search.Where != "" && count <= exactRows {
+	if search.UseIndex == table.IndexNever || search.UseIndex == table.IndexIfCheaper && search.Where != "" && count <= exactSearchRows {
 		segments = nil
 	}
 	for _, segment := range segments {
-		if err := narrow(ctx, s, rows, segment, q, search); unreadable(err) {
+		if err := keepCandidates(ctx, s, rows, segment, q, search); unreadable(err) {
 			search.Warn(fmt.Sprintf("index %q was not used: %v", segment.Name, err))
 		} else if err != nil {
 			return nil, err
 		}
 	}
 	var mu sync.Mutex
-	best := vector.Nearest{K: search.K}
+	best := vector.TopK{K: search.K}
 	err = c.readAll(ctx, s.Fragments(), rows, byAddress, func(values arrow.Array, ids []uint64) {
-		some := vector.Nearest{K: search.K}
+		some := vector.TopK{K: search.K}
 		q.Measure(values, ids, &some)
 		mu.Lock()
 		defer mu.Unlock()
@@ -204,8 +204,8 @@ func rowsWhere(ctx context.Context, s *Snapshot, search Search) (rows rowSet, co
 	return rows, count, nil
 }
 
-// narrow leaves, of the rows in a segment's fragments, those that it finds nearest.
-func narrow(ctx context.Context, s *Snapshot, rows rowSet, segment vectorSegment, q vector.Query, search Search) error {
+// keepCandidates leaves, of the rows in a segment's fragments, those that it finds nearest.
+func keepCandidates(ctx context.Context, s *Snapshot, rows rowSet, segment vectorSegment, q vector.Query, search Search) error {
 	live, err := liveRowsAmong(ctx, s, segment.covered, rows, s.referenceOf(segment.IndexMetadata), nil)
 	if err != nil {
 		return err
@@ -218,7 +218,7 @@ func narrow(ctx context.Context, s *Snapshot, rows rowSet, segment vectorSegment
 	for i, h := range hits {
 		ids[i] = h.ID
 	}
-	if err := resolve(ctx, s, segment.coveringSegment, scalar.SortIDs(ids), found); err != nil {
+	if err := resolveIDs(ctx, s, segment.coveringSegment, scalar.SortIDs(ids), found); err != nil {
 		return err
 	}
 	for id := range roaring.Values(segment.covered) {

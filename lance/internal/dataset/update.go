@@ -27,7 +27,7 @@ type update struct {
 	columns   map[uint64]*pb.Staged_Columns
 	rows      []*pb.Staged_Rows
 	moves     bool // some new rows carry ids
-	released  released
+	released  freedRows
 	// Where a fragment gained deletions after ours were staged, the commit
 	// writes their union, and the staged file is superseded.
 	unions, superseded []string
@@ -171,7 +171,7 @@ func stagedOffsets(f *pb.DataFragment, data []byte) (*roaring.Bitmap, error) {
 // delete leaves f without a deletion file if it has no row left.
 func (u *update) delete(ctx context.Context, f *pb.DataFragment, d *pb.Staged_Deletion) error {
 	if u.moves {
-		u.released = append(u.released, releasedRows{f, d})
+		u.released = append(u.released, fragmentDeletion{f, d})
 	}
 	if proto.Equal(f.DeletionFile, d.Base) {
 		f.DeletionFile = d.File
@@ -247,7 +247,7 @@ func (u *update) addFragments(ctx context.Context) (err error) {
 			return fault.Input("a new fragment carries more row ids than it has rows")
 		}
 	}
-	created, err := u.released.claim(ctx, u.base, carried)
+	created, err := u.released.createdVersions(ctx, u.base, carried)
 	if err != nil {
 		return err
 	}

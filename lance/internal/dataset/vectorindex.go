@@ -78,7 +78,7 @@ func (vectorKind) planNew(s *Snapshot, index NewIndex, f *schema.Field, memory i
 	}
 	spec := vector.Spec{Kind: vector.ParseKind(index.Type), Metric: metric, Partitions: index.Partitions, SubVectors: index.SubVectors}
 	rows := table.LiveRows(s.Fragments())
-	spec, err = spec.Settle(column.Shape, rows, memory)
+	spec, err = spec.Resolve(column.Shape, rows, memory)
 	if err != nil {
 		return segmentPlan{}, err
 	}
@@ -173,17 +173,17 @@ func (k vectorKind) model(ctx context.Context, job segmentJob, column vectorColu
 
 // encodeRows gives a builder the live rows of the fragments with some ids.
 func encodeRows(ctx context.Context, job segmentJob, b *vector.Builder, column vectorColumn, by reference, ids *roaring.Bitmap) error {
-	zones, total := zonesOf(job.snapshot.fragmentsIn(ids), b.RunRows()), int64(0)
-	for _, z := range zones {
-		total += z.rows
+	tasks, total := readTasks(job.snapshot.fragmentsIn(ids), b.RunRows()), int64(0)
+	for _, task := range tasks {
+		total += task.rows
 	}
 	advance := job.counter("encoding "+column.field.Path(), total)
-	encoders := make([]*vector.Encoder, min(cores(), len(zones)))
+	encoders := make([]*vector.Encoder, min(cores(), len(tasks)))
 	for i := range encoders {
-		encoders[i] = b.NewEncoder(zones[0].rows)
+		encoders[i] = b.NewEncoder(tasks[0].rows)
 	}
-	return pool.Run(ctx, len(encoders), len(zones), func(ctx context.Context, worker, i int) error {
-		err := column.read(ctx, zones[i], nil, by, func(values arrow.Array, ids []uint64) {
+	return pool.Run(ctx, len(encoders), len(tasks), func(ctx context.Context, worker, i int) error {
+		err := column.read(ctx, tasks[i], nil, by, func(values arrow.Array, ids []uint64) {
 			encoders[worker].Add(values, ids)
 			advance(int64(len(ids)))
 		})
@@ -199,7 +199,7 @@ func encodeRows(ctx context.Context, job segmentJob, b *vector.Builder, column v
 func trainModel(ctx context.Context, job segmentJob, spec vector.Spec, column vectorColumn) (*vector.Model, error) {
 	fragments := job.snapshot.Fragments()
 	rows := table.LiveRows(fragments)
-	spec, err := spec.Settle(column.Shape, rows, job.Memory)
+	spec, err := spec.Resolve(column.Shape, rows, job.Memory)
 	if err != nil {
 		return nil, err
 	}
@@ -211,7 +211,7 @@ func trainModel(ctx context.Context, job segmentJob, spec vector.Spec, column ve
 		for _, f := range fragments {
 			picked[f.ID] = roaring.New()
 			for offset := range uint64(f.Rows) {
-				if key := scramble(f.ID<<32 | offset); key-from < to-from {
+				if key := hashAddress(f.ID<<32 | offset); key-from < to-from {
 					picked[f.ID].Add(uint32(offset))
 				}
 			}
@@ -219,7 +219,7 @@ func trainModel(ctx context.Context, job segmentJob, spec vector.Spec, column ve
 		err := column.readAll(ctx, fragments, picked, byAddress, func(values arrow.Array, ids []uint64) {
 			for i, id := range ids {
 				if id != vector.Dropped {
-					ids[i] = scramble(id)
+					ids[i] = hashAddress(id)
 				}
 			}
 			sample.Add(values, ids)
@@ -230,14 +230,14 @@ func trainModel(ctx context.Context, job segmentJob, spec vector.Spec, column ve
 		}
 		from, share = to, share*min(16, margin*float64(sample.Wanted)/float64(sample.Len()))
 	}
-	if sample.Len() < spec.LeastRows() {
-		return nil, errTooFew
+	if sample.Len() < spec.MinRows() {
+		return nil, errTooFewVectors
 	}
 	return sample.Train(ctx, job.counter)
 }
 
-// scramble hashes an address to 53 bits, which a float64 holds exactly.
-func scramble(x uint64) uint64 {
+// hashAddress hashes an address to 53 bits, which a float64 holds exactly.
+func hashAddress(x uint64) uint64 {
 	x = (x + 1) * 0x9e3779b97f4a7c15
 	x = (x ^ x>>32) * 0xd6e8feb86659fd93
 	return (x ^ x>>32) * 0xd6e8feb86659fd93 >> 11
@@ -257,7 +257,7 @@ func (k vectorKind) verify(ctx context.Context, s *Snapshot, c coveringSegment) 
 		return err
 	}
 	entries, repeated, missing := roaring64.New(), 0, atomic.Int64{}
-	err = opened.Audit(ctx, func(ids []uint64) {
+	err = opened.Verify(ctx, func(ids []uint64) {
 		live.remap(ids)
 		for _, id := range ids {
 			if id != vector.Dropped && !entries.CheckedAdd(id) {

@@ -35,8 +35,8 @@ func vectorColumnOf(s *Snapshot, field *schema.Field) (vectorColumn, bool) {
 // each fragment that is read with it.
 type rowSet map[uint64]*roaring.Bitmap
 
-// zone is the rows of one task: part of a fragment, or several small ones.
-type zone struct {
+// readTask is the rows of one task: part of a fragment, or several small ones.
+type readTask struct {
 	rows  int64
 	spans []span
 }
@@ -46,8 +46,8 @@ type span struct {
 	start, rows int64
 }
 
-// zonesOf cuts fragments into a few zones for each core, of at most so many rows.
-func zonesOf(fragments []table.Fragment, most int64) (zones []zone) {
+// readTasks cuts fragments into a few tasks for each core, of at most so many rows.
+func readTasks(fragments []table.Fragment, most int64) (tasks []readTask) {
 	var total int64
 	for _, f := range fragments {
 		total += f.Rows
@@ -55,28 +55,28 @@ func zonesOf(fragments []table.Fragment, most int64) (zones []zone) {
 	most = min(most, max(4096, 1+total/int64(8*cores())))
 	for _, f := range fragments {
 		for start := int64(0); start < f.Rows; {
-			if len(zones) == 0 || zones[len(zones)-1].rows == most {
-				zones = append(zones, zone{})
+			if len(tasks) == 0 || tasks[len(tasks)-1].rows == most {
+				tasks = append(tasks, readTask{})
 			}
-			z := &zones[len(zones)-1]
-			n := min(f.Rows-start, most-z.rows)
-			z.spans, z.rows, start = append(z.spans, span{f.ID, start, n}), z.rows+n, start+n
+			task := &tasks[len(tasks)-1]
+			n := min(f.Rows-start, most-task.rows)
+			task.spans, task.rows, start = append(task.spans, span{f.ID, start, n}), task.rows+n, start+n
 		}
 	}
-	return zones
+	return tasks
 }
 
-// useVectors takes a batch, which lasts only for the call. It may change the ids,
+// vectorVisitor takes a batch, which lasts only for the call. It may change the ids,
 // in which a deleted row is vector.Dropped.
-type useVectors func(values arrow.Array, ids []uint64)
+type vectorVisitor func(values arrow.Array, ids []uint64)
 
 // readAll reads those rows of the fragments that are in a set, on all cores.
-func (c vectorColumn) readAll(ctx context.Context, fragments []table.Fragment, only rowSet, by reference, use useVectors) error {
-	return pool.Each(ctx, cores(), zonesOf(fragments, math.MaxInt64), func(ctx context.Context, z zone) error { return c.read(ctx, z, only, by, use) })
+func (c vectorColumn) readAll(ctx context.Context, fragments []table.Fragment, only rowSet, by reference, use vectorVisitor) error {
+	return pool.Each(ctx, cores(), readTasks(fragments, math.MaxInt64), func(ctx context.Context, task readTask) error { return c.read(ctx, task, only, by, use) })
 }
 
-func (c vectorColumn) read(ctx context.Context, z zone, only rowSet, by reference, use useVectors) error {
-	for _, part := range z.spans {
+func (c vectorColumn) read(ctx context.Context, task readTask, only rowSet, by reference, use vectorVisitor) error {
+	for _, part := range task.spans {
 		picked := roaring.New()
 		picked.AddRange(uint64(part.start), uint64(part.start+part.rows))
 		if only != nil {
@@ -96,7 +96,7 @@ func (c vectorColumn) read(ctx context.Context, z zone, only rowSet, by referenc
 const vectorBatchBytes = 512 << 10
 
 // readFragment reads the picked rows of a fragment.
-func (c vectorColumn) readFragment(ctx context.Context, fragment uint64, picked *roaring.Bitmap, by reference, use useVectors) error {
+func (c vectorColumn) readFragment(ctx context.Context, fragment uint64, picked *roaring.Bitmap, by reference, use vectorVisitor) error {
 	r, err := c.snapshot.Open(ctx, fragment)
 	if err != nil {
 		return err
@@ -106,7 +106,7 @@ func (c vectorColumn) readFragment(ctx context.Context, fragment uint64, picked 
 	if err != nil {
 		return err
 	}
-	column, children := c.snapshot.place(c.field)
+	column, children := c.snapshot.columnOf(c.field)
 	idColumn, step := by.column(), 1+vectorBatchBytes/c.Bytes()
 	for each, buffer := picked.ManyIterator(), rowid.Offsets(0, step); ctx.Err() == nil; {
 		offsets := buffer[:each.NextMany(buffer)]
@@ -133,7 +133,7 @@ func (c vectorColumn) readFragment(ctx context.Context, fragment uint64, picked 
 				ids[i] = vector.Dropped
 			}
 		}
-		use(descend(values, children), ids)
+		use(structChild(values, children), ids)
 	}
 	return ctx.Err()
 }

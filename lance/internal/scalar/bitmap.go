@@ -34,7 +34,7 @@ func (b *bitmaps) Lookup(ctx context.Context, q table.Query, visit func([]uint64
 	if err != nil {
 		return err
 	}
-	next, err := b.sets(rows)
+	next, err := b.readBitmaps(rows)
 	if err != nil {
 		return err
 	}
@@ -52,13 +52,13 @@ func (b *bitmaps) Lookup(ctx context.Context, q table.Query, visit func([]uint64
 				return table.ErrUnselective
 			}
 			for each := p.low.ManyIterator(); left > 0; {
-				if len(ids) == lookupIDs {
+				if len(ids) == lookupBatchIDs {
 					if err := visit(ids); err != nil {
 						return err
 					}
 					ids = ids[:0]
 				}
-				n := min(left, lookupIDs-len(ids))
+				n := min(left, lookupBatchIDs-len(ids))
 				each.NextMany64(p.high, grow(&ids, n))
 				left -= n
 			}
@@ -67,11 +67,11 @@ func (b *bitmaps) Lookup(ctx context.Context, q table.Query, visit func([]uint64
 	return visit(ids)
 }
 
-func (b *bitmaps) Holds(ctx context.Context, test func([]uint64) bool) (bool, error) {
-	next, err := b.sets(rowid.Offsets(0, int(b.data.Rows)))
+func (b *bitmaps) AnyIDs(ctx context.Context, test func([]uint64) bool) (bool, error) {
+	next, err := b.readBitmaps(rowid.Offsets(0, int(b.data.Rows)))
 	ids := make([]uint64, batchRows)
 	for row := int64(0); err == nil && row < b.data.Rows; row++ {
-		var set []part
+		var set []subBitmap
 		set, err = next(ctx)
 		for _, p := range set {
 			for each, n := p.low.ManyIterator(), len(ids); n == len(ids); {
@@ -96,7 +96,7 @@ func (b *bitmaps) search(ctx context.Context, q table.Query) (rows []uint32, err
 		k.reset(b.typ.wide)
 		b.typ.add(&k, a)
 		for i, hasNulls := 0, a.NullN() > 0; i < k.len(); i++ {
-			if null := hasNulls && a.IsNull(i); null && r.nulls || !null && r.holds(&k, i) {
+			if null := hasNulls && a.IsNull(i); null && r.nulls || !null && r.contains(&k, i) {
 				rows = append(rows, uint32(start)+uint32(i))
 			}
 		}
@@ -123,8 +123,8 @@ func (b *bitmaps) eachKeyBatch(use func(start int64, keys arrow.Array) error) er
 	return err
 }
 
-// sets returns a function that gives the ids of each of the rows in turn.
-func (b *bitmaps) sets(rows []uint32) (func(context.Context) ([]part, error), error) {
+// readBitmaps returns a function that gives the ids of each of the rows in turn.
+func (b *bitmaps) readBitmaps(rows []uint32) (func(context.Context) ([]subBitmap, error), error) {
 	column, err := b.data.Column("bitmaps")
 	if err != nil {
 		return nil, err
@@ -132,7 +132,7 @@ func (b *bitmaps) sets(rows []uint32) (func(context.Context) ([]part, error), er
 	step := b.data.rowsPerBatch(column)
 	var loaded *array.Binary
 	var at int
-	return func(ctx context.Context) ([]part, error) {
+	return func(ctx context.Context) ([]subBitmap, error) {
 		at++
 		if loaded == nil || at == loaded.Len() {
 			n := 1
@@ -148,7 +148,7 @@ func (b *bitmaps) sets(rows []uint32) (func(context.Context) ([]part, error), er
 			}
 			loaded, at, rows = a.(*array.Binary), 0, rows[n:]
 		}
-		set, err := parseSet(loaded.Value(at))
+		set, err := parseBitmap(loaded.Value(at))
 		if err != nil {
 			return nil, b.data.damaged("a bitmap cannot be read: " + err.Error())
 		}
@@ -156,16 +156,16 @@ func (b *bitmaps) sets(rows []uint32) (func(context.Context) ([]part, error), er
 	}, nil
 }
 
-// part is the ids that share an upper half.
-type part struct {
+// subBitmap is the ids that share an upper half.
+type subBitmap struct {
 	high uint64 // in place
 	low  *roaring.Bitmap
 }
 
 var errShort = errors.New("it is cut short")
 
-// parseSet returns parts that share the memory of data.
-func parseSet(data []byte) (set []part, err error) {
+// parseBitmap returns parts that share the memory of data.
+func parseBitmap(data []byte) (set []subBitmap, err error) {
 	defer func() {
 		if recover() != nil { // the library trusts its input
 			set, err = nil, errors.New("its structure is broken")
@@ -179,7 +179,7 @@ func parseSet(data []byte) (set []part, err error) {
 		if len(rest) < 8 || uint64(le.Uint32(rest[4:])) > uint64(len(rest)-8) {
 			return nil, errShort
 		}
-		p, size := part{uint64(le.Uint32(rest)) << 32, roaring.New()}, int(le.Uint32(rest[4:]))
+		p, size := subBitmap{uint64(le.Uint32(rest)) << 32, roaring.New()}, int(le.Uint32(rest[4:]))
 		if size == 0 {
 			return nil, errors.New("it names a whole fragment")
 		}

@@ -115,10 +115,10 @@ func (b *btree) Lookup(ctx context.Context, q table.Query, visit func([]uint64) 
 	if q.Limit > 0 && int64(left) > q.Limit {
 		return table.ErrUnselective
 	}
-	rows := make([]uint32, min(left, lookupIDs))
+	rows := make([]uint32, min(left, lookupBatchIDs))
 	ids := make([]uint64, len(rows))
 	for left > 0 {
-		count := min(left, lookupIDs)
+		count := min(left, lookupBatchIDs)
 		left -= count
 		spans = expand(spans, rows[:count])
 		if err := b.fetch(ctx, rows[:count], ids[:count], len(found)); err != nil {
@@ -131,9 +131,9 @@ func (b *btree) Lookup(ctx context.Context, q table.Query, visit func([]uint64) 
 	return nil
 }
 
-func (b *btree) Holds(ctx context.Context, test func([]uint64) bool) (bool, error) {
+func (b *btree) AnyIDs(ctx context.Context, test func([]uint64) bool) (bool, error) {
 	var found atomic.Bool
-	workers := min(runtime.GOMAXPROCS(0), 1+b.rows/longestRun)
+	workers := min(runtime.GOMAXPROCS(0), 1+b.rows/maxRunRows)
 	err := pool.Run(ctx, workers, workers, func(ctx context.Context, _, w int) error {
 		column, err := b.data.Column("ids")
 		for row, end := b.rows*w/workers, b.rows*(w+1)/workers; err == nil && row < end && !found.Load(); row += batchRows {
@@ -163,7 +163,7 @@ func (b *btree) search(ctx context.Context, r *ranges, from, to int) (spans []sp
 	}
 	valueBytes := b.valueBytes(s.values)
 	s.stepRows = max(1, min(windowRows, windowBytes/valueBytes))
-	s.wholeRows = min(batchRows, wholeBytes/valueBytes)
+	s.wholePageRows = min(batchRows, wholePageBytes/valueBytes)
 	s.values.Expect(func(yield func(lo, hi int) bool) {
 		for i, next := from, s.page; i < to && next < b.max.len(); i++ {
 			if page := gallop(b.max, max(next-1, s.page), r.low, i, 0); page >= next && page < b.max.len() {
@@ -180,7 +180,7 @@ func (b *btree) search(ctx context.Context, r *ranges, from, to int) (spans []sp
 			return nil, err
 		}
 		hi := b.rows
-		if !r.endless {
+		if !r.unbounded {
 			hi, err = s.seek(r.high, i, 1)
 			if err != nil {
 				return nil, err
@@ -243,7 +243,7 @@ type seeker struct {
 	values    *decode.Column
 	page, row int // no later answer is before these
 	// The most values that are read in one step, and as a whole page.
-	stepRows, wholeRows int
+	stepRows, wholePageRows int
 
 	window keys // the values last read
 	start  int  // the row of the first of them
@@ -254,10 +254,10 @@ const (
 	// spread values, interpolation misses by a quarter of this or less on average.
 	windowRows = 128
 	// Large values are read in smaller steps, and never as a whole page.
-	windowBytes = 64 << 10
-	wholeBytes  = 4 << 20
-	// crowd is the number of probes for which a page is read whole.
-	crowd = 6
+	windowBytes    = 64 << 10
+	wholePageBytes = 4 << 20
+	// probesForWholePage is the number of probes for which a page is read whole.
+	probesForWholePage = 6
 )
 
 // seek returns the first row whose value compares with key i of k as at least
@@ -279,10 +279,10 @@ func (s *seeker) seek(k *keys, i, bias int) (int, error) {
 	lo, hi := max(first, s.row), min(first+s.pageRows, s.rows)
 	// The answer is in [lo, hi], among values from about least to most.
 	base, least, most := max(first, s.nulls), s.min.words[s.page], s.max.words[s.page]
-	whole := i+crowd <= k.len() && compare(k, i+crowd-1, s.max, s.page) <= 0
+	whole := i+probesForWholePage <= k.len() && compare(k, i+probesForWholePage-1, s.max, s.page) <= 0
 	for step := 0; lo < hi; step++ {
 		from, n := lo, hi-lo
-		if n > s.stepRows && (!whole || n > s.wholeRows) {
+		if n > s.stepRows && (!whole || n > s.wholePageRows) {
 			guess := (lo + hi) / 2
 			if step < 2 && least < most && least <= k.words[i] {
 				guess = base + int(float64(hi-base)*min(1, float64(k.words[i]-least)/float64(most-least)))

@@ -53,17 +53,17 @@ func (b *Builder) AddSegment(segment Segment, remap Remap) error {
 // Sorter takes new rows, on one goroutine. There may be one for each core.
 type Sorter struct {
 	builder *Builder
-	held    batch
+	pending batch
 	nulls   []uint64
-	order   ordering
+	radix   radixSorter
 }
 
 const (
 	// entryBytes is what an entry takes while it is sorted, beside a wide key's bytes.
 	entryBytes = 64
-	// longestRun keeps the memory that a sorter touches small, at the price of a
+	// maxRunRows keeps the memory that a sorter touches small, at the price of a
 	// deeper merge.
-	longestRun = 1 << 20
+	maxRunRows = 1 << 20
 	// blockRows and blockBytes bound the blocks of a run.
 	blockRows  = 8 << 10
 	blockBytes = 128 << 10
@@ -72,26 +72,26 @@ const (
 // NewSorter returns a sorter, whose rows count once Flush is called.
 func (b *Builder) NewSorter() *Sorter {
 	s := &Sorter{builder: b}
-	s.held.reset(b.typ.wide)
+	s.pending.reset(b.typ.wide)
 	return s
 }
 
 // Add takes rows, and keeps no reference to its arguments.
 func (s *Sorter) Add(ctx context.Context, values arrow.Array, ids []uint64) (err error) {
-	held := len(s.held.ids) + len(s.nulls) + len(ids)
-	if held > longestRun || int64(held*entryBytes+len(s.held.bytes))+column.Size(values) > s.builder.memory/4/int64(runtime.GOMAXPROCS(0)) {
+	held := len(s.pending.ids) + len(s.nulls) + len(ids)
+	if held > maxRunRows || int64(held*entryBytes+len(s.pending.bytes))+column.Size(values) > s.builder.memory/4/int64(runtime.GOMAXPROCS(0)) {
 		if err := s.Flush(ctx); err != nil {
 			return err
 		}
 	}
 	if values.NullN() == 0 {
-		copy(grow(&s.held.ids, len(ids)), ids)
+		copy(grow(&s.pending.ids, len(ids)), ids)
 	} else {
 		for i, id := range ids {
 			if values.IsNull(i) {
 				s.nulls = append(s.nulls, id)
 			} else {
-				s.held.ids = append(s.held.ids, id)
+				s.pending.ids = append(s.pending.ids, id)
 			}
 		}
 		values, err = column.Take(values, validRows(values))
@@ -99,13 +99,13 @@ func (s *Sorter) Add(ctx context.Context, values arrow.Array, ids []uint64) (err
 			return err
 		}
 	}
-	s.builder.typ.add(&s.held.keys, values)
+	s.builder.typ.add(&s.pending.keys, values)
 	return nil
 }
 
 // Flush turns the rows taken so far into a run.
 func (s *Sorter) Flush(ctx context.Context) (err error) {
-	b, held := s.builder, &s.held
+	b, held := s.builder, &s.pending
 	var r run
 	for nulls := range slices.Chunk(s.nulls, blockRows) {
 		r, err = b.put(ctx, r, batch{ids: slices.Clone(nulls)})
@@ -115,16 +115,16 @@ func (s *Sorter) Flush(ctx context.Context) (err error) {
 	}
 	var pairs []pair
 	if held.wide() {
-		pairs = s.order.of(&held.keys)
+		pairs = s.radix.sortKeys(&held.keys)
 	} else {
-		pairs = s.order.carrying(held.words, held.ids)
+		pairs = s.radix.sortWords(held.words, held.ids)
 	}
 	for some := range slices.Chunk(pairs, min(blockRows, 1+blockBytes*held.len()/(1+len(held.bytes)))) {
-		block := batch{held.pick(some), make([]uint64, len(some))}
+		block := batch{held.gather(some), make([]uint64, len(some))}
 		for i, p := range some {
-			block.ids[i] = p.load
+			block.ids[i] = p.payload
 			if held.wide() {
-				block.ids[i] = held.ids[p.load]
+				block.ids[i] = held.ids[p.payload]
 			}
 		}
 		r, err = b.put(ctx, r, block)
@@ -144,13 +144,13 @@ func (s *Sorter) Flush(ctx context.Context) (err error) {
 
 // put adds a block to a run, and keeps the block's memory.
 func (b *Builder) put(ctx context.Context, r run, block batch) (run, error) {
-	columns := []arrow.Array{numbers(block.ids)}
+	columns := []arrow.Array{uint64Array(block.ids)}
 	switch {
 	case block.null():
 	case block.wide():
 		columns = append(columns, b.typ.array(&block.keys))
 	default:
-		columns = append(columns, numbers(block.words))
+		columns = append(columns, uint64Array(block.words))
 	}
 	ref, err := b.exchange.Put(ctx, columns)
 	return append(r, ref), err

@@ -142,8 +142,8 @@ func addStrings[O int32 | int64](k *keys, offsets []O, data []byte) {
 	copy(grow(&k.bytes, len(data)), data)
 }
 
-// flip is what turns a left-aligned integer into a word.
-func (t keyType) flip() uint64 {
+// signFlip is what turns a left-aligned integer into a word.
+func (t keyType) signFlip() uint64 {
 	if arrow.IsUnsignedInteger(t.ID()) {
 		return 0
 	}
@@ -153,13 +153,13 @@ func (t keyType) flip() uint64 {
 func (t keyType) toWords(words []uint64, values []byte) {
 	switch t.width {
 	case 1:
-		widen(words, values, 56, t.flip())
+		widen(words, values, 56, t.signFlip())
 	case 2:
-		widen(words, arrow.GetData[uint16](values), 48, t.flip())
+		widen(words, arrow.GetData[uint16](values), 48, t.signFlip())
 	case 4:
-		widen(words, arrow.GetData[uint32](values), 32, t.flip())
+		widen(words, arrow.GetData[uint32](values), 32, t.signFlip())
 	default:
-		widen(words, arrow.GetData[uint64](values), 0, t.flip())
+		widen(words, arrow.GetData[uint64](values), 0, t.signFlip())
 	}
 	if arrow.IsFloating(t.ID()) {
 		mirrorNegatives(words)
@@ -237,13 +237,13 @@ func (t keyType) fromWords(words []uint64) []byte {
 	values := make([]byte, len(words)*t.width)
 	switch t.width {
 	case 1:
-		narrow(values, words, 56, t.flip())
+		narrow(values, words, 56, t.signFlip())
 	case 2:
-		narrow(arrow.GetData[uint16](values), words, 48, t.flip())
+		narrow(arrow.GetData[uint16](values), words, 48, t.signFlip())
 	case 4:
-		narrow(arrow.GetData[uint32](values), words, 32, t.flip())
+		narrow(arrow.GetData[uint32](values), words, 32, t.signFlip())
 	default:
-		narrow(arrow.GetData[uint64](values), words, 0, t.flip())
+		narrow(arrow.GetData[uint64](values), words, 0, t.signFlip())
 	}
 	return values
 }
@@ -256,7 +256,7 @@ func (t keyType) keysOf(a arrow.Array) *keys {
 	return k
 }
 
-func numbers(values []uint64) arrow.Array {
+func uint64Array(values []uint64) arrow.Array {
 	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(values))}
 	return array.MakeFromData(array.NewData(arrow.PrimitiveTypes.Uint64, len(values), buffers, nil, 0, 0))
 }

@@ -15,7 +15,7 @@ import (
 // do not overlap.
 type ranges struct {
 	low, high *keys
-	endless   bool // the last range has no upper end
+	unbounded bool // the last range has no upper end
 	nulls     bool
 }
 
@@ -29,13 +29,13 @@ func (t keyType) ranges(q table.Query) (r ranges, err error) {
 			}
 		}
 		k := t.keysOf(values)
-		pairs := slices.CompactFunc(new(ordering).of(k), func(a, b pair) bool {
-			return a.word == b.word && (!t.wide || compare(k, int(a.load), k, int(b.load)) == 0)
+		pairs := slices.CompactFunc(new(radixSorter).sortKeys(k), func(a, b pair) bool {
+			return a.word == b.word && (!t.wide || compare(k, int(a.payload), k, int(b.payload)) == 0)
 		})
-		r.low = new(k.pick(pairs))
+		r.low = new(k.gather(pairs))
 		r.high = r.low
 	} else {
-		r.low, r.high, r.endless = t.bound(q.Low), t.bound(q.High), q.High == nil
+		r.low, r.high, r.unbounded = t.bound(q.Low), t.bound(q.High), q.High == nil
 	}
 	if arrow.IsFloating(t.ID()) {
 		r = t.floatRanges(r)
@@ -73,7 +73,7 @@ func (t keyType) floatRanges(r ranges) ranges {
 	low, high, nans := []uint64{0}, []uint64{^infinity - 1}, false
 	for i, lo := range r.low.words {
 		hi := r.high.words[i]
-		if r.endless || isNaN(hi) {
+		if r.unbounded || isNaN(hi) {
 			hi, nans = infinity, true
 		}
 		if lo == 0 && r.low != r.high {
@@ -96,8 +96,8 @@ func (t keyType) floatRanges(r ranges) ranges {
 	return ranges{low: &keys{words: low}, high: &keys{words: high}, nulls: r.nulls}
 }
 
-// holds says whether a key is in one of the ranges.
-func (r *ranges) holds(k *keys, i int) bool {
+// contains says whether a key is in one of the ranges.
+func (r *ranges) contains(k *keys, i int) bool {
 	after := sort.Search(r.low.len(), func(j int) bool { return compare(r.low, j, k, i) > 0 })
-	return after > 0 && (r.endless || compare(k, i, r.high, after-1) <= 0)
+	return after > 0 && (r.unbounded || compare(k, i, r.high, after-1) <= 0)
 }

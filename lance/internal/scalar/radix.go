@@ -7,11 +7,11 @@ import (
 )
 
 // pair is a word to sort by, and what travels with it.
-type pair struct{ word, load uint64 }
+type pair struct{ word, payload uint64 }
 
 const (
-	digitBits     = 11
-	insertionSort = 24
+	digitBits        = 11
+	insertionSortMax = 24
 	// radixDepth is how many bytes of a wide key are sorted by radix.
 	radixDepth = 64
 )
@@ -19,7 +19,7 @@ const (
 // sortPairs is a stable radix sort from the highest bit in which words differ.
 // scratch is as long as pairs.
 func sortPairs(pairs, scratch []pair) {
-	if len(pairs) <= insertionSort {
+	if len(pairs) <= insertionSortMax {
 		insertAll(pairs, pairs)
 		return
 	}
@@ -46,7 +46,7 @@ func sortPairs(pairs, scratch []pair) {
 		scratch[*end] = p
 		*end++
 	}
-	if largest <= insertionSort { // one pass of insertion finishes all buckets
+	if largest <= insertionSortMax { // one pass of insertion finishes all buckets
 		insertAll(pairs, scratch[:len(pairs)])
 		return
 	}
@@ -83,12 +83,12 @@ func sortWide(k *keys, pairs, scratch []pair, depth int) {
 		if n == 1 {
 			continue
 		}
-		if depth >= radixDepth || !slices.ContainsFunc(tied, func(p pair) bool { return len(k.at(int(p.load))) > depth }) {
-			slices.SortStableFunc(tied, func(a, b pair) int { return bytes.Compare(k.at(int(a.load)), k.at(int(b.load))) })
+		if depth >= radixDepth || !slices.ContainsFunc(tied, func(p pair) bool { return len(k.at(int(p.payload))) > depth }) {
+			slices.SortStableFunc(tied, func(a, b pair) int { return bytes.Compare(k.at(int(a.payload)), k.at(int(b.payload))) })
 			continue
 		}
 		for i, p := range tied {
-			key := k.at(int(p.load))
+			key := k.at(int(p.payload))
 			tied[i].word = prefix(key[min(depth, len(key)):])
 		}
 		sortPairs(tied, scratch[:n])
@@ -96,17 +96,17 @@ func sortWide(k *keys, pairs, scratch []pair, depth int) {
 	}
 }
 
-// ordering sorts keys, and keeps its memory from one call to the next.
-type ordering struct{ pairs, scratch []pair }
+// radixSorter sorts keys, and keeps its memory from one call to the next.
+type radixSorter struct{ pairs, scratch []pair }
 
-func (o *ordering) room(n int) (pairs, scratch []pair) {
+func (o *radixSorter) buffers(n int) (pairs, scratch []pair) {
 	o.pairs, o.scratch = o.pairs[:0], o.scratch[:0]
 	return grow(&o.pairs, n), grow(&o.scratch, n)
 }
 
-// carrying sorts words, each with its load.
-func (o *ordering) carrying(words, loads []uint64) []pair {
-	pairs, scratch := o.room(len(words))
+// sortWords sorts words, each with its load.
+func (o *radixSorter) sortWords(words, loads []uint64) []pair {
+	pairs, scratch := o.buffers(len(words))
 	for i, word := range words {
 		pairs[i] = pair{word, loads[i]}
 	}
@@ -114,10 +114,10 @@ func (o *ordering) carrying(words, loads []uint64) []pair {
 	return pairs
 }
 
-// of returns pairs whose loads are the positions of k in ascending order. The
+// sortKeys returns pairs whose loads are the positions of k in ascending order. The
 // words of narrow keys are in them too.
-func (o *ordering) of(k *keys) []pair {
-	pairs, scratch := o.room(k.len())
+func (o *radixSorter) sortKeys(k *keys) []pair {
+	pairs, scratch := o.buffers(k.len())
 	for i, word := range k.words {
 		pairs[i] = pair{word, uint64(i)}
 	}
@@ -128,8 +128,8 @@ func (o *ordering) of(k *keys) []pair {
 	return pairs
 }
 
-// pick returns, in new memory, the keys that the result of ordering.of names.
-func (k *keys) pick(pairs []pair) keys {
+// gather returns, in new memory, the keys that the result of ordering.of names.
+func (k *keys) gather(pairs []pair) keys {
 	out := keys{words: make([]uint64, len(pairs))}
 	if !k.wide() {
 		for i, p := range pairs {
@@ -139,11 +139,11 @@ func (k *keys) pick(pairs []pair) keys {
 	}
 	out.offsets = make([]int64, len(pairs)+1)
 	for i, p := range pairs {
-		out.offsets[i+1] = out.offsets[i] + k.offsets[p.load+1] - k.offsets[p.load]
+		out.offsets[i+1] = out.offsets[i] + k.offsets[p.payload+1] - k.offsets[p.payload]
 	}
 	out.bytes = make([]byte, out.offsets[len(pairs)])
 	for i, p := range pairs {
-		copy(out.at(i), k.at(int(p.load)))
+		copy(out.at(i), k.at(int(p.payload)))
 		out.words[i] = prefix(out.at(i))
 	}
 	return out
@@ -152,7 +152,7 @@ func (k *keys) pick(pairs []pair) keys {
 // SortIDs puts ids in ascending order and drops repeats.
 func SortIDs(ids []uint64) []uint64 {
 	if !slices.IsSorted(ids) {
-		for i, p := range new(ordering).of(&keys{words: ids}) {
+		for i, p := range new(radixSorter).sortKeys(&keys{words: ids}) {
 			ids[i] = p.word
 		}
 	}

@@ -55,17 +55,17 @@ func (k Kind) Files() []string {
 	return []string{bitmapsFile}
 }
 
-// lookupIDs bounds the memory of a lookup, however many rows have one value.
-const lookupIDs = 128 << 10
+// lookupBatchIDs bounds the memory of a lookup, however many rows have one value.
+const lookupBatchIDs = 128 << 10
 
 // Segment is an open segment. It is safe for concurrent use.
 type Segment interface {
 	// Lookup passes visit the ids of at least the entries that q asks for, in batches
 	// of at most lookupIDs. A batch may be changed, and lasts for the call.
 	Lookup(ctx context.Context, q table.Query, visit func(ids []uint64) error) error
-	// Holds says whether test is true of any batch of ids, which it may change.
+	// AnyIDs says whether test is true of any batch of ids, which it may change.
 	// It may call test from several goroutines.
-	Holds(ctx context.Context, test func(ids []uint64) bool) (bool, error)
+	AnyIDs(ctx context.Context, test func(ids []uint64) bool) (bool, error)
 
 	entries() (stream, error)
 }

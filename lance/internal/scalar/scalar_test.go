@@ -262,7 +262,7 @@ func (f *memoryFile) ReadAt(p []byte, offset int64) (int, error) {
 // lookUp returns all the ids of a lookup.
 func lookUp(segment Segment, q table.Query) (all []uint64, err error) {
 	err = segment.Lookup(context.Background(), q, func(ids []uint64) error {
-		if len(ids) > lookupIDs {
+		if len(ids) > lookupBatchIDs {
 			return fmt.Errorf("a batch has %d ids", len(ids))
 		}
 		all = append(all, ids...)
@@ -272,12 +272,12 @@ func lookUp(segment Segment, q table.Query) (all []uint64, err error) {
 }
 
 func TestTheRowsOfOneValueComeInBatches(t *testing.T) {
-	words := make([]uint64, 3*lookupIDs)
+	words := make([]uint64, 3*lookupBatchIDs)
 	for i := range words {
 		words[i] = uint64(min(i%7, 2))
 	}
-	values := numbers(words)
-	q := table.Query{Values: numbers([]uint64{0, 2})}
+	values := uint64Array(words)
+	q := table.Query{Values: uint64Array([]uint64{0, 2})}
 	want := naive(ranked(values), q, func(int) bool { return true })
 	for _, kind := range []Kind{BTree, Bitmap} {
 		f := write(addRows(NewBuilder(kind, values.DataType(), 1<<30, ""), values, 0, len(words)), file.V2_2)
@@ -316,15 +316,15 @@ func TestALoneProbeReadsLessThanAPage(t *testing.T) {
 	for i := range words {
 		words[i] = r.Uint64()
 	}
-	values := numbers(words)
+	values := uint64Array(words)
 	f := write(addRows(NewBuilder(BTree, values.DataType(), 1<<30, ""), values, 0, len(words)), file.V2_2)
 	segment := must(Open(BTree, values.DataType(), func(name string) (*file.Reader, error) { return file.Open(f[name], int64(f[name].Len()), name) }))
 	f[pagesFile].read = 0
-	ids := must(lookUp(segment, table.Query{Values: numbers(words[:10])}))
+	ids := must(lookUp(segment, table.Query{Values: uint64Array(words[:10])}))
 	if read := f[pagesFile].read; len(ids) != 10 || read > 10*pageRows*8/2 {
 		t.Errorf("10 probes found %d rows by reading %d bytes", len(ids), read)
 	}
-	if _, err := lookUp(segment, table.Query{Low: numbers([]uint64{1 << 63}), Limit: 1000}); !errors.Is(err, table.ErrUnselective) {
+	if _, err := lookUp(segment, table.Query{Low: uint64Array([]uint64{1 << 63}), Limit: 1000}); !errors.Is(err, table.ErrUnselective) {
 		t.Errorf("half of the rows gave %v", err)
 	}
 }
@@ -348,7 +348,7 @@ func FuzzSet(f *testing.F) {
 	f.Add([]byte("\x01\x00\x00\x00\x01\x00\x00\x00\x12\x00\x00\x00:0\x00\x00\x01\x00\x00\x00\x00\x00\x00\x00\x10\x00\x00\x00\x01\x00"))
 	f.Add([]byte("\xff\xff\xff\xff\x01\x00\x00\x00\x00\x00\x00\x00"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		set, _ := parseSet(data)
+		set, _ := parseBitmap(data)
 		for _, p := range set {
 			if some := make([]uint64, 1000); !slices.IsSorted(some[:p.low.ManyIterator().NextMany64(p.high, some)]) {
 				t.Error("a bitmap that is out of order was accepted")

@@ -236,30 +236,30 @@ func (b *bitmaps) entries() (stream, error) {
 			rows = append(rows, uint32(i))
 		}
 	}
-	for _, p := range new(ordering).of(all) {
-		if values.IsValid(int(p.load)) {
-			rows = append(rows, uint32(p.load))
+	for _, p := range new(radixSorter).sortKeys(all) {
+		if values.IsValid(int(p.payload)) {
+			rows = append(rows, uint32(p.payload))
 		}
 	}
-	next, err := b.sets(rows)
-	e := &expansion{next: next, keys: all, rows: rows, nulls: values.NullN(), at: -1}
+	next, err := b.readBitmaps(rows)
+	e := &bitmapEntries{next: next, keys: all, rows: rows, nulls: values.NullN(), at: -1}
 	return e.batch, err
 }
 
-// expansion turns the rows of a bitmap index into entries.
-type expansion struct {
-	next  func(context.Context) ([]part, error)
+// bitmapEntries turns the rows of a bitmap index into entries.
+type bitmapEntries struct {
+	next  func(context.Context) ([]subBitmap, error)
 	keys  *keys
 	rows  []uint32 // in the order of their keys
 	nulls int      // how many of rows are NULL
 
-	at    int    // in rows
-	parts []part // what is left of its set
+	at    int         // in rows
+	parts []subBitmap // what is left of its set
 	rest  func(ids []uint64) int
 	out   batch
 }
 
-func (e *expansion) batch(ctx context.Context) (_ batch, err error) {
+func (e *bitmapEntries) batch(ctx context.Context) (_ batch, err error) {
 	out := &e.out
 	out.reset(e.keys.wide())
 	for out.ids = out.ids[:0]; len(out.ids) < batchRows && len(out.bytes) < batchBytes && !out.null(); {
@@ -283,7 +283,7 @@ func (e *expansion) batch(ctx context.Context) (_ batch, err error) {
 }
 
 // expand adds a few more entries of the current part.
-func (e *expansion) expand() {
+func (e *bitmapEntries) expand() {
 	const most = 256
 	out, row, before := &e.out, int(e.rows[e.at]), len(e.out.ids)
 	room := most

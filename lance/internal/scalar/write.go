@@ -98,9 +98,9 @@ func (w writer) btree(ctx context.Context, entries stream) (sizes []int64, err e
 		return each(ctx, entries, func(b *batch) error {
 			pages.add(b)
 			if b.null() {
-				return out.write(column.Nulls(w.typ.DataType, len(b.ids)), numbers(slices.Clone(b.ids)))
+				return out.write(column.Nulls(w.typ.DataType, len(b.ids)), uint64Array(slices.Clone(b.ids)))
 			}
-			return out.write(w.typ.array(&b.keys), numbers(slices.Clone(b.ids)))
+			return out.write(w.typ.array(&b.keys), uint64Array(slices.Clone(b.ids)))
 		})
 	})
 	if err != nil {
@@ -163,11 +163,11 @@ func (p *pageSummaries) write(t keyType, out output) (err error) {
 
 func (w writer) bitmaps(ctx context.Context, entries stream) ([]int64, error) {
 	size, err := w.file(bitmapsFile, bitmapsSchema(w.typ), func(out output) error {
-		s := &setWriter{typ: w.typ, out: out, sets: array.NewBinaryBuilder(memory.DefaultAllocator, arrow.BinaryTypes.Binary), parts: map[uint32]*roaring.Bitmap{}}
+		s := &bitmapWriter{typ: w.typ, out: out, encoded: array.NewBinaryBuilder(memory.DefaultAllocator, arrow.BinaryTypes.Binary), parts: map[uint32]*roaring.Bitmap{}}
 		s.keys.reset(w.typ.wide)
 		err := each(ctx, entries, s.add)
 		if err == nil {
-			err = s.endSet(true)
+			err = s.endBitmap(true)
 		}
 		out.SetMetadata("lance:index_stats", fmt.Appendf(nil, `{"num_bitmaps":%d}`, out.Rows()))
 		return err
@@ -175,12 +175,12 @@ func (w writer) bitmaps(ctx context.Context, entries stream) ([]int64, error) {
 	return []int64{size}, err
 }
 
-// setWriter gathers the ids of each value.
-type setWriter struct {
-	typ  keyType
-	out  output
-	keys keys // those not yet written; the last is that of parts
-	sets *array.BinaryBuilder
+// bitmapWriter gathers the ids of each value.
+type bitmapWriter struct {
+	typ     keyType
+	out     output
+	keys    keys // those not yet written; the last is that of parts
+	encoded *array.BinaryBuilder
 
 	parts map[uint32]*roaring.Bitmap // the current value's ids, by upper half
 	lows  []uint32
@@ -188,14 +188,14 @@ type setWriter struct {
 	bytes []byte
 }
 
-func (s *setWriter) add(b *batch) error {
+func (s *bitmapWriter) add(b *batch) error {
 	if b.null() {
 		s.addIDs(b.ids)
 		return nil
 	}
 	for i := 0; i < b.len(); {
 		if last := s.keys.len() - 1; last < 0 || compare(&s.keys, last, &b.keys, i) != 0 {
-			if err := s.endSet(false); err != nil {
+			if err := s.endBitmap(false); err != nil {
 				return err
 			}
 			s.keys.add(&b.keys, i, i+1)
@@ -207,7 +207,7 @@ func (s *setWriter) add(b *batch) error {
 	return nil
 }
 
-func (s *setWriter) addIDs(ids []uint64) {
+func (s *bitmapWriter) addIDs(ids []uint64) {
 	for len(ids) > 0 {
 		high := uint32(ids[0] >> 32)
 		for s.lows = s.lows[:0]; len(ids) > 0 && uint32(ids[0]>>32) == high; ids = ids[1:] {
@@ -220,9 +220,9 @@ func (s *setWriter) addIDs(ids []uint64) {
 	}
 }
 
-// endSet finishes the current value, if there is one. It writes the rows that
+// endBitmap finishes the current value, if there is one. It writes the rows that
 // wait if they are enough, or the last.
-func (s *setWriter) endSet(last bool) error {
+func (s *bitmapWriter) endBitmap(last bool) error {
 	if len(s.highs) == 0 {
 		return nil
 	}
@@ -236,14 +236,14 @@ func (s *setWriter) endSet(last bool) error {
 	}
 	clear(s.parts)
 	s.highs = s.highs[:0]
-	s.sets.Append(s.bytes)
+	s.encoded.Append(s.bytes)
 	if s.keys.len() == 0 {
-		return s.out.write(column.Nulls(s.typ.DataType, 1), s.sets.NewArray())
+		return s.out.write(column.Nulls(s.typ.DataType, 1), s.encoded.NewArray())
 	}
-	if !last && s.keys.len() < batchRows && s.sets.DataLen()+len(s.keys.bytes) < batchBytes {
+	if !last && s.keys.len() < batchRows && s.encoded.DataLen()+len(s.keys.bytes) < batchBytes {
 		return nil
 	}
 	values := s.typ.array(&s.keys)
 	s.keys.reset(s.typ.wide)
-	return s.out.write(values, s.sets.NewArray())
+	return s.out.write(values, s.encoded.NewArray())
 }

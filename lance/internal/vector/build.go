@@ -18,22 +18,22 @@ import (
 // they do not fit.
 type Builder struct {
 	*Model
-	memory            int64
-	exchange          exchange.Exchange
-	partitions, words *matcher
-	segments          []source
+	memory                 int64
+	exchange               exchange.Exchange
+	partitioner, codewords *centroidFinder
+	segments               []oldSegment
 
-	mu     sync.Mutex
-	pieces [][]piece // by partition
+	mu        sync.Mutex
+	runBlocks [][]runBlock // by partition
 }
 
-type source struct {
+type oldSegment struct {
 	*Segment
 	remap Remap
 }
 
-// piece is the ids and then the codes that one run has in one partition.
-type piece struct {
+// runBlock is the ids and then the codes that one run has in one partition.
+type runBlock struct {
 	run int
 	ref exchange.Ref
 }
@@ -41,10 +41,10 @@ type piece struct {
 // NewBuilder prepares a segment. A quarter of memory goes to holding runs, and
 // half to encoding and later to whole partitions. The caller must call Close.
 func NewBuilder(m *Model, memory int64, tempDir string) *Builder {
-	b := &Builder{Model: m, memory: memory, exchange: exchange.NewLocal(memory/4, tempDir), pieces: make([][]piece, m.Partitions)}
-	b.partitions = newMatcher(m.centroids.values, m.Dim, 1, m.Metric == Dot)
+	b := &Builder{Model: m, memory: memory, exchange: exchange.NewLocal(memory/4, tempDir), runBlocks: make([][]runBlock, m.Partitions)}
+	b.partitioner = newCentroidFinder(m.centroids.values, m.Dim, 1, m.Metric == Dot)
 	if m.Kind == PQ {
-		b.words = newMatcher(m.codebook.values, m.Dim, m.SubVectors, false)
+		b.codewords = newCentroidFinder(m.codebook.values, m.Dim, m.SubVectors, false)
 	}
 	return b
 }
@@ -59,7 +59,7 @@ func (b *Builder) Close() { _ = b.exchange.Close() }
 // AddSegment includes the entries of a segment, which must stay open until Write
 // returns. The graphs of the first one are extended, and not built anew.
 func (b *Builder) AddSegment(segment *Segment, remap Remap) {
-	b.segments = append(b.segments, source{segment, remap})
+	b.segments = append(b.segments, oldSegment{segment, remap})
 }
 
 // RunRows is the most rows that a run should have, with an Encoder on each core.
@@ -70,26 +70,26 @@ func (b *Builder) RunRows() int64 {
 // Encoder takes new rows, on one goroutine.
 type Encoder struct {
 	*Builder
-	space   *workspace
-	vectors []float32 // of the last rows, which have no partition yet
-	ids     []uint64
-	homes   []uint32 // the rows' partitions
-	codes   []byte
+	work     *workspace
+	vectors  []float32 // of the last rows, which have no partition yet
+	ids      []uint64
+	assigned []uint32 // the rows' partitions
+	codes    []byte
 }
 
 // NewEncoder returns an encoder for runs of up to so many rows.
 func (b *Builder) NewEncoder(rows int64) *Encoder {
 	return &Encoder{
-		Builder: b, space: newWorkspace(b.Dim, max(1, b.SubVectors)), vectors: make([]float32, panelRows*b.Dim),
-		ids: make([]uint64, 0, rows), homes: make([]uint32, 0, rows), codes: make([]byte, 0, rows*int64(b.codeBytes())),
+		Builder: b, work: newWorkspace(b.Dim, max(1, b.SubVectors)), vectors: make([]float32, panelRows*b.Dim),
+		ids: make([]uint64, 0, rows), assigned: make([]uint32, 0, rows), codes: make([]byte, 0, rows*int64(b.codeBytes())),
 	}
 }
 
 // Add takes the rows whose id is not Dropped, and keeps no reference to its arguments.
 func (e *Encoder) Add(values arrow.Array, ids []uint64) {
 	width, stored := e.codeBytes(), listBytes(values)
-	room := func() []float32 { return e.vectors[(len(e.ids)-len(e.homes))*e.Dim:] }
-	e.admitted(e.Metric, values, ids, room, func(row int, v []float32) {
+	buffer := func() []float32 { return e.vectors[(len(e.ids)-len(e.assigned))*e.Dim:] }
+	e.eachValid(e.Metric, values, ids, buffer, func(row int, v []float32) {
 		e.ids, e.codes = append(e.ids, ids[row]), slices.Grow(e.codes, width)[:len(e.codes)+width]
 		switch code := e.codes[len(e.codes)-width:]; {
 		case e.Kind == Flat && e.Metric == Cosine:
@@ -99,7 +99,7 @@ func (e *Encoder) Add(values arrow.Array, ids []uint64) {
 		case e.Kind != PQ:
 			e.bounds.quantize(code, v)
 		}
-		if len(e.ids)-len(e.homes) == panelRows {
+		if len(e.ids)-len(e.assigned) == panelRows {
 			e.assign()
 		}
 	})
@@ -124,24 +124,24 @@ func (b bounds) quantize(code []byte, v []float32) {
 
 // assign finds the partitions, and the product codes, of the last rows.
 func (e *Encoder) assign() {
-	first, n := len(e.homes), len(e.ids)-len(e.homes)
+	first, n := len(e.assigned), len(e.ids)-len(e.assigned)
 	vectors := e.vectors[:n*e.Dim]
-	e.partitions.match(e.space, vectors)
-	e.homes = append(e.homes, e.space.labels[0][:n]...)
+	e.partitioner.find(e.work, vectors)
+	e.assigned = append(e.assigned, e.work.labels[0][:n]...)
 	if e.Kind != PQ {
 		return
 	}
 	for row := 0; row < n && e.Metric != Dot; row++ {
 		v := vectors[row*e.Dim:][:e.Dim]
-		subtract(v, v, e.centroid(int(e.homes[first+row])))
+		subtract(v, v, e.centroid(int(e.assigned[first+row])))
 	}
-	e.words.match(e.space, vectors)
+	e.codewords.find(e.work, vectors)
 	width := e.codeBytes()
 	codes := e.codes[first*width:]
 	clear(codes)
-	for part := range e.space.labels {
+	for part := range e.work.labels {
 		at, shift := part*e.Bits/8, part*e.Bits%8
-		for row, word := range e.space.labels[part][:n] {
+		for row, word := range e.work.labels[part][:n] {
 			codes[row*width+at] |= byte(word << shift)
 		}
 	}
@@ -152,40 +152,40 @@ func (e *Encoder) assign() {
 func (e *Encoder) Flush(ctx context.Context, run int) error {
 	e.assign()
 	width, counts := e.codeBytes(), make([]int, e.Partitions)
-	for _, home := range e.homes {
-		counts[home]++
+	for _, partition := range e.assigned {
+		counts[partition]++
 	}
 	blocks := make([]block, e.Partitions)
-	for home, n := range counts {
-		blocks[home] = block{make([]uint64, 0, n), make([]byte, 0, n*width)}
+	for partition, n := range counts {
+		blocks[partition] = block{make([]uint64, 0, n), make([]byte, 0, n*width)}
 	}
-	for row, home := range e.homes {
-		b := &blocks[home]
+	for row, partition := range e.assigned {
+		b := &blocks[partition]
 		b.ids, b.codes = append(b.ids, e.ids[row]), append(b.codes, e.codes[row*width:][:width]...)
 	}
-	e.ids, e.homes, e.codes = e.ids[:0], e.homes[:0], e.codes[:0]
+	e.ids, e.assigned, e.codes = e.ids[:0], e.assigned[:0], e.codes[:0]
 	codeType := &arrow.FixedSizeBinaryType{ByteWidth: width}
-	for home, b := range blocks {
+	for partition, b := range blocks {
 		if len(b.ids) == 0 {
 			continue
 		}
-		ref, err := e.exchange.Put(ctx, []arrow.Array{numbers(arrow.PrimitiveTypes.Uint64, arrow.GetBytes(b.ids)), numbers(codeType, b.codes)})
+		ref, err := e.exchange.Put(ctx, []arrow.Array{fixedWidthArray(arrow.PrimitiveTypes.Uint64, arrow.GetBytes(b.ids)), fixedWidthArray(codeType, b.codes)})
 		if err != nil {
 			return err
 		}
 		e.mu.Lock()
-		e.pieces[home] = append(e.pieces[home], piece{run, ref})
+		e.runBlocks[partition] = append(e.runBlocks[partition], runBlock{run, ref})
 		e.mu.Unlock()
 	}
 	return nil
 }
 
-// atMost bounds the entries of a partition.
-func (b *Builder) atMost(partition int) (n int) {
+// maxEntries bounds the entries of a partition.
+func (b *Builder) maxEntries(partition int) (n int) {
 	for _, s := range b.segments {
 		n += s.sizeOf(partition)
 	}
-	for _, p := range b.pieces[partition] {
+	for _, p := range b.runBlocks[partition] {
 		n += int(p.ref.Rows)
 	}
 	return n
@@ -199,15 +199,15 @@ func (b *Builder) entries(ctx context.Context, partition int, old *oldGraph) ite
 			for some, err := range s.read(ctx, partition, true) {
 				s.remap(some.ids)
 				if i == 0 && old != nil {
-					old.note(some.ids)
+					old.renumber(some.ids)
 				}
-				if !yield(some.kept(b.codeBytes()), err) {
+				if !yield(some.withoutDropped(b.codeBytes()), err) {
 					return
 				}
 			}
 		}
-		slices.SortFunc(b.pieces[partition], func(x, y piece) int { return x.run - y.run })
-		for _, p := range b.pieces[partition] {
+		slices.SortFunc(b.runBlocks[partition], func(x, y runBlock) int { return x.run - y.run })
+		for _, p := range b.runBlocks[partition] {
 			columns, err := b.exchange.Get(ctx, p.ref)
 			b.exchange.Drop(p.ref)
 			if err != nil {
@@ -221,18 +221,18 @@ func (b *Builder) entries(ctx context.Context, partition int, old *oldGraph) ite
 	}
 }
 
-func (g *oldGraph) note(ids []uint64) {
+func (g *oldGraph) renumber(ids []uint64) {
 	for _, id := range ids {
 		if id == Dropped {
-			g.place = append(g.place, gone)
+			g.newNumber = append(g.newNumber, removed)
 		} else {
-			g.place, g.survivors = append(g.place, uint32(g.survivors)), g.survivors+1
+			g.newNumber, g.survivors = append(g.newNumber, uint32(g.survivors)), g.survivors+1
 		}
 	}
 }
 
-// kept removes the dropped entries, in place.
-func (b block) kept(width int) block {
+// withoutDropped removes the dropped entries, in place.
+func (b block) withoutDropped(width int) block {
 	n := 0
 	for i, id := range b.ids {
 		if id == Dropped {

@@ -9,27 +9,27 @@ import (
 // graph is the HNSW graph of one partition. Its nodes are the partition's rows.
 type graph struct {
 	graphParams
-	space
+	codeSpace
 	layers []*layer // from the bottom, which has every node
 	entry  uint32   // a node of the top layer
 }
 
 // graphParams are the settings of a graph, as its file records them.
 type graphParams struct {
-	Levels   int  `json:"max_level"`
-	Edges    int  `json:"m"` // that a new node makes; the bottom layer keeps twice as many
-	Breadth  int  `json:"ef_construction"`
-	Prefetch *int `json:"prefetch_distance"`
+	Levels         int  `json:"max_level"`
+	Edges          int  `json:"m"` // that a new node makes; the bottom layer keeps twice as many
+	EFConstruction int  `json:"ef_construction"`
+	Prefetch       *int `json:"prefetch_distance"`
 }
 
-// space measures scalar codes. A distance is two biases less twice the product.
-type space struct {
+// codeSpace measures scalar codes. A distance is two biases less twice the product.
+type codeSpace struct {
 	codes []byte
 	width int // of a code, padded to codeStep
 	bias  []float64
 }
 
-func (s *space) code(node uint32) []byte { return s.codes[int(node)*s.width:][:s.width] }
+func (s *codeSpace) code(node uint32) []byte { return s.codes[int(node)*s.width:][:s.width] }
 
 // layer has a list of edges for each of its nodes. The diverse edges come first:
 // those whose end is not nearer to the end of a shorter one than to the node. The
@@ -65,17 +65,17 @@ func (l *layer) find(node uint32) (slot int, ok bool) {
 	return slices.BinarySearch(l.nodes, node)
 }
 
-// list is the edges of one node, with all their room.
-type list struct {
+// edgeList is the edges of one node, with all their room.
+type edgeList struct {
 	count, diverse *uint32
-	ends           []uint32
+	neighbours     []uint32
 	distances      []float32
 }
 
-func (l *layer) list(node uint32) list {
+func (l *layer) list(node uint32) edgeList {
 	slot, _ := l.find(node)
 	links := l.links[slot*(listHeader+l.limit+1):][:listHeader+l.limit+1]
-	return list{&links[0], &links[1], links[listHeader:], l.distances[slot*(l.limit+1):][:l.limit+1]}
+	return edgeList{&links[0], &links[1], links[listHeader:], l.distances[slot*(l.limit+1):][:l.limit+1]}
 }
 
 func (l *layer) neighbours(node uint32) []uint32 {
@@ -84,13 +84,13 @@ func (l *layer) neighbours(node uint32) []uint32 {
 	return links[listHeader:][:links[0]]
 }
 
-func (e list) add(end uint32, distance float32) {
-	e.ends[*e.count], e.distances[*e.count] = end, distance
+func (e edgeList) add(end uint32, distance float32) {
+	e.neighbours[*e.count], e.distances[*e.count] = end, distance
 	*e.count++
 }
 
-func (e list) swap(i, j uint32) {
-	e.ends[i], e.ends[j], e.distances[i], e.distances[j] = e.ends[j], e.ends[i], e.distances[j], e.distances[i]
+func (e edgeList) swap(i, j uint32) {
+	e.neighbours[i], e.neighbours[j], e.distances[i], e.distances[j] = e.neighbours[j], e.neighbours[i], e.distances[j], e.distances[i]
 }
 
 // candidate is a distance, a node and a mark, and sorts by them in that order.
@@ -113,8 +113,8 @@ func (c candidate) distance() float32 {
 	return math.Float32frombits(word ^ (uint32(int32(^word)>>31) | 1<<31))
 }
 
-// walker is one goroutine's means to search and change a graph.
-type walker struct {
+// graphWorker is one goroutine's means to search and change a graph.
+type graphWorker struct {
 	*graph
 	seen     []uint64 // a bit for each node
 	visited  []uint32 // those set in seen
@@ -124,17 +124,19 @@ type walker struct {
 	measured []float32
 }
 
-func (g *graph) newWalker() *walker { return &walker{graph: g, seen: make([]uint64, len(g.bias)/64+1)} }
+func (g *graph) newWorker() *graphWorker {
+	return &graphWorker{graph: g, seen: make([]uint64, len(g.bias)/64+1)}
+}
 
-// measure returns the distances from a node to others, until its next call.
-func (w *walker) measure(from uint32, to []uint32) []float32 {
+// distancesFrom returns the distances from a node to others, until its next call.
+func (w *graphWorker) distancesFrom(from uint32, to []uint32) []float32 {
 	w.measured = slices.Grow(w.measured[:0], len(to))[:len(to)]
 	w.codeDistances(w.measured, from, to)
 	return w.measured
 }
 
 // visit marks nodes as seen, and returns those that were not.
-func (w *walker) visit(nodes []uint32) []uint32 {
+func (w *graphWorker) visit(nodes []uint32) []uint32 {
 	from, seen := len(w.visited), w.seen
 	fresh, n := slices.Grow(w.visited, len(nodes))[:from+len(nodes)], from
 	for _, node := range nodes {
@@ -146,7 +148,7 @@ func (w *walker) visit(nodes []uint32) []uint32 {
 	return fresh[from:n]
 }
 
-func (w *walker) forget() {
+func (w *graphWorker) clearVisited() {
 	for _, node := range w.visited {
 		w.seen[node/64] = 0
 	}
@@ -155,8 +157,8 @@ func (w *walker) forget() {
 
 // search leaves in the beam, in order, the nearest nodes to one that is in no list
 // yet. It expands a few nodes at a time, so that their waits for memory overlap.
-func (w *walker) search(l *layer, node, start uint32, breadth int) {
-	w.beam = append(w.beam[:0], newCandidate(start, w.measure(node, w.visit([]uint32{start}))[0]))
+func (w *graphWorker) search(l *layer, node, start uint32, breadth int) {
+	w.beam = append(w.beam[:0], newCandidate(start, w.distancesFrom(node, w.visit([]uint32{start}))[0]))
 	for next, round := 0, 0; next < len(w.beam); round++ {
 		var lists [4][]uint32
 		for n := 0; n < min(len(lists), 1+round/4) && next < len(w.beam); next++ {
@@ -170,13 +172,13 @@ func (w *walker) search(l *layer, node, start uint32, breadth int) {
 		for _, list := range lists {
 			w.visit(list)
 		}
-		next = min(next, w.admit(w.visited[from:], w.measure(node, w.visited[from:]), breadth))
+		next = min(next, w.offer(w.visited[from:], w.distancesFrom(node, w.visited[from:]), breadth))
 	}
-	w.forget()
+	w.clearVisited()
 }
 
-// admit puts nodes into the beam, and returns the first place that has changed.
-func (w *walker) admit(nodes []uint32, distances []float32, breadth int) (first int) {
+// offer puts nodes into the beam, and returns the first place that has changed.
+func (w *graphWorker) offer(nodes []uint32, distances []float32, breadth int) (first int) {
 	beam, worst := w.beam, candidate(math.MaxUint64)
 	if len(beam) == breadth {
 		worst = beam[breadth-1]
@@ -216,14 +218,14 @@ func rank(sorted []candidate, c candidate) (at int) {
 	return at
 }
 
-// shadows says whether an edge makes a longer one needless, given the distance
+// occludes says whether an edge makes a longer one needless, given the distance
 // between their ends. Of several copies of the node itself, one is enough.
-func shadows(shorter, longer, between float32) bool {
+func occludes(shorter, longer, between float32) bool {
 	return between < longer || between == longer && shorter == longer
 }
 
-// choose makes a list of up to n of the sorted candidates, which it overwrites.
-func (w *walker) choose(e list, candidates []candidate, n int) {
+// selectNeighbours makes a list of up to n of the sorted candidates, which it overwrites.
+func (w *graphWorker) selectNeighbours(e edgeList, candidates []candidate, n int) {
 	*e.count, w.spare = 0, w.spare[:0]
 	for len(candidates) > 0 && int(*e.count) < n {
 		c, rest := candidates[0], candidates[1:]
@@ -235,8 +237,8 @@ func (w *walker) choose(e list, candidates []candidate, n int) {
 		for _, other := range rest {
 			w.nodes = append(w.nodes, other.node())
 		}
-		for i, between := range w.measure(c.node(), w.nodes) {
-			if shadows(c.distance(), rest[i].distance(), between) {
+		for i, between := range w.distancesFrom(c.node(), w.nodes) {
+			if occludes(c.distance(), rest[i].distance(), between) {
 				w.spare = append(w.spare, rest[i])
 			} else {
 				candidates = append(candidates, rest[i])
@@ -252,26 +254,26 @@ func (w *walker) choose(e list, candidates []candidate, n int) {
 	}
 }
 
-// chooseAmong is choose for nodes that have not been measured.
-func (w *walker) chooseAmong(e list, node uint32, others []uint32, n int) {
+// selectAmong is choose for nodes that have not been measured.
+func (w *graphWorker) selectAmong(e edgeList, node uint32, others []uint32, n int) {
 	w.beam = w.beam[:0]
-	for i, distance := range w.measure(node, others) {
+	for i, distance := range w.distancesFrom(node, others) {
 		w.beam = append(w.beam, newCandidate(others[i], distance))
 	}
 	slices.Sort(w.beam)
-	w.choose(e, w.beam[:min(len(w.beam), max(w.Breadth, n))], n)
+	w.selectNeighbours(e, w.beam[:min(len(w.beam), max(w.EFConstruction, n))], n)
 }
 
 // link gives a node an edge, and takes its least useful one if it has too many.
 // It compares only the new edge with the diverse ones, not all with all.
-func (w *walker) link(l *layer, node, end uint32, distance float32) {
+func (w *graphWorker) link(l *layer, node, end uint32, distance float32) {
 	e := l.list(node)
 	if *e.diverse == 0 {
-		w.chooseAmong(e, node, e.ends[:*e.count], l.limit)
+		w.selectAmong(e, node, e.neighbours[:*e.count], l.limit)
 	}
-	between, diverse := w.measure(end, e.ends[:*e.diverse]), true
+	between, diverse := w.distancesFrom(end, e.neighbours[:*e.diverse]), true
 	for i, d := range between {
-		if e.distances[i] <= distance && shadows(e.distances[i], distance, d) {
+		if e.distances[i] <= distance && occludes(e.distances[i], distance, d) {
 			diverse = false
 			break
 		}

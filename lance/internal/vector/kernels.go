@@ -63,7 +63,7 @@ func squaresGo(a, b []float32) (sum float32) {
 }
 
 // codeDistancesGo measures from one node to others.
-func (s *space) codeDistancesGo(out []float32, from uint32, to []uint32) {
+func (s *codeSpace) codeDistancesGo(out []float32, from uint32, to []uint32) {
 	code := s.code(from)
 	for i, node := range to {
 		var sum int32

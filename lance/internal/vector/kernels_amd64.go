@@ -73,7 +73,7 @@ func squares(a, b []float32) (sum float32) {
 }
 
 // codeDistances does not check that the nodes to which it measures exist.
-func (s *space) codeDistances(out []float32, from uint32, to []uint32) {
+func (s *codeSpace) codeDistances(out []float32, from uint32, to []uint32) {
 	if !hasAVX2 {
 		s.codeDistancesGo(out, from, to)
 		return
@@ -90,7 +90,7 @@ func (s *space) codeDistances(out []float32, from uint32, to []uint32) {
 	}
 }
 
-func (s *space) codeDistancesByFours(out *float32, from uint32, to []uint32) {
+func (s *codeSpace) codeDistancesByFours(out *float32, from uint32, to []uint32) {
 	if hasAVX512 {
 		codeDistancesAVX512(out, s.bias[from], &s.code(from)[0], &s.codes[0], s.width, &s.bias[0], to)
 	} else {

@@ -57,7 +57,7 @@ func TestKernels(t *testing.T) {
 			for i := range picks {
 				picks[i] = random.Uint32N(10)
 			}
-			s, measured, plainly := space{codes, width, make([]float64, 10)}, make([]float32, len(picks)+1), make([]float32, len(picks)+1)
+			s, measured, plainly := codeSpace{codes, width, make([]float64, 10)}, make([]float32, len(picks)+1), make([]float32, len(picks)+1)
 			for i := range s.bias {
 				s.bias[i] = 1e6 * random.NormFloat64()
 			}

@@ -14,6 +14,6 @@ func product(a, b []float32) float32 { return productGo(a, b) }
 
 func squares(a, b []float32) float32 { return squaresGo(a, b) }
 
-func (s *space) codeDistances(out []float32, from uint32, to []uint32) {
+func (s *codeSpace) codeDistances(out []float32, from uint32, to []uint32) {
 	s.codeDistancesGo(out, from, to)
 }

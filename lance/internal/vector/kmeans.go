@@ -16,10 +16,10 @@ const (
 	// seedsPerCentroid is the size of the sample from which the first centroids come.
 	seedsPerCentroid = 16
 	// Clustering is over once fewer than one in this many labels change.
-	settled = 100
+	convergenceRatio = 100
 	// More than mostCentroids are found by first making branches groups.
-	mostCentroids = 256
-	branches      = 16
+	maxDirectCentroids = 256
+	branches           = 16
 )
 
 // trainer clusters vectors that are in random order.
@@ -28,13 +28,13 @@ type trainer struct {
 	random *rand.Rand
 	// advance is told of the work done, of which a centroid is maxRounds.
 	advance func(more int64)
-	// byDirection keeps centroids at length 1. The greatest dot product is then the
+	// spherical keeps centroids at length 1. The greatest dot product is then the
 	// least angle, and no centroid draws vectors just by being long.
-	byDirection bool
+	spherical bool
 }
 
 // label finds the nearest centroid for each part of each vector, on all cores.
-func (t trainer) label(ctx context.Context, labels []uint32, vectors []float32, m *matcher) error {
+func (t trainer) label(ctx context.Context, labels []uint32, vectors []float32, m *centroidFinder) error {
 	const panels = 16
 	parts, spaces := len(m.packed), make([]*workspace, cores())
 	rows := len(vectors) / t.dim
@@ -44,7 +44,7 @@ func (t trainer) label(ctx context.Context, labels []uint32, vectors []float32, 
 		}
 		for first := task * panels * panelRows; first < min(rows, (task+1)*panels*panelRows); first += panelRows {
 			n := min(panelRows, rows-first)
-			m.match(spaces[worker], vectors[first*t.dim:][:n*t.dim])
+			m.find(spaces[worker], vectors[first*t.dim:][:n*t.dim])
 			for part := range parts {
 				copy(labels[part*rows+first:][:n], spaces[worker].labels[part][:])
 			}
@@ -95,8 +95,8 @@ func (t trainer) kmeans(ctx context.Context, vectors []float32, k, parts int) ([
 		}
 	}
 	labels, before, round := make([]uint32, rows*parts), make([]uint32, rows*parts), 0
-	for changed := len(labels); round < maxRounds && changed*settled > len(labels); round++ {
-		if err := t.label(ctx, labels, vectors, newMatcher(t.scaled(centroids), t.dim, parts, false)); err != nil {
+	for changed := len(labels); round < maxRounds && changed*convergenceRatio > len(labels); round++ {
+		if err := t.label(ctx, labels, vectors, newCentroidFinder(t.scaled(centroids), t.dim, parts, false)); err != nil {
 			return nil, err
 		}
 		changed = 0
@@ -129,8 +129,8 @@ func (t trainer) kmeans(ctx context.Context, vectors []float32, k, parts int) ([
 }
 
 func (t trainer) scaled(centroids []float32) []float32 {
-	for at := 0; t.byDirection && at < len(centroids); at += t.dim {
-		Cosine.admit(centroids[at:][:t.dim])
+	for at := 0; t.spherical && at < len(centroids); at += t.dim {
+		Cosine.prepare(centroids[at:][:t.dim])
 	}
 	return centroids
 }
@@ -138,16 +138,16 @@ func (t trainer) scaled(centroids []float32) []float32 {
 // partition finds k centroids. Many are shared out among coarse clusters by size,
 // so that the work grows with k and not with its square.
 func (t trainer) partition(ctx context.Context, vectors []float32, k int) ([]float32, error) {
-	if k <= mostCentroids || len(vectors) == 0 {
+	if k <= maxDirectCentroids || len(vectors) == 0 {
 		return t.kmeans(ctx, vectors, k, 1)
 	}
-	quiet, rows := trainer{t.dim, t.random, func(int64) {}, t.byDirection}, len(vectors)/t.dim
+	quiet, rows := trainer{t.dim, t.random, func(int64) {}, t.spherical}, len(vectors)/t.dim
 	coarse, err := quiet.kmeans(ctx, vectors, branches, 1)
 	if err != nil {
 		return nil, err
 	}
 	labels := make([]uint32, rows)
-	if err := t.label(ctx, labels, vectors, newMatcher(coarse, t.dim, 1, false)); err != nil {
+	if err := t.label(ctx, labels, vectors, newCentroidFinder(coarse, t.dim, 1, false)); err != nil {
 		return nil, err
 	}
 	var centroids, members []float32

@@ -86,7 +86,7 @@ func NewSample(spec Spec, shape Shape, rows, memory int64) *Sample {
 	if spec.Kind != Flat {
 		wanted = max(wanted, samplePerCentroid<<cmp.Or(spec.Bits, 8))
 	}
-	wanted = int(min(rows, max(int64(max(spec.Partitions, spec.LeastRows())), min(int64(wanted), memory/2/int64(4*shape.Dim+8*spec.SubVectors+32)))))
+	wanted = int(min(rows, max(int64(max(spec.Partitions, spec.MinRows())), min(int64(wanted), memory/2/int64(4*shape.Dim+8*spec.SubVectors+32)))))
 	return &Sample{spec: spec, shape: shape, Wanted: wanted, vectors: make([]float32, 0, (wanted+wanted/8+256)*shape.Dim)}
 }
 
@@ -98,11 +98,11 @@ func (s *Sample) Len() int { return len(s.keys) }
 func (s *Sample) Add(values arrow.Array, keys []uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	room := func() []float32 {
+	buffer := func() []float32 {
 		s.vectors = slices.Grow(s.vectors, s.shape.Dim)
 		return s.vectors[len(s.vectors):]
 	}
-	s.shape.admitted(s.spec.Metric, values, keys, room, func(row int, v []float32) {
+	s.shape.eachValid(s.spec.Metric, values, keys, buffer, func(row int, v []float32) {
 		if product(v, v) < infinity { // else it would spoil every mean
 			s.vectors, s.keys = s.vectors[:len(s.vectors)+len(v)], append(s.keys, keys[row])
 		}
@@ -142,7 +142,7 @@ func (s *Sample) Train(ctx context.Context, counter func(stage string, total int
 	m.centroids = m.newTensor(centroids)
 	switch {
 	case m.Kind == PQ:
-		t.advance, t.byDirection = counter("finding the codebook", int64(maxRounds<<m.Bits)), false
+		t.advance, t.spherical = counter("finding the codebook", int64(maxRounds<<m.Bits)), false
 		err = m.trainCodebook(ctx, t, vectors[:min(len(vectors), samplePerCentroid<<m.Bits*m.Dim)])
 	case m.Kind != Flat && len(vectors) > 0:
 		m.bounds = bounds{float64(slices.Min(vectors)), float64(slices.Max(vectors))}
@@ -153,7 +153,7 @@ func (s *Sample) Train(ctx context.Context, counter func(stage string, total int
 func (m *Model) trainCodebook(ctx context.Context, t trainer, vectors []float32) error {
 	if m.Metric != Dot {
 		labels := make([]uint32, len(vectors)/m.Dim)
-		if err := t.label(ctx, labels, vectors, newMatcher(m.centroids.values, m.Dim, 1, false)); err != nil {
+		if err := t.label(ctx, labels, vectors, newCentroidFinder(m.centroids.values, m.Dim, 1, false)); err != nil {
 			return err
 		}
 		for row, partition := range labels {

@@ -17,8 +17,8 @@ type Hit struct {
 	Distance float32
 }
 
-// Nearest keeps the K least hits, of equal ones those with the least ids.
-type Nearest struct {
+// TopK keeps the K least hits, of equal ones those with the least ids.
+type TopK struct {
 	K    int
 	hits []Hit
 	full bool // hits[K-1] is the worst that can still count
@@ -29,7 +29,7 @@ func compareHits(a, b Hit) int {
 }
 
 // Add offers a hit.
-func (n *Nearest) Add(h Hit) {
+func (n *TopK) Add(h Hit) {
 	if h.Distance != h.Distance || n.full && h.Distance > n.hits[n.K-1].Distance {
 		return
 	}
@@ -40,7 +40,7 @@ func (n *Nearest) Add(h Hit) {
 }
 
 // Sorted returns the hits, the nearest first.
-func (n *Nearest) Sorted() []Hit {
+func (n *TopK) Sorted() []Hit {
 	slices.SortFunc(n.hits, compareHits)
 	n.hits, n.full = n.hits[:min(n.K, len(n.hits))], len(n.hits) >= n.K
 	return n.hits
@@ -59,18 +59,18 @@ func NewQuery(shape Shape, metric Metric, vector []float32) (Query, error) {
 	switch {
 	case len(vector) != shape.Dim:
 		return q, fault.Input("the vector to search near has %d dimensions, but the column has %d", len(vector), shape.Dim)
-	case !L2.admit(q.vector):
+	case !L2.prepare(q.vector):
 		return q, fault.Input("the vector to search near must be finite")
-	case !metric.admit(q.vector):
+	case !metric.prepare(q.vector):
 		return q, fault.Input("the vector to search near is zero, which has no cosine distance")
 	}
 	return q, nil
 }
 
 // Measure offers the rows of a column whose id is not Dropped, at their true distances.
-func (q Query) Measure(values arrow.Array, ids []uint64, best *Nearest) {
-	room := make([]float32, q.shape.Dim)
-	q.shape.admitted(q.metric, values, ids, func() []float32 { return room }, func(row int, v []float32) {
+func (q Query) Measure(values arrow.Array, ids []uint64, best *TopK) {
+	buffer := make([]float32, q.shape.Dim)
+	q.shape.eachValid(q.metric, values, ids, func() []float32 { return buffer }, func(row int, v []float32) {
 		best.Add(Hit{ids[row], q.metric.distance(q.vector, v)})
 	})
 }
@@ -80,7 +80,7 @@ func (q Query) Measure(values arrow.Array, ids []uint64, best *Nearest) {
 // than least entries. It has no use for a graph, since reading a partition takes
 // longer than measuring all of it.
 func (s *Segment) Search(ctx context.Context, q Query, k, least, probes int, remap Remap) ([]Hit, error) {
-	order, best := Nearest{K: s.Partitions}, Nearest{K: k}
+	order, best := TopK{K: s.Partitions}, TopK{K: k}
 	for partition := range s.Partitions {
 		if s.sizeOf(partition) > 0 {
 			order.Add(Hit{uint64(partition), s.Metric.distance(q.vector, s.centroid(partition))})
@@ -88,7 +88,7 @@ func (s *Segment) Search(ctx context.Context, q Query, k, least, probes int, rem
 	}
 	for rest, n := order.Sorted(), probes; len(rest) > 0 && len(best.Sorted()) < least; rest = rest[n:] {
 		n = min(n, len(rest))
-		found := make([]Nearest, cores())
+		found := make([]TopK, cores())
 		err := pool.Run(ctx, len(found), n, func(_ context.Context, worker, i int) error {
 			found[worker].K = k
 			return s.searchPartition(ctx, q, int(rest[i].ID), remap, &found[worker])
@@ -105,8 +105,8 @@ func (s *Segment) Search(ctx context.Context, q Query, k, least, probes int, rem
 	return best.Sorted(), nil
 }
 
-func (s *Segment) searchPartition(ctx context.Context, q Query, partition int, remap Remap, best *Nearest) error {
-	measure, width := s.measurer(q, partition), s.codeBytes()
+func (s *Segment) searchPartition(ctx context.Context, q Query, partition int, remap Remap, best *TopK) error {
+	measure, width := s.distanceFunc(q, partition), s.codeBytes()
 	for b, err := range s.read(ctx, partition, true) {
 		if err != nil {
 			return err
@@ -121,8 +121,8 @@ func (s *Segment) searchPartition(ctx context.Context, q Query, partition int, r
 	return nil
 }
 
-// measurer returns a function that ranks the codes of a partition.
-func (m *Model) measurer(q Query, partition int) func(code []byte) float32 {
+// distanceFunc returns a function that ranks the codes of a partition.
+func (m *Model) distanceFunc(q Query, partition int) func(code []byte) float32 {
 	v := make([]float32, m.Dim)
 	switch m.Kind {
 	case Flat:

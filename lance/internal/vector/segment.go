@@ -340,8 +340,8 @@ func transposeBytes(in []byte, width int) []byte {
 	return out
 }
 
-// Holds says whether test is true of any batch of ids, which it may change.
-func (s *Segment) Holds(ctx context.Context, test func(ids []uint64) bool) (bool, error) {
+// AnyIDs says whether test is true of any batch of ids, which it may change.
+func (s *Segment) AnyIDs(ctx context.Context, test func(ids []uint64) bool) (bool, error) {
 	for partition := range s.Partitions {
 		for b, err := range s.read(ctx, partition, false) {
 			if err != nil || test(b.ids) {
@@ -352,8 +352,8 @@ func (s *Segment) Holds(ctx context.Context, test func(ids []uint64) bool) (bool
 	return false, nil
 }
 
-// Audit decodes all that a search would, and gives use the ids.
-func (s *Segment) Audit(ctx context.Context, use func(ids []uint64)) error {
+// Verify decodes all that a search would, and gives use the ids.
+func (s *Segment) Verify(ctx context.Context, use func(ids []uint64)) error {
 	for partition := range s.Partitions {
 		for b, err := range s.read(ctx, partition, true) {
 			if err != nil {

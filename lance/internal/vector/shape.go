@@ -37,8 +37,8 @@ func listBytes(a arrow.Array) []byte {
 	return column.Values(items)[a.Data().Offset()*width:][:a.Len()*width]
 }
 
-// numbers wraps bytes in an array of a fixed-width type.
-func numbers(t arrow.DataType, data []byte) arrow.Array {
+// fixedWidthArray wraps bytes in an array of a fixed-width type.
+func fixedWidthArray(t arrow.DataType, data []byte) arrow.Array {
 	return array.MakeFromData(array.NewData(t, len(data)/column.Width(t), []*memory.Buffer{nil, memory.NewBufferBytes(data)}, nil, 0, 0))
 }
 
@@ -93,8 +93,8 @@ func toHalf(x float32) uint16 {
 	return uint16(bits>>16)&0x8000 | uint16(min((bits&0x7fffffff+1<<12)>>13, 0x7bff))
 }
 
-// admit says whether a vector has a distance under a metric, and scales it for Cosine.
-func (m Metric) admit(v []float32) bool {
+// prepare says whether a vector has a distance under a metric, and scales it for Cosine.
+func (m Metric) prepare(v []float32) bool {
 	length := float64(product(v, v))
 	if !(length < math.MaxFloat32) {
 		length = 0
@@ -125,17 +125,17 @@ func (m Metric) distance(a, b []float32) float32 {
 	return squares(a, b)
 }
 
-// admitted calls use for each row that is not dropped and has a distance, after
+// eachValid calls use for each row that is not dropped and has a distance, after
 // putting its vector where room says.
-func (s Shape) admitted(m Metric, values arrow.Array, ids []uint64, room func() []float32, use func(row int, v []float32)) {
+func (s Shape) eachValid(m Metric, values arrow.Array, ids []uint64, buffer func() []float32, use func(row int, v []float32)) {
 	stored, nulls := listBytes(values), values.NullN() > 0
 	for row, id := range ids {
 		if id == Dropped || nulls && values.IsNull(row) {
 			continue
 		}
-		v := room()[:s.Dim]
+		v := buffer()[:s.Dim]
 		s.decode(v, stored[row*s.Bytes():][:s.Bytes()])
-		if m.admit(v) {
+		if m.prepare(v) {
 			use(row, v)
 		}
 	}
@@ -144,8 +144,8 @@ func (s Shape) admitted(m Metric, values arrow.Array, ids []uint64, room func() 
 // Indexable calls use for each id whose vector has an entry in any index of a
 // metric. Lance and graft may differ on one whose square overflows.
 func (s Shape) Indexable(m Metric, values arrow.Array, ids []uint64, use func(id uint64)) {
-	room := make([]float32, s.Dim)
-	s.admitted(m, values, ids, func() []float32 { return room }, func(row int, v []float32) {
+	buffer := make([]float32, s.Dim)
+	s.eachValid(m, values, ids, func() []float32 { return buffer }, func(row int, v []float32) {
 		if product(v, v) < math.MaxFloat32/16 {
 			use(ids[row])
 		}

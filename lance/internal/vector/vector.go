@@ -106,27 +106,27 @@ type Spec struct {
 // The limits of a Spec.
 const (
 	// maxPartitions is the most that can be asked for, and mostByDefault Lance's limit.
-	maxPartitions = 1 << 16
-	mostByDefault = 4096
+	maxPartitions        = 1 << 16
+	maxDefaultPartitions = 4096
 	// maxGraphDim keeps the product of two scalar codes within 31 bits.
 	maxGraphDim = 1 << 15
 )
 
-// Settle checks a Spec, and fills in Lance's defaults for so many rows. An index
+// Resolve checks a Spec, and fills in Lance's defaults for so many rows. An index
 // of graphs gets partitions that fit in memory.
-func (s Spec) Settle(shape Shape, rows, memory int64) (Spec, error) {
+func (s Spec) Resolve(shape Shape, rows, memory int64) (Spec, error) {
 	if s.Kind == PQ {
 		s.Bits, s.SubVectors = cmp.Or(s.Bits, 8), cmp.Or(s.SubVectors, defaultSubVectors(shape.Dim))
 	}
 	if s.Kind == HNSW && s.graph.Edges == 0 {
-		s.graph = graphParams{Levels: 7, Edges: 20, Breadth: 150, Prefetch: new(2)}
+		s.graph = graphParams{Levels: 7, Edges: 20, EFConstruction: 150, Prefetch: new(2)}
 	}
 	if s.Partitions == 0 {
 		s.Partitions = int(max(1, rows/cmp.Or(s.target, []int64{Flat: 4096, PQ: 8192, SQ: 8192, HNSW: 1 << 20}[s.Kind])))
 		if s.Kind == HNSW { // partitions are uneven, and grow
 			s.Partitions = max(s.Partitions, int(1+4*rows*s.graph.nodeBytes(shape.Dim)/partitionBytes(memory)))
 		}
-		s.Partitions = min(s.Partitions, mostByDefault)
+		s.Partitions = min(s.Partitions, maxDefaultPartitions)
 	}
 	switch {
 	case s.Partitions < 0 || s.Partitions > maxPartitions:
@@ -151,7 +151,7 @@ func (s Spec) unsupported(shape Shape) string {
 		return "product codes of this width"
 	case s.Kind == HNSW && shape.Dim > maxGraphDim:
 		return "a graph of more than 32,768 dimensions"
-	case s.Kind == HNSW && (g.Levels < 1 || g.Levels > 64 || g.Edges < 2 || g.Edges > 4096 || g.Breadth < 1 || g.Breadth > 1<<20):
+	case s.Kind == HNSW && (g.Levels < 1 || g.Levels > 64 || g.Edges < 2 || g.Edges > 4096 || g.EFConstruction < 1 || g.EFConstruction > 1<<20):
 		return "these settings of a graph"
 	}
 	return ""
@@ -169,8 +169,8 @@ func defaultSubVectors(dim int) int {
 	return dim / width
 }
 
-// LeastRows is the number of vectors below which training makes no sense.
-func (s Spec) LeastRows() int {
+// MinRows is the number of vectors below which training makes no sense.
+func (s Spec) MinRows() int {
 	if s.Kind == PQ {
 		return 1 << s.Bits
 	}
@@ -186,7 +186,7 @@ func (s Spec) Details() *pb.IndexDetails {
 	case PQ:
 		d.Pq = &pb.VectorDetails_Quantizer{Bits: uint32(s.Bits), SubVectors: uint32(s.SubVectors)}
 	case HNSW:
-		d.Hnsw = &pb.VectorDetails_Graph{Edges: uint32(s.graph.Edges), Breadth: uint32(s.graph.Breadth), Levels: uint32(s.graph.Levels)}
+		d.Hnsw = &pb.VectorDetails_Graph{Edges: uint32(s.graph.Edges), Breadth: uint32(s.graph.EFConstruction), Levels: uint32(s.graph.Levels)}
 		fallthrough
 	case SQ:
 		d.Sq = &pb.VectorDetails_Quantizer{Bits: 8}
@@ -237,7 +237,7 @@ func SpecOf(details *pb.IndexDetails) (s Spec, err error) {
 		Bits: int(d.Pq.GetBits()), SubVectors: int(d.Pq.GetSubVectors()),
 	}
 	if d.Hnsw != nil {
-		s.graph = graphParams{Levels: int(d.Hnsw.Levels), Edges: int(d.Hnsw.Edges), Breadth: int(d.Hnsw.Breadth), Prefetch: new(2)}
+		s.graph = graphParams{Levels: int(d.Hnsw.Levels), Edges: int(d.Hnsw.Edges), EFConstruction: int(d.Hnsw.Breadth), Prefetch: new(2)}
 	}
 	var what string
 	switch {

@@ -46,7 +46,7 @@ func clustered(n, dim, centres int, seed uint64) []float32 {
 
 func listOf(values []float32, dim int) arrow.Array {
 	f32 := arrow.PrimitiveTypes.Float32
-	items := []arrow.ArrayData{numbers(f32, arrow.GetBytes(values)).Data()}
+	items := []arrow.ArrayData{fixedWidthArray(f32, arrow.GetBytes(values)).Data()}
 	return array.MakeFromData(array.NewData(arrow.FixedSizeListOf(int32(dim), f32), len(values)/dim, []*memory.Buffer{nil}, items, 0, 0))
 }
 
@@ -59,7 +59,7 @@ func count(from, n int) (ids []uint64) {
 
 func trained(spec Spec, values []float32, dim int) *Model {
 	shape, n := Shape{dim, 4}, len(values)/dim
-	sample := NewSample(need(spec.Settle(shape, int64(n), ample)), shape, int64(n), ample)
+	sample := NewSample(need(spec.Resolve(shape, int64(n), ample)), shape, int64(n), ample)
 	keys := count(0, n)
 	rand.New(rand.NewPCG(1, 1)).Shuffle(n, func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
 	sample.Add(listOf(values, dim), keys)
@@ -120,7 +120,7 @@ func TestSegmentsFindTheirRows(t *testing.T) {
 			first := need(Open(m.Shape, need(built(m, ample, values[:1000*dim], 0, nil)).open))
 			segment := need(Open(m.Shape, need(built(first.Model, ample, values[1000*dim:], 1000, dropThirds, first)).open))
 			var got []uint64
-			need(0, segment.Audit(ctx, func(ids []uint64) { got = append(got, ids...) }))
+			need(0, segment.Verify(ctx, func(ids []uint64) { got = append(got, ids...) }))
 			want := count(0, n)
 			dropThirds(want[:1000])
 			slices.Sort(got)
@@ -129,7 +129,7 @@ func TestSegmentsFindTheirRows(t *testing.T) {
 			}
 			found := 0
 			for query := range slices.Chunk(queries, dim) {
-				q, truth := need(NewQuery(m.Shape, m.Metric, query)), Nearest{K: k}
+				q, truth := need(NewQuery(m.Shape, m.Metric, query)), TopK{K: k}
 				q.Measure(listOf(values, dim), want, &truth)
 				for _, h := range need(segment.Search(ctx, q, 3*k, k, 3, keepAll)) {
 					if slices.ContainsFunc(truth.Sorted(), func(other Hit) bool { return other.ID == h.ID }) {
@@ -171,9 +171,9 @@ func TestMatchFarFromTheOrigin(t *testing.T) {
 		values[i] += 1e4
 	}
 	labels, centroids := make([]uint32, 200), values[:27*dim]
-	need(0, trainer{dim: dim}.label(ctx, labels, values, newMatcher(centroids, dim, 1, false)))
+	need(0, trainer{dim: dim}.label(ctx, labels, values, newCentroidFinder(centroids, dim, 1, false)))
 	for row, label := range labels {
-		best := Nearest{K: 1}
+		best := TopK{K: 1}
 		for c := range 27 {
 			best.Add(Hit{uint64(c), squaresGo(values[row*dim:][:dim], centroids[c*dim:][:dim])})
 		}
@@ -193,8 +193,8 @@ func TestTrainingGivesThePartitionsAskedFor(t *testing.T) {
 	}
 }
 
-func spaceOf(m *Model, values []float32) space {
-	s := space{codes: make([]byte, len(values)/m.Dim*codeStep), width: codeStep}
+func spaceOf(m *Model, values []float32) codeSpace {
+	s := codeSpace{codes: make([]byte, len(values)/m.Dim*codeStep), width: codeStep}
 	for v := range slices.Chunk(values, m.Dim) {
 		code := s.code(uint32(len(s.bias)))[:m.Dim]
 		m.bounds.quantize(code, v)
@@ -206,13 +206,13 @@ func spaceOf(m *Model, values []float32) space {
 // checkGraph wants every node reachable, and nearly all found by a narrow search.
 func checkGraph(t *testing.T, name string, g *graph) {
 	t.Helper()
-	w, missed := g.newWalker(), 0
+	w, missed := g.newWorker(), 0
 	w.visit([]uint32{g.entry})
 	for i := 0; i < len(w.visited); i++ {
 		w.visit(g.layers[0].neighbours(w.visited[i]))
 	}
 	reached := len(w.visited)
-	w.forget()
+	w.clearVisited()
 	for node := range uint32(len(g.bias)) {
 		start := g.entry
 		for _, l := range slices.Backward(g.layers) {
@@ -232,9 +232,9 @@ func TestGraphs(t *testing.T) {
 	const n, dim = 2500, 12
 	values := clustered(n, dim, 40, 1)
 	clear(values[:200*dim]) // many copies of one vector
-	m := trained(Spec{Kind: HNSW, graph: graphParams{Levels: 7, Edges: 8, Breadth: 60}}, values, dim)
+	m := trained(Spec{Kind: HNSW, graph: graphParams{Levels: 7, Edges: 8, EFConstruction: 60}}, values, dim)
 	grow := func(values []float32, old *oldGraph, workers int) *graph {
-		return need(growGraph(ctx, m.graph, spaceOf(m, values), old, workers, func(int64) {}))
+		return need(buildGraph(ctx, m.graph, spaceOf(m, values), old, workers, func(int64) {}))
 	}
 	g := grow(values, nil, 3)
 	checkGraph(t, "new", g)
@@ -246,14 +246,14 @@ func TestGraphs(t *testing.T) {
 		for _, l := range g.layers {
 			was := oldLayer{offsets: []int32{0}}
 			for slot := range l.len() {
-				was.nodes, was.ends = append(was.nodes, l.node(slot)), append(was.ends, l.neighbours(l.node(slot))...)
-				was.offsets = append(was.offsets, int32(len(was.ends)))
+				was.nodes, was.targets = append(was.nodes, l.node(slot)), append(was.targets, l.neighbours(l.node(slot))...)
+				was.offsets = append(was.offsets, int32(len(was.targets)))
 			}
 			old.layers = append(old.layers, was)
 		}
 		dropThirds(ids)
-		old.note(ids)
-		kept := block{ids, arrow.GetBytes(values)}.kept(4 * dim)
+		old.renumber(ids)
+		kept := block{ids, arrow.GetBytes(values)}.withoutDropped(4 * dim)
 		values = append(arrow.GetData[float32](kept.codes), clustered(n-len(kept.ids), dim, 40, 2+round)...)
 		g = grow(values, old, 2)
 		checkGraph(t, "extended", g)
@@ -283,7 +283,7 @@ func FuzzSegment(f *testing.F) {
 		if err == nil && s.entries.Rows < 1<<12 && s.index.Rows < 1<<12 {
 			_, searching := s.Search(ctx, need(NewQuery(s.Shape, s.Metric, values[:4])), 5, 5, 1, keepAll)
 			_, building := built(s.Model, ample, values, 100, dropThirds, s)
-			err = errors.Join(searching, building, s.Audit(ctx, keepAll))
+			err = errors.Join(searching, building, s.Verify(ctx, keepAll))
 		}
 		if bug, ok := errors.AsType[*fault.Bug](err); ok {
 			t.Fatalf("%v\n%s", bug, bug.Stack)
@@ -293,14 +293,14 @@ func FuzzSegment(f *testing.F) {
 
 func FuzzDetails(f *testing.F) {
 	for kind := Flat; kind <= HNSW; kind++ {
-		f.Add(need(Spec{Kind: kind, Metric: Dot}.Settle(Shape{32, 4}, 1000, ample)).WithTarget(7).Details().Value)
+		f.Add(need(Spec{Kind: kind, Metric: Dot}.Resolve(Shape{32, 4}, 1000, ample)).WithTarget(7).Details().Value)
 	}
 	f.Fuzz(func(t *testing.T, value []byte) {
 		spec, err := SpecOf(&pb.IndexDetails{Value: value})
 		if err != nil || spec.Kind == 0 {
 			return
 		}
-		spec, err = spec.Settle(Shape{32, 4}, 1000, ample)
+		spec, err = spec.Resolve(Shape{32, 4}, 1000, ample)
 		if err == nil && TypeName(spec.Details()) != spec.Kind.String() {
 			t.Fatalf("%+v is recorded as %s", spec, TypeName(spec.Details()))
 		}

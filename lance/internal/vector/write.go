@@ -115,7 +115,7 @@ func (b *Builder) Write(ctx context.Context, format file.Version, create func(na
 	if err != nil {
 		return nil, err
 	}
-	w.describe()
+	w.writeMetadata()
 	for _, o := range outputs {
 		result, err := o.Close()
 		if err == nil {
@@ -132,8 +132,8 @@ func (b *Builder) Write(ctx context.Context, format file.Version, create func(na
 // nodeBytes is about what a node takes while its graph is extended and written.
 func (p graphParams) nodeBytes(dim int) int64 { return int64(roundUp(dim, codeStep) + 26*p.Edges + 48) }
 
-// heldBytes is what an entry takes where its partition has to be in memory.
-func (b *Builder) heldBytes() int64 {
+// entryMemory is what an entry takes where its partition has to be in memory.
+func (b *Builder) entryMemory() int64 {
 	switch b.Kind {
 	case HNSW:
 		return b.graph.nodeBytes(b.Dim)
@@ -145,18 +145,18 @@ func (b *Builder) heldBytes() int64 {
 
 func (b *Builder) checkPartitions() error {
 	for partition := range b.Partitions {
-		n := int64(b.atMost(partition))
+		n := int64(b.maxEntries(partition))
 		if n > maxNodes {
 			return fault.Input("a partition cannot have %d rows; build the index with more --partitions", n)
 		}
-		if held := n * b.heldBytes(); held > partitionBytes(b.memory) {
+		if held := n * b.entryMemory(); held > partitionBytes(b.memory) {
 			return fault.Input("a partition of %d rows takes %s while it is written, which is over half of the memory; raise --memory, or build the index with more --partitions", n, size.Format(held))
 		}
 	}
 	return nil
 }
 
-func (w *writer) describe() {
+func (w *writer) writeMetadata() {
 	w.index.partitions.Centroids = w.centroids.stored
 	for _, o := range []*output{&w.aux, &w.index} {
 		o.SetMetadata(partitionsKey, []byte(strconv.Itoa(o.addGlobal(&o.partitions))))
@@ -180,8 +180,8 @@ func (w *writer) describe() {
 
 func (w *writer) writeBlock(b block) error {
 	t := w.aux.columns.Field(1).Type.(*arrow.FixedSizeListType)
-	codes := array.NewData(t, len(b.ids), []*memory.Buffer{nil}, []arrow.ArrayData{numbers(t.Elem(), b.codes).Data()}, 0, 0)
-	return w.aux.write(numbers(arrow.PrimitiveTypes.Uint64, arrow.GetBytes(b.ids)), array.MakeFromData(codes))
+	codes := array.NewData(t, len(b.ids), []*memory.Buffer{nil}, []arrow.ArrayData{fixedWidthArray(t.Elem(), b.codes).Data()}, 0, 0)
+	return w.aux.write(fixedWidthArray(arrow.PrimitiveTypes.Uint64, arrow.GetBytes(b.ids)), array.MakeFromData(codes))
 }
 
 func (w *writer) writePartition(ctx context.Context, partition int) error {
@@ -206,20 +206,20 @@ func (w *writer) writePartition(ctx context.Context, partition int) error {
 const (
 	// Small partitions are built side by side, up to waveRows in all. From
 	// sharedRows on, one has the work for several cores.
-	waveRows   = 1 << 18
-	sharedRows = 2048
+	graphBatchRows    = 1 << 18
+	parallelGraphRows = 2048
 )
 
 func (w *writer) writeGraphs(ctx context.Context) error {
-	most := int(min(waveRows, partitionBytes(w.memory)/w.heldBytes()))
+	most := int(min(graphBatchRows, partitionBytes(w.memory)/w.entryMemory()))
 	for first := 0; first < w.Partitions; {
 		n := 1
-		for rows := w.atMost(first); first+n < w.Partitions && rows+w.atMost(first+n) <= most; n++ {
-			rows += w.atMost(first + n)
+		for rows := w.maxEntries(first); first+n < w.Partitions && rows+w.maxEntries(first+n) <= most; n++ {
+			rows += w.maxEntries(first + n)
 		}
 		graphs, ids := make([]*graph, n), make([][]uint64, n)
 		err := pool.Run(ctx, cores(), n, func(_ context.Context, _, i int) (err error) {
-			graphs[i], ids[i], err = w.growPartition(ctx, first+i)
+			graphs[i], ids[i], err = w.buildPartition(ctx, first+i)
 			return err
 		})
 		for i := 0; i < n && err == nil; i++ {
@@ -233,7 +233,7 @@ func (w *writer) writeGraphs(ctx context.Context) error {
 	return nil
 }
 
-func (w *writer) growPartition(ctx context.Context, partition int) (*graph, []uint64, error) {
+func (w *writer) buildPartition(ctx context.Context, partition int) (*graph, []uint64, error) {
 	var old *oldGraph
 	if len(w.segments) > 0 {
 		// The codes are enough to replace a graph that is damaged.
@@ -243,7 +243,7 @@ func (w *writer) growPartition(ctx context.Context, partition int) (*graph, []ui
 			return nil, nil, err
 		}
 	}
-	n, s := w.atMost(partition), space{width: roundUp(w.Dim, codeStep)}
+	n, s := w.maxEntries(partition), codeSpace{width: roundUp(w.Dim, codeStep)}
 	ids := make([]uint64, 0, n)
 	s.codes, s.bias = make([]byte, n*s.width), make([]float64, 0, n)
 	for b, err := range w.entries(ctx, partition, old) {
@@ -257,10 +257,10 @@ func (w *writer) growPartition(ctx context.Context, partition int) (*graph, []ui
 		ids = append(ids, b.ids...)
 	}
 	workers := 1
-	if len(ids) >= sharedRows {
+	if len(ids) >= parallelGraphRows {
 		workers = cores()
 	}
-	g, err := growGraph(ctx, w.graph, s, old, workers, w.advance)
+	g, err := buildGraph(ctx, w.graph, s, old, workers, w.advance)
 	return g, ids, err
 }
 
@@ -322,15 +322,15 @@ func (w *writer) writeLayer(l *layer) error {
 			for _, d := range e.distances[:*e.count] {
 				distances = append(distances, float32(shift+scale*float64(d)))
 			}
-			ends = append(ends, e.ends[:*e.count]...)
+			ends = append(ends, e.neighbours[:*e.count]...)
 			offsets[i+1] = int32(len(ends))
 		}
 		lists := func(t arrow.DataType, items []byte) arrow.Array {
 			buffers := []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(offsets))}
-			return array.MakeFromData(array.NewData(arrow.ListOf(t), n, buffers, []arrow.ArrayData{numbers(t, items).Data()}, 0, 0))
+			return array.MakeFromData(array.NewData(arrow.ListOf(t), n, buffers, []arrow.ArrayData{fixedWidthArray(t, items).Data()}, 0, 0))
 		}
 		u32, f32 := arrow.PrimitiveTypes.Uint32, arrow.PrimitiveTypes.Float32
-		if err := w.index.write(numbers(u32, arrow.GetBytes(nodes)), lists(u32, arrow.GetBytes(ends)), lists(f32, arrow.GetBytes(distances))); err != nil {
+		if err := w.index.write(fixedWidthArray(u32, arrow.GetBytes(nodes)), lists(u32, arrow.GetBytes(ends)), lists(f32, arrow.GetBytes(distances))); err != nil {
 			return err
 		}
 	}

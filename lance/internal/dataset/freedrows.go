@@ -11,37 +11,37 @@ import (
 	"github.com/lakegraft/graft/lance/internal/rowid"
 )
 
-// released lists the rows that a commit deletes. Only their ids may be carried
+// freedRows lists the rows that a commit deletes. Only their ids may be carried
 // into its new fragments, and each once, so that no id is ever live twice.
-type released []releasedRows
+type freedRows []fragmentDeletion
 
-type releasedRows struct {
+type fragmentDeletion struct {
 	fragment *pb.DataFragment
 	deletion *pb.Staged_Deletion
 }
 
-// rowBirths is the ids and the created versions of some rows.
-type rowBirths struct {
+// idsAndVersions is the ids and the created versions of some rows.
+type idsAndVersions struct {
 	ids, created []uint64
 	err          error
 }
 
-const birthsStep = 32 << 10
+const freedRowsBatch = 32 << 10
 
-func (r released) all(ctx context.Context, s *Snapshot) iter.Seq[rowBirths] {
-	return func(yield func(rowBirths) bool) {
-		offsets := make([]uint32, birthsStep)
+func (r freedRows) all(ctx context.Context, s *Snapshot) iter.Seq[idsAndVersions] {
+	return func(yield func(idsAndVersions) bool) {
+		offsets := make([]uint32, freedRowsBatch)
 		for _, rows := range r {
 			ids, err := s.rowIDs(ctx, rows.fragment)
 			versions, versionsErr := s.createdVersions(ctx, rows.fragment)
 			deleted, deletedErr := s.deletedBy(ctx, rows.fragment, rows.deletion)
 			if err = cmp.Or(err, versionsErr, deletedErr); err != nil {
-				yield(rowBirths{err: err})
+				yield(idsAndVersions{err: err})
 				return
 			}
 			next := deleted.ManyIterator()
 			for n := next.NextMany(offsets); n > 0; n = next.NextMany(offsets) {
-				if !yield(rowBirths{ids: ids.At(offsets[:n]), created: versions.At(offsets[:n])}) {
+				if !yield(idsAndVersions{ids: ids.At(offsets[:n]), created: versions.At(offsets[:n])}) {
 					return
 				}
 			}
@@ -49,14 +49,14 @@ func (r released) all(ctx context.Context, s *Snapshot) iter.Seq[rowBirths] {
 	}
 }
 
-// claim returns the created versions of the rows that each new fragment carries.
+// createdVersions returns the created versions of the rows that each new fragment carries.
 // A merge carries ids in the order in which it releases them, and one pass over
 // both then needs no memory. Any other order is looked up.
-func (r released) claim(ctx context.Context, s *Snapshot, carried []*rowid.Sequence) ([]*rowid.Versions, error) {
+func (r freedRows) createdVersions(ctx context.Context, s *Snapshot, carried []*rowid.Sequence) ([]*rowid.Versions, error) {
 	next, stop := iter.Pull(r.all(ctx, s))
 	defer stop()
-	var l rowBirths
-	created, ok := eachCarried(carried, func(id uint64) (uint64, bool) {
+	var l idsAndVersions
+	created, ok := collectVersions(carried, func(id uint64) (uint64, bool) {
 		for more := true; more && l.err == nil; l, more = next() {
 			if at := slices.Index(l.ids, id); at >= 0 {
 				version := l.created[at]
@@ -69,10 +69,10 @@ func (r released) claim(ctx context.Context, s *Snapshot, carried []*rowid.Seque
 	if ok || l.err != nil {
 		return created, l.err
 	}
-	return r.claimInAnyOrder(ctx, s, carried)
+	return r.createdVersionsUnordered(ctx, s, carried)
 }
 
-func (r released) claimInAnyOrder(ctx context.Context, s *Snapshot, carried []*rowid.Sequence) (_ []*rowid.Versions, err error) {
+func (r freedRows) createdVersionsUnordered(ctx context.Context, s *Snapshot, carried []*rowid.Sequence) (_ []*rowid.Versions, err error) {
 	type row struct {
 		id, created uint64
 		claimed     bool
@@ -87,7 +87,7 @@ func (r released) claimInAnyOrder(ctx context.Context, s *Snapshot, carried []*r
 		}
 	}
 	slices.SortFunc(rows, func(a, b row) int { return cmp.Compare(a.id, b.id) })
-	created, _ := eachCarried(carried, func(id uint64) (uint64, bool) {
+	created, _ := collectVersions(carried, func(id uint64) (uint64, bool) {
 		at, found := slices.BinarySearchFunc(rows, id, func(r row, id uint64) int { return cmp.Compare(r.id, id) })
 		switch {
 		case !found:
@@ -103,13 +103,13 @@ func (r released) claimInAnyOrder(ctx context.Context, s *Snapshot, carried []*r
 	return created, err
 }
 
-// eachCarried collects the version that find gives for each id, until it has none.
-func eachCarried(carried []*rowid.Sequence, find func(id uint64) (uint64, bool)) ([]*rowid.Versions, bool) {
+// collectVersions collects the version that find gives for each id, until it has none.
+func collectVersions(carried []*rowid.Sequence, find func(id uint64) (uint64, bool)) ([]*rowid.Versions, bool) {
 	created := make([]*rowid.Versions, len(carried))
 	for i, ids := range carried {
 		created[i] = &rowid.Versions{}
-		for start := int64(0); start < ids.Len(); start += birthsStep {
-			for _, id := range ids.At(rowid.Offsets(start, int(min(birthsStep, ids.Len()-start)))) {
+		for start := int64(0); start < ids.Len(); start += freedRowsBatch {
+			for _, id := range ids.At(rowid.Offsets(start, int(min(freedRowsBatch, ids.Len()-start)))) {
 				version, ok := find(id)
 				if !ok {
 					return nil, false

@@ -13,42 +13,42 @@ import (
 // oldGraph is a stored graph, whose surviving nodes are the first of a new one.
 type oldGraph struct {
 	layers []oldLayer
-	// place has each node's new number, or gone.
-	place     []uint32
+	// newNumber has each node's new number, or gone.
+	newNumber []uint32
 	survivors int
 }
 
-const gone = math.MaxUint32
+const removed = math.MaxUint32
 
 // oldLayer holds only numbers of nodes that exist. The bottom one has all, in order.
 type oldLayer struct {
-	nodes, ends []uint32
-	offsets     []int32
+	nodes, targets []uint32
+	offsets        []int32
 }
 
-func (l oldLayer) neighbours(slot int) []uint32 { return l.ends[l.offsets[slot]:l.offsets[slot+1]] }
+func (l oldLayer) neighbours(slot int) []uint32 { return l.targets[l.offsets[slot]:l.offsets[slot+1]] }
 
-// growGraph builds the graph of a space, from an old one if that is not nil.
+// buildGraph builds the graph of a space, from an old one if that is not nil.
 //
 // It adds nodes in batches that are small beside the graph. First each node of a
 // batch finds its neighbours, which changes nothing that another reads. Then each
 // worker adds the reverse edges to its share of the lists. So there are no locks,
 // and the graph does not depend on the number of workers.
-func growGraph(ctx context.Context, params graphParams, s space, old *oldGraph, workers int, advance func(int64)) (*graph, error) {
-	g, n := &graph{graphParams: params, space: s}, len(s.bias)
+func buildGraph(ctx context.Context, params graphParams, s codeSpace, old *oldGraph, workers int, advance func(int64)) (*graph, error) {
+	g, n := &graph{graphParams: params, codeSpace: s}, len(s.bias)
 	if n == 0 {
 		return g, nil
 	}
-	if old != nil && (2*old.survivors < len(old.place) || 4*old.survivors < n) {
+	if old != nil && (2*old.survivors < len(old.newNumber) || 4*old.survivors < n) {
 		old = nil
 	}
-	levels, order := g.lay(old)
-	walkers := make([]*walker, workers)
-	for i := range walkers {
-		walkers[i] = g.newWalker()
+	levels, order := g.assignLevels(old)
+	workerState := make([]*graphWorker, workers)
+	for i := range workerState {
+		workerState[i] = g.newWorker()
 	}
 	if old != nil {
-		if err := g.inherit(ctx, old, walkers); err != nil {
+		if err := g.copyEdges(ctx, old, workerState); err != nil {
 			return nil, err
 		}
 	}
@@ -56,7 +56,7 @@ func growGraph(ctx context.Context, params graphParams, s space, old *oldGraph, 
 	for len(order) > 0 {
 		batch := order[:min(len(order), 1+(n-len(order))/64, 1024)]
 		err := pool.Run(ctx, workers, len(batch), func(_ context.Context, worker, i int) error {
-			walkers[worker].place(batch[i], int(levels[batch[i]]))
+			workerState[worker].insert(batch[i], int(levels[batch[i]]))
 			return nil
 		})
 		if err != nil {
@@ -64,7 +64,7 @@ func growGraph(ctx context.Context, params graphParams, s space, old *oldGraph, 
 		}
 		err = pool.Run(ctx, workers, workers, func(_ context.Context, worker, share int) error {
 			for _, node := range batch {
-				walkers[worker].linkBack(node, int(levels[node]), uint32(share), uint32(workers))
+				workerState[worker].addReverseEdges(node, int(levels[node]), uint32(share), uint32(workers))
 			}
 			return nil
 		})
@@ -74,20 +74,20 @@ func growGraph(ctx context.Context, params graphParams, s space, old *oldGraph, 
 		order = order[len(batch):]
 		advance(int64(len(batch)))
 	}
-	walkers[0].connect()
+	workerState[0].connectUnreachable()
 	return g, nil
 }
 
-// lay gives each node a level, makes the empty layers and picks the entry. It
+// assignLevels gives each node a level, makes the empty layers and picks the entry. It
 // returns the other nodes that have to be added, the highest first.
-func (g *graph) lay(old *oldGraph) (levels []uint8, order []uint32) {
+func (g *graph) assignLevels(old *oldGraph) (levels []uint8, order []uint32) {
 	random, top, first := rand.New(rand.NewPCG(1, 2)), g.Levels-1, 0
 	levels = make([]uint8, len(g.bias))
 	if old != nil {
 		for level, l := range old.layers[:min(len(old.layers), g.Levels)] {
 			for _, node := range l.nodes {
-				node = old.place[node]
-				if node != gone {
+				node = old.newNumber[node]
+				if node != removed {
 					levels[node], top, g.entry = uint8(level), level, node
 				}
 			}
@@ -116,19 +116,19 @@ func (g *graph) lay(old *oldGraph) (levels []uint8, order []uint32) {
 	return levels, order
 }
 
-// inherit copies the edges between surviving nodes. A node that has lost any
+// copyEdges copies the edges between surviving nodes. A node that has lost any
 // chooses again, also among the neighbours of those that it lost.
-func (g *graph) inherit(ctx context.Context, old *oldGraph, walkers []*walker) error {
+func (g *graph) copyEdges(ctx context.Context, old *oldGraph, workerState []*graphWorker) error {
 	const step = 256
 	for level, l := range g.layers[:min(len(g.layers), len(old.layers))] {
-		was, slots := old.layers[level], make([]int32, len(old.place))
+		was, slots := old.layers[level], make([]int32, len(old.newNumber))
 		for slot, node := range was.nodes {
 			slots[node] = int32(slot) + 1
 		}
-		err := pool.Run(ctx, len(walkers), (len(slots)+step-1)/step, func(_ context.Context, worker, task int) error {
+		err := pool.Run(ctx, len(workerState), (len(slots)+step-1)/step, func(_ context.Context, worker, task int) error {
 			for node := task * step; node < min(len(slots), (task+1)*step); node++ {
-				if slots[node] > 0 && old.place[node] != gone {
-					walkers[worker].inheritList(l, old.place[node], was.neighbours(int(slots[node]-1)), was, slots, old.place)
+				if slots[node] > 0 && old.newNumber[node] != removed {
+					workerState[worker].copyList(l, old.newNumber[node], was.neighbours(int(slots[node]-1)), was, slots, old.newNumber)
 				}
 			}
 			return nil
@@ -140,11 +140,11 @@ func (g *graph) inherit(ctx context.Context, old *oldGraph, walkers []*walker) e
 	return nil
 }
 
-func (w *walker) inheritList(l *layer, node uint32, ends []uint32, was oldLayer, slots []int32, place []uint32) {
-	defer w.forget()
+func (w *graphWorker) copyList(l *layer, node uint32, ends []uint32, was oldLayer, slots []int32, place []uint32) {
+	defer w.clearVisited()
 	take := func(ends []uint32) {
 		for _, end := range ends {
-			if _, ok := l.find(place[end]); ok && place[end] != gone {
+			if _, ok := l.find(place[end]); ok && place[end] != removed {
 				w.visit(place[end : end+1])
 			}
 		}
@@ -154,40 +154,40 @@ func (w *walker) inheritList(l *layer, node uint32, ends []uint32, was oldLayer,
 	e, kept := l.list(node), len(w.visited)-1
 	if kept == len(ends) {
 		others := w.visited[1:][:min(kept, l.limit)]
-		for i, distance := range w.measure(node, others) {
+		for i, distance := range w.distancesFrom(node, others) {
 			e.add(others[i], distance)
 		}
 		return
 	}
 	for _, end := range ends {
-		if place[end] == gone && slots[end] > 0 {
+		if place[end] == removed && slots[end] > 0 {
 			take(was.neighbours(int(slots[end] - 1)))
 		}
 	}
-	w.chooseAmong(e, node, w.visited[1:], min(max(len(ends), w.Edges), l.limit))
+	w.selectAmong(e, node, w.visited[1:], min(max(len(ends), w.Edges), l.limit))
 }
 
-// place gives a new node its own edges.
-func (w *walker) place(node uint32, level int) {
+// insert gives a new node its own edges.
+func (w *graphWorker) insert(node uint32, level int) {
 	start := w.entry
 	for at := len(w.layers) - 1; at >= 0; at-- {
-		breadth := w.Breadth
+		breadth := w.EFConstruction
 		if at > level {
 			breadth = 1
 		}
 		w.search(w.layers[at], node, start, breadth)
 		start = w.beam[0].node()
 		if at <= level {
-			w.choose(w.layers[at].list(node), w.beam, w.Edges)
+			w.selectNeighbours(w.layers[at].list(node), w.beam, w.Edges)
 		}
 	}
 }
 
-// linkBack adds the reverse of those of a new node's edges that end in one share.
-func (w *walker) linkBack(node uint32, level int, share, shares uint32) {
+// addReverseEdges adds the reverse of those of a new node's edges that end in one share.
+func (w *graphWorker) addReverseEdges(node uint32, level int, share, shares uint32) {
 	for _, l := range w.layers[:level+1] {
 		e := l.list(node)
-		for i, end := range e.ends[:*e.count] {
+		for i, end := range e.neighbours[:*e.count] {
 			if end%shares == share {
 				w.link(l, end, node, e.distances[i])
 			}
@@ -195,9 +195,9 @@ func (w *walker) linkBack(node uint32, level int, share, shares uint32) {
 	}
 }
 
-// connect gives an edge to each node that no path from the entry reaches: from
-// its nearest neighbour that has room, or else from the last such node.
-func (w *walker) connect() {
+// connectUnreachable gives an edge to each node that no path from the entry reaches: from
+// its nearest neighbour that has buffer, or else from the last such node.
+func (w *graphWorker) connectUnreachable() {
 	l, last, done := w.layers[0], w.entry, 0
 	reached := func(node uint32) bool { return w.seen[node/64]>>(node%64)&1 != 0 }
 	flood := func(node uint32) {
@@ -211,14 +211,14 @@ func (w *walker) connect() {
 			continue
 		}
 		e, from, least := l.list(node), last, infinity
-		for i, end := range e.ends[:*e.count] {
+		for i, end := range e.neighbours[:*e.count] {
 			if reached(end) && len(l.neighbours(end)) <= l.limit && e.distances[i] < least {
 				from, least = end, e.distances[i]
 			}
 		}
-		l.list(from).add(node, w.measure(from, []uint32{node})[0])
+		l.list(from).add(node, w.distancesFrom(from, []uint32{node})[0])
 		last = node
 		flood(node)
 	}
-	w.forget()
+	w.clearVisited()
 }

@@ -2,21 +2,21 @@ package vector
 
 import "math"
 
-// matcher finds nearest centroids as a matrix product. A vector has one or more
+// centroidFinder finds nearest centroids as a matrix product. A vector has one or more
 // parts of equal length, and each part has centroids of its own.
 //
 // The least |x-c|² is the least |c|²/2 - x·c. That form loses precision far from
 // the origin, so both are first moved by the centroids' mean.
-type matcher struct {
+type centroidFinder struct {
 	dim    int
 	center []float32
 	packed [][]float32 // by part
 }
 
-// newMatcher takes the centroids of the first part, then of the second, and so on.
+// newCentroidFinder takes the centroids of the first part, then of the second, and so on.
 // With byProduct the nearest is the one with the greatest dot product.
-func newMatcher(centroids []float32, dim, parts int, byProduct bool) *matcher {
-	m, k, width := &matcher{dim: dim, center: make([]float32, dim)}, len(centroids)/dim, dim/parts
+func newCentroidFinder(centroids []float32, dim, parts int, byProduct bool) *centroidFinder {
+	m, k, width := &centroidFinder{dim: dim, center: make([]float32, dim)}, len(centroids)/dim, dim/parts
 	for part := range parts {
 		own, center := centroids[part*k*width:][:k*width], m.center[part*width:][:width]
 		for j := 0; j < k && !byProduct; j++ {
@@ -58,8 +58,8 @@ func newWorkspace(dim, parts int) *workspace {
 	return &workspace{make([]float32, panelRows*dim), make([]float32, panelRows*dim), make([][panelRows]uint32, parts)}
 }
 
-// match sets the labels of w for up to panelRows vectors.
-func (m *matcher) match(w *workspace, vectors []float32) {
+// find sets the labels of w for up to panelRows vectors.
+func (m *centroidFinder) find(w *workspace, vectors []float32) {
 	for at := 0; at < len(vectors); at += m.dim {
 		subtract(w.rows[at:], vectors[at:][:m.dim], m.center)
 	}

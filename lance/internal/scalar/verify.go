@@ -10,12 +10,12 @@ import (
 	"github.com/lakegraft/graft/lance/internal/rowid"
 )
 
-// Tally is a digest of entries that does not depend on their order. Values that
+// Checksum is a digest of entries that does not depend on their order. Values that
 // are equal in SQL count as the same.
-type Tally struct{ Entries, Sum uint64 }
+type Checksum struct{ Entries, Sum uint64 }
 
 // Add counts the entries of values and ids.
-func (t *Tally) Add(values arrow.Array, ids []uint64) error {
+func (t *Checksum) Add(values arrow.Array, ids []uint64) error {
 	hashes, err := hashValues(values)
 	for i, hash := range hashes {
 		t.add(hash, ids[i])
@@ -23,7 +23,7 @@ func (t *Tally) Add(values arrow.Array, ids []uint64) error {
 	return err
 }
 
-func (t *Tally) add(hash, id uint64) {
+func (t *Checksum) add(hash, id uint64) {
 	x := hash + (id+1)*0x9E3779B97F4A7C15
 	x = (x ^ x>>32) * 0xD6E8FEB86659FD93
 	x = (x ^ x>>32) * 0xD6E8FEB86659FD93
@@ -35,16 +35,16 @@ func hashValues(values arrow.Array) ([]uint64, error) {
 	return batch.Hashes, err
 }
 
-// Audit reads all of a segment, checks that a search would find each entry, and
+// Verify reads all of a segment, checks that a search would find each entry, and
 // tallies those with a wanted id.
-func Audit(ctx context.Context, segment Segment, wanted func(id uint64) bool) (Tally, error) {
+func Verify(ctx context.Context, segment Segment, wanted func(id uint64) bool) (Checksum, error) {
 	if b, ok := segment.(*btree); ok {
-		return b.audit(ctx, wanted)
+		return b.verify(ctx, wanted)
 	}
-	return segment.(*bitmaps).audit(ctx, wanted)
+	return segment.(*bitmaps).verify(ctx, wanted)
 }
 
-func (b *btree) audit(ctx context.Context, wanted func(uint64) bool) (t Tally, err error) {
+func (b *btree) verify(ctx context.Context, wanted func(uint64) bool) (t Checksum, err error) {
 	values, err := b.data.Column("values")
 	if err != nil {
 		return t, err
@@ -65,7 +65,7 @@ func (b *btree) audit(ctx context.Context, wanted func(uint64) bool) (t Tally, e
 		}
 		k.reset(b.typ.wide)
 		b.typ.add(&k, a)
-		if !b.inPlace(a, &k, from) {
+		if !b.inOrder(a, &k, from) {
 			return t, b.data.damaged("its values are out of order, or not where " + lookupFile + " says")
 		}
 		hashes, err := hashValues(a)
@@ -85,9 +85,9 @@ func (b *btree) audit(ctx context.Context, wanted func(uint64) bool) (t Tally, e
 	return t, ctx.Err()
 }
 
-// inPlace says whether the values of the rows from a given one ascend, and lie
+// inOrder says whether the values of the rows from a given one ascend, and lie
 // within the bounds of their pages.
-func (b *btree) inPlace(a arrow.Array, k *keys, from int) bool {
+func (b *btree) inOrder(a arrow.Array, k *keys, from int) bool {
 	nulls := min(max(b.nulls-from, 0), k.len())
 	for i := range nulls {
 		if a.IsValid(i) {
@@ -104,15 +104,15 @@ func (b *btree) inPlace(a arrow.Array, k *keys, from int) bool {
 	return a.NullN() == nulls
 }
 
-func (b *bitmaps) audit(ctx context.Context, wanted func(uint64) bool) (t Tally, err error) {
+func (b *bitmaps) verify(ctx context.Context, wanted func(uint64) bool) (t Checksum, err error) {
 	err = b.eachKeyBatch(func(start int64, a arrow.Array) error {
 		hashes, err := hashValues(a)
 		if err != nil {
 			return err
 		}
-		next, err := b.sets(rowid.Offsets(start, a.Len()))
+		next, err := b.readBitmaps(rowid.Offsets(start, a.Len()))
 		for i := 0; i < a.Len() && err == nil; i++ {
-			var set []part
+			var set []subBitmap
 			set, err = next(ctx)
 			for _, p := range set {
 				for low := range roaring.Values(p.low) {
