@@ -11,8 +11,9 @@ import (
 	"github.com/lakegraft/graft/lance/internal/rowid"
 )
 
-// freedRows lists the rows that a commit deletes. Only their ids may be carried
-// into its new fragments, and each once, so that no id is ever live twice.
+// freedRows lists the rows that a commit deletes. An updated row is deleted and written
+// again, and keeps its stable row id. So the new fragments of a commit may reuse the
+// ids of these rows and no others, and each only once, or an id would be live twice.
 type freedRows []fragmentDeletion
 
 type fragmentDeletion struct {
@@ -49,9 +50,10 @@ func (r freedRows) all(ctx context.Context, s *Snapshot) iter.Seq[idsAndVersions
 	}
 }
 
-// createdVersions returns the created versions of the rows that each new fragment carries.
-// A merge carries ids in the order in which it releases them, and one pass over
-// both then needs no memory. Any other order is looked up.
+// createdVersions checks the ids that each new fragment reuses, which carried lists,
+// and returns the versions at which those rows were created. A merge reuses ids in the
+// order in which it deletes their rows, so one pass over both lists needs no memory.
+// For any other order it sorts the deleted rows.
 func (r freedRows) createdVersions(ctx context.Context, s *Snapshot, carried []*rowid.Sequence) ([]*rowid.Versions, error) {
 	next, stop := iter.Pull(r.all(ctx, s))
 	defer stop()
@@ -103,7 +105,8 @@ func (r freedRows) createdVersionsUnordered(ctx context.Context, s *Snapshot, ca
 	return created, err
 }
 
-// collectVersions collects the version that find gives for each id, until it has none.
+// collectVersions collects the version that find gives for each id. It reports false as
+// soon as find has none.
 func collectVersions(carried []*rowid.Sequence, find func(id uint64) (uint64, bool)) ([]*rowid.Versions, bool) {
 	created := make([]*rowid.Versions, len(carried))
 	for i, ids := range carried {

@@ -13,7 +13,7 @@ import (
 	"github.com/lakegraft/graft/lance/internal/schema"
 )
 
-// coverage returns the fragments that a segment claims, some of which may be gone.
+// coverage returns the fragments that a segment lists. Some may have left the table.
 func (s *Snapshot) coverage(segment *pb.IndexMetadata) (*roaring.Bitmap, error) {
 	if len(segment.FragmentBitmap) == 0 {
 		return nil, fault.Unsupported("index %q does not record which fragments it covers; build it again", segment.Name)
@@ -51,7 +51,7 @@ const (
 	byRowID
 )
 
-// column is the one that has each row's reference.
+// column returns the extra column that has these ids.
 func (r reference) column() int {
 	if r == byRowID {
 		return table.RowID
@@ -90,7 +90,8 @@ func (s *Snapshot) fragmentIDs() *roaring.Bitmap {
 	return ids
 }
 
-// columnOf returns the column of a field, and the struct children that lead to it.
+// columnOf returns the top-level column that contains a field, and the positions of the
+// struct children that lead from there to the field.
 func (s *Snapshot) columnOf(field *schema.Field) (column int, children []int) {
 	if field.Parent == nil {
 		return slices.Index(s.schema.Fields, field), nil

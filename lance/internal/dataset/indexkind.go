@@ -87,6 +87,7 @@ type keyFinder interface {
 
 // vectorFinder is a kind of index that finds the rows nearest to a vector.
 type vectorFinder interface {
+	// openVectors opens a segment for searches, until done is called.
 	openVectors(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata) (_ *vector.Segment, done func(), _ error)
 }
 

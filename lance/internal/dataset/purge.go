@@ -47,9 +47,9 @@ func (t Table) purge(ctx context.Context, o CompactOptions, r Resources) (Compac
 	return out, err
 }
 
-// holdsDeadValues says whether a fragment's files may have values that are in no
-// row: of deleted rows, of replaced or dropped columns, or in a dictionary, which
-// Lance stores whole however few of its entries are used.
+// holdsDeadValues says whether a fragment's files may have values that no live row has.
+// Those are values of deleted rows, of replaced or dropped columns, or in a dictionary,
+// which Lance stores whole however few of its entries are used.
 func (s *Snapshot) holdsDeadValues(f table.Fragment) bool {
 	seen := map[int32]bool{}
 	for _, data := range s.byID[f.ID].Files {
@@ -65,7 +65,7 @@ func (s *Snapshot) holdsDeadValues(f table.Fragment) bool {
 
 func isDictionary(f *schema.Field) bool { return f.Declared().Type.ID() == arrow.DICTIONARY }
 
-// checkPurge names all that a purge could not rewrite.
+// checkPurge returns an error that lists everything that a purge could not rewrite.
 func checkPurge(ctx context.Context, s *Snapshot) error {
 	if err := s.CheckWrite(nil); err != nil {
 		return err
@@ -133,8 +133,9 @@ func (c *indexChange) rebuildAll(ctx context.Context, u *upkeep) error {
 }
 
 // supersedeTransaction commits a version that changes no row, so that a cleanup can
-// remove the newest transaction, which may have a filter of keys or the text of a
-// condition. Those of graft's own upkeep have neither.
+// remove the transaction file of the version before. That file may have a filter of
+// keys or the text of a condition. It commits nothing if the last transaction is
+// graft's own rewrite or reservation of fragments, which has neither.
 func (t Table) supersedeTransaction(ctx context.Context, r Resources) (version uint64, committed bool, err error) {
 	u, err := t.newUpkeep(ctx, r)
 	if err != nil {

@@ -12,33 +12,34 @@ import (
 	"github.com/lakegraft/graft/lance/internal/scalar"
 )
 
-// rowMap is the live rows of some fragments, by address or by row id, and where
-// a compaction moves them. It takes about a bit a row, and is safe for concurrent
-// reading.
+// rowMap is the set of live rows of some fragments, by address or by row id, together
+// with the addresses to which a compaction moves them. It takes about a bit a row, and
+// is safe for concurrent reading.
 type rowMap struct {
 	shift uint       // an id is a block's number, and this many bits within it
-	slots []rowBlock // a hash table, in which neighbours never collide
+	slots []rowBlock // an open-addressing hash table, by block number
 	least uint64     // no id is below it
 }
 
 type rowBlock struct {
 	number uint64
 	live   []uint64 // nil in an empty slot
-	// If the rows move, they lie in order from the address to, and ranks has the
-	// live rows before each word.
+	// If the rows move, they keep their order, and the first gets the address to. ranks
+	// then has the number of live rows before each word of live.
 	to    uint64
 	ranks []uint32
 }
 
-// rowIDBits is the size of a block of row ids. That of addresses is a fragment.
+// rowIDBits is the shift of a block of row ids. A block of addresses is a fragment.
 const rowIDBits = 14
 
-// liveRows maps the live rows of fragments. Those in moves, which gives the new
-// address of a fragment's first live row, move.
+// liveRows maps the live rows of fragments. For a fragment that a compaction rewrites,
+// moves has the new address of its first live row.
 func liveRows(ctx context.Context, s *Snapshot, fragments *roaring.Bitmap, by reference, moves map[uint64]uint64) (*rowMap, error) {
 	return liveRowsAmong(ctx, s, fragments, nil, by, moves)
 }
 
+// liveRowsAmong is liveRows for only those rows that are in a set.
 func liveRowsAmong(ctx context.Context, s *Snapshot, fragments *roaring.Bitmap, only rowSet, by reference, moves map[uint64]uint64) (*rowMap, error) {
 	m, blocks := &rowMap{shift: 32, least: math.MaxUint64}, map[uint64][]uint64{}
 	for _, id := range fragments.ToArray() {
@@ -74,6 +75,7 @@ func liveRowsAmong(ctx context.Context, s *Snapshot, fragments *roaring.Bitmap, 
 	return m, nil
 }
 
+// markRowIDs sets the bits, in blocks, of the row ids at some offsets of a fragment.
 func markRowIDs(ctx context.Context, s *Snapshot, f *pb.DataFragment, offsets *roaring.Bitmap, blocks map[uint64][]uint64) error {
 	ids, err := s.rowIDs(ctx, f)
 	if err != nil {
@@ -106,8 +108,9 @@ func (m *rowMap) slot(number uint64) *rowBlock {
 	}
 }
 
-// remap is a scalar.Remap and a vector.Remap that drops all rows but those of the
-// map. Whether a row is live is unpredictable, so it does not branch on that.
+// remap replaces each id with its row's new one, or with Dropped if the row is not in
+// the map. It serves as a scalar.Remap and as a vector.Remap. Whether a row is live is
+// unpredictable, so it does not branch on that.
 func (m *rowMap) remap(ids []uint64) {
 	shift := m.shift & 63
 	for i, id := range ids {

@@ -135,13 +135,14 @@ func sortRows(ctx context.Context, job segmentJob, b *scalar.Builder, field *sch
 	return pool.Each(ctx, len(sorters), sorters, func(ctx context.Context, s *scalar.Sorter) error { return s.Flush(ctx) })
 }
 
-// What the steps of a lookup cost, in keys that a scan gets through meanwhile.
-// Those of a BTREE hold within a factor of two for integers and for strings.
+// The costs of the parts of a lookup. The unit is the time in which a scan gets through
+// one key. Those of a BTREE are right within a factor of two for integers and for
+// strings.
 const (
 	costOfOpening   = 20_000
 	rowsPerOpening  = 128   // reading the list of pages costs 1 for so many entries
-	costOfLoneProbe = 1_500 // one that has a part of a page to itself
-	costOfProbe     = 30    // sorting it, and fetching and sorting its hit
+	costOfLoneProbe = 1_500 // a value that needs a read of its own
+	costOfProbe     = 30    // sorting a value, and fetching and sorting its hit
 	costOfEntry     = 1     // in a page that is read whole
 	costOfBitmapKey = 8
 	// bitmapKeyBytes is about the least that a key takes in a bitmap index.

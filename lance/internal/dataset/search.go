@@ -35,11 +35,14 @@ type Search struct {
 	Warn              func(message string)
 }
 
-// exactSearchRows is the most rows for which a filter makes an index not worth opening.
+// exactSearchRows is the most rows that are quicker to measure than an index is to
+// read. It applies to the rows that pass a filter.
 const exactSearchRows = 2048
 
-// Nearest returns addresses with their true distances, the nearest first. The
-// segments of an index only choose which of their rows are measured.
+// Nearest returns the addresses of the nearest rows with their exact distances, the
+// nearest first. An index only picks candidates in the fragments that it covers. The
+// candidates, and all rows of other fragments, are then measured from the table's own
+// vectors.
 func Nearest(ctx context.Context, s *Snapshot, search Search) ([]vector.Hit, error) {
 	c, err := findVectors(s, search.Column)
 	if err != nil {
@@ -88,7 +91,7 @@ func Nearest(ctx context.Context, s *Snapshot, search Search) ([]vector.Hit, err
 	return best.Sorted(), err
 }
 
-// findVectors finds a column of vectors by its path, or the only one for none.
+// findVectors finds a column of vectors by its path. An empty path means the only one.
 func findVectors(s *Snapshot, path string) (vectorColumn, error) {
 	if path == "" {
 		var paths []string
@@ -204,7 +207,8 @@ func rowsWhere(ctx context.Context, s *Snapshot, search Search) (rows rowSet, co
 	return rows, count, nil
 }
 
-// keepCandidates leaves, of the rows in a segment's fragments, those that it finds nearest.
+// keepCandidates searches a segment, and removes from rows those rows of the segment's
+// fragments that the search did not return.
 func keepCandidates(ctx context.Context, s *Snapshot, rows rowSet, segment vectorSegment, q vector.Query, search Search) error {
 	live, err := liveRowsAmong(ctx, s, segment.covered, rows, s.referenceOf(segment.IndexMetadata), nil)
 	if err != nil {

@@ -35,7 +35,8 @@ func vectorColumnOf(s *Snapshot, field *schema.Field) (vectorColumn, bool) {
 // each fragment that is read with it.
 type rowSet map[uint64]*roaring.Bitmap
 
-// readTask is the rows of one task: part of a fragment, or several small ones.
+// readTask is the rows that one worker reads in one go: part of a fragment, or several
+// small fragments.
 type readTask struct {
 	rows  int64
 	spans []span
@@ -46,7 +47,8 @@ type span struct {
 	start, rows int64
 }
 
-// readTasks cuts fragments into a few tasks for each core, of at most so many rows.
+// readTasks cuts fragments into a few tasks for each core. most limits the rows of a
+// task.
 func readTasks(fragments []table.Fragment, most int64) (tasks []readTask) {
 	var total int64
 	for _, f := range fragments {
@@ -66,8 +68,8 @@ func readTasks(fragments []table.Fragment, most int64) (tasks []readTask) {
 	return tasks
 }
 
-// vectorVisitor takes a batch, which lasts only for the call. It may change the ids,
-// in which a deleted row is vector.Dropped.
+// vectorVisitor is given a batch of rows, which is valid only during the call. The id
+// of a deleted row is vector.Dropped. It may change the ids.
 type vectorVisitor func(values arrow.Array, ids []uint64)
 
 // readAll reads those rows of the fragments that are in a set, on all cores.

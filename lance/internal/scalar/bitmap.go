@@ -156,15 +156,15 @@ func (b *bitmaps) readBitmaps(rows []uint32) (func(context.Context) ([]subBitmap
 	}, nil
 }
 
-// subBitmap is the ids that share an upper half.
+// subBitmap is those ids of a bitmap that have the same upper 32 bits.
 type subBitmap struct {
-	high uint64 // in place
+	high uint64 // the upper half, shifted into position
 	low  *roaring.Bitmap
 }
 
 var errShort = errors.New("it is cut short")
 
-// parseBitmap returns parts that share the memory of data.
+// parseBitmap decodes a stored bitmap. The result shares the memory of data.
 func parseBitmap(data []byte) (set []subBitmap, err error) {
 	defer func() {
 		if recover() != nil { // the library trusts its input

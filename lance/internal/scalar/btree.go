@@ -142,7 +142,8 @@ func (b *btree) AnyIDs(ctx context.Context, test func([]uint64) bool) (bool, err
 			if err != nil {
 				break
 			}
-			if err = ctx.Err(); test(valuesOf[uint64](ids)) {
+			err = ctx.Err()
+			if test(valuesOf[uint64](ids)) {
 				found.Store(true)
 			}
 		}
@@ -154,7 +155,7 @@ func (b *btree) AnyIDs(ctx context.Context, test func([]uint64) bool) (bool, err
 // span is the rows from lo up to hi.
 type span struct{ lo, hi int }
 
-// search returns the rows of some of the ranges.
+// search returns the rows whose values are in the ranges numbered from up to to.
 func (b *btree) search(ctx context.Context, r *ranges, from, to int) (spans []span, err error) {
 	s := seeker{btree: b, ctx: ctx, page: b.nulls / b.pageRows, row: b.nulls}
 	s.values, err = b.data.Column("values")
@@ -164,6 +165,7 @@ func (b *btree) search(ctx context.Context, r *ranges, from, to int) (spans []sp
 	valueBytes := b.valueBytes(s.values)
 	s.stepRows = max(1, min(windowRows, windowBytes/valueBytes))
 	s.wholePageRows = min(batchRows, wholePageBytes/valueBytes)
+	// Name the pages that will be read, so that an object store can fetch them ahead.
 	s.values.Expect(func(yield func(lo, hi int) bool) {
 		for i, next := from, s.page; i < to && next < b.max.len(); i++ {
 			if page := gallop(b.max, max(next-1, s.page), r.low, i, 0); page >= next && page < b.max.len() {
@@ -195,14 +197,15 @@ func (b *btree) search(ctx context.Context, r *ranges, from, to int) (spans []sp
 	return spans, nil
 }
 
-// valueBytes estimates the size of a value. The ends of the pages tell it where the
-// stored values are compressed.
+// valueBytes estimates the size of a decoded value. The stored size is too low if the
+// values are compressed, so it also takes the average size of the pages' maxima.
 func (b *btree) valueBytes(values *decode.Column) int {
 	stored := int(values.StoredBytes() / int64(max(1, b.rows)))
 	return max(1, stored, len(b.max.bytes)/max(1, b.max.len()))
 }
 
-// expand fills rows from the start of spans, and returns the rest of them.
+// expand fills rows with the first row numbers of spans, and returns the spans that are
+// left.
 func expand(spans []span, rows []uint32) []span {
 	for i := range rows {
 		for spans[0].lo == spans[0].hi {
@@ -214,7 +217,7 @@ func expand(spans []span, rows []uint32) []span {
 	return spans
 }
 
-// fetch fills ids with those of the rows.
+// fetch reads the id of each of the rows into ids.
 func (b *btree) fetch(ctx context.Context, rows []uint32, ids []uint64, workers int) error {
 	return pool.Run(ctx, workers, workers, func(ctx context.Context, _, w int) error {
 		column, err := b.data.Column("ids")
@@ -241,7 +244,7 @@ type seeker struct {
 	*btree
 	ctx       context.Context
 	values    *decode.Column
-	page, row int // no later answer is before these
+	page, row int // where the next seek starts
 	// The most values that are read in one step, and as a whole page.
 	stepRows, wholePageRows int
 
@@ -256,12 +259,13 @@ const (
 	// Large values are read in smaller steps, and never as a whole page.
 	windowBytes    = 64 << 10
 	wholePageBytes = 4 << 20
-	// probesForWholePage is the number of probes for which a page is read whole.
+	// probesForWholePage is how many wanted values a page must span to be read whole.
 	probesForWholePage = 6
 )
 
-// seek returns the first row whose value compares with key i of k as at least
-// bias: 0 for the first that is not less, and 1 for the first that is greater.
+// seek returns the first row whose value is not less than key i of k if bias is 0, or
+// the first whose value is greater if bias is 1. Keys must be sought in ascending
+// order.
 func (s *seeker) seek(k *keys, i, bias int) (int, error) {
 	if at, n := s.row-s.start, s.window.len(); at >= 0 && at < n && compare(&s.window, n-1, k, i) >= bias {
 		s.row = s.start + gallop(&s.window, at, k, i, bias)
@@ -324,8 +328,9 @@ func (s *seeker) read(from, n int) error {
 	return nil
 }
 
-// gallop returns the first position in list, from at on, whose key compares with
-// key i of k as at least bias. It is quickest when that is near.
+// gallop is an exponential search. It returns the first position in list, from at on,
+// whose key is not less than key i of k if bias is 0, or is greater if bias is 1. It is
+// quickest when that position is near.
 func gallop(list *keys, at int, k *keys, i, bias int) int {
 	if !list.wide() {
 		for end := min(at+32, list.len()); at < end && list.words[at] < k.words[i]; {

@@ -26,8 +26,8 @@ type Builder struct {
 	runs []run
 }
 
-// run is sorted entries. A block of it is ids, then keys unless they are NULL:
-// words if narrow, and values if wide.
+// run is sorted entries, in blocks. A block has a column of ids and, unless its entries
+// are NULL, a column of keys: words if they are narrow, and values if they are wide.
 type run []exchange.Ref
 
 // NewBuilder prepares a segment for values of a plain type. A quarter of memory
@@ -61,15 +61,15 @@ type Sorter struct {
 const (
 	// entryBytes is what an entry takes while it is sorted, beside a wide key's bytes.
 	entryBytes = 64
-	// maxRunRows keeps the memory that a sorter touches small, at the price of a
-	// deeper merge.
+	// maxRunRows keeps the memory that a sorter touches small, at the price of more
+	// runs to merge.
 	maxRunRows = 1 << 20
 	// blockRows and blockBytes bound the blocks of a run.
 	blockRows  = 8 << 10
 	blockBytes = 128 << 10
 )
 
-// NewSorter returns a sorter, whose rows count once Flush is called.
+// NewSorter returns a sorter. Its rows become part of the segment when Flush is called.
 func (b *Builder) NewSorter() *Sorter {
 	s := &Sorter{builder: b}
 	s.pending.reset(b.typ.wide)
@@ -142,7 +142,7 @@ func (s *Sorter) Flush(ctx context.Context) (err error) {
 	return nil
 }
 
-// put adds a block to a run, and keeps the block's memory.
+// put adds a block to a run. The caller must not reuse the block's memory.
 func (b *Builder) put(ctx context.Context, r run, block batch) (run, error) {
 	columns := []arrow.Array{uint64Array(block.ids)}
 	switch {

@@ -16,8 +16,10 @@ import (
 
 const signBit = 1 << 63
 
-// keys is a list of values in a form that has one order for all types. A narrow
-// key is a word. A wide key is a byte string, and its word is its first bytes.
+// keys is a list of values, in a form that is compared in the same way for all types. A
+// boolean, or a number of up to 8 bytes, is a narrow key: a 64-bit word whose unsigned
+// order is that of the values. Any other value is a wide key: a byte string, with a
+// word that holds its first 8 bytes and decides most comparisons.
 type keys struct {
 	words   []uint64
 	offsets []int64 // into bytes, one more than words; nil if narrow
@@ -142,7 +144,7 @@ func addStrings[O int32 | int64](k *keys, offsets []O, data []byte) {
 	copy(grow(&k.bytes, len(data)), data)
 }
 
-// signFlip is what turns a left-aligned integer into a word.
+// signFlip is the bit to invert so that signed numbers sort as unsigned words.
 func (t keyType) signFlip() uint64 {
 	if arrow.IsUnsignedInteger(t.ID()) {
 		return 0

@@ -53,7 +53,7 @@ func validRows(a arrow.Array) []uint32 {
 	return rows
 }
 
-// bound returns one key, the least of all for nil.
+// bound returns the key of an array of one value, or the least possible key for nil.
 func (t keyType) bound(a arrow.Array) *keys {
 	switch {
 	case a != nil:
@@ -64,8 +64,9 @@ func (t keyType) bound(a arrow.Array) *keys {
 	return &keys{words: []uint64{0}}
 }
 
-// floatRanges turns SQL's order into the total one: a zero stands for both, and
-// a NaN for those at either end.
+// floatRanges turns ranges in SQL's order of floats into ranges in the total order. A
+// bound of zero is widened to include both zeros. If NaN is wanted, ranges are added
+// for the negative NaNs, which sort first, and for the positive ones, which sort last.
 func (t keyType) floatRanges(r ranges) ranges {
 	const negativeZero, zero = signBit - 1, signBit
 	infinity := signBit | map[int]uint64{2: 0x1f << 58, 4: 0xff << 55, 8: 0x7ff << 52}[t.width]

@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// pair is a word to sort by, and what travels with it.
+// pair is a word to sort by, and a payload: an id or a position.
 type pair struct{ word, payload uint64 }
 
 const (
@@ -71,7 +71,7 @@ func insertAll(out, in []pair) {
 }
 
 // sortWide finishes the order of pairs that are sorted by the first depth bytes
-// of their keys. Their loads are positions in k.
+// of their keys. Their payloads are positions in k.
 func sortWide(k *keys, pairs, scratch []pair, depth int) {
 	for len(pairs) > 0 {
 		n := 1
@@ -104,18 +104,18 @@ func (o *radixSorter) buffers(n int) (pairs, scratch []pair) {
 	return grow(&o.pairs, n), grow(&o.scratch, n)
 }
 
-// sortWords sorts words, each with its load.
-func (o *radixSorter) sortWords(words, loads []uint64) []pair {
+// sortWords sorts words, each with its payload.
+func (o *radixSorter) sortWords(words, payloads []uint64) []pair {
 	pairs, scratch := o.buffers(len(words))
 	for i, word := range words {
-		pairs[i] = pair{word, loads[i]}
+		pairs[i] = pair{word, payloads[i]}
 	}
 	sortPairs(pairs, scratch)
 	return pairs
 }
 
-// sortKeys returns pairs whose loads are the positions of k in ascending order. The
-// words of narrow keys are in them too.
+// sortKeys returns a pair for each key of k, in ascending order of the keys. The
+// payload is the position in k. For a narrow key, the word is the key.
 func (o *radixSorter) sortKeys(k *keys) []pair {
 	pairs, scratch := o.buffers(k.len())
 	for i, word := range k.words {
@@ -128,7 +128,7 @@ func (o *radixSorter) sortKeys(k *keys) []pair {
 	return pairs
 }
 
-// gather returns, in new memory, the keys that the result of ordering.of names.
+// gather copies keys in the order of pairs, which come from a radixSorter.
 func (k *keys) gather(pairs []pair) keys {
 	out := keys{words: make([]uint64, len(pairs))}
 	if !k.wide() {

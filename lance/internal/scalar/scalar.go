@@ -1,23 +1,3 @@
-// Package scalar reads and writes the files of Lance's BTREE and bitmap indexes.
-// A segment of either kind is a set of entries, each a value and a 64-bit id.
-// What an id means, and whether its row still exists, is for the caller to know.
-//
-// A BTREE is two ordinary Lance files. Its pages are runs of batch_size rows,
-// and have nothing to do with the pages of a file.
-//
-//	page_data.lance     values, ids; ascending by value, NULLs first
-//	page_lookup.lance   min, max, null_count, page_idx; a row for each page, and
-//	                    batch_size in the metadata
-//
-// A bitmap index is one file, whose rows need not be in order.
-//
-//	bitmap_page_lookup.lance   keys, bitmaps; a row for each value, NULL included
-//
-// A bitmap is a u32 count and then, that many times, the u32 upper half of some
-// ids, a u32 size, and their lower halves as a portable Roaring bitmap.
-//
-// Floats are in IEEE 754's total order: the zeros differ, and a NaN is least or
-// greatest by its sign.
 package scalar
 
 import (
@@ -61,7 +41,7 @@ const lookupBatchIDs = 128 << 10
 // Segment is an open segment. It is safe for concurrent use.
 type Segment interface {
 	// Lookup passes visit the ids of at least the entries that q asks for, in batches
-	// of at most lookupIDs. A batch may be changed, and lasts for the call.
+	// of at most lookupBatchIDs. A batch may be changed, and lasts for the call.
 	Lookup(ctx context.Context, q table.Query, visit func(ids []uint64) error) error
 	// AnyIDs says whether test is true of any batch of ids, which it may change.
 	// It may call test from several goroutines.
@@ -105,7 +85,8 @@ func openFile(open func(string) (*file.Reader, error), name string, want *arrow.
 	return f, nil
 }
 
-// rowsPerBatch keeps the batches of a column within their bounds, on average.
+// rowsPerBatch is how many rows of a column to read at a time, so that a batch has at
+// most batchRows rows and, on average, batchBytes bytes.
 func (f indexFile) rowsPerBatch(c *decode.Column) int {
 	return int(min(batchRows, 1+batchBytes*f.Rows/(c.StoredBytes()+1)))
 }

@@ -254,7 +254,7 @@ type bitmapEntries struct {
 	nulls int      // how many of rows are NULL
 
 	at    int         // in rows
-	parts []subBitmap // what is left of its set
+	parts []subBitmap // what is left of that row's bitmap
 	rest  func(ids []uint64) int
 	out   batch
 }
@@ -282,7 +282,7 @@ func (e *bitmapEntries) batch(ctx context.Context) (_ batch, err error) {
 	return *out, nil
 }
 
-// expand adds a few more entries of the current part.
+// expand adds a few more entries of the current subBitmap.
 func (e *bitmapEntries) expand() {
 	const most = 256
 	out, row, before := &e.out, int(e.rows[e.at]), len(e.out.ids)

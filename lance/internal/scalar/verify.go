@@ -36,7 +36,7 @@ func hashValues(values arrow.Array) ([]uint64, error) {
 }
 
 // Verify reads all of a segment, checks that a search would find each entry, and
-// tallies those with a wanted id.
+// returns the checksum of the entries that have a wanted id.
 func Verify(ctx context.Context, segment Segment, wanted func(id uint64) bool) (Checksum, error) {
 	if b, ok := segment.(*btree); ok {
 		return b.verify(ctx, wanted)

@@ -179,7 +179,7 @@ func (w writer) bitmaps(ctx context.Context, entries stream) ([]int64, error) {
 type bitmapWriter struct {
 	typ     keyType
 	out     output
-	keys    keys // those not yet written; the last is that of parts
+	keys    keys // those not yet written; the last is the current value
 	encoded *array.BinaryBuilder
 
 	parts map[uint32]*roaring.Bitmap // the current value's ids, by upper half
@@ -220,8 +220,8 @@ func (s *bitmapWriter) addIDs(ids []uint64) {
 	}
 }
 
-// endBitmap finishes the current value, if there is one. It writes the rows that
-// wait if they are enough, or the last.
+// endBitmap finishes the bitmap of the current value, if there is one. It writes the
+// pending rows once they fill a batch, or if last is true.
 func (s *bitmapWriter) endBitmap(last bool) error {
 	if len(s.highs) == 0 {
 		return nil

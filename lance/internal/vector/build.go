@@ -32,7 +32,8 @@ type oldSegment struct {
 	remap Remap
 }
 
-// runBlock is the ids and then the codes that one run has in one partition.
+// runBlock is the entries that one run has in one partition: a column of ids and a
+// column of codes.
 type runBlock struct {
 	run int
 	ref exchange.Ref
@@ -180,7 +181,7 @@ func (e *Encoder) Flush(ctx context.Context, run int) error {
 	return nil
 }
 
-// maxEntries bounds the entries of a partition.
+// maxEntries counts the entries of a partition, including those that will be dropped.
 func (b *Builder) maxEntries(partition int) (n int) {
 	for _, s := range b.segments {
 		n += s.sizeOf(partition)
@@ -191,8 +192,8 @@ func (b *Builder) maxEntries(partition int) (n int) {
 	return n
 }
 
-// entries yields a partition, once. If old is not nil, it notes there what becomes
-// of the entries of the first segment.
+// entries yields the entries of a partition, and may be called once for each. If old is
+// not nil, it records there the new node number of each entry of the first segment.
 func (b *Builder) entries(ctx context.Context, partition int, old *oldGraph) iter.Seq2[block, error] {
 	return func(yield func(block, error) bool) {
 		for i, s := range b.segments {

@@ -2,8 +2,9 @@ package vector
 
 import "math"
 
-// centroidFinder finds nearest centroids as a matrix product. A vector has one or more
-// parts of equal length, and each part has centroids of its own.
+// centroidFinder finds nearest centroids as a matrix product. A vector has one or
+// more parts of equal length, and each part has centroids of its own. There is one part
+// when partitions are assigned, and one for each sub-vector when codewords are.
 //
 // The least |x-c|² is the least |c|²/2 - x·c. That form loses precision far from
 // the origin, so both are first moved by the centroids' mean.
@@ -48,7 +49,7 @@ var infinity = float32(math.Inf(1))
 
 func roundUp(n, step int) int { return (n + step - 1) / step * step }
 
-// workspace is the memory in which one goroutine matches.
+// workspace is the memory in which one goroutine finds centroids.
 type workspace struct {
 	rows, panel []float32
 	labels      [][panelRows]uint32 // by part

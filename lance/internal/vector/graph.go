@@ -22,7 +22,8 @@ type graphParams struct {
 	Prefetch       *int `json:"prefetch_distance"`
 }
 
-// codeSpace measures scalar codes. A distance is two biases less twice the product.
+// codeSpace measures distances between the scalar codes of a partition. The distance of
+// a and b is bias[a] + bias[b] - 2 * (the dot product of their codes); see biasOf.
 type codeSpace struct {
 	codes []byte
 	width int // of a code, padded to codeStep
@@ -31,14 +32,16 @@ type codeSpace struct {
 
 func (s *codeSpace) code(node uint32) []byte { return s.codes[int(node)*s.width:][:s.width] }
 
-// layer has a list of edges for each of its nodes. The diverse edges come first:
-// those whose end is not nearer to the end of a shorter one than to the node. The
-// others are spare, and give way first.
+// layer has a list of edges for each of its nodes. An edge is diverse if no shorter
+// edge of the list occludes it, which is HNSW's heuristic for choosing neighbours. The
+// diverse edges come first. The others are spare: they only fill the list, and are
+// removed first.
 type layer struct {
 	nodes []uint32 // ascending; nil in the bottom layer
-	limit int      // of a list, which has room for one more
-	// For each node: how many edges, how many are diverse, and their ends.
-	// No diverse edge means that the list has not been sorted out yet.
+	limit int      // the most edges of a node; a list has room for one more
+	// links has, for each node, the number of edges, the number of diverse ones, and
+	// the neighbours. If the second number is 0, the diverse edges have not been
+	// selected yet.
 	links     []uint32
 	distances []float32
 }
@@ -65,7 +68,8 @@ func (l *layer) find(node uint32) (slot int, ok bool) {
 	return slices.BinarySearch(l.nodes, node)
 }
 
-// edgeList is the edges of one node, with all their room.
+// edgeList is a view of the edges of one node. Its slices have the full capacity of a
+// list, and count says how much of that is used.
 type edgeList struct {
 	count, diverse *uint32
 	neighbours     []uint32
@@ -93,12 +97,14 @@ func (e edgeList) swap(i, j uint32) {
 	e.neighbours[i], e.neighbours[j], e.distances[i], e.distances[j] = e.neighbours[j], e.neighbours[i], e.distances[j], e.distances[i]
 }
 
-// candidate is a distance, a node and a mark, and sorts by them in that order.
+// candidate packs a distance, a node and the flag expanded into one word, so that
+// candidates sort by distance. A node is expanded once a search has visited its
+// neighbours.
 type candidate uint64
 
 const expanded candidate = 1
 
-// maxNodes leaves a bit for the mark.
+// maxNodes leaves a bit of a candidate for its flag.
 const maxNodes = math.MaxInt32
 
 func newCandidate(node uint32, distance float32) candidate {
@@ -113,7 +119,7 @@ func (c candidate) distance() float32 {
 	return math.Float32frombits(word ^ (uint32(int32(^word)>>31) | 1<<31))
 }
 
-// graphWorker is one goroutine's means to search and change a graph.
+// graphWorker has the buffers with which one goroutine searches and changes a graph.
 type graphWorker struct {
 	*graph
 	seen     []uint64 // a bit for each node
@@ -155,8 +161,9 @@ func (w *graphWorker) clearVisited() {
 	w.visited = w.visited[:0]
 }
 
-// search leaves in the beam, in order, the nearest nodes to one that is in no list
-// yet. It expands a few nodes at a time, so that their waits for memory overlap.
+// search is a beam search for the nearest neighbours of a node that is not linked yet.
+// It leaves up to breadth of them in w.beam, the nearest first. It expands a few nodes
+// at a time, so that their cache misses overlap.
 func (w *graphWorker) search(l *layer, node, start uint32, breadth int) {
 	w.beam = append(w.beam[:0], newCandidate(start, w.distancesFrom(node, w.visit([]uint32{start}))[0]))
 	for next, round := 0, 0; next < len(w.beam); round++ {
@@ -177,7 +184,8 @@ func (w *graphWorker) search(l *layer, node, start uint32, breadth int) {
 	w.clearVisited()
 }
 
-// offer puts nodes into the beam, and returns the first place that has changed.
+// offer puts those nodes into the beam that are near enough, and returns the first
+// position of the beam that has changed.
 func (w *graphWorker) offer(nodes []uint32, distances []float32, breadth int) (first int) {
 	beam, worst := w.beam, candidate(math.MaxUint64)
 	if len(beam) == breadth {
@@ -218,13 +226,15 @@ func rank(sorted []candidate, c candidate) (at int) {
 	return at
 }
 
-// occludes says whether an edge makes a longer one needless, given the distance
-// between their ends. Of several copies of the node itself, one is enough.
+// occludes says whether a node's shorter edge makes its longer one needless: the far
+// neighbour is nearer to the near neighbour than to the node. between is the distance
+// of the two neighbours. Of several identical neighbours, the first occludes the rest.
 func occludes(shorter, longer, between float32) bool {
 	return between < longer || between == longer && shorter == longer
 }
 
-// selectNeighbours makes a list of up to n of the sorted candidates, which it overwrites.
+// selectNeighbours fills a list with up to n of the sorted candidates, the diverse ones
+// first. It overwrites candidates.
 func (w *graphWorker) selectNeighbours(e edgeList, candidates []candidate, n int) {
 	*e.count, w.spare = 0, w.spare[:0]
 	for len(candidates) > 0 && int(*e.count) < n {
@@ -254,7 +264,7 @@ func (w *graphWorker) selectNeighbours(e edgeList, candidates []candidate, n int
 	}
 }
 
-// selectAmong is choose for nodes that have not been measured.
+// selectAmong is selectNeighbours for nodes whose distances are not known yet.
 func (w *graphWorker) selectAmong(e edgeList, node uint32, others []uint32, n int) {
 	w.beam = w.beam[:0]
 	for i, distance := range w.distancesFrom(node, others) {
@@ -264,8 +274,9 @@ func (w *graphWorker) selectAmong(e edgeList, node uint32, others []uint32, n in
 	w.selectNeighbours(e, w.beam[:min(len(w.beam), max(w.EFConstruction, n))], n)
 }
 
-// link gives a node an edge, and takes its least useful one if it has too many.
-// It compares only the new edge with the diverse ones, not all with all.
+// link adds an edge from node to end. If the list is then too long, it removes the
+// longest spare edge, or the longest of all if none is spare. To save time it compares
+// only the new edge with the diverse ones, and not every pair.
 func (w *graphWorker) link(l *layer, node, end uint32, distance float32) {
 	e := l.list(node)
 	if *e.diverse == 0 {

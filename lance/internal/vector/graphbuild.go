@@ -13,14 +13,15 @@ import (
 // oldGraph is a stored graph, whose surviving nodes are the first of a new one.
 type oldGraph struct {
 	layers []oldLayer
-	// newNumber has each node's new number, or gone.
+	// newNumber has each node's new number, or removed.
 	newNumber []uint32
 	survivors int
 }
 
 const removed = math.MaxUint32
 
-// oldLayer holds only numbers of nodes that exist. The bottom one has all, in order.
+// oldLayer is a layer of a stored graph, checked to name only nodes that exist. The
+// bottom layer has every node, in order.
 type oldLayer struct {
 	nodes, targets []uint32
 	offsets        []int32
@@ -28,7 +29,7 @@ type oldLayer struct {
 
 func (l oldLayer) neighbours(slot int) []uint32 { return l.targets[l.offsets[slot]:l.offsets[slot+1]] }
 
-// buildGraph builds the graph of a space, from an old one if that is not nil.
+// buildGraph builds the graph of some codes, from an old one if that is not nil.
 //
 // It adds nodes in batches that are small beside the graph. First each node of a
 // batch finds its neighbours, which changes nothing that another reads. Then each
@@ -116,8 +117,9 @@ func (g *graph) assignLevels(old *oldGraph) (levels []uint8, order []uint32) {
 	return levels, order
 }
 
-// copyEdges copies the edges between surviving nodes. A node that has lost any
-// chooses again, also among the neighbours of those that it lost.
+// copyEdges copies the edges between the surviving nodes of an old graph. A node that
+// has lost a neighbour selects its neighbours again, from those that are left and from
+// the neighbours of the lost ones.
 func (g *graph) copyEdges(ctx context.Context, old *oldGraph, workerState []*graphWorker) error {
 	const step = 256
 	for level, l := range g.layers[:min(len(g.layers), len(old.layers))] {
@@ -183,7 +185,9 @@ func (w *graphWorker) insert(node uint32, level int) {
 	}
 }
 
-// addReverseEdges adds the reverse of those of a new node's edges that end in one share.
+// addReverseEdges links a new node's neighbours back to it. It handles only the
+// neighbours whose number modulo shares is share, so that workers never change the same
+// list.
 func (w *graphWorker) addReverseEdges(node uint32, level int, share, shares uint32) {
 	for _, l := range w.layers[:level+1] {
 		e := l.list(node)
@@ -195,8 +199,9 @@ func (w *graphWorker) addReverseEdges(node uint32, level int, share, shares uint
 	}
 }
 
-// connectUnreachable gives an edge to each node that no path from the entry reaches: from
-// its nearest neighbour that has buffer, or else from the last such node.
+// connectUnreachable adds an edge to each node that no path from the entry reaches. The
+// edge comes from its nearest reachable neighbour whose list has room, or else from the
+// node that was connected last.
 func (w *graphWorker) connectUnreachable() {
 	l, last, done := w.layers[0], w.entry, 0
 	reached := func(node uint32) bool { return w.seen[node/64]>>(node%64)&1 != 0 }

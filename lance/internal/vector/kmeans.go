@@ -17,7 +17,8 @@ const (
 	seedsPerCentroid = 16
 	// Clustering is over once fewer than one in this many labels change.
 	convergenceRatio = 100
-	// More than mostCentroids are found by first making branches groups.
+	// To find more than maxDirectCentroids, training first splits the vectors into as
+	// many coarse clusters as branches says.
 	maxDirectCentroids = 256
 	branches           = 16
 )
@@ -26,7 +27,7 @@ const (
 type trainer struct {
 	dim    int
 	random *rand.Rand
-	// advance is told of the work done, of which a centroid is maxRounds.
+	// advance reports progress, in which each centroid counts as maxRounds.
 	advance func(more int64)
 	// spherical keeps centroids at length 1. The greatest dot product is then the
 	// least angle, and no centroid draws vectors just by being long.
@@ -135,8 +136,8 @@ func (t trainer) scaled(centroids []float32) []float32 {
 	return centroids
 }
 
-// partition finds k centroids. Many are shared out among coarse clusters by size,
-// so that the work grows with k and not with its square.
+// partition finds k centroids. If k is large, it makes coarse clusters and gives each a
+// share of k by its size, so that the work grows with k and not with its square.
 func (t trainer) partition(ctx context.Context, vectors []float32, k int) ([]float32, error) {
 	if k <= maxDirectCentroids || len(vectors) == 0 {
 		return t.kmeans(ctx, vectors, k, 1)

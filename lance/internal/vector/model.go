@@ -14,12 +14,12 @@ import (
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
-// Model is what training finds. It does not change.
+// Model is the result of training: the centroids and the quantizer. It is immutable.
 type Model struct {
 	Spec
 	Shape
 	centroids tensor
-	codebook  tensor // the words of the first part, then of the second, and so on
+	codebook  tensor // the codewords of the first sub-vector, then of the second, and so on
 	bounds    bounds
 }
 
@@ -51,7 +51,7 @@ func (m *Model) centroid(partition int) []float32 {
 	return m.centroids.values[partition*m.Dim:][:m.Dim]
 }
 
-// Same says whether the codes and partitions of one model are those of the other.
+// Same says whether two models give every vector the same partition and code.
 func (m *Model) Same(other *Model) bool {
 	return m.Kind == other.Kind && m.Metric == other.Metric && m.SubVectors == other.SubVectors && m.bounds == other.bounds &&
 		proto.Equal(m.centroids.stored, other.centroids.stored) && proto.Equal(m.codebook.stored, other.codebook.stored)
@@ -80,7 +80,7 @@ type Sample struct {
 	keys    []uint64
 }
 
-// NewSample prepares to train a settled Spec on some of so many rows.
+// NewSample prepares to train a resolved Spec on some of so many rows.
 func NewSample(spec Spec, shape Shape, rows, memory int64) *Sample {
 	wanted := samplePerCentroid * spec.Partitions
 	if spec.Kind != Flat {
@@ -93,8 +93,8 @@ func NewSample(spec Spec, shape Shape, rows, memory int64) *Sample {
 // Len is the number of vectors so far.
 func (s *Sample) Len() int { return len(s.keys) }
 
-// Add takes the vectors that an index would. Their keys are random, and give them
-// an order that does not depend on that of the calls.
+// Add takes the rows that an index would have entries for. Each has a random key, and
+// training sorts by the keys, so the model does not depend on the order of the calls.
 func (s *Sample) Add(values arrow.Array, keys []uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

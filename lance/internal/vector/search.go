@@ -46,7 +46,7 @@ func (n *TopK) Sorted() []Hit {
 	return n.hits
 }
 
-// Query is a vector to measure from.
+// Query is the vector whose nearest neighbours are wanted.
 type Query struct {
 	shape  Shape
 	metric Metric
@@ -67,7 +67,7 @@ func NewQuery(shape Shape, metric Metric, vector []float32) (Query, error) {
 	return q, nil
 }
 
-// Measure offers the rows of a column whose id is not Dropped, at their true distances.
+// Measure adds to best the rows whose id is not Dropped, with their exact distances.
 func (q Query) Measure(values arrow.Array, ids []uint64, best *TopK) {
 	buffer := make([]float32, q.shape.Dim)
 	q.shape.eachValid(q.metric, values, ids, func() []float32 { return buffer }, func(row int, v []float32) {
@@ -75,10 +75,10 @@ func (q Query) Measure(values arrow.Array, ids []uint64, best *TopK) {
 	})
 }
 
-// Search returns the k entries whose codes are nearest, of those that remap keeps.
-// It reads the nearest partitions: probes of them, and more while that gives fewer
-// than least entries. It has no use for a graph, since reading a partition takes
-// longer than measuring all of it.
+// Search returns the k entries whose codes are nearest to q, among those that remap
+// keeps. It reads the nearest partitions, probes at a time, until the number of entries
+// reaches least. It ignores any graph, since reading a partition takes longer than
+// measuring all its codes.
 func (s *Segment) Search(ctx context.Context, q Query, k, least, probes int, remap Remap) ([]Hit, error) {
 	order, best := TopK{K: s.Partitions}, TopK{K: k}
 	for partition := range s.Partitions {

@@ -279,8 +279,8 @@ type block struct {
 
 const blockBytes = 1 << 20
 
-// read yields the entries of a partition, in memory that is the caller's. Without
-// withCodes it reads only ids.
+// read yields the entries of a partition, in blocks that the caller may keep and
+// change. Without withCodes it reads only ids.
 func (s *Segment) read(ctx context.Context, partition int, withCodes bool) iter.Seq2[block, error] {
 	return func(yield func(block, error) bool) {
 		start, left := int64(s.entries.partitions.Offsets[partition]), s.sizeOf(partition)
@@ -329,7 +329,7 @@ func (s *Segment) readBlock(ctx context.Context, columns [2]*decode.Column, star
 	return b, ctx.Err()
 }
 
-// transposeBytes turns rows of a width into as many rows.
+// transposeBytes transposes a matrix of bytes whose rows have the given width.
 func transposeBytes(in []byte, width int) []byte {
 	out, rows := make([]byte, len(in)), len(in)/width
 	for row := range rows {

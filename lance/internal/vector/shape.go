@@ -93,7 +93,8 @@ func toHalf(x float32) uint16 {
 	return uint16(bits>>16)&0x8000 | uint16(min((bits&0x7fffffff+1<<12)>>13, 0x7bff))
 }
 
-// prepare says whether a vector has a distance under a metric, and scales it for Cosine.
+// prepare reports whether a vector has a distance under the metric: it must be finite
+// and, for Cosine, not zero. For Cosine it also scales the vector to length 1.
 func (m Metric) prepare(v []float32) bool {
 	length := float64(product(v, v))
 	if !(length < math.MaxFloat32) {
@@ -114,7 +115,7 @@ func (m Metric) prepare(v []float32) bool {
 	return true
 }
 
-// distance takes admitted vectors.
+// distance takes vectors that prepare has accepted.
 func (m Metric) distance(a, b []float32) float32 {
 	switch m {
 	case Dot:
@@ -125,8 +126,8 @@ func (m Metric) distance(a, b []float32) float32 {
 	return squares(a, b)
 }
 
-// eachValid calls use for each row that is not dropped and has a distance, after
-// putting its vector where room says.
+// eachValid calls use for each row that is not Dropped or NULL and that prepare
+// accepts. It decodes each vector into the slice that buffer returns.
 func (s Shape) eachValid(m Metric, values arrow.Array, ids []uint64, buffer func() []float32, use func(row int, v []float32)) {
 	stored, nulls := listBytes(values), values.NullN() > 0
 	for row, id := range ids {
@@ -141,8 +142,9 @@ func (s Shape) eachValid(m Metric, values arrow.Array, ids []uint64, buffer func
 	}
 }
 
-// Indexable calls use for each id whose vector has an entry in any index of a
-// metric. Lance and graft may differ on one whose square overflows.
+// Indexable calls use for each id whose vector must have an entry in an index of the
+// metric. It leaves out vectors whose squared length is near overflow, since Lance and
+// graft may differ on those.
 func (s Shape) Indexable(m Metric, values arrow.Array, ids []uint64, use func(id uint64)) {
 	buffer := make([]float32, s.Dim)
 	s.eachValid(m, values, ids, func() []float32 { return buffer }, func(row int, v []float32) {

@@ -1,28 +1,3 @@
-// Package vector reads, writes and trains Lance's IVF indexes. A segment is a
-// model and a set of entries, each a code and a 64-bit id, in the partition of the
-// nearest centroid. What an id means, and whether its row still exists, is for the
-// caller to know.
-//
-// A segment is two ordinary Lance files. In both, a partition is a run of rows,
-// and the metadata lance:ivf numbers a global buffer with a Partitions message.
-//
-//	auxiliary.idx   _rowid, and a code: flat (the vector), __sq_code or __pq_code
-//	                storage_metadata: the quantizer, as JSON in a JSON list
-//	index.idx       its Partitions has the centroids; lance:index, the type and metric
-//	                no rows, except under HNSW: __vector_id, __neighbors, _distance
-//
-// A scalar code has a byte for each dimension, in 255 steps between two bounds. A
-// product code has 8 or 4 bits, the low ones first, for each part of the vector:
-// the number of its nearest word in a codebook, which is another global buffer.
-// Unless the metric is dot, what it encodes is the vector less its centroid. The
-// product codes of a partition are stored transposed: all first bytes come first.
-//
-// Each partition has its own HNSW graph, whose nodes are the positions of its
-// entries. The rows are the lists of the bottom layer, then those of the next, and
-// so on; lance:hnsw says where each layer starts.
-//
-// Under the cosine metric vectors are scaled to length 1, and then treated as under
-// L2. A vector that is NULL, not finite or cannot be scaled has no entry.
 package vector
 
 import (
@@ -61,8 +36,8 @@ type Metric uint8
 // The metrics.
 const (
 	L2     Metric = iota // the squared Euclidean distance
-	Cosine               // 1 less the cosine
-	Dot                  // 1 less the dot product
+	Cosine               // 1 minus the cosine
+	Dot                  // 1 minus the dot product
 )
 
 var metricNames = []string{"l2", "cosine", "dot"}
@@ -91,29 +66,32 @@ const Dropped = math.MaxUint64
 // Remap changes ids in place, to Dropped for the entries that are to go.
 type Remap func(ids []uint64)
 
-// Spec is what is chosen of an index before it is trained. Zeros are defaults.
+// Spec is the settings of an index, which are chosen before training. Zeros are
+// defaults.
 type Spec struct {
 	Kind       Kind
 	Metric     Metric
 	Partitions int
-	// SubVectors and Bits are the parts of a product code, and the size of each.
+	// SubVectors and Bits are the number of codewords in a product code, and the
+	// bits that each takes.
 	SubVectors, Bits int
 
 	graph  graphParams
-	target int64 // the rows of a partition
+	target int64 // the rows that a partition should have
 }
 
 // The limits of a Spec.
 const (
-	// maxPartitions is the most that can be asked for, and mostByDefault Lance's limit.
+	// maxPartitions is the most that can be asked for, and maxDefaultPartitions is
+	// the most that Lance chooses by itself.
 	maxPartitions        = 1 << 16
 	maxDefaultPartitions = 4096
 	// maxGraphDim keeps the product of two scalar codes within 31 bits.
 	maxGraphDim = 1 << 15
 )
 
-// Resolve checks a Spec, and fills in Lance's defaults for so many rows. An index
-// of graphs gets partitions that fit in memory.
+// Resolve checks a Spec, and fills in Lance's defaults for a table of so many rows. An
+// HNSW index gets enough partitions for the graph of each to fit in memory.
 func (s Spec) Resolve(shape Shape, rows, memory int64) (Spec, error) {
 	if s.Kind == PQ {
 		s.Bits, s.SubVectors = cmp.Or(s.Bits, 8), cmp.Or(s.SubVectors, defaultSubVectors(shape.Dim))
@@ -142,7 +120,7 @@ func (s Spec) Resolve(shape Shape, rows, memory int64) (Spec, error) {
 	return s, nil
 }
 
-// unsupported names what is out of bounds in a settled or stored Spec.
+// unsupported names what is out of bounds in a resolved or stored Spec.
 func (s Spec) unsupported(shape Shape) string {
 	switch g := s.graph; {
 	case s.Kind == PQ && (s.SubVectors < 1 || shape.Dim%s.SubVectors != 0):
@@ -157,7 +135,8 @@ func (s Spec) unsupported(shape Shape) string {
 	return ""
 }
 
-// defaultSubVectors makes parts of 16 or 8 dimensions, or else as long as can be below 16.
+// defaultSubVectors prefers sub-vectors of 16 dimensions, then of 8, and otherwise
+// takes the greatest length below 16 that divides dim.
 func defaultSubVectors(dim int) int {
 	width := 16
 	if dim%16 != 0 && dim%8 == 0 {
@@ -177,7 +156,7 @@ func (s Spec) MinRows() int {
 	return 1
 }
 
-// Details returns the record of a settled Spec in a manifest.
+// Details returns the record of a resolved Spec in a manifest.
 func (s Spec) Details() *pb.IndexDetails {
 	d := &pb.VectorDetails{Metric: uint32(s.Metric), TargetPartitionSize: uint64(s.target)}
 	switch s.Kind {
@@ -203,7 +182,7 @@ func (s Spec) WithTarget(rows int64) Spec {
 }
 
 // TypeName names the kind of index that details describe, known to this package or
-// not. It is empty where they are silent, as in early releases.
+// not. It is empty if they do not record the kind, as in early releases.
 func TypeName(details *pb.IndexDetails) string {
 	var d pb.VectorDetails
 	_ = proto.Unmarshal(details.GetValue(), &d) // SpecOf reports the error
@@ -224,7 +203,7 @@ func TypeName(details *pb.IndexDetails) string {
 	return ""
 }
 
-// SpecOf reads a segment's details. The Kind is 0 where they are silent. It
+// SpecOf reads a segment's details. The Kind is 0 if they do not record it. It
 // refuses the kinds and features that this package lacks.
 func SpecOf(details *pb.IndexDetails) (s Spec, err error) {
 	var d pb.VectorDetails

@@ -81,7 +81,7 @@ func (o *output) abort() {
 	}
 }
 
-// writer is a Builder at work.
+// writer is the state of one call of Builder.Write.
 type writer struct {
 	*Builder
 	aux, index output
@@ -132,7 +132,8 @@ func (b *Builder) Write(ctx context.Context, format file.Version, create func(na
 // nodeBytes is about what a node takes while its graph is extended and written.
 func (p graphParams) nodeBytes(dim int) int64 { return int64(roundUp(dim, codeStep) + 26*p.Edges + 48) }
 
-// entryMemory is what an entry takes where its partition has to be in memory.
+// entryMemory is the memory that an entry takes, for the kinds that hold a whole
+// partition while they write it. It is 0 for the others.
 func (b *Builder) entryMemory() int64 {
 	switch b.Kind {
 	case HNSW:
@@ -204,8 +205,9 @@ func (w *writer) writePartition(ctx context.Context, partition int) error {
 }
 
 const (
-	// Small partitions are built side by side, up to waveRows in all. From
-	// sharedRows on, one has the work for several cores.
+	// The graphs of small partitions are built concurrently, up to graphBatchRows rows
+	// in all. A partition of at least parallelGraphRows rows is itself built by all
+	// cores.
 	graphBatchRows    = 1 << 18
 	parallelGraphRows = 2048
 )
@@ -264,8 +266,9 @@ func (w *writer) buildPartition(ctx context.Context, partition int) (*graph, []u
 	return g, ids, err
 }
 
-// biasOf makes the distance of a space the squared one in steps or, under Dot,
-// -2 times the dot product of what the codes stand for, in squared steps.
+// biasOf returns a code's term in the distances of a codeSpace. Those distances are in
+// units of the quantizer's step, squared. They are the squared Euclidean distance or,
+// under Dot, -2 times the dot product of the vectors that the codes stand for.
 func (m *Model) biasOf(code []byte) float64 {
 	var sum, squared int
 	for _, x := range code {
