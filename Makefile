@@ -31,7 +31,7 @@ SWEEPS := ^Fuzz|^TestFaults|TestEveryKeyType|TestDamage|TestImportRules|TestSnap
 
 export CGO_ENABLED := 0
 
-.PHONY: build wheel dist check-install test race demo peers interop interop-lance interop-others interop-releases $(RELEASE_SUITES) interop-java lint bench fuzz generate minio
+.PHONY: build wheel dist check-install test race poison demo peers interop interop-lance interop-others interop-releases $(RELEASE_SUITES) interop-java lint bench fuzz generate minio
 
 build:
 	go build -o bin/graft ./cmd/graft
@@ -56,6 +56,9 @@ test:
 
 race:
 	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -short -skip '$(SWEEPS)' $(CONCURRENT)
+
+poison:
+	go test -tags poison -short ./...
 
 demo: build
 	sh examples/demo.sh bin/graft

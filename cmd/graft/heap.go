@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/base/poison"
 	"github.com/lakegraft/graft/internal/base/size"
 )
 
@@ -44,6 +45,9 @@ func tuneHeap(limit int64) {
 // never asks for huge ones, but it reuses the addresses of a freed block, and the
 // advice stays with them.
 func prepareHugePages(n int64) {
+	if poison.Enabled { // Allocate would touch all of it
+		return
+	}
 	adviseHugePages(column.Allocate(int(n)))
 	runtime.GC()
 }

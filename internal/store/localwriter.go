@@ -7,6 +7,8 @@ import (
 	"sync"
 	"syscall"
 	"unsafe"
+
+	"github.com/lakegraft/graft/internal/base/poison"
 )
 
 // A large file passes through the page cache only for its first cachedBytes. The
@@ -70,6 +72,7 @@ func (w *localWriter) flush() error {
 	w.block, w.flushed = nil, done
 	go func() {
 		defer blocks.Put(block)
+		defer poison.Fill(block[:size])
 		if size < blockBytes { // the last one, whose end is not aligned
 			bypassCache(w.file, false)
 		}

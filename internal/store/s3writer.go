@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/poison"
 )
 
 // An object of up to partBytes is one PUT, and a larger one a multipart upload.
@@ -117,6 +118,7 @@ func (w *s3Writer) sendPart() error {
 		defer fault.Recover(&err)
 		// The transport may still be reading the body of a try that failed.
 		if err = w.store.do(w.ctx, r); err == nil && r.tries == 1 {
+			poison.Fill(r.body)
 			partBuffers.Put((*[partBytes]byte)(r.body[:partBytes]))
 		}
 	})

@@ -3,6 +3,8 @@ package column
 import (
 	"strings"
 	"unsafe"
+
+	"github.com/lakegraft/graft/internal/base/poison"
 )
 
 // Allocate returns n bytes of any content, aligned for every Arrow type. Growing
@@ -15,5 +17,7 @@ func Allocate(n int) []byte {
 	var b strings.Builder
 	b.Grow((n + 15) &^ 15)
 	b.WriteByte(0)
-	return unsafe.Slice(unsafe.StringData(b.String()), b.Cap())[:n]
+	all := unsafe.Slice(unsafe.StringData(b.String()), b.Cap())
+	poison.Fill(all)
+	return all[:n]
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/base/poison"
 )
 
 // Part describes one column of a key.
@@ -65,7 +66,7 @@ func fixedWidth(t arrow.DataType) int {
 	return column.Width(t)
 }
 
-func resize[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
+func resize[T any](s []T, n int) []T { return slices.Grow(poison.Reuse(s), n)[:n] }
 
 // Encode returns the keys of columns, which have the types of the parts. The
 // batch may share memory with columns, and lasts until the next call.

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/lakegraft/graft/internal/base/poison"
 )
 
 // MaxDepth is how deeply JSON values may nest.
@@ -132,6 +134,7 @@ func (s *Scanner) Quoted() ([]byte, error) {
 		return nil, s.expected("a double quote")
 	}
 	s.at++
+	poison.Fill(s.scratch)
 	out := s.scratch[:0]
 	for {
 		rest, n := s.data[s.at:], 0

@@ -1,11 +1,14 @@
 package parquet
 
-import "github.com/lakegraft/graft/internal/arrays/column"
+import (
+	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/base/poison"
+)
 
 // resize returns n bytes of any content: those of buffer, if it has room.
 func resize(buffer []byte, n int) []byte {
 	if n <= cap(buffer) {
-		return buffer[:n]
+		return poison.Reuse(buffer)[:n]
 	}
 	return column.Allocate(n + min(n/16, 1<<20))[:n]
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/base/poison"
 )
 
 // stepEntries is how many entries are decoded at a time, to stay in the cache.
@@ -113,7 +114,7 @@ func (l *leafReader) release() {
 	unmap(&l.page, &l.mapped)
 	unmap(&l.dictionary.page, &l.dictionary.mapped)
 	// Their lengths count against the room of the next scan.
-	l.page, l.dictionary.page = l.page[:0], l.dictionary.page[:0]
+	l.page, l.dictionary.page = poison.Reuse(l.page), poison.Reuse(l.dictionary.page)
 	scratchPool.Put(l.scratch)
 }
 
@@ -125,7 +126,7 @@ func (e element) width() int {
 // these are to be the leaf's last rows.
 func (l *leafReader) fill(rows int, last bool) (err error) {
 	defer func() { evict(l.mapped); evict(l.dictionary.mapped) }()
-	l.rep, l.def = l.rep[:0], l.def[:0]
+	l.rep, l.def = poison.Reuse(l.rep), poison.Reuse(l.def)
 	r, out, expected := run{}, output{budget: l.budget}, float64(rows)*l.perRow
 	if l.width == 0 {
 		out.offsets = arrow.GetData[int32](column.Allocate(4 * (1 + int(min(expected, batchBytes)))))[:1]

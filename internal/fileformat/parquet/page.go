@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/poison"
 )
 
 // A read goes past what is known to be needed, so that it brings the next page's
@@ -36,8 +37,14 @@ func (p *pageReader) done() bool { return len(p.ahead) == 0 && p.next == p.end }
 // that has room.
 func (p *pageReader) fetch(buffer []byte, n int) ([]byte, error) {
 	n = int(min(int64(n), p.end-p.next))
-	buffer = resize(buffer, len(p.ahead)+n)
-	if got, err := p.file.ReadAt(buffer[copy(buffer, p.ahead):], p.next); got < n {
+	size := len(p.ahead) + n
+	if size > cap(buffer) { // else it keeps its content, of which ahead may be a part
+		buffer = resize(nil, size)
+	}
+	buffer = buffer[:size]
+	rest := buffer[copy(buffer, p.ahead):]
+	poison.Fill(rest)
+	if got, err := p.file.ReadAt(rest, p.next); got < n {
 		return nil, readFailure(err)
 	}
 	p.next += int64(n)
@@ -76,7 +83,10 @@ func (p *pageReader) body(h *pageHeader, codec int, buffer []byte, levels *[]byt
 		p.ahead = stored[h.size:]
 	} else {
 		lent := compressedPool.Get().(*[]byte)
-		defer compressedPool.Put(lent)
+		defer func() {
+			poison.Fill(*lent)
+			compressedPool.Put(lent)
+		}()
 		var err error
 		stored, err = p.fetch(*lent, h.size-len(p.ahead)+p.readAhead)
 		if err != nil {
@@ -90,7 +100,7 @@ func (p *pageReader) body(h *pageHeader, codec int, buffer []byte, levels *[]byt
 		return nil, errors.New("a page does not match its checksum")
 	}
 	plain := h.defSize + h.repSize
-	*levels = append((*levels)[:0], stored[:plain]...)
+	*levels = append(poison.Reuse(*levels), stored[:plain]...)
 	if h.stored {
 		codec = codecNone
 	}

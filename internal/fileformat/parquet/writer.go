@@ -19,6 +19,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/poison"
 )
 
 // The sizes at which the writer ends a page and a row group.
@@ -208,7 +209,7 @@ func (l *leafWriter) endPage() {
 	}
 	scratch := pageScratchPool.Get().(*pageScratch)
 	defer pageScratchPool.Put(scratch)
-	page, header := scratch.page[:0], pageHeader{entries: l.entries}
+	page, header := poison.Reuse(scratch.page), pageHeader{entries: l.entries}
 	if l.top.rep > 0 {
 		page = appendLevels(page, l.rep, bits.Len8(l.top.rep))
 	}
@@ -217,7 +218,7 @@ func (l *leafWriter) endPage() {
 	}
 	indexed := false
 	if l.element.physical != typeBool {
-		scratch.indices, indexed = l.dictionary.take(scratch.indices[:0], l.values, l.element.width())
+		scratch.indices, indexed = l.dictionary.take(poison.Reuse(scratch.indices), l.values, l.element.width())
 	}
 	switch {
 	case l.element.physical == typeBool:
@@ -230,12 +231,13 @@ func (l *leafWriter) endPage() {
 	scratch.page = page
 	l.pages = l.appendPage(l.pages, header, page, scratch)
 	l.chunk.entries += int64(l.entries)
-	l.rep, l.def, l.values, l.entries = l.rep[:0], l.def[:0], l.values[:0], 0
+	l.rep, l.def, l.values = poison.Reuse(l.rep), poison.Reuse(l.def), poison.Reuse(l.values)
+	l.entries = 0
 }
 
 // appendPage compresses a page.
 func (l *leafWriter) appendPage(dst []byte, h pageHeader, page []byte, scratch *pageScratch) []byte {
-	stored := l.codec.compress(scratch.compressed[:0], page)
+	stored := l.codec.compress(poison.Reuse(scratch.compressed), page)
 	scratch.compressed = stored
 	h.size, h.uncompressed, h.checksum = len(stored), len(page), crc32.ChecksumIEEE(stored)
 	header := thriftWriter{data: dst}

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/poison"
 	"github.com/lakegraft/graft/internal/store"
 )
 
@@ -93,6 +94,7 @@ func (in *lineBuffer) more() error {
 		in.buffer = make([]byte, min(2*len(in.buffer), maxRecord+2))
 	}
 	n := copy(in.buffer, in.rest)
+	poison.Fill(in.buffer[n:])
 	for n < len(in.buffer) && !in.eof {
 		read, err := in.source.Read(in.buffer[n:])
 		in.eof = err == io.EOF

@@ -3,6 +3,8 @@ package textfile
 import (
 	"bytes"
 	"errors"
+
+	"github.com/lakegraft/graft/internal/base/poison"
 )
 
 var (
@@ -23,7 +25,7 @@ func (s *splitter) text(f field) []byte {
 	if !f.escaped {
 		return f.value
 	}
-	out := s.scratch[:0]
+	out := poison.Reuse(s.scratch)
 	for at := 0; at < len(f.value); at++ {
 		if (f.quoted && f.value[at] == '"') || s.escapes(f.value, at, f.quoted) {
 			at++

@@ -7,6 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/base/poison"
 	"github.com/lakegraft/graft/internal/merge/plan"
 	"github.com/lakegraft/graft/internal/sql"
 	"github.com/lakegraft/graft/internal/store/exchange"
@@ -110,7 +111,7 @@ func (j *Job) listedRows(ctx context.Context, list PairList, spare []pair) ([]pa
 	if err != nil {
 		return nil, err
 	}
-	pairs, n := slices.Grow(spare[:0], list.Rows+1)[:list.Rows+1], 0
+	pairs, n := slices.Grow(poison.Reuse(spare), list.Rows+1)[:list.Rows+1], 0
 	for row, f := range unpack[rowState](arrays[0]) {
 		pairs[n] = pair{uint32(row), uint32(f - rowWritten), column.Pick{Chunk: uint32(list.Block), Row: uint32(row)}}
 		n += oneIf(f >= rowWritten)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/poison"
 	"github.com/lakegraft/graft/lance/internal/file"
 	"github.com/lakegraft/graft/lance/internal/pb"
 	"github.com/lakegraft/graft/lance/internal/schema"
@@ -168,6 +169,9 @@ func TestTakeReadsOnlyWhatItNeeds(t *testing.T) {
 }
 
 func TestBorrowAllocatesOnlyTheArrayHeader(t *testing.T) {
+	if poison.Enabled {
+		t.Skip("the tag replaces each buffer that would be used again")
+	}
 	f := must(openBytes(fixture("encodings.2.2")))
 	for _, name := range []string{"int32-ascending-none-default", "string-ascending-none-default", "string-few-some-default"} {
 		c := must(f.Column(name))

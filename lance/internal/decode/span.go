@@ -3,6 +3,8 @@ package decode
 import (
 	"encoding/binary"
 	"unsafe"
+
+	"github.com/lakegraft/graft/internal/base/poison"
 )
 
 var le = binary.LittleEndian
@@ -76,12 +78,13 @@ func reserve[T any](s []T, n int) []T {
 func extend[T any](s *[]T, n int) []T {
 	old := len(*s)
 	*s = reserve(*s, n)[:old+n]
+	poison.Fill((*s)[old:])
 	return (*s)[old:]
 }
 
 // resize gives *s the length n and any content.
 func resize[T any](s *[]T, n int) []T {
-	*s = (*s)[:0]
+	*s = poison.Reuse(*s)
 	return extend(s, n)
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/base/poison"
 	"github.com/lakegraft/graft/lance/internal/schema"
 )
 
@@ -116,9 +117,10 @@ func (v *vector) reset() {
 		}
 		v.data = reserve(v.data, size)
 	}
-	v.n, v.data, v.nulls = 0, v.data[:0], v.nulls[:0]
+	v.n = 0
+	v.data, v.nulls, v.narrow = poison.Reuse(v.data), poison.Reuse(v.nulls), poison.Reuse(v.narrow)
 	if v.hasOffsets() {
-		v.offsets = append(v.offsets[:0], 0)
+		v.offsets = append(poison.Reuse(v.offsets), 0)
 	}
 	for _, child := range v.children {
 		child.reset()

@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/base/poison"
 	"github.com/lakegraft/graft/lance/internal/file"
 )
 
@@ -36,7 +37,7 @@ var spareWindows = sync.Pool{New: func() any { return (*[maxRead]byte)(column.Al
 
 func (w *window) release() {
 	if cap(w.bytes) == maxRead {
-		spareWindows.Put((*[maxRead]byte)(w.bytes[:maxRead]))
+		spareWindows.Put((*[maxRead]byte)(poison.Reuse(w.bytes)[:maxRead]))
 	}
 	w.bytes = nil
 }

@@ -3,6 +3,8 @@ package encode
 import (
 	"math/bits"
 	"sync"
+
+	"github.com/lakegraft/graft/internal/base/poison"
 )
 
 // Page buffers are recycled, because fresh memory costs a fault every 4 KiB.
@@ -29,11 +31,13 @@ func (l *leases) take(capacity int) []byte {
 		b = new(make([]byte, 0, 1<<class))
 	}
 	*l = append(*l, b)
+	poison.Fill((*b)[:cap(*b)])
 	return *b
 }
 
 func (l *leases) release() {
 	for _, b := range *l {
+		*b = poison.Reuse(*b)
 		classes[bits.Len(uint(cap(*b)-1))].Put(b)
 	}
 	*l = nil
@@ -44,5 +48,5 @@ func resize[T any](scratch []T, n int) []T {
 	if cap(scratch) < n {
 		return make([]T, n, n+n/4)
 	}
-	return scratch[:n]
+	return poison.Reuse(scratch)[:n]
 }

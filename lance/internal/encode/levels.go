@@ -6,6 +6,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/base/poison"
 	"github.com/lakegraft/graft/lance/internal/fastlanes"
 	"github.com/lakegraft/graft/lance/internal/file"
 	"github.com/lakegraft/graft/lance/internal/pb"
@@ -55,7 +56,7 @@ type shredder struct {
 
 // shred returns the levels of rows and the spans of the leaf that they cover.
 func (s *shredder) shred(path []layer, rows []span) (*levels, []span, error) {
-	*s = shredder{path: path, rep: s.rep[:0], def: s.def[:0]}
+	*s = shredder{path: path, rep: poison.Reuse(s.rep), def: poison.Reuse(s.def)}
 	rep, def, times := uint16(0), uint16(1), 1
 	for i := len(path) - 1; i >= 0; i-- {
 		path[i].null = def

@@ -12,6 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/base/poison"
 )
 
 const signBit = 1 << 63
@@ -32,9 +33,9 @@ func (k *keys) at(i int) []byte { return k.bytes[k.offsets[i]:k.offsets[i+1]] }
 
 // reset empties k and keeps its memory.
 func (k *keys) reset(wide bool) {
-	k.words, k.bytes = k.words[:0], k.bytes[:0]
+	k.words, k.bytes = poison.Reuse(k.words), poison.Reuse(k.bytes)
 	if wide {
-		k.offsets = append(k.offsets[:0], 0)
+		k.offsets = append(poison.Reuse(k.offsets), 0)
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"math"
 	"math/bits"
 	"slices"
+
+	"github.com/lakegraft/graft/internal/base/poison"
 )
 
 // graph is the HNSW graph of one partition. Its nodes are the partition's rows.
@@ -137,6 +139,7 @@ func (g *graph) newWorker() *graphWorker {
 // distancesFrom returns the distances from a node to others, until its next call.
 func (w *graphWorker) distancesFrom(from uint32, to []uint32) []float32 {
 	w.measured = slices.Grow(w.measured[:0], len(to))[:len(to)]
+	poison.Fill(w.measured)
 	w.codeDistances(w.measured, from, to)
 	return w.measured
 }

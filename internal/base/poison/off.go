@@ -1,0 +1,6 @@
+//go:build !poison
+
+package poison
+
+// Enabled says whether this build has the tag.
+const Enabled = false
