@@ -6,6 +6,7 @@ import (
 	"testing"
 )
 
+// The highest value decides whether a page is accepted, so it must agree too.
 func TestUnpackAgreesWithPlainGo(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
 	for width := 1; width <= 32; width++ {

@@ -71,6 +71,9 @@ func expandSnappy(file *os.File, stored *bufio.Reader, size int) error {
 			out, length = append(out, out[len(out)-distance:][:n]...), length-n
 		}
 	}
+	if _, err := stored.Peek(1); err == nil { // the block goes on past its stated size
+		return errSnappy
+	}
 	_, err := spillFile{file}.Write(out)
 	return err
 }

@@ -67,8 +67,8 @@ func decodeBothWays(t *testing.T, block []byte, size int) ([]byte, error) {
 	if slices.Max(room[:guard]) != 0 || slices.Max(room[guard+size:]) != 0 {
 		t.Fatal("bytes outside the output were written")
 	}
-	if _, strictErr := snappy.DecodeStrict(nil, block); err == nil && strictErr != nil {
-		err = strictErr // s2 also knows a copy from distance zero, which is its own extension
+	if err == nil { // s2 also knows a copy from distance zero, which is its own extension
+		_, err = snappy.DecodeStrict(nil, block)
 	}
 	streamed, streamErr := streamSnappy(t, block, size)
 	if (err == nil) != (streamErr == nil) || err == nil && !bytes.Equal(got, streamed) {
@@ -89,6 +89,9 @@ func TestSnappy(t *testing.T) {
 			t.Fatalf("%d bytes, cut short, were accepted", size)
 		}
 	}
+	if _, err := decodeBothWays(t, append(snappy.Encode(nil, []byte("abc")), 0, 'd'), 3); err == nil {
+		t.Fatal("an element past the stated size was accepted")
+	}
 	// A copy from before the start, in the middle of a block that is otherwise whole.
 	literals := bytes.Repeat([]byte{0, 'x'}, 200)
 	block := slices.Concat(binary.AppendUvarint(nil, 404), literals, []byte{1, 201}, literals)
@@ -104,7 +107,7 @@ func FuzzSnappy(f *testing.F) {
 	}
 	f.Add(snappy.Encode(nil, bytes.Repeat([]byte("abcabcabd"), 50)))
 	f.Fuzz(func(t *testing.T, block []byte) {
-		if size, _ := binary.Uvarint(block); size < 1<<22 {
+		if size, n := binary.Uvarint(block); size < 1<<22 && n <= binary.MaxVarintLen32 {
 			_, _ = decodeBothWays(t, block, int(size))
 		}
 	})

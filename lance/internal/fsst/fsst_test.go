@@ -178,13 +178,19 @@ func TestKernelAgreesWithPlainGo(t *testing.T) {
 		for i := range src {
 			src[i] = byte(r.IntN(len(symbols)))
 		}
+		// Both must stop before the group of eight that holds a code which is no symbol.
+		firstRefused := len(src)
 		if round%2 == 0 {
-			src[r.IntN(len(src))] = byte(len(symbols))
+			firstRefused = r.IntN(len(src))
+			src[firstRefused] = byte([]int{len(symbols), escape, len(symbols) + r.IntN(256-len(symbols))}[round/2%3])
 		}
 		var starts, wantStarts [blockCodes + 2]uint16
 		got, want := make([]byte, maxSymbolLen*len(src)), make([]byte, maxSymbolLen*len(src))
 		used, end := table.expandMany(got, src, &starts, 0, 0)
 		wantUsed, wantEnd := table.expandGroups(want, src, &wantStarts, 0, 0)
+		if used != firstRefused&^7 {
+			t.Fatalf("round %d: %d codes were accepted, of which the first %d are symbols", round, used, firstRefused)
+		}
 		if used != wantUsed || end != wantEnd || !bytes.Equal(got[:end], want[:end]) || !slices.Equal(starts[:used], wantStarts[:used]) {
 			t.Fatalf("round %d: %d codes made %d bytes, want %d and %d, or other ones", round, used, end, wantUsed, wantEnd)
 		}
