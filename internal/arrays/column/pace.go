@@ -49,3 +49,25 @@ func (p *Pace) Again(err error, rows int) bool {
 	}
 	return false
 }
+
+// InBatches works through rows 0 to n in order, in batches of at most the given size.
+// build makes the batch of the rows from one up to another, and is called again with
+// fewer rows if it fails with ErrTooLarge. use takes each batch, and is never repeated.
+func InBatches[T any](n, most int, build func(from, to int) (T, error), use func(from int, batch T) error) error {
+	pace := NewPace(most)
+	for from := 0; from < n; {
+		to := min(from+pace.Rows, n)
+		batch, err := build(from, to)
+		if pace.Again(err, to-from) {
+			continue
+		}
+		if err == nil {
+			err = use(from, batch)
+		}
+		if err != nil {
+			return err
+		}
+		from = to
+	}
+	return nil
+}

@@ -2,7 +2,6 @@ package arrowipc
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"math"
@@ -79,11 +78,11 @@ func (a *adopter) step(ctx context.Context) (batch arrow.RecordBatch, err error)
 		return nil, err
 	}
 	// Start small: a dictionary hides how large its rows are.
-	rows := min(a.current.NumRows()-a.done, batchRows, max(a.rows, 256))
+	pace := column.NewPace(int(min(a.current.NumRows()-a.done, batchRows, max(a.rows, 256))))
 	for {
+		rows := int64(pace.Rows)
 		arrays, size, err := a.slice(rows)
-		if errors.Is(err, column.ErrTooLarge) && rows > 1 {
-			rows /= 2
+		if pace.Again(err, pace.Rows) {
 			continue
 		}
 		if err != nil {
@@ -91,7 +90,7 @@ func (a *adopter) step(ctx context.Context) (batch arrow.RecordBatch, err error)
 		}
 		a.rows = max(1, rows*(batchBytes*7/8)/(size+1))
 		if size > batchBytes && rows > 1 {
-			rows = a.rows
+			pace = column.NewPace(int(a.rows))
 			continue
 		}
 		a.done += rows

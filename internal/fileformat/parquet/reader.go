@@ -13,11 +13,11 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/lakegraft/graft/internal/arrays/cast"
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/feed"
 )
 
@@ -337,22 +337,13 @@ func (s *scan) readyRows(rows int) int {
 }
 
 func (s *scan) eachColumn(do func(i int) error) error {
-	var group errgroup.Group
-	group.SetLimit(max(s.workers, 1))
 	errs := make([]error, len(s.columns))
-	for i := range s.columns {
-		task := func() error {
-			defer fault.Recover(&errs[i])
-			errs[i] = do(i)
-			return nil
-		}
-		if s.workers > 1 {
-			group.Go(task)
-		} else {
-			_ = task()
-		}
-	}
-	_ = group.Wait()
+	// Every column is tried, so that the error does not depend on timing.
+	_ = forEach(s.workers, len(s.columns), func(i int) error {
+		defer fault.Recover(&errs[i])
+		errs[i] = do(i)
+		return nil
+	})
 	for i, err := range errs {
 		n := s.columns[i]
 		if refused, ok := errors.AsType[*cast.Error](err); ok && n.children == nil {
@@ -362,4 +353,17 @@ func (s *scan) eachColumn(do func(i int) error) error {
 		}
 	}
 	return nil
+}
+
+// forEach runs the tasks from 0 to n, until one fails. With one worker it stays on the
+// caller's goroutine, since a Cursor may come here for every few rows.
+func forEach(workers, n int, task func(i int) error) (err error) {
+	if workers > 1 {
+		return pool.Run(context.Background(), workers, n, func(_ context.Context, _, i int) error { return task(i) })
+	}
+	defer fault.Recover(&err)
+	for i := 0; i < n && err == nil; i++ {
+		err = task(i)
+	}
+	return err
 }

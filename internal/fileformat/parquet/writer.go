@@ -15,7 +15,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
@@ -144,24 +143,14 @@ func (w *Writer) Write(arrays []arrow.Array) error {
 	if len(arrays) == 0 {
 		return nil
 	}
-	var group errgroup.Group
-	group.SetLimit(max(w.Workers, 1))
-	for i, leaves := range w.columns {
-		write := func() (err error) {
-			defer fault.Recover(&err)
-			values, err := column.ToPlain(arrays[i])
-			for k := 0; k < len(leaves) && err == nil; k++ {
-				err = leaves[k].write(values)
-			}
-			return fault.Wrap(fmt.Sprintf("column %q", w.names[i]), err)
+	err := forEach(w.Workers, len(w.columns), func(i int) error {
+		values, err := column.ToPlain(arrays[i])
+		for k := 0; k < len(w.columns[i]) && err == nil; k++ {
+			err = w.columns[i][k].write(values)
 		}
-		if w.Workers > 1 {
-			group.Go(write)
-		} else if err := write(); err != nil {
-			return err
-		}
-	}
-	if err := group.Wait(); err != nil {
+		return fault.Wrap(fmt.Sprintf("column %q", w.names[i]), err)
+	})
+	if err != nil {
 		return err
 	}
 	w.rows += int64(arrays[0].Len())

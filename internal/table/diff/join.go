@@ -3,7 +3,6 @@ package diff
 import (
 	"cmp"
 	"context"
-	"errors"
 	"hash/maphash"
 	"math"
 	"slices"
@@ -215,27 +214,27 @@ func (j *join) claim(head column.Pick) column.Pick {
 
 // compare emits those of rows that differ from their partners.
 func (j *join) compare(batch []arrow.Array, rows []uint32, partners []column.Pick, emit sink) error {
-	if len(rows) == 0 {
-		return nil
-	}
-	both, err := take(batch, rows)
-	differs := make([]bool, len(rows))
-	for c := 0; err == nil && c < len(batch); c++ {
-		var old arrow.Array
-		old, err = j.old[c].Gather(partners)
-		if err == nil {
-			column.MarkDifferent(old, both[c], differs)
+	// pair returns the new columns of some rows, and then the old ones.
+	pair := func(from, to int) ([]arrow.Array, error) {
+		both, err := take(batch, rows[from:to])
+		for c := 0; err == nil && c < len(batch); c++ {
+			var old arrow.Array
+			old, err = j.old[c].Gather(partners[from:to])
 			both = append(both, old)
 		}
+		return both, err
 	}
-	if half := len(rows) / 2; errors.Is(err, column.ErrTooLarge) && half > 0 {
-		if err := j.compare(batch, rows[:half], partners[:half], emit); err != nil {
-			return err
-		}
-		return j.compare(batch, rows[half:], partners[half:], emit)
-	}
-	if err != nil {
-		return err
+	return column.InBatches(len(rows), len(rows), pair, func(_ int, both []arrow.Array) error {
+		return j.emitUpdates(both, emit)
+	})
+}
+
+// emitUpdates emits the rows in which the first half of some columns differs from the second.
+func (j *join) emitUpdates(both []arrow.Array, emit sink) error {
+	columns := len(both) / 2
+	differs := make([]bool, both[0].Len())
+	for c := range columns {
+		column.MarkDifferent(both[columns+c], both[c], differs)
 	}
 	var updated []uint32
 	for row, yes := range differs {
@@ -244,7 +243,7 @@ func (j *join) compare(batch []arrow.Array, rows []uint32, partners []column.Pic
 		}
 	}
 	updates := func(both []arrow.Array) []arrow.Array {
-		return j.result("update", both[len(batch):], both[:len(batch)])
+		return j.result("update", both[columns:], both[:columns])
 	}
 	return emitRows(both, updated, updates, emit)
 }

@@ -58,17 +58,28 @@ func ReaderOf(schema *arrow.Schema, batches iter.Seq2[[]arrow.Array, error]) arr
 // restore yields a batch in declared types, in parts if a dictionary's indices
 // cannot number all of its values.
 func restore(batch arrow.RecordBatch, schema *arrow.Schema, yield func(arrow.RecordBatch, error) bool) bool {
-	arrays, n := make([]arrow.Array, batch.NumCols()), batch.NumRows()
-	for i, a := range batch.Columns() {
-		var err error
-		arrays[i], err = column.Restore(a, schema.Field(i).Type)
-		if errors.Is(err, column.ErrTooLarge) && n > 1 {
-			return restore(batch.NewSlice(0, n/2), schema, yield) && restore(batch.NewSlice(n/2, n), schema, yield)
+	declare := func(from, to int) (_ arrow.RecordBatch, err error) {
+		arrays := make([]arrow.Array, batch.NumCols())
+		for i, a := range batch.Columns() {
+			arrays[i], err = column.Restore(array.NewSlice(a, int64(from), int64(to)), schema.Field(i).Type)
+			if err != nil {
+				return nil, err
+			}
 		}
-		if err != nil {
-			yield(nil, err)
-			return false
-		}
+		return array.NewRecordBatch(schema, arrays, int64(to-from)), nil
 	}
-	return yield(array.NewRecordBatch(schema, arrays, n), nil)
+	rows := int(batch.NumRows())
+	err := column.InBatches(rows, rows, declare, func(_ int, part arrow.RecordBatch) error {
+		if !yield(part, nil) {
+			return errStopped
+		}
+		return nil
+	})
+	if err != nil && !errors.Is(err, errStopped) {
+		yield(nil, err)
+	}
+	return err == nil
 }
+
+// errStopped says that the consumer wants no more batches.
+var errStopped = errors.New("stopped")

@@ -13,6 +13,8 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/pool"
@@ -236,19 +238,8 @@ func (r *fragmentReader) decodeAll(ctx context.Context, c int) error {
 	if r.snapshot.schema.Fields[c].HasBlob() { // of unknown size
 		step = 16
 	}
-	for start := int64(0); start < rows && ctx.Err() == nil; {
-		n := min(step, rows-start)
-		_, err := r.Peek(c, start, int(n))
-		if errors.Is(err, column.ErrTooLarge) && n > 1 {
-			step = n / 2
-			continue
-		}
-		start += n
-		if err != nil {
-			return err
-		}
-	}
-	return ctx.Err()
+	peek := func(from, to int) (arrow.Array, error) { return r.Peek(c, int64(from), to-from) }
+	return column.InBatches(int(rows), int(step), peek, func(int, arrow.Array) error { return ctx.Err() })
 }
 
 func (v *verifier) checkVersions(ctx context.Context, f *pb.DataFragment) error {

@@ -3,7 +3,6 @@ package dataset
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -131,10 +130,8 @@ func (w *rowsWriter) flush(last bool) error {
 	step := int(min(batchRows, 1+batchBytes*rows/max(w.heldBytes, 1)))
 	drain := func(i int) error {
 		p := w.partitions[i]
-		for picks := range slices.Chunk(p.picks, step) {
-			if err := w.gather(p, chunks, picks); err != nil {
-				return err
-			}
+		if err := w.writeHeld(p, chunks, step); err != nil {
+			return err
 		}
 		p.picks = nil
 		if last || i >= openFiles || p.file == nil {
@@ -155,20 +152,16 @@ func (w *rowsWriter) flush(last bool) error {
 	return each(len(small), func(i int) error { return drain(small[i]) })
 }
 
-func (w *rowsWriter) gather(p *partitionRows, chunks []*column.Chunks, picks []column.Pick) (err error) {
-	arrays := make([]arrow.Array, len(chunks))
-	for c := 0; c < len(chunks) && err == nil; c++ {
-		arrays[c], err = chunks[c].Gather(picks)
-	}
-	if half := len(picks) / 2; errors.Is(err, column.ErrTooLarge) && half > 0 {
-		if err = w.gather(p, chunks, picks[:half]); err == nil {
-			return w.gather(p, chunks, picks[half:])
+// writeHeld writes the held rows of a partition, at most step at a time.
+func (w *rowsWriter) writeHeld(p *partitionRows, chunks []*column.Chunks, step int) error {
+	gather := func(from, to int) (arrays []arrow.Array, err error) {
+		arrays = make([]arrow.Array, len(chunks))
+		for c := 0; c < len(chunks) && err == nil; c++ {
+			arrays[c], err = chunks[c].Gather(p.picks[from:to])
 		}
+		return arrays, cmp.Or(err, w.ctx.Err())
 	}
-	if err = cmp.Or(err, w.ctx.Err()); err != nil {
-		return err
-	}
-	return w.write(p, arrays)
+	return column.InBatches(len(p.picks), step, gather, func(_ int, arrays []arrow.Array) error { return w.write(p, arrays) })
 }
 
 func (w *rowsWriter) staged() (s staged) {
