@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/lakegraft/graft/internal/base/fault"
-	"github.com/lakegraft/graft/internal/cluster"
+	"github.com/lakegraft/graft/internal/cluster/mergejob"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/feed/project"
 	"github.com/lakegraft/graft/internal/merge"
@@ -47,7 +47,7 @@ type Table interface{ table.Holder }
 type Source interface{ feed.Holder }
 
 // Cluster is a *ray.Cluster.
-type Cluster interface{ cluster.Holder }
+type Cluster interface{ mergejob.Holder }
 
 // Result is what a merge or an append did.
 type Result struct {
@@ -99,9 +99,9 @@ func Merge(ctx context.Context, t Table, source Source, spec Spec) (Result, erro
 		if err != nil {
 			return Result{}, err
 		}
-		var out cluster.Report
+		var out mergejob.Report
 		if spec.Options.Cluster != nil {
-			out, err = cluster.Merge(ctx, spec.Options.Cluster, table.Of(t), feed.RecipeOf(source), shape, request, options)
+			out, err = mergejob.Merge(ctx, spec.Options.Cluster, table.Of(t), feed.RecipeOf(source), shape, request, options)
 		} else {
 			out.Outcome, err = merge.Merge(ctx, table.Of(t), q.Opener(feed.OpenerOf(source)), request, options)
 		}

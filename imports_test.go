@@ -14,10 +14,11 @@ func TestImportRules(t *testing.T) {
 	// Packages that match a key may not depend, even through others, on those that match its value.
 	rules := map[string]string{
 		`^/internal/(merge|merge/plan|merge/task|table|arrays/keys|sql/expr)$`: `^(/lance|/paimon|/source|/ray|/internal/(formats|fileformat/.*|cluster)$|$)`,
-		`^/internal/merge/task$`: `^/internal/merge$`,
-		`^/lance`:                `^(/paimon|/internal/(merge|cluster)$|$)`,
-		`^/paimon`:               `^(/lance|/internal/(merge|cluster)$|$)`,
-		`^$`:                     `^(/lance|/paimon)`,
+		`^/internal/merge/task$`:     `^/internal/merge$`,
+		`^/internal/(cluster|work)$`: `^/internal/merge`,
+		`^/lance`:                    `^(/paimon|/internal/(merge|cluster)$|$)`,
+		`^/paimon`:                   `^(/lance|/internal/(merge|cluster)$|$)`,
+		`^$`:                         `^(/lance|/paimon)`,
 	}
 	listing := Must(exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`, "./...").Output())(t)
 	for from, banned := range rules {

@@ -21,6 +21,7 @@ import (
 	"github.com/lakegraft/graft"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/cluster"
+	"github.com/lakegraft/graft/internal/cluster/mergejob"
 	"github.com/lakegraft/graft/internal/merge"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/source"
@@ -41,7 +42,7 @@ type dashboard struct {
 	mu             sync.Mutex
 	packages       map[string][]byte
 	uploads, stops int
-	submission     cluster.Submission
+	submission     mergejob.Submission
 	status         status
 	log            string
 	forgotten      bool
@@ -101,7 +102,7 @@ func (d *dashboard) accept(body []byte) error {
 	return cluster.Decode(submission, &d.submission)
 }
 
-func (d *dashboard) say(event cluster.Event) {
+func (d *dashboard) say(event mergejob.Event) {
 	event.Submission = d.submission.ID
 	line, _ := json.Marshal(event)
 	d.log += string(line) + "\n"
@@ -109,11 +110,11 @@ func (d *dashboard) say(event cluster.Event) {
 
 // end ends the job with a coordinator's answer.
 func (d *dashboard) end(state string, err error) {
-	answer, _ := cluster.Encode(cluster.Answer{
-		Report:  cluster.Report{Outcome: merge.Outcome{Version: 7, Committed: err == nil}},
+	answer, _ := cluster.Encode(mergejob.Answer{
+		Report:  mergejob.Report{Outcome: merge.Outcome{Version: 7, Committed: err == nil}},
 		Failure: cluster.FailureOf(err),
 	})
-	d.say(cluster.Event{Answer: answer})
+	d.say(mergejob.Event{Answer: answer})
 	d.status.Status = state
 }
 
@@ -148,7 +149,7 @@ func TestOutcomes(t *testing.T) {
 		"conflict":              {func(d *dashboard) { d.end("SUCCEEDED", fault.Conflict("lost")) }, graft.ErrConflict, "lost"},
 		"forgotten":             {func(d *dashboard) { d.forgotten = true }, graft.ErrUnknown, "404"},
 		"node lost":             {func(d *dashboard) { d.status.Status = "FAILED" }, graft.ErrUnknown, "may have committed"},
-		"coordinator killed":    {func(d *dashboard) { d.say(cluster.Event{}); d.status = status{"FAILED", "", new(247)} }, graft.ErrUnknown, "graft history"},
+		"coordinator killed":    {func(d *dashboard) { d.say(mergejob.Event{}); d.status = status{"FAILED", "", new(247)} }, graft.ErrUnknown, "graft history"},
 		"binary does not start": {func(d *dashboard) { d.log += "Exec format error\n"; d.status = status{"FAILED", "", new(1)} }, nil, "Exec format error"},
 	} {
 		_, err := (&dashboard{poll: c.poll}).start(t)(t.Context(), token, graft.Options{})
@@ -168,7 +169,7 @@ func TestInterrupt(t *testing.T) {
 		"before the start":  {func(d *dashboard) { d.status.Status = stopped }, context.Canceled},
 		"before the commit": {func(d *dashboard) { d.end(stopped, context.Canceled) }, context.Canceled},
 		"after the commit":  {func(d *dashboard) { d.end(stopped, nil) }, nil},
-		"killed":            {func(d *dashboard) { d.say(cluster.Event{}); d.status.Status = stopped }, graft.ErrUnknown},
+		"killed":            {func(d *dashboard) { d.say(mergejob.Event{}); d.status.Status = stopped }, graft.ErrUnknown},
 		"ignored":           {func(*dashboard) {}, graft.ErrUnknown},
 	} {
 		ctx, cancel := context.WithCancel(t.Context())
@@ -187,7 +188,7 @@ func TestInterrupt(t *testing.T) {
 
 func TestProgress(t *testing.T) {
 	var shown string
-	d := &dashboard{poll: func(d *dashboard) { d.say(cluster.Event{Stage: "writing", Done: 2, Total: 5}) }}
+	d := &dashboard{poll: func(d *dashboard) { d.say(mergejob.Event{Stage: "writing", Done: 2, Total: 5}) }}
 	r, err := d.start(t)(t.Context(), token, graft.Options{Progress: func(stage string, done, total int) {
 		d.mu.Lock()
 		defer d.mu.Unlock()

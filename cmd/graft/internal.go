@@ -11,6 +11,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/cluster"
+	"github.com/lakegraft/graft/internal/cluster/mergejob"
 	"github.com/lakegraft/graft/internal/formats"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
@@ -55,7 +56,7 @@ func coordinate(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	var submission cluster.Submission
+	var submission mergejob.Submission
 	if err := cluster.Decode(data, &submission); err != nil {
 		return err
 	}
@@ -65,24 +66,24 @@ func coordinate(ctx context.Context, args []string) error {
 		return err
 	}
 	// A log without this line tells the submitter that nothing was committed.
-	if err := relay.Print(cluster.Event{Submission: submission.ID}); err != nil {
+	if err := relay.Print(mergejob.Event{Submission: submission.ID}); err != nil {
 		return err
 	}
 	var last time.Time
 	submission.Options.Progress = func(stage string, done, total int) {
 		if done == 0 || time.Since(last) > time.Second {
-			_ = relay.Print(cluster.Event{Submission: submission.ID, Stage: stage, Done: done, Total: total})
+			_ = relay.Print(mergejob.Event{Submission: submission.ID, Stage: stage, Done: done, Total: total})
 			last = time.Now()
 		}
 	}
 	var meter store.Meter
-	report, err := cluster.Coordinate(store.WithWrapper(ctx, meter.Wrap), &submission, relay, openers)
+	report, err := mergejob.Coordinate(store.WithWrapper(ctx, meter.Wrap), &submission, relay, openers)
 	report.BytesRead, report.BytesWritten = report.BytesRead+meter.Read.Load(), report.BytesWritten+meter.Written.Load()
-	data, err = cluster.Encode(cluster.Answer{Report: report, Failure: cluster.FailureOf(err)})
+	data, err = cluster.Encode(mergejob.Answer{Report: report, Failure: cluster.FailureOf(err)})
 	if err != nil {
 		return err
 	}
-	return relay.Print(cluster.Event{Submission: submission.ID, Answer: data})
+	return relay.Print(mergejob.Event{Submission: submission.ID, Answer: data})
 }
 
 // spool stores the Arrow stream on standard input in a merge's folder, under a
@@ -112,14 +113,14 @@ func spool(ctx context.Context, args []string) error {
 }
 
 // relayed is a cluster that the parent of this process relays tasks to.
-type relayed struct{ cluster.Handle }
+type relayed struct{ mergejob.Handle }
 
 func newRelayed() relayed {
-	return relayed{cluster.NewHandle(func(ctx context.Context, submission *cluster.Submission) (cluster.Report, error) {
+	return relayed{mergejob.NewHandle(func(ctx context.Context, submission *mergejob.Submission) (mergejob.Report, error) {
 		relay, err := cluster.NewRelay(os.Stdin, os.Stdout)
 		if err != nil {
-			return cluster.Report{}, err
+			return mergejob.Report{}, err
 		}
-		return cluster.Coordinate(ctx, submission, relay, openers)
+		return mergejob.Coordinate(ctx, submission, relay, openers)
 	})}
 }

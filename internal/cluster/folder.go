@@ -11,10 +11,10 @@ import (
 	"github.com/lakegraft/graft/internal/table"
 )
 
-// NewID returns a fresh name for the folder of a merge, or for a file in it.
+// NewID returns a fresh name for the folder of an operation, or for a file in it.
 func NewID() string { return strings.ToLower(rand.Text()) }
 
-// Folder opens the folder of a merge, past any wrapper of the context's stores.
+// Folder opens the folder of an operation, past any wrapper of the context's stores.
 func Folder(ctx context.Context, tableLocation, id string) (store.Store, error) {
 	if id == "" || strings.Trim(id, "abcdefghijklmnopqrstuvwxyz0123456789") != "" {
 		return nil, fault.Input("%q cannot name an exchange folder", id)
@@ -22,7 +22,7 @@ func Folder(ctx context.Context, tableLocation, id string) (store.Store, error) 
 	return store.At(store.WithoutWrappers(ctx), strings.TrimRight(tableLocation, "/")+"/"+table.ExchangeDir+"/"+id)
 }
 
-// Remove deletes the folder of a merge. What it cannot delete, a cleanup will.
+// Remove deletes the folder of an operation. What it cannot delete, a cleanup will.
 func Remove(ctx context.Context, tableLocation, id string) {
 	ctx = store.WithoutWrappers(context.WithoutCancel(ctx))
 	folder, err := Folder(ctx, tableLocation, id)

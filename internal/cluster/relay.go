@@ -46,7 +46,8 @@ var errRelayGone = errors.New("the process that relays tasks to the cluster has 
 
 // Relay is the coordinator's end of the protocol.
 type Relay struct {
-	cpus int
+	// CPUs is how many tasks the cluster can run at once.
+	CPUs int
 	gone chan struct{}
 
 	mu      sync.Mutex
@@ -62,7 +63,7 @@ func NewRelay(in io.Reader, out io.Writer) (*Relay, error) {
 	if err := lines.Decode(&hello); err != nil {
 		return nil, errRelayGone
 	}
-	r := &Relay{cpus: max(hello.CPUs, 1), gone: make(chan struct{}), out: json.NewEncoder(out), waiting: map[int]chan reply{}}
+	r := &Relay{CPUs: max(hello.CPUs, 1), gone: make(chan struct{}), out: json.NewEncoder(out), waiting: map[int]chan reply{}}
 	go func() {
 		defer close(r.gone)
 		for next := (reply{}); lines.Decode(&next) == nil; next = (reply{}) {

@@ -2,18 +2,16 @@ package cluster
 
 import (
 	"context"
-	"slices"
 
-	"github.com/lakegraft/graft/internal/merge/task"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/work"
 )
 
-// A receipt is a copy, in the folder, of the results of a bundle that has put
-// files in the table. Ray drops the output of a task that is cancelled as it
-// ends, and the coordinator would not know what to remove.
-
-func (b *bundle) saveResults(ctx context.Context, folder store.Store, results []task.Result) error {
-	if !slices.ContainsFunc(results, func(r task.Result) bool { return len(r.Staged) > 0 }) {
+// saveResults keeps a copy, in the folder, of the results of a bundle that has put files
+// in the table. Ray drops the output of a task that is cancelled as it ends, and the
+// coordinator would not know what to remove.
+func (b *bundle) saveResults(ctx context.Context, folder store.Store, results []work.Result) error {
+	if len(work.FilesOf(results)) == 0 {
 		return nil
 	}
 	data, err := Encode(output{Results: results})

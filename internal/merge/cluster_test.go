@@ -3,12 +3,9 @@ package merge_test
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"math"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,75 +13,37 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
 	. "github.com/lakegraft/graft"
 	"github.com/lakegraft/graft/internal/cluster"
-	"github.com/lakegraft/graft/internal/formats"
+	"github.com/lakegraft/graft/internal/cluster/clustertest"
+	"github.com/lakegraft/graft/internal/cluster/mergejob"
 	"github.com/lakegraft/graft/internal/merge"
 	"github.com/lakegraft/graft/internal/merge/plan"
-	"github.com/lakegraft/graft/internal/table"
 	. "github.com/lakegraft/graft/internal/table/tabletest"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/paimon"
 	"github.com/lakegraft/graft/source"
 )
 
-var openers = cluster.Formats{
-	Target: func(ctx context.Context, location string) (table.Located, error) {
-		t, err := formats.Open(ctx, location)
-		if err != nil {
-			return nil, err
-		}
-		return table.Of(t).(table.Located), nil
-	},
-	Source: formats.OpenSource,
-}
-
-// worker stands for the nodes of a cluster. It returns the line that a task printed.
-type worker func(ctx context.Context, spec string) (string, error)
-
-// steady runs a task once. Its input ends when ctx does, as when a worker is killed.
-func steady(ctx context.Context, spec string) (string, error) {
-	open, end := io.Pipe()
-	defer end.Close()
-	defer context.AfterFunc(ctx, func() { _ = end.Close() })()
-	var out bytes.Buffer
-	err := cluster.Work(context.Background(), io.MultiReader(strings.NewReader(spec+"\n"), open), &out, openers, func(int64) {})
-	return strings.TrimSpace(out.String()), err
-}
-
-// shaky kills some tasks at their first try, and loses the output of others.
-func shaky(ctx context.Context, spec string) (string, error) {
-	if life := rand.N(8); life < 2 {
-		short, stop := context.WithTimeout(ctx, []time.Duration{rand.N(2 * time.Millisecond), time.Hour}[life])
-		defer stop()
-		_, _ = steady(short, spec)
-	}
-	return steady(ctx, spec)
-}
-
 // pipedCluster is the whole path of a merge on a cluster, within this process.
-func pipedCluster(work worker) Cluster {
-	return cluster.NewHandle(func(ctx context.Context, given *cluster.Submission) (cluster.Report, error) {
+func pipedCluster(work clustertest.Worker) Cluster {
+	return mergejob.NewHandle(func(ctx context.Context, given *mergejob.Submission) (mergejob.Report, error) {
 		submission, err := sent(*given)
 		if err != nil {
-			return cluster.Report{}, err
+			return mergejob.Report{}, err
 		}
 		submission.Options.Progress = given.Options.Progress
-		instructions, instruct := io.Pipe()
-		replies, reply := io.Pipe()
-		defer instruct.Close()
-		go relayTasks(instructions, reply, work)
-		relay, err := cluster.NewRelay(replies, instruct)
+		relay, stop, err := clustertest.NewRelay(work)
+		defer stop()
 		if err != nil {
-			return cluster.Report{}, err
+			return mergejob.Report{}, err
 		}
-		report, err := cluster.Coordinate(ctx, &submission, relay, openers)
-		answer, lost := sent(cluster.Answer{Report: report, Failure: cluster.FailureOf(err)})
+		report, err := mergejob.Coordinate(ctx, &submission, relay, clustertest.Formats)
+		answer, lost := sent(mergejob.Answer{Report: report, Failure: cluster.FailureOf(err)})
 		if lost != nil {
 			return report, lost
 		}
@@ -99,36 +58,6 @@ func sent[T any](message T) (received T, err error) {
 		err = cluster.Decode(data, &received)
 	}
 	return received, err
-}
-
-// relayTasks does what ray/relay.py does.
-func relayTasks(in io.Reader, out io.WriteCloser, work worker) {
-	defer out.Close()
-	send := func(message map[string]any) { _ = json.NewEncoder(out).Encode(message) } // a pipe keeps each write whole
-	send(map[string]any{"cpus": 3})
-	for lines, running := json.NewDecoder(in), map[int]func(){}; ; {
-		var next struct {
-			Run, Cancel int
-			Spec        string
-		}
-		if lines.Decode(&next) != nil {
-			return
-		}
-		if next.Run == 0 {
-			running[next.Cancel]()
-			continue
-		}
-		ctx, cancel := context.WithCancel(context.Background())
-		running[next.Run] = cancel
-		go func() {
-			defer cancel()
-			if output, err := work(ctx, next.Spec); err != nil {
-				send(map[string]any{"done": next.Run, "error": err.Error()})
-			} else {
-				send(map[string]any{"done": next.Run, "output": output})
-			}
-		}()
-	}
 }
 
 // filesOf saves batches, two to a file.
@@ -152,7 +81,7 @@ func save(t *testing.T, folder, name, text string) string {
 	return Must(path, os.WriteFile(path, []byte(text), 0o666))(t)
 }
 
-func onCluster(s Spec, work worker) Spec {
+func onCluster(s Spec, work clustertest.Worker) Spec {
 	s.Options.Cluster = pipedCluster(work)
 	return s
 }
@@ -220,7 +149,7 @@ func TestClusterSaysWhatOneMachineSays(t *testing.T) {
 				}
 				return append(said, f.Rows(lance.ScanOptions{})...)
 			}
-			if got, want := run(onCluster(c.spec, steady)), run(c.spec); !slices.Equal(got, want) {
+			if got, want := run(onCluster(c.spec, clustertest.Steady)), run(c.spec); !slices.Equal(got, want) {
 				t.Fatalf("got\n  %q\nwant\n  %q", got, want)
 			}
 		})
@@ -239,10 +168,10 @@ func clusterFailures(t *testing.T, newTable Maker) {
 			var tasks atomic.Int32
 			_, err := Merge(ctx, f, rows, onCluster(spec, func(ctx context.Context, spec string) (string, error) {
 				if tasks.Add(1) < last {
-					return steady(ctx, spec)
+					return clustertest.Steady(ctx, spec)
 				}
 				if event.late { // Ray drops the output of a task that is cancelled as it ends
-					Must(steady(ctx, spec))(t)
+					Must(clustertest.Steady(ctx, spec))(t)
 				}
 				if interrupt {
 					cancel()
@@ -269,7 +198,7 @@ func TestWorkerCannotSee(t *testing.T) {
 	for hidden, says := range map[string]string{f.Path: "storage that every node shares", path: "must be able to read the source"} {
 		_, err := Merge(context.Background(), f, source.FromFiles(path), onCluster(On("k"), func(ctx context.Context, spec string) (string, error) {
 			moved := os.Rename(hidden, hidden+"-away")
-			output, err := steady(ctx, spec)
+			output, err := clustertest.Steady(ctx, spec)
 			return output, errors.Join(moved, err, os.Rename(hidden+"-away", hidden))
 		}))
 		if !errors.Is(err, ErrInput) || !strings.Contains(err.Error(), says) || !strings.Contains(err.Error(), hidden) {
@@ -277,7 +206,7 @@ func TestWorkerCannotSee(t *testing.T) {
 		}
 	}
 	for _, rows := range []Source{source.FromFiles("-"), RowsOf(t, KV)} {
-		if _, err := Merge(context.Background(), f, rows, onCluster(On("k"), steady)); !errors.Is(err, ErrInput) {
+		if _, err := Merge(context.Background(), f, rows, onCluster(On("k"), clustertest.Steady)); !errors.Is(err, ErrInput) {
 			t.Errorf("a stream: %v", err)
 		}
 	}
@@ -286,7 +215,7 @@ func TestWorkerCannotSee(t *testing.T) {
 func TestCleanupDuringMergeOnCluster(t *testing.T) {
 	t.Parallel()
 	f, rows := threeRows(t), source.FromFiles(save(t, t.TempDir(), "s.csv", "k,v\n1,x\n"))
-	spec := meanwhile(onCluster(On("k"), steady), func() {
+	spec := meanwhile(onCluster(On("k"), clustertest.Steady), func() {
 		f.Merge(RowsOf(t, KV, `[2,"y"]`), On("k"))
 		Must(0, os.Remove(filepath.Join(f.Path, "_versions", fmt.Sprintf("%020d.manifest", uint64(math.MaxUint64-1)))))(t)
 	})
@@ -305,7 +234,7 @@ func busyWritersOnCluster(t *testing.T, newTable Maker) {
 	for w := range writers {
 		group.Go(func() {
 			for round := 0; round < rounds && errs[w] == nil; round++ {
-				_, errs[w] = Merge(context.Background(), f, rows, onCluster(On("k", increment, "NOT MATCHED THEN INSERT *"), shaky))
+				_, errs[w] = Merge(context.Background(), f, rows, onCluster(On("k", increment, "NOT MATCHED THEN INSERT *"), clustertest.Shaky))
 			}
 		})
 	}
@@ -317,7 +246,7 @@ func busyWritersOnCluster(t *testing.T, newTable Maker) {
 func TestWorkerSeesOtherColumns(t *testing.T) {
 	t.Parallel()
 	f := CreatePaimon(t, RowsOf(t, "k:int64,j:int64", `[1,2]`), paimon.CreateOptions{})
-	spec := meanwhile(onCluster(On("k", "MATCHED THEN DELETE"), steady), func() {
+	spec := meanwhile(onCluster(On("k", "MATCHED THEN DELETE"), clustertest.Steady), func() {
 		swap := strings.NewReplacer(`"name": "k"`, `"name": "j"`, `"name": "j"`, `"name": "k"`, "\n  \"id\": 0", "\n  \"id\": 1")
 		save(t, f.Path, "schema/schema-1", swap.Replace(string(Must(os.ReadFile(filepath.Join(f.Path, "schema/schema-0")))(t))))
 	})
@@ -329,10 +258,10 @@ func TestWorkerSeesOtherColumns(t *testing.T) {
 // translate returns what Merge hands the engine for a spec, so that a test can set the
 // options that Spec lacks. It catches them on their way to a cluster.
 func translate(f Fixture, spec Spec) (request *plan.Request, options merge.Options) {
-	spec.Options.Cluster = cluster.NewHandle(func(_ context.Context, submission *cluster.Submission) (cluster.Report, error) {
+	spec.Options.Cluster = mergejob.NewHandle(func(_ context.Context, submission *mergejob.Submission) (mergejob.Report, error) {
 		request = submission.Request.Unpack()
 		options = submission.Options
-		return cluster.Report{}, nil
+		return mergejob.Report{}, nil
 	})
 	f.Merge(source.FromFiles("unread.csv"), spec)
 	return request, options

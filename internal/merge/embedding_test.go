@@ -7,6 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	. "github.com/lakegraft/graft"
+	"github.com/lakegraft/graft/internal/cluster/clustertest"
 	. "github.com/lakegraft/graft/internal/table/tabletest"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/source"
@@ -28,7 +29,7 @@ func TestTextIsNotWrittenWithoutItsEmbedding(t *testing.T) {
 			keep := With(On("k"), func(s *Spec) { s.Missing = MissingKeep })
 
 			refuses(f, lines(`{"k":1,"text":"A"}`), On("k", UpdateAll), vector, "embeddings")
-			refuses(f, lines(`{"k":9,"text":"A"}`), onCluster(On("k", insertAll), steady), vector, "embeddings")
+			refuses(f, lines(`{"k":9,"text":"A"}`), onCluster(On("k", insertAll), clustertest.Steady), vector, "embeddings")
 			refuses(f, lines(`{"k":1}`), On("k", "MATCHED THEN UPDATE SET text = upper(t.text)"), vector)
 			refuses(f, lines(`{"k":1,"text":"A","text_embedding":5}`, `{"k":2,"text":"B"}`), keep, "line 2", vector)
 			refuses(f, lines(`{"k":1,"text":"A","text_embedding":5}`, `{"k":9,"text":"B"}`), On("k"), "line 2", vector)

@@ -22,6 +22,7 @@ import (
 	"github.com/lakegraft/graft/internal/merge/plan"
 	"github.com/lakegraft/graft/internal/merge/task"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/work"
 )
 
 // Outcome is what a merge did.
@@ -149,8 +150,17 @@ func (c *coordinator) run(ctx context.Context, job *task.Job, label string, task
 	}
 	done := 0
 	c.Progress(label, done, len(tasks))
-	return c.Runner.Run(ctx, job, tasks, func() {
+	given := make([]work.Task, len(tasks))
+	for i, t := range tasks {
+		given[i] = t
+	}
+	returned, err := c.Runner.Run(ctx, job, given, func() {
 		done++
 		c.Progress(label, done, len(tasks))
 	})
+	results := make([]task.Result, len(tasks))
+	for i, r := range returned {
+		results[i], _ = r.(task.Result) // the zero one if the task did not finish
+	}
+	return results, err
 }

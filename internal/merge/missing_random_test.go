@@ -17,7 +17,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	. "github.com/lakegraft/graft"
-	"github.com/lakegraft/graft/internal/cluster"
+	"github.com/lakegraft/graft/internal/cluster/clustertest"
+	"github.com/lakegraft/graft/internal/cluster/mergejob"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/merge"
 	"github.com/lakegraft/graft/internal/table"
@@ -213,7 +214,7 @@ func (p *patchFeed) run(t *testing.T, rows Source, rule Missing) error {
 		return err
 	}
 	options.Runner, options.Distributed = nil, true
-	_, err := cluster.Merge(t.Context(), pipedCluster(steady), table.Of(p.Table), feed.RecipeOf(rows), feed.Projection{}, request, options)
+	_, err := mergejob.Merge(t.Context(), pipedCluster(clustertest.Steady), table.Of(p.Table), feed.RecipeOf(rows), feed.Projection{}, request, options)
 	return err
 }
 

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	. "github.com/lakegraft/graft"
+	"github.com/lakegraft/graft/internal/cluster/clustertest"
 	. "github.com/lakegraft/graft/internal/table/tabletest"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/source"
@@ -158,7 +159,7 @@ func TestAbsentFields(t *testing.T) {
 					f, spec := newTable(t, RowsOf(t, columns, one, two), 0), c.spec
 					spec.Missing = rule
 					if f.IsPaimon() { // which also covers the other write mode
-						spec = onCluster(spec, steady)
+						spec = onCluster(spec, clustertest.Steady)
 					}
 					if want.refusal != nil {
 						refuses(f, source.FromFiles(folder), spec, want.refusal...)

@@ -9,13 +9,14 @@ import (
 	"testing"
 
 	. "github.com/lakegraft/graft"
+	"github.com/lakegraft/graft/internal/cluster/clustertest"
 	. "github.com/lakegraft/graft/internal/table/tabletest"
 	"github.com/lakegraft/graft/lance"
 )
 
 func TestOptimizeIndexes(t *testing.T) {
 	ctx := context.Background()
-	for _, cluster := range []Cluster{nil, pipedCluster(steady)} {
+	for _, cluster := range []Cluster{nil, pipedCluster(clustertest.Steady)} {
 		f := threeRows(t)
 		Must(f.CreateIndex(ctx, "k", lance.IndexOptions{}))(t)
 		merge := func(ctx context.Context, row string, o Options) (Result, error) {

@@ -8,6 +8,7 @@ import (
 	"github.com/lakegraft/graft/internal/merge/task"
 	"github.com/lakegraft/graft/internal/store/exchange"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/work"
 )
 
 // WriteMode says how updates are written.
@@ -51,7 +52,7 @@ type Options struct {
 	Distributed bool
 	// The rest override what the engine would choose. The engine closes Exchange.
 	Exchange   exchange.Exchange
-	Runner     task.Runner
+	Runner     work.Runner
 	Partitions int
 	BatchRows  int
 }
@@ -81,7 +82,7 @@ func (o Options) withDefaults(traits table.Traits) Options {
 	o.MaxRowsPerFile = cmp.Or(o.MaxRowsPerFile, table.DefaultFragmentRows)
 	o.BatchRows = cmp.Or(o.BatchRows, defaultBatchRows)
 	if o.Runner == nil {
-		o.Runner = task.Goroutines(o.Workers)
+		o.Runner = work.Goroutines(o.Workers)
 	}
 	if o.Progress == nil {
 		o.Progress = func(string, int, int) {}

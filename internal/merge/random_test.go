@@ -11,13 +11,15 @@ import (
 	"testing"
 
 	. "github.com/lakegraft/graft"
-	"github.com/lakegraft/graft/internal/cluster"
+	"github.com/lakegraft/graft/internal/cluster/clustertest"
+	"github.com/lakegraft/graft/internal/cluster/mergejob"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/merge"
 	"github.com/lakegraft/graft/internal/merge/task"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	. "github.com/lakegraft/graft/internal/table/tabletest"
+	"github.com/lakegraft/graft/internal/work"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/paimon"
 )
@@ -73,11 +75,11 @@ func addsTS(m *modelMerge, text string) bool {
 // source is read once, since it is a stream.
 type twice struct{}
 
-func (twice) Run(ctx context.Context, job *task.Job, tasks []task.Task, _ func()) (results []task.Result, err error) {
-	results = make([]task.Result, len(tasks))
+func (twice) Run(ctx context.Context, job work.Job, tasks []work.Task, _ func()) (results []work.Result, err error) {
+	results = make([]work.Result, len(tasks))
 	for i, t := range slices.Backward(tasks) {
-		for range 1 + min(1, job.Revision) {
-			results[i], err = t.Run(ctx, job)
+		for range 1 + min(1, job.(*task.Job).Revision) {
+			results[i], err = job.Run(ctx, t, func() {})
 			if err != nil {
 				return results, err
 			}
@@ -92,7 +94,7 @@ func tune(d Dice, o *merge.Options) {
 	o.WriteMode = Pick(d, merge.AutoMode, merge.RowMode, merge.ColumnsMode)
 	o.UseIndex = Pick(d, table.IndexAlways, table.IndexAlways, table.IndexNever, table.IndexIfCheaper)
 	o.Memory, o.Partitions = Pick[int64](d, 0, 0, 8<<10, 64<<10), Pick(d, 0, 0, 3)
-	o.Runner = Pick[task.Runner](d, nil, nil, task.Goroutines(4), twice{})
+	o.Runner = Pick[work.Runner](d, nil, nil, work.Goroutines(4), twice{})
 }
 
 func TestRandomMergesAgreeWithModel(t *testing.T) {
@@ -200,12 +202,12 @@ func (h *history) merge(raced bool) {
 			return beforeCommit{s, &raced, h.interfere}
 		})
 	}
-	var got cluster.Report
+	var got mergejob.Report
 	var err error
 	if h.IntN(6) == 0 {
 		options.Runner, options.Distributed = nil, true
 		saved := filesOf(t, SchemaOf(RecordColumns), h.Batches(t, rows)...)
-		got, err = cluster.Merge(ctx, pipedCluster(shaky), table.Of(h.Table), feed.RecipeOf(saved), feed.Projection{}, request, options)
+		got, err = mergejob.Merge(ctx, pipedCluster(clustertest.Shaky), table.Of(h.Table), feed.RecipeOf(saved), feed.Projection{}, request, options)
 	} else {
 		got.Outcome, err = merge.Merge(ctx, table.Of(h.Table), feed.OpenerOf(h.Source(t, rows)), request, options)
 	}

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	. "github.com/lakegraft/graft"
+	"github.com/lakegraft/graft/internal/cluster/clustertest"
 	. "github.com/lakegraft/graft/internal/table/tabletest"
 	"github.com/lakegraft/graft/source"
 )
@@ -27,7 +28,7 @@ func TestTableIsItsOwnSource(t *testing.T) {
 		}{
 			{f, On("k", countOn)},
 			{source.FromFiles(link + "/"), With(On("k", countOn), func(s *Spec) { s.Select = "k, n" })},
-			{source.FromFiles("file://" + f.Path), onCluster(On("k", countOn), steady)},
+			{source.FromFiles("file://" + f.Path), onCluster(On("k", countOn), clustertest.Steady)},
 		} {
 			writers.Go(func() {
 				for range 5 {
@@ -69,7 +70,7 @@ func TestZeroBytesRecordNoCommitID(t *testing.T) {
 		batch := func(id string) Spec { return With(On("k"), func(s *Spec) { s.CommitID = id }) }
 		for _, r := range []Result{
 			f.Merge(piped(""), batch("dead")),
-			f.Merge(source.FromFiles(jsonFile(t)), onCluster(batch("dead"), steady)),
+			f.Merge(source.FromFiles(jsonFile(t)), onCluster(batch("dead"), clustertest.Steady)),
 		} {
 			if r.Committed || len(r.Warnings) != 1 || !strings.Contains(r.Warnings[0], "not recorded") {
 				t.Fatalf("got %+v", r)

@@ -15,12 +15,16 @@ import (
 // MostWaiting is how many tasks may wait for storage beside those that work.
 const MostWaiting = 16
 
-type idleKey struct{}
-
 // Run starts the tasks from 0 to n in order, until one fails or ctx ends, and
 // waits for them. No two that work at once have the same worker number, so a task
 // may use what the last one of its worker left. A panic becomes an error.
 func Run(ctx context.Context, workers, n int, task func(ctx context.Context, worker, i int) error) error {
+	return RunIdling(ctx, workers, n, func(ctx context.Context, worker, i int, _ func()) error { return task(ctx, worker, i) })
+}
+
+// RunIdling is Run for tasks that end by waiting for storage. A task calls idle, on its
+// own goroutine, once that is all it has left to do, and another task gets its worker.
+func RunIdling(ctx context.Context, workers, n int, task func(ctx context.Context, worker, i int, idle func()) error) error {
 	var next atomic.Int64
 	var start func(worker int)
 	group, running := errgroup.WithContext(ctx)
@@ -34,19 +38,19 @@ func Run(ctx context.Context, workers, n int, task func(ctx context.Context, wor
 					<-waiting
 				}
 			}()
-			ctx := context.WithValue(running, idleKey{}, func() {
+			idle := func() {
 				if !relieved {
 					waiting <- struct{}{}
 					relieved = true
 					start(worker)
 				}
-			})
+			}
 			for err == nil && !relieved && running.Err() == nil {
 				i := int(next.Add(1) - 1)
 				if i >= n {
 					break
 				}
-				err = task(ctx, worker, i)
+				err = task(running, worker, i, idle)
 			}
 			return err
 		})
@@ -60,12 +64,4 @@ func Run(ctx context.Context, workers, n int, task func(ctx context.Context, wor
 // Each is Run with a task for each item.
 func Each[T any](ctx context.Context, workers int, items []T, task func(context.Context, T) error) error {
 	return Run(ctx, workers, len(items), func(ctx context.Context, _, i int) error { return task(ctx, items[i]) })
-}
-
-// Idle, on a task's own goroutine, says that all it has left to do is to wait for
-// storage, so that another task can have its worker.
-func Idle(ctx context.Context) {
-	if relieve, ok := ctx.Value(idleKey{}).(func()); ok {
-		relieve()
-	}
 }

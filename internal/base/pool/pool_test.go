@@ -12,14 +12,14 @@ import (
 
 func TestEveryTaskRunsOnceAndWorkersAreExclusive(t *testing.T) {
 	runs, held := make([]int, 1000), make([]sync.Mutex, 3)
-	err := Run(t.Context(), len(held), len(runs), func(ctx context.Context, worker, i int) error {
+	err := RunIdling(t.Context(), len(held), len(runs), func(_ context.Context, worker, i int, idle func()) error {
 		if !held[worker].TryLock() {
 			return errors.New("two tasks share a worker")
 		}
 		runs[i]++
 		held[worker].Unlock()
 		if i%3 == 0 {
-			Idle(ctx)
+			idle()
 		}
 		return nil
 	})
@@ -30,13 +30,13 @@ func TestEveryTaskRunsOnceAndWorkersAreExclusive(t *testing.T) {
 
 func TestAnIdleTaskFreesItsWorker(t *testing.T) {
 	second := make(chan struct{})
-	err := Run(t.Context(), 1, 2, func(ctx context.Context, _, i int) error {
+	err := RunIdling(t.Context(), 1, 2, func(_ context.Context, _, i int, idle func()) error {
 		if i == 1 {
 			close(second)
 			return nil
 		}
-		Idle(ctx)
-		Idle(ctx)
+		idle()
+		idle()
 		<-second
 		return nil
 	})

@@ -144,7 +144,7 @@ func (p *patcher) finish(ctx context.Context, last bool) error {
 		return err
 	}
 	if last {
-		idleWriter(ctx, p.limits)
+		p.job.idleWriter(p.limits)
 	}
 	staged, err := p.out.Close()
 	if err == nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/lakegraft/graft/internal/sql"
 	"github.com/lakegraft/graft/internal/sql/expr"
 	"github.com/lakegraft/graft/internal/store/exchange"
+	"github.com/lakegraft/graft/internal/work"
 )
 
 // choose appends to chosen the pairs of f that a clause of the given kind
@@ -216,6 +217,11 @@ func (d *decider) decideSpan(ctx context.Context, span Span, unmatched *roaring.
 type CardinalityError struct{ DuplicateKey }
 
 func (*CardinalityError) Error() string { return "two source rows would change one table row" }
+
+var _ work.DetailedError = (*CardinalityError)(nil)
+
+// WithCause implements work.DetailedError. This error has no cause.
+func (e *CardinalityError) WithCause(error) work.DetailedError { return e }
 
 // sort orders the chosen pairs by offset, and refuses a row that occurs twice.
 func (d *decider) sort() error {

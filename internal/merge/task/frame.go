@@ -9,6 +9,7 @@ import (
 	"github.com/lakegraft/graft/internal/merge/plan"
 	"github.com/lakegraft/graft/internal/sql/expr"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/work"
 )
 
 // batchBytes is the size at which a batch of rows is cut.
@@ -121,6 +122,13 @@ type SourceError struct {
 
 func (e *SourceError) Error() string { return e.Err.Error() }
 func (e *SourceError) Unwrap() error { return e.Err }
+
+var _ work.DetailedError = (*SourceError)(nil)
+
+// WithCause implements work.DetailedError.
+func (e *SourceError) WithCause(cause error) work.DetailedError {
+	return &SourceError{Position: e.Position, Dropped: e.Dropped, Err: cause}
+}
 
 // blame ties an error about a row of the frame to the row's origin.
 func (f *frame) blame(err error) error {

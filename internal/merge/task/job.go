@@ -27,6 +27,8 @@ type Job struct {
 	// PartitionKeys holds, for each partition, its source keys in source order. Only
 	// the coordinator knows them.
 	PartitionKeys [][]exchange.Ref
+	// idle gives up the worker of the running task, as in pool.RunIdling.
+	idle func()
 	*jobCache
 }
 

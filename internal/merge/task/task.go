@@ -35,6 +35,7 @@ import (
 	"github.com/lakegraft/graft/internal/merge/plan"
 	"github.com/lakegraft/graft/internal/store/exchange"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/work"
 )
 
 // Task is one unit of work in a step.
@@ -43,9 +44,17 @@ type Task interface {
 	Run(ctx context.Context, job *Job) (Result, error)
 }
 
-// TaskKinds returns a task of each type.
-func TaskKinds() []Task {
-	return []Task{
+// Run implements work.Job. Each task gets a copy of the job, which holds its idle.
+func (j *Job) Run(ctx context.Context, t work.Task, idle func()) (work.Result, error) {
+	own := *j
+	own.idle = idle
+	return t.(Task).Run(ctx, &own)
+}
+
+// Messages returns a value of each type that passes between coordinator and tasks.
+func Messages() []any {
+	return []any{
+		Result{}, &SourceError{}, &CardinalityError{},
 		&ReadTask{}, &PartitionTask{}, &DedupTask{}, &PruneTask{}, &LookupTask{}, &ScanTask{}, &JoinTask{}, &CollectTask{}, &RouteTask{},
 		&DecideTask{}, &DecideSourceTask{}, &RowsTask{}, &ColumnsTask{}, &DeleteTask{}, &RecheckTask{},
 		&PresenceTask{}, &FallbacksTask{}, &CollectFillsTask{}, &FillTask{},
@@ -84,6 +93,9 @@ type Result struct {
 	Counts    Counts
 	Staged    []table.Staged
 }
+
+// Files implements work.Result.
+func (r Result) Files() []table.Staged { return r.Staged }
 
 // Counts are the rows that a merge met, by outcome.
 type Counts struct {

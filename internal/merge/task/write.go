@@ -73,11 +73,11 @@ func byClause(f *frame, clauses int) ([]*frame, []column.Pick) {
 	return frames, picks
 }
 
-// idleWriter is pool.Idle for a task that has only to close its writer, if there is
+// idleWriter is idle for a task that has only to close its writer, if there is
 // memory for another beside it.
-func idleWriter(ctx context.Context, limits table.Limits) {
+func (j *Job) idleWriter(limits table.Limits) {
 	if limits.Bytes >= AmpleWriterBytes {
-		pool.Idle(ctx)
+		j.idle()
 	}
 }
 
@@ -115,7 +115,7 @@ func (t *RowsTask) Run(ctx context.Context, j *Job) (Result, error) {
 			return Result{}, err
 		}
 	}
-	idleWriter(ctx, t.Limits)
+	j.idleWriter(t.Limits)
 	staged, err := w.Close()
 	if err != nil {
 		return Result{}, err
@@ -183,7 +183,7 @@ func (t *DeleteTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	if err != nil {
 		return r, err
 	}
-	pool.Idle(ctx)
+	j.idle()
 	var parts []*roaring.Bitmap
 	for _, span := range t.Deletes.Zone {
 		parts = append(parts, span.cut(offsets))

@@ -19,6 +19,7 @@ import (
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/store/exchange"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/work"
 	"github.com/lakegraft/graft/lance/internal/file"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
@@ -90,7 +91,7 @@ func (s *simulation) readLists(lists []task.PairList) {
 	}
 }
 
-func (s *simulation) result(job *task.Job, given task.Task) (r task.Result) {
+func (s *simulation) result(job *task.Job, given work.Task) (r task.Result) {
 	switch t := given.(type) {
 	case *task.ReadTask:
 		for left := s.sourceRows / s.splits; left > 0; left -= 65536 {
@@ -137,10 +138,10 @@ func (s *simulation) result(job *task.Job, given task.Task) (r task.Result) {
 	return r
 }
 
-func (s *simulation) Run(_ context.Context, job *task.Job, tasks []task.Task, _ func()) ([]task.Result, error) {
-	results := make([]task.Result, len(tasks))
+func (s *simulation) Run(_ context.Context, job work.Job, tasks []work.Task, _ func()) ([]work.Result, error) {
+	results := make([]work.Result, len(tasks))
 	for i, t := range tasks {
-		results[i] = s.result(job, t)
+		results[i] = s.result(job.(*task.Job), t)
 	}
 	var memory runtime.MemStats
 	runtime.GC()

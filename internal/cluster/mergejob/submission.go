@@ -1,10 +1,7 @@
-// Package cluster runs the engine's tasks in other processes. It knows no
-// scheduler: a relay, which speaks the protocol of relay.go, takes the tasks to
-// wherever the graft binary can be run.
-//
-// Rows never pass through the coordinator or the relay. Tasks exchange them in a
-// folder under the table, ExchangeDir/<id>, which the coordinator removes.
-package cluster
+// Package mergejob runs a merge on a cluster. A caller submits it as plain data
+// (submission.go), a coordinator carries it out (coordinate.go), and each task process
+// rebuilds its job (job.go).
+package mergejob
 
 import (
 	"context"
@@ -12,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/cluster"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/fileformat/files"
 	"github.com/lakegraft/graft/internal/merge"
@@ -34,7 +32,7 @@ type Submission struct {
 	Caller fault.Caller
 }
 
-// Report is what came of an Order.
+// Report is what came of a Submission.
 type Report struct {
 	merge.Outcome
 	// BytesRead and BytesWritten leave out the exchange, and what passed through
@@ -42,7 +40,7 @@ type Report struct {
 	BytesRead, BytesWritten int64
 }
 
-// Cluster carries out an order. Options.Progress is not sent along, but called.
+// Cluster carries out a submission. Options.Progress is not sent along, but called.
 type Cluster func(ctx context.Context, submission *Submission) (Report, error)
 
 // Handle lets a public type carry a Cluster without exporting it. Embed it under
@@ -66,7 +64,7 @@ func Merge(ctx context.Context, on Holder, t table.Table, recipe *feed.Recipe, p
 	if err := files.CheckPortable(recipe.Paths); err != nil {
 		return Report{}, err
 	}
-	submission := &Submission{ID: NewID(), Projection: projection, Request: pack(request), Options: options, Caller: fault.CurrentCaller()}
+	submission := &Submission{ID: cluster.NewID(), Projection: projection, Request: pack(request), Options: options, Caller: fault.CurrentCaller()}
 	submission.Reading, _ = recipe.Settings.(files.Options)
 	paths := slices.Concat([]string{located.Location()}, recipe.Paths)
 	for i, path := range paths {
@@ -80,4 +78,19 @@ func Merge(ctx context.Context, on Holder, t table.Table, recipe *feed.Recipe, p
 	}
 	submission.Table, submission.Sources = paths[0], paths[1:]
 	return on.cluster()(ctx, submission)
+}
+
+// Answer is the last word of a coordinator that was sent a Submission.
+type Answer struct {
+	Report  Report
+	Failure *cluster.Failure
+}
+
+// Event is a line that such a coordinator prints: its progress, or its Answer.
+type Event struct {
+	Submission string `json:"order"`
+	Stage      string `json:"stage,omitempty"`
+	Done       int    `json:"finished,omitempty"`
+	Total      int    `json:"total,omitempty"`
+	Answer     []byte `json:"answer,omitempty"`
 }

@@ -1,0 +1,79 @@
+package mergejob
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/cluster"
+	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/feed/project"
+	"github.com/lakegraft/graft/internal/fileformat/files"
+	"github.com/lakegraft/graft/internal/merge"
+	"github.com/lakegraft/graft/internal/store/exchange"
+)
+
+// defaultTaskMemory is the memory of one task where the submission names none.
+const defaultTaskMemory = 2 << 30
+
+// Coordinate carries out a submission, with this process as the coordinator.
+func Coordinate(ctx context.Context, submission *Submission, relay *cluster.Relay, formats cluster.Formats) (report Report, err error) {
+	defer fault.Recover(&err)
+	target, err := formats.Target(ctx, submission.Table)
+	if err != nil {
+		return report, err
+	}
+	folder, err := cluster.Folder(ctx, submission.Table, submission.ID)
+	if err != nil {
+		return report, err
+	}
+	defer cluster.Remove(ctx, submission.Table, submission.ID)
+	options := submission.Options
+	options.Workers = cmp.Or(options.Workers, relay.CPUs)
+	options.Memory = cmp.Or(options.Memory, defaultTaskMemory)
+	r := &runner{submission: submission, Dispatcher: cluster.Dispatcher{
+		Relay: relay, Table: submission.Table, ID: submission.ID, Folder: folder, Workers: options.Workers, Memory: options.Memory, Caller: submission.Caller,
+	}}
+	options.Runner = r
+	options.Exchange = exchange.NewShared(folder)
+	options.Distributed = true
+	reading := submission.Reading
+	reading.Table = formats.Source
+	open := func(ctx context.Context, hint feed.Hint) (_ feed.Feed, err error) {
+		r.source, err = files.Open(ctx, submission.Sources, reading, hint)
+		return r.source, err
+	}
+	request := submission.Request.Unpack()
+	q, err := project.Parse(submission.Projection, request.Now)
+	if err != nil {
+		return report, err
+	}
+	openProjected := func(ctx context.Context, hint feed.Hint) (feed.Feed, error) {
+		source, err := q.Opener(open)(ctx, hint)
+		return unread{source, ctx}, err
+	}
+	report.Outcome, err = merge.Merge(ctx, target, openProjected, request, options)
+	report.BytesRead, report.BytesWritten = r.Read, r.Written
+	return report, err
+}
+
+// unread is a source that this process has not read. A text file knows the line
+// of a row only once it has been read that far, and so does a filtered source.
+type unread struct {
+	feed.Feed
+	ctx context.Context
+}
+
+func (u unread) Locate(split int, row int64) string {
+	seen := int64(0)
+	for batch, err := range u.Read(u.ctx, split, nil) {
+		if err != nil {
+			break
+		}
+		seen += batch.NumRows()
+		if seen > row {
+			break
+		}
+	}
+	return u.Feed.Locate(split, row)
+}
