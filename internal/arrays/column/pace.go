@@ -53,7 +53,7 @@ func (p *Pace) Again(err error, rows int) bool {
 // InBatches works through rows 0 to n in order, in batches of at most the given size.
 // build makes the batch of the rows from one up to another, and is called again with
 // fewer rows if it fails with ErrTooLarge. use takes each batch, and is never repeated.
-func InBatches[T any](n, most int, build func(from, to int) (T, error), use func(from int, batch T) error) error {
+func InBatches[T any](n, most int, build func(from, to int) (T, error), use func(T) error) error {
 	pace := NewPace(most)
 	for from := 0; from < n; {
 		to := min(from+pace.Rows, n)
@@ -62,7 +62,7 @@ func InBatches[T any](n, most int, build func(from, to int) (T, error), use func
 			continue
 		}
 		if err == nil {
-			err = use(from, batch)
+			err = use(batch)
 		}
 		if err != nil {
 			return err

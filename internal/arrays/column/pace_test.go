@@ -16,7 +16,8 @@ func TestInBatches(t *testing.T) {
 		}
 		return []int{from, to}, nil
 	}
-	err := InBatches(rows, 8, build, func(from int, bounds []int) error {
+	err := InBatches(rows, 8, build, func(bounds []int) error {
+		from := bounds[0]
 		for row := from; row < bounds[1]; row++ {
 			used = append(used, row)
 		}
@@ -30,7 +31,7 @@ func TestInBatches(t *testing.T) {
 	}
 
 	uses := 0
-	refuse := func(int, []int) error {
+	refuse := func([]int) error {
 		uses++
 		return ErrTooLarge
 	}

@@ -224,7 +224,7 @@ func (j *join) compare(batch []arrow.Array, rows []uint32, partners []column.Pic
 		}
 		return both, err
 	}
-	return column.InBatches(len(rows), len(rows), pair, func(_ int, both []arrow.Array) error {
+	return column.InBatches(len(rows), len(rows), pair, func(both []arrow.Array) error {
 		return j.emitUpdates(both, emit)
 	})
 }

@@ -69,7 +69,7 @@ func restore(batch arrow.RecordBatch, schema *arrow.Schema, yield func(arrow.Rec
 		return array.NewRecordBatch(schema, arrays, int64(to-from)), nil
 	}
 	rows := int(batch.NumRows())
-	err := column.InBatches(rows, rows, declare, func(_ int, part arrow.RecordBatch) error {
+	err := column.InBatches(rows, rows, declare, func(part arrow.RecordBatch) error {
 		if !yield(part, nil) {
 			return errStopped
 		}

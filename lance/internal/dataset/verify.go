@@ -239,7 +239,7 @@ func (r *fragmentReader) decodeAll(ctx context.Context, c int) error {
 		step = 16
 	}
 	peek := func(from, to int) (arrow.Array, error) { return r.Peek(c, int64(from), to-from) }
-	return column.InBatches(int(rows), int(step), peek, func(int, arrow.Array) error { return ctx.Err() })
+	return column.InBatches(int(rows), int(step), peek, func(arrow.Array) error { return ctx.Err() })
 }
 
 func (v *verifier) checkVersions(ctx context.Context, f *pb.DataFragment) error {

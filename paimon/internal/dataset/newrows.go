@@ -161,7 +161,7 @@ func (w *rowsWriter) writeHeld(p *partitionRows, chunks []*column.Chunks, step i
 		}
 		return arrays, cmp.Or(err, w.ctx.Err())
 	}
-	return column.InBatches(len(p.picks), step, gather, func(_ int, arrays []arrow.Array) error { return w.write(p, arrays) })
+	return column.InBatches(len(p.picks), step, gather, func(arrays []arrow.Array) error { return w.write(p, arrays) })
 }
 
 func (w *rowsWriter) staged() (s staged) {
