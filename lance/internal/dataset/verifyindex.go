@@ -35,8 +35,8 @@ func (v *verifier) checkCoverage(context.Context) error {
 // checkSegment compares the content of a segment with the rows that it covers.
 func (v *verifier) checkSegment(ctx context.Context, segment *pb.IndexMetadata) error {
 	c, err := covering(v.Snapshot, segment)
-	if err != nil || isInternal(segment) || untrained(v.Snapshot, segment) { //nolint:nilerr // checkCoverage reports it
-		return nil
+	if err != nil || isInternal(segment) || untrained(v.Snapshot, segment) {
+		return nil //nolint:nilerr // checkCoverage reports the error
 	}
 	kind, err := readableKind(v.Snapshot, segment)
 	if err != nil {
