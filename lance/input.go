@@ -68,7 +68,7 @@ func (x *Transaction) bind(rows array.RecordReader, partial bool) (*input, error
 // each passes visit the rows in the table's types, in memory that it may keep.
 func (in *input) each(ctx context.Context, visit func([]arrow.Array) error) error {
 	const fewestRows = 4096
-	return plan.ReadSplit(ctx, in.source, 0, in.plan.Carried, fewestRows, func(rows *plan.SourceRows) (err error) {
+	return plan.ReadSplit(ctx, in.source, 0, in.plan.Carried, fewestRows, feed.ReadLimit{}, func(rows *plan.SourceRows) (err error) {
 		arrays := make([]arrow.Array, len(in.columns))
 		for c, value := range in.plan.Clauses[0].Values {
 			arrays[c], err = value.Eval(rows)

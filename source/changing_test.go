@@ -29,7 +29,7 @@ var changes = map[string]func(path string, content []byte) error{
 
 // drain reads a split, and calls between after each batch.
 func drain(ctx context.Context, f feed.Feed, between func()) error {
-	for _, err := range f.Read(ctx, 0, []int{0, 1}) {
+	for _, err := range f.Read(ctx, 0, []int{0, 1}, feed.ReadLimit{}) {
 		if err != nil {
 			return err
 		}

@@ -50,7 +50,7 @@ func spell(ctx context.Context, src source.Source, hint feed.Hint, format string
 	var out strings.Builder
 	w := must(output.New(format, &out, f.Schema()))
 	for split := range f.Splits() {
-		for batch, err := range f.Read(ctx, split, columns) {
+		for batch, err := range f.Read(ctx, split, columns, feed.ReadLimit{}) {
 			if err != nil {
 				return "", err
 			}
@@ -178,7 +178,7 @@ func TestInferenceSeesTheLastRow(t *testing.T) {
 	defer f.Close()
 	var rows int64
 	var last string
-	for batch, err := range f.Read(t.Context(), 0, []int{0}) {
+	for batch, err := range f.Read(t.Context(), 0, []int{0}, feed.ReadLimit{}) {
 		rows += must(batch, err).NumRows()
 		last = batch.Column(0).ValueStr(int(batch.NumRows()) - 1)
 	}

@@ -46,7 +46,7 @@ func spellOnCluster(ctx context.Context, src source.Source, hint feed.Hint) (str
 	for split := range whole.Splits() {
 		splits := map[int]files.SplitDescriptor{split: files.DescribeSplit(whole, split)}
 		task := must(files.OpenSplits(ctx, whole.Schema(), whole.Gaps(), splits, options))
-		for batch, err := range task.Read(ctx, split, columns) {
+		for batch, err := range task.Read(ctx, split, columns, feed.ReadLimit{}) {
 			if err != nil {
 				return "", err
 			}
@@ -293,7 +293,7 @@ func TestLongArrayIsStreamedAndLocated(t *testing.T) {
 	f := must(feed.OpenerOf(source.FromFiles("a.json"))(t.Context(), typed))
 	defer f.Close()
 	var read int64
-	for batch, err := range f.Read(t.Context(), 0, []int{0}) {
+	for batch, err := range f.Read(t.Context(), 0, []int{0}, feed.ReadLimit{}) {
 		read += must(batch, err).NumRows()
 	}
 	if read != rows {

@@ -35,31 +35,19 @@ type Feed interface {
 	// Read yields one split as batches of the given columns of Schema, in the
 	// given order. Batches are of bounded size, live in garbage-collected
 	// memory and belong to the caller. A stream can be read only once.
-	Read(ctx context.Context, split int, columns []int) iter.Seq2[arrow.RecordBatch, error]
+	Read(ctx context.Context, split int, columns []int, limit ReadLimit) iter.Seq2[arrow.RecordBatch, error]
 	// Locate names a row that Read has yielded, counted from 0 within its
 	// split, as a user would look for it: "changes.csv line 12".
 	Locate(split int, row int64) string
 	Close() error
 }
 
-// Room is the memory that reading one split may spend on pieces that it cannot
-// cut, and where the rest of them go. The zero Room has no bound.
-type Room struct {
+// ReadLimit is the memory that reading one split may spend on what it cannot cut, such
+// as a huge Parquet page, and the folder to which the rest spills. The zero value is no
+// limit.
+type ReadLimit struct {
 	Bytes   int64
 	TempDir string
-}
-
-type roomKey struct{}
-
-// WithRoom gives the reads under ctx a bound.
-func WithRoom(ctx context.Context, room Room) context.Context {
-	return context.WithValue(ctx, roomKey{}, room)
-}
-
-// RoomOf returns the bound of reads under ctx.
-func RoomOf(ctx context.Context) Room {
-	room, _ := ctx.Value(roomKey{}).(Room)
-	return room
 }
 
 // Versioned is the Feed of a table.

@@ -30,12 +30,12 @@ func (j *joined) inner(split int) (first, end int) {
 	return split * j.run, min((split+1)*j.run, len(j.rows))
 }
 
-func (j *joined) Read(ctx context.Context, split int, columns []int) iter.Seq2[arrow.RecordBatch, error] {
+func (j *joined) Read(ctx context.Context, split int, columns []int, limit ReadLimit) iter.Seq2[arrow.RecordBatch, error] {
 	return func(yield func(arrow.RecordBatch, error) bool) {
 		first, end := j.inner(split)
 		clear(j.rows[first:end])
 		for i := first; i < end; i++ {
-			for batch, err := range j.Feed.Read(ctx, i, columns) {
+			for batch, err := range j.Feed.Read(ctx, i, columns, limit) {
 				if err != nil {
 					yield(nil, err)
 					return

@@ -66,7 +66,7 @@ type unread struct {
 
 func (u unread) Locate(split int, row int64) string {
 	seen := int64(0)
-	for batch, err := range u.Read(u.ctx, split, nil) {
+	for batch, err := range u.Read(u.ctx, split, nil, feed.ReadLimit{}) {
 		if err != nil {
 			break
 		}

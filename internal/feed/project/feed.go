@@ -80,7 +80,7 @@ func (s *projected) remember(split int, first int64, rows []uint32) {
 	s.passed[split].AddMany(numbers)
 }
 
-func (s *projected) Read(ctx context.Context, split int, columns []int) iter.Seq2[arrow.RecordBatch, error] {
+func (s *projected) Read(ctx context.Context, split int, columns []int, limit feed.ReadLimit) iter.Seq2[arrow.RecordBatch, error] {
 	fields, values := make([]arrow.Field, len(columns)), make([]expr.Expr, len(columns))
 	for i, c := range columns {
 		fields[i], values[i] = feed.FieldOf(s.schema, c), s.values[c]
@@ -89,7 +89,7 @@ func (s *projected) Read(ctx context.Context, split int, columns []int) iter.Seq
 	mostRows := 1 + column.BatchLimit/2/max(expr.LiteralBytes(values...), 1)
 	return func(yield func(arrow.RecordBatch, error) bool) {
 		var first int64
-		for batch, err := range inParts(s.Feed.Read(ctx, split, needed), mostRows) {
+		for batch, err := range inParts(s.Feed.Read(ctx, split, needed, limit), mostRows) {
 			var out arrow.RecordBatch
 			if err == nil {
 				out, err = s.project(batchRows{batch, needed}, split, first, schema, values)

@@ -91,10 +91,10 @@ func (p *parquetFeed) Locate(split int, row int64) string {
 	return fmt.Sprintf("%s row %d", p.name, p.splits[split].FirstRow+row+1)
 }
 
-func (p *parquetFeed) Read(ctx context.Context, split int, columns []int) batches {
+func (p *parquetFeed) Read(ctx context.Context, split int, columns []int, limit feed.ReadLimit) batches {
 	// The cores that splits cannot keep busy go to columns.
 	workers := (runtime.GOMAXPROCS(0) + p.allSplits() - 1) / p.allSplits()
-	return p.read(ctx, func(f store.File) batches { return p.file.Read(ctx, f, p.splits[split], columns, workers) })
+	return p.read(ctx, func(f store.File) batches { return p.file.Read(ctx, f, p.splits[split], columns, workers, limit) })
 }
 
 type arrowFeed struct {
@@ -121,7 +121,7 @@ func (a *arrowFeed) Splits() int                    { return 1 }
 func (a *arrowFeed) Close() error                   { return nil }
 func (a *arrowFeed) Locate(_ int, row int64) string { return fmt.Sprintf("%s row %d", a.name, row+1) }
 
-func (a *arrowFeed) Read(ctx context.Context, _ int, columns []int) batches {
+func (a *arrowFeed) Read(ctx context.Context, _ int, columns []int, _ feed.ReadLimit) batches {
 	return a.read(ctx, func(f store.File) batches {
 		r, err := arrowipc.NewReader(f, f.Size())
 		if err != nil {
@@ -153,7 +153,7 @@ func (o *onceFeed) Splits() int                    { return 1 }
 func (o *onceFeed) Close() error                   { return nil }
 func (o *onceFeed) Locate(_ int, row int64) string { return fmt.Sprintf("%s row %d", o.name, row+1) }
 
-func (o *onceFeed) Read(ctx context.Context, _ int, columns []int) batches {
+func (o *onceFeed) Read(ctx context.Context, _ int, columns []int, _ feed.ReadLimit) batches {
 	return func(yield func(arrow.RecordBatch, error) bool) {
 		if o.used.Swap(true) {
 			yield(nil, fault.Input("%s is a stream and has been read already", o.name))

@@ -129,7 +129,7 @@ type supply struct {
 	place int
 }
 
-func (u *union) Read(ctx context.Context, split int, columns []int) batches {
+func (u *union) Read(ctx context.Context, split int, columns []int, limit feed.ReadLimit) batches {
 	m := &u.members[u.splits[split][0]]
 	own := m.feed.Schema().NumFields()
 	fields := make([]arrow.Field, len(columns))
@@ -156,7 +156,7 @@ func (u *union) Read(ctx context.Context, split int, columns []int) batches {
 	schema, most := arrow.NewSchema(fields, nil), max(fillBytes/(fillSize+1), 1)
 	return func(yield func(arrow.RecordBatch, error) bool) {
 		var row int64
-		for batch, err := range m.feed.Read(ctx, u.splits[split][1], wanted) {
+		for batch, err := range m.feed.Read(ctx, u.splits[split][1], wanted, limit) {
 			if err != nil {
 				yield(nil, err)
 				return

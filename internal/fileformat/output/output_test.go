@@ -14,6 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/fileformat/files"
 )
 
@@ -119,7 +120,7 @@ func TestRoundTripsChangeNothing(t *testing.T) {
 				t.Fatalf("seed %d, %s: %v", seed, format, err)
 			}
 			var rows int64
-			for got, err := range source.Read(t.Context(), 0, []int{0, 1, 2}[:len(fields)]) {
+			for got, err := range source.Read(t.Context(), 0, []int{0, 1, 2}[:len(fields)], feed.ReadLimit{}) {
 				if err != nil {
 					t.Fatalf("seed %d, %s: %v", seed, format, err)
 				}

@@ -104,7 +104,7 @@ func (c *Cursor) seek(start int64, n int) error {
 	}
 	if c.scan == nil || c.scan.row > start || c.scan.row < rest.FirstRow {
 		c.Close()
-		c.scan = c.file.newScan(c.r, rest, []int{c.column}, 1, feed.Room{})
+		c.scan = c.file.newScan(c.r, rest, []int{c.column}, 1, feed.ReadLimit{})
 	}
 	s := c.scan
 	for _, l := range s.leaves[0] {

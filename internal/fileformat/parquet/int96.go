@@ -79,7 +79,7 @@ func (f *File) needsNanos(ctx context.Context, r io.ReaderAt, leaf *node) (bool,
 	asBytes.raw = &arrow.FixedSizeBinaryType{ByteWidth: int96Bytes}
 	asBytes.field.Type = asBytes.raw
 	alone := &File{columns: []*node{&asBytes}, groups: f.groups}
-	s := alone.newScan(r, Split{Rows: f.Rows(), to: len(f.groups)}, []int{0}, 1, feed.Room{})
+	s := alone.newScan(r, Split{Rows: f.Rows(), to: len(f.groups)}, []int{0}, 1, feed.ReadLimit{})
 	defer s.release()
 
 	reader := s.leaves[0][0]

@@ -27,7 +27,7 @@ import (
 
 // pageRoom is the memory that the leaves of a scan share for their pages.
 type pageRoom struct {
-	feed.Room
+	feed.ReadLimit
 	held atomic.Int64
 }
 

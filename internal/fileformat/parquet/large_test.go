@@ -33,7 +33,7 @@ func TestLeavesShareTheirRoom(t *testing.T) {
 
 	r := bytes.NewReader(file.Bytes())
 	f := must(Open(r, r.Size()))
-	s := f.newScan(r, f.Splits()[0], all, 1, feed.Room{Bytes: room, TempDir: t.TempDir()})
+	s := f.newScan(r, f.Splits()[0], all, 1, feed.ReadLimit{Bytes: room, TempDir: t.TempDir()})
 	defer s.release()
 	expectRows(t, []arrow.RecordBatch{must(s.next())}, array.NewRecordBatch(schema, arrays, rows))
 	held := 0

@@ -43,7 +43,7 @@ func readAll(data []byte, budget int) (batches []arrow.RecordBatch, err error) {
 		columns[i] = i
 	}
 	for _, split := range f.Splits() {
-		s := f.newScan(bytes.NewReader(data), split, columns, 1+budget%2, feed.Room{Bytes: int64(budget / 333)})
+		s := f.newScan(bytes.NewReader(data), split, columns, 1+budget%2, feed.ReadLimit{Bytes: int64(budget / 333)})
 		for _, leaves := range s.leaves {
 			for i := 0; i < len(leaves) && budget > 0; i++ {
 				leaves[i].budget = budget
@@ -247,7 +247,7 @@ func TestReadStopsWithItsContext(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	var last error
-	for _, last = range f.Read(ctx, bytes.NewReader(data), f.Splits()[0], []int{0}, 1) {
+	for _, last = range f.Read(ctx, bytes.NewReader(data), f.Splits()[0], []int{0}, 1, feed.ReadLimit{}) {
 	}
 	if !errors.Is(last, context.Canceled) {
 		t.Fatal(last)

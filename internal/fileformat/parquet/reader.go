@@ -200,9 +200,9 @@ func (f *File) Splits() (splits []Split) {
 
 // Read yields some columns of a split of the file behind r, decoding up to
 // workers columns at once. The batches belong to the caller.
-func (f *File) Read(ctx context.Context, r io.ReaderAt, split Split, columns []int, workers int) iter.Seq2[arrow.RecordBatch, error] {
+func (f *File) Read(ctx context.Context, r io.ReaderAt, split Split, columns []int, workers int, limit feed.ReadLimit) iter.Seq2[arrow.RecordBatch, error] {
 	return func(yield func(arrow.RecordBatch, error) bool) {
-		s := f.newScan(r, split, columns, workers, feed.RoomOf(ctx))
+		s := f.newScan(r, split, columns, workers, limit)
 		defer s.release()
 		for s.left > 0 {
 			if err := ctx.Err(); err != nil {
@@ -227,13 +227,13 @@ type scan struct {
 	row, left int64
 }
 
-func (f *File) newScan(r io.ReaderAt, split Split, columns []int, workers int, room feed.Room) *scan {
+func (f *File) newScan(r io.ReaderAt, split Split, columns []int, workers int, limit feed.ReadLimit) *scan {
 	s := &scan{workers: workers, row: split.FirstRow, left: split.Rows}
 	var all []*leafReader
 	var sizes []float64 // of each leaf, once decoded, as far as the footer tells
 	var total, least float64
 	window := &window{file: r, start: math.MaxInt64}
-	shared := &pageRoom{Room: room}
+	shared := &pageRoom{ReadLimit: limit}
 	for _, i := range columns {
 		first := len(all)
 		least += float64(split.Rows) * leastSize(f.columns[i].field.Type)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/arrays/text"
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/feed"
 )
 
 // editFooter returns a file with its footer changed, as another writer would make it.
@@ -101,7 +102,7 @@ func readInt96(t *testing.T, data []byte, columns ...int) (spelled [][]string, e
 	r := bytes.NewReader(data)
 	nanoLeaves := must(must(Open(r, r.Size())).FindNanos(t.Context(), r))
 	f := must(Open(r, r.Size(), nanoLeaves...))
-	for batch, err := range f.Read(t.Context(), r, f.Splits()[0], columns, 1) {
+	for batch, err := range f.Read(t.Context(), r, f.Splits()[0], columns, 1, feed.ReadLimit{}) {
 		if err != nil {
 			return nil, err
 		}

@@ -236,7 +236,7 @@ func (f *file) Splits() int           { return min(1, f.schema.NumFields()) }
 
 func (f *file) Provenance() feed.Provenance { return feed.Provenance{} }
 
-func (f *file) Read(ctx context.Context, _ int, columns []int) iter.Seq2[arrow.RecordBatch, error] {
+func (f *file) Read(ctx context.Context, _ int, columns []int, _ feed.ReadLimit) iter.Seq2[arrow.RecordBatch, error] {
 	return func(yield func(arrow.RecordBatch, error) bool) {
 		if err := f.read(ctx, columns, yield); err != nil {
 			yield(nil, err)

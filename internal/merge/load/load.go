@@ -134,7 +134,7 @@ func copyRows(ctx context.Context, p *plan.Plan, source feed.Feed, cutter *Cutte
 		if progress != nil {
 			progress("writing", split, source.Splits())
 		}
-		err := plan.ReadSplit(ctx, source, split, p.Carried, fewestRows, func(rows *plan.SourceRows) (err error) {
+		err := plan.ReadSplit(ctx, source, split, p.Carried, fewestRows, feed.ReadLimit{}, func(rows *plan.SourceRows) (err error) {
 			arrays := make([]arrow.Array, len(p.Target))
 			for c, value := range p.Clauses[0].Values {
 				arrays[c], err = value.Eval(rows)

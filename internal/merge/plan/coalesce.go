@@ -169,10 +169,10 @@ func (r coalescedRows) Column(ref expr.Ref) (arrow.Array, error) {
 
 // Read is ReadSplit for the columns of Tested and Carried, of which it makes those
 // that the feed does not have.
-func (p *Plan) Read(ctx context.Context, source feed.Feed, split, fewestRows int, visit func(*SourceRows) error) error {
+func (p *Plan) Read(ctx context.Context, source feed.Feed, split, fewestRows int, limit feed.ReadLimit, visit func(*SourceRows) error) error {
 	columns := slices.Concat(p.Tested, p.Carried)
 	read := slices.DeleteFunc(slices.Clone(columns), func(c int) bool { return c >= p.MaskColumn(p.feedGaps) })
-	return ReadSplit(ctx, source, split, read, fewestRows, func(rows *SourceRows) error {
+	return ReadSplit(ctx, source, split, read, fewestRows, limit, func(rows *SourceRows) error {
 		if len(read) == len(columns) {
 			return visit(rows)
 		}

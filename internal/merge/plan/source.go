@@ -33,7 +33,7 @@ func (s *SourceRows) Array(column int) arrow.Array { return s.Arrays[slices.Inde
 
 // ReadSplit passes a split to visit in batches, joining very small ones, and
 // says where the row of a *expr.RowError is.
-func ReadSplit(ctx context.Context, source feed.Feed, split int, columns []int, fewestRows int, visit func(*SourceRows) error) error {
+func ReadSplit(ctx context.Context, source feed.Feed, split int, columns []int, fewestRows int, limit feed.ReadLimit, visit func(*SourceRows) error) error {
 	var pending []arrow.RecordBatch
 	var first, rows, size int64
 	flush := func() error {
@@ -59,7 +59,7 @@ func ReadSplit(ctx context.Context, source feed.Feed, split int, columns []int, 
 		pending, first, rows, size = nil, first+rows, 0, 0
 		return err
 	}
-	for batch, err := range source.Read(ctx, split, columns) {
+	for batch, err := range source.Read(ctx, split, columns, limit) {
 		if err != nil {
 			return err
 		}

@@ -24,8 +24,8 @@ type ReadTask struct{ Split int }
 // Run implements Task.
 func (t *ReadTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	r.Presence = make([]plan.Presence, len(j.Plan.Gaps))
-	ctx = feed.WithRoom(ctx, feed.Room{Bytes: 2 * j.TaskBytes, TempDir: j.TempDir})
-	err = j.Plan.Read(ctx, j.Feed, t.Split, j.BatchRows/8, func(rows *plan.SourceRows) error {
+	limit := feed.ReadLimit{Bytes: 2 * j.TaskBytes, TempDir: j.TempDir}
+	err = j.Plan.Read(ctx, j.Feed, t.Split, j.BatchRows/8, limit, func(rows *plan.SourceRows) error {
 		j.Plan.Observe(rows, r.Presence)
 		block, err := j.putBlock(ctx, rows)
 		block.Split = t.Split

@@ -33,7 +33,7 @@ func (f tableFeed) Gaps() []feed.Gap      { return nil }
 func (f tableFeed) Splits() int           { return len(f.snapshot.Fragments()) }
 func (f tableFeed) Close() error          { return nil }
 
-func (f tableFeed) Read(ctx context.Context, split int, columns []int) iter.Seq2[arrow.RecordBatch, error] {
+func (f tableFeed) Read(ctx context.Context, split int, columns []int, _ feed.ReadLimit) iter.Seq2[arrow.RecordBatch, error] {
 	return Of(f.snapshot, columns).Fragments(ctx, f.snapshot.Fragments()[split])
 }
 

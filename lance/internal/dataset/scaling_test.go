@@ -45,7 +45,7 @@ func (s *simulation) Splits() int                 { return s.splits }
 func (s *simulation) Locate(int, int64) string    { return "" }
 func (s *simulation) Close() error                { return nil }
 
-func (s *simulation) Read(context.Context, int, []int) iter.Seq2[arrow.RecordBatch, error] {
+func (s *simulation) Read(context.Context, int, []int, feed.ReadLimit) iter.Seq2[arrow.RecordBatch, error] {
 	panic("the coordinator read rows")
 }
 
