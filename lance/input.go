@@ -3,12 +3,10 @@ package lance
 import (
 	"cmp"
 	"context"
-	"errors"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/names"
 	"github.com/lakegraft/graft/internal/feed"
@@ -96,7 +94,7 @@ func (in *input) patch(ctx context.Context, r table.Reader, w table.Writer, rows
 	if err != nil {
 		return err
 	}
-	p := patcher{input: in, old: r, out: w, step: min(batchRows, 1+batchBytes/max(size, 1))}
+	p := table.NewPatcher(r, w, in.columns, int(min(batchRows, 1+batchBytes/max(size, 1))))
 	left := offsets
 	err = in.each(ctx, func(values []arrow.Array) error {
 		n := values[0].Len()
@@ -105,7 +103,7 @@ func (in *input) patch(ctx context.Context, r table.Reader, w table.Writer, rows
 		}
 		changed := left[:n]
 		left = left[n:]
-		return p.copyUpTo(ctx, int64(changed[n-1])+1, changed, values)
+		return p.CopyUpTo(ctx, int64(changed[n-1])+1, changed, values)
 	})
 	if err != nil {
 		return err
@@ -113,44 +111,5 @@ func (in *input) patch(ctx context.Context, r table.Reader, w table.Writer, rows
 	if len(left) > 0 {
 		return fault.Input("there are %d rows of values for %d offsets", len(offsets)-len(left), len(offsets))
 	}
-	return p.copyUpTo(ctx, rows, nil, nil)
-}
-
-type patcher struct {
-	*input
-	old        table.Reader
-	out        table.Writer
-	next, step int64
-}
-
-func (p *patcher) copyUpTo(ctx context.Context, end int64, changed []uint32, values []arrow.Array) error {
-	for used := 0; p.next < end && ctx.Err() == nil; {
-		picks, upTo := make([]column.Pick, min(p.step, end-p.next)), used
-		for i := range picks {
-			picks[i] = (column.Pick{Row: uint32(i)})
-			if upTo < len(changed) && int64(changed[upTo]) == p.next+int64(i) {
-				picks[i], upTo = column.Pick{Chunk: 1, Row: uint32(upTo)}, upTo+1
-			}
-		}
-		arrays := make([]arrow.Array, len(p.columns))
-		var err error
-		for k := 0; k < len(arrays) && err == nil; k++ {
-			arrays[k], err = p.old.Read(p.columns[k], p.next, len(picks))
-			if err == nil && upTo > used {
-				arrays[k], err = column.Gather([]arrow.Array{arrays[k], values[k]}, picks)
-			}
-		}
-		if errors.Is(err, column.ErrTooLarge) && len(picks) > 1 {
-			p.step = int64(len(picks)) / 2
-			continue
-		}
-		if err == nil {
-			err = p.out.Write(arrays, nil)
-		}
-		p.next, used = p.next+int64(len(picks)), upTo
-		if err != nil {
-			return err
-		}
-	}
-	return ctx.Err()
+	return p.CopyUpTo(ctx, rows, nil, nil)
 }

@@ -29,19 +29,19 @@ func (t *ColumnsTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	if err != nil {
 		return r, err
 	}
-	p := &patcher{job: j, limits: t.Limits, changed: changed}
-	defer p.close()
+	w := &columnWriter{job: j, limits: t.Limits, changed: changed}
+	defer w.close()
 	for _, list := range t.Routed {
 		pairs, source, err := j.loadPairs(ctx, []PairList{list}, j.ReplaceInputs())
 		if err == nil {
-			err = t.Updates.Zone.eachSpan(pairs, func(span Span, pairs []pair) error { return p.patch(ctx, span, pairs, source) })
+			err = t.Updates.Zone.eachSpan(pairs, func(span Span, pairs []pair) error { return w.patch(ctx, span, pairs, source) })
 		}
 		if err != nil {
-			return Result{Staged: p.staged}, err
+			return Result{Staged: w.staged}, err
 		}
 	}
-	err = p.finish(ctx, true)
-	return Result{Staged: p.staged}, err
+	err = w.finish(ctx, true)
+	return Result{Staged: w.staged}, err
 }
 
 // ReplaceInputs lists the source columns behind the changed table columns.
@@ -49,9 +49,9 @@ func (j *Job) ReplaceInputs() []int {
 	return j.Plan.SourceColumns(j.Plan.InputsOf(j.Plan.Changed))
 }
 
-// patcher copies the columns of one fragment after another, putting new values
-// in their places.
-type patcher struct {
+// columnWriter evaluates the new values of one fragment after another, and writes
+// their columns.
+type columnWriter struct {
 	job     *Job
 	limits  table.Limits
 	changed *roaring.Bitmap
@@ -61,37 +61,36 @@ type patcher struct {
 	span    Span
 	batches *batcher
 	out     table.Writer
-	pace    column.Pace
-	next    int64    // the first row not yet written
-	rows    []uint32 // those of a batch that change
+	patcher *table.Patcher
 }
 
-func (p *patcher) patch(ctx context.Context, span Span, pairs []pair, source *payload) error {
-	if p.out == nil || span != p.span {
-		if err := p.finish(ctx, false); err != nil {
+func (w *columnWriter) patch(ctx context.Context, span Span, pairs []pair, source *payload) error {
+	if w.out == nil || span != w.span {
+		if err := w.finish(ctx, false); err != nil {
 			return err
 		}
-		if err := p.start(ctx, span); err != nil {
+		if err := w.start(ctx, span); err != nil {
 			return err
 		}
 	}
-	p.batches.source = source
-	return p.batches.each(pairs, func(f *frame) error {
-		values, err := p.job.values(f, p.job.Plan.Changed)
+	w.batches.source = source
+	return w.batches.each(pairs, func(f *frame) error {
+		values, err := w.job.values(f, w.job.Plan.Changed)
 		if err == nil {
-			err = p.checkPartition(f, values)
+			err = w.checkPartition(f, values)
 		}
 		if err != nil {
 			return err
 		}
-		return p.advance(ctx, int64(f.pairs[f.Len()-1].offset-span.Shift)+1, f.pairs, values)
+		offsets := f.tableOffsets()
+		return w.patcher.CopyUpTo(ctx, int64(offsets[len(offsets)-1])+1, offsets, values)
 	})
 }
 
 // checkPartition refuses a value that would take a row out of its partition.
-func (p *patcher) checkPartition(f *frame, values []arrow.Array) error {
-	for _, c := range p.job.Snapshot.Traits().Partition {
-		i := slices.Index(p.job.Plan.Changed, c)
+func (w *columnWriter) checkPartition(f *frame, values []arrow.Array) error {
+	for _, c := range w.job.Snapshot.Traits().Partition {
+		i := slices.Index(w.job.Plan.Changed, c)
 		if i < 0 {
 			continue
 		}
@@ -106,105 +105,59 @@ func (p *patcher) checkPartition(f *frame, values []arrow.Array) error {
 			if was, now := array.NewSlice(old, row, row+1), array.NewSlice(values[i], row, row+1); !column.Identical(was, now) {
 				return f.blame(&expr.RowError{Row: int(row), Err: fault.Input(
 					"column %q: an update from %s to %s would move the row to another partition, which this table cannot do; leave the column out of SET, or delete the row and insert it",
-					p.job.Plan.Target[c].Name, cast.Text(was, 0), cast.Text(now, 0))})
+					w.job.Plan.Target[c].Name, cast.Text(was, 0), cast.Text(now, 0))})
 			}
 		}
 	}
 	return nil
 }
 
-func (p *patcher) start(ctx context.Context, span Span) (err error) {
-	j := p.job
+func (w *columnWriter) start(ctx context.Context, span Span) (err error) {
+	j := w.job
 	if guarded, ok := j.Snapshot.(table.Guarded); ok {
 		if err := guarded.CheckReplace(span.Fragment, j.Plan.Changed); err != nil {
 			return err
 		}
 	}
-	p.batches, err = j.openBatcher(ctx, span, j.Plan.Changed)
+	w.batches, err = j.openBatcher(ctx, span, j.Plan.Changed)
 	if err != nil {
 		return err
 	}
-	out, err := j.destination().ReplaceColumns(ctx, span.Fragment, j.Plan.Changed, span.cut(p.changed), p.limits)
+	out, err := j.destination().ReplaceColumns(ctx, span.Fragment, j.Plan.Changed, span.cut(w.changed), w.limits)
 	if err != nil {
-		_ = p.batches.target.Close()
+		_ = w.batches.target.Close()
 		return err
 	}
-	p.out, p.span, p.next = out, span, 0
-	p.pace = column.NewPace(int(min(int64(j.BatchRows), 1+batchBytes/max(p.batches.targetBytes, 1))))
+	w.out = out
+	w.span = span
+	batchRows := min(int64(j.BatchRows), 1+batchBytes/max(w.batches.targetBytes, 1))
+	w.patcher = table.NewPatcher(w.batches.target, out, j.Plan.Changed, int(batchRows))
 	return nil
 }
 
 // finish completes the current fragment, which may be the task's last.
-func (p *patcher) finish(ctx context.Context, last bool) error {
-	if p.out == nil {
+func (w *columnWriter) finish(ctx context.Context, last bool) error {
+	if w.out == nil {
 		return nil
 	}
-	defer p.close()
-	if err := p.advance(ctx, p.span.Rows, nil, nil); err != nil {
+	defer w.close()
+	if err := w.patcher.CopyUpTo(ctx, w.span.Rows, nil, nil); err != nil {
 		return err
 	}
 	if last {
-		p.job.idleWriter(p.limits)
+		w.job.idleWriter(w.limits)
 	}
-	staged, err := p.out.Close()
+	staged, err := w.out.Close()
 	if err == nil {
-		p.staged = append(p.staged, staged)
+		w.staged = append(w.staged, staged)
 	}
 	return err
 }
 
-func (p *patcher) close() {
-	if p.out != nil {
-		p.out.Abort()
-		_ = p.batches.target.Close()
-		p.out = nil
+func (w *columnWriter) close() {
+	if w.out != nil {
+		w.out.Abort()
+		_ = w.batches.target.Close()
+		w.out = nil
 	}
-}
-
-// advance writes the rows up to end. Row i of values belongs at pairs[i].
-func (p *patcher) advance(ctx context.Context, end int64, pairs []pair, values []arrow.Array) error {
-	for used := 0; p.next < end; {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		n, first := min(int64(p.pace.Rows), end-p.next), uint32(p.next)+p.span.Shift
-		p.rows = slices.Grow(p.rows[:0], min(int(n), len(pairs)-used))
-		for _, each := range pairs[used:] {
-			if int64(each.offset-first) >= n {
-				break
-			}
-			p.rows = append(p.rows, each.offset-first)
-		}
-		arrays, err := p.mix(int(n), values, used)
-		if p.pace.Again(err, int(n)) {
-			continue
-		}
-		if err == nil {
-			err = p.out.Write(arrays, nil)
-		}
-		if err != nil {
-			return err
-		}
-		p.next, used = p.next+n, used+len(p.rows)
-	}
-	return nil
-}
-
-// mix returns the next n rows, in which p.rows hold the values from first on.
-func (p *patcher) mix(n int, values []arrow.Array, first int) (arrays []arrow.Array, err error) {
-	arrays = make([]arrow.Array, len(p.job.Plan.Changed))
-	var budget column.Budget
-	for i, c := range p.job.Plan.Changed {
-		arrays[i], err = p.batches.target.Read(c, p.next, n)
-		if err == nil {
-			err = budget.Spend(arrays[i])
-		}
-		if err == nil && len(p.rows) > 0 {
-			arrays[i], err = column.Patch(arrays[i], p.rows, array.NewSlice(values[i], int64(first), int64(first+len(p.rows))))
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return arrays, nil
 }

@@ -51,10 +51,7 @@ func (f *frame) Column(ref expr.Ref) (a arrow.Array, err error) {
 		}
 		a, err = f.source.gather(ref.Index, f.pairs, f.picks)
 	default:
-		if f.offsets == nil {
-			f.offsets = offsetsOf(f.pairs, f.shift)
-		}
-		a, err = f.target.Take(ref.Index, f.offsets)
+		a, err = f.target.Take(ref.Index, f.tableOffsets())
 		if err == nil {
 			err = f.budget.Spend(a)
 		}
@@ -67,6 +64,14 @@ func (f *frame) Column(ref expr.Ref) (a arrow.Array, err error) {
 	}
 	f.loaded[ref] = a
 	return a, nil
+}
+
+// tableOffsets returns the offsets of the frame's rows in their fragment.
+func (f *frame) tableOffsets() []uint32 {
+	if f.offsets == nil {
+		f.offsets = offsetsOf(f.pairs, f.shift)
+	}
+	return f.offsets
 }
 
 func (f *frame) has(ref expr.Ref) bool {
