@@ -2,13 +2,10 @@ package task
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
-	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/table"
 )
 
@@ -68,49 +65,11 @@ func (t *RecheckTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 }
 
 func (j *Job) recheck(ctx context.Context, fragment uint64, offsets *roaring.Bitmap, columns []int, counts *Counts) error {
-	now, err := j.Snapshot.Open(ctx, fragment)
-	if err != nil {
-		return err
+	if counts.Deleted+counts.Updated > 0 { // then only deletions can tell more
+		columns = nil
 	}
-	defer now.Close()
-	deleted, err := now.Deleted()
-	if err != nil {
-		return err
-	}
-	counts.Deleted += int64(deleted.AndCardinality(offsets))
-	then, err := j.Older.Open(ctx, fragment)
-	if err != nil {
-		return err
-	}
-	defer then.Close()
-	then.Limit(column.BatchLimit)
-	now.Limit(column.BatchLimit)
-	for i := 0; i < len(columns) && counts.Deleted+counts.Updated == 0; i++ {
-		same, err := sameValues(then, now, columns[i], offsets)
-		if err != nil {
-			return err
-		}
-		counts.Updated += int64(oneIf(!same))
-	}
-	return nil
-}
-
-func sameValues(then, now table.Reader, c int, offsets *roaring.Bitmap) (bool, error) {
-	batch, rows := make([]uint32, 256), offsets.ManyIterator()
-	for n := rows.NextMany(batch); n > 0; n = rows.NextMany(batch) {
-		var values [2]arrow.Array
-		for i, reader := range []table.Reader{then, now} {
-			var err error
-			values[i], err = reader.Take(c, batch[:n])
-			if errors.Is(err, column.ErrTooLarge) {
-				return false, nil // doing the work again is always right
-			} else if err != nil {
-				return false, err
-			}
-		}
-		if !column.Identical(values[0], values[1]) {
-			return false, nil
-		}
-	}
-	return true, nil
+	change, err := table.CompareRows(ctx, j.Older, j.Snapshot, fragment, offsets, columns)
+	counts.Deleted += int64(oneIf(change == table.RowsDeleted))
+	counts.Updated += int64(oneIf(change == table.RowsUpdated))
+	return err
 }

@@ -11,9 +11,7 @@ import (
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
-	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/table"
@@ -173,40 +171,8 @@ func (s *Snapshot) leavesAlone(ctx context.Context, older *Snapshot, staged []ta
 		if err != nil {
 			return false, err
 		}
-		if same, err := s.sameRows(ctx, older, id, offsets, rewritten); err != nil || !same {
+		if change, err := table.CompareRows(ctx, older, s, id, offsets, rewritten); err != nil || change != table.RowsUnchanged {
 			return false, err
-		}
-	}
-	return true, nil
-}
-
-// sameRows says whether some rows are still live, with the same values in some columns.
-func (s *Snapshot) sameRows(ctx context.Context, older *Snapshot, id uint64, offsets *roaring.Bitmap, columns []int) (_ bool, err error) {
-	var readers [2]table.Reader
-	for i, snapshot := range []*Snapshot{s, older} {
-		readers[i], err = snapshot.Open(ctx, id)
-		if err != nil {
-			return false, err
-		}
-		defer readers[i].Close()
-	}
-	if deleted, err := readers[0].Deleted(); err != nil || deleted.Intersects(offsets) {
-		return false, err
-	}
-	for _, c := range columns {
-		for batch := range slices.Chunk(offsets.ToArray(), 256) {
-			var values [2]arrow.Array
-			for i, r := range readers {
-				values[i], err = r.Take(c, batch)
-				if errors.Is(err, column.ErrTooLarge) {
-					return false, nil // a conflict is never wrong
-				} else if err != nil {
-					return false, err
-				}
-			}
-			if !column.Identical(values[0], values[1]) {
-				return false, nil
-			}
 		}
 	}
 	return true, nil
