@@ -112,6 +112,11 @@ type Guarded interface {
 	CheckReplace(fragment uint64, columns []int) error
 }
 
+// Declarer is a Snapshot whose users see other types than the plain ones of Schema.
+type Declarer interface {
+	Declared() *arrow.Schema
+}
+
 // MoveAdvisor is a Snapshot in which new values in place can do harm that moving
 // the rows would not.
 type MoveAdvisor interface {

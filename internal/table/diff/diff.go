@@ -128,7 +128,7 @@ func (d *differ) union() (all []compared, known []string) {
 	for _, side := range []int{after, before} {
 		plain := d.sides[side].Schema()
 		declared := plain
-		if s, ok := d.sides[side].(interface{ Declared() *arrow.Schema }); ok {
+		if s, ok := d.sides[side].(table.Declarer); ok {
 			declared = s.Declared()
 		}
 		for index, f := range plain.Fields() {

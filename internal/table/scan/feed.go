@@ -46,6 +46,8 @@ func (f tableFeed) Provenance() feed.Provenance {
 	return feed.Provenance{Tables: []feed.TableVersion{{Location: f.table.Location(), Version: f.Version()}}}
 }
 
+var _ feed.Versioned = tableFeed{}
+
 func (f tableFeed) Version() uint64 { return f.snapshot.Version() }
 
 func (f tableFeed) At(ctx context.Context, version uint64) (_ feed.Feed, err error) {

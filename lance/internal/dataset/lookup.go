@@ -27,6 +27,8 @@ type keySegment struct {
 	kind keyFinder
 }
 
+var _ table.Indexed = (*Snapshot)(nil)
+
 // Index implements table.Indexed. Of several indexes on the field, it picks the one
 // that covers the most rows.
 func (s *Snapshot) Index(column int, children []int) table.Index {

@@ -99,6 +99,8 @@ func (s *Snapshot) Version() uint64 { return s.manifest.Version }
 // Schema implements table.Snapshot.
 func (s *Snapshot) Schema() *arrow.Schema { return s.plain }
 
+var _ table.Declarer = (*Snapshot)(nil)
+
 // Declared is the schema as users see it.
 func (s *Snapshot) Declared() *arrow.Schema { return s.schema.Declared() }
 

@@ -14,6 +14,8 @@ import (
 	"github.com/lakegraft/graft/lance/internal/schema"
 )
 
+var _ table.Widenable = (*Snapshot)(nil)
+
 // WithColumns implements table.Widenable. A field that no file of a fragment
 // holds is NULL there.
 func (s *Snapshot) WithColumns(fields []arrow.Field) (table.Snapshot, error) {

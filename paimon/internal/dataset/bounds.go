@@ -122,6 +122,8 @@ func withoutPadding(all extents[string]) extents[string] {
 	return all
 }
 
+var _ table.Bounded = (*Snapshot)(nil)
+
 // Bounds implements table.Bounded.
 func (s *Snapshot) Bounds(c int) bool {
 	numbers, _ := s.extents(c).(extents[int64])
@@ -221,6 +223,8 @@ func (known extents[T]) exclude(q table.Query, fragments []uint64, valuesOf func
 	}
 	return fragments
 }
+
+var _ table.Indexed = (*Snapshot)(nil)
 
 // Index implements table.Indexed, for row ids alone.
 func (s *Snapshot) Index(c int, _ []int) table.Index {

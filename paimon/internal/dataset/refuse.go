@@ -8,6 +8,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/fileformat/parquet"
+	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/paimon/internal/meta"
 	"github.com/lakegraft/graft/paimon/internal/row"
 )
@@ -116,6 +117,8 @@ func (s *Snapshot) CheckWrite(columns []int) error {
 func errUnknownField(name string) error {
 	return fault.Unsupported("the table's manifests have the field %s, which graft does not know and would lose; write it with Paimon, or a newer graft", name)
 }
+
+var _ table.Guarded = (*Snapshot)(nil)
 
 // CheckReplace implements table.Guarded.
 func (s *Snapshot) CheckReplace(fragment uint64, columns []int) error {

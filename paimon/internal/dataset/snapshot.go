@@ -77,6 +77,8 @@ func (s *Snapshot) Version() uint64 { return s.head.ID }
 // Schema implements table.Snapshot. Its fields carry their table.Rules.
 func (s *Snapshot) Schema() *arrow.Schema { return s.schema.WithRules }
 
+var _ table.Declarer = (*Snapshot)(nil)
+
 // Declared is the schema as users see it, without those rules.
 func (s *Snapshot) Declared() *arrow.Schema { return s.schema.Arrow }
 

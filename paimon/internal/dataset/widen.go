@@ -8,6 +8,8 @@ import (
 	"github.com/lakegraft/graft/internal/table"
 )
 
+var _ table.Widenable = (*Snapshot)(nil)
+
 // WithColumns implements table.Widenable. A field that no file of a group holds is
 // NULL there.
 func (s *Snapshot) WithColumns(fields []arrow.Field) (table.Snapshot, error) {
