@@ -204,7 +204,7 @@ func toFixedList(values arrow.Array, offsets []int64, items arrow.Array, to *arr
 // CheckNulls returns an *Error for a NULL in a field, or in a child at any depth,
 // that is NOT NULL. Children of a NULL do not count. values has the field's type.
 func CheckNulls(values arrow.Array, field arrow.Field) error {
-	if !suspect(values, field) {
+	if !mayHaveNull(values, field) {
 		return nil
 	}
 	live := make([]bool, values.Len())
@@ -214,17 +214,17 @@ func CheckNulls(values arrow.Array, field arrow.Field) error {
 	return findNull(values, field, live)
 }
 
-// suspect reports whether any NOT NULL array has a NULL, wherever it lies.
-func suspect(values arrow.Array, field arrow.Field) bool {
+// mayHaveNull reports whether any NOT NULL array has a NULL, wherever it lies.
+func mayHaveNull(values arrow.Array, field arrow.Field) bool {
 	if !field.Nullable && values.NullN() > 0 {
 		return true
 	}
 	switch a := values.(type) {
 	case array.ListLike:
-		return suspect(a.ListValues(), field.Type.(arrow.ListLikeType).ElemField())
+		return mayHaveNull(a.ListValues(), field.Type.(arrow.ListLikeType).ElemField())
 	case *array.Struct:
 		for i, f := range column.Children(field.Type) {
-			if suspect(a.Field(i), f) {
+			if mayHaveNull(a.Field(i), f) {
 				return true
 			}
 		}

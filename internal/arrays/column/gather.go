@@ -197,20 +197,20 @@ func gatherWords[W uint8 | uint16 | uint32 | uint64](values [][]byte, picks []Pi
 		words[i] = arrow.GetData[W](v)
 	}
 	out := arrow.GetData[W](Allocate(len(picks) * int(unsafe.Sizeof(W(0)))))[:len(picks)]
-	var places [pass]*W
-	for done := 0; done < len(picks); done += pass {
-		some := picks[done:min(done+pass, len(picks))]
+	var places [blockRows]*W
+	for done := 0; done < len(picks); done += blockRows {
+		some := picks[done:min(done+blockRows, len(picks))]
 		for i, p := range some {
-			places[i%pass] = &words[p.Chunk][p.Row]
+			places[i%blockRows] = &words[p.Chunk][p.Row]
 		}
 		load(out[done:], places[:len(some)])
 	}
 	return arrow.GetBytes(out)
 }
 
-// pass is how many addresses are worked out before any is read. The shorter a
+// blockRows is how many addresses are worked out before any is read. The shorter a
 // loop is, the more of its cache misses overlap.
-const pass = 256
+const blockRows = 256
 
 //go:noinline
 func load[T any](out []T, places []*T) {
@@ -224,12 +224,12 @@ func fits[O int32 | int64](n int) bool { return n <= math.MaxInt32 || int(O(n)) 
 
 func gatherBytes[O int32 | int64](offsets [][]O, values [][]byte, picks []Pick) ([][]byte, error) {
 	ends, from, total := make([]O, len(picks)+1), make([]O, len(picks)), 0
-	var places [pass]*[2]O
-	var bounds [pass][2]O
-	for done := 0; done < len(picks); done += pass {
-		some := picks[done:min(done+pass, len(picks))]
+	var places [blockRows]*[2]O
+	var bounds [blockRows][2]O
+	for done := 0; done < len(picks); done += blockRows {
+		some := picks[done:min(done+blockRows, len(picks))]
 		for i, p := range some {
-			places[i%pass] = (*[2]O)(offsets[p.Chunk][p.Row:])
+			places[i%blockRows] = (*[2]O)(offsets[p.Chunk][p.Row:])
 		}
 		load(bounds[:], places[:len(some)])
 		for i, b := range bounds[:len(some)] {
@@ -241,8 +241,8 @@ func gatherBytes[O int32 | int64](offsets [][]O, values [][]byte, picks []Pick) 
 		return nil, ErrTooLarge
 	}
 	out := Allocate(total + shortValue)
-	for done := 0; done < len(picks); done += pass {
-		end := min(done+pass, len(picks))
+	for done := 0; done < len(picks); done += blockRows {
+		end := min(done+blockRows, len(picks))
 		copyBytes(out, ends[done:end+1], values, picks[done:end], from[done:end])
 	}
 	return [][]byte{arrow.GetBytes(ends), out[:total]}, nil
@@ -253,14 +253,14 @@ const shortValue = 32
 
 // copyBytes copies at most pass values. The next one overwrites the excess of a short one.
 func copyBytes[O int32 | int64](out []byte, ends []O, values [][]byte, picks []Pick, from []O) {
-	var places [pass]*[shortValue]byte
-	var heads [pass][shortValue]byte
+	var places [blockRows]*[shortValue]byte
+	var heads [blockRows][shortValue]byte
 	for i, p := range picks {
 		if src := values[p.Chunk][from[i]:]; len(src) >= shortValue {
-			places[i%pass] = (*[shortValue]byte)(src)
+			places[i%blockRows] = (*[shortValue]byte)(src)
 		} else {
-			places[i%pass] = &heads[i%pass]
-			copy(heads[i%pass][:], src)
+			places[i%blockRows] = &heads[i%blockRows]
+			copy(heads[i%blockRows][:], src)
 		}
 	}
 	for i, place := range places[:len(picks)] {
@@ -268,7 +268,7 @@ func copyBytes[O int32 | int64](out []byte, ends []O, values [][]byte, picks []P
 	}
 	for i, p := range picks {
 		if dst, n := out[ends[i]:], ends[i+1]-ends[i]; n <= shortValue {
-			*(*[16]byte)(dst), *(*[16]byte)(dst[16:]) = [16]byte(heads[i%pass][:]), [16]byte(heads[i%pass][16:])
+			*(*[16]byte)(dst), *(*[16]byte)(dst[16:]) = [16]byte(heads[i%blockRows][:]), [16]byte(heads[i%blockRows][16:])
 		} else {
 			copy(dst, values[p.Chunk][from[i]:][:n])
 		}

@@ -65,7 +65,7 @@ type shard struct {
 }
 
 func (t *Table) fill(ctx context.Context, policy Policy, workers int) error {
-	d, err := t.deal(ctx, workers)
+	d, err := t.scatter(ctx, workers)
 	if err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ func (t *Table) fill(ctx context.Context, policy Policy, workers int) error {
 	shards := make([]shard, count+1)
 	err = pool.Run(ctx, workers, count, func(_ context.Context, _, i int) error {
 		s := shard{Table: t, policy: policy, low: i << d.shift, high: min((i+1)<<d.shift, len(t.groups))}
-		s.addCards(d.cards[d.bounds[i]:d.bounds[i+1]])
+		s.addPacked(d.packed[d.bounds[i]:d.bounds[i+1]])
 		shards[i] = s
 		return nil
 	})
@@ -102,11 +102,11 @@ func (t *Table) fill(ctx context.Context, policy Policy, workers int) error {
 	return nil
 }
 
-func (s *shard) addCards(cards []card) {
+func (s *shard) addPacked(packed []packedRow) {
 	groups, slots := s.groups[s.low:s.high], s.slots[s.low*lanes:s.high*lanes]
 	clear(groups) // which also brings them into cache, and in order
 	clear(slots)
-	for _, c := range cards {
+	for _, c := range packed {
 		g, e := int(uint32(c)>>lowHashBits), entry(c>>32)
 		word := groups[g]
 		if free := zeroLanes(word); free != 0 && tagged(word, c) == 0 { // the usual case

@@ -22,7 +22,7 @@ func mix(hashes, words []uint64, seed uint64) {
 	mixGo(hashes[n:], words[n:], seed)
 }
 
-func screen(groups, hashes []uint64, passed *[pass / 8]byte) {
+func screen(groups, hashes []uint64, passed *[blockKeys / 8]byte) {
 	if n := len(hashes); n > 0 && vectorised(n) == n {
 		screenAVX512(groups, hashes, &passed[:n/8][0])
 	} else {

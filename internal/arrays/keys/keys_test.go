@@ -170,7 +170,7 @@ func TestEveryByteOfAKeyCounts(t *testing.T) {
 
 func TestKernelsAgreeWithPlainGo(t *testing.T) {
 	r := rand.New(rand.NewPCG(3, 4))
-	for n := range pass + 1 {
+	for n := range blockKeys + 1 {
 		words, groups, seed := make([]uint64, n), make([]uint64, 1+r.IntN(999)), r.Uint64()
 		for i := range words {
 			words[i] = r.Uint64()
@@ -184,7 +184,7 @@ func TestKernelsAgreeWithPlainGo(t *testing.T) {
 		if !slices.Equal(got, want) {
 			t.Fatalf("mix differs on %d words", n)
 		}
-		var passed, wantPassed [pass / 8]byte
+		var passed, wantPassed [blockKeys / 8]byte
 		screen(groups, got, &passed)
 		screenGo(groups, got, &wantPassed)
 		if passed != wantPassed {

@@ -10,10 +10,10 @@ import (
 	"github.com/lakegraft/graft/internal/arrays/column"
 )
 
-// pass is how many keys go through one step together. The steps that wait for
+// blockKeys is how many keys go through one step together. The steps that wait for
 // memory are short loops without a branch, and store nothing at a place that
 // depends on what they load, so that their cache misses overlap.
-const pass = 512
+const blockKeys = 512
 
 // Hit says that a probed row has the key of a source position.
 type Hit struct {
@@ -23,19 +23,19 @@ type Hit struct {
 
 // candidates are probed rows that the groups' words do not rule out.
 type candidates struct {
-	rows [2 * pass]uint32
+	rows [2 * blockKeys]uint32
 	// slots has the likeliest slot of each, entries its entry, and hashes the hash of that.
-	slots   [2 * pass]int
-	entries [2 * pass]entry
-	hashes  [2 * pass]uint64
-	at      [2 * pass]*uint64
+	slots   [2 * blockKeys]int
+	entries [2 * blockKeys]entry
+	hashes  [2 * blockKeys]uint64
+	at      [2 * blockKeys]*uint64
 }
 
-// Met remembers the repeated keys of one Table that a probe has hit.
-type Met struct{ bits []byte }
+// SeenKeys remembers the repeated keys of one Table that a probe has hit.
+type SeenKeys struct{ bits []byte }
 
 // first says whether a key, given by its last entry, is hit for the first time.
-func (m *Met) first(t *Table, e entry) bool {
+func (m *SeenKeys) first(t *Table, e entry) bool {
 	if m.bits == nil {
 		m.bits = make([]byte, len(t.earlier)/8+1)
 	}
@@ -48,16 +48,16 @@ func (m *Met) first(t *Table, e entry) bool {
 // order. It stops after the row that takes the hits past limit, and returns the
 // next row to probe. With met, only the first row that has a key hits all its
 // copies, and later ones hit one, so the caller must not discard any row's hits.
-func (t *Table) Probe(b *Batch, start int, hits []Hit, limit int, met *Met) ([]Hit, int) {
+func (t *Table) Probe(b *Batch, start int, hits []Hit, limit int, seen *SeenKeys) ([]Hit, int) {
 	var c candidates
 	for start < len(b.Hashes) && len(t.runs) > 1 {
 		n := 0
-		for n < pass && start < len(b.Hashes) {
-			end := min(start+pass, len(b.Hashes))
-			n = t.sift(b.Hashes[start:end], uint32(start), &c, n)
+		for n < blockKeys && start < len(b.Hashes) {
+			end := min(start+blockKeys, len(b.Hashes))
+			n = t.addCandidates(b.Hashes[start:end], uint32(start), &c, n)
 			start = end
 		}
-		t.fetch(b, &c, n)
+		t.loadCandidates(b, &c, n)
 		for i, row := range c.rows[:n] {
 			e := c.entries[i]
 			r, at := t.rowOf(e)
@@ -72,7 +72,7 @@ func (t *Table) Probe(b *Batch, start int, hits []Hit, limit int, met *Met) ([]H
 				continue
 			}
 			hits = append(hits, Hit{row, r.position(at)})
-			if t.earlier != nil && t.earlier[e] != 0 && (met == nil || met.first(t, e)) {
+			if t.earlier != nil && t.earlier[e] != 0 && (seen == nil || seen.first(t, e)) {
 				for e = t.earlier[e]; e != 0; e = t.earlier[e] {
 					hits = append(hits, Hit{row, t.position(e)})
 				}
@@ -85,10 +85,10 @@ func (t *Table) Probe(b *Batch, start int, hits []Hit, limit int, met *Met) ([]H
 	return hits, len(b.Hashes)
 }
 
-// sift adds to the n candidates those of some hashes, whose rows are counted from
+// addCandidates adds to the n candidates those of some hashes, whose rows are counted from
 // first, and returns how many there are then.
-func (t *Table) sift(hashes []uint64, first uint32, c *candidates, n int) int {
-	var passed [pass / 8]byte
+func (t *Table) addCandidates(hashes []uint64, first uint32, c *candidates, n int) int {
+	var passed [blockKeys / 8]byte
 	groups := t.groups
 	screen(groups, hashes, &passed)
 	for at := 0; at < len(hashes); at += 64 {
@@ -110,22 +110,22 @@ func (t *Table) sift(hashes []uint64, first uint32, c *candidates, n int) int {
 }
 
 // screenGo sets the bit of each hash whose group has its tag or its overflow bit.
-func screenGo(groups, hashes []uint64, passed *[pass / 8]byte) {
-	var words [pass]uint64
+func screenGo(groups, hashes []uint64, passed *[blockKeys / 8]byte) {
+	var words [blockKeys]uint64
 	for i, hash := range hashes {
-		words[i%pass] = groups[groupOf(hash, len(groups))]
+		words[i%blockKeys] = groups[groupOf(hash, len(groups))]
 	}
 	for i, hash := range hashes {
-		word := words[i%pass]
+		word := words[i%blockKeys]
 		marks := tagged(word, hash) | word&overflowBit(hash)
-		passed[i%pass/8] |= byte((marks|-marks)>>63) << (i % 8)
+		passed[i%blockKeys/8] |= byte((marks|-marks)>>63) << (i % 8)
 	}
 }
 
-// fetch completes the first n candidates.
+// loadCandidates completes the first n candidates.
 //
 //go:noinline
-func (t *Table) fetch(b *Batch, c *candidates, n int) (warm int32) {
+func (t *Table) loadCandidates(b *Batch, c *candidates, n int) (touched int32) {
 	slots, entries := t.slots, c.entries[:n]
 	for i, at := range c.slots[:n] {
 		entries[i] = slots[at]
@@ -140,7 +140,7 @@ func (t *Table) fetch(b *Batch, c *candidates, n int) (warm int32) {
 	if b.Offsets == nil {
 		return 0
 	}
-	var starts [2 * pass]int32
+	var starts [2 * blockKeys]int32
 	for i, e := range entries {
 		if r, row := t.rowOf(e); e != 0 {
 			starts[i] = r.Offsets[row]
@@ -148,10 +148,10 @@ func (t *Table) fetch(b *Batch, c *candidates, n int) (warm int32) {
 	}
 	for i, e := range entries {
 		if r, _ := t.rowOf(e); int(starts[i]) < len(r.Bytes) {
-			warm += int32(r.Bytes[starts[i]])
+			touched += int32(r.Bytes[starts[i]])
 		}
 	}
-	return warm
+	return touched
 }
 
 // find returns the entry of row i's key.

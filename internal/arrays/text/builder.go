@@ -205,8 +205,8 @@ func (b *Builder) AppendJSON(s *Scanner) error {
 	return b.appendScalar(b.literal, raw)
 }
 
-// below puts step in front of the path of an *Error.
-func below(err error, step string) error {
+// prefixPath puts step in front of the path of an *Error.
+func prefixPath(err error, step string) error {
 	if refused, ok := errors.AsType[*Error](err); ok {
 		refused.Path = step + refused.Path
 	}
@@ -225,7 +225,7 @@ func (b *Builder) appendList(s *Scanner) error {
 			err = items.AppendJSON(s)
 		}
 		if err != nil {
-			return below(err, fmt.Sprintf("[%d]", index))
+			return prefixPath(err, fmt.Sprintf("[%d]", index))
 		}
 		return nil
 	})
@@ -305,7 +305,7 @@ func (b *Builder) appendStruct(s *Scanner) error {
 			return b.refuse(key, errors.New("occurs twice in one object"))
 		}
 		if err := b.children[i].AppendJSON(s); err != nil {
-			return below(err, "."+t.Field(i).Name)
+			return prefixPath(err, "."+t.Field(i).Name)
 		}
 		return nil
 	})

@@ -194,7 +194,7 @@ func (st Style) date(c *cursor) (int64, error) {
 			shown = DayFirst
 		case day.value > 12:
 			shown = MonthFirst
-		case st.Typed:
+		case st.HumanWritten:
 			doubt = ErrOrder
 		default:
 			doubt = errOrder
@@ -374,7 +374,7 @@ func nanosIn(unit []byte) uint64 {
 func parseDuration(s []byte, unit arrow.TimeUnit) (int64, error) {
 	negative, rest := cutSign(s)
 	c := cursor(rest)
-	var total wide // in billionths of a nanosecond
+	var total uint256 // in billionths of a nanosecond
 	clock := []uint64{3600e9, 60e9, 1e9}
 	for terms := 0; terms == 0 || len(c) > 0; terms++ {
 		var digits []byte

@@ -14,8 +14,8 @@ const (
 	EitherMark = DecimalPoint | DecimalComma
 )
 
-// Rival returns the other convention of a pair.
-func (c Convention) Rival() Convention {
+// Opposite returns the other convention of a pair.
+func (c Convention) Opposite() Convention {
 	if c&EitherMark != 0 {
 		return c ^ EitherMark
 	}

@@ -104,10 +104,10 @@ func ungroup(dst, s []byte, decimal byte) ([]byte, bool) {
 	return append(dst, s...), true
 }
 
-// wide is an unsigned 256-bit integer, least significant word first.
-type wide [4]uint64
+// uint256 is an unsigned 256-bit integer, least significant word first.
+type uint256 [4]uint64
 
-func (w *wide) mulAdd(factor, carry uint64) {
+func (w *uint256) mulAdd(factor, carry uint64) {
 	for i := range w {
 		hi, lo := bits.Mul64(w[i], factor)
 		lo, c := bits.Add64(lo, carry, 0)
@@ -115,7 +115,7 @@ func (w *wide) mulAdd(factor, carry uint64) {
 	}
 }
 
-func (w *wide) divide(by uint64) (rest uint64) {
+func (w *uint256) divide(by uint64) (rest uint64) {
 	for i := len(w) - 1; i >= 0; i-- {
 		if rest != 0 || w[i] != 0 {
 			w[i], rest = bits.Div64(rest, w[i], by)
@@ -124,7 +124,7 @@ func (w *wide) divide(by uint64) (rest uint64) {
 	return rest
 }
 
-func (w *wide) negate() {
+func (w *uint256) negate() {
 	var borrow uint64
 	for i := range w {
 		w[i], borrow = bits.Sub64(0, w[i], borrow)
@@ -133,7 +133,7 @@ func (w *wide) negate() {
 
 // scaled returns the magnitude of n × 10^scale, which must be an integer of at
 // most precision digits.
-func (n numeral) scaled(precision, scale int) (w wide, err error) {
+func (n numeral) scaled(precision, scale int) (w uint256, err error) {
 	shift := n.exponent + scale - len(n.fraction)
 	keep, used := len(n.whole)+len(n.fraction)+min(shift, 0), 0
 	for _, part := range [...][]byte{n.whole, n.fraction} {
@@ -179,11 +179,11 @@ func (st Style) integer(scratch, s []byte) (negative bool, magnitude uint64, err
 		return false, 0, err
 	}
 	// Spreadsheets turn to scientific notation at twelve digits.
-	if st.Typed && n.exponent >= 11 && n.exponent > len(n.fraction) {
+	if st.HumanWritten && n.exponent >= 11 && n.exponent > len(n.fraction) {
 		return false, 0, errRounded
 	}
 	// 1.000 as an integer is more likely a thousand, whatever other values suggest.
-	if st.Typed && st.Decimal == 0 && len(n.fraction) == 3 && DecimalMarks(s) == EitherMark {
+	if st.HumanWritten && st.Decimal == 0 && len(n.fraction) == 3 && DecimalMarks(s) == EitherMark {
 		return false, 0, ErrMark
 	}
 	w, err := n.scaled(20, 0)
@@ -223,11 +223,11 @@ func appendDecimal(dst, value []byte, scale int) []byte {
 	for i := copy(raw[:], value); negative && i < len(raw); i++ {
 		raw[i] = 0xff
 	}
-	var w wide
+	var w uint256
 	for i := range w {
 		w[i] = binary.LittleEndian.Uint64(raw[8*i:])
 	}
-	if w == (wide{}) {
+	if w == (uint256{}) {
 		scale = max(scale, 0)
 	}
 	if negative {
@@ -236,9 +236,9 @@ func appendDecimal(dst, value []byte, scale int) []byte {
 	}
 	var buffer [90]byte
 	at := len(buffer)
-	for w != (wide{}) {
+	for w != (uint256{}) {
 		group := w.divide(1e18)
-		for i, last := 0, w == (wide{}); i < 18 && (group > 0 || !last); i++ {
+		for i, last := 0, w == (uint256{}); i < 18 && (group > 0 || !last); i++ {
 			at--
 			buffer[at], group = byte('0'+group%10), group/10
 		}

@@ -39,12 +39,12 @@ type Shape struct {
 	overFloat                       bool // some number has more digits than a double keeps
 	whole, fraction                 int  // the most digits before and after the mark
 	nanos                           bool // some time is finer than microseconds
-	farOff                          bool // some timestamp does not fit nanoseconds
+	outsideNanos                    bool // some timestamp does not fit nanoseconds
 
 	// column notes the decimal marks that numbers show. doubtful has the marks of
 	// those such as 1,234, which count as integers until Type knows better.
-	column   Column
-	doubtful Convention
+	column    Column
+	ambiguous Convention
 
 	item     *Shape
 	names    []string
@@ -94,7 +94,7 @@ func (sh *Shape) addNumber(s []byte, style Style) bool {
 		return false
 	}
 	if errors.Is(err, ErrMark) {
-		sh.addDoubtful(s, n)
+		sh.addAmbiguous(s, n)
 		return true
 	}
 	sh.whole, sh.fraction = max(sh.whole, len(n.whole)), max(sh.fraction, len(n.fraction))
@@ -133,21 +133,21 @@ func isCode(s []byte) bool {
 	return err == nil || bytes.Count(s, []byte{'.'}) < 2
 }
 
-func (sh *Shape) addDoubtful(s []byte, n numeral) {
+func (sh *Shape) addAmbiguous(s []byte, n numeral) {
 	sh.seen |= kindInteger
 	sh.whole = max(sh.whole, len(n.whole)+len(n.fraction))
 	sh.negative = sh.negative || n.negative
 	if bytes.IndexByte(s, ',') >= 0 {
-		sh.doubtful |= DecimalComma
+		sh.ambiguous |= DecimalComma
 	} else {
-		sh.doubtful |= DecimalPoint
+		sh.ambiguous |= DecimalPoint
 	}
 }
 
-// doubtfulAreWhole reports whether the column's other numbers show that the mark of
+// ambiguousAreWhole reports whether the column's other numbers show that the mark of
 // the doubtful ones groups digits.
-func (sh *Shape) doubtfulAreWhole() bool {
-	return sh.doubtful != EitherMark && sh.column.seen == sh.doubtful.Rival()
+func (sh *Shape) ambiguousAreWhole() bool {
+	return sh.ambiguous != EitherMark && sh.column.seen == sh.ambiguous.Opposite()
 }
 
 func significant(n numeral) int {
@@ -177,7 +177,7 @@ func (sh *Shape) addTemporal(s []byte, style Style) {
 		sh.seen |= kindDate
 	}
 	_, err = m.in(arrow.Nanosecond)
-	sh.nanos, sh.farOff = sh.nanos || m.nanos%1000 != 0, sh.farOff || err != nil
+	sh.nanos, sh.outsideNanos = sh.nanos || m.nanos%1000 != 0, sh.outsideNanos || err != nil
 }
 
 // AddJSON takes note of the scanner's next value.
@@ -240,7 +240,7 @@ func (sh *Shape) child(key []byte) *Shape {
 // nothing else does, or when nothing was seen.
 func (sh *Shape) Type() arrow.DataType {
 	seen, fraction := sh.seen, sh.fraction
-	if sh.doubtful != 0 && !sh.doubtfulAreWhole() {
+	if sh.ambiguous != 0 && !sh.ambiguousAreWhole() {
 		seen |= kindFraction
 		fraction = max(fraction, 3)
 	}
@@ -262,7 +262,7 @@ func (sh *Shape) Type() arrow.DataType {
 		return &arrow.Decimal128Type{Precision: 38, Scale: int32(fraction)}
 	case only(kindDate):
 		return arrow.FixedWidthTypes.Date32
-	case sh.nanos && sh.farOff:
+	case sh.nanos && sh.outsideNanos:
 	case only(kindDate | kindTimestamp):
 		return &arrow.TimestampType{Unit: unit}
 	case only(kindZoned):

@@ -21,9 +21,9 @@ type Style struct {
 	DateOrder string
 	// Column, which may be nil, holds the values of a column to one convention.
 	Column *Column
-	// Typed marks text from a file that a person may have saved, whose numbers may
+	// HumanWritten marks text from a file that a person may have saved, whose numbers may
 	// have their digits grouped.
-	Typed bool
+	HumanWritten bool
 	// Decimal is the decimal mark, '.' or ',', or 0 when unknown. Knowing it
 	// permits the other mark between groups of digits.
 	Decimal byte

@@ -35,7 +35,7 @@ func respell(t arrow.DataType, style Style, s string) string {
 }
 
 func TestSpellings(t *testing.T) {
-	typed, point, comma := Style{Typed: true}, Style{Typed: true, Decimal: '.'}, Style{Typed: true, Decimal: ','}
+	typed, point, comma := Style{HumanWritten: true}, Style{HumanWritten: true, Decimal: '.'}, Style{HumanWritten: true, Decimal: ','}
 	for _, c := range []struct {
 		t        arrow.DataType
 		style    Style
@@ -116,7 +116,7 @@ func TestInference(t *testing.T) {
 	} {
 		var shape Shape
 		for value := range strings.SplitSeq(values, "|") {
-			shape.Add([]byte(value), Style{Typed: true})
+			shape.Add([]byte(value), Style{HumanWritten: true})
 		}
 		if got := shape.Type().String(); got != want {
 			t.Errorf("%s: got %s, want %s", values, got, want)
@@ -130,7 +130,7 @@ func FuzzParse(f *testing.F) {
 		f.Add(seed, byte(0))
 	}
 	f.Fuzz(func(t *testing.T, s string, mark byte) {
-		style := Style{Typed: true, Decimal: []byte{0, '.', ','}[mark%3]}
+		style := Style{HumanWritten: true, Decimal: []byte{0, '.', ','}[mark%3]}
 		for _, typ := range []arrow.DataType{i8, u64, f16, f64, date, clock, nanos, millis, span, money, hundreds, vector, record} {
 			if once := respell(typ, style, s); once[0] != '!' && respell(typ, Style{}, once) != once {
 				t.Errorf("%q as %v is %s, and then %s", s, typ, once, respell(typ, Style{}, once))

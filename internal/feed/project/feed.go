@@ -137,7 +137,7 @@ func (s *projected) project(rows expr.Rows, split int, first int64, schema *arro
 		}
 		s.remember(split, first, passed)
 		subset := expr.NewSubset(rows, passed)
-		defer func() { err = subset.Lift(err) }()
+		defer func() { err = subset.ParentError(err) }()
 		rows = subset
 	}
 	if rows.Len() == 0 {

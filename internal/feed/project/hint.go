@@ -30,10 +30,10 @@ func (q Query) uses() (uses []use) {
 			uses = append(uses, how)
 		}
 		for i, arg := range n.Args {
-			if expr.PassesOn(n, i) {
+			if expr.ReturnsArgument(n, i) {
 				visit(arg, how)
 			} else {
-				visit(arg, use{wants: expr.Wants(n, i), tested: n.Op == sql.IsNull})
+				visit(arg, use{wants: expr.ArgumentType(n, i), tested: n.Op == sql.IsNull})
 			}
 		}
 	}

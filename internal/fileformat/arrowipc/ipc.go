@@ -71,7 +71,7 @@ type Reader struct {
 // NewStream reads the schema of a stream of size bytes, or 0 if that is unknown.
 func NewStream(r io.Reader, size int64) (*Reader, error) {
 	limit, options := limitsFor(size)
-	stream, err := ipc.NewReaderFromMessageReader(messages{r, limit, &views{}}, options...)
+	stream, err := ipc.NewReaderFromMessageReader(messages{r, limit, &viewCounts{}}, options...)
 	if err != nil {
 		return nil, damaged(err)
 	}
@@ -125,7 +125,7 @@ func (r *Reader) Schema() *arrow.Schema { return column.PlainSchema(r.schema) }
 
 // Read yields the given columns.
 func (r *Reader) Read(ctx context.Context, columns []int) iter.Seq2[arrow.RecordBatch, error] {
-	return adopt(ctx, r.Schema(), columns, false, func() (batch arrow.RecordBatch, err error) {
+	return importBatches(ctx, r.Schema(), columns, false, func() (batch arrow.RecordBatch, err error) {
 		defer recoverDamage(&err)
 		batch, err = r.next()
 		if errors.Is(err, io.EOF) {

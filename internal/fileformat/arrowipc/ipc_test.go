@@ -99,7 +99,7 @@ func TestEachViewNeedsItsNumberOfBuffers(t *testing.T) {
 	}
 	split := func(stream []byte) (parts [][]byte) { // into schema, dictionary and record batch
 		r := bytes.NewReader(stream)
-		m := messages{r, r.Size(), &views{}}
+		m := messages{r, r.Size(), &viewCounts{}}
 		for range 3 {
 			rest := stream[len(stream)-r.Len():]
 			must(m.Message())
@@ -160,7 +160,7 @@ func scribble(d arrow.ArrayData) {
 func TestAdoptCopies(t *testing.T) {
 	theirs := sample(twoRows)
 	var ours []arrow.RecordBatch
-	for batch, err := range Adopt(t.Context(), must(array.NewRecordReader(theirs.Schema(), []arrow.RecordBatch{theirs})), []int{2, 0}) {
+	for batch, err := range Import(t.Context(), must(array.NewRecordReader(theirs.Schema(), []arrow.RecordBatch{theirs})), []int{2, 0}) {
 		ours = append(ours, must(batch, err))
 	}
 	scribble(theirs.Column(0).Data())
@@ -176,7 +176,7 @@ func TestAdoptBoundsDictionariesOfLargeValues(t *testing.T) {
 	large := array.NewDictionaryArray(d.DataType(), must(column.Take(d.Indices(), make([]uint32, 3000))), d.Dictionary())
 	batch := array.NewRecordBatch(arrow.NewSchema(theirs.Schema().Fields()[1:2], nil), []arrow.Array{large}, 3000)
 	var rows int64
-	for part, err := range Adopt(t.Context(), must(array.NewRecordReader(batch.Schema(), []arrow.RecordBatch{batch})), []int{0}) {
+	for part, err := range Import(t.Context(), must(array.NewRecordReader(batch.Schema(), []arrow.RecordBatch{batch})), []int{0}) {
 		rows += must(part, err).NumRows()
 		if column.BatchSize(part) > batchBytes {
 			t.Errorf("a batch has %d bytes", column.BatchSize(part))

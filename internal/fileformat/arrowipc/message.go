@@ -18,7 +18,7 @@ var errCutShort = errors.New("it stops before its end-of-stream marker")
 type messages struct {
 	r     io.Reader
 	limit int64 // of the size of a message
-	views *views
+	views *viewCounts
 }
 
 func (messages) Retain()  {}
@@ -75,7 +75,7 @@ func (m messages) Message() (*ipc.Message, error) {
 // verifyFile checks a file's footer and dictionaries. It returns a function that
 // checks the next record batch.
 func verifyFile(r io.ReaderAt, size int64) (func() error, error) {
-	counts := &views{}
+	counts := &viewCounts{}
 	from := func(offset int64) messages {
 		return messages{io.NewSectionReader(r, offset, size-offset), size, counts}
 	}

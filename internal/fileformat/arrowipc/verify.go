@@ -20,10 +20,10 @@ const (
 // header is what a message says of itself.
 type header struct{ kind, bodySize int64 }
 
-// views counts the view arrays that a schema puts in a record batch, and in each
+// viewCounts counts the view arrays that a schema puts in a record batch, and in each
 // dictionary. The library reads a number of buffers for each, wherever the list
 // of those numbers ends.
-type views struct {
+type viewCounts struct {
 	inBatch      int
 	inDictionary map[int64]int
 }
@@ -38,10 +38,10 @@ type verifier struct {
 	data   []byte
 	budget int // of vector entries, since tables can be shared
 	bad    bool
-	views  *views
+	views  *viewCounts
 }
 
-func newVerifier(data []byte, counts *views) (v *verifier, root int) {
+func newVerifier(data []byte, counts *viewCounts) (v *verifier, root int) {
 	v = &verifier{data: data, budget: len(data), views: counts}
 	return v, int(v.number(0, 4))
 }
@@ -152,7 +152,7 @@ func (v *verifier) batch(table, viewArrays int) {
 }
 
 // verifyMessage sets counts from a schema, and holds other messages to them.
-func verifyMessage(data []byte, counts *views) (header, error) {
+func verifyMessage(data []byte, counts *viewCounts) (header, error) {
 	const headerKind, headerTable, bodyLength, metadata = 1, 2, 3, 4
 	const dictionaryID, dictionaryData = 0, 1
 	v, message := newVerifier(data, counts)
@@ -172,7 +172,7 @@ func verifyMessage(data []byte, counts *views) (header, error) {
 }
 
 // verifyFooter sets counts, and returns where a file's dictionaries and record batches start.
-func verifyFooter(data []byte, counts *views) (dictionaries, batches []int64, err error) {
+func verifyFooter(data []byte, counts *viewCounts) (dictionaries, batches []int64, err error) {
 	const schema, dictionaryBlocks, batchBlocks, metadata, blockSize = 1, 2, 3, 4, 24
 	v, footer := newVerifier(data, counts)
 	v.schema(v.follow(v.field(footer, schema)))

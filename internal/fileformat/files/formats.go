@@ -143,7 +143,7 @@ type onceFeed struct {
 
 // OpenReader returns the Feed of r, which stays the caller's to release.
 func OpenReader(r array.RecordReader) feed.Feed {
-	read := func(ctx context.Context, columns []int) batches { return arrowipc.Adopt(ctx, r, columns) }
+	read := func(ctx context.Context, columns []int) batches { return arrowipc.Import(ctx, r, columns) }
 	return &onceFeed{name: "source", schema: column.PlainSchema(r.Schema()), read: read}
 }
 

@@ -95,14 +95,14 @@ func (t *table) Write(batch arrow.RecordBatch) error {
 		if t.held == nil {
 			err = t.show(cells)
 		} else if t.held = append(t.held, cells); len(t.held) > heldRows {
-			err = t.release()
+			err = t.showHeld()
 		}
 	}
 	return err
 }
 
-// release shows the header, a rule and the held rows.
-func (t *table) release() error {
+// showHeld shows the header, a rule and the held rows.
+func (t *table) showHeld() error {
 	rule := make([]cell, len(t.widths))
 	for i, w := range t.widths {
 		rule[i] = cell{strings.Repeat("-", w), w}
@@ -134,7 +134,7 @@ func (t *table) show(row []cell) error {
 
 func (t *table) Close() error {
 	if t.held != nil {
-		if err := t.release(); err != nil {
+		if err := t.showHeld(); err != nil {
 			return err
 		}
 	}

@@ -83,11 +83,11 @@ func (n *node) array(out *output, r run) (arrow.Array, error) {
 		}
 		return newArray(n.raw, p, nil, arrow.GetBytes(out.offsets), out.data), nil
 	}
-	if err := n.represent(out, p.slots-p.nulls); err != nil {
+	if err := n.toArrowBytes(out, p.slots-p.nulls); err != nil {
 		return nil, err
 	}
 	if width := max(column.Width(n.raw), 1); p.nulls > 0 {
-		out.outlook = 0
+		out.growth = 0
 		out.extend(p.nulls * width)
 		spread(out.data, width, p)
 	}
@@ -135,8 +135,8 @@ func spreadValues[T uint8 | uint32 | uint64](values []T, p presence) {
 	}
 }
 
-// represent rewrites count values where Arrow's bytes differ from Parquet's.
-func (n *node) represent(out *output, count int) error {
+// toArrowBytes rewrites count values where Arrow's bytes differ from Parquet's.
+func (n *node) toArrowBytes(out *output, count int) error {
 	var convert func(dst, src []byte) error
 	switch e := n.element; {
 	case e.physical == typeInt96:

@@ -17,17 +17,17 @@ func resize(buffer []byte, n int) []byte {
 type output struct {
 	data    []byte
 	offsets []int32 // of byte arrays, starting with 0
-	// outlook is how many times larger data is expected to become, and budget
+	// growth is how many times larger data is expected to become, and budget
 	// how large it is meant to. They let it be allocated once.
-	outlook float64
-	budget  int
+	growth float64
+	budget int
 }
 
 // extend adds n bytes of any content to data and returns them.
 func (o *output) extend(n int) []byte {
 	at := len(o.data)
 	if at+n > cap(o.data) {
-		expected := int(min(float64(at+n)*o.outlook, float64(o.budget)))
+		expected := int(min(float64(at+n)*o.growth, float64(o.budget)))
 		o.data = append(column.Allocate(max(expected+expected/128, at+n, at+at/2))[:0], o.data...)
 	}
 	o.data = o.data[:at+n]

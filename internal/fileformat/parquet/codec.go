@@ -65,10 +65,10 @@ func decompress(codec int, buffer, src []byte, size int) (out []byte, err error)
 		var r io.Reader
 		r, err = gzip.NewReader(bytes.NewReader(src))
 		if err == nil {
-			out, err = drain(buffer, r, size)
+			out, err = readUpTo(buffer, r, size)
 		}
 	case codec == codecBrotli:
-		out, err = drain(buffer, brotli.NewReader(bytes.NewReader(src)), size)
+		out, err = readUpTo(buffer, brotli.NewReader(bytes.NewReader(src)), size)
 	case codec == codecLZO:
 		return nil, fault.Unsupported("LZO compression is not supported; write the file with snappy or zstd")
 	case codec < codecNone || codec > codecLZ4:
@@ -80,7 +80,7 @@ func decompress(codec int, buffer, src []byte, size int) (out []byte, err error)
 	return out, nil
 }
 
-func drain(buffer []byte, r io.Reader, size int) ([]byte, error) {
+func readUpTo(buffer []byte, r io.Reader, size int) ([]byte, error) {
 	out := bytes.NewBuffer(buffer[:0])
 	_, err := out.ReadFrom(io.LimitReader(r, int64(size)+1))
 	return out.Bytes(), err

@@ -14,10 +14,10 @@ import (
 // Codec compresses the pages that a Writer writes.
 type Codec struct {
 	id int
-	// adapts lets a compressor do without the search for repeats.
-	adapts bool
-	// full may use the memory of dst, which is empty.
-	full func(dst, page []byte) []byte
+	// maySkipSearch lets a compressor do without the search for repeats.
+	maySkipSearch bool
+	// encode may use the memory of dst, which is empty.
+	encode func(dst, page []byte) []byte
 }
 
 var snappyCodec = Codec{codecSnappy, false, func(dst, page []byte) []byte { return s2.EncodeSnappy(dst[:cap(dst)], page) }}

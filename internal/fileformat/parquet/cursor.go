@@ -139,8 +139,8 @@ func (l *leafReader) skip(rows int) (err error) {
 	return err
 }
 
-// pass moves past a page without reading it.
-func (p *pageReader) pass(h *pageHeader) {
+// skipPage moves past a page without reading it.
+func (p *pageReader) skipPage(h *pageHeader) {
 	held := min(h.size, len(p.ahead))
 	p.ahead, p.next = p.ahead[held:], p.next+int64(h.size-held)
 }

@@ -18,7 +18,7 @@ const (
 // dictionaryWriter collects the distinct values of a chunk, until a page has too
 // many. From then on the chunk's pages are plain.
 type dictionaryWriter struct {
-	full   bool
+	encode bool
 	values []byte   // in the plain encoding
 	ends   []uint32 // of each value, after a leading 0
 	// slots is a hash table of places in ends; 0 is free. It grows with the values,
@@ -34,7 +34,7 @@ func (d *dictionaryWriter) count() int { return max(len(d.ends)-1, 0) }
 func (d *dictionaryWriter) bytes() int { return len(d.values) + 4*len(d.ends) + 2*len(d.slots) }
 
 func (d *dictionaryWriter) reset() {
-	d.full, d.values, d.ends = false, d.values[:0], d.ends[:0]
+	d.encode, d.values, d.ends = false, d.values[:0], d.ends[:0]
 	d.slots = nil
 }
 
@@ -55,7 +55,7 @@ func (d *dictionaryWriter) grow() {
 // appends their indices. It reports false if the page should stay plain.
 func (d *dictionaryWriter) take(indices []uint16, plain []byte, width int) ([]uint16, bool) {
 	const fewestBytes = 256
-	if d.full || len(plain) == 0 || len(plain) < fewestBytes && len(d.ends) == 0 {
+	if d.encode || len(plain) == 0 || len(plain) < fewestBytes && len(d.ends) == 0 {
 		return indices, false
 	}
 	if len(d.ends) == 0 {
@@ -79,8 +79,8 @@ func (d *dictionaryWriter) take(indices []uint16, plain []byte, width int) ([]ui
 		}
 		place := slots[at]
 		if place == 0 {
-			d.full = d.count() == dictionaryEntries || len(d.values)+size > dictionaryBytes
-			if d.full {
+			d.encode = d.count() == dictionaryEntries || len(d.values)+size > dictionaryBytes
+			if d.encode {
 				break
 			}
 			place = uint16(len(d.ends))
@@ -94,13 +94,13 @@ func (d *dictionaryWriter) take(indices []uint16, plain []byte, width int) ([]ui
 		indices = append(indices, place-1)
 		plain = plain[size:]
 	}
-	d.full = d.full || 2*(d.count()-before) > len(indices)
-	if d.full { // keep only what the earlier pages need
+	d.encode = d.encode || 2*(d.count()-before) > len(indices)
+	if d.encode { // keep only what the earlier pages need
 		d.values = append([]byte(nil), d.values[:d.ends[before]]...)
 		d.ends = slices.Clone(d.ends[:before+1])
 		d.slots = nil
 	}
-	return indices, !d.full
+	return indices, !d.encode
 }
 
 // appendIndices encodes what take has returned, in bit-packed runs.

@@ -158,7 +158,7 @@ func (l *leafReader) fill(rows int, last bool) (err error) {
 		if n == 0 {
 			break
 		}
-		out.outlook = expected / float64(r.entries+n)
+		out.growth = expected / float64(r.entries+n)
 		if err := l.decode(&out, r.entries, n); err != nil {
 			return err
 		}

@@ -141,20 +141,20 @@ func (l *leafReader) readPage() (err error) {
 		if h.encoding != encodingPlain && h.encoding != encodingPlainDict || l.node.element.physical == typeBool {
 			return fault.Unsupported("a dictionary in encoding %d is not supported", h.encoding)
 		}
-		if err := l.content(&h, &l.dictionary.page, &l.dictionary.mapped); err != nil {
+		if err := l.loadPage(&h, &l.dictionary.page, &l.dictionary.mapped); err != nil {
 			return err
 		}
 		return l.dictionary.load(h.entries, l.width)
 	}
 	if (h.kind == pageData || h.kind == pageDataV2) && h.entries > 0 && h.entries <= l.unwanted {
-		l.pages.pass(&h)
+		l.pages.skipPage(&h)
 		l.unwanted, l.chunk.rows, l.chunk.entries = l.unwanted-h.entries, l.chunk.rows-int64(h.entries), l.chunk.entries-int64(h.entries)
 		if l.chunk.entries < 0 {
 			return errRows
 		}
 		return nil
 	}
-	if err := l.content(&h, &l.page, &l.mapped); err != nil {
+	if err := l.loadPage(&h, &l.page, &l.mapped); err != nil {
 		return err
 	}
 	rep, def, values := l.levels[:h.repSize], l.levels[h.repSize:], l.page

@@ -17,7 +17,7 @@ func TestWideWriterKeepsToItsBudget(t *testing.T) {
 		for i := range fields {
 			fields[i] = arrow.Field{Name: strconv.Itoa(i), Type: arrow.PrimitiveTypes.Int32, Nullable: true}
 		}
-		w, err := NewWriter(io.Discard, arrow.NewSchema(fields, nil), WriterOptions{Bare: true, GroupBytes: budget})
+		w, err := NewWriter(io.Discard, arrow.NewSchema(fields, nil), WriterOptions{OmitArrowSchema: true, GroupBytes: budget})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -35,8 +35,8 @@ const FieldIDKey = "PARQUET:field_id"
 type WriterOptions struct {
 	// Codec is Snappy by default.
 	Codec Codec
-	// Bare leaves out the Arrow schema, so that readers see Parquet's own types.
-	Bare bool
+	// OmitArrowSchema leaves out the Arrow schema, so that readers see Parquet's own types.
+	OmitArrowSchema bool
 	// Workers is the number of columns that are encoded at once.
 	Workers int
 	// GroupBytes lowers the size at which a row group ends.
@@ -88,10 +88,10 @@ func NewWriter(out io.Writer, schema *arrow.Schema, options WriterOptions) (*Wri
 	if w.GroupBytes <= 0 || w.GroupBytes > groupBytes {
 		w.GroupBytes = groupBytes
 	}
-	if w.Codec.full == nil {
+	if w.Codec.encode == nil {
 		w.Codec = snappyCodec
 	}
-	if !w.Bare {
+	if !w.OmitArrowSchema {
 		var message bytes.Buffer
 		if err := ipc.NewWriter(&message, ipc.WithSchema(schema)).Close(); err != nil {
 			return nil, err

@@ -22,37 +22,37 @@ import (
 // number with two readings, such as 1,234, looks ahead for one that tells. So the
 // outcome never depends on the order of the rows.
 
-// sighting is the first value of some kind.
-type sighting struct {
+// observation is the first value of some kind.
+type observation struct {
 	file  string
 	line  int64
 	value string // quoted
 }
 
-type sightingKey struct {
+type observationKey struct {
 	column     string
 	convention text.Convention
 }
 
-// sightings holds the first value of each column that showed each convention.
-type sightings struct {
+// observations holds the first value of each column that showed each convention.
+type observations struct {
 	mu    sync.Mutex
-	first map[sightingKey]sighting
+	first map[observationKey]observation
 }
 
 // add notes a value, and returns one that showed the rival convention, if any.
-func (s *sightings) add(key sightingKey, seen sighting) (rival sighting, found bool) {
+func (s *observations) add(key observationKey, seen observation) (opposite observation, found bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.first == nil {
-		s.first = map[sightingKey]sighting{}
+		s.first = map[observationKey]observation{}
 	}
 	if _, known := s.first[key]; !known {
 		s.first[key] = seen
 	}
-	key.convention = key.convention.Rival()
-	rival, found = s.first[key]
-	return rival, found
+	key.convention = key.convention.Opposite()
+	opposite, found = s.first[key]
+	return opposite, found
 }
 
 // contextError is a failure of a columnContext, which needs no more wording.
@@ -60,26 +60,26 @@ type contextError struct{ error }
 
 // columnContext is the text.Context of one column during a pass.
 type columnContext struct {
-	pass  *pass
-	place int
+	pass    *pass
+	ordinal int
 }
 
 func (c columnContext) Observe(path string, convention text.Convention, value []byte) error {
 	f := c.pass.in.file
-	name := f.names[c.place] + path
-	key := sightingKey{column: strings.ToLower(name), convention: convention}
-	sightings, cure := &f.sightings, "write all its dates in one order"
+	name := f.names[c.ordinal] + path
+	key := observationKey{column: strings.ToLower(name), convention: convention}
+	observations, cure := &f.observations, "write all its dates in one order"
 	if convention&text.EitherMark != 0 {
 		key.column = name
-		sightings, cure = &c.pass.marks, "write all its numbers with one decimal mark"
+		observations, cure = &c.pass.marks, "write all its numbers with one decimal mark"
 	}
-	seen := sighting{file: f.Name, line: c.pass.currentLine(), value: text.Quote(value)}
-	rival, found := sightings.add(key, seen)
+	seen := observation{file: f.Name, line: c.pass.currentLine(), value: text.Quote(value)}
+	opposite, found := observations.add(key, seen)
 	if !found {
 		return nil
 	}
 	return contextError{conflict{f.columnErrorf(seen.line, name, "value %s %v, but %s in %s line %d %v; %s",
-		seen.value, convention, rival.value, rival.file, rival.line, convention.Rival(), cure)}}
+		seen.value, convention, opposite.value, opposite.file, opposite.line, convention.Opposite(), cure)}}
 }
 
 // conflict is the error of a column that follows two rival conventions.
@@ -97,7 +97,7 @@ func (c columnContext) DecimalMark() (marks text.Convention, err error) {
 		p.ahead, err = d.newLookahead(p.in.ctx, p.in.file)
 	}
 	if err == nil {
-		marks, err = p.ahead.decimalMark(c.place)
+		marks, err = p.ahead.decimalMark(c.ordinal)
 	}
 	if err != nil {
 		return 0, contextError{err}
@@ -129,7 +129,7 @@ func (d *delimited) newLookahead(ctx context.Context, f *file) (*lookahead, erro
 	for c, field := range f.schema.Fields() {
 		id := field.Type.ID()
 		if arrow.IsInteger(id) || arrow.IsFloating(id) || arrow.IsDecimal(id) || id == arrow.FLOAT16 {
-			l.numeric = append(l.numeric, f.places[c])
+			l.numeric = append(l.numeric, f.ordinals[c])
 		}
 	}
 	return l, nil
@@ -137,8 +137,8 @@ func (d *delimited) newLookahead(ctx context.Context, f *file) (*lookahead, erro
 
 // decimalMark returns the first mark that a column shows or, if it shows none, all
 // those of the other columns.
-func (l *lookahead) decimalMark(place int) (text.Convention, error) {
-	for l.marks[place] == 0 && !l.done {
+func (l *lookahead) decimalMark(ordinal int) (text.Convention, error) {
+	for l.marks[ordinal] == 0 && !l.done {
 		line, err := l.nextRow()
 		if err != nil {
 			return 0, err
@@ -148,20 +148,20 @@ func (l *lookahead) decimalMark(place int) (text.Convention, error) {
 			l.gather()
 		}
 	}
-	if l.marks[place] != 0 {
-		return l.marks[place], nil
+	if l.marks[ordinal] != 0 {
+		return l.marks[ordinal], nil
 	}
 	return l.all, nil
 }
 
 func (l *lookahead) gather() {
-	for _, place := range l.numeric {
-		cell := l.fields[place]
-		if l.marks[place] != 0 || l.in.file.isNull(cell) {
+	for _, ordinal := range l.numeric {
+		cell := l.fields[ordinal]
+		if l.marks[ordinal] != 0 || l.in.file.isNull(cell) {
 			continue
 		}
 		if marks := text.DecimalMarks(l.text(cell)); marks != text.EitherMark {
-			l.marks[place] = marks
+			l.marks[ordinal] = marks
 			l.all |= marks
 		}
 	}

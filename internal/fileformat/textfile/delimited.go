@@ -69,7 +69,7 @@ func (d *delimited) style(options Options) text.Style {
 	return style
 }
 
-func (d *delimited) survey(in *lineBuffer, c *catalog) (err error) {
+func (d *delimited) survey(in *lineBuffer, c *columnSet) (err error) {
 	f := in.file
 	d.dialect, err = settleDialect(in, c)
 	if err != nil {
@@ -86,7 +86,7 @@ func (d *delimited) survey(in *lineBuffer, c *catalog) (err error) {
 	if err != nil {
 		return err
 	}
-	infers := slices.ContainsFunc(f.entries, func(e *entry) bool { return e.shape != nil })
+	infers := slices.ContainsFunc(f.entries, func(e *sharedColumn) bool { return e.shape != nil })
 	if !infers && f.options.hasHeader() {
 		return nil
 	}
@@ -111,7 +111,7 @@ func (d *delimited) survey(in *lineBuffer, c *catalog) (err error) {
 }
 
 // addColumns names the file's columns, and returns the places that had no name.
-func (r *records) addColumns(c *catalog) (unnamed []int, err error) {
+func (r *records) addColumns(c *columnSet) (unnamed []int, err error) {
 	f := r.in.file
 	names := r.header
 	if len(f.options.Names) > 0 {
@@ -193,8 +193,8 @@ func (d *delimited) rows(p *pass) (func() (int64, error), error) {
 	// Formulas count in every text column, so that the outcome does not depend on
 	// which columns are wanted.
 	isText := make([]bool, len(f.names))
-	for c, place := range f.places {
-		_, isText[place] = f.schema.Field(c).Type.(arrow.BinaryDataType)
+	for c, ordinal := range f.ordinals {
+		_, isText[ordinal] = f.schema.Field(c).Type.(arrow.BinaryDataType)
 	}
 	var line int64
 	p.currentLine = func() int64 { return line }
@@ -236,13 +236,13 @@ func (d *delimited) rows(p *pass) (func() (int64, error), error) {
 }
 
 // refusedCell is refused with the cure for a cell that is a common mistake.
-func (f *file) refusedCell(line int64, place int, cell field, err error) error {
+func (f *file) refusedCell(line int64, ordinal int, cell field, err error) error {
 	value := string(cell.value)
 	switch strings.ToLower(value) {
 	case "na", "n/a", "#n/a", "null", "none", "nan", "nat", "nil", "-", "?":
-		return f.columnErrorf(line, f.names[place], "%v; if it means NULL, pass --null %q", err, value)
-	case strings.ToLower(f.names[place]):
-		return f.columnErrorf(line, f.names[place], "%v; remove the repeated header", err)
+		return f.columnErrorf(line, f.names[ordinal], "%v; if it means NULL, pass --null %q", err, value)
+	case strings.ToLower(f.names[ordinal]):
+		return f.columnErrorf(line, f.names[ordinal], "%v; remove the repeated header", err)
 	}
-	return f.refused(line, place, err)
+	return f.refused(line, ordinal, err)
 }

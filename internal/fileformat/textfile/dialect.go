@@ -31,7 +31,7 @@ type sample struct {
 	gapped        bool // an empty row came before it
 }
 
-func takeSamples(in *lineBuffer, delimiter byte, c *catalog) (samples []sample) {
+func takeSamples(in *lineBuffer, delimiter byte, c *columnSet) (samples []sample) {
 	s, data, line, gapped := newSplitter(delimiter, in.file.options), in.rest, in.line, false
 	s.padded = true
 	for len(data) > 0 && len(samples) < sampleRecords {
@@ -125,7 +125,7 @@ func hasTwoHeaders(samples []sample) bool {
 
 // detect chooses among delimiters, the first of them on a tie. It also returns the
 // samples from the header on.
-func detect(in *lineBuffer, delimiters []byte, c *catalog) (best dialect, bestSamples []sample) {
+func detect(in *lineBuffer, delimiters []byte, c *columnSet) (best dialect, bestSamples []sample) {
 	options := in.file.options
 	best = dialect{Delimiter: delimiters[0], FirstLine: in.line}
 	// Evidence is compared in order: the header names that the caller knows,
@@ -161,7 +161,7 @@ func detect(in *lineBuffer, delimiters []byte, c *catalog) (best dialect, bestSa
 }
 
 // settleDialect reads the start of a file.
-func settleDialect(in *lineBuffer, c *catalog) (dialect, error) {
+func settleDialect(in *lineBuffer, c *columnSet) (dialect, error) {
 	f := in.file
 	if err := f.checkStart(in.rest); err != nil {
 		return dialect{}, err

@@ -9,7 +9,7 @@ import (
 // another, and its apostrophes may be text.
 type formulaGuard struct {
 	file          *file
-	guarded, bare sighting
+	guarded, bare observation
 }
 
 func (g *formulaGuard) remove(value []byte, line int64) ([]byte, error) {
@@ -21,7 +21,7 @@ func (g *formulaGuard) remove(value []byte, line int64) ([]byte, error) {
 		first, unguarded = &g.guarded, value[1:]
 	}
 	if first.line == 0 {
-		*first = sighting{line: line, value: text.Quote(value)}
+		*first = observation{line: line, value: text.Quote(value)}
 	}
 	if g.guarded.line > 0 && g.bare.line > 0 {
 		return nil, g.file.errorf(g.guarded.line, "the apostrophe of %s may guard a formula or be text, since %s on line %d has none; pass --raw-text to keep apostrophes",

@@ -12,7 +12,7 @@ import (
 
 // checkFirstRow refuses a header that is about to become a row, and a row that has
 // been taken for the header. The first row, from the given line, is in r.fields.
-func (r *records) checkFirstRow(line int64, c *catalog, style text.Style) error {
+func (r *records) checkFirstRow(line int64, c *columnSet, style text.Style) error {
 	f := r.in.file
 	if f.options.HeaderLine > 0 {
 		return nil
@@ -26,7 +26,7 @@ func (r *records) checkFirstRow(line int64, c *catalog, style text.Style) error 
 		}
 		return nil
 	}
-	isKnown := func(name string) bool { return settles(c.hinted(name)) }
+	isKnown := func(name string) bool { return hintSuffices(c.hinted(name)) }
 	if !slices.ContainsFunc(r.header, isKnown) && r.headerFitsRow(style) {
 		return f.errorf(r.headerLine, "this looks like a row, not a header; name the columns with --names, or pass --header-line %d if it is the header", r.headerLine)
 	}

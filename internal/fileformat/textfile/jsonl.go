@@ -11,14 +11,14 @@ import (
 
 // jsonLines is the layout of JSON, whether or not each object is on one line.
 type jsonLines struct {
-	places map[string]int // by key
+	ordinals map[string]int // by key
 }
 
 func (j *jsonLines) style(options Options) text.Style { return options.style() }
 
 // nextObject calls member for each member of the next object, and returns false at
 // the end. The place of an unknown key is -1.
-func (j *jsonLines) nextObject(r *jsonRecords, member func(place int, key []byte) error) (more bool, err error) {
+func (j *jsonLines) nextObject(r *jsonRecords, member func(ordinal int, key []byte) error) (more bool, err error) {
 	f, s := r.in.file, &r.scanner
 	more, err = r.next()
 	if !more {
@@ -34,18 +34,18 @@ func (j *jsonLines) nextObject(r *jsonRecords, member func(place int, key []byte
 		return false, err
 	}
 	s.Reset(r.record)
-	place := -1
+	ordinal := -1
 	err = s.Object(func(key []byte) error {
 		// Lines mostly repeat one order of keys, which spares the map.
-		place++
-		if place >= len(f.names) || f.names[place] != string(key) {
+		ordinal++
+		if ordinal >= len(f.names) || f.names[ordinal] != string(key) {
 			var known bool
-			place, known = j.places[string(key)]
+			ordinal, known = j.ordinals[string(key)]
 			if !known {
-				place = -1
+				ordinal = -1
 			}
 		}
-		return member(place, key)
+		return member(ordinal, key)
 	})
 	if err == nil {
 		err = s.End()
@@ -59,27 +59,27 @@ func (j *jsonLines) nextObject(r *jsonRecords, member func(place int, key []byte
 	return err == nil, err
 }
 
-func (j *jsonLines) survey(in *lineBuffer, c *catalog) error {
+func (j *jsonLines) survey(in *lineBuffer, c *columnSet) error {
 	f := in.file
 	r, err := newJSONRecords(in)
 	if err != nil {
 		return err
 	}
 	f.isArray = r.form == oneArray
-	j.places = map[string]int{}
+	j.ordinals = map[string]int{}
 	s := &r.scanner
 	style := j.style(f.options)
 	var objectsWith []int64 // by place
-	member := func(place int, key []byte) (err error) {
-		if place < 0 {
-			place, err = j.addKey(f, c, string(key))
+	member := func(ordinal int, key []byte) (err error) {
+		if ordinal < 0 {
+			ordinal, err = j.addKey(f, c, string(key))
 			if err != nil {
 				return err
 			}
 			objectsWith = append(objectsWith, 0)
 		}
-		objectsWith[place]++
-		if shape := f.entries[place].shape; shape != nil {
+		objectsWith[ordinal]++
+		if shape := f.entries[ordinal].shape; shape != nil {
 			return shape.AddJSON(s, style)
 		}
 		_, err = s.Skip()
@@ -91,17 +91,17 @@ func (j *jsonLines) survey(in *lineBuffer, c *catalog) error {
 			return err
 		}
 	}
-	for place, count := range objectsWith {
+	for ordinal, count := range objectsWith {
 		if count < r.count {
-			f.optional = append(f.optional, place)
+			f.optional = append(f.optional, ordinal)
 		}
 	}
 	return nil
 }
 
 // addKey makes a column of a key that no line had before.
-func (j *jsonLines) addKey(f *file, c *catalog, key string) (int, error) {
-	j.places[key] = len(f.names)
+func (j *jsonLines) addKey(f *file, c *columnSet, key string) (int, error) {
+	j.ordinals[key] = len(f.names)
 	return len(f.names), c.add(f, key)
 }
 
@@ -113,20 +113,20 @@ func (j *jsonLines) rows(p *pass) (func() (int64, error), error) {
 	}
 	p.currentLine = r.currentLine
 	filledBy := make([]int64, len(p.builders)) // the count of the last object with each key
-	member := func(place int, key []byte) error {
+	member := func(ordinal int, key []byte) error {
 		switch {
-		case place < 0:
+		case ordinal < 0:
 			return store.ChangedError(f.Name)
-		case filledBy[place] == r.count:
+		case filledBy[ordinal] == r.count:
 			return f.errorf(r.currentLine(), "key %s occurs twice; remove one", text.Quote(key))
 		}
-		filledBy[place] = r.count
-		if p.builders[place] == nil {
+		filledBy[ordinal] = r.count
+		if p.builders[ordinal] == nil {
 			_, err := r.scanner.Skip()
 			return err
 		}
-		if err := p.builders[place].AppendJSON(&r.scanner); err != nil {
-			return f.refused(r.currentLine(), place, err)
+		if err := p.builders[ordinal].AppendJSON(&r.scanner); err != nil {
+			return f.refused(r.currentLine(), ordinal, err)
 		}
 		return nil
 	}
@@ -134,8 +134,8 @@ func (j *jsonLines) rows(p *pass) (func() (int64, error), error) {
 		if more, err := j.nextObject(r, member); !more {
 			return 0, err
 		}
-		for place, b := range p.builders {
-			if b != nil && filledBy[place] != r.count {
+		for ordinal, b := range p.builders {
+			if b != nil && filledBy[ordinal] != r.count {
 				b.AppendAbsent()
 			}
 		}

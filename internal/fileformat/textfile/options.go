@@ -76,7 +76,7 @@ func (o Options) delimiter() byte {
 }
 
 func (o Options) style() text.Style {
-	style := text.Style{Typed: true, DateOrder: o.DateOrder}
+	style := text.Style{HumanWritten: true, DateOrder: o.DateOrder}
 	switch o.Decimal {
 	case "point":
 		style.Decimal = '.'

@@ -27,7 +27,7 @@ func SurveyOf(opened feed.Feed) *Survey {
 	}
 	var schema bytes.Buffer
 	_ = ipc.NewWriter(&schema, ipc.WithSchema(f.schema)).Close() // Reopen would refuse a broken one
-	s := &Survey{IsArray: f.isArray, Names: f.names, Places: f.places, Optional: f.optional, Schema: schema.Bytes()}
+	s := &Survey{IsArray: f.isArray, Names: f.names, Places: f.ordinals, Optional: f.optional, Schema: schema.Bytes()}
 	if d, isDelimited := f.layout.(*delimited); isDelimited {
 		s.Dialect = &d.dialect
 	}
@@ -48,17 +48,17 @@ func Reopen(ctx context.Context, input Input, options Options, s *Survey) (feed.
 	}
 	f := &file{
 		Input: input, source: &source{options: options, opened: ctx},
-		isArray: s.IsArray, names: s.Names, places: s.Places, optional: s.Optional, schema: stream.Schema(),
+		isArray: s.IsArray, names: s.Names, ordinals: s.Places, optional: s.Optional, schema: stream.Schema(),
 	}
 	f.findGaps()
 	if s.Dialect != nil {
 		f.layout = &delimited{*s.Dialect}
 		return f, nil
 	}
-	places := make(map[string]int, len(f.names))
-	for place, name := range f.names {
-		places[name] = place
+	ordinals := make(map[string]int, len(f.names))
+	for ordinal, name := range f.names {
+		ordinals[name] = ordinal
 	}
-	f.layout = &jsonLines{places}
+	f.layout = &jsonLines{ordinals}
 	return f, nil
 }

@@ -43,7 +43,7 @@ type Input struct {
 // layout is what differs between the formats.
 type layout interface {
 	// survey finds the file's columns and shows their values to their shapes.
-	survey(in *lineBuffer, c *catalog) error
+	survey(in *lineBuffer, c *columnSet) error
 	// style says how the file spells its values.
 	style(options Options) text.Style
 	// rows returns a function that adds one row to the builders of a pass, and
@@ -51,38 +51,38 @@ type layout interface {
 	rows(p *pass) (func() (int64, error), error)
 }
 
-// entry is a column, shared by the files that have it.
-type entry struct {
+// sharedColumn is a column, shared by the files that have it.
+type sharedColumn struct {
 	hinted arrow.DataType
 	shape  *text.Shape // nil when hinted
 }
 
-// catalog holds the columns of all files by their folded names.
-type catalog struct {
+// columnSet holds the columns of all files by their folded names.
+type columnSet struct {
 	hint    feed.Hint
-	entries map[string]*entry
+	entries map[string]*sharedColumn
 	keys    map[string]bool // of the file that is being surveyed
 }
 
-func (c *catalog) hinted(name string) arrow.DataType {
+func (c *columnSet) hinted(name string) arrow.DataType {
 	if c.hint == nil {
 		return nil
 	}
 	return c.hint(name)
 }
 
-// settles says whether a hint leaves nothing to infer.
-func settles(hint arrow.DataType) bool {
+// hintSuffices says whether a hint leaves nothing to infer.
+func hintSuffices(hint arrow.DataType) bool {
 	return hint != nil && hint.ID() != arrow.NULL && text.Parses(column.Plain(hint))
 }
 
 // infer returns the type of a column, or of a child of one, as feed.Hint says.
-func (c *catalog) infer(shape *text.Shape, name string, children []string) arrow.DataType {
+func (c *columnSet) infer(shape *text.Shape, name string, children []string) arrow.DataType {
 	var hint arrow.DataType
 	if c.hint != nil {
 		hint = c.hint(name, children...)
 	}
-	if settles(hint) {
+	if hintSuffices(hint) {
 		return column.Plain(hint)
 	}
 	t := shape.Type()
@@ -103,7 +103,7 @@ func (c *catalog) infer(shape *text.Shape, name string, children []string) arrow
 }
 
 // add gives f a column.
-func (c *catalog) add(f *file, name string) error {
+func (c *columnSet) add(f *file, name string) error {
 	if len(f.names) == maxColumns {
 		return fault.Input("%s has more than %d columns, which is the limit for text", f.Name, maxColumns)
 	}
@@ -112,10 +112,10 @@ func (c *catalog) add(f *file, name string) error {
 		key = "\x00" + name
 	}
 	e := c.entries[key]
-	if t := c.hinted(name); settles(t) {
-		e = &entry{hinted: column.Plain(t)}
+	if t := c.hinted(name); hintSuffices(t) {
+		e = &sharedColumn{hinted: column.Plain(t)}
 	} else if e == nil {
-		e = &entry{shape: new(text.Shape)}
+		e = &sharedColumn{shape: new(text.Shape)}
 		c.entries[key] = e
 	}
 	c.keys[key] = true
@@ -126,8 +126,8 @@ func (c *catalog) add(f *file, name string) error {
 
 // source is what the files that were opened together share.
 type source struct {
-	options   Options
-	sightings sightings // of date orders
+	options      Options
+	observations observations // of date orders
 	// opened is the context of Open, for Locate, which is given none.
 	opened context.Context
 }
@@ -136,12 +136,12 @@ type source struct {
 type file struct {
 	Input
 	*source
-	layout  layout
-	isArray bool // of JSON objects
-	names   []string
-	entries []*entry // during Open; nil for a column that is left out
-	schema  *arrow.Schema
-	places  []int // of the schema's fields among names
+	layout   layout
+	isArray  bool // of JSON objects
+	names    []string
+	entries  []*sharedColumn // during Open; nil for a column that is left out
+	schema   *arrow.Schema
+	ordinals []int // of the schema's fields among names
 	// optional lists, in order, the places of the columns that some rows leave out.
 	optional []int
 	gaps     []feed.Gap
@@ -151,7 +151,7 @@ type file struct {
 // Open settles the schemas of some files and returns a Feed for each.
 func Open(ctx context.Context, inputs []Input, options Options, hint feed.Hint) ([]feed.Feed, error) {
 	shared := &source{options: options, opened: ctx}
-	c := &catalog{hint: hint, entries: map[string]*entry{}, keys: map[string]bool{}}
+	c := &columnSet{hint: hint, entries: map[string]*sharedColumn{}, keys: map[string]bool{}}
 	files := make([]*file, len(inputs))
 	for i, input := range inputs {
 		files[i] = &file{Input: input, source: shared}
@@ -173,7 +173,7 @@ func Open(ctx context.Context, inputs []Input, options Options, hint feed.Hint) 
 	return feeds, nil
 }
 
-func (f *file) survey(ctx context.Context, c *catalog) error {
+func (f *file) survey(ctx context.Context, c *columnSet) error {
 	in, err := f.open(ctx)
 	if err != nil {
 		return err
@@ -192,18 +192,18 @@ func (f *file) survey(ctx context.Context, c *catalog) error {
 }
 
 // settleSchema needs the surveys of all files.
-func (f *file) settleSchema(c *catalog) {
+func (f *file) settleSchema(c *columnSet) {
 	var fields []arrow.Field
-	for place, e := range f.entries {
+	for ordinal, e := range f.entries {
 		if e == nil {
 			continue
 		}
 		t := e.hinted
 		if t == nil {
-			t = c.infer(e.shape, f.names[place], nil)
+			t = c.infer(e.shape, f.names[ordinal], nil)
 		}
-		fields = append(fields, arrow.Field{Name: f.names[place], Type: t, Nullable: true})
-		f.places = append(f.places, place)
+		fields = append(fields, arrow.Field{Name: f.names[ordinal], Type: t, Nullable: true})
+		f.ordinals = append(f.ordinals, ordinal)
 	}
 	f.entries = nil
 	f.schema = arrow.NewSchema(fields, nil)
@@ -214,7 +214,7 @@ func (f *file) settleSchema(c *catalog) {
 // does not look into a struct whose type is known.
 func (f *file) findGaps() {
 	for c, field := range f.schema.Fields() {
-		if _, optional := slices.BinarySearch(f.optional, f.places[c]); optional {
+		if _, optional := slices.BinarySearch(f.optional, f.ordinals[c]); optional {
 			f.gaps = append(f.gaps, feed.Gap{c})
 		}
 		f.gaps = append(f.gaps, feed.ChildGaps(feed.Gap{c}, field.Type)...)
@@ -251,8 +251,8 @@ type pass struct {
 	builders []*text.Builder
 	// currentLine is that of the value that a builder is parsing. The layout sets it.
 	currentLine func() int64
-	marks       sightings  // of decimal marks
-	ahead       *lookahead // nil until a number needs it
+	marks       observations // of decimal marks
+	ahead       *lookahead   // nil until a number needs it
 }
 
 func (f *file) newPass(ctx context.Context) (*pass, error) {
@@ -283,10 +283,10 @@ func (f *file) read(ctx context.Context, columns []int, yield func(arrow.RecordB
 		if gap := f.gapOf(c); gap != nil {
 			c = gap[0]
 		}
-		if place := f.places[c]; builders[place] == nil {
+		if ordinal := f.ordinals[c]; builders[ordinal] == nil {
 			style := f.layout.style(f.options)
-			style.Column = text.NewColumn(columnContext{p, place})
-			builders[place] = text.NewBuilder(f.schema.Field(c).Type, style)
+			style.Column = text.NewColumn(columnContext{p, ordinal})
+			builders[ordinal] = text.NewBuilder(f.schema.Field(c).Type, style)
 		}
 	}
 	next, err := f.layout.rows(p)
@@ -338,18 +338,18 @@ func (f *file) finish(schema *arrow.Schema, builders []*text.Builder, columns []
 	arrays := make([]arrow.Array, len(columns))
 	for i, c := range columns { // before Finish clears the builders
 		if gap := f.gapOf(c); gap != nil {
-			arrays[i] = builders[f.places[gap[0]]].Mask(gap[1:])
+			arrays[i] = builders[f.ordinals[gap[0]]].Mask(gap[1:])
 		}
 	}
 	finished := make([]arrow.Array, len(builders))
-	for place, b := range builders {
+	for ordinal, b := range builders {
 		if b != nil {
-			finished[place] = b.Finish()
+			finished[ordinal] = b.Finish()
 		}
 	}
 	for i, c := range columns {
 		if arrays[i] == nil {
-			arrays[i] = finished[f.places[c]]
+			arrays[i] = finished[f.ordinals[c]]
 		}
 	}
 	return array.NewRecordBatch(schema, arrays, rows)
@@ -364,7 +364,7 @@ func (f *file) columnErrorf(line int64, column, format string, args ...any) erro
 }
 
 // refused words a Builder's error.
-func (f *file) refused(line int64, place int, err error) error {
+func (f *file) refused(line int64, ordinal int, err error) error {
 	e, ok := errors.AsType[*text.Error](err)
 	if !ok {
 		return err
@@ -372,7 +372,7 @@ func (f *file) refused(line int64, place int, err error) error {
 	if failed, ok := errors.AsType[contextError](e.Cause); ok {
 		return failed.error
 	}
-	column := f.names[place] + e.Path
+	column := f.names[ordinal] + e.Path
 	switch {
 	case errors.Is(e.Cause, text.ErrMark):
 		return f.columnErrorf(line, column, "%v; say which mark is decimal with --decimal point or --decimal comma", e)

@@ -65,7 +65,7 @@ func (r *embeddingRule) check(rows expr.Rows) error {
 	if r.noInput != nil {
 		without, err := expr.Filter(r.noInput, subset)
 		if err != nil {
-			return subset.Lift(err)
+			return subset.ParentError(err)
 		}
 		for _, row := range without {
 			excused[row] = true
@@ -74,7 +74,7 @@ func (r *embeddingRule) check(rows expr.Rows) error {
 	if r.inserted != nil {
 		inputs, err := r.inserted.Eval(subset)
 		if err != nil || inputs.NullN() == inputs.Len() {
-			return subset.Lift(err)
+			return subset.ParentError(err)
 		}
 		for row := range excused {
 			excused[row] = excused[row] || inputs.IsNull(row)

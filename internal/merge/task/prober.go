@@ -25,7 +25,7 @@ type prober struct {
 	// found counts the hits, which may reach fanOut times the rows of both sides.
 	found, fanOut int64
 	// met is set if it matters only which rows have a match, and not with which.
-	met *keys.Met
+	met *keys.SeenKeys
 
 	hits  []keys.Hit
 	pairs []pair
@@ -35,7 +35,7 @@ type prober struct {
 func (j *Job) newProber(source *keys.Table, zone int, fanOut int64) *prober {
 	p := &prober{job: j, source: source, zone: zone, fanOut: fanOut}
 	if j.Plan.NeedsNoPairs() {
-		p.met = new(keys.Met)
+		p.met = new(keys.SeenKeys)
 	}
 	return p
 }

@@ -61,14 +61,14 @@ func (c *choice) absence(children []int, masks Masks) Expr {
 		return nil
 	}
 	if c.tests != nil {
-		return &choice{boolean, c.tests, branches, c.risky}
+		return &choice{boolean, c.tests, branches, c.canFail}
 	}
 	var tests []Expr
 	for _, value := range c.values {
 		tests = append(tests, not(isNull(value)))
 	}
-	allNull := &choice{boolean, nil, branches, c.risky}
-	return &choice{boolean, tests, append(slices.Clone(branches), allNull), c.risky}
+	allNull := &choice{boolean, nil, branches, c.canFail}
+	return &choice{boolean, tests, append(slices.Clone(branches), allNull), c.canFail}
 }
 
 // childrenByName turns a path through the structs of one type into that through another.

@@ -24,16 +24,16 @@ func arithmetic(place sql.Place, op string, a, b Expr) (Expr, error) {
 		}
 		return nil, place.Errorf("there is no %s %s %s; %s", a.Type(), op, b.Type(), next)
 	}
-	a, b, err := meetAll(place, a, b)
+	a, b, err := adaptLiterals(place, a, b)
 	if err != nil {
 		return nil, err
 	}
 	t := common(a.Type(), b.Type())
 	switch {
 	case t.ID() == arrow.FLOAT16 || t.ID() == arrow.FLOAT32:
-		return partial(place, float32Type, floatKernel[float32](op), coerce(place, a, float32Type), coerce(place, b, float32Type)), nil
+		return fallible(place, float32Type, floatKernel[float32](op), coerce(place, a, float32Type), coerce(place, b, float32Type)), nil
 	case t.ID() == arrow.FLOAT64 || op == "/" || op == "//" && !isInteger(t):
-		return partial(place, float64Type, floatKernel[float64](op), coerce(place, a, float64Type), coerce(place, b, float64Type)), nil
+		return fallible(place, float64Type, floatKernel[float64](op), coerce(place, a, float64Type), coerce(place, b, float64Type)), nil
 	case classOf(t) == decimals:
 		return decimalArithmetic(place, op, a, b, t)
 	case !arrow.TypeEqual(t, a.Type()) && !arrow.TypeEqual(t, b.Type()):
@@ -63,7 +63,7 @@ func integerArithmetic(place sql.Place, op string, t arrow.DataType, a, b Expr) 
 	default:
 		k = integerKernel[int64](op)
 	}
-	return partial(place, t, k, a, b)
+	return fallible(place, t, k, a, b)
 }
 
 func add[T integer](x, y T) (_ T, ok bool)      { return x + y, (x+y < x) == (y < 0) }
@@ -163,7 +163,7 @@ func negate(place sql.Place, e Expr) (Expr, error) {
 	case floats:
 		return mapFloats(place, e, func(v float64) float64 { return -v }), nil
 	case integers, decimals, durations:
-		return mapExacts(place, e, t, (*big.Int).Neg), nil
+		return mapExactNumbers(place, e, t, (*big.Int).Neg), nil
 	case intervals:
 		return scaleSpan(place, e, constantOf(int64Type, int64(-1))), nil
 	default:

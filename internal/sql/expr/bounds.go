@@ -39,7 +39,7 @@ func Bounds(e Expr) (bounds []Bound) {
 			continue
 		}
 		if b.Low != nil || b.High != nil {
-			if at, seen := latest[b.Column]; seen && bounds[at].absorb(b) {
+			if at, seen := latest[b.Column]; seen && bounds[at].mergeRange(b) {
 				continue
 			}
 			latest[b.Column] = len(bounds)
@@ -49,8 +49,8 @@ func Bounds(e Expr) (bounds []Bound) {
 	return bounds
 }
 
-// absorb takes over the end of a range that b lacks.
-func (b *Bound) absorb(end Bound) bool {
+// mergeRange takes over the end of a range that b lacks.
+func (b *Bound) mergeRange(end Bound) bool {
 	switch {
 	case !slices.Equal(b.Path, end.Path):
 		return false

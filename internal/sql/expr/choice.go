@@ -14,7 +14,7 @@ import (
 type choice struct {
 	typ           arrow.DataType
 	tests, values []Expr
-	risky         bool
+	canFail       bool
 }
 
 func choose(place sql.Place, tests, values []Expr) (Expr, error) {
@@ -22,7 +22,7 @@ func choose(place sql.Place, tests, values []Expr) (Expr, error) {
 	if err != nil {
 		return nil, err
 	}
-	return fold(&choice{t, tests, values, anyRisky(tests) || anyRisky(values)}), nil
+	return fold(&choice{t, tests, values, anyCanFail(tests) || anyCanFail(values)}), nil
 }
 
 // choice binds the WHEN and THEN parts of a CASE, and its ELSE. The WHEN parts
@@ -128,7 +128,7 @@ func extreme(place sql.Place, sign int, args []Expr) (Expr, error) {
 	case len(args) == 1:
 		return args[0], nil
 	}
-	return total(t, func(c *call) (_ arrow.Array, err error) {
+	return infallible(t, func(c *call) (_ arrow.Array, err error) {
 		best, picks := c.in[0], make([]column.Pick, c.n)
 		for _, next := range c.in[1:] {
 			order, has, offers := orderOf(next.Array, best.Array), best.validity(c.n), next.validity(c.n)

@@ -20,7 +20,7 @@ func convert(place sql.Place, e Expr, to arrow.DataType) Expr {
 	if isUntyped(e) {
 		return nullFrom(to, e)
 	}
-	return partial(place, to, func(c *call) (arrow.Array, error) {
+	return fallible(place, to, func(c *call) (arrow.Array, error) {
 		if c.n == 0 {
 			return column.Nulls(to, 0), nil
 		}
@@ -50,11 +50,11 @@ func coerce(place sql.Place, e Expr, to arrow.DataType) Expr {
 	case arrow.TypeEqual(e.Type(), to):
 		return e
 	case from.numeric() && to.ID() == arrow.FLOAT32:
-		return total(to, toFloat[float32], e)
+		return infallible(to, toFloat[float32], e)
 	case from.numeric() && to.ID() == arrow.FLOAT64:
-		return total(to, toFloat[float64], e)
+		return infallible(to, toFloat[float64], e)
 	case from == durations && classOf(to) == intervals:
-		return partial(place, to, spanKernel(func(c *call) func(int) span { return spansOf(c.in[0].Array) }), e)
+		return fallible(place, to, spanKernel(func(c *call) func(int) span { return spansOf(c.in[0].Array) }), e)
 	}
 	return convert(place, e, to)
 }
@@ -106,7 +106,7 @@ func nearest(v, rounded float64) float64 {
 }
 
 func decimalFloats(a arrow.Array) func(int) float64 {
-	values, scale, format := cellsOf(a), scaleOf(a.DataType()), text.Format(a)
+	values, scale, format := byteValuesOf(a), scaleOf(a.DataType()), text.Format(a)
 	var digits []byte
 	return func(i int) float64 {
 		// A quotient of two exact floats is correctly rounded.
@@ -122,18 +122,18 @@ func decimalFloats(a arrow.Array) func(int) float64 {
 // unify converts the values to one type, in place.
 func unify(place sql.Place, values []Expr) (arrow.DataType, error) {
 	t := arrow.Null
-	if first := slices.IndexFunc(values, func(e Expr) bool { return pliancy(e) == 0 && !isUntyped(e) }); first >= 0 {
+	if first := slices.IndexFunc(values, func(e Expr) bool { return coercionRank(e) == 0 && !isUntyped(e) }); first >= 0 {
 		t = values[first].Type() // for the literals before it
 	}
 	// Text comes last, so that it can be read as the type of all the rest.
 	for _, spelled := range []bool{false, true} {
 		for i, e := range values {
-			if (pliancy(e) == 2) != spelled {
+			if (coercionRank(e) == 2) != spelled {
 				continue
 			}
 			if c, ok := e.(*constant); ok {
 				var err error
-				values[i], err = c.meet(place, t)
+				values[i], err = c.adaptLiteral(place, t)
 				if err != nil {
 					return nil, err
 				}
@@ -154,8 +154,8 @@ func unify(place sql.Place, values []Expr) (arrow.DataType, error) {
 	return t, nil
 }
 
-// pliancy ranks how readily e takes another's type: text, then integer literals.
-func pliancy(e Expr) int {
+// coercionRank ranks how readily e takes another's type: text, then integer literals.
+func coercionRank(e Expr) int {
 	switch c, ok := e.(*constant); {
 	case ok && classOf(c.Type()) == texts:
 		return 2
@@ -165,9 +165,9 @@ func pliancy(e Expr) int {
 	return 0
 }
 
-// meet returns what a literal means beside a value of type t: an integer of
+// adaptLiteral returns what a literal means beside a value of type t: an integer of
 // that type if it fits, and text as a value of that kind.
-func (c *constant) meet(place sql.Place, t arrow.DataType) (*constant, error) {
+func (c *constant) adaptLiteral(place sql.Place, t arrow.DataType) (*constant, error) {
 	kind := classOf(t)
 	spelled := classOf(c.Type()) == texts && kind != nulls
 	if spelled || c.flexible && (kind == integers || kind == booleans) {
@@ -178,7 +178,7 @@ func (c *constant) meet(place sql.Place, t arrow.DataType) (*constant, error) {
 	if !spelled || c.isNull() {
 		return c, nil
 	}
-	s := cellsOf(c.value).at(0)
+	s := byteValuesOf(c.value).at(0)
 	var wider *constant
 	switch {
 	case kind.numeric():
@@ -203,13 +203,13 @@ func (c *constant) meet(place sql.Place, t arrow.DataType) (*constant, error) {
 	return c, nil
 }
 
-// meetAll lets a literal on either side meet the other.
-func meetAll(place sql.Place, a, b Expr) (_, _ Expr, err error) {
-	switch x, y := pliancy(a), pliancy(b); {
+// adaptLiterals lets a literal on either side meet the other.
+func adaptLiterals(place sql.Place, a, b Expr) (_, _ Expr, err error) {
+	switch x, y := coercionRank(a), coercionRank(b); {
 	case x > y:
-		a, err = a.(*constant).meet(place, b.Type())
+		a, err = a.(*constant).adaptLiteral(place, b.Type())
 	case y > x:
-		b, err = b.(*constant).meet(place, a.Type())
+		b, err = b.(*constant).adaptLiteral(place, a.Type())
 	}
 	return a, b, err
 }

@@ -13,7 +13,7 @@ import (
 const same = "<=>"
 
 func compare(place sql.Place, op string, a, b Expr) (Expr, error) {
-	a, b, err := meetAll(place, a, b)
+	a, b, err := adaptLiterals(place, a, b)
 	switch {
 	case err != nil:
 		return nil, err
@@ -140,7 +140,7 @@ func compareDecimals(c *call, bits []byte, a, b vector, less bool) {
 }
 
 func compareBytes(c *call, bits []byte, a, b vector, less bool) {
-	xs, ys := cellsOf(a), cellsOf(b)
+	xs, ys := byteValuesOf(a), byteValuesOf(b)
 	if less {
 		for i := range c.n {
 			mark(bits, i, bytes.Compare(xs.at(i&a.mask), ys.at(i&b.mask)) < 0)

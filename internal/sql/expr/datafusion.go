@@ -207,7 +207,7 @@ func (d dataFusion) choice(n *sql.Node, subject Expr, parts []*sql.Node) (Expr, 
 	}
 	values, err := bindAll(thens, d.bind)
 	if err == nil {
-		values, err = alike(n, values)
+		values, err = coerceAlike(n, values)
 	}
 	if err != nil {
 		return nil, err

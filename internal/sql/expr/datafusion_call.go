@@ -69,7 +69,7 @@ func (d dataFusion) apply(n *sql.Node, name string, args []Expr) (Expr, error) {
 	case "substring":
 		return textFunction(n.Place, args[0].Type(), standardSubstring, args), nil
 	case "replace":
-		if old, fixed := args[1].(*constant); fixed && len(cellsOf(old.value).at(0)) > 0 {
+		if old, fixed := args[1].(*constant); fixed && len(byteValuesOf(old.value).at(0)) > 0 {
 			return d.native.apply(n.Place, name, args)
 		}
 		return nil, differs(n, "replace of a text that may be empty")
@@ -81,7 +81,7 @@ func (d dataFusion) apply(n *sql.Node, name string, args []Expr) (Expr, error) {
 
 // pick binds the functions that return one of their arguments.
 func (d dataFusion) pick(n *sql.Node, name string, args []Expr) (Expr, error) {
-	args, err := alike(n, args)
+	args, err := coerceAlike(n, args)
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +92,7 @@ func (d dataFusion) pick(n *sql.Node, name string, args []Expr) (Expr, error) {
 		return nil, differs(n, "%s of floats", name)
 	}
 	return d.native.share(args[0], func(value Expr) (Expr, error) {
-		equal, err := compare(n.Place, "=", total(int64Type, totalOrder, value), total(int64Type, totalOrder, args[1]))
+		equal, err := compare(n.Place, "=", infallible(int64Type, totalOrder, value), infallible(int64Type, totalOrder, args[1]))
 		if err != nil {
 			return nil, err
 		}

@@ -53,9 +53,9 @@ func widestFloat(values ...Expr) arrow.DataType {
 	return float32Type
 }
 
-// alike converts values as DataFusion does before it compares them, or chooses among
+// coerceAlike converts values as DataFusion does before it compares them, or chooses among
 // them. What graft then converts stays exact.
-func alike(n *sql.Node, values []Expr) ([]Expr, error) {
+func coerceAlike(n *sql.Node, values []Expr) ([]Expr, error) {
 	set := kindsOf(values...)
 	converted := slices.Clone(values)
 	for i, e := range values {
@@ -64,11 +64,11 @@ func alike(n *sql.Node, values []Expr) ([]Expr, error) {
 		case set.only(integers, floats):
 			converted[i] = coerce(n.Place, e, widestFloat(values...))
 		case set.only(integers, decimals, floats):
-			converted[i] = besideDecimal(e)
+			converted[i] = coerceWithDecimal(e)
 		case set.only(instants, texts):
-			converted[i] = besideInstants(e, values)
+			converted[i] = coerceWithInstants(e, values)
 		case set.only(times, texts):
-			converted[i] = besideTimes(e, values)
+			converted[i] = coerceWithTimes(e, values)
 		default:
 			converted[i] = nil
 		}
@@ -90,10 +90,10 @@ func forComparison(n *sql.Node, values []Expr) ([]Expr, error) {
 	if len(values) == 2 && kindsOf(values...).only(instants) && isDate(values[0].Type()) != isDate(values[1].Type()) {
 		return values, nil
 	}
-	values, err := alike(n, values)
+	values, err := coerceAlike(n, values)
 	for i, e := range values {
 		if classOf(e.Type()) == floats {
-			values[i] = total(int64Type, totalOrder, e)
+			values[i] = infallible(int64Type, totalOrder, e)
 		}
 	}
 	return values, err
@@ -109,9 +109,9 @@ func totalOrder(c *call) (arrow.Array, error) {
 	return c.result(arrow.GetBytes(places))
 }
 
-// besideDecimal converts a number that meets both a decimal and a float, or returns
+// coerceWithDecimal converts a number that meets both a decimal and a float, or returns
 // nil. DataFusion gives a double 15 decimal places, by a multiplication that rounds.
-func besideDecimal(e Expr) Expr {
+func coerceWithDecimal(e Expr) Expr {
 	const places = 15
 	if classOf(e.Type()) != floats {
 		if isUntyped(e) || scaleOf(e.Type()) <= places {
@@ -134,9 +134,9 @@ func besideDecimal(e Expr) Expr {
 	return nil
 }
 
-// besideInstants converts a date, a timestamp or a text among others, or returns nil.
+// coerceWithInstants converts a date, a timestamp or a text among others, or returns nil.
 // DataFusion cuts timestamps to the coarsest unit, and its constants have the finest.
-func besideInstants(e Expr, all []Expr) Expr {
+func coerceWithInstants(e Expr, all []Expr) Expr {
 	var common arrow.DataType
 	dates := 0
 	for _, other := range all {
@@ -176,7 +176,7 @@ func besideInstants(e Expr, all []Expr) Expr {
 		return e
 	}
 	divisor := int64(unitOf(common).Multiplier() / unitOf(e.Type()).Multiplier())
-	return total(common, func(c *call) (arrow.Array, error) {
+	return infallible(common, func(c *call) (arrow.Array, error) {
 		ticks := slices.Clone(valuesOf[int64](c.in[0].Array))
 		for i := range ticks {
 			ticks[i] /= divisor
@@ -185,9 +185,9 @@ func besideInstants(e Expr, all []Expr) Expr {
 	}, e)
 }
 
-// besideTimes converts a time or a text among others, or returns nil. All that is not
+// coerceWithTimes converts a time or a text among others, or returns nil. All that is not
 // constant must have one unit, which must hold the constants.
-func besideTimes(e Expr, all []Expr) Expr {
+func coerceWithTimes(e Expr, all []Expr) Expr {
 	at := slices.IndexFunc(all, func(other Expr) bool {
 		_, fixed := other.(*constant)
 		return !fixed && classOf(other.Type()) == times

@@ -29,17 +29,17 @@ func small(raw []byte) (v int64, ok bool) {
 	return v, true
 }
 
-// exacts reads integers or decimals, with a given number of digits after the point.
-type exacts struct {
+// exactNumbers reads integers or decimals, with a given number of digits after the point.
+type exactNumbers struct {
 	whole    func(int) int64
 	unsigned bool
-	raw      *cells
+	raw      *byteValues
 	factor   *big.Int // nil for 1
 	unscaled big.Int
 }
 
-func exactsOf(a arrow.Array, scale int) *exacts {
-	e := &exacts{unsigned: a.DataType().ID() == arrow.UINT64, raw: cellsOf(a)}
+func exactNumbersOf(a arrow.Array, scale int) *exactNumbers {
+	e := &exactNumbers{unsigned: a.DataType().ID() == arrow.UINT64, raw: byteValuesOf(a)}
 	if classOf(a.DataType()) != decimals {
 		e.whole = integersOf(a)
 	}
@@ -49,14 +49,14 @@ func exactsOf(a arrow.Array, scale int) *exacts {
 	return e
 }
 
-func (e *exacts) load(z *big.Int, i int) *big.Int {
+func (e *exactNumbers) load(z *big.Int, i int) *big.Int {
 	if e.factor == nil {
 		return e.loadUnscaled(z, i)
 	}
 	return z.Mul(e.loadUnscaled(&e.unscaled, i), e.factor)
 }
 
-func (e *exacts) loadUnscaled(z *big.Int, i int) *big.Int {
+func (e *exactNumbers) loadUnscaled(z *big.Int, i int) *big.Int {
 	switch {
 	case e.unsigned:
 		return z.SetUint64(uint64(e.whole(i)))
@@ -129,9 +129,9 @@ func decimalArithmetic(place sql.Place, op string, a, b Expr, t arrow.DataType) 
 	case op != "%":
 		t = decimal(whole+scale+1, scale)
 	}
-	return partial(place, t, func(c *call) (arrow.Array, error) {
+	return fallible(place, t, func(c *call) (arrow.Array, error) {
 		a, b := c.in[0], c.in[1]
-		xs, ys := exactsOf(a, scaleA), exactsOf(b, scaleB)
+		xs, ys := exactNumbersOf(a, scaleA), exactNumbersOf(b, scaleB)
 		var x, y, z, rest big.Int
 		return exactResult(c, func(i int) *big.Int {
 			xs.load(&x, i&a.mask)
@@ -155,11 +155,11 @@ func decimalArithmetic(place sql.Place, op string, a, b Expr, t arrow.DataType) 
 	}, a, b), nil
 }
 
-// mapExacts applies a function to the unscaled value of each integer, decimal or duration.
-func mapExacts(place sql.Place, e Expr, t arrow.DataType, f func(z, x *big.Int) *big.Int) Expr {
-	return partial(place, t, func(c *call) (arrow.Array, error) {
+// mapExactNumbers applies a function to the unscaled value of each integer, decimal or duration.
+func mapExactNumbers(place sql.Place, e Expr, t arrow.DataType, f func(z, x *big.Int) *big.Int) Expr {
+	return fallible(place, t, func(c *call) (arrow.Array, error) {
 		v := c.in[0]
-		values := exactsOf(v, scaleOf(v.DataType()))
+		values := exactNumbersOf(v, scaleOf(v.DataType()))
 		var z big.Int
 		return exactResult(c, func(i int) *big.Int { return f(&z, values.load(&z, i&v.mask)) })
 	}, e)

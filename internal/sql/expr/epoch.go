@@ -21,7 +21,7 @@ var epochUnits = map[string]arrow.DataType{
 func fromEpoch(place sql.Place, count, unit Expr) (Expr, error) {
 	var t arrow.DataType
 	if c, ok := unit.(*constant); ok && !c.isNull() {
-		t = epochUnits[strings.ToLower(string(cellsOf(c.value).at(0)))]
+		t = epochUnits[strings.ToLower(string(byteValuesOf(c.value).at(0)))]
 	}
 	if t == nil {
 		return nil, place.Errorf("from_epoch needs a constant unit last: 'day', 's', 'ms', 'us' or 'ns'")
@@ -32,7 +32,7 @@ func fromEpoch(place sql.Place, count, unit Expr) (Expr, error) {
 	if isDate(t) {
 		count = coerce(place, count, int32Type)
 	}
-	return total(t, func(c *call) (arrow.Array, error) {
+	return infallible(t, func(c *call) (arrow.Array, error) {
 		d := c.in[0].Data()
 		return array.MakeFromData(array.NewData(t, d.Len(), d.Buffers(), nil, d.NullN(), d.Offset())), nil
 	}, count), nil

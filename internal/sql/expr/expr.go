@@ -130,8 +130,8 @@ func (s *Subset) Column(ref Ref) (arrow.Array, error) {
 	return a, nil
 }
 
-// Lift makes a *RowError about the subset one about its parent.
-func (s *Subset) Lift(err error) error { return lift(err, s.rows) }
+// ParentError makes a *RowError about the subset one about its parent.
+func (s *Subset) ParentError(err error) error { return lift(err, s.rows) }
 
 func lift(err error, rows []uint32) error {
 	if failure, ok := errors.AsType[*RowError](err); ok {

@@ -23,46 +23,46 @@ type function struct {
 	args   []Expr
 	kernel kernel
 	place  sql.Place
-	// risky says that it, or something below it, can fail on a row.
-	risky bool
+	// canFail says that it, or something below it, can fail on a row.
+	canFail bool
 
 	// test and members describe a predicate to Bounds.
 	test    string
 	members arrow.Array
 }
 
-// total applies a kernel that no value can make fail.
-func total(t arrow.DataType, k kernel, args ...Expr) Expr {
-	return fold(&function{typ: t, args: args, kernel: k, risky: anyRisky(args)})
+// infallible applies a kernel that no value can make fail.
+func infallible(t arrow.DataType, k kernel, args ...Expr) Expr {
+	return fold(&function{typ: t, args: args, kernel: k, canFail: anyCanFail(args)})
 }
 
-// partial applies a kernel that may refuse a row.
-func partial(place sql.Place, t arrow.DataType, k kernel, args ...Expr) Expr {
-	return fold(&function{typ: t, args: args, kernel: k, place: place, risky: true})
+// fallible applies a kernel that may refuse a row.
+func fallible(place sql.Place, t arrow.DataType, k kernel, args ...Expr) Expr {
+	return fold(&function{typ: t, args: args, kernel: k, place: place, canFail: true})
 }
 
 func predicate(test string, k kernel, args ...Expr) *function {
-	return &function{typ: boolean, args: args, kernel: k, risky: anyRisky(args), test: test}
+	return &function{typ: boolean, args: args, kernel: k, canFail: anyCanFail(args), test: test}
 }
 
-// risky says whether e must be kept away from rows that are ruled out.
-func risky(e Expr) bool {
+// canFail says whether e must be kept away from rows that are ruled out.
+func canFail(e Expr) bool {
 	switch e := e.(type) {
 	case *function:
-		return e.risky
+		return e.canFail
 	case *junction:
-		return e.risky
+		return e.canFail
 	case *choice:
-		return e.risky
-	case *sharing:
-		return e.risky
+		return e.canFail
+	case *sharedExpr:
+		return e.canFail
 	case *childExpr:
-		return risky(e.parent)
+		return canFail(e.parent)
 	}
 	return false
 }
 
-func anyRisky(list []Expr) bool { return slices.ContainsFunc(list, risky) }
+func anyCanFail(list []Expr) bool { return slices.ContainsFunc(list, canFail) }
 
 func (f *function) Type() arrow.DataType { return f.typ }
 func (f *function) operands() []Expr     { return f.args }

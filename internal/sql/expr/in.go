@@ -54,12 +54,12 @@ func (b *binder) in(n *sql.Node, value Expr, items []Expr) (Expr, error) {
 
 func membership(members arrow.Array) kernel {
 	if width := column.Width(members.DataType()); classOf(members.DataType()).bytes() || width > 8 {
-		set, values := make(map[string]bool, members.Len()), cellsOf(members)
+		set, values := make(map[string]bool, members.Len()), byteValuesOf(members)
 		for i := range members.Len() {
 			set[string(values.at(i))] = true
 		}
 		return func(c *call) (arrow.Array, error) {
-			bits, values := filled(c.n, false), cellsOf(c.in[0])
+			bits, values := filled(c.n, false), byteValuesOf(c.in[0])
 			for i := range c.n {
 				mark(bits, i, set[string(values.at(i))])
 			}

@@ -70,7 +70,7 @@ func spanKernel(prepare func(*call) func(int) span) kernel {
 }
 
 func addSpans(place sql.Place, sign int64, a, b Expr) Expr {
-	return partial(place, intervalType, spanKernel(func(c *call) func(int) span {
+	return fallible(place, intervalType, spanKernel(func(c *call) func(int) span {
 		xs, ys := spansOf(c.in[0].Array), spansOf(c.in[1].Array)
 		return func(i int) span {
 			x, y := xs(i&c.in[0].mask), ys(i&c.in[1].mask)
@@ -81,7 +81,7 @@ func addSpans(place sql.Place, sign int64, a, b Expr) Expr {
 
 // scaleSpan multiplies an interval by an int64.
 func scaleSpan(place sql.Place, e, factor Expr) Expr {
-	return partial(place, intervalType, spanKernel(func(c *call) func(int) span {
+	return fallible(place, intervalType, spanKernel(func(c *call) func(int) span {
 		spans, factors := spansOf(c.in[0].Array), valuesOf[int64](c.in[1])
 		return func(i int) span {
 			s, by := spans(i&c.in[0].mask), factors[i&c.in[1].mask]

@@ -22,7 +22,7 @@ func like(n *sql.Node, args []Expr) (Expr, error) {
 	if len(args) == 2 {
 		args = append(args, textConstant(""))
 	}
-	return partial(n.Place, boolean, func(c *call) (arrow.Array, error) {
+	return fallible(n.Place, boolean, func(c *call) (arrow.Array, error) {
 		values, sources, escapes, bits := c.text(0), c.text(1), c.text(2), filled(c.n, false)
 		varies := c.in[1].mask|c.in[2].mask != 0
 		var p pattern

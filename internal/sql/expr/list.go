@@ -24,7 +24,7 @@ func list(place sql.Place, args []Expr) (Expr, error) {
 	if depth > text.MaxDepth {
 		return nil, place.Errorf("lists nest deeper than the limit of %d", text.MaxDepth)
 	}
-	return total(arrow.ListOf(item), func(c *call) (arrow.Array, error) {
+	return infallible(arrow.ListOf(item), func(c *call) (arrow.Array, error) {
 		if int64(c.n)*int64(len(c.in)) > math.MaxInt32 {
 			return nil, column.ErrTooLarge
 		}
@@ -60,7 +60,7 @@ func concatenateLists(place sql.Place, args []Expr, skipNulls bool) (Expr, error
 		return nil, err
 	}
 	item := t.(arrow.ListLikeType).Elem()
-	return total(arrow.ListOf(item), func(c *call) (arrow.Array, error) {
+	return infallible(arrow.ListOf(item), func(c *call) (arrow.Array, error) {
 		chunks := make([]arrow.Array, len(c.in))
 		for k, v := range c.in {
 			chunks[k] = v.Array.(array.ListLike).ListValues()

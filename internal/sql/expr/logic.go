@@ -22,7 +22,7 @@ func (b *binder) logic(n *sql.Node) (_ Expr, err error) {
 }
 
 func not(e Expr) Expr {
-	return total(boolean, func(c *call) (arrow.Array, error) { return c.result(invert(c.in[0].truths(c.n))) }, e)
+	return infallible(boolean, func(c *call) (arrow.Array, error) { return c.result(invert(c.in[0].truths(c.n))) }, e)
 }
 
 const nullTest = "is null"
@@ -38,14 +38,14 @@ type junction struct {
 	// decisive is the value of a term that settles the result: true for OR.
 	decisive bool
 	terms    []Expr
-	risky    bool
+	canFail  bool
 }
 
 func join(decisive bool, terms ...Expr) Expr {
 	if len(terms) == 1 {
 		return terms[0]
 	}
-	return fold(&junction{decisive, terms, anyRisky(terms)})
+	return fold(&junction{decisive, terms, anyCanFail(terms)})
 }
 
 // Terms lists the terms that AND joins in a condition, which may be nil.
@@ -77,7 +77,7 @@ func (j *junction) eval(rows Rows, nullDecides bool) (arrow.Array, error) {
 			break
 		}
 		some, picked := rows, []uint32(nil)
-		if left < n && risky(term) {
+		if left < n && canFail(term) {
 			picked = marked(open, n)
 			some = narrow(rows, picked)
 		}

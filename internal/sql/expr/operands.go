@@ -10,8 +10,8 @@ import (
 
 // These say what a tree does with its operands before any type is known.
 
-// PassesOn says whether the value of n can be its argument i, unchanged.
-func PassesOn(n *sql.Node, i int) bool {
+// ReturnsArgument says whether the value of n can be its argument i, unchanged.
+func ReturnsArgument(n *sql.Node, i int) bool {
 	last := i == len(n.Args)-1
 	switch {
 	case n.Op == sql.Case:
@@ -29,8 +29,8 @@ func PassesOn(n *sql.Node, i int) bool {
 	return name == "coalesce" || name == "ifnull" || name == "if" && i > 0 || name == "nullif" && i == 0
 }
 
-// Wants returns the type as which argument i of n is best read from text, or nil.
-func Wants(n *sql.Node, i int) arrow.DataType {
+// ArgumentType returns the type as which argument i of n is best read from text, or nil.
+func ArgumentType(n *sql.Node, i int) arrow.DataType {
 	switch n.Op {
 	case sql.Like:
 		return utf8Type

@@ -20,7 +20,7 @@ func canCompare(a, b arrow.DataType) bool {
 	switch x, y := classOf(a), classOf(b); {
 	case x == nulls || y == nulls:
 		return true
-	case !x.akin(y):
+	case !x.comparesWith(y):
 		return false
 	case a.ID() == arrow.MAP && b.ID() == arrow.MAP:
 		mapA, mapB := a.(*arrow.MapType), b.(*arrow.MapType)
@@ -70,7 +70,7 @@ func orderOf(a, b arrow.Array) order {
 		pairs := pairChildren(a.DataType().(*arrow.StructType), b.DataType().(*arrow.StructType))
 		return orderChildren(a.(*array.Struct), b.(*array.Struct), pairs)
 	}
-	xs, ys := cellsOf(a), cellsOf(b)
+	xs, ys := byteValuesOf(a), byteValuesOf(b)
 	return func(i, k int) int { return bytes.Compare(xs.at(i), ys.at(k)) }
 }
 
@@ -116,7 +116,7 @@ func orderIntegerFloat(a, b arrow.Array) order {
 
 func orderDecimals(a, b arrow.Array) order {
 	scale := max(scaleOf(a.DataType()), scaleOf(b.DataType()))
-	xs, ys := exactsOf(a, scale), exactsOf(b, scale)
+	xs, ys := exactNumbersOf(a, scale), exactNumbersOf(b, scale)
 	var x, y big.Int
 	return func(i, k int) int { return xs.load(&x, i).Cmp(ys.load(&y, k)) }
 }

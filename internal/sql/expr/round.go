@@ -20,9 +20,9 @@ func floatResult(t arrow.DataType) arrow.DataType {
 func mapFloats(place sql.Place, e Expr, f func(float64) float64) Expr {
 	t := floatResult(e.Type())
 	if t.ID() == arrow.FLOAT32 {
-		return total(t, eachFloat[float32](f), coerce(place, e, t))
+		return infallible(t, eachFloat[float32](f), coerce(place, e, t))
 	}
-	return total(t, eachFloat[float64](f), e)
+	return infallible(t, eachFloat[float64](f), e)
 }
 
 func eachFloat[T float](f func(float64) float64) kernel {
@@ -39,7 +39,7 @@ func abs(place sql.Place, e Expr) Expr {
 	if classOf(e.Type()) == floats {
 		return mapFloats(place, e, math.Abs)
 	}
-	return mapExacts(place, e, e.Type(), (*big.Int).Abs)
+	return mapExactNumbers(place, e, e.Type(), (*big.Int).Abs)
 }
 
 // round is round, floor, ceil or trunc, with any number of digits to keep as a
@@ -74,9 +74,9 @@ func round(place sql.Place, mode string, args []Expr) (Expr, error) {
 		t = decimal(max(whole, 0)+1+kept, kept)
 	}
 	unit, restore := powerOfTen(scale-digits), powerOfTen(kept-digits)
-	return partial(place, t, func(c *call) (arrow.Array, error) {
+	return fallible(place, t, func(c *call) (arrow.Array, error) {
 		v := c.in[0]
-		values := exactsOf(v, scale)
+		values := exactNumbersOf(v, scale)
 		var x, units, rest, step big.Int
 		return exactResult(c, func(i int) *big.Int {
 			units.QuoRem(values.load(&x, i&v.mask), unit, &rest)
@@ -103,9 +103,9 @@ func roundFloats(place sql.Place, mode string, args []Expr) Expr {
 		return mapFloats(place, args[0], whole)
 	}
 	if t := floatResult(args[0].Type()); t.ID() == arrow.FLOAT32 {
-		return partial(place, t, roundToDigits[float32](whole, mode == "round"), args...)
+		return fallible(place, t, roundToDigits[float32](whole, mode == "round"), args...)
 	}
-	return partial(place, float64Type, roundToDigits[float64](whole, mode == "round"), args...)
+	return fallible(place, float64Type, roundToDigits[float64](whole, mode == "round"), args...)
 }
 
 func roundToDigits[T float](whole func(float64) float64, toNearest bool) kernel {

@@ -5,11 +5,11 @@ import "github.com/apache/arrow-go/v18/arrow"
 // slots is the Side of the columns that a sharing adds to a batch.
 const slots Side = Source + 1
 
-// sharing evaluates value once for a body that uses it several times.
-type sharing struct {
+// sharedExpr evaluates value once for a body that uses it several times.
+type sharedExpr struct {
 	ref         Ref
 	value, body Expr
-	risky       bool
+	canFail     bool
 }
 
 // share builds an expression from a stand-in for value that is cheap to repeat.
@@ -24,16 +24,16 @@ func (b *binder) share(value Expr, build func(Expr) (Expr, error)) (Expr, error)
 	if err != nil {
 		return nil, err
 	}
-	return &sharing{ref, value, body, risky(value) || risky(body)}, nil
+	return &sharedExpr{ref, value, body, canFail(value) || canFail(body)}, nil
 }
 
 // slot reads a shared value. It is a type of its own so that Refs passes over it.
 type slot struct{ columnExpr }
 
-func (s *sharing) Type() arrow.DataType { return s.body.Type() }
-func (s *sharing) operands() []Expr     { return []Expr{s.value, s.body} }
+func (s *sharedExpr) Type() arrow.DataType { return s.body.Type() }
+func (s *sharedExpr) operands() []Expr     { return []Expr{s.value, s.body} }
 
-func (s *sharing) Eval(rows Rows) (arrow.Array, error) {
+func (s *sharedExpr) Eval(rows Rows) (arrow.Array, error) {
 	values, err := s.value.Eval(rows)
 	if err != nil {
 		return nil, err

@@ -24,7 +24,7 @@ type writer func(dst []byte, i int) ([]byte, bool)
 
 // textFunction makes text with a writer that is prepared for each batch.
 func textFunction(place sql.Place, t arrow.DataType, prepare func(*call) writer, args []Expr) Expr {
-	return partial(place, t, func(c *call) (arrow.Array, error) {
+	return fallible(place, t, func(c *call) (arrow.Array, error) {
 		if column.IsLarge(t) {
 			return writeTexts[int64](c, prepare(c))
 		}
@@ -52,12 +52,12 @@ func writeTexts[O int32 | int64](c *call, write writer) (arrow.Array, error) {
 
 // text returns a reader of the rows of argument k.
 func (c *call) text(k int) func(i int) []byte {
-	values, mask := cellsOf(c.in[k]), c.in[k].mask
+	values, mask := byteValuesOf(c.in[k]), c.in[k].mask
 	return func(i int) []byte { return values.at(i & mask) }
 }
 
 func textTest(test func(s, part []byte) bool, args []Expr) Expr {
-	return total(boolean, func(c *call) (arrow.Array, error) {
+	return infallible(boolean, func(c *call) (arrow.Array, error) {
 		bits, values, parts := filled(c.n, false), c.text(0), c.text(1)
 		for i := range c.n {
 			mark(bits, i, test(values(i), parts(i)))
@@ -194,9 +194,9 @@ func concatenate(place sql.Place, args []Expr, skipNulls bool) (Expr, error) {
 		args[i] = convert(place, e, piece)
 	}
 	return textFunction(place, t, func(c *call) writer {
-		pieces, valid := make([]*cells, len(c.in)), make([][]byte, len(c.in))
+		pieces, valid := make([]*byteValues, len(c.in)), make([][]byte, len(c.in))
 		for k, v := range c.in {
-			pieces[k], valid[k] = cellsOf(v), v.validity(c.n)
+			pieces[k], valid[k] = byteValuesOf(v), v.validity(c.n)
 		}
 		if skipNulls {
 			c.valid = nil
@@ -225,7 +225,7 @@ func length(place sql.Place, e Expr) (Expr, error) {
 	if !kind.bytes() && kind != lists {
 		return nil, place.Errorf("length needs text, bytes or a list, and this is of type %s; CAST it", e.Type())
 	}
-	return total(int64Type, func(c *call) (arrow.Array, error) {
+	return infallible(int64Type, func(c *call) (arrow.Array, error) {
 		out := make([]int64, c.n)
 		if items, ok := c.in[0].Array.(array.ListLike); ok {
 			for i := range out {
@@ -234,7 +234,7 @@ func length(place sql.Place, e Expr) (Expr, error) {
 			}
 			return c.result(arrow.GetBytes(out))
 		}
-		values := cellsOf(c.in[0])
+		values := byteValuesOf(c.in[0])
 		for i := range out {
 			out[i] = int64(len(values.at(i)))
 			if kind == texts {

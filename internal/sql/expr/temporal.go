@@ -35,9 +35,9 @@ func temporalArithmetic(place sql.Place, op string, a, b Expr) Expr {
 	case sum && x == instants && y == durations:
 		return integerArithmetic(place, op, stamp, as(a, stamp), as(b, length))
 	case sum && x == instants && y == intervals:
-		return partial(place, stamp, shiftInstants(sign), as(a, stamp), b)
+		return fallible(place, stamp, shiftInstants(sign), as(a, stamp), b)
 	case sum && x == times && y.span():
-		return partial(place, clock, shiftTimes(sign), as(a, clock), b)
+		return fallible(place, clock, shiftTimes(sign), as(a, clock), b)
 	case sum && x == durations && y == durations:
 		return integerArithmetic(place, op, length, as(a, length), as(b, length))
 	case sum && x.span() && y.span():
@@ -140,14 +140,14 @@ func shiftTimes(sign int64) kernel {
 func truncateInstants(place sql.Place, name, e Expr) (Expr, error) {
 	var months, nanos int64
 	if c, ok := name.(*constant); ok && !c.isNull() {
-		months, nanos = unitNamed(strings.ToLower(string(cellsOf(c.value).at(0))))
+		months, nanos = unitNamed(strings.ToLower(string(byteValuesOf(c.value).at(0))))
 	}
 	if months+nanos == 0 {
 		return nil, place.Errorf("date_trunc needs a constant unit first, such as 'month', 'day' or 'second'")
 	}
 	t := timestamp(max(arrow.Microsecond, unitOf(e.Type())), zoneOf(e.Type()))
 	perDay, step := nanosPerDay/column.Tick(t), max(nanos/column.Tick(t), 1)
-	return partial(place, t, func(c *call) (arrow.Array, error) {
+	return fallible(place, t, func(c *call) (arrow.Array, error) {
 		v := c.in[0]
 		ticks, out := valuesOf[int64](v), make([]int64, c.n)
 		for i := range out {

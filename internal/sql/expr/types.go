@@ -86,8 +86,8 @@ func (c class) bytes() bool   { return c == texts || c == binaries }
 func (c class) ticks() bool   { return c >= instants && c <= durations }
 func (c class) span() bool    { return c == durations || c == intervals }
 
-// akin says whether values of two classes can be compared.
-func (c class) akin(d class) bool {
+// comparesWith says whether values of two classes can be compared.
+func (c class) comparesWith(d class) bool {
 	return c == d || c.numeric() && d.numeric() || c.bytes() && d.bytes() || c.span() && d.span()
 }
 
@@ -149,7 +149,7 @@ func common(a, b arrow.DataType) arrow.DataType {
 	switch {
 	case x == nulls:
 		return b
-	case !x.akin(y):
+	case !x.comparesWith(y):
 		return nil
 	case arrow.TypeEqual(a, b):
 		return a

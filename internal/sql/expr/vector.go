@@ -130,26 +130,26 @@ func reader[From, To number](a arrow.Array) func(int) To {
 	return func(i int) To { return To(values[i]) }
 }
 
-// cells reads the bytes of each value of a text, binary or fixed-width array.
-type cells struct {
+// byteValues reads the bytes of each value of a text, binary or fixed-width array.
+type byteValues struct {
 	data   []byte
 	narrow []int32
 	wide   []int64
 	width  int
 }
 
-func cellsOf(a arrow.Array) *cells {
+func byteValuesOf(a arrow.Array) *byteValues {
 	switch d := a.Data(); d.DataType().ID() {
 	case arrow.STRING, arrow.BINARY:
-		return &cells{data: column.Bytes(d), narrow: column.Offsets[int32](d)}
+		return &byteValues{data: column.Bytes(d), narrow: column.Offsets[int32](d)}
 	case arrow.LARGE_STRING, arrow.LARGE_BINARY:
-		return &cells{data: column.Bytes(d), wide: column.Offsets[int64](d)}
+		return &byteValues{data: column.Bytes(d), wide: column.Offsets[int64](d)}
 	default:
-		return &cells{data: column.Values(d), width: column.Width(d.DataType())}
+		return &byteValues{data: column.Values(d), width: column.Width(d.DataType())}
 	}
 }
 
-func (c *cells) at(i int) []byte {
+func (c *byteValues) at(i int) []byte {
 	if c.narrow != nil {
 		return c.data[c.narrow[i]:c.narrow[i+1]]
 	}

@@ -16,11 +16,11 @@ func (a arrayPage) read(dst *vector, sel []span) error { return a(dst, sel) }
 
 // arrayOpener turns the encodings of one page into readers.
 type arrayOpener struct {
-	*stored
+	*storedColumn
 	buffers []file.Span
 }
 
-func (s *stored) openArray(i int) (page, error) {
+func (s *storedColumn) openArray(i int) (page, error) {
 	var encoding pb.ArrayEncoding
 	if err := s.file.PageEncoding(&s.column.Pages[i], &encoding); err != nil {
 		return nil, err
@@ -93,9 +93,9 @@ func (o arrayOpener) flat(e *pb.ArrayFlat, shape *vector) (arrayPage, error) {
 	switch scheme {
 	case "", "none":
 	case "zstd":
-		data, err = inflateZstd(nil, data)
+		data, err = decompressZstd(nil, data)
 	case "lz4":
-		data, err = inflateLZ4(nil, data)
+		data, err = decompressLZ4(nil, data)
 	default:
 		err = unsupported(fmt.Sprintf("the compression scheme %.40q", scheme))
 	}
@@ -233,7 +233,7 @@ func (o arrayOpener) binary(e *pb.ArrayBinary, shape *vector) (arrayPage, error)
 // list reads a page of list offsets. They count from the page's first item,
 // which follows the items of all earlier pages in the child's column.
 func (o arrayOpener) list(e *pb.ArrayList, index int) (arrayPage, error) {
-	s := o.stored
+	s := o.storedColumn
 	if s.itemStarts == nil {
 		s.itemStarts = []int{0}
 	}

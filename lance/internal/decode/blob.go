@@ -12,23 +12,23 @@ import (
 // With size 0, the position is the definition level shifted left by 16 bits, or
 // in format 2.0 is 1 for NULL.
 type blobPage struct {
-	*stored
-	places   *stored
-	inner    page
-	meanings meanings
+	*storedColumn
+	places    *storedColumn
+	inner     page
+	defLevels levelMap
 }
 
-func newBlobPage(s *stored) (*blobPage, error) {
+func newBlobPage(s *storedColumn) (*blobPage, error) {
 	if s.levels.underList() {
 		return nil, unsupported("blobs inside lists")
 	}
 	pair := &vector{kind: kindStruct, children: []*vector{fixedVector(8), fixedVector(8)}}
 	n := &node{field: s.node.field, values: pair}
-	places := &stored{window: window{file: s.file}, node: n, column: s.column, levels: newLevels(n)}
-	return &blobPage{stored: s, places: places}, require(s.node.values.kind == kindVariable)
+	places := &storedColumn{window: window{file: s.file}, node: n, column: s.column, levels: newLevels(n)}
+	return &blobPage{storedColumn: s, places: places}, require(s.node.values.kind == kindVariable)
 }
 
-func openArrayBlobs(s *stored, index int) (page, error) {
+func openArrayBlobs(s *storedColumn, index int) (page, error) {
 	b, err := newBlobPage(s)
 	if err != nil {
 		return nil, err
@@ -37,12 +37,12 @@ func openArrayBlobs(s *stored, index int) (page, error) {
 	return b, err
 }
 
-func openBlobs(s *stored, p *file.Page, layout *pb.BlobLayout) (page, error) {
+func openBlobs(s *storedColumn, p *file.Page, layout *pb.BlobLayout) (page, error) {
 	b, err := newBlobPage(s)
 	if err != nil {
 		return nil, err
 	}
-	b.meanings, err = s.levels.meanings(layout.GetLayers())
+	b.defLevels, err = s.levels.newLevelMap(layout.GetLayers())
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +82,7 @@ func (b *blobPage) read(dst *vector, sel []span) error {
 	if b.isV20() {
 		return nil
 	}
-	err := b.meanings.translate(def)
+	err := b.defLevels.translate(def)
 	b.levels.add(nil, def, span{0, len(def)})
 	return err
 }

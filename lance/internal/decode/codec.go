@@ -59,12 +59,12 @@ func newCodec(encoding *pb.CompressiveEncoding, shape *vector, form framing) (co
 		inner, err := newCodec(e.Fsst.GetValues(), shape, form)
 		return &symbols{codec: inner, table: table, codes: variableVector()}, err
 	case *pb.CompressiveEncoding_General:
-		inflate, err := inflaterOf(e.General.GetCompression())
+		decompress, err := decompressorOf(e.General.GetCompression())
 		if err != nil {
 			return nil, err
 		}
 		inner, err := newCodec(e.General.GetValues(), shape, form)
-		return &general{codec: inner, inflate: inflate}, err
+		return &general{codec: inner, decompress: decompress}, err
 	case *pb.CompressiveEncoding_FixedSizeList:
 		if shape.kind != kindFixedList || e.FixedSizeList.GetItemsPerValue() != uint64(shape.width) {
 			return nil, errType
@@ -244,12 +244,12 @@ func expandSymbols[T uint32 | int64](dst *vector, table *fsst.Table, codes []byt
 // general is another encoding whose first buffer is compressed.
 type general struct {
 	codec
-	inflate inflater
-	raw     []byte
+	decompress decompressor
+	raw        []byte
 }
 
 func (c *general) decode(dst *vector, buffers [][]byte, n int, sel []span) (err error) {
-	c.raw, err = c.inflate(c.raw[:0], buffers[0])
+	c.raw, err = c.decompress(c.raw[:0], buffers[0])
 	if err != nil {
 		return err
 	}

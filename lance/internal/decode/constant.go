@@ -12,7 +12,7 @@ import (
 // array. If the page has levels, a repetition and a definition buffer come last;
 // either may be empty.
 type constant struct {
-	*stored
+	*storedColumn
 	value    *vector // nil if the page has none
 	allNull  bool    // there are no levels because every value is NULL
 	rep, def []uint16
@@ -20,8 +20,8 @@ type constant struct {
 	zeros    vector
 }
 
-func openConstant(s *stored, p *file.Page, layout *pb.ConstantLayout) (page, error) {
-	c := &constant{stored: s, zeros: vector{kind: kindFixed, width: 1}}
+func openConstant(s *storedColumn, p *file.Page, layout *pb.ConstantLayout) (page, error) {
+	c := &constant{storedColumn: s, zeros: vector{kind: kindFixed, width: 1}}
 	buffers := make([][]byte, len(p.Buffers))
 	if len(buffers) > 3 || len(buffers)%2 == 1 && layout.InlineValue != nil {
 		return nil, errBuffers
@@ -41,7 +41,7 @@ func openConstant(s *stored, p *file.Page, layout *pb.ConstantLayout) (page, err
 	if err != nil {
 		return nil, err
 	}
-	meanings, err := s.levels.meanings(layout.GetLayers())
+	defLevels, err := s.levels.newLevelMap(layout.GetLayers())
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +50,7 @@ func openConstant(s *stored, p *file.Page, layout *pb.ConstantLayout) (page, err
 			return nil, err
 		}
 	}
-	if err := meanings.translate(c.def); err != nil {
+	if err := defLevels.translate(c.def); err != nil {
 		return nil, err
 	}
 	if (len(c.rep) > 0) != s.levels.underList() {
@@ -59,7 +59,7 @@ func openConstant(s *stored, p *file.Page, layout *pb.ConstantLayout) (page, err
 	// Lance describes structs without fields as all NULL, and reads them as present.
 	shape := s.node.values
 	fieldless := shape.kind == kindStruct && len(shape.children) == 0
-	c.allNull = !fieldless && c.value == nil && len(c.def) == 0 && len(meanings) == 2 && meanings[1] == nullAt(0)
+	c.allNull = !fieldless && c.value == nil && len(c.def) == 0 && len(defLevels) == 2 && defLevels[1] == nullAt(0)
 	valueless := shape.kind == kindNull || fieldless
 	if c.value == nil && !c.allNull && !valueless && (len(c.def) == 0 || countBelow(c.def, 1) > 0) {
 		return nil, malformed("a constant page lacks its value")

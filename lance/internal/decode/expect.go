@@ -18,7 +18,7 @@ const smallPage = 1 << 20
 // expectPages announces a scan. Of a large page only the main buffer is read in
 // order.
 func (w *window) expectPages(pages []file.Page) {
-	if w.scanning || w.foretold || !w.file.Remote() {
+	if w.scanning || w.announced || !w.file.Remote() {
 		return
 	}
 	var ranges []store.Range
@@ -54,7 +54,7 @@ func (w *window) expectValues(buffer file.Span, width int, sel []span) {
 
 // expectChunks announces the reads of a selection that is no part of a scan.
 func (m *miniBlock) expectChunks(sel []span) {
-	if !m.sequential && !m.foretold && m.file.Remote() {
+	if !m.sequential && !m.announced && m.file.Remote() {
 		m.file.Expect(m.chunkRanges(nil, sel))
 	}
 }
@@ -92,5 +92,5 @@ func (c *Column) Expect(rows iter.Seq2[int, int]) {
 		s.pages[i], ranges = m, m.chunkRanges(ranges, clip(nil, sel, first, first+int(p.Rows)))
 	}
 	s.file.Expect(ranges)
-	s.foretold = true
+	s.announced = true
 }

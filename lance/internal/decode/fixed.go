@@ -20,12 +20,12 @@ func (flat) decode(dst *vector, buffers [][]byte, n int, sel []span) error {
 	return nil
 }
 
-// expanded serves codecs that can only decode all their values: straight into
+// wholeBlock serves codecs that can only decode all their values: straight into
 // the vector if all are wanted, and otherwise into scratch space.
-type expanded struct{ scratch []byte }
+type wholeBlock struct{ scratch []byte }
 
 // start returns where to put n values.
-func (e *expanded) start(dst *vector, n int, sel []span) []byte {
+func (e *wholeBlock) start(dst *vector, n int, sel []span) []byte {
 	if isAll(sel, n) {
 		dst.n += n
 		return extend(&dst.data, n*dst.width)
@@ -33,7 +33,7 @@ func (e *expanded) start(dst *vector, n int, sel []span) []byte {
 	return resize(&e.scratch, n*dst.width)
 }
 
-func (e *expanded) finish(dst *vector, n int, sel []span) {
+func (e *wholeBlock) finish(dst *vector, n int, sel []span) {
 	if !isAll(sel, n) {
 		dst.appendFixed(e.scratch, sel)
 	}
@@ -43,7 +43,7 @@ func (e *expanded) finish(dst *vector, n int, sel []span) {
 // follows a value that gives its bit width. Otherwise all have one width, and a
 // short last block may be left unpacked, which only its size reveals.
 type bitPacked struct {
-	expanded
+	wholeBlock
 	inline bool
 	width  int
 	last   []byte
@@ -86,7 +86,7 @@ func (c *bitPacked) decode(dst *vector, buffers [][]byte, n int, sel []span) err
 // runs is values and how often each repeats. A chunk has a buffer for either.
 // A block has the u64 size of the values, the values and the lengths.
 type runs struct {
-	expanded
+	wholeBlock
 	form       framing
 	lengthSize int
 }

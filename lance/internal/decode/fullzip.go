@@ -18,18 +18,18 @@ import (
 // declares none: when a column had a validity bitmap, but no NULL in that page. Only
 // the size of a row reveals this.
 type fullZip struct {
-	*stored
+	*storedColumn
 	data, index file.Span
 	indexSize   int // 0 if there is no index
-	meanings    meanings
+	defLevels   levelMap
 
-	controlSize int
-	defBits     uint32
-	lengthSize  int
-	width       int
-	variable    bool
-	expand      expander
-	verbatim    bool // stored values are the column's own
+	controlSize  int
+	defBits      uint32
+	lengthSize   int
+	width        int
+	variable     bool
+	decodeValues valueDecoder
+	verbatim     bool // stored values are the column's own
 }
 
 // zipScratch is shared by the pages of a column.
@@ -40,8 +40,8 @@ type zipScratch struct {
 	values   vector
 }
 
-// expander appends to dst the values whose stored forms are in src.
-type expander func(dst, src *vector) error
+// valueDecoder appends to dst the values whose stored forms are in src.
+type valueDecoder func(dst, src *vector) error
 
 // zippedValues returns a vector for stored values, which have either a fixed
 // number of bits or a length of so many bits.
@@ -55,13 +55,13 @@ func zippedValues(valueBits, lengthBits uint64) (_ *vector, lengthSize int, _ er
 	return nil, 0, errType
 }
 
-func openFullZip(s *stored, p *file.Page, layout *pb.FullZipLayout) (page, error) {
+func openFullZip(s *storedColumn, p *file.Page, layout *pb.FullZipLayout) (page, error) {
 	values, lengthSize, err := zippedValues(uint64(layout.GetBitsPerValue()), uint64(layout.GetBitsPerOffset()))
 	if err != nil {
 		return nil, err
 	}
-	z := &fullZip{stored: s, defBits: layout.GetBitsDef(), lengthSize: lengthSize, width: values.width, variable: lengthSize > 0}
-	z.meanings, err = s.levels.meanings(layout.GetLayers())
+	z := &fullZip{storedColumn: s, defBits: layout.GetBitsDef(), lengthSize: lengthSize, width: values.width, variable: lengthSize > 0}
+	z.defLevels, err = s.levels.newLevelMap(layout.GetLayers())
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +73,7 @@ func openFullZip(s *stored, p *file.Page, layout *pb.FullZipLayout) (page, error
 		z.controlSize = 4
 	}
 	encoding := layout.GetValueCompression()
-	z.expand, err = newExpander(encoding, s.node.values, values)
+	z.decodeValues, err = newValueDecoder(encoding, s.node.values, values)
 	if err != nil {
 		return nil, err
 	}
@@ -141,7 +141,7 @@ func (z *fullZip) read(dst *vector, sel []span) (err error) {
 	if err := z.unzip(values, scratch.bytes, rows); err != nil {
 		return err
 	}
-	return z.expand(dst, values)
+	return z.decodeValues(dst, values)
 }
 
 // hasUndeclaredControlWord looks at the first row of data, which is one value of
@@ -193,13 +193,13 @@ func (z *fullZip) unzip(values *vector, data []byte, rows int) (err error) {
 		control := uintAt(data, z.controlSize)
 		data = data[z.controlSize:]
 		rep, level := uint16(control>>z.defBits), control&(1<<z.defBits-1)
-		if level >= uint64(len(z.meanings)) || rep > maxRep || entries == 0 && rep != maxRep {
+		if level >= uint64(len(z.defLevels)) || rep > maxRep || entries == 0 && rep != maxRep {
 			return errLevels
 		}
 		if rep == maxRep {
 			rows--
 		}
-		def := z.meanings[level]
+		def := z.defLevels[level]
 		if maxRep > 0 {
 			reps = append(reps, rep)
 		}

@@ -28,7 +28,7 @@ type levels struct {
 	rep   []uint16 // empty if there are no lists
 	def   []uint16 // may end early, and the rest is 0
 
-	thinRep, thinDef []uint16
+	firstRep, firstDef []uint16
 }
 
 func nullAt(layer int) uint16  { return uint16(2*layer + 1) }
@@ -61,14 +61,14 @@ func (l *levels) firstHidden(layer int) uint16 {
 
 func (l *levels) reset() { l.count, l.rep, l.def = 0, l.rep[:0], l.def[:0] }
 
-// meanings translates a page's definition levels.
-type meanings []uint16
+// levelMap translates a page's definition levels.
+type levelMap []uint16
 
-func (l *levels) meanings(layers []pb.RepDefLayer) (meanings, error) {
+func (l *levels) newLevelMap(layers []pb.RepDefLayer) (levelMap, error) {
 	if len(layers) != len(l.path) {
 		return nil, errType
 	}
-	m := meanings{0}
+	m := levelMap{0}
 	for i, layer := range layers {
 		list := true
 		switch layer {
@@ -93,7 +93,7 @@ func (l *levels) meanings(layers []pb.RepDefLayer) (meanings, error) {
 	return m, nil
 }
 
-func (m meanings) translate(def []uint16) error {
+func (m levelMap) translate(def []uint16) error {
 	for i, level := range def {
 		if int(level) >= len(m) {
 			return errLevels
@@ -134,7 +134,7 @@ func (l *levels) unravel(n *node, v *vector) int {
 			starts++
 		case kindFixedList:
 			count /= below.values.width
-			rep, def = l.thin(rep, def, starts, below.values.width)
+			rep, def = l.firstItems(rep, def, starts, below.values.width)
 		}
 	}
 	if len(def) == 0 {
@@ -156,23 +156,23 @@ func (l *levels) unravel(n *node, v *vector) int {
 	return slots
 }
 
-// thin keeps the entry that begins the first item of each fixed-size list.
-func (l *levels) thin(rep, def []uint16, starts uint16, size int) (_, _ []uint16) {
-	l.thinRep, l.thinDef = l.thinRep[:0], l.thinDef[:0]
+// firstItems keeps the entry that begins the first item of each fixed-size list.
+func (l *levels) firstItems(rep, def []uint16, starts uint16, size int) (_, _ []uint16) {
+	l.firstRep, l.firstDef = l.firstRep[:0], l.firstDef[:0]
 	items := 0
 	for i, level := range def {
 		if starts > 0 && rep[i] < starts {
 			continue
 		}
 		if items%size == 0 {
-			l.thinDef = append(l.thinDef, level)
+			l.firstDef = append(l.firstDef, level)
 			if len(rep) > 0 {
-				l.thinRep = append(l.thinRep, rep[i])
+				l.firstRep = append(l.firstRep, rep[i])
 			}
 		}
 		items++
 	}
-	return l.thinRep, l.thinDef
+	return l.firstRep, l.firstDef
 }
 
 func unravelList(v *vector, rep, def []uint16, starts uint16, layer int, hidden uint16) int {

@@ -29,10 +29,10 @@ const maxChunkLevels = 1 << 21
 // The buffers follow. The header and each buffer are padded to 8 bytes. A word
 // has 16 bits in format 2.1 and 32 in 2.2.
 type miniBlock struct {
-	*stored
-	chunks   []chunk // with one more that marks the end
-	wordSize int
-	meanings meanings
+	*storedColumn
+	chunks    []chunk // with one more that marks the end
+	wordSize  int
+	defLevels levelMap
 
 	rep, def         *levelDecoder // nil if absent
 	values           codec
@@ -49,12 +49,12 @@ type chunk struct {
 	begun     int // rows that start in earlier chunks
 }
 
-func openMiniBlock(s *stored, p *file.Page, layout *pb.MiniBlockLayout) (_ page, err error) {
-	m := &miniBlock{stored: s, wordSize: 2}
+func openMiniBlock(s *storedColumn, p *file.Page, layout *pb.MiniBlockLayout) (_ page, err error) {
+	m := &miniBlock{storedColumn: s, wordSize: 2}
 	if layout.GetHasLargeChunk() {
 		m.wordSize = 4
 	}
-	m.meanings, err = s.levels.meanings(layout.GetLayers())
+	m.defLevels, err = s.levels.newLevelMap(layout.GetLayers())
 	if err != nil {
 		return nil, err
 	}
@@ -252,10 +252,10 @@ func (m *miniBlock) split(data []byte) (int, error) {
 	return int(le.Uint16(data)), nil
 }
 
-// unwrapped returns the true number of levels of the chunk in m.buffers. Older writers
+// trueLevelCount returns the true number of levels of the chunk in m.buffers. Older writers
 // let a long run of NULL or empty lists overflow the 16 bits of the count, but stored
 // all levels. No buffer has room for 2^16 levels beyond its own.
-func (m *miniBlock) unwrapped(count int) int {
+func (m *miniBlock) trueLevelCount(count int) int {
 	const wrap = 1 << 16
 	for m.rep != nil && count+wrap <= maxChunkLevels {
 		if _, err := m.rep.decode(m.buffers[0], uint64(count+wrap)); err != nil {
@@ -271,7 +271,7 @@ func (m *miniBlock) readChunk(dst *vector, data []byte, c, end *chunk) error {
 	if err != nil {
 		return err
 	}
-	count = m.unwrapped(count)
+	count = m.trueLevelCount(count)
 	rep, err := m.rep.decode(m.buffers[0], uint64(count))
 	if err != nil {
 		return err
@@ -280,7 +280,7 @@ func (m *miniBlock) readChunk(dst *vector, data []byte, c, end *chunk) error {
 	if err != nil {
 		return err
 	}
-	if err := m.meanings.translate(def); err != nil {
+	if err := m.defLevels.translate(def); err != nil {
 		return err
 	}
 	n, levelSel, items := end.firstItem-c.firstItem, m.rowSel, m.rowSel

@@ -17,10 +17,10 @@ type node struct {
 	children []*node
 	values   *vector
 
-	stored  *stored   // the field's own column: a leaf's, or a 2.0 list's
-	sources []*stored // for each file, the first leaf at or under this node
-	inner   []span    // the selection for the children
-	other   *vector   // the shape according to another file
+	stored  *storedColumn   // the field's own column: a leaf's, or a 2.0 list's
+	sources []*storedColumn // for each file, the first leaf at or under this node
+	inner   []span          // the selection for the children
+	other   *vector         // the shape according to another file
 }
 
 // newNode builds the tree under a field. rows is how many rows its columns must
@@ -43,12 +43,12 @@ func newNode(field *schema.Field, parent *node, rows int64, locate Locator) (n *
 		}
 		n.children = append(n.children, child)
 		for _, source := range child.sources {
-			if !slices.ContainsFunc(n.sources, func(s *stored) bool { return s.file == source.file }) {
+			if !slices.ContainsFunc(n.sources, func(s *storedColumn) bool { return s.file == source.file }) {
 				n.sources = append(n.sources, source)
 			}
 		}
 	}
-	if n.values.kind != kindStruct && slices.ContainsFunc(n.sources, (*stored).isV20) {
+	if n.values.kind != kindStruct && slices.ContainsFunc(n.sources, (*storedColumn).isV20) {
 		err = n.openOffsets(rows, locate)
 	}
 	return n, err
@@ -61,8 +61,8 @@ func (n *node) openLeaf(f *file.Reader, index int, rows int64, locate Locator) (
 			return explain(unsupported("a packed struct with a child in another file"), f, 0, n.field.Path())
 		}
 	}
-	n.stored, err = newStored(n, f, index, rows)
-	n.sources = []*stored{n.stored}
+	n.stored, err = newStoredColumn(n, f, index, rows)
+	n.sources = []*storedColumn{n.stored}
 	return err
 }
 
@@ -70,10 +70,10 @@ func (n *node) openLeaf(f *file.Reader, index int, rows int64, locate Locator) (
 func (n *node) openOffsets(rows int64, locate Locator) (err error) {
 	f, index, ok := locate(n.field.ID)
 	if !ok || f.Version() != file.V2_0 || n.values.kind != kindList ||
-		slices.ContainsFunc(n.sources, func(s *stored) bool { return !s.isV20() }) {
+		slices.ContainsFunc(n.sources, func(s *storedColumn) bool { return !s.isV20() }) {
 		return n.explain(unsupported("a list that is only partly in format 2.0"))
 	}
-	n.stored, err = newStored(n, f, index, rows)
+	n.stored, err = newStoredColumn(n, f, index, rows)
 	return err
 }
 

@@ -78,14 +78,14 @@ func (c *packedStructs) decode(dst *vector, buffers [][]byte, n int, sel []span)
 
 // packedChild is one child of a struct whose rows vary in size.
 type packedChild struct {
-	values     *vector // as stored
-	lengthSize int     // of the prefix of a variable value
-	expand     expander
+	values       *vector // as stored
+	lengthSize   int     // of the prefix of a variable value
+	decodeValues valueDecoder
 }
 
 // variableStructs returns the expander of rows in which each child has its own
 // encoding, and variable children follow their length.
-func variableStructs(encoding *pb.VariablePackedStruct, shape *vector) (_ expander, err error) {
+func variableStructs(encoding *pb.VariablePackedStruct, shape *vector) (_ valueDecoder, err error) {
 	if shape.kind != kindStruct {
 		return nil, errType
 	}
@@ -99,7 +99,7 @@ func variableStructs(encoding *pb.VariablePackedStruct, shape *vector) (_ expand
 		if err != nil {
 			return nil, err
 		}
-		c.expand, err = newExpander(field.GetValue(), shape.children[i], c.values)
+		c.decodeValues, err = newValueDecoder(field.GetValue(), shape.children[i], c.values)
 		if err != nil {
 			return nil, err
 		}
@@ -114,7 +114,7 @@ func variableStructs(encoding *pb.VariablePackedStruct, shape *vector) (_ expand
 			}
 		}
 		for i, c := range children {
-			if err := c.expand(dst.children[i], c.values); err != nil {
+			if err := c.decodeValues(dst.children[i], c.values); err != nil {
 				return err
 			}
 		}

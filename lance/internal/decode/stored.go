@@ -14,8 +14,8 @@ type page interface {
 	read(dst *vector, sel []span) error
 }
 
-// stored reads one column of one file.
-type stored struct {
+// storedColumn reads one column of one file.
+type storedColumn struct {
 	window
 	node   *node
 	column *file.Column
@@ -31,12 +31,12 @@ type stored struct {
 	zip        zipScratch
 }
 
-func newStored(n *node, f *file.Reader, index int, rows int64) (*stored, error) {
+func newStoredColumn(n *node, f *file.Reader, index int, rows int64) (*storedColumn, error) {
 	metadata, err := f.Column(index)
 	if err != nil {
 		return nil, err
 	}
-	s := &stored{window: window{file: f}, node: n, column: metadata, pages: make([]page, len(metadata.Pages))}
+	s := &storedColumn{window: window{file: f}, node: n, column: metadata, pages: make([]page, len(metadata.Pages))}
 	s.levels = newLevels(n)
 	if metadata.Rows != rows && (!s.isV20() || !s.levels.underList()) {
 		err = malformed("its number of rows is not the expected one")
@@ -47,15 +47,15 @@ func newStored(n *node, f *file.Reader, index int, rows int64) (*stored, error) 
 	return s, explain(err, f, s.at, n.field.Path())
 }
 
-func (s *stored) isV20() bool { return s.file.Version() == file.V2_0 }
+func (s *storedColumn) isV20() bool { return s.file.Version() == file.V2_0 }
 
-func (s *stored) read(sel []span, sequential bool) error {
+func (s *storedColumn) read(sel []span, sequential bool) error {
 	s.levels.reset()
 	s.items, s.sequential = s.items[:0], sequential
 	return explain(s.readPages(s.node.values, sel), s.file, s.at, s.node.field.Path())
 }
 
-func (s *stored) readPages(dst *vector, sel []span) error {
+func (s *storedColumn) readPages(dst *vector, sel []span) error {
 	if len(sel) == 0 {
 		return nil
 	}
@@ -98,7 +98,7 @@ func (s *stored) readPages(dst *vector, sel []span) error {
 	return nil
 }
 
-func (s *stored) open(i int) (page, error) {
+func (s *storedColumn) open(i int) (page, error) {
 	if s.isV20() && s.column.Blob {
 		return openArrayBlobs(s, i)
 	}
@@ -113,7 +113,7 @@ func (s *stored) open(i int) (page, error) {
 	return s.openLayout(p, &layout)
 }
 
-func (s *stored) openLayout(p *file.Page, layout *pb.PageLayout) (page, error) {
+func (s *storedColumn) openLayout(p *file.Page, layout *pb.PageLayout) (page, error) {
 	switch layout := layout.GetLayout().(type) {
 	case *pb.PageLayout_MiniBlockLayout:
 		return openMiniBlock(s, p, layout.MiniBlockLayout)

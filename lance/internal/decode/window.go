@@ -21,8 +21,8 @@ type window struct {
 	offset int64
 	bytes  []byte
 
-	scanning bool // the file has been told of a scan
-	foretold bool // or of all reads to come
+	scanning  bool // the file has been told of a scan
+	announced bool // or of all reads to come
 }
 
 // get returns the bytes of [lo, hi) if the window has them.

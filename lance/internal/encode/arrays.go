@@ -104,7 +104,7 @@ func (p *arrayPage) leaf(n *node, v *values) (*pb.ArrayEncoding, error) {
 		if d.len() == 0 {
 			d.index(nil) // Lance never writes an empty one
 		}
-		indices := p.e.leases.take(v.count)
+		indices := p.e.pooled.take(v.count)
 		for i, index := range d.indices {
 			if v.isNull(i) {
 				indices = append(indices, 0)
@@ -149,7 +149,7 @@ func (p *arrayPage) declaredDictionary(n *node, v *values) (encoding *pb.ArrayEn
 	}
 	entries, indices := d.entries(n), d.indexValues(n.indexWidth)
 	entries.valid = valid
-	indices.parts[0].data = append(p.e.leases.take(indices.size), indices.parts[0].data...)
+	indices.parts[0].data = append(p.e.pooled.take(indices.size), indices.parts[0].data...)
 	return p.dictionary(n, indices, entries), nil
 }
 
@@ -191,7 +191,7 @@ func (p *arrayPage) packed(n *node, v *values) *pb.ArrayEncoding {
 }
 
 func (p *arrayPage) binary(n *node, v *values) *pb.ArrayEncoding {
-	ends, size := p.e.leases.take(8*v.count), 0
+	ends, size := p.e.pooled.take(8*v.count), 0
 	for _, part := range v.parts {
 		ends = appendOffsets(ends, part.offsets[1:], size-int(part.offsets[0]), 8)
 		size += len(part.bytes())
@@ -202,7 +202,7 @@ func (p *arrayPage) binary(n *node, v *values) *pb.ArrayEncoding {
 		for _, part := range v.buffer() {
 			p.e.text = append(p.e.text, part...)
 		}
-		binary.Bytes = p.flat(8, buffer{p.e.compressor.append(n.scheme, p.e.leases.take(size), p.e.text)})
+		binary.Bytes = p.flat(8, buffer{p.e.compressor.append(n.scheme, p.e.pooled.take(size), p.e.text)})
 		binary.Bytes.GetFlat().Compression = &pb.ArrayCompression{Scheme: string(n.scheme)}
 	} else {
 		binary.Bytes = p.flat(8, v.buffer())
@@ -213,7 +213,7 @@ func (p *arrayPage) binary(n *node, v *values) *pb.ArrayEncoding {
 // list also returns the items of the lists that are not NULL.
 func (p *arrayPage) list(spans []span, valid []byte) (*pb.ArrayEncoding, []span) {
 	var items []span
-	ends, count := p.e.leases.take(8*p.rows), 0
+	ends, count := p.e.pooled.take(8*p.rows), 0
 	for _, s := range spans {
 		o, child := offsetsOf(s.data), s.data.Children()[0]
 		for i := s.from; i < s.to; i++ {
@@ -246,7 +246,7 @@ func (p *arrayPage) flat(bits int, b buffer) *pb.ArrayEncoding {
 }
 
 func (p *arrayPage) bitmap(flags []byte) *pb.ArrayEncoding {
-	return p.flat(1, buffer{appendBits(p.e.leases.take(len(flags)/8+1), flags)})
+	return p.flat(1, buffer{appendBits(p.e.pooled.take(len(flags)/8+1), flags)})
 }
 
 // nullable takes the values as a function, so that their buffers follow the bitmap.

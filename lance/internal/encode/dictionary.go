@@ -246,7 +246,7 @@ func (d *dictionary) buildDeclared(n *node, v *values) ([]string, error) {
 // and their offsets.
 func (e *encoder) storeDictionary(n *node) ([]byte, *pb.CompressiveEncoding) {
 	d, w := &e.dictionary, n.offsetWidth
-	block := e.leases.take(len(d.data) + w*(len(d.offsets)+2))
+	block := e.pooled.take(len(d.data) + w*(len(d.offsets)+2))
 	if n.kind == kindBytes {
 		block = appendUint(appendUint(block, 8*w, w), w*(len(d.offsets)+2), w)
 		block = appendOffsets(block, d.offsets, 0, w)
@@ -259,7 +259,7 @@ func (e *encoder) storeDictionary(n *node) ([]byte, *pb.CompressiveEncoding) {
 	if n.scheme == schemeZstd {
 		s = schemeZstd
 	}
-	return e.compressor.append(s, e.leases.take(len(block)+len(block)/128+64), block), describeGeneral(s, describePlain(n, nil))
+	return e.compressor.append(s, e.pooled.take(len(block)+len(block)/128+64), block), describeGeneral(s, describePlain(n, nil))
 }
 
 // appendValues appends gathered values in their stored form.

@@ -17,7 +17,7 @@ import (
 type encoder struct {
 	version file.Version
 	job     *job
-	leases  leases
+	pooled  pooledBuffers
 
 	shredder     shredder
 	dictionary   dictionary
@@ -39,7 +39,7 @@ func (e *encoder) run(j *job, version file.Version) (err error) {
 	} else {
 		err = e.encodeLeaves([]layer{{node: j.root}})
 	}
-	j.leases, e.leases, e.job = e.leases, nil, nil
+	j.pooled, e.pooled, e.job = e.pooled, nil, nil
 	return err
 }
 
@@ -66,7 +66,7 @@ func (e *encoder) encodeLeaf(path []layer, rows []span, firstRow int64) error {
 	count := countSpans(rows)
 	p := page{column: path[len(path)-1].node, rows: count * path[0].times, firstRow: firstRow}
 	err = e.encodePage(&p, l, spans, count == 1)
-	if errors.Is(err, errCrowded) {
+	if errors.Is(err, errTooManyLevels) {
 		if count == 1 {
 			return fault.Unsupported("column %q: one row has more empty or NULL lists than Lance can store with this type", p.column.field.Path())
 		}
@@ -81,7 +81,7 @@ func (e *encoder) encodeLeaf(path []layer, rows []span, firstRow int64) error {
 	return err
 }
 
-// encodePage chooses the layout. It returns errCrowded if the rows must be divided.
+// encodePage chooses the layout. It returns errTooManyLevels if the rows must be divided.
 func (e *encoder) encodePage(p *page, l *levels, spans []span, oneRow bool) error {
 	n, count := p.column, countSpans(spans)
 	if n.kind == kindStruct {
@@ -93,7 +93,7 @@ func (e *encoder) encodePage(p *page, l *levels, spans []span, oneRow bool) erro
 	}
 	var valid []byte
 	if l.def != nil && l.maxVisible > 0 {
-		valid = l.appendValidity(e.leases.take(count))
+		valid = l.appendValidity(e.pooled.take(count))
 	}
 	if count == 0 || valid != nil && bytes.IndexByte(valid, 1) < 0 {
 		p.encoding, p.buffers = e.encodeNulls(l)
@@ -120,7 +120,7 @@ func (e *encoder) encodePage(p *page, l *levels, spans []span, oneRow bool) erro
 	} else {
 		err = e.encodeFixed(p, l, v)
 	}
-	if errors.Is(err, errCrowded) && oneRow && !n.boolean && n.kind != kindPacked {
+	if errors.Is(err, errTooManyLevels) && oneRow && !n.boolean && n.kind != kindPacked {
 		p.encoding, p.buffers = e.encodeFullZip(l, v, n.offsetWidth, describePlain(n, v.items))
 		return nil
 	}
@@ -189,7 +189,7 @@ func (e *encoder) bestCompressed(s scheme, count int, choices ...chunker) chunke
 // encodeWords falls back on flat chunks, which can be short, if packed ones have too many levels.
 func (e *encoder) encodeWords(p *page, l *levels, c chunker, v *values, size int) error {
 	err := e.encodeChunks(p, l, c, v.count, size)
-	if _, packed := c.(packedChunks); packed && errors.Is(err, errCrowded) {
+	if _, packed := c.(packedChunks); packed && errors.Is(err, errTooManyLevels) {
 		return e.encodeChunks(p, l, flatChunks{v: v, encoding: describeFlat(8 * v.width)}, v.count, v.size)
 	}
 	return err

@@ -44,7 +44,7 @@ func (e *encoder) encodeFullZip(l *levels, v *values, offsetWidth int, encoding 
 	if v.width == 0 || l.rep != nil {
 		indexWidth = 1 << bits.Len(uint(bits.Len(uint(size))-1)/8)
 	}
-	data, index := e.leases.take(size), e.leases.take(indexWidth*(l.count+1))
+	data, index := e.pooled.take(size), e.pooled.take(indexWidth*(l.count+1))
 	c, item := v.cursor(), 0
 	for i := range l.count {
 		var rep, def uint16

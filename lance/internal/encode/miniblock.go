@@ -34,9 +34,9 @@ const (
 	wideValue = 256
 )
 
-// errCrowded means that so many empty or NULL lists lie between two values that
+// errTooManyLevels means that so many empty or NULL lists lie between two values that
 // no chunk can hold their levels.
-var errCrowded = errors.New("too many levels for one chunk")
+var errTooManyLevels = errors.New("too many levels for one chunk")
 
 // chunker cuts values into chunks and encodes them.
 type chunker interface {
@@ -111,7 +111,7 @@ func (e *encoder) encodeMiniBlock(l *levels, c chunker, count, size int, s schem
 		ValueCompression: describeGeneral(s, encoding), Layers: l.layers, NumBuffers: uint64(buffers),
 		NumItems: uint64(count), HasLargeChunk: e.version >= file.V2_2,
 	}
-	m := miniBlock{encoder: e, levels: l, word: 2, chunks: e.leases.take(size + size/32 + l.count/4 + 256)}
+	m := miniBlock{encoder: e, levels: l, word: 2, chunks: e.pooled.take(size + size/32 + l.count/4 + 256)}
 	if layout.HasLargeChunk {
 		m.word = 4
 	}
@@ -131,7 +131,7 @@ func (e *encoder) encodeMiniBlock(l *levels, c chunker, count, size int, s schem
 		end := l.skip(level, n, start+n == count)
 		for !m.beginChunk(level, end, buffers) {
 			if _, whole := c.(packedChunks); whole || n <= 2 {
-				return nil, nil, errCrowded
+				return nil, nil, errTooManyLevels
 			}
 			m.chunks, n = m.chunks[:at], floorPowerOfTwo(n-1)
 			end = l.skip(level, n, false)

@@ -16,17 +16,17 @@ type job struct {
 	spans    []span
 	firstRow int64
 	weight   int64
-	earlier  *memo // of an earlier job of the field, or nil
+	earlier  *trainedCodes // of an earlier job of the field, or nil
 
 	// These may be read once memo.done is closed.
-	memo   *memo
-	pages  []page
-	leases leases
-	err    error
+	trained *trainedCodes
+	pages   []page
+	pooled  pooledBuffers
+	err     error
 }
 
-// memo is what a job passes on to later jobs of its field.
-type memo struct {
+// trainedCodes is what a job passes on to later jobs of its field.
+type trainedCodes struct {
 	done  chan struct{}
 	codes map[*node]stringCode
 }
@@ -102,19 +102,19 @@ func (p *pipeline) encodeJobs() {
 		if j.err != nil {
 			e = new(encoder) // the old one may have stopped anywhere
 		}
-		close(j.memo.done)
+		close(j.trained.done)
 	}
 	encoders.Put(e)
 }
 
 func (p *pipeline) writeJobs() {
 	for j := range p.ordered {
-		<-j.memo.done
+		<-j.trained.done
 		if j.err == nil && p.failure() == nil {
 			j.err = p.write(j.pages)
 		}
 		p.fail(j.err)
-		j.leases.release()
+		j.pooled.release()
 		p.mu.Lock()
 		p.weight -= j.weight
 		p.mu.Unlock()

@@ -128,10 +128,10 @@ func (e *encoder) chooseCode(n *node, v *values) *fsst.Code {
 		ratio = measure()
 		known.ratio = ratio
 	}
-	if e.job.memo.codes == nil {
-		e.job.memo.codes = map[*node]stringCode{}
+	if e.job.trained.codes == nil {
+		e.job.trained.codes = map[*node]stringCode{}
 	}
-	e.job.memo.codes[n] = known
+	e.job.trained.codes[n] = known
 	if ratio*float64(v.size)+fsst.TableSize > worthRatio*float64(v.size) {
 		return nil
 	}

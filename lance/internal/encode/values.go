@@ -137,7 +137,7 @@ func (e *encoder) validity(spans []span) []byte {
 	if !slices.ContainsFunc(spans, span.hasNulls) {
 		return nil
 	}
-	valid := e.leases.take(countSpans(spans))
+	valid := e.pooled.take(countSpans(spans))
 	for _, s := range spans {
 		valid = valid[:len(valid)+s.len()]
 		if b, own := validityOf(s.data), valid[len(valid)-s.len():]; b.bits != nil {
@@ -167,7 +167,7 @@ func (e *encoder) gather(n *node, spans []span, valid []byte) (v *values, err er
 	default:
 		v = e.gatherFixed(spans, n.width, n.boolean, valid != nil)
 		if valid != nil {
-			coverNulls(v.parts[0].data, n.width, valid)
+			fillNulls(v.parts[0].data, n.width, valid)
 		}
 	}
 	if err != nil {
@@ -189,7 +189,7 @@ func (e *encoder) gatherFixed(spans []span, width int, boolean, mustCopy bool) *
 		}
 		return v
 	}
-	data := e.leases.take(size)
+	data := e.pooled.take(size)
 	for _, s := range spans {
 		if boolean {
 			data = data[:len(data)+s.len()]
@@ -201,9 +201,9 @@ func (e *encoder) gatherFixed(spans []span, width int, boolean, mustCopy bool) *
 	return fixedValues(data, width)
 }
 
-// coverNulls gives each NULL number the value of a neighbour, so that it breaks
+// fillNulls gives each NULL number the value of a neighbour, so that it breaks
 // no run and widens no block. Other NULLs are zeroed.
-func coverNulls(data []byte, width int, valid []byte) {
+func fillNulls(data []byte, width int, valid []byte) {
 	switch width {
 	case 1:
 		repeatIntoNulls(data, valid)
@@ -286,7 +286,7 @@ func (e *encoder) gatherBytes(n *node, spans []span, valid []byte) (*values, err
 		}
 		return v, nil
 	}
-	data, ends := e.leases.take(size), e.takeOffsets(countSpans(spans))
+	data, ends := e.pooled.take(size), e.takeOffsets(countSpans(spans))
 	for _, s := range spans {
 		var own []byte
 		if valid != nil {
@@ -310,7 +310,7 @@ func (e *encoder) gatherBytes(n *node, spans []span, valid []byte) (*values, err
 // takeOffsets returns the first offset, with room for those of count values.
 func (e *encoder) takeOffsets(count int) []int32 {
 	size := 4 * (count + 1)
-	return append(arrow.GetData[int32](e.leases.take(size)[:size])[:0], 0)
+	return append(arrow.GetData[int32](e.pooled.take(size)[:size])[:0], 0)
 }
 
 // checkSize guards 32-bit offsets. Only a page of one row can be that large.
@@ -364,7 +364,7 @@ func (e *encoder) gatherPacked(n *node, spans []span, valid []byte) (*values, er
 		}
 		cursors[i], size = v.cursor(), size+v.size+count*child.offsetWidth
 	}
-	data, ends := e.leases.take(size), e.takeOffsets(count)
+	data, ends := e.pooled.take(size), e.takeOffsets(count)
 	for row := range count {
 		if n.width > 0 || valid == nil || valid[row] != 0 {
 			for i, child := range n.children {

@@ -57,7 +57,7 @@ type Writer struct {
 	schema   *schema.Schema
 	plan     *plan
 	pipe     *pipeline
-	streams  []*stream
+	pending  []*pendingRows
 	budget   int64
 	waiting  int64 // weight of the rows in all streams
 	rows     int64
@@ -78,7 +78,7 @@ func NewWriter(out io.Writer, s *schema.Schema, version file.Version, options Op
 	w := &Writer{schema: s, plan: p, budget: cmp.Or(max(options.BufferBytes, 0), DefaultBufferBytes), metadata: map[string][]byte{}}
 	maps.Copy(w.metadata, s.Metadata)
 	for _, root := range p.roots {
-		w.streams = append(w.streams, newStream(root, w.budget))
+		w.pending = append(w.pending, newPendingRows(root, w.budget))
 	}
 	workers := cmp.Or(max(options.Workers, 0), runtime.GOMAXPROCS(0))
 	w.pipe = startPipeline(file.NewWriter(out, version, len(p.columns)), p, workers, w.budget/4)
@@ -93,12 +93,12 @@ func (w *Writer) Write(batch arrow.RecordBatch) (err error) {
 	if w.ended {
 		return errEnded
 	}
-	if int(batch.NumCols()) != len(w.streams) {
-		return fmt.Errorf("a batch of %d columns was given to a file of %d", batch.NumCols(), len(w.streams))
+	if int(batch.NumCols()) != len(w.pending) {
+		return fmt.Errorf("a batch of %d columns was given to a file of %d", batch.NumCols(), len(w.pending))
 	}
 	rows := int(batch.NumRows())
 	for i, a := range batch.Columns() {
-		if f := w.streams[i].root.field; a.Len() < rows || !sameLayout(a.DataType(), f.Plain().Type) {
+		if f := w.pending[i].root.field; a.Len() < rows || !sameLayout(a.DataType(), f.Plain().Type) {
 			return fmt.Errorf("column %q needs %d rows of %s, but was given %d of %s", f.Name, rows, f.Plain().Type, a.Len(), a.DataType())
 		}
 	}
@@ -107,11 +107,11 @@ func (w *Writer) Write(batch arrow.RecordBatch) (err error) {
 	}
 	for i, a := range batch.Columns() {
 		a.Data().Retain()
-		w.add(w.streams[i], span{a.Data(), 0, rows})
+		w.add(w.pending[i], span{a.Data(), 0, rows})
 	}
 	w.rows += int64(rows)
 	for w.waiting > w.budget/2 {
-		w.flush(slices.MaxFunc(w.streams, func(a, b *stream) int { return cmp.Compare(a.weight, b.weight) }))
+		w.flush(slices.MaxFunc(w.pending, func(a, b *pendingRows) int { return cmp.Compare(a.weight, b.weight) }))
 	}
 	return w.pipe.failure()
 }
@@ -123,7 +123,7 @@ func sameLayout(a, b arrow.DataType) bool {
 	return slices.EqualFunc(column.Children(a), column.Children(b), func(a, b arrow.Field) bool { return sameLayout(a.Type, b.Type) })
 }
 
-func (w *Writer) add(s *stream, rows span) {
+func (w *Writer) add(s *pendingRows, rows span) {
 	weight := weigh(rows)
 	if weight > s.limit && rows.len() > 1 {
 		middle := rows.from + rows.len()/2
@@ -139,7 +139,7 @@ func (w *Writer) add(s *stream, rows span) {
 	w.waiting += weight
 }
 
-func (w *Writer) flush(s *stream) {
+func (w *Writer) flush(s *pendingRows) {
 	if len(s.spans) > 0 {
 		w.waiting -= s.weight
 		w.pipe.submit(s.cut())
@@ -170,8 +170,8 @@ func (w *Writer) Close() (result Result, err error) {
 	}
 	defer w.Abort()
 	// With the largest first, the workers finish at about the same time.
-	slices.SortStableFunc(w.streams, func(a, b *stream) int { return cmp.Compare(b.weight, a.weight) })
-	for _, s := range w.streams {
+	slices.SortStableFunc(w.pending, func(a, b *pendingRows) int { return cmp.Compare(b.weight, a.weight) })
+	for _, s := range w.pending {
 		w.flush(s)
 	}
 	w.ended = true
@@ -201,5 +201,5 @@ func (w *Writer) Abort() {
 		w.pipe.fail(errEnded)
 		w.pipe.stop()
 	}
-	w.streams = nil
+	w.pending = nil
 }

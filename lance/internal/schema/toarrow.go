@@ -54,10 +54,10 @@ var simpleTypes = []struct {
 	{"duration:ns", arrow.FixedWidthTypes.Duration_ns},
 }
 
-// forms is a type in both its Arrow forms.
-type forms struct{ declared, plain arrow.DataType }
+// arrowTypes is a type in both its Arrow forms.
+type arrowTypes struct{ declared, plain arrow.DataType }
 
-func same(t arrow.DataType) forms { return forms{t, t} }
+func same(t arrow.DataType) arrowTypes { return arrowTypes{t, t} }
 
 // resolve works out the Arrow forms of f and its descendants.
 func (f *Field) resolve(depth int) error {
@@ -72,7 +72,7 @@ func (f *Field) resolve(depth int) error {
 		declared[i], plain[i] = child.declared, child.plain
 	}
 	logical := f.proto.GetLogicalType()
-	t := forms{nestedType(logical, declared), nestedType(logical, plain)}
+	t := arrowTypes{nestedType(logical, declared), nestedType(logical, plain)}
 	if t.plain == nil && len(f.Children) == 0 {
 		t = leafType(logical, depth)
 	}
@@ -95,7 +95,7 @@ func tooDeep(name string) error {
 }
 
 // arrowFields may change metadata.
-func arrowFields(name string, nullable bool, t forms, metadata map[string][]byte) (declared, plain arrow.Field) {
+func arrowFields(name string, nullable bool, t arrowTypes, metadata map[string][]byte) (declared, plain arrow.Field) {
 	plain = arrow.Field{Name: name, Type: t.plain, Nullable: nullable, Metadata: arrowMetadata(metadata)}
 	declared = plain
 	declared.Type = t.declared
@@ -137,14 +137,14 @@ func nestedType(logical string, children []arrow.Field) arrow.DataType {
 }
 
 // leafType returns nil types unless logical names a type without child fields.
-func leafType(logical string, depth int) forms {
+func leafType(logical string, depth int) arrowTypes {
 	for _, simple := range simpleTypes {
 		if simple.name == logical {
 			return same(simple.typ)
 		}
 	}
 	if depth > MaxDepth {
-		return forms{}
+		return arrowTypes{}
 	}
 	kind, rest, _ := strings.Cut(logical, ":")
 	switch kind {
@@ -163,15 +163,15 @@ func leafType(logical string, depth int) forms {
 		valueName, indexName := cutLast(rest)
 		value, index := leafType(valueName, depth+1).plain, leafType(indexName, depth+1).plain
 		if value != nil && index != nil && arrow.IsInteger(index.ID()) {
-			return forms{&arrow.DictionaryType{IndexType: index, ValueType: value}, value}
+			return arrowTypes{&arrow.DictionaryType{IndexType: index, ValueType: value}, value}
 		}
 	case "fixed_size_list":
 		return vectorType(rest, depth)
 	}
-	return forms{}
+	return arrowTypes{}
 }
 
-func vectorType(text string, depth int) forms {
+func vectorType(text string, depth int) arrowTypes {
 	itemName, sizeText := cutLast(text)
 	item, metadata := leafType(itemName, depth+1), map[string][]byte{}
 	if itemName == bfloat16 {
@@ -180,10 +180,10 @@ func vectorType(text string, depth int) forms {
 	}
 	size, ok := number(sizeText, 1, math.MaxInt32)
 	if !ok || item.plain == nil || itemName == "json" {
-		return forms{}
+		return arrowTypes{}
 	}
 	declared, plain := arrowFields("item", true, item, metadata)
-	return forms{arrow.FixedSizeListOfField(size, declared), arrow.FixedSizeListOfField(size, plain)}
+	return arrowTypes{arrow.FixedSizeListOfField(size, declared), arrow.FixedSizeListOfField(size, plain)}
 }
 
 func timestampType(text string) arrow.DataType {

@@ -171,7 +171,7 @@ func (d *draft) setCommitIDs(list table.CommitIDs) {
 	types := s.schema.PartitionTypes()
 	partition := make([]row.Value, len(types))
 	for i, t := range types {
-		partition[i] = row.Unlikely(t)
+		partition[i] = row.Sentinel(t)
 	}
 	index := meta.IndexFile{
 		Version:   1,

@@ -75,7 +75,7 @@ func (s *Snapshot) newFile(ctx context.Context, partition []byte, bucket int32, 
 	if err != nil {
 		return nil, err
 	}
-	options := parquet.WriterOptions{Codec: codec, Bare: true, Workers: cmp.Or(limits.Workers, runtime.GOMAXPROCS(0)), GroupBytes: limits.Bytes / 2}
+	options := parquet.WriterOptions{Codec: codec, OmitArrowSchema: true, Workers: cmp.Or(limits.Workers, runtime.GOMAXPROCS(0)), GroupBytes: limits.Bytes / 2}
 	w.parquet, err = parquet.NewWriter(w.out, arrow.NewSchema(fields, nil), options)
 	if err != nil {
 		w.out.Abort()

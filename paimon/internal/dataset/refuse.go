@@ -43,7 +43,7 @@ func (s *Snapshot) checkKind() error {
 		return fault.Unsupported("the option %s of %s leads out of the table's folder, which graft does not support", optionDataDir, path)
 	}
 	for _, c := range d.Partition {
-		if f := d.Fields[c]; !row.Holds(f.Type) {
+		if f := d.Fields[c]; !row.Supports(f.Type) {
 			return fault.Unsupported("%s is partitioned by the %s column %q, which graft does not support", path, f.Type.Name, f.Name)
 		}
 	}
@@ -106,7 +106,7 @@ func (s *Snapshot) CheckWrite(columns []int) error {
 		return nil
 	}
 	for _, c := range d.Partition {
-		if f := d.Fields[c]; !row.Names(d, f.Type) {
+		if f := d.Fields[c]; !row.HasPortableFolder(d, f.Type) {
 			return fault.Unsupported("graft cannot write to partitions by the %s column %q, whose folders each JVM names in its own way; partition by another type", f.Type.Name, f.Name)
 		}
 	}

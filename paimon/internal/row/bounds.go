@@ -27,7 +27,7 @@ type Bounds struct {
 // Bounded says whether graft keeps bounds for a type. Not all readers can hold a
 // bound in nanoseconds.
 func Bounded(t *schema.Type) bool {
-	return Holds(t) && t.Arrow.ID() != arrow.BINARY && (t.Arrow.ID() != arrow.TIMESTAMP || t.Precision <= 6)
+	return Supports(t) && t.Arrow.ID() != arrow.BINARY && (t.Arrow.ID() != arrow.TIMESTAMP || t.Precision <= 6)
 }
 
 // NewBounds starts with no values.

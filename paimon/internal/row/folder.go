@@ -15,13 +15,13 @@ import (
 
 func legacyNames(s *schema.Schema) bool { return s.Is("partition.legacy-name", "true", "true") }
 
-// Names says whether all writers give a partition of a type the same folder. For
+// HasPortableFolder says whether all writers give a partition of a type the same folder. For
 // the others its name depends on the JVM, or on its time zone.
-func Names(s *schema.Schema, t *schema.Type) bool {
+func HasPortableFolder(s *schema.Schema, t *schema.Type) bool {
 	if stamp, ok := t.Arrow.(*arrow.TimestampType); ok {
 		return stamp.TimeZone == "" || legacyNames(s)
 	}
-	return Holds(t) && !arrow.IsFloating(t.Arrow.ID()) && t.Arrow.ID() != arrow.BINARY
+	return Supports(t) && !arrow.IsFloating(t.Arrow.ID()) && t.Arrow.ID() != arrow.BINARY
 }
 
 // Folder returns the path of a partition, with a slash after each level.

@@ -34,8 +34,8 @@ var Empty = Append(nil, nil, nil)
 
 var errRow = errors.New("a partition or a row of statistics is malformed")
 
-// Holds says whether graft can put values of a type in a row.
-func Holds(t *schema.Type) bool { return t.Arrow != nil && t.Children == nil }
+// Supports says whether graft can put values of a type in a row.
+func Supports(t *schema.Type) bool { return t.Arrow != nil && t.Children == nil }
 
 type layout uint8
 

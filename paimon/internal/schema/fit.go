@@ -16,7 +16,7 @@ import (
 // Fit turns the values that a file holds for a field, which then had the type
 // was, into values of the type that it has now.
 func Fit(a arrow.Array, was, now *Type) (arrow.Array, error) {
-	if was.Arrow == nil || !sameEverywhere(was.Arrow, now.Arrow) {
+	if was.Arrow == nil || !enginesAgree(was.Arrow, now.Arrow) {
 		return nil, fault.Unsupported("its type changed from %s to %s, which engines convert in different ways; compact the table with Paimon", was.Name, now.Name)
 	}
 	if now.Children == nil {
@@ -86,9 +86,9 @@ func withChildren(d arrow.ArrayData, t arrow.DataType, children ...arrow.ArrayDa
 	return array.MakeFromData(array.NewData(t, d.Len(), d.Buffers(), children, d.NullN(), d.Offset()))
 }
 
-// sameEverywhere says whether all engines agree on a change of type, at its top
+// enginesAgree says whether all engines agree on a change of type, at its top
 // level, for the values that cast.To accepts.
-func sameEverywhere(from, to arrow.DataType) bool {
+func enginesAgree(from, to arrow.DataType) bool {
 	a, b := from.ID(), to.ID()
 	if stamp, ok := from.(*arrow.TimestampType); ok && b == a {
 		return stamp.TimeZone == to.(*arrow.TimestampType).TimeZone

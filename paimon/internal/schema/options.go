@@ -12,35 +12,35 @@ import (
 	"github.com/lakegraft/graft/internal/base/names"
 )
 
-// rule says which values Paimon's Java library takes for an option.
-type rule struct {
+// optionRule says which values Paimon's Java library takes for an option.
+type optionRule struct {
 	accepts func(value string) bool
 	// wanted describes those values.
 	wanted string
 }
 
-func oneOf(words ...string) rule {
+func oneOf(words ...string) optionRule {
 	accepts := func(value string) bool {
 		return slices.ContainsFunc(words, func(word string) bool { return strings.EqualFold(word, value) })
 	}
-	return rule{accepts, strings.Join(words, " or ")}
+	return optionRule{accepts, strings.Join(words, " or ")}
 }
 
 // exactly is oneOf for the options that some writer reads in lower case only.
-func exactly(words ...string) rule {
-	return rule{func(value string) bool { return slices.Contains(words, value) }, strings.Join(words, " or ")}
+func exactly(words ...string) optionRule {
+	return optionRule{func(value string) bool { return slices.Contains(words, value) }, strings.Join(words, " or ")}
 }
 
-func matching(pattern, wanted string) rule {
-	return rule{regexp.MustCompile(`^(?:` + pattern + `)$`).MatchString, wanted}
+func matching(pattern, wanted string) optionRule {
+	return optionRule{regexp.MustCompile(`^(?:` + pattern + `)$`).MatchString, wanted}
 }
 
-func between(low, high int64) rule {
+func between(low, high int64) optionRule {
 	accepts := func(value string) bool {
 		n, err := strconv.ParseInt(value, 10, 64)
 		return err == nil && n >= low && n <= high
 	}
-	return rule{accepts, "a whole number from " + strconv.FormatInt(low, 10) + " to " + strconv.FormatInt(high, 10)}
+	return optionRule{accepts, "a whole number from " + strconv.FormatInt(low, 10) + " to " + strconv.FormatInt(high, 10)}
 }
 
 var (
@@ -50,7 +50,7 @@ var (
 	anyText   = matching(`.+`, "some text")
 	statsMode = matching(`(?i)none|counts|full|truncate\([1-9]\d{0,8}\)`, "none, counts, full or truncate(N)")
 	duration  = matching(`(?i) *\d{1,9} *(d|days?|h|hours?|m|min|minutes?|s|secs?|seconds?|ms|millis?|milliseconds?)? *`, "a duration such as 12 h")
-	size      = rule{
+	size      = optionRule{
 		func(value string) bool {
 			n, ok := parseSize(value)
 			return ok && n > 0
@@ -59,9 +59,9 @@ var (
 	}
 )
 
-// rules has the options that a new table may have. None of them can make Paimon
+// optionRules has the options that a new table may have. None of them can make Paimon
 // reject an append table, except as checkRetention says.
-var rules = map[string]rule{
+var optionRules = map[string]optionRule{
 	"bucket":                      exactly("-1"),
 	"changelog-producer":          oneOf("none"),
 	"commit.max-retries":          between(0, math.MaxInt32),
@@ -149,7 +149,7 @@ func (s *Schema) CheckOptions() error {
 }
 
 func (s *Schema) checkOption(key, value string) error {
-	r, known := rules[key]
+	r, known := optionRules[key]
 	if rest, ok := strings.CutPrefix(key, "fields."); ok && strings.HasSuffix(rest, ".stats-mode") {
 		column := strings.TrimSuffix(rest, ".stats-mode")
 		if s.Named(column) < 0 || strings.ContainsAny(column, ".,") {
@@ -170,7 +170,7 @@ func (s *Schema) checkOption(key, value string) error {
 		return fault.Unsupported("graft makes append tables without buckets, which cannot have the option %s; leave it out", key)
 	case slices.Contains(paimonWords, strings.ToLower(word)):
 		return fault.Unsupported("graft cannot check the table option %q%s; leave it out, and set it afterwards with Paimon's ALTER TABLE",
-			key, names.Hint(slices.Sorted(maps.Keys(rules)), key))
+			key, names.Hint(slices.Sorted(maps.Keys(optionRules)), key))
 	}
 	return nil
 }

@@ -25,7 +25,7 @@ func (st Style) number(scratch, s []byte) (numeral, []byte, error) {
 		return n, s, st.Column.observe(DecimalPoint, s)
 	case st.Decimal == '.':
 		return readNumber(scratch, s, '.')
-	case !st.Typed:
+	case !st.HumanWritten:
 		return numeral{}, nil, errNumber
 	}
 	mark, err := st.decimalMarkOf(s)

@@ -17,21 +17,21 @@ const (
 
 const errCompressed = malformed("compressed bytes are unreadable")
 
-// inflater appends the decompressed form of src to dst.
-type inflater func(dst, src []byte) ([]byte, error)
+// decompressor appends the decompressed form of src to dst.
+type decompressor func(dst, src []byte) ([]byte, error)
 
-func inflaterOf(compression *pb.BufferCompression) (inflater, error) {
+func decompressorOf(compression *pb.BufferCompression) (decompressor, error) {
 	switch compression.GetScheme() {
 	case pb.CompressionScheme_COMPRESSION_ALGORITHM_LZ4:
-		return inflateLZ4, nil
+		return decompressLZ4, nil
 	case pb.CompressionScheme_COMPRESSION_ALGORITHM_ZSTD:
-		return inflateZstd, nil
+		return decompressZstd, nil
 	}
 	return nil, unsupported("the compression scheme " + compression.GetScheme().String())
 }
 
-// inflateLZ4 reads a u32 size and a bare block.
-func inflateLZ4(dst, src []byte) ([]byte, error) {
+// decompressLZ4 reads a u32 size and a bare block.
+func decompressLZ4(dst, src []byte) ([]byte, error) {
 	if len(src) < 4 || int(le.Uint32(src)) > maxLZ4Ratio*len(src) {
 		return dst, errCompressed
 	}
@@ -49,9 +49,9 @@ var zstdDecoder = sync.OnceValues(func() (*zstd.Decoder, error) {
 	return zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(1<<32))
 })
 
-// inflateZstd reads a u64 size and a frame. Early files of format 2.0 have the
+// decompressZstd reads a u64 size and a frame. Early files of format 2.0 have the
 // frame alone.
-func inflateZstd(dst, src []byte) ([]byte, error) {
+func decompressZstd(dst, src []byte) ([]byte, error) {
 	decoder, err := zstdDecoder()
 	if err != nil || len(src) == 0 {
 		return dst, err

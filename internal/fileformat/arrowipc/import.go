@@ -24,10 +24,10 @@ const (
 // and runs can take no room.
 const mostRows = math.MaxInt32
 
-// Adopt yields copies of some columns of r, whose producer is free to reuse or
+// Import yields copies of some columns of r, whose producer is free to reuse or
 // release its memory as soon as the next batch is asked for.
-func Adopt(ctx context.Context, r array.RecordReader, columns []int) iter.Seq2[arrow.RecordBatch, error] {
-	return adopt(ctx, column.PlainSchema(r.Schema()), columns, true, func() (arrow.RecordBatch, error) {
+func Import(ctx context.Context, r array.RecordReader, columns []int) iter.Seq2[arrow.RecordBatch, error] {
+	return importBatches(ctx, column.PlainSchema(r.Schema()), columns, true, func() (arrow.RecordBatch, error) {
 		if !r.Next() {
 			return nil, r.Err()
 		}
@@ -35,13 +35,13 @@ func Adopt(ctx context.Context, r array.RecordReader, columns []int) iter.Seq2[a
 	})
 }
 
-// adopt drains next, which returns nil at the end.
-func adopt(ctx context.Context, schema *arrow.Schema, columns []int, borrowed bool, next func() (arrow.RecordBatch, error)) iter.Seq2[arrow.RecordBatch, error] {
+// importBatches drains next, which returns nil at the end.
+func importBatches(ctx context.Context, schema *arrow.Schema, columns []int, borrowed bool, next func() (arrow.RecordBatch, error)) iter.Seq2[arrow.RecordBatch, error] {
 	fields := make([]arrow.Field, len(columns))
 	for i, c := range columns {
 		fields[i] = schema.Field(c)
 	}
-	a := adopter{all: schema, schema: arrow.NewSchema(fields, nil), columns: columns, borrowed: borrowed, next: next}
+	a := importer{all: schema, schema: arrow.NewSchema(fields, nil), columns: columns, borrowed: borrowed, next: next}
 	return func(yield func(arrow.RecordBatch, error) bool) {
 		for {
 			batch, err := a.step(ctx)
@@ -52,7 +52,7 @@ func adopt(ctx context.Context, schema *arrow.Schema, columns []int, borrowed bo
 	}
 }
 
-type adopter struct {
+type importer struct {
 	all, schema *arrow.Schema
 	columns     []int
 	borrowed    bool
@@ -63,7 +63,7 @@ type adopter struct {
 	rows    int64 // that the next batch tries
 }
 
-func (a *adopter) step(ctx context.Context) (batch arrow.RecordBatch, err error) {
+func (a *importer) step(ctx context.Context) (batch arrow.RecordBatch, err error) {
 	for err = ctx.Err(); err == nil && (a.current == nil || a.done >= a.current.NumRows()); err = ctx.Err() {
 		a.current, err = a.next()
 		if a.current == nil || err != nil {
@@ -104,7 +104,7 @@ func (a *adopter) step(ctx context.Context) (batch arrow.RecordBatch, err error)
 	}
 }
 
-func (a *adopter) check(batch arrow.RecordBatch) (err error) {
+func (a *importer) check(batch arrow.RecordBatch) (err error) {
 	defer recoverDamage(&err)
 	if int(batch.NumCols()) != a.all.NumFields() {
 		return fault.Input("a batch has %d columns where the schema has %d", batch.NumCols(), a.all.NumFields())
@@ -141,7 +141,7 @@ func canonical(d arrow.ArrayData) arrow.ArrayData {
 }
 
 // slice returns the next rows as plain arrays, and their size.
-func (a *adopter) slice(rows int64) (arrays []arrow.Array, size int64, err error) {
+func (a *importer) slice(rows int64) (arrays []arrow.Array, size int64, err error) {
 	defer recoverDamage(&err)
 	for i, c := range a.columns {
 		part := array.MakeFromData(array.NewSliceData(canonical(a.current.Column(c).Data()), a.done, a.done+rows))

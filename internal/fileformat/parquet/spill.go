@@ -31,8 +31,8 @@ type pageRoom struct {
 	held atomic.Int64
 }
 
-// admits says whether a page may stay in memory.
-func (r *pageRoom) admits(size int64) bool {
+// fits says whether a page may stay in memory.
+func (r *pageRoom) fits(size int64) bool {
 	// The system maps whole blocks of this size, so a file would not save memory.
 	const small = 4 << 10
 	switch {
@@ -44,9 +44,9 @@ func (r *pageRoom) admits(size int64) bool {
 	return size <= small || r.held.Load()+size <= r.Bytes
 }
 
-// content returns a page's content in *buffer or, if it is large, in *mapped. It
+// loadPage returns a page's content in *buffer or, if it is large, in *mapped. It
 // releases what *mapped held.
-func (l *leafReader) content(h *pageHeader, buffer, mapped *[]byte) (err error) {
+func (l *leafReader) loadPage(h *pageHeader, buffer, mapped *[]byte) (err error) {
 	unmap(buffer, mapped)
 	l.room.held.Add(-int64(len(*buffer)))
 	codec := l.chunk.codec
@@ -54,7 +54,7 @@ func (l *leafReader) content(h *pageHeader, buffer, mapped *[]byte) (err error) 
 		codec = codecNone
 	}
 	streams := codec == codecNone || codec == codecSnappy || codec == codecGzip || codec == codecBrotli || codec == codecZstd
-	if !canMap || !streams || l.room.admits(int64(h.uncompressed-h.defSize-h.repSize)) {
+	if !canMap || !streams || l.room.fits(int64(h.uncompressed-h.defSize-h.repSize)) {
 		*buffer, err = l.pages.body(h, l.chunk.codec, *buffer, &l.levels)
 		l.room.held.Add(int64(len(*buffer)))
 		return err

@@ -2,11 +2,11 @@ package decode
 
 import "github.com/lakegraft/graft/lance/internal/pb"
 
-// newExpander prepares an encoding that works value by value, as those of
+// newValueDecoder prepares an encoding that works value by value, as those of
 // full-zip pages do. stored is the shape of its input.
-func newExpander(encoding *pb.CompressiveEncoding, shape, stored *vector) (expander, error) {
+func newValueDecoder(encoding *pb.CompressiveEncoding, shape, stored *vector) (valueDecoder, error) {
 	if stored.kind == kindFixed {
-		return newFixedExpander(encoding, shape, stored.width)
+		return newFixedValueDecoder(encoding, shape, stored.width)
 	}
 	if packed := encoding.GetVariablePackedStruct(); packed != nil {
 		return variableStructs(packed, shape)
@@ -32,11 +32,11 @@ func newExpander(encoding *pb.CompressiveEncoding, shape, stored *vector) (expan
 		if inner := e.General.GetValues(); inner.GetVariable() == nil {
 			return nil, misplaced(inner)
 		}
-		inflate, err := inflaterOf(e.General.GetCompression())
+		decompress, err := decompressorOf(e.General.GetCompression())
 		return func(dst, src *vector) (err error) {
 			for i := 0; i < src.n && err == nil; i++ {
 				if value := src.value(i); len(value) > 0 {
-					dst.data, err = inflate(dst.data, value)
+					dst.data, err = decompress(dst.data, value)
 				}
 				dst.endValue()
 				if err == nil {
@@ -49,7 +49,7 @@ func newExpander(encoding *pb.CompressiveEncoding, shape, stored *vector) (expan
 	return nil, misplaced(encoding)
 }
 
-func newFixedExpander(encoding *pb.CompressiveEncoding, shape *vector, width int) (expander, error) {
+func newFixedValueDecoder(encoding *pb.CompressiveEncoding, shape *vector, width int) (valueDecoder, error) {
 	// A value is a bitmap for each level of fixed-size lists that has NULL items,
 	// each padded to a byte, and then the innermost items.
 	var nullable []bool

@@ -16,12 +16,12 @@ const (
 
 var classes [largestClass + 1]sync.Pool
 
-// leases are the recycled buffers that one job holds.
-type leases []*[]byte
+// pooledBuffers are the recycled buffers that one job holds.
+type pooledBuffers []*[]byte
 
 // take returns an empty buffer of at least this capacity, with arbitrary
 // contents beyond its length. It is valid until release.
-func (l *leases) take(capacity int) []byte {
+func (l *pooledBuffers) take(capacity int) []byte {
 	class := bits.Len(uint(max(capacity, 1) - 1))
 	if class < smallestClass || class > largestClass {
 		return make([]byte, 0, capacity)
@@ -35,7 +35,7 @@ func (l *leases) take(capacity int) []byte {
 	return *b
 }
 
-func (l *leases) release() {
+func (l *pooledBuffers) release() {
 	for _, b := range *l {
 		*b = poison.Reuse(*b)
 		classes[bits.Len(uint(cap(*b)-1))].Put(b)

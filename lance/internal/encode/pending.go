@@ -6,26 +6,26 @@ import (
 	"github.com/lakegraft/graft/internal/arrays/column"
 )
 
-// memoLag is how many pages back a page looks for a trained string code. It
+// codeLag is how many pages back a page looks for a trained string code. It
 // must wait for that page, so this many of one field can be encoded at once.
-const memoLag = 8
+const codeLag = 8
 
-// stream holds the rows of one top-level field that are not yet in a page.
+// pendingRows holds the rows of one top-level field that are not yet in a page.
 //
 // Small pages keep the work in cache and leave little for Close to do. But every
 // page repeats its dictionary, so fields that may have a large one get large pages.
-type stream struct {
+type pendingRows struct {
 	root     *node
 	spans    []span
 	weight   int64
 	firstRow int64
 	limit    int64 // on the weight of a page
 	large    int64 // the limit for large pages, until a sample has decided
-	memos    []*memo
+	memos    []*trainedCodes
 }
 
-func newStream(root *node, budget int64) *stream {
-	s := &stream{root: root, limit: budget / 16}
+func newPendingRows(root *node, budget int64) *pendingRows {
+	s := &pendingRows{root: root, limit: budget / 16}
 	switch {
 	case len(root.children) > 0 || root.indexWidth > 0:
 		s.limit = budget / 4
@@ -36,7 +36,7 @@ func newStream(root *node, budget int64) *stream {
 }
 
 // full reports whether a page must be cut before rows of this weight are added.
-func (s *stream) full(weight int64) bool {
+func (s *pendingRows) full(weight int64) bool {
 	if s.weight+weight > s.limit && s.large > 0 && len(s.spans) > 0 {
 		if s.needsLargeDictionary() {
 			s.limit = s.large
@@ -46,9 +46,9 @@ func (s *stream) full(weight int64) bool {
 	return s.weight+weight > s.limit
 }
 
-func (s *stream) needsLargeDictionary() bool {
+func (s *pendingRows) needsLargeDictionary() bool {
 	var e encoder
-	defer e.leases.release()
+	defer e.pooled.release()
 	v, err := e.gather(s.root, s.spans, nil)
 	if err != nil {
 		return false // the worker that meets these rows reports it
@@ -57,13 +57,13 @@ func (s *stream) needsLargeDictionary() bool {
 	return distinct > 256 && distinct < 3*v.count
 }
 
-func (s *stream) cut() *job {
-	j := &job{root: s.root, spans: s.spans, firstRow: s.firstRow, weight: s.weight, memo: &memo{done: make(chan struct{})}}
+func (s *pendingRows) cut() *job {
+	j := &job{root: s.root, spans: s.spans, firstRow: s.firstRow, weight: s.weight, trained: &trainedCodes{done: make(chan struct{})}}
 	if len(s.memos) > 0 {
 		j.earlier = s.memos[0]
 	}
-	s.memos = append(s.memos, j.memo)
-	if len(s.memos) > memoLag {
+	s.memos = append(s.memos, j.trained)
+	if len(s.memos) > codeLag {
 		s.memos = s.memos[1:]
 	}
 	s.firstRow += int64(countSpans(s.spans))

@@ -24,8 +24,8 @@ type compressor struct {
 // compress may use the memory of dst, which is empty.
 func (c *compressor) compress(dst, page []byte) []byte {
 	const fewestBytes, mostBytes = 16 << 10, 16 * pageBytes // others say little of the rest
-	if !c.adapts || len(page) < fewestBytes || len(page) > mostBytes {
-		return c.full(dst, page)
+	if !c.maySkipSearch || len(page) < fewestBytes || len(page) > mostBytes {
+		return c.encode(dst, page)
 	}
 	trial := c.pages%trialPages == 0
 	c.pages++
@@ -37,7 +37,7 @@ func (c *compressor) compress(dst, page []byte) []byte {
 		}
 		return frame
 	}
-	dst = c.full(dst, page)
+	dst = c.encode(dst, page)
 	if trial {
 		tolerated, size := len(dst)+len(dst)/8, len(page)
 		c.code = nil
