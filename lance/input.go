@@ -43,7 +43,8 @@ func (x *Transaction) bind(rows array.RecordReader, partial bool) (*input, error
 			in.lacking = cmp.Or(in.lacking, f.Name)
 		}
 		if pairs[c] >= 0 || !partial {
-			in.columns, target = append(in.columns, c), append(target, f)
+			in.columns = append(in.columns, c)
+			target = append(target, f)
 		}
 	}
 	for i, f := range in.source.Schema().Fields() {

@@ -18,7 +18,8 @@ func (c *coordinator) bind(snapshot table.Snapshot) error {
 	if old != nil && !c.job.Plan.ReadsLike(old) {
 		return fault.Conflict("another writer changed the table's columns during the merge; run it again")
 	}
-	c.read, c.job.DryRun = snapshot, c.DryRun
+	c.read = snapshot
+	c.job.DryRun = c.DryRun
 	for _, name := range c.job.Widening.Skipped {
 		c.warn(fmt.Sprintf(fault.Spell("--add-columns leaves out %q, because a clause reads it; to add it, assign it by name"), name))
 	}

@@ -22,7 +22,8 @@ func (c *coordinator) decide(ctx context.Context, a *attempt) error {
 	for i, zone := range a.zones {
 		t, unmatched := &task.DecideTask{Number: i, Zone: zone, Matches: lists[i]}, j.Plan.Has(sql.NotMatchedBySource)
 		if c.scope != nil {
-			t.Scope, unmatched = task.RefsOf(scopes[i]), len(scopes[i]) > 0
+			t.Scope = task.RefsOf(scopes[i])
+			unmatched = len(scopes[i]) > 0
 		}
 		if len(lists[i]) > 0 || unmatched {
 			tasks = append(tasks, t)
@@ -34,7 +35,8 @@ func (c *coordinator) decide(ctx context.Context, a *attempt) error {
 	}
 	a.excluded = slices.Clone(a.dropped)
 	for _, r := range results {
-		a.updates, a.deletes = append(a.updates, r.Updates...), append(a.deletes, r.Deletes...)
+		a.updates = append(a.updates, r.Updates...)
+		a.deletes = append(a.deletes, r.Deletes...)
 		a.excluded = append(a.excluded, r.Excluded...)
 		for _, span := range r.Updated {
 			a.updated[span.Fragment] = span.Rows
@@ -62,7 +64,8 @@ func (c *coordinator) decideSource(ctx context.Context, a *attempt) error {
 	updates := map[exchange.Ref]bool{}
 	for i := 0; a.sourceOrder && i < len(a.updates); i++ {
 		for _, segment := range a.updates[i].Segments {
-			groups[segment.Group].Updates, updates[segment.Ref] = append(groups[segment.Group].Updates, segment.Ref), true
+			groups[segment.Group].Updates = append(groups[segment.Group].Updates, segment.Ref)
+			updates[segment.Ref] = true
 		}
 	}
 	for _, segment := range a.excluded {

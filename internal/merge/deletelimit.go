@@ -37,7 +37,8 @@ func (l DeleteLimit) check(deleted int64, snapshot table.Snapshot) error {
 	exceeded, share := float64(deleted) > l.Amount, ""
 	if l.Percent {
 		percent := 100 * float64(deleted) / float64(rows)
-		exceeded, share = percent > l.Amount, fmt.Sprintf(" (%.4g%%)", percent)
+		exceeded = percent > l.Amount
+		share = fmt.Sprintf(" (%.4g%%)", percent)
 	}
 	if l.Text == "" || !exceeded {
 		return nil

@@ -71,7 +71,8 @@ func (c *coordinator) explainSource() []string {
 	j := c.job
 	var rows, bytes int64
 	for _, b := range j.Blocks {
-		rows, bytes = rows+int64(b.Rows), bytes+int64(b.Rows)*b.RowBytes
+		rows += int64(b.Rows)
+		bytes += int64(b.Rows) * b.RowBytes
 	}
 	where := "held in memory"
 	if c.Distributed {

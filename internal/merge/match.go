@@ -77,8 +77,11 @@ func (c *coordinator) match(ctx context.Context, j *task.Job, fragments []table.
 	var tasks []task.Task
 	if within != nil {
 		tasks = scanTasksWithin(within)
-	} else if tasks, err = c.scanTasks(ctx, j, &m, fragments); err != nil {
-		return m, err
+	} else {
+		tasks, err = c.scanTasks(ctx, j, &m, fragments)
+		if err != nil {
+			return m, err
+		}
 	}
 	for _, t := range tasks {
 		t.(*task.ScanTask).FanOut = c.fanOut
@@ -125,7 +128,8 @@ func (c *coordinator) join(ctx context.Context, j *task.Job, zones int, scans []
 	tasks = nil
 	for zone := range collectors {
 		if t := &collectors[zone]; t.Ungrouped != nil {
-			t.Number, tasks = zone, append(tasks, t)
+			t.Number = zone
+			tasks = append(tasks, t)
 			defer j.Exchange.Drop(t.Ungrouped...)
 		}
 	}
@@ -140,7 +144,8 @@ func (c *coordinator) addResults(ctx context.Context, m *matching, results []tas
 	}
 	var first *task.DuplicateKey
 	for _, r := range results {
-		m.matches, m.dropped = append(m.matches, r.Matches...), append(m.dropped, r.Excluded...)
+		m.matches = append(m.matches, r.Matches...)
+		m.dropped = append(m.dropped, r.Excluded...)
 		m.duplicates += r.Counts.Duplicates
 		m.partial = m.partial || r.Partial
 		if r.Duplicate != nil && (first == nil || task.ComparePositions(r.Duplicate.Second, first.Second) < 0) {

@@ -94,7 +94,9 @@ func (c *coordinator) estimateCosts(ctx context.Context, a *attempt) (moving, re
 		if err != nil {
 			return 0, 0, err
 		}
-		sampled, changed, other = sampled+1, changed+sizes[0], other+sizes[1]
+		sampled++
+		changed += sizes[0]
+		other += sizes[1]
 	}
 	updated := a.counts.Updated
 	stamps := min(updated, touchedRows-updated) * j.Snapshot.Traits().StampBytes // at most; neighbours share one

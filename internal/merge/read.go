@@ -34,7 +34,8 @@ func (c *coordinator) readSource(ctx context.Context) error {
 	}
 	var scopeBlocks []task.Block
 	for _, r := range results {
-		j.Blocks, scopeBlocks = append(j.Blocks, r.Blocks...), append(scopeBlocks, r.ScopeBlocks...)
+		j.Blocks = append(j.Blocks, r.Blocks...)
+		scopeBlocks = append(scopeBlocks, r.ScopeBlocks...)
 	}
 	if len(j.Blocks) == 0 && j.Plan.Has(sql.NotMatchedBySource) && !c.AllowEmptySource {
 		if j.Plan.Scope != nil {
@@ -121,7 +122,8 @@ func (c *coordinator) cutBlocks(j *task.Job, size func(*task.Block) int64) []int
 	for i := range j.Blocks {
 		n := size(&j.Blocks[i])
 		if i == 0 || filled+n > most {
-			bounds, filled = append(bounds, i), 0
+			bounds = append(bounds, i)
+			filled = 0
 		}
 		filled += n
 	}

@@ -26,7 +26,8 @@ func (c *coordinator) write(ctx context.Context, a *attempt) error {
 	rows, masked := a.fromSource, a.deletes
 	var patches []*task.ColumnsTask
 	if moving {
-		rows, masked = slices.Concat(updates, rows), slices.Concat(masked, a.updates)
+		rows = slices.Concat(updates, rows)
+		masked = slices.Concat(masked, a.updates)
 		slices.SortStableFunc(masked, compareZones)
 	} else {
 		routed := byFragment(a.zones, updates)
@@ -38,10 +39,12 @@ func (c *coordinator) write(ctx context.Context, a *attempt) error {
 	limits := c.writerLimits(len(fragments) + len(patches))
 	var tasks []task.Task
 	for _, t := range fragments {
-		t.Limits, tasks = limits, append(tasks, t)
+		t.Limits = limits
+		tasks = append(tasks, t)
 	}
 	for _, t := range patches {
-		t.Limits, tasks = limits, append(tasks, t)
+		t.Limits = limits
+		tasks = append(tasks, t)
 	}
 	for _, pairs := range byFragment(a.zones, masked) {
 		tasks = append(tasks, &task.DeleteTask{Deletes: pairs})
@@ -68,7 +71,8 @@ func (a *attempt) rowsTasks(lists []task.PairList, limit int) []*task.RowsTask {
 				run.Zone = a.zones[zone]
 			}
 			tasks[i].Ranges = append(tasks[i].Ranges, run)
-			want, used = want-(run.To-run.From), run.To
+			want -= run.To - run.From
+			used = run.To
 			if used == run.List.Rows {
 				lists, used = lists[1:], 0
 			}

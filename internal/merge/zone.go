@@ -18,10 +18,12 @@ func cutZones(fragments []table.Fragment, most int64, mostSpans int) (zones []ta
 			filled = most
 		default:
 			if filled+f.Rows > most || len(zones[len(zones)-1]) == mostSpans {
-				zones, filled = append(zones, nil), 0
+				zones = append(zones, nil)
+				filled = 0
 			}
 			last := &zones[len(zones)-1]
-			*last, filled = append(*last, task.Span{Fragment: f.ID, Rows: f.Rows, End: f.Rows, Shift: uint32(filled)}), filled+f.Rows
+			*last = append(*last, task.Span{Fragment: f.ID, Rows: f.Rows, End: f.Rows, Shift: uint32(filled)})
+			filled += f.Rows
 		}
 	}
 	return zones

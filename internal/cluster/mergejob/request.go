@@ -19,9 +19,11 @@ func pack(r *plan.Request) (p portableRequest) {
 	p.Request = mapPlaces(*r, func(place *sql.Place) {
 		n := slices.Index(p.Texts, place.Text)
 		if n < 0 {
-			n, p.Texts = len(p.Texts), append(p.Texts, place.Text)
+			n = len(p.Texts)
+			p.Texts = append(p.Texts, place.Text)
 		}
-		place.Text, p.Numbers = "", append(p.Numbers, n)
+		place.Text = ""
+		p.Numbers = append(p.Numbers, n)
 	})
 	return p
 }
@@ -47,11 +49,13 @@ func mapPlaces(r plan.Request, change func(*sql.Place)) plan.Request {
 		}
 		return n
 	}
-	r.On, r.Clauses = node(r.On), slices.Clone(r.Clauses)
+	r.On = node(r.On)
+	r.Clauses = slices.Clone(r.Clauses)
 	for i := range r.Clauses {
 		c := &r.Clauses[i]
 		change(&c.Place)
-		c.Condition, c.Assignments = node(c.Condition), slices.Clone(c.Assignments)
+		c.Condition = node(c.Condition)
+		c.Assignments = slices.Clone(c.Assignments)
 		for k := range c.Assignments {
 			change(&c.Assignments[k].Place)
 			c.Assignments[k].Value = node(c.Assignments[k].Value)

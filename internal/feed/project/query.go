@@ -89,7 +89,8 @@ func (q Query) bindItems(s *projected, scope *expr.Scope) error {
 			if slices.Contains(names.Of(fields), name) {
 				return fault.Input("it gives the column %q twice; name the one that you mean, which then replaces those of a *", name)
 			}
-			fields, s.values = append(fields, arrow.Field{Name: name, Type: values[i].Type(), Nullable: true}), append(s.values, values[i])
+			fields = append(fields, arrow.Field{Name: name, Type: values[i].Type(), Nullable: true})
+			s.values = append(s.values, values[i])
 			if ref, ok := expr.AsColumn(values[i]); ok {
 				fields[len(fields)-1].Metadata = scope.Fields[expr.Source][ref.Index].Metadata
 			}

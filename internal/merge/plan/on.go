@@ -55,7 +55,8 @@ func (b *binder) bindOn() error {
 		if err != nil {
 			return err
 		}
-		b.Residual, b.ResidualText = append(b.Residual, test), append(b.ResidualText, term.Place.String())
+		b.Residual = append(b.Residual, test)
+		b.ResidualText = append(b.ResidualText, term.Place.String())
 	}
 	if on := b.request.On; on != nil && len(b.Keys) == 0 {
 		return on.Place.Errorf("ON needs an equality between the table and the source, such as t.id = s.id, joined to its other terms by AND")

@@ -72,11 +72,13 @@ func (b *binder) bindScopeColumn(k KeyNames) error {
 		return isColumn && ref == column && other.Source.Equals(key.Source)
 	})
 	key.NullSafe = key.NullSafe || same >= 0 && b.Keys[same].NullSafe
-	s.Keys, s.InKey = append(s.Keys, key), s.InKey && same >= 0
+	s.Keys = append(s.Keys, key)
+	s.InKey = s.InKey && same >= 0
 
 	own := expr.Ref{Side: expr.Source, Index: len(s.Plan.Source)}
 	key.Source, err = keyValue(name, expr.Column(own, target.Type()), target.Type())
-	s.Plan.Source, s.Plan.Tested = append(s.Plan.Source, key.Source.field), append(s.Plan.Tested, own.Index)
+	s.Plan.Source = append(s.Plan.Source, key.Source.field)
+	s.Plan.Tested = append(s.Plan.Tested, own.Index)
 	s.Plan.Keys = append(s.Plan.Keys, key)
 	return err
 }

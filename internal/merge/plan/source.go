@@ -66,7 +66,9 @@ func ReadSplit(ctx context.Context, source feed.Feed, split int, columns []int, 
 		if batch.NumRows() == 0 {
 			continue
 		}
-		pending, rows, size = append(pending, batch), rows+batch.NumRows(), size+column.BatchSize(batch)
+		pending = append(pending, batch)
+		rows += batch.NumRows()
+		size += column.BatchSize(batch)
 		if rows >= int64(fewestRows) || size >= 1<<20 {
 			if err := flush(); err != nil {
 				return err

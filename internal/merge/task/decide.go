@@ -115,7 +115,8 @@ func (t *DecideTask) updateAll(ctx context.Context, j *Job) (r Result, ascending
 			}
 			last = int64(p.offset)
 		}
-		previous, r.Updated = last, append(r.Updated, t.Zone.spansOf(pairs)...)
+		previous = last
+		r.Updated = append(r.Updated, t.Zone.spansOf(pairs)...)
 		r.Counts.Add(Counts{Matched: int64(len(pairs)), Updated: int64(len(pairs))})
 	})
 	r.Updates = t.Matches

@@ -130,7 +130,8 @@ func (a *sourceDecider) chooseInserts(ctx context.Context, block int, states []r
 	if clauses[first].Condition == nil && clauses[first].Action == sql.Insert {
 		inserted := 0
 		for row, f := range states {
-			states[row], inserted = f+rowState(oneIf(f == rowUnmatched))*(rowWritten+rowState(first)), inserted+oneIf(f == rowUnmatched)
+			states[row] = f + rowState(oneIf(f == rowUnmatched))*(rowWritten+rowState(first))
+			inserted += oneIf(f == rowUnmatched)
 		}
 		a.result.Counts.Inserted += int64(inserted)
 		return nil

@@ -90,7 +90,8 @@ func (j *Job) putLists(ctx context.Context, zone int, pairs []pair) ([]PairList,
 		if err != nil {
 			return nil, err
 		}
-		lists, pairs = append(lists, list), pairs[list.Rows:]
+		lists = append(lists, list)
+		pairs = pairs[list.Rows:]
 	}
 	return lists, nil
 }

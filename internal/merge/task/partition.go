@@ -125,7 +125,8 @@ func (t *JoinTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 		}
 		run, last := runOf(arrays), i == len(t.Source)-1
 		run.Positions = unpack[column.Pick](arrays[3])
-		held, room = append(held, run), room-run.Size()
+		held = append(held, run)
+		room -= run.Size()
 		if room > 0 && !last {
 			continue
 		}
@@ -190,7 +191,8 @@ func (t *CollectTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 		if err != nil {
 			return r, err
 		}
-		r.Matches, rest = append(r.Matches, lists...), rest[n:]
+		r.Matches = append(r.Matches, lists...)
+		rest = rest[n:]
 	}
 	return r, nil
 }

@@ -156,7 +156,8 @@ func (j *Job) loadPairs(ctx context.Context, lists []PairList, columns []int) ([
 			pairs[start+i].source = column.Pick{Chunk: uint32(len(p.origins)), Row: uint32(i)}
 		}
 		p.add(columns, arrays[1:])
-		p.origins, p.rowBytes = append(p.origins, stored), append(p.rowBytes, ref.Bytes/int64(ref.Rows))
+		p.origins = append(p.origins, stored)
+		p.rowBytes = append(p.rowBytes, ref.Bytes/int64(ref.Rows))
 	}
 	pairs = sortByOffset(pairs)
 	if j.NeedsRoute(columns) {

@@ -59,9 +59,11 @@ func (p *prober) probe(ctx context.Context, b *keys.Batch, rows *tableRows, dele
 	// Testing the hits is cheaper than testing every row. But where keys repeat, a
 	// deleted row must not hit at all: it could be the only one to get a key's copies.
 	if masked && p.source.Repeats() {
-		b, masked = withoutDeleted(b, rows, deleted), false
+		b = withoutDeleted(b, rows, deleted)
+		masked = false
 	}
-	p.seen, p.unseen = p.seen+int64(len(b.Hashes)), max(0, p.unseen-int64(len(b.Hashes)))
+	p.seen += int64(len(b.Hashes))
+	p.unseen = max(0, p.unseen-int64(len(b.Hashes)))
 	for next := 0; next < len(b.Hashes); {
 		p.hits, next = p.source.Probe(b, next, p.hits[:0], limit, p.met)
 		p.found += int64(len(p.hits))
@@ -105,10 +107,12 @@ func withoutDeleted(b *keys.Batch, rows *tableRows, deleted *roaring.Bitmap) *ke
 func (p *prober) flush(ctx context.Context) error {
 	if p.ungrouped && len(p.pairs) > 0 {
 		ref, err := p.job.Exchange.Put(ctx, []arrow.Array{pack(p.pairs)})
-		p.lists, p.pairs = append(p.lists, PairList{Zone: p.zone, Segments: []Segment{{Ref: ref}}}), nil
+		p.lists = append(p.lists, PairList{Zone: p.zone, Segments: []Segment{{Ref: ref}}})
+		p.pairs = nil
 		return err
 	}
 	lists, err := p.job.putLists(ctx, p.zone, p.pairs)
-	p.lists, p.pairs = append(p.lists, lists...), nil
+	p.lists = append(p.lists, lists...)
+	p.pairs = nil
 	return err
 }

@@ -20,7 +20,8 @@ func (j *Job) values(f *frame, columns []int) ([]arrow.Array, error) {
 	seen := make([]bool, len(j.Plan.Clauses))
 	for _, p := range f.pairs {
 		if !seen[p.clause] {
-			seen[p.clause], used = true, append(used, p.clause)
+			seen[p.clause] = true
+			used = append(used, p.clause)
 		}
 	}
 	var frames []*frame
