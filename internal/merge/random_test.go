@@ -163,7 +163,7 @@ func (h *history) upkeep() {
 	if h.IsPaimon() {
 		return
 	}
-	h.Dice.Upkeep(h.Fixture, "k", "name", map[bool]string{false: "ts", true: "n"}[h.expected.narrow])
+	h.Upkeep(h.Fixture, "k", "name", map[bool]string{false: "ts", true: "n"}[h.expected.narrow])
 	h.expected.version = int(h.Version())
 }
 

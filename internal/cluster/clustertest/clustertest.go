@@ -51,12 +51,12 @@ func Shaky(ctx context.Context, spec string) (string, error) {
 }
 
 // NewRelay returns a relay to workers, and a function that stops it.
-func NewRelay(work Worker) (*cluster.Relay, func() error, error) {
+func NewRelay(work Worker) (*cluster.Relay, func(), error) {
 	instructions, instruct := io.Pipe()
 	replies, reply := io.Pipe()
 	go relayTasks(instructions, reply, work)
 	relay, err := cluster.NewRelay(replies, instruct)
-	return relay, instruct.Close, err
+	return relay, func() { _ = instruct.Close() }, err
 }
 
 // relayTasks does what ray/relay.py does.

@@ -51,16 +51,16 @@ func (d Dice) Source(t *testing.T, records []Record) graft.Source {
 }
 
 // Batches cuts records into batches of random sizes, empty ones too.
-func (d Dice) Batches(t *testing.T, records []Record) (Batches []arrow.RecordBatch) {
+func (d Dice) Batches(t *testing.T, records []Record) (batches []arrow.RecordBatch) {
 	schema := SchemaOf(RecordColumns)
 	for len(records) > 0 {
 		rows := make([]string, min(len(records), Pick(d, 0, 1, 7, 40, 1000)))
 		for i := range rows {
 			rows[i] = string(Must(json.Marshal(records[i]))(t))
 		}
-		Batches, records = append(Batches, BatchOf(t, schema, rows...)), records[len(rows):]
+		batches, records = append(batches, BatchOf(t, schema, rows...)), records[len(rows):]
 	}
-	return Batches
+	return batches
 }
 
 // Upkeep may index one of some columns of a Lance table, update its indexes or compact it.
