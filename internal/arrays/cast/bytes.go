@@ -22,7 +22,8 @@ func convertBytes(values arrow.Array, to arrow.DataType) (arrow.Array, error) {
 	}
 }
 
-// strided returns the offsets of n values of one size, starting with value first.
+// strided returns the offsets of n values that all have one size, starting with value
+// number first.
 func strided(n, first, size int) []int64 {
 	offsets := make([]int64, n+1)
 	for i := range offsets {

@@ -181,7 +181,8 @@ func toFixedList(values arrow.Array, offsets []int64, items arrow.Array, to *arr
 		if items.Len() > math.MaxInt32 {
 			return nil, column.ErrTooLarge
 		}
-		// A NULL list needs items too. Those of any other row will do.
+		// A fixed-size list takes up items even when it is NULL. Their values do not matter, so
+		// they are those of another row.
 		picks := make([]uint32, 0, int64(values.Len())*size)
 		for i := range values.Len() {
 			var start int64

@@ -42,7 +42,8 @@ func Build(ctx context.Context, policy Policy, runs []Run, workers int) (*Table,
 		}
 	}
 	t.rows = int64(n)
-	// A small table is made sparse, so that hardly any miss passes its words.
+	// A small table gets extra groups, so that the tags alone rule out nearly every absent
+	// key.
 	groups := max(n/keysPerGroup, min(4*n, 8192))
 	t.groups, t.slots = arrow.GetData[uint64](column.Allocate(8*groups)), arrow.GetData[entry](column.Allocate(4*lanes*groups)) // each shard clears its own
 	if policy == All {

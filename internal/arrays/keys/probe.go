@@ -24,14 +24,15 @@ type Hit struct {
 // candidates are probed rows that the groups' words do not rule out.
 type candidates struct {
 	rows [2 * blockKeys]uint32
-	// slots has the likeliest slot of each, entries its entry, and hashes the hash of that.
+	// For each candidate, slots has the first slot whose tag matches, entries the entry in
+	// that slot, and hashes that entry's full hash.
 	slots   [2 * blockKeys]int
 	entries [2 * blockKeys]entry
 	hashes  [2 * blockKeys]uint64
 	at      [2 * blockKeys]*uint64
 }
 
-// SeenKeys remembers the repeated keys of one Table that a probe has hit.
+// SeenKeys remembers which of a Table's repeated keys have been hit.
 type SeenKeys struct{ bits []byte }
 
 // first says whether a key, given by its last entry, is hit for the first time.
@@ -44,10 +45,12 @@ func (m *SeenKeys) first(t *Table, e entry) bool {
 	return fresh
 }
 
-// Probe looks up the rows of b from start on, and appends their hits in row
-// order. It stops after the row that takes the hits past limit, and returns the
-// next row to probe. With met, only the first row that has a key hits all its
-// copies, and later ones hit one, so the caller must not discard any row's hits.
+// Probe looks up the rows of b from start on, and appends their hits in row order. It
+// stops after the row that takes the hits past limit, and returns the next row to probe.
+//
+// A key may have many source rows. If seen is not nil, the first probed row with such a
+// key hits all of them, and each later one hits only one. The caller must then not
+// discard any row's hits.
 func (t *Table) Probe(b *Batch, start int, hits []Hit, limit int, seen *SeenKeys) ([]Hit, int) {
 	var c candidates
 	for start < len(b.Hashes) && len(t.runs) > 1 {
@@ -122,7 +125,9 @@ func screenGo(groups, hashes []uint64, passed *[blockKeys / 8]byte) {
 	}
 }
 
-// loadCandidates completes the first n candidates.
+// loadCandidates loads the entries and hashes of the first n candidates, and brings the
+// first bytes of their keys into cache. Its result means nothing: it only keeps the
+// compiler from dropping those loads.
 //
 //go:noinline
 func (t *Table) loadCandidates(b *Batch, c *candidates, n int) (touched int32) {

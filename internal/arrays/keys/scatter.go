@@ -10,28 +10,29 @@ import (
 	"github.com/lakegraft/graft/internal/base/pool"
 )
 
-// A table is filled one shard at a time, so that the groups and slots in use stay
-// in cache. First its rows are dealt to the shards.
+// A table is filled one shard at a time, so that the groups and slots in use stay in
+// cache. First its rows are sorted by shard, as in one pass of a radix sort: count the
+// rows of each shard, turn the counts into offsets, and scatter the rows there.
 
 const (
-	// A shard has at least 1<<shardBits groups, and more only where there would be
-	// too many shards to deal to at full speed.
+	// A shard has at least 1<<shardBits groups. It has more if the table would otherwise
+	// have over mostShards, since scattering to that many places is slow.
 	shardBits  = 14
 	mostShards = 1 << 9
 
 	stridesPerWorker = 32 << 10 / stride
 )
 
-// A packedRow is what a shard needs of a row. From the top down: its entry, its group
-// within the shard, and the low bits of its hash.
+// A packedRow is what a shard needs to know of a row. From the highest bit down: its
+// entry (32 bits), its group within the shard (21) and the low bits of its hash (11).
 type packedRow = uint64
 
 const lowHashBits = 11
 
-// shardedRows is the cards of the rows that can match, by shard and then in source order.
+// shardedRows holds the rows that can match, by shard and then in source order.
 type shardedRows struct {
 	*Table
-	// Shard i has 1<<shift groups, and the cards from bounds[i] to bounds[i+1].
+	// Shard i has 1<<shift groups, and its rows are packed[bounds[i]:bounds[i+1]].
 	shift  int
 	bounds []uint32
 	packed []packedRow
@@ -58,7 +59,8 @@ func (t *Table) scatter(ctx context.Context, workers int) (*shardedRows, error) 
 	return d, d.eachStride(ctx, histograms, d.put)
 }
 
-// eachStride has each dealer take its share of the rows through step, in order.
+// eachStride divides the rows among workers, one for each histogram. A worker calls step
+// for each stride of its share, in order.
 func (d *shardedRows) eachStride(ctx context.Context, histograms []histogram, step func(r *Run, from, to int, own *histogram)) error {
 	strides := len(d.runAt) - 1 // the first is for no row
 	return pool.Run(ctx, len(histograms), len(histograms), func(ctx context.Context, _, i int) error {

@@ -55,7 +55,8 @@ type Table struct {
 	slots  []entry
 	runs   []Run
 	rows   int64
-	// runAt has the run of every stride entries. Runs start at multiples of that.
+	// runAt[e/stride] is the run that holds entry e. Each run starts at a multiple of
+	// stride.
 	runAt []uint32
 	// earlier has, under All, the entry before each one with the same key. It is
 	// nil if no key repeats.
@@ -63,8 +64,8 @@ type Table struct {
 
 	// Dropped lists the positions that lost to another of the same key, in no order.
 	Dropped []column.Pick
-	// Repeat is, under Refuse, the first position whose key was already there,
-	// after that of the earlier row.
+	// Repeat is set under Refuse if a key repeats. It has the position of the row that first
+	// had the key, and then that of the earliest repeat.
 	Repeat *[2]column.Pick
 }
 

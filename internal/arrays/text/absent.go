@@ -13,9 +13,10 @@ func (b *Builder) AppendAbsent() {
 	b.AppendNull()
 }
 
-// Mask says, for the values since the last Finish, where the text left out the
-// struct child that children leads to, or without any the value itself. It is true
-// where that or a struct around it is absent, and NULL inside an explicit NULL.
+// Mask returns a boolean for each value since the last Finish, which says whether the
+// text left out a field. children is the path to that field through structs, and is
+// empty for the value itself. The mask is true where the field or a struct around it is
+// absent, and NULL where a struct around it is an explicit NULL.
 func (b *Builder) Mask(children []int) arrow.Array {
 	absent := make([]byte, (b.rows+7)/8)
 	valid := make([]byte, len(absent))

@@ -25,7 +25,8 @@ var (
 	errCentury  = errors.New("does not have a four-digit year")
 )
 
-// ErrOrder is the reason for which a date in Typed text needs to be told its order.
+// ErrOrder is the reason for refusing a date such as 03/04/2025 in HumanWritten text,
+// when the order of day and month is not known.
 var ErrOrder = errors.New("may be day/month or month/day")
 
 // moment is a point in time or a length of time. nanos is never negative.

@@ -3,7 +3,7 @@ package text
 // Convention is a way of writing that differs by country, or a set of them.
 type Convention uint8
 
-// The conventions come in pairs of rivals, of which a column may follow only one.
+// The conventions come in pairs of opposites, of which a column may follow only one.
 const (
 	DecimalPoint Convention = 1 << iota
 	DecimalComma
@@ -39,9 +39,9 @@ func (c Convention) String() string {
 
 // Context knows more of a column than the value that is being parsed.
 type Context interface {
-	// Observe is given the first value that can be read under one convention only.
-	// It fails if another value has shown the rival. The path leads to a child of
-	// the column, and is empty for the column itself.
+	// Observe is given the first value that can be read under one convention only. It fails
+	// if another value has shown the opposite convention. The path leads to a child of the
+	// column, and is empty for the column itself.
 	Observe(path string, c Convention, value []byte) error
 	// DecimalMark is asked about a value such as 1,234. It returns DecimalPoint or
 	// DecimalComma if other values settle that, and otherwise anything else.

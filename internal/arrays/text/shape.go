@@ -26,8 +26,8 @@ const (
 	kindString
 )
 
-// maxChildren is how many distinct keys make objects a map in disguise, which
-// stays text.
+// maxChildren is the most distinct keys that objects may have to be inferred as a
+// struct. With more they are really a map, and stay text.
 const maxChildren = 1000
 
 // Shape infers the type that holds every value it was shown, with no digit
@@ -41,8 +41,8 @@ type Shape struct {
 	nanos                           bool // some time is finer than microseconds
 	outsideNanos                    bool // some timestamp does not fit nanoseconds
 
-	// column notes the decimal marks that numbers show. doubtful has the marks of
-	// those such as 1,234, which count as integers until Type knows better.
+	// column notes the decimal marks that numbers show. ambiguous has the marks of numbers
+	// such as 1,234, which count as integers until Type decides.
 	column    Column
 	ambiguous Convention
 
@@ -144,8 +144,8 @@ func (sh *Shape) addAmbiguous(s []byte, n numeral) {
 	}
 }
 
-// ambiguousAreWhole reports whether the column's other numbers show that the mark of
-// the doubtful ones groups digits.
+// ambiguousAreWhole reports whether the column's other numbers show that the mark in the
+// ambiguous ones groups digits, so that 1,234 is an integer.
 func (sh *Shape) ambiguousAreWhole() bool {
 	return sh.ambiguous != EitherMark && sh.column.seen == sh.ambiguous.Opposite()
 }

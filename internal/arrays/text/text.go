@@ -27,12 +27,13 @@ type Style struct {
 	// Decimal is the decimal mark, '.' or ',', or 0 when unknown. Knowing it
 	// permits the other mark between groups of digits.
 	Decimal byte
-	// CommaMayBeDecimal is for Typed text of unknown Decimal that is not separated
-	// by commas. There 1,5 is a fraction, and 1.250 is in doubt.
+	// CommaMayBeDecimal is for HumanWritten text of unknown Decimal that is not separated by
+	// commas. There 1,5 is a fraction, and 1.250 is ambiguous.
 	CommaMayBeDecimal bool
 }
 
-// The reasons for which a value is refused. They are worded to follow it.
+// The reasons for which a value is refused. Each completes a sentence that starts with
+// the value.
 var (
 	ErrRange = errors.New("is out of range")
 	ErrDigit = errors.New("would lose digits")

@@ -35,7 +35,8 @@ func Import(ctx context.Context, r array.RecordReader, columns []int) iter.Seq2[
 	})
 }
 
-// importBatches drains next, which returns nil at the end.
+// importBatches reads batches from next, which returns nil at the end, and yields them
+// checked, in plain types and cut to size.
 func importBatches(ctx context.Context, schema *arrow.Schema, columns []int, borrowed bool, next func() (arrow.RecordBatch, error)) iter.Seq2[arrow.RecordBatch, error] {
 	fields := make([]arrow.Field, len(columns))
 	for i, c := range columns {

@@ -20,9 +20,9 @@ const (
 // header is what a message says of itself.
 type header struct{ kind, bodySize int64 }
 
-// viewCounts counts the view arrays that a schema puts in a record batch, and in each
-// dictionary. The library reads a number of buffers for each, wherever the list
-// of those numbers ends.
+// viewCounts holds how many view arrays a schema puts in a record batch, and in each
+// dictionary. A batch lists a number of buffers for each such array. The library does
+// not check the length of that list, so the verifier does.
 type viewCounts struct {
 	inBatch      int
 	inDictionary map[int64]int

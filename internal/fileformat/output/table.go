@@ -94,7 +94,10 @@ func (t *table) Write(batch arrow.RecordBatch) error {
 		}
 		if t.held == nil {
 			err = t.show(cells)
-		} else if t.held = append(t.held, cells); len(t.held) > heldRows {
+			continue
+		}
+		t.held = append(t.held, cells)
+		if len(t.held) > heldRows {
 			err = t.showHeld()
 		}
 	}

@@ -17,8 +17,8 @@ func resize(buffer []byte, n int) []byte {
 type output struct {
 	data    []byte
 	offsets []int32 // of byte arrays, starting with 0
-	// growth is how many times larger data is expected to become, and budget
-	// how large it is meant to. They let it be allocated once.
+	// growth is the factor by which data is expected to grow, and budget the size that it
+	// should stay under. With these, extend usually allocates only once.
 	growth float64
 	budget int
 }

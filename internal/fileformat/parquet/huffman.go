@@ -8,8 +8,9 @@ import (
 	"github.com/klauspost/compress/huff0"
 )
 
-// huffman is a code for zstd's literals (RFC 8878, section 4.2). It serves many
-// pages, which spares counting the bytes of each.
+// huffman is a code for zstd's literals (RFC 8878, section 4.2). One code serves many
+// pages, which spares counting the bytes of each. huff0 builds the code, but its own
+// encoder counts every block, and takes about half as long again.
 type huffman struct {
 	description []byte
 	// These are by byte. A product with a scale, 1 << length, is quicker than a shift.

@@ -51,7 +51,8 @@ func (r *run) cut(n *node, rows int) run {
 	return head
 }
 
-// rowStart returns the place of the zero that has skip zeros before it.
+// rowStart returns the entry at which row number skip starts. A row starts at each
+// repetition level of 0.
 func rowStart(rep []byte, skip int) int {
 	at := bytes.IndexByte(rep, 0)
 	for range skip {
@@ -113,7 +114,7 @@ func newLeafReader(file io.ReaderAt, n *node, chunks []chunk) *leafReader {
 func (l *leafReader) release() {
 	unmap(&l.page, &l.mapped)
 	unmap(&l.dictionary.page, &l.dictionary.mapped)
-	// Their lengths count against the room of the next scan.
+	// Empty the buffers, or their lengths would count against the memory of the next scan.
 	l.page, l.dictionary.page = poison.Reuse(l.page), poison.Reuse(l.dictionary.page)
 	scratchPool.Put(l.scratch)
 }

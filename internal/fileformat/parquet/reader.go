@@ -258,13 +258,15 @@ func (f *File) newScan(r io.ReaderAt, split Split, columns []int, workers int, l
 	for i, l := range all {
 		window.expect(l.chunks)
 		l.pages.readAhead = min(max(batchBytes/2/len(all), leastReadAhead), mostReadAhead)
-		// The estimate misses skew and dictionaries, so each leaf has a limit too.
+		// The estimated size of a row is an average, and does not see through dictionaries. So
+		// each leaf also has a limit in bytes.
 		l.budget = int(max(batchBytes*1.25*sizes[i]/total, float64(batchBytes/len(all)), 1<<10))
 	}
 	return s
 }
 
-// leastSize is what a row takes even when it is NULL, and nothing in the file.
+// leastSize is the memory that a row takes even when it is NULL, and so has no value in
+// the file.
 func leastSize(t arrow.DataType) (size float64) {
 	switch t := t.(type) {
 	case *arrow.FixedSizeListType:
@@ -324,7 +326,8 @@ func (s *scan) next() (arrow.RecordBatch, error) {
 	return array.NewRecordBatch(s.schema, arrays, int64(rows)), nil
 }
 
-// readyRows lowers rows to what every leaf that has any has ready.
+// readyRows returns the fewest rows that a leaf has decoded, at most rows. Leaves with
+// none do not count.
 func (s *scan) readyRows(rows int) int {
 	for _, leaves := range s.leaves {
 		for _, l := range leaves {

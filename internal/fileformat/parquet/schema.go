@@ -14,7 +14,7 @@ import (
 	"github.com/lakegraft/graft/internal/fileformat/arrowipc"
 )
 
-// maxDepth is how deeply a schema may nest, which keeps every level in a byte.
+// maxDepth is how deeply a schema may nest, so that every level fits in a byte.
 const maxDepth = 128
 
 // maxFixed is the size of the largest fixed-size value.

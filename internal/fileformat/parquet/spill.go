@@ -96,7 +96,8 @@ func (s spillFile) Write(p []byte) (int, error) {
 	return n, nil
 }
 
-// spill is body for a large page.
+// spill does what body does, for a large page: it decompresses the page into file and
+// maps that.
 func (p *pageReader) spill(h *pageHeader, codec int, file *os.File, levels *[]byte) ([]byte, error) {
 	held := min(h.size, len(p.ahead))
 	checksum, rest := crc32.NewIEEE(), io.NewSectionReader(p.file, p.next, int64(h.size-held))

@@ -20,7 +20,7 @@ type decoder interface {
 	read(out *output, n int) error
 }
 
-// fixedWidth is the fit of values that all have the same size.
+// fixedWidth implements decoder.fit for values that all have the same size.
 type fixedWidth int
 
 func (w fixedWidth) fit(n, room int) int { return min(n, room/max(int(w), 1)) }

@@ -16,7 +16,8 @@ const trialPages = 32
 type compressor struct {
 	Codec
 	pages int
-	// literal says that pages are not searched. Without a code they stay as they are.
+	// literal says that pages are written without the search for repeats: Huffman-coded by
+	// code or, if that is nil, uncompressed.
 	literal bool
 	code    *huffman
 }

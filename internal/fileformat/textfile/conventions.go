@@ -16,13 +16,13 @@ import (
 	"github.com/lakegraft/graft/internal/base/pool"
 )
 
-// A column keeps to one order of day and month in all files of a source, and to
-// one decimal mark within a file. A value that has only one reading is parsed at
-// once and noted, and the first that shows the rival convention fails the read. A
-// number with two readings, such as 1,234, looks ahead for one that tells. So the
-// outcome never depends on the order of the rows.
+// A column keeps to one order of day and month in all files of a source, and to one
+// decimal mark within a file. A value that has only one reading is parsed at once and
+// noted, and the first value that shows the opposite convention fails the read. For a
+// number with two readings, such as 1,234, a second reader looks ahead for a number that
+// settles it. So the outcome never depends on the order of the rows.
 
-// observation is the first value of some kind.
+// observation is a value that showed how a column is written, and where it stands.
 type observation struct {
 	file  string
 	line  int64
@@ -40,7 +40,8 @@ type observations struct {
 	first map[observationKey]observation
 }
 
-// add notes a value, and returns one that showed the rival convention, if any.
+// add notes a value, and returns an earlier one that showed the opposite convention, if
+// any.
 func (s *observations) add(key observationKey, seen observation) (opposite observation, found bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -82,7 +83,7 @@ func (c columnContext) Observe(path string, convention text.Convention, value []
 		seen.value, convention, opposite.value, opposite.file, opposite.line, convention.Opposite(), cure)}}
 }
 
-// conflict is the error of a column that follows two rival conventions.
+// conflict is the error of a column that follows two opposite conventions.
 type conflict struct{ error }
 
 func (c conflict) Unwrap() error { return c.error }
@@ -109,8 +110,8 @@ func (c columnContext) DecimalMark() (marks text.Convention, err error) {
 // of its numeric columns. It reads only as far as it must.
 type lookahead struct {
 	*records
-	numeric []int             // places
-	marks   []text.Convention // by place
+	numeric []int             // ordinals
+	marks   []text.Convention // by ordinal
 	all     text.Convention
 	done    bool
 }
@@ -167,8 +168,9 @@ func (l *lookahead) gather() {
 	}
 }
 
-// compareDateOrders parses the dates of all files, for a source whose files will be
-// read by processes that cannot see each other's sightings.
+// compareDateOrders parses the dates of all files, to find two that disagree on the
+// order of day and month. It is for a source whose files are then read by separate
+// processes, none of which would see the disagreement.
 func compareDateOrders(ctx context.Context, files []*file) error {
 	if len(files) < 2 || files[0].options.DateOrder != "" {
 		return nil

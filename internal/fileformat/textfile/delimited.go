@@ -110,7 +110,8 @@ func (d *delimited) survey(in *lineBuffer, c *columnSet) (err error) {
 	return err
 }
 
-// addColumns names the file's columns, and returns the places that had no name.
+// addColumns names the file's columns, and returns the ordinals of those that had no
+// name.
 func (r *records) addColumns(c *columnSet) (unnamed []int, err error) {
 	f := r.in.file
 	names := r.header
@@ -235,7 +236,8 @@ func (d *delimited) rows(p *pass) (func() (int64, error), error) {
 	}, nil
 }
 
-// refusedCell is refused with the cure for a cell that is a common mistake.
+// refusedCell words a Builder's error as refused does, and adds advice if the cell shows
+// a common mistake.
 func (f *file) refusedCell(line int64, ordinal int, cell field, err error) error {
 	value := string(cell.value)
 	switch strings.ToLower(value) {

@@ -16,8 +16,8 @@ type jsonLines struct {
 
 func (j *jsonLines) style(options Options) text.Style { return options.style() }
 
-// nextObject calls member for each member of the next object, and returns false at
-// the end. The place of an unknown key is -1.
+// nextObject calls member for each member of the next object, and returns false at the
+// end. The ordinal of an unknown key is -1.
 func (j *jsonLines) nextObject(r *jsonRecords, member func(ordinal int, key []byte) error) (more bool, err error) {
 	f, s := r.in.file, &r.scanner
 	more, err = r.next()
@@ -69,7 +69,7 @@ func (j *jsonLines) survey(in *lineBuffer, c *columnSet) error {
 	j.ordinals = map[string]int{}
 	s := &r.scanner
 	style := j.style(f.options)
-	var objectsWith []int64 // by place
+	var objectsWith []int64 // by ordinal
 	member := func(ordinal int, key []byte) (err error) {
 		if ordinal < 0 {
 			ordinal, err = j.addKey(f, c, string(key))

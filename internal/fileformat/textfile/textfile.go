@@ -42,7 +42,8 @@ type Input struct {
 
 // layout is what differs between the formats.
 type layout interface {
-	// survey finds the file's columns and shows their values to their shapes.
+	// survey finds the file's columns, and passes their values to the text.Shape that infers
+	// the type of each.
 	survey(in *lineBuffer, c *columnSet) error
 	// style says how the file spells its values.
 	style(options Options) text.Style
@@ -142,7 +143,7 @@ type file struct {
 	entries  []*sharedColumn // during Open; nil for a column that is left out
 	schema   *arrow.Schema
 	ordinals []int // of the schema's fields among names
-	// optional lists, in order, the places of the columns that some rows leave out.
+	// optional lists, in order, the ordinals of the columns that some rows leave out.
 	optional []int
 	gaps     []feed.Gap
 	lines    lineIndex

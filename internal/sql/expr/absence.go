@@ -13,8 +13,8 @@ import (
 // that children leads to. It returns nil for a field that every row has.
 type Masks func(column int, children []int) Expr
 
-// Absence returns the mask of a value, or of a struct child of it: where it is NULL
-// only because the source row lacks a field. It returns nil if that is nowhere.
+// Absence returns an expression that is true where a value, or a struct child of it, is
+// NULL only because the source row lacks a field. It returns nil if that cannot happen.
 //
 // CASE has the mask of the branch that it takes, and COALESCE that of its first
 // argument that is not inside an explicit NULL. Any other result counts as absent

@@ -49,7 +49,7 @@ func Bounds(e Expr) (bounds []Bound) {
 	return bounds
 }
 
-// mergeRange takes over the end of a range that b lacks.
+// mergeRange completes b, a range with one end, by the other end from another bound.
 func (b *Bound) mergeRange(end Bound) bool {
 	switch {
 	case !slices.Equal(b.Path, end.Path):

@@ -154,7 +154,8 @@ func unify(place sql.Place, values []Expr) (arrow.DataType, error) {
 	return t, nil
 }
 
-// coercionRank ranks how readily e takes another's type: text, then integer literals.
+// coercionRank says how readily e takes the type of another operand: 2 for a text
+// literal, 1 for an integer literal, and 0 for all else.
 func coercionRank(e Expr) int {
 	switch c, ok := e.(*constant); {
 	case ok && classOf(c.Type()) == texts:
@@ -203,7 +204,7 @@ func (c *constant) adaptLiteral(place sql.Place, t arrow.DataType) (*constant, e
 	return c, nil
 }
 
-// adaptLiterals lets a literal on either side meet the other.
+// adaptLiterals applies adaptLiteral to the literals on either side of an operator.
 func adaptLiterals(place sql.Place, a, b Expr) (_, _ Expr, err error) {
 	switch x, y := coercionRank(a), coercionRank(b); {
 	case x > y:

@@ -83,8 +83,11 @@ func exactResult(c *call, value func(i int) *big.Int) (arrow.Array, error) {
 	var lowest, highest big.Int
 	if d, ok := c.typ.(arrow.DecimalType); ok {
 		lowest.Neg(highest.Sub(powerOfTen(int(d.GetPrecision())), big.NewInt(1)))
-	} else if highest.SetUint64(^uint64(0) >> (64 - 8*width)); !arrow.IsUnsignedInteger(c.typ.ID()) {
-		lowest.Not(highest.Rsh(&highest, 1))
+	} else {
+		highest.SetUint64(^uint64(0) >> (64 - 8*width))
+		if !arrow.IsUnsignedInteger(c.typ.ID()) {
+			lowest.Not(highest.Rsh(&highest, 1))
+		}
 	}
 	out := make([]byte, c.n*width)
 	for i := range c.n {

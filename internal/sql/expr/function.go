@@ -45,7 +45,8 @@ func predicate(test string, k kernel, args ...Expr) *function {
 	return &function{typ: boolean, args: args, kernel: k, canFail: anyCanFail(args), test: test}
 }
 
-// canFail says whether e must be kept away from rows that are ruled out.
+// canFail says whether e can fail on a row. If so, it must not be evaluated on rows that
+// an enclosing condition has ruled out.
 func canFail(e Expr) bool {
 	switch e := e.(type) {
 	case *function:

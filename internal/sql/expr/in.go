@@ -31,7 +31,8 @@ func (b *binder) in(n *sql.Node, value Expr, items []Expr) (Expr, error) {
 						members = append(members, c.value)
 						continue
 					}
-					// What the type cannot hold equals no value, unless rounding is at play.
+					// A constant that the type cannot hold equals none of its values, unless the comparison
+					// would round one of them.
 					if other := classOf(c.Type()); members != nil && (other == kind || other != floats && kind.numeric()) {
 						continue
 					}

@@ -8,7 +8,8 @@ import (
 	"github.com/lakegraft/graft/internal/sql"
 )
 
-// These say what a tree does with its operands before any type is known.
+// The functions of this file look at a syntax tree before it is bound, to infer the
+// types of the columns that it reads.
 
 // ReturnsArgument says whether the value of n can be its argument i, unchanged.
 func ReturnsArgument(n *sql.Node, i int) bool {
@@ -29,7 +30,8 @@ func ReturnsArgument(n *sql.Node, i int) bool {
 	return name == "coalesce" || name == "ifnull" || name == "if" && i > 0 || name == "nullif" && i == 0
 }
 
-// ArgumentType returns the type as which argument i of n is best read from text, or nil.
+// ArgumentType returns the type to give argument i of n when that is a column of a text
+// file, whose type is open. It returns nil if n does not suggest one.
 func ArgumentType(n *sql.Node, i int) arrow.DataType {
 	switch n.Op {
 	case sql.Like:

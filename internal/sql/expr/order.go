@@ -183,7 +183,8 @@ func orderLists(a, b array.ListLike) order {
 	} else {
 		items = orderWithNulls(xs, ys)
 	}
-	// Unchanged vectors are told by their bytes.
+	// Lists that are the same byte for byte, such as unchanged vectors, need no comparison
+	// of their items.
 	var width int64
 	var rawA, rawB []byte
 	if column.Width(xs.DataType()) > 0 && arrow.TypeEqual(xs.DataType(), ys.DataType()) && xs.NullN()+ys.NullN() == 0 {

@@ -2,7 +2,7 @@ package expr
 
 import "github.com/apache/arrow-go/v18/arrow"
 
-// slots is the Side of the columns that a sharing adds to a batch.
+// slots is the Side of the columns in which a sharedExpr keeps its value.
 const slots Side = Source + 1
 
 // sharedExpr evaluates value once for a body that uses it several times.

@@ -66,8 +66,9 @@ func (m *miniBlock) chunkRanges(ranges []store.Range, sel []span) []store.Range 
 	return ranges
 }
 
-// Expect says that many small reads will fall within some ascending ranges of rows.
-// It draws them only if the file is remote. An error is left for those reads to meet.
+// Expect says that many small reads will fall within some ascending ranges of rows. It
+// iterates over the ranges only if the file is remote. It reports no error, since those
+// reads will meet the same one.
 func (c *Column) Expect(rows iter.Seq2[int, int]) {
 	s := c.root.stored
 	if s == nil || !s.file.Remote() {

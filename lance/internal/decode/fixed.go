@@ -20,8 +20,8 @@ func (flat) decode(dst *vector, buffers [][]byte, n int, sel []span) error {
 	return nil
 }
 
-// wholeBlock serves codecs that can only decode all their values: straight into
-// the vector if all are wanted, and otherwise into scratch space.
+// wholeBlock serves codecs that can only decode all their values: straight into the
+// vector if all are wanted, and otherwise into scratch space.
 type wholeBlock struct{ scratch []byte }
 
 // start returns where to put n values.

@@ -61,7 +61,7 @@ func (l *levels) firstHidden(layer int) uint16 {
 
 func (l *levels) reset() { l.count, l.rep, l.def = 0, l.rep[:0], l.def[:0] }
 
-// levelMap translates a page's definition levels.
+// levelMap maps a page's own definition levels to those of nullAt and emptyAt.
 type levelMap []uint16
 
 func (l *levels) newLevelMap(layers []pb.RepDefLayer) (levelMap, error) {

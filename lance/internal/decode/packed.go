@@ -83,8 +83,8 @@ type packedChild struct {
 	decodeValues valueDecoder
 }
 
-// variableStructs returns the expander of rows in which each child has its own
-// encoding, and variable children follow their length.
+// variableStructs returns the decoder of packed rows in which each child has its own
+// encoding, and a child of variable size follows its length.
 func variableStructs(encoding *pb.VariablePackedStruct, shape *vector) (_ valueDecoder, err error) {
 	if shape.kind != kindStruct {
 		return nil, errType
@@ -128,7 +128,10 @@ func splitRow(children []packedChild, row []byte) (err error) {
 	for _, c := range children {
 		if null {
 			c.values.appendZeros(1)
-		} else if row, err = c.values.takeZipped(row, c.lengthSize); err != nil {
+			continue
+		}
+		row, err = c.values.takeZipped(row, c.lengthSize)
+		if err != nil {
 			return err
 		}
 	}

@@ -12,8 +12,9 @@ import (
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
-// encoder is the state of one worker. What a page refers to comes from leases or
-// from the caller; everything else here is scratch that the next page overwrites.
+// encoder is the state of one worker. The bytes of a finished page lie in pooled buffers
+// or in the caller's arrays. All other buffers here are scratch that the next page
+// overwrites.
 type encoder struct {
 	version file.Version
 	job     *job

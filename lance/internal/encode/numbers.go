@@ -35,7 +35,8 @@ func (e *encoder) chooseNumbers(v *values) (chunker, int) {
 		packed += 8 + fastlanes.PackedSize(v.bitWidth(start, data))
 		runs += 4 + countWordRuns(data, v.width)*(v.width+1)
 	}
-	// Flat chunks are the fastest to write and read, so the others must earn their place.
+	// Flat chunks are the fastest to write and read, so another kind must be clearly
+	// smaller.
 	switch worthwhile := flat - flat/16; {
 	case runs < packed && runs < worthwhile:
 		return &runChunks{e: e, v: v}, v.size * runs / flat

@@ -18,14 +18,14 @@ type job struct {
 	weight   int64
 	earlier  *trainedCodes // of an earlier job of the field, or nil
 
-	// These may be read once memo.done is closed.
+	// These may be read once trained.done is closed.
 	trained *trainedCodes
 	pages   []page
 	pooled  pooledBuffers
 	err     error
 }
 
-// trainedCodes is what a job passes on to later jobs of its field.
+// trainedCodes are the FSST codes that a job passes on to later jobs of its field.
 type trainedCodes struct {
 	done  chan struct{}
 	codes map[*node]stringCode
@@ -96,7 +96,8 @@ var encoders = sync.Pool{New: func() any { return new(encoder) }}
 func (p *pipeline) encodeJobs() {
 	e := encoders.Get().(*encoder)
 	for j := range p.todo {
-		if j.err = p.failure(); j.err == nil {
+		j.err = p.failure()
+		if j.err == nil {
 			j.err = e.run(j, p.plan.version)
 		}
 		if j.err != nil {

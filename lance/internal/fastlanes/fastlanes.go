@@ -56,7 +56,8 @@ func PackBytes(dst, src []byte, size, width int) {
 // UnpackBytes is the reverse of PackBytes. Neither slice need be aligned.
 func UnpackBytes(dst, src []byte, size, width int) {
 	t, w, _ := shape(size, width)
-	if _ = dst[t*rowBytes-1]; w == 0 {
+	_ = dst[t*rowBytes-1] // the assembly checks no bounds
+	if w == 0 {
 		clear(dst[:t*rowBytes])
 		return
 	}
@@ -64,9 +65,16 @@ func UnpackBytes(dst, src []byte, size, width int) {
 	unpack(dst, src, stepsFor(size, width))
 }
 
-// step makes one row of values. It has the row's place; the place of a packed row,
-// a shift down and then a mask; and the place of another, a shift up and the mask
-// before that.
+// step makes one row of values from at most two packed rows. It is an array because
+// the assembly reads it:
+//
+//	0  the offset of the row in dst
+//	1  the offset of the packed row with the values' low bits
+//	2  how far to shift that row down
+//	3  the mask to apply after that shift
+//	4  the offset of the packed row with the remaining bits
+//	5  how far to shift that row up
+//	6  the mask to apply before that shift, or 0 if no bits remain
 type step = [7]uint64
 
 var knownSteps [4][65]atomic.Pointer[[]step]

@@ -58,11 +58,13 @@ func FromProto(fields []*pb.Field, metadata map[string][]byte) (*Schema, error) 
 		if f.ID < 0 || s.byID[f.ID] != nil {
 			return nil, fault.Damaged("field %q has the negative or repeated id %d", f.Name, f.ID)
 		}
-		if p.GetParentId() == -1 {
+		f.Parent = s.byID[p.GetParentId()]
+		switch {
+		case p.GetParentId() == -1:
 			s.Fields = append(s.Fields, f)
-		} else if f.Parent = s.byID[p.GetParentId()]; f.Parent != nil {
+		case f.Parent != nil:
 			f.Parent.Children = append(f.Parent.Children, f)
-		} else {
+		default:
 			return nil, fault.Damaged("field %q has the unknown parent %d", f.Name, p.GetParentId())
 		}
 		s.byID[f.ID] = f

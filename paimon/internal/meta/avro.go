@@ -97,7 +97,10 @@ func (c Container[T]) dropUnknown(tree any, unknown *string) {
 		for name, value := range tree {
 			if strings.Contains(c.text, `"name":"`+name+`"`) {
 				c.dropUnknown(value, unknown)
-			} else if delete(tree, name); value != nil {
+				continue
+			}
+			delete(tree, name)
+			if value != nil {
 				*unknown = name
 			}
 		}

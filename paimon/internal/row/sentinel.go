@@ -8,8 +8,8 @@ import (
 	"github.com/lakegraft/graft/paimon/internal/schema"
 )
 
-// Sentinel returns a value that every reader can decode, and that hardly any table
-// has as a partition. It avoids the ends of a type's range, which people use to mean
+// Sentinel returns a value that every reader can decode, and that hardly any table has
+// as a partition. It avoids the ends of a type's range, which people use to mean
 // "unknown". For a type that has no such value it is NULL.
 func Sentinel(t *schema.Type) Value {
 	const day = -100_000 // in the year 1696, which a timestamp of nanoseconds holds

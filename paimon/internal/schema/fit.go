@@ -38,7 +38,10 @@ func Fit(a arrow.Array, was, now *Type) (arrow.Array, error) {
 			}
 			if at < 0 {
 				children[i] = column.Nulls(f.Type.Arrow, d.Offset()+d.Len()).Data()
-			} else if children[i], err = fitData(d.Children()[at], was.Children[old], f); err != nil {
+				continue
+			}
+			children[i], err = fitData(d.Children()[at], was.Children[old], f)
+			if err != nil {
 				return nil, err
 			}
 		}
