@@ -1,9 +1,3 @@
-// Package arrowipc turns Arrow data from outside, whether in the IPC file or
-// stream format or behind a RecordReader, into batches that are checked, plain,
-// of bounded size and in memory of our own.
-//
-// A stream is a schema message and then dictionary and record batch messages. A
-// file is "ARROW1", a stream, and a footer that lists the messages.
 package arrowipc
 
 import (

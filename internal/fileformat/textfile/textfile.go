@@ -1,12 +1,3 @@
-// Package textfile reads CSV, TSV and JSON, as people and programs save
-// them, straight into Arrow arrays.
-//
-// A delimited file is a header and then records. A field in double quotes may
-// hold delimiters, line breaks and doubled quotes. A JSON file has one object on
-// each line, or one array of objects. Either may be compressed with gzip or zstd.
-//
-// A column whose type the caller does not hint gets the type that fits all its
-// values in all the files, which takes one pass before the one that reads.
 package textfile
 
 import (

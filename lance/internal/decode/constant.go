@@ -5,12 +5,7 @@ import (
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
-// constant is a page whose values are all the same, or all NULL.
-//
-// A short fixed-width value is part of the layout. Any other is in buffer 0: a
-// u32 count of buffers, the u32 size of each, and the Arrow buffers of a one-row
-// array. If the page has levels, a repetition and a definition buffer come last;
-// either may be empty.
+// constant reads a constant page, whose layout is in the package comment.
 type constant struct {
 	*storedColumn
 	value    *vector // nil if the page has none

@@ -1,15 +1,3 @@
-// Package decode turns the pages of Lance files into plain Arrow arrays.
-//
-// From format 2.1 on, only the leaves of a field have columns. Each leaf carries
-// the nulls and list boundaries of its ancestors as repetition and definition
-// levels (levels.go), and each page has one of three layouts: mini-block for
-// small values (miniblock.go), full-zip for large ones (fullzip.go) or constant
-// (constant.go). In format 2.0 a list has a column of offsets, and a page is a
-// tree of Arrow-like buffers (array.go).
-//
-// Every read is a selection, a list of ascending ranges of rows. Each layer
-// narrows it to its own terms (pages, chunks, items, bytes) and appends just
-// those values to a vector, so scans and fetches share one path.
 package decode
 
 import (

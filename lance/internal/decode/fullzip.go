@@ -5,14 +5,7 @@ import (
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
-// fullZip is a page whose entries lie one after another in buffer 0:
-//
-//	control word   repetition << bits | definition, if the page has levels
-//	length         if values vary in size and this one is not NULL
-//	value          unless the entry is a NULL or empty list, or a variable NULL
-//
-// Where rows differ in size, buffer 1 has the offset of each and of the end, in
-// the narrowest integers that hold them.
+// fullZip reads a full-zip page, whose layout is in the package comment.
 //
 // Up to release 11, Lance could write a control word of one zero byte in a page that
 // declares none: when a column had a validity bitmap, but no NULL in that page. Only

@@ -15,19 +15,7 @@ const maxChunkItems = 1 << 18
 // has a level and no value.
 const maxChunkLevels = 1 << 21
 
-// miniBlock is a page cut into chunks of a few kilobytes. Its buffers are
-//
-//	chunk table       a word per chunk: (bytes/8 - 1) << 4 | log2(values),
-//	                  where the last chunk has the values that remain
-//	chunks            see below
-//	dictionary        if the values are indices into one
-//	repetition index  under lists; per chunk, u64 rows that end in it and u64
-//	                  entries of a row that goes on
-//
-// A chunk starts with a u16 count of levels, the u16 sizes of the repetition and
-// definition buffers that it has, and a word for the size of each value buffer.
-// The buffers follow. The header and each buffer are padded to 8 bytes. A word
-// has 16 bits in format 2.1 and 32 in 2.2.
+// miniBlock reads a mini-block page, whose layout is in the package comment.
 type miniBlock struct {
 	*storedColumn
 	chunks    []chunk // with one more that marks the end

@@ -8,17 +8,7 @@ import (
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
-// A mini-block page has up to four buffers:
-//
-//	chunk table       a word for each chunk: (bytes/8 - 1) << 4 | log2(values)
-//	chunks
-//	dictionary        if the chunks hold indices
-//	repetition index  under lists: for each chunk, u64 rows ended and u64 levels left over
-//
-// A chunk is a header, repetition levels, definition levels and the buffers of
-// its values, each padded to 8 bytes. The header has a u16 count of levels, the
-// u16 size of each kind of level present, and a word for the size of each value
-// buffer. A word is 2 bytes in format 2.1 and 4 in 2.2.
+// Package decode describes the layout of a mini-block page.
 //
 // Every chunk but the last holds a power of two of values, two or more. The last
 // stores a logarithm of 0.

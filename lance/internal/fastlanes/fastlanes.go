@@ -1,16 +1,4 @@
-// Package fastlanes packs blocks of 1024 unsigned integers in the FastLanes
-// order that Lance uses.
-//
-// A block of T-bit values is T rows of 128 bytes, so each row has 1024/T lanes.
-// Row r starts at value 16*order[r/8] + 128*(r%8). Packed to W bits, the block
-// is W rows of the same shape: each lane holds the low W bits of its T values
-// one after another, low bits first, running on from one packed row to the next.
-//
-// All lanes of a row shift by the same amount. The code therefore treats a row
-// as sixteen 64-bit words whatever T is, and masks off what crosses a lane.
 package fastlanes
-
-//go:generate go run -C ../../../tools/kernels . -out ../../lance/internal/fastlanes/avx2_amd64.s -stubs ../../lance/internal/fastlanes/avx2_amd64.go -pkg fastlanes
 
 import (
 	"math/bits"

@@ -1,18 +1,3 @@
-// Package file reads and writes the container of Lance's formats 2.0 to 2.2. It
-// knows where pages are, and leaves what is in them to packages decode and encode.
-//
-//	page buffers      each on a 64-byte boundary, columns in any order
-//	global buffers    likewise; number 0 is a FileDescriptor (schema, rows)
-//	column metadata   one ColumnMetadata message per column
-//	column table      u64 offset, u64 size of each message
-//	global table      u64 offset, u64 size of each global buffer
-//	footer            u64 offset of the column metadata
-//	                  u64 offset of the column table
-//	                  u64 offset of the global table
-//	                  u32 global buffers, u32 columns
-//	                  u16 major, u16 minor, "LANC"
-//
-// Integers are little-endian. The footer of format 2.0 says 0.3.
 package file
 
 import (

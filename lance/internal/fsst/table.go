@@ -1,24 +1,4 @@
-// Package fsst implements FSST string compression as Lance stores it.
-//
-// A table gives up to 255 symbols of one to eight bytes. A compressed value is
-// a run of one-byte codes, each standing for a symbol, except that code 255
-// escapes the byte after it. Values are compressed separately, so any one of
-// them can be decoded alone.
-//
-// A stored table is always 2312 bytes:
-//
-//	byte 0     number of symbols, n
-//	bytes 1-2  hints for Lance's encoder, which no decoder reads
-//	byte 3     1, or 0 if the values were left uncompressed
-//	bytes 4-7  "TSSF"
-//	8n bytes   the symbols, each padded to eight bytes
-//	n bytes    their lengths
-//	           padding
-//
-// A Table, which decodes, never changes and may be shared between goroutines.
 package fsst
-
-//go:generate go run -C ../../../tools/kernels . -out ../../lance/internal/fsst/avx512_amd64.s -stubs ../../lance/internal/fsst/avx512_amd64.go -pkg fsst
 
 import (
 	"encoding/binary"

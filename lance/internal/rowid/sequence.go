@@ -1,10 +1,3 @@
-// Package rowid reads and writes the per-row numbers that a fragment keeps in
-// the manifest: stable row ids, and the versions at which rows were created and
-// last updated. Neither is ever expanded as a whole.
-//
-// Row ids are a list of segments, each a range, a range less some holes, a range
-// with a bitmap, or an array of 16-bit, 32-bit or 64-bit distances from a base.
-// There is one id for every row of the fragment, deleted or not.
 package rowid
 
 import (

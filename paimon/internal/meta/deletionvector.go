@@ -8,13 +8,8 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 )
 
-// An index file of deletion vectors is the byte 1, and for each vector
-//
-//	size of the body | body | CRC-32 of the body
-//
-// in big-endian u32s. A body is narrowMagic and a Roaring bitmap. Or it is, in
-// little-endian, wideMagic, a u64 count, and so many bitmaps, each behind the high
-// half of its values. A wide vector's stated length includes size and checksum.
+// The numbers that open the 32-bit and the 64-bit form of a deletion vector. The package
+// comment has the layout.
 const (
 	narrowMagic = 1581511376
 	wideMagic   = 1681511377

@@ -1,10 +1,3 @@
-// Package meta reads and writes the metadata files of a Paimon table.
-//
-//	snapshot (JSON) -> base and delta manifest lists -> manifests -> data files
-//	                -> index manifest -> deletion vectors and global indexes
-//
-// Lists and manifests are Avro containers. Java checks some of their fields by
-// position, so the order of the schemas below is part of the format.
 package meta
 
 // The kinds of entry.

@@ -1,12 +1,3 @@
-// Package row reads and writes the binary rows in which Paimon's manifests hold
-// partitions and statistics.
-//
-//	field count, big-endian u32 | kind byte and null bits | a slot a field | variable part
-//
-// All after the count comes in 8-byte words, and offsets count from there. Field i
-// is NULL if bit i+8 is set. A slot holds a number, little-endian; or up to seven
-// bytes, with 0x80 + their count in its last byte; or an offset above a length.
-// A timestamp finer than milliseconds has its nanoseconds in place of the length.
 package row
 
 import (

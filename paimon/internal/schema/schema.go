@@ -1,9 +1,3 @@
-// Package schema reads and makes the schema files of a Paimon table, and fits the
-// values of an older schema to a newer one.
-//
-// A schema is a JSON object with the table's fields, partition keys and options.
-// A field keeps its id for life, so it survives a rename, and a name that is
-// dropped and added again is another field.
 package schema
 
 import (
