@@ -6,7 +6,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakegraft/graft/internal/base/fault"
-	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/diff"
 )
@@ -30,9 +29,5 @@ type DiffOptions struct {
 // particular order. The caller must release the reader.
 func Diff(ctx context.Context, t Table, from, to uint64, options DiffOptions) (_ array.RecordReader, err error) {
 	defer fault.Recover(&err)
-	located, ok := table.Of(t).(table.Located)
-	if !ok {
-		return nil, fault.Unsupported("this table has no versions to compare")
-	}
-	return diff.Between(store.WithSession(ctx), located, from, to, diff.Options(options))
+	return diff.Between(ctx, table.Of(t), from, to, diff.Options(options))
 }

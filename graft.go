@@ -89,7 +89,7 @@ type Result struct {
 // running it alone just before its commit, whatever other writers do meanwhile.
 // If ctx ends before the commit, the table stays as it was.
 func Merge(ctx context.Context, t Table, source Source, spec Spec) (Result, error) {
-	return measure(ctx, func(ctx context.Context) (Result, error) {
+	return measure(func(meter store.Wrapper) (Result, error) {
 		request, options, err := spec.translate()
 		if err != nil {
 			return Result{}, err
@@ -103,7 +103,7 @@ func Merge(ctx context.Context, t Table, source Source, spec Spec) (Result, erro
 		if spec.Options.Cluster != nil {
 			out, err = mergejob.Merge(ctx, spec.Options.Cluster, table.Of(t), feed.RecipeOf(source), shape, request, options)
 		} else {
-			out.Outcome, err = merge.Merge(ctx, table.Of(t), q.Opener(feed.OpenerOf(source)), request, options)
+			out.Outcome, err = merge.Merge(ctx, table.Of(t).With(meter), q.Opener(feed.OpenerOf(source, meter)), request, options)
 		}
 		return Result{
 			BytesRead: out.BytesRead, BytesWritten: out.BytesWritten, IndexVersion: out.IndexVersion,
@@ -127,20 +127,20 @@ type AppendOptions struct {
 
 // Append adds every row of source to t as one version, by the rules of INSERT *.
 func Append(ctx context.Context, t Table, source Source, options AppendOptions) (Result, error) {
-	return measure(ctx, func(ctx context.Context) (Result, error) {
+	return measure(func(meter store.Wrapper) (Result, error) {
 		if options.MaxRowsPerFile < 0 {
 			return Result{}, fault.Input("MaxRowsPerFile cannot be negative")
 		}
-		out, err := load.Append(ctx, table.Of(t), feed.OpenerOf(source), load.Options(options))
+		out, err := load.Append(ctx, table.Of(t).With(meter), feed.OpenerOf(source, meter), load.Options(options))
 		return Result{ReadVersion: out.ReadVersion, Version: out.Version, Committed: out.Committed, Inserted: out.Rows, Attempts: out.Attempts}, err
 	})
 }
 
 // measure adds the bytes and the time to the result of run.
-func measure(ctx context.Context, run func(context.Context) (Result, error)) (r Result, err error) {
+func measure(run func(meter store.Wrapper) (Result, error)) (r Result, err error) {
 	defer fault.Recover(&err)
 	start, meter := time.Now(), &store.Meter{}
-	r, err = run(store.WithWrapper(store.WithSession(ctx), meter.Wrap))
+	r, err = run(meter.Wrap)
 	r.BytesRead, r.BytesWritten, r.Seconds = r.BytesRead+meter.Read.Load(), r.BytesWritten+meter.Written.Load(), time.Since(start).Seconds()
 	return r, err
 }

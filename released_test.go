@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	. "github.com/lakegraft/graft"
-	"github.com/lakegraft/graft/internal/formats"
 	. "github.com/lakegraft/graft/internal/table/tabletest"
 	"github.com/lakegraft/graft/lance"
 )
@@ -39,7 +38,7 @@ func TestTablesOfTheFirstReleaseOpenWhole(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			path := filepath.Join(t.TempDir(), name)
 			Must(0, os.CopyFS(path, os.DirFS(filepath.Join("testdata", "released", "v1", name))))(t)
-			f := Fixture{Table: Must(formats.Open(t.Context(), path))(t), T: t, Path: path}
+			f := Fixture{Table: Must(Place.Open(t.Context(), path))(t), T: t, Path: path}
 			f.MustVerify()
 			if got := f.Rows(lance.ScanOptions{Version: 1}); !slices.Equal(got, releasedRows(false)) {
 				t.Fatalf("version 1 has %v", got)

@@ -59,7 +59,8 @@ func TestMessagesNameOptionsThatGoHas(t *testing.T) {
 	for path, file := range files {
 		for node := range ast.Preorder(file) {
 			field, ok := node.(*ast.Field)
-			if ok && !strings.Contains(path, "internal") {
+			aliased := filepath.ToSlash(path) == "internal/table/options.go"
+			if ok && (aliased || !strings.Contains(path, "internal")) {
 				for _, name := range field.Names {
 					fields[name.Name] = true
 				}

@@ -12,51 +12,48 @@ import (
 	"unicode"
 
 	"github.com/lakegraft/graft/internal/base/fault"
-	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table/commit"
+	"github.com/lakegraft/graft/internal/table/tablebase"
 	"github.com/lakegraft/graft/lance/internal/namespace"
 )
 
 // Catalog is a Lance directory namespace: tables by name under one root. The
 // name of a table in a nested namespace is its levels, joined by dots. A Catalog
 // holds no resources, and is safe for concurrent use.
-type Catalog struct{ root string }
+type Catalog struct {
+	root     string
+	settings tablebase.Settings
+}
 
 // OpenCatalog returns the catalog at a path. It touches no storage, and a root
 // that does not exist is an empty catalog.
-func OpenCatalog(root string) *Catalog { return &Catalog{root} }
+func OpenCatalog(root string) *Catalog { return &Catalog{root: root} }
 
-// CatalogEntry is one table of a catalog.
-type CatalogEntry struct {
-	Name string `json:"name"`
-	Path string `json:"path"`
-	// Declared says that the name is reserved, and the table has no version yet.
-	Declared bool `json:"declared"`
+// OpenCatalogWith is OpenCatalog with options for the catalog and all of its tables.
+func OpenCatalogWith(root string, options OpenOptions) *Catalog {
+	return &Catalog{root, tablebase.Settings{Options: options}}
 }
 
 // Tables lists the tables of all namespaces, by name.
 func (c *Catalog) Tables(ctx context.Context) (_ []CatalogEntry, err error) {
 	defer fault.Recover(&err)
-	n, err := namespace.Read(ctx, c.root)
+	n, err := namespace.Read(ctx, c.root, c.settings)
 	if err != nil {
 		return nil, err
 	}
 	found, err := n.Tables(ctx)
 	entries := make([]CatalogEntry, len(found))
 	for i, t := range found {
-		entries[i] = CatalogEntry{t.Name, n.Store.Path(t.Folder), t.State == namespace.Declared}
+		entries[i] = CatalogEntry{Name: t.Name, Path: n.Store.Path(t.Folder), Declared: t.State == namespace.Declared}
 	}
 	slices.SortStableFunc(entries, func(a, b CatalogEntry) int { return cmp.Compare(a.Name, b.Name) })
 	return entries, err
 }
 
-type notInCatalog struct{ error }
-
-func (e notInCatalog) Unwrap() []error { return []error{e.error, fs.ErrNotExist} }
-
 // Open returns the table with a name. If there is none, the error is fs.ErrNotExist.
 func (c *Catalog) Open(ctx context.Context, name string) (_ *Table, err error) {
 	defer fault.Recover(&err)
-	n, err := namespace.Read(ctx, c.root)
+	n, err := namespace.Read(ctx, c.root, c.settings)
 	if err != nil {
 		return nil, err
 	}
@@ -65,11 +62,11 @@ func (c *Catalog) Open(ctx context.Context, name string) (_ *Table, err error) {
 	case err != nil:
 		return nil, err
 	case t.State == namespace.Present:
-		return Open(ctx, n.Store.Path(t.Folder))
+		return open(ctx, n.Store.Path(t.Folder), c.settings)
 	case t.State == namespace.Declared:
-		return nil, notInCatalog{fault.Input("table %q of the catalog %s is declared but has no version; fill it with graft create", name, c.root)}
+		return nil, fault.Absent("table %q of the catalog %s is declared but has no version; fill it with graft create", name, c.root)
 	}
-	return nil, notInCatalog{fault.Input("the catalog %s has no table %q%s; graft tables lists them", c.root, name, hintAt(name))}
+	return nil, fault.Absent("the catalog %s has no table %q%s; graft tables lists them", c.root, name, hintAt(name))
 }
 
 func hintAt(name string) string {
@@ -83,7 +80,7 @@ func hintAt(name string) string {
 // its namespace to exist. A name that is only declared is filled.
 func (c *Catalog) Create(ctx context.Context, name string, source Source, options CreateOptions) (_ *Table, _ int64, err error) {
 	defer fault.Recover(&err)
-	n, err := namespace.Read(ctx, c.root)
+	n, err := namespace.Read(ctx, c.root, c.settings)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -91,12 +88,12 @@ func (c *Catalog) Create(ctx context.Context, name string, source Source, option
 	switch {
 	case err != nil:
 		return nil, 0, err
-	case t.State == namespace.Present && newTable(n.Store.Path(t.Folder)).location.CheckAbsent(ctx) != nil:
+	case t.State == namespace.Present && c.hasVersion(ctx, n.Store.Path(t.Folder)):
 		return nil, 0, fault.Input("the catalog %s already has a table %q; add rows with graft append or graft merge, or choose another name", c.root, name)
 	case t.State == namespace.Deregistered:
 		return nil, 0, fault.Input("%s holds a table that was deregistered; move it away, or choose another name", n.Store.Path(t.Folder))
 	case t.State != namespace.Absent: // declared, or left by a create that was killed
-		return Create(ctx, n.Store.Path(t.Folder), source, options)
+		return create(ctx, n.Store.Path(t.Folder), source, options, c.settings)
 	}
 	levels := strings.Split(name, ".")
 	if slices.ContainsFunc(levels, isOddLevel) || name == namespace.ManifestFolder {
@@ -111,7 +108,7 @@ func (c *Catalog) Create(ctx context.Context, name string, source Source, option
 		_, _ = rand.Read(tag[:]) // never fails
 		folder = fmt.Sprintf("%x_%s", tag, strings.Join(levels, "$"))
 	}
-	table, rows, err := Create(ctx, n.Store.Path(folder), source, options)
+	table, rows, err := create(ctx, n.Store.Path(folder), source, options, c.settings)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -119,7 +116,7 @@ func (c *Catalog) Create(ctx context.Context, name string, source Source, option
 	case err == nil:
 		return table, rows, nil
 	case nested && !errors.Is(err, fault.ErrUnknown): // nobody else knows the folder
-		removeFolder(context.WithoutCancel(ctx), n.Store, folder)
+		commit.DiscardFolder(ctx, n.Store, folder, err)
 		return nil, 0, err
 	default:
 		return nil, 0, fault.Unknown("the table was written to %s, but the catalog may not list it (%w); check with graft tables", n.Store.Path(folder), err)
@@ -132,11 +129,7 @@ func isOddLevel(level string) bool {
 	})
 }
 
-// removeFolder does its best. What it leaves does no harm.
-func removeFolder(ctx context.Context, root store.Store, folder string) {
-	objects, _ := root.Walk(ctx, folder)
-	for _, object := range objects {
-		_ = root.Delete(ctx, object.Name)
-	}
-	_ = root.Delete(ctx, folder)
+func (c *Catalog) hasVersion(ctx context.Context, path string) bool {
+	_, err := open(ctx, path, c.settings)
+	return !errors.Is(err, fs.ErrNotExist)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lakegraft/graft"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/store/storetest"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/lance/internal/pb"
 	"github.com/lakegraft/graft/source"
@@ -225,7 +226,7 @@ func TestRestoreDuringCleanup(t *testing.T) {
 				go func() {
 					defer close(done)
 					wrap := func(s store.Store) store.Store { return stalled{s, arrived, proceed} }
-					_, failure = table.Restore(store.WithWrapper(ctx, wrap), 1, lance.RestoreOptions{})
+					_, failure = table.Restore(storetest.WithHook(ctx, wrap), 1, lance.RestoreOptions{})
 				}()
 				select {
 				case <-arrived:

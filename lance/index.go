@@ -8,19 +8,6 @@ import (
 	"github.com/lakegraft/graft/lance/internal/dataset"
 )
 
-// Resources bound the work on indexes and compactions. The zero value works.
-type Resources struct {
-	// Memory is the most bytes to use. The default is half of the machine's.
-	Memory int64
-	// TempDir takes what does not fit. The default is the system's.
-	TempDir string
-	// Retries is how often to try again when another writer commits first. The
-	// default is 100, and a negative number means never.
-	Retries int
-	// Progress, if set, is called as the work advances.
-	Progress func(stage string, done, total int)
-}
-
 // IndexOptions are the settings of CreateIndex. The zero value works.
 type IndexOptions struct {
 	// Type is "btree", the default, or "bitmap", which suits few distinct values.
@@ -66,13 +53,13 @@ func (t *Table) CreateIndex(ctx context.Context, column string, options IndexOpt
 		Column: column, Type: options.Type, Name: options.Name, Replace: options.Replace,
 		Metric: options.Metric, Partitions: options.Partitions, SubVectors: options.SubVectors,
 	}
-	return indexResult(t.location.CreateIndex(ctx, index, dataset.Resources(options.Resources)))
+	return indexResult(t.dataset.CreateIndex(ctx, index, options.Resources))
 }
 
 // DropIndex removes an index of any type from the table's next version.
 func (t *Table) DropIndex(ctx context.Context, name string) (_ IndexResult, err error) {
 	defer fault.Recover(&err)
-	return indexResult(t.location.DropIndex(ctx, name, dataset.Resources{}))
+	return indexResult(t.dataset.DropIndex(ctx, name, Resources{}))
 }
 
 // OptimizeOptions are the settings of OptimizeIndexes. The zero value works.
@@ -100,5 +87,5 @@ func (t *Table) OptimizeIndexes(ctx context.Context, options OptimizeOptions) (_
 	case mode == "merge":
 		fold = cmp.Or(fold, dataset.AllSegments)
 	}
-	return indexResult(t.location.OptimizeIndexes(ctx, options.Names, fold, dataset.Resources(options.Resources)))
+	return indexResult(t.dataset.OptimizeIndexes(ctx, options.Names, fold, options.Resources))
 }

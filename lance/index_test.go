@@ -14,6 +14,7 @@ import (
 
 	"github.com/lakegraft/graft"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/store/storetest"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/lance/internal/pb"
 	"github.com/lakegraft/graft/source"
@@ -26,7 +27,7 @@ var references = []string{"addresses", "addresses beside stable ids", "stable id
 // then appends 5e and 6f, each in a fragment of its own.
 func withIndex(t *testing.T, reference, kind string) *lance.Table {
 	options := lance.CreateOptions{NoStableRowIDs: reference == "addresses"}
-	table, _, err := lance.Create(ctx, filepath.Join(t.TempDir(), "t.lance"), source.FromReader(pairs("1a 2b 3c 4d")), options)
+	table, _, err := lance.CreateHookable(ctx, filepath.Join(t.TempDir(), "t.lance"), source.FromReader(pairs("1a 2b 3c 4d")), options)
 	need(need(table, err).CreateIndex(ctx, "v", lance.IndexOptions{Type: kind}))
 	if reference == "addresses beside stable ids" { // in the first fragment they equal the ids
 		editManifest(table, func(_ *pb.Manifest, s *pb.IndexSection) { s.Indices[0].IndexVersion = new(int32(1)) })
@@ -191,7 +192,7 @@ func TestIndexesThatGraftCannotRead(t *testing.T) {
 
 func TestAnIndexInsideAListIsSkipped(t *testing.T) {
 	rows := readerOf(`[{"k":1,"tags":[7,8]}]`, keyCol, arrow.Field{Name: "tags", Type: arrow.ListOf(arrow.PrimitiveTypes.Int64)})
-	table, _, err := lance.Create(ctx, filepath.Join(t.TempDir(), "t.lance"), source.FromReader(rows), lance.CreateOptions{})
+	table, _, err := lance.CreateHookable(ctx, filepath.Join(t.TempDir(), "t.lance"), source.FromReader(rows), lance.CreateOptions{})
 	succeed(err)
 	need(table.CreateIndex(ctx, "k", lance.IndexOptions{}))
 	editManifest(table, func(m *pb.Manifest, s *pb.IndexSection) { s.Indices[0].Fields = []int32{m.Fields[2].Id} })
@@ -211,7 +212,7 @@ func TestScanNarrowsByChildrenAndSeveralIndexes(t *testing.T) {
 	child := arrow.Field{Name: "x", Type: arrow.PrimitiveTypes.Int32, Nullable: true}
 	parent := arrow.Field{Name: "s", Type: arrow.StructOf(textCol, child), Nullable: true}
 	rows := readerOf(`[{"k":1,"s":{"x":1}},{"k":2,"s":{"x":2}},{"k":3},{"k":4,"s":{}},{"k":5,"s":{"x":2}}]`, keyCol, parent)
-	table, _, err := lance.Create(ctx, filepath.Join(t.TempDir(), "t.lance"), source.FromReader(rows), lance.CreateOptions{MaxRowsPerFile: 3})
+	table, _, err := lance.CreateHookable(ctx, filepath.Join(t.TempDir(), "t.lance"), source.FromReader(rows), lance.CreateOptions{MaxRowsPerFile: 3})
 	need(need(table, err).CreateIndex(ctx, "S.x", lance.IndexOptions{}))
 	need(table.CreateIndex(ctx, "k", lance.IndexOptions{}))
 	need(graft.Merge(ctx, table, source.FromReader(readerOf(`[{"k":1,"s":{"x":9}}]`, keyCol, parent)), graft.Spec{On: graft.Keys("k")}))
@@ -252,7 +253,7 @@ func (c committing) PutIfAbsent(ctx context.Context, name string, data []byte) e
 }
 
 func onCommit(commit func(put func() error) error) context.Context {
-	return store.WithWrapper(ctx, func(s store.Store) store.Store { return committing{s, commit} })
+	return storetest.WithHook(ctx, func(s store.Store) store.Store { return committing{s, commit} })
 }
 
 func wantNoOrphans(t *testing.T, table *lance.Table) {

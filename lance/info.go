@@ -7,7 +7,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/base/fault"
-	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/dataset"
 )
 
@@ -51,7 +50,7 @@ type Index struct {
 // Info reads the newest manifest, and no data.
 func (t *Table) Info(ctx context.Context) (info Info, err error) {
 	defer fault.Recover(&err)
-	s, err := t.location.At(ctx, 0)
+	s, err := t.dataset.At(ctx, 0)
 	if err != nil {
 		return info, err
 	}
@@ -73,33 +72,4 @@ func (t *Table) Info(ctx context.Context) (info Info, err error) {
 		})
 	}
 	return info, nil
-}
-
-// Version is one entry of a table's history.
-type Version struct {
-	Version uint64    `json:"version"`
-	Time    time.Time `json:"time"`
-	// Operation is "create", "append", "update" (a merge too), "delete",
-	// "rewrite" (a compaction), "create_index" and so on, or "unknown".
-	Operation   string `json:"operation"`
-	Transaction string `json:"transaction"`
-	Rows        int64  `json:"num_rows"`
-	// CommitID is the id with which graft committed the version, if any.
-	CommitID string `json:"commit_id,omitempty"`
-	// Merge is nil unless a merge of graft's made the version.
-	Merge *MergeRecord `json:"merge,omitempty"`
-}
-
-// MergeRecord has the counts of a merge, by the names that they have in
-// graft.Result, and its On and Clauses with a ? for each string and number.
-type MergeRecord = table.MergeRecord
-
-// History lists the table's versions, oldest first.
-func (t *Table) History(ctx context.Context) (history []Version, err error) {
-	defer fault.Recover(&err)
-	summaries, err := t.location.History(ctx)
-	for _, s := range summaries {
-		history = append(history, Version(s))
-	}
-	return history, err
 }

@@ -26,7 +26,7 @@ func widePoints(t *testing.T) *lance.Table {
 		objects = append(objects, fmt.Sprintf(`{"k":%d,"e":[%d,1],"v":"%x"}`, k, k, text))
 	}
 	rows := readerOf("["+strings.Join(objects, ",")+"]", keyCol, vectorCol, textCol)
-	table, _, err := lance.Create(ctx, filepath.Join(t.TempDir(), "t.lance"), source.FromReader(rows), lance.CreateOptions{})
+	table, _, err := lance.CreateHookable(ctx, filepath.Join(t.TempDir(), "t.lance"), source.FromReader(rows), lance.CreateOptions{})
 	return need(table, err)
 }
 

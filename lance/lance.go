@@ -16,6 +16,7 @@ import (
 	"github.com/lakegraft/graft/internal/merge/load"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/scan"
+	"github.com/lakegraft/graft/internal/table/tablebase"
 	"github.com/lakegraft/graft/lance/internal/dataset"
 	"github.com/lakegraft/graft/lance/internal/file"
 )
@@ -25,32 +26,57 @@ type (
 	asSource = feed.Handle
 )
 
-// Table is a Lance table. It is not tied to a version: each operation starts
-// from the newest. It holds no resources, and is safe for concurrent use.
+// Table is an open Lance table. It is not tied to a version: each operation starts from
+// the newest. Between operations it keeps, in bounded memory, the metadata that it has
+// read, so keep it for as long as you use the table. It needs no closing, and is safe for
+// concurrent use.
 //
 // A Table can also be the source of a merge.
 type Table struct {
 	asTable
 	asSource
-	location dataset.Table
+	dataset *dataset.Table
 }
 
-func newTable(path string) *Table {
-	location := dataset.Table(path)
-	return &Table{table.NewHandle(location), feed.NewHandle(scan.Opener(location), &feed.Recipe{Paths: []string{path}}), location}
+// newTable touches no storage.
+func newTable(ctx context.Context, path string, settings tablebase.Settings) (*Table, error) {
+	d, err := dataset.Open(ctx, path, settings)
+	if err != nil {
+		return nil, err
+	}
+	return &Table{table.NewHandle(d), scan.Source(d), d}, nil
 }
 
-// Open returns the table at a path. If there is none, the error is fs.ErrNotExist.
-func Open(ctx context.Context, path string) (*Table, error) {
-	t := newTable(path)
-	if err := t.location.Check(ctx); err != nil {
+// reopened returns the table without what it has kept, for an operation that must see
+// every file as it is now, or that would push out all that is kept.
+func (t *Table) reopened(ctx context.Context) (*dataset.Table, error) {
+	return dataset.Open(ctx, t.Path(), t.dataset.Settings())
+}
+
+func open(ctx context.Context, path string, settings tablebase.Settings) (_ *Table, err error) {
+	defer fault.Recover(&err)
+	t, err := newTable(ctx, path, settings)
+	if err == nil {
+		err = t.dataset.Check(ctx)
+	}
+	if err != nil {
 		return nil, err
 	}
 	return t, nil
 }
 
+// Open returns the table at a path. If there is none, the error is fs.ErrNotExist.
+func Open(ctx context.Context, path string) (*Table, error) {
+	return OpenWith(ctx, path, OpenOptions{})
+}
+
+// OpenWith is Open with options, such as the credentials of an object store.
+func OpenWith(ctx context.Context, path string, options OpenOptions) (*Table, error) {
+	return open(ctx, path, tablebase.Settings{Options: options})
+}
+
 // Path is where the table is.
-func (t *Table) Path() string { return string(t.location) }
+func (t *Table) Path() string { return t.dataset.Location() }
 
 // Source is a value of package source, or a table.
 type Source interface{ feed.Holder }
@@ -66,23 +92,32 @@ type CreateOptions struct {
 	MaxRowsPerFile int
 	// Progress, if set, is called as the work advances.
 	Progress func(stage string, done, total int)
+	// OpenOptions are those of the new table. A catalog uses its own instead.
+	OpenOptions
 }
 
 // Create makes a table with the columns and rows of a source, and returns it
 // with the number of its rows.
-func Create(ctx context.Context, path string, source Source, options CreateOptions) (_ *Table, _ int64, err error) {
+func Create(ctx context.Context, path string, source Source, options CreateOptions) (*Table, int64, error) {
+	return create(ctx, path, source, options, tablebase.Settings{Options: options.OpenOptions})
+}
+
+func create(ctx context.Context, path string, source Source, options CreateOptions, settings tablebase.Settings) (_ *Table, _ int64, err error) {
 	defer fault.Recover(&err)
-	t := newTable(path)
+	t, err := newTable(ctx, path, settings)
+	if err != nil {
+		return nil, 0, err
+	}
 	format, err := file.ParseVersion(cmp.Or(options.StorageVersion, "2.2"))
 	if err != nil {
 		return nil, 0, err
 	}
-	if err := t.location.CheckAbsent(ctx); err != nil {
+	if err := t.dataset.CheckAbsent(ctx); err != nil {
 		return nil, 0, err
 	}
-	rows, err := load.Create(ctx, feed.OpenerOf(source), load.Options{MaxRowsPerFile: options.MaxRowsPerFile, Progress: options.Progress},
-		func(columns *arrow.Schema) (table.Table, error) {
-			return t.location.NewBlank(ctx, columns, format, !options.NoStableRowIDs)
+	rows, err := load.Create(ctx, t.dataset, feed.OpenerOf(source, nil), load.Options{MaxRowsPerFile: options.MaxRowsPerFile, Progress: options.Progress},
+		func(columns *arrow.Schema) (table.Snapshot, error) {
+			return t.dataset.NewBlank(columns, format, !options.NoStableRowIDs)
 		})
 	if err != nil {
 		return nil, 0, err
@@ -90,28 +125,10 @@ func Create(ctx context.Context, path string, source Source, options CreateOptio
 	return t, rows, nil
 }
 
-// ScanOptions say what Scan returns. The zero value is the whole newest version.
-type ScanOptions struct {
-	// Columns may also name _rowid and _rowaddr and, with stable row ids,
-	// _row_created_at_version and _row_last_updated_at_version.
-	Columns []string
-	// Where is an SQL condition.
-	Where string
-	// Limit, if above zero, is the most rows to return.
-	Limit int64
-	// Version, if above zero, is the version to read.
-	Version uint64
-	// UseIndex says when BTREE and bitmap indexes find the rows for Where:
-	// "auto", the default, "always" or "never". The rows are the same.
-	UseIndex string
-	// Warn, if set, is told when an index cannot be read and the scan does without.
-	Warn func(message string)
-}
-
 // Scan reads rows in table order. The caller must release the reader.
 func (t *Table) Scan(ctx context.Context, options ScanOptions) (_ array.RecordReader, err error) {
 	defer fault.Recover(&err)
-	snapshot, err := t.location.At(ctx, options.Version)
+	snapshot, err := t.dataset.At(ctx, options.Version)
 	if err != nil {
 		return nil, err
 	}

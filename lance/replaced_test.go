@@ -11,6 +11,7 @@ import (
 
 	"github.com/lakegraft/graft"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/store/storetest"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/source"
 )
@@ -54,7 +55,7 @@ func (b beforeRecord) Create(ctx context.Context, name string) (store.Writer, er
 
 func beforeCommit(event func()) context.Context {
 	once := sync.OnceFunc(event)
-	return store.WithWrapper(ctx, func(s store.Store) store.Store { return beforeRecord{s, once} })
+	return storetest.WithHook(ctx, func(s store.Store) store.Store { return beforeRecord{s, once} })
 }
 
 func TestTheTableIsMadeAgain(t *testing.T) {
@@ -66,7 +67,7 @@ func TestTheTableIsMadeAgain(t *testing.T) {
 				upsertPairs(table, "5e")
 				err := commit(beforeCommit(func() {
 					succeed(os.RemoveAll(table.Path()))
-					_, _, err := lance.Create(ctx, table.Path(), source.FromReader(pairs("5p 6q 7r 8s")), lance.CreateOptions{MaxRowsPerFile: 2})
+					_, _, err := lance.CreateHookable(ctx, table.Path(), source.FromReader(pairs("5p 6q 7r 8s")), lance.CreateOptions{MaxRowsPerFile: 2})
 					succeed(err)
 					for range versions - 1 {
 						upsertPairs(table, "10t")
@@ -112,7 +113,7 @@ func TestTwoCreatesHaveOneWinner(t *testing.T) {
 	atEveryCall(t, func(interrupted func(func() error) context.Context) {
 		path := filepath.Join(t.TempDir(), "t.lance")
 		create := func(ctx context.Context, rows string) error {
-			_, _, err := lance.Create(ctx, path, source.FromReader(pairs(rows)), lance.CreateOptions{})
+			_, _, err := lance.CreateHookable(ctx, path, source.FromReader(pairs(rows)), lance.CreateOptions{})
 			return err
 		}
 		rival := errors.New("it did not run")
@@ -120,7 +121,7 @@ func TestTwoCreatesHaveOneWinner(t *testing.T) {
 			rival = create(ctx, "2b")
 			return nil
 		}), "1a")
-		table := need(lance.Open(ctx, path))
+		table := need(lance.OpenHookable(ctx, path))
 		if rival == nil {
 			wantClass(t, first, graft.ErrInput, "already a table")
 			wantPairs(t, table, "2b")

@@ -65,7 +65,7 @@ func (t *Table) Search(ctx context.Context, near []float32, options SearchOption
 	if search.Warn == nil {
 		search.Warn = func(string) {}
 	}
-	snapshot, err := t.location.At(ctx, options.Version)
+	snapshot, err := t.dataset.At(ctx, options.Version)
 	if err != nil {
 		return nil, err
 	}

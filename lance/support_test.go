@@ -18,6 +18,7 @@ import (
 
 	"github.com/lakegraft/graft"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/store/storetest"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/source"
 )
@@ -62,7 +63,7 @@ func pairs(text string) array.RecordReader {
 // fourRows makes a table of two fragments.
 func fourRows(t *testing.T, stable bool) *lance.Table {
 	options := lance.CreateOptions{MaxRowsPerFile: 2, NoStableRowIDs: !stable}
-	table, _, err := lance.Create(ctx, filepath.Join(t.TempDir(), "t.lance"), source.FromReader(pairs("1a 2b 3c 4d")), options)
+	table, _, err := lance.CreateHookable(ctx, filepath.Join(t.TempDir(), "t.lance"), source.FromReader(pairs("1a 2b 3c 4d")), options)
 	return need(table, err)
 }
 
@@ -195,7 +196,7 @@ func atEveryCall(t *testing.T, test func(interrupted func(event func() error) co
 				}
 				return failure
 			}
-			return store.WithWrapper(ctx, func(s store.Store) store.Store { return hooked{s, before} })
+			return storetest.WithHook(ctx, func(s store.Store) store.Store { return hooked{s, before} })
 		})
 		reached = calls >= n
 		if calls == 0 {

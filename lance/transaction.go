@@ -23,7 +23,7 @@ import (
 //
 // A Transaction holds no resources, and is safe for concurrent use.
 type Transaction struct {
-	location dataset.Table
+	path     string
 	snapshot *dataset.Snapshot
 	sealer   dataset.Sealer
 }
@@ -35,14 +35,14 @@ type Part []byte
 // Begin starts a transaction that reads a version, or the newest for 0.
 func (t *Table) Begin(ctx context.Context, version uint64) (_ *Transaction, err error) {
 	defer fault.Recover(&err)
-	s, err := t.location.At(ctx, version)
+	s, err := t.dataset.At(ctx, version)
 	if err != nil {
 		return nil, err
 	}
 	if err := s.CheckWrite(nil); err != nil {
 		return nil, err
 	}
-	return &Transaction{t.location, s, s.Sealer()}, nil
+	return &Transaction{t.Path(), s, s.Sealer()}, nil
 }
 
 // Version is the version that the transaction reads.
@@ -96,7 +96,7 @@ func (x *Transaction) openRows(ctx context.Context, fragment uint64, offsets []u
 func (x *Transaction) WriteFragment(ctx context.Context, rows array.RecordReader, rowIDs []uint64) (_ Part, err error) {
 	defer fault.Recover(&err)
 	if len(rowIDs) > 0 && !x.snapshot.Traits().StableRowIDs {
-		return nil, fault.Input("%s has no stable row ids, so rows cannot carry theirs; pass none", x.location)
+		return nil, fault.Input("%s has no stable row ids, so rows cannot carry theirs; pass none", x.path)
 	}
 	in, err := x.bind(rows, false)
 	if err != nil {
@@ -203,7 +203,7 @@ func (x *Transaction) Commit(ctx context.Context, parts ...Part) (_ uint64, err 
 	if err != nil {
 		return 0, err
 	}
-	return x.location.CommitParts(ctx, x.snapshot, staged, 0)
+	return x.snapshot.CommitParts(ctx, staged)
 }
 
 // Discard removes the files of parts that will never be committed. It refuses

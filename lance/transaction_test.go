@@ -33,7 +33,7 @@ func replacing(tx *lance.Transaction, fragment uint64, offset uint32, v string) 
 
 func TestTransactionLineage(t *testing.T) {
 	table := fourRows(t, true)
-	worker := func() *lance.Transaction { return need(need(lance.Open(ctx, table.Path())).Begin(ctx, 1)) }
+	worker := func() *lance.Transaction { return need(need(lance.OpenHookable(ctx, table.Path())).Begin(ctx, 1)) }
 	deletion, ids, err := worker().DeleteRows(ctx, 1, []uint32{1, 0})
 	succeed(err)
 	if !slices.Equal(ids, []uint64{3, 2}) {
@@ -58,7 +58,7 @@ func TestReplaceColumnsOverManyBatches(t *testing.T) {
 			offsets, changes, want[k] = append(offsets, uint32(k)), append(changes, fmt.Sprint(k, "b")), fmt.Sprint(k, "b")
 		}
 	}
-	table, _, err := lance.Create(ctx, t.TempDir(), source.FromReader(pairs(strings.Join(all, " "))), lance.CreateOptions{})
+	table, _, err := lance.CreateHookable(ctx, t.TempDir(), source.FromReader(pairs(strings.Join(all, " "))), lance.CreateOptions{})
 	tx := need(need(table, err).Begin(ctx, 0))
 	var batches []arrow.RecordBatch
 	for chunk := range slices.Chunk(changes, 1500) {
@@ -143,7 +143,7 @@ func TestCommitRefuses(t *testing.T) {
 		"part 2: these bytes":            {rows, damaged},
 		"against version 1":              {rows, writing(need(table.Begin(ctx, 1)), "8y")},
 		"another table":                  {writing(need(other.Begin(ctx, 0)), "8y")},
-		"in a copy of the table":         {writing(need(need(lance.Open(ctx, copied)).Begin(ctx, 0)), "8y")},
+		"in a copy of the table":         {writing(need(need(lance.OpenHookable(ctx, copied)).Begin(ctx, 0)), "8y")},
 	} {
 		_, err := tx.Commit(ctx, parts...)
 		wantClass(t, err, graft.ErrInput, want)

@@ -35,7 +35,7 @@ func points(at map[int64]int) source.Source {
 
 func pointTable(t *testing.T, at map[int64]int, stable bool, index lance.IndexOptions) *lance.Table {
 	options := lance.CreateOptions{MaxRowsPerFile: 100, NoStableRowIDs: !stable}
-	table, _, err := lance.Create(ctx, filepath.Join(t.TempDir(), "t.lance"), points(at), options)
+	table, _, err := lance.CreateHookable(ctx, filepath.Join(t.TempDir(), "t.lance"), points(at), options)
 	need(need(table, err).CreateIndex(ctx, "e", index))
 	return table
 }

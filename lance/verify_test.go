@@ -129,7 +129,7 @@ func TestVerifyFindsEachDamage(t *testing.T) {
 		t.Run(c.want, func(t *testing.T) {
 			dir := t.TempDir()
 			succeed(os.CopyFS(dir, os.DirFS(whole.Path())))
-			table := need(lance.Open(ctx, dir))
+			table := need(lance.OpenHookable(ctx, dir))
 			c.damage(table)
 			r, err := table.Verify(ctx, lance.VerifyOptions{})
 			wantClass(t, err, graft.ErrDamaged, "problems found")

@@ -30,7 +30,7 @@ func declaring(t *testing.T, members string) *paimon.Table {
 		"fields": [{"id": 0, "name": "k", "type": "INT"}, {"id": 1, "name": "c", ` + members + `}]}`
 	must(0, os.MkdirAll(filepath.Join(path, "schema"), 0o777))
 	must(0, os.WriteFile(filepath.Join(path, "schema", "schema-0"), []byte(schema), 0o666))
-	return must(paimon.Open(ctx, path))
+	return must(paimon.OpenHookable(ctx, path))
 }
 
 // padded has a file for each of some values of a CHAR(4), which different writers stored.

@@ -2,12 +2,12 @@ package paimon
 
 import (
 	"context"
+	"maps"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/base/fault"
-	"github.com/lakegraft/graft/internal/table"
 )
 
 // Info describes the newest version of a table.
@@ -30,13 +30,13 @@ type Info struct {
 // Info reads the newest manifests, and no data.
 func (t *Table) Info(ctx context.Context) (info Info, err error) {
 	defer fault.Recover(&err)
-	s, err := t.location.At(ctx, 0)
+	s, err := t.dataset.At(ctx, 0)
 	if err != nil {
 		return info, err
 	}
 	info = Info{
 		Version: s.Version(), Fragments: len(s.Fragments()), Files: s.Files(), Schema: s.Declared(), Indexes: s.GlobalIndexes(),
-		PartitionKeys: append([]string{}, s.Definition().PartitionKeys...), Options: s.Definition().Options,
+		PartitionKeys: append([]string{}, s.Definition().PartitionKeys...), Options: maps.Clone(s.Definition().Options),
 	}
 	if info.Version > 0 {
 		info.Time = s.Time()
@@ -45,33 +45,4 @@ func (t *Table) Info(ctx context.Context) (info Info, err error) {
 		info.Rows, info.DeletedRows = info.Rows+f.Rows-f.Deleted, info.DeletedRows+f.Deleted
 	}
 	return info, nil
-}
-
-// Version is one entry of a table's history.
-type Version struct {
-	Version uint64    `json:"version"`
-	Time    time.Time `json:"time"`
-	// Operation is "merge", "append", "restore", "overwrite", "compact" and so on.
-	Operation string `json:"operation"`
-	// Transaction is the snapshot's UUID.
-	Transaction string `json:"transaction"`
-	Rows        int64  `json:"num_rows"`
-	// CommitID is the id with which graft committed the version, if any.
-	CommitID string `json:"commit_id,omitempty"`
-	// Merge is nil unless a merge of graft's made the version.
-	Merge *MergeRecord `json:"merge,omitempty"`
-}
-
-// MergeRecord has the counts of a merge, by the names that they have in
-// graft.Result, and its On and Clauses with a ? for each string and number.
-type MergeRecord = table.MergeRecord
-
-// History lists the versions that have not expired, oldest first.
-func (t *Table) History(ctx context.Context) (history []Version, err error) {
-	defer fault.Recover(&err)
-	summaries, err := t.location.History(ctx)
-	for _, s := range summaries {
-		history = append(history, Version(s))
-	}
-	return history, err
 }

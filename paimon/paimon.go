@@ -17,9 +17,10 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/merge/load"
+	"github.com/lakegraft/graft/internal/store/layout"
 	"github.com/lakegraft/graft/internal/table"
-	"github.com/lakegraft/graft/internal/table/layout"
 	"github.com/lakegraft/graft/internal/table/scan"
+	"github.com/lakegraft/graft/internal/table/tablebase"
 	"github.com/lakegraft/graft/paimon/internal/dataset"
 )
 
@@ -28,28 +29,38 @@ type (
 	asSource = feed.Handle
 )
 
-// Table is a Paimon table. It is not tied to a version: each operation starts
-// from the newest. It holds no resources, and is safe for concurrent use.
+// Table is an open Paimon table. It is not tied to a version: each operation starts from
+// the newest. Between operations it keeps, in bounded memory, the metadata that it has
+// read, so keep it for as long as you use the table. It needs no closing, and is safe for
+// concurrent use.
 //
 // A Table can also be the source of a merge.
 type Table struct {
 	asTable
 	asSource
-	location dataset.Table
+	dataset *dataset.Table
 }
 
-func newTable(path string) *Table {
-	location := dataset.Table(path)
-	return &Table{table.NewHandle(location), feed.NewHandle(scan.Opener(dataset.Source{Table: location}), &feed.Recipe{Paths: []string{path}}), location}
+// newTable touches no storage.
+func newTable(ctx context.Context, path string, settings tablebase.Settings) (*Table, error) {
+	d, err := dataset.Open(ctx, path, settings)
+	if err != nil {
+		return nil, err
+	}
+	return &Table{table.NewHandle(d), scan.Source(dataset.Source{Table: d}), d}, nil
 }
 
-// Open returns the table at a path, such as "warehouse/sales.db/orders". If there
-// is none, the error is fs.ErrNotExist.
-func Open(ctx context.Context, path string) (*Table, error) {
-	t := newTable(path)
-	err := t.location.Check(ctx)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%w%s", err, layout.Hint(ctx, path))
+// reopened returns the table without what it has kept, for an operation that must see
+// every file as it is now, or that would push out all that is kept.
+func (t *Table) reopened(ctx context.Context) (*dataset.Table, error) {
+	return dataset.Open(ctx, t.Path(), t.dataset.Settings())
+}
+
+func open(ctx context.Context, path string, settings tablebase.Settings) (_ *Table, err error) {
+	defer fault.Recover(&err)
+	t, err := newTable(ctx, path, settings)
+	if err == nil {
+		err = t.dataset.Check(ctx)
 	}
 	if err != nil {
 		return nil, err
@@ -57,8 +68,24 @@ func Open(ctx context.Context, path string) (*Table, error) {
 	return t, nil
 }
 
+// Open returns the table at a path, such as "warehouse/sales.db/orders". If there
+// is none, the error is fs.ErrNotExist.
+func Open(ctx context.Context, path string) (*Table, error) {
+	return OpenWith(ctx, path, OpenOptions{})
+}
+
+// OpenWith is Open with options, such as the credentials of an object store.
+func OpenWith(ctx context.Context, path string, options OpenOptions) (*Table, error) {
+	settings := tablebase.Settings{Options: options}
+	t, err := open(ctx, path, settings)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w%s", err, layout.Hint(ctx, settings.Resolver(), path))
+	}
+	return t, err
+}
+
 // Path is where the table is.
-func (t *Table) Path() string { return string(t.location) }
+func (t *Table) Path() string { return t.dataset.Location() }
 
 // Source is a value of package source, or a table.
 type Source interface{ feed.Holder }
@@ -74,21 +101,30 @@ type CreateOptions struct {
 	MaxRowsPerFile int
 	// Progress, if set, is called as the work advances.
 	Progress func(stage string, done, total int)
+	// OpenOptions are those of the new table. A catalog uses its own instead.
+	OpenOptions
 }
 
 // Create makes a table with the columns and rows of a source, and returns it with
 // the number of its rows. The schema is stored just before the first snapshot, so a
 // failure between the two leaves a table without rows, which the same Create then
 // fills.
-func Create(ctx context.Context, path string, source Source, options CreateOptions) (_ *Table, _ int64, err error) {
+func Create(ctx context.Context, path string, source Source, options CreateOptions) (*Table, int64, error) {
+	return create(ctx, path, source, options, tablebase.Settings{Options: options.OpenOptions})
+}
+
+func create(ctx context.Context, path string, source Source, options CreateOptions, settings tablebase.Settings) (_ *Table, _ int64, err error) {
 	defer fault.Recover(&err)
-	t := newTable(path)
-	if err := t.location.CheckAbsent(ctx); err != nil {
+	t, err := newTable(ctx, path, settings)
+	if err != nil {
 		return nil, 0, err
 	}
-	rows, err := load.Create(ctx, feed.OpenerOf(source), load.Options{MaxRowsPerFile: options.MaxRowsPerFile, Progress: options.Progress},
-		func(columns *arrow.Schema) (table.Table, error) {
-			return t.location.NewBlank(ctx, columns.Fields(), options.PartitionBy, options.Options)
+	if err := t.dataset.CheckAbsent(ctx); err != nil {
+		return nil, 0, err
+	}
+	rows, err := load.Create(ctx, t.dataset, feed.OpenerOf(source, nil), load.Options{MaxRowsPerFile: options.MaxRowsPerFile, Progress: options.Progress},
+		func(columns *arrow.Schema) (table.Snapshot, error) {
+			return t.dataset.NewBlank(ctx, columns.Fields(), options.PartitionBy, options.Options)
 		})
 	if err != nil {
 		return nil, 0, err
@@ -96,22 +132,13 @@ func Create(ctx context.Context, path string, source Source, options CreateOptio
 	return t, rows, nil
 }
 
-// ScanOptions say what Scan returns. The zero value is the whole newest version.
-type ScanOptions struct {
-	// Columns may also name _ROW_ID.
-	Columns []string
-	// Where is an SQL condition.
-	Where string
-	// Limit, if above zero, is the most rows to return.
-	Limit int64
-	// Version, if above zero, is the version to read, with the schema of its time.
-	Version uint64
-}
-
-// Scan reads rows in the order of their ids. The caller must release the reader.
+// Scan reads rows in the order of their ids, and uses no index. The caller must release the reader.
 func (t *Table) Scan(ctx context.Context, options ScanOptions) (_ array.RecordReader, err error) {
 	defer fault.Recover(&err)
-	snapshot, err := t.location.At(ctx, options.Version)
+	if _, err := table.ParseIndexUse(options.UseIndex); err != nil {
+		return nil, err
+	}
+	snapshot, err := t.dataset.At(ctx, options.Version)
 	if err != nil {
 		return nil, err
 	}

@@ -39,7 +39,7 @@ func stored(t *testing.T, name string) *paimon.Table {
 func copyOf(t *testing.T, name string) *paimon.Table {
 	path := filepath.Join(t.TempDir(), name)
 	must(0, os.CopyFS(path, os.DirFS("testdata/warehouse/db.db/"+name)))
-	return must(paimon.Open(ctx, path))
+	return must(paimon.OpenHookable(ctx, path))
 }
 
 // asRead is the rows of a stored table as pypaimon read them.
@@ -88,7 +88,7 @@ func on(key string, clauses ...string) graft.Spec {
 const update, remove = "MATCHED THEN UPDATE SET *", "MATCHED THEN DELETE"
 
 func create(t *testing.T, options paimon.CreateOptions, rows source.Source) *paimon.Table {
-	table, _, err := paimon.Create(ctx, filepath.Join(t.TempDir(), "t"), rows, options)
+	table, _, err := paimon.CreateHookable(ctx, filepath.Join(t.TempDir(), "t"), rows, options)
 	return must(table, err)
 }
 

@@ -11,8 +11,10 @@ import (
 	"testing"
 
 	"github.com/lakegraft/graft"
-	"github.com/lakegraft/graft/internal/formats"
+	"github.com/lakegraft/graft/internal/registry"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/store/storetest"
+	"github.com/lakegraft/graft/internal/table/tablebase"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/paimon"
 )
@@ -44,7 +46,7 @@ func beforeWriting(folders string, other func()) context.Context {
 			once()
 		}
 	}
-	return store.WithWrapper(ctx, func(s store.Store) store.Store { return hooked{s, before} })
+	return storetest.WithHook(ctx, func(s store.Store) store.Store { return hooked{s, before} })
 }
 
 func TestTableMadeAgainDuringACommit(t *testing.T) {
@@ -126,9 +128,9 @@ func TestTwoCreates(t *testing.T) {
 	for _, moment := range []string{"manifest", "schema", "snapshot"} {
 		path := filepath.Join(t.TempDir(), "t")
 		var winner *paimon.Table
-		_, _, err := paimon.Create(beforeWriting(moment, func() {
+		_, _, err := paimon.CreateHookable(beforeWriting(moment, func() {
 			var err error
-			winner, _, err = paimon.Create(ctx, path, csv("k", "2"), paimon.CreateOptions{})
+			winner, _, err = paimon.CreateHookable(ctx, path, csv("k", "2"), paimon.CreateOptions{})
 			must(0, err)
 		}), path, csv("k", "1"), paimon.CreateOptions{})
 		if !errors.Is(err, graft.ErrInput) || !strings.Contains(err.Error(), "already a table") {
@@ -141,12 +143,13 @@ func TestTwoCreates(t *testing.T) {
 
 func TestCreatesOfBothFormats(t *testing.T) {
 	t.Parallel()
+	place := registry.Place{Settings: tablebase.Settings{Wrap: storetest.Hookable}}
 	asLance := func(ctx context.Context, path string) error {
-		_, _, err := formats.Place{}.CreateLance(ctx, path, csv("k", "1"), lance.CreateOptions{})
+		_, err := place.Create(ctx, "lance", path, csv("k", "1"), registry.CreateOptions{})
 		return err
 	}
 	asPaimon := func(ctx context.Context, path string) error {
-		_, _, err := formats.Place{}.CreatePaimon(ctx, path, csv("k", "1"), paimon.CreateOptions{})
+		_, err := place.Create(ctx, "paimon", path, csv("k", "1"), registry.CreateOptions{})
 		return err
 	}
 	for _, race := range []struct {
@@ -161,7 +164,7 @@ func TestCreatesOfBothFormats(t *testing.T) {
 			var quickErr error
 			slowErr := race.slow(beforeWriting(moment, func() { quickErr = race.quick(ctx, path) }), path)
 			_, lanceErr := lance.Open(ctx, path)
-			_, paimonErr := paimon.Open(ctx, path)
+			_, paimonErr := paimon.OpenHookable(ctx, path)
 			if (slowErr == nil) == (quickErr == nil) || (lanceErr == nil) == (paimonErr == nil) {
 				t.Errorf("overtaken before %s: the creates gave %v and %v, and the opens %v and %v", moment, slowErr, quickErr, lanceErr, paimonErr)
 			}
@@ -173,10 +176,10 @@ func TestCreateFinishesOneThatCrashed(t *testing.T) {
 	t.Parallel()
 	table := create(t, paimon.CreateOptions{}, csv("k", "1"))
 	must(0, os.RemoveAll(inside(table, "snapshot")))
-	if _, _, err := paimon.Create(ctx, table.Path(), csv("other", "1"), paimon.CreateOptions{}); !errors.Is(err, graft.ErrInput) {
+	if _, _, err := paimon.CreateHookable(ctx, table.Path(), csv("other", "1"), paimon.CreateOptions{}); !errors.Is(err, graft.ErrInput) {
 		t.Fatalf("with other columns: got %v", err)
 	}
-	if _, _, err := paimon.Create(ctx, table.Path(), csv("k", "1"), paimon.CreateOptions{}); err != nil {
+	if _, _, err := paimon.CreateHookable(ctx, table.Path(), csv("k", "1"), paimon.CreateOptions{}); err != nil {
 		t.Fatal(err)
 	}
 	expect(t, scan(table, "", ""), "1")

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lakegraft/graft"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/store/storetest"
 	"github.com/lakegraft/graft/paimon"
 )
 
@@ -148,7 +149,7 @@ func TestCleanup(t *testing.T) {
 func TestCleanupSparesLinksAndInnerTables(t *testing.T) {
 	t.Parallel()
 	table := create(t, paimon.CreateOptions{}, csv("k", "1"))
-	if _, _, err := paimon.Create(ctx, inside(table, "inner"), csv("k", "2"), paimon.CreateOptions{}); err != nil {
+	if _, _, err := paimon.CreateHookable(ctx, inside(table, "inner"), csv("k", "2"), paimon.CreateOptions{}); err != nil {
 		t.Fatal(err)
 	}
 	moved := filepath.Join(t.TempDir(), "snapshot")
@@ -159,11 +160,11 @@ func TestCleanupSparesLinksAndInnerTables(t *testing.T) {
 func TestCreateThatFailsAfterItsSchema(t *testing.T) {
 	t.Parallel()
 	path := filepath.Join(t.TempDir(), "t")
-	failing := store.WithWrapper(ctx, func(s store.Store) store.Store { return noSnapshots{s} })
-	if _, _, err := paimon.Create(failing, path, csv("k", "1"), paimon.CreateOptions{}); !strings.Contains(fmt.Sprint(err), "graft append") {
+	failing := storetest.WithHook(ctx, func(s store.Store) store.Store { return noSnapshots{s} })
+	if _, _, err := paimon.CreateHookable(failing, path, csv("k", "1"), paimon.CreateOptions{}); !strings.Contains(fmt.Sprint(err), "graft append") {
 		t.Fatalf("got %v", err)
 	}
-	expect(t, files(must(paimon.Open(ctx, path)), ""), "schema/schema-0")
+	expect(t, files(must(paimon.OpenHookable(ctx, path)), ""), "schema/schema-0")
 }
 
 type noSnapshots struct{ store.Store }

@@ -23,6 +23,7 @@ import (
 	"github.com/lakegraft/graft/internal/cluster"
 	"github.com/lakegraft/graft/internal/cluster/mergejob"
 	"github.com/lakegraft/graft/internal/merge"
+	"github.com/lakegraft/graft/internal/table/commit"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/source"
 )
@@ -111,7 +112,7 @@ func (d *dashboard) say(event mergejob.Event) {
 // end ends the job with a coordinator's answer.
 func (d *dashboard) end(state string, err error) {
 	answer, _ := cluster.Encode(mergejob.Answer{
-		Report:  mergejob.Report{Outcome: merge.Outcome{Version: 7, Committed: err == nil}},
+		Report:  mergejob.Report{Outcome: merge.Outcome{Outcome: commit.Outcome{Version: 7, Committed: err == nil}}},
 		Failure: cluster.FailureOf(err),
 	})
 	d.say(mergejob.Event{Answer: answer})

@@ -51,7 +51,7 @@ func TestFileChangesAfterItIsOpened(t *testing.T) {
 				path := "rows." + format
 				tree(t, map[string]string{path: convert(t, "a,b\n1,2\n", format)})
 				src := source.FromFiles(path)
-				opened := must(feed.OpenerOf(src)(t.Context(), nil))
+				opened := must(feed.OpenerOf(src, nil)(t.Context(), nil))
 				defer opened.Close()
 				must(0, change(path, []byte(convert(t, "b,a\n2,1\n", format))))
 
@@ -73,7 +73,7 @@ func TestFileChangesBetweenBatches(t *testing.T) {
 	for how, change := range changes {
 		t.Run(how, func(t *testing.T) {
 			tree(t, map[string]string{"rows.csv": rows("1")})
-			opened := must(feed.OpenerOf(source.FromFiles("rows.csv"))(t.Context(), hint))
+			opened := must(feed.OpenerOf(source.FromFiles("rows.csv"), nil)(t.Context(), hint))
 			defer opened.Close()
 			err := drain(t.Context(), opened, func() { must(0, change("rows.csv", []byte(rows("2")))) })
 			wantRefusal(t, err, "rows.csv", "changed while it was being read")
@@ -90,7 +90,7 @@ func TestStreamFromAFileThatChanges(t *testing.T) {
 	tree(t, map[string]string{"rows": stream})
 	file := must(os.Open("rows"))
 	defer file.Close()
-	opened := must(feed.OpenerOf(source.FromStream(file, source.Options{}))(t.Context(), nil))
+	opened := must(feed.OpenerOf(source.FromStream(file, source.Options{}), nil)(t.Context(), nil))
 	defer opened.Close()
 
 	must(0, changes["written over"]("rows", []byte(strings.ReplaceAll(stream, "aaaa", "bbbb"))))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/store/storetest"
 	"github.com/lakegraft/graft/source"
 )
 
@@ -108,7 +109,7 @@ func TestKeyWithAnEmptySegment(t *testing.T) {
 		{"export", "/_SUCCESS", false},
 	} {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
-			ctx := store.WithWrapper(t.Context(), func(s store.Store) store.Store { return withOddKey{s, c.key} })
+			ctx := storetest.WithHook(t.Context(), func(s store.Store) store.Store { return withOddKey{s, c.key} })
 			got, err := spell(ctx, source.FromFiles(c.path), hint, "csv")
 			if c.refused {
 				wantRefusal(t, err, "export/"+c.key)

@@ -14,7 +14,7 @@ import (
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/fileformat/files"
 	"github.com/lakegraft/graft/internal/fileformat/textfile"
-	"github.com/lakegraft/graft/internal/formats"
+	"github.com/lakegraft/graft/internal/registry"
 	"github.com/lakegraft/graft/internal/store"
 )
 
@@ -60,7 +60,7 @@ type Options struct {
 }
 
 func (o Options) internal() files.Options {
-	return files.Options{Format: o.Format, TempDir: o.TempDir, Table: formats.OpenSource, Text: textfile.Options{
+	return files.Options{Format: o.Format, TempDir: o.TempDir, Table: registry.OpenSource, Text: textfile.Options{
 		Delimiter: o.Delimiter, DateOrder: o.DateOrder, Decimal: o.Decimal,
 		Encoding: o.Encoding, HeaderLine: o.HeaderLine, Null: slices.Clone(o.Null),
 		Names: slices.Clone(o.Names), Escape: o.Escape, RawText: o.RawText,
@@ -79,8 +79,12 @@ func FromFilesWith(options Options, paths ...string) Source {
 	}
 	onCluster := settings
 	onCluster.Text.Apart = true
-	return Source{feed.NewHandle(func(ctx context.Context, hint feed.Hint) (feed.Feed, error) {
-		return files.Open(ctx, paths, settings, hint)
+	return Source{feed.NewHandle(func(wrap store.Wrapper) feed.Opener {
+		settings := settings
+		settings.Wrap = wrap
+		return func(ctx context.Context, hint feed.Hint) (feed.Feed, error) {
+			return files.Open(ctx, paths, settings, hint)
+		}
 	}, &feed.Recipe{Paths: paths, Settings: onCluster})}
 }
 
@@ -102,7 +106,7 @@ func FromReader(r array.RecordReader) Source {
 // once refuses a second use, which would look like an empty source.
 func once(missing bool, open feed.Opener) Source {
 	var used atomic.Bool
-	return Source{feed.NewHandle(func(ctx context.Context, hint feed.Hint) (feed.Feed, error) {
+	guarded := func(ctx context.Context, hint feed.Hint) (feed.Feed, error) {
 		if missing {
 			return nil, fault.Input("the source's reader is nil")
 		}
@@ -110,5 +114,6 @@ func once(missing bool, open feed.Opener) Source {
 			return nil, fault.Input("this source is a stream and has been used already; make a new one")
 		}
 		return open(ctx, hint)
-	}, nil)}
+	}
+	return Source{feed.NewHandle(func(store.Wrapper) feed.Opener { return guarded }, nil)}
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/fileformat/output"
+	"github.com/lakegraft/graft/internal/store/storetest"
 	"github.com/lakegraft/graft/source"
 )
 
@@ -38,7 +39,7 @@ func hint(name string, _ ...string) arrow.DataType {
 
 // spell reads a source and writes it in a format.
 func spell(ctx context.Context, src source.Source, hint feed.Hint, format string) (string, error) {
-	f, err := feed.OpenerOf(src)(ctx, hint)
+	f, err := feed.OpenerOf(src, storetest.Hookable)(ctx, hint)
 	if err != nil {
 		return "", err
 	}
@@ -174,7 +175,7 @@ func TestFoldersAndGlobs(t *testing.T) {
 
 func TestInferenceSeesTheLastRow(t *testing.T) {
 	content := "a,b\n" + strings.Repeat("1,\"x\r\n"+strings.Repeat("y", 100)+"\"\r\n", 100_000) + "007,z\n"
-	f := must(feed.OpenerOf(source.FromStream(strings.NewReader(content), source.Options{TempDir: t.TempDir()}))(t.Context(), nil))
+	f := must(feed.OpenerOf(source.FromStream(strings.NewReader(content), source.Options{TempDir: t.TempDir()}), nil)(t.Context(), nil))
 	defer f.Close()
 	var rows int64
 	var last string

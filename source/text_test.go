@@ -290,7 +290,7 @@ func TestLongArrayIsStreamedAndLocated(t *testing.T) {
 	const rows = 40_000
 	item := "{\n\"name\": \"" + strings.Repeat("x", 100) + "\"\n}"
 	tree(t, map[string]string{"a.json": "[" + strings.Repeat(item+",\n", rows-1) + item + "]"})
-	f := must(feed.OpenerOf(source.FromFiles("a.json"))(t.Context(), typed))
+	f := must(feed.OpenerOf(source.FromFiles("a.json"), nil)(t.Context(), typed))
 	defer f.Close()
 	var read int64
 	for batch, err := range f.Read(t.Context(), 0, []int{0}, feed.ReadLimit{}) {

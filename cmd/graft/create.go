@@ -8,16 +8,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lakegraft/graft/internal/base/fault"
-	"github.com/lakegraft/graft/lance"
-	"github.com/lakegraft/graft/paimon"
+	"github.com/lakegraft/graft/internal/registry"
 )
 
 func newCreateCommand(term *terminal) *cobra.Command {
 	var sources sourceFlags
 	var format string
 	var stableRowIDs bool
-	var partitionBy, tableOptions []string
-	options := lance.CreateOptions{Progress: term.progress}
+	var tableOptions []string
+	options := registry.CreateOptions{Options: map[string]string{}, Progress: term.progress}
 	command := &cobra.Command{
 		Use:   "create TABLE SOURCE...",
 		Short: "Make a table from files",
@@ -28,30 +27,21 @@ func newCreateCommand(term *terminal) *cobra.Command {
 		Args: arguments(2, -1),
 	}
 	f := command.Flags()
-	command.RunE = term.writing(func(ctx context.Context, args []string) (err error) {
+	command.RunE = term.writing(func(ctx context.Context, args []string) error {
 		for _, only := range [][2]string{{"stable-row-ids", "lance"}, {"storage-version", "lance"}, {"partition-by", "paimon"}, {"option", "paimon"}} {
 			if f.Changed(only[0]) && format != only[1] {
 				return fault.Input("--%s needs --format %s", only[0], only[1])
 			}
 		}
-		var rows int64
 		options.NoStableRowIDs = !stableRowIDs
-		switch format {
-		case "lance":
-			_, rows, err = term.place.CreateLance(ctx, args[0], sources.open(args[1:]), options)
-		case "paimon":
-			o := paimon.CreateOptions{PartitionBy: partitionBy, Options: map[string]string{}, MaxRowsPerFile: options.MaxRowsPerFile, Progress: term.progress}
-			for _, option := range tableOptions {
-				key, value, ok := strings.Cut(option, "=")
-				o.Options[key] = value
-				if !ok || key == "" {
-					return fault.Input("--option is KEY=VALUE, such as file.compression=snappy")
-				}
+		for _, option := range tableOptions {
+			key, value, ok := strings.Cut(option, "=")
+			if !ok || key == "" {
+				return fault.Input("--option is KEY=VALUE, such as file.compression=snappy")
 			}
-			_, rows, err = term.place.CreatePaimon(ctx, args[0], sources.open(args[1:]), o)
-		default:
-			err = fault.Input("--format is lance or paimon, not %q; --source-format names that of a source", format)
+			options.Options[key] = value
 		}
+		rows, err := term.place.Create(ctx, format, args[0], sources.open(args[1:]), options)
 		if err != nil {
 			return err
 		}
@@ -59,10 +49,10 @@ func newCreateCommand(term *terminal) *cobra.Command {
 			fmt.Sprintf("Created %s with %s", args[0], count(rows, "row", "rows")))
 	})
 	f.SortFlags = false
-	f.StringVar(&format, "format", "lance", "the table's `FORMAT`: lance or paimon")
+	f.StringVar(&format, "format", "lance", "the table's `FORMAT`: "+strings.Join(registry.Names(), " or "))
 	f.BoolVar(&stableRowIDs, "stable-row-ids", true, "let a row keep its id when it is updated or compacted")
 	f.StringVar(&options.StorageVersion, "storage-version", "2.2", "the `VERSION` of Lance's file format: 2.0, 2.1 or 2.2")
-	f.StringSliceVar(&partitionBy, "partition-by", nil, "partition a Paimon table by these `COLUMNS`")
+	f.StringSliceVar(&options.PartitionBy, "partition-by", nil, "partition a Paimon table by these `COLUMNS`")
 	f.StringArrayVar(&tableOptions, "option", nil, "set an option of a Paimon table, as `KEY=VALUE`; may be repeated")
 	registerMaxRows(f, &options.MaxRowsPerFile)
 	sources.register(f)

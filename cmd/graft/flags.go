@@ -9,6 +9,7 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/size"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/commit"
 	"github.com/lakegraft/graft/source"
 )
 
@@ -83,7 +84,7 @@ func checkVersion(f *pflag.FlagSet, version uint64) error {
 type retriesFlag int
 
 func (r *retriesFlag) register(f *pflag.FlagSet) {
-	*r = table.DefaultRetries
+	*r = commit.DefaultRetries
 	f.Var(atLeast{(*int)(r), 0}, "retries", "try again up to `N` times when another writer commits first")
 }
 

@@ -11,7 +11,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/spf13/cobra"
 
-	"github.com/lakegraft/graft/internal/formats"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/paimon"
 )
@@ -27,7 +26,7 @@ func newInfoCommand(term *terminal) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if t, ok := table.(formats.Paimon); ok {
+			if t, ok := table.(*paimon.Table); ok {
 				info, err := t.Info(ctx)
 				if err != nil {
 					return err

@@ -12,9 +12,6 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/cluster"
 	"github.com/lakegraft/graft/internal/cluster/mergejob"
-	"github.com/lakegraft/graft/internal/formats"
-	"github.com/lakegraft/graft/internal/store"
-	"github.com/lakegraft/graft/internal/table"
 )
 
 // newInternalCommand holds the roles that the binary plays on a cluster. Only
@@ -28,7 +25,7 @@ func newInternalCommand(term *terminal) *cobra.Command {
 	}{
 		{"coordinate ORDER_FILE", 1, coordinate},
 		{"task", 0, func(ctx context.Context, _ []string) error {
-			return cluster.Work(ctx, os.Stdin, os.Stdout, openers, tuneHeap)
+			return cluster.Work(ctx, os.Stdin, os.Stdout, tuneHeap)
 		}},
 		{"spool TABLE ID", 2, spool},
 		{"unspool TABLE ID", 2, func(ctx context.Context, args []string) error { cluster.Remove(ctx, args[0], args[1]); return nil }},
@@ -36,17 +33,6 @@ func newInternalCommand(term *terminal) *cobra.Command {
 		command.AddCommand(&cobra.Command{Use: role.use, Args: arguments(role.args, role.args), RunE: term.writing(role.do)})
 	}
 	return command
-}
-
-var openers = cluster.Formats{
-	Target: func(ctx context.Context, location string) (table.Located, error) {
-		t, err := formats.Open(ctx, location)
-		if err != nil {
-			return nil, fmt.Errorf("on the cluster, %w", err)
-		}
-		return table.Of(t).(table.Located), nil
-	},
-	Source: formats.OpenSource,
 }
 
 // coordinate carries out a submission, and prints its progress and its
@@ -76,9 +62,7 @@ func coordinate(ctx context.Context, args []string) error {
 			last = time.Now()
 		}
 	}
-	var meter store.Meter
-	report, err := mergejob.Coordinate(store.WithWrapper(ctx, meter.Wrap), &submission, relay, openers)
-	report.BytesRead, report.BytesWritten = report.BytesRead+meter.Read.Load(), report.BytesWritten+meter.Written.Load()
+	report, err := mergejob.Coordinate(ctx, &submission, relay, nil)
 	data, err = cluster.Encode(mergejob.Answer{Report: report, Failure: cluster.FailureOf(err)})
 	if err != nil {
 		return err
@@ -93,11 +77,11 @@ func spool(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	if _, err := openers.Target(ctx, args[0]); err != nil {
+	if _, err := cluster.OpenTable(ctx, args[0], nil); err != nil {
 		return err
 	}
 	name := cluster.NewID() + ".arrows"
-	w, err := folder.Create(store.WithScratch(ctx), name)
+	w, err := folder.Create(ctx, name)
 	if err != nil {
 		return err
 	}
@@ -121,6 +105,6 @@ func newRelayed() relayed {
 		if err != nil {
 			return mergejob.Report{}, err
 		}
-		return mergejob.Coordinate(ctx, submission, relay, openers)
+		return mergejob.Coordinate(ctx, submission, relay, nil)
 	})}
 }

@@ -8,12 +8,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lakegraft/graft/internal/base/fault"
-	"github.com/lakegraft/graft/internal/formats"
+	"github.com/lakegraft/graft/internal/registry"
 	"github.com/lakegraft/graft/lance"
 )
 
 // openTable is how every command turns its TABLE argument into a table.
-func (t *terminal) openTable(ctx context.Context, name string) (formats.Table, error) {
+func (t *terminal) openTable(ctx context.Context, name string) (registry.Table, error) {
 	return t.place.Open(ctx, name)
 }
 

@@ -15,14 +15,14 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/lakegraft/graft/internal/formats"
+	"github.com/lakegraft/graft/internal/registry"
 )
 
 // terminal prints results on standard output, and all else on standard error.
 type terminal struct {
 	json bool
 	// place is where tables are found.
-	place formats.Place
+	place registry.Place
 	// started says that the arguments were accepted, and writes that the command
 	// may commit.
 	started, writes bool

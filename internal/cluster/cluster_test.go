@@ -14,6 +14,7 @@ import (
 	"github.com/lakegraft/graft/internal/cluster"
 	"github.com/lakegraft/graft/internal/cluster/clustertest"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/commit"
 	. "github.com/lakegraft/graft/internal/table/tabletest"
 	"github.com/lakegraft/graft/internal/work"
 	"github.com/lakegraft/graft/lance"
@@ -123,7 +124,10 @@ func TestTasksThatRunTwiceCountOnce(t *testing.T) {
 	if !slices.Equal(keys, []string{"12", "10", "11"}) || runs.Load() != 4 {
 		t.Fatalf("got the keys %v from %d runs", keys, runs.Load())
 	}
-	Must(snapshot.Commit(t.Context(), table.Change{Staged: work.FilesOf(results), Append: true}))(t)
+	draft := func(ctx context.Context, head table.Snapshot, written *table.Pending) (table.Draft, error) {
+		return head.Draft(ctx, table.Change{Staged: work.FilesOf(results), Append: true}, written)
+	}
+	Must(commit.Operation[table.Snapshot]{Table: table.Of(f), Draft: draft}.Run(t.Context(), snapshot))(t)
 	f.Expect("", `[10]`, `[10]`, `[11]`, `[11]`, `[12]`, `[12]`)
 	f.MustVerify()
 }
@@ -151,7 +155,7 @@ func TestFilesAreKnownWhenTheOutputIsLost(t *testing.T) {
 	if err == nil || len(staged) != 2 {
 		t.Fatalf("got %v and %d files", err, len(staged))
 	}
-	snapshot.Discard(t.Context(), staged)
+	commit.Discard(t.Context(), table.Of(f).Store(), snapshot.StagedFiles(staged), nil)
 	if after := f.Files(); !slices.Equal(before, after) {
 		t.Fatalf("the files went from %v to %v", before, after)
 	}

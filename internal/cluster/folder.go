@@ -3,38 +3,50 @@ package cluster
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
 	"strings"
 
 	"github.com/lakegraft/graft/internal/base/fault"
-	"github.com/lakegraft/graft/internal/base/pool"
+	"github.com/lakegraft/graft/internal/registry"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/store/layout"
+	"github.com/lakegraft/graft/internal/store/resolve"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/commit"
+	"github.com/lakegraft/graft/internal/table/tablebase"
 )
 
 // NewID returns a fresh name for the folder of an operation, or for a file in it.
 func NewID() string { return strings.ToLower(rand.Text()) }
 
-// Folder opens the folder of an operation, past any wrapper of the context's stores.
+// Folder opens the folder of an operation. Its files are soon read and then removed.
 func Folder(ctx context.Context, tableLocation, id string) (store.Store, error) {
-	if id == "" || strings.Trim(id, "abcdefghijklmnopqrstuvwxyz0123456789") != "" {
-		return nil, fault.Input("%q cannot name an exchange folder", id)
+	if err := checkID(id); err != nil {
+		return nil, err
 	}
-	return store.At(store.WithoutWrappers(ctx), strings.TrimRight(tableLocation, "/")+"/"+table.ExchangeDir+"/"+id)
+	return resolve.Resolver{Scratch: true}.At(ctx, strings.TrimRight(tableLocation, "/")+"/"+layout.ExchangeDir+"/"+id)
 }
 
-// Remove deletes the folder of an operation. What it cannot delete, a cleanup will.
+func checkID(id string) error {
+	if id == "" || strings.Trim(id, "abcdefghijklmnopqrstuvwxyz0123456789") != "" {
+		return fault.Input("%q cannot name an exchange folder", id)
+	}
+	return nil
+}
+
+// Remove deletes the folder of an operation, which no version ever needs.
 func Remove(ctx context.Context, tableLocation, id string) {
-	ctx = store.WithoutWrappers(context.WithoutCancel(ctx))
-	folder, err := Folder(ctx, tableLocation, id)
+	root, err := resolve.Resolver{}.At(context.WithoutCancel(ctx), tableLocation)
+	if err == nil && checkID(id) == nil {
+		commit.DiscardFolder(ctx, root, layout.ExchangeDir+"/"+id, nil)
+	}
+}
+
+// OpenTable opens the table of an operation in a process on the cluster.
+func OpenTable(ctx context.Context, location string, wrap store.Wrapper) (table.Table, error) {
+	t, err := registry.Place{Settings: tablebase.Settings{Wrap: wrap}}.Open(ctx, location)
 	if err != nil {
-		return
+		return nil, fmt.Errorf("on the cluster, %w", err)
 	}
-	objects, _ := folder.Walk(ctx, "")
-	_ = pool.Each(ctx, 32, objects, func(ctx context.Context, o store.Object) error {
-		_ = folder.Delete(ctx, o.Name) // the others can still go
-		return nil
-	})
-	if root, err := store.At(ctx, tableLocation); err == nil && !strings.HasPrefix(tableLocation, "s3://") {
-		_ = root.Delete(ctx, table.ExchangeDir+"/"+id)
-	}
+	return table.Of(t), nil
 }

@@ -12,10 +12,10 @@ import (
 	"strings"
 
 	"github.com/lakegraft/graft/internal/base/fault"
-	"github.com/lakegraft/graft/internal/fileformat/files"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/store/exchange"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/commit"
 	"github.com/lakegraft/graft/internal/work"
 )
 
@@ -27,9 +27,10 @@ type Description interface {
 
 // Process is what a task process gives the job that it rebuilds.
 type Process struct {
-	Table    table.Located
+	Table    table.Table
 	Exchange exchange.Exchange
-	Formats  Formats
+	// Wrap goes around the stores of sources.
+	Wrap store.Wrapper
 	// Tasks are all that the job will run here.
 	Tasks []work.Task
 }
@@ -37,22 +38,16 @@ type Process struct {
 // Rebuilt is a job in a task process.
 type Rebuilt interface {
 	work.Job
-	// Discard removes what the tasks of a failed bundle have staged.
-	Discard(ctx context.Context, staged []table.Staged)
+	// StagedFiles is that of the snapshot that the tasks work on.
+	StagedFiles(staged []table.Staged) []string
 	Close() error
-}
-
-// Formats opens tables for a package that knows none.
-type Formats struct {
-	Target func(ctx context.Context, location string) (table.Located, error)
-	Source files.TableHook
 }
 
 // Work is a task process: it reads a bundle from in, runs it and prints its
 // output, in which it reports what the tasks fail on. It stops when in ends, so
 // that it does not outlive a worker that is killed. Before the tasks start it
 // calls limit with their memory.
-func Work(ctx context.Context, in io.Reader, out io.Writer, formats Formats, limit func(int64)) error {
+func Work(ctx context.Context, in io.Reader, out io.Writer, limit func(int64)) error {
 	lines := bufio.NewReader(in)
 	line, err := lines.ReadString('\n')
 	if err != nil {
@@ -72,7 +67,7 @@ func Work(ctx context.Context, in io.Reader, out io.Writer, formats Formats, lim
 	limit(b.Memory)
 	fault.SetCaller(b.Caller)
 	var meter store.Meter
-	results, err := b.run(store.WithWrapper(ctx, meter.Wrap), formats)
+	results, err := b.run(ctx, meter.Wrap)
 	if ctx.Err() != nil { // not a failure of the tasks, so the relay may try again
 		return ctx.Err()
 	}
@@ -85,7 +80,7 @@ func Work(ctx context.Context, in io.Reader, out io.Writer, formats Formats, lim
 }
 
 // run leaves no file in the table unless all of the tasks succeed.
-func (b *bundle) run(ctx context.Context, formats Formats) (results []work.Result, err error) {
+func (b *bundle) run(ctx context.Context, wrap store.Wrapper) (results []work.Result, err error) {
 	defer fault.Recover(&err)
 	folder, err := Folder(ctx, b.Table, b.ID)
 	if err != nil {
@@ -93,7 +88,8 @@ func (b *bundle) run(ctx context.Context, formats Formats) (results []work.Resul
 	}
 	shared := exchange.NewShared(folder)
 	defer shared.Close()
-	job, err := b.rebuild(ctx, folder, shared, formats)
+	p := Process{Exchange: shared, Wrap: wrap, Tasks: b.Tasks}
+	job, err := b.rebuild(ctx, folder, &p)
 	if err != nil {
 		return nil, err
 	}
@@ -103,14 +99,14 @@ func (b *bundle) run(ctx context.Context, formats Formats) (results []work.Resul
 		err = cmp.Or(shared.Seal(), b.saveResults(ctx, folder, results), ctx.Err())
 	}
 	if err != nil {
-		job.Discard(context.WithoutCancel(ctx), work.FilesOf(results))
+		commit.Discard(ctx, p.Table.Store(), job.StagedFiles(work.FilesOf(results)), nil)
 		return nil, err
 	}
 	return results, nil
 }
 
-// rebuild makes the coordinator's job from its stored Description.
-func (b *bundle) rebuild(ctx context.Context, folder store.Store, shared exchange.Exchange, formats Formats) (Rebuilt, error) {
+// rebuild makes the coordinator's job from its stored Description, and opens p.Table.
+func (b *bundle) rebuild(ctx context.Context, folder store.Store, p *Process) (Rebuilt, error) {
 	data, err := store.ReadAll(ctx, folder, b.JobFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fault.Input("a worker of the cluster cannot see %s; keep the table on storage that every node shares", b.Table)
@@ -122,9 +118,9 @@ func (b *bundle) rebuild(ctx context.Context, folder store.Store, shared exchang
 	if err := Decode(data, &description); err != nil {
 		return nil, err
 	}
-	target, err := formats.Target(ctx, b.Table)
+	p.Table, err = OpenTable(ctx, b.Table, p.Wrap)
 	if err != nil {
 		return nil, err
 	}
-	return description.Rebuild(ctx, Process{Table: target, Exchange: shared, Formats: formats, Tasks: b.Tasks})
+	return description.Rebuild(ctx, *p)
 }

@@ -7,6 +7,8 @@ import (
 	"iter"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/store"
 )
 
 // Hint gives the type that a text file's column should be parsed into, or nil
@@ -60,7 +62,7 @@ type Versioned interface {
 // Handle lets a public type carry an Opener without exporting it. Embed it
 // under an unexported alias.
 type Handle struct {
-	open   Opener
+	open   func(store.Wrapper) Opener
 	recipe *Recipe
 }
 
@@ -69,13 +71,18 @@ type Recipe struct {
 	Paths []string
 	// Settings are files.Options, or nil.
 	Settings any
+	// Refusal, if set, says why it could not after all.
+	Refusal error
 }
 
 // Projection is a select list and a condition in SQL, of which either may be empty.
 type Projection struct{ Select, Where string }
 
-// NewHandle wraps open. A source that only this process can read has no recipe.
-func NewHandle(open Opener, recipe *Recipe) Handle { return Handle{open, recipe} }
+// NewHandle wraps open, whose wrap goes around every store that the source reads.
+// A source that only this process can read has no recipe.
+func NewHandle(open func(wrap store.Wrapper) Opener, recipe *Recipe) Handle {
+	return Handle{open, recipe}
+}
 
 func (h Handle) source() Handle { return h }
 
@@ -83,7 +90,7 @@ func (h Handle) source() Handle { return h }
 type Holder interface{ source() Handle }
 
 // OpenerOf unwraps a Holder.
-func OpenerOf(h Holder) Opener { return h.source().open }
+func OpenerOf(h Holder, wrap store.Wrapper) Opener { return h.source().open(wrap) }
 
 // RecipeOf returns a Holder's recipe, or nil.
 func RecipeOf(h Holder) *Recipe { return h.source().recipe }

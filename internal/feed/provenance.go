@@ -1,8 +1,6 @@
 package feed
 
 import (
-	"context"
-
 	"github.com/lakegraft/graft/internal/store"
 )
 
@@ -13,17 +11,17 @@ type Provenance struct {
 	Stream bool
 }
 
-// TableVersion is a version of the table at a location.
+// TableVersion is a version of the table at an address.
 type TableVersion struct {
-	Location string
-	Version  uint64
+	Address store.Address
+	Version uint64
 }
 
-// VersionOf returns the oldest version that the source reads of the table at a
-// location, however the two spell it. It reports false if it reads none.
-func (p Provenance) VersionOf(ctx context.Context, location string) (version uint64, found bool) {
+// VersionOf returns the oldest version that the source reads of the table at an
+// address. It reports false if it reads none.
+func (p Provenance) VersionOf(address store.Address) (version uint64, found bool) {
 	for _, t := range p.Tables {
-		if store.SameFolder(ctx, t.Location, location) && (!found || t.Version < version) {
+		if t.Address.Same(address) && (!found || t.Version < version) {
 			version, found = t.Version, true
 		}
 	}

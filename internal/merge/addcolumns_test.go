@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	. "github.com/lakegraft/graft"
-	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/store/storetest"
 	. "github.com/lakegraft/graft/internal/table/tabletest"
 	"github.com/lakegraft/graft/lance"
 )
@@ -79,7 +79,7 @@ func TestFaultsAfterTheSchemaCommit(t *testing.T) {
 	for at := 1; ; at++ {
 		f := Create(t, RowsOf(t, KV, `[1,"a"]`, `[2,"b"]`), lance.CreateOptions{})
 		injected := &faults{kind: failsBefore, at: at, unsynced: map[string]bool{}}
-		r, err := Merge(store.WithWrapper(t.Context(), injected.wrap), f, RowsOf(t, kvn, `[1,"A",7]`), spec)
+		r, err := Merge(storetest.WithHook(t.Context(), injected.wrap), f, RowsOf(t, kvn, `[1,"A",7]`), spec)
 		switch {
 		case err == nil:
 		case r.SchemaFirst && slices.Equal(r.AddedColumns, []string{"n"}):

@@ -23,6 +23,7 @@ import (
 	"github.com/lakegraft/graft/internal/cluster/mergejob"
 	"github.com/lakegraft/graft/internal/merge"
 	"github.com/lakegraft/graft/internal/merge/plan"
+	"github.com/lakegraft/graft/internal/store/storetest"
 	. "github.com/lakegraft/graft/internal/table/tabletest"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/paimon"
@@ -42,7 +43,7 @@ func pipedCluster(work clustertest.Worker) Cluster {
 		if err != nil {
 			return mergejob.Report{}, err
 		}
-		report, err := mergejob.Coordinate(ctx, &submission, relay, clustertest.Formats)
+		report, err := mergejob.Coordinate(ctx, &submission, relay, storetest.Hookable)
 		answer, lost := sent(mergejob.Answer{Report: report, Failure: cluster.FailureOf(err)})
 		if lost != nil {
 			return report, lost

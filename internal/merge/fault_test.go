@@ -12,8 +12,8 @@ import (
 	"time"
 
 	. "github.com/lakegraft/graft"
-	"github.com/lakegraft/graft/internal/formats"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/store/storetest"
 	. "github.com/lakegraft/graft/internal/table/tabletest"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/paimon"
@@ -24,7 +24,7 @@ func clone(f Fixture) Fixture {
 	if err := os.CopyFS(path, os.DirFS(f.Path)); err != nil {
 		f.T.Fatal(err)
 	}
-	return Fixture{Table: Must(formats.Open(context.Background(), path))(f.T), T: f.T, Path: path}
+	return Fixture{Table: Must(Place.Open(context.Background(), path))(f.T), T: f.T, Path: path}
 }
 
 // failEveryCall runs an operation on copies of a table, with a fault at its
@@ -43,7 +43,7 @@ func failEveryCall(t *testing.T, setUp func(*testing.T) Fixture, run func(contex
 			oldRows, newRows := original.Rows(lance.ScanOptions{}), done.Rows(lance.ScanOptions{})
 			for at, reached := 1, true; reached; at++ {
 				f, faults := clone(original), &faults{kind: kind, at: at, unsynced: map[string]bool{}}
-				err := run(store.WithWrapper(context.Background(), faults.wrap), f)
+				err := run(storetest.WithHook(context.Background(), faults.wrap), f)
 				faults.restart()
 				rows := f.Rows(lance.ScanOptions{})
 				rightlyOld := err != nil && slices.Equal(rows, oldRows)
@@ -155,7 +155,7 @@ func TestUndecidedCommitKeepsItsFiles(t *testing.T) { EachFormat(t, undecidedCom
 func undecidedCommit(t *testing.T, newTable Maker) {
 	f := newTable(t, RowsOf(t, KV, `[1,"a"]`, `[2,"b"]`), 0)
 	var land func() error
-	ctx := store.WithWrapper(context.Background(), func(s store.Store) store.Store { return delayedPuts{s, &land} })
+	ctx := storetest.WithHook(context.Background(), func(s store.Store) store.Store { return delayedPuts{s, &land} })
 	_, err := Merge(ctx, f, RowsOf(t, KV, `[1,"x"]`), On("k"))
 	if !errors.Is(err, ErrUnknown) || land() != nil {
 		t.Fatalf("got %v", err)

@@ -22,17 +22,15 @@ import (
 	"github.com/lakegraft/graft/internal/merge/plan"
 	"github.com/lakegraft/graft/internal/merge/task"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/commit"
 	"github.com/lakegraft/graft/internal/work"
 )
 
 // Outcome is what a merge did.
 type Outcome struct {
+	commit.Outcome
 	task.Counts
-	ReadVersion, Version uint64
-	// Replayed says that Version, an earlier one, has the same commit id.
-	Committed, Replayed bool
-	Warnings            []string
-	Attempts            int
+	Warnings []string
 	// IndexVersion is the version that optimized the indexes, or 0.
 	IndexVersion uint64
 	// AddedColumns were committed before the rows if SchemaFirst is set.
@@ -46,6 +44,7 @@ type Outcome struct {
 type coordinator struct {
 	Options
 	table   table.Table
+	open    feed.Opener
 	request *plan.Request
 	// read is the snapshot of the attempt, without the columns that it adds.
 	read table.Snapshot
@@ -55,92 +54,60 @@ type coordinator struct {
 	fanOut int64
 	// readsItself says that the source has rows of the table.
 	readsItself bool
-	// adding names the columns that the merge adds.
-	adding []string
+	// last is the latest attempt, and explanation describes it.
+	last        *attempt
+	explanation string
+	// head is the snapshot on which that attempt is to be committed, with the new columns.
+	head table.Snapshot
+	// adding names the columns that the merge adds, and schemaFirst says that they have
+	// been committed on their own.
+	adding      []string
+	schemaFirst bool
 
 	warnings []string
 }
 
 // Merge runs a merge on the newest version of t.
-func Merge(ctx context.Context, t table.Table, open feed.Opener, request *plan.Request, options Options) (Outcome, error) {
+func Merge(ctx context.Context, t table.Table, open feed.Opener, request *plan.Request, options Options) (out Outcome, err error) {
+	defer out.Guard(&err, commit.LaterStepFailed)
 	optimizer, ok := t.(table.Optimizer)
 	if !ok && options.OptimizeIndexes != LeaveIndexes {
-		return Outcome{}, fault.Unsupported("graft maintains no indexes on a table of this format; leave out --optimize-indexes")
+		return out, fault.Unsupported("graft maintains no indexes on a table of this format; leave out --optimize-indexes")
 	}
-	out, err := mergeRows(ctx, t, open, request, options)
+	err = mergeRows(ctx, t, open, request, options, &out)
 	if err == nil && options.OptimizeIndexes != LeaveIndexes && !options.DryRun {
 		err = optimize(ctx, optimizer, options, &out)
 	}
 	return out, err
 }
 
-func mergeRows(ctx context.Context, t table.Table, open feed.Opener, request *plan.Request, options Options) (out Outcome, err error) {
-	defer fault.Recover(&err)
+func mergeRows(ctx context.Context, t table.Table, open feed.Opener, request *plan.Request, options Options, out *Outcome) error {
 	snapshot, err := t.Latest(ctx)
 	if err != nil {
-		return out, err
+		return err
 	}
-	race := &table.Racer{Table: t, Retries: options.Retries}
-	var adding []string
-	for {
-		c := &coordinator{Options: options.withDefaults(snapshot.Traits()), table: t, request: request, fanOut: leastFanOut, adding: adding}
-		out, snapshot, err = c.mergeSource(ctx, open, snapshot, race)
-		if err != nil || snapshot == nil {
-			return out, err
-		}
-		adding = c.adding
+	c := &coordinator{Options: options.withDefaults(snapshot.Traits()), table: t, open: open, request: request}
+	defer c.closeSource()
+	out.Outcome, err = commit.Operation[table.Snapshot]{
+		Table: t, Retries: options.Retries, CommitID: options.CommitID,
+		Begin: c.begin, Prepare: c.prepare, Holds: c.holds, Draft: c.draft,
+	}.Run(ctx, snapshot)
+	if c.last == nil {
+		return err
 	}
-}
-
-// mergeSource reads the source and merges it. If the source is the table itself, and
-// another writer has changed that meanwhile, it returns the snapshot to start again from.
-func (c *coordinator) mergeSource(ctx context.Context, open feed.Opener, snapshot table.Snapshot, race *table.Racer) (out Outcome, restart table.Snapshot, err error) {
-	defer c.Exchange.Close()
-	out, err = c.replay(ctx, snapshot)
-	if err != nil || out.Replayed {
-		return out, nil, err
-	}
-	source, err := open(ctx, c.request.Hint(snapshot.Schema(), snapshot.Traits()))
-	if err != nil {
-		return out, nil, err
-	}
-	defer source.Close()
-	c.job = task.NewJob()
-	c.job.Feed, c.job.Exchange = source, c.Exchange
-	snapshot, err = c.alignWithSource(ctx, snapshot)
-	if err != nil {
-		return out, nil, err
-	}
-	if c.readsItself { // the snapshot may be another now
-		out, err = c.replay(ctx, snapshot)
-		if err != nil || out.Replayed {
-			return out, nil, err
-		}
-	}
-	if err := c.bind(snapshot); err != nil {
-		return out, nil, err
-	}
-	if err := c.readSource(ctx); err != nil {
-		return out, nil, err
-	}
-	out, restart, err = c.commitLoop(ctx, race)
+	out.Attempts = max(1, out.Attempts)
 	out.Warnings = c.warnings
-	return out, restart, c.locate(ctx, err)
-}
-
-// alignWithSource returns the snapshot to merge into. If the source reads the table
-// too, both must see one version.
-func (c *coordinator) alignWithSource(ctx context.Context, snapshot table.Snapshot) (table.Snapshot, error) {
-	located, ok := c.table.(table.Located)
-	if !ok {
-		return snapshot, nil
+	out.SchemaFirst = c.schemaFirst
+	if c.schemaFirst || out.Committed || c.DryRun {
+		out.AddedColumns = c.adding
 	}
-	version, found := c.job.Feed.Provenance().VersionOf(ctx, located.Location())
-	c.readsItself = found
-	if !found || version == snapshot.Version() {
-		return snapshot, nil
+	if err != nil {
+		out.ReadVersion = 0
+	} else if !out.Replayed {
+		out.Counts = c.last.counts
+		out.Explanation = c.explanation
 	}
-	return located.Snapshot(ctx, version)
+	return c.locate(ctx, err)
 }
 
 // run runs one round of tasks. The label names it for Progress.

@@ -210,7 +210,7 @@ func (p *patchFeed) run(t *testing.T, rows Source, rule Missing) error {
 		options.WriteMode = merge.AutoMode
 	}
 	if p.IntN(6) > 0 {
-		_, err := merge.Merge(t.Context(), table.Of(p.Table), feed.OpenerOf(rows), request, options)
+		_, err := merge.Merge(t.Context(), table.Of(p.Table), feed.OpenerOf(rows, nil), request, options)
 		return err
 	}
 	options.Runner, options.Distributed = nil, true

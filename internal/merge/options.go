@@ -41,7 +41,7 @@ type Options struct {
 	OptimizeIndexes  IndexUpkeep
 	CommitID         string
 	Workers          int
-	Retries          int // as in table.Racer
+	Retries          int // as in commit.Operation
 	MaxRowsPerFile   int
 	Memory           int64
 	TempDir          string

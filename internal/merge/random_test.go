@@ -17,6 +17,7 @@ import (
 	"github.com/lakegraft/graft/internal/merge"
 	"github.com/lakegraft/graft/internal/merge/task"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/store/storetest"
 	"github.com/lakegraft/graft/internal/table"
 	. "github.com/lakegraft/graft/internal/table/tabletest"
 	"github.com/lakegraft/graft/internal/work"
@@ -198,7 +199,7 @@ func (h *history) merge(raced bool) {
 	}
 	ctx := context.Background()
 	if raced {
-		ctx = store.WithWrapper(ctx, func(s store.Store) store.Store {
+		ctx = storetest.WithHook(ctx, func(s store.Store) store.Store {
 			return beforeCommit{s, &raced, h.interfere}
 		})
 	}
@@ -209,7 +210,7 @@ func (h *history) merge(raced bool) {
 		saved := filesOf(t, SchemaOf(RecordColumns), h.Batches(t, rows)...)
 		got, err = mergejob.Merge(ctx, pipedCluster(clustertest.Shaky), table.Of(h.Table), feed.RecipeOf(saved), feed.Projection{}, request, options)
 	} else {
-		got.Outcome, err = merge.Merge(ctx, table.Of(h.Table), feed.OpenerOf(h.Source(t, rows)), request, options)
+		got.Outcome, err = merge.Merge(ctx, table.Of(h.Table), feed.OpenerOf(h.Source(t, rows), nil), request, options)
 	}
 	t.Logf("%s\n  %s, scope %v, %d rows, %+v", text, m.duplicates, m.scope, len(rows), options)
 	if got.SchemaFirst && !h.IsPaimon() {

@@ -59,7 +59,7 @@ func TestKeyThatRepeatsOnBothSides(t *testing.T) {
 					}
 				}}
 				options.Exchange, options.Partitions, options.Memory, options.DryRun = counted, partitions, 1<<20, true
-				out, err := merge.Merge(ctx, table.Of(f.Table), feed.OpenerOf(RowsOf(t, columns, append(hot[:size:size], `[9,0]`)...)), request, options)
+				out, err := merge.Merge(ctx, table.Of(f.Table), feed.OpenerOf(RowsOf(t, columns, append(hot[:size:size], `[9,0]`)...), nil), request, options)
 				return out, counted.rows.Load(), err
 			}
 			const linear = 40 * size
@@ -158,7 +158,7 @@ func TestBatchesAreCutByDecodedBytes(t *testing.T) {
 			options.Workers = 1
 			shape := Must(project.Parse(feed.Projection{Select: step.list}, request.Now))(t)
 			var largest atomic.Int64
-			Must(merge.Merge(t.Context(), watchedTable{table.Of(f.Table), &largest}, shape.Opener(feed.OpenerOf(RowsOf(t, KV, keys...))), request, options))(t)
+			Must(merge.Merge(t.Context(), watchedTable{table.Of(f.Table), &largest}, shape.Opener(feed.OpenerOf(RowsOf(t, KV, keys...), nil)), request, options))(t)
 
 			reader, seen := Must(f.Scan(t.Context(), lance.ScanOptions{}))(t), 0
 			for reader.Next() {

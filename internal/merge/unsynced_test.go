@@ -7,6 +7,7 @@ import (
 
 	. "github.com/lakegraft/graft"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/store/storetest"
 	. "github.com/lakegraft/graft/internal/table/tabletest"
 )
 
@@ -23,7 +24,7 @@ func (s unsyncedPuts) PutIfAbsent(ctx context.Context, name string, data []byte)
 func TestUnsyncedCommitIsUnknown(t *testing.T) {
 	EachFormat(t, func(t *testing.T, newTable Maker) {
 		f := newTable(t, RowsOf(t, KV, `[1,"a"]`, `[2,"b"]`), 0)
-		ctx := store.WithWrapper(t.Context(), func(s store.Store) store.Store { return unsyncedPuts{s} })
+		ctx := storetest.WithHook(t.Context(), func(s store.Store) store.Store { return unsyncedPuts{s} })
 		_, err := Merge(ctx, f, RowsOf(t, KV, `[1,"x"]`), On("k"))
 		if !errors.Is(err, ErrUnknown) {
 			t.Fatalf("got %v, want an unknown outcome", err)

@@ -16,16 +16,16 @@ import (
 const (
 	leastBytes  = 128 << 10 // the least that an unexpected read fetches
 	gapBytes    = 256 << 10 // the most unwanted bytes that are fetched to save a request
-	pieceBytes  = 4 << 20   // the most that one request fetches
+	blockBytes  = 4 << 20   // the most that one request fetches
 	aheadBytes  = 12 << 20  // how far a plan runs ahead of its reader, in bytes
-	aheadPieces = 16        // and in requests
+	aheadBlocks = 16        // and in requests
 	maxPlans    = 256       // of one file; more are reads that never came
 )
 
-// remoteFile serves reads from pieces of its object.
+// remoteFile serves reads from blocks of its object.
 type remoteFile struct {
 	ctx    context.Context
-	object *s3Object
+	object *object
 
 	mu    sync.Mutex
 	plans []*plan
@@ -35,16 +35,16 @@ type remoteFile struct {
 type plan struct {
 	ranges []Range
 	at     int      // the range that was last read
-	held   []*piece // for the ranges from there on
+	held   []*block // for the ranges from there on
 }
 
-func (f *remoteFile) Size() int64 { return f.object.size }
+func (f *remoteFile) Size() int64 { return f.object.stamp.Size }
 
 // Stamp never changes, since every request names the ETag that it wants.
 func (f *remoteFile) Stamp() (Stamp, error) {
-	stamp := Stamp{Size: f.object.size, ETag: f.object.tag}
-	if stamp.ETag == "" {
-		stamp.Modified = f.object.modified.UnixNano()
+	stamp := f.object.stamp
+	if stamp.ETag != "" {
+		stamp.Modified = 0 // the same content may be written again
 	}
 	return stamp, nil
 }
@@ -55,13 +55,13 @@ func (f *remoteFile) Expect(ranges ...Range) {
 		r.Start, r.End = max(r.Start, 0), min(r.End, f.Size())
 		if n := len(joined); n > 0 {
 			last := &joined[n-1]
-			if r.Start-last.End <= gapBytes && r.End-last.Start <= pieceBytes {
+			if r.Start-last.End <= gapBytes && r.End-last.Start <= blockBytes {
 				last.End = max(last.End, r.End)
 			}
 			r.Start = max(r.Start, last.End)
 		}
-		for ; r.Start < r.End; r.Start += pieceBytes {
-			joined = append(joined, Range{r.Start, min(r.Start+pieceBytes, r.End)})
+		for ; r.Start < r.End; r.Start += blockBytes {
+			joined = append(joined, Range{r.Start, min(r.Start+blockBytes, r.End)})
 		}
 	}
 	if len(joined) == 0 {
@@ -96,7 +96,7 @@ func (f *remoteFile) advance(r Range) {
 		cache.release(p.held[:passed]...)
 		p.at, p.held = at, slices.Delete(p.held, 0, passed)
 		var ahead int64
-		for k, next := range p.ranges[at:min(len(p.ranges), at+aheadPieces)] {
+		for k, next := range p.ranges[at:min(len(p.ranges), at+aheadBlocks)] {
 			ahead += next.End - next.Start
 			if ahead > aheadBytes {
 				break
@@ -133,7 +133,7 @@ func (f *remoteFile) ReadAt(p []byte, offset int64) (n int, err error) {
 	return n, nil
 }
 
-// readSome fills the start of p from one piece, or all of it from the store.
+// readSome fills the start of p from one block, or all of it from the store.
 func (f *remoteFile) readSome(p []byte, offset int64) (int, error) {
 	f.advance(Range{offset, offset + int64(len(p))})
 	var want Range
@@ -154,9 +154,9 @@ func (f *remoteFile) readSome(p []byte, offset int64) (int, error) {
 			return 0, held.err
 		}
 	}
-	return len(p), pool.Run(f.ctx, aheadPieces, (len(p)+pieceBytes-1)/pieceBytes, func(ctx context.Context, _, i int) error {
-		start := i * pieceBytes
-		return f.object.get(ctx, p[start:min(start+pieceBytes, len(p))], offset+int64(start))
+	return len(p), pool.Run(f.ctx, aheadBlocks, (len(p)+blockBytes-1)/blockBytes, func(ctx context.Context, _, i int) error {
+		start := i * blockBytes
+		return f.object.fetch(ctx, p[start:min(start+blockBytes, len(p))], offset+int64(start))
 	})
 }
 

@@ -137,3 +137,25 @@ func WriteAll(ctx context.Context, s Store, name string, data []byte) error {
 	}
 	return w.Close()
 }
+
+// Object is one result of Walk.
+type Object struct {
+	Name     string // relative to the root
+	Size     int64
+	Modified time.Time
+}
+
+// FolderMarker ends the name of an empty object with which Hadoop and Amazon EMR
+// stand for a folder.
+const FolderMarker = "_$folder$"
+
+// Wrapper puts something around a store, such as a Meter. It may be nil.
+type Wrapper func(Store) Store
+
+// Apply returns s with the wrapper around it.
+func (w Wrapper) Apply(s Store) Store {
+	if w == nil {
+		return s
+	}
+	return w(s)
+}

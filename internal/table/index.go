@@ -36,18 +36,9 @@ type Index interface {
 
 // Optimizer is a Table whose indexes can be brought up to date.
 type Optimizer interface {
-	// Optimize makes every index cover all rows, as one version.
-	Optimize(ctx context.Context, how Upkeep) (Optimized, error)
-}
-
-// Upkeep are the settings of Optimize.
-type Upkeep struct {
-	// Fold leaves one segment of each index. Otherwise one is added.
-	Fold     bool
-	Memory   int64
-	TempDir  string
-	Retries  int
-	Progress func(stage string, done, total int)
+	// Optimize makes every index cover all rows, as one version. With fold it leaves
+	// one segment of each index, and otherwise adds one.
+	Optimize(ctx context.Context, fold bool, r Resources) (Optimized, error)
 }
 
 // Optimized is the result of Optimize.

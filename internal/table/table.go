@@ -10,10 +10,11 @@ package table
 
 import (
 	"context"
-	"errors"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/store"
 )
 
 // RowID is the column index of the row id, which is not part of the schema.
@@ -22,30 +23,30 @@ const RowID = -1
 // DefaultFragmentRows is the usual limit on the rows of a new fragment.
 const DefaultFragmentRows = 1 << 20
 
-// ErrLostRace means that another writer published the next version first.
-var ErrLostRace = errors.New("another writer committed first")
-
-// Table is a table at no particular version.
+// Table is an open table, at no particular version. It is safe for concurrent use.
 type Table interface {
 	// Latest returns the newest snapshot.
 	Latest(ctx context.Context) (Snapshot, error)
-}
-
-// Located is a Table that another process can open too.
-type Located interface {
-	Table
-	Location() string
 	// Snapshot returns one of its versions.
 	Snapshot(ctx context.Context, version uint64) (Snapshot, error)
+	// Location is the path as the user gave it, and Address where that leads.
+	Location() string
+	Address() store.Address
+	// CheckPortable fails if another process could not open it by its Location.
+	CheckPortable() error
+	// Store holds its files, and Log its versions.
+	Store() store.Store
+	Log() Log
+	// With returns the same table, with the same caches, whose storage calls also
+	// pass through wrap.
+	With(wrap store.Wrapper) Table
 }
-
-// ExchangeDir is the folder of a table under which merges on a cluster keep
-// their temporary files.
-const ExchangeDir = "_graft"
 
 // Snapshot is one version of a table. It is safe for concurrent use.
 type Snapshot interface {
 	Version() uint64
+	// Head is the entry of the log that it was read from.
+	Head() Head
 	// Schema has plain types only (see column.Plain).
 	Schema() *arrow.Schema
 	Traits() Traits
@@ -69,13 +70,12 @@ type Snapshot interface {
 	// ReplaceColumns starts new values for some columns of a fragment. The
 	// writer needs one row for every offset, of which only changed differ.
 	ReplaceColumns(ctx context.Context, fragment uint64, columns []int, changed *roaring.Bitmap, limits Limits) (Writer, error)
-	// Commit publishes a change as the version after this one, or fails with
-	// ErrLostRace. The change may have been staged against an older snapshot,
-	// if the caller has made sure that it still holds. Unless the error is
-	// fault.ErrUnknown, a failed commit has surely not taken effect.
-	Commit(ctx context.Context, change Change) (uint64, error)
-	// Discard removes staged files that will never be committed.
-	Discard(ctx context.Context, staged []Staged)
+	// StagedFiles names the files, in the table's Store, that were written for staged.
+	StagedFiles(staged []Staged) []string
+	// Draft makes the version after this one, for package commit to publish. The change
+	// may have been staged against an older snapshot, if the caller has made sure that
+	// it still holds. Any further file that Draft writes, it notes in written.
+	Draft(ctx context.Context, change Change, written *Pending) (Draft, error)
 }
 
 // Traits says what a table can do.
@@ -234,4 +234,13 @@ func LiveRows(fragments []Fragment) (rows int64) {
 		rows += f.Rows - f.Deleted
 	}
 	return rows
+}
+
+// AllColumns lists the columns of a snapshot.
+func AllColumns(s Snapshot) []int {
+	columns := make([]int, s.Schema().NumFields())
+	for i := range columns {
+		columns[i] = i
+	}
+	return columns
 }

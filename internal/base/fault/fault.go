@@ -6,6 +6,7 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"runtime/debug"
 )
 
@@ -61,9 +62,12 @@ func (b *Bug) Error() string { return fmt.Sprintf("internal error, please report
 // every public entry point defers it.
 func Recover(err *error) {
 	if value := recover(); value != nil {
-		*err = &Bug{Value: value, Stack: debug.Stack()}
+		*err = Panicked(value)
 	}
 }
+
+// Panicked returns the error for a value that was just recovered.
+func Panicked(value any) error { return &Bug{Value: value, Stack: debug.Stack()} }
 
 // Wrap puts the name of what failed before an error, which keeps its class.
 func Wrap(what string, err error) error {
@@ -71,4 +75,9 @@ func Wrap(what string, err error) error {
 		return nil
 	}
 	return fmt.Errorf("%s: %w", what, err)
+}
+
+// Absent reports that there is no such table or catalog. The error is also fs.ErrNotExist.
+func Absent(format string, args ...any) error {
+	return &classified{class: fs.ErrNotExist, cause: Input(format, args...)}
 }

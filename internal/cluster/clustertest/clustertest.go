@@ -11,21 +11,8 @@ import (
 	"time"
 
 	"github.com/lakegraft/graft/internal/cluster"
-	"github.com/lakegraft/graft/internal/formats"
-	"github.com/lakegraft/graft/internal/table"
+	_ "github.com/lakegraft/graft/source" // links the table formats
 )
-
-// Formats opens the tables of both formats.
-var Formats = cluster.Formats{
-	Target: func(ctx context.Context, location string) (table.Located, error) {
-		t, err := formats.Open(ctx, location)
-		if err != nil {
-			return nil, err
-		}
-		return table.Of(t).(table.Located), nil
-	},
-	Source: formats.OpenSource,
-}
 
 // Worker stands for the nodes of a cluster. It returns the line that a task printed.
 type Worker func(ctx context.Context, spec string) (string, error)
@@ -36,7 +23,7 @@ func Steady(ctx context.Context, spec string) (string, error) {
 	defer end.Close()
 	defer context.AfterFunc(ctx, func() { _ = end.Close() })()
 	var out bytes.Buffer
-	err := cluster.Work(context.Background(), io.MultiReader(strings.NewReader(spec+"\n"), open), &out, Formats, func(int64) {})
+	err := cluster.Work(context.Background(), io.MultiReader(strings.NewReader(spec+"\n"), open), &out, func(int64) {})
 	return strings.TrimSpace(out.String()), err
 }
 

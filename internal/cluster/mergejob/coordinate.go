@@ -4,22 +4,26 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/cluster"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/feed/project"
 	"github.com/lakegraft/graft/internal/fileformat/files"
 	"github.com/lakegraft/graft/internal/merge"
+	"github.com/lakegraft/graft/internal/registry"
+	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/store/exchange"
+	"github.com/lakegraft/graft/internal/table/commit"
 )
 
 // defaultTaskMemory is the memory of one task where the submission names none.
 const defaultTaskMemory = 2 << 30
 
-// Coordinate carries out a submission, with this process as the coordinator.
-func Coordinate(ctx context.Context, submission *Submission, relay *cluster.Relay, formats cluster.Formats) (report Report, err error) {
-	defer fault.Recover(&err)
-	target, err := formats.Target(ctx, submission.Table)
+// Coordinate carries out a submission, with this process as the coordinator. If wrap
+// is set, it goes around the table's stores.
+func Coordinate(ctx context.Context, submission *Submission, relay *cluster.Relay, wrap store.Wrapper) (report Report, err error) {
+	defer report.Guard(&err, commit.LaterStepFailed)
+	var meter store.Meter
+	target, err := cluster.OpenTable(ctx, submission.Table, wrap)
 	if err != nil {
 		return report, err
 	}
@@ -28,6 +32,7 @@ func Coordinate(ctx context.Context, submission *Submission, relay *cluster.Rela
 		return report, err
 	}
 	defer cluster.Remove(ctx, submission.Table, submission.ID)
+	target = target.With(meter.Wrap)
 	options := submission.Options
 	options.Workers = cmp.Or(options.Workers, relay.CPUs)
 	options.Memory = cmp.Or(options.Memory, defaultTaskMemory)
@@ -38,7 +43,8 @@ func Coordinate(ctx context.Context, submission *Submission, relay *cluster.Rela
 	options.Exchange = exchange.NewShared(folder)
 	options.Distributed = true
 	reading := submission.Reading
-	reading.Table = formats.Source
+	reading.Table = registry.OpenSource
+	reading.Wrap = meter.Wrap
 	open := func(ctx context.Context, hint feed.Hint) (_ feed.Feed, err error) {
 		r.source, err = files.Open(ctx, submission.Sources, reading, hint)
 		return r.source, err
@@ -53,7 +59,8 @@ func Coordinate(ctx context.Context, submission *Submission, relay *cluster.Rela
 		return unread{source, ctx}, err
 	}
 	report.Outcome, err = merge.Merge(ctx, target, openProjected, request, options)
-	report.BytesRead, report.BytesWritten = r.Read, r.Written
+	report.BytesRead = r.Read + meter.Read.Load()
+	report.BytesWritten = r.Written + meter.Written.Load()
 	return report, err
 }
 

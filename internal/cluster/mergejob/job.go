@@ -19,6 +19,7 @@ import (
 	"github.com/lakegraft/graft/internal/feed/project"
 	"github.com/lakegraft/graft/internal/fileformat/files"
 	"github.com/lakegraft/graft/internal/merge/task"
+	"github.com/lakegraft/graft/internal/registry"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/work"
 )
@@ -144,7 +145,8 @@ func (d *description) openSource(ctx context.Context, p cluster.Process, now tim
 	if err != nil {
 		return nil, err
 	}
-	d.Reading.Table = p.Formats.Source
+	d.Reading.Table = registry.OpenSource
+	d.Reading.Wrap = p.Wrap
 	source, err := files.OpenSplits(ctx, column.PlainSchema(stream.Schema()), d.SourceGaps, splits, d.Reading)
 	if err != nil {
 		return nil, err
@@ -153,7 +155,7 @@ func (d *description) openSource(ctx context.Context, p cluster.Process, now tim
 }
 
 // reopen opens a version that the coordinator has read.
-func reopen(ctx context.Context, target table.Located, version uint64) (table.Snapshot, error) {
+func reopen(ctx context.Context, target table.Table, version uint64) (table.Snapshot, error) {
 	snapshot, err := target.Snapshot(ctx, version)
 	if errors.Is(err, fault.ErrInput) {
 		return nil, fault.Conflict("version %d was removed during the merge; run it again", version)
@@ -164,5 +166,6 @@ func reopen(ctx context.Context, target table.Located, version uint64) (table.Sn
 // rebuilt implements cluster.Rebuilt.
 type rebuilt struct{ *task.Job }
 
-func (j rebuilt) Discard(ctx context.Context, staged []table.Staged) { j.Snapshot.Discard(ctx, staged) }
-func (j rebuilt) Close() error                                       { return j.Feed.Close() }
+func (j rebuilt) StagedFiles(staged []table.Staged) []string { return j.Snapshot.StagedFiles(staged) }
+
+func (j rebuilt) Close() error { return j.Feed.Close() }

@@ -4,6 +4,7 @@
 package mergejob
 
 import (
+	"cmp"
 	"context"
 	"path/filepath"
 	"slices"
@@ -35,8 +36,7 @@ type Submission struct {
 // Report is what came of a Submission.
 type Report struct {
 	merge.Outcome
-	// BytesRead and BytesWritten leave out the exchange, and what passed through
-	// the stores of the caller's own context.
+	// BytesRead and BytesWritten leave out the exchange.
 	BytesRead, BytesWritten int64
 }
 
@@ -57,16 +57,15 @@ type Holder interface{ cluster() Cluster }
 
 // Merge has a cluster run a merge.
 func Merge(ctx context.Context, on Holder, t table.Table, recipe *feed.Recipe, projection feed.Projection, request *plan.Request, options merge.Options) (Report, error) {
-	located, ok := t.(table.Located)
-	if !ok || recipe == nil {
+	if recipe == nil {
 		return Report{}, fault.Input("a cluster cannot read a stream or a reader; save the source where its workers can see it")
 	}
-	if err := files.CheckPortable(recipe.Paths); err != nil {
+	if err := cmp.Or(t.CheckPortable(), recipe.Refusal, files.CheckPortable(recipe.Paths)); err != nil {
 		return Report{}, err
 	}
 	submission := &Submission{ID: cluster.NewID(), Projection: projection, Request: pack(request), Options: options, Caller: fault.CurrentCaller()}
 	submission.Reading, _ = recipe.Settings.(files.Options)
-	paths := slices.Concat([]string{located.Location()}, recipe.Paths)
+	paths := slices.Concat([]string{t.Location()}, recipe.Paths)
 	for i, path := range paths {
 		var err error
 		if local, isLocal := store.LocalPath(path); isLocal && path != "" {

@@ -11,6 +11,7 @@ import (
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/fileformat/textfile"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/store/resolve"
 )
 
 // SplitDescriptor tells another process how to read one split without opening the rest of
@@ -40,7 +41,7 @@ func CheckPortable(paths []string) error {
 		if path == "-" || isPipe(path) {
 			return fault.Input("a cluster cannot read standard input or a pipe; save the source where its workers can see it")
 		}
-		if err := store.Check(path); err != nil {
+		if err := resolve.Check(path); err != nil {
 			return err
 		}
 	}
@@ -124,14 +125,14 @@ func (p SplitDescriptor) input(ctx context.Context, options Options) (input, err
 		in.partitions = append(in.partitions, partition{key: folder[0], value: folder[len(folder)-1], null: len(folder) == 1})
 	}
 	if p.Format != "" {
-		root, err := store.At(ctx, p.Path)
+		root, err := options.stores().At(ctx, p.Path)
 		in.pin = &pin{store: root}
 		in.pin.holdTo(p.Stamp)
 		in.open = in.pin.open
 		return in, err
 	}
 	in.table = func(ctx context.Context, hint feed.Hint) (feed.Feed, error) {
-		open, ok, err := options.Table(ctx, p.Path)
+		open, ok, err := options.Table(ctx, p.Path, options.Wrap)
 		if !ok && err == nil {
 			err = fault.Input("there is no table at %s", p.Path)
 		}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/store/resolve"
 )
 
 // maxFolderDepth stops a walk that links have made endless.
@@ -41,7 +42,7 @@ func expand(ctx context.Context, paths []string, options Options) ([]input, erro
 	if len(paths) == 0 {
 		return nil, fault.Input("no source was given; name a file, a folder, a table or - for standard input")
 	}
-	w := &walker{ctx: ctx, options: options}
+	w := &walker{ctx: ctx, options: options, tables: tableFinder{stores: options.stores()}}
 	for i, p := range paths {
 		if err := ctx.Err(); err != nil {
 			return nil, err
@@ -72,7 +73,7 @@ func isPipe(p string) bool {
 
 // add adds the files and tables that one path of the user's stands for.
 func (w *walker) add(p string) error {
-	if err := store.Check(p); err != nil {
+	if err := resolve.Check(p); err != nil {
 		return err
 	}
 	p, isLocal := store.LocalPath(p)
@@ -106,7 +107,7 @@ func (w *walker) match(p string) (err error) {
 	if strings.HasSuffix(dir, "://") { // a whole bucket
 		dir, name = p, ""
 	}
-	w.store, err = store.At(w.ctx, dir)
+	w.store, err = w.options.stores().At(w.ctx, dir)
 	if err != nil {
 		return err
 	}
@@ -117,7 +118,7 @@ func (w *walker) match(p string) (err error) {
 	switch {
 	case missing && wildcard >= 0:
 		dir = p[:strings.LastIndexByte(p[:wildcard], '/')+1]
-		w.store, err = store.At(w.ctx, dir)
+		w.store, err = w.options.stores().At(w.ctx, dir)
 		if err != nil {
 			return err
 		}
@@ -168,11 +169,11 @@ func (w *walker) walk(dir string, patterns [][]string, partitions []partition, d
 	if err != nil {
 		return unreadable(err)
 	}
-	layout, err := layoutAmong(w.ctx, w.store.Path(dir), entries)
+	found, err := w.tables.layoutAmong(w.ctx, w.store.Path(dir), entries)
 	if err != nil {
 		return err
 	}
-	if layout != nil {
+	if found != nil {
 		if !anyComplete(patterns) {
 			return fault.Input("%s is a table, so its files cannot be read one by one; give the table itself and choose rows with --source-where, or give a glob that avoids it", w.store.Path(dir))
 		}
@@ -243,7 +244,7 @@ func stepAll(patterns [][]string, name string) (below [][]string) {
 
 func (w *walker) addTable(location string, partitions []partition) error {
 	if w.options.Table != nil {
-		if open, ok, err := w.options.Table(w.ctx, location); err != nil {
+		if open, ok, err := w.options.Table(w.ctx, location, w.options.Wrap); err != nil {
 			return err
 		} else if ok {
 			w.inputs = append(w.inputs, input{name: location, partitions: partitions, table: open})

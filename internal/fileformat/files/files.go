@@ -18,11 +18,12 @@ import (
 	"github.com/lakegraft/graft/internal/fileformat/parquet"
 	"github.com/lakegraft/graft/internal/fileformat/textfile"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/store/resolve"
 )
 
 // TableHook opens a folder that is a table. It reports false for a layout that
 // it does not know.
-type TableHook func(ctx context.Context, path string) (open feed.Opener, ok bool, err error)
+type TableHook func(ctx context.Context, path string, wrap store.Wrapper) (open feed.Opener, ok bool, err error)
 
 // Options say how to read.
 type Options struct {
@@ -30,7 +31,10 @@ type Options struct {
 	Text    textfile.Options
 	TempDir string // where a long stream is kept; empty for the system's
 	Table   TableHook
+	Wrap    store.Wrapper // around every store
 }
+
+func (o Options) stores() resolve.Resolver { return resolve.Resolver{Wrap: o.Wrap} }
 
 func (o Options) check() error {
 	if o.Format != "" && formatNamed(o.Format) == "" {

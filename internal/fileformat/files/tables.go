@@ -6,66 +6,48 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/store"
-	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/store/layout"
+	"github.com/lakegraft/graft/internal/store/resolve"
 )
 
-// tableLayout tells the folder of a table. The data files of a table, read on
-// their own, give replaced and deleted rows, and may lack columns.
-type tableLayout struct {
-	format   string
-	metadata string         // a subfolder that every such table has
-	file     *regexp.Regexp // matches some of the first names in that subfolder
-	readable bool           // as a source, when the whole table is given
-}
+// The data files of a table, read on their own, give replaced and deleted rows, and may
+// lack columns. So no file inside a table is taken as a source.
 
-var tableLayouts = []tableLayout{
-	{"Lance", "_versions", regexp.MustCompile(`^\w+\.manifest`), true},
-	{"Paimon", "schema", regexp.MustCompile(`^schema-\d+$`), true},
-	{"Delta", "_delta_log", regexp.MustCompile(``), false},
-	{"Hudi", ".hoodie", regexp.MustCompile(``), false},
-	{"Iceberg", "metadata", regexp.MustCompile(`^(v\d+|\d+-[-0-9a-f]{36})(\.gz)?\.metadata\.json|-m\d+\.avro$`), false},
-}
-
-// isAt reports whether a folder has this layout.
-func (l *tableLayout) isAt(ctx context.Context, folder string) (bool, error) {
-	entries, _, err := listFirst(ctx, folder, l.metadata)
-	return slices.ContainsFunc(entries, func(e store.Entry) bool { return l.file.MatchString(e.Name) }), err
-}
-
-// listFirst returns the first names in a subfolder, and whether there are more.
-func listFirst(ctx context.Context, folder, subfolder string) ([]store.Entry, bool, error) {
-	const enough = 100 // to get past temporary files and checksums
-	root, err := store.At(ctx, folder)
+// has reports whether a folder has a layout.
+func (t *tableFinder) has(ctx context.Context, folder string, l *layout.Layout) (bool, error) {
+	root, err := t.stores.At(ctx, folder)
 	if err != nil {
-		return nil, false, err
+		return false, err
 	}
-	entries, more, err := root.ListFirst(ctx, subfolder, enough)
-	// Users often may read their source but not the folders above it.
-	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENOTDIR) {
-		return nil, false, nil
+	found, err := l.IsAt(ctx, root)
+	return found, unlessForbidden(err)
+}
+
+// unlessForbidden drops the error of a folder that cannot be listed. Users often may
+// read their source but not the folders above it.
+func unlessForbidden(err error) error {
+	if errors.Is(err, fs.ErrPermission) {
+		return nil
 	}
-	return entries, more, err
+	return err
 }
 
 // layoutAmong returns the layout of a folder with these entries, or nil.
-func layoutAmong(ctx context.Context, folder string, entries []store.Entry) (*tableLayout, error) {
-	for i := range tableLayouts {
-		layout := &tableLayouts[i]
-		if !slices.Contains(entries, store.Entry{Name: layout.metadata, Dir: true}) {
+func (t *tableFinder) layoutAmong(ctx context.Context, folder string, entries []store.Entry) (*layout.Layout, error) {
+	for _, l := range layout.All {
+		if !slices.Contains(entries, store.Entry{Name: l.Metadata, Dir: true}) {
 			continue
 		}
-		found, err := layout.isAt(ctx, folder)
+		found, err := t.has(ctx, folder, l)
 		if found || err != nil {
-			return layout, err
+			return l, err
 		}
 	}
 	return nil, nil
@@ -73,31 +55,36 @@ func layoutAmong(ctx context.Context, folder string, entries []store.Entry) (*ta
 
 // layoutAt returns the layout of a folder, or nil. It never lists the whole
 // folder, which may be huge.
-func layoutAt(ctx context.Context, folder string) (*tableLayout, error) {
+func (t *tableFinder) layoutAt(ctx context.Context, folder string) (*layout.Layout, error) {
 	if _, isLocal := store.LocalPath(folder); !isLocal {
 		// One request mostly spares one for each layout.
-		entries, more, err := listFirst(ctx, folder, "")
+		root, err := t.stores.At(ctx, folder)
 		if err != nil {
 			return nil, err
 		}
+		entries, more, err := root.ListFirst(ctx, "", layout.FewEntries)
+		if unlessForbidden(err) != nil {
+			return nil, err
+		}
 		if !more {
-			return layoutAmong(ctx, folder, entries)
+			return t.layoutAmong(ctx, folder, entries)
 		}
 	}
-	found := make([]bool, len(tableLayouts))
+	found := make([]bool, len(layout.All))
 	err := pool.Run(ctx, len(found), len(found), func(ctx context.Context, _, i int) (err error) {
-		found[i], err = tableLayouts[i].isAt(ctx, folder)
+		found[i], err = t.has(ctx, folder, layout.All[i])
 		return err
 	})
 	if i := slices.Index(found, true); i >= 0 {
-		return &tableLayouts[i], nil
+		return layout.All[i], nil
 	}
 	return nil, err
 }
 
 // tableFinder finds out which folders are tables, and asks about each only once.
 type tableFinder struct {
-	layouts  sync.Map          // from a folder to its *tableLayout, which is nil for a plain folder
+	stores   resolve.Resolver
+	layouts  sync.Map          // from a folder to its *layout.Layout, which is nil for a plain folder
 	resolved map[string]string // from a local folder to its absolute path without links
 }
 
@@ -106,7 +93,7 @@ func (t *tableFinder) notePlain(folder string) {
 	if _, isLocal := store.LocalPath(folder); isLocal {
 		folder = t.resolveFolder(folder)
 	}
-	t.layouts.Store(folder, (*tableLayout)(nil))
+	t.layouts.Store(folder, (*layout.Layout)(nil))
 }
 
 // probe finds the layouts of some folders, all at once.
@@ -118,8 +105,8 @@ func (t *tableFinder) probe(ctx context.Context, folders []string) error {
 		}
 	}
 	return pool.Each(ctx, len(unknown), unknown, func(ctx context.Context, folder string) error {
-		layout, err := layoutAt(ctx, folder)
-		t.layouts.Store(folder, layout)
+		found, err := t.layoutAt(ctx, folder)
+		t.layouts.Store(folder, found)
 		return err
 	})
 }
@@ -132,16 +119,16 @@ func (t *tableFinder) checkOutsideTables(ctx context.Context, file string) error
 	}
 	for i, folder := range folders {
 		found, _ := t.layouts.Load(folder)
-		layout := found.(*tableLayout)
+		l := found.(*layout.Layout)
 		switch {
-		case layout == nil:
-		case !layout.readable:
-			return fault.Unsupported("%s is inside the %s table %s, whose files hold replaced and deleted rows too; export the table to Parquet first", file, layout.format, folder)
+		case l == nil:
+		case !l.Readable:
+			return fault.Unsupported("%s is inside the %s table %s, whose files hold replaced and deleted rows too; export the table to Parquet first", file, l.Format, folder)
 		case i == 0: // Lance and Paimon keep no data directly in the table's folder.
-		case filepath.Base(folders[i-1]) == table.ExchangeDir: // rows that were spooled for a merge on Ray
+		case filepath.Base(folders[i-1]) == layout.ExchangeDir: // rows that were spooled for a merge on Ray
 			return nil
 		default:
-			return fault.Input("%s is inside the %s table %s, whose files hold replaced and deleted rows too; give the table itself, and choose rows with --source-where", file, layout.format, folder)
+			return fault.Input("%s is inside the %s table %s, whose files hold replaced and deleted rows too; give the table itself, and choose rows with --source-where", file, l.Format, folder)
 		}
 	}
 	return nil

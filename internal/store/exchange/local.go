@@ -18,7 +18,8 @@ import (
 // budget is spent, and appends the rest to files that have no name and so
 // cannot outlive the process.
 type Local struct {
-	dir string
+	dir    string
+	budget int64
 
 	mu     sync.Mutex
 	free   int64
@@ -31,7 +32,7 @@ type Local struct {
 // NewLocal returns an exchange that holds up to budget bytes in memory and
 // spills to dir, or to the system's temporary folder if that is empty.
 func NewLocal(budget int64, dir string) *Local {
-	return &Local{dir: dir, free: budget, held: map[uint64][]arrow.Array{}, files: map[uint64]*spillFile{}}
+	return &Local{dir: dir, budget: budget, free: budget, held: map[uint64][]arrow.Array{}, files: map[uint64]*spillFile{}}
 }
 
 // arrayOverhead is roughly what the headers of one array take.
@@ -131,6 +132,7 @@ func (l *Local) Close() error {
 	clear(l.files)
 	clear(l.held)
 	l.idle = nil
+	l.free = l.budget
 	return nil
 }
 

@@ -43,7 +43,7 @@ func (s *Shared) Put(ctx context.Context, columns []arrow.Array) (ref Ref, err e
 	if s.out == nil {
 		// The object outlives the task that happens to start it.
 		s.object = rand.Uint64() | 1
-		s.out, err = s.folder.Create(store.WithScratch(context.WithoutCancel(ctx)), objectName(s.object))
+		s.out, err = s.folder.Create(context.WithoutCancel(ctx), objectName(s.object))
 		if err != nil {
 			return ref, err
 		}

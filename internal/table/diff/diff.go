@@ -53,7 +53,7 @@ type differ struct {
 }
 
 // Between returns the changes that turn one version into another.
-func Between(ctx context.Context, t table.Located, from, to uint64, options Options) (_ array.RecordReader, err error) {
+func Between(ctx context.Context, t table.Table, from, to uint64, options Options) (_ array.RecordReader, err error) {
 	d := &differ{Options: options}
 	d.Memory = cmp.Or(d.Memory, size.DefaultMemory())
 	if d.Memory < 0 {

@@ -8,23 +8,28 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 )
 
-// Opener makes the newest version of a table a source.
-func Opener(t table.Located) feed.Opener {
-	return func(ctx context.Context, _ feed.Hint) (feed.Feed, error) {
-		snapshot, err := t.Latest(ctx)
-		if err != nil {
-			return nil, err
+// Source makes the newest version of a table a source.
+func Source(t table.Table) feed.Handle {
+	open := func(wrap store.Wrapper) feed.Opener {
+		t := t.With(wrap)
+		return func(ctx context.Context, _ feed.Hint) (feed.Feed, error) {
+			snapshot, err := t.Latest(ctx)
+			if err != nil {
+				return nil, err
+			}
+			return tableFeed{t, snapshot}, nil
 		}
-		return tableFeed{t, snapshot}, nil
 	}
+	return feed.NewHandle(open, &feed.Recipe{Paths: []string{t.Location()}, Refusal: t.CheckPortable()})
 }
 
 // tableFeed is a table as a source, with a split for each fragment.
 type tableFeed struct {
-	table    table.Located
+	table    table.Table
 	snapshot table.Snapshot
 }
 
@@ -43,7 +48,7 @@ func (f tableFeed) Locate(split int, row int64) string {
 }
 
 func (f tableFeed) Provenance() feed.Provenance {
-	return feed.Provenance{Tables: []feed.TableVersion{{Location: f.table.Location(), Version: f.Version()}}}
+	return feed.Provenance{Tables: []feed.TableVersion{{Address: f.table.Address(), Version: f.Version()}}}
 }
 
 var _ feed.Versioned = tableFeed{}

@@ -12,7 +12,9 @@ import (
 	"testing"
 
 	"github.com/lakegraft/graft"
-	"github.com/lakegraft/graft/internal/formats"
+	"github.com/lakegraft/graft/internal/registry"
+	"github.com/lakegraft/graft/internal/store/storetest"
+	"github.com/lakegraft/graft/internal/table/tablebase"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/paimon"
 )
@@ -30,30 +32,36 @@ func Must[T any](value T, err error) func(testing.TB) T {
 
 // Fixture is a table in a temporary folder.
 type Fixture struct {
-	formats.Table
+	registry.Table
 	T    testing.TB
 	Path string
 	// Start is the version from which a case counts.
 	Start uint64
 }
 
+// Place opens and creates tables on which storetest.WithHook works.
+var Place = registry.Place{Settings: tablebase.Settings{Wrap: storetest.Hookable}}
+
+// Open returns the table at a path.
+func Open(t testing.TB, path string) Fixture {
+	t.Helper()
+	return Fixture{Table: Must(Place.Open(context.Background(), path))(t), T: t, Path: path}
+}
+
 // Create makes a Lance table.
 func Create(t testing.TB, rows graft.Source, options lance.CreateOptions) Fixture {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "t.lance")
-	table, _, err := lance.Create(context.Background(), path, rows, options)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return Fixture{Table: table, T: t, Path: path}
+	_, _, err := lance.Create(context.Background(), path, rows, options)
+	return Open(t, Must(path, err)(t))
 }
 
 // CreatePaimon makes a Paimon table.
 func CreatePaimon(t testing.TB, rows graft.Source, options paimon.CreateOptions) Fixture {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "t")
-	table, _, err := formats.Place{}.CreatePaimon(context.Background(), path, rows, options)
-	return Fixture{Table: Must(table, err)(t), T: t, Path: path}
+	_, _, err := paimon.Create(context.Background(), path, rows, options)
+	return Open(t, Must(path, err)(t))
 }
 
 // EachFormat runs a test with each way to make a table of fragments of so many rows.
@@ -74,7 +82,10 @@ func EachFormat(t *testing.T, run func(*testing.T, Maker)) {
 // Maker makes a table of one format, with so many rows in a fragment.
 type Maker func(t *testing.T, rows graft.Source, perFile int) Fixture
 
-func (f Fixture) IsPaimon() bool { return formats.IsPaimon(f.Table) }
+func (f Fixture) IsPaimon() bool {
+	_, ok := f.Table.(*paimon.Table)
+	return ok
+}
 
 // Lance is for what only Lance tables can do.
 func (f Fixture) Lance() *lance.Table { return f.Table.(*lance.Table) }
@@ -93,7 +104,7 @@ func (f Fixture) Compact(ctx context.Context, o lance.CompactOptions) (lance.Com
 
 // Info has, for a Paimon table, what both formats have.
 func (f Fixture) Info(ctx context.Context) (lance.Info, error) {
-	if t, ok := f.Table.(formats.Paimon); ok {
+	if t, ok := f.Table.(*paimon.Table); ok {
 		i, err := t.Info(ctx)
 		return lance.Info{Version: i.Version, Rows: i.Rows, DeletedRows: i.DeletedRows, Fragments: i.Fragments, Schema: i.Schema}, err
 	}

@@ -33,7 +33,7 @@ type segmentPlan struct {
 // segmentJob is a plan, with all that a kind of index needs to carry it out.
 type segmentJob struct {
 	segmentPlan
-	Resources
+	table.Resources
 	snapshot *Snapshot
 	// create starts a file of the new segment.
 	create func(name string) (store.Writer, error)
@@ -55,7 +55,7 @@ func (u *upkeep) build(ctx context.Context, plan segmentPlan) (_ *pb.IndexMetada
 	segment := newSegment(s, plan.template, covered)
 	create := func(name string) (store.Writer, error) {
 		name = segmentPath(segment, name)
-		u.own(name)
+		u.written.Add(name)
 		return s.store.Create(ctx, name)
 	}
 	written := u.counter("writing "+segment.Name, table.LiveRows(s.fragmentsIn(covered)))

@@ -60,7 +60,7 @@ func (s *Snapshot) reshapedSince(ctx context.Context, older *Snapshot) (bool, er
 	if s.Version() == older.Version() {
 		return !bytes.Equal(s.data, older.data), nil
 	}
-	if descends, err := s.inFolder(ctx, older); err != nil || !descends {
+	if descends, err := table.Has(ctx, s.table.Log(), older.Head()); err != nil || !descends {
 		return true, err
 	}
 	for version := s.Version(); version > older.Version(); version-- {

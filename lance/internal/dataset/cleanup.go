@@ -21,6 +21,7 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/store/layout"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
@@ -41,72 +42,55 @@ import (
 // only then publishes. A cleanup removes the manifests, lists the transactions
 // again, and only then removes files. So at least one sees the other.
 
-// CleanupOptions say what a cleanup may remove.
-type CleanupOptions struct {
-	// OlderThan is the age from which a version goes, and Grace that from which a
-	// file of no version goes.
-	OlderThan, Grace time.Duration
-	DryRun           bool
-}
-
-// Cleaned is what a cleanup removed.
-type Cleaned struct {
-	Versions []uint64
-	Files    []store.Object // the manifests first
-	// Young counts the files of no version that are within the grace period.
-	Young int
-	// Notes say why something stayed that is old enough to go.
-	Notes []string
-	// Tags and Branches name those that keep other rows than the newest version's.
-	Tags, Branches []string
-}
-
 type cleanup struct {
 	census
-	CleanupOptions
-	Cleaned
+	table.CleanupOptions
+	table.CleanupResult
 	start   time.Time
 	removed map[string]bool // manifests
 }
 
 // Cleanup removes old versions, and the files that no remaining version needs.
-func (t Table) Cleanup(ctx context.Context, options CleanupOptions) (Cleaned, error) {
-	c := &cleanup{CleanupOptions: options, start: time.Now(), removed: map[string]bool{}}
-	root, versions, scheme, err := t.list(ctx)
-	if err != nil {
-		return Cleaned{}, err
+func (t *Table) Cleanup(ctx context.Context, options table.CleanupOptions) (table.CleanupResult, error) {
+	options.OlderThan = cmp.Or(options.OlderThan, table.DefaultAge)
+	options.Grace = cmp.Or(options.Grace, table.DefaultAge)
+	c := &cleanup{CleanupOptions: options, CleanupResult: table.NewCleanupResult(), start: time.Now(), removed: map[string]bool{}}
+	root := t.Store()
+	versions, scheme, err := listVersions(ctx, root)
+	if err := t.explainListing(ctx, len(versions) > 0, err); err != nil {
+		return table.CleanupResult{}, err
 	}
 	c.census = census{store: root, numbers: map[string]uint32{}, manifests: map[string]*needs{}}
 	objects, err := root.Walk(ctx, "")
 	if err != nil {
-		return Cleaned{}, err
+		return table.CleanupResult{}, err
 	}
 	slices.SortFunc(objects, func(a, b store.Object) int { return cmp.Compare(a.Name, b.Name) })
 	if err := c.chooseVersions(ctx, versions, scheme, objects); err != nil {
-		return Cleaned{}, err
+		return table.CleanupResult{}, err
 	}
 	needed, restoring, err := c.survey(ctx)
 	if err == nil && !c.DryRun && len(c.Versions) > 0 {
-		if err := t.dropUndoneCommitIDs(ctx); err != nil {
-			return Cleaned{}, err
+		if _, err := t.commitNothing(ctx, table.Resources{}, (*Snapshot).hasUndoneCommitIDs); err != nil {
+			return table.CleanupResult{}, err
 		}
 		if err = c.removeVersions(ctx, versions[len(versions)-1]); err == nil {
 			needed, restoring, err = c.survey(ctx)
 		}
 	}
 	if err != nil {
-		return Cleaned{}, err
+		return table.CleanupResult{}, err
 	}
 	if restoring != "" {
 		c.Notes = append(c.Notes, fmt.Sprintf("kept all files, because %s belongs to a restore that may still be running", restoring))
-		return c.Cleaned, nil
+		return c.CleanupResult, nil
 	}
 	garbage := c.chooseFiles(objects, needed)
-	c.Files = append(c.Files, garbage...)
+	table.AddRemoved(&c.CleanupResult, garbage...)
 	if c.DryRun {
-		return c.Cleaned, nil
+		return c.CleanupResult, nil
 	}
-	return c.Cleaned, c.remove(ctx, garbage)
+	return c.CleanupResult, c.remove(ctx, c.Files[len(c.Versions):])
 }
 
 func (c *cleanup) isYoung(o store.Object) bool {
@@ -185,7 +169,9 @@ func (c *cleanup) chooseVersions(ctx context.Context, versions []uint64, scheme 
 		case refs.versions[version] != "":
 			c.Notes = append(c.Notes, fmt.Sprintf("kept version %d for %s", version, refs.versions[version]))
 		default:
-			c.Versions, c.Files, c.removed[names[i]] = append(c.Versions, version), append(c.Files, objects[at]), true
+			c.Versions = append(c.Versions, version)
+			c.removed[names[i]] = true
+			table.AddRemoved(&c.CleanupResult, objects[at])
 		}
 	}
 	return nil
@@ -284,8 +270,8 @@ func (c *cleanup) removeVersions(ctx context.Context, newest uint64) error {
 	return c.store.Delete(ctx, barrier)
 }
 
-func (c *cleanup) remove(ctx context.Context, objects []store.Object) error {
-	return pool.Each(ctx, requestsAtOnce, objects, func(ctx context.Context, o store.Object) error { return c.store.Delete(ctx, o.Name) })
+func (c *cleanup) remove(ctx context.Context, names []string) error {
+	return pool.Each(ctx, requestsAtOnce, names, c.store.Delete)
 }
 
 func (c *cleanup) chooseFiles(objects []store.Object, needed *roaring.Bitmap) (garbage []store.Object) {
@@ -299,7 +285,7 @@ func (c *cleanup) chooseFiles(objects []store.Object, needed *roaring.Bitmap) (g
 		switch owner := ownerOf(o.Name); {
 		case owner == "" || c.among(needed, owner) || c.among(needed, path.Base(o.Name)):
 		case young[owner] && !c.among(known, owner):
-			c.Young++
+			c.YoungFiles++
 		default:
 			garbage = append(garbage, o)
 		}
@@ -318,7 +304,7 @@ func ownerOf(name string) string {
 	switch {
 	case dir == dataDir && len(parts) == 3 && extension == ".blob":
 		return entry + ".lance"
-	case dir == table.ExchangeDir && len(parts) == 3: // left by a coordinator that died
+	case dir == layout.ExchangeDir && len(parts) == 3: // left by a coordinator that died
 		return name
 	case dir == dataDir && direct && extension == ".lance",
 		dir == transactionsDir && direct && extension == ".txn",

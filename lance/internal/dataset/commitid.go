@@ -136,18 +136,10 @@ func (d *draft) recordCommitID(id string) {
 	d.manifest.TableMetadata = metadata
 }
 
-// dropUndoneCommitIDs commits a version without the ids that an overwrite has undone.
-// A cleanup does so before it removes versions, after which nothing might tell of
-// that overwrite.
-func (t Table) dropUndoneCommitIDs(ctx context.Context) error {
-	u, err := t.newUpkeep(ctx, Resources{})
-	if err != nil {
-		return err
-	}
-	overwrite, err := u.head.overwriteAfterCommitIDs(ctx)
-	if err != nil || overwrite == 0 {
-		return err
-	}
-	_, err = u.commitNothing(ctx)
-	return err
+// hasUndoneCommitIDs says whether an overwrite has undone the ids that the version lists.
+// A cleanup then commits one without them before it removes versions, after which
+// nothing might tell of that overwrite.
+func (s *Snapshot) hasUndoneCommitIDs(ctx context.Context) (bool, error) {
+	overwrite, err := s.overwriteAfterCommitIDs(ctx)
+	return overwrite > 0, err
 }

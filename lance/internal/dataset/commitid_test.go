@@ -3,7 +3,6 @@ package dataset
 import (
 	"context"
 	"fmt"
-	"path/filepath"
 	"testing"
 
 	"github.com/lakegraft/graft/internal/store"
@@ -13,19 +12,19 @@ import (
 
 // Two versions are stored: the newest, and the one at which its list starts.
 func TestOldCommitIDsAreFoundWhileTheirVersionsAreKept(t *testing.T) {
-	ctx, location := context.Background(), Table(filepath.Join(t.TempDir(), "t.lance"))
-	blank, err := location.NewBlank(ctx, simulatedSchema, file.V2_2, false)
+	ctx, location := context.Background(), openSimulated(t)
+	blank, err := location.NewBlank(simulatedSchema, file.V2_2, false)
 	if err != nil {
 		t.Fatal(err)
 	}
 	const newest, link = table.KeptCommitIDs + 100, 101
-	s, d := blank.snapshot, blank.snapshot.newDraft()
+	s, d := blank, blank.newDraft()
 	for version := uint64(1); version <= newest; version++ {
 		d.manifest.Version = version
 		d.recordCommitID(fmt.Sprint("batch ", version))
 		if version == link || version == newest {
 			data, err := encodeManifest(d.manifest, nil, nil)
-			if err != nil || store.WriteAll(ctx, s.store, s.naming.file(version), data) != nil {
+			if err != nil || store.WriteAll(ctx, s.store, descending.file(version), data) != nil {
 				t.Fatal(err)
 			}
 		}
@@ -43,7 +42,7 @@ func TestOldCommitIDsAreFoundWhileTheirVersionsAreKept(t *testing.T) {
 		}
 	}
 	expect(map[string]uint64{"batch 1": 1, "batch 101": link, "batch 1100": newest, "other": 0})
-	if err := s.store.Delete(ctx, s.naming.file(link)); err != nil {
+	if err := s.store.Delete(ctx, descending.file(link)); err != nil {
 		t.Fatal(err)
 	}
 	expect(map[string]uint64{"batch 100": 0, "batch 101": link})

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/commit"
 	"github.com/lakegraft/graft/internal/table/scan"
 	"github.com/lakegraft/graft/lance/internal/encode"
 	"github.com/lakegraft/graft/lance/internal/pb"
@@ -34,9 +34,7 @@ type CompactOptions struct {
 
 // CompactOutcome is the result of a compaction.
 type CompactOutcome struct {
-	// Version is the new version, or the one that was read if nothing changed.
-	Version        uint64
-	Committed      bool
+	commit.Outcome
 	Rebuilt        []string // the indexes that a purge has built anew
 	Removed, Added int      // fragments
 	Rows, Purged   int64    // rewritten, and deleted ones that were left behind
@@ -56,62 +54,40 @@ type compaction struct {
 }
 
 // Compact joins small fragments and rewrites those with many deleted rows.
-func (t Table) Compact(ctx context.Context, o CompactOptions, r Resources) (CompactOutcome, error) {
+func (t *Table) Compact(ctx context.Context, o CompactOptions, r table.Resources) (CompactOutcome, error) {
 	if o.Purge {
 		return t.purge(ctx, o, r)
 	}
 	return t.compact(ctx, o, r)
 }
 
-func (t Table) compact(ctx context.Context, o CompactOptions, r Resources) (out CompactOutcome, err error) {
-	u, err := t.newUpkeep(ctx, r)
+func (t *Table) compact(ctx context.Context, o CompactOptions, r table.Resources) (out CompactOutcome, err error) {
+	c := &compaction{upkeep: &upkeep{Resources: r}, CompactOptions: o}
+	out.Outcome, err = c.run(ctx, t, commit.Operation[*Snapshot]{Holds: c.holds, Draft: c.draft, Resumes: true}, c.prepare)
 	if err != nil {
-		return out, err
-	}
-	var committed []string
-	defer func() {
-		u.finish(ctx, committed, err)
-		err = u.head.blameCleanup(ctx, err)
-	}()
-	c := &compaction{upkeep: u, CompactOptions: o}
-	for out.Version == 0 {
-		out.Version, err = c.advance(ctx, &committed)
-		if err != nil {
-			if err := u.outlived(ctx, err); err != nil {
-				return CompactOutcome{}, err
-			}
-		}
+		return CompactOutcome{}, err
 	}
 	out.Warnings = c.terrain.warnings(o)
+	out.Added = len(c.groups)
 	for _, g := range c.groups {
 		for _, f := range g.old {
-			out.Removed, out.Rows, out.Purged = out.Removed+1, out.Rows+f.Rows-f.Deleted, out.Purged+f.Deleted
+			out.Removed++
+			out.Rows += f.Rows - f.Deleted
+			out.Purged += f.Deleted
 		}
 	}
-	out.Added, out.Committed = len(c.groups), len(c.groups) > 0
 	return out, nil
 }
 
-// advance works up to the next commit. It returns 0 unless the compaction is over.
-func (c *compaction) advance(ctx context.Context, committed *[]string) (uint64, error) {
-	start := time.Now()
-	if err := c.replan(ctx); err != nil {
-		return 0, err
+// prepare writes what the next of the two commits needs.
+func (c *compaction) prepare(ctx context.Context) (bool, error) {
+	if err := c.replan(ctx); err != nil || len(c.groups) == 0 {
+		return false, err
 	}
-	if len(c.groups) == 0 {
-		return c.head.Version(), nil
+	if err := c.writeGroups(ctx); err != nil || len(c.ids) < len(c.groups) {
+		return true, err
 	}
-	if err := c.writeGroups(ctx); err != nil {
-		return 0, err
-	}
-	c.racer.Work = time.Since(start)
-	if len(c.ids) < len(c.groups) {
-		return 0, c.reserve(ctx)
-	}
-	if err := c.carry(ctx); err != nil {
-		return 0, err
-	}
-	return c.race(ctx, func(*Snapshot) (uint64, error) { return c.commit(ctx, committed) }, c.holds(ctx))
+	return true, c.carry(ctx)
 }
 
 // replan fits the groups to the head. It keeps those that are still right, with
@@ -148,15 +124,7 @@ func (c *compaction) replan(ctx context.Context) error {
 	if len(c.groups) == 0 {
 		return nil
 	}
-	return c.head.CheckWrite(c.head.allColumns())
-}
-
-func (s *Snapshot) allColumns() []int {
-	columns := make([]int, len(s.schema.Fields))
-	for i := range columns {
-		columns[i] = i
-	}
-	return columns
+	return c.head.CheckWrite(table.AllColumns(c.head))
 }
 
 func (c *compaction) writeGroups(ctx context.Context) error {
@@ -179,8 +147,8 @@ func (c *compaction) write(ctx context.Context, old []table.Fragment, advance fu
 		return nil, err
 	}
 	defer w.Abort()
-	c.own(dataDir + "/" + w.name)
-	columns, n := s.allColumns(), len(s.schema.Fields)
+	c.written.Add(dataDir + "/" + w.name)
+	columns, n := table.AllColumns(s), len(s.schema.Fields)
 	var l lineage
 	if s.stable() {
 		columns, l.ids = append(columns, table.RowID, createdColumn, updatedColumn), make([]uint64, 0, table.LiveRows(old))
@@ -228,49 +196,46 @@ func (l *lineage) add(columns []arrow.Array) {
 	}
 }
 
-// holds returns the test of whether all that is written fits a later version. If
+// holds says whether all that is written fits a later version. If
 // it does, that version becomes the terrain.
-func (c *compaction) holds(ctx context.Context) func(*Snapshot) (bool, error) {
-	return func(s *Snapshot) (bool, error) {
-		changes, err := s.Since(ctx, c.terrain.Snapshot)
-		if err != nil || changes.Incompatible {
-			return false, err
-		}
-		t, err := s.survey(ctx)
-		if err != nil || slices.ContainsFunc(c.groups, func(g *group) bool { return !t.allows(g, c.CompactOptions) }) {
-			return false, err
-		}
-		if len(c.ids) >= len(c.groups) && len(c.uncarried(t)) > 0 {
-			return false, nil
-		}
-		c.terrain = t
-		return true, nil
+func (c *compaction) holds(ctx context.Context, _, s *Snapshot) (bool, error) {
+	changes, err := s.Since(ctx, c.terrain.Snapshot)
+	if err != nil || changes.Incompatible {
+		return false, err
 	}
+	t, err := s.survey(ctx)
+	if err != nil || slices.ContainsFunc(c.groups, func(g *group) bool { return !t.allows(g, c.CompactOptions) }) {
+		return false, err
+	}
+	if len(c.ids) >= len(c.groups) && len(c.uncarried(t)) > 0 {
+		return false, nil
+	}
+	c.terrain = t
+	return true, nil
 }
 
-func (c *compaction) reserve(ctx context.Context) error {
+// draft makes the first commit while ids are lacking, and then the second.
+func (c *compaction) draft(ctx context.Context, head *Snapshot, written *table.Pending) (table.Draft, error) {
+	if len(c.ids) >= len(c.groups) {
+		return c.draftRewrite(ctx, written)
+	}
 	ids := make([]uint64, len(c.groups)-len(c.ids))
-	version, err := c.race(ctx, func(s *Snapshot) (uint64, error) { return s.reserve(ctx, ids) }, c.holds(ctx))
-	if err != nil || version == 0 {
-		return err
-	}
-	head, err := c.racer.Table.Latest(ctx)
-	if err == nil {
-		c.ids, c.head = append(c.ids, ids...), head.(*Snapshot)
-	}
-	return err
+	d, err := head.draftReservation(ctx, ids, written)
+	d.Interim = true
+	d.Then(func() { c.ids = append(c.ids, ids...) })
+	return d, err
 }
 
-// reserve commits a version that only takes fragment ids, with which it fills ids.
-func (s *Snapshot) reserve(ctx context.Context, ids []uint64) (_ uint64, err error) {
+// draftReservation makes a version that only takes fragment ids, with which it fills ids.
+func (s *Snapshot) draftReservation(ctx context.Context, ids []uint64, written *table.Pending) (_ table.Draft, err error) {
 	d := s.newDraft()
 	for i := range ids {
 		ids[i], err = d.nextFragmentID()
 		if err != nil {
-			return 0, err
+			return table.Draft{}, err
 		}
 	}
-	return d.publish(ctx, &pb.Transaction{Operation: &pb.Transaction_ReserveFragments{ReserveFragments: &pb.ReserveFragments{NumFragments: uint32(len(ids))}}})
+	return d.finish(ctx, &pb.Transaction{Operation: &pb.Transaction_ReserveFragments{ReserveFragments: &pb.ReserveFragments{NumFragments: uint32(len(ids))}}}, written)
 }
 
 // groupsUnder returns the positions of the groups that a segment covers.
@@ -308,8 +273,8 @@ func (c *compaction) carry(ctx context.Context) error {
 	return nil
 }
 
-// commit publishes the Rewrite on the terrain, and then names its files.
-func (c *compaction) commit(ctx context.Context, committed *[]string) (uint64, error) {
+// draftRewrite swaps the fragments and their indexes, on the version that was last found right.
+func (c *compaction) draftRewrite(ctx context.Context, written *table.Pending) (table.Draft, error) {
 	s, op := c.terrain.Snapshot, &pb.Rewrite{}
 	d, removed := s.newDraft(), map[uint64]bool{}
 	var files []string
@@ -348,9 +313,5 @@ func (c *compaction) commit(ctx context.Context, committed *[]string) (uint64, e
 		d.indices[slices.Index(d.indices, old.IndexMetadata)] = segment
 	}
 	d.written = files
-	version, err := d.publish(ctx, &pb.Transaction{Operation: &pb.Transaction_Rewrite{Rewrite: op}})
-	if err == nil {
-		*committed = files
-	}
-	return version, err
+	return d.finish(ctx, &pb.Transaction{Operation: &pb.Transaction_Rewrite{Rewrite: op}}, written)
 }

@@ -25,7 +25,7 @@ type NewIndex struct {
 }
 
 // CreateIndex builds an index over all rows.
-func (t Table) CreateIndex(ctx context.Context, index NewIndex, r Resources) (IndexOutcome, error) {
+func (t *Table) CreateIndex(ctx context.Context, index NewIndex, r table.Resources) (IndexOutcome, error) {
 	index.Type = strings.ToLower(cmp.Or(index.Type, "btree"))
 	kind, err := kindNamed(index.Type)
 	if err != nil {

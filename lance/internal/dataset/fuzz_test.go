@@ -15,6 +15,7 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/tablebase"
 )
 
 // lanceTables are the command's fixtures, which Lance wrote.
@@ -44,7 +45,7 @@ func wantRefusal(t *testing.T, err error) {
 func FuzzManifest(f *testing.F) {
 	addFiles(f, "*/_versions/*.manifest")
 	ctx := context.Background()
-	root, err := store.At(ctx, f.TempDir())
+	root, err := Open(ctx, f.TempDir(), tablebase.Settings{})
 	if err != nil {
 		f.Fatal(err)
 	}
@@ -55,7 +56,7 @@ func FuzzManifest(f *testing.F) {
 			return
 		}
 		(&census{numbers: map[string]uint32{}, manifests: map[string]*needs{}}).add("manifest", parsed)
-		s := &Snapshot{store: root, manifestFile: parsed}
+		s := &Snapshot{table: root, store: root.Store(), manifestFile: parsed}
 		if err := s.load(); err != nil {
 			wantRefusal(t, err)
 			return
@@ -116,7 +117,9 @@ func FuzzStagedPart(f *testing.F) {
 		}
 	}
 	check(os.CopyFS(dir, os.DirFS(filepath.Join(lanceTables, "users-2.2.lance"))))
-	s, err := Table(dir).At(ctx, 0)
+	opened, err := Open(ctx, dir, tablebase.Settings{})
+	check(err)
+	s, err := opened.At(ctx, 0)
 	check(err)
 	stage := func(w table.Writer, ids []uint64, columns int) []byte {
 		b := array.NewRecordBuilder(memory.DefaultAllocator, arrow.NewSchema(s.Schema().Fields()[:columns], nil))
@@ -141,7 +144,7 @@ func FuzzStagedPart(f *testing.F) {
 	f.Fuzz(func(t *testing.T, first, second []byte) {
 		_, err := s.Sealer().Open(first)
 		wantRefusal(t, err)
-		if _, err = s.Commit(ctx, table.Change{Staged: []table.Staged{first, second}}); err == nil {
+		if _, err = s.Draft(ctx, table.Change{Staged: []table.Staged{first, second}}, &table.Pending{}); err == nil {
 			t.Fatal("a frozen table took a commit")
 		}
 		wantRefusal(t, err)

@@ -35,25 +35,14 @@ func (s *Snapshot) transaction(ctx context.Context, f *manifestFile) (*pb.Transa
 	return t, err
 }
 
-// Summary is one line of a table's history.
-type Summary struct {
-	Version     uint64
-	Time        time.Time
-	Operation   string
-	Transaction string
-	Rows        int64
-	CommitID    string
-	Merge       *table.MergeRecord
-}
-
 // History summarises every version, oldest first. It needs no support for the
-// features that a version uses.
-func (t Table) History(ctx context.Context) (history []Summary, err error) {
-	root, versions, scheme, err := t.list(ctx)
+// features that a version uses. The table must be newly opened.
+func (t *Table) History(ctx context.Context) (history []table.Version, err error) {
+	versions, err := t.Versions(ctx)
 	if err != nil {
 		return nil, err
 	}
-	s := &Snapshot{store: root, naming: scheme}
+	s := &Snapshot{table: t, store: t.Store()}
 	for _, version := range versions {
 		f, err := s.readManifest(ctx, version)
 		if errors.Is(err, fs.ErrNotExist) { // cleaned up since the listing
@@ -66,9 +55,9 @@ func (t Table) History(ctx context.Context) (history []Summary, err error) {
 		if err != nil {
 			return nil, err
 		}
-		line := Summary{Version: version, Time: f.Time(), Operation: operationName(transaction, version), Transaction: transaction.GetUuid()}
+		line := table.Version{Version: version, Time: f.Time(), Operation: operationName(transaction, version), Transaction: transaction.GetUuid()}
 		line.CommitID, line.Merge = table.Recorded(transaction.GetTransactionProperties())
-		line.Rows, err = (&Snapshot{store: root, manifestFile: f}).countRows(ctx)
+		line.Rows, err = (&Snapshot{table: t, store: s.store, manifestFile: f}).countRows(ctx)
 		if err != nil {
 			return nil, err
 		}

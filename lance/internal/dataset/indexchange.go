@@ -3,7 +3,6 @@ package dataset
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"google.golang.org/protobuf/proto"
@@ -11,6 +10,7 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/names"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/commit"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
@@ -37,42 +37,22 @@ func sameID(segment *pb.IndexMetadata) func(*pb.IndexMetadata) bool {
 
 // changeIndexes commits what plan makes of the head, and asks it again if other
 // writers leave that useless.
-func (t Table) changeIndexes(ctx context.Context, r Resources, plan func(*upkeep, *indexChange) error) (_ IndexOutcome, err error) {
-	u, err := t.newUpkeep(ctx, r)
+func (t *Table) changeIndexes(ctx context.Context, r table.Resources, plan func(*upkeep, *indexChange) error) (IndexOutcome, error) {
+	u := &upkeep{Resources: r}
+	c := &indexChange{}
+	out, err := u.run(ctx, t, commit.Operation[*Snapshot]{Holds: c.holds, Draft: c.draft}, func(context.Context) (bool, error) {
+		*c = indexChange{base: u.head}
+		if err := u.head.CheckWrite(nil); err != nil {
+			return false, err
+		}
+		err := plan(u, c)
+		return len(c.Changed) > 0, err
+	})
 	if err != nil {
 		return IndexOutcome{}, err
 	}
-	var committed []string
-	defer func() {
-		u.finish(ctx, committed, err)
-		err = u.head.blameCleanup(ctx, err)
-	}()
-	for {
-		c, start := &indexChange{base: u.head}, time.Now()
-		if err := u.head.CheckWrite(nil); err != nil {
-			return IndexOutcome{}, err
-		}
-		if err := plan(u, c); err != nil {
-			if err := u.outlived(ctx, err); err != nil {
-				return IndexOutcome{}, err
-			}
-			continue
-		}
-		c.Version = u.head.Version()
-		if len(c.Changed) == 0 {
-			return c.IndexOutcome, nil
-		}
-		u.racer.Work = time.Since(start)
-		c.Version, err = u.race(ctx, func(s *Snapshot) (uint64, error) { return c.commit(ctx, s) }, func(s *Snapshot) (bool, error) { return c.holds(ctx, s) })
-		if err != nil {
-			return IndexOutcome{}, err
-		}
-		if c.Version > 0 {
-			committed = filesOf(c.written()...)
-			return c.IndexOutcome, nil
-		}
-		u.finish(ctx, nil, nil)
-	}
+	c.Version = out.Version
+	return c.IndexOutcome, nil
 }
 
 func (c *indexChange) written() []*pb.IndexMetadata {
@@ -97,7 +77,7 @@ func (c *indexChange) stillCovered(segment *pb.IndexMetadata, changes table.Chan
 
 // holds says whether the change is right on a later version, and still covers at
 // least half of the rows that it did.
-func (c *indexChange) holds(ctx context.Context, s *Snapshot) (bool, error) {
+func (c *indexChange) holds(ctx context.Context, _, s *Snapshot) (bool, error) {
 	changes, err := s.Since(ctx, c.base)
 	if err != nil || changes.Incompatible || s.hasIndex(fragmentReuseIndex) {
 		return false, err
@@ -124,13 +104,13 @@ func (c *indexChange) holds(ctx context.Context, s *Snapshot) (bool, error) {
 	return 2*after >= before, nil
 }
 
-func (c *indexChange) commit(ctx context.Context, s *Snapshot) (uint64, error) {
+func (c *indexChange) draft(ctx context.Context, s *Snapshot, written *table.Pending) (table.Draft, error) {
 	changes, err := s.Since(ctx, c.base)
 	if err != nil {
-		return 0, err
+		return table.Draft{}, err
 	}
 	if changes.Incompatible { // a cleanup has since removed a version in between
-		return 0, table.ErrLostRace
+		return table.Draft{}, table.ErrLostRace
 	}
 	d, op := s.newDraft(), &pb.CreateIndex{}
 	d.indices = slices.DeleteFunc(d.indices, func(segment *pb.IndexMetadata) bool {
@@ -152,7 +132,7 @@ func (c *indexChange) commit(ctx context.Context, s *Snapshot) (uint64, error) {
 	}
 	d.written = filesOf(op.NewIndices...)
 	d.dropAddressFlag()
-	return d.publish(ctx, &pb.Transaction{Operation: &pb.Transaction_CreateIndex{CreateIndex: op}})
+	return d.finish(ctx, &pb.Transaction{Operation: &pb.Transaction_CreateIndex{CreateIndex: op}}, written)
 }
 
 // indexNames lists the indexes, without Lance's own entries.
@@ -171,7 +151,7 @@ func (s *Snapshot) checkIndexName(name string) error {
 }
 
 // DropIndex removes an index of any type. Its files stay for older versions.
-func (t Table) DropIndex(ctx context.Context, name string, r Resources) (IndexOutcome, error) {
+func (t *Table) DropIndex(ctx context.Context, name string, r table.Resources) (IndexOutcome, error) {
 	return t.changeIndexes(ctx, r, func(u *upkeep, c *indexChange) error {
 		c.Changed = []string{name}
 		return u.head.checkIndexName(name)

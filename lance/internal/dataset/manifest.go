@@ -1,18 +1,12 @@
 package dataset
 
 import (
-	"context"
 	"encoding/binary"
-	"fmt"
 	"math"
-	"slices"
-	"strconv"
-	"strings"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lakegraft/graft/internal/base/fault"
-	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
@@ -37,73 +31,10 @@ const (
 	dataDir         = "data"
 )
 
-// naming is how a table names its manifests.
-type naming uint8
-
-const (
-	descending naming = iota // 2^64-1-version in 20 digits, so that the newest sorts first
-	plain                    // the version
-)
-
-func (n naming) file(version uint64) string {
-	if n == plain {
-		return fmt.Sprintf("%s/%d.manifest", VersionsDir, version)
-	}
-	return fmt.Sprintf("%s/%020d.manifest", VersionsDir, math.MaxUint64-version)
-}
-
-// parseName gives false for anything but an attached version's manifest.
-func parseName(name string) (version uint64, n naming, ok bool) {
-	digits, ok := strings.CutSuffix(name, ".manifest")
-	version, err := strconv.ParseUint(digits, 10, 64)
-	if len(digits) == 20 {
-		return math.MaxUint64 - version, descending, ok && err == nil
-	}
-	return version, plain, ok && err == nil
-}
-
-// listVersions returns the versions that a table has, oldest first.
-func listVersions(ctx context.Context, s store.Store) (versions []uint64, scheme naming, err error) {
-	entries, err := s.List(ctx, VersionsDir)
-	if err != nil {
-		return nil, 0, err
-	}
-	return versionsIn(s, entries)
-}
-
-// listNewest is listVersions, but may leave out all but the last version. With
-// descending names that one is on the first page of a listing.
-func listNewest(ctx context.Context, s store.Store) ([]uint64, naming, error) {
-	const page = 16
-	entries, more, err := s.ListFirst(ctx, VersionsDir, page)
-	if err != nil {
-		return nil, 0, err
-	}
-	versions, scheme, err := versionsIn(s, entries)
-	if err == nil && more && (len(versions) == 0 || scheme == plain) {
-		return listVersions(ctx, s)
-	}
-	return versions, scheme, err
-}
-
-func versionsIn(s store.Store, entries []store.Entry) (versions []uint64, scheme naming, err error) {
-	for _, e := range entries {
-		version, n, ok := parseName(e.Name)
-		if !ok {
-			continue
-		}
-		if len(versions) > 0 && n != scheme {
-			return nil, 0, fault.Damaged("%s mixes two ways of naming manifests; finish the migration with Lance's migrate_manifest_paths_v2", s.Path(VersionsDir))
-		}
-		versions, scheme = append(versions, version), n
-	}
-	slices.Sort(versions)
-	return versions, scheme, nil
-}
-
 // manifestFile is the content of one manifest.
 type manifestFile struct {
 	name     string // for messages
+	file     string // in the table's store
 	data     []byte
 	manifest *pb.Manifest
 	indices  []*pb.IndexMetadata

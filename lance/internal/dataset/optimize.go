@@ -19,7 +19,7 @@ const AllSegments = math.MaxInt
 // OptimizeIndexes makes the named indexes, or all, cover every fragment. Each index
 // gets one new segment, which has the rows that were not covered and replaces the
 // newest segments. fold is how many of them it replaces.
-func (t Table) OptimizeIndexes(ctx context.Context, only []string, fold int, r Resources) (IndexOutcome, error) {
+func (t *Table) OptimizeIndexes(ctx context.Context, only []string, fold int, r table.Resources) (IndexOutcome, error) {
 	return t.changeIndexes(ctx, r, func(u *upkeep, c *indexChange) error {
 		for _, name := range only {
 			if err := u.head.checkIndexName(name); err != nil {
@@ -63,12 +63,12 @@ func (t Table) OptimizeIndexes(ctx context.Context, only []string, fold int, r R
 }
 
 // Optimize implements table.Optimizer.
-func (t Table) Optimize(ctx context.Context, how table.Upkeep) (table.Optimized, error) {
-	fold := 0
-	if how.Fold {
-		fold = AllSegments
+func (t *Table) Optimize(ctx context.Context, fold bool, r table.Resources) (table.Optimized, error) {
+	segments := 0
+	if fold {
+		segments = AllSegments
 	}
-	out, err := t.OptimizeIndexes(ctx, nil, fold, Resources{Memory: how.Memory, TempDir: how.TempDir, Retries: how.Retries, Progress: how.Progress})
+	out, err := t.OptimizeIndexes(ctx, nil, segments, r)
 	if len(out.Changed) == 0 {
 		out.Version = 0
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/commit"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
@@ -69,11 +70,12 @@ func (z Sealer) Open(data []byte) (table.Staged, error) {
 // CommitParts commits what was staged against s. It rebases over other writers who
 // have left alone the rows that the parts change and the fragments whose columns
 // they replace.
-func (t Table) CommitParts(ctx context.Context, s *Snapshot, staged []table.Staged, retries int) (uint64, error) {
+func (s *Snapshot) CommitParts(ctx context.Context, staged []table.Staged) (uint64, error) {
 	if err := s.checkUncommitted(ctx, staged, s.Version()); err != nil {
 		return 0, err
 	}
-	err := pool.Each(ctx, requestsAtOnce, stagedFiles(staged), func(ctx context.Context, name string) error {
+	files := s.StagedFiles(staged)
+	err := pool.Each(ctx, requestsAtOnce, files, func(ctx context.Context, name string) error {
 		_, err := s.store.Stat(ctx, name)
 		if errors.Is(err, fs.ErrNotExist) {
 			return fault.Input("%s is missing: its part was discarded, cleaned up or committed, or was staged in a copy of the table", s.store.Path(name))
@@ -83,24 +85,28 @@ func (t Table) CommitParts(ctx context.Context, s *Snapshot, staged []table.Stag
 	if err != nil {
 		return 0, err
 	}
-	race := table.Racer{Table: t, Retries: retries}
-	version, newer, err := race.Publish(ctx, s, table.Change{Staged: staged}, func(older, newer table.Snapshot) (bool, error) {
-		if err := s.checkUncommitted(ctx, staged, older.Version()); err != nil {
-			return false, err
-		}
-		return newer.(*Snapshot).leavesAlone(ctx, older.(*Snapshot), staged)
-	})
-	if err = s.blameCleanup(ctx, err); newer != nil {
-		err = fault.Conflict("since version %d another writer has changed the table's columns, or rows or fragments that this transaction changes; stage it again", s.Version())
-	}
-	return version, err
+	out, err := commit.Operation[*Snapshot]{
+		Table:    s.table,
+		Borrowed: files,
+		Stale:    fault.Conflict("since version %d another writer has changed the table's columns, or rows or fragments that this transaction changes; stage it again", s.Version()),
+		Holds: func(ctx context.Context, older, newer *Snapshot) (bool, error) {
+			if err := s.checkUncommitted(ctx, staged, older.Version()); err != nil {
+				return false, err
+			}
+			return newer.leavesAlone(ctx, older, staged)
+		},
+		Draft: func(ctx context.Context, head *Snapshot, written *table.Pending) (table.Draft, error) {
+			return head.Draft(ctx, table.Change{Staged: staged}, written)
+		},
+	}.Run(ctx, s)
+	return out.Version, err
 }
 
 // DiscardParts removes the files of parts, unless any of them has been committed.
 func (s *Snapshot) DiscardParts(ctx context.Context, staged []table.Staged) error {
 	err := s.checkUncommitted(ctx, staged, s.Version())
 	if err == nil {
-		s.Discard(ctx, staged)
+		commit.Discard(ctx, s.store, s.StagedFiles(staged), nil)
 	}
 	return err
 }
@@ -108,10 +114,10 @@ func (s *Snapshot) DiscardParts(ctx context.Context, staged []table.Staged) erro
 // checkUncommitted fails if a version after a given one has a file of the parts.
 func (s *Snapshot) checkUncommitted(ctx context.Context, staged []table.Staged, after uint64) error {
 	names := map[string]bool{}
-	for _, name := range stagedFiles(staged) {
+	for _, name := range s.StagedFiles(staged) {
 		names[name] = true
 	}
-	versions, _, err := listVersions(ctx, s.store)
+	versions, err := s.table.Log().Versions(ctx)
 	if err != nil {
 		return err
 	}

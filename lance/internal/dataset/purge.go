@@ -19,7 +19,8 @@ import (
 // cleanup can then erase those values. It compacts the fragments that hold one, and
 // then builds every index anew. Even an index whose entries are all current is rebuilt,
 // since a page's bounds, a key without rows or a centroid may come from a deleted row.
-func (t Table) purge(ctx context.Context, o CompactOptions, r Resources) (CompactOutcome, error) {
+func (t *Table) purge(ctx context.Context, o CompactOptions, r table.Resources) (out CompactOutcome, err error) {
+	defer out.Guard(&err, "the fragments are purged as of version %d, but not the indexes: %s; run the purge again")
 	start, err := t.At(ctx, 0)
 	if err == nil {
 		err = checkPurge(ctx, start)
@@ -28,7 +29,7 @@ func (t Table) purge(ctx context.Context, o CompactOptions, r Resources) (Compac
 		return CompactOutcome{}, err
 	}
 	o.Uncover = true // what the compaction cannot carry is built anew anyway
-	out, err := t.compact(ctx, o, r)
+	out, err = t.compact(ctx, o, r)
 	if err != nil {
 		return out, err
 	}
@@ -38,11 +39,7 @@ func (t Table) purge(ctx context.Context, o CompactOptions, r Resources) (Compac
 		out.Version, out.Committed, out.Rebuilt, out.Warnings = indexed.Version, true, indexed.Changed, append(out.Warnings, indexed.Warnings...)
 	}
 	if err == nil && !out.Committed {
-		out.Version, out.Committed, err = t.supersedeTransaction(ctx, r)
-	}
-	if err != nil && out.Committed {
-		// The cause is not wrapped, since its class would say that nothing was committed.
-		err = fault.Incomplete("the fragments are purged as of version %d, but not the indexes: %s; run the purge again", out.Version, err.Error())
+		out.Outcome, err = t.commitNothing(ctx, r, (*Snapshot).mayRecordValues)
 	}
 	return out, err
 }
@@ -72,7 +69,7 @@ func checkPurge(ctx context.Context, s *Snapshot) error {
 	}
 	var obstacles []string
 	held := slices.DeleteFunc(slices.Clone(s.Fragments()), func(f table.Fragment) bool { return !s.holdsDeadValues(f) })
-	if err := s.CheckWrite(s.allColumns()); err != nil && len(held) > 0 {
+	if err := s.CheckWrite(table.AllColumns(s)); err != nil && len(held) > 0 {
 		obstacles = append(obstacles, fmt.Sprintf("%d of the fragments, such as number %d: %v", len(held), held[0].ID, err))
 	}
 	for _, f := range held {
@@ -132,22 +129,14 @@ func (c *indexChange) rebuildAll(ctx context.Context, u *upkeep) error {
 	return nil
 }
 
-// supersedeTransaction commits a version that changes no row, so that a cleanup can
-// remove the transaction file of the version before. That file may have a filter of
-// keys or the text of a condition. It commits nothing if the last transaction is
-// graft's own rewrite or reservation of fragments, which has neither.
-func (t Table) supersedeTransaction(ctx context.Context, r Resources) (version uint64, committed bool, err error) {
-	u, err := t.newUpkeep(ctx, r)
-	if err != nil {
-		return 0, false, err
-	}
-	last, err := u.head.transaction(ctx, u.head.manifestFile)
+// mayRecordValues says whether the version's transaction may have a filter of keys or
+// the text of a condition. Those of graft's own upkeep have neither. A cleanup can remove
+// the transaction only once there is a later version.
+func (s *Snapshot) mayRecordValues(ctx context.Context) (bool, error) {
+	last, err := s.transaction(ctx, s.manifestFile)
 	if err != nil && !errors.Is(err, fault.ErrDamaged) {
-		return 0, false, err
+		return false, err
 	}
-	if u.head.manifest.WriterVersion.GetLibrary() == writerLibrary && (last.GetRewrite() != nil || last.GetReserveFragments() != nil) {
-		return u.head.Version(), false, nil
-	}
-	version, err = u.commitNothing(ctx)
-	return version, err == nil, err
+	ours := s.manifest.WriterVersion.GetLibrary() == writerLibrary
+	return !ours || last.GetRewrite() == nil && last.GetReserveFragments() == nil, nil
 }

@@ -19,6 +19,8 @@ import (
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/store/exchange"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/commit"
+	"github.com/lakegraft/graft/internal/table/tablebase"
 	"github.com/lakegraft/graft/internal/work"
 	"github.com/lakegraft/graft/lance/internal/file"
 	"github.com/lakegraft/graft/lance/internal/pb"
@@ -156,16 +158,26 @@ type madeUpFiles struct{ store.Store }
 
 func (madeUpFiles) Stat(context.Context, string) (store.Info, error) { return store.Info{}, nil }
 
-var simulated = store.WithWrapper(context.Background(), func(s store.Store) store.Store { return madeUpFiles{s} })
+func openSimulated(t testing.TB) *Table {
+	wrap := func(s store.Store) store.Store { return madeUpFiles{s} }
+	location, err := Open(context.Background(), filepath.Join(t.TempDir(), "t.lance"), tablebase.Settings{Wrap: wrap})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return location
+}
 
-func (s *simulation) create(t testing.TB) Table {
-	location, change := Table(filepath.Join(t.TempDir(), "t.lance")), table.Change{}
+func (s *simulation) create(t testing.TB) *Table {
+	location, change := openSimulated(t), table.Change{}
 	for range s.fragments {
 		change.Staged = append(change.Staged, stagedFragment(s.tableRows/s.fragments))
 	}
-	blank, err := location.NewBlank(simulated, simulatedSchema, file.V2_2, false)
+	blank, err := location.NewBlank(simulatedSchema, file.V2_2, false)
 	if err == nil {
-		_, err = blank.snapshot.Commit(context.Background(), change)
+		draft := func(ctx context.Context, head *Snapshot, written *table.Pending) (table.Draft, error) {
+			return head.Draft(ctx, change, written)
+		}
+		_, err = commit.Operation[*Snapshot]{Table: location, Draft: draft}.Run(context.Background(), blank)
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -174,12 +186,12 @@ func (s *simulation) create(t testing.TB) Table {
 }
 
 // merge returns the size of the new manifest.
-func (s *simulation) merge(t testing.TB, location Table) int {
+func (s *simulation) merge(t testing.TB, location *Table) int {
 	request := &plan.Request{Keys: []plan.KeyNames{{Table: "id", Source: "id"}}, Clauses: []sql.Clause{
 		{Kind: sql.Matched, Action: sql.Update, All: true}, {Kind: sql.NotMatched, Action: sql.Insert, All: true},
 	}}
 	open := func(context.Context, feed.Hint) (feed.Feed, error) { return s, nil }
-	_, err := merge.Merge(simulated, location, open, request, merge.Options{Runner: s, Distributed: true, Workers: s.workers, Memory: 2 << 30})
+	_, err := merge.Merge(context.Background(), location, open, request, merge.Options{Runner: s, Distributed: true, Workers: s.workers, Memory: 2 << 30})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -20,8 +20,8 @@ import (
 
 // Snapshot is one version of a table. It is immutable.
 type Snapshot struct {
-	store  store.Store
-	naming naming
+	table *Table
+	store store.Store // the table's
 	*manifestFile
 
 	schema    *schema.Schema
@@ -96,6 +96,11 @@ func (s *Snapshot) damaged(f *pb.DataFragment, what string) error {
 // Version implements table.Snapshot.
 func (s *Snapshot) Version() uint64 { return s.manifest.Version }
 
+// Head implements table.Snapshot.
+func (s *Snapshot) Head() table.Head {
+	return table.Head{Version: s.Version(), Name: s.file, Data: s.data}
+}
+
 // Schema implements table.Snapshot.
 func (s *Snapshot) Schema() *arrow.Schema { return s.plain }
 
@@ -128,7 +133,7 @@ func (s *Snapshot) Traits() table.Traits {
 		return arrow.Field{Name: name, Type: arrow.PrimitiveTypes.Uint64, Nullable: true}
 	}
 	t := table.Traits{RowID: number("_rowid"), StableRowIDs: s.stable(), Extras: []arrow.Field{number("_rowaddr")}}
-	t.Remote = isRemote(s.store)
+	t.Remote = store.IsRemote(s.store)
 	t.TracksMoves = t.StableRowIDs || len(s.key) > 0
 	if t.StableRowIDs {
 		t.StampBytes = 28 // two runs of versions
@@ -185,6 +190,6 @@ func (s *Snapshot) locate(ctx context.Context, base *uint32, dir, name string) (
 	if s.manifest.BasePaths[i].IsDatasetRoot {
 		name = dir + "/" + name
 	}
-	root, err := store.At(ctx, s.manifest.BasePaths[i].Path)
+	root, err := s.table.StoreAt(ctx, s.manifest.BasePaths[i].Path)
 	return root, name, err
 }

@@ -270,18 +270,11 @@ func newFragmentsOf(part *pb.Staged) []*pb.Staged_Rows {
 	return append([]*pb.Staged_Rows{part.GetRows()}, part.MoreRows...)
 }
 
-// stagedFiles names the files of those parts that can be read.
-func stagedFiles(staged []table.Staged) (all []string) {
+// StagedFiles implements table.Snapshot. It passes over a part that cannot be read.
+func (s *Snapshot) StagedFiles(staged []table.Staged) (all []string) {
 	for _, data := range staged {
 		_, names, _ := parseStaged(data)
 		all = append(all, names...)
 	}
 	return all
-}
-
-// Discard implements table.Snapshot. A file that it cannot remove does no harm.
-func (s *Snapshot) Discard(ctx context.Context, staged []table.Staged) {
-	for _, name := range stagedFiles(staged) {
-		_ = s.store.Delete(ctx, name)
-	}
 }

@@ -6,30 +6,33 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"slices"
 	"syscall"
-
-	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
-	"github.com/lakegraft/graft/lance/internal/file"
-	"github.com/lakegraft/graft/lance/internal/pb"
-	"github.com/lakegraft/graft/lance/internal/schema"
+	"github.com/lakegraft/graft/internal/table/tablebase"
 )
 
-// Table is the location of a table.
-type Table string
+// Table is an open table.
+type Table struct{ tablebase.Table }
+
+var _ table.Table = (*Table)(nil)
+
+// Open touches no storage. Check says whether there is a table.
+func Open(ctx context.Context, location string, settings tablebase.Settings) (*Table, error) {
+	base, err := tablebase.Open(ctx, location, settings, func(root store.Store) table.Log { return &fileLog{root: root} })
+	return &Table{base}, err
+}
+
+// With implements table.Table.
+func (t *Table) With(wrap store.Wrapper) table.Table { return &Table{t.Wrapped(wrap)} }
 
 // Latest implements table.Table.
-func (t Table) Latest(ctx context.Context) (table.Snapshot, error) { return t.Snapshot(ctx, 0) }
+func (t *Table) Latest(ctx context.Context) (table.Snapshot, error) { return t.Snapshot(ctx, 0) }
 
-// Location implements table.Located.
-func (t Table) Location() string { return string(t) }
-
-// Snapshot implements table.Located.
-func (t Table) Snapshot(ctx context.Context, version uint64) (table.Snapshot, error) {
+// Snapshot implements table.Table.
+func (t *Table) Snapshot(ctx context.Context, version uint64) (table.Snapshot, error) {
 	s, err := t.At(ctx, version)
 	if err != nil {
 		return nil, err
@@ -37,129 +40,101 @@ func (t Table) Snapshot(ctx context.Context, version uint64) (table.Snapshot, er
 	return s, nil
 }
 
-func (t Table) list(ctx context.Context) (store.Store, []uint64, naming, error) {
-	return t.find(ctx, listVersions)
+// Check fails if there is no table, with fs.ErrNotExist. It reads no manifest.
+func (t *Table) Check(ctx context.Context) error {
+	versions, _, err := listNewest(ctx, t.Store())
+	return t.explainListing(ctx, len(versions) > 0, err)
 }
 
-// Check fails if there is no table at t, with fs.ErrNotExist.
-func (t Table) Check(ctx context.Context) error {
-	_, _, _, err := t.find(ctx, listNewest)
+// explainListing words the result of a search for versions.
+func (t *Table) explainListing(ctx context.Context, found bool, err error) error {
+	root := t.Store()
+	if err == nil && !found || errors.Is(err, syscall.ENOTDIR) {
+		if info, err := root.Stat(ctx, ""); err == nil && !info.Dir {
+			return fault.Input("%s is a file, and a table is a folder; the table comes before the source", root.Path(""))
+		}
+	}
+	if err == nil && !found {
+		return fault.Absent("there is no Lance table at %s; check the path, or make one with graft create", root.Path(""))
+	}
 	return err
 }
 
-func (t Table) find(ctx context.Context, list func(context.Context, store.Store) ([]uint64, naming, error)) (store.Store, []uint64, naming, error) {
-	root, err := store.At(ctx, string(t))
-	if err != nil {
-		return nil, nil, 0, err
-	}
-	versions, scheme, err := list(ctx, root)
-	if err == nil && len(versions) == 0 || errors.Is(err, syscall.ENOTDIR) {
-		if info, err := root.Stat(ctx, ""); err == nil && !info.Dir {
-			return nil, nil, 0, fault.Input("%s is a file, and a table is a folder; the table comes before the source", root.Path(""))
-		}
-	}
-	if err == nil && len(versions) == 0 {
-		err = fault.Input("%w; check the path, or make one with graft create", missingTable(root.Path("")))
-	}
-	return root, versions, scheme, err
+// Versions lists those that the table has, oldest first.
+func (t *Table) Versions(ctx context.Context) ([]uint64, error) {
+	versions, err := t.Log().Versions(ctx)
+	return versions, t.explainListing(ctx, len(versions) > 0, err)
 }
 
-type missingTable string
-
-func (m missingTable) Error() string { return "there is no Lance table at " + string(m) }
-func (missingTable) Unwrap() error   { return fs.ErrNotExist }
+// head reads a version from the log, or the newest for 0.
+func (t *Table) head(ctx context.Context, version uint64) (table.Head, error) {
+	if version == 0 {
+		head, err := t.Log().Latest(ctx)
+		return head, t.explainListing(ctx, head.Name != "", err)
+	}
+	versions, err := t.Versions(ctx)
+	if err != nil {
+		return table.Head{}, err
+	}
+	head, err := t.Log().At(ctx, version)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fault.Input("%s has no version %d; graft history lists those from %d to %d", t.Store().Path(""), version, versions[0], versions[len(versions)-1])
+	}
+	return head, err
+}
 
 // At opens a version, or the newest for 0.
-func (t Table) At(ctx context.Context, version uint64) (*Snapshot, error) {
-	list := listVersions
+func (t *Table) At(ctx context.Context, version uint64) (*Snapshot, error) {
+	head, err := t.head(ctx, version)
+	if err != nil {
+		return nil, err
+	}
+	base, err := t.ForVersion(ctx, head)
+	if err != nil {
+		return nil, err
+	}
+	s := &Snapshot{}
+	if last, ok := base.Last.Load().(*Snapshot); ok && last.Head().Is(head) {
+		*s = *last
+	}
+	s.table = &Table{base}
+	s.store = base.Store()
+	if s.manifestFile != nil {
+		return s, nil
+	}
+	s.manifestFile, err = t.parse(head)
+	if err == nil {
+		err = s.load()
+	}
+	if err == nil {
+		err = s.countDeletions(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
 	if version == 0 {
-		list = listNewest
+		base.Last.Store(s)
 	}
-	for {
-		root, versions, scheme, err := t.find(ctx, list)
-		if err != nil {
-			return nil, err
-		}
-		newest, want := versions[len(versions)-1], version
-		if version == 0 {
-			want = newest
-		} else if _, ok := slices.BinarySearch(versions, version); !ok {
-			return nil, fault.Input("%s has no version %d; graft history lists those from %d to %d", root.Path(""), version, versions[0], newest)
-		}
-		s, err := (&Snapshot{store: root, naming: scheme}).other(ctx, want)
-		if errors.Is(err, fs.ErrNotExist) {
-			// A cleanup may have removed it since the listing.
-			if now, _, err := listVersions(ctx, root); err == nil && !slices.Contains(now, want) {
-				continue
-			}
-		}
-		return s, err
-	}
+	return s, nil
 }
 
-// other opens another version of the same table, without a listing.
-func (s *Snapshot) other(ctx context.Context, version uint64) (*Snapshot, error) {
-	f, err := s.readManifest(ctx, version)
+func (t *Table) parse(head table.Head) (*manifestFile, error) {
+	f, err := parseManifest(t.Store().Path(head.Name), head.Data)
 	if err != nil {
 		return nil, err
 	}
-	other := &Snapshot{store: s.store, naming: s.naming, manifestFile: f}
-	if err := other.load(); err != nil {
-		return nil, err
-	}
-	return other, other.countDeletions(ctx)
-}
-
-func (s *Snapshot) readManifest(ctx context.Context, version uint64) (*manifestFile, error) {
-	name := s.naming.file(version)
-	data, err := store.ReadAll(ctx, s.store, name)
-	if err != nil {
-		return nil, err
-	}
-	f, err := parseManifest(s.store.Path(name), data)
-	if err == nil && f.manifest.Version != version {
+	f.file = head.Name
+	if f.manifest.Version != head.Version {
 		return nil, f.errMisnamed()
 	}
-	return f, err
+	return f, nil
 }
 
-// Blank is a table that does not exist yet. Its one snapshot is version 0, and a
-// commit on that creates it.
-type Blank struct{ snapshot *Snapshot }
-
-// Latest implements table.Table.
-func (b Blank) Latest(context.Context) (table.Snapshot, error) { return b.snapshot, nil }
-
-// CheckAbsent fails if there is a table at t.
-func (t Table) CheckAbsent(ctx context.Context) error {
-	root, _, _, err := t.find(ctx, listNewest)
-	if err == nil {
-		return errExists(root)
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
-}
-
-func errExists(root store.Store) error {
-	return fault.Input("there is already a table at %s; add rows with graft append or graft merge, or choose another path", root.Path(""))
-}
-
-// NewBlank prepares the creation of a table.
-func (t Table) NewBlank(ctx context.Context, columns *arrow.Schema, format file.Version, stableRowIDs bool) (Blank, error) {
-	root, err := store.At(ctx, string(t))
+// readManifest reads another version of the same table, without a listing.
+func (s *Snapshot) readManifest(ctx context.Context, version uint64) (*manifestFile, error) {
+	head, err := s.table.Log().At(ctx, version)
 	if err != nil {
-		return Blank{}, err
+		return nil, err
 	}
-	tree, err := schema.FromArrow(columns)
-	if err != nil {
-		return Blank{}, err
-	}
-	m := &pb.Manifest{Fields: tree.Proto(), SchemaMetadata: tree.Metadata, DataFormat: &pb.DataFormat{FileFormat: "lance", Version: format.String()}}
-	if stableRowIDs {
-		m.ReaderFeatureFlags, m.WriterFeatureFlags = flagStableRowIDs, flagStableRowIDs
-	}
-	s := &Snapshot{store: root, manifestFile: &manifestFile{name: root.Path(""), manifest: m}}
-	return Blank{s}, s.load()
+	return s.table.parse(head)
 }

@@ -2,7 +2,6 @@ package dataset
 
 import (
 	"context"
-	"errors"
 	"math"
 	"slices"
 
@@ -30,36 +29,31 @@ type update struct {
 	released  freedRows
 	// Where a fragment gained deletions after ours were staged, the commit
 	// writes their union, and the staged file is superseded.
-	unions, superseded []string
+	superseded map[string]bool
+	pending    *table.Pending
 }
 
-// Commit implements table.Snapshot.
-func (s *Snapshot) Commit(ctx context.Context, change table.Change) (version uint64, err error) {
-	u := &update{draft: s.newDraft(), op: &pb.Update{}}
-	defer func() {
-		garbage := u.superseded
-		if err != nil {
-			garbage = u.unions
-		}
-		for i := 0; i < len(garbage) && !errors.Is(err, fault.ErrUnknown); i++ {
-			_ = s.store.Delete(context.WithoutCancel(ctx), garbage[i])
-		}
-	}()
+// Draft implements table.Snapshot.
+func (s *Snapshot) Draft(ctx context.Context, change table.Change, written *table.Pending) (table.Draft, error) {
+	u := &update{draft: s.newDraft(), op: &pb.Update{}, superseded: map[string]bool{}, pending: written}
 	if err := u.sort(change.Staged); err != nil {
-		return 0, err
+		return table.Draft{}, err
 	}
 	if u.replacesOldColumns() {
-		return 0, s.commitColumnsAlone(ctx)
+		columnsAlone, err := s.Draft(ctx, table.Change{}, written)
+		columnsAlone.Interim = true
+		return columnsAlone, err
 	}
 	if err := u.changeFragments(ctx); err != nil {
-		return 0, err
+		return table.Draft{}, err
 	}
 	if err := u.addFragments(ctx); err != nil {
-		return 0, err
+		return table.Draft{}, err
 	}
 	if err := u.uncover(); err != nil {
-		return 0, err
+		return table.Draft{}, err
 	}
+	u.written = slices.DeleteFunc(u.written, func(name string) bool { return u.superseded[name] })
 	t := &pb.Transaction{Operation: &pb.Transaction_Update{Update: u.op}, TransactionProperties: change.Properties()}
 	u.commitID = change.CommitID
 	u.op.InsertedRows = u.keyFilter(change.Keys)
@@ -77,7 +71,7 @@ func (s *Snapshot) Commit(ctx context.Context, change table.Change) (version uin
 			u.op.FieldsForPreservingFragBitmap = append(u.op.FieldsForPreservingFragBitmap, uint32(field.ID))
 		}
 	}
-	return u.publish(ctx, t)
+	return u.finish(ctx, t, written)
 }
 
 // sort files the staged parts by kind, and refuses a set that cannot be one commit.
@@ -186,10 +180,12 @@ func (u *update) delete(ctx context.Context, f *pb.DataFragment, d *pb.Staged_De
 		return err
 	}
 	if f.DeletionFile != nil {
-		u.unions = append(u.unions, deletionPath(f.Id, f.DeletionFile))
+		union := deletionPath(f.Id, f.DeletionFile)
+		u.pending.Add(union)
+		u.written = append(u.written, union)
 	}
 	if d.File != nil {
-		u.superseded = append(u.superseded, deletionPath(f.Id, d.File))
+		u.superseded[deletionPath(f.Id, d.File)] = true
 	}
 	return nil
 }

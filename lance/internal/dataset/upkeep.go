@@ -10,58 +10,49 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/size"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/commit"
 )
-
-// Resources is what a change of indexes or a compaction may use. The zero value works.
-type Resources struct {
-	Memory   int64
-	TempDir  string
-	Retries  int
-	Progress func(stage string, done, total int)
-}
 
 // fixedMemory is what the program and its readers take, whatever the work.
 const fixedMemory = 32 << 20
 
 // upkeep is what changes of indexes and compactions have in common.
 type upkeep struct {
-	Resources
-	racer table.Racer
-	head  *Snapshot // the newest version seen
-
-	mu    sync.Mutex
-	files map[string]bool // written, and in no version yet
+	table.Resources
+	head    *Snapshot // the version that the work is done on
+	written *table.Pending
+	mu      sync.Mutex
 }
 
-func (t Table) newUpkeep(ctx context.Context, r Resources) (u *upkeep, err error) {
-	if r.Memory < 0 {
-		return nil, fault.Input("the limit on memory cannot be negative")
+// run commits an operation on the newest version of t. The function prepare does its
+// work on u.head, and returns false if there is nothing to commit.
+func (u *upkeep) run(ctx context.Context, t *Table, op commit.Operation[*Snapshot], prepare func(context.Context) (bool, error)) (commit.Outcome, error) {
+	if u.Memory < 0 {
+		return commit.Outcome{}, fault.Input("the limit on memory cannot be negative")
 	}
-	r.Memory = max(cmp.Or(r.Memory, size.DefaultMemory()), size.LeastMemory) - fixedMemory
-	u = &upkeep{Resources: r, racer: table.Racer{Table: t, Retries: r.Retries}, files: map[string]bool{}}
-	u.head, err = t.At(ctx, 0)
-	return u, err
+	u.Memory = max(cmp.Or(u.Memory, size.DefaultMemory()), size.LeastMemory) - fixedMemory
+	newest, err := t.At(ctx, 0)
+	if err != nil {
+		return commit.Outcome{}, err
+	}
+	op.Table = t
+	op.Retries = u.Retries
+	op.Prepare = func(ctx context.Context, base *Snapshot, written *table.Pending) (bool, error) {
+		u.head = base
+		u.written = written
+		return prepare(ctx)
+	}
+	return op.Run(ctx, newest)
 }
 
-// own notes a file, before it is written, as one to remove unless it is committed.
-func (u *upkeep) own(name string) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	u.files[name] = true
-}
-
-// finish removes the files that are in no version. After an error that leaves
-// the commit in doubt, that is not known of any.
-func (u *upkeep) finish(ctx context.Context, committed []string, err error) {
-	for _, name := range committed {
-		delete(u.files, name)
-	}
-	for name := range u.files {
-		if !errors.Is(err, fault.ErrUnknown) {
-			_ = u.head.store.Delete(context.WithoutCancel(ctx), name)
-		}
-	}
-	clear(u.files)
+// commitNothing commits a version that changes no row, and that no other writer takes
+// for a conflict, if the newest version is one that needs that.
+func (t *Table) commitNothing(ctx context.Context, r table.Resources, needed func(*Snapshot, context.Context) (bool, error)) (commit.Outcome, error) {
+	u := &upkeep{Resources: r}
+	op := commit.Operation[*Snapshot]{Draft: func(ctx context.Context, head *Snapshot, written *table.Pending) (table.Draft, error) {
+		return head.draftReservation(ctx, make([]uint64, 1), written)
+	}}
+	return u.run(ctx, t, op, func(ctx context.Context) (bool, error) { return needed(u.head, ctx) })
 }
 
 // counter returns a function, for any goroutine, that reports more work done.
@@ -75,39 +66,6 @@ func (u *upkeep) counter(stage string, total int64) func(more int64) {
 			u.Progress(stage, int(min(done, total)), int(total))
 		}
 	}
-}
-
-// race commits on the head, or on any later version for which holds is true. If
-// it is false, race returns 0 and makes that version the head.
-func (u *upkeep) race(ctx context.Context, commit func(*Snapshot) (uint64, error), holds func(*Snapshot) (bool, error)) (uint64, error) {
-	checked := func(s table.Snapshot) (uint64, error) {
-		if err := s.CheckWrite(nil); err != nil {
-			return 0, err
-		}
-		return commit(s.(*Snapshot))
-	}
-	version, newer, err := u.racer.Run(ctx, u.head, checked, func(_, newer table.Snapshot) (bool, error) { return holds(newer.(*Snapshot)) })
-	if err == nil && version == 0 {
-		u.head = newer.(*Snapshot)
-	}
-	return version, err
-}
-
-// commitNothing commits a version that changes no row, and that no other writer
-// takes for a conflict.
-func (u *upkeep) commitNothing(ctx context.Context) (uint64, error) {
-	reserve := func(s *Snapshot) (uint64, error) { return s.reserve(ctx, make([]uint64, 1)) }
-	return u.race(ctx, reserve, func(*Snapshot) (bool, error) { return true, nil })
-}
-
-// outlived moves the head on, and returns nil, if err may only mean that a cleanup
-// has removed the version that was being read.
-func (u *upkeep) outlived(ctx context.Context, err error) error {
-	newer, err := u.racer.Outlived(ctx, u.head, err)
-	if err == nil {
-		u.head = newer.(*Snapshot)
-	}
-	return err
 }
 
 // cores is the number of workers of all upkeep.

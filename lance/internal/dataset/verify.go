@@ -3,7 +3,6 @@ package dataset
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
-
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
@@ -30,28 +28,21 @@ const (
 	verifyBytes = 4 << 20
 )
 
-// Findings is the outcome of Verify. Both lists are sorted.
-type Findings struct {
-	Problems []string
-	// Unchecked names what graft cannot read, and so cannot judge.
-	Unchecked []string
-}
-
 type verifier struct {
 	*Snapshot
 
 	mutex sync.Mutex
-	Findings
+	table.Findings
 	live *roaring64.Bitmap // row ids
 	done int
 }
 
 // Verify reads all of a version and checks its invariants. An error means that it
 // could not finish.
-func (s *Snapshot) Verify(ctx context.Context, progress func(stage string, done, total int)) (Findings, error) {
+func (s *Snapshot) Verify(ctx context.Context, progress func(stage string, done, total int)) (table.Findings, error) {
 	v := &verifier{Snapshot: s, live: roaring64.New()}
-	if err := s.checkFiles(ctx, v.note); err != nil {
-		return Findings{}, err
+	if err := s.CheckFiles(ctx, v.note); err != nil {
+		return table.Findings{}, err
 	}
 	checks := []func(context.Context) error{v.checkCoverage, v.checkTransaction}
 	for _, segment := range s.indices {
@@ -71,30 +62,21 @@ func (s *Snapshot) Verify(ctx context.Context, progress func(stage string, done,
 		return err
 	})
 	if err == nil && len(v.Problems) > 0 {
-		err = s.checkPresent(ctx)
+		err = table.CheckPresent(ctx, s.table, s)
 	}
-	sorted := func(list []string) []string { return slices.Compact(slices.Sorted(slices.Values(list))) }
-	return Findings{sorted(v.Problems), sorted(v.Unchecked)}, err
+	return v.Findings, err
 }
 
-// note records damage and refusals, and returns any other error.
+// note is Findings.Note for any goroutine.
 func (v *verifier) note(err error) error {
 	v.mutex.Lock()
 	defer v.mutex.Unlock()
-	switch {
-	case errors.Is(err, fault.ErrDamaged):
-		v.Problems = append(v.Problems, err.Error())
-	case errors.Is(err, fault.ErrUnsupported):
-		v.Unchecked = append(v.Unchecked, err.Error())
-	default:
-		return err
-	}
-	return nil
+	return v.Note(err)
 }
 
-// checkFiles passes report each data, deletion or index file that is missing or
+// CheckFiles passes report each data, deletion or index file that is missing or
 // has another size than the manifest says, and stops if that returns an error.
-func (s *Snapshot) checkFiles(ctx context.Context, report func(problem error) error) (err error) {
+func (s *Snapshot) CheckFiles(ctx context.Context, report func(problem error) error) (err error) {
 	l := &listings{sizes: map[string]int64{}, walked: map[string]bool{}}
 	check := func(base *uint32, dir, name string, size uint64) {
 		if err == nil {

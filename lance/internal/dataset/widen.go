@@ -1,7 +1,6 @@
 package dataset
 
 import (
-	"context"
 	"math"
 	"slices"
 
@@ -41,7 +40,7 @@ func (s *Snapshot) WithColumns(fields []arrow.Field) (table.Snapshot, error) {
 	stored := *s.manifestFile
 	stored.manifest = shallowCopy(s.manifest)
 	stored.manifest.Fields = slices.Concat(s.manifest.Fields, list)
-	wide := &Snapshot{store: s.store, naming: s.naming, manifestFile: &stored, firstNewField: int32(first)}
+	wide := &Snapshot{table: s.table, store: s.store, manifestFile: &stored, firstNewField: int32(first)}
 	err = wide.load()
 	wide.fragments = s.fragments
 	return wide, err
@@ -73,14 +72,6 @@ func (u *update) replacesOldColumns() bool {
 		}
 	}
 	return false
-}
-
-// commitColumnsAlone publishes the new columns of s and no row.
-func (s *Snapshot) commitColumnsAlone(ctx context.Context) error {
-	if _, err := s.Commit(ctx, table.Change{}); err != nil {
-		return err
-	}
-	return table.ErrSchemaOnly
 }
 
 func (u *update) addColumns() *pb.Transaction_AddColumns {

@@ -31,8 +31,11 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/merge/load"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/store/resolve"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/commit"
 	"github.com/lakegraft/graft/internal/table/scan"
+	"github.com/lakegraft/graft/internal/table/tablebase"
 	"github.com/lakegraft/graft/lance/internal/dataset"
 )
 
@@ -52,6 +55,7 @@ var (
 // Namespace is a root, with its __manifest as of one version.
 type Namespace struct {
 	Store    store.Store
+	table    *dataset.Table    // __manifest
 	manifest *dataset.Snapshot // nil if there is none
 	objects  []object
 }
@@ -63,16 +67,20 @@ type object struct {
 }
 
 // Read reads the __manifest at root, if there is one.
-func Read(ctx context.Context, root string) (_ *Namespace, err error) {
+func Read(ctx context.Context, root string, settings tablebase.Settings) (_ *Namespace, err error) {
 	n := &Namespace{}
-	n.Store, err = store.At(ctx, root)
+	n.Store, err = settings.Resolver().At(ctx, root)
 	if err != nil {
 		return nil, err
 	}
 	if info, err := n.Store.Stat(ctx, ""); err == nil && !info.Dir {
 		return nil, fault.Input("%s is a file, and a catalog is a folder of tables", root)
 	}
-	snapshot, err := n.location().At(ctx, 0)
+	n.table, err = dataset.Open(ctx, n.Store.Path(ManifestFolder), tablebase.Settings{Options: settings.Options, Wrap: settings.Wrap})
+	if err != nil {
+		return nil, err
+	}
+	snapshot, err := n.table.At(ctx, 0)
 	if errors.Is(err, fs.ErrNotExist) {
 		return n, nil
 	}
@@ -81,8 +89,6 @@ func Read(ctx context.Context, root string) (_ *Namespace, err error) {
 	}
 	return n, n.load(ctx, snapshot)
 }
-
-func (n *Namespace) location() dataset.Table { return dataset.Table(n.Store.Path(ManifestFolder)) }
 
 // flags returns the reader's or the writer's flags, if all are known.
 func (n *Namespace) flags(who string) (uint64, error) {
@@ -105,7 +111,7 @@ func (n *Namespace) load(ctx context.Context, snapshot *dataset.Snapshot) error 
 	}
 	rows, err := scan.New(snapshot, manifestColumns, "")
 	if err != nil || slices.ContainsFunc(rows.Schema.Fields(), func(f arrow.Field) bool { return f.Type.ID() != arrow.STRING }) {
-		return fault.Damaged("%s does not have the text columns %s; restore it from a backup", n.location(), strings.Join(manifestColumns, ", "))
+		return fault.Damaged("%s does not have the text columns %s; restore it from a backup", n.table.Location(), strings.Join(manifestColumns, ", "))
 	}
 	for batch, err := range rows.All(ctx) {
 		if err != nil {
@@ -145,7 +151,7 @@ type Table struct {
 // Find looks a name up. Since a level may have a dot in it, two tables can have
 // the same name, which is an error.
 func (n *Namespace) Find(ctx context.Context, name string) (Table, error) {
-	if err := store.Check(name); err != nil { // before a message can show a password
+	if err := resolve.Check(name); err != nil { // before a message can show a password
 		return Table{}, err
 	}
 	folders := []string{name + Suffix}
@@ -258,32 +264,34 @@ func (n *Namespace) CheckNew(levels []string) error {
 // Register adds a table, whose levels need no escaping, to __manifest if there is
 // one. Each commit follows the very version in which the name was found free.
 func (n *Namespace) Register(ctx context.Context, levels []string, folder string) error {
-	for race := (table.Racer{Table: n.location()}); n.manifest != nil; {
-		if err := n.CheckNew(levels); err != nil {
-			return err
-		}
-		cutter := &load.Cutter{Snapshot: n.manifest}
-		var newer table.Snapshot
-		err := cutter.Write(ctx, n.row(strings.Join(levels, "$"), "table", folder))
-		if err == nil {
-			err = cutter.Flush()
-		}
-		if err == nil {
-			never := func(_, _ table.Snapshot) (bool, error) { return false, nil }
-			_, newer, err = race.Publish(ctx, n.manifest, table.Change{Staged: cutter.Staged, Append: true}, never)
-		}
-		if err == nil && newer == nil || errors.Is(err, fault.ErrUnknown) {
-			return err
-		}
-		cutter.Discard(ctx)
-		if err != nil {
-			return err
-		}
-		if err := n.load(ctx, newer.(*dataset.Snapshot)); err != nil {
-			return err
-		}
+	if n.manifest == nil {
+		return nil
 	}
-	return nil
+	var cutter *load.Cutter
+	_, err := commit.Operation[*dataset.Snapshot]{
+		Table: n.table,
+		Prepare: func(ctx context.Context, base *dataset.Snapshot, written *table.Pending) (bool, error) {
+			if base != n.manifest {
+				if err := n.load(ctx, base); err != nil {
+					return false, err
+				}
+			}
+			if err := n.CheckNew(levels); err != nil {
+				return false, err
+			}
+			cutter = &load.Cutter{Snapshot: base, Written: written}
+			defer cutter.Abort()
+			if err := cutter.Write(ctx, n.row(strings.Join(levels, "$"), "table", folder)); err != nil {
+				return false, err
+			}
+			return true, cutter.Flush()
+		},
+		Holds: func(context.Context, *dataset.Snapshot, *dataset.Snapshot) (bool, error) { return false, nil },
+		Draft: func(ctx context.Context, head *dataset.Snapshot, written *table.Pending) (table.Draft, error) {
+			return head.Draft(ctx, table.Change{Staged: cutter.Staged, Append: true}, written)
+		},
+	}.Run(ctx, n.manifest)
+	return err
 }
 
 // row has the values in manifestColumns, and NULL in all others.

@@ -7,29 +7,29 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/store"
-	"github.com/lakegraft/graft/internal/table/layout"
+	"github.com/lakegraft/graft/internal/store/layout"
 )
 
 // checkNoBranch refuses the folder of a branch. It has schemas and snapshots like a
 // table's, but its manifests and data files lie in the folder of the table.
-func (f *folder) checkNoBranch(ctx context.Context) error {
-	path := f.store.Path("")
-	if !f.remote {
+func (t *Table) checkNoBranch(ctx context.Context) error {
+	path := t.store.Path("")
+	if !store.IsRemote(t.store) {
 		path = realPath(path)
 	}
 	at := strings.LastIndex(path, "/branch/branch-")
 	if at < 0 {
 		return nil
 	}
-	owner, err := store.At(ctx, path[:at+1])
+	owner, err := t.StoreAt(ctx, path[:at+1])
 	if err != nil {
 		return err
 	}
-	isTable, err := layout.HasPaimon(ctx, owner)
+	isTable, err := layout.Paimon.IsAt(ctx, owner)
 	if err != nil || !isTable {
 		return err
 	}
-	return fault.Unsupported("%s is a branch of the table %s, and graft works only on the main branch; name the table, or use Paimon for the branch", f.store.Path(""), path[:at])
+	return fault.Unsupported("%s is a branch of the table %s, and graft works only on the main branch; name the table, or use Paimon for the branch", t.store.Path(""), path[:at])
 }
 
 // realPath returns a local path from the root and without links, as far as it can.

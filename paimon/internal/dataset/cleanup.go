@@ -11,7 +11,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/store/layout"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/paimon/internal/meta"
 )
@@ -23,62 +26,65 @@ var (
 	roots = regexp.MustCompile(`^(branch/.+/)?(snapshot/snapshot-\d+|changelog/changelog-\d+|tag/tag-[^/]+)$`)
 	// ours matches the data, index and manifest files that graft writes, and what it
 	// keeps only for the span of a merge or a commit.
-	ours = regexp.MustCompile(`(^manifest|^index|(^|/)bucket-\d+)/[^/]*` + mark + `[0-9a-f-]{36}-0(\.parquet)?$|^` + table.ExchangeDir + `/|^(snapshot|schema)/\.[A-Z2-7]+\.tmp$`)
+	ours = regexp.MustCompile(`(^manifest|^index|(^|/)bucket-\d+)/[^/]*` + mark + `[0-9a-f-]{36}-0(\.parquet)?$|^` + layout.ExchangeDir + `/|^(snapshot|schema)/\.[A-Z2-7]+\.tmp$`)
 )
 
 // Cleanup removes the files of graft's that no snapshot, tag or branch needs, once
-// they are as old as grace. It returns them, and the number that are younger.
-func (t Table) Cleanup(ctx context.Context, grace time.Duration, dryRun bool) (removed []store.Object, young int, err error) {
-	f, err := t.open(ctx)
-	if err != nil {
-		return nil, 0, err
+// they are older than the grace period. The table must be newly opened.
+func (t *Table) Cleanup(ctx context.Context, options table.CleanupOptions) (r table.CleanupResult, err error) {
+	const expiry = "Paimon's own procedure expire_snapshots removes old versions"
+	if options.OlderThan != 0 {
+		return r, fault.Unsupported("--older-than is for Lance tables; %s, and graft cleanup only the files of failed merges", expiry)
 	}
+	grace := cmp.Or(options.Grace, table.DefaultAge)
 	// A table of another kind is refused.
-	if _, err := f.latest(ctx); err != nil {
-		return nil, 0, err
+	if _, err := t.At(ctx, 0); err != nil {
+		return r, err
 	}
 	start := time.Now()
-	objects, err := f.store.Walk(ctx, "")
+	objects, err := t.store.Walk(ctx, "")
 	if err != nil {
-		return nil, 0, err
+		return r, err
 	}
-	needed, err := f.needs(ctx)
+	needed, err := t.needs(ctx)
 	if err != nil {
-		return nil, 0, err
+		return r, err
 	}
 	for _, o := range slices.Clone(objects) {
 		if inner, ok := strings.CutSuffix(o.Name, "/"+schemaPrefix+"0"); ok { // another table lies in this one's folder
 			objects = slices.DeleteFunc(objects, func(o store.Object) bool { return strings.HasPrefix(o.Name, inner+"/") })
 		}
 	}
+	r = table.NewCleanupResult()
+	r.Notes = []string{expiry}
 	for _, o := range objects {
 		switch {
 		case !ours.MatchString(o.Name) || needed[path.Base(o.Name)]:
 		case grace > 0 && start.Sub(o.Modified) < grace:
-			young++
+			r.YoungFiles++
 		default:
-			removed = append(removed, o)
+			table.AddRemoved(&r, o)
 		}
 	}
-	slices.SortFunc(removed, func(a, b store.Object) int { return cmp.Compare(a.Name, b.Name) })
-	if !dryRun {
-		err = each(len(removed), func(i int) error { return f.store.Delete(ctx, removed[i].Name) })
+	slices.Sort(r.Files)
+	if options.DryRun {
+		return r, nil
 	}
-	return removed, young, err
+	return r, pool.Each(ctx, parallelCalls, r.Files, t.store.Delete)
 }
 
 // needs returns the base names of all files in use. It reads the snapshots first,
 // because one may be copied to another root just before it expires.
-func (f *folder) needs(ctx context.Context) (needed map[string]bool, err error) {
+func (t *Table) needs(ctx context.Context) (needed map[string]bool, err error) {
 	needed = map[string]bool{}
 	var visit func(dir string) error
 	visit = func(dir string) error {
-		entries, err := f.store.List(ctx, dir) // which, unlike Walk, follows links
+		entries, err := t.store.List(ctx, dir) // which, unlike Walk, follows links
 		for i := 0; i < len(entries) && err == nil; i++ {
 			if name := dir + "/" + entries[i].Name; entries[i].Dir {
 				err = visit(name)
 			} else if roots.MatchString(name) {
-				err = f.addNeeds(ctx, name, needed)
+				err = t.addNeeds(ctx, name, needed)
 			}
 		}
 		return err
@@ -93,15 +99,19 @@ func (f *folder) needs(ctx context.Context) (needed map[string]bool, err error) 
 
 // addNeeds adds the base names of all that a snapshot leads to. The files that it
 // removes count too, since a reader of its changes needs them.
-func (f *folder) addNeeds(ctx context.Context, root string, needed map[string]bool) error {
-	h, err := f.readHead(ctx, root)
+func (t *Table) addNeeds(ctx context.Context, root string, needed map[string]bool) error {
+	data, err := store.ReadAll(ctx, t.store, root)
 	if errors.Is(err, fs.ErrNotExist) { // it has expired meanwhile
 		return nil
 	} else if err != nil {
 		return err
 	}
+	h, err := t.parseHead(table.Head{Name: root, Data: data})
+	if err != nil {
+		return err
+	}
 	needed[h.Base], needed[h.Delta], needed[h.IndexManifest] = true, true, true
-	c, err := f.readContents(ctx, h)
+	c, err := t.readContents(ctx, h)
 	if err != nil {
 		return err
 	}
@@ -109,13 +119,12 @@ func (f *folder) addNeeds(ctx context.Context, root string, needed map[string]bo
 		needed[index.Name] = true
 	}
 	unseen := slices.DeleteFunc(c.manifests.items, func(m meta.Manifest) bool { return needed[m.Name] })
-	entries, err := f.readEntries(ctx, unseen)
+	entries, err := t.readEntries(ctx, unseen)
 	for _, m := range unseen {
 		needed[m.Name] = true
 	}
 	for _, e := range entries.items {
 		needed[e.File.Name] = true
 	}
-	f.decoded.Clear()
 	return err
 }

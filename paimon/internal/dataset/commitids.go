@@ -73,12 +73,12 @@ func (s *Snapshot) commitIDs(ctx context.Context) (table.CommitIDs, error) {
 // replacesEveryFile says whether an OVERWRITE snapshot is an INSERT OVERWRITE or a
 // truncation of the whole table. Deleting rows and dropping some partitions make
 // snapshots of that kind too, and the batches before them stay applied.
-func (f *folder) replacesEveryFile(ctx context.Context, h head) (bool, error) {
-	delta, err := read(ctx, f, meta.Lists, h.Delta)
+func (t *Table) replacesEveryFile(ctx context.Context, h head) (bool, error) {
+	delta, err := read(ctx, t, meta.Lists, h.Delta)
 	if err != nil {
 		return false, err
 	}
-	entries, err := f.readEntries(ctx, delta.items)
+	entries, err := t.readEntries(ctx, delta.items)
 	if err != nil {
 		return false, err
 	}
@@ -95,7 +95,7 @@ func (f *folder) replacesEveryFile(ctx context.Context, h head) (bool, error) {
 // commitIDsUnlessUndone returns the ids of an earlier snapshot. But Paimon can commit
 // a rollback as a new snapshot, which then has the index file of the restored one.
 func (s *Snapshot) commitIDsUnlessUndone(ctx context.Context, earlier head) (table.CommitIDs, error) {
-	indexes, err := read(ctx, s.folder, meta.IndexManifests, earlier.IndexManifest)
+	indexes, err := read(ctx, s.Table, meta.IndexManifests, earlier.IndexManifest)
 	if err != nil {
 		return "", err
 	}

@@ -13,44 +13,32 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/names"
+	"github.com/lakegraft/graft/internal/store/layout"
 	"github.com/lakegraft/graft/internal/table"
-	"github.com/lakegraft/graft/internal/table/layout"
 	"github.com/lakegraft/graft/paimon/internal/schema"
 )
 
-func (f *folder) errExists() error {
-	return fault.Input("there is already a table at %s; add rows with graft append or graft merge, or choose another path", f.store.Path(""))
+func (t *Table) errExists() error {
+	return fault.Input("there is already a table at %s; add rows with graft append or graft merge, or choose another path", t.store.Path(""))
 }
 
 // CheckAbsent fails if there is a table at the location. A Paimon table without a
 // snapshot passes, since a create that crashed leaves one.
-func (t Table) CheckAbsent(ctx context.Context) error {
-	f, err := t.open(ctx)
+func (t *Table) CheckAbsent(ctx context.Context) error {
+	versions, err := t.Log().Versions(ctx)
 	if err != nil {
 		return err
 	}
-	versions, err := f.numbered(ctx, snapshotPrefix)
-	if err != nil {
-		return err
-	}
-	isLance, err := layout.HasLance(ctx, f.store)
+	isLance, err := layout.Lance.IsAt(ctx, t.store)
 	if isLance || len(versions) > 0 {
-		return f.errExists()
+		return t.errExists()
 	}
 	return err
 }
 
-// blank is a table that its first commit brings into being.
-type blank struct{ first *Snapshot }
-
-func (b blank) Latest(context.Context) (table.Snapshot, error) { return b.first, nil }
-
-// NewBlank returns a table with some columns that does not exist yet.
-func (t Table) NewBlank(ctx context.Context, columns []arrow.Field, partitionBy []string, options map[string]string) (table.Table, error) {
-	f, err := t.open(ctx)
-	if err != nil {
-		return nil, err
-	}
+// NewBlank returns version 0 of a table that does not exist yet. A commit on it
+// creates the table.
+func (t *Table) NewBlank(ctx context.Context, columns []arrow.Field, partitionBy []string, options map[string]string) (_ *Snapshot, err error) {
 	var keys []string
 	for _, name := range partitionBy {
 		c, err := names.Find(names.Of(columns), name)
@@ -66,7 +54,7 @@ func (t Table) NewBlank(ctx context.Context, columns []arrow.Field, partitionBy 
 	}
 	all := map[string]string{optionTracking: "true", optionEvolution: "true", optionVectors: "true"}
 	maps.Copy(all, options)
-	s := &Snapshot{folder: f, state: &state{}, unborn: true, creating: true}
+	s := &Snapshot{Table: t, state: &state{}, unborn: true, creating: true}
 	s.schema, err = schema.New(columns, keys, all)
 	if err != nil {
 		return nil, err
@@ -74,7 +62,7 @@ func (t Table) NewBlank(ctx context.Context, columns []arrow.Field, partitionBy 
 	if err := cmp.Or(s.checkKind(), s.schema.CheckOptions()); err != nil {
 		return nil, err
 	}
-	return blank{s}, s.adoptSchema(ctx)
+	return s, s.adoptSchema(ctx)
 }
 
 // adoptSchema lets a create finish an earlier one that stored the same schema, and
@@ -87,7 +75,7 @@ func (s *Snapshot) adoptSchema(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	stored, err := s.folder.schema(ctx, id)
+	stored, err := s.readSchema(ctx, id)
 	if err != nil {
 		return err
 	}
@@ -102,9 +90,6 @@ func (s *Snapshot) adoptSchema(ctx context.Context) error {
 // putSchema makes an unborn table exist, with no rows so far. Two creates can both
 // get past it with the same schema, and the first snapshot then decides between them.
 func (s *Snapshot) putSchema(ctx context.Context) error {
-	if !s.creating {
-		return nil
-	}
 	if s.unborn {
 		if err := s.putSchemaFile(ctx); err != nil {
 			return err
@@ -118,12 +103,12 @@ func (s *Snapshot) putSchema(ctx context.Context) error {
 // folder. Each create leaves its mark before it looks for the other's, so at most
 // one of them commits.
 func (s *Snapshot) yieldToLance(ctx context.Context) error {
-	begun, err := layout.HasLanceCommit(ctx, s.store)
+	begun, err := layout.LanceCommit.IsAt(ctx, s.store)
 	if err != nil || !begun {
 		return err
 	}
 	// A create with the same schema may have committed before the Lance create began.
-	if err := s.checkHead(ctx); err != nil {
+	if err := (fileLog{s.store}.Check(ctx, s.Head())); err != nil {
 		return err
 	}
 	if err := s.store.Delete(ctx, numberedName(schemaPrefix, s.schema.ID)); err != nil {
@@ -136,8 +121,6 @@ func (s *Snapshot) yieldToLance(ctx context.Context) error {
 // explainCreate says what the failure of a commit means for a create.
 func (s *Snapshot) explainCreate(err error) error {
 	switch {
-	case !s.creating:
-		return err
 	case errors.Is(err, table.ErrLostRace):
 		return s.errExists()
 	case s.unborn || errors.Is(err, fault.ErrConflict):

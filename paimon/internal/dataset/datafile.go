@@ -15,6 +15,7 @@ import (
 	"github.com/lakegraft/graft/internal/fileformat/parquet"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/commit"
 	"github.com/lakegraft/graft/paimon/internal/meta"
 	"github.com/lakegraft/graft/paimon/internal/row"
 	"github.com/lakegraft/graft/paimon/internal/schema"
@@ -23,7 +24,7 @@ import (
 // fileWriter writes one data file, and collects its statistics.
 type fileWriter struct {
 	stagedFile
-	folder  *folder
+	root    store.Store
 	out     store.Writer
 	parquet *parquet.Writer
 	stats   []columnStats
@@ -58,7 +59,7 @@ func (s *Snapshot) newFile(ctx context.Context, partition []byte, bucket int32, 
 		return nil, err
 	}
 	none := meta.Stats{Low: row.Empty, High: row.Empty, Nulls: &[]*int64{}}
-	w := &fileWriter{folder: s.folder}
+	w := &fileWriter{root: s.store}
 	w.Entry = meta.Entry{Version: 2, Partition: partition, Bucket: bucket, Buckets: -1, File: meta.File{
 		Name: newName(s.schema.Option("data-file.prefix", "data-")) + "-0.parquet", MinKey: row.Empty, MaxKey: row.Empty, KeyStats: none,
 		SchemaID: s.schema.ID, ExtraFiles: []string{}, DeletedRows: new(int64), Source: new(int32),
@@ -112,7 +113,7 @@ func (w *fileWriter) close() error {
 	}
 	file := &w.Entry.File
 	file.Size, file.Created, file.Stats, file.StatsColumns = w.parquet.Size(), new(time.Now().UnixMilli()), encodeStats(bounds), &names
-	return w.folder.unlessRemoved(w.Path, w.out.Close())
+	return commit.UnlessRemoved(w.root, w.Path, w.out.Close())
 }
 
 func encodeStats(bounds []*row.Bounds) meta.Stats {

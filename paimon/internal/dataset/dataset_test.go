@@ -11,6 +11,8 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/commit"
+	"github.com/lakegraft/graft/internal/table/tablebase"
 	"github.com/lakegraft/graft/paimon/internal/meta"
 )
 
@@ -27,10 +29,10 @@ func staging(w table.Writer, values ...int64) table.Staged {
 }
 
 // twoGroups has the rows 0 and 1, and the row 2.
-func twoGroups(t *testing.T) (Table, *Snapshot) {
-	ctx, location := context.Background(), Table(t.TempDir())
-	s := must(must(location.NewBlank(ctx, []arrow.Field{{Name: "k", Type: arrow.PrimitiveTypes.Int64}}, nil, nil)).Latest(ctx))
-	must(s.Commit(ctx, table.Change{Staged: []table.Staged{staging(must(s.NewRows(ctx, table.Limits{})), 0, 1), staging(must(s.NewRows(ctx, table.Limits{})), 2)}}))
+func twoGroups(t *testing.T) (*Table, *Snapshot) {
+	ctx, location := context.Background(), must(Open(context.Background(), t.TempDir(), tablebase.Settings{}))
+	s := must(location.NewBlank(ctx, []arrow.Field{{Name: "k", Type: arrow.PrimitiveTypes.Int64}}, nil, nil))
+	must(commitChange(s, table.Change{Staged: []table.Staged{staging(must(s.NewRows(ctx, table.Limits{})), 0, 1), staging(must(s.NewRows(ctx, table.Limits{})), 2)}}))
 	return location, must(location.At(ctx, 0))
 }
 
@@ -46,7 +48,9 @@ func join(s *Snapshot, removed ...*meta.Entry) {
 		removal.Kind, d.delta = meta.Remove, append(d.delta, &removal)
 	}
 	d.delta = append(d.delta, &joined)
-	must(d.publish(ctx))
+	must(publish(s, func(ctx context.Context, _ *Snapshot, written *table.Pending) (table.Draft, error) {
+		return d.finish(ctx, written)
+	}))
 }
 
 func TestWorkOnOldRangesDoesNotFitAfterACompaction(t *testing.T) {
@@ -59,7 +63,7 @@ func TestWorkOnOldRangesDoesNotFitAfterACompaction(t *testing.T) {
 	if got := must(now.Since(ctx, old)); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
-	if _, err := now.Commit(ctx, table.Change{Staged: []table.Staged{work}}); !errors.Is(err, fault.ErrConflict) {
+	if _, err := commitChange(now, table.Change{Staged: []table.Staged{work}}); !errors.Is(err, fault.ErrConflict) {
 		t.Errorf("got %v, want a conflict", err)
 	}
 }
@@ -74,9 +78,9 @@ func TestUnequalRangesAreDamage(t *testing.T) {
 
 func TestPartitionsWithLittleMemory(t *testing.T) {
 	const partitions, batches = openFiles + 2, 3
-	ctx, location := context.Background(), Table(t.TempDir())
+	ctx, location := context.Background(), must(Open(context.Background(), t.TempDir(), tablebase.Settings{}))
 	fields := []arrow.Field{{Name: "p", Type: arrow.PrimitiveTypes.Int64}, {Name: "k", Type: arrow.PrimitiveTypes.Int64}}
-	blank := must(must(location.NewBlank(ctx, fields, []string{"p"}, nil)).Latest(ctx))
+	blank := must(location.NewBlank(ctx, fields, []string{"p"}, nil))
 	w, values := must(blank.NewRows(ctx, table.Limits{Bytes: 1})), make([]int64, 2*partitions)
 	for i := range values {
 		values[i] = int64(i % partitions)
@@ -84,7 +88,7 @@ func TestPartitionsWithLittleMemory(t *testing.T) {
 	for range batches {
 		must(0, w.Write([]arrow.Array{int64Array(values), int64Array(values)}, nil))
 	}
-	must(blank.Commit(ctx, table.Change{Staged: []table.Staged{must(w.Close())}}))
+	must(commitChange(blank, table.Change{Staged: []table.Staged{must(w.Close())}}))
 	s, rows := must(location.At(ctx, 0)), 0
 	for _, f := range s.Fragments() {
 		r := must(s.Open(ctx, f.ID))
@@ -97,4 +101,14 @@ func TestPartitionsWithLittleMemory(t *testing.T) {
 	if s.Files() != openFiles+2*batches || rows != batches*len(values) {
 		t.Errorf("%d files have %d rows", s.Files(), rows)
 	}
+}
+
+func publish(s *Snapshot, draft func(context.Context, *Snapshot, *table.Pending) (table.Draft, error)) (commit.Outcome, error) {
+	return commit.Operation[*Snapshot]{Table: s.Table, Draft: draft}.Run(context.Background(), s)
+}
+
+func commitChange(s *Snapshot, change table.Change) (commit.Outcome, error) {
+	return publish(s, func(ctx context.Context, head *Snapshot, written *table.Pending) (table.Draft, error) {
+		return head.Draft(ctx, change, written)
+	})
 }

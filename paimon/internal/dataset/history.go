@@ -5,43 +5,31 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"math"
 	"slices"
 	"strings"
-	"time"
 
+	"github.com/lakegraft/graft/internal/base/cache"
 	"github.com/lakegraft/graft/internal/table"
 )
 
-// Summary is one line of a table's history.
-type Summary struct {
-	Version     uint64
-	Time        time.Time
-	Operation   string
-	Transaction string
-	Rows        int64
-	CommitID    string
-	Merge       *table.MergeRecord
-}
-
-// History lists the snapshots that have not expired, oldest first.
-func (t Table) History(ctx context.Context) (history []Summary, err error) {
-	f, err := t.open(ctx)
+// History lists the snapshots that have not expired, oldest first. The table must be
+// newly opened.
+func (t *Table) History(ctx context.Context) (history []table.Version, err error) {
+	t.Metadata = cache.New(math.MaxInt64) // every snapshot reads most manifests of the one before
+	versions, err := t.Log().Versions(ctx)
 	if err != nil {
 		return nil, err
 	}
-	versions, err := f.numbered(ctx, snapshotPrefix)
-	if err != nil {
-		return nil, err
-	}
-	history = make([]Summary, len(versions))
+	history = make([]table.Version, len(versions))
 	err = each(len(versions), func(i int) error {
-		h, err := f.version(ctx, versions[i])
+		h, err := t.version(ctx, versions[i])
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		s, err := f.load(ctx, h, h.SchemaID)
+		s, err := t.load(ctx, h, h.SchemaID)
 		if err == nil {
 			history[i] = s.summary()
 		}
@@ -50,12 +38,12 @@ func (t Table) History(ctx context.Context) (history []Summary, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(history, func(s Summary) bool { return s.Version == 0 }), nil
+	return slices.DeleteFunc(history, func(s table.Version) bool { return s.Version == 0 }), nil
 }
 
-func (s *Snapshot) summary() Summary {
+func (s *Snapshot) summary() table.Version {
 	h := s.head
-	out := Summary{Version: h.ID, Time: s.Time(), Operation: strings.ToLower(cmp.Or(h.Operation, h.CommitKind)), Transaction: cmp.Or(h.UUID, h.CommitUser)}
+	out := table.Version{Version: h.ID, Time: s.Time(), Operation: strings.ToLower(cmp.Or(h.Operation, h.CommitKind)), Transaction: cmp.Or(h.UUID, h.CommitUser)}
 	if h.Properties[restoredProperty] != "" {
 		out.Operation = "restore"
 	} else if out.Operation == "write" {

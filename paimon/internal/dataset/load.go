@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -12,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/lakegraft/graft/internal/base/cache"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
@@ -31,30 +33,36 @@ func (r *records[T]) add(more records[T]) {
 	r.items, r.unknown = append(r.items, more.items...), cmp.Or(r.unknown, more.unknown)
 }
 
-// read reads a file of the manifest folder. No name gives no records.
-func read[T any](ctx context.Context, f *folder, kind meta.Container[T], name string) (r records[T], err error) {
+// read reads a file of the manifest folder. No name gives no records. The caller may
+// change the list, but nothing that its items point to.
+func read[T any](ctx context.Context, t *Table, kind meta.Container[T], name string) (records[T], error) {
 	if name == "" {
-		return r, nil
+		return records[T]{}, nil
 	}
 	name = manifestDir + name
 	if !fs.ValidPath(name) {
-		return r, f.damaged(manifestDir, fmt.Errorf("%q is no name of a manifest", name))
+		return records[T]{}, t.damaged(manifestDir, fmt.Errorf("%q is no name of a manifest", name))
 	}
-	data, err := store.ReadFixed(ctx, f.store, name)
-	switch {
-	case err != nil:
-		return r, f.missing(name, err)
-	case strings.HasPrefix(string(data[:min(len(data), 3)]), "ORC"), strings.HasPrefix(string(data[:min(len(data), 4)]), "PAR1"):
-		return r, fault.Unsupported("%s is no Avro file, and graft reads no other manifest.format", f.store.Path(name))
-	}
-	r.items, r.unknown, err = kind.Decode(data)
-	if errors.Is(err, meta.ErrCodec) {
-		return r, fault.Unsupported("%s: %v; set the option manifest.compression to zstd, and compact the manifests with Paimon", f.store.Path(name), err)
-	}
-	if err != nil {
-		return r, f.damaged(name, err)
-	}
-	return r, nil
+	r, err := cache.Get(t.Metadata, name, func() (r records[T], size int64, err error) {
+		data, err := store.ReadFixed(ctx, t.store, name)
+		switch {
+		case err != nil:
+			return r, 0, missingIsDamage(t.store, name, err)
+		case bytes.HasPrefix(data, []byte("ORC")), bytes.HasPrefix(data, []byte("PAR1")):
+			return r, 0, fault.Unsupported("%s is no Avro file, and graft reads no other manifest.format", t.store.Path(name))
+		}
+		r.items, r.unknown, err = kind.Decode(data)
+		if errors.Is(err, meta.ErrCodec) {
+			return r, 0, fault.Unsupported("%s: %v; set the option manifest.compression to zstd, and compact the manifests with Paimon", t.store.Path(name), err)
+		}
+		if err != nil {
+			return r, 0, t.damaged(name, err)
+		}
+		// The file is compressed, so its size in memory is an estimate.
+		return r, 8*int64(len(data)) + 512*int64(len(r.items)), nil
+	})
+	r.items = slices.Clone(r.items)
+	return r, err
 }
 
 // each runs do for the numbers below n, several at once, until one fails.
@@ -76,16 +84,16 @@ type contents struct {
 	indexes   records[meta.IndexFile]
 }
 
-func (f *folder) readContents(ctx context.Context, h head) (c contents, err error) {
+func (t *Table) readContents(ctx context.Context, h head) (c contents, err error) {
 	var delta records[meta.Manifest]
 	err = each(3, func(i int) (err error) {
 		switch i {
 		case 0:
-			c.manifests, err = read(ctx, f, meta.Lists, h.Base)
+			c.manifests, err = read(ctx, t, meta.Lists, h.Base)
 		case 1:
-			delta, err = read(ctx, f, meta.Lists, h.Delta)
+			delta, err = read(ctx, t, meta.Lists, h.Delta)
 		default:
-			c.indexes, err = read(ctx, f, meta.IndexManifests, h.IndexManifest)
+			c.indexes, err = read(ctx, t, meta.IndexManifests, h.IndexManifest)
 		}
 		return err
 	})
@@ -95,26 +103,21 @@ func (f *folder) readContents(ctx context.Context, h head) (c contents, err erro
 }
 
 // readEntries returns the entries of manifests, in order.
-func (f *folder) readEntries(ctx context.Context, manifests []meta.Manifest) (all records[*meta.Entry], err error) {
+func (t *Table) readEntries(ctx context.Context, manifests []meta.Manifest) (all records[*meta.Entry], err error) {
 	parts := make([]records[*meta.Entry], len(manifests))
 	err = each(len(parts), func(i int) error {
 		m := manifests[i]
-		if kept, ok := f.decoded.Load(m.Name); ok {
-			parts[i] = kept.(records[*meta.Entry])
-			return nil
-		}
-		r, err := read(ctx, f, meta.Manifests, m.Name)
+		r, err := read(ctx, t, meta.Manifests, m.Name)
 		if err != nil {
 			return err
 		}
 		if int64(len(r.items)) < m.Added+m.Removed {
-			return f.damaged(manifestDir+m.Name, fmt.Errorf("it has %d entries, and its list says %d", len(r.items), m.Added+m.Removed))
+			return t.damaged(manifestDir+m.Name, fmt.Errorf("it has %d entries, and its list says %d", len(r.items), m.Added+m.Removed))
 		}
 		for k := range r.items {
 			parts[i].items = append(parts[i].items, &r.items[k])
 		}
 		parts[i].unknown = r.unknown
-		f.decoded.Store(m.Name, parts[i])
 		return nil
 	})
 	for _, part := range parts {
@@ -156,20 +159,20 @@ func live(entries []*meta.Entry) (kept []*meta.Entry, _ error) {
 	return kept, nil
 }
 
-func (f *folder) load(ctx context.Context, h head, schemaID int64) (s *Snapshot, err error) {
-	s = &Snapshot{folder: f, state: &state{head: h, byID: map[uint64]*group{}}}
-	s.schema, err = f.schema(ctx, schemaID)
+func (t *Table) load(ctx context.Context, h head, schemaID int64) (s *Snapshot, err error) {
+	s = &Snapshot{Table: t, state: &state{head: h, byID: map[uint64]*group{}}}
+	s.schema, err = t.readSchema(ctx, schemaID)
 	if err != nil {
 		return nil, err
 	}
 	if err := s.checkKind(); err != nil {
 		return nil, err
 	}
-	s.contents, err = f.readContents(ctx, h)
+	s.contents, err = t.readContents(ctx, h)
 	if err != nil {
 		return nil, err
 	}
-	s.entries, err = f.readEntries(ctx, s.manifests.items)
+	s.entries, err = t.readEntries(ctx, s.manifests.items)
 	if err != nil {
 		return nil, err
 	}
@@ -202,7 +205,7 @@ func (d dataFile) dedicated() bool {
 	return strings.HasSuffix(name, ".blob") || strings.HasSuffix(name, ".video") || strings.Contains(name, ".vector.")
 }
 
-func (s *Snapshot) resolve(ctx context.Context, e *meta.Entry) (dataFile, error) {
+func (s *Snapshot) resolve(ctx context.Context, e *meta.Entry, schemas map[int64]*schema.Schema) (_ dataFile, err error) {
 	file := &e.File
 	if file.FirstRowID == nil {
 		return dataFile{}, fault.Unsupported("the data file %s of %s has no first row id, which data evolution needs; rewrite the table with Paimon", file.Name, s.store.Path(""))
@@ -210,9 +213,13 @@ func (s *Snapshot) resolve(ctx context.Context, e *meta.Entry) (dataFile, error)
 	if first := *file.FirstRowID; first < 0 || file.Rows < 0 || file.Rows > math.MaxInt32 || first > math.MaxInt64-file.Rows || strings.ContainsAny(file.Name, `/\`) {
 		return dataFile{}, s.broken(fmt.Errorf("the name or the row ids of %s are impossible", file.Name))
 	}
-	own, err := s.folder.schema(ctx, file.SchemaID)
-	if err != nil {
-		return dataFile{}, err
+	own := schemas[file.SchemaID]
+	if own == nil {
+		own, err = s.readSchema(ctx, file.SchemaID)
+		if err != nil {
+			return dataFile{}, err
+		}
+		schemas[own.ID] = own
 	}
 	d := dataFile{e, own.Fields}
 	if file.Columns != nil {
@@ -232,10 +239,11 @@ func (s *Snapshot) resolve(ctx context.Context, e *meta.Entry) (dataFile, error)
 
 func (s *Snapshot) formGroups(ctx context.Context) error {
 	var files []dataFile
+	schemas := map[int64]*schema.Schema{s.schema.ID: s.schema}
 	s.dedicated = map[int]bool{}
 	s.patched = map[int]bool{}
 	for _, e := range s.entries.items {
-		d, err := s.resolve(ctx, e)
+		d, err := s.resolve(ctx, e, schemas)
 		switch {
 		case err != nil:
 			return err

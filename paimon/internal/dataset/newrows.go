@@ -9,6 +9,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/commit"
 	"github.com/lakegraft/graft/paimon/internal/row"
 	"github.com/lakegraft/graft/paimon/internal/schema"
 )
@@ -189,6 +190,6 @@ func (w *rowsWriter) Abort() {
 			p.file.out.Abort()
 		}
 	}
-	w.snapshot.remove(context.WithoutCancel(w.ctx), w.staged().paths())
+	commit.Discard(w.ctx, w.snapshot.store, w.staged().paths(), nil)
 	w.closed = true
 }

@@ -3,7 +3,6 @@ package dataset
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"path"
 	"strconv"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/paimon/internal/meta"
 	"github.com/lakegraft/graft/paimon/internal/row"
@@ -67,32 +67,32 @@ func (s *Snapshot) findStray(ctx context.Context, name string) (string, error) {
 
 // openFile opens a data or index file, and returns its path for messages.
 func (s *Snapshot) openFile(ctx context.Context, name string, external *string, size int64) (_ store.File, where string, err error) {
-	in := s.folder
+	in := s.store
 	if external != nil {
 		dir, base := path.Split(*external)
 		if local, ok := strings.CutPrefix(dir, "file:"); ok {
 			dir = "/" + strings.TrimLeft(local, "/")
 		}
-		in, err = Table(dir).open(ctx)
+		in, err = s.StoreAt(ctx, dir)
 		if err != nil {
 			return nil, "", err
 		}
 		name = base
 	}
-	file, err := in.store.Open(ctx, name, size)
+	file, err := in.Open(ctx, name, size)
 	if errors.Is(err, fs.ErrNotExist) && external == nil && len(s.schema.Partition) > 0 {
 		var found string
 		found, err = s.findStray(ctx, name)
 		if err == nil {
-			file, err = in.store.Open(ctx, found, size)
+			file, err = in.Open(ctx, found, size)
 			name = found
 		}
 	}
 	if err == nil && file.Size() != size {
 		_ = file.Close()
-		return nil, "", in.damaged(name, fmt.Errorf("it has %d bytes, and its manifest says %d", file.Size(), size))
+		return nil, "", fault.Damaged("%s is damaged: it has %d bytes, and its manifest says %d", in.Path(name), file.Size(), size)
 	}
-	return file, in.store.Path(name), in.missing(name, err)
+	return file, in.Path(name), missingIsDamage(in, name, err)
 }
 
 func (s *Snapshot) openData(ctx context.Context, e *meta.Entry) (store.File, string, error) {

@@ -1,7 +1,6 @@
 package dataset
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -17,33 +16,8 @@ import (
 // restoredProperty gives the version of which a snapshot is a copy.
 const restoredProperty = "graft.restored"
 
-// Restore commits the files and indexes of an old version again, after whatever
-// other writers commit meanwhile, and returns the new version.
-func (t Table) Restore(ctx context.Context, version uint64, retries int, dryRun bool) (uint64, error) {
-	if version == 0 {
-		return 0, fault.Input("versions count from 1; graft history lists them")
-	}
-	old, err := t.At(ctx, version)
-	if err != nil {
-		return 0, err
-	}
-	if err := old.checkFiles(ctx, func(problem error) error { return problem }); err != nil {
-		return 0, err
-	}
-	newest, err := t.Latest(ctx)
-	if err != nil {
-		return 0, err
-	}
-	if err := newest.(*Snapshot).checkRestore(old); err != nil || dryRun {
-		return newest.Version(), err
-	}
-	race := table.Racer{Table: t, Retries: retries}
-	version, _, err = race.Run(ctx, newest, func(s table.Snapshot) (uint64, error) { return s.(*Snapshot).restore(ctx, old) },
-		func(_, _ table.Snapshot) (bool, error) { return true, nil })
-	return version, err
-}
-
-func (s *Snapshot) checkRestore(old *Snapshot) error {
+// CheckRestore implements commit.Restorer.
+func (s *Snapshot) CheckRestore(old *Snapshot) error {
 	if unknown := cmp.Or(s.entries.unknown, old.entries.unknown, old.indexes.unknown); unknown != "" {
 		return errUnknownField(unknown)
 	}
@@ -62,18 +36,15 @@ func (s *Snapshot) checkRestore(old *Snapshot) error {
 	return s.CheckWrite(nil)
 }
 
-func (s *Snapshot) restore(ctx context.Context, old *Snapshot) (uint64, error) {
-	if err := cmp.Or(old.checkRestorable(ctx), s.checkRestore(old)); err != nil {
-		return 0, err
-	}
+// DraftRestore implements commit.Restorer. It brings back the files and indexes of old.
+func (s *Snapshot) DraftRestore(ctx context.Context, old *Snapshot, written *table.Pending) (table.Draft, error) {
 	list, err := old.commitIDs(ctx)
 	if err != nil {
-		return 0, err
+		return table.Draft{}, err
 	}
 	d := s.newDraft()
 	d.fold = true
 	d.inherited = old.indexes.items
-	d.confirm = old.checkRestorable
 	d.next.CommitKind = "OVERWRITE"
 	d.next.Statistics = ""
 	d.next.Properties[restoredProperty] = strconv.FormatUint(old.Version(), 10)
@@ -87,18 +58,9 @@ func (s *Snapshot) restore(ctx context.Context, old *Snapshot) (uint64, error) {
 	}
 	d.delta = append(d.delta, lacking(old.entries.items, s.entries.items)...)
 	if err := d.tagLastUses(ctx, old); err != nil {
-		return 0, err
+		return table.Draft{}, err
 	}
-	return d.publish(ctx)
-}
-
-// checkRestorable fails unless the table still has this very snapshot.
-func (s *Snapshot) checkRestorable(ctx context.Context) error {
-	now, err := s.version(ctx, s.Version())
-	if errors.Is(err, fs.ErrNotExist) || err == nil && !bytes.Equal(now.text, s.head.text) {
-		return fault.Conflict("version %d of %s has just expired or been replaced; graft history lists those that are left", s.Version(), s.store.Path(""))
-	}
-	return err
+	return d.finish(ctx, written)
 }
 
 // fileNames returns the names of the data files, and of the index files that a
@@ -146,7 +108,7 @@ func (d *draft) tagLastUses(ctx context.Context, old *Snapshot) error {
 		has := after.fileNames()
 		for name := range revived {
 			if had[name] && !has[name] {
-				d.files[newName(tagDir+"/tag-")+"-restored-"+d.next.Properties[restoredProperty]] = before.text
+				d.files[newName(tagDir+"/tag-")+"-restored-"+d.next.Properties[restoredProperty]] = before.file.Data
 				break
 			}
 		}

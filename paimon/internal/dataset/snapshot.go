@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/paimon/internal/meta"
 	"github.com/lakegraft/graft/paimon/internal/row"
@@ -18,7 +19,7 @@ import (
 
 // Snapshot is one version of a table, seen through one schema.
 type Snapshot struct {
-	*folder
+	*Table
 	*state
 	schema *schema.Schema
 	// unborn says that the table does not exist until the commit stores its schema.
@@ -74,6 +75,9 @@ func (g *group) provider(id int) (dataFile, int) {
 // Version implements table.Snapshot. A table without a snapshot is at version 0.
 func (s *Snapshot) Version() uint64 { return s.head.ID }
 
+// Head implements table.Snapshot.
+func (s *Snapshot) Head() table.Head { return s.head.file }
+
 // Schema implements table.Snapshot. Its fields carry their table.Rules.
 func (s *Snapshot) Schema() *arrow.Schema { return s.schema.WithRules }
 
@@ -115,7 +119,7 @@ var errNoDelete = fault.Unsupported("deleting rows of a Paimon table needs its o
 func (s *Snapshot) Traits() table.Traits {
 	t := table.Traits{
 		RowID: arrow.Field{Name: "_ROW_ID", Type: arrow.PrimitiveTypes.Int64}, StableRowIDs: true,
-		Remote: s.remote, Partition: s.schema.Partition,
+		Remote: store.IsRemote(s.store), Partition: s.schema.Partition,
 		NoMove: fault.Unsupported("a Paimon table keeps each row in its place, so an update replaces columns; leave out --write-mode rows"),
 	}
 	if !s.schema.Enabled(optionVectors) {

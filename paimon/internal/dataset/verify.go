@@ -3,9 +3,7 @@ package dataset
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/lakegraft/graft/internal/arrays/cast"
 	"github.com/lakegraft/graft/internal/base/fault"
@@ -14,9 +12,9 @@ import (
 	"github.com/lakegraft/graft/paimon/internal/row"
 )
 
-// checkFiles passes report each data file or file of deletions that is missing or
+// CheckFiles passes report each data file or file of deletions that is missing or
 // has the wrong size, and ends with its first error.
-func (s *Snapshot) checkFiles(ctx context.Context, report func(error) error) error {
+func (s *Snapshot) CheckFiles(ctx context.Context, report func(error) error) error {
 	problems := make([]error, len(s.entries.items)+len(s.groups))
 	err := each(len(problems), func(i int) error {
 		if i >= len(s.entries.items) {
@@ -36,32 +34,15 @@ func (s *Snapshot) checkFiles(ctx context.Context, report func(error) error) err
 	return err
 }
 
-// Findings are what Verify has to say.
-type Findings struct{ Problems, Unchecked []string }
-
-// note keeps damage and refusals, and returns any other error.
-func (f *Findings) note(err error) error {
-	list := &f.Problems
-	if errors.Is(err, fault.ErrUnsupported) {
-		list = &f.Unchecked
-	} else if !errors.Is(err, fault.ErrDamaged) {
-		return err
-	}
-	if !slices.Contains(*list, err.Error()) {
-		*list = append(*list, err.Error())
-	}
-	return nil
-}
-
 // Verify reads all of the snapshot. Loading it has checked its ranges of row ids.
-func (s *Snapshot) Verify(ctx context.Context, progress func(stage string, done, total int)) (f Findings, err error) {
+func (s *Snapshot) Verify(ctx context.Context, progress func(stage string, done, total int)) (f table.Findings, err error) {
 	var records int64
 	anchors := map[string]bool{}
 	for _, e := range s.entries.items {
 		records += e.File.Rows
 	}
 	if records != s.head.TotalRecords {
-		_ = f.note(s.broken(fmt.Errorf("it counts %d records, and its files have %d", s.head.TotalRecords, records)))
+		_ = f.Note(s.broken(fmt.Errorf("it counts %d records, and its files have %d", s.head.TotalRecords, records)))
 	}
 	for _, g := range s.groups {
 		for _, d := range g.files {
@@ -70,18 +51,18 @@ func (s *Snapshot) Verify(ctx context.Context, progress func(stage string, done,
 	}
 	for _, index := range s.indexes.items {
 		if index.Type != meta.DeletionVectors && !isCommitIDs(index) {
-			_ = f.note(fault.Unsupported("the global %s indexes", index.Type))
+			_ = f.Note(fault.Unsupported("the global %s indexes", index.Type))
 		}
 		for _, v := range meta.Items(index.Vectors) {
 			if anchor, isLive := anchors[v.DataFile]; isLive && !anchor {
-				_ = f.note(s.broken(fmt.Errorf("%s has a deletion vector, but is not the oldest file of its rows", v.DataFile)))
+				_ = f.Note(s.broken(fmt.Errorf("%s has a deletion vector, but is not the oldest file of its rows", v.DataFile)))
 			}
 		}
 	}
-	if _, err := s.indexedCommitIDs(ctx); f.note(err) != nil {
+	if _, err := s.indexedCommitIDs(ctx); f.Note(err) != nil {
 		return f, err
 	}
-	if err := s.checkFiles(ctx, f.note); err != nil {
+	if err := s.CheckFiles(ctx, f.Note); err != nil {
 		return f, err
 	}
 	for i, g := range s.groups {
@@ -90,7 +71,7 @@ func (s *Snapshot) Verify(ctx context.Context, progress func(stage string, done,
 			return f, err
 		}
 		for c := 0; c < len(s.schema.Fields) && err == nil; c++ {
-			err = f.note(s.verifyColumn(ctx, r, g, c))
+			err = f.Note(s.verifyColumn(ctx, r, g, c))
 		}
 		if _ = r.Close(); err != nil {
 			return f, err

@@ -5,7 +5,9 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/commit"
 )
 
 var _ table.Widenable = (*Snapshot)(nil)
@@ -17,24 +19,16 @@ func (s *Snapshot) WithColumns(fields []arrow.Field) (table.Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Snapshot{folder: s.folder, state: s.state, schema: extended, narrow: s}, nil
+	return &Snapshot{Table: s.Table, state: s.state, schema: extended, narrow: s}, nil
 }
 
-// commitColumns publishes the schema of a widened snapshot. Other writers take the
-// newest schema file for the table's, with or without a snapshot that names it.
-func (s *Snapshot) commitColumns(ctx context.Context) error {
-	if err := s.narrow.checkNewest(ctx); err != nil {
-		return err
-	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	if err := s.putSchemaFile(context.WithoutCancel(ctx)); err != nil {
-		return err
-	}
-	return table.ErrSchemaOnly
-}
-
+// putSchemaFile publishes the schema. Other writers take the newest schema file for the
+// table's, with or without a snapshot that names it.
 func (s *Snapshot) putSchemaFile(ctx context.Context) error {
-	return table.PutOnce(ctx, s.store, numberedName(schemaPrefix, s.schema.ID), s.schema.Text, "the new schema", "graft info shows whether the table has its columns")
+	name := numberedName(schemaPrefix, s.schema.ID)
+	return commit.Put{
+		Data: s.schema.Text, What: "the new schema", HowToCheck: "graft info shows whether the table has its columns",
+		Send:     func() error { return s.store.PutIfAbsent(ctx, name, s.schema.Text) },
+		ReadBack: func() ([]byte, error) { return store.ReadAll(ctx, s.store, name) },
+	}.Once()
 }

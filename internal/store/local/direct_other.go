@@ -1,0 +1,7 @@
+//go:build !linux
+
+package local
+
+import "os"
+
+func bypassCache(*os.File, bool) {}

@@ -1,0 +1,42 @@
+package store
+
+import (
+	"os"
+	"regexp"
+	"strings"
+)
+
+// LocalPath returns the path that a location stands for, and false if it is not on
+// the local file system. Hadoop spells a local path "file:/data", and most others
+// "file:///data".
+func LocalPath(location string) (path string, isLocal bool) {
+	switch {
+	case strings.HasPrefix(location, "file://localhost/"):
+		return strings.TrimPrefix(location, "file://localhost"), true
+	case strings.HasPrefix(location, "file://"):
+		return strings.TrimPrefix(location, "file://"), true
+	case strings.HasPrefix(location, "file:/"):
+		return strings.TrimPrefix(location, "file:"), true
+	}
+	return location, !strings.Contains(location, "://") && !oneSlashURI.MatchString(location)
+}
+
+// oneSlashURI matches what a path library makes of a URI, such as "s3:/bucket". A
+// scheme of one letter is a Windows drive.
+var oneSlashURI = regexp.MustCompile(`^[a-z][a-z0-9+]+:/`)
+
+// IsRemote says whether every call of a store is a slow request.
+func IsRemote(s Store) bool { return strings.Contains(s.Path(""), "://") }
+
+// Address is where a folder is. Two object stores can have the same path.
+type Address struct{ Endpoint, Path string }
+
+// Same says whether two addresses name one folder, through any links.
+func (a Address) Same(b Address) bool {
+	if _, isLocal := LocalPath(a.Path); !isLocal {
+		return a == b
+	}
+	infoA, errA := os.Stat(a.Path)
+	infoB, errB := os.Stat(b.Path)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}

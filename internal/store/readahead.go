@@ -1,0 +1,114 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/lakegraft/graft/internal/base/fault"
+)
+
+// Backend is the two reads that an object store must offer to ReadAhead.
+type Backend interface {
+	// Tail returns the last n bytes of an object, or all of a shorter one.
+	Tail(ctx context.Context, key string, n int64) (Stamp, []byte, error)
+	// Fetch fills p in one request. If the object no longer has the stamp, it fails
+	// with ChangedError.
+	Fetch(ctx context.Context, key string, stamp Stamp, p []byte, offset int64) error
+}
+
+// Opening an object fetches its end, where every format has its metadata, or all
+// of one that is known to be small.
+const (
+	tailBytes  = 128 << 10
+	smallBytes = 1 << 20
+)
+
+// mostObjects bounds the objects that one ReadAhead remembers.
+const mostObjects = 16 << 10
+
+// ReadAhead opens the objects of a Backend as files that are Remote: they join near
+// reads, fetch ahead of their reader, and share one cache of ranges. It asks for a key
+// only once, until it is told to Forget it.
+type ReadAhead struct {
+	backend Backend
+	mu      sync.Mutex
+	objects map[string]*object
+}
+
+// NewReadAhead returns a ReadAhead that knows no object yet.
+func NewReadAhead(backend Backend) *ReadAhead {
+	return &ReadAhead{backend: backend, objects: map[string]*object{}}
+}
+
+// object is one content of a key, with the ranges of it that are in memory.
+type object struct {
+	owner  *ReadAhead
+	key    string
+	stamp  Stamp
+	blocks []*block // guarded by cache
+}
+
+func (o *object) fetch(ctx context.Context, p []byte, offset int64) error {
+	err := o.owner.backend.Fetch(ctx, o.key, o.stamp, p, offset)
+	if errors.Is(err, fault.ErrInput) { // it has changed, and the next Open must see that
+		o.owner.Forget(o.key)
+	}
+	return err
+}
+
+// Open is Store.Open for any size but Whole.
+func (r *ReadAhead) Open(ctx context.Context, key string, size int64) (File, error) {
+	o, err := r.object(ctx, key, size)
+	if err != nil {
+		return nil, err
+	}
+	return &remoteFile{ctx: ctx, object: o}, nil
+}
+
+// Stat opens the object: that costs no more than asking about it, an error comes
+// with its reason, and the Open that tends to follow is free.
+func (r *ReadAhead) Stat(ctx context.Context, key string) (Info, error) {
+	r.Forget(key)
+	o, err := r.object(ctx, key, 0)
+	if err != nil {
+		return Info{}, err
+	}
+	return Info{Size: o.stamp.Size, Modified: time.Unix(0, o.stamp.Modified)}, nil
+}
+
+// Forget drops what is known of a key that is about to change.
+func (r *ReadAhead) Forget(key string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.objects, key)
+}
+
+func (r *ReadAhead) object(ctx context.Context, key string, size int64) (*object, error) {
+	r.mu.Lock()
+	o := r.objects[key]
+	r.mu.Unlock()
+	if o != nil {
+		return o, ctx.Err()
+	}
+	if size <= 0 || size > smallBytes {
+		size = tailBytes
+	}
+	stamp, tail, err := r.backend.Tail(ctx, key, size)
+	if err != nil {
+		return nil, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if first := r.objects[key]; first != nil {
+		return first, nil
+	}
+	if len(r.objects) == mostObjects {
+		clear(r.objects)
+	}
+	o = &object{owner: r, key: key, stamp: stamp}
+	r.objects[key] = o
+	cache.keep(o, stamp.Size-int64(len(tail)), tail)
+	return o, nil
+}

@@ -1,0 +1,78 @@
+// Package resolve turns a path or a URI into a store. It is the one place that knows
+// every kind of store.
+package resolve
+
+import (
+	"context"
+	"strings"
+
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/store/local"
+	"github.com/lakegraft/graft/internal/store/s3"
+)
+
+// kind is a kind of object store. Both functions take what follows "SCHEME://".
+type kind struct {
+	// check needs no settings, and its error does not repeat the location.
+	check func(location string) error
+	open  func(ctx context.Context, location string, options map[string]string) (s store.Store, endpoint string, err error)
+}
+
+// kinds has the object stores by scheme.
+var kinds = map[string]kind{
+	"s3": {s3.Check, s3.New},
+}
+
+// Check refuses a location that no store can have, such as one with a password in it.
+func Check(location string) error {
+	if _, isLocal := store.LocalPath(location); isLocal {
+		return nil
+	}
+	switch scheme, rest, isURI := strings.Cut(location, "://"); {
+	case !isURI:
+		scheme, _, _ = strings.Cut(location, ":")
+		return fault.Input("a location starts with %s:/, which is neither a URI nor plainly a folder; write %[1]s://, or the folder's absolute path", scheme)
+	case kinds[scheme].check != nil:
+		return kinds[scheme].check(rest)
+	case scheme == "s3+ddb":
+		return fault.Unsupported("s3+ddb:// tables commit through DynamoDB, which graft does not; use s3:// once every writer of the table does")
+	default:
+		return fault.Unsupported("%s:// locations are not supported; give a local path or an s3:// URI", scheme)
+	}
+}
+
+// Resolver opens stores with some settings. The zero value takes all of them from
+// the environment.
+type Resolver struct {
+	// Options are storage options, which a local store ignores.
+	Options map[string]string
+	// Wrap goes around every store.
+	Wrap store.Wrapper
+	// Scratch says that new files need not survive a crash.
+	Scratch bool
+}
+
+// At returns the store rooted at a location. It touches no storage.
+func (r Resolver) At(ctx context.Context, location string) (store.Store, error) {
+	s, _, err := r.Locate(ctx, location)
+	return s, err
+}
+
+// Locate is At, and also returns where the store is.
+func (r Resolver) Locate(ctx context.Context, location string) (s store.Store, address store.Address, err error) {
+	if err := Check(location); err != nil {
+		return nil, address, err
+	}
+	if path, isLocal := store.LocalPath(location); isLocal {
+		s = local.New(path, r.Scratch)
+	} else {
+		scheme, rest, _ := strings.Cut(location, "://")
+		s, address.Endpoint, err = kinds[scheme].open(ctx, rest, r.Options)
+		if err != nil {
+			return nil, address, err
+		}
+	}
+	address.Path = s.Path("")
+	return r.Wrap.Apply(s), address, nil
+}

@@ -1,0 +1,69 @@
+package s3_test
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/lakegraft/graft/internal/store/resolve"
+	"github.com/lakegraft/graft/internal/store/s3"
+)
+
+func TestErrorsAreOneLineWithoutCredentials(t *testing.T) {
+	good, answerWith := s3.NewFake(t)
+	// with sets pairs of keys and values, and removes a key whose value is "-".
+	with := func(pairs ...string) map[string]string {
+		options := maps.Clone(good)
+		for pair := range slices.Chunk(pairs, 2) {
+			options[pair[0]] = pair[1]
+		}
+		maps.DeleteFunc(options, func(_, value string) bool { return value == "-" })
+		return options
+	}
+	password := s3.TestKey + ":" + s3.TestSecret + "@"
+	for _, c := range []struct {
+		location string
+		options  map[string]string
+		answer   http.HandlerFunc
+		want     string
+	}{
+		{"s3://other/t", good, nil, "there is no bucket other"},
+		{"", good, s3.Answer(403, "AccessDenied"), "access is denied"},
+		{"", good, s3.Answer(400, "Odd"), `answered 400 "Odd: about\n..."`},
+		{"", good, s3.Answer(200, "NoListing"), "broken response"},
+		{"", with("access_key_id", "wrong"), nil, "rejects the credentials"},
+		{"", with("access_key_id", "-", "secret_access_key", "-"), nil, "no AWS credentials"},
+		{"", with("profile", "absent"), nil, "absent"},
+		{"", with("endpoint", strings.Replace(good["endpoint"], "//", "//"+password, 1)), nil, "user or password"},
+		{"", with("endpoint", strings.TrimPrefix(good["endpoint"], "http://")), nil, "not of the form"},
+		{"", with("access_key_id", "-"), nil, "only a part of the credentials"},
+		{"", with("AWS_SECRET_ACCESS_KEY", "other"), nil, "given twice"},
+		{"", with("region", ""), nil, `"region" is empty`},
+		{"", with("aws_sse_kms_key_id", s3.TestSecret), nil, `does not know the storage option "aws_sse_kms_key_id"`},
+		{"", with("allow_http", "false"), nil, "allow_http forbids"},
+		{"s3://other/t", with("allow_http", "true", "endpoint", "-", "aws_endpoint_url", good["endpoint"]), nil, "there is no bucket other"},
+		{"s3://" + password + "bucket/t", good, nil, "no user, password"},
+		{"s3://" + s3.TestKey + ":a/" + s3.TestSecret + "@bucket/t", good, nil, "no user, password"},
+		{"s3:///t", good, nil, "name of a bucket"},
+		{"s3://b--usw2-az1--x-s3/t", good, nil, "directory bucket"},
+		{"s3+ddb://" + password + "bucket/t", good, nil, "DynamoDB"},
+		{"gs://" + password + "bucket/t", good, nil, "gs:// locations are not supported"},
+	} {
+		answerWith(c.answer)
+		s, err := resolve.Resolver{Options: c.options}.At(t.Context(), cmp.Or(c.location, "s3://bucket/t"))
+		if err == nil {
+			_, err = s.List(t.Context(), "")
+		}
+		message := fmt.Sprintf("%v %+v %#[2]v", err, s)
+		if !strings.Contains(message, c.want) || errors.Is(err, fs.ErrNotExist) || strings.Contains(message, "\n") ||
+			strings.Contains(message, s3.TestKey) || strings.Contains(message, s3.TestSecret) {
+			t.Errorf("want %q, got %s", c.want, message)
+		}
+	}
+}

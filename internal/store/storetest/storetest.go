@@ -1,0 +1,66 @@
+// Package storetest lets a test step into the storage calls of one operation, on a
+// table that other operations use too. Only tests import it.
+package storetest
+
+import (
+	"context"
+
+	"github.com/lakegraft/graft/internal/store"
+)
+
+type hookKey struct{}
+
+// WithHook returns a context whose calls to a Hookable store pass through wrap.
+func WithHook(ctx context.Context, wrap store.Wrapper) context.Context {
+	return context.WithValue(ctx, hookKey{}, wrap)
+}
+
+// Hookable is the store.Wrapper that makes WithHook work.
+func Hookable(s store.Store) store.Store { return hookable{s} }
+
+type hookable struct{ store.Store }
+
+func (h hookable) of(ctx context.Context) store.Store {
+	wrap, _ := ctx.Value(hookKey{}).(store.Wrapper)
+	return wrap.Apply(h.Store)
+}
+
+func (h hookable) Open(ctx context.Context, name string, size int64) (store.File, error) {
+	return h.of(ctx).Open(ctx, name, size)
+}
+
+func (h hookable) Create(ctx context.Context, name string) (store.Writer, error) {
+	return h.of(ctx).Create(ctx, name)
+}
+
+func (h hookable) PutIfAbsent(ctx context.Context, name string, data []byte) error {
+	return h.of(ctx).PutIfAbsent(ctx, name, data)
+}
+
+func (h hookable) Replace(ctx context.Context, name string, data []byte) error {
+	return h.of(ctx).Replace(ctx, name, data)
+}
+
+func (h hookable) List(ctx context.Context, dir string) ([]store.Entry, error) {
+	return h.of(ctx).List(ctx, dir)
+}
+
+func (h hookable) ListFirst(ctx context.Context, dir string, n int) ([]store.Entry, bool, error) {
+	return h.of(ctx).ListFirst(ctx, dir, n)
+}
+
+func (h hookable) ListAll(ctx context.Context, dir string) ([]store.Entry, []string, error) {
+	return h.of(ctx).ListAll(ctx, dir)
+}
+
+func (h hookable) Walk(ctx context.Context, dir string) ([]store.Object, error) {
+	return h.of(ctx).Walk(ctx, dir)
+}
+
+func (h hookable) Stat(ctx context.Context, name string) (store.Info, error) {
+	return h.of(ctx).Stat(ctx, name)
+}
+
+func (h hookable) Delete(ctx context.Context, name string) error {
+	return h.of(ctx).Delete(ctx, name)
+}

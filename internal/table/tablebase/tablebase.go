@@ -1,0 +1,130 @@
+// Package tablebase is what an open table holds in every format: its settings, its
+// store, its log and its caches.
+package tablebase
+
+import (
+	"context"
+	"maps"
+	"sync"
+
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/store/resolve"
+	"github.com/lakegraft/graft/internal/table"
+)
+
+// Options are the settings with which a table is opened. The zero value works.
+type Options struct {
+	// Storage has the settings and credentials of the table's object store, in Lance's
+	// spellings, such as "aws_endpoint" and "aws_access_key_id". The environment fills
+	// in the rest. A key that graft does not know is refused. A local table ignores them.
+	Storage map[string]string
+	// CacheBytes bounds what the table keeps between calls of the things that never
+	// change: manifests, footers, index pages, deletion bitmaps and row ids. The default
+	// is 32 MiB, and a negative number keeps only the last snapshot.
+	CacheBytes int64
+}
+
+const defaultCacheBytes = 32 << 20
+
+// Settings are Options, and what only graft itself can set.
+type Settings struct {
+	Options
+	// Wrap goes around every store that the table opens.
+	Wrap store.Wrapper
+	// Log, if set, returns the table's log, given the one that its files make.
+	Log func(files table.Log) table.Log
+}
+
+// Resolver opens stores with the settings.
+func (s Settings) Resolver() resolve.Resolver {
+	return resolve.Resolver{Options: s.Storage, Wrap: s.Wrap}
+}
+
+// Table is for a format's own table to embed. It has the methods of table.Table that
+// need no knowledge of the format.
+type Table struct {
+	*shared
+	// Memory is what was known when this copy was made. ForVersion brings it up to date.
+	*Memory
+	wrap store.Wrapper // around the stores of Memory
+	root store.Store
+	log  table.Log
+}
+
+// shared is what all copies of a Table have in common.
+type shared struct {
+	location string
+	address  store.Address
+	settings Settings
+	fileLog  func(root store.Store) table.Log
+
+	mu     sync.Mutex
+	memory *Memory
+}
+
+// Open touches no storage. The function fileLog returns the format's log of files.
+func Open(ctx context.Context, location string, settings Settings, fileLog func(root store.Store) table.Log) (t Table, err error) {
+	settings.Storage = maps.Clone(settings.Storage)
+	t.shared = &shared{location: location, settings: settings, fileLog: fileLog}
+	t.Memory, t.address, err = t.newMemory(ctx)
+	if err != nil {
+		return Table{}, err
+	}
+	t.memory = t.Memory
+	return t.Wrapped(nil), nil
+}
+
+// Wrapped is table.Table.With.
+func (t Table) Wrapped(wrap store.Wrapper) Table {
+	inner := t.wrap
+	t.wrap = func(s store.Store) store.Store { return wrap.Apply(inner.Apply(s)) }
+	t.root = t.wrap(t.Memory.root)
+	t.log = t.fileLog(t.root)
+	if t.settings.Log != nil {
+		t.log = t.settings.Log(t.log)
+	}
+	t.log = watchedLog{t.log, t.shared}
+	return t
+}
+
+// Settings returns those that open the same table again, without what it has kept.
+func (t Table) Settings() Settings {
+	s := t.settings
+	s.Wrap = func(root store.Store) store.Store { return t.wrap(t.settings.Wrap.Apply(root)) }
+	return s
+}
+
+// StoreAt returns the store of another folder that holds files of the table.
+func (t Table) StoreAt(ctx context.Context, location string) (store.Store, error) {
+	kept, ok := t.others.Load(location)
+	if !ok {
+		opened, err := t.settings.Resolver().At(ctx, location)
+		if err != nil {
+			return nil, err
+		}
+		kept, _ = t.others.LoadOrStore(location, opened)
+	}
+	return t.wrap(kept.(store.Store)), nil
+}
+
+// Location implements table.Table.
+func (t Table) Location() string { return t.location }
+
+// Address implements table.Table.
+func (t Table) Address() store.Address { return t.address }
+
+// Store implements table.Table.
+func (t Table) Store() store.Store { return t.root }
+
+// Log implements table.Table.
+func (t Table) Log() table.Log { return t.log }
+
+// CheckPortable implements table.Table. The options may hold credentials, which are
+// never sent, and without them the location may lead to another table.
+func (t Table) CheckPortable() error {
+	if len(t.settings.Storage) > 0 && store.IsRemote(t.root) {
+		return fault.Unsupported("%s was opened with storage options, which graft does not send to a cluster; set them in the environment of every node instead", t.location)
+	}
+	return nil
+}

@@ -1,0 +1,68 @@
+package dataset
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/store/layout"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/file"
+	"github.com/lakegraft/graft/lance/internal/pb"
+	"github.com/lakegraft/graft/lance/internal/schema"
+)
+
+// CheckAbsent fails if there is a table.
+func (t *Table) CheckAbsent(ctx context.Context) error {
+	err := t.Check(ctx)
+	if err == nil {
+		return errExists(t.Store())
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+func errExists(root store.Store) error {
+	return fault.Input("there is already a table at %s; add rows with graft append or graft merge, or choose another path", root.Path(""))
+}
+
+// NewBlank returns version 0 of a table that does not exist yet. A commit on it
+// creates the table.
+func (t *Table) NewBlank(columns *arrow.Schema, format file.Version, stableRowIDs bool) (*Snapshot, error) {
+	tree, err := schema.FromArrow(columns)
+	if err != nil {
+		return nil, err
+	}
+	m := &pb.Manifest{Fields: tree.Proto(), SchemaMetadata: tree.Metadata, DataFormat: &pb.DataFormat{FileFormat: "lance", Version: format.String()}}
+	if stableRowIDs {
+		m.ReaderFeatureFlags = flagStableRowIDs
+		m.WriterFeatureFlags = flagStableRowIDs
+	}
+	s := &Snapshot{table: t, store: t.Store(), manifestFile: &manifestFile{name: t.Store().Path(""), manifest: m}}
+	return s, s.load()
+}
+
+// checkNoPaimon refuses a first commit beside a Paimon schema. The record of the
+// transaction is stored by then, and a Paimon create looks for that after it has stored
+// its schema. So at most one of two creates commits.
+func (s *Snapshot) checkNoPaimon(ctx context.Context) error {
+	taken, err := layout.Paimon.IsAt(ctx, s.store)
+	if taken {
+		return fault.Conflict("a Paimon table is being made at %s; choose another path", s.store.Path(""))
+	}
+	return err
+}
+
+// explainCreate says what a lost race means for a create.
+func (s *Snapshot) explainCreate(err error) error {
+	if errors.Is(err, table.ErrLostRace) {
+		return errExists(s.store)
+	}
+	return err
+}

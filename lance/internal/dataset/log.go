@@ -1,0 +1,161 @@
+package dataset
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/commit"
+)
+
+// fileLog is the table.Log that the manifests in a table's folder make. The next
+// version goes to whoever first stores a file of its name.
+type fileLog struct {
+	root store.Store
+	// scheme is the naming that the last listing showed. Every operation begins with one.
+	scheme atomic.Uint32
+}
+
+func (l *fileLog) Versions(ctx context.Context) ([]uint64, error) { return l.list(ctx, listVersions) }
+
+func (l *fileLog) list(ctx context.Context, how func(context.Context, store.Store) ([]uint64, naming, error)) ([]uint64, error) {
+	versions, scheme, err := how(ctx, l.root)
+	if err == nil {
+		l.scheme.Store(uint32(scheme))
+	}
+	return versions, err
+}
+
+func (l *fileLog) file(version uint64) string { return naming(l.scheme.Load()).file(version) }
+
+func (l *fileLog) At(ctx context.Context, version uint64) (table.Head, error) {
+	name := l.file(version)
+	data, err := store.ReadAll(ctx, l.root, name)
+	return table.Head{Version: version, Name: name, Data: data}, err
+}
+
+func (l *fileLog) Latest(ctx context.Context) (table.Head, error) {
+	for missed := uint64(0); ; {
+		versions, err := l.list(ctx, listNewest)
+		if err != nil || len(versions) == 0 {
+			return table.Head{}, err
+		}
+		newest := versions[len(versions)-1]
+		head, err := l.At(ctx, newest)
+		if !errors.Is(err, fs.ErrNotExist) || newest == missed {
+			return head, err
+		}
+		missed = newest // a cleanup may have removed it since the listing
+	}
+}
+
+// Check needs the listing because the next name is also free if a cleanup has removed
+// that version. The record of the transaction, which is written before, keeps a cleanup
+// from doing so afterwards.
+func (l *fileLog) Check(ctx context.Context, base table.Head) error {
+	isNewest := func(ctx context.Context) error {
+		versions, _, err := listNewest(ctx, l.root)
+		switch {
+		case err != nil:
+			return err
+		case len(versions) == 0 && base.Version > 0:
+			return fault.Conflict("%s was removed while graft was changing it", l.root.Path(""))
+		case len(versions) > 0 && versions[len(versions)-1] != base.Version:
+			return table.ErrLostRace
+		}
+		return nil
+	}
+	if base.Version == 0 {
+		return isNewest(ctx)
+	}
+	return commit.CheckAll(ctx, isNewest, func(ctx context.Context) error { return table.CheckBase(ctx, l, base) })
+}
+
+func (l *fileLog) Publish(ctx context.Context, base table.Head, next []byte) error {
+	return l.root.PutIfAbsent(ctx, l.file(base.Version+1), next)
+}
+
+// naming is how a table names its manifests.
+type naming uint8
+
+const (
+	descending naming = iota // 2^64-1-version in 20 digits, so that the newest sorts first
+	plain                    // the version
+)
+
+func (n naming) file(version uint64) string {
+	if n == plain {
+		return fmt.Sprintf("%s/%d.manifest", VersionsDir, version)
+	}
+	return fmt.Sprintf("%s/%020d.manifest", VersionsDir, math.MaxUint64-version)
+}
+
+// parseName gives false for anything but an attached version's manifest.
+func parseName(name string) (version uint64, n naming, ok bool) {
+	digits, ok := strings.CutSuffix(name, ".manifest")
+	version, err := strconv.ParseUint(digits, 10, 64)
+	if len(digits) == 20 {
+		return math.MaxUint64 - version, descending, ok && err == nil
+	}
+	return version, plain, ok && err == nil
+}
+
+// listVersions returns the versions that a table has, oldest first.
+func listVersions(ctx context.Context, s store.Store) (versions []uint64, scheme naming, err error) {
+	entries, err := s.List(ctx, VersionsDir)
+	if err != nil {
+		return nil, 0, err
+	}
+	return versionsIn(s, entries)
+}
+
+// listNewest is listVersions, but may leave out all but the last version. With
+// descending names that one is on the first page of a listing.
+func listNewest(ctx context.Context, s store.Store) ([]uint64, naming, error) {
+	const page = 16
+	entries, more, err := s.ListFirst(ctx, VersionsDir, page)
+	if err != nil {
+		return nil, 0, err
+	}
+	versions, scheme, err := versionsIn(s, entries)
+	if err == nil && more && (len(versions) == 0 || scheme == plain) {
+		return listVersions(ctx, s)
+	}
+	return versions, scheme, err
+}
+
+func versionsIn(s store.Store, entries []store.Entry) (versions []uint64, scheme naming, err error) {
+	for _, e := range entries {
+		version, n, ok := parseName(e.Name)
+		if !ok {
+			continue
+		}
+		if len(versions) > 0 && n != scheme {
+			return nil, 0, fault.Damaged("%s mixes two ways of naming manifests; finish the migration with Lance's migrate_manifest_paths_v2", s.Path(VersionsDir))
+		}
+		versions, scheme = append(versions, version), n
+	}
+	slices.Sort(versions)
+	return versions, scheme, nil
+}
+
+// hintFile gives Lance a version from which to look for the newest.
+const hintFile = VersionsDir + "/latest_version_hint.json"
+
+// updateHint points the hint at a version. On S3 it removes the hint instead: Lance
+// never updates one there, and expires no version above it.
+func updateHint(ctx context.Context, root store.Store, version uint64) error {
+	if store.IsRemote(root) {
+		return root.Delete(ctx, hintFile)
+	}
+	return root.Replace(ctx, hintFile, fmt.Appendf(nil, `{"version":%d}`, version))
+}

@@ -1,0 +1,139 @@
+package dataset
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/paimon/internal/meta"
+)
+
+// staged is what a table.Staged holds.
+type staged struct {
+	Files    []stagedFile
+	Deletion *deletion
+}
+
+// stagedFile is a data file. It has a first row id only if it replaces columns.
+type stagedFile struct {
+	Path  string
+	Entry meta.Entry
+}
+
+// deletion is further offsets to delete in a group, as a Roaring bitmap.
+type deletion struct {
+	First, Rows int64
+	Offsets     []byte
+}
+
+func (s staged) encode() (table.Staged, error) { return json.Marshal(s) }
+
+func (s staged) paths() (paths []string) {
+	for _, f := range s.Files {
+		paths = append(paths, f.Path)
+	}
+	return paths
+}
+
+// StagedFiles implements table.Snapshot.
+func (s *Snapshot) StagedFiles(all []table.Staged) (paths []string) {
+	for _, encoded := range all {
+		var work staged
+		if json.Unmarshal(encoded, &work) == nil {
+			paths = append(paths, work.paths()...)
+		}
+	}
+	return paths
+}
+
+// sameGroup is Paimon's rule that a change to some rows needs a file with exactly
+// their range. The engine has seen to that, and to the other rules.
+func (s *Snapshot) sameGroup(first, rows int64) (*group, error) {
+	if g := s.byID[uint64(first)]; g != nil && g.rows == rows {
+		return g, nil
+	}
+	return nil, fault.Conflict("another writer compacted or replaced the rows from id %d on; run it again", first)
+}
+
+// Draft implements table.Snapshot.
+func (s *Snapshot) Draft(ctx context.Context, change table.Change, written *table.Pending) (table.Draft, error) {
+	if err := s.CheckWrite(nil); err != nil {
+		return table.Draft{}, err
+	}
+	if s.narrow != nil {
+		return table.Draft{Interim: true, Checks: s.narrow.schemaChecks(), Before: s.putSchemaFile}, nil
+	}
+	d := s.newDraft()
+	var files []stagedFile
+	var deletions []*deletion
+	for _, encoded := range change.Staged {
+		var work staged
+		if err := json.Unmarshal(encoded, &work); err != nil {
+			return table.Draft{}, err
+		}
+		files = append(files, work.Files...)
+		if work.Deletion != nil {
+			deletions = append(deletions, work.Deletion)
+		}
+	}
+	// Paimon compacts only files whose row ids adjoin, so those of a partition get
+	// theirs one after another.
+	slices.SortStableFunc(files, func(a, b stagedFile) int { return bytes.Compare(a.Entry.Partition, b.Entry.Partition) })
+	for i := range files {
+		if err := d.add(&files[i].Entry); err != nil {
+			return table.Draft{}, err
+		}
+		d.written = append(d.written, files[i].Path)
+	}
+	if err := d.delete(ctx, deletions); err != nil {
+		return table.Draft{}, err
+	}
+	if len(deletions) > 0 {
+		d.next.CommitKind = "OVERWRITE"
+	}
+	d.next.Operation = "MERGE"
+	if change.Append {
+		d.next.Operation = "WRITE"
+	}
+	maps.Copy(d.next.Properties, change.Properties())
+	if err := d.carryCommitIDs(ctx, change.CommitID); err != nil {
+		return table.Draft{}, err
+	}
+	return d.finish(ctx, written)
+}
+
+// add gives a file its sequence number and, if its rows are new, their ids.
+func (d *draft) add(e *meta.Entry) error {
+	s, file, sequence := d.base, &e.File, int64(d.next.ID)
+	if file.SchemaID != s.schema.ID {
+		return fault.Conflict("another writer changed the table's schema; run it again")
+	}
+	if file.FirstRowID == nil {
+		file.FirstRowID = new(d.next.NextRowID)
+		d.next.NextRowID += file.Rows
+	} else {
+		g, err := s.sameGroup(*file.FirstRowID, file.Rows)
+		if err != nil {
+			return err
+		}
+		var columns []int
+		for _, name := range *file.Columns {
+			columns = append(columns, s.schema.Named(name))
+		}
+		stale, err := s.staleIndexes(g, columns)
+		if err != nil {
+			return err
+		}
+		for _, name := range stale {
+			d.dropped[name] = true
+		}
+		// A table that was copied can have numbers above its snapshots'.
+		sequence = max(sequence, g.files[0].File.MaxSequence+1)
+	}
+	file.MinSequence, file.MaxSequence, d.delta = sequence, sequence, append(d.delta, e)
+	return nil
+}

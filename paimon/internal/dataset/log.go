@@ -1,0 +1,88 @@
+package dataset
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table"
+)
+
+// fileLog is the table.Log that the snapshot files in a table's folder make. The next
+// version goes to whoever first stores a file of its name.
+type fileLog struct{ root store.Store }
+
+func (l fileLog) Versions(ctx context.Context) ([]uint64, error) {
+	return numbered(ctx, l.root, snapshotPrefix)
+}
+
+func (l fileLog) At(ctx context.Context, version uint64) (table.Head, error) {
+	name := numberedName(snapshotPrefix, version)
+	data, err := store.ReadAll(ctx, l.root, name)
+	return table.Head{Version: version, Name: name, Data: data}, err
+}
+
+// Latest trusts the hint only if the snapshot after it is absent while its own is
+// still there, since snapshots expire from the oldest on.
+func (l fileLog) Latest(ctx context.Context) (table.Head, error) {
+	hint, err := store.ReadAll(ctx, l.root, latestHint)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return table.Head{}, err
+	}
+	if version, bad := strconv.ParseUint(strings.TrimSpace(string(hint)), 10, 63); bad == nil {
+		if _, err := l.At(ctx, version+1); errors.Is(err, fs.ErrNotExist) {
+			if head, err := l.At(ctx, version); !errors.Is(err, fs.ErrNotExist) {
+				return head, err
+			}
+		}
+	}
+	versions, err := l.Versions(ctx)
+	if err != nil || len(versions) == 0 {
+		return table.Head{}, err
+	}
+	head, err := l.At(ctx, versions[len(versions)-1])
+	return head, missingIsDamage(l.root, head.Name, err)
+}
+
+// Check makes sure that the next name is not free for the wrong reason: an expiry, a
+// rollback, or another table.
+func (l fileLog) Check(ctx context.Context, base table.Head) error {
+	if base.Version > 0 {
+		return table.CheckBase(ctx, l, base)
+	}
+	versions, err := l.Versions(ctx)
+	if len(versions) > 0 {
+		return table.ErrLostRace
+	}
+	return err
+}
+
+func (l fileLog) Publish(ctx context.Context, base table.Head, next []byte) error {
+	return l.root.PutIfAbsent(ctx, numberedName(snapshotPrefix, base.Version+1), next)
+}
+
+// numbered lists the numbers of the files with a prefix, ascending.
+func numbered(ctx context.Context, root store.Store, prefix string) (numbers []uint64, err error) {
+	dir, prefix, _ := strings.Cut(prefix, "/")
+	entries, err := root.List(ctx, dir)
+	if errors.Is(err, syscall.ENOTDIR) {
+		return nil, nil
+	}
+	for _, e := range entries {
+		digits, has := strings.CutPrefix(e.Name, prefix)
+		if n, bad := strconv.ParseUint(digits, 10, 63); has && bad == nil && !e.Dir {
+			numbers = append(numbers, n)
+		}
+	}
+	slices.Sort(numbers)
+	return numbers, err
+}
+
+func numberedName[N int64 | uint64](prefix string, n N) string {
+	return prefix + strconv.FormatUint(uint64(n), 10)
+}

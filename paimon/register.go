@@ -1,0 +1,32 @@
+package paimon
+
+import (
+	"context"
+
+	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/registry"
+)
+
+func init() {
+	registry.Register(registry.Format{
+		Name: "paimon",
+		Open: func(ctx context.Context, p registry.Place, name string) (registry.Table, error) {
+			if p.Catalog != "" {
+				return catalogAt(p).Open(ctx, name)
+			}
+			return open(ctx, name, p.Settings)
+		},
+		Create: func(ctx context.Context, p registry.Place, name string, source feed.Holder, o registry.CreateOptions) (rows int64, err error) {
+			options := CreateOptions{PartitionBy: o.PartitionBy, Options: o.Options, MaxRowsPerFile: o.MaxRowsPerFile, Progress: o.Progress}
+			if p.Catalog != "" {
+				_, rows, err = catalogAt(p).Create(ctx, name, source, options)
+			} else {
+				_, rows, err = create(ctx, name, source, options, p.Settings)
+			}
+			return rows, err
+		},
+		Tables: func(ctx context.Context, p registry.Place) ([]CatalogEntry, error) { return catalogAt(p).Tables(ctx) },
+	})
+}
+
+func catalogAt(p registry.Place) *Catalog { return &Catalog{p.Catalog, p.Settings} }
