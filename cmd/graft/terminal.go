@@ -16,6 +16,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/lakegraft/graft/internal/registry"
+	"github.com/lakegraft/graft/internal/table/tablebase"
 )
 
 // terminal prints results on standard output, and all else on standard error.
@@ -36,7 +37,10 @@ type terminal struct {
 
 // newTerminal looks for --json itself, so that a usage error can honour it.
 func newTerminal(args []string) *terminal {
-	return &terminal{json: slices.Contains(args, "--json"), interactive: term.IsTerminal(int(os.Stderr.Fd())), lastDraw: time.Now()}
+	return &terminal{
+		place: registry.Place{Settings: tablebase.ForOneOperation(nil)},
+		json:  slices.Contains(args, "--json"), interactive: term.IsTerminal(int(os.Stderr.Fd())), lastDraw: time.Now(),
+	}
 }
 
 // progress draws a status line, on a terminal only.

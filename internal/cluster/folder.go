@@ -44,7 +44,7 @@ func Remove(ctx context.Context, tableLocation, id string) {
 
 // OpenTable opens the table of an operation in a process on the cluster.
 func OpenTable(ctx context.Context, location string, wrap store.Wrapper) (table.Table, error) {
-	t, err := registry.Place{Settings: tablebase.Settings{Wrap: wrap}}.Open(ctx, location)
+	t, err := registry.Place{Settings: tablebase.ForOneOperation(wrap)}.Open(ctx, location)
 	if err != nil {
 		return nil, fmt.Errorf("on the cluster, %w", err)
 	}

@@ -113,7 +113,7 @@ func (p Place) find(ctx context.Context, name string) (_ Table, format string, a
 
 // OpenSource opens a folder as a source, if it is a table.
 func OpenSource(ctx context.Context, path string, wrap store.Wrapper) (feed.Opener, bool, error) {
-	t, _, err := Place{Settings: tablebase.Settings{Wrap: wrap}}.find(ctx, path)
+	t, _, err := Place{Settings: tablebase.ForOneOperation(wrap)}.find(ctx, path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, false, nil
 	}

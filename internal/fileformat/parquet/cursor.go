@@ -17,6 +17,16 @@ func (f *File) Rows() (rows int64) {
 	return rows
 }
 
+// Size is about the memory that the parsed footer takes.
+func (f *File) Size() int64 {
+	const perChunk = 256
+	size := 4 * perChunk * len(f.columns)
+	for _, g := range f.groups {
+		size += perChunk * len(g.chunks)
+	}
+	return int64(size)
+}
+
 // ColumnBytes is the size of a column's pages before compression.
 func (f *File) ColumnBytes(c int) (size int64) {
 	for _, leaf := range f.columns[c].leaves(nil) {

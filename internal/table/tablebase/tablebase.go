@@ -36,6 +36,12 @@ type Settings struct {
 	Log func(files table.Log) table.Log
 }
 
+// ForOneOperation returns the settings of a table that is opened for a single operation,
+// as by the command. Its cache is small beside the least memory that a merge may be given.
+func ForOneOperation(wrap store.Wrapper) Settings {
+	return Settings{Options: Options{CacheBytes: 4 << 20}, Wrap: wrap}
+}
+
 // Resolver opens stores with the settings.
 func (s Settings) Resolver() resolve.Resolver {
 	return resolve.Resolver{Options: s.Storage, Wrap: s.Wrap}

@@ -11,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/base/cache"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/fileformat/arrowipc"
 	"github.com/lakegraft/graft/internal/store"
@@ -34,7 +35,8 @@ func deletionPath(fragment uint64, d *pb.DeletionFile) string {
 	return deletionsDir + "/" + deletionName(fragment, d)
 }
 
-func (s *Snapshot) readDeletions(ctx context.Context, f *pb.DataFragment) (deleted *roaring.Bitmap, err error) {
+// readDeletions returns a bitmap that is the caller's own.
+func (s *Snapshot) readDeletions(ctx context.Context, f *pb.DataFragment) (*roaring.Bitmap, error) {
 	d := f.DeletionFile
 	if d == nil {
 		return roaring.New(), nil
@@ -46,6 +48,21 @@ func (s *Snapshot) readDeletions(ctx context.Context, f *pb.DataFragment) (delet
 	if err != nil {
 		return nil, err
 	}
+	kept, err := cache.Get(s.table.Metadata, root.Path(name), func() (*roaring.Bitmap, int64, error) {
+		deleted, err := loadDeletions(ctx, root, name, f)
+		if err != nil {
+			return nil, 0, err
+		}
+		return deleted, int64(deleted.GetSizeInBytes()), nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return kept.Clone(), nil
+}
+
+func loadDeletions(ctx context.Context, root store.Store, name string, f *pb.DataFragment) (deleted *roaring.Bitmap, err error) {
+	d := f.DeletionFile
 	data, err := store.ReadFixed(ctx, root, name)
 	if err != nil {
 		return nil, missingIsDamage(root, name, err)

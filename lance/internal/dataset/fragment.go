@@ -86,7 +86,7 @@ func (r *fragmentReader) file(i int) (*file.Reader, error) {
 		return nil, missingIsDamage(root, name, err)
 	}
 	r.opened = append(r.opened, f)
-	r.files[i], err = file.Open(f, f.Size(), root.Path(name))
+	r.files[i], err = file.OpenCached(f, f.Size(), root.Path(name), r.snapshot.table.Metadata, nil)
 	return r.files[i], err
 }
 

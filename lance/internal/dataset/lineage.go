@@ -4,6 +4,9 @@ import (
 	"context"
 	"io/fs"
 
+	"github.com/zeebo/xxh3"
+
+	"github.com/lakegraft/graft/internal/base/cache"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/lance/internal/pb"
 	"github.com/lakegraft/graft/lance/internal/rowid"
@@ -22,7 +25,10 @@ func (s *Snapshot) rowIDs(ctx context.Context, f *pb.DataFragment) (*rowid.Seque
 	if err != nil {
 		return nil, err
 	}
-	ids, err := rowid.Parse(data)
+	ids, err := cache.Get(s.table.Metadata, xxh3.Hash128(data), func() (*rowid.Sequence, int64, error) {
+		ids, err := rowid.Parse(data)
+		return ids, ids.Size(), err
+	})
 	if err != nil || ids.Len() != int64(f.PhysicalRows) {
 		return nil, s.damaged(f, "does not have one row id for each row")
 	}
@@ -57,7 +63,10 @@ func (s *Snapshot) sequenceBytes(ctx context.Context, f *pb.DataFragment, inline
 	if !fs.ValidPath(external.Path) {
 		return nil, s.damaged(f, "keeps row ids or versions outside the table")
 	}
-	data, err := store.ReadAll(ctx, s.store, external.Path)
+	data, err := cache.Get(s.table.Metadata, external.Path, func() ([]byte, int64, error) {
+		data, err := store.ReadAll(ctx, s.store, external.Path)
+		return data, int64(len(data)), err
+	})
 	if err != nil {
 		return nil, missingIsDamage(s.store, external.Path, err)
 	}

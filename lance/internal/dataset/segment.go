@@ -153,7 +153,7 @@ func openFiles[T any](ctx context.Context, s *Snapshot, segment *pb.IndexMetadat
 			return nil, missingIsDamage(root, path, err)
 		}
 		files = append(files, f)
-		return file.Open(f, f.Size(), root.Path(path))
+		return file.OpenCached(f, f.Size(), root.Path(path), s.table.Metadata, s.table.Pages)
 	})
 	if err != nil {
 		done()

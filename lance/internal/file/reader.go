@@ -1,6 +1,7 @@
 package file
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/lakegraft/graft/internal/base/cache"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/lance/internal/pb"
@@ -29,8 +31,11 @@ type Reader struct {
 	name    string
 	size    int64
 	version Version
+	// pages, if set, keeps what small reads return.
+	pages *cache.Cache
 
 	tail       []byte // the end of the file, with all column metadata
+	metadataAt int64  // where that metadata starts
 	globals    []Span
 	columns    []lazyColumn
 	descriptor func() (*pb.FileDescriptor, error)
@@ -79,9 +84,11 @@ func Open(source io.ReaderAt, size int64, name string) (*Reader, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	if start := le.Uint64(footer); start > uint64(size) {
+	if le.Uint64(footer) > uint64(size) {
 		return nil, r.Damaged(size-footerSize, "the metadata starts past the end")
-	} else if err := r.extendTail(int64(start)); err != nil {
+	}
+	r.metadataAt = int64(le.Uint64(footer))
+	if err := r.extendTail(r.metadataAt); err != nil {
 		return nil, err
 	}
 	columns, err := r.readTable(le.Uint64(footer[8:]), le.Uint32(footer[28:]))
@@ -170,6 +177,18 @@ func (r *Reader) ReadAt(dst []byte, offset int64) error {
 		copy(dst, r.tail[offset-r.tailStart():])
 		return nil
 	}
+	if r.pages == nil || len(dst) > largestKeptRead {
+		return r.readSource(dst, offset)
+	}
+	kept, err := cache.Get(r.pages, place{r.name, Span{offset, int64(len(dst))}}, func() ([]byte, int64, error) {
+		err := r.readSource(dst, offset)
+		return bytes.Clone(dst), int64(len(dst)), err
+	})
+	copy(dst, kept)
+	return err
+}
+
+func (r *Reader) readSource(dst []byte, offset int64) error {
 	n, err := r.source.ReadAt(dst, offset)
 	switch {
 	case n == len(dst):

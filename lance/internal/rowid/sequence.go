@@ -7,6 +7,7 @@ import (
 	"math/bits"
 	"slices"
 	"sort"
+	"unsafe"
 
 	"google.golang.org/protobuf/proto"
 
@@ -80,6 +81,15 @@ func Parse(data []byte) (*Sequence, error) {
 		}
 	}
 	return s, nil
+}
+
+// Size is about the memory that a sequence takes. That of nil is 0.
+func (s *Sequence) Size() (bytes int64) {
+	for i := 0; s != nil && i < len(s.segments); i++ {
+		g := &s.segments[i]
+		bytes += int64(unsafe.Sizeof(*g)) + int64(16*len(g.words)+len(g.array.data))
+	}
+	return bytes
 }
 
 // Range returns the sequence of n ids from start.

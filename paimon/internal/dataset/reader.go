@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/base/cache"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/fileformat/parquet"
 	"github.com/lakegraft/graft/internal/store"
@@ -75,7 +76,13 @@ func (r *reader) open(d dataFile) (f *openFile, err error) {
 	if err != nil {
 		return nil, err
 	}
-	f.footer, err = parquet.OpenNanos(f.File, f.Size())
+	f.footer, err = cache.Get(r.snapshot.Metadata, f.where, func() (*parquet.File, int64, error) {
+		footer, err := parquet.OpenNanos(f.File, f.Size())
+		if err != nil {
+			return nil, 0, err
+		}
+		return footer, footer.Size(), nil
+	})
 	if err == nil && f.footer.Rows() != d.File.Rows {
 		err = fault.Input("it has %d rows, and its manifest says %d", f.footer.Rows(), d.File.Rows)
 	}

@@ -11,25 +11,39 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
+	"github.com/lakegraft/graft/internal/base/cache"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/paimon/internal/meta"
 	"github.com/lakegraft/graft/paimon/internal/row"
 )
 
-// deleted reads the deletion vector of a group.
+// vectorPlace is where a deletion vector is stored.
+type vectorPlace struct {
+	file   string
+	offset int64
+}
+
+// deleted reads the deletion vector of a group, into a bitmap that is the caller's own.
 func (s *Snapshot) deleted(ctx context.Context, g *group) (*roaring.Bitmap, error) {
 	if g.index == nil {
 		return roaring.New(), nil
 	}
-	vectors, where, err := s.readVectors(ctx, g.partition, g.index, g.vector)
+	kept, err := cache.Get(s.Metadata, vectorPlace{g.index.Name, int64(g.vector.Offset)}, func() (*roaring.Bitmap, int64, error) {
+		vectors, where, err := s.readVectors(ctx, g.partition, g.index, g.vector)
+		if err != nil {
+			return nil, 0, err
+		}
+		deleted := vectors[0]
+		if !deleted.IsEmpty() && int64(deleted.Maximum()) >= g.rows {
+			return nil, 0, fault.Damaged("%s is damaged: it deletes a row that %s does not have", where, g.vector.DataFile)
+		}
+		return deleted, int64(deleted.GetSizeInBytes()), nil
+	})
 	if err != nil {
 		return nil, err
 	}
-	if deleted := vectors[0]; !deleted.IsEmpty() && int64(deleted.Maximum()) >= g.rows {
-		return nil, fault.Damaged("%s is damaged: it deletes a row that %s does not have", where, g.vector.DataFile)
-	}
-	return vectors[0], nil
+	return kept.Clone(), nil
 }
 
 // readVectors reads some of the vectors of an index file.
