@@ -83,7 +83,8 @@ func (s *splitter) split(data []byte, final bool) (size int, lines int64, err er
 			start++
 		}
 		at = start
-		if at < len(data) && data[at] == '"' {
+		switch {
+		case at < len(data) && data[at] == '"':
 			f, end := s.quotedField(data[at:])
 			if end < 0 && final {
 				return 0, lines, errOpenQuote
@@ -96,12 +97,12 @@ func (s *splitter) split(data []byte, final bool) (size int, lines int64, err er
 					return 0, lines, errAfterQuote
 				}
 			}
-		} else if s.escape != 0 {
+		case s.escape != 0:
 			f := s.escapedField(data[at:])
 			s.fields = append(s.fields, f)
 			lines += countBreaks(f.value)
 			at += len(f.value)
-		} else {
+		default:
 			for at < len(data) && !s.ends[data[at]] {
 				at++
 			}
