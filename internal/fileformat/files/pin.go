@@ -69,6 +69,8 @@ func (f pinnedFile) ReadAt(p []byte, offset int64) (int, error) {
 	return n, unreadable(err)
 }
 
+var _ store.Remote = pinnedFile{}
+
 func (f pinnedFile) Expect(ranges ...store.Range) { store.Expect(f.File, ranges...) }
 
 // pinStream guards a stream that is really a file, as standard input is after "<".
