@@ -60,6 +60,6 @@ func (t *Table) Compact(ctx context.Context, options CompactOptions) (_ CompactR
 	if o.DeletedShare > 1 || math.IsNaN(o.DeletedShare) {
 		return CompactResult{}, fault.Input("--deleted-share must be from 0 to 1, such as 0.1 for a tenth")
 	}
-	out, err := t.dataset.Compact(ctx, o, options.Resources)
+	out, err := dataset.Compact(ctx, t.dataset, o, options.Resources)
 	return CompactResult{out.Version, out.Committed, out.Removed, out.Added, out.Rows, out.Purged, out.Rebuilt, out.Warnings}, err
 }

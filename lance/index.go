@@ -49,17 +49,13 @@ func indexResult(out dataset.IndexOutcome, err error) (IndexResult, error) {
 // lists a table's indexes.
 func (t *Table) CreateIndex(ctx context.Context, column string, options IndexOptions) (_ IndexResult, err error) {
 	defer fault.Recover(&err)
-	index := dataset.NewIndex{
-		Column: column, Type: options.Type, Name: options.Name, Replace: options.Replace,
-		Metric: options.Metric, Partitions: options.Partitions, SubVectors: options.SubVectors,
-	}
-	return indexResult(t.dataset.CreateIndex(ctx, index, options.Resources))
+	return indexResult(dataset.CreateIndex(ctx, t.dataset, column, dataset.NewIndex(options)))
 }
 
 // DropIndex removes an index of any type from the table's next version.
 func (t *Table) DropIndex(ctx context.Context, name string) (_ IndexResult, err error) {
 	defer fault.Recover(&err)
-	return indexResult(t.dataset.DropIndex(ctx, name, Resources{}))
+	return indexResult(dataset.DropIndex(ctx, t.dataset, name, Resources{}))
 }
 
 // OptimizeOptions are the settings of OptimizeIndexes. The zero value works.
@@ -87,5 +83,5 @@ func (t *Table) OptimizeIndexes(ctx context.Context, options OptimizeOptions) (_
 	case mode == "merge":
 		fold = cmp.Or(fold, dataset.AllSegments)
 	}
-	return indexResult(t.dataset.OptimizeIndexes(ctx, options.Names, fold, options.Resources))
+	return indexResult(dataset.OptimizeIndexes(ctx, t.dataset, options.Names, fold, options.Resources))
 }

@@ -64,11 +64,11 @@ func (t *Table) Info(ctx context.Context) (info Info, err error) {
 	for _, f := range s.Fragments() {
 		info.Rows, info.DeletedRows = info.Rows+f.Rows-f.Deleted, info.DeletedRows+f.Deleted
 	}
-	for _, index := range dataset.Indexes(s) {
+	for _, summary := range dataset.Indexes(s) {
 		info.Indexes = append(info.Indexes, Index{
-			Name: index.Name, Type: index.Type, Columns: index.Columns, Segments: index.Segments,
-			IndexedRows: index.Rows, UnindexedRows: info.Rows - index.Rows,
-			IndexedFragments: index.Fragments, UnindexedFragments: info.Fragments - index.Fragments,
+			Name: summary.Name, Type: summary.Type, Columns: summary.Columns, Segments: summary.Segments,
+			IndexedRows: summary.Rows, UnindexedRows: info.Rows - summary.Rows,
+			IndexedFragments: summary.Fragments, UnindexedFragments: info.Fragments - summary.Fragments,
 		})
 	}
 	return info, nil

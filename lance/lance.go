@@ -38,9 +38,14 @@ type Table struct {
 	dataset *dataset.Table
 }
 
+// openDataset opens a table that uses its indexes. It touches no storage.
+func openDataset(ctx context.Context, path string, settings tablebase.Settings) (*dataset.Table, error) {
+	return dataset.Open(ctx, path, settings, dataset.Indexer{Find: dataset.Find, Optimize: dataset.Optimize})
+}
+
 // newTable touches no storage.
 func newTable(ctx context.Context, path string, settings tablebase.Settings) (*Table, error) {
-	d, err := dataset.Open(ctx, path, settings)
+	d, err := openDataset(ctx, path, settings)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +55,7 @@ func newTable(ctx context.Context, path string, settings tablebase.Settings) (*T
 // reopened returns the table without what it has kept, for an operation that must see
 // every file as it is now, or that would push out all that is kept.
 func (t *Table) reopened(ctx context.Context) (*dataset.Table, error) {
-	return dataset.Open(ctx, t.Path(), t.dataset.Settings())
+	return openDataset(ctx, t.Path(), t.dataset.Settings())
 }
 
 func open(ctx context.Context, path string, settings tablebase.Settings) (_ *Table, err error) {

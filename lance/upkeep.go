@@ -28,7 +28,9 @@ func (t *Table) Verify(ctx context.Context, options VerifyOptions) (r VerifyResu
 	if err != nil {
 		return r, err
 	}
-	return table.Verify(ctx, t.Path(), options, d.At, (*dataset.Snapshot).Verify)
+	return table.Verify(ctx, t.Path(), options, d.At, func(s *dataset.Snapshot, ctx context.Context, progress func(string, int, int)) (table.Findings, error) {
+		return dataset.Verify(ctx, s, progress)
+	})
 }
 
 // Restore makes the rows, schema, indexes and metadata of an old version the
@@ -51,5 +53,5 @@ func (t *Table) Cleanup(ctx context.Context, options CleanupOptions) (r CleanupR
 	if err != nil {
 		return r, err
 	}
-	return d.Cleanup(ctx, options)
+	return dataset.Cleanup(ctx, d, options)
 }

@@ -1,9 +1,13 @@
 package dataset
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"runtime"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -14,10 +18,21 @@ import (
 	"github.com/google/uuid"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
+
+// Builder writes new segments. It commits nothing.
+type upkeep struct {
+	table.Resources
+	// head is the version that the work is done on.
+	head *Snapshot
+	// written notes each file, so that a failed commit can remove it.
+	written *table.Pending
+	mu      sync.Mutex // held while Progress is called
+}
 
 // segmentPlan says what a new segment is made of. A new index has only fragments,
 // an optimize has fragments and the old segments that it folds, and a compaction
@@ -33,13 +48,11 @@ type segmentPlan struct {
 // segmentJob is a plan, with all that a kind of index needs to carry it out.
 type segmentJob struct {
 	segmentPlan
-	table.Resources
-	snapshot *Snapshot
+	*upkeep
 	// create starts a file of the new segment.
 	create func(name string) (store.Writer, error)
-	// counter starts a progress report, and written reports the entries written.
-	counter func(stage string, total int64) func(more int64)
-	written func(more int64)
+	// advance reports that so many more entries are written.
+	advance func(more int64)
 }
 
 // build writes a segment from the head. The caller commits it. The plan's template
@@ -58,8 +71,8 @@ func (u *upkeep) build(ctx context.Context, plan segmentPlan) (_ *pb.IndexMetada
 		u.written.Add(name)
 		return s.store.Create(ctx, name)
 	}
-	written := u.counter("writing "+segment.Name, table.LiveRows(s.fragmentsIn(covered)))
-	segment.Files, err = kindOf(segment).write(ctx, segmentJob{plan, u.Resources, s, create, u.counter, written})
+	advance := u.counter("writing "+segment.Name, table.LiveRows(s.fragmentsIn(covered)))
+	segment.Files, err = kindOf(segment).write(ctx, segmentJob{plan, u, create, advance})
 	if err != nil {
 		return nil, err
 	}
@@ -134,3 +147,88 @@ func structChild(a arrow.Array, children []int) arrow.Array {
 // errTooFewVectors means that a column has too few vectors to train an index on. A kind's
 // write returns it, and the index then stays untrained.
 var errTooFewVectors = errors.New("too few vectors")
+
+// counter returns a function, for any goroutine, that reports more work done.
+func (u *upkeep) counter(stage string, total int64) func(more int64) {
+	var done int64
+	return func(more int64) {
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		done += more
+		if u.Progress != nil {
+			u.Progress(stage, int(min(done, total)), int(total))
+		}
+	}
+}
+
+// cores is the number of workers of all upkeep.
+func cores() int { return runtime.GOMAXPROCS(0) }
+
+// planRebuild plans to build an index anew, with its present settings.
+func planRebuild(ctx context.Context, s *Snapshot, name string) (segmentPlan, error) {
+	old := s.segmentsOf(name)[0]
+	plan := segmentPlan{template: proto.CloneOf(old)}
+	plan.template.Files = nil // files that graft cannot read do not prevent a rebuild
+	kind, err := readableKind(s, plan.template)
+	if err == nil {
+		err = kind.planRebuild(ctx, s, old, &plan)
+	}
+	return plan, err
+}
+
+// needsRemap says whether a compaction must rewrite a segment with new addresses. One
+// that stores stable row ids needs no rewrite. For a segment that needs one and cannot
+// get it, the error is a segmentError.
+func needsRemap(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata) (bool, error) {
+	switch traits := traitsOf(segment); {
+	case s.referenceOf(segment) == byRowID:
+		return false, nil
+	case !traits.updatable:
+		return false, segmentError{fault.Unsupported("graft cannot update the type %q", traits.typeName)}
+	}
+	_, done, err := kindOf(segment).open(ctx, s, segment)
+	if err != nil {
+		return false, asSegmentError(err)
+	}
+	done()
+	return true, nil
+}
+
+// NewIndex describes an index to build. Its fields are those of lance.IndexOptions.
+type NewIndex struct {
+	Type, Name string
+	Replace    bool
+	// These are for vector indexes. Zeros are defaults.
+	Metric                 string
+	Partitions, SubVectors int
+
+	table.Resources
+}
+
+// PlanNew checks the column, the name and the options of a new index, and plans its
+// segment. The caller adds the fragments to the plan.
+func (u *upkeep) PlanNew(column string, options NewIndex) (plan segmentPlan, err error) {
+	options.Type = strings.ToLower(cmp.Or(options.Type, "btree"))
+	kind, err := kindNamed(options.Type)
+	if err != nil {
+		return plan, err
+	}
+	field, err := findField(u.head, column)
+	if err != nil {
+		return plan, err
+	}
+	plan, err = kind.planNew(u.head, options, field, u.Memory)
+	if err != nil {
+		return plan, err
+	}
+	name := cmp.Or(options.Name, field.Path()+"_idx")
+	if strings.HasPrefix(name, "__lance") {
+		return plan, fault.Input("names that start with __lance are reserved; choose another with --name")
+	}
+	if u.head.hasIndex(name) && !options.Replace {
+		return plan, fault.Input("the table already has an index %q; bring it up to date with graft index optimize, build it anew with --replace, or choose another --name", name)
+	}
+	plan.template.Name = name
+	plan.template.Fields = []int32{field.ID}
+	return plan, nil
+}

@@ -51,13 +51,13 @@ type cleanup struct {
 }
 
 // Cleanup removes old versions, and the files that no remaining version needs.
-func (t *Table) Cleanup(ctx context.Context, options table.CleanupOptions) (table.CleanupResult, error) {
+func Cleanup(ctx context.Context, t *Table, options table.CleanupOptions) (table.CleanupResult, error) {
 	options.OlderThan = cmp.Or(options.OlderThan, table.DefaultAge)
 	options.Grace = cmp.Or(options.Grace, table.DefaultAge)
 	c := &cleanup{CleanupOptions: options, CleanupResult: table.NewCleanupResult(), start: time.Now(), removed: map[string]bool{}}
 	root := t.Store()
-	versions, scheme, err := listVersions(ctx, root)
-	if err := t.explainListing(ctx, len(versions) > 0, err); err != nil {
+	versions, names, err := t.ListManifests(ctx)
+	if err != nil {
 		return table.CleanupResult{}, err
 	}
 	c.census = census{store: root, numbers: map[string]uint32{}, manifests: map[string]*needs{}}
@@ -66,12 +66,12 @@ func (t *Table) Cleanup(ctx context.Context, options table.CleanupOptions) (tabl
 		return table.CleanupResult{}, err
 	}
 	slices.SortFunc(objects, func(a, b store.Object) int { return cmp.Compare(a.Name, b.Name) })
-	if err := c.chooseVersions(ctx, versions, scheme, objects); err != nil {
+	if err := c.chooseVersions(ctx, versions, names, objects); err != nil {
 		return table.CleanupResult{}, err
 	}
 	needed, restoring, err := c.survey(ctx)
 	if err == nil && !c.DryRun && len(c.Versions) > 0 {
-		if _, err := t.commitNothing(ctx, table.Resources{}, (*Snapshot).hasUndoneCommitIDs); err != nil {
+		if _, err := commitNothing(ctx, t, table.Resources{}, (*Snapshot).hasUndoneCommitIDs); err != nil {
 			return table.CleanupResult{}, err
 		}
 		if err = c.removeVersions(ctx, versions[len(versions)-1]); err == nil {
@@ -135,16 +135,12 @@ func (c *cleanup) listPending(ctx context.Context) (list []pending, err error) {
 	return list, nil
 }
 
-func (c *cleanup) chooseVersions(ctx context.Context, versions []uint64, scheme naming, objects []store.Object) error {
-	names := make([]string, len(versions))
-	for i, version := range versions {
-		names[i] = scheme.file(version)
-	}
+func (c *cleanup) chooseVersions(ctx context.Context, versions []uint64, names []string, objects []store.Object) error {
 	if _, err := c.read(ctx, names); err != nil {
 		return err
 	}
 	// The tags and the children of a branch are recorded in its parent, out of sight.
-	if slices.ContainsFunc(names, func(name string) bool { return c.manifests[name] != nil && c.manifests[name].branch }) {
+	if slices.ContainsFunc(names, func(name string) bool { return c.manifests[name] != nil && c.manifests[name].IsBranch }) {
 		return fault.Unsupported("%s is a branch, whose files other branches may need; clean it up with Lance", c.store.Path(""))
 	}
 	writers, err := c.listPending(ctx)
@@ -165,7 +161,7 @@ func (c *cleanup) chooseVersions(ctx context.Context, versions []uint64, scheme 
 		n := c.manifests[names[i]]
 		at, listed := slices.BinarySearchFunc(objects, names[i], func(o store.Object, name string) int { return cmp.Compare(o.Name, name) })
 		switch {
-		case n == nil || !listed || n.time.IsZero() || c.OlderThan > 0 && c.start.Sub(n.time) < c.OlderThan:
+		case n == nil || !listed || n.Time.IsZero() || c.OlderThan > 0 && c.start.Sub(n.Time) < c.OlderThan:
 		case refs.versions[version] != "":
 			c.Notes = append(c.Notes, fmt.Sprintf("kept version %d for %s", version, refs.versions[version]))
 		default:
@@ -188,7 +184,7 @@ func (c *cleanup) noteHolders(refs references, newest uint64, objects []store.Ob
 	var detached, unknown []string
 	for _, o := range objects {
 		dir, _, _ := strings.Cut(o.Name, "/")
-		if _, _, attached := parseName(path.Base(o.Name)); dir == VersionsDir && !attached && path.Ext(o.Name) == ".manifest" {
+		if dir == VersionsDir && !IsAttached(o.Name) && path.Ext(o.Name) == ".manifest" {
 			detached = append(detached, o.Name)
 		} else if slices.Contains([]string{dataDir, indicesDir, deletionsDir, transactionsDir}, dir) && ownerOf(o.Name) == "" {
 			unknown = append(unknown, o.Name)
@@ -215,7 +211,7 @@ func (c *cleanup) survey(ctx context.Context) (needed *roaring.Bitmap, restoring
 	}
 	needed = roaring.New()
 	for _, name := range kept {
-		if err := c.manifests[name].refusal; err != nil {
+		if err := c.manifests[name].Refusal; err != nil {
 			return nil, "", err
 		}
 		needed.Or(c.manifests[name].files)

@@ -6,17 +6,13 @@ import (
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/commit"
-	"github.com/lakegraft/graft/internal/table/scan"
 	"github.com/lakegraft/graft/lance/internal/encode"
 	"github.com/lakegraft/graft/lance/internal/pb"
-	"github.com/lakegraft/graft/lance/internal/rowid"
 )
 
 // CompactOptions say which fragments a compaction rewrites.
@@ -54,16 +50,16 @@ type compaction struct {
 }
 
 // Compact joins small fragments and rewrites those with many deleted rows.
-func (t *Table) Compact(ctx context.Context, o CompactOptions, r table.Resources) (CompactOutcome, error) {
+func Compact(ctx context.Context, t *Table, o CompactOptions, r table.Resources) (CompactOutcome, error) {
 	if o.Purge {
-		return t.purge(ctx, o, r)
+		return purge(ctx, t, o, r)
 	}
-	return t.compact(ctx, o, r)
+	return compact(ctx, t, o, r)
 }
 
-func (t *Table) compact(ctx context.Context, o CompactOptions, r table.Resources) (out CompactOutcome, err error) {
+func compact(ctx context.Context, t *Table, o CompactOptions, r table.Resources) (out CompactOutcome, err error) {
 	c := &compaction{upkeep: &upkeep{Resources: r}, CompactOptions: o}
-	out.Outcome, err = c.run(ctx, t, commit.Operation[*Snapshot]{Holds: c.holds, Draft: c.draft, Resumes: true}, c.prepare)
+	out.Outcome, err = run(ctx, t, c.upkeep, commit.Operation[*Snapshot]{Holds: c.holds, Draft: c.draft, Resumes: true}, c.prepare)
 	if err != nil {
 		return CompactOutcome{}, err
 	}
@@ -93,7 +89,7 @@ func (c *compaction) prepare(ctx context.Context) (bool, error) {
 // replan fits the groups to the head. It keeps those that are still right, with
 // their files, and takes on no fragment that has come since the first plan.
 func (c *compaction) replan(ctx context.Context) error {
-	t, err := c.head.survey(ctx)
+	t, err := survey(ctx, c.head)
 	if err != nil {
 		return err
 	}
@@ -133,67 +129,11 @@ func (c *compaction) writeGroups(ctx context.Context) error {
 		rows += table.LiveRows(g.old)
 	}
 	advance := c.counter("compacting", rows)
+	limits := table.Limits{Bytes: min(encode.DefaultBufferBytes, c.Memory/4/int64(cores()))}
 	return pool.Each(ctx, cores(), unwritten, func(ctx context.Context, g *group) (err error) {
-		g.fragment, err = c.write(ctx, g.old, advance)
+		g.fragment, err = c.head.CopyFragments(ctx, g.old, limits, c.written, advance)
 		return err
 	})
-}
-
-// write copies the live rows of fragments, in order, to one that has no id yet.
-func (c *compaction) write(ctx context.Context, old []table.Fragment, advance func(int64)) (*pb.DataFragment, error) {
-	s := c.head
-	w, err := s.newFragmentWriter(ctx, s.absentStructs(s.byID[old[0].ID]), table.Limits{Bytes: min(encode.DefaultBufferBytes, c.Memory/4/int64(cores()))})
-	if err != nil {
-		return nil, err
-	}
-	defer w.Abort()
-	c.written.Add(dataDir + "/" + w.name)
-	columns, n := table.AllColumns(s), len(s.schema.Fields)
-	var l lineage
-	if s.stable() {
-		columns, l.ids = append(columns, table.RowID, createdColumn, updatedColumn), make([]uint64, 0, table.LiveRows(old))
-	}
-	for batch, err := range scan.Of(s, columns).Fragments(ctx, old...) {
-		if err != nil {
-			return nil, err
-		}
-		if err := w.write(batch.Columns()[:n]); err != nil {
-			return nil, err
-		}
-		if s.stable() {
-			l.add(batch.Columns()[n:])
-		}
-		advance(batch.NumRows())
-	}
-	data, err := w.finish()
-	if err != nil {
-		return nil, err
-	}
-	f := &pb.DataFragment{Files: []*pb.DataFile{data}, PhysicalRows: uint64(table.LiveRows(old))}
-	if s.stable() {
-		f.InlineRowIds, f.InlineCreatedAtVersions, f.InlineLastUpdatedAtVersions = rowid.Encode(l.ids), l.versions[0].Encode(), l.versions[1].Encode()
-	}
-	return f, nil
-}
-
-// lineage gathers row ids, created versions and last updated versions.
-type lineage struct {
-	ids      []uint64
-	versions [2]rowid.Versions
-}
-
-func (l *lineage) add(columns []arrow.Array) {
-	l.ids = append(l.ids, columns[0].(*array.Uint64).Values()...)
-	for i := range l.versions {
-		for rest := columns[1+i].(*array.Uint64).Values(); len(rest) > 0; {
-			n := 1
-			for n < len(rest) && rest[n] == rest[0] {
-				n++
-			}
-			l.versions[i].Append(int64(n), rest[0])
-			rest = rest[n:]
-		}
-	}
 }
 
 // holds says whether all that is written fits a later version. If
@@ -203,7 +143,7 @@ func (c *compaction) holds(ctx context.Context, _, s *Snapshot) (bool, error) {
 	if err != nil || changes.Incompatible {
 		return false, err
 	}
-	t, err := s.survey(ctx)
+	t, err := survey(ctx, s)
 	if err != nil || slices.ContainsFunc(c.groups, func(g *group) bool { return !t.allows(g, c.CompactOptions) }) {
 		return false, err
 	}
@@ -224,18 +164,6 @@ func (c *compaction) draft(ctx context.Context, head *Snapshot, written *table.P
 	d.Interim = true
 	d.Then(func() { c.ids = append(c.ids, ids...) })
 	return d, err
-}
-
-// draftReservation makes a version that only takes fragment ids, with which it fills ids.
-func (s *Snapshot) draftReservation(ctx context.Context, ids []uint64, written *table.Pending) (_ table.Draft, err error) {
-	d := s.newDraft()
-	for i := range ids {
-		ids[i], err = d.nextFragmentID()
-		if err != nil {
-			return table.Draft{}, err
-		}
-	}
-	return d.finish(ctx, &pb.Transaction{Operation: &pb.Transaction_ReserveFragments{ReserveFragments: &pb.ReserveFragments{NumFragments: uint32(len(ids))}}}, written)
 }
 
 // groupsUnder returns the positions of the groups that a segment covers.

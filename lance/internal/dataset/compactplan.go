@@ -13,24 +13,6 @@ import (
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
-// needsRemap says whether a compaction must rewrite a segment with new addresses. One
-// that stores stable row ids needs no rewrite. For a segment that needs one and cannot
-// get it, the error is a segmentError.
-func needsRemap(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata) (bool, error) {
-	switch traits := traitsOf(segment); {
-	case s.referenceOf(segment) == byRowID:
-		return false, nil
-	case !traits.updatable:
-		return false, segmentError{fault.Unsupported("graft cannot update the type %q", traits.typeName)}
-	}
-	_, done, err := kindOf(segment).open(ctx, s, segment)
-	if err != nil {
-		return false, asSegmentError(err)
-	}
-	done()
-	return true, nil
-}
-
 // terrain is what the indexes of one version allow a compaction.
 type terrain struct {
 	*Snapshot
@@ -50,7 +32,7 @@ type obstacle struct {
 	why     error
 }
 
-func (s *Snapshot) survey(ctx context.Context) (*terrain, error) {
+func survey(ctx context.Context, s *Snapshot) (*terrain, error) {
 	if s.hasIndex(fragmentReuseIndex) {
 		return nil, fault.Unsupported("%s has a fragment reuse index, left by a compaction that deferred index remapping; use Lance to compact this table", s.store.Path(""))
 	}
@@ -102,7 +84,7 @@ type group struct {
 // plan groups those of the fragments that are small or much deleted.
 func (t *terrain) plan(fragments []table.Fragment, o CompactOptions) (groups []*group) {
 	worn := func(f table.Fragment) bool {
-		return f.Deleted > 0 && float64(f.Deleted) >= o.DeletedShare*float64(f.Rows) || o.Purge && t.holdsDeadValues(f)
+		return f.Deleted > 0 && float64(f.Deleted) >= o.DeletedShare*float64(f.Rows) || o.Purge && holdsDeadValues(t.Snapshot, f)
 	}
 	open, rows := map[string]*group{}, map[*group]int64{}
 	for _, f := range fragments {
@@ -134,12 +116,12 @@ func (t *terrain) allows(g *group, o CompactOptions) bool {
 func (t *terrain) warnings(o CompactOptions) (warnings []string) {
 	forced, wanted := o, roaring.New()
 	forced.Uncover = true
-	for _, g := range t.plan(t.fragments, forced) {
+	for _, g := range t.plan(t.Fragments(), forced) {
 		for _, f := range g.old {
 			wanted.Add(uint32(f.ID))
 		}
 	}
-	for _, name := range t.indexNames() {
+	for _, name := range indexNames(t.Snapshot) {
 		var why error
 		covered := roaring.New()
 		for _, each := range t.obstacles {

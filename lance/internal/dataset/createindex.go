@@ -1,54 +1,26 @@
 package dataset
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"strings"
+	"fmt"
+	"math"
+	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
-	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/names"
 	"github.com/lakegraft/graft/internal/table"
-	"github.com/lakegraft/graft/lance/internal/schema"
 )
 
-// NewIndex describes an index to build.
-type NewIndex struct {
-	Column, Type, Name string
-	Replace            bool
-	// The rest are for vector indexes. Zeros are defaults.
-	Metric                 string
-	Partitions, SubVectors int
-}
-
 // CreateIndex builds an index over all rows.
-func (t *Table) CreateIndex(ctx context.Context, index NewIndex, r table.Resources) (IndexOutcome, error) {
-	index.Type = strings.ToLower(cmp.Or(index.Type, "btree"))
-	kind, err := kindNamed(index.Type)
-	if err != nil {
-		return IndexOutcome{}, err
-	}
-	return t.changeIndexes(ctx, r, func(u *upkeep, c *indexChange) error {
-		s := u.head
-		field, err := findField(s, index.Column)
+func CreateIndex(ctx context.Context, t *Table, column string, options NewIndex) (IndexOutcome, error) {
+	return changeIndexes(ctx, t, options.Resources, func(u *upkeep, c *indexChange) error {
+		plan, err := u.PlanNew(column, options)
 		if err != nil {
 			return err
 		}
-		plan, err := kind.planNew(s, index, field, u.Memory)
-		if err != nil {
-			return err
-		}
-		name := cmp.Or(index.Name, field.Path()+"_idx")
-		if strings.HasPrefix(name, "__lance") {
-			return fault.Input("names that start with __lance are reserved; choose another with --name")
-		}
-		if s.hasIndex(name) && !index.Replace {
-			return fault.Input("the table already has an index %q; bring it up to date with graft index optimize, build it anew with --replace, or choose another --name", name)
-		}
-		plan.template.Name, plan.template.Fields = name, []int32{field.ID}
 		return c.buildFromAllRows(ctx, u, plan)
 	})
 }
@@ -67,30 +39,91 @@ func (c *indexChange) buildFromAllRows(ctx context.Context, u *upkeep, plan segm
 	return err
 }
 
-// reachableFields lists the columns, and then the children of their structs.
-func reachableFields(s *Snapshot) []*schema.Field {
-	fields := append([]*schema.Field{}, s.schema.Fields...)
-	for i := 0; i < len(fields); i++ {
-		if f := fields[i]; f.Plain().Type.ID() == arrow.STRUCT && !f.IsBlob() {
-			fields = append(fields, f.Children...)
+// AllSegments is the value of fold that merges an index into one segment.
+const AllSegments = math.MaxInt
+
+// OptimizeIndexes makes the named indexes, or all, cover every fragment. Each index
+// gets one new segment, which has the rows that were not covered and replaces the
+// newest segments. fold is how many of them it replaces.
+func OptimizeIndexes(ctx context.Context, t *Table, only []string, fold int, r table.Resources) (IndexOutcome, error) {
+	return changeIndexes(ctx, t, r, func(u *upkeep, c *indexChange) error {
+		for _, name := range only {
+			if err := checkIndexName(u.head, name); err != nil {
+				return err
+			}
 		}
-	}
-	return fields
+		for _, summary := range Indexes(u.head) {
+			if len(only) > 0 && !slices.Contains(only, summary.Name) {
+				continue
+			}
+			old := u.head.segmentsOf(summary.Name)
+			traits := traitsOf(old[0])
+			if !traits.updatable {
+				if summary.Fragments < len(u.head.Fragments()) {
+					c.Warnings = append(c.Warnings, fmt.Sprintf("index %q is still valid, but was left as it is: graft cannot update the type %q; use Lance for that", summary.Name, summary.Type))
+				}
+				continue
+			}
+			single := traits.oldLanceNeedsOneSegment && u.head.sharedWithLanceBefore(lanceReadsSegments)
+			folded := fold
+			if single {
+				folded = AllSegments
+			}
+			segments, rows, err := u.optimize(ctx, old, folded)
+			if errors.Is(err, errTooFewVectors) {
+				c.Warnings = append(c.Warnings, tooFewWarning(summary.Name))
+			} else if _, skip := errors.AsType[segmentError](err); skip {
+				c.Warnings = append(c.Warnings, fmt.Sprintf("index %q was skipped, and graft index create --replace builds it anew: %v", summary.Name, err))
+			} else if err != nil {
+				return err
+			} else if !slices.Equal(segments, old) {
+				c.Changed, c.segments = append(c.Changed, summary.Name), append(c.segments, segments...)
+				c.Rows += rows
+				if single && fold < len(old) {
+					c.Warnings = append(c.Warnings, fmt.Sprintf("index %q was merged into one segment: a Lance before %d last wrote the table, and gives wrong rows from several", summary.Name, lanceReadsSegments))
+				}
+			}
+		}
+		return nil
+	})
 }
 
-// findField finds a column, or a struct's child by a path with dots.
-func findField(s *Snapshot, path string) (*schema.Field, error) {
-	fields := reachableFields(s)
-	paths := make([]string, len(fields))
-	for i, f := range fields {
-		paths[i] = f.Path()
+// Optimize is the method of table.Optimizer.
+func Optimize(ctx context.Context, t *Table, fold bool, r table.Resources) (table.Optimized, error) {
+	segments := 0
+	if fold {
+		segments = AllSegments
 	}
-	i, err := names.Find(paths, path)
-	if err != nil {
-		return nil, err
+	out, err := OptimizeIndexes(ctx, t, nil, segments, r)
+	if len(out.Changed) == 0 {
+		out.Version = 0
 	}
-	if i < 0 {
-		return nil, fault.Input("the table has no column %q%s", path, names.Hint(paths, path))
+	return table.Optimized{Version: out.Version, Warnings: out.Warnings}, err
+}
+
+func tooFewWarning(name string) string {
+	return fmt.Sprintf("index %q covers no rows yet, since there are too few vectors to train it on; graft index optimize trains it once there are enough", name)
+}
+
+// DropIndex removes an index of any type. Its files stay for older versions.
+func DropIndex(ctx context.Context, t *Table, name string, r table.Resources) (IndexOutcome, error) {
+	return changeIndexes(ctx, t, r, func(u *upkeep, c *indexChange) error {
+		c.Changed = []string{name}
+		return checkIndexName(u.head, name)
+	})
+}
+
+// indexNames lists the indexes, without Lance's own entries.
+func indexNames(s *Snapshot) (list []string) {
+	for _, summary := range Indexes(s) {
+		list = append(list, summary.Name)
 	}
-	return fields[i], nil
+	return list
+}
+
+func checkIndexName(s *Snapshot, name string) error {
+	if known := indexNames(s); !slices.Contains(known, name) {
+		return fault.Input("the table has no index %q%s; graft index list shows them", name, names.Hint(known, name))
+	}
+	return nil
 }

@@ -112,3 +112,15 @@ func (d *draft) finish(ctx context.Context, t *pb.Transaction, written *table.Pe
 	next.After = func(ctx context.Context) { _ = updateHint(ctx, s.store, m.Version) }
 	return next, nil
 }
+
+// draftReservation makes a version that only takes fragment ids, with which it fills ids.
+func (s *Snapshot) draftReservation(ctx context.Context, ids []uint64, written *table.Pending) (_ table.Draft, err error) {
+	d := s.newDraft()
+	for i := range ids {
+		ids[i], err = d.nextFragmentID()
+		if err != nil {
+			return table.Draft{}, err
+		}
+	}
+	return d.finish(ctx, &pb.Transaction{Operation: &pb.Transaction_ReserveFragments{ReserveFragments: &pb.ReserveFragments{NumFragments: uint32(len(ids))}}}, written)
+}

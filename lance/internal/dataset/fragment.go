@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/lakegraft/graft/internal/base/cache"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
@@ -27,7 +28,7 @@ type fragmentReader struct {
 
 	homes   map[int32]home
 	files   []*file.Reader
-	opened  []store.File
+	opened  OpenFiles
 	columns map[int]*decode.Column
 	numbers map[int]rowNumbers
 	deleted *roaring.Bitmap
@@ -72,22 +73,42 @@ func (s *Snapshot) homesOf(f *pb.DataFragment) (map[int32]home, error) {
 	return homes, nil
 }
 
-func (r *fragmentReader) file(i int) (*file.Reader, error) {
-	if r.files[i] != nil {
-		return r.files[i], nil
+func (r *fragmentReader) file(i int) (_ *file.Reader, err error) {
+	if r.files[i] == nil {
+		data := r.fragment.Files[i]
+		r.files[i], err = r.opened.Open(r.ctx, r.snapshot, data.BaseId, dataDir, data.Path, data.FileSizeBytes)
 	}
-	data := r.fragment.Files[i]
-	root, name, err := r.snapshot.locate(r.ctx, data.BaseId, dataDir, data.Path)
+	return r.files[i], err
+}
+
+// OpenFiles opens data files and index files, and closes them together.
+type OpenFiles []store.File
+
+// Open opens a file that s names, in a folder of the table or of another base. The size
+// is 0 if the manifest does not record it.
+func (o *OpenFiles) Open(ctx context.Context, s *Snapshot, base *uint32, dir, name string, size uint64) (*file.Reader, error) {
+	root, name, err := s.locate(ctx, base, dir, name)
 	if err != nil {
 		return nil, err
 	}
-	f, err := root.Open(r.ctx, name, int64(data.FileSizeBytes))
+	f, err := root.Open(ctx, name, int64(size))
 	if err != nil {
 		return nil, missingIsDamage(root, name, err)
 	}
-	r.opened = append(r.opened, f)
-	r.files[i], err = file.OpenCached(f, f.Size(), root.Path(name), r.snapshot.table.Metadata, nil)
-	return r.files[i], err
+	*o = append(*o, f)
+	var pages *cache.Cache
+	if dir == indicesDir { // the pages of data files are too many to keep
+		pages = s.table.Pages
+	}
+	return file.OpenCached(f, f.Size(), root.Path(name), s.table.Metadata, pages)
+}
+
+// Close closes all the files.
+func (o OpenFiles) Close() (err error) {
+	for _, f := range o {
+		err = errors.Join(err, f.Close())
+	}
+	return err
 }
 
 // missingIsDamage classifies the failure to read a file that a manifest names.
@@ -198,9 +219,5 @@ func (r *fragmentReader) Close() error {
 			column.Release()
 		}
 	}
-	var errs []error
-	for _, f := range r.opened {
-		errs = append(errs, f.Close())
-	}
-	return errors.Join(errs...)
+	return r.opened.Close()
 }

@@ -42,10 +42,11 @@ func wantRefusal(t *testing.T, err error) {
 	}
 }
 
-func FuzzManifest(f *testing.F) {
+// RunManifestFuzz is the body of FuzzManifest, which supplies what this package cannot import.
+func RunManifestFuzz(f *testing.F, listIndexes func(*Snapshot)) {
 	addFiles(f, "*/_versions/*.manifest")
 	ctx := context.Background()
-	root, err := Open(ctx, f.TempDir(), tablebase.Settings{})
+	root, err := Open(ctx, f.TempDir(), tablebase.Settings{}, Indexer{})
 	if err != nil {
 		f.Fatal(err)
 	}
@@ -55,13 +56,14 @@ func FuzzManifest(f *testing.F) {
 		if err != nil {
 			return
 		}
-		(&census{numbers: map[string]uint32{}, manifests: map[string]*needs{}}).add("manifest", parsed)
+		usage, _, err := ParseUsage(root.Store(), "manifest", data)
+		wantRefusal(t, errors.Join(err, usage.Refusal))
 		s := &Snapshot{table: root, store: root.Store(), manifestFile: parsed}
 		if err := s.load(); err != nil {
 			wantRefusal(t, err)
 			return
 		}
-		Indexes(s)
+		listIndexes(s)
 		for _, fragment := range s.manifest.Fragments {
 			_, err := s.homesOf(fragment)
 			wantRefusal(t, err)
@@ -117,7 +119,7 @@ func FuzzStagedPart(f *testing.F) {
 		}
 	}
 	check(os.CopyFS(dir, os.DirFS(filepath.Join(lanceTables, "users-2.2.lance"))))
-	opened, err := Open(ctx, dir, tablebase.Settings{})
+	opened, err := Open(ctx, dir, tablebase.Settings{}, Indexer{})
 	check(err)
 	s, err := opened.At(ctx, 0)
 	check(err)

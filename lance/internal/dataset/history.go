@@ -93,3 +93,15 @@ func operationName(t *pb.Transaction, version uint64) string {
 	m := t.ProtoReflect()
 	return string(m.WhichOneof(m.Descriptor().Oneofs().ByName("operation")).Name())
 }
+
+// mayRecordValues says whether the version's transaction may have a filter of keys or
+// the text of a condition. Those of graft's own upkeep have neither. A cleanup can remove
+// the transaction only once there is a later version.
+func (s *Snapshot) mayRecordValues(ctx context.Context) (bool, error) {
+	last, err := s.transaction(ctx, s.manifestFile)
+	if err != nil && !errors.Is(err, fault.ErrDamaged) {
+		return false, err
+	}
+	ours := s.manifest.WriterVersion.GetLibrary() == writerLibrary
+	return !ours || last.GetRewrite() == nil && last.GetReserveFragments() == nil, nil
+}

@@ -7,8 +7,6 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/lakegraft/graft/internal/base/fault"
-	"github.com/lakegraft/graft/internal/base/names"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/commit"
 	"github.com/lakegraft/graft/lance/internal/pb"
@@ -37,10 +35,10 @@ func sameID(segment *pb.IndexMetadata) func(*pb.IndexMetadata) bool {
 
 // changeIndexes commits what plan makes of the head, and asks it again if other
 // writers leave that useless.
-func (t *Table) changeIndexes(ctx context.Context, r table.Resources, plan func(*upkeep, *indexChange) error) (IndexOutcome, error) {
+func changeIndexes(ctx context.Context, t *Table, r table.Resources, plan func(*upkeep, *indexChange) error) (IndexOutcome, error) {
 	u := &upkeep{Resources: r}
 	c := &indexChange{}
-	out, err := u.run(ctx, t, commit.Operation[*Snapshot]{Holds: c.holds, Draft: c.draft}, func(context.Context) (bool, error) {
+	out, err := run(ctx, t, u, commit.Operation[*Snapshot]{Holds: c.holds, Draft: c.draft}, func(context.Context) (bool, error) {
 		*c = indexChange{base: u.head}
 		if err := u.head.CheckWrite(nil); err != nil {
 			return false, err
@@ -133,27 +131,4 @@ func (c *indexChange) draft(ctx context.Context, s *Snapshot, written *table.Pen
 	d.written = filesOf(op.NewIndices...)
 	d.dropAddressFlag()
 	return d.finish(ctx, &pb.Transaction{Operation: &pb.Transaction_CreateIndex{CreateIndex: op}}, written)
-}
-
-// indexNames lists the indexes, without Lance's own entries.
-func (s *Snapshot) indexNames() (list []string) {
-	for _, index := range Indexes(s) {
-		list = append(list, index.Name)
-	}
-	return list
-}
-
-func (s *Snapshot) checkIndexName(name string) error {
-	if known := s.indexNames(); !slices.Contains(known, name) {
-		return fault.Input("the table has no index %q%s; graft index list shows them", name, names.Hint(known, name))
-	}
-	return nil
-}
-
-// DropIndex removes an index of any type. Its files stay for older versions.
-func (t *Table) DropIndex(ctx context.Context, name string, r table.Resources) (IndexOutcome, error) {
-	return t.changeIndexes(ctx, r, func(u *upkeep, c *indexChange) error {
-		c.Changed = []string{name}
-		return u.head.checkIndexName(name)
-	})
 }

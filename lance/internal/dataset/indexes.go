@@ -107,3 +107,20 @@ func segmentFolder(segment *pb.IndexMetadata) (string, error) {
 	}
 	return id.String(), nil
 }
+
+// Untrained is true of a segment of a vector index that has no files. It only records
+// how the index is to be built, once there are enough rows to train it on.
+func (s *Snapshot) Untrained(segment *pb.IndexMetadata) bool {
+	covered, err := s.coverage(segment)
+	return indexType(segment) == vectorType && len(segment.Files) == 0 && err == nil && covered.IsEmpty()
+}
+
+var _ table.Indexed = (*Snapshot)(nil)
+
+// Index implements table.Indexed.
+func (s *Snapshot) Index(column int, children []int) table.Index {
+	if s.table.indexer.Find == nil {
+		return nil
+	}
+	return s.table.indexer.Find(s, column, children)
+}

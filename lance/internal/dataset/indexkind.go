@@ -41,7 +41,7 @@ type indexKind interface {
 
 	// planNew checks the column and the options of a new index. The caller adds the
 	// name, the field and the fragments to the plan.
-	planNew(s *Snapshot, index NewIndex, field *schema.Field, memory int64) (segmentPlan, error)
+	planNew(s *Snapshot, options NewIndex, field *schema.Field, memory int64) (segmentPlan, error)
 	// planRebuild completes a plan whose template is a copy of old. The new segment
 	// must have old's settings, and nothing that was derived from old's rows.
 	planRebuild(ctx context.Context, s *Snapshot, old *pb.IndexMetadata, plan *segmentPlan) error
@@ -59,9 +59,6 @@ type indexTraits struct {
 	typeName string
 	// updatable is true if graft can write segments of this type.
 	updatable bool
-	// needsTraining is true if the index waits, as a segment without files, until
-	// the table has enough rows to train it on.
-	needsTraining bool
 	// ownFragmentsOnly is true if Lance takes a segment's hits only in the fragments
 	// of that segment, and not in all those of the index.
 	ownFragmentsOnly bool

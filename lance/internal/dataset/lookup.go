@@ -27,11 +27,9 @@ type keySegment struct {
 	kind keyFinder
 }
 
-var _ table.Indexed = (*Snapshot)(nil)
-
-// Index implements table.Indexed. Of several indexes on the field, it picks the one
-// that covers the most rows.
-func (s *Snapshot) Index(column int, children []int) table.Index {
+// Find is the method Index of table.Indexed. Of several indexes on the field, it picks
+// the one that covers the most rows.
+func Find(s *Snapshot, column int, children []int) table.Index {
 	if column < 0 {
 		return nil
 	}

@@ -3,10 +3,13 @@ package dataset
 import (
 	"encoding/binary"
 	"math"
+	"path"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
@@ -102,4 +105,68 @@ func encodeManifest(m *pb.Manifest, indices []*pb.IndexMetadata, transaction []b
 	}
 	offset := add(body)
 	return append(binary.LittleEndian.AppendUint64(data, *offset), manifestFooter...), err
+}
+
+// IsAttached says whether a file's name is that of the manifest of a numbered version.
+// Lance also writes detached manifests, which are outside the sequence of versions.
+func IsAttached(name string) bool {
+	_, _, attached := parseName(path.Base(name))
+	return attached
+}
+
+// Usage is what a cleanup must know of one manifest.
+type Usage struct {
+	Time     time.Time // zero if it has none
+	IsBranch bool
+	// Refusal is set if the manifest may refer to files that graft cannot list.
+	Refusal error
+}
+
+// ParseUsage reads the content of the manifest with a name in root, whatever features it
+// uses. The files are those that the manifest refers to, and the folders of its segments.
+func ParseUsage(root store.Store, name string, data []byte) (u Usage, files []string, err error) {
+	f, err := parseManifest(root.Path(name), data)
+	if err != nil {
+		return u, nil, err
+	}
+	m := f.manifest
+	if version, _, attached := parseName(path.Base(name)); attached && version != m.Version {
+		return u, nil, f.errMisnamed()
+	}
+	u.IsBranch = m.GetBranch() != ""
+	files = []string{m.TransactionFile}
+	if m.Timestamp != nil {
+		u.Time = f.Time()
+	}
+	unknown := unknownFlag(m.ReaderFeatureFlags | m.WriterFeatureFlags)
+	for _, fragment := range m.Fragments {
+		for _, data := range fragment.Files {
+			files = append(files, data.Path)
+		}
+		if d := fragment.DeletionFile; d != nil {
+			files = append(files, deletionName(fragment.Id, d))
+			if d.FileType > pb.DeletionFile_BITMAP {
+				unknown = "an unknown kind of deletion file"
+			}
+		}
+		for _, external := range []*pb.ExternalFile{fragment.ExternalRowIds, fragment.ExternalCreatedAtVersions, fragment.ExternalLastUpdatedAtVersions} {
+			if external != nil {
+				files = append(files, external.Path)
+			}
+		}
+	}
+	for _, segment := range f.indices {
+		folder, err := segmentFolder(segment)
+		files = append(files, folder)
+		if err != nil {
+			u.Refusal = fault.Wrap(f.name, err)
+		}
+		if segment.Name == memWALIndex {
+			unknown = "a MemWAL"
+		}
+	}
+	if unknown != "" {
+		u.Refusal = fault.Unsupported("%s uses %s, so graft cannot tell which files it needs; clean this table up with Lance", f.name, unknown)
+	}
+	return u, files, nil
 }

@@ -10,14 +10,12 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/store"
-	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
 // The folders of tags and branches.
@@ -26,9 +24,6 @@ const (
 	branchesDir = "_refs/branches"
 	treeDir     = "tree"
 )
-
-// requestsAtOnce hides the latency of a remote store.
-const requestsAtOnce = 8
 
 // census records what manifests need.
 //
@@ -46,10 +41,8 @@ type census struct {
 
 // needs is what one manifest refers to.
 type needs struct {
-	time    time.Time // zero if it has none
-	branch  bool
-	files   *roaring.Bitmap
-	refusal error // set if it may refer to more
+	Usage
+	files *roaring.Bitmap
 }
 
 // read adds the manifests that are new to c, and says whether all were there.
@@ -63,66 +56,28 @@ func (c *census) read(ctx context.Context, names []string) (all bool, err error)
 		if err != nil {
 			return err
 		}
-		f, err := parseManifest(c.store.Path(name), data)
-		if err != nil {
-			return err
+		usage, files, err := ParseUsage(c.store, name, data)
+		if err == nil {
+			c.add(name, usage, files)
 		}
-		if version, _, attached := parseName(path.Base(name)); attached && version != f.manifest.Version {
-			return f.errMisnamed()
-		}
-		c.add(name, f)
-		return nil
+		return err
 	})
 	return !slices.ContainsFunc(unread, func(name string) bool { return c.manifests[name] == nil }), err
 }
 
-func (c *census) add(name string, f *manifestFile) {
+func (c *census) add(name string, usage Usage, files []string) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	m, n := f.manifest, &needs{branch: f.manifest.GetBranch() != "", files: roaring.New()}
-	c.manifests[name] = n
-	need := func(file string) {
+	set := roaring.New()
+	for _, file := range files {
 		file = path.Base(file)
 		if _, known := c.numbers[file]; !known {
 			c.numbers[file] = uint32(len(c.numbers))
 		}
-		n.files.Add(c.numbers[file])
+		set.Add(c.numbers[file])
 	}
-	need(m.TransactionFile)
-	if m.Timestamp != nil {
-		n.time = f.Time()
-	}
-	unknown := unknownFlag(m.ReaderFeatureFlags | m.WriterFeatureFlags)
-	for _, fragment := range m.Fragments {
-		for _, data := range fragment.Files {
-			need(data.Path)
-		}
-		if d := fragment.DeletionFile; d != nil {
-			need(deletionName(fragment.Id, d))
-			if d.FileType > pb.DeletionFile_BITMAP {
-				unknown = "an unknown kind of deletion file"
-			}
-		}
-		for _, external := range []*pb.ExternalFile{fragment.ExternalRowIds, fragment.ExternalCreatedAtVersions, fragment.ExternalLastUpdatedAtVersions} {
-			if external != nil {
-				need(external.Path)
-			}
-		}
-	}
-	for _, segment := range f.indices {
-		folder, err := segmentFolder(segment)
-		need(folder)
-		if err != nil {
-			n.refusal = fault.Wrap(f.name, err)
-		}
-		if segment.Name == memWALIndex {
-			unknown = "a MemWAL"
-		}
-	}
-	if unknown != "" {
-		n.refusal = fault.Unsupported("%s uses %s, so graft cannot tell which files it needs; clean this table up with Lance", f.name, unknown)
-	}
-	n.files.RunOptimize()
+	set.RunOptimize()
+	c.manifests[name] = &needs{usage, set}
 }
 
 // among says whether a set of the census has a file.

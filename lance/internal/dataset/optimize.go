@@ -2,78 +2,12 @@ package dataset
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"math"
-	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
-
-// AllSegments is the value of fold that merges an index into one segment.
-const AllSegments = math.MaxInt
-
-// OptimizeIndexes makes the named indexes, or all, cover every fragment. Each index
-// gets one new segment, which has the rows that were not covered and replaces the
-// newest segments. fold is how many of them it replaces.
-func (t *Table) OptimizeIndexes(ctx context.Context, only []string, fold int, r table.Resources) (IndexOutcome, error) {
-	return t.changeIndexes(ctx, r, func(u *upkeep, c *indexChange) error {
-		for _, name := range only {
-			if err := u.head.checkIndexName(name); err != nil {
-				return err
-			}
-		}
-		for _, index := range Indexes(u.head) {
-			if len(only) > 0 && !slices.Contains(only, index.Name) {
-				continue
-			}
-			old := u.head.segmentsOf(index.Name)
-			traits := traitsOf(old[0])
-			if !traits.updatable {
-				if index.Fragments < len(u.head.Fragments()) {
-					c.Warnings = append(c.Warnings, fmt.Sprintf("index %q is still valid, but was left as it is: graft cannot update the type %q; use Lance for that", index.Name, index.Type))
-				}
-				continue
-			}
-			single := traits.oldLanceNeedsOneSegment && u.head.sharedWithLanceBefore(lanceReadsSegments)
-			folded := fold
-			if single {
-				folded = AllSegments
-			}
-			segments, rows, err := u.optimize(ctx, old, folded)
-			if errors.Is(err, errTooFewVectors) {
-				c.Warnings = append(c.Warnings, tooFewWarning(index.Name))
-			} else if _, skip := errors.AsType[segmentError](err); skip {
-				c.Warnings = append(c.Warnings, fmt.Sprintf("index %q was skipped, and graft index create --replace builds it anew: %v", index.Name, err))
-			} else if err != nil {
-				return err
-			} else if !slices.Equal(segments, old) {
-				c.Changed, c.segments = append(c.Changed, index.Name), append(c.segments, segments...)
-				c.Rows += rows
-				if single && fold < len(old) {
-					c.Warnings = append(c.Warnings, fmt.Sprintf("index %q was merged into one segment: a Lance before %d last wrote the table, and gives wrong rows from several", index.Name, lanceReadsSegments))
-				}
-			}
-		}
-		return nil
-	})
-}
-
-// Optimize implements table.Optimizer.
-func (t *Table) Optimize(ctx context.Context, fold bool, r table.Resources) (table.Optimized, error) {
-	segments := 0
-	if fold {
-		segments = AllSegments
-	}
-	out, err := t.OptimizeIndexes(ctx, nil, segments, r)
-	if len(out.Changed) == 0 {
-		out.Version = 0
-	}
-	return table.Optimized{Version: out.Version, Warnings: out.Warnings}, err
-}
 
 // usefulSegments returns the segments of an index that cover a live fragment, and the
 // fragments that none of them covers. It leaves out a segment that has addresses
@@ -173,8 +107,4 @@ func metadataOf(list []coveringSegment) (segments []*pb.IndexMetadata) {
 		segments = append(segments, c.IndexMetadata)
 	}
 	return segments
-}
-
-func tooFewWarning(name string) string {
-	return fmt.Sprintf("index %q covers no rows yet, since there are too few vectors to train it on; graft index optimize trains it once there are enough", name)
 }

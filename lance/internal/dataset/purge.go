@@ -2,13 +2,11 @@ package dataset
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/table"
@@ -19,7 +17,7 @@ import (
 // cleanup can then erase those values. It compacts the fragments that hold one, and
 // then builds every index anew. Even an index whose entries are all current is rebuilt,
 // since a page's bounds, a key without rows or a centroid may come from a deleted row.
-func (t *Table) purge(ctx context.Context, o CompactOptions, r table.Resources) (out CompactOutcome, err error) {
+func purge(ctx context.Context, t *Table, o CompactOptions, r table.Resources) (out CompactOutcome, err error) {
 	defer out.Guard(&err, "the fragments are purged as of version %d, but not the indexes: %s; run the purge again")
 	start, err := t.At(ctx, 0)
 	if err == nil {
@@ -29,17 +27,17 @@ func (t *Table) purge(ctx context.Context, o CompactOptions, r table.Resources) 
 		return CompactOutcome{}, err
 	}
 	o.Uncover = true // what the compaction cannot carry is built anew anyway
-	out, err = t.compact(ctx, o, r)
+	out, err = compact(ctx, t, o, r)
 	if err != nil {
 		return out, err
 	}
 	out.Warnings = warnOfOtherBases(start)
-	indexed, err := t.changeIndexes(ctx, r, func(u *upkeep, c *indexChange) error { return c.rebuildAll(ctx, u) })
+	indexed, err := changeIndexes(ctx, t, r, func(u *upkeep, c *indexChange) error { return c.rebuildAll(ctx, u) })
 	if err == nil && len(indexed.Changed) > 0 {
 		out.Version, out.Committed, out.Rebuilt, out.Warnings = indexed.Version, true, indexed.Changed, append(out.Warnings, indexed.Warnings...)
 	}
 	if err == nil && !out.Committed {
-		out.Outcome, err = t.commitNothing(ctx, r, (*Snapshot).mayRecordValues)
+		out.Outcome, err = commitNothing(ctx, t, r, (*Snapshot).mayRecordValues)
 	}
 	return out, err
 }
@@ -47,7 +45,7 @@ func (t *Table) purge(ctx context.Context, o CompactOptions, r table.Resources) 
 // holdsDeadValues says whether a fragment's files may have values that no live row has.
 // Those are values of deleted rows, of replaced or dropped columns, or in a dictionary,
 // which Lance stores whole however few of its entries are used.
-func (s *Snapshot) holdsDeadValues(f table.Fragment) bool {
+func holdsDeadValues(s *Snapshot, f table.Fragment) bool {
 	seen := map[int32]bool{}
 	for _, data := range s.byID[f.ID].Files {
 		for _, id := range data.Fields {
@@ -68,7 +66,7 @@ func checkPurge(ctx context.Context, s *Snapshot) error {
 		return err
 	}
 	var obstacles []string
-	held := slices.DeleteFunc(slices.Clone(s.Fragments()), func(f table.Fragment) bool { return !s.holdsDeadValues(f) })
+	held := slices.DeleteFunc(slices.Clone(s.Fragments()), func(f table.Fragment) bool { return !holdsDeadValues(s, f) })
 	if err := s.CheckWrite(table.AllColumns(s)); err != nil && len(held) > 0 {
 		obstacles = append(obstacles, fmt.Sprintf("%d of the fragments, such as number %d: %v", len(held), held[0].ID, err))
 	}
@@ -80,7 +78,7 @@ func checkPurge(ctx context.Context, s *Snapshot) error {
 	if s.hasIndex(fragmentReuseIndex) {
 		obstacles = append(obstacles, "any fragment or index, while there is a fragment reuse index; use Lance to compact this table")
 	}
-	for _, name := range s.indexNames() {
+	for _, name := range indexNames(s) {
 		if _, err := planRebuild(ctx, s, name); unreadable(err) {
 			obstacles = append(obstacles, fmt.Sprintf("index %q: %v; drop it with graft index drop, and have Lance build it again after the purge", name, err))
 		} else if err != nil {
@@ -104,20 +102,8 @@ func warnOfOtherBases(s *Snapshot) []string {
 	return []string{fmt.Sprintf("this table may have used files under %s, which a cleanup of it leaves; erase them there", strings.Join(paths, ", "))}
 }
 
-// planRebuild plans to build an index anew, with its present settings.
-func planRebuild(ctx context.Context, s *Snapshot, name string) (segmentPlan, error) {
-	old := s.segmentsOf(name)[0]
-	plan := segmentPlan{template: proto.CloneOf(old)}
-	plan.template.Files = nil // files that graft cannot read do not prevent a rebuild
-	kind, err := readableKind(s, plan.template)
-	if err == nil {
-		err = kind.planRebuild(ctx, s, old, &plan)
-	}
-	return plan, err
-}
-
 func (c *indexChange) rebuildAll(ctx context.Context, u *upkeep) error {
-	for _, name := range u.head.indexNames() {
+	for _, name := range indexNames(u.head) {
 		plan, err := planRebuild(ctx, u.head, name)
 		if err == nil {
 			err = c.buildFromAllRows(ctx, u, plan)
@@ -127,16 +113,4 @@ func (c *indexChange) rebuildAll(ctx context.Context, u *upkeep) error {
 		}
 	}
 	return nil
-}
-
-// mayRecordValues says whether the version's transaction may have a filter of keys or
-// the text of a condition. Those of graft's own upkeep have neither. A cleanup can remove
-// the transaction only once there is a later version.
-func (s *Snapshot) mayRecordValues(ctx context.Context) (bool, error) {
-	last, err := s.transaction(ctx, s.manifestFile)
-	if err != nil && !errors.Is(err, fault.ErrDamaged) {
-		return false, err
-	}
-	ours := s.manifest.WriterVersion.GetLibrary() == writerLibrary
-	return !ours || last.GetRewrite() == nil && last.GetReserveFragments() == nil, nil
 }

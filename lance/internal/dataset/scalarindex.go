@@ -61,11 +61,11 @@ func openScalar(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata) (_ 
 	return openFiles(ctx, s, segment, func(open fileOpener) (scalar.Segment, error) { return scalar.Open(k.format, field.Plain().Type, open) })
 }
 
-func (k scalarKind) planNew(s *Snapshot, index NewIndex, f *schema.Field, _ int64) (segmentPlan, error) {
+func (k scalarKind) planNew(s *Snapshot, options NewIndex, f *schema.Field, _ int64) (segmentPlan, error) {
 	switch _, vectors := vectorColumnOf(s, f); {
 	case vectors:
 		return segmentPlan{}, fault.Input("column %q holds vectors; choose --type %s", f.Path(), alternatives(vectorTypeNames))
-	case index.Metric != "" || index.Partitions != 0 || index.SubVectors != 0:
+	case options.Metric != "" || options.Partitions != 0 || options.SubVectors != 0:
 		return segmentPlan{}, fault.Input("--metric, --partitions and --sub-vectors go only with the types of vector index")
 	case !keys.Supported(f.Plain().Type) || f.IsJSON() || f.IsBlob() || f.Declared().Type.ID() == arrow.DICTIONARY:
 		return segmentPlan{}, fault.Unsupported("column %q cannot be indexed: BTREE and bitmap indexes take booleans, numbers, strings, binary values and times, but no nested, dictionary, JSON or blob column", f.Path())
@@ -81,7 +81,7 @@ func (k scalarKind) planRebuild(_ context.Context, _ *Snapshot, _ *pb.IndexMetad
 }
 
 func (k scalarKind) write(ctx context.Context, job segmentJob) ([]*pb.IndexFile, error) {
-	s := job.snapshot
+	s := job.head
 	field, by := s.schema.ByID(job.template.Fields[0]), s.referenceOf(job.template)
 	b := scalar.NewBuilder(k.format, field.Plain().Type, job.Memory, job.TempDir)
 	defer b.Close()
@@ -104,15 +104,15 @@ func (k scalarKind) write(ctx context.Context, job segmentJob) ([]*pb.IndexFile,
 			return nil, err
 		}
 	}
-	sizes, err := b.Write(ctx, s.Format(), job.create, job.written)
+	sizes, err := b.Write(ctx, s.Format(), job.create, job.advance)
 	return listFiles(k.format.Files(), sizes), asSegmentError(err)
 }
 
 // sortRows gives a builder the live rows of the job's fragments.
 func sortRows(ctx context.Context, job segmentJob, b *scalar.Builder, field *schema.Field, by reference) error {
-	c, children := job.snapshot.columnOf(field)
-	columns, fragments := []int{c, by.column()}, job.snapshot.fragmentsIn(job.fragments)
-	rows, advance := scan.Of(job.snapshot, columns), job.counter("sorting "+field.Path(), table.LiveRows(fragments))
+	c, children := job.head.columnOf(field)
+	columns, fragments := []int{c, by.column()}, job.head.fragmentsIn(job.fragments)
+	rows, advance := scan.Of(job.head, columns), job.counter("sorting "+field.Path(), table.LiveRows(fragments))
 	sorters := make([]*scalar.Sorter, min(cores(), len(fragments)))
 	for i := range sorters {
 		sorters[i] = b.NewSorter()

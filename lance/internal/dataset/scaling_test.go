@@ -160,7 +160,7 @@ func (madeUpFiles) Stat(context.Context, string) (store.Info, error) { return st
 
 func openSimulated(t testing.TB) *Table {
 	wrap := func(s store.Store) store.Store { return madeUpFiles{s} }
-	location, err := Open(context.Background(), filepath.Join(t.TempDir(), "t.lance"), tablebase.Settings{Wrap: wrap})
+	location, err := Open(context.Background(), filepath.Join(t.TempDir(), "t.lance"), tablebase.Settings{Wrap: wrap}, Indexer{})
 	if err != nil {
 		t.Fatal(err)
 	}

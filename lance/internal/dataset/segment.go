@@ -2,6 +2,7 @@ package dataset
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -9,7 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/base/fault"
-	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/base/names"
 	"github.com/lakegraft/graft/lance/internal/file"
 	"github.com/lakegraft/graft/lance/internal/pb"
 	"github.com/lakegraft/graft/lance/internal/schema"
@@ -120,13 +121,6 @@ func insideList(field *schema.Field) bool {
 	return field.Parent != nil && (field.Parent.Plain().Type.ID() != arrow.STRUCT || insideList(field.Parent))
 }
 
-// untrained is true of a segment that only records how the index is to be built,
-// once there are enough rows.
-func untrained(s *Snapshot, segment *pb.IndexMetadata) bool {
-	covered, err := s.coverage(segment)
-	return traitsOf(segment).needsTraining && len(segment.Files) == 0 && err == nil && covered.IsEmpty()
-}
-
 // fileOpener opens a file of one segment by its name.
 type fileOpener = func(name string) (*file.Reader, error)
 
@@ -137,26 +131,60 @@ func openFiles[T any](ctx context.Context, s *Snapshot, segment *pb.IndexMetadat
 	if err != nil {
 		return result, nil, err
 	}
-	var files []store.File
-	done = func() {
-		for _, f := range files {
-			_ = f.Close() // it was only read
-		}
-	}
+	var files OpenFiles
+	done = func() { _ = files.Close() } // they were only read
 	result, err = read(func(name string) (*file.Reader, error) {
-		root, path, err := s.locate(ctx, segment.BaseId, indicesDir, folder+"/"+name)
-		if err != nil {
-			return nil, err
-		}
-		f, err := root.Open(ctx, path, int64(listedFile(segment, name).GetSizeBytes()))
-		if err != nil {
-			return nil, missingIsDamage(root, path, err)
-		}
-		files = append(files, f)
-		return file.OpenCached(f, f.Size(), root.Path(path), s.table.Metadata, s.table.Pages)
+		return files.Open(ctx, s, segment.BaseId, indicesDir, folder+"/"+name, listedFile(segment, name).GetSizeBytes())
 	})
 	if err != nil {
 		done()
 	}
 	return result, done, err
+}
+
+// unreadable says whether an error is the fault of the files that were read.
+func unreadable(err error) bool {
+	return errors.Is(err, fault.ErrDamaged) || errors.Is(err, fault.ErrUnsupported)
+}
+
+// reachableFields lists the columns, and then the children of their structs.
+func reachableFields(s *Snapshot) []*schema.Field {
+	fields := append([]*schema.Field{}, s.schema.Fields...)
+	for i := 0; i < len(fields); i++ {
+		if f := fields[i]; f.Plain().Type.ID() == arrow.STRUCT && !f.IsBlob() {
+			fields = append(fields, f.Children...)
+		}
+	}
+	return fields
+}
+
+// findField finds a column, or a struct's child by a path with dots.
+func findField(s *Snapshot, path string) (*schema.Field, error) {
+	fields := reachableFields(s)
+	paths := make([]string, len(fields))
+	for i, f := range fields {
+		paths[i] = f.Path()
+	}
+	i, err := names.Find(paths, path)
+	if err != nil {
+		return nil, err
+	}
+	if i < 0 {
+		return nil, fault.Input("the table has no column %q%s", path, names.Hint(paths, path))
+	}
+	return fields[i], nil
+}
+
+// VerifySegment compares the content of a segment with the rows that it covers. It passes
+// over a segment whose list of fragments cannot be read, which the caller checks apart.
+func VerifySegment(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata) error {
+	c, err := covering(s, segment)
+	if err != nil || isInternal(segment) || s.Untrained(segment) {
+		return nil //nolint:nilerr // see above
+	}
+	kind, err := readableKind(s, segment)
+	if err != nil {
+		return fault.Wrap(fmt.Sprintf("the content of index %q", segment.Name), err)
+	}
+	return kind.verify(ctx, s, c)
 }

@@ -15,18 +15,29 @@ import (
 )
 
 // Table is an open table.
-type Table struct{ tablebase.Table }
+type Table struct {
+	tablebase.Table
+	indexer Indexer
+}
+
+// Indexer is the code behind table.Indexed and table.Optimizer. It lives in packages
+// that import this one, so the caller of Open supplies it. With the zero value a table
+// neither uses nor updates its indexes, though its commits still keep them valid.
+type Indexer struct {
+	Find     func(s *Snapshot, column int, children []int) table.Index
+	Optimize func(ctx context.Context, t *Table, fold bool, r table.Resources) (table.Optimized, error)
+}
 
 var _ table.Table = (*Table)(nil)
 
 // Open touches no storage. Check says whether there is a table.
-func Open(ctx context.Context, location string, settings tablebase.Settings) (*Table, error) {
+func Open(ctx context.Context, location string, settings tablebase.Settings, indexer Indexer) (*Table, error) {
 	base, err := tablebase.Open(ctx, location, settings, func(root store.Store) table.Log { return &fileLog{root: root} })
-	return &Table{base}, err
+	return &Table{base, indexer}, err
 }
 
 // With implements table.Table.
-func (t *Table) With(wrap store.Wrapper) table.Table { return &Table{t.Wrapped(wrap)} }
+func (t *Table) With(wrap store.Wrapper) table.Table { return &Table{t.Wrapped(wrap), t.indexer} }
 
 // Latest implements table.Table.
 func (t *Table) Latest(ctx context.Context) (table.Snapshot, error) { return t.Snapshot(ctx, 0) }
@@ -97,7 +108,7 @@ func (t *Table) At(ctx context.Context, version uint64) (*Snapshot, error) {
 	if last, ok := base.Last.Load().(*Snapshot); ok && last.Head().Is(head) {
 		*s = *last
 	}
-	s.table = &Table{base}
+	s.table = &Table{base, t.indexer}
 	s.store = base.Store()
 	if s.manifestFile != nil {
 		return s, nil
@@ -138,3 +149,25 @@ func (s *Snapshot) readManifest(ctx context.Context, version uint64) (*manifestF
 	}
 	return s.table.parse(head)
 }
+
+// ListManifests is Versions, with the name of each version's manifest in the store.
+func (t *Table) ListManifests(ctx context.Context) (versions []uint64, names []string, err error) {
+	versions, scheme, err := listVersions(ctx, t.Store())
+	for _, version := range versions {
+		names = append(names, scheme.file(version))
+	}
+	return versions, names, t.explainListing(ctx, len(versions) > 0, err)
+}
+
+var _ table.Optimizer = (*Table)(nil)
+
+// Optimize implements table.Optimizer.
+func (t *Table) Optimize(ctx context.Context, fold bool, r table.Resources) (table.Optimized, error) {
+	if t.indexer.Optimize == nil {
+		return table.Optimized{}, nil
+	}
+	return t.indexer.Optimize(ctx, t, fold, r)
+}
+
+// requestsAtOnce hides the latency of a remote store.
+const requestsAtOnce = 8

@@ -34,7 +34,7 @@ func (vectorKind) names() (stored string, creatable []string) { return vectorTyp
 func (vectorKind) traits(segment *pb.IndexMetadata) indexTraits {
 	// Early releases recorded the type only in the files, which are read later.
 	name := strings.ToLower(cmp.Or(vector.TypeName(segment.IndexDetails), vectorType))
-	return indexTraits{typeName: name, updatable: name == vectorType || vector.ParseKind(name) != 0, needsTraining: true, ownFragmentsOnly: true}
+	return indexTraits{typeName: name, updatable: name == vectorType || vector.ParseKind(name) != 0, ownFragmentsOnly: true}
 }
 
 func (k vectorKind) field(s *Snapshot, segment *pb.IndexMetadata) (*schema.Field, error) {
@@ -67,22 +67,22 @@ func (k vectorKind) openVectors(ctx context.Context, s *Snapshot, segment *pb.In
 	return openFiles(ctx, s, segment, func(open fileOpener) (*vector.Segment, error) { return vector.Open(c.Shape, open) })
 }
 
-func (vectorKind) planNew(s *Snapshot, index NewIndex, f *schema.Field, memory int64) (segmentPlan, error) {
+func (vectorKind) planNew(s *Snapshot, options NewIndex, f *schema.Field, memory int64) (segmentPlan, error) {
 	column, ok := vectorColumnOf(s, f)
 	if !ok {
 		return segmentPlan{}, notVectors(f)
 	}
-	metric, err := vector.ParseMetric(index.Metric)
+	metric, err := vector.ParseMetric(options.Metric)
 	if err != nil {
 		return segmentPlan{}, err
 	}
-	spec := vector.Spec{Kind: vector.ParseKind(index.Type), Metric: metric, Partitions: index.Partitions, SubVectors: index.SubVectors}
+	spec := vector.Spec{Kind: vector.ParseKind(options.Type), Metric: metric, Partitions: options.Partitions, SubVectors: options.SubVectors}
 	rows := table.LiveRows(s.Fragments())
 	spec, err = spec.Resolve(column.Shape, rows, memory)
 	if err != nil {
 		return segmentPlan{}, err
 	}
-	if asked := int64(index.Partitions); asked > rows {
+	if asked := int64(options.Partitions); asked > rows {
 		return segmentPlan{}, fault.Input("--partitions cannot be more than the table's %d rows", rows)
 	} else if asked > 0 {
 		spec = spec.WithTarget((rows + asked - 1) / asked)
@@ -109,7 +109,7 @@ func (k vectorKind) planRebuild(ctx context.Context, s *Snapshot, old *pb.IndexM
 // the template. The rows of an old segment with another model are read from the
 // table and encoded again.
 func (k vectorKind) write(ctx context.Context, job segmentJob) ([]*pb.IndexFile, error) {
-	s := job.snapshot
+	s := job.head
 	unencoded, by := roaring.New(), s.referenceOf(job.template)
 	column, err := k.column(s, job.template)
 	if err != nil {
@@ -148,7 +148,7 @@ func (k vectorKind) write(ctx context.Context, job segmentJob) ([]*pb.IndexFile,
 	if err := encodeRows(ctx, job, b, column, by, unencoded); err != nil {
 		return nil, err
 	}
-	sizes, err := b.Write(ctx, s.Format(), job.create, job.written)
+	sizes, err := b.Write(ctx, s.Format(), job.create, job.advance)
 	return listFiles(vector.Files(), sizes), asSegmentError(err)
 }
 
@@ -156,14 +156,14 @@ func (k vectorKind) write(ctx context.Context, job segmentJob) ([]*pb.IndexFile,
 // it reads the template's.
 func (k vectorKind) model(ctx context.Context, job segmentJob, column vectorColumn) (*vector.Model, error) {
 	spec, train := job.settings.(vector.Spec)
-	if !train && untrained(job.snapshot, job.template) {
+	if !train && job.head.Untrained(job.template) {
 		spec, _ = vector.SpecOf(job.template.IndexDetails) // field has checked it
 		train = spec.Kind != 0
 	}
 	if train {
 		return trainModel(ctx, job, spec, column)
 	}
-	segment, done, err := k.openVectors(ctx, job.snapshot, job.template)
+	segment, done, err := k.openVectors(ctx, job.head, job.template)
 	if err != nil {
 		return nil, asSegmentError(err)
 	}
@@ -173,7 +173,7 @@ func (k vectorKind) model(ctx context.Context, job segmentJob, column vectorColu
 
 // encodeRows gives a builder the live rows of the fragments with some ids.
 func encodeRows(ctx context.Context, job segmentJob, b *vector.Builder, column vectorColumn, by reference, ids *roaring.Bitmap) error {
-	tasks, total := readTasks(job.snapshot.fragmentsIn(ids), b.RunRows()), int64(0)
+	tasks, total := readTasks(job.head.fragmentsIn(ids), b.RunRows()), int64(0)
 	for _, task := range tasks {
 		total += task.rows
 	}
@@ -197,7 +197,7 @@ func encodeRows(ctx context.Context, job segmentJob, b *vector.Builder, column v
 // trainModel trains on a sample: the rows for which the hash of the address is below a
 // limit. Rows may be deleted or NULL, so it raises the limit until it has enough vectors.
 func trainModel(ctx context.Context, job segmentJob, spec vector.Spec, column vectorColumn) (*vector.Model, error) {
-	fragments := job.snapshot.Fragments()
+	fragments := job.head.Fragments()
 	rows := table.LiveRows(fragments)
 	spec, err := spec.Resolve(column.Shape, rows, job.Memory)
 	if err != nil {

@@ -15,7 +15,6 @@ import (
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
-	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/pb"
@@ -27,52 +26,6 @@ const (
 	verifyRows  = 32 << 10
 	verifyBytes = 4 << 20
 )
-
-type verifier struct {
-	*Snapshot
-
-	mutex sync.Mutex
-	table.Findings
-	live *roaring64.Bitmap // row ids
-	done int
-}
-
-// Verify reads all of a version and checks its invariants. An error means that it
-// could not finish.
-func (s *Snapshot) Verify(ctx context.Context, progress func(stage string, done, total int)) (table.Findings, error) {
-	v := &verifier{Snapshot: s, live: roaring64.New()}
-	if err := s.CheckFiles(ctx, v.note); err != nil {
-		return table.Findings{}, err
-	}
-	checks := []func(context.Context) error{v.checkCoverage, v.checkTransaction}
-	for _, segment := range s.indices {
-		checks = append(checks, func(ctx context.Context) error { return v.checkSegment(ctx, segment) })
-	}
-	for _, f := range s.manifest.Fragments {
-		checks = append(checks, func(ctx context.Context) error { return v.checkFragment(ctx, f) })
-	}
-	err := pool.Each(ctx, cores(), checks, func(ctx context.Context, check func(context.Context) error) error {
-		err := v.note(check(ctx))
-		v.mutex.Lock()
-		defer v.mutex.Unlock()
-		v.done++
-		if progress != nil {
-			progress("verifying", v.done, len(checks))
-		}
-		return err
-	})
-	if err == nil && len(v.Problems) > 0 {
-		err = table.CheckPresent(ctx, s.table, s)
-	}
-	return v.Findings, err
-}
-
-// note is Findings.Note for any goroutine.
-func (v *verifier) note(err error) error {
-	v.mutex.Lock()
-	defer v.mutex.Unlock()
-	return v.Note(err)
-}
 
 // CheckFiles passes report each data, deletion or index file that is missing or
 // has another size than the manifest says, and stops if that returns an error.
@@ -98,7 +51,7 @@ func (s *Snapshot) CheckFiles(ctx context.Context, report func(problem error) er
 		if problem != nil && err == nil {
 			err = report(problem)
 		}
-		if problem != nil || isInternal(segment) || untrained(s, segment) { // which may have no files
+		if problem != nil || isInternal(segment) || s.Untrained(segment) { // which may have no files
 			continue
 		}
 		for _, f := range segment.Files {
@@ -147,38 +100,52 @@ func (l *listings) check(ctx context.Context, s *Snapshot, base *uint32, dir, na
 	return nil
 }
 
-func (v *verifier) checkTransaction(ctx context.Context) error {
-	_, err := v.transaction(ctx, v.manifestFile)
+// CheckTransaction fails if the version's transaction is recorded and cannot be read.
+func (s *Snapshot) CheckTransaction(ctx context.Context) error {
+	_, err := s.transaction(ctx, s.manifestFile)
 	return err
 }
 
-func (v *verifier) checkFragment(ctx context.Context, f *pb.DataFragment) error {
+// FragmentChecker reads and checks the fragments of one version. It remembers their row
+// ids, to find one that is live twice. It is safe for concurrent use if Report is.
+type FragmentChecker struct {
+	*Snapshot
+	// Report gets the result of each check, which may be nil, and returns those errors
+	// that must end the verification.
+	Report func(problem error) error
+
+	mutex sync.Mutex
+	live  roaring64.Bitmap
+}
+
+// Check decodes all of a fragment, and checks its files, deletions, row ids and versions.
+func (v *FragmentChecker) Check(ctx context.Context, f *pb.DataFragment) error {
 	opened, err := v.Open(ctx, f.Id)
 	if err != nil {
 		return err
 	}
 	defer opened.Close()
 	r := opened.(*fragmentReader)
-	errs := []error{v.note(v.checkLayout(f))}
+	errs := []error{v.Report(v.checkLayout(f))}
 	whole := true
 	for i := range f.Files {
 		err := v.checkRowCount(r, i)
-		errs, whole = append(errs, v.note(err)), whole && err == nil
+		errs, whole = append(errs, v.Report(err)), whole && err == nil
 	}
 	// A file that is missing or of another length would fail for each column anew.
 	for c := 0; whole && c < len(v.schema.Fields); c++ {
-		errs = append(errs, v.note(r.decodeAll(ctx, c)))
+		errs = append(errs, v.Report(r.decodeAll(ctx, c)))
 		delete(r.columns, c)
 	}
 	deleted, err := r.Deleted()
-	errs = append(errs, v.note(err))
+	errs = append(errs, v.Report(err))
 	if v.stable() {
-		errs = append(errs, v.note(v.checkVersions(ctx, f)), v.note(v.checkRowIDs(ctx, f, deleted)))
+		errs = append(errs, v.Report(v.checkVersions(ctx, f)), v.Report(v.checkRowIDs(ctx, f, deleted)))
 	}
 	return cmp.Or(errs...)
 }
 
-func (v *verifier) checkLayout(f *pb.DataFragment) error {
+func (v *FragmentChecker) checkLayout(f *pb.DataFragment) error {
 	if last := v.manifest.MaxFragmentId; last != nil && f.Id > uint64(*last) {
 		return v.damaged(f, fmt.Sprintf("is above max_fragment_id, %d", *last))
 	}
@@ -197,7 +164,7 @@ func (v *verifier) checkLayout(f *pb.DataFragment) error {
 	return nil
 }
 
-func (v *verifier) checkRowCount(r *fragmentReader, i int) error {
+func (v *FragmentChecker) checkRowCount(r *fragmentReader, i int) error {
 	f, err := r.file(i)
 	if err != nil {
 		return err
@@ -224,7 +191,7 @@ func (r *fragmentReader) decodeAll(ctx context.Context, c int) error {
 	return column.InBatches(int(rows), int(step), peek, func(arrow.Array) error { return ctx.Err() })
 }
 
-func (v *verifier) checkVersions(ctx context.Context, f *pb.DataFragment) error {
+func (v *FragmentChecker) checkVersions(ctx context.Context, f *pb.DataFragment) error {
 	for _, read := range []func(context.Context, *pb.DataFragment) (*rowid.Versions, error){v.createdVersions, v.updatedVersions} {
 		versions, err := read(ctx, f)
 		if err != nil {
@@ -246,7 +213,7 @@ func liveOffsets(deleted *roaring.Bitmap, start, n int64) []uint32 {
 }
 
 // checkRowIDs looks only at the length of the sequence if deleted is nil.
-func (v *verifier) checkRowIDs(ctx context.Context, f *pb.DataFragment, deleted *roaring.Bitmap) error {
+func (v *FragmentChecker) checkRowIDs(ctx context.Context, f *pb.DataFragment, deleted *roaring.Bitmap) error {
 	sequence, err := v.rowIDs(ctx, f)
 	if err != nil || deleted == nil {
 		return err
@@ -266,7 +233,7 @@ func (v *verifier) checkRowIDs(ctx context.Context, f *pb.DataFragment, deleted 
 }
 
 // addLive takes ascending ids, and returns one that is live already.
-func (v *verifier) addLive(ids []uint64) (id uint64, twice bool) {
+func (v *FragmentChecker) addLive(ids []uint64) (id uint64, twice bool) {
 	for i := 1; i < len(ids) && !twice; i++ {
 		id, twice = ids[i], ids[i] == ids[i-1]
 	}
@@ -274,7 +241,7 @@ func (v *verifier) addLive(ids []uint64) (id uint64, twice bool) {
 	v.mutex.Lock()
 	defer v.mutex.Unlock()
 	if v.live.Intersects(batch) {
-		id, twice = roaring64.And(v.live, batch).Minimum(), true
+		id, twice = roaring64.And(&v.live, batch).Minimum(), true
 	}
 	v.live.Or(batch)
 	return id, twice

@@ -2,13 +2,60 @@ package dataset
 
 import (
 	"context"
-	"fmt"
+	"sync"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/lakegraft/graft/internal/base/fault"
-	"github.com/lakegraft/graft/lance/internal/pb"
+	"github.com/lakegraft/graft/internal/base/pool"
+	"github.com/lakegraft/graft/internal/table"
 )
+
+// verifier gathers the findings of checks that run at once.
+type verifier struct {
+	*Snapshot
+	mutex sync.Mutex
+	table.Findings
+	done int
+}
+
+// Verify reads all of a version and checks its invariants. An error means that it
+// could not finish.
+func Verify(ctx context.Context, s *Snapshot, progress func(stage string, done, total int)) (table.Findings, error) {
+	v := &verifier{Snapshot: s}
+	if err := s.CheckFiles(ctx, v.note); err != nil {
+		return table.Findings{}, err
+	}
+	checks := []func(context.Context) error{v.checkCoverage, s.CheckTransaction}
+	for _, segment := range s.indices {
+		checks = append(checks, func(ctx context.Context) error { return VerifySegment(ctx, s, segment) })
+	}
+	fragments := &FragmentChecker{Snapshot: s, Report: v.note}
+	for _, f := range s.manifest.Fragments {
+		checks = append(checks, func(ctx context.Context) error { return fragments.Check(ctx, f) })
+	}
+	err := pool.Each(ctx, cores(), checks, func(ctx context.Context, check func(context.Context) error) error {
+		err := v.note(check(ctx))
+		v.mutex.Lock()
+		defer v.mutex.Unlock()
+		v.done++
+		if progress != nil {
+			progress("verifying", v.done, len(checks))
+		}
+		return err
+	})
+	if err == nil && len(v.Problems) > 0 {
+		err = table.CheckPresent(ctx, s.table, s)
+	}
+	return v.Findings, err
+}
+
+// note is Findings.Note for any goroutine.
+func (v *verifier) note(err error) error {
+	v.mutex.Lock()
+	defer v.mutex.Unlock()
+	return v.Note(err)
+}
 
 // checkCoverage checks that no two segments of an index cover the same fragment.
 func (v *verifier) checkCoverage(context.Context) error {
@@ -30,17 +77,4 @@ func (v *verifier) checkCoverage(context.Context) error {
 		}
 	}
 	return nil
-}
-
-// checkSegment compares the content of a segment with the rows that it covers.
-func (v *verifier) checkSegment(ctx context.Context, segment *pb.IndexMetadata) error {
-	c, err := covering(v.Snapshot, segment)
-	if err != nil || isInternal(segment) || untrained(v.Snapshot, segment) {
-		return nil //nolint:nilerr // checkCoverage reports the error
-	}
-	kind, err := readableKind(v.Snapshot, segment)
-	if err != nil {
-		return fault.Wrap(fmt.Sprintf("the content of index %q", segment.Name), err)
-	}
-	return kind.verify(ctx, v.Snapshot, c)
 }
