@@ -49,7 +49,7 @@ func indexResult(out dataset.IndexOutcome, err error) (IndexResult, error) {
 // lists a table's indexes.
 func (t *Table) CreateIndex(ctx context.Context, column string, options IndexOptions) (_ IndexResult, err error) {
 	defer fault.Recover(&err)
-	return indexResult(dataset.CreateIndex(ctx, t.dataset, column, dataset.NewIndex(options)))
+	return indexResult(dataset.CreateIndex(ctx, t.dataset, column, dataset.Options(options)))
 }
 
 // DropIndex removes an index of any type from the table's next version.

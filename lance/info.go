@@ -64,7 +64,7 @@ func (t *Table) Info(ctx context.Context) (info Info, err error) {
 	for _, f := range s.Fragments() {
 		info.Rows, info.DeletedRows = info.Rows+f.Rows-f.Deleted, info.DeletedRows+f.Deleted
 	}
-	for _, summary := range dataset.Indexes(s) {
+	for _, summary := range dataset.List(s) {
 		info.Indexes = append(info.Indexes, Index{
 			Name: summary.Name, Type: summary.Type, Columns: summary.Columns, Segments: summary.Segments,
 			IndexedRows: summary.Rows, UnindexedRows: info.Rows - summary.Rows,

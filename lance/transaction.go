@@ -25,7 +25,7 @@ import (
 type Transaction struct {
 	path     string
 	snapshot *dataset.Snapshot
-	sealer   dataset.Sealer
+	codec    dataset.PartCodec
 }
 
 // Part is one staged change. It is opaque bytes, to be sent or stored as they are.
@@ -42,7 +42,7 @@ func (t *Table) Begin(ctx context.Context, version uint64) (_ *Transaction, err 
 	if err := s.CheckWrite(nil); err != nil {
 		return nil, err
 	}
-	return &Transaction{t.Path(), s, s.Sealer()}, nil
+	return &Transaction{t.Path(), s, s.PartCodec()}, nil
 }
 
 // Version is the version that the transaction reads.
@@ -71,7 +71,7 @@ func (x *Transaction) DeleteRows(ctx context.Context, fragment uint64, offsets [
 	if err != nil {
 		return nil, nil, err
 	}
-	return x.sealer.Seal(staged), rowIDs, nil
+	return x.codec.Encode(staged), rowIDs, nil
 }
 
 // openRows opens a fragment, and checks that offsets are distinct live rows of it.
@@ -172,13 +172,13 @@ func (x *Transaction) finish(w table.Writer, failure error) (Part, error) {
 	if err != nil {
 		return nil, err
 	}
-	return x.sealer.Seal(staged), nil
+	return x.codec.Encode(staged), nil
 }
 
 func (x *Transaction) open(parts []Part) (staged []table.Staged, err error) {
 	staged = make([]table.Staged, len(parts))
 	for i, part := range parts {
-		staged[i], err = x.sealer.Open(part)
+		staged[i], err = x.codec.Decode(part)
 		if err != nil {
 			return nil, fault.Wrap(fmt.Sprintf("part %d", i+1), err)
 		}

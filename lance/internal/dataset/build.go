@@ -25,54 +25,54 @@ import (
 )
 
 // Builder writes new segments. It commits nothing.
-type upkeep struct {
+type Builder struct {
 	table.Resources
-	// head is the version that the work is done on.
-	head *Snapshot
-	// written notes each file, so that a failed commit can remove it.
-	written *table.Pending
+	// Head is the version that the work is done on.
+	Head *Snapshot
+	// Written notes each file, so that a failed commit can remove it.
+	Written *table.Pending
 	mu      sync.Mutex // held while Progress is called
 }
 
-// segmentPlan says what a new segment is made of. A new index has only fragments,
+// Plan says what a new segment is made of. A new index has only fragments,
 // an optimize has fragments and the old segments that it folds, and a compaction
 // has one old segment and moves.
-type segmentPlan struct {
-	template  *pb.IndexMetadata // gives the name, field, type and version
-	old       []coveringSegment // segments whose live entries are copied
-	fragments *roaring.Bitmap   // fragments whose rows are read and indexed, or nil
-	moves     map[uint64]uint64 // new addresses for the entries of old; see liveRows
-	settings  any               // passed from a kind's planNew or planRebuild to its write
+type Plan struct {
+	Template  *pb.IndexMetadata // gives the name, field, type and version
+	Old       []Segment         // segments whose live entries are copied
+	Fragments *roaring.Bitmap   // fragments whose rows are read and indexed, or nil
+	Moves     map[uint64]uint64 // new addresses for the entries of old; see liveRows
+	settings  any               // passed from a kind's planNew or PlanRebuild to its write
 }
 
 // segmentJob is a plan, with all that a kind of index needs to carry it out.
 type segmentJob struct {
-	segmentPlan
-	*upkeep
+	Plan
+	*Builder
 	// create starts a file of the new segment.
 	create func(name string) (store.Writer, error)
 	// advance reports that so many more entries are written.
 	advance func(more int64)
 }
 
-// build writes a segment from the head. The caller commits it. The plan's template
+// Build writes a segment from the head. The caller commits it. The plan's template
 // must be of a known kind.
-func (u *upkeep) build(ctx context.Context, plan segmentPlan) (_ *pb.IndexMetadata, err error) {
-	s, covered := u.head, roaring.New()
-	for _, old := range plan.old {
-		covered.Or(old.covered)
+func (b *Builder) Build(ctx context.Context, plan Plan) (_ *pb.IndexMetadata, err error) {
+	s, covered := b.Head, roaring.New()
+	for _, old := range plan.Old {
+		covered.Or(old.Covered)
 	}
-	if plan.fragments != nil {
-		covered.Or(plan.fragments)
+	if plan.Fragments != nil {
+		covered.Or(plan.Fragments)
 	}
-	segment := newSegment(s, plan.template, covered)
+	segment := NewSegment(s, plan.Template, covered)
 	create := func(name string) (store.Writer, error) {
 		name = segmentPath(segment, name)
-		u.written.Add(name)
-		return s.store.Create(ctx, name)
+		b.Written.Add(name)
+		return s.Store.Create(ctx, name)
 	}
-	advance := u.counter("writing "+segment.Name, table.LiveRows(s.fragmentsIn(covered)))
-	segment.Files, err = kindOf(segment).write(ctx, segmentJob{plan, u, create, advance})
+	advance := b.Counter("writing "+segment.Name, table.LiveRows(s.FragmentsIn(covered)))
+	segment.Files, err = kindOf(segment).write(ctx, segmentJob{plan, b, create, advance})
 	if err != nil {
 		return nil, err
 	}
@@ -87,36 +87,36 @@ func listFiles(names []string, sizes []int64) (files []*pb.IndexFile) {
 	return files
 }
 
-// segmentError marks the failure to read an old segment, as opposed to the table.
-type segmentError struct{ error }
+// SegmentError marks the failure to read an old segment, as opposed to the table.
+type SegmentError struct{ error }
 
-func (e segmentError) Unwrap() error { return e.error }
+func (e SegmentError) Unwrap() error { return e.error }
 
-// asSegmentError makes a segmentError of damage or of a refusal, and leaves other errors.
+// asSegmentError makes a SegmentError of damage or of a refusal, and leaves other errors.
 func asSegmentError(err error) error {
-	if unreadable(err) {
-		return segmentError{err}
+	if Unreadable(err) {
+		return SegmentError{err}
 	}
 	return err
 }
 
-// newSegment describes a segment that has no files yet.
-func newSegment(s *Snapshot, template *pb.IndexMetadata, covered *roaring.Bitmap) *pb.IndexMetadata {
+// NewSegment describes a segment that has no files yet.
+func NewSegment(s *Snapshot, template *pb.IndexMetadata, covered *roaring.Bitmap) *pb.IndexMetadata {
 	segment, id := proto.CloneOf(template), uuid.New()
 	segment.Uuid, segment.BaseId, segment.Files = &pb.UUID{Uuid: id[:]}, nil, nil
 	segment.DatasetVersion = s.Version()
 	segment.CreatedAt = new(uint64(time.Now().UnixMilli()))
-	segment.FragmentBitmap = bitmapBytes(covered)
+	segment.FragmentBitmap = BitmapBytes(covered)
 	return segment
 }
 
-// segmentPath is the path, within the table, of a file of a segment that newSegment made.
+// segmentPath is the path, within the table, of a file of a segment that NewSegment made.
 func segmentPath(segment *pb.IndexMetadata, name string) string {
-	return indicesDir + "/" + uuid.UUID(segment.Uuid.Uuid).String() + "/" + name
+	return IndicesDir + "/" + uuid.UUID(segment.Uuid.Uuid).String() + "/" + name
 }
 
-// filesOf names the files of segments that graft has just written.
-func filesOf(segments ...*pb.IndexMetadata) (names []string) {
+// FilesOf names the files of segments that graft has just written.
+func FilesOf(segments ...*pb.IndexMetadata) (names []string) {
 	for _, segment := range segments {
 		for _, f := range segment.Files {
 			names = append(names, segmentPath(segment, f.Path))
@@ -144,47 +144,47 @@ func structChild(a arrow.Array, children []int) arrow.Array {
 	return a
 }
 
-// errTooFewVectors means that a column has too few vectors to train an index on. A kind's
+// ErrTooFewVectors means that a column has too few vectors to train an index on. A kind's
 // write returns it, and the index then stays untrained.
-var errTooFewVectors = errors.New("too few vectors")
+var ErrTooFewVectors = errors.New("too few vectors")
 
-// counter returns a function, for any goroutine, that reports more work done.
-func (u *upkeep) counter(stage string, total int64) func(more int64) {
+// Counter returns a function, for any goroutine, that reports more work done.
+func (b *Builder) Counter(stage string, total int64) func(more int64) {
 	var done int64
 	return func(more int64) {
-		u.mu.Lock()
-		defer u.mu.Unlock()
+		b.mu.Lock()
+		defer b.mu.Unlock()
 		done += more
-		if u.Progress != nil {
-			u.Progress(stage, int(min(done, total)), int(total))
+		if b.Progress != nil {
+			b.Progress(stage, int(min(done, total)), int(total))
 		}
 	}
 }
 
-// cores is the number of workers of all upkeep.
-func cores() int { return runtime.GOMAXPROCS(0) }
+// Cores is the number of workers of all upkeep.
+func Cores() int { return runtime.GOMAXPROCS(0) }
 
-// planRebuild plans to build an index anew, with its present settings.
-func planRebuild(ctx context.Context, s *Snapshot, name string) (segmentPlan, error) {
-	old := s.segmentsOf(name)[0]
-	plan := segmentPlan{template: proto.CloneOf(old)}
-	plan.template.Files = nil // files that graft cannot read do not prevent a rebuild
-	kind, err := readableKind(s, plan.template)
+// PlanRebuild plans to build an index anew, with its present settings.
+func PlanRebuild(ctx context.Context, s *Snapshot, name string) (Plan, error) {
+	old := s.SegmentsOf(name)[0]
+	plan := Plan{Template: proto.CloneOf(old)}
+	plan.Template.Files = nil // files that graft cannot read do not prevent a rebuild
+	kind, err := readableKind(s, plan.Template)
 	if err == nil {
 		err = kind.planRebuild(ctx, s, old, &plan)
 	}
 	return plan, err
 }
 
-// needsRemap says whether a compaction must rewrite a segment with new addresses. One
+// NeedsRemap says whether a compaction must rewrite a segment with new addresses. One
 // that stores stable row ids needs no rewrite. For a segment that needs one and cannot
-// get it, the error is a segmentError.
-func needsRemap(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata) (bool, error) {
-	switch traits := traitsOf(segment); {
-	case s.referenceOf(segment) == byRowID:
+// get it, the error is a SegmentError.
+func NeedsRemap(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata) (bool, error) {
+	switch traits := TraitsOf(segment); {
+	case s.ReferenceOf(segment) == ByRowID:
 		return false, nil
-	case !traits.updatable:
-		return false, segmentError{fault.Unsupported("graft cannot update the type %q", traits.typeName)}
+	case !traits.Updatable:
+		return false, SegmentError{fault.Unsupported("graft cannot update the type %q", traits.typeName)}
 	}
 	_, done, err := kindOf(segment).open(ctx, s, segment)
 	if err != nil {
@@ -194,8 +194,8 @@ func needsRemap(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata) (bo
 	return true, nil
 }
 
-// NewIndex describes an index to build. Its fields are those of lance.IndexOptions.
-type NewIndex struct {
+// Options describes an index to build. Its fields are those of lance.IndexOptions.
+type Options struct {
 	Type, Name string
 	Replace    bool
 	// These are for vector indexes. Zeros are defaults.
@@ -207,17 +207,17 @@ type NewIndex struct {
 
 // PlanNew checks the column, the name and the options of a new index, and plans its
 // segment. The caller adds the fragments to the plan.
-func (u *upkeep) PlanNew(column string, options NewIndex) (plan segmentPlan, err error) {
+func (b *Builder) PlanNew(column string, options Options) (plan Plan, err error) {
 	options.Type = strings.ToLower(cmp.Or(options.Type, "btree"))
 	kind, err := kindNamed(options.Type)
 	if err != nil {
 		return plan, err
 	}
-	field, err := findField(u.head, column)
+	field, err := findField(b.Head, column)
 	if err != nil {
 		return plan, err
 	}
-	plan, err = kind.planNew(u.head, options, field, u.Memory)
+	plan, err = kind.planNew(b.Head, options, field, b.Memory)
 	if err != nil {
 		return plan, err
 	}
@@ -225,10 +225,10 @@ func (u *upkeep) PlanNew(column string, options NewIndex) (plan segmentPlan, err
 	if strings.HasPrefix(name, "__lance") {
 		return plan, fault.Input("names that start with __lance are reserved; choose another with --name")
 	}
-	if u.head.hasIndex(name) && !options.Replace {
+	if b.Head.HasIndex(name) && !options.Replace {
 		return plan, fault.Input("the table already has an index %q; bring it up to date with graft index optimize, build it anew with --replace, or choose another --name", name)
 	}
-	plan.template.Name = name
-	plan.template.Fields = []int32{field.ID}
+	plan.Template.Name = name
+	plan.Template.Fields = []int32{field.ID}
 	return plan, nil
 }

@@ -17,18 +17,18 @@ import (
 // Since implements table.Snapshot.
 func (s *Snapshot) Since(ctx context.Context, snapshot table.Snapshot) (c table.Changes, err error) {
 	older := snapshot.(*Snapshot)
-	c.Incompatible, err = s.reshapedSince(ctx, older)
+	c.Incompatible, err = s.incompatibleWith(ctx, older)
 	if err != nil || c.Incompatible {
 		return c, err
 	}
 	c.Rewritten = map[uint64][]int{}
-	for _, old := range older.manifest.Fragments {
-		if s.byID[old.Id] == nil {
+	for _, old := range older.Manifest.Fragments {
+		if s.ByID[old.Id] == nil {
 			c.Removed = append(c.Removed, old.Id)
 		}
 	}
-	for _, f := range s.manifest.Fragments {
-		old := older.byID[f.Id]
+	for _, f := range s.Manifest.Fragments {
+		old := older.ByID[f.Id]
 		if old == nil {
 			c.Added = append(c.Added, f.Id)
 			continue
@@ -50,17 +50,17 @@ func (s *Snapshot) Since(ctx context.Context, snapshot table.Snapshot) (c table.
 	return c, nil
 }
 
-// reshapedSince says whether the schema has changed, the table may be another one,
+// incompatibleWith says whether the schema has changed, the table may be another one,
 // or a version in between may have reused fragment ids or brought deleted rows back.
-func (s *Snapshot) reshapedSince(ctx context.Context, older *Snapshot) (bool, error) {
+func (s *Snapshot) incompatibleWith(ctx context.Context, older *Snapshot) (bool, error) {
 	sameField := func(a, b *pb.Field) bool { return proto.Equal(a, b) }
-	if s.Version() < older.Version() || s.format != older.format || s.stable() != older.stable() || !slices.EqualFunc(s.manifest.Fields, older.manifest.Fields, sameField) {
+	if s.Version() < older.Version() || s.format != older.format || s.hasStableRowIDs() != older.hasStableRowIDs() || !slices.EqualFunc(s.Manifest.Fields, older.Manifest.Fields, sameField) {
 		return true, nil
 	}
 	if s.Version() == older.Version() {
 		return !bytes.Equal(s.data, older.data), nil
 	}
-	if descends, err := table.Has(ctx, s.table.Log(), older.Head()); err != nil || !descends {
+	if descends, err := table.Has(ctx, s.Table.Log(), older.Head()); err != nil || !descends {
 		return true, err
 	}
 	for version := s.Version(); version > older.Version(); version-- {
@@ -86,11 +86,11 @@ func (s *Snapshot) rewrittenColumns(old, f *pb.DataFragment) (columns []int, err
 	if slices.EqualFunc(old.Files, f.Files, func(a, b *pb.DataFile) bool { return a.Path == b.Path && slices.Equal(a.Fields, b.Fields) }) {
 		return nil, nil
 	}
-	before, err := s.homesOf(old)
+	before, err := s.fieldPlaces(old)
 	if err != nil {
 		return nil, err
 	}
-	after, err := s.homesOf(f)
+	after, err := s.fieldPlaces(f)
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +99,7 @@ func (s *Snapshot) rewrittenColumns(old, f *pb.DataFragment) (columns []int, err
 		b, has := after[field.ID]
 		return had != has || has && old.Files[a.file].Path != f.Files[b.file].Path
 	}
-	for c, top := range s.schema.Fields {
+	for c, top := range s.FieldTree.Fields {
 		if slices.ContainsFunc(top.Tree(), moved) {
 			columns = append(columns, c)
 		}

@@ -43,7 +43,7 @@ import (
 // again, and only then removes files. So at least one sees the other.
 
 type cleanup struct {
-	census
+	inventory
 	table.CleanupOptions
 	table.CleanupResult
 	start   time.Time
@@ -60,7 +60,7 @@ func Cleanup(ctx context.Context, t *Table, options table.CleanupOptions) (table
 	if err != nil {
 		return table.CleanupResult{}, err
 	}
-	c.census = census{store: root, numbers: map[string]uint32{}, manifests: map[string]*needs{}}
+	c.inventory = inventory{store: root, numbers: map[string]uint32{}, manifests: map[string]*manifestUsage{}}
 	objects, err := root.Walk(ctx, "")
 	if err != nil {
 		return table.CleanupResult{}, err
@@ -69,13 +69,13 @@ func Cleanup(ctx context.Context, t *Table, options table.CleanupOptions) (table
 	if err := c.chooseVersions(ctx, versions, names, objects); err != nil {
 		return table.CleanupResult{}, err
 	}
-	needed, restoring, err := c.survey(ctx)
+	needed, restoring, err := c.findNeeded(ctx)
 	if err == nil && !c.DryRun && len(c.Versions) > 0 {
-		if _, err := commitNothing(ctx, t, table.Resources{}, (*Snapshot).hasUndoneCommitIDs); err != nil {
+		if _, err := commitNothing(ctx, t, table.Resources{}, (*Snapshot).HasUndoneCommitIDs); err != nil {
 			return table.CleanupResult{}, err
 		}
 		if err = c.removeVersions(ctx, versions[len(versions)-1]); err == nil {
-			needed, restoring, err = c.survey(ctx)
+			needed, restoring, err = c.findNeeded(ctx)
 		}
 	}
 	if err != nil {
@@ -97,8 +97,8 @@ func (c *cleanup) isYoung(o store.Object) bool {
 	return c.Grace > 0 && c.start.Sub(o.Modified) < c.Grace
 }
 
-// known is all that any manifest read so far refers to.
-func (c *cleanup) known() *roaring.Bitmap {
+// everUsed is all that any manifest read so far refers to.
+func (c *cleanup) everUsed() *roaring.Bitmap {
 	all := roaring.New()
 	for _, n := range c.manifests {
 		all.Or(n.files)
@@ -106,22 +106,22 @@ func (c *cleanup) known() *roaring.Bitmap {
 	return all
 }
 
-// pending is a transaction of no version, whose writer may still be running.
-type pending struct {
+// pendingTransaction is a transaction of no version, whose writer may still be running.
+type pendingTransaction struct {
 	name           string
 	read, restores uint64
 }
 
-func (c *cleanup) listPending(ctx context.Context) (list []pending, err error) {
-	objects, err := c.store.Walk(ctx, transactionsDir)
+func (c *cleanup) listPending(ctx context.Context) (list []pendingTransaction, err error) {
+	objects, err := c.store.Walk(ctx, TransactionsDir)
 	if err != nil {
 		return nil, err
 	}
-	known := c.known()
+	known := c.everUsed()
 	for _, o := range objects {
 		digits, _, _ := strings.Cut(path.Base(o.Name), "-")
 		read, err := strconv.ParseUint(digits, 10, 64)
-		if err != nil || !c.isYoung(o) || c.among(known, path.Base(o.Name)) {
+		if err != nil || !c.isYoung(o) || c.contains(known, path.Base(o.Name)) {
 			continue
 		}
 		data, err := store.ReadAll(ctx, c.store, o.Name)
@@ -130,7 +130,7 @@ func (c *cleanup) listPending(ctx context.Context) (list []pending, err error) {
 		}
 		var t pb.Transaction
 		_ = proto.Unmarshal(data, &t) // the writer of half a file has all its checks ahead
-		list = append(list, pending{o.Name, read, t.GetRestore().GetVersion()})
+		list = append(list, pendingTransaction{o.Name, read, t.GetRestore().GetVersion()})
 	}
 	return list, nil
 }
@@ -151,7 +151,7 @@ func (c *cleanup) chooseVersions(ctx context.Context, versions []uint64, names [
 	if err != nil {
 		return err
 	}
-	c.noteHolders(refs, versions[len(versions)-1], objects)
+	c.noteWhatStays(refs, versions[len(versions)-1], objects)
 	for _, w := range writers {
 		for _, version := range []uint64{w.read + 1, w.restores} {
 			refs.versions[version] = cmp.Or(refs.versions[version], "a writer that may still be running ("+w.name+")")
@@ -173,8 +173,8 @@ func (c *cleanup) chooseVersions(ctx context.Context, versions []uint64, names [
 	return nil
 }
 
-// noteHolders names what keeps old data however long one waits.
-func (c *cleanup) noteHolders(refs references, newest uint64, objects []store.Object) {
+// noteWhatStays names what keeps old data however long one waits.
+func (c *cleanup) noteWhatStays(refs references, newest uint64, objects []store.Object) {
 	c.Branches = refs.branches
 	for _, name := range slices.Sorted(maps.Keys(refs.tags)) {
 		if refs.tags[name] != newest {
@@ -186,7 +186,7 @@ func (c *cleanup) noteHolders(refs references, newest uint64, objects []store.Ob
 		dir, _, _ := strings.Cut(o.Name, "/")
 		if dir == VersionsDir && !IsAttached(o.Name) && path.Ext(o.Name) == ".manifest" {
 			detached = append(detached, o.Name)
-		} else if slices.Contains([]string{dataDir, indicesDir, deletionsDir, transactionsDir}, dir) && ownerOf(o.Name) == "" {
+		} else if slices.Contains([]string{DataDir, IndicesDir, DeletionsDir, TransactionsDir}, dir) && ownerOf(o.Name) == "" {
 			unknown = append(unknown, o.Name)
 		}
 	}
@@ -198,9 +198,9 @@ func (c *cleanup) noteHolders(refs references, newest uint64, objects []store.Ob
 	}
 }
 
-// survey returns what the remaining versions and the branches need now, and the
+// findNeeded returns what the remaining versions and the branches need now, and the
 // transaction of a restore that is under way, if there is one.
-func (c *cleanup) survey(ctx context.Context) (needed *roaring.Bitmap, restoring string, err error) {
+func (c *cleanup) findNeeded(ctx context.Context) (needed *roaring.Bitmap, restoring string, err error) {
 	writers, err := c.listPending(ctx)
 	if err != nil {
 		return nil, "", err
@@ -217,7 +217,7 @@ func (c *cleanup) survey(ctx context.Context) (needed *roaring.Bitmap, restoring
 		needed.Or(c.manifests[name].files)
 	}
 	for _, w := range writers {
-		if w.restores > 0 && !c.among(needed, path.Base(w.name)) {
+		if w.restores > 0 && !c.contains(needed, path.Base(w.name)) {
 			restoring = w.name
 		}
 	}
@@ -251,7 +251,7 @@ func (c *cleanup) readKept(ctx context.Context) ([]string, error) {
 
 func (c *cleanup) removeVersions(ctx context.Context, newest uint64) error {
 	// Lance probes upward from the hint, and would stop at the first gap.
-	if err := updateHint(ctx, c.store, newest); err != nil {
+	if err := UpdateHint(ctx, c.store, newest); err != nil {
 		return err
 	}
 	if err := c.remove(ctx, c.Files); err != nil {
@@ -267,11 +267,11 @@ func (c *cleanup) removeVersions(ctx context.Context, newest uint64) error {
 }
 
 func (c *cleanup) remove(ctx context.Context, names []string) error {
-	return pool.Each(ctx, requestsAtOnce, names, c.store.Delete)
+	return pool.Each(ctx, RequestsAtOnce, names, c.store.Delete)
 }
 
 func (c *cleanup) chooseFiles(objects []store.Object, needed *roaring.Bitmap) (garbage []store.Object) {
-	known, young := c.known(), map[string]bool{}
+	known, young := c.everUsed(), map[string]bool{}
 	for _, o := range objects {
 		if c.isYoung(o) {
 			young[ownerOf(o.Name)] = true
@@ -279,8 +279,8 @@ func (c *cleanup) chooseFiles(objects []store.Object, needed *roaring.Bitmap) (g
 	}
 	for _, o := range objects {
 		switch owner := ownerOf(o.Name); {
-		case owner == "" || c.among(needed, owner) || c.among(needed, path.Base(o.Name)):
-		case young[owner] && !c.among(known, owner):
+		case owner == "" || c.contains(needed, owner) || c.contains(needed, path.Base(o.Name)):
+		case young[owner] && !c.contains(known, owner):
 			c.YoungFiles++
 		default:
 			garbage = append(garbage, o)
@@ -298,15 +298,15 @@ func ownerOf(name string) string {
 	}
 	dir, entry, direct, extension := parts[0], parts[1], len(parts) == 2, path.Ext(name)
 	switch {
-	case dir == dataDir && len(parts) == 3 && extension == ".blob":
+	case dir == DataDir && len(parts) == 3 && extension == ".blob":
 		return entry + ".lance"
 	case dir == layout.ExchangeDir && len(parts) == 3: // left by a coordinator that died
 		return name
-	case dir == dataDir && direct && extension == ".lance",
-		dir == transactionsDir && direct && extension == ".txn",
+	case dir == DataDir && direct && extension == ".lance",
+		dir == TransactionsDir && direct && extension == ".txn",
 		dir == VersionsDir && direct && extension == ".tmp" && entry[0] == '.',
-		dir == indicesDir && !direct && isUUID(entry),
-		dir == deletionsDir && direct && (extension == ".bin" || extension == ".arrow") && strings.Count(entry, "-") == 2:
+		dir == IndicesDir && !direct && isUUID(entry),
+		dir == DeletionsDir && direct && (extension == ".bin" || extension == ".arrow") && strings.Count(entry, "-") == 2:
 		return entry
 	}
 	return ""

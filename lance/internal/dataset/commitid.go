@@ -19,7 +19,7 @@ import (
 // writers, and after one it ignores the list and drops it at its next commit.
 
 func (f *manifestFile) commitIDs() table.CommitIDs {
-	return table.CommitIDs(f.manifest.TableMetadata[table.CommitIDsKey])
+	return table.CommitIDs(f.Manifest.TableMetadata[table.CommitIDsKey])
 }
 
 // Applied implements table.Snapshot.
@@ -52,9 +52,9 @@ func (s *Snapshot) overwriteAfterCommitIDs(ctx context.Context) (uint64, error) 
 			return 0, err
 		}
 		if t.GetOverwrite() != nil {
-			return f.manifest.Version, nil
+			return f.Manifest.Version, nil
 		}
-		parent := f.manifest.Version - 1
+		parent := f.Manifest.Version - 1
 		if t.GetRestore() != nil {
 			parent = min(parent, t.GetRestore().Version)
 		}
@@ -75,7 +75,7 @@ func (s *Snapshot) overwriteAfterCommitIDs(ctx context.Context) (uint64, error) 
 
 // hasCurrentCommitIDs says whether the writer was a graft that looks for overwrites.
 func (f *manifestFile) hasCurrentCommitIDs() bool {
-	writer := f.manifest.WriterVersion
+	writer := f.Manifest.WriterVersion
 	return writer.GetLibrary() == writerLibrary && writer.GetVersion() == writerVersion
 }
 
@@ -83,8 +83,8 @@ func (f *manifestFile) hasCurrentCommitIDs() bool {
 // a data file in common and so no overwrite between them. A table that other writers
 // have changed thousands of times then costs a few reads.
 func (s *Snapshot) skipBack(ctx context.Context, f *manifestFile) (*manifestFile, error) {
-	for step := uint64(1); step < f.manifest.Version && f.commitIDs() == s.commitIDs() && !f.hasCurrentCommitIDs(); step *= 2 {
-		older, err := s.readManifest(ctx, f.manifest.Version-step)
+	for step := uint64(1); step < f.Manifest.Version && f.commitIDs() == s.commitIDs() && !f.hasCurrentCommitIDs(); step *= 2 {
+		older, err := s.readManifest(ctx, f.Manifest.Version-step)
 		if errors.Is(err, fs.ErrNotExist) || err == nil && !older.sharesDataWith(f) {
 			break
 		}
@@ -98,12 +98,12 @@ func (s *Snapshot) skipBack(ctx context.Context, f *manifestFile) (*manifestFile
 
 func (f *manifestFile) sharesDataWith(other *manifestFile) bool {
 	paths := map[string]bool{}
-	for _, fragment := range f.manifest.Fragments {
+	for _, fragment := range f.Manifest.Fragments {
 		for _, data := range fragment.Files {
 			paths[data.Path] = true
 		}
 	}
-	for _, fragment := range other.manifest.Fragments {
+	for _, fragment := range other.Manifest.Fragments {
 		for _, data := range fragment.Files {
 			if paths[data.Path] {
 				return true
@@ -114,14 +114,14 @@ func (f *manifestFile) sharesDataWith(other *manifestFile) bool {
 }
 
 // updateCommitIDs drops the ids that an overwrite has undone, and adds the draft's own.
-func (d *draft) updateCommitIDs(ctx context.Context) error {
+func (d *Draft) updateCommitIDs(ctx context.Context) error {
 	overwrite, err := d.origin.overwriteAfterCommitIDs(ctx)
 	if err != nil {
 		return err
 	}
 	if overwrite > 0 {
-		d.manifest.TableMetadata = maps.Clone(d.manifest.TableMetadata)
-		delete(d.manifest.TableMetadata, table.CommitIDsKey)
+		d.Manifest.TableMetadata = maps.Clone(d.Manifest.TableMetadata)
+		delete(d.Manifest.TableMetadata, table.CommitIDsKey)
 	}
 	if d.commitID != "" {
 		d.recordCommitID(d.commitID)
@@ -129,17 +129,17 @@ func (d *draft) updateCommitIDs(ctx context.Context) error {
 	return nil
 }
 
-func (d *draft) recordCommitID(id string) {
+func (d *Draft) recordCommitID(id string) {
 	metadata := map[string]string{}
-	maps.Copy(metadata, d.manifest.TableMetadata)
-	metadata[table.CommitIDsKey] = string(table.CommitIDs(metadata[table.CommitIDsKey]).With(id, d.manifest.Version))
-	d.manifest.TableMetadata = metadata
+	maps.Copy(metadata, d.Manifest.TableMetadata)
+	metadata[table.CommitIDsKey] = string(table.CommitIDs(metadata[table.CommitIDsKey]).With(id, d.Manifest.Version))
+	d.Manifest.TableMetadata = metadata
 }
 
-// hasUndoneCommitIDs says whether an overwrite has undone the ids that the version lists.
+// HasUndoneCommitIDs says whether an overwrite has undone the ids that the version lists.
 // A cleanup then commits one without them before it removes versions, after which
 // nothing might tell of that overwrite.
-func (s *Snapshot) hasUndoneCommitIDs(ctx context.Context) (bool, error) {
+func (s *Snapshot) HasUndoneCommitIDs(ctx context.Context) (bool, error) {
 	overwrite, err := s.overwriteAfterCommitIDs(ctx)
 	return overwrite > 0, err
 }

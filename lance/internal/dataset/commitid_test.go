@@ -18,13 +18,13 @@ func TestOldCommitIDsAreFoundWhileTheirVersionsAreKept(t *testing.T) {
 		t.Fatal(err)
 	}
 	const newest, link = table.KeptCommitIDs + 100, 101
-	s, d := blank, blank.newDraft()
+	s, d := blank, blank.NewDraft()
 	for version := uint64(1); version <= newest; version++ {
-		d.manifest.Version = version
+		d.Manifest.Version = version
 		d.recordCommitID(fmt.Sprint("batch ", version))
 		if version == link || version == newest {
-			data, err := encodeManifest(d.manifest, nil, nil)
-			if err != nil || store.WriteAll(ctx, s.store, descending.file(version), data) != nil {
+			data, err := encodeManifest(d.Manifest, nil, nil)
+			if err != nil || store.WriteAll(ctx, s.Store, descending.file(version), data) != nil {
 				t.Fatal(err)
 			}
 		}
@@ -42,7 +42,7 @@ func TestOldCommitIDsAreFoundWhileTheirVersionsAreKept(t *testing.T) {
 		}
 	}
 	expect(map[string]uint64{"batch 1": 1, "batch 101": link, "batch 1100": newest, "other": 0})
-	if err := s.store.Delete(ctx, descending.file(link)); err != nil {
+	if err := s.Store.Delete(ctx, descending.file(link)); err != nil {
 		t.Fatal(err)
 	}
 	expect(map[string]uint64{"batch 100": 0, "batch 101": link})

@@ -41,12 +41,12 @@ type CompactOutcome struct {
 // so that indexes can be remapped to addresses that no other writer will use. The
 // second swaps the fragments and those indexes.
 type compaction struct {
-	*upkeep
+	*Builder
 	CompactOptions
-	terrain *terrain // of the version on which groups were last found right
-	groups  []*group
-	ids     []uint64                     // reserved; group i takes ids[i]
-	carried map[string]*pb.IndexMetadata // remapped segments, by the old one's id
+	constraints *constraints // of the version on which groups were last found right
+	groups      []*group
+	ids         []uint64                     // reserved; group i takes ids[i]
+	remapped    map[string]*pb.IndexMetadata // remapped segments, by the old one's id
 }
 
 // Compact joins small fragments and rewrites those with many deleted rows.
@@ -58,12 +58,12 @@ func Compact(ctx context.Context, t *Table, o CompactOptions, r table.Resources)
 }
 
 func compact(ctx context.Context, t *Table, o CompactOptions, r table.Resources) (out CompactOutcome, err error) {
-	c := &compaction{upkeep: &upkeep{Resources: r}, CompactOptions: o}
-	out.Outcome, err = run(ctx, t, c.upkeep, commit.Operation[*Snapshot]{Holds: c.holds, Draft: c.draft, Resumes: true}, c.prepare)
+	c := &compaction{Builder: &Builder{Resources: r}, CompactOptions: o}
+	out.Outcome, err = run(ctx, t, c.Builder, commit.Operation[*Snapshot]{Holds: c.holds, Draft: c.draft, Resumes: true}, c.prepare)
 	if err != nil {
 		return CompactOutcome{}, err
 	}
-	out.Warnings = c.terrain.warnings(o)
+	out.Warnings = c.constraints.warnings(o)
 	out.Added = len(c.groups)
 	for _, g := range c.groups {
 		for _, f := range g.old {
@@ -83,19 +83,19 @@ func (c *compaction) prepare(ctx context.Context) (bool, error) {
 	if err := c.writeGroups(ctx); err != nil || len(c.ids) < len(c.groups) {
 		return true, err
 	}
-	return true, c.carry(ctx)
+	return true, c.remapSegments(ctx)
 }
 
 // replan fits the groups to the head. It keeps those that are still right, with
 // their files, and takes on no fragment that has come since the first plan.
 func (c *compaction) replan(ctx context.Context) error {
-	t, err := survey(ctx, c.head)
+	k, err := readConstraints(ctx, c.Head)
 	if err != nil {
 		return err
 	}
-	afresh := c.terrain == nil
+	afresh := c.constraints == nil
 	if !afresh {
-		changes, err := c.head.Since(ctx, c.terrain.Snapshot)
+		changes, err := c.Head.Since(ctx, c.constraints.Snapshot)
 		afresh = changes.Incompatible
 		if err != nil {
 			return err
@@ -103,24 +103,24 @@ func (c *compaction) replan(ctx context.Context) error {
 	}
 	loose := roaring.New()
 	if afresh {
-		loose, c.groups, c.ids = c.head.fragmentIDs(), nil, nil
+		loose, c.groups, c.ids = c.Head.FragmentIDs(), nil, nil
 	}
 	c.groups = slices.DeleteFunc(c.groups, func(g *group) bool {
-		wrong := !t.allows(g, c.CompactOptions)
+		wrong := !k.allows(g, c.CompactOptions)
 		for i := 0; wrong && i < len(g.old); i++ {
 			loose.Add(uint32(g.old[i].ID))
 		}
 		return wrong
 	})
-	c.terrain = t
+	c.constraints = k
 	if afresh || !loose.IsEmpty() {
-		c.groups, c.carried = append(c.groups, t.plan(c.head.fragmentsIn(loose), c.CompactOptions)...), map[string]*pb.IndexMetadata{}
+		c.groups, c.remapped = append(c.groups, k.plan(c.Head.FragmentsIn(loose), c.CompactOptions)...), map[string]*pb.IndexMetadata{}
 		slices.SortFunc(c.groups, func(a, b *group) int { return cmp.Compare(a.old[0].ID, b.old[0].ID) })
 	}
 	if len(c.groups) == 0 {
 		return nil
 	}
-	return c.head.CheckWrite(table.AllColumns(c.head))
+	return c.Head.CheckWrite(table.AllColumns(c.Head))
 }
 
 func (c *compaction) writeGroups(ctx context.Context) error {
@@ -128,10 +128,10 @@ func (c *compaction) writeGroups(ctx context.Context) error {
 	for _, g := range unwritten {
 		rows += table.LiveRows(g.old)
 	}
-	advance := c.counter("compacting", rows)
-	limits := table.Limits{Bytes: min(encode.DefaultBufferBytes, c.Memory/4/int64(cores()))}
-	return pool.Each(ctx, cores(), unwritten, func(ctx context.Context, g *group) (err error) {
-		g.fragment, err = c.head.CopyFragments(ctx, g.old, limits, c.written, advance)
+	advance := c.Counter("compacting", rows)
+	limits := table.Limits{Bytes: min(encode.DefaultBufferBytes, c.Memory/4/int64(Cores()))}
+	return pool.Each(ctx, Cores(), unwritten, func(ctx context.Context, g *group) (err error) {
+		g.fragment, err = c.Head.CopyFragments(ctx, g.old, limits, c.Written, advance)
 		return err
 	})
 }
@@ -139,18 +139,18 @@ func (c *compaction) writeGroups(ctx context.Context) error {
 // holds says whether all that is written fits a later version. If
 // it does, that version becomes the terrain.
 func (c *compaction) holds(ctx context.Context, _, s *Snapshot) (bool, error) {
-	changes, err := s.Since(ctx, c.terrain.Snapshot)
+	changes, err := s.Since(ctx, c.constraints.Snapshot)
 	if err != nil || changes.Incompatible {
 		return false, err
 	}
-	t, err := survey(ctx, s)
-	if err != nil || slices.ContainsFunc(c.groups, func(g *group) bool { return !t.allows(g, c.CompactOptions) }) {
+	k, err := readConstraints(ctx, s)
+	if err != nil || slices.ContainsFunc(c.groups, func(g *group) bool { return !k.allows(g, c.CompactOptions) }) {
 		return false, err
 	}
-	if len(c.ids) >= len(c.groups) && len(c.uncarried(t)) > 0 {
+	if len(c.ids) >= len(c.groups) && len(c.awaitingRemap(k)) > 0 {
 		return false, nil
 	}
-	c.terrain = t
+	c.constraints = k
 	return true, nil
 }
 
@@ -160,7 +160,7 @@ func (c *compaction) draft(ctx context.Context, head *Snapshot, written *table.P
 		return c.draftRewrite(ctx, written)
 	}
 	ids := make([]uint64, len(c.groups)-len(c.ids))
-	d, err := head.draftReservation(ctx, ids, written)
+	d, err := head.DraftReservation(ctx, ids, written)
 	d.Interim = true
 	d.Then(func() { c.ids = append(c.ids, ids...) })
 	return d, err
@@ -169,21 +169,21 @@ func (c *compaction) draft(ctx context.Context, head *Snapshot, written *table.P
 // groupsUnder returns the positions of the groups that a segment covers.
 func (c *compaction) groupsUnder(segment carriedSegment) (under []int) {
 	for i, g := range c.groups {
-		if segment.covered.Contains(uint32(g.old[0].ID)) {
+		if segment.Covered.Contains(uint32(g.old[0].ID)) {
 			under = append(under, i)
 		}
 	}
 	return under
 }
 
-// uncarried returns the segments that need a remapped copy and have none.
-func (c *compaction) uncarried(t *terrain) []carriedSegment {
-	return slices.DeleteFunc(slices.Clone(t.segments), func(segment carriedSegment) bool {
-		return !segment.remap || c.carried[string(segment.Uuid.GetUuid())] != nil || len(c.groupsUnder(segment)) == 0
+// awaitingRemap returns the segments that need a remapped copy and have none.
+func (c *compaction) awaitingRemap(k *constraints) []carriedSegment {
+	return slices.DeleteFunc(slices.Clone(k.segments), func(segment carriedSegment) bool {
+		return !segment.remap || c.remapped[string(segment.Uuid.GetUuid())] != nil || len(c.groupsUnder(segment)) == 0
 	})
 }
 
-func (c *compaction) carry(ctx context.Context) error {
+func (c *compaction) remapSegments(ctx context.Context) error {
 	moves := map[uint64]uint64{}
 	for i, g := range c.groups {
 		to := c.ids[i] << 32
@@ -191,55 +191,55 @@ func (c *compaction) carry(ctx context.Context) error {
 			moves[f.ID], to = to, to+uint64(f.Rows-f.Deleted)
 		}
 	}
-	for _, segment := range c.uncarried(c.terrain) {
-		copied, err := c.build(ctx, segmentPlan{template: segment.IndexMetadata, old: []coveringSegment{segment.coveringSegment}, moves: moves})
+	for _, segment := range c.awaitingRemap(c.constraints) {
+		copied, err := c.Build(ctx, Plan{Template: segment.IndexMetadata, Old: []Segment{segment.Segment}, Moves: moves})
 		if err != nil {
 			return err
 		}
-		c.carried[string(segment.Uuid.GetUuid())] = copied
+		c.remapped[string(segment.Uuid.GetUuid())] = copied
 	}
 	return nil
 }
 
 // draftRewrite swaps the fragments and their indexes, on the version that was last found right.
 func (c *compaction) draftRewrite(ctx context.Context, written *table.Pending) (table.Draft, error) {
-	s, op := c.terrain.Snapshot, &pb.Rewrite{}
-	d, removed := s.newDraft(), map[uint64]bool{}
+	s, op := c.constraints.Snapshot, &pb.Rewrite{}
+	d, removed := s.NewDraft(), map[uint64]bool{}
 	var files []string
 	for i, g := range c.groups {
 		for _, f := range g.old {
 			removed[f.ID] = true
 		}
-		g.fragment.Id, files = c.ids[i], append(files, dataDir+"/"+g.fragment.Files[0].Path)
-		d.manifest.Fragments = append(d.manifest.Fragments, g.fragment)
+		g.fragment.Id, files = c.ids[i], append(files, DataDir+"/"+g.fragment.Files[0].Path)
+		d.Manifest.Fragments = append(d.Manifest.Fragments, g.fragment)
 		op.Groups = append(op.Groups, &pb.Rewrite_Group{OldFragments: g.read, NewFragments: []*pb.DataFragment{g.fragment}})
 	}
-	d.manifest.Fragments = slices.DeleteFunc(d.manifest.Fragments, func(f *pb.DataFragment) bool { return removed[f.Id] })
-	slices.SortFunc(d.manifest.Fragments, func(a, b *pb.DataFragment) int { return cmp.Compare(a.Id, b.Id) })
+	d.Manifest.Fragments = slices.DeleteFunc(d.Manifest.Fragments, func(f *pb.DataFragment) bool { return removed[f.Id] })
+	slices.SortFunc(d.Manifest.Fragments, func(a, b *pb.DataFragment) int { return cmp.Compare(a.Id, b.Id) })
 
-	for _, old := range c.terrain.segments {
+	for _, old := range c.constraints.segments {
 		under := c.groupsUnder(old)
 		if len(under) == 0 {
 			continue
 		}
 		segment := proto.CloneOf(old.IndexMetadata)
-		covered, _ := s.coverage(segment) // the survey has read it
+		covered, _ := s.Coverage(segment) // the survey has read it
 		for _, i := range under {
 			for _, f := range c.groups[i].old {
 				covered.Remove(uint32(f.ID))
 			}
 			covered.Add(uint32(c.ids[i]))
 		}
-		segment.FragmentBitmap = bitmapBytes(covered)
+		segment.FragmentBitmap = BitmapBytes(covered)
 		if old.remap {
-			copied := c.carried[string(old.Uuid.GetUuid())]
-			segment.Uuid, segment.BaseId, segment.Files, files = copied.Uuid, nil, copied.Files, append(files, filesOf(copied)...)
+			copied := c.remapped[string(old.Uuid.GetUuid())]
+			segment.Uuid, segment.BaseId, segment.Files, files = copied.Uuid, nil, copied.Files, append(files, FilesOf(copied)...)
 			op.RewrittenIndices = append(op.RewrittenIndices, &pb.Rewrite_Index{
 				OldId: old.Uuid, NewId: segment.Uuid, NewIndexDetails: segment.IndexDetails, NewIndexVersion: uint32(segment.GetIndexVersion()), NewIndexFiles: segment.Files,
 			})
 		}
-		d.indices[slices.Index(d.indices, old.IndexMetadata)] = segment
+		d.Segments[slices.Index(d.Segments, old.IndexMetadata)] = segment
 	}
-	d.written = files
-	return d.finish(ctx, &pb.Transaction{Operation: &pb.Transaction_Rewrite{Rewrite: op}}, written)
+	d.Written = files
+	return d.Finish(ctx, &pb.Transaction{Operation: &pb.Transaction_Rewrite{Rewrite: op}}, written)
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
-// terrain is what the indexes of one version allow a compaction.
-type terrain struct {
+// constraints is what the indexes of one version allow a compaction.
+type constraints struct {
 	*Snapshot
 	segments []carriedSegment
 	// obstacles are the segments that cannot be carried.
@@ -22,8 +22,8 @@ type terrain struct {
 }
 
 type carriedSegment struct {
-	coveringSegment
-	remap bool // see needsRemap
+	Segment
+	remap bool // see NeedsRemap
 }
 
 type obstacle struct {
@@ -32,46 +32,46 @@ type obstacle struct {
 	why     error
 }
 
-func survey(ctx context.Context, s *Snapshot) (*terrain, error) {
-	if s.hasIndex(fragmentReuseIndex) {
-		return nil, fault.Unsupported("%s has a fragment reuse index, left by a compaction that deferred index remapping; use Lance to compact this table", s.store.Path(""))
+func readConstraints(ctx context.Context, s *Snapshot) (*constraints, error) {
+	if s.HasIndex(FragmentReuseIndex) {
+		return nil, fault.Unsupported("%s has a fragment reuse index, left by a compaction that deferred index remapping; use Lance to compact this table", s.Store.Path(""))
 	}
-	t := &terrain{Snapshot: s}
-	for _, segment := range s.indices {
-		c, err := covering(s, segment)
+	k := &constraints{Snapshot: s}
+	for _, segment := range s.Segments {
+		c, err := Covering(s, segment)
 		if err != nil {
-			t.obstacles = append(t.obstacles, obstacle{segment.Name, s.fragmentIDs(), err})
+			k.obstacles = append(k.obstacles, obstacle{segment.Name, s.FragmentIDs(), err})
 			continue
 		}
-		switch remap, err := needsRemap(ctx, s, segment); {
+		switch remap, err := NeedsRemap(ctx, s, segment); {
 		case err == nil:
-			t.segments = append(t.segments, carriedSegment{c, remap})
-		case unreadable(err):
-			t.obstacles = append(t.obstacles, obstacle{segment.Name, c.covered, err})
+			k.segments = append(k.segments, carriedSegment{c, remap})
+		case Unreadable(err):
+			k.obstacles = append(k.obstacles, obstacle{segment.Name, c.Covered, err})
 		default:
 			return nil, err
 		}
 	}
-	return t, nil
+	return k, nil
 }
 
-// class is the same for fragments that the same segments cover, and that lack the
+// groupKey is the same for fragments that the same segments cover, and that lack the
 // same structs.
-func (t *terrain) class(fragment uint64) string {
+func (k *constraints) groupKey(fragment uint64) string {
 	var class []byte
-	if f := t.byID[fragment]; f != nil {
-		class = fmt.Append(class, t.absentStructs(f))
+	if f := k.ByID[fragment]; f != nil {
+		class = fmt.Append(class, k.AbsentStructs(f))
 	}
-	for i, segment := range t.segments {
-		if segment.covered.Contains(uint32(fragment)) {
+	for i, segment := range k.segments {
+		if segment.Covered.Contains(uint32(fragment)) {
 			class = fmt.Append(class, i, ",")
 		}
 	}
 	return string(class)
 }
 
-func (t *terrain) obstructed(fragment uint64) bool {
-	return slices.ContainsFunc(t.obstacles, func(o obstacle) bool { return o.covered.Contains(uint32(fragment)) })
+func (k *constraints) obstructed(fragment uint64) bool {
+	return slices.ContainsFunc(k.obstacles, func(o obstacle) bool { return o.covered.Contains(uint32(fragment)) })
 }
 
 // group is fragments that become one.
@@ -82,49 +82,49 @@ type group struct {
 }
 
 // plan groups those of the fragments that are small or much deleted.
-func (t *terrain) plan(fragments []table.Fragment, o CompactOptions) (groups []*group) {
+func (k *constraints) plan(fragments []table.Fragment, o CompactOptions) (groups []*group) {
 	worn := func(f table.Fragment) bool {
-		return f.Deleted > 0 && float64(f.Deleted) >= o.DeletedShare*float64(f.Rows) || o.Purge && holdsDeadValues(t.Snapshot, f)
+		return f.Deleted > 0 && float64(f.Deleted) >= o.DeletedShare*float64(f.Rows) || o.Purge && holdsDeadValues(k.Snapshot, f)
 	}
 	open, rows := map[string]*group{}, map[*group]int64{}
 	for _, f := range fragments {
 		live := f.Rows - f.Deleted
-		if live > o.TargetRows/2 && !worn(f) || !o.Uncover && t.obstructed(f.ID) {
+		if live > o.TargetRows/2 && !worn(f) || !o.Uncover && k.obstructed(f.ID) {
 			continue
 		}
-		class := t.class(f.ID)
+		class := k.groupKey(f.ID)
 		g := open[class]
 		if g == nil || rows[g]+live > o.TargetRows {
 			g = &group{}
 			open[class], groups = g, append(groups, g)
 		}
-		g.old, g.read, rows[g] = append(g.old, f), append(g.read, t.byID[f.ID]), rows[g]+live
+		g.old, g.read, rows[g] = append(g.old, f), append(g.read, k.ByID[f.ID]), rows[g]+live
 	}
 	return slices.DeleteFunc(groups, func(g *group) bool { return rows[g] == 0 || len(g.old) == 1 && !worn(g.old[0]) })
 }
 
 // allows says whether a group that was planned on an older version is still right.
-func (t *terrain) allows(g *group, o CompactOptions) bool {
-	class := t.class(g.old[0].ID)
+func (k *constraints) allows(g *group, o CompactOptions) bool {
+	class := k.groupKey(g.old[0].ID)
 	return !slices.ContainsFunc(g.read, func(f *pb.DataFragment) bool {
-		return !proto.Equal(f, t.byID[f.Id]) || t.class(f.Id) != class || !o.Uncover && t.obstructed(f.Id)
+		return !proto.Equal(f, k.ByID[f.Id]) || k.groupKey(f.Id) != class || !o.Uncover && k.obstructed(f.Id)
 	})
 }
 
 // warnings names the indexes that keep fragments from being compacted, or that
 // lose them.
-func (t *terrain) warnings(o CompactOptions) (warnings []string) {
+func (k *constraints) warnings(o CompactOptions) (warnings []string) {
 	forced, wanted := o, roaring.New()
 	forced.Uncover = true
-	for _, g := range t.plan(t.Fragments(), forced) {
+	for _, g := range k.plan(k.Fragments(), forced) {
 		for _, f := range g.old {
 			wanted.Add(uint32(f.ID))
 		}
 	}
-	for _, name := range indexNames(t.Snapshot) {
+	for _, name := range indexNames(k.Snapshot) {
 		var why error
 		covered := roaring.New()
-		for _, each := range t.obstacles {
+		for _, each := range k.obstacles {
 			if each.name == name {
 				covered.Or(each.covered)
 				why = each.why

@@ -16,15 +16,15 @@ import (
 // yet. The rows keep their stable ids and their versions. It notes the new file in written,
 // and passes advance the number of rows in each batch.
 func (s *Snapshot) CopyFragments(ctx context.Context, old []table.Fragment, limits table.Limits, written *table.Pending, advance func(int64)) (*pb.DataFragment, error) {
-	w, err := s.newFragmentWriter(ctx, s.absentStructs(s.byID[old[0].ID]), limits)
+	w, err := s.newFragmentWriter(ctx, s.AbsentStructs(s.ByID[old[0].ID]), limits)
 	if err != nil {
 		return nil, err
 	}
 	defer w.Abort()
-	written.Add(dataDir + "/" + w.name)
-	columns, n := table.AllColumns(s), len(s.schema.Fields)
+	written.Add(DataDir + "/" + w.name)
+	columns, n := table.AllColumns(s), len(s.FieldTree.Fields)
 	var l lineage
-	if s.stable() {
+	if s.hasStableRowIDs() {
 		columns, l.ids = append(columns, table.RowID, createdColumn, updatedColumn), make([]uint64, 0, table.LiveRows(old))
 	}
 	for batch, err := range scan.Of(s, columns).Fragments(ctx, old...) {
@@ -34,7 +34,7 @@ func (s *Snapshot) CopyFragments(ctx context.Context, old []table.Fragment, limi
 		if err := w.write(batch.Columns()[:n]); err != nil {
 			return nil, err
 		}
-		if s.stable() {
+		if s.hasStableRowIDs() {
 			l.add(batch.Columns()[n:])
 		}
 		advance(batch.NumRows())
@@ -44,7 +44,7 @@ func (s *Snapshot) CopyFragments(ctx context.Context, old []table.Fragment, limi
 		return nil, err
 	}
 	f := &pb.DataFragment{Files: []*pb.DataFile{data}, PhysicalRows: uint64(table.LiveRows(old))}
-	if s.stable() {
+	if s.hasStableRowIDs() {
 		f.InlineRowIds, f.InlineCreatedAtVersions, f.InlineLastUpdatedAtVersions = rowid.Encode(l.ids), l.versions[0].Encode(), l.versions[1].Encode()
 	}
 	return f, nil

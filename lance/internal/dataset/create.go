@@ -44,7 +44,7 @@ func (t *Table) NewBlank(columns *arrow.Schema, format file.Version, stableRowID
 		m.ReaderFeatureFlags = flagStableRowIDs
 		m.WriterFeatureFlags = flagStableRowIDs
 	}
-	s := &Snapshot{table: t, store: t.Store(), manifestFile: &manifestFile{name: t.Store().Path(""), manifest: m}}
+	s := &Snapshot{Table: t, Store: t.Store(), manifestFile: &manifestFile{name: t.Store().Path(""), Manifest: m}}
 	return s, s.load()
 }
 
@@ -52,9 +52,9 @@ func (t *Table) NewBlank(columns *arrow.Schema, format file.Version, stableRowID
 // transaction is stored by then, and a Paimon create looks for that after it has stored
 // its schema. So at most one of two creates commits.
 func (s *Snapshot) checkNoPaimon(ctx context.Context) error {
-	taken, err := layout.Paimon.IsAt(ctx, s.store)
+	taken, err := layout.Paimon.IsAt(ctx, s.Store)
 	if taken {
-		return fault.Conflict("a Paimon table is being made at %s; choose another path", s.store.Path(""))
+		return fault.Conflict("a Paimon table is being made at %s; choose another path", s.Store.Path(""))
 	}
 	return err
 }
@@ -62,7 +62,7 @@ func (s *Snapshot) checkNoPaimon(ctx context.Context) error {
 // explainCreate says what a lost race means for a create.
 func (s *Snapshot) explainCreate(err error) error {
 	if errors.Is(err, table.ErrLostRace) {
-		return errExists(s.store)
+		return errExists(s.Store)
 	}
 	return err
 }

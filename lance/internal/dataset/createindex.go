@@ -15,27 +15,27 @@ import (
 )
 
 // CreateIndex builds an index over all rows.
-func CreateIndex(ctx context.Context, t *Table, column string, options NewIndex) (IndexOutcome, error) {
-	return changeIndexes(ctx, t, options.Resources, func(u *upkeep, c *indexChange) error {
-		plan, err := u.PlanNew(column, options)
+func CreateIndex(ctx context.Context, t *Table, column string, options Options) (IndexOutcome, error) {
+	return changeIndexes(ctx, t, options.Resources, func(b *Builder, c *indexChange) error {
+		plan, err := b.PlanNew(column, options)
 		if err != nil {
 			return err
 		}
-		return c.buildFromAllRows(ctx, u, plan)
+		return c.buildFromAllRows(ctx, b, plan)
 	})
 }
 
 // buildFromAllRows gives an index one segment, made from all rows of the table.
-func (c *indexChange) buildFromAllRows(ctx context.Context, u *upkeep, plan segmentPlan) error {
-	plan.fragments = u.head.fragmentIDs()
-	segment, err := u.build(ctx, plan)
-	if errors.Is(err, errTooFewVectors) {
-		segment, err = newSegment(u.head, plan.template, roaring.New()), nil
-		c.Warnings = append(c.Warnings, tooFewWarning(plan.template.Name))
+func (c *indexChange) buildFromAllRows(ctx context.Context, b *Builder, plan Plan) error {
+	plan.Fragments = b.Head.FragmentIDs()
+	segment, err := b.Build(ctx, plan)
+	if errors.Is(err, ErrTooFewVectors) {
+		segment, err = NewSegment(b.Head, plan.Template, roaring.New()), nil
+		c.Warnings = append(c.Warnings, tooFewWarning(plan.Template.Name))
 	} else {
-		c.Rows += table.LiveRows(u.head.Fragments())
+		c.Rows += table.LiveRows(b.Head.Fragments())
 	}
-	c.Changed, c.segments = append(c.Changed, plan.template.Name), append(c.segments, segment)
+	c.Changed, c.segments = append(c.Changed, plan.Template.Name), append(c.segments, segment)
 	return err
 }
 
@@ -46,33 +46,33 @@ const AllSegments = math.MaxInt
 // gets one new segment, which has the rows that were not covered and replaces the
 // newest segments. fold is how many of them it replaces.
 func OptimizeIndexes(ctx context.Context, t *Table, only []string, fold int, r table.Resources) (IndexOutcome, error) {
-	return changeIndexes(ctx, t, r, func(u *upkeep, c *indexChange) error {
+	return changeIndexes(ctx, t, r, func(b *Builder, c *indexChange) error {
 		for _, name := range only {
-			if err := checkIndexName(u.head, name); err != nil {
+			if err := checkIndexName(b.Head, name); err != nil {
 				return err
 			}
 		}
-		for _, summary := range Indexes(u.head) {
+		for _, summary := range List(b.Head) {
 			if len(only) > 0 && !slices.Contains(only, summary.Name) {
 				continue
 			}
-			old := u.head.segmentsOf(summary.Name)
-			traits := traitsOf(old[0])
-			if !traits.updatable {
-				if summary.Fragments < len(u.head.Fragments()) {
+			old := b.Head.SegmentsOf(summary.Name)
+			traits := TraitsOf(old[0])
+			if !traits.Updatable {
+				if summary.Fragments < len(b.Head.Fragments()) {
 					c.Warnings = append(c.Warnings, fmt.Sprintf("index %q is still valid, but was left as it is: graft cannot update the type %q; use Lance for that", summary.Name, summary.Type))
 				}
 				continue
 			}
-			single := traits.oldLanceNeedsOneSegment && u.head.sharedWithLanceBefore(lanceReadsSegments)
+			single := traits.OldLanceNeedsOneSegment && b.Head.SharedWithLanceBefore(LanceReadsSegments)
 			folded := fold
 			if single {
 				folded = AllSegments
 			}
-			segments, rows, err := u.optimize(ctx, old, folded)
-			if errors.Is(err, errTooFewVectors) {
+			segments, rows, err := b.Fold(ctx, old, folded)
+			if errors.Is(err, ErrTooFewVectors) {
 				c.Warnings = append(c.Warnings, tooFewWarning(summary.Name))
-			} else if _, skip := errors.AsType[segmentError](err); skip {
+			} else if _, skip := errors.AsType[SegmentError](err); skip {
 				c.Warnings = append(c.Warnings, fmt.Sprintf("index %q was skipped, and graft index create --replace builds it anew: %v", summary.Name, err))
 			} else if err != nil {
 				return err
@@ -80,7 +80,7 @@ func OptimizeIndexes(ctx context.Context, t *Table, only []string, fold int, r t
 				c.Changed, c.segments = append(c.Changed, summary.Name), append(c.segments, segments...)
 				c.Rows += rows
 				if single && fold < len(old) {
-					c.Warnings = append(c.Warnings, fmt.Sprintf("index %q was merged into one segment: a Lance before %d last wrote the table, and gives wrong rows from several", summary.Name, lanceReadsSegments))
+					c.Warnings = append(c.Warnings, fmt.Sprintf("index %q was merged into one segment: a Lance before %d last wrote the table, and gives wrong rows from several", summary.Name, LanceReadsSegments))
 				}
 			}
 		}
@@ -107,15 +107,15 @@ func tooFewWarning(name string) string {
 
 // DropIndex removes an index of any type. Its files stay for older versions.
 func DropIndex(ctx context.Context, t *Table, name string, r table.Resources) (IndexOutcome, error) {
-	return changeIndexes(ctx, t, r, func(u *upkeep, c *indexChange) error {
+	return changeIndexes(ctx, t, r, func(b *Builder, c *indexChange) error {
 		c.Changed = []string{name}
-		return checkIndexName(u.head, name)
+		return checkIndexName(b.Head, name)
 	})
 }
 
 // indexNames lists the indexes, without Lance's own entries.
 func indexNames(s *Snapshot) (list []string) {
-	for _, summary := range Indexes(s) {
+	for _, summary := range List(s) {
 		list = append(list, summary.Name)
 	}
 	return list

@@ -32,11 +32,11 @@ func deletionName(fragment uint64, d *pb.DeletionFile) string {
 
 // deletionPath is where graft writes a deletion file, from the table's folder.
 func deletionPath(fragment uint64, d *pb.DeletionFile) string {
-	return deletionsDir + "/" + deletionName(fragment, d)
+	return DeletionsDir + "/" + deletionName(fragment, d)
 }
 
-// readDeletions returns a bitmap that is the caller's own.
-func (s *Snapshot) readDeletions(ctx context.Context, f *pb.DataFragment) (*roaring.Bitmap, error) {
+// ReadDeletions returns a bitmap that is the caller's own.
+func (s *Snapshot) ReadDeletions(ctx context.Context, f *pb.DataFragment) (*roaring.Bitmap, error) {
 	d := f.DeletionFile
 	if d == nil {
 		return roaring.New(), nil
@@ -44,11 +44,11 @@ func (s *Snapshot) readDeletions(ctx context.Context, f *pb.DataFragment) (*roar
 	if d.FileType > pb.DeletionFile_BITMAP {
 		return nil, fault.Unsupported("%s: fragment %d has a deletion file of kind %d, which graft cannot read", s.name, f.Id, d.FileType)
 	}
-	root, name, err := s.locate(ctx, d.BaseId, deletionsDir, deletionName(f.Id, d))
+	root, name, err := s.locate(ctx, d.BaseId, DeletionsDir, deletionName(f.Id, d))
 	if err != nil {
 		return nil, err
 	}
-	kept, err := cache.Get(s.table.Metadata, root.Path(name), func() (*roaring.Bitmap, int64, error) {
+	kept, err := cache.Get(s.Table.Metadata, root.Path(name), func() (*roaring.Bitmap, int64, error) {
 		deleted, err := loadDeletions(ctx, root, name, f)
 		if err != nil {
 			return nil, 0, err
@@ -96,8 +96,8 @@ func parseBitmap(data []byte) (b *roaring.Bitmap, err error) {
 	return b, b.Validate()
 }
 
-// bitmapBytes cannot fail, since it writes to memory.
-func bitmapBytes(b *roaring.Bitmap) []byte {
+// BitmapBytes cannot fail, since it writes to memory.
+func BitmapBytes(b *roaring.Bitmap) []byte {
 	data, _ := b.ToBytes()
 	return data
 }
@@ -134,7 +134,7 @@ func parseOffsets(ctx context.Context, data []byte, rows uint64) (*roaring.Bitma
 // writeDeletions stores f's deletions together with more of them, which must all
 // be live rows. It returns nil if no row is left.
 func (s *Snapshot) writeDeletions(ctx context.Context, f *pb.DataFragment, more *roaring.Bitmap) (*pb.DeletionFile, error) {
-	all, err := s.readDeletions(ctx, f)
+	all, err := s.ReadDeletions(ctx, f)
 	if err != nil {
 		return nil, err
 	}
@@ -147,7 +147,7 @@ func (s *Snapshot) writeDeletions(ctx context.Context, f *pb.DataFragment, more 
 	}
 	all.RunOptimize()
 	d := &pb.DeletionFile{FileType: pb.DeletionFile_BITMAP, ReadVersion: s.Version(), Id: rand.Uint64(), NumDeletedRows: all.GetCardinality()}
-	return d, store.WriteAll(ctx, s.store, deletionPath(f.Id, d), bitmapBytes(all))
+	return d, store.WriteAll(ctx, s.Store, deletionPath(f.Id, d), BitmapBytes(all))
 }
 
 // CheckLive fails unless all offsets are live rows of a fragment.
@@ -156,7 +156,7 @@ func (s *Snapshot) CheckLive(ctx context.Context, id uint64, offsets *roaring.Bi
 	if err != nil {
 		return err
 	}
-	deleted, err := s.readDeletions(ctx, f)
+	deleted, err := s.ReadDeletions(ctx, f)
 	if err != nil {
 		return err
 	}

@@ -17,24 +17,24 @@ import (
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
-// draft is the version after base, before it is published. Its manifest and
+// Draft is the version after base, before it is published. Its manifest and
 // indices share their elements with base: replace those, never change them.
-type draft struct {
+type Draft struct {
 	base *Snapshot
 	// origin is the version that the draft began as a copy of: base, unless it is a restore.
 	origin   *Snapshot
-	manifest *pb.Manifest
-	indices  []*pb.IndexMetadata
+	Manifest *pb.Manifest
+	Segments []*pb.IndexMetadata
 	commitID string
-	// written names the files that were made for this version.
-	written []string
+	// Written names the files that were made for this version.
+	Written []string
 }
 
-// newDraft carries everything over, except what describes one version alone.
+// NewDraft carries everything over, except what describes one version alone.
 // That may be true of a field that graft does not know, so like Lance it drops
 // those: a field that a writer must keep comes with a feature flag.
-func (s *Snapshot) newDraft() *draft {
-	m := shallowCopy(s.manifest)
+func (s *Snapshot) NewDraft() *Draft {
+	m := shallowCopy(s.Manifest)
 	m.Fragments = slices.Clone(m.Fragments)
 	m.Version, m.VersionAuxData, m.Tag, m.TransactionFile = s.Version()+1, 0, "", ""
 	for _, f := range m.Fragments {
@@ -42,7 +42,7 @@ func (s *Snapshot) newDraft() *draft {
 			m.MaxFragmentId = new(uint32(f.Id))
 		}
 	}
-	return &draft{base: s, origin: s, manifest: m, indices: slices.Clone(s.indices)}
+	return &Draft{base: s, origin: s, Manifest: m, Segments: slices.Clone(s.Segments)}
 }
 
 func shallowCopy(from *pb.Manifest) *pb.Manifest {
@@ -54,27 +54,27 @@ func shallowCopy(from *pb.Manifest) *pb.Manifest {
 	return m
 }
 
-func (d *draft) nextFragmentID() (uint64, error) {
+func (d *Draft) nextFragmentID() (uint64, error) {
 	id := uint32(0)
-	if last := d.manifest.MaxFragmentId; last != nil {
+	if last := d.Manifest.MaxFragmentId; last != nil {
 		if *last >= math.MaxUint32-1 {
 			return 0, fault.Unsupported("the table has used up its fragment ids; copy it to a new table")
 		}
 		id = *last + 1
 	}
-	d.manifest.MaxFragmentId = &id
+	d.Manifest.MaxFragmentId = &id
 	return uint64(id), nil
 }
 
-// finish encodes the manifest, and stores the record of the transaction.
-func (d *draft) finish(ctx context.Context, t *pb.Transaction, written *table.Pending) (table.Draft, error) {
+// Finish encodes the manifest, and stores the record of the transaction.
+func (d *Draft) Finish(ctx context.Context, t *pb.Transaction, written *table.Pending) (table.Draft, error) {
 	if err := d.base.CheckWrite(nil); err != nil {
 		return table.Draft{}, err
 	}
 	if err := d.updateCommitIDs(ctx); err != nil {
 		return table.Draft{}, err
 	}
-	s, m, now := d.base, d.manifest, time.Now()
+	s, m, now := d.base, d.Manifest, time.Now()
 	t.ReadVersion, t.Uuid = s.Version(), uuid.NewString()
 	transaction, err := proto.MarshalOptions{Deterministic: true}.Marshal(t)
 	if err != nil {
@@ -87,40 +87,40 @@ func (d *draft) finish(ctx context.Context, t *pb.Transaction, written *table.Pe
 	m.Timestamp = &pb.Instant{Seconds: now.Unix(), Nanos: int32(now.Nanosecond())}
 	m.WriterVersion = s.nextWriter()
 	refreshFlags(m)
-	data, err := encodeManifest(m, d.indices, transaction)
+	data, err := encodeManifest(m, d.Segments, transaction)
 	if err != nil {
 		return table.Draft{}, err
 	}
-	record = transactionsDir + "/" + record
+	record = TransactionsDir + "/" + record
 	written.Add(record)
-	if err := store.WriteAll(ctx, s.store, record, transaction); err != nil {
+	if err := store.WriteAll(ctx, s.Store, record, transaction); err != nil {
 		return table.Draft{}, err
 	}
 
-	next := table.Draft{Data: data, ID: t.Uuid, Files: d.written, Probes: d.written}
+	next := table.Draft{Data: data, ID: t.Uuid, Files: d.Written, Probes: d.Written}
 	if m.TransactionFile != "" {
-		next.Files = append([]string{record}, d.written...)
+		next.Files = append([]string{record}, d.Written...)
 	}
-	if store.IsRemote(s.store) {
+	if store.IsRemote(s.Store) {
 		// Whatever removes files takes the earliest ones too.
-		next.Probes = d.written[:min(len(d.written), requestsAtOnce)]
+		next.Probes = d.Written[:min(len(d.Written), RequestsAtOnce)]
 	}
 	if s.Version() == 0 {
 		next.Checks = []table.Check{s.checkNoPaimon}
 		next.Explain = s.explainCreate
 	}
-	next.After = func(ctx context.Context) { _ = updateHint(ctx, s.store, m.Version) }
+	next.After = func(ctx context.Context) { _ = UpdateHint(ctx, s.Store, m.Version) }
 	return next, nil
 }
 
-// draftReservation makes a version that only takes fragment ids, with which it fills ids.
-func (s *Snapshot) draftReservation(ctx context.Context, ids []uint64, written *table.Pending) (_ table.Draft, err error) {
-	d := s.newDraft()
+// DraftReservation makes a version that only takes fragment ids, with which it fills ids.
+func (s *Snapshot) DraftReservation(ctx context.Context, ids []uint64, written *table.Pending) (_ table.Draft, err error) {
+	d := s.NewDraft()
 	for i := range ids {
 		ids[i], err = d.nextFragmentID()
 		if err != nil {
 			return table.Draft{}, err
 		}
 	}
-	return d.finish(ctx, &pb.Transaction{Operation: &pb.Transaction_ReserveFragments{ReserveFragments: &pb.ReserveFragments{NumFragments: uint32(len(ids))}}}, written)
+	return d.Finish(ctx, &pb.Transaction{Operation: &pb.Transaction_ReserveFragments{ReserveFragments: &pb.ReserveFragments{NumFragments: uint32(len(ids))}}}, written)
 }

@@ -74,8 +74,8 @@ type FeatureFlag struct {
 func (s *Snapshot) FeatureFlags() (flags []FeatureFlag) {
 	for bit := range 64 {
 		flag := FeatureFlag{Value: 1 << bit, Name: flagName(1 << bit)}
-		flag.Readers = s.manifest.ReaderFeatureFlags&flag.Value != 0
-		flag.Writers = s.manifest.WriterFeatureFlags&flag.Value != 0
+		flag.Readers = s.Manifest.ReaderFeatureFlags&flag.Value != 0
+		flag.Writers = s.Manifest.WriterFeatureFlags&flag.Value != 0
 		if flag.Readers || flag.Writers {
 			flags = append(flags, flag)
 		}
@@ -83,12 +83,12 @@ func (s *Snapshot) FeatureFlags() (flags []FeatureFlag) {
 	return flags
 }
 
-// dropAddressFlag clears flagAddressIndexes once no index needs it. An index of an
+// DropAddressFlag clears flagAddressIndexes once no index needs it. An index of an
 // unknown type may be what set the flag, and so keeps it.
-func (d *draft) dropAddressFlag() {
-	needsFlag := func(segment *pb.IndexMetadata) bool { return d.base.referenceOf(segment) != byRowID }
-	if !d.base.stable() || !slices.ContainsFunc(d.indices, needsFlag) {
-		d.manifest.WriterFeatureFlags &^= flagAddressIndexes
+func (d *Draft) DropAddressFlag() {
+	needsFlag := func(segment *pb.IndexMetadata) bool { return d.base.ReferenceOf(segment) != ByRowID }
+	if !d.base.hasStableRowIDs() || !slices.ContainsFunc(d.Segments, needsFlag) {
+		d.Manifest.WriterFeatureFlags &^= flagAddressIndexes
 	}
 }
 

@@ -26,7 +26,7 @@ type fragmentReader struct {
 	snapshot *Snapshot
 	fragment *pb.DataFragment
 
-	homes   map[int32]home
+	places  map[int32]fieldPlace
 	files   []*file.Reader
 	opened  OpenFiles
 	columns map[int]*decode.Column
@@ -35,8 +35,8 @@ type fragmentReader struct {
 	limit   int
 }
 
-// home is the file of a fragment that holds a field, and its column there.
-type home struct{ file, column int }
+// fieldPlace is the file of a fragment that holds a field, and its column there.
+type fieldPlace struct{ file, column int }
 
 // rowNumbers is a column that lives in the manifest.
 type rowNumbers interface {
@@ -51,12 +51,12 @@ func (s *Snapshot) Open(ctx context.Context, id uint64) (table.Reader, error) {
 	}
 	r := &fragmentReader{ctx: ctx, snapshot: s, fragment: f, files: make([]*file.Reader, len(f.Files))}
 	r.columns, r.numbers = map[int]*decode.Column{}, map[int]rowNumbers{}
-	r.homes, err = s.homesOf(f)
+	r.places, err = s.fieldPlaces(f)
 	return r, err
 }
 
-func (s *Snapshot) homesOf(f *pb.DataFragment) (map[int32]home, error) {
-	homes := map[int32]home{}
+func (s *Snapshot) fieldPlaces(f *pb.DataFragment) (map[int32]fieldPlace, error) {
+	places := map[int32]fieldPlace{}
 	for i, data := range f.Files {
 		if _, err := file.VersionOf(data.FileMajorVersion, data.FileMinorVersion); err != nil {
 			return nil, fault.Wrap(data.Path, err)
@@ -65,18 +65,18 @@ func (s *Snapshot) homesOf(f *pb.DataFragment) (map[int32]home, error) {
 			return nil, s.damaged(f, "lists a file with more or fewer columns than fields")
 		}
 		for k, id := range data.Fields {
-			if _, twice := homes[id]; !twice && id >= 0 && data.ColumnIndices[k] >= 0 {
-				homes[id] = home{i, int(data.ColumnIndices[k])}
+			if _, twice := places[id]; !twice && id >= 0 && data.ColumnIndices[k] >= 0 {
+				places[id] = fieldPlace{i, int(data.ColumnIndices[k])}
 			}
 		}
 	}
-	return homes, nil
+	return places, nil
 }
 
 func (r *fragmentReader) file(i int) (_ *file.Reader, err error) {
 	if r.files[i] == nil {
 		data := r.fragment.Files[i]
-		r.files[i], err = r.opened.Open(r.ctx, r.snapshot, data.BaseId, dataDir, data.Path, data.FileSizeBytes)
+		r.files[i], err = r.opened.Open(r.ctx, r.snapshot, data.BaseId, DataDir, data.Path, data.FileSizeBytes)
 	}
 	return r.files[i], err
 }
@@ -97,10 +97,10 @@ func (o *OpenFiles) Open(ctx context.Context, s *Snapshot, base *uint32, dir, na
 	}
 	*o = append(*o, f)
 	var pages *cache.Cache
-	if dir == indicesDir { // the pages of data files are too many to keep
-		pages = s.table.Pages
+	if dir == IndicesDir { // the pages of data files are too many to keep
+		pages = s.Table.Pages
 	}
-	return file.OpenCached(f, f.Size(), root.Path(name), s.table.Metadata, pages)
+	return file.OpenCached(f, f.Size(), root.Path(name), s.Table.Metadata, pages)
 }
 
 // Close closes all the files.
@@ -124,8 +124,8 @@ func (r *fragmentReader) column(c int) (*decode.Column, error) {
 		return column, nil
 	}
 	var failure error
-	column, err := decode.NewColumn(r.snapshot.schema.Fields[c], int64(r.fragment.PhysicalRows), func(id int32) (*file.Reader, int, bool) {
-		h, ok := r.homes[id]
+	column, err := decode.NewColumn(r.snapshot.FieldTree.Fields[c], int64(r.fragment.PhysicalRows), func(id int32) (*file.Reader, int, bool) {
+		h, ok := r.places[id]
 		if !ok || failure != nil {
 			return nil, 0, false
 		}
@@ -187,16 +187,16 @@ func (r *fragmentReader) loadNumbers(c int) (rowNumbers, error) {
 		return r.snapshot.createdVersions(r.ctx, r.fragment)
 	case updatedColumn:
 		return r.snapshot.updatedVersions(r.ctx, r.fragment)
-	case addressColumn:
-		return addresses(r.fragment), nil
+	case AddressColumn:
+		return Addresses(r.fragment), nil
 	}
-	return r.snapshot.rowIDs(r.ctx, r.fragment)
+	return r.snapshot.RowIDs(r.ctx, r.fragment)
 }
 
 func (r *fragmentReader) Limit(bytes int) { r.limit = bytes }
 
 func (r *fragmentReader) Bytes(c int) (int64, error) {
-	if r.snapshot.schema.Fields[c].HasBlob() { // its bytes lie outside its pages
+	if r.snapshot.FieldTree.Fields[c].HasBlob() { // its bytes lie outside its pages
 		return 0, nil
 	}
 	column, err := r.column(c)
@@ -208,7 +208,7 @@ func (r *fragmentReader) Bytes(c int) (int64, error) {
 
 func (r *fragmentReader) Deleted() (_ *roaring.Bitmap, err error) {
 	if r.deleted == nil {
-		r.deleted, err = r.snapshot.readDeletions(r.ctx, r.fragment)
+		r.deleted, err = r.snapshot.ReadDeletions(r.ctx, r.fragment)
 	}
 	return r.deleted, err
 }

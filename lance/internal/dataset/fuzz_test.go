@@ -58,26 +58,26 @@ func RunManifestFuzz(f *testing.F, listIndexes func(*Snapshot)) {
 		}
 		usage, _, err := ParseUsage(root.Store(), "manifest", data)
 		wantRefusal(t, errors.Join(err, usage.Refusal))
-		s := &Snapshot{table: root, store: root.Store(), manifestFile: parsed}
+		s := &Snapshot{Table: root, Store: root.Store(), manifestFile: parsed}
 		if err := s.load(); err != nil {
 			wantRefusal(t, err)
 			return
 		}
 		listIndexes(s)
-		for _, fragment := range s.manifest.Fragments {
-			_, err := s.homesOf(fragment)
+		for _, fragment := range s.Manifest.Fragments {
+			_, err := s.fieldPlaces(fragment)
 			wantRefusal(t, err)
 			if fragment.ExternalRowIds == nil {
-				_, err = s.rowIDs(ctx, fragment)
+				_, err = s.RowIDs(ctx, fragment)
 				wantRefusal(t, err)
 			}
 		}
-		d := s.newDraft()
-		encoded, err := encodeManifest(d.manifest, d.indices, nil)
+		d := s.NewDraft()
+		encoded, err := encodeManifest(d.Manifest, d.Segments, nil)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if again, err := parseManifest("draft", encoded); err != nil || len(again.manifest.Fragments) != len(s.fragments) || len(again.indices) != len(s.indices) {
+		if again, err := parseManifest("draft", encoded); err != nil || len(again.Manifest.Fragments) != len(s.fragments) || len(again.Segments) != len(s.Segments) {
 			t.Fatalf("the next version does not read back (%v)", err)
 		}
 	})
@@ -87,16 +87,16 @@ func FuzzDeletionFile(f *testing.F) {
 	addFiles(f, "*/_deletions/*.arrow")
 	runs := roaring.BitmapOf(3, 70_000)
 	runs.AddRange(100, 9000)
-	f.Add(bitmapBytes(runs))
+	f.Add(BitmapBytes(runs))
 	runs.RunOptimize()
-	f.Add(bitmapBytes(runs))
+	f.Add(BitmapBytes(runs))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		const rows = 1000
 		if b, err := parseOffsets(context.Background(), data, rows); err == nil && b.GetCardinality() > rows {
 			t.Fatalf("%d offsets in %d rows", b.GetCardinality(), rows)
 		}
 		if b, err := parseBitmap(data); err == nil {
-			if again, err := parseBitmap(bitmapBytes(b)); err != nil || !again.Equals(b) {
+			if again, err := parseBitmap(BitmapBytes(b)); err != nil || !again.Equals(b) {
 				t.Fatalf("the bitmap does not read back (%v)", err)
 			}
 		}
@@ -141,10 +141,10 @@ func FuzzStagedPart(f *testing.F) {
 	check(err)
 	f.Add([]byte(deletion), stage(rows, []uint64{1, 0}, 3))
 	f.Add([]byte(deletion), stage(columns, nil, 1))
-	f.Add(s.Sealer().Seal(deletion), []byte{})
-	s.store = frozen{s.store}
+	f.Add(s.PartCodec().Encode(deletion), []byte{})
+	s.Store = frozen{s.Store}
 	f.Fuzz(func(t *testing.T, first, second []byte) {
-		_, err := s.Sealer().Open(first)
+		_, err := s.PartCodec().Decode(first)
 		wantRefusal(t, err)
 		if _, err = s.Draft(ctx, table.Change{Staged: []table.Staged{first, second}}, &table.Pending{}); err == nil {
 			t.Fatal("a frozen table took a commit")

@@ -7,5 +7,5 @@ import (
 )
 
 func FuzzManifest(f *testing.F) {
-	dataset.RunManifestFuzz(f, func(s *dataset.Snapshot) { dataset.Indexes(s) })
+	dataset.RunManifestFuzz(f, func(s *dataset.Snapshot) { dataset.List(s) })
 }

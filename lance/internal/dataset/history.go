@@ -18,19 +18,19 @@ import (
 // transaction returns what made a version, or nil if that was not recorded.
 func (s *Snapshot) transaction(ctx context.Context, f *manifestFile) (*pb.Transaction, error) {
 	t := &pb.Transaction{}
-	if at := cmp.Or(f.manifest.TransactionSection, f.manifest.OldTransactionSection); at != nil {
+	if at := cmp.Or(f.Manifest.TransactionSection, f.Manifest.OldTransactionSection); at != nil {
 		return t, f.section(*at, t)
 	}
-	if !fs.ValidPath(f.manifest.TransactionFile) {
+	if !fs.ValidPath(f.Manifest.TransactionFile) {
 		return nil, nil
 	}
-	name := transactionsDir + "/" + f.manifest.TransactionFile
-	data, err := store.ReadAll(ctx, s.store, name)
+	name := TransactionsDir + "/" + f.Manifest.TransactionFile
+	data, err := store.ReadAll(ctx, s.Store, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
 	if err == nil && proto.Unmarshal(data, t) != nil {
-		err = fault.Damaged("%s is no transaction; restore it from a backup", s.store.Path(name))
+		err = fault.Damaged("%s is no transaction; restore it from a backup", s.Store.Path(name))
 	}
 	return t, err
 }
@@ -42,7 +42,7 @@ func (t *Table) History(ctx context.Context) (history []table.Version, err error
 	if err != nil {
 		return nil, err
 	}
-	s := &Snapshot{table: t, store: t.Store()}
+	s := &Snapshot{Table: t, Store: t.Store()}
 	for _, version := range versions {
 		f, err := s.readManifest(ctx, version)
 		if errors.Is(err, fs.ErrNotExist) { // cleaned up since the listing
@@ -57,7 +57,7 @@ func (t *Table) History(ctx context.Context) (history []table.Version, err error
 		}
 		line := table.Version{Version: version, Time: f.Time(), Operation: operationName(transaction, version), Transaction: transaction.GetUuid()}
 		line.CommitID, line.Merge = table.Recorded(transaction.GetTransactionProperties())
-		line.Rows, err = (&Snapshot{table: t, store: s.store, manifestFile: f}).countRows(ctx)
+		line.Rows, err = (&Snapshot{Table: t, Store: s.Store, manifestFile: f}).countRows(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -68,7 +68,7 @@ func (t *Table) History(ctx context.Context) (history []table.Version, err error
 
 // countRows counts the live rows. It needs only the store and the manifest.
 func (s *Snapshot) countRows(ctx context.Context) (rows int64, err error) {
-	for _, f := range s.manifest.Fragments {
+	for _, f := range s.Manifest.Fragments {
 		deleted, err := s.deletedRows(ctx, f)
 		if err != nil {
 			return 0, err
@@ -80,7 +80,7 @@ func (s *Snapshot) countRows(ctx context.Context) (rows int64, err error) {
 
 // Time is when the version was committed.
 func (f *manifestFile) Time() time.Time {
-	return time.Unix(f.manifest.Timestamp.GetSeconds(), int64(f.manifest.Timestamp.GetNanos())).UTC()
+	return time.Unix(f.Manifest.Timestamp.GetSeconds(), int64(f.Manifest.Timestamp.GetNanos())).UTC()
 }
 
 func operationName(t *pb.Transaction, version uint64) string {
@@ -94,14 +94,14 @@ func operationName(t *pb.Transaction, version uint64) string {
 	return string(m.WhichOneof(m.Descriptor().Oneofs().ByName("operation")).Name())
 }
 
-// mayRecordValues says whether the version's transaction may have a filter of keys or
+// MayRecordValues says whether the version's transaction may have a filter of keys or
 // the text of a condition. Those of graft's own upkeep have neither. A cleanup can remove
 // the transaction only once there is a later version.
-func (s *Snapshot) mayRecordValues(ctx context.Context) (bool, error) {
+func (s *Snapshot) MayRecordValues(ctx context.Context) (bool, error) {
 	last, err := s.transaction(ctx, s.manifestFile)
 	if err != nil && !errors.Is(err, fault.ErrDamaged) {
 		return false, err
 	}
-	ours := s.manifest.WriterVersion.GetLibrary() == writerLibrary
+	ours := s.Manifest.WriterVersion.GetLibrary() == writerLibrary
 	return !ours || last.GetRewrite() == nil && last.GetReserveFragments() == nil, nil
 }

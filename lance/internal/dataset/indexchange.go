@@ -35,15 +35,15 @@ func sameID(segment *pb.IndexMetadata) func(*pb.IndexMetadata) bool {
 
 // changeIndexes commits what plan makes of the head, and asks it again if other
 // writers leave that useless.
-func changeIndexes(ctx context.Context, t *Table, r table.Resources, plan func(*upkeep, *indexChange) error) (IndexOutcome, error) {
-	u := &upkeep{Resources: r}
+func changeIndexes(ctx context.Context, t *Table, r table.Resources, plan func(*Builder, *indexChange) error) (IndexOutcome, error) {
+	b := &Builder{Resources: r}
 	c := &indexChange{}
-	out, err := run(ctx, t, u, commit.Operation[*Snapshot]{Holds: c.holds, Draft: c.draft}, func(context.Context) (bool, error) {
-		*c = indexChange{base: u.head}
-		if err := u.head.CheckWrite(nil); err != nil {
+	out, err := run(ctx, t, b, commit.Operation[*Snapshot]{Holds: c.holds, Draft: c.draft}, func(context.Context) (bool, error) {
+		*c = indexChange{base: b.Head}
+		if err := b.Head.CheckWrite(nil); err != nil {
 			return false, err
 		}
-		err := plan(u, c)
+		err := plan(b, c)
 		return len(c.Changed) > 0, err
 	})
 	if err != nil {
@@ -54,14 +54,14 @@ func changeIndexes(ctx context.Context, t *Table, r table.Resources, plan func(*
 }
 
 func (c *indexChange) written() []*pb.IndexMetadata {
-	return slices.DeleteFunc(slices.Clone(c.segments), func(segment *pb.IndexMetadata) bool { return slices.Contains(c.base.indices, segment) })
+	return slices.DeleteFunc(slices.Clone(c.segments), func(segment *pb.IndexMetadata) bool { return slices.Contains(c.base.Segments, segment) })
 }
 
 // stillCovered returns the fragments of a new segment that a later version has
 // neither removed nor given new values for its field.
 func (c *indexChange) stillCovered(segment *pb.IndexMetadata, changes table.Changes) *roaring.Bitmap {
-	covered, _ := c.base.coverage(segment) // it was just encoded
-	column, _ := c.base.columnOf(c.base.schema.ByID(segment.Fields[0]))
+	covered, _ := c.base.Coverage(segment) // it was just encoded
+	column, _ := c.base.ColumnOf(c.base.FieldTree.ByID(segment.Fields[0]))
 	for _, id := range changes.Removed {
 		covered.Remove(uint32(id))
 	}
@@ -77,27 +77,27 @@ func (c *indexChange) stillCovered(segment *pb.IndexMetadata, changes table.Chan
 // least half of the rows that it did.
 func (c *indexChange) holds(ctx context.Context, _, s *Snapshot) (bool, error) {
 	changes, err := s.Since(ctx, c.base)
-	if err != nil || changes.Incompatible || s.hasIndex(fragmentReuseIndex) {
+	if err != nil || changes.Incompatible || s.HasIndex(FragmentReuseIndex) {
 		return false, err
 	}
 	shrunk := func(old, now *pb.IndexMetadata) bool {
-		before, err1 := s.coverage(old)
-		after, err2 := s.coverage(now)
+		before, err1 := s.Coverage(old)
+		after, err2 := s.Coverage(now)
 		return sameID(old)(now) && err1 == nil && err2 == nil && roaring.AndNot(after, before).IsEmpty()
 	}
 	for _, name := range c.Changed {
-		if !slices.EqualFunc(c.base.segmentsOf(name), s.segmentsOf(name), shrunk) {
+		if !slices.EqualFunc(c.base.SegmentsOf(name), s.SegmentsOf(name), shrunk) {
 			return false, nil
 		}
 	}
 	var before, after int64
 	for _, segment := range c.written() {
 		// Such a segment cannot give up a fragment that stays in the table.
-		if s.mayFindStaleValues(segment) && !c.stillCovered(segment, changes).Equals(c.stillCovered(segment, table.Changes{Removed: changes.Removed})) {
+		if s.MayFindStaleValues(segment) && !c.stillCovered(segment, changes).Equals(c.stillCovered(segment, table.Changes{Removed: changes.Removed})) {
 			return false, nil
 		}
-		before += table.LiveRows(c.base.fragmentsIn(c.stillCovered(segment, table.Changes{})))
-		after += table.LiveRows(c.base.fragmentsIn(c.stillCovered(segment, changes)))
+		before += table.LiveRows(c.base.FragmentsIn(c.stillCovered(segment, table.Changes{})))
+		after += table.LiveRows(c.base.FragmentsIn(c.stillCovered(segment, changes)))
 	}
 	return 2*after >= before, nil
 }
@@ -110,8 +110,8 @@ func (c *indexChange) draft(ctx context.Context, s *Snapshot, written *table.Pen
 	if changes.Incompatible { // a cleanup has since removed a version in between
 		return table.Draft{}, table.ErrLostRace
 	}
-	d, op := s.newDraft(), &pb.CreateIndex{}
-	d.indices = slices.DeleteFunc(d.indices, func(segment *pb.IndexMetadata) bool {
+	d, op := s.NewDraft(), &pb.CreateIndex{}
+	d.Segments = slices.DeleteFunc(d.Segments, func(segment *pb.IndexMetadata) bool {
 		changed := slices.Contains(c.Changed, segment.Name)
 		if changed && !slices.ContainsFunc(c.segments, sameID(segment)) {
 			op.RemovedIndices = append(op.RemovedIndices, segment)
@@ -119,16 +119,16 @@ func (c *indexChange) draft(ctx context.Context, s *Snapshot, written *table.Pen
 		return changed
 	})
 	for _, segment := range c.segments {
-		if i := slices.IndexFunc(s.indices, sameID(segment)); i >= 0 {
-			segment = s.indices[i]
+		if i := slices.IndexFunc(s.Segments, sameID(segment)); i >= 0 {
+			segment = s.Segments[i]
 		} else {
 			segment = proto.CloneOf(segment)
-			segment.FragmentBitmap = bitmapBytes(c.stillCovered(segment, changes))
+			segment.FragmentBitmap = BitmapBytes(c.stillCovered(segment, changes))
 			op.NewIndices = append(op.NewIndices, segment)
 		}
-		d.indices = append(d.indices, segment)
+		d.Segments = append(d.Segments, segment)
 	}
-	d.written = filesOf(op.NewIndices...)
-	d.dropAddressFlag()
-	return d.finish(ctx, &pb.Transaction{Operation: &pb.Transaction_CreateIndex{CreateIndex: op}}, written)
+	d.Written = FilesOf(op.NewIndices...)
+	d.DropAddressFlag()
+	return d.Finish(ctx, &pb.Transaction{Operation: &pb.Transaction_CreateIndex{CreateIndex: op}}, written)
 }

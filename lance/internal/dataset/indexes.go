@@ -13,8 +13,8 @@ import (
 	"github.com/lakegraft/graft/lance/internal/schema"
 )
 
-// coverage returns the fragments that a segment lists. Some may have left the table.
-func (s *Snapshot) coverage(segment *pb.IndexMetadata) (*roaring.Bitmap, error) {
+// Coverage returns the fragments that a segment lists. Some may have left the table.
+func (s *Snapshot) Coverage(segment *pb.IndexMetadata) (*roaring.Bitmap, error) {
 	if len(segment.FragmentBitmap) == 0 {
 		return nil, fault.Unsupported("index %q does not record which fragments it covers; build it again", segment.Name)
 	}
@@ -25,64 +25,64 @@ func (s *Snapshot) coverage(segment *pb.IndexMetadata) (*roaring.Bitmap, error) 
 	return covered, nil
 }
 
-// indexType names the type of a segment: "btree", "bitmap", "vector" and so on.
-func indexType(segment *pb.IndexMetadata) string {
+// IndexType names the type of a segment: "btree", "bitmap", "vector" and so on.
+func IndexType(segment *pb.IndexMetadata) string {
 	url := segment.IndexDetails.GetTypeUrl()
 	return strings.ToLower(strings.TrimSuffix(url[strings.LastIndexByte(url, '.')+1:], "IndexDetails"))
 }
 
-// vectorType is the indexType of every vector index.
-const vectorType = "vector"
+// VectorType is the IndexType of every vector index.
+const VectorType = "vector"
 
-// isInternal is true of Lance's own entries among the indexes.
-func isInternal(segment *pb.IndexMetadata) bool { return strings.HasPrefix(segment.Name, "__lance_") }
+// IsInternal is true of Lance's own entries among the indexes.
+func IsInternal(segment *pb.IndexMetadata) bool { return strings.HasPrefix(segment.Name, "__lance_") }
 
-// segmentsOf returns the segments of an index, oldest first.
-func (s *Snapshot) segmentsOf(name string) []*pb.IndexMetadata {
-	return slices.DeleteFunc(slices.Clone(s.indices), func(segment *pb.IndexMetadata) bool { return segment.Name != name })
+// SegmentsOf returns the segments of an index, oldest first.
+func (s *Snapshot) SegmentsOf(name string) []*pb.IndexMetadata {
+	return slices.DeleteFunc(slices.Clone(s.Segments), func(segment *pb.IndexMetadata) bool { return segment.Name != name })
 }
 
-// reference is how the entries of a segment refer to rows.
-type reference uint8
+// Reference is how the entries of a segment refer to rows.
+type Reference uint8
 
 const (
-	byUnknown reference = iota
-	byAddress
-	byRowID
+	ByUnknown Reference = iota
+	ByAddress
+	ByRowID
 )
 
-// column returns the extra column that has these ids.
-func (r reference) column() int {
-	if r == byRowID {
+// Column returns the extra column that has these ids.
+func (r Reference) Column() int {
+	if r == ByRowID {
 		return table.RowID
 	}
-	return addressColumn
+	return AddressColumn
 }
 
-// referenceOf says how a segment refers to rows. That follows from Lance's type and
+// ReferenceOf says how a segment refers to rows. That follows from Lance's type and
 // version, and a commit must know it of the types that graft cannot read as well.
-func (s *Snapshot) referenceOf(segment *pb.IndexMetadata) reference {
-	if !s.stable() {
-		return byAddress
+func (s *Snapshot) ReferenceOf(segment *pb.IndexMetadata) Reference {
+	if !s.hasStableRowIDs() {
+		return ByAddress
 	}
-	switch kind, version := indexType(segment), segment.GetIndexVersion(); {
+	switch kind, version := IndexType(segment), segment.GetIndexVersion(); {
 	case kind == "zonemap", kind == "bloomfilter", kind == "fm":
-		return byAddress
+		return ByAddress
 	case version == 0 && (kind == "btree" || kind == "bitmap" || kind == "ngram"):
-		return byRowID
-	case version <= 1 && (kind == "labellist" || kind == vectorType), version <= 2 && kind == "inverted":
-		return byRowID
+		return ByRowID
+	case version <= 1 && (kind == "labellist" || kind == VectorType), version <= 2 && kind == "inverted":
+		return ByRowID
 	case kind == "btree", kind == "bitmap", kind == "ngram", kind == "labellist":
-		return byAddress
+		return ByAddress
 	}
-	return byUnknown
+	return ByUnknown
 }
 
-func (s *Snapshot) fragmentsIn(ids *roaring.Bitmap) []table.Fragment {
+func (s *Snapshot) FragmentsIn(ids *roaring.Bitmap) []table.Fragment {
 	return slices.DeleteFunc(slices.Clone(s.fragments), func(f table.Fragment) bool { return !ids.Contains(uint32(f.ID)) })
 }
 
-func (s *Snapshot) fragmentIDs() *roaring.Bitmap {
+func (s *Snapshot) FragmentIDs() *roaring.Bitmap {
 	ids := roaring.New()
 	for _, f := range s.fragments {
 		ids.Add(uint32(f.ID))
@@ -90,17 +90,17 @@ func (s *Snapshot) fragmentIDs() *roaring.Bitmap {
 	return ids
 }
 
-// columnOf returns the top-level column that contains a field, and the positions of the
+// ColumnOf returns the top-level column that contains a field, and the positions of the
 // struct children that lead from there to the field.
-func (s *Snapshot) columnOf(field *schema.Field) (column int, children []int) {
+func (s *Snapshot) ColumnOf(field *schema.Field) (column int, children []int) {
 	if field.Parent == nil {
-		return slices.Index(s.schema.Fields, field), nil
+		return slices.Index(s.FieldTree.Fields, field), nil
 	}
-	column, children = s.columnOf(field.Parent)
+	column, children = s.ColumnOf(field.Parent)
 	return column, append(children, slices.Index(field.Parent.Children, field))
 }
 
-func segmentFolder(segment *pb.IndexMetadata) (string, error) {
+func SegmentFolder(segment *pb.IndexMetadata) (string, error) {
 	id, err := uuid.FromBytes(segment.Uuid.GetUuid())
 	if err != nil {
 		return "", fault.Damaged("a segment of index %q has no valid id", segment.Name)
@@ -111,16 +111,16 @@ func segmentFolder(segment *pb.IndexMetadata) (string, error) {
 // Untrained is true of a segment of a vector index that has no files. It only records
 // how the index is to be built, once there are enough rows to train it on.
 func (s *Snapshot) Untrained(segment *pb.IndexMetadata) bool {
-	covered, err := s.coverage(segment)
-	return indexType(segment) == vectorType && len(segment.Files) == 0 && err == nil && covered.IsEmpty()
+	covered, err := s.Coverage(segment)
+	return IndexType(segment) == VectorType && len(segment.Files) == 0 && err == nil && covered.IsEmpty()
 }
 
 var _ table.Indexed = (*Snapshot)(nil)
 
 // Index implements table.Indexed.
 func (s *Snapshot) Index(column int, children []int) table.Index {
-	if s.table.indexer.Find == nil {
+	if s.Table.indexer.Find == nil {
 		return nil
 	}
-	return s.table.indexer.Find(s, column, children)
+	return s.Table.indexer.Find(s, column, children)
 }

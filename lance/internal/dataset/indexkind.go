@@ -28,11 +28,11 @@ var indexKinds = []indexKind{
 //
 // A kind may also implement keyFinder or vectorFinder, to take part in reads.
 type indexKind interface {
-	// names returns the indexType of the kind's segments, and the values of
-	// NewIndex.Type that create one.
+	// names returns the IndexType of the kind's segments, and the values of
+	// Options.Type that create one.
 	names() (stored string, creatable []string)
 	// traits describes a segment, which need not be readable.
-	traits(segment *pb.IndexMetadata) indexTraits
+	traits(segment *pb.IndexMetadata) Traits
 	// field returns the field that a segment indexes, or says why graft cannot read
 	// the segment. It looks at the manifest alone.
 	field(s *Snapshot, segment *pb.IndexMetadata) (*schema.Field, error)
@@ -41,30 +41,30 @@ type indexKind interface {
 
 	// planNew checks the column and the options of a new index. The caller adds the
 	// name, the field and the fragments to the plan.
-	planNew(s *Snapshot, options NewIndex, field *schema.Field, memory int64) (segmentPlan, error)
-	// planRebuild completes a plan whose template is a copy of old. The new segment
+	planNew(s *Snapshot, options Options, field *schema.Field, memory int64) (Plan, error)
+	// PlanRebuild completes a plan whose template is a copy of old. The new segment
 	// must have old's settings, and nothing that was derived from old's rows.
-	planRebuild(ctx context.Context, s *Snapshot, old *pb.IndexMetadata, plan *segmentPlan) error
-	// write writes the files of a segment, and lists them. It returns a segmentError
+	planRebuild(ctx context.Context, s *Snapshot, old *pb.IndexMetadata, plan *Plan) error
+	// write writes the files of a segment, and lists them. It returns a SegmentError
 	// if an old segment cannot be read.
 	write(ctx context.Context, job segmentJob) ([]*pb.IndexFile, error)
 
 	// verify compares a segment that field accepts with the rows that it covers.
-	verify(ctx context.Context, s *Snapshot, segment coveringSegment) error
+	verify(ctx context.Context, s *Snapshot, segment Segment) error
 }
 
-// indexTraits is what the shared code needs to know about a segment.
-type indexTraits struct {
+// Traits is what the shared code needs to know about a segment.
+type Traits struct {
 	// typeName is the type that users see, in info and in messages.
 	typeName string
-	// updatable is true if graft can write segments of this type.
-	updatable bool
+	// Updatable is true if graft can write segments of this type.
+	Updatable bool
 	// ownFragmentsOnly is true if Lance takes a segment's hits only in the fragments
 	// of that segment, and not in all those of the index.
 	ownFragmentsOnly bool
-	// oldLanceNeedsOneSegment is true if a Lance before lanceReadsSegments gives
+	// OldLanceNeedsOneSegment is true if a Lance before LanceReadsSegments gives
 	// wrong rows from an index of several segments.
-	oldLanceNeedsOneSegment bool
+	OldLanceNeedsOneSegment bool
 }
 
 // segmentIDs is an open segment of any kind.
@@ -77,7 +77,7 @@ type segmentIDs interface {
 type keyFinder interface {
 	indexKind
 	// lookupCost estimates a lookup of so many values, in the unit of table.Index.Cost.
-	lookupCost(segment coveringSegment, values int64) int64
+	lookupCost(segment Segment, values int64) int64
 	// lookup passes visit the ids of at least the entries that q asks for, in batches.
 	lookup(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata, q table.Query, visit func(ids []uint64) error) error
 }
@@ -90,7 +90,7 @@ type vectorFinder interface {
 
 // kindOf returns the kind of a segment, or nil if graft does not know it.
 func kindOf(segment *pb.IndexMetadata) indexKind {
-	want := indexType(segment)
+	want := IndexType(segment)
 	for _, kind := range indexKinds {
 		if stored, _ := kind.names(); stored == want {
 			return kind
@@ -118,12 +118,12 @@ func alternatives(words []string) string {
 	return strings.Join(words[:last], ", ") + " or " + words[last]
 }
 
-// traitsOf describes a segment of any kind, known or not.
-func traitsOf(segment *pb.IndexMetadata) indexTraits {
+// TraitsOf describes a segment of any kind, known or not.
+func TraitsOf(segment *pb.IndexMetadata) Traits {
 	if kind := kindOf(segment); kind != nil {
 		return kind.traits(segment)
 	}
-	return indexTraits{typeName: indexType(segment)}
+	return Traits{typeName: IndexType(segment)}
 }
 
 // readableKind returns the kind of a segment, or says why graft cannot read the

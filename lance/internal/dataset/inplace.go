@@ -12,11 +12,11 @@ var _ table.MoveAdvisor = (*Snapshot)(nil)
 
 // ReasonToMove implements table.MoveAdvisor.
 func (s *Snapshot) ReasonToMove(updated map[uint64]int64, columns []int) string {
-	for _, segment := range s.indices {
-		if !s.mayFindStaleValues(segment) || !s.dependsOn(segment, columns) {
+	for _, segment := range s.Segments {
+		if !s.MayFindStaleValues(segment) || !s.dependsOn(segment, columns) {
 			continue
 		}
-		covered, err := s.coverage(segment)
+		covered, err := s.Coverage(segment)
 		for id := range updated {
 			if err != nil || covered.Contains(uint32(id)) {
 				return fmt.Sprintf("older releases of Lance and LanceDB would find the former values in index %q", segment.Name)
@@ -24,9 +24,9 @@ func (s *Snapshot) ReasonToMove(updated map[uint64]int64, columns []int) string 
 		}
 	}
 	for id, rows := range updated {
-		f := s.byID[id]
-		for _, c := range s.absentStructs(f) {
-			field := s.schema.Fields[c]
+		f := s.ByID[id]
+		for _, c := range s.AbsentStructs(f) {
+			field := s.FieldTree.Fields[c]
 			added := s.firstNewField != 0 && field.ID >= s.firstNewField
 			if !added && slices.Contains(columns, c) && uint64(rows) < f.PhysicalRows {
 				return fmt.Sprintf("a file of format 2.0 could not hold the NULL structs that other rows have in column %q", field.Path())
@@ -36,10 +36,10 @@ func (s *Snapshot) ReasonToMove(updated map[uint64]int64, columns []int) string 
 	return ""
 }
 
-// mayFindStaleValues says whether a release of Lance that may use the table would
+// MayFindStaleValues says whether a release of Lance that may use the table would
 // find rows by values that a segment holds and that were since replaced in place.
-func (s *Snapshot) mayFindStaleValues(segment *pb.IndexMetadata) bool {
-	return searchesIgnoreCoverage(segment) || s.sharedWithLanceBefore(lanceDropsReplacedValues)
+func (s *Snapshot) MayFindStaleValues(segment *pb.IndexMetadata) bool {
+	return searchesIgnoreCoverage(segment) || s.SharedWithLanceBefore(lanceDropsReplacedValues)
 }
 
 // filterIndexTypes are the types whose hits every release of Lance checks against
@@ -51,17 +51,17 @@ var filterIndexTypes = []string{"btree", "bitmap", "labellist", "ngram", "zonema
 // those of deleted rows. If a fragment leaves such an index and stays in the table,
 // they find its rows twice, once by their former values.
 func searchesIgnoreCoverage(segment *pb.IndexMetadata) bool {
-	return !isInternal(segment) && !slices.Contains(filterIndexTypes, indexType(segment))
+	return !IsInternal(segment) && !slices.Contains(filterIndexTypes, IndexType(segment))
 }
 
 // dependsOn says whether a segment holds values of any of the columns.
 func (s *Snapshot) dependsOn(segment *pb.IndexMetadata, columns []int) bool {
 	for _, id := range segment.Fields {
-		field := s.schema.ByID(id)
+		field := s.FieldTree.ByID(id)
 		if field == nil {
 			continue
 		}
-		c, _ := s.columnOf(field)
+		c, _ := s.ColumnOf(field)
 		if slices.Contains(columns, c) {
 			return true
 		}

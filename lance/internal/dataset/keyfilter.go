@@ -33,11 +33,11 @@ var hashedTypes = []arrow.Type{
 // primaryKey returns the columns of the declared key, or nil if there is none or a
 // merge on it leaves no filter.
 func (s *Snapshot) primaryKey() (columns []int) {
-	for _, field := range s.schema.PrimaryKey() {
+	for _, field := range s.FieldTree.PrimaryKey() {
 		if field.Parent != nil || field.IsJSON() || !slices.Contains(hashedTypes, field.Declared().Type.ID()) {
 			return nil
 		}
-		columns = append(columns, slices.Index(s.schema.Fields, field))
+		columns = append(columns, slices.Index(s.FieldTree.Fields, field))
 	}
 	return columns
 }
@@ -103,7 +103,7 @@ func (u *update) keyFilter(on []int) *pb.KeyFilter {
 	}
 	filter := &pb.KeyFilter{Bloom: bloom}
 	for _, c := range key {
-		filter.FieldIds = append(filter.FieldIds, u.base.schema.Fields[c].ID)
+		filter.FieldIds = append(filter.FieldIds, u.base.FieldTree.Fields[c].ID)
 	}
 	return filter
 }

@@ -12,20 +12,20 @@ import (
 	"github.com/lakegraft/graft/lance/internal/rowid"
 )
 
-func addresses(f *pb.DataFragment) *rowid.Sequence {
+func Addresses(f *pb.DataFragment) *rowid.Sequence {
 	return rowid.Range(f.Id<<32, int64(f.PhysicalRows))
 }
 
-// rowIDs returns a fragment's stable row ids, or its addresses if the table has none.
-func (s *Snapshot) rowIDs(ctx context.Context, f *pb.DataFragment) (*rowid.Sequence, error) {
-	if !s.stable() {
-		return addresses(f), nil
+// RowIDs returns a fragment's stable row ids, or its addresses if the table has none.
+func (s *Snapshot) RowIDs(ctx context.Context, f *pb.DataFragment) (*rowid.Sequence, error) {
+	if !s.hasStableRowIDs() {
+		return Addresses(f), nil
 	}
 	data, err := s.sequenceBytes(ctx, f, f.InlineRowIds, f.ExternalRowIds)
 	if err != nil {
 		return nil, err
 	}
-	ids, err := cache.Get(s.table.Metadata, xxh3.Hash128(data), func() (*rowid.Sequence, int64, error) {
+	ids, err := cache.Get(s.Table.Metadata, xxh3.Hash128(data), func() (*rowid.Sequence, int64, error) {
 		ids, err := rowid.Parse(data)
 		return ids, ids.Size(), err
 	})
@@ -63,12 +63,12 @@ func (s *Snapshot) sequenceBytes(ctx context.Context, f *pb.DataFragment, inline
 	if !fs.ValidPath(external.Path) {
 		return nil, s.damaged(f, "keeps row ids or versions outside the table")
 	}
-	data, err := cache.Get(s.table.Metadata, external.Path, func() ([]byte, int64, error) {
-		data, err := store.ReadAll(ctx, s.store, external.Path)
+	data, err := cache.Get(s.Table.Metadata, external.Path, func() ([]byte, int64, error) {
+		data, err := store.ReadAll(ctx, s.Store, external.Path)
 		return data, int64(len(data)), err
 	})
 	if err != nil {
-		return nil, missingIsDamage(s.store, external.Path, err)
+		return nil, missingIsDamage(s.Store, external.Path, err)
 	}
 	if size := uint64(len(data)); external.Offset > size || external.Size > size-external.Offset {
 		return nil, s.damaged(f, "keeps row ids or versions past the end of "+external.Path)

@@ -23,7 +23,7 @@ type keyIndex struct {
 
 // keySegment is a segment of a kind that can look up keys.
 type keySegment struct {
-	coveringSegment
+	Segment
 	kind keyFinder
 }
 
@@ -33,7 +33,7 @@ func Find(s *Snapshot, column int, children []int) table.Index {
 	if column < 0 {
 		return nil
 	}
-	field := s.schema.Fields[column]
+	field := s.FieldTree.Fields[column]
 	for _, child := range children {
 		if field.Plain().Type.ID() != arrow.STRUCT {
 			return nil
@@ -42,7 +42,7 @@ func Find(s *Snapshot, column int, children []int) table.Index {
 	}
 	var best *keyIndex
 	byName := map[string]*keyIndex{}
-	for _, segment := range s.indices {
+	for _, segment := range s.Segments {
 		kind, ok := kindOf(segment).(keyFinder)
 		if !ok {
 			continue
@@ -50,8 +50,8 @@ func Find(s *Snapshot, column int, children []int) table.Index {
 		if indexed, err := kind.field(s, segment); err != nil || indexed != field {
 			continue
 		}
-		c, err := covering(s, segment)
-		if err != nil || c.covered.IsEmpty() {
+		c, err := Covering(s, segment)
+		if err != nil || c.Covered.IsEmpty() {
 			continue
 		}
 		index := byName[segment.Name]
@@ -74,12 +74,12 @@ func Find(s *Snapshot, column int, children []int) table.Index {
 func (x *keyIndex) Name() string { return x.segments[0].Name }
 
 func (x *keyIndex) Covers(fragment uint64) bool {
-	return slices.ContainsFunc(x.segments, func(c keySegment) bool { return c.covered.Contains(uint32(fragment)) })
+	return slices.ContainsFunc(x.segments, func(c keySegment) bool { return c.Covered.Contains(uint32(fragment)) })
 }
 
 func (x *keyIndex) Cost(values int64) (cost int64) {
 	for _, c := range x.segments {
-		cost += c.kind.lookupCost(c.coveringSegment, values)
+		cost += c.kind.lookupCost(c.Segment, values)
 	}
 	return cost
 }
@@ -88,7 +88,7 @@ func (x *keyIndex) Lookup(ctx context.Context, q table.Query) (map[uint64]*roari
 	hits := map[uint64]*roaring.Bitmap{}
 	for _, c := range x.segments {
 		err := c.kind.lookup(ctx, x.snapshot, c.IndexMetadata, q, func(ids []uint64) error {
-			return resolveIDs(ctx, x.snapshot, c.coveringSegment, scalar.SortIDs(ids), hits)
+			return resolveIDs(ctx, x.snapshot, c.Segment, scalar.SortIDs(ids), hits)
 		})
 		if err != nil {
 			return nil, err
@@ -99,9 +99,9 @@ func (x *keyIndex) Lookup(ctx context.Context, q table.Query) (map[uint64]*roari
 
 // resolveIDs turns the ascending ids of a segment's entries into offsets by fragment, and
 // adds them to hits. It leaves out rows that are not in the segment's own fragments.
-func resolveIDs(ctx context.Context, s *Snapshot, c coveringSegment, ids []uint64, hits map[uint64]*roaring.Bitmap) error {
-	reference := s.referenceOf(c.IndexMetadata)
-	for each := c.covered.Iterator(); len(ids) > 0 && each.HasNext(); {
+func resolveIDs(ctx context.Context, s *Snapshot, c Segment, ids []uint64, hits map[uint64]*roaring.Bitmap) error {
+	reference := s.ReferenceOf(c.IndexMetadata)
+	for each := c.Covered.Iterator(); len(ids) > 0 && each.HasNext(); {
 		fragment := uint64(each.Next())
 		rows, err := idsOf(ctx, s, fragment, reference)
 		if err != nil {
@@ -118,9 +118,9 @@ func resolveIDs(ctx context.Context, s *Snapshot, c coveringSegment, ids []uint6
 }
 
 // idsOf returns the addresses or the row ids of a fragment's rows.
-func idsOf(ctx context.Context, s *Snapshot, fragment uint64, r reference) (*rowid.Sequence, error) {
-	if r == byAddress {
-		return addresses(s.byID[fragment]), nil
+func idsOf(ctx context.Context, s *Snapshot, fragment uint64, r Reference) (*rowid.Sequence, error) {
+	if r == ByAddress {
+		return Addresses(s.ByID[fragment]), nil
 	}
-	return s.rowIDs(ctx, s.byID[fragment])
+	return s.RowIDs(ctx, s.ByID[fragment])
 }

@@ -28,10 +28,10 @@ const (
 // The folders of a table.
 const (
 	VersionsDir     = "_versions"
-	transactionsDir = "_transactions"
-	deletionsDir    = "_deletions"
-	indicesDir      = "_indices"
-	dataDir         = "data"
+	TransactionsDir = "_transactions"
+	DeletionsDir    = "_deletions"
+	IndicesDir      = "_indices"
+	DataDir         = "data"
 )
 
 // manifestFile is the content of one manifest.
@@ -39,30 +39,30 @@ type manifestFile struct {
 	name     string // for messages
 	file     string // in the table's store
 	data     []byte
-	manifest *pb.Manifest
-	indices  []*pb.IndexMetadata
+	Manifest *pb.Manifest
+	Segments []*pb.IndexMetadata
 }
 
 func parseManifest(name string, data []byte) (*manifestFile, error) {
-	f := &manifestFile{name: name, data: data, manifest: &pb.Manifest{}}
+	f := &manifestFile{name: name, data: data, Manifest: &pb.Manifest{}}
 	if len(data) < footerSize || string(data[len(data)-4:]) != "LANC" {
 		return nil, fault.Damaged("%s is cut short or is no manifest; restore it from a backup", name)
 	}
-	if err := f.section(binary.LittleEndian.Uint64(data[len(data)-footerSize:]), f.manifest); err != nil {
+	if err := f.section(binary.LittleEndian.Uint64(data[len(data)-footerSize:]), f.Manifest); err != nil {
 		return nil, err
 	}
-	if at := f.manifest.IndexSection; at != nil {
+	if at := f.Manifest.IndexSection; at != nil {
 		var section pb.IndexSection
 		if err := f.section(*at, &section); err != nil {
 			return nil, err
 		}
-		f.indices = section.Indices
+		f.Segments = section.Indices
 	}
 	return f, nil
 }
 
 func (f *manifestFile) errMisnamed() error {
-	return fault.Damaged("%s says that it is version %d; restore it from a backup", f.name, f.manifest.Version)
+	return fault.Damaged("%s says that it is version %d; restore it from a backup", f.name, f.Manifest.Version)
 }
 
 func (f *manifestFile) section(offset uint64, into proto.Message) error {
@@ -129,7 +129,7 @@ func ParseUsage(root store.Store, name string, data []byte) (u Usage, files []st
 	if err != nil {
 		return u, nil, err
 	}
-	m := f.manifest
+	m := f.Manifest
 	if version, _, attached := parseName(path.Base(name)); attached && version != m.Version {
 		return u, nil, f.errMisnamed()
 	}
@@ -155,13 +155,13 @@ func ParseUsage(root store.Store, name string, data []byte) (u Usage, files []st
 			}
 		}
 	}
-	for _, segment := range f.indices {
-		folder, err := segmentFolder(segment)
+	for _, segment := range f.Segments {
+		folder, err := SegmentFolder(segment)
 		files = append(files, folder)
 		if err != nil {
 			u.Refusal = fault.Wrap(f.name, err)
 		}
-		if segment.Name == memWALIndex {
+		if segment.Name == MemWALIndex {
 			unknown = "a MemWAL"
 		}
 	}

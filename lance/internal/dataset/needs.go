@@ -25,30 +25,30 @@ const (
 	treeDir     = "tree"
 )
 
-// census records what manifests need.
+// inventory records what manifests need.
 //
 // It knows a file by the last part of its name alone, and an index segment by its
 // id, under whatever base a manifest puts them. A branch spells the path of its
 // parent as it was when the branch was made, so paths cannot be compared. Names
 // are random, and a coincidence only keeps a file.
-type census struct {
+type inventory struct {
 	store store.Store
 
 	mutex     sync.Mutex
 	numbers   map[string]uint32
-	manifests map[string]*needs
+	manifests map[string]*manifestUsage
 }
 
-// needs is what one manifest refers to.
-type needs struct {
+// manifestUsage is what one manifest refers to.
+type manifestUsage struct {
 	Usage
 	files *roaring.Bitmap
 }
 
 // read adds the manifests that are new to c, and says whether all were there.
-func (c *census) read(ctx context.Context, names []string) (all bool, err error) {
+func (c *inventory) read(ctx context.Context, names []string) (all bool, err error) {
 	unread := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return c.manifests[name] != nil })
-	err = pool.Each(ctx, requestsAtOnce, unread, func(ctx context.Context, name string) error {
+	err = pool.Each(ctx, RequestsAtOnce, unread, func(ctx context.Context, name string) error {
 		data, err := store.ReadAll(ctx, c.store, name)
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil
@@ -65,7 +65,7 @@ func (c *census) read(ctx context.Context, names []string) (all bool, err error)
 	return !slices.ContainsFunc(unread, func(name string) bool { return c.manifests[name] == nil }), err
 }
 
-func (c *census) add(name string, usage Usage, files []string) {
+func (c *inventory) add(name string, usage Usage, files []string) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	set := roaring.New()
@@ -77,11 +77,11 @@ func (c *census) add(name string, usage Usage, files []string) {
 		set.Add(c.numbers[file])
 	}
 	set.RunOptimize()
-	c.manifests[name] = &needs{usage, set}
+	c.manifests[name] = &manifestUsage{usage, set}
 }
 
-// among says whether a set of the census has a file.
-func (c *census) among(set *roaring.Bitmap, file string) bool {
+// contains says whether a set of the census has a file.
+func (c *inventory) contains(set *roaring.Bitmap, file string) bool {
 	number, known := c.numbers[file]
 	return known && set.Contains(number)
 }

@@ -38,14 +38,14 @@ func (s *Snapshot) structColumns() (columns []int) {
 	return columns
 }
 
-// absentStructs lists those of the structColumns that a fragment lacks.
-func (s *Snapshot) absentStructs(f *pb.DataFragment) []int {
+// AbsentStructs lists those of the structColumns that a fragment lacks.
+func (s *Snapshot) AbsentStructs(f *pb.DataFragment) []int {
 	return slices.DeleteFunc(s.structColumns(), func(c int) bool { return s.holdsColumn(f, c) })
 }
 
 // holdsColumn says whether a file of a fragment has any part of a column.
 func (s *Snapshot) holdsColumn(f *pb.DataFragment, c int) bool {
-	for _, part := range s.schema.Fields[c].Tree() {
+	for _, part := range s.FieldTree.Fields[c].Tree() {
 		for _, data := range f.Files {
 			if slices.Contains(data.Fields, part.ID) {
 				return true
@@ -59,7 +59,7 @@ func (s *Snapshot) holdsColumn(f *pb.DataFragment, c int) bool {
 func (s *Snapshot) NewRowsOmitting(ctx context.Context, omitted []int, limits table.Limits) (table.Writer, error) {
 	optional := slices.DeleteFunc(s.structColumns(), func(c int) bool {
 		lacks := func(f *pb.DataFragment) bool { return !s.holdsColumn(f, c) }
-		return !slices.Contains(omitted, c) && !slices.ContainsFunc(s.manifest.Fragments, lacks)
+		return !slices.Contains(omitted, c) && !slices.ContainsFunc(s.Manifest.Fragments, lacks)
 	})
 	if len(optional) > 0 {
 		return &splittingWriter{ctx: ctx, snapshot: s, limits: limits, optional: optional}, nil
@@ -74,15 +74,15 @@ func (s *Snapshot) NewRowsOmitting(ctx context.Context, omitted []int, limits ta
 // schemaWithout returns the schema of a file that leaves some columns out.
 func (s *Snapshot) schemaWithout(absent []int) (*schema.Schema, error) {
 	if len(absent) == 0 {
-		return s.schema, nil
+		return s.FieldTree, nil
 	}
 	var fields []*pb.Field
-	for _, top := range without(s.schema.Fields, absent) {
+	for _, top := range without(s.FieldTree.Fields, absent) {
 		for _, field := range top.Tree() {
 			fields = append(fields, field.Proto())
 		}
 	}
-	return schema.FromProto(fields, s.schema.Metadata)
+	return schema.FromProto(fields, s.FieldTree.Metadata)
 }
 
 // without returns the elements of a list that are not at the given positions.
@@ -213,6 +213,6 @@ func (w *splittingWriter) Abort() {
 		fragment.Abort()
 	}
 	for _, rows := range w.finished {
-		_ = w.snapshot.store.Delete(context.WithoutCancel(w.ctx), dataDir+"/"+rows.File.Path)
+		_ = w.snapshot.Store.Delete(context.WithoutCancel(w.ctx), DataDir+"/"+rows.File.Path)
 	}
 }

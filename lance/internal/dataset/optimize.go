@@ -12,44 +12,44 @@ import (
 // usefulSegments returns the segments of an index that cover a live fragment, and the
 // fragments that none of them covers. It leaves out a segment that has addresses
 // where the first has row ids, or the reverse, since the two cannot be merged.
-func usefulSegments(s *Snapshot, segments []*pb.IndexMetadata) (useful []coveringSegment, uncovered *roaring.Bitmap, err error) {
-	uncovered = s.fragmentIDs()
+func usefulSegments(s *Snapshot, segments []*pb.IndexMetadata) (useful []Segment, uncovered *roaring.Bitmap, err error) {
+	uncovered = s.FragmentIDs()
 	for _, segment := range segments {
 		if _, err := readableKind(s, segment); err != nil {
-			return nil, nil, segmentError{err}
+			return nil, nil, SegmentError{err}
 		}
-		c, err := covering(s, segment)
+		c, err := Covering(s, segment)
 		if err != nil {
-			return nil, nil, segmentError{err}
+			return nil, nil, SegmentError{err}
 		}
-		c.covered.And(uncovered)
-		if !c.covered.IsEmpty() && (len(useful) == 0 || s.referenceOf(segment) == s.referenceOf(useful[0].IndexMetadata)) {
+		c.Covered.And(uncovered)
+		if !c.Covered.IsEmpty() && (len(useful) == 0 || s.ReferenceOf(segment) == s.ReferenceOf(useful[0].IndexMetadata)) {
 			useful = append(useful, c)
-			uncovered.AndNot(c.covered)
+			uncovered.AndNot(c.Covered)
 		}
 	}
 	return useful, uncovered, nil
 }
 
-// optimize returns the segments that an index should have, and how many rows it read.
-func (u *upkeep) optimize(ctx context.Context, old []*pb.IndexMetadata, fold int) (segments []*pb.IndexMetadata, rows int64, err error) {
-	s := u.head
+// Fold returns the segments that an index should have, and how many rows it read.
+func (b *Builder) Fold(ctx context.Context, old []*pb.IndexMetadata, fold int) (segments []*pb.IndexMetadata, rows int64, err error) {
+	s := b.Head
 	useful, uncovered, err := usefulSegments(s, old)
 	if err != nil || len(s.Fragments()) == 0 {
 		return old, 0, err
 	}
 	kept := useful[:len(useful)-min(fold, len(useful))]
-	plan := segmentPlan{template: old[0], old: useful[len(kept):], fragments: uncovered}
+	plan := Plan{Template: old[0], Old: useful[len(kept):], Fragments: uncovered}
 	if len(useful) > 0 {
-		plan.template = useful[0].IndexMetadata
+		plan.Template = useful[0].IndexMetadata
 	}
-	worthwhile := !uncovered.IsEmpty() || len(plan.old) > 1
-	if !worthwhile && len(plan.old) == 1 {
-		live, err := liveRows(ctx, s, plan.old[0].covered, s.referenceOf(plan.template), nil)
+	worthwhile := !uncovered.IsEmpty() || len(plan.Old) > 1
+	if !worthwhile && len(plan.Old) == 1 {
+		live, err := liveRows(ctx, s, plan.Old[0].Covered, s.ReferenceOf(plan.Template), nil)
 		if err != nil {
 			return nil, 0, err
 		}
-		worthwhile, err = anyIDs(ctx, s, plan.old[0].IndexMetadata, live.lacksAny)
+		worthwhile, err = anyIDs(ctx, s, plan.Old[0].IndexMetadata, live.lacksAny)
 		if err != nil {
 			return nil, 0, err
 		}
@@ -57,31 +57,31 @@ func (u *upkeep) optimize(ctx context.Context, old []*pb.IndexMetadata, fold int
 	if !worthwhile {
 		return metadataOf(useful), 0, nil
 	}
-	segments, err = u.dropStale(ctx, kept, uncovered)
+	segments, err = b.dropStale(ctx, kept, uncovered)
 	if err != nil {
 		return nil, 0, err
 	}
-	segment, err := u.build(ctx, plan)
-	return append(segments, segment), table.LiveRows(s.fragmentsIn(uncovered)), err
+	segment, err := b.Build(ctx, plan)
+	return append(segments, segment), table.LiveRows(s.FragmentsIn(uncovered)), err
 }
 
 // dropStale rewrites the kept segments that have an outdated entry for a row in the
 // fragments, which the index is about to cover. For most kinds of index Lance accepts
 // a hit in any fragment that the index covers, whichever segment it came from, so it
 // would start to find those rows by their former values.
-func (u *upkeep) dropStale(ctx context.Context, kept []coveringSegment, fragments *roaring.Bitmap) (segments []*pb.IndexMetadata, err error) {
-	if len(kept) == 0 || traitsOf(kept[0].IndexMetadata).ownFragmentsOnly {
+func (b *Builder) dropStale(ctx context.Context, kept []Segment, fragments *roaring.Bitmap) (segments []*pb.IndexMetadata, err error) {
+	if len(kept) == 0 || TraitsOf(kept[0].IndexMetadata).ownFragmentsOnly {
 		return metadataOf(kept), nil
 	}
-	rows, err := liveRows(ctx, u.head, fragments, u.head.referenceOf(kept[0].IndexMetadata), nil)
+	rows, err := liveRows(ctx, b.Head, fragments, b.Head.ReferenceOf(kept[0].IndexMetadata), nil)
 	if err != nil {
 		return nil, err
 	}
 	for _, c := range kept {
 		segment := c.IndexMetadata
-		stale, err := anyIDs(ctx, u.head, segment, rows.hasAny)
+		stale, err := anyIDs(ctx, b.Head, segment, rows.hasAny)
 		if err == nil && stale {
-			segment, err = u.build(ctx, segmentPlan{template: segment, old: []coveringSegment{c}})
+			segment, err = b.Build(ctx, Plan{Template: segment, Old: []Segment{c}})
 		}
 		if err != nil {
 			return nil, err
@@ -102,7 +102,7 @@ func anyIDs(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata, test fu
 	return found, asSegmentError(err)
 }
 
-func metadataOf(list []coveringSegment) (segments []*pb.IndexMetadata) {
+func metadataOf(list []Segment) (segments []*pb.IndexMetadata) {
 	for _, c := range list {
 		segments = append(segments, c.IndexMetadata)
 	}

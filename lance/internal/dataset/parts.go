@@ -27,44 +27,44 @@ import (
 //	Staged
 //	u32        CRC-32 of all the above, little-endian
 const (
-	sealMagic  = "GRP1"
-	sealHeader = len(sealMagic) + 16
+	partMagic      = "GRP1"
+	partHeaderSize = len(partMagic) + 16
 )
 
-// Sealer seals and opens the parts that are staged against one snapshot.
-type Sealer struct {
+// PartCodec seals and opens the parts that are staged against one snapshot.
+type PartCodec struct {
 	snapshot *Snapshot
 	header   []byte
 }
 
-// Sealer returns the sealer of s.
-func (s *Snapshot) Sealer() Sealer {
+// PartCodec returns the sealer of s.
+func (s *Snapshot) PartCodec() PartCodec {
 	sum := sha256.Sum256(s.data)
-	return Sealer{s, append([]byte(sealMagic), sum[:]...)[:sealHeader]}
+	return PartCodec{s, append([]byte(partMagic), sum[:]...)[:partHeaderSize]}
 }
 
-// Seal returns the form of a part that users hold.
-func (z Sealer) Seal(staged table.Staged) []byte {
-	data := slices.Concat(z.header, staged)
+// Encode returns the form of a part that users hold.
+func (c PartCodec) Encode(staged table.Staged) []byte {
+	data := slices.Concat(c.header, staged)
 	return binary.LittleEndian.AppendUint32(data, crc32.ChecksumIEEE(data))
 }
 
-// Open is the reverse of Seal.
-func (z Sealer) Open(data []byte) (table.Staged, error) {
+// Decode is the reverse of Seal.
+func (c PartCodec) Decode(data []byte) (table.Staged, error) {
 	end := len(data) - crc32.Size
-	if end < sealHeader || !bytes.HasPrefix(data, []byte(sealMagic)) || binary.LittleEndian.Uint32(data[end:]) != crc32.ChecksumIEEE(data[:end]) {
+	if end < partHeaderSize || !bytes.HasPrefix(data, []byte(partMagic)) || binary.LittleEndian.Uint32(data[end:]) != crc32.ChecksumIEEE(data[:end]) {
 		return nil, fault.Input("these bytes are not a staged change of a Lance table, or were damaged on their way")
 	}
-	part, _, err := parseStaged(data[sealHeader:end])
-	switch s := z.snapshot; {
+	part, _, err := parseStaged(data[partHeaderSize:end])
+	switch s := c.snapshot; {
 	case err != nil:
 		return nil, err
 	case part.ReadVersion != s.Version():
 		return nil, fault.Input("it was staged against version %d, and this transaction read version %d; begin all of them at one version", part.ReadVersion, s.Version())
-	case !bytes.HasPrefix(data, z.header):
-		return nil, fault.Input("it was staged for another table than %s", s.store.Path(""))
+	case !bytes.HasPrefix(data, c.header):
+		return nil, fault.Input("it was staged for another table than %s", s.Store.Path(""))
 	}
-	return data[sealHeader:end], nil
+	return data[partHeaderSize:end], nil
 }
 
 // CommitParts commits what was staged against s. It rebases over other writers who
@@ -75,10 +75,10 @@ func (s *Snapshot) CommitParts(ctx context.Context, staged []table.Staged) (uint
 		return 0, err
 	}
 	files := s.StagedFiles(staged)
-	err := pool.Each(ctx, requestsAtOnce, files, func(ctx context.Context, name string) error {
-		_, err := s.store.Stat(ctx, name)
+	err := pool.Each(ctx, RequestsAtOnce, files, func(ctx context.Context, name string) error {
+		_, err := s.Store.Stat(ctx, name)
 		if errors.Is(err, fs.ErrNotExist) {
-			return fault.Input("%s is missing: its part was discarded, cleaned up or committed, or was staged in a copy of the table", s.store.Path(name))
+			return fault.Input("%s is missing: its part was discarded, cleaned up or committed, or was staged in a copy of the table", s.Store.Path(name))
 		}
 		return err
 	})
@@ -86,14 +86,14 @@ func (s *Snapshot) CommitParts(ctx context.Context, staged []table.Staged) (uint
 		return 0, err
 	}
 	out, err := commit.Operation[*Snapshot]{
-		Table:    s.table,
+		Table:    s.Table,
 		Borrowed: files,
 		Stale:    fault.Conflict("since version %d another writer has changed the table's columns, or rows or fragments that this transaction changes; stage it again", s.Version()),
 		Holds: func(ctx context.Context, older, newer *Snapshot) (bool, error) {
 			if err := s.checkUncommitted(ctx, staged, older.Version()); err != nil {
 				return false, err
 			}
-			return newer.leavesAlone(ctx, older, staged)
+			return newer.stillFits(ctx, older, staged)
 		},
 		Draft: func(ctx context.Context, head *Snapshot, written *table.Pending) (table.Draft, error) {
 			return head.Draft(ctx, table.Change{Staged: staged}, written)
@@ -106,7 +106,7 @@ func (s *Snapshot) CommitParts(ctx context.Context, staged []table.Staged) (uint
 func (s *Snapshot) DiscardParts(ctx context.Context, staged []table.Staged) error {
 	err := s.checkUncommitted(ctx, staged, s.Version())
 	if err == nil {
-		commit.Discard(ctx, s.store, s.StagedFiles(staged), nil)
+		commit.Discard(ctx, s.Store, s.StagedFiles(staged), nil)
 	}
 	return err
 }
@@ -117,7 +117,7 @@ func (s *Snapshot) checkUncommitted(ctx context.Context, staged []table.Staged, 
 	for _, name := range s.StagedFiles(staged) {
 		names[name] = true
 	}
-	versions, err := s.table.Log().Versions(ctx)
+	versions, err := s.Table.Log().Versions(ctx)
 	if err != nil {
 		return err
 	}
@@ -132,9 +132,9 @@ func (s *Snapshot) checkUncommitted(ctx context.Context, staged []table.Staged, 
 		case err != nil:
 			return err
 		}
-		for _, fragment := range f.manifest.Fragments {
+		for _, fragment := range f.Manifest.Fragments {
 			if d := fragment.DeletionFile; d != nil && names[deletionPath(fragment.Id, d)] ||
-				slices.ContainsFunc(fragment.Files, func(data *pb.DataFile) bool { return names[dataDir+"/"+data.Path] }) {
+				slices.ContainsFunc(fragment.Files, func(data *pb.DataFile) bool { return names[DataDir+"/"+data.Path] }) {
 				return fault.Input("these parts, or some of them, are already committed in version %d", version)
 			}
 		}
@@ -142,8 +142,8 @@ func (s *Snapshot) checkUncommitted(ctx context.Context, staged []table.Staged, 
 	return nil
 }
 
-// leavesAlone says whether parts that fit older fit s too.
-func (s *Snapshot) leavesAlone(ctx context.Context, older *Snapshot, staged []table.Staged) (bool, error) {
+// stillFits says whether parts that fit older fit s too.
+func (s *Snapshot) stillFits(ctx context.Context, older *Snapshot, staged []table.Staged) (bool, error) {
 	changes, err := s.Since(ctx, older)
 	if err != nil || changes.Incompatible {
 		return false, err
@@ -160,7 +160,7 @@ func (s *Snapshot) leavesAlone(ctx context.Context, older *Snapshot, staged []ta
 			id = c.Fragment
 		}
 		rewritten := changes.Rewritten[id]
-		if s.byID[id] == nil || part.GetColumns() != nil && len(rewritten) > 0 {
+		if s.ByID[id] == nil || part.GetColumns() != nil && len(rewritten) > 0 {
 			return false, nil
 		}
 		if len(rewritten) == 0 && !slices.Contains(changes.NewDeletions, id) {
@@ -168,11 +168,11 @@ func (s *Snapshot) leavesAlone(ctx context.Context, older *Snapshot, staged []ta
 		}
 		var offsets *roaring.Bitmap
 		if c := part.GetColumns(); c == nil {
-			offsets, err = s.deletedBy(ctx, s.byID[id], part.GetDeletion())
+			offsets, err = s.deletedBy(ctx, s.ByID[id], part.GetDeletion())
 		} else if len(c.Offsets) == 0 { // too many to record, so any may be gone
 			return false, nil
 		} else {
-			offsets, err = stagedOffsets(s.byID[id], c.Offsets)
+			offsets, err = stagedOffsets(s.ByID[id], c.Offsets)
 		}
 		if err != nil {
 			return false, err

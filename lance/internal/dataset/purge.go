@@ -32,12 +32,12 @@ func purge(ctx context.Context, t *Table, o CompactOptions, r table.Resources) (
 		return out, err
 	}
 	out.Warnings = warnOfOtherBases(start)
-	indexed, err := changeIndexes(ctx, t, r, func(u *upkeep, c *indexChange) error { return c.rebuildAll(ctx, u) })
+	indexed, err := changeIndexes(ctx, t, r, func(b *Builder, c *indexChange) error { return c.rebuildAll(ctx, b) })
 	if err == nil && len(indexed.Changed) > 0 {
 		out.Version, out.Committed, out.Rebuilt, out.Warnings = indexed.Version, true, indexed.Changed, append(out.Warnings, indexed.Warnings...)
 	}
 	if err == nil && !out.Committed {
-		out.Outcome, err = commitNothing(ctx, t, r, (*Snapshot).mayRecordValues)
+		out.Outcome, err = commitNothing(ctx, t, r, (*Snapshot).MayRecordValues)
 	}
 	return out, err
 }
@@ -47,9 +47,9 @@ func purge(ctx context.Context, t *Table, o CompactOptions, r table.Resources) (
 // which Lance stores whole however few of its entries are used.
 func holdsDeadValues(s *Snapshot, f table.Fragment) bool {
 	seen := map[int32]bool{}
-	for _, data := range s.byID[f.ID].Files {
+	for _, data := range s.ByID[f.ID].Files {
 		for _, id := range data.Fields {
-			if field := s.schema.ByID(id); field == nil || isDictionary(field) || seen[id] && len(field.Children) == 0 {
+			if field := s.FieldTree.ByID(id); field == nil || isDictionary(field) || seen[id] && len(field.Children) == 0 {
 				return true
 			}
 			seen[id] = true
@@ -75,11 +75,11 @@ func checkPurge(ctx context.Context, s *Snapshot) error {
 			obstacles = append(obstacles, fmt.Sprintf("fragment %d, which has no live row; compact it with Lance", f.ID))
 		}
 	}
-	if s.hasIndex(fragmentReuseIndex) {
+	if s.HasIndex(FragmentReuseIndex) {
 		obstacles = append(obstacles, "any fragment or index, while there is a fragment reuse index; use Lance to compact this table")
 	}
 	for _, name := range indexNames(s) {
-		if _, err := planRebuild(ctx, s, name); unreadable(err) {
+		if _, err := PlanRebuild(ctx, s, name); Unreadable(err) {
 			obstacles = append(obstacles, fmt.Sprintf("index %q: %v; drop it with graft index drop, and have Lance build it again after the purge", name, err))
 		} else if err != nil {
 			return err
@@ -92,21 +92,21 @@ func checkPurge(ctx context.Context, s *Snapshot) error {
 }
 
 func warnOfOtherBases(s *Snapshot) []string {
-	if len(s.manifest.BasePaths) == 0 {
+	if len(s.Manifest.BasePaths) == 0 {
 		return nil
 	}
 	var paths []string
-	for _, base := range s.manifest.BasePaths {
+	for _, base := range s.Manifest.BasePaths {
 		paths = append(paths, base.Path)
 	}
 	return []string{fmt.Sprintf("this table may have used files under %s, which a cleanup of it leaves; erase them there", strings.Join(paths, ", "))}
 }
 
-func (c *indexChange) rebuildAll(ctx context.Context, u *upkeep) error {
-	for _, name := range indexNames(u.head) {
-		plan, err := planRebuild(ctx, u.head, name)
+func (c *indexChange) rebuildAll(ctx context.Context, b *Builder) error {
+	for _, name := range indexNames(b.Head) {
+		plan, err := PlanRebuild(ctx, b.Head, name)
 		if err == nil {
-			err = c.buildFromAllRows(ctx, u, plan)
+			err = c.buildFromAllRows(ctx, b, plan)
 		}
 		if err != nil {
 			return fault.Wrap(fmt.Sprintf("index %q", name), err)

@@ -15,10 +15,10 @@ func (s *Snapshot) CheckRestore(old *Snapshot) error {
 
 // DraftRestore implements commit.Restorer.
 func (s *Snapshot) DraftRestore(ctx context.Context, old *Snapshot, written *table.Pending) (table.Draft, error) {
-	d := old.newDraft()
+	d := old.NewDraft()
 	d.base = s
-	m := d.manifest
-	next := s.newDraft().manifest
+	m := d.Manifest
+	next := s.NewDraft().Manifest
 	m.Version = next.Version
 	m.OldTransactionSection = next.OldTransactionSection
 	// No id that a later version gave out is given out again.
@@ -28,5 +28,5 @@ func (s *Snapshot) DraftRestore(ctx context.Context, old *Snapshot, written *tab
 	}
 	m.ReaderFeatureFlags |= next.ReaderFeatureFlags & flagMixedVersions
 	m.WriterFeatureFlags |= next.WriterFeatureFlags & flagMixedVersions
-	return d.finish(ctx, &pb.Transaction{Operation: &pb.Transaction_Restore{Restore: &pb.Restore{Version: old.Version()}}}, written)
+	return d.Finish(ctx, &pb.Transaction{Operation: &pb.Transaction_Restore{Restore: &pb.Restore{Version: old.Version()}}}, written)
 }

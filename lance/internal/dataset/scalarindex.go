@@ -32,8 +32,8 @@ var _ keyFinder = scalarKind{}
 
 func (k scalarKind) names() (stored string, creatable []string) { return k.name, []string{k.name} }
 
-func (k scalarKind) traits(*pb.IndexMetadata) indexTraits {
-	return indexTraits{typeName: k.name, updatable: true, oldLanceNeedsOneSegment: true}
+func (k scalarKind) traits(*pb.IndexMetadata) Traits {
+	return Traits{typeName: k.name, Updatable: true, OldLanceNeedsOneSegment: true}
 }
 
 func (k scalarKind) field(s *Snapshot, segment *pb.IndexMetadata) (*schema.Field, error) {
@@ -61,32 +61,32 @@ func openScalar(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata) (_ 
 	return openFiles(ctx, s, segment, func(open fileOpener) (scalar.Segment, error) { return scalar.Open(k.format, field.Plain().Type, open) })
 }
 
-func (k scalarKind) planNew(s *Snapshot, options NewIndex, f *schema.Field, _ int64) (segmentPlan, error) {
+func (k scalarKind) planNew(s *Snapshot, options Options, f *schema.Field, _ int64) (Plan, error) {
 	switch _, vectors := vectorColumnOf(s, f); {
 	case vectors:
-		return segmentPlan{}, fault.Input("column %q holds vectors; choose --type %s", f.Path(), alternatives(vectorTypeNames))
+		return Plan{}, fault.Input("column %q holds vectors; choose --type %s", f.Path(), alternatives(vectorTypeNames))
 	case options.Metric != "" || options.Partitions != 0 || options.SubVectors != 0:
-		return segmentPlan{}, fault.Input("--metric, --partitions and --sub-vectors go only with the types of vector index")
+		return Plan{}, fault.Input("--metric, --partitions and --sub-vectors go only with the types of vector index")
 	case !keys.Supported(f.Plain().Type) || f.IsJSON() || f.IsBlob() || f.Declared().Type.ID() == arrow.DICTIONARY:
-		return segmentPlan{}, fault.Unsupported("column %q cannot be indexed: BTREE and bitmap indexes take booleans, numbers, strings, binary values and times, but no nested, dictionary, JSON or blob column", f.Path())
+		return Plan{}, fault.Unsupported("column %q cannot be indexed: BTREE and bitmap indexes take booleans, numbers, strings, binary values and times, but no nested, dictionary, JSON or blob column", f.Path())
 	}
 	// Every release of Lance knows version 0, which stores row ids. One that does
 	// not know a segment's version drops the segment at its next commit.
-	return segmentPlan{template: &pb.IndexMetadata{IndexDetails: &pb.IndexDetails{TypeUrl: k.typeURL}, IndexVersion: new(int32(0))}}, nil
+	return Plan{Template: &pb.IndexMetadata{IndexDetails: &pb.IndexDetails{TypeUrl: k.typeURL}, IndexVersion: new(int32(0))}}, nil
 }
 
-func (k scalarKind) planRebuild(_ context.Context, _ *Snapshot, _ *pb.IndexMetadata, plan *segmentPlan) error {
-	plan.template.IndexDetails = &pb.IndexDetails{TypeUrl: k.typeURL}
+func (k scalarKind) planRebuild(_ context.Context, _ *Snapshot, _ *pb.IndexMetadata, plan *Plan) error {
+	plan.Template.IndexDetails = &pb.IndexDetails{TypeUrl: k.typeURL}
 	return nil
 }
 
 func (k scalarKind) write(ctx context.Context, job segmentJob) ([]*pb.IndexFile, error) {
-	s := job.head
-	field, by := s.schema.ByID(job.template.Fields[0]), s.referenceOf(job.template)
+	s := job.Head
+	field, by := s.FieldTree.ByID(job.Template.Fields[0]), s.ReferenceOf(job.Template)
 	b := scalar.NewBuilder(k.format, field.Plain().Type, job.Memory, job.TempDir)
 	defer b.Close()
-	for _, old := range job.old {
-		live, err := liveRows(ctx, s, old.covered, by, job.moves)
+	for _, old := range job.Old {
+		live, err := liveRows(ctx, s, old.Covered, by, job.Moves)
 		if err != nil {
 			return nil, err
 		}
@@ -99,7 +99,7 @@ func (k scalarKind) write(ctx context.Context, job segmentJob) ([]*pb.IndexFile,
 			return nil, asSegmentError(err)
 		}
 	}
-	if job.fragments != nil {
+	if job.Fragments != nil {
 		if err := sortRows(ctx, job, b, field, by); err != nil {
 			return nil, err
 		}
@@ -109,11 +109,11 @@ func (k scalarKind) write(ctx context.Context, job segmentJob) ([]*pb.IndexFile,
 }
 
 // sortRows gives a builder the live rows of the job's fragments.
-func sortRows(ctx context.Context, job segmentJob, b *scalar.Builder, field *schema.Field, by reference) error {
-	c, children := job.head.columnOf(field)
-	columns, fragments := []int{c, by.column()}, job.head.fragmentsIn(job.fragments)
-	rows, advance := scan.Of(job.head, columns), job.counter("sorting "+field.Path(), table.LiveRows(fragments))
-	sorters := make([]*scalar.Sorter, min(cores(), len(fragments)))
+func sortRows(ctx context.Context, job segmentJob, b *scalar.Builder, field *schema.Field, by Reference) error {
+	c, children := job.Head.ColumnOf(field)
+	columns, fragments := []int{c, by.Column()}, job.Head.FragmentsIn(job.Fragments)
+	rows, advance := scan.Of(job.Head, columns), job.Counter("sorting "+field.Path(), table.LiveRows(fragments))
+	sorters := make([]*scalar.Sorter, min(Cores(), len(fragments)))
 	for i := range sorters {
 		sorters[i] = b.NewSorter()
 	}
@@ -149,7 +149,7 @@ const (
 	bitmapKeyBytes = 16
 )
 
-func (k scalarKind) lookupCost(c coveringSegment, values int64) int64 {
+func (k scalarKind) lookupCost(c Segment, values int64) int64 {
 	cost := costOfOpening + values*costOfProbe
 	if k.format == scalar.BTree {
 		return cost + c.rows/rowsPerOpening + min(values*costOfLoneProbe, c.rows*costOfEntry)
@@ -172,7 +172,7 @@ func (scalarKind) lookup(ctx context.Context, s *Snapshot, segment *pb.IndexMeta
 
 // verify compares two checksums: of the live rows that a segment covers, and of its
 // entries for those rows. So it sorts nothing, and keeps only the rows' ids in memory.
-func (scalarKind) verify(ctx context.Context, s *Snapshot, c coveringSegment) error {
+func (scalarKind) verify(ctx context.Context, s *Snapshot, c Segment) error {
 	opened, done, err := openScalar(ctx, s, c.IndexMetadata)
 	if err != nil {
 		return err
@@ -190,15 +190,15 @@ func (scalarKind) verify(ctx context.Context, s *Snapshot, c coveringSegment) er
 	if entries.Entries != rows.Entries {
 		what = fmt.Sprintf("has %d entries for the %d live rows that it covers", entries.Entries, rows.Entries)
 	}
-	folder, _ := segmentFolder(c.IndexMetadata) // it has been opened
+	folder, _ := SegmentFolder(c.IndexMetadata) // it has been opened
 	return fault.Damaged("index %q is damaged: segment %s %s; drop it and build it again", c.Name, folder, what)
 }
 
 // sumRows returns the checksum and the ids of the entries that a segment should have.
-func sumRows(ctx context.Context, s *Snapshot, c coveringSegment) (sum scalar.Checksum, ids *roaring64.Bitmap, err error) {
+func sumRows(ctx context.Context, s *Snapshot, c Segment) (sum scalar.Checksum, ids *roaring64.Bitmap, err error) {
 	ids = roaring64.New()
-	top, children := s.columnOf(s.schema.ByID(c.Fields[0]))
-	for batch, err := range scan.Of(s, []int{top, s.referenceOf(c.IndexMetadata).column()}).Fragments(ctx, s.fragmentsIn(c.covered)...) {
+	top, children := s.ColumnOf(s.FieldTree.ByID(c.Fields[0]))
+	for batch, err := range scan.Of(s, []int{top, s.ReferenceOf(c.IndexMetadata).Column()}).Fragments(ctx, s.FragmentsIn(c.Covered)...) {
 		if err != nil {
 			return sum, nil, err
 		}

@@ -71,7 +71,7 @@ func Nearest(ctx context.Context, s *Snapshot, search Search) ([]vector.Hit, err
 		segments = nil
 	}
 	for _, segment := range segments {
-		if err := keepCandidates(ctx, s, rows, segment, q, search); unreadable(err) {
+		if err := keepCandidates(ctx, s, rows, segment, q, search); Unreadable(err) {
 			search.Warn(fmt.Sprintf("index %q was not used: %v", segment.Name, err))
 		} else if err != nil {
 			return nil, err
@@ -79,7 +79,7 @@ func Nearest(ctx context.Context, s *Snapshot, search Search) ([]vector.Hit, err
 	}
 	var mu sync.Mutex
 	best := vector.TopK{K: search.K}
-	err = c.readAll(ctx, s.Fragments(), rows, byAddress, func(values arrow.Array, ids []uint64) {
+	err = c.readAll(ctx, s.Fragments(), rows, ByAddress, func(values arrow.Array, ids []uint64) {
 		some := vector.TopK{K: search.K}
 		q.Measure(values, ids, &some)
 		mu.Lock()
@@ -124,7 +124,7 @@ func notVectors(f *schema.Field) error {
 
 // vectorSegment is an open segment that a search uses.
 type vectorSegment struct {
-	coveringSegment
+	Segment
 	opened *vector.Segment
 	done   func()
 }
@@ -135,7 +135,7 @@ type vectorSegment struct {
 func (c vectorColumn) openIndex(ctx context.Context, search Search, metric vector.Metric) (segments []vectorSegment, _ vector.Metric, _ error) {
 	var warnings []string
 	metricKnown, taken := search.Metric != "", roaring.New()
-	for _, segment := range c.snapshot.indices {
+	for _, segment := range c.snapshot.Segments {
 		kind, ok := kindOf(segment).(vectorFinder)
 		if !ok || !slices.Equal(segment.Fields, []int32{c.field.ID}) || len(segments) > 0 && segment.Name != segments[0].Name {
 			continue
@@ -143,17 +143,17 @@ func (c vectorColumn) openIndex(ctx context.Context, search Search, metric vecto
 		if recorded, ok := vector.MetricOf(segment.IndexDetails); ok && !metricKnown {
 			metric, metricKnown = recorded, true
 		}
-		live, err := covering(c.snapshot, segment)
-		live.covered.AndNot(taken)
-		if err == nil && live.covered.IsEmpty() {
+		live, err := Covering(c.snapshot, segment)
+		live.Covered.AndNot(taken)
+		if err == nil && live.Covered.IsEmpty() {
 			continue
 		}
-		candidate := vectorSegment{coveringSegment: live}
+		candidate := vectorSegment{Segment: live}
 		if err == nil {
 			candidate.opened, candidate.done, err = kind.openVectors(ctx, c.snapshot, segment)
 		}
 		switch {
-		case unreadable(err):
+		case Unreadable(err):
 			warnings = append(warnings, fmt.Sprintf("index %q was not used: %v", segment.Name, err))
 		case err != nil:
 			return segments, metric, err
@@ -163,7 +163,7 @@ func (c vectorColumn) openIndex(ctx context.Context, search Search, metric vecto
 		default:
 			segments = append(segments, candidate)
 			metric, metricKnown = candidate.opened.Metric, true
-			taken.Or(live.covered)
+			taken.Or(live.Covered)
 		}
 	}
 	for _, warning := range slices.Compact(warnings) {
@@ -191,7 +191,7 @@ func rowsWhere(ctx context.Context, s *Snapshot, search Search) (rows rowSet, co
 	if err != nil {
 		return nil, 0, err
 	}
-	addresses := scan.Of(s, []int{addressColumn})
+	addresses := scan.Of(s, []int{AddressColumn})
 	filter.Columns, filter.Schema, filter.UseIndex, filter.Warn = addresses.Columns, addresses.Schema, search.UseIndex, search.Warn
 	for batch, err := range filter.All(ctx) {
 		if err != nil {
@@ -210,7 +210,7 @@ func rowsWhere(ctx context.Context, s *Snapshot, search Search) (rows rowSet, co
 // keepCandidates searches a segment, and removes from rows those rows of the segment's
 // fragments that the search did not return.
 func keepCandidates(ctx context.Context, s *Snapshot, rows rowSet, segment vectorSegment, q vector.Query, search Search) error {
-	live, err := liveRowsAmong(ctx, s, segment.covered, rows, s.referenceOf(segment.IndexMetadata), nil)
+	live, err := liveRowsAmong(ctx, s, segment.Covered, rows, s.ReferenceOf(segment.IndexMetadata), nil)
 	if err != nil {
 		return err
 	}
@@ -222,10 +222,10 @@ func keepCandidates(ctx context.Context, s *Snapshot, rows rowSet, segment vecto
 	for i, h := range hits {
 		ids[i] = h.ID
 	}
-	if err := resolveIDs(ctx, s, segment.coveringSegment, scalar.SortIDs(ids), found); err != nil {
+	if err := resolveIDs(ctx, s, segment.Segment, scalar.SortIDs(ids), found); err != nil {
 		return err
 	}
-	for id := range roaring.Values(segment.covered) {
+	for id := range roaring.Values(segment.Covered) {
 		rows[uint64(id)].And(cmp.Or(found[uint64(id)], roaring.New()))
 	}
 	return nil

@@ -16,31 +16,31 @@ import (
 	"github.com/lakegraft/graft/lance/internal/schema"
 )
 
-// coveringSegment is a segment with the live fragments that it covers.
-type coveringSegment struct {
+// Segment is a segment with the live fragments that it covers.
+type Segment struct {
 	*pb.IndexMetadata
-	covered *roaring.Bitmap
+	Covered *roaring.Bitmap
 	rows    int64 // of those fragments, deleted ones included
 }
 
-// covering finds the live fragments that a segment covers.
-func covering(s *Snapshot, segment *pb.IndexMetadata) (coveringSegment, error) {
-	c := coveringSegment{IndexMetadata: segment, covered: roaring.New()}
-	claimed, err := s.coverage(segment)
+// Covering finds the live fragments that a segment covers.
+func Covering(s *Snapshot, segment *pb.IndexMetadata) (Segment, error) {
+	c := Segment{IndexMetadata: segment, Covered: roaring.New()}
+	claimed, err := s.Coverage(segment)
 	if err != nil {
 		return c, err
 	}
 	for _, f := range s.Fragments() {
 		if claimed.Contains(uint32(f.ID)) {
-			c.covered.Add(uint32(f.ID))
+			c.Covered.Add(uint32(f.ID))
 			c.rows += f.Rows
 		}
 	}
 	return c, nil
 }
 
-// IndexSummary describes the segments that share a name.
-type IndexSummary struct {
+// Summary describes the segments that share a name.
+type Summary struct {
 	Name, Type string
 	Columns    []string
 	Segments   int
@@ -50,21 +50,21 @@ type IndexSummary struct {
 }
 
 // describeIndex gives the name, type and columns of a segment's index.
-func describeIndex(s *Snapshot, segment *pb.IndexMetadata) IndexSummary {
-	summary := IndexSummary{Name: segment.Name, Type: traitsOf(segment).typeName}
+func describeIndex(s *Snapshot, segment *pb.IndexMetadata) Summary {
+	summary := Summary{Name: segment.Name, Type: TraitsOf(segment).typeName}
 	for _, id := range segment.Fields {
-		if field := s.schema.ByID(id); field != nil {
+		if field := s.FieldTree.ByID(id); field != nil {
 			summary.Columns = append(summary.Columns, field.Path())
 		}
 	}
 	return summary
 }
 
-// Indexes describes the table's indexes, without Lance's own entries.
-func Indexes(s *Snapshot) (list []IndexSummary) {
+// List describes the table's indexes, without Lance's own entries.
+func List(s *Snapshot) (list []Summary) {
 	at := map[string]int{}
-	for _, segment := range s.indices {
-		if segment.Name == memWALIndex || segment.Name == fragmentReuseIndex {
+	for _, segment := range s.Segments {
+		if segment.Name == MemWALIndex || segment.Name == FragmentReuseIndex {
 			continue
 		}
 		if _, ok := at[segment.Name]; !ok {
@@ -73,7 +73,7 @@ func Indexes(s *Snapshot) (list []IndexSummary) {
 		}
 		summary := &list[at[segment.Name]]
 		summary.Segments++
-		covered, err := s.coverage(segment)
+		covered, err := s.Coverage(segment)
 		for _, f := range s.Fragments() {
 			if err == nil && covered.Contains(uint32(f.ID)) {
 				summary.Fragments++
@@ -87,7 +87,7 @@ func Indexes(s *Snapshot) (list []IndexSummary) {
 func cannotRead(why string) error { return fault.Unsupported("%s, which graft cannot read", why) }
 
 func cannotReadType(segment *pb.IndexMetadata) error {
-	return cannotRead(fmt.Sprintf("it is of the type %q", indexType(segment)))
+	return cannotRead(fmt.Sprintf("it is of the type %q", IndexType(segment)))
 }
 
 // segmentField makes the checks that every kind's field method needs: that a segment
@@ -98,14 +98,14 @@ func segmentField(s *Snapshot, segment *pb.IndexMetadata, newest int32, files []
 	switch {
 	case segment.GetIndexVersion() > newest:
 		return nil, cannotRead(fmt.Sprintf("it has format version %d", segment.GetIndexVersion()))
-	case s.hasIndex(fragmentReuseIndex):
+	case s.HasIndex(FragmentReuseIndex):
 		return nil, cannotRead("a compaction has deferred its remapping")
 	case len(segment.Fields) != 1 || len(segment.CoveringFields) > 0:
 		return nil, cannotRead("it has several columns")
 	case slices.ContainsFunc(files, unlisted):
 		return nil, cannotRead(otherFiles)
 	}
-	return s.schema.ByID(segment.Fields[0]), nil
+	return s.FieldTree.ByID(segment.Fields[0]), nil
 }
 
 // listedFile returns what the manifest says of a segment's file, or nil.
@@ -127,14 +127,14 @@ type fileOpener = func(name string) (*file.Reader, error)
 // openFiles lets read open the files of a segment, and returns what it makes of
 // them. The files stay open until done is called, or are closed if read fails.
 func openFiles[T any](ctx context.Context, s *Snapshot, segment *pb.IndexMetadata, read func(fileOpener) (T, error)) (result T, done func(), err error) {
-	folder, err := segmentFolder(segment)
+	folder, err := SegmentFolder(segment)
 	if err != nil {
 		return result, nil, err
 	}
 	var files OpenFiles
 	done = func() { _ = files.Close() } // they were only read
 	result, err = read(func(name string) (*file.Reader, error) {
-		return files.Open(ctx, s, segment.BaseId, indicesDir, folder+"/"+name, listedFile(segment, name).GetSizeBytes())
+		return files.Open(ctx, s, segment.BaseId, IndicesDir, folder+"/"+name, listedFile(segment, name).GetSizeBytes())
 	})
 	if err != nil {
 		done()
@@ -142,14 +142,14 @@ func openFiles[T any](ctx context.Context, s *Snapshot, segment *pb.IndexMetadat
 	return result, done, err
 }
 
-// unreadable says whether an error is the fault of the files that were read.
-func unreadable(err error) bool {
+// Unreadable says whether an error is the fault of the files that were read.
+func Unreadable(err error) bool {
 	return errors.Is(err, fault.ErrDamaged) || errors.Is(err, fault.ErrUnsupported)
 }
 
 // reachableFields lists the columns, and then the children of their structs.
 func reachableFields(s *Snapshot) []*schema.Field {
-	fields := append([]*schema.Field{}, s.schema.Fields...)
+	fields := append([]*schema.Field{}, s.FieldTree.Fields...)
 	for i := 0; i < len(fields); i++ {
 		if f := fields[i]; f.Plain().Type.ID() == arrow.STRUCT && !f.IsBlob() {
 			fields = append(fields, f.Children...)
@@ -178,8 +178,8 @@ func findField(s *Snapshot, path string) (*schema.Field, error) {
 // VerifySegment compares the content of a segment with the rows that it covers. It passes
 // over a segment whose list of fragments cannot be read, which the caller checks apart.
 func VerifySegment(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata) error {
-	c, err := covering(s, segment)
-	if err != nil || isInternal(segment) || s.Untrained(segment) {
+	c, err := Covering(s, segment)
+	if err != nil || IsInternal(segment) || s.Untrained(segment) {
 		return nil //nolint:nilerr // see above
 	}
 	kind, err := readableKind(s, segment)

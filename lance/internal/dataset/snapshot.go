@@ -20,47 +20,47 @@ import (
 
 // Snapshot is one version of a table. It is immutable.
 type Snapshot struct {
-	table *Table
-	store store.Store // the table's
+	Table *Table
+	Store store.Store // the table's
 	*manifestFile
 
-	schema    *schema.Schema
+	FieldTree *schema.Schema
 	plain     *arrow.Schema
 	format    file.Version
 	key       []int // the columns of the primary key
 	fragments []table.Fragment
-	byID      map[uint64]*pb.DataFragment
+	ByID      map[uint64]*pb.DataFragment
 	// firstNewField, if not 0, is the first of the fields that WithColumns added.
 	firstNewField int32
 }
 
 // The names of Lance's own entries among the indexes.
 const (
-	memWALIndex        = "__lance_mem_wal"
-	fragmentReuseIndex = "__lance_frag_reuse"
+	MemWALIndex        = "__lance_mem_wal"
+	FragmentReuseIndex = "__lance_frag_reuse"
 )
 
 // load checks the manifest and derives the rest from it.
 func (s *Snapshot) load() (err error) {
-	m := s.manifest
+	m := s.Manifest
 	if flag := unknownFlag(m.ReaderFeatureFlags); flag != "" {
-		return fault.Unsupported("%s uses %s, which graft cannot read; use Lance for this table", s.store.Path(""), flag)
+		return fault.Unsupported("%s uses %s, which graft cannot read; use Lance for this table", s.Store.Path(""), flag)
 	}
 	s.format, err = file.ParseVersion(cmp.Or(m.DataFormat.GetVersion(), "0.1"))
 	if err != nil {
-		return fault.Unsupported("%s: %w", s.store.Path(""), err)
+		return fault.Unsupported("%s: %w", s.Store.Path(""), err)
 	}
-	s.schema, err = schema.FromProto(m.Fields, m.SchemaMetadata)
+	s.FieldTree, err = schema.FromProto(m.Fields, m.SchemaMetadata)
 	if err != nil {
 		return fault.Wrap(s.name, err)
 	}
-	s.plain, s.key, s.byID = s.schema.Plain(), s.primaryKey(), make(map[uint64]*pb.DataFragment, len(m.Fragments))
+	s.plain, s.key, s.ByID = s.FieldTree.Plain(), s.primaryKey(), make(map[uint64]*pb.DataFragment, len(m.Fragments))
 	for _, f := range m.Fragments {
 		deleted := f.DeletionFile.GetNumDeletedRows()
-		if s.byID[f.Id] != nil || f.Id > math.MaxUint32 || f.PhysicalRows > math.MaxUint32 || deleted > f.PhysicalRows {
+		if s.ByID[f.Id] != nil || f.Id > math.MaxUint32 || f.PhysicalRows > math.MaxUint32 || deleted > f.PhysicalRows {
 			return s.damaged(f, "has an impossible id or row count")
 		}
-		s.byID[f.Id] = f
+		s.ByID[f.Id] = f
 		s.fragments = append(s.fragments, table.Fragment{ID: f.Id, Rows: int64(f.PhysicalRows), Deleted: int64(deleted)})
 	}
 	return nil
@@ -68,7 +68,7 @@ func (s *Snapshot) load() (err error) {
 
 // countDeletions fills in the counts that early writers left out.
 func (s *Snapshot) countDeletions(ctx context.Context) (err error) {
-	for i, f := range s.manifest.Fragments {
+	for i, f := range s.Manifest.Fragments {
 		s.fragments[i].Deleted, err = s.deletedRows(ctx, f)
 		if err != nil {
 			return err
@@ -82,7 +82,7 @@ func (s *Snapshot) deletedRows(ctx context.Context, f *pb.DataFragment) (int64, 
 	if f.DeletionFile == nil || f.DeletionFile.NumDeletedRows > 0 {
 		return int64(f.DeletionFile.GetNumDeletedRows()), nil
 	}
-	deleted, err := s.readDeletions(ctx, f)
+	deleted, err := s.ReadDeletions(ctx, f)
 	if err != nil {
 		return 0, err
 	}
@@ -94,7 +94,7 @@ func (s *Snapshot) damaged(f *pb.DataFragment, what string) error {
 }
 
 // Version implements table.Snapshot.
-func (s *Snapshot) Version() uint64 { return s.manifest.Version }
+func (s *Snapshot) Version() uint64 { return s.Manifest.Version }
 
 // Head implements table.Snapshot.
 func (s *Snapshot) Head() table.Head {
@@ -107,10 +107,10 @@ func (s *Snapshot) Schema() *arrow.Schema { return s.plain }
 var _ table.Declarer = (*Snapshot)(nil)
 
 // Declared is the schema as users see it.
-func (s *Snapshot) Declared() *arrow.Schema { return s.schema.Declared() }
+func (s *Snapshot) Declared() *arrow.Schema { return s.FieldTree.Declared() }
 
 // Metadata returns a value of the table metadata.
-func (s *Snapshot) Metadata(key string) string { return s.manifest.TableMetadata[key] }
+func (s *Snapshot) Metadata(key string) string { return s.Manifest.TableMetadata[key] }
 
 // Format is the version in which new files are written.
 func (s *Snapshot) Format() file.Version { return s.format }
@@ -118,11 +118,11 @@ func (s *Snapshot) Format() file.Version { return s.format }
 // Fragments implements table.Snapshot.
 func (s *Snapshot) Fragments() []table.Fragment { return s.fragments }
 
-func (s *Snapshot) stable() bool { return s.manifest.ReaderFeatureFlags&flagStableRowIDs != 0 }
+func (s *Snapshot) hasStableRowIDs() bool { return s.Manifest.ReaderFeatureFlags&flagStableRowIDs != 0 }
 
 // The columns beside the schema's, in the order of Traits.Extras.
 const (
-	addressColumn = table.RowID - 1 - iota
+	AddressColumn = table.RowID - 1 - iota
 	createdColumn
 	updatedColumn
 )
@@ -132,35 +132,35 @@ func (s *Snapshot) Traits() table.Traits {
 	number := func(name string) arrow.Field {
 		return arrow.Field{Name: name, Type: arrow.PrimitiveTypes.Uint64, Nullable: true}
 	}
-	t := table.Traits{RowID: number("_rowid"), StableRowIDs: s.stable(), Extras: []arrow.Field{number("_rowaddr")}}
-	t.Remote = store.IsRemote(s.store)
+	t := table.Traits{RowID: number("_rowid"), StableRowIDs: s.hasStableRowIDs(), Extras: []arrow.Field{number("_rowaddr")}}
+	t.Remote = store.IsRemote(s.Store)
 	t.TracksMoves = t.StableRowIDs || len(s.key) > 0
 	if t.StableRowIDs {
 		t.StampBytes = 28 // two runs of versions
 		t.Extras = append(t.Extras, number("_row_created_at_version"), number("_row_last_updated_at_version"))
 	}
-	t.Embeddings = embeddingsOf(s.manifest.SchemaMetadata)
-	if s.hasIndex(fragmentReuseIndex) {
+	t.Embeddings = embeddingsOf(s.Manifest.SchemaMetadata)
+	if s.HasIndex(FragmentReuseIndex) {
 		// The stored bitmaps of the other indexes may name fragments by old ids.
 		t.NoReplace = fault.Unsupported("the table has a fragment reuse index, left by a compaction that deferred index remapping; use --write-mode rows")
 	}
 	return t
 }
 
-func (s *Snapshot) hasIndex(name string) bool {
-	return slices.ContainsFunc(s.indices, func(i *pb.IndexMetadata) bool { return i.Name == name })
+func (s *Snapshot) HasIndex(name string) bool {
+	return slices.ContainsFunc(s.Segments, func(i *pb.IndexMetadata) bool { return i.Name == name })
 }
 
 // CheckWrite implements table.Snapshot.
 func (s *Snapshot) CheckWrite(columns []int) error {
-	if flag := unknownFlag(s.manifest.WriterFeatureFlags); flag != "" {
-		return fault.Unsupported("%s uses %s, which graft cannot write; use Lance to change this table", s.store.Path(""), flag)
+	if flag := unknownFlag(s.Manifest.WriterFeatureFlags); flag != "" {
+		return fault.Unsupported("%s uses %s, which graft cannot write; use Lance to change this table", s.Store.Path(""), flag)
 	}
-	if s.hasIndex(memWALIndex) {
-		return fault.Unsupported("%s has a MemWAL, which holds rows that graft cannot see; use Lance to change this table", s.store.Path(""))
+	if s.HasIndex(MemWALIndex) {
+		return fault.Unsupported("%s has a MemWAL, which holds rows that graft cannot see; use Lance to change this table", s.Store.Path(""))
 	}
 	for _, c := range columns {
-		if err := encode.Check(s.schema.Fields[c], s.format); err != nil {
+		if err := encode.Check(s.FieldTree.Fields[c], s.format); err != nil {
 			return err
 		}
 	}
@@ -168,10 +168,10 @@ func (s *Snapshot) CheckWrite(columns []int) error {
 }
 
 func (s *Snapshot) fragment(id uint64) (*pb.DataFragment, error) {
-	if f := s.byID[id]; f != nil {
+	if f := s.ByID[id]; f != nil {
 		return f, nil
 	}
-	return nil, fault.Input("version %d of %s has no fragment %d", s.Version(), s.store.Path(""), id)
+	return nil, fault.Input("version %d of %s has no fragment %d", s.Version(), s.Store.Path(""), id)
 }
 
 // locate finds a file that the manifest names: in a folder of the table, or
@@ -181,15 +181,15 @@ func (s *Snapshot) locate(ctx context.Context, base *uint32, dir, name string) (
 		return nil, "", fault.Damaged("%s names the file %q, which is outside the table; restore it from a backup", s.name, name)
 	}
 	if base == nil {
-		return s.store, dir + "/" + name, nil
+		return s.Store, dir + "/" + name, nil
 	}
-	i := slices.IndexFunc(s.manifest.BasePaths, func(b *pb.BasePath) bool { return b.Id == *base })
+	i := slices.IndexFunc(s.Manifest.BasePaths, func(b *pb.BasePath) bool { return b.Id == *base })
 	if i < 0 {
 		return nil, "", fault.Damaged("%s puts %s under base %d, which it does not define; restore it from a backup", s.name, name, *base)
 	}
-	if s.manifest.BasePaths[i].IsDatasetRoot {
+	if s.Manifest.BasePaths[i].IsDatasetRoot {
 		name = dir + "/" + name
 	}
-	root, err := s.table.StoreAt(ctx, s.manifest.BasePaths[i].Path)
+	root, err := s.Table.StoreAt(ctx, s.Manifest.BasePaths[i].Path)
 	return root, name, err
 }

@@ -28,7 +28,7 @@ func (s *Snapshot) DeleteRows(ctx context.Context, id uint64, offsets *roaring.B
 	if err != nil {
 		return nil, err
 	}
-	d := &pb.Staged_Deletion{Fragment: id, Offsets: ifFew(offsets), Base: f.DeletionFile}
+	d := &pb.Staged_Deletion{Fragment: id, Offsets: offsetsIfFew(offsets), Base: f.DeletionFile}
 	d.File, err = s.writeDeletions(ctx, f, offsets)
 	if err != nil {
 		return nil, err
@@ -36,13 +36,13 @@ func (s *Snapshot) DeleteRows(ctx context.Context, id uint64, offsets *roaring.B
 	return proto.Marshal(&pb.Staged{ReadVersion: s.Version(), Part: &pb.Staged_Deletion_{Deletion: d}})
 }
 
-// ifFew serialises offsets, unless they would make the staged parts of a large
+// offsetsIfFew serialises offsets, unless they would make the staged parts of a large
 // merge, which one process holds, grow with its rows.
-func ifFew(offsets *roaring.Bitmap) []byte {
+func offsetsIfFew(offsets *roaring.Bitmap) []byte {
 	if offsets.GetSerializedSizeInBytes() > 512 {
 		return nil
 	}
-	return bitmapBytes(offsets)
+	return BitmapBytes(offsets)
 }
 
 // deletedBy returns the offsets of a staged deletion from f.
@@ -50,14 +50,14 @@ func (s *Snapshot) deletedBy(ctx context.Context, f *pb.DataFragment, d *pb.Stag
 	if len(d.Offsets) > 0 {
 		return stagedOffsets(f, d.Offsets)
 	}
-	before, err := s.readDeletions(ctx, &pb.DataFragment{Id: f.Id, PhysicalRows: f.PhysicalRows, DeletionFile: d.Base})
+	before, err := s.ReadDeletions(ctx, &pb.DataFragment{Id: f.Id, PhysicalRows: f.PhysicalRows, DeletionFile: d.Base})
 	if err != nil {
 		return nil, err
 	}
 	if d.File == nil {
 		return roaring.Flip(before, 0, f.PhysicalRows), nil
 	}
-	after, err := s.readDeletions(ctx, &pb.DataFragment{Id: f.Id, PhysicalRows: f.PhysicalRows, DeletionFile: d.File})
+	after, err := s.ReadDeletions(ctx, &pb.DataFragment{Id: f.Id, PhysicalRows: f.PhysicalRows, DeletionFile: d.File})
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +83,7 @@ func dataFileName() string {
 
 func (s *Snapshot) newFileWriter(ctx context.Context, tree *schema.Schema, limits table.Limits) (_ *fileWriter, err error) {
 	w := &fileWriter{snapshot: s, name: dataFileName(), columns: tree.Plain()}
-	w.out, err = s.store.Create(ctx, dataDir+"/"+w.name)
+	w.out, err = s.Store.Create(ctx, DataDir+"/"+w.name)
 	if err != nil {
 		return nil, err
 	}
@@ -157,7 +157,7 @@ func (w *rowsWriter) Write(columns []arrow.Array, ids []uint64) error {
 		}
 		addKeys(w.filter, columns, w.snapshot.key)
 	case len(ids) == 0:
-	case !w.snapshot.stable(): // the ids are addresses, which do not move along
+	case !w.snapshot.hasStableRowIDs(): // the ids are addresses, which do not move along
 		ids = nil
 	case len(ids) != rows:
 		return fault.Input("%d rows cannot carry %d row ids", rows, len(ids))
@@ -206,14 +206,14 @@ func (s *Snapshot) ReplaceColumns(ctx context.Context, id uint64, columns []int,
 	if err := checkLive(f, roaring.New(), changed); err != nil {
 		return nil, err
 	}
-	w := &columnsWriter{fragment: f, staged: &pb.Staged_Columns{Fragment: id, Offsets: ifFew(changed)}}
-	if s.stable() { // they go into the manifest
-		w.staged.Offsets = bitmapBytes(changed)
+	w := &columnsWriter{fragment: f, staged: &pb.Staged_Columns{Fragment: id, Offsets: offsetsIfFew(changed)}}
+	if s.hasStableRowIDs() { // they go into the manifest
+		w.staged.Offsets = BitmapBytes(changed)
 	}
 	var fields []*pb.Field
 	for _, c := range columns {
-		w.staged.Fields = append(w.staged.Fields, s.schema.Fields[c].ID)
-		for _, field := range s.schema.Fields[c].Tree() {
+		w.staged.Fields = append(w.staged.Fields, s.FieldTree.Fields[c].ID)
+		for _, field := range s.FieldTree.Fields[c].Tree() {
 			fields = append(fields, field.Proto())
 		}
 	}
@@ -254,10 +254,10 @@ func parseStaged(data table.Staged) (part *pb.Staged, names []string, err error)
 			names = append(names, deletionPath(p.Deletion.Fragment, p.Deletion.File))
 		case *pb.Staged_Rows_:
 			for _, rows := range newFragmentsOf(part) {
-				names = append(names, dataDir+"/"+rows.File.GetPath())
+				names = append(names, DataDir+"/"+rows.File.GetPath())
 			}
 		case *pb.Staged_Columns_:
-			names = append(names, dataDir+"/"+p.Columns.File.GetPath())
+			names = append(names, DataDir+"/"+p.Columns.File.GetPath())
 		}
 	}
 	if len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return !fs.ValidPath(name) }) {

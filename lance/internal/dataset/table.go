@@ -108,8 +108,8 @@ func (t *Table) At(ctx context.Context, version uint64) (*Snapshot, error) {
 	if last, ok := base.Last.Load().(*Snapshot); ok && last.Head().Is(head) {
 		*s = *last
 	}
-	s.table = &Table{base, t.indexer}
-	s.store = base.Store()
+	s.Table = &Table{base, t.indexer}
+	s.Store = base.Store()
 	if s.manifestFile != nil {
 		return s, nil
 	}
@@ -135,7 +135,7 @@ func (t *Table) parse(head table.Head) (*manifestFile, error) {
 		return nil, err
 	}
 	f.file = head.Name
-	if f.manifest.Version != head.Version {
+	if f.Manifest.Version != head.Version {
 		return nil, f.errMisnamed()
 	}
 	return f, nil
@@ -143,11 +143,11 @@ func (t *Table) parse(head table.Head) (*manifestFile, error) {
 
 // readManifest reads another version of the same table, without a listing.
 func (s *Snapshot) readManifest(ctx context.Context, version uint64) (*manifestFile, error) {
-	head, err := s.table.Log().At(ctx, version)
+	head, err := s.Table.Log().At(ctx, version)
 	if err != nil {
 		return nil, err
 	}
-	return s.table.parse(head)
+	return s.Table.parse(head)
 }
 
 // ListManifests is Versions, with the name of each version's manifest in the store.
@@ -169,5 +169,5 @@ func (t *Table) Optimize(ctx context.Context, fold bool, r table.Resources) (tab
 	return t.indexer.Optimize(ctx, t, fold, r)
 }
 
-// requestsAtOnce hides the latency of a remote store.
-const requestsAtOnce = 8
+// RequestsAtOnce hides the latency of a remote store.
+const RequestsAtOnce = 8

@@ -19,14 +19,14 @@ const tombstone = -2
 
 // update turns staged parts into the next manifest and an Update operation.
 type update struct {
-	*draft
+	*Draft
 	op *pb.Update
 
 	deletions map[uint64]*pb.Staged_Deletion
 	columns   map[uint64]*pb.Staged_Columns
 	rows      []*pb.Staged_Rows
 	moves     bool // some new rows carry ids
-	released  freedRows
+	freed     freedRows
 	// Where a fragment gained deletions after ours were staged, the commit
 	// writes their union, and the staged file is superseded.
 	superseded map[string]bool
@@ -35,8 +35,8 @@ type update struct {
 
 // Draft implements table.Snapshot.
 func (s *Snapshot) Draft(ctx context.Context, change table.Change, written *table.Pending) (table.Draft, error) {
-	u := &update{draft: s.newDraft(), op: &pb.Update{}, superseded: map[string]bool{}, pending: written}
-	if err := u.sort(change.Staged); err != nil {
+	u := &update{Draft: s.NewDraft(), op: &pb.Update{}, superseded: map[string]bool{}, pending: written}
+	if err := u.collectParts(change.Staged); err != nil {
 		return table.Draft{}, err
 	}
 	if u.replacesOldColumns() {
@@ -53,13 +53,13 @@ func (s *Snapshot) Draft(ctx context.Context, change table.Change, written *tabl
 	if err := u.uncover(); err != nil {
 		return table.Draft{}, err
 	}
-	u.written = slices.DeleteFunc(u.written, func(name string) bool { return u.superseded[name] })
+	u.Written = slices.DeleteFunc(u.Written, func(name string) bool { return u.superseded[name] })
 	t := &pb.Transaction{Operation: &pb.Transaction_Update{Update: u.op}, TransactionProperties: change.Properties()}
 	u.commitID = change.CommitID
 	u.op.InsertedRows = u.keyFilter(change.Keys)
 	switch {
 	case s.Version() == 0:
-		t.Operation = &pb.Transaction_Overwrite{Overwrite: &pb.Overwrite{Fragments: u.op.NewFragments, Schema: u.manifest.Fields, SchemaMetadata: u.manifest.SchemaMetadata}}
+		t.Operation = &pb.Transaction_Overwrite{Overwrite: &pb.Overwrite{Fragments: u.op.NewFragments, Schema: u.Manifest.Fields, SchemaMetadata: u.Manifest.SchemaMetadata}}
 	case s.firstNewField > 0:
 		t.Operation = u.addColumns()
 	case change.Append:
@@ -67,15 +67,15 @@ func (s *Snapshot) Draft(ctx context.Context, change table.Change, written *tabl
 	case len(u.columns) > 0:
 		u.op.UpdateMode = pb.Update_REWRITE_COLUMNS
 	default:
-		for _, field := range s.schema.All() {
+		for _, field := range s.FieldTree.All() {
 			u.op.FieldsForPreservingFragBitmap = append(u.op.FieldsForPreservingFragBitmap, uint32(field.ID))
 		}
 	}
-	return u.finish(ctx, t, written)
+	return u.Finish(ctx, t, written)
 }
 
-// sort files the staged parts by kind, and refuses a set that cannot be one commit.
-func (u *update) sort(staged []table.Staged) error {
+// collectParts files the staged parts by kind, and refuses a set that cannot be one commit.
+func (u *update) collectParts(staged []table.Staged) error {
 	if err := u.base.CheckWrite(nil); err != nil {
 		return err
 	}
@@ -92,12 +92,12 @@ func (u *update) sort(staged []table.Staged) error {
 			}
 			seen[name] = true
 		}
-		u.written = append(u.written, names...)
+		u.Written = append(u.Written, names...)
 		switch p := part.Part.(type) {
 		case *pb.Staged_Deletion_:
-			err = fileUnder(u.base, u.deletions, p.Deletion.Fragment, p.Deletion, "deletes rows from")
+			err = addPart(u.base, u.deletions, p.Deletion.Fragment, p.Deletion, "deletes rows from")
 		case *pb.Staged_Columns_:
-			err = fileUnder(u.base, u.columns, p.Columns.Fragment, p.Columns, "replaces columns of")
+			err = addPart(u.base, u.columns, p.Columns.Fragment, p.Columns, "replaces columns of")
 		case *pb.Staged_Rows_:
 			for _, rows := range newFragmentsOf(part) {
 				u.rows = append(u.rows, rows)
@@ -117,7 +117,7 @@ func (u *update) sort(staged []table.Staged) error {
 	return u.base.Traits().NoReplace
 }
 
-func fileUnder[T any](s *Snapshot, parts map[uint64]*T, id uint64, part *T, verb string) error {
+func addPart[T any](s *Snapshot, parts map[uint64]*T, id uint64, part *T, verb string) error {
 	if parts[id] != nil {
 		return fault.Input("the commit %s fragment %d twice", verb, id)
 	}
@@ -127,11 +127,11 @@ func fileUnder[T any](s *Snapshot, parts map[uint64]*T, id uint64, part *T, verb
 }
 
 func (u *update) changeFragments(ctx context.Context) error {
-	u.manifest.Fragments = nil
-	for _, old := range u.base.manifest.Fragments {
+	u.Manifest.Fragments = nil
+	for _, old := range u.base.Manifest.Fragments {
 		deletion, columns := u.deletions[old.Id], u.columns[old.Id]
 		if deletion == nil && columns == nil {
-			u.manifest.Fragments = append(u.manifest.Fragments, old)
+			u.Manifest.Fragments = append(u.Manifest.Fragments, old)
 			continue
 		}
 		f := proto.CloneOf(old)
@@ -149,7 +149,7 @@ func (u *update) changeFragments(ctx context.Context) error {
 				return err
 			}
 		}
-		u.manifest.Fragments, u.op.UpdatedFragments = append(u.manifest.Fragments, f), append(u.op.UpdatedFragments, f)
+		u.Manifest.Fragments, u.op.UpdatedFragments = append(u.Manifest.Fragments, f), append(u.op.UpdatedFragments, f)
 	}
 	return nil
 }
@@ -165,7 +165,7 @@ func stagedOffsets(f *pb.DataFragment, data []byte) (*roaring.Bitmap, error) {
 // delete leaves f without a deletion file if it has no row left.
 func (u *update) delete(ctx context.Context, f *pb.DataFragment, d *pb.Staged_Deletion) error {
 	if u.moves {
-		u.released = append(u.released, fragmentDeletion{f, d})
+		u.freed = append(u.freed, fragmentDeletion{f, d})
 	}
 	if proto.Equal(f.DeletionFile, d.Base) {
 		f.DeletionFile = d.File
@@ -182,7 +182,7 @@ func (u *update) delete(ctx context.Context, f *pb.DataFragment, d *pb.Staged_De
 	if f.DeletionFile != nil {
 		union := deletionPath(f.Id, f.DeletionFile)
 		u.pending.Add(union)
-		u.written = append(u.written, union)
+		u.Written = append(u.Written, union)
 	}
 	if d.File != nil {
 		u.superseded[deletionPath(f.Id, d.File)] = true
@@ -193,7 +193,7 @@ func (u *update) delete(ctx context.Context, f *pb.DataFragment, d *pb.Staged_De
 func (u *update) replace(ctx context.Context, f *pb.DataFragment, c *pb.Staged_Columns) error {
 	replaced := map[int32]bool{}
 	for _, id := range c.Fields {
-		top := u.base.schema.ByID(id)
+		top := u.base.FieldTree.ByID(id)
 		if top == nil {
 			return fault.Input("the commit replaces field %d, which the table does not have", id)
 		}
@@ -212,9 +212,9 @@ func (u *update) replace(ctx context.Context, f *pb.DataFragment, c *pb.Staged_C
 		}
 	}
 	f.Files = slices.DeleteFunc(append(f.Files, c.File), func(data *pb.DataFile) bool {
-		return !slices.ContainsFunc(data.Fields, func(id int32) bool { return u.base.schema.ByID(id) != nil })
+		return !slices.ContainsFunc(data.Fields, func(id int32) bool { return u.base.FieldTree.ByID(id) != nil })
 	})
-	if !u.base.stable() {
+	if !u.base.hasStableRowIDs() {
 		return nil
 	}
 	offsets, err := stagedOffsets(f, c.Offsets)
@@ -225,7 +225,7 @@ func (u *update) replace(ctx context.Context, f *pb.DataFragment, c *pb.Staged_C
 	if err != nil {
 		return err
 	}
-	f.InlineLastUpdatedAtVersions, f.ExternalLastUpdatedAtVersions = versions.With(offsets.ToArray(), u.manifest.Version).Encode(), nil
+	f.InlineLastUpdatedAtVersions, f.ExternalLastUpdatedAtVersions = versions.With(offsets.ToArray(), u.Manifest.Version).Encode(), nil
 	if u.op.UpdatedFragmentOffsetBitmaps == nil {
 		u.op.UpdatedFragmentOffsetBitmaps = map[uint64][]byte{}
 	}
@@ -243,7 +243,7 @@ func (u *update) addFragments(ctx context.Context) (err error) {
 			return fault.Input("a new fragment carries more row ids than it has rows")
 		}
 	}
-	created, err := u.released.createdVersions(ctx, u.base, carried)
+	created, err := u.freed.createdVersions(ctx, u.base, carried)
 	if err != nil {
 		return err
 	}
@@ -254,19 +254,19 @@ func (u *update) addFragments(ctx context.Context) (err error) {
 			return err
 		}
 		f := &pb.DataFragment{Id: id, Files: pending.Files, PhysicalRows: rows.Rows}
-		if u.base.stable() {
-			if err := u.stamp(f, rows.CarriedIds, created[i]); err != nil {
+		if u.base.hasStableRowIDs() {
+			if err := u.assignRowIDs(f, rows.CarriedIds, created[i]); err != nil {
 				return err
 			}
 		}
-		u.manifest.Fragments, u.op.NewFragments = append(u.manifest.Fragments, f), append(u.op.NewFragments, pending)
+		u.Manifest.Fragments, u.op.NewFragments = append(u.Manifest.Fragments, f), append(u.op.NewFragments, pending)
 	}
 	return nil
 }
 
-// stamp takes the created versions of the rows that f carries.
-func (u *update) stamp(f *pb.DataFragment, carriedIDs []byte, created *rowid.Versions) error {
-	m, fresh := u.manifest, f.PhysicalRows-uint64(created.Len())
+// assignRowIDs takes the created versions of the rows that f carries.
+func (u *update) assignRowIDs(f *pb.DataFragment, carriedIDs []byte, created *rowid.Versions) error {
+	m, fresh := u.Manifest, f.PhysicalRows-uint64(created.Len())
 	if m.NextRowId > math.MaxUint64-fresh {
 		return fault.Unsupported("the table has used up its row ids; copy it to a new table")
 	}
@@ -281,19 +281,19 @@ func (u *update) stamp(f *pb.DataFragment, carriedIDs []byte, created *rowid.Ver
 // that depend on them. Moved rows need nothing: their new fragments are in no
 // segment.
 func (u *update) uncover() error {
-	for i, segment := range u.indices {
+	for i, segment := range u.Segments {
 		if !slices.ContainsFunc(segment.Fields, func(id int32) bool { return slices.Contains(u.op.FieldsModified, uint32(id)) }) {
 			continue
 		}
-		covered, err := u.base.coverage(segment)
+		covered, err := u.base.Coverage(segment)
 		if err != nil {
 			return err
 		}
 		for id := range u.columns {
 			covered.Remove(uint32(id))
 		}
-		u.indices[i] = proto.CloneOf(segment)
-		u.indices[i].FragmentBitmap = bitmapBytes(covered)
+		u.Segments[i] = proto.CloneOf(segment)
+		u.Segments[i].FragmentBitmap = BitmapBytes(covered)
 	}
 	return nil
 }

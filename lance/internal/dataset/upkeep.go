@@ -14,21 +14,21 @@ import (
 const fixedMemory = 32 << 20
 
 // run commits an operation on the newest version of t. The function prepare does its
-// work on u.head, and returns false if there is nothing to commit.
-func run(ctx context.Context, t *Table, u *upkeep, op commit.Operation[*Snapshot], prepare func(context.Context) (bool, error)) (commit.Outcome, error) {
-	if u.Memory < 0 {
+// work on b.head, and returns false if there is nothing to commit.
+func run(ctx context.Context, t *Table, b *Builder, op commit.Operation[*Snapshot], prepare func(context.Context) (bool, error)) (commit.Outcome, error) {
+	if b.Memory < 0 {
 		return commit.Outcome{}, fault.Input("the limit on memory cannot be negative")
 	}
-	u.Memory = max(cmp.Or(u.Memory, size.DefaultMemory()), size.LeastMemory) - fixedMemory
+	b.Memory = max(cmp.Or(b.Memory, size.DefaultMemory()), size.LeastMemory) - fixedMemory
 	newest, err := t.At(ctx, 0)
 	if err != nil {
 		return commit.Outcome{}, err
 	}
 	op.Table = t
-	op.Retries = u.Retries
+	op.Retries = b.Retries
 	op.Prepare = func(ctx context.Context, base *Snapshot, written *table.Pending) (bool, error) {
-		u.head = base
-		u.written = written
+		b.Head = base
+		b.Written = written
 		return prepare(ctx)
 	}
 	return op.Run(ctx, newest)
@@ -37,9 +37,9 @@ func run(ctx context.Context, t *Table, u *upkeep, op commit.Operation[*Snapshot
 // commitNothing commits a version that changes no row, and that no other writer takes
 // for a conflict, if the newest version is one that needs that.
 func commitNothing(ctx context.Context, t *Table, r table.Resources, needed func(*Snapshot, context.Context) (bool, error)) (commit.Outcome, error) {
-	u := &upkeep{Resources: r}
+	b := &Builder{Resources: r}
 	op := commit.Operation[*Snapshot]{Draft: func(ctx context.Context, head *Snapshot, written *table.Pending) (table.Draft, error) {
-		return head.draftReservation(ctx, make([]uint64, 1), written)
+		return head.DraftReservation(ctx, make([]uint64, 1), written)
 	}}
-	return run(ctx, t, u, op, func(ctx context.Context) (bool, error) { return needed(u.head, ctx) })
+	return run(ctx, t, b, op, func(ctx context.Context) (bool, error) { return needed(b.Head, ctx) })
 }

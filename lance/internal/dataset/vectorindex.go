@@ -29,12 +29,12 @@ var _ vectorFinder = vectorKind{}
 
 var vectorTypeNames = []string{"ivf_flat", "ivf_pq", "ivf_sq", "ivf_hnsw_sq"}
 
-func (vectorKind) names() (stored string, creatable []string) { return vectorType, vectorTypeNames }
+func (vectorKind) names() (stored string, creatable []string) { return VectorType, vectorTypeNames }
 
-func (vectorKind) traits(segment *pb.IndexMetadata) indexTraits {
+func (vectorKind) traits(segment *pb.IndexMetadata) Traits {
 	// Early releases recorded the type only in the files, which are read later.
-	name := strings.ToLower(cmp.Or(vector.TypeName(segment.IndexDetails), vectorType))
-	return indexTraits{typeName: name, updatable: name == vectorType || vector.ParseKind(name) != 0, ownFragmentsOnly: true}
+	name := strings.ToLower(cmp.Or(vector.TypeName(segment.IndexDetails), VectorType))
+	return Traits{typeName: name, Updatable: name == VectorType || vector.ParseKind(name) != 0, ownFragmentsOnly: true}
 }
 
 func (k vectorKind) field(s *Snapshot, segment *pb.IndexMetadata) (*schema.Field, error) {
@@ -67,38 +67,38 @@ func (k vectorKind) openVectors(ctx context.Context, s *Snapshot, segment *pb.In
 	return openFiles(ctx, s, segment, func(open fileOpener) (*vector.Segment, error) { return vector.Open(c.Shape, open) })
 }
 
-func (vectorKind) planNew(s *Snapshot, options NewIndex, f *schema.Field, memory int64) (segmentPlan, error) {
+func (vectorKind) planNew(s *Snapshot, options Options, f *schema.Field, memory int64) (Plan, error) {
 	column, ok := vectorColumnOf(s, f)
 	if !ok {
-		return segmentPlan{}, notVectors(f)
+		return Plan{}, notVectors(f)
 	}
 	metric, err := vector.ParseMetric(options.Metric)
 	if err != nil {
-		return segmentPlan{}, err
+		return Plan{}, err
 	}
 	spec := vector.Spec{Kind: vector.ParseKind(options.Type), Metric: metric, Partitions: options.Partitions, SubVectors: options.SubVectors}
 	rows := table.LiveRows(s.Fragments())
 	spec, err = spec.Resolve(column.Shape, rows, memory)
 	if err != nil {
-		return segmentPlan{}, err
+		return Plan{}, err
 	}
 	if asked := int64(options.Partitions); asked > rows {
-		return segmentPlan{}, fault.Input("--partitions cannot be more than the table's %d rows", rows)
+		return Plan{}, fault.Input("--partitions cannot be more than the table's %d rows", rows)
 	} else if asked > 0 {
 		spec = spec.WithTarget((rows + asked - 1) / asked)
 	}
-	return segmentPlan{template: &pb.IndexMetadata{IndexDetails: spec.Details(), IndexVersion: new(int32(1))}, settings: spec}, nil
+	return Plan{Template: &pb.IndexMetadata{IndexDetails: spec.Details(), IndexVersion: new(int32(1))}, settings: spec}, nil
 }
 
-// planRebuild takes the settings from the old files, which alone have the number of
+// PlanRebuild takes the settings from the old files, which alone have the number of
 // partitions. If those cannot be read, it makes do with the settings in the manifest.
-func (k vectorKind) planRebuild(ctx context.Context, s *Snapshot, old *pb.IndexMetadata, plan *segmentPlan) error {
+func (k vectorKind) planRebuild(ctx context.Context, s *Snapshot, old *pb.IndexMetadata, plan *Plan) error {
 	spec, _ := vector.SpecOf(old.IndexDetails) // field has checked it
 	opened, done, err := k.openVectors(ctx, s, old)
 	if err == nil {
 		done()
 		spec = opened.Spec
-	} else if spec.Kind == 0 || !unreadable(err) {
+	} else if spec.Kind == 0 || !Unreadable(err) {
 		return err
 	}
 	plan.settings = spec
@@ -109,16 +109,16 @@ func (k vectorKind) planRebuild(ctx context.Context, s *Snapshot, old *pb.IndexM
 // the template. The rows of an old segment with another model are read from the
 // table and encoded again.
 func (k vectorKind) write(ctx context.Context, job segmentJob) ([]*pb.IndexFile, error) {
-	s := job.head
-	unencoded, by := roaring.New(), s.referenceOf(job.template)
-	column, err := k.column(s, job.template)
+	s := job.Head
+	unencoded, by := roaring.New(), s.ReferenceOf(job.Template)
+	column, err := k.column(s, job.Template)
 	if err != nil {
-		return nil, segmentError{err}
+		return nil, SegmentError{err}
 	}
-	old := slices.Clone(job.old)
-	slices.SortStableFunc(old, func(a, b coveringSegment) int { return cmp.Compare(b.rows, a.rows) })
+	old := slices.Clone(job.Old)
+	slices.SortStableFunc(old, func(a, b Segment) int { return cmp.Compare(b.rows, a.rows) })
 	if len(old) > 0 {
-		job.template = old[0].IndexMetadata
+		job.Template = old[0].IndexMetadata
 	}
 	model, err := k.model(ctx, job, column)
 	if err != nil {
@@ -133,17 +133,17 @@ func (k vectorKind) write(ctx context.Context, job segmentJob) ([]*pb.IndexFile,
 		}
 		defer done()
 		if !model.Same(segment.Model) {
-			unencoded.Or(c.covered)
+			unencoded.Or(c.Covered)
 			continue
 		}
-		live, err := liveRows(ctx, s, c.covered, by, job.moves)
+		live, err := liveRows(ctx, s, c.Covered, by, job.Moves)
 		if err != nil {
 			return nil, err
 		}
 		b.AddSegment(segment, live.remap)
 	}
-	if job.fragments != nil {
-		unencoded.Or(job.fragments)
+	if job.Fragments != nil {
+		unencoded.Or(job.Fragments)
 	}
 	if err := encodeRows(ctx, job, b, column, by, unencoded); err != nil {
 		return nil, err
@@ -156,14 +156,14 @@ func (k vectorKind) write(ctx context.Context, job segmentJob) ([]*pb.IndexFile,
 // it reads the template's.
 func (k vectorKind) model(ctx context.Context, job segmentJob, column vectorColumn) (*vector.Model, error) {
 	spec, train := job.settings.(vector.Spec)
-	if !train && job.head.Untrained(job.template) {
-		spec, _ = vector.SpecOf(job.template.IndexDetails) // field has checked it
+	if !train && job.Head.Untrained(job.Template) {
+		spec, _ = vector.SpecOf(job.Template.IndexDetails) // field has checked it
 		train = spec.Kind != 0
 	}
 	if train {
 		return trainModel(ctx, job, spec, column)
 	}
-	segment, done, err := k.openVectors(ctx, job.head, job.template)
+	segment, done, err := k.openVectors(ctx, job.Head, job.Template)
 	if err != nil {
 		return nil, asSegmentError(err)
 	}
@@ -172,13 +172,13 @@ func (k vectorKind) model(ctx context.Context, job segmentJob, column vectorColu
 }
 
 // encodeRows gives a builder the live rows of the fragments with some ids.
-func encodeRows(ctx context.Context, job segmentJob, b *vector.Builder, column vectorColumn, by reference, ids *roaring.Bitmap) error {
-	tasks, total := readTasks(job.head.fragmentsIn(ids), b.RunRows()), int64(0)
+func encodeRows(ctx context.Context, job segmentJob, b *vector.Builder, column vectorColumn, by Reference, ids *roaring.Bitmap) error {
+	tasks, total := readTasks(job.Head.FragmentsIn(ids), b.RunRows()), int64(0)
 	for _, task := range tasks {
 		total += task.rows
 	}
-	advance := job.counter("encoding "+column.field.Path(), total)
-	encoders := make([]*vector.Encoder, min(cores(), len(tasks)))
+	advance := job.Counter("encoding "+column.field.Path(), total)
+	encoders := make([]*vector.Encoder, min(Cores(), len(tasks)))
 	for i := range encoders {
 		encoders[i] = b.NewEncoder(tasks[0].rows)
 	}
@@ -197,14 +197,14 @@ func encodeRows(ctx context.Context, job segmentJob, b *vector.Builder, column v
 // trainModel trains on a sample: the rows for which the hash of the address is below a
 // limit. Rows may be deleted or NULL, so it raises the limit until it has enough vectors.
 func trainModel(ctx context.Context, job segmentJob, spec vector.Spec, column vectorColumn) (*vector.Model, error) {
-	fragments := job.head.Fragments()
+	fragments := job.Head.Fragments()
 	rows := table.LiveRows(fragments)
 	spec, err := spec.Resolve(column.Shape, rows, job.Memory)
 	if err != nil {
 		return nil, err
 	}
 	sample := vector.NewSample(spec, column.Shape, rows, job.Memory)
-	advance := job.counter("sampling "+column.field.Path(), int64(sample.Wanted))
+	advance := job.Counter("sampling "+column.field.Path(), int64(sample.Wanted))
 	const whole, margin = 1 << 53, 1.02
 	for from, share := uint64(0), margin*float64(sample.Wanted)/float64(rows); sample.Len() < sample.Wanted && from < whole; {
 		to, picked := uint64(math.Ceil(min(share, 1)*whole)), rowSet{}
@@ -216,7 +216,7 @@ func trainModel(ctx context.Context, job segmentJob, spec vector.Spec, column ve
 				}
 			}
 		}
-		err := column.readAll(ctx, fragments, picked, byAddress, func(values arrow.Array, ids []uint64) {
+		err := column.readAll(ctx, fragments, picked, ByAddress, func(values arrow.Array, ids []uint64) {
 			for i, id := range ids {
 				if id != vector.Dropped {
 					ids[i] = hashAddress(id)
@@ -231,9 +231,9 @@ func trainModel(ctx context.Context, job segmentJob, spec vector.Spec, column ve
 		from, share = to, share*min(16, margin*float64(sample.Wanted)/float64(sample.Len()))
 	}
 	if sample.Len() < spec.MinRows() {
-		return nil, errTooFewVectors
+		return nil, ErrTooFewVectors
 	}
-	return sample.Train(ctx, job.counter)
+	return sample.Train(ctx, job.Counter)
 }
 
 // hashAddress hashes an address to 53 bits, which a float64 holds exactly.
@@ -245,14 +245,14 @@ func hashAddress(x uint64) uint64 {
 
 // verify checks that a segment decodes, and has one entry for each live row
 // that it covers and that has a vector.
-func (k vectorKind) verify(ctx context.Context, s *Snapshot, c coveringSegment) error {
+func (k vectorKind) verify(ctx context.Context, s *Snapshot, c Segment) error {
 	opened, done, err := k.openVectors(ctx, s, c.IndexMetadata)
 	if err != nil {
 		return fault.Wrap(fmt.Sprintf("the content of index %q", c.Name), err)
 	}
 	defer done()
-	by := s.referenceOf(c.IndexMetadata)
-	live, err := liveRows(ctx, s, c.covered, by, nil)
+	by := s.ReferenceOf(c.IndexMetadata)
+	live, err := liveRows(ctx, s, c.Covered, by, nil)
 	if err != nil {
 		return err
 	}
@@ -269,7 +269,7 @@ func (k vectorKind) verify(ctx context.Context, s *Snapshot, c coveringSegment) 
 		return err
 	}
 	column, _ := k.column(s, c.IndexMetadata) // it has been opened
-	err = column.readAll(ctx, s.fragmentsIn(c.covered), nil, by, func(values arrow.Array, ids []uint64) {
+	err = column.readAll(ctx, s.FragmentsIn(c.Covered), nil, by, func(values arrow.Array, ids []uint64) {
 		column.Indexable(opened.Metric, values, ids, func(id uint64) {
 			if !entries.Contains(id) {
 				missing.Add(1)
@@ -279,6 +279,6 @@ func (k vectorKind) verify(ctx context.Context, s *Snapshot, c coveringSegment) 
 	if err != nil || repeated == 0 && missing.Load() == 0 {
 		return err
 	}
-	folder, _ := segmentFolder(c.IndexMetadata)
+	folder, _ := SegmentFolder(c.IndexMetadata)
 	return fault.Damaged("index %q is damaged: segment %s lacks %d of the live rows that it covers, and repeats %d; drop it and build it again", c.Name, folder, missing.Load(), repeated)
 }

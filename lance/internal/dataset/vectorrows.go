@@ -54,7 +54,7 @@ func readTasks(fragments []table.Fragment, most int64) (tasks []readTask) {
 	for _, f := range fragments {
 		total += f.Rows
 	}
-	most = min(most, max(4096, 1+total/int64(8*cores())))
+	most = min(most, max(4096, 1+total/int64(8*Cores())))
 	for _, f := range fragments {
 		for start := int64(0); start < f.Rows; {
 			if len(tasks) == 0 || tasks[len(tasks)-1].rows == most {
@@ -73,11 +73,11 @@ func readTasks(fragments []table.Fragment, most int64) (tasks []readTask) {
 type vectorVisitor func(values arrow.Array, ids []uint64)
 
 // readAll reads those rows of the fragments that are in a set, on all cores.
-func (c vectorColumn) readAll(ctx context.Context, fragments []table.Fragment, only rowSet, by reference, use vectorVisitor) error {
-	return pool.Each(ctx, cores(), readTasks(fragments, math.MaxInt64), func(ctx context.Context, task readTask) error { return c.read(ctx, task, only, by, use) })
+func (c vectorColumn) readAll(ctx context.Context, fragments []table.Fragment, only rowSet, by Reference, use vectorVisitor) error {
+	return pool.Each(ctx, Cores(), readTasks(fragments, math.MaxInt64), func(ctx context.Context, task readTask) error { return c.read(ctx, task, only, by, use) })
 }
 
-func (c vectorColumn) read(ctx context.Context, task readTask, only rowSet, by reference, use vectorVisitor) error {
+func (c vectorColumn) read(ctx context.Context, task readTask, only rowSet, by Reference, use vectorVisitor) error {
 	for _, part := range task.spans {
 		picked := roaring.New()
 		picked.AddRange(uint64(part.start), uint64(part.start+part.rows))
@@ -98,7 +98,7 @@ func (c vectorColumn) read(ctx context.Context, task readTask, only rowSet, by r
 const vectorBatchBytes = 512 << 10
 
 // readFragment reads the picked rows of a fragment.
-func (c vectorColumn) readFragment(ctx context.Context, fragment uint64, picked *roaring.Bitmap, by reference, use vectorVisitor) error {
+func (c vectorColumn) readFragment(ctx context.Context, fragment uint64, picked *roaring.Bitmap, by Reference, use vectorVisitor) error {
 	r, err := c.snapshot.Open(ctx, fragment)
 	if err != nil {
 		return err
@@ -108,8 +108,8 @@ func (c vectorColumn) readFragment(ctx context.Context, fragment uint64, picked 
 	if err != nil {
 		return err
 	}
-	column, children := c.snapshot.columnOf(c.field)
-	idColumn, step := by.column(), 1+vectorBatchBytes/c.Bytes()
+	column, children := c.snapshot.ColumnOf(c.field)
+	idColumn, step := by.Column(), 1+vectorBatchBytes/c.Bytes()
 	for each, buffer := picked.ManyIterator(), rowid.Offsets(0, step); ctx.Err() == nil; {
 		offsets := buffer[:each.NextMany(buffer)]
 		if len(offsets) == 0 {

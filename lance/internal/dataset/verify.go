@@ -38,27 +38,27 @@ func (s *Snapshot) CheckFiles(ctx context.Context, report func(problem error) er
 			}
 		}
 	}
-	for _, f := range s.manifest.Fragments {
+	for _, f := range s.Manifest.Fragments {
 		for _, data := range f.Files {
-			check(data.BaseId, dataDir, data.Path, data.FileSizeBytes)
+			check(data.BaseId, DataDir, data.Path, data.FileSizeBytes)
 		}
 		if d := f.DeletionFile; d != nil && d.FileType <= pb.DeletionFile_BITMAP {
-			check(d.BaseId, deletionsDir, deletionName(f.Id, d), 0)
+			check(d.BaseId, DeletionsDir, deletionName(f.Id, d), 0)
 		}
 	}
-	for _, segment := range s.indices {
-		folder, problem := segmentFolder(segment)
+	for _, segment := range s.Segments {
+		folder, problem := SegmentFolder(segment)
 		if problem != nil && err == nil {
 			err = report(problem)
 		}
-		if problem != nil || isInternal(segment) || s.Untrained(segment) { // which may have no files
+		if problem != nil || IsInternal(segment) || s.Untrained(segment) { // which may have no files
 			continue
 		}
 		for _, f := range segment.Files {
-			check(segment.BaseId, indicesDir, folder+"/"+f.Path, f.SizeBytes)
+			check(segment.BaseId, IndicesDir, folder+"/"+f.Path, f.SizeBytes)
 		}
 		if len(segment.Files) == 0 {
-			check(segment.BaseId, indicesDir, folder, 0)
+			check(segment.BaseId, IndicesDir, folder, 0)
 		}
 	}
 	return err
@@ -133,20 +133,20 @@ func (v *FragmentChecker) Check(ctx context.Context, f *pb.DataFragment) error {
 		errs, whole = append(errs, v.Report(err)), whole && err == nil
 	}
 	// A file that is missing or of another length would fail for each column anew.
-	for c := 0; whole && c < len(v.schema.Fields); c++ {
+	for c := 0; whole && c < len(v.FieldTree.Fields); c++ {
 		errs = append(errs, v.Report(r.decodeAll(ctx, c)))
 		delete(r.columns, c)
 	}
 	deleted, err := r.Deleted()
 	errs = append(errs, v.Report(err))
-	if v.stable() {
+	if v.hasStableRowIDs() {
 		errs = append(errs, v.Report(v.checkVersions(ctx, f)), v.Report(v.checkRowIDs(ctx, f, deleted)))
 	}
 	return cmp.Or(errs...)
 }
 
 func (v *FragmentChecker) checkLayout(f *pb.DataFragment) error {
-	if last := v.manifest.MaxFragmentId; last != nil && f.Id > uint64(*last) {
+	if last := v.Manifest.MaxFragmentId; last != nil && f.Id > uint64(*last) {
 		return v.damaged(f, fmt.Sprintf("is above max_fragment_id, %d", *last))
 	}
 	if len(f.Files) == 0 {
@@ -155,8 +155,8 @@ func (v *FragmentChecker) checkLayout(f *pb.DataFragment) error {
 	holder := map[int32]*pb.DataFile{}
 	for _, data := range f.Files {
 		for _, id := range data.Fields {
-			if other := holder[id]; other != nil && other != data && v.schema.ByID(id) != nil && len(v.schema.ByID(id).Children) == 0 {
-				return v.damaged(f, fmt.Sprintf("has column %q in two files", v.schema.ByID(id).Path()))
+			if other := holder[id]; other != nil && other != data && v.FieldTree.ByID(id) != nil && len(v.FieldTree.ByID(id).Children) == 0 {
+				return v.damaged(f, fmt.Sprintf("has column %q in two files", v.FieldTree.ByID(id).Path()))
 			}
 			holder[id] = data
 		}
@@ -184,7 +184,7 @@ func (r *fragmentReader) decodeAll(ctx context.Context, c int) error {
 		return err
 	}
 	step := min(verifyRows, 1+verifyBytes/max(size, 1))
-	if r.snapshot.schema.Fields[c].HasBlob() { // of unknown size
+	if r.snapshot.FieldTree.Fields[c].HasBlob() { // of unknown size
 		step = 16
 	}
 	peek := func(from, to int) (arrow.Array, error) { return r.Peek(c, int64(from), to-from) }
@@ -214,7 +214,7 @@ func liveOffsets(deleted *roaring.Bitmap, start, n int64) []uint32 {
 
 // checkRowIDs looks only at the length of the sequence if deleted is nil.
 func (v *FragmentChecker) checkRowIDs(ctx context.Context, f *pb.DataFragment, deleted *roaring.Bitmap) error {
-	sequence, err := v.rowIDs(ctx, f)
+	sequence, err := v.RowIDs(ctx, f)
 	if err != nil || deleted == nil {
 		return err
 	}
@@ -222,8 +222,8 @@ func (v *FragmentChecker) checkRowIDs(ctx context.Context, f *pb.DataFragment, d
 	for start := int64(0); start < sequence.Len() && ctx.Err() == nil; start += verifyRows {
 		ids := sequence.At(liveOffsets(deleted, start, min(verifyRows, sequence.Len()-start)))
 		slices.Sort(ids)
-		if len(ids) > 0 && ids[len(ids)-1] >= v.manifest.NextRowId {
-			return v.damaged(f, fmt.Sprintf("has row id %d, which is not below next_row_id, %d", ids[len(ids)-1], v.manifest.NextRowId))
+		if len(ids) > 0 && ids[len(ids)-1] >= v.Manifest.NextRowId {
+			return v.damaged(f, fmt.Sprintf("has row id %d, which is not below next_row_id, %d", ids[len(ids)-1], v.Manifest.NextRowId))
 		}
 		if id, twice := v.addLive(ids); twice && problem == nil {
 			problem = fault.Damaged("%s is damaged: row id %d is live twice, once in fragment %d; restore an earlier version", v.name, id, f.Id)

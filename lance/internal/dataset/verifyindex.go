@@ -27,14 +27,14 @@ func Verify(ctx context.Context, s *Snapshot, progress func(stage string, done, 
 		return table.Findings{}, err
 	}
 	checks := []func(context.Context) error{v.checkCoverage, s.CheckTransaction}
-	for _, segment := range s.indices {
+	for _, segment := range s.Segments {
 		checks = append(checks, func(ctx context.Context) error { return VerifySegment(ctx, s, segment) })
 	}
 	fragments := &FragmentChecker{Snapshot: s, Report: v.note}
-	for _, f := range s.manifest.Fragments {
+	for _, f := range s.Manifest.Fragments {
 		checks = append(checks, func(ctx context.Context) error { return fragments.Check(ctx, f) })
 	}
-	err := pool.Each(ctx, cores(), checks, func(ctx context.Context, check func(context.Context) error) error {
+	err := pool.Each(ctx, Cores(), checks, func(ctx context.Context, check func(context.Context) error) error {
 		err := v.note(check(ctx))
 		v.mutex.Lock()
 		defer v.mutex.Unlock()
@@ -45,7 +45,7 @@ func Verify(ctx context.Context, s *Snapshot, progress func(stage string, done, 
 		return err
 	})
 	if err == nil && len(v.Problems) > 0 {
-		err = table.CheckPresent(ctx, s.table, s)
+		err = table.CheckPresent(ctx, s.Table, s)
 	}
 	return v.Findings, err
 }
@@ -60,18 +60,18 @@ func (v *verifier) note(err error) error {
 // checkCoverage checks that no two segments of an index cover the same fragment.
 func (v *verifier) checkCoverage(context.Context) error {
 	covered := map[string]*roaring.Bitmap{}
-	for _, segment := range v.indices {
-		if isInternal(segment) {
+	for _, segment := range v.Segments {
+		if IsInternal(segment) {
 			continue
 		}
-		c, err := covering(v.Snapshot, segment)
+		c, err := Covering(v.Snapshot, segment)
 		if covered[segment.Name] == nil {
 			covered[segment.Name] = roaring.New()
 		}
-		if both := roaring.And(covered[segment.Name], c.covered); !both.IsEmpty() {
+		if both := roaring.And(covered[segment.Name], c.Covered); !both.IsEmpty() {
 			err = fault.Damaged("index %q is damaged: two of its segments cover fragment %d; drop it and build it again", segment.Name, both.Minimum())
 		}
-		covered[segment.Name].Or(c.covered)
+		covered[segment.Name].Or(c.Covered)
 		if err := v.note(err); err != nil {
 			return err
 		}

@@ -38,9 +38,9 @@ func (s *Snapshot) WithColumns(fields []arrow.Field) (table.Snapshot, error) {
 		}
 	}
 	stored := *s.manifestFile
-	stored.manifest = shallowCopy(s.manifest)
-	stored.manifest.Fields = slices.Concat(s.manifest.Fields, list)
-	wide := &Snapshot{table: s.table, store: s.store, manifestFile: &stored, firstNewField: int32(first)}
+	stored.Manifest = shallowCopy(s.Manifest)
+	stored.Manifest.Fields = slices.Concat(s.Manifest.Fields, list)
+	wide := &Snapshot{Table: s.Table, Store: s.Store, manifestFile: &stored, firstNewField: int32(first)}
 	err = wide.load()
 	wide.fragments = s.fragments
 	return wide, err
@@ -49,10 +49,10 @@ func (s *Snapshot) WithColumns(fields []arrow.Field) (table.Snapshot, error) {
 // lastFieldID counts the fields of dropped columns too, while a file holds them.
 func (s *Snapshot) lastFieldID() int64 {
 	var last int32
-	for _, field := range s.manifest.Fields {
+	for _, field := range s.Manifest.Fields {
 		last = max(last, field.Id)
 	}
-	for _, f := range s.manifest.Fragments {
+	for _, f := range s.Manifest.Fragments {
 		for _, data := range f.Files {
 			for _, id := range data.Fields {
 				last = max(last, id)
@@ -75,7 +75,7 @@ func (u *update) replacesOldColumns() bool {
 }
 
 func (u *update) addColumns() *pb.Transaction_AddColumns {
-	m := u.manifest
+	m := u.Manifest
 	return &pb.Transaction_AddColumns{AddColumns: &pb.AddColumns{
 		Fragments: m.Fragments, Schema: m.Fields, SchemaMetadata: m.SchemaMetadata, PreservesNullability: true,
 	}}

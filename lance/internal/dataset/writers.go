@@ -25,7 +25,7 @@ const afterLance = ".after-lance-"
 const (
 	// Earlier ones give stale or double rows from a BTREE or bitmap index of
 	// several segments.
-	lanceReadsSegments = 15
+	LanceReadsSegments = 15
 	// When earlier ones optimize an index, they keep the former values of a column
 	// that was replaced in place.
 	lanceDropsReplacedValues = 14
@@ -43,7 +43,7 @@ func (s *Snapshot) nextWriter() *pb.WriterVersion {
 // lastLance returns the major version of the last Lance that wrote the table, if any did.
 func (s *Snapshot) lastLance() (major int, ok bool) {
 	var digits string
-	switch writer := s.manifest.WriterVersion; writer.GetLibrary() {
+	switch writer := s.Manifest.WriterVersion; writer.GetLibrary() {
 	case "lance":
 		digits, _, _ = strings.Cut(writer.GetVersion(), ".")
 	case writerLibrary:
@@ -53,9 +53,9 @@ func (s *Snapshot) lastLance() (major int, ok bool) {
 	return major, err == nil
 }
 
-// sharedWithLanceBefore says whether the last Lance that wrote the table is older
+// SharedWithLanceBefore says whether the last Lance that wrote the table is older
 // than a major version. That release is likely to use the table again.
-func (s *Snapshot) sharedWithLanceBefore(major int) bool {
+func (s *Snapshot) SharedWithLanceBefore(major int) bool {
 	last, ok := s.lastLance()
 	return ok && last < major
 }
