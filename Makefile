@@ -23,7 +23,7 @@ CURRENT_RELEASE := $(subst ==,-,$(shell grep '^pylance==' interop/requirements.t
 RELEASE_SUITES := $(addprefix interop-,$(RELEASES) $(CURRENT_RELEASE))
 
 # The packages that start goroutines or are shared between them.
-CONCURRENT := . ./internal/table/diff ./internal/cluster ./lance ./lance/internal/dataset ./lance/internal/encode ./lance/internal/file ./lance/internal/vector ./paimon ./source \
+CONCURRENT := . ./internal/table/diff ./internal/cluster ./lance ./lance/internal/dataset ./lance/internal/index ./lance/internal/upkeep ./lance/internal/encode ./lance/internal/file ./lance/internal/vector ./paimon ./source \
 	./internal/merge ./internal/store/exchange ./internal/fileformat/files ./internal/arrays/keys ./internal/fileformat/parquet ./internal/base/pool ./internal/store ./internal/fileformat/textfile
 
 # Tests that put many inputs through paths that others also take, and that the race detector makes too slow.

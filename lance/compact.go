@@ -7,7 +7,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/table"
-	"github.com/lakegraft/graft/lance/internal/dataset"
+	"github.com/lakegraft/graft/lance/internal/upkeep"
 )
 
 // CompactOptions are the settings of Compact. The zero value works.
@@ -50,7 +50,7 @@ type CompactResult struct {
 // versions, of which the first changes no row and may outlast a failure.
 func (t *Table) Compact(ctx context.Context, options CompactOptions) (_ CompactResult, err error) {
 	defer fault.Recover(&err)
-	o := dataset.CompactOptions{
+	o := upkeep.CompactOptions{
 		TargetRows: int64(cmp.Or(options.TargetRows, table.DefaultFragmentRows)), DeletedShare: cmp.Or(options.DeletedShare, 0.1),
 		Uncover: options.Uncover, Purge: options.Purge,
 	}
@@ -60,6 +60,6 @@ func (t *Table) Compact(ctx context.Context, options CompactOptions) (_ CompactR
 	if o.DeletedShare > 1 || math.IsNaN(o.DeletedShare) {
 		return CompactResult{}, fault.Input("--deleted-share must be from 0 to 1, such as 0.1 for a tenth")
 	}
-	out, err := dataset.Compact(ctx, t.dataset, o, options.Resources)
+	out, err := upkeep.Compact(ctx, t.dataset, o, options.Resources)
 	return CompactResult{out.Version, out.Committed, out.Removed, out.Added, out.Rows, out.Purged, out.Rebuilt, out.Warnings}, err
 }

@@ -5,7 +5,8 @@ import (
 	"context"
 
 	"github.com/lakegraft/graft/internal/base/fault"
-	"github.com/lakegraft/graft/lance/internal/dataset"
+	"github.com/lakegraft/graft/lance/internal/index"
+	"github.com/lakegraft/graft/lance/internal/upkeep"
 )
 
 // IndexOptions are the settings of CreateIndex. The zero value works.
@@ -41,7 +42,7 @@ type IndexResult struct {
 	Warnings []string `json:"warnings,omitempty"`
 }
 
-func indexResult(out dataset.IndexOutcome, err error) (IndexResult, error) {
+func indexResult(out upkeep.IndexOutcome, err error) (IndexResult, error) {
 	return IndexResult{out.Version, len(out.Changed) > 0, append([]string{}, out.Changed...), out.Rows, out.Warnings}, err
 }
 
@@ -49,13 +50,13 @@ func indexResult(out dataset.IndexOutcome, err error) (IndexResult, error) {
 // lists a table's indexes.
 func (t *Table) CreateIndex(ctx context.Context, column string, options IndexOptions) (_ IndexResult, err error) {
 	defer fault.Recover(&err)
-	return indexResult(dataset.CreateIndex(ctx, t.dataset, column, dataset.Options(options)))
+	return indexResult(upkeep.CreateIndex(ctx, t.dataset, column, index.Options(options)))
 }
 
 // DropIndex removes an index of any type from the table's next version.
 func (t *Table) DropIndex(ctx context.Context, name string) (_ IndexResult, err error) {
 	defer fault.Recover(&err)
-	return indexResult(dataset.DropIndex(ctx, t.dataset, name, Resources{}))
+	return indexResult(upkeep.DropIndex(ctx, t.dataset, name, Resources{}))
 }
 
 // OptimizeOptions are the settings of OptimizeIndexes. The zero value works.
@@ -81,7 +82,7 @@ func (t *Table) OptimizeIndexes(ctx context.Context, options OptimizeOptions) (_
 	case fold < 0, fold > 0 && mode == "append":
 		return IndexResult{}, fault.Input("--segments takes a number from 1, and only with --mode merge")
 	case mode == "merge":
-		fold = cmp.Or(fold, dataset.AllSegments)
+		fold = cmp.Or(fold, upkeep.AllSegments)
 	}
-	return indexResult(dataset.OptimizeIndexes(ctx, t.dataset, options.Names, fold, options.Resources))
+	return indexResult(upkeep.OptimizeIndexes(ctx, t.dataset, options.Names, fold, options.Resources))
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/base/fault"
-	"github.com/lakegraft/graft/lance/internal/dataset"
+	"github.com/lakegraft/graft/lance/internal/index"
 )
 
 // Info describes the newest version of a table.
@@ -64,7 +64,7 @@ func (t *Table) Info(ctx context.Context) (info Info, err error) {
 	for _, f := range s.Fragments() {
 		info.Rows, info.DeletedRows = info.Rows+f.Rows-f.Deleted, info.DeletedRows+f.Deleted
 	}
-	for _, summary := range dataset.List(s) {
+	for _, summary := range index.List(s) {
 		info.Indexes = append(info.Indexes, Index{
 			Name: summary.Name, Type: summary.Type, Columns: summary.Columns, Segments: summary.Segments,
 			IndexedRows: summary.Rows, UnindexedRows: info.Rows - summary.Rows,

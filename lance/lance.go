@@ -19,6 +19,8 @@ import (
 	"github.com/lakegraft/graft/internal/table/tablebase"
 	"github.com/lakegraft/graft/lance/internal/dataset"
 	"github.com/lakegraft/graft/lance/internal/file"
+	"github.com/lakegraft/graft/lance/internal/index"
+	"github.com/lakegraft/graft/lance/internal/upkeep"
 )
 
 type (
@@ -40,7 +42,7 @@ type Table struct {
 
 // openDataset opens a table that uses its indexes. It touches no storage.
 func openDataset(ctx context.Context, path string, settings tablebase.Settings) (*dataset.Table, error) {
-	return dataset.Open(ctx, path, settings, dataset.Indexer{Find: dataset.Find, Optimize: dataset.Optimize})
+	return dataset.Open(ctx, path, settings, dataset.Indexer{Find: index.Find, Optimize: upkeep.Optimize})
 }
 
 // newTable touches no storage.

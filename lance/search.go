@@ -12,7 +12,7 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/scan"
-	"github.com/lakegraft/graft/lance/internal/dataset"
+	"github.com/lakegraft/graft/lance/internal/index"
 )
 
 // SearchOptions are the settings of Search. The zero value works.
@@ -51,7 +51,7 @@ const (
 // are all measured. The caller must release the reader.
 func (t *Table) Search(ctx context.Context, near []float32, options SearchOptions) (_ array.RecordReader, err error) {
 	defer fault.Recover(&err)
-	search := dataset.Search{
+	search := index.Search{
 		Column: options.Column, Near: near, Metric: options.Metric, Where: options.Where, Warn: options.Warn,
 		K: cmp.Or(options.K, 10), Probes: cmp.Or(options.Probes, 20), Refine: cmp.Or(options.Refine, 10),
 	}
@@ -76,7 +76,7 @@ func (t *Table) Search(ctx context.Context, near []float32, options SearchOption
 	if wanted.Schema.HasField("_distance") {
 		return nil, fault.Input("the table has a column _distance, as the result would; leave it out with --columns")
 	}
-	hits, err := dataset.Nearest(ctx, snapshot, search)
+	hits, err := index.Nearest(ctx, snapshot, search)
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +94,7 @@ func (t *Table) Search(ctx context.Context, near []float32, options SearchOption
 				addresses[i] = h.ID
 				distances.Append(h.Distance)
 			}
-			columns, err := dataset.Fetch(ctx, snapshot, wanted.Columns, addresses)
+			columns, err := index.Fetch(ctx, snapshot, wanted.Columns, addresses)
 			if !yield(append(columns, distances.NewArray()), err) {
 				return
 			}

@@ -7,6 +7,7 @@ import (
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/commit"
 	"github.com/lakegraft/graft/lance/internal/dataset"
+	"github.com/lakegraft/graft/lance/internal/upkeep"
 )
 
 // History lists the table's versions, oldest first.
@@ -29,7 +30,7 @@ func (t *Table) Verify(ctx context.Context, options VerifyOptions) (r VerifyResu
 		return r, err
 	}
 	return table.Verify(ctx, t.Path(), options, d.At, func(s *dataset.Snapshot, ctx context.Context, progress func(string, int, int)) (table.Findings, error) {
-		return dataset.Verify(ctx, s, progress)
+		return upkeep.Verify(ctx, s, progress)
 	})
 }
 
@@ -53,5 +54,5 @@ func (t *Table) Cleanup(ctx context.Context, options CleanupOptions) (r CleanupR
 	if err != nil {
 		return r, err
 	}
-	return dataset.Cleanup(ctx, d, options)
+	return upkeep.Cleanup(ctx, d, options)
 }

@@ -4,8 +4,9 @@ import (
 	"testing"
 
 	"github.com/lakegraft/graft/lance/internal/dataset"
+	"github.com/lakegraft/graft/lance/internal/index"
 )
 
 func FuzzManifest(f *testing.F) {
-	dataset.RunManifestFuzz(f, func(s *dataset.Snapshot) { dataset.List(s) })
+	dataset.RunManifestFuzz(f, func(s *dataset.Snapshot) { index.List(s) })
 }

@@ -1,4 +1,4 @@
-package dataset
+package index
 
 import (
 	"cmp"
@@ -21,6 +21,7 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/dataset"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
@@ -28,7 +29,7 @@ import (
 type Builder struct {
 	table.Resources
 	// Head is the version that the work is done on.
-	Head *Snapshot
+	Head *dataset.Snapshot
 	// Written notes each file, so that a failed commit can remove it.
 	Written *table.Pending
 	mu      sync.Mutex // held while Progress is called
@@ -101,18 +102,18 @@ func asSegmentError(err error) error {
 }
 
 // NewSegment describes a segment that has no files yet.
-func NewSegment(s *Snapshot, template *pb.IndexMetadata, covered *roaring.Bitmap) *pb.IndexMetadata {
+func NewSegment(s *dataset.Snapshot, template *pb.IndexMetadata, covered *roaring.Bitmap) *pb.IndexMetadata {
 	segment, id := proto.CloneOf(template), uuid.New()
 	segment.Uuid, segment.BaseId, segment.Files = &pb.UUID{Uuid: id[:]}, nil, nil
 	segment.DatasetVersion = s.Version()
 	segment.CreatedAt = new(uint64(time.Now().UnixMilli()))
-	segment.FragmentBitmap = BitmapBytes(covered)
+	segment.FragmentBitmap = dataset.BitmapBytes(covered)
 	return segment
 }
 
 // segmentPath is the path, within the table, of a file of a segment that NewSegment made.
 func segmentPath(segment *pb.IndexMetadata, name string) string {
-	return IndicesDir + "/" + uuid.UUID(segment.Uuid.Uuid).String() + "/" + name
+	return dataset.IndicesDir + "/" + uuid.UUID(segment.Uuid.Uuid).String() + "/" + name
 }
 
 // FilesOf names the files of segments that graft has just written.
@@ -165,7 +166,7 @@ func (b *Builder) Counter(stage string, total int64) func(more int64) {
 func Cores() int { return runtime.GOMAXPROCS(0) }
 
 // PlanRebuild plans to build an index anew, with its present settings.
-func PlanRebuild(ctx context.Context, s *Snapshot, name string) (Plan, error) {
+func PlanRebuild(ctx context.Context, s *dataset.Snapshot, name string) (Plan, error) {
 	old := s.SegmentsOf(name)[0]
 	plan := Plan{Template: proto.CloneOf(old)}
 	plan.Template.Files = nil // files that graft cannot read do not prevent a rebuild
@@ -179,9 +180,9 @@ func PlanRebuild(ctx context.Context, s *Snapshot, name string) (Plan, error) {
 // NeedsRemap says whether a compaction must rewrite a segment with new addresses. One
 // that stores stable row ids needs no rewrite. For a segment that needs one and cannot
 // get it, the error is a SegmentError.
-func NeedsRemap(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata) (bool, error) {
+func NeedsRemap(ctx context.Context, s *dataset.Snapshot, segment *pb.IndexMetadata) (bool, error) {
 	switch traits := TraitsOf(segment); {
-	case s.ReferenceOf(segment) == ByRowID:
+	case s.ReferenceOf(segment) == dataset.ByRowID:
 		return false, nil
 	case !traits.Updatable:
 		return false, SegmentError{fault.Unsupported("graft cannot update the type %q", traits.typeName)}

@@ -1,4 +1,4 @@
-package dataset
+package upkeep
 
 import (
 	"context"
@@ -12,11 +12,13 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/names"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/dataset"
+	"github.com/lakegraft/graft/lance/internal/index"
 )
 
 // CreateIndex builds an index over all rows.
-func CreateIndex(ctx context.Context, t *Table, column string, options Options) (IndexOutcome, error) {
-	return changeIndexes(ctx, t, options.Resources, func(b *Builder, c *indexChange) error {
+func CreateIndex(ctx context.Context, t *dataset.Table, column string, options index.Options) (IndexOutcome, error) {
+	return changeIndexes(ctx, t, options.Resources, func(b *index.Builder, c *indexChange) error {
 		plan, err := b.PlanNew(column, options)
 		if err != nil {
 			return err
@@ -26,11 +28,11 @@ func CreateIndex(ctx context.Context, t *Table, column string, options Options) 
 }
 
 // buildFromAllRows gives an index one segment, made from all rows of the table.
-func (c *indexChange) buildFromAllRows(ctx context.Context, b *Builder, plan Plan) error {
+func (c *indexChange) buildFromAllRows(ctx context.Context, b *index.Builder, plan index.Plan) error {
 	plan.Fragments = b.Head.FragmentIDs()
 	segment, err := b.Build(ctx, plan)
-	if errors.Is(err, ErrTooFewVectors) {
-		segment, err = NewSegment(b.Head, plan.Template, roaring.New()), nil
+	if errors.Is(err, index.ErrTooFewVectors) {
+		segment, err = index.NewSegment(b.Head, plan.Template, roaring.New()), nil
 		c.Warnings = append(c.Warnings, tooFewWarning(plan.Template.Name))
 	} else {
 		c.Rows += table.LiveRows(b.Head.Fragments())
@@ -45,34 +47,34 @@ const AllSegments = math.MaxInt
 // OptimizeIndexes makes the named indexes, or all, cover every fragment. Each index
 // gets one new segment, which has the rows that were not covered and replaces the
 // newest segments. fold is how many of them it replaces.
-func OptimizeIndexes(ctx context.Context, t *Table, only []string, fold int, r table.Resources) (IndexOutcome, error) {
-	return changeIndexes(ctx, t, r, func(b *Builder, c *indexChange) error {
+func OptimizeIndexes(ctx context.Context, t *dataset.Table, only []string, fold int, r table.Resources) (IndexOutcome, error) {
+	return changeIndexes(ctx, t, r, func(b *index.Builder, c *indexChange) error {
 		for _, name := range only {
 			if err := checkIndexName(b.Head, name); err != nil {
 				return err
 			}
 		}
-		for _, summary := range List(b.Head) {
+		for _, summary := range index.List(b.Head) {
 			if len(only) > 0 && !slices.Contains(only, summary.Name) {
 				continue
 			}
 			old := b.Head.SegmentsOf(summary.Name)
-			traits := TraitsOf(old[0])
+			traits := index.TraitsOf(old[0])
 			if !traits.Updatable {
 				if summary.Fragments < len(b.Head.Fragments()) {
 					c.Warnings = append(c.Warnings, fmt.Sprintf("index %q is still valid, but was left as it is: graft cannot update the type %q; use Lance for that", summary.Name, summary.Type))
 				}
 				continue
 			}
-			single := traits.OldLanceNeedsOneSegment && b.Head.SharedWithLanceBefore(LanceReadsSegments)
+			single := traits.OldLanceNeedsOneSegment && b.Head.SharedWithLanceBefore(dataset.LanceReadsSegments)
 			folded := fold
 			if single {
 				folded = AllSegments
 			}
 			segments, rows, err := b.Fold(ctx, old, folded)
-			if errors.Is(err, ErrTooFewVectors) {
+			if errors.Is(err, index.ErrTooFewVectors) {
 				c.Warnings = append(c.Warnings, tooFewWarning(summary.Name))
-			} else if _, skip := errors.AsType[SegmentError](err); skip {
+			} else if _, skip := errors.AsType[index.SegmentError](err); skip {
 				c.Warnings = append(c.Warnings, fmt.Sprintf("index %q was skipped, and graft index create --replace builds it anew: %v", summary.Name, err))
 			} else if err != nil {
 				return err
@@ -80,7 +82,7 @@ func OptimizeIndexes(ctx context.Context, t *Table, only []string, fold int, r t
 				c.Changed, c.segments = append(c.Changed, summary.Name), append(c.segments, segments...)
 				c.Rows += rows
 				if single && fold < len(old) {
-					c.Warnings = append(c.Warnings, fmt.Sprintf("index %q was merged into one segment: a Lance before %d last wrote the table, and gives wrong rows from several", summary.Name, LanceReadsSegments))
+					c.Warnings = append(c.Warnings, fmt.Sprintf("index %q was merged into one segment: a Lance before %d last wrote the table, and gives wrong rows from several", summary.Name, dataset.LanceReadsSegments))
 				}
 			}
 		}
@@ -89,7 +91,7 @@ func OptimizeIndexes(ctx context.Context, t *Table, only []string, fold int, r t
 }
 
 // Optimize is the method of table.Optimizer.
-func Optimize(ctx context.Context, t *Table, fold bool, r table.Resources) (table.Optimized, error) {
+func Optimize(ctx context.Context, t *dataset.Table, fold bool, r table.Resources) (table.Optimized, error) {
 	segments := 0
 	if fold {
 		segments = AllSegments
@@ -106,22 +108,22 @@ func tooFewWarning(name string) string {
 }
 
 // DropIndex removes an index of any type. Its files stay for older versions.
-func DropIndex(ctx context.Context, t *Table, name string, r table.Resources) (IndexOutcome, error) {
-	return changeIndexes(ctx, t, r, func(b *Builder, c *indexChange) error {
+func DropIndex(ctx context.Context, t *dataset.Table, name string, r table.Resources) (IndexOutcome, error) {
+	return changeIndexes(ctx, t, r, func(b *index.Builder, c *indexChange) error {
 		c.Changed = []string{name}
 		return checkIndexName(b.Head, name)
 	})
 }
 
 // indexNames lists the indexes, without Lance's own entries.
-func indexNames(s *Snapshot) (list []string) {
-	for _, summary := range List(s) {
+func indexNames(s *dataset.Snapshot) (list []string) {
+	for _, summary := range index.List(s) {
 		list = append(list, summary.Name)
 	}
 	return list
 }
 
-func checkIndexName(s *Snapshot, name string) error {
+func checkIndexName(s *dataset.Snapshot, name string) error {
 	if known := indexNames(s); !slices.Contains(known, name) {
 		return fault.Input("the table has no index %q%s; graft index list shows them", name, names.Hint(known, name))
 	}

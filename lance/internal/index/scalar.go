@@ -1,4 +1,4 @@
-package dataset
+package index
 
 import (
 	"context"
@@ -15,6 +15,7 @@ import (
 	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/scan"
+	"github.com/lakegraft/graft/lance/internal/dataset"
 	"github.com/lakegraft/graft/lance/internal/pb"
 	"github.com/lakegraft/graft/lance/internal/rowid"
 	"github.com/lakegraft/graft/lance/internal/scalar"
@@ -36,7 +37,7 @@ func (k scalarKind) traits(*pb.IndexMetadata) Traits {
 	return Traits{typeName: k.name, Updatable: true, OldLanceNeedsOneSegment: true}
 }
 
-func (k scalarKind) field(s *Snapshot, segment *pb.IndexMetadata) (*schema.Field, error) {
+func (k scalarKind) field(s *dataset.Snapshot, segment *pb.IndexMetadata) (*schema.Field, error) {
 	field, err := segmentField(s, segment, 1, k.format.Files(), "its files are partitioned")
 	if err == nil && (field == nil || insideList(field) || !keys.Supported(field.Plain().Type) || field.IsJSON()) {
 		return nil, cannotRead("its column is not one value of a key type for each row")
@@ -44,12 +45,12 @@ func (k scalarKind) field(s *Snapshot, segment *pb.IndexMetadata) (*schema.Field
 	return field, err
 }
 
-func (scalarKind) open(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata) (_ segmentIDs, done func(), _ error) {
+func (scalarKind) open(ctx context.Context, s *dataset.Snapshot, segment *pb.IndexMetadata) (_ segmentIDs, done func(), _ error) {
 	return openScalar(ctx, s, segment)
 }
 
 // openScalar opens a BTREE or bitmap segment, until done is called.
-func openScalar(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata) (_ scalar.Segment, done func(), _ error) {
+func openScalar(ctx context.Context, s *dataset.Snapshot, segment *pb.IndexMetadata) (_ scalar.Segment, done func(), _ error) {
 	k, ok := kindOf(segment).(scalarKind)
 	if !ok {
 		return nil, nil, cannotReadType(segment)
@@ -61,7 +62,7 @@ func openScalar(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata) (_ 
 	return openFiles(ctx, s, segment, func(open fileOpener) (scalar.Segment, error) { return scalar.Open(k.format, field.Plain().Type, open) })
 }
 
-func (k scalarKind) planNew(s *Snapshot, options Options, f *schema.Field, _ int64) (Plan, error) {
+func (k scalarKind) planNew(s *dataset.Snapshot, options Options, f *schema.Field, _ int64) (Plan, error) {
 	switch _, vectors := vectorColumnOf(s, f); {
 	case vectors:
 		return Plan{}, fault.Input("column %q holds vectors; choose --type %s", f.Path(), alternatives(vectorTypeNames))
@@ -75,7 +76,7 @@ func (k scalarKind) planNew(s *Snapshot, options Options, f *schema.Field, _ int
 	return Plan{Template: &pb.IndexMetadata{IndexDetails: &pb.IndexDetails{TypeUrl: k.typeURL}, IndexVersion: new(int32(0))}}, nil
 }
 
-func (k scalarKind) planRebuild(_ context.Context, _ *Snapshot, _ *pb.IndexMetadata, plan *Plan) error {
+func (k scalarKind) planRebuild(_ context.Context, _ *dataset.Snapshot, _ *pb.IndexMetadata, plan *Plan) error {
 	plan.Template.IndexDetails = &pb.IndexDetails{TypeUrl: k.typeURL}
 	return nil
 }
@@ -109,7 +110,7 @@ func (k scalarKind) write(ctx context.Context, job segmentJob) ([]*pb.IndexFile,
 }
 
 // sortRows gives a builder the live rows of the job's fragments.
-func sortRows(ctx context.Context, job segmentJob, b *scalar.Builder, field *schema.Field, by Reference) error {
+func sortRows(ctx context.Context, job segmentJob, b *scalar.Builder, field *schema.Field, by dataset.Reference) error {
 	c, children := job.Head.ColumnOf(field)
 	columns, fragments := []int{c, by.Column()}, job.Head.FragmentsIn(job.Fragments)
 	rows, advance := scan.Of(job.Head, columns), job.Counter("sorting "+field.Path(), table.LiveRows(fragments))
@@ -161,7 +162,7 @@ func (k scalarKind) lookupCost(c Segment, values int64) int64 {
 	return cost + distinct*costOfBitmapKey + min(values, distinct)*costOfLoneProbe/10
 }
 
-func (scalarKind) lookup(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata, q table.Query, visit func(ids []uint64) error) error {
+func (scalarKind) lookup(ctx context.Context, s *dataset.Snapshot, segment *pb.IndexMetadata, q table.Query, visit func(ids []uint64) error) error {
 	opened, done, err := openScalar(ctx, s, segment)
 	if err != nil {
 		return err
@@ -172,7 +173,7 @@ func (scalarKind) lookup(ctx context.Context, s *Snapshot, segment *pb.IndexMeta
 
 // verify compares two checksums: of the live rows that a segment covers, and of its
 // entries for those rows. So it sorts nothing, and keeps only the rows' ids in memory.
-func (scalarKind) verify(ctx context.Context, s *Snapshot, c Segment) error {
+func (scalarKind) verify(ctx context.Context, s *dataset.Snapshot, c Segment) error {
 	opened, done, err := openScalar(ctx, s, c.IndexMetadata)
 	if err != nil {
 		return err
@@ -190,12 +191,12 @@ func (scalarKind) verify(ctx context.Context, s *Snapshot, c Segment) error {
 	if entries.Entries != rows.Entries {
 		what = fmt.Sprintf("has %d entries for the %d live rows that it covers", entries.Entries, rows.Entries)
 	}
-	folder, _ := SegmentFolder(c.IndexMetadata) // it has been opened
+	folder, _ := dataset.SegmentFolder(c.IndexMetadata) // it has been opened
 	return fault.Damaged("index %q is damaged: segment %s %s; drop it and build it again", c.Name, folder, what)
 }
 
 // sumRows returns the checksum and the ids of the entries that a segment should have.
-func sumRows(ctx context.Context, s *Snapshot, c Segment) (sum scalar.Checksum, ids *roaring64.Bitmap, err error) {
+func sumRows(ctx context.Context, s *dataset.Snapshot, c Segment) (sum scalar.Checksum, ids *roaring64.Bitmap, err error) {
 	ids = roaring64.New()
 	top, children := s.ColumnOf(s.FieldTree.ByID(c.Fields[0]))
 	for batch, err := range scan.Of(s, []int{top, s.ReferenceOf(c.IndexMetadata).Column()}).Fragments(ctx, s.FragmentsIn(c.Covered)...) {

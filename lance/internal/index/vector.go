@@ -1,4 +1,4 @@
-package dataset
+package index
 
 import (
 	"cmp"
@@ -16,6 +16,7 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/dataset"
 	"github.com/lakegraft/graft/lance/internal/pb"
 	"github.com/lakegraft/graft/lance/internal/schema"
 	"github.com/lakegraft/graft/lance/internal/vector"
@@ -29,21 +30,23 @@ var _ vectorFinder = vectorKind{}
 
 var vectorTypeNames = []string{"ivf_flat", "ivf_pq", "ivf_sq", "ivf_hnsw_sq"}
 
-func (vectorKind) names() (stored string, creatable []string) { return VectorType, vectorTypeNames }
+func (vectorKind) names() (stored string, creatable []string) {
+	return dataset.VectorType, vectorTypeNames
+}
 
 func (vectorKind) traits(segment *pb.IndexMetadata) Traits {
 	// Early releases recorded the type only in the files, which are read later.
-	name := strings.ToLower(cmp.Or(vector.TypeName(segment.IndexDetails), VectorType))
-	return Traits{typeName: name, Updatable: name == VectorType || vector.ParseKind(name) != 0, ownFragmentsOnly: true}
+	name := strings.ToLower(cmp.Or(vector.TypeName(segment.IndexDetails), dataset.VectorType))
+	return Traits{typeName: name, Updatable: name == dataset.VectorType || vector.ParseKind(name) != 0, ownFragmentsOnly: true}
 }
 
-func (k vectorKind) field(s *Snapshot, segment *pb.IndexMetadata) (*schema.Field, error) {
+func (k vectorKind) field(s *dataset.Snapshot, segment *pb.IndexMetadata) (*schema.Field, error) {
 	c, err := k.column(s, segment)
 	return c.field, err
 }
 
 // column is field, with the shape of the vectors.
-func (vectorKind) column(s *Snapshot, segment *pb.IndexMetadata) (vectorColumn, error) {
+func (vectorKind) column(s *dataset.Snapshot, segment *pb.IndexMetadata) (vectorColumn, error) {
 	if _, err := vector.SpecOf(segment.IndexDetails); err != nil {
 		return vectorColumn{}, err
 	}
@@ -55,11 +58,11 @@ func (vectorKind) column(s *Snapshot, segment *pb.IndexMetadata) (vectorColumn, 
 	return c, err
 }
 
-func (k vectorKind) open(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata) (_ segmentIDs, done func(), _ error) {
+func (k vectorKind) open(ctx context.Context, s *dataset.Snapshot, segment *pb.IndexMetadata) (_ segmentIDs, done func(), _ error) {
 	return k.openVectors(ctx, s, segment)
 }
 
-func (k vectorKind) openVectors(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata) (_ *vector.Segment, done func(), _ error) {
+func (k vectorKind) openVectors(ctx context.Context, s *dataset.Snapshot, segment *pb.IndexMetadata) (_ *vector.Segment, done func(), _ error) {
 	c, err := k.column(s, segment)
 	if err != nil {
 		return nil, nil, err
@@ -67,7 +70,7 @@ func (k vectorKind) openVectors(ctx context.Context, s *Snapshot, segment *pb.In
 	return openFiles(ctx, s, segment, func(open fileOpener) (*vector.Segment, error) { return vector.Open(c.Shape, open) })
 }
 
-func (vectorKind) planNew(s *Snapshot, options Options, f *schema.Field, memory int64) (Plan, error) {
+func (vectorKind) planNew(s *dataset.Snapshot, options Options, f *schema.Field, memory int64) (Plan, error) {
 	column, ok := vectorColumnOf(s, f)
 	if !ok {
 		return Plan{}, notVectors(f)
@@ -92,7 +95,7 @@ func (vectorKind) planNew(s *Snapshot, options Options, f *schema.Field, memory 
 
 // PlanRebuild takes the settings from the old files, which alone have the number of
 // partitions. If those cannot be read, it makes do with the settings in the manifest.
-func (k vectorKind) planRebuild(ctx context.Context, s *Snapshot, old *pb.IndexMetadata, plan *Plan) error {
+func (k vectorKind) planRebuild(ctx context.Context, s *dataset.Snapshot, old *pb.IndexMetadata, plan *Plan) error {
 	spec, _ := vector.SpecOf(old.IndexDetails) // field has checked it
 	opened, done, err := k.openVectors(ctx, s, old)
 	if err == nil {
@@ -172,7 +175,7 @@ func (k vectorKind) model(ctx context.Context, job segmentJob, column vectorColu
 }
 
 // encodeRows gives a builder the live rows of the fragments with some ids.
-func encodeRows(ctx context.Context, job segmentJob, b *vector.Builder, column vectorColumn, by Reference, ids *roaring.Bitmap) error {
+func encodeRows(ctx context.Context, job segmentJob, b *vector.Builder, column vectorColumn, by dataset.Reference, ids *roaring.Bitmap) error {
 	tasks, total := readTasks(job.Head.FragmentsIn(ids), b.RunRows()), int64(0)
 	for _, task := range tasks {
 		total += task.rows
@@ -216,7 +219,7 @@ func trainModel(ctx context.Context, job segmentJob, spec vector.Spec, column ve
 				}
 			}
 		}
-		err := column.readAll(ctx, fragments, picked, ByAddress, func(values arrow.Array, ids []uint64) {
+		err := column.readAll(ctx, fragments, picked, dataset.ByAddress, func(values arrow.Array, ids []uint64) {
 			for i, id := range ids {
 				if id != vector.Dropped {
 					ids[i] = hashAddress(id)
@@ -245,7 +248,7 @@ func hashAddress(x uint64) uint64 {
 
 // verify checks that a segment decodes, and has one entry for each live row
 // that it covers and that has a vector.
-func (k vectorKind) verify(ctx context.Context, s *Snapshot, c Segment) error {
+func (k vectorKind) verify(ctx context.Context, s *dataset.Snapshot, c Segment) error {
 	opened, done, err := k.openVectors(ctx, s, c.IndexMetadata)
 	if err != nil {
 		return fault.Wrap(fmt.Sprintf("the content of index %q", c.Name), err)
@@ -279,6 +282,6 @@ func (k vectorKind) verify(ctx context.Context, s *Snapshot, c Segment) error {
 	if err != nil || repeated == 0 && missing.Load() == 0 {
 		return err
 	}
-	folder, _ := SegmentFolder(c.IndexMetadata)
+	folder, _ := dataset.SegmentFolder(c.IndexMetadata)
 	return fault.Damaged("index %q is damaged: segment %s lacks %d of the live rows that it covers, and repeats %d; drop it and build it again", c.Name, folder, missing.Load(), repeated)
 }

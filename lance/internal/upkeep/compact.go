@@ -1,4 +1,4 @@
-package dataset
+package upkeep
 
 import (
 	"cmp"
@@ -11,7 +11,9 @@ import (
 	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/commit"
+	"github.com/lakegraft/graft/lance/internal/dataset"
 	"github.com/lakegraft/graft/lance/internal/encode"
+	"github.com/lakegraft/graft/lance/internal/index"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
@@ -41,7 +43,7 @@ type CompactOutcome struct {
 // so that indexes can be remapped to addresses that no other writer will use. The
 // second swaps the fragments and those indexes.
 type compaction struct {
-	*Builder
+	*index.Builder
 	CompactOptions
 	constraints *constraints // of the version on which groups were last found right
 	groups      []*group
@@ -50,16 +52,16 @@ type compaction struct {
 }
 
 // Compact joins small fragments and rewrites those with many deleted rows.
-func Compact(ctx context.Context, t *Table, o CompactOptions, r table.Resources) (CompactOutcome, error) {
+func Compact(ctx context.Context, t *dataset.Table, o CompactOptions, r table.Resources) (CompactOutcome, error) {
 	if o.Purge {
 		return purge(ctx, t, o, r)
 	}
 	return compact(ctx, t, o, r)
 }
 
-func compact(ctx context.Context, t *Table, o CompactOptions, r table.Resources) (out CompactOutcome, err error) {
-	c := &compaction{Builder: &Builder{Resources: r}, CompactOptions: o}
-	out.Outcome, err = run(ctx, t, c.Builder, commit.Operation[*Snapshot]{Holds: c.holds, Draft: c.draft, Resumes: true}, c.prepare)
+func compact(ctx context.Context, t *dataset.Table, o CompactOptions, r table.Resources) (out CompactOutcome, err error) {
+	c := &compaction{Builder: &index.Builder{Resources: r}, CompactOptions: o}
+	out.Outcome, err = run(ctx, t, c.Builder, commit.Operation[*dataset.Snapshot]{Holds: c.holds, Draft: c.draft, Resumes: true}, c.prepare)
 	if err != nil {
 		return CompactOutcome{}, err
 	}
@@ -129,8 +131,8 @@ func (c *compaction) writeGroups(ctx context.Context) error {
 		rows += table.LiveRows(g.old)
 	}
 	advance := c.Counter("compacting", rows)
-	limits := table.Limits{Bytes: min(encode.DefaultBufferBytes, c.Memory/4/int64(Cores()))}
-	return pool.Each(ctx, Cores(), unwritten, func(ctx context.Context, g *group) (err error) {
+	limits := table.Limits{Bytes: min(encode.DefaultBufferBytes, c.Memory/4/int64(index.Cores()))}
+	return pool.Each(ctx, index.Cores(), unwritten, func(ctx context.Context, g *group) (err error) {
 		g.fragment, err = c.Head.CopyFragments(ctx, g.old, limits, c.Written, advance)
 		return err
 	})
@@ -138,7 +140,7 @@ func (c *compaction) writeGroups(ctx context.Context) error {
 
 // holds says whether all that is written fits a later version. If
 // it does, that version becomes the terrain.
-func (c *compaction) holds(ctx context.Context, _, s *Snapshot) (bool, error) {
+func (c *compaction) holds(ctx context.Context, _, s *dataset.Snapshot) (bool, error) {
 	changes, err := s.Since(ctx, c.constraints.Snapshot)
 	if err != nil || changes.Incompatible {
 		return false, err
@@ -155,7 +157,7 @@ func (c *compaction) holds(ctx context.Context, _, s *Snapshot) (bool, error) {
 }
 
 // draft makes the first commit while ids are lacking, and then the second.
-func (c *compaction) draft(ctx context.Context, head *Snapshot, written *table.Pending) (table.Draft, error) {
+func (c *compaction) draft(ctx context.Context, head *dataset.Snapshot, written *table.Pending) (table.Draft, error) {
 	if len(c.ids) >= len(c.groups) {
 		return c.draftRewrite(ctx, written)
 	}
@@ -192,7 +194,7 @@ func (c *compaction) remapSegments(ctx context.Context) error {
 		}
 	}
 	for _, segment := range c.awaitingRemap(c.constraints) {
-		copied, err := c.Build(ctx, Plan{Template: segment.IndexMetadata, Old: []Segment{segment.Segment}, Moves: moves})
+		copied, err := c.Build(ctx, index.Plan{Template: segment.IndexMetadata, Old: []index.Segment{segment.Segment}, Moves: moves})
 		if err != nil {
 			return err
 		}
@@ -210,7 +212,7 @@ func (c *compaction) draftRewrite(ctx context.Context, written *table.Pending) (
 		for _, f := range g.old {
 			removed[f.ID] = true
 		}
-		g.fragment.Id, files = c.ids[i], append(files, DataDir+"/"+g.fragment.Files[0].Path)
+		g.fragment.Id, files = c.ids[i], append(files, dataset.DataDir+"/"+g.fragment.Files[0].Path)
 		d.Manifest.Fragments = append(d.Manifest.Fragments, g.fragment)
 		op.Groups = append(op.Groups, &pb.Rewrite_Group{OldFragments: g.read, NewFragments: []*pb.DataFragment{g.fragment}})
 	}
@@ -230,10 +232,10 @@ func (c *compaction) draftRewrite(ctx context.Context, written *table.Pending) (
 			}
 			covered.Add(uint32(c.ids[i]))
 		}
-		segment.FragmentBitmap = BitmapBytes(covered)
+		segment.FragmentBitmap = dataset.BitmapBytes(covered)
 		if old.remap {
 			copied := c.remapped[string(old.Uuid.GetUuid())]
-			segment.Uuid, segment.BaseId, segment.Files, files = copied.Uuid, nil, copied.Files, append(files, FilesOf(copied)...)
+			segment.Uuid, segment.BaseId, segment.Files, files = copied.Uuid, nil, copied.Files, append(files, index.FilesOf(copied)...)
 			op.RewrittenIndices = append(op.RewrittenIndices, &pb.Rewrite_Index{
 				OldId: old.Uuid, NewId: segment.Uuid, NewIndexDetails: segment.IndexDetails, NewIndexVersion: uint32(segment.GetIndexVersion()), NewIndexFiles: segment.Files,
 			})

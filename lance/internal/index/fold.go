@@ -1,4 +1,4 @@
-package dataset
+package index
 
 import (
 	"context"
@@ -6,13 +6,14 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/dataset"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
 // usefulSegments returns the segments of an index that cover a live fragment, and the
 // fragments that none of them covers. It leaves out a segment that has addresses
 // where the first has row ids, or the reverse, since the two cannot be merged.
-func usefulSegments(s *Snapshot, segments []*pb.IndexMetadata) (useful []Segment, uncovered *roaring.Bitmap, err error) {
+func usefulSegments(s *dataset.Snapshot, segments []*pb.IndexMetadata) (useful []Segment, uncovered *roaring.Bitmap, err error) {
 	uncovered = s.FragmentIDs()
 	for _, segment := range segments {
 		if _, err := readableKind(s, segment); err != nil {
@@ -92,7 +93,7 @@ func (b *Builder) dropStale(ctx context.Context, kept []Segment, fragments *roar
 }
 
 // anyIDs says whether test is true of any batch of a readable segment's ids.
-func anyIDs(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata, test func(ids []uint64) bool) (bool, error) {
+func anyIDs(ctx context.Context, s *dataset.Snapshot, segment *pb.IndexMetadata, test func(ids []uint64) bool) (bool, error) {
 	opened, done, err := kindOf(segment).open(ctx, s, segment)
 	if err != nil {
 		return false, asSegmentError(err)

@@ -1,4 +1,4 @@
-package dataset
+package index
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/dataset"
 	"github.com/lakegraft/graft/lance/internal/rowid"
 	"github.com/lakegraft/graft/lance/internal/scalar"
 	"github.com/lakegraft/graft/lance/internal/schema"
@@ -15,7 +16,7 @@ import (
 
 // keyIndex implements table.Index with the readable segments of one index.
 type keyIndex struct {
-	snapshot *Snapshot
+	snapshot *dataset.Snapshot
 	field    *schema.Field
 	segments []keySegment
 	rows     int64 // in covered fragments
@@ -29,7 +30,7 @@ type keySegment struct {
 
 // Find is the method Index of table.Indexed. Of several indexes on the field, it picks
 // the one that covers the most rows.
-func Find(s *Snapshot, column int, children []int) table.Index {
+func Find(s *dataset.Snapshot, column int, children []int) table.Index {
 	if column < 0 {
 		return nil
 	}
@@ -99,7 +100,7 @@ func (x *keyIndex) Lookup(ctx context.Context, q table.Query) (map[uint64]*roari
 
 // resolveIDs turns the ascending ids of a segment's entries into offsets by fragment, and
 // adds them to hits. It leaves out rows that are not in the segment's own fragments.
-func resolveIDs(ctx context.Context, s *Snapshot, c Segment, ids []uint64, hits map[uint64]*roaring.Bitmap) error {
+func resolveIDs(ctx context.Context, s *dataset.Snapshot, c Segment, ids []uint64, hits map[uint64]*roaring.Bitmap) error {
 	reference := s.ReferenceOf(c.IndexMetadata)
 	for each := c.Covered.Iterator(); len(ids) > 0 && each.HasNext(); {
 		fragment := uint64(each.Next())
@@ -118,9 +119,9 @@ func resolveIDs(ctx context.Context, s *Snapshot, c Segment, ids []uint64, hits 
 }
 
 // idsOf returns the addresses or the row ids of a fragment's rows.
-func idsOf(ctx context.Context, s *Snapshot, fragment uint64, r Reference) (*rowid.Sequence, error) {
-	if r == ByAddress {
-		return Addresses(s.ByID[fragment]), nil
+func idsOf(ctx context.Context, s *dataset.Snapshot, fragment uint64, r dataset.Reference) (*rowid.Sequence, error) {
+	if r == dataset.ByAddress {
+		return dataset.Addresses(s.ByID[fragment]), nil
 	}
 	return s.RowIDs(ctx, s.ByID[fragment])
 }

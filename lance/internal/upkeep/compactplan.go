@@ -1,4 +1,4 @@
-package dataset
+package upkeep
 
 import (
 	"context"
@@ -10,19 +10,21 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/dataset"
+	"github.com/lakegraft/graft/lance/internal/index"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
 // constraints is what the indexes of one version allow a compaction.
 type constraints struct {
-	*Snapshot
+	*dataset.Snapshot
 	segments []carriedSegment
 	// obstacles are the segments that cannot be carried.
 	obstacles []obstacle
 }
 
 type carriedSegment struct {
-	Segment
+	index.Segment
 	remap bool // see NeedsRemap
 }
 
@@ -32,21 +34,21 @@ type obstacle struct {
 	why     error
 }
 
-func readConstraints(ctx context.Context, s *Snapshot) (*constraints, error) {
-	if s.HasIndex(FragmentReuseIndex) {
+func readConstraints(ctx context.Context, s *dataset.Snapshot) (*constraints, error) {
+	if s.HasIndex(dataset.FragmentReuseIndex) {
 		return nil, fault.Unsupported("%s has a fragment reuse index, left by a compaction that deferred index remapping; use Lance to compact this table", s.Store.Path(""))
 	}
 	k := &constraints{Snapshot: s}
 	for _, segment := range s.Segments {
-		c, err := Covering(s, segment)
+		c, err := index.Covering(s, segment)
 		if err != nil {
 			k.obstacles = append(k.obstacles, obstacle{segment.Name, s.FragmentIDs(), err})
 			continue
 		}
-		switch remap, err := NeedsRemap(ctx, s, segment); {
+		switch remap, err := index.NeedsRemap(ctx, s, segment); {
 		case err == nil:
 			k.segments = append(k.segments, carriedSegment{c, remap})
-		case Unreadable(err):
+		case index.Unreadable(err):
 			k.obstacles = append(k.obstacles, obstacle{segment.Name, c.Covered, err})
 		default:
 			return nil, err

@@ -1,4 +1,4 @@
-package dataset
+package upkeep
 
 import (
 	"cmp"
@@ -8,6 +8,8 @@ import (
 	"github.com/lakegraft/graft/internal/base/size"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/commit"
+	"github.com/lakegraft/graft/lance/internal/dataset"
+	"github.com/lakegraft/graft/lance/internal/index"
 )
 
 // fixedMemory is what the program and its readers take, whatever the work.
@@ -15,7 +17,7 @@ const fixedMemory = 32 << 20
 
 // run commits an operation on the newest version of t. The function prepare does its
 // work on b.head, and returns false if there is nothing to commit.
-func run(ctx context.Context, t *Table, b *Builder, op commit.Operation[*Snapshot], prepare func(context.Context) (bool, error)) (commit.Outcome, error) {
+func run(ctx context.Context, t *dataset.Table, b *index.Builder, op commit.Operation[*dataset.Snapshot], prepare func(context.Context) (bool, error)) (commit.Outcome, error) {
 	if b.Memory < 0 {
 		return commit.Outcome{}, fault.Input("the limit on memory cannot be negative")
 	}
@@ -26,7 +28,7 @@ func run(ctx context.Context, t *Table, b *Builder, op commit.Operation[*Snapsho
 	}
 	op.Table = t
 	op.Retries = b.Retries
-	op.Prepare = func(ctx context.Context, base *Snapshot, written *table.Pending) (bool, error) {
+	op.Prepare = func(ctx context.Context, base *dataset.Snapshot, written *table.Pending) (bool, error) {
 		b.Head = base
 		b.Written = written
 		return prepare(ctx)
@@ -36,9 +38,9 @@ func run(ctx context.Context, t *Table, b *Builder, op commit.Operation[*Snapsho
 
 // commitNothing commits a version that changes no row, and that no other writer takes
 // for a conflict, if the newest version is one that needs that.
-func commitNothing(ctx context.Context, t *Table, r table.Resources, needed func(*Snapshot, context.Context) (bool, error)) (commit.Outcome, error) {
-	b := &Builder{Resources: r}
-	op := commit.Operation[*Snapshot]{Draft: func(ctx context.Context, head *Snapshot, written *table.Pending) (table.Draft, error) {
+func commitNothing(ctx context.Context, t *dataset.Table, r table.Resources, needed func(*dataset.Snapshot, context.Context) (bool, error)) (commit.Outcome, error) {
+	b := &index.Builder{Resources: r}
+	op := commit.Operation[*dataset.Snapshot]{Draft: func(ctx context.Context, head *dataset.Snapshot, written *table.Pending) (table.Draft, error) {
 		return head.DraftReservation(ctx, make([]uint64, 1), written)
 	}}
 	return run(ctx, t, b, op, func(ctx context.Context) (bool, error) { return needed(b.Head, ctx) })

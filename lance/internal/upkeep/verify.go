@@ -1,4 +1,4 @@
-package dataset
+package upkeep
 
 import (
 	"context"
@@ -9,11 +9,13 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/dataset"
+	"github.com/lakegraft/graft/lance/internal/index"
 )
 
 // verifier gathers the findings of checks that run at once.
 type verifier struct {
-	*Snapshot
+	*dataset.Snapshot
 	mutex sync.Mutex
 	table.Findings
 	done int
@@ -21,20 +23,20 @@ type verifier struct {
 
 // Verify reads all of a version and checks its invariants. An error means that it
 // could not finish.
-func Verify(ctx context.Context, s *Snapshot, progress func(stage string, done, total int)) (table.Findings, error) {
+func Verify(ctx context.Context, s *dataset.Snapshot, progress func(stage string, done, total int)) (table.Findings, error) {
 	v := &verifier{Snapshot: s}
 	if err := s.CheckFiles(ctx, v.note); err != nil {
 		return table.Findings{}, err
 	}
 	checks := []func(context.Context) error{v.checkCoverage, s.CheckTransaction}
 	for _, segment := range s.Segments {
-		checks = append(checks, func(ctx context.Context) error { return VerifySegment(ctx, s, segment) })
+		checks = append(checks, func(ctx context.Context) error { return index.VerifySegment(ctx, s, segment) })
 	}
-	fragments := &FragmentChecker{Snapshot: s, Report: v.note}
+	fragments := &dataset.FragmentChecker{Snapshot: s, Report: v.note}
 	for _, f := range s.Manifest.Fragments {
 		checks = append(checks, func(ctx context.Context) error { return fragments.Check(ctx, f) })
 	}
-	err := pool.Each(ctx, Cores(), checks, func(ctx context.Context, check func(context.Context) error) error {
+	err := pool.Each(ctx, index.Cores(), checks, func(ctx context.Context, check func(context.Context) error) error {
 		err := v.note(check(ctx))
 		v.mutex.Lock()
 		defer v.mutex.Unlock()
@@ -61,10 +63,10 @@ func (v *verifier) note(err error) error {
 func (v *verifier) checkCoverage(context.Context) error {
 	covered := map[string]*roaring.Bitmap{}
 	for _, segment := range v.Segments {
-		if IsInternal(segment) {
+		if dataset.IsInternal(segment) {
 			continue
 		}
-		c, err := Covering(v.Snapshot, segment)
+		c, err := index.Covering(v.Snapshot, segment)
 		if covered[segment.Name] == nil {
 			covered[segment.Name] = roaring.New()
 		}

@@ -1,4 +1,4 @@
-package dataset
+package index
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
+	"github.com/lakegraft/graft/lance/internal/dataset"
 	"github.com/lakegraft/graft/lance/internal/pb"
 	"github.com/lakegraft/graft/lance/internal/scalar"
 )
@@ -35,12 +36,12 @@ const rowIDBits = 14
 
 // liveRows maps the live rows of fragments. For a fragment that a compaction rewrites,
 // moves has the new address of its first live row.
-func liveRows(ctx context.Context, s *Snapshot, fragments *roaring.Bitmap, by Reference, moves map[uint64]uint64) (*rowMap, error) {
+func liveRows(ctx context.Context, s *dataset.Snapshot, fragments *roaring.Bitmap, by dataset.Reference, moves map[uint64]uint64) (*rowMap, error) {
 	return liveRowsAmong(ctx, s, fragments, nil, by, moves)
 }
 
 // liveRowsAmong is liveRows for only those rows that are in a set.
-func liveRowsAmong(ctx context.Context, s *Snapshot, fragments *roaring.Bitmap, only rowSet, by Reference, moves map[uint64]uint64) (*rowMap, error) {
+func liveRowsAmong(ctx context.Context, s *dataset.Snapshot, fragments *roaring.Bitmap, only rowSet, by dataset.Reference, moves map[uint64]uint64) (*rowMap, error) {
 	m, blocks := &rowMap{shift: 32, least: math.MaxUint64}, map[uint64][]uint64{}
 	for _, id := range fragments.ToArray() {
 		f := s.ByID[uint64(id)]
@@ -52,7 +53,7 @@ func liveRowsAmong(ctx context.Context, s *Snapshot, fragments *roaring.Bitmap, 
 		if only != nil {
 			live.And(only[f.Id])
 		}
-		if by == ByRowID {
+		if by == dataset.ByRowID {
 			m.shift, err = rowIDBits, markRowIDs(ctx, s, f, live, blocks)
 		} else if !live.IsEmpty() {
 			blocks[f.Id] = live.ToDense()
@@ -76,7 +77,7 @@ func liveRowsAmong(ctx context.Context, s *Snapshot, fragments *roaring.Bitmap, 
 }
 
 // markRowIDs sets the bits, in blocks, of the row ids at some offsets of a fragment.
-func markRowIDs(ctx context.Context, s *Snapshot, f *pb.DataFragment, offsets *roaring.Bitmap, blocks map[uint64][]uint64) error {
+func markRowIDs(ctx context.Context, s *dataset.Snapshot, f *pb.DataFragment, offsets *roaring.Bitmap, blocks map[uint64][]uint64) error {
 	ids, err := s.RowIDs(ctx, f)
 	if err != nil {
 		return err

@@ -1,4 +1,4 @@
-package dataset
+package index
 
 import (
 	"cmp"
@@ -17,6 +17,7 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/scan"
+	"github.com/lakegraft/graft/lance/internal/dataset"
 	"github.com/lakegraft/graft/lance/internal/scalar"
 	"github.com/lakegraft/graft/lance/internal/schema"
 	"github.com/lakegraft/graft/lance/internal/vector"
@@ -43,7 +44,7 @@ const exactSearchRows = 2048
 // nearest first. An index only picks candidates in the fragments that it covers. The
 // candidates, and all rows of other fragments, are then measured from the table's own
 // vectors.
-func Nearest(ctx context.Context, s *Snapshot, search Search) ([]vector.Hit, error) {
+func Nearest(ctx context.Context, s *dataset.Snapshot, search Search) ([]vector.Hit, error) {
 	c, err := findVectors(s, search.Column)
 	if err != nil {
 		return nil, err
@@ -79,7 +80,7 @@ func Nearest(ctx context.Context, s *Snapshot, search Search) ([]vector.Hit, err
 	}
 	var mu sync.Mutex
 	best := vector.TopK{K: search.K}
-	err = c.readAll(ctx, s.Fragments(), rows, ByAddress, func(values arrow.Array, ids []uint64) {
+	err = c.readAll(ctx, s.Fragments(), rows, dataset.ByAddress, func(values arrow.Array, ids []uint64) {
 		some := vector.TopK{K: search.K}
 		q.Measure(values, ids, &some)
 		mu.Lock()
@@ -92,7 +93,7 @@ func Nearest(ctx context.Context, s *Snapshot, search Search) ([]vector.Hit, err
 }
 
 // findVectors finds a column of vectors by its path. An empty path means the only one.
-func findVectors(s *Snapshot, path string) (vectorColumn, error) {
+func findVectors(s *dataset.Snapshot, path string) (vectorColumn, error) {
 	if path == "" {
 		var paths []string
 		for _, f := range reachableFields(s) {
@@ -176,7 +177,7 @@ func (c vectorColumn) openIndex(ctx context.Context, search Search, metric vecto
 
 // rowsWhere returns the rows that pass a search's filter, and counts them if there
 // is one. Deleted rows may be among them.
-func rowsWhere(ctx context.Context, s *Snapshot, search Search) (rows rowSet, count int64, err error) {
+func rowsWhere(ctx context.Context, s *dataset.Snapshot, search Search) (rows rowSet, count int64, err error) {
 	rows = rowSet{}
 	for _, f := range s.Fragments() {
 		rows[f.ID] = roaring.New()
@@ -191,7 +192,7 @@ func rowsWhere(ctx context.Context, s *Snapshot, search Search) (rows rowSet, co
 	if err != nil {
 		return nil, 0, err
 	}
-	addresses := scan.Of(s, []int{AddressColumn})
+	addresses := scan.Of(s, []int{dataset.AddressColumn})
 	filter.Columns, filter.Schema, filter.UseIndex, filter.Warn = addresses.Columns, addresses.Schema, search.UseIndex, search.Warn
 	for batch, err := range filter.All(ctx) {
 		if err != nil {
@@ -209,7 +210,7 @@ func rowsWhere(ctx context.Context, s *Snapshot, search Search) (rows rowSet, co
 
 // keepCandidates searches a segment, and removes from rows those rows of the segment's
 // fragments that the search did not return.
-func keepCandidates(ctx context.Context, s *Snapshot, rows rowSet, segment vectorSegment, q vector.Query, search Search) error {
+func keepCandidates(ctx context.Context, s *dataset.Snapshot, rows rowSet, segment vectorSegment, q vector.Query, search Search) error {
 	live, err := liveRowsAmong(ctx, s, segment.Covered, rows, s.ReferenceOf(segment.IndexMetadata), nil)
 	if err != nil {
 		return err
@@ -232,7 +233,7 @@ func keepCandidates(ctx context.Context, s *Snapshot, rows rowSet, segment vecto
 }
 
 // Fetch returns columns of the rows at some addresses, in their order.
-func Fetch(ctx context.Context, s *Snapshot, columns []int, addresses []uint64) ([]arrow.Array, error) {
+func Fetch(ctx context.Context, s *dataset.Snapshot, columns []int, addresses []uint64) ([]arrow.Array, error) {
 	offsets := map[uint64][]uint32{}
 	for _, address := range slices.Sorted(slices.Values(addresses)) {
 		offsets[address>>32] = append(offsets[address>>32], uint32(address))

@@ -1,4 +1,4 @@
-package dataset
+package index
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/dataset"
 	"github.com/lakegraft/graft/lance/internal/pb"
 	"github.com/lakegraft/graft/lance/internal/scalar"
 	"github.com/lakegraft/graft/lance/internal/schema"
@@ -35,22 +36,22 @@ type indexKind interface {
 	traits(segment *pb.IndexMetadata) Traits
 	// field returns the field that a segment indexes, or says why graft cannot read
 	// the segment. It looks at the manifest alone.
-	field(s *Snapshot, segment *pb.IndexMetadata) (*schema.Field, error)
+	field(s *dataset.Snapshot, segment *pb.IndexMetadata) (*schema.Field, error)
 	// open opens the files of a segment, until done is called.
-	open(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata) (_ segmentIDs, done func(), _ error)
+	open(ctx context.Context, s *dataset.Snapshot, segment *pb.IndexMetadata) (_ segmentIDs, done func(), _ error)
 
 	// planNew checks the column and the options of a new index. The caller adds the
 	// name, the field and the fragments to the plan.
-	planNew(s *Snapshot, options Options, field *schema.Field, memory int64) (Plan, error)
+	planNew(s *dataset.Snapshot, options Options, field *schema.Field, memory int64) (Plan, error)
 	// PlanRebuild completes a plan whose template is a copy of old. The new segment
 	// must have old's settings, and nothing that was derived from old's rows.
-	planRebuild(ctx context.Context, s *Snapshot, old *pb.IndexMetadata, plan *Plan) error
+	planRebuild(ctx context.Context, s *dataset.Snapshot, old *pb.IndexMetadata, plan *Plan) error
 	// write writes the files of a segment, and lists them. It returns a SegmentError
 	// if an old segment cannot be read.
 	write(ctx context.Context, job segmentJob) ([]*pb.IndexFile, error)
 
 	// verify compares a segment that field accepts with the rows that it covers.
-	verify(ctx context.Context, s *Snapshot, segment Segment) error
+	verify(ctx context.Context, s *dataset.Snapshot, segment Segment) error
 }
 
 // Traits is what the shared code needs to know about a segment.
@@ -79,18 +80,18 @@ type keyFinder interface {
 	// lookupCost estimates a lookup of so many values, in the unit of table.Index.Cost.
 	lookupCost(segment Segment, values int64) int64
 	// lookup passes visit the ids of at least the entries that q asks for, in batches.
-	lookup(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata, q table.Query, visit func(ids []uint64) error) error
+	lookup(ctx context.Context, s *dataset.Snapshot, segment *pb.IndexMetadata, q table.Query, visit func(ids []uint64) error) error
 }
 
 // vectorFinder is a kind of index that finds the rows nearest to a vector.
 type vectorFinder interface {
 	// openVectors opens a segment for searches, until done is called.
-	openVectors(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata) (_ *vector.Segment, done func(), _ error)
+	openVectors(ctx context.Context, s *dataset.Snapshot, segment *pb.IndexMetadata) (_ *vector.Segment, done func(), _ error)
 }
 
 // kindOf returns the kind of a segment, or nil if graft does not know it.
 func kindOf(segment *pb.IndexMetadata) indexKind {
-	want := IndexType(segment)
+	want := dataset.IndexType(segment)
 	for _, kind := range indexKinds {
 		if stored, _ := kind.names(); stored == want {
 			return kind
@@ -123,12 +124,12 @@ func TraitsOf(segment *pb.IndexMetadata) Traits {
 	if kind := kindOf(segment); kind != nil {
 		return kind.traits(segment)
 	}
-	return Traits{typeName: IndexType(segment)}
+	return Traits{typeName: dataset.IndexType(segment)}
 }
 
 // readableKind returns the kind of a segment, or says why graft cannot read the
 // segment. It looks at the manifest alone.
-func readableKind(s *Snapshot, segment *pb.IndexMetadata) (indexKind, error) {
+func readableKind(s *dataset.Snapshot, segment *pb.IndexMetadata) (indexKind, error) {
 	kind := kindOf(segment)
 	if kind == nil {
 		return nil, cannotReadType(segment)

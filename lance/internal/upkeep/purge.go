@@ -1,4 +1,4 @@
-package dataset
+package upkeep
 
 import (
 	"context"
@@ -10,6 +10,8 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/dataset"
+	"github.com/lakegraft/graft/lance/internal/index"
 	"github.com/lakegraft/graft/lance/internal/schema"
 )
 
@@ -17,7 +19,7 @@ import (
 // cleanup can then erase those values. It compacts the fragments that hold one, and
 // then builds every index anew. Even an index whose entries are all current is rebuilt,
 // since a page's bounds, a key without rows or a centroid may come from a deleted row.
-func purge(ctx context.Context, t *Table, o CompactOptions, r table.Resources) (out CompactOutcome, err error) {
+func purge(ctx context.Context, t *dataset.Table, o CompactOptions, r table.Resources) (out CompactOutcome, err error) {
 	defer out.Guard(&err, "the fragments are purged as of version %d, but not the indexes: %s; run the purge again")
 	start, err := t.At(ctx, 0)
 	if err == nil {
@@ -32,12 +34,12 @@ func purge(ctx context.Context, t *Table, o CompactOptions, r table.Resources) (
 		return out, err
 	}
 	out.Warnings = warnOfOtherBases(start)
-	indexed, err := changeIndexes(ctx, t, r, func(b *Builder, c *indexChange) error { return c.rebuildAll(ctx, b) })
+	indexed, err := changeIndexes(ctx, t, r, func(b *index.Builder, c *indexChange) error { return c.rebuildAll(ctx, b) })
 	if err == nil && len(indexed.Changed) > 0 {
 		out.Version, out.Committed, out.Rebuilt, out.Warnings = indexed.Version, true, indexed.Changed, append(out.Warnings, indexed.Warnings...)
 	}
 	if err == nil && !out.Committed {
-		out.Outcome, err = commitNothing(ctx, t, r, (*Snapshot).MayRecordValues)
+		out.Outcome, err = commitNothing(ctx, t, r, (*dataset.Snapshot).MayRecordValues)
 	}
 	return out, err
 }
@@ -45,7 +47,7 @@ func purge(ctx context.Context, t *Table, o CompactOptions, r table.Resources) (
 // holdsDeadValues says whether a fragment's files may have values that no live row has.
 // Those are values of deleted rows, of replaced or dropped columns, or in a dictionary,
 // which Lance stores whole however few of its entries are used.
-func holdsDeadValues(s *Snapshot, f table.Fragment) bool {
+func holdsDeadValues(s *dataset.Snapshot, f table.Fragment) bool {
 	seen := map[int32]bool{}
 	for _, data := range s.ByID[f.ID].Files {
 		for _, id := range data.Fields {
@@ -61,7 +63,7 @@ func holdsDeadValues(s *Snapshot, f table.Fragment) bool {
 func isDictionary(f *schema.Field) bool { return f.Declared().Type.ID() == arrow.DICTIONARY }
 
 // checkPurge returns an error that lists everything that a purge could not rewrite.
-func checkPurge(ctx context.Context, s *Snapshot) error {
+func checkPurge(ctx context.Context, s *dataset.Snapshot) error {
 	if err := s.CheckWrite(nil); err != nil {
 		return err
 	}
@@ -75,11 +77,11 @@ func checkPurge(ctx context.Context, s *Snapshot) error {
 			obstacles = append(obstacles, fmt.Sprintf("fragment %d, which has no live row; compact it with Lance", f.ID))
 		}
 	}
-	if s.HasIndex(FragmentReuseIndex) {
+	if s.HasIndex(dataset.FragmentReuseIndex) {
 		obstacles = append(obstacles, "any fragment or index, while there is a fragment reuse index; use Lance to compact this table")
 	}
 	for _, name := range indexNames(s) {
-		if _, err := PlanRebuild(ctx, s, name); Unreadable(err) {
+		if _, err := index.PlanRebuild(ctx, s, name); index.Unreadable(err) {
 			obstacles = append(obstacles, fmt.Sprintf("index %q: %v; drop it with graft index drop, and have Lance build it again after the purge", name, err))
 		} else if err != nil {
 			return err
@@ -91,7 +93,7 @@ func checkPurge(ctx context.Context, s *Snapshot) error {
 	return nil
 }
 
-func warnOfOtherBases(s *Snapshot) []string {
+func warnOfOtherBases(s *dataset.Snapshot) []string {
 	if len(s.Manifest.BasePaths) == 0 {
 		return nil
 	}
@@ -102,9 +104,9 @@ func warnOfOtherBases(s *Snapshot) []string {
 	return []string{fmt.Sprintf("this table may have used files under %s, which a cleanup of it leaves; erase them there", strings.Join(paths, ", "))}
 }
 
-func (c *indexChange) rebuildAll(ctx context.Context, b *Builder) error {
+func (c *indexChange) rebuildAll(ctx context.Context, b *index.Builder) error {
 	for _, name := range indexNames(b.Head) {
-		plan, err := PlanRebuild(ctx, b.Head, name)
+		plan, err := index.PlanRebuild(ctx, b.Head, name)
 		if err == nil {
 			err = c.buildFromAllRows(ctx, b, plan)
 		}

@@ -1,4 +1,4 @@
-package dataset
+package upkeep
 
 import (
 	"context"
@@ -9,6 +9,8 @@ import (
 
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/commit"
+	"github.com/lakegraft/graft/lance/internal/dataset"
+	"github.com/lakegraft/graft/lance/internal/index"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
@@ -24,7 +26,7 @@ type IndexOutcome struct {
 // indexChange gives indexes new lists of segments.
 type indexChange struct {
 	IndexOutcome
-	base *Snapshot
+	base *dataset.Snapshot
 	// segments replace all those with a name in Changed. Some may be base's own.
 	segments []*pb.IndexMetadata
 }
@@ -35,10 +37,10 @@ func sameID(segment *pb.IndexMetadata) func(*pb.IndexMetadata) bool {
 
 // changeIndexes commits what plan makes of the head, and asks it again if other
 // writers leave that useless.
-func changeIndexes(ctx context.Context, t *Table, r table.Resources, plan func(*Builder, *indexChange) error) (IndexOutcome, error) {
-	b := &Builder{Resources: r}
+func changeIndexes(ctx context.Context, t *dataset.Table, r table.Resources, plan func(*index.Builder, *indexChange) error) (IndexOutcome, error) {
+	b := &index.Builder{Resources: r}
 	c := &indexChange{}
-	out, err := run(ctx, t, b, commit.Operation[*Snapshot]{Holds: c.holds, Draft: c.draft}, func(context.Context) (bool, error) {
+	out, err := run(ctx, t, b, commit.Operation[*dataset.Snapshot]{Holds: c.holds, Draft: c.draft}, func(context.Context) (bool, error) {
 		*c = indexChange{base: b.Head}
 		if err := b.Head.CheckWrite(nil); err != nil {
 			return false, err
@@ -75,9 +77,9 @@ func (c *indexChange) stillCovered(segment *pb.IndexMetadata, changes table.Chan
 
 // holds says whether the change is right on a later version, and still covers at
 // least half of the rows that it did.
-func (c *indexChange) holds(ctx context.Context, _, s *Snapshot) (bool, error) {
+func (c *indexChange) holds(ctx context.Context, _, s *dataset.Snapshot) (bool, error) {
 	changes, err := s.Since(ctx, c.base)
-	if err != nil || changes.Incompatible || s.HasIndex(FragmentReuseIndex) {
+	if err != nil || changes.Incompatible || s.HasIndex(dataset.FragmentReuseIndex) {
 		return false, err
 	}
 	shrunk := func(old, now *pb.IndexMetadata) bool {
@@ -102,7 +104,7 @@ func (c *indexChange) holds(ctx context.Context, _, s *Snapshot) (bool, error) {
 	return 2*after >= before, nil
 }
 
-func (c *indexChange) draft(ctx context.Context, s *Snapshot, written *table.Pending) (table.Draft, error) {
+func (c *indexChange) draft(ctx context.Context, s *dataset.Snapshot, written *table.Pending) (table.Draft, error) {
 	changes, err := s.Since(ctx, c.base)
 	if err != nil {
 		return table.Draft{}, err
@@ -123,12 +125,12 @@ func (c *indexChange) draft(ctx context.Context, s *Snapshot, written *table.Pen
 			segment = s.Segments[i]
 		} else {
 			segment = proto.CloneOf(segment)
-			segment.FragmentBitmap = BitmapBytes(c.stillCovered(segment, changes))
+			segment.FragmentBitmap = dataset.BitmapBytes(c.stillCovered(segment, changes))
 			op.NewIndices = append(op.NewIndices, segment)
 		}
 		d.Segments = append(d.Segments, segment)
 	}
-	d.Written = FilesOf(op.NewIndices...)
+	d.Written = index.FilesOf(op.NewIndices...)
 	d.DropAddressFlag()
 	return d.Finish(ctx, &pb.Transaction{Operation: &pb.Transaction_CreateIndex{CreateIndex: op}}, written)
 }

@@ -1,4 +1,4 @@
-package dataset
+package upkeep
 
 import (
 	"cmp"
@@ -23,6 +23,7 @@ import (
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/store/layout"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/dataset"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
@@ -51,7 +52,7 @@ type cleanup struct {
 }
 
 // Cleanup removes old versions, and the files that no remaining version needs.
-func Cleanup(ctx context.Context, t *Table, options table.CleanupOptions) (table.CleanupResult, error) {
+func Cleanup(ctx context.Context, t *dataset.Table, options table.CleanupOptions) (table.CleanupResult, error) {
 	options.OlderThan = cmp.Or(options.OlderThan, table.DefaultAge)
 	options.Grace = cmp.Or(options.Grace, table.DefaultAge)
 	c := &cleanup{CleanupOptions: options, CleanupResult: table.NewCleanupResult(), start: time.Now(), removed: map[string]bool{}}
@@ -71,7 +72,7 @@ func Cleanup(ctx context.Context, t *Table, options table.CleanupOptions) (table
 	}
 	needed, restoring, err := c.findNeeded(ctx)
 	if err == nil && !c.DryRun && len(c.Versions) > 0 {
-		if _, err := commitNothing(ctx, t, table.Resources{}, (*Snapshot).HasUndoneCommitIDs); err != nil {
+		if _, err := commitNothing(ctx, t, table.Resources{}, (*dataset.Snapshot).HasUndoneCommitIDs); err != nil {
 			return table.CleanupResult{}, err
 		}
 		if err = c.removeVersions(ctx, versions[len(versions)-1]); err == nil {
@@ -113,7 +114,7 @@ type pendingTransaction struct {
 }
 
 func (c *cleanup) listPending(ctx context.Context) (list []pendingTransaction, err error) {
-	objects, err := c.store.Walk(ctx, TransactionsDir)
+	objects, err := c.store.Walk(ctx, dataset.TransactionsDir)
 	if err != nil {
 		return nil, err
 	}
@@ -184,9 +185,9 @@ func (c *cleanup) noteWhatStays(refs references, newest uint64, objects []store.
 	var detached, unknown []string
 	for _, o := range objects {
 		dir, _, _ := strings.Cut(o.Name, "/")
-		if dir == VersionsDir && !IsAttached(o.Name) && path.Ext(o.Name) == ".manifest" {
+		if dir == dataset.VersionsDir && !dataset.IsAttached(o.Name) && path.Ext(o.Name) == ".manifest" {
 			detached = append(detached, o.Name)
-		} else if slices.Contains([]string{DataDir, IndicesDir, DeletionsDir, TransactionsDir}, dir) && ownerOf(o.Name) == "" {
+		} else if slices.Contains([]string{dataset.DataDir, dataset.IndicesDir, dataset.DeletionsDir, dataset.TransactionsDir}, dir) && ownerOf(o.Name) == "" {
 			unknown = append(unknown, o.Name)
 		}
 	}
@@ -229,7 +230,7 @@ func (c *cleanup) findNeeded(ctx context.Context) (needed *roaring.Bitmap, resto
 func (c *cleanup) readKept(ctx context.Context) ([]string, error) {
 	const tries = 20
 	for range tries {
-		kept, err := manifestsIn(ctx, c.store, VersionsDir)
+		kept, err := manifestsIn(ctx, c.store, dataset.VersionsDir)
 		if err != nil {
 			return nil, err
 		}
@@ -251,7 +252,7 @@ func (c *cleanup) readKept(ctx context.Context) ([]string, error) {
 
 func (c *cleanup) removeVersions(ctx context.Context, newest uint64) error {
 	// Lance probes upward from the hint, and would stop at the first gap.
-	if err := UpdateHint(ctx, c.store, newest); err != nil {
+	if err := dataset.UpdateHint(ctx, c.store, newest); err != nil {
 		return err
 	}
 	if err := c.remove(ctx, c.Files); err != nil {
@@ -259,7 +260,7 @@ func (c *cleanup) removeVersions(ctx context.Context, newest uint64) error {
 	}
 	// A durable write in their folder makes the removals durable too, so that no
 	// manifest comes back without its files after a power failure.
-	barrier := VersionsDir + "/." + rand.Text() + ".tmp"
+	barrier := dataset.VersionsDir + "/." + rand.Text() + ".tmp"
 	if err := store.WriteAll(ctx, c.store, barrier, nil); err != nil {
 		return err
 	}
@@ -267,7 +268,7 @@ func (c *cleanup) removeVersions(ctx context.Context, newest uint64) error {
 }
 
 func (c *cleanup) remove(ctx context.Context, names []string) error {
-	return pool.Each(ctx, RequestsAtOnce, names, c.store.Delete)
+	return pool.Each(ctx, dataset.RequestsAtOnce, names, c.store.Delete)
 }
 
 func (c *cleanup) chooseFiles(objects []store.Object, needed *roaring.Bitmap) (garbage []store.Object) {
@@ -298,15 +299,15 @@ func ownerOf(name string) string {
 	}
 	dir, entry, direct, extension := parts[0], parts[1], len(parts) == 2, path.Ext(name)
 	switch {
-	case dir == DataDir && len(parts) == 3 && extension == ".blob":
+	case dir == dataset.DataDir && len(parts) == 3 && extension == ".blob":
 		return entry + ".lance"
 	case dir == layout.ExchangeDir && len(parts) == 3: // left by a coordinator that died
 		return name
-	case dir == DataDir && direct && extension == ".lance",
-		dir == TransactionsDir && direct && extension == ".txn",
-		dir == VersionsDir && direct && extension == ".tmp" && entry[0] == '.',
-		dir == IndicesDir && !direct && isUUID(entry),
-		dir == DeletionsDir && direct && (extension == ".bin" || extension == ".arrow") && strings.Count(entry, "-") == 2:
+	case dir == dataset.DataDir && direct && extension == ".lance",
+		dir == dataset.TransactionsDir && direct && extension == ".txn",
+		dir == dataset.VersionsDir && direct && extension == ".tmp" && entry[0] == '.',
+		dir == dataset.IndicesDir && !direct && isUUID(entry),
+		dir == dataset.DeletionsDir && direct && (extension == ".bin" || extension == ".arrow") && strings.Count(entry, "-") == 2:
 		return entry
 	}
 	return ""

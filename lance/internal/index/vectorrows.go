@@ -1,4 +1,4 @@
-package dataset
+package index
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/dataset"
 	"github.com/lakegraft/graft/lance/internal/rowid"
 	"github.com/lakegraft/graft/lance/internal/schema"
 	"github.com/lakegraft/graft/lance/internal/vector"
@@ -18,12 +19,12 @@ import (
 // vectorColumn is a field of vectors in one version.
 type vectorColumn struct {
 	vector.Shape
-	snapshot *Snapshot
+	snapshot *dataset.Snapshot
 	field    *schema.Field
 }
 
 // vectorColumnOf reports false unless a field is of vectors, and inside no list.
-func vectorColumnOf(s *Snapshot, field *schema.Field) (vectorColumn, bool) {
+func vectorColumnOf(s *dataset.Snapshot, field *schema.Field) (vectorColumn, bool) {
 	if field == nil {
 		return vectorColumn{}, false
 	}
@@ -73,11 +74,11 @@ func readTasks(fragments []table.Fragment, most int64) (tasks []readTask) {
 type vectorVisitor func(values arrow.Array, ids []uint64)
 
 // readAll reads those rows of the fragments that are in a set, on all cores.
-func (c vectorColumn) readAll(ctx context.Context, fragments []table.Fragment, only rowSet, by Reference, use vectorVisitor) error {
+func (c vectorColumn) readAll(ctx context.Context, fragments []table.Fragment, only rowSet, by dataset.Reference, use vectorVisitor) error {
 	return pool.Each(ctx, Cores(), readTasks(fragments, math.MaxInt64), func(ctx context.Context, task readTask) error { return c.read(ctx, task, only, by, use) })
 }
 
-func (c vectorColumn) read(ctx context.Context, task readTask, only rowSet, by Reference, use vectorVisitor) error {
+func (c vectorColumn) read(ctx context.Context, task readTask, only rowSet, by dataset.Reference, use vectorVisitor) error {
 	for _, part := range task.spans {
 		picked := roaring.New()
 		picked.AddRange(uint64(part.start), uint64(part.start+part.rows))
@@ -98,7 +99,7 @@ func (c vectorColumn) read(ctx context.Context, task readTask, only rowSet, by R
 const vectorBatchBytes = 512 << 10
 
 // readFragment reads the picked rows of a fragment.
-func (c vectorColumn) readFragment(ctx context.Context, fragment uint64, picked *roaring.Bitmap, by Reference, use vectorVisitor) error {
+func (c vectorColumn) readFragment(ctx context.Context, fragment uint64, picked *roaring.Bitmap, by dataset.Reference, use vectorVisitor) error {
 	r, err := c.snapshot.Open(ctx, fragment)
 	if err != nil {
 		return err

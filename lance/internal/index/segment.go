@@ -1,4 +1,4 @@
-package dataset
+package index
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/names"
+	"github.com/lakegraft/graft/lance/internal/dataset"
 	"github.com/lakegraft/graft/lance/internal/file"
 	"github.com/lakegraft/graft/lance/internal/pb"
 	"github.com/lakegraft/graft/lance/internal/schema"
@@ -24,7 +25,7 @@ type Segment struct {
 }
 
 // Covering finds the live fragments that a segment covers.
-func Covering(s *Snapshot, segment *pb.IndexMetadata) (Segment, error) {
+func Covering(s *dataset.Snapshot, segment *pb.IndexMetadata) (Segment, error) {
 	c := Segment{IndexMetadata: segment, Covered: roaring.New()}
 	claimed, err := s.Coverage(segment)
 	if err != nil {
@@ -50,7 +51,7 @@ type Summary struct {
 }
 
 // describeIndex gives the name, type and columns of a segment's index.
-func describeIndex(s *Snapshot, segment *pb.IndexMetadata) Summary {
+func describeIndex(s *dataset.Snapshot, segment *pb.IndexMetadata) Summary {
 	summary := Summary{Name: segment.Name, Type: TraitsOf(segment).typeName}
 	for _, id := range segment.Fields {
 		if field := s.FieldTree.ByID(id); field != nil {
@@ -61,10 +62,10 @@ func describeIndex(s *Snapshot, segment *pb.IndexMetadata) Summary {
 }
 
 // List describes the table's indexes, without Lance's own entries.
-func List(s *Snapshot) (list []Summary) {
+func List(s *dataset.Snapshot) (list []Summary) {
 	at := map[string]int{}
 	for _, segment := range s.Segments {
-		if segment.Name == MemWALIndex || segment.Name == FragmentReuseIndex {
+		if segment.Name == dataset.MemWALIndex || segment.Name == dataset.FragmentReuseIndex {
 			continue
 		}
 		if _, ok := at[segment.Name]; !ok {
@@ -87,18 +88,18 @@ func List(s *Snapshot) (list []Summary) {
 func cannotRead(why string) error { return fault.Unsupported("%s, which graft cannot read", why) }
 
 func cannotReadType(segment *pb.IndexMetadata) error {
-	return cannotRead(fmt.Sprintf("it is of the type %q", IndexType(segment)))
+	return cannotRead(fmt.Sprintf("it is of the type %q", dataset.IndexType(segment)))
 }
 
 // segmentField makes the checks that every kind's field method needs: that a segment
 // has at most the newest version, one column, and the files that the kind expects.
 // otherFiles explains a segment that lacks one. The field is nil if it was dropped.
-func segmentField(s *Snapshot, segment *pb.IndexMetadata, newest int32, files []string, otherFiles string) (*schema.Field, error) {
+func segmentField(s *dataset.Snapshot, segment *pb.IndexMetadata, newest int32, files []string, otherFiles string) (*schema.Field, error) {
 	unlisted := func(name string) bool { return len(segment.Files) > 0 && listedFile(segment, name) == nil }
 	switch {
 	case segment.GetIndexVersion() > newest:
 		return nil, cannotRead(fmt.Sprintf("it has format version %d", segment.GetIndexVersion()))
-	case s.HasIndex(FragmentReuseIndex):
+	case s.HasIndex(dataset.FragmentReuseIndex):
 		return nil, cannotRead("a compaction has deferred its remapping")
 	case len(segment.Fields) != 1 || len(segment.CoveringFields) > 0:
 		return nil, cannotRead("it has several columns")
@@ -126,15 +127,15 @@ type fileOpener = func(name string) (*file.Reader, error)
 
 // openFiles lets read open the files of a segment, and returns what it makes of
 // them. The files stay open until done is called, or are closed if read fails.
-func openFiles[T any](ctx context.Context, s *Snapshot, segment *pb.IndexMetadata, read func(fileOpener) (T, error)) (result T, done func(), err error) {
-	folder, err := SegmentFolder(segment)
+func openFiles[T any](ctx context.Context, s *dataset.Snapshot, segment *pb.IndexMetadata, read func(fileOpener) (T, error)) (result T, done func(), err error) {
+	folder, err := dataset.SegmentFolder(segment)
 	if err != nil {
 		return result, nil, err
 	}
-	var files OpenFiles
+	var files dataset.OpenFiles
 	done = func() { _ = files.Close() } // they were only read
 	result, err = read(func(name string) (*file.Reader, error) {
-		return files.Open(ctx, s, segment.BaseId, IndicesDir, folder+"/"+name, listedFile(segment, name).GetSizeBytes())
+		return files.Open(ctx, s, segment.BaseId, dataset.IndicesDir, folder+"/"+name, listedFile(segment, name).GetSizeBytes())
 	})
 	if err != nil {
 		done()
@@ -148,7 +149,7 @@ func Unreadable(err error) bool {
 }
 
 // reachableFields lists the columns, and then the children of their structs.
-func reachableFields(s *Snapshot) []*schema.Field {
+func reachableFields(s *dataset.Snapshot) []*schema.Field {
 	fields := append([]*schema.Field{}, s.FieldTree.Fields...)
 	for i := 0; i < len(fields); i++ {
 		if f := fields[i]; f.Plain().Type.ID() == arrow.STRUCT && !f.IsBlob() {
@@ -159,7 +160,7 @@ func reachableFields(s *Snapshot) []*schema.Field {
 }
 
 // findField finds a column, or a struct's child by a path with dots.
-func findField(s *Snapshot, path string) (*schema.Field, error) {
+func findField(s *dataset.Snapshot, path string) (*schema.Field, error) {
 	fields := reachableFields(s)
 	paths := make([]string, len(fields))
 	for i, f := range fields {
@@ -177,9 +178,9 @@ func findField(s *Snapshot, path string) (*schema.Field, error) {
 
 // VerifySegment compares the content of a segment with the rows that it covers. It passes
 // over a segment whose list of fragments cannot be read, which the caller checks apart.
-func VerifySegment(ctx context.Context, s *Snapshot, segment *pb.IndexMetadata) error {
+func VerifySegment(ctx context.Context, s *dataset.Snapshot, segment *pb.IndexMetadata) error {
 	c, err := Covering(s, segment)
-	if err != nil || IsInternal(segment) || s.Untrained(segment) {
+	if err != nil || dataset.IsInternal(segment) || s.Untrained(segment) {
 		return nil //nolint:nilerr // see above
 	}
 	kind, err := readableKind(s, segment)

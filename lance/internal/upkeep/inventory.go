@@ -1,4 +1,4 @@
-package dataset
+package upkeep
 
 import (
 	"context"
@@ -16,6 +16,7 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/lance/internal/dataset"
 )
 
 // The folders of tags and branches.
@@ -41,14 +42,14 @@ type inventory struct {
 
 // manifestUsage is what one manifest refers to.
 type manifestUsage struct {
-	Usage
+	dataset.Usage
 	files *roaring.Bitmap
 }
 
 // read adds the manifests that are new to c, and says whether all were there.
 func (c *inventory) read(ctx context.Context, names []string) (all bool, err error) {
 	unread := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return c.manifests[name] != nil })
-	err = pool.Each(ctx, RequestsAtOnce, unread, func(ctx context.Context, name string) error {
+	err = pool.Each(ctx, dataset.RequestsAtOnce, unread, func(ctx context.Context, name string) error {
 		data, err := store.ReadAll(ctx, c.store, name)
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil
@@ -56,7 +57,7 @@ func (c *inventory) read(ctx context.Context, names []string) (all bool, err err
 		if err != nil {
 			return err
 		}
-		usage, files, err := ParseUsage(c.store, name, data)
+		usage, files, err := dataset.ParseUsage(c.store, name, data)
 		if err == nil {
 			c.add(name, usage, files)
 		}
@@ -65,7 +66,7 @@ func (c *inventory) read(ctx context.Context, names []string) (all bool, err err
 	return !slices.ContainsFunc(unread, func(name string) bool { return c.manifests[name] == nil }), err
 }
 
-func (c *inventory) add(name string, usage Usage, files []string) {
+func (c *inventory) add(name string, usage dataset.Usage, files []string) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	set := roaring.New()
@@ -113,7 +114,7 @@ func readReferences(ctx context.Context, root store.Store) (references, error) {
 		return r, err
 	}
 	for _, object := range tree {
-		if path.Base(path.Dir(object.Name)) == VersionsDir && strings.HasSuffix(object.Name, ".manifest") {
+		if path.Base(path.Dir(object.Name)) == dataset.VersionsDir && strings.HasSuffix(object.Name, ".manifest") {
 			r.manifests = append(r.manifests, object.Name)
 			r.branches = append(r.branches, strings.TrimPrefix(path.Dir(path.Dir(object.Name)), treeDir+"/"))
 		}
@@ -167,7 +168,7 @@ func (r *references) add(ctx context.Context, root store.Store, dir, file string
 		r.tags[name] = *version
 		return nil
 	}
-	linked, err := manifestsIn(ctx, root, path.Join(treeDir, name, VersionsDir)) // the walk follows no links
+	linked, err := manifestsIn(ctx, root, path.Join(treeDir, name, dataset.VersionsDir)) // the walk follows no links
 	r.manifests, r.branches = append(r.manifests, linked...), append(r.branches, name)
 	return err
 }
