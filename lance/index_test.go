@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -383,4 +384,65 @@ func TestUpkeepGivesUpAfterItsRetries(t *testing.T) {
 	_, err := table.Compact(busy, lance.CompactOptions{Resources: lance.Resources{Retries: 2}})
 	wantClass(t, err, graft.ErrConflict, "Retries")
 	wantNoOrphans(t, table)
+}
+
+// indexWatcher is a store that notes when a file of an index is opened.
+type indexWatcher struct {
+	store.Store
+	opened *atomic.Bool
+}
+
+func (w indexWatcher) Open(ctx context.Context, name string, size int64) (store.File, error) {
+	if strings.HasPrefix(name, "_indices/") {
+		w.opened.Store(true)
+	}
+	return w.Store.Open(ctx, name, size)
+}
+
+// Without its indexes a table gives the same rows, so only the files that it opens
+// show that it still has them. A merge works on a copy of the table from Table.With,
+// and one that adds columns on a snapshot from Snapshot.WithColumns.
+func TestScansAndMergesReadTheIndex(t *testing.T) {
+	merge := func(ctx context.Context, table *lance.Table, use, rows string, fields ...arrow.Field) {
+		spec := graft.Spec{On: graft.Keys("k"), AddColumns: len(fields) > 2, Options: graft.Options{UseIndex: graft.IndexUse(use)}}
+		if r := need(graft.Merge(ctx, table, source.FromReader(readerOf(rows, fields...)), spec)); len(r.AddedColumns) != len(fields)-2 {
+			t.Errorf("the merge added the columns %q", r.AddedColumns)
+		}
+	}
+	operations := map[string]func(ctx context.Context, table *lance.Table, use string){
+		"scan": func(ctx context.Context, table *lance.Table, use string) {
+			rows := need(table.Scan(ctx, lance.ScanOptions{Where: "k = 2", UseIndex: use}))
+			defer rows.Release()
+			if !rows.Next() {
+				t.Errorf("the scan found no row: %v", rows.Err())
+			}
+		},
+		"merge": func(ctx context.Context, table *lance.Table, use string) {
+			merge(ctx, table, use, `[{"k":2,"v":"x"}]`, keyCol, textCol)
+		},
+		"merge that adds a column": func(ctx context.Context, table *lance.Table, use string) {
+			added := arrow.Field{Name: "w", Type: arrow.BinaryTypes.String, Nullable: true}
+			merge(ctx, table, use, `[{"k":2,"v":"x","w":"y"}]`, keyCol, textCol, added)
+		},
+	}
+	for name, operation := range operations {
+		for use, want := range map[string]bool{"always": true, "never": false} {
+			table := fourRows(t, true)
+			need(table.CreateIndex(ctx, "k", lance.IndexOptions{}))
+			var opened atomic.Bool
+			operation(storetest.WithHook(ctx, func(s store.Store) store.Store { return indexWatcher{s, &opened} }), table, use)
+			if opened.Load() != want {
+				t.Errorf("a %s with UseIndex %q: the index was opened: %v", name, use, opened.Load())
+			}
+		}
+	}
+}
+
+func TestAMergeCanOptimizeTheIndexes(t *testing.T) {
+	table := withIndex(t, "stable ids", "btree")
+	spec := graft.Spec{On: graft.Keys("k"), Options: graft.Options{OptimizeIndexes: "merge"}}
+	if r := need(graft.Merge(ctx, table, source.FromReader(pairs("7x")), spec)); r.IndexVersion != r.Version+1 {
+		t.Errorf("version %d was followed by the index version %d", r.Version, r.IndexVersion)
+	}
+	wantCoverage(t, table, 1, 0)
 }
