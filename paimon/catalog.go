@@ -82,7 +82,8 @@ func (c *Catalog) path(ctx context.Context, name string) (root store.Store, path
 }
 
 // Open returns the table with a name. If there is none, the error is fs.ErrNotExist.
-func (c *Catalog) Open(ctx context.Context, name string) (*Table, error) {
+func (c *Catalog) Open(ctx context.Context, name string) (_ *Table, err error) {
+	defer fault.Recover(&err)
 	root, path, err := c.path(ctx, name)
 	if err != nil {
 		return nil, err
@@ -100,7 +101,8 @@ func (c *Catalog) Open(ctx context.Context, name string) (*Table, error) {
 
 // Create is the function Create for a name in the catalog. It makes the database
 // if need be.
-func (c *Catalog) Create(ctx context.Context, name string, source Source, options CreateOptions) (*Table, int64, error) {
+func (c *Catalog) Create(ctx context.Context, name string, source Source, options CreateOptions) (_ *Table, _ int64, err error) {
+	defer fault.Recover(&err)
 	_, path, err := c.path(ctx, name)
 	if err != nil {
 		return nil, 0, err

@@ -75,7 +75,8 @@ func Open(ctx context.Context, path string) (*Table, error) {
 }
 
 // OpenWith is Open with options, such as the credentials of an object store.
-func OpenWith(ctx context.Context, path string, options OpenOptions) (*Table, error) {
+func OpenWith(ctx context.Context, path string, options OpenOptions) (_ *Table, err error) {
+	defer fault.Recover(&err)
 	settings := tablebase.Settings{Options: options}
 	t, err := open(ctx, path, settings)
 	if errors.Is(err, fs.ErrNotExist) {

@@ -78,8 +78,8 @@ func TestFaultsAfterTheSchemaCommit(t *testing.T) {
 	schemaOnly := 0
 	for at := 1; ; at++ {
 		f := Create(t, RowsOf(t, KV, `[1,"a"]`, `[2,"b"]`), lance.CreateOptions{})
-		injected := &faults{kind: failsBefore, at: at, unsynced: map[string]bool{}}
-		r, err := Merge(storetest.WithHook(t.Context(), injected.wrap), f, RowsOf(t, kvn, `[1,"A",7]`), spec)
+		injected := &storetest.Faults{Kind: storetest.FailsBefore, At: at}
+		r, err := Merge(storetest.WithHook(t.Context(), storetest.Interceptor(injected.Intercept).Wrap), f, RowsOf(t, kvn, `[1,"A",7]`), spec)
 		switch {
 		case err == nil:
 		case r.SchemaFirst && slices.Equal(r.AddedColumns, []string{"n"}):
@@ -90,7 +90,7 @@ func TestFaultsAfterTheSchemaCommit(t *testing.T) {
 		}
 		Must(Merge(t.Context(), f, RowsOf(t, kvn, `[1,"A",7]`), spec))(t)
 		f.Expect("", `[1,"A",7]`, `[2,"b",null]`)
-		if injected.calls < at {
+		if !injected.Reached() {
 			break
 		}
 	}

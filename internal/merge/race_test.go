@@ -146,7 +146,7 @@ func TestCommitID(t *testing.T) {
 
 		v.merge(f, batch("undone"), kn, `[1,1]`)
 		Must(f.Restore(context.Background(), f.Version()-1, lance.RestoreOptions{}))(v.T)
-		Must(f.Cleanup(context.Background(), everything(f)))(v.T)
+		Must(f.Cleanup(context.Background(), f.Everything()))(v.T)
 		replayed(v.merge(f, batch("one"), kn, `[1,5]`), 2)
 		v.merge(f, batch("undone"), kn, `[1,2]`)
 		f.Expect("", `[1,7]`)

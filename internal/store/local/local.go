@@ -59,31 +59,31 @@ func (l *local) Create(ctx context.Context, name string) (store.Writer, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	f, err := createFile(l.Path(name))
+	f, err := l.createFile(l.Path(name))
 	if err != nil {
 		return nil, err
 	}
 	return &localWriter{file: f, scratch: l.scratch}, nil
 }
 
-func createFile(path string) (*os.File, error) {
+func (l *local) createFile(path string) (*os.File, error) {
 	const flags = os.O_WRONLY | os.O_CREATE | os.O_EXCL
 	f, err := os.OpenFile(path, flags, 0o666)
 	if !errors.Is(err, fs.ErrNotExist) {
 		return f, err
 	}
-	if err := makeDir(filepath.Dir(path)); err != nil {
+	if err := l.makeDir(filepath.Dir(path)); err != nil {
 		return nil, err
 	}
 	return os.OpenFile(path, flags, 0o666)
 }
 
 // makeDir creates a folder and its parents so that they survive a crash.
-func makeDir(dir string) error {
+func (l *local) makeDir(dir string) error {
 	parent := filepath.Dir(dir)
 	err := os.Mkdir(dir, 0o777)
 	if errors.Is(err, fs.ErrNotExist) && parent != dir {
-		if err := makeDir(parent); err != nil {
+		if err := l.makeDir(parent); err != nil {
 			return err
 		}
 		err = os.Mkdir(dir, 0o777)
@@ -91,13 +91,13 @@ func makeDir(dir string) error {
 	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return syncDir(parent)
+	return l.syncDir(parent)
 }
 
 // writeBeside writes data to a fresh file in the folder of path. Its name
 // starts with a dot and ends in ".tmp", so no reader takes it for the real one.
-func writeBeside(path string, data []byte, sync bool) (string, error) {
-	f, err := createFile(filepath.Join(filepath.Dir(path), "."+rand.Text()+".tmp"))
+func (l *local) writeBeside(path string, data []byte, sync bool) (string, error) {
+	f, err := l.createFile(filepath.Join(filepath.Dir(path), "."+rand.Text()+".tmp"))
 	if err != nil {
 		return "", err
 	}
@@ -117,7 +117,7 @@ func (l *local) PutIfAbsent(ctx context.Context, name string, data []byte) error
 		return err
 	}
 	path := l.Path(name)
-	temp, err := writeBeside(path, data, true)
+	temp, err := l.writeBeside(path, data, !l.scratch)
 	if err != nil {
 		return fmt.Errorf("%w: %w", store.ErrRefused, err)
 	}
@@ -134,7 +134,7 @@ func (l *local) PutIfAbsent(ctx context.Context, name string, data []byte) error
 		return err
 	}
 	// A second sync would not help: Linux reports a failed write-back only once.
-	if err := syncDir(filepath.Dir(path)); err != nil {
+	if err := l.syncDir(filepath.Dir(path)); err != nil {
 		return fmt.Errorf("%w: %w", store.ErrUnsynced, err)
 	}
 	return nil
@@ -150,7 +150,7 @@ func sameFile(a, b string) bool {
 }
 
 func (l *local) Replace(_ context.Context, name string, data []byte) error {
-	temp, err := writeBeside(l.Path(name), data, false)
+	temp, err := l.writeBeside(l.Path(name), data, false)
 	if err != nil {
 		return err
 	}
@@ -203,4 +203,11 @@ func (l *local) Delete(_ context.Context, name string) error {
 	}
 	l.prune(name)
 	return nil
+}
+
+func (l *local) syncDir(dir string) error {
+	if l.scratch {
+		return nil
+	}
+	return syncDir(dir)
 }

@@ -18,3 +18,21 @@ func NewFake(t testing.TB) (options map[string]string, answerWith func(http.Hand
 		f.inject(func(*http.Request) bool { return handler != nil }, true, handler)
 	}
 }
+
+// NewRecordingFake returns the options of a fake store, and a function that takes the
+// requests that it has had since the last call, each as its method and path.
+func NewRecordingFake(t testing.TB) (options map[string]string, take func() []string) {
+	f, _ := newFakeS3(t)
+	var requests []string
+	f.inject(func(r *http.Request) bool {
+		requests = append(requests, r.Method+" "+r.URL.Path) // under the fake's lock
+		return true
+	}, true, f.serve)
+	return f.options(), func() []string {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		taken := requests
+		requests = nil
+		return taken
+	}
+}

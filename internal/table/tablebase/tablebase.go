@@ -32,8 +32,8 @@ type Settings struct {
 	Options
 	// Wrap goes around every store that the table opens.
 	Wrap store.Wrapper
-	// Log, if set, returns the table's log, given the one that its files make.
-	Log func(files table.Log) table.Log
+	// Log, if set, returns the log of the table at a location, given the one that its files make.
+	Log func(location string, files table.Log) table.Log
 }
 
 // ForOneOperation returns the settings of a table that is opened for a single operation,
@@ -88,7 +88,7 @@ func (t Table) Wrapped(wrap store.Wrapper) Table {
 	t.root = t.wrap(t.Memory.root)
 	t.log = t.fileLog(t.root)
 	if t.settings.Log != nil {
-		t.log = t.settings.Log(t.log)
+		t.log = t.settings.Log(t.location, t.log)
 	}
 	t.log = watchedLog{t.log, t.shared}
 	return t

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/lakegraft/graft"
 	"github.com/lakegraft/graft/internal/registry"
@@ -180,4 +181,12 @@ func (f Fixture) Files() (names []string) {
 		return err
 	})
 	return Must(names, err)(f.T)
+}
+
+// Everything has a cleanup remove all that it may.
+func (f Fixture) Everything() lance.CleanupOptions {
+	if f.IsPaimon() {
+		return lance.CleanupOptions{Grace: time.Nanosecond}
+	}
+	return lance.CleanupOptions{OlderThan: time.Nanosecond, Grace: time.Nanosecond}
 }

@@ -26,9 +26,11 @@ func OpenCached(source io.ReaderAt, size int64, name string, metadata, pages *ca
 			return nil, 0, err
 		}
 		kept := r.over(nil)
-		kept.tail = bytes.Clone(r.tail[r.metadataAt-r.tailStart():])
+		if pages == nil { // so the pages that the first read happened to take in are not kept
+			kept.tail = bytes.Clone(r.tail[r.metadataAt-r.tailStart():])
+		}
 		// Parsed, the metadata takes a few times its stored size.
-		return kept, 6 * int64(len(kept.tail)), nil
+		return kept, int64(len(kept.tail)) + 5*(size-r.metadataAt), nil
 	})
 	if err != nil {
 		return nil, err

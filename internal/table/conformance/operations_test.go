@@ -1,0 +1,173 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	. "github.com/lakegraft/graft"
+	"github.com/lakegraft/graft/internal/registry"
+	"github.com/lakegraft/graft/internal/table"
+	. "github.com/lakegraft/graft/internal/table/tabletest"
+	"github.com/lakegraft/graft/lance"
+)
+
+// operation is one way to make a version of a table.
+type operation struct {
+	name string
+	// only, if set, is the one format that has it.
+	only string
+	// setUp prepares a world. The default is wear.
+	setUp func(*world) *world
+	run   func(ctx context.Context, w *world, f Fixture) error
+
+	// creates says that there is no table before it, and so no Fixture.
+	creates bool
+	// once says that running it again would change the rows again.
+	once bool
+	// mayConflict says that it gives up if another writer changes one of its rows.
+	mayConflict bool
+	// outsideLog says that it also changes the table in a way that no log arbitrates.
+	outsideLog bool
+}
+
+func merging(change func(*Spec)) func(context.Context, *world, Fixture) error {
+	return func(ctx context.Context, w *world, f Fixture) error {
+		spec := On("k", "MATCHED AND s.n = 0 THEN DELETE", "MATCHED THEN UPDATE SET n = t.n + s.n", "NOT MATCHED THEN INSERT *")
+		spec.CommitID = "batch"
+		spec.Options.UseIndex = IndexAlways
+		_, err := Merge(ctx, f, RowsOf(w.t, columns, `[1,5,0]`, `[2,0,0]`, `[4,5,null]`, `[9,5,0]`), With(spec, change))
+		return err
+	}
+}
+
+func creating(ctx context.Context, w *world, _ Fixture) error {
+	return w.create(ctx, w.format, `[1,1,0]`, `[2,2,0]`, `[3,3,null]`, `[4,4,0]`)
+}
+
+func errorOf[T any](_ T, err error) error { return err }
+
+var operations = []operation{
+	{name: "merge that moves rows", only: "lance", run: merging(func(s *Spec) { s.Options.WriteMode = WriteRows })},
+	{name: "merge that replaces columns", run: merging(func(s *Spec) { s.Options.WriteMode = WriteColumns })},
+	{name: "merge and optimize", only: "lance", run: merging(func(s *Spec) { s.Options.OptimizeIndexes = "append" })},
+	{name: "merge that adds a column", outsideLog: true, run: func(ctx context.Context, w *world, f Fixture) error {
+		spec := With(On("k"), func(s *Spec) { s.AddColumns, s.Options.WriteMode = true, WriteColumns })
+		return errorOf(Merge(ctx, f, RowsOf(w.t, "k:int64,n:int64,more:int64", `[1,5,5]`), spec))
+	}},
+	{name: "self-merge", run: func(ctx context.Context, _ *world, f Fixture) error {
+		// Each row gets a value from the next, so a stale source would show.
+		spec := With(On("k", "MATCHED THEN UPDATE SET n = t.n + s.n + 1"), func(s *Spec) { s.Select, s.CommitID = "k - 1 AS k, n", "self" })
+		return errorOf(Merge(ctx, f, f, spec))
+	}},
+	{name: "append", once: true, run: func(ctx context.Context, w *world, f Fixture) error {
+		return errorOf(Append(ctx, f, RowsOf(w.t, columns, `[8,8,0]`, `[9,9,null]`), AppendOptions{}))
+	}},
+	{name: "create", creates: true, once: true, setUp: func(w *world) *world { return w }, run: creating},
+	{name: "create in a catalog", creates: true, once: true, setUp: (*world).withCatalog, run: creating},
+	{name: "restore", run: func(ctx context.Context, _ *world, f Fixture) error {
+		return errorOf(f.Restore(ctx, 1, table.RestoreOptions{}))
+	}},
+	{name: "cleanup", outsideLog: true, setUp: withGarbage, run: func(ctx context.Context, w *world, f Fixture) error {
+		_, err := f.Cleanup(ctx, f.Everything())
+		for _, v := range Must(f.History(context.Background()))(w.t) {
+			f.Rows(table.ScanOptions{Version: v.Version}) // every version that is left is whole
+		}
+		return err
+	}},
+	{name: "index create", only: "lance", run: func(ctx context.Context, _ *world, f Fixture) error {
+		return errorOf(f.CreateIndex(ctx, "n", lance.IndexOptions{Type: "bitmap", Replace: true}))
+	}},
+	{name: "index drop", only: "lance", once: true, run: func(ctx context.Context, _ *world, f Fixture) error {
+		return errorOf(f.Lance().DropIndex(ctx, "k_idx"))
+	}},
+	{name: "index optimize", only: "lance", run: func(ctx context.Context, _ *world, f Fixture) error {
+		return errorOf(f.OptimizeIndexes(ctx, lance.OptimizeOptions{Mode: "merge"}))
+	}},
+	{name: "compact", only: "lance", run: func(ctx context.Context, _ *world, f Fixture) error {
+		return errorOf(f.Compact(ctx, lance.CompactOptions{}))
+	}},
+	{name: "purge", only: "lance", run: func(ctx context.Context, _ *world, f Fixture) error {
+		return errorOf(f.Compact(ctx, lance.CompactOptions{Purge: true}))
+	}},
+	{name: "staged parts", only: "lance", once: true, mayConflict: true, run: commitParts},
+}
+
+// withGarbage is wear, and then files that a cleanup can remove.
+func withGarbage(w *world) *world {
+	f := w.wear().open()
+	if w.format == "lance" {
+		Must(f.Compact(w.t.Context(), lance.CompactOptions{}))(w.t)
+	}
+	snapshot := Must(table.Of(f).Latest(w.t.Context()))(w.t)
+	abandoned := Must(snapshot.NewRows(w.t.Context(), table.Limits{}))(w.t)
+	Must(0, abandoned.Write(BatchOf(w.t, SchemaOf(columns), `[8,8,0]`).Columns(), nil))(w.t)
+	Must(abandoned.Close())(w.t)
+	return w
+}
+
+// commitParts deletes the row with the key 3 and inserts one.
+func commitParts(ctx context.Context, w *world, f Fixture) error {
+	tx, err := f.Lance().Begin(ctx, 0)
+	if err != nil {
+		return err
+	}
+	var parts []lance.Part
+	deletion, _, err := tx.DeleteRows(ctx, 1, []uint32{0})
+	if err == nil {
+		parts = append(parts, deletion)
+		batch := BatchOf(w.t, SchemaOf(columns), `[8,8,0]`)
+		var rows lance.Part
+		rows, err = tx.WriteFragment(ctx, Must(array.NewRecordReader(batch.Schema(), []arrow.RecordBatch{batch}))(w.t), nil)
+		if err == nil {
+			parts = append(parts, rows)
+			_, err = tx.Commit(ctx, parts...)
+		}
+	}
+	if err != nil && !errors.Is(err, ErrUnknown) {
+		_ = tx.Discard(context.WithoutCancel(ctx), parts...) // the files are the caller's
+	}
+	return err
+}
+
+// on runs the operation in a world. Opening the table is no part of it.
+func (op operation) on(ctx context.Context, w *world) error {
+	if op.creates {
+		return op.run(ctx, w, Fixture{})
+	}
+	return op.run(ctx, w, w.open())
+}
+
+// after returns the state that a copy of a world has after some operations.
+func after(w *world, ops ...operation) state {
+	w.t.Helper()
+	w = w.copy()
+	for _, op := range ops {
+		Must(0, op.on(w.t.Context(), w))(w.t)
+	}
+	return w.state()
+}
+
+// eachCase runs a test for every format, log and operation, with the world before it.
+func eachCase(t *testing.T, test func(t *testing.T, op operation, start *world), skip ...func(operation, logKind) bool) {
+	t.Parallel()
+	for _, format := range registry.Names() {
+		for _, log := range logKinds {
+			for _, op := range operations {
+				if op.only != "" && op.only != format || len(skip) > 0 && skip[0](op, log) {
+					continue
+				}
+				t.Run(format+"/"+log.name+"/"+op.name, func(t *testing.T) {
+					t.Parallel()
+					if op.setUp == nil {
+						op.setUp = (*world).wear
+					}
+					test(t, op, op.setUp(newWorld(t, format, log)))
+				})
+			}
+		}
+	}
+}

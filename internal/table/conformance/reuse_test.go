@@ -1,0 +1,83 @@
+package conformance
+
+import (
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	. "github.com/lakegraft/graft"
+	"github.com/lakegraft/graft/internal/registry"
+	"github.com/lakegraft/graft/internal/store/storetest"
+	"github.com/lakegraft/graft/internal/table"
+	. "github.com/lakegraft/graft/internal/table/tabletest"
+)
+
+// metadataReads runs a merge that changes one row, and counts by file the reads of all but the
+// pages of data files.
+func metadataReads(w *world, f Fixture, row string) map[string]int {
+	var mu sync.Mutex
+	reads := map[string]int{}
+	ctx := intercepting(w.t.Context(), func(call storetest.Call, effect func() error) error {
+		name := filepath.ToSlash(strings.TrimPrefix(call.Name, w.name))
+		isData := strings.HasPrefix(name, "/data/") || strings.HasSuffix(name, ".parquet")
+		if call.Method == "ReadEnd" || call.Method == "ReadAt" && !isData {
+			mu.Lock()
+			defer mu.Unlock()
+			reads[name[1:]]++
+		}
+		return effect()
+	})
+	spec := On("k", "MATCHED THEN UPDATE SET n = t.n + 1")
+	spec.CommitID = row
+	spec.Options = Options{UseIndex: IndexAlways, WriteMode: WriteColumns, Workers: 1}
+	if r := Must(Merge(ctx, f, RowsOf(w.t, "k:int64", row), spec))(w.t); r.Updated != 1 {
+		w.t.Fatalf("got %+v", r)
+	}
+	return reads
+}
+
+// readAgain lists the files that the second of two merges reads again.
+func readAgain(w *world) (names []string) {
+	f := w.open()
+	first := metadataReads(w, f, `[2]`)
+	head := Must(table.Of(f).Log().Latest(w.t.Context()))(w.t).Name
+	second := metadataReads(w, f, `[3]`)
+	// The newest version is read as the merge begins, and to see before its commit that the
+	// table is still the same.
+	if second[head] != 2 {
+		w.t.Errorf("%s was read %d times", head, second[head])
+	}
+	for name := range first {
+		if second[name] > 0 && name != "snapshot/LATEST" { // a hint, which has changed
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func TestASecondMergeReadsNoMetadataAgain(t *testing.T) {
+	for _, format := range registry.Names() {
+		w := newWorld(t, format, fileLogs).wear()
+		uncached := w.copy()
+		uncached.place.Settings.CacheBytes = -1
+		if again := readAgain(w); len(again) > 0 {
+			t.Errorf("%s read again: %v", format, again)
+		}
+		// That is the cache's doing.
+		if again := readAgain(uncached); len(again) == 0 {
+			t.Errorf("without a cache, %s read nothing again", format)
+		}
+	}
+}
+
+// Nothing obliges a writer to give its files random names.
+func TestATableMadeAgainWithTheSameFileNames(t *testing.T) {
+	first := newWorld(t, "paimon", fileLogs)
+	Must(0, first.create(t.Context(), "paimon", `[1,1,0]`))(t)
+	f := first.open()
+	f.Expect("", `[1,1,0]`)
+	first.remove()
+	Must(first.place.Create(t.Context(), "paimon", first.name, RowsOf(t, KV, `[2,"b"]`), registry.CreateOptions{}))(t)
+	f.Expect("", `[2,"b"]`) // through another schema-0
+}

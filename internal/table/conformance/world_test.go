@@ -1,0 +1,214 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/lakegraft/graft/internal/registry"
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/store/local"
+	"github.com/lakegraft/graft/internal/store/storetest"
+	"github.com/lakegraft/graft/internal/table"
+	. "github.com/lakegraft/graft/internal/table/tabletest"
+)
+
+// columns are those of every table here. Paimon is partitioned by p.
+const columns = "k:int64,n:int64,p:int64"
+
+// logKind is a way to order the versions of tables.
+type logKind struct {
+	name string
+	// arbitrates says that its Publish itself notices a table that was made again.
+	arbitrates bool
+	// start returns the tablebase.Settings.Log of a world, and a function that tells the
+	// log that its tables were dropped.
+	start func() (log func(location string, files table.Log) table.Log, drop func())
+}
+
+var (
+	fileLogs = logKind{"files", false, func() (func(string, table.Log) table.Log, func()) { return nil, func() {} }}
+	logKinds = []logKind{fileLogs, {"arbiter", true, startArbiter}}
+)
+
+// world is a folder with at most one table under test.
+type world struct {
+	t      *testing.T
+	format string
+	log    logKind
+	dir    string
+	// place and name find the table.
+	place registry.Place
+	name  string
+	drop  func()
+}
+
+func newWorld(t *testing.T, format string, log logKind) *world {
+	w := &world{t: t, format: format, log: log, dir: t.TempDir()}
+	w.name = filepath.Join(w.dir, "t")
+	w.place.Settings.Log, w.drop = log.start()
+	w.place.Settings.Wrap = func(s store.Store) store.Store {
+		// Syncs would take most of the time, and storetest.Faults plays the part of the disk.
+		s = local.New(s.Path(""), true)
+		if log.arbitrates {
+			s = withoutConditions{s}
+		}
+		return storetest.Hookable(s)
+	}
+	return w
+}
+
+// withCatalog has the table go by a name in a catalog, in which there is a namespace for it.
+func (w *world) withCatalog() *world {
+	if w.format == "lance" {
+		rows := RowsOf(w.t, "object_id:string,object_type:string,location:string", `["space","namespace",null]`)
+		Must(registry.Place{}.Create(w.t.Context(), w.format, filepath.Join(w.dir, "__manifest"), rows, registry.CreateOptions{}))(w.t)
+	}
+	w.place.Catalog = w.dir
+	w.name = "space.t"
+	return w
+}
+
+// copy returns another world with the same files.
+func (w *world) copy() *world {
+	c := newWorld(w.t, w.format, w.log)
+	Must(0, os.CopyFS(c.dir, os.DirFS(w.dir)))(w.t)
+	if w.place.Catalog != "" {
+		c.place.Catalog = c.dir
+		c.name = w.name
+	}
+	return c
+}
+
+// remove frees the disk before the test ends.
+func (w *world) remove() { Must(0, os.RemoveAll(w.dir))(w.t) }
+
+func (w *world) create(ctx context.Context, format string, rows ...string) error {
+	options := registry.CreateOptions{MaxRowsPerFile: 3, PartitionBy: []string{"p"}, Options: map[string]string{"manifest.merge-min-count": "2"}}
+	_, err := w.place.Create(ctx, format, w.name, RowsOf(w.t, columns, rows...), options)
+	return err
+}
+
+// wear makes a table with deleted rows, replaced columns and old versions. In Lance it has an
+// index and an unindexed fragment. In Paimon it folds its manifests at the next commit.
+func (w *world) wear() *world { return w.wearWith(0) }
+
+// wearWith is wear with a value of n in most rows.
+func (w *world) wearWith(n int) *world {
+	var rows []string
+	for k, p := range []string{"0", "0", "0", "0", "null", "null"} {
+		rows = append(rows, fmt.Sprintf("[%d,%d,%s]", k, n, p))
+	}
+	Must(0, w.create(w.t.Context(), w.format, rows...))(w.t)
+	f := w.open()
+	if w.format == "lance" {
+		f.Index("k")
+	}
+	f.Merge(RowsOf(w.t, columns, `[0,0,0]`, `[1,1,0]`, `[7,1,0]`), On("k", "MATCHED AND s.n = 0 THEN DELETE", UpdateAll, "NOT MATCHED THEN INSERT *"))
+	return w
+}
+
+func (w *world) open() Fixture {
+	w.t.Helper()
+	return w.fixture(Must(w.place.Open(context.Background(), w.name))(w.t))
+}
+
+func (w *world) fixture(t registry.Table) Fixture { return Fixture{Table: t, T: w.t, Path: t.Path()} }
+
+// state is what tells a table before an operation from the table after it.
+type state struct{ rows, layout string }
+
+// state checks that the table is whole. No table, and one without rows, have the zero state.
+func (w *world) state() (s state) {
+	w.t.Helper()
+	t, err := w.place.Open(context.Background(), w.name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return s
+	}
+	f := w.fixture(Must(t, err)(w.t))
+	f.MustVerify()
+	if info := Must(f.Info(context.Background()))(w.t); info.Rows > 0 {
+		s.rows = strings.Join(f.Rows(table.ScanOptions{Columns: []string{"k", "n"}}), " ")
+		s.layout = fmt.Sprint(info.Fragments, info.DeletedRows, info.Indexes)
+	}
+	return s
+}
+
+// orphans lists the files that belong to no version.
+func (w *world) orphans() []string {
+	t, err := w.place.Open(context.Background(), w.name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return slices.DeleteFunc(Fixture{T: w.t, Path: w.dir}.Files(), func(name string) bool { return strings.HasPrefix(name, "__manifest/") })
+	}
+	return Must(Must(t, err)(w.t).Cleanup(context.Background(), table.CleanupOptions{Grace: -1, DryRun: true}))(w.t).Files
+}
+
+type interceptorKey struct{}
+
+// intercepting returns a context whose calls to stores and logs go through i.
+func intercepting(ctx context.Context, i storetest.Interceptor) context.Context {
+	return storetest.WithHook(context.WithValue(ctx, interceptorKey{}, i), i.Wrap)
+}
+
+// atEveryCall runs a test with a context that has an event happen just before its first
+// storage call, then its second, and so on. Only the calls for which moments is true
+// count. The test must not judge a run in which the event has not happened.
+func atEveryCall(t *testing.T, moments func(storetest.Call) bool, test func(before func(event func()) context.Context, happened func() bool)) {
+	for at := 1; ; at += stride() {
+		var mu sync.Mutex
+		calls := 0
+		before := func(event func()) context.Context {
+			return intercepting(t.Context(), func(call storetest.Call, effect func() error) error {
+				mu.Lock()
+				defer mu.Unlock()
+				if moments(call) {
+					calls++
+					if calls == at {
+						event()
+					}
+				}
+				return effect()
+			})
+		}
+		test(before, func() bool { return calls >= at })
+		if calls == 0 {
+			t.Fatal("no storage call was seen")
+		}
+		if calls < at {
+			return
+		}
+	}
+}
+
+// stride is 1, or with -short samples the calls.
+func stride() int {
+	if testing.Short() {
+		return 7
+	}
+	return 1
+}
+
+// isStep picks the calls before which another writer can make a difference of its own. Those on
+// files that never change, and on a file that is open already, lie between two such calls.
+func isStep(call storetest.Call) bool {
+	switch call.Method {
+	case "ReadAt", "ReadEnd", "Write", "Close", "Abort":
+		return false
+	case "Open":
+		return !slices.Contains([]string{"data", "manifest", "bucket-0"}, filepath.Base(filepath.Dir(call.Name)))
+	}
+	return true
+}
+
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(1000) // the runs are thousands, and their heap is tiny
+	m.Run()
+}
