@@ -61,6 +61,10 @@ func Cleanup(ctx context.Context, t *dataset.Table, options table.CleanupOptions
 	if err != nil {
 		return table.CleanupResult{}, err
 	}
+	newest, err := t.Log().At(ctx, versions[len(versions)-1])
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return table.CleanupResult{}, err
+	}
 	c.inventory = inventory{store: root, numbers: map[string]uint32{}, manifests: map[string]*manifestUsage{}}
 	objects, err := root.Walk(ctx, "")
 	if err != nil {
@@ -75,7 +79,10 @@ func Cleanup(ctx context.Context, t *dataset.Table, options table.CleanupOptions
 		if _, err := commitNothing(ctx, t, table.Resources{}, (*dataset.Snapshot).HasUndoneCommitIDs); err != nil {
 			return table.CleanupResult{}, err
 		}
-		if err = c.removeVersions(ctx, versions[len(versions)-1]); err == nil {
+		if err := checkSameTable(ctx, t, newest); err != nil {
+			return table.CleanupResult{}, err
+		}
+		if err = c.removeVersions(ctx, newest.Version); err == nil {
 			needed, restoring, err = c.findNeeded(ctx)
 		}
 	}
@@ -92,6 +99,21 @@ func Cleanup(ctx context.Context, t *dataset.Table, options table.CleanupOptions
 		return c.CleanupResult, nil
 	}
 	return c.CleanupResult, c.remove(ctx, c.Files[len(c.Versions):])
+}
+
+// checkSameTable fails if the table was made again since a version was its newest. The new
+// table's manifests have the names of those that are about to be removed.
+func checkSameTable(ctx context.Context, t *dataset.Table, newest table.Head) error {
+	now, err := t.Log().At(ctx, newest.Version)
+	same := now.Is(newest)
+	if errors.Is(err, fs.ErrNotExist) { // which another cleanup may do, once there is a later one
+		now, err = t.Log().Latest(ctx)
+		same = now.Version > newest.Version
+	}
+	if err == nil && !same {
+		return fault.Conflict("%s was made again during the cleanup; run it again", t.Store().Path(""))
+	}
+	return err
 }
 
 func (c *cleanup) isYoung(o store.Object) bool {
