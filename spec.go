@@ -192,6 +192,19 @@ func ParseSQL(text string) (Statement, error) {
 	return s, nil
 }
 
+// With returns spec with the statement's ON, clauses and any subquery in place of its own.
+// All else is spec's, its Duplicates too.
+func (s Statement) With(spec Spec) Spec {
+	spec.statement = s.Spec.statement
+	spec.On = s.Spec.On
+	spec.When = s.Spec.When
+	if s.Spec.Select != "" {
+		spec.Select = s.Spec.Select
+		spec.SourceWhere = s.Spec.SourceWhere
+	}
+	return spec
+}
+
 func (s *Spec) translate() (*plan.Request, merge.Options, error) {
 	request, err := s.request()
 	if err != nil {
@@ -246,7 +259,10 @@ func (s *Spec) request() (*plan.Request, error) {
 	r.Missing = rule
 	if column, ok := strings.CutPrefix(string(s.Duplicates), "max:"); ok {
 		r.Duplicates, r.RankBy = keys.Highest, column
-	} else if r.Duplicates, known = policies[s.Duplicates]; !known {
+		return r, nil
+	}
+	r.Duplicates, known = policies[s.Duplicates]
+	if !known {
 		return nil, fault.Input("--duplicates is error, first, last, max:COLUMN or allow, not %q", s.Duplicates)
 	}
 	return r, nil

@@ -33,3 +33,11 @@ func TestThreeSpellingsGiveOnePlan(t *testing.T) {
 		t.Fatalf("the plans differ:\n%s", strings.Join(plans, "\n"))
 	}
 }
+
+func TestAStatementTakesTheRestFromASpec(t *testing.T) {
+	f := Create(t, RowsOf(t, KV, `[1,"a"]`), lance.CreateOptions{})
+	statement := Must(ParseSQL("MERGE INTO 't' x USING 's' y ON x.k = y.k WHEN MATCHED THEN UPDATE SET v = y.v"))(t)
+	spec := Spec{On: Keys("v"), When: []Clause{WhenMatched().Delete()}, Duplicates: DuplicatesLast, SourceWhere: "v <> 'z'"}
+	f.Merge(RowsOf(t, KV, `[1,"x"]`, `[1,"y"]`, `[1,"z"]`), statement.With(spec))
+	f.Expect("", `[1,"y"]`)
+}

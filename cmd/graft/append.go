@@ -10,7 +10,6 @@ import (
 
 func newAppendCommand(term *terminal) *cobra.Command {
 	var sources sourceFlags
-	var retries retriesFlag
 	options := graft.AppendOptions{Progress: term.progress}
 	command := &cobra.Command{
 		Use:     "append TABLE SOURCE...",
@@ -23,7 +22,6 @@ func newAppendCommand(term *terminal) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			options.Retries = retries.option()
 			result, err := graft.Append(ctx, table, sources.open(args[1:]), options)
 			if err != nil {
 				return err
@@ -35,7 +33,7 @@ func newAppendCommand(term *terminal) *cobra.Command {
 	f.SortFlags = false
 	f.BoolVar(&options.IgnoreExtra, "ignore-extra", false, "leave out source columns that the table lacks")
 	registerKeepEmbeddings(f, &options.KeepEmbeddings)
-	retries.register(f)
+	registerRetries(f, &options.Retries)
 	registerMaxRows(f, &options.MaxRowsPerFile)
 	sources.register(f)
 	registerTempDir(f, &sources.options.TempDir)

@@ -13,11 +13,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lakegraft/graft/internal/base/size"
-	"github.com/lakegraft/graft/lance"
+	"github.com/lakegraft/graft/internal/table"
 )
 
 func newCleanupCommand(term *terminal) *cobra.Command {
-	var options lance.CleanupOptions
+	var options table.CleanupOptions
 	command := &cobra.Command{
 		Use:   "cleanup TABLE",
 		Short: "Remove old versions and the files that nothing needs",
@@ -38,16 +38,16 @@ An AGE is a number and a unit: 0s, 90m, 12h, 7d, 2w.`,
   graft cleanup users.lance --older-than 0s --grace 0s`,
 		Args: arguments(1, 1),
 		RunE: term.writing(func(ctx context.Context, args []string) error {
-			table, err := term.openTable(ctx, args[0])
+			t, err := term.openTable(ctx, args[0])
 			if err != nil {
 				return err
 			}
-			result, err := table.Cleanup(ctx, options)
+			result, err := t.Cleanup(ctx, options)
 			if err != nil {
 				return err
 			}
 			return term.result(struct {
-				lance.CleanupResult
+				table.CleanupResult
 				DryRun bool `json:"dry_run"`
 			}{result, options.DryRun}, describeCleanup(result, options.DryRun))
 		}),
@@ -78,7 +78,7 @@ func setAge(age *time.Duration) func(string) error {
 	}
 }
 
-func describeCleanup(r lance.CleanupResult, dryRun bool) string {
+func describeCleanup(r table.CleanupResult, dryRun bool) string {
 	var lines []string
 	verb := "Removed"
 	if dryRun {

@@ -14,7 +14,6 @@ import (
 
 func newCompactCommand(term *terminal) *cobra.Command {
 	options := lance.CompactOptions{TargetRows: table.DefaultFragmentRows}
-	var resources resourceFlags
 	command := &cobra.Command{
 		Use:   "compact TABLE",
 		Short: "Join small fragments and drop deleted rows",
@@ -39,7 +38,7 @@ index segments cover are joined.`,
 			if err != nil {
 				return err
 			}
-			options.Resources = resources.apply(term)
+			applyMemory(&options.Memory)
 			r, err := t.Compact(ctx, options)
 			if err != nil {
 				return err
@@ -56,7 +55,7 @@ index segments cover are joined.`,
 	f.Float64Var(&options.DeletedShare, "deleted-share", 0.1, "rewrite a fragment once this `SHARE` of its rows is deleted")
 	f.BoolVar(&options.Uncover, "uncover", false, "also compact under indexes that graft cannot carry over, which lose those rows' coverage")
 	f.BoolVar(&options.Purge, "purge", false, "also rewrite each fragment that holds a deleted or superseded value, and all indexes")
-	resources.register(f)
+	registerResources(f, &options.Resources, term)
 	return command
 }
 

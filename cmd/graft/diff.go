@@ -13,7 +13,6 @@ import (
 func newDiffCommand(term *terminal) *cobra.Command {
 	var options graft.DiffOptions
 	var format formatFlag
-	var memory memoryFlags
 	command := &cobra.Command{
 		Use:   "diff TABLE V1 V2",
 		Short: "Print the rows that differ between two versions",
@@ -38,7 +37,7 @@ stable row id, or by --on.`,
 			if err != nil {
 				return err
 			}
-			options.Memory, options.TempDir = memory.apply(), memory.tempDir
+			applyMemory(&options.Memory)
 			rows, err := graft.Diff(ctx, table, from, to, options)
 			if err != nil {
 				return err
@@ -50,7 +49,7 @@ stable row id, or by --on.`,
 	f.StringSliceVar(&options.On, "on", nil, "pair rows by these `COLUMNS` instead of their row id")
 	f.StringSliceVar(&options.Columns, "columns", nil, "compare and print only these `NAMES`, beside the key")
 	format.register(f)
-	memory.register(f)
+	registerMemory(f, &options.Memory, &options.TempDir)
 	return command
 }
 

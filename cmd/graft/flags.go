@@ -1,8 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -41,30 +44,24 @@ func registerTempDir(f *pflag.FlagSet, dir *string) {
 	f.StringVar(dir, "temp-dir", "", "the `DIR` for temporary files, which never outlive the run")
 }
 
-// memoryFlags bound the memory of the whole process.
-type memoryFlags struct {
-	bytes   int64
-	tempDir string
-}
-
-func (m *memoryFlags) register(f *pflag.FlagSet) {
+// registerMemory adds the flags that bound the memory of the whole process.
+func registerMemory(f *pflag.FlagSet, bytes *int64, tempDir *string) {
 	f.Func("memory", "use at most `SIZE`, such as 512MiB, and spill the rest (default: half of the machine's)", func(text string) (err error) {
-		m.bytes, err = size.Parse(text)
-		if err == nil && m.bytes < size.LeastMemory {
+		*bytes, err = size.Parse(text)
+		if err == nil && *bytes < size.LeastMemory {
 			err = errors.New("it must be at least " + size.Format(size.LeastMemory))
 		}
 		return err
 	})
-	registerTempDir(f, &m.tempDir)
+	registerTempDir(f, tempDir)
 }
 
-// apply has the garbage collector keep to the bound too, and returns it.
-func (m *memoryFlags) apply() int64 {
-	if m.bytes == 0 {
-		m.bytes = size.DefaultMemory()
+// applyMemory fills in the default, and has the garbage collector keep to the bound too.
+func applyMemory(bytes *int64) {
+	if *bytes == 0 {
+		*bytes = size.DefaultMemory()
 	}
-	tuneHeap(m.bytes)
-	return m.bytes
+	tuneHeap(*bytes)
 }
 
 func registerMaxRows(f *pflag.FlagSet, rows *int) {
@@ -80,19 +77,18 @@ func checkVersion(f *pflag.FlagSet, version uint64) error {
 	return nil
 }
 
-// retriesFlag counts from zero, where the library's zero means the default.
-type retriesFlag int
-
-func (r *retriesFlag) register(f *pflag.FlagSet) {
-	*r = commit.DefaultRetries
-	f.Var(atLeast{(*int)(r), 0}, "retries", "try again up to `N` times when another writer commits first")
+func registerRetries(f *pflag.FlagSet, retries *int) {
+	*retries = commit.DefaultRetries
+	f.Var(retriesFlag{atLeast{retries, 0}}, "retries", "try again up to `N` times when another writer commits first")
 }
 
-func (r retriesFlag) option() int {
-	if r == 0 {
-		return -1
-	}
-	return int(r)
+// retriesFlag stores 0 as -1, since the library's zero means the default.
+type retriesFlag struct{ atLeast }
+
+func (r retriesFlag) Set(text string) error {
+	err := r.atLeast.Set(text)
+	*r.value = cmp.Or(*r.value, -1)
+	return err
 }
 
 // atLeast is an integer flag with a lower bound.
@@ -111,4 +107,29 @@ func (a atLeast) Set(text string) error {
 	}
 	*a.value = int(n)
 	return nil
+}
+
+// setGuard refuses an empty value, which is most likely an unset variable.
+func setGuard(to *string, what string) func(string) error {
+	return func(text string) error {
+		*to = text
+		if text == "" {
+			return fmt.Errorf("an empty %s would protect nothing", what)
+		}
+		return nil
+	}
+}
+
+// setOnce refuses what would silently let other rows or columns through.
+func setOnce(value *string) func(string) error {
+	return func(text string) error {
+		switch {
+		case *value != "":
+			return errors.New("the flag is given twice; join the two")
+		case strings.TrimSpace(text) == "": // most likely an unset variable
+			return errors.New("it is empty; leave the flag out")
+		}
+		*value = text
+		return nil
+	}
 }

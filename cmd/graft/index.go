@@ -14,20 +14,11 @@ import (
 
 const indexProcedures = "sys.create_global_index or sys.drop_global_index"
 
-// resourceFlags fill in lance.Resources.
-type resourceFlags struct {
-	memory  memoryFlags
-	retries retriesFlag
-}
-
-func (r *resourceFlags) register(f *pflag.FlagSet) {
+func registerResources(f *pflag.FlagSet, r *lance.Resources, term *terminal) {
+	r.Progress = term.progress
 	f.SortFlags = false
-	r.memory.register(f)
-	r.retries.register(f)
-}
-
-func (r *resourceFlags) apply(term *terminal) lance.Resources {
-	return lance.Resources{Memory: r.memory.apply(), TempDir: r.memory.tempDir, Retries: r.retries.option(), Progress: term.progress}
+	registerMemory(f, &r.Memory, &r.TempDir)
+	registerRetries(f, &r.Retries)
 }
 
 func newIndexCommand(term *terminal) *cobra.Command {
@@ -68,7 +59,6 @@ func changingIndexes(term *terminal, verb string, change func(context.Context, *
 
 func newIndexCreateCommand(term *terminal) *cobra.Command {
 	var options lance.IndexOptions
-	var resources resourceFlags
 	command := &cobra.Command{
 		Use:   "create TABLE COLUMN",
 		Short: "Index a column, or a struct's child",
@@ -77,7 +67,7 @@ func newIndexCreateCommand(term *terminal) *cobra.Command {
   graft index create docs.lance embedding --type ivf_pq --metric cosine`,
 		Args: arguments(2, 2),
 		RunE: changingIndexes(term, "created", func(ctx context.Context, table *lance.Table, args []string) (lance.IndexResult, error) {
-			options.Resources = resources.apply(term)
+			applyMemory(&options.Memory)
 			return table.CreateIndex(ctx, args[0], options)
 		}),
 	}
@@ -88,7 +78,7 @@ func newIndexCreateCommand(term *terminal) *cobra.Command {
 	f.StringVar(&options.Metric, "metric", "", "the `METRIC` of a vector index: l2, cosine or dot (default: l2)")
 	f.Var(atLeast{&options.Partitions, 1}, "partitions", "cut a vector index into `N` partitions (default: by the type and the rows)")
 	f.Var(atLeast{&options.SubVectors, 1}, "sub-vectors", "keep each vector of ivf_pq in `N` bytes (default: about a sixteenth of the dimension)")
-	resources.register(f)
+	registerResources(f, &options.Resources, term)
 	return command
 }
 
@@ -114,7 +104,6 @@ func newIndexListCommand(term *terminal) *cobra.Command {
 
 func newIndexOptimizeCommand(term *terminal) *cobra.Command {
 	var options lance.OptimizeOptions
-	var resources resourceFlags
 	command := &cobra.Command{
 		Use:   "optimize TABLE [NAME...]",
 		Short: "Make indexes cover all rows",
@@ -123,14 +112,15 @@ func newIndexOptimizeCommand(term *terminal) *cobra.Command {
   graft index optimize users.lance id_idx --mode append`,
 		Args: arguments(1, -1),
 		RunE: changingIndexes(term, "optimized", func(ctx context.Context, table *lance.Table, names []string) (lance.IndexResult, error) {
-			options.Names, options.Resources = names, resources.apply(term)
+			options.Names = names
+			applyMemory(&options.Memory)
 			return table.OptimizeIndexes(ctx, options)
 		}),
 	}
 	f := command.Flags()
 	f.StringVar(&options.Mode, "mode", "merge", "the `MODE`: merge folds an index into one segment, append adds a segment")
 	f.Var(atLeast{&options.Segments, 1}, "segments", "merge only the newest `N` segments with the new rows")
-	resources.register(f)
+	registerResources(f, &options.Resources, term)
 	return command
 }
 

@@ -34,7 +34,8 @@ and the other source rows are inserted.
     --when "NOT MATCHED AND s.op <> 'D' THEN INSERT *"`,
 		Args: arguments(2, -1),
 		RunE: term.writing(func(ctx context.Context, args []string) error {
-			spec := graft.Spec{On: graft.Keys(on...)}
+			spec := flags.spec
+			spec.On = graft.Keys(on...)
 			for _, text := range when {
 				spec.When = append(spec.When, graft.When(text))
 			}
@@ -48,13 +49,11 @@ and the other source rows are inserted.
 	return command
 }
 
-// mergeFlags are the flags that merge and sql share.
+// mergeFlags are the flags that merge and sql share. Each sets its field of spec, and
+// that is the very Spec that is run.
 type mergeFlags struct {
 	source  sourceFlags
-	shape   shapeFlags
 	spec    graft.Spec
-	retries retriesFlag
-	memory  memoryFlags
 	cluster clusterFlags
 	scope   []string
 	explain bool
@@ -81,53 +80,37 @@ func (m *mergeFlags) register(f *pflag.FlagSet, duplicates graft.Duplicates) {
 	f.StringVar((*string)(&o.UseIndex), "use-index", string(graft.IndexAuto), "`WHEN` to find keys through an index: auto, always or never")
 	f.StringVar(&o.OptimizeIndexes, "optimize-indexes", "", "then bring all indexes up to date, in the `MODE` merge or append")
 	f.Lookup("optimize-indexes").NoOptDefVal = "merge"
-	m.memory.register(f)
+	registerMemory(f, &o.Memory, &o.TempDir)
 	f.Var(atLeast{&o.Workers, 1}, "workers", "run `N` tasks at once (default: one for each core, and at least 8 on S3)")
 	m.cluster.register(f)
 	f.Var(atLeast{&o.Partitions, 1}, "partitions", "cut the keys into `N` parts (default: only if they do not fit in memory)")
-	m.retries.register(f)
+	registerRetries(f, &o.Retries)
 	registerMaxRows(f, &o.MaxRowsPerFile)
 	m.source.register(f)
-	m.shape.register(f)
+	f.Func("select", "make the source's columns from a `LIST` of \"EXPR [AS NAME]\", * and struct.*", setOnce(&s.Select))
+	f.Func("source-where", "use only the source rows that meet an SQL `CONDITION`", setOnce(&s.SourceWhere))
 }
 
 func registerKeepEmbeddings(f *pflag.FlagSet, keep *bool) {
 	f.BoolVar(keep, "keep-embeddings", false, "write the text under a LanceDB embedding function without its vector")
 }
 
-// setGuard refuses an empty value, which is most likely an unset variable.
-func setGuard(to *string, what string) func(string) error {
-	return func(text string) error {
-		*to = text
-		if text == "" {
-			return fmt.Errorf("an empty %s would protect nothing", what)
-		}
-		return nil
-	}
-}
-
-// run merges with the key and the clauses of spec, and all else from the flags.
-func (m *mergeFlags) run(ctx context.Context, term *terminal, path string, sources []string, spec graft.Spec) error {
-	spec.Duplicates, spec.NullSafe, spec.IgnoreExtra, spec.AllowEmptySource = m.spec.Duplicates, m.spec.NullSafe, m.spec.IgnoreExtra, m.spec.AllowEmptySource
-	spec.CommitID, spec.MaxDeleted, spec.AddColumns, spec.Options = m.spec.CommitID, m.spec.MaxDeleted, m.spec.AddColumns, m.spec.Options
-	spec.Missing, spec.KeepEmbeddings = m.spec.Missing, m.spec.KeepEmbeddings
-	if err := m.shape.apply(&spec); err != nil {
-		return err
-	}
+// run merges with spec, which is m.spec with a key and clauses.
+func (m *mergeFlags) run(ctx context.Context, term *terminal, path string, sources []string, spec graft.Spec) (err error) {
 	spec.Scope = graft.Keys(m.scope...)
 	if m.scope != nil && len(m.scope) == 0 { // most likely an unset variable
 		return fault.Input("--scope is empty, which would let NOT MATCHED BY SOURCE see every row; name a column")
 	}
-	cluster, sources, err := m.cluster.open(sources)
+	spec.Options.Cluster, sources, err = m.cluster.open(sources)
 	if err != nil {
 		return err
 	}
-	if cluster == nil {
-		m.memory.apply()
+	if spec.Options.Cluster == nil {
+		applyMemory(&spec.Options.Memory)
 	}
-	spec.Options.Cluster, spec.Options.Memory = cluster, m.memory.bytes
-	spec.Options.TempDir, m.source.options.TempDir = m.memory.tempDir, m.memory.tempDir
-	spec.Options.Retries, spec.Options.Progress, spec.Options.DryRun = m.retries.option(), term.progress, spec.Options.DryRun || m.explain
+	m.source.options.TempDir = spec.Options.TempDir
+	spec.Options.DryRun = spec.Options.DryRun || m.explain
+	spec.Options.Progress = term.progress
 	if m.timings {
 		times := startTimings()
 		defer times.print()

@@ -6,12 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lakegraft/graft/lance"
+	"github.com/lakegraft/graft/internal/table"
 )
 
 func newRestoreCommand(term *terminal) *cobra.Command {
-	var retries retriesFlag
-	var dryRun bool
+	var options table.RestoreOptions
 	command := &cobra.Command{
 		Use:   "restore TABLE VERSION",
 		Short: "Make an old version the newest",
@@ -26,22 +25,22 @@ A Paimon table keeps its schema.`,
 			if err != nil {
 				return err
 			}
-			table, err := term.openTable(ctx, args[0])
+			t, err := term.openTable(ctx, args[0])
 			if err != nil {
 				return err
 			}
-			version, err := table.Restore(ctx, old, lance.RestoreOptions{Retries: retries.option(), DryRun: dryRun})
+			version, err := t.Restore(ctx, old, options)
 			if err != nil {
 				return err
 			}
 			text := fmt.Sprintf("Committed version %d, a copy of version %d", version, old)
-			if dryRun {
+			if options.DryRun {
 				text = fmt.Sprintf("Would replace version %d with a copy of version %d; graft diff %s %[1]d %[2]d lists the changes", version, old, args[0])
 			}
-			return term.result(map[string]any{"version": version, "restored_version": old, "committed": !dryRun}, text)
+			return term.result(map[string]any{"version": version, "restored_version": old, "committed": !options.DryRun}, text)
 		}),
 	}
-	retries.register(command.Flags())
-	command.Flags().BoolVar(&dryRun, "dry-run", false, "check that the version can be restored, and commit nothing")
+	registerRetries(command.Flags(), &options.Retries)
+	command.Flags().BoolVar(&options.DryRun, "dry-run", false, "check that the version can be restored, and commit nothing")
 	return command
 }

@@ -6,11 +6,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lakegraft/graft/internal/base/fault"
-	"github.com/lakegraft/graft/lance"
+	"github.com/lakegraft/graft/internal/table"
 )
 
 func newScanCommand(term *terminal) *cobra.Command {
-	options := lance.ScanOptions{Warn: func(message string) { term.warn(message) }}
+	options := table.ScanOptions{Warn: func(message string) { term.warn(message) }}
 	var format formatFlag
 	var command *cobra.Command
 	command = &cobra.Command{
@@ -26,11 +26,11 @@ func newScanCommand(term *terminal) *cobra.Command {
 			if err := checkVersion(command.Flags(), options.Version); err != nil {
 				return err
 			}
-			table, err := term.openTable(ctx, args[0])
+			t, err := term.openTable(ctx, args[0])
 			if err != nil {
 				return err
 			}
-			rows, err := table.Scan(ctx, options)
+			rows, err := t.Scan(ctx, options)
 			if err != nil {
 				return err
 			}

@@ -37,11 +37,14 @@ With --catalog the table is a name, and the source may be one.
 			if err != nil {
 				return err
 			}
+			if statement.Spec.Select != "" && flags.spec.Select+flags.spec.SourceWhere != "" {
+				return fault.Input("the statement has a SELECT of its own; put what --select and --source-where say into it")
+			}
 			source, err := term.sourcePath(ctx, statement.Source)
 			if err != nil {
 				return err
 			}
-			return flags.run(ctx, term, statement.Table, []string{source}, statement.Spec)
+			return flags.run(ctx, term, statement.Table, []string{source}, statement.With(flags.spec))
 		}),
 	}
 	command.Flags().StringVarP(&file, "file", "f", "", "read the statement from `FILE`, or from standard input for -")

@@ -7,11 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lakegraft/graft/lance"
+	"github.com/lakegraft/graft/internal/table"
 )
 
 func newVerifyCommand(term *terminal) *cobra.Command {
-	options := lance.VerifyOptions{Progress: term.progress}
+	options := table.VerifyOptions{Progress: term.progress}
 	var command *cobra.Command
 	command = &cobra.Command{
 		Use:   "verify TABLE",
@@ -25,11 +25,11 @@ problem is listed, and the exit code is then 1.`,
 			if err := checkVersion(command.Flags(), options.Version); err != nil {
 				return err
 			}
-			table, err := term.openTable(ctx, args[0])
+			t, err := term.openTable(ctx, args[0])
 			if err != nil {
 				return err
 			}
-			r, err := table.Verify(ctx, options)
+			r, err := t.Verify(ctx, options)
 			var lines []string
 			for _, what := range r.Unchecked {
 				lines = append(lines, "not checked: "+what)

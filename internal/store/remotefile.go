@@ -31,6 +31,8 @@ type remoteFile struct {
 	plans []*plan
 }
 
+var _ Remote = (*remoteFile)(nil)
+
 // plan is the requests that serve one call of Expect.
 type plan struct {
 	ranges []Range
