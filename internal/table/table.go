@@ -14,11 +14,12 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/store"
 )
 
 // RowID is the column index of the row id, which is not part of the schema.
-const RowID = -1
+const RowID = column.RowID
 
 // DefaultFragmentRows is the usual limit on the rows of a new fragment.
 const DefaultFragmentRows = 1 << 20

@@ -141,3 +141,6 @@ func Tick(t arrow.DataType) int64 {
 	}
 	return int64(time.Second)
 }
+
+// RowID stands, where a column is given by its index, for the row id.
+const RowID = -1

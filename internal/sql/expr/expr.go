@@ -27,7 +27,7 @@ const (
 )
 
 // Ref names a top-level column by its index in its side's schema, or by
-// table.RowID.
+// column.RowID.
 type Ref struct {
 	Side  Side
 	Index int

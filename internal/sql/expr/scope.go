@@ -7,9 +7,9 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/names"
 	"github.com/lakegraft/graft/internal/sql"
-	"github.com/lakegraft/graft/internal/table"
 )
 
 // Scope is what an expression can refer to.
@@ -54,7 +54,7 @@ func (s *Scope) Find(side Side, name string) (Expr, error) {
 	case i >= 0:
 		return Column(Ref{side, i}, s.Fields[side][i].Type), nil
 	case err == nil && side == Target && s.RowID.Name != "" && strings.EqualFold(name, s.RowID.Name):
-		return Column(Ref{Target, table.RowID}, s.RowID.Type), nil
+		return Column(Ref{Target, column.RowID}, s.RowID.Type), nil
 	}
 	return nil, err
 }

@@ -1,4 +1,4 @@
-package graft_test
+package lint
 
 import (
 	"go/ast"
@@ -53,6 +53,7 @@ func respells(node ast.Node) bool {
 }
 
 func TestMessagesNameOptionsThatGoHas(t *testing.T) {
+	t.Chdir(root)
 	positions := token.NewFileSet()
 	files := librarySource(t, positions)
 	fields := map[string]bool{}

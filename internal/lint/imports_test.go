@@ -1,0 +1,173 @@
+package lint
+
+import (
+	"cmp"
+	"os/exec"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+
+	. "github.com/lakegraft/graft/internal/table/tabletest"
+)
+
+const module = "github.com/lakegraft/graft"
+
+// allowedImports gives every package what it may import of graft. The list runs from the
+// lowest layer up, and a package can name only those before it. "x/*" is every package in
+// the folder x. The prefix internal/ is left out, and a format's own internal/ too.
+//
+// Every package outside base/ may also import base/*.
+const allowedImports = `
+base/fault:
+base/cache:
+base/poison:
+base/release:
+base/names: base/fault
+base/pool: base/fault
+base/size: base/fault
+
+arrays/column:
+arrays/text:
+arrays/cast: arrays/column arrays/text
+arrays/keys: arrays/column
+
+sql:
+sql/expr: arrays/* sql
+
+store:
+store/local: store
+store/s3: store
+store/resolve: store store/local store/s3
+store/layout: store store/resolve
+store/exchange: arrays/column store
+
+feed: store
+feed/project: arrays/* sql sql/expr feed
+
+fileformat/arrowipc: arrays/*
+fileformat/parquet: arrays/* store store/exchange feed fileformat/arrowipc
+fileformat/textfile: arrays/* store feed
+fileformat/output: arrays/* fileformat/arrowipc fileformat/parquet
+fileformat/files: arrays/* store store/exchange store/layout store/resolve feed fileformat/*
+
+table: arrays/column store
+table/commit: store table
+table/tablebase: store store/resolve table
+table/scan: arrays/* sql sql/expr store feed table
+table/diff: arrays/* store/exchange table table/scan
+
+registry: store store/layout feed table table/tablebase
+
+work: table
+
+merge/plan: arrays/* sql sql/expr feed table
+merge/task: arrays/* sql sql/expr store/exchange feed table work merge/plan
+merge/load: arrays/column sql feed table table/commit merge/plan
+merge: arrays/* sql sql/expr store/exchange feed table table/commit work merge/plan merge/task
+
+cluster: store store/exchange store/layout store/resolve table table/commit table/tablebase registry work
+cluster/mergejob: arrays/column sql store store/exchange feed feed/project fileformat/files table table/commit registry work merge merge/plan merge/task cluster
+
+lance/pb:
+lance/fastlanes:
+lance/fsst: arrays/column
+lance/jsonb: arrays/text
+lance/rowid: lance/pb
+lance/schema: lance/pb
+lance/file: store lance/pb lance/schema
+lance/decode: arrays/column store lance/pb lance/fastlanes lance/fsst lance/jsonb lance/schema lance/file
+lance/encode: arrays/column lance/pb lance/fastlanes lance/fsst lance/jsonb lance/schema lance/file
+lance/scalar: arrays/* store store/exchange table lance/rowid lance/schema lance/file lance/decode lance/encode
+lance/vector: arrays/column store store/exchange lance/pb lance/schema lance/file lance/decode lance/encode
+lance/dataset: arrays/* store store/layout fileformat/arrowipc table table/commit table/tablebase table/scan lance/pb lance/rowid lance/schema lance/file lance/decode lance/encode
+lance/index: arrays/* store table table/scan lance/pb lance/rowid lance/schema lance/file lance/scalar lance/vector lance/dataset
+lance/upkeep: arrays/* store store/layout table table/commit table/scan lance/pb lance/rowid lance/schema lance/encode lance/dataset lance/index
+lance/namespace: arrays/column store store/resolve table table/commit table/tablebase table/scan merge/load lance/dataset
+lance: arrays/column sql feed fileformat/files table table/commit table/tablebase table/scan registry merge/plan merge/load lance/file lance/dataset lance/index lance/upkeep lance/namespace
+
+paimon/meta:
+paimon/schema: arrays/* fileformat/parquet table
+paimon/row: arrays/column paimon/schema
+paimon/dataset: arrays/* store store/layout fileformat/parquet table table/commit table/tablebase paimon/*
+paimon: store store/layout store/resolve feed table table/commit table/tablebase table/scan registry merge/load paimon/dataset
+
+graft: arrays/keys sql store feed feed/project table table/diff merge merge/plan merge/load cluster/mergejob
+source: store feed fileformat/textfile fileformat/files registry lance paimon
+ray: cluster cluster/mergejob
+cmd/graft: arrays/column sql fileformat/output table table/commit table/tablebase registry cluster cluster/mergejob lance paimon graft source ray
+
+store/storetest: store
+table/tabletest: store/storetest table/tablebase registry lance paimon graft source
+cluster/clustertest: cluster source
+table/conformance:
+lint:
+`
+
+// confined names, for some libraries, the one package that may import them.
+var confined = map[string]string{
+	"github.com/aws/":      "store/s3",
+	"github.com/spf13/":    "cmd/graft",
+	"github.com/twmb/avro": "paimon/meta",
+}
+
+// shortName is the name that allowedImports has for a package of graft.
+func shortName(path string) (name string, own bool) {
+	rest, own := strings.CutPrefix(path, module)
+	return cmp.Or(strings.TrimPrefix(strings.Replace(rest, "/internal/", "/", 1), "/"), "graft"), own
+}
+
+// parseAllowed expands allowedImports.
+func parseAllowed(t *testing.T) map[string][]string {
+	allowed := map[string][]string{}
+	for line := range strings.Lines(allowedImports) {
+		name, patterns, ok := strings.Cut(line, ":")
+		if !ok {
+			continue
+		}
+		if !strings.HasPrefix(name, "base/") {
+			patterns += " base/*"
+		}
+		var imports []string
+		for pattern := range strings.FieldsSeq(patterns) {
+			before := len(imports)
+			for lower := range allowed {
+				if Must(path.Match(pattern, lower))(t) {
+					imports = append(imports, lower)
+				}
+			}
+			if len(imports) == before {
+				t.Errorf("%s names %s, which is no package before it", name, pattern)
+			}
+		}
+		allowed[name] = imports
+	}
+	return allowed
+}
+
+func TestImportRules(t *testing.T) {
+	allowed := parseAllowed(t)
+	listing := Must(exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"/...").Output())(t)
+	for line := range strings.Lines(string(listing)) {
+		paths := strings.Fields(line)
+		name, _ := shortName(paths[0])
+		imports, listed := allowed[name]
+		if !listed {
+			t.Errorf("%s is not in allowedImports", name)
+		}
+		delete(allowed, name)
+		for _, imported := range paths[1:] {
+			if short, own := shortName(imported); own && !slices.Contains(imports, short) {
+				t.Errorf("%s may not import %s", name, short)
+			}
+			for library, owner := range confined {
+				if strings.HasPrefix(imported, library) && name != owner {
+					t.Errorf("%s imports %s, which is for %s alone", name, imported, owner)
+				}
+			}
+		}
+	}
+	for name := range allowed {
+		t.Errorf("allowedImports has %s, which is no package", name)
+	}
+}
