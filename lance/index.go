@@ -56,7 +56,7 @@ func (t *Table) CreateIndex(ctx context.Context, column string, options IndexOpt
 // DropIndex removes an index of any type from the table's next version.
 func (t *Table) DropIndex(ctx context.Context, name string) (_ IndexResult, err error) {
 	defer fault.Recover(&err)
-	return indexResult(upkeep.DropIndex(ctx, t.dataset, name, Resources{}))
+	return indexResult(upkeep.DropIndex(ctx, t.dataset, name))
 }
 
 // OptimizeOptions are the settings of OptimizeIndexes. The zero value works.

@@ -7,6 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/index"
 )
 
@@ -56,20 +57,16 @@ func (t *Table) Info(ctx context.Context) (info Info, err error) {
 	}
 	info = Info{
 		Version: s.Version(), Time: s.Time(), StorageVersion: s.Format().String(), StableRowIDs: s.Traits().StableRowIDs,
-		Fragments: len(s.Fragments()), Schema: s.Declared(), Indexes: []Index{}, FeatureFlags: []FeatureFlag{},
+		Rows: table.LiveRows(s.Fragments()), Fragments: len(s.Fragments()), Schema: s.Declared(), Indexes: []Index{}, FeatureFlags: []FeatureFlag{},
 	}
 	for _, flag := range s.FeatureFlags() {
 		info.FeatureFlags = append(info.FeatureFlags, FeatureFlag(flag))
 	}
 	for _, f := range s.Fragments() {
-		info.Rows, info.DeletedRows = info.Rows+f.Rows-f.Deleted, info.DeletedRows+f.Deleted
+		info.DeletedRows += f.Deleted
 	}
-	for _, summary := range index.List(s) {
-		info.Indexes = append(info.Indexes, Index{
-			Name: summary.Name, Type: summary.Type, Columns: summary.Columns, Segments: summary.Segments,
-			IndexedRows: summary.Rows, UnindexedRows: info.Rows - summary.Rows,
-			IndexedFragments: summary.Fragments, UnindexedFragments: info.Fragments - summary.Fragments,
-		})
+	for _, name := range index.Names(s) {
+		info.Indexes = append(info.Indexes, Index(index.Describe(s, name)))
 	}
 	return info, nil
 }

@@ -214,7 +214,7 @@ func liveOffsets(deleted *roaring.Bitmap, start, n int64) []uint32 {
 
 // checkRowIDs looks only at the length of the sequence if deleted is nil.
 func (v *FragmentChecker) checkRowIDs(ctx context.Context, f *pb.DataFragment, deleted *roaring.Bitmap) error {
-	sequence, err := v.RowIDs(ctx, f)
+	sequence, err := v.RowIDs(ctx, f, ByRowID)
 	if err != nil || deleted == nil {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 // yet. The rows keep their stable ids and their versions. It notes the new file in written,
 // and passes advance the number of rows in each batch.
 func (s *Snapshot) CopyFragments(ctx context.Context, old []table.Fragment, limits table.Limits, written *table.Pending, advance func(int64)) (*pb.DataFragment, error) {
-	w, err := s.newFragmentWriter(ctx, s.AbsentStructs(s.ByID[old[0].ID]), limits)
+	w, err := s.newFileWriter(ctx, s.FieldTree, s.AbsentStructs(s.ByID[old[0].ID]), limits)
 	if err != nil {
 		return nil, err
 	}

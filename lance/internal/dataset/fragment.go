@@ -188,9 +188,9 @@ func (r *fragmentReader) loadNumbers(c int) (rowNumbers, error) {
 	case updatedColumn:
 		return r.snapshot.updatedVersions(r.ctx, r.fragment)
 	case AddressColumn:
-		return Addresses(r.fragment), nil
+		return r.snapshot.RowIDs(r.ctx, r.fragment, ByAddress)
 	}
-	return r.snapshot.RowIDs(r.ctx, r.fragment)
+	return r.snapshot.RowIDs(r.ctx, r.fragment, ByRowID)
 }
 
 func (r *fragmentReader) Limit(bytes int) { r.limit = bytes }

@@ -33,7 +33,7 @@ func (r freedRows) all(ctx context.Context, s *Snapshot) iter.Seq[idsAndVersions
 	return func(yield func(idsAndVersions) bool) {
 		offsets := make([]uint32, freedRowsBatch)
 		for _, rows := range r {
-			ids, err := s.RowIDs(ctx, rows.fragment)
+			ids, err := s.RowIDs(ctx, rows.fragment, ByRowID)
 			versions, versionsErr := s.createdVersions(ctx, rows.fragment)
 			deleted, deletedErr := s.deletedBy(ctx, rows.fragment, rows.deletion)
 			if err = cmp.Or(err, versionsErr, deletedErr); err != nil {

@@ -68,7 +68,7 @@ func RunManifestFuzz(f *testing.F, listIndexes func(*Snapshot)) {
 			_, err := s.fieldPlaces(fragment)
 			wantRefusal(t, err)
 			if fragment.ExternalRowIds == nil {
-				_, err = s.RowIDs(ctx, fragment)
+				_, err = s.RowIDs(ctx, fragment, ByRowID)
 				wantRefusal(t, err)
 			}
 		}

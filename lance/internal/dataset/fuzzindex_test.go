@@ -8,5 +8,9 @@ import (
 )
 
 func FuzzManifest(f *testing.F) {
-	dataset.RunManifestFuzz(f, func(s *dataset.Snapshot) { index.List(s) })
+	dataset.RunManifestFuzz(f, func(s *dataset.Snapshot) {
+		for _, name := range index.Names(s) {
+			index.Describe(s, name)
+		}
+	})
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/pb"
+	"github.com/lakegraft/graft/lance/internal/schema"
 )
 
 var _ table.MoveAdvisor = (*Snapshot)(nil)
@@ -56,15 +57,7 @@ func searchesIgnoreCoverage(segment *pb.IndexMetadata) bool {
 
 // dependsOn says whether a segment holds values of any of the columns.
 func (s *Snapshot) dependsOn(segment *pb.IndexMetadata, columns []int) bool {
-	for _, id := range segment.Fields {
-		field := s.FieldTree.ByID(id)
-		if field == nil {
-			continue
-		}
-		c, _ := s.ColumnOf(field)
-		if slices.Contains(columns, c) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(columns, func(c int) bool {
+		return slices.ContainsFunc(s.FieldTree.Fields[c].Tree(), func(f *schema.Field) bool { return slices.Contains(segment.Fields, f.ID) })
+	})
 }

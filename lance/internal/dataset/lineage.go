@@ -12,14 +12,11 @@ import (
 	"github.com/lakegraft/graft/lance/internal/rowid"
 )
 
-func Addresses(f *pb.DataFragment) *rowid.Sequence {
-	return rowid.Range(f.Id<<32, int64(f.PhysicalRows))
-}
-
-// RowIDs returns a fragment's stable row ids, or its addresses if the table has none.
-func (s *Snapshot) RowIDs(ctx context.Context, f *pb.DataFragment) (*rowid.Sequence, error) {
-	if !s.hasStableRowIDs() {
-		return Addresses(f), nil
+// RowIDs returns what refers to each row of a fragment: its address, or its stable row id.
+// In a table without stable row ids the two are the same.
+func (s *Snapshot) RowIDs(ctx context.Context, f *pb.DataFragment, by Reference) (*rowid.Sequence, error) {
+	if by == ByAddress || !s.hasStableRowIDs() {
+		return rowid.Range(f.Id<<32, int64(f.PhysicalRows)), nil
 	}
 	data, err := s.sequenceBytes(ctx, f, f.InlineRowIds, f.ExternalRowIds)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/file"
 	"github.com/lakegraft/graft/lance/internal/pb"
@@ -61,28 +62,18 @@ func (s *Snapshot) NewRowsOmitting(ctx context.Context, omitted []int, limits ta
 		lacks := func(f *pb.DataFragment) bool { return !s.holdsColumn(f, c) }
 		return !slices.Contains(omitted, c) && !slices.ContainsFunc(s.Manifest.Fragments, lacks)
 	})
-	if len(optional) > 0 {
-		return &splittingWriter{ctx: ctx, snapshot: s, limits: limits, optional: optional}, nil
-	}
-	w, err := s.newFragmentWriter(ctx, nil, limits)
-	if err != nil {
-		return nil, err
-	}
-	return &rowsWriter{fragmentWriter: w}, nil
+	return &rowsWriter{ctx: ctx, snapshot: s, limits: limits, optional: optional}, nil
 }
 
-// schemaWithout returns the schema of a file that leaves some columns out.
-func (s *Snapshot) schemaWithout(absent []int) (*schema.Schema, error) {
-	if len(absent) == 0 {
-		return s.FieldTree, nil
-	}
+// schemaOf returns the schema of a file that holds just some columns.
+func schemaOf(columns []*schema.Field, metadata map[string][]byte) (*schema.Schema, error) {
 	var fields []*pb.Field
-	for _, top := range without(s.FieldTree.Fields, absent) {
+	for _, top := range columns {
 		for _, field := range top.Tree() {
 			fields = append(fields, field.Proto())
 		}
 	}
-	return schema.FromProto(fields, s.FieldTree.Metadata)
+	return schema.FromProto(fields, metadata)
 }
 
 // without returns the elements of a list that are not at the given positions.
@@ -95,22 +86,23 @@ func without[T any](list []T, positions []int) (rest []T) {
 	return rest
 }
 
-// mostOpenFragments bounds the files, and so the buffers, of one splittingWriter.
+// mostOpenFragments bounds the files, and so the buffers, of one rowsWriter.
 const mostOpenFragments = 4
 
-// splittingWriter writes a new fragment for each set of NULL structs among its rows.
-type splittingWriter struct {
+// rowsWriter stages new rows. They make one fragment, unless they differ in which of
+// the optional columns are NULL: then each such set of columns gets a fragment of its own.
+type rowsWriter struct {
 	ctx      context.Context
 	snapshot *Snapshot
 	limits   table.Limits
 	optional []int // the columns that a fragment may lack
 
-	open     []*rowsWriter
+	open     []*fragmentWriter
 	finished []*pb.Staged_Rows
 }
 
 // Write implements table.Writer.
-func (w *splittingWriter) Write(columns []arrow.Array, ids []uint64) error {
+func (w *rowsWriter) Write(columns []arrow.Array, ids []uint64) error {
 	var absent []int
 	for _, c := range w.optional {
 		switch columns[c].NullN() {
@@ -135,7 +127,7 @@ func (w *splittingWriter) Write(columns []arrow.Array, ids []uint64) error {
 }
 
 // split writes the rows in which a struct is set, and then those in which it is NULL.
-func (w *splittingWriter) split(columns []arrow.Array, ids []uint64, structs arrow.Array) (err error) {
+func (w *rowsWriter) split(columns []arrow.Array, ids []uint64, structs arrow.Array) (err error) {
 	for _, null := range []bool{false, true} {
 		rows := make([]uint32, 0, structs.Len())
 		takenIDs := make([]uint64, 0, len(ids))
@@ -162,7 +154,7 @@ func (w *splittingWriter) split(columns []arrow.Array, ids []uint64, structs arr
 	return nil
 }
 
-func (w *splittingWriter) fragmentWithout(absent []int) (*rowsWriter, error) {
+func (w *rowsWriter) fragmentWithout(absent []int) (*fragmentWriter, error) {
 	for _, fragment := range w.open {
 		if slices.Equal(fragment.absent, absent) {
 			return fragment, nil
@@ -173,16 +165,16 @@ func (w *splittingWriter) fragmentWithout(absent []int) (*rowsWriter, error) {
 			return nil, err
 		}
 	}
-	data, err := w.snapshot.newFragmentWriter(w.ctx, absent, w.limits)
+	data, err := w.snapshot.newFileWriter(w.ctx, w.snapshot.FieldTree, absent, w.limits)
 	if err != nil {
 		return nil, err
 	}
-	fragment := &rowsWriter{fragmentWriter: data}
+	fragment := &fragmentWriter{fileWriter: data}
 	w.open = append(w.open, fragment)
 	return fragment, nil
 }
 
-func (w *splittingWriter) finishOldest() error {
+func (w *rowsWriter) finishOldest() error {
 	rows, err := w.open[0].finishRows()
 	if err != nil {
 		return err
@@ -193,14 +185,14 @@ func (w *splittingWriter) finishOldest() error {
 }
 
 // Close implements table.Writer.
-func (w *splittingWriter) Close() (table.Staged, error) {
+func (w *rowsWriter) Close() (table.Staged, error) {
 	for len(w.open) > 0 {
 		if err := w.finishOldest(); err != nil {
 			return nil, err
 		}
 	}
 	if len(w.finished) == 0 {
-		return nil, errNoRows()
+		return nil, fault.Input("a new fragment needs at least one row")
 	}
 	part := &pb.Staged{ReadVersion: w.snapshot.Version(), Part: &pb.Staged_Rows_{Rows: w.finished[0]}, MoreRows: w.finished[1:]}
 	w.finished = nil
@@ -208,7 +200,7 @@ func (w *splittingWriter) Close() (table.Staged, error) {
 }
 
 // Abort implements table.Writer.
-func (w *splittingWriter) Abort() {
+func (w *rowsWriter) Abort() {
 	for _, fragment := range w.open {
 		fragment.Abort()
 	}

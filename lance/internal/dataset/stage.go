@@ -69,6 +69,7 @@ type fileWriter struct {
 	snapshot *Snapshot
 	name     string
 	columns  *arrow.Schema
+	absent   []int // the positions, among the columns given to write, that the file leaves out
 	out      store.Writer
 	encoder  *encode.Writer
 }
@@ -81,8 +82,15 @@ func dataFileName() string {
 	return fmt.Sprintf("%08b%08b%08b%x.lance", id[0], id[1], id[2], id[3:])
 }
 
-func (s *Snapshot) newFileWriter(ctx context.Context, tree *schema.Schema, limits table.Limits) (_ *fileWriter, err error) {
-	w := &fileWriter{snapshot: s, name: dataFileName(), columns: tree.Plain()}
+// newFileWriter starts a file for the columns of tree, but for those that are absent.
+func (s *Snapshot) newFileWriter(ctx context.Context, tree *schema.Schema, absent []int, limits table.Limits) (_ *fileWriter, err error) {
+	if len(absent) > 0 {
+		tree, err = schemaOf(without(tree.Fields, absent), tree.Metadata)
+		if err != nil {
+			return nil, err
+		}
+	}
+	w := &fileWriter{snapshot: s, name: dataFileName(), columns: tree.Plain(), absent: absent}
 	w.out, err = s.Store.Create(ctx, DataDir+"/"+w.name)
 	if err != nil {
 		return nil, err
@@ -96,6 +104,7 @@ func (s *Snapshot) newFileWriter(ctx context.Context, tree *schema.Schema, limit
 }
 
 func (w *fileWriter) write(columns []arrow.Array) error {
+	columns = without(columns, w.absent)
 	return w.encoder.Write(array.NewRecordBatch(w.columns, columns, int64(columns[0].Len())))
 }
 
@@ -115,31 +124,11 @@ func (w *fileWriter) Abort() {
 	w.out.Abort()
 }
 
-// fragmentWriter writes the data file of a new fragment.
+// fragmentWriter writes one new fragment for a rowsWriter.
 type fragmentWriter struct {
 	*fileWriter
-	absent []int // the columns that the file leaves out; see nullstructs.go
-}
-
-func (s *Snapshot) newFragmentWriter(ctx context.Context, absent []int, limits table.Limits) (fragmentWriter, error) {
-	tree, err := s.schemaWithout(absent)
-	if err != nil {
-		return fragmentWriter{}, err
-	}
-	w, err := s.newFileWriter(ctx, tree, limits)
-	return fragmentWriter{w, absent}, err
-}
-
-// write takes all of the table's columns.
-func (w fragmentWriter) write(columns []arrow.Array) error {
-	return w.fileWriter.write(without(columns, w.absent))
-}
-
-// rowsWriter stages a new fragment.
-type rowsWriter struct {
-	fragmentWriter
-	carried []uint64
-	filter  []byte // of the primary keys of inserted rows
+	carried []uint64 // the stable ids that its first rows keep
+	filter  []byte   // of the primary keys of inserted rows
 }
 
 // NewRows implements table.Snapshot.
@@ -147,7 +136,7 @@ func (s *Snapshot) NewRows(ctx context.Context, limits table.Limits) (table.Writ
 	return s.NewRowsOmitting(ctx, nil, limits)
 }
 
-func (w *rowsWriter) Write(columns []arrow.Array, ids []uint64) error {
+func (w *fragmentWriter) Write(columns []arrow.Array, ids []uint64) error {
 	switch rows := columns[0].Len(); {
 	case w.encoder.Rows()+int64(rows) > math.MaxUint32:
 		return fault.Input("a fragment cannot have more than %d rows", uint32(math.MaxUint32))
@@ -171,24 +160,11 @@ func (w *rowsWriter) Write(columns []arrow.Array, ids []uint64) error {
 	return w.write(columns)
 }
 
-func (w *rowsWriter) Close() (table.Staged, error) {
-	rows, err := w.finishRows()
-	if err != nil {
-		return nil, err
-	}
-	return proto.Marshal(&pb.Staged{ReadVersion: w.snapshot.Version(), Part: &pb.Staged_Rows_{Rows: rows}})
-}
-
-func (w *rowsWriter) finishRows() (_ *pb.Staged_Rows, err error) {
+func (w *fragmentWriter) finishRows() (_ *pb.Staged_Rows, err error) {
 	rows := &pb.Staged_Rows{Rows: uint64(w.encoder.Rows()), CarriedIds: rowid.Encode(w.carried), KeyFilter: w.filter}
-	if rows.Rows == 0 {
-		return nil, errNoRows()
-	}
 	rows.File, err = w.finish()
 	return rows, err
 }
-
-func errNoRows() error { return fault.Input("a new fragment needs at least one row") }
 
 // columnsWriter writes new values for some columns of a fragment.
 type columnsWriter struct {
@@ -210,18 +186,16 @@ func (s *Snapshot) ReplaceColumns(ctx context.Context, id uint64, columns []int,
 	if s.hasStableRowIDs() { // they go into the manifest
 		w.staged.Offsets = BitmapBytes(changed)
 	}
-	var fields []*pb.Field
+	var fields []*schema.Field
 	for _, c := range columns {
 		w.staged.Fields = append(w.staged.Fields, s.FieldTree.Fields[c].ID)
-		for _, field := range s.FieldTree.Fields[c].Tree() {
-			fields = append(fields, field.Proto())
-		}
+		fields = append(fields, s.FieldTree.Fields[c])
 	}
-	tree, err := schema.FromProto(fields, nil)
+	tree, err := schemaOf(fields, nil)
 	if err != nil {
 		return nil, err
 	}
-	w.fileWriter, err = s.newFileWriter(ctx, tree, limits)
+	w.fileWriter, err = s.newFileWriter(ctx, tree, nil, limits)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package index
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -16,11 +17,9 @@ import (
 func usefulSegments(s *dataset.Snapshot, segments []*pb.IndexMetadata) (useful []Segment, uncovered *roaring.Bitmap, err error) {
 	uncovered = s.FragmentIDs()
 	for _, segment := range segments {
-		if _, err := readableKind(s, segment); err != nil {
-			return nil, nil, SegmentError{err}
-		}
+		_, kindErr := readableKind(s, segment)
 		c, err := Covering(s, segment)
-		if err != nil {
+		if err = cmp.Or(kindErr, err); err != nil {
 			return nil, nil, SegmentError{err}
 		}
 		c.Covered.And(uncovered)

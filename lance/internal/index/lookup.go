@@ -9,7 +9,6 @@ import (
 
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/dataset"
-	"github.com/lakegraft/graft/lance/internal/rowid"
 	"github.com/lakegraft/graft/lance/internal/scalar"
 	"github.com/lakegraft/graft/lance/internal/schema"
 )
@@ -104,7 +103,7 @@ func resolveIDs(ctx context.Context, s *dataset.Snapshot, c Segment, ids []uint6
 	reference := s.ReferenceOf(c.IndexMetadata)
 	for each := c.Covered.Iterator(); len(ids) > 0 && each.HasNext(); {
 		fragment := uint64(each.Next())
-		rows, err := idsOf(ctx, s, fragment, reference)
+		rows, err := s.RowIDs(ctx, s.ByID[fragment], reference)
 		if err != nil {
 			return err
 		}
@@ -116,12 +115,4 @@ func resolveIDs(ctx context.Context, s *dataset.Snapshot, c Segment, ids []uint6
 		}
 	}
 	return nil
-}
-
-// idsOf returns the addresses or the row ids of a fragment's rows.
-func idsOf(ctx context.Context, s *dataset.Snapshot, fragment uint64, r dataset.Reference) (*rowid.Sequence, error) {
-	if r == dataset.ByAddress {
-		return dataset.Addresses(s.ByID[fragment]), nil
-	}
-	return s.RowIDs(ctx, s.ByID[fragment])
 }

@@ -78,7 +78,7 @@ func liveRowsAmong(ctx context.Context, s *dataset.Snapshot, fragments *roaring.
 
 // markRowIDs sets the bits, in blocks, of the row ids at some offsets of a fragment.
 func markRowIDs(ctx context.Context, s *dataset.Snapshot, f *pb.DataFragment, offsets *roaring.Bitmap, blocks map[uint64][]uint64) error {
-	ids, err := s.RowIDs(ctx, f)
+	ids, err := s.RowIDs(ctx, f, dataset.ByRowID)
 	if err != nil {
 		return err
 	}

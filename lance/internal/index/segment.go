@@ -11,6 +11,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/names"
+	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/dataset"
 	"github.com/lakegraft/graft/lance/internal/file"
 	"github.com/lakegraft/graft/lance/internal/pb"
@@ -40,49 +41,43 @@ func Covering(s *dataset.Snapshot, segment *pb.IndexMetadata) (Segment, error) {
 	return c, nil
 }
 
-// Summary describes the segments that share a name.
+// Summary describes an index: the segments that share a name. Its fields are those of
+// lance.Index, and count only live rows and fragments.
 type Summary struct {
-	Name, Type string
-	Columns    []string
-	Segments   int
-	// Fragments and Rows count what is live and covered.
-	Fragments int
-	Rows      int64
+	Name, Type                           string
+	Columns                              []string
+	Segments                             int
+	IndexedRows, UnindexedRows           int64
+	IndexedFragments, UnindexedFragments int
 }
 
-// describeIndex gives the name, type and columns of a segment's index.
-func describeIndex(s *dataset.Snapshot, segment *pb.IndexMetadata) Summary {
-	summary := Summary{Name: segment.Name, Type: TraitsOf(segment).typeName}
-	for _, id := range segment.Fields {
+// Names lists the table's indexes, without Lance's own entries.
+func Names(s *dataset.Snapshot) (list []string) {
+	for _, segment := range s.Segments {
+		if segment.Name != dataset.MemWALIndex && segment.Name != dataset.FragmentReuseIndex && !slices.Contains(list, segment.Name) {
+			list = append(list, segment.Name)
+		}
+	}
+	return list
+}
+
+// Describe summarises the index with one of the Names.
+func Describe(s *dataset.Snapshot, name string) Summary {
+	segments := s.SegmentsOf(name)
+	summary := Summary{Name: name, Type: TraitsOf(segments[0]).typeName, Segments: len(segments)}
+	for _, id := range segments[0].Fields {
 		if field := s.FieldTree.ByID(id); field != nil {
 			summary.Columns = append(summary.Columns, field.Path())
 		}
 	}
-	return summary
-}
-
-// List describes the table's indexes, without Lance's own entries.
-func List(s *dataset.Snapshot) (list []Summary) {
-	at := map[string]int{}
-	for _, segment := range s.Segments {
-		if segment.Name == dataset.MemWALIndex || segment.Name == dataset.FragmentReuseIndex {
-			continue
-		}
-		if _, ok := at[segment.Name]; !ok {
-			at[segment.Name] = len(list)
-			list = append(list, describeIndex(s, segment))
-		}
-		summary := &list[at[segment.Name]]
-		summary.Segments++
-		covered, err := s.Coverage(segment)
-		for _, f := range s.Fragments() {
-			if err == nil && covered.Contains(uint32(f.ID)) {
-				summary.Fragments++
-				summary.Rows += f.Rows - f.Deleted
-			}
-		}
+	for _, segment := range segments {
+		c, _ := Covering(s, segment) // one that cannot be read covers nothing
+		summary.IndexedFragments += int(c.Covered.GetCardinality())
+		summary.IndexedRows += table.LiveRows(s.FragmentsIn(c.Covered))
 	}
-	return list
+	summary.UnindexedFragments = len(s.Fragments()) - summary.IndexedFragments
+	summary.UnindexedRows = table.LiveRows(s.Fragments()) - summary.IndexedRows
+	return summary
 }
 
 func cannotRead(why string) error { return fault.Unsupported("%s, which graft cannot read", why) }

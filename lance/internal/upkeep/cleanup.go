@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -98,7 +99,7 @@ func Cleanup(ctx context.Context, t *dataset.Table, options table.CleanupOptions
 	if c.DryRun {
 		return c.CleanupResult, nil
 	}
-	return c.CleanupResult, c.remove(ctx, c.Files[len(c.Versions):])
+	return c.CleanupResult, pool.Each(ctx, dataset.RequestsAtOnce, c.Files[len(c.Versions):], root.Delete)
 }
 
 // checkSameTable fails if the table was made again since a version was its newest. The new
@@ -204,17 +205,14 @@ func (c *cleanup) noteWhatStays(refs references, newest uint64, objects []store.
 			c.Tags = append(c.Tags, name)
 		}
 	}
-	var detached, unknown []string
+	var unknown []string
 	for _, o := range objects {
 		dir, _, _ := strings.Cut(o.Name, "/")
 		if dir == dataset.VersionsDir && !dataset.IsAttached(o.Name) && path.Ext(o.Name) == ".manifest" {
-			detached = append(detached, o.Name)
+			c.Notes = append(c.Notes, "kept the detached version "+o.Name)
 		} else if slices.Contains([]string{dataset.DataDir, dataset.IndicesDir, dataset.DeletionsDir, dataset.TransactionsDir}, dir) && ownerOf(o.Name) == "" {
 			unknown = append(unknown, o.Name)
 		}
-	}
-	for _, name := range detached {
-		c.Notes = append(c.Notes, "kept the detached version "+name)
 	}
 	if len(unknown) > 0 {
 		c.Notes = append(c.Notes, fmt.Sprintf("kept what graft does not know as a table's file: %d in all, such as %s", len(unknown), unknown[0]))
@@ -277,7 +275,7 @@ func (c *cleanup) removeVersions(ctx context.Context, newest uint64) error {
 	if err := dataset.UpdateHint(ctx, c.store, newest); err != nil {
 		return err
 	}
-	if err := c.remove(ctx, c.Files); err != nil {
+	if err := pool.Each(ctx, dataset.RequestsAtOnce, c.Files, c.store.Delete); err != nil {
 		return err
 	}
 	// A durable write in their folder makes the removals durable too, so that no
@@ -287,10 +285,6 @@ func (c *cleanup) removeVersions(ctx context.Context, newest uint64) error {
 		return err
 	}
 	return c.store.Delete(ctx, barrier)
-}
-
-func (c *cleanup) remove(ctx context.Context, names []string) error {
-	return pool.Each(ctx, dataset.RequestsAtOnce, names, c.store.Delete)
 }
 
 func (c *cleanup) chooseFiles(objects []store.Object, needed *roaring.Bitmap) (garbage []store.Object) {
@@ -316,7 +310,7 @@ func (c *cleanup) chooseFiles(objects []store.Object, needed *roaring.Bitmap) (g
 // a file that is not of a kind that a cleanup removes.
 func ownerOf(name string) string {
 	parts := strings.Split(name, "/")
-	if len(parts) < 2 || strings.ContainsFunc(parts[1], isOddInName) {
+	if len(parts) < 2 || !plainName.MatchString(parts[1]) {
 		return ""
 	}
 	dir, entry, direct, extension := parts[0], parts[1], len(parts) == 2, path.Ext(name)
@@ -335,10 +329,9 @@ func ownerOf(name string) string {
 	return ""
 }
 
-// isOddInName is true of what a manifest might spell otherwise than the store.
-func isOddInName(r rune) bool {
-	return (r < '0' || r > '9') && (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && !strings.ContainsRune("-_.", r)
-}
+// plainName matches the names that a manifest and a store surely spell alike, since
+// they have nothing that either would escape.
+var plainName = regexp.MustCompile(`^[\w.-]*$`)
 
 func isUUID(name string) bool {
 	id, err := uuid.Parse(name)

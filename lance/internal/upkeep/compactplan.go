@@ -123,7 +123,7 @@ func (k *constraints) warnings(o CompactOptions) (warnings []string) {
 			wanted.Add(uint32(f.ID))
 		}
 	}
-	for _, name := range indexNames(k.Snapshot) {
+	for _, name := range index.Names(k.Snapshot) {
 		var why error
 		covered := roaring.New()
 		for _, each := range k.obstacles {

@@ -55,10 +55,6 @@ func changeIndexes(ctx context.Context, t *dataset.Table, r table.Resources, pla
 	return c.IndexOutcome, nil
 }
 
-func (c *indexChange) written() []*pb.IndexMetadata {
-	return slices.DeleteFunc(slices.Clone(c.segments), func(segment *pb.IndexMetadata) bool { return slices.Contains(c.base.Segments, segment) })
-}
-
 // stillCovered returns the fragments of a new segment that a later version has
 // neither removed nor given new values for its field.
 func (c *indexChange) stillCovered(segment *pb.IndexMetadata, changes table.Changes) *roaring.Bitmap {
@@ -93,7 +89,10 @@ func (c *indexChange) holds(ctx context.Context, _, s *dataset.Snapshot) (bool, 
 		}
 	}
 	var before, after int64
-	for _, segment := range c.written() {
+	for _, segment := range c.segments {
+		if slices.Contains(c.base.Segments, segment) { // kept as it was
+			continue
+		}
 		// Such a segment cannot give up a fragment that stays in the table.
 		if s.MayFindStaleValues(segment) && !c.stillCovered(segment, changes).Equals(c.stillCovered(segment, table.Changes{Removed: changes.Removed})) {
 			return false, nil

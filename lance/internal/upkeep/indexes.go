@@ -54,40 +54,49 @@ func OptimizeIndexes(ctx context.Context, t *dataset.Table, only []string, fold 
 				return err
 			}
 		}
-		for _, summary := range index.List(b.Head) {
-			if len(only) > 0 && !slices.Contains(only, summary.Name) {
+		for _, name := range index.Names(b.Head) {
+			if len(only) > 0 && !slices.Contains(only, name) {
 				continue
 			}
-			old := b.Head.SegmentsOf(summary.Name)
-			traits := index.TraitsOf(old[0])
-			if !traits.Updatable {
-				if summary.Fragments < len(b.Head.Fragments()) {
-					c.Warnings = append(c.Warnings, fmt.Sprintf("index %q is still valid, but was left as it is: graft cannot update the type %q; use Lance for that", summary.Name, summary.Type))
-				}
-				continue
-			}
-			single := traits.OldLanceNeedsOneSegment && b.Head.SharedWithLanceBefore(dataset.LanceReadsSegments)
-			folded := fold
-			if single {
-				folded = AllSegments
-			}
-			segments, rows, err := b.Fold(ctx, old, folded)
-			if errors.Is(err, index.ErrTooFewVectors) {
-				c.Warnings = append(c.Warnings, tooFewWarning(summary.Name))
-			} else if _, skip := errors.AsType[index.SegmentError](err); skip {
-				c.Warnings = append(c.Warnings, fmt.Sprintf("index %q was skipped, and graft index create --replace builds it anew: %v", summary.Name, err))
-			} else if err != nil {
+			if err := c.optimize(ctx, b, name, fold); err != nil {
 				return err
-			} else if !slices.Equal(segments, old) {
-				c.Changed, c.segments = append(c.Changed, summary.Name), append(c.segments, segments...)
-				c.Rows += rows
-				if single && fold < len(old) {
-					c.Warnings = append(c.Warnings, fmt.Sprintf("index %q was merged into one segment: a Lance before %d last wrote the table, and gives wrong rows from several", summary.Name, dataset.LanceReadsSegments))
-				}
 			}
 		}
 		return nil
 	})
+}
+
+// optimize brings one index up to date, or adds a warning that says why it cannot.
+func (c *indexChange) optimize(ctx context.Context, b *index.Builder, name string, fold int) error {
+	old := b.Head.SegmentsOf(name)
+	traits := index.TraitsOf(old[0])
+	if !traits.Updatable {
+		if summary := index.Describe(b.Head, name); summary.UnindexedFragments > 0 {
+			c.Warnings = append(c.Warnings, fmt.Sprintf("index %q is still valid, but was left as it is: graft cannot update the type %q; use Lance for that", name, summary.Type))
+		}
+		return nil
+	}
+	forced := fold < len(old) && traits.OldLanceNeedsOneSegment && b.Head.SharedWithLanceBefore(dataset.LanceReadsSegments)
+	if forced {
+		fold = AllSegments
+	}
+	segments, rows, err := b.Fold(ctx, old, fold)
+	switch {
+	case errors.Is(err, index.ErrTooFewVectors):
+		c.Warnings = append(c.Warnings, tooFewWarning(name))
+	case errors.As(err, new(index.SegmentError)):
+		c.Warnings = append(c.Warnings, fmt.Sprintf("index %q was skipped, and graft index create --replace builds it anew: %v", name, err))
+	case err != nil:
+		return err
+	case !slices.Equal(segments, old):
+		c.Changed = append(c.Changed, name)
+		c.segments = append(c.segments, segments...)
+		c.Rows += rows
+		if forced {
+			c.Warnings = append(c.Warnings, fmt.Sprintf("index %q was merged into one segment: a Lance before %d last wrote the table, and gives wrong rows from several", name, dataset.LanceReadsSegments))
+		}
+	}
+	return nil
 }
 
 // Optimize is the method of table.Optimizer.
@@ -108,23 +117,15 @@ func tooFewWarning(name string) string {
 }
 
 // DropIndex removes an index of any type. Its files stay for older versions.
-func DropIndex(ctx context.Context, t *dataset.Table, name string, r table.Resources) (IndexOutcome, error) {
-	return changeIndexes(ctx, t, r, func(b *index.Builder, c *indexChange) error {
+func DropIndex(ctx context.Context, t *dataset.Table, name string) (IndexOutcome, error) {
+	return changeIndexes(ctx, t, table.Resources{}, func(b *index.Builder, c *indexChange) error {
 		c.Changed = []string{name}
 		return checkIndexName(b.Head, name)
 	})
 }
 
-// indexNames lists the indexes, without Lance's own entries.
-func indexNames(s *dataset.Snapshot) (list []string) {
-	for _, summary := range index.List(s) {
-		list = append(list, summary.Name)
-	}
-	return list
-}
-
 func checkIndexName(s *dataset.Snapshot, name string) error {
-	if known := indexNames(s); !slices.Contains(known, name) {
+	if known := index.Names(s); !slices.Contains(known, name) {
 		return fault.Input("the table has no index %q%s; graft index list shows them", name, names.Hint(known, name))
 	}
 	return nil

@@ -80,7 +80,7 @@ func checkPurge(ctx context.Context, s *dataset.Snapshot) error {
 	if s.HasIndex(dataset.FragmentReuseIndex) {
 		obstacles = append(obstacles, "any fragment or index, while there is a fragment reuse index; use Lance to compact this table")
 	}
-	for _, name := range indexNames(s) {
+	for _, name := range index.Names(s) {
 		if _, err := index.PlanRebuild(ctx, s, name); index.Unreadable(err) {
 			obstacles = append(obstacles, fmt.Sprintf("index %q: %v; drop it with graft index drop, and have Lance build it again after the purge", name, err))
 		} else if err != nil {
@@ -105,7 +105,7 @@ func warnOfOtherBases(s *dataset.Snapshot) []string {
 }
 
 func (c *indexChange) rebuildAll(ctx context.Context, b *index.Builder) error {
-	for _, name := range indexNames(b.Head) {
+	for _, name := range index.Names(b.Head) {
 		plan, err := index.PlanRebuild(ctx, b.Head, name)
 		if err == nil {
 			err = c.buildFromAllRows(ctx, b, plan)

@@ -18,7 +18,6 @@ type verifier struct {
 	*dataset.Snapshot
 	mutex sync.Mutex
 	table.Findings
-	done int
 }
 
 // Verify reads all of a version and checks its invariants. An error means that it
@@ -36,15 +35,11 @@ func Verify(ctx context.Context, s *dataset.Snapshot, progress func(stage string
 	for _, f := range s.Manifest.Fragments {
 		checks = append(checks, func(ctx context.Context) error { return fragments.Check(ctx, f) })
 	}
+	reporter := index.Builder{Resources: table.Resources{Progress: progress}}
+	advance := reporter.Counter("verifying", int64(len(checks)))
 	err := pool.Each(ctx, index.Cores(), checks, func(ctx context.Context, check func(context.Context) error) error {
-		err := v.note(check(ctx))
-		v.mutex.Lock()
-		defer v.mutex.Unlock()
-		v.done++
-		if progress != nil {
-			progress("verifying", v.done, len(checks))
-		}
-		return err
+		defer advance(1)
+		return v.note(check(ctx))
 	})
 	if err == nil && len(v.Problems) > 0 {
 		err = table.CheckPresent(ctx, s.Table, s)
