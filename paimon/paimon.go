@@ -47,7 +47,7 @@ func newTable(ctx context.Context, path string, settings tablebase.Settings) (*T
 	if err != nil {
 		return nil, err
 	}
-	return &Table{table.NewHandle(d), scan.Source(dataset.Source{Table: d}), d}, nil
+	return &Table{table.NewHandle(d), scan.Source(d.AsSource()), d}, nil
 }
 
 // reopened returns the table without what it has kept, for an operation that must see

@@ -5,7 +5,6 @@ import (
 	"context"
 	"math"
 	"slices"
-	"sort"
 	"strings"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -262,7 +261,7 @@ func (groups rowIDs) Lookup(_ context.Context, q table.Query) (map[uint64]*roari
 	ids := integersOf(q.Values)
 	slices.Sort(ids)
 	for _, g := range groups {
-		from := sort.Search(len(ids), func(i int) bool { return ids[i] >= g.first })
+		from, _ := slices.BinarySearch(ids, g.first)
 		var offsets []uint32
 		for ids = ids[from:]; len(ids) > 0 && ids[0] < g.first+g.rows; ids = ids[1:] {
 			offsets = append(offsets, uint32(ids[0]-g.first))

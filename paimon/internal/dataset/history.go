@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/lakegraft/graft/internal/base/cache"
+	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/table"
 )
 
@@ -22,7 +23,7 @@ func (t *Table) History(ctx context.Context) (history []table.Version, err error
 		return nil, err
 	}
 	history = make([]table.Version, len(versions))
-	err = each(len(versions), func(i int) error {
+	err = pool.Run(ctx, parallelCalls, len(versions), func(ctx context.Context, _, i int) error {
 		h, err := t.version(ctx, versions[i])
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil

@@ -11,10 +11,9 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/lakegraft/graft/internal/base/cache"
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/paimon/internal/meta"
@@ -65,19 +64,6 @@ func read[T any](ctx context.Context, t *Table, kind meta.Container[T], name str
 	return r, err
 }
 
-// each runs do for the numbers below n, several at once, until one fails.
-func each(n int, do func(i int) error) error {
-	group, failed := errgroup.WithContext(context.Background())
-	group.SetLimit(parallelCalls)
-	for i := 0; i < n && failed.Err() == nil; i++ {
-		group.Go(func() (err error) {
-			defer fault.Recover(&err)
-			return do(i)
-		})
-	}
-	return group.Wait()
-}
-
 // contents are the manifests and the index files of a snapshot.
 type contents struct {
 	manifests records[meta.Manifest]
@@ -86,7 +72,7 @@ type contents struct {
 
 func (t *Table) readContents(ctx context.Context, h head) (c contents, err error) {
 	var delta records[meta.Manifest]
-	err = each(3, func(i int) (err error) {
+	err = pool.Run(ctx, parallelCalls, 3, func(ctx context.Context, _, i int) (err error) {
 		switch i {
 		case 0:
 			c.manifests, err = read(ctx, t, meta.Lists, h.Base)
@@ -105,7 +91,7 @@ func (t *Table) readContents(ctx context.Context, h head) (c contents, err error
 // readEntries returns the entries of manifests, in order.
 func (t *Table) readEntries(ctx context.Context, manifests []meta.Manifest) (all records[*meta.Entry], err error) {
 	parts := make([]records[*meta.Entry], len(manifests))
-	err = each(len(parts), func(i int) error {
+	err = pool.Run(ctx, parallelCalls, len(parts), func(ctx context.Context, _, i int) error {
 		m := manifests[i]
 		r, err := read(ctx, t, meta.Manifests, m.Name)
 		if err != nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/commit"
 	"github.com/lakegraft/graft/paimon/internal/row"
@@ -92,11 +93,7 @@ func (w *rowsWriter) Write(arrays []arrow.Array, _ []uint64) error {
 func (w *rowsWriter) write(p *partitionRows, arrays []arrow.Array) (err error) {
 	s := w.snapshot
 	if p.file == nil {
-		all := make([]int, len(arrays))
-		for c := range all {
-			all[c] = c
-		}
-		p.file, err = s.newFile(w.ctx, p.key, 0, all, w.limits)
+		p.file, err = s.newFile(w.ctx, p.key, 0, table.AllColumns(s), w.limits)
 		if err != nil {
 			return err
 		}
@@ -150,7 +147,7 @@ func (w *rowsWriter) flush(last bool) error {
 		}
 	}
 	w.heldBytes = 0
-	return each(len(small), func(i int) error { return drain(small[i]) })
+	return pool.Each(w.ctx, parallelCalls, small, func(_ context.Context, i int) error { return drain(i) })
 }
 
 // writeHeld writes the held rows of a partition, at most step at a time.

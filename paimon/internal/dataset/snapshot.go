@@ -78,8 +78,13 @@ func (s *Snapshot) Version() uint64 { return s.head.ID }
 // Head implements table.Snapshot.
 func (s *Snapshot) Head() table.Head { return s.head.file }
 
-// Schema implements table.Snapshot. Its fields carry their table.Rules.
-func (s *Snapshot) Schema() *arrow.Schema { return s.schema.WithRules }
+// Schema implements table.Snapshot. Its fields carry their table.Rules, except in a source.
+func (s *Snapshot) Schema() *arrow.Schema {
+	if s.isSource {
+		return s.Declared()
+	}
+	return s.schema.WithRules
+}
 
 var _ table.Declarer = (*Snapshot)(nil)
 

@@ -37,11 +37,14 @@ const parallelCalls = 16
 type Table struct {
 	tablebase.Table
 	store store.Store // the table's
+	// isSource is set by AsSource.
+	isSource bool
 }
 
 var _ table.Table = (*Table)(nil)
 
-func newTable(base tablebase.Table) *Table { return &Table{base, base.Store()} }
+// withBase returns a copy of t that has other stores or caches.
+func (t *Table) withBase(base tablebase.Table) *Table { return &Table{base, base.Store(), t.isSource} }
 
 // Open returns the table at a location. Check says whether there is one.
 func Open(ctx context.Context, location string, settings tablebase.Settings) (*Table, error) {
@@ -49,12 +52,16 @@ func Open(ctx context.Context, location string, settings tablebase.Settings) (*T
 	if err != nil {
 		return nil, err
 	}
-	t := newTable(base)
+	t := &Table{Table: base, store: base.Store()}
 	return t, t.checkNoBranch(ctx)
 }
 
 // With implements table.Table.
-func (t *Table) With(wrap store.Wrapper) table.Table { return newTable(t.Wrapped(wrap)) }
+func (t *Table) With(wrap store.Wrapper) table.Table { return t.withBase(t.Wrapped(wrap)) }
+
+// AsSource returns the table as the source of a merge or a create. The schemas of its
+// snapshots lack the rules for writers, which a table that is made from it must not inherit.
+func (t *Table) AsSource() *Table { return &Table{t.Table, t.store, true} }
 
 // Check fails with fs.ErrNotExist unless the location has a schema.
 func (t *Table) Check(ctx context.Context) error {
@@ -153,7 +160,7 @@ func (t *Table) open(ctx context.Context, file table.Head, current bool) (*Snaps
 	if err != nil {
 		return nil, err
 	}
-	t = newTable(base)
+	t = t.withBase(base)
 	if !current {
 		return t.load(ctx, h, h.SchemaID)
 	}
