@@ -9,23 +9,15 @@ import (
 	"io/fs"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
-
-	"github.com/RoaringBitmap/roaring/v2"
-	"github.com/google/uuid"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/store"
-	"github.com/lakegraft/graft/internal/store/layout"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/dataset"
-	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
 // A cleanup takes no lock, and deletes only what its own listing has shown: no
@@ -121,44 +113,6 @@ func (c *cleanup) isYoung(o store.Object) bool {
 	return c.Grace > 0 && c.start.Sub(o.Modified) < c.Grace
 }
 
-// everUsed is all that any manifest read so far refers to.
-func (c *cleanup) everUsed() *roaring.Bitmap {
-	all := roaring.New()
-	for _, n := range c.manifests {
-		all.Or(n.files)
-	}
-	return all
-}
-
-// pendingTransaction is a transaction of no version, whose writer may still be running.
-type pendingTransaction struct {
-	name           string
-	read, restores uint64
-}
-
-func (c *cleanup) listPending(ctx context.Context) (list []pendingTransaction, err error) {
-	objects, err := c.store.Walk(ctx, dataset.TransactionsDir)
-	if err != nil {
-		return nil, err
-	}
-	known := c.everUsed()
-	for _, o := range objects {
-		digits, _, _ := strings.Cut(path.Base(o.Name), "-")
-		read, err := strconv.ParseUint(digits, 10, 64)
-		if err != nil || !c.isYoung(o) || c.contains(known, path.Base(o.Name)) {
-			continue
-		}
-		data, err := store.ReadAll(ctx, c.store, o.Name)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
-		}
-		var t pb.Transaction
-		_ = proto.Unmarshal(data, &t) // the writer of half a file has all its checks ahead
-		list = append(list, pendingTransaction{o.Name, read, t.GetRestore().GetVersion()})
-	}
-	return list, nil
-}
-
 func (c *cleanup) chooseVersions(ctx context.Context, versions []uint64, names []string, objects []store.Object) error {
 	if _, err := c.read(ctx, names); err != nil {
 		return err
@@ -219,57 +173,6 @@ func (c *cleanup) noteWhatStays(refs references, newest uint64, objects []store.
 	}
 }
 
-// findNeeded returns what the remaining versions and the branches need now, and the
-// transaction of a restore that is under way, if there is one.
-func (c *cleanup) findNeeded(ctx context.Context) (needed *roaring.Bitmap, restoring string, err error) {
-	writers, err := c.listPending(ctx)
-	if err != nil {
-		return nil, "", err
-	}
-	kept, err := c.readKept(ctx)
-	if err != nil {
-		return nil, "", err
-	}
-	needed = roaring.New()
-	for _, name := range kept {
-		if err := c.manifests[name].Refusal; err != nil {
-			return nil, "", err
-		}
-		needed.Or(c.manifests[name].files)
-	}
-	for _, w := range writers {
-		if w.restores > 0 && !c.contains(needed, path.Base(w.name)) {
-			restoring = w.name
-		}
-	}
-	return needed, restoring, nil
-}
-
-// readKept lists again whenever another cleanup has removed a manifest, because a
-// version that the listing lacks may have inherited its files.
-func (c *cleanup) readKept(ctx context.Context) ([]string, error) {
-	const tries = 20
-	for range tries {
-		kept, err := manifestsIn(ctx, c.store, dataset.VersionsDir)
-		if err != nil {
-			return nil, err
-		}
-		kept = slices.DeleteFunc(kept, func(name string) bool { return c.removed[name] })
-		if len(kept) == 0 {
-			break
-		}
-		refs, err := readReferences(ctx, c.store)
-		if err != nil {
-			return nil, err
-		}
-		kept = append(kept, refs.manifests...)
-		if all, err := c.read(ctx, kept); all || err != nil {
-			return kept, err
-		}
-	}
-	return nil, fault.Conflict("the versions of %s kept vanishing during the cleanup; run it again", c.store.Path(""))
-}
-
 func (c *cleanup) removeVersions(ctx context.Context, newest uint64) error {
 	// Lance probes upward from the hint, and would stop at the first gap.
 	if err := dataset.UpdateHint(ctx, c.store, newest); err != nil {
@@ -285,55 +188,4 @@ func (c *cleanup) removeVersions(ctx context.Context, newest uint64) error {
 		return err
 	}
 	return c.store.Delete(ctx, barrier)
-}
-
-func (c *cleanup) chooseFiles(objects []store.Object, needed *roaring.Bitmap) (garbage []store.Object) {
-	known, young := c.everUsed(), map[string]bool{}
-	for _, o := range objects {
-		if c.isYoung(o) {
-			young[ownerOf(o.Name)] = true
-		}
-	}
-	for _, o := range objects {
-		switch owner := ownerOf(o.Name); {
-		case owner == "" || c.contains(needed, owner) || c.contains(needed, path.Base(o.Name)):
-		case young[owner] && !c.contains(known, owner):
-			c.YoungFiles++
-		default:
-			garbage = append(garbage, o)
-		}
-	}
-	return garbage
-}
-
-// ownerOf returns the name by which a manifest would keep a file alive, or "" for
-// a file that is not of a kind that a cleanup removes.
-func ownerOf(name string) string {
-	parts := strings.Split(name, "/")
-	if len(parts) < 2 || !plainName.MatchString(parts[1]) {
-		return ""
-	}
-	dir, entry, direct, extension := parts[0], parts[1], len(parts) == 2, path.Ext(name)
-	switch {
-	case dir == dataset.DataDir && len(parts) == 3 && extension == ".blob":
-		return entry + ".lance"
-	case dir == layout.ExchangeDir && len(parts) == 3: // left by a coordinator that died
-		return name
-	case dir == dataset.DataDir && direct && extension == ".lance",
-		dir == dataset.TransactionsDir && direct && extension == ".txn",
-		dir == dataset.VersionsDir && direct && extension == ".tmp" && entry[0] == '.',
-		dir == dataset.IndicesDir && !direct && isUUID(entry),
-		dir == dataset.DeletionsDir && direct && (extension == ".bin" || extension == ".arrow") && strings.Count(entry, "-") == 2:
-		return entry
-	}
-	return ""
-}
-
-// plainName matches the names that a manifest and a store surely spell alike, since
-// they have nothing that either would escape.
-var plainName = regexp.MustCompile(`^[\w.-]*$`)
-
-func isUUID(name string) bool {
-	id, err := uuid.Parse(name)
-	return err == nil && id.String() == name
 }

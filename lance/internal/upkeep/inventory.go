@@ -2,28 +2,22 @@ package upkeep
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"io/fs"
-	"net/url"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/google/uuid"
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/store/layout"
 	"github.com/lakegraft/graft/lance/internal/dataset"
-)
-
-// The folders of tags and branches.
-const (
-	tagsDir     = "_refs/tags"
-	branchesDir = "_refs/branches"
-	treeDir     = "tree"
 )
 
 // inventory records what manifests need.
@@ -87,88 +81,113 @@ func (c *inventory) contains(set *roaring.Bitmap, file string) bool {
 	return known && set.Contains(number)
 }
 
-// manifestsIn lists the manifests in a folder of versions, detached ones too.
-func manifestsIn(ctx context.Context, root store.Store, dir string) (names []string, err error) {
-	entries, err := root.List(ctx, dir)
-	for _, e := range entries {
-		if strings.HasSuffix(e.Name, ".manifest") {
-			names = append(names, dir+"/"+e.Name)
-		}
+// everUsed is all that any manifest read so far refers to.
+func (c *cleanup) everUsed() *roaring.Bitmap {
+	all := roaring.New()
+	for _, n := range c.manifests {
+		all.Or(n.files)
 	}
-	return names, err
+	return all
 }
 
-// references is what tags and branches hold on to.
-type references struct {
-	versions  map[uint64]string // of the main line, with the reason
-	manifests []string          // of all branches
-	tags      map[string]uint64 // the version of the main line, or 0 for one of a branch
-	branches  []string
-}
-
-func readReferences(ctx context.Context, root store.Store) (references, error) {
-	r := references{versions: map[uint64]string{}, tags: map[string]uint64{}}
-	// A branch has its tree before it has its reference.
-	tree, err := root.Walk(ctx, treeDir)
+// findNeeded returns what the remaining versions and the branches need now, and the
+// transaction of a restore that is under way, if there is one.
+func (c *cleanup) findNeeded(ctx context.Context) (needed *roaring.Bitmap, restoring string, err error) {
+	writers, err := c.listPending(ctx)
 	if err != nil {
-		return r, err
+		return nil, "", err
 	}
-	for _, object := range tree {
-		if path.Base(path.Dir(object.Name)) == dataset.VersionsDir && strings.HasSuffix(object.Name, ".manifest") {
-			r.manifests = append(r.manifests, object.Name)
-			r.branches = append(r.branches, strings.TrimPrefix(path.Dir(path.Dir(object.Name)), treeDir+"/"))
+	kept, err := c.readKept(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	needed = roaring.New()
+	for _, name := range kept {
+		if err := c.manifests[name].Refusal; err != nil {
+			return nil, "", err
+		}
+		needed.Or(c.manifests[name].files)
+	}
+	for _, w := range writers {
+		if w.restores > 0 && !c.contains(needed, path.Base(w.name)) {
+			restoring = w.name
 		}
 	}
-	for _, dir := range []string{tagsDir, branchesDir} {
-		entries, err := root.List(ctx, dir)
+	return needed, restoring, nil
+}
+
+// readKept lists again whenever another cleanup has removed a manifest, because a
+// version that the listing lacks may have inherited its files.
+func (c *cleanup) readKept(ctx context.Context) ([]string, error) {
+	const tries = 20
+	for range tries {
+		kept, err := manifestsIn(ctx, c.store, dataset.VersionsDir)
 		if err != nil {
-			return r, err
+			return nil, err
 		}
-		for _, e := range entries {
-			if e.Dir {
-				return r, fault.Unsupported("%s is a folder, where graft knows only references; clean this table up with Lance", root.Path(dir+"/"+e.Name))
-			}
-			if strings.HasSuffix(e.Name, ".json") {
-				if err := r.add(ctx, root, dir, e.Name); err != nil {
-					return r, err
-				}
-			}
+		kept = slices.DeleteFunc(kept, func(name string) bool { return c.removed[name] })
+		if len(kept) == 0 {
+			break
+		}
+		refs, err := readReferences(ctx, c.store)
+		if err != nil {
+			return nil, err
+		}
+		kept = append(kept, refs.manifests...)
+		if all, err := c.read(ctx, kept); all || err != nil {
+			return kept, err
 		}
 	}
-	slices.Sort(r.manifests)
-	slices.Sort(r.branches)
-	r.manifests, r.branches = slices.Compact(r.manifests), slices.Compact(r.branches)
-	return r, nil
+	return nil, fault.Conflict("the versions of %s kept vanishing during the cleanup; run it again", c.store.Path(""))
 }
 
-func (r *references) add(ctx context.Context, root store.Store, dir, file string) error {
-	data, err := store.ReadAll(ctx, root, dir+"/"+file)
-	if err != nil {
-		return err
+func (c *cleanup) chooseFiles(objects []store.Object, needed *roaring.Bitmap) (garbage []store.Object) {
+	known, young := c.everUsed(), map[string]bool{}
+	for _, o := range objects {
+		if c.isYoung(o) {
+			young[ownerOf(o.Name)] = true
+		}
 	}
-	var ref struct {
-		Branch, ParentBranch   string
-		Version, ParentVersion *uint64
+	for _, o := range objects {
+		switch owner := ownerOf(o.Name); {
+		case owner == "" || c.contains(needed, owner) || c.contains(needed, path.Base(o.Name)):
+		case young[owner] && !c.contains(known, owner):
+			c.YoungFiles++
+		default:
+			garbage = append(garbage, o)
+		}
 	}
-	name, nameErr := url.PathUnescape(strings.TrimSuffix(file, ".json"))
-	err = errors.Join(nameErr, json.Unmarshal(data, &ref))
-	kind, line, version := "tag ", ref.Branch, ref.Version
-	if dir == branchesDir {
-		kind, line, version = "branch ", ref.ParentBranch, ref.ParentVersion
+	return garbage
+}
+
+// ownerOf returns the name by which a manifest would keep a file alive, or "" for
+// a file that is not of a kind that a cleanup removes.
+func ownerOf(name string) string {
+	parts := strings.Split(name, "/")
+	if len(parts) < 2 || !plainName.MatchString(parts[1]) {
+		return ""
 	}
-	if err != nil || version == nil || !fs.ValidPath(name) {
-		return fault.Damaged("%s does not name a version; correct or remove it", root.Path(dir+"/"+file))
+	dir, entry, direct, extension := parts[0], parts[1], len(parts) == 2, path.Ext(name)
+	switch {
+	case dir == dataset.DataDir && len(parts) == 3 && extension == ".blob":
+		return entry + ".lance"
+	case dir == layout.ExchangeDir && len(parts) == 3: // left by a coordinator that died
+		return name
+	case dir == dataset.DataDir && direct && extension == ".lance",
+		dir == dataset.TransactionsDir && direct && extension == ".txn",
+		dir == dataset.VersionsDir && direct && extension == ".tmp" && entry[0] == '.',
+		dir == dataset.IndicesDir && !direct && isUUID(entry),
+		dir == dataset.DeletionsDir && direct && (extension == ".bin" || extension == ".arrow") && strings.Count(entry, "-") == 2:
+		return entry
 	}
-	if line == "" || line == "main" {
-		r.versions[*version] = strings.TrimPrefix(r.versions[*version]+" and "+kind+name, " and ")
-	} else {
-		*version = 0
-	}
-	if dir == tagsDir {
-		r.tags[name] = *version
-		return nil
-	}
-	linked, err := manifestsIn(ctx, root, path.Join(treeDir, name, dataset.VersionsDir)) // the walk follows no links
-	r.manifests, r.branches = append(r.manifests, linked...), append(r.branches, name)
-	return err
+	return ""
+}
+
+// plainName matches the names that a manifest and a store surely spell alike, since
+// they have nothing that either would escape.
+var plainName = regexp.MustCompile(`^[\w.-]*$`)
+
+func isUUID(name string) bool {
+	id, err := uuid.Parse(name)
+	return err == nil && id.String() == name
 }

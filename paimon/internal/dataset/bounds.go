@@ -28,9 +28,9 @@ type extent[T cmp.Ordered] struct {
 // extents has the groups of which something is known.
 type extents[T cmp.Ordered] map[uint64]extent[T]
 
-// prunes says whether all writers' bounds for a type can be trusted. Those of floats
+// hasReliableBounds says whether all writers' bounds for a type can be trusted. Those of floats
 // leave out NaN.
-func prunes(t *schema.Type) bool {
+func hasReliableBounds(t *schema.Type) bool {
 	return row.Bounded(t) && !arrow.IsFloating(t.Arrow.ID()) && t.Arrow.ID() != arrow.BOOL && t.Arrow.ID() != arrow.DECIMAL128
 }
 
@@ -43,7 +43,7 @@ func (s *Snapshot) stats(g *group, c int) (b row.Bounds, known bool) {
 		b.Include(g.partition[key])
 		return b, true
 	}
-	d, at := g.provider(f.ID)
+	d, at := g.fileWith(f.ID)
 	if at < 0 {
 		b.Nulls = g.rows
 		return b, true
@@ -96,7 +96,7 @@ func (s *Snapshot) extents(c int) any {
 			ids[uint64(g.first)] = extent[int64]{g.first, g.first + g.rows - 1, true, false}
 		}
 		found = ids
-	case c < 0 || s.checkColumn(c) != nil || !prunes(s.schema.Fields[c].Type):
+	case c < 0 || s.checkColumn(c) != nil || !hasReliableBounds(s.schema.Fields[c].Type):
 	case s.schema.Fields[c].Type.Name == "CHAR":
 		found = withoutPadding(extentsOf(s, c, func(v row.Value) string { return string(v.Bytes) }))
 	case s.schema.Fields[c].Type.Arrow.ID() == arrow.STRING:
@@ -145,13 +145,13 @@ func (s *Snapshot) Exclude(c int, q table.Query, fragments []uint64) []uint64 {
 func integersOf(a arrow.Array) []int64 {
 	switch data := column.Values(a.Data()); column.Width(a.DataType()) {
 	case 1:
-		return present(a, widened(arrow.GetData[int8](data)))
+		return withoutNulls(a, widened(arrow.GetData[int8](data)))
 	case 2:
-		return present(a, widened(arrow.GetData[int16](data)))
+		return withoutNulls(a, widened(arrow.GetData[int16](data)))
 	case 4:
-		return present(a, widened(arrow.GetData[int32](data)))
+		return withoutNulls(a, widened(arrow.GetData[int32](data)))
 	default:
-		return present(a, slices.Clone(arrow.GetData[int64](data)))
+		return withoutNulls(a, slices.Clone(arrow.GetData[int64](data)))
 	}
 }
 
@@ -168,10 +168,10 @@ func stringsOf(a arrow.Array) []string {
 	for i := range values {
 		values[i] = texts.Value(i)
 	}
-	return present(a, values)
+	return withoutNulls(a, values)
 }
 
-func present[T any](a arrow.Array, values []T) []T {
+func withoutNulls[T any](a arrow.Array, values []T) []T {
 	if a.NullN() == 0 {
 		return values
 	}

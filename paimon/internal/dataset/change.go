@@ -64,8 +64,8 @@ func (s *Snapshot) Draft(ctx context.Context, change table.Change, written *tabl
 	if err := s.CheckWrite(nil); err != nil {
 		return table.Draft{}, err
 	}
-	if s.narrow != nil {
-		return table.Draft{Interim: true, Checks: s.narrow.schemaChecks(), Before: s.putSchemaFile}, nil
+	if s.unextended != nil {
+		return table.Draft{Interim: true, Checks: s.unextended.schemaChecks(), Before: s.putSchemaFile}, nil
 	}
 	d := s.newDraft()
 	var files []stagedFile

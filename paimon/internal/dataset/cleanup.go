@@ -22,11 +22,11 @@ import (
 const tagDir = "tag"
 
 var (
-	// roots matches the files from which all that a table needs can be reached.
-	roots = regexp.MustCompile(`^(branch/.+/)?(snapshot/snapshot-\d+|changelog/changelog-\d+|tag/tag-[^/]+)$`)
-	// ours matches the data, index and manifest files that graft writes, and what it
+	// snapshotFiles matches the files from which all that a table needs can be reached.
+	snapshotFiles = regexp.MustCompile(`^(branch/.+/)?(snapshot/snapshot-\d+|changelog/changelog-\d+|tag/tag-[^/]+)$`)
+	// graftFiles matches the data, index and manifest files that graft writes, and what it
 	// keeps only for the span of a merge or a commit.
-	ours = regexp.MustCompile(`(^manifest|^index|(^|/)bucket-\d+)/[^/]*` + mark + `[0-9a-f-]{36}-0(\.parquet)?$|^` + layout.ExchangeDir + `/|^(snapshot|schema)/\.[A-Z2-7]+\.tmp$`)
+	graftFiles = regexp.MustCompile(`(^manifest|^index|(^|/)bucket-\d+)/[^/]*` + nameMarker + `[0-9a-f-]{36}-0(\.parquet)?$|^` + layout.ExchangeDir + `/|^(snapshot|schema)/\.[A-Z2-7]+\.tmp$`)
 )
 
 // Cleanup removes the files of graft's that no snapshot, tag or branch needs, once
@@ -46,7 +46,7 @@ func (t *Table) Cleanup(ctx context.Context, options table.CleanupOptions) (r ta
 	if err != nil {
 		return r, err
 	}
-	needed, err := t.needs(ctx)
+	needed, err := t.filesInUse(ctx)
 	if err != nil {
 		return r, err
 	}
@@ -59,7 +59,7 @@ func (t *Table) Cleanup(ctx context.Context, options table.CleanupOptions) (r ta
 	r.Notes = []string{expiry}
 	for _, o := range objects {
 		switch {
-		case !ours.MatchString(o.Name) || needed[path.Base(o.Name)]:
+		case !graftFiles.MatchString(o.Name) || needed[path.Base(o.Name)]:
 		case grace > 0 && start.Sub(o.Modified) < grace:
 			r.YoungFiles++
 		default:
@@ -73,9 +73,9 @@ func (t *Table) Cleanup(ctx context.Context, options table.CleanupOptions) (r ta
 	return r, pool.Each(ctx, parallelCalls, r.Files, t.store.Delete)
 }
 
-// needs returns the base names of all files in use. It reads the snapshots first,
+// filesInUse returns the base names of all files in use. It reads the snapshots first,
 // because one may be copied to another root just before it expires.
-func (t *Table) needs(ctx context.Context) (needed map[string]bool, err error) {
+func (t *Table) filesInUse(ctx context.Context) (needed map[string]bool, err error) {
 	needed = map[string]bool{}
 	var visit func(dir string) error
 	visit = func(dir string) error {
@@ -83,8 +83,8 @@ func (t *Table) needs(ctx context.Context) (needed map[string]bool, err error) {
 		for i := 0; i < len(entries) && err == nil; i++ {
 			if name := dir + "/" + entries[i].Name; entries[i].Dir {
 				err = visit(name)
-			} else if roots.MatchString(name) {
-				err = t.addNeeds(ctx, name, needed)
+			} else if snapshotFiles.MatchString(name) {
+				err = t.addFilesOf(ctx, name, needed)
 			}
 		}
 		return err
@@ -97,9 +97,9 @@ func (t *Table) needs(ctx context.Context) (needed map[string]bool, err error) {
 	return needed, nil
 }
 
-// addNeeds adds the base names of all that a snapshot leads to. The files that it
+// addFilesOf adds the base names of all that a snapshot leads to. The files that it
 // removes count too, since a reader of its changes needs them.
-func (t *Table) addNeeds(ctx context.Context, root string, needed map[string]bool) error {
+func (t *Table) addFilesOf(ctx context.Context, root string, needed map[string]bool) error {
 	data, err := store.ReadAll(ctx, t.store, root)
 	if errors.Is(err, fs.ErrNotExist) { // it has expired meanwhile
 		return nil

@@ -31,7 +31,7 @@ func (s *Snapshot) Applied(ctx context.Context, id string) (uint64, error) {
 		return 0, err
 	}
 	return list.Find(id, s.Version(), func(version uint64) (table.CommitIDs, error) {
-		h, err := s.version(ctx, version)
+		h, err := s.readHead(ctx, version)
 		return table.CommitIDs(h.Properties[table.CommitIDsKey]), err
 	})
 }
@@ -60,7 +60,7 @@ func (s *Snapshot) commitIDs(ctx context.Context) (table.CommitIDs, error) {
 			return "", nil
 		}
 		var err error
-		h, err = s.version(ctx, h.ID-1)
+		h, err = s.readHead(ctx, h.ID-1)
 		if errors.Is(err, fs.ErrNotExist) {
 			return s.indexedCommitIDs(ctx)
 		}
@@ -74,7 +74,7 @@ func (s *Snapshot) commitIDs(ctx context.Context) (table.CommitIDs, error) {
 // truncation of the whole table. Deleting rows and dropping some partitions make
 // snapshots of that kind too, and the batches before them stay applied.
 func (t *Table) replacesEveryFile(ctx context.Context, h head) (bool, error) {
-	delta, err := read(ctx, t, meta.Lists, h.Delta)
+	delta, err := readRecords(ctx, t, meta.Lists, h.Delta)
 	if err != nil {
 		return false, err
 	}
@@ -95,7 +95,7 @@ func (t *Table) replacesEveryFile(ctx context.Context, h head) (bool, error) {
 // commitIDsUnlessUndone returns the ids of an earlier snapshot. But Paimon can commit
 // a rollback as a new snapshot, which then has the index file of the restored one.
 func (s *Snapshot) commitIDsUnlessUndone(ctx context.Context, earlier head) (table.CommitIDs, error) {
-	indexes, err := read(ctx, s.Table, meta.IndexManifests, earlier.IndexManifest)
+	indexes, err := readRecords(ctx, s.Table, meta.IndexManifests, earlier.IndexManifest)
 	if err != nil {
 		return "", err
 	}
@@ -126,7 +126,7 @@ func (s *Snapshot) indexedCommitIDs(ctx context.Context) (table.CommitIDs, error
 	}
 	partition, err := row.Decode(index.Partition, s.schema.PartitionTypes())
 	if err != nil {
-		return "", s.broken(err)
+		return "", s.damagedSnapshot(err)
 	}
 	file, _, err := s.openFile(ctx, s.indexPath(partition, index), index.ExternalPath, index.Size)
 	if err != nil {

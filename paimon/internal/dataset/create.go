@@ -54,7 +54,7 @@ func (t *Table) NewBlank(ctx context.Context, columns []arrow.Field, partitionBy
 	}
 	all := map[string]string{optionTracking: "true", optionEvolution: "true", optionVectors: "true"}
 	maps.Copy(all, options)
-	s := &Snapshot{Table: t, state: &state{}, unborn: true, creating: true}
+	s := &Snapshot{Table: t, state: &state{}, schemaPending: true, creating: true}
 	s.schema, err = schema.New(columns, keys, all)
 	if err != nil {
 		return nil, err
@@ -62,12 +62,12 @@ func (t *Table) NewBlank(ctx context.Context, columns []arrow.Field, partitionBy
 	if err := cmp.Or(s.checkKind(), s.schema.CheckOptions()); err != nil {
 		return nil, err
 	}
-	return s, s.adoptSchema(ctx)
+	return s, s.reuseStoredSchema(ctx)
 }
 
-// adoptSchema lets a create finish an earlier one that stored the same schema, and
+// reuseStoredSchema lets a create finish an earlier one that stored the same schema, and
 // got no further. Any other schema is another table's.
-func (s *Snapshot) adoptSchema(ctx context.Context) error {
+func (s *Snapshot) reuseStoredSchema(ctx context.Context) error {
 	id, err := s.newestSchemaID(ctx)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -83,26 +83,26 @@ func (s *Snapshot) adoptSchema(ctx context.Context) error {
 		return s.errExists()
 	}
 	s.schema = stored
-	s.unborn = false
+	s.schemaPending = false
 	return nil
 }
 
 // putSchema makes an unborn table exist, with no rows so far. Two creates can both
 // get past it with the same schema, and the first snapshot then decides between them.
 func (s *Snapshot) putSchema(ctx context.Context) error {
-	if s.unborn {
+	if s.schemaPending {
 		if err := s.putSchemaFile(ctx); err != nil {
 			return err
 		}
-		s.unborn = false
+		s.schemaPending = false
 	}
-	return s.yieldToLance(ctx)
+	return s.checkNoLance(ctx)
 }
 
-// yieldToLance takes the schema back if a Lance table is being made in the same
+// checkNoLance takes the schema back if a Lance table is being made in the same
 // folder. Each create leaves its mark before it looks for the other's, so at most
 // one of them commits.
-func (s *Snapshot) yieldToLance(ctx context.Context) error {
+func (s *Snapshot) checkNoLance(ctx context.Context) error {
 	begun, err := layout.LanceCommit.IsAt(ctx, s.store)
 	if err != nil || !begun {
 		return err
@@ -114,7 +114,7 @@ func (s *Snapshot) yieldToLance(ctx context.Context) error {
 	if err := s.store.Delete(ctx, numberedName(schemaPrefix, s.schema.ID)); err != nil {
 		return err
 	}
-	s.unborn = true
+	s.schemaPending = true
 	return fault.Conflict("a Lance table is being made at %s; choose another path", s.store.Path(""))
 }
 
@@ -123,7 +123,7 @@ func (s *Snapshot) explainCreate(err error) error {
 	switch {
 	case errors.Is(err, table.ErrLostRace):
 		return s.errExists()
-	case s.unborn || errors.Is(err, fault.ErrConflict):
+	case s.schemaPending || errors.Is(err, fault.ErrConflict):
 		return err
 	}
 	return fmt.Errorf("%w; the table now exists without these rows, so run this again, or add them with graft append", err)

@@ -126,7 +126,7 @@ func (d *draft) delete(ctx context.Context, deletions []*deletion) error {
 			return err
 		}
 		if g.index != nil && p.byFile[name] == nil {
-			return s.broken(fmt.Errorf("the deletion vector of %s is filed under another partition", name))
+			return s.damagedSnapshot(fmt.Errorf("the deletion vector of %s is filed under another partition", name))
 		} else if p.byFile[name] != nil {
 			deleted.Or(p.byFile[name])
 		}

@@ -28,8 +28,8 @@ type draft struct {
 	base  *Snapshot
 	next  meta.Snapshot
 	delta []*meta.Entry
-	// fold has the base list name new manifests of just the live files.
-	fold bool
+	// rewriteBase has the base list name new manifests of just the live files.
+	rewriteBase bool
 	// The index files are the inherited ones that dropped does not name, and indexes.
 	inherited []meta.IndexFile
 	indexes   []meta.IndexFile
@@ -44,19 +44,19 @@ func (s *Snapshot) newDraft() *draft {
 	old, id := s.head.Snapshot, uuid.NewString()
 	d := &draft{base: s, inherited: s.indexes.items, dropped: map[string]bool{}, files: map[string][]byte{}, next: meta.Snapshot{
 		Version: 3, UUID: id, ID: old.ID + 1, SchemaID: s.schema.ID, IndexManifest: old.IndexManifest,
-		CommitUser: mark + id, CommitIdentifier: math.MaxInt64, CommitKind: "APPEND",
+		CommitUser: nameMarker + id, CommitIdentifier: math.MaxInt64, CommitKind: "APPEND",
 		Watermark: old.Watermark, Properties: map[string]string{}, NextRowID: old.NextRowID,
 	}}
 	if old.SchemaID == s.schema.ID {
 		d.next.Statistics = old.Statistics
 	}
 	spare := int64(len(s.manifests.items) - len(s.entries.items)/manifestEntries)
-	d.fold = spare >= s.schema.Number("manifest.merge-min-count", 30) && s.entries.unknown == ""
+	d.rewriteBase = spare >= s.schema.Number("manifest.merge-min-count", 30) && s.entries.unknown == ""
 	return d
 }
 
-// put encodes a file of the manifest folder, and returns its name and size.
-func put[T any](d *draft, kind meta.Container[T], prefix string, items []T) (string, int64, error) {
+// addManifestFile encodes a file of the manifest folder, and returns its name and size.
+func addManifestFile[T any](d *draft, kind meta.Container[T], prefix string, items []T) (string, int64, error) {
 	data, err := kind.Encode(items)
 	name := newName(prefix) + "-0"
 	d.files[manifestDir+name] = data
@@ -78,7 +78,7 @@ func (d *draft) putManifests(entries []*meta.Entry) (manifests []meta.Manifest, 
 		for i, e := range part {
 			values, err := row.Decode(e.Partition, types)
 			if err != nil {
-				return nil, d.base.broken(err)
+				return nil, d.base.damagedSnapshot(err)
 			}
 			for k, v := range values {
 				bounds[k].Include(v)
@@ -95,7 +95,7 @@ func (d *draft) putManifests(entries []*meta.Entry) (manifests []meta.Manifest, 
 			widen(m.MinRowID, m.MaxRowID, *e.File.FirstRowID, *e.File.FirstRowID+e.File.Rows-1)
 		}
 		m.Partitions = encodeStats(bounds)
-		m.Name, m.Size, err = put(d, meta.Manifests, "manifest-", items)
+		m.Name, m.Size, err = addManifestFile(d, meta.Manifests, "manifest-", items)
 		if err != nil {
 			return nil, err
 		}
@@ -115,7 +115,7 @@ func (d *draft) putIndexManifest() (err error) {
 	indexes = append(indexes, d.indexes...)
 	d.next.IndexManifest = ""
 	if len(indexes) > 0 {
-		d.next.IndexManifest, _, err = put(d, meta.IndexManifests, "index-manifest-", indexes)
+		d.next.IndexManifest, _, err = addManifestFile(d, meta.IndexManifests, "index-manifest-", indexes)
 	}
 	return err
 }
@@ -123,7 +123,7 @@ func (d *draft) putIndexManifest() (err error) {
 // encode makes the manifests, and returns the snapshot file.
 func (d *draft) encode() (_ []byte, err error) {
 	s, next, base := d.base, &d.next, d.base.manifests.items
-	if d.fold {
+	if d.rewriteBase {
 		base, err = d.putManifests(s.entries.items)
 		if err != nil {
 			return nil, err
@@ -131,10 +131,10 @@ func (d *draft) encode() (_ []byte, err error) {
 	}
 	delta, err := d.putManifests(d.delta)
 	if err == nil {
-		next.Base, next.BaseSize, err = put(d, meta.Lists, "manifest-list-", base)
+		next.Base, next.BaseSize, err = addManifestFile(d, meta.Lists, "manifest-list-", base)
 	}
 	if err == nil {
-		next.Delta, next.DeltaSize, err = put(d, meta.Lists, "manifest-list-", delta)
+		next.Delta, next.DeltaSize, err = addManifestFile(d, meta.Lists, "manifest-list-", delta)
 	}
 	if err == nil {
 		err = d.putIndexManifest()

@@ -24,7 +24,7 @@ func (t *Table) History(ctx context.Context) (history []table.Version, err error
 	}
 	history = make([]table.Version, len(versions))
 	err = pool.Run(ctx, parallelCalls, len(versions), func(ctx context.Context, _, i int) error {
-		h, err := t.version(ctx, versions[i])
+		h, err := t.readHead(ctx, versions[i])
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil
 		} else if err != nil {

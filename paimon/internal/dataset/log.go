@@ -9,8 +9,10 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/paimon/internal/meta"
 )
 
 // fileLog is the table.Log that the snapshot files in a table's folder make. The next
@@ -85,4 +87,43 @@ func numbered(ctx context.Context, root store.Store, prefix string) (numbers []u
 
 func numberedName[N int64 | uint64](prefix string, n N) string {
 	return prefix + strconv.FormatUint(uint64(n), 10)
+}
+
+// head is a snapshot file. That of a table without any has the id 0.
+type head struct {
+	meta.Snapshot
+	file table.Head
+}
+
+func (t *Table) parseHead(file table.Head) (h head, err error) {
+	h.file = file
+	if file.Name == "" {
+		return h, nil
+	}
+	h.Snapshot, err = meta.ParseSnapshot(file.Data)
+	if err == nil && h.ID != file.Version && file.Version > 0 {
+		err = errors.New("it has the id of another snapshot")
+	}
+	if err != nil {
+		return h, t.damaged(file.Name, err)
+	}
+	return h, nil
+}
+
+// readHead fails with fs.ErrNotExist if there is no such snapshot.
+func (t *Table) readHead(ctx context.Context, version uint64) (head, error) {
+	file, err := t.Log().At(ctx, version)
+	if err != nil {
+		return head{}, err
+	}
+	return t.parseHead(file)
+}
+
+// namedVersion reads a version that a user has named.
+func (t *Table) namedVersion(ctx context.Context, version uint64) (table.Head, error) {
+	file, err := t.Log().At(ctx, version)
+	if errors.Is(err, fs.ErrNotExist) {
+		return file, fault.Input("%s has no version %d; graft history lists them", t.store.Path(""), version)
+	}
+	return file, err
 }

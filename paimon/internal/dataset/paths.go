@@ -17,11 +17,20 @@ import (
 	"github.com/lakegraft/graft/paimon/internal/row"
 )
 
-// mark is in the name of each file that graft writes, so that a cleanup can leave
-// those of other writers alone.
-const mark = "graft-"
+// The names in a table's folder. A prefix is followed by a number.
+const (
+	schemaPrefix   = "schema/schema-"
+	snapshotPrefix = "snapshot/snapshot-"
+	latestHint     = "snapshot/LATEST"
+	manifestDir    = "manifest/"
+	indexDir       = "index/"
+)
 
-func newName(prefix string) string { return prefix + mark + uuid.NewString() }
+// nameMarker is in the name of each file that graft writes, so that a cleanup can leave
+// those of other writers alone.
+const nameMarker = "graft-"
+
+func newName(prefix string) string { return prefix + nameMarker + uuid.NewString() }
 
 // bucketDir is the folder of a partition's data files, with a slash at its end.
 func (s *Snapshot) bucketDir(partition []row.Value, bucket int32) string {
@@ -39,27 +48,27 @@ func (s *Snapshot) indexPath(partition []row.Value, index *meta.IndexFile) strin
 	return indexDir + index.Name
 }
 
-// strays finds the files of partitions whose folders have other names than graft
+// pathsByName finds the files of partitions whose folders have other names than graft
 // would give them, as older Python writers and some types do.
-type strays struct {
+type pathsByName struct {
 	mu    sync.Mutex
 	paths map[string]string
 }
 
-func (s *Snapshot) findStray(ctx context.Context, name string) (string, error) {
-	s.strays.mu.Lock()
-	defer s.strays.mu.Unlock()
-	if s.strays.paths == nil {
+func (s *Snapshot) findMisplaced(ctx context.Context, name string) (string, error) {
+	s.misplaced.mu.Lock()
+	defer s.misplaced.mu.Unlock()
+	if s.misplaced.paths == nil {
 		objects, err := s.store.Walk(ctx, "")
 		if err != nil {
 			return "", err
 		}
-		s.strays.paths = map[string]string{}
+		s.misplaced.paths = map[string]string{}
 		for _, o := range objects {
-			s.strays.paths[path.Base(o.Name)] = o.Name
+			s.misplaced.paths[path.Base(o.Name)] = o.Name
 		}
 	}
-	if found, ok := s.strays.paths[path.Base(name)]; ok {
+	if found, ok := s.misplaced.paths[path.Base(name)]; ok {
 		return found, nil
 	}
 	return "", fs.ErrNotExist
@@ -82,7 +91,7 @@ func (s *Snapshot) openFile(ctx context.Context, name string, external *string, 
 	file, err := in.Open(ctx, name, size)
 	if errors.Is(err, fs.ErrNotExist) && external == nil && len(s.schema.Partition) > 0 {
 		var found string
-		found, err = s.findStray(ctx, name)
+		found, err = s.findMisplaced(ctx, name)
 		if err == nil {
 			file, err = in.Open(ctx, found, size)
 			name = found
@@ -98,7 +107,19 @@ func (s *Snapshot) openFile(ctx context.Context, name string, external *string, 
 func (s *Snapshot) openData(ctx context.Context, e *meta.Entry) (store.File, string, error) {
 	partition, err := row.Decode(e.Partition, s.schema.PartitionTypes())
 	if err != nil {
-		return nil, "", s.broken(err)
+		return nil, "", s.damagedSnapshot(err)
 	}
 	return s.openFile(ctx, s.bucketDir(partition, e.Bucket)+e.File.Name, e.File.ExternalPath, e.File.Size)
+}
+
+func (t *Table) damaged(name string, cause error) error {
+	return fault.Damaged("%s is damaged: %v", t.store.Path(name), cause)
+}
+
+// missingIsDamage classifies the failure to read a file that the table needs.
+func missingIsDamage(root store.Store, name string, err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return fault.Damaged("%s is missing; if its snapshot has just expired, run this again", root.Path(name))
+	}
+	return err
 }

@@ -39,8 +39,8 @@ type openFile struct {
 	where  string
 }
 
-// blame words an error of the Parquet reader, to which a file is input.
-func (f *openFile) blame(err error) error {
+// explain words an error of the Parquet reader, to which a file is input.
+func (f *openFile) explain(err error) error {
 	if errors.Is(err, fault.ErrInput) {
 		return fault.Damaged("%s is damaged: %v", f.where, err)
 	}
@@ -88,7 +88,7 @@ func (r *reader) open(d dataFile) (f *openFile, err error) {
 	}
 	if err != nil {
 		_ = f.Close()
-		return nil, f.blame(err)
+		return nil, f.explain(err)
 	}
 	r.files[d.File.Name] = f
 	return f, nil
@@ -99,9 +99,9 @@ type columnReader struct {
 	field    schema.Field
 	constant row.Value
 
-	file  *openFile
-	index int
-	was   *schema.Type
+	file       *openFile
+	index      int
+	storedType *schema.Type
 	// cursors are in the order of their last use. A task may go through a column
 	// a few times at once, and each pass keeps a cursor that only moves forward.
 	cursors []*parquet.Cursor
@@ -121,16 +121,16 @@ func (r *reader) column(c int) (*columnReader, error) {
 	cr := &columnReader{field: s.schema.Fields[c], constant: row.Value{Null: true}, limit: r.limit}
 	if key := slices.Index(s.schema.Partition, c); key >= 0 {
 		cr.constant = r.group.partition[key]
-	} else if d, at := r.group.provider(cr.field.ID); at >= 0 {
+	} else if d, at := r.group.fileWith(cr.field.ID); at >= 0 {
 		cr.file, err = r.open(d)
 		if err != nil {
 			return nil, err
 		}
 		found := cr.file.footer.Schema().FieldIndices(d.fields[at].Name)
 		if len(found) != 1 {
-			return nil, cr.file.blame(fault.Input("it should have one column %q", d.fields[at].Name))
+			return nil, cr.file.explain(fault.Input("it should have one column %q", d.fields[at].Name))
 		}
-		cr.index, cr.was = found[0], d.fields[at].Type
+		cr.index, cr.storedType = found[0], d.fields[at].Type
 	}
 	r.columns[c] = cr
 	return cr, nil
@@ -165,9 +165,9 @@ func (c *columnReader) read(start int64, n int) (arrow.Array, error) {
 	cursor.Limit = c.limit
 	a, err := cursor.Read(start, n)
 	if err != nil {
-		return nil, c.file.blame(err)
+		return nil, c.file.explain(err)
 	}
-	a, err = schema.Fit(a, c.was, c.field.Type)
+	a, err = schema.Fit(a, c.storedType, c.field.Type)
 	if err != nil {
 		return nil, fmt.Errorf("%s, column %q: %w", c.file.where, c.field.Name, err)
 	}

@@ -59,9 +59,9 @@ func (s *Snapshot) checkColumn(c int) error {
 		why = "has the type " + f.Type.Name
 	case f.Type.Arrow == nil:
 		why = "holds a BLOB, a VARIANT or another such type"
-	case s.patched[f.ID]:
+	case s.partialFields[f.ID]:
 		return fault.Unsupported("column %q has files that hold only some of its children (data-evolution.nested-field.enabled), which graft can neither read nor write; use the other columns, or compact the table with Paimon", f.Name)
-	case s.dedicated[f.ID] || f.Type.Name == "VECTOR" && s.schema.Option("vector.file.format", "") != "":
+	case s.dedicatedFields[f.ID] || f.Type.Name == "VECTOR" && s.schema.Option("vector.file.format", "") != "":
 		why = "is kept in files of its own (vector.file.format)"
 	case !s.schema.Is(layout, "default", "default"):
 		why = "has the option " + layout

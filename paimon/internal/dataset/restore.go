@@ -43,7 +43,7 @@ func (s *Snapshot) DraftRestore(ctx context.Context, old *Snapshot, written *tab
 		return table.Draft{}, err
 	}
 	d := s.newDraft()
-	d.fold = true
+	d.rewriteBase = true
 	d.inherited = old.indexes.items
 	d.next.CommitKind = "OVERWRITE"
 	d.next.Statistics = ""
@@ -51,12 +51,12 @@ func (s *Snapshot) DraftRestore(ctx context.Context, old *Snapshot, written *tab
 	// An expiry may remove the old index manifest, so the draft gets one of its own.
 	d.next.IndexManifest = ""
 	d.setCommitIDs(list)
-	for _, e := range lacking(s.entries.items, old.entries.items) {
+	for _, e := range difference(s.entries.items, old.entries.items) {
 		removal := *e
 		removal.Kind = meta.Remove
 		d.delta = append(d.delta, &removal)
 	}
-	d.delta = append(d.delta, lacking(old.entries.items, s.entries.items)...)
+	d.delta = append(d.delta, difference(old.entries.items, s.entries.items)...)
 	if err := d.tagLastUses(ctx, old); err != nil {
 		return table.Draft{}, err
 	}
@@ -94,7 +94,7 @@ func (d *draft) tagLastUses(ctx context.Context, old *Snapshot) error {
 	before := old.head
 	had := revived
 	for version := old.Version() + 1; version <= s.Version(); version++ {
-		h, err := s.version(ctx, version)
+		h, err := s.readHead(ctx, version)
 		if errors.Is(err, fs.ErrNotExist) {
 			return table.ErrLostRace // to an expiry or a rollback
 		}
@@ -118,8 +118,8 @@ func (d *draft) tagLastUses(ctx context.Context, old *Snapshot) error {
 	return nil
 }
 
-// lacking returns those of some entries that others lack.
-func lacking(some, others []*meta.Entry) []*meta.Entry {
+// difference returns those of some entries that others lack.
+func difference(some, others []*meta.Entry) []*meta.Entry {
 	has := make(map[identity]bool, len(others))
 	for _, e := range others {
 		has[identify(e)] = true

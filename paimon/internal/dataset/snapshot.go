@@ -2,7 +2,6 @@ package dataset
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -22,12 +21,12 @@ type Snapshot struct {
 	*Table
 	*state
 	schema *schema.Schema
-	// unborn says that the table does not exist until the commit stores its schema.
-	unborn bool
+	// schemaPending says that the table does not exist until the commit stores its schema.
+	schemaPending bool
 	// creating says that the commit must be the table's first.
 	creating bool
 	// narrow, if set, has the stored schema, which this snapshot's extends.
-	narrow *Snapshot
+	unextended *Snapshot
 
 	bounds sync.Map // by column
 }
@@ -41,35 +40,11 @@ type state struct {
 	groups    []*group // by row id
 	byID      map[uint64]*group
 	fragments []table.Fragment
-	// dedicated has the ids of the fields that blob or vector files hold.
-	dedicated map[int]bool
-	// patched has the ids of the fields of which some file holds only a part.
-	patched map[int]bool
-	strays  strays
-}
-
-// group is the ordinary files of one range of row ids.
-type group struct {
-	first, rows int64
-	partition   []row.Value
-	files       []dataFile // newest first
-	// anchor is the oldest file, under whose name the deletions are filed.
-	anchor dataFile
-	index  *meta.IndexFile
-	vector meta.Vector
-}
-
-var noFile = dataFile{Entry: &meta.Entry{}}
-
-// provider returns the file that a field comes from, and the field's place among
-// that file's, or -1 if the field is NULL throughout.
-func (g *group) provider(id int) (dataFile, int) {
-	for _, d := range g.files {
-		if at := schema.WithID(d.fields, id); at >= 0 {
-			return d, at
-		}
-	}
-	return noFile, -1
+	// dedicatedFields has the ids of the fields that blob or vector files hold.
+	dedicatedFields map[int]bool
+	// partialFields has the ids of the fields of which some file holds only a part.
+	partialFields map[int]bool
+	misplaced     pathsByName
 }
 
 // Version implements table.Snapshot. A table without a snapshot is at version 0.
@@ -133,13 +108,6 @@ func (s *Snapshot) Traits() table.Traits {
 	return t
 }
 
-func (s *Snapshot) group(fragment uint64) (*group, error) {
-	if g := s.byID[fragment]; g != nil {
-		return g, nil
-	}
-	return nil, fmt.Errorf("version %d of %s has no file that starts at row id %d", s.Version(), s.store.Path(""), fragment)
-}
-
 // Since implements table.Snapshot. A group counts as removed and added again if its
 // range was cut anew, as by a compaction, or if deleted rows came back, as by a restore.
 func (s *Snapshot) Since(ctx context.Context, older table.Snapshot) (c table.Changes, _ error) {
@@ -172,8 +140,8 @@ func (s *Snapshot) Since(ctx context.Context, older table.Snapshot) (c table.Cha
 			c.NewDeletions = append(c.NewDeletions, id)
 		}
 		for column, f := range s.schema.Fields {
-			then, _ := was.provider(f.ID)
-			if now, _ := g.provider(f.ID); now.File.Name != then.File.Name && s.checkColumn(column) == nil {
+			then, _ := was.fileWith(f.ID)
+			if now, _ := g.fileWith(f.ID); now.File.Name != then.File.Name && s.checkColumn(column) == nil {
 				c.Rewritten[id] = append(c.Rewritten[id], column)
 			}
 		}
@@ -202,4 +170,8 @@ func (s *Snapshot) compareDeletions(ctx context.Context, g *group, old *Snapshot
 	}
 	both := now.AndCardinality(then)
 	return now.GetCardinality() > both, then.GetCardinality() > both, nil
+}
+
+func (s *Snapshot) damagedSnapshot(cause error) error {
+	return s.damaged(numberedName(snapshotPrefix, s.head.ID), cause)
 }

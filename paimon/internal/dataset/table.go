@@ -9,25 +9,10 @@ package dataset
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 
-	"github.com/lakegraft/graft/internal/base/cache"
-	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/tablebase"
-	"github.com/lakegraft/graft/paimon/internal/meta"
-	"github.com/lakegraft/graft/paimon/internal/schema"
-)
-
-// The names in a table's folder. A prefix is followed by a number.
-const (
-	schemaPrefix   = "schema/schema-"
-	snapshotPrefix = "snapshot/snapshot-"
-	latestHint     = "snapshot/LATEST"
-	manifestDir    = "manifest/"
-	indexDir       = "index/"
 )
 
 // parallelCalls is how many metadata files are read or written at once.
@@ -69,86 +54,6 @@ func (t *Table) Check(ctx context.Context) error {
 	return err
 }
 
-func (t *Table) newestSchemaID(ctx context.Context) (int64, error) {
-	ids, err := numbered(ctx, t.store, schemaPrefix)
-	if err != nil {
-		return 0, err
-	}
-	if len(ids) == 0 {
-		return 0, fault.Absent("there is no Paimon table at %s", t.store.Path(""))
-	}
-	return int64(ids[len(ids)-1]), nil
-}
-
-func (t *Table) readSchema(ctx context.Context, id int64) (*schema.Schema, error) {
-	name := numberedName(schemaPrefix, id)
-	return cache.Get(t.Metadata, name, func() (*schema.Schema, int64, error) {
-		text, err := store.ReadAll(ctx, t.store, name)
-		if err != nil {
-			return nil, 0, missingIsDamage(t.store, name, err)
-		}
-		s, err := schema.Parse(text)
-		if err == nil && s.ID != id {
-			err = errors.New("it has the id of another schema")
-		}
-		if err != nil {
-			return nil, 0, t.damaged(name, err)
-		}
-		return s, 8 * int64(len(text)), nil
-	})
-}
-
-func (t *Table) damaged(name string, cause error) error {
-	return fault.Damaged("%s is damaged: %v", t.store.Path(name), cause)
-}
-
-// missingIsDamage classifies the failure to read a file that the table needs.
-func missingIsDamage(root store.Store, name string, err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return fault.Damaged("%s is missing; if its snapshot has just expired, run this again", root.Path(name))
-	}
-	return err
-}
-
-// head is a snapshot file. That of a table without any has the id 0.
-type head struct {
-	meta.Snapshot
-	file table.Head
-}
-
-func (t *Table) parseHead(file table.Head) (h head, err error) {
-	h.file = file
-	if file.Name == "" {
-		return h, nil
-	}
-	h.Snapshot, err = meta.ParseSnapshot(file.Data)
-	if err == nil && h.ID != file.Version && file.Version > 0 {
-		err = errors.New("it has the id of another snapshot")
-	}
-	if err != nil {
-		return h, t.damaged(file.Name, err)
-	}
-	return h, nil
-}
-
-// version fails with fs.ErrNotExist if there is no such snapshot.
-func (t *Table) version(ctx context.Context, version uint64) (head, error) {
-	file, err := t.Log().At(ctx, version)
-	if err != nil {
-		return head{}, err
-	}
-	return t.parseHead(file)
-}
-
-// existing reads a version that a user has named.
-func (t *Table) existing(ctx context.Context, version uint64) (table.Head, error) {
-	file, err := t.Log().At(ctx, version)
-	if errors.Is(err, fs.ErrNotExist) {
-		return file, fault.Input("%s has no version %d; graft history lists them", t.store.Path(""), version)
-	}
-	return file, err
-}
-
 // open loads a snapshot file with the schema of its time or, if current is set, with
 // the newest schema, which no snapshot need name yet.
 func (t *Table) open(ctx context.Context, file table.Head, current bool) (*Snapshot, error) {
@@ -188,7 +93,7 @@ func (t *Table) At(ctx context.Context, version uint64) (_ *Snapshot, err error)
 	if version == 0 {
 		file, err = t.Log().Latest(ctx)
 	} else {
-		file, err = t.existing(ctx, version)
+		file, err = t.namedVersion(ctx, version)
 	}
 	if err != nil {
 		return nil, err
@@ -210,7 +115,7 @@ func (t *Table) Latest(ctx context.Context) (table.Snapshot, error) {
 func (t *Table) Snapshot(ctx context.Context, version uint64) (_ table.Snapshot, err error) {
 	var file table.Head
 	if version > 0 {
-		file, err = t.existing(ctx, version)
+		file, err = t.namedVersion(ctx, version)
 		if err != nil {
 			return nil, err
 		}
@@ -220,4 +125,31 @@ func (t *Table) Snapshot(ctx context.Context, version uint64) (_ table.Snapshot,
 		return nil, err
 	}
 	return s, nil
+}
+
+func (t *Table) load(ctx context.Context, h head, schemaID int64) (s *Snapshot, err error) {
+	s = &Snapshot{Table: t, state: &state{head: h, byID: map[uint64]*group{}}}
+	s.schema, err = t.readSchema(ctx, schemaID)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.checkKind(); err != nil {
+		return nil, err
+	}
+	s.contents, err = t.readContents(ctx, h)
+	if err != nil {
+		return nil, err
+	}
+	s.entries, err = t.readEntries(ctx, s.manifests.items)
+	if err != nil {
+		return nil, err
+	}
+	s.entries.items, err = liveEntries(s.entries.items)
+	if err != nil {
+		return nil, s.damagedSnapshot(err)
+	}
+	if err := s.formGroups(ctx); err != nil {
+		return nil, err
+	}
+	return s, s.attachVectors(ctx)
 }

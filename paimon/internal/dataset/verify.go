@@ -43,7 +43,7 @@ func (s *Snapshot) Verify(ctx context.Context, progress func(stage string, done,
 		records += e.File.Rows
 	}
 	if records != s.head.TotalRecords {
-		_ = f.Note(s.broken(fmt.Errorf("it counts %d records, and its files have %d", s.head.TotalRecords, records)))
+		_ = f.Note(s.damagedSnapshot(fmt.Errorf("it counts %d records, and its files have %d", s.head.TotalRecords, records)))
 	}
 	for _, g := range s.groups {
 		for _, d := range g.files {
@@ -56,7 +56,7 @@ func (s *Snapshot) Verify(ctx context.Context, progress func(stage string, done,
 		}
 		for _, v := range meta.Items(index.Vectors) {
 			if anchor, isLive := anchors[v.DataFile]; isLive && !anchor {
-				_ = f.Note(s.broken(fmt.Errorf("%s has a deletion vector, but is not the oldest file of its rows", v.DataFile)))
+				_ = f.Note(s.damagedSnapshot(fmt.Errorf("%s has a deletion vector, but is not the oldest file of its rows", v.DataFile)))
 			}
 		}
 	}
@@ -92,7 +92,7 @@ func (s *Snapshot) verifyColumn(ctx context.Context, r table.Reader, g *group, c
 		return err
 	}
 	f := s.schema.Fields[c]
-	d, _ := g.provider(f.ID)
+	d, _ := g.fileWith(f.ID)
 	found, step := row.NewBounds(f.Type), min(batchRows, 1+batchBytes/max(size, 1))
 	for start := int64(0); start < g.rows; start += step {
 		a, err := r.Read(c, start, int(min(step, g.rows-start)))
@@ -102,11 +102,11 @@ func (s *Snapshot) verifyColumn(ctx context.Context, r table.Reader, g *group, c
 		if err := cast.CheckNulls(a, f.Arrow()); err != nil {
 			return fault.Damaged("column %q of the rows from id %d on: %v", f.Name, g.first, err)
 		}
-		if prunes(f.Type) {
+		if hasReliableBounds(f.Type) {
 			found.Add(a)
 		}
 	}
-	if !prunes(f.Type) {
+	if !hasReliableBounds(f.Type) {
 		return nil
 	}
 	stated, known := s.stats(g, c)

@@ -1,0 +1,172 @@
+package dataset
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/paimon/internal/meta"
+	"github.com/lakegraft/graft/paimon/internal/row"
+	"github.com/lakegraft/graft/paimon/internal/schema"
+)
+
+// group is the ordinary files of one range of row ids.
+type group struct {
+	first, rows int64
+	partition   []row.Value
+	files       []dataFile // newest first
+	// anchor is the oldest file, under whose name the deletions are filed.
+	anchor dataFile
+	index  *meta.IndexFile
+	vector meta.Vector
+}
+
+var noFile = dataFile{Entry: &meta.Entry{}}
+
+// fileWith returns the file that a field comes from, and the field's place among
+// that file's, or -1 if the field is NULL throughout.
+func (g *group) fileWith(id int) (dataFile, int) {
+	for _, d := range g.files {
+		if at := schema.WithID(d.fields, id); at >= 0 {
+			return d, at
+		}
+	}
+	return noFile, -1
+}
+
+func (s *Snapshot) group(fragment uint64) (*group, error) {
+	if g := s.byID[fragment]; g != nil {
+		return g, nil
+	}
+	return nil, fmt.Errorf("version %d of %s has no file that starts at row id %d", s.Version(), s.store.Path(""), fragment)
+}
+
+// dataFile is a live entry, with the fields that it holds as its own schema has them.
+type dataFile struct {
+	*meta.Entry
+	fields []schema.Field
+}
+
+func (d dataFile) first() int64 { return *d.File.FirstRowID }
+
+// dedicated says that the file holds blobs or vectors, in a format of their own,
+// for any part of a group or of several.
+func (d dataFile) dedicated() bool {
+	name := d.File.Name
+	return strings.HasSuffix(name, ".blob") || strings.HasSuffix(name, ".video") || strings.Contains(name, ".vector.")
+}
+
+func (s *Snapshot) describeFile(ctx context.Context, e *meta.Entry, schemas map[int64]*schema.Schema) (_ dataFile, err error) {
+	file := &e.File
+	if file.FirstRowID == nil {
+		return dataFile{}, fault.Unsupported("the data file %s of %s has no first row id, which data evolution needs; rewrite the table with Paimon", file.Name, s.store.Path(""))
+	}
+	if first := *file.FirstRowID; first < 0 || file.Rows < 0 || file.Rows > math.MaxInt32 || first > math.MaxInt64-file.Rows || strings.ContainsAny(file.Name, `/\`) {
+		return dataFile{}, s.damagedSnapshot(fmt.Errorf("the name or the row ids of %s are impossible", file.Name))
+	}
+	own := schemas[file.SchemaID]
+	if own == nil {
+		own, err = s.readSchema(ctx, file.SchemaID)
+		if err != nil {
+			return dataFile{}, err
+		}
+		schemas[own.ID] = own
+	}
+	d := dataFile{e, own.Fields}
+	if file.Columns != nil {
+		d.fields = nil
+		for _, name := range *file.Columns {
+			if c := own.Named(name); c >= 0 {
+				d.fields = append(d.fields, own.Fields[c])
+			} else if parent := own.ParentOf(name); parent >= 0 {
+				s.partialFields[own.Fields[parent].ID] = true
+			} else if !schema.Reserved(name) {
+				return d, s.damagedSnapshot(fmt.Errorf("%s has a column %q, which its schema lacks", file.Name, name))
+			}
+		}
+	}
+	return d, nil
+}
+
+func (s *Snapshot) formGroups(ctx context.Context) error {
+	var files []dataFile
+	schemas := map[int64]*schema.Schema{s.schema.ID: s.schema}
+	s.dedicatedFields = map[int]bool{}
+	s.partialFields = map[int]bool{}
+	for _, e := range s.entries.items {
+		d, err := s.describeFile(ctx, e, schemas)
+		switch {
+		case err != nil:
+			return err
+		case d.dedicated():
+			for _, f := range d.fields {
+				s.dedicatedFields[f.ID] = true
+			}
+		case d.File.Rows > 0:
+			files = append(files, d)
+		}
+	}
+	slices.SortStableFunc(files, func(a, b dataFile) int {
+		return cmp.Or(cmp.Compare(a.first(), b.first()), cmp.Compare(b.File.MaxSequence, a.File.MaxSequence))
+	})
+	g, types := &group{}, s.schema.PartitionTypes()
+	for _, d := range files {
+		values, err := row.Decode(d.Partition, types)
+		switch {
+		case err != nil:
+			return s.damagedSnapshot(err)
+		case d.first() >= g.first+g.rows:
+			g = &group{first: d.first(), rows: d.File.Rows, partition: values, anchor: d}
+			s.groups, s.byID[uint64(g.first)] = append(s.groups, g), g
+		case d.first() != g.first || d.File.Rows != g.rows || !slices.EqualFunc(values, g.partition, row.Value.Equals):
+			return s.damagedSnapshot(fmt.Errorf("the row ids of %s and %s overlap, but their ranges or partitions differ", g.anchor.File.Name, d.File.Name))
+		case d.File.MaxSequence < g.anchor.File.MaxSequence || d.File.Name < g.anchor.File.Name:
+			g.anchor = d
+		}
+		g.files = append(g.files, d)
+	}
+	if g.first+g.rows > s.head.NextRowID {
+		return s.damagedSnapshot(errors.New("its next row id is one that a row has"))
+	}
+	return nil
+}
+
+// attachVectors gives each group its deletions, and lists the fragments.
+func (s *Snapshot) attachVectors(ctx context.Context) error {
+	anchored := make(map[string]*group, len(s.groups))
+	for _, g := range s.groups {
+		anchored[g.anchor.File.Name] = g
+	}
+	for i := range s.indexes.items {
+		index := &s.indexes.items[i]
+		for _, v := range meta.Items(index.Vectors) {
+			if g := anchored[v.DataFile]; g != nil && g.index != nil {
+				return s.damagedSnapshot(fmt.Errorf("%s has two deletion vectors", v.DataFile))
+			} else if g != nil {
+				g.index, g.vector = index, v
+			}
+		}
+	}
+	s.fragments = make([]table.Fragment, len(s.groups))
+	for i, g := range s.groups {
+		if g.index != nil && g.vector.Count == nil {
+			deleted, err := s.deleted(ctx, g)
+			if err != nil {
+				return err
+			}
+			g.vector.Count = new(int64(deleted.GetCardinality()))
+		}
+		f := table.Fragment{ID: uint64(g.first), Rows: g.rows, Deleted: *cmp.Or(g.vector.Count, new(int64))}
+		s.fragments[i] = f
+		if f.Deleted < 0 || f.Deleted > f.Rows {
+			return s.damagedSnapshot(fmt.Errorf("%s has more deleted rows than rows", g.anchor.File.Name))
+		}
+	}
+	return nil
+}

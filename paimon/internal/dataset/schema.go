@@ -1,0 +1,111 @@
+package dataset
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/base/cache"
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/commit"
+	"github.com/lakegraft/graft/paimon/internal/schema"
+)
+
+func (t *Table) newestSchemaID(ctx context.Context) (int64, error) {
+	ids, err := numbered(ctx, t.store, schemaPrefix)
+	if err != nil {
+		return 0, err
+	}
+	if len(ids) == 0 {
+		return 0, fault.Absent("there is no Paimon table at %s", t.store.Path(""))
+	}
+	return int64(ids[len(ids)-1]), nil
+}
+
+func (t *Table) readSchema(ctx context.Context, id int64) (*schema.Schema, error) {
+	name := numberedName(schemaPrefix, id)
+	return cache.Get(t.Metadata, name, func() (*schema.Schema, int64, error) {
+		text, err := store.ReadAll(ctx, t.store, name)
+		if err != nil {
+			return nil, 0, missingIsDamage(t.store, name, err)
+		}
+		s, err := schema.Parse(text)
+		if err == nil && s.ID != id {
+			err = errors.New("it has the id of another schema")
+		}
+		if err != nil {
+			return nil, 0, t.damaged(name, err)
+		}
+		return s, 8 * int64(len(text)), nil
+	})
+}
+
+var _ table.Widenable = (*Snapshot)(nil)
+
+// WithColumns implements table.Widenable. A field that no file of a group holds is
+// NULL there.
+func (s *Snapshot) WithColumns(fields []arrow.Field) (table.Snapshot, error) {
+	extended, err := s.schema.Extend(fields)
+	if err != nil {
+		return nil, err
+	}
+	return &Snapshot{Table: s.Table, state: s.state, schema: extended, unextended: s}, nil
+}
+
+// putSchemaFile publishes the schema. Other writers take the newest schema file for the
+// table's, with or without a snapshot that names it.
+func (s *Snapshot) putSchemaFile(ctx context.Context) error {
+	name := numberedName(schemaPrefix, s.schema.ID)
+	return commit.Put{
+		Data: s.schema.Text, What: "the new schema", HowToCheck: "graft info shows whether the table has its columns",
+		Send:     func() error { return s.store.PutIfAbsent(ctx, name, s.schema.Text) },
+		ReadBack: func() ([]byte, error) { return store.ReadAll(ctx, s.store, name) },
+	}.Once()
+}
+
+// A schema is published apart from the snapshots, so it needs checks of its own. They
+// compare bytes: a schema file has the time at which it was made.
+
+func (t *Table) errRemoved() error {
+	return fault.Conflict("%s was removed or made again while graft was changing it; check the table, and run this again", t.store.Path(""))
+}
+
+// checkSameTable fails unless the folder of s still has the schema file that s was
+// read with.
+func (s *Snapshot) checkSameTable(ctx context.Context) error {
+	stored := cmp.Or(s.unextended, s).schema
+	text, err := store.ReadAll(ctx, s.store, numberedName(schemaPrefix, stored.ID))
+	if errors.Is(err, fs.ErrNotExist) || err == nil && !bytes.Equal(text, stored.Text) {
+		return s.errRemoved()
+	}
+	return err
+}
+
+// schemaChecks make sure, for a commit, that the table's schema is still that of s. The
+// log's own check covers the table's identity, unless there is no snapshot to tell it by.
+func (s *Snapshot) schemaChecks() []table.Check {
+	switch {
+	case s.schemaPending:
+		return nil
+	case s.head.ID == 0:
+		return []table.Check{s.checkSameTable, s.checkSchemaNewest}
+	}
+	return []table.Check{s.checkSchemaNewest}
+}
+
+func (s *Snapshot) checkSchemaNewest(ctx context.Context) error {
+	id, err := s.newestSchemaID(ctx)
+	if errors.Is(err, fs.ErrNotExist) {
+		return s.errRemoved()
+	}
+	if err == nil && id != s.schema.ID {
+		return table.ErrLostRace
+	}
+	return err
+}
