@@ -175,7 +175,7 @@ func (x *Transaction) finish(w table.Writer, failure error) (Part, error) {
 	return x.codec.Encode(staged), nil
 }
 
-func (x *Transaction) open(parts []Part) (staged []table.Staged, err error) {
+func (x *Transaction) decode(parts []Part) (staged []table.Staged, err error) {
 	staged = make([]table.Staged, len(parts))
 	for i, part := range parts {
 		staged[i], err = x.codec.Decode(part)
@@ -199,7 +199,7 @@ func (x *Transaction) Commit(ctx context.Context, parts ...Part) (_ uint64, err 
 	if len(parts) == 0 {
 		return 0, fault.Input("a commit needs at least one part")
 	}
-	staged, err := x.open(parts)
+	staged, err := x.decode(parts)
 	if err != nil {
 		return 0, err
 	}
@@ -211,7 +211,7 @@ func (x *Transaction) Commit(ctx context.Context, parts ...Part) (_ uint64, err 
 // one that ended in graft.ErrUnknown: leave those files to Cleanup.
 func (x *Transaction) Discard(ctx context.Context, parts ...Part) (err error) {
 	defer fault.Recover(&err)
-	staged, err := x.open(parts)
+	staged, err := x.decode(parts)
 	if err != nil {
 		return err
 	}

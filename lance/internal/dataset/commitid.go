@@ -73,7 +73,8 @@ func (s *Snapshot) overwriteAfterCommitIDs(ctx context.Context) (uint64, error) 
 	return 0, nil
 }
 
-// hasCurrentCommitIDs says whether the writer was a graft that looks for overwrites.
+// hasCurrentCommitIDs says whether the version's writer was a release of graft that drops
+// undone ids, so that no earlier overwrite matters.
 func (f *manifestFile) hasCurrentCommitIDs() bool {
 	writer := f.Manifest.WriterVersion
 	return writer.GetLibrary() == writerLibrary && writer.GetVersion() == writerVersion
@@ -136,9 +137,9 @@ func (d *Draft) recordCommitID(id string) {
 	d.Manifest.TableMetadata = metadata
 }
 
-// HasUndoneCommitIDs says whether an overwrite has undone the ids that the version lists.
-// A cleanup then commits one without them before it removes versions, after which
-// nothing might tell of that overwrite.
+// HasUndoneCommitIDs says whether an overwrite has undone the commit ids that the version
+// lists. A cleanup then first commits a version without them, because it may remove the
+// only version that shows the overwrite.
 func (s *Snapshot) HasUndoneCommitIDs(ctx context.Context) (bool, error) {
 	overwrite, err := s.overwriteAfterCommitIDs(ctx)
 	return overwrite > 0, err

@@ -18,10 +18,6 @@ import (
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
-// A deletion file holds all deleted offsets of one fragment, as a portable
-// Roaring bitmap or as an Arrow file with one column of 32-bit integers. graft
-// reads both and writes the first.
-
 func deletionName(fragment uint64, d *pb.DeletionFile) string {
 	extension := "arrow"
 	if d.FileType == pb.DeletionFile_BITMAP {
@@ -35,7 +31,7 @@ func deletionPath(fragment uint64, d *pb.DeletionFile) string {
 	return DeletionsDir + "/" + deletionName(fragment, d)
 }
 
-// ReadDeletions returns a bitmap that is the caller's own.
+// ReadDeletions returns the deleted offsets of a fragment, in a bitmap that is the caller's own.
 func (s *Snapshot) ReadDeletions(ctx context.Context, f *pb.DataFragment) (*roaring.Bitmap, error) {
 	d := f.DeletionFile
 	if d == nil {
@@ -96,7 +92,7 @@ func parseBitmap(data []byte) (b *roaring.Bitmap, err error) {
 	return b, b.Validate()
 }
 
-// BitmapBytes cannot fail, since it writes to memory.
+// BitmapBytes returns the portable form of a bitmap. Writing to memory cannot fail.
 func BitmapBytes(b *roaring.Bitmap) []byte {
 	data, _ := b.ToBytes()
 	return data

@@ -17,8 +17,8 @@ import (
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
-// Draft is the version after base, before it is published. Its manifest and
-// indices share their elements with base: replace those, never change them.
+// Draft is the version after base, before it is published. Its Manifest and
+// Segments share their elements with base: replace those, never change them.
 type Draft struct {
 	base *Snapshot
 	// origin is the version that the draft began as a copy of: base, unless it is a restore.
@@ -30,9 +30,9 @@ type Draft struct {
 	Written []string
 }
 
-// NewDraft carries everything over, except what describes one version alone.
-// That may be true of a field that graft does not know, so like Lance it drops
-// those: a field that a writer must keep comes with a feature flag.
+// NewDraft starts the next version as a copy of s, without what describes one version
+// alone. Like Lance, it also drops the fields of the manifest that graft does not know,
+// since they may be of that kind. A field that a writer must keep comes with a feature flag.
 func (s *Snapshot) NewDraft() *Draft {
 	m := shallowCopy(s.Manifest)
 	m.Fragments = slices.Clone(m.Fragments)
@@ -66,7 +66,8 @@ func (d *Draft) nextFragmentID() (uint64, error) {
 	return uint64(id), nil
 }
 
-// Finish encodes the manifest, and stores the record of the transaction.
+// Finish encodes the manifest, and stores the transaction file, which it notes in written.
+// Package commit publishes the result.
 func (d *Draft) Finish(ctx context.Context, t *pb.Transaction, written *table.Pending) (table.Draft, error) {
 	if err := d.base.CheckWrite(nil); err != nil {
 		return table.Draft{}, err
@@ -113,7 +114,8 @@ func (d *Draft) Finish(ctx context.Context, t *pb.Transaction, written *table.Pe
 	return next, nil
 }
 
-// DraftReservation makes a version that only takes fragment ids, with which it fills ids.
+// DraftReservation makes a version that changes no row, and only reserves fragment ids.
+// It reserves one for each element of ids, and stores it there.
 func (s *Snapshot) DraftReservation(ctx context.Context, ids []uint64, written *table.Pending) (_ table.Draft, err error) {
 	d := s.NewDraft()
 	for i := range ids {

@@ -38,7 +38,7 @@ type fragmentReader struct {
 // fieldPlace is the file of a fragment that holds a field, and its column there.
 type fieldPlace struct{ file, column int }
 
-// rowNumbers is a column that lives in the manifest.
+// rowNumbers is a column that no data file holds: addresses, row ids or versions.
 type rowNumbers interface {
 	At(offsets []uint32) []uint64
 }
@@ -55,6 +55,7 @@ func (s *Snapshot) Open(ctx context.Context, id uint64) (table.Reader, error) {
 	return r, err
 }
 
+// fieldPlaces says where a fragment holds each field, by the id of the field.
 func (s *Snapshot) fieldPlaces(f *pb.DataFragment) (map[int32]fieldPlace, error) {
 	places := map[int32]fieldPlace{}
 	for i, data := range f.Files {

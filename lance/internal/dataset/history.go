@@ -94,9 +94,9 @@ func operationName(t *pb.Transaction, version uint64) string {
 	return string(m.WhichOneof(m.Descriptor().Oneofs().ByName("operation")).Name())
 }
 
-// MayRecordValues says whether the version's transaction may have a filter of keys or
-// the text of a condition. Those of graft's own upkeep have neither. A cleanup can remove
-// the transaction only once there is a later version.
+// MayRecordValues says whether the version's transaction may hold values of the table, in a
+// filter of keys or in the text of a condition. Those of graft's own compactions have
+// neither. A cleanup can remove the transaction only once there is a later version.
 func (s *Snapshot) MayRecordValues(ctx context.Context) (bool, error) {
 	last, err := s.transaction(ctx, s.manifestFile)
 	if err != nil && !errors.Is(err, fault.ErrDamaged) {

@@ -45,6 +45,7 @@ func (s *Snapshot) SegmentsOf(name string) []*pb.IndexMetadata {
 // Reference is how the entries of a segment refer to rows.
 type Reference uint8
 
+// The values of Reference.
 const (
 	ByUnknown Reference = iota
 	ByAddress
@@ -78,10 +79,12 @@ func (s *Snapshot) ReferenceOf(segment *pb.IndexMetadata) Reference {
 	return ByUnknown
 }
 
+// FragmentsIn returns those of the fragments that have one of the ids, in table order.
 func (s *Snapshot) FragmentsIn(ids *roaring.Bitmap) []table.Fragment {
 	return slices.DeleteFunc(slices.Clone(s.fragments), func(f table.Fragment) bool { return !ids.Contains(uint32(f.ID)) })
 }
 
+// FragmentIDs returns the ids of all fragments, in a bitmap that is the caller's own.
 func (s *Snapshot) FragmentIDs() *roaring.Bitmap {
 	ids := roaring.New()
 	for _, f := range s.fragments {
@@ -100,6 +103,7 @@ func (s *Snapshot) ColumnOf(field *schema.Field) (column int, children []int) {
 	return column, append(children, slices.Index(field.Parent.Children, field))
 }
 
+// SegmentFolder returns the name of the folder, in IndicesDir, with a segment's files.
 func SegmentFolder(segment *pb.IndexMetadata) (string, error) {
 	id, err := uuid.FromBytes(segment.Uuid.GetUuid())
 	if err != nil {

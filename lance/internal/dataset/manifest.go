@@ -13,13 +13,7 @@ import (
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
-// A manifest file is up to three messages, each after its u32 length, and a
-// footer. Integers are little-endian.
-//
-//	IndexSection   if there are indexes; Manifest.index_section is its offset
-//	Transaction    Manifest.transaction_section is its offset
-//	Manifest
-//	footer         u64 offset of the Manifest, u16 0, u16 2, "LANC"
+// The footer of a manifest file. The package comment gives the whole layout.
 const (
 	manifestFooter = "\x00\x00\x02\x00LANC"
 	footerSize     = 8 + len(manifestFooter)
@@ -40,7 +34,7 @@ type manifestFile struct {
 	file     string // in the table's store
 	data     []byte
 	Manifest *pb.Manifest
-	Segments []*pb.IndexMetadata
+	Segments []*pb.IndexMetadata // of all indexes, oldest first within each
 }
 
 func parseManifest(name string, data []byte) (*manifestFile, error) {

@@ -19,8 +19,8 @@ import (
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
-// A staged part that leaves graft's hands is sealed, so that it is committed only
-// whole, and only on what it was made for:
+// A staged part that is handed to a user gets a header and a checksum, so that it is
+// committed only whole, and only on the version that it was made for:
 //
 //	"GRP1"
 //	16 bytes   of the SHA-256 of the read version's manifest
@@ -31,13 +31,13 @@ const (
 	partHeaderSize = len(partMagic) + 16
 )
 
-// PartCodec seals and opens the parts that are staged against one snapshot.
+// PartCodec encodes and decodes the parts that are staged against one snapshot.
 type PartCodec struct {
 	snapshot *Snapshot
 	header   []byte
 }
 
-// PartCodec returns the sealer of s.
+// PartCodec returns the codec for parts that are staged against s.
 func (s *Snapshot) PartCodec() PartCodec {
 	sum := sha256.Sum256(s.data)
 	return PartCodec{s, append([]byte(partMagic), sum[:]...)[:partHeaderSize]}
@@ -49,7 +49,7 @@ func (c PartCodec) Encode(staged table.Staged) []byte {
 	return binary.LittleEndian.AppendUint32(data, crc32.ChecksumIEEE(data))
 }
 
-// Decode is the reverse of Seal.
+// Decode is the reverse of Encode.
 func (c PartCodec) Decode(data []byte) (table.Staged, error) {
 	end := len(data) - crc32.Size
 	if end < partHeaderSize || !bytes.HasPrefix(data, []byte(partMagic)) || binary.LittleEndian.Uint32(data[end:]) != crc32.ChecksumIEEE(data[:end]) {
@@ -142,7 +142,8 @@ func (s *Snapshot) checkUncommitted(ctx context.Context, staged []table.Staged, 
 	return nil
 }
 
-// stillFits says whether parts that fit older fit s too.
+// stillFits says whether parts that could be committed on older can be committed on s:
+// no writer in between has touched the rows or the columns that they change.
 func (s *Snapshot) stillFits(ctx context.Context, older *Snapshot, staged []table.Staged) (bool, error) {
 	changes, err := s.Since(ctx, older)
 	if err != nil || changes.Incompatible {

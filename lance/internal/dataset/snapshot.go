@@ -20,16 +20,17 @@ import (
 
 // Snapshot is one version of a table. It is immutable.
 type Snapshot struct {
+	// Table has the caches that are right for this version.
 	Table *Table
 	Store store.Store // the table's
 	*manifestFile
 
-	FieldTree *schema.Schema
+	FieldTree *schema.Schema // the schema with its field ids
 	plain     *arrow.Schema
 	format    file.Version
 	key       []int // the columns of the primary key
 	fragments []table.Fragment
-	ByID      map[uint64]*pb.DataFragment
+	ByID      map[uint64]*pb.DataFragment // the manifest's fragments
 	// firstNewField, if not 0, is the first of the fields that WithColumns added.
 	firstNewField int32
 }
@@ -147,6 +148,7 @@ func (s *Snapshot) Traits() table.Traits {
 	return t
 }
 
+// HasIndex says whether any segment has a name, which may be that of one of Lance's own entries.
 func (s *Snapshot) HasIndex(name string) bool {
 	return slices.ContainsFunc(s.Segments, func(i *pb.IndexMetadata) bool { return i.Name == name })
 }

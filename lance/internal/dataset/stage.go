@@ -36,8 +36,8 @@ func (s *Snapshot) DeleteRows(ctx context.Context, id uint64, offsets *roaring.B
 	return proto.Marshal(&pb.Staged{ReadVersion: s.Version(), Part: &pb.Staged_Deletion_{Deletion: d}})
 }
 
-// offsetsIfFew serialises offsets, unless they would make the staged parts of a large
-// merge, which one process holds, grow with its rows.
+// offsetsIfFew serialises offsets, or returns nil if there are many. One process holds all
+// staged parts of a merge, so their size must not grow with its rows.
 func offsetsIfFew(offsets *roaring.Bitmap) []byte {
 	if offsets.GetSerializedSizeInBytes() > 512 {
 		return nil

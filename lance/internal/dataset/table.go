@@ -1,5 +1,3 @@
-// Package dataset is Lance's table format: manifests, fragments, deletion files
-// and commits. It implements the interfaces of package table.
 package dataset
 
 import (
@@ -57,7 +55,7 @@ func (t *Table) Check(ctx context.Context) error {
 	return t.explainListing(ctx, len(versions) > 0, err)
 }
 
-// explainListing words the result of a search for versions.
+// explainListing turns a listing that found no version into an error that says why.
 func (t *Table) explainListing(ctx context.Context, found bool, err error) error {
 	root := t.Store()
 	if err == nil && !found || errors.Is(err, syscall.ENOTDIR) {
@@ -169,5 +167,5 @@ func (t *Table) Optimize(ctx context.Context, fold bool, r table.Resources) (tab
 	return t.indexer.Optimize(ctx, t, fold, r)
 }
 
-// RequestsAtOnce hides the latency of a remote store.
+// RequestsAtOnce is how many small requests run together, to hide the latency of an object store.
 const RequestsAtOnce = 8

@@ -74,7 +74,7 @@ func (s *Snapshot) Draft(ctx context.Context, change table.Change, written *tabl
 	return u.Finish(ctx, t, written)
 }
 
-// collectParts files the staged parts by kind, and refuses a set that cannot be one commit.
+// collectParts sorts the staged parts by kind, and refuses a set that cannot be one commit.
 func (u *update) collectParts(staged []table.Staged) error {
 	if err := u.base.CheckWrite(nil); err != nil {
 		return err
@@ -117,6 +117,7 @@ func (u *update) collectParts(staged []table.Staged) error {
 	return u.base.Traits().NoReplace
 }
 
+// addPart records the part for a fragment, which may have only one of each kind.
 func addPart[T any](s *Snapshot, parts map[uint64]*T, id uint64, part *T, verb string) error {
 	if parts[id] != nil {
 		return fault.Input("the commit %s fragment %d twice", verb, id)
@@ -126,6 +127,7 @@ func addPart[T any](s *Snapshot, parts map[uint64]*T, id uint64, part *T, verb s
 	return err
 }
 
+// changeFragments applies the deletions and the replaced columns to the existing fragments.
 func (u *update) changeFragments(ctx context.Context) error {
 	u.Manifest.Fragments = nil
 	for _, old := range u.base.Manifest.Fragments {
@@ -162,7 +164,8 @@ func stagedOffsets(f *pb.DataFragment, data []byte) (*roaring.Bitmap, error) {
 	return offsets, checkLive(f, roaring.New(), offsets)
 }
 
-// delete leaves f without a deletion file if it has no row left.
+// delete gives f its new deletion file, or none if it has no row left. If another writer
+// has deleted rows of f since d was staged, it writes the union of both.
 func (u *update) delete(ctx context.Context, f *pb.DataFragment, d *pb.Staged_Deletion) error {
 	if u.moves {
 		u.freed = append(u.freed, fragmentDeletion{f, d})
@@ -190,6 +193,7 @@ func (u *update) delete(ctx context.Context, f *pb.DataFragment, d *pb.Staged_De
 	return nil
 }
 
+// replace gives f the file with its new columns, and drops the files that then hold no field.
 func (u *update) replace(ctx context.Context, f *pb.DataFragment, c *pb.Staged_Columns) error {
 	replaced := map[int32]bool{}
 	for _, id := range c.Fields {
@@ -264,7 +268,8 @@ func (u *update) addFragments(ctx context.Context) (err error) {
 	return nil
 }
 
-// assignRowIDs takes the created versions of the rows that f carries.
+// assignRowIDs stores the row ids and the versions of a new fragment. Its first rows have
+// moved, and keep carriedIDs and the versions in created. The others get fresh ids.
 func (u *update) assignRowIDs(f *pb.DataFragment, carriedIDs []byte, created *rowid.Versions) error {
 	m, fresh := u.Manifest, f.PhysicalRows-uint64(created.Len())
 	if m.NextRowId > math.MaxUint64-fresh {

@@ -74,6 +74,7 @@ func (u *update) replacesOldColumns() bool {
 	return false
 }
 
+// addColumns returns the operation of a commit that adds columns, which lists all fragments anew.
 func (u *update) addColumns() *pb.Transaction_AddColumns {
 	m := u.Manifest
 	return &pb.Transaction_AddColumns{AddColumns: &pb.AddColumns{

@@ -35,15 +35,15 @@ type Builder struct {
 	mu      sync.Mutex // held while Progress is called
 }
 
-// Plan says what a new segment is made of. A new index has only fragments,
-// an optimize has fragments and the old segments that it folds, and a compaction
-// has one old segment and moves.
+// Plan says what a new segment is made of. That of a new index has only Fragments. To
+// optimize an index, it also has the Old segments to fold in. That of a compaction has one
+// Old segment, and Moves.
 type Plan struct {
 	Template  *pb.IndexMetadata // gives the name, field, type and version
 	Old       []Segment         // segments whose live entries are copied
 	Fragments *roaring.Bitmap   // fragments whose rows are read and indexed, or nil
-	Moves     map[uint64]uint64 // new addresses for the entries of old; see liveRows
-	settings  any               // passed from a kind's planNew or PlanRebuild to its write
+	Moves     map[uint64]uint64 // new addresses for the entries of Old; see liveRows
+	settings  any               // passed from a kind's planNew or planRebuild to its write
 }
 
 // segmentJob is a plan, with all that a kind of index needs to carry it out.
@@ -56,7 +56,7 @@ type segmentJob struct {
 	advance func(more int64)
 }
 
-// Build writes a segment from the head. The caller commits it. The plan's template
+// Build writes a segment for b.Head. The caller commits it. The plan's template
 // must be of a known kind.
 func (b *Builder) Build(ctx context.Context, plan Plan) (_ *pb.IndexMetadata, err error) {
 	s, covered := b.Head, roaring.New()

@@ -31,7 +31,9 @@ func usefulSegments(s *dataset.Snapshot, segments []*pb.IndexMetadata) (useful [
 	return useful, uncovered, nil
 }
 
-// Fold returns the segments that an index should have, and how many rows it read.
+// Fold returns the segments that an index should have in place of old, and how many rows
+// it read. It writes one new segment with the rows that old does not cover and with the
+// entries of the newest segments, of which it takes so many as fold says.
 func (b *Builder) Fold(ctx context.Context, old []*pb.IndexMetadata, fold int) (segments []*pb.IndexMetadata, rows int64, err error) {
 	s := b.Head
 	useful, uncovered, err := usefulSegments(s, old)

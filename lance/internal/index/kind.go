@@ -43,7 +43,7 @@ type indexKind interface {
 	// planNew checks the column and the options of a new index. The caller adds the
 	// name, the field and the fragments to the plan.
 	planNew(s *dataset.Snapshot, options Options, field *schema.Field, memory int64) (Plan, error)
-	// PlanRebuild completes a plan whose template is a copy of old. The new segment
+	// planRebuild completes a plan whose template is a copy of old. The new segment
 	// must have old's settings, and nothing that was derived from old's rows.
 	planRebuild(ctx context.Context, s *dataset.Snapshot, old *pb.IndexMetadata, plan *Plan) error
 	// write writes the files of a segment, and lists them. It returns a SegmentError
@@ -63,8 +63,8 @@ type Traits struct {
 	// ownFragmentsOnly is true if Lance takes a segment's hits only in the fragments
 	// of that segment, and not in all those of the index.
 	ownFragmentsOnly bool
-	// OldLanceNeedsOneSegment is true if a Lance before LanceReadsSegments gives
-	// wrong rows from an index of several segments.
+	// OldLanceNeedsOneSegment is true if a Lance before dataset.LanceReadsSegments
+	// gives wrong rows from an index of several segments.
 	OldLanceNeedsOneSegment bool
 }
 

@@ -25,7 +25,7 @@ type Segment struct {
 	rows    int64 // of those fragments, deleted ones included
 }
 
-// Covering finds the live fragments that a segment covers.
+// Covering finds the live fragments that a segment covers. With an error, it covers none.
 func Covering(s *dataset.Snapshot, segment *pb.IndexMetadata) (Segment, error) {
 	c := Segment{IndexMetadata: segment, Covered: roaring.New()}
 	claimed, err := s.Coverage(segment)
@@ -138,7 +138,8 @@ func openFiles[T any](ctx context.Context, s *dataset.Snapshot, segment *pb.Inde
 	return result, done, err
 }
 
-// Unreadable says whether an error is the fault of the files that were read.
+// Unreadable says whether an error is due to the content of a file, which is damaged or
+// unsupported, rather than to the storage or an interrupt.
 func Unreadable(err error) bool {
 	return errors.Is(err, fault.ErrDamaged) || errors.Is(err, fault.ErrUnsupported)
 }

@@ -113,6 +113,8 @@ func (c *cleanup) isYoung(o store.Object) bool {
 	return c.Grace > 0 && c.start.Sub(o.Modified) < c.Grace
 }
 
+// chooseVersions picks the versions to remove: those that are old enough, are not the
+// newest, and that no tag, branch or running writer needs. The names are their manifests.
 func (c *cleanup) chooseVersions(ctx context.Context, versions []uint64, names []string, objects []store.Object) error {
 	if _, err := c.read(ctx, names); err != nil {
 		return err
@@ -151,7 +153,8 @@ func (c *cleanup) chooseVersions(ctx context.Context, versions []uint64, names [
 	return nil
 }
 
-// noteWhatStays names what keeps old data however long one waits.
+// noteWhatStays tells the user what keeps old data however long one waits: tags, branches,
+// detached versions and unknown files.
 func (c *cleanup) noteWhatStays(refs references, newest uint64, objects []store.Object) {
 	c.Branches = refs.branches
 	for _, name := range slices.Sorted(maps.Keys(refs.tags)) {

@@ -103,20 +103,20 @@ func (c *compaction) replan(ctx context.Context) error {
 			return err
 		}
 	}
-	loose := roaring.New()
+	ungrouped := roaring.New()
 	if afresh {
-		loose, c.groups, c.ids = c.Head.FragmentIDs(), nil, nil
+		ungrouped, c.groups, c.ids = c.Head.FragmentIDs(), nil, nil
 	}
 	c.groups = slices.DeleteFunc(c.groups, func(g *group) bool {
 		wrong := !k.allows(g, c.CompactOptions)
 		for i := 0; wrong && i < len(g.old); i++ {
-			loose.Add(uint32(g.old[i].ID))
+			ungrouped.Add(uint32(g.old[i].ID))
 		}
 		return wrong
 	})
 	c.constraints = k
-	if afresh || !loose.IsEmpty() {
-		c.groups, c.remapped = append(c.groups, k.plan(c.Head.FragmentsIn(loose), c.CompactOptions)...), map[string]*pb.IndexMetadata{}
+	if afresh || !ungrouped.IsEmpty() {
+		c.groups, c.remapped = append(c.groups, k.plan(c.Head.FragmentsIn(ungrouped), c.CompactOptions)...), map[string]*pb.IndexMetadata{}
 		slices.SortFunc(c.groups, func(a, b *group) int { return cmp.Compare(a.old[0].ID, b.old[0].ID) })
 	}
 	if len(c.groups) == 0 {
@@ -139,7 +139,7 @@ func (c *compaction) writeGroups(ctx context.Context) error {
 }
 
 // holds says whether all that is written fits a later version. If
-// it does, that version becomes the terrain.
+// it does, that version becomes that of c.constraints.
 func (c *compaction) holds(ctx context.Context, _, s *dataset.Snapshot) (bool, error) {
 	changes, err := s.Since(ctx, c.constraints.Snapshot)
 	if err != nil || changes.Incompatible {
@@ -156,7 +156,8 @@ func (c *compaction) holds(ctx context.Context, _, s *dataset.Snapshot) (bool, e
 	return true, nil
 }
 
-// draft makes the first commit while ids are lacking, and then the second.
+// draft makes the commit that reserves fragment ids, if there are too few, and otherwise
+// the one that swaps the fragments.
 func (c *compaction) draft(ctx context.Context, head *dataset.Snapshot, written *table.Pending) (table.Draft, error) {
 	if len(c.ids) >= len(c.groups) {
 		return c.draftRewrite(ctx, written)
@@ -185,6 +186,7 @@ func (c *compaction) awaitingRemap(k *constraints) []carriedSegment {
 	})
 }
 
+// remapSegments writes a copy, with the new addresses, of each segment that awaits one.
 func (c *compaction) remapSegments(ctx context.Context) error {
 	moves := map[uint64]uint64{}
 	for i, g := range c.groups {
@@ -225,7 +227,7 @@ func (c *compaction) draftRewrite(ctx context.Context, written *table.Pending) (
 			continue
 		}
 		segment := proto.CloneOf(old.IndexMetadata)
-		covered, _ := s.Coverage(segment) // the survey has read it
+		covered, _ := s.Coverage(segment) // readConstraints has read it
 		for _, i := range under {
 			for _, f := range c.groups[i].old {
 				covered.Remove(uint32(f.ID))

@@ -15,17 +15,18 @@ import (
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
-// constraints is what the indexes of one version allow a compaction.
+// constraints is a version, with the limits that its indexes put on a compaction. A segment
+// is carried over if it goes on to cover its rows in their new fragments. One that cannot be
+// is an obstacle: its fragments stay as they are, unless they may leave the index.
 type constraints struct {
 	*dataset.Snapshot
-	segments []carriedSegment
-	// obstacles are the segments that cannot be carried.
+	segments  []carriedSegment
 	obstacles []obstacle
 }
 
 type carriedSegment struct {
 	index.Segment
-	remap bool // see NeedsRemap
+	remap bool // see index.NeedsRemap
 }
 
 type obstacle struct {
@@ -57,19 +58,19 @@ func readConstraints(ctx context.Context, s *dataset.Snapshot) (*constraints, er
 	return k, nil
 }
 
-// groupKey is the same for fragments that the same segments cover, and that lack the
-// same structs.
+// groupKey is the same for fragments that may be joined: the same segments cover them, and
+// they lack the same struct columns.
 func (k *constraints) groupKey(fragment uint64) string {
-	var class []byte
+	var key []byte
 	if f := k.ByID[fragment]; f != nil {
-		class = fmt.Append(class, k.AbsentStructs(f))
+		key = fmt.Append(key, k.AbsentStructs(f))
 	}
 	for i, segment := range k.segments {
 		if segment.Covered.Contains(uint32(fragment)) {
-			class = fmt.Append(class, i, ",")
+			key = fmt.Append(key, i, ",")
 		}
 	}
-	return string(class)
+	return string(key)
 }
 
 func (k *constraints) obstructed(fragment uint64) bool {
@@ -85,36 +86,36 @@ type group struct {
 
 // plan groups those of the fragments that are small or much deleted.
 func (k *constraints) plan(fragments []table.Fragment, o CompactOptions) (groups []*group) {
-	worn := func(f table.Fragment) bool {
+	dueForRewrite := func(f table.Fragment) bool {
 		return f.Deleted > 0 && float64(f.Deleted) >= o.DeletedShare*float64(f.Rows) || o.Purge && holdsDeadValues(k.Snapshot, f)
 	}
 	open, rows := map[string]*group{}, map[*group]int64{}
 	for _, f := range fragments {
 		live := f.Rows - f.Deleted
-		if live > o.TargetRows/2 && !worn(f) || !o.Uncover && k.obstructed(f.ID) {
+		if live > o.TargetRows/2 && !dueForRewrite(f) || !o.Uncover && k.obstructed(f.ID) {
 			continue
 		}
-		class := k.groupKey(f.ID)
-		g := open[class]
+		key := k.groupKey(f.ID)
+		g := open[key]
 		if g == nil || rows[g]+live > o.TargetRows {
 			g = &group{}
-			open[class], groups = g, append(groups, g)
+			open[key], groups = g, append(groups, g)
 		}
 		g.old, g.read, rows[g] = append(g.old, f), append(g.read, k.ByID[f.ID]), rows[g]+live
 	}
-	return slices.DeleteFunc(groups, func(g *group) bool { return rows[g] == 0 || len(g.old) == 1 && !worn(g.old[0]) })
+	return slices.DeleteFunc(groups, func(g *group) bool { return rows[g] == 0 || len(g.old) == 1 && !dueForRewrite(g.old[0]) })
 }
 
 // allows says whether a group that was planned on an older version is still right.
 func (k *constraints) allows(g *group, o CompactOptions) bool {
-	class := k.groupKey(g.old[0].ID)
+	key := k.groupKey(g.old[0].ID)
 	return !slices.ContainsFunc(g.read, func(f *pb.DataFragment) bool {
-		return !proto.Equal(f, k.ByID[f.Id]) || k.groupKey(f.Id) != class || !o.Uncover && k.obstructed(f.Id)
+		return !proto.Equal(f, k.ByID[f.Id]) || k.groupKey(f.Id) != key || !o.Uncover && k.obstructed(f.Id)
 	})
 }
 
-// warnings names the indexes that keep fragments from being compacted, or that
-// lose them.
+// warnings names the indexes that keep fragments from being compacted or, with Uncover,
+// that no longer cover them afterwards.
 func (k *constraints) warnings(o CompactOptions) (warnings []string) {
 	forced, wanted := o, roaring.New()
 	forced.Uncover = true

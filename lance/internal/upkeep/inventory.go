@@ -20,7 +20,7 @@ import (
 	"github.com/lakegraft/graft/lance/internal/dataset"
 )
 
-// inventory records what manifests need.
+// inventory records which files each manifest refers to.
 //
 // It knows a file by the last part of its name alone, and an index segment by its
 // id, under whatever base a manifest puts them. A branch spells the path of its
@@ -30,7 +30,7 @@ type inventory struct {
 	store store.Store
 
 	mutex     sync.Mutex
-	numbers   map[string]uint32
+	numbers   map[string]uint32 // of files, so that a set of them is a bitmap
 	manifests map[string]*manifestUsage
 }
 
@@ -75,13 +75,13 @@ func (c *inventory) add(name string, usage dataset.Usage, files []string) {
 	c.manifests[name] = &manifestUsage{usage, set}
 }
 
-// contains says whether a set of the census has a file.
+// contains says whether a set of file numbers has a file.
 func (c *inventory) contains(set *roaring.Bitmap, file string) bool {
 	number, known := c.numbers[file]
 	return known && set.Contains(number)
 }
 
-// everUsed is all that any manifest read so far refers to.
+// everUsed returns the files that any manifest read so far refers to, removed or not.
 func (c *cleanup) everUsed() *roaring.Bitmap {
 	all := roaring.New()
 	for _, n := range c.manifests {
@@ -116,8 +116,9 @@ func (c *cleanup) findNeeded(ctx context.Context) (needed *roaring.Bitmap, resto
 	return needed, restoring, nil
 }
 
-// readKept lists again whenever another cleanup has removed a manifest, because a
-// version that the listing lacks may have inherited its files.
+// readKept reads the manifests that stay, and returns their names. It lists them again
+// whenever another cleanup has removed one, because a version that the listing lacks may
+// have inherited its files.
 func (c *cleanup) readKept(ctx context.Context) ([]string, error) {
 	const tries = 20
 	for range tries {
@@ -141,6 +142,8 @@ func (c *cleanup) readKept(ctx context.Context) ([]string, error) {
 	return nil, fault.Conflict("the versions of %s kept vanishing during the cleanup; run it again", c.store.Path(""))
 }
 
+// chooseFiles returns the files to remove. A young file that no version has had stays, and
+// so do the others of its owner, since they may belong to a running writer.
 func (c *cleanup) chooseFiles(objects []store.Object, needed *roaring.Bitmap) (garbage []store.Object) {
 	known, young := c.everUsed(), map[string]bool{}
 	for _, o := range objects {

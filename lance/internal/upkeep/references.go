@@ -47,7 +47,7 @@ type references struct {
 
 func readReferences(ctx context.Context, root store.Store) (references, error) {
 	r := references{versions: map[uint64]string{}, tags: map[string]uint64{}}
-	// A branch has its tree before it has its reference.
+	// Lance writes the folder of a new branch before its reference.
 	tree, err := root.Walk(ctx, treeDir)
 	if err != nil {
 		return r, err
@@ -112,7 +112,8 @@ func (r *references) add(ctx context.Context, root store.Store, dir, file string
 	return err
 }
 
-// pendingTransaction is a transaction of no version, whose writer may still be running.
+// pendingTransaction is a transaction file that belongs to no version, and whose writer may
+// still be running. It has read one version, and may be about to restore another.
 type pendingTransaction struct {
 	name           string
 	read, restores uint64
@@ -135,7 +136,7 @@ func (c *cleanup) listPending(ctx context.Context) (list []pendingTransaction, e
 			return nil, err
 		}
 		var t pb.Transaction
-		_ = proto.Unmarshal(data, &t) // the writer of half a file has all its checks ahead
+		_ = proto.Unmarshal(data, &t) // if it is half written, its writer has yet to make its checks
 		list = append(list, pendingTransaction{o.Name, read, t.GetRestore().GetVersion()})
 	}
 	return list, nil

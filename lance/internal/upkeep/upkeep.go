@@ -1,3 +1,9 @@
+// Package upkeep maintains a Lance table without changing its rows. It creates, drops and
+// optimizes indexes, compacts fragments, purges deleted values, removes old versions and
+// unused files, and verifies a version.
+//
+// Whatever makes a version is a commit.Operation, and so runs beside other writers. After
+// a lost race, its Holds method says whether the files that it has written still fit.
 package upkeep
 
 import (
@@ -36,8 +42,8 @@ func run(ctx context.Context, t *dataset.Table, b *index.Builder, op commit.Oper
 	return op.Run(ctx, newest)
 }
 
-// commitNothing commits a version that changes no row, and that no other writer takes
-// for a conflict, if the newest version is one that needs that.
+// commitNothing commits a version that changes no row, if needed is true of the newest
+// version. It only reserves a fragment id, which no other writer takes for a conflict.
 func commitNothing(ctx context.Context, t *dataset.Table, r table.Resources, needed func(*dataset.Snapshot, context.Context) (bool, error)) (commit.Outcome, error) {
 	b := &index.Builder{Resources: r}
 	op := commit.Operation[*dataset.Snapshot]{Draft: func(ctx context.Context, head *dataset.Snapshot, written *table.Pending) (table.Draft, error) {

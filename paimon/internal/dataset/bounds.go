@@ -18,18 +18,18 @@ import (
 	"github.com/lakegraft/graft/paimon/internal/schema"
 )
 
-// extent is what is known of a column of a group.
+// extent is what the statistics say of the values of one column in one group.
 type extent[T cmp.Ordered] struct {
 	low, high T
 	// values and nulls say whether there may be any of each.
 	values, nulls bool
 }
 
-// extents has the groups of which something is known.
+// extents has the extent of each group for which one is known, by the id of the group.
 type extents[T cmp.Ordered] map[uint64]extent[T]
 
-// hasReliableBounds says whether all writers' bounds for a type can be trusted. Those of floats
-// leave out NaN.
+// hasReliableBounds says whether the minimum and maximum that any writer records for a type
+// can be trusted. Those of floats leave out NaN.
 func hasReliableBounds(t *schema.Type) bool {
 	return row.Bounded(t) && !arrow.IsFloating(t.Arrow.ID()) && t.Arrow.ID() != arrow.BOOL && t.Arrow.ID() != arrow.DECIMAL128
 }
@@ -206,7 +206,8 @@ func (known extents[T]) exclude(q table.Query, fragments []uint64, valuesOf func
 		return fragments
 	}
 	keep(func(e extent[T]) bool { return !e.nulls || q.Values.NullN() == 0 })
-	// Keys that are spread over the table show it early, so the parts start small.
+	// The values are taken in parts that grow. If they are spread over the table, a small
+	// first part already hits every group, and the rest need not be sorted.
 	for from, n := 0, 256; from < q.Values.Len() && len(fragments) > 0; from, n = from+n, 8*n {
 		hull := known[fragments[0]]
 		for _, id := range fragments {

@@ -50,8 +50,8 @@ func (s *Snapshot) StagedFiles(all []table.Staged) (paths []string) {
 	return paths
 }
 
-// sameGroup is Paimon's rule that a change to some rows needs a file with exactly
-// their range. The engine has seen to that, and to the other rules.
+// sameGroup returns the group with exactly a range of row ids. Paimon lets a commit replace
+// columns or delete rows only while the range that it read still exists.
 func (s *Snapshot) sameGroup(first, rows int64) (*group, error) {
 	if g := s.byID[uint64(first)]; g != nil && g.rows == rows {
 		return g, nil

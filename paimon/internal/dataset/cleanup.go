@@ -74,7 +74,7 @@ func (t *Table) Cleanup(ctx context.Context, options table.CleanupOptions) (r ta
 }
 
 // filesInUse returns the base names of all files in use. It reads the snapshots first,
-// because one may be copied to another root just before it expires.
+// because one may be copied to a tag or a changelog just before it expires.
 func (t *Table) filesInUse(ctx context.Context) (needed map[string]bool, err error) {
 	needed = map[string]bool{}
 	var visit func(dir string) error

@@ -87,8 +87,8 @@ func (s *Snapshot) reuseStoredSchema(ctx context.Context) error {
 	return nil
 }
 
-// putSchema makes an unborn table exist, with no rows so far. Two creates can both
-// get past it with the same schema, and the first snapshot then decides between them.
+// putSchema stores the schema of a new table, which then exists without rows. Two creates
+// with the same schema can both get past it. The first snapshot decides between them.
 func (s *Snapshot) putSchema(ctx context.Context) error {
 	if s.schemaPending {
 		if err := s.putSchemaFile(ctx); err != nil {
@@ -99,9 +99,9 @@ func (s *Snapshot) putSchema(ctx context.Context) error {
 	return s.checkNoLance(ctx)
 }
 
-// checkNoLance takes the schema back if a Lance table is being made in the same
-// folder. Each create leaves its mark before it looks for the other's, so at most
-// one of them commits.
+// checkNoLance fails, and removes the schema again, if a Lance table is being made in the
+// same folder. Each create stores a file of its own before it looks for the other's, so at
+// most one of them commits.
 func (s *Snapshot) checkNoLance(ctx context.Context) error {
 	begun, err := layout.LanceCommit.IsAt(ctx, s.store)
 	if err != nil || !begun {

@@ -28,7 +28,7 @@ type draft struct {
 	base  *Snapshot
 	next  meta.Snapshot
 	delta []*meta.Entry
-	// rewriteBase has the base list name new manifests of just the live files.
+	// rewriteBase replaces the manifests of earlier commits by new ones of just the live files.
 	rewriteBase bool
 	// The index files are the inherited ones that dropped does not name, and indexes.
 	inherited []meta.IndexFile
@@ -55,7 +55,7 @@ func (s *Snapshot) newDraft() *draft {
 	return d
 }
 
-// addManifestFile encodes a file of the manifest folder, and returns its name and size.
+// addManifestFile adds a file of the manifest folder to a draft, and returns its name and size.
 func addManifestFile[T any](d *draft, kind meta.Container[T], prefix string, items []T) (string, int64, error) {
 	data, err := kind.Encode(items)
 	name := newName(prefix) + "-0"

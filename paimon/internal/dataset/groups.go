@@ -16,7 +16,7 @@ import (
 	"github.com/lakegraft/graft/paimon/internal/schema"
 )
 
-// group is the ordinary files of one range of row ids.
+// group is the data files of one range of row ids, apart from those of blobs or vectors.
 type group struct {
 	first, rows int64
 	partition   []row.Value
@@ -62,6 +62,8 @@ func (d dataFile) dedicated() bool {
 	return strings.HasSuffix(name, ".blob") || strings.HasSuffix(name, ".video") || strings.Contains(name, ".vector.")
 }
 
+// describeFile checks an entry, and finds the fields of its file. It adds the schemas that
+// it reads to schemas.
 func (s *Snapshot) describeFile(ctx context.Context, e *meta.Entry, schemas map[int64]*schema.Schema) (_ dataFile, err error) {
 	file := &e.File
 	if file.FirstRowID == nil {
@@ -94,6 +96,7 @@ func (s *Snapshot) describeFile(ctx context.Context, e *meta.Entry, schemas map[
 	return d, nil
 }
 
+// formGroups sorts the live data files into groups, and checks that no two ranges overlap.
 func (s *Snapshot) formGroups(ctx context.Context) error {
 	var files []dataFile
 	schemas := map[int64]*schema.Schema{s.schema.ID: s.schema}

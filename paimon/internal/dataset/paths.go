@@ -48,13 +48,15 @@ func (s *Snapshot) indexPath(partition []row.Value, index *meta.IndexFile) strin
 	return indexDir + index.Name
 }
 
-// pathsByName finds the files of partitions whose folders have other names than graft
-// would give them, as older Python writers and some types do.
+// pathsByName has the paths of all of a table's files, by their base names. It finds the
+// files of partitions whose folders have other names than graft would give them, as with
+// older Python writers and some types.
 type pathsByName struct {
 	mu    sync.Mutex
 	paths map[string]string
 }
 
+// findMisplaced looks all over the table for a file that is not where it should be.
 func (s *Snapshot) findMisplaced(ctx context.Context, name string) (string, error) {
 	s.misplaced.mu.Lock()
 	defer s.misplaced.mu.Unlock()

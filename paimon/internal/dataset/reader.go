@@ -39,7 +39,8 @@ type openFile struct {
 	where  string
 }
 
-// explain words an error of the Parquet reader, to which a file is input.
+// explain names the file in an error of the Parquet reader. What that calls bad input is
+// damage here, since the file belongs to the table.
 func (f *openFile) explain(err error) error {
 	if errors.Is(err, fault.ErrInput) {
 		return fault.Damaged("%s is damaged: %v", f.where, err)

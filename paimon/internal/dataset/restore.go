@@ -118,7 +118,7 @@ func (d *draft) tagLastUses(ctx context.Context, old *Snapshot) error {
 	return nil
 }
 
-// difference returns those of some entries that others lack.
+// difference returns the entries of some that are not among others.
 func difference(some, others []*meta.Entry) []*meta.Entry {
 	has := make(map[identity]bool, len(others))
 	for _, e := range others {

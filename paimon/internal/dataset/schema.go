@@ -17,6 +17,7 @@ import (
 	"github.com/lakegraft/graft/paimon/internal/schema"
 )
 
+// newestSchemaID fails with fs.ErrNotExist if there is no schema, and so no table.
 func (t *Table) newestSchemaID(ctx context.Context) (int64, error) {
 	ids, err := numbered(ctx, t.store, schemaPrefix)
 	if err != nil {

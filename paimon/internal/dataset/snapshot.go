@@ -25,7 +25,8 @@ type Snapshot struct {
 	schemaPending bool
 	// creating says that the commit must be the table's first.
 	creating bool
-	// narrow, if set, has the stored schema, which this snapshot's extends.
+	// unextended, if set, is the snapshot to which WithColumns added columns. Only its
+	// schema is stored so far.
 	unextended *Snapshot
 
 	bounds sync.Map // by column

@@ -1,10 +1,3 @@
-// Package dataset is a Paimon append table with row tracking and data evolution,
-// behind the interfaces of package table.
-//
-// A row's id is its file's first row id plus its position. The files with one
-// range of ids form a group, which is this format's fragment, and its id is the
-// first row id. Each column of a group comes from the newest file that has it. So
-// an update adds a file of some columns, and a row never moves.
 package dataset
 
 import (
@@ -127,6 +120,7 @@ func (t *Table) Snapshot(ctx context.Context, version uint64) (_ table.Snapshot,
 	return s, nil
 }
 
+// load reads all the metadata of a snapshot, and gives it the schema with an id.
 func (t *Table) load(ctx context.Context, h head, schemaID int64) (s *Snapshot, err error) {
 	s = &Snapshot{Table: t, state: &state{head: h, byID: map[uint64]*group{}}}
 	s.schema, err = t.readSchema(ctx, schemaID)

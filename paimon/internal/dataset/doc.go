@@ -1,0 +1,73 @@
+// Package dataset is a Paimon append table with row tracking and data evolution, behind
+// the interfaces of package table. Package meta gives the bytes of its metadata files.
+//
+// # The folder of a table
+//
+//	schema/schema-N                    the columns and the options, as JSON
+//	snapshot/snapshot-N                version N, as JSON
+//	snapshot/LATEST                    a hint at the newest N
+//	manifest/                          manifest lists, manifests and index manifests
+//	KEY=VALUE/bucket-0/data-*.parquet  data files, with a folder for each partition key
+//	index/index-*                      deletion vectors, global indexes and commit ids
+//	tag/, branch/, changelog/          further snapshots, whose files a cleanup keeps
+//
+// Options can move the data files to a subfolder, and the index files beside them. No file
+// but the hint is ever changed. The manifests, data files and index files that graft
+// writes have "graft-" in their names, and its cleanup leaves all others alone.
+//
+// # A version
+//
+// A snapshot file names the files that make up a version. These are its main keys:
+//
+//	id, schemaId        the version, and the schema of its time
+//	baseManifestList    the manifests of all earlier commits
+//	deltaManifestList   the manifests of this commit
+//	indexManifest       all index files
+//	nextRowId           the id that the next new row will get
+//	totalRecordCount    the rows of all data files, added up
+//	commitKind          APPEND or, if graft deletes or restores rows, OVERWRITE
+//	properties          graft's record of the merge, and its commit ids (commitids.go)
+//
+// Each entry of a manifest adds or removes one data file. Schemas are numbered apart from
+// snapshots, and the newest is the table's even if no snapshot names it yet.
+//
+// # Groups
+//
+// A row's id is its file's first row id plus its position. The files with one range of ids
+// form a group, which is this format's fragment, and whose id is the first row id. Each
+// column of a group comes from the newest file that has it, and is NULL if none does. So
+// an update adds a file of some columns, and a row never moves:
+//
+//	row ids       0 ......... 999    1000 ...... 1499
+//	             +---------------+  +----------------+
+//	snapshot 1   | a: k, v, w    |  | b: k, v, w     |   two groups are written
+//	             +---------------+  +----------------+
+//	snapshot 2   | c: v          |                       v is updated in the first
+//	             +---------------+
+//
+// The first group now takes k and w from file a, and v from file c.
+//
+// # Deletions
+//
+// The deleted positions of a group are one deletion vector, filed under the name of the
+// group's oldest file, which Paimon calls its anchor. An index file holds the vectors of
+// several groups of one partition. To delete more rows, a commit replaces each index file
+// that it touches, and copies the other vectors of that file along.
+//
+// # A commit
+//
+// Any process can stage work against a snapshot: it writes data files under fresh names,
+// and returns their manifest entries, or the offsets to delete, as JSON. One process then
+// commits all of it, through package commit:
+//
+//  1. Snapshot.Draft gives the files their sequence numbers and new rows their ids, and
+//     writes the manifests, their lists and the index files.
+//  2. Checks make sure that the base is the very snapshot that was read, that its schema
+//     is still the newest, and that the new files are still there.
+//  3. The log stores the next snapshot file, unless a file of that name exists. This one
+//     write is the commit, and a writer that finds the name taken has lost the race.
+//  4. The hint is updated. A failure here is ignored.
+//
+// A create, and a merge that adds columns, first store a schema file in the same way. It
+// stays even if the snapshot then fails.
+package dataset
