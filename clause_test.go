@@ -1,6 +1,11 @@
 package graft
 
-import "testing"
+import (
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+)
 
 func TestBuiltClausesRecordNoValue(t *testing.T) {
 	values := map[string]string{"owner's city": "'Kyoto' -- moved", "owner's name": "'Ann'", "p.x": "7"}
@@ -14,6 +19,43 @@ func TestBuiltClausesRecordNoValue(t *testing.T) {
 		}
 		if got := clause.parsed.Place.Redacted(); got != want {
 			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+// A field that translate forgets would compile, and be ignored.
+func TestEveryFieldOfASpecIsPassedOn(t *testing.T) {
+	samples := map[string]any{
+		"On": Keys("other"), "Scope": Keys("day"), "When": []Clause{WhenMatched().Delete()}, "MaxDeleted": "5%",
+		"Duplicates": DuplicatesLast, "Missing": MissingKeep, "WriteMode": WriteRows, "UseIndex": IndexNever,
+		"OptimizeIndexes": "merge", "Memory": int64(1 << 30), "Progress": func(string, int, int) {},
+	}
+	byKind := map[reflect.Kind]any{reflect.Bool: true, reflect.Int: 3, reflect.String: "text"}
+	takenByMerge := []string{"Options", "Select", "SourceWhere", "Cluster"}
+	translation := func(spec Spec) []any {
+		request, options, err := spec.translate()
+		if err != nil {
+			t.Fatal(err)
+		}
+		request.Now = time.Time{}
+		return []any{request, options}
+	}
+	plain := Spec{On: Keys("id")}
+	var spec Spec
+	for _, fields := range []reflect.Value{reflect.ValueOf(&spec).Elem(), reflect.ValueOf(&spec.Options).Elem()} {
+		for field, value := range fields.Fields() {
+			if !field.IsExported() || slices.Contains(takenByMerge, field.Name) {
+				continue
+			}
+			sample, named := samples[field.Name]
+			if !named {
+				sample = byKind[value.Kind()]
+			}
+			spec = plain
+			value.Set(reflect.ValueOf(sample))
+			if reflect.DeepEqual(translation(spec), translation(plain)) {
+				t.Errorf("%s changes nothing", field.Name)
+			}
 		}
 	}
 }
