@@ -6,10 +6,12 @@
 package paimon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -50,10 +52,16 @@ func newTable(ctx context.Context, path string, settings tablebase.Settings) (*T
 	return &Table{table.NewHandle(d), scan.Source(d.AsSource()), d}, nil
 }
 
+// everyManifest is the cache for an operation that loads one version after another. Each
+// has most manifests of the one before.
+const everyManifest = math.MaxInt64
+
 // reopened returns the table without what it has kept, for an operation that must see
 // every file as it is now, or that would push out all that is kept.
-func (t *Table) reopened(ctx context.Context) (*dataset.Table, error) {
-	return dataset.Open(ctx, t.Path(), t.dataset.Settings())
+func (t *Table) reopened(ctx context.Context, cacheBytes int64) (*dataset.Table, error) {
+	settings := t.dataset.Settings()
+	settings.CacheBytes = cmp.Or(cacheBytes, settings.CacheBytes)
+	return dataset.Open(ctx, t.Path(), settings)
 }
 
 func open(ctx context.Context, path string, settings tablebase.Settings) (_ *Table, err error) {

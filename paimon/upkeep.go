@@ -12,7 +12,7 @@ import (
 // History lists the versions that have not expired, oldest first.
 func (t *Table) History(ctx context.Context) (_ []Version, err error) {
 	defer fault.Recover(&err)
-	d, err := t.reopened(ctx)
+	d, err := t.reopened(ctx, everyManifest)
 	if err != nil {
 		return nil, err
 	}
@@ -24,7 +24,7 @@ func (t *Table) History(ctx context.Context) (_ []Version, err error) {
 // graft.ErrDamaged.
 func (t *Table) Verify(ctx context.Context, options VerifyOptions) (r VerifyResult, err error) {
 	defer fault.Recover(&err)
-	d, err := t.reopened(ctx)
+	d, err := t.reopened(ctx, 0)
 	if err != nil {
 		return r, err
 	}
@@ -36,7 +36,7 @@ func (t *Table) Verify(ctx context.Context, options VerifyOptions) (r VerifyResu
 // old version needs files that a later one dropped, it is tagged to keep them.
 func (t *Table) Restore(ctx context.Context, version uint64, options RestoreOptions) (_ uint64, err error) {
 	defer fault.Recover(&err)
-	d, err := t.reopened(ctx)
+	d, err := t.reopened(ctx, everyManifest)
 	if err != nil {
 		return 0, err
 	}
@@ -47,7 +47,7 @@ func (t *Table) Restore(ctx context.Context, version uint64, options RestoreOpti
 // Old versions, and the files of other writers, are for Paimon's own procedures.
 func (t *Table) Cleanup(ctx context.Context, options CleanupOptions) (r CleanupResult, err error) {
 	defer fault.Recover(&err)
-	d, err := t.reopened(ctx)
+	d, err := t.reopened(ctx, 0)
 	if err != nil {
 		return r, err
 	}

@@ -43,6 +43,18 @@ func Get[K comparable, V any](c *Cache, key K, load func() (V, int64, error)) (V
 	return value, err
 }
 
+// Clear drops all values.
+func (c *Cache) Clear() {
+	if c == nil {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	clear(c.entries)
+	c.byAge.Init()
+	c.used = 0
+}
+
 func (c *Cache) find(key any) (any, bool) {
 	if c == nil {
 		return nil, false

@@ -63,6 +63,9 @@ func (t Table) ForVersion(ctx context.Context, head table.Head) (_ Table, err er
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if !same {
+		// A copy of the table may still point to the old one, which need not stay full.
+		t.memory.Metadata.Clear()
+		t.memory.Pages.Clear()
 		t.memory = memory
 	}
 	if !same || head.Version > memory.newest.Version {
@@ -83,7 +86,7 @@ func (l watchedLog) Publish(ctx context.Context, base table.Head, next []byte) e
 	err := l.Log.Publish(ctx, base, next)
 	l.table.mu.Lock()
 	defer l.table.mu.Unlock()
-	if m := l.table.memory; err == nil && m.newest != nil && m.newest.Is(base) {
+	if m := l.table.memory; err == nil && (m.newest == nil || m.newest.Is(base)) {
 		m.newest = &table.Head{Version: base.Version + 1, Data: next}
 	}
 	return err

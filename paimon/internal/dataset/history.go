@@ -5,11 +5,9 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"math"
 	"slices"
 	"strings"
 
-	"github.com/lakegraft/graft/internal/base/cache"
 	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/table"
 )
@@ -17,7 +15,6 @@ import (
 // History lists the snapshots that have not expired, oldest first. The table must be
 // newly opened.
 func (t *Table) History(ctx context.Context) (history []table.Version, err error) {
-	t.Metadata = cache.New(math.MaxInt64) // every snapshot reads most manifests of the one before
 	versions, err := t.Log().Versions(ctx)
 	if err != nil {
 		return nil, err
