@@ -6,7 +6,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
-	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/lakegraft/graft/internal/arrays/column"
 )
 
 // Gap is a field that rows of a source may lack: a key of JSON, a child of a
@@ -67,33 +68,29 @@ func FieldOf(schema *arrow.Schema, column int) arrow.Field {
 
 // UniformMask is the mask of a field that all of some rows lack, or none.
 func UniformMask(rows int, absent bool) arrow.Array {
-	bits := make([]byte, (rows+7)/8)
-	bitutil.SetBitsTo(bits, 0, int64(rows), absent)
-	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(bits)}
-	return array.MakeFromData(array.NewData(arrow.FixedWidthTypes.Boolean, rows, buffers, nil, 0, 0))
+	return column.New(arrow.FixedWidthTypes.Boolean, rows, nil, column.Bitmap(rows, absent))
 }
 
 // IsAbsent reads one row of a mask.
 func IsAbsent(mask *array.Boolean, row int) bool { return mask.IsValid(row) && mask.Value(row) }
 
 // LackingMask is the mask of a child that a struct's type does not have at all.
-// The struct is at children within column, and parentMask is its own mask.
-func LackingMask(column arrow.Array, children []int, parentMask arrow.Array) arrow.Array {
-	rows := column.Len()
-	valid := make([]byte, (rows+7)/8)
-	bitutil.SetBitsTo(valid, 0, int64(rows), true)
+// The struct is at children within values, and parentMask is its own mask.
+func LackingMask(values arrow.Array, children []int, parentMask arrow.Array) arrow.Array {
+	rows := values.Len()
+	valid := column.Bitmap(rows, true)
 	for depth := 0; ; depth++ {
-		if column.DataType().ID() == arrow.NULL {
+		if values.DataType().ID() == arrow.NULL {
 			clear(valid)
 			break
 		}
-		if column.NullN() > 0 {
-			bitutil.BitmapAnd(valid, column.NullBitmapBytes(), 0, int64(column.Data().Offset()), valid, 0, int64(rows))
+		if values.NullN() > 0 {
+			bitutil.BitmapAnd(valid, values.NullBitmapBytes(), 0, int64(values.Data().Offset()), valid, 0, int64(rows))
 		}
 		if depth == len(children) {
 			break
 		}
-		column = column.(*array.Struct).Field(children[depth])
+		values = values.(*array.Struct).Field(children[depth])
 	}
 	parent := parentMask.(*array.Boolean)
 	for row := range rows {
@@ -101,9 +98,7 @@ func LackingMask(column arrow.Array, children []int, parentMask arrow.Array) arr
 			bitutil.SetBit(valid, row)
 		}
 	}
-	buffers := []*memory.Buffer{memory.NewBufferBytes(valid), UniformMask(rows, true).Data().Buffers()[1]}
-	nulls := rows - bitutil.CountSetBits(valid, 0, rows)
-	return array.MakeFromData(array.NewData(arrow.FixedWidthTypes.Boolean, rows, buffers, nil, nulls, 0))
+	return column.New(arrow.FixedWidthTypes.Boolean, rows, valid, column.Bitmap(rows, true))
 }
 
 // CountMask counts the rows of a mask that lack the field, and those that have it.

@@ -10,8 +10,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/bitutil"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/arrays/text"
@@ -256,16 +254,7 @@ func relabel(d arrow.ArrayData, to arrow.DataType) arrow.ArrayData {
 
 // assemble builds an array that has the length and the NULLs of like.
 func assemble(like arrow.Array, to arrow.DataType, children []arrow.ArrayData, buffers ...[]byte) arrow.Array {
-	all := []*memory.Buffer{nil}
-	if like.NullN() > 0 {
-		valid := make([]byte, (like.Len()+7)/8)
-		bitutil.CopyBitmap(like.NullBitmapBytes(), like.Data().Offset(), like.Len(), valid, 0)
-		all[0] = memory.NewBufferBytes(valid)
-	}
-	for _, b := range buffers {
-		all = append(all, memory.NewBufferBytes(b))
-	}
-	return array.MakeFromData(array.NewData(to, like.Len(), all, children, like.NullN(), 0))
+	return column.NewNested(to, like.Len(), column.Validity(like), children, buffers...)
 }
 
 // throughText spells each value and parses it again, which is exact.

@@ -16,18 +16,11 @@ type number interface {
 	int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64 | float32 | float64
 }
 
-func valuesOf[T number](a arrow.Array) []T { return arrow.GetData[T](column.Values(a.Data())) }
-
 func convertNumbers(values arrow.Array, to arrow.DataType) (arrow.Array, error) {
 	from := values.DataType()
 	switch {
 	case from.ID() == arrow.BOOL:
-		flags, digits := values.(*array.Boolean), make([]byte, values.Len())
-		for i := range digits {
-			if flags.Value(i) {
-				digits[i] = 1
-			}
-		}
+		digits := column.Flags(values.(*array.Boolean))
 		return convert(assemble(values, arrow.PrimitiveTypes.Uint8, nil, digits), to)
 	case to.ID() == arrow.BOOL:
 		return toBool(values)
@@ -38,28 +31,28 @@ func convertNumbers(values arrow.Array, to arrow.DataType) (arrow.Array, error) 
 	}
 	switch from.ID() {
 	case arrow.INT8:
-		return fromNumbers(values, valuesOf[int8](values), to)
+		return fromNumbers(values, column.ValuesOf[int8](values), to)
 	case arrow.INT16:
-		return fromNumbers(values, valuesOf[int16](values), to)
+		return fromNumbers(values, column.ValuesOf[int16](values), to)
 	case arrow.INT32:
-		return fromNumbers(values, valuesOf[int32](values), to)
+		return fromNumbers(values, column.ValuesOf[int32](values), to)
 	case arrow.INT64:
-		return fromNumbers(values, valuesOf[int64](values), to)
+		return fromNumbers(values, column.ValuesOf[int64](values), to)
 	case arrow.UINT8:
-		return fromNumbers(values, valuesOf[uint8](values), to)
+		return fromNumbers(values, column.ValuesOf[uint8](values), to)
 	case arrow.UINT16:
-		return fromNumbers(values, valuesOf[uint16](values), to)
+		return fromNumbers(values, column.ValuesOf[uint16](values), to)
 	case arrow.UINT32:
-		return fromNumbers(values, valuesOf[uint32](values), to)
+		return fromNumbers(values, column.ValuesOf[uint32](values), to)
 	case arrow.UINT64:
-		return fromNumbers(values, valuesOf[uint64](values), to)
+		return fromNumbers(values, column.ValuesOf[uint64](values), to)
 	case arrow.FLOAT32:
-		return fromNumbers(values, valuesOf[float32](values), to)
+		return fromNumbers(values, column.ValuesOf[float32](values), to)
 	case arrow.FLOAT64:
-		return fromNumbers(values, valuesOf[float64](values), to)
+		return fromNumbers(values, column.ValuesOf[float64](values), to)
 	}
 	widened := make([]float32, values.Len())
-	for i, half := range valuesOf[uint16](values) {
+	for i, half := range column.ValuesOf[uint16](values) {
 		widened[i] = float32(text.FromHalf(half))
 	}
 	return fromNumbers(values, widened, to)
@@ -70,7 +63,7 @@ func convertNumbers(values arrow.Array, to arrow.DataType) (arrow.Array, error) 
 func exactWhenWhole(values arrow.Array) text.Formatter {
 	shortest := text.Format(values)
 	widened, _ := convert(values, arrow.PrimitiveTypes.Float64) // widening cannot fail
-	floats := valuesOf[float64](widened)
+	floats := column.ValuesOf[float64](widened)
 	return func(dst []byte, i int) []byte {
 		if f := floats[i]; f == math.Trunc(f) && math.Abs(f) <= 1<<64 {
 			return strconv.AppendFloat(dst, f, 'f', 0, 64)
@@ -173,7 +166,7 @@ func toBool(values arrow.Array) (arrow.Array, error) {
 		return nil, err
 	}
 	packed := make([]byte, (values.Len()+7)/8)
-	for i, v := range valuesOf[uint8](small) {
+	for i, v := range column.ValuesOf[uint8](small) {
 		if v > 1 && values.IsValid(i) {
 			return nil, refuse(values, i, reason)
 		}

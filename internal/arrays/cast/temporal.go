@@ -32,7 +32,7 @@ func rescale[F, T int32 | int64](values arrow.Array, to arrow.DataType) (arrow.A
 	}
 	lowest, highest := int64(-1<<63)/up, int64(1<<63-1)/up
 	out := make([]T, values.Len())
-	for i, narrow := range valuesOf[F](values) {
+	for i, narrow := range column.ValuesOf[F](values) {
 		v := int64(narrow)
 		if grain > 1 && v%grain != 0 && values.IsValid(i) {
 			return nil, misfit(values, i, inexact, to)

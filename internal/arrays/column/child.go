@@ -3,19 +3,15 @@ package column
 import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/bitutil"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 )
 
 // StructOf makes a struct of children, which is NULL where nullLike is. That may be nil.
 func StructOf(t arrow.DataType, rows int, children []arrow.ArrayData, nullLike arrow.Array) arrow.Array {
-	buffers, nulls := []*memory.Buffer{nil}, 0
-	if nullLike != nil && nullLike.NullN() > 0 {
-		valid := make([]byte, (rows+7)/8)
-		bitutil.CopyBitmap(nullLike.NullBitmapBytes(), nullLike.Data().Offset(), rows, valid, 0)
-		buffers[0], nulls = memory.NewBufferBytes(valid), nullLike.NullN()
+	var valid []byte
+	if nullLike != nil {
+		valid = Validity(nullLike)
 	}
-	return array.MakeFromData(array.NewData(t, rows, buffers, children, nulls, 0))
+	return NewNested(t, rows, valid, children)
 }
 
 // ReplaceChild returns a with what change makes of the struct child that path leads

@@ -11,7 +11,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 )
 
 // ErrTooLarge means that the result would overflow 32-bit offsets, or pass a
@@ -161,20 +160,6 @@ func (c *Chunks) gather(picks []Pick) (arrow.ArrayData, error) {
 		valid = gatherBits(c.valid, c.starts, picks)
 	}
 	return newData(c.typ, len(picks), valid, body, children), nil
-}
-
-func newData(typ arrow.DataType, n int, valid []byte, body [][]byte, children []arrow.ArrayData) arrow.ArrayData {
-	buffers, nulls := make([]*memory.Buffer, 1, 3), 0
-	if valid != nil {
-		nulls = n - bitutil.CountSetBits(valid, 0, n)
-	}
-	if nulls > 0 {
-		buffers[0] = memory.NewBufferBytes(valid)
-	}
-	for _, b := range body {
-		buffers = append(buffers, memory.NewBufferBytes(b))
-	}
-	return array.NewData(typ, n, buffers, children, nulls, 0)
 }
 
 // gatherBits reads a chunk without a bitmap as all ones.
@@ -423,11 +408,8 @@ func Patch(a arrow.Array, rows []uint32, values arrow.Array) (arrow.Array, error
 		for i, row := range rows {
 			spans, next = appendSpan(appendSpan(spans, span{0, next, int(row) - next}), span{1, i, 1}), int(row)+1
 		}
-		d, err := NewChunks(a.DataType(), []arrow.Array{a, values}).copySpans(appendSpan(spans, span{0, next, a.Len() - next}), a.Len())
-		if err != nil {
-			return nil, err
-		}
-		return array.MakeFromData(d), nil
+		spans = appendSpan(spans, span{0, next, a.Len() - next})
+		return toArray(NewChunks(a.DataType(), []arrow.Array{a, values}).copySpans(spans, a.Len()))
 	} else if !inPlace {
 		picks := make([]Pick, a.Len())
 		for i := range picks {

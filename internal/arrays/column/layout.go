@@ -24,6 +24,14 @@ func Width(t arrow.DataType) int {
 	return 0
 }
 
+// UnpackedWidth is Width, but counts a byte for a boolean, as Flags does.
+func UnpackedWidth(t arrow.DataType) int {
+	if t.ID() == arrow.BOOL {
+		return 1
+	}
+	return Width(t)
+}
+
 // Values returns the bytes of the rows of a fixed-width array.
 func Values(d arrow.ArrayData) []byte {
 	if d.Len() == 0 {
@@ -32,6 +40,9 @@ func Values(d arrow.ArrayData) []byte {
 	width := Width(d.DataType())
 	return bufferOf(d, 1)[d.Offset()*width : (d.Offset()+d.Len())*width]
 }
+
+// ValuesOf returns the rows of a fixed-width array as numbers.
+func ValuesOf[T arrow.FixedWidthType](a arrow.Array) []T { return arrow.GetData[T](Values(a.Data())) }
 
 // Offsets returns the Len()+1 offsets of a string, binary or list array.
 func Offsets[O int32 | int64](d arrow.ArrayData) []O {

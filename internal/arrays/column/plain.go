@@ -114,7 +114,7 @@ func mapChildren(a arrow.Array, t arrow.DataType, convert func(arrow.Array, arro
 		}
 		children[i] = child.Data()
 	}
-	return array.MakeFromData(array.NewData(t, d.Len(), d.Buffers(), children, d.NullN(), d.Offset())), nil
+	return Retype(d, t, children...), nil
 }
 
 // expand looks up n rows in values.
@@ -138,13 +138,6 @@ func expand(values arrow.Array, n int, isNull func(int) bool, index func(int) in
 	return Gather([]arrow.Array{values, Nulls(values.DataType(), 1)}, picks)
 }
 
-func validityOf(a arrow.Array) []byte {
-	if a.NullN() == 0 {
-		return nil
-	}
-	return copyBits([][]byte{a.NullBitmapBytes()}, []int{a.Data().Offset()}, []span{{count: a.Len()}}, a.Len())
-}
-
 func unview(a arrow.Array, value func(int) string) (arrow.Array, error) {
 	offsets, bytes := make([]int32, a.Len()+1), []byte{}
 	for i := range a.Len() {
@@ -156,7 +149,7 @@ func unview(a arrow.Array, value func(int) string) (arrow.Array, error) {
 		}
 		offsets[i+1] = int32(len(bytes))
 	}
-	return toArray(newData(Plain(a.DataType()), a.Len(), validityOf(a), [][]byte{arrow.GetBytes(offsets), bytes}, nil), nil)
+	return New(Plain(a.DataType()), a.Len(), Validity(a), arrow.GetBytes(offsets), bytes), nil
 }
 
 func unviewList[O int32 | int64](a array.ListLike) (arrow.Array, error) {
@@ -181,8 +174,7 @@ func unviewList[O int32 | int64](a array.ListLike) (arrow.Array, error) {
 	if err != nil {
 		return nil, err
 	}
-	body := [][]byte{arrow.GetBytes(offsets)}
-	return toArray(newData(Plain(a.DataType()), a.Len(), validityOf(a), body, []arrow.ArrayData{child}), nil)
+	return NewNested(Plain(a.DataType()), a.Len(), Validity(a), []arrow.ArrayData{child}, arrow.GetBytes(offsets)), nil
 }
 
 // Restore is the reverse of ToPlain for the types that a table can declare:
@@ -241,7 +233,7 @@ func dictionaryOf(a arrow.Array, t *arrow.DictionaryType) (arrow.Array, error) {
 	if err != nil {
 		return nil, err
 	}
-	codes := array.MakeFromData(newData(t.IndexType, a.Len(), validityOf(a), [][]byte{indices}, nil))
+	codes := New(t.IndexType, a.Len(), Validity(a), indices)
 	return array.NewDictionaryArray(t, codes, values), nil
 }
 

@@ -4,7 +4,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 )
@@ -28,13 +27,7 @@ func (b *Batch) CanMatch(i int) bool { return b.Valid == nil || bitutil.BitIsSet
 // Arrays returns the batch as two Arrow arrays that share its memory.
 func (b *Batch) Arrays() (hashes, keys arrow.Array) {
 	n := len(b.Hashes)
-	var valid *memory.Buffer
-	nulls := 0
-	if b.Valid != nil {
-		valid, nulls = memory.NewBufferBytes(b.Valid), n-bitutil.CountSetBits(b.Valid, 0, n)
-	}
-	words := []*memory.Buffer{valid, memory.NewBufferBytes(arrow.GetBytes(b.Hashes))}
-	hashes = array.MakeFromData(array.NewData(arrow.PrimitiveTypes.Uint64, n, words, nil, nulls, 0))
+	hashes = column.New(arrow.PrimitiveTypes.Uint64, n, b.Valid, arrow.GetBytes(b.Hashes))
 	if b.Offsets == nil {
 		return hashes, array.NewNull(n)
 	}
@@ -42,17 +35,12 @@ func (b *Batch) Arrays() (hashes, keys arrow.Array) {
 }
 
 func binaryArray(offsets []int32, bytes []byte) arrow.Array {
-	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(offsets)), memory.NewBufferBytes(bytes)}
-	return array.MakeFromData(array.NewData(arrow.BinaryTypes.Binary, len(offsets)-1, buffers, nil, 0, 0))
+	return column.New(arrow.BinaryTypes.Binary, len(offsets)-1, nil, arrow.GetBytes(offsets), bytes)
 }
 
 // FromArrays is the reverse of Arrays.
 func FromArrays(hashes, keys arrow.Array) Batch {
-	b := Batch{Hashes: arrow.GetData[uint64](column.Values(hashes.Data()))}
-	if hashes.NullN() > 0 {
-		b.Valid = make([]byte, (hashes.Len()+7)/8)
-		bitutil.CopyBitmap(hashes.NullBitmapBytes(), hashes.Data().Offset(), hashes.Len(), b.Valid, 0)
-	}
+	b := Batch{Hashes: column.ValuesOf[uint64](hashes), Valid: column.Validity(hashes)}
 	if keys.DataType().ID() != arrow.NULL {
 		b.Offsets, b.Bytes = column.Offsets[int32](keys.Data()), column.Bytes(keys.Data())
 	}

@@ -51,19 +51,12 @@ type Encoder struct {
 func NewEncoder(parts []Part, seed uint64) *Encoder {
 	total := 0
 	for _, p := range parts {
-		total += fixedWidth(p.Type)
+		total += column.UnpackedWidth(p.Type)
 		if p.NullSafe || arrow.IsBaseBinary(p.Type.ID()) {
 			total += 9
 		}
 	}
 	return &Encoder{parts: parts, seed: seed, exact: total <= 8}
-}
-
-func fixedWidth(t arrow.DataType) int {
-	if t.ID() == arrow.BOOL {
-		return 1
-	}
-	return column.Width(t)
 }
 
 func resize[T any](s []T, n int) []T { return slices.Grow(poison.Reuse(s), n)[:n] }
@@ -98,8 +91,7 @@ func (e *Encoder) validity(columns []arrow.Array) (valid []byte) {
 		if e.parts[k].NullSafe || a.NullN() == 0 {
 			continue
 		}
-		bits := make([]byte, (a.Len()+7)/8)
-		bitutil.CopyBitmap(a.NullBitmapBytes(), a.Data().Offset(), a.Len(), bits, 0)
+		bits := column.Validity(a)
 		for i := range valid {
 			bits[i] &= valid[i]
 		}
@@ -110,13 +102,13 @@ func (e *Encoder) validity(columns []arrow.Array) (valid []byte) {
 
 // pack joins fixed-width parts into one word a row.
 func (e *Encoder) pack(columns []arrow.Array) []uint64 {
-	if a := columns[0]; fixedWidth(a.DataType()) == 8 {
+	if a := columns[0]; column.UnpackedWidth(a.DataType()) == 8 {
 		return arrow.GetData[uint64](canonical(a))
 	}
 	e.words = resize(e.words, columns[0].Len())
 	clear(e.words)
 	for _, a := range columns {
-		switch values := canonical(a); fixedWidth(a.DataType()) {
+		switch values := canonical(a); column.UnpackedWidth(a.DataType()) {
 		case 1:
 			shiftIn(e.words, values, 8)
 		case 2:
@@ -124,7 +116,7 @@ func (e *Encoder) pack(columns []arrow.Array) []uint64 {
 		case 4:
 			shiftIn(e.words, arrow.GetData[uint32](values), 32)
 		default:
-			width := fixedWidth(a.DataType())
+			width := column.UnpackedWidth(a.DataType())
 			for i := range e.words {
 				for _, b := range values[i*width : (i+1)*width] {
 					e.words[i] = e.words[i]<<8 | uint64(b)
@@ -146,13 +138,7 @@ func shiftIn[W uint8 | uint16 | uint32](words []uint64, values []W, bits uint) {
 func canonical(a arrow.Array) []byte {
 	switch a := a.(type) {
 	case *array.Boolean:
-		out := make([]byte, a.Len())
-		for i := range out {
-			if a.Value(i) {
-				out[i] = 1
-			}
-		}
-		return out
+		return column.Flags(a)
 	case *array.Float16:
 		return withoutNegativeZero[uint16](a, 1<<15)
 	case *array.Float32:
@@ -164,7 +150,7 @@ func canonical(a arrow.Array) []byte {
 }
 
 func withoutNegativeZero[W uint16 | uint32 | uint64](a arrow.Array, sign W) []byte {
-	words := arrow.GetData[W](column.Values(a.Data()))
+	words := column.ValuesOf[W](a)
 	if slices.Contains(words, sign) {
 		words = slices.Clone(words)
 		for i, w := range words {
@@ -183,7 +169,7 @@ func (e *Encoder) concatenate(columns []arrow.Array) error {
 	sizes, fixed, total := e.cursors, 0, int64(0)
 	clear(sizes)
 	for k, a := range columns {
-		fixed += fixedWidth(a.DataType())
+		fixed += column.UnpackedWidth(a.DataType())
 		if e.parts[k].NullSafe {
 			fixed++
 		}
@@ -252,7 +238,7 @@ func (e *Encoder) appendPart(a arrow.Array, nullSafe bool) {
 	case arrow.IsLargeBinaryLike(id):
 		appendStrings(e, column.Offsets[int64](a.Data()), column.Bytes(a.Data()), null)
 	default:
-		values, width := canonical(a), fixedWidth(a.DataType())
+		values, width := canonical(a), column.UnpackedWidth(a.DataType())
 		for i, at := range e.cursors {
 			e.cursors[i] += int32(width)
 			if !null.at(i) {
@@ -288,7 +274,7 @@ func FirstNonFinite(a arrow.Array) int {
 }
 
 func firstWithBits[W uint16 | uint32 | uint64](a arrow.Array, exponent W) int {
-	for i, w := range arrow.GetData[W](column.Values(a.Data())) {
+	for i, w := range column.ValuesOf[W](a) {
 		if w&exponent == exponent && a.IsValid(i) {
 			return i
 		}

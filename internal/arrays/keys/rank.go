@@ -35,7 +35,7 @@ func rankerOf(a arrow.Array) func(dst []byte, i int) []byte {
 	if arrow.IsLargeBinaryLike(id) {
 		return stringRanker(column.Offsets[int64](d), column.Bytes(d))
 	}
-	values, width := canonical(a), fixedWidth(a.DataType())
+	values, width := canonical(a), column.UnpackedWidth(a.DataType())
 	if id == arrow.FIXED_SIZE_BINARY {
 		return func(dst []byte, i int) []byte { return append(dst, values[i*width:(i+1)*width]...) }
 	}

@@ -2,9 +2,9 @@ package text
 
 import (
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
-	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/lakegraft/graft/internal/arrays/column"
 )
 
 // AppendAbsent adds a NULL for a field that the text left out.
@@ -18,9 +18,8 @@ func (b *Builder) AppendAbsent() {
 // empty for the value itself. The mask is true where the field or a struct around it is
 // absent, and NULL where a struct around it is an explicit NULL.
 func (b *Builder) Mask(children []int) arrow.Array {
-	absent := make([]byte, (b.rows+7)/8)
-	valid := make([]byte, len(absent))
-	bitutil.SetBitsTo(valid, 0, int64(b.rows), true)
+	absent := column.Bitmap(b.rows, false)
+	valid := column.Bitmap(b.rows, true)
 	for level, depth := b, 0; ; depth++ {
 		for _, row := range level.absent {
 			bitutil.SetBit(absent, row)
@@ -33,7 +32,5 @@ func (b *Builder) Mask(children []int) arrow.Array {
 		}
 		level = level.children[children[depth]]
 	}
-	buffers := []*memory.Buffer{memory.NewBufferBytes(valid), memory.NewBufferBytes(absent)}
-	nulls := b.rows - bitutil.CountSetBits(valid, 0, b.rows)
-	return array.MakeFromData(array.NewData(arrow.FixedWidthTypes.Boolean, b.rows, buffers, nil, nulls, 0))
+	return column.New(arrow.FixedWidthTypes.Boolean, b.rows, valid, absent)
 }

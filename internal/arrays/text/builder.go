@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/names"
 )
 
@@ -53,7 +54,7 @@ func Parses(t arrow.DataType) bool {
 
 // NewBuilder returns a Builder for a type that Parses.
 func NewBuilder(t arrow.DataType, style Style) *Builder {
-	b := &Builder{typ: t, parse: style.parser(t), literal: Style{}.parser(t), width: widthOf(t)}
+	b := &Builder{typ: t, parse: style.parser(t), literal: Style{}.parser(t), width: column.UnpackedWidth(t)}
 	switch t := t.(type) {
 	case *arrow.FixedSizeListType:
 		b.children = []*Builder{NewBuilder(t.Elem(), style.child("[]"))}
@@ -326,8 +327,7 @@ func (b *Builder) finish() arrow.ArrayData {
 	if b.typ.ID() == arrow.NULL {
 		nulls = b.rows
 	} else if nulls > 0 {
-		valid := make([]byte, (b.rows+7)/8)
-		bitutil.SetBitsTo(valid, 0, int64(b.rows), true)
+		valid := column.Bitmap(b.rows, true)
 		for _, row := range b.nulls {
 			bitutil.ClearBit(valid, row)
 		}
@@ -338,11 +338,7 @@ func (b *Builder) finish() arrow.ArrayData {
 		b.offsets = make([]int32, 1, len(b.offsets))
 	}
 	if b.typ.ID() == arrow.BOOL {
-		packed := make([]byte, (b.rows+7)/8)
-		for i, v := range b.data {
-			packed[i/8] |= v << (i % 8)
-		}
-		buffers = append(buffers, memory.NewBufferBytes(packed))
+		buffers = append(buffers, memory.NewBufferBytes(column.AppendBits(nil, b.data)))
 		b.data = b.data[:0]
 	} else if b.parse != nil {
 		buffers = append(buffers, memory.NewBufferBytes(b.data))
@@ -358,7 +354,7 @@ func (b *Builder) finish() arrow.ArrayData {
 }
 
 func (b *Builder) offsetBuffer() *memory.Buffer {
-	if id := b.typ.ID(); id != arrow.LARGE_STRING && id != arrow.LARGE_BINARY && id != arrow.LARGE_LIST {
+	if !column.IsLarge(b.typ) {
 		return memory.NewBufferBytes(arrow.GetBytes(b.offsets))
 	}
 	large := make([]int64, len(b.offsets))

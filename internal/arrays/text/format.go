@@ -6,6 +6,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakegraft/graft/internal/arrays/column"
 )
 
 // Formatter appends row i of an array to dst. It is for one goroutine.
@@ -52,7 +54,7 @@ func FormatUUID(values *array.FixedSizeBinary) Formatter {
 
 // formatFixed formats the types that are stored as integers.
 func formatFixed(values arrow.Array) Formatter {
-	width, data := widthOf(values.DataType()), values.Data()
+	width, data := column.UnpackedWidth(values.DataType()), values.Data()
 	if width == 0 || values.Len() == 0 || data.Buffers()[1] == nil {
 		return nil
 	}

@@ -10,18 +10,12 @@ import (
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/arrays/column"
 )
 
 // parser appends the Arrow representation of s to dst; for a boolean, one byte.
 type parser func(dst, s []byte) ([]byte, error)
-
-// widthOf is the number of bytes that a parser appends, or 0 if that varies.
-func widthOf(t arrow.DataType) int {
-	if fixed, ok := t.(arrow.FixedWidthDataType); ok {
-		return (fixed.BitWidth() + 7) / 8
-	}
-	return 0
-}
 
 func appendLittle(dst []byte, v uint64, width int) []byte {
 	return binary.LittleEndian.AppendUint64(dst, v)[:len(dst)+width]
@@ -29,7 +23,7 @@ func appendLittle(dst []byte, v uint64, width int) []byte {
 
 // parser returns nil for a type that is no scalar.
 func (st Style) parser(t arrow.DataType) parser {
-	scratch, width := make([]byte, 0, 64), widthOf(t)
+	scratch, width := make([]byte, 0, 64), column.UnpackedWidth(t)
 	switch id := t.ID(); {
 	case id == arrow.STRING || id == arrow.LARGE_STRING:
 		return func(dst, s []byte) ([]byte, error) {

@@ -10,7 +10,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lakegraft/graft/internal/arrays/cast"
 	"github.com/lakegraft/graft/internal/arrays/column"
@@ -55,17 +54,6 @@ func (n *node) presenceIn(r run) (p presence) {
 	return p
 }
 
-func newArray(t arrow.DataType, p presence, children []arrow.ArrayData, buffers ...[]byte) arrow.Array {
-	all := []*memory.Buffer{nil}
-	if p.nulls > 0 {
-		all[0] = memory.NewBufferBytes(p.bits)
-	}
-	for _, b := range buffers {
-		all = append(all, memory.NewBufferBytes(b))
-	}
-	return array.MakeFromData(array.NewData(t, p.slots, all, children, p.nulls, 0))
-}
-
 // array turns the values of a leaf into an array of its raw type.
 func (n *node) array(out *output, r run) (arrow.Array, error) {
 	p := presence{slots: r.entries}
@@ -81,7 +69,7 @@ func (n *node) array(out *output, r run) (arrow.Array, error) {
 			out.offsets[slot] = out.offsets[from]
 			from -= int(p.bits[(slot-1)>>3] >> ((slot - 1) & 7) & 1)
 		}
-		return newArray(n.raw, p, nil, arrow.GetBytes(out.offsets), out.data), nil
+		return column.New(n.raw, p.slots, p.bits, arrow.GetBytes(out.offsets), out.data), nil
 	}
 	if err := n.toArrowBytes(out, p.slots-p.nulls); err != nil {
 		return nil, err
@@ -92,18 +80,9 @@ func (n *node) array(out *output, r run) (arrow.Array, error) {
 		spread(out.data, width, p)
 	}
 	if n.raw.ID() == arrow.BOOL {
-		out.data = packBits(out.data)
+		out.data = column.AppendBits(nil, out.data)
 	}
-	return newArray(n.raw, p, nil, out.data), nil
-}
-
-// packBits packs bytes that are 0 or 1.
-func packBits(flags []byte) []byte {
-	packed := make([]byte, (len(flags)+7)/8)
-	for i, v := range flags {
-		packed[i>>3] |= v << (i & 7)
-	}
-	return packed
+	return column.New(n.raw, p.slots, p.bits, out.data), nil
 }
 
 // spread moves the values at the front of data to their slots, and clears the others.
@@ -232,7 +211,7 @@ func (n *node) assemble(runs []run, base int) (arrow.Array, error) {
 				return nil, errNesting
 			}
 		}
-		return newArray(n.field.Type, p, children), nil
+		return column.NewNested(n.field.Type, p.slots, p.bits, children), nil
 	}
 	offsets := n.offsetsIn(r, p.slots)
 	if offsets[0] != 0 || int(offsets[p.slots]) != children[0].Len() {
@@ -242,7 +221,7 @@ func (n *node) assemble(runs []run, base int) (arrow.Array, error) {
 		entries := children[0]
 		children[0] = array.NewData(m.Elem(), entries.Len(), entries.Buffers(), entries.Children(), 0, 0)
 	}
-	list := newArray(arrow.ListOf(children[0].DataType()), p, children, arrow.GetBytes(offsets))
+	list := column.NewNested(arrow.ListOf(children[0].DataType()), p.slots, p.bits, children, arrow.GetBytes(offsets))
 	return cast.To(list, n.field.Type)
 }
 

@@ -211,7 +211,7 @@ func (l *leafWriter) endPage() {
 	}
 	switch {
 	case l.element.physical == typeBool:
-		page = append(page, packBits(l.values)...)
+		page = column.AppendBits(page, l.values)
 	case indexed:
 		page, header.encoding = l.dictionary.appendIndices(page, scratch.indices), encodingDict
 	default:

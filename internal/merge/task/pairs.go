@@ -6,8 +6,6 @@ import (
 	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/store/exchange"
@@ -60,8 +58,7 @@ func pack[T packable](values []T) arrow.Array {
 
 // packBytes views bytes as an array of values of one width.
 func packBytes(bytes []byte, width int) arrow.Array {
-	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(bytes)}
-	return array.MakeFromData(array.NewData(&arrow.FixedSizeBinaryType{ByteWidth: width}, len(bytes)/width, buffers, nil, 0, 0))
+	return column.FromValues(&arrow.FixedSizeBinaryType{ByteWidth: width}, bytes)
 }
 
 // unpack is the reverse of pack. The result must not be changed.

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
 
+	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/arrays/keys"
 )
 
@@ -95,7 +96,7 @@ func (p *prober) probe(ctx context.Context, b *keys.Batch, rows *tableRows, dele
 // withoutDeleted returns a view of b in which deleted rows match nothing.
 func withoutDeleted(b *keys.Batch, rows *tableRows, deleted *roaring.Bitmap) *keys.Batch {
 	live := *b
-	live.Valid = make([]byte, bitutil.BytesForBits(int64(len(b.Hashes))))
+	live.Valid = column.Bitmap(len(b.Hashes), false)
 	for row := range b.Hashes {
 		if b.CanMatch(row) && !deleted.Contains(rows.offset(uint32(row))) {
 			bitutil.SetBit(live.Valid, row)

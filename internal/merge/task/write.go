@@ -169,7 +169,7 @@ func (w *rowWriter) write(ctx context.Context, f *frame, withIDs bool) error {
 		if err != nil {
 			return err
 		}
-		ids = arrow.GetData[uint64](column.Values(a.Data()))
+		ids = column.ValuesOf[uint64](a)
 	}
 	return w.out.Write(arrays, ids)
 }

@@ -54,7 +54,7 @@ func (c *choice) absence(children []int, masks Masks) Expr {
 		branches[i] = Absence(value, children, masks)
 		found = found || branches[i] != nil
 		if branches[i] == nil {
-			branches[i] = newConstant(newArray(boolean, 1, nil, filled(1, false)))
+			branches[i] = newConstant(column.New(boolean, 1, nil, column.Bitmap(1, false)))
 		}
 	}
 	if !found {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/sql"
 )
 
@@ -78,7 +79,7 @@ func multiply[T integer](x, y T) (_ T, ok bool) {
 func integerKernel[T integer](op string) kernel {
 	return func(c *call) (arrow.Array, error) {
 		a, b := c.in[0], c.in[1]
-		xs, ys, out := valuesOf[T](a), valuesOf[T](b), make([]T, c.n)
+		xs, ys, out := column.ValuesOf[T](a), column.ValuesOf[T](b), make([]T, c.n)
 		var ok bool
 		switch op {
 		case "+":
@@ -129,7 +130,7 @@ func floatKernel[T float](op string) kernel {
 	symbol := op[0]
 	return func(c *call) (arrow.Array, error) {
 		a, b := c.in[0], c.in[1]
-		xs, ys, out := valuesOf[T](a), valuesOf[T](b), make([]T, c.n)
+		xs, ys, out := column.ValuesOf[T](a), column.ValuesOf[T](b), make([]T, c.n)
 		for i := range out {
 			x, y := xs[i&a.mask], ys[i&b.mask]
 			switch symbol {

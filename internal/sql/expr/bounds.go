@@ -120,7 +120,7 @@ func boundOf(term Expr) (b Bound, ok bool) {
 }
 
 func sortedSet(values arrow.Array) (arrow.Array, error) {
-	rows, order := marked(filled(values.Len(), true), values.Len()), orderOf(values, values)
+	rows, order := marked(column.Bitmap(values.Len(), true), values.Len()), orderOf(values, values)
 	slices.SortFunc(rows, func(i, k uint32) int { return order(int(i), int(k)) })
 	return column.Take(values, slices.CompactFunc(rows, func(i, k uint32) bool { return order(int(i), int(k)) == 0 }))
 }

@@ -57,7 +57,7 @@ func (c *choice) Type() arrow.DataType { return c.typ }
 func (c *choice) operands() []Expr     { return slices.Concat(c.tests, c.values) }
 
 func (c *choice) Eval(rows Rows) (arrow.Array, error) {
-	picks, open := make([]column.Pick, rows.Len()), marked(filled(rows.Len(), true), rows.Len())
+	picks, open := make([]column.Pick, rows.Len()), marked(column.Bitmap(rows.Len(), true), rows.Len())
 	var chunks []arrow.Array
 	for k := 0; len(open) > 0; k++ {
 		reached := open

@@ -71,7 +71,7 @@ func toFloat[T float](c *call) (arrow.Array, error) {
 func floatsOf(a arrow.Array, like arrow.DataType) func(int) float64 {
 	switch a.DataType().ID() {
 	case arrow.FLOAT16:
-		halves := valuesOf[uint16](a)
+		halves := column.ValuesOf[uint16](a)
 		return func(i int) float64 { return text.FromHalf(halves[i]) }
 	case arrow.FLOAT32:
 		return reader[float32, float64](a)

@@ -54,7 +54,7 @@ func comparison(c *call) (arrow.Array, error) {
 	if op == ">" || op == "<=" {
 		a, b = b, a
 	}
-	bits := filled(c.n, false)
+	bits := column.Bitmap(c.n, false)
 	if a.NullN() < a.Len() && b.NullN() < b.Len() {
 		comparer(a.DataType(), b.DataType())(c, bits, a, b, op != "=" && op != "<>" && op != same)
 	}
@@ -68,7 +68,7 @@ func comparison(c *call) (arrow.Array, error) {
 				bits[i] = bits[i]&c.valid[i] | ^(validA[i] | validB[i])
 			}
 		}
-		return newArray(boolean, c.n, nil, bits), nil
+		return column.New(boolean, c.n, nil, bits), nil
 	}
 	return c.result(bits)
 }
@@ -113,7 +113,7 @@ func comparer(a, b arrow.DataType) func(c *call, bits []byte, a, b vector, less 
 func isNaN[T number](v T) bool { return v != v } //nolint:gocritic,staticcheck // only NaN differs from itself
 
 func compareNumbers[T number](c *call, bits []byte, a, b vector, less bool) {
-	xs, ys := valuesOf[T](a), valuesOf[T](b)
+	xs, ys := column.ValuesOf[T](a), column.ValuesOf[T](b)
 	if less {
 		for i := range c.n {
 			x, y := xs[i&a.mask], ys[i&b.mask]
@@ -128,7 +128,7 @@ func compareNumbers[T number](c *call, bits []byte, a, b vector, less bool) {
 }
 
 func compareDecimals(c *call, bits []byte, a, b vector, less bool) {
-	xs, ys := valuesOf[int64](a), valuesOf[int64](b) // the low word, then the high
+	xs, ys := column.ValuesOf[int64](a), column.ValuesOf[int64](b) // the low word, then the high
 	for i := range c.n {
 		x, y := xs[2*(i&a.mask):], ys[2*(i&b.mask):]
 		if less {

@@ -28,11 +28,11 @@ func newConstant(value arrow.Array) *constant {
 }
 
 func constantOf[T number](t arrow.DataType, value T) *constant {
-	return newConstant(newArray(t, 1, nil, arrow.GetBytes([]T{value})))
+	return newConstant(column.New(t, 1, nil, arrow.GetBytes([]T{value})))
 }
 
 func textConstant(s string) *constant {
-	return newConstant(newArray(utf8Type, 1, nil, arrow.GetBytes([]int32{0, int32(len(s))}), []byte(s)))
+	return newConstant(column.New(utf8Type, 1, nil, arrow.GetBytes([]int32{0, int32(len(s))}), []byte(s)))
 }
 
 func (c *constant) Type() arrow.DataType { return c.value.DataType() }
@@ -110,7 +110,7 @@ func literal(n *sql.Node) (Expr, error) {
 	case sql.Null:
 		return newConstant(array.NewNull(1)), nil
 	case sql.Bool:
-		return newConstant(newArray(boolean, 1, nil, filled(1, n.Text == "true"))), nil
+		return newConstant(column.New(boolean, 1, nil, column.Bitmap(1, n.Text == "true"))), nil
 	case sql.String:
 		return textConstant(n.Text), nil
 	case sql.Interval:

@@ -10,6 +10,7 @@ import (
 	casing "golang.org/x/text/cases"
 	"golang.org/x/text/language"
 
+	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/sql"
 )
 
@@ -117,7 +118,7 @@ func (d dataFusion) round(n *sql.Node, name string, args []Expr) (Expr, error) {
 		digits, fixed := args[len(args)-1].(*constant)
 		if name == "round" && fixed && !digits.isNull() && args[0].Type().ID() == arrow.FLOAT64 {
 			// Up to this many digits, a power of ten is exact.
-			if count := valuesOf[int64](digits.value)[0]; count >= 0 && count <= 22 {
+			if count := column.ValuesOf[int64](digits.value)[0]; count >= 0 && count <= 22 {
 				scale := math.Pow10(int(count))
 				return mapFloats(n.Place, args[0], func(x float64) float64 { return math.Round(x*scale) / scale }), nil
 			}
@@ -193,7 +194,7 @@ func standardSubstring(c *call) writer {
 		if k == len(c.in) {
 			return 2 * far
 		}
-		return max(-far, min(valuesOf[int64](c.in[k].Array)[i&c.in[k].mask], far))
+		return max(-far, min(column.ValuesOf[int64](c.in[k].Array)[i&c.in[k].mask], far))
 	}
 	return func(dst []byte, i int) ([]byte, bool) {
 		start := argument(1, i) - 1

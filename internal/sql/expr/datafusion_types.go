@@ -123,7 +123,7 @@ func coerceWithDecimal(e Expr) Expr {
 	if !fixed || c.isNull() || e.Type().ID() != arrow.FLOAT64 {
 		return nil
 	}
-	scaled := new(big.Rat).SetFloat64(math.Round(valuesOf[float64](c.value)[0] * math.Pow10(places)))
+	scaled := new(big.Rat).SetFloat64(math.Round(column.ValuesOf[float64](c.value)[0] * math.Pow10(places)))
 	if scaled == nil {
 		return nil
 	}
@@ -177,7 +177,7 @@ func coerceWithInstants(e Expr, all []Expr) Expr {
 	}
 	divisor := int64(unitOf(common).Multiplier() / unitOf(e.Type()).Multiplier())
 	return infallible(common, func(c *call) (arrow.Array, error) {
-		ticks := slices.Clone(valuesOf[int64](c.in[0].Array))
+		ticks := slices.Clone(column.ValuesOf[int64](c.in[0].Array))
 		for i := range ticks {
 			ticks[i] /= divisor
 		}

@@ -4,8 +4,8 @@ import (
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/sql"
 )
 
@@ -33,7 +33,6 @@ func fromEpoch(place sql.Place, count, unit Expr) (Expr, error) {
 		count = coerce(place, count, int32Type)
 	}
 	return infallible(t, func(c *call) (arrow.Array, error) {
-		d := c.in[0].Data()
-		return array.MakeFromData(array.NewData(t, d.Len(), d.Buffers(), nil, d.NullN(), d.Offset())), nil
+		return column.Retype(c.in[0].Data(), t), nil
 	}, count), nil
 }

@@ -5,11 +5,10 @@ import (
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lakegraft/graft/internal/arrays/cast"
+	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/sql"
 )
@@ -104,7 +103,7 @@ func (c *call) live(i int) bool { return c.valid == nil || bitutil.BitIsSet(c.va
 
 // result makes an array that is NULL where an argument is.
 func (c *call) result(buffers ...[]byte) (arrow.Array, error) {
-	return newArray(c.typ, c.n, c.valid, buffers...), nil
+	return column.New(c.typ, c.n, c.valid, buffers...), nil
 }
 
 // fail refuses a row, showing the expression and its arguments.
@@ -129,22 +128,4 @@ func show(a arrow.Array, i int) string {
 		return spansOf(a)(i).String()
 	}
 	return cast.Text(a, i)
-}
-
-func newArray(t arrow.DataType, n int, valid []byte, buffers ...[]byte) arrow.Array {
-	return array.MakeFromData(newData(t, n, valid, nil, buffers...))
-}
-
-func newData(t arrow.DataType, n int, valid []byte, children []arrow.ArrayData, buffers ...[]byte) arrow.ArrayData {
-	all, missing := make([]*memory.Buffer, 1, 1+len(buffers)), 0
-	if valid != nil {
-		missing = n - bitutil.CountSetBits(valid, 0, n)
-		if missing > 0 {
-			all[0] = memory.NewBufferBytes(valid)
-		}
-	}
-	for _, b := range buffers {
-		all = append(all, memory.NewBufferBytes(b))
-	}
-	return array.NewData(t, n, all, children, missing, 0)
 }

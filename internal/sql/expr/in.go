@@ -60,7 +60,7 @@ func membership(members arrow.Array) kernel {
 			set[string(values.at(i))] = true
 		}
 		return func(c *call) (arrow.Array, error) {
-			bits, values := filled(c.n, false), byteValuesOf(c.in[0])
+			bits, values := column.Bitmap(c.n, false), byteValuesOf(c.in[0])
 			for i := range c.n {
 				mark(bits, i, set[string(values.at(i))])
 			}
@@ -72,7 +72,7 @@ func membership(members arrow.Array) kernel {
 		set[word(i)] = true
 	}
 	return func(c *call) (arrow.Array, error) {
-		bits, word := filled(c.n, false), wordsOf(c.in[0])
+		bits, word := column.Bitmap(c.n, false), wordsOf(c.in[0])
 		for i := range c.n {
 			mark(bits, i, set[word(i)])
 		}

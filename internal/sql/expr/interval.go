@@ -46,7 +46,7 @@ func spansOf(a arrow.Array) func(int) span {
 			return span{int64(v.Months), int64(v.Days) + v.Nanoseconds/nanosPerDay, v.Nanoseconds % nanosPerDay}
 		}
 	}
-	ticks, tick := valuesOf[int64](a), column.Tick(a.DataType())
+	ticks, tick := column.ValuesOf[int64](a), column.Tick(a.DataType())
 	perDay := nanosPerDay / tick
 	return func(i int) span { return span{0, ticks[i] / perDay, ticks[i] % perDay * tick} }
 }
@@ -82,7 +82,7 @@ func addSpans(place sql.Place, sign int64, a, b Expr) Expr {
 // scaleSpan multiplies an interval by an int64.
 func scaleSpan(place sql.Place, e, factor Expr) Expr {
 	return fallible(place, intervalType, spanKernel(func(c *call) func(int) span {
-		spans, factors := spansOf(c.in[0].Array), valuesOf[int64](c.in[1])
+		spans, factors := spansOf(c.in[0].Array), column.ValuesOf[int64](c.in[1])
 		return func(i int) span {
 			s, by := spans(i&c.in[0].mask), factors[i&c.in[1].mask]
 			months, okMonths := multiply(s.months, by)
@@ -187,5 +187,5 @@ func spanConstant(months, nanos *big.Int) *constant {
 	if !months.IsInt64() || !days.IsInt64() || !s.fits() {
 		return nil
 	}
-	return newConstant(newArray(intervalType, 1, nil, arrow.GetBytes([]arrow.MonthDayNanoInterval{s.value()})))
+	return newConstant(column.New(intervalType, 1, nil, arrow.GetBytes([]arrow.MonthDayNanoInterval{s.value()})))
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/sql"
 )
 
@@ -23,7 +24,7 @@ func like(n *sql.Node, args []Expr) (Expr, error) {
 		args = append(args, textConstant(""))
 	}
 	return fallible(n.Place, boolean, func(c *call) (arrow.Array, error) {
-		values, sources, escapes, bits := c.text(0), c.text(1), c.text(2), filled(c.n, false)
+		values, sources, escapes, bits := c.text(0), c.text(1), c.text(2), column.Bitmap(c.n, false)
 		varies := c.in[1].mask|c.in[2].mask != 0
 		var p pattern
 		var lowered []byte

@@ -43,7 +43,7 @@ func list(place sql.Place, args []Expr) (Expr, error) {
 		if err != nil {
 			return nil, err
 		}
-		return array.MakeFromData(newData(c.typ, c.n, nil, []arrow.ArrayData{items.Data()}, arrow.GetBytes(offsets))), nil
+		return column.NewNested(c.typ, c.n, nil, []arrow.ArrayData{items.Data()}, arrow.GetBytes(offsets)), nil
 	}, args...), nil
 }
 
@@ -89,6 +89,6 @@ func concatenateLists(place sql.Place, args []Expr, skipNulls bool) (Expr, error
 		if err != nil {
 			return nil, err
 		}
-		return array.MakeFromData(newData(c.typ, c.n, c.valid, []arrow.ArrayData{items.Data()}, arrow.GetBytes(offsets))), nil
+		return column.NewNested(c.typ, c.n, c.valid, []arrow.ArrayData{items.Data()}, arrow.GetBytes(offsets)), nil
 	}, args...), nil
 }

@@ -4,6 +4,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
 
+	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/sql"
 )
 
@@ -29,7 +30,7 @@ const nullTest = "is null"
 
 func isNull(e Expr) Expr {
 	return fold(predicate(nullTest, func(c *call) (arrow.Array, error) {
-		return newArray(boolean, c.n, nil, invert(c.in[0].validity(c.n))), nil
+		return column.New(boolean, c.n, nil, invert(c.in[0].validity(c.n))), nil
 	}, e))
 }
 
@@ -70,7 +71,7 @@ func (j *junction) Eval(rows Rows) (arrow.Array, error) { return j.eval(rows, fa
 // eval, with nullDecides, takes a NULL term as decisive.
 func (j *junction) eval(rows Rows, nullDecides bool) (arrow.Array, error) {
 	n := rows.Len()
-	open, known := filled(n, true), filled(n, true)
+	open, known := column.Bitmap(n, true), column.Bitmap(n, true)
 	for _, term := range j.terms {
 		left := bitutil.CountSetBits(open, 0, n)
 		if left == 0 {
@@ -108,12 +109,12 @@ func (j *junction) eval(rows Rows, nullDecides bool) (arrow.Array, error) {
 	if j.decisive {
 		invert(open)
 	}
-	return newArray(boolean, n, known, open), nil
+	return column.New(boolean, n, known, open), nil
 }
 
 // spread moves bit k to bit rows[k].
 func spread(bits []byte, rows []uint32, n int) []byte {
-	out := filled(n, false)
+	out := column.Bitmap(n, false)
 	for k, row := range rows {
 		mark(out, int(row), bitutil.BitIsSet(bits, k))
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/sql"
 )
 
@@ -28,7 +29,7 @@ func mapFloats(place sql.Place, e Expr, f func(float64) float64) Expr {
 func eachFloat[T float](f func(float64) float64) kernel {
 	return func(c *call) (arrow.Array, error) {
 		out := make([]T, c.n)
-		for i, v := range valuesOf[T](c.in[0]) {
+		for i, v := range column.ValuesOf[T](c.in[0]) {
 			out[i] = T(f(float64(v)))
 		}
 		return c.result(arrow.GetBytes(out))
@@ -119,7 +120,7 @@ func roundToDigits[T float](whole func(float64) float64, toNearest bool) kernel 
 	}
 	return func(c *call) (arrow.Array, error) {
 		a, b := c.in[0], c.in[1]
-		values, digits, out := floatsOf(a, c.typ), valuesOf[int64](b), make([]T, c.n)
+		values, digits, out := floatsOf(a, c.typ), column.ValuesOf[int64](b), make([]T, c.n)
 		for i := range out {
 			x, n := values(i&a.mask), int(max(-400, min(digits[i&b.mask], 400)))
 			unit := math.Pow10(max(n, -n))

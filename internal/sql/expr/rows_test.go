@@ -132,8 +132,8 @@ func sample() *batch {
 	b.add("m2", arrow.MapOf(utf8Type, float64Type), `{"a":1}`, `{"a":null}`, `{}`, "")
 	b.put("nothing", array.NewNull(4))
 	// Under its NULLs lie values that would overflow and divide by zero.
-	b.put("trap", newArray(int32Type, 4, []byte{1}, arrow.GetBytes([]int32{1, 0, -1 << 31, 1<<31 - 1})))
-	b.put("ptrap", array.MakeFromData(newData(structOf("x", int32Type, "y", arrow.Null), 4, []byte{2},
-		[]arrow.ArrayData{b.columns[0].Data(), column.Nulls(arrow.Null, 4).Data()})))
+	b.put("trap", column.New(int32Type, 4, []byte{1}, arrow.GetBytes([]int32{1, 0, -1 << 31, 1<<31 - 1})))
+	b.put("ptrap", column.NewNested(structOf("x", int32Type, "y", arrow.Null), 4, []byte{2},
+		[]arrow.ArrayData{b.columns[0].Data(), column.Nulls(arrow.Null, 4).Data()}))
 	return b
 }

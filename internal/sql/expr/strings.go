@@ -58,7 +58,7 @@ func (c *call) text(k int) func(i int) []byte {
 
 func textTest(test func(s, part []byte) bool, args []Expr) Expr {
 	return infallible(boolean, func(c *call) (arrow.Array, error) {
-		bits, values, parts := filled(c.n, false), c.text(0), c.text(1)
+		bits, values, parts := column.Bitmap(c.n, false), c.text(0), c.text(1)
 		for i := range c.n {
 			mark(bits, i, test(values(i), parts(i)))
 		}
@@ -124,7 +124,7 @@ func skip(s []byte, n int64) []byte {
 // count takes the characters before the start.
 func substring(c *call) writer {
 	values := c.text(0)
-	numbers := [3][]int64{1: valuesOf[int64](c.in[1]), 2: valuesOf[int64](c.in[len(c.in)-1])}
+	numbers := [3][]int64{1: column.ValuesOf[int64](c.in[1]), 2: column.ValuesOf[int64](c.in[len(c.in)-1])}
 	argument := func(k, i int) int64 {
 		const far = 1 << 60 // past any text, and safe to add
 		if k == len(c.in) {

@@ -97,7 +97,7 @@ const tooFine = "would lose digits"
 func shiftInstants(sign int64) kernel {
 	return func(c *call) (arrow.Array, error) {
 		a, b, tick := c.in[0], c.in[1], column.Tick(c.typ)
-		ticks, spans, out := valuesOf[int64](a), spansOf(b.Array), make([]int64, c.n)
+		ticks, spans, out := column.ValuesOf[int64](a), spansOf(b.Array), make([]int64, c.n)
 		for i := range out {
 			if !c.live(i) {
 				continue
@@ -124,7 +124,7 @@ func shiftInstants(sign int64) kernel {
 func shiftTimes(sign int64) kernel {
 	return func(c *call) (arrow.Array, error) {
 		a, b, tick := c.in[0], c.in[1], column.Tick(c.typ)
-		ticks, spans, out := valuesOf[int64](a), spansOf(b.Array), make([]int64, c.n)
+		ticks, spans, out := column.ValuesOf[int64](a), spansOf(b.Array), make([]int64, c.n)
 		for i := range out {
 			nanos := spans(i & b.mask).nanos
 			if nanos%tick != 0 && c.live(i) {
@@ -149,7 +149,7 @@ func truncateInstants(place sql.Place, name, e Expr) (Expr, error) {
 	perDay, step := nanosPerDay/column.Tick(t), max(nanos/column.Tick(t), 1)
 	return fallible(place, t, func(c *call) (arrow.Array, error) {
 		v := c.in[0]
-		ticks, out := valuesOf[int64](v), make([]int64, c.n)
+		ticks, out := column.ValuesOf[int64](v), make([]int64, c.n)
 		for i := range out {
 			days, rest := floorDiv(ticks[i&v.mask], perDay)
 			rest -= rest % step

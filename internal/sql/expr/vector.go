@@ -25,9 +25,9 @@ func vectorOf(e Expr, rows Rows) (vector, error) {
 // validity returns a new bitmap of the rows that are not NULL.
 func (v vector) validity(n int) []byte {
 	if missing := v.NullN(); missing == 0 || missing == v.Len() {
-		return filled(n, missing == 0)
+		return column.Bitmap(n, missing == 0)
 	}
-	return copyBits(v.NullBitmapBytes(), v.Data().Offset(), n)
+	return column.Validity(v.Array)
 }
 
 // truths returns a new bitmap of a boolean's values.
@@ -37,27 +37,14 @@ func (v vector) truths(n int) []byte {
 	}
 	bits, offset := v.Data().Buffers()[1].Bytes(), v.Data().Offset()
 	if v.mask == 0 {
-		return filled(n, bitutil.BitIsSet(bits, offset))
+		return column.Bitmap(n, bitutil.BitIsSet(bits, offset))
 	}
-	return copyBits(bits, offset, n)
-}
-
-func copyBits(bits []byte, offset, n int) []byte {
-	out := filled(n, false)
+	out := column.Bitmap(n, false)
 	bitutil.CopyBitmap(bits, offset, n, out, 0)
 	return out
 }
 
-// filled returns a bitmap for n rows. In every bitmap here, the bits past the
-// last row mean nothing.
-func filled(n int, value bool) []byte {
-	bits := make([]byte, (n+7)/8)
-	if value {
-		invert(bits)
-	}
-	return bits
-}
-
+// invert flips all bits. In every bitmap here, the bits past the last row mean nothing.
 func invert(bits []byte) []byte {
 	for i := range bits {
 		bits[i] = ^bits[i]
@@ -92,8 +79,6 @@ type float interface{ float32 | float64 }
 
 type number interface{ integer | float }
 
-func valuesOf[T number](a arrow.Array) []T { return arrow.GetData[T](column.Values(a.Data())) }
-
 // storageOf is the number type in whose form a type's values are kept, or the
 // type's own id.
 func storageOf(t arrow.DataType) arrow.Type {
@@ -126,7 +111,7 @@ func integersOf(a arrow.Array) func(int) int64 {
 }
 
 func reader[From, To number](a arrow.Array) func(int) To {
-	values := valuesOf[From](a)
+	values := column.ValuesOf[From](a)
 	return func(i int) To { return To(values[i]) }
 }
 

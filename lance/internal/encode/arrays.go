@@ -6,6 +6,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
@@ -246,7 +247,7 @@ func (p *arrayPage) flat(bits int, b buffer) *pb.ArrayEncoding {
 }
 
 func (p *arrayPage) bitmap(flags []byte) *pb.ArrayEncoding {
-	return p.flat(1, buffer{appendBits(p.e.pooled.take(len(flags)/8+1), flags)})
+	return p.flat(1, buffer{column.AppendBits(p.e.pooled.take(len(flags)/8+1), flags)})
 }
 
 // nullable takes the values as a function, so that their buffers follow the bitmap.

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/zeebo/xxh3"
 
+	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/lance/internal/file"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
@@ -265,7 +266,7 @@ func (e *encoder) storeDictionary(n *node) ([]byte, *pb.CompressiveEncoding) {
 // appendValues appends gathered values in their stored form.
 func (n *node) appendValues(dst, data []byte) []byte {
 	if n.boolean {
-		return appendBits(dst, data)
+		return column.AppendBits(dst, data)
 	}
 	return append(dst, data...)
 }

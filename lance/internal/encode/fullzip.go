@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
@@ -64,7 +65,7 @@ func (e *encoder) encodeFullZip(l *levels, v *values, offsetWidth int, encoding 
 		if value := c.at(item); v.width > 0 {
 			for _, valid := range v.items {
 				each := len(valid) / v.count
-				data = appendBits(data, valid[item*each:][:each])
+				data = column.AppendBits(data, valid[item*each:][:each])
 			}
 			data = append(data, value...)
 		} else if def == 0 {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math/bits"
 
+	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/lance/internal/file"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
@@ -74,10 +75,10 @@ func (c flatChunks) fit(int) int {
 func (c flatChunks) append(dst []byte, start, n, buffer int) []byte {
 	if buffer < len(c.items) {
 		each := len(c.items[buffer]) / c.v.count
-		return appendBits(dst, c.items[buffer][start*each:][:n*each])
+		return column.AppendBits(dst, c.items[buffer][start*each:][:n*each])
 	}
 	if c.boolean {
-		return appendBits(dst, c.v.parts[0].data[start*c.v.width:][:n*c.v.width])
+		return column.AppendBits(dst, c.v.parts[0].data[start*c.v.width:][:n*c.v.width])
 	}
 	return c.v.appendWindow(dst, start, n)
 }

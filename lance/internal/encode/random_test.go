@@ -109,7 +109,7 @@ func (m maker) bits(n int, share float64) *memory.Buffer {
 			flags[i] = 1
 		}
 	}
-	return memory.NewBufferBytes(appendBits(nil, flags))
+	return memory.NewBufferBytes(column.AppendBits(nil, flags))
 }
 
 func offsetBuffer(t arrow.DataType, ends []int32) *memory.Buffer {

@@ -71,7 +71,7 @@ type offsets struct {
 }
 
 func offsetsOf(d arrow.ArrayData) offsets {
-	if id := d.DataType().ID(); id == arrow.LARGE_LIST || arrow.IsLargeBinaryLike(id) {
+	if column.IsLarge(d.DataType()) {
 		return offsets{wide: column.Offsets[int64](d)}
 	}
 	return offsets{narrow: column.Offsets[int32](d)}
@@ -115,19 +115,4 @@ func (b bitmap) expand(dst []byte, start int) {
 func (s span) hasNulls() bool {
 	b := validityOf(s.data)
 	return b.bits != nil && bitutil.CountSetBits(b.bits, b.offset+s.from, s.len()) < s.len()
-}
-
-// appendBits packs bytes that are 0 or 1 into a bitmap.
-func appendBits(dst, flags []byte) []byte {
-	for ; len(flags) >= 8; flags = flags[8:] {
-		dst = append(dst, byte(le.Uint64(flags)*0x0102040810204080>>56))
-	}
-	if len(flags) > 0 {
-		var last byte
-		for i, flag := range flags {
-			last |= flag << i
-		}
-		dst = append(dst, last)
-	}
-	return dst
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/table"
@@ -72,8 +73,8 @@ func (b *btree) readLookup(lookup indexFile) (err error) {
 		}
 	}
 	b.min, b.max = b.typ.keysOf(columns[0]), b.typ.keysOf(columns[1])
-	numbers := valuesOf[uint32](columns[3])
-	for page, nulls := range valuesOf[uint32](columns[2]) {
+	numbers := column.ValuesOf[uint32](columns[3])
+	for page, nulls := range column.ValuesOf[uint32](columns[2]) {
 		start := page * b.pageRows
 		inOrder := int(numbers[page]) == page && (nulls == 0 || b.nulls == start) && int(nulls) <= min(b.pageRows, b.rows-start)
 		if inOrder && b.nulls < start {
@@ -135,15 +136,15 @@ func (b *btree) AnyIDs(ctx context.Context, test func([]uint64) bool) (bool, err
 	var found atomic.Bool
 	workers := min(runtime.GOMAXPROCS(0), 1+b.rows/maxRunRows)
 	err := pool.Run(ctx, workers, workers, func(ctx context.Context, _, w int) error {
-		column, err := b.data.Column("ids")
+		stored, err := b.data.Column("ids")
 		for row, end := b.rows*w/workers, b.rows*(w+1)/workers; err == nil && row < end && !found.Load(); row += batchRows {
 			var ids arrow.Array
-			ids, err = column.Borrow(int64(row), min(batchRows, end-row))
+			ids, err = stored.Borrow(int64(row), min(batchRows, end-row))
 			if err != nil {
 				break
 			}
 			err = ctx.Err()
-			if test(valuesOf[uint64](ids)) {
+			if test(column.ValuesOf[uint64](ids)) {
 				found.Store(true)
 			}
 		}
@@ -220,7 +221,7 @@ func expand(spans []span, rows []uint32) []span {
 // fetch reads the id of each of the rows into ids.
 func (b *btree) fetch(ctx context.Context, rows []uint32, ids []uint64, workers int) error {
 	return pool.Run(ctx, workers, workers, func(ctx context.Context, _, w int) error {
-		column, err := b.data.Column("ids")
+		stored, err := b.data.Column("ids")
 		if err != nil {
 			return err
 		}
@@ -229,11 +230,11 @@ func (b *btree) fetch(ctx context.Context, rows []uint32, ids []uint64, workers 
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			a, err := column.Take(rows[at:min(at+batchRows, end)])
+			a, err := stored.Take(rows[at:min(at+batchRows, end)])
 			if err != nil {
 				return err
 			}
-			copy(ids[at:], valuesOf[uint64](a))
+			copy(ids[at:], column.ValuesOf[uint64](a))
 		}
 		return nil
 	})

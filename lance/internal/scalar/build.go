@@ -168,7 +168,7 @@ func (b *Builder) read(r run) stream {
 		}
 		b.exchange.Drop(r[0])
 		r = r[1:]
-		block := batch{ids: valuesOf[uint64](columns[0])}
+		block := batch{ids: column.ValuesOf[uint64](columns[0])}
 		switch {
 		case len(columns) == 1:
 		case b.typ.wide:
@@ -176,7 +176,7 @@ func (b *Builder) read(r run) stream {
 			b.typ.add(&k, columns[1])
 			block.keys = k
 		default:
-			block.words = valuesOf[uint64](columns[1])
+			block.words = column.ValuesOf[uint64](columns[1])
 		}
 		return block, nil
 	}

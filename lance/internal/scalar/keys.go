@@ -7,9 +7,7 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/poison"
@@ -217,11 +215,10 @@ func (t keyType) array(k *keys) arrow.Array {
 			offsets = rebased[int64](k.offsets)
 		}
 	}
-	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(values)}
 	if offsets != nil {
-		buffers = slices.Insert(buffers, 1, memory.NewBufferBytes(offsets))
+		return column.New(t.DataType, k.len(), nil, offsets, values)
 	}
-	return array.MakeFromData(array.NewData(t.DataType, k.len(), buffers, nil, 0, 0))
+	return column.New(t.DataType, k.len(), nil, values)
 }
 
 func rebased[O int32 | int64](offsets []int64) []byte {
@@ -260,10 +257,5 @@ func (t keyType) keysOf(a arrow.Array) *keys {
 }
 
 func uint64Array(values []uint64) arrow.Array {
-	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(values))}
-	return array.MakeFromData(array.NewData(arrow.PrimitiveTypes.Uint64, len(values), buffers, nil, 0, 0))
-}
-
-func valuesOf[T uint32 | uint64](a arrow.Array) []T {
-	return arrow.GetData[T](column.Values(a.Data()))
+	return column.FromValues(arrow.PrimitiveTypes.Uint64, values)
 }

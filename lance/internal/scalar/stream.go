@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/arrays/column"
 )
 
 // The bounds of a batch.
@@ -203,7 +205,7 @@ func (b *btree) entries() (stream, error) {
 			return batch{}, err
 		}
 		if start < b.nulls && v.NullN() == v.Len() {
-			return batch{ids: valuesOf[uint64](i)}, nil
+			return batch{ids: column.ValuesOf[uint64](i)}, nil
 		}
 		out.reset(b.typ.wide)
 		b.typ.add(&out, v)
@@ -212,7 +214,7 @@ func (b *btree) entries() (stream, error) {
 		}
 		last.reset(b.typ.wide)
 		last.add(&out, out.len()-1, out.len())
-		return batch{out, valuesOf[uint64](i)}, nil
+		return batch{out, column.ValuesOf[uint64](i)}, nil
 	}, nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/arrays/column"
 	hashing "github.com/lakegraft/graft/internal/arrays/keys"
 	"github.com/lakegraft/graft/lance/internal/rowid"
 )
@@ -76,7 +77,7 @@ func (b *btree) verify(ctx context.Context, wanted func(uint64) bool) (t Checksu
 		if err != nil {
 			return t, err
 		}
-		for i, id := range valuesOf[uint64](a) {
+		for i, id := range column.ValuesOf[uint64](a) {
 			if wanted(id) {
 				t.add(hashes[start-from+i], id)
 			}

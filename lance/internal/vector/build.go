@@ -170,7 +170,7 @@ func (e *Encoder) Flush(ctx context.Context, run int) error {
 		if len(b.ids) == 0 {
 			continue
 		}
-		ref, err := e.exchange.Put(ctx, []arrow.Array{fixedWidthArray(arrow.PrimitiveTypes.Uint64, arrow.GetBytes(b.ids)), fixedWidthArray(codeType, b.codes)})
+		ref, err := e.exchange.Put(ctx, []arrow.Array{column.FromValues(arrow.PrimitiveTypes.Uint64, b.ids), column.FromValues(codeType, b.codes)})
 		if err != nil {
 			return err
 		}
@@ -215,7 +215,7 @@ func (b *Builder) entries(ctx context.Context, partition int, old *oldGraph) ite
 				yield(block{}, err)
 				return
 			}
-			if !yield(block{arrow.GetData[uint64](column.Values(columns[0].Data())), column.Values(columns[1].Data())}, ctx.Err()) {
+			if !yield(block{column.ValuesOf[uint64](columns[0]), column.Values(columns[1].Data())}, ctx.Err()) {
 				return
 			}
 		}

@@ -4,8 +4,6 @@ import (
 	"math"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 )
@@ -35,11 +33,6 @@ func listBytes(a arrow.Array) []byte {
 	items := a.Data().Children()[0]
 	width := int(a.DataType().(*arrow.FixedSizeListType).Len()) * column.Width(items.DataType())
 	return column.Values(items)[a.Data().Offset()*width:][:a.Len()*width]
-}
-
-// fixedWidthArray wraps bytes in an array of a fixed-width type.
-func fixedWidthArray(t arrow.DataType, data []byte) arrow.Array {
-	return array.MakeFromData(array.NewData(t, len(data)/column.Width(t), []*memory.Buffer{nil, memory.NewBufferBytes(data)}, nil, 0, 0))
 }
 
 // decode converts stored floats.

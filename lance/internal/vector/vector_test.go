@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/lance/internal/file"
@@ -46,7 +47,7 @@ func clustered(n, dim, centres int, seed uint64) []float32 {
 
 func listOf(values []float32, dim int) arrow.Array {
 	f32 := arrow.PrimitiveTypes.Float32
-	items := []arrow.ArrayData{fixedWidthArray(f32, arrow.GetBytes(values)).Data()}
+	items := []arrow.ArrayData{column.FromValues(f32, values).Data()}
 	return array.MakeFromData(array.NewData(arrow.FixedSizeListOf(int32(dim), f32), len(values)/dim, []*memory.Buffer{nil}, items, 0, 0))
 }
 

@@ -10,9 +10,9 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/base/size"
@@ -181,8 +181,8 @@ func (w *writer) writeMetadata() {
 
 func (w *writer) writeBlock(b block) error {
 	t := w.aux.columns.Field(1).Type.(*arrow.FixedSizeListType)
-	codes := array.NewData(t, len(b.ids), []*memory.Buffer{nil}, []arrow.ArrayData{fixedWidthArray(t.Elem(), b.codes).Data()}, 0, 0)
-	return w.aux.write(fixedWidthArray(arrow.PrimitiveTypes.Uint64, arrow.GetBytes(b.ids)), array.MakeFromData(codes))
+	codes := column.NewNested(t, len(b.ids), nil, []arrow.ArrayData{column.FromValues(t.Elem(), b.codes).Data()})
+	return w.aux.write(column.FromValues(arrow.PrimitiveTypes.Uint64, b.ids), codes)
 }
 
 func (w *writer) writePartition(ctx context.Context, partition int) error {
@@ -329,11 +329,10 @@ func (w *writer) writeLayer(l *layer) error {
 			offsets[i+1] = int32(len(ends))
 		}
 		lists := func(t arrow.DataType, items []byte) arrow.Array {
-			buffers := []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(offsets))}
-			return array.MakeFromData(array.NewData(arrow.ListOf(t), n, buffers, []arrow.ArrayData{fixedWidthArray(t, items).Data()}, 0, 0))
+			return column.NewNested(arrow.ListOf(t), n, nil, []arrow.ArrayData{column.FromValues(t, items).Data()}, arrow.GetBytes(offsets))
 		}
 		u32, f32 := arrow.PrimitiveTypes.Uint32, arrow.PrimitiveTypes.Float32
-		if err := w.index.write(fixedWidthArray(u32, arrow.GetBytes(nodes)), lists(u32, arrow.GetBytes(ends)), lists(f32, arrow.GetBytes(distances))); err != nil {
+		if err := w.index.write(column.FromValues(u32, nodes), lists(u32, arrow.GetBytes(ends)), lists(f32, arrow.GetBytes(distances))); err != nil {
 			return err
 		}
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/paimon/internal/schema"
@@ -92,11 +91,10 @@ func (v Value) Repeat(t *schema.Type, n int) (arrow.Array, error) {
 	if v.Null {
 		return column.Nulls(t.Arrow, n), nil
 	}
-	buffers := []*memory.Buffer{nil, nil}
 	one := binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(nil, uint64(v.Ticks(t))), uint64(v.Int>>63))
 	switch kind, _ := layoutOf(t); {
 	case t.Arrow.ID() == arrow.BOOL:
-		buffers[1] = memory.NewBufferBytes(bytes.Repeat([]byte{-byte(min(uint64(v.Int), 1))}, (n+7)/8))
+		return column.New(t.Arrow, n, nil, bytes.Repeat([]byte{-byte(min(uint64(v.Int), 1))}, (n+7)/8)), nil
 	case kind == asBytes:
 		if n*len(v.Bytes) > math.MaxInt32 {
 			return nil, column.ErrTooLarge
@@ -105,15 +103,12 @@ func (v Value) Repeat(t *schema.Type, n int) (arrow.Array, error) {
 		for i := range offsets {
 			offsets[i] = int32(i * len(v.Bytes))
 		}
-		buffers = append(buffers[:1], memory.NewBufferBytes(arrow.GetBytes(offsets)), memory.NewBufferBytes(bytes.Repeat(v.Bytes, n)))
+		return column.New(t.Arrow, n, nil, arrow.GetBytes(offsets), bytes.Repeat(v.Bytes, n)), nil
 	case kind == longDecimal:
 		one = append(bytes.Repeat([]byte{byte(int8(v.Bytes[0]) >> 7)}, 16-len(v.Bytes)), v.Bytes...)
 		slices.Reverse(one)
-		fallthrough
-	default:
-		buffers[1] = memory.NewBufferBytes(bytes.Repeat(one[:column.Width(t.Arrow)], n))
 	}
-	return array.MakeFromData(array.NewData(t.Arrow, n, buffers, nil, 0, 0)), nil
+	return column.New(t.Arrow, n, nil, bytes.Repeat(one[:column.Width(t.Arrow)], n)), nil
 }
 
 // Compare orders two values of a type, neither NULL. Floats are in Java's order,

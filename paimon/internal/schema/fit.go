@@ -45,7 +45,7 @@ func Fit(a arrow.Array, was, now *Type) (arrow.Array, error) {
 				return nil, err
 			}
 		}
-		return withChildren(d, now.Arrow, children...), nil
+		return column.Retype(d, now.Arrow, children...), nil
 	case id == arrow.MAP && d.DataType().ID() == id:
 		entries := d.Children()[0]
 		for i, f := range now.Children {
@@ -54,7 +54,7 @@ func Fit(a arrow.Array, was, now *Type) (arrow.Array, error) {
 				return nil, err
 			}
 		}
-		return withChildren(d, now.Arrow, withChildren(entries, now.Arrow.(*arrow.MapType).Elem(), children...).Data()), nil
+		return column.Retype(d, now.Arrow, column.Retype(entries, now.Arrow.(*arrow.MapType).Elem(), children...).Data()), nil
 	case id != arrow.STRUCT && id != arrow.MAP && len(held) == 1 && d.DataType().ID() != arrow.STRUCT && d.DataType().ID() != arrow.MAP:
 		items, err := fitData(d.Children()[0], was.Children[0], now.Children[0])
 		if err != nil {
@@ -67,7 +67,7 @@ func Fit(a arrow.Array, was, now *Type) (arrow.Array, error) {
 		} else if d.DataType().ID() == arrow.LARGE_LIST {
 			shape = arrow.LargeListOfField(item)
 		}
-		a, err = cast.To(withChildren(d, shape, items), now.Arrow)
+		a, err = cast.To(column.Retype(d, shape, items), now.Arrow)
 		if err == nil {
 			return a, nil
 		}
@@ -83,10 +83,6 @@ func fitData(d arrow.ArrayData, was, now Field) (arrow.ArrayData, error) {
 		return nil, err
 	}
 	return a.Data(), nil
-}
-
-func withChildren(d arrow.ArrayData, t arrow.DataType, children ...arrow.ArrayData) arrow.Array {
-	return array.MakeFromData(array.NewData(t, d.Len(), d.Buffers(), children, d.NullN(), d.Offset()))
 }
 
 // enginesAgree says whether all engines agree on a change of type, at its top
