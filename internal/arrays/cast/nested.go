@@ -10,7 +10,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 )
@@ -55,8 +54,8 @@ func itemsOf(list array.ListLike) ([]int64, arrow.Array) {
 	return offsets, array.NewSlice(list.ListValues(), offsets[0], offsets[len(offsets)-1])
 }
 
-// masked makes NULL whatever lies under a NULL of parent, where it may be
-// anything and must not fail a cast. A struct has no offsets.
+// masked makes NULL whatever lies under a NULL of a list, where it may be
+// anything and must not fail a cast.
 func masked(child, parent arrow.Array, offsets []int64) arrow.Array {
 	if parent.NullN() == 0 || child.NullN() == child.Len() {
 		return child
@@ -69,18 +68,11 @@ func masked(child, parent arrow.Array, offsets []int64) arrow.Array {
 		copy(valid, child.NullBitmapBytes())
 	}
 	for i := range parent.Len() {
-		switch {
-		case parent.IsValid(i):
-		case offsets == nil:
-			bitutil.ClearBit(valid, d.Offset()+i)
-		default:
+		if parent.IsNull(i) {
 			bitutil.SetBitsTo(valid, int64(d.Offset())+offsets[i]-offsets[0], offsets[i+1]-offsets[i], false)
 		}
 	}
-	buffers := slices.Clone(d.Buffers())
-	buffers[0] = memory.NewBufferBytes(valid)
-	nulls := d.Len() - bitutil.CountSetBits(valid, d.Offset(), d.Len())
-	return array.MakeFromData(array.NewData(d.DataType(), d.Len(), buffers, d.Children(), nulls, d.Offset()))
+	return column.WithValidity(d, valid)
 }
 
 func convertStruct(values *array.Struct, to *arrow.StructType) (arrow.Array, error) {
@@ -100,7 +92,7 @@ func convertChildren(values *array.Struct, to *arrow.StructType, pairs []int) (a
 		}
 		child := values.Field(pairs[i])
 		if !sameLayout(child.DataType(), f.Type) {
-			child = masked(child, values, nil)
+			child = column.Child(values, pairs[i]) // see masked
 		}
 		child, err := convert(child, f.Type)
 		if err != nil {

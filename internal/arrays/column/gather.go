@@ -400,6 +400,51 @@ func consecutive(rows []uint32) bool {
 	return len(rows) > 0
 }
 
+// TakeAll is Take for each of some columns.
+func TakeAll(columns []arrow.Array, rows []uint32) (taken []arrow.Array, err error) {
+	taken = make([]arrow.Array, len(columns))
+	for i := 0; err == nil && i < len(columns); i++ {
+		taken[i], err = Take(columns[i], rows)
+	}
+	return taken, err
+}
+
+// SliceAll returns the rows of each column from one row up to another, without copying them.
+func SliceAll(columns []arrow.Array, from, to int) []arrow.Array {
+	parts := make([]arrow.Array, len(columns))
+	for i, a := range columns {
+		parts[i] = array.NewSlice(a, int64(from), int64(to))
+	}
+	return parts
+}
+
+// DropNulls returns the rows of a that are not NULL.
+func DropNulls(a arrow.Array) (arrow.Array, error) {
+	if a.NullN() == 0 {
+		return a, nil
+	}
+	valid := Validity(a)
+	rows := make([]uint32, 0, a.Len()-a.NullN())
+	for row := range a.Len() {
+		if bitutil.BitIsSet(valid, row) {
+			rows = append(rows, uint32(row))
+		}
+	}
+	return Take(a, rows)
+}
+
+// Replace returns a copy of a that has values in place of the given rows.
+func Replace(a arrow.Array, rows []uint32, values arrow.Array) (arrow.Array, error) {
+	picks := make([]Pick, a.Len())
+	for i := range picks {
+		picks[i].Row = uint32(i)
+	}
+	for i, row := range rows {
+		picks[row] = Pick{1, uint32(i)}
+	}
+	return Gather([]arrow.Array{a, values}, picks)
+}
+
 // Patch returns a with row i of values at rows[i], which ascend. It may overwrite a.
 func Patch(a arrow.Array, rows []uint32, values arrow.Array) (arrow.Array, error) {
 	width := Width(a.DataType())
@@ -411,14 +456,7 @@ func Patch(a arrow.Array, rows []uint32, values arrow.Array) (arrow.Array, error
 		spans = appendSpan(spans, span{0, next, a.Len() - next})
 		return toArray(NewChunks(a.DataType(), []arrow.Array{a, values}).copySpans(spans, a.Len()))
 	} else if !inPlace {
-		picks := make([]Pick, a.Len())
-		for i := range picks {
-			picks[i].Row = uint32(i)
-		}
-		for i, row := range rows {
-			picks[row] = Pick{1, uint32(i)}
-		}
-		return Gather([]arrow.Array{a, values}, picks)
+		return Replace(a, rows, values)
 	}
 	out, from := Values(a.Data()), Values(values.Data())
 	switch width {

@@ -95,9 +95,7 @@ func (c *Cursor) Read(start int64, n int) (arrow.Array, error) {
 			return nil, column.ErrTooLarge
 		}
 	}
-	if len(parts) == 1 {
-		return parts[0], nil
-	}
+
 	return column.Concat(parts)
 }
 

@@ -3,11 +3,10 @@ package load
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/table"
 )
 
@@ -33,11 +32,8 @@ func (c *Cutter) Write(ctx context.Context, arrays []arrow.Array) (err error) {
 				return err
 			}
 		}
-		to, part := min(end, from+limit-c.Rows%limit), slices.Clone(arrays)
-		for i, a := range arrays {
-			part[i] = array.NewSlice(a, from, to)
-		}
-		if err := c.writer.Write(part, nil); err != nil {
+		to := min(end, from+limit-c.Rows%limit)
+		if err := c.writer.Write(column.SliceAll(arrays, int(from), int(to)), nil); err != nil {
 			return err
 		}
 		c.Rows, from = c.Rows+to-from, to

@@ -139,14 +139,7 @@ func (r *absentRule) apply(name string, rows expr.Rows, values arrow.Array, abse
 			"column %q: the row lacks this field, and the table has %s there; to leave such values pass --missing keep, and to erase them --missing null",
 			name, cast.Text(old, first))}
 	}
-	picks := make([]column.Pick, values.Len())
-	for row := range picks {
-		picks[row].Row = uint32(row)
-	}
-	for i, row := range absent {
-		picks[row] = column.Pick{Chunk: 1, Row: uint32(i)}
-	}
-	return column.Gather([]arrow.Array{values, old}, picks)
+	return column.Replace(values, absent, old)
 }
 
 // gapsRead lists the gaps that the expressions read, whole or in part.

@@ -6,7 +6,8 @@ import (
 	"sort"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakegraft/graft/internal/arrays/column"
 )
 
 // FillTask gives the winners of one group the fields that they lack. These can be far
@@ -104,20 +105,14 @@ func (f *filler) finish(ctx context.Context) error {
 // put writes the rows up to end as a block, with the fills of their winners.
 func (f *filler) put(ctx context.Context, end int, fills *frame) error {
 	j := f.job
-	cut := func(arrays []arrow.Array) (parts []arrow.Array) {
-		for _, a := range arrays {
-			parts = append(parts, array.NewSlice(a, int64(f.next), int64(end)))
-		}
-		return parts
-	}
-	arrays := cut(f.arrays)
+	arrays := column.SliceAll(f.arrays, f.next, end)
 	if fills.Len() > 0 {
 		b := coalescer{job: j, arrays: arrays, original: slices.Clone(arrays), fills: fills, first: f.before[f.block] + uint32(f.next)}
 		if err := b.coalesceAll(); err != nil {
 			return err
 		}
 	}
-	block, err := j.storeBlock(ctx, cut(f.keys), arrays)
+	block, err := j.storeBlock(ctx, column.SliceAll(f.keys, f.next, end), arrays)
 	if err != nil {
 		return err
 	}

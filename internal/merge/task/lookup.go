@@ -74,16 +74,10 @@ func (t *LookupTask) values(ctx context.Context, j *Job) (arrow.Array, error) {
 func (j *Job) keyValues(source *payload, part, block int) (arrow.Array, error) {
 	key := j.Plan.Keys[part]
 	values, err := key.Source.Eval(blockRows{source, block, j.Blocks[block].Rows})
-	if err != nil || values.NullN() == 0 || key.NullSafe {
+	if err != nil || key.NullSafe {
 		return values, err
 	}
-	rows := make([]uint32, 0, values.Len())
-	for row := range values.Len() {
-		if values.IsValid(row) {
-			rows = append(rows, uint32(row))
-		}
-	}
-	return column.Take(values, rows)
+	return column.DropNulls(values)
 }
 
 // blockRows is one whole block of a payload, as expr.Rows.

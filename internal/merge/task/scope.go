@@ -31,11 +31,9 @@ func (j *Job) putScopeBlock(ctx context.Context, rows expr.Rows) ([]Block, error
 	if err != nil || len(distinct) == 0 {
 		return nil, err
 	}
-	for i := range values {
-		values[i], err = column.Take(values[i], distinct)
-		if err != nil {
-			return nil, err
-		}
+	values, err = column.TakeAll(values, distinct)
+	if err != nil {
+		return nil, err
 	}
 	block, err := j.ScopeJob().putBlock(ctx, j.Plan.Scope.Rows(values))
 	return []Block{block}, err

@@ -3,8 +3,6 @@ package expr
 import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/bitutil"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 )
@@ -47,21 +45,7 @@ func (c *childExpr) Eval(rows Rows) (arrow.Array, error) {
 	if err != nil {
 		return nil, err
 	}
-	child := parent.(*array.Struct).Field(c.index)
-	if parent.NullN() == 0 || child.DataType().ID() == arrow.NULL {
-		return child, nil
-	}
-	d := child.Data()
-	valid := make([]byte, (d.Offset()+d.Len()+7)/8)
-	bitutil.CopyBitmap(parent.NullBitmapBytes(), parent.Data().Offset(), d.Len(), valid, d.Offset())
-	if child.NullN() > 0 {
-		for i, bits := range child.NullBitmapBytes()[:len(valid)] {
-			valid[i] &= bits
-		}
-	}
-	nulls := d.Len() - bitutil.CountSetBits(valid, d.Offset(), d.Len())
-	buffers := append([]*memory.Buffer{memory.NewBufferBytes(valid)}, d.Buffers()[1:]...)
-	return array.MakeFromData(array.NewData(d.DataType(), d.Len(), buffers, d.Children(), nulls, d.Offset())), nil
+	return column.Child(parent.(*array.Struct), c.index), nil
 }
 
 type nullExpr struct {

@@ -216,7 +216,7 @@ func (j *join) claim(head column.Pick) column.Pick {
 func (j *join) compare(batch []arrow.Array, rows []uint32, partners []column.Pick, emit sink) error {
 	// pair returns the new columns of some rows, and then the old ones.
 	pair := func(from, to int) ([]arrow.Array, error) {
-		both, err := take(batch, rows[from:to])
+		both, err := column.TakeAll(batch, rows[from:to])
 		for c := 0; err == nil && c < len(batch); c++ {
 			var old arrow.Array
 			old, err = j.old[c].Gather(partners[from:to])
@@ -252,7 +252,7 @@ func emitRows(batch []arrow.Array, rows []uint32, layout func([]arrow.Array) []a
 	if len(rows) == 0 {
 		return nil
 	}
-	taken, err := take(batch, rows)
+	taken, err := column.TakeAll(batch, rows)
 	if err != nil {
 		return err
 	}

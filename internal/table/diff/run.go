@@ -104,7 +104,7 @@ func (d *differ) split(ctx context.Context, waiting exchange.Exchange, whole par
 				if len(rows) == 0 {
 					continue
 				}
-				piece, err := take(batch, rows)
+				piece, err := column.TakeAll(batch, rows)
 				if err == nil {
 					ref, err = waiting.Put(ctx, piece)
 				}
@@ -136,12 +136,4 @@ func (d *differ) encoder() func(batch []arrow.Array) (keys.Batch, error) {
 		}
 		return encoder.Encode(key)
 	}
-}
-
-func take(batch []arrow.Array, rows []uint32) (taken []arrow.Array, err error) {
-	taken = make([]arrow.Array, len(batch))
-	for i := 0; err == nil && i < len(batch); i++ {
-		taken[i], err = column.Take(batch[i], rows)
-	}
-	return taken, err
 }

@@ -94,7 +94,7 @@ func (s *Sorter) Add(ctx context.Context, values arrow.Array, ids []uint64) (err
 				s.pending.ids = append(s.pending.ids, id)
 			}
 		}
-		values, err = column.Take(values, validRows(values))
+		values, err = column.DropNulls(values)
 		if err != nil {
 			return err
 		}

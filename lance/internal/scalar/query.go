@@ -22,11 +22,9 @@ type ranges struct {
 func (t keyType) ranges(q table.Query) (r ranges, err error) {
 	if values := q.Values; values != nil {
 		r.nulls = values.NullN() > 0
-		if r.nulls {
-			values, err = column.Take(values, validRows(values))
-			if err != nil {
-				return r, err
-			}
+		values, err = column.DropNulls(values)
+		if err != nil {
+			return r, err
 		}
 		k := t.keysOf(values)
 		pairs := slices.CompactFunc(new(radixSorter).sortKeys(k), func(a, b pair) bool {
@@ -41,16 +39,6 @@ func (t keyType) ranges(q table.Query) (r ranges, err error) {
 		r = t.floatRanges(r)
 	}
 	return r, nil
-}
-
-func validRows(a arrow.Array) []uint32 {
-	rows := make([]uint32, 0, a.Len()-a.NullN())
-	for i := range a.Len() {
-		if a.IsValid(i) {
-			rows = append(rows, uint32(i))
-		}
-	}
-	return rows
 }
 
 // bound returns the key of an array of one value, or the least possible key for nil.

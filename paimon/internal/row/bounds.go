@@ -56,16 +56,7 @@ func (b *Bounds) Add(a arrow.Array) {
 	if a.NullN() == a.Len() {
 		return
 	}
-	if a.NullN() > 0 {
-		rows := make([]uint32, 0, a.Len()-a.NullN())
-		valid, offset := a.NullBitmapBytes(), a.Data().Offset()
-		for i := range a.Len() {
-			if valid[(offset+i)>>3]>>((offset+i)&7)&1 == 1 {
-				rows = append(rows, uint32(i))
-			}
-		}
-		a, _ = column.Take(a, rows) // a part of an array is not too large
-	}
+	a, _ = column.DropNulls(a) // a part of an array is not too large
 	var low, high int
 	switch a := a.(type) {
 	case *array.Boolean:
