@@ -7,6 +7,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/arrays/class"
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/arrays/text"
 )
@@ -36,7 +37,7 @@ func fromBytes[O int32 | int64](values arrow.Array, offsets []O, data []byte, to
 	if to.ID() == arrow.FIXED_SIZE_BINARY {
 		return toFixed(values, offsets, data, to)
 	}
-	if kindOf(to) == kindString && kindOf(values.DataType()) != kindString && !allUTF8(offsets, data) {
+	if class.Of(to) == class.Text && class.Of(values.DataType()) != class.Text && !allUTF8(offsets, data) {
 		for i := range values.Len() {
 			if values.IsValid(i) && !utf8.Valid(data[offsets[i]:offsets[i+1]]) {
 				return nil, refuse(values, i, text.ErrUTF8.Error())
@@ -84,7 +85,7 @@ func rebase[O, T int32 | int64](offsets []O) []byte {
 }
 
 func toFixed[O int32 | int64](values arrow.Array, offsets []O, data []byte, to arrow.DataType) (arrow.Array, error) {
-	width, isText := column.Width(to), kindOf(values.DataType()) == kindString
+	width, isText := column.Width(to), class.Of(values.DataType()) == class.Text
 	out := make([]byte, values.Len()*width)
 	for i := range values.Len() {
 		v, slot := data[offsets[i]:offsets[i+1]], out[i*width:(i+1)*width]

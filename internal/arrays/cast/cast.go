@@ -11,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/lakegraft/graft/internal/arrays/class"
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/arrays/text"
 	"github.com/lakegraft/graft/internal/base/fault"
@@ -45,7 +46,7 @@ func Text(values arrow.Array, i int) string {
 		return "NULL"
 	}
 	shown := text.Quote(text.Format(values)(nil, i))
-	if kindOf(values.DataType()) == kindString {
+	if class.Of(values.DataType()) == class.Text {
 		return shown
 	}
 	body, clipped := strings.CutSuffix(shown, "...")
@@ -56,90 +57,34 @@ func Text(values arrow.Array, i int) string {
 	return body
 }
 
-// kind groups the types that convert alike.
-type kind int
-
-const (
-	kindOther kind = iota
-	kindNull
-	kindBool
-	kindInteger
-	kindFloat
-	kindDecimal
-	kindString
-	kindBinary
-	kindInstant // dates and timestamps
-	kindTime
-	kindDuration
-	kindList
-	kindMap
-	kindStruct
-)
-
-func kindOf(t arrow.DataType) kind {
-	switch id := t.ID(); id {
-	case arrow.NULL:
-		return kindNull
-	case arrow.BOOL:
-		return kindBool
-	case arrow.FLOAT16, arrow.FLOAT32, arrow.FLOAT64:
-		return kindFloat
-	case arrow.DECIMAL32, arrow.DECIMAL64, arrow.DECIMAL128, arrow.DECIMAL256:
-		return kindDecimal
-	case arrow.STRING, arrow.LARGE_STRING:
-		return kindString
-	case arrow.BINARY, arrow.LARGE_BINARY, arrow.FIXED_SIZE_BINARY:
-		return kindBinary
-	case arrow.DATE32, arrow.DATE64, arrow.TIMESTAMP:
-		return kindInstant
-	case arrow.TIME32, arrow.TIME64:
-		return kindTime
-	case arrow.DURATION:
-		return kindDuration
-	case arrow.LIST, arrow.LARGE_LIST, arrow.FIXED_SIZE_LIST:
-		return kindList
-	case arrow.MAP:
-		return kindMap
-	case arrow.STRUCT:
-		return kindStruct
-	default:
-		if arrow.IsInteger(id) {
-			return kindInteger
-		}
-		return kindOther
-	}
-}
-
-func (k kind) numeric() bool  { return k >= kindBool && k <= kindDecimal }
-func (k kind) bytes() bool    { return k == kindString || k == kindBinary }
-func (k kind) temporal() bool { return k >= kindInstant && k <= kindDuration }
-func (k kind) listed() bool   { return k == kindList || k == kindMap }
+// isNumber counts a boolean as a number, since it converts to and from 0 and 1.
+func isNumber(c class.Class) bool { return c.IsNumeric() || c == class.Boolean }
 
 // Check reports whether any value of from can become a value of to.
 func Check(from, to arrow.DataType) error {
-	switch f, t := kindOf(from), kindOf(to); {
-	case f == kindNull, sameLayout(from, to):
+	switch f, t := class.Of(from), class.Of(to); {
+	case f == class.Null, sameLayout(from, to):
 		return nil
-	case f == kindMap && t == kindMap:
+	case from.ID() == arrow.MAP && to.ID() == arrow.MAP:
 		a, b := from.(*arrow.MapType), to.(*arrow.MapType)
 		if err := Check(a.KeyType(), b.KeyType()); err != nil {
 			return err
 		}
 		return Check(a.ItemType(), b.ItemType())
-	case f.listed() && t.listed():
+	case f == class.List && t == class.List:
 		a, fixedA := from.(*arrow.FixedSizeListType)
 		if b, fixedB := to.(*arrow.FixedSizeListType); fixedA && fixedB && a.Len() != b.Len() {
 			return fault.Input("a list of %d items cannot become a list of %d", a.Len(), b.Len())
 		}
 		return Check(from.(arrow.ListLikeType).Elem(), to.(arrow.ListLikeType).Elem())
-	case f == kindStruct && t == kindStruct:
+	case f == class.Struct && t == class.Struct:
 		return checkStruct(from.(*arrow.StructType), to.(*arrow.StructType))
 	case from.ID() == arrow.FIXED_SIZE_BINARY && to.ID() == arrow.FIXED_SIZE_BINARY:
-	case f.numeric() && t.numeric(), f.bytes() && t.bytes(), f.temporal() && f == t:
+	case isNumber(f) && isNumber(t), f.IsBytes() && t.IsBytes(), f.IsTemporal() && f == t:
 		return nil
-	case f == kindString && t != kindNull && text.Parses(to), t == kindString && text.Parses(from):
+	case f == class.Text && t != class.Null && text.Parses(to), t == class.Text && text.Parses(from):
 		return nil
-	case f.numeric() && t.temporal():
+	case isNumber(f) && t.IsTemporal():
 		return fault.Input("%v cannot become %v: a bare number has no unit or epoch", from, to)
 	}
 	return fault.Input("%v cannot become %v", from, to)
@@ -195,20 +140,20 @@ func To(values arrow.Array, to arrow.DataType) (arrow.Array, error) {
 }
 
 func convert(values arrow.Array, to arrow.DataType) (arrow.Array, error) {
-	switch f, t := kindOf(values.DataType()), kindOf(to); {
+	switch f, t := class.Of(values.DataType()), class.Of(to); {
 	case sameLayout(values.DataType(), to):
 		return array.MakeFromData(relabel(values.Data(), to)), nil
-	case f == kindNull || values.NullN() == values.Len():
+	case f == class.Null || values.NullN() == values.Len():
 		return column.Nulls(to, values.Len()), nil
-	case f.listed() && t.listed():
+	case f == class.List && t == class.List:
 		return convertList(values.(array.ListLike), to.(arrow.ListLikeType))
-	case f == kindStruct && t == kindStruct:
+	case f == class.Struct && t == class.Struct:
 		return convertStruct(values.(*array.Struct), to.(*arrow.StructType))
-	case f.bytes() && t.bytes():
+	case f.IsBytes() && t.IsBytes():
 		return convertBytes(values, to)
-	case f.temporal() && f == t:
+	case f.IsTemporal() && f == t:
 		return convertTicks(values, to)
-	case f.numeric() && t.numeric():
+	case isNumber(f) && isNumber(t):
 		return convertNumbers(values, to)
 	}
 	return throughText(values, text.Format(values), to)

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/lakegraft/graft/internal/arrays/class"
 	"github.com/lakegraft/graft/internal/arrays/text"
 	"github.com/lakegraft/graft/internal/base/fault"
 )
@@ -126,7 +127,7 @@ func TestWholeNumbersAtEveryEdge(t *testing.T) {
 			for _, from := range types {
 				for i := 0; i < len(types) && holding(from, n) != nil; i++ {
 					got, err := To(holding(from, n), types[i])
-					want, mayRound := holding(types[i], n), kindOf(types[i]) == kindFloat && kindOf(from) != kindInteger
+					want, mayRound := holding(types[i], n), class.Of(types[i]) == class.Float && class.Of(from) != class.Integer
 					if (want != nil && (err != nil || !array.Equal(got, want))) || (want == nil && err == nil && !mayRound) {
 						t.Errorf("%v from %v to %v: got %v, %v", n, from, types[i], got, err)
 					}

@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
 
+	"github.com/lakegraft/graft/internal/arrays/class"
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/arrays/text"
 )
@@ -24,9 +25,9 @@ func convertNumbers(values arrow.Array, to arrow.DataType) (arrow.Array, error) 
 		return convert(assemble(values, arrow.PrimitiveTypes.Uint8, nil, digits), to)
 	case to.ID() == arrow.BOOL:
 		return toBool(values)
-	case kindOf(to) == kindDecimal && kindOf(from) == kindFloat:
+	case class.Of(to) == class.Decimal && class.Of(from) == class.Float:
 		return throughText(values, exactWhenWhole(values), to)
-	case kindOf(from) == kindDecimal || kindOf(to) == kindDecimal:
+	case class.Of(from) == class.Decimal || class.Of(to) == class.Decimal:
 		return throughText(values, text.Format(values), to)
 	}
 	switch from.ID() {
@@ -73,7 +74,7 @@ func exactWhenWhole(values arrow.Array) text.Formatter {
 }
 
 func fromNumbers[F number](values arrow.Array, in []F, to arrow.DataType) (arrow.Array, error) {
-	rounds := kindOf(values.DataType()) == kindFloat
+	rounds := class.Of(values.DataType()) == class.Float
 	switch to.ID() {
 	case arrow.INT8:
 		return toIntegers[F, int8](values, in, to, math.MinInt8, 1<<7)
@@ -117,7 +118,7 @@ func misfit(values arrow.Array, row int, reason error, to arrow.DataType) error 
 
 // toIntegers converts to a type that holds lowest up to but excluding beyond.
 func toIntegers[F, T number](values arrow.Array, in []F, to arrow.DataType, lowest, beyond float64) (arrow.Array, error) {
-	out, floats := make([]T, len(in)), kindOf(values.DataType()) == kindFloat
+	out, floats := make([]T, len(in)), class.Of(values.DataType()) == class.Float
 	for i, v := range in {
 		out[i] = T(v)
 		// What T(v) gives for a float outside of T depends on the processor.

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"golang.org/x/text/width"
 
+	"github.com/lakegraft/graft/internal/arrays/class"
 	"github.com/lakegraft/graft/internal/arrays/text"
 )
 
@@ -76,10 +77,6 @@ func newCell(value []byte) cell {
 	return cell{shown.String(), columns}
 }
 
-func isNumber(t arrow.DataType) bool {
-	return arrow.IsInteger(t.ID()) || arrow.IsFloating(t.ID()) || t.ID() == arrow.FLOAT16 || arrow.IsDecimal(t.ID())
-}
-
 func (t *table) Write(batch arrow.RecordBatch) error {
 	columns, err := cellsOf(batch, t.fields)
 	for row := 0; err == nil && row < int(batch.NumRows()); row++ {
@@ -124,7 +121,7 @@ func (t *table) show(row []cell) error {
 	spaces := 0 // owed before the next text, so that no line ends in them
 	for i, c := range row {
 		before, after := 0, t.widths[i]-c.width
-		if isNumber(t.fields[i].Type) {
+		if class.Of(t.fields[i].Type).IsNumeric() {
 			before, after = after, before
 		}
 		for spaces += before; c.text != "" && spaces > 0; spaces-- {

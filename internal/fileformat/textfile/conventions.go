@@ -10,6 +10,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/arrays/class"
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/arrays/text"
 	"github.com/lakegraft/graft/internal/base/fault"
@@ -128,8 +129,7 @@ func (d *delimited) newLookahead(ctx context.Context, f *file) (*lookahead, erro
 	}
 	l := &lookahead{records: r, marks: make([]text.Convention, len(f.names))}
 	for c, field := range f.schema.Fields() {
-		id := field.Type.ID()
-		if arrow.IsInteger(id) || arrow.IsFloating(id) || arrow.IsDecimal(id) || id == arrow.FLOAT16 {
+		if class.Of(field.Type).IsNumeric() {
 			l.numeric = append(l.numeric, f.ordinals[c])
 		}
 	}
@@ -195,7 +195,7 @@ func compareDateOrders(ctx context.Context, files []*file) error {
 }
 
 func hasDates(t arrow.DataType) bool {
-	if id := t.ID(); id == arrow.DATE32 || id == arrow.DATE64 || id == arrow.TIMESTAMP {
+	if class.Of(t) == class.Instant {
 		return true
 	}
 	return slices.ContainsFunc(column.Children(t), func(child arrow.Field) bool { return hasDates(child.Type) })

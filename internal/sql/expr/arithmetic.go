@@ -6,21 +6,22 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/arrays/class"
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/sql"
 )
 
 func arithmetic(place sql.Place, op string, a, b Expr) (Expr, error) {
-	x, y := classOf(a.Type()), classOf(b.Type())
+	x, y := class.Of(a.Type()), class.Of(b.Type())
 	switch {
-	case x == nulls || y == nulls:
+	case x == class.Null || y == class.Null:
 		return nullFrom(arrow.Null, a, b), nil
-	case !x.numeric() || !y.numeric():
+	case !x.IsNumeric() || !y.IsNumeric():
 		if e := temporalArithmetic(place, op, a, b); e != nil {
 			return e, nil
 		}
 		next := "CAST the operands to numbers, dates or intervals"
-		if op == "+" && x == texts && y == texts {
+		if op == "+" && x == class.Text && y == class.Text {
 			next = "join text with ||"
 		}
 		return nil, place.Errorf("there is no %s %s %s; %s", a.Type(), op, b.Type(), next)
@@ -35,7 +36,7 @@ func arithmetic(place sql.Place, op string, a, b Expr) (Expr, error) {
 		return fallible(place, float32Type, floatKernel[float32](op), coerce(place, a, float32Type), coerce(place, b, float32Type)), nil
 	case t.ID() == arrow.FLOAT64 || op == "/" || op == "//" && !isInteger(t):
 		return fallible(place, float64Type, floatKernel[float64](op), coerce(place, a, float64Type), coerce(place, b, float64Type)), nil
-	case classOf(t) == decimals:
+	case class.Of(t) == class.Decimal:
 		return decimalArithmetic(place, op, a, b, t)
 	case !arrow.TypeEqual(t, a.Type()) && !arrow.TypeEqual(t, b.Type()):
 		t = int64Type // signed beside unsigned
@@ -158,14 +159,14 @@ func floatKernel[T float](op string) kernel {
 }
 
 func negate(place sql.Place, e Expr) (Expr, error) {
-	switch t := e.Type(); classOf(t) {
-	case nulls:
+	switch t := e.Type(); class.Of(t) {
+	case class.Null:
 		return e, nil
-	case floats:
+	case class.Float:
 		return mapFloats(place, e, func(v float64) float64 { return -v }), nil
-	case integers, decimals, durations:
+	case class.Integer, class.Decimal, class.Duration:
 		return mapExactNumbers(place, e, t, (*big.Int).Neg), nil
-	case intervals:
+	case class.Interval:
 		return scaleSpan(place, e, constantOf(int64Type, int64(-1))), nil
 	default:
 		return nil, place.Errorf("a value of type %s has no negative; CAST it to a number", t)

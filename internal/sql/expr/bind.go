@@ -6,6 +6,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/arrays/cast"
+	"github.com/lakegraft/graft/internal/arrays/class"
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/sql"
 )
@@ -51,7 +52,7 @@ func (b *binder) bind(n *sql.Node, want arrow.DataType) (Expr, error) {
 	case sql.Cast:
 		return b.cast(n)
 	}
-	if n.Op != sql.Binary || n.Text != "+" && n.Text != "-" || want == nil || classOf(want) != instants {
+	if n.Op != sql.Binary || n.Text != "+" && n.Text != "-" || want == nil || class.Of(want) != class.Instant {
 		want = nil
 	}
 	args, err := b.each(n.Args, want)
@@ -106,7 +107,7 @@ func (b *binder) condition(n *sql.Node) (Expr, error) {
 			return truth, nil
 		}
 	}
-	if c := classOf(e.Type()); c != booleans && c != nulls {
+	if c := class.Of(e.Type()); c != class.Boolean && c != class.Null {
 		return nil, n.Place.Errorf("a condition must be true or false, and this is of type %s; compare it with something", e.Type())
 	}
 	return coerce(n.Place, e, boolean), nil
@@ -140,7 +141,7 @@ func (b *binder) cast(n *sql.Node) (Expr, error) {
 // now is the statement's time, cut to what want can hold.
 func (b *binder) now(want arrow.DataType) Expr {
 	tick := time.Microsecond
-	if want != nil && classOf(want) == instants {
+	if want != nil && class.Of(want) == class.Instant {
 		tick = max(tick, time.Duration(column.Tick(want)))
 		if isDate(want) {
 			tick = 24 * time.Hour

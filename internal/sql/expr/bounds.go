@@ -5,6 +5,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/arrays/class"
 	"github.com/lakegraft/graft/internal/arrays/column"
 )
 
@@ -107,7 +108,7 @@ func boundOf(term Expr) (b Bound, ok bool) {
 		values, err := sortedSet(f.members)
 		b.Values = values
 		return b, err == nil
-	case c == nil || c.isNull() || classOf(c.Type()) >= lists || !arrow.TypeEqual(c.Type(), subject.Type()):
+	case c == nil || c.isNull() || class.Of(c.Type()) >= class.List || !arrow.TypeEqual(c.Type(), subject.Type()):
 		return b, false
 	case f.test == "=" || f.test == same:
 		b.Values = c.value

@@ -9,6 +9,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/arrays/class"
 	"github.com/lakegraft/graft/internal/base/names"
 	"github.com/lakegraft/graft/internal/sql"
 )
@@ -84,14 +85,14 @@ func signatureOf(n *sql.Node) (signature, error) {
 // checkArguments refuses a wrong type, and makes each integer parameter an int64.
 func checkArguments(n *sql.Node, parameters string, args []Expr) error {
 	for i, e := range args {
-		kind, wanted := classOf(e.Type()), ""
+		kind, wanted := class.Of(e.Type()), ""
 		switch letter := parameters[min(i, len(parameters)-1)]; {
-		case kind == nulls:
-		case letter == 'n' && !kind.numeric():
+		case kind == class.Null:
+		case letter == 'n' && !kind.IsNumeric():
 			wanted = "a number"
-		case letter == 's' && kind != texts:
+		case letter == 's' && kind != class.Text:
 			wanted = "text"
-		case letter == 'd' && kind != instants:
+		case letter == 'd' && kind != class.Instant:
 			wanted = "a date or timestamp"
 		case letter == 'i' && !isInteger(e.Type()):
 			wanted = "an integer"

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/arrays/cast"
+	"github.com/lakegraft/graft/internal/arrays/class"
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/arrays/text"
 	"github.com/lakegraft/graft/internal/base/fault"
@@ -33,10 +34,10 @@ func convert(place sql.Place, e Expr, to arrow.DataType) Expr {
 }
 
 func castAdvice(from, to arrow.DataType) string {
-	switch x, y := classOf(from), classOf(to); {
-	case (x == floats || x == decimals) && (y == integers || y == decimals):
+	switch x, y := class.Of(from), class.Of(to); {
+	case (x == class.Float || x == class.Decimal) && (y == class.Integer || y == class.Decimal):
 		return "a cast never rounds, so use round() or a wider type"
-	case x == instants && y == instants:
+	case x == class.Instant && y == class.Instant:
 		return "a cast never rounds, so use date_trunc() or another unit"
 	}
 	return "correct the value, or rule such rows out with CASE"
@@ -45,15 +46,15 @@ func castAdvice(from, to arrow.DataType) string {
 // coerce takes e to a type that common chose. Unlike CAST, it lets any number
 // round to a float.
 func coerce(place sql.Place, e Expr, to arrow.DataType) Expr {
-	from := classOf(e.Type())
+	from := class.Of(e.Type())
 	switch {
 	case arrow.TypeEqual(e.Type(), to):
 		return e
-	case from.numeric() && to.ID() == arrow.FLOAT32:
+	case from.IsNumeric() && to.ID() == arrow.FLOAT32:
 		return infallible(to, toFloat[float32], e)
-	case from.numeric() && to.ID() == arrow.FLOAT64:
+	case from.IsNumeric() && to.ID() == arrow.FLOAT64:
 		return infallible(to, toFloat[float64], e)
-	case from == durations && classOf(to) == intervals:
+	case from == class.Duration && class.Of(to) == class.Interval:
 		return fallible(place, to, spanKernel(func(c *call) func(int) span { return spansOf(c.in[0].Array) }), e)
 	}
 	return convert(place, e, to)
@@ -82,7 +83,7 @@ func floatsOf(a arrow.Array, like arrow.DataType) func(int) float64 {
 	switch {
 	case a.DataType().ID() == arrow.UINT64:
 		read = reader[uint64, float64](a)
-	case classOf(a.DataType()) == integers:
+	case class.Of(a.DataType()) == class.Integer:
 		whole := integersOf(a)
 		read = func(i int) float64 { return float64(whole(i)) }
 	default:
@@ -146,7 +147,7 @@ func unify(place sql.Place, values []Expr) (arrow.DataType, error) {
 		}
 	}
 	for i, e := range values {
-		if classOf(t) != intervals && cast.Check(e.Type(), t) != nil {
+		if class.Of(t) != class.Interval && cast.Check(e.Type(), t) != nil {
 			return nil, place.Errorf("a value of type %s cannot become %s here; CAST it", e.Type(), t)
 		}
 		values[i] = coerce(place, e, t)
@@ -158,7 +159,7 @@ func unify(place sql.Place, values []Expr) (arrow.DataType, error) {
 // literal, 1 for an integer literal, and 0 for all else.
 func coercionRank(e Expr) int {
 	switch c, ok := e.(*constant); {
-	case ok && classOf(c.Type()) == texts:
+	case ok && class.Of(c.Type()) == class.Text:
 		return 2
 	case ok && c.flexible:
 		return 1
@@ -169,9 +170,9 @@ func coercionRank(e Expr) int {
 // adaptLiteral returns what a literal means beside a value of type t: an integer of
 // that type if it fits, and text as a value of that kind.
 func (c *constant) adaptLiteral(place sql.Place, t arrow.DataType) (*constant, error) {
-	kind := classOf(t)
-	spelled := classOf(c.Type()) == texts && kind != nulls
-	if spelled || c.flexible && (kind == integers || kind == booleans) {
+	kind := class.Of(t)
+	spelled := class.Of(c.Type()) == class.Text && kind != class.Null
+	if spelled || c.flexible && (kind == class.Integer || kind == class.Boolean) {
 		if settled := c.as(t); settled != nil {
 			return settled, nil
 		}
@@ -182,15 +183,15 @@ func (c *constant) adaptLiteral(place sql.Place, t arrow.DataType) (*constant, e
 	s := byteValuesOf(c.value).at(0)
 	var wider *constant
 	switch {
-	case kind.numeric():
+	case kind.IsNumeric():
 		wider = numberLiteral(string(s))
-	case kind.span():
+	case kind.IsSpan():
 		wider = intervalLiteral(string(s))
-	case kind == binaries:
+	case kind == class.Binary:
 		wider = parse(s, arrow.BinaryTypes.Binary)
-	case kind == times:
+	case kind == class.Time:
 		wider = parse(s, arrow.FixedWidthTypes.Time64ns)
-	case kind == instants:
+	case kind == class.Instant:
 		for unit := arrow.Second; unit <= arrow.Nanosecond && wider == nil; unit++ {
 			wider = parse(s, timestamp(unit, zoneOf(t)))
 		}

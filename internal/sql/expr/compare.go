@@ -5,6 +5,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/arrays/class"
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/sql"
 )
@@ -37,12 +38,12 @@ func fit(e Expr, t arrow.DataType) *constant {
 	if !ok || arrow.TypeEqual(c.Type(), t) {
 		return c
 	}
-	from, to := classOf(c.Type()), classOf(t)
-	if to >= lists || from == floats && to == decimals || from.bytes() && from != to {
+	from, to := class.Of(c.Type()), class.Of(t)
+	if to >= class.List || from == class.Float && to == class.Decimal || from.IsBytes() && from != to {
 		return nil
 	}
 	fitted := c.as(t)
-	if fitted != nil && from == floats && !c.isNull() && orderOf(c.value, fitted.value)(0, 0) != 0 {
+	if fitted != nil && from == class.Float && !c.isNull() && orderOf(c.value, fitted.value)(0, 0) != 0 {
 		return nil
 	}
 	return fitted
@@ -75,11 +76,11 @@ func comparison(c *call) (arrow.Array, error) {
 
 // comparer picks the loop that marks where a < b or, without less, where a = b.
 func comparer(a, b arrow.DataType) func(c *call, bits []byte, a, b vector, less bool) {
-	kind := classOf(a)
-	if kind.bytes() {
+	kind := class.Of(a)
+	if kind.IsBytes() {
 		return compareBytes
 	}
-	if a.ID() != b.ID() || kind.ticks() && column.Tick(a) != column.Tick(b) || kind == decimals && scaleOf(a) != scaleOf(b) {
+	if a.ID() != b.ID() || kind.IsTemporal() && column.Tick(a) != column.Tick(b) || kind == class.Decimal && scaleOf(a) != scaleOf(b) {
 		return compareAny
 	}
 	switch storageOf(a) {

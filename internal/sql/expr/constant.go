@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakegraft/graft/internal/arrays/cast"
+	"github.com/lakegraft/graft/internal/arrays/class"
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/arrays/text"
 	"github.com/lakegraft/graft/internal/sql"
@@ -64,11 +65,11 @@ func LiteralBytes(list ...Expr) (size int64) {
 // as returns the constant in another type, or nil if it does not fit. Text is
 // read as a file's would be, and a number may round to a float.
 func (c *constant) as(t arrow.DataType) *constant {
-	from, to := classOf(c.Type()), classOf(t)
+	from, to := class.Of(c.Type()), class.Of(t)
 	if cast.Check(c.Type(), t) != nil {
 		return nil
 	}
-	if !c.isNull() && (from == texts && to == binaries || from == integers && to == floats) {
+	if !c.isNull() && (from == class.Text && to == class.Binary || from == class.Integer && to == class.Float) {
 		return parse(text.Format(c.value)(nil, 0), t)
 	}
 	value, err := cast.To(c.value, t)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/arrays/class"
 	"github.com/lakegraft/graft/internal/sql"
 )
 
@@ -43,7 +44,7 @@ func (d dataFusion) condition(n *sql.Node) (Expr, error) {
 	if err != nil {
 		return nil, err
 	}
-	if kind := classOf(e.Type()); kind != booleans && kind != nulls {
+	if kind := class.Of(e.Type()); kind != class.Boolean && kind != class.Null {
 		return nil, n.Place.Errorf("a condition must be true or false, and this is of type %s; compare it with something", e.Type())
 	}
 	return coerce(n.Place, e, boolean), nil
@@ -153,7 +154,7 @@ func (d dataFusion) test(n *sql.Node, args []Expr) (Expr, error) {
 
 func isNegativeZero(e Expr) bool {
 	c, fixed := e.(*constant)
-	if !fixed || c.isNull() || classOf(c.Type()) != floats {
+	if !fixed || c.isNull() || class.Of(c.Type()) != class.Float {
 		return false
 	}
 	value := floatsOf(c.value, float64Type)(0)
@@ -175,7 +176,7 @@ func (d dataFusion) in(n *sql.Node, value Expr, items []Expr) (Expr, error) {
 // checkGrouping refuses a comparison of booleans that DataFusion's parser would group
 // in another way. With operands of other types that grouping is an error there.
 func checkGrouping(n *sql.Node, args []Expr) error {
-	if kind := classOf(args[0].Type()); kind != booleans && kind != nulls || len(args) != 2 {
+	if kind := class.Of(args[0].Type()); kind != class.Boolean && kind != class.Null || len(args) != 2 {
 		return nil
 	}
 	left := n.Args[0].Place
@@ -240,24 +241,24 @@ func (d dataFusion) arithmetic(n *sql.Node, a, b Expr) (Expr, error) {
 	kinds := kindsOf(a, b)
 	op := n.Text
 	switch {
-	case kinds.has(others):
-	case kinds.has(nulls) || op == "//": // DataFusion has no //
+	case kinds.has(class.Other):
+	case kinds.has(class.Null) || op == "//": // DataFusion has no //
 		return arithmetic(n.Place, op, a, b)
-	case kinds.only(integers):
+	case kinds.only(class.Integer):
 		if op == "/" {
 			op = "//"
 		}
 		return arithmetic(n.Place, op, a, b)
-	case kinds.only(integers, decimals) && op != "/":
+	case kinds.only(class.Integer, class.Decimal) && op != "/":
 		return arithmetic(n.Place, op, a, b)
-	case kinds.has(floats) && kinds.only(integers, decimals, floats) && op != "%": // Go's % loses the sign of a NaN
+	case kinds.has(class.Float) && kinds.only(class.Integer, class.Decimal, class.Float) && op != "%": // Go's % loses the sign of a NaN
 		t := widestFloat(a, b)
-		if !kinds.has(decimals) || t == float64Type {
+		if !kinds.has(class.Decimal) || t == float64Type {
 			return arithmetic(n.Place, op, coerce(n.Place, a, t), coerce(n.Place, b, t))
 		}
 	case isDate(a.Type()) && isDate(b.Type()):
 		return arithmetic(n.Place, op, a, b)
-	case classOf(a.Type()) == instants && (classOf(b.Type()).span() || isDate(a.Type()) && kinds.has(integers)):
+	case class.Of(a.Type()) == class.Instant && (class.Of(b.Type()).IsSpan() || isDate(a.Type()) && kinds.has(class.Integer)):
 		// The result has the type of the date or timestamp, and must fit it.
 		shifted, err := arithmetic(n.Place, op, a, b)
 		if err != nil {
@@ -275,26 +276,26 @@ func (d dataFusion) cast(n *sql.Node, e Expr) (Expr, error) {
 	}
 	from := kindsOf(e)
 	switch kind := kindOf(to); {
-	case from.has(nulls) && kind != instants:
+	case from.has(class.Null) && kind != class.Instant:
 		return nullFrom(to, e), nil
-	case kind == floats && from.only(integers, floats), to.ID() == arrow.FLOAT64 && from.has(decimals):
+	case kind == class.Float && from.only(class.Integer, class.Float), to.ID() == arrow.FLOAT64 && from.has(class.Decimal):
 		return coerce(n.Place, e, to), nil
-	case kind == integers && from.only(integers, decimals, floats, booleans, texts),
-		kind == decimals && to != hugeInt && from.only(integers, decimals),
-		kind == texts && (from.only(integers, booleans, texts) || isDate(e.Type())),
-		kind == booleans && from.has(booleans),
-		kind == times && from.has(texts):
+	case kind == class.Integer && from.only(class.Integer, class.Decimal, class.Float, class.Boolean, class.Text),
+		kind == class.Decimal && to != hugeInt && from.only(class.Integer, class.Decimal),
+		kind == class.Text && (from.only(class.Integer, class.Boolean, class.Text) || isDate(e.Type())),
+		kind == class.Boolean && from.has(class.Boolean),
+		kind == class.Time && from.has(class.Text):
 		// These agree on every value that graft converts, since it never rounds.
 		return convert(n.Place, e, to), nil
-	case isDate(to) && from.has(instants):
+	case isDate(to) && from.has(class.Instant):
 		day, err := truncateInstants(n.Place, textConstant("day"), e)
 		if err != nil {
 			return nil, err
 		}
 		return convert(n.Place, day, to), nil
-	case isDate(to) && from.has(texts):
+	case isDate(to) && from.has(class.Text):
 		return convert(n.Place, e, to), nil
-	case kind == instants && len(n.Type.Arguments) == 0 && unitOf(to) == arrow.Microsecond && from.only(texts, instants):
+	case kind == class.Instant && len(n.Type.Arguments) == 0 && unitOf(to) == arrow.Microsecond && from.only(class.Text, class.Instant):
 		if _, fixed := e.(*constant); !fixed { // a constant's unit never counts
 			to = timestamp(arrow.Nanosecond, zoneOf(to))
 		}

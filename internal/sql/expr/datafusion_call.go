@@ -10,6 +10,7 @@ import (
 	casing "golang.org/x/text/cases"
 	"golang.org/x/text/language"
 
+	"github.com/lakegraft/graft/internal/arrays/class"
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/sql"
 )
@@ -55,7 +56,7 @@ func (d dataFusion) apply(n *sql.Node, name string, args []Expr) (Expr, error) {
 	case "abs", "isnan", "starts_with", "ends_with", "contains":
 		return d.native.apply(n.Place, name, args)
 	case "length":
-		if first == texts {
+		if first == class.Text {
 			return d.native.apply(n.Place, name, args)
 		}
 	case "concat":
@@ -86,7 +87,7 @@ func (d dataFusion) pick(n *sql.Node, name string, args []Expr) (Expr, error) {
 	if err != nil {
 		return nil, err
 	}
-	if name == "coalesce" || name == "ifnull" || !kindsOf(args...).has(floats) {
+	if name == "coalesce" || name == "ifnull" || !kindsOf(args...).has(class.Float) {
 		return d.native.apply(n.Place, name, args)
 	}
 	if name != "nullif" {
@@ -104,12 +105,12 @@ func (d dataFusion) pick(n *sql.Node, name string, args []Expr) (Expr, error) {
 // round binds ceil, floor, round and trunc, which make a double of an integer.
 func (d dataFusion) round(n *sql.Node, name string, args []Expr) (Expr, error) {
 	switch kindOf(args[0].Type()) {
-	case decimals:
+	case class.Decimal:
 		if name != "trunc" {
 			return d.native.apply(n.Place, name, args)
 		}
-	case integers, floats:
-		if classOf(args[0].Type()) == integers {
+	case class.Integer, class.Float:
+		if class.Of(args[0].Type()) == class.Integer {
 			args[0] = coerce(n.Place, args[0], float64Type)
 		}
 		if len(args) == 1 && name != "trunc" {
@@ -129,7 +130,7 @@ func (d dataFusion) round(n *sql.Node, name string, args []Expr) (Expr, error) {
 
 // truncate binds date_trunc, which keeps the type of a timestamp.
 func (dataFusion) truncate(n *sql.Node, unit, e Expr) (Expr, error) {
-	if kindOf(e.Type()) != instants {
+	if kindOf(e.Type()) != class.Instant {
 		return nil, differs(n, "date_trunc of %s", e.Type())
 	}
 	cut, err := truncateInstants(n.Place, unit, e)
@@ -143,7 +144,7 @@ func (dataFusion) truncate(n *sql.Node, unit, e Expr) (Expr, error) {
 }
 
 func (dataFusion) concatenate(n *sql.Node, args []Expr, skipNulls bool) (Expr, error) {
-	if !kindsOf(args...).only(texts, integers) {
+	if !kindsOf(args...).only(class.Text, class.Integer) {
 		return nil, differs(n, "the joining of other values than text and integers")
 	}
 	return concatenate(n.Place, args, skipNulls)
@@ -154,7 +155,7 @@ func (dataFusion) like(n *sql.Node, args []Expr) (Expr, error) {
 	if len(args) == 2 {
 		args = append(args, textConstant(`\`))
 	}
-	if n.Text == "ilike" && kindsOf(args...).only(texts) && !slices.ContainsFunc(args, isUntyped) {
+	if n.Text == "ilike" && kindsOf(args...).only(class.Text) && !slices.ContainsFunc(args, isUntyped) {
 		exact := *n
 		exact.Text = "like"
 		for i, e := range args {

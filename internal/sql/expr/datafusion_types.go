@@ -7,22 +7,23 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/arrays/class"
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/sql"
 )
 
 // kindOf is classOf, but gives others for the types that DataFusion has rules of its
 // own for, and that a Paimon table cannot have.
-func kindOf(t arrow.DataType) class {
+func kindOf(t arrow.DataType) class.Class {
 	unusual := []arrow.Type{arrow.UINT64, arrow.FLOAT16, arrow.DATE64, arrow.DECIMAL32, arrow.DECIMAL64}
 	if slices.Contains(unusual, t.ID()) || !slices.Contains([]string{"", "UTC", "+00:00"}, zoneOf(t)) {
-		return others
+		return class.Other
 	}
-	return classOf(t)
+	return class.Of(t)
 }
 
 // kinds is a set of classes.
-type kinds map[class]bool
+type kinds map[class.Class]bool
 
 func kindsOf(values ...Expr) kinds {
 	set := kinds{}
@@ -32,12 +33,12 @@ func kindsOf(values ...Expr) kinds {
 	return set
 }
 
-func (k kinds) has(kind class) bool { return k[kind] }
+func (k kinds) has(kind class.Class) bool { return k[kind] }
 
 // only says whether the set has no other classes than these and NULL.
-func (k kinds) only(allowed ...class) bool {
+func (k kinds) only(allowed ...class.Class) bool {
 	for kind := range k {
-		if kind != nulls && !slices.Contains(allowed, kind) {
+		if kind != class.Null && !slices.Contains(allowed, kind) {
 			return false
 		}
 	}
@@ -60,14 +61,14 @@ func coerceAlike(n *sql.Node, values []Expr) ([]Expr, error) {
 	converted := slices.Clone(values)
 	for i, e := range values {
 		switch {
-		case set.only(integers, decimals), set.only(texts), set.only(binaries), set.only(booleans):
-		case set.only(integers, floats):
+		case set.only(class.Integer, class.Decimal), set.only(class.Text), set.only(class.Binary), set.only(class.Boolean):
+		case set.only(class.Integer, class.Float):
 			converted[i] = coerce(n.Place, e, widestFloat(values...))
-		case set.only(integers, decimals, floats):
+		case set.only(class.Integer, class.Decimal, class.Float):
 			converted[i] = coerceWithDecimal(e)
-		case set.only(instants, texts):
+		case set.only(class.Instant, class.Text):
 			converted[i] = coerceWithInstants(e, values)
-		case set.only(times, texts):
+		case set.only(class.Time, class.Text):
 			converted[i] = coerceWithTimes(e, values)
 		default:
 			converted[i] = nil
@@ -87,12 +88,12 @@ func coerceAlike(n *sql.Node, values []Expr) ([]Expr, error) {
 // the total order of IEEE 754, in which the two zeros differ, and NaNs have a sign.
 func forComparison(n *sql.Node, values []Expr) ([]Expr, error) {
 	// A date and a timestamp are compared exactly.
-	if len(values) == 2 && kindsOf(values...).only(instants) && isDate(values[0].Type()) != isDate(values[1].Type()) {
+	if len(values) == 2 && kindsOf(values...).only(class.Instant) && isDate(values[0].Type()) != isDate(values[1].Type()) {
 		return values, nil
 	}
 	values, err := coerceAlike(n, values)
 	for i, e := range values {
-		if classOf(e.Type()) == floats {
+		if class.Of(e.Type()) == class.Float {
 			values[i] = infallible(int64Type, totalOrder, e)
 		}
 	}
@@ -113,7 +114,7 @@ func totalOrder(c *call) (arrow.Array, error) {
 // nil. DataFusion gives a double 15 decimal places, by a multiplication that rounds.
 func coerceWithDecimal(e Expr) Expr {
 	const places = 15
-	if classOf(e.Type()) != floats {
+	if class.Of(e.Type()) != class.Float {
 		if isUntyped(e) || scaleOf(e.Type()) <= places {
 			return e
 		}
@@ -144,7 +145,7 @@ func coerceWithInstants(e Expr, all []Expr) Expr {
 		switch t := other.Type(); {
 		case isDate(t):
 			dates++
-		case classOf(t) != instants || fixed:
+		case class.Of(t) != class.Instant || fixed:
 		case common != nil && unitOf(t) != unitOf(common) && len(all) > 2:
 			return nil // it may convert some pairs on their own
 		case common == nil || unitOf(t) < unitOf(common):
@@ -152,7 +153,7 @@ func coerceWithInstants(e Expr, all []Expr) Expr {
 		}
 	}
 	c, fixed := e.(*constant)
-	isText := classOf(e.Type()) == texts
+	isText := class.Of(e.Type()) == class.Text
 	switch {
 	case isText && !fixed:
 		return nil
@@ -190,7 +191,7 @@ func coerceWithInstants(e Expr, all []Expr) Expr {
 func coerceWithTimes(e Expr, all []Expr) Expr {
 	at := slices.IndexFunc(all, func(other Expr) bool {
 		_, fixed := other.(*constant)
-		return !fixed && classOf(other.Type()) == times
+		return !fixed && class.Of(other.Type()) == class.Time
 	})
 	if at < 0 {
 		return nil
@@ -200,7 +201,7 @@ func coerceWithTimes(e Expr, all []Expr) Expr {
 		if fitted := c.as(common); fitted != nil {
 			return fitted
 		}
-	} else if classOf(e.Type()) == times && column.Tick(e.Type()) == column.Tick(common) {
+	} else if class.Of(e.Type()) == class.Time && column.Tick(e.Type()) == column.Tick(common) {
 		return e
 	}
 	return nil

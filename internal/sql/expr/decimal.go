@@ -7,6 +7,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/arrays/class"
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/sql"
 )
@@ -40,7 +41,7 @@ type exactNumbers struct {
 
 func exactNumbersOf(a arrow.Array, scale int) *exactNumbers {
 	e := &exactNumbers{unsigned: a.DataType().ID() == arrow.UINT64, raw: byteValuesOf(a)}
-	if classOf(a.DataType()) != decimals {
+	if class.Of(a.DataType()) != class.Decimal {
 		e.whole = integersOf(a)
 	}
 	if shift := scale - scaleOf(a.DataType()); shift > 0 {

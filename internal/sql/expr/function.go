@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
 
 	"github.com/lakegraft/graft/internal/arrays/cast"
+	"github.com/lakegraft/graft/internal/arrays/class"
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/sql"
@@ -124,7 +125,7 @@ func (c *call) divisionByZero(row int) (arrow.Array, error) {
 }
 
 func show(a arrow.Array, i int) string {
-	if classOf(a.DataType()) == intervals && a.IsValid(i) {
+	if class.Of(a.DataType()) == class.Interval && a.IsValid(i) {
 		return spansOf(a)(i).String()
 	}
 	return cast.Text(a, i)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/arrays/class"
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/sql"
 )
@@ -15,9 +16,9 @@ const memberTest = "in"
 func (b *binder) in(n *sql.Node, value Expr, items []Expr) (Expr, error) {
 	return b.share(value, func(value Expr) (Expr, error) {
 		t := value.Type()
-		kind := classOf(t)
+		kind := class.Of(t)
 		_, fixed := value.(*constant)
-		hashable := !fixed && (kind.numeric() || kind.bytes() || kind.ticks())
+		hashable := !fixed && (kind.IsNumeric() || kind.IsBytes() || kind.IsTemporal())
 		var members []arrow.Array
 		var terms []Expr
 		for i, item := range items {
@@ -33,7 +34,7 @@ func (b *binder) in(n *sql.Node, value Expr, items []Expr) (Expr, error) {
 					}
 					// A constant that the type cannot hold equals none of its values, unless the comparison
 					// would round one of them.
-					if other := classOf(c.Type()); members != nil && (other == kind || other != floats && kind.numeric()) {
+					if other := class.Of(c.Type()); members != nil && (other == kind || other != class.Float && kind.IsNumeric()) {
 						continue
 					}
 				}
@@ -54,7 +55,7 @@ func (b *binder) in(n *sql.Node, value Expr, items []Expr) (Expr, error) {
 }
 
 func membership(members arrow.Array) kernel {
-	if width := column.Width(members.DataType()); classOf(members.DataType()).bytes() || width > 8 {
+	if width := column.Width(members.DataType()); class.Of(members.DataType()).IsBytes() || width > 8 {
 		set, values := make(map[string]bool, members.Len()), byteValuesOf(members)
 		for i := range members.Len() {
 			set[string(values.at(i))] = true
@@ -82,7 +83,7 @@ func membership(members arrow.Array) kernel {
 
 // wordsOf gives equal words for equal values, so one for NaN and one for zero.
 func wordsOf(a arrow.Array) func(int) int64 {
-	if classOf(a.DataType()) != floats {
+	if class.Of(a.DataType()) != class.Float {
 		return integersOf(a)
 	}
 	values := floatsOf(a, float64Type)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/arrays/class"
 	"github.com/lakegraft/graft/internal/sql"
 )
 
@@ -37,7 +38,7 @@ func ArgumentType(n *sql.Node, i int) arrow.DataType {
 	case sql.Like:
 		return utf8Type
 	case sql.Cast:
-		if t, err := typeNamed(n.Type, n.Place); err == nil && classOf(t) == texts {
+		if t, err := typeNamed(n.Type, n.Place); err == nil && class.Of(t) == class.Text {
 			return t
 		}
 	case sql.Call:

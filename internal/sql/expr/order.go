@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/lakegraft/graft/internal/arrays/class"
 	"github.com/lakegraft/graft/internal/arrays/column"
 )
 
@@ -17,17 +18,17 @@ type order func(i, k int) int
 
 // canCompare says whether orderOf takes arrays of these types.
 func canCompare(a, b arrow.DataType) bool {
-	switch x, y := classOf(a), classOf(b); {
-	case x == nulls || y == nulls:
+	switch x, y := class.Of(a), class.Of(b); {
+	case x == class.Null || y == class.Null:
 		return true
-	case !x.comparesWith(y):
+	case !x.ComparesWith(y):
 		return false
 	case a.ID() == arrow.MAP && b.ID() == arrow.MAP:
 		mapA, mapB := a.(*arrow.MapType), b.(*arrow.MapType)
 		return canCompare(mapA.KeyType(), mapB.KeyType()) && canCompare(mapA.ItemType(), mapB.ItemType())
-	case x == lists:
+	case x == class.List:
 		return canCompare(a.(arrow.ListLikeType).Elem(), b.(arrow.ListLikeType).Elem())
-	case x == structs:
+	case x == class.Struct:
 		structA, structB := a.(*arrow.StructType), b.(*arrow.StructType)
 		pairs := pairChildren(structA, structB)
 		for _, p := range pairs {
@@ -37,36 +38,36 @@ func canCompare(a, b arrow.DataType) bool {
 		}
 		return pairs != nil || structA.NumFields()+structB.NumFields() == 0
 	default:
-		return x != others || a.ID() == b.ID() && column.Width(a) > 0
+		return x != class.Other || a.ID() == b.ID() && column.Width(a) > 0
 	}
 }
 
 // orderOf compares rows that are not NULL. Only a decimal beside a float is rounded.
 func orderOf(a, b arrow.Array) order {
-	switch x, y := classOf(a.DataType()), classOf(b.DataType()); {
+	switch x, y := class.Of(a.DataType()), class.Of(b.DataType()); {
 	case x > y:
 		reverse := orderOf(b, a)
 		return func(i, k int) int { return -reverse(k, i) }
-	case x == booleans:
+	case x == class.Boolean:
 		xs, ys := a.(*array.Boolean), b.(*array.Boolean)
 		return func(i, k int) int { return rank(xs.Value(i)) - rank(ys.Value(k)) }
-	case y == integers:
+	case y == class.Integer:
 		return orderIntegers(a, b)
-	case y == decimals:
+	case y == class.Decimal:
 		return orderDecimals(a, b)
-	case y == floats && x == integers:
+	case y == class.Float && x == class.Integer:
 		return orderIntegerFloat(a, b)
-	case y == floats:
+	case y == class.Float:
 		xs, ys := floatsOf(a, b.DataType()), floatsOf(b, b.DataType())
 		return func(i, k int) int { return compareFloats(xs(i), ys(k)) }
-	case y.ticks():
+	case y.IsTemporal():
 		return orderTicks(a, b)
-	case y == intervals:
+	case y == class.Interval:
 		xs, ys := spansOf(a), spansOf(b)
 		return func(i, k int) int { return xs(i).compare(ys(k)) }
-	case y == lists:
+	case y == class.List:
 		return orderLists(a.(array.ListLike), b.(array.ListLike))
-	case y == structs:
+	case y == class.Struct:
 		pairs := pairChildren(a.DataType().(*arrow.StructType), b.DataType().(*arrow.StructType))
 		return orderChildren(a.(*array.Struct), b.(*array.Struct), pairs)
 	}

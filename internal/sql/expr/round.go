@@ -6,6 +6,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/arrays/class"
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/sql"
 )
@@ -37,7 +38,7 @@ func eachFloat[T float](f func(float64) float64) kernel {
 }
 
 func abs(place sql.Place, e Expr) Expr {
-	if classOf(e.Type()) == floats {
+	if class.Of(e.Type()) == class.Float {
 		return mapFloats(place, e, math.Abs)
 	}
 	return mapExactNumbers(place, e, e.Type(), (*big.Int).Abs)
@@ -47,7 +48,7 @@ func abs(place sql.Place, e Expr) Expr {
 // second argument.
 func round(place sql.Place, mode string, args []Expr) (Expr, error) {
 	e, t := args[0], args[0].Type()
-	if classOf(t) == floats {
+	if class.Of(t) == class.Float {
 		return roundFloats(place, mode, args), nil
 	}
 	if mode == "round" && arrow.IsUnsignedInteger(t.ID()) {

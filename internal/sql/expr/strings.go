@@ -11,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
 
 	"github.com/lakegraft/graft/internal/arrays/cast"
+	"github.com/lakegraft/graft/internal/arrays/class"
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/sql"
 )
@@ -172,19 +173,19 @@ func concatenate(place sql.Place, args []Expr, skipNulls bool) (Expr, error) {
 	if !skipNulls && slices.ContainsFunc(args, isUntyped) {
 		return nullFrom(arrow.Null, args...), nil
 	}
-	has := func(kind class) bool {
-		return slices.ContainsFunc(args, func(e Expr) bool { return classOf(e.Type()) == kind })
+	has := func(kind class.Class) bool {
+		return slices.ContainsFunc(args, func(e Expr) bool { return class.Of(e.Type()) == kind })
 	}
-	if has(lists) {
+	if has(class.List) {
 		return concatenateLists(place, args, skipNulls)
 	}
 	var t arrow.DataType = utf8Type
-	if has(binaries) {
+	if has(class.Binary) {
 		t = arrow.BinaryTypes.Binary
 	}
 	piece := t
 	for i, e := range args {
-		if classOf(e.Type()).bytes() {
+		if class.Of(e.Type()).IsBytes() {
 			t = common(t, e.Type())
 			continue
 		}
@@ -218,11 +219,11 @@ func concatenate(place sql.Place, args []Expr, skipNulls bool) (Expr, error) {
 
 // length counts characters, bytes or items.
 func length(place sql.Place, e Expr) (Expr, error) {
-	kind := classOf(e.Type())
-	if kind == nulls {
+	kind := class.Of(e.Type())
+	if kind == class.Null {
 		return nullFrom(int64Type, e), nil
 	}
-	if !kind.bytes() && kind != lists {
+	if !kind.IsBytes() && kind != class.List {
 		return nil, place.Errorf("length needs text, bytes or a list, and this is of type %s; CAST it", e.Type())
 	}
 	return infallible(int64Type, func(c *call) (arrow.Array, error) {
@@ -237,7 +238,7 @@ func length(place sql.Place, e Expr) (Expr, error) {
 		values := byteValuesOf(c.in[0])
 		for i := range out {
 			out[i] = int64(len(values.at(i)))
-			if kind == texts {
+			if kind == class.Text {
 				out[i] = int64(utf8.RuneCount(values.at(i)))
 			}
 		}

@@ -6,14 +6,15 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/arrays/class"
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/sql"
 )
 
 // temporalArithmetic returns nil if the operator is not for these types.
 func temporalArithmetic(place sql.Place, op string, a, b Expr) Expr {
-	x, y := classOf(a.Type()), classOf(b.Type())
-	if op == "+" && (y == instants || y == times && x != instants) || op == "*" && y.span() {
+	x, y := class.Of(a.Type()), class.Of(b.Type())
+	if op == "+" && (y == class.Instant || y == class.Time && x != class.Instant) || op == "*" && y.IsSpan() {
 		a, b, x, y = b, a, y, x
 	}
 	as := func(e Expr, t arrow.DataType) Expr { return coerce(place, e, t) }
@@ -22,29 +23,29 @@ func temporalArithmetic(place sql.Place, op string, a, b Expr) Expr {
 	clock := &arrow.Time64Type{Unit: unit}
 	sum, sign := op == "+" || op == "-", int64(1-2*rank(op == "-"))
 	switch {
-	case sum && isDate(a.Type()) && y == integers:
+	case sum && isDate(a.Type()) && y == class.Integer:
 		return integerArithmetic(place, op, dateType, as(a, dateType), as(b, int32Type))
 	case op == "-" && isDate(a.Type()) && isDate(b.Type()):
 		return as(integerArithmetic(place, op, int32Type, as(a, dateType), as(b, dateType)), int64Type)
-	case op == "-" && x == instants && y == instants:
+	case op == "-" && x == class.Instant && y == class.Instant:
 		return integerArithmetic(place, op, length, as(a, stamp), as(b, stamp))
-	case op == "-" && x == times && y == times:
+	case op == "-" && x == class.Time && y == class.Time:
 		return integerArithmetic(place, op, length, as(a, clock), as(b, clock))
-	case op == "+" && isDate(a.Type()) && y == times:
+	case op == "+" && isDate(a.Type()) && y == class.Time:
 		return integerArithmetic(place, op, stamp, as(a, stamp), as(b, clock))
-	case sum && x == instants && y == durations:
+	case sum && x == class.Instant && y == class.Duration:
 		return integerArithmetic(place, op, stamp, as(a, stamp), as(b, length))
-	case sum && x == instants && y == intervals:
+	case sum && x == class.Instant && y == class.Interval:
 		return fallible(place, stamp, shiftInstants(sign), as(a, stamp), b)
-	case sum && x == times && y.span():
+	case sum && x == class.Time && y.IsSpan():
 		return fallible(place, clock, shiftTimes(sign), as(a, clock), b)
-	case sum && x == durations && y == durations:
+	case sum && x == class.Duration && y == class.Duration:
 		return integerArithmetic(place, op, length, as(a, length), as(b, length))
-	case sum && x.span() && y.span():
+	case sum && x.IsSpan() && y.IsSpan():
 		return addSpans(place, sign, a, b)
-	case (op == "*" || op == "/") && x == durations && y == integers:
+	case (op == "*" || op == "/") && x == class.Duration && y == class.Integer:
 		return integerArithmetic(place, op, length, as(a, length), as(b, int64Type))
-	case op == "*" && x == intervals && y == integers:
+	case op == "*" && x == class.Interval && y == class.Integer:
 		return scaleSpan(place, a, as(b, int64Type))
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/arrays/class"
 	"github.com/lakegraft/graft/internal/arrays/text"
 	"github.com/lakegraft/graft/internal/base/names"
 	"github.com/lakegraft/graft/internal/sql"
@@ -95,18 +96,18 @@ func typeNamed(written *sql.Type, place sql.Place) (arrow.DataType, error) {
 
 // withArguments applies the numbers in parentheses.
 func withArguments(t arrow.DataType, written *sql.Type, place sql.Place) (arrow.DataType, error) {
-	args, kind := written.Arguments, classOf(t)
+	args, kind := written.Arguments, class.Of(t)
 	switch {
 	case len(args) == 0:
 		return t, nil
-	case kind == decimals && t != hugeInt:
+	case kind == class.Decimal && t != hugeInt:
 		precision, scale := args[0], append(args[1:len(args):len(args)], 0)[0]
 		if len(args) > 2 || precision < 1 || precision > maxDigits || scale > precision {
 			return nil, place.Errorf("write decimal(precision, scale) with a precision from 1 to %d and a scale no greater", maxDigits)
 		}
 		return decimal(precision, scale), nil
 	case len(args) > 1:
-	case kind == texts: // the length is not enforced
+	case kind == class.Text: // the length is not enforced
 		return t, nil
 	case written.Name == "fixed_size_binary" && args[0] > 0 && args[0] <= maxFixedSize:
 		return &arrow.FixedSizeBinaryType{ByteWidth: args[0]}, nil

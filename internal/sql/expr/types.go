@@ -6,6 +6,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/arrays/class"
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/names"
 )
@@ -27,72 +28,8 @@ var (
 // maxDigits is the precision of the widest decimal.
 const maxDigits = 76
 
-// class groups the types that behave alike.
-type class uint8
-
-const (
-	others class = iota
-	nulls
-	booleans
-	integers
-	decimals
-	floats
-	texts
-	binaries
-	instants // dates and timestamps
-	times
-	durations
-	intervals // lengths of time that count months
-	lists     // maps too
-	structs
-)
-
-func classOf(t arrow.DataType) class {
-	switch id := t.ID(); id {
-	case arrow.NULL:
-		return nulls
-	case arrow.BOOL:
-		return booleans
-	case arrow.DECIMAL32, arrow.DECIMAL64, arrow.DECIMAL128, arrow.DECIMAL256:
-		return decimals
-	case arrow.FLOAT16, arrow.FLOAT32, arrow.FLOAT64:
-		return floats
-	case arrow.STRING, arrow.LARGE_STRING:
-		return texts
-	case arrow.BINARY, arrow.LARGE_BINARY, arrow.FIXED_SIZE_BINARY:
-		return binaries
-	case arrow.DATE32, arrow.DATE64, arrow.TIMESTAMP:
-		return instants
-	case arrow.TIME32, arrow.TIME64:
-		return times
-	case arrow.DURATION:
-		return durations
-	case arrow.INTERVAL_MONTH_DAY_NANO:
-		return intervals
-	case arrow.LIST, arrow.LARGE_LIST, arrow.FIXED_SIZE_LIST, arrow.MAP:
-		return lists
-	case arrow.STRUCT:
-		return structs
-	default:
-		if arrow.IsInteger(id) {
-			return integers
-		}
-		return others
-	}
-}
-
-func (c class) numeric() bool { return c >= integers && c <= floats }
-func (c class) bytes() bool   { return c == texts || c == binaries }
-func (c class) ticks() bool   { return c >= instants && c <= durations }
-func (c class) span() bool    { return c == durations || c == intervals }
-
-// comparesWith says whether values of two classes can be compared.
-func (c class) comparesWith(d class) bool {
-	return c == d || c.numeric() && d.numeric() || c.bytes() && d.bytes() || c.span() && d.span()
-}
-
 func isDate(t arrow.DataType) bool    { return t.ID() == arrow.DATE32 || t.ID() == arrow.DATE64 }
-func isInteger(t arrow.DataType) bool { return classOf(t) == integers || t == hugeInt }
+func isInteger(t arrow.DataType) bool { return class.Of(t) == class.Integer || t == hugeInt }
 func isUntyped(e Expr) bool           { return e.Type().ID() == arrow.NULL }
 
 func timestamp(unit arrow.TimeUnit, zone string) arrow.DataType {
@@ -142,38 +79,38 @@ func scaleOf(t arrow.DataType) int {
 
 // common returns the type in which values of a and b meet, or nil.
 func common(a, b arrow.DataType) arrow.DataType {
-	x, y := classOf(a), classOf(b)
+	x, y := class.Of(a), class.Of(b)
 	if x > y {
 		a, b, x, y = b, a, y, x
 	}
 	switch {
-	case x == nulls:
+	case x == class.Null:
 		return b
-	case !x.comparesWith(y):
+	case !x.ComparesWith(y):
 		return nil
 	case arrow.TypeEqual(a, b):
 		return a
-	case x.numeric():
+	case x.IsNumeric():
 		return commonNumber(a, b)
-	case y == texts:
+	case y == class.Text:
 		return arrow.BinaryTypes.LargeString
-	case y == binaries && (column.IsLarge(a) || column.IsLarge(b)):
+	case y == class.Binary && (column.IsLarge(a) || column.IsLarge(b)):
 		return arrow.BinaryTypes.LargeBinary
-	case y == binaries:
+	case y == class.Binary:
 		return arrow.BinaryTypes.Binary
-	case y == intervals:
+	case y == class.Interval:
 		return b
 	case isDate(a) && isDate(b):
 		return arrow.FixedWidthTypes.Date64
-	case y == instants:
+	case y == class.Instant:
 		return timestamp(max(unitOf(a), unitOf(b)), max(zoneOf(a), zoneOf(b)))
-	case y.ticks() && unitOf(a) > unitOf(b):
+	case y.IsTemporal() && unitOf(a) > unitOf(b):
 		return a
-	case y.ticks():
+	case y.IsTemporal():
 		return b
-	case y == lists:
+	case y == class.List:
 		return commonList(a.(arrow.ListLikeType), b.(arrow.ListLikeType))
-	case y == structs:
+	case y == class.Struct:
 		return commonStruct(a.(*arrow.StructType), b.(*arrow.StructType))
 	}
 	return nil
@@ -184,11 +121,11 @@ func commonNumber(a, b arrow.DataType) arrow.DataType {
 	switch {
 	case a.ID() == arrow.FLOAT64 || b.ID() == arrow.FLOAT64:
 		return float64Type
-	case classOf(b) == floats:
+	case class.Of(b) == class.Float:
 		return float32Type
 	case isInteger(a) && b == hugeInt:
 		return hugeInt
-	case classOf(b) == decimals:
+	case class.Of(b) == class.Decimal:
 		wholeA, scaleA := digitsOf(a)
 		wholeB, scaleB := digitsOf(b)
 		return decimal(max(wholeA, wholeB)+max(scaleA, scaleB), max(scaleA, scaleB))
