@@ -71,13 +71,8 @@ func (p *parser) alias() string {
 
 // usingColumns reads the rest of USING (a, b), which equates columns by name.
 func (p *parser) usingColumns(s Statement) *Node {
-	target, source := s.Target.Alias, s.Source.Alias
-	if target == "" {
-		target = "target"
-	}
-	if source == "" {
-		source = "source"
-	}
+	target := cmp.Or(s.Target.Alias, "target")
+	source := cmp.Or(s.Source.Alias, "source")
 	on := &Node{Op: And}
 	p.commas(func() {
 		first := p.peek()

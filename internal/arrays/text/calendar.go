@@ -417,7 +417,8 @@ func parseDuration(s []byte, unit arrow.TimeUnit) (int64, error) {
 	return int64(total[0]), nil
 }
 
-func floorDiv(a, b int64) (quotient, rest int64) {
+// FloorDiv divides by a positive number and rounds down, so that the rest is never negative.
+func FloorDiv(a, b int64) (quotient, rest int64) {
 	quotient, rest = a/b, a%b
 	if rest < 0 {
 		return quotient - 1, rest + b
@@ -447,7 +448,7 @@ func appendDate(dst []byte, days int64) []byte {
 
 func appendClock(dst []byte, ticks int64, unit arrow.TimeUnit) []byte {
 	tick := int64(unit.Multiplier())
-	seconds, rest := floorDiv(ticks, nanosPerSecond/tick)
+	seconds, rest := FloorDiv(ticks, nanosPerSecond/tick)
 	dst = append(appendPadded(dst, seconds/3600, 2), ':')
 	dst = append(appendPadded(dst, seconds/60%60, 2), ':')
 	dst = appendPadded(dst, seconds%60, 2)
@@ -462,7 +463,7 @@ func appendClock(dst []byte, ticks int64, unit arrow.TimeUnit) []byte {
 }
 
 func appendTimestamp(dst []byte, ticks int64, unit arrow.TimeUnit, zoned bool) []byte {
-	days, rest := floorDiv(ticks, secondsPerDay*nanosPerSecond/int64(unit.Multiplier()))
+	days, rest := FloorDiv(ticks, secondsPerDay*nanosPerSecond/int64(unit.Multiplier()))
 	dst = appendClock(append(appendDate(dst, days), 'T'), rest, unit)
 	if zoned {
 		dst = append(dst, 'Z')

@@ -78,7 +78,7 @@ func formatFixed(values arrow.Array) Formatter {
 		return func(dst []byte, i int) []byte { return appendDate(dst, signed(i)) }
 	case *arrow.Date64Type:
 		return func(dst []byte, i int) []byte {
-			if days, rest := floorDiv(signed(i), secondsPerDay*1000); rest == 0 {
+			if days, rest := FloorDiv(signed(i), secondsPerDay*1000); rest == 0 {
 				return appendDate(dst, days)
 			}
 			return appendTimestamp(dst, signed(i), arrow.Millisecond, false)

@@ -44,7 +44,7 @@ func (b *binder) bind(n *sql.Node, want arrow.DataType) (Expr, error) {
 	case sql.Null, sql.Bool, sql.Number, sql.String, sql.Interval:
 		return literal(n)
 	case sql.And, sql.Or, sql.Not:
-		return b.logic(n)
+		return logic(n, b.condition)
 	case sql.Case:
 		return b.choice(n, nil, n.Args, want)
 	case sql.Call:
@@ -86,10 +86,15 @@ func (b *binder) bind(n *sql.Node, want arrow.DataType) (Expr, error) {
 	return compare(n.Place, n.Text, args[0], args[1])
 }
 
-func (b *binder) each(nodes []*sql.Node, want arrow.DataType) (args []Expr, err error) {
-	args = make([]Expr, len(nodes))
+func (b *binder) each(nodes []*sql.Node, want arrow.DataType) ([]Expr, error) {
+	return bindAll(nodes, func(n *sql.Node) (Expr, error) { return b.bind(n, want) })
+}
+
+func bindAll(nodes []*sql.Node, bind func(*sql.Node) (Expr, error)) ([]Expr, error) {
+	args := make([]Expr, len(nodes))
 	for i, n := range nodes {
-		args[i], err = b.bind(n, want)
+		var err error
+		args[i], err = bind(n)
 		if err != nil {
 			return nil, err
 		}
@@ -107,6 +112,11 @@ func (b *binder) condition(n *sql.Node) (Expr, error) {
 			return truth, nil
 		}
 	}
+	return asCondition(n, e)
+}
+
+// asCondition refuses an expression that is neither a boolean nor NULL.
+func asCondition(n *sql.Node, e Expr) (Expr, error) {
 	if c := class.Of(e.Type()); c != class.Boolean && c != class.Null {
 		return nil, n.Place.Errorf("a condition must be true or false, and this is of type %s; compare it with something", e.Type())
 	}

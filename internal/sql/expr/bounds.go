@@ -34,7 +34,7 @@ type Bound struct {
 // evaluated. Two ends of a range on one column become one Bound.
 func Bounds(e Expr) (bounds []Bound) {
 	latest := map[Ref]int{} // where each column's last range is
-	for _, term := range conjuncts(nil, e) {
+	for _, term := range Terms(e) {
 		b, ok := boundOf(term)
 		if !ok {
 			continue
@@ -63,17 +63,6 @@ func (b *Bound) mergeRange(end Bound) bool {
 		return false
 	}
 	return true
-}
-
-func conjuncts(terms []Expr, e Expr) []Expr {
-	j, ok := e.(*junction)
-	if !ok || j.decisive {
-		return append(terms, e)
-	}
-	for _, term := range j.terms {
-		terms = conjuncts(terms, term)
-	}
-	return terms
 }
 
 // pathOf returns the column, and the struct children within it, that e reads.

@@ -44,22 +44,7 @@ func (d dataFusion) condition(n *sql.Node) (Expr, error) {
 	if err != nil {
 		return nil, err
 	}
-	if kind := class.Of(e.Type()); kind != class.Boolean && kind != class.Null {
-		return nil, n.Place.Errorf("a condition must be true or false, and this is of type %s; compare it with something", e.Type())
-	}
-	return coerce(n.Place, e, boolean), nil
-}
-
-func bindAll(nodes []*sql.Node, bind func(*sql.Node) (Expr, error)) ([]Expr, error) {
-	args := make([]Expr, len(nodes))
-	for i, n := range nodes {
-		var err error
-		args[i], err = bind(n)
-		if err != nil {
-			return nil, err
-		}
-	}
-	return args, nil
+	return asCondition(n, e)
 }
 
 func (d dataFusion) bind(n *sql.Node) (Expr, error) {
@@ -69,7 +54,7 @@ func (d dataFusion) bind(n *sql.Node) (Expr, error) {
 	case sql.Number:
 		return d.number(n)
 	case sql.And, sql.Or, sql.Not:
-		return d.logic(n)
+		return logic(n, d.condition)
 	case sql.Call:
 		return d.call(n)
 	case sql.Case:
@@ -114,17 +99,6 @@ func (dataFusion) number(n *sql.Node) (Expr, error) {
 		return nil, differs(n, "so large a number")
 	}
 	return constantOf(float64Type, value), nil
-}
-
-func (d dataFusion) logic(n *sql.Node) (Expr, error) {
-	args, err := bindAll(n.Args, d.condition)
-	if err != nil {
-		return nil, err
-	}
-	if n.Op == sql.Not {
-		return not(args[0]), nil
-	}
-	return join(n.Op == sql.Or, args...), nil
 }
 
 // test binds a comparison, IN or BETWEEN.

@@ -189,18 +189,11 @@ func changeCaseInFull(name string) func(*call) writer {
 
 // standardSubstring takes a start below 1 to lie before the text.
 func standardSubstring(c *call) writer {
-	const far = 1 << 60 // past any text, and safe to add
-	values := c.text(0)
-	argument := func(k, i int) int64 {
-		if k == len(c.in) {
-			return 2 * far
-		}
-		return max(-far, min(column.ValuesOf[int64](c.in[k].Array)[i&c.in[k].mask], far))
-	}
+	values, starts, counts := c.text(0), c.characters(1), c.characters(2)
 	return func(dst []byte, i int) ([]byte, bool) {
-		start := argument(1, i) - 1
+		start := starts(i) - 1
 		from := skip(values(i), start)
-		after := skip(values(i), max(start, start+argument(2, i)))
+		after := skip(values(i), max(start, start+counts(i)))
 		return append(dst, bytes.TrimSuffix(from, after)...), true
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/arrays/text"
 	"github.com/lakegraft/graft/internal/sql"
 )
 
@@ -25,8 +26,8 @@ func (s span) String() string {
 
 // compare takes a month as 30 days.
 func (s span) compare(t span) int {
-	daysS, restS := floorDiv(s.nanos, nanosPerDay)
-	daysT, restT := floorDiv(t.nanos, nanosPerDay)
+	daysS, restS := text.FloorDiv(s.nanos, nanosPerDay)
+	daysT, restT := text.FloorDiv(t.nanos, nanosPerDay)
 	return cmp.Or(cmp.Compare(30*s.months+s.days+daysS, 30*t.months+t.days+daysT), cmp.Compare(restS, restT))
 }
 

@@ -8,13 +8,11 @@ import (
 	"github.com/lakegraft/graft/internal/sql"
 )
 
-func (b *binder) logic(n *sql.Node) (_ Expr, err error) {
-	args := make([]Expr, len(n.Args))
-	for i, arg := range n.Args {
-		args[i], err = b.condition(arg)
-		if err != nil {
-			return nil, err
-		}
+// logic binds AND, OR or NOT, whose operands the given function binds.
+func logic(n *sql.Node, condition func(*sql.Node) (Expr, error)) (Expr, error) {
+	args, err := bindAll(n.Args, condition)
+	if err != nil {
+		return nil, err
 	}
 	if n.Op == sql.Not {
 		return not(args[0]), nil

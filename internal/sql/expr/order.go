@@ -11,6 +11,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/arrays/class"
 	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/arrays/text"
 )
 
 // An order compares row i of one array with row k of another. It is for one goroutine.
@@ -130,7 +131,7 @@ func orderTicks(a, b arrow.Array) order {
 	}
 	xs, ys, ratio := integersOf(a), integersOf(b), coarse/fine
 	return func(i, k int) int {
-		whole, rest := floorDiv(ys(k), ratio)
+		whole, rest := text.FloorDiv(ys(k), ratio)
 		return cmp.Or(cmp.Compare(xs(i), whole), -rank(rest > 0))
 	}
 }

@@ -57,6 +57,17 @@ func (c *call) text(k int) func(i int) []byte {
 	return func(i int) []byte { return values.at(i & mask) }
 }
 
+// characters reads argument k as a position in a text or a number of characters. One that
+// is left out reaches past the end.
+func (c *call) characters(k int) func(i int) int64 {
+	const far = 1 << 60 // past any text, and safe to add
+	if k == len(c.in) {
+		return func(int) int64 { return 2 * far }
+	}
+	numbers, mask := column.ValuesOf[int64](c.in[k]), c.in[k].mask
+	return func(i int) int64 { return max(-far, min(numbers[i&mask], far)) }
+}
+
 func textTest(test func(s, part []byte) bool, args []Expr) Expr {
 	return infallible(boolean, func(c *call) (arrow.Array, error) {
 		bits, values, parts := column.Bitmap(c.n, false), c.text(0), c.text(1)
@@ -125,16 +136,9 @@ func skip(s []byte, n int64) []byte {
 // count takes the characters before the start.
 func substring(c *call) writer {
 	values := c.text(0)
-	numbers := [3][]int64{1: column.ValuesOf[int64](c.in[1]), 2: column.ValuesOf[int64](c.in[len(c.in)-1])}
-	argument := func(k, i int) int64 {
-		const far = 1 << 60 // past any text, and safe to add
-		if k == len(c.in) {
-			return 2 * far
-		}
-		return max(-far, min(numbers[k][i&c.in[k].mask], far))
-	}
+	starts, counts := c.characters(1), c.characters(2)
 	return func(dst []byte, i int) ([]byte, bool) {
-		s, start, count := values(i), argument(1, i)-1, argument(2, i)
+		s, start, count := values(i), starts(i)-1, counts(i)
 		if start < -1 {
 			start += int64(utf8.RuneCount(s)) + 1
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/arrays/class"
 	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/arrays/text"
 	"github.com/lakegraft/graft/internal/sql"
 )
 
@@ -51,14 +52,6 @@ func temporalArithmetic(place sql.Place, op string, a, b Expr) Expr {
 	return nil
 }
 
-func floorDiv(a, b int64) (quotient, rest int64) {
-	quotient, rest = a/b, a%b
-	if rest < 0 {
-		return quotient - 1, rest + b
-	}
-	return quotient, rest
-}
-
 // The calendar repeats every 400 years, which brings any date within the range
 // of package time.
 const (
@@ -70,19 +63,19 @@ const (
 // monthOf returns the month of a day, counted like it from January 1970, and
 // the days since that month began.
 func monthOf(days int64) (month, elapsed int64) {
-	cycles, rest := floorDiv(days, daysPerCycle)
+	cycles, rest := text.FloorDiv(days, daysPerCycle)
 	y, m, d := time.Unix(rest*secondsPerDay, 0).UTC().Date()
 	return cycles*monthsPerCycle + int64(12*(y-1970)+int(m)-1), int64(d - 1)
 }
 
 func firstDayOf(month int64) int64 {
-	cycles, rest := floorDiv(month, monthsPerCycle)
+	cycles, rest := text.FloorDiv(month, monthsPerCycle)
 	return cycles*daysPerCycle + time.Date(1970, time.Month(rest+1), 1, 0, 0, 0, 0, time.UTC).Unix()/secondsPerDay
 }
 
 // ticksAt returns days*perDay + rest, which may fit although the product does not.
 func ticksAt(days, perDay, rest int64) (int64, bool) {
-	carry, rest := floorDiv(rest, perDay)
+	carry, rest := text.FloorDiv(rest, perDay)
 	days += carry
 	if days < 0 {
 		days, rest = days+1, rest-perDay
@@ -107,7 +100,7 @@ func shiftInstants(sign int64) kernel {
 			if s.nanos%tick != 0 {
 				return c.fail(i, tooFine, "CAST the timestamp to timestamp_ns")
 			}
-			days, rest := floorDiv(ticks[i&a.mask], nanosPerDay/tick)
+			days, rest := text.FloorDiv(ticks[i&a.mask], nanosPerDay/tick)
 			month, elapsed := monthOf(days)
 			month += sign * s.months
 			days = min(firstDayOf(month)+elapsed, firstDayOf(month+1)-1) + sign*s.days
@@ -131,7 +124,7 @@ func shiftTimes(sign int64) kernel {
 			if nanos%tick != 0 && c.live(i) {
 				return c.fail(i, tooFine, "CAST the time to time_ns")
 			}
-			_, out[i] = floorDiv(ticks[i&a.mask]+sign*nanos/tick, nanosPerDay/tick)
+			_, out[i] = text.FloorDiv(ticks[i&a.mask]+sign*nanos/tick, nanosPerDay/tick)
 		}
 		return c.result(arrow.GetBytes(out))
 	}
@@ -152,15 +145,15 @@ func truncateInstants(place sql.Place, name, e Expr) (Expr, error) {
 		v := c.in[0]
 		ticks, out := column.ValuesOf[int64](v), make([]int64, c.n)
 		for i := range out {
-			days, rest := floorDiv(ticks[i&v.mask], perDay)
+			days, rest := text.FloorDiv(ticks[i&v.mask], perDay)
 			rest -= rest % step
 			switch {
 			case months > 0:
 				month, _ := monthOf(days)
-				periods, _ := floorDiv(month, months)
+				periods, _ := text.FloorDiv(month, months)
 				days, rest = firstDayOf(periods*months), 0
 			case nanos > nanosPerDay:
-				_, weekday := floorDiv(days+3, 7) // day 0 was a Thursday
+				_, weekday := text.FloorDiv(days+3, 7) // day 0 was a Thursday
 				days -= weekday
 			}
 			var ok bool
@@ -174,6 +167,6 @@ func truncateInstants(place sql.Place, name, e Expr) (Expr, error) {
 }
 
 func (b *binder) today() Expr {
-	days, _ := floorDiv(b.scope.Now.Unix(), secondsPerDay)
+	days, _ := text.FloorDiv(b.scope.Now.Unix(), secondsPerDay)
 	return constantOf(dateType, int32(days))
 }
