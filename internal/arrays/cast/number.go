@@ -30,33 +30,32 @@ func convertNumbers(values arrow.Array, to arrow.DataType) (arrow.Array, error) 
 	case class.Of(from) == class.Decimal || class.Of(to) == class.Decimal:
 		return throughText(values, text.Format(values), to)
 	}
-	switch from.ID() {
-	case arrow.INT8:
-		return fromNumbers(values, column.ValuesOf[int8](values), to)
-	case arrow.INT16:
-		return fromNumbers(values, column.ValuesOf[int16](values), to)
-	case arrow.INT32:
-		return fromNumbers(values, column.ValuesOf[int32](values), to)
-	case arrow.INT64:
-		return fromNumbers(values, column.ValuesOf[int64](values), to)
-	case arrow.UINT8:
-		return fromNumbers(values, column.ValuesOf[uint8](values), to)
-	case arrow.UINT16:
-		return fromNumbers(values, column.ValuesOf[uint16](values), to)
-	case arrow.UINT32:
-		return fromNumbers(values, column.ValuesOf[uint32](values), to)
-	case arrow.UINT64:
-		return fromNumbers(values, column.ValuesOf[uint64](values), to)
-	case arrow.FLOAT32:
-		return fromNumbers(values, column.ValuesOf[float32](values), to)
-	case arrow.FLOAT64:
-		return fromNumbers(values, column.ValuesOf[float64](values), to)
+	if convert, ok := numberConverters[from.ID()]; ok {
+		return convert(values, to)
 	}
 	widened := make([]float32, values.Len())
 	for i, half := range column.ValuesOf[uint16](values) {
 		widened[i] = float32(text.FromHalf(half))
 	}
 	return fromNumbers(values, widened, to)
+}
+
+// numberConverters lacks half floats, for which Go has no type.
+var numberConverters = map[arrow.Type]func(values arrow.Array, to arrow.DataType) (arrow.Array, error){
+	arrow.INT8:    fromStored[int8],
+	arrow.INT16:   fromStored[int16],
+	arrow.INT32:   fromStored[int32],
+	arrow.INT64:   fromStored[int64],
+	arrow.UINT8:   fromStored[uint8],
+	arrow.UINT16:  fromStored[uint16],
+	arrow.UINT32:  fromStored[uint32],
+	arrow.UINT64:  fromStored[uint64],
+	arrow.FLOAT32: fromStored[float32],
+	arrow.FLOAT64: fromStored[float64],
+}
+
+func fromStored[F number](values arrow.Array, to arrow.DataType) (arrow.Array, error) {
+	return fromNumbers(values, column.ValuesOf[F](values), to)
 }
 
 // exactWhenWhole spells a float by its shortest digits, so that 0.1 is 0.1, but

@@ -46,26 +46,18 @@ func arithmetic(place sql.Place, op string, a, b Expr) (Expr, error) {
 
 // integerArithmetic is for operands that are stored as t is.
 func integerArithmetic(place sql.Place, op string, t arrow.DataType, a, b Expr) Expr {
-	var k kernel
-	switch storageOf(t) {
-	case arrow.INT8:
-		k = integerKernel[int8](op)
-	case arrow.INT16:
-		k = integerKernel[int16](op)
-	case arrow.INT32:
-		k = integerKernel[int32](op)
-	case arrow.UINT8:
-		k = integerKernel[uint8](op)
-	case arrow.UINT16:
-		k = integerKernel[uint16](op)
-	case arrow.UINT32:
-		k = integerKernel[uint32](op)
-	case arrow.UINT64:
-		k = integerKernel[uint64](op)
-	default:
-		k = integerKernel[int64](op)
-	}
-	return fallible(place, t, k, a, b)
+	return fallible(place, t, integerKernels[storageOf(t)](op), a, b)
+}
+
+var integerKernels = map[arrow.Type]func(op string) kernel{
+	arrow.INT8:   integerKernel[int8],
+	arrow.INT16:  integerKernel[int16],
+	arrow.INT32:  integerKernel[int32],
+	arrow.INT64:  integerKernel[int64],
+	arrow.UINT8:  integerKernel[uint8],
+	arrow.UINT16: integerKernel[uint16],
+	arrow.UINT32: integerKernel[uint32],
+	arrow.UINT64: integerKernel[uint64],
 }
 
 func add[T integer](x, y T) (_ T, ok bool)      { return x + y, (x+y < x) == (y < 0) }

@@ -83,31 +83,25 @@ func comparer(a, b arrow.DataType) func(c *call, bits []byte, a, b vector, less 
 	if a.ID() != b.ID() || kind.IsTemporal() && column.Tick(a) != column.Tick(b) || kind == class.Decimal && scaleOf(a) != scaleOf(b) {
 		return compareAny
 	}
-	switch storageOf(a) {
-	case arrow.INT8:
-		return compareNumbers[int8]
-	case arrow.INT16:
-		return compareNumbers[int16]
-	case arrow.INT32:
-		return compareNumbers[int32]
-	case arrow.INT64:
-		return compareNumbers[int64]
-	case arrow.UINT8:
-		return compareNumbers[uint8]
-	case arrow.UINT16:
-		return compareNumbers[uint16]
-	case arrow.UINT32:
-		return compareNumbers[uint32]
-	case arrow.UINT64:
-		return compareNumbers[uint64]
-	case arrow.FLOAT32:
-		return compareNumbers[float32]
-	case arrow.FLOAT64:
-		return compareNumbers[float64]
-	case arrow.DECIMAL128:
-		return compareDecimals
+	if loop, ok := fixedComparers[storageOf(a)]; ok {
+		return loop
 	}
 	return compareAny
+}
+
+// fixedComparers has the loops for two arrays that store their values alike.
+var fixedComparers = map[arrow.Type]func(c *call, bits []byte, a, b vector, less bool){
+	arrow.INT8:       compareNumbers[int8],
+	arrow.INT16:      compareNumbers[int16],
+	arrow.INT32:      compareNumbers[int32],
+	arrow.INT64:      compareNumbers[int64],
+	arrow.UINT8:      compareNumbers[uint8],
+	arrow.UINT16:     compareNumbers[uint16],
+	arrow.UINT32:     compareNumbers[uint32],
+	arrow.UINT64:     compareNumbers[uint64],
+	arrow.FLOAT32:    compareNumbers[float32],
+	arrow.FLOAT64:    compareNumbers[float64],
+	arrow.DECIMAL128: compareDecimals,
 }
 
 // isNaN costs nothing for an integer.
