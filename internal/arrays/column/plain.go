@@ -30,16 +30,8 @@ func Plain(t arrow.DataType) arrow.DataType {
 		return arrow.BinaryTypes.String
 	case *arrow.BinaryViewType:
 		return arrow.BinaryTypes.Binary
-	case *arrow.ListViewType:
-		return arrow.ListOfField(PlainField(t.ElemField()))
-	case *arrow.LargeListViewType:
-		return arrow.LargeListOfField(PlainField(t.ElemField()))
-	case *arrow.ListType:
-		return arrow.ListOfField(PlainField(t.ElemField()))
-	case *arrow.LargeListType:
-		return arrow.LargeListOfField(PlainField(t.ElemField()))
-	case *arrow.FixedSizeListType:
-		return arrow.FixedSizeListOfField(t.Len(), PlainField(t.ElemField()))
+	case *arrow.ListType, *arrow.LargeListType, *arrow.FixedSizeListType, *arrow.ListViewType, *arrow.LargeListViewType:
+		return ListLike(t, PlainField(Children(t)[0]))
 	case *arrow.MapType:
 		plain := arrow.MapOfFields(PlainField(t.KeyField()), PlainField(t.ItemField()))
 		plain.KeysSorted = t.KeysSorted
@@ -255,12 +247,8 @@ func bytesAt(a arrow.Array) func(int) []byte {
 // the metadata it keeps only what names an extension type.
 func Nullable(f arrow.Field) arrow.Field {
 	switch t := f.Type.(type) {
-	case *arrow.ListType:
-		f.Type = arrow.ListOfField(Nullable(t.ElemField()))
-	case *arrow.LargeListType:
-		f.Type = arrow.LargeListOfField(Nullable(t.ElemField()))
-	case *arrow.FixedSizeListType:
-		f.Type = arrow.FixedSizeListOfField(t.Len(), Nullable(t.ElemField()))
+	case *arrow.ListType, *arrow.LargeListType, *arrow.FixedSizeListType:
+		f.Type = ListLike(t, Nullable(Children(t)[0]))
 	case *arrow.MapType:
 		f.Type = arrow.MapOfFields(t.KeyField(), Nullable(t.ItemField()))
 	case *arrow.StructType:
@@ -274,4 +262,41 @@ func Nullable(f arrow.Field) arrow.Field {
 	maps.DeleteFunc(metadata, func(key, _ string) bool { return key != ExtensionName && key != ExtensionMetadata })
 	f.Nullable, f.Metadata = true, arrow.MetadataFrom(metadata)
 	return f
+}
+
+// ListLike returns a list of items that is of the same kind as t: large, of the same fixed
+// size, or else an ordinary list.
+func ListLike(t arrow.DataType, item arrow.Field) arrow.DataType {
+	switch t := t.(type) {
+	case *arrow.FixedSizeListType:
+		return arrow.FixedSizeListOfField(t.Len(), item)
+	case *arrow.LargeListType, *arrow.LargeListViewType:
+		return arrow.LargeListOfField(item)
+	}
+	return arrow.ListOfField(item)
+}
+
+// CommonList returns the kind of list that can hold both a and b, with the given type of
+// item. It returns nil if that type is nil.
+func CommonList(a, b, item arrow.DataType) arrow.DataType {
+	fixedA, _ := a.(*arrow.FixedSizeListType)
+	fixedB, _ := b.(*arrow.FixedSizeListType)
+	switch {
+	case item == nil:
+		return nil
+	case fixedA != nil && fixedB != nil && fixedA.Len() == fixedB.Len():
+		return arrow.FixedSizeListOf(fixedA.Len(), item)
+	case IsLarge(a) || IsLarge(b):
+		return arrow.LargeListOf(item)
+	}
+	return arrow.ListOf(item)
+}
+
+// Decimal returns the narrower of the 128-bit and the 256-bit decimal that has so many
+// digits. It caps the precision, so the type may not hold every value asked of it.
+func Decimal(precision, scale int) arrow.DataType {
+	if precision <= 38 {
+		return &arrow.Decimal128Type{Precision: int32(precision), Scale: int32(scale)}
+	}
+	return &arrow.Decimal256Type{Precision: int32(min(precision, 76)), Scale: int32(scale)}
 }

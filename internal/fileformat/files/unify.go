@@ -93,24 +93,9 @@ func common(a, b arrow.DataType) arrow.DataType {
 		}
 		return nil
 	case both(arrow.LIST, arrow.LARGE_LIST, arrow.FIXED_SIZE_LIST):
-		return commonList(a.(arrow.ListLikeType), b.(arrow.ListLikeType))
+		return column.CommonList(a, b, common(a.(arrow.ListLikeType).Elem(), b.(arrow.ListLikeType).Elem()))
 	}
 	return commonNumber(a, b)
-}
-
-func commonList(a, b arrow.ListLikeType) arrow.DataType {
-	item := common(a.Elem(), b.Elem())
-	x, _ := a.(*arrow.FixedSizeListType)
-	y, _ := b.(*arrow.FixedSizeListType)
-	switch {
-	case item == nil:
-		return nil
-	case x != nil && y != nil && x.Len() == y.Len():
-		return arrow.FixedSizeListOf(x.Len(), item)
-	case a.ID() == arrow.LARGE_LIST || b.ID() == arrow.LARGE_LIST:
-		return arrow.LargeListOf(item)
-	}
-	return arrow.ListOf(item)
 }
 
 func commonNumber(a, b arrow.DataType) arrow.DataType {
@@ -138,8 +123,5 @@ func commonNumber(a, b arrow.DataType) arrow.DataType {
 			return nil
 		}
 	}
-	if whole+scale <= 38 {
-		return &arrow.Decimal128Type{Precision: whole + scale, Scale: scale}
-	}
-	return &arrow.Decimal256Type{Precision: min(whole+scale, 76), Scale: scale}
+	return column.Decimal(int(whole+scale), int(scale))
 }

@@ -289,10 +289,7 @@ func leafTypes(e element) (raw, final arrow.DataType) {
 		raw = arrow.FixedWidthTypes.Duration_ms
 	case l.kind != logicalDecimal || l.precision < 1 || l.precision > 76 || l.scale < -128 || l.scale > 127:
 	case e.physical == typeInt32 || e.physical == typeInt64 || e.physical == typeBytes || e.physical == typeFixed:
-		raw = (&arrow.Decimal128Type{Precision: int32(l.precision), Scale: int32(l.scale)})
-		if l.precision > 38 {
-			raw = &arrow.Decimal256Type{Precision: int32(l.precision), Scale: int32(l.scale)}
-		}
+		raw = column.Decimal(l.precision, l.scale)
 	}
 	return raw, raw
 }

@@ -141,12 +141,8 @@ func withoutExtra(from, to arrow.DataType) arrow.DataType {
 	item := have[0]
 	item.Type = withoutExtra(item.Type, want[0].Type)
 	switch from := from.(type) {
-	case *arrow.ListType:
-		return arrow.ListOfField(item)
-	case *arrow.LargeListType:
-		return arrow.LargeListOfField(item)
-	case *arrow.FixedSizeListType:
-		return arrow.FixedSizeListOfField(from.Len(), item)
+	case *arrow.ListType, *arrow.LargeListType, *arrow.FixedSizeListType:
+		return column.ListLike(from, item)
 	case *arrow.MapType:
 		if to, ok := to.(*arrow.MapType); ok {
 			value := from.ItemField()

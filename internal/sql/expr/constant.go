@@ -143,7 +143,7 @@ func numberLiteral(s string) *constant {
 	case digits > maxDigits || strings.Trim(whole+fraction, "0123456789") != "" || strings.ContainsAny(s, "eE"):
 		return parse([]byte(s), float64Type)
 	case pointed || digits > int(hugeInt.Precision):
-		return parse([]byte(s), decimal(max(digits, 1), len(fraction)))
+		return parse([]byte(s), column.Decimal(max(digits, 1), len(fraction)))
 	}
 	c := parse([]byte(s), hugeInt)
 	if c != nil {

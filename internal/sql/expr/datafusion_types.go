@@ -129,7 +129,7 @@ func coerceWithDecimal(e Expr) Expr {
 		return nil
 	}
 	digits := scaled.Quo(scaled, big.NewRat(int64(math.Pow10(places)), 1)).FloatString(places)
-	if exact := parse([]byte(digits), decimal(2*places, places)); exact != nil {
+	if exact := parse([]byte(digits), column.Decimal(2*places, places)); exact != nil {
 		return exact
 	}
 	return nil

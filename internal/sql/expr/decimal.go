@@ -129,9 +129,9 @@ func decimalArithmetic(place sql.Place, op string, a, b Expr, t arrow.DataType) 
 		if max(scale, -scale) > maxDigits {
 			return nil, place.Errorf("this product needs a scale of %d, and the limit is %d; round an operand, or CAST it to double", scale, maxDigits)
 		}
-		t = decimal(whole+wholeB+scale, scale)
+		t = column.Decimal(whole+wholeB+scale, scale)
 	case op != "%":
-		t = decimal(whole+scale+1, scale)
+		t = column.Decimal(whole+scale+1, scale)
 	}
 	return fallible(place, t, func(c *call) (arrow.Array, error) {
 		a, b := c.in[0], c.in[1]

@@ -73,7 +73,7 @@ func round(place sql.Place, mode string, args []Expr) (Expr, error) {
 	}
 	kept := max(digits, min(scale, 0))
 	if !isInteger(t) {
-		t = decimal(max(whole, 0)+1+kept, kept)
+		t = column.Decimal(max(whole, 0)+1+kept, kept)
 	}
 	unit, restore := powerOfTen(scale-digits), powerOfTen(kept-digits)
 	return fallible(place, t, func(c *call) (arrow.Array, error) {

@@ -4,6 +4,8 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"testing"
+
+	"github.com/lakegraft/graft/internal/arrays/column"
 )
 
 var everyday = []string{
@@ -24,7 +26,7 @@ func randomBatch(n int) *batch {
 	b.add("b", int64Type, numbers()...)
 	b.add("n", int32Type, numbers()...)
 	b.add("f", float64Type, numbers()...)
-	b.add("d", decimal(12, 2), numbers()...)
+	b.add("d", column.Decimal(12, 2), numbers()...)
 	ops := make([]string, n)
 	for i := range ops {
 		ops[i] = []string{"I", "U", "D", ""}[random.IntN(4)]

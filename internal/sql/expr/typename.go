@@ -6,6 +6,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/arrays/class"
+	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/arrays/text"
 	"github.com/lakegraft/graft/internal/base/names"
 	"github.com/lakegraft/graft/internal/sql"
@@ -105,7 +106,7 @@ func withArguments(t arrow.DataType, written *sql.Type, place sql.Place) (arrow.
 		if len(args) > 2 || precision < 1 || precision > maxDigits || scale > precision {
 			return nil, place.Errorf("write decimal(precision, scale) with a precision from 1 to %d and a scale no greater", maxDigits)
 		}
-		return decimal(precision, scale), nil
+		return column.Decimal(precision, scale), nil
 	case len(args) > 1:
 	case kind == class.Text: // the length is not enforced
 		return t, nil

@@ -53,14 +53,6 @@ func unitOf(t arrow.DataType) arrow.TimeUnit {
 
 const nanosPerDay = int64(24 * time.Hour)
 
-// decimal caps the precision, so the type may not hold every value asked of it.
-func decimal(precision, scale int) arrow.DataType {
-	if precision <= 38 {
-		return &arrow.Decimal128Type{Precision: int32(precision), Scale: int32(scale)}
-	}
-	return &arrow.Decimal256Type{Precision: int32(min(precision, maxDigits)), Scale: int32(scale)}
-}
-
 // digitsOf returns the digits before and after the point of an integer or decimal type.
 func digitsOf(t arrow.DataType) (whole, scale int) {
 	if d, ok := t.(arrow.DecimalType); ok {
@@ -128,7 +120,7 @@ func commonNumber(a, b arrow.DataType) arrow.DataType {
 	case class.Of(b) == class.Decimal:
 		wholeA, scaleA := digitsOf(a)
 		wholeB, scaleB := digitsOf(b)
-		return decimal(max(wholeA, wholeB)+max(scaleA, scaleB), max(scaleA, scaleB))
+		return column.Decimal(max(wholeA, wholeB)+max(scaleA, scaleB), max(scaleA, scaleB))
 	}
 	if column.Width(a) > column.Width(b) || column.Width(a) == column.Width(b) && arrow.IsUnsignedInteger(a.ID()) {
 		a, b = b, a
@@ -155,18 +147,7 @@ func commonList(a, b arrow.ListLikeType) arrow.DataType {
 		}
 		return arrow.MapOf(key, item)
 	}
-	item := common(a.Elem(), b.Elem())
-	fixedA, _ := a.(*arrow.FixedSizeListType)
-	fixedB, _ := b.(*arrow.FixedSizeListType)
-	switch {
-	case item == nil:
-		return nil
-	case fixedA != nil && fixedB != nil && fixedA.Len() == fixedB.Len():
-		return arrow.FixedSizeListOf(fixedA.Len(), item)
-	case column.IsLarge(a) || column.IsLarge(b):
-		return arrow.LargeListOf(item)
-	}
-	return arrow.ListOf(item)
+	return column.CommonList(a, b, common(a.Elem(), b.Elem()))
 }
 
 func commonStruct(a, b *arrow.StructType) arrow.DataType {

@@ -60,13 +60,7 @@ func Fit(a arrow.Array, was, now *Type) (arrow.Array, error) {
 		if err != nil {
 			return nil, err
 		}
-		item := now.Children[0].Arrow()
-		var shape arrow.DataType = arrow.ListOfField(item)
-		if fixed, ok := d.DataType().(*arrow.FixedSizeListType); ok {
-			shape = arrow.FixedSizeListOfField(fixed.Len(), item)
-		} else if d.DataType().ID() == arrow.LARGE_LIST {
-			shape = arrow.LargeListOfField(item)
-		}
+		shape := column.ListLike(d.DataType(), now.Children[0].Arrow())
 		a, err = cast.To(column.Retype(d, shape, items), now.Arrow)
 		if err == nil {
 			return a, nil
