@@ -401,11 +401,8 @@ func (e element) write(w *thriftWriter, root bool) {
 	}
 	older := e.logical
 	older.scale, older.precision = 0, 0
-	for n, l := range convertedTypes {
-		if l == older {
-			w.int(6, n)
-			break
-		}
+	if n := slices.Index(convertedTypes[:], older); n >= 0 {
+		w.int(6, n)
 	}
 	if e.logical.kind == logicalDecimal {
 		w.int(7, e.logical.scale)

@@ -222,6 +222,7 @@ type scan struct {
 	schema    *arrow.Schema
 	columns   []*node
 	leaves    [][]*leafReader // of each column
+	all       []*leafReader   // the same, in one list
 	workers   int
 	rows      int // that a batch aims for
 	row, left int64
@@ -229,13 +230,12 @@ type scan struct {
 
 func (f *File) newScan(r io.ReaderAt, split Split, columns []int, workers int, limit feed.ReadLimit) *scan {
 	s := &scan{workers: workers, row: split.FirstRow, left: split.Rows}
-	var all []*leafReader
 	var sizes []float64 // of each leaf, once decoded, as far as the footer tells
 	var total, least float64
 	window := &window{file: r, start: math.MaxInt64}
 	shared := &pageRoom{ReadLimit: limit}
 	for _, i := range columns {
-		first := len(all)
+		first := len(s.all)
 		least += float64(split.Rows) * leastSize(f.columns[i].field.Type)
 		for _, n := range f.columns[i].leaves(nil) {
 			var chunks []chunk
@@ -248,19 +248,19 @@ func (f *File) newScan(r io.ReaderAt, split Split, columns []int, workers int, l
 			l := newLeafReader(window, n, chunks)
 			l.room = shared
 			l.perRow, size = entries/float64(split.Rows), max(size, entries*float64(max(l.width, 4)))
-			all, sizes, total = append(all, l), append(sizes, size), total+size
+			s.all, sizes, total = append(s.all, l), append(sizes, size), total+size
 		}
-		s.columns, s.leaves = append(s.columns, f.columns[i]), append(s.leaves, all[first:])
+		s.columns, s.leaves = append(s.columns, f.columns[i]), append(s.leaves, s.all[first:])
 	}
 	s.schema = arrow.NewSchema(fieldsOf(s.columns), nil)
 	batches := max(math.Ceil(max(total, least)/batchBytes), math.Ceil(float64(split.Rows)/batchRows))
 	s.rows = int(math.Ceil(float64(split.Rows) / batches))
-	for i, l := range all {
+	for i, l := range s.all {
 		window.expect(l.chunks)
-		l.pages.readAhead = min(max(batchBytes/2/len(all), leastReadAhead), mostReadAhead)
+		l.pages.readAhead = min(max(batchBytes/2/len(s.all), leastReadAhead), mostReadAhead)
 		// The estimated size of a row is an average, and does not see through dictionaries. So
 		// each leaf also has a limit in bytes.
-		l.budget = int(max(batchBytes*1.25*sizes[i]/total, float64(batchBytes/len(all)), 1<<10))
+		l.budget = int(max(batchBytes*1.25*sizes[i]/total, float64(batchBytes/len(s.all)), 1<<10))
 	}
 	return s
 }
@@ -281,10 +281,8 @@ func leastSize(t arrow.DataType) (size float64) {
 }
 
 func (s *scan) release() {
-	for _, leaves := range s.leaves {
-		for _, l := range leaves {
-			l.release()
-		}
+	for _, l := range s.all {
+		l.release()
 	}
 }
 
@@ -329,11 +327,9 @@ func (s *scan) next() (arrow.RecordBatch, error) {
 // readyRows returns the fewest rows that a leaf has decoded, at most rows. Leaves with
 // none do not count.
 func (s *scan) readyRows(rows int) int {
-	for _, leaves := range s.leaves {
-		for _, l := range leaves {
-			if l.ready.rows > 0 {
-				rows = min(rows, l.ready.rows)
-			}
+	for _, l := range s.all {
+		if l.ready.rows > 0 {
+			rows = min(rows, l.ready.rows)
 		}
 	}
 	return rows

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -240,14 +241,7 @@ func extensionOf(kind int) string {
 // leafTypes returns nil for a combination that Parquet does not define.
 func leafTypes(e element) (raw, final arrow.DataType) {
 	l, unit := e.logical, arrow.TimeUnit(e.logical.unit)
-	is := func(physical int, kinds ...int) bool {
-		for _, kind := range kinds {
-			if e.physical == physical && l.kind == kind {
-				return true
-			}
-		}
-		return false
-	}
+	is := func(physical int, kinds ...int) bool { return e.physical == physical && slices.Contains(kinds, l.kind) }
 	switch {
 	case e.physical < typeBool || e.physical > typeFixed || (e.physical == typeFixed && (e.length <= 0 || e.length > maxFixed)):
 	case l.kind == logicalNull:

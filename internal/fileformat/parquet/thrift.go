@@ -1,6 +1,7 @@
 package parquet
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"math"
@@ -39,9 +40,7 @@ type thriftReader struct {
 
 func (r *thriftReader) fail(err error) {
 	r.data = nil
-	if r.err == nil {
-		r.err = err
-	}
+	r.err = cmp.Or(r.err, err)
 }
 
 func (r *thriftReader) take(n uint64) []byte {

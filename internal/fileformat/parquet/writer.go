@@ -50,6 +50,7 @@ type Writer struct {
 	written int64
 	meta    footer
 	columns [][]*leafWriter
+	leaves  []*leafWriter // of all columns, in order
 	names   []string
 	paths   [][]string
 	rows    int64 // of the open row group
@@ -105,6 +106,7 @@ func NewWriter(out io.Writer, schema *arrow.Schema, options WriterOptions) (*Wri
 			return nil, fmt.Errorf("column %q: %w", f.Name, err)
 		}
 	}
+	w.leaves = slices.Concat(w.columns...)
 	w.sizePages()
 	return w, w.emit([]byte(magic))
 }
@@ -113,9 +115,8 @@ func NewWriter(out io.Writer, schema *arrow.Schema, options WriterOptions) (*Wri
 // one page of every leaf at a time.
 func (w *Writer) sizePages() {
 	const allPagesBytes, smallestPage = 16 << 20, 1 << 10
-	leaves := slices.Concat(w.columns...)
-	for _, l := range leaves {
-		share := int(min(w.GroupBytes/2, allPagesBytes)) / len(leaves)
+	for _, l := range w.leaves {
+		share := int(min(w.GroupBytes/2, allPagesBytes)) / len(w.leaves)
 		l.pageBytes = max(smallestPage, min(share, pageBytes))
 		l.dictionary.firstSlots = 1 << bits.Len(uint(l.pageBytes/32))
 	}
@@ -130,10 +131,8 @@ func (w *Writer) emit(data []byte) error {
 // Size is about what the file would take if it ended now.
 func (w *Writer) Size() int64 {
 	size := w.written
-	for _, leaves := range w.columns {
-		for _, l := range leaves {
-			size += int64(len(l.pages) + len(l.values))
-		}
+	for _, l := range w.leaves {
+		size += int64(len(l.pages) + len(l.values))
 	}
 	return size
 }
@@ -162,10 +161,8 @@ func (w *Writer) Write(arrays []arrow.Array) error {
 
 // held returns the bytes of the open row group.
 func (w *Writer) held() (size int64) {
-	for _, leaves := range w.columns {
-		for _, l := range leaves {
-			size += int64(len(l.pages) + len(l.values) + len(l.rep) + len(l.def) + l.dictionary.bytes())
-		}
+	for _, l := range w.leaves {
+		size += int64(len(l.pages) + len(l.values) + len(l.rep) + len(l.def) + l.dictionary.bytes())
 	}
 	return size
 }
@@ -243,23 +240,21 @@ func (w *Writer) EndGroup() error {
 	scratch := pageScratchPool.Get().(*pageScratch)
 	defer pageScratchPool.Put(scratch)
 	group := rowGroup{rows: w.rows}
-	for _, leaves := range w.columns {
-		for _, l := range leaves {
-			l.endPage()
-			var first []byte
-			if count := l.dictionary.count(); count > 0 {
-				first = l.appendPage(nil, pageHeader{kind: pageDictionary, entries: count}, l.dictionary.values, scratch)
-			}
-			c := l.chunk
-			c.physical, c.codec, c.offset, c.dictionary, c.size = l.element.physical, l.codec.id, w.written, int64(len(first)), int64(len(first)+len(l.pages))
-			for _, data := range [][]byte{first, l.pages} {
-				if err := w.emit(data); err != nil {
-					return err
-				}
-			}
-			group.chunks, l.pages, l.values, l.chunk = append(group.chunks, c), l.pages[:0], l.values[:0], chunk{}
-			l.dictionary.reset()
+	for _, l := range w.leaves {
+		l.endPage()
+		var first []byte
+		if count := l.dictionary.count(); count > 0 {
+			first = l.appendPage(nil, pageHeader{kind: pageDictionary, entries: count}, l.dictionary.values, scratch)
 		}
+		c := l.chunk
+		c.physical, c.codec, c.offset, c.dictionary, c.size = l.element.physical, l.codec.id, w.written, int64(len(first)), int64(len(first)+len(l.pages))
+		for _, data := range [][]byte{first, l.pages} {
+			if err := w.emit(data); err != nil {
+				return err
+			}
+		}
+		group.chunks, l.pages, l.values, l.chunk = append(group.chunks, c), l.pages[:0], l.values[:0], chunk{}
+		l.dictionary.reset()
 	}
 	w.meta.groups, w.rows = append(w.meta.groups, group), 0
 	return nil

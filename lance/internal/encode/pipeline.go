@@ -1,6 +1,7 @@
 package encode
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
 
@@ -172,9 +173,7 @@ func (p *pipeline) countEntries(page page) error {
 func (p *pipeline) fail(err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.err == nil {
-		p.err = err
-	}
+	p.err = cmp.Or(p.err, err)
 }
 
 func (p *pipeline) failure() error {
