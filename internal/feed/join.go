@@ -57,3 +57,24 @@ func (j *joined) Locate(split int, row int64) string {
 	}
 	return j.Feed.Locate(i, row)
 }
+
+// InParts cuts batches into parts of at most so many rows, and leaves out the empty ones.
+func InParts(batches iter.Seq2[arrow.RecordBatch, error], most int64) iter.Seq2[arrow.RecordBatch, error] {
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		for batch, err := range batches {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for start := int64(0); start < batch.NumRows(); start += most {
+				part := batch
+				if batch.NumRows() > most {
+					part = batch.NewSlice(start, min(start+most, batch.NumRows()))
+				}
+				if !yield(part, nil) {
+					return
+				}
+			}
+		}
+	}
+}

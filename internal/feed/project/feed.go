@@ -89,7 +89,7 @@ func (s *projected) Read(ctx context.Context, split int, columns []int, limit fe
 	mostRows := 1 + column.BatchLimit/2/max(expr.LiteralBytes(values...), 1)
 	return func(yield func(arrow.RecordBatch, error) bool) {
 		var first int64
-		for batch, err := range inParts(s.Feed.Read(ctx, split, needed, limit), mostRows) {
+		for batch, err := range feed.InParts(s.Feed.Read(ctx, split, needed, limit), mostRows) {
 			var out arrow.RecordBatch
 			if err == nil {
 				out, err = s.project(batchRows{batch, needed}, split, first, schema, values)
@@ -104,23 +104,6 @@ func (s *projected) Read(ctx context.Context, split int, columns []int, limit fe
 			first += batch.NumRows()
 			if out != nil && !yield(out, nil) {
 				return
-			}
-		}
-	}
-}
-
-// inParts cuts batches to at most so many rows.
-func inParts(batches iter.Seq2[arrow.RecordBatch, error], most int64) iter.Seq2[arrow.RecordBatch, error] {
-	return func(yield func(arrow.RecordBatch, error) bool) {
-		for batch, err := range batches {
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			for start := int64(0); start < batch.NumRows(); start += most {
-				if !yield(batch.NewSlice(start, min(start+most, batch.NumRows())), nil) {
-					return
-				}
 			}
 		}
 	}

@@ -156,20 +156,12 @@ func (u *union) Read(ctx context.Context, split int, columns []int, limit feed.R
 	schema, most := arrow.NewSchema(fields, nil), max(fillBytes/(fillSize+1), 1)
 	return func(yield func(arrow.RecordBatch, error) bool) {
 		var row int64
-		for batch, err := range m.feed.Read(ctx, u.splits[split][1], wanted, limit) {
-			if err != nil {
-				yield(nil, err)
-				return
+		for batch, err := range feed.InParts(m.feed.Read(ctx, u.splits[split][1], wanted, limit), most) {
+			if err == nil {
+				batch, err = conform(batch, schema, supplies, func(i int) string { return u.Locate(split, row+int64(i)) })
 			}
-			for start := int64(0); start < batch.NumRows(); start += most {
-				part := batch
-				if batch.NumRows() > most {
-					part = batch.NewSlice(start, min(start+most, batch.NumRows()))
-				}
-				part, err = conform(part, schema, supplies, func(i int) string { return u.Locate(split, row+start+int64(i)) })
-				if !yield(part, err) || err != nil {
-					return
-				}
+			if !yield(batch, err) || err != nil {
+				return
 			}
 			row += batch.NumRows()
 		}
