@@ -66,16 +66,10 @@ func (c *coordinator) findFills(ctx context.Context) ([]task.PairList, error) {
 	j := c.job
 	// A task holds the keys twice while it joins their parts.
 	size := func(b *task.Block) int64 { return 2 * (b.KeyTableBytes() + int64(b.Rows*j.PresenceBytes())) }
-	var total int64
-	for i := range j.Blocks {
-		total += size(&j.Blocks[i])
-	}
-	partitions := max(c.Partitions, int(1+2*total/j.TaskBytes))
-	var tasks []task.Task
-	bounds := c.cutBlocks(j, size)
-	for i := range len(bounds) - 1 {
-		tasks = append(tasks, &task.PresenceTask{First: bounds[i], End: bounds[i+1], Partitions: partitions})
-	}
+	partitions := max(c.Partitions, int(1+2*j.SumBlocks(size)/j.TaskBytes))
+	tasks := c.blockTasks(j, size, func(first, end int) task.Task {
+		return &task.PresenceTask{First: first, End: end, Partitions: partitions}
+	})
 	partitioned, err := c.run(ctx, j, "combining duplicates", tasks)
 	if err != nil {
 		return nil, err

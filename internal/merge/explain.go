@@ -69,11 +69,6 @@ func (c *coordinator) explain(a *attempt) string {
 
 func (c *coordinator) explainSource() []string {
 	j := c.job
-	var rows, bytes int64
-	for _, b := range j.Blocks {
-		rows += int64(b.Rows)
-		bytes += int64(b.Rows) * b.RowBytes
-	}
 	where := "held in memory"
 	if c.Distributed {
 		where = "staged beside the table, for the cluster's workers"
@@ -81,7 +76,7 @@ func (c *coordinator) explainSource() []string {
 		where = fault.Spell("spilled, because it does not fit its share of --memory")
 	}
 	return []string{
-		fmt.Sprintf("%d rows, %s, %s", rows, size.Format(bytes), where),
+		fmt.Sprintf("%d rows, %s, %s", j.SourceRows(), size.Format(j.SumBlocks((*task.Block).Bytes)), where),
 		c.columnList(j.Plan.Source, j.Plan.UsedColumns()) + ": used by a key or a clause",
 	}
 }
@@ -108,10 +103,8 @@ func (c *coordinator) explainScope(a *attempt) (lines []string) {
 	if c.scope == nil || len(c.scope.Blocks) == 0 {
 		return nil
 	}
-	rows, terms := 0, []string(nil)
-	for _, list := range a.scope.matches {
-		rows += list.Rows
-	}
+	rows := task.CountPairs(a.scope.matches)
+	var terms []string
 	for _, k := range c.scope.Plan.Keys {
 		terms = append(terms, k.Text)
 	}

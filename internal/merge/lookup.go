@@ -22,14 +22,13 @@ func (c *coordinator) prune(ctx context.Context, j *task.Job, fragments []table.
 	if len(keys) == 0 || len(fragments) == 0 {
 		return nil, nil
 	}
-	ids, bounds := make([]uint64, len(fragments)), c.cutBlocks(j, func(b *task.Block) int64 { return int64(b.Rows) * b.RowBytes })
+	ids := make([]uint64, len(fragments))
 	for i, f := range fragments {
 		ids[i] = f.ID
 	}
-	tasks := make([]task.Task, len(bounds)-1)
-	for i := range tasks {
-		tasks[i] = &task.PruneTask{Keys: keys, First: bounds[i], End: bounds[i+1], Fragments: ids}
-	}
+	tasks := c.blockTasks(j, (*task.Block).Bytes, func(first, end int) task.Task {
+		return &task.PruneTask{Keys: keys, First: first, End: end, Fragments: ids}
+	})
 	results, err := c.run(ctx, j, "pruning", tasks)
 	votes, pruned := map[uint64]int{}, map[uint64]bool{}
 	for _, r := range results {
@@ -51,10 +50,7 @@ func (c *coordinator) chooseIndex(j *task.Job, fragments []table.Fragment) choic
 	if c.UseIndex == table.IndexNever {
 		return choice[int]{-1, fault.Spell("--use-index never asks for it")}
 	}
-	var values int64
-	for _, b := range j.Blocks {
-		values += int64(b.Rows)
-	}
+	values := j.SourceRows()
 	best, bestGain := choice[int]{-1, "no usable index on the key covers a fragment"}, int64(0)
 	for key := range j.Plan.Keys {
 		index, covered := j.Index(key), int64(0)
@@ -117,11 +113,8 @@ func (c *coordinator) scanTasks(ctx context.Context, j *task.Job, m *matching, f
 }
 
 func (c *coordinator) lookUp(ctx context.Context, j *task.Job, key int) (map[uint64][]exchange.Ref, error) {
-	bounds := c.cutBlocks(j, func(b *task.Block) int64 { return b.KeyTableBytes() + int64(b.Rows)*b.RowBytes })
-	tasks := make([]task.Task, len(bounds)-1)
-	for i := range tasks {
-		tasks[i] = &task.LookupTask{Key: key, First: bounds[i], End: bounds[i+1]}
-	}
+	size := func(b *task.Block) int64 { return b.KeyTableBytes() + b.Bytes() }
+	tasks := c.blockTasks(j, size, func(first, end int) task.Task { return &task.LookupTask{Key: key, First: first, End: end} })
 	results, err := c.run(ctx, j, "looking up keys", tasks)
 	candidates := map[uint64][]exchange.Ref{}
 	for _, r := range results {

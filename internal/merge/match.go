@@ -183,10 +183,8 @@ func (c *coordinator) matchScope(ctx context.Context, a *attempt) (within *match
 // scanTasksWithin returns a task for each zone that has rows of a scope.
 func scanTasksWithin(scope *matching) (tasks []task.Task) {
 	for i, lists := range scope.byZone() {
-		rows, zoneRows := int64(0), int64(0)
-		for _, list := range lists {
-			rows += int64(list.Rows)
-		}
+		rows := int64(task.CountPairs(lists))
+		var zoneRows int64
 		for _, span := range scope.zones[i] {
 			zoneRows += span.End - span.Start
 		}

@@ -84,7 +84,7 @@ func (c *coordinator) group(j *task.Job) {
 		if j.Resident {
 			return 0
 		}
-		return int64(b.Rows) * b.RowBytes
+		return b.Bytes()
 	})
 	for g := range len(j.Groups) - 1 {
 		for b := j.Groups[g]; b < j.Groups[g+1]; b++ {
@@ -95,10 +95,7 @@ func (c *coordinator) group(j *task.Job) {
 
 // partition cuts a job's keys into partitions.
 func (c *coordinator) partition(ctx context.Context, j *task.Job) error {
-	var keyBytes int64
-	for _, b := range j.Blocks {
-		keyBytes += b.KeyTableBytes()
-	}
+	keyBytes := j.SumBlocks((*task.Block).KeyTableBytes)
 	j.Revision++
 	j.Partitions = max(1, c.Partitions)
 	if c.Partitions == 0 && keyBytes > c.keyTableBytes() {
@@ -113,10 +110,7 @@ func (c *coordinator) cutBlocks(j *task.Job, size func(*task.Block) int64) []int
 	bounds, filled, most := []int{}, int64(0), j.TaskBytes
 	if c.Distributed {
 		const least, plenty = 16 << 20, 64 // every zone has a segment for each group
-		var total int64
-		for i := range j.Blocks {
-			total += size(&j.Blocks[i])
-		}
+		total := j.SumBlocks(size)
 		most = min(most, max(total/int64(min(max(c.Workers, c.Partitions), plenty))*9/8, least))
 	}
 	for i := range j.Blocks {
@@ -130,15 +124,22 @@ func (c *coordinator) cutBlocks(j *task.Job, size func(*task.Block) int64) []int
 	return append(bounds, len(j.Blocks))
 }
 
+// blockTasks makes a task for each run of blocks that cutBlocks finds.
+func (c *coordinator) blockTasks(j *task.Job, size func(*task.Block) int64, newTask func(first, end int) task.Task) (tasks []task.Task) {
+	bounds := c.cutBlocks(j, size)
+	for i := range len(bounds) - 1 {
+		tasks = append(tasks, newTask(bounds[i], bounds[i+1]))
+	}
+	return tasks
+}
+
 func (c *coordinator) partitionKeys(ctx context.Context, j *task.Job) error {
 	if j.Partitions == 1 {
 		return nil
 	}
-	var tasks []task.Task
-	bounds := c.cutBlocks(j, (*task.Block).KeyTableBytes)
-	for i := range len(bounds) - 1 {
-		tasks = append(tasks, &task.PartitionTask{First: bounds[i], End: bounds[i+1]})
-	}
+	tasks := c.blockTasks(j, (*task.Block).KeyTableBytes, func(first, end int) task.Task {
+		return &task.PartitionTask{First: first, End: end}
+	})
 	results, err := c.run(ctx, j, "partitioning keys", tasks)
 	j.PartitionKeys = make([][]exchange.Ref, j.Partitions)
 	for _, r := range results {

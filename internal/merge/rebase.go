@@ -109,9 +109,7 @@ func (c *coordinator) gainedKeys(ctx context.Context, j *task.Job, changes table
 		return true, nil
 	}
 	m, err := c.match(ctx, j, fragments, nil)
-	for _, list := range m.matches {
-		pairs -= int64(list.Rows)
-	}
+	pairs -= int64(task.CountPairs(m.matches))
 	j.Exchange.Drop(task.RefsOf(append(m.matches, task.PairList{Segments: m.dropped}))...)
 	return pairs != 0 || m.partial, err
 }

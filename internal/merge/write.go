@@ -58,10 +58,7 @@ func (c *coordinator) write(ctx context.Context, a *attempt) error {
 
 // rowsTasks cuts lists into as few fragments as the limit allows, of equal size.
 func (a *attempt) rowsTasks(lists []task.PairList, limit int) []*task.RowsTask {
-	total := 0
-	for _, list := range lists {
-		total += list.Rows
-	}
+	total := task.CountPairs(lists)
 	tasks, used := make([]*task.RowsTask, (total+limit-1)/limit), 0 // used of lists[0]
 	for i := range tasks {
 		tasks[i] = &task.RowsTask{}

@@ -116,3 +116,19 @@ func (o *once[T]) forget() {
 
 // KeyTableBytes estimates the memory that the block's keys take in a hash table.
 func (b *Block) KeyTableBytes() int64 { return int64(b.Rows)*keys.BytesPerKey + b.KeyBytes }
+
+// Bytes is the size of the block's stored columns.
+func (b *Block) Bytes() int64 { return int64(b.Rows) * b.RowBytes }
+
+// SumBlocks adds up a measure of the blocks.
+func (l *Layout) SumBlocks(measure func(*Block) int64) (sum int64) {
+	for i := range l.Blocks {
+		sum += measure(&l.Blocks[i])
+	}
+	return sum
+}
+
+// SourceRows is the number of rows in all blocks.
+func (l *Layout) SourceRows() int64 {
+	return l.SumBlocks(func(b *Block) int64 { return int64(b.Rows) })
+}

@@ -191,6 +191,14 @@ func RefsOf(lists []PairList) (refs []exchange.Ref) {
 	return refs
 }
 
+// CountPairs returns the number of pairs in some lists.
+func CountPairs(lists []PairList) (n int) {
+	for _, list := range lists {
+		n += list.Rows
+	}
+	return n
+}
+
 // eachSegment passes the pairs of every ref to visit, which must not change them.
 func (j *Job) eachSegment(ctx context.Context, refs []exchange.Ref, visit func([]pair)) error {
 	for _, ref := range refs {

@@ -134,10 +134,7 @@ func (j *Job) NeedsRoute(columns []int) bool { return !j.Resident && len(columns
 func (j *Job) loadPairs(ctx context.Context, lists []PairList, columns []int) ([]pair, *payload, error) {
 	var pairs []pair
 	p, refs := &payload{arrays: map[int][]arrow.Array{}}, RefsOf(lists)
-	total := 0
-	for _, list := range lists {
-		total += list.Rows
-	}
+	total := CountPairs(lists)
 	for _, ref := range refs {
 		arrays, err := j.Exchange.Get(ctx, ref)
 		if err != nil {
