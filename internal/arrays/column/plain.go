@@ -231,14 +231,8 @@ func dictionaryOf(a arrow.Array, t *arrow.DictionaryType) (arrow.Array, error) {
 
 // bytesAt returns a function that gives bytes that identify a row's value.
 func bytesAt(a arrow.Array) func(int) []byte {
-	d := a.Data()
-	switch width := Width(a.DataType()); {
-	case arrow.IsBinaryLike(a.DataType().ID()):
-		o, bytes := Offsets[int32](d), Bytes(d)
-		return func(i int) []byte { return bytes[o[i]:o[i+1]] }
-	case width > 0:
-		values := Values(d)
-		return func(i int) []byte { return values[i*width : (i+1)*width] }
+	if arrow.IsBaseBinary(a.DataType().ID()) || Width(a.DataType()) > 0 {
+		return ByteValuesOf(a).At
 	}
 	return func(i int) []byte { return []byte(a.ValueStr(i)) }
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/arrays/class"
 	"github.com/lakegraft/graft/internal/arrays/column"
 )
 
@@ -28,17 +29,12 @@ func Ranks(a arrow.Array) (arrow.Array, error) {
 }
 
 func rankerOf(a arrow.Array) func(dst []byte, i int) []byte {
-	id, d := a.DataType().ID(), a.Data()
-	if arrow.IsBinaryLike(id) {
-		return stringRanker(column.Offsets[int32](d), column.Bytes(d))
-	}
-	if arrow.IsLargeBinaryLike(id) {
-		return stringRanker(column.Offsets[int64](d), column.Bytes(d))
+	id := a.DataType().ID()
+	if class.Of(a.DataType()).IsBytes() {
+		values := column.ByteValuesOf(a)
+		return func(dst []byte, i int) []byte { return append(dst, values.At(i)...) }
 	}
 	values, width := canonical(a), column.UnpackedWidth(a.DataType())
-	if id == arrow.FIXED_SIZE_BINARY {
-		return func(dst []byte, i int) []byte { return append(dst, values[i*width:(i+1)*width]...) }
-	}
 	if arrow.IsFloating(id) {
 		return floatRanker(values, width)
 	}
@@ -53,10 +49,6 @@ func rankerOf(a arrow.Array) func(dst []byte, i int) []byte {
 		dst[len(dst)-width] ^= sign
 		return dst
 	}
-}
-
-func stringRanker[O int32 | int64](offsets []O, bytes []byte) func([]byte, int) []byte {
-	return func(dst []byte, i int) []byte { return append(dst, bytes[offsets[i]:offsets[i+1]]...) }
 }
 
 func floatRanker(values []byte, width int) func([]byte, int) []byte {

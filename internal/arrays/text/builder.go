@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -36,18 +37,11 @@ type Builder struct {
 
 // Parses reports whether text can become values of type t.
 func Parses(t arrow.DataType) bool {
-	switch t := t.(type) {
+	switch t.(type) {
 	case *arrow.NullType:
 		return true
-	case arrow.ListLikeType:
-		return Parses(t.Elem())
-	case *arrow.StructType:
-		for _, f := range t.Fields() {
-			if !Parses(f.Type) {
-				return false
-			}
-		}
-		return true
+	case arrow.ListLikeType, *arrow.StructType:
+		return !slices.ContainsFunc(column.Children(t), func(f arrow.Field) bool { return !Parses(f.Type) })
 	}
 	return Style{}.parser(t) != nil
 }

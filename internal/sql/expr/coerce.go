@@ -107,11 +107,11 @@ func nearest(v, rounded float64) float64 {
 }
 
 func decimalFloats(a arrow.Array) func(int) float64 {
-	values, scale, format := byteValuesOf(a), scaleOf(a.DataType()), text.Format(a)
+	values, scale, format := column.ByteValuesOf(a), scaleOf(a.DataType()), text.Format(a)
 	var digits []byte
 	return func(i int) float64 {
 		// A quotient of two exact floats is correctly rounded.
-		if v, ok := small(values.at(i)); ok && v < 1<<53 && v > -1<<53 && scale >= 0 && scale <= 22 {
+		if v, ok := small(values.At(i)); ok && v < 1<<53 && v > -1<<53 && scale >= 0 && scale <= 22 {
 			return float64(v) / math.Pow10(scale)
 		}
 		digits = format(digits[:0], i)
@@ -180,7 +180,7 @@ func (c *constant) adaptLiteral(place sql.Place, t arrow.DataType) (*constant, e
 	if !spelled || c.isNull() {
 		return c, nil
 	}
-	s := byteValuesOf(c.value).at(0)
+	s := column.ByteValuesOf(c.value).At(0)
 	var wider *constant
 	switch {
 	case kind.IsNumeric():

@@ -135,15 +135,15 @@ func compareDecimals(c *call, bits []byte, a, b vector, less bool) {
 }
 
 func compareBytes(c *call, bits []byte, a, b vector, less bool) {
-	xs, ys := byteValuesOf(a), byteValuesOf(b)
+	xs, ys := column.ByteValuesOf(a), column.ByteValuesOf(b)
 	if less {
 		for i := range c.n {
-			mark(bits, i, bytes.Compare(xs.at(i&a.mask), ys.at(i&b.mask)) < 0)
+			mark(bits, i, bytes.Compare(xs.At(i&a.mask), ys.At(i&b.mask)) < 0)
 		}
 		return
 	}
 	for i := range c.n {
-		if x, y := xs.at(i&a.mask), ys.at(i&b.mask); len(x) == 1 && len(y) == 1 {
+		if x, y := xs.At(i&a.mask), ys.At(i&b.mask); len(x) == 1 && len(y) == 1 {
 			mark(bits, i, x[0] == y[0]) // the usual op code of a change feed
 		} else {
 			mark(bits, i, bytes.Equal(x, y))

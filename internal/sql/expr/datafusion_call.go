@@ -71,7 +71,7 @@ func (d dataFusion) apply(n *sql.Node, name string, args []Expr) (Expr, error) {
 	case "substring":
 		return textFunction(n.Place, args[0].Type(), standardSubstring, args), nil
 	case "replace":
-		if old, fixed := args[1].(*constant); fixed && len(byteValuesOf(old.value).at(0)) > 0 {
+		if old, fixed := args[1].(*constant); fixed && len(column.ByteValuesOf(old.value).At(0)) > 0 {
 			return d.native.apply(n.Place, name, args)
 		}
 		return nil, differs(n, "replace of a text that may be empty")

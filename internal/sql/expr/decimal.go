@@ -34,13 +34,13 @@ func small(raw []byte) (v int64, ok bool) {
 type exactNumbers struct {
 	whole    func(int) int64
 	unsigned bool
-	raw      *byteValues
+	raw      *column.ByteValues
 	factor   *big.Int // nil for 1
 	unscaled big.Int
 }
 
 func exactNumbersOf(a arrow.Array, scale int) *exactNumbers {
-	e := &exactNumbers{unsigned: a.DataType().ID() == arrow.UINT64, raw: byteValuesOf(a)}
+	e := &exactNumbers{unsigned: a.DataType().ID() == arrow.UINT64, raw: column.ByteValuesOf(a)}
 	if class.Of(a.DataType()) != class.Decimal {
 		e.whole = integersOf(a)
 	}
@@ -64,7 +64,7 @@ func (e *exactNumbers) loadUnscaled(z *big.Int, i int) *big.Int {
 	case e.whole != nil:
 		return z.SetInt64(e.whole(i))
 	}
-	raw := e.raw.at(i)
+	raw := e.raw.At(i)
 	if v, ok := small(raw); ok {
 		return z.SetInt64(v)
 	}

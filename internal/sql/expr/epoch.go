@@ -21,7 +21,7 @@ var epochUnits = map[string]arrow.DataType{
 func fromEpoch(place sql.Place, count, unit Expr) (Expr, error) {
 	var t arrow.DataType
 	if c, ok := unit.(*constant); ok && !c.isNull() {
-		t = epochUnits[strings.ToLower(string(byteValuesOf(c.value).at(0)))]
+		t = epochUnits[strings.ToLower(string(column.ByteValuesOf(c.value).At(0)))]
 	}
 	if t == nil {
 		return nil, place.Errorf("from_epoch needs a constant unit last: 'day', 's', 'ms', 'us' or 'ns'")

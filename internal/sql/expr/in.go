@@ -56,14 +56,14 @@ func (b *binder) in(n *sql.Node, value Expr, items []Expr) (Expr, error) {
 
 func membership(members arrow.Array) kernel {
 	if width := column.Width(members.DataType()); class.Of(members.DataType()).IsBytes() || width > 8 {
-		set, values := make(map[string]bool, members.Len()), byteValuesOf(members)
+		set, values := make(map[string]bool, members.Len()), column.ByteValuesOf(members)
 		for i := range members.Len() {
-			set[string(values.at(i))] = true
+			set[string(values.At(i))] = true
 		}
 		return func(c *call) (arrow.Array, error) {
-			bits, values := column.Bitmap(c.n, false), byteValuesOf(c.in[0])
+			bits, values := column.Bitmap(c.n, false), column.ByteValuesOf(c.in[0])
 			for i := range c.n {
-				mark(bits, i, set[string(values.at(i))])
+				mark(bits, i, set[string(values.At(i))])
 			}
 			return c.result(bits)
 		}

@@ -72,8 +72,8 @@ func orderOf(a, b arrow.Array) order {
 		pairs := pairChildren(a.DataType().(*arrow.StructType), b.DataType().(*arrow.StructType))
 		return orderChildren(a.(*array.Struct), b.(*array.Struct), pairs)
 	}
-	xs, ys := byteValuesOf(a), byteValuesOf(b)
-	return func(i, k int) int { return bytes.Compare(xs.at(i), ys.at(k)) }
+	xs, ys := column.ByteValuesOf(a), column.ByteValuesOf(b)
+	return func(i, k int) int { return bytes.Compare(xs.At(i), ys.At(k)) }
 }
 
 func rank(v bool) int {

@@ -53,8 +53,8 @@ func writeTexts[O int32 | int64](c *call, write writer) (arrow.Array, error) {
 
 // text returns a reader of the rows of argument k.
 func (c *call) text(k int) func(i int) []byte {
-	values, mask := byteValuesOf(c.in[k]), c.in[k].mask
-	return func(i int) []byte { return values.at(i & mask) }
+	values, mask := column.ByteValuesOf(c.in[k]), c.in[k].mask
+	return func(i int) []byte { return values.At(i & mask) }
 }
 
 // characters reads argument k as a position in a text or a number of characters. One that
@@ -199,9 +199,9 @@ func concatenate(place sql.Place, args []Expr, skipNulls bool) (Expr, error) {
 		args[i] = convert(place, e, piece)
 	}
 	return textFunction(place, t, func(c *call) writer {
-		pieces, valid := make([]*byteValues, len(c.in)), make([][]byte, len(c.in))
+		pieces, valid := make([]*column.ByteValues, len(c.in)), make([][]byte, len(c.in))
 		for k, v := range c.in {
-			pieces[k], valid[k] = byteValuesOf(v), v.validity(c.n)
+			pieces[k], valid[k] = column.ByteValuesOf(v), v.validity(c.n)
 		}
 		if skipNulls {
 			c.valid = nil
@@ -210,7 +210,7 @@ func concatenate(place sql.Place, args []Expr, skipNulls bool) (Expr, error) {
 			start := len(dst)
 			for k, v := range c.in {
 				if bitutil.BitIsSet(valid[k], i) {
-					dst = append(dst, pieces[k].at(i&v.mask)...)
+					dst = append(dst, pieces[k].At(i&v.mask)...)
 				}
 				if len(dst)-start > maxText {
 					return dst, false
@@ -239,11 +239,11 @@ func length(place sql.Place, e Expr) (Expr, error) {
 			}
 			return c.result(arrow.GetBytes(out))
 		}
-		values := byteValuesOf(c.in[0])
+		values := column.ByteValuesOf(c.in[0])
 		for i := range out {
-			out[i] = int64(len(values.at(i)))
+			out[i] = int64(len(values.At(i)))
 			if kind == class.Text {
-				out[i] = int64(utf8.RuneCount(values.at(i)))
+				out[i] = int64(utf8.RuneCount(values.At(i)))
 			}
 		}
 		return c.result(arrow.GetBytes(out))

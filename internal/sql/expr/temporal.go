@@ -134,7 +134,7 @@ func shiftTimes(sign int64) kernel {
 func truncateInstants(place sql.Place, name, e Expr) (Expr, error) {
 	var months, nanos int64
 	if c, ok := name.(*constant); ok && !c.isNull() {
-		months, nanos = unitNamed(strings.ToLower(string(byteValuesOf(c.value).at(0))))
+		months, nanos = unitNamed(strings.ToLower(string(column.ByteValuesOf(c.value).At(0))))
 	}
 	if months+nanos == 0 {
 		return nil, place.Errorf("date_trunc needs a constant unit first, such as 'month', 'day' or 'second'")

@@ -114,32 +114,3 @@ func reader[From, To number](a arrow.Array) func(int) To {
 	values := column.ValuesOf[From](a)
 	return func(i int) To { return To(values[i]) }
 }
-
-// byteValues reads the bytes of each value of a text, binary or fixed-width array.
-type byteValues struct {
-	data   []byte
-	narrow []int32
-	wide   []int64
-	width  int
-}
-
-func byteValuesOf(a arrow.Array) *byteValues {
-	switch d := a.Data(); d.DataType().ID() {
-	case arrow.STRING, arrow.BINARY:
-		return &byteValues{data: column.Bytes(d), narrow: column.Offsets[int32](d)}
-	case arrow.LARGE_STRING, arrow.LARGE_BINARY:
-		return &byteValues{data: column.Bytes(d), wide: column.Offsets[int64](d)}
-	default:
-		return &byteValues{data: column.Values(d), width: column.Width(d.DataType())}
-	}
-}
-
-func (c *byteValues) at(i int) []byte {
-	if c.narrow != nil {
-		return c.data[c.narrow[i]:c.narrow[i+1]]
-	}
-	if c.wide != nil {
-		return c.data[c.wide[i]:c.wide[i+1]]
-	}
-	return c.data[i*c.width : (i+1)*c.width]
-}
