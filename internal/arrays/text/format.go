@@ -23,11 +23,11 @@ func Format(values arrow.Array) Formatter {
 	case *array.Boolean:
 		return func(dst []byte, i int) []byte { return strconv.AppendBool(dst, a.Value(i)) }
 	case *array.Float16:
-		return func(dst []byte, i int) []byte { return appendFloat(dst, FromHalf(a.Value(i).Uint16()), 16) }
+		return func(dst []byte, i int) []byte { return AppendFloat(dst, FromHalf(a.Value(i).Uint16()), 16) }
 	case *array.Float32:
-		return func(dst []byte, i int) []byte { return appendFloat(dst, float64(a.Value(i)), 32) }
+		return func(dst []byte, i int) []byte { return AppendFloat(dst, float64(a.Value(i)), 32) }
 	case *array.Float64:
-		return func(dst []byte, i int) []byte { return appendFloat(dst, a.Value(i), 64) }
+		return func(dst []byte, i int) []byte { return AppendFloat(dst, a.Value(i), 64) }
 	case *array.Struct:
 		return formatStruct(a)
 	case *array.Map:
@@ -73,7 +73,7 @@ func formatFixed(values arrow.Array) Formatter {
 		return func(dst []byte, i int) []byte { return strconv.AppendUint(dst, unsigned(i), 10) }
 	case arrow.DecimalType:
 		scale := int(t.GetScale())
-		return func(dst []byte, i int) []byte { return appendDecimal(dst, raw[i*width:(i+1)*width], scale) }
+		return func(dst []byte, i int) []byte { return AppendDecimal(dst, raw[i*width:(i+1)*width], scale) }
 	case *arrow.Date32Type:
 		return func(dst []byte, i int) []byte { return appendDate(dst, signed(i)) }
 	case *arrow.Date64Type:

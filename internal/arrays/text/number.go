@@ -216,8 +216,8 @@ func (st Style) float(scratch, s []byte, size int) (float64, error) {
 	return f, nil
 }
 
-// appendDecimal formats a little-endian two's complement integer × 10^-scale.
-func appendDecimal(dst, value []byte, scale int) []byte {
+// AppendDecimal formats a little-endian two's complement integer × 10^-scale.
+func AppendDecimal(dst, value []byte, scale int) []byte {
 	var raw [32]byte
 	negative := value[len(value)-1] >= 0x80
 	for i := copy(raw[:], value); negative && i < len(raw); i++ {
@@ -263,9 +263,9 @@ func appendZeros(dst []byte, n int) []byte {
 	return dst
 }
 
-// appendFloat writes the fewest digits that read back as f at the given size in
+// AppendFloat writes the fewest digits that read back as f at the given size in
 // bits, and never in a form that looks like an integer.
-func appendFloat(dst []byte, f float64, size int) []byte {
+func AppendFloat(dst []byte, f float64, size int) []byte {
 	switch abs := math.Abs(f); {
 	case math.IsNaN(f):
 		return append(dst, "NaN"...)
@@ -274,7 +274,7 @@ func appendFloat(dst []byte, f float64, size int) []byte {
 	case math.IsInf(f, -1):
 		return append(dst, "-Infinity"...)
 	case size == 16:
-		return appendFloat(dst, shortestHalf(f), 64)
+		return AppendFloat(dst, shortestHalf(f), 64)
 	case abs != 0 && (abs < 1e-5 || abs >= 1e16):
 		return strconv.AppendFloat(dst, f, 'e', -1, size)
 	}

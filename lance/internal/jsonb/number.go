@@ -7,6 +7,8 @@ import (
 	"math/big"
 	"slices"
 	"strconv"
+
+	"github.com/lakegraft/graft/internal/arrays/text"
 )
 
 // Integers take 1, 2, 4 or 8 bytes. A decimal is 8, 16 or 32 bytes of two's
@@ -26,18 +28,18 @@ const (
 )
 
 // appendNumber encodes a well-formed JSON number, Infinity or -Infinity.
-func appendNumber(dst, text []byte) []byte {
-	integer := !slices.ContainsFunc(text, func(c byte) bool { return c == '.' || c > '9' })
+func appendNumber(dst, token []byte) []byte {
+	integer := !slices.ContainsFunc(token, func(c byte) bool { return c == '.' || c > '9' })
 	if integer {
-		if text[0] != '-' {
-			if v, err := strconv.ParseUint(string(text), 10, 64); err == nil {
+		if token[0] != '-' {
+			if v, err := strconv.ParseUint(string(token), 10, 64); err == nil {
 				return appendInteger(dst, tagUint, v, v)
 			}
-		} else if v, err := strconv.ParseInt(string(text), 10, 64); err == nil {
+		} else if v, err := strconv.ParseInt(string(token), 10, 64); err == nil {
 			return appendInteger(dst, tagInt, uint64(v), uint64(^v)<<1)
 		}
 	}
-	f, _ := strconv.ParseFloat(string(text), 64) // the only error is overflow, to an infinity
+	f, _ := strconv.ParseFloat(string(token), 64) // the only error is overflow, to an infinity
 	switch {
 	case math.IsInf(f, 1):
 		return append(dst, tagInf)
@@ -45,14 +47,14 @@ func appendNumber(dst, text []byte) []byte {
 		return append(dst, tagNegInf)
 	}
 	// Up to 15 digits always survive a float64, and decimals have no exponent.
-	if len(text) > 15 && !bytes.ContainsAny(text, "eE") {
+	if len(token) > 15 && !bytes.ContainsAny(token, "eE") {
 		var buf [40]byte
-		exact := text
+		exact := token
 		if !integer {
-			exact = bytes.TrimSuffix(bytes.TrimRight(text, "0"), []byte("."))
+			exact = bytes.TrimSuffix(bytes.TrimRight(token, "0"), []byte("."))
 		}
 		if !bytes.Equal(exact, strconv.AppendFloat(buf[:0], f, 'f', -1, 64)) {
-			if out, ok := appendDecimal(dst, text); ok {
+			if out, ok := appendDecimal(dst, token); ok {
 				return out
 			}
 		}
@@ -75,8 +77,8 @@ func appendInteger(dst []byte, tag byte, v, magnitude uint64) []byte {
 	return binary.BigEndian.AppendUint64(append(dst, tag), v)
 }
 
-func appendDecimal(dst, text []byte) ([]byte, bool) {
-	whole, fraction, _ := bytes.Cut(text, []byte("."))
+func appendDecimal(dst, token []byte) ([]byte, bool) {
+	whole, fraction, _ := bytes.Cut(token, []byte("."))
 	if len(bytes.TrimLeft(whole, "-0"))+len(fraction) > maxDecimalDigits {
 		return nil, false
 	}
@@ -86,13 +88,11 @@ func appendDecimal(dst, text []byte) ([]byte, bool) {
 		size *= 2
 	}
 	if v.Sign() < 0 {
-		v.Add(v, modulus(size))
+		v.Add(v, new(big.Int).Lsh(big.NewInt(1), uint(8*size)))
 	}
 	dst = append(append(dst, tagDecimal), v.FillBytes(make([]byte, size))...)
 	return append(dst, byte(len(fraction))), true
 }
-
-func modulus(size int) *big.Int { return new(big.Int).Lsh(big.NewInt(1), uint(8*size)) }
 
 func appendNumberText(dst, payload []byte) ([]byte, bool) {
 	if len(payload) == 0 {
@@ -126,41 +126,21 @@ func appendNumberText(dst, payload []byte) ([]byte, bool) {
 
 // appendFloatText prints the shortest digits, always in a form that reads back as a float.
 func appendFloatText(dst []byte, f float64) []byte {
-	switch abs := math.Abs(f); {
-	case math.IsNaN(f):
-		return append(dst, "NaN"...)
+	switch {
 	case math.IsInf(f, 1):
 		return append(dst, "1e999"...)
 	case math.IsInf(f, -1):
 		return append(dst, "-1e999"...)
-	case abs == 0 || abs >= 1e-5 && abs < 1e16:
-		dst = strconv.AppendFloat(dst, f, 'f', -1, 64)
-		if f == math.Trunc(f) {
-			dst = append(dst, ".0"...)
-		}
-		return dst
 	}
-	dst = strconv.AppendFloat(dst, f, 'e', -1, 64)
-	if n := len(dst); dst[n-3] == '-' && dst[n-2] == '0' {
+	dst = text.AppendFloat(dst, f, 64)
+	if n := len(dst); dst[n-3] == '-' && dst[n-2] == '0' { // 1e-07 becomes 1e-7
 		dst = append(dst[:n-2], dst[n-1])
 	}
 	return dst
 }
 
 func appendDecimalText(dst, value []byte, scale int) []byte {
-	v := new(big.Int).SetBytes(value)
-	if value[0] >= 0x80 {
-		v.Sub(modulus(len(value)), v)
-		dst = append(dst, '-')
-	}
-	digits := v.Append(nil, 10)
-	if missing := scale + 1 - len(digits); missing > 0 {
-		digits = append(bytes.Repeat([]byte{'0'}, missing), digits...)
-	}
-	point := len(digits) - scale
-	dst = append(dst, digits[:point]...)
-	if scale > 0 {
-		dst = append(append(dst, '.'), digits[point:]...)
-	}
-	return dst
+	littleEndian := slices.Clone(value)
+	slices.Reverse(littleEndian)
+	return text.AppendDecimal(dst, littleEndian, scale)
 }
