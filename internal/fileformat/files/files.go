@@ -3,6 +3,7 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -11,9 +12,8 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/fileformat/parquet"
 	"github.com/lakegraft/graft/internal/fileformat/textfile"
@@ -176,41 +176,30 @@ func open(ctx context.Context, inputs []input, options Options, hint feed.Hint) 
 // openRest reads footers and opens tables, several at a time. The error is that
 // of the first input that fails.
 func (u *union) openRest(ctx context.Context, inputs []input, options Options, hint feed.Hint) error {
-	var group errgroup.Group
-	group.SetLimit(16)
+	const atOnce = 16
 	errs := make([]error, len(inputs))
 	var lastFooter atomic.Pointer[parquet.File]
-	for i, in := range inputs {
-		m := &u.members[i]
-		if m.feed != nil {
-			continue
+	// Every input is tried, so that the error does not depend on timing.
+	_ = pool.Run(context.Background(), atOnce, len(inputs), func(_ context.Context, _, i int) error {
+		defer fault.Recover(&errs[i])
+		opened := u.members[i].feed
+		switch in := inputs[i]; {
+		case opened != nil: // it is open already
+		case in.table != nil:
+			opened, errs[i] = in.table(ctx, hint)
+		case in.isText():
+			opened, errs[i] = textfile.Reopen(ctx, in.text(), options.Text, in.settled.Text)
+		case in.format == "parquet":
+			opened, errs[i] = openParquet(ctx, in, &lastFooter, func() int { return len(u.splits) })
+		default:
+			opened, errs[i] = openArrow(ctx, in)
 		}
-		group.Go(func() error {
-			defer fault.Recover(&errs[i])
-			var opened feed.Feed
-			switch {
-			case in.table != nil:
-				opened, errs[i] = in.table(ctx, hint)
-			case in.isText():
-				opened, errs[i] = textfile.Reopen(ctx, in.text(), options.Text, in.settled.Text)
-			case in.format == "parquet":
-				opened, errs[i] = openParquet(ctx, in, &lastFooter, func() int { return len(u.splits) })
-			default:
-				opened, errs[i] = openArrow(ctx, in)
-			}
-			if errs[i] == nil {
-				m.feed = opened
-			}
-			return nil
-		})
-	}
-	_ = group.Wait()
-	for _, err := range errs {
-		if err != nil {
-			return err
+		if errs[i] == nil {
+			u.members[i].feed = opened
 		}
-	}
-	return nil
+		return nil
+	})
+	return cmp.Or(errs...)
 }
 
 // Close closes the tables and streams, and deletes what was spooled.
