@@ -24,7 +24,7 @@ func spread(field *schema.Field, rows int64, pick func(part *schema.Field) (*Fil
 		for _, part := range field.Tree() {
 			if f, stored := pick(part); part.ID == id && f != nil {
 				index, ok := f.columns[stored.ID]
-				return f.reader, index, ok
+				return f.Reader, index, ok
 			}
 		}
 		return nil, 0, false

@@ -63,7 +63,7 @@ func TestDamagedPages(t *testing.T) {
 				if !ok {
 					continue
 				}
-				for _, p := range must(sound.reader.Column(index)).Pages {
+				for _, p := range must(sound.Reader.Column(index)).Pages {
 					for _, buffer := range p.Buffers {
 						for round := 0; round < *damageRounds && buffer.Size > 0; round++ {
 							// Most structure is near the start of a buffer.
@@ -71,7 +71,7 @@ func TestDamagedPages(t *testing.T) {
 							old := data[at]
 							data[at] = []byte{0, 0xff, old ^ 1, old ^ 0x80, old + 1}[random.IntN(5)]
 							f := *sound
-							f.reader = must(openReader(data))
+							f.Reader = must(openReader(data))
 							if survive(t, &f, field.Name) {
 								noticed++
 							}

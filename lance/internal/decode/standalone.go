@@ -13,8 +13,8 @@ import (
 type File struct {
 	Schema *schema.Schema
 	Rows   int64
+	Reader *file.Reader
 
-	reader  *file.Reader
 	columns map[int32]int
 }
 
@@ -24,7 +24,7 @@ func NewFile(reader *file.Reader) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &File{Schema: s, Rows: rows, reader: reader, columns: map[int32]int{}}
+	f := &File{Schema: s, Rows: rows, Reader: reader, columns: map[int32]int{}}
 	f.number(s.Fields)
 	if len(f.columns) != reader.NumColumns() {
 		return nil, reader.Damaged(reader.Size(), "it has %d columns where its schema needs %d", reader.NumColumns(), len(f.columns))
@@ -35,7 +35,7 @@ func NewFile(reader *file.Reader) (*File, error) {
 func (f *File) number(fields []*schema.Field) {
 	for _, field := range fields {
 		whole := len(field.Children) == 0 || field.IsPacked() || field.IsBlob()
-		if whole || f.reader.Version() == file.V2_0 {
+		if whole || f.Reader.Version() == file.V2_0 {
 			f.columns[field.ID] = len(f.columns)
 		}
 		if !whole {
@@ -48,11 +48,11 @@ func (f *File) number(fields []*schema.Field) {
 func (f *File) Column(name string) (*Column, error) {
 	field := f.Schema.ByName(name)
 	if field == nil {
-		return nil, fault.Damaged("%s has no column %q", f.reader.Name(), name)
+		return nil, fault.Damaged("%s has no column %q", f.Reader.Name(), name)
 	}
 	return NewColumn(field, f.Rows, func(id int32) (*file.Reader, int, bool) {
 		index, ok := f.columns[id]
-		return f.reader, index, ok
+		return f.Reader, index, ok
 	})
 }
 
@@ -63,4 +63,9 @@ func (f *File) ReadAll(name string) (arrow.Array, error) {
 		return nil, err
 	}
 	return c.Read(0, int(f.Rows))
+}
+
+// Damaged reports what is wrong with the values in the file.
+func (f *File) Damaged(what string) error {
+	return fault.Damaged("%s is damaged: %s", f.Reader.Name(), what)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/lance/internal/decode"
 	"github.com/lakegraft/graft/lance/internal/file"
 	"github.com/lakegraft/graft/lance/internal/rowid"
 )
@@ -21,7 +22,7 @@ func bitmapsSchema(t keyType) *arrow.Schema {
 // bitmaps is an open segment of a bitmap index.
 type bitmaps struct {
 	typ  keyType
-	data indexFile
+	data *decode.File
 }
 
 func openBitmaps(t keyType, open func(string) (*file.Reader, error)) (Segment, error) {
@@ -112,7 +113,7 @@ func (b *bitmaps) eachKeyBatch(use func(start int64, keys arrow.Array) error) er
 	if err != nil {
 		return err
 	}
-	step := int64(b.data.rowsPerBatch(column))
+	step := int64(rowsPerBatch(b.data, column))
 	for start := int64(0); start < b.data.Rows && err == nil; start += step {
 		var a arrow.Array
 		a, err = column.Borrow(start, int(min(step, b.data.Rows-start)))
@@ -129,7 +130,7 @@ func (b *bitmaps) readBitmaps(rows []uint32) (func(context.Context) ([]subBitmap
 	if err != nil {
 		return nil, err
 	}
-	step := b.data.rowsPerBatch(column)
+	step := rowsPerBatch(b.data, column)
 	var loaded *array.Binary
 	var at int
 	return func(ctx context.Context) ([]subBitmap, error) {
@@ -150,7 +151,7 @@ func (b *bitmaps) readBitmaps(rows []uint32) (func(context.Context) ([]subBitmap
 		}
 		set, err := parseBitmap(loaded.Value(at))
 		if err != nil {
-			return nil, b.data.damaged("a bitmap cannot be read: " + err.Error())
+			return nil, b.data.Damaged("a bitmap cannot be read: " + err.Error())
 		}
 		return set, nil
 	}, nil

@@ -32,7 +32,7 @@ func lookupSchema(t keyType) *arrow.Schema {
 // btree is an open BTREE segment.
 type btree struct {
 	typ                   keyType
-	data                  indexFile
+	data                  *decode.File
 	rows, nulls, pageRows int
 	min, max              *keys // of each page; meaningless for a NULL
 }
@@ -43,14 +43,14 @@ func openBTree(t keyType, open func(string) (*file.Reader, error)) (Segment, err
 		return nil, err
 	}
 	if string(lookup.Schema.Metadata["range_partitioned"]) == "true" {
-		return nil, fault.Unsupported("%s is partitioned by range, which graft cannot read", lookup.name)
+		return nil, fault.Unsupported("%s is partitioned by range, which graft cannot read", lookup.Reader.Name())
 	}
 	b := &btree{typ: t, pageRows: pageRows}
 	if size, ok := lookup.Schema.Metadata["batch_size"]; ok {
 		n, err := strconv.ParseUint(string(size), 10, 31)
 		b.pageRows = int(n)
 		if err != nil || n == 0 {
-			return nil, lookup.damaged("its page size is impossible")
+			return nil, lookup.Damaged("its page size is impossible")
 		}
 	}
 	b.data, err = openFile(open, pagesFile, pagesSchema(t))
@@ -59,12 +59,12 @@ func openBTree(t keyType, open func(string) (*file.Reader, error)) (Segment, err
 	}
 	b.rows = int(b.data.Rows)
 	if int(lookup.Rows) != (b.rows+b.pageRows-1)/b.pageRows {
-		return nil, lookup.damaged("it does not have one row for each page")
+		return nil, lookup.Damaged("it does not have one row for each page")
 	}
 	return b, b.readLookup(lookup)
 }
 
-func (b *btree) readLookup(lookup indexFile) (err error) {
+func (b *btree) readLookup(lookup *decode.File) (err error) {
 	var columns [4]arrow.Array
 	for i, field := range lookup.Schema.Fields {
 		columns[i], err = lookup.ReadAll(field.Name)
@@ -81,7 +81,7 @@ func (b *btree) readLookup(lookup indexFile) (err error) {
 			inOrder = compare(b.max, page-1, b.min, page) <= 0 && compare(b.min, page, b.max, page) <= 0
 		}
 		if !inOrder {
-			return lookup.damaged("its pages are out of order")
+			return lookup.Damaged("its pages are out of order")
 		}
 		b.nulls += int(nulls)
 	}
@@ -324,7 +324,7 @@ func (s *seeker) read(from, n int) error {
 	s.start = from
 	below := s.page*s.pageRows >= s.nulls && compare(&s.window, 0, s.min, s.page) < 0
 	if a.NullN() > 0 || below || compare(&s.window, n-1, s.max, s.page) > 0 {
-		return s.data.damaged("a page has other values than " + lookupFile + " says")
+		return s.data.Damaged("a page has other values than " + lookupFile + " says")
 	}
 	return nil
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/decode"
 	"github.com/lakegraft/graft/lance/internal/file"
@@ -58,39 +57,28 @@ func Open(kind Kind, values arrow.DataType, open func(name string) (*file.Reader
 	return openBitmaps(typeOf(values), open)
 }
 
-// indexFile is one file of a segment.
-type indexFile struct {
-	*decode.File
-	name string
-}
-
 // openFile refuses a file that does not have just the wanted columns.
-func openFile(open func(string) (*file.Reader, error), name string, want *arrow.Schema) (f indexFile, err error) {
+func openFile(open func(string) (*file.Reader, error), name string, want *arrow.Schema) (*decode.File, error) {
 	reader, err := open(name)
 	if err != nil {
-		return f, err
+		return nil, err
 	}
-	f.File, err = decode.NewFile(reader)
+	f, err := decode.NewFile(reader)
 	if err != nil {
-		return f, err
+		return nil, err
 	}
 	same := func(a, b arrow.Field) bool { return a.Name == b.Name && arrow.TypeEqual(a.Type, b.Type) }
-	f.name = reader.Name()
 	if !slices.EqualFunc(f.Schema.Plain().Fields(), want.Fields(), same) {
-		return f, reader.Unsupported("other columns than an index of this column should have")
+		return nil, reader.Unsupported("other columns than an index of this column should have")
 	}
 	if f.Rows >= 1<<32 {
-		return f, reader.Unsupported("2^32 or more rows")
+		return nil, reader.Unsupported("2^32 or more rows")
 	}
 	return f, nil
 }
 
 // rowsPerBatch is how many rows of a column to read at a time, so that a batch has at
 // most batchRows rows and, on average, batchBytes bytes.
-func (f indexFile) rowsPerBatch(c *decode.Column) int {
+func rowsPerBatch(f *decode.File, c *decode.Column) int {
 	return int(min(batchRows, 1+batchBytes*f.Rows/(c.StoredBytes()+1)))
-}
-
-func (f indexFile) damaged(what string) error {
-	return fault.Damaged("%s is damaged: %s", f.name, what)
 }

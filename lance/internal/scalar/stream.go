@@ -185,7 +185,7 @@ func (b *btree) entries() (stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	step, row := b.data.rowsPerBatch(values), 0
+	step, row := rowsPerBatch(b.data, values), 0
 	var out, last keys
 	return func(context.Context) (_ batch, err error) {
 		start, end := row, b.rows
@@ -210,7 +210,7 @@ func (b *btree) entries() (stream, error) {
 		out.reset(b.typ.wide)
 		b.typ.add(&out, v)
 		if start < b.nulls || v.NullN() > 0 || !ascends(&out) || last.len() > 0 && compare(&last, 0, &out, 0) > 0 {
-			return batch{}, b.data.damaged("its values are out of order")
+			return batch{}, b.data.Damaged("its values are out of order")
 		}
 		last.reset(b.typ.wide)
 		last.add(&out, out.len()-1, out.len())

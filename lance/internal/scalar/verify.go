@@ -54,7 +54,7 @@ func (b *btree) verify(ctx context.Context, wanted func(uint64) bool) (t Checksu
 	if err != nil {
 		return t, err
 	}
-	step := b.data.rowsPerBatch(values)
+	step := rowsPerBatch(b.data, values)
 	var k keys
 	for start := 0; start < b.rows && ctx.Err() == nil; start += step {
 		// A batch begins with the last row of the one before, to see them in order.
@@ -67,7 +67,7 @@ func (b *btree) verify(ctx context.Context, wanted func(uint64) bool) (t Checksu
 		k.reset(b.typ.wide)
 		b.typ.add(&k, a)
 		if !b.inOrder(a, &k, from) {
-			return t, b.data.damaged("its values are out of order, or not where " + lookupFile + " says")
+			return t, b.data.Damaged("its values are out of order, or not where " + lookupFile + " says")
 		}
 		hashes, err := hashValues(a)
 		if err != nil {

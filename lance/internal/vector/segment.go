@@ -92,12 +92,7 @@ type Segment struct {
 
 type segmentFile struct {
 	*decode.File
-	reader     *file.Reader
 	partitions pb.Partitions
-}
-
-func (f *segmentFile) damaged(what string) error {
-	return fault.Damaged("%s is damaged: %s", f.reader.Name(), what)
 }
 
 func (f *segmentFile) text(key string) string {
@@ -105,18 +100,18 @@ func (f *segmentFile) text(key string) string {
 	return value
 }
 
-func (f *segmentFile) open(name string, open func(string) (*file.Reader, error)) (err error) {
-	f.reader, err = open(name)
+func (f *segmentFile) open(name string, open func(string) (*file.Reader, error)) error {
+	reader, err := open(name)
 	if err != nil {
 		return err
 	}
-	f.File, err = decode.NewFile(f.reader)
+	f.File, err = decode.NewFile(reader)
 	if err != nil {
 		return err
 	}
 	number, err := strconv.Atoi(f.text(partitionsKey))
 	if err != nil {
-		return f.reader.Unsupported("the layout of an early release's vector index")
+		return f.Reader.Unsupported("the layout of an early release's vector index")
 	}
 	if err := f.global(number, &f.partitions); err != nil {
 		return err
@@ -124,20 +119,20 @@ func (f *segmentFile) open(name string, open func(string) (*file.Reader, error))
 	p, end := &f.partitions, uint64(0)
 	for i := 0; i < len(p.Lengths) && len(p.Offsets) == len(p.Lengths); i++ {
 		if p.Lengths[i] > 0 && p.Offsets[i] != end {
-			return f.damaged("its partitions are not in order")
+			return f.Damaged("its partitions are not in order")
 		}
 		end += uint64(p.Lengths[i])
 	}
 	if len(p.Lengths) == 0 || len(p.Offsets) != len(p.Lengths) || end != uint64(f.Rows) {
-		return f.damaged("its partitions do not add up to its rows")
+		return f.Damaged("its partitions do not add up to its rows")
 	}
 	return nil
 }
 
 func (f *segmentFile) global(number int, into proto.Message) error {
-	data, err := f.reader.Global(number)
+	data, err := f.Reader.Global(number)
 	if err == nil && proto.Unmarshal(data, into) != nil {
-		return f.damaged("a global buffer cannot be read")
+		return f.Damaged("a global buffer cannot be read")
 	}
 	return err
 }
@@ -146,12 +141,12 @@ func (f *segmentFile) global(number int, into proto.Message) error {
 func records[T any](f *segmentFile, key string, n int) ([]T, error) {
 	var texts []string
 	if json.Unmarshal([]byte(f.text(key)), &texts) != nil || len(texts) != n {
-		return nil, f.damaged("its " + key + " is not the list that it should be")
+		return nil, f.Damaged("its " + key + " is not the list that it should be")
 	}
 	list := make([]T, n)
 	for i, text := range texts {
 		if err := json.Unmarshal([]byte(text), &list[i]); err != nil {
-			return nil, f.damaged("its " + key + " cannot be read: " + err.Error())
+			return nil, f.Damaged("its " + key + " cannot be read: " + err.Error())
 		}
 	}
 	return list, nil
@@ -159,10 +154,10 @@ func records[T any](f *segmentFile, key string, n int) ([]T, error) {
 
 func (f *segmentFile) tensor(t *pb.Tensor, rows int, shape Shape) (tensor, error) {
 	if t.GetDataType() != shape.tensorType() {
-		return tensor{}, f.reader.Unsupported("a model in other floats than its column's")
+		return tensor{}, f.Reader.Unsupported("a model in other floats than its column's")
 	}
 	if !slices.Equal(t.Shape, []uint32{uint32(rows), uint32(shape.Dim)}) || len(t.Data) != rows*shape.Bytes() {
-		return tensor{}, f.damaged("its model does not fit its column")
+		return tensor{}, f.Damaged("its model does not fit its column")
 	}
 	values := make([]float32, rows*shape.Dim)
 	shape.decode(values, t.Data)
@@ -177,7 +172,7 @@ func (f *segmentFile) checkColumns(want *arrow.Schema) error {
 			(!fixed || list.Len() == b.Type.(*arrow.FixedSizeListType).Len())
 	}
 	if !slices.EqualFunc(f.Schema.Plain().Fields(), want.Fields(), same) {
-		return f.reader.Unsupported("other columns than an index of this column should have")
+		return f.Reader.Unsupported("other columns than an index of this column should have")
 	}
 	return nil
 }
@@ -190,7 +185,7 @@ func Open(shape Shape, open func(name string) (*file.Reader, error)) (_ *Segment
 	}
 	var record indexRecord
 	if json.Unmarshal([]byte(s.index.text(indexKey)), &record) != nil {
-		return nil, s.index.damaged("it does not say what type of index it is")
+		return nil, s.index.Damaged("it does not say what type of index it is")
 	}
 	s.Metric, err = ParseMetric(record.Metric)
 	if err != nil || ParseKind(record.Type) == 0 {
@@ -205,7 +200,7 @@ func Open(shape Shape, open func(name string) (*file.Reader, error)) (_ *Segment
 		return nil, err
 	}
 	if len(s.entries.partitions.Lengths) != s.Partitions {
-		return nil, s.entries.damaged("it has other partitions than " + indexFile)
+		return nil, s.entries.Damaged("it has other partitions than " + indexFile)
 	}
 	if err := s.readQuantizer(); err != nil {
 		return nil, err
@@ -230,10 +225,10 @@ func (s *Segment) readQuantizer() error {
 		}
 		s.bounds = list[0].Bounds
 		if list[0].Bits != 8 {
-			return s.entries.reader.Unsupported(fmt.Sprintf("scalar codes of %d bits", list[0].Bits))
+			return s.entries.Reader.Unsupported(fmt.Sprintf("scalar codes of %d bits", list[0].Bits))
 		}
 		if !(s.bounds.step() >= 0 && s.bounds.step() <= math.MaxFloat32) {
-			return s.entries.damaged("its bounds are no range")
+			return s.entries.Damaged("its bounds are no range")
 		}
 		return nil
 	}
@@ -243,10 +238,10 @@ func (s *Segment) readQuantizer() error {
 	}
 	s.Bits, s.SubVectors, s.transposed = list[0].Bits, list[0].SubVectors, list[0].Transposed
 	if what := s.unsupported(s.Shape); what != "" {
-		return s.entries.reader.Unsupported(what)
+		return s.entries.Reader.Unsupported(what)
 	}
 	if len(list[0].Inline) > 0 {
-		return s.entries.reader.Unsupported("the layout of an early release's codebook")
+		return s.entries.Reader.Unsupported("the layout of an early release's codebook")
 	}
 	stored := &pb.Tensor{}
 	if err = s.entries.global(list[0].Buffer, stored); err == nil {
@@ -264,7 +259,7 @@ func (s *Segment) readGraphRecords() (err error) {
 	lengths := s.entries.partitions.Lengths
 	s.graph = s.graphs[slices.Index(lengths, slices.Max(lengths))].Params
 	if what := s.unsupported(s.Shape); what != "" {
-		return s.index.reader.Unsupported(what)
+		return s.index.Reader.Unsupported(what)
 	}
 	return s.index.checkColumns(s.indexSchema())
 }
@@ -377,7 +372,7 @@ func (s *Segment) readGraph(partition int) (layers []oldLayer, err error) {
 	record := s.graphs[partition]
 	starts := record.Offsets
 	if len(starts) < 2 || starts[0] != 0 || starts[1] != n || !slices.IsSorted(starts) || starts[len(starts)-1] > rows || int(record.Entry) >= n {
-		return nil, s.index.damaged("the layers of a graph do not fit its partition")
+		return nil, s.index.Damaged("the layers of a graph do not fit its partition")
 	}
 	var arrays [2]arrow.Array
 	for i := range arrays {
@@ -396,7 +391,7 @@ func (s *Segment) readGraph(partition int) (layers []oldLayer, err error) {
 		sound = sound && node == uint32(i)
 	}
 	if !sound {
-		return nil, s.index.damaged("a graph has nodes that its partition lacks")
+		return nil, s.index.Damaged("a graph has nodes that its partition lacks")
 	}
 	for i, start := range starts[:len(starts)-1] {
 		layers = append(layers, oldLayer{nodes[start:starts[i+1]], ends, offsets[start : starts[i+1]+1]})
