@@ -1,6 +1,8 @@
 package conformance
 
 import (
+	"errors"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -80,4 +82,23 @@ func TestATableMadeAgainWithTheSameFileNames(t *testing.T) {
 	first.remove()
 	Must(first.place.Create(t.Context(), "paimon", first.name, RowsOf(t, KV, `[2,"b"]`), registry.CreateOptions{}))(t)
 	f.Expect("", `[2,"b"]`) // through another schema-0
+}
+
+// Paimon can take back a schema that no snapshot names, and then gives its id to the next.
+func TestASchemaMadeAgainWithTheSameID(t *testing.T) {
+	w := newWorld(t, "paimon", fileLogs)
+	Must(0, w.create(t.Context(), "paimon", `[1,1,0]`))(t)
+	first := string(Must(os.ReadFile(filepath.Join(w.name, "schema/schema-0")))(t))
+	renameColumn := func(name string) {
+		text := strings.NewReplacer("\n  \"id\": 0", "\n  \"id\": 1", `"n"`, `"`+name+`"`).Replace(first)
+		Must(0, os.WriteFile(filepath.Join(w.name, "schema/schema-1"), []byte(text), 0o600))(t)
+	}
+	f := w.open()
+	renameColumn("a")
+	spec := On("k")
+	spec.Options.Progress = func(string, int, int) { renameColumn("b") }
+	if _, err := Merge(t.Context(), f, RowsOf(t, "k:int64,a:int64", `[1,5]`), spec); !errors.Is(err, ErrConflict) {
+		t.Errorf("a merge during which the schema was replaced gave %v", err)
+	}
+	f.Expect("k,b", `[1,1]`)
 }

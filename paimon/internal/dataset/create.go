@@ -75,7 +75,7 @@ func (s *Snapshot) reuseStoredSchema(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	stored, err := s.readSchema(ctx, id)
+	stored, err := s.readSchema(ctx, s.head, id)
 	if err != nil {
 		return err
 	}

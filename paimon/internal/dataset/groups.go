@@ -74,7 +74,7 @@ func (s *Snapshot) describeFile(ctx context.Context, e *meta.Entry, schemas map[
 	}
 	own := schemas[file.SchemaID]
 	if own == nil {
-		own, err = s.readSchema(ctx, file.SchemaID)
+		own, err = s.readSchema(ctx, s.head, file.SchemaID)
 		if err != nil {
 			return dataFile{}, err
 		}

@@ -29,9 +29,15 @@ func (t *Table) newestSchemaID(ctx context.Context) (int64, error) {
 	return int64(ids[len(ids)-1]), nil
 }
 
-func (t *Table) readSchema(ctx context.Context, id int64) (*schema.Schema, error) {
+// readSchema keeps no schema that is newer than the one that h names. Paimon can take
+// back a schema that no snapshot names, and then gives its id to the next.
+func (t *Table) readSchema(ctx context.Context, h head, id int64) (*schema.Schema, error) {
+	kept := t.Metadata
+	if id > h.SchemaID {
+		kept = nil
+	}
 	name := numberedName(schemaPrefix, id)
-	return cache.Get(t.Metadata, name, func() (*schema.Schema, int64, error) {
+	return cache.Get(kept, name, func() (*schema.Schema, int64, error) {
 		text, err := store.ReadAll(ctx, t.store, name)
 		if err != nil {
 			return nil, 0, missingIsDamage(t.store, name, err)
@@ -89,12 +95,12 @@ func (s *Snapshot) checkSameTable(ctx context.Context) error {
 }
 
 // schemaChecks make sure, for a commit, that the table's schema is still that of s. The
-// log's own check covers the table's identity, unless there is no snapshot to tell it by.
+// log's own check covers the schema's content, if the snapshot names that schema.
 func (s *Snapshot) schemaChecks() []table.Check {
 	switch {
 	case s.schemaPending:
 		return nil
-	case s.head.ID == 0:
+	case s.head.ID == 0, s.schema.ID != s.head.SchemaID:
 		return []table.Check{s.checkSameTable, s.checkSchemaNewest}
 	}
 	return []table.Check{s.checkSchemaNewest}

@@ -66,7 +66,7 @@ func (t *Table) open(ctx context.Context, file table.Head, current bool) (*Snaps
 	if err != nil {
 		return nil, err
 	}
-	if last, ok := t.Last.Load().(*Snapshot); ok && last.Head().Is(file) && last.schema.ID == id {
+	if last, ok := t.Last.Load().(*Snapshot); ok && last.Head().Is(file) && last.schema.ID == id && id == h.SchemaID {
 		return &Snapshot{Table: t, state: last.state, schema: last.schema}, nil
 	}
 	s, err := t.load(ctx, h, id)
@@ -123,7 +123,7 @@ func (t *Table) Snapshot(ctx context.Context, version uint64) (_ table.Snapshot,
 // load reads all the metadata of a snapshot, and gives it the schema with an id.
 func (t *Table) load(ctx context.Context, h head, schemaID int64) (s *Snapshot, err error) {
 	s = &Snapshot{Table: t, state: &state{head: h, byID: map[uint64]*group{}}}
-	s.schema, err = t.readSchema(ctx, schemaID)
+	s.schema, err = t.readSchema(ctx, h, schemaID)
 	if err != nil {
 		return nil, err
 	}
