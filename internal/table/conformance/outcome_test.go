@@ -93,3 +93,24 @@ func cancelAtEveryStep(t *testing.T, f Fixture) {
 		}
 	}
 }
+
+// Where another writer has deleted rows of the same fragment, the draft itself writes a file
+// with the deletions of both.
+func TestARefusedDraftLeavesNoDeletionFile(t *testing.T) {
+	w := newWorld(t, "lance", fileLogs).wear()
+	f := w.open()
+	ctx := intercepting(t.Context(), func(call storetest.Call, effect func() error) error {
+		if call.Method == "PutIfAbsent" {
+			return store.ErrRefused
+		}
+		return effect()
+	})
+	tx := Must(f.Lance().Begin(ctx, 0))(t)
+	part, _, err := tx.DeleteRows(ctx, 1, []uint32{0})
+	Must(0, err)(t)
+	f.Merge(RowsOf(t, "k:int64", `[4]`), On("k", "MATCHED THEN DELETE"))
+	before := f.Files()
+	if _, err := tx.Commit(ctx, part); !errors.Is(err, store.ErrRefused) || !slices.Equal(f.Files(), before) {
+		t.Fatalf("got %v and the files %v, want %v", err, f.Files(), before)
+	}
+}
