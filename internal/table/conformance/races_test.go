@@ -51,7 +51,8 @@ func TestLostRace(t *testing.T) {
 				}
 				got := w.state().rows
 				refused := errors.Is(err, ErrConflict) || errors.Is(err, ErrInput) // the second if it saw the row gone
-				if rivalErr != nil || !(err == nil && slices.Contains(serial, got) || op.mayConflict && i > 0 && refused && got == gaveUp) {
+				right := err == nil && slices.Contains(serial, got) || op.mayConflict && i > 0 && refused && got == gaveUp
+				if rivalErr != nil || !right {
 					t.Fatalf("beside %s, which gave %v: got %v and %s, want one of %q", rival.name, rivalErr, err, got, serial)
 				}
 				if left := w.orphans(); len(left) > garbage {
