@@ -12,7 +12,6 @@ import (
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/fileformat/files"
 	"github.com/lakegraft/graft/internal/merge/plan"
-	"github.com/lakegraft/graft/internal/sql"
 	"github.com/lakegraft/graft/internal/table"
 )
 
@@ -58,33 +57,10 @@ func (x *Transaction) bind(rows array.RecordReader, partial bool) (*input, error
 	if err := x.snapshot.CheckWrite(in.columns); err != nil {
 		return nil, err
 	}
-	request := &plan.Request{Clauses: []sql.Clause{{Kind: sql.NotMatched, Action: sql.Insert, All: true}}}
+	request := plan.InsertAll()
 	request.KeepEmbeddings = true // a transaction writes just what it is given
 	in.plan, err = plan.Bind(request, arrow.NewSchema(target, nil), x.snapshot.Traits(), plan.Source{Schema: in.source.Schema()})
 	return in, err
-}
-
-// each passes visit the rows in the table's types, in memory that it may keep.
-func (in *input) each(ctx context.Context, visit func([]arrow.Array) error) error {
-	const fewestRows = 4096
-	return plan.ReadSplit(ctx, in.source, 0, in.plan.Carried, fewestRows, feed.ReadLimit{}, func(rows *plan.SourceRows) (err error) {
-		arrays := make([]arrow.Array, len(in.columns))
-		for c, value := range in.plan.Clauses[0].Values {
-			arrays[c], err = value.Eval(rows)
-			if err != nil {
-				return err
-			}
-		}
-		return visit(arrays)
-	})
-}
-
-func sliceAll(arrays []arrow.Array, from, to int) []arrow.Array {
-	slices := make([]arrow.Array, len(arrays))
-	for i, a := range arrays {
-		slices[i] = array.NewSlice(a, int64(from), int64(to))
-	}
-	return slices
 }
 
 // patch copies the bound columns of a fragment of so many rows from r to w, with
@@ -97,7 +73,7 @@ func (in *input) patch(ctx context.Context, r table.Reader, w table.Writer, rows
 	}
 	p := table.NewPatcher(r, w, in.columns, int(min(batchRows, 1+batchBytes/max(size, 1))))
 	left := offsets
-	err = in.each(ctx, func(values []arrow.Array) error {
+	err = in.plan.ReadInserts(ctx, in.source, 0, func(values []arrow.Array) error {
 		n := values[0].Len()
 		if n > len(left) {
 			return fault.Input("there are more rows of values than the %d offsets", len(offsets))

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/dataset"
@@ -111,11 +112,11 @@ func (x *Transaction) WriteFragment(ctx context.Context, rows array.RecordReader
 	}
 	defer w.Abort()
 	left := rowIDs
-	err = in.each(ctx, func(arrays []arrow.Array) error {
+	err = in.plan.ReadInserts(ctx, in.source, 0, func(arrays []arrow.Array) error {
 		n := arrays[0].Len()
 		carried := min(n, len(left))
 		if carried > 0 {
-			if err := w.Write(sliceAll(arrays, 0, carried), left[:carried]); err != nil {
+			if err := w.Write(column.SliceAll(arrays, 0, carried), left[:carried]); err != nil {
 				return err
 			}
 		}
@@ -123,7 +124,7 @@ func (x *Transaction) WriteFragment(ctx context.Context, rows array.RecordReader
 		if carried == n {
 			return nil
 		}
-		return w.Write(sliceAll(arrays, carried, n), nil)
+		return w.Write(column.SliceAll(arrays, carried, n), nil)
 	})
 	if err == nil && len(left) > 0 {
 		err = fault.Input("%d rows cannot carry %d row ids", len(rowIDs)-len(left), len(rowIDs))

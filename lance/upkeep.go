@@ -6,7 +6,6 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/commit"
-	"github.com/lakegraft/graft/lance/internal/dataset"
 	"github.com/lakegraft/graft/lance/internal/upkeep"
 )
 
@@ -29,9 +28,7 @@ func (t *Table) Verify(ctx context.Context, options VerifyOptions) (r VerifyResu
 	if err != nil {
 		return r, err
 	}
-	return table.Verify(ctx, t.Path(), options, d.At, func(s *dataset.Snapshot, ctx context.Context, progress func(string, int, int)) (table.Findings, error) {
-		return upkeep.Verify(ctx, s, progress)
-	})
+	return table.Verify(ctx, t.Path(), options, d.At, upkeep.Verify)
 }
 
 // Restore makes the rows, schema, indexes and metadata of an old version the

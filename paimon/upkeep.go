@@ -28,7 +28,7 @@ func (t *Table) Verify(ctx context.Context, options VerifyOptions) (r VerifyResu
 	if err != nil {
 		return r, err
 	}
-	return table.Verify(ctx, t.Path(), options, d.At, (*dataset.Snapshot).Verify)
+	return table.Verify(ctx, t.Path(), options, d.At, dataset.Verify)
 }
 
 // Restore makes the rows and indexes of an old version the table's newest, and

@@ -27,10 +27,11 @@ base/names: base/fault
 base/pool: base/fault
 base/size: base/fault
 
+arrays/class:
 arrays/column:
-arrays/text:
-arrays/cast: arrays/column arrays/text
-arrays/keys: arrays/column
+arrays/text: arrays/column
+arrays/cast: arrays/class arrays/column arrays/text
+arrays/keys: arrays/class arrays/column
 
 sql:
 sql/expr: arrays/* sql
@@ -42,7 +43,7 @@ store/resolve: store store/local store/s3
 store/layout: store store/resolve
 store/exchange: arrays/column store
 
-feed: store
+feed: arrays/column store
 feed/project: arrays/* sql sql/expr feed
 
 fileformat/arrowipc: arrays/*
@@ -63,7 +64,7 @@ work: table
 
 merge/plan: arrays/* sql sql/expr feed table
 merge/task: arrays/* sql sql/expr store/exchange feed table work merge/plan
-merge/load: arrays/column sql feed table table/commit merge/plan
+merge/load: arrays/column feed table table/commit merge/plan
 merge: arrays/* sql sql/expr store/exchange feed table table/commit work merge/plan merge/task
 
 cluster: store store/exchange store/layout store/resolve table table/commit table/tablebase registry work
@@ -84,7 +85,7 @@ lance/dataset: arrays/* store store/layout fileformat/arrowipc table table/commi
 lance/index: arrays/* store table table/scan lance/pb lance/rowid lance/schema lance/file lance/scalar lance/vector lance/dataset
 lance/upkeep: arrays/* store store/layout table table/commit table/scan lance/pb lance/rowid lance/schema lance/encode lance/dataset lance/index
 lance/namespace: arrays/column store store/resolve table table/commit table/tablebase table/scan merge/load lance/dataset
-lance: arrays/column sql feed fileformat/files table table/commit table/tablebase table/scan registry merge/plan merge/load lance/file lance/dataset lance/index lance/upkeep lance/namespace
+lance: arrays/column feed fileformat/files table table/commit table/tablebase table/scan registry merge/plan merge/load lance/file lance/dataset lance/index lance/upkeep lance/namespace
 
 paimon/meta:
 paimon/schema: arrays/* fileformat/parquet table

@@ -2,6 +2,7 @@ package store
 
 import (
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 )
@@ -39,4 +40,17 @@ func (a Address) Same(b Address) bool {
 	infoA, errA := os.Stat(a.Path)
 	infoB, errB := os.Stat(b.Path)
 	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
+// RealPath returns a local path from the root and without links, as far as it can.
+func RealPath(path string) string {
+	absolute, err := filepath.Abs(path)
+	if err != nil {
+		return path
+	}
+	resolved, err := filepath.EvalSymlinks(absolute)
+	if err != nil {
+		return absolute
+	}
+	return resolved
 }

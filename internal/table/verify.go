@@ -31,7 +31,7 @@ func (f *Findings) Note(err error) error {
 // Verify opens a version of the table at a location with at, and has check read all of
 // it. If they find problems, the result lists them and the error is fault.ErrDamaged.
 func Verify[S Snapshot](ctx context.Context, location string, options VerifyOptions,
-	at func(context.Context, uint64) (S, error), check func(S, context.Context, func(stage string, done, total int)) (Findings, error),
+	at func(context.Context, uint64) (S, error), check func(context.Context, S, func(stage string, done, total int)) (Findings, error),
 ) (VerifyResult, error) {
 	r := VerifyResult{Problems: []string{}, Unchecked: []string{}}
 	switch s, err := at(ctx, options.Version); {
@@ -40,7 +40,7 @@ func Verify[S Snapshot](ctx context.Context, location string, options VerifyOpti
 	case err != nil:
 		return r, err
 	default:
-		found, err := check(s, ctx, options.Progress)
+		found, err := check(ctx, s, options.Progress)
 		if err != nil {
 			return r, err
 		}

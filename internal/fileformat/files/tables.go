@@ -142,7 +142,7 @@ func (t *tableFinder) resolve(file string) string {
 	}
 	info, err := os.Lstat(file)
 	if err != nil || info.Mode()&fs.ModeSymlink != 0 {
-		return realPath(file)
+		return store.RealPath(file)
 	}
 	return filepath.Join(t.resolveFolder(filepath.Dir(file)), filepath.Base(file))
 }
@@ -152,21 +152,9 @@ func (t *tableFinder) resolveFolder(folder string) string {
 		t.resolved = map[string]string{}
 	}
 	if t.resolved[folder] == "" {
-		t.resolved[folder] = realPath(folder)
+		t.resolved[folder] = store.RealPath(folder)
 	}
 	return t.resolved[folder]
-}
-
-func realPath(path string) string {
-	absolute, err := filepath.Abs(path)
-	if err != nil {
-		return path
-	}
-	resolved, err := filepath.EvalSymlinks(absolute)
-	if err != nil {
-		return absolute
-	}
-	return resolved
 }
 
 // foldersAbove returns the folders that hold a path or a URI, the nearest first.

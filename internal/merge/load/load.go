@@ -10,7 +10,6 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/merge/plan"
-	"github.com/lakegraft/graft/internal/sql"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/commit"
 )
@@ -51,7 +50,10 @@ func Append(ctx context.Context, t table.Table, open feed.Opener, options Option
 }
 
 func (o Options) request() *plan.Request {
-	return &plan.Request{Clauses: []sql.Clause{{Kind: sql.NotMatched, Action: sql.Insert, All: true}}, IgnoreExtra: o.IgnoreExtra, KeepEmbeddings: o.KeepEmbeddings}
+	r := plan.InsertAll()
+	r.IgnoreExtra = o.IgnoreExtra
+	r.KeepEmbeddings = o.KeepEmbeddings
+	return r
 }
 
 func appendTo(ctx context.Context, t table.Table, snapshot table.Snapshot, source feed.Feed, options Options) (out Outcome, err error) {
@@ -116,7 +118,6 @@ func Create(ctx context.Context, t table.Table, open feed.Opener, options Option
 }
 
 func copyRows(ctx context.Context, p *plan.Plan, source feed.Feed, cutter *Cutter, progress func(string, int, int)) error {
-	const fewestRows = 4096
 	if len(p.Source) == 0 {
 		return nil
 	}
@@ -127,16 +128,7 @@ func copyRows(ctx context.Context, p *plan.Plan, source feed.Feed, cutter *Cutte
 		if progress != nil {
 			progress("writing", split, source.Splits())
 		}
-		err := plan.ReadSplit(ctx, source, split, p.Carried, fewestRows, feed.ReadLimit{}, func(rows *plan.SourceRows) (err error) {
-			arrays := make([]arrow.Array, len(p.Target))
-			for c, value := range p.Clauses[0].Values {
-				arrays[c], err = value.Eval(rows)
-				if err != nil {
-					return err
-				}
-			}
-			return cutter.Write(ctx, arrays)
-		})
+		err := p.ReadInserts(ctx, source, split, func(arrays []arrow.Array) error { return cutter.Write(ctx, arrays) })
 		if err != nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/sql"
 	"github.com/lakegraft/graft/internal/sql/expr"
 )
 
@@ -79,4 +80,25 @@ func ReadSplit(ctx context.Context, source feed.Feed, split int, columns []int, 
 		}
 	}
 	return flush()
+}
+
+// InsertAll returns the request that inserts every source row, and matches none.
+func InsertAll() *Request {
+	return &Request{Clauses: []sql.Clause{{Kind: sql.NotMatched, Action: sql.Insert, All: true}}}
+}
+
+// ReadInserts is ReadSplit for the plan of InsertAll. It passes visit the rows in the table's
+// columns and types, in memory that it may keep.
+func (p *Plan) ReadInserts(ctx context.Context, source feed.Feed, split int, visit func([]arrow.Array) error) error {
+	const fewestRows = 4096
+	return ReadSplit(ctx, source, split, p.Carried, fewestRows, feed.ReadLimit{}, func(rows *SourceRows) (err error) {
+		arrays := make([]arrow.Array, len(p.Target))
+		for c, value := range p.Clauses[0].Values {
+			arrays[c], err = value.Eval(rows)
+			if err != nil {
+				return err
+			}
+		}
+		return visit(arrays)
+	})
 }

@@ -7,9 +7,8 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/cache"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/store"
@@ -178,8 +177,7 @@ func (r *fragmentReader) Take(c int, offsets []uint32) (a arrow.Array, err error
 		}
 		r.numbers[c] = numbers
 	}
-	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(numbers.At(offsets)))}
-	return array.MakeFromData(array.NewData(arrow.PrimitiveTypes.Uint64, len(offsets), buffers, nil, 0, 0)), nil
+	return column.FromValues(arrow.PrimitiveTypes.Uint64, numbers.At(offsets)), nil
 }
 
 func (r *fragmentReader) loadNumbers(c int) (rowNumbers, error) {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"runtime"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -13,11 +12,10 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/bitutil"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/google/uuid"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
@@ -129,18 +127,7 @@ func FilesOf(segments ...*pb.IndexMetadata) (names []string) {
 // structChild returns a struct's child, NULL wherever a struct above it is.
 func structChild(a arrow.Array, children []int) arrow.Array {
 	for _, i := range children {
-		parent := a
-		a = parent.(*array.Struct).Field(i)
-		if parent.NullN() == 0 {
-			continue
-		}
-		d := a.Data()
-		valid, buffers := make([]byte, (d.Offset()+d.Len()+7)/8), slices.Clone(d.Buffers())
-		for row := range d.Len() {
-			bitutil.SetBitTo(valid, d.Offset()+row, parent.IsValid(row) && a.IsValid(row))
-		}
-		buffers[0] = memory.NewBufferBytes(valid)
-		a = array.MakeFromData(array.NewData(d.DataType(), d.Len(), buffers, d.Children(), array.UnknownNullCount, d.Offset()))
+		a = column.Child(a.(*array.Struct), i)
 	}
 	return a
 }

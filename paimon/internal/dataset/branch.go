@@ -15,7 +15,7 @@ import (
 func (t *Table) checkNoBranch(ctx context.Context) error {
 	path := t.store.Path("")
 	if !store.IsRemote(t.store) {
-		path = realPath(path)
+		path = filepath.ToSlash(store.RealPath(path))
 	}
 	at := strings.LastIndex(path, "/branch/branch-")
 	if at < 0 {
@@ -30,17 +30,6 @@ func (t *Table) checkNoBranch(ctx context.Context) error {
 		return err
 	}
 	return fault.Unsupported("%s is a branch of the table %s, and graft works only on the main branch; name the table, or use Paimon for the branch", t.store.Path(""), path[:at])
-}
-
-// realPath returns a local path from the root and without links, as far as it can.
-func realPath(path string) string {
-	if absolute, err := filepath.Abs(path); err == nil {
-		path = absolute
-	}
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		path = resolved
-	}
-	return filepath.ToSlash(path)
 }
 
 // checkNoFallback refuses a table whose readers take some partitions from another

@@ -9,8 +9,6 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/cache"
@@ -213,7 +211,7 @@ func (c *columnReader) take(offsets []uint32, rows int64) (arrow.Array, error) {
 }
 
 func int64Array(values []int64) arrow.Array {
-	return array.NewInt64Data(array.NewData(arrow.PrimitiveTypes.Int64, len(values), []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(values))}, nil, 0, 0))
+	return column.FromValues(arrow.PrimitiveTypes.Int64, values)
 }
 
 func (r *reader) Read(c int, start int64, n int) (arrow.Array, error) {

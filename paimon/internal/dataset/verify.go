@@ -36,7 +36,7 @@ func (s *Snapshot) CheckFiles(ctx context.Context, report func(error) error) err
 }
 
 // Verify reads all of the snapshot. Loading it has checked its ranges of row ids.
-func (s *Snapshot) Verify(ctx context.Context, progress func(stage string, done, total int)) (f table.Findings, err error) {
+func Verify(ctx context.Context, s *Snapshot, progress func(stage string, done, total int)) (f table.Findings, err error) {
 	var records int64
 	anchors := map[string]bool{}
 	for _, e := range s.entries.items {
