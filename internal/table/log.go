@@ -20,7 +20,7 @@ var ErrLostRace = errors.New("another writer committed first")
 type Head struct {
 	// Version is 0 for a table that has none yet.
 	Version uint64
-	// Name is that of its file in the table's store.
+	// Name is that of its file in the table's store. Only the zero Head has none.
 	Name string
 	Data []byte
 }

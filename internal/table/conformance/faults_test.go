@@ -50,6 +50,9 @@ func TestFaults(t *testing.T) {
 				var wrote atomic.Bool
 				err := op.on(intercepting(t.Context(), func(call storetest.Call, effect func() error) error {
 					wrote.CompareAndSwap(false, call.Writes())
+					if kind == storetest.PanicsAfter && !isStep(call) {
+						return effect()
+					}
 					return faults.Intercept(call, effect)
 				}), w)
 				faults.Restart()
@@ -103,5 +106,5 @@ func TestInterrupts(t *testing.T) {
 				t.Fatalf("an interrupt gave %v and left %v", err, left)
 			}
 		})
-	}, func(_ operation, log logKind) bool { return log.arbitrates })
+	}, func(_ string, _ operation, log logKind) bool { return log.arbitrates })
 }

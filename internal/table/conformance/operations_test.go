@@ -3,6 +3,10 @@ package conformance
 import (
 	"context"
 	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -152,12 +156,12 @@ func after(w *world, ops ...operation) state {
 }
 
 // eachCase runs a test for every format, log and operation, with the world before it.
-func eachCase(t *testing.T, test func(t *testing.T, op operation, start *world), skip ...func(operation, logKind) bool) {
+func eachCase(t *testing.T, test func(t *testing.T, op operation, start *world), skip ...func(format string, op operation, log logKind) bool) {
 	t.Parallel()
 	for _, format := range registry.Names() {
 		for _, log := range logKinds {
 			for _, op := range operations {
-				if op.only != "" && op.only != format || len(skip) > 0 && skip[0](op, log) {
+				if op.only != "" && op.only != format || len(skip) > 0 && skip[0](format, op, log) {
 					continue
 				}
 				t.Run(format+"/"+log.name+"/"+op.name, func(t *testing.T) {
@@ -170,4 +174,19 @@ func eachCase(t *testing.T, test func(t *testing.T, op operation, start *world),
 			}
 		}
 	}
+}
+
+// Lance's early releases named a manifest by its version, and such a table keeps that naming.
+func TestOldManifestNames(t *testing.T) {
+	eachCase(t, func(t *testing.T, op operation, start *world) {
+		want := after(start, op)
+		folder := filepath.Join(start.name, "_versions")
+		for _, version := range Must(table.Of(start.open()).Log().Versions(t.Context()))(t) {
+			name := fmt.Sprintf("%020d.manifest", math.MaxUint64-version)
+			Must(0, os.Rename(filepath.Join(folder, name), filepath.Join(folder, fmt.Sprint(version, ".manifest"))))(t)
+		}
+		if got := after(start, op); got != want {
+			t.Errorf("got %v, want %v", got, want)
+		}
+	}, func(format string, op operation, _ logKind) bool { return op.creates || format != "lance" })
 }

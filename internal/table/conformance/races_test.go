@@ -60,7 +60,7 @@ func TestLostRace(t *testing.T) {
 				}
 			})
 		}
-	}, func(op operation, _ logKind) bool { return op.creates })
+	}, func(_ string, op operation, _ logKind) bool { return op.creates })
 }
 
 // TestTableMadeAgain replaces the table by one with the same columns, versions and layout,
@@ -96,7 +96,7 @@ func TestTableMadeAgain(t *testing.T) {
 				t.Fatalf("the table that was open has %s, and the new one %s", seen, got)
 			}
 		})
-	}, func(op operation, _ logKind) bool { return op.creates })
+	}, func(_ string, op operation, _ logKind) bool { return op.creates })
 }
 
 // TestDoubleCreate has a second create, of any format, run at each call of the first.
@@ -128,7 +128,7 @@ func TestDoubleCreate(t *testing.T) {
 				}
 			})
 		}
-	}, func(op operation, _ logKind) bool { return !op.creates })
+	}, func(_ string, op operation, _ logKind) bool { return !op.creates })
 }
 
 func TestEightWritersOnOneOpenTable(t *testing.T) {

@@ -80,7 +80,17 @@ func (w *world) withCatalog() *world {
 // copy returns another world with the same files.
 func (w *world) copy() *world {
 	c := newWorld(w.t, w.format, w.log)
-	Must(0, os.CopyFS(c.dir, os.DirFS(w.dir)))(w.t)
+	// No file is ever changed in place, and a link is much cheaper than a copy.
+	Must(0, filepath.WalkDir(w.dir, func(path string, entry fs.DirEntry, err error) error {
+		copied := c.dir + strings.TrimPrefix(path, w.dir)
+		switch {
+		case err != nil || path == w.dir:
+			return err
+		case entry.IsDir():
+			return os.Mkdir(copied, 0o777)
+		}
+		return os.Link(path, copied)
+	}))(w.t)
 	if w.place.Catalog != "" {
 		c.place.Catalog = c.dir
 		c.name = w.name

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,8 +22,8 @@ import (
 // version goes to whoever first stores a file of its name.
 type fileLog struct {
 	root store.Store
-	// scheme is the naming that the last listing showed. Every operation begins with one.
-	scheme atomic.Uint32
+	// scheme is the naming that the last listing showed, or nil before the first.
+	scheme atomic.Pointer[naming]
 }
 
 func (l *fileLog) Versions(ctx context.Context) ([]uint64, error) { return l.list(ctx, listVersions) }
@@ -30,15 +31,18 @@ func (l *fileLog) Versions(ctx context.Context) ([]uint64, error) { return l.lis
 func (l *fileLog) list(ctx context.Context, how func(context.Context, store.Store) ([]uint64, naming, error)) ([]uint64, error) {
 	versions, scheme, err := how(ctx, l.root)
 	if err == nil {
-		l.scheme.Store(uint32(scheme))
+		l.scheme.Store(&scheme)
 	}
 	return versions, err
 }
 
-func (l *fileLog) file(version uint64) string { return naming(l.scheme.Load()).file(version) }
-
 func (l *fileLog) At(ctx context.Context, version uint64) (table.Head, error) {
-	name := l.file(version)
+	if l.scheme.Load() == nil {
+		if _, err := l.list(ctx, listNewest); err != nil {
+			return table.Head{}, err
+		}
+	}
+	name := l.scheme.Load().file(version)
 	data, err := store.ReadAll(ctx, l.root, name)
 	return table.Head{Version: version, Name: name, Data: data}, err
 }
@@ -81,7 +85,11 @@ func (l *fileLog) Check(ctx context.Context, base table.Head) error {
 }
 
 func (l *fileLog) Publish(ctx context.Context, base table.Head, next []byte) error {
-	return l.root.PutIfAbsent(ctx, l.file(base.Version+1), next)
+	scheme := descending
+	if base.Version > 0 {
+		_, scheme, _ = parseName(path.Base(base.Name))
+	}
+	return l.root.PutIfAbsent(ctx, scheme.file(base.Version+1), next)
 }
 
 // naming is how a table names its manifests.
