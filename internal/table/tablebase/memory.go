@@ -32,7 +32,9 @@ func (s *shared) newMemory(ctx context.Context) (*Memory, store.Address, error) 
 	m := &Memory{root: root}
 	if bytes := cmp.Or(s.settings.CacheBytes, defaultCacheBytes); bytes > 0 {
 		m.Metadata = cache.New(bytes / 2)
-		m.Pages = cache.New(bytes / 2)
+		if !s.settings.noPages {
+			m.Pages = cache.New(bytes / 2)
+		}
 	}
 	return m, address, err
 }

@@ -30,6 +30,8 @@ const defaultCacheBytes = 32 << 20
 // Settings are Options, and what only graft itself can set.
 type Settings struct {
 	Options
+	// noPages leaves index pages out of the cache.
+	noPages bool
 	// Wrap goes around every store that the table opens.
 	Wrap store.Wrapper
 	// Log, if set, returns the log of the table at a location, given the one that its files make.
@@ -38,8 +40,10 @@ type Settings struct {
 
 // ForOneOperation returns the settings of a table that is opened for a single operation,
 // as by the command. Its cache is small beside the least memory that a merge may be given.
+// It keeps no index pages: nothing would read them again, and copying them takes a fifth
+// of the time of a small merge.
 func ForOneOperation(wrap store.Wrapper) Settings {
-	return Settings{Options: Options{CacheBytes: 4 << 20}, Wrap: wrap}
+	return Settings{Options: Options{CacheBytes: 4 << 20}, noPages: true, Wrap: wrap}
 }
 
 // Resolver opens stores with the settings.
