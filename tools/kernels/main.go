@@ -20,6 +20,7 @@ func main() {
 		screen()
 	case "parquet":
 		unpackIndices()
+		snappy()
 	case "fastlanes":
 		unpackRows()
 	case "fsst":

@@ -40,3 +40,95 @@ func unpackIndices() {
 	build.VMOVDQU(highest, operand.Mem{Base: result})
 	leave()
 }
+
+// The fields of the package's snappyTags.
+const (
+	tagLengths  = 0
+	tagAdvances = 256
+	tagMasks    = 512
+	tagBases    = 1024
+)
+
+func snappy() {
+	build.TEXT("snappyAMD64", build.NOSPLIT, "func(dst, src []byte, d, s int, tags *[1536]byte) (dOut, sOut int)")
+	build.Pragma("noescape")
+	build.Doc("snappyAMD64 is snappyElement, again and again, without a branch on the kind of an",
+		"element. It stops at one that is rare or malformed, or that starts past the end of",
+		"dst or src. It may touch 65 bytes beyond those.")
+	start, dEnd := slice("dst")
+	src, sEnd := slice("src")
+	d, s, tags := parameter("d"), parameter("s"), parameter("tags")
+	for _, r := range [][2]reg.Register{{start, dEnd}, {start, d}, {src, sEnd}, {src, s}} {
+		build.ADDQ(r[0], r[1])
+	}
+	tag, length, distance, from, spare := build.GP64(), build.GP64(), build.GP64(), build.GP64(), build.GP64()
+	field := func(offset int, scale uint8) operand.Mem {
+		return operand.Mem{Base: tags, Disp: offset, Index: tag, Scale: scale}
+	}
+	move := func(offset int) {
+		x := build.XMM()
+		build.MOVOU(operand.Mem{Base: from, Disp: offset}, x)
+		build.MOVOU(x, operand.Mem{Base: d, Disp: offset})
+	}
+	jump := func(a, b operand.Op, condition func(operand.Op), label string) {
+		build.CMPQ(a, b)
+		condition(operand.LabelRef(label))
+	}
+	build.JMP(operand.LabelRef("test"))
+
+	build.Label("element")
+	build.MOVBQZX(operand.Mem{Base: s}, tag)
+	build.MOVBQZX(field(tagLengths, 1), length)
+	build.MOVWQZX(field(tagMasks, 2), distance)
+	build.ANDL(operand.Mem{Base: s, Disp: 1}, distance.As32())
+	build.MOVWQZX(field(tagBases, 2), spare)
+	build.ADDQ(spare, distance)
+	build.MOVQ(d, from)
+	build.SUBQ(distance, from)
+	jump(from, start, build.JL, "done")
+	jump(distance, length, build.JB, "overlap")
+	build.LEAQ(operand.Mem{Base: s, Disp: 1}, spare)
+	build.TESTB(operand.Imm(3), tag.As8())
+	build.CMOVQEQ(spare, from)
+	move(0)
+	jump(length, operand.Imm(16), build.JA, "long")
+	build.Label("next")
+	build.MOVBQZX(field(tagAdvances, 1), spare)
+	build.ADDQ(spare, s)
+	build.ADDQ(length, d)
+	build.Label("test")
+	jump(d, dEnd, build.JAE, "done")
+	jump(s, sEnd, build.JB, "element")
+
+	build.Label("done")
+	build.SUBQ(start, d)
+	build.SUBQ(build.Load(build.Param("src").Base(), spare), s)
+	build.Store(d, build.ReturnIndex(0))
+	build.Store(s, build.ReturnIndex(1))
+	build.RET()
+
+	build.Label("long")
+	move(16)
+	move(32)
+	move(48)
+	build.JMP(operand.LabelRef("next"))
+
+	// A copy that reads its own output goes a word or a byte at a time.
+	build.Label("overlap")
+	jump(distance, operand.Imm(0), build.JE, "done")
+	build.XORQ(spare, spare)
+	jump(distance, operand.Imm(8), build.JB, "bytes")
+	at := func(base reg.Register) operand.Mem { return operand.Mem{Base: base, Index: spare, Scale: 1} }
+	build.Label("words")
+	build.MOVQ(at(from), distance)
+	build.MOVQ(distance, at(d))
+	build.ADDQ(operand.Imm(8), spare)
+	jump(spare, length, build.JB, "words")
+	build.JMP(operand.LabelRef("next"))
+	build.Label("bytes")
+	build.MOVBQZX(at(from), distance)
+	build.MOVB(distance.As8(), at(d))
+	build.INCQ(spare)
+	jump(spare, length, build.JB, "bytes")
+	build.JMP(operand.LabelRef("next"))
+}

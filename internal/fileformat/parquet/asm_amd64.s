@@ -56,3 +56,91 @@ test:
 	VMOVDQU Y3, (DI)
 	VZEROUPPER
 	RET
+
+// func snappyAMD64(dst []byte, src []byte, d int, s int, tags *[1536]byte) (dOut int, sOut int)
+// Requires: CMOV, SSE2
+TEXT ·snappyAMD64(SB), NOSPLIT, $0-88
+	MOVQ dst_base+0(FP), AX
+	MOVQ dst_len+8(FP), CX
+	MOVQ src_base+24(FP), DX
+	MOVQ src_len+32(FP), BX
+	MOVQ d+48(FP), SI
+	MOVQ s+56(FP), DI
+	MOVQ tags+64(FP), R8
+	ADDQ AX, CX
+	ADDQ AX, SI
+	ADDQ DX, BX
+	ADDQ DX, DI
+	JMP  test
+
+element:
+	MOVBQZX (DI), DX
+	MOVBQZX (R8)(DX*1), R9
+	MOVWQZX 512(R8)(DX*2), R10
+	ANDL    1(DI), R10
+	MOVWQZX 1024(R8)(DX*2), R12
+	ADDQ    R12, R10
+	MOVQ    SI, R11
+	SUBQ    R10, R11
+	CMPQ    R11, AX
+	JL      done
+	CMPQ    R10, R9
+	JB      overlap
+	LEAQ    1(DI), R12
+	TESTB   $0x03, DL
+	CMOVQEQ R12, R11
+	MOVOU   (R11), X0
+	MOVOU   X0, (SI)
+	CMPQ    R9, $0x10
+	JA      long
+
+next:
+	MOVBQZX 256(R8)(DX*1), R12
+	ADDQ    R12, DI
+	ADDQ    R9, SI
+
+test:
+	CMPQ SI, CX
+	JAE  done
+	CMPQ DI, BX
+	JB   element
+
+done:
+	SUBQ AX, SI
+	MOVQ src_base+24(FP), R12
+	SUBQ R12, DI
+	MOVQ SI, dOut+72(FP)
+	MOVQ DI, sOut+80(FP)
+	RET
+
+long:
+	MOVOU 16(R11), X0
+	MOVOU X0, 16(SI)
+	MOVOU 32(R11), X0
+	MOVOU X0, 32(SI)
+	MOVOU 48(R11), X0
+	MOVOU X0, 48(SI)
+	JMP   next
+
+overlap:
+	CMPQ R10, $0x00
+	JE   done
+	XORQ R12, R12
+	CMPQ R10, $0x08
+	JB   bytes
+
+words:
+	MOVQ (R11)(R12*1), R10
+	MOVQ R10, (SI)(R12*1)
+	ADDQ $0x08, R12
+	CMPQ R12, R9
+	JB   words
+	JMP  next
+
+bytes:
+	MOVBQZX (R11)(R12*1), R10
+	MOVB    R10, (SI)(R12*1)
+	INCQ    R12
+	CMPQ    R12, R9
+	JB      bytes
+	JMP     next

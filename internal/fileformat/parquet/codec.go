@@ -46,7 +46,7 @@ func decompress(codec int, buffer, src []byte, size int) (out []byte, err error)
 		copy(out, src)
 	case codec == codecSnappy && reaches(32):
 		out = resize(buffer, size)
-		err = decodeSnappy(out, src)
+		err = unsnappy(out, src)
 	case codec == codecZstd && reaches(1<<15):
 		var decoder *zstd.Decoder
 		decoder, err = zstdDecoder()

@@ -3,6 +3,7 @@
 package parquet
 
 import (
+	"encoding/binary"
 	"slices"
 
 	"golang.org/x/sys/cpu"
@@ -21,4 +22,32 @@ func unpackIndices(dst []uint32, src []byte, bit, width int) uint32 {
 	}
 	unpackAVX2(dst[:n], &src[bit/8], &src[half/8], width, &bits, &highest)
 	return max(slices.Max(highest[:]), unpackGo(dst[n:], src, bit+n*width, width))
+}
+
+// snappyTags has, for each tag, the length as a byte, the bytes that the element
+// takes, and two 16-bit numbers: the distance is the bytes after the tag under the
+// first, plus the second. A literal's distance is its length, and a rare element's 0.
+var snappyTags = func() (tags [1536]byte) {
+	for tag := range 256 {
+		extra := snappyExtra(byte(tag))
+		length, distance := snappyMeaning(byte(tag), 0)
+		advance, mask, base := 1+extra, 1<<(8*extra)-1, max(distance, 0)
+		switch {
+		case distance == 0 && extra == 0:
+			advance, base = 1+length, length
+		case distance == 0 || extra == 4:
+			mask = 0
+		}
+		tags[tag], tags[256+tag] = byte(length), byte(advance)
+		binary.LittleEndian.PutUint16(tags[512+2*tag:], uint16(mask))
+		binary.LittleEndian.PutUint16(tags[1024+2*tag:], uint16(base))
+	}
+	return tags
+}()
+
+func unsnappy(dst, src []byte) error {
+	return decodeSnappy(dst, src, func(dst, src []byte, d, s int) (int, int) {
+		const margin = 80
+		return snappyAMD64(dst[:max(0, len(dst)-margin)], src[:max(0, len(src)-margin)], d, s, &snappyTags)
+	})
 }

@@ -2,6 +2,16 @@
 
 package parquet
 
+import "github.com/klauspost/compress/s2"
+
 func unpackIndices(dst []uint32, src []byte, bit, width int) uint32 {
 	return unpackGo(dst, src, bit, width)
+}
+
+func unsnappy(dst, src []byte) error {
+	if stated, err := s2.DecodedLen(src); err != nil || stated != len(dst) {
+		return errSnappy
+	}
+	_, err := s2.Decode(dst, src)
+	return err
 }

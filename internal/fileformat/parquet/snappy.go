@@ -1,107 +1,68 @@
 package parquet
 
 import (
-	"bufio"
-	"cmp"
 	"encoding/binary"
 	"errors"
-	"io"
-	"os"
-
-	"github.com/klauspost/compress/s2"
 )
 
-// A Snappy block is its decoded size, then literals and copies of earlier output, each
-// after a tag byte whose two low bits tell the kind. The s2 package decodes a block
-// that fits in memory. It cannot stream one, so a large page is decoded here.
+// A Snappy block is a length, then literals and copies of earlier output, each
+// after a tag byte whose two low bits tell the kind. Hashes and ids compress to
+// elements of a few bytes in no pattern, on which a decoder that branches by kind
+// spends most of its time in wrong guesses.
 
 var errSnappy = errors.New("its Snappy block is malformed")
 
-// decodeSnappy fills dst exactly, or fails.
-func decodeSnappy(dst, src []byte) error {
-	if stated, err := s2.DecodedLen(src); err != nil || stated != len(dst) {
-		return errSnappy
-	}
-	_, err := s2.Decode(dst, src)
-	return err
-}
+// snappyExtra is the size of the number that follows a tag.
+func snappyExtra(tag byte) int { return [4]int{max(0, int(tag>>2)-59), 1, 2, 4}[tag&3] }
 
-// expandSnappy decodes one block into a file, in bounded memory. It keeps the last
-// 64 KiB of output at hand, and reads what a copy needs from further back out of the file.
-func expandSnappy(file *os.File, stored *bufio.Reader, size int) error {
-	const window, most = 64 << 10, 1 << 20
-	if stated, err := binary.ReadUvarint(stored); err != nil || stated != uint64(size) {
-		return cmp.Or(err, errSnappy)
-	}
-	out, written := make([]byte, 0, min(size, most+window)), 0 // out follows what is written
-	for literal := 0; written+len(out) < size; {
-		if len(out) >= most {
-			if _, err := (spillFile{file}).Write(out[:len(out)-window]); err != nil {
-				return err
-			}
-			written, out = written+len(out)-window, out[:copy(out, out[len(out)-window:])]
-		}
-		if literal > 0 {
-			start := len(out)
-			out = out[:start+min(literal, window)]
-			if _, err := io.ReadFull(stored, out[start:]); err != nil {
-				return err
-			}
-			literal -= len(out) - start
-			continue
-		}
-		length, distance, err := readSnappyTag(stored)
-		if err != nil || length > size-written-len(out) || distance > written+len(out) {
-			return cmp.Or(err, errSnappy)
-		}
-		if distance == 0 {
-			literal = length
-			continue
-		}
-		if far := min(length, distance-len(out)); far > 0 { // from before the window
-			start := len(out)
-			out = out[:start+far]
-			if _, err := file.ReadAt(out[start:], int64(written+start-distance)); err != nil {
-				return spillError{err}
-			}
-			length -= far
-		}
-		for length > 0 {
-			n := min(length, distance)
-			out, length = append(out, out[len(out)-distance:][:n]...), length-n
-		}
-	}
-	if _, err := stored.Peek(1); err == nil { // the block goes on past its stated size
-		return errSnappy
-	}
-	_, err := spillFile{file}.Write(out)
-	return err
-}
-
-// readSnappyTag reads a tag and the number after it. The distance of a literal is zero.
-func readSnappyTag(r *bufio.Reader) (length, distance int, err error) {
-	const longestShortLiteral = 60 // a longer one has its length in 1 to 4 more bytes
-	tag, err := r.ReadByte()
-	kind, high := tag&3, int(tag>>2)
-	numberBytes := [4]int{max(0, high+1-longestShortLiteral), 1, 2, 4}[kind]
-	number := 0
-	for i := 0; i < numberBytes && err == nil; i++ {
-		var b byte
-		b, err = r.ReadByte()
-		number |= int(b) << (8 * i)
-	}
-	switch {
-	case kind == 0 && numberBytes == 0:
-		return high + 1, 0, err
-	case kind == 0:
-		return number + 1, 0, err
-	case kind == 1:
-		length, distance = 4+high&7, high>>3<<8|number
+// snappyMeaning returns a distance of zero for a literal, and a negative one for
+// a copy from nowhere.
+func snappyMeaning(tag byte, number uint32) (length, distance int) {
+	switch high := int(tag >> 2); {
+	case tag&3 == 0 && high < 60:
+		return high + 1, 0
+	case tag&3 == 0:
+		return int(number) + 1, 0
+	case tag&3 == 1:
+		length, distance = 4+high&7, high>>3<<8|int(number)
 	default:
-		length, distance = high+1, number
+		length, distance = high+1, int(number)
 	}
 	if distance == 0 {
-		err = cmp.Or(err, errSnappy)
+		return length, -1
 	}
-	return length, distance, err
+	return length, distance
+}
+
+// decodeSnappy fills dst exactly, or fails. It leaves to common what that can do
+// from dst[d] and src[s] on.
+func decodeSnappy(dst, src []byte, common func(dst, src []byte, d, s int) (int, int)) error {
+	size, s := binary.Uvarint(src)
+	d, ok := 0, s > 0 && size == uint64(len(dst))
+	for ok && s < len(src) {
+		d, s = common(dst, src, d, s)
+		if s < len(src) {
+			d, s, ok = snappyElement(dst, src, d, s)
+		}
+	}
+	if !ok || d != len(dst) {
+		return errSnappy
+	}
+	return nil
+}
+
+func snappyElement(dst, src []byte, d, s int) (_, _ int, ok bool) {
+	extra := snappyExtra(src[s])
+	length, distance := snappyMeaning(src[s], uint32(load(src, s+1)&(1<<(8*extra)-1)))
+	s += 1 + extra
+	if length > len(dst)-d || distance < 0 || distance > d || s > len(src) || distance == 0 && length > len(src)-s {
+		return 0, 0, false
+	}
+	if distance == 0 {
+		return d + length, s + copy(dst[d:], src[s:s+length]), true
+	}
+	for from, end := d-distance, d+length; d < end; {
+		d += copy(dst[d:end], dst[from:d])
+	}
+	return d, s, true
 }
