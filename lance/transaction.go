@@ -106,7 +106,7 @@ func (x *Transaction) WriteFragment(ctx context.Context, rows array.RecordReader
 	if len(rowIDs) > 0 && in.lacking != "" {
 		return nil, fault.Input("rows that carry ids need every column, and these lack %q", in.lacking)
 	}
-	w, err := x.snapshot.NewRowsOmitting(ctx, in.plan.Omitted(), table.Limits{})
+	w, err := x.snapshot.NewRows(ctx, table.Limits{}, in.plan.Omitted()...)
 	if err != nil {
 		return nil, err
 	}

@@ -124,8 +124,8 @@ func (w watchedTable) Latest(ctx context.Context) (table.Snapshot, error) {
 	return watchedSnapshot{s, w.largest}, err
 }
 
-func (w watchedSnapshot) NewRows(ctx context.Context, limits table.Limits) (table.Writer, error) {
-	out, err := w.Snapshot.NewRows(ctx, limits)
+func (w watchedSnapshot) NewRows(ctx context.Context, limits table.Limits, omitted ...int) (table.Writer, error) {
+	out, err := w.Snapshot.NewRows(ctx, limits, omitted...)
 	return watchedWriter{out, w.largest}, err
 }
 

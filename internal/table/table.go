@@ -50,6 +50,8 @@ type Snapshot interface {
 	Head() Head
 	// Schema has plain types only (see column.Plain).
 	Schema() *arrow.Schema
+	// Declared has the same columns, with the types that users see.
+	Declared() *arrow.Schema
 	Traits() Traits
 	// Fragments are in table order.
 	Fragments() []Fragment
@@ -67,7 +69,9 @@ type Snapshot interface {
 	// such call for a fragment.
 	DeleteRows(ctx context.Context, fragment uint64, offsets *roaring.Bitmap) (Staged, error)
 	// NewRows starts a new fragment with all columns, or one for each partition.
-	NewRows(ctx context.Context, limits Limits) (Writer, error)
+	// omitted lists the columns to which inserts give no value, because a format may
+	// be able to store NULL in them only by leaving them out of the fragment.
+	NewRows(ctx context.Context, limits Limits, omitted ...int) (Writer, error)
 	// ReplaceColumns starts new values for some columns of a fragment. The
 	// writer needs one row for every offset, of which only changed differ.
 	ReplaceColumns(ctx context.Context, fragment uint64, columns []int, changed *roaring.Bitmap, limits Limits) (Writer, error)
@@ -113,33 +117,12 @@ type Guarded interface {
 	CheckReplace(fragment uint64, columns []int) error
 }
 
-// Declarer is a Snapshot whose users see other types than the plain ones of Schema.
-type Declarer interface {
-	Declared() *arrow.Schema
-}
-
 // MoveAdvisor is a Snapshot in which new values in place can do harm that moving
 // the rows would not.
 type MoveAdvisor interface {
 	// ReasonToMove names that harm, or returns "". updated counts the rows of each
 	// fragment that get new values in the columns.
 	ReasonToMove(updated map[uint64]int64, columns []int) string
-}
-
-// Omitter is a Snapshot that can store NULL in some columns only by leaving them out
-// of a fragment.
-type Omitter interface {
-	// NewRowsOmitting is NewRows for a writer whose inserts give no value to some columns.
-	NewRowsOmitting(ctx context.Context, omitted []int, limits Limits) (Writer, error)
-}
-
-// NewRows starts new rows in s. omitted lists the columns to which inserts give no value.
-func NewRows(ctx context.Context, s Snapshot, omitted []int, limits Limits) (Writer, error) {
-	omitter, ok := s.(Omitter)
-	if !ok {
-		return s.NewRows(ctx, limits)
-	}
-	return omitter.NewRowsOmitting(ctx, omitted, limits)
 }
 
 // Fragment describes a run of rows that is stored together.

@@ -27,7 +27,7 @@ func (c *Cutter) Write(ctx context.Context, arrays []arrow.Array) (err error) {
 	limit := int64(cmp.Or(c.MaxRows, table.DefaultFragmentRows))
 	for from, end := int64(0), int64(arrays[0].Len()); from < end; {
 		if c.writer == nil {
-			c.writer, err = table.NewRows(ctx, c.Snapshot, c.Omitted, table.Limits{})
+			c.writer, err = c.Snapshot.NewRows(ctx, table.Limits{}, c.Omitted...)
 			if err != nil {
 				return err
 			}

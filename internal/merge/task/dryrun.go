@@ -24,7 +24,9 @@ func (dryRun) DeleteRows(context.Context, uint64, *roaring.Bitmap) (table.Staged
 	return nil, nil
 }
 
-func (dryRun) NewRows(context.Context, table.Limits) (table.Writer, error) { return discarder{}, nil }
+func (dryRun) NewRows(context.Context, table.Limits, ...int) (table.Writer, error) {
+	return discarder{}, nil
+}
 
 func (dryRun) ReplaceColumns(context.Context, uint64, []int, *roaring.Bitmap, table.Limits) (table.Writer, error) {
 	return discarder{}, nil

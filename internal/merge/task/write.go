@@ -98,7 +98,7 @@ type ListRange struct {
 
 // Run implements Task.
 func (t *RowsTask) Run(ctx context.Context, j *Job) (Result, error) {
-	w, err := table.NewRows(ctx, j.destination(), j.Plan.Omitted(), t.Limits)
+	w, err := j.destination().NewRows(ctx, t.Limits, j.Plan.Omitted()...)
 	if err != nil {
 		return Result{}, err
 	}

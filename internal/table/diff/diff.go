@@ -127,10 +127,7 @@ func (d *differ) bind() error {
 func (d *differ) union() (all []compared, known []string) {
 	for _, side := range []int{after, before} {
 		plain := d.sides[side].Schema()
-		declared := plain
-		if s, ok := d.sides[side].(table.Declarer); ok {
-			declared = s.Declared()
-		}
+		declared := d.sides[side].Declared()
 		for index, f := range plain.Fields() {
 			i := slices.Index(known, f.Name)
 			if i < 0 {

@@ -24,8 +24,6 @@ import (
 // column out only if an insert omits it or the table has such a fragment already.
 // The encoder refuses any other NULL struct.
 
-var _ table.Omitter = (*Snapshot)(nil)
-
 // structColumns lists the columns that can be NULL only by their absence.
 func (s *Snapshot) structColumns() (columns []int) {
 	if s.format != file.V2_0 {
@@ -56,8 +54,8 @@ func (s *Snapshot) holdsColumn(f *pb.DataFragment, c int) bool {
 	return false
 }
 
-// NewRowsOmitting implements table.Omitter.
-func (s *Snapshot) NewRowsOmitting(ctx context.Context, omitted []int, limits table.Limits) (table.Writer, error) {
+// NewRows implements table.Snapshot.
+func (s *Snapshot) NewRows(ctx context.Context, limits table.Limits, omitted ...int) (table.Writer, error) {
 	optional := slices.DeleteFunc(s.structColumns(), func(c int) bool {
 		lacks := func(f *pb.DataFragment) bool { return !s.holdsColumn(f, c) }
 		return !slices.Contains(omitted, c) && !slices.ContainsFunc(s.Manifest.Fragments, lacks)

@@ -105,8 +105,6 @@ func (s *Snapshot) Head() table.Head {
 // Schema implements table.Snapshot.
 func (s *Snapshot) Schema() *arrow.Schema { return s.plain }
 
-var _ table.Declarer = (*Snapshot)(nil)
-
 // Declared is the schema as users see it.
 func (s *Snapshot) Declared() *arrow.Schema { return s.FieldTree.Declared() }
 

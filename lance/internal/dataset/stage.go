@@ -131,11 +131,6 @@ type fragmentWriter struct {
 	filter  []byte   // of the primary keys of inserted rows
 }
 
-// NewRows implements table.Snapshot.
-func (s *Snapshot) NewRows(ctx context.Context, limits table.Limits) (table.Writer, error) {
-	return s.NewRowsOmitting(ctx, nil, limits)
-}
-
 func (w *fragmentWriter) Write(columns []arrow.Array, ids []uint64) error {
 	switch rows := columns[0].Len(); {
 	case w.encoder.Rows()+int64(rows) > math.MaxUint32:

@@ -41,7 +41,7 @@ type partitionRows struct {
 }
 
 // NewRows implements table.Snapshot.
-func (s *Snapshot) NewRows(ctx context.Context, limits table.Limits) (table.Writer, error) {
+func (s *Snapshot) NewRows(ctx context.Context, limits table.Limits, _ ...int) (table.Writer, error) {
 	limits.Bytes = cmp.Or(limits.Bytes, 256<<20)
 	return &rowsWriter{
 		ctx: ctx, snapshot: s, limits: limits, types: s.schema.PartitionTypes(),

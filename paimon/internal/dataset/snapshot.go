@@ -62,8 +62,6 @@ func (s *Snapshot) Schema() *arrow.Schema {
 	return s.schema.WithRules
 }
 
-var _ table.Declarer = (*Snapshot)(nil)
-
 // Declared is the schema as users see it, without those rules.
 func (s *Snapshot) Declared() *arrow.Schema { return s.schema.Arrow }
 
