@@ -13,11 +13,11 @@ type Limits struct {
 const (
 	// requestsPerWorker keeps a core busy at 30 ms a request. S3 serves 5,500 reads a
 	// second under one prefix, which mostRequests stays near.
-	requestsPerWorker = 32
+	requestsPerWorker = 64
 	mostRequests      = 256
 
 	// Each direction gets an eighth of an operation's memory, up to this much for each worker.
-	bytesPerWorker = 64 << 20
+	bytesPerWorker = 96 << 20
 )
 
 // idleLimits hold while no operation has given any, as during a scan or the opening of a table.
@@ -64,3 +64,6 @@ func CurrentLimits() Limits {
 	limits.Requests = min(limits.Requests, mostRequests)
 	return limits
 }
+
+// Requests is how many calls of a store are worth making at once.
+func Requests() int { return CurrentLimits().Requests }
