@@ -42,7 +42,7 @@ stable row id, or by --on.`,
 			if err != nil {
 				return err
 			}
-			return printRows(rows, format.choose(term), false)
+			return printRows(ctx, rows, format.choose(term), false)
 		}),
 	}
 	f := command.Flags()

@@ -3,12 +3,12 @@ package main
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"os"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/spf13/pflag"
 
-	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/fileformat/output"
 )
 
@@ -35,7 +35,7 @@ func (o *formatFlag) choose(term *terminal) string {
 }
 
 // printRows releases rows.
-func printRows(rows array.RecordReader, format string, headerOnly bool) error {
+func printRows(ctx context.Context, rows array.RecordReader, format string, headerOnly bool) error {
 	defer rows.Release()
 	buffer := bufio.NewWriterSize(os.Stdout, 64<<10)
 	out, err := output.New(format, buffer, rows.Schema())
@@ -43,7 +43,7 @@ func printRows(rows array.RecordReader, format string, headerOnly bool) error {
 		return err
 	}
 	if !headerOnly {
-		err = copyRows(out, rows)
+		err = output.Copy(ctx, out, rows)
 	}
 	if err == nil {
 		err = out.Close()
@@ -52,14 +52,4 @@ func printRows(rows array.RecordReader, format string, headerOnly bool) error {
 		_, _ = buffer.Write(output.FailureTail(format, rows.Schema().NumFields()))
 	}
 	return cmp.Or(err, buffer.Flush())
-}
-
-func copyRows(out output.Writer, rows array.RecordReader) (err error) {
-	defer fault.Recover(&err)
-	for rows.Next() {
-		if err := out.Write(rows.RecordBatch()); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
 }

@@ -34,7 +34,7 @@ func newScanCommand(term *terminal) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return printRows(rows, format.choose(term), command.Flags().Changed("limit") && options.Limit == 0)
+			return printRows(ctx, rows, format.choose(term), command.Flags().Changed("limit") && options.Limit == 0)
 		}),
 	}
 	f := command.Flags()

@@ -47,7 +47,7 @@ chooses among the rows that it covers, and all other rows are measured.`,
 			if err != nil {
 				return err
 			}
-			return printRows(rows, format.choose(term), false)
+			return printRows(ctx, rows, format.choose(term), false)
 		}),
 	}
 	f := command.Flags()

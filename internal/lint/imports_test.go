@@ -24,8 +24,8 @@ base/cache:
 base/poison:
 base/release:
 base/names: base/fault
-base/pool: base/fault
 base/size: base/fault
+base/pool: base/fault base/size
 
 arrays/class:
 arrays/column:

@@ -12,44 +12,46 @@ import (
 // csv writes NULL as nothing and the empty string as "". A row of only NULLs
 // starts with \N, or it would be an empty row.
 type csv struct {
-	lines
-	fields  []arrow.Field
-	guards  bool // formulas get text.Guard in front
-	scratch []byte
+	fields []arrow.Field
+	guards bool // formulas get text.Guard in front
 }
 
-func newCSV(out io.Writer, fields []arrow.Field, guards bool) *csv {
-	c := &csv{lines: lines{out: out}, fields: fields, guards: guards}
+func newCSV(out io.Writer, fields []arrow.Field, guards bool) Writer {
+	c := &csv{fields: fields, guards: guards}
+	var header []byte
 	for i, f := range fields {
 		if i > 0 {
-			c.buffer = append(c.buffer, ',')
+			header = append(header, ',')
 		}
-		c.buffer = c.appendField(c.buffer, []byte(f.Name), true)
+		header = c.appendField(header, []byte(f.Name), true)
 	}
-	c.buffer = append(c.buffer, '\n')
-	return c
+	return &rowText{lines: lines{out: out, buffer: append(header, '\n')}, schema: arrow.NewSchema(fields, nil), format: c.appendRows}
 }
 
-func (c *csv) Write(batch arrow.RecordBatch) error {
+func (c *csv) appendRows(dst []byte, batch arrow.RecordBatch) ([]byte, error) {
 	columns, err := cellsOf(batch, c.fields)
-	for row := 0; err == nil && row < int(batch.NumRows()); row++ {
-		start := len(c.buffer)
+	if err != nil {
+		return nil, err
+	}
+	var scratch []byte
+	for row := range int(batch.NumRows()) {
+		start := len(dst)
 		for i, column := range columns {
 			if i > 0 {
-				c.buffer = append(c.buffer, ',')
+				dst = append(dst, ',')
 			}
 			if !text.IsNull(column.values, row) {
-				c.scratch = column.format(c.scratch[:0], row)
+				scratch = column.format(scratch[:0], row)
 				id := c.fields[i].Type.ID()
-				c.buffer = c.appendField(c.buffer, c.scratch, id == arrow.STRING || id == arrow.LARGE_STRING)
+				dst = c.appendField(dst, scratch, id == arrow.STRING || id == arrow.LARGE_STRING)
 			}
 		}
-		if commas := len(columns) - 1; len(c.buffer)-start == commas {
-			c.buffer = append(append(c.buffer[:start], `\N`...), bytes.Repeat([]byte{','}, commas)...)
+		if commas := len(columns) - 1; len(dst)-start == commas {
+			dst = append(append(dst[:start], `\N`...), bytes.Repeat([]byte{','}, commas)...)
 		}
-		err = c.endLine()
+		dst = append(dst, '\n')
 	}
-	return err
+	return dst, nil
 }
 
 // needsQuotes covers every delimiter that a reader might try, outer spaces that

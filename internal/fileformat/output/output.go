@@ -3,6 +3,7 @@ package output
 
 import (
 	"io"
+	"runtime"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -34,11 +35,11 @@ func New(format string, out io.Writer, schema *arrow.Schema) (Writer, error) {
 	case "csv", RawCSV:
 		return newCSV(out, fields, format != RawCSV), nil
 	case "jsonl":
-		return &jsonLines{lines: lines{out: out}, fields: fields}, nil
+		return &rowText{lines: lines{out: out}, schema: arrow.NewSchema(fields, nil), format: jsonLines(fields).appendRows}, nil
 	case "arrow":
 		return ipc.NewWriter(out, ipc.WithSchema(schema)), nil
 	case "parquet":
-		w, err := parquet.NewWriter(out, schema, parquet.WriterOptions{})
+		w, err := parquet.NewWriter(out, schema, parquet.WriterOptions{Workers: runtime.GOMAXPROCS(0)})
 		if err != nil {
 			return nil, err
 		}
@@ -94,15 +95,13 @@ func cellsOf(batch arrow.RecordBatch, fields []arrow.Field) ([]cells, error) {
 	return columns, nil
 }
 
-type jsonLines struct {
-	lines
-	fields []arrow.Field
-}
+// jsonLines is the fields of each object.
+type jsonLines []arrow.Field
 
-func (j *jsonLines) Write(batch arrow.RecordBatch) error {
-	columns, err := cellsOf(batch, j.fields)
+func (fields jsonLines) appendRows(dst []byte, batch arrow.RecordBatch) ([]byte, error) {
+	columns, err := cellsOf(batch, fields)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	members := make([]text.Formatter, len(columns))
 	for i, c := range columns {
@@ -111,12 +110,11 @@ func (j *jsonLines) Write(batch arrow.RecordBatch) error {
 			members[i] = text.OrNull(c.values, text.Quoted(c.format))
 		}
 	}
-	object := text.FormatObject(j.fields, members)
-	for row := 0; err == nil && row < int(batch.NumRows()); row++ {
-		j.buffer = object(j.buffer, row)
-		err = j.endLine()
+	object := text.FormatObject(fields, members)
+	for row := range int(batch.NumRows()) {
+		dst = append(object(dst, row), '\n')
 	}
-	return err
+	return dst, nil
 }
 
 type parquetWriter struct{ *parquet.Writer }

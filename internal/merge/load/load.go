@@ -1,5 +1,6 @@
 // Package load streams a source into a table, by the rules of INSERT *. It
 // serves append and create, which match nothing and so keep no row of the source.
+// The splits of the source are read side by side, and written in their order.
 package load
 
 import (
@@ -7,7 +8,9 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/merge/plan"
 	"github.com/lakegraft/graft/internal/table"
@@ -20,7 +23,7 @@ type Options struct {
 	KeepEmbeddings bool
 	MaxRowsPerFile int
 	Retries        int // as in commit.Operation
-	// Progress, if set, is called before each split of the source.
+	// Progress, if set, is called before the rows of each split are written.
 	Progress func(stage string, done, total int)
 }
 
@@ -124,12 +127,32 @@ func copyRows(ctx context.Context, p *plan.Plan, source feed.Feed, cutter *Cutte
 	if len(p.Carried) == 0 {
 		return fault.Input("the source has none of the table's columns; check its header")
 	}
-	for split := range source.Splits() {
-		if progress != nil {
-			progress("writing", split, source.Splits())
-		}
-		err := p.ReadInserts(ctx, source, split, func(arrays []arrow.Array) error { return cutter.Write(ctx, arrays) })
+	type splitRows struct {
+		split  int
+		arrays []arrow.Array
+	}
+	read := pool.Ordered[int, splitRows]{
+		Workers: pool.OrderedWorkers(),
+		Work: func(ctx context.Context, split int, emit func(splitRows) error) error {
+			return p.ReadInserts(ctx, source, split, func(arrays []arrow.Array) error { return emit(splitRows{split, arrays}) })
+		},
+		Size: func(rows splitRows) (bytes int64) {
+			for _, a := range rows.arrays {
+				bytes += column.Size(a)
+			}
+			return bytes
+		},
+	}
+	reported := -1
+	for rows, err := range read.Run(ctx, pool.Count(source.Splits())) {
 		if err != nil {
+			return err
+		}
+		if progress != nil && rows.split > reported {
+			reported = rows.split
+			progress("writing", rows.split, source.Splits())
+		}
+		if err := cutter.Write(ctx, rows.arrays); err != nil {
 			return err
 		}
 	}

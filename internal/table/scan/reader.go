@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/base/pool"
 )
 
 // Reader returns up to limit rows, or all for 0, in the types of declared, which
@@ -21,6 +22,9 @@ func (s *Scan) Reader(ctx context.Context, declared *arrow.Schema, limit int64) 
 		}
 	}
 	schema := arrow.NewSchema(fields, &metadata)
+	if limit == 0 || limit > batchRows || s.where != nil { // or else reading ahead would be a waste
+		s.workers = pool.OrderedWorkers()
+	}
 	return array.ReaderFromIter(schema, func(yield func(arrow.RecordBatch, error) bool) {
 		left := limit
 		for batch, err := range s.All(ctx) {

@@ -15,6 +15,7 @@ import (
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/names"
+	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/sql"
 	"github.com/lakegraft/graft/internal/sql/expr"
 	"github.com/lakegraft/graft/internal/table"
@@ -34,6 +35,8 @@ type Scan struct {
 	// Schema describes Columns in plain types.
 	Schema *arrow.Schema
 	where  expr.Expr
+	// workers, if above one, read parts of the table side by side.
+	workers int
 
 	// UseIndex says when indexes narrow the rows that the filter looks at.
 	UseIndex table.IndexUse
@@ -115,55 +118,41 @@ func (s *Scan) Fragments(ctx context.Context, fragments ...table.Fragment) iter.
 // read whole.
 func (s *Scan) At(ctx context.Context, offsets map[uint64]*roaring.Bitmap, fragments ...table.Fragment) iter.Seq2[arrow.RecordBatch, error] {
 	return func(yield func(arrow.RecordBatch, error) bool) {
-		for _, f := range fragments {
-			only := offsets[f.ID]
-			if only != nil && only.IsEmpty() {
-				continue
-			}
-			c, err := s.open(ctx, f, only)
-			for err == nil && c.next < f.Rows {
-				var batch arrow.RecordBatch
-				batch, err = c.read(ctx)
-				if batch != nil && !yield(batch, nil) {
-					_ = c.reader.Close()
-					return
-				}
-			}
-			if c != nil {
-				_ = c.reader.Close()
-			}
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-		}
+		r := &reading{Scan: s}
+		defer r.closeIdle()
+		ordered := pool.Ordered[part, arrow.RecordBatch]{Workers: s.workers, Work: r.read, Size: column.BatchSize}
+		ordered.Run(ctx, r.parts(ctx, offsets, fragments))(yield)
 	}
 }
 
 // cursor reads one fragment.
 type cursor struct {
 	*Scan
-	reader     table.Reader
-	deleted    *roaring.Bitmap
-	only       *roaring.Bitmap // nil for all rows
-	next, rows int64
-	pace       column.Pace
+	part
+	reader  table.Reader
+	deleted *roaring.Bitmap
+	pace    column.Pace
 }
 
-func (s *Scan) open(ctx context.Context, f table.Fragment, only *roaring.Bitmap) (_ *cursor, err error) {
-	c := &cursor{Scan: s, rows: f.Rows, only: only}
-	c.reader, err = s.snapshot.Open(ctx, f.ID)
+func (s *Scan) open(ctx context.Context, p part) (_ *cursor, err error) {
+	defer fault.Recover(&err)
+	c := &cursor{Scan: s, part: p}
+	c.reader, err = s.snapshot.Open(ctx, p.fragment.ID)
 	if err != nil {
 		return nil, err
 	}
+	var size int64
 	c.deleted, err = c.reader.Deleted()
-	if err != nil {
-		return c, err
+	if err == nil {
+		size, err = table.RowBytes(c.reader, s.snapshot.Schema().Fields(), p.fragment.Rows, slices.Concat(s.Columns, expr.Columns(expr.Target, s.where)))
 	}
-	size, err := table.RowBytes(c.reader, s.snapshot.Schema().Fields(), f.Rows, slices.Concat(s.Columns, expr.Columns(expr.Target, s.where)))
+	if err != nil {
+		_ = c.reader.Close()
+		return nil, err
+	}
 	c.pace = column.NewPace(int(min(batchRows, 1+batchBytes/max(size, 1))))
 	c.reader.Limit(column.BatchLimit)
-	return c, err
+	return c, nil
 }
 
 // read returns the next batch, or nil if none of its rows is wanted.
@@ -172,7 +161,7 @@ func (c *cursor) read(ctx context.Context) (batch arrow.RecordBatch, err error) 
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	end, live := c.stepEnd(), roaring.New()
+	end, live := c.after(c.pace.Rows), roaring.New()
 	live.AddRange(uint64(c.next), uint64(end))
 	live.AndNot(c.deleted)
 	if c.only != nil {
@@ -184,22 +173,6 @@ func (c *cursor) read(ctx context.Context) (batch arrow.RecordBatch, err error) 
 	}
 	c.next = end
 	return batch, err
-}
-
-// stepEnd returns where the next batch ends.
-func (c *cursor) stepEnd() int64 {
-	if c.only == nil {
-		return min(c.next+int64(c.pace.Rows), c.rows)
-	}
-	rank := uint64(c.pace.Rows)
-	if c.next > 0 {
-		rank += c.only.Rank(uint32(c.next - 1))
-	}
-	if rank >= c.only.GetCardinality() {
-		return c.rows
-	}
-	end, _ := c.only.Select(uint32(rank)) // the rank exists
-	return int64(end)
 }
 
 func (c *cursor) fetch(r *rows) (_ arrow.RecordBatch, err error) {
