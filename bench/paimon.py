@@ -15,12 +15,19 @@ from . import cluster, data, digest, merge, report
 from .compare import Comparison, compare
 from .measure import Contender, Contest, RunError, Sample, measure
 
-JOBS = {"paimon-bulk": "bulk", "paimon-backfill": "backfill"}
+# Each is one of the six merges, at a share of its size.
+JOBS = {"paimon-bulk": ("bulk", 0.2), "paimon-backfill": ("backfill", 1.0)}
 
 _TABLE = "db.db/t"  # in the warehouse, which is what a run copies
 _LIMIT = 1800  # seconds
 _START_UP = 30  # seconds that the limit of a trial allows for imports, which are not timed
-_METHODS = {"ray": "Ray `merge_into`", "merge": "local `merge_into`", "upsert": "local upsert"}
+_METHODS = {
+    "pypaimon, Ray `merge_into`": ["ray"],
+    "pypaimon-rust, SQL `MERGE INTO`": ["sql"],
+    "pypaimon-rust, pypaimon's upsert": ["upsert", "--native"],
+    "pypaimon, local `merge_into`": ["merge"],
+    "pypaimon, local upsert": ["upsert"],
+}
 
 
 def _peer(verb: str, *arguments: object) -> list[str]:
@@ -70,8 +77,10 @@ def _contest(name: str, files: data.Data, binary: Path) -> Contest:
                 raise RunError(f"the new files have the columns {sorted(written)}")
 
     def pypaimon(method: str) -> Contender:
-        flags = ["--insert"] if w.inserts else []
-        return Contender(_METHODS[method], lambda root: _peer(method, root, files.source, *flags), times_itself=True)
+        verb, *flags = _METHODS[method]
+        if w.inserts:
+            flags.append("--insert")
+        return Contender(method, lambda root: _peer(verb, root, files.source, *flags), times_itself=True)
 
     on_lance = merge.graft(files, binary)
     graft = Contender("graft", lambda root: on_lance.command(f"{root}/{_TABLE}"))
@@ -84,11 +93,12 @@ def _measure(contest: Contest, contender: Contender) -> Sample:
 
 
 def run(name: str, root: Path, scale: float, seed: int, binary: Path, runs: int) -> Comparison:
-    return compare(_contest(name, data.prepare(JOBS[name], root, scale, seed), binary), runs, _measure)
+    workload, share = JOBS[name]
+    return compare(_contest(name, data.prepare(workload, root, scale * share, seed), binary), runs, _measure)
 
 
 def markdown(comparisons: list[Comparison]) -> str:
-    lines = [report.markdown(comparisons, "pypaimon"), "", "| One trial of | With | Seconds |", "| --- | --- | ---: |"]
+    lines = [report.markdown(comparisons, "Paimon"), "", "| One trial of | With | Seconds |", "| --- | --- | ---: |"]
     for comparison in comparisons:
         for method, trial in comparison.trials.items():
             outcome = f"{trial.seconds:.3f}" if isinstance(trial, Sample) else trial.splitlines()[-1]

@@ -1,6 +1,6 @@
-"""pypaimon's side of the benchmark, on the table db.t of a warehouse. A merge prints its seconds.
+"""The side of pypaimon and pypaimon-rust in the benchmark, on the table db.t of a warehouse.
 
-create and read take and give an Arrow stream. Each batch of it becomes a snapshot.
+A merge prints its seconds. create and read take and give an Arrow stream. Each batch of it becomes a snapshot.
 """
 
 import argparse
@@ -16,11 +16,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pypaimon import CatalogFactory, Schema
 from pypaimon.ray import WhenMatched, WhenNotMatched, merge_into
+from pypaimon_rust.datafusion import SQLContext
 
 from . import cluster
 
 _NAME = "db.t"
 _OPTIONS = {"row-tracking.enabled": "true", "data-evolution.enabled": "true"}
+_NATIVE = {"write.native.enabled": "true", "read.native.enabled": "true", "commit.native.enabled": "true"}
 
 
 def _open(warehouse: str) -> Any:
@@ -47,7 +49,23 @@ def _read(warehouse: str) -> None:
             stream.write_batch(batch)
 
 
-def _merge(method: str, warehouse: str, source: str, insert: bool) -> float:
+def _merge_by_sql(warehouse: str, source: str, insert: bool) -> float:
+    start = time.perf_counter()
+    rows = pq.read_table(source).combine_chunks().to_batches()[0]
+    context = SQLContext()
+    context.register_catalog("paimon", {"warehouse": warehouse}, "db")
+    context.register_batch("source", rows)
+    names = rows.schema.names
+    assignments = ", ".join(f"{name} = s.{name}" for name in names if name != "id")
+    statement = f"MERGE INTO paimon.{_NAME} t USING source s ON t.id = s.id WHEN MATCHED THEN UPDATE SET {assignments}"
+    if insert:
+        values = ", ".join(f"s.{name}" for name in names)
+        statement += f" WHEN NOT MATCHED THEN INSERT ({', '.join(names)}) VALUES ({values})"
+    context.sql(statement)
+    return time.perf_counter() - start
+
+
+def _merge(method: str, warehouse: str, source: str, insert: bool, native: bool = False) -> float:
     start = time.perf_counter()
     columns = [name for name in pq.read_schema(source).names if name != "id"]
     clauses = {
@@ -60,7 +78,8 @@ def _merge(method: str, warehouse: str, source: str, insert: bool) -> float:
 
         merge_into(_NAME, ray.data.read_parquet(source), {"warehouse": warehouse}, **clauses)
     else:
-        builder, rows = _open(warehouse).new_batch_write_builder(), pq.read_table(source)
+        table = _open(warehouse).copy(_NATIVE) if native else _open(warehouse)
+        builder, rows = table.new_batch_write_builder(), pq.read_table(source)
         if method == "merge":
             messages = builder.new_update().merge_into(rows, **clauses)
         else:
@@ -86,10 +105,11 @@ def _merge_on_ray(warehouse: str, source: str, insert: bool) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("verb", choices=["create", "read", "ray", "merge", "upsert"])
+    parser.add_argument("verb", choices=["create", "read", "ray", "sql", "merge", "upsert"])
     parser.add_argument("warehouse", type=os.path.abspath)
     parser.add_argument("source", nargs="?", type=os.path.abspath)
     parser.add_argument("--insert", action="store_true")
+    parser.add_argument("--native", action="store_true", help="has pypaimon hand its work to pypaimon-rust")
     args = parser.parse_args()
     if args.verb == "create":
         rows = pa.ipc.open_stream(sys.stdin.buffer)
@@ -98,8 +118,10 @@ def main() -> None:
         _read(args.warehouse)
     elif args.verb == "ray":
         print(_merge_on_ray(args.warehouse, args.source, args.insert))
+    elif args.verb == "sql":
+        print(_merge_by_sql(args.warehouse, args.source, args.insert))
     else:
-        print(_merge(args.verb, args.warehouse, args.source, args.insert))
+        print(_merge(args.verb, args.warehouse, args.source, args.insert, args.native))
 
 
 if __name__ == "__main__":
