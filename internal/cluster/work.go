@@ -65,6 +65,7 @@ func Work(ctx context.Context, in io.Reader, out io.Writer, limit func(int64)) e
 		stop()
 	}()
 	limit(b.Memory)
+	defer store.LimitsFor(b.Memory, 1).Grant()()
 	fault.SetCaller(b.Caller)
 	var meter store.Meter
 	results, err := b.run(ctx, meter.Wrap)

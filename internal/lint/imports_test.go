@@ -54,8 +54,9 @@ fileformat/files: arrays/* store store/exchange store/layout store/resolve feed 
 
 table: arrays/column store
 table/commit: store table
+table/prefetch: store table
 table/tablebase: store store/resolve table
-table/scan: arrays/* sql sql/expr store feed table
+table/scan: arrays/* sql sql/expr store feed table table/prefetch
 table/diff: arrays/* store/exchange table table/scan
 
 registry: store store/layout feed table table/tablebase
@@ -63,9 +64,9 @@ registry: store store/layout feed table table/tablebase
 work: table
 
 merge/plan: arrays/* sql sql/expr feed table
-merge/task: arrays/* sql sql/expr store/exchange feed table work merge/plan
+merge/task: arrays/* sql sql/expr store store/exchange feed table table/prefetch work merge/plan
 merge/load: arrays/column feed table table/commit merge/plan
-merge: arrays/* sql sql/expr store/exchange feed table table/commit work merge/plan merge/task
+merge: arrays/* sql sql/expr store store/exchange feed table table/commit table/prefetch work merge/plan merge/task
 
 cluster: store store/exchange store/layout store/resolve table table/commit table/tablebase registry work
 cluster/mergejob: arrays/column sql store store/exchange feed feed/project fileformat/files table table/commit registry work merge merge/plan merge/task cluster
@@ -82,7 +83,7 @@ lance/encode: arrays/column lance/pb lance/fastlanes lance/fsst lance/jsonb lanc
 lance/scalar: arrays/* store store/exchange table lance/rowid lance/schema lance/file lance/decode lance/encode
 lance/vector: arrays/column store store/exchange lance/pb lance/schema lance/file lance/decode lance/encode
 lance/dataset: arrays/* store store/layout fileformat/arrowipc table table/commit table/tablebase table/scan lance/pb lance/rowid lance/schema lance/file lance/decode lance/encode
-lance/index: arrays/* store table table/scan lance/pb lance/rowid lance/schema lance/file lance/scalar lance/vector lance/dataset
+lance/index: arrays/* store table table/prefetch table/scan lance/pb lance/rowid lance/schema lance/file lance/scalar lance/vector lance/dataset
 lance/upkeep: arrays/* store store/layout table table/commit table/scan lance/pb lance/rowid lance/schema lance/encode lance/dataset lance/index
 lance/namespace: arrays/column store store/resolve table table/commit table/tablebase table/scan merge/load lance/dataset
 lance: arrays/column feed fileformat/files table table/commit table/tablebase table/scan registry merge/plan merge/load lance/file lance/dataset lance/index lance/upkeep lance/namespace

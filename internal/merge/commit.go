@@ -45,6 +45,7 @@ func (c *coordinator) begin(ctx context.Context, newest table.Snapshot) (table.S
 	if err := c.bind(newest); err != nil {
 		return nil, err
 	}
+	c.prefetchFooters(ctx)
 	return newest, c.readSource(ctx)
 }
 
@@ -54,6 +55,7 @@ func (c *coordinator) prepare(ctx context.Context, _ table.Snapshot, written *ta
 		c.adding = c.newColumns()
 	}
 	c.head = c.job.Snapshot
+	c.written = written
 	c.last, err = c.attempt(ctx)
 	written.Add(c.head.StagedFiles(c.last.staged)...)
 	if err != nil {
@@ -80,6 +82,8 @@ func (c *coordinator) holds(ctx context.Context, _, newer table.Snapshot) (holds
 
 func (c *coordinator) draft(ctx context.Context, _ table.Snapshot, written *table.Pending) (table.Draft, error) {
 	change := table.Change{Staged: c.last.staged, Keys: c.job.Plan.KeyColumns(), CommitID: c.recordedID(), Merge: c.record(c.last.counts)}
+	change.Notice = c.notice
+	c.notice = nil // it serves one draft
 	draft, err := c.head.Draft(ctx, change, written)
 	if draft.Interim {
 		draft.Then(func() { c.schemaFirst = true })
@@ -89,6 +93,8 @@ func (c *coordinator) draft(ctx context.Context, _ table.Snapshot, written *tabl
 
 // closeSource frees the source and all that was made of it.
 func (c *coordinator) closeSource() {
+	c.footers.Stop()
+	c.footers = nil
 	if c.job != nil {
 		_ = c.job.Feed.Close()
 	}

@@ -63,6 +63,9 @@ func (c *coordinator) chooseIndex(j *task.Job, fragments []table.Fragment) choic
 			continue
 		}
 		cost := index.Cost(values) + min(values*fetchCost, covered)
+		if j.Snapshot.Traits().Remote { // a candidate's page must be asked where it is
+			cost += table.RoundTripCost + min(values*table.RequestCost, covered)
+		}
 		reason := fmt.Sprintf("looking up %d keys in %s costs about as much as scanning %d, and it covers %d rows", values, index.Name(), cost, covered)
 		switch gain := covered - cost; {
 		case c.UseIndex == table.IndexAlways && (best.value < 0 || gain > bestGain):

@@ -23,6 +23,7 @@ import (
 	"github.com/lakegraft/graft/internal/merge/task"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/commit"
+	"github.com/lakegraft/graft/internal/table/prefetch"
 	"github.com/lakegraft/graft/internal/work"
 )
 
@@ -59,6 +60,11 @@ type coordinator struct {
 	explanation string
 	// head is the snapshot on which that attempt is to be committed, with the new columns.
 	head table.Snapshot
+	// written lists the files of that attempt, and notice is the one that announces it.
+	written *table.Pending
+	notice  *table.Notice
+	// footers opens the table's files while the source is read.
+	footers *prefetch.Prefetcher
 	// adding names the columns that the merge adds, and schemaFirst says that they have
 	// been committed on their own.
 	adding      []string
@@ -88,6 +94,7 @@ func mergeRows(ctx context.Context, t table.Table, open feed.Opener, request *pl
 	}
 	c := &coordinator{Options: options.withDefaults(snapshot.Traits()), table: t, open: open, request: request}
 	defer c.closeSource()
+	defer c.storeLimits.Grant()()
 	out.Outcome, err = commit.Operation[table.Snapshot]{
 		Table: t, Retries: options.Retries, CommitID: options.CommitID,
 		Begin: c.begin, Prepare: c.prepare, Holds: c.holds, Draft: c.draft,
@@ -120,6 +127,11 @@ func (c *coordinator) run(ctx context.Context, job *task.Job, label string, task
 	given := make([]work.Task, len(tasks))
 	for i, t := range tasks {
 		given[i] = t
+	}
+	if !c.Distributed {
+		var stop func()
+		job, stop = job.Prefetching(ctx, tasks, c.Workers)
+		defer stop()
 	}
 	returned, err := c.Runner.Run(ctx, job, given, func() {
 		done++

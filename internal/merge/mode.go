@@ -8,7 +8,9 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/size"
+	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/prefetch"
 )
 
 // choice is a decision and why it was made.
@@ -84,23 +86,31 @@ func (c *coordinator) estimateCosts(ctx context.Context, a *attempt) (moving, re
 	const samples = 4
 	j := c.job
 	others := slices.DeleteFunc(j.Plan.AllColumns(), func(c int) bool { return slices.Contains(j.Plan.Changed, c) })
-	var touchedRows, sampled, changed, other int64
+	var touchedRows, changed, other int64
+	var sample []table.Fragment
 	for i, fragment := range slices.Sorted(maps.Keys(a.updated)) {
 		touchedRows += a.updated[fragment]
-		if i%(1+len(a.updated)/samples) != 0 {
-			continue
+		if i%(1+len(a.updated)/samples) == 0 {
+			sample = append(sample, table.Fragment{ID: fragment, Rows: a.updated[fragment]})
 		}
-		sizes, err := c.sampleSizes(ctx, fragment, a.updated[fragment], j.Plan.Changed, others)
+	}
+	defer prefetch.Footers(ctx, j.Snapshot, sample, j.Plan.AllColumns()).Stop()
+	sampled := int64(len(sample))
+	for _, f := range sample {
+		sizes, err := c.sampleSizes(ctx, f.ID, f.Rows, j.Plan.Changed, others)
 		if err != nil {
 			return 0, 0, err
 		}
-		sampled++
 		changed += sizes[0]
 		other += sizes[1]
 	}
 	updated := a.counts.Updated
 	stamps := min(updated, touchedRows-updated) * j.Snapshot.Traits().StampBytes // at most; neighbours share one
-	return updated * (changed + 2*other) / sampled, (2*touchedRows-updated)*changed/sampled + stamps, nil
+	fetched := updated * other / sampled
+	if j.Snapshot.Traits().Remote { // each value takes a request, until whole columns are read
+		fetched = min(fetched+updated*int64(len(others))*store.RequestBytes, touchedRows*other/sampled)
+	}
+	return fetched + updated*(changed+other)/sampled, (2*touchedRows-updated)*changed/sampled + stamps, nil
 }
 
 // sampleSizes returns the bytes of one row of each list of columns.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/size"
 	"github.com/lakegraft/graft/internal/merge/task"
+	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/store/exchange"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/work"
@@ -55,6 +56,9 @@ type Options struct {
 	Runner     work.Runner
 	Partitions int
 	BatchRows  int
+
+	// storeLimits is the share of Memory and Workers that goes to object stores.
+	storeLimits store.Limits
 }
 
 const defaultBatchRows = 32 << 10
@@ -66,11 +70,13 @@ const remoteWorkers = 8
 const workerBytes = 64 << 20
 
 func (o Options) withDefaults(traits table.Traits) Options {
-	if o.Workers == 0 && traits.Remote {
-		o.Workers = max(runtime.GOMAXPROCS(0), remoteWorkers)
-	}
 	if o.Memory == 0 {
 		o.Memory = size.DefaultMemory()
+	}
+	o.storeLimits = store.LimitsFor(o.Memory, cmp.Or(o.Workers, runtime.GOMAXPROCS(0)))
+	if traits.Remote {
+		o.Memory -= o.storeLimits.Bytes()
+		o.Workers = cmp.Or(o.Workers, max(runtime.GOMAXPROCS(0), remoteWorkers))
 	}
 	o.Workers = cmp.Or(o.Workers, runtime.GOMAXPROCS(0))
 	if !o.Distributed {

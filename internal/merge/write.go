@@ -49,6 +49,9 @@ func (c *coordinator) write(ctx context.Context, a *attempt) error {
 	for _, pairs := range byFragment(a.zones, masked) {
 		tasks = append(tasks, &task.DeleteTask{Deletes: pairs})
 	}
+	if len(tasks) > 0 {
+		defer c.announce(ctx)()
+	}
 	results, err := c.run(ctx, j, "writing", tasks)
 	for _, r := range results {
 		a.staged = append(a.staged, r.Staged...)

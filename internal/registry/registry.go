@@ -9,10 +9,12 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/store/layout"
@@ -96,12 +98,26 @@ func (p Place) Open(ctx context.Context, name string) (Table, error) {
 	return nil, err
 }
 
-// find tries each format in turn. If none has the table, the error is the first one's.
+// find returns the table of the first format that has one. If none has, the error is the
+// first one's. On an object store all formats look at once.
 func (p Place) find(ctx context.Context, name string) (_ Table, format string, absent error) {
-	for _, f := range formats {
-		t, err := f.Open(ctx, p, name)
+	opens := make([]func() (Table, error), len(formats))
+	for i, f := range formats {
+		opens[i] = sync.OnceValues(func() (Table, error) { return f.Open(ctx, p, name) })
+	}
+	if _, isLocal := store.LocalPath(cmp.Or(p.Catalog, name)); !isLocal {
+		err := pool.Each(ctx, len(opens), opens, func(_ context.Context, open func() (Table, error)) error {
+			_, _ = open()
+			return nil
+		})
+		if err != nil {
+			return nil, "", err
+		}
+	}
+	for i, open := range opens {
+		t, err := open()
 		if err == nil {
-			return t, f.Name, nil
+			return t, formats[i].Name, nil
 		}
 		if !errors.Is(err, fs.ErrNotExist) {
 			return nil, "", err

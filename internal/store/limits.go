@@ -50,7 +50,12 @@ func (l Limits) Grant() (end func()) {
 		granted.Requests += sign * l.Requests
 	}
 	add(1)
-	return sync.OnceFunc(func() { add(-1) })
+	return sync.OnceFunc(func() {
+		add(-1)
+		cache.Lock()
+		defer cache.Unlock()
+		cache.trim()
+	})
 }
 
 // CurrentLimits returns the limits of the process.

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/lakegraft/graft/internal/base/fault"
 )
 
@@ -35,6 +37,7 @@ type ReadAhead struct {
 	backend Backend
 	mu      sync.Mutex
 	objects map[string]*object
+	opening singleflight.Group // by key
 }
 
 // NewReadAhead returns a ReadAhead that knows no object yet.
@@ -47,7 +50,7 @@ type object struct {
 	owner  *ReadAhead
 	key    string
 	stamp  Stamp
-	blocks []*block // guarded by cache
+	blocks []*block // in order, and guarded by cache
 }
 
 func (o *object) fetch(ctx context.Context, p []byte, offset int64) error {
@@ -83,19 +86,35 @@ func (r *ReadAhead) Forget(key string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.objects, key)
+	r.opening.Forget(key)
 }
 
+// object shares one request among all who open a key at once.
 func (r *ReadAhead) object(ctx context.Context, key string, size int64) (*object, error) {
+	for {
+		own := false
+		o, err, _ := r.opening.Do(key, func() (_ any, err error) {
+			defer fault.Recover(&err)
+			own = true
+			return r.load(ctx, key, size)
+		})
+		if err == nil {
+			return o.(*object), nil
+		}
+		if own || !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded) {
+			return nil, err
+		}
+	}
+}
+
+func (r *ReadAhead) load(ctx context.Context, key string, size int64) (*object, error) {
 	r.mu.Lock()
 	o := r.objects[key]
 	r.mu.Unlock()
 	if o != nil {
 		return o, ctx.Err()
 	}
-	if size <= 0 || size > smallBytes {
-		size = tailBytes
-	}
-	stamp, tail, err := r.backend.Tail(ctx, key, size)
+	stamp, tail, err := r.backend.Tail(ctx, key, OpeningBytes(size))
 	if err != nil {
 		return nil, err
 	}

@@ -58,6 +58,7 @@ func TestReadsAreJoinedAndShared(t *testing.T) {
 	s := NewReadAhead(f)
 	data := noise(20 << 20)
 	f.objects["data"] = data
+	defer Limits{ReadBytes: 96 << 20, Requests: 8}.Grant()()
 	read := func(size, step, end int64) (requests, sent int) {
 		file, err := s.Open(t.Context(), "data", 0)
 		must(t, err)
@@ -78,10 +79,10 @@ func TestReadsAreJoinedAndShared(t *testing.T) {
 	if requests, sent := read(100, 1<<20, 10<<20); requests != 1+10 || sent != tailBytes+1000 {
 		t.Errorf("far reads took %d requests and %d bytes", requests, sent)
 	}
-	if requests, sent := read(64<<10, 64<<10, 20<<20); requests != 5 || sent != len(data) {
+	if requests, sent := read(64<<10, 64<<10, 20<<20); requests != 5 || sent > len(data) {
 		t.Errorf("a scan took %d requests and %d bytes", requests, sent)
 	}
-	if requests, _ := read(100, 100<<10, 20<<20); requests > 4 {
+	if requests, _ := read(100, 100<<10, 20<<20); requests > 0 {
 		t.Errorf("reads of what was just scanned took %d requests", requests)
 	}
 }
@@ -105,9 +106,9 @@ func TestManyReadersStayWithinTheCache(t *testing.T) {
 		for _, file := range files {
 			_, err := file.ReadAt(p, int64(at))
 			cache.Lock()
-			kept := cache.all
+			kept := cache.held + cache.awaited.bytes + cache.used.bytes
 			cache.Unlock()
-			if err != nil || !bytes.Equal(p, data[at:at+len(p)]) || kept > cacheBytes {
+			if err != nil || !bytes.Equal(p, data[at:at+len(p)]) || kept > CurrentLimits().ReadBytes {
 				t.Fatalf("at %d, with %d bytes kept: %v", at, kept, err)
 			}
 		}

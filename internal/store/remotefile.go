@@ -12,13 +12,11 @@ import (
 	"github.com/lakegraft/graft/internal/base/pool"
 )
 
-// A request takes about as long to start as a megabyte takes to arrive.
 const (
 	leastBytes  = 128 << 10 // the least that an unexpected read fetches
-	gapBytes    = 256 << 10 // the most unwanted bytes that are fetched to save a request
 	blockBytes  = 4 << 20   // the most that one request fetches
 	aheadBytes  = 12 << 20  // how far a plan runs ahead of its reader, in bytes
-	aheadBlocks = 16        // and in requests
+	aheadBlocks = 32        // and in requests
 	maxPlans    = 256       // of one file; more are reads that never came
 )
 
@@ -36,8 +34,8 @@ var _ Remote = (*remoteFile)(nil)
 // plan is the requests that serve one call of Expect.
 type plan struct {
 	ranges []Range
-	at     int      // the range that was last read
-	held   []*block // for the ranges from there on
+	at     int        // the range that was last read
+	held   [][]*block // for each range from there on
 }
 
 func (f *remoteFile) Size() int64 { return f.object.stamp.Size }
@@ -51,13 +49,17 @@ func (f *remoteFile) Stamp() (Stamp, error) {
 	return stamp, nil
 }
 
-func (f *remoteFile) Expect(ranges ...Range) {
-	var joined []Range
+// join returns the requests for some ascending ranges. It bridges no gap beside a range
+// that the cache has, since that would be a request where none is needed.
+func (f *remoteFile) join(ranges []Range) (joined []Range) {
+	bridge := false // from the last range
 	for _, r := range ranges {
-		r.Start, r.End = max(r.Start, 0), min(r.End, f.Size())
+		r = Range{max(r.Start, 0), min(r.End, f.Size())}
+		cached := cache.has(f.object, r)
 		if n := len(joined); n > 0 {
 			last := &joined[n-1]
-			if r.Start-last.End <= gapBytes && r.End-last.Start <= blockBytes {
+			near := r.Start <= last.End || bridge && !cached && r.Start-last.End <= RequestBytes
+			if near && r.End-last.Start <= blockBytes {
 				last.End = max(last.End, r.End)
 			}
 			r.Start = max(r.Start, last.End)
@@ -65,7 +67,21 @@ func (f *remoteFile) Expect(ranges ...Range) {
 		for ; r.Start < r.End; r.Start += blockBytes {
 			joined = append(joined, Range{r.Start, min(r.Start+blockBytes, r.End)})
 		}
+		bridge = !cached
 	}
+	return joined
+}
+
+func (f *remoteFile) Prefetch(ranges ...Range) {
+	for _, r := range f.join(ranges) {
+		held, _ := cache.holdAll(f.ctx, f.object, r)
+		cache.mark(true, held...)
+		cache.release(held...)
+	}
+}
+
+func (f *remoteFile) Expect(ranges ...Range) {
+	joined := f.join(ranges)
 	if len(joined) == 0 {
 		return
 	}
@@ -78,7 +94,7 @@ func (f *remoteFile) Expect(ranges ...Range) {
 }
 
 func (f *remoteFile) drop(i int) {
-	cache.release(f.plans[i].held...)
+	cache.release(slices.Concat(f.plans[i].held...)...)
 	f.plans = slices.Delete(f.plans, i, i+1)
 }
 
@@ -95,7 +111,7 @@ func (f *remoteFile) advance(r Range) {
 		if at >= p.at {
 			passed = min(passed, at-p.at)
 		}
-		cache.release(p.held[:passed]...)
+		cache.release(slices.Concat(p.held[:passed]...)...)
 		p.at, p.held = at, slices.Delete(p.held, 0, passed)
 		var ahead int64
 		for k, next := range p.ranges[at:min(len(p.ranges), at+aheadBlocks)] {
@@ -104,8 +120,9 @@ func (f *remoteFile) advance(r Range) {
 				break
 			}
 			if k == len(p.held) {
-				held := cache.hold(f.ctx, f.object, next, next)
-				if held == nil {
+				held, all := cache.holdAll(f.ctx, f.object, next)
+				if !all {
+					cache.release(held...)
 					break
 				}
 				p.held = append(p.held, held)
@@ -138,11 +155,12 @@ func (f *remoteFile) ReadAt(p []byte, offset int64) (n int, err error) {
 // readSome fills the start of p from one block, or all of it from the store.
 func (f *remoteFile) readSome(p []byte, offset int64) (int, error) {
 	f.advance(Range{offset, offset + int64(len(p))})
-	var want Range
+	want := Range{offset, offset} // a large read does not go through the cache
 	if len(p) <= smallBytes {
-		want = Range{offset, min(offset+int64(max(len(p), leastBytes)), f.Size())}
+		want.End = min(offset+int64(max(len(p), leastBytes)), f.Size())
 	}
-	if held := cache.hold(f.ctx, f.object, Range{offset, offset + 1}, want); held != nil {
+	held := cache.hold(f.ctx, f.object, want)
+	if held != nil {
 		defer cache.release(held)
 		select {
 		case <-held.ready:
@@ -150,7 +168,11 @@ func (f *remoteFile) readSome(p []byte, offset int64) (int, error) {
 			return 0, f.ctx.Err()
 		}
 		if held.err == nil {
-			return copy(p, held.data[offset-held.Start:]), nil
+			n := copy(p, held.data[offset-held.Start:])
+			if offset+int64(n) == held.End { // it has served its purpose
+				cache.mark(false, held)
+			}
+			return n, nil
 		}
 		if !errors.Is(held.err, context.Canceled) { // which may be another reader's doing
 			return 0, held.err

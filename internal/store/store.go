@@ -72,6 +72,8 @@ type Remote interface {
 	// Expect announces reads of the ranges, in their order, which must ascend.
 	// From the first such read on, the file fetches ahead of its reader.
 	Expect(ranges ...Range)
+	// Prefetch starts to fetch ascending ranges now, for any reader of the object.
+	Prefetch(ranges ...Range)
 }
 
 // Expect announces reads to a file that is Remote.

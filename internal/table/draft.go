@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 )
 
 // Check is a condition of a commit, which takes a request to test.
@@ -23,8 +24,12 @@ type Draft struct {
 	// else shows that a cleanup has taken them, or that the folder was replaced by an
 	// earlier copy of itself.
 	Probes []string
-	// Checks run at the same time.
+	// Checks run at the same time. On an object store they may also write the draft's
+	// own files, which saves a round trip.
 	Checks []Check
+	// Spent are files that have served their purpose once all checks have passed. They are
+	// removed while the version is published.
+	Spent []string
 	// Interim says that it only paves the way: the operation goes on after it.
 	Interim bool
 
@@ -33,6 +38,20 @@ type Draft struct {
 	Before  func(context.Context) error
 	After   func(context.Context)
 	Explain func(error) error
+}
+
+// Announcer is a Snapshot whose commit takes a round trip less if a file has announced it.
+type Announcer interface {
+	// Announce stores that file, and notes it in written. It returns nil if there is no
+	// use in one, or if it fails: the commit then takes its round trip.
+	Announce(ctx context.Context, written *Pending) *Notice
+}
+
+// Notice is a file that announces a commit on top of a version.
+type Notice struct {
+	Name    string
+	Version uint64
+	Time    time.Time
 }
 
 // Pending lists files that are in no version yet. It is safe for concurrent use.
@@ -46,6 +65,13 @@ func (p *Pending) Add(names ...string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.names = append(p.names, names...)
+}
+
+// Remove takes files off the list.
+func (p *Pending) Remove(names ...string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.names = slices.DeleteFunc(p.names, func(name string) bool { return slices.Contains(names, name) })
 }
 
 // Take empties the list, and returns the names that are not among except.

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/store"
 )
 
 // Indexed is a Snapshot that may find rows without reading a column.
@@ -33,6 +34,14 @@ type Index interface {
 	// with fault.ErrDamaged or fault.ErrUnsupported, the caller can scan instead.
 	Lookup(ctx context.Context, q Query) (map[uint64]*roaring.Bitmap, error)
 }
+
+// What waiting costs on an object store, in the unit of Index.Cost: a scan gets through
+// about 50 million keys a second there. A round trip takes 30 ms, and one more request
+// beside others costs as much as store.RequestBytes of keys.
+const (
+	RoundTripCost = 1_500_000
+	RequestCost   = store.RequestBytes / 8
+)
 
 // Optimizer is a Table whose indexes can be brought up to date.
 type Optimizer interface {

@@ -148,6 +148,12 @@ type Reader interface {
 	Limit(bytes int)
 	// Bytes estimates the stored size of a column.
 	Bytes(column int) (int64, error)
+	// Openings and Needs are for package prefetch. The first lists the opening of each
+	// file that some columns or the deletions are in, and reads nothing. The second lists
+	// the parts of files that hold some rows of a column. Neither reports an error, since
+	// the reads will meet the same one.
+	Openings(columns []int) []store.Need
+	Needs(column int, rows store.Selection) []store.Need
 	Close() error
 }
 
@@ -182,6 +188,8 @@ type Change struct {
 	CommitID string
 	// Merge, if set, is recorded for the history.
 	Merge *MergeRecord
+	// Notice, if set, was stored for this change and has served no other draft.
+	Notice *Notice
 }
 
 // Changes is the difference between two snapshots.

@@ -71,6 +71,12 @@ func (f pinnedFile) ReadAt(p []byte, offset int64) (int, error) {
 
 var _ store.Remote = pinnedFile{}
 
+func (f pinnedFile) Prefetch(ranges ...store.Range) {
+	if remote, ok := f.File.(store.Remote); ok {
+		remote.Prefetch(ranges...)
+	}
+}
+
 func (f pinnedFile) Expect(ranges ...store.Range) { store.Expect(f.File, ranges...) }
 
 // pinStream guards a stream that is really a file, as standard input is after "<".

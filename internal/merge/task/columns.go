@@ -119,7 +119,7 @@ func (w *columnWriter) start(ctx context.Context, span Span) (err error) {
 			return err
 		}
 	}
-	w.batches, err = j.openBatcher(ctx, span, j.Plan.Changed)
+	w.batches, err = j.openBatcher(ctx, span, nil, j.Plan.Changed)
 	if err != nil {
 		return err
 	}

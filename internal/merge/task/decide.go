@@ -73,7 +73,7 @@ func (t *DecideTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 			return r, err
 		}
 	}
-	d := &decider{DecideTask: t, job: j, tested: expr.Columns(expr.Target, j.Plan.Tests()...)}
+	d := &decider{DecideTask: t, job: j, tested: j.TestedColumns()}
 	d.matched = make([]uint64, (t.Zone[len(t.Zone)-1].end()-int64(t.Zone[0].first())+63)/64)
 	for lists := t.Matches; len(lists) > 0; {
 		n, size := 1, lists[0].Bytes
@@ -182,7 +182,7 @@ func (d *decider) decideUnmatched(ctx context.Context) error {
 }
 
 func (d *decider) decideSpan(ctx context.Context, span Span, unmatched *roaring.Bitmap) error {
-	batches, err := d.job.openBatcher(ctx, span, d.tested)
+	batches, err := d.job.openBatcher(ctx, span, nil, d.tested)
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/lakegraft/graft/internal/merge/plan"
 	"github.com/lakegraft/graft/internal/store/exchange"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/prefetch"
 )
 
 // Job is what the tasks of one merge share within a process.
@@ -27,6 +28,8 @@ type Job struct {
 	// PartitionKeys holds, for each partition, its source keys in source order. Only
 	// the coordinator knows them.
 	PartitionKeys [][]exchange.Ref
+	// prefetcher, if set, knows the reads of the running tasks.
+	prefetcher *prefetch.Prefetcher
 	// idle gives up the worker of the running task, as in pool.RunIdling.
 	idle func()
 	*jobCache

@@ -12,6 +12,7 @@ import (
 	"github.com/lakegraft/graft/internal/sql/expr"
 	"github.com/lakegraft/graft/internal/store/exchange"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/prefetch"
 )
 
 // ScanTask reads the keys of one zone. With a single partition it probes them,
@@ -27,6 +28,8 @@ type ScanTask struct {
 	// FanOut bounds the matches, as a multiple of the rows on both sides. A task that
 	// reaches it stops, with a Partial result.
 	FanOut int64
+	// Likely are table columns that later steps may read.
+	Likely []int
 }
 
 // keyVisitor takes the keys of some rows, of which those in deleted do not count.
@@ -78,6 +81,13 @@ func (t *ScanTask) partition(ctx context.Context, j *Job) (r Result, err error) 
 
 func (t *ScanTask) scan(ctx context.Context, j *Job, visit keyVisitor) error {
 	encoder := keys.NewEncoder(j.Plan.KeyParts(), j.Seed)
+	return t.eachSpan(ctx, j, func(span Span, only *roaring.Bitmap) error {
+		return j.scanSpan(ctx, span, t.read(j, span, only), encoder, visit)
+	})
+}
+
+// eachSpan visits the spans that have keys to read, with the only rows of those, or nil for all.
+func (t *ScanTask) eachSpan(ctx context.Context, j *Job, visit func(Span, *roaring.Bitmap) error) error {
 	within, err := j.collectOffsets(ctx, t.Within)
 	for i := 0; i < len(t.Zone) && err == nil; i++ {
 		var only *roaring.Bitmap
@@ -87,7 +97,7 @@ func (t *ScanTask) scan(ctx context.Context, j *Job, visit keyVisitor) error {
 			only = t.Zone[i].cut(within)
 		}
 		if err == nil && (only == nil || !only.IsEmpty()) {
-			err = j.scanSpan(ctx, t.Zone[i], only, encoder, visit)
+			err = visit(t.Zone[i], only)
 		}
 	}
 	return err
@@ -95,8 +105,8 @@ func (t *ScanTask) scan(ctx context.Context, j *Job, visit keyVisitor) error {
 
 // scanSpan passes the keys of a span, or of only some of its rows, to visit, in
 // memory that is then reused.
-func (j *Job) scanSpan(ctx context.Context, span Span, only *roaring.Bitmap, encoder *keys.Encoder, visit keyVisitor) error {
-	reader, err := j.Snapshot.Open(ctx, span.Fragment)
+func (j *Job) scanSpan(ctx context.Context, span Span, read prefetch.Read, encoder *keys.Encoder, visit keyVisitor) error {
+	reader, err := j.prefetcher.Open(ctx, j.Snapshot, read)
 	if err != nil {
 		return err
 	}
@@ -107,9 +117,8 @@ func (j *Job) scanSpan(ctx context.Context, span Span, only *roaring.Bitmap, enc
 	}
 	var offsets []uint32
 	total := int(span.End - span.Start)
-	if only != nil {
-		only.AndNot(deleted)
-		offsets = only.ToArray()
+	if only := read.Rows.Offsets; only != nil {
+		offsets = roaring.AndNot(only, deleted).ToArray()
 		total = len(offsets)
 	}
 	reader.Limit(column.BatchLimit)

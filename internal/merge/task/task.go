@@ -48,6 +48,10 @@ type Task interface {
 func (j *Job) Run(ctx context.Context, t work.Task, idle func()) (work.Result, error) {
 	own := *j
 	own.idle = idle
+	if own.prefetcher == nil { // the task has a process of its own
+		own.prefetcher = j.startPrefetcher(ctx, []Task{t.(Task)}, 1)
+		defer own.prefetcher.Stop()
+	}
 	return t.(Task).Run(ctx, &own)
 }
 

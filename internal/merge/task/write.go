@@ -103,7 +103,7 @@ func (t *RowsTask) Run(ctx context.Context, j *Job) (Result, error) {
 		return Result{}, err
 	}
 	rw := rowWriter{
-		job: j, out: w, all: j.Plan.AllColumns(), kept: expr.Columns(expr.Target, j.Plan.Inputs(sql.Update)...),
+		job: j, out: w, all: j.Plan.AllColumns(), kept: j.keptColumns(),
 		updated: j.MoveInputs(), copied: j.Plan.SourceColumns(append(j.Plan.Inputs(sql.Update), j.Plan.Inputs(sql.Insert)...)),
 	}
 	defer w.Abort()

@@ -87,7 +87,11 @@ func (z Zone) eachSpan(pairs []pair, visit func(Span, []pair) error) error {
 // that are sized for reading the given table columns.
 func (j *Job) eachFrame(ctx context.Context, zone Zone, pairs []pair, source *payload, columns []int, visit func(*frame) error) error {
 	return zone.eachSpan(pairs, func(span Span, pairs []pair) error {
-		b, err := j.openBatcher(ctx, span, columns)
+		var only *roaring.Bitmap
+		if j.prefetcher != nil {
+			only = roaring.BitmapOf(offsetsOf(pairs, span.Shift)...)
+		}
+		b, err := j.openBatcher(ctx, span, only, columns)
 		if err != nil {
 			return err
 		}
@@ -97,11 +101,12 @@ func (j *Job) eachFrame(ctx context.Context, zone Zone, pairs []pair, source *pa
 	})
 }
 
-// openBatcher leaves it to the caller to close the target.
-func (j *Job) openBatcher(ctx context.Context, span Span, columns []int) (b *batcher, err error) {
+// openBatcher prepares to read some columns of a span, or of only some of its rows. It leaves
+// it to the caller to close the target.
+func (j *Job) openBatcher(ctx context.Context, span Span, only *roaring.Bitmap, columns []int) (b *batcher, err error) {
 	b = j.newBatcher(nil)
 	b.shift = span.Shift
-	b.target, err = j.Snapshot.Open(ctx, span.Fragment)
+	b.target, err = j.prefetcher.Open(ctx, j.Snapshot, span.read(only, columns))
 	if err != nil {
 		return b, err
 	}

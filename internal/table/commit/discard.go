@@ -18,7 +18,7 @@ func Discard(ctx context.Context, root store.Store, names []string, outcome erro
 	if errors.Is(outcome, fault.ErrUnknown) {
 		return
 	}
-	_ = pool.Each(context.WithoutCancel(ctx), parallelCalls, names, func(ctx context.Context, name string) error {
+	_ = pool.Each(context.WithoutCancel(ctx), store.Requests(), names, func(ctx context.Context, name string) error {
 		_ = root.Delete(ctx, name) // the others can still go
 		return nil
 	})

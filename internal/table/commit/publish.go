@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"sync"
 	"time"
 
 	"github.com/lakegraft/graft/internal/base/fault"
@@ -14,9 +15,6 @@ import (
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 )
-
-// parallelCalls is how many checks or removals are under way at once.
-const parallelCalls = 16
 
 // publish drafts the version after head, and appends it to the log.
 func (r *run[S]) publish(ctx context.Context, head S) (err error) {
@@ -34,6 +32,10 @@ func (r *run[S]) publish(ctx context.Context, head S) (err error) {
 	// From here on an interrupt must not leave the outcome in doubt.
 	ctx = context.WithoutCancel(ctx)
 	if err == nil {
+		var removing sync.WaitGroup
+		defer removing.Wait()
+		r.written.Remove(draft.Spent...)
+		removing.Go(func() { Discard(ctx, r.Table.Store(), draft.Spent, nil) })
 		err = r.put(ctx, head.Head(), draft)
 	}
 	if err != nil {
@@ -79,7 +81,7 @@ func (r *run[S]) check(ctx context.Context, head S, draft table.Draft) error {
 // time to commit first. It returns the first failure in their order.
 func CheckAll(ctx context.Context, checks ...table.Check) error {
 	failures := make([]error, len(checks))
-	err := pool.Run(ctx, parallelCalls, len(checks), func(ctx context.Context, _, i int) error {
+	err := pool.Run(ctx, store.Requests(), len(checks), func(ctx context.Context, _, i int) error {
 		failures[i] = checks[i](ctx)
 		return nil
 	})

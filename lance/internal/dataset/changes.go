@@ -6,9 +6,11 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
+	"sync/atomic"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/pb"
 	"github.com/lakegraft/graft/lance/internal/schema"
@@ -60,26 +62,39 @@ func (s *Snapshot) incompatibleWith(ctx context.Context, older *Snapshot) (bool,
 	if s.Version() == older.Version() {
 		return !bytes.Equal(s.data, older.data), nil
 	}
-	if descends, err := table.Has(ctx, s.Table.Log(), older.Head()); err != nil || !descends {
-		return true, err
+	var incompatible atomic.Bool
+	err := pool.Run(ctx, historyAtOnce, int(s.Version()-older.Version())+1, func(ctx context.Context, _, i int) (err error) {
+		follows := false
+		switch {
+		case incompatible.Load():
+		case i == 0:
+			follows, err = table.Has(ctx, s.Table.Log(), older.Head())
+		default:
+			follows, err = s.keepsFragments(ctx, older.Version()+uint64(i))
+		}
+		if !follows {
+			incompatible.Store(true)
+		}
+		return err
+	})
+	return incompatible.Load(), err
+}
+
+// keepsFragments says whether a version, up to that of s, is known to be neither an
+// overwrite nor a restore.
+func (s *Snapshot) keepsFragments(ctx context.Context, version uint64) (_ bool, err error) {
+	f := s.manifestFile
+	if version < s.Version() {
+		f, err = s.readManifest(ctx, version)
 	}
-	for version := s.Version(); version > older.Version(); version-- {
-		f, err := s.manifestFile, error(nil)
-		if version < s.Version() {
-			f, err = s.readManifest(ctx, version)
-		}
-		if errors.Is(err, fs.ErrNotExist) {
-			return true, nil
-		}
-		if err != nil {
-			return false, err
-		}
-		t, err := s.transaction(ctx, f)
-		if err != nil || t.GetOperation() == nil || t.GetOverwrite() != nil || t.GetRestore() != nil {
-			return true, err
-		}
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
 	}
-	return false, nil
+	if err != nil {
+		return false, err
+	}
+	t, err := s.transaction(ctx, f)
+	return err == nil && t.GetOperation() != nil && t.GetOverwrite() == nil && t.GetRestore() == nil, err
 }
 
 func (s *Snapshot) rewrittenColumns(old, f *pb.DataFragment) (columns []int, err error) {

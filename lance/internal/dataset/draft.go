@@ -26,6 +26,7 @@ type Draft struct {
 	Manifest *pb.Manifest
 	Segments []*pb.IndexMetadata
 	commitID string
+	notice   *table.Notice
 	// Written names the files that were made for this version.
 	Written []string
 }
@@ -94,25 +95,39 @@ func (d *Draft) Finish(ctx context.Context, t *pb.Transaction, written *table.Pe
 	}
 	record = TransactionsDir + "/" + record
 	written.Add(record)
-	if err := store.WriteAll(ctx, s.Store, record, transaction); err != nil {
+	next := table.Draft{Data: data, ID: t.Uuid, Files: d.Written, Probes: d.Written}
+	writeRecord := func(ctx context.Context) error { return store.WriteAll(ctx, s.Store, record, transaction) }
+	if s.isAnnouncedBy(d.notice) {
+		next.Checks = append(next.Checks, writeRecord)
+		next.Spent = []string{d.notice.Name}
+	} else if err := writeRecord(ctx); err != nil {
 		return table.Draft{}, err
 	}
 
-	next := table.Draft{Data: data, ID: t.Uuid, Files: d.Written, Probes: d.Written}
 	if m.TransactionFile != "" {
 		next.Files = append([]string{record}, d.Written...)
 	}
-	if store.IsRemote(s.Store) {
-		// Whatever removes files takes the earliest ones too.
-		next.Probes = d.Written[:min(len(d.Written), RequestsAtOnce)]
-	}
 	if s.Version() == 0 {
-		next.Checks = []table.Check{s.checkNoPaimon}
+		next.Checks = append(next.Checks, s.checkNoPaimon)
 		next.Explain = s.explainCreate
 	}
-	next.After = func(ctx context.Context) { _ = UpdateHint(ctx, s.Store, m.Version) }
+	updateHint := func(ctx context.Context) { _ = UpdateHint(ctx, s.Store, m.Version) }
+	if !store.IsRemote(s.Store) {
+		next.After = updateHint
+		return next, nil
+	}
+	// Whatever removes files takes the earliest ones too.
+	next.Probes = d.Written[:min(len(d.Written), remoteProbes)]
+	// Here the hint is removed, which is right whether or not the commit succeeds.
+	next.Checks = append(next.Checks, func(ctx context.Context) error {
+		updateHint(ctx)
+		return nil
+	})
 	return next, nil
 }
+
+// remoteProbes is how many of a version's files are looked for on an object store.
+const remoteProbes = 8
 
 // DraftReservation makes a version that changes no row, and only reserves fragment ids.
 // It reserves one for each element of ids, and stores it there.

@@ -130,7 +130,9 @@ func (r *fragmentReader) column(c int) (*decode.Column, error) {
 			return nil, 0, false
 		}
 		f, err := r.file(h.file)
-		failure = err
+		if err != nil {
+			failure = err
+		}
 		return f, h.column, err == nil
 	})
 	if failure != nil {

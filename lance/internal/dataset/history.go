@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/pb"
@@ -43,27 +45,36 @@ func (t *Table) History(ctx context.Context) (history []table.Version, err error
 		return nil, err
 	}
 	s := &Snapshot{Table: t, Store: t.Store()}
-	for _, version := range versions {
-		f, err := s.readManifest(ctx, version)
+	history = make([]table.Version, len(versions))
+	err = pool.Run(ctx, historyAtOnce, len(versions), func(ctx context.Context, _, i int) error {
+		f, err := s.readManifest(ctx, versions[i])
 		if errors.Is(err, fs.ErrNotExist) { // cleaned up since the listing
-			continue
+			return nil
 		}
-		if err != nil {
-			return nil, err
+		if err == nil {
+			history[i], err = (&Snapshot{Table: t, Store: s.Store, manifestFile: f}).summary(ctx)
 		}
-		transaction, err := s.transaction(ctx, f)
-		if err != nil {
-			return nil, err
-		}
-		line := table.Version{Version: version, Time: f.Time(), Operation: operationName(transaction, version), Transaction: transaction.GetUuid()}
-		line.CommitID, line.Merge = table.Recorded(transaction.GetTransactionProperties())
-		line.Rows, err = (&Snapshot{Table: t, Store: s.Store, manifestFile: f}).countRows(ctx)
-		if err != nil {
-			return nil, err
-		}
-		history = append(history, line)
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
-	return history, nil
+	return slices.DeleteFunc(history, func(line table.Version) bool { return line.Version == 0 }), nil
+}
+
+// historyAtOnce is how many manifests are read together. Each can take megabytes.
+const historyAtOnce = 32
+
+// summary needs only the store and the manifest.
+func (s *Snapshot) summary(ctx context.Context) (table.Version, error) {
+	transaction, err := s.transaction(ctx, s.manifestFile)
+	if err != nil {
+		return table.Version{}, err
+	}
+	line := table.Version{Version: s.Version(), Time: s.Time(), Operation: operationName(transaction, s.Version()), Transaction: transaction.GetUuid()}
+	line.CommitID, line.Merge = table.Recorded(transaction.GetTransactionProperties())
+	line.Rows, err = s.countRows(ctx)
+	return line, err
 }
 
 // countRows counts the live rows. It needs only the store and the manifest.

@@ -22,8 +22,14 @@ import (
 // version goes to whoever first stores a file of its name.
 type fileLog struct {
 	root store.Store
-	// scheme is the naming that the last listing showed, or nil before the first.
-	scheme atomic.Pointer[naming]
+	// last is shared by the logs of one open table, and nil before their first listing.
+	last *atomic.Pointer[listing]
+}
+
+// listing is what was last known of a table's manifests.
+type listing struct {
+	scheme naming
+	newest uint64 // or 0
 }
 
 func (l *fileLog) Versions(ctx context.Context) ([]uint64, error) { return l.list(ctx, listVersions) }
@@ -31,29 +37,55 @@ func (l *fileLog) Versions(ctx context.Context) ([]uint64, error) { return l.lis
 func (l *fileLog) list(ctx context.Context, how func(context.Context, store.Store) ([]uint64, naming, error)) ([]uint64, error) {
 	versions, scheme, err := how(ctx, l.root)
 	if err == nil {
-		l.scheme.Store(&scheme)
+		last := listing{scheme: scheme}
+		if len(versions) > 0 {
+			last.newest = versions[len(versions)-1]
+		}
+		l.last.Store(&last)
 	}
 	return versions, err
 }
 
 func (l *fileLog) At(ctx context.Context, version uint64) (table.Head, error) {
-	if l.scheme.Load() == nil {
+	if l.last.Load() == nil {
 		if _, err := l.list(ctx, listNewest); err != nil {
 			return table.Head{}, err
 		}
 	}
-	name := l.scheme.Load().file(version)
+	return l.read(ctx, l.last.Load().scheme, version)
+}
+
+func (l *fileLog) read(ctx context.Context, scheme naming, version uint64) (table.Head, error) {
+	name := scheme.file(version)
 	data, err := store.ReadAll(ctx, l.root, name)
 	return table.Head{Version: version, Name: name, Data: data}, err
 }
 
 func (l *fileLog) Latest(ctx context.Context) (table.Head, error) {
 	for missed := uint64(0); ; {
-		versions, err := l.list(ctx, listNewest)
-		if err != nil || len(versions) == 0 {
+		// Mostly nobody has committed since the last listing. So on an object store, the
+		// version that was then the newest is read beside the new listing.
+		var versions []uint64
+		var guess table.Head
+		steps := []table.Check{func(ctx context.Context) (err error) {
+			versions, err = l.list(ctx, listNewest)
+			return err
+		}}
+		if last := l.last.Load(); last != nil && last.newest > 0 && store.IsRemote(l.root) {
+			steps = append(steps, func(ctx context.Context) error {
+				if head, err := l.read(ctx, last.scheme, last.newest); err == nil {
+					guess = head
+				}
+				return nil
+			})
+		}
+		if err := commit.CheckAll(ctx, steps...); err != nil || len(versions) == 0 {
 			return table.Head{}, err
 		}
 		newest := versions[len(versions)-1]
+		if guess.Version == newest {
+			return guess, nil
+		}
 		head, err := l.At(ctx, newest)
 		if !errors.Is(err, fs.ErrNotExist) || newest == missed {
 			return head, err
@@ -63,8 +95,8 @@ func (l *fileLog) Latest(ctx context.Context) (table.Head, error) {
 }
 
 // Check needs the listing because the next name is also free if a cleanup has removed
-// that version. The record of the transaction, which is written before, keeps a cleanup
-// from doing so afterwards.
+// that version. The record of the transaction or its notice, which is written before, keeps
+// a cleanup from doing so afterwards.
 func (l *fileLog) Check(ctx context.Context, base table.Head) error {
 	isNewest := func(ctx context.Context) error {
 		versions, _, err := listNewest(ctx, l.root)
@@ -89,7 +121,11 @@ func (l *fileLog) Publish(ctx context.Context, base table.Head, next []byte) err
 	if base.Version > 0 {
 		_, scheme, _ = parseName(path.Base(base.Name))
 	}
-	return l.root.PutIfAbsent(ctx, scheme.file(base.Version+1), next)
+	err := l.root.PutIfAbsent(ctx, scheme.file(base.Version+1), next)
+	if err == nil {
+		l.last.Store(&listing{scheme, base.Version + 1})
+	}
+	return err
 }
 
 // naming is how a table names its manifests.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/pool"
+	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/commit"
 	"github.com/lakegraft/graft/lance/internal/pb"
@@ -75,7 +76,7 @@ func (s *Snapshot) CommitParts(ctx context.Context, staged []table.Staged) (uint
 		return 0, err
 	}
 	files := s.StagedFiles(staged)
-	err := pool.Each(ctx, RequestsAtOnce, files, func(ctx context.Context, name string) error {
+	err := pool.Each(ctx, store.Requests(), files, func(ctx context.Context, name string) error {
 		_, err := s.Store.Stat(ctx, name)
 		if errors.Is(err, fs.ErrNotExist) {
 			return fault.Input("%s is missing: its part was discarded, cleaned up or committed, or was staged in a copy of the table", s.Store.Path(name))

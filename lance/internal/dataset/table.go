@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"path"
+	"strings"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/lakegraft/graft/internal/base/fault"
@@ -16,6 +19,7 @@ import (
 type Table struct {
 	tablebase.Table
 	indexer Indexer
+	listed  *atomic.Pointer[listing] // see fileLog
 }
 
 // Indexer is the code behind table.Indexed and table.Optimizer. It lives in packages
@@ -30,12 +34,16 @@ var _ table.Table = (*Table)(nil)
 
 // Open touches no storage. Check says whether there is a table.
 func Open(ctx context.Context, location string, settings tablebase.Settings, indexer Indexer) (*Table, error) {
-	base, err := tablebase.Open(ctx, location, settings, func(root store.Store) table.Log { return &fileLog{root: root} })
-	return &Table{base, indexer}, err
+	listed := new(atomic.Pointer[listing])
+	base, err := tablebase.Open(ctx, location, settings, func(root store.Store) table.Log { return &fileLog{root, listed} })
+	return &Table{base, indexer, listed}, err
 }
 
+// withBase returns a copy of t that has other stores or caches.
+func (t *Table) withBase(base tablebase.Table) *Table { return &Table{base, t.indexer, t.listed} }
+
 // With implements table.Table.
-func (t *Table) With(wrap store.Wrapper) table.Table { return &Table{t.Wrapped(wrap), t.indexer} }
+func (t *Table) With(wrap store.Wrapper) table.Table { return t.withBase(t.Wrapped(wrap)) }
 
 // Latest implements table.Table.
 func (t *Table) Latest(ctx context.Context) (table.Snapshot, error) { return t.Snapshot(ctx, 0) }
@@ -51,14 +59,16 @@ func (t *Table) Snapshot(ctx context.Context, version uint64) (table.Snapshot, e
 
 // Check fails if there is no table, with fs.ErrNotExist. It reads no manifest.
 func (t *Table) Check(ctx context.Context) error {
-	versions, _, err := listNewest(ctx, t.Store())
+	versions, err := (&fileLog{t.Store(), t.listed}).list(ctx, listNewest)
 	return t.explainListing(ctx, len(versions) > 0, err)
 }
 
 // explainListing turns a listing that found no version into an error that says why.
 func (t *Table) explainListing(ctx context.Context, found bool, err error) error {
 	root := t.Store()
-	if err == nil && !found || errors.Is(err, syscall.ENOTDIR) {
+	// A table of another format must not pay a round trip for a better message.
+	mayBeFile := !store.IsRemote(root) || path.Ext(strings.TrimRight(root.Path(""), "/")) != ""
+	if err == nil && !found && mayBeFile || errors.Is(err, syscall.ENOTDIR) {
 		if info, err := root.Stat(ctx, ""); err == nil && !info.Dir {
 			return fault.Input("%s is a file, and a table is a folder; the table comes before the source", root.Path(""))
 		}
@@ -106,7 +116,7 @@ func (t *Table) At(ctx context.Context, version uint64) (*Snapshot, error) {
 	if last, ok := base.Last.Load().(*Snapshot); ok && last.Head().Is(head) {
 		*s = *last
 	}
-	s.Table = &Table{base, t.indexer}
+	s.Table = t.withBase(base)
 	s.Store = base.Store()
 	if s.manifestFile != nil {
 		return s, nil
@@ -166,6 +176,3 @@ func (t *Table) Optimize(ctx context.Context, fold bool, r table.Resources) (tab
 	}
 	return t.indexer.Optimize(ctx, t, fold, r)
 }
-
-// RequestsAtOnce is how many small requests run together, to hide the latency of an object store.
-const RequestsAtOnce = 8

@@ -28,6 +28,7 @@ type Column struct {
 	Limit int
 
 	root   *node
+	locate Locator
 	rows   int64
 	bytes  int64
 	next   int64 // the row after the last range read
@@ -45,7 +46,7 @@ func NewColumn(field *schema.Field, rows int64, locate Locator) (*Column, error)
 	if err != nil {
 		return nil, err
 	}
-	return &Column{root: root, rows: rows, bytes: root.storedBytes(), next: -1}, nil
+	return &Column{root: root, locate: locate, rows: rows, bytes: root.storedBytes(), next: -1}, nil
 }
 
 // A version 1 blob is a binary field, which reads as its bytes.

@@ -1,9 +1,12 @@
 package decode
 
 import (
+	"context"
+
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/lance/internal/file"
 	"github.com/lakegraft/graft/lance/internal/schema"
 )
@@ -54,6 +57,22 @@ func (f *File) Column(name string) (*Column, error) {
 		index, ok := f.columns[id]
 		return f.Reader, index, ok
 	})
+}
+
+// Prefetch asks an object store for some rows of all columns at once, or for as many of the
+// first as the cache has room for. The file must stay open until wait has returned.
+func (f *File) Prefetch(ctx context.Context, rows store.Selection) (wait func()) {
+	if !f.Reader.Remote() {
+		return func() {}
+	}
+	var needs []store.Need
+	for _, field := range f.Schema.Fields {
+		if c, err := f.Column(field.Name); err == nil {
+			needs = append(needs, c.Needs(rows)...)
+		}
+	}
+	needs, _ = store.Earliest(needs, store.CurrentLimits().ReadBytes/2)
+	return store.Prefetch(ctx, needs)
 }
 
 // ReadAll returns every row of the top-level field with this name.

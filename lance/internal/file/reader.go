@@ -205,6 +205,9 @@ func (r *Reader) Remote() bool {
 	return remote
 }
 
+// Source returns what was given to Open.
+func (r *Reader) Source() io.ReaderAt { return r.source }
+
 // Expect announces reads of the ranges, in ascending order.
 func (r *Reader) Expect(ranges []store.Range) { store.Expect(r.source, ranges...) }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/dataset"
+	"github.com/lakegraft/graft/lance/internal/pb"
 	"github.com/lakegraft/graft/lance/internal/scalar"
 	"github.com/lakegraft/graft/lance/internal/schema"
 )
@@ -81,11 +82,19 @@ func (x *keyIndex) Cost(values int64) (cost int64) {
 	for _, c := range x.segments {
 		cost += c.kind.lookupCost(c.Segment, values)
 	}
+	if x.snapshot.Traits().Remote {
+		// Footers, the tables of chunks and the chunks each take a round trip. Each value
+		// takes a request for its page and one for its id, until all are read.
+		for _, c := range x.segments {
+			cost += 3*table.RoundTripCost + 2*min(values*table.RequestCost, c.rows)
+		}
+	}
 	return cost
 }
 
 func (x *keyIndex) Lookup(ctx context.Context, q table.Query) (map[uint64]*roaring.Bitmap, error) {
 	hits := map[uint64]*roaring.Bitmap{}
+	defer prefetchFooters(ctx, x.snapshot, x.metadata()...)()
 	for _, c := range x.segments {
 		err := c.kind.lookup(ctx, x.snapshot, c.IndexMetadata, q, func(ids []uint64) error {
 			return resolveIDs(ctx, x.snapshot, c.Segment, scalar.SortIDs(ids), hits)
@@ -95,6 +104,13 @@ func (x *keyIndex) Lookup(ctx context.Context, q table.Query) (map[uint64]*roari
 		}
 	}
 	return hits, nil
+}
+
+func (x *keyIndex) metadata() (segments []*pb.IndexMetadata) {
+	for _, c := range x.segments {
+		segments = append(segments, c.IndexMetadata)
+	}
+	return segments
 }
 
 // resolveIDs turns the ascending ids of a segment's entries into offsets by fragment, and

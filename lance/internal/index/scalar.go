@@ -59,7 +59,9 @@ func openScalar(ctx context.Context, s *dataset.Snapshot, segment *pb.IndexMetad
 	if err != nil {
 		return nil, nil, err
 	}
-	return openFiles(ctx, s, segment, func(open fileOpener) (scalar.Segment, error) { return scalar.Open(k.format, field.Plain().Type, open) })
+	return openFiles(ctx, s, segment, func(open fileOpener) (scalar.Segment, error) {
+		return scalar.Open(ctx, k.format, field.Plain().Type, open)
+	})
 }
 
 func (k scalarKind) planNew(s *dataset.Snapshot, options Options, f *schema.Field, _ int64) (Plan, error) {
@@ -86,6 +88,11 @@ func (k scalarKind) write(ctx context.Context, job segmentJob) ([]*pb.IndexFile,
 	field, by := s.FieldTree.ByID(job.Template.Fields[0]), s.ReferenceOf(job.Template)
 	b := scalar.NewBuilder(k.format, field.Plain().Type, job.Memory, job.TempDir)
 	defer b.Close()
+	var oldFiles []*pb.IndexMetadata
+	for _, old := range job.Old {
+		oldFiles = append(oldFiles, old.IndexMetadata)
+	}
+	defer prefetchFooters(ctx, s, oldFiles...)()
 	for _, old := range job.Old {
 		live, err := liveRows(ctx, s, old.Covered, by, job.Moves)
 		if err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/names"
+	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/dataset"
 	"github.com/lakegraft/graft/lance/internal/file"
@@ -127,6 +128,7 @@ func openFiles[T any](ctx context.Context, s *dataset.Snapshot, segment *pb.Inde
 	if err != nil {
 		return result, nil, err
 	}
+	defer prefetchFooters(ctx, s, segment)()
 	var files dataset.OpenFiles
 	done = func() { _ = files.Close() } // they were only read
 	result, err = read(func(name string) (*file.Reader, error) {
@@ -136,6 +138,23 @@ func openFiles[T any](ctx context.Context, s *dataset.Snapshot, segment *pb.Inde
 		done()
 	}
 	return result, done, err
+}
+
+// prefetchFooters opens the files of segments side by side, if they are on an object store.
+func prefetchFooters(ctx context.Context, s *dataset.Snapshot, segments ...*pb.IndexMetadata) (wait func()) {
+	if !store.IsRemote(s.Store) {
+		return func() {}
+	}
+	var needs []store.Need
+	for _, segment := range segments {
+		folder, err := dataset.SegmentFolder(segment)
+		for i := 0; i < len(segment.Files) && err == nil; i++ {
+			f := segment.Files[i]
+			needs = append(needs, s.Opening(ctx, segment.BaseId, dataset.IndicesDir, folder+"/"+f.Path, f.SizeBytes))
+		}
+	}
+	needs, _ = store.Earliest(needs, store.CurrentLimits().ReadBytes/4)
+	return store.Prefetch(ctx, needs)
 }
 
 // Unreadable says whether an error is due to the content of a file, which is damaged or

@@ -2,17 +2,20 @@ package scalar
 
 import (
 	"context"
+	"iter"
 	"runtime"
 	"slices"
 	"sort"
 	"strconv"
 	"sync/atomic"
 
+	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/pool"
+	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/decode"
 	"github.com/lakegraft/graft/lance/internal/file"
@@ -37,7 +40,7 @@ type btree struct {
 	min, max              *keys // of each page; meaningless for a NULL
 }
 
-func openBTree(t keyType, open func(string) (*file.Reader, error)) (Segment, error) {
+func openBTree(ctx context.Context, t keyType, open func(string) (*file.Reader, error)) (Segment, error) {
 	lookup, err := openFile(open, lookupFile, lookupSchema(t))
 	if err != nil {
 		return nil, err
@@ -61,10 +64,11 @@ func openBTree(t keyType, open func(string) (*file.Reader, error)) (Segment, err
 	if int(lookup.Rows) != (b.rows+b.pageRows-1)/b.pageRows {
 		return nil, lookup.Damaged("it does not have one row for each page")
 	}
-	return b, b.readLookup(lookup)
+	return b, b.readLookup(ctx, lookup)
 }
 
-func (b *btree) readLookup(lookup *decode.File) (err error) {
+func (b *btree) readLookup(ctx context.Context, lookup *decode.File) (err error) {
+	defer lookup.Prefetch(ctx, store.Selection{End: lookup.Rows})()
 	var columns [4]arrow.Array
 	for i, field := range lookup.Schema.Fields {
 		columns[i], err = lookup.ReadAll(field.Name)
@@ -97,6 +101,7 @@ func (b *btree) Lookup(ctx context.Context, q table.Query, visit func([]uint64) 
 		return err
 	}
 	n := r.low.len()
+	defer b.prefetch(ctx, &r)()
 	found := make([][]span, max(1, min(runtime.GOMAXPROCS(0), n/probesPerWorker)))
 	err = pool.Run(ctx, len(found), len(found), func(ctx context.Context, _, w int) (err error) {
 		found[w], err = b.search(ctx, &r, n*w/len(found), n*(w+1)/len(found))
@@ -130,6 +135,36 @@ func (b *btree) Lookup(ctx context.Context, q table.Query, visit func([]uint64) 
 		}
 	}
 	return nil
+}
+
+// prefetch asks an object store for the values and the ids of the pages in which ranges
+// start. The ids are thus on their way before the search says which of them it wants.
+func (b *btree) prefetch(ctx context.Context, r *ranges) (wait func()) {
+	if !b.data.Reader.Remote() {
+		return func() {}
+	}
+	rows := store.Selection{End: int64(b.rows), Offsets: roaring.New()}
+	for lo, hi := range b.startPages(r, 0, r.low.len()) {
+		rows.Offsets.AddRange(uint64(lo), uint64(hi))
+	}
+	return b.data.Prefetch(ctx, rows)
+}
+
+// startPages yields the rows of each page in which a range numbered from up to to starts.
+func (b *btree) startPages(r *ranges, from, to int) iter.Seq2[int, int] {
+	return func(yield func(lo, hi int) bool) {
+		first := b.nulls / b.pageRows
+		for i, next := from, first; i < to && next < b.max.len(); i++ {
+			page := gallop(b.max, max(next-1, first), r.low, i, 0)
+			if page < next || page == b.max.len() {
+				continue
+			}
+			next = page + 1
+			if !yield(page*b.pageRows, min(next*b.pageRows, b.rows)) {
+				return
+			}
+		}
+	}
 }
 
 func (b *btree) AnyIDs(ctx context.Context, test func([]uint64) bool) (bool, error) {
@@ -167,16 +202,7 @@ func (b *btree) search(ctx context.Context, r *ranges, from, to int) (spans []sp
 	s.stepRows = max(1, min(windowRows, windowBytes/valueBytes))
 	s.wholePageRows = min(batchRows, wholePageBytes/valueBytes)
 	// Name the pages that will be read, so that an object store can fetch them ahead.
-	s.values.Expect(func(yield func(lo, hi int) bool) {
-		for i, next := from, s.page; i < to && next < b.max.len(); i++ {
-			if page := gallop(b.max, max(next-1, s.page), r.low, i, 0); page >= next && page < b.max.len() {
-				next = page + 1
-				if !yield(page*b.pageRows, min(next*b.pageRows, b.rows)) {
-					return
-				}
-			}
-		}
-	})
+	s.values.Expect(b.startPages(r, from, to))
 	for i := from; i < to; i++ {
 		lo, err := s.seek(r.low, i, 0)
 		if err != nil {

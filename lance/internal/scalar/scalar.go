@@ -50,9 +50,9 @@ type Segment interface {
 }
 
 // Open reads the metadata of a segment whose values have a plain type.
-func Open(kind Kind, values arrow.DataType, open func(name string) (*file.Reader, error)) (Segment, error) {
+func Open(ctx context.Context, kind Kind, values arrow.DataType, open func(name string) (*file.Reader, error)) (Segment, error) {
 	if kind == BTree {
-		return openBTree(typeOf(values), open)
+		return openBTree(ctx, typeOf(values), open)
 	}
 	return openBitmaps(typeOf(values), open)
 }

@@ -197,7 +197,7 @@ func TestLookupsAgreeWithAFilter(t *testing.T) {
 				b := addRows(NewBuilder(kind, typ, 1<<19, t.TempDir()), values, 2*n/3, n)
 				for _, from := range []int{0, n / 3} {
 					old := write(addRows(NewBuilder(kind, typ, 1<<30, ""), values, from, from+n/3), format)
-					must(0, b.AddSegment(must(Open(kind, typ, old.open)), func(ids []uint64) {
+					must(0, b.AddSegment(must(Open(t.Context(), kind, typ, old.open)), func(ids []uint64) {
 						for k, id := range ids {
 							if uint32(id)%10 == 0 {
 								ids[k] = Dropped
@@ -205,7 +205,7 @@ func TestLookupsAgreeWithAFilter(t *testing.T) {
 						}
 					}))
 				}
-				segment := must(Open(kind, typ, write(b, format).open))
+				segment := must(Open(t.Context(), kind, typ, write(b, format).open))
 				checkLookups(t, r, segment, values, func(row int) bool { return row >= 2*n/3 || row%10 != 0 })
 			})
 		}
@@ -219,7 +219,7 @@ func TestSizesAroundAPage(t *testing.T) {
 			for kind, typ := range map[Kind]arrow.DataType{BTree: arrow.BinaryTypes.String, Bitmap: arrow.PrimitiveTypes.Int8} {
 				values := randomValues(r, typ, n, nulls)
 				f := write(addRows(NewBuilder(kind, typ, 1<<30, ""), values, 0, n), file.V2_2)
-				checkLookups(t, r, must(Open(kind, typ, f.open)), values, func(int) bool { return true })
+				checkLookups(t, r, must(Open(t.Context(), kind, typ, f.open)), values, func(int) bool { return true })
 			}
 		}
 	}
@@ -245,7 +245,7 @@ func TestZerosAndNaNs(t *testing.T) {
 	for _, kind := range []Kind{BTree, Bitmap} {
 		f := write(addRows(NewBuilder(kind, values.DataType(), 1<<30, ""), values, 0, values.Len()), file.V2_2)
 		for _, q := range queries {
-			got := must(lookUp(must(Open(kind, values.DataType(), f.open)), q))
+			got := must(lookUp(must(Open(t.Context(), kind, values.DataType(), f.open)), q))
 			slices.Sort(got)
 			if want := naive(ranked(values), q, func(int) bool { return true }); !slices.Equal(got, want) {
 				t.Errorf("%v found %v, not %v", q, got, want)
@@ -281,7 +281,7 @@ func TestTheRowsOfOneValueComeInBatches(t *testing.T) {
 	want := naive(ranked(values), q, func(int) bool { return true })
 	for _, kind := range []Kind{BTree, Bitmap} {
 		f := write(addRows(NewBuilder(kind, values.DataType(), 1<<30, ""), values, 0, len(words)), file.V2_2)
-		got := must(lookUp(must(Open(kind, values.DataType(), f.open)), q))
+		got := must(lookUp(must(Open(t.Context(), kind, values.DataType(), f.open)), q))
 		slices.Sort(got)
 		if !slices.Equal(got, want) {
 			t.Errorf("kind %d found %d rows, not %d", kind, len(got), len(want))
@@ -300,7 +300,7 @@ func TestLargeValuesAreReadOneByOne(t *testing.T) {
 	}
 	values := builder.NewArray()
 	f := write(addRows(NewBuilder(BTree, values.DataType(), 1<<30, ""), values, 0, count), file.V2_2)
-	segment := must(Open(BTree, values.DataType(), func(name string) (*file.Reader, error) { return file.Open(f[name], int64(f[name].Len()), name) }))
+	segment := must(Open(t.Context(), BTree, values.DataType(), func(name string) (*file.Reader, error) { return file.Open(f[name], int64(f[name].Len()), name) }))
 	f[pagesFile].read = 0
 	q := table.Query{Values: array.NewSlice(values, 0, probes)}
 	got := must(lookUp(segment, q))
@@ -318,7 +318,7 @@ func TestALoneProbeReadsLessThanAPage(t *testing.T) {
 	}
 	values := uint64Array(words)
 	f := write(addRows(NewBuilder(BTree, values.DataType(), 1<<30, ""), values, 0, len(words)), file.V2_2)
-	segment := must(Open(BTree, values.DataType(), func(name string) (*file.Reader, error) { return file.Open(f[name], int64(f[name].Len()), name) }))
+	segment := must(Open(t.Context(), BTree, values.DataType(), func(name string) (*file.Reader, error) { return file.Open(f[name], int64(f[name].Len()), name) }))
 	f[pagesFile].read = 0
 	ids := must(lookUp(segment, table.Query{Values: uint64Array(words[:10])}))
 	if read := f[pagesFile].read; len(ids) != 10 || read > 10*pageRows*8/2 {
@@ -369,7 +369,7 @@ func FuzzSegment(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, which uint8, at uint32, flip uint8) {
 		kind, name := [...]Kind{BTree, BTree, Bitmap}[which%3], [...]string{pagesFile, lookupFile, bitmapsFile}[which%3]
-		segment, err := Open(kind, typ, func(wanted string) (*file.Reader, error) {
+		segment, err := Open(t.Context(), kind, typ, func(wanted string) (*file.Reader, error) {
 			data := bytes.Clone(folders[kind][wanted].Bytes())
 			if wanted == name {
 				data[int(at)%len(data)] ^= flip

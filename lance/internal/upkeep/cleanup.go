@@ -91,7 +91,7 @@ func Cleanup(ctx context.Context, t *dataset.Table, options table.CleanupOptions
 	if c.DryRun {
 		return c.CleanupResult, nil
 	}
-	return c.CleanupResult, pool.Each(ctx, dataset.RequestsAtOnce, c.Files[len(c.Versions):], root.Delete)
+	return c.CleanupResult, pool.Each(ctx, store.Requests(), c.Files[len(c.Versions):], root.Delete)
 }
 
 // checkSameTable fails if the table was made again since a version was its newest. The new
@@ -181,7 +181,7 @@ func (c *cleanup) removeVersions(ctx context.Context, newest uint64) error {
 	if err := dataset.UpdateHint(ctx, c.store, newest); err != nil {
 		return err
 	}
-	if err := pool.Each(ctx, dataset.RequestsAtOnce, c.Files, c.store.Delete); err != nil {
+	if err := pool.Each(ctx, store.Requests(), c.Files, c.store.Delete); err != nil {
 		return err
 	}
 	// A durable write in their folder makes the removals durable too, so that no

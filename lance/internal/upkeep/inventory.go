@@ -43,7 +43,7 @@ type manifestUsage struct {
 // read adds the manifests that are new to c, and says whether all were there.
 func (c *inventory) read(ctx context.Context, names []string) (all bool, err error) {
 	unread := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return c.manifests[name] != nil })
-	err = pool.Each(ctx, dataset.RequestsAtOnce, unread, func(ctx context.Context, name string) error {
+	err = pool.Each(ctx, store.Requests(), unread, func(ctx context.Context, name string) error {
 		data, err := store.ReadAll(ctx, c.store, name)
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/size"
+	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/commit"
 	"github.com/lakegraft/graft/lance/internal/dataset"
@@ -28,6 +29,11 @@ func run(ctx context.Context, t *dataset.Table, b *index.Builder, op commit.Oper
 		return commit.Outcome{}, fault.Input("the limit on memory cannot be negative")
 	}
 	b.Memory = max(cmp.Or(b.Memory, size.DefaultMemory()), size.LeastMemory) - fixedMemory
+	limits := store.LimitsFor(b.Memory, index.Cores())
+	defer limits.Grant()()
+	if store.IsRemote(t.Store()) {
+		b.Memory -= limits.Bytes()
+	}
 	newest, err := t.At(ctx, 0)
 	if err != nil {
 		return commit.Outcome{}, err

@@ -70,7 +70,7 @@ func (t *Table) Cleanup(ctx context.Context, options table.CleanupOptions) (r ta
 	if options.DryRun {
 		return r, nil
 	}
-	return r, pool.Each(ctx, parallelCalls, r.Files, t.store.Delete)
+	return r, pool.Each(ctx, store.Requests(), r.Files, t.store.Delete)
 }
 
 // filesInUse returns the base names of all files in use. It reads the snapshots first,

@@ -108,7 +108,7 @@ func (s *Snapshot) checkNoLance(ctx context.Context) error {
 		return err
 	}
 	// A create with the same schema may have committed before the Lance create began.
-	if err := (fileLog{s.store}.Check(ctx, s.Head())); err != nil {
+	if err := (fileLog{s.store, s.guess}.Check(ctx, s.Head())); err != nil {
 		return err
 	}
 	if err := s.store.Delete(ctx, numberedName(schemaPrefix, s.schema.ID)); err != nil {

@@ -171,7 +171,16 @@ func (d *draft) finish(ctx context.Context, written *table.Pending) (table.Draft
 	next.After = func(ctx context.Context) {
 		_ = s.store.Replace(ctx, latestHint, strconv.AppendUint(nil, d.next.ID, 10))
 	}
-	return next, pool.Each(ctx, parallelCalls, paths, func(ctx context.Context, path string) error {
-		return commit.UnlessRemoved(s.store, path, store.WriteAll(ctx, s.store, path, d.files[path]))
-	})
+	write := func(ctx context.Context) error {
+		return pool.Each(ctx, store.Requests(), paths, func(ctx context.Context, path string) error {
+			return commit.UnlessRemoved(s.store, path, store.WriteAll(ctx, s.store, path, d.files[path]))
+		})
+	}
+	if !store.IsRemote(s.store) {
+		return next, write(ctx)
+	}
+	// A write that succeeds beside the probes says as much as a probe of its file would.
+	next.Probes = d.written
+	next.Checks = append(next.Checks, write)
+	return next, nil
 }

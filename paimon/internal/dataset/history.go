@@ -12,6 +12,9 @@ import (
 	"github.com/lakegraft/graft/internal/table"
 )
 
+// historyAtOnce is how many snapshots are loaded together, each with all its manifests.
+const historyAtOnce = 32
+
 // History lists the snapshots that have not expired, oldest first. The table must be
 // newly opened.
 func (t *Table) History(ctx context.Context) (history []table.Version, err error) {
@@ -20,14 +23,14 @@ func (t *Table) History(ctx context.Context) (history []table.Version, err error
 		return nil, err
 	}
 	history = make([]table.Version, len(versions))
-	err = pool.Run(ctx, parallelCalls, len(versions), func(ctx context.Context, _, i int) error {
+	err = pool.Run(ctx, historyAtOnce, len(versions), func(ctx context.Context, _, i int) error {
 		h, err := t.readHead(ctx, versions[i])
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		s, err := t.load(ctx, h, h.SchemaID)
+		s, err := t.load(ctx, h, false)
 		if err == nil {
 			history[i] = s.summary()
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/lakegraft/graft/internal/base/fault"
@@ -17,7 +18,12 @@ import (
 
 // fileLog is the table.Log that the snapshot files in a table's folder make. The next
 // version goes to whoever first stores a file of its name.
-type fileLog struct{ root store.Store }
+type fileLog struct {
+	root store.Store
+	// guess is the version that was last the newest on an object store, or 0. The logs of
+	// one open table share it.
+	guess *atomic.Uint64
+}
 
 func (l fileLog) Versions(ctx context.Context) ([]uint64, error) {
 	return numbered(ctx, l.root, snapshotPrefix)
@@ -29,19 +35,53 @@ func (l fileLog) At(ctx context.Context, version uint64) (table.Head, error) {
 	return table.Head{Version: version, Name: name, Data: data}, err
 }
 
-// Latest trusts the hint only if the snapshot after it is absent while its own is
-// still there, since snapshots expire from the oldest on.
 func (l fileLog) Latest(ctx context.Context) (table.Head, error) {
-	hint, err := store.ReadAll(ctx, l.root, latestHint)
+	head, err := l.findLatest(ctx)
+	l.remember(head.Version)
+	return head, err
+}
+
+func (l fileLog) remember(newest uint64) {
+	if store.IsRemote(l.root) {
+		l.guess.Store(newest)
+	}
+}
+
+// hint returns the version that the hint names, or 0.
+func (l fileLog) hint(ctx context.Context) (uint64, error) {
+	text, err := store.ReadAll(ctx, l.root, latestHint)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return 0, err
+	}
+	version, bad := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 63)
+	if bad != nil {
+		version = 0
+	}
+	return version, nil
+}
+
+// ifNewest returns a version if it is the newest, and otherwise fails with fs.ErrNotExist.
+// It is if the snapshot after it is absent while its own is still there, since snapshots
+// expire from the oldest on.
+func (l fileLog) ifNewest(ctx context.Context, version uint64) (table.Head, error) {
+	if version > 0 {
+		if _, err := l.At(ctx, version+1); errors.Is(err, fs.ErrNotExist) {
+			return l.At(ctx, version)
+		}
+	}
+	return table.Head{}, fs.ErrNotExist
+}
+
+func (l fileLog) findLatest(ctx context.Context) (table.Head, error) {
+	if head, err := l.ifNewest(ctx, l.guess.Load()); !errors.Is(err, fs.ErrNotExist) {
+		return head, err
+	}
+	hint, err := l.hint(ctx)
+	if err != nil {
 		return table.Head{}, err
 	}
-	if version, bad := strconv.ParseUint(strings.TrimSpace(string(hint)), 10, 63); bad == nil {
-		if _, err := l.At(ctx, version+1); errors.Is(err, fs.ErrNotExist) {
-			if head, err := l.At(ctx, version); !errors.Is(err, fs.ErrNotExist) {
-				return head, err
-			}
-		}
+	if head, err := l.ifNewest(ctx, hint); !errors.Is(err, fs.ErrNotExist) {
+		return head, err
 	}
 	versions, err := l.Versions(ctx)
 	if err != nil || len(versions) == 0 {
@@ -65,7 +105,11 @@ func (l fileLog) Check(ctx context.Context, base table.Head) error {
 }
 
 func (l fileLog) Publish(ctx context.Context, base table.Head, next []byte) error {
-	return l.root.PutIfAbsent(ctx, numberedName(snapshotPrefix, base.Version+1), next)
+	err := l.root.PutIfAbsent(ctx, numberedName(snapshotPrefix, base.Version+1), next)
+	if err == nil {
+		l.remember(base.Version + 1)
+	}
+	return err
 }
 
 // numbered lists the numbers of the files with a prefix, ascending.

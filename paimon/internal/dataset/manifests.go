@@ -68,7 +68,7 @@ type contents struct {
 
 func (t *Table) readContents(ctx context.Context, h head) (c contents, err error) {
 	var delta records[meta.Manifest]
-	err = pool.Run(ctx, parallelCalls, 3, func(ctx context.Context, _, i int) (err error) {
+	err = pool.Run(ctx, store.Requests(), 3, func(ctx context.Context, _, i int) (err error) {
 		switch i {
 		case 0:
 			c.manifests, err = readRecords(ctx, t, meta.Lists, h.Base)
@@ -87,7 +87,7 @@ func (t *Table) readContents(ctx context.Context, h head) (c contents, err error
 // readEntries returns the entries of manifests, in order.
 func (t *Table) readEntries(ctx context.Context, manifests []meta.Manifest) (all records[*meta.Entry], err error) {
 	parts := make([]records[*meta.Entry], len(manifests))
-	err = pool.Run(ctx, parallelCalls, len(parts), func(ctx context.Context, _, i int) error {
+	err = pool.Run(ctx, store.Requests(), len(parts), func(ctx context.Context, _, i int) error {
 		m := manifests[i]
 		r, err := readRecords(ctx, t, meta.Manifests, m.Name)
 		if err != nil {

@@ -138,16 +138,17 @@ func (w *rowsWriter) flush(last bool) error {
 		return p.file.parquet.EndGroup()
 	}
 	// A small file mostly waits for the storage, so several are written at once.
+	const atOnce = 16
 	var small []int
 	for i, p := range w.partitions {
-		if len(p.picks) < step/parallelCalls {
+		if len(p.picks) < step/atOnce {
 			small = append(small, i)
 		} else if err := drain(i); err != nil {
 			return err
 		}
 	}
 	w.heldBytes = 0
-	return pool.Each(w.ctx, parallelCalls, small, func(_ context.Context, i int) error { return drain(i) })
+	return pool.Each(w.ctx, atOnce, small, func(_ context.Context, i int) error { return drain(i) })
 }
 
 // writeHeld writes the held rows of a partition, at most step at a time.

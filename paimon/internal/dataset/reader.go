@@ -67,15 +67,23 @@ func (r *reader) open(d dataFile) (f *openFile, err error) {
 	if f != nil {
 		return f, nil
 	}
+	f, err = r.snapshot.openParquet(r.ctx, d)
+	if err == nil {
+		r.files[d.File.Name] = f
+	}
+	return f, err
+}
+
+func (s *Snapshot) openParquet(ctx context.Context, d dataFile) (f *openFile, err error) {
 	if !strings.HasSuffix(d.File.Name, ".parquet") {
 		return nil, fault.Unsupported("the data file %s is no Parquet file, and graft reads no other file.format; set that option to parquet, and compact the table with Paimon", d.File.Name)
 	}
 	f = &openFile{}
-	f.File, f.where, err = r.snapshot.openData(r.ctx, d.Entry)
+	f.File, f.where, err = s.openData(ctx, d.Entry)
 	if err != nil {
 		return nil, err
 	}
-	f.footer, err = cache.Get(r.snapshot.Metadata, f.where, func() (*parquet.File, int64, error) {
+	f.footer, err = cache.Get(s.Metadata, f.where, func() (*parquet.File, int64, error) {
 		footer, err := parquet.OpenNanos(f.File, f.Size())
 		if err != nil {
 			return nil, 0, err
@@ -89,7 +97,6 @@ func (r *reader) open(d dataFile) (f *openFile, err error) {
 		_ = f.Close()
 		return nil, f.explain(err)
 	}
-	r.files[d.File.Name] = f
 	return f, nil
 }
 

@@ -101,7 +101,7 @@ func (d *draft) tagLastUses(ctx context.Context, old *Snapshot) error {
 		if err != nil {
 			return err
 		}
-		after, err := s.load(ctx, h, h.SchemaID)
+		after, err := s.load(ctx, h, false)
 		if err != nil {
 			return err
 		}

@@ -29,6 +29,32 @@ func (t *Table) newestSchemaID(ctx context.Context) (int64, error) {
 	return int64(ids[len(ids)-1]), nil
 }
 
+// chooseSchema returns the schema that h names or, if current is set, the newest. Mostly
+// those are the same, so it reads the first while it looks for the second.
+func (t *Table) chooseSchema(ctx context.Context, h head, current bool) (named *schema.Schema, err error) {
+	if !current {
+		return t.readSchema(ctx, h, h.SchemaID)
+	}
+	var newest int64
+	list := func(ctx context.Context) (err error) {
+		newest, err = t.newestSchemaID(ctx)
+		return err
+	}
+	readNamed := func(ctx context.Context) error {
+		if store.IsRemote(t.store) {
+			named, _ = t.readSchema(ctx, h, h.SchemaID)
+		}
+		return nil
+	}
+	if err := commit.CheckAll(ctx, list, readNamed); err != nil {
+		return nil, err
+	}
+	if named != nil && named.ID == newest {
+		return named, nil
+	}
+	return t.readSchema(ctx, h, newest)
+}
+
 // readSchema keeps no schema that is newer than the one that h names. Paimon can take
 // back a schema that no snapshot names, and then gives its id to the next.
 func (t *Table) readSchema(ctx context.Context, h head, id int64) (*schema.Schema, error) {

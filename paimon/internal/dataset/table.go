@@ -2,14 +2,13 @@ package dataset
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/commit"
 	"github.com/lakegraft/graft/internal/table/tablebase"
 )
-
-// parallelCalls is how many metadata files are read or written at once.
-const parallelCalls = 16
 
 // Table is an open table.
 type Table struct {
@@ -17,20 +16,24 @@ type Table struct {
 	store store.Store // the table's
 	// isSource is set by AsSource.
 	isSource bool
+	guess    *atomic.Uint64 // see fileLog
 }
 
 var _ table.Table = (*Table)(nil)
 
 // withBase returns a copy of t that has other stores or caches.
-func (t *Table) withBase(base tablebase.Table) *Table { return &Table{base, base.Store(), t.isSource} }
+func (t *Table) withBase(base tablebase.Table) *Table {
+	return &Table{base, base.Store(), t.isSource, t.guess}
+}
 
 // Open returns the table at a location. Check says whether there is one.
 func Open(ctx context.Context, location string, settings tablebase.Settings) (*Table, error) {
-	base, err := tablebase.Open(ctx, location, settings, func(root store.Store) table.Log { return fileLog{root} })
+	guess := new(atomic.Uint64)
+	base, err := tablebase.Open(ctx, location, settings, func(root store.Store) table.Log { return fileLog{root, guess} })
 	if err != nil {
 		return nil, err
 	}
-	t := &Table{Table: base, store: base.Store()}
+	t := &Table{Table: base, store: base.Store(), guess: guess}
 	return t, t.checkNoBranch(ctx)
 }
 
@@ -39,12 +42,22 @@ func (t *Table) With(wrap store.Wrapper) table.Table { return t.withBase(t.Wrapp
 
 // AsSource returns the table as the source of a merge or a create. The schemas of its
 // snapshots lack the rules for writers, which a table that is made from it must not inherit.
-func (t *Table) AsSource() *Table { return &Table{t.Table, t.store, true} }
+func (t *Table) AsSource() *Table { return &Table{t.Table, t.store, true, t.guess} }
 
 // Check fails with fs.ErrNotExist unless the location has a schema.
 func (t *Table) Check(ctx context.Context) error {
-	_, err := t.newestSchemaID(ctx)
-	return err
+	steps := []table.Check{func(ctx context.Context) error {
+		_, err := t.newestSchemaID(ctx)
+		return err
+	}}
+	if store.IsRemote(t.store) { // which saves the first operation a round trip
+		steps = append(steps, func(ctx context.Context) error {
+			hint, _ := fileLog{t.store, t.guess}.hint(ctx)
+			t.guess.Store(hint)
+			return nil
+		})
+	}
+	return commit.CheckAll(ctx, steps...)
 }
 
 // open loads a snapshot file with the schema of its time or, if current is set, with
@@ -60,16 +73,18 @@ func (t *Table) open(ctx context.Context, file table.Head, current bool) (*Snaps
 	}
 	t = t.withBase(base)
 	if !current {
-		return t.load(ctx, h, h.SchemaID)
+		return t.load(ctx, h, false)
 	}
-	id, err := t.newestSchemaID(ctx)
-	if err != nil {
-		return nil, err
+	if last, ok := t.Last.Load().(*Snapshot); ok && last.Head().Is(file) && last.schema.ID == h.SchemaID {
+		id, err := t.newestSchemaID(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if id == h.SchemaID {
+			return &Snapshot{Table: t, state: last.state, schema: last.schema}, nil
+		}
 	}
-	if last, ok := t.Last.Load().(*Snapshot); ok && last.Head().Is(file) && last.schema.ID == id && id == h.SchemaID {
-		return &Snapshot{Table: t, state: last.state, schema: last.schema}, nil
-	}
-	s, err := t.load(ctx, h, id)
+	s, err := t.load(ctx, h, true)
 	if err == nil {
 		err = s.checkNoFallback()
 	}
@@ -84,6 +99,7 @@ func (t *Table) open(ctx context.Context, file table.Head, current bool) (*Snaps
 func (t *Table) At(ctx context.Context, version uint64) (_ *Snapshot, err error) {
 	var file table.Head
 	if version == 0 {
+		defer t.prefetchLists(ctx)()
 		file, err = t.Log().Latest(ctx)
 	} else {
 		file, err = t.namedVersion(ctx, version)
@@ -120,22 +136,45 @@ func (t *Table) Snapshot(ctx context.Context, version uint64) (_ table.Snapshot,
 	return s, nil
 }
 
-// load reads all the metadata of a snapshot, and gives it the schema with an id.
-func (t *Table) load(ctx context.Context, h head, schemaID int64) (s *Snapshot, err error) {
+// prefetchLists reads the manifest lists of the snapshot that is likely to be the newest,
+// while the log makes sure of that. Their names are random, so the store may keep them
+// whichever table they prove to be of.
+func (t *Table) prefetchLists(ctx context.Context) (wait func()) {
+	guess := t.guess.Load()
+	if last, ok := t.Last.Load().(*Snapshot); guess == 0 || ok && last.Version() == guess {
+		return func() {}
+	}
+	return store.Prefetch(ctx, []store.Need{{Find: func() {
+		if h, err := t.readHead(ctx, guess); err == nil {
+			_, _ = t.readContents(ctx, h)
+		}
+	}}})
+}
+
+// load reads all the metadata of a snapshot, with the schema that current chooses, as for open.
+func (t *Table) load(ctx context.Context, h head, current bool) (s *Snapshot, err error) {
 	s = &Snapshot{Table: t, state: &state{head: h, byID: map[uint64]*group{}}}
-	s.schema, err = t.readSchema(ctx, h, schemaID)
-	if err != nil {
-		return nil, err
+	entriesCtx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	loadSchema := func(ctx context.Context) (err error) {
+		s.schema, err = t.chooseSchema(ctx, h, current)
+		if err == nil {
+			err = s.checkKind()
+		}
+		if err != nil {
+			cancel()
+		}
+		return err
 	}
-	if err := s.checkKind(); err != nil {
-		return nil, err
+	loadEntries := func(context.Context) (err error) {
+		s.contents, err = t.readContents(entriesCtx, h)
+		if err == nil {
+			s.entries, err = t.readEntries(entriesCtx, s.manifests.items)
+		}
+		return err
 	}
-	s.contents, err = t.readContents(ctx, h)
-	if err != nil {
-		return nil, err
-	}
-	s.entries, err = t.readEntries(ctx, s.manifests.items)
-	if err != nil {
+	// A refusal of the schema comes first, since it can explain the manifests' failure.
+	if err := commit.CheckAll(ctx, loadSchema, loadEntries); err != nil {
 		return nil, err
 	}
 	s.entries.items, err = liveEntries(s.entries.items)

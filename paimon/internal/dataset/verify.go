@@ -8,6 +8,7 @@ import (
 	"github.com/lakegraft/graft/internal/arrays/cast"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/pool"
+	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/paimon/internal/meta"
 	"github.com/lakegraft/graft/paimon/internal/row"
@@ -17,7 +18,7 @@ import (
 // has the wrong size, and ends with its first error.
 func (s *Snapshot) CheckFiles(ctx context.Context, report func(error) error) error {
 	problems := make([]error, len(s.entries.items)+len(s.groups))
-	err := pool.Run(ctx, parallelCalls, len(problems), func(ctx context.Context, _, i int) error {
+	err := pool.Run(ctx, store.Requests(), len(problems), func(ctx context.Context, _, i int) error {
 		if i >= len(s.entries.items) {
 			_, problems[i] = s.deleted(ctx, s.groups[i-len(s.entries.items)])
 		} else if file, _, err := s.openData(ctx, s.entries.items[i]); err != nil {

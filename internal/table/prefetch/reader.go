@@ -1,0 +1,101 @@
+package prefetch
+
+import (
+	"context"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table"
+)
+
+// Open is snapshot.Open for a Read, which p need not have been told of. The fetching
+// keeps ahead of the reader, and goes on to later reads when it is closed.
+func (p *Prefetcher) Open(ctx context.Context, snapshot table.Snapshot, read Read) (table.Reader, error) {
+	reader, err := snapshot.Open(ctx, read.Fragment)
+	if p == nil || err != nil {
+		return reader, err
+	}
+	var f *fetch
+	p.update(func() {
+		at := place{read.Fragment, read.Rows.Start}
+		f = p.fetches[at]
+		if f == nil || f.wanted {
+			f = &fetch{}
+			p.fetches[at] = f
+			p.spawn(func() { p.run(f, read) })
+		}
+		f.wanted = true
+	})
+	// Otherwise the reader's small requests would cut up the large ones.
+	p.await(f, func() bool { return f.asked }, nil)
+	return &followedReader{reader, p, f}, nil
+}
+
+// followedReader tells a Prefetcher how far it is.
+type followedReader struct {
+	table.Reader
+	prefetcher *Prefetcher
+	fetch      *fetch
+}
+
+func (r *followedReader) reach(row int64) {
+	p, f := r.prefetcher, r.fetch
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if f.row < f.nextStep && row >= f.nextStep {
+		p.changed.Broadcast()
+	}
+	f.row = max(f.row, row)
+}
+
+func (r *followedReader) Read(column int, start int64, n int) (arrow.Array, error) {
+	r.reach(start)
+	return r.Reader.Read(column, start, n)
+}
+
+func (r *followedReader) Peek(column int, start int64, n int) (arrow.Array, error) {
+	r.reach(start)
+	return r.Reader.Peek(column, start, n)
+}
+
+func (r *followedReader) Take(column int, offsets []uint32) (arrow.Array, error) {
+	if len(offsets) > 0 {
+		r.reach(int64(offsets[0]))
+	}
+	return r.Reader.Take(column, offsets)
+}
+
+func (r *followedReader) Close() error {
+	p, f := r.prefetcher, r.fetch
+	p.update(func() {
+		p.opened -= f.opened
+		p.reserved -= f.reserved
+		f.opened = 0
+		f.reserved = 0
+		f.closed = true
+	})
+	return r.Reader.Close()
+}
+
+// Footers begins to open the files of some columns, and the deletions, in as many of the
+// fragments as there is room for.
+func Footers(ctx context.Context, snapshot table.Snapshot, fragments []table.Fragment, columns []int) *Prefetcher {
+	return Start(ctx, snapshot, 1, slices.Values(openingReads(fragments, columns)))
+}
+
+func openingReads(fragments []table.Fragment, columns []int) []Read {
+	reads := make([]Read, len(fragments))
+	for i, f := range fragments {
+		reads[i] = Read{Fragment: f.ID, Columns: columns}
+	}
+	return reads
+}
+
+// Columns fetches some rows of some columns side by side, for a reader that is about to
+// read one after another. It must stay open until wait has returned.
+func Columns(ctx context.Context, reader table.Reader, columns []int, rows store.Selection) (wait func()) {
+	needs, _ := store.Earliest(needsOf(reader, Read{Columns: columns, Rows: rows}), window())
+	return store.Prefetch(ctx, needs)
+}

@@ -1,0 +1,43 @@
+package dataset
+
+import (
+	"slices"
+
+	"github.com/lakegraft/graft/internal/store"
+)
+
+func (r *reader) Openings(columns []int) (needs []store.Need) {
+	s := r.snapshot
+	if index := r.group.index; index != nil {
+		needs = append(needs, store.Need{Bytes: int64(r.group.vector.Length), Find: func() { _, _ = s.deleted(r.ctx, r.group) }})
+	}
+	listed := map[string]bool{}
+	for _, c := range columns {
+		if c < 0 || slices.Contains(s.schema.Partition, c) {
+			continue
+		}
+		d, at := r.group.fileWith(s.schema.Fields[c].ID)
+		if at < 0 || listed[d.File.Name] {
+			continue
+		}
+		listed[d.File.Name] = true
+		needs = append(needs, store.Need{Bytes: store.OpeningBytes(d.File.Size), Find: func() {
+			f, err := s.openParquet(r.ctx, d)
+			if err == nil {
+				_ = f.Close()
+			}
+		}})
+	}
+	return needs
+}
+
+func (r *reader) Needs(c int, rows store.Selection) []store.Need {
+	if c < 0 {
+		return nil
+	}
+	column, err := r.column(c)
+	if err != nil || column.file == nil {
+		return nil
+	}
+	return column.file.footer.Needs(column.file.File, column.index, rows)
+}
