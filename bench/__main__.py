@@ -23,6 +23,7 @@ from . import (
     report,
     s3,
     stream,
+    text,
     upkeep,
     variants,
     vector_index,
@@ -33,6 +34,7 @@ from .workloads import WORKLOADS
 
 NAMES = [
     *WORKLOADS,
+    *text.JOBS,
     "context",
     "chunks",
     *upkeep.JOBS,
@@ -96,6 +98,8 @@ def main() -> None:
             elif name == "vector-index" or name in vector_index.JOBS:
                 jobs = [job for job in vector_index.JOBS if name in (job, "vector-index")]
                 comparisons += [compare(vector_index.contest(job, *where, binary), args.runs) for job in jobs]
+            elif name in text.JOBS:
+                comparisons.append(compare(text.contest(name, data.prepare("bulk", *where), binary), args.runs))
             elif name in paimon.JOBS:
                 comparisons.append(paimon.run(name, *where, binary, args.runs))
             elif name in upkeep.JOBS:
@@ -110,7 +114,8 @@ def main() -> None:
         report.save(args.data / "results.json", conditions, comparisons)
     # The merges have a mean of their own.
     tables = [
-        [each for each in comparisons if each.name in names] for names in (WORKLOADS, upkeep.JOBS, vector_index.JOBS)
+        [each for each in comparisons if each.name in names]
+        for names in (WORKLOADS, text.JOBS, upkeep.JOBS, vector_index.JOBS)
     ]
     texts = [report.markdown(table) for table in tables if table] + ([stream.markdown(streamed)] if streamed else [])
     if on_paimon := [each for each in comparisons if each.name in paimon.JOBS]:
