@@ -91,6 +91,9 @@ func (s *Scan) narrow(ctx context.Context, only map[uint64]*roaring.Bitmap, cove
 			work += rows
 		}
 		q.Limit = 1 + work/candidateCost
+		if s.snapshot.Traits().Remote { // without the index, each batch with a hit waits for its columns
+			work += min(values, work/batchRows) * table.RoundTripCost / int64(max(s.workers, 1))
+		}
 		if index.Cost(values) >= work {
 			return nil
 		}

@@ -22,6 +22,7 @@ func (s *Scan) Reader(ctx context.Context, declared *arrow.Schema, limit int64) 
 		}
 	}
 	schema := arrow.NewSchema(fields, &metadata)
+	s.limit = limit
 	if limit == 0 || limit > batchRows || s.where != nil { // or else reading ahead would be a waste
 		s.workers = pool.OrderedWorkers()
 	}

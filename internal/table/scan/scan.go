@@ -19,6 +19,7 @@ import (
 	"github.com/lakegraft/graft/internal/sql"
 	"github.com/lakegraft/graft/internal/sql/expr"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/prefetch"
 )
 
 // The bounds of a batch.
@@ -37,6 +38,10 @@ type Scan struct {
 	where  expr.Expr
 	// workers, if above one, read parts of the table side by side.
 	workers int
+	// limit, if above zero, is how many rows the caller will take.
+	limit int64
+	// prefetcher is set by Prefetching.
+	prefetcher *prefetch.Prefetcher
 
 	// UseIndex says when indexes narrow the rows that the filter looks at.
 	UseIndex table.IndexUse
@@ -105,7 +110,9 @@ func (s *Scan) All(ctx context.Context) iter.Seq2[arrow.RecordBatch, error] {
 // caller and are never empty.
 func (s *Scan) Fragments(ctx context.Context, fragments ...table.Fragment) iter.Seq2[arrow.RecordBatch, error] {
 	return func(yield func(arrow.RecordBatch, error) bool) {
+		footers := s.prefetchFooters(ctx, fragments)
 		candidates, err := s.candidates(ctx, fragments)
+		footers.Stop()
 		if err != nil {
 			yield(nil, err)
 			return
@@ -119,6 +126,11 @@ func (s *Scan) Fragments(ctx context.Context, fragments ...table.Fragment) iter.
 func (s *Scan) At(ctx context.Context, offsets map[uint64]*roaring.Bitmap, fragments ...table.Fragment) iter.Seq2[arrow.RecordBatch, error] {
 	return func(yield func(arrow.RecordBatch, error) bool) {
 		r := &reading{Scan: s}
+		if s.prefetcher == nil {
+			var stop func()
+			r.Scan, stop = s.Prefetching(ctx, s.workers, offsets, fragments)
+			defer stop()
+		}
 		defer r.closeIdle()
 		ordered := pool.Ordered[part, arrow.RecordBatch]{Workers: s.workers, Work: r.read, Size: column.BatchSize}
 		ordered.Run(ctx, r.parts(ctx, offsets, fragments))(yield)
@@ -137,7 +149,7 @@ type cursor struct {
 func (s *Scan) open(ctx context.Context, p part) (_ *cursor, err error) {
 	defer fault.Recover(&err)
 	c := &cursor{Scan: s, part: p}
-	c.reader, err = s.snapshot.Open(ctx, p.fragment.ID)
+	c.reader, err = s.prefetcher.Open(ctx, s.snapshot, s.readOf(p))
 	if err != nil {
 		return nil, err
 	}
@@ -167,7 +179,7 @@ func (c *cursor) read(ctx context.Context) (batch arrow.RecordBatch, err error) 
 	if c.only != nil {
 		live.And(c.only)
 	}
-	batch, err = c.fetch(&rows{reader: c.reader, offsets: live.ToArray()})
+	batch, err = c.fetch(ctx, &rows{reader: c.reader, offsets: live.ToArray()})
 	if c.pace.Again(err, int(min(int64(c.pace.Rows), end-c.next))) {
 		return nil, nil
 	}
@@ -175,7 +187,7 @@ func (c *cursor) read(ctx context.Context) (batch arrow.RecordBatch, err error) 
 	return batch, err
 }
 
-func (c *cursor) fetch(r *rows) (_ arrow.RecordBatch, err error) {
+func (c *cursor) fetch(ctx context.Context, r *rows) (_ arrow.RecordBatch, err error) {
 	if c.where != nil && r.Len() > 0 {
 		passed, err := expr.Filter(c.where, r)
 		if failure, ok := errors.AsType[*expr.RowError](err); ok {
@@ -194,6 +206,7 @@ func (c *cursor) fetch(r *rows) (_ arrow.RecordBatch, err error) {
 	if r.Len() == 0 {
 		return nil, nil
 	}
+	defer c.prefetchPassed(ctx, r.offsets)()
 	arrays := make([]arrow.Array, len(c.Columns))
 	for i, index := range c.Columns {
 		arrays[i], err = r.Column(expr.Ref{Index: index})

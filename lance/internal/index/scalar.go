@@ -122,6 +122,8 @@ func sortRows(ctx context.Context, job segmentJob, b *scalar.Builder, field *sch
 	columns, fragments := []int{c, by.Column()}, job.Head.FragmentsIn(job.Fragments)
 	rows, advance := scan.Of(job.Head, columns), job.Counter("sorting "+field.Path(), table.LiveRows(fragments))
 	sorters := make([]*scalar.Sorter, min(Cores(), len(fragments)))
+	rows, stop := rows.Prefetching(ctx, len(sorters), nil, fragments)
+	defer stop()
 	for i := range sorters {
 		sorters[i] = b.NewSorter()
 	}
