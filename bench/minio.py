@@ -1,5 +1,6 @@
 """A MinIO server on loopback, for the benchmark and the interop tests. The variable MINIO names its binary."""
 
+import base64
 import os
 import re
 import secrets
@@ -102,6 +103,7 @@ def serve(folder: Path) -> Iterator[Minio]:
         "HOME": str(folder),
         "MINIO_ROOT_USER": server.key,
         "MINIO_ROOT_PASSWORD": server.secret,
+        "MINIO_KMS_SECRET_KEY": f"lake-key:{base64.b64encode(secrets.token_bytes(32)).decode()}",
         "MINIO_UPDATE": "off",
         "MINIO_BROWSER": "off",
         "MINIO_PROMETHEUS_AUTH_TYPE": "public",

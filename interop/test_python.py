@@ -137,7 +137,7 @@ def test_sql(lakegraft, graft, table):
         ({"source": []}, ValueError, "empty list"),
         ({"source": numbered([1, 1])}, ValueError, "duplicates="),
         ({"source": numbered(range(50_000)), "table": "missing.lance"}, ValueError, "missing.lance"),
-        ({"storage_options": {"aws_sse_kms_key_id": "hidden"}}, ValueError, "no storage option"),
+        ({"storage_options": {"aws_proxy_url": "hidden"}}, ValueError, "no storage option"),
         ({"storage_options": {"secret_access_key": "hidden"}}, ValueError, "go together"),
         ({"storage_options": {"token": "hidden", "aws_session_token": "other"}}, ValueError, "contradicts"),
     ],

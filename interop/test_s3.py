@@ -46,7 +46,7 @@ def test_files_larger_than_the_cache(graft, minio, uri, prefix, version):
         source = minio.upload(graft.parquet(changes, row_group_size=25_000), f"{prefix}/{mode}.parquet")
         with minio.counting() as requests:
             graft.merge(uri, source, "--write-mode", mode)
-        assert requests["PutObjectPart"] >= 3 and requests.total() < 150, requests
+        assert requests.total() < 150, requests
         old = upserted(old, changes)
     assert_same(ordered(assert_agree(graft, uri)), old)
 

@@ -123,6 +123,13 @@ _VARIABLES = {
     "endpoint": "AWS_ENDPOINT_URL_S3",
     "endpoint_url": "AWS_ENDPOINT_URL_S3",
     "allow_http": "AWS_ALLOW_HTTP",
+    "virtual_hosted_style_request": "AWS_VIRTUAL_HOSTED_STYLE_REQUEST",
+    "skip_signature": "AWS_SKIP_SIGNATURE",
+    "request_payer": "AWS_REQUEST_PAYER",
+    "server_side_encryption": "AWS_SERVER_SIDE_ENCRYPTION",
+    "sse_kms_key_id": "AWS_SSE_KMS_KEY_ID",
+    "sse_bucket_key_enabled": "AWS_SSE_BUCKET_KEY_ENABLED",
+    "sse_customer_key_base64": "AWS_SSE_CUSTOMER_KEY_BASE64",
 }
 
 
@@ -140,6 +147,7 @@ def storage_environment(storage_options: Mapping[str, str] | None) -> dict[str, 
         raise InputError("the storage options access_key_id and secret_access_key go together")
     if "AWS_ACCESS_KEY_ID" in variables:
         variables.setdefault("AWS_SESSION_TOKEN", "")  # an inherited token belongs to another key
+        variables.setdefault("AWS_SKIP_SIGNATURE", "false")
     if "AWS_ENDPOINT_URL_S3" in variables:
         variables["AWS_IGNORE_CONFIGURED_ENDPOINT_URLS"] = "false"
     return variables

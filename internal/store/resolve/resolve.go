@@ -21,7 +21,8 @@ type kind struct {
 
 // kinds has the object stores by scheme.
 var kinds = map[string]kind{
-	"s3": {s3.Check, s3.New},
+	"s3":  {s3.Check, s3.New},
+	"s3a": {s3.Check, s3.New}, // Hadoop's name for the same
 }
 
 // Check refuses a location that no store can have, such as one with a password in it.

@@ -12,89 +12,137 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials"
+	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go/logging"
 
 	"github.com/lakegraft/graft/internal/base/fault"
 )
 
-// s3Client is what all stores with the same options share. The AWS SDK finds the
-// settings and signs. The requests are sent here, because a commit must know
-// whether any try of one may have reached the store.
-type s3Client struct {
-	endpoint    *url.URL // nil for AWS itself
-	region      string
-	credentials aws.CredentialsProvider
-	signer      *v4.Signer
-	transport   http.RoundTripper
+// client is what all stores with the same settings share.
+type client struct {
+	settings   settings
+	config     aws.Config
+	endpoint   *url.URL // nil for AWS itself
+	keys       *keyring
+	transport  http.RoundTripper
+	encryption encryption
+	payer      types.RequestPayer
 
-	tries int           // of one request
-	pause time.Duration // before the second try; it doubles
-	stall time.Duration // without a byte sent or received, after which a try is given up
+	tries    int           // of one request
+	pause    time.Duration // before the second try; it doubles
+	patience time.Duration // after which a request that has had three tries is given up
+	stall    time.Duration // without a byte sent or received, after which a try is given up
 
 	buckets sync.Map // of *bucket, by name
 }
 
 // bucket is what a process has learned about one.
 type bucket struct {
-	*s3Client
-	name        string
+	*client
+	name string
+	host string // of the endpoint, or empty for AWS itself
+	api  *sdk.Client
+
 	moved       atomic.Pointer[string] // its region, if that is not the configured one
+	noChecksums atomic.Bool            // uploads go without them
 	conditional atomic.Bool            // it has been seen to honour If-None-Match
+	probing     atomic.Pointer[probe]
 }
 
-var s3Clients struct {
+var clients struct {
 	sync.Mutex
-	byOptions map[settings]*s3Client
+	bySettings map[settings]*client
+	// transport, which only tests set, stands in for the network.
+	transport http.RoundTripper
 }
 
-// maxClients bounds the clients that are kept, one for each set of options.
-const maxClients = 16
+const (
+	// maxClients bounds the clients that are kept, one for each set of options.
+	maxClients = 16
+	// idleConnections has room for as many requests as store.Limits ever allows.
+	idleConnections = 256
+	defaultTries    = 8
+)
 
-func openBucket(ctx context.Context, name string, options settings) (_ *bucket, err error) {
-	s3Clients.Lock()
-	defer s3Clients.Unlock()
-	c := s3Clients.byOptions[options]
+// openBucket makes no request.
+func openBucket(ctx context.Context, name string, s settings) (_ *bucket, err error) {
+	clients.Lock()
+	defer clients.Unlock()
+	c := clients.bySettings[s]
 	if c == nil {
-		c, err = newS3Client(ctx, options)
+		c, err = newClient(ctx, s)
 		if err != nil {
 			return nil, err
 		}
-		if len(s3Clients.byOptions)%maxClients == 0 {
-			s3Clients.byOptions = map[settings]*s3Client{}
+		if clients.transport != nil {
+			c.transport = clients.transport
 		}
-		s3Clients.byOptions[options] = c
+		if len(clients.bySettings)%maxClients == 0 {
+			clients.bySettings = map[settings]*client{}
+		}
+		clients.bySettings[s] = c
 	}
-	b, _ := c.buckets.LoadOrStore(name, &bucket{s3Client: c, name: name})
+	b, known := c.buckets.Load(name)
+	if !known {
+		b = c.newBucket(name)
+		c.buckets.Store(name, b)
+	}
 	return b.(*bucket), nil
 }
 
-func newS3Client(ctx context.Context, o settings) (*s3Client, error) {
+func loadConfig(ctx context.Context, s settings) (aws.Config, error) {
 	overrides := []func(*config.LoadOptions) error{
-		config.WithRegion(o.Region), config.WithSharedConfigProfile(o.Profile),
+		config.WithRegion(s.Region), config.WithSharedConfigProfile(s.Profile),
 		config.WithHTTPClient(awshttp.NewBuildableClient()), config.WithLogger(logging.Nop{}),
 	}
-	if o.AccessKeyID != "" || o.SecretAccessKey != "" {
-		overrides = append(overrides, config.WithCredentialsProvider(credentials.NewStaticCredentialsProvider(o.AccessKeyID, o.SecretAccessKey, o.SessionToken)))
+	switch {
+	case isTrue(s.SkipSignature):
+		overrides = append(overrides, config.WithCredentialsProvider(aws.AnonymousCredentials{}))
+	case s.AccessKeyID != "":
+		overrides = append(overrides, config.WithCredentialsProvider(credentials.NewStaticCredentialsProvider(s.AccessKeyID, s.SecretAccessKey, s.SessionToken)))
 	}
 	loaded, err := config.LoadDefaultConfig(ctx, overrides...)
 	if err != nil {
-		return nil, fault.Input("the AWS configuration cannot be used: %v", err)
+		return loaded, fault.Input("the AWS configuration cannot be used: %v", err)
+	}
+	loaded.Region = cmp.Or(loaded.Region, "us-east-1")
+	return loaded, nil
+}
+
+func newClient(ctx context.Context, s settings) (*client, error) {
+	loaded, err := loadConfig(ctx, s)
+	if err != nil {
+		return nil, err
 	}
 	transport := loaded.HTTPClient.(*awshttp.BuildableClient).GetTransport() // it has AWS_CA_BUNDLE and the proxy
-	transport.DisableCompression, transport.MaxIdleConnsPerHost = true, 64
-	c := &s3Client{
-		region: cmp.Or(loaded.Region, "us-east-1"), credentials: loaded.Credentials, transport: transport,
-		signer: v4.NewSigner(func(o *v4.SignerOptions) { o.DisableURIPathEscaping = true }),
-		tries:  cmp.Or(loaded.RetryMaxAttempts, 8), pause: 40 * time.Millisecond, stall: 30 * time.Second,
+	transport.DisableCompression = true
+	transport.MaxIdleConns = idleConnections
+	transport.MaxIdleConnsPerHost = idleConnections
+	transport.MaxConnsPerHost = 0
+	c := &client{
+		settings: s, config: loaded, keys: &keyring{settings: s}, transport: transport,
+		tries: cmp.Or(loaded.RetryMaxAttempts, defaultTries), pause: 40 * time.Millisecond, patience: time.Minute, stall: 30 * time.Second,
 	}
-	if endpoint := cmp.Or(o.Endpoint, configuredEndpoint(ctx, loaded)); endpoint != "" {
-		c.endpoint, err = parseEndpoint(endpoint)
+	if !isTrue(s.SkipSignature) {
+		c.keys.provider = loaded.Credentials
 	}
-	if c.endpoint != nil && c.endpoint.Scheme == "http" && o.tlsOnly {
+	if s.requesterPays() {
+		c.payer = types.RequestPayerRequester
+	}
+	c.encryption, err = parseEncryption(s)
+	if err != nil {
+		return nil, err
+	}
+	endpoint := cmp.Or(s.Endpoint, configuredEndpoint(ctx, loaded))
+	if endpoint == "" {
+		return c, nil
+	}
+	c.endpoint, err = parseEndpoint(endpoint)
+	if err == nil && c.endpoint.Scheme == "http" && s.AllowHTTP != "" && !isTrue(s.AllowHTTP) {
 		return nil, fault.Input("the S3 endpoint starts with http://, which the storage option allow_http forbids; use https://")
 	}
 	return c, err
@@ -128,25 +176,47 @@ func parseEndpoint(endpoint string) (*url.URL, error) {
 	return u, nil
 }
 
-func (b *bucket) signingRegion() string {
-	if moved := b.moved.Load(); moved != nil {
-		return *moved
-	}
-	return b.region
+func (c *client) newBucket(name string) *bucket {
+	b := &bucket{client: c, name: name}
+	b.noChecksums.Store(c.config.RequestChecksumCalculation == aws.RequestChecksumCalculationWhenRequired)
+	b.api = sdk.NewFromConfig(c.config, b.setAddressing, func(o *sdk.Options) {
+		// Only bucket.do tries again.
+		o.Retryer = aws.NopRetryer{}
+		o.RetryMaxAttempts = 0
+		// An upload brings its own checksum, in a header. The SDK's would be a trailer, which fewer stores take.
+		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
+		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
+		// "Expect: 100-continue" costs a round trip.
+		o.ContinueHeaderThresholdBytes = -1
+	})
+	return b
 }
 
-// address puts the bucket in the host name on AWS, and in the path elsewhere. A
-// name with a dot would not fit AWS's certificate.
-func (b *bucket) address(key string) url.URL {
-	if b.endpoint != nil {
-		return url.URL{Scheme: b.endpoint.Scheme, Host: b.endpoint.Host, Path: strings.TrimRight(b.endpoint.Path, "/") + "/" + b.name + "/" + key}
+// setAddressing puts the bucket in the host name on AWS, and in the path elsewhere,
+// unless the settings say otherwise.
+func (b *bucket) setAddressing(o *sdk.Options) {
+	if b.endpoint == nil {
+		o.BaseEndpoint = nil
+		o.UsePathStyle = isFalse(b.settings.VirtualHosted)
+		return
 	}
-	host := "s3." + b.signingRegion() + ".amazonaws.com"
-	if strings.HasPrefix(b.signingRegion(), "cn-") {
-		host += ".cn"
+	endpoint := *b.endpoint
+	o.UsePathStyle = !isTrue(b.settings.VirtualHosted)
+	if !o.UsePathStyle {
+		// Lance wants such an endpoint to have the bucket already, and the SDK adds it.
+		endpoint.Host = strings.TrimPrefix(endpoint.Host, b.name+".")
 	}
-	if strings.Contains(b.name, ".") {
-		return url.URL{Scheme: "https", Host: host, Path: "/" + b.name + "/" + key}
+	b.host = endpoint.Host
+	o.BaseEndpoint = aws.String(strings.TrimRight(endpoint.String(), "/"))
+	// These choose among AWS's endpoints, and the SDK refuses them beside another.
+	o.EndpointOptions.UseFIPSEndpoint = aws.FIPSEndpointStateDisabled
+	o.EndpointOptions.UseDualStackEndpoint = aws.DualStackEndpointStateDisabled
+}
+
+func (b *bucket) region() string {
+	moved := b.moved.Load()
+	if moved == nil {
+		return b.config.Region
 	}
-	return url.URL{Scheme: "https", Host: b.name + "." + host, Path: "/" + key}
+	return *moved
 }

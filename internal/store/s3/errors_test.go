@@ -26,6 +26,12 @@ func TestErrorsAreOneLineWithoutCredentials(t *testing.T) {
 		maps.DeleteFunc(options, func(_, value string) bool { return value == "-" })
 		return options
 	}
+	page := func(status int, text string) http.HandlerFunc {
+		return func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(status)
+			fmt.Fprint(w, text)
+		}
+	}
 	password := s3.TestKey + ":" + s3.TestSecret + "@"
 	for _, c := range []struct {
 		location string
@@ -34,9 +40,15 @@ func TestErrorsAreOneLineWithoutCredentials(t *testing.T) {
 		want     string
 	}{
 		{"s3://other/t", good, nil, "there is no bucket other"},
-		{"", good, s3.Answer(403, "AccessDenied"), "access is denied"},
+		{"", good, s3.Answer(403, "AccessDenied"), `403 "AccessDenied: about\n...", so access is denied`},
+		{"", good, s3.Answer(400, "ExpiredToken"), `"ExpiredToken: about\n...", so it rejects the credentials`},
+		{"", good, page(200, "<html>Please log in</html>"), "broken response"},
+		{"", good, page(200, ""), "broken response"},
+		{"", good, page(200, "<ListBucketResult><Name>bucket</Name><Contents><Key>t/a"), "broken response"},
+		{"", good, page(404, "<html>Nothing here</html>"), "answered 404"},
+		{"", good, page(502, "Bad gateway"), "answered 502"},
 		{"", good, s3.Answer(400, "Odd"), `answered 400 "Odd: about\n..."`},
-		{"", good, s3.Answer(200, "NoListing"), "broken response"},
+		{"", good, s3.Answer(200, "NoListing"), "NoListing"},
 		{"", with("access_key_id", "wrong"), nil, "rejects the credentials"},
 		{"", with("access_key_id", "-", "secret_access_key", "-"), nil, "no AWS credentials"},
 		{"", with("profile", "absent"), nil, "absent"},
@@ -45,7 +57,15 @@ func TestErrorsAreOneLineWithoutCredentials(t *testing.T) {
 		{"", with("access_key_id", "-"), nil, "only a part of the credentials"},
 		{"", with("AWS_SECRET_ACCESS_KEY", "other"), nil, "given twice"},
 		{"", with("region", ""), nil, `"region" is empty`},
-		{"", with("aws_sse_kms_key_id", s3.TestSecret), nil, `does not know the storage option "aws_sse_kms_key_id"`},
+		{"", with("aws_proxy_url", s3.TestSecret), nil, `does not know the storage option "aws_proxy_url"`},
+		{"", with("aws_sse_kms_key_id", s3.TestSecret), nil, "must be aws:kms"},
+		{"", with("sse_customer_key_base64", s3.TestSecret), nil, "must be sse-c"},
+		{"", with("server_side_encryption", "sse-c", "sse_customer_key_base64", s3.TestSecret), nil, "32 bytes in base64"},
+		{"", with("server_side_encryption", "kms"), nil, "is none of AES256"},
+		{"", with("request_payer", "owner"), nil, "AWS_REQUEST_PAYER, or the storage option request_payer, is neither"},
+		{"", with("region", "no region"), nil, "check the region"},
+		{"s3a://other/t", good, nil, "there is no bucket other"},
+		{"s3a://" + password + "bucket/t", good, nil, "no user, password"},
 		{"", with("allow_http", "false"), nil, "allow_http forbids"},
 		{"s3://other/t", with("allow_http", "true", "endpoint", "-", "aws_endpoint_url", good["endpoint"]), nil, "there is no bucket other"},
 		{"s3://" + password + "bucket/t", good, nil, "no user, password"},

@@ -14,7 +14,7 @@ var Answer = answer
 // all its requests, or none for nil.
 func NewFake(t testing.TB) (options map[string]string, answerWith func(http.HandlerFunc)) {
 	f, _ := newFakeS3(t)
-	return f.options(), func(handler http.HandlerFunc) {
+	return f.Options(), func(handler http.HandlerFunc) {
 		f.inject(func(*http.Request) bool { return handler != nil }, true, handler)
 	}
 }
@@ -28,11 +28,25 @@ func NewRecordingFake(t testing.TB) (options map[string]string, take func() []st
 		requests = append(requests, r.Method+" "+r.URL.Path) // under the fake's lock
 		return true
 	}, true, f.serve)
-	return f.options(), func() []string {
+	return f.Options(), func() []string {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		taken := requests
 		requests = nil
 		return taken
 	}
+}
+
+// Fake is an http.Handler that serves the bucket "bucket".
+type Fake = fakeS3
+
+// NewUnservedFake returns a fake that has no socket. ServeInProcess makes it, or a handler
+// around it, answer the stores that a test opens. Together they work inside testing/synctest.
+var NewUnservedFake, ServeInProcess = emptyFakeS3, serveInProcess
+
+// SetEnvironment makes the fake the store of sources and tables that have no storage options.
+func (f *Fake) SetEnvironment(t testing.TB) {
+	t.Setenv("AWS_ENDPOINT_URL", f.endpoint)
+	t.Setenv("AWS_ACCESS_KEY_ID", testKey)
+	t.Setenv("AWS_SECRET_ACCESS_KEY", testSecret)
 }

@@ -2,9 +2,12 @@ package s3
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/xml"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"maps"
 	"net/http"
@@ -36,9 +39,13 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// fakeS3 is one bucket, named "bucket", that lists five keys to a page.
+// fakeS3 is one bucket, named "bucket".
 type fakeS3 struct {
-	*httptest.Server
+	*httptest.Server // nil if it is reached in process
+	endpoint         string
+	// PageSize is the most keys that a page of a listing has. It starts at five.
+	PageSize int
+
 	mu       sync.Mutex
 	objects  map[string][]byte
 	uploads  map[string]map[int][]byte
@@ -47,31 +54,73 @@ type fakeS3 struct {
 	fault    http.HandlerFunc
 }
 
-// newFakeS3 returns a server and a store on it that is quick to try again.
-func newFakeS3(t testing.TB) (*fakeS3, *s3) {
-	f := &fakeS3{objects: map[string][]byte{}, uploads: map[string]map[int][]byte{}}
-	f.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		f.mu.Lock()
-		f.requests++
-		handle := f.fault
-		f.mu.Unlock()
-		if handle == nil {
-			handle = f.serve
-		}
-		handle(w, r)
-	}))
-	t.Cleanup(f.Close)
-	clear(s3Clients.byOptions) // a port can be given out again
-	s, _, err := New(ctx, "bucket/some root/", f.options())
-	if err != nil {
-		t.Fatal(err)
-	}
-	s.(*s3).pause = time.Microsecond
-	return f, s.(*s3)
+func emptyFakeS3() *fakeS3 {
+	return &fakeS3{endpoint: "http://127.0.0.1:1", PageSize: 5, objects: map[string][]byte{}, uploads: map[string]map[int][]byte{}}
 }
 
-func (f *fakeS3) options() map[string]string {
-	return map[string]string{"endpoint": f.URL, "region": "us-east-1", "access_key_id": testKey, "secret_access_key": testSecret}
+func (f *fakeS3) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	f.mu.Lock()
+	f.requests++
+	handle := f.fault
+	f.mu.Unlock()
+	if handle == nil {
+		handle = f.serve
+	}
+	handle(w, r)
+}
+
+// newFakeS3 returns a server and a store on it that is quick to try again.
+func newFakeS3(t testing.TB) (*fakeS3, *s3) {
+	f := emptyFakeS3()
+	f.Server = httptest.NewServer(f)
+	f.endpoint = f.URL
+	t.Cleanup(f.Close)
+	clear(clients.bySettings) // a port can be given out again
+	s := openStore(t, "bucket/some root/", f.Options())
+	s.pause = time.Microsecond
+	s.config.RetryMaxAttempts = s.tries // also when it is throttled
+	return f, s
+}
+
+func openStore(t testing.TB, location string, options map[string]string) *s3 {
+	t.Helper()
+	s, _, err := New(ctx, location, options)
+	must(t, err)
+	return s.(*s3)
+}
+
+// Options returns the storage options that lead to the fake.
+func (f *fakeS3) Options() map[string]string {
+	return map[string]string{"endpoint": f.endpoint, "region": "us-east-1", "access_key_id": testKey, "secret_access_key": testSecret}
+}
+
+// inProcess is a transport that calls a handler, and so works inside testing/synctest.
+type inProcess struct{ http.Handler }
+
+func (h inProcess) RoundTrip(r *http.Request) (*http.Response, error) {
+	received := r.Clone(r.Context())
+	if received.Body == nil {
+		received.Body = http.NoBody
+	}
+	recorder := httptest.NewRecorder()
+	h.ServeHTTP(recorder, received)
+	if r.Context().Err() != nil {
+		return nil, context.Cause(r.Context())
+	}
+	return recorder.Result(), nil
+}
+
+// serveInProcess has a handler answer every request of the stores that the test opens
+// from now on, whatever their endpoint.
+func serveInProcess(t testing.TB, handler http.Handler) {
+	use := func(transport http.RoundTripper) {
+		clients.Lock()
+		defer clients.Unlock()
+		clients.transport = transport
+		clear(clients.bySettings)
+	}
+	use(inProcess{handler})
+	t.Cleanup(func() { use(nil) })
 }
 
 // inject has handlers answer the next requests that match, one each. With
@@ -105,7 +154,9 @@ func answer(status int, code string) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		w.WriteHeader(status)
-		fmt.Fprintf(w, "<Error><Code>%s</Code><Message>about\n%s</Message></Error>", code, testKey)
+		_, credential, _ := strings.Cut(r.Header.Get("Authorization"), "Credential=")
+		key, _, _ := strings.Cut(credential, "/")
+		fmt.Fprintf(w, "<Error><Code>%s</Code><Message>about\n%s</Message></Error>", code, key)
 	}
 }
 
@@ -128,7 +179,7 @@ func (f *fakeS3) halfAnswer(w http.ResponseWriter, r *http.Request) {
 
 func (f *fakeS3) serve(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(r.Body)
-	key, known := strings.CutPrefix(r.URL.Path, "/bucket/")
+	name, key, _ := strings.Cut(r.URL.Path[1:], "/")
 	query := r.URL.Query()
 	f.mu.Lock()
 	data, exists := f.objects[key]
@@ -141,11 +192,13 @@ func (f *fakeS3) serve(w http.ResponseWriter, r *http.Request) {
 	defer f.mu.Unlock()
 	parts := f.uploads[query.Get("uploadId")]
 	switch {
-	case err != nil || r.Header.Get("X-Amz-Content-Sha256") != fmt.Sprintf("%x", sha256.Sum256(body)):
+	case err != nil || !isIntact(r.Header, body):
 		answer(http.StatusBadRequest, "IncompleteBody")(w, r)
+	case r.Header.Get("Authorization") == "":
+		answer(http.StatusForbidden, "AccessDenied")(w, r)
 	case !strings.Contains(r.Header.Get("Authorization"), "Credential="+testKey+"/"):
 		answer(http.StatusForbidden, "InvalidAccessKeyId")(w, r)
-	case !known:
+	case name != "bucket":
 		answer(http.StatusNotFound, "NoSuchBucket")(w, r)
 	case query.Has("list-type"):
 		f.list(w, query)
@@ -167,7 +220,7 @@ func (f *fakeS3) serve(w http.ResponseWriter, r *http.Request) {
 			f.objects[key] = append(f.objects[key], parts[p.ETag]...)
 		}
 		delete(f.uploads, key)
-		fmt.Fprint(w, "<CompleteMultipartUploadResult/>")
+		fmt.Fprint(w, "<CompleteMultipartUploadResult><ETag>whole</ETag></CompleteMultipartUploadResult>")
 	case r.Method == http.MethodPut && exists && r.Header.Get("If-None-Match") == "*":
 		answer(http.StatusPreconditionFailed, "PreconditionFailed")(w, r)
 	case r.Method == http.MethodPut:
@@ -177,6 +230,17 @@ func (f *fakeS3) serve(w http.ResponseWriter, r *http.Request) {
 	default:
 		answer(http.StatusNotFound, "NoSuchKey")(w, r)
 	}
+}
+
+// isIntact demands that a body come with a checksum or with its hash, and that these are right.
+func isIntact(header http.Header, body []byte) bool {
+	checksum, hash := header.Get("X-Amz-Checksum-Crc32"), header.Get("X-Amz-Content-Sha256")
+	if checksum != "" {
+		sum := crc32.NewIEEE()
+		_, _ = sum.Write(body)
+		return checksum == base64.StdEncoding.EncodeToString(sum.Sum(nil))
+	}
+	return len(body) == 0 || hash == fmt.Sprintf("%x", sha256.Sum256(body))
 }
 
 type countingWriter struct {
@@ -192,11 +256,11 @@ func (w countingWriter) Write(p []byte) (int, error) {
 }
 
 func (f *fakeS3) list(w io.Writer, query url.Values) {
-	prefix, last, room := query.Get("prefix"), query.Get("continuation-token"), 5
+	prefix, last, room := query.Get("prefix"), query.Get("continuation-token"), f.PageSize
 	if most, err := strconv.Atoi(query.Get("max-keys")); err == nil {
 		room = min(room, most)
 	}
-	fmt.Fprint(w, "<ListBucketResult><EncodingType>url</EncodingType>")
+	fmt.Fprint(w, "<ListBucketResult><Name>bucket</Name><EncodingType>url</EncodingType>")
 	defer fmt.Fprint(w, "</ListBucketResult>")
 	for _, key := range slices.Sorted(maps.Keys(f.objects)) {
 		rest, under := strings.CutPrefix(key, prefix)

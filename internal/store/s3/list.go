@@ -2,33 +2,29 @@ package s3
 
 import (
 	"context"
-	"encoding/xml"
+	"errors"
 	"fmt"
 	"io/fs"
-	"net/http"
 	"net/url"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
 	"github.com/lakegraft/graft/internal/store"
 )
 
-// listing is a response to ListObjectsV2, or several joined.
+// listing is the keys that start with some prefix, without that prefix.
 type listing struct {
-	XMLName  xml.Name `xml:"ListBucketResult"`
-	Contents []struct {
-		Key          string
-		Size         int64
-		LastModified time.Time
-	}
-	CommonPrefixes        []struct{ Prefix string }
-	EncodingType          string
-	IsTruncated           bool
-	NextContinuationToken string
+	objects []store.Object
+	folders []string
+	more    bool
 }
+
+func (l listing) len() int { return len(l.objects) + len(l.folders) }
 
 // list returns the keys under dir, relative to it: all, or if atLeast is above
 // zero the pages that hold so many.
@@ -39,43 +35,62 @@ func (s *s3) list(ctx context.Context, dir, delimiter string, atLeast int) (list
 // prefix is how the keys under dir start.
 func (s *s3) prefix(dir string) string { return strings.TrimPrefix(s.key(dir)+"/", "/") }
 
+// pageKeys is the most keys that S3 lists in one response.
+const pageKeys = 1000
+
 // listPrefix is list for the keys that start with prefix, which is taken literally.
-func (s *s3) listPrefix(ctx context.Context, prefix, delimiter string, atLeast int) (all listing, err error) {
-	query := url.Values{"list-type": {"2"}, "prefix": {prefix}, "encoding-type": {"url"}}
-	if delimiter != "" {
-		query.Set("delimiter", delimiter)
+func (b *bucket) listPrefix(ctx context.Context, prefix, delimiter string, atLeast int) (all listing, err error) {
+	input := sdk.ListObjectsV2Input{
+		Bucket: &b.name, Prefix: &prefix, Delimiter: unlessEmpty(delimiter), EncodingType: types.EncodingTypeUrl, RequestPayer: b.payer,
 	}
 	if atLeast > 0 {
-		query.Set("max-keys", strconv.Itoa(atLeast))
+		input.MaxKeys = aws.Int32(int32(min(atLeast, pageKeys)))
 	}
 	for {
-		var page listing
-		if err := s.do(ctx, &request{method: http.MethodGet, query: query, receive: document(&page)}); err != nil {
+		page, err := b.listPage(ctx, &input)
+		if err != nil {
 			return all, err
 		}
-		relative := func(key string) string {
-			if plain, err := url.QueryUnescape(key); err == nil && page.EncodingType == "url" {
-				key = plain
-			}
-			return strings.TrimPrefix(key, prefix)
-		}
-		for _, object := range page.Contents {
-			object.Key = relative(object.Key)
-			all.Contents = append(all.Contents, object)
-		}
-		for _, folder := range page.CommonPrefixes {
-			folder.Prefix = strings.TrimSuffix(relative(folder.Prefix), "/")
-			all.CommonPrefixes = append(all.CommonPrefixes, folder)
-		}
-		all.IsTruncated = page.IsTruncated
-		if !page.IsTruncated || atLeast > 0 && len(all.Contents)+len(all.CommonPrefixes) >= atLeast {
+		all.add(page, prefix)
+		if !all.more || atLeast > 0 && all.len() >= atLeast {
 			return all, nil
 		}
-		if page.NextContinuationToken == "" || page.NextContinuationToken == query.Get("continuation-token") {
-			return all, fmt.Errorf("the store cut the listing of %s short and gave no way to go on; it must support ListObjectsV2", "s3://"+s.name+"/"+prefix)
+		next := aws.ToString(page.NextContinuationToken)
+		if next == "" || next == aws.ToString(input.ContinuationToken) {
+			return all, fmt.Errorf("the store cut the listing of %s short and gave no way to go on; it must support ListObjectsV2", b.uri(prefix))
 		}
-		query.Set("continuation-token", page.NextContinuationToken)
+		input.ContinuationToken = &next
 	}
+}
+
+func (b *bucket) listPage(ctx context.Context, input *sdk.ListObjectsV2Input) (page *sdk.ListObjectsV2Output, err error) {
+	err = b.do(ctx, &request{kind: listRequest, key: *input.Prefix, send: func(ctx context.Context, try option) (err error) {
+		page, err = b.api.ListObjectsV2(ctx, input, try)
+		// The SDK takes any other document, such as a proxy's page, for an empty listing.
+		if err == nil && page.IsTruncated == nil && page.KeyCount == nil && page.Name == nil {
+			return errors.New("no listing")
+		}
+		return err
+	}})
+	return page, err
+}
+
+func (l *listing) add(page *sdk.ListObjectsV2Output, prefix string) {
+	relative := func(listed *string) string {
+		key := aws.ToString(listed)
+		plain, err := url.QueryUnescape(key)
+		if err == nil && page.EncodingType == types.EncodingTypeUrl {
+			key = plain
+		}
+		return strings.TrimPrefix(key, prefix)
+	}
+	for _, object := range page.Contents {
+		l.objects = append(l.objects, store.Object{Name: relative(object.Key), Size: aws.ToInt64(object.Size), Modified: aws.ToTime(object.LastModified)})
+	}
+	for _, folder := range page.CommonPrefixes {
+		l.folders = append(l.folders, strings.TrimSuffix(relative(folder.Prefix), "/"))
+	}
+	l.more = aws.ToBool(page.IsTruncated)
 }
 
 // isName leaves out the empty objects that stand for folders, and keys with
@@ -94,7 +109,7 @@ func (s *s3) ListFirst(ctx context.Context, dir string, n int) (entries []store.
 	if err != nil {
 		return nil, false, err
 	}
-	return found.entries(), found.IsTruncated, nil
+	return found.entries(), found.more, nil
 }
 
 func (s *s3) ListAll(ctx context.Context, dir string) (entries []store.Entry, unaddressable []string, err error) {
@@ -102,16 +117,16 @@ func (s *s3) ListAll(ctx context.Context, dir string) (entries []store.Entry, un
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, folder := range found.CommonPrefixes {
-		if folder.Prefix != "" && folder.Prefix != "." && folder.Prefix != ".." {
+	for _, folder := range found.folders {
+		if folder != "" && folder != "." && folder != ".." {
 			continue
 		}
-		below, err := s.listPrefix(ctx, s.prefix(dir)+folder.Prefix+"/", "", 0)
+		below, err := s.listPrefix(ctx, s.prefix(dir)+folder+"/", "", 0)
 		if err != nil {
 			return nil, nil, err
 		}
-		for _, object := range below.Contents {
-			key := folder.Prefix + "/" + object.Key
+		for _, object := range below.objects {
+			key := folder + "/" + object.Name
 			if !strings.HasSuffix(key, "/") && !strings.HasSuffix(key, store.FolderMarker) {
 				unaddressable = append(unaddressable, key)
 			}
@@ -122,11 +137,11 @@ func (s *s3) ListAll(ctx context.Context, dir string) (entries []store.Entry, un
 
 // entries returns the names in a listing that was made with a delimiter.
 func (l listing) entries() (entries []store.Entry) {
-	for _, object := range l.Contents {
-		entries = append(entries, store.Entry{Name: object.Key})
+	for _, object := range l.objects {
+		entries = append(entries, store.Entry{Name: object.Name})
 	}
-	for _, folder := range l.CommonPrefixes {
-		entries = append(entries, store.Entry{Name: folder.Prefix, Dir: true})
+	for _, folder := range l.folders {
+		entries = append(entries, store.Entry{Name: folder, Dir: true})
 	}
 	slices.SortStableFunc(entries, func(a, b store.Entry) int { return strings.Compare(a.Name, b.Name) })
 	return slices.DeleteFunc(entries, func(e store.Entry) bool { return !isName(e.Name) })
@@ -137,9 +152,9 @@ func (s *s3) Walk(ctx context.Context, dir string) (objects []store.Object, err 
 	if err != nil {
 		return nil, err
 	}
-	for _, object := range found.Contents {
-		if isName(object.Key) {
-			objects = append(objects, store.Object{Name: path.Join(dir, object.Key), Size: object.Size, Modified: object.LastModified})
+	for _, object := range found.objects {
+		if isName(object.Name) {
+			objects = append(objects, store.Object{Name: path.Join(dir, object.Name), Size: object.Size, Modified: object.Modified})
 		}
 	}
 	return objects, nil

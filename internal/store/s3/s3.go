@@ -1,17 +1,18 @@
-// Package s3 is the store under a prefix of an S3 bucket.
+// Package s3 is the store under a prefix of an S3 bucket. The AWS SDK finds the settings
+// and the endpoint, and builds, signs and parses each request. It never tries one again.
+// That is done here, because a commit must know whether any try may have reached the store.
 package s3
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net/http"
 	"path"
 	"strings"
-	"sync"
+
+	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/store"
@@ -22,9 +23,6 @@ type s3 struct {
 	*bucket
 	root    string
 	objects *store.ReadAhead
-
-	mu      sync.Mutex
-	witness *request // the PUT of a small object that this store made
 }
 
 // Check takes what follows "s3://" in a location. It does not repeat a bad name,
@@ -36,10 +34,16 @@ func Check(location string) error {
 		return fault.Input("an s3:// location takes no user, password or port; set AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL")
 	case !madeOf(name, ".-_") || strings.Trim(name, ".") == "":
 		return fault.Input("an s3:// location starts with the name of a bucket, as in s3://bucket/folder/table.lance")
-	case strings.HasSuffix(name, "--x-s3"):
+	case strings.HasSuffix(name, "--x-s3") || strings.HasSuffix(name, "--xa-s3"):
 		return fault.Unsupported("%s is a directory bucket (S3 Express), which is not supported; use a general purpose bucket", name)
 	}
 	return nil
+}
+
+// madeOf reports whether a name is not empty and has only ASCII letters, digits
+// and the given marks.
+func madeOf(name, marks string) bool {
+	return name != "" && strings.Trim(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"+marks) == ""
 }
 
 // New returns the store at a location that has passed Check, and the endpoint that it
@@ -54,41 +58,32 @@ func New(ctx context.Context, location string, options map[string]string) (_ sto
 	if err != nil {
 		return nil, "", err
 	}
-	if b.endpoint != nil {
-		endpoint = b.endpoint.Host
-	}
-	return &s3{bucket: b, root: root, objects: store.NewReadAhead(b)}, endpoint, nil
+	return &s3{bucket: b, root: root, objects: store.NewReadAhead(b)}, b.host, nil
 }
 
 func (s *s3) key(name string) string { return path.Join("/", s.root, name)[1:] }
 
 func (s *s3) Path(name string) string { return "s3://" + path.Join(s.name, s.key(name)) }
 
-// forget drops what the store knows of a key that is about to change.
-func (s *s3) forget(key string) {
+func (b *bucket) uri(key string) string { return "s3://" + b.name + "/" + key }
+
+// willChange drops what the store knows of a key. A probe that is still on its way could
+// bring back what the key holds now, so it waits for that.
+func (s *s3) willChange(ctx context.Context, key string) error {
 	s.objects.Forget(key)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.witness != nil && s.witness.key == key {
-		s.witness = nil
+	running := s.probing.Load()
+	if running == nil || running.key != key {
+		return nil
 	}
-}
-
-func (s *s3) put(ctx context.Context, key string, data []byte) error {
-	s.forget(key)
-	return s.do(ctx, &request{method: http.MethodPut, key: key, body: data})
-}
-
-func conditionalPut(key string, data []byte) *request {
-	return &request{method: http.MethodPut, key: key, body: data, header: http.Header{"If-None-Match": {"*"}}}
+	return running.wait(ctx)
 }
 
 func (s *s3) PutIfAbsent(ctx context.Context, name string, data []byte) error {
 	if err := s.checkConditional(ctx, path.Dir(name)); err != nil {
 		return fmt.Errorf("%w: %w", store.ErrRefused, err)
 	}
-	r := conditionalPut(s.key(name), data)
-	s.forget(r.key)
+	r := s.conditionalPut(s.key(name), data)
+	s.objects.Forget(r.key)
 	switch err := s.do(ctx, r); {
 	case hasStatus(err, http.StatusPreconditionFailed):
 		return &fs.PathError{Op: "write", Path: s.Path(name), Err: fs.ErrExist}
@@ -99,58 +94,59 @@ func (s *s3) PutIfAbsent(ctx context.Context, name string, data []byte) error {
 	}
 }
 
-// checkConditional makes sure, once for each bucket, that a conditional PUT of an
-// existing object fails. A commit has just written one that can be sent again
-// without harm. Only if that proves nothing is a scratch object made in dir.
-func (s *s3) checkConditional(ctx context.Context, dir string) error {
-	if s.conditional.Load() {
-		return nil
-	}
-	s.mu.Lock()
-	witness := s.witness
-	s.mu.Unlock()
-	if witness == nil || !hasStatus(s.do(ctx, conditionalPut(witness.key, witness.body)), http.StatusPreconditionFailed) {
-		name := path.Join(dir, "."+rand.Text()+".tmp")
-		if err := s.put(ctx, s.key(name), nil); err != nil {
-			return err
-		}
-		err := s.do(ctx, conditionalPut(s.key(name), nil))
-		_ = s.Delete(context.WithoutCancel(ctx), name)
-		if err == nil || hasStatus(err, http.StatusNotImplemented) {
-			return fault.Unsupported("bucket %s does not honour If-None-Match, so writers could overwrite each other's commits; use a store with conditional writes", s.name)
-		}
-		if !hasStatus(err, http.StatusPreconditionFailed) {
-			return err
-		}
-	}
-	s.conditional.Store(true)
-	return nil
-}
-
 func (s *s3) Replace(ctx context.Context, name string, data []byte) error {
-	return s.put(ctx, s.key(name), data)
+	key := s.key(name)
+	if err := s.willChange(ctx, key); err != nil {
+		return err
+	}
+	return s.do(ctx, s.put(key, payload{data}, nil))
 }
 
 func (s *s3) Delete(ctx context.Context, name string) error {
-	s.forget(s.key(name))
-	if err := s.do(ctx, &request{method: http.MethodDelete, key: s.key(name)}); !errors.Is(err, fs.ErrNotExist) {
+	key := s.key(name)
+	if err := s.willChange(ctx, key); err != nil {
 		return err
 	}
-	return nil
+	err := s.do(ctx, &request{kind: writeRequest, key: key, send: func(ctx context.Context, try option) error {
+		_, err := s.api.DeleteObject(ctx, &sdk.DeleteObjectInput{Bucket: &s.name, Key: &key, RequestPayer: s.payer}, try)
+		return err
+	}})
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
 }
 
+// Stat asks first about what the name most likely is.
 func (s *s3) Stat(ctx context.Context, name string) (store.Info, error) {
 	key := s.key(name)
-	if key != "" {
-		s.forget(key)
-		info, err := s.objects.Stat(ctx, key)
+	if key == "" {
+		_, err := s.list(ctx, name, "/", 1)
+		return store.Info{Dir: err == nil}, err
+	}
+	if name == "" && strings.HasSuffix(s.root, "/") {
+		info, err := s.statFolder(ctx, name)
 		if !errors.Is(err, fs.ErrNotExist) {
 			return info, err
 		}
+		return s.objects.Stat(ctx, key)
 	}
-	page, err := s.list(ctx, name, "/", 1)
-	if err != nil || key != "" && len(page.Contents)+len(page.CommonPrefixes) == 0 {
-		return store.Info{}, cmp.Or[error](err, &fs.PathError{Op: "stat", Path: s.Path(name), Err: fs.ErrNotExist})
+	info, err := s.objects.Stat(ctx, key)
+	// A policy that allows "feed/*" denies the key "feed".
+	if !errors.Is(err, fs.ErrNotExist) && !isDenied(err) {
+		return info, err
 	}
-	return store.Info{Dir: true}, nil
+	info, folderErr := s.statFolder(ctx, name)
+	if isDenied(err) && (errors.Is(folderErr, fs.ErrNotExist) || isDenied(folderErr)) {
+		return info, err
+	}
+	return info, folderErr
+}
+
+func (s *s3) statFolder(ctx context.Context, name string) (store.Info, error) {
+	found, err := s.list(ctx, name, "/", 1)
+	if err == nil && found.len() == 0 {
+		err = &fs.PathError{Op: "stat", Path: s.Path(name), Err: fs.ErrNotExist}
+	}
+	return store.Info{Dir: err == nil}, err
 }

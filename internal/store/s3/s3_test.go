@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/lakegraft/graft/internal/base/fault"
@@ -24,6 +25,26 @@ func anyRequest(*http.Request) bool { return true }
 
 func asking(what string) func(*http.Request) bool {
 	return func(r *http.Request) bool { return strings.Contains(r.Method+" "+r.URL.String(), what) }
+}
+
+// latency is the time of each request of newDistantS3.
+const latency = 30 * time.Millisecond
+
+// newDistantS3 is newFakeS3 for a test inside testing/synctest.
+func newDistantS3(t testing.TB) (*fakeS3, *s3) {
+	f := emptyFakeS3()
+	serveInProcess(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		time.Sleep(latency)
+		f.ServeHTTP(w, r)
+	}))
+	return f, openStore(t, "bucket/some root/", f.Options())
+}
+
+// rounds returns the requests in a row that a function makes of newDistantS3.
+func rounds(f func()) int {
+	start := time.Now()
+	f()
+	return int(time.Since(start) / latency)
 }
 
 func TestOutcomeOfConditionalPut(t *testing.T) {
@@ -40,6 +61,7 @@ func TestOutcomeOfConditionalPut(t *testing.T) {
 		"conflicts last":        {[]http.HandlerFunc{conflict}, "refused", false},
 		"denied":                {[]http.HandlerFunc{denied}, "refused", false},
 		"busy for good":         {[]http.HandlerFunc{busy}, "unknown", false},
+		"error with a 200":      {[]http.HandlerFunc{answer(200, "InternalError"), denied}, "unknown", false},
 		"answer lost":           {[]http.HandlerFunc{lost, served}, "exists", true},
 		"answer lost, and then": {[]http.HandlerFunc{lost, denied}, "unknown", true},
 	} {
@@ -122,55 +144,89 @@ func TestStoreWithoutConditionsIsRefused(t *testing.T) {
 	}
 }
 
-func TestCheckOfConditionsCostsOneRequest(t *testing.T) {
-	f, s := newFakeS3(t)
-	must(t, store.WriteAll(ctx, s, "transaction", []byte("ours")))
-	must(t, s.PutIfAbsent(ctx, "1", nil))
-	must(t, s.PutIfAbsent(ctx, "2", nil))
-	if requests, _ := f.used(); requests != 4 {
-		t.Errorf("three writes took %d requests", requests)
-	}
-}
-
-func TestUploadEndsWholeOrLeavesNothing(t *testing.T) {
-	data := noise(2*partBytes + 1)
-	isEnd := func(r *http.Request) bool { return r.Method == http.MethodPost && r.URL.Query().Has("uploadId") }
-	for name, c := range map[string]struct {
-		matches        func(*http.Request) bool
-		answer         http.HandlerFunc
-		forever, whole bool
-	}{
-		"part denied":          {asking("partNumber=2"), answer(403, "AccessDenied"), true, false},
-		"end fails with a 200": {isEnd, answer(200, "InternalError"), true, false},
-		"end fails once":       {isEnd, answer(200, "InternalError"), false, true},
-		"end is not confirmed": {isEnd, nil, false, true},
-	} {
-		f, s := newFakeS3(t)
-		if c.answer == nil {
-			c.answer = f.loseAnswer
+func TestCheckOfConditionsCostsOneRequestAndNoWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, s := newDistantS3(t)
+		took := rounds(func() {
+			must(t, store.WriteAll(ctx, s, "transaction", []byte("ours")))
+			_, err := s.List(ctx, "") // a commit checks that its base is still the newest
+			must(t, err)
+			must(t, s.PutIfAbsent(ctx, "1", nil))
+			must(t, s.PutIfAbsent(ctx, "2", nil))
+		})
+		if requests, _ := f.used(); requests != 5 || took != 4 {
+			t.Errorf("four calls took %d requests, %d in a row", requests, took)
 		}
-		f.inject(c.matches, c.forever, c.answer)
-		err := store.WriteAll(ctx, s, "large", data)
-		stored, _ := store.ReadAll(ctx, s, "large")
-		f.Close()
-		if (err == nil) != c.whole || bytes.Equal(stored, data) != c.whole || len(f.uploads) > 0 {
-			t.Errorf("%s: %v, with %d bytes stored and %d uploads open", name, err, len(stored), len(f.uploads))
-		}
-	}
-}
-
-func TestInterruptedUploadIsAborted(t *testing.T) {
-	f, s := newFakeS3(t)
-	interrupted, cancel := context.WithCancel(ctx)
-	defer cancel()
-	f.inject(asking("uploads"), false, func(w http.ResponseWriter, r *http.Request) {
-		cancel()
-		f.serve(w, r)
 	})
-	err := store.WriteAll(interrupted, s, "large", make([]byte, partBytes+1))
-	f.Close()
-	if !errors.Is(err, context.Canceled) || len(f.uploads)+len(f.objects) > 0 {
-		t.Errorf("%v, with %d uploads open", err, len(f.uploads))
+}
+
+func TestCheckOfConditionsBringsNoObjectBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, s := newDistantS3(t)
+		f.inject(func(r *http.Request) bool { return r.Header.Get("If-None-Match") != "" }, true, func(w http.ResponseWriter, r *http.Request) {
+			time.Sleep(time.Second)
+			f.serve(w, r)
+		})
+		must(t, store.WriteAll(ctx, s, "discarded", []byte("ours")))
+		must(t, s.Delete(ctx, "discarded"))
+		time.Sleep(time.Minute)
+		if len(f.objects) > 0 {
+			t.Error(f.objects)
+		}
+	})
+}
+
+func TestThrottlingIsBorneForAMinute(t *testing.T) {
+	for _, c := range []struct {
+		answer      http.HandlerFunc
+		lasts       time.Duration
+		maxAttempts string
+		succeeds    bool
+	}{
+		{answer(503, "SlowDown"), 59 * time.Second, "", true},
+		{answer(429, "TooManyRequests"), 59 * time.Second, "", true},
+		{answer(400, "KMS.ThrottlingException"), 59 * time.Second, "", true},
+		{answer(503, "SlowDown"), 70 * time.Second, "", false},
+		{answer(503, "SlowDown"), time.Second, "2", false},
+		{answer(500, "InternalError"), 10 * time.Second, "", false},
+	} {
+		t.Setenv("AWS_MAX_ATTEMPTS", c.maxAttempts)
+		synctest.Test(t, func(t *testing.T) {
+			f, s := newDistantS3(t)
+			start := time.Now()
+			f.inject(func(*http.Request) bool { return time.Since(start) < c.lasts }, true, c.answer)
+			err := s.Replace(ctx, "a", []byte("a"))
+			if requests, _ := f.used(); (err == nil) != c.succeeds || requests > 40 {
+				t.Errorf("after %d requests in %v: %v", requests, c.lasts, err)
+			}
+		})
+	}
+}
+
+func TestPolicyLimitedToAPrefix(t *testing.T) {
+	f, s := newFakeS3(t)
+	f.objects["some root/feed/a.csv"] = []byte("a")
+	f.objects["some root/feed/secret.csv"] = []byte("b")
+	f.objects["some root/other/a.csv"] = []byte("c")
+	// Like AWS, it denies a missing key to those who may not list the whole bucket.
+	f.inject(func(r *http.Request) bool {
+		return r.URL.Path != "/bucket/some root/feed/a.csv" && !strings.HasPrefix(r.URL.Query().Get("prefix"), "some root/feed/")
+	}, true, answer(403, "AccessDenied"))
+	for name, want := range map[string]error{
+		"feed": nil, "feed/a.csv": nil, "feed/*.csv": fs.ErrNotExist, "feed/a": fs.ErrNotExist,
+		"feed/secret.csv": fs.ErrPermission, "other": fs.ErrPermission, "other/a.csv": fs.ErrPermission,
+	} {
+		if info, err := s.Stat(ctx, name); !errors.Is(err, want) || info.Dir != (name == "feed") {
+			t.Errorf("%s is %+v: %v", name, info, err)
+		}
+	}
+	if _, err := store.ReadAll(ctx, s, "feed/b.csv"); !errors.Is(err, fs.ErrNotExist) {
+		t.Error(err)
+	}
+	f.used()
+	info, err := openStore(t, "bucket/some root/feed/", f.Options()).Stat(ctx, "")
+	if requests, _ := f.used(); !info.Dir || requests != 1 {
+		t.Errorf("a location with a slash at its end is %+v after %d requests: %v", info, requests, err)
 	}
 }
 
@@ -234,18 +290,6 @@ func TestBucketInAnotherRegion(t *testing.T) {
 	}
 }
 
-func TestAddressesOnAWS(t *testing.T) {
-	for _, c := range [][3]string{
-		{"lake", "eu-west-1", "https://lake.s3.eu-west-1.amazonaws.com/a/b"},
-		{"my.lake", "us-east-1", "https://s3.us-east-1.amazonaws.com/my.lake/a/b"},
-		{"lake", "cn-north-1", "https://lake.s3.cn-north-1.amazonaws.com.cn/a/b"},
-	} {
-		if got := (&bucket{s3Client: &s3Client{region: c[1]}, name: c[0]}).address("a/b"); got.String() != c[2] {
-			t.Errorf("got %s, want %s", &got, c[2])
-		}
-	}
-}
-
 func TestSettingsComeFromProfileAndEnvironment(t *testing.T) {
 	f, _ := newFakeS3(t)
 	file := filepath.Join(t.TempDir(), "config")
@@ -257,16 +301,16 @@ func TestSettingsComeFromProfileAndEnvironment(t *testing.T) {
 		if step.variable != "" {
 			t.Setenv(step.variable, f.URL+step.path)
 		}
-		c, err := newS3Client(ctx, settings{})
+		c, err := newClient(ctx, settings{})
 		must(t, err)
-		if keys, _ := c.credentials.Retrieve(ctx); c.endpoint.String() != f.URL+step.path || c.region != "eu-north-1" || keys.AccessKeyID != testKey {
-			t.Errorf("with %s: endpoint %s in %s", step.variable, c.endpoint, c.region)
+		if keys, _ := c.keys.current(ctx); c.endpoint.String() != f.URL+step.path || c.config.Region != "eu-north-1" || keys.AccessKeyID != testKey {
+			t.Errorf("with %s: endpoint %s in %s", step.variable, c.endpoint, c.config.Region)
 		}
 	}
-	c, err := newS3Client(ctx, settings{Endpoint: f.URL, Region: "there", AccessKeyID: "other", SecretAccessKey: "other"})
+	c, err := newClient(ctx, settings{Endpoint: f.URL, Region: "there", AccessKeyID: "other", SecretAccessKey: "other"})
 	must(t, err)
-	if keys, _ := c.credentials.Retrieve(ctx); c.endpoint.String() != f.URL || c.region != "there" || keys.AccessKeyID != "other" {
-		t.Errorf("with options: endpoint %s in %s", c.endpoint, c.region)
+	if keys, _ := c.keys.current(ctx); c.endpoint.String() != f.URL || c.config.Region != "there" || keys.AccessKeyID != "other" {
+		t.Errorf("with options: endpoint %s in %s", c.endpoint, c.config.Region)
 	}
 }
 
@@ -275,7 +319,7 @@ func TestAStoreFetchesFixedObjectsOnce(t *testing.T) {
 	f.objects[s.key("small")] = []byte("content")
 	for shared, want := range map[bool]int{false: 4, true: 3} {
 		for _, read := range []func(context.Context, store.Store, string) ([]byte, error){store.ReadFixed, store.ReadFixed, store.ReadAll, store.ReadAll} {
-			again, _, err := New(ctx, "bucket/some root/", f.options())
+			again, _, err := New(ctx, "bucket/some root/", f.Options())
 			must(t, err)
 			if shared {
 				again = s

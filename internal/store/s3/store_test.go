@@ -67,6 +67,7 @@ func noise(size int) []byte {
 }
 
 func TestObjectsReadBack(t *testing.T) {
+	t.Cleanup(onePart.Grant())
 	all := noise(2*partBytes + 77)
 	onEveryStore(t, func(t *testing.T, s store.Store) {
 		for _, size := range []int{0, 1, 128<<10 + 1, partBytes, len(all)} {
@@ -115,6 +116,7 @@ func readAtRandom(t *testing.T, s store.Store, name string, data []byte) {
 }
 
 func TestMissingObjects(t *testing.T) {
+	t.Cleanup(onePart.Grant())
 	onEveryStore(t, func(t *testing.T, s store.Store) {
 		must(t, store.WriteAll(ctx, s, "deleted", []byte("x")))
 		readAtRandom(t, s, "deleted", []byte("x"))

@@ -2,11 +2,8 @@ package s3
 
 import (
 	"context"
-	"encoding/xml"
-	"fmt"
 	"net/http"
-	"net/url"
-	"strconv"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,114 +12,143 @@ import (
 	"github.com/lakegraft/graft/internal/store"
 )
 
-// An object of up to partBytes is one PUT, and a larger one a multipart upload.
-// Each writer fills one part, and a process sends at most partsInFlight others.
+// An object of up to wholeBytes is one PUT, if the budget has room to hold it. Any other is
+// a multipart upload, which takes three requests in a row. Parts are of one size, as R2 demands.
 const (
-	partBytes     = 8 << 20
-	partsInFlight = 4
-	maxParts      = 10_000
-	maxWitness    = 1 << 20
-	abortTimeout  = 10 * time.Second
+	chunkBytes   = 1 << 20
+	partChunks   = 8
+	partBytes    = partChunks * chunkBytes
+	wholeBytes   = 4 * partBytes
+	abortTimeout = 10 * time.Second
 )
 
-var (
-	partSlots   = make(chan struct{}, partsInFlight)
-	partBuffers = sync.Pool{New: func() any { return new([partBytes]byte) }}
-)
+var chunkPool = sync.Pool{New: func() any { return new([chunkBytes]byte) }}
 
-type s3Writer struct {
+// writer gathers an object in chunks. The first grows as it fills and takes nothing from
+// the budget, so that a small object costs little and never waits.
+type writer struct {
 	store  *s3
 	name   string
-	ctx    context.Context // ends when a part fails
+	ctx    context.Context // ends when a request fails
 	cancel context.CancelCauseFunc
 
-	buffer  []byte
+	chunks  payload // not yet on their way
 	size    int64
-	upload  url.Values // names the multipart upload, once there is one
-	parts   []*part
+	upload  *upload // nil while the object may still be one PUT
 	sending sync.WaitGroup
 
 	closing, done bool
-}
-
-type part struct {
-	PartNumber int
-	ETag       string
 }
 
 func (s *s3) Create(ctx context.Context, name string) (store.Writer, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	w := &s3Writer{store: s, name: name}
+	w := &writer{store: s, name: name, chunks: payload{nil}}
 	w.ctx, w.cancel = context.WithCancelCause(ctx)
 	return w, nil
 }
 
-func (w *s3Writer) Write(p []byte) (n int, err error) {
+func (w *writer) Write(p []byte) (n int, err error) {
 	for n < len(p) {
-		if len(w.buffer) == partBytes {
-			if err := w.sendPart(); err != nil {
+		if w.ctx.Err() != nil {
+			return n, context.Cause(w.ctx)
+		}
+		last := &w.chunks[len(w.chunks)-1]
+		if len(*last) == chunkBytes {
+			if err := w.addChunk(int64(len(p) - n)); err != nil {
 				w.cancel(err)
-				return n, err
 			}
+			continue
 		}
-		if cap(w.buffer) < partBytes && w.size+int64(len(p)-n) > maxWitness {
-			w.buffer = append(partBuffers.Get().(*[partBytes]byte)[:0], w.buffer...)
-		}
-		more := min(len(p)-n, partBytes-len(w.buffer))
-		w.buffer, w.size, n = append(w.buffer, p[n:n+more]...), w.size+int64(more), n+more
+		more := min(len(p)-n, chunkBytes-len(*last))
+		*last = append(*last, p[n:n+more]...)
+		w.size += int64(more)
+		n += more
 	}
 	return n, nil
 }
 
-func (w *s3Writer) sendPart() error {
-	key := w.store.key(w.name)
-	if err := context.Cause(w.ctx); err != nil {
-		return err
-	}
-	if w.upload == nil {
-		var begun struct {
-			ID string `xml:"UploadId"`
+// addChunk makes room for the next of some bytes that are coming. It sends the parts that
+// are full, unless it can go on holding the whole object.
+func (w *writer) addChunk(coming int64) error {
+	holdsWhole := w.upload == nil && w.size+coming <= wholeBytes && writeBudget.tryTake(chunkBytes)
+	if !holdsWhole {
+		for len(w.chunks) >= partChunks {
+			if err := w.sendPart(); err != nil {
+				return err
+			}
 		}
-		// An interrupt must not lose the id, without which there is no abort.
-		ctx, cancel := outlast(w.ctx)
-		defer cancel()
-		if err := w.store.do(ctx, &request{method: http.MethodPost, key: key, query: url.Values{"uploads": {""}}, receive: document(&begun)}); err != nil {
+		if err := writeBudget.take(w.ctx, chunkBytes); err != nil {
 			return err
 		}
-		w.upload = url.Values{"uploadId": {begun.ID}}
 	}
-	if len(w.parts) == maxParts {
-		return fault.Unsupported("%s would be larger than %d GiB; lower --max-rows-per-file", w.store.Path(w.name), int64(maxParts)*partBytes>>30)
+	w.chunks = append(w.chunks, chunkPool.Get().(*[chunkBytes]byte)[:0])
+	return nil
+}
+
+// detach takes up to n chunks from the writer. It also returns those of them that came
+// from the pool and the budget.
+func (w *writer) detach(n int) (body, pooled payload) {
+	n = min(n, len(w.chunks))
+	body = slices.Clone(w.chunks[:n])
+	pooled = body
+	if n > 0 && w.chunks.size() == w.size { // nothing has left yet
+		pooled = body[1:]
 	}
-	select {
-	case partSlots <- struct{}{}:
-	case <-w.ctx.Done():
-		return context.Cause(w.ctx)
+	w.chunks = slices.Delete(w.chunks, 0, n)
+	return body, pooled
+}
+
+// send returns a function that makes a request, and then frees the chunks of its body.
+func (w *writer) send(r *request, pooled payload, ready func() error) func() error {
+	sent := writeBudget.send(int64(len(pooled)) * chunkBytes)
+	return func() error {
+		defer sent()
+		if err := ready(); err != nil {
+			return err
+		}
+		err := w.store.do(w.ctx, r)
+		if err == nil && r.tries == 1 { // the transport may still be reading the body of a try that failed
+			for _, chunk := range pooled {
+				poison.Fill(chunk)
+				chunkPool.Put((*[chunkBytes]byte)(chunk[:chunkBytes]))
+			}
+		}
+		return err
 	}
-	p := &part{PartNumber: len(w.parts) + 1}
-	r := &request{method: http.MethodPut, key: key, body: w.buffer, query: url.Values{"uploadId": w.upload["uploadId"], "partNumber": {strconv.Itoa(p.PartNumber)}}}
-	r.receive = func(response *http.Response) error {
-		p.ETag = response.Header.Get("ETag")
-		return nil
-	}
-	w.parts, w.buffer = append(w.parts, p), nil
+}
+
+// background runs a function beside the writer, which fails if that does.
+func (w *writer) background(f func() error) {
 	w.sending.Go(func() {
 		var err error
 		defer func() {
-			<-partSlots
 			if err != nil {
 				w.cancel(err)
 			}
 		}()
 		defer fault.Recover(&err)
-		// The transport may still be reading the body of a try that failed.
-		if err = w.store.do(w.ctx, r); err == nil && r.tries == 1 {
-			poison.Fill(r.body)
-			partBuffers.Put((*[partBytes]byte)(r.body[:partBytes]))
-		}
+		err = f()
 	})
+}
+
+// sendPart does not wait for the store, not even to begin the upload.
+func (w *writer) sendPart() error {
+	if w.upload == nil {
+		w.upload = newUpload(w.store.bucket, w.store.key(w.name))
+		w.background(func() error {
+			// An interrupt must not lose the id, without which there is no abort.
+			ctx, cancel := outlast(w.ctx)
+			defer cancel()
+			return w.upload.begin(ctx)
+		})
+	}
+	if len(w.upload.parts) == maxParts {
+		return fault.Unsupported("%s would be larger than %d GiB; lower --max-rows-per-file", w.store.Path(w.name), int64(maxParts)*partBytes>>30)
+	}
+	body, pooled := w.detach(partChunks)
+	w.background(w.send(w.upload.nextPart(body), pooled, func() error { return w.upload.awaitID(w.ctx) }))
 	return nil
 }
 
@@ -130,10 +156,13 @@ func (w *s3Writer) sendPart() error {
 func outlast(parent context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
 	stop := context.AfterFunc(parent, func() { time.AfterFunc(abortTimeout, cancel) })
-	return ctx, func() { stop(); cancel() }
+	return ctx, func() {
+		stop()
+		cancel()
+	}
 }
 
-func (w *s3Writer) Close() error {
+func (w *writer) Close() error {
 	err := context.Cause(w.ctx)
 	switch {
 	case err != nil:
@@ -142,24 +171,32 @@ func (w *s3Writer) Close() error {
 	default:
 		err = w.complete()
 	}
-	w.done, w.buffer = err == nil, nil
+	w.done = w.done || err == nil
 	w.cancel(err)
+	w.dropChunks()
 	return err
 }
 
-func (w *s3Writer) putWhole() error {
-	s, key := w.store, w.store.key(w.name)
+func (w *writer) dropChunks() {
+	_, pooled := w.detach(len(w.chunks))
+	writeBudget.release(int64(len(pooled)) * chunkBytes)
+}
+
+func (w *writer) putWhole() error {
+	key := w.store.key(w.name)
+	body, pooled := w.detach(len(w.chunks))
 	w.closing = true
-	err := s.put(w.ctx, key, w.buffer)
-	if err == nil && w.size <= maxWitness {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.witness = &request{key: key, body: w.buffer}
+	put := w.send(w.store.put(key, body, nil), pooled, func() error { return w.store.willChange(w.ctx, key) })
+	if err := put(); err != nil {
+		return err
 	}
-	return err
+	if len(body) == 1 {
+		w.store.startProbe(key, body[0])
+	}
+	return nil
 }
 
-func (w *s3Writer) complete() error {
+func (w *writer) complete() error {
 	if err := w.sendPart(); err != nil {
 		return err
 	}
@@ -167,45 +204,33 @@ func (w *s3Writer) complete() error {
 	if err := context.Cause(w.ctx); err != nil {
 		return err
 	}
-	body, err := xml.Marshal(struct {
-		XMLName xml.Name `xml:"CompleteMultipartUpload"`
-		Parts   []*part  `xml:"Part"`
-	}{Parts: w.parts})
-	if err != nil {
+	r := w.upload.completion()
+	if err := w.store.willChange(w.ctx, r.key); err != nil {
 		return err
 	}
-	r := &request{method: http.MethodPost, key: w.store.key(w.name), query: w.upload, body: body}
-	r.receive = func(response *http.Response) error { // a failure can come with status 200
-		var result struct {
-			XMLName xml.Name
-			Code    string
-		}
-		if err := document(&result)(response); err != nil || result.XMLName.Local == "CompleteMultipartUploadResult" {
-			return err
-		}
-		return fmt.Errorf("%.100q", result.Code)
-	}
 	w.closing = true
-	w.store.forget(r.key)
-	if err = w.store.do(w.ctx, r); r.inDoubt && hasStatus(err, http.StatusNotFound) { // an earlier try may have ended the upload
-		if info, statErr := w.store.Stat(w.ctx, w.name); statErr == nil && info.Size == w.size {
+	err := w.store.do(w.ctx, r)
+	if r.inDoubt && hasStatus(err, http.StatusNotFound) { // an earlier try may have ended the upload
+		info, statErr := w.store.Stat(w.ctx, w.name)
+		if statErr == nil && info.Size == w.size {
 			return nil
 		}
 	}
 	return err
 }
 
-func (w *s3Writer) Abort() {
+func (w *writer) Abort() {
 	if w.done {
 		return
 	}
-	w.done, w.buffer = true, nil
+	w.done = true
 	w.cancel(nil)
+	w.dropChunks()
 	w.sending.Wait()
 	ctx, cancel := outlast(w.ctx)
 	defer cancel()
 	if w.upload != nil {
-		_ = w.store.do(ctx, &request{method: http.MethodDelete, key: w.store.key(w.name), query: w.upload})
+		w.upload.abort(ctx)
 	}
 	if w.closing {
 		_ = w.store.Delete(ctx, w.name)

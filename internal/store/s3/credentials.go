@@ -1,0 +1,57 @@
+package s3
+
+import (
+	"context"
+	"sync"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/lakegraft/graft/internal/base/fault"
+)
+
+// keyring gives the credentials that requests are signed with.
+type keyring struct {
+	settings settings
+
+	mu       sync.Mutex
+	provider aws.CredentialsProvider // nil for anonymous requests
+}
+
+// current returns no keys for anonymous requests.
+func (k *keyring) current(ctx context.Context) (aws.Credentials, error) {
+	k.mu.Lock()
+	provider := k.provider
+	k.mu.Unlock()
+	if provider == nil {
+		return aws.Credentials{}, nil
+	}
+	keys, err := provider.Retrieve(ctx)
+	if err != nil { // the cause can quote what a credential process printed
+		return keys, fault.Input("no AWS credentials were found; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or log in again; for a public bucket set AWS_SKIP_SIGNATURE=true")
+	}
+	return keys, nil
+}
+
+// renew looks for other credentials than those that have expired, and reports whether it
+// found any. It loads the whole configuration again, because the SDK reads a file of
+// credentials only once, and another program may have rewritten it since.
+func (k *keyring) renew(ctx context.Context, expired aws.Credentials) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	isFresh := func(provider aws.CredentialsProvider) bool {
+		keys, err := provider.Retrieve(ctx)
+		return err == nil && (keys.AccessKeyID != expired.AccessKeyID || keys.SessionToken != expired.SessionToken)
+	}
+	if k.provider == nil {
+		return false
+	}
+	if isFresh(k.provider) { // another request has renewed them
+		return true
+	}
+	loaded, err := loadConfig(ctx, k.settings)
+	if err != nil || !isFresh(loaded.Credentials) {
+		return false
+	}
+	k.provider = loaded.Credentials
+	return true
+}

@@ -1,0 +1,184 @@
+package s3
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/lakegraft/graft/internal/store"
+)
+
+// onePart makes a multipart upload of any object that is larger than a part.
+var onePart = store.Limits{ReadBytes: 48 << 20, WriteBytes: chunkBytes, Requests: 64}
+
+func mustHoldNothing(t *testing.T) {
+	t.Helper()
+	writeBudget.change(func() {
+		if writeBudget.held != 0 || writeBudget.sending != 0 {
+			t.Errorf("writers still hold %d bytes, and send %d", writeBudget.held, writeBudget.sending)
+		}
+	})
+}
+
+func writeInPieces(s store.Store, name string, data []byte) error {
+	w, err := s.Create(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer w.Abort()
+	for piece := range slices.Chunk(data, 700_001) {
+		if _, err := w.Write(piece); err != nil {
+			return err
+		}
+	}
+	return w.Close()
+}
+
+func TestRequestsOfAnUpload(t *testing.T) {
+	data := noise(wholeBytes + 1)
+	for _, c := range []struct {
+		budget                 int64
+		size, requests, rounds int
+	}{
+		{64 << 20, wholeBytes, 1, 1},
+		{64 << 20, wholeBytes + 1, 7, 3},
+		{1, partBytes, 1, 1},
+		{12 << 20, 2 * partBytes, 4, 4}, // the second part waits for the first one's memory
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			defer store.Limits{WriteBytes: c.budget, Requests: 64}.Grant()()
+			f, s := newDistantS3(t)
+			took := rounds(func() { must(t, writeInPieces(s, "a", data[:c.size])) })
+			if requests, _ := f.used(); requests != c.requests || took != c.rounds || !bytes.Equal(f.objects[s.key("a")], data[:c.size]) {
+				t.Errorf("%+v took %d requests, %d in a row", c, requests, took)
+			}
+		})
+	}
+}
+
+func TestWriterGoesOnWhileItsUploadBegins(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		defer store.Limits{WriteBytes: 64 << 20, Requests: 64}.Grant()()
+		_, s := newDistantS3(t)
+		w, err := s.Create(ctx, "a")
+		must(t, err)
+		defer w.Abort()
+		if took := rounds(func() { _, err = w.Write(make([]byte, wholeBytes+1)) }); took > 0 || err != nil {
+			t.Errorf("it waited for %d requests: %v", took, err)
+		}
+	})
+}
+
+func TestWritersKeepToTheLimits(t *testing.T) {
+	const writers = 4
+	data := noise(2*partBytes + 1)
+	for _, limits := range []store.Limits{{WriteBytes: 0, Requests: 1}, {WriteBytes: 40 << 20, Requests: 3}} {
+		synctest.Test(t, func(t *testing.T) {
+			defer limits.Grant()()
+			f, s := newDistantS3(t)
+			f.inject(anyRequest, true, func(w http.ResponseWriter, r *http.Request) {
+				writeBudget.change(func() {
+					if writeBudget.held > limits.WriteBytes+writers*partBytes {
+						t.Errorf("%+v: writers hold %d bytes", limits, writeBudget.held)
+					}
+				})
+				f.serve(w, r)
+			})
+			// One that is left half full must not hold up the others.
+			idle, err := s.Create(ctx, "idle")
+			must(t, err)
+			_, err = idle.Write(data[:partBytes/2])
+			must(t, err)
+			var group sync.WaitGroup
+			for i := range writers - 1 {
+				group.Go(func() { must(t, writeInPieces(s, fmt.Sprint(i), data)) })
+			}
+			group.Wait()
+			idle.Abort()
+			for i := range writers - 1 {
+				if !bytes.Equal(f.objects[s.key(fmt.Sprint(i))], data) {
+					t.Errorf("%+v: object %d is wrong", limits, i)
+				}
+			}
+			mustHoldNothing(t)
+		})
+	}
+}
+
+func TestRequestsKeepToTheLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		defer store.Limits{Requests: 5}.Grant()()
+		_, s := newDistantS3(t)
+		var group sync.WaitGroup
+		took := rounds(func() {
+			for range 20 {
+				group.Go(func() { must(t, s.Delete(ctx, "a")) })
+			}
+			synctest.Wait()
+			impatient, cancel := context.WithTimeout(ctx, time.Millisecond)
+			defer cancel()
+			if err := s.PutIfAbsent(impatient, "a", nil); outcomeOf(err) != "refused" {
+				t.Error(err)
+			}
+			group.Wait()
+		})
+		if took != 4 || requestSlots.used != 0 {
+			t.Errorf("20 requests took %d rounds, and left %d slots in use", took, requestSlots.used)
+		}
+	})
+}
+
+func TestUploadEndsWholeOrLeavesNothing(t *testing.T) {
+	t.Cleanup(onePart.Grant())
+	data := noise(2*partBytes + 1)
+	isEnd := func(r *http.Request) bool { return r.Method == http.MethodPost && r.URL.Query().Has("uploadId") }
+	for name, c := range map[string]struct {
+		matches        func(*http.Request) bool
+		answer         http.HandlerFunc
+		forever, whole bool
+	}{
+		"part denied":          {asking("partNumber=2"), answer(403, "AccessDenied"), true, false},
+		"end fails with a 200": {isEnd, answer(200, "InternalError"), true, false},
+		"start denied":         {asking("uploads"), answer(403, "AccessDenied"), true, false},
+		"end says nothing":     {isEnd, func(http.ResponseWriter, *http.Request) {}, true, false},
+		"end fails once":       {isEnd, answer(200, "InternalError"), false, true},
+		"end is not confirmed": {isEnd, nil, false, true},
+	} {
+		f, s := newFakeS3(t)
+		if c.answer == nil {
+			c.answer = f.loseAnswer
+		}
+		f.inject(c.matches, c.forever, c.answer)
+		err := store.WriteAll(ctx, s, "large", data)
+		stored, _ := store.ReadAll(ctx, s, "large")
+		f.Close()
+		if (err == nil) != c.whole || bytes.Equal(stored, data) != c.whole || len(f.uploads) > 0 {
+			t.Errorf("%s: %v, with %d bytes stored and %d uploads open", name, err, len(stored), len(f.uploads))
+		}
+		mustHoldNothing(t)
+	}
+}
+
+func TestInterruptedUploadIsAborted(t *testing.T) {
+	t.Cleanup(onePart.Grant())
+	f, s := newFakeS3(t)
+	interrupted, cancel := context.WithCancel(ctx)
+	defer cancel()
+	f.inject(asking("uploads"), false, func(w http.ResponseWriter, r *http.Request) {
+		cancel()
+		f.serve(w, r)
+	})
+	err := store.WriteAll(interrupted, s, "large", make([]byte, 2*partBytes))
+	f.Close()
+	if !errors.Is(err, context.Canceled) || len(f.uploads)+len(f.objects) > 0 {
+		t.Errorf("%v, with %d uploads open", err, len(f.uploads))
+	}
+	mustHoldNothing(t)
+}
