@@ -16,6 +16,8 @@ from . import (
     context,
     data,
     extremes,
+    far,
+    far_requests,
     floor,
     growth,
     merge,
@@ -35,6 +37,8 @@ from .workloads import WORKLOADS
 NAMES = [
     *WORKLOADS,
     *text.JOBS,
+    *far.JOBS,
+    "far-requests",
     "context",
     "chunks",
     *upkeep.JOBS,
@@ -83,6 +87,10 @@ def main() -> None:
                 conditions["stream"] = asdict(streamed)
             elif name == "minio":
                 comparisons += (remote := s3.run(*where, binary, args.runs))
+            elif name in far.JOBS:
+                comparisons.append(far.run(name, *where, binary, args.runs))
+            elif name == "far-requests":
+                alone.append(far_requests.run(*where, binary))
             elif name == "context":
                 alone.append(context.run(data.prepare("bulk", *where), args.runs))
             elif name == "chunks":
@@ -118,6 +126,8 @@ def main() -> None:
         for names in (WORKLOADS, text.JOBS, upkeep.JOBS, vector_index.JOBS)
     ]
     texts = [report.markdown(table) for table in tables if table] + ([stream.markdown(streamed)] if streamed else [])
+    if distant := [each for each in comparisons if each.name in far.JOBS]:
+        texts.append(far.markdown(distant))
     if on_paimon := [each for each in comparisons if each.name in paimon.JOBS]:
         texts.append(paimon.markdown(on_paimon))
     if breakdowns:

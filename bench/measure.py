@@ -43,6 +43,7 @@ class Sample:
     peak_bytes: float
     bytes_written: float
     requests: float = 0  # to an object store
+    in_a_row: float = 0  # the longest chain of them that do not overlap
 
 
 @contextmanager

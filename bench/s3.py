@@ -1,6 +1,8 @@
 """Merges into a table on MinIO, from a source on disk. The server counts the requests of both sides."""
 
 import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -27,25 +29,40 @@ def run(root: Path, scale: float, seed: int, binary: Path, runs: int) -> list[Co
 
 
 def _measure(server: Minio, uri: str, contest: Contest, contender: Contender) -> Sample:
-    """Merge once, and put the table back as it was."""
-    target, client, root = contest.data.target, server.files(), uri.removeprefix("s3://")
-    before = server.sizes(uri)
-    data.settle(contest.data.source)
-    try:
+    with undone(server, uri, contest.data.target) as written:
+        data.settle(contest.data.source)
         with server.counting() as requests:
             seconds, peak_bytes = launch(contender, uri)
-        written = {name: size for name, size in server.sizes(uri).items() if name not in before}
-        with tempfile.TemporaryDirectory(dir=target.parent.parent, prefix="run-") as folder:
-            data.copy_table(target, table := Path(folder, target.name))
-            for name in written:
-                (table / name).parent.mkdir(parents=True, exist_ok=True)
-                fs.copy_files(f"{root}/{name}", str(table / name), source_filesystem=client)
-            contest.check(table)
-        return Sample(seconds, peak_bytes, sum(written.values()), requests.total())
+        return Sample(seconds, peak_bytes, check(server, uri, contest, written()), requests.total())
+
+
+@contextmanager
+def undone(server: Minio, uri: str, original: Path) -> Iterator[Callable[[], dict[str, int]]]:
+    """Give a function that lists the sizes of a table's new files. Afterwards, put the table back as it was."""
+    before = server.sizes(uri)
+
+    def written() -> dict[str, int]:
+        return {name: size for name, size in server.sizes(uri).items() if name not in before}
+
+    try:
+        yield written
     finally:
-        for name in server.sizes(uri).keys() - before.keys():
-            client.delete_file(f"{root}/{name}")
-        server.upload(target / "_versions", f"{uri}/_versions")  # for the hint
+        for name in written():
+            server.files().delete_file(f"{uri.removeprefix('s3://')}/{name}")
+        for hint in [*original.glob("_versions/*.json"), *original.glob("snapshot/LATEST")]:
+            server.upload(hint, f"{uri}/{hint.relative_to(original)}")
+
+
+def check(server: Minio, uri: str, contest: Contest, written: dict[str, int]) -> int:
+    """Check a copy of the table on disk, and return the bytes that were written."""
+    target, client = contest.data.target, server.files()
+    with tempfile.TemporaryDirectory(dir=target.parent.parent, prefix="run-") as folder:
+        data.copy_table(target, table := Path(folder, target.name))
+        for name in written:
+            (table / name).parent.mkdir(parents=True, exist_ok=True)
+            fs.copy_files(f"{uri.removeprefix('s3://')}/{name}", str(table / name), source_filesystem=client)
+        contest.check(table)
+    return sum(written.values())
 
 
 def markdown(comparisons: list[Comparison]) -> str:

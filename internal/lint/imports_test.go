@@ -104,6 +104,7 @@ table/tabletest: store/storetest table/tablebase registry lance paimon graft sou
 cluster/clustertest: cluster source
 table/conformance:
 lint:
+bench/relay:
 `
 
 // confined names, for some libraries, the one package that may import them.
