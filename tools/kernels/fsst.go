@@ -67,3 +67,65 @@ func expandShort() {
 	build.Store(pos, build.ReturnIndex(1))
 	leave()
 }
+
+func expandShortAVX2() {
+	build.TEXT("expandAVX2", build.NOSPLIT,
+		"func(out *byte, src []byte, starts *uint16, pos uint64, symbols *[256]uint16, count int, layouts *[256][32]byte) (used int, end uint64)")
+	build.Pragma("noescape")
+	build.Doc("expandAVX2 is expandAVX512 for a multiple of 16 codes.")
+	out, starts, pos, layouts := parameter("out"), parameter("starts"), parameter("pos"), parameter("layouts")
+	src, n := slice("src")
+	symbols, count, marks, zero, i := parameter("symbols"), build.XMM(), build.XMM(), build.XMM(), build.GP64()
+	build.VMOVQ(parameter("count"), count)
+	build.VPBROADCASTB(count, count)
+	build.VPXOR(count, count, zero)
+	build.XORQ(i, i)
+
+	build.Label("codes")
+	codes, unknown := build.XMM(), build.XMM()
+	build.VMOVDQU(operand.Mem{Base: src, Index: i, Scale: 1}, codes)
+	build.VPMAXUB(count, codes, unknown)
+	build.VPCMPEQB(codes, unknown, unknown)
+	build.VPTEST(unknown, unknown)
+	build.JNZ(operand.LabelRef("done"))
+	var words, seconds [2]reg.VecVirtual
+	for half := range words {
+		words[half], seconds[half] = build.XMM(), build.XMM()
+		for k := range 8 {
+			code, into := build.GP64(), words[half]
+			if k == 0 {
+				into = zero
+			}
+			build.MOVBQZX(operand.Mem{Base: src, Disp: 8*half + k, Index: i, Scale: 1}, code)
+			build.VPINSRW(operand.Imm(uint64(k)), operand.Mem{Base: symbols, Index: code, Scale: 2}, into, words[half])
+		}
+		build.VPSRLW(operand.Imm(8), words[half], seconds[half])
+	}
+	lengths := build.GP64()
+	build.VPACKUSWB(seconds[1], seconds[0], seconds[0])
+	build.VPCMPEQB(zero, seconds[0], seconds[0])
+	build.VPMOVMSKB(seconds[0], lengths.As32())
+	build.NOTQ(lengths)
+	for half, x := range words {
+		layout, extra := build.GP64(), build.GP64()
+		build.MOVBQZX(lengths.As8(), layout)
+		build.SHRQ(operand.Imm(8), lengths)
+		build.POPCNTQ(layout, extra)
+		build.SHLQ(operand.Imm(5), layout)
+		build.VPSHUFB(operand.Mem{Base: layouts, Index: layout, Scale: 1}, x, x)
+		build.VMOVDQU(x, operand.Mem{Base: out, Index: pos, Scale: 1})
+		build.VMOVQ(pos, marks)
+		build.VPBROADCASTW(marks, marks)
+		build.VPADDW(operand.Mem{Base: layouts, Disp: 16, Index: layout, Scale: 1}, marks, marks)
+		build.VMOVDQU(marks, operand.Mem{Base: starts, Disp: 16 * half, Index: i, Scale: 2})
+		build.LEAQ(operand.Mem{Base: pos, Disp: 8, Index: extra, Scale: 1}, pos)
+	}
+	build.ADDQ(operand.Imm(16), i)
+	build.CMPQ(i, n)
+	build.JB(operand.LabelRef("codes"))
+
+	build.Label("done")
+	build.Store(i, build.ReturnIndex(0))
+	build.Store(pos, build.ReturnIndex(1))
+	build.RET()
+}

@@ -18,6 +18,8 @@ func main() {
 	case "keys":
 		mix()
 		screen()
+		mixAVX2()
+		screenAVX2()
 	case "parquet":
 		unpackIndices()
 		snappy()
@@ -25,6 +27,7 @@ func main() {
 		unpackRows()
 	case "fsst":
 		expandShort()
+		expandShortAVX2()
 	case "vector":
 		avx2.kernels()
 		avx512.kernels()
@@ -45,6 +48,20 @@ func repeat(value uint64) reg.VecVirtual {
 	scalar, vector := build.GP64(), build.ZMM()
 	build.MOVQ(operand.U64(value), scalar)
 	build.VPBROADCASTQ(scalar, vector)
+	return vector
+}
+
+// repeat64 is repeat for four lanes, without AVX-512.
+func repeat64(value uint64) reg.VecVirtual {
+	scalar := build.GP64()
+	build.MOVQ(operand.U64(value), scalar)
+	return broadcast64(scalar)
+}
+
+func broadcast64(scalar reg.Register) reg.VecVirtual {
+	vector := build.YMM()
+	build.VMOVQ(scalar, vector.AsX())
+	build.VPBROADCASTQ(vector.AsX(), vector)
 	return vector
 }
 

@@ -43,18 +43,17 @@ func unpackIndices() {
 
 // The fields of the package's snappyTags.
 const (
-	tagLengths  = 0
-	tagAdvances = 256
-	tagMasks    = 512
-	tagBases    = 1024
+	tagLengths = 0
+	tagMasks   = 256
+	tagBases   = 768
 )
 
 func snappy() {
-	build.TEXT("snappyAMD64", build.NOSPLIT, "func(dst, src []byte, d, s int, tags *[1536]byte) (dOut, sOut int)")
+	build.TEXT("snappyAMD64", build.NOSPLIT, "func(dst, src []byte, d, s int, tags *[1280]byte) (dOut, sOut int)")
 	build.Pragma("noescape")
 	build.Doc("snappyAMD64 is snappyElement, again and again, without a branch on the kind of an",
 		"element. It stops at one that is rare or malformed, or that starts past the end of",
-		"dst or src. It may touch 65 bytes beyond those.")
+		"dst or src. It may touch 66 bytes beyond those.")
 	start, dEnd := slice("dst")
 	src, sEnd := slice("src")
 	d, s, tags := parameter("d"), parameter("s"), parameter("tags")
@@ -74,10 +73,11 @@ func snappy() {
 		build.CMPQ(a, b)
 		condition(operand.LabelRef(label))
 	}
+	jump(s, sEnd, build.JAE, "done")
+	build.MOVBQZX(operand.Mem{Base: s}, tag)
 	build.JMP(operand.LabelRef("test"))
 
 	build.Label("element")
-	build.MOVBQZX(operand.Mem{Base: s}, tag)
 	build.MOVBQZX(field(tagLengths, 1), length)
 	build.MOVWQZX(field(tagMasks, 2), distance)
 	build.ANDL(operand.Mem{Base: s, Disp: 1}, distance.As32())
@@ -93,9 +93,20 @@ func snappy() {
 	move(0)
 	jump(length, operand.Imm(16), build.JA, "long")
 	build.Label("next")
-	build.MOVBQZX(field(tagAdvances, 1), spare)
-	build.ADDQ(spare, s)
 	build.ADDQ(length, d)
+	// Each tag waits for the one before. So the next is loaded both from behind a literal
+	// and from behind a copy, before the kind of this element is known.
+	literal, kind, afterLiteral := length, distance, spare
+	build.MOVQ(tag, literal)
+	build.SHRQ(operand.Imm(2), literal)
+	build.MOVQ(tag, kind)
+	build.ANDQ(operand.Imm(3), kind)
+	build.MOVBQZX(operand.Mem{Base: s, Disp: 2, Index: literal, Scale: 1}, afterLiteral)
+	build.MOVBQZX(operand.Mem{Base: s, Disp: 1, Index: kind, Scale: 1}, tag)
+	build.LEAQ(operand.Mem{Base: literal, Disp: 1}, literal)
+	build.CMOVQEQ(afterLiteral, tag)
+	build.CMOVQEQ(literal, kind)
+	build.LEAQ(operand.Mem{Base: s, Disp: 1, Index: kind, Scale: 1}, s)
 	build.Label("test")
 	jump(d, dEnd, build.JAE, "done")
 	jump(s, sEnd, build.JB, "element")

@@ -2,7 +2,7 @@
 // when the keys are, and holds the hash table that matches them.
 package keys
 
-//go:generate go run -C ../../../tools/kernels . -out ../../internal/arrays/keys/avx512_amd64.s -stubs ../../internal/arrays/keys/avx512_amd64.go -pkg keys
+//go:generate go run -C ../../../tools/kernels . -out ../../internal/arrays/keys/asm_amd64.s -stubs ../../internal/arrays/keys/asm_amd64.go -pkg keys
 
 import (
 	"encoding/binary"

@@ -168,7 +168,9 @@ func TestEveryByteOfAKeyCounts(t *testing.T) {
 	}
 }
 
-func TestKernelsAgreeWithPlainGo(t *testing.T) {
+func TestKernelsAgreeWithPlainGo(t *testing.T) { compareKernels(t) }
+
+func compareKernels(t *testing.T) {
 	r := rand.New(rand.NewPCG(3, 4))
 	for n := range blockKeys + 1 {
 		words, groups, seed := make([]uint64, n), make([]uint64, 1+r.IntN(999)), r.Uint64()

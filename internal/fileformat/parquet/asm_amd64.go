@@ -12,7 +12,7 @@ func unpackAVX2(dst []uint32, low *byte, high *byte, width int, bits *[8]uint32,
 
 // snappyAMD64 is snappyElement, again and again, without a branch on the kind of an
 // element. It stops at one that is rare or malformed, or that starts past the end of
-// dst or src. It may touch 65 bytes beyond those.
+// dst or src. It may touch 66 bytes beyond those.
 //
 //go:noescape
-func snappyAMD64(dst []byte, src []byte, d int, s int, tags *[1536]byte) (dOut int, sOut int)
+func snappyAMD64(dst []byte, src []byte, d int, s int, tags *[1280]byte) (dOut int, sOut int)

@@ -57,28 +57,30 @@ test:
 	VZEROUPPER
 	RET
 
-// func snappyAMD64(dst []byte, src []byte, d int, s int, tags *[1536]byte) (dOut int, sOut int)
+// func snappyAMD64(dst []byte, src []byte, d int, s int, tags *[1280]byte) (dOut int, sOut int)
 // Requires: CMOV, SSE2
 TEXT ·snappyAMD64(SB), NOSPLIT, $0-88
-	MOVQ dst_base+0(FP), AX
-	MOVQ dst_len+8(FP), CX
-	MOVQ src_base+24(FP), DX
-	MOVQ src_len+32(FP), BX
-	MOVQ d+48(FP), SI
-	MOVQ s+56(FP), DI
-	MOVQ tags+64(FP), R8
-	ADDQ AX, CX
-	ADDQ AX, SI
-	ADDQ DX, BX
-	ADDQ DX, DI
-	JMP  test
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    dst_len+8(FP), CX
+	MOVQ    src_base+24(FP), DX
+	MOVQ    src_len+32(FP), BX
+	MOVQ    d+48(FP), SI
+	MOVQ    s+56(FP), DI
+	MOVQ    tags+64(FP), R8
+	ADDQ    AX, CX
+	ADDQ    AX, SI
+	ADDQ    DX, BX
+	ADDQ    DX, DI
+	CMPQ    DI, BX
+	JAE     done
+	MOVBQZX (DI), DX
+	JMP     test
 
 element:
-	MOVBQZX (DI), DX
 	MOVBQZX (R8)(DX*1), R9
-	MOVWQZX 512(R8)(DX*2), R10
+	MOVWQZX 256(R8)(DX*2), R10
 	ANDL    1(DI), R10
-	MOVWQZX 1024(R8)(DX*2), R12
+	MOVWQZX 768(R8)(DX*2), R12
 	ADDQ    R12, R10
 	MOVQ    SI, R11
 	SUBQ    R10, R11
@@ -95,9 +97,17 @@ element:
 	JA      long
 
 next:
-	MOVBQZX 256(R8)(DX*1), R12
-	ADDQ    R12, DI
 	ADDQ    R9, SI
+	MOVQ    DX, R9
+	SHRQ    $0x02, R9
+	MOVQ    DX, R10
+	ANDQ    $0x03, R10
+	MOVBQZX 2(DI)(R9*1), R12
+	MOVBQZX 1(DI)(R10*1), DX
+	LEAQ    1(R9), R9
+	CMOVQEQ R12, DX
+	CMOVQEQ R9, R10
+	LEAQ    1(DI)(R10*1), DI
 
 test:
 	CMPQ SI, CX

@@ -24,23 +24,23 @@ func unpackIndices(dst []uint32, src []byte, bit, width int) uint32 {
 	return max(slices.Max(highest[:]), unpackGo(dst[n:], src, bit+n*width, width))
 }
 
-// snappyTags has, for each tag, the length as a byte, the bytes that the element
-// takes, and two 16-bit numbers: the distance is the bytes after the tag under the
-// first, plus the second. A literal's distance is its length, and a rare element's 0.
-var snappyTags = func() (tags [1536]byte) {
+// snappyTags has, for each tag, the length as a byte and two 16-bit numbers: the distance
+// is the bytes after the tag under the first, plus the second.
+// A literal's distance is its length, and a rare element's 0.
+var snappyTags = func() (tags [1280]byte) {
 	for tag := range 256 {
 		extra := snappyExtra(byte(tag))
 		length, distance := snappyMeaning(byte(tag), 0)
-		advance, mask, base := 1+extra, 1<<(8*extra)-1, max(distance, 0)
+		mask, base := 1<<(8*extra)-1, max(distance, 0)
 		switch {
 		case distance == 0 && extra == 0:
-			advance, base = 1+length, length
+			base = length
 		case distance == 0 || extra == 4:
 			mask = 0
 		}
-		tags[tag], tags[256+tag] = byte(length), byte(advance)
-		binary.LittleEndian.PutUint16(tags[512+2*tag:], uint16(mask))
-		binary.LittleEndian.PutUint16(tags[1024+2*tag:], uint16(base))
+		tags[tag] = byte(length)
+		binary.LittleEndian.PutUint16(tags[256+2*tag:], uint16(mask))
+		binary.LittleEndian.PutUint16(tags[768+2*tag:], uint16(base))
 	}
 	return tags
 }()

@@ -25,4 +25,4 @@
 // which is a table that Encoder.Train has made. An Encoder is for one goroutine.
 package fsst
 
-//go:generate go run -C ../../../tools/kernels . -out ../../lance/internal/fsst/avx512_amd64.s -stubs ../../lance/internal/fsst/avx512_amd64.go -pkg fsst
+//go:generate go run -C ../../../tools/kernels . -out ../../lance/internal/fsst/asm_amd64.s -stubs ../../lance/internal/fsst/asm_amd64.go -pkg fsst

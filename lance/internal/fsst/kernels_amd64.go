@@ -9,7 +9,10 @@ import (
 	"golang.org/x/sys/cpu"
 )
 
-var hasAVX512 = cpu.X86.HasAVX512F && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512VL && cpu.X86.HasPOPCNT
+var (
+	hasAVX512 = cpu.X86.HasAVX512F && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512VL && cpu.X86.HasPOPCNT
+	hasAVX2   = cpu.X86.HasAVX2 && cpu.X86.HasPOPCNT
+)
 
 // layouts has, for each choice of which of eight symbols have a second byte, the
 // shuffle that closes the gaps and then the 16-bit position of each symbol.
@@ -30,6 +33,10 @@ var layouts = sync.OnceValue(func() *[256][32]byte {
 func (t *Table) expandMany(out, src []byte, starts *[blockCodes + 2]uint16, i int, pos uint64) (int, uint64) {
 	if n := (len(src) - i) &^ 31; hasAVX512 && t.short != nil && n > 0 {
 		used, end := expandAVX512(&out[0], src[i:i+n], &starts[i], pos, t.short, t.count, layouts())
+		i, pos = i+used, end
+	}
+	if n := (len(src) - i) &^ 15; hasAVX2 && t.short != nil && n > 0 {
+		used, end := expandAVX2(&out[0], src[i:i+n], &starts[i], pos, t.short, t.count, layouts())
 		i, pos = i+used, end
 	}
 	return t.expandGroups(out, src, starts, i, pos)
