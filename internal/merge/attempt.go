@@ -27,6 +27,9 @@ type attempt struct {
 	sourceOrder bool
 	// fromSource lists the rows that DecideSourceTasks want written.
 	fromSource []task.PairList
+	// early is set while those rows are being written already, and wroteEarly afterwards.
+	early      *earlyWrite
+	wroteEarly bool
 	staged     []table.Staged
 	// scratch lists what the attempt put in the exchange.
 	scratch []exchange.Ref
@@ -36,6 +39,10 @@ type attempt struct {
 // has staged.
 func (c *coordinator) attempt(ctx context.Context) (a *attempt, err error) {
 	a = &attempt{updated: map[uint64]int64{}, deleted: map[uint64]int64{}}
+	defer c.abandonEarly(a)
+	if err := c.writeEarly(ctx, a); err != nil {
+		return a, err
+	}
 	within, err := c.matchScope(ctx, a)
 	if err != nil {
 		return a, err

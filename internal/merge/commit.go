@@ -5,11 +5,12 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/names"
+	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/merge/task"
 	"github.com/lakegraft/graft/internal/table"
 )
 
-// The first four methods here make a merge a commit.Operation.
+// begin, prepare, holds and draft make a merge a commit.Operation.
 
 // begin binds the merge to a snapshot, and reads the source. A later attempt reads it
 // again only if it has rows of the table, which another writer has then changed.
@@ -18,7 +19,13 @@ func (c *coordinator) begin(ctx context.Context, newest table.Snapshot) (table.S
 	case c.job == nil:
 	case !c.readsItself:
 		c.Exchange.Drop(c.last.scratch...)
-		return newest, c.bind(newest)
+		if err := c.bind(newest); err != nil || !c.job.Deferring || c.mayDefer() {
+			return newest, err
+		}
+		// The table has changed so that writing needs the deferred columns in its own order.
+		source := c.job.Feed
+		_ = c.Exchange.Close()
+		return c.start(ctx, source, newest)
 	case c.job.Feed.Provenance().Stream:
 		return nil, fault.Conflict("another writer changed the table, which is also a source, and the stream beside it cannot be read again; run it again")
 	default:
@@ -28,6 +35,11 @@ func (c *coordinator) begin(ctx context.Context, newest table.Snapshot) (table.S
 	if err != nil {
 		return nil, err
 	}
+	return c.start(ctx, source, newest)
+}
+
+// start makes the job of a source, and reads that.
+func (c *coordinator) start(ctx context.Context, source feed.Feed, newest table.Snapshot) (_ table.Snapshot, err error) {
 	c.job = task.NewJob()
 	c.job.Feed = source
 	c.job.Exchange = c.Exchange

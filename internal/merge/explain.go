@@ -75,10 +75,14 @@ func (c *coordinator) explainSource() []string {
 	} else if !j.Resident {
 		where = fault.Spell("spilled, because it does not fit its share of --memory")
 	}
-	return []string{
+	lines := []string{
 		fmt.Sprintf("%d rows, %s, %s", j.SourceRows(), size.Format(j.SumBlocks((*task.Block).Bytes)), where),
 		c.columnList(j.Plan.Source, j.Plan.UsedColumns()) + ": used by a key or a clause",
 	}
+	if len(j.Plan.Deferred) > 0 {
+		lines = append(lines, c.columnList(j.Plan.Source, j.Plan.Deferred)+": not in that size, but read as the rows are written")
+	}
+	return lines
 }
 
 func (c *coordinator) explainMatch(a *attempt) []string {
@@ -160,6 +164,9 @@ func (c *coordinator) explainWrites(a *attempt) (lines []string) {
 	}
 	if rows > 0 {
 		lines = append(lines, fmt.Sprintf("all columns: %d rows in new fragments", rows))
+	}
+	if a.wroteEarly {
+		lines = append(lines, "those were written while the keys were matched: a plain upsert writes every source row")
 	}
 	if len(masked) > 0 {
 		lines = append(lines, "deletions: in "+fragmentCount(len(masked)))

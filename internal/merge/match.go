@@ -69,8 +69,7 @@ func (c *coordinator) match(ctx context.Context, j *task.Job, fragments []table.
 		return m, nil
 	}
 	if j.Partitions == 1 {
-		results, err := c.run(ctx, j, "checking keys", []task.Task{&task.DedupTask{}})
-		if err := c.addResults(ctx, &m, results, err); err != nil {
+		if err := c.findDuplicates(ctx, j, &m); err != nil {
 			return m, err
 		}
 	}
@@ -100,6 +99,12 @@ func (c *coordinator) match(ctx context.Context, j *task.Job, fragments []table.
 		}
 	}
 	return m, c.addResults(ctx, &m, results, err)
+}
+
+// findDuplicates adds those of a job with a single partition to m.
+func (c *coordinator) findDuplicates(ctx context.Context, j *task.Job, m *matching) error {
+	results, err := c.run(ctx, j, "checking keys", []task.Task{&task.DedupTask{}})
+	return c.addResults(ctx, m, results, err)
 }
 
 func (c *coordinator) join(ctx context.Context, j *task.Job, zones int, scans []task.Task, scanned []task.Result) ([]task.Result, error) {
@@ -177,7 +182,7 @@ func (c *coordinator) matchScope(ctx context.Context, a *attempt) (within *match
 	c.scope.Plan, c.scope.Snapshot = c.job.Plan.Scope.Plan, c.job.Snapshot
 	a.scope, err = c.match(ctx, c.scope, c.scope.Snapshot.Fragments(), nil)
 	c.scope.ForgetKeys()
-	a.scratch = task.RefsOf(append([]task.PairList{{Segments: a.scope.dropped}}, a.scope.matches...))
+	a.scratch = append(a.scratch, task.RefsOf(append([]task.PairList{{Segments: a.scope.dropped}}, a.scope.matches...))...)
 	if c.job.Plan.Scope.InKey {
 		within = &a.scope
 	}

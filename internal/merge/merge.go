@@ -10,7 +10,10 @@
 //	write   write.go             RowsTask, ColumnsTask, DeleteTask
 //	commit  commit.go rebase.go  RecheckTask, and those of match, after a lost race
 //
-// The source is read once. Match, decide and write make up an attempt (attempt.go), which
+// Each column of the source is read once: by the read step or, if it can wait, by the write
+// step. A plain upsert starts to write before it has matched (early.go).
+//
+// Match, decide and write make up an attempt (attempt.go), which
 // is repeated on a newer snapshot if another writer has changed rows that it depends on.
 package merge
 

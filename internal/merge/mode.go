@@ -8,6 +8,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/size"
+	"github.com/lakegraft/graft/internal/sql"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/prefetch"
@@ -33,15 +34,33 @@ func (c *coordinator) obstacles() (rows, columns error) {
 	return rows, columns
 }
 
+// surelyInSourceOrder says, before any row is matched, whether all rows that the plan
+// writes will go to new fragments in source order. It must agree with chooseMode.
+func (c *coordinator) surelyInSourceOrder() bool {
+	j := c.job
+	if !j.Plan.Does(sql.Update) {
+		return true
+	}
+	cannotMove, _ := c.obstacles()
+	return cannotMove == nil && c.WriteMode != ColumnsMode && len(j.Widening.Added) == 0 && len(c.untouchedColumns()) == 0 &&
+		!j.Snapshot.Traits().TracksMoves && j.Plan.UpdatesNeedOnlySource()
+}
+
+// untouchedColumns lists the table columns, apart from keys, that no update changes.
+func (c *coordinator) untouchedColumns() []int {
+	p := c.job.Plan
+	return slices.DeleteFunc(p.AllColumns(), func(column int) bool {
+		return slices.Contains(p.Changed, column) || slices.Contains(p.KeyColumns(), column)
+	})
+}
+
 // chooseMode chooses how the attempt's updates are written.
 func (c *coordinator) chooseMode(ctx context.Context, a *attempt) (choice[WriteMode], error) {
 	p := c.job.Plan
 	if len(a.updates) == 0 {
 		return choice[WriteMode]{RowMode, "no row is updated"}, nil
 	}
-	untouched := slices.DeleteFunc(c.job.Plan.AllColumns(), func(column int) bool {
-		return slices.Contains(p.Changed, column) || slices.Contains(p.KeyColumns(), column)
-	})
+	untouched := c.untouchedColumns()
 	rows, columns := c.obstacles()
 	harm := c.reasonToMove(c.job.Snapshot, a)
 	switch movable, replaceable := rows == nil, columns == nil; {

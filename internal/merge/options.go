@@ -56,6 +56,8 @@ type Options struct {
 	Runner     work.Runner
 	Partitions int
 	BatchRows  int
+	// AlwaysDefer reads the source twice wherever that is possible, whatever it costs.
+	AlwaysDefer bool
 
 	// storeLimits is the share of Memory and Workers that goes to object stores.
 	storeLimits store.Limits

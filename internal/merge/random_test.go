@@ -25,8 +25,9 @@ import (
 	"github.com/lakegraft/graft/paimon"
 )
 
-// randomMerge returns a merge for the model, and the same in SQL.
-func randomMerge(d Dice) (*modelMerge, string) {
+// randomMerge returns a merge for the model, and the same in SQL. With upsert, its
+// first two clauses update and insert every source row.
+func randomMerge(d Dice, upsert bool) (*modelMerge, string) {
 	m := &modelMerge{
 		key:        Pick(d, []int{ColK}, []int{ColK}, []int{ColName}, []int{ColName, ColK}, []int{ColTS, ColK}),
 		nullSafe:   d.IntN(4) == 0,
@@ -45,6 +46,14 @@ func randomMerge(d Dice) (*modelMerge, string) {
 	kinds := []string{"matched", "matched", "matched", "new", "new", "absent"}
 	if d.IntN(6) == 0 { // the engine then keeps only some pairs of a repeated key
 		kinds, m.duplicates = []string{"new", "new", "absent"}, DuplicatesAllow
+	}
+	for i := 0; upsert && i < 2; i++ {
+		kind := []string{"matched", "new"}[i]
+		clause := modelActions[kind][0]
+		clause.kind = kind
+		closed[kind] = true
+		m.clauses = append(m.clauses, clause)
+		text += " WHEN " + modelKinds[kind] + " THEN " + clause.sql
 	}
 	for range 1 + d.IntN(5) {
 		kind := Pick(d, kinds...)
@@ -176,15 +185,16 @@ type history struct {
 	keys     int
 	columns  string
 	past     map[int]*model // by version
+	upserts  bool           // as in randomMerge
 }
 
 // merge runs one merge. If it is raced, another one commits after it has read
 // the table, and the result must be that of the two in turn.
 func (h *history) merge(raced bool) {
 	t := h.T.(*testing.T)
-	m, text := randomMerge(h.Dice)
+	m, text := randomMerge(h.Dice, h.upserts)
 	for h.expected.narrow && !addsTS(m, text) {
-		m, text = randomMerge(h.Dice)
+		m, text = randomMerge(h.Dice, h.upserts)
 	}
 	rows := h.Records(Pick(h.Dice, 0, 1, 3, 10, 120), h.keys)
 	spec := Must(ParseSQL(text))(t).Spec
@@ -205,12 +215,22 @@ func (h *history) merge(raced bool) {
 	}
 	var got mergejob.Report
 	var err error
-	if h.IntN(6) == 0 {
+	distributed := h.IntN(6) == 0
+	options.AlwaysDefer = h.IntN(3) == 0 || h.upserts && h.IntN(2) == 0
+	var saved Source
+	switch {
+	case options.AlwaysDefer:
+		saved = parquetFilesOf(t, SchemaOf(RecordColumns), h.Batches(t, rows)...)
+	case distributed:
+		saved = filesOf(t, SchemaOf(RecordColumns), h.Batches(t, rows)...)
+	default:
+		saved = h.Source(t, rows)
+	}
+	if distributed {
 		options.Runner, options.Distributed = nil, true
-		saved := filesOf(t, SchemaOf(RecordColumns), h.Batches(t, rows)...)
 		got, err = mergejob.Merge(ctx, pipedCluster(clustertest.Shaky), table.Of(h.Table), feed.RecipeOf(saved), feed.Projection{}, request, options)
 	} else {
-		got.Outcome, err = merge.Merge(ctx, table.Of(h.Table), feed.OpenerOf(h.Source(t, rows), nil), request, options)
+		got.Outcome, err = merge.Merge(ctx, table.Of(h.Table), feed.OpenerOf(saved, nil), request, options)
 	}
 	t.Logf("%s\n  %s, scope %v, %d rows, %+v", text, m.duplicates, m.scope, len(rows), options)
 	if got.SchemaFirst && !h.IsPaimon() {

@@ -17,10 +17,26 @@ import (
 // least, and very many small blocks cost more than their rows.
 const splitsPerWorker = 128
 
-// readSource reads the source, once and for all attempts.
+// mayDefer says whether the columns that only writing needs can wait in the source. They
+// are then read once in source order, and never stored.
+func (c *coordinator) mayDefer() bool {
+	j := c.job
+	rereading := feed.RereadingOf(j.Feed)
+	if rereading == feed.NoRereading || len(j.Plan.Gaps) > 0 || !c.surelyInSourceOrder() {
+		return false
+	}
+	// Two fragments that share a block both read it, so they must be larger than blocks.
+	return c.AlwaysDefer || rereading == feed.FastRereading && c.MaxRowsPerFile >= 4*c.BatchRows
+}
+
+// readSource stores the source as blocks, for all attempts.
 func (c *coordinator) readSource(ctx context.Context) error {
 	j := c.job
 	j.Layout = task.Layout{Seed: rand.Uint64(), Workers: c.tasksPerProcess(), TaskBytes: c.taskBytes(), TempDir: c.TempDir, BatchRows: c.BatchRows}
+	j.Deferring = c.mayDefer()
+	if j.Deferring {
+		j.Plan.DeferColumns()
+	}
 	if !c.Distributed { // tasks in other processes open a split by its file
 		j.Feed = feed.Join(j.Feed, splitsPerWorker*c.Workers)
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/lakegraft/graft/internal/merge/task"
+	"github.com/lakegraft/graft/internal/table"
 )
 
 // write stages everything that the attempt decided.
@@ -35,9 +36,29 @@ func (c *coordinator) write(ctx context.Context, a *attempt) error {
 			patches = append(patches, &task.ColumnsTask{Updates: pairs, Routed: routed[i].Lists})
 		}
 	}
-	fragments := a.rowsTasks(rows, c.MaxRowsPerFile)
+	if a.early != nil && a.early.rows == task.CountPairs(rows) {
+		rows = nil
+	} else {
+		c.abandonEarly(a)
+	}
+	tasks := c.writerTasks(a.rowsTasks(rows, c.MaxRowsPerFile), patches)
+	for _, pairs := range byFragment(a.zones, masked) {
+		tasks = append(tasks, &task.DeleteTask{Deletes: pairs})
+	}
+	if len(tasks) > 0 || a.early != nil {
+		defer c.announce(ctx)()
+	}
+	results, err := c.run(ctx, j, "writing", tasks)
+	a.staged = stagedBy(results)
+	if err != nil || a.early == nil {
+		return err
+	}
+	return c.finishEarly(a, len(tasks))
+}
+
+// writerTasks gives the tasks that open writers their limits.
+func (c *coordinator) writerTasks(fragments []*task.RowsTask, patches []*task.ColumnsTask) (tasks []task.Task) {
 	limits := c.writerLimits(len(fragments) + len(patches))
-	var tasks []task.Task
 	for _, t := range fragments {
 		t.Limits = limits
 		tasks = append(tasks, t)
@@ -46,17 +67,14 @@ func (c *coordinator) write(ctx context.Context, a *attempt) error {
 		t.Limits = limits
 		tasks = append(tasks, t)
 	}
-	for _, pairs := range byFragment(a.zones, masked) {
-		tasks = append(tasks, &task.DeleteTask{Deletes: pairs})
-	}
-	if len(tasks) > 0 {
-		defer c.announce(ctx)()
-	}
-	results, err := c.run(ctx, j, "writing", tasks)
+	return tasks
+}
+
+func stagedBy(results []task.Result) (staged []table.Staged) {
 	for _, r := range results {
-		a.staged = append(a.staged, r.Staged...)
+		staged = append(staged, r.Staged...)
 	}
-	return err
+	return staged
 }
 
 // rowsTasks cuts lists into as few fragments as the limit allows, of equal size.

@@ -56,6 +56,9 @@ func Coordinate(ctx context.Context, submission *Submission, relay *cluster.Rela
 	}
 	openProjected := func(ctx context.Context, hint feed.Hint) (feed.Feed, error) {
 		source, err := q.Opener(open)(ctx, hint)
+		if err == nil && feed.RereadingOf(source) != feed.NoRereading { // it knows where its rows are
+			return source, nil
+		}
 		return unread{source, ctx}, err
 	}
 	report.Outcome, err = merge.Merge(ctx, target, openProjected, request, options)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -25,7 +26,7 @@ import (
 )
 
 func init() {
-	cluster.Register(&description{}, &readTask{})
+	cluster.Register(&description{}, &readTask{}, &rowsTask{})
 	cluster.Register(task.Messages()...)
 }
 
@@ -43,11 +44,24 @@ type readTask struct {
 	Descriptor files.SplitDescriptor
 }
 
+// rowsTask does the same for the splits that it reads again.
+type rowsTask struct {
+	task.RowsTask
+	Descriptors map[int]files.SplitDescriptor
+}
+
 func (r *runner) Run(ctx context.Context, job work.Job, tasks []work.Task, finished func()) ([]work.Result, error) {
 	tasks = slices.Clone(tasks)
 	for i, t := range tasks {
-		if read, ok := t.(*task.ReadTask); ok {
-			tasks[i] = &readTask{*read, files.DescribeSplit(r.source, read.Split)}
+		switch t := t.(type) {
+		case *task.ReadTask:
+			tasks[i] = &readTask{*t, files.DescribeSplit(r.source, t.Split)}
+		case *task.RowsTask:
+			descriptors := map[int]files.SplitDescriptor{}
+			for _, split := range t.Splits(job.(*task.Job)) {
+				descriptors[split] = files.DescribeSplit(r.source, split)
+			}
+			tasks[i] = &rowsTask{*t, descriptors}
 		}
 	}
 	return r.Dispatcher.Run(ctx, r.describe(job.(*task.Job)), tasks, finished)
@@ -133,8 +147,11 @@ func (d *description) Rebuild(ctx context.Context, p cluster.Process) (cluster.R
 func (d *description) openSource(ctx context.Context, p cluster.Process, now time.Time) (feed.Feed, error) {
 	splits := map[int]files.SplitDescriptor{}
 	for _, t := range p.Tasks {
-		if read, ok := t.(*readTask); ok {
-			splits[read.Split] = read.Descriptor
+		switch t := t.(type) {
+		case *readTask:
+			splits[t.Split] = t.Descriptor
+		case *rowsTask:
+			maps.Copy(splits, t.Descriptors)
 		}
 	}
 	stream, err := ipc.NewReader(bytes.NewReader(d.SourceSchema))

@@ -44,6 +44,7 @@ type parquetFeed struct {
 	allSplits func() int // of the whole source
 	// nanoLeaves are the INT96 leaves that are read as nanoseconds.
 	nanoLeaves []int
+	large      bool // see worthRereading
 }
 
 // openParquet reads a footer. last is the footer that was last read for the source.
@@ -53,7 +54,7 @@ func openParquet(ctx context.Context, in input, last *atomic.Pointer[parquet.Fil
 		return nil, err
 	}
 	defer f.Close()
-	p := &parquetFeed{input: in, allSplits: allSplits}
+	p := &parquetFeed{input: in, allSplits: allSplits, large: in.pin != nil && worthRereading(f, in.pin.store)}
 	if err := p.readFooter(ctx, f); err != nil {
 		return nil, fault.Wrap(in.name, err)
 	}
@@ -92,9 +93,13 @@ func (p *parquetFeed) Locate(split int, row int64) string {
 }
 
 func (p *parquetFeed) Read(ctx context.Context, split int, columns []int, limit feed.ReadLimit) batches {
+	return p.readSplit(ctx, p.splits[split], columns, limit)
+}
+
+func (p *parquetFeed) readSplit(ctx context.Context, split parquet.Split, columns []int, limit feed.ReadLimit) batches {
 	// The cores that splits cannot keep busy go to columns.
 	workers := (runtime.GOMAXPROCS(0) + p.allSplits() - 1) / p.allSplits()
-	return p.read(ctx, func(f store.File) batches { return p.file.Read(ctx, f, p.splits[split], columns, workers, limit) })
+	return p.read(ctx, func(f store.File) batches { return p.file.Read(ctx, f, split, columns, workers, limit) })
 }
 
 type arrowFeed struct {

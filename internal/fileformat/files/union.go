@@ -130,6 +130,13 @@ type supply struct {
 }
 
 func (u *union) Read(ctx context.Context, split int, columns []int, limit feed.ReadLimit) batches {
+	return u.read(split, 0, columns, func(member feed.Feed, split int, wanted []int) batches {
+		return member.Read(ctx, split, wanted, limit)
+	})
+}
+
+// read conforms what readMember yields of a split, which starts at the row first.
+func (u *union) read(split int, first int64, columns []int, readMember func(member feed.Feed, split int, wanted []int) batches) batches {
 	m := &u.members[u.splits[split][0]]
 	own := m.feed.Schema().NumFields()
 	fields := make([]arrow.Field, len(columns))
@@ -155,8 +162,8 @@ func (u *union) Read(ctx context.Context, split int, columns []int, limit feed.R
 	}
 	schema, most := arrow.NewSchema(fields, nil), max(fillBytes/(fillSize+1), 1)
 	return func(yield func(arrow.RecordBatch, error) bool) {
-		var row int64
-		for batch, err := range feed.InParts(m.feed.Read(ctx, u.splits[split][1], wanted, limit), most) {
+		row := first
+		for batch, err := range feed.InParts(readMember(m.feed, u.splits[split][1], wanted), most) {
 			if err == nil {
 				batch, err = conform(batch, schema, supplies, func(i int) string { return u.Locate(split, row+int64(i)) })
 			}

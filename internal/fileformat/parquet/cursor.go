@@ -114,13 +114,18 @@ func (c *Cursor) seek(start int64, n int) error {
 		c.Close()
 		c.scan = c.file.newScan(c.r, rest, []int{c.column}, 1, feed.ReadLimit{})
 	}
-	s := c.scan
-	for _, l := range s.leaves[0] {
-		if err := l.skip(int(start - s.row)); err != nil {
+	return c.scan.skip(start - c.scan.row)
+}
+
+// skip passes over rows, which must not be the scan's last.
+func (s *scan) skip(rows int64) error {
+	for _, l := range s.all {
+		if err := l.skip(int(rows)); err != nil {
 			return err
 		}
 	}
-	s.row, s.left = start, s.left-(start-s.row)
+	s.row += rows
+	s.left -= rows
 	return nil
 }
 

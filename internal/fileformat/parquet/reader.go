@@ -180,6 +180,22 @@ func (f *File) Schema() *arrow.Schema { return f.schema }
 type Split struct {
 	FirstRow, Rows int64
 	from, to       int
+	skipped        int64 // of its first rows, which a read passes over
+}
+
+// Without returns a split whose reads leave out so many of its first rows, but not all.
+func (s Split) Without(rows int64) Split {
+	s.skipped = rows
+	return s
+}
+
+// SkipsQuickly says whether a read can start anywhere at little cost. The rows of a list
+// must be decoded to be passed over, so that holds only if their groups are not huge.
+func (f *File) SkipsQuickly() bool {
+	const mostRows = 2 << 20
+	return !slices.ContainsFunc(f.groups, func(g rowGroup) bool {
+		return g.rows > mostRows && slices.ContainsFunc(g.chunks, func(c chunk) bool { return c.entries > g.rows })
+	})
 }
 
 // Splits returns the row groups, with small neighbours joined.
@@ -204,6 +220,10 @@ func (f *File) Read(ctx context.Context, r io.ReaderAt, split Split, columns []i
 	return func(yield func(arrow.RecordBatch, error) bool) {
 		s := f.newScan(r, split, columns, workers, limit)
 		defer s.release()
+		if err := s.skip(split.skipped); err != nil {
+			yield(nil, classify(err))
+			return
+		}
 		for s.left > 0 {
 			if err := ctx.Err(); err != nil {
 				yield(nil, err)

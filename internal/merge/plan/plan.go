@@ -64,6 +64,8 @@ type Plan struct {
 	// Tested lists the source columns that Residual and the conditions read, and
 	// Carried all others that are stored, which may be masks or Coalescing's.
 	Tested, Carried []int
+	// Deferred lists those that are not stored, but read when their rows are written.
+	Deferred []int
 	// Changed lists the table columns to which an update can give a new value.
 	Changed []int
 	// LiteralBytes is the most that the literals of one clause can add to a row.
@@ -290,10 +292,7 @@ func (b *binder) bindRank() (err error) {
 }
 
 func (b *binder) listColumns() {
-	keyInputs := []expr.Expr{b.Rank}
-	for _, k := range b.allKeys() {
-		keyInputs = k.Source.appendInputs(keyInputs)
-	}
+	keyInputs := b.keyInputs()
 	b.Tested = expr.Columns(expr.Source, b.Tests()...)
 	carried := expr.Columns(expr.Source, slices.Concat(keyInputs, b.Inputs(sql.Update), b.Inputs(sql.Insert))...)
 	gaps := b.storedGaps()
@@ -322,7 +321,7 @@ func (b *binder) measureLiterals() {
 
 // UsedColumns lists, in order, the source's own columns that are read.
 func (p *Plan) UsedColumns() []int {
-	stored := slices.Sorted(slices.Values(slices.Concat(p.Tested, p.Carried)))
+	stored := slices.Sorted(slices.Values(slices.Concat(p.Tested, p.Carried, p.Deferred)))
 	return slices.DeleteFunc(stored, func(c int) bool { return c >= len(p.Source) })
 }
 

@@ -53,6 +53,9 @@ func (j *Job) Bind(request *plan.Request, snapshot, newer table.Snapshot) (err e
 	} else if err != nil {
 		return err
 	}
+	if j.Deferring {
+		p.DeferColumns()
+	}
 	j.Plan, j.Snapshot, j.Widening = p, snapshot, w
 	if j.OfScope {
 		j.Plan = p.Scope.Plan

@@ -59,7 +59,9 @@ type Layout struct {
 	Seed     uint64
 	// Presence has an entry for each of the plan's gaps, once the source is read.
 	Presence []plan.Presence
-	Blocks   []Block
+	// Deferring says that the blocks lack the columns that only writing needs.
+	Deferring bool
+	Blocks    []Block
 	// Groups holds the first block of each run of blocks that one task can hold
 	// in memory, and last the number of blocks.
 	Groups []int

@@ -17,6 +17,7 @@ type payload struct {
 	// resident says that the chunks stay in memory whether or not a slice keeps them.
 	resident bool
 	first    uint32 // the number by which pairs know the first chunk
+	firstRow uint32 // and its first row, which is 0 but in a piece of a block
 	arrays   map[int][]arrow.Array
 	chunks   map[int]*column.Chunks
 	// rowBytes has the mean size of a row of each chunk.
@@ -70,7 +71,7 @@ func (p *payload) picksOf(pairs []pair) picks {
 func (p *payload) rowsOf(pairs []pair) []column.Pick {
 	rows := make([]column.Pick, len(pairs))
 	for i, each := range pairs {
-		rows[i] = column.Pick{Chunk: each.source.Chunk - p.first, Row: each.source.Row}
+		rows[i] = column.Pick{Chunk: each.source.Chunk - p.first, Row: each.source.Row - p.firstRow}
 	}
 	return rows
 }

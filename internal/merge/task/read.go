@@ -24,8 +24,7 @@ type ReadTask struct{ Split int }
 // Run implements Task.
 func (t *ReadTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	r.Presence = make([]plan.Presence, len(j.Plan.Gaps))
-	limit := feed.ReadLimit{Bytes: 2 * j.TaskBytes, TempDir: j.TempDir}
-	err = j.Plan.Read(ctx, j.Feed, t.Split, j.BatchRows/8, limit, func(rows *plan.SourceRows) error {
+	err = j.Plan.Read(ctx, j.Feed, t.Split, j.BatchRows/8, j.readLimit(), func(rows *plan.SourceRows) error {
 		j.Plan.Observe(rows, r.Presence)
 		block, err := j.putBlock(ctx, rows)
 		block.Split = t.Split
@@ -38,6 +37,10 @@ func (t *ReadTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 		return err
 	})
 	return r, err
+}
+
+func (j *Job) readLimit() feed.ReadLimit {
+	return feed.ReadLimit{Bytes: 2 * j.TaskBytes, TempDir: j.TempDir}
 }
 
 func (j *Job) putBlock(ctx context.Context, rows *plan.SourceRows) (Block, error) {

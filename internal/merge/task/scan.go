@@ -3,6 +3,7 @@ package task
 import (
 	"context"
 	"errors"
+	"runtime"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
@@ -143,6 +144,9 @@ func (j *Job) scanSpan(ctx context.Context, span Span, read prefetch.Read, encod
 			return err
 		}
 		done += n
+		// A writer that runs beside this task needs a core only briefly, but at once, or its
+		// disk is idle. Go would make it wait for up to 10 ms.
+		runtime.Gosched()
 	}
 	return nil
 }

@@ -107,14 +107,8 @@ func (t *RowsTask) Run(ctx context.Context, j *Job) (Result, error) {
 		updated: j.MoveInputs(), copied: j.Plan.SourceColumns(append(j.Plan.Inputs(sql.Update), j.Plan.Inputs(sql.Insert)...)),
 	}
 	defer w.Abort()
-	for _, run := range t.Ranges {
-		write := rw.move
-		if run.List.Zone < 0 {
-			write = rw.copy
-		}
-		if err := write(ctx, run); err != nil {
-			return Result{}, err
-		}
+	if err := rw.writeRanges(ctx, t); err != nil {
+		return Result{}, err
 	}
 	j.idleWriter(t.Limits)
 	staged, err := w.Close()
@@ -132,6 +126,22 @@ type rowWriter struct {
 	listed          []pair // reused from block to block
 }
 
+func (w *rowWriter) writeRanges(ctx context.Context, t *RowsTask) error {
+	if len(w.job.Plan.Deferred) > 0 { // then no range is of moved rows
+		return w.copyRereading(ctx, t.Ranges, t.Limits.Workers)
+	}
+	for _, run := range t.Ranges {
+		write := w.move
+		if run.List.Zone < 0 {
+			write = w.copy
+		}
+		if err := write(ctx, run); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (w *rowWriter) move(ctx context.Context, run ListRange) error {
 	j := w.job
 	pairs, source, err := j.loadPairs(ctx, []PairList{run.List}, w.updated)
@@ -142,17 +152,26 @@ func (w *rowWriter) move(ctx context.Context, run ListRange) error {
 	return j.eachFrame(ctx, run.Zone, pairs[run.From:run.To], source, w.kept, func(f *frame) error { return w.write(ctx, f, withIDs) })
 }
 
-func (w *rowWriter) copy(ctx context.Context, run ListRange) (err error) {
-	j := w.job
-	w.listed, err = j.listedRows(ctx, run.List, w.listed)
+func (w *rowWriter) copy(ctx context.Context, run ListRange) error {
+	pairs, source, err := w.loadRange(ctx, run)
 	if err != nil {
 		return err
 	}
-	source, err := j.loadBlocks(ctx, run.List.Block, run.List.Block+1, w.copied)
+	return w.writeAll(ctx, pairs, source)
+}
+
+// loadRange returns a range of a block's list, which lasts until the next call.
+func (w *rowWriter) loadRange(ctx context.Context, run ListRange) (_ []pair, source *payload, err error) {
+	w.listed, err = w.job.listedRows(ctx, run.List, w.listed)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	return j.newBatcher(source).each(w.listed[run.From:run.To], func(f *frame) error { return w.write(ctx, f, false) })
+	source, err = w.job.loadBlocks(ctx, run.List.Block, run.List.Block+1, w.copied)
+	return w.listed[run.From:run.To], source, err
+}
+
+func (w *rowWriter) writeAll(ctx context.Context, pairs []pair, source *payload) error {
+	return w.job.newBatcher(source).each(pairs, func(f *frame) error { return w.write(ctx, f, false) })
 }
 
 func (w *rowWriter) write(ctx context.Context, f *frame, withIDs bool) error {

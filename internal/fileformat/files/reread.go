@@ -1,0 +1,55 @@
+package files
+
+import (
+	"context"
+
+	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/store"
+)
+
+// Only Parquet files are read twice. Their pins make sure that both passes see one content.
+
+var _ = []feed.Rereader{(*union)(nil), (*parquetFeed)(nil)}
+
+// Rereading is that of most splits, if all can be read again.
+func (u *union) Rereading() feed.Rereading {
+	fast := 0
+	for _, split := range u.splits {
+		switch feed.RereadingOf(u.members[split[0]].feed) {
+		case feed.NoRereading:
+			return feed.NoRereading
+		case feed.FastRereading:
+			fast++
+		}
+	}
+	if 2*fast > len(u.splits) {
+		return feed.FastRereading
+	}
+	return feed.SlowRereading
+}
+
+func (u *union) ReadFrom(ctx context.Context, split int, first int64, columns []int, limit feed.ReadLimit) batches {
+	return u.read(split, first, columns, func(member feed.Feed, split int, wanted []int) batches {
+		return member.(feed.Rereader).ReadFrom(ctx, split, first, wanted, limit)
+	})
+}
+
+// worthRereading says whether a file is so large that opening it again costs little
+// beside reading it.
+func worthRereading(f store.File, root store.Store) bool {
+	if store.IsRemote(root) {
+		return f.Size() >= 64<<20
+	}
+	return f.Size() >= 1<<20
+}
+
+func (p *parquetFeed) Rereading() feed.Rereading {
+	if p.large && p.file.SkipsQuickly() {
+		return feed.FastRereading
+	}
+	return feed.SlowRereading
+}
+
+func (p *parquetFeed) ReadFrom(ctx context.Context, split int, first int64, columns []int, limit feed.ReadLimit) batches {
+	return p.readSplit(ctx, p.splits[split].Without(first), columns, limit)
+}

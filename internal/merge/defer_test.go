@@ -1,0 +1,166 @@
+package merge_test
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	. "github.com/lakegraft/graft"
+	"github.com/lakegraft/graft/internal/cluster/clustertest"
+	"github.com/lakegraft/graft/internal/cluster/mergejob"
+	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/fileformat/parquet"
+	"github.com/lakegraft/graft/internal/merge"
+	"github.com/lakegraft/graft/internal/store/exchange"
+	"github.com/lakegraft/graft/internal/table"
+	. "github.com/lakegraft/graft/internal/table/tabletest"
+	"github.com/lakegraft/graft/lance"
+	"github.com/lakegraft/graft/source"
+)
+
+const deferredNote = "read as the rows are written"
+
+// parquetOf returns an uncompressed file with a row group for each batch.
+func parquetOf(t *testing.T, schema *arrow.Schema, batches ...arrow.RecordBatch) string {
+	var data bytes.Buffer
+	plain, _ := parquet.CodecNamed("none", 0)
+	w := Must(parquet.NewWriter(&data, schema, parquet.WriterOptions{Codec: plain}))(t)
+	for _, batch := range batches {
+		Must(0, errors.Join(w.Write(batch.Columns()), w.EndGroup()))(t)
+	}
+	Must(0, w.Close())(t)
+	return data.String()
+}
+
+// parquetFilesOf is filesOf for a format that can be read twice.
+func parquetFilesOf(t *testing.T, schema *arrow.Schema, batches ...arrow.RecordBatch) Source {
+	folder := t.TempDir()
+	for i := 0; i == 0 || i < len(batches); i += 2 {
+		save(t, folder, fmt.Sprintf("%04d.parquet", i), parquetOf(t, schema, batches[i:min(i+2, len(batches))]...))
+	}
+	return source.FromFiles(folder)
+}
+
+// paddedRows returns the keys up to n, each with a value of about so many bytes.
+func paddedRows(n, size int) []string {
+	rows := make([]string, n)
+	for k := range rows {
+		rows[k] = fmt.Sprintf(`[%d,"%d%s"]`, k, k, strings.Repeat("v", size))
+	}
+	return rows
+}
+
+func TestRandomUpsertsAgreeWithModel(t *testing.T) {
+	t.Parallel()
+	for _, seed := range Seeds(16) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			d := Dice{Rand: rand.New(rand.NewPCG(seed, 2))}
+			keys := Pick(d, 60, 5000)
+			start := d.Records(50, keys)
+			h := &history{Dice: d, keys: keys, past: map[int]*model{}, expected: &model{version: 1, nextID: len(start)}, upserts: true}
+			h.Fixture = Create(t, d.Source(t, start), lance.CreateOptions{NoStableRowIDs: true, MaxRowsPerFile: 17})
+			for i, r := range start {
+				h.expected.rows = append(h.expected.rows, modelRow{r, i, 1, 1})
+			}
+			for range 4 {
+				h.merge(d.IntN(3) == 0)
+			}
+			h.MustVerify()
+		})
+	}
+}
+
+// The keys of the source are one block here, and its values come in several batches.
+func TestDeferredValuesMeetTheirKeys(t *testing.T) {
+	t.Parallel()
+	rows := paddedRows(90, 100_000)
+	large := source.FromFiles(save(t, t.TempDir(), "s.parquet", parquetOf(t, SchemaOf(KV), BatchOf(t, SchemaOf(KV), rows...))))
+	spec := On("k", "MATCHED AND s.k = 88 THEN UPDATE SET *", "NOT MATCHED AND s.k % 11 = 0 THEN INSERT *")
+	for _, spec := range []Spec{spec, onCluster(spec, clustertest.Steady)} {
+		f := withoutStableIDs(t, `[11,"a"]`, `[88,"b"]`)
+		if r := f.Merge(large, spec); !strings.Contains(r.Explanation, deferredNote) {
+			t.Fatalf("the values were stored:\n%s", r.Explanation)
+		}
+		f.Expect("", rows[0], `[11,"a"]`, rows[22], rows[33], rows[44], rows[55], rows[66], rows[77], rows[88])
+	}
+}
+
+// mergeDeferring merges with the settings that a small source would not get.
+func mergeDeferring(f Fixture, rows Source, spec Spec, change func(*merge.Options)) (merge.Outcome, error) {
+	request, options := translate(f, spec)
+	options.AlwaysDefer = true
+	change(&options)
+	return merge.Merge(f.T.Context(), table.Of(f.Table), feed.OpenerOf(rows, nil), request, options)
+}
+
+// With so many files, a split is several of them. Fragments then start within a split.
+func TestDeferringOverManySpilledFiles(t *testing.T) {
+	t.Parallel()
+	rows := paddedRows(800, 1)
+	var batches []arrow.RecordBatch
+	for some := range slices.Chunk(rows, 3) {
+		batches = append(batches, BatchOf(t, SchemaOf(KV), some...))
+	}
+	f := withoutStableIDs(t, `[5,"a"]`)
+	out, err := mergeDeferring(f, parquetFilesOf(t, SchemaOf(KV), batches...), On("k"), func(o *merge.Options) {
+		o.Workers, o.BatchRows, o.MaxRowsPerFile = 1, 8, 57
+		o.Exchange = exchange.NewLocal(0, t.TempDir())
+	})
+	if err != nil || !strings.Contains(out.Explanation, deferredNote) || !strings.Contains(out.Explanation, "spilled") {
+		t.Fatalf("got %v after\n%s", err, out.Explanation)
+	}
+	f.Expect("", rows...)
+}
+
+func TestSourceChangesBetweenItsTwoReads(t *testing.T) {
+	t.Parallel()
+	for _, distributed := range []bool{false, true} {
+		folder := t.TempDir()
+		content := func(rows ...string) string { return parquetOf(t, SchemaOf(KV), BatchOf(t, SchemaOf(KV), rows...)) }
+		path := save(t, folder, "s.parquet", content(`[1,"x"]`, `[7,"y"]`))
+		other := save(t, folder, "other", content(`[7,"y"]`, `[1,"x"]`))
+		replace := sync.OnceFunc(func() { Must(0, os.Rename(other, path))(t) })
+		f := withoutStableIDs(t, `[1,"a"]`, `[2,"b"]`)
+		before := f.Files()
+		request, options := translate(f, twoWorkers(On("k")))
+		options.AlwaysDefer = true
+		options.Progress = func(stage string, done, total int) {
+			if stage == "reading the source" && done == total {
+				replace()
+			}
+		}
+		var err error
+		if rows := source.FromFiles(path); distributed {
+			_, err = mergejob.Merge(t.Context(), pipedCluster(clustertest.Steady), table.Of(f.Table), feed.RecipeOf(rows), feed.Projection{}, request, options)
+		} else {
+			_, err = merge.Merge(t.Context(), table.Of(f.Table), feed.OpenerOf(rows, nil), request, options)
+		}
+		if !strings.Contains(fmt.Sprint(err), "s.parquet: it changed") || !slices.Equal(f.Files(), before) {
+			t.Errorf("got %v and the files %v", err, f.Files())
+		}
+	}
+}
+
+// Once the table has a further column, updated rows must be written in the table's order.
+func TestDeferringEndsAfterALostRace(t *testing.T) {
+	t.Parallel()
+	f := withoutStableIDs(t, `[1,"a"]`, `[2,"b"]`)
+	widen := sync.OnceFunc(func() {
+		f.Merge(RowsOf(t, "k:int64,w:string", `[1,"kept"]`), With(On("k"), func(s *Spec) { s.AddColumns = true }))
+	})
+	rows := parquetFilesOf(t, SchemaOf(KV), BatchOf(t, SchemaOf(KV), `[7,"y"]`, `[1,"x"]`))
+	out, err := mergeDeferring(f, rows, On("k"), func(o *merge.Options) { o.Progress = func(string, int, int) { widen() } })
+	if err != nil || out.Attempts != 2 || strings.Contains(out.Explanation, deferredNote) {
+		t.Fatalf("got %v after %+v", err, out)
+	}
+	f.Expect("", `[1,"x","kept"]`, `[2,"b",null]`, `[7,"y",null]`)
+}
