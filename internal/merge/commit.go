@@ -105,8 +105,9 @@ func (c *coordinator) draft(ctx context.Context, _ table.Snapshot, written *tabl
 
 // closeSource frees the source and all that was made of it.
 func (c *coordinator) closeSource() {
-	c.footers.Stop()
-	c.footers = nil
+	if c.awaitFooters != nil {
+		c.awaitFooters()
+	}
 	if c.job != nil {
 		_ = c.job.Feed.Close()
 	}

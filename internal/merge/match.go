@@ -87,8 +87,6 @@ func (c *coordinator) match(ctx context.Context, j *task.Job, fragments []table.
 		t.(*task.ScanTask).FanOut = c.fanOut
 		t.(*task.ScanTask).Likely = likely
 	}
-	c.footers.Stop()
-	c.footers = nil
 	results, err := c.run(ctx, j, "matching", tasks)
 	if err == nil && j.Partitions > 1 {
 		results, err = c.join(ctx, j, len(m.zones), tasks, results)

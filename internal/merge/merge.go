@@ -26,7 +26,6 @@ import (
 	"github.com/lakegraft/graft/internal/merge/task"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/commit"
-	"github.com/lakegraft/graft/internal/table/prefetch"
 	"github.com/lakegraft/graft/internal/work"
 )
 
@@ -66,8 +65,8 @@ type coordinator struct {
 	// written lists the files of that attempt, and notice is the one that announces it.
 	written *table.Pending
 	notice  *table.Notice
-	// footers opens the table's files while the source is read.
-	footers *prefetch.Prefetcher
+	// awaitFooters, if set, waits for prefetchFooters.
+	awaitFooters func()
 	// adding names the columns that the merge adds, and schemaFirst says that they have
 	// been committed on their own.
 	adding      []string

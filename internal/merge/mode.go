@@ -113,7 +113,7 @@ func (c *coordinator) estimateCosts(ctx context.Context, a *attempt) (moving, re
 			sample = append(sample, table.Fragment{ID: fragment, Rows: a.updated[fragment]})
 		}
 	}
-	defer prefetch.Footers(ctx, j.Snapshot, sample, j.Plan.AllColumns()).Stop()
+	defer prefetch.Footers(ctx, j.Snapshot, sample, j.Plan.AllColumns())()
 	sampled := int64(len(sample))
 	for _, f := range sample {
 		sizes, err := c.sampleSizes(ctx, f.ID, f.Rows, j.Plan.Changed, others)

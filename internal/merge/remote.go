@@ -20,7 +20,7 @@ import (
 func (c *coordinator) prefetchFooters(ctx context.Context) {
 	fragments := c.job.Snapshot.Fragments()
 	if !c.Distributed && len(fragments) <= store.Requests() {
-		c.footers = prefetch.Footers(ctx, c.job.Snapshot, fragments, c.job.KeyInputs())
+		c.awaitFooters = prefetch.Footers(ctx, c.job.Snapshot, fragments, c.job.KeyInputs())
 	}
 }
 

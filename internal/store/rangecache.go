@@ -1,8 +1,9 @@
 package store
 
 import (
-	"container/list"
+	"container/heap"
 	"context"
+	"math"
 	"slices"
 	"sort"
 	"sync"
@@ -24,38 +25,52 @@ type block struct {
 
 	// The rest is guarded by the cache.
 	holders int
-	// awaited says that the block was prefetched, and that no reader has come yet.
+	// awaited says that the block was prefetched, and that no read has reached its end.
 	awaited bool
-	queue   *blockQueue // nil while it is held
-	place   *list.Element
+	// rank says when it is dropped, among the blocks of its queue: the lowest go first.
+	rank  int64
+	queue *blockQueue // nil while it is held
+	place int         // in the queue
 }
 
 func (b *block) cost() int64 { return max(b.End-b.Start, leastCost) }
 
-// blockQueue has blocks that nobody holds, oldest first.
+// blockQueue is a heap of blocks that nobody holds.
 type blockQueue struct {
-	blocks list.List
+	blocks []*block
 	bytes  int64
 }
 
-func (q *blockQueue) push(b *block) {
+func (q *blockQueue) Len() int           { return len(q.blocks) }
+func (q *blockQueue) Less(i, j int) bool { return q.blocks[i].rank < q.blocks[j].rank }
+
+func (q *blockQueue) Swap(i, j int) {
+	q.blocks[i], q.blocks[j] = q.blocks[j], q.blocks[i]
+	q.blocks[i].place = i
+	q.blocks[j].place = j
+}
+
+func (q *blockQueue) Push(item any) {
+	b := item.(*block)
 	b.queue = q
-	b.place = q.blocks.PushBack(b)
+	b.place = len(q.blocks)
+	q.blocks = append(q.blocks, b)
 	q.bytes += b.cost()
 }
 
-func (q *blockQueue) remove(b *block) {
-	q.blocks.Remove(b.place)
+func (q *blockQueue) Pop() any {
+	last := len(q.blocks) - 1
+	b := q.blocks[last]
+	q.blocks = slices.Delete(q.blocks, last, last+1)
 	q.bytes -= b.cost()
 	b.queue = nil
+	return b
 }
 
-// evict drops the oldest blocks until at most so many bytes are left.
+// evict drops blocks until at most so many bytes are left.
 func (q *blockQueue) evict(keep int64) {
 	for q.bytes > max(keep, 0) {
-		oldest := q.blocks.Front().Value.(*block)
-		q.remove(oldest)
-		oldest.unlist()
+		heap.Pop(q).(*block).unlist()
 	}
 }
 
@@ -65,6 +80,7 @@ type rangeCache struct {
 	sync.Mutex
 	held          int64
 	awaited, used blockQueue
+	clock         int64 // counts events, for ranks
 }
 
 var cache rangeCache
@@ -92,7 +108,7 @@ func (c *rangeCache) gapAt(o *object, r Range) Range {
 		if next.queue != &c.used || next.End > r.End || next.End-next.Start >= leastBytes {
 			return Range{r.Start, min(r.End, next.Start)}
 		}
-		c.used.remove(next)
+		heap.Remove(&c.used, next.place)
 		o.blocks = slices.Delete(o.blocks, i, i+1)
 	}
 	return r
@@ -114,7 +130,7 @@ func (c *rangeCache) hold(ctx context.Context, o *object, want Range) *block {
 		return b
 	}
 	if b.holders == 0 {
-		b.queue.remove(b)
+		heap.Remove(b.queue, b.place)
 		c.held += b.cost()
 	}
 	b.holders++
@@ -204,7 +220,9 @@ func (c *rangeCache) mark(awaited bool, blocks ...*block) {
 	c.Lock()
 	defer c.Unlock()
 	for _, b := range blocks {
+		c.clock++
 		b.awaited = awaited
+		b.rank = c.clock
 	}
 }
 
@@ -218,9 +236,16 @@ func (c *rangeCache) release(blocks ...*block) {
 		}
 		c.held -= b.cost()
 		if b.awaited && b.err == nil {
-			c.awaited.push(b)
-		} else {
-			c.used.push(b)
+			// It keeps its rank. A read need not reach its end, and must not make it outlast
+			// the blocks whose readers have yet to come.
+			heap.Push(&c.awaited, b)
+			continue
 		}
+		c.clock++
+		b.rank = c.clock
+		if b.cost() > smallBytes { // a scan must not push out the footers of the next files
+			b.rank += math.MinInt64
+		}
+		heap.Push(&c.used, b)
 	}
 }

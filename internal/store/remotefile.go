@@ -62,6 +62,9 @@ func (f *remoteFile) join(ranges []Range) (joined []Range) {
 			if near && r.End-last.Start <= blockBytes {
 				last.End = max(last.End, r.End)
 			}
+			if near && r.Start-last.End <= leastCost { // or else the padding between them would be a request
+				r.Start = last.End
+			}
 			r.Start = max(r.Start, last.End)
 		}
 		for ; r.Start < r.End; r.Start += blockBytes {

@@ -149,9 +149,9 @@ type Reader interface {
 	// Bytes estimates the stored size of a column.
 	Bytes(column int) (int64, error)
 	// Openings and Needs are for package prefetch. The first lists the opening of each
-	// file that some columns or the deletions are in, and reads nothing. The second lists
-	// the parts of files that hold some rows of a column. Neither reports an error, since
-	// the reads will meet the same one.
+	// file that some columns or the deletions are in, and needs the Reader no longer. The
+	// second lists the parts of files that hold some rows of a column. Neither reports an
+	// error, since the reads will meet the same one.
 	Openings(columns []int) []store.Need
 	Needs(column int, rows store.Selection) []store.Need
 	Close() error

@@ -1,8 +1,10 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"sync"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
@@ -11,6 +13,7 @@ import (
 	"github.com/lakegraft/graft/internal/arrays/cast"
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/sql/expr"
 	"github.com/lakegraft/graft/internal/table"
 )
@@ -30,18 +33,21 @@ func (t *ColumnsTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 		return r, err
 	}
 	w := &columnWriter{job: j, limits: t.Limits, changed: changed}
-	defer w.close()
+	defer func() {
+		w.close()
+		err = cmp.Or(err, w.awaitFiles())
+		r.Staged = w.staged
+	}()
 	for _, list := range t.Routed {
 		pairs, source, err := j.loadPairs(ctx, []PairList{list}, j.ReplaceInputs())
 		if err == nil {
 			err = t.Updates.Zone.eachSpan(pairs, func(span Span, pairs []pair) error { return w.patch(ctx, span, pairs, source) })
 		}
 		if err != nil {
-			return Result{Staged: w.staged}, err
+			return r, err
 		}
 	}
-	err = w.finish(ctx, true)
-	return Result{Staged: w.staged}, err
+	return r, w.finish(ctx, true)
 }
 
 // ReplaceInputs lists the source columns behind the changed table columns.
@@ -56,6 +62,9 @@ type columnWriter struct {
 	limits  table.Limits
 	changed *roaring.Bitmap
 	staged  []table.Staged
+	// closing has the files that are complete but not yet durable, and closingBytes their size.
+	closing      []*closingFile
+	closingBytes int64
 
 	// The rest describes the current fragment, if out is set.
 	span    Span
@@ -140,17 +149,45 @@ func (w *columnWriter) finish(ctx context.Context, last bool) error {
 	if w.out == nil {
 		return nil
 	}
-	defer w.close()
 	if err := w.patcher.CopyUpTo(ctx, w.span.Rows, nil, nil); err != nil {
 		return err
 	}
+	// Closing a file mostly waits for the storage, so small ones close side by side.
+	file, out := &closingFile{}, w.out
+	file.done.Go(func() {
+		defer out.Abort()
+		defer fault.Recover(&file.err)
+		file.staged, file.err = out.Close()
+	})
+	w.closing = append(w.closing, file)
+	w.closingBytes += w.span.Rows * w.batches.targetBytes
+	w.out = nil
+	_ = w.batches.target.Close()
 	if last {
 		w.job.idleWriter(w.limits)
 	}
-	staged, err := w.out.Close()
-	if err == nil {
-		w.staged = append(w.staged, staged)
+	if w.closingBytes > w.limits.Bytes/2 || len(w.closing) == pool.MostWaiting {
+		return w.awaitFiles()
 	}
+	return nil
+}
+
+type closingFile struct {
+	done   sync.WaitGroup
+	staged table.Staged
+	err    error
+}
+
+func (w *columnWriter) awaitFiles() (err error) {
+	for _, file := range w.closing {
+		file.done.Wait()
+		err = cmp.Or(err, file.err)
+		if file.err == nil {
+			w.staged = append(w.staged, file.staged)
+		}
+	}
+	w.closing = nil
+	w.closingBytes = 0
 	return err
 }
 

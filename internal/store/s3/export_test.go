@@ -1,7 +1,9 @@
 package s3
 
 import (
+	"maps"
 	"net/http"
+	"slices"
 	"testing"
 )
 
@@ -50,3 +52,17 @@ func (f *Fake) SetEnvironment(t testing.TB) {
 	t.Setenv("AWS_ACCESS_KEY_ID", testKey)
 	t.Setenv("AWS_SECRET_ACCESS_KEY", testSecret)
 }
+
+// Clone returns an unserved fake with the same objects.
+func (f *Fake) Clone() *Fake {
+	clone := emptyFakeS3()
+	clone.PageSize = f.PageSize
+	clone.objects = maps.Clone(f.objects)
+	return clone
+}
+
+// Store adds an object.
+func (f *Fake) Store(key string, data []byte) { f.objects[key] = data }
+
+// Keys lists the objects.
+func (f *Fake) Keys() []string { return slices.Sorted(maps.Keys(f.objects)) }

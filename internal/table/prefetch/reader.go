@@ -2,7 +2,6 @@ package prefetch
 
 import (
 	"context"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -80,17 +79,24 @@ func (r *followedReader) Close() error {
 }
 
 // Footers begins to open the files of some columns, and the deletions, in as many of the
-// fragments as there is room for.
-func Footers(ctx context.Context, snapshot table.Snapshot, fragments []table.Fragment, columns []int) *Prefetcher {
-	return Start(ctx, snapshot, 1, slices.Values(openingReads(fragments, columns)))
-}
-
-func openingReads(fragments []table.Fragment, columns []int) []Read {
-	reads := make([]Read, len(fragments))
-	for i, f := range fragments {
-		reads[i] = Read{Fragment: f.ID, Columns: columns}
+// fragments of a remote table as there is room for.
+func Footers(ctx context.Context, snapshot table.Snapshot, fragments []table.Fragment, columns []int) (wait func()) {
+	if !snapshot.Traits().Remote {
+		return func() {}
 	}
-	return reads
+	var needs []store.Need
+	room := window() / 3
+	for i := 0; i < len(fragments) && room > 0; i++ {
+		reader, err := snapshot.Open(ctx, fragments[i].ID)
+		if err != nil {
+			break
+		}
+		openings := reader.Openings(columns)
+		_ = reader.Close()
+		needs = append(needs, openings...)
+		room -= store.TotalBytes(openings)
+	}
+	return store.Prefetch(ctx, needs)
 }
 
 // Columns fetches some rows of some columns side by side, for a reader that is about to

@@ -10,6 +10,8 @@ import (
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/pool"
+	"github.com/lakegraft/graft/internal/base/size"
+	"github.com/lakegraft/graft/internal/store"
 )
 
 // Reader returns up to limit rows, or all for 0, in the types of declared, which
@@ -27,6 +29,7 @@ func (s *Scan) Reader(ctx context.Context, declared *arrow.Schema, limit int64) 
 		s.workers = pool.OrderedWorkers()
 	}
 	return array.ReaderFromIter(schema, func(yield func(arrow.RecordBatch, error) bool) {
+		defer store.LimitsFor(size.DefaultMemory(), s.workers).Grant()()
 		left := limit
 		for batch, err := range s.All(ctx) {
 			if err != nil {

@@ -56,10 +56,10 @@ func (s *Scan) readOf(p part) prefetch.Read {
 }
 
 // prefetchFooters opens the files of a few fragments while an index is asked.
-func (s *Scan) prefetchFooters(ctx context.Context, fragments []table.Fragment) *prefetch.Prefetcher {
+func (s *Scan) prefetchFooters(ctx context.Context, fragments []table.Fragment) (wait func()) {
 	_, indexed := s.snapshot.(table.Indexed)
 	if s.where == nil || !indexed || len(fragments) > store.Requests() {
-		return nil
+		return func() {}
 	}
 	return prefetch.Footers(ctx, s.snapshot, fragments, slices.Concat(s.testedColumns(), s.Columns))
 }

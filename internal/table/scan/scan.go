@@ -110,9 +110,8 @@ func (s *Scan) All(ctx context.Context) iter.Seq2[arrow.RecordBatch, error] {
 // caller and are never empty.
 func (s *Scan) Fragments(ctx context.Context, fragments ...table.Fragment) iter.Seq2[arrow.RecordBatch, error] {
 	return func(yield func(arrow.RecordBatch, error) bool) {
-		footers := s.prefetchFooters(ctx, fragments)
+		defer s.prefetchFooters(ctx, fragments)()
 		candidates, err := s.candidates(ctx, fragments)
-		footers.Stop()
 		if err != nil {
 			yield(nil, err)
 			return

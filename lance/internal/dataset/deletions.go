@@ -143,7 +143,13 @@ func (s *Snapshot) writeDeletions(ctx context.Context, f *pb.DataFragment, more 
 	}
 	all.RunOptimize()
 	d := &pb.DeletionFile{FileType: pb.DeletionFile_BITMAP, ReadVersion: s.Version(), Id: rand.Uint64(), NumDeletedRows: all.GetCardinality()}
-	return d, store.WriteAll(ctx, s.Store, deletionPath(f.Id, d), BitmapBytes(all))
+	name := deletionPath(f.Id, d)
+	if err := store.WriteAll(ctx, s.Store, name, BitmapBytes(all)); err != nil {
+		return nil, err
+	}
+	// The commit and the next merge will ask for it.
+	_, err = cache.Get(s.Table.Metadata, s.Store.Path(name), func() (*roaring.Bitmap, int64, error) { return all, int64(all.GetSizeInBytes()), nil })
+	return d, err
 }
 
 // CheckLive fails unless all offsets are live rows of a fragment.

@@ -2,6 +2,7 @@ package dataset
 
 import (
 	"context"
+	"maps"
 	"math"
 	"slices"
 
@@ -9,6 +10,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/pool"
+	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/pb"
 	"github.com/lakegraft/graft/lance/internal/rowid"
@@ -130,6 +133,10 @@ func addPart[T any](s *Snapshot, parts map[uint64]*T, id uint64, part *T, verb s
 
 // changeFragments applies the deletions and the replaced columns to the existing fragments.
 func (u *update) changeFragments(ctx context.Context) error {
+	deletionFiles, err := u.deletionFiles(ctx)
+	if err != nil {
+		return err
+	}
 	u.Manifest.Fragments = nil
 	for _, old := range u.base.Manifest.Fragments {
 		deletion, columns := u.deletions[old.Id], u.columns[old.Id]
@@ -139,9 +146,10 @@ func (u *update) changeFragments(ctx context.Context) error {
 		}
 		f := proto.CloneOf(old)
 		if deletion != nil {
-			if err := u.delete(ctx, f, deletion); err != nil {
-				return err
+			if u.moves {
+				u.freed = append(u.freed, fragmentDeletion{f, deletion})
 			}
+			f.DeletionFile = deletionFiles[f.Id]
 			if f.DeletionFile == nil {
 				u.op.RemovedFragmentIds = append(u.op.RemovedFragmentIds, f.Id)
 				continue
@@ -165,33 +173,50 @@ func stagedOffsets(f *pb.DataFragment, data []byte) (*roaring.Bitmap, error) {
 	return offsets, checkLive(f, roaring.New(), offsets)
 }
 
-// delete gives f its new deletion file, or none if it has no row left. If another writer
-// has deleted rows of f since d was staged, it writes the union of both.
-func (u *update) delete(ctx context.Context, f *pb.DataFragment, d *pb.Staged_Deletion) error {
-	if u.moves {
-		u.freed = append(u.freed, fragmentDeletion{f, d})
+// deletionFiles returns the new deletion file of each fragment that loses rows, or nil if it
+// has no row left. It works on all at once, since each may take requests.
+func (u *update) deletionFiles(ctx context.Context) (map[uint64]*pb.DeletionFile, error) {
+	ids := slices.Sorted(maps.Keys(u.deletions))
+	files := make([]*pb.DeletionFile, len(ids))
+	err := pool.Run(ctx, store.Requests(), len(ids), func(ctx context.Context, _, i int) (err error) {
+		files[i], err = u.deletionFile(ctx, u.base.ByID[ids[i]], u.deletions[ids[i]])
+		return err
+	})
+	byID := map[uint64]*pb.DeletionFile{}
+	for i, id := range ids {
+		byID[id] = files[i]
+		staged := u.deletions[id].File
+		if files[i] != nil && files[i] != staged {
+			u.Written = append(u.Written, deletionPath(id, files[i]))
+		}
+		if staged != nil && files[i] != staged {
+			u.superseded[deletionPath(id, staged)] = true
+		}
 	}
+	return byID, err
+}
+
+// deletionFile returns the staged file. If another writer has deleted rows of f since it
+// was staged, it writes the union of both instead.
+func (u *update) deletionFile(ctx context.Context, f *pb.DataFragment, d *pb.Staged_Deletion) (*pb.DeletionFile, error) {
 	if proto.Equal(f.DeletionFile, d.Base) {
-		f.DeletionFile = d.File
-		return nil
+		if u.moves && store.IsRemote(u.base.Store) {
+			_, _ = u.base.deletedBy(ctx, f, d) // freedRows reads these one by one, and finds them cached
+		}
+		return d.File, nil
 	}
 	offsets, err := u.base.deletedBy(ctx, f, d)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	f.DeletionFile, err = u.base.writeDeletions(ctx, f, offsets)
+	union, err := u.base.writeDeletions(ctx, f, offsets)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if f.DeletionFile != nil {
-		union := deletionPath(f.Id, f.DeletionFile)
-		u.pending.Add(union)
-		u.Written = append(u.Written, union)
+	if union != nil {
+		u.pending.Add(deletionPath(f.Id, union))
 	}
-	if d.File != nil {
-		u.superseded[deletionPath(f.Id, d.File)] = true
-	}
-	return nil
+	return union, nil
 }
 
 // replace gives f the file with its new columns, and drops the files that then hold no field.

@@ -16,12 +16,12 @@ import (
 const smallPage = 1 << 20
 
 // expectPages announces a scan. Of a large page only the main buffer is read in
-// order.
+// order, so the other buffers of such pages make a series of their own.
 func (w *window) expectPages(pages []file.Page) {
 	if w.scanning || w.announced || !w.file.Remote() {
 		return
 	}
-	var ranges []store.Range
+	var ranges, others []store.Range
 	for _, p := range pages {
 		if len(p.Buffers) == 0 {
 			continue
@@ -33,9 +33,16 @@ func (w *window) expectPages(pages []file.Page) {
 		if all.End-all.Start > smallPage {
 			main := slices.MaxFunc(p.Buffers, func(a, b file.Span) int { return cmp.Compare(a.Size, b.Size) })
 			all = store.Range{Start: main.Offset, End: main.End()}
+			for _, b := range p.Buffers {
+				if b != main && b.Size <= smallPage {
+					others = append(others, store.Range{Start: b.Offset, End: b.End()})
+				}
+			}
 		}
 		ranges = append(ranges, all)
 	}
+	slices.SortFunc(others, func(a, b store.Range) int { return cmp.Compare(a.Start, b.Start) })
+	w.file.Expect(others)
 	w.file.Expect(ranges)
 	w.scanning = true
 }

@@ -44,7 +44,7 @@ func liveRows(ctx context.Context, s *dataset.Snapshot, fragments *roaring.Bitma
 // liveRowsAmong is liveRows for only those rows that are in a set.
 func liveRowsAmong(ctx context.Context, s *dataset.Snapshot, fragments *roaring.Bitmap, only rowSet, by dataset.Reference, moves map[uint64]uint64) (*rowMap, error) {
 	m, blocks := &rowMap{shift: 32, least: math.MaxUint64}, map[uint64][]uint64{}
-	defer prefetch.Footers(ctx, s, s.FragmentsIn(fragments), nil).Stop()
+	defer prefetch.Footers(ctx, s, s.FragmentsIn(fragments), nil)()
 	for _, id := range fragments.ToArray() {
 		f := s.ByID[uint64(id)]
 		live, err := s.ReadDeletions(ctx, f)

@@ -1,0 +1,251 @@
+package s3_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/lakegraft/graft"
+	"github.com/lakegraft/graft/internal/registry"
+	"github.com/lakegraft/graft/internal/store/s3"
+	"github.com/lakegraft/graft/internal/table/tablebase"
+	. "github.com/lakegraft/graft/internal/table/tabletest"
+	"github.com/lakegraft/graft/lance"
+)
+
+const (
+	distantTable = "s3://bucket/t"
+	roundTrip    = 30 * time.Millisecond
+)
+
+// asTheCommand opens tables as the command does.
+var asTheCommand = registry.Place{Settings: tablebase.ForOneOperation(nil)}
+
+// distantStore holds each request for a round trip. Inside a synctest bubble the clock moves
+// only when graft is idle, so the time that a job takes counts its requests in a row.
+type distantStore struct {
+	*s3.Fake
+	start time.Time
+
+	mu     sync.Mutex
+	rounds [][]string // the requests that were made in each
+}
+
+func (d *distantStore) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	d.mu.Lock()
+	round := int(time.Since(d.start) / roundTrip)
+	for len(d.rounds) <= round {
+		d.rounds = append(d.rounds, nil)
+	}
+	d.rounds[round] = append(d.rounds[round], fmt.Sprint(r.Method, " ", strings.TrimPrefix(r.URL.Path, "/bucket"), r.URL.Query().Get("prefix"), " ", r.Header.Get("Range")))
+	d.mu.Unlock()
+	time.Sleep(roundTrip)
+	d.Fake.ServeHTTP(w, r)
+}
+
+// String shows the first requests of each round.
+func (d *distantStore) String() string {
+	var text strings.Builder
+	for i, requests := range d.rounds {
+		fmt.Fprintf(&text, "%2d: %3d such as %.200q\n", i+1, len(requests), requests[:min(len(requests), 2)])
+	}
+	return text.String()
+}
+
+// serve makes a fake the store of a test, with no delay.
+func serve(t *testing.T, fake *s3.Fake) {
+	fake.SetEnvironment(t)
+	s3.ServeInProcess(t, fake)
+}
+
+// farAway opens the table on a copy of a fake, as a new process would, and runs a job on it.
+func farAway(t *testing.T, fake *s3.Fake, job func(Fixture)) (d *distantStore) {
+	// What the job leaves in a sync.Pool may have channels, which cannot leave their bubble.
+	defer runtime.GC()
+	defer runtime.GC()
+	synctest.Test(t, func(t *testing.T) {
+		d = &distantStore{Fake: fake.Clone(), start: time.Now()}
+		d.SetEnvironment(t)
+		s3.ServeInProcess(t, d)
+		job(Fixture{Table: Must(asTheCommand.Open(t.Context(), distantTable))(t), T: t})
+		time.Sleep(2 * roundTrip) // for a request that nobody waits for
+	})
+	return d
+}
+
+// inARow fails if a job takes more requests in a row than it may.
+func inARow(t *testing.T, fake *s3.Fake, name string, most int, job func(Fixture)) {
+	t.Run(name, func(t *testing.T) {
+		d := farAway(t, fake, job)
+		if len(d.rounds) > most {
+			t.Errorf("%d requests in a row, where %d are allowed:\n%s", len(d.rounds), most, d)
+		}
+		t.Logf("%d in a row", len(d.rounds))
+	})
+}
+
+func idOf(number int) int64 { return int64(uint64(number) * 0x9E3779B97F4A7C15) }
+
+// narrowRows has rows like those of the benchmark, whose ids are in no order.
+func narrowRows(t testing.TB, numbers []int, columns ...string) graft.Source {
+	schema := SchemaOf("id:int64,ts:int64,score:double,category:string,note:string")
+	b := array.NewRecordBuilder(memory.DefaultAllocator, schema)
+	b.Reserve(len(numbers))
+	random, note := rand.New(rand.NewPCG(uint64(len(numbers)), 0)), make([]byte, 32)
+	for _, number := range numbers {
+		b.Field(0).(*array.Int64Builder).Append(idOf(number))
+		b.Field(1).(*array.Int64Builder).Append(random.Int64N(1e12))
+		b.Field(2).(*array.Float64Builder).Append(random.Float64())
+		b.Field(3).(*array.StringBuilder).Append("abcdefghij"[number%10:])
+		for i, bits := 0, random.Uint64(); i < len(note); i++ {
+			note[i] = "0123456789abcdef"[bits>>(i*2)&15]
+		}
+		b.Field(4).(*array.StringBuilder).BinaryBuilder.Append(note)
+	}
+	all := b.NewRecordBatch()
+	var fields []arrow.Field
+	var arrays []arrow.Array
+	for i, field := range schema.Fields() {
+		if columns == nil || slices.Contains(columns, field.Name) {
+			fields = append(fields, field)
+			arrays = append(arrays, all.Column(i))
+		}
+	}
+	schema = arrow.NewSchema(fields, nil)
+	return SourceOf(t, schema, array.NewRecordBatch(schema, arrays, all.NumRows()))
+}
+
+// spread returns n numbers at even steps from first, below first+span.
+func spread(first, span, n int) (numbers []int) {
+	for i := range n {
+		numbers = append(numbers, first+i*(span/n))
+	}
+	return numbers
+}
+
+// newDistantTable returns a fake that has a table of ten fragments.
+func newDistantTable(t *testing.T, format string, rows int) *s3.Fake {
+	fake := s3.NewUnservedFake()
+	fake.PageSize = 1000
+	serve(t, fake)
+	options := registry.CreateOptions{MaxRowsPerFile: rows / 10}
+	Must(asTheCommand.Create(t.Context(), format, distantTable, narrowRows(t, spread(0, rows, rows)), options))(t)
+	// Codecs that are made on first use have channels too.
+	merging(narrowRows(t, []int{0}), With(On("id"), func(s *graft.Spec) { s.Options.DryRun = true }), 1, 0)(openDistant(t))
+	return fake
+}
+
+func openDistant(t *testing.T) Fixture {
+	return Fixture{Table: Must(asTheCommand.Open(t.Context(), distantTable))(t), T: t}
+}
+
+// merging returns a job that merges, at a fixed number of workers and amount of memory.
+func merging(rows graft.Source, spec graft.Spec, updated, inserted int) func(Fixture) {
+	spec.Options.Workers = 2
+	spec.Options.Memory = 2 << 30
+	return func(f Fixture) {
+		result := f.Merge(rows, spec)
+		if result.Updated != int64(updated) || result.Inserted != int64(inserted) {
+			f.T.Errorf("%d updated and %d inserted, not %d and %d", result.Updated, result.Inserted, updated, inserted)
+		}
+	}
+}
+
+// scanning returns a job that scans.
+func scanning(options lance.ScanOptions, want int) func(Fixture) {
+	return func(f Fixture) {
+		reader := Must(f.Scan(f.T.Context(), options))(f.T)
+		defer reader.Release()
+		rows := 0
+		for reader.Next() {
+			rows += int(reader.RecordBatch().NumRows())
+		}
+		if Must(rows, reader.Err())(f.T) != want {
+			f.T.Errorf("%d rows, not %d", rows, want)
+		}
+	}
+}
+
+// The sizes are those of the benchmark's distant workloads.
+func TestRequestsInARow(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2)) // which upkeep takes for its workers
+	rows := 2_000_000
+	if testing.Short() {
+		rows /= 10
+	}
+	fake := newDistantTable(t, "lance", rows)
+	bulk := slices.Concat(spread(0, rows, rows/20), spread(rows, rows/20, rows/20))
+	inARow(t, fake, "bulk", 8, merging(narrowRows(t, bulk), On("id"), rows/20, rows/20))
+
+	serve(t, fake)
+	openDistant(t).Index("id")
+	sparse := slices.Concat(spread(0, rows, 180), spread(rows, 20, 20))
+	inARow(t, fake, "sparse", 8, merging(narrowRows(t, sparse), On("id"), 180, 20))
+
+	labels := func() graft.Source { return narrowRows(t, spread(0, rows, 1000), "id", "score") }
+	inARow(t, fake, "labels", 8, merging(labels(), With(On("id", UpdateAll), func(s *graft.Spec) { s.Options.WriteMode = "columns" }), 1000, 0))
+	inARow(t, fake, "one column in rows mode", 10, merging(labels(), With(On("id", UpdateAll), func(s *graft.Spec) { s.Options.WriteMode = "rows" }), 1000, 0))
+
+	var ids []string
+	for _, number := range spread(0, rows, 100) {
+		ids = append(ids, fmt.Sprint(idOf(number)))
+	}
+	inARow(t, fake, "scan of 100 ids", 8, scanning(lance.ScanOptions{Where: "id IN (" + strings.Join(ids, ",") + ")"}, 100))
+
+	serve(t, fake)
+	f := openDistant(t)
+	for i := range 100 {
+		f.Merge(narrowRows(t, spread(i, rows, 20)), With(On("id"), func(s *graft.Spec) { s.Options.UseIndex = "always" }))
+	}
+	inARow(t, fake, "compact", 25, func(f Fixture) {
+		if result := Must(f.Compact(f.T.Context(), lance.CompactOptions{}))(f.T); result.FragmentsRemoved < 100 {
+			f.T.Errorf("it did too little: %+v", result)
+		}
+	})
+	inARow(t, fake, "scan", 25, scanning(lance.ScanOptions{}, rows))
+	inARow(t, fake, "index optimize", 25, func(f Fixture) {
+		if result := Must(f.OptimizeIndexes(f.T.Context(), lance.OptimizeOptions{}))(f.T); !result.Committed {
+			f.T.Error("it committed nothing")
+		}
+	})
+	inARow(t, fake, "history", 25, func(f Fixture) {
+		if history := Must(f.History(f.T.Context()))(f.T); len(history) != 102 {
+			f.T.Errorf("%d versions", len(history))
+		}
+	})
+	inARow(t, fake, "one row", 25, merging(narrowRows(t, []int{7}), On("id"), 1, 0))
+}
+
+// Paimon takes three round trips more than Lance: its manifests lie two files behind the
+// snapshot, and its hint can be written only after the commit.
+func TestRequestsInARowOnPaimon(t *testing.T) {
+	const rows = 200_000
+	fake := newDistantTable(t, "paimon", rows)
+	upsert := slices.Concat(spread(0, rows, 5000), spread(rows, 5000, 5000))
+	inARow(t, fake, "upsert", 10, merging(narrowRows(t, upsert), On("id"), 5000, 5000))
+	inARow(t, fake, "labels", 10, merging(narrowRows(t, spread(0, rows, 1000), "id", "score"), On("id", UpdateAll), 1000, 0))
+
+	serve(t, fake)
+	f := openDistant(t)
+	for i := range 100 {
+		f.Merge(narrowRows(t, spread(rows+20*i, 20, 20)), On("id"))
+	}
+	inARow(t, fake, "scan", 25, scanning(lance.ScanOptions{}, rows+2000))
+	inARow(t, fake, "history", 25, func(f Fixture) {
+		if history := Must(f.History(f.T.Context()))(f.T); len(history) != 101 {
+			f.T.Errorf("%d versions", len(history))
+		}
+	})
+	inARow(t, fake, "one row", 25, merging(narrowRows(t, []int{7}), On("id"), 1, 0))
+}
