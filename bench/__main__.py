@@ -25,6 +25,7 @@ from . import (
     report,
     s3,
     stream,
+    stream_python,
     text,
     upkeep,
     variants,
@@ -44,6 +45,7 @@ NAMES = [
     *upkeep.JOBS,
     "vector-index",
     "stream",
+    stream_python.NAME,
     "minio",
     "bounded",
     "extremes",
@@ -85,6 +87,9 @@ def main() -> None:
             if name == "stream":
                 streamed = stream.run(data.prepare("sparse", *where), binary, args.seed)
                 conditions["stream"] = asdict(streamed)
+            elif name == stream_python.NAME:
+                comparisons.append(stream_python.run(*where, binary, args.runs))
+                alone.append(stream_python.markdown(comparisons[-1]))
             elif name == "minio":
                 comparisons += (remote := s3.run(*where, binary, args.runs))
             elif name in far.JOBS:

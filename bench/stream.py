@@ -3,6 +3,7 @@
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -27,6 +28,20 @@ class Stream:
     upkeep: list[float]
 
 
+def batches(shape: str, rows: int, count: int, rng: np.random.Generator) -> Iterator[pa.Table]:
+    """Yield upserts for a table of so many rows. Each may update rows that earlier ones inserted."""
+    for start in range(rows, rows + count * INSERTS, INSERTS):
+        numbers = np.concatenate([rng.choice(start, UPDATES, replace=False), np.arange(start, start + INSERTS)])
+        yield make_rows(shape, numbers, rng)
+
+
+def last_of_each_key(sources: list[pa.Table]) -> pa.Table:
+    """Return the one source that leaves the same table as all of them in turn."""
+    everything = pa.concat_tables(sources)
+    _, last = np.unique(everything["id"].to_numpy()[::-1], return_index=True)
+    return everything.take(everything.num_rows - 1 - last)
+
+
 def run(data: Data, binary: Path, seed: int) -> Stream:
     def timed(*words: object) -> float:
         start = time.perf_counter()
@@ -36,24 +51,18 @@ def run(data: Data, binary: Path, seed: int) -> Stream:
         return time.perf_counter() - start
 
     rng, rows = np.random.default_rng(seed), lance.dataset(data.target).count_rows()
-    stream, numbers, sources = Stream([], []), [], []
+    stream, sources = Stream([], []), list(batches(data.workload.shape, rows, MERGES, rng))
     with tempfile.TemporaryDirectory(dir=data.target.parent.parent, prefix="run-") as folder:
         table, source = Path(folder, data.target.name), Path(folder, "source.parquet")
         copy_table(data.target, table)
         settle(table)
-        for merge in range(1, MERGES + 1):
-            numbers.append(np.concatenate([rng.choice(rows, UPDATES, replace=False), np.arange(rows, rows + INSERTS)]))
-            sources.append(make_rows(data.workload.shape, numbers[-1], rng))
-            rows += INSERTS
-            pq.write_table(sources[-1], source)
+        for merge, batch in enumerate(sources, 1):
+            pq.write_table(batch, source)
             stream.merges.append(timed("merge", table, source, "--on", "id"))
             jobs = [["index", "optimize"], ["compact"], ["cleanup", "--older-than", "0s"]]
             stream.upkeep.append(sum(timed(*job, table) for job in jobs) if merge % UPKEEP_EVERY == 0 else 0)
 
-        # The table must be as after one merge of each key's last row.
-        _, last = np.unique(np.concatenate(numbers)[::-1], return_index=True)
-        everything = pa.concat_tables(sources)
-        pq.write_table(everything.take(everything.num_rows - 1 - last), source)
+        pq.write_table(last_of_each_key(sources), source)
         if (got := digest.actual(data, table)) != (want := digest.expected(replace(data, source=source))):
             raise RunError(f"the table has {got}, not {want}")
     return stream

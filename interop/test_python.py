@@ -83,11 +83,19 @@ def test_result_has_the_names_of_the_json(lakegraft, graft, table):
         result.version = 7
 
 
-@pytest.mark.parametrize(("command", "own"), [("merge", {"on", "when"}), ("sql", {"file"})])
-def test_every_flag_is_a_keyword(lakegraft, graft, command, own):
+@pytest.mark.parametrize(
+    ("command", "options", "own"),
+    [
+        ("merge", "MergeOptions", {"on", "when"}),
+        ("sql", "MergeOptions", {"file"}),
+        ("append", "AppendOptions", set()),
+        ("create", "CreateOptions", set()),
+    ],
+)
+def test_every_flag_is_a_keyword(lakegraft, graft, command, options, own):
     flags = re.findall(r"^ +(?:-\w, )?--([a-z-]+) ", graft.run(command, "--help").stdout.decode(), re.MULTILINE)
     keywords = {flag.replace("-", "_") for flag in flags} - own - {"help", "json", "timings"}
-    assert keywords == lakegraft._options.Options.__annotations__.keys()
+    assert keywords - {"catalog"} == getattr(lakegraft._options, options).__annotations__.keys()
 
 
 def test_options_arrive(lakegraft, table, tmp_path):

@@ -22,7 +22,7 @@ func newAppendCommand(term *terminal) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			result, err := graft.Append(ctx, table, sources.open(args[1:]), options)
+			result, err := graft.Append(ctx, table, sources.open(term, args[1:]), options)
 			if err != nil {
 				return err
 			}

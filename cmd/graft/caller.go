@@ -2,7 +2,8 @@ package main
 
 import (
 	"os"
-	"slices"
+	"strconv"
+	"syscall"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -10,39 +11,43 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 )
 
-// callerFlags are hidden. With them the Python package describes itself.
-type callerFlags struct {
-	pid int
-	// source says that the caller supplies the source "-".
-	source bool
-}
-
-func (c *callerFlags) register(f *pflag.FlagSet) {
-	f.IntVar(&c.pid, "caller", 0, "")
-	f.BoolVar(&c.source, "caller-source", false, "")
-	f.Lookup("caller").Hidden, f.Lookup("caller-source").Hidden = true, true
-}
-
-// attend refuses a statement that does not read what the caller supplies, and
-// from then on interrupts this process if the caller dies.
-func (c *callerFlags) attend(sources []string) error {
-	switch piped := slices.Contains(sources, "-"); {
-	case c.pid == 0:
+// registerCaller adds the hidden flags with which the Python package describes itself.
+func registerCaller(f *pflag.FlagSet) {
+	f.BoolFunc("python", "name options as the Python package does", func(string) error {
+		fault.SetCaller(fault.PythonCaller)
 		return nil
-	case piped && !c.source:
-		return fault.Input("the statement says USING '-'; pass its rows as source=")
-	case !piped && c.source:
-		return fault.Input("source= goes with a statement that says USING '-'")
+	})
+	f.Func("caller", "stop when the parent is no longer the process `PID`", followCaller)
+	f.Lookup("python").Hidden = true
+	f.Lookup("caller").Hidden = true
+}
+
+// followCaller terminates this process once its parent has died.
+func followCaller(text string) error {
+	pid, err := strconv.Atoi(text)
+	if err != nil {
+		return err
 	}
 	self, err := os.FindProcess(os.Getpid())
 	if err != nil {
 		return err
 	}
 	go func() {
-		for os.Getppid() == c.pid {
+		for os.Getppid() == pid {
 			time.Sleep(50 * time.Millisecond)
 		}
-		_ = self.Signal(os.Interrupt)
+		_ = self.Signal(syscall.SIGTERM)
 	}()
+	return nil
+}
+
+// checkCallerSource refuses a statement that does not read what its caller supplies.
+func checkCallerSource(source string, supplied bool) error {
+	switch {
+	case source == "-" && !supplied:
+		return fault.Input("the statement says USING '-'; pass its rows as source=")
+	case source != "-" && supplied:
+		return fault.Input("source= goes with a statement that says USING '-'")
+	}
 	return nil
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"os"
 
 	"github.com/spf13/pflag"
@@ -14,45 +13,28 @@ import (
 // clusterFlags say where a merge's tasks run.
 type clusterFlags struct {
 	url, binary string
-	// The Python package relays tasks itself, and may have more sources than a
-	// command line holds.
-	relay      bool
-	sourceList string
-	caller     callerFlags
+	// relay says that the Python package relays the tasks itself.
+	relay bool
 }
 
 func (c *clusterFlags) register(f *pflag.FlagSet) {
 	f.StringVar(&c.url, "ray", "", "run on the Ray cluster whose dashboard is at `URL`; --memory is then that of each task")
 	f.StringVar(&c.binary, "ray-binary", "", "the graft `FILE` to ship, if the cluster has another system or CPU")
 	f.BoolVar(&c.relay, "relay", false, "")
-	f.StringVar(&c.sourceList, "source-list", "", "")
-	f.Lookup("relay").Hidden, f.Lookup("source-list").Hidden = true, true
-	c.caller.register(f)
+	f.Lookup("relay").Hidden = true
 }
 
-// open returns the cluster, or nil for this machine, and the sources.
-func (c *clusterFlags) open(sources []string) (_ graft.Cluster, _ []string, err error) {
-	if err := c.caller.attend(sources); err != nil {
-		return nil, nil, err
-	}
-	if c.sourceList != "" {
-		list, err := os.ReadFile(c.sourceList)
-		if err == nil {
-			err = json.Unmarshal(list, &sources)
-		}
-		if err != nil {
-			return nil, nil, err
-		}
-	}
+// open returns the cluster, or nil for this machine.
+func (c *clusterFlags) open() (_ graft.Cluster, err error) {
 	switch {
 	case c.relay:
-		return newRelayed(), sources, nil
+		return newRelayed(), nil
 	case c.url == "" && c.binary != "":
-		return nil, nil, fault.Input("--ray-binary goes with --ray URL")
+		return nil, fault.Input("--ray-binary goes with --ray URL")
 	case c.url == "":
-		return nil, sources, nil
+		return nil, nil
 	case c.binary == "":
 		c.binary, err = os.Executable()
 	}
-	return ray.NewCluster(c.url, ray.Options{Binary: c.binary}), sources, err
+	return ray.NewCluster(c.url, ray.Options{Binary: c.binary}), err
 }

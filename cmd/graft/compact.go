@@ -38,7 +38,7 @@ index segments cover are joined.`,
 			if err != nil {
 				return err
 			}
-			applyMemory(&options.Memory)
+			term.applyMemory(&options.Memory)
 			r, err := t.Compact(ctx, options)
 			if err != nil {
 				return err

@@ -41,7 +41,7 @@ func newCreateCommand(term *terminal) *cobra.Command {
 			}
 			options.Options[key] = value
 		}
-		rows, err := term.place.Create(ctx, format, args[0], sources.open(args[1:]), options)
+		rows, err := term.place.Create(ctx, format, args[0], sources.open(term, args[1:]), options)
 		if err != nil {
 			return err
 		}

@@ -37,12 +37,12 @@ stable row id, or by --on.`,
 			if err != nil {
 				return err
 			}
-			applyMemory(&options.Memory)
+			term.applyMemory(&options.Memory)
 			rows, err := graft.Diff(ctx, table, from, to, options)
 			if err != nil {
 				return err
 			}
-			return printRows(ctx, rows, format.choose(term), false)
+			return term.printRows(ctx, rows, format.choose(term), false)
 		}),
 	}
 	f := command.Flags()

@@ -2,8 +2,11 @@ package main
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -20,7 +23,11 @@ const sourceHelp = `A SOURCE is a Parquet, Arrow IPC, CSV, TSV or JSON file, a f
 them, a Lance or Paimon table, or - for standard input.`
 
 // sourceFlags say how to read sources.
-type sourceFlags struct{ options source.Options }
+type sourceFlags struct {
+	options source.Options
+	// list replaces the arguments. The Python package may have more sources than a command line holds.
+	list []string
+}
 
 func (s *sourceFlags) register(f *pflag.FlagSet) {
 	o := &s.options
@@ -34,9 +41,25 @@ func (s *sourceFlags) register(f *pflag.FlagSet) {
 	f.StringVar(&o.Escape, "escape", "", "the `CHARACTER` that a CSV file puts before a quote in a value, such as a backslash")
 	f.BoolVar(&o.RawText, "raw-text", false, "keep the apostrophe that a CSV file has before a formula")
 	f.StringArrayVar(&o.Null, "null", nil, "unquoted `TEXT` that means NULL, beside the empty field (repeatable)")
+	f.Func("source-list", "read the sources from a `FILE` that has a JSON array of them", s.readList)
+	f.Lookup("source-list").Hidden = true
 }
 
-func (s *sourceFlags) open(paths []string) source.Source {
+func (s *sourceFlags) readList(path string) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(data, &s.list)
+}
+
+func (s *sourceFlags) open(term *terminal, paths []string) source.Source {
+	if s.list != nil {
+		paths = s.list
+	}
+	if term.stdin != os.Stdin && slices.Equal(paths, []string{"-"}) {
+		return source.FromStream(term.stdin, s.options)
+	}
 	return source.FromFilesWith(s.options, paths...)
 }
 
@@ -57,11 +80,12 @@ func registerMemory(f *pflag.FlagSet, bytes *int64, tempDir *string) {
 }
 
 // applyMemory fills in the default, and has the garbage collector keep to the bound too.
-func applyMemory(bytes *int64) {
+func (t *terminal) applyMemory(bytes *int64) {
 	if *bytes == 0 {
 		*bytes = size.DefaultMemory()
 	}
-	tuneHeap(*bytes)
+	t.memory.Add(*bytes)
+	reserveHeap(*bytes)
 }
 
 func registerMaxRows(f *pflag.FlagSet, rows *int) {

@@ -4,6 +4,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync"
 	"time"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
@@ -21,20 +22,43 @@ const (
 	firstHuge, secondHuge = 384 << 20, 8 << 30
 )
 
+// reserved is the sum of the memory of the commands that are running. Only a server has several.
+var reserved struct {
+	sync.Mutex
+	bytes int64
+	// tuned is the limit that the heap was last tuned to.
+	tuned int64
+}
+
+func reserveHeap(bytes int64) {
+	reserved.Lock()
+	defer reserved.Unlock()
+	reserved.bytes += bytes
+	if reserved.bytes > 0 && reserved.bytes != reserved.tuned {
+		reserved.tuned = reserved.bytes
+		tuneHeap(reserved.bytes)
+	}
+}
+
+func releaseHeap(bytes int64) { reserveHeap(-bytes) }
+
 // tuneHeap suits the heap to a run that fills fresh memory with large buffers
 // and reads them at random, and has the collector keep to limit. Buffers hold no
 // pointers, so collecting them costs less than touching fresh pages.
 func tuneHeap(limit int64) {
 	const roomy = 1 << 30
-	percent := 50
-	if limit >= roomy { // in less, partly used huge pages would waste too much
+	if limit >= roomy && floor == nil { // in less, partly used huge pages would waste too much
 		debug.SetGCPercent(-1)
-		floor, percent = make([]byte, floorBytes), 12
+		floor = make([]byte, floorBytes)
 		prepareHugePages(firstHuge)
 		go func() {
 			awaitHeap(floorBytes + firstHuge*3/4)
 			prepareHugePages(min(limit/3, size.DefaultMemory()/3, secondHuge))
 		}()
+	}
+	percent := 50
+	if floor != nil {
+		percent = 12
 	}
 	debug.SetGCPercent(percent)
 	debug.SetMemoryLimit(limit + int64(len(floor)))

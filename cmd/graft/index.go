@@ -67,7 +67,7 @@ func newIndexCreateCommand(term *terminal) *cobra.Command {
   graft index create docs.lance embedding --type ivf_pq --metric cosine`,
 		Args: arguments(2, 2),
 		RunE: changingIndexes(term, "created", func(ctx context.Context, table *lance.Table, args []string) (lance.IndexResult, error) {
-			applyMemory(&options.Memory)
+			term.applyMemory(&options.Memory)
 			return table.CreateIndex(ctx, args[0], options)
 		}),
 	}
@@ -113,7 +113,7 @@ func newIndexOptimizeCommand(term *terminal) *cobra.Command {
 		Args: arguments(1, -1),
 		RunE: changingIndexes(term, "optimized", func(ctx context.Context, table *lance.Table, names []string) (lance.IndexResult, error) {
 			options.Names = names
-			applyMemory(&options.Memory)
+			term.applyMemory(&options.Memory)
 			return table.OptimizeIndexes(ctx, options)
 		}),
 	}

@@ -12,10 +12,11 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/cluster"
 	"github.com/lakegraft/graft/internal/cluster/mergejob"
+	"github.com/lakegraft/graft/internal/registry"
 )
 
-// newInternalCommand holds the roles that the binary plays on a cluster. Only
-// graft's own release calls them, so they may change.
+// newInternalCommand holds the roles that the binary plays on a cluster and for Python.
+// Only graft's own release calls them, so they may change.
 func newInternalCommand(term *terminal) *cobra.Command {
 	command := &cobra.Command{Use: "internal", Hidden: true}
 	for _, role := range []struct {
@@ -26,6 +27,16 @@ func newInternalCommand(term *terminal) *cobra.Command {
 		{"coordinate ORDER_FILE", 1, coordinate},
 		{"task", 0, func(ctx context.Context, _ []string) error {
 			return cluster.Work(ctx, os.Stdin, os.Stdout, tuneHeap)
+		}},
+		{"serve TABLE", 1, func(ctx context.Context, args []string) error {
+			return serve(ctx, &keptTable{place: registry.Place{Catalog: term.place.Catalog}, name: args[0]})
+		}},
+		{"open TABLE", 1, func(ctx context.Context, args []string) error {
+			table, err := term.openTable(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			return term.result(map[string]any{"path": table.Path()}, table.Path())
 		}},
 		{"spool TABLE ID", 2, spool},
 		{"unspool TABLE ID", 2, func(ctx context.Context, args []string) error { cluster.Remove(ctx, args[0], args[1]); return nil }},

@@ -30,15 +30,18 @@ const (
 func main() {
 	// It listens to the end, so that a late signal cannot hide a commit.
 	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	os.Exit(run(ctx, os.Args[1:]))
+	fault.SetCaller(fault.CommandCaller)
+	args := os.Args[1:]
+	os.Exit(run(ctx, newTerminal(args, os.Stdin, os.Stdout, os.Stderr), args))
 }
 
 // run alone turns errors into messages and exit codes.
-func run(ctx context.Context, args []string) int {
-	fault.SetCaller(fault.CommandCaller)
-	term := newTerminal(args)
+func run(ctx context.Context, term *terminal, args []string) int {
+	defer func() { releaseHeap(term.memory.Load()) }()
 	root := newRootCommand(term)
 	root.SetArgs(args)
+	root.SetOut(term.stdout)
+	root.SetErr(term.stderr)
 	command, err := root.ExecuteContextC(ctx)
 	term.clearProgress()
 	if err == nil {
@@ -112,11 +115,7 @@ After 1, 2, 3 and 130 nothing was committed, except any new columns that the mes
 	}
 	root.PersistentFlags().BoolVar(&term.json, "json", term.json, "print the result, or the error, as one JSON object")
 	root.PersistentFlags().Func("catalog", "find tables by name in the Lance directory namespace or Paimon warehouse at `ROOT`", term.setCatalog)
-	root.PersistentFlags().BoolFunc("python", "name options as the Python package does", func(string) error {
-		fault.SetCaller(fault.PythonCaller)
-		return nil
-	})
-	root.PersistentFlags().Lookup("python").Hidden = true
+	registerCaller(root.PersistentFlags())
 	root.AddCommand(
 		newMergeCommand(term), newSQLCommand(term), newCreateCommand(term), newAppendCommand(term),
 		newScanCommand(term), newInfoCommand(term), newHistoryCommand(term), newDiffCommand(term), newTablesCommand(term),

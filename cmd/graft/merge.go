@@ -101,26 +101,26 @@ func (m *mergeFlags) run(ctx context.Context, term *terminal, path string, sourc
 	if m.scope != nil && len(m.scope) == 0 { // most likely an unset variable
 		return fault.Input("--scope is empty, which would let NOT MATCHED BY SOURCE see every row; name a column")
 	}
-	spec.Options.Cluster, sources, err = m.cluster.open(sources)
+	spec.Options.Cluster, err = m.cluster.open()
 	if err != nil {
 		return err
 	}
 	if spec.Options.Cluster == nil {
-		applyMemory(&spec.Options.Memory)
+		term.applyMemory(&spec.Options.Memory)
 	}
 	m.source.options.TempDir = spec.Options.TempDir
 	spec.Options.DryRun = spec.Options.DryRun || m.explain
 	spec.Options.Progress = term.progress
 	if m.timings {
 		times := startTimings()
-		defer times.print()
+		defer times.print(term.stderr)
 		spec.Options.Progress = times.progress
 	}
 	table, err := term.openTable(ctx, path)
 	if err != nil {
 		return err
 	}
-	result, err := graft.Merge(ctx, table, m.source.open(sources), spec)
+	result, err := graft.Merge(ctx, table, m.source.open(term, sources), spec)
 	switch {
 	case errors.Is(err, graft.ErrIncomplete):
 		return detailed{err, map[string]any{"result": result}}

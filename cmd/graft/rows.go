@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"os"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/spf13/pflag"
@@ -35,9 +34,9 @@ func (o *formatFlag) choose(term *terminal) string {
 }
 
 // printRows releases rows.
-func printRows(ctx context.Context, rows array.RecordReader, format string, headerOnly bool) error {
+func (t *terminal) printRows(ctx context.Context, rows array.RecordReader, format string, headerOnly bool) error {
 	defer rows.Release()
-	buffer := bufio.NewWriterSize(os.Stdout, 64<<10)
+	buffer := bufio.NewWriterSize(t.stdout, 64<<10)
 	out, err := output.New(format, buffer, rows.Schema())
 	if err != nil {
 		return err

@@ -34,7 +34,7 @@ func newScanCommand(term *terminal) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return printRows(ctx, rows, format.choose(term), command.Flags().Changed("limit") && options.Limit == 0)
+			return term.printRows(ctx, rows, format.choose(term), command.Flags().Changed("limit") && options.Limit == 0)
 		}),
 	}
 	f := command.Flags()

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"io"
-	"os"
 	"strconv"
 	"strings"
 	"unicode"
@@ -31,7 +30,7 @@ chooses among the rows that it covers, and all other rows are measured.`,
 			if err := checkVersion(command.Flags(), options.Version); err != nil {
 				return err
 			}
-			vector, err := parseVector(near)
+			vector, err := parseVector(near, term.stdin)
 			if err != nil {
 				return err
 			}
@@ -47,7 +46,7 @@ chooses among the rows that it covers, and all other rows are measured.`,
 			if err != nil {
 				return err
 			}
-			return printRows(ctx, rows, format.choose(term), false)
+			return term.printRows(ctx, rows, format.choose(term), false)
 		}),
 	}
 	f := command.Flags()
@@ -66,10 +65,10 @@ chooses among the rows that it covers, and all other rows are measured.`,
 	return command
 }
 
-func parseVector(text string) (vector []float32, err error) {
+func parseVector(text string, stdin io.Reader) (vector []float32, err error) {
 	if text == "-" {
 		const most = 16 << 20
-		data, err := io.ReadAll(io.LimitReader(os.Stdin, most))
+		data, err := io.ReadAll(io.LimitReader(stdin, most))
 		text = string(data)
 		if err != nil {
 			return nil, err

@@ -15,7 +15,9 @@ import (
 func newSQLCommand(term *terminal) *cobra.Command {
 	var flags mergeFlags
 	var file string
-	command := &cobra.Command{
+	var callerSource bool
+	var command *cobra.Command
+	command = &cobra.Command{
 		Use:   "sql STATEMENT | -f FILE",
 		Short: "Run a MERGE INTO statement",
 		Long: `Run a MERGE INTO statement. The table and the source are paths in single quotes.
@@ -29,7 +31,7 @@ With --catalog the table is a name, and the source may be one.
   graft sql -f nightly.sql --dry-run`,
 		Args: arguments(0, 1),
 		RunE: term.writing(func(ctx context.Context, args []string) error {
-			text, err := statementText(ctx, args, file)
+			text, err := statementText(ctx, args, file, term.stdin)
 			if err != nil {
 				return err
 			}
@@ -40,6 +42,11 @@ With --catalog the table is a name, and the source may be one.
 			if statement.Spec.Select != "" && flags.spec.Select+flags.spec.SourceWhere != "" {
 				return fault.Input("the statement has a SELECT of its own; put what --select and --source-where say into it")
 			}
+			if command.Flags().Changed("caller-source") {
+				if err := checkCallerSource(statement.Source, callerSource); err != nil {
+					return err
+				}
+			}
 			source, err := term.sourcePath(ctx, statement.Source)
 			if err != nil {
 				return err
@@ -48,11 +55,13 @@ With --catalog the table is a name, and the source may be one.
 		}),
 	}
 	command.Flags().StringVarP(&file, "file", "f", "", "read the statement from `FILE`, or from standard input for -")
+	command.Flags().BoolVar(&callerSource, "caller-source", false, "whether the Python package supplies the source -")
+	command.Flags().Lookup("caller-source").Hidden = true
 	flags.register(command.Flags(), graft.DuplicatesAllow)
 	return command
 }
 
-func statementText(ctx context.Context, args []string, file string) (string, error) {
+func statementText(ctx context.Context, args []string, file string, stdin *os.File) (string, error) {
 	if (file == "") == (len(args) == 0) {
 		return "", fault.Input("give either one statement, in quotes, or -f FILE")
 	}
@@ -61,7 +70,7 @@ func statementText(ctx context.Context, args []string, file string) (string, err
 	}
 	var text []byte
 	err := interruptible(ctx, func() (err error) {
-		in := os.Stdin
+		in := stdin
 		if file != "-" {
 			in, err = os.Open(file)
 			if err != nil {

@@ -14,6 +14,9 @@ import (
 
 // openTable is how every command turns its TABLE argument into a table.
 func (t *terminal) openTable(ctx context.Context, name string) (registry.Table, error) {
+	if t.kept != nil {
+		return t.kept.open(ctx, name)
+	}
 	return t.place.Open(ctx, name)
 }
 
@@ -31,7 +34,7 @@ func (t *terminal) sourcePath(ctx context.Context, name string) (string, error) 
 	if t.place.Catalog == "" {
 		return name, nil
 	}
-	table, err := t.openTable(ctx, name)
+	table, err := t.place.Open(ctx, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return name, nil
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"text/tabwriter"
 	"time"
 	"unicode"
@@ -21,9 +22,15 @@ import (
 
 // terminal prints results on standard output, and all else on standard error.
 type terminal struct {
+	stdin, stdout, stderr *os.File
+
 	json bool
 	// place is where tables are found.
 	place registry.Place
+	// kept, in a server, is the table of every command.
+	kept *keptTable
+	// memory is what the command has reserved of the heap.
+	memory atomic.Int64
 	// started says that the arguments were accepted, and writes that the command
 	// may commit.
 	started, writes bool
@@ -36,10 +43,11 @@ type terminal struct {
 }
 
 // newTerminal looks for --json itself, so that a usage error can honour it.
-func newTerminal(args []string) *terminal {
+func newTerminal(args []string, stdin, stdout, stderr *os.File) *terminal {
 	return &terminal{
+		stdin: stdin, stdout: stdout, stderr: stderr,
 		place: registry.Place{Settings: tablebase.ForOneOperation(nil)},
-		json:  slices.Contains(args, "--json"), interactive: term.IsTerminal(int(os.Stderr.Fd())), lastDraw: time.Now(),
+		json:  slices.Contains(args, "--json"), interactive: term.IsTerminal(int(stderr.Fd())), lastDraw: time.Now(),
 	}
 }
 
@@ -50,13 +58,13 @@ func (t *terminal) progress(stage string, done, total int) {
 		return
 	}
 	filled := width * done / max(total, 1)
-	fmt.Fprintf(os.Stderr, "\r\x1b[K[%s%s] %s %d/%d", strings.Repeat("=", filled), strings.Repeat(" ", width-filled), stage, done, total)
+	fmt.Fprintf(t.stderr, "\r\x1b[K[%s%s] %s %d/%d", strings.Repeat("=", filled), strings.Repeat(" ", width-filled), stage, done, total)
 	t.drawn, t.lastDraw = true, time.Now()
 }
 
 func (t *terminal) clearProgress() {
 	if t.drawn {
-		fmt.Fprint(os.Stderr, "\r\x1b[K")
+		fmt.Fprint(t.stderr, "\r\x1b[K")
 		t.drawn = false
 	}
 }
@@ -87,14 +95,14 @@ func printableLines(text string) string {
 func (t *terminal) result(value any, text string) (err error) {
 	t.clearProgress()
 	if t.json {
-		encoder := json.NewEncoder(os.Stdout)
+		encoder := json.NewEncoder(t.stdout)
 		encoder.SetEscapeHTML(false)
 		err = encoder.Encode(value)
 	} else {
-		_, err = fmt.Println(printableLines(strings.TrimRight(text, "\n")))
+		_, err = fmt.Fprintln(t.stdout, printableLines(strings.TrimRight(text, "\n")))
 	}
 	if err != nil && t.writes {
-		fmt.Fprintf(os.Stderr, "graft: done, but the result cannot be printed: %v\n", err)
+		fmt.Fprintf(t.stderr, "graft: done, but the result cannot be printed: %v\n", err)
 		return nil
 	}
 	return err
@@ -103,7 +111,7 @@ func (t *terminal) result(value any, text string) (err error) {
 func (t *terminal) warn(warnings ...string) {
 	for _, warning := range warnings {
 		t.clearProgress()
-		fmt.Fprintln(os.Stderr, "graft: warning:", printable(warning))
+		fmt.Fprintln(t.stderr, "graft: warning:", printable(warning))
 	}
 }
 
@@ -126,7 +134,7 @@ func (t *terminal) fail(err error, class string, code int) {
 	case t.writes && !*committed:
 		first += " (nothing was committed)"
 	}
-	fmt.Fprintln(os.Stderr, printableLines(strings.TrimRight("graft: "+first+"\n"+rest, "\n")))
+	fmt.Fprintln(t.stderr, printableLines(strings.TrimRight("graft: "+first+"\n"+rest, "\n")))
 	if t.json {
 		fields := map[string]any{"error": err.Error(), "class": class, "exit_code": code, "committed": committed}
 		if d, ok := errors.AsType[detailed](err); ok {

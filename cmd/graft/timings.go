@@ -2,7 +2,7 @@ package main
 
 import (
 	"fmt"
-	"os"
+	"io"
 	"slices"
 	"time"
 )
@@ -33,9 +33,9 @@ func (t *timings) progress(stage string, done, total int) {
 	}
 }
 
-func (t *timings) print() {
+func (t *timings) print(w io.Writer) {
 	t.progress(t.stages[t.now], 0, 1)
 	for i, stage := range t.stages {
-		fmt.Fprintf(os.Stderr, "%9.4f s  %s\n", t.spent[i].Seconds(), stage)
+		fmt.Fprintf(w, "%9.4f s  %s\n", t.spent[i].Seconds(), stage)
 	}
 }

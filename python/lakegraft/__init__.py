@@ -3,6 +3,8 @@
 from ._local import merge, sql
 from ._merge_into import merge_into
 from ._outcome import ConflictError, Error, IncompleteError, InputError, Result, UnknownOutcomeError
+from ._table import Table, create
+from ._table import open as open  # not in __all__, where "import *" would hide the built-in
 from ._upkeep import cleanup, compact
 from ._versions import diff, history, restore
 
@@ -12,9 +14,11 @@ __all__ = [
     "IncompleteError",
     "InputError",
     "Result",
+    "Table",
     "UnknownOutcomeError",
     "cleanup",
     "compact",
+    "create",
     "diff",
     "history",
     "merge",
@@ -24,5 +28,5 @@ __all__ = [
 ]
 
 # Tracebacks and pickles then use the public names.
-for _class in (ConflictError, Error, IncompleteError, InputError, Result, UnknownOutcomeError):
+for _class in (ConflictError, Error, IncompleteError, InputError, Result, Table, UnknownOutcomeError):
     _class.__module__ = __name__

@@ -9,9 +9,10 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any, Protocol, cast
 
 from ._outcome import ConflictError, Error, IncompleteError, InputError, UnknownOutcomeError, result_of
 
@@ -31,28 +32,71 @@ def main() -> None:
     os.execv(BINARY, ["graft", *sys.argv[1:]])
 
 
+class Child(Protocol):
+    """A command that is running: a process, or a call in a server."""
+
+    @property
+    def stdin(self) -> IO[Any] | None: ...
+    @property
+    def stdout(self) -> IO[Any] | None: ...
+    @property
+    def returncode(self) -> int | None: ...
+    def terminate(self) -> None: ...
+    def wait(self) -> int: ...
+
+
+class Launcher(Protocol):
+    def start(
+        self, words: Sequence[str], attached: Mapping[str, IO[bytes]], output: IO[bytes], errors: IO[bytes]
+    ) -> Child:
+        """Start a command. Each flag in attached gets a path of its file as its value."""
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True, repr=False)
+class Processes:
+    """Gives each command a process of its own, with variables laid over the inherited ones."""
+
+    environment: Mapping[str, str]
+
+    def start(
+        self, words: Sequence[str], attached: Mapping[str, IO[bytes]], output: IO[bytes], errors: IO[bytes]
+    ) -> Child:
+        flags = [f"{flag}=/dev/fd/{file.fileno()}" for flag, file in attached.items()]
+        return subprocess.Popen(
+            [BINARY, "--python", f"--caller={os.getpid()}", *flags, *words],
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=errors,
+            env={**os.environ, **self.environment},
+            pass_fds=[file.fileno() for file in attached.values()],
+        )
+
+    def close(self) -> None:
+        pass
+
+
 def run(
     command: str,
     arguments: Sequence[str],
-    environment: Mapping[str, str],
+    launcher: Launcher,
     *,
     rows: object = None,
-    files: Sequence[IO[bytes]] = (),
+    attached: Mapping[str, bytes] | None = None,
 ) -> Any:
-    """Run a command with rows, an Arrow stream, on its standard input and the files open. Return its JSON."""
+    """Run a command with rows, an Arrow stream, on its standard input. Return its JSON.
+
+    attached has the contents of the files that some flags name. They may not fit on a command line.
+    """
     if rows is not None:
         from ._stream import Stream, reader_of
 
         reader = reader_of(rows)
-    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        child = subprocess.Popen(
-            [BINARY, command, "--python", "--json", *arguments],
-            stdin=subprocess.PIPE,
-            stdout=output,
-            stderr=errors,
-            env={**os.environ, **environment},
-            pass_fds=[file.fileno() for file in files],
-        )
+    with ExitStack() as stack:
+        output, errors = stack.enter_context(_scratch()), stack.enter_context(_scratch())
+        files = {flag: stack.enter_context(_scratch(content)) for flag, content in (attached or {}).items()}
+        child = launcher.start([*command.split(), "--json", *arguments], files, output, errors)
         with owning(child):
             # No commit can precede the stream's end, so until then a signal may act as it always does.
             if rows is not None:
@@ -69,17 +113,31 @@ def run(
             return conclude(child, finish, errors)
 
 
-def capture(command: str, arguments: Sequence[str], environment: Mapping[str, str], output: IO[bytes]) -> None:
+def capture(command: str, arguments: Sequence[str], launcher: Launcher, output: IO[bytes]) -> None:
     """Run a command that only reads, and prints rows to output."""
-    words = [str(BINARY), command, "--python", *arguments]
-    done = subprocess.run(words, stdout=output, stderr=subprocess.PIPE, env={**os.environ, **environment}, check=False)
-    if done.returncode != 0:
-        reason = done.stderr.decode(errors="replace").removeprefix("graft: ").strip()
-        raise _ERRORS.get(done.returncode, Error)(reason or f"graft ended with code {done.returncode}")
+    with _scratch() as errors:
+        child = launcher.start([command, *arguments], {}, output, errors)
+        try:
+            _close_input(child)
+            code = child.wait()
+        finally:
+            child.terminate()
+            child.wait()
+        if code != 0:
+            reason = _text(errors).removeprefix("graft: ").strip()
+            raise _ERRORS.get(code, Error)(reason or f"graft ended with code {code}")
+
+
+def _scratch(content: bytes = b"") -> IO[bytes]:
+    """Return a file that has no name, and so is never left behind. On Linux it is in memory."""
+    file = os.fdopen(os.memfd_create("graft"), "w+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()  # noqa: SIM115
+    file.write(content)
+    file.seek(0)
+    return file
 
 
 @contextmanager
-def owning(child: subprocess.Popen[Any]) -> Iterator[None]:
+def owning(child: Child) -> Iterator[None]:
     """Stop the child, and wait for it to clean up, if an exception leaves it running."""
     try:
         yield
@@ -99,7 +157,7 @@ def owning(child: subprocess.Popen[Any]) -> Iterator[None]:
             child.stdout.close()
 
 
-def conclude(child: subprocess.Popen[Any], finish: Callable[[], str], errors: IO[bytes]) -> Any:
+def conclude(child: Child, finish: Callable[[], str], errors: IO[bytes]) -> Any:
     """Call finish, which waits for the child and returns its output, and meanwhile give it SIGINT and SIGTERM.
 
     The program's own handlers run once the outcome is known. KeyboardInterrupt would suggest that nothing was
@@ -125,13 +183,16 @@ def conclude(child: subprocess.Popen[Any], finish: Callable[[], str], errors: IO
                 error.result = result_of(answer["result"])
             raise error
         if child.returncode in _ERRORS:
-            raise _ERRORS[child.returncode](answer["error"])
+            failure = _ERRORS[child.returncode](answer["error"])
+            for problem in answer.get("problems", ()):
+                failure.add_note(problem)
+            raise failure
     reason = _text(errors).partition("\n")[0]
     raise UnknownOutcomeError(f"graft ended with code {child.returncode} and no answer. {reason}".strip())
 
 
 @contextmanager
-def _forwarding(child: subprocess.Popen[Any]) -> Iterator[set[int]]:
+def _forwarding(child: Child) -> Iterator[set[int]]:
     caught: set[int] = set()
 
     def forward(number: int, _frame: object) -> None:
@@ -151,7 +212,7 @@ def _forwarding(child: subprocess.Popen[Any]) -> Iterator[set[int]]:
             signal.signal(number, handler)
 
 
-def _close_input(child: subprocess.Popen[Any]) -> None:
+def _close_input(child: Child) -> None:
     with suppress(BrokenPipeError):
         cast("IO[Any]", child.stdin).close()
 

@@ -6,9 +6,9 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from ._command import run
+from ._command import Processes, run
 from ._local import merge
-from ._options import Location, absolute, check_counts, clause_flags, option_flags, storage_environment, texts
+from ._options import Location, absolute, check_counts, clause_flags, flags_of, option_flags, storage_environment, texts
 from ._outcome import InputError
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ def merge_into(
         raise InputError("give either uri, or namespace_impl and table_id, not both")
     table = absolute(os.fsdecode(uri))
     environment = storage_environment(storage)
-    wanted = _folded(column["name"] for column in run("info", ["--", table], environment)["columns"])
+    wanted = _folded(column["name"] for column in run("info", ["--", table], Processes(environment))["columns"])
 
     def options_for(columns: Iterable[str]) -> dict[str, Any]:
         # In a source that lacks one of the table's columns, an extra one may be a misspelling of it.
@@ -137,7 +137,7 @@ def _look_up(
             raise InputError(f"graft has no namespace property {key!r}; it has root and storage.*")
     storage = {key.removeprefix("storage."): value for key, value in properties.items() if key != "root"} | {**storage}
     name = ".".join(texts("table_id", table_id))
-    tables = run("tables", option_flags({"catalog": root}), storage_environment(storage))["tables"]
+    tables = run("tables", flags_of(catalog=root), Processes(storage_environment(storage)))["tables"]
     paths = [table["path"] for table in tables or () if table["name"] == name]
     if len(paths) != 1:
         raise InputError(f"{root} has {len(paths) or 'no'} tables named {name!r}; check table_id, or give the uri")

@@ -11,14 +11,47 @@ from ._outcome import InputError
 Location: TypeAlias = str | os.PathLike[str]
 
 
-class Options(TypedDict, total=False):
-    """The flags that graft merge and graft sql share. None is the command's default."""
+class SourceOptions(TypedDict, total=False):
+    """The flags of every command that reads a source. None is the command's default."""
+
+    temp_dir: Location | None
+    max_rows_per_file: int | None
+    source_format: Literal["parquet", "arrow", "csv", "tsv", "jsonl"] | None
+    delimiter: str | None
+    date_order: Literal["dmy", "mdy"] | None
+    decimal: Literal["point", "comma"] | None
+    encoding: str | None
+    header_line: int | None
+    names: str | Sequence[str] | None
+    escape: str | None
+    raw_text: bool | None
+    null: str | Sequence[str] | None
+
+
+class CreateOptions(SourceOptions, total=False):
+    """The flags of graft create."""
+
+    format: Literal["lance", "paimon"] | None
+    stable_row_ids: bool | None
+    storage_version: str | None
+    partition_by: str | Sequence[str] | None
+    option: str | Sequence[str] | None
+
+
+class AppendOptions(SourceOptions, total=False):
+    """The flags of graft append."""
+
+    ignore_extra: bool | None
+    keep_embeddings: bool | None
+    retries: int | None
+
+
+class MergeOptions(AppendOptions, total=False):
+    """The flags that graft merge and graft sql share."""
 
     duplicates: str | None
     missing: Literal["error", "keep", "null"] | None
-    keep_embeddings: bool | None
     null_safe: bool | None
-    ignore_extra: bool | None
     add_columns: bool | None
     scope: str | Sequence[str] | None
     max_deleted: int | str | None
@@ -30,46 +63,38 @@ class Options(TypedDict, total=False):
     use_index: Literal["auto", "always", "never"] | None
     optimize_indexes: bool | Literal["merge", "append"] | None
     memory: int | str | None
-    temp_dir: Location | None
     workers: int | None
     ray: str | None
     ray_binary: Location | None
     partitions: int | None
-    retries: int | None
-    max_rows_per_file: int | None
     select: str | None
     source_where: str | None
-    source_format: Literal["parquet", "arrow", "csv", "tsv", "jsonl"] | None
-    delimiter: str | None
-    date_order: Literal["dmy", "mdy"] | None
-    decimal: Literal["point", "comma"] | None
-    encoding: str | None
-    header_line: int | None
-    names: str | Sequence[str] | None
-    escape: str | None
-    raw_text: bool | None
-    null: str | Sequence[str] | None
-    catalog: Location | None
 
 
-def option_flags(options: Mapping[str, object]) -> list[str]:
+def option_flags(options: Mapping[str, object], known: type = MergeOptions) -> list[str]:
+    for name in options:
+        if name not in known.__annotations__:
+            raise TypeError(f"unexpected keyword argument {name!r}")
+    return flags_of(**options)
+
+
+def flags_of(**options: object) -> list[str]:
     """Join each value to its flag, so that none can be taken for another flag."""
     flags = []
     for name, value in options.items():
-        if name not in Options.__annotations__:
-            raise TypeError(f"unexpected keyword argument {name!r}")
+        flag = "--" + name.replace("_", "-")
         if value is None:
             continue
-        if name == "null":
-            flags += [f"--null={text}" for text in texts(name, value)]
+        if name in ("null", "option"):
+            flags += [f"{flag}={text}" for text in texts(name, value)]
         elif name == "optimize_indexes" and isinstance(value, bool):
-            flags += ["--optimize-indexes"] * value
-        elif name in ("scope", "names"):
+            flags += [flag] * value
+        elif name in ("on", "columns", "scope", "names", "partition_by"):
             flags.append(list_flag(name, value))
         elif isinstance(value, os.PathLike):
-            flags.append(f"--{name.replace('_', '-')}={os.fsdecode(value)}")
+            flags.append(f"{flag}={os.fsdecode(value)}")
         elif isinstance(value, str) or not isinstance(value, Iterable):
-            flags.append(f"--{name.replace('_', '-')}={value}")
+            flags.append(f"{flag}={value}")
         else:
             raise TypeError(f"{name} takes one value, not a {type(value).__name__}")
     return flags
@@ -101,7 +126,7 @@ def list_flag(name: str, value: object) -> str:
     """Return a flag for one or more columns, which the command reads as a row of CSV."""
     if not (columns := texts(name, value)):
         raise InputError(f"{name} names no column; leave it out")
-    return f"--{name}=" + ",".join('"' + column.replace('"', '""') + '"' for column in columns)
+    return f"--{name.replace('_', '-')}=" + ",".join('"' + column.replace('"', '""') + '"' for column in columns)
 
 
 def texts(name: str, value: object) -> list[str]:

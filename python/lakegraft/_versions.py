@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import mmap
-import os
-import tempfile
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ._command import capture, run
-from ._options import Location, list_flag, option_flags, storage_environment
+from ._options import Location
+from ._table import for_one_call
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -19,8 +16,7 @@ def history(
     table: Location, *, catalog: Location | None = None, storage_options: Mapping[str, str] | None = None
 ) -> list[dict[str, Any]]:
     """List a table's versions, oldest first, each as in graft history --json."""
-    arguments = [*option_flags({"catalog": catalog}), "--", os.fsdecode(table)]
-    return list(run("history", arguments, storage_environment(storage_options))["versions"])
+    return for_one_call(table, catalog, storage_options).history()
 
 
 def diff(
@@ -41,14 +37,8 @@ def diff(
         on: The columns by which rows are paired. The default is the stable row id.
         columns: The only columns to compare and return, beside the key.
     """
-    import pyarrow as pa
-
-    flags = option_flags({"memory": memory, "temp_dir": temp_dir, "catalog": catalog})
-    flags += [list_flag(name, value) for name, value in (("on", on), ("columns", columns)) if value is not None]
-    arguments = [*flags, "--output=arrow", "--", os.fsdecode(table), str(v1), str(v2)]
-    with tempfile.TemporaryFile(dir=temp_dir) as output:
-        capture("diff", arguments, storage_environment(storage_options), output)
-        return pa.ipc.open_stream(pa.py_buffer(mmap.mmap(output.fileno(), 0, access=mmap.ACCESS_READ))).read_all()
+    opened = for_one_call(table, catalog, storage_options)
+    return opened.diff(v1, v2, on=on, columns=columns, memory=memory, temp_dir=temp_dir)
 
 
 def restore(
@@ -61,6 +51,4 @@ def restore(
     storage_options: Mapping[str, str] | None = None,
 ) -> int:
     """Commit a copy of an old version, and return the new version. A dry run only checks, and returns the newest."""
-    flags = option_flags({"dry_run": dry_run, "retries": retries, "catalog": catalog})
-    arguments = [*flags, "--", os.fsdecode(table), str(version)]
-    return int(run("restore", arguments, storage_environment(storage_options))["version"])
+    return for_one_call(table, catalog, storage_options).restore(version, dry_run=dry_run, retries=retries)

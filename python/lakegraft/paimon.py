@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from ._clauses import WhenMatched, WhenNotMatched, clauses, expr, lit, source_col, target_col
-from ._command import run
+from ._command import Processes, run
 from ._local import merge
 from ._options import check_counts, clause_flags, option_flags, storage_environment, texts
 from ._outcome import InputError, Result
@@ -89,7 +89,7 @@ def merge_into(
         raise InputError("a key column with = in its name needs lakegraft.sql")
     table, storage = _locate(target, catalog_options), _storage(catalog_options)
     environment = storage_environment(storage)
-    columns = [column["name"] for column in run("info", ["--", table], environment)["columns"]]
+    columns = [column["name"] for column in run("info", ["--", table], Processes(environment))["columns"]]
     if isinstance(source, str):
         source = _locate(source, catalog_options)
     itself = isinstance(source, str) and source == table and keys == {_ROW_ID: _ROW_ID}

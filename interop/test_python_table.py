@@ -1,0 +1,292 @@
+"""lakegraft.open: a table whose calls share one process."""
+
+import gc
+import inspect
+import os
+import re
+import select
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import lance
+import pyarrow as pa
+import pytest
+
+from checks import assert_same, files, numbered, ordered, upserted
+
+OLD, NEW = numbered(range(10)), numbered(range(8, 13), 1)
+
+
+@pytest.fixture
+def table(lakegraft, path):
+    lance.write_dataset(OLD, path)
+    with lakegraft.open(path) as opened:
+        yield opened
+
+
+def read(path):
+    return ordered(lance.dataset(path).to_table())
+
+
+def server_of(table):
+    return table._launcher._processes[-1].child
+
+
+def test_every_command(lakegraft, graft, location):
+    vectors = pa.array([[k, 0] for k in range(10)], pa.list_(pa.float32(), 2))
+    with lakegraft.create(location, OLD.append_column("at", vectors), storage_version="2.1") as table:
+        server = server_of(table)
+        assert table.list_indexes() == []
+        assert table.create_index("k", name="by_key")["committed"]
+        assert table.merge(NEW, on="k", commit_id="first").num_updated == 2
+        assert table.append(graft.parquet(numbered([20]))).num_inserted == 1
+        statement = f"MERGE INTO '{location}' t USING '-' s ON t.k = s.k WHEN MATCHED THEN DELETE"
+        assert table.sql(statement, source=numbered([20])).num_deleted == 1
+        assert table.diff(4, 5, on="k")["_change"].to_pylist() == ["delete"]
+        assert table.optimize_indexes("by_key")["committed"] and table.compact(deleted_share=0)["committed"]
+        assert [index["name"] for index in table.list_indexes()] == ["by_key"]
+        assert_same(ordered(table.scan(columns=OLD.schema.names)), upserted(OLD, NEW))
+        assert table.scan(columns="k", where="k > 8", version=1).to_pylist() == [{"k": 9}]
+        assert table.search([3.1, 0], limit=2, columns=["k"])["k"].to_pylist() == [3, 4]
+        assert table.drop_index("by_key")["committed"]
+        assert table.restore(1) == table.history()[-1]["version"] == table.info()["version"]
+        assert len(table.cleanup(older_than="0s", grace="0s")["removed_versions"]) > 5
+        assert table.verify()["ok"] and server_of(table) is server
+    assert server.returncode == 0
+    assert_same(read(location).drop_columns("at"), OLD)
+    with pytest.raises(lakegraft.InputError, match="closed"):
+        table.info()
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["scan", "search", "diff", "restore", "verify", "compact", "cleanup", "index create", "index optimize"],
+)
+def test_every_flag_is_a_keyword(lakegraft, graft, command):
+    flags = re.findall(
+        r"^ +(?:-\w, )?--([a-z-]+) ", graft.run(*command.split(), "--help").stdout.decode(), re.MULTILINE
+    )
+    keywords = {flag.replace("-", "_") for flag in flags} - {"help", "json", "catalog", "output", "raw_text"}
+    method = {"index create": "create_index", "index optimize": "optimize_indexes"}.get(command, command)
+    assert keywords <= inspect.signature(getattr(lakegraft.Table, method)).parameters.keys()
+
+
+def test_paimon_in_a_catalog(lakegraft, tmp_path):
+    with lakegraft.create("shop.stock", OLD, catalog=tmp_path, format="paimon") as table:
+        table.merge(NEW, on="k")
+        table.sql("MERGE INTO shop.stock t USING '-' s ON t.k = s.k WHEN MATCHED THEN UPDATE SET *", source=OLD[9:])
+        assert_same(ordered(table.scan()), upserted(upserted(OLD, NEW), OLD[9:]))
+
+
+def test_it_sees_other_writers_and_a_new_table(table, path):
+    table.merge(NEW, on="k")
+    lance.dataset(path).delete("k = 12")
+    assert table.merge(NEW, on="k").num_inserted == 1
+    shutil.rmtree(path)
+    lance.write_dataset(numbered([8]), path)
+    assert table.merge(NEW, on="k").num_inserted == 4
+    assert_same(read(path), NEW)
+
+
+def test_it_reads_the_tables_files_once(lakegraft, minio, prefix, monkeypatch):
+    lance.write_dataset(OLD, uri := f"{prefix}/table.lance")
+    options = {"access_key_id": minio.key, "secret_access_key": minio.secret}
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "stale")
+    with lakegraft.open(uri, storage_options=options) as table:
+        assert minio.secret not in repr(table)
+        gets = []
+        for _ in range(2):
+            with minio.counting() as requests:
+                table.merge(NEW, on="k", dry_run=True)
+            gets.append(requests["GetObject"])
+    assert gets[1] < gets[0]
+
+
+def test_errors_leave_it_open(lakegraft, table, path, tmp_path):
+    def failing():
+        yield from numbered(range(20_000), 1).to_batches(1000)
+        raise ZeroDivisionError
+
+    lance.write_dataset(OLD, other := tmp_path / "other.lance")
+    elsewhere = f"MERGE INTO '{other}' t USING '-' s ON t.k = s.k WHEN MATCHED THEN DELETE"
+    before, server = files(path), server_of(table)
+    for call, error, message in [
+        (lambda: table.merge(pa.concat_tables([NEW, NEW]), on="k"), lakegraft.InputError, 'duplicates="first"'),
+        (lambda: table.merge(numbered(range(200_000)), on="nope"), lakegraft.InputError, 'no column "nope"'),
+        (lambda: table.merge(NEW, on="k", memory="much"), lakegraft.InputError, "`memory`"),
+        (lambda: table.merge(NEW, on="k", catalog=tmp_path), TypeError, "catalog"),
+        (
+            lambda: table.merge(pa.RecordBatchReader.from_batches(OLD.schema, failing()), on="k"),
+            ZeroDivisionError,
+            None,
+        ),
+        (lambda: table.scan(where="nope = 1"), lakegraft.InputError, "nope"),
+        (lambda: table.sql(elsewhere, source=NEW), lakegraft.InputError, "the open table is"),
+        (lambda: lakegraft.open(tmp_path / "none"), lakegraft.InputError, "no Lance table"),
+    ]:
+        with pytest.raises(error, match=message):
+            call()
+    assert files(path) == before and lance.dataset(other).version == 1
+    assert table.merge(NEW, on="k").version == 2 and server_of(table) is server
+
+    for file in path.glob("data/*"):
+        file.unlink()
+    with pytest.raises(lakegraft.Error) as raised:
+        table.verify()
+    assert len(raised.value.__notes__) == 2
+
+
+def test_calls_leave_nothing_open(table):
+    def descriptors():
+        return [len(list(Path(f"/proc/{pid}/fd").iterdir())) for pid in (os.getpid(), server_of(table).pid)]
+
+    before = descriptors()
+    for k in range(20):
+        table.merge(numbered([k]), on="k")
+        table.scan(limit=0)
+    # The server closes a call's last descriptor after it has answered.
+    assert all(now <= then + 2 for now, then in zip(descriptors(), before, strict=True))
+
+
+def test_threads(table, path):
+    def add(k):
+        assert table.scan(where=f"k = {k}").num_rows == 0
+        return table.merge(numbered([k]), on="k").version
+
+    with ThreadPoolExecutor(6) as pool:
+        assert sorted(pool.map(add, range(10, 40))) == [*range(2, 32)]
+    assert_same(read(path), numbered(range(40)))
+
+
+def test_a_waiting_call_holds_up_no_other(table, path):
+    def batches():
+        yield from NEW.to_batches()
+        assert table.merge(numbered([50]), on="k").version == 2
+
+    assert table.merge(pa.RecordBatchReader.from_batches(NEW.schema, batches()), on="k").version == 3
+
+
+def test_paths_follow_the_directory_and_the_table_does_not(lakegraft, path, tmp_path, monkeypatch):
+    lance.write_dataset(OLD, path)
+    (tmp_path / "below").mkdir()
+    (tmp_path / "rows.csv").write_text("k\n20\n")
+    (tmp_path / "below/rows.csv").write_text("k\n21\n")
+    monkeypatch.chdir(tmp_path)
+    with lakegraft.open(path.name) as table:
+        table.sql(f"MERGE INTO '{path.name}' t USING 'rows.csv' s ON t.k = s.k WHEN NOT MATCHED THEN INSERT *")
+        monkeypatch.chdir("below")
+        table.merge("rows.csv", on="k")
+    assert read(path)["k"].to_pylist()[10:] == [20, 21]
+
+
+@pytest.mark.parametrize(
+    ("number", "name"), [(signal.SIGINT, "Error"), (signal.SIGTERM, "Error"), (signal.SIGKILL, "UnknownOutcomeError")]
+)
+def test_signal_to_the_server_alone(lakegraft, table, path, tmp_path, number, name):
+    os.mkfifo(pipe := tmp_path / "pipe.csv")
+    server = server_of(table)
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(table.merge, pipe, on="k")
+        with pipe.open("wb"):
+            server.send_signal(number)
+            assert type(waiting.exception(60)) is getattr(lakegraft, name)
+    if number != signal.SIGINT:
+        server.wait(60)
+    assert table.merge(NEW, on="k").version == 2
+    assert (server_of(table) is server) == (number == signal.SIGINT)
+
+
+def test_a_table_that_is_dropped_ends_its_server(lakegraft, path):
+    lance.write_dataset(OLD, path)
+    server = server_of(lakegraft.open(path))
+    gc.collect()
+    assert server.returncode is not None
+
+
+@contextmanager
+def program(lakegraft, path, body):
+    """Give a Python process that has the table open, and a descriptor that is readable once its server has ended."""
+    code = f"""
+import os, signal, sys, lakegraft
+signal.signal(signal.SIGINT, signal.default_int_handler)
+table = lakegraft.open(sys.argv[1])
+print(table._launcher._processes[-1].child.pid, flush=True)
+input()
+{body}
+"""
+    with subprocess.Popen(
+        [sys.executable, "-c", code, path],
+        cwd=Path(lakegraft.__file__).parent.parent,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    ) as python:
+        ended = os.pidfd_open(int(python.stdout.readline()))
+        print(file=python.stdin, flush=True)
+        try:
+            yield python, ended
+        finally:
+            os.close(ended)
+            python.kill()
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["python", "terminal"])
+def test_ctrl_c_stops_a_call_and_keeps_the_table(lakegraft, path, tmp_path, send):
+    lance.write_dataset(OLD, path)
+    os.mkfifo(pipe := tmp_path / "pipe.csv")
+    body = f"""
+try:
+    table.merge("{pipe}", on="k")
+except KeyboardInterrupt:
+    print("interrupted", flush=True)
+input()
+print(table.info()["version"], flush=True)
+input()
+"""
+    with program(lakegraft, path, body) as (python, ended), pipe.open("wb"):
+        send(python.pid, signal.SIGINT)
+        assert python.stdout.readline() == "interrupted\n"
+        print(file=python.stdin, flush=True)
+        assert python.stdout.readline() == "1\n" and not select.select([ended], [], [], 0)[0]
+        assert python.communicate("\n", timeout=60)[0] == "" and python.returncode == 0
+        assert select.select([ended], [], [], 0)[0], "the server has outlived Python"
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_it_ends_with_its_owner(lakegraft, path, tmp_path, number):
+    lance.write_dataset(OLD, path)
+    before = files(path)
+    os.mkfifo(pipe := tmp_path / "pipe.csv")
+    # This fork runs no handlers, so its child keeps the server's socket until standard input ends.
+    body = f"""
+import ctypes
+if ctypes.PyDLL(None).fork() == 0:
+    os.read(0, 1)
+    os._exit(0)
+table.merge("{pipe}", on="k")
+"""
+    with program(lakegraft, path, body) as (python, ended), pipe.open("wb"):
+        python.send_signal(number)
+        assert python.wait(60) == -number
+        assert select.select([ended], [], [], 60)[0]
+    assert files(path) == before
+
+
+def test_fork(lakegraft, graft, path):
+    lance.write_dataset(OLD, path)
+    body = f"""
+if (child := os.fork()) == 0:
+    print(table.merge("{graft.parquet(NEW)}", on="k").version, flush=True)
+    sys.exit()
+print(os.waitpid(child, 0)[1], table.info()["version"], flush=True)
+input()
+"""
+    with program(lakegraft, path, body) as (python, ended):
+        assert [python.stdout.readline(), python.stdout.readline()] == ["2\n", "0 2\n"]
+        assert not select.select([ended], [], [], 0)[0], "the child has ended its parent's server"
