@@ -23,6 +23,7 @@ type Builder struct {
 	literal  parser // for JSON's numbers, which have one spelling
 	width    int    // of a fixed-width scalar
 	verbatim bool   // white space and the empty string are values
+	copies   bool   // a value is its text, unchecked
 	trims    bool   // outer white space means nothing
 
 	rows     int
@@ -62,6 +63,7 @@ func NewBuilder(t arrow.DataType, style Style) *Builder {
 	case arrow.BinaryDataType:
 		b.verbatim, b.offsets = true, []int32{0}
 	}
+	b.copies = style.ValidUTF8 && (t.ID() == arrow.STRING || t.ID() == arrow.LARGE_STRING)
 	b.trims = !b.verbatim && t.ID() != arrow.FIXED_SIZE_BINARY
 	return b
 }
@@ -76,6 +78,20 @@ func (b *Builder) Size() int {
 		size += child.Size()
 	}
 	return size
+}
+
+// Reserve makes room for so many times the values that there are.
+func (b *Builder) Reserve(times float64) {
+	const spare = 8 // since appendLittle writes a whole word
+	if want := int(times*float64(len(b.data))) + spare; len(b.data) > 0 && want > cap(b.data) {
+		b.data = append(column.Allocate(want)[:0], b.data...)
+	}
+	if want := int(times * float64(len(b.offsets))); want > cap(b.offsets) {
+		b.offsets = append(arrow.GetData[int32](column.Allocate(4 * want))[:0], b.offsets...)
+	}
+	for _, child := range b.children {
+		child.Reserve(times)
+	}
 }
 
 // Verbatim reports whether the type is text or bytes, of which any spelling,
@@ -119,6 +135,12 @@ func Explain(reason error, t arrow.DataType) string { return fmt.Sprintf("%v as 
 
 // Append adds the value that s spells.
 func (b *Builder) Append(s []byte) error {
+	if b.copies && len(b.data)+len(s) <= math.MaxInt32 {
+		b.data = append(b.data, s...)
+		b.offsets = append(b.offsets, int32(len(b.data)))
+		b.rows++
+		return nil
+	}
 	if b.parse == nil {
 		return b.appendNested(s)
 	}
@@ -173,18 +195,18 @@ func (b *Builder) mismatch(value []byte) error {
 // kind of value as its JSON text, and any other column takes a string as text.
 func (b *Builder) AppendJSON(s *Scanner) error {
 	first := s.Peek()
-	switch id := b.typ.ID(); {
+	switch {
 	case first == '"':
 		value, err := s.Quoted()
 		if err != nil {
 			return err
 		}
 		return b.Append(value)
-	case first == '{' && id == arrow.STRUCT:
+	case first == '{' && b.typ.ID() == arrow.STRUCT:
 		return b.appendStruct(s)
-	case first == '{' && id == arrow.MAP:
+	case first == '{' && b.typ.ID() == arrow.MAP:
 		return b.appendMap(s)
-	case first == '[' && len(b.children) == 1 && id != arrow.STRUCT:
+	case first == '[' && len(b.children) == 1 && b.typ.ID() != arrow.STRUCT:
 		return b.appendList(s)
 	}
 	raw, err := s.Skip()
@@ -329,14 +351,14 @@ func (b *Builder) finish() arrow.ArrayData {
 	}
 	if b.offsets != nil {
 		buffers = append(buffers, b.offsetBuffer())
-		b.offsets = make([]int32, 1, len(b.offsets))
+		b.offsets = []int32{0}
 	}
 	if b.typ.ID() == arrow.BOOL {
 		buffers = append(buffers, memory.NewBufferBytes(column.AppendBits(nil, b.data)))
 		b.data = b.data[:0]
 	} else if b.parse != nil {
 		buffers = append(buffers, memory.NewBufferBytes(b.data))
-		b.data = make([]byte, 0, min(len(b.data)+len(b.data)/16+8, 8<<20))
+		b.data = nil
 	}
 	var children []arrow.ArrayData
 	for _, child := range b.children {

@@ -38,11 +38,26 @@ type moment struct {
 
 // in counts m in a unit.
 func (m moment) in(unit arrow.TimeUnit) (int64, error) {
-	tick := int64(unit.Multiplier())
-	if m.nanos%tick != 0 {
+	// A case for each unit, since dividing by a constant is several times as fast.
+	var perSecond, ticks, lost int64
+	switch unit {
+	case arrow.Second:
+		perSecond, ticks, lost = 1, 0, m.nanos
+	case arrow.Millisecond:
+		perSecond, ticks, lost = 1e3, m.nanos/1e6, m.nanos%1e6
+	case arrow.Microsecond:
+		perSecond, ticks, lost = 1e6, m.nanos/1e3, m.nanos%1e3
+	default:
+		perSecond, ticks = nanosPerSecond, m.nanos
+	}
+	if lost != 0 {
 		return 0, ErrDigit
 	}
-	perSecond, seconds, ticks := nanosPerSecond/tick, m.seconds, m.nanos/tick
+	const alwaysFit = math.MaxInt64 / nanosPerSecond
+	seconds := m.seconds
+	if seconds > -alwaysFit && seconds < alwaysFit {
+		return seconds*perSecond + ticks, nil
+	}
 	if seconds < 0 && ticks > 0 {
 		seconds, ticks = seconds+1, ticks-perSecond
 	}
@@ -237,9 +252,16 @@ func validDate(year, month, day int64) bool {
 // of package time.
 const daysPerCycle = 146097
 
+// daysOf counts from 1970. The month may be 13, for the January that follows.
 func daysOf(year, month, day int64) int64 {
-	t := time.Date(int(year%400), time.Month(month), int(day), 0, 0, 0, 0, time.UTC)
-	return t.Unix()/secondsPerDay + year/400*daysPerCycle
+	// A year that starts in March has its leap day last, and five months take 153 days.
+	if month < 3 {
+		year--
+		month += 12
+	}
+	cycles, year := FloorDiv(year, 400)
+	const daysTo1970 = 719468 // from March of the year 0
+	return cycles*daysPerCycle + 365*year + year/4 - year/100 + (153*(month-3)+2)/5 + day - 1 - daysTo1970
 }
 
 // clock reads a time of day.
@@ -299,6 +321,9 @@ func (c *cursor) zone() (offset int64, ok bool) {
 // timestamp reads a date with an optional time and offset. With ErrOrder,
 // the result is one of the two readings.
 func (st Style) timestamp(s []byte) (m moment, err error) {
+	if common, ok := commonTimestamp(s); ok {
+		return common, nil
+	}
 	c := cursor(s)
 	days, doubt := st.date(&c)
 	if errors.Is(doubt, errDate) {

@@ -2,6 +2,7 @@ package text
 
 import (
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -137,10 +138,8 @@ func (s *Scanner) Quoted() ([]byte, error) {
 	poison.Fill(s.scratch)
 	out := s.scratch[:0]
 	for {
-		rest, n := s.data[s.at:], 0
-		for n < len(rest) && rest[n] != '"' && rest[n] != '\\' && rest[n] >= ' ' {
-			n++
-		}
+		rest := s.data[s.at:]
+		n := plainLength(rest)
 		s.at += n
 		if n == len(rest) || rest[n] < ' ' {
 			return nil, s.expected("a closing quote")
@@ -164,6 +163,20 @@ func (s *Scanner) Quoted() ([]byte, error) {
 		s.at += length
 		out = utf8.AppendRune(append(out, rest[:n]...), r)
 	}
+}
+
+// plainLength counts the bytes that open s and stand for themselves in a string.
+func plainLength(s []byte) (n int) {
+	for ; n+8 <= len(s); n += 8 {
+		word := binary.LittleEndian.Uint64(s[n:])
+		if marks := Equal(word, '"') | Equal(word, '\\') | Below(word, ' '); marks != 0 {
+			return n + First(marks)
+		}
+	}
+	for n < len(s) && s[n] != '"' && s[n] != '\\' && s[n] >= ' ' {
+		n++
+	}
+	return n
 }
 
 // unescape decodes the escape that opens s. Its length is 0 if it is invalid.
@@ -201,8 +214,13 @@ func codeUnit(s []byte) rune {
 // a cast accepts, such as +1, .5 or inf.
 func (s *Scanner) literal() ([]byte, error) {
 	s.Peek()
-	rest, n := s.data[s.at:], 0
-	for n < len(rest) && (isDigit(rest[n]) || rest[n] == '.' || rest[n] == '-' || rest[n] == '+' || isLetter(rest[n])) {
+	rest := s.data[s.at:]
+	n := commonNumberLength(rest)
+	if n > 0 && (n == len(rest) || !continuesLiteral(rest[n])) {
+		s.at += n
+		return rest[:n], nil
+	}
+	for n < len(rest) && continuesLiteral(rest[n]) {
 		n++
 	}
 	token := rest[:n]
@@ -213,6 +231,23 @@ func (s *Scanner) literal() ([]byte, error) {
 	}
 	s.at += n
 	return token, nil
+}
+
+func continuesLiteral(c byte) bool {
+	return isDigit(c) || c == '.' || c == '-' || c == '+' || isLetter(c)
+}
+
+// commonNumberLength measures the number without an exponent that opens s, or returns 0.
+func commonNumberLength(s []byte) int {
+	_, rest := cutSign(s)
+	whole, rest := digitRun(rest)
+	if len(whole) == 0 {
+		return 0
+	}
+	if len(rest) > 0 && rest[0] == '.' {
+		_, rest = digitRun(rest[1:])
+	}
+	return len(s) - len(rest)
 }
 
 // StrictLiteral reads true, false, null, NaN, Infinity, -Infinity, or a number as the

@@ -21,6 +21,9 @@ type numeral struct {
 
 func digitRun(s []byte) (digits, rest []byte) {
 	i := 0
+	for i+8 <= len(s) && allDigits(binary.LittleEndian.Uint64(s[i:])) {
+		i += 8
+	}
 	for i < len(s) && isDigit(s[i]) {
 		i++
 	}
@@ -164,14 +167,10 @@ func (n numeral) scaled(precision, scale int) (w uint256, err error) {
 }
 
 // integer reads a whole number as a sign and a magnitude.
-func (st Style) integer(scratch, s []byte) (negative bool, magnitude uint64, err error) {
+func (st *Style) integer(scratch, s []byte) (negative bool, magnitude uint64, err error) {
 	negative, digits := cutSign(s)
-	simple := len(digits) > 0 && len(digits) < 20
-	for i := 0; simple && i < len(digits); i++ {
-		simple = isDigit(digits[i])
-		magnitude = magnitude*10 + uint64(digits[i]-'0')
-	}
-	if simple {
+	magnitude, count := moreDigits(0, digits)
+	if count == len(digits) && count > 0 && count <= mostDigits {
 		return negative, magnitude, nil
 	}
 	n, _, err := st.number(scratch, s)
@@ -198,7 +197,14 @@ func isSpecialFloat(s []byte) bool {
 	return len(s) > 0 && isLetter(s[0]) && isWord(s, "nan", "inf", "infinity")
 }
 
-func (st Style) float(scratch, s []byte, size int) (float64, error) {
+func (st *Style) float(scratch, s []byte, size int) (float64, error) {
+	if negative, digits, decimals, ok := commonFraction(s); ok && st.takesPoint(decimals) {
+		f := nearestFloat(digits, decimals, size)
+		if negative {
+			f = -f
+		}
+		return f, nil
+	}
 	if isSpecialFloat(s) {
 		if s[len(s)-1]|0x20 == 'n' {
 			return math.Float64frombits(0x7ff8 << 48), nil

@@ -57,6 +57,35 @@ type Shape struct {
 // Empty reports whether no value was seen.
 func (sh *Shape) Empty() bool { return sh.seen == 0 }
 
+// IsText reports whether the type is a string, whatever values may follow.
+func (sh *Shape) IsText() bool { return sh.seen&kindString != 0 }
+
+// Merge takes note of all that another Shape was shown, as if that came next.
+func (sh *Shape) Merge(other *Shape) {
+	sh.seen |= other.seen
+	sh.negative = sh.negative || other.negative
+	sh.overInt64 = sh.overInt64 || other.overInt64
+	sh.overUint64 = sh.overUint64 || other.overUint64
+	sh.overFloat = sh.overFloat || other.overFloat
+	sh.whole = max(sh.whole, other.whole)
+	sh.fraction = max(sh.fraction, other.fraction)
+	sh.nanos = sh.nanos || other.nanos
+	sh.outsideNanos = sh.outsideNanos || other.outsideNanos
+	sh.column.seen |= other.column.seen
+	sh.ambiguous |= other.ambiguous
+	if other.item != nil {
+		if sh.item == nil {
+			sh.item = new(Shape)
+		}
+		sh.item.Merge(other.item)
+	}
+	for _, name := range other.names {
+		if !sh.IsText() {
+			sh.child([]byte(name)).Merge(other.children[name])
+		}
+	}
+}
+
 // Add takes note of a field of a delimited file.
 func (sh *Shape) Add(s []byte, style Style) {
 	s = trim(s)

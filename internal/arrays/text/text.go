@@ -30,6 +30,8 @@ type Style struct {
 	// CommaMayBeDecimal is for HumanWritten text of unknown Decimal that is not separated by
 	// commas. There 1,5 is a fraction, and 1.250 is ambiguous.
 	CommaMayBeDecimal bool
+	// ValidUTF8 says that the caller has checked the text.
+	ValidUTF8 bool
 }
 
 // The reasons for which a value is refused. Each completes a sentence that starts with
