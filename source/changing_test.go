@@ -27,13 +27,15 @@ var changes = map[string]func(path string, content []byte) error{
 	"cut short": func(path string, content []byte) error { return os.Truncate(path, int64(len(content)/2)) },
 }
 
-// drain reads a split, and calls between after each batch.
+// drain reads all splits, and calls between after each batch.
 func drain(ctx context.Context, f feed.Feed, between func()) error {
-	for _, err := range f.Read(ctx, 0, []int{0, 1}, feed.ReadLimit{}) {
-		if err != nil {
-			return err
+	for split := range f.Splits() {
+		for _, err := range f.Read(ctx, split, []int{0, 1}, feed.ReadLimit{}) {
+			if err != nil {
+				return err
+			}
+			between()
 		}
-		between()
 	}
 	return nil
 }

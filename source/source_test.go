@@ -44,22 +44,33 @@ func spell(ctx context.Context, src source.Source, hint feed.Hint, format string
 		return "", err
 	}
 	defer f.Close()
-	columns := make([]int, f.Schema().NumFields())
-	for i := range columns {
-		columns[i] = i
-	}
+	return spellFeed(ctx, f, format, func(f feed.Feed, _ int) feed.Feed { return f })
+}
+
+// spellFeed reads each split from the feed that readerOf gives for it.
+func spellFeed(ctx context.Context, f feed.Feed, format string, readerOf func(f feed.Feed, split int) feed.Feed) (string, error) {
 	var out strings.Builder
-	w := must(output.New(format, &out, f.Schema()))
-	for split := range f.Splits() {
-		for batch, err := range f.Read(ctx, split, columns, feed.ReadLimit{}) {
-			if err != nil {
-				return "", err
-			}
-			must(0, w.Write(batch))
+	err := feed.Use(ctx, f, func(f feed.Feed) error {
+		columns := make([]int, f.Schema().NumFields())
+		for i := range columns {
+			columns[i] = i
 		}
+		out.Reset()
+		w := must(output.New(format, &out, f.Schema()))
+		for split := range f.Splits() {
+			for batch, err := range readerOf(f, split).Read(ctx, split, columns, feed.ReadLimit{}) {
+				if err != nil {
+					return err
+				}
+				must(0, w.Write(batch))
+			}
+		}
+		return w.Close()
+	})
+	if err != nil {
+		return "", err
 	}
-	err = w.Close()
-	return out.String(), err
+	return out.String(), nil
 }
 
 func tree(t *testing.T, files map[string]string) {
@@ -177,14 +188,18 @@ func TestInferenceSeesTheLastRow(t *testing.T) {
 	content := "a,b\n" + strings.Repeat("1,\"x\r\n"+strings.Repeat("y", 100)+"\"\r\n", 100_000) + "007,z\n"
 	f := must(feed.OpenerOf(source.FromStream(strings.NewReader(content), source.Options{TempDir: t.TempDir()}), nil)(t.Context(), nil))
 	defer f.Close()
-	var rows int64
+	var rows, inSplit int64
 	var last string
-	for batch, err := range f.Read(t.Context(), 0, []int{0}, feed.ReadLimit{}) {
-		rows += must(batch, err).NumRows()
-		last = batch.Column(0).ValueStr(int(batch.NumRows()) - 1)
+	for split := range f.Splits() {
+		inSplit = 0
+		for batch, err := range f.Read(t.Context(), split, []int{0}, feed.ReadLimit{}) {
+			inSplit += must(batch, err).NumRows()
+			last = batch.Column(0).ValueStr(int(batch.NumRows()) - 1)
+		}
+		rows += inSplit
 	}
-	if place := f.Locate(0, rows-1); rows != 100_001 || last != "007" || !strings.HasSuffix(place, "line 200002") {
-		t.Fatal(rows, last, place)
+	if place := f.Locate(f.Splits()-1, inSplit-1); f.Splits() < 2 || rows != 100_001 || last != "007" || !strings.HasSuffix(place, "line 200002") {
+		t.Fatal(f.Splits(), rows, last, place)
 	}
 }
 

@@ -37,24 +37,10 @@ func spellOnCluster(ctx context.Context, src source.Source, hint feed.Hint) (str
 		return "", err
 	}
 	defer whole.Close()
-	columns := make([]int, whole.Schema().NumFields())
-	for i := range columns {
-		columns[i] = i
-	}
-	var out strings.Builder
-	w := must(output.New(output.RawCSV, &out, whole.Schema()))
-	for split := range whole.Splits() {
+	return spellFeed(ctx, whole, output.RawCSV, func(whole feed.Feed, split int) feed.Feed {
 		splits := map[int]files.SplitDescriptor{split: files.DescribeSplit(whole, split)}
-		task := must(files.OpenSplits(ctx, whole.Schema(), whole.Gaps(), splits, options))
-		for batch, err := range task.Read(ctx, split, columns, feed.ReadLimit{}) {
-			if err != nil {
-				return "", err
-			}
-			must(0, w.Write(batch))
-		}
-	}
-	err = w.Close()
-	return out.String(), err
+		return must(files.OpenSplits(ctx, whole.Schema(), whole.Gaps(), splits, options))
+	})
 }
 
 // textCase is a source that gives some rows as CSV, or a refusal with some words.

@@ -39,7 +39,7 @@ type Failure struct {
 	Detail work.DetailedError
 }
 
-var classes = []error{fault.ErrInput, fault.ErrUnsupported, fault.ErrDamaged, fault.ErrConflict, fault.ErrUnknown, fault.ErrIncomplete, context.Canceled}
+var classes = []error{fault.ErrInput, fault.ErrUnsupported, fault.ErrDamaged, fault.ErrConflict, fault.ErrUnknown, fault.ErrIncomplete, context.Canceled, fault.ErrGuess}
 
 // FailureOf returns nil for no error.
 func FailureOf(err error) *Failure {

@@ -4,6 +4,7 @@ package feed
 
 import (
 	"context"
+	"errors"
 	"iter"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -23,7 +24,7 @@ type Hint func(name string, children ...string) arrow.DataType
 type Opener func(ctx context.Context, hint Hint) (Feed, error)
 
 // Feed is an opened source: an ordered list of splits, which can be read
-// concurrently. Source order is split order, then row order.
+// concurrently. Source order is split order, then row order. It may be Provisional.
 type Feed interface {
 	// Schema has plain types only (see column.Plain). A source that says
 	// nothing of its columns, such as an empty text file, has no fields.
@@ -43,6 +44,9 @@ type Feed interface {
 	Locate(split int, row int64) string
 	Close() error
 }
+
+// ErrConsumed is the error of reading a stream again. It is worded to follow the stream's name.
+var ErrConsumed = errors.New("is a stream and has been read already")
 
 // ReadLimit is the memory that reading one split may spend on what it cannot cut, such
 // as a huge Parquet page, and the folder to which the rest spills. The zero value is no

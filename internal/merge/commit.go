@@ -35,7 +35,15 @@ func (c *coordinator) begin(ctx context.Context, newest table.Snapshot) (table.S
 	if err != nil {
 		return nil, err
 	}
-	return c.start(ctx, source, newest)
+	var read table.Snapshot
+	err = feed.Use(ctx, source, func(source feed.Feed) (err error) {
+		if c.job != nil { // drop all that was made of a wrong guess
+			_ = c.Exchange.Close()
+		}
+		read, err = c.start(ctx, source, newest)
+		return err
+	})
+	return read, err
 }
 
 // start makes the job of a source, and reads that.

@@ -46,7 +46,7 @@ func (c *coordinator) readSource(ctx context.Context) error {
 	}
 	results, err := c.run(ctx, j, "reading the source", tasks)
 	if err != nil {
-		return err
+		return c.firstReadError(ctx, results, err)
 	}
 	var scopeBlocks []task.Block
 	for _, r := range results {

@@ -20,6 +20,10 @@ var (
 	ErrIncomplete  = errors.New("committed, but a later step failed")
 )
 
+// ErrGuess says that a source was opened on a guess that has proved wrong. It reaches no
+// user, because feed.Use then starts again without the guess.
+var ErrGuess = errors.New("the source is not as its first rows suggested")
+
 type classified struct {
 	class error
 	cause error

@@ -74,6 +74,13 @@ type unread struct {
 	ctx context.Context
 }
 
+var _ feed.Provisional = unread{}
+
+func (u unread) Revise(ctx context.Context, cause error) (feed.Feed, error) {
+	source, err := feed.Revise(ctx, u.Feed, cause)
+	return unread{source, u.ctx}, err
+}
+
 func (u unread) Locate(split int, row int64) string {
 	seen := int64(0)
 	for batch, err := range u.Read(u.ctx, split, nil, feed.ReadLimit{}) {

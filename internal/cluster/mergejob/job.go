@@ -104,8 +104,9 @@ func digest(s table.Snapshot) uint64 {
 	return xxh3.Hash(text)
 }
 
+// Revision has the seed because each reading of the source draws another.
 func (d *description) Revision() string {
-	return fmt.Sprintf("%d-%d-%x-%d-%t", d.Version, d.Older, d.Columns, d.Layout.Revision, d.Layout.OfScope)
+	return fmt.Sprintf("%d-%d-%x-%x-%d-%t", d.Version, d.Older, d.Columns, d.Layout.Seed, d.Layout.Revision, d.Layout.OfScope)
 }
 
 func (d *description) Describe() (cluster.Description, error) {

@@ -20,6 +20,7 @@ import (
 // projected is a source seen through a query. It has the source's splits.
 type projected struct {
 	feed.Feed
+	query  Query
 	schema *arrow.Schema
 	gaps   []feed.Gap
 	// values has an entry for each field of schema, and then the mask of each gap.
@@ -33,6 +34,16 @@ type projected struct {
 
 func (s *projected) Schema() *arrow.Schema { return s.schema }
 func (s *projected) Gaps() []feed.Gap      { return s.gaps }
+
+var _ feed.Provisional = (*projected)(nil)
+
+func (s *projected) Revise(ctx context.Context, cause error) (feed.Feed, error) {
+	source, err := feed.Revise(ctx, s.Feed, cause)
+	if err != nil {
+		return nil, err
+	}
+	return s.query.bind(source)
+}
 
 // findGaps lists the fields of the result that come from gaps of the source.
 func (s *projected) findGaps() {

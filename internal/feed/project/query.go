@@ -51,16 +51,32 @@ func (q Query) Opener(open feed.Opener) feed.Opener {
 		if err != nil {
 			return nil, err
 		}
-		return q.Over(source)
+		var result feed.Feed
+		err = feed.Use(ctx, source, func(source feed.Feed) (err error) {
+			result, err = q.bind(source)
+			return err
+		})
+		if err != nil {
+			_ = source.Close()
+		}
+		return result, err
 	}
 }
 
 // Over projects an open source, which the result closes. So does a failure.
 func (q Query) Over(source feed.Feed) (feed.Feed, error) {
+	result, err := q.bind(source)
+	if err != nil {
+		_ = source.Close()
+	}
+	return result, err
+}
+
+func (q Query) bind(source feed.Feed) (feed.Feed, error) {
 	if q.items == nil || source.Schema().NumFields() == 0 {
 		return source, nil
 	}
-	s := &projected{Feed: source, passed: map[int]*roaring64.Bitmap{}}
+	s := &projected{Feed: source, query: q, passed: map[int]*roaring64.Bitmap{}}
 	scope := &expr.Scope{Unaliased: true, Now: q.now}
 	scope.Fields[expr.Source] = source.Schema().Fields()
 	err := fault.Wrap("the select list", q.bindItems(s, scope))
@@ -69,7 +85,6 @@ func (q Query) Over(source feed.Feed) (feed.Feed, error) {
 		err = fault.Wrap("the source's condition", err)
 	}
 	if err != nil {
-		_ = source.Close()
 		return nil, err
 	}
 	return s, nil

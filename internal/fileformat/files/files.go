@@ -90,8 +90,13 @@ func (in input) isText() bool {
 	return in.table == nil && in.format != "parquet" && in.format != "arrow"
 }
 
+func (in input) isRemote() bool {
+	_, isLocal := store.LocalPath(in.name)
+	return !isLocal && in.stream == nil
+}
+
 func (in input) text() textfile.Input {
-	return textfile.Input{Name: in.name, Format: in.format, Open: in.open}
+	return textfile.Input{Name: in.name, Format: in.format, Open: in.open, Remote: in.isRemote()}
 }
 
 // Open opens files, folders, globs and tables. The path "-" is standard input.
@@ -134,14 +139,12 @@ func pipeInput(path string, options Options) input {
 }
 
 func open(ctx context.Context, inputs []input, options Options, hint feed.Hint) (_ feed.Feed, err error) {
-	u := &union{members: make([]member, len(inputs))}
+	u := &union{members: make([]member, len(inputs)), hint: hint}
 	defer func() {
 		if err != nil {
 			_ = u.Close()
 		}
 	}()
-	var texts []textfile.Input
-	var textMembers []*member
 	for i := range inputs {
 		in, m := &inputs[i], &u.members[i]
 		m.name, m.format, m.partitions = in.name, in.format, in.partitions
@@ -152,22 +155,20 @@ func open(ctx context.Context, inputs []input, options Options, hint feed.Hint) 
 				return nil, err
 			}
 		}
+		// A wrong guess has all of the source read again, which a stream does not allow.
+		options.Text.Exact = options.Text.Exact || m.feed != nil
 		if in.isText() && in.settled == nil {
-			texts = append(texts, in.text())
-			textMembers = append(textMembers, m)
+			u.texts.add(in.text(), m)
 		}
 	}
-	feeds, err := textfile.Open(ctx, texts, options.Text, hint)
-	if err != nil {
+	u.texts.options = options.Text
+	if err := u.texts.open(ctx, hint); err != nil {
 		return nil, err
-	}
-	for i, m := range textMembers {
-		m.feed = feeds[i]
 	}
 	if err := u.openRest(ctx, inputs, options, hint); err != nil {
 		return nil, err
 	}
-	if err := u.unite(hint); err != nil {
+	if err := u.unite(); err != nil {
 		return nil, err
 	}
 	return u, nil

@@ -161,7 +161,7 @@ func (o *onceFeed) Locate(_ int, row int64) string { return fmt.Sprintf("%s row 
 func (o *onceFeed) Read(ctx context.Context, _ int, columns []int, _ feed.ReadLimit) batches {
 	return func(yield func(arrow.RecordBatch, error) bool) {
 		if o.used.Swap(true) {
-			yield(nil, fault.Input("%s is a stream and has been read already", o.name))
+			yield(nil, fault.Input("%s %w", o.name, feed.ErrConsumed))
 			return
 		}
 		if o.watch != nil {

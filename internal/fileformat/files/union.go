@@ -41,12 +41,15 @@ type union struct {
 	members []member
 	splits  [][2]int // member, and split within it
 	closers []io.Closer
+	hint    feed.Hint
+	texts   texts
 	// hasStream says that a member came from a pipe or a reader.
 	hasStream bool
 }
 
 // unite settles the schema: every column of any member, in order of appearance.
-func (u *union) unite(hint feed.Hint) error {
+func (u *union) unite() error {
+	u.splits, u.gaps = nil, nil
 	shapes := map[string]*text.Shape{}
 	for _, m := range u.members {
 		for _, p := range m.partitions {
@@ -65,9 +68,9 @@ func (u *union) unite(hint feed.Hint) error {
 		if m.feed.Schema().NumFields() == 0 {
 			continue
 		}
-		own, err := m.fields(shapes, hint)
+		own, err := m.fields(shapes, u.hint)
 		if err == nil {
-			fields, m.sources, err = uniteFields(fields, own, first, hint)
+			fields, m.sources, err = uniteFields(fields, own, first, u.hint)
 		}
 		if err != nil {
 			return fault.Wrap(m.name, err)
@@ -86,6 +89,7 @@ func (u *union) unite(hint feed.Hint) error {
 // fields returns the feed's columns and then those of its folders.
 func (m *member) fields(shapes map[string]*text.Shape, hint feed.Hint) ([]arrow.Field, error) {
 	fields := m.feed.Schema().Fields()
+	m.constants = nil
 	for _, p := range m.partitions {
 		if i, err := names.Find(names.Of(fields), p.key); i >= 0 || err != nil {
 			continue

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/klauspost/compress/gzip"
@@ -21,56 +22,136 @@ import (
 )
 
 const (
-	maxRecord = 64 << 20 // the longest line or record
-	readSize  = 1 << 20
+	maxRecord = 64 << 20  // the longest line or record
+	readSize  = 256 << 10 // fits the CPU's cache
+	// pastStop is how far a read goes beyond its span, for the byte after a record's CR.
+	pastStop = 64
 )
+
+var buffers = sync.Pool{New: func() any { return new([readSize]byte) }}
 
 // lineBuffer holds a window of a file's text, decompressed and in UTF-8.
 type lineBuffer struct {
 	ctx    context.Context
 	file   *file
+	object store.File
 	source io.Reader
-	close  func()
+	// seekable says that the text is the file's own bytes, at their own offsets.
+	seekable bool
+	span     span
 
+	pooled *[readSize]byte
 	buffer []byte
 	rest   []byte // the part of buffer that is not consumed
 	eof    bool   // rest is all that is left
 	line   int64  // on which rest starts
-	total  int64  // bytes read
-	// backslashes is false if rest surely has none, which spares a search in each record.
-	backslashes bool
+	total  int64  // the offset of the end of rest
+	// backslashes is false if rest surely has none, and validUTF8 true if all its whole
+	// records are valid. Each spares a search in every record.
+	backslashes, validUTF8 bool
 }
 
-func (f *file) open(ctx context.Context) (*lineBuffer, error) {
+// probe waits until the start of a remote file has arrived.
+func (f *file) probe(ctx context.Context) error {
+	if !f.Remote {
+		return nil
+	}
+	object, err := f.Open(ctx)
+	if err != nil {
+		return err
+	}
+	defer object.Close()
+	if remote, ok := object.(store.Remote); ok {
+		remote.Prefetch(store.Range{End: readSize + int64(len(byteOrderMark))})
+	}
+	_, err = firstBytes(object)
+	return err
+}
+
+func firstBytes(object store.File) ([]byte, error) {
+	head := make([]byte, min(4, object.Size()))
+	if n, err := object.ReadAt(head, 0); n < len(head) {
+		return nil, err
+	}
+	return head, nil
+}
+
+// open prepares to read a span. Only one of a seekable file may start after offset 0.
+func (f *file) open(ctx context.Context, part span) (*lineBuffer, error) {
 	object, err := f.Open(ctx)
 	if err != nil {
 		return nil, err
 	}
-	store.Expect(object, store.Range{End: object.Size()})
-	size := int(min(object.Size(), readSize))
-	in := &lineBuffer{ctx: ctx, file: f, line: 1, buffer: make([]byte, size+512), close: func() { _ = object.Close() }}
-	raw := bufio.NewReaderSize(io.NewSectionReader(object, 0, object.Size()), size)
-	in.source, err = in.decompress(raw)
-	if err != nil {
-		in.close()
-		return nil, in.failure(err)
+	in := &lineBuffer{ctx: ctx, file: f, object: object, span: part, line: part.firstLine(), pooled: buffers.Get().(*[readSize]byte)}
+	in.buffer = in.pooled[:]
+	if part.Offset > 0 {
+		in.seek(part.Offset)
+		return in, nil
 	}
-	decoder, err := f.options.decoder()
-	in.source = transform.NewReader(in.source, unicode.BOMOverride(decoder))
-	return in, err
+	if err := in.startDecoding(); err != nil {
+		in.close()
+		return nil, err
+	}
+	return in, nil
 }
 
-func (in *lineBuffer) decompress(raw *bufio.Reader) (io.Reader, error) {
-	head, err := raw.Peek(4)
-	switch {
-	case err != nil && !errors.Is(err, io.EOF):
-		return nil, err
-	case bytes.HasPrefix(head, []byte("\x1f\x8b")):
-		return gzip.NewReader(raw)
-	case string(head) == "\x28\xb5\x2f\xfd":
-		return zstd.NewReader(raw, zstd.WithDecoderConcurrency(1)) // starts no goroutine, so needs no Close
+func (in *lineBuffer) seek(offset int64) {
+	in.source = io.NewSectionReader(in.object, offset, in.object.Size()-offset)
+	in.total = offset
+	in.seekable = true
+}
+
+const byteOrderMark = "\ufeff"
+
+// startDecoding sets the source by the first bytes of the file.
+func (in *lineBuffer) startDecoding() error {
+	head, err := firstBytes(in.object)
+	if err != nil {
+		return err
 	}
-	return raw, nil
+	decoder, err := in.file.options.decoder()
+	if err != nil {
+		return err
+	}
+	starts := func(prefix string) bool { return bytes.HasPrefix(head, []byte(prefix)) }
+	isGzip, isZstd := starts("\x1f\x8b"), starts("\x28\xb5\x2f\xfd")
+	switch {
+	case starts(byteOrderMark):
+		in.seek(int64(len(byteOrderMark)))
+		return nil
+	case !isGzip && !isZstd && !starts("\xff\xfe") && !starts("\xfe\xff") && decoder == transform.Nop:
+		in.seek(0)
+		return nil
+	}
+	size := in.object.Size()
+	var source io.Reader = bufio.NewReaderSize(io.NewSectionReader(in.object, 0, size), int(min(size, readSize)))
+	if isGzip {
+		source, err = gzip.NewReader(source)
+	} else if isZstd {
+		source, err = zstd.NewReader(source, zstd.WithDecoderConcurrency(1)) // starts no goroutine, so needs no Close
+	}
+	if err != nil {
+		return in.failure(err)
+	}
+	in.source = transform.NewReader(source, unicode.BOMOverride(decoder))
+	return nil
+}
+
+// expect says that all of the span will be read. A remote file is then fetched ahead, and
+// one that has to be decoded is decoded on another core.
+func (in *lineBuffer) expect() {
+	store.Expect(in.object, store.Range{Start: in.span.Offset, End: in.span.stop})
+	if !in.seekable && in.span.stop == noStop && in.object.Size() > readSize/4 {
+		in.source = newReadAhead(in.source)
+	}
+}
+
+func (in *lineBuffer) close() {
+	if ahead, ok := in.source.(*readAhead); ok {
+		ahead.stop()
+	}
+	_ = in.object.Close()
+	buffers.Put(in.pooled)
 }
 
 func (in *lineBuffer) failure(err error) error {
@@ -82,6 +163,14 @@ func (in *lineBuffer) failure(err error) error {
 
 func (in *lineBuffer) consumed() int64 { return in.total - int64(len(in.rest)) }
 
+// atStart reports whether the buffer began at the start of the file.
+func (in *lineBuffer) atStart() bool { return in.span.Offset == 0 }
+
+// hasRecord reports whether another record of the span may follow.
+func (in *lineBuffer) hasRecord() bool {
+	return (len(in.rest) > 0 || !in.eof) && in.consumed() < in.span.stop
+}
+
 // more makes rest longer, or sets eof.
 func (in *lineBuffer) more() error {
 	if err := in.ctx.Err(); err != nil {
@@ -90,13 +179,17 @@ func (in *lineBuffer) more() error {
 	if len(in.rest) > maxRecord {
 		return in.file.errorf(in.line, "longer than the limit of %d MiB; is a closing quote or a line break missing?", maxRecord>>20)
 	}
-	if len(in.rest) > len(in.buffer)/2 || (in.total > 0 && len(in.buffer) < readSize) {
+	if len(in.rest) > len(in.buffer)/2 {
 		in.buffer = make([]byte, min(2*len(in.buffer), maxRecord+2))
 	}
 	n := copy(in.buffer, in.rest)
 	poison.Fill(in.buffer[n:])
-	for n < len(in.buffer) && !in.eof {
-		read, err := in.source.Read(in.buffer[n:])
+	end := len(in.buffer)
+	if left := in.span.stop - in.total; left > 0 && left < int64(end-n-pastStop) {
+		end = n + int(left) + pastStop
+	}
+	for n < end && !in.eof {
+		read, err := in.source.Read(in.buffer[n:end])
 		in.eof = err == io.EOF
 		if err != nil && !in.eof { //nolint:errorlint // a wrapped EOF is a truncation
 			return in.failure(err)
@@ -105,12 +198,20 @@ func (in *lineBuffer) more() error {
 	}
 	in.rest = in.buffer[:n]
 	in.backslashes = bytes.IndexByte(in.rest, '\\') >= 0
+	for !in.eof && n > 0 && in.rest[n-1] >= utf8.RuneSelf { // the last character may go on
+		n--
+	}
+	in.validUTF8 = utf8.Valid(in.rest[:n])
 	return nil
 }
 
 // fillSample makes rest long enough to tell the layout of a file by it.
 func (in *lineBuffer) fillSample() error {
-	for !in.eof && len(in.rest) < 64<<10 {
+	const least, most = 64 << 10, 1 << 20
+	for !in.eof && len(in.rest) < most {
+		if len(in.rest) >= least && countBreaks(in.rest) > 2*sampleRecords {
+			break
+		}
 		if err := in.more(); err != nil {
 			return err
 		}
@@ -119,6 +220,13 @@ func (in *lineBuffer) fillSample() error {
 }
 
 // checkUTF8 refuses a record, starting on line, that is in another encoding.
+func (in *lineBuffer) checkUTF8(record []byte, line int64) error {
+	if in.validUTF8 {
+		return nil
+	}
+	return in.file.checkUTF8(record, line)
+}
+
 func (f *file) checkUTF8(record []byte, line int64) error {
 	if utf8.Valid(record) {
 		return nil

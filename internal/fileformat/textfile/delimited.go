@@ -16,7 +16,11 @@ import (
 const nullMarker = `\N`
 
 // delimited is the layout of CSV and TSV.
-type delimited struct{ dialect }
+type delimited struct {
+	dialect
+	// unnamed lists the ordinals of the columns that the header has no name for.
+	unnamed []int
+}
 
 // records reads a delimited file once.
 type records struct {
@@ -28,15 +32,16 @@ type records struct {
 	headerLine int64
 }
 
-// start reads up to the first row.
-func (d *delimited) start(in *lineBuffer) (_ *records, err error) {
+// start reads up to the first row. p is nil unless the rows are for a pass.
+func (d *delimited) start(in *lineBuffer, p *pass) (_ *records, err error) {
 	f := in.file
-	r := &records{splitter: newSplitter(d.Delimiter, f.options), in: in, formulas: formulaGuard{file: f}}
-	if err := in.skipLines(d.FirstLine); err != nil {
-		return nil, err
-	}
-	if f.options.hasHeader() {
-		err = r.readHeader()
+	r := &records{splitter: newSplitter(d.Delimiter, f.options), in: in, formulas: formulaGuard{file: f, pass: p}, headerLine: d.HeaderLine}
+	r.pass = p
+	if in.atStart() {
+		err = in.skipLines(d.FirstLine)
+		if err == nil && f.options.hasHeader() {
+			err = r.readHeader()
+		}
 	}
 	r.padded = d.Padded
 	return r, err
@@ -69,50 +74,68 @@ func (d *delimited) style(options Options) text.Style {
 	return style
 }
 
-func (d *delimited) survey(in *lineBuffer, c *columnSet) (err error) {
+func (d *delimited) countLines(text []byte) int64 { return countBreaks(text) }
+
+func (d *delimited) detect(in *lineBuffer, c *columnSet) (firstRow int64, err error) {
 	f := in.file
 	d.dialect, err = settleDialect(in, c)
+	if err != nil || (in.eof && len(bytes.TrimSpace(in.rest)) == 0) {
+		return -1, err
+	}
+	r, err := d.start(in, nil)
 	if err != nil {
-		return err
+		return -1, err
 	}
-	if in.eof && len(bytes.TrimSpace(in.rest)) == 0 {
-		return nil
-	}
-	r, err := d.start(in)
+	d.HeaderLine = r.headerLine
+	d.unnamed, err = r.nameColumns()
 	if err != nil {
-		return err
+		return -1, err
 	}
-	unnamed, err := r.addColumns(c)
-	if err != nil {
-		return err
-	}
-	infers := slices.ContainsFunc(f.entries, func(e *sharedColumn) bool { return e.shape != nil })
+	firstRow = in.consumed()
+	infers := slices.ContainsFunc(f.names, func(name string) bool { return !hintSuffices(c.hinted(name)) })
 	if !infers && f.options.hasHeader() {
-		return nil
+		return firstRow, nil
 	}
-	style := d.style(f.options)
 	line, err := r.nextRow()
 	if line > 0 {
-		err = r.checkFirstRow(line, c, style)
+		err = r.checkFirstRow(line, c, d.style(f.options))
 	}
-	for ; line > 0 && err == nil && infers; line, err = r.nextRow() {
-		for i, e := range f.entries {
-			if e.shape != nil && !f.isNull(r.fields[i]) {
-				e.shape.Add(r.text(r.fields[i]), style)
+	return firstRow, err
+}
+
+func (d *delimited) blank(f *file, c *columnSet) *findings {
+	found := &findings{unnamed: d.unnamed}
+	for _, name := range f.names {
+		found.addColumn(name, c.newShape(name))
+	}
+	return found
+}
+
+func (d *delimited) settledBy(found *findings) bool { return found.typesSettled() }
+
+func (d *delimited) survey(in *lineBuffer, _ *columnSet, found *findings) error {
+	f, style := in.file, d.style(in.file.options)
+	r, err := d.start(in, nil)
+	if err != nil {
+		return err
+	}
+	r.backslashLine = max(r.backslashLine, found.backslashLine)
+	for {
+		line, err := r.nextRow()
+		if line == 0 {
+			found.backslashLine, found.bareQuote = r.backslashLine, r.anyBareQuote
+			return err
+		}
+		for i, shape := range found.shapes {
+			if shape != nil && !f.isNull(r.fields[i]) {
+				shape.Add(r.text(r.fields[i]), style)
 			}
 		}
 	}
-	for _, i := range unnamed {
-		if e := f.entries[i]; e.shape != nil && e.shape.Empty() {
-			f.entries[i] = nil
-		}
-	}
-	return err
 }
 
-// addColumns names the file's columns, and returns the ordinals of those that had no
-// name.
-func (r *records) addColumns(c *columnSet) (unnamed []int, err error) {
+// nameColumns sets the file's names, and returns the ordinals of the columns that had none.
+func (r *records) nameColumns() (unnamed []int, err error) {
 	f := r.in.file
 	names := r.header
 	if len(f.options.Names) > 0 {
@@ -131,11 +154,9 @@ func (r *records) addColumns(c *columnSet) (unnamed []int, err error) {
 			return nil, f.errorf(r.headerLine, "the header has column %q twice; rename one, give the header's line with --header-line, or pass --names if there is no header", name)
 		}
 		seen[name] = true
-		if err := c.add(f, name); err != nil {
-			return nil, err
-		}
+		f.names = append(f.names, name)
 	}
-	return unnamed, nil
+	return unnamed, f.checkWidth(len(names))
 }
 
 func isEmptyRow(fields []field) bool {
@@ -187,7 +208,7 @@ func (f *file) isNull(cell field) bool {
 
 func (d *delimited) rows(p *pass) (func() (int64, error), error) {
 	f := p.in.file
-	r, err := d.start(p.in)
+	r, err := d.start(p.in, p)
 	if err != nil {
 		return nil, err
 	}

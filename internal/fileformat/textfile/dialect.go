@@ -17,6 +17,8 @@ type dialect struct {
 	Padded    bool
 	// FirstLine is that of the header or, where there is none, of the first row.
 	FirstLine int64
+	// HeaderLine is 0 if there is no header.
+	HeaderLine int64
 }
 
 // sample is the outline of one record that is not empty.

@@ -9,6 +9,7 @@ import (
 // another, and its apostrophes may be text.
 type formulaGuard struct {
 	file          *file
+	pass          *pass // may be nil
 	guarded, bare observation
 }
 
@@ -16,12 +17,15 @@ func (g *formulaGuard) remove(value []byte, line int64) ([]byte, error) {
 	if g.file.options.RawText || !text.IsFormula(value) {
 		return value, nil
 	}
-	first, unguarded := &g.bare, value
+	first, unguarded, way := &g.bare, value, usual
 	if value[0] == text.Guard {
-		first, unguarded = &g.guarded, value[1:]
+		first, unguarded, way = &g.guarded, value[1:], unusual
 	}
 	if first.line == 0 {
 		*first = observation{line: line, value: text.Quote(value)}
+		if err := g.pass.note(topic{file: g.file, kind: formulas}, way); err != nil {
+			return nil, err
+		}
 	}
 	if g.guarded.line > 0 && g.bare.line > 0 {
 		return nil, g.file.errorf(g.guarded.line, "the apostrophe of %s may guard a formula or be text, since %s on line %d has none; pass --raw-text to keep apostrophes",

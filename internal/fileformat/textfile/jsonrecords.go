@@ -38,6 +38,9 @@ type jsonRecords struct {
 
 func newJSONRecords(in *lineBuffer) (*jsonRecords, error) {
 	r := &jsonRecords{in: in}
+	if !in.atStart() { // only files with one object on each line are cut
+		return r, nil
+	}
 	first, err := in.skipSpace()
 	if err != nil {
 		return nil, err
@@ -63,7 +66,7 @@ func (r *jsonRecords) currentLine() int64 {
 // next moves to the next record, and returns false at the end. It passes over
 // null, which is how a tombstone of Kafka's is printed.
 func (r *jsonRecords) next() (more bool, err error) {
-	for {
+	for r.in.consumed() < r.in.span.stop {
 		switch r.form {
 		case onePerLine:
 			more, err = r.nextLine()
@@ -80,21 +83,25 @@ func (r *jsonRecords) next() (more bool, err error) {
 			return true, nil
 		}
 	}
+	return false, nil
 }
 
 func (r *jsonRecords) nextLine() (bool, error) {
 	in := r.in
 	for len(in.rest) > 0 || !in.eof {
-		record, rest, found := bytes.Cut(in.rest, []byte{'\n'})
-		if !found && !in.eof {
+		size := bytes.IndexByte(in.rest, '\n') + 1
+		if size == 0 && !in.eof {
 			if err := in.more(); err != nil {
 				return false, err
 			}
 			continue
 		}
-		r.record = bytes.TrimSpace(record)
+		if size == 0 {
+			size = len(in.rest)
+		}
+		r.record = bytes.TrimSpace(in.rest[:size])
 		r.line = in.line
-		in.rest = rest
+		in.rest = in.rest[size:]
 		in.line++
 		return true, nil
 	}

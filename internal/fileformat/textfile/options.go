@@ -21,9 +21,14 @@ type Options struct {
 	Names      []string
 	Escape     string
 	RawText    bool
-	// Apart says that each file may be read by another process, so that Open must
-	// compare what the files have to agree on.
+	// Apart says that each split may be read by another process.
 	Apart bool
+	// Exact forbids Open to guess. With Apart, Open also compares what the splits have
+	// to agree on.
+	Exact bool
+	// SplitBytes and SampleBytes, if set, replace the size of a split and of the text on
+	// which Open bases a guess.
+	SplitBytes, SampleBytes int64
 }
 
 // Check refuses values that mean nothing.
@@ -76,7 +81,7 @@ func (o Options) delimiter() byte {
 }
 
 func (o Options) style() text.Style {
-	style := text.Style{HumanWritten: true, DateOrder: o.DateOrder}
+	style := text.Style{HumanWritten: true, ValidUTF8: true, DateOrder: o.DateOrder}
 	switch o.Decimal {
 	case "point":
 		style.Decimal = '.'

@@ -2,8 +2,10 @@ package textfile
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 
+	"github.com/lakegraft/graft/internal/arrays/text"
 	"github.com/lakegraft/graft/internal/base/poison"
 )
 
@@ -52,6 +54,11 @@ type splitter struct {
 	// backslashLine is the last line on which a backslash stood before a quote. It
 	// is noted only while the user has not said how quotes are escaped.
 	backslashLine int64
+	// bareQuote says that an unquoted field of the record has a quote, and anyBareQuote
+	// that one of any record had.
+	bareQuote, anyBareQuote bool
+	// pass, if set, is told of both.
+	pass *pass
 }
 
 func newSplitter(delimiter byte, options Options) *splitter {
@@ -72,29 +79,34 @@ func (s *splitter) escapes(data []byte, at int, quoted bool) bool {
 
 // split sets fields to the record that opens data, and returns its size and the
 // number of lines that it takes. Unless data is final, it may fail with errPartial.
+// With any other error, size and lines say how far it came.
 func (s *splitter) split(data []byte, final bool) (size int, lines int64, err error) {
 	s.fields = s.fields[:0]
+	s.bareQuote = false
 	for at := 0; ; at++ {
 		if len(s.fields) > 2*maxColumns {
-			return 0, 0, errTooWide
+			return at, 0, errTooWide
 		}
-		start := at
-		for start < len(data) && data[start] == ' ' && s.delimiter != ' ' && s.padded {
-			start++
+		for s.padded && at < len(data) && data[at] == ' ' && s.delimiter != ' ' {
+			at++
 		}
-		at = start
 		switch {
 		case at < len(data) && data[at] == '"':
-			f, end := s.quotedField(data[at:])
-			if end < 0 && final {
-				return 0, lines, errOpenQuote
-			} else if end < 0 {
-				return 0, 0, errPartial
+			end := s.simpleQuoted(data, at)
+			if end < 0 {
+				f, size := s.quotedField(data[at:])
+				if size < 0 && final {
+					return len(data), lines, errOpenQuote
+				} else if size < 0 {
+					return 0, 0, errPartial
+				}
+				s.fields = append(s.fields, f)
+				lines += countBreaks(f.value)
+				end = at + size
 			}
-			s.fields, lines = append(s.fields, f), lines+countBreaks(f.value)
-			for at += end; at < len(data) && !s.ends[data[at]]; at++ {
+			for at = end; at < len(data) && !s.ends[data[at]]; at++ {
 				if data[at] != ' ' {
-					return 0, lines, errAfterQuote
+					return at, lines, errAfterQuote
 				}
 			}
 		case s.escape != 0:
@@ -103,9 +115,8 @@ func (s *splitter) split(data []byte, final bool) (size int, lines int64, err er
 			lines += countBreaks(f.value)
 			at += len(f.value)
 		default:
-			for at < len(data) && !s.ends[data[at]] {
-				at++
-			}
+			start := at
+			at = s.unquotedEnd(data, at)
 			s.fields = append(s.fields, field{value: data[start:at]})
 		}
 		switch {
@@ -118,6 +129,45 @@ func (s *splitter) split(data []byte, final bool) (size int, lines int64, err er
 			return min(at+1, len(data)), lines + 1, nil
 		}
 	}
+}
+
+// unquotedEnd returns the end of the field that starts at an offset.
+func (s *splitter) unquotedEnd(data []byte, at int) int {
+	for ; at < len(data); at++ {
+		for ; at+8 < len(data); at += 8 {
+			word := binary.LittleEndian.Uint64(data[at:])
+			if marks := text.Equal(word, s.delimiter) | quoteOrControl(word); marks != 0 {
+				at += text.First(marks)
+				break
+			}
+		}
+		if s.ends[data[at]] {
+			break
+		}
+		s.bareQuote = s.bareQuote || data[at] == '"'
+	}
+	return at
+}
+
+// quoteOrControl marks the first byte of a word that is a quote or may be a line break.
+func quoteOrControl(word uint64) uint64 { return text.Equal(word, '"') | text.Below(word, '\r'+1) }
+
+// simpleQuoted adds the quoted field at an offset and returns its end, if it holds neither
+// a quote nor a line break. Otherwise it returns -1.
+func (s *splitter) simpleQuoted(data []byte, start int) int {
+	for at := start + 1; s.escape == 0 && at+8 < len(data); at += 8 {
+		marks := quoteOrControl(binary.LittleEndian.Uint64(data[at:]))
+		if marks == 0 {
+			continue
+		}
+		at += text.First(marks)
+		if data[at] != '"' || data[at+1] == '"' {
+			break
+		}
+		s.fields = append(s.fields, field{value: data[start+1 : at], quoted: true})
+		return at + 1
+	}
+	return -1
 }
 
 // quotedField returns the field that opens data and its size, or -1.
@@ -166,25 +216,25 @@ func (s *splitter) escapedField(data []byte) (f field) {
 
 // next splits the next record and returns its line, or 0 at the end.
 func (s *splitter) next(in *lineBuffer) (int64, error) {
-	for len(in.rest) > 0 || !in.eof {
+	for in.hasRecord() {
 		size, lines, err := s.split(in.rest, in.eof)
-		if errors.Is(err, errPartial) {
+		if err == errPartial { //nolint:errorlint // split wraps no error, and this runs for every row
 			if err := in.more(); err != nil {
 				return 0, err
 			}
 			continue
 		}
 		if err != nil {
-			return 0, s.malformed(in, in.line+lines, err)
+			return 0, malformed(in, size, in.line+lines, err)
 		}
 		line, record := in.line, in.rest[:size]
 		in.rest, in.line = in.rest[size:], line+lines
-		if in.backslashes || s.backslashLine > 0 {
+		if in.backslashes || s.bareQuote {
 			if err := s.checkBackslashes(in.file, record, line); err != nil {
 				return 0, err
 			}
 		}
-		return line, in.file.checkUTF8(record, line)
+		return line, in.checkUTF8(record, line)
 	}
 	return 0, nil
 }
@@ -196,24 +246,33 @@ var backslashQuote = []byte(`\"`)
 // meant as an escape, either the record is malformed, or from there on some quote
 // lands in an unquoted field.
 func (s *splitter) checkBackslashes(f *file, record []byte, line int64) error {
-	if f.options.Escape == "" && bytes.Contains(record, backslashQuote) {
-		s.backslashLine = line
-	}
-	if s.backslashLine == 0 {
+	if f.options.Escape != "" {
 		return nil
 	}
-	for _, cell := range s.fields {
-		if !cell.quoted && bytes.IndexByte(cell.value, '"') >= 0 {
-			return f.errorf(s.backslashLine, `a backslash stands before a quote; pass --escape '\' if it escapes the quote, or --escape '"' if it is text`)
+	if bytes.Contains(record, backslashQuote) {
+		if s.backslashLine == 0 {
+			if err := s.pass.note(topic{file: f, kind: quotes}, unusual); err != nil {
+				return err
+			}
 		}
+		s.backslashLine = line
+	}
+	if s.bareQuote && !s.anyBareQuote {
+		s.anyBareQuote = true
+		if err := s.pass.note(topic{file: f, kind: quotes}, usual); err != nil {
+			return err
+		}
+	}
+	if s.bareQuote && s.backslashLine > 0 {
+		return f.errorf(s.backslashLine, `a backslash stands before a quote; pass --escape '\' if it escapes the quote, or --escape '"' if it is text`)
 	}
 	return nil
 }
 
-// malformed words an error of split, which went wrong on a line.
-func (s *splitter) malformed(in *lineBuffer, line int64, err error) error {
+// malformed words an error of split, which went wrong on a line after so many bytes.
+func malformed(in *lineBuffer, size int, line int64, err error) error {
 	switch {
-	case in.file.options.Escape == "" && bytes.Contains(in.rest[:min(len(in.rest), 64<<10)], backslashQuote):
+	case in.file.options.Escape == "" && bytes.Contains(in.rest[:size], backslashQuote):
 		return in.file.errorf(line, `%v; if a backslash escapes the file's quotes, pass --escape '\'`, err)
 	case errors.Is(err, errAfterQuote):
 		return in.file.errorf(line, "%v; write a quote inside quotes as two quotes", err)

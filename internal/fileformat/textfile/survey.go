@@ -1,64 +1,182 @@
 package textfile
 
 import (
-	"bytes"
+	"cmp"
 	"context"
+	"errors"
+	"slices"
 
-	"github.com/apache/arrow-go/v18/arrow/ipc"
-
-	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/pool"
+	"github.com/lakegraft/graft/internal/store"
 )
 
-// Survey is what Open has found out about a file, as plain data. With it another
-// process reads the file the same way, without the other files or the table.
-type Survey struct {
-	Dialect          *dialect // nil for JSON
-	IsArray          bool
-	Names            []string
-	Places, Optional []int
-	Schema           []byte // an Arrow IPC stream
+// sampleBytes is how much of a file is surveyed for a guess.
+const sampleBytes = 256 << 10
+
+// surveyor surveys the files of a source, and the splits of each, side by side.
+type surveyor struct {
+	columns *columnSet
+	// slots has a token for each buffer that is in use. Files that only wait for their
+	// first bytes need none.
+	slots chan struct{}
 }
 
-// SurveyOf returns the Survey of a Feed from Open, and nil for any other.
-func SurveyOf(opened feed.Feed) *Survey {
-	f, isText := opened.(*file)
-	if !isText {
+// survey finds the layout, the cuts and the columns of each file.
+func (s *source) survey(ctx context.Context, c *columnSet) error {
+	files, slots := pool.OrderedWorkers(), pool.OrderedWorkers()
+	if slices.ContainsFunc(s.files, func(f *file) bool { return f.Remote }) {
+		limits := store.CurrentLimits()
+		files = max(files, min(limits.Requests, int(limits.ReadBytes/store.OpeningBytes(0))))
+		slots = max(slots, min(limits.Requests, int(limits.ReadBytes/(2*splitBytes))))
+	}
+	v := surveyor{columns: c, slots: make(chan struct{}, slots)}
+	each := pool.Ordered[int, *findings]{
+		Workers: min(files, len(s.files)),
+		Work: func(ctx context.Context, i int, emit func(*findings) error) error {
+			found, err := v.surveyFile(ctx, s.files[i])
+			if err != nil {
+				return err
+			}
+			return emit(found)
+		},
+	}
+	next := 0
+	for found, err := range each.Run(ctx, pool.Count(len(s.files))) {
+		if err != nil {
+			return err
+		}
+		c.add(s.files[next], found)
+		next++
+	}
+	return nil
+}
+
+// surveyFile reads as little of a file as settles its columns.
+func (v surveyor) surveyFile(ctx context.Context, f *file) (*findings, error) {
+	if err := f.probe(ctx); err != nil {
+		return nil, err
+	}
+	if err := v.use(ctx, f, wholeFile, v.detect); err != nil {
+		return nil, err
+	}
+	blank := f.layout.blank(f, v.columns)
+	if f.layout.settledBy(blank) && (!f.options.Exact || f.cuts.count() == 1) {
+		return blank, nil
+	}
+	if f.options.Exact {
+		return v.surveyAll(ctx, f)
+	}
+	sample := v.surveySpan(ctx, f, span{position: wholeFile.position, stop: cmp.Or(f.options.SampleBytes, sampleBytes)}, 0)
+	switch {
+	case sample.err != nil || sample.atEnd:
+		return sample.findings, f.unlessLeftToRead(sample.findings, sample.err)
+	case f.layout.settledBy(sample.findings):
+		_, f.sampled = f.layout.(*jsonLines)
+		return sample.findings, nil
+	}
+	return v.surveyAll(ctx, f)
+}
+
+// unlessLeftToRead drops the error of a row that a survey need not have seen. The read will
+// meet it, unless it meets an earlier one. So the first error is the same either way.
+func (f *file) unlessLeftToRead(found *findings, err error) error {
+	if _, isDelimited := f.layout.(*delimited); isDelimited && found.typesSettled() && errors.Is(err, fault.ErrInput) {
 		return nil
 	}
-	var schema bytes.Buffer
-	_ = ipc.NewWriter(&schema, ipc.WithSchema(f.schema)).Close() // Reopen would refuse a broken one
-	s := &Survey{IsArray: f.isArray, Names: f.names, Places: f.ordinals, Optional: f.optional, Schema: schema.Bytes()}
-	if d, isDelimited := f.layout.(*delimited); isDelimited {
-		s.Dialect = &d.dialect
+	return err
+}
+
+// use passes a buffer of a span to read.
+func (v surveyor) use(ctx context.Context, f *file, part span, read func(*lineBuffer) error) error {
+	v.slots <- struct{}{}
+	defer func() { <-v.slots }()
+	in, err := f.open(ctx, part)
+	if err != nil {
+		return err
 	}
+	defer in.close()
+	return read(in)
+}
+
+// detect sets the layout and the cuts of a file.
+func (v surveyor) detect(in *lineBuffer) error {
+	f := in.file
+	if err := in.fillSample(); err != nil {
+		return err
+	}
+	if f.Format == "jsonl" || (f.Format == "" && startsLikeJSON.Match(in.rest)) {
+		f.layout = new(jsonLines)
+	} else {
+		f.layout = new(delimited)
+	}
+	firstRow, err := f.layout.detect(in, v.columns)
+	if in.seekable && firstRow >= 0 {
+		f.cuts = newCuts(firstRow, in.object.Size(), f.options)
+	}
+	return err
+}
+
+// spanSurvey is the survey of a span, which counts only if a record starts where it does.
+type spanSurvey struct {
+	*findings
+	span
+	end   position
+	atEnd bool // of the file
+	err   error
+}
+
+func (v surveyor) surveySpan(ctx context.Context, f *file, part span, backslashLine int64) spanSurvey {
+	s := spanSurvey{findings: f.layout.blank(f, v.columns), span: part}
+	s.backslashLine = backslashLine
+	s.err = v.use(ctx, f, part, func(in *lineBuffer) error {
+		in.expect()
+		err := f.layout.survey(in, v.columns, s.findings)
+		s.end = position{Offset: in.consumed(), Line: in.line}
+		s.atEnd = in.eof && len(in.rest) == 0
+		return err
+	})
 	return s
 }
 
-// Reopen returns the Feed of a file that another process has surveyed.
-func Reopen(ctx context.Context, input Input, options Options, s *Survey) (feed.Feed, error) {
-	// A file that this process cannot see fails here, and not in the midst of a task.
-	object, err := input.Open(ctx)
-	if err != nil {
-		return nil, err
+// surveyAll surveys the splits side by side, each from where a record seems to start. It
+// takes their findings in order, and so learns where each split really starts. One that
+// started elsewhere, or whose outcome depends on the text before it, is surveyed again.
+func (v surveyor) surveyAll(ctx context.Context, f *file) (*findings, error) {
+	each := pool.Ordered[int, spanSurvey]{
+		Workers: min(cap(v.slots), f.cuts.count()),
+		Work: func(ctx context.Context, split int, emit func(spanSurvey) error) error {
+			part, err := f.guessSpan(ctx, split)
+			if err != nil {
+				return err
+			}
+			return emit(v.surveySpan(ctx, f, part, 0))
+		},
 	}
-	defer object.Close()
-	stream, err := ipc.NewReader(bytes.NewReader(s.Schema))
-	if err != nil {
-		return nil, err
+	all := f.layout.blank(f, v.columns)
+	var starts []position
+	at := wholeFile.position
+	for s, err := range each.Run(ctx, pool.Count(f.cuts.count())) {
+		if err != nil {
+			return nil, err
+		}
+		if s.Offset != at.Offset || (s.err != nil && s.Line != at.Line) || (s.bareQuote && all.backslashLine > 0) {
+			s = v.surveySpan(ctx, f, span{position: at, stop: s.stop}, all.backslashLine)
+		}
+		all.merge(s.findings)
+		if err := cmp.Or(f.checkWidth(len(all.names)), f.unlessLeftToRead(all, s.err)); err != nil {
+			return nil, err
+		}
+		starts = append(starts, at)
+		if s.err != nil {
+			break
+		}
+		shift := at.Line - s.firstLine()
+		if s.backslashLine > 0 {
+			all.backslashLine = s.backslashLine + shift
+		}
+		at = position{Offset: s.end.Offset, Line: s.end.Line + shift}
 	}
-	f := &file{
-		Input: input, source: &source{options: options, opened: ctx},
-		isArray: s.IsArray, names: s.Names, ordinals: s.Places, optional: s.Optional, schema: stream.Schema(),
-	}
-	f.findGaps()
-	if s.Dialect != nil {
-		f.layout = &delimited{*s.Dialect}
-		return f, nil
-	}
-	ordinals := make(map[string]int, len(f.names))
-	for ordinal, name := range f.names {
-		ordinals[name] = ordinal
-	}
-	f.layout = &jsonLines{ordinals}
-	return f, nil
+	f.cuts.Starts = starts
+	return all, nil
 }

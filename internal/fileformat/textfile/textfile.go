@@ -3,25 +3,15 @@ package textfile
 import (
 	"context"
 	"errors"
-	"iter"
 	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/arrays/text"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/store"
-)
-
-// The size of a batch, and the most columns that a file may have.
-const (
-	batchRows  = 64 << 10
-	batchBytes = 6 << 20
-	maxColumns = 10_000
 )
 
 // Input is one text file.
@@ -29,13 +19,25 @@ type Input struct {
 	Name   string // for messages
 	Format string // "csv", "tsv", "jsonl", or empty to go by the text
 	Open   func(context.Context) (store.File, error)
+	Remote bool // each read is a slow request
 }
 
 // layout is what differs between the formats.
 type layout interface {
-	// survey finds the file's columns, and passes their values to the text.Shape that infers
-	// the type of each.
-	survey(in *lineBuffer, c *columnSet) error
+	// detect finds out from the start of a file how it is written. It returns the offset
+	// of the first row, or -1 if rows cannot be told apart from the middle of the file.
+	detect(in *lineBuffer, c *columnSet) (int64, error)
+	// blank returns the findings of a survey that has seen no row.
+	blank(f *file, c *columnSet) *findings
+	// settledBy reports whether further rows are unlikely to change some findings.
+	settledBy(found *findings) bool
+	// survey adds the rows of a buffer to the findings.
+	survey(in *lineBuffer, c *columnSet, found *findings) error
+	// recordStart returns where in a window of the text a record seems to start. It
+	// reports false if more text might give a better answer.
+	recordStart(f *file, window []byte, final bool) (at int, sure bool)
+	// countLines counts the line breaks in a text.
+	countLines(text []byte) int64
 	// style says how the file spells its values.
 	style(options Options) text.Style
 	// rows returns a function that adds one row to the builders of a pass, and
@@ -43,93 +45,29 @@ type layout interface {
 	rows(p *pass) (func() (int64, error), error)
 }
 
-// sharedColumn is a column, shared by the files that have it.
-type sharedColumn struct {
-	hinted arrow.DataType
-	shape  *text.Shape // nil when hinted
-}
-
-// columnSet holds the columns of all files by their folded names.
-type columnSet struct {
-	hint    feed.Hint
-	entries map[string]*sharedColumn
-	keys    map[string]bool // of the file that is being surveyed
-}
-
-func (c *columnSet) hinted(name string) arrow.DataType {
-	if c.hint == nil {
-		return nil
-	}
-	return c.hint(name)
-}
-
-// hintSuffices says whether a hint leaves nothing to infer.
-func hintSuffices(hint arrow.DataType) bool {
-	return hint != nil && hint.ID() != arrow.NULL && text.Parses(column.Plain(hint))
-}
-
-// infer returns the type of a column, or of a child of one, as feed.Hint says.
-func (c *columnSet) infer(shape *text.Shape, name string, children []string) arrow.DataType {
-	var hint arrow.DataType
-	if c.hint != nil {
-		hint = c.hint(name, children...)
-	}
-	if hintSuffices(hint) {
-		return column.Plain(hint)
-	}
-	t := shape.Type()
-	if hint == nil || hint.ID() != arrow.NULL {
-		return t
-	}
-	if shape.Empty() {
-		return arrow.Null
-	}
-	if t.ID() != arrow.STRUCT {
-		return t
-	}
-	fields := t.(*arrow.StructType).Fields()
-	for i, f := range fields {
-		fields[i].Type = c.infer(shape.Child(f.Name), name, append(children, f.Name))
-	}
-	return arrow.StructOf(fields...)
-}
-
-// add gives f a column.
-func (c *columnSet) add(f *file, name string) error {
-	if len(f.names) == maxColumns {
-		return fault.Input("%s has more than %d columns, which is the limit for text", f.Name, maxColumns)
-	}
-	key := strings.ToLower(strings.TrimSpace(name))
-	if c.keys[key] { // another of the file's columns differs from this one only by case
-		key = "\x00" + name
-	}
-	e := c.entries[key]
-	if t := c.hinted(name); hintSuffices(t) {
-		e = &sharedColumn{hinted: column.Plain(t)}
-	} else if e == nil {
-		e = &sharedColumn{shape: new(text.Shape)}
-		c.entries[key] = e
-	}
-	c.keys[key] = true
-	f.names = append(f.names, name)
-	f.entries = append(f.entries, e)
-	return nil
-}
-
 // source is what the files that were opened together share.
 type source struct {
-	options      Options
-	observations observations // of date orders
+	options Options
+	files   []*file
 	// opened is the context of Open, for Locate, which is given none.
 	opened context.Context
+	// alone says that one pass reads all of the source.
+	alone bool
+	// unchecked says that other processes read the rest of the source, and that nothing
+	// compares its conventions with those that this process sees.
+	unchecked bool
+	habits    habits
 }
 
 // file is the Feed of one Input.
 type file struct {
 	Input
 	*source
-	layout   layout
-	isArray  bool // of JSON objects
+	layout layout
+	cuts   cuts
+	// sampled says that only the first rows have been surveyed, so that a later one may
+	// have another key, or lack one.
+	sampled  bool
 	names    []string
 	entries  []*sharedColumn // during Open; nil for a column that is left out
 	schema   *arrow.Schema
@@ -137,214 +75,71 @@ type file struct {
 	// optional lists, in order, the ordinals of the columns that some rows leave out.
 	optional []int
 	gaps     []feed.Gap
-	lines    lineIndex
+	marks    decimalMarks
+	progress progress
 }
 
-// Open settles the schemas of some files and returns a Feed for each.
+// Open settles the schemas of some files and returns a Feed for each. Unless Options.Exact
+// is set, it may guess. See Misguessed.
 func Open(ctx context.Context, inputs []Input, options Options, hint feed.Hint) ([]feed.Feed, error) {
-	shared := &source{options: options, opened: ctx}
-	c := &columnSet{hint: hint, entries: map[string]*sharedColumn{}, keys: map[string]bool{}}
-	files := make([]*file, len(inputs))
+	s := &source{options: options, opened: ctx, files: make([]*file, len(inputs))}
 	for i, input := range inputs {
-		files[i] = &file{Input: input, source: shared}
-		if err := files[i].survey(ctx, c); err != nil {
-			return nil, err
-		}
+		s.files[i] = &file{Input: input, source: s}
 	}
-	feeds := make([]feed.Feed, len(files))
-	for i, f := range files {
+	c := &columnSet{hint: hint, entries: map[string]*sharedColumn{}}
+	if err := s.survey(ctx, c); err != nil {
+		return nil, err
+	}
+	feeds := make([]feed.Feed, len(inputs))
+	splits := 0
+	for i, f := range s.files {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
 		f.settleSchema(c)
 		feeds[i] = f
+		splits += f.Splits()
 	}
-	if options.Apart {
-		return feeds, compareDateOrders(ctx, files)
+	s.alone = splits <= 1
+	if options.Apart && options.Exact && !s.alone {
+		return feeds, s.compareConventions(ctx)
 	}
 	return feeds, nil
 }
 
-func (f *file) survey(ctx context.Context, c *columnSet) error {
-	in, err := f.open(ctx)
-	if err != nil {
-		return err
+// Misguessed reports whether an error in using the feeds of Open may come from one of its
+// guesses. The files must then be opened again, with Options.Exact.
+func Misguessed(feeds []feed.Feed, err error) bool {
+	if errors.Is(err, fault.ErrGuess) {
+		return true
 	}
-	defer in.close()
-	if err := in.fillSample(); err != nil {
-		return err
-	}
-	if f.Format == "jsonl" || (f.Format == "" && startsLikeJSON.Match(in.rest)) {
-		f.layout = new(jsonLines)
-	} else {
-		f.layout = new(delimited)
-	}
-	clear(c.keys)
-	return f.layout.survey(in, c)
-}
-
-// settleSchema needs the surveys of all files.
-func (f *file) settleSchema(c *columnSet) {
-	var fields []arrow.Field
-	for ordinal, e := range f.entries {
-		if e == nil {
-			continue
-		}
-		t := e.hinted
-		if t == nil {
-			t = c.infer(e.shape, f.names[ordinal], nil)
-		}
-		fields = append(fields, arrow.Field{Name: f.names[ordinal], Type: t, Nullable: true})
-		f.ordinals = append(f.ordinals, ordinal)
-	}
-	f.entries = nil
-	f.schema = arrow.NewSchema(fields, nil)
-	f.findGaps()
-}
-
-// findGaps lists the optional columns and every child of a struct, since the survey
-// does not look into a struct whose type is known.
-func (f *file) findGaps() {
-	for c, field := range f.schema.Fields() {
-		if _, optional := slices.BinarySearch(f.optional, f.ordinals[c]); optional {
-			f.gaps = append(f.gaps, feed.Gap{c})
-		}
-		f.gaps = append(f.gaps, feed.ChildGaps(feed.Gap{c}, field.Type)...)
-	}
-}
-
-// gapOf returns the gap whose mask a column of Read is, or nil.
-func (f *file) gapOf(column int) feed.Gap {
-	if column < f.schema.NumFields() {
-		return nil
-	}
-	return f.gaps[column-f.schema.NumFields()]
+	// A column that the caller misses may be among the rows that the survey has left out.
+	refused := errors.Is(err, fault.ErrInput) || errors.Is(err, fault.ErrUnsupported)
+	return refused && slices.ContainsFunc(feeds, func(opened feed.Feed) bool {
+		f := opened.(*file)
+		return f.sampled && !f.progress.hasRead(f.Splits())
+	})
 }
 
 func (f *file) Schema() *arrow.Schema { return f.schema }
 func (f *file) Gaps() []feed.Gap      { return f.gaps }
 func (f *file) Close() error          { return nil }
-func (f *file) Splits() int           { return min(1, f.schema.NumFields()) }
 
 func (f *file) Provenance() feed.Provenance { return feed.Provenance{} }
 
-func (f *file) Read(ctx context.Context, _ int, columns []int, _ feed.ReadLimit) iter.Seq2[arrow.RecordBatch, error] {
-	return func(yield func(arrow.RecordBatch, error) bool) {
-		if err := f.read(ctx, columns, yield); err != nil {
-			yield(nil, err)
-		}
+func (f *file) Splits() int {
+	if f.schema.NumFields() == 0 {
+		return 0
 	}
+	return f.cuts.count()
 }
 
-// pass is one reading of a file.
-type pass struct {
-	in *lineBuffer
-	// builders has an entry for each of the file's columns, nil where it is not wanted.
-	builders []*text.Builder
-	// currentLine is that of the value that a builder is parsing. The layout sets it.
-	currentLine func() int64
-	marks       observations // of decimal marks
-	ahead       *lookahead   // nil until a number needs it
-}
-
-func (f *file) newPass(ctx context.Context) (*pass, error) {
-	in, err := f.open(ctx)
-	if err != nil {
-		return nil, err
+// misguessed is the error of a read that finds a guess wrong.
+func (f *file) misguessed() error {
+	if f.options.Exact {
+		return store.ChangedError(f.Name)
 	}
-	return &pass{in: in, builders: make([]*text.Builder, len(f.names))}, nil
-}
-
-func (p *pass) close() {
-	p.in.close()
-	if p.ahead != nil {
-		p.ahead.in.close()
-	}
-}
-
-func (f *file) read(ctx context.Context, columns []int, yield func(arrow.RecordBatch, error) bool) error {
-	p, err := f.newPass(ctx)
-	if err != nil {
-		return err
-	}
-	defer p.close()
-	in, builders := p.in, p.builders
-	fields := make([]arrow.Field, len(columns))
-	for i, c := range columns {
-		fields[i] = feed.FieldOf(f.schema, c)
-		if gap := f.gapOf(c); gap != nil {
-			c = gap[0]
-		}
-		if ordinal := f.ordinals[c]; builders[ordinal] == nil {
-			style := f.layout.style(f.options)
-			style.Column = text.NewColumn(columnContext{p, ordinal})
-			builders[ordinal] = text.NewBuilder(f.schema.Field(c).Type, style)
-		}
-	}
-	next, err := f.layout.rows(p)
-	if err != nil {
-		return err
-	}
-	schema := arrow.NewSchema(fields, nil)
-	var row, line int64
-	for more := true; more; {
-		first, weighed := row, in.consumed()
-		for row-first < batchRows {
-			previous := line
-			line, err = next()
-			if err != nil {
-				return err
-			}
-			more = line > 0
-			if !more {
-				break
-			}
-			if line != previous+1 || row == 0 {
-				f.lines.add(row, line)
-			}
-			row++
-			if row%32 == 0 || in.consumed()-weighed > 64<<10 {
-				weighed = in.consumed()
-				if sizeOf(builders) >= batchBytes {
-					break
-				}
-			}
-		}
-		if row > first && !yield(f.finish(schema, builders, columns, row-first), nil) {
-			break
-		}
-	}
-	return nil
-}
-
-func sizeOf(builders []*text.Builder) (size int) {
-	for _, b := range builders {
-		if b != nil {
-			size += b.Size()
-		}
-	}
-	return size
-}
-
-func (f *file) finish(schema *arrow.Schema, builders []*text.Builder, columns []int, rows int64) arrow.RecordBatch {
-	arrays := make([]arrow.Array, len(columns))
-	for i, c := range columns { // before Finish clears the builders
-		if gap := f.gapOf(c); gap != nil {
-			arrays[i] = builders[f.ordinals[gap[0]]].Mask(gap[1:])
-		}
-	}
-	finished := make([]arrow.Array, len(builders))
-	for ordinal, b := range builders {
-		if b != nil {
-			finished[ordinal] = b.Finish()
-		}
-	}
-	for i, c := range columns {
-		if arrays[i] == nil {
-			arrays[i] = finished[f.ordinals[c]]
-		}
-	}
-	return array.NewRecordBatch(schema, arrays, rows)
+	return fault.Wrap(f.Name, fault.ErrGuess)
 }
 
 func (f *file) errorf(line int64, format string, args ...any) error {

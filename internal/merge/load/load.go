@@ -49,7 +49,11 @@ func Append(ctx context.Context, t table.Table, open feed.Opener, options Option
 		return out, err
 	}
 	defer source.Close()
-	return appendTo(ctx, t, snapshot, source, options)
+	err = feed.Use(ctx, source, func(source feed.Feed) (err error) {
+		out, err = appendTo(ctx, t, snapshot, source, options)
+		return err
+	})
+	return out, err
 }
 
 func (o Options) request() *plan.Request {
@@ -109,14 +113,16 @@ func Create(ctx context.Context, t table.Table, open feed.Opener, options Option
 	if rows.Schema().NumFields() == 0 {
 		return 0, fault.Input("the source is empty and names no columns; give it at least a header")
 	}
-	snapshot, err := blank(rows.Schema())
-	if err == nil {
-		err = snapshot.CheckWrite(table.AllColumns(snapshot))
-	}
-	if err != nil {
-		return 0, err
-	}
-	out, err = appendTo(ctx, t, snapshot, rows, options)
+	err = feed.Use(ctx, rows, func(rows feed.Feed) error {
+		snapshot, err := blank(rows.Schema())
+		if err == nil {
+			err = snapshot.CheckWrite(table.AllColumns(snapshot))
+		}
+		if err == nil {
+			out, err = appendTo(ctx, t, snapshot, rows, options)
+		}
+		return err
+	})
 	return out.Rows, err
 }
 

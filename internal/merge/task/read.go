@@ -36,7 +36,11 @@ func (t *ReadTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 		r.ScopeBlocks = append(r.ScopeBlocks, scope...)
 		return err
 	})
-	return r, err
+	if err != nil {
+		return r, &ReadError{Split: t.Split, Err: err}
+	}
+	r.Read = true
+	return r, nil
 }
 
 func (j *Job) readLimit() feed.ReadLimit {

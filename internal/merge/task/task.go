@@ -58,7 +58,7 @@ func (j *Job) Run(ctx context.Context, t work.Task, idle func()) (work.Result, e
 // Messages returns a value of each type that passes between coordinator and tasks.
 func Messages() []any {
 	return []any{
-		Result{}, &SourceError{}, &CardinalityError{},
+		Result{}, &SourceError{}, &CardinalityError{}, &ReadError{},
 		&ReadTask{}, &PartitionTask{}, &DedupTask{}, &PruneTask{}, &LookupTask{}, &ScanTask{}, &JoinTask{}, &CollectTask{}, &RouteTask{},
 		&DecideTask{}, &DecideSourceTask{}, &RowsTask{}, &ColumnsTask{}, &DeleteTask{}, &RecheckTask{},
 		&PresenceTask{}, &FallbacksTask{}, &CollectFillsTask{}, &FillTask{},
@@ -67,6 +67,8 @@ func Messages() []any {
 
 // Result is what a task hands back. Each kind of task fills a few fields.
 type Result struct {
+	// Read says that a ReadTask has read all of its split.
+	Read                bool
 	Blocks, ScopeBlocks []Block
 	Presence            []plan.Presence
 	Fills               []PairList
