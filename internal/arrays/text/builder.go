@@ -19,6 +19,8 @@ import (
 // ErrJSON, after which it must not be used again.
 type Builder struct {
 	typ      arrow.DataType
+	style    Style
+	common   commonType
 	parse    parser // nil unless the type is a scalar
 	literal  parser // for JSON's numbers, which have one spelling
 	width    int    // of a fixed-width scalar
@@ -33,6 +35,7 @@ type Builder struct {
 	offsets  []int32 // nil unless the type has them
 	children []*Builder
 	byName   map[string]int // a struct's children, by the keys met so far
+	outline  Outline
 	scanner  Scanner
 }
 
@@ -49,7 +52,7 @@ func Parses(t arrow.DataType) bool {
 
 // NewBuilder returns a Builder for a type that Parses.
 func NewBuilder(t arrow.DataType, style Style) *Builder {
-	b := &Builder{typ: t, parse: style.parser(t), literal: Style{}.parser(t), width: column.UnpackedWidth(t)}
+	b := &Builder{typ: t, style: style, common: commonTypeOf(t), parse: style.parser(t), literal: literalStyle.parser(t), width: column.UnpackedWidth(t)}
 	switch t := t.(type) {
 	case *arrow.FixedSizeListType:
 		b.children = []*Builder{NewBuilder(t.Elem(), style.child("[]"))}
@@ -141,6 +144,12 @@ func (b *Builder) Append(s []byte) error {
 		b.rows++
 		return nil
 	}
+	if b.common.kind != uncommon {
+		if value, length := b.common.read(s, &b.style); length > 0 && length == len(s) {
+			b.appendBits(value)
+			return nil
+		}
+	}
 	if b.parse == nil {
 		return b.appendNested(s)
 	}
@@ -149,6 +158,34 @@ func (b *Builder) Append(s []byte) error {
 	}
 	return b.appendScalar(b.parse, s)
 }
+
+func (b *Builder) appendBits(value uint64) {
+	b.data = appendLittle(b.data, value, b.width)
+	b.rows++
+}
+
+// appendCommonJSON adds the scanner's next value, if it has the common spelling.
+func (b *Builder) appendCommonJSON(s *Scanner) bool {
+	rest := s.data[s.at:]
+	quotes := 0
+	if b.common.kind == commonInstant {
+		if len(rest) == 0 || rest[0] != '"' {
+			return false
+		}
+		quotes = 1
+	}
+	value, length := b.common.read(rest[quotes:], &literalStyle)
+	end := quotes + length
+	if length == 0 || end == len(rest) || continuesLiteral(rest[end]) || (quotes == 1 && rest[end] != '"') {
+		return false
+	}
+	b.appendBits(value)
+	s.at += end + quotes
+	return true
+}
+
+// literalStyle is that of JSON's numbers.
+var literalStyle Style
 
 func (b *Builder) appendScalar(parse parser, s []byte) error {
 	data, err := parse(b.data, s)
@@ -196,6 +233,8 @@ func (b *Builder) mismatch(value []byte) error {
 func (b *Builder) AppendJSON(s *Scanner) error {
 	first := s.Peek()
 	switch {
+	case b.common.kind != uncommon && b.appendCommonJSON(s):
+		return nil
 	case first == '"':
 		value, err := s.Quoted()
 		if err != nil {
@@ -307,19 +346,22 @@ func (b *Builder) appendMap(s *Scanner) error {
 
 func (b *Builder) appendStruct(s *Scanner) error {
 	t := b.typ.(*arrow.StructType)
-	err := s.Object(func(key []byte) error {
+	identify := func(key []byte) (int, error) {
 		i, known := b.byName[string(key)]
 		if !known {
 			list := names.Of(t.Fields())
 			var err error
 			i, err = names.Find(list, string(key))
 			if err != nil || i < 0 {
-				return b.refuse(key, errors.New("names no child of the struct"+names.Hint(list, string(key))))
+				return 0, b.refuse(key, errors.New("names no child of the struct"+names.Hint(list, string(key))))
 			}
 			b.byName[string(key)] = i
 		}
+		return i, nil
+	}
+	err := s.Members(&b.outline, identify, func(i int) error {
 		if b.children[i].rows > b.rows {
-			return b.refuse(key, errors.New("occurs twice in one object"))
+			return b.refuse([]byte(t.Field(i).Name), errors.New("occurs twice in one object"))
 		}
 		if err := b.children[i].AppendJSON(s); err != nil {
 			return prefixPath(err, "."+t.Field(i).Name)

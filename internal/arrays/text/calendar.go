@@ -321,7 +321,7 @@ func (c *cursor) zone() (offset int64, ok bool) {
 // timestamp reads a date with an optional time and offset. With ErrOrder,
 // the result is one of the two readings.
 func (st Style) timestamp(s []byte) (m moment, err error) {
-	if common, ok := commonTimestamp(s); ok {
+	if common, length := commonTimestamp(s); length > 0 && length == len(s) {
 		return common, nil
 	}
 	c := cursor(s)

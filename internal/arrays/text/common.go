@@ -4,6 +4,10 @@ import (
 	"encoding/binary"
 	"math"
 	"math/bits"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/arrays/column"
 )
 
 // Nearly all values are spelled as programs write them. The functions here read only those
@@ -35,57 +39,137 @@ var powersOfTen = func() (powers [mostDigits + 1]uint64) {
 	return powers
 }()
 
-// allDigits reports whether each byte of word is a digit.
-func allDigits(word uint64) bool {
-	return ((word+Ones*(0x7f-'9'))|(word-Ones*'0'))&(Ones*0x80) == 0
+// nonDigits marks the first byte of word that is no digit, as Below does.
+func nonDigits(word uint64) uint64 {
+	return ((word + Ones*(0x7f-'9')) | (word - Ones*'0')) & (Ones * 0x80)
 }
 
-// moreDigits appends the digits that open s to value, and counts them. The value is
-// meaningless if it gets more than mostDigits.
-func moreDigits(value uint64, s []byte) (_ uint64, count int) {
-	for ; count+8 <= len(s); count += 8 {
-		word := binary.LittleEndian.Uint64(s[count:])
-		if !allDigits(word) {
-			break
-		}
-		// Join neighbours into numbers of two digits, then of four, then of eight.
+// wordAt returns the eight bytes from an offset on, with zeros for those past the end.
+func wordAt(s []byte, at int) (word uint64) {
+	if len(s) >= 8 {
+		start := min(at, len(s)-8)
+		return binary.LittleEndian.Uint64(s[start:]) >> (8 * uint(at-start))
+	}
+	for i := len(s) - 1; i >= at; i-- {
+		word = word<<8 | uint64(s[i])
+	}
+	return word
+}
+
+// valueOf returns the number that eight digits spell, given as bytes from 0 to 9. It joins
+// neighbours into numbers of two digits, then of four, then of eight.
+func valueOf(word uint64) uint64 {
+	word = (word * (10<<8 + 1) >> 8) & 0x00ff00ff00ff00ff
+	word = (word * (100<<16 + 1) >> 16) & 0x0000ffff0000ffff
+	return word * (10000<<32 + 1) >> 32
+}
+
+// moreDigits appends to value the digits of s from an offset on, and returns where they end.
+// The value is meaningless if it gets more than mostDigits.
+func moreDigits(value uint64, s []byte, at int) (_ uint64, end int) {
+	for {
+		word := wordAt(s, at)
+		marks := nonDigits(word)
 		word -= Ones * '0'
-		word = (word*10 + word>>8) & 0x00ff00ff00ff00ff
-		word = (word*100 + word>>16) & 0x0000ffff0000ffff
-		value = value*1e8 + (word*10000+word>>32)&0xffffffff
+		if marks != 0 {
+			count := First(marks) & 7
+			return value*powersOfTen[count] + valueOf(word<<8<<(56-8*count)), at + count
+		}
+		value = value*1e8 + valueOf(word)
+		at += 8
 	}
-	for ; count < len(s) && isDigit(s[count]); count++ {
-		value = value*10 + uint64(s[count]-'0')
-	}
-	return value, count
 }
 
-// commonFraction reads a number such as -12.5 as its digits and the count of those after
-// the point. It reports false for any other spelling, and for too many digits.
-func commonFraction(s []byte) (negative bool, digits uint64, decimals int, ok bool) {
-	negative, s = cutSign(s)
-	digits, whole := moreDigits(0, s)
+// commonKind is the kind of a type whose common spelling is read here.
+type commonKind uint8
+
+const (
+	uncommon commonKind = iota
+	commonInteger
+	commonFloat
+	commonInstant
+)
+
+// commonType is what reading the common spelling needs to know of a type.
+type commonType struct {
+	kind  commonKind
+	width int
+	// lowest and highest are the magnitudes of an integer's bounds.
+	lowest, highest uint64
+	unit            arrow.TimeUnit
+}
+
+func commonTypeOf(t arrow.DataType) commonType {
+	c := commonType{width: column.UnpackedWidth(t)}
+	switch id := t.ID(); {
+	case arrow.IsInteger(id):
+		c.kind = commonInteger
+		c.lowest, c.highest = integerBounds(c.width, arrow.IsSignedInteger(id))
+	case id == arrow.FLOAT32 || id == arrow.FLOAT64:
+		c.kind = commonFloat
+	case id == arrow.TIMESTAMP:
+		c.kind = commonInstant
+		c.unit = t.(*arrow.TimestampType).Unit
+	}
+	return c
+}
+
+// read returns the bits of the value that opens s, and its length. The length is 0 unless
+// s starts with the common spelling, as a style takes it, of a value that the type holds.
+func (c *commonType) read(s []byte, style *Style) (value uint64, length int) {
+	if c.kind == commonInstant {
+		m, length := commonTimestamp(s)
+		ticks, err := m.in(c.unit)
+		if err != nil {
+			return 0, 0
+		}
+		return uint64(ticks), length
+	}
+	if len(s) == 0 {
+		return 0, 0
+	}
+	// The sign is handled without a branch, which could not be predicted.
+	sign := 0
+	if s[0] == '-' {
+		sign = 1
+	}
+	digits, end := moreDigits(0, s, sign)
+	whole := end - sign
 	if whole == 0 || whole > mostDigits {
-		return false, 0, 0, false
+		return 0, 0
 	}
-	if whole == len(s) {
-		return negative, digits, 0, true
+	if c.kind == commonInteger {
+		bound := c.highest
+		if sign == 1 {
+			bound = c.lowest
+		}
+		if digits > bound {
+			return 0, 0
+		}
+		return (digits ^ -uint64(sign)) + uint64(sign), end
 	}
-	room := mostDigits - whole
-	if digits == 0 {
-		room = mostDigits
+	decimals := 0
+	if end < len(s) && s[end] == '.' {
+		if digits == 0 {
+			whole = 0
+		}
+		point := end
+		digits, end = moreDigits(digits, s, point+1)
+		decimals = end - point - 1
+		if decimals == 0 || whole+decimals > mostDigits || !style.takesPoint(decimals) {
+			return 0, 0
+		}
 	}
-	digits, decimals = moreDigits(digits, s[whole+1:])
-	return negative, digits, decimals, s[whole] == '.' && decimals > 0 && decimals <= room && whole+1+decimals == len(s)
+	if c.width == 4 {
+		return uint64(math.Float32bits(float32(nearestFloat(digits, decimals, 32)))) | uint64(sign)<<31, end
+	}
+	return math.Float64bits(nearestFloat(digits, decimals, 64)) | uint64(sign)<<63, end
 }
 
 // takesPoint reports whether a point before so many digits is surely the decimal mark,
 // and tells nothing new about the column.
 func (st *Style) takesPoint(decimals int) bool {
-	switch {
-	case decimals == 0:
-		return true
-	case st.CommaMayBeDecimal:
+	if st.CommaMayBeDecimal {
 		return decimals != 3 && st.Column != nil && st.Column.seen&DecimalPoint != 0
 	}
 	return st.Decimal != ','
@@ -113,32 +197,47 @@ func nearestFloat(digits uint64, decimals, size int) float64 {
 	return float64(int64(quotient)) * scale
 }
 
-// commonTimestamp reads the form 2025-03-04 15:30:00.123, with T for the space or not, any
-// fraction or none, and perhaps a Z.
-func commonTimestamp(s []byte) (m moment, ok bool) {
-	if len(s) < 19 || s[4] != '-' || s[7] != '-' || (s[10] != ' ' && s[10] != 'T') || s[13] != ':' || s[16] != ':' {
-		return m, false
+// pairs checks that a word spells a pattern, in which 0 stands for any digit and digits marks
+// those places. Each byte of the result is the number that it and the next one spell.
+func pairs(word, pattern, digits uint64) (_ uint64, ok bool) {
+	word ^= pattern
+	wrong := word&^digits | (word+Ones*6)&digits&(Ones*0x10) | word&(Ones*0xf0)
+	return word*10 + word>>8, wrong == 0
+}
+
+// commonTimestamp reads the form 2025-03-04 15:30:00.123 at the start of s, with T for the
+// space or not, any fraction or none, and perhaps a Z. Its length is 0 for any other.
+func commonTimestamp(s []byte) (m moment, length int) {
+	const (
+		// "0000-00-" and "00:00:00", with their first bytes lowest.
+		datePattern, dateDigits   = 0x2d30302d30303030, 0x00ffff00ffffffff
+		clockPattern, clockDigits = 0x30303a30303a3030, 0xffff00ffff00ffff
+	)
+	if len(s) < 19 || (s[10] != ' ' && s[10] != 'T') {
+		return m, 0
 	}
-	century, year, month, day := twoDigits(s[0:2]), twoDigits(s[2:4]), twoDigits(s[5:7]), twoDigits(s[8:10])
-	hour, minute, second := twoDigits(s[11:13]), twoDigits(s[14:16]), twoDigits(s[17:19])
-	if century|year|hour|minute|second < 0 || hour > 23 || minute > 59 || second > 59 {
-		return m, false
-	}
-	year += 100 * century
-	if !validDate(year, month, day) {
-		return m, false
+	date, isDate := pairs(binary.LittleEndian.Uint64(s), datePattern, dateDigits)
+	clock, isClock := pairs(binary.LittleEndian.Uint64(s[11:]), clockPattern, clockDigits)
+	year, month, day := int64(100*(date&0xff)+date>>16&0xff), int64(date>>40&0xff), twoDigits(s[8:10])
+	hour, minute, second := int64(clock&0xff), int64(clock>>24&0xff), int64(clock>>48&0xff)
+	if !isDate || !isClock || hour > 23 || minute > 59 || second > 59 || !validDate(year, month, day) {
+		return m, 0
 	}
 	m.seconds = daysOf(year, month, day)*secondsPerDay + hour*3600 + minute*60 + second
 	m.hasClock = true
-	rest := s[19:]
-	if len(rest) > 0 && rest[0] == '.' {
-		fraction, count := moreDigits(0, rest[1:])
+	length = 19
+	if length < len(s) && s[length] == '.' {
+		fraction, end := moreDigits(0, s, length+1)
+		count := end - length - 1
 		if count == 0 || count > 9 {
-			return m, false
+			return m, 0
 		}
 		m.nanos = int64(fraction * powersOfTen[9-count])
-		rest = rest[1+count:]
+		length = end
 	}
-	m.hasZone = len(rest) > 0
-	return m, len(rest) == 0 || string(rest) == "Z"
+	if length < len(s) && s[length] == 'Z' {
+		m.hasZone = true
+		length++
+	}
+	return m, length
 }

@@ -7,20 +7,36 @@ import (
 	"strconv"
 	"testing"
 	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
 )
 
 func TestCommonNumbersAreReadAsStrconvReadsThem(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
+	types := []arrow.DataType{arrow.PrimitiveTypes.Float32, arrow.PrimitiveTypes.Float64, arrow.PrimitiveTypes.Int16, arrow.PrimitiveTypes.Int64}
 	common := 0
 	check := func(s string) {
-		if _, _, _, ok := commonFraction([]byte(s)); ok {
+		for _, typ := range types {
+			c := commonTypeOf(typ)
+			got, length := c.read([]byte(s), &Style{})
+			if length < len(s) {
+				continue
+			}
 			common++
-		}
-		for _, size := range []int{32, 64} {
-			got, err := new(Style).float(nil, []byte(s), size)
-			want, wantErr := strconv.ParseFloat(s, size)
-			if (err == nil) != (wantErr == nil) || (err == nil && math.Float64bits(got) != math.Float64bits(want)) {
-				t.Fatalf("%q in %d bits: got %v, %v, want %v", s, size, got, err, want)
+			var want uint64
+			f, err := strconv.ParseFloat(s, 8*c.width)
+			switch typ.ID() {
+			case arrow.FLOAT32:
+				want = uint64(math.Float32bits(float32(f)))
+			case arrow.FLOAT64:
+				want = math.Float64bits(f)
+			default:
+				var n int64
+				n, err = strconv.ParseInt(s, 10, 8*c.width)
+				want = uint64(n)
+			}
+			if err != nil || got != want {
+				t.Fatalf("%q as %v: got %x, want %x, %v", s, typ, got, want, err)
 			}
 		}
 	}
@@ -30,7 +46,7 @@ func TestCommonNumbersAreReadAsStrconvReadsThem(t *testing.T) {
 		for i := range digits {
 			digits[i] = "01234567890099"[r.IntN(14)]
 		}
-		digits[r.IntN(len(digits))] = "......./:\xb0"[r.IntN(10)]
+		digits[r.IntN(len(digits))] = "....999/:\xb0"[r.IntN(10)]
 		check([]string{"", "-", "0"}[r.IntN(3)] + string(digits))
 
 		// These lie halfway between two floats, or just beside that.
@@ -42,7 +58,7 @@ func TestCommonNumbersAreReadAsStrconvReadsThem(t *testing.T) {
 			check(s + "1")
 		}
 	}
-	if common < 4*rounds {
+	if common < 8*rounds {
 		t.Errorf("only %d numbers had the common spelling", common)
 	}
 }
@@ -54,9 +70,10 @@ func TestCommonTimestampsAreReadAsPackageTimeReadsThem(t *testing.T) {
 		const year0, year10000 = -62167219200, 253402300800
 		s := []byte(time.Unix(year0+r.Int64N(year10000-year0), r.Int64N(1e9)/1000*int64(r.IntN(1001))).UTC().Format(layout))
 		if r.IntN(2) == 0 {
-			s[r.IntN(19)] = "0123456789x"[r.IntN(11)]
+			s[r.IntN(19)] = "0123456789x:/-\xb1"[r.IntN(15)]
 		}
-		got, ok := commonTimestamp(s)
+		got, length := commonTimestamp(s)
+		ok := length == len(s)
 		want, err := time.Parse(layout, string(s))
 		if ok != (err == nil) || (ok && got != moment{want.Unix(), int64(want.Nanosecond()), true, true}) {
 			t.Fatalf("%s: got %+v, %t, want %v, %v", s, got, ok, want, err)

@@ -1,6 +1,7 @@
 package text
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"errors"
@@ -85,8 +86,8 @@ func (s *Scanner) End() error {
 	return nil
 }
 
-// sequence calls each for every entry between two brackets.
-func (s *Scanner) sequence(opening, closing byte, each func() error) error {
+// enter passes over an opening bracket.
+func (s *Scanner) enter(opening byte) error {
 	if s.Peek() != opening {
 		return s.expected(string(opening))
 	}
@@ -95,20 +96,38 @@ func (s *Scanner) sequence(opening, closing byte, each func() error) error {
 		return fmt.Errorf("%w for graft: it nests more than %d levels deep", ErrJSON, limit)
 	}
 	s.at++
-	for first := true; s.Peek() != closing; first = false {
-		if !first {
-			if s.Peek() != ',' {
-				return s.expected("a comma or " + string(closing))
-			}
-			s.at++
+	return nil
+}
+
+// nextEntry passes over the comma before an entry or, reporting false, the closing bracket.
+func (s *Scanner) nextEntry(closing byte, first bool) (more bool, err error) {
+	switch next := s.Peek(); {
+	case next == closing:
+		s.at++
+		s.depth--
+		return false, nil
+	case first:
+		return true, nil
+	case next != ',':
+		return false, s.expected("a comma or " + string(closing))
+	}
+	s.at++
+	return true, nil
+}
+
+// sequence calls each for every entry between two brackets.
+func (s *Scanner) sequence(opening, closing byte, each func() error) error {
+	if err := s.enter(opening); err != nil {
+		return err
+	}
+	for first := true; ; first = false {
+		if more, err := s.nextEntry(closing, first); !more {
+			return err
 		}
 		if err := each(); err != nil {
 			return err
 		}
 	}
-	s.at++
-	s.depth--
-	return nil
 }
 
 // Array calls item for each item, which must read it.
@@ -117,16 +136,74 @@ func (s *Scanner) Array(item func() error) error { return s.sequence('[', ']', i
 // Object calls member with each key, which is valid until member reads the value.
 func (s *Scanner) Object(member func(key []byte) error) error {
 	return s.sequence('{', '}', func() error {
-		key, err := s.Quoted()
+		key, err := s.key()
 		if err != nil {
 			return err
 		}
-		if s.Peek() != ':' {
-			return s.expected("a colon")
-		}
-		s.at++
 		return member(key)
 	})
+}
+
+// key reads a key and its colon.
+func (s *Scanner) key() ([]byte, error) {
+	key, err := s.Quoted()
+	if err != nil {
+		return nil, err
+	}
+	if s.Peek() != ':' {
+		return nil, s.expected("a colon")
+	}
+	s.at++
+	return key, nil
+}
+
+// Outline is the text between the values of the object that was last read. The objects of
+// one writer mostly repeat it, and then their keys need to be neither parsed nor looked up.
+type Outline struct{ leads []lead }
+
+// lead is the text before a value, such as `, "id": `, and the number of its key.
+type lead struct {
+	text []byte
+	id   int
+}
+
+// Members is Object for one of many objects that are alike. identify gives a key a number,
+// which must always be the same for one Outline, and member reads the value.
+func (s *Scanner) Members(o *Outline, identify func(key []byte) (int, error), member func(id int) error) error {
+	if err := s.enter('{'); err != nil {
+		return err
+	}
+	for i := 0; ; i++ {
+		if i < len(o.leads) && bytes.HasPrefix(s.data[s.at:], o.leads[i].text) {
+			s.at += len(o.leads[i].text)
+		} else if more, err := s.learnLead(o, i, identify); !more {
+			return err
+		}
+		if err := member(o.leads[i].id); err != nil {
+			return err
+		}
+	}
+}
+
+// learnLead reads up to the i-th value of an object, or reports false at its end.
+func (s *Scanner) learnLead(o *Outline, i int, identify func(key []byte) (int, error)) (more bool, err error) {
+	start := s.at
+	if more, err := s.nextEntry('}', i == 0); !more {
+		return false, err
+	}
+	key, err := s.key()
+	if err != nil {
+		return false, err
+	}
+	id, err := identify(key)
+	if err != nil {
+		return false, err
+	}
+	if i == len(o.leads) {
+		o.leads = append(o.leads, lead{})
+	}
+	o.leads[i] = lead{text: append(o.leads[i].text[:0], s.data[start:s.at]...), id: id}
+	return true, nil
 }
 
 // Quoted reads a string. The result is valid until the next one is read.

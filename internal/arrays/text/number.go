@@ -21,7 +21,7 @@ type numeral struct {
 
 func digitRun(s []byte) (digits, rest []byte) {
 	i := 0
-	for i+8 <= len(s) && allDigits(binary.LittleEndian.Uint64(s[i:])) {
+	for i+8 <= len(s) && nonDigits(binary.LittleEndian.Uint64(s[i:])) == 0 {
 		i += 8
 	}
 	for i < len(s) && isDigit(s[i]) {
@@ -167,12 +167,7 @@ func (n numeral) scaled(precision, scale int) (w uint256, err error) {
 }
 
 // integer reads a whole number as a sign and a magnitude.
-func (st *Style) integer(scratch, s []byte) (negative bool, magnitude uint64, err error) {
-	negative, digits := cutSign(s)
-	magnitude, count := moreDigits(0, digits)
-	if count == len(digits) && count > 0 && count <= mostDigits {
-		return negative, magnitude, nil
-	}
+func (st Style) integer(scratch, s []byte) (negative bool, magnitude uint64, err error) {
 	n, _, err := st.number(scratch, s)
 	if err != nil {
 		return false, 0, err
@@ -197,14 +192,7 @@ func isSpecialFloat(s []byte) bool {
 	return len(s) > 0 && isLetter(s[0]) && isWord(s, "nan", "inf", "infinity")
 }
 
-func (st *Style) float(scratch, s []byte, size int) (float64, error) {
-	if negative, digits, decimals, ok := commonFraction(s); ok && st.takesPoint(decimals) {
-		f := nearestFloat(digits, decimals, size)
-		if negative {
-			f = -f
-		}
-		return f, nil
-	}
+func (st Style) float(scratch, s []byte, size int) (float64, error) {
 	if isSpecialFloat(s) {
 		if s[len(s)-1]|0x20 == 'n' {
 			return math.Float64frombits(0x7ff8 << 48), nil

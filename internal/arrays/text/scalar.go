@@ -64,11 +64,17 @@ func (st Style) parser(t arrow.DataType) parser {
 	}
 }
 
-func (st Style) integerParser(scratch []byte, width int, signed bool) parser {
-	highest, lowest := uint64(math.MaxUint64)>>(64-8*width), uint64(0)
+// integerBounds returns the magnitudes of the least and the greatest integer of a width.
+func integerBounds(width int, signed bool) (lowest, highest uint64) {
+	highest = uint64(math.MaxUint64) >> (64 - 8*width)
 	if signed {
-		highest, lowest = highest/2, highest/2+1
+		return highest/2 + 1, highest / 2
 	}
+	return 0, highest
+}
+
+func (st Style) integerParser(scratch []byte, width int, signed bool) parser {
+	lowest, highest := integerBounds(width, signed)
 	return func(dst, s []byte) ([]byte, error) {
 		negative, v, err := st.integer(scratch, s)
 		if err == nil && ((negative && v > lowest) || (!negative && v > highest)) {

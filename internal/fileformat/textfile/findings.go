@@ -12,8 +12,9 @@ const maxColumns = 10_000
 
 // findings is what a survey has learnt from some rows of one file.
 type findings struct {
-	keys
-	shapes []*text.Shape // by ordinal; nil where the type is hinted
+	names    []string // in the order in which they first appear
+	ordinals map[string]int
+	shapes   []*text.Shape // by ordinal; nil where the type is hinted
 	// unnamed lists the ordinals of the columns that the header has no name for.
 	unnamed []int
 	// rowsWith counts, by ordinal, those of the rows that have a key. Only JSON counts.
@@ -25,34 +26,12 @@ type findings struct {
 	bareQuote     bool
 }
 
-// keys is the names of a file's columns, in the order in which they first appear.
-type keys struct {
-	names    []string
-	ordinals map[string]int
-}
-
-func (k *keys) add(name string) {
-	if k.ordinals == nil {
-		k.ordinals = map[string]int{}
-	}
-	k.ordinals[name] = len(k.names)
-	k.names = append(k.names, name)
-}
-
-// find returns the ordinal of a key, or -1. Rows mostly repeat one order of keys, so it
-// first tries the one that is likely.
-func (k *keys) find(key []byte, likely int) int {
-	if likely < len(k.names) && k.names[likely] == string(key) {
-		return likely
-	}
-	if ordinal, known := k.ordinals[string(key)]; known {
-		return ordinal
-	}
-	return -1
-}
-
 func (found *findings) addColumn(name string, shape *text.Shape) {
-	found.add(name)
+	if found.ordinals == nil {
+		found.ordinals = map[string]int{}
+	}
+	found.ordinals[name] = len(found.names)
+	found.names = append(found.names, name)
 	found.shapes = append(found.shapes, shape)
 	found.rowsWith = append(found.rowsWith, 0)
 }

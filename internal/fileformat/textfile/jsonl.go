@@ -39,9 +39,8 @@ func (j *jsonLines) settledBy(found *findings) bool {
 	return len(found.names) > 0 && found.typesSettled()
 }
 
-// nextObject calls member for each member of the next object, and returns false at the
-// end. The ordinal of an unknown key is -1.
-func (j *jsonLines) nextObject(r *jsonRecords, known *keys, member func(ordinal int, key []byte) error) (more bool, err error) {
+// nextObject reads the next object as text.Scanner.Members does, and returns false at the end.
+func (j *jsonLines) nextObject(r *jsonRecords, ordinalOf func(key []byte) (int, error), member func(ordinal int) error) (more bool, err error) {
 	f, s := r.in.file, &r.scanner
 	more, err = r.next()
 	if !more {
@@ -57,11 +56,7 @@ func (j *jsonLines) nextObject(r *jsonRecords, known *keys, member func(ordinal 
 		return false, err
 	}
 	s.Reset(r.record)
-	ordinal := -1
-	err = s.Object(func(key []byte) error {
-		ordinal = known.find(key, ordinal+1)
-		return member(ordinal, key)
-	})
+	err = s.Members(&r.outline, ordinalOf, member)
 	if err == nil {
 		err = s.End()
 	}
@@ -83,14 +78,14 @@ func (j *jsonLines) survey(in *lineBuffer, c *columnSet, found *findings) error 
 	if err != nil {
 		return err
 	}
-	member := func(ordinal int, key []byte) error {
-		if ordinal < 0 {
-			ordinal = len(found.names)
-			found.addColumn(string(key), c.newShape(string(key)))
-			if err := f.checkWidth(len(found.names)); err != nil {
-				return err
-			}
+	ordinalOf := func(key []byte) (int, error) {
+		if ordinal, known := found.ordinals[string(key)]; known {
+			return ordinal, nil
 		}
+		found.addColumn(string(key), c.newShape(string(key)))
+		return len(found.names) - 1, f.checkWidth(len(found.names))
+	}
+	member := func(ordinal int) error {
 		found.rowsWith[ordinal]++
 		if shape := found.shapes[ordinal]; shape != nil {
 			return shape.AddJSON(&r.scanner, style)
@@ -99,7 +94,7 @@ func (j *jsonLines) survey(in *lineBuffer, c *columnSet, found *findings) error 
 		return err
 	}
 	for {
-		if more, err := j.nextObject(r, &found.keys, member); !more {
+		if more, err := j.nextObject(r, ordinalOf, member); !more {
 			found.rows = r.count
 			return err
 		}
@@ -113,18 +108,21 @@ func (j *jsonLines) rows(p *pass) (func() (int64, error), error) {
 		return nil, err
 	}
 	p.currentLine = r.currentLine
-	var known keys
-	for _, name := range f.names {
-		known.add(name)
+	ordinals := make(map[string]int, len(f.names))
+	for ordinal, name := range f.names {
+		ordinals[name] = ordinal
+	}
+	ordinalOf := func(key []byte) (int, error) {
+		if ordinal, known := ordinals[string(key)]; known {
+			return ordinal, nil
+		}
+		return 0, f.misguessed()
 	}
 	members := 0                               // of the current object
 	filledBy := make([]int64, len(p.builders)) // the count of the last object with each key
-	member := func(ordinal int, key []byte) error {
-		switch {
-		case ordinal < 0:
-			return f.misguessed()
-		case filledBy[ordinal] == r.count:
-			return f.errorf(r.currentLine(), "key %s occurs twice; remove one", text.Quote(key))
+	member := func(ordinal int) error {
+		if filledBy[ordinal] == r.count {
+			return f.errorf(r.currentLine(), "key %s occurs twice; remove one", text.Quote([]byte(f.names[ordinal])))
 		}
 		filledBy[ordinal] = r.count
 		members++
@@ -157,7 +155,7 @@ func (j *jsonLines) rows(p *pass) (func() (int64, error), error) {
 	}
 	return func() (int64, error) {
 		members = 0
-		if more, err := j.nextObject(r, &known, member); !more {
+		if more, err := j.nextObject(r, ordinalOf, member); !more {
 			return 0, err
 		}
 		if members < len(p.builders) {

@@ -34,6 +34,7 @@ type jsonRecords struct {
 	line    int64 // on which record starts
 	count   int64 // of the records so far, this one included
 	scanner text.Scanner
+	outline text.Outline
 }
 
 func newJSONRecords(in *lineBuffer) (*jsonRecords, error) {
