@@ -18,6 +18,7 @@ import (
 
 	"github.com/lakegraft/graft"
 	"github.com/lakegraft/graft/internal/registry"
+	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/store/s3"
 	"github.com/lakegraft/graft/internal/table/tablebase"
 	. "github.com/lakegraft/graft/internal/table/tabletest"
@@ -40,6 +41,8 @@ type distantStore struct {
 
 	mu     sync.Mutex
 	rounds [][]string // the requests that were made in each
+	// inFlight and mostInFlight count requests.
+	inFlight, mostInFlight int
 }
 
 func (d *distantStore) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -49,8 +52,13 @@ func (d *distantStore) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		d.rounds = append(d.rounds, nil)
 	}
 	d.rounds[round] = append(d.rounds[round], fmt.Sprint(r.Method, " ", strings.TrimPrefix(r.URL.Path, "/bucket"), r.URL.Query().Get("prefix"), " ", r.Header.Get("Range")))
+	d.inFlight++
+	d.mostInFlight = max(d.mostInFlight, d.inFlight)
 	d.mu.Unlock()
 	time.Sleep(roundTrip)
+	d.mu.Lock()
+	d.inFlight--
+	d.mu.Unlock()
 	d.Fake.ServeHTTP(w, r)
 }
 
@@ -69,17 +77,25 @@ func serve(t *testing.T, fake *s3.Fake) {
 	s3.ServeInProcess(t, fake)
 }
 
+// inBubble is synctest.Test for a test that uses tables.
+func inBubble(t *testing.T, test func(*testing.T)) {
+	synctest.Test(t, func(t *testing.T) {
+		test(t)
+		time.Sleep(time.Minute) // for a request that nobody waits for
+	})
+	// What the test has left in a sync.Pool may have channels, which cannot leave their
+	// bubble. A pool is empty after two collections.
+	runtime.GC()
+	runtime.GC()
+}
+
 // farAway opens the table on a copy of a fake, as a new process would, and runs a job on it.
 func farAway(t *testing.T, fake *s3.Fake, job func(Fixture)) (d *distantStore) {
-	// What the job leaves in a sync.Pool may have channels, which cannot leave their bubble.
-	defer runtime.GC()
-	defer runtime.GC()
-	synctest.Test(t, func(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
 		d = &distantStore{Fake: fake.Clone(), start: time.Now()}
 		d.SetEnvironment(t)
 		s3.ServeInProcess(t, d)
 		job(Fixture{Table: Must(asTheCommand.Open(t.Context(), distantTable))(t), T: t})
-		time.Sleep(2 * roundTrip) // for a request that nobody waits for
 	})
 	return d
 }
@@ -136,13 +152,16 @@ func spread(first, span, n int) (numbers []int) {
 
 // newDistantTable returns a fake that has a table of ten fragments.
 func newDistantTable(t *testing.T, format string, rows int) *s3.Fake {
+	return newDistantTableOf(t, format, narrowRows(t, spread(0, rows, rows)), registry.CreateOptions{MaxRowsPerFile: rows / 10})
+}
+
+func newDistantTableOf(t *testing.T, format string, rows graft.Source, options registry.CreateOptions) *s3.Fake {
 	fake := s3.NewUnservedFake()
 	fake.PageSize = 1000
 	serve(t, fake)
-	options := registry.CreateOptions{MaxRowsPerFile: rows / 10}
-	Must(asTheCommand.Create(t.Context(), format, distantTable, narrowRows(t, spread(0, rows, rows)), options))(t)
+	Must(asTheCommand.Create(t.Context(), format, distantTable, rows, options))(t)
 	// Codecs that are made on first use have channels too.
-	merging(narrowRows(t, []int{0}), With(On("id"), func(s *graft.Spec) { s.Options.DryRun = true }), 1, 0)(openDistant(t))
+	scanning(lance.ScanOptions{Limit: 1}, 1)(openDistant(t))
 	return fake
 }
 
@@ -248,4 +267,76 @@ func TestRequestsInARowOnPaimon(t *testing.T) {
 		}
 	})
 	inARow(t, fake, "one row", 25, merging(narrowRows(t, []int{7}), On("id"), 1, 0))
+}
+
+// Fragments that are several times as large as the buffers must still be fetched only once,
+// and in large steps.
+func TestPrefetchingKeepsToItsLimits(t *testing.T) {
+	const memory = 64 << 20
+	rows := 1_000_000
+	if testing.Short() {
+		rows /= 5
+	}
+	for _, format := range registry.Names() {
+		fake := newDistantTableOf(t, format, narrowRows(t, spread(0, rows, rows)), registry.CreateOptions{MaxRowsPerFile: rows / 2})
+		size := fake.Size()
+		// The condition reads every column, and leaves nothing to write.
+		spec := On("id", "MATCHED AND (t.note = t.category OR t.ts + t.score < 0) THEN DELETE")
+		spec.Options.Workers = 1
+		spec.Options.Memory = memory
+		d := farAway(t, fake, func(f Fixture) {
+			if result := f.Merge(narrowRows(t, spread(0, rows, 10_000), "id"), spec); result.Matched != 10_000 {
+				t.Errorf("%s: %d rows matched", format, result.Matched)
+			}
+		})
+		limits := store.LimitsFor(memory, 1)
+		steps := size / int(limits.ReadBytes/4)
+		most := size * 5 / 4
+		if format == "paimon" { // a task that starts within a row group walks through its earlier pages
+			most = size * 2
+		}
+		if d.Sent() > most || d.mostInFlight > limits.Requests || len(d.rounds) > 8+2*steps {
+			t.Errorf("%s: of %d bytes it fetched %d, with %d requests at once:\n%s", format, size, d.Sent(), d.mostInFlight, d)
+		}
+	}
+}
+
+// wideRows has vectors, long strings and lists, whose pages are too large to fetch for one row.
+func wideRows(t testing.TB, rows int) graft.Source {
+	schema := arrow.NewSchema([]arrow.Field{
+		{Name: "id", Type: arrow.PrimitiveTypes.Int64}, {Name: "n", Type: arrow.PrimitiveTypes.Int64},
+		{Name: "vector", Type: arrow.FixedSizeListOf(128, arrow.PrimitiveTypes.Float32)},
+		{Name: "bytes", Type: arrow.BinaryTypes.Binary}, {Name: "list", Type: arrow.ListOf(arrow.PrimitiveTypes.Int64)},
+	}, nil)
+	b := array.NewRecordBuilder(memory.DefaultAllocator, schema)
+	noise, bytes := rand.NewChaCha8([32]byte{}), make([]byte, 512)
+	for row := range int64(rows) {
+		_, _ = noise.Read(bytes)
+		b.Field(0).(*array.Int64Builder).Append(row)
+		b.Field(1).(*array.Int64Builder).Append(0)
+		vector, list := b.Field(2).(*array.FixedSizeListBuilder), b.Field(4).(*array.ListBuilder)
+		vector.Append(true)
+		vector.ValueBuilder().(*array.Float32Builder).AppendValues(make([]float32, 128), nil)
+		b.Field(3).(*array.BinaryBuilder).Append(bytes)
+		list.Append(true)
+		list.ValueBuilder().(*array.Int64Builder).AppendValues(arrow.GetData[int64](bytes), nil)
+	}
+	return SourceOf(t, schema, b.NewRecordBatch())
+}
+
+func TestFewRowsOfWideColumnsAreFetchedTogether(t *testing.T) {
+	for _, version := range []string{"2.0", "2.1", "2.2"} {
+		fake := newDistantTableOf(t, "lance", wideRows(t, 32_000), registry.CreateOptions{MaxRowsPerFile: 8000, StorageVersion: version})
+		moved := lance.ScanOptions{Where: "id % 8000 = 4000", Columns: []string{"id", "vector", "bytes", "list"}}
+		want := openDistant(t).Rows(moved)
+		spec := With(On("id", UpdateAll), func(s *graft.Spec) { s.Options.WriteMode = "rows" })
+		d := farAway(t, fake, merging(RowsOf(t, "id:int64,n:int64", `[4000,1]`, `[12000,1]`, `[20000,1]`, `[28000,1]`), spec, 4, 0))
+		if d.Sent() > fake.Size()/8 || len(d.rounds) > 10 {
+			t.Errorf("%s: of %d bytes it fetched %d:\n%s", version, fake.Size(), d.Sent(), d)
+		}
+		serve(t, d.Fake)
+		if got := openDistant(t).Rows(moved); len(got) != 4 || !slices.Equal(got, want) {
+			t.Errorf("%s: the moved rows have other values", version)
+		}
+	}
 }

@@ -66,3 +66,14 @@ func (f *Fake) Store(key string, data []byte) { f.objects[key] = data }
 
 // Keys lists the objects.
 func (f *Fake) Keys() []string { return slices.Sorted(maps.Keys(f.objects)) }
+
+// Size is the bytes of all objects.
+func (f *Fake) Size() (bytes int) {
+	for _, data := range f.objects {
+		bytes += len(data)
+	}
+	return bytes
+}
+
+// Sent is the bytes of objects that it has sent.
+func (f *Fake) Sent() int { return f.sent }

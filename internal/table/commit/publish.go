@@ -74,8 +74,17 @@ func (r *run[S]) check(ctx context.Context, head S, draft table.Draft) error {
 			return UnlessRemoved(root, name, err)
 		})
 	}
-	return CheckAll(ctx, checks...)
+	start := time.Now()
+	err := CheckAll(ctx, checks...)
+	if err == nil && time.Since(start) > slowChecks {
+		// The others have kept the first waiting, and its answer is no longer fresh.
+		return checks[0](ctx)
+	}
+	return err
 }
+
+// slowChecks is far more than a round trip takes.
+const slowChecks = time.Second
 
 // CheckAll runs checks at once, because any wait before a commit gives other writers
 // time to commit first. It returns the first failure in their order.

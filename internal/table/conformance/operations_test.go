@@ -36,6 +36,8 @@ type operation struct {
 	mayConflict bool
 	// outsideLog says that it also changes the table in a way that no log arbitrates.
 	outsideLog bool
+	// alsoDistant has it run on a distant store too. Those that do take all the paths that differ there.
+	alsoDistant bool
 }
 
 func merging(change func(*Spec)) func(context.Context, *world, Fixture) error {
@@ -55,8 +57,8 @@ func creating(ctx context.Context, w *world, _ Fixture) error {
 func errorOf[T any](_ T, err error) error { return err }
 
 var operations = []operation{
-	{name: "merge that moves rows", only: "lance", run: merging(func(s *Spec) { s.Options.WriteMode = WriteRows })},
-	{name: "merge that replaces columns", run: merging(func(s *Spec) { s.Options.WriteMode = WriteColumns })},
+	{name: "merge that moves rows", only: "lance", alsoDistant: true, run: merging(func(s *Spec) { s.Options.WriteMode = WriteRows })},
+	{name: "merge that replaces columns", alsoDistant: true, run: merging(func(s *Spec) { s.Options.WriteMode = WriteColumns })},
 	{name: "merge and optimize", only: "lance", run: merging(func(s *Spec) { s.Options.OptimizeIndexes = "append" })},
 	{name: "merge that adds a column", outsideLog: true, run: func(ctx context.Context, w *world, f Fixture) error {
 		spec := With(On("k"), func(s *Spec) { s.AddColumns, s.Options.WriteMode = true, WriteColumns })
@@ -162,6 +164,9 @@ func eachCase(t *testing.T, test func(t *testing.T, op operation, start *world),
 		for _, log := range logKinds {
 			for _, op := range operations {
 				if op.only != "" && op.only != format || len(skip) > 0 && skip[0](format, op, log) {
+					continue
+				}
+				if log.distant && !op.alsoDistant {
 					continue
 				}
 				t.Run(format+"/"+log.name+"/"+op.name, func(t *testing.T) {

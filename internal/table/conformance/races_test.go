@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -73,7 +74,10 @@ func TestTableMadeAgain(t *testing.T) {
 		if !start.log.arbitrates || op.outsideLog {
 			// Files alone cannot close the gap between the last check and the write that
 			// follows it. So the moments are those before the checks.
-			moments = func(call storetest.Call) bool { return call.Method == "Create" || call.Method == "Walk" }
+			moments = func(call storetest.Call) bool {
+				besideChecks := start.log.distant && slices.Contains([]string{"_transactions", "manifest", "index"}, filepath.Base(filepath.Dir(call.Name)))
+				return call.Method == "Create" && !besideChecks || call.Method == "Walk"
+			}
 		}
 		atEveryCall(t, moments, func(at func(func()) context.Context, happened func() bool) {
 			w := start.copy()

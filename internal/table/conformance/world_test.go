@@ -32,12 +32,23 @@ type logKind struct {
 	// start returns the tablebase.Settings.Log of a world, and a function that tells the
 	// log that its tables were dropped.
 	start func() (log func(location string, files table.Log) table.Log, drop func())
+	// distant says that the store passes for an object store, on which graft overlaps requests.
+	distant bool
 }
 
 var (
-	fileLogs = logKind{"files", false, func() (func(string, table.Log) table.Log, func()) { return nil, func() {} }}
-	logKinds = []logKind{fileLogs, {"arbiter", true, startArbiter}}
+	fileLogs = logKind{name: "files", start: func() (func(string, table.Log) table.Log, func()) { return nil, func() {} }}
+	logKinds = []logKind{
+		fileLogs,
+		{name: "arbiter", arbitrates: true, start: startArbiter},
+		{name: "distant files", start: fileLogs.start, distant: true},
+	}
 )
+
+// distantStore makes store.IsRemote true.
+type distantStore struct{ store.Store }
+
+func (s distantStore) Path(name string) string { return "file://" + s.Store.Path(name) }
 
 // world is a folder with at most one table under test.
 type world struct {
@@ -60,6 +71,9 @@ func newWorld(t *testing.T, format string, log logKind) *world {
 		s = local.New(s.Path(""), true)
 		if log.arbitrates {
 			s = withoutConditions{s}
+		}
+		if log.distant {
+			return distantStore{storetest.Hookable(s)}
 		}
 		return storetest.Hookable(s)
 	}
