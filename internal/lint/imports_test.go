@@ -46,7 +46,7 @@ store/exchange: arrays/column store
 feed: arrays/column store
 feed/project: arrays/* sql sql/expr feed
 
-fileformat/arrowipc: arrays/*
+fileformat/arrowipc: arrays/* store
 fileformat/parquet: arrays/* store store/exchange feed fileformat/arrowipc
 fileformat/textfile: arrays/* store feed
 fileformat/output: arrays/* fileformat/arrowipc fileformat/parquet

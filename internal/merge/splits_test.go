@@ -1,11 +1,16 @@
 package merge_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	. "github.com/lakegraft/graft"
 	"github.com/lakegraft/graft/internal/cluster/clustertest"
@@ -99,5 +104,20 @@ func TestLoadKeepsNothingOfAWrongGuess(t *testing.T) {
 		if dataFiles != 8 {
 			t.Errorf("the table has the files %v", f.Files())
 		}
+	})
+}
+
+func TestArrowRowsAreNamedWhateverTheSplits(t *testing.T) {
+	t.Parallel()
+	var file bytes.Buffer
+	w := Must(ipc.NewFileWriter(&file, ipc.WithSchema(SchemaOf(KV))))(t)
+	for k := range 500 { // enough to outweigh the footer several times
+		batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, SchemaOf(KV), strings.NewReader(fmt.Sprintf(`[{"k":%d,"v":"%0999d"},{"k":%d}]`, 2*k, k, min(2*k+1, 998))))
+		Must(0, errors.Join(err, w.Write(batch)))(t)
+	}
+	Must(0, w.Close())(t)
+	f := Create(t, RowsOf(t, KV, `[0,"old"]`), lance.CreateOptions{})
+	eachRunner(On("k"), func(spec Spec) {
+		refuses(f, inTinySplits(t, "a.arrow", file.String()), spec, "a.arrow row 999 and", "a.arrow row 1000")
 	})
 }

@@ -29,6 +29,11 @@
 //	|              |        |        | u32         |          |
 //	+--------------+--------+--------+-------------+----------+
 //
+// # Splits
+//
+// Open cuts a file into runs of record batches, which can be read side by side (split.go).
+// A footer lists the batches. Those of a stream are found by going from header to header.
+//
 // # Checks
 //
 // The Arrow library does the decoding, but it allocates by the lengths that the metadata

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"iter"
+	"math"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
@@ -73,30 +74,48 @@ func NewStream(r io.Reader, size int64) (*Reader, error) {
 }
 
 // NewReader reads the schema of a file or a stream of size bytes.
-func NewReader(r io.ReaderAt, size int64) (_ *Reader, err error) {
-	section := io.NewSectionReader(r, 0, size)
+func NewReader(r io.ReaderAt, size int64) (*Reader, error) {
+	isStream, err := startsAsStream(r, size)
+	if err != nil {
+		return nil, err
+	}
+	if isStream {
+		return NewStream(io.NewSectionReader(r, 0, size), size)
+	}
+	return newFileReader(r, size, 0, math.MaxInt)
+}
+
+func startsAsStream(r io.ReaderAt, size int64) (bool, error) {
 	head := make([]byte, len(FileMagic))
-	if _, err := section.ReadAt(head, 0); err != nil {
-		return nil, damaged(err)
+	if _, err := io.NewSectionReader(r, 0, size).ReadAt(head, 0); err != nil {
+		return false, damaged(err)
 	}
-	if string(head) != FileMagic {
-		return NewStream(section, size)
-	}
+	return string(head) != FileMagic, nil
+}
+
+// newFileReader reads the record batches of a file from first up to end.
+func newFileReader(r io.ReaderAt, size int64, first, end int) (_ *Reader, err error) {
 	defer recoverDamage(&err)
-	verifyNext, err := verifyFile(r, size)
+	frames := newFraming(r, size)
+	batches, _, err := frames.footer()
 	if err != nil {
 		return nil, damaged(err)
 	}
 	_, options := limitsFor(size)
-	file, err := ipc.NewFileReader(section, options...)
+	file, err := ipc.NewFileReader(io.NewSectionReader(r, 0, size), options...)
 	if err != nil {
 		return nil, damaged(err)
 	}
+	next := first
 	return &Reader{schema: file.Schema(), next: func() (arrow.RecordBatch, error) {
-		if err := verifyNext(); err != nil {
+		if next >= min(end, len(batches)) {
+			return nil, io.EOF
+		}
+		if _, err := frames.listedAt(batches[next].offset, batchMessage); err != nil {
 			return nil, err
 		}
-		return file.Read()
+		next++
+		return file.RecordBatch(next - 1)
 	}}, nil
 }
 

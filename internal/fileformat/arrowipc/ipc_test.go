@@ -124,8 +124,12 @@ func TestEndlessBatchIsRefused(t *testing.T) {
 }
 
 func checkHostile(t *testing.T, data []byte) {
-	if _, err := read(t, data); err != nil && !errors.Is(err, fault.ErrInput) && !errors.Is(err, fault.ErrUnsupported) {
-		t.Fatal(err)
+	_, whole := read(t, data)
+	_, _, inSplits := readSplits(t, data, Cutting{SplitBytes: 1}, 1000)
+	for _, err := range []error{whole, inSplits} {
+		if err != nil && !errors.Is(err, fault.ErrInput) && !errors.Is(err, fault.ErrUnsupported) {
+			t.Fatal(err)
+		}
 	}
 }
 
@@ -140,7 +144,7 @@ func TestDamageIsAnInputError(t *testing.T) {
 }
 
 func FuzzRead(f *testing.F) {
-	for _, data := range append(encodings(), encode(texts(arrow.BinaryTypes.StringView))...) {
+	for _, data := range slices.Concat(encodings(), encode(texts(arrow.BinaryTypes.StringView)), [][]byte{numbered(40, 3, -1, false), numbered(40, 3, -1, true, ipc.WithLZ4())}) {
 		f.Add(data)
 	}
 	f.Fuzz(checkHostile)

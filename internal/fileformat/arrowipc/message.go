@@ -72,41 +72,59 @@ func (m messages) Message() (*ipc.Message, error) {
 	return ipc.NewMessage(memory.NewBufferBytes(metadata), memory.NewBufferBytes(body)), nil
 }
 
-// verifyFile checks a file's footer and dictionaries. It returns a function that
-// checks the next record batch.
-func verifyFile(r io.ReaderAt, size int64) (func() error, error) {
-	counts := &viewCounts{}
-	from := func(offset int64) messages {
-		return messages{io.NewSectionReader(r, offset, size-offset), size, counts}
-	}
-	const trailer = int64(4 + len(FileMagic))
-	end, err := from(max(size-trailer, 0)).read(trailer)
-	if _, storage := errors.AsType[*fs.PathError](err); storage {
-		return nil, err
-	}
-	if err != nil || string(end[4:]) != FileMagic || int64(binary.LittleEndian.Uint32(end)) > size-trailer {
-		return nil, errors.New("it has no footer at its end")
-	}
-	length := int64(binary.LittleEndian.Uint32(end))
-	footer, err := from(size - trailer - length).read(length)
+// framing reads messages at any offset of a file or a stream.
+type framing struct {
+	r     io.ReaderAt
+	size  int64
+	views *viewCounts
+}
+
+func newFraming(r io.ReaderAt, size int64) framing { return framing{r, size, &viewCounts{}} }
+
+// headerAt checks the metadata of a message, and returns where its body starts.
+func (f framing) headerAt(offset int64) (h header, body int64, err error) {
+	section := io.NewSectionReader(f.r, offset, f.size-offset)
+	_, h, err = messages{section, f.size, f.views}.metadata()
 	if err != nil {
-		return nil, err
+		return h, 0, err
 	}
-	dictionaries, batches, err := verifyFooter(footer, counts)
-	verifyAt := func(offset, kind int64) error {
-		_, h, err := from(offset).metadata()
-		if errors.Is(err, io.EOF) || (err == nil && h.kind != kind) { // the library goes by the footer
-			return errMetadata
-		}
-		return err
+	read, err := section.Seek(0, io.SeekCurrent)
+	return h, offset + read, err
+}
+
+// listedAt is headerAt for a message that the footer lists, since the library goes by that.
+func (f framing) listedAt(offset, kind int64) (header, error) {
+	h, _, err := f.headerAt(offset)
+	if errors.Is(err, io.EOF) || (err == nil && h.kind != kind) {
+		return h, errMetadata
 	}
+	return h, err
+}
+
+func (f framing) read(offset, size int64) ([]byte, error) {
+	return messages{io.NewSectionReader(f.r, offset, f.size-offset), f.size, f.views}.read(size)
+}
+
+// footer checks a file's footer and dictionaries. It returns its record batches, and the
+// bytes that must be read before any of them.
+func (f framing) footer() (batches []block, shared int64, err error) {
+	const trailer = int64(4 + len(FileMagic))
+	end, err := f.read(max(f.size-trailer, 0), trailer)
+	if _, storage := errors.AsType[*fs.PathError](err); storage {
+		return nil, 0, err
+	}
+	if err != nil || string(end[4:]) != FileMagic || int64(binary.LittleEndian.Uint32(end)) > f.size-trailer {
+		return nil, 0, errors.New("it has no footer at its end")
+	}
+	shared = int64(binary.LittleEndian.Uint32(end))
+	footer, err := f.read(f.size-trailer-shared, shared)
+	if err != nil {
+		return nil, 0, err
+	}
+	dictionaries, batches, err := verifyFooter(footer, f.views)
 	for i := 0; err == nil && i < len(dictionaries); i++ {
-		err = verifyAt(dictionaries[i], dictionaryMessage)
+		_, err = f.listedAt(dictionaries[i].offset, dictionaryMessage)
+		shared += dictionaries[i].size
 	}
-	return func() (err error) {
-		if len(batches) > 0 {
-			err, batches = verifyAt(batches[0], batchMessage), batches[1:]
-		}
-		return err
-	}, err
+	return batches, shared, err
 }

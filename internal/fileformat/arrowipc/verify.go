@@ -18,7 +18,15 @@ const (
 )
 
 // header is what a message says of itself.
-type header struct{ kind, bodySize int64 }
+type header struct {
+	kind, bodySize int64
+	rows           int64 // of a record batch
+	// compressed lists the buffers of a record batch that is compressed, by their places in the body.
+	compressed []block
+}
+
+// block is some bytes of a file, such as a whole message.
+type block struct{ offset, size int64 }
 
 // viewCounts holds how many view arrays a schema puts in a record batch, and in each
 // dictionary. A batch lists a number of buffers for each such array. The library does
@@ -151,10 +159,22 @@ func (v *verifier) batch(table, viewArrays int) {
 	}
 }
 
+// compressedBuffers returns the buffers of a batch, or nil if it is not compressed.
+func (v *verifier) compressedBuffers(table int) (found []block) {
+	const buffers, compression = 2, 3
+	if v.field(table, compression) == 0 {
+		return nil
+	}
+	for _, entry := range v.vector(table, buffers, 16) {
+		found = append(found, block{offset: v.number(entry, 8), size: v.number(entry+8, 8)})
+	}
+	return found
+}
+
 // verifyMessage sets counts from a schema, and holds other messages to them.
 func verifyMessage(data []byte, counts *viewCounts) (header, error) {
 	const headerKind, headerTable, bodyLength, metadata = 1, 2, 3, 4
-	const dictionaryID, dictionaryData = 0, 1
+	const dictionaryID, dictionaryData, batchLength = 0, 1, 0
 	v, message := newVerifier(data, counts)
 	h := header{kind: v.scalar(message, headerKind, 1), bodySize: v.scalar(message, bodyLength, 8)}
 	switch table := v.follow(v.field(message, headerTable)); h.kind {
@@ -164,6 +184,8 @@ func verifyMessage(data []byte, counts *viewCounts) (header, error) {
 		v.batch(v.follow(v.field(table, dictionaryData)), counts.inDictionary[v.scalar(table, dictionaryID, 8)])
 	case batchMessage:
 		v.batch(table, counts.inBatch)
+		h.rows = v.scalar(table, batchLength, 8)
+		h.compressed = v.compressedBuffers(table)
 	default:
 		v.bad = true
 	}
@@ -171,17 +193,21 @@ func verifyMessage(data []byte, counts *viewCounts) (header, error) {
 	return h, v.err()
 }
 
-// verifyFooter sets counts, and returns where a file's dictionaries and record batches start.
-func verifyFooter(data []byte, counts *viewCounts) (dictionaries, batches []int64, err error) {
-	const schema, dictionaryBlocks, batchBlocks, metadata, blockSize = 1, 2, 3, 4, 24
+// verifyFooter sets counts, and returns the messages of a file's dictionaries and record batches.
+func verifyFooter(data []byte, counts *viewCounts) (dictionaries, batches []block, err error) {
+	const schema, dictionaryBlocks, batchBlocks, metadata = 1, 2, 3, 4
 	v, footer := newVerifier(data, counts)
 	v.schema(v.follow(v.field(footer, schema)))
 	v.vector(footer, metadata, 4)
-	for _, block := range v.vector(footer, dictionaryBlocks, blockSize) {
-		dictionaries = append(dictionaries, v.number(block, 8))
-	}
-	for _, block := range v.vector(footer, batchBlocks, blockSize) {
-		batches = append(batches, v.number(block, 8))
-	}
+	dictionaries = v.blocks(footer, dictionaryBlocks)
+	batches = v.blocks(footer, batchBlocks)
 	return dictionaries, batches, v.err()
+}
+
+// blocks reads a list whose entries each have an offset, a size of metadata and one of a body.
+func (v *verifier) blocks(footer, id int) (blocks []block) {
+	for _, entry := range v.vector(footer, id, 24) {
+		blocks = append(blocks, block{offset: v.number(entry, 8), size: v.number(entry+8, 4) + v.number(entry+16, 8)})
+	}
+	return blocks
 }

@@ -193,7 +193,7 @@ func (u *union) openRest(ctx context.Context, inputs []input, options Options, h
 		case in.format == "parquet":
 			opened, errs[i] = openParquet(ctx, in, &lastFooter, func() int { return len(u.splits) })
 		default:
-			opened, errs[i] = openArrow(ctx, in)
+			opened, errs[i] = openArrow(ctx, in, options)
 		}
 		if errs[i] == nil {
 			u.members[i].feed = opened

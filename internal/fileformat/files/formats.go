@@ -104,35 +104,55 @@ func (p *parquetFeed) readSplit(ctx context.Context, split parquet.Split, column
 
 type arrowFeed struct {
 	input
-	schema *arrow.Schema
+	file *arrowipc.File
+	// opened is the context of Open, for Locate, which is given none.
+	opened context.Context
 }
 
-func openArrow(ctx context.Context, in input) (feed.Feed, error) {
+func openArrow(ctx context.Context, in input, options Options) (feed.Feed, error) {
 	f, err := in.open(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
-	r, err := arrowipc.NewReader(f, f.Size())
+	file, err := arrowipc.Open(ctx, f, arrowipc.Cutting{SplitBytes: options.Text.SplitSize(f.Size()), Remote: in.isRemote()})
 	if err != nil {
 		return nil, fault.Wrap(in.name, err)
 	}
-	return &arrowFeed{input: in, schema: r.Schema()}, nil
+	return &arrowFeed{input: in, file: file, opened: ctx}, nil
 }
 
-func (a *arrowFeed) Schema() *arrow.Schema          { return a.schema }
-func (a *arrowFeed) Gaps() []feed.Gap               { return nil }
-func (a *arrowFeed) Splits() int                    { return 1 }
-func (a *arrowFeed) Close() error                   { return nil }
-func (a *arrowFeed) Locate(_ int, row int64) string { return fmt.Sprintf("%s row %d", a.name, row+1) }
+func (a *arrowFeed) Schema() *arrow.Schema { return a.file.Schema() }
+func (a *arrowFeed) Gaps() []feed.Gap      { return nil }
+func (a *arrowFeed) Splits() int           { return a.file.Splits() }
+func (a *arrowFeed) Close() error          { return nil }
 
-func (a *arrowFeed) Read(ctx context.Context, _ int, columns []int, _ feed.ReadLimit) batches {
+func (a *arrowFeed) Locate(split int, row int64) string {
+	before, err := a.rowsBefore(split)
+	if err != nil { // the caller is already reporting an error
+		return fmt.Sprintf("%s row %d after byte %d", a.name, row+1, a.file.Extent(split).Start)
+	}
+	return fmt.Sprintf("%s row %d", a.name, before+row+1)
+}
+
+func (a *arrowFeed) rowsBefore(split int) (int64, error) {
+	if split == 0 {
+		return 0, nil
+	}
+	f, err := a.open(a.opened)
+	if err != nil {
+		return 0, err
+	}
+	defer f.Close()
+	return a.file.RowsBefore(a.opened, f, split)
+}
+
+func (a *arrowFeed) Read(ctx context.Context, split int, columns []int, _ feed.ReadLimit) batches {
 	return a.read(ctx, func(f store.File) batches {
-		r, err := arrowipc.NewReader(f, f.Size())
+		r, err := a.file.Reader(f, split)
 		if err != nil {
 			return failure(err)
 		}
-		store.Expect(f, store.Range{End: f.Size()})
 		return r.Read(ctx, columns)
 	})
 }

@@ -46,12 +46,13 @@ type cuts struct {
 	Starts []position
 }
 
-func newCuts(firstRow, size int64, options Options) cuts {
+// SplitSize returns about how many bytes of a file of some size make a split.
+func (o Options) SplitSize(fileSize int64) int64 {
 	step := int64(splitBytes)
-	if options.Apart {
-		step = max(apartSplitBytes, size/mostApartSplits)
+	if o.Apart {
+		step = max(apartSplitBytes, fileSize/mostApartSplits)
 	}
-	return cuts{FirstRow: firstRow, Step: cmp.Or(options.SplitBytes, step), Size: size}
+	return cmp.Or(o.SplitBytes, step)
 }
 
 func (c cuts) count() int {

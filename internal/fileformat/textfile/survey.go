@@ -112,7 +112,7 @@ func (v surveyor) detect(in *lineBuffer) error {
 	}
 	firstRow, err := f.layout.detect(in, v.columns)
 	if in.seekable && firstRow >= 0 {
-		f.cuts = newCuts(firstRow, in.object.Size(), f.options)
+		f.cuts = cuts{FirstRow: firstRow, Step: f.options.SplitSize(in.object.Size()), Size: in.object.Size()}
 	}
 	return err
 }
