@@ -23,6 +23,7 @@ func main() {
 	case "parquet":
 		unpackIndices()
 		snappy()
+		huffman()
 	case "fastlanes":
 		unpackRows()
 	case "fsst":

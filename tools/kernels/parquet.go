@@ -143,3 +143,56 @@ func snappy() {
 	jump(spare, length, build.JB, "bytes")
 	build.JMP(operand.LabelRef("next"))
 }
+
+func huffman() {
+	build.TEXT("huffmanBMI2", build.NOSPLIT, "func(dst *byte, src []byte, entries *[256]uint64) (left, written int, word, filled uint64)")
+	build.Pragma("noescape")
+	build.Doc("huffmanBMI2 is codeFivesGo.")
+	dst, entries := parameter("dst"), parameter("entries")
+	src, left := slice("src")
+	at, word, filled := build.GP64(), build.GP64(), build.GP64()
+	for _, r := range []reg.Register{at, word, filled} {
+		build.XORQ(r, r)
+	}
+	build.JMP(operand.LabelRef("test"))
+
+	build.Label("five")
+	bits, n, entry := build.GP64(), build.GP64(), build.GP64()
+	for i := range 5 {
+		build.MOVBQZX(operand.Mem{Base: src, Disp: -1 - i, Index: left, Scale: 1}, entry)
+		build.MOVQ(operand.Mem{Base: entries, Index: entry, Scale: 8}, entry)
+		if i == 0 {
+			build.MOVQ(entry, bits)
+			build.MOVQ(entry, n)
+			continue
+		}
+		build.SHRXQ(entry, bits, bits)
+		build.ORQ(entry, bits)
+		build.ADDQ(entry, n)
+	}
+	build.TESTL(operand.U32(0xffc0), n.As32())
+	build.JNZ(operand.LabelRef("done"))
+	build.MOVQ(n, entry)
+	build.NEGQ(entry)
+	build.SHRXQ(entry, bits, bits)
+	build.SHLXQ(filled, bits, bits)
+	build.ORQ(bits, word)
+	build.ADDL(n.As32(), filled.As32())
+	build.MOVQ(word, operand.Mem{Base: dst, Index: at, Scale: 1})
+	build.MOVQ(filled, entry)
+	build.ANDL(operand.Imm(56), entry.As32())
+	build.SHRXQ(entry, word, word)
+	build.SHRL(operand.Imm(3), entry.As32())
+	build.ADDQ(entry, at)
+	build.ANDL(operand.Imm(7), filled.As32())
+	build.SUBQ(operand.Imm(5), left)
+	build.Label("test")
+	build.CMPQ(left, operand.Imm(5))
+	build.JGE(operand.LabelRef("five"))
+
+	build.Label("done")
+	for i, r := range []reg.Register{left, at, word, filled} {
+		build.Store(r, build.ReturnIndex(i))
+	}
+	build.RET()
+}

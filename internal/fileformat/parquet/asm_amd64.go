@@ -16,3 +16,8 @@ func unpackAVX2(dst []uint32, low *byte, high *byte, width int, bits *[8]uint32,
 //
 //go:noescape
 func snappyAMD64(dst []byte, src []byte, d int, s int, tags *[1280]byte) (dOut int, sOut int)
+
+// huffmanBMI2 is codeFivesGo.
+//
+//go:noescape
+func huffmanBMI2(dst *byte, src []byte, entries *[256]uint64) (left int, written int, word uint64, filled uint64)

@@ -154,3 +154,68 @@ bytes:
 	CMPQ    R12, R9
 	JB      bytes
 	JMP     next
+
+// func huffmanBMI2(dst *byte, src []byte, entries *[256]uint64) (left int, written int, word uint64, filled uint64)
+// Requires: BMI2
+TEXT ·huffmanBMI2(SB), NOSPLIT, $0-72
+	MOVQ dst+0(FP), AX
+	MOVQ entries+32(FP), CX
+	MOVQ src_base+8(FP), DX
+	MOVQ src_len+16(FP), BX
+	XORQ SI, SI
+	XORQ DI, DI
+	XORQ R8, R8
+	JMP  test
+
+five:
+	MOVBQZX -1(DX)(BX*1), R11
+	MOVQ    (CX)(R11*8), R11
+	MOVQ    R11, R9
+	MOVQ    R11, R10
+	MOVBQZX -2(DX)(BX*1), R11
+	MOVQ    (CX)(R11*8), R11
+	SHRXQ   R11, R9, R9
+	ORQ     R11, R9
+	ADDQ    R11, R10
+	MOVBQZX -3(DX)(BX*1), R11
+	MOVQ    (CX)(R11*8), R11
+	SHRXQ   R11, R9, R9
+	ORQ     R11, R9
+	ADDQ    R11, R10
+	MOVBQZX -4(DX)(BX*1), R11
+	MOVQ    (CX)(R11*8), R11
+	SHRXQ   R11, R9, R9
+	ORQ     R11, R9
+	ADDQ    R11, R10
+	MOVBQZX -5(DX)(BX*1), R11
+	MOVQ    (CX)(R11*8), R11
+	SHRXQ   R11, R9, R9
+	ORQ     R11, R9
+	ADDQ    R11, R10
+	TESTL   $0x0000ffc0, R10
+	JNZ     done
+	MOVQ    R10, R11
+	NEGQ    R11
+	SHRXQ   R11, R9, R9
+	SHLXQ   R8, R9, R9
+	ORQ     R9, DI
+	ADDL    R10, R8
+	MOVQ    DI, (AX)(SI*1)
+	MOVQ    R8, R11
+	ANDL    $0x38, R11
+	SHRXQ   R11, DI, DI
+	SHRL    $0x03, R11
+	ADDQ    R11, SI
+	ANDL    $0x07, R8
+	SUBQ    $0x05, BX
+
+test:
+	CMPQ BX, $0x05
+	JGE  five
+
+done:
+	MOVQ BX, left+40(FP)
+	MOVQ SI, written+48(FP)
+	MOVQ DI, word+56(FP)
+	MOVQ R8, filled+64(FP)
+	RET

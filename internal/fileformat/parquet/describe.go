@@ -187,22 +187,29 @@ func (l *leafWriter) encoder(values arrow.Array) (func(dst []byte, from, to int)
 func sizedEncoder[O int32 | int64](d arrow.ArrayData) func(dst []byte, from, to int) []byte {
 	offsets, data := column.Offsets[O](d), column.Bytes(d)
 	return func(dst []byte, from, to int) []byte {
-		const short = 32
-		at, start := len(dst), int(offsets[from])
-		size := int(offsets[to]) - start + 4*(to-from)
-		dst = slices.Grow(dst, size+short)[:at+size+short]
-		for _, next := range offsets[from+1 : to+1] {
-			end := int(next)
-			binary.LittleEndian.PutUint32(dst[at:], uint32(end-start))
-			if end-start <= short && start+short <= len(data) {
-				// Two moves are quicker than a call. The next value overwrites the excess.
-				*(*[16]byte)(dst[at+4:]) = [16]byte(data[start:])
-				*(*[16]byte)(dst[at+20:]) = [16]byte(data[start+16:])
-			} else {
-				copy(dst[at+4:], data[start:end])
-			}
-			at, start = at+4+end-start, end
-		}
-		return dst[:at]
+		at := len(dst)
+		room := int(offsets[to]-offsets[from]) + 4*(to-from) + shortValue
+		dst = slices.Grow(dst, room)[:at+room]
+		return dst[:putSized(dst, at, data, offsets[from:to+1])]
 	}
+}
+
+// putSized puts each value behind its size, from dst[at] on, and returns where they end.
+// dst needs room for shortValue more bytes.
+func putSized[O int32 | int64](dst []byte, at int, data []byte, offsets []O) int {
+	start := int(offsets[0])
+	for _, next := range offsets[1:] {
+		n := int(next) - start
+		to := (*[4 + shortValue]byte)(dst[at : at+4+shortValue : at+4+shortValue])
+		binary.LittleEndian.PutUint32(to[:], uint32(n))
+		if n <= shortValue && start+shortValue <= len(data) { // as in copyValue
+			from := (*[shortValue]byte)(data[start : start+shortValue : start+shortValue])
+			*(*[16]byte)(to[4:]), *(*[16]byte)(to[20:]) = [16]byte(from[:]), [16]byte(from[16:])
+		} else {
+			copy(dst[at+4:], data[start:next])
+		}
+		at += 4 + n
+		start += n
+	}
+	return at
 }

@@ -43,7 +43,7 @@ func (d *dictionaryWriter) grow() {
 	d.slots = make([]uint16, max(2*len(d.slots), d.firstSlots))
 	mask := uint64(len(d.slots) - 1)
 	for place := 1; place < len(d.ends); place++ {
-		at := xxh3.Hash(d.values[d.ends[place-1]:d.ends[place]]) & mask
+		at := hashValue(d.values[d.ends[place-1]:d.ends[place]]) & mask
 		for d.slots[at] != 0 {
 			at = (at + 1) & mask
 		}
@@ -66,30 +66,15 @@ func (d *dictionaryWriter) take(indices []uint16, plain []byte, width int) ([]ui
 	}
 	before := d.count()
 	for len(plain) > 0 {
-		size := width
-		if width == 0 {
-			size = 4 + int(binary.LittleEndian.Uint32(plain))
+		indices, plain = d.takeKnown(indices, plain, width)
+		if len(plain) == 0 {
+			break
 		}
-		value := plain[:size]
-		slots := d.slots
-		mask := uint64(len(slots) - 1)
-		at := xxh3.Hash(value) & mask
-		for slots[at] != 0 && !bytes.Equal(d.values[d.ends[slots[at]-1]:d.ends[slots[at]]], value) {
-			at = (at + 1) & mask
-		}
-		place := slots[at]
+		size := sizeOfFirst(plain, width)
+		place := d.placeOf(plain[:size])
 		if place == 0 {
-			d.encode = d.count() == dictionaryEntries || len(d.values)+size > dictionaryBytes
-			if d.encode {
-				break
-			}
-			place = uint16(len(d.ends))
-			slots[at] = place
-			d.values = append(d.values, value...)
-			d.ends = append(d.ends, uint32(len(d.values)))
-			if 4*d.count() > len(slots) {
-				d.grow()
-			}
+			d.encode = true
+			break
 		}
 		indices = append(indices, place-1)
 		plain = plain[size:]
@@ -101,6 +86,80 @@ func (d *dictionaryWriter) take(indices []uint16, plain []byte, width int) ([]ui
 		d.slots = nil
 	}
 	return indices, !d.encode
+}
+
+func sizeOfFirst(plain []byte, width int) int {
+	if width > 0 {
+		return width
+	}
+	return 4 + int(binary.LittleEndian.Uint32(plain))
+}
+
+// placeOf returns the place of a value, which it adds if need be, or 0 if there is no room.
+func (d *dictionaryWriter) placeOf(value []byte) uint16 {
+	mask := uint64(len(d.slots) - 1)
+	at := hashValue(value) & mask
+	for ; d.slots[at] != 0; at = (at + 1) & mask {
+		if place := d.slots[at]; bytes.Equal(d.values[d.ends[place-1]:d.ends[place]], value) {
+			return place
+		}
+	}
+	if d.count() == dictionaryEntries || len(d.values)+len(value) > dictionaryBytes {
+		return 0
+	}
+	place := uint16(len(d.ends))
+	d.slots[at] = place
+	d.values = append(d.values, value...)
+	d.ends = append(d.ends, uint32(len(d.values)))
+	if 4*d.count() > len(d.slots) {
+		d.grow()
+	}
+	return place
+}
+
+// Values of 8 to 16 bytes, which are most numbers and labels, are compared and hashed as
+// their first and their last word.
+func isTwoWords(size int) bool { return uint(size-8) <= 8 }
+
+func twoWords(value []byte) (first, last uint64) {
+	return binary.LittleEndian.Uint64(value), binary.LittleEndian.Uint64(value[len(value)-8:])
+}
+
+func hashWords(first, last uint64) uint64 {
+	return (first*0x9E3779B97F4A7C15 + last) * 0xD6E8FEB86659FD93 >> 48
+}
+
+func hashValue(value []byte) uint64 {
+	if isTwoWords(len(value)) {
+		return hashWords(twoWords(value))
+	}
+	return xxh3.Hash(value)
+}
+
+// takeKnown is the loop of take without a call. It stops at a value that is not two words,
+// or not in the first slot that it tries.
+func (d *dictionaryWriter) takeKnown(indices []uint16, plain []byte, width int) ([]uint16, []byte) {
+	slots, ends, values := d.slots, d.ends, d.values
+	mask, at := uint64(len(slots)-1), 0
+	for at < len(plain) && len(indices) < cap(indices) {
+		size := sizeOfFirst(plain[at:], width)
+		if !isTwoWords(size) {
+			break
+		}
+		first, last := twoWords(plain[at : at+size])
+		place := int(slots[hashWords(first, last)&mask])
+		if place == 0 || int(ends[place]-ends[place-1]) != size {
+			break
+		}
+		knownFirst, knownLast := twoWords(values[ends[place-1]:][:size])
+		if first != knownFirst || last != knownLast {
+			break
+		}
+		indices = indices[:len(indices)+1]
+		indices[len(indices)-1] = uint16(place - 1)
+		at += size
+	}
+	return indices, plain[at:]
 }
 
 // appendIndices encodes what take has returned, in bit-packed runs.

@@ -51,3 +51,10 @@ func unsnappy(dst, src []byte) error {
 		return snappyAMD64(dst[:max(0, len(dst)-margin)], src[:max(0, len(src)-margin)], d, s, &snappyTags)
 	})
 }
+
+func codeFives(dst, src []byte, entries *[256]uint64) (left, written int, word, filled uint64) {
+	if !cpu.X86.HasBMI2 {
+		return codeFivesGo(dst, src, entries)
+	}
+	return huffmanBMI2(&dst[:2*len(src)+8][0], src, entries)
+}

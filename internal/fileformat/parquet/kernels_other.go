@@ -15,3 +15,7 @@ func unsnappy(dst, src []byte) error {
 	_, err := s2.Decode(dst, src)
 	return err
 }
+
+func codeFives(dst, src []byte, entries *[256]uint64) (left, written int, word, filled uint64) {
+	return codeFivesGo(dst, src, entries)
+}

@@ -1,6 +1,7 @@
 package parquet
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -20,6 +21,31 @@ func TestUnpackAgreesWithPlainGo(t *testing.T) {
 			if unpackIndices(got, src, bit, width) != unpackGo(want, src, bit, width) || !slices.Equal(got, want) {
 				t.Fatalf("%d values of %d bits from bit %d differ", n, width, bit)
 			}
+		}
+	}
+}
+
+func TestHuffmanAgreesWithPlainGo(t *testing.T) {
+	r := rand.New(rand.NewPCG(3, 4))
+	sample := make([]byte, 1<<16)
+	for i := range sample {
+		sample[i] = byte(min(r.ExpFloat64()*3, 254)) // so that codes have all lengths
+	}
+	code, _ := newHuffman(sample)
+	rarest := slices.Max(sample)
+	for n := range 300 {
+		src := slices.Clone(sample[n : n+n/3])
+		for i := range src {
+			if n%3 == 1 && r.IntN(8) > 0 {
+				src[i] = rarest
+			}
+			if n%3 == 2 && r.IntN(n) == 0 {
+				src[i] = 255 // which has no code
+			}
+		}
+		got, want := make([]byte, 2*len(src)+8), make([]byte, 2*len(src)+8)
+		if fmt.Sprint(codeFives(got, src, &code.entries)) != fmt.Sprint(codeFivesGo(want, src, &code.entries)) || !slices.Equal(got, want) {
+			t.Fatalf("the codes of %v differ", src)
 		}
 	}
 }

@@ -148,14 +148,17 @@ func (d *plainBytes) read(out *output, n int) error {
 	return nil
 }
 
+// shortValue is the size up to which a value is copied by fixed moves.
+const shortValue = 32
+
 // copyValue copies n bytes from src[from] to dst[to]. For a short value two fixed
 // moves are quicker than a call, and the next value overwrites the excess.
 func copyValue(dst, src []byte, to, from, n int) {
-	dst, src = dst[to:], src[from:]
-	if n <= 32 && len(dst) >= 32 && len(src) >= 32 {
-		*(*[16]byte)(dst), *(*[16]byte)(dst[16:]) = [16]byte(src), [16]byte(src[16:])
+	if n <= shortValue && to+shortValue <= len(dst) && from+shortValue <= len(src) {
+		d, s := dst[to:to+shortValue:to+shortValue], src[from:from+shortValue:from+shortValue]
+		*(*[16]byte)(d), *(*[16]byte)(d[16:]) = [16]byte(s), [16]byte(s[16:])
 	} else {
-		copy(dst, src[:n])
+		copy(dst[to:], src[from:from+n])
 	}
 }
 

@@ -226,6 +226,10 @@ func (l *leafWriter) appendPage(dst []byte, h pageHeader, page []byte, scratch *
 	stored := l.codec.compress(poison.Reuse(scratch.compressed), page)
 	scratch.compressed = stored
 	h.size, h.uncompressed, h.checksum = len(stored), len(page), crc32.ChecksumIEEE(stored)
+	const longestHeader = 64
+	if need := len(dst) + longestHeader + len(stored); need > cap(dst) { // append would grow it by only a quarter
+		dst = append(column.Allocate(max(need, 2*cap(dst)))[:0], dst...)
+	}
 	header := thriftWriter{data: dst}
 	h.write(&header)
 	l.chunk.uncompressed += int64(len(header.data) - len(dst) + len(page))
