@@ -110,7 +110,7 @@ func openDescribed(ctx context.Context, schema *arrow.Schema, p SplitDescriptor,
 	if err != nil {
 		return m, fmt.Errorf("%w (a worker of the cluster must be able to read the source)", err)
 	}
-	m = alone.(*union).members[0]
+	m = alone.members[0]
 	m.sources, err = names.Pair(names.Of(fields), names.Of(alone.Schema().Fields()))
 	if err != nil || m.feed.Splits() != p.Splits {
 		_ = alone.Close()

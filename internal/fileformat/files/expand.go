@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sync/errgroup"
@@ -29,40 +31,81 @@ type partition struct {
 	null       bool
 }
 
-// walker collects the inputs under one store.
+// walker finds the inputs that paths stand for. It is safe for concurrent use, as long as
+// only one goroutine gives it local paths.
 type walker struct {
 	ctx     context.Context
 	options Options
-	store   store.Store
 	tables  tableFinder
-	inputs  []input
+	// slots has a token for each goroutine that it has started.
+	slots chan struct{}
+}
+
+// finder finds the inputs of one path, or of one entry of a folder.
+type finder struct {
+	find func() ([]input, error)
+	slow bool // it waits for an object store
+}
+
+// gather joins the inputs of finders in their order, and returns the first error in that order.
+// Slow ones run side by side.
+func (w *walker) gather(finders []finder) ([]input, error) {
+	found, errs := make([][]input, len(finders)), make([]error, len(finders))
+	var failed atomic.Bool
+	run := func(i int) {
+		defer func() { failed.CompareAndSwap(false, errs[i] != nil) }()
+		defer fault.Recover(&errs[i])
+		found[i], errs[i] = finders[i].find()
+	}
+	var running sync.WaitGroup
+	for i := 0; i < len(finders) && !failed.Load() && w.ctx.Err() == nil; i++ {
+		if !finders[i].slow || !w.takeSlot() {
+			run(i)
+			continue
+		}
+		running.Go(func() {
+			run(i)
+			<-w.slots
+		})
+	}
+	running.Wait()
+	return slices.Concat(found...), cmp.Or(cmp.Or(errs...), w.ctx.Err())
+}
+
+// takeSlot does not wait for one, since those who hold the slots may be waiting for the caller.
+func (w *walker) takeSlot() bool {
+	select {
+	case w.slots <- struct{}{}:
+		return true
+	default:
+		return false
+	}
 }
 
 func expand(ctx context.Context, paths []string, options Options) ([]input, error) {
 	if len(paths) == 0 {
 		return nil, fault.Input("no source was given; name a file, a folder, a table or - for standard input")
 	}
-	w := &walker{ctx: ctx, options: options, tables: tableFinder{stores: options.stores()}}
+	w := &walker{ctx: ctx, options: options, tables: tableFinder{stores: options.stores()}, slots: make(chan struct{}, store.Requests())}
+	finders := make([]finder, len(paths))
 	for i, p := range paths {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		switch {
-		case p == "":
-			return nil, fault.Input("a source's path is empty")
-		case p == "-" && slices.Contains(paths[:i], p):
-			return nil, fault.Input("standard input can be read only once; give - once")
-		case p == "-":
-			w.inputs = append(w.inputs, streamInput("standard input", os.Stdin, options))
-		case isPipe(p):
-			w.inputs = append(w.inputs, pipeInput(p, options))
-		default:
-			if err := w.add(filepath.ToSlash(p)); err != nil {
-				return nil, err
+		_, isLocal := store.LocalPath(p)
+		finders[i].slow = !isLocal
+		finders[i].find = func() ([]input, error) {
+			switch {
+			case p == "":
+				return nil, fault.Input("a source's path is empty")
+			case p == "-" && slices.Contains(paths[:i], p):
+				return nil, fault.Input("standard input can be read only once; give - once")
+			case p == "-":
+				return []input{streamInput("standard input", os.Stdin, options)}, nil
+			case isPipe(p):
+				return []input{pipeInput(p, options)}, nil
 			}
+			return w.inputsOf(filepath.ToSlash(p))
 		}
 	}
-	return w.inputs, nil
+	return w.gather(finders)
 }
 
 // isPipe reports whether a path must be read from start to end, once.
@@ -71,13 +114,12 @@ func isPipe(p string) bool {
 	return err == nil && !info.IsDir() && (!info.Mode().IsRegular() || p == "/dev/stdin" || strings.HasPrefix(p, "/dev/fd/"))
 }
 
-// add adds the files and tables that one path of the user's stands for.
-func (w *walker) add(p string) error {
+// inputsOf returns the files and tables that one path of the user's stands for.
+func (w *walker) inputsOf(p string) ([]input, error) {
 	if err := resolve.Check(p); err != nil {
-		return err
+		return nil, err
 	}
 	p, isLocal := store.LocalPath(p)
-	before := len(w.inputs)
 	var group errgroup.Group
 	if !isLocal {
 		// Ask now what checkOutsideTables will need, to spare it the wait.
@@ -87,57 +129,62 @@ func (w *walker) add(p string) error {
 			return w.tables.probe(w.ctx, foldersAbove(fixed))
 		})
 	}
-	if err := cmp.Or(w.match(p), group.Wait()); err != nil {
-		return err
+	inputs, err := w.match(p)
+	if err := cmp.Or(err, group.Wait()); err != nil {
+		return nil, err
 	}
-	for _, in := range w.inputs[before:] {
+	for _, in := range inputs {
 		if in.table != nil {
 			continue
 		}
 		if err := w.tables.checkOutsideTables(w.ctx, in.name); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return nil
+	return inputs, nil
 }
 
-// match adds a file, the contents of a folder, or the matches of a glob.
-func (w *walker) match(p string) (err error) {
+// match returns a file, the contents of a folder, or the matches of a glob.
+func (w *walker) match(p string) ([]input, error) {
 	dir, name := path.Split(p)
 	if strings.HasSuffix(dir, "://") { // a whole bucket
 		dir, name = p, ""
 	}
-	w.store, err = w.options.stores().At(w.ctx, dir)
+	root, err := w.options.stores().At(w.ctx, dir)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	before := len(w.inputs)
-	info, err := w.store.Stat(w.ctx, name)
+	info, err := root.Stat(w.ctx, name)
 	missing := errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
-	wildcard := strings.IndexAny(p, "*?[")
 	switch {
-	case missing && wildcard >= 0:
-		dir = p[:strings.LastIndexByte(p[:wildcard], '/')+1]
-		w.store, err = w.options.stores().At(w.ctx, dir)
-		if err != nil {
-			return err
-		}
-		pattern := strings.FieldsFunc(p[len(dir):], func(r rune) bool { return r == '/' })
-		if err = w.walk(".", [][]string{pattern}, nil, 0); err == nil && len(w.inputs) == before {
-			return fault.Input("%s matches no file; check the path", p)
-		}
-		return err
+	case missing && strings.ContainsAny(p, "*?["):
+		return w.glob(p)
 	case missing:
-		return fault.Input("source %s does not exist; check the path", p)
+		return nil, fault.Input("source %s does not exist; check the path", p)
 	case err != nil:
-		return unreadable(err)
+		return nil, unreadable(err)
 	case !info.Dir:
-		return w.addFile(name, nil)
+		return w.file(root, name, nil)
 	}
-	if err = w.walk(name, [][]string{nil}, nil, 0); err == nil && len(w.inputs) == before {
-		return fault.Input("folder %s has no data files; names that start with _ or . are skipped", p)
+	inputs, err := w.walk(root, name, [][]string{nil}, nil, 0)
+	if err == nil && len(inputs) == 0 {
+		return nil, fault.Input("folder %s has no data files; names that start with _ or . are skipped", p)
 	}
-	return err
+	return inputs, err
+}
+
+func (w *walker) glob(p string) ([]input, error) {
+	dir := p[:strings.LastIndexByte(p[:strings.IndexAny(p, "*?[")], '/')+1]
+	root, err := w.options.stores().At(w.ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	pattern := strings.FieldsFunc(p[len(dir):], func(r rune) bool { return r == '/' })
+	inputs, err := w.walk(root, ".", [][]string{pattern}, nil, 0)
+	if err == nil && len(inputs) == 0 {
+		return nil, fault.Input("%s matches no file; check the path", p)
+	}
+	return inputs, err
 }
 
 func unreadable(err error) error {
@@ -147,44 +194,45 @@ func unreadable(err error) error {
 	return err
 }
 
-func (w *walker) addFile(name string, partitions []partition) error {
-	s, format := w.store, w.options.formatOf(name)
+func (w *walker) file(root store.Store, name string, partitions []partition) ([]input, error) {
+	format := w.options.formatOf(name)
 	if format == "" {
-		return fault.Input("the extension of %s names no format that graft reads; pass --source-format parquet, arrow, csv, tsv or jsonl", s.Path(name))
+		return nil, fault.Input("the extension of %s names no format that graft reads; pass --source-format parquet, arrow, csv, tsv or jsonl", root.Path(name))
 	}
-	pin := &pin{store: s, name: name}
-	w.inputs = append(w.inputs, input{name: s.Path(name), format: format, partitions: partitions, open: pin.open, pin: pin})
-	return nil
+	pin := &pin{store: root, name: name}
+	return []input{{name: root.Path(name), format: format, partitions: partitions, open: pin.open, pin: pin}}, nil
 }
 
 func hidden(name string) bool { return strings.HasPrefix(name, "_") || strings.HasPrefix(name, ".") }
 
-// walk adds what matches any of patterns under dir. An empty pattern matches
+// walk returns what matches any of patterns under dir. An empty pattern matches
 // everything.
-func (w *walker) walk(dir string, patterns [][]string, partitions []partition, depth int) error {
+func (w *walker) walk(root store.Store, dir string, patterns [][]string, partitions []partition, depth int) ([]input, error) {
+	location := root.Path(dir)
 	if depth > maxFolderDepth {
-		return fault.Input("folders nest more than %d deep at %s; does a link lead back up?", maxFolderDepth, w.store.Path(dir))
+		return nil, fault.Input("folders nest more than %d deep at %s; does a link lead back up?", maxFolderDepth, location)
 	}
-	entries, unaddressable, err := w.store.ListAll(w.ctx, dir)
+	entries, unaddressable, err := root.ListAll(w.ctx, dir)
 	if err != nil {
-		return unreadable(err)
+		return nil, unreadable(err)
 	}
-	found, err := w.tables.layoutAmong(w.ctx, w.store.Path(dir), entries)
+	found, err := w.tables.layoutAmong(w.ctx, location, entries)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if found != nil {
 		if !anyComplete(patterns) {
-			return fault.Input("%s is a table, so its files cannot be read one by one; give the table itself and choose rows with --source-where, or give a glob that avoids it", w.store.Path(dir))
+			return nil, fault.Input("%s is a table, so its files cannot be read one by one; give the table itself and choose rows with --source-where, or give a glob that avoids it", location)
 		}
-		return w.addTable(w.store.Path(dir), partitions)
+		return w.table(location, partitions)
 	}
-	w.tables.notePlain(w.store.Path(dir))
+	w.tables.notePlain(location)
 	for _, key := range unaddressable {
 		if selects(patterns, key) {
-			return fault.Input(`the key %s/%s has an empty, "." or ".." segment, which graft cannot read; copy the object to a plain key and delete it`, w.store.Path(dir), key)
+			return nil, fault.Input(`the key %s/%s has an empty, "." or ".." segment, which graft cannot read; copy the object to a plain key and delete it`, location, key)
 		}
 	}
+	var finders []finder
 	for _, e := range entries {
 		if strings.HasSuffix(e.Name, store.FolderMarker) { // a copy of a bucket has them too
 			continue
@@ -192,15 +240,13 @@ func (w *walker) walk(dir string, patterns [][]string, partitions []partition, d
 		below := stepAll(patterns, e.Name)
 		switch name := path.Join(dir, e.Name); {
 		case e.Dir && len(below) > 0:
-			err = w.walk(name, below, withPartition(partitions, e.Name), depth+1)
+			find := func() ([]input, error) { return w.walk(root, name, below, withPartition(partitions, e.Name), depth+1) }
+			finders = append(finders, finder{find: find, slow: store.IsRemote(root)})
 		case anyComplete(below):
-			err = w.addFile(name, partitions)
-		}
-		if err != nil {
-			return err
+			finders = append(finders, finder{find: func() ([]input, error) { return w.file(root, name, partitions) }})
 		}
 	}
-	return nil
+	return w.gather(finders)
 }
 
 func anyComplete(patterns [][]string) bool {
@@ -242,16 +288,17 @@ func stepAll(patterns [][]string, name string) (below [][]string) {
 	return below
 }
 
-func (w *walker) addTable(location string, partitions []partition) error {
+func (w *walker) table(location string, partitions []partition) ([]input, error) {
 	if w.options.Table != nil {
-		if open, ok, err := w.options.Table(w.ctx, location, w.options.Wrap); err != nil {
-			return err
-		} else if ok {
-			w.inputs = append(w.inputs, input{name: location, partitions: partitions, table: open})
-			return nil
+		open, ok, err := w.options.Table(w.ctx, location, w.options.Wrap)
+		if err != nil {
+			return nil, err
+		}
+		if ok {
+			return []input{{name: location, partitions: partitions, table: open}}, nil
 		}
 	}
-	return fault.Unsupported("%s is a table in a format that cannot be a source; export it to Parquet first", location)
+	return nil, fault.Unsupported("%s is a table in a format that cannot be a source; export it to Parquet first", location)
 }
 
 func withPartition(partitions []partition, folder string) []partition {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -108,7 +109,12 @@ func Open(ctx context.Context, paths []string, options Options, hint feed.Hint) 
 	if err != nil {
 		return nil, err
 	}
-	return open(ctx, inputs, options, hint)
+	u, err := open(ctx, inputs, options, hint)
+	if err != nil {
+		return nil, err
+	}
+	u.prefetcher = newPrefetcher(ctx, u)
+	return u, nil
 }
 
 // OpenStream opens the bytes of one file.
@@ -116,7 +122,11 @@ func OpenStream(ctx context.Context, r io.Reader, options Options, hint feed.Hin
 	if err := options.check(); err != nil {
 		return nil, err
 	}
-	return open(ctx, []input{streamInput("the source stream", r, options)}, options, hint)
+	u, err := open(ctx, []input{streamInput("the source stream", r, options)}, options, hint)
+	if err != nil {
+		return nil, err
+	}
+	return u, nil
 }
 
 func streamInput(name string, r io.Reader, options Options) input {
@@ -138,7 +148,7 @@ func pipeInput(path string, options Options) input {
 	return input{name: path, format: options.formatOf(path), stream: stream}
 }
 
-func open(ctx context.Context, inputs []input, options Options, hint feed.Hint) (_ feed.Feed, err error) {
+func open(ctx context.Context, inputs []input, options Options, hint feed.Hint) (_ *union, err error) {
 	u := &union{members: make([]member, len(inputs)), hint: hint}
 	defer func() {
 		if err != nil {
@@ -177,7 +187,10 @@ func open(ctx context.Context, inputs []input, options Options, hint feed.Hint) 
 // openRest reads footers and opens tables, several at a time. The error is that
 // of the first input that fails.
 func (u *union) openRest(ctx context.Context, inputs []input, options Options, hint feed.Hint) error {
-	const atOnce = 16
+	atOnce := 16
+	if slices.ContainsFunc(inputs, input.isRemote) {
+		atOnce = max(atOnce, store.Requests())
+	}
 	errs := make([]error, len(inputs))
 	var lastFooter atomic.Pointer[parquet.File]
 	// Every input is tried, so that the error does not depend on timing.
@@ -205,6 +218,7 @@ func (u *union) openRest(ctx context.Context, inputs []input, options Options, h
 
 // Close closes the tables and streams, and deletes what was spooled.
 func (u *union) Close() error {
+	u.prefetcher.stop()
 	var errs []error
 	for _, m := range u.members {
 		if m.feed != nil {

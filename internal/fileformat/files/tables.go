@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/store"
@@ -84,8 +86,9 @@ func (t *tableFinder) layoutAt(ctx context.Context, folder string) (*layout.Layo
 // tableFinder finds out which folders are tables, and asks about each only once.
 type tableFinder struct {
 	stores   resolve.Resolver
-	layouts  sync.Map          // from a folder to its *layout.Layout, which is nil for a plain folder
-	resolved map[string]string // from a local folder to its absolute path without links
+	layouts  sync.Map           // from a folder to its *layout.Layout, which is nil for a plain folder
+	probing  singleflight.Group // by folder
+	resolved map[string]string  // from a local folder to its absolute path without links
 }
 
 // notePlain takes note of a folder that is known to be no table.
@@ -104,9 +107,16 @@ func (t *tableFinder) probe(ctx context.Context, folders []string) error {
 			unknown = append(unknown, folder)
 		}
 	}
-	return pool.Each(ctx, len(unknown), unknown, func(ctx context.Context, folder string) error {
-		found, err := t.layoutAt(ctx, folder)
-		t.layouts.Store(folder, found)
+	// A request may be shared with another path's probe, so a failure here does not cancel it.
+	return pool.Each(ctx, len(unknown), unknown, func(_ context.Context, folder string) error {
+		_, err, _ := t.probing.Do(folder, func() (_ any, err error) {
+			defer fault.Recover(&err)
+			found, err := t.layoutAt(ctx, folder)
+			if err == nil {
+				t.layouts.Store(folder, found)
+			}
+			return nil, err
+		})
 		return err
 	})
 }

@@ -39,9 +39,14 @@ func (u *union) Revise(ctx context.Context, cause error) (feed.Feed, error) {
 	if u.texts.options.Exact || !textfile.Misguessed(u.texts.feeds, cause) {
 		return nil, cause
 	}
+	u.prefetcher.stop()
 	u.texts.options.Exact = true
 	if err := u.texts.open(ctx, u.hint); err != nil {
 		return nil, err
 	}
-	return u, u.unite()
+	if err := u.unite(); err != nil {
+		return nil, err
+	}
+	u.prefetcher = newPrefetcher(ctx, u)
+	return u, nil
 }

@@ -43,6 +43,8 @@ type union struct {
 	closers []io.Closer
 	hint    feed.Hint
 	texts   texts
+	// prefetcher is nil unless this process may read all splits, and some are remote.
+	prefetcher *prefetcher
 	// hasStream says that a member came from a pipe or a reader.
 	hasStream bool
 }
@@ -134,9 +136,10 @@ type supply struct {
 }
 
 func (u *union) Read(ctx context.Context, split int, columns []int, limit feed.ReadLimit) batches {
-	return u.read(split, 0, columns, func(member feed.Feed, split int, wanted []int) batches {
+	read := u.read(split, 0, columns, func(member feed.Feed, split int, wanted []int) batches {
 		return member.Read(ctx, split, wanted, limit)
 	})
+	return u.prefetcher.around(split, columns, read)
 }
 
 // read conforms what readMember yields of a split, which starts at the row first.

@@ -26,6 +26,8 @@ const (
 	readSize  = 256 << 10 // fits the CPU's cache
 	// pastStop is how far a read goes beyond its span, for the byte after a record's CR.
 	pastStop = 64
+	// probeBytes covers a sample, and most records that go on beyond it.
+	probeBytes = sampleBytes + 64<<10
 )
 
 var buffers = sync.Pool{New: func() any { return new([readSize]byte) }}
@@ -62,7 +64,7 @@ func (f *file) probe(ctx context.Context) error {
 	}
 	defer object.Close()
 	if remote, ok := object.(store.Remote); ok {
-		remote.Prefetch(store.Range{End: readSize + int64(len(byteOrderMark))})
+		remote.Prefetch(store.Range{End: probeBytes})
 	}
 	_, err = firstBytes(object)
 	return err
@@ -185,7 +187,8 @@ func (in *lineBuffer) more() error {
 	n := copy(in.buffer, in.rest)
 	poison.Fill(in.buffer[n:])
 	end := len(in.buffer)
-	if left := in.span.stop - in.total; left > 0 && left < int64(end-n-pastStop) {
+	// A record that goes on beyond the span is read in steps that double.
+	if left := max(in.span.stop-in.total, int64(n)); left < int64(end-n-pastStop) {
 		end = n + int(left) + pastStop
 	}
 	for n < end && !in.eof {
@@ -205,11 +208,11 @@ func (in *lineBuffer) more() error {
 	return nil
 }
 
-// fillSample makes rest long enough to tell the layout of a file by it.
-func (in *lineBuffer) fillSample() error {
+// fillSample makes rest long enough to tell the layout of a file by it, and by so many lines.
+func (in *lineBuffer) fillSample(lines int64) error {
 	const least, most = 64 << 10, 1 << 20
 	for !in.eof && len(in.rest) < most {
-		if len(in.rest) >= least && countBreaks(in.rest) > 2*sampleRecords {
+		if len(in.rest) >= least && (lines == 0 || countBreaks(in.rest) > lines) {
 			break
 		}
 		if err := in.more(); err != nil {

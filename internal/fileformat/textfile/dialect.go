@@ -165,6 +165,9 @@ func detect(in *lineBuffer, delimiters []byte, c *columnSet) (best dialect, best
 // settleDialect reads the start of a file.
 func settleDialect(in *lineBuffer, c *columnSet) (dialect, error) {
 	f := in.file
+	if err := in.fillSample(2 * sampleRecords); err != nil {
+		return dialect{}, err
+	}
 	if err := f.checkStart(in.rest); err != nil {
 		return dialect{}, err
 	}

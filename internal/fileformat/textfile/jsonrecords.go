@@ -46,7 +46,7 @@ func newJSONRecords(in *lineBuffer) (*jsonRecords, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := in.fillSample(); err != nil {
+	if err := in.fillSample(0); err != nil {
 		return nil, err
 	}
 	if first == '[' {

@@ -27,7 +27,7 @@ func (s *source) survey(ctx context.Context, c *columnSet) error {
 	files, slots := pool.OrderedWorkers(), pool.OrderedWorkers()
 	if slices.ContainsFunc(s.files, func(f *file) bool { return f.Remote }) {
 		limits := store.CurrentLimits()
-		files = max(files, min(limits.Requests, int(limits.ReadBytes/store.OpeningBytes(0))))
+		files = max(files, min(limits.Requests, int(limits.ReadBytes/2/(store.OpeningBytes(0)+probeBytes))))
 		slots = max(slots, min(limits.Requests, int(limits.ReadBytes/(2*splitBytes))))
 	}
 	v := surveyor{columns: c, slots: make(chan struct{}, slots)}
@@ -102,7 +102,7 @@ func (v surveyor) use(ctx context.Context, f *file, part span, read func(*lineBu
 // detect sets the layout and the cuts of a file.
 func (v surveyor) detect(in *lineBuffer) error {
 	f := in.file
-	if err := in.fillSample(); err != nil {
+	if err := in.fillSample(0); err != nil {
 		return err
 	}
 	if f.Format == "jsonl" || (f.Format == "" && startsLikeJSON.Match(in.rest)) {
