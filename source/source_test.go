@@ -190,14 +190,21 @@ func TestInferenceSeesTheLastRow(t *testing.T) {
 	defer f.Close()
 	var rows, inSplit int64
 	var last string
-	for split := range f.Splits() {
-		inSplit = 0
-		for batch, err := range f.Read(t.Context(), split, []int{0}, feed.ReadLimit{}) {
-			inSplit += must(batch, err).NumRows()
-			last = batch.Column(0).ValueStr(int(batch.NumRows()) - 1)
+	must(0, feed.Use(t.Context(), f, func(used feed.Feed) error {
+		f, rows = used, 0
+		for split := range f.Splits() {
+			inSplit = 0
+			for batch, err := range f.Read(t.Context(), split, []int{0}, feed.ReadLimit{}) {
+				if err != nil {
+					return err
+				}
+				inSplit += batch.NumRows()
+				last = batch.Column(0).ValueStr(int(batch.NumRows()) - 1)
+			}
+			rows += inSplit
 		}
-		rows += inSplit
-	}
+		return nil
+	}))
 	if place := f.Locate(f.Splits()-1, inSplit-1); f.Splits() < 2 || rows != 100_001 || last != "007" || !strings.HasSuffix(place, "line 200002") {
 		t.Fatal(f.Splits(), rows, last, place)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/fileformat/files"
 	"github.com/lakegraft/graft/internal/fileformat/textfile"
+	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table/tabletest"
 )
 
@@ -55,7 +56,7 @@ func (d dice) csv(flaw string, escapes bool) string {
 		amounts = []string{"2,5", "1.250", "1.250", "1.250", ""}
 	}
 	extra := d.pick("text", "12", "2025-01-02", "")
-	text := d.pick("", "", "\ufeff", "Report"+end+end) + row("id", "name", "amount", "day", "extra")
+	text := d.pick("", "", "\ufeff", "Report"+end+end) + row("id", "name", "amount", "day", d.pick("extra", "extra", "extra", ""))
 	for id := range d.IntN(60) {
 		text += d.rarely("", end, row("", "", "", "", ""))
 		text += row(
@@ -76,14 +77,14 @@ func (d dice) jsonLines(flawed bool) string {
 		}
 		return d.rarely(usual, values...)
 	}
-	end, extra := d.pick("\n", "\r\n"), d.pick("", "", `,"op":"update"`, `,"n":1`, `,"s":{"a":[1]}`)
+	end, extra := d.pick("\n", "\r\n"), d.pick("", "", `,"op":"update"`, `,"n":1`, `,"s":{"a":[1]}`, `,"s":{"c":1,"b":true}`)
 	text := d.pick("", "\ufeff", end)
 	for id := range d.IntN(60) {
 		text += d.rarely("", end, "null"+end)
 		text += fmt.Sprintf(`{"id":%s%s%s%s}`, odd(fmt.Sprint(id), `"x"`, "1,", `1,"id":2`),
 			d.rarely(`,"name":"a\nb, \"c\" é"`, "", `,"name":null`),
 			odd(d.rarely(`,"day":"2025-03-04"`, `,"day":"25/03/2025"`), `,"day":"03/25/2025"`),
-			d.rarely(extra, `,"amount":1.5`, `,"n":2.5`, `,"s":{"b":true,"a":[null,0.5]}`, `,"s":null`)) + end
+			d.rarely(extra, `,"amount":1.5`, `,"n":2.5`, `,"s":{"b":true,"a":[null,0.5]}`, `,"s":null`, `,"s":{"c":null,"b":null}`, `,"n":null`)) + end
 	}
 	return strings.TrimSuffix(text, d.pick("", end))
 }
@@ -212,5 +213,35 @@ func TestSplitsAndGuessesChangeNothing(t *testing.T) {
 	}
 	if n := len(seeds); n >= 100 && min(cut, revised, refused) < n/20 {
 		t.Errorf("of %d cases, only %d were cut, %d revised and %d refused", n, cut, revised, refused)
+	}
+}
+
+func TestRegularTextIsReadOnce(t *testing.T) {
+	const rows = 40_000
+	tree(t, map[string]string{
+		"a.csv":   "id,lsn,amount,at,empty\n" + strings.Repeat("1,77,2.5,2025-01-02 03:04:05,\n", rows),
+		"a.jsonl": strings.Repeat(`{"id":1,"lsn":77,"after":{"tags":[1.5]},"empty":null}`+"\n", rows),
+	})
+	for _, path := range []string{"a.csv", "a.jsonl"} {
+		for _, hint := range []feed.Hint{typed, nil} {
+			var meter store.Meter
+			f := must(files.Open(t.Context(), []string{path}, files.Options{Wrap: meter.Wrap}, hint))
+			must(spellFeed(t.Context(), f, "arrow", func(f feed.Feed, _ int) feed.Feed { return f }))
+			if size := must(os.Stat(path)).Size(); meter.Read.Load() > size*3/2 {
+				t.Errorf("of the %d bytes of %s, %d were read", size, path, meter.Read.Load())
+			}
+			must(0, f.Close())
+		}
+	}
+}
+
+// Each file is sampled alone, but a struct's children come in the order in which all rows show them.
+func TestLateChildKeepsItsPlace(t *testing.T) {
+	tree(t, map[string]string{"0.jsonl": `{"s":{"a":1}}` + "\n" + `{"s":{"b":1}}`, "1.jsonl": `{"s":{"c":1,"b":1}}`})
+	d := dice{rand.New(rand.NewPCG(0, 0))}
+	paths := []string{"0.jsonl", "1.jsonl"}
+	got, want := d.observe(t.Context(), paths, textfile.Options{SampleBytes: 1}, nil), d.observe(t.Context(), paths, textfile.Options{Exact: true}, nil)
+	if got.text != want.text || !got.revised {
+		t.Errorf("got\n%s\nand not\n%s", got.text, want.text)
 	}
 }

@@ -59,6 +59,9 @@ func (s *Scanner) Reset(data []byte) { s.data, s.at, s.depth = data, 0, 0 }
 // Offset is the number of bytes that have been read.
 func (s *Scanner) Offset() int { return s.at }
 
+// Rewind goes back to the Offset of a value that has just been read whole.
+func (s *Scanner) Rewind(offset int) { s.at = offset }
+
 // Peek returns the next byte that is not white space, or 0 at the end.
 func (s *Scanner) Peek() byte {
 	for ; s.at < len(s.data); s.at++ {

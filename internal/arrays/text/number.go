@@ -138,6 +138,11 @@ func (w *uint256) negate() {
 // most precision digits.
 func (n numeral) scaled(precision, scale int) (w uint256, err error) {
 	shift := n.exponent + scale - len(n.fraction)
+	if digits := len(n.whole) + len(n.fraction) + shift; shift >= 0 && digits <= min(precision, mostDigits) {
+		value, _ := moreDigits(0, n.whole, 0)
+		value, _ = moreDigits(value, n.fraction, 0)
+		return uint256{value * powersOfTen[shift]}, nil
+	}
 	keep, used := len(n.whole)+len(n.fraction)+min(shift, 0), 0
 	for _, part := range [...][]byte{n.whole, n.fraction} {
 		for _, d := range part {

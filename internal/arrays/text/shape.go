@@ -60,6 +60,17 @@ func (sh *Shape) Empty() bool { return sh.seen == 0 }
 // IsText reports whether the type is a string, whatever values may follow.
 func (sh *Shape) IsText() bool { return sh.seen&kindString != 0 }
 
+// Fields counts the children of structs, at any depth.
+func (sh *Shape) Fields() (count int) {
+	if sh.item != nil {
+		count = sh.item.Fields()
+	}
+	for _, child := range sh.children {
+		count += 1 + child.Fields()
+	}
+	return count
+}
+
 // Merge takes note of all that another Shape was shown, as if that came next.
 func (sh *Shape) Merge(other *Shape) {
 	sh.seen |= other.seen
@@ -91,6 +102,8 @@ func (sh *Shape) Add(s []byte, style Style) {
 	s = trim(s)
 	switch {
 	case sh.seen&kindString != 0 || len(s) == 0:
+	case len(s) > 4 && s[4] == '-' && isDigit(s[3]) && isDigit(s[0]): // as a date starts, and no number
+		sh.addTemporal(s, style)
 	case sh.addNumber(s, style):
 	case isWord(s, "true", "false"):
 		sh.seen |= kindBool

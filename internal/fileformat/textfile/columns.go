@@ -15,6 +15,8 @@ import (
 type sharedColumn struct {
 	hinted arrow.DataType
 	shape  *text.Shape // nil when hinted
+	// types has what was inferred from shape, for each spelling of the column's name.
+	types map[string]arrow.DataType
 }
 
 // columnSet holds the columns of all files by their folded names.
@@ -88,6 +90,7 @@ func (c *columnSet) add(f *file, found *findings) {
 			f.optional = append(f.optional, ordinal)
 		}
 	}
+	f.noteGuesses(found)
 }
 
 // column returns the column of a key, having added to it what one file has shown.
@@ -96,7 +99,7 @@ func (c *columnSet) column(key, name string, shape *text.Shape) *sharedColumn {
 		return &sharedColumn{hinted: column.Plain(c.hinted(name))}
 	}
 	if c.entries[key] == nil {
-		c.entries[key] = &sharedColumn{shape: new(text.Shape)}
+		c.entries[key] = &sharedColumn{shape: new(text.Shape), types: map[string]arrow.DataType{}}
 	}
 	c.entries[key].shape.Merge(shape)
 	return c.entries[key]
@@ -112,6 +115,7 @@ func (f *file) settleSchema(c *columnSet) {
 		t := e.hinted
 		if t == nil {
 			t = c.infer(e.shape, f.names[ordinal], nil)
+			e.types[f.names[ordinal]] = t
 		}
 		fields = append(fields, arrow.Field{Name: f.names[ordinal], Type: t, Nullable: true})
 		f.ordinals = append(f.ordinals, ordinal)

@@ -114,7 +114,7 @@ func (d *delimited) blank(f *file, c *columnSet) *findings {
 func (d *delimited) settledBy(found *findings) bool { return found.typesSettled() }
 
 func (d *delimited) survey(in *lineBuffer, _ *columnSet, found *findings) error {
-	f, style := in.file, d.style(in.file.options)
+	style := d.style(in.file.options)
 	r, err := d.start(in, nil)
 	if err != nil {
 		return err
@@ -126,10 +126,15 @@ func (d *delimited) survey(in *lineBuffer, _ *columnSet, found *findings) error 
 			found.backslashLine, found.bareQuote = r.backslashLine, r.anyBareQuote
 			return err
 		}
-		for i, shape := range found.shapes {
-			if shape != nil && !f.isNull(r.fields[i]) {
-				shape.Add(r.text(r.fields[i]), style)
-			}
+		r.addTo(found.shapes, style)
+	}
+}
+
+// addTo shows the current row to the shapes of its columns, of which any may be nil.
+func (r *records) addTo(shapes []*text.Shape, style text.Style) {
+	for i, shape := range shapes {
+		if shape != nil && !r.in.file.isNull(r.fields[i]) {
+			shape.Add(r.text(r.fields[i]), style)
 		}
 	}
 }
@@ -218,12 +223,16 @@ func (d *delimited) rows(p *pass) (func() (int64, error), error) {
 	for c, ordinal := range f.ordinals {
 		_, isText[ordinal] = f.schema.Field(c).Type.(arrow.BinaryDataType)
 	}
+	style := d.style(f.options)
 	var line int64
 	p.currentLine = func() int64 { return line }
 	return func() (_ int64, err error) {
 		line, err = r.nextRow()
 		if line == 0 {
 			return 0, err
+		}
+		if len(f.guesses) > 0 {
+			r.addTo(p.shapes, style)
 		}
 		for i, b := range p.builders {
 			if b == nil && !isText[i] {

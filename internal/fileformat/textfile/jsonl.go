@@ -102,7 +102,7 @@ func (j *jsonLines) survey(in *lineBuffer, c *columnSet, found *findings) error 
 }
 
 func (j *jsonLines) rows(p *pass) (func() (int64, error), error) {
-	f := p.in.file
+	f, style := p.in.file, j.style(p.in.file.options)
 	r, err := newJSONRecords(p.in)
 	if err != nil {
 		return nil, err
@@ -126,6 +126,13 @@ func (j *jsonLines) rows(p *pass) (func() (int64, error), error) {
 		}
 		filledBy[ordinal] = r.count
 		members++
+		if shape := p.shapes[ordinal]; shape != nil {
+			start := r.scanner.Offset()
+			if err := shape.AddJSON(&r.scanner, style); err != nil || p.builders[ordinal] == nil {
+				return err
+			}
+			r.scanner.Rewind(start)
+		}
 		if p.builders[ordinal] == nil {
 			_, err := r.scanner.Skip()
 			return err

@@ -56,6 +56,7 @@ func (f *file) readSpan(ctx context.Context, split int, part span, columns []int
 	}
 	defer p.in.close()
 	p.index = f.progress.of(split)
+	p.watchGuesses()
 	if err := p.parse(columns, yield); err != nil || !p.done {
 		return err
 	}
@@ -71,6 +72,8 @@ type pass struct {
 	in *lineBuffer
 	// builders has an entry for each of the file's columns, nil where it is not wanted.
 	builders []*text.Builder
+	// shapes has one too, nil unless the column's type is a guess that the pass checks.
+	shapes []*text.Shape
 	// currentLine is that of the value that a builder is parsing. The layout sets it.
 	currentLine  func() int64
 	dates, marks observations
@@ -88,7 +91,10 @@ func (f *file) newPass(ctx context.Context, part span) (*pass, error) {
 		return nil, err
 	}
 	in.expect()
-	return &pass{in: in, builders: make([]*text.Builder, len(f.names)), dates: observations{}, marks: observations{}, index: new(lineIndex)}, nil
+	return &pass{
+		in: in, builders: make([]*text.Builder, len(f.names)), shapes: make([]*text.Shape, len(f.names)),
+		dates: observations{}, marks: observations{}, index: new(lineIndex),
+	}, nil
 }
 
 // parse yields the rows as batches of some columns of Read.
@@ -113,6 +119,9 @@ func (p *pass) parse(columns []int, yield func(arrow.RecordBatch) bool) error {
 	schema := arrow.NewSchema(fields, nil)
 	for !p.done {
 		rows, err := p.fill(next)
+		if err == nil {
+			err = p.checkGuesses()
+		}
 		if err != nil {
 			return err
 		}

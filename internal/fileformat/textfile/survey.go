@@ -74,6 +74,10 @@ func (v surveyor) surveyFile(ctx context.Context, f *file) (*findings, error) {
 	case f.layout.settledBy(sample.findings):
 		_, f.sampled = f.layout.(*jsonLines)
 		return sample.findings, nil
+	// Separate processes could not check types together, and a file without a column is not read.
+	case !f.options.Apart && len(sample.names) > len(sample.unnamed):
+		f.sampled = true
+		return sample.findings, nil
 	}
 	return v.surveyAll(ctx, f)
 }

@@ -57,6 +57,7 @@ type source struct {
 	// compares its conventions with those that this process sees.
 	unchecked bool
 	habits    habits
+	types     typeGuesses
 }
 
 // file is the Feed of one Input.
@@ -66,8 +67,9 @@ type file struct {
 	layout layout
 	cuts   cuts
 	// sampled says that only the first rows have been surveyed, so that a later one may
-	// have another key, or lack one.
+	// have another key, lack one, or need another type.
 	sampled  bool
+	guesses  []typeGuess
 	names    []string
 	entries  []*sharedColumn // during Open; nil for a column that is left out
 	schema   *arrow.Schema
@@ -87,6 +89,7 @@ func Open(ctx context.Context, inputs []Input, options Options, hint feed.Hint) 
 		s.files[i] = &file{Input: input, source: s}
 	}
 	c := &columnSet{hint: hint, entries: map[string]*sharedColumn{}}
+	s.types.columns = c
 	if err := s.survey(ctx, c); err != nil {
 		return nil, err
 	}
@@ -113,7 +116,8 @@ func Misguessed(feeds []feed.Feed, err error) bool {
 	if errors.Is(err, fault.ErrGuess) {
 		return true
 	}
-	// A column that the caller misses may be among the rows that the survey has left out.
+	// The rows that the survey has left out may have a column that the caller misses, or
+	// values that give a column another type.
 	refused := errors.Is(err, fault.ErrInput) || errors.Is(err, fault.ErrUnsupported)
 	return refused && slices.ContainsFunc(feeds, func(opened feed.Feed) bool {
 		f := opened.(*file)
