@@ -65,7 +65,7 @@ work: table
 
 merge/plan: arrays/* sql sql/expr feed table
 merge/task: arrays/* sql sql/expr store store/exchange feed table table/prefetch work merge/plan
-merge/load: arrays/column feed table table/commit merge/plan
+merge/load: arrays/column store feed table table/commit merge/plan
 merge: arrays/* sql sql/expr store store/exchange feed table table/commit table/prefetch work merge/plan merge/task
 
 cluster: store store/exchange store/layout store/resolve table table/commit table/tablebase registry work

@@ -16,8 +16,9 @@ const RequestBytes = 256 << 10
 
 // Need is a part of a file that will be read soon.
 type Need struct {
-	// Row is the first row that it is for, by which needs are ordered.
-	Row int64
+	// Row is the first row that it is for, by which needs are ordered. End, if it is known,
+	// is the row after the last.
+	Row, End int64
 	// Bytes is its size. It starts at Offset in File, unless Find is set.
 	Bytes  int64
 	File   io.ReaderAt

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sort"
 	"sync"
+	"sync/atomic"
 
 	"github.com/lakegraft/graft/internal/base/pool"
 )
@@ -15,7 +16,7 @@ import (
 const (
 	leastBytes  = 128 << 10 // the least that an unexpected read fetches
 	blockBytes  = 4 << 20   // the most that one request fetches
-	aheadBytes  = 12 << 20  // how far a plan runs ahead of its reader, in bytes
+	aheadBytes  = 12 << 20  // the most that a plan runs ahead of its reader, in bytes
 	aheadBlocks = 32        // and in requests
 	maxPlans    = 256       // of one file; more are reads that never came
 )
@@ -36,6 +37,48 @@ type plan struct {
 	ranges []Range
 	at     int        // the range that was last read
 	held   [][]*block // for each range from there on
+	begun  bool       // it counts in runningPlans
+}
+
+// runningPlans counts the plans of the process that are being read. They share half of the
+// cache, so that the first columns of a scan leave room for the others.
+var runningPlans atomic.Int64
+
+// runAhead moves the plan to one of its ranges, and holds its share of those that follow.
+func (p *plan) runAhead(ctx context.Context, o *object, at int) {
+	if !p.begun {
+		p.begun = true
+		runningPlans.Add(1)
+	}
+	passed := len(p.held)
+	if at >= p.at {
+		passed = min(passed, at-p.at)
+	}
+	cache.release(slices.Concat(p.held[:passed]...)...)
+	p.held = slices.Delete(p.held, 0, passed)
+	p.at = at
+
+	share := min(max(CurrentLimits().ReadBytes/2/runningPlans.Load(), 2*leastBytes), aheadBytes)
+	var ahead int64
+	for k := 0; k < aheadBlocks && at+k < len(p.ranges); k++ {
+		next := &p.ranges[at+k]
+		if middle := next.Start + share/2; k == len(p.held) && middle < next.End {
+			p.ranges = slices.Replace(p.ranges, at+k, at+k+1, Range{next.Start, middle}, Range{middle, next.End})
+			next = &p.ranges[at+k]
+		}
+		ahead += next.End - next.Start
+		if ahead > share {
+			return
+		}
+		if k == len(p.held) {
+			held, all := cache.holdAll(ctx, o, *next)
+			if !all {
+				cache.release(held...)
+				return
+			}
+			p.held = append(p.held, held)
+		}
+	}
 }
 
 func (f *remoteFile) Size() int64 { return f.object.stamp.Size }
@@ -97,6 +140,9 @@ func (f *remoteFile) Expect(ranges ...Range) {
 }
 
 func (f *remoteFile) drop(i int) {
+	if f.plans[i].begun {
+		runningPlans.Add(-1)
+	}
 	cache.release(slices.Concat(f.plans[i].held...)...)
 	f.plans = slices.Delete(f.plans, i, i+1)
 }
@@ -110,27 +156,7 @@ func (f *remoteFile) advance(r Range) {
 		if at == len(p.ranges) || p.ranges[at].Start > r.Start {
 			continue
 		}
-		passed := len(p.held)
-		if at >= p.at {
-			passed = min(passed, at-p.at)
-		}
-		cache.release(slices.Concat(p.held[:passed]...)...)
-		p.at, p.held = at, slices.Delete(p.held, 0, passed)
-		var ahead int64
-		for k, next := range p.ranges[at:min(len(p.ranges), at+aheadBlocks)] {
-			ahead += next.End - next.Start
-			if ahead > aheadBytes {
-				break
-			}
-			if k == len(p.held) {
-				held, all := cache.holdAll(f.ctx, f.object, next)
-				if !all {
-					cache.release(held...)
-					break
-				}
-				p.held = append(p.held, held)
-			}
-		}
+		p.runAhead(f.ctx, f.object, at)
 		if r.End >= p.ranges[len(p.ranges)-1].End {
 			f.drop(i)
 		}

@@ -39,7 +39,7 @@ func (s Selection) Pieces(file io.ReaderAt, r Range, start, end int64) (needs []
 	}
 	for at := r.Start; at < r.End; at += RequestBytes {
 		if s.HasAny(rowAt(at-RequestBytes/2), min(rowAt(at+RequestBytes*3/2)+1, end)) {
-			needs = append(needs, Need{Row: rowAt(at), Bytes: min(RequestBytes, r.End-at), File: file, Offset: at})
+			needs = append(needs, Need{Row: rowAt(at), End: rowAt(at + RequestBytes), Bytes: min(RequestBytes, r.End-at), File: file, Offset: at})
 		}
 	}
 	return needs

@@ -11,8 +11,10 @@ import (
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/pool"
+	"github.com/lakegraft/graft/internal/base/size"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/merge/plan"
+	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/commit"
 )
@@ -64,6 +66,7 @@ func (o Options) request() *plan.Request {
 }
 
 func appendTo(ctx context.Context, t table.Table, snapshot table.Snapshot, source feed.Feed, options Options) (out Outcome, err error) {
+	defer store.LimitsFor(size.DefaultMemory(), pool.OrderedWorkers()).Grant()()
 	p, err := plan.Bind(options.request(), snapshot.Schema(), snapshot.Traits(), plan.SourceOf(source))
 	if err != nil {
 		return out, err

@@ -11,6 +11,7 @@ package prefetch
 import (
 	"context"
 	"iter"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -61,8 +62,9 @@ type fetch struct {
 	opening, asked bool
 	// wanted says that its reader has come, and closed that it has gone.
 	wanted, closed bool
-	// row is how far the reader is, and nextStep the row at which more is to be fetched.
-	row, nextStep int64
+	// The reader is at the rows from start up to end. Those before nextStep have been asked for,
+	// and so has one step more.
+	start, end, nextStep int64
 	// opened and reserved are its parts of the Prefetcher's.
 	opened, reserved int64
 }
@@ -165,6 +167,7 @@ func (p *Prefetcher) run(f *fetch, read Read) {
 	defer p.update(func() {
 		f.opening = true
 		f.asked = true
+		f.nextStep = math.MaxInt64
 	})
 	reader, err := p.snapshot.Open(p.requests, read.Fragment)
 	if err != nil {
@@ -198,17 +201,40 @@ func (p *Prefetcher) run(f *fetch, read Read) {
 	}) {
 		return
 	}
-	// What is too large to fetch at once comes in steps, each while the one before is read.
+	p.fetchInSteps(f, needs, step)
+}
+
+// fetchInSteps fetches so many bytes at a time, each step while the one before is read.
+func (p *Prefetcher) fetchInSteps(f *fetch, needs []store.Need, step int64) {
+	// A piece of a narrow column serves many steps of a wide one, and must not leave the cache
+	// with them. So it is not joined to them, and each step asks for it again.
+	var lasting []store.Need
+	var row int64 // of the reader
 	for len(needs) > 0 {
-		var next []store.Need
+		var next, passing []store.Need
 		next, needs = store.Earliest(needs, step)
-		wait := store.Prefetch(p.ctx, next)
+		lasting = slices.DeleteFunc(lasting, func(need store.Need) bool { return need.End <= row })
+		for _, need := range next {
+			if len(needs) > 0 && need.End > needs[0].Row {
+				lasting = append(lasting, need)
+			} else {
+				passing = append(passing, need)
+			}
+		}
+		store.Prefetch(p.ctx, lasting)()
+		if store.TotalBytes(lasting) > step { // they would push each other out
+			lasting = nil
+		}
+		wait := store.Prefetch(p.ctx, passing)
 		p.update(func() {
 			f.asked = true
 			f.nextStep = next[0].Row
+			if len(needs) == 0 {
+				f.nextStep = math.MaxInt64
+			}
 		})
 		wait()
-		if len(needs) > 0 && !p.await(f, func() bool { return f.row >= f.nextStep }, nil) {
+		if len(needs) > 0 && !p.await(f, func() bool { return f.end > f.nextStep }, func() { row = f.start }) {
 			return
 		}
 	}

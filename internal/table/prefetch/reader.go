@@ -39,29 +39,35 @@ type followedReader struct {
 	fetch      *fetch
 }
 
-func (r *followedReader) reach(row int64) {
+// reach returns once the rows from start up to end have been asked for.
+func (r *followedReader) reach(start, end int64) {
 	p, f := r.prefetcher, r.fetch
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	if f.row < f.nextStep && row >= f.nextStep {
+	f.start = start
+	f.end = max(f.end, end)
+	asked := f.end <= f.nextStep
+	p.mu.Unlock()
+	if !asked {
 		p.changed.Broadcast()
+		p.await(f, func() bool { return f.end <= f.nextStep }, nil)
 	}
-	f.row = max(f.row, row)
 }
 
 func (r *followedReader) Read(column int, start int64, n int) (arrow.Array, error) {
-	r.reach(start)
+	r.reach(start, start+int64(n))
 	return r.Reader.Read(column, start, n)
 }
 
 func (r *followedReader) Peek(column int, start int64, n int) (arrow.Array, error) {
-	r.reach(start)
+	r.reach(start, start+int64(n))
 	return r.Reader.Peek(column, start, n)
 }
 
 func (r *followedReader) Take(column int, offsets []uint32) (arrow.Array, error) {
 	if len(offsets) > 0 {
-		r.reach(int64(offsets[0]))
+		// Scattered rows may span more than the cache holds, so only dense ones are asked for at once.
+		first, last := int64(offsets[0]), int64(offsets[len(offsets)-1])
+		r.reach(first, min(last+1, first+2*int64(len(offsets))))
 	}
 	return r.Reader.Take(column, offsets)
 }

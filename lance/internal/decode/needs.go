@@ -49,7 +49,7 @@ func (c *Column) pageNeeds(s *storedColumn, p *file.Page, rows store.Selection) 
 	dense := rows.Offsets == nil || main.Size <= smallPage || 2*wanted >= main.Size || c.root.field.HasBlob()
 	for _, b := range p.Buffers {
 		if b != main && (dense || b.Size <= store.RequestBytes) {
-			ranges = append(ranges, store.Need{Row: start, Bytes: b.Size, File: source, Offset: b.Offset})
+			ranges = append(ranges, store.Need{Row: start, End: end, Bytes: b.Size, File: source, Offset: b.Offset})
 		}
 	}
 	if dense {
