@@ -24,6 +24,8 @@ func main() {
 		unpackIndices()
 		snappy()
 		huffman()
+	case "textfile":
+		findMarks()
 	case "fastlanes":
 		unpackRows()
 	case "fsst":

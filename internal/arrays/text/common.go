@@ -13,20 +13,20 @@ import (
 // Nearly all values are spelled as programs write them. The functions here read only those
 // spellings, eight bytes at a time, and leave everything else to the general parsers.
 
-// Ones has a 1 in each of its bytes. Times a byte, it is a word full of that byte.
-const Ones = 0x0101010101010101
+// ones has a 1 in each of its bytes. Times a byte, it is a word full of that byte.
+const ones = 0x0101010101010101
 
-// Below sets the top bit of the first byte of word that is less than limit, which is at
+// below sets the top bit of the first byte of word that is less than limit, which is at
 // most 128. It may set that of later bytes too, whatever they are.
-func Below(word uint64, limit byte) uint64 {
-	return (word - Ones*uint64(limit)) &^ word & (Ones * 0x80)
+func below(word uint64, limit byte) uint64 {
+	return (word - ones*uint64(limit)) &^ word & (ones * 0x80)
 }
 
-// Equal is Below for the first byte that equals c.
-func Equal(word uint64, c byte) uint64 { return Below(word^(Ones*uint64(c)), 1) }
+// equalTo is below for the first byte that equals c.
+func equalTo(word uint64, c byte) uint64 { return below(word^(ones*uint64(c)), 1) }
 
-// First returns the index of the first byte that Below or Equal has marked.
-func First(marks uint64) int { return bits.TrailingZeros64(marks) / 8 }
+// firstMarked returns the index of the first byte that below or equalTo has marked.
+func firstMarked(marks uint64) int { return bits.TrailingZeros64(marks) / 8 }
 
 // mostDigits is how many decimal digits always fit in a uint64.
 const mostDigits = 19
@@ -39,16 +39,15 @@ var powersOfTen = func() (powers [mostDigits + 1]uint64) {
 	return powers
 }()
 
-// nonDigits marks the first byte of word that is no digit, as Below does.
+// nonDigits marks the first byte of word that is no digit, as below does.
 func nonDigits(word uint64) uint64 {
-	return ((word + Ones*(0x7f-'9')) | (word - Ones*'0')) & (Ones * 0x80)
+	return ((word + ones*(0x7f-'9')) | (word - ones*'0')) & (ones * 0x80)
 }
 
-// wordAt returns the eight bytes from an offset on, with zeros for those past the end.
-func wordAt(s []byte, at int) (word uint64) {
+// lastWord returns the bytes from an offset on, of which there are fewer than eight, and then zeros.
+func lastWord(s []byte, at int) (word uint64) {
 	if len(s) >= 8 {
-		start := min(at, len(s)-8)
-		return binary.LittleEndian.Uint64(s[start:]) >> (8 * uint(at-start))
+		return binary.LittleEndian.Uint64(s[len(s)-8:]) >> 8 >> (8 * uint(at+7-len(s)) & 63)
 	}
 	for i := len(s) - 1; i >= at; i-- {
 		word = word<<8 | uint64(s[i])
@@ -68,12 +67,17 @@ func valueOf(word uint64) uint64 {
 // The value is meaningless if it gets more than mostDigits.
 func moreDigits(value uint64, s []byte, at int) (_ uint64, end int) {
 	for {
-		word := wordAt(s, at)
+		var word uint64
+		if at+8 <= len(s) {
+			word = binary.LittleEndian.Uint64(s[at:])
+		} else {
+			word = lastWord(s, at)
+		}
 		marks := nonDigits(word)
-		word -= Ones * '0'
+		word -= ones * '0'
 		if marks != 0 {
-			count := First(marks) & 7
-			return value*powersOfTen[count] + valueOf(word<<8<<(56-8*count)), at + count
+			count := firstMarked(marks) & 7
+			return value*powersOfTen[count] + valueOf(word<<8<<((56-8*count)&63)), at + count
 		}
 		value = value*1e8 + valueOf(word)
 		at += 8
@@ -201,7 +205,7 @@ func nearestFloat(digits uint64, decimals, size int) float64 {
 // those places. Each byte of the result is the number that it and the next one spell.
 func pairs(word, pattern, digits uint64) (_ uint64, ok bool) {
 	word ^= pattern
-	wrong := word&^digits | (word+Ones*6)&digits&(Ones*0x10) | word&(Ones*0xf0)
+	wrong := word&^digits | (word+ones*6)&digits&(ones*0x10) | word&(ones*0xf0)
 	return word*10 + word>>8, wrong == 0
 }
 

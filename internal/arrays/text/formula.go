@@ -18,10 +18,16 @@ import (
 // Guard is the character that goes in front of a formula.
 const Guard = '\''
 
+// formulaStarts marks the first bytes of formulas. 0xef is that of the wide forms.
+var formulaStarts = [256]bool{Guard: true, ' ': true, '\t': true, '\r': true, '\n': true, '+': true, '-': true, '=': true, '@': true, 0xef: true}
+
+// MayBeFormula is false if no text with that first byte IsFormula.
+func MayBeFormula(first byte) bool { return formulaStarts[first] }
+
 // IsFormula reports whether s, after any apostrophes, would be run as a formula.
 // Numbers and phone numbers, which can call nothing, do not count.
 func IsFormula(s []byte) bool {
-	if len(s) == 0 || (s[0] > '@' && s[0] < utf8.RuneSelf) || isDigit(s[0]) { // most text
+	if len(s) == 0 || !MayBeFormula(s[0]) {
 		return false
 	}
 	s = bytes.TrimLeft(s, string(Guard))

@@ -249,8 +249,8 @@ func (s *Scanner) Quoted() ([]byte, error) {
 func plainLength(s []byte) (n int) {
 	for ; n+8 <= len(s); n += 8 {
 		word := binary.LittleEndian.Uint64(s[n:])
-		if marks := Equal(word, '"') | Equal(word, '\\') | Below(word, ' '); marks != 0 {
-			return n + First(marks)
+		if marks := equalTo(word, '"') | equalTo(word, '\\') | below(word, ' '); marks != 0 {
+			return n + firstMarked(marks)
 		}
 	}
 	for n < len(s) && s[n] != '"' && s[n] != '\\' && s[n] >= ' ' {

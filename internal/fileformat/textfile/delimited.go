@@ -219,10 +219,14 @@ func (d *delimited) rows(p *pass) (func() (int64, error), error) {
 	}
 	// Formulas count in every text column, so that the outcome does not depend on
 	// which columns are wanted.
-	isText := make([]bool, len(f.names))
+	var columns []parsedColumn
 	for c, ordinal := range f.ordinals {
-		_, isText[ordinal] = f.schema.Field(c).Type.(arrow.BinaryDataType)
+		_, isText := f.schema.Field(c).Type.(arrow.BinaryDataType)
+		if isText || p.builders[ordinal] != nil {
+			columns = append(columns, parsedColumn{ordinal: ordinal, builder: p.builders[ordinal], isText: isText})
+		}
 	}
+	plainStarts := f.plainStarts()
 	style := d.style(f.options)
 	var line int64
 	p.currentLine = func() int64 { return line }
@@ -234,36 +238,65 @@ func (d *delimited) rows(p *pass) (func() (int64, error), error) {
 		if len(f.guesses) > 0 {
 			r.addTo(p.shapes, style)
 		}
-		for i, b := range p.builders {
-			if b == nil && !isText[i] {
-				continue
-			}
-			cell := r.fields[i]
-			if f.isNull(cell) || (!isText[i] && cell.blank()) {
-				if b != nil {
-					b.AppendNull()
-				}
-				continue
-			}
-			value := cell.value
-			if cell.escaped {
-				value = r.text(cell)
-			}
-			if isText[i] && text.IsFormula(value) {
-				value, err = r.formulas.remove(value, line)
+		for _, c := range columns {
+			cell := &r.fields[c.ordinal]
+			if cell.escaped || len(cell.value) == 0 || !plainStarts[cell.value[0]] || (c.isText && text.MayBeFormula(cell.value[0])) {
+				err = r.appendUnusual(c, *cell, line)
+			} else if c.builder != nil {
+				err = c.builder.Append(cell.value)
 				if err != nil {
-					return 0, err
+					err = f.refusedCell(line, c.ordinal, *cell, err)
 				}
 			}
-			if b == nil {
-				continue
-			}
-			if err := b.Append(value); err != nil {
-				return 0, f.refusedCell(line, i, cell, err)
+			if err != nil {
+				return 0, err
 			}
 		}
 		return line, nil
 	}, nil
+}
+
+// parsedColumn is a column whose cells a pass looks at.
+type parsedColumn struct {
+	ordinal int
+	builder *text.Builder // nil if the column is not wanted
+	isText  bool
+}
+
+// plainStarts marks the first bytes of cells that are surely neither blank nor NULL.
+func (f *file) plainStarts() *[256]bool {
+	var plain [256]bool
+	for c := ' ' + 1; c < 256; c++ {
+		plain[c] = true
+	}
+	for _, marker := range append([]string{nullMarker}, f.options.Null...) {
+		if marker != "" {
+			plain[marker[0]] = false
+		}
+	}
+	return &plain
+}
+
+// appendUnusual adds a cell that may be NULL, have escapes, or be a formula.
+func (r *records) appendUnusual(c parsedColumn, cell field, line int64) (err error) {
+	f := r.in.file
+	if f.isNull(cell) || (!c.isText && cell.blank()) {
+		if c.builder != nil {
+			c.builder.AppendNull()
+		}
+		return nil
+	}
+	value := r.text(cell)
+	if c.isText {
+		value, err = r.formulas.remove(value, line)
+	}
+	if err != nil || c.builder == nil {
+		return err
+	}
+	if err := c.builder.Append(value); err != nil {
+		return f.refusedCell(line, c.ordinal, cell, err)
+	}
+	return nil
 }
 
 // refusedCell words a Builder's error as refused does, and adds advice if the cell shows

@@ -2,10 +2,8 @@ package textfile
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 
-	"github.com/lakegraft/graft/internal/arrays/text"
 	"github.com/lakegraft/graft/internal/base/poison"
 )
 
@@ -50,6 +48,8 @@ type splitter struct {
 	ends      [256]bool
 	fields    []field
 	scratch   []byte
+	marked    markedText
+	lastSize  int // of a record
 
 	// backslashLine is the last line on which a backslash stood before a quote. It
 	// is noted only while the user has not said how quotes are escaped.
@@ -92,19 +92,15 @@ func (s *splitter) split(data []byte, final bool) (size int, lines int64, err er
 		}
 		switch {
 		case at < len(data) && data[at] == '"':
-			end := s.simpleQuoted(data, at)
-			if end < 0 {
-				f, size := s.quotedField(data[at:])
-				if size < 0 && final {
-					return len(data), lines, errOpenQuote
-				} else if size < 0 {
-					return 0, 0, errPartial
-				}
-				s.fields = append(s.fields, f)
-				lines += countBreaks(f.value)
-				end = at + size
+			f, size := s.quotedField(data[at:])
+			if size < 0 && final {
+				return len(data), lines, errOpenQuote
+			} else if size < 0 {
+				return 0, 0, errPartial
 			}
-			for at = end; at < len(data) && !s.ends[data[at]]; at++ {
+			s.fields = append(s.fields, f)
+			lines += countBreaks(f.value)
+			for at += size; at < len(data) && !s.ends[data[at]]; at++ {
 				if data[at] != ' ' {
 					return at, lines, errAfterQuote
 				}
@@ -116,7 +112,11 @@ func (s *splitter) split(data []byte, final bool) (size int, lines int64, err er
 			at += len(f.value)
 		default:
 			start := at
-			at = s.unquotedEnd(data, at)
+			for ; at < len(data) && !s.ends[data[at]]; at++ {
+				if data[at] == '"' {
+					s.bareQuote = true
+				}
+			}
 			s.fields = append(s.fields, field{value: data[start:at]})
 		}
 		switch {
@@ -129,45 +129,6 @@ func (s *splitter) split(data []byte, final bool) (size int, lines int64, err er
 			return min(at+1, len(data)), lines + 1, nil
 		}
 	}
-}
-
-// unquotedEnd returns the end of the field that starts at an offset.
-func (s *splitter) unquotedEnd(data []byte, at int) int {
-	for ; at < len(data); at++ {
-		for ; at+8 < len(data); at += 8 {
-			word := binary.LittleEndian.Uint64(data[at:])
-			if marks := text.Equal(word, s.delimiter) | quoteOrControl(word); marks != 0 {
-				at += text.First(marks)
-				break
-			}
-		}
-		if s.ends[data[at]] {
-			break
-		}
-		s.bareQuote = s.bareQuote || data[at] == '"'
-	}
-	return at
-}
-
-// quoteOrControl marks the first byte of a word that is a quote or may be a line break.
-func quoteOrControl(word uint64) uint64 { return text.Equal(word, '"') | text.Below(word, '\r'+1) }
-
-// simpleQuoted adds the quoted field at an offset and returns its end, if it holds neither
-// a quote nor a line break. Otherwise it returns -1.
-func (s *splitter) simpleQuoted(data []byte, start int) int {
-	for at := start + 1; s.escape == 0 && at+8 < len(data); at += 8 {
-		marks := quoteOrControl(binary.LittleEndian.Uint64(data[at:]))
-		if marks == 0 {
-			continue
-		}
-		at += text.First(marks)
-		if data[at] != '"' || data[at+1] == '"' {
-			break
-		}
-		s.fields = append(s.fields, field{value: data[start+1 : at], quoted: true})
-		return at + 1
-	}
-	return -1
 }
 
 // quotedField returns the field that opens data and its size, or -1.
@@ -217,8 +178,13 @@ func (s *splitter) escapedField(data []byte) (f field) {
 // next splits the next record and returns its line, or 0 at the end.
 func (s *splitter) next(in *lineBuffer) (int64, error) {
 	for in.hasRecord() {
-		size, lines, err := s.split(in.rest, in.eof)
+		var err error
+		size, lines := s.splitMarked(in)
+		if size == 0 {
+			size, lines, err = s.split(in.rest, in.eof)
+		}
 		if err == errPartial { //nolint:errorlint // split wraps no error, and this runs for every row
+			s.marked.text = nil
 			if err := in.more(); err != nil {
 				return 0, err
 			}
@@ -228,6 +194,7 @@ func (s *splitter) next(in *lineBuffer) (int64, error) {
 			return 0, malformed(in, size, in.line+lines, err)
 		}
 		line, record := in.line, in.rest[:size]
+		s.lastSize = size
 		in.rest, in.line = in.rest[size:], line+lines
 		if in.backslashes || s.bareQuote {
 			if err := s.checkBackslashes(in.file, record, line); err != nil {
