@@ -176,12 +176,14 @@ func (c *rangeCache) add(o *object, r Range) *block {
 	return b
 }
 
-// trim brings the cache within its limit. Blocks that have been read get a quarter of it:
-// few are read again, but those that are, such as footers, would each cost a request.
+// trim brings the cache within its limit. Blocks that have been read get up to a quarter of
+// it: few are read again, but those that are, such as footers, would each cost a request.
+// They give way to blocks that are awaited, down to a sixteenth.
 func (c *rangeCache) trim() {
 	limit := CurrentLimits().ReadBytes
-	c.used.evict(min(limit/4, limit-c.held))
-	c.awaited.evict(limit - c.held - c.used.bytes)
+	room := limit - c.held
+	c.used.evict(min(limit/4, room, max(room-c.awaited.bytes, limit/16)))
+	c.awaited.evict(room - c.used.bytes)
 }
 
 func (b *block) unlist() {

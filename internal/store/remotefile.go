@@ -62,7 +62,8 @@ func (p *plan) runAhead(ctx context.Context, o *object, at int) {
 	var ahead int64
 	for k := 0; k < aheadBlocks && at+k < len(p.ranges); k++ {
 		next := &p.ranges[at+k]
-		if middle := next.Start + share/2; k == len(p.held) && middle < next.End {
+		if size := next.End - next.Start; k == len(p.held) && size > share/2 { // so that two fit in the share
+			middle := next.Start + size/(1+size/(share/2))
 			p.ranges = slices.Replace(p.ranges, at+k, at+k+1, Range{next.Start, middle}, Range{middle, next.End})
 			next = &p.ranges[at+k]
 		}

@@ -347,7 +347,7 @@ func TestWideColumnsShareSmallBuffers(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
 	fake := newDistantTableOf(t, "lance", wideRows(t, 32_000), registry.CreateOptions{})
 	openDistant(t).Merge(RowsOf(t, "id:int64", `[0]`), On("id", "MATCHED THEN DELETE"))
-	inARow(t, fake, "compact", 55, func(f Fixture) {
+	inARow(t, fake, "compact", 45, func(f Fixture) {
 		options := lance.CompactOptions{Purge: true, Resources: lance.Resources{Memory: 128 << 20}}
 		if result := Must(f.Compact(f.T.Context(), options))(f.T); result.FragmentsRemoved != 1 {
 			f.T.Errorf("it rewrote %d fragments", result.FragmentsRemoved)

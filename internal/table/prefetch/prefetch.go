@@ -195,9 +195,9 @@ func (p *Prefetcher) run(f *fetch, read Read) {
 	step := total
 	if !p.await(f, func() bool { return f.wanted || f.previous.asked && fits() }, func() {
 		if !fits() {
-			step = min(total, window()/p.readers/2)
+			step = min(total, window()/p.readers/liveSteps)
 		}
-		reserve(min(total, 2*step))
+		reserve(min(total, liveSteps*step))
 	}) {
 		return
 	}
@@ -239,6 +239,10 @@ func (p *Prefetcher) fetchInSteps(f *fetch, needs []store.Need, step int64) {
 		}
 	}
 }
+
+// liveSteps is how many steps of a Read the cache must hold: the two that a batch of rows
+// may straddle, and the next.
+const liveSteps = 3
 
 const leastOpening = 64 << 10
 
