@@ -1,6 +1,7 @@
 package merge
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/lakegraft/graft/internal/base/fault"
@@ -71,6 +72,11 @@ func (c *coordinator) start(ctx context.Context, source feed.Feed, newest table.
 
 // prepare makes one attempt.
 func (c *coordinator) prepare(ctx context.Context, _ table.Snapshot, written *table.Pending) (changes bool, err error) {
+	defer func() {
+		if !changes { // no draft will close the files, and they are about to be removed
+			_ = c.syncs.Sync()
+		}
+	}()
 	if !c.schemaFirst {
 		c.adding = c.newColumns()
 	}
@@ -108,7 +114,7 @@ func (c *coordinator) draft(ctx context.Context, _ table.Snapshot, written *tabl
 	if draft.Interim {
 		draft.Then(func() { c.schemaFirst = true })
 	}
-	return draft, err
+	return draft, cmp.Or(err, c.syncs.Sync())
 }
 
 // closeSource frees the source and all that was made of it.

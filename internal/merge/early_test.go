@@ -27,7 +27,7 @@ func afterWriting(ctx context.Context, failure error) context.Context {
 	return storetest.WithHook(ctx, storetest.Interceptor(func(call storetest.Call, effect func() error) error {
 		switch {
 		case !strings.HasSuffix(call.Name, ".lance"):
-		case call.Method == "Close":
+		case call.Method == "Write":
 			defer release()
 		case call.Method == "Open":
 			<-written

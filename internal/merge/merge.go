@@ -24,6 +24,7 @@ import (
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/merge/plan"
 	"github.com/lakegraft/graft/internal/merge/task"
+	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/commit"
 	"github.com/lakegraft/graft/internal/work"
@@ -49,6 +50,8 @@ type coordinator struct {
 	table   table.Table
 	open    feed.Opener
 	request *plan.Request
+	// syncs has the small files that were written through table, and are not yet durable.
+	syncs *store.SyncBatch
 	// read is the snapshot of the attempt, without the columns that it adds.
 	read table.Snapshot
 	// scope is nil unless the plan has one.
@@ -90,11 +93,14 @@ func Merge(ctx context.Context, t table.Table, open feed.Opener, request *plan.R
 }
 
 func mergeRows(ctx context.Context, t table.Table, open feed.Opener, request *plan.Request, options Options, out *Outcome) error {
+	syncs := &store.SyncBatch{}
+	defer func() { _ = syncs.Sync() }() // after a panic, files may still be open
+	t = t.With(syncs.Wrap)
 	snapshot, err := t.Latest(ctx)
 	if err != nil {
 		return err
 	}
-	c := &coordinator{Options: options.withDefaults(snapshot.Traits()), table: t, open: open, request: request}
+	c := &coordinator{Options: options.withDefaults(snapshot.Traits()), table: t, syncs: syncs, open: open, request: request}
 	defer c.closeSource()
 	defer c.storeLimits.Grant()()
 	out.Outcome, err = commit.Operation[table.Snapshot]{

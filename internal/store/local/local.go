@@ -17,11 +17,12 @@ import (
 type local struct {
 	root    string
 	scratch bool
+	folders folders
 }
 
 // New returns the store in a folder. With scratch its files are not synced: they are
 // soon read and then removed, so they need not survive a crash.
-func New(root string, scratch bool) store.Store { return &local{root, scratch} }
+func New(root string, scratch bool) store.Store { return &local{root: root, scratch: scratch} }
 
 func (l *local) Path(name string) string { return filepath.Join(l.root, filepath.FromSlash(name)) }
 
@@ -63,7 +64,7 @@ func (l *local) Create(ctx context.Context, name string) (store.Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &localWriter{file: f, scratch: l.scratch}, nil
+	return &localWriter{file: f, name: l.folders.add(filepath.Dir(f.Name())), scratch: l.scratch}, nil
 }
 
 func (l *local) createFile(path string) (*os.File, error) {

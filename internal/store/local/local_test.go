@@ -50,3 +50,46 @@ func TestFailedSyncOfTheFolder(t *testing.T) {
 		t.Errorf("the file holds %q: %v", stored, err)
 	}
 }
+
+func TestFilesShareTheSyncOfTheirFolder(t *testing.T) {
+	s := &local{root: t.TempDir()}
+	var syncs int
+	var failure error
+	syncOpenDir = func(*os.File) error {
+		syncs++
+		return failure
+	}
+	t.Cleanup(func() { syncOpenDir = (*os.File).Sync })
+
+	open := map[string]store.Writer{}
+	for _, step := range []struct {
+		create, close string
+		failure, want error
+		syncs         int
+	}{
+		{create: "a"},
+		{create: "b"},
+		{create: "c", close: "a", syncs: 1},
+		{create: "d", close: "b", syncs: 1},
+		// The first sync began before d had its name.
+		{create: "e", close: "d", failure: syscall.EIO, want: syscall.EIO, syncs: 2},
+		{close: "c", syncs: 2},
+		{create: "f", close: "f", syncs: 3},
+		{close: "e", want: syscall.EIO, syncs: 3},
+	} {
+		var err error
+		failure = step.failure
+		if step.create != "" {
+			open[step.create], err = s.Create(t.Context(), step.create)
+		}
+		if step.close != "" && err == nil {
+			err = open[step.close].Close()
+		}
+		if !errors.Is(err, step.want) || syncs != step.syncs {
+			t.Fatalf("%+v: got %v after %d syncs", step, err, syncs)
+		}
+	}
+	if len(s.folders.byPath) > 0 {
+		t.Error("a folder without open files is still kept")
+	}
+}

@@ -3,12 +3,12 @@ package local
 import (
 	"errors"
 	"os"
-	"path/filepath"
 	"sync"
 	"syscall"
 	"unsafe"
 
 	"github.com/lakegraft/graft/internal/base/poison"
+	"github.com/lakegraft/graft/internal/store"
 )
 
 // A large file passes through the page cache only for its first cachedBytes. The
@@ -16,7 +16,7 @@ import (
 // next one fills. That spares a fresh page for every 4 KiB, keeps the table's
 // readers' pages in the cache, and leaves the final sync little to wait for.
 const (
-	cachedBytes = 1 << 20
+	cachedBytes = store.WriteThroughBytes
 	blockBytes  = 2 << 20
 	alignment   = 4096
 )
@@ -29,6 +29,7 @@ var blocks = sync.Pool{New: func() any {
 
 type localWriter struct {
 	file *os.File
+	name *newName
 	// scratch keeps the whole file in the cache, and syncs nothing.
 	scratch bool
 	cached  int
@@ -96,6 +97,7 @@ func (w *localWriter) wait() (err error) {
 }
 
 func (w *localWriter) Close() (err error) {
+	defer w.name.release()
 	if w.scratch {
 		err = w.file.Close()
 		w.durable = err == nil
@@ -111,13 +113,14 @@ func (w *localWriter) Close() (err error) {
 		err = errors.Join(w.file.Sync(), w.file.Close())
 	}
 	if err == nil {
-		err = syncDir(filepath.Dir(w.file.Name()))
+		err = w.name.sync()
 	}
 	w.durable = err == nil
 	return err
 }
 
 func (w *localWriter) Abort() {
+	w.name.release()
 	if !w.durable {
 		_ = w.wait()
 		_ = w.file.Close()

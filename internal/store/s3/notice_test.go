@@ -21,7 +21,7 @@ func overtake(t *testing.T, at func(*http.Request) bool) {
 	created := time.Now()
 	inBubble(t, func(t *testing.T) {
 		time.Sleep(time.Until(created)) // a bubble's clock starts in the year 2000
-		var armed sync.Mutex // unlocked for the one request that is held
+		var armed sync.Mutex            // unlocked for the one request that is held
 		armed.Lock()
 		overtaken := false
 		s3.ServeInProcess(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
