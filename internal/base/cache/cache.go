@@ -33,15 +33,30 @@ func New(limit int64) *Cache { return &Cache{limit: limit, entries: map[any]*lis
 // size in bytes. Nobody may change the value. Errors are not kept, and two callers
 // that miss at once both load.
 func Get[K comparable, V any](c *Cache, key K, load func() (V, int64, error)) (V, error) {
-	if value, ok := c.find(typedKey[K, V]{key}); ok {
-		return value.(V), nil
+	if value, ok := Find[K, V](c, key); ok {
+		return value, nil
 	}
 	value, size, err := load()
 	if err == nil {
-		c.add(entry{typedKey[K, V]{key}, value, size + leastCost})
+		Put(c, key, value, size)
 	}
 	return value, err
 }
+
+// Find returns the value that is kept for a key, if there is one.
+func Find[K comparable, V any](c *Cache, key K) (V, bool) {
+	kept, ok := c.find(typedKey[K, V]{key})
+	value, _ := kept.(V)
+	return value, ok
+}
+
+// Put keeps a value of so many bytes, unless the key has one.
+func Put[K comparable, V any](c *Cache, key K, value V, size int64) {
+	c.add(entry{typedKey[K, V]{key}, value, size + leastCost})
+}
+
+// Limit is the most bytes that the cache keeps.
+func (c *Cache) Limit() int64 { return c.limit }
 
 // Clear drops all values.
 func (c *Cache) Clear() {

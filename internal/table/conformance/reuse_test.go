@@ -2,10 +2,12 @@ package conformance
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	. "github.com/lakegraft/graft"
@@ -69,6 +71,40 @@ func TestASecondMergeReadsNoMetadataAgain(t *testing.T) {
 		// That is the cache's doing.
 		if again := readAgain(uncached); len(again) == 0 {
 			t.Errorf("without a cache, %s read nothing again", format)
+		}
+	}
+}
+
+func TestASecondMergeScansTheKeptKeys(t *testing.T) {
+	const rows, keyBytes = 2000, 8 * 2000
+	w := newWorld(t, "lance", fileLogs)
+	var all []string
+	for k := range rows {
+		all = append(all, fmt.Sprintf("[%d,%d]", k, rows-k))
+	}
+	Must(w.place.Create(t.Context(), "lance", w.name, RowsOf(t, "k:int64,n:int64", all...), registry.CreateOptions{MaxRowsPerFile: rows / 2}))(t)
+	// Pages get half of the cache, and a column may take half of that.
+	for cacheBytes, wantKept := range map[int64]bool{5 * keyBytes: true, 3 * keyBytes: false} {
+		w.place.Settings.CacheBytes = cacheBytes
+		f := w.open()
+		spec := On("k", "MATCHED THEN DELETE")
+		spec.Options.DryRun = true
+		opensData := func(key string, want int64) bool {
+			var opened atomic.Bool
+			ctx := intercepting(t.Context(), func(call storetest.Call, effect func() error) error {
+				if strings.Contains(filepath.ToSlash(call.Name), "/data/") {
+					opened.Store(true)
+				}
+				return effect()
+			})
+			spec.On = Keys(key)
+			if r := Must(Merge(ctx, f, RowsOf(t, key+":int64", `[0]`, `[1500]`), spec))(t); r.Deleted != want {
+				t.Errorf("on %s, %d rows matched", key, r.Deleted)
+			}
+			return opened.Load()
+		}
+		if first, second, otherKey := opensData("k", 2), opensData("k", 2), opensData("n", 1); !first || second == wantKept || !otherKey {
+			t.Errorf("with a cache of %d, the merges opened data files: %t, %t, %t", cacheBytes, first, second, otherKey)
 		}
 	}
 }

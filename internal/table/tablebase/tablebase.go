@@ -20,8 +20,9 @@ type Options struct {
 	// in the rest. A key that graft does not know is refused. A local table ignores them.
 	Storage map[string]string
 	// CacheBytes bounds what the table keeps between calls of the things that never
-	// change: manifests, footers, index pages, deletion bitmaps and row ids. The default
-	// is 32 MiB, and a negative number keeps only the last snapshot.
+	// change: manifests, footers, index pages, deletion bitmaps, row ids, and key columns
+	// of up to a quarter of this. The default is 32 MiB, and a negative number keeps only
+	// the last snapshot.
 	CacheBytes int64
 }
 
@@ -30,7 +31,7 @@ const defaultCacheBytes = 32 << 20
 // Settings are Options, and what only graft itself can set.
 type Settings struct {
 	Options
-	// noPages leaves index pages out of the cache.
+	// noPages leaves index pages and keys out of the cache.
 	noPages bool
 	// Wrap goes around every store that the table opens.
 	Wrap store.Wrapper

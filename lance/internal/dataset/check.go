@@ -187,7 +187,7 @@ func (r *fragmentReader) decodeAll(ctx context.Context, c int) error {
 	if r.snapshot.FieldTree.Fields[c].HasBlob() { // of unknown size
 		step = 16
 	}
-	peek := func(from, to int) (arrow.Array, error) { return r.Peek(c, int64(from), to-from) }
+	peek := func(from, to int) (arrow.Array, error) { return r.borrow(c, int64(from), to-from) }
 	return column.InBatches(int(rows), int(step), peek, func(arrow.Array) error { return ctx.Err() })
 }
 

@@ -148,8 +148,8 @@ func (s *Snapshot) writeDeletions(ctx context.Context, f *pb.DataFragment, more 
 		return nil, err
 	}
 	// The commit and the next merge will ask for it.
-	_, err = cache.Get(s.Table.Metadata, s.Store.Path(name), func() (*roaring.Bitmap, int64, error) { return all, int64(all.GetSizeInBytes()), nil })
-	return d, err
+	cache.Put(s.Table.Metadata, s.Store.Path(name), all, int64(all.GetSizeInBytes()))
+	return d, nil
 }
 
 // CheckLive fails unless all offsets are live rows of a fragment.

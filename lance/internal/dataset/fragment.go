@@ -32,6 +32,8 @@ type fragmentReader struct {
 	numbers map[int]rowNumbers
 	deleted *roaring.Bitmap
 	limit   int
+	// keepsNothing says that Peek has met a column that is too large for the cache.
+	keepsNothing bool
 }
 
 // fieldPlace is the file of a fragment that holds a field, and its column there.
@@ -97,7 +99,7 @@ func (o *OpenFiles) Open(ctx context.Context, s *Snapshot, base *uint32, dir, na
 	}
 	*o = append(*o, f)
 	var pages *cache.Cache
-	if dir == IndicesDir { // the pages of data files are too many to keep
+	if dir == IndicesDir { // of data files, only Peek keeps anything
 		pages = s.Table.Pages
 	}
 	return file.OpenCached(f, f.Size(), root.Path(name), s.Table.Metadata, pages)
@@ -144,10 +146,6 @@ func (r *fragmentReader) column(c int) (*decode.Column, error) {
 
 func (r *fragmentReader) Read(c int, start int64, n int) (arrow.Array, error) {
 	return r.read(c, start, n, (*decode.Column).Read)
-}
-
-func (r *fragmentReader) Peek(c int, start int64, n int) (arrow.Array, error) {
-	return r.read(c, start, n, (*decode.Column).Borrow)
 }
 
 func (r *fragmentReader) read(c int, start int64, n int, how func(*decode.Column, int64, int) (arrow.Array, error)) (arrow.Array, error) {

@@ -31,6 +31,8 @@ type Snapshot struct {
 	key       []int // the columns of the primary key
 	fragments []table.Fragment
 	ByID      map[uint64]*pb.DataFragment // the manifest's fragments
+	// physicalRows counts deleted rows too.
+	physicalRows int64
 	// firstNewField, if not 0, is the first of the fields that WithColumns added.
 	firstNewField int32
 }
@@ -62,6 +64,7 @@ func (s *Snapshot) load() (err error) {
 			return s.damaged(f, "has an impossible id or row count")
 		}
 		s.ByID[f.Id] = f
+		s.physicalRows += int64(f.PhysicalRows)
 		s.fragments = append(s.fragments, table.Fragment{ID: f.Id, Rows: int64(f.PhysicalRows), Deleted: int64(deleted)})
 	}
 	return nil
