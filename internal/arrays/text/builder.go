@@ -160,7 +160,11 @@ func (b *Builder) Append(s []byte) error {
 }
 
 func (b *Builder) appendBits(value uint64) {
-	b.data = appendLittle(b.data, value, b.width)
+	if b.width > 8 { // a decimal, whose upper half is its sign
+		b.data = appendLittle(b.data, value, 8)
+		value = uint64(int64(value) >> 63)
+	}
+	b.data = appendLittle(b.data, value, min(b.width, 8))
 	b.rows++
 }
 
@@ -168,7 +172,7 @@ func (b *Builder) appendBits(value uint64) {
 func (b *Builder) appendCommonJSON(s *Scanner) bool {
 	rest := s.data[s.at:]
 	quotes := 0
-	if b.common.kind == commonInstant {
+	if b.common.kind >= commonInstant {
 		if len(rest) == 0 || rest[0] != '"' {
 			return false
 		}
@@ -181,6 +185,27 @@ func (b *Builder) appendCommonJSON(s *Scanner) bool {
 	}
 	b.appendBits(value)
 	s.at += end + quotes
+	return true
+}
+
+// appendCommonItems adds the next items of an array, as long as they have the common spelling,
+// and reports whether there was one. It stops at the end of an item.
+func (b *Builder) appendCommonItems(s *Scanner) bool {
+	s.Peek()
+	if !b.appendCommonJSON(s) {
+		return false
+	}
+	for s.at+2 < len(s.data) && s.data[s.at] == ',' {
+		end := s.at
+		s.at++
+		if s.data[s.at] == ' ' {
+			s.at++
+		}
+		if !b.appendCommonJSON(s) {
+			s.at = end
+			break
+		}
+	}
 	return true
 }
 
@@ -271,11 +296,14 @@ func prefixPath(err error, step string) error {
 
 func (b *Builder) appendList(s *Scanner) error {
 	items, start := b.children[0], s.at
-	before := items.rows
+	before, isMap := items.rows, b.typ.ID() == arrow.MAP
 	err := s.Array(func() error {
+		if items.common.kind != uncommon && items.appendCommonItems(s) {
+			return nil
+		}
 		index := items.rows - before
 		var err error
-		if b.typ.ID() == arrow.MAP {
+		if isMap {
 			err = items.appendEntry(s)
 		} else {
 			err = items.AppendJSON(s)

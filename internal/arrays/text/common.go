@@ -39,6 +39,13 @@ var powersOfTen = func() (powers [mostDigits + 1]uint64) {
 	return powers
 }()
 
+var floatPowersOfTen = func() (powers [mostDigits + 1]float64) {
+	for i, power := range powersOfTen {
+		powers[i] = float64(power)
+	}
+	return powers
+}()
+
 // nonDigits marks the first byte of word that is no digit, as below does.
 func nonDigits(word uint64) uint64 {
 	return ((word + ones*(0x7f-'9')) | (word - ones*'0')) & (ones * 0x80)
@@ -91,15 +98,20 @@ const (
 	uncommon commonKind = iota
 	commonInteger
 	commonFloat
+	commonDecimal
+	commonBool
+	// JSON has the kinds from here on in quotes.
 	commonInstant
+	commonDate
 )
 
 // commonType is what reading the common spelling needs to know of a type.
 type commonType struct {
 	kind  commonKind
 	width int
-	// lowest and highest are the magnitudes of an integer's bounds.
+	// lowest and highest are the magnitudes of an integer's bounds. highest bounds a decimal too.
 	lowest, highest uint64
+	scale           int
 	unit            arrow.TimeUnit
 }
 
@@ -111,9 +123,20 @@ func commonTypeOf(t arrow.DataType) commonType {
 		c.lowest, c.highest = integerBounds(c.width, arrow.IsSignedInteger(id))
 	case id == arrow.FLOAT32 || id == arrow.FLOAT64:
 		c.kind = commonFloat
+	case id == arrow.DECIMAL128:
+		decimal := t.(*arrow.Decimal128Type)
+		if decimal.Scale >= 0 && decimal.Scale <= mostDigits && decimal.Precision > 0 {
+			c.kind = commonDecimal
+			c.scale = int(decimal.Scale)
+			c.highest = powersOfTen[min(decimal.Precision, mostDigits-1)] - 1 // which fits an int64
+		}
+	case id == arrow.BOOL:
+		c.kind = commonBool
 	case id == arrow.TIMESTAMP:
 		c.kind = commonInstant
 		c.unit = t.(*arrow.TimestampType).Unit
+	case id == arrow.DATE32:
+		c.kind = commonDate
 	}
 	return c
 }
@@ -121,13 +144,8 @@ func commonTypeOf(t arrow.DataType) commonType {
 // read returns the bits of the value that opens s, and its length. The length is 0 unless
 // s starts with the common spelling, as a style takes it, of a value that the type holds.
 func (c *commonType) read(s []byte, style *Style) (value uint64, length int) {
-	if c.kind == commonInstant {
-		m, length := commonTimestamp(s)
-		ticks, err := m.in(c.unit)
-		if err != nil {
-			return 0, 0
-		}
-		return uint64(ticks), length
+	if c.kind >= commonBool {
+		return c.readOther(s)
 	}
 	if len(s) == 0 {
 		return 0, 0
@@ -137,10 +155,14 @@ func (c *commonType) read(s []byte, style *Style) (value uint64, length int) {
 	if s[0] == '-' {
 		sign = 1
 	}
-	digits, end := moreDigits(0, s, sign)
-	whole := end - sign
-	if whole == 0 || whole > mostDigits {
-		return 0, 0
+	digits, end := uint64(0), sign+1
+	whole := 0
+	if c.kind == commonInteger || len(s) < sign+2 || string(s[sign:sign+2]) != "0." {
+		digits, end = moreDigits(0, s, sign)
+		whole = end - sign
+		if whole == 0 || whole > mostDigits {
+			return 0, 0
+		}
 	}
 	if c.kind == commonInteger {
 		bound := c.highest
@@ -154,9 +176,6 @@ func (c *commonType) read(s []byte, style *Style) (value uint64, length int) {
 	}
 	decimals := 0
 	if end < len(s) && s[end] == '.' {
-		if digits == 0 {
-			whole = 0
-		}
 		point := end
 		digits, end = moreDigits(digits, s, point+1)
 		decimals = end - point - 1
@@ -164,10 +183,42 @@ func (c *commonType) read(s []byte, style *Style) (value uint64, length int) {
 			return 0, 0
 		}
 	}
-	if c.width == 4 {
-		return uint64(math.Float32bits(float32(nearestFloat(digits, decimals, 32)))) | uint64(sign)<<31, end
+	switch {
+	case c.kind == commonDecimal:
+		if decimals > c.scale {
+			return 0, 0
+		}
+		over, scaled := bits.Mul64(digits, powersOfTen[c.scale-decimals])
+		if over != 0 || scaled > c.highest {
+			return 0, 0
+		}
+		return (scaled ^ -uint64(sign)) + uint64(sign), end
+	case c.width == 4:
+		return uint64(math.Float32bits(nearestFloat32(digits, decimals))) | uint64(sign)<<31, end
 	}
-	return math.Float64bits(nearestFloat(digits, decimals, 64)) | uint64(sign)<<63, end
+	return math.Float64bits(nearestFloat64(digits, decimals)) | uint64(sign)<<63, end
+}
+
+// readOther is read for the kinds that are no numbers.
+func (c *commonType) readOther(s []byte) (value uint64, length int) {
+	switch {
+	case c.kind == commonInstant:
+		m, length := commonTimestamp(s)
+		ticks, err := m.in(c.unit)
+		if err != nil {
+			return 0, 0
+		}
+		return uint64(ticks), length
+	case c.kind == commonDate:
+		if days, ok := commonDay(s); ok {
+			return uint64(days), len("2025-03-04")
+		}
+	case len(s) >= 4 && string(s[:4]) == "true":
+		return 1, 4
+	case len(s) >= 5 && string(s[:5]) == "false":
+		return 0, 5
+	}
+	return 0, 0
 }
 
 // takesPoint reports whether a point before so many digits is surely the decimal mark,
@@ -179,13 +230,30 @@ func (st *Style) takesPoint(decimals int) bool {
 	return st.Decimal != ','
 }
 
-// nearestFloat returns the float of a size in bits that is nearest to digits / 10^decimals.
+// nearestFloat64 returns the float that is nearest to digits / 10^decimals.
+func nearestFloat64(digits uint64, decimals int) float64 {
+	if digits < 1e15 { // both numbers are exact as floats, so the division is the only rounding
+		return float64(int64(digits)) / floatPowersOfTen[decimals]
+	}
+	return divideExactly(digits, decimals, 64)
+}
+
+// nearestFloat32 is nearestFloat64 for 32 bits. A quotient in 64 bits is off by less than two
+// in its last place. That matters only if it lies about halfway between two results.
+func nearestFloat32(digits uint64, decimals int) float32 {
+	const dropped, doubt = 52 - 23, 4
+	quotient := float64(digits) / floatPowersOfTen[decimals]
+	if fromHalfway := (math.Float64bits(quotient) + 1<<(dropped-1) + doubt) % (1 << dropped); fromHalfway > 2*doubt {
+		return float32(quotient)
+	}
+	return float32(divideExactly(digits, decimals, 32))
+}
+
+// divideExactly returns the float of a size in bits that is nearest to digits / 10^decimals.
 // It divides integers for at least 62 bits of the quotient, and keeps in the lowest whether
 // any more follow. The conversion to a float is then the only rounding.
-func nearestFloat(digits uint64, decimals, size int) float64 {
-	if digits == 0 {
-		return 0
-	}
+// digits must not be 0.
+func divideExactly(digits uint64, decimals, size int) float64 {
 	divisor := powersOfTen[decimals]
 	up, down := bits.LeadingZeros64(digits), bits.LeadingZeros64(divisor)
 	digits <<= up
@@ -209,25 +277,34 @@ func pairs(word, pattern, digits uint64) (_ uint64, ok bool) {
 	return word*10 + word>>8, wrong == 0
 }
 
+// commonDay reads the form 2025-03-04 at the start of s, as days since 1970.
+func commonDay(s []byte) (days int64, ok bool) {
+	const pattern, digits = 0x2d30302d30303030, 0x00ffff00ffffffff // "0000-00-", with its first byte lowest
+	if len(s) < 10 {
+		return 0, false
+	}
+	date, ok := pairs(binary.LittleEndian.Uint64(s), pattern, digits)
+	year, month, day := int64(100*(date&0xff)+date>>16&0xff), int64(date>>40&0xff), twoDigits(s[8:10])
+	if !ok || !validDate(year, month, day) {
+		return 0, false
+	}
+	return daysOf(year, month, day), true
+}
+
 // commonTimestamp reads the form 2025-03-04 15:30:00.123 at the start of s, with T for the
-// space or not, any fraction or none, and perhaps a Z. Its length is 0 for any other.
+// space or not, any fraction or none, and perhaps a zone. Its length is 0 for any other.
 func commonTimestamp(s []byte) (m moment, length int) {
-	const (
-		// "0000-00-" and "00:00:00", with their first bytes lowest.
-		datePattern, dateDigits   = 0x2d30302d30303030, 0x00ffff00ffffffff
-		clockPattern, clockDigits = 0x30303a30303a3030, 0xffff00ffff00ffff
-	)
+	const pattern, digits = 0x30303a30303a3030, 0xffff00ffff00ffff // "00:00:00"
 	if len(s) < 19 || (s[10] != ' ' && s[10] != 'T') {
 		return m, 0
 	}
-	date, isDate := pairs(binary.LittleEndian.Uint64(s), datePattern, dateDigits)
-	clock, isClock := pairs(binary.LittleEndian.Uint64(s[11:]), clockPattern, clockDigits)
-	year, month, day := int64(100*(date&0xff)+date>>16&0xff), int64(date>>40&0xff), twoDigits(s[8:10])
+	days, isDate := commonDay(s)
+	clock, isClock := pairs(binary.LittleEndian.Uint64(s[11:]), pattern, digits)
 	hour, minute, second := int64(clock&0xff), int64(clock>>24&0xff), int64(clock>>48&0xff)
-	if !isDate || !isClock || hour > 23 || minute > 59 || second > 59 || !validDate(year, month, day) {
+	if !isDate || !isClock || hour > 23 || minute > 59 || second > 59 {
 		return m, 0
 	}
-	m.seconds = daysOf(year, month, day)*secondsPerDay + hour*3600 + minute*60 + second
+	m.seconds = days*secondsPerDay + hour*3600 + minute*60 + second
 	m.hasClock = true
 	length = 19
 	if length < len(s) && s[length] == '.' {
@@ -239,9 +316,33 @@ func commonTimestamp(s []byte) (m moment, length int) {
 		m.nanos = int64(fraction * powersOfTen[9-count])
 		length = end
 	}
-	if length < len(s) && s[length] == 'Z' {
-		m.hasZone = true
-		length++
+	if length < len(s) {
+		offset, size := commonZone(s[length:])
+		m.seconds -= offset
+		m.hasZone = size > 0
+		length += size
 	}
 	return m, length
+}
+
+// commonZone reads Z, +01 or -05:30 at the start of s, which is not empty. Its length is 0 for
+// anything else.
+func commonZone(s []byte) (seconds int64, length int) {
+	if s[0] == 'Z' {
+		return 0, 1
+	}
+	if len(s) < 3 || (s[0] != '+' && s[0] != '-') {
+		return 0, 0
+	}
+	hours, minutes, length := twoDigits(s[1:]), int64(0), 3
+	if len(s) >= 6 && s[3] == ':' {
+		minutes, length = twoDigits(s[4:]), 6
+	}
+	if hours < 0 || hours > 23 || minutes < 0 || minutes > 59 {
+		return 0, 0
+	}
+	if s[0] == '-' {
+		return -(hours*3600 + minutes*60), length
+	}
+	return hours*3600 + minutes*60, length
 }
