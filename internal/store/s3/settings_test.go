@@ -3,9 +3,12 @@ package s3
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/pem"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"log"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -201,5 +204,34 @@ func TestExpiredTokenIsReplaced(t *testing.T) {
 	must(t, s.PutIfAbsent(ctx, "3", nil))
 	if requests, _ := f.used(); requests != 3 {
 		t.Errorf("two writes took %d requests", requests)
+	}
+}
+
+func TestOverTLS(t *testing.T) {
+	f := emptyFakeS3()
+	server := httptest.NewUnstartedServer(f)
+	server.Config.ErrorLog = log.New(io.Discard, "", 0) // of the handshake that fails
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	f.endpoint = server.URL
+
+	clear(clients.bySettings)
+	untrusting := openStore(t, "bucket", f.Options())
+	r := untrusting.conditionalPut("a", nil)
+	if err := untrusting.do(ctx, r); err == nil || !strings.Contains(err.Error(), "certificate") || r.tries != 1 || r.inDoubt {
+		t.Errorf("with an unknown certificate, after %d tries: %v", r.tries, err)
+	}
+
+	bundle := filepath.Join(t.TempDir(), "bundle.pem")
+	must(t, os.WriteFile(bundle, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
+	t.Setenv("AWS_CA_BUNDLE", bundle)
+	clear(clients.bySettings)
+	s := openStore(t, "bucket", f.Options())
+	t.Cleanup(onePart.Grant())
+	large := noise(partBytes + 1)
+	must(t, store.WriteAll(ctx, s, "large", large))
+	must(t, s.PutIfAbsent(ctx, "a", []byte("small")))
+	if got, err := store.ReadAll(ctx, s, "large"); !bytes.Equal(got, large) {
+		t.Error(err)
 	}
 }
