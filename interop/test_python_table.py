@@ -11,6 +11,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
 
 import lance
@@ -40,8 +41,8 @@ def server_of(table):
 def test_every_command(lakegraft, graft, location):
     vectors = pa.array([[k, 0] for k in range(10)], pa.list_(pa.float32(), 2))
     with lakegraft.create(location, OLD.append_column("at", vectors), storage_version="2.1") as table:
-        server = server_of(table)
         assert table.list_indexes() == []
+        server = server_of(table)
         assert table.create_index("k", name="by_key")["committed"]
         assert table.merge(NEW, on="k", commit_id="first").num_updated == 2
         assert table.append(graft.parquet(numbered([20]))).num_inserted == 1
@@ -83,14 +84,45 @@ def test_paimon_in_a_catalog(lakegraft, tmp_path):
         assert_same(ordered(table.scan()), upserted(upserted(OLD, NEW), OLD[9:]))
 
 
-def test_it_sees_other_writers_and_a_new_table(table, path):
-    table.merge(NEW, on="k")
-    lance.dataset(path).delete("k = 12")
-    assert table.merge(NEW, on="k").num_inserted == 1
-    shutil.rmtree(path)
-    lance.write_dataset(numbered([8]), path)
-    assert table.merge(NEW, on="k").num_inserted == 4
-    assert_same(read(path), NEW)
+@pytest.mark.parametrize("indexed", [False, True])
+def test_it_follows_lances_upkeep_and_a_new_table(lakegraft, location, stable, indexed, request):
+    """Each change moves keys to other places, in files of which the table has kept the keys, deletions or index."""
+
+    def make(keys):
+        made = lance.write_dataset(numbered(keys), location, enable_stable_row_ids=stable, max_rows_per_file=4)
+        if indexed:
+            made.create_scalar_index("k", "BTREE")
+
+    def compact_and_clean():
+        lance.dataset(location).optimize.compact_files()
+        lance.dataset(location).cleanup_old_versions(timedelta(0), delete_unverified=True)
+
+    def make_again():
+        if "://" in location:
+            request.getfixturevalue("minio").files().delete_dir(location.removeprefix("s3://"))
+        else:
+            shutil.rmtree(location)
+        make(range(9, -1, -1))
+
+    make(range(10))
+    with lakegraft.open(location) as table:
+        for generation, change in enumerate(
+            [
+                lambda: None,
+                lambda: lance.dataset(location).update({"k": "k + 100"}, "k = 9 OR k = 1"),
+                compact_and_clean,
+                lambda: lance.dataset(location).delete("k = 8"),
+                make_again,
+                make_again,
+                lambda: lance.write_dataset(numbered([12, 3]), location, mode="overwrite"),
+            ],
+            1,
+        ):
+            change()
+            before, rows = read(location), numbered([1, 3, 8, 9, 12], generation)
+            table.merge(rows, on="k", use_index="always" if indexed else "never")
+            assert_same(read(location), upserted(before, rows))
+            assert_same(ordered(table.scan()), read(location))
 
 
 def test_it_reads_the_tables_files_once(lakegraft, minio, prefix, monkeypatch):
@@ -290,3 +322,20 @@ input()
     with program(lakegraft, path, body) as (python, ended):
         assert [python.stdout.readline(), python.stdout.readline()] == ["2\n", "0 2\n"]
         assert not select.select([ended], [], [], 0)[0], "the child has ended its parent's server"
+
+
+def test_a_fork_during_a_call_does_not_hold_it_up(lakegraft, path):
+    lance.write_dataset(OLD, path)
+    # Like a pool's worker, the child has all descriptors of the call, until standard input ends.
+    body = """
+import pyarrow as pa
+rows = pa.record_batch({"k": [50]})
+def batches():
+    yield rows
+    if os.fork() == 0:
+        os.read(0, 1)
+        os._exit(0)
+print(table.merge(pa.RecordBatchReader.from_batches(rows.schema, batches()), on="k").version, flush=True)
+"""
+    with program(lakegraft, path, body) as (python, _):
+        assert select.select([python.stdout], [], [], 20)[0] and python.stdout.readline() == "2\n"

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"math"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
@@ -18,6 +19,7 @@ var floor []byte
 
 const (
 	floorBytes = 160 << 20
+	roomy      = 1 << 30
 	// Preparing huge pages takes time, so only a large heap gets the second lot.
 	firstHuge, secondHuge = 384 << 20, 8 << 30
 )
@@ -26,6 +28,8 @@ const (
 var reserved struct {
 	sync.Mutex
 	bytes int64
+	// cache is what a server's table may keep beside that.
+	cache int64
 	// tuned is the limit that the heap was last tuned to.
 	tuned int64
 }
@@ -34,10 +38,21 @@ func reserveHeap(bytes int64) {
 	reserved.Lock()
 	defer reserved.Unlock()
 	reserved.bytes += bytes
-	if reserved.bytes > 0 && reserved.bytes != reserved.tuned {
-		reserved.tuned = reserved.bytes
-		tuneHeap(reserved.bytes)
+	switch limit := reserved.bytes + reserved.cache; {
+	case reserved.bytes > 0 && limit != reserved.tuned:
+		reserved.tuned = limit
+		tuneHeap(limit)
+	case reserved.bytes == 0 && reserved.tuned > 0 && reserved.tuned < roomy:
+		// The next command may have no --memory, and must not inherit a tight one.
+		reserved.tuned = 0
+		debug.SetMemoryLimit(math.MaxInt64)
 	}
+}
+
+func reserveCache(bytes int64) {
+	reserved.Lock()
+	defer reserved.Unlock()
+	reserved.cache = bytes
 }
 
 func releaseHeap(bytes int64) { reserveHeap(-bytes) }
@@ -46,7 +61,6 @@ func releaseHeap(bytes int64) { reserveHeap(-bytes) }
 // and reads them at random, and has the collector keep to limit. Buffers hold no
 // pointers, so collecting them costs less than touching fresh pages.
 func tuneHeap(limit int64) {
-	const roomy = 1 << 30
 	if limit >= roomy && floor == nil { // in less, partly used huge pages would waste too much
 		debug.SetGCPercent(-1)
 		floor = make([]byte, floorBytes)

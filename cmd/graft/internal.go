@@ -12,7 +12,6 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/cluster"
 	"github.com/lakegraft/graft/internal/cluster/mergejob"
-	"github.com/lakegraft/graft/internal/registry"
 )
 
 // newInternalCommand holds the roles that the binary plays on a cluster and for Python.
@@ -29,7 +28,7 @@ func newInternalCommand(term *terminal) *cobra.Command {
 			return cluster.Work(ctx, os.Stdin, os.Stdout, tuneHeap)
 		}},
 		{"serve TABLE", 1, func(ctx context.Context, args []string) error {
-			return serve(ctx, &keptTable{place: registry.Place{Catalog: term.place.Catalog}, name: args[0]})
+			return serve(ctx, newKeptTable(term.place.Catalog, args[0]))
 		}},
 		{"open TABLE", 1, func(ctx context.Context, args []string) error {
 			table, err := term.openTable(ctx, args[0])

@@ -7,10 +7,13 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/size"
 	"github.com/lakegraft/graft/internal/registry"
 	"github.com/lakegraft/graft/internal/table"
 )
@@ -53,6 +56,16 @@ type keptTable struct {
 	table registry.Table
 }
 
+// keptBytes has room for the keys of about four million rows. A small merge into more is
+// quicker through an index.
+const keptBytes = 128 << 20
+
+func newKeptTable(catalog, name string) *keptTable {
+	k := &keptTable{place: registry.Place{Catalog: catalog}, name: name}
+	k.place.Settings.CacheBytes = min(keptBytes, size.DefaultMemory()/4)
+	return k
+}
+
 // open takes any name of the table, as a statement may have one of its own.
 func (k *keptTable) open(ctx context.Context, name string) (registry.Table, error) {
 	kept, err := k.get(ctx)
@@ -82,6 +95,9 @@ func (k *keptTable) get(ctx context.Context) (registry.Table, error) {
 	return opened, err
 }
 
+// idleAfter is the time without a call after which a server gives its free memory back.
+const idleAfter = 10 * time.Second
+
 func serve(ctx context.Context, kept *keptTable) error {
 	// The context that was given would end with the first Ctrl-C.
 	terminated, stop := signal.NotifyContext(context.WithoutCancel(ctx), syscall.SIGTERM)
@@ -89,10 +105,15 @@ func serve(ctx context.Context, kept *keptTable) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
+	reserveCache(kept.place.Settings.CacheBytes)
+	// Go would keep the garbage of a large call for minutes.
+	idle := time.AfterFunc(idleAfter, debug.FreeOSMemory)
 	var calls sync.WaitGroup
 	defer calls.Wait()
 	return receiveCalls(terminated, func(files []*os.File) {
 		calls.Go(func() {
+			idle.Stop()
+			defer idle.Reset(idleAfter)
 			code := runCall(terminated, kept, files)
 			// When the caller has the exit code, nothing else of the call is open.
 			for _, file := range files[stdinFile:] {

@@ -23,6 +23,8 @@ func receiveCalls(ctx context.Context, start func(files []*os.File)) error {
 	if !ok {
 		return errors.New("standard input is no Unix socket")
 	}
+	// A call that comes while the last ones finish must find the socket shut, and go to a new server.
+	defer func() { _ = syscall.Shutdown(syscall.Stdin, syscall.SHUT_RD) }()
 	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
 	const descriptorBytes = 4
 	rights := make([]byte, syscall.CmsgSpace(mostFiles*descriptorBytes))

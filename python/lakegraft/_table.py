@@ -230,15 +230,7 @@ def open(
         table: A path or s3:// URI, or with catalog a name.
         storage_options: S3 settings, by Lance's names. They and the environment are read now, for all calls.
     """
-    name = os.fsdecode(table)
-    # The program may change its directory. An empty path is left for the binary to refuse.
-    if catalog is None:
-        name = name and absolute(name)
-    else:
-        catalog = catalog and absolute(os.fsdecode(catalog))
-    opened = Table(
-        Server([*flags_of(catalog=catalog), "--", name], storage_environment(storage_options)), name, catalog
-    )
+    opened = _kept(table, catalog, storage_options)
     try:
         opened._run("internal open", [])
     except BaseException:
@@ -256,8 +248,21 @@ def create(
     **options: Unpack[CreateOptions],
 ) -> Table:
     """Make a table with the columns and rows of the source, and open it. The options are the flags of graft create."""
+    # Nothing that can fail comes after the commit, since an exception would deny it.
+    created = _kept(table, catalog, storage_options)
     for_one_call(table, catalog, storage_options)._load("create", option_flags(options, CreateOptions), source)
-    return open(table, catalog=catalog, storage_options=storage_options)
+    return created
+
+
+def _kept(table: Location, catalog: Location | None, storage_options: Mapping[str, str] | None) -> Table:
+    """Return a table whose first call starts its process."""
+    name = os.fsdecode(table)
+    # The program may change its directory. An empty path is left for the binary to refuse.
+    if catalog is None:
+        name = name and absolute(name)
+    else:
+        catalog = catalog and absolute(os.fsdecode(catalog))
+    return Table(Server([*flags_of(catalog=catalog), "--", name], storage_environment(storage_options)), name, catalog)
 
 
 def for_one_call(table: Location, catalog: Location | None, storage_options: Mapping[str, str] | None) -> Table:
