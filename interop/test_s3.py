@@ -132,10 +132,11 @@ def test_requests_of_a_small_merge(graft, minio, uri, descending):
     with minio.counting() as requests:
         result = graft.merge(uri, numbered([3, 2000], 1), "--write-mode", "rows")
     assert result["version"] == lance.dataset(uri).version == 42
-    # It reads the manifest and the data file, and before the commit checks the manifest and its two new files. It
-    # writes data, deletions, the transaction, that again to see the condition honoured, and the manifest. It deletes
-    # any version hint. Plain names take a second listing each time.
-    assert requests == {"ListObjectsV2": 3 if descending else 6, "GetObject": 5, "PutObject": 5, "DeleteObject": 1}
+    # Beside Lance's first listing, it looks for Paimon's schemas and hint. It reads the manifest and the data file, and
+    # before the commit checks the manifest and its two new files. It writes data, deletions, an empty transaction file
+    # and the real one, one of those again to see the condition honoured, and the manifest. It deletes the empty file
+    # and any version hint. Plain names take a second listing of the versions each time.
+    assert requests == {"ListObjectsV2": 4 if descending else 7, "GetObject": 6, "PutObject": 6, "DeleteObject": 2}
 
 
 def test_index_lookups_share_requests(graft, minio, uri):
