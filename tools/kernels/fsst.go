@@ -81,48 +81,72 @@ func expandShortAVX2() {
 	build.VPXOR(count, count, zero)
 	build.XORQ(i, i)
 
-	build.Label("codes")
-	codes, unknown := build.XMM(), build.XMM()
-	build.VMOVDQU(operand.Mem{Base: src, Index: i, Scale: 1}, codes)
-	build.VPMAXUB(count, codes, unknown)
-	build.VPCMPEQB(codes, unknown, unknown)
-	build.VPTEST(unknown, unknown)
-	build.JNZ(operand.LabelRef("done"))
-	var words, seconds [2]reg.VecVirtual
-	for half := range words {
-		words[half], seconds[half] = build.XMM(), build.XMM()
-		for k := range 8 {
-			code, into := build.GP64(), words[half]
-			if k == 0 {
-				into = zero
+	// Sixteen codes are looked up before the bytes of the last sixteen are stored. See the
+	// note on stores in main.go.
+	type lookedUp struct {
+		words [2]reg.VecVirtual
+		long  reg.GPVirtual // has a bit for each symbol of two bytes
+	}
+	newLookedUp := func() lookedUp { return lookedUp{[2]reg.VecVirtual{build.XMM(), build.XMM()}, build.GP64()} }
+	lookUp := func(to lookedUp, ahead int, refused string) {
+		codes, unknown := build.XMM(), build.XMM()
+		build.VMOVDQU(operand.Mem{Base: src, Disp: ahead, Index: i, Scale: 1}, codes)
+		build.VPMAXUB(count, codes, unknown)
+		build.VPCMPEQB(codes, unknown, unknown)
+		build.VPTEST(unknown, unknown)
+		build.JNZ(operand.LabelRef(refused))
+		var seconds [2]reg.VecVirtual
+		for half, words := range to.words {
+			for k := range 8 {
+				code, into := build.GP64(), words
+				if k == 0 {
+					into = zero
+				}
+				build.MOVBQZX(operand.Mem{Base: src, Disp: ahead + 8*half + k, Index: i, Scale: 1}, code)
+				build.VPINSRW(operand.Imm(uint64(k)), operand.Mem{Base: symbols, Index: code, Scale: 2}, into, words)
 			}
-			build.MOVBQZX(operand.Mem{Base: src, Disp: 8*half + k, Index: i, Scale: 1}, code)
-			build.VPINSRW(operand.Imm(uint64(k)), operand.Mem{Base: symbols, Index: code, Scale: 2}, into, words[half])
+			seconds[half] = build.XMM()
+			build.VPSRLW(operand.Imm(8), words, seconds[half])
 		}
-		build.VPSRLW(operand.Imm(8), words[half], seconds[half])
+		build.VPACKUSWB(seconds[1], seconds[0], seconds[0])
+		build.VPCMPEQB(zero, seconds[0], seconds[0])
+		build.VPMOVMSKB(seconds[0], to.long.As32())
+		build.NOTQ(to.long)
 	}
-	lengths := build.GP64()
-	build.VPACKUSWB(seconds[1], seconds[0], seconds[0])
-	build.VPCMPEQB(zero, seconds[0], seconds[0])
-	build.VPMOVMSKB(seconds[0], lengths.As32())
-	build.NOTQ(lengths)
-	for half, x := range words {
-		layout, extra := build.GP64(), build.GP64()
-		build.MOVBQZX(lengths.As8(), layout)
-		build.SHRQ(operand.Imm(8), lengths)
-		build.POPCNTQ(layout, extra)
-		build.SHLQ(operand.Imm(5), layout)
-		build.VPSHUFB(operand.Mem{Base: layouts, Index: layout, Scale: 1}, x, x)
-		build.VMOVDQU(x, operand.Mem{Base: out, Index: pos, Scale: 1})
-		build.VMOVQ(pos, marks)
-		build.VPBROADCASTW(marks, marks)
-		build.VPADDW(operand.Mem{Base: layouts, Disp: 16, Index: layout, Scale: 1}, marks, marks)
-		build.VMOVDQU(marks, operand.Mem{Base: starts, Disp: 16 * half, Index: i, Scale: 2})
-		build.LEAQ(operand.Mem{Base: pos, Disp: 8, Index: extra, Scale: 1}, pos)
+	store := func(from lookedUp) {
+		for half, x := range from.words {
+			layout, extra := build.GP64(), build.GP64()
+			build.MOVBQZX(from.long.As8(), layout)
+			build.SHRQ(operand.Imm(8), from.long)
+			build.POPCNTQ(layout, extra)
+			build.SHLQ(operand.Imm(5), layout)
+			build.VPSHUFB(operand.Mem{Base: layouts, Index: layout, Scale: 1}, x, x)
+			build.VMOVQ(pos, marks)
+			build.VPBROADCASTW(marks, marks)
+			build.VPADDW(operand.Mem{Base: layouts, Disp: 16, Index: layout, Scale: 1}, marks, marks)
+			build.VMOVDQU(x, operand.Mem{Base: out, Index: pos, Scale: 1})
+			build.VMOVDQU(marks, operand.Mem{Base: starts, Disp: 16 * half, Index: i, Scale: 2})
+			build.LEAQ(operand.Mem{Base: pos, Disp: 8, Index: extra, Scale: 1}, pos)
+		}
+		build.ADDQ(operand.Imm(16), i)
 	}
-	build.ADDQ(operand.Imm(16), i)
+	current, next := newLookedUp(), newLookedUp()
+	lookUp(current, 0, "done")
+	build.SUBQ(operand.Imm(16), n)
+	build.JZ(operand.LabelRef("last"))
+
+	build.Label("codes")
+	lookUp(next, 16, "last")
+	store(current)
+	for half := range current.words {
+		build.VMOVDQA(next.words[half], current.words[half])
+	}
+	build.MOVQ(next.long, current.long)
 	build.CMPQ(i, n)
 	build.JB(operand.LabelRef("codes"))
+
+	build.Label("last")
+	store(current)
 
 	build.Label("done")
 	build.Store(i, build.ReturnIndex(0))

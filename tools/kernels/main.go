@@ -1,5 +1,12 @@
 // Command kernels generates the assembly of the package that -pkg names. Each
 // function has a plain Go twin there, which says what it computes.
+//
+// # Stores
+//
+// Hosts of virtual machines often turn off speculative store bypass. A load then waits
+// until the addresses of all earlier stores are known. A loop that stores at a place which
+// depends on what it has just loaded runs one turn at a time, so such loops load the input
+// of the next turn before they store.
 package main
 
 import (

@@ -154,6 +154,18 @@ func huffman() {
 	for _, r := range []reg.Register{at, word, filled} {
 		build.XORQ(r, r)
 	}
+	// Five bytes are looked up before the bits of the last five are stored. See the note on
+	// stores in main.go.
+	store := func() {
+		whole := build.GP64()
+		build.MOVQ(word, operand.Mem{Base: dst, Index: at, Scale: 1})
+		build.MOVQ(filled, whole)
+		build.ANDL(operand.Imm(56), whole.As32())
+		build.SHRXQ(whole, word, word)
+		build.SHRL(operand.Imm(3), whole.As32())
+		build.ADDQ(whole, at)
+		build.ANDL(operand.Imm(7), filled.As32())
+	}
 	build.JMP(operand.LabelRef("test"))
 
 	build.Label("five")
@@ -172,25 +184,20 @@ func huffman() {
 	}
 	build.TESTL(operand.U32(0xffc0), n.As32())
 	build.JNZ(operand.LabelRef("done"))
+	store()
 	build.MOVQ(n, entry)
 	build.NEGQ(entry)
 	build.SHRXQ(entry, bits, bits)
 	build.SHLXQ(filled, bits, bits)
 	build.ORQ(bits, word)
 	build.ADDL(n.As32(), filled.As32())
-	build.MOVQ(word, operand.Mem{Base: dst, Index: at, Scale: 1})
-	build.MOVQ(filled, entry)
-	build.ANDL(operand.Imm(56), entry.As32())
-	build.SHRXQ(entry, word, word)
-	build.SHRL(operand.Imm(3), entry.As32())
-	build.ADDQ(entry, at)
-	build.ANDL(operand.Imm(7), filled.As32())
 	build.SUBQ(operand.Imm(5), left)
 	build.Label("test")
 	build.CMPQ(left, operand.Imm(5))
 	build.JGE(operand.LabelRef("five"))
 
 	build.Label("done")
+	store()
 	for i, r := range []reg.Register{left, at, word, filled} {
 		build.Store(r, build.ReturnIndex(i))
 	}

@@ -194,12 +194,6 @@ five:
 	ADDQ    R11, R10
 	TESTL   $0x0000ffc0, R10
 	JNZ     done
-	MOVQ    R10, R11
-	NEGQ    R11
-	SHRXQ   R11, R9, R9
-	SHLXQ   R8, R9, R9
-	ORQ     R9, DI
-	ADDL    R10, R8
 	MOVQ    DI, (AX)(SI*1)
 	MOVQ    R8, R11
 	ANDL    $0x38, R11
@@ -207,6 +201,12 @@ five:
 	SHRL    $0x03, R11
 	ADDQ    R11, SI
 	ANDL    $0x07, R8
+	MOVQ    R10, R11
+	NEGQ    R11
+	SHRXQ   R11, R9, R9
+	SHLXQ   R8, R9, R9
+	ORQ     R9, DI
+	ADDL    R10, R8
 	SUBQ    $0x05, BX
 
 test:
@@ -214,8 +214,15 @@ test:
 	JGE  five
 
 done:
-	MOVQ BX, left+40(FP)
-	MOVQ SI, written+48(FP)
-	MOVQ DI, word+56(FP)
-	MOVQ R8, filled+64(FP)
+	MOVQ  DI, (AX)(SI*1)
+	MOVQ  R8, AX
+	ANDL  $0x38, AX
+	SHRXQ AX, DI, DI
+	SHRL  $0x03, AX
+	ADDQ  AX, SI
+	ANDL  $0x07, R8
+	MOVQ  BX, left+40(FP)
+	MOVQ  SI, written+48(FP)
+	MOVQ  DI, word+56(FP)
+	MOVQ  R8, filled+64(FP)
 	RET

@@ -121,76 +121,149 @@ TEXT ·expandAVX2(SB), NOSPLIT, $0-88
 	VPBROADCASTB X0, X0
 	VPXOR        X0, X0, X2
 	XORQ         R9, R9
-
-codes:
 	VMOVDQU      (SI)(R9*1), X1
 	VPMAXUB      X0, X1, X3
 	VPCMPEQB     X1, X3, X3
 	VPTEST       X3, X3
 	JNZ          done
 	MOVBQZX      (SI)(R9*1), R10
-	VPINSRW      $0x00, (R8)(R10*2), X2, X1
-	MOVBQZX      1(SI)(R9*1), R10
-	VPINSRW      $0x01, (R8)(R10*2), X1, X1
-	MOVBQZX      2(SI)(R9*1), R10
-	VPINSRW      $0x02, (R8)(R10*2), X1, X1
-	MOVBQZX      3(SI)(R9*1), R10
-	VPINSRW      $0x03, (R8)(R10*2), X1, X1
-	MOVBQZX      4(SI)(R9*1), R10
-	VPINSRW      $0x04, (R8)(R10*2), X1, X1
-	MOVBQZX      5(SI)(R9*1), R10
-	VPINSRW      $0x05, (R8)(R10*2), X1, X1
-	MOVBQZX      6(SI)(R9*1), R10
-	VPINSRW      $0x06, (R8)(R10*2), X1, X1
-	MOVBQZX      7(SI)(R9*1), R10
-	VPINSRW      $0x07, (R8)(R10*2), X1, X1
-	VPSRLW       $0x08, X1, X4
-	MOVBQZX      8(SI)(R9*1), R10
 	VPINSRW      $0x00, (R8)(R10*2), X2, X3
-	MOVBQZX      9(SI)(R9*1), R10
+	MOVBQZX      1(SI)(R9*1), R10
 	VPINSRW      $0x01, (R8)(R10*2), X3, X3
-	MOVBQZX      10(SI)(R9*1), R10
+	MOVBQZX      2(SI)(R9*1), R10
 	VPINSRW      $0x02, (R8)(R10*2), X3, X3
-	MOVBQZX      11(SI)(R9*1), R10
+	MOVBQZX      3(SI)(R9*1), R10
 	VPINSRW      $0x03, (R8)(R10*2), X3, X3
-	MOVBQZX      12(SI)(R9*1), R10
+	MOVBQZX      4(SI)(R9*1), R10
 	VPINSRW      $0x04, (R8)(R10*2), X3, X3
-	MOVBQZX      13(SI)(R9*1), R10
+	MOVBQZX      5(SI)(R9*1), R10
 	VPINSRW      $0x05, (R8)(R10*2), X3, X3
-	MOVBQZX      14(SI)(R9*1), R10
+	MOVBQZX      6(SI)(R9*1), R10
 	VPINSRW      $0x06, (R8)(R10*2), X3, X3
-	MOVBQZX      15(SI)(R9*1), R10
+	MOVBQZX      7(SI)(R9*1), R10
 	VPINSRW      $0x07, (R8)(R10*2), X3, X3
-	VPSRLW       $0x08, X3, X5
-	VPACKUSWB    X5, X4, X4
-	VPCMPEQB     X2, X4, X4
-	VPMOVMSKB    X4, R10
+	VPSRLW       $0x08, X3, X1
+	MOVBQZX      8(SI)(R9*1), R10
+	VPINSRW      $0x00, (R8)(R10*2), X2, X4
+	MOVBQZX      9(SI)(R9*1), R10
+	VPINSRW      $0x01, (R8)(R10*2), X4, X4
+	MOVBQZX      10(SI)(R9*1), R10
+	VPINSRW      $0x02, (R8)(R10*2), X4, X4
+	MOVBQZX      11(SI)(R9*1), R10
+	VPINSRW      $0x03, (R8)(R10*2), X4, X4
+	MOVBQZX      12(SI)(R9*1), R10
+	VPINSRW      $0x04, (R8)(R10*2), X4, X4
+	MOVBQZX      13(SI)(R9*1), R10
+	VPINSRW      $0x05, (R8)(R10*2), X4, X4
+	MOVBQZX      14(SI)(R9*1), R10
+	VPINSRW      $0x06, (R8)(R10*2), X4, X4
+	MOVBQZX      15(SI)(R9*1), R10
+	VPINSRW      $0x07, (R8)(R10*2), X4, X4
+	VPSRLW       $0x08, X4, X5
+	VPACKUSWB    X5, X1, X1
+	VPCMPEQB     X2, X1, X1
+	VPMOVMSKB    X1, R10
 	NOTQ         R10
-	MOVBQZX      R10, R11
+	SUBQ         $0x10, DI
+	JZ           last
+
+codes:
+	VMOVDQU      16(SI)(R9*1), X1
+	VPMAXUB      X0, X1, X5
+	VPCMPEQB     X1, X5, X5
+	VPTEST       X5, X5
+	JNZ          last
+	MOVBQZX      16(SI)(R9*1), R11
+	VPINSRW      $0x00, (R8)(R11*2), X2, X5
+	MOVBQZX      17(SI)(R9*1), R11
+	VPINSRW      $0x01, (R8)(R11*2), X5, X5
+	MOVBQZX      18(SI)(R9*1), R11
+	VPINSRW      $0x02, (R8)(R11*2), X5, X5
+	MOVBQZX      19(SI)(R9*1), R11
+	VPINSRW      $0x03, (R8)(R11*2), X5, X5
+	MOVBQZX      20(SI)(R9*1), R11
+	VPINSRW      $0x04, (R8)(R11*2), X5, X5
+	MOVBQZX      21(SI)(R9*1), R11
+	VPINSRW      $0x05, (R8)(R11*2), X5, X5
+	MOVBQZX      22(SI)(R9*1), R11
+	VPINSRW      $0x06, (R8)(R11*2), X5, X5
+	MOVBQZX      23(SI)(R9*1), R11
+	VPINSRW      $0x07, (R8)(R11*2), X5, X5
+	VPSRLW       $0x08, X5, X1
+	MOVBQZX      24(SI)(R9*1), R11
+	VPINSRW      $0x00, (R8)(R11*2), X2, X6
+	MOVBQZX      25(SI)(R9*1), R11
+	VPINSRW      $0x01, (R8)(R11*2), X6, X6
+	MOVBQZX      26(SI)(R9*1), R11
+	VPINSRW      $0x02, (R8)(R11*2), X6, X6
+	MOVBQZX      27(SI)(R9*1), R11
+	VPINSRW      $0x03, (R8)(R11*2), X6, X6
+	MOVBQZX      28(SI)(R9*1), R11
+	VPINSRW      $0x04, (R8)(R11*2), X6, X6
+	MOVBQZX      29(SI)(R9*1), R11
+	VPINSRW      $0x05, (R8)(R11*2), X6, X6
+	MOVBQZX      30(SI)(R9*1), R11
+	VPINSRW      $0x06, (R8)(R11*2), X6, X6
+	MOVBQZX      31(SI)(R9*1), R11
+	VPINSRW      $0x07, (R8)(R11*2), X6, X6
+	VPSRLW       $0x08, X6, X7
+	VPACKUSWB    X7, X1, X1
+	VPCMPEQB     X2, X1, X1
+	VPMOVMSKB    X1, R11
+	NOTQ         R11
+	MOVBQZX      R10, R12
 	SHRQ         $0x08, R10
-	POPCNTQ      R11, R12
-	SHLQ         $0x05, R11
-	VPSHUFB      (BX)(R11*1), X1, X1
-	VMOVDQU      X1, (AX)(DX*1)
+	POPCNTQ      R12, R13
+	SHLQ         $0x05, R12
+	VPSHUFB      (BX)(R12*1), X3, X3
 	VMOVQ        DX, X1
 	VPBROADCASTW X1, X1
-	VPADDW       16(BX)(R11*1), X1, X1
-	VMOVDQU      X1, (CX)(R9*2)
-	LEAQ         8(DX)(R12*1), DX
-	MOVBQZX      R10, R11
-	SHRQ         $0x08, R10
-	POPCNTQ      R11, R10
-	SHLQ         $0x05, R11
-	VPSHUFB      (BX)(R11*1), X3, X3
+	VPADDW       16(BX)(R12*1), X1, X1
 	VMOVDQU      X3, (AX)(DX*1)
+	VMOVDQU      X1, (CX)(R9*2)
+	LEAQ         8(DX)(R13*1), DX
+	MOVBQZX      R10, R12
+	SHRQ         $0x08, R10
+	POPCNTQ      R12, R10
+	SHLQ         $0x05, R12
+	VPSHUFB      (BX)(R12*1), X4, X4
 	VMOVQ        DX, X1
 	VPBROADCASTW X1, X1
-	VPADDW       16(BX)(R11*1), X1, X1
+	VPADDW       16(BX)(R12*1), X1, X1
+	VMOVDQU      X4, (AX)(DX*1)
 	VMOVDQU      X1, 16(CX)(R9*2)
 	LEAQ         8(DX)(R10*1), DX
 	ADDQ         $0x10, R9
+	VMOVDQA      X5, X3
+	VMOVDQA      X6, X4
+	MOVQ         R11, R10
 	CMPQ         R9, DI
 	JB           codes
+
+last:
+	MOVBQZX      R10, SI
+	SHRQ         $0x08, R10
+	POPCNTQ      SI, DI
+	SHLQ         $0x05, SI
+	VPSHUFB      (BX)(SI*1), X3, X3
+	VMOVQ        DX, X1
+	VPBROADCASTW X1, X1
+	VPADDW       16(BX)(SI*1), X1, X1
+	VMOVDQU      X3, (AX)(DX*1)
+	VMOVDQU      X1, (CX)(R9*2)
+	LEAQ         8(DX)(DI*1), DX
+	MOVBQZX      R10, SI
+	SHRQ         $0x08, R10
+	POPCNTQ      SI, DI
+	SHLQ         $0x05, SI
+	VPSHUFB      (BX)(SI*1), X4, X4
+	VMOVQ        DX, X1
+	VPBROADCASTW X1, X1
+	VPADDW       16(BX)(SI*1), X1, X1
+	VMOVDQU      X4, (AX)(DX*1)
+	VMOVDQU      X1, 16(CX)(R9*2)
+	LEAQ         8(DX)(DI*1), DX
+	ADDQ         $0x10, R9
 
 done:
 	MOVQ R9, used+72(FP)
