@@ -3,6 +3,7 @@ package task
 import (
 	"cmp"
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -159,6 +160,7 @@ func (w *columnWriter) finish(ctx context.Context, last bool) error {
 		defer fault.Recover(&file.err)
 		file.staged, file.err = out.Close()
 	})
+	runtime.Gosched() // or the disk would be idle until this task is preempted
 	w.closing = append(w.closing, file)
 	w.closingBytes += w.span.Rows * w.batches.targetBytes
 	w.out = nil

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"os"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -14,7 +16,7 @@ import (
 
 func TestWriterKeepsEveryByte(t *testing.T) {
 	ctx, s, r := context.Background(), &local{root: t.TempDir()}, rand.New(rand.NewPCG(1, 2))
-	data := make([]byte, cachedBytes+3*blockBytes)
+	data := make([]byte, cachedBytes+(blocksAtOnce+2)*blockBytes)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 	for _, size := range []int{0, 1, cachedBytes, cachedBytes + 1, cachedBytes + blockBytes, len(data) - 5} {
 		w, err := s.Create(ctx, "new/folder/file")
@@ -91,5 +93,31 @@ func TestFilesShareTheSyncOfTheirFolder(t *testing.T) {
 	}
 	if len(s.folders.byPath) > 0 {
 		t.Error("a folder without open files is still kept")
+	}
+}
+
+func TestFailedBlockFailsTheFile(t *testing.T) {
+	root := New(t.TempDir(), false)
+	out, err := root.Create(t.Context(), "f")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, firstErr := out.Write(make([]byte, cachedBytes))
+	w := out.(*localWriter)
+	writable := w.file
+	readOnly, err := os.Open(root.Path("f"))
+	if err != nil || firstErr != nil {
+		t.Fatal(err, firstErr)
+	}
+	w.file = readOnly
+	_, _ = w.Write(make([]byte, blockBytes)) // which may return before the block fails
+	w.written.Wait()
+	w.file = writable
+	if err := errors.Join(readOnly.Close(), w.Close()); !strings.Contains(fmt.Sprint(err), "write "+root.Path("f")) {
+		t.Errorf("got %v", err)
+	}
+	w.Abort()
+	if _, err := os.Stat(root.Path("f")); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("the file remains: %v", err)
 	}
 }

@@ -7,7 +7,7 @@ import (
 )
 
 // syncOpenDir is a variable so that a test can make it fail.
-var syncOpenDir = (*os.File).Sync
+var syncOpenDir = syncFile
 
 // syncDir makes the names in a folder durable. Windows cannot sync a folder.
 func syncDir(dir string) error {

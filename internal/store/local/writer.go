@@ -1,9 +1,11 @@
 package local
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"unsafe"
 
@@ -13,12 +15,18 @@ import (
 
 // A large file passes through the page cache only for its first cachedBytes. The
 // rest is gathered in aligned blocks that go straight to the device while the
-// next one fills. That spares a fresh page for every 4 KiB, keeps the table's
+// next ones fill. That spares a fresh page for every 4 KiB, keeps the table's
 // readers' pages in the cache, and leaves the final sync little to wait for.
 const (
 	cachedBytes = store.WriteThroughBytes
-	blockBytes  = 2 << 20
-	alignment   = 4096
+	blockBytes  = 1 << 20
+	// So many blocks are written at once. The device then has the next one at hand even
+	// while all cores are busy.
+	blocksAtOnce = 5
+	// A device has a cache of its own. Syncing after so many bytes empties that while the
+	// writer is still at work.
+	syncBytes = 4 << 20
+	alignment = 4096
 )
 
 var blocks = sync.Pool{New: func() any {
@@ -35,9 +43,15 @@ type localWriter struct {
 	cached  int
 	durable bool
 
-	block   *[blockBytes]byte
-	filled  int
-	flushed chan error // the outcome of the block that is being written, if any
+	block  *[blockBytes]byte
+	filled int
+	// flushed counts the bytes of the earlier blocks.
+	flushed int64
+	// writing has a token for each block that is being written.
+	writing chan struct{}
+	written sync.WaitGroup
+	syncing sync.Mutex
+	failure atomic.Pointer[error]
 }
 
 func (w *localWriter) Write(p []byte) (n int, err error) {
@@ -64,36 +78,50 @@ func (w *localWriter) Write(p []byte) (n int, err error) {
 	return n, err
 }
 
-// flush starts to write the block, once the one before it is written.
+// flush starts to write the block. An error stems from an earlier one.
 func (w *localWriter) flush() error {
-	if err := w.wait(); err != nil {
-		return err
+	if w.writing == nil {
+		w.writing = make(chan struct{}, blocksAtOnce)
 	}
-	block, size, done := w.block, w.filled, make(chan error, 1)
-	w.block, w.flushed = nil, done
-	go func() {
-		defer blocks.Put(block)
-		defer poison.Fill(block[:size])
-		if size < blockBytes { // the last one, whose end is not aligned
-			bypassCache(w.file, false)
+	w.writing <- struct{}{}
+	block, size, offset := w.block, w.filled, cachedBytes+w.flushed
+	w.block = nil
+	w.flushed += int64(size)
+	w.written.Go(func() {
+		if err := w.writeBlock(block[:size], offset); err != nil {
+			w.failure.CompareAndSwap(nil, &err)
 		}
-		n, err := w.file.Write(block[:size])
-		if errors.Is(err, syscall.EINVAL) { // the device wants another alignment
-			bypassCache(w.file, false)
-			_, err = w.file.Write(block[n:size])
-		}
-		done <- err
-	}()
+		poison.Fill(block[:size])
+		blocks.Put(block)
+		<-w.writing
+	})
+	return w.failed()
+}
+
+func (w *localWriter) writeBlock(data []byte, offset int64) error {
+	err := writeAt(w.file, data, offset)
+	if errors.Is(err, syscall.EINVAL) { // the device wants another alignment
+		bypassCache(w.file, false)
+		err = writeAt(w.file, data, offset)
+	}
+	// With one sync at a time, a device that is slow at them gets fewer.
+	if err == nil && (offset+int64(len(data)))%syncBytes == 0 && w.syncing.TryLock() {
+		defer w.syncing.Unlock()
+		err = syncFile(w.file)
+	}
+	return err
+}
+
+func (w *localWriter) failed() error {
+	if err := w.failure.Load(); err != nil {
+		return *err
+	}
 	return nil
 }
 
-func (w *localWriter) wait() (err error) {
-	if w.flushed != nil {
-		err = <-w.flushed
-		w.flushed = make(chan error, 1)
-		w.flushed <- err // a failure sticks
-	}
-	return err
+func (w *localWriter) wait() error {
+	w.written.Wait()
+	return w.failed()
 }
 
 func (w *localWriter) Close() (err error) {
@@ -103,14 +131,13 @@ func (w *localWriter) Close() (err error) {
 		w.durable = err == nil
 		return err
 	}
-	if w.block != nil {
-		err = w.flush()
+	err = w.wait()
+	if err == nil && w.block != nil { // whose end is not aligned
+		bypassCache(w.file, false)
+		err = cmp.Or(w.flush(), w.wait())
 	}
 	if err == nil {
-		err = w.wait()
-	}
-	if err == nil {
-		err = errors.Join(w.file.Sync(), w.file.Close())
+		err = errors.Join(syncFile(w.file), w.file.Close())
 	}
 	if err == nil {
 		err = w.name.sync()
