@@ -93,10 +93,23 @@ func TestLiteralFrames(t *testing.T) {
 		if !ok || code != nil && len(page) >= 1024 && len(frame) > size+400 {
 			t.Fatalf("%d bytes of %d symbols became %d, and not %d", len(page), symbols, len(frame), size)
 		}
-		for _, frame := range [][]byte{frame, c.compress(nil, page)} {
+		for _, frame := range [][]byte{frame, c.compress(nil, page, len(page)/8)} {
 			if !bytes.Equal(must(decompress(codecZstd, nil, frame, len(page))), page) {
 				t.Fatalf("%d bytes of %d symbols changed", len(page), symbols)
 			}
+		}
+	}
+}
+
+// No sample of this page has a repeat.
+func TestRepeatsOfLargeValuesAreFound(t *testing.T) {
+	value := make([]byte, 2*sampleBytes)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(value)
+	codec, _ := CodecNamed("zstd", 1)
+	c := compressor{Codec: codec}
+	for range 2 {
+		if size := len(c.compress(nil, bytes.Repeat(value, 4), 4)); size > 2*len(value) {
+			t.Fatalf("four copies of %d bytes take %d", len(value), size)
 		}
 	}
 }

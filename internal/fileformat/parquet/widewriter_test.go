@@ -36,7 +36,7 @@ func TestWideWriterKeepsToItsBudget(t *testing.T) {
 		reserved := 0
 		for _, leaves := range w.columns {
 			l := leaves[0]
-			reserved += cap(l.values) + cap(l.def) + cap(l.pages) + cap(l.dictionary.values) + 2*cap(l.dictionary.slots)
+			reserved += cap(l.values) + cap(l.def) + cap(l.pages.first) + chunkBlockBytes*len(l.pages.blocks) + cap(l.dictionary.values) + 2*cap(l.dictionary.slots)
 		}
 		if reserved > 4*budget {
 			t.Errorf("with %d distinct values the writer has reserved %d bytes", distinct, reserved)

@@ -69,15 +69,15 @@ type leafWriter struct {
 	rep, def, values []byte // of the open page
 	entries          int
 	dictionary       dictionaryWriter
-	pages            []byte
+	pages            chunkBuffer
 	chunk            chunk
 }
 
 // pageScratch is the memory in which a page is encoded. Leaves share it, since there
 // may be thousands of them.
 type pageScratch struct {
-	page, compressed []byte
-	indices          []uint16
+	page, header, compressed []byte
+	indices                  []uint16
 }
 
 var pageScratchPool = sync.Pool{New: func() any { return new(pageScratch) }}
@@ -132,7 +132,7 @@ func (w *Writer) emit(data []byte) error {
 func (w *Writer) Size() int64 {
 	size := w.written
 	for _, l := range w.leaves {
-		size += int64(len(l.pages) + len(l.values))
+		size += int64(l.pages.size + len(l.values))
 	}
 	return size
 }
@@ -162,7 +162,7 @@ func (w *Writer) Write(arrays []arrow.Array) error {
 // held returns the bytes of the open row group.
 func (w *Writer) held() (size int64) {
 	for _, l := range w.leaves {
-		size += int64(len(l.pages) + len(l.values) + len(l.rep) + len(l.def) + l.dictionary.bytes())
+		size += int64(l.pages.size + len(l.values) + len(l.rep) + len(l.def) + l.dictionary.bytes())
 	}
 	return size
 }
@@ -215,25 +215,23 @@ func (l *leafWriter) endPage() {
 		page = append(page, l.values...)
 	}
 	scratch.page = page
-	l.pages = l.appendPage(l.pages, header, page, scratch)
+	l.addPage(&l.pages, header, page, scratch)
 	l.chunk.entries += int64(l.entries)
 	l.rep, l.def, l.values = poison.Reuse(l.rep), poison.Reuse(l.def), poison.Reuse(l.values)
 	l.entries = 0
 }
 
-// appendPage compresses a page.
-func (l *leafWriter) appendPage(dst []byte, h pageHeader, page []byte, scratch *pageScratch) []byte {
-	stored := l.codec.compress(poison.Reuse(scratch.compressed), page)
+// addPage compresses a page.
+func (l *leafWriter) addPage(to *chunkBuffer, h pageHeader, page []byte, scratch *pageScratch) {
+	stored := l.codec.compress(poison.Reuse(scratch.compressed), page, h.entries)
 	scratch.compressed = stored
 	h.size, h.uncompressed, h.checksum = len(stored), len(page), crc32.ChecksumIEEE(stored)
-	const longestHeader = 64
-	if need := len(dst) + longestHeader + len(stored); need > cap(dst) { // append would grow it by only a quarter
-		dst = append(column.Allocate(max(need, 2*cap(dst)))[:0], dst...)
-	}
-	header := thriftWriter{data: dst}
+	header := thriftWriter{data: poison.Reuse(scratch.header)}
 	h.write(&header)
-	l.chunk.uncompressed += int64(len(header.data) - len(dst) + len(page))
-	return append(header.data, stored...)
+	scratch.header = header.data
+	l.chunk.uncompressed += int64(len(header.data) + len(page))
+	to.add(header.data)
+	to.add(stored)
 }
 
 // EndGroup writes out the rows that the writer holds.
@@ -244,20 +242,22 @@ func (w *Writer) EndGroup() error {
 	scratch := pageScratchPool.Get().(*pageScratch)
 	defer pageScratchPool.Put(scratch)
 	group := rowGroup{rows: w.rows}
+	var dictionary chunkBuffer
 	for _, l := range w.leaves {
 		l.endPage()
-		var first []byte
 		if count := l.dictionary.count(); count > 0 {
-			first = l.appendPage(nil, pageHeader{kind: pageDictionary, entries: count}, l.dictionary.values, scratch)
+			l.addPage(&dictionary, pageHeader{kind: pageDictionary, entries: count}, l.dictionary.values, scratch)
 		}
 		c := l.chunk
-		c.physical, c.codec, c.offset, c.dictionary, c.size = l.element.physical, l.codec.id, w.written, int64(len(first)), int64(len(first)+len(l.pages))
-		for _, data := range [][]byte{first, l.pages} {
-			if err := w.emit(data); err != nil {
+		c.physical, c.codec, c.offset = l.element.physical, l.codec.id, w.written
+		c.dictionary, c.size = int64(dictionary.size), int64(dictionary.size+l.pages.size)
+		for _, part := range []*chunkBuffer{&dictionary, &l.pages} {
+			if err := part.drain(w.emit); err != nil {
 				return err
 			}
 		}
-		group.chunks, l.pages, l.values, l.chunk = append(group.chunks, c), l.pages[:0], l.values[:0], chunk{}
+		group.chunks = append(group.chunks, c)
+		l.chunk = chunk{}
 		l.dictionary.reset()
 	}
 	w.meta.groups, w.rows = append(w.meta.groups, group), 0

@@ -12,6 +12,9 @@ import (
 // trialPages is how often the ways to compress are compared anew.
 const trialPages = 32
 
+// sampleBytes is the part of a page that a trial looks at first.
+const sampleBytes = 32 << 10
+
 // compressor compresses the pages of one leaf.
 type compressor struct {
 	Codec
@@ -23,31 +26,44 @@ type compressor struct {
 }
 
 // compress may use the memory of dst, which is empty.
-func (c *compressor) compress(dst, page []byte) []byte {
+func (c *compressor) compress(dst, page []byte, entries int) []byte {
 	const fewestBytes, mostBytes = 16 << 10, 16 * pageBytes // others say little of the rest
 	if !c.maySkipSearch || len(page) < fewestBytes || len(page) > mostBytes {
 		return c.encode(dst, page)
 	}
 	trial := c.pages%trialPages == 0
 	c.pages++
-	if c.literal && !trial {
-		frame, ok := appendLiteralFrame(dst, page, c.code)
-		if !ok {
-			c.code, _ = newHuffman(page)
-			frame, _ = appendLiteralFrame(frame[:0], page, c.code)
-		}
-		return frame
-	}
-	dst = c.encode(dst, page)
 	if trial {
-		tolerated, size := len(dst)+len(dst)/8, len(page)
-		c.code = nil
-		if size > tolerated {
-			c.code, size = newHuffman(page)
-			c.literal = c.code != nil && size <= tolerated
-		} else {
-			c.literal = true
+		// A sample can show that the search gains next to nothing, if it has many values.
+		c.literal = false
+		if len(page) > sampleBytes && len(page)/max(entries, 1) <= sampleBytes/128 {
+			dst = c.try(dst, page[:sampleBytes], 32)[:0]
 		}
+		if !c.literal {
+			return c.try(dst, page, 8)
+		}
+	}
+	if !c.literal {
+		return c.encode(dst, page)
+	}
+	frame, ok := appendLiteralFrame(dst, page, c.code)
+	if !ok {
+		c.code, _ = newHuffman(page)
+		frame, _ = appendLiteralFrame(frame[:0], page, c.code)
+	}
+	return frame
+}
+
+// try compresses data with the search. It chooses to do without from now on if that
+// adds no more than one byte in so many.
+func (c *compressor) try(dst, data []byte, oneIn int) []byte {
+	dst = c.encode(dst, data)
+	tolerated := len(dst) + len(dst)/oneIn
+	c.code, c.literal = nil, len(data) <= tolerated
+	if !c.literal {
+		var size int
+		c.code, size = newHuffman(data)
+		c.literal = c.code != nil && size <= tolerated
 	}
 	return dst
 }
