@@ -110,7 +110,7 @@ func screenAVX2() {
 	build.Doc("screenAVX2 is screenGo for a multiple of eight hashes.")
 	groups, count := slice("groups")
 	hashes, n := slice("hashes")
-	passed, size := parameter("passed"), broadcast64(count)
+	passed := parameter("passed")
 	zero, one, seven, firstOverflow := repeat64(0), repeat64(0x0101010101010101), repeat64(7), repeat64(1<<56)
 	lanes := repeat64(1<<56 - 1)
 	spread := build.YMM() // the shuffle that fills each word with its low byte
@@ -118,14 +118,22 @@ func screenAVX2() {
 	eights(n, func(i reg.Register) {
 		var failed [2]reg.GPVirtual
 		for half := range failed {
-			hash, group, word, all := build.YMM(), build.YMM(), build.YMM(), build.YMM()
+			hash, word := build.YMM(), build.YMM()
 			build.VMOVDQU(operand.Mem{Base: hashes, Disp: 32 * half, Index: i, Scale: 8}, hash)
-			build.VPSRLQ(operand.Imm(32), hash, group)
-			build.VPMULUDQ(size, group, group)
-			build.VPSRLQ(operand.Imm(32), group, group)
-			build.VPCMPEQQ(zero, zero, all)
-			build.VPXOR(zero, zero, word)
-			build.VPGATHERQQ(all, operand.Mem{Base: groups, Index: group, Scale: 8}, word)
+			// Four loads are quicker than a gather on most processors without AVX-512.
+			for k := range 4 {
+				group, loaded := build.GP64(), build.YMM()
+				build.MOVL(operand.Mem{Base: hashes, Disp: 32*half + 8*k + 4, Index: i, Scale: 8}, group.As32())
+				build.IMULQ(count, group)
+				build.SHRQ(operand.Imm(32), group)
+				if k == 0 {
+					loaded = word
+				}
+				build.VPBROADCASTQ(operand.Mem{Base: groups, Index: group, Scale: 8}, loaded)
+				if k > 0 {
+					build.VPBLENDD(operand.Imm(3<<(2*k)), loaded, word, word)
+				}
+			}
 
 			marks, overflow := build.YMM(), build.YMM()
 			build.VPSHUFB(spread, hash, marks)

@@ -170,76 +170,100 @@ TEXT ·screenAVX2(SB), NOSPLIT, $0-56
 	MOVQ         hashes_base+24(FP), DX
 	MOVQ         hashes_len+32(FP), BX
 	MOVQ         passed+48(FP), SI
-	VMOVQ        CX, X0
+	MOVQ         $0x0000000000000000, DI
+	VMOVQ        DI, X0
 	VPBROADCASTQ X0, Y0
-	MOVQ         $0x0000000000000000, CX
-	VMOVQ        CX, X1
+	MOVQ         $0x0101010101010101, DI
+	VMOVQ        DI, X1
 	VPBROADCASTQ X1, Y1
-	MOVQ         $0x0101010101010101, CX
-	VMOVQ        CX, X2
+	MOVQ         $0x0000000000000007, DI
+	VMOVQ        DI, X2
 	VPBROADCASTQ X2, Y2
-	MOVQ         $0x0000000000000007, CX
-	VMOVQ        CX, X3
+	MOVQ         $0x0100000000000000, DI
+	VMOVQ        DI, X3
 	VPBROADCASTQ X3, Y3
-	MOVQ         $0x0100000000000000, CX
-	VMOVQ        CX, X4
+	MOVQ         $0x00ffffffffffffff, DI
+	VMOVQ        DI, X4
 	VPBROADCASTQ X4, Y4
-	MOVQ         $0x00ffffffffffffff, CX
-	VMOVQ        CX, X5
+	MOVQ         $0x0808080808080808, DI
+	VMOVQ        DI, X5
 	VPBROADCASTQ X5, Y5
-	MOVQ         $0x0808080808080808, CX
-	VMOVQ        CX, X6
-	VPBROADCASTQ X6, Y6
-	VPUNPCKLQDQ  Y6, Y1, Y6
-	XORQ         CX, CX
+	VPUNPCKLQDQ  Y5, Y0, Y5
+	XORQ         DI, DI
 	JMP          test
 
 loop:
-	VMOVDQU    (DX)(CX*8), Y7
-	VPSRLQ     $0x20, Y7, Y8
-	VPMULUDQ   Y0, Y8, Y8
-	VPSRLQ     $0x20, Y8, Y8
-	VPCMPEQQ   Y1, Y1, Y10
-	VPXOR      Y1, Y1, Y9
-	VPGATHERQQ Y10, (AX)(Y8*8), Y9
-	VPSHUFB    Y6, Y7, Y8
-	VPMAXUB    Y2, Y8, Y8
-	VPCMPEQB   Y9, Y8, Y8
-	VPAND      Y5, Y8, Y8
-	VPSRLQ     $0x08, Y7, Y7
-	VPAND      Y3, Y7, Y7
-	VPSLLVQ    Y7, Y4, Y7
-	VPAND      Y9, Y7, Y7
-	VPOR       Y7, Y8, Y8
-	VPCMPEQQ   Y1, Y8, Y8
-	VMOVMSKPD  Y8, DI
-	VMOVDQU    32(DX)(CX*8), Y7
-	VPSRLQ     $0x20, Y7, Y8
-	VPMULUDQ   Y0, Y8, Y8
-	VPSRLQ     $0x20, Y8, Y8
-	VPCMPEQQ   Y1, Y1, Y10
-	VPXOR      Y1, Y1, Y9
-	VPGATHERQQ Y10, (AX)(Y8*8), Y9
-	VPSHUFB    Y6, Y7, Y8
-	VPMAXUB    Y2, Y8, Y8
-	VPCMPEQB   Y9, Y8, Y8
-	VPAND      Y5, Y8, Y8
-	VPSRLQ     $0x08, Y7, Y7
-	VPAND      Y3, Y7, Y7
-	VPSLLVQ    Y7, Y4, Y7
-	VPAND      Y9, Y7, Y7
-	VPOR       Y7, Y8, Y8
-	VPCMPEQQ   Y1, Y8, Y8
-	VMOVMSKPD  Y8, R8
-	SHLQ       $0x04, R8
-	ORQ        R8, DI
-	NOTQ       DI
-	MOVB       DI, (SI)
-	INCQ       SI
-	ADDQ       $0x08, CX
+	VMOVDQU      (DX)(DI*8), Y6
+	MOVL         4(DX)(DI*8), R8
+	IMULQ        CX, R8
+	SHRQ         $0x20, R8
+	VPBROADCASTQ (AX)(R8*8), Y7
+	MOVL         12(DX)(DI*8), R8
+	IMULQ        CX, R8
+	SHRQ         $0x20, R8
+	VPBROADCASTQ (AX)(R8*8), Y8
+	VPBLENDD     $0x0c, Y8, Y7, Y7
+	MOVL         20(DX)(DI*8), R8
+	IMULQ        CX, R8
+	SHRQ         $0x20, R8
+	VPBROADCASTQ (AX)(R8*8), Y8
+	VPBLENDD     $0x30, Y8, Y7, Y7
+	MOVL         28(DX)(DI*8), R8
+	IMULQ        CX, R8
+	SHRQ         $0x20, R8
+	VPBROADCASTQ (AX)(R8*8), Y8
+	VPBLENDD     $0xc0, Y8, Y7, Y7
+	VPSHUFB      Y5, Y6, Y8
+	VPMAXUB      Y1, Y8, Y8
+	VPCMPEQB     Y7, Y8, Y8
+	VPAND        Y4, Y8, Y8
+	VPSRLQ       $0x08, Y6, Y6
+	VPAND        Y2, Y6, Y6
+	VPSLLVQ      Y6, Y3, Y6
+	VPAND        Y7, Y6, Y6
+	VPOR         Y6, Y8, Y8
+	VPCMPEQQ     Y0, Y8, Y8
+	VMOVMSKPD    Y8, R8
+	VMOVDQU      32(DX)(DI*8), Y6
+	MOVL         36(DX)(DI*8), R9
+	IMULQ        CX, R9
+	SHRQ         $0x20, R9
+	VPBROADCASTQ (AX)(R9*8), Y7
+	MOVL         44(DX)(DI*8), R9
+	IMULQ        CX, R9
+	SHRQ         $0x20, R9
+	VPBROADCASTQ (AX)(R9*8), Y8
+	VPBLENDD     $0x0c, Y8, Y7, Y7
+	MOVL         52(DX)(DI*8), R9
+	IMULQ        CX, R9
+	SHRQ         $0x20, R9
+	VPBROADCASTQ (AX)(R9*8), Y8
+	VPBLENDD     $0x30, Y8, Y7, Y7
+	MOVL         60(DX)(DI*8), R9
+	IMULQ        CX, R9
+	SHRQ         $0x20, R9
+	VPBROADCASTQ (AX)(R9*8), Y8
+	VPBLENDD     $0xc0, Y8, Y7, Y7
+	VPSHUFB      Y5, Y6, Y8
+	VPMAXUB      Y1, Y8, Y8
+	VPCMPEQB     Y7, Y8, Y8
+	VPAND        Y4, Y8, Y8
+	VPSRLQ       $0x08, Y6, Y6
+	VPAND        Y2, Y6, Y6
+	VPSLLVQ      Y6, Y3, Y6
+	VPAND        Y7, Y6, Y6
+	VPOR         Y6, Y8, Y8
+	VPCMPEQQ     Y0, Y8, Y8
+	VMOVMSKPD    Y8, R9
+	SHLQ         $0x04, R9
+	ORQ          R9, R8
+	NOTQ         R8
+	MOVB         R8, (SI)
+	INCQ         SI
+	ADDQ         $0x08, DI
 
 test:
-	CMPQ CX, BX
+	CMPQ DI, BX
 	JB   loop
 	VZEROUPPER
 	RET

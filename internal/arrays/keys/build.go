@@ -107,13 +107,30 @@ func (s *shard) addPacked(packed []packedRow) {
 	groups, slots := s.groups[s.low:s.high], s.slots[s.low*lanes:s.high*lanes]
 	clear(groups) // which also brings them into cache, and in order
 	clear(slots)
-	for _, c := range packed {
-		g, e := int(uint32(c)>>lowHashBits), entry(c>>32)
-		word := groups[g]
-		if free := zeroLanes(word); free != 0 && tagged(word, c) == 0 { // the usual case
+	var places [blockKeys]int
+	var entries, others [blockKeys]entry
+	for block := range slices.Chunk(packed, blockKeys) {
+		// Slots are filled in a loop of their own, for the reason given at blockKeys.
+		usual, rare := 0, 0
+		for _, c := range block {
+			g, e := int(uint32(c)>>lowHashBits), entry(c>>32)
+			word := groups[g]
+			free := zeroLanes(word)
+			if free == 0 || tagged(word, c) != 0 {
+				others[rare%blockKeys] = e
+				rare++
+				continue
+			}
 			lane := firstLane(free)
-			groups[g], slots[g*lanes+lane] = word|tagOf(c)<<(8*lane), e
-		} else {
+			groups[g] = word | tagOf(c)<<(8*lane)
+			places[usual%blockKeys], entries[usual%blockKeys] = g*lanes+lane, e
+			usual++
+		}
+		for i, place := range places[:usual] {
+			slots[place] = entries[i]
+		}
+		// What makes a row rare holds for each later row of its key, so they stay in order.
+		for _, e := range others[:rare] {
 			s.add(s.rowOf(e))
 		}
 	}
