@@ -18,6 +18,9 @@ import (
 // prefetchFooters opens the files of the keys while the source is read. It leaves a table
 // of many fragments alone, since an index or their bounds may rule most of them out.
 func (c *coordinator) prefetchFooters(ctx context.Context) {
+	if c.awaitFooters != nil { // the source is being read again
+		c.awaitFooters()
+	}
 	fragments := c.job.Snapshot.Fragments()
 	if !c.Distributed && len(fragments) <= store.Requests() {
 		c.awaitFooters = prefetch.Footers(ctx, c.job.Snapshot, fragments, c.job.KeyInputs())

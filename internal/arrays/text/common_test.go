@@ -135,7 +135,7 @@ func TestListsMixCommonAndOtherItems(t *testing.T) {
 	} {
 		b := NewBuilder(arrow.ListOf(arrow.PrimitiveTypes.Float32), Style{})
 		err := b.Append([]byte(list))
-		got := ""
+		var got string
 		if refused, ok := errors.AsType[*Error](err); ok {
 			got = refused.Path + refused.Reason
 		} else {

@@ -53,9 +53,9 @@ func TestOrderedHoldsLittleAndStopsWithItsConsumer(t *testing.T) {
 				emitted.Add(1)
 			}
 		}
-		for range endless.Run(t.Context(), Count(100)) {
+		for _, err := range endless.Run(t.Context(), Count(100)) {
 			synctest.Wait()
-			if running.Load() != workers+1 || emitted.Load() != (workers+1)*perJob+1 {
+			if err != nil || running.Load() != workers+1 || emitted.Load() != (workers+1)*perJob+1 {
 				t.Errorf("%d jobs have emitted %d items", running.Load(), emitted.Load())
 			}
 			break

@@ -168,14 +168,16 @@ func (f *file) lineOf(ctx context.Context, split int, row int64) (int64, error) 
 	defer p.in.close()
 	p.inOrder = true
 	next, err := f.layout.rows(p)
-	for line := int64(0); err == nil; row-- {
-		line, err = next()
-		if line == 0 {
+	if err != nil {
+		return 0, err
+	}
+	for ; ; row-- {
+		line, err := next()
+		if line == 0 || err != nil {
 			return 0, cmp.Or(err, io.ErrUnexpectedEOF)
 		}
 		if row == 0 {
-			return line, err
+			return line, nil
 		}
 	}
-	return 0, err
 }
