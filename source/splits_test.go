@@ -17,6 +17,7 @@ import (
 	"github.com/lakegraft/graft/internal/fileformat/textfile"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table/tabletest"
+	"github.com/lakegraft/graft/source"
 )
 
 // dice makes the choices of one seeded case.
@@ -243,5 +244,20 @@ func TestLateChildKeepsItsPlace(t *testing.T) {
 	got, want := d.observe(t.Context(), paths, textfile.Options{SampleBytes: 1}, nil), d.observe(t.Context(), paths, textfile.Options{Exact: true}, nil)
 	if got.text != want.text || !got.revised {
 		t.Errorf("got\n%s\nand not\n%s", got.text, want.text)
+	}
+}
+
+// Rows are parsed column by column, but the error is the first in the file.
+func TestFirstBadCellIsNamed(t *testing.T) {
+	for rows, want := range map[string]string{
+		"1,a,2025-01-02\n2,b,never\nx,c,2025-01-02\n": `line 3, column "day"`,
+		"1,a,2025-01-02\nx,b,never\n":                 `line 3, column "id"`,
+		"1,\"a\nb\",\n+2,'=1,\n3,=2,\nx,c,\n":         `line 4: the apostrophe`,
+		"1,a,never\n2,b\n":                            `line 2, column "day"`,
+	} {
+		_, err := spell(t.Context(), source.FromStream(strings.NewReader("id,name,day\n"+rows), source.Options{}), hint, "csv")
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q gave %v", rows, err)
+		}
 	}
 }

@@ -85,7 +85,7 @@ func (b *Builder) Size() int {
 
 // Reserve makes room for so many times the values that there are.
 func (b *Builder) Reserve(times float64) {
-	const spare = 8 // since appendLittle writes a whole word
+	const spare = 16 // since whole words are written
 	if want := int(times*float64(len(b.data))) + spare; len(b.data) > 0 && want > cap(b.data) {
 		b.data = append(column.Allocate(want)[:0], b.data...)
 	}

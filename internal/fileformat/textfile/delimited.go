@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
 	"github.com/lakegraft/graft/internal/arrays/text"
 )
 
@@ -133,9 +131,15 @@ func (d *delimited) survey(in *lineBuffer, _ *columnSet, found *findings) error 
 // addTo shows the current row to the shapes of its columns, of which any may be nil.
 func (r *records) addTo(shapes []*text.Shape, style text.Style) {
 	for i, shape := range shapes {
-		if shape != nil && !r.in.file.isNull(r.fields[i]) {
-			shape.Add(r.text(r.fields[i]), style)
+		if shape != nil {
+			r.show(shape, r.fields[i], style)
 		}
+	}
+}
+
+func (r *records) show(shape *text.Shape, cell field, style text.Style) {
+	if !r.in.file.isNull(cell) {
+		shape.Add(r.text(cell), style)
 	}
 }
 
@@ -209,105 +213,4 @@ func (f *file) isNull(cell field) bool {
 		}
 	}
 	return len(cell.value) == 0 || string(cell.value) == nullMarker
-}
-
-func (d *delimited) rows(p *pass) (func() (int64, error), error) {
-	f := p.in.file
-	r, err := d.start(p.in, p)
-	if err != nil {
-		return nil, err
-	}
-	// Formulas count in every text column, so that the outcome does not depend on
-	// which columns are wanted.
-	var columns []parsedColumn
-	for c, ordinal := range f.ordinals {
-		_, isText := f.schema.Field(c).Type.(arrow.BinaryDataType)
-		if isText || p.builders[ordinal] != nil {
-			columns = append(columns, parsedColumn{ordinal: ordinal, builder: p.builders[ordinal], isText: isText})
-		}
-	}
-	plainStarts := f.plainStarts()
-	style := d.style(f.options)
-	var line int64
-	p.currentLine = func() int64 { return line }
-	return func() (_ int64, err error) {
-		line, err = r.nextRow()
-		if line == 0 {
-			return 0, err
-		}
-		if len(f.guesses) > 0 {
-			r.addTo(p.shapes, style)
-		}
-		for _, c := range columns {
-			cell := &r.fields[c.ordinal]
-			if cell.escaped || len(cell.value) == 0 || !plainStarts[cell.value[0]] || (c.isText && text.MayBeFormula(cell.value[0])) {
-				err = r.appendUnusual(c, *cell, line)
-			} else if c.builder != nil {
-				err = c.builder.Append(cell.value)
-				if err != nil {
-					err = f.refusedCell(line, c.ordinal, *cell, err)
-				}
-			}
-			if err != nil {
-				return 0, err
-			}
-		}
-		return line, nil
-	}, nil
-}
-
-// parsedColumn is a column whose cells a pass looks at.
-type parsedColumn struct {
-	ordinal int
-	builder *text.Builder // nil if the column is not wanted
-	isText  bool
-}
-
-// plainStarts marks the first bytes of cells that are surely neither blank nor NULL.
-func (f *file) plainStarts() *[256]bool {
-	var plain [256]bool
-	for c := ' ' + 1; c < 256; c++ {
-		plain[c] = true
-	}
-	for _, marker := range append([]string{nullMarker}, f.options.Null...) {
-		if marker != "" {
-			plain[marker[0]] = false
-		}
-	}
-	return &plain
-}
-
-// appendUnusual adds a cell that may be NULL, have escapes, or be a formula.
-func (r *records) appendUnusual(c parsedColumn, cell field, line int64) (err error) {
-	f := r.in.file
-	if f.isNull(cell) || (!c.isText && cell.blank()) {
-		if c.builder != nil {
-			c.builder.AppendNull()
-		}
-		return nil
-	}
-	value := r.text(cell)
-	if c.isText {
-		value, err = r.formulas.remove(value, line)
-	}
-	if err != nil || c.builder == nil {
-		return err
-	}
-	if err := c.builder.Append(value); err != nil {
-		return f.refusedCell(line, c.ordinal, cell, err)
-	}
-	return nil
-}
-
-// refusedCell words a Builder's error as refused does, and adds advice if the cell shows
-// a common mistake.
-func (f *file) refusedCell(line int64, ordinal int, cell field, err error) error {
-	value := string(cell.value)
-	switch strings.ToLower(value) {
-	case "na", "n/a", "#n/a", "null", "none", "nan", "nat", "nil", "-", "?":
-		return f.columnErrorf(line, f.names[ordinal], "%v; if it means NULL, pass --null %q", err, value)
-	case strings.ToLower(f.names[ordinal]):
-		return f.columnErrorf(line, f.names[ordinal], "%v; remove the repeated header", err)
-	}
-	return f.refused(line, ordinal, err)
 }

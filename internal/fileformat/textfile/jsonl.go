@@ -101,7 +101,7 @@ func (j *jsonLines) survey(in *lineBuffer, c *columnSet, found *findings) error 
 	}
 }
 
-func (j *jsonLines) rows(p *pass) (func() (int64, error), error) {
+func (j *jsonLines) rows(p *pass) (rowReader, error) {
 	f, style := p.in.file, j.style(p.in.file.options)
 	r, err := newJSONRecords(p.in)
 	if err != nil {
@@ -160,14 +160,15 @@ func (j *jsonLines) rows(p *pass) (func() (int64, error), error) {
 		}
 		return nil
 	}
-	return func() (int64, error) {
+	return func(int) (int, error) {
 		members = 0
 		if more, err := j.nextObject(r, ordinalOf, member); !more {
 			return 0, err
 		}
+		p.noteRow(r.line)
 		if members < len(p.builders) {
-			return r.line, fillAbsent()
+			return 1, fillAbsent()
 		}
-		return r.line, nil
+		return 1, nil
 	}, nil
 }

@@ -171,13 +171,10 @@ func (f *file) lineOf(ctx context.Context, split int, row int64) (int64, error) 
 	if err != nil {
 		return 0, err
 	}
-	for ; ; row-- {
-		line, err := next()
-		if line == 0 || err != nil {
+	for p.rows <= row {
+		if count, err := next(int(min(row+1-p.rows, batchRows))); count == 0 || err != nil {
 			return 0, cmp.Or(err, io.ErrUnexpectedEOF)
 		}
-		if row == 0 {
-			return line, nil
-		}
 	}
+	return p.line, nil
 }

@@ -1,5 +1,11 @@
 package textfile
 
+import (
+	"slices"
+
+	"github.com/lakegraft/graft/internal/arrays/text"
+)
+
 //go:generate go run -C ../../../tools/kernels . -out ../../internal/fileformat/textfile/asm_amd64.s -stubs ../../internal/fileformat/textfile/asm_amd64.go -pkg textfile
 
 // Most records are split without a look at each byte. A kernel lists the places of the
@@ -16,104 +22,135 @@ type markPlaces [markBytes + 8]uint16
 type markedText struct {
 	text   []byte
 	offset int64    // of text in the file
-	places []uint16 // of the marks that are not yet passed
+	places []uint16 // of its marks
+	passed int      // marks that lie before the next record, or some of them
 	room   *markPlaces
 }
 
 // findMarksGo adds to the first count of places those of the marks from an offset on, and
 // returns the new count.
-func findMarksGo(places *markPlaces, count int, text []byte, from int, delimiter byte) int {
+func findMarksGo(places *markPlaces, count int, window []byte, from int, delimiter byte) int {
 	isMark := [256]uint8{'"': 1, '\n': 1, '\r': 1}
 	isMark[delimiter] = 1
-	for at := from; at < len(text); at++ {
+	for at := from; at < len(window); at++ {
 		places[count] = uint16(at)
-		count += int(isMark[text[at]]) // without a branch, which could not be predicted
+		count += int(isMark[window[at]]) // without a branch, which could not be predicted
 	}
 	return count
 }
 
-// moveTo makes the window start where a buffer stands.
-func (m *markedText) moveTo(in *lineBuffer, delimiter byte) {
-	if m.room == nil {
-		m.room = new(markPlaces)
+// mark makes the window hold the start of the next record, and reports whether it is worth
+// following the marks from there.
+func (s *splitter) mark(in *lineBuffer) bool {
+	const longRecord = markBytes / 8
+	if s.escape != 0 || s.padded || s.lastSize > longRecord || len(in.rest) == 0 {
+		return false
 	}
-	m.text = in.rest[:min(len(in.rest), markBytes)]
-	m.offset = in.consumed()
-	m.places = m.room[:findMarks(m.room, m.text, delimiter)]
+	m := &s.marked
+	left := m.offset + int64(len(m.text)) - in.consumed()
+	if m.text == nil || left < int64(min(longRecord, len(in.rest))) {
+		if m.room == nil {
+			m.room = new(markPlaces)
+		}
+		m.text = in.rest[:min(len(in.rest), markBytes)]
+		m.offset = in.consumed()
+		m.places = m.room[:findMarks(m.room, m.text, s.delimiter)]
+		m.passed = 0
+	}
+	for m.passed < len(m.places) && m.offset+int64(m.places[m.passed]) < in.consumed() {
+		m.passed++
+	}
+	return true
 }
 
 // splitMarked is split for the next record of a buffer. Its size is 0 if it is left to split.
 func (s *splitter) splitMarked(in *lineBuffer) (size int, lines int64) {
-	m := &s.marked
-	if s.escape != 0 || s.padded || s.lastSize > markBytes/4 {
+	if !s.mark(in) {
 		return 0, 0
 	}
-	start := in.consumed() - m.offset
-	if start < int64(len(m.text)) {
-		size, lines = s.followMarks(int(start))
+	m := &s.marked
+	start := int(in.consumed() - m.offset)
+	s.recordCells = s.recordCells[:0]
+	r := m.record(start, s.delimiter, &s.recordCells)
+	if r.end == 0 {
+		return 0, 0
 	}
-	// The record may have been cut off by the end of the window.
-	if size == 0 && start+markBytes/4 > int64(len(m.text)) && len(in.rest) > len(m.text)-int(min(start, markBytes)) {
-		m.moveTo(in, s.delimiter)
-		size, lines = s.followMarks(0)
+	m.passed = r.passed
+	s.fields, s.bareQuote = s.fields[:0], false
+	for _, cell := range s.recordCells {
+		s.fields = append(s.fields, m.field(cell))
 	}
-	return size, lines
+	return r.end - start, r.lines
 }
 
-// followMarks splits the record that starts at a place in the window, if it ends there too.
-func (s *splitter) followMarks(first int) (size int, lines int64) {
-	m := &s.marked
-	for len(m.places) > 0 && int(m.places[0]) < first { // those of records that were left to split
-		m.places = m.places[1:]
-	}
-	text, places, fields := m.text, m.places, s.fields[:0]
-	for i, start := 0, first; i < len(places); i++ {
+// markedRecord is where a record ends: in the window, among its marks, and after how many lines.
+type markedRecord struct {
+	end, passed int
+	lines       int64
+}
+
+// record adds to cells those of the next record, which begins at start. The result is zero if
+// the record is unusual or does not end in the window, and what was added then means nothing.
+func (m *markedText) record(start int, delimiter byte, cells *[]text.Cell) (r markedRecord) {
+	window, places := m.text, m.places
+	for i := m.passed; i < len(places); i++ {
 		end := int(places[i])
-		if text[end] != '"' {
-			fields = append(fields, field{value: text[start:end]})
-		} else {
+		cell := text.Cell{Start: uint16(start), End: uint16(end)}
+		if window[end] == '"' {
 			if end != start {
-				return 0, 0
+				return markedRecord{}
 			}
-			escaped, broken := false, false
+			broken := false
 			for i++; ; i++ {
 				if i+1 >= len(places) {
-					return 0, 0
+					return markedRecord{}
 				}
 				end = int(places[i]) + 1
-				if text[end-1] != '"' {
-					broken = broken || text[end-1] != s.delimiter
+				if window[end-1] != '"' {
+					broken = broken || window[end-1] != delimiter
 					continue
 				}
 				i++
 				if int(places[i]) != end { // the field goes on after its closing quote
-					return 0, 0
+					return markedRecord{}
 				}
-				if text[end] != '"' {
+				if window[end] != '"' {
 					break
 				}
-				escaped = true
+				cell.Escaped = true
 			}
-			fields = append(fields, field{value: text[start+1 : end-1], quoted: true, escaped: escaped})
+			cell.Start, cell.End, cell.Quoted = uint16(start+1), uint16(end-1), true
 			if broken {
-				lines += countBreaks(text[start:end])
+				r.lines += countBreaks(window[start:end])
 			}
 		}
+		*cells = append(*cells, cell)
 		start = end + 1
-		if text[end] == s.delimiter {
+		if window[end] == delimiter {
 			continue
 		}
-		if text[end] == '\r' {
-			if start == len(text) {
-				return 0, 0
+		if window[end] == '\r' {
+			if start == len(window) {
+				return markedRecord{}
 			}
-			if text[start] == '\n' {
+			if window[start] == '\n' {
 				start++
 				i++
 			}
 		}
-		m.places, s.fields, s.bareQuote = places[i+1:], fields, false
-		return start - first, lines + 1
+		return markedRecord{end: start, passed: i + 1, lines: r.lines + 1}
 	}
-	return 0, 0
+	return markedRecord{}
+}
+
+func (m *markedText) field(cell text.Cell) field {
+	return field{value: m.text[cell.Start:cell.End], quoted: cell.Quoted, escaped: cell.Escaped}
+}
+
+// isBlank is isEmptyRow for cells.
+func (m *markedText) isBlank(cells []text.Cell) bool {
+	if first := cells[0]; first.Start < first.End && m.text[first.Start] > ' ' { // nearly every row
+		return false
+	}
+	return !slices.ContainsFunc(cells, func(cell text.Cell) bool { return cell.Quoted || !m.field(cell).blank() })
 }

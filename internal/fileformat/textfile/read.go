@@ -134,22 +134,17 @@ func (p *pass) parse(columns []int, yield func(arrow.RecordBatch) bool) error {
 }
 
 // fill adds the rows of one batch to the builders, and counts them.
-func (p *pass) fill(next func() (int64, error)) (rows int64, err error) {
+func (p *pass) fill(next rowReader) (rows int64, err error) {
 	const weighRows, weighBytes = 128, 64 << 10
 	in := p.in
 	start, weighed := in.consumed(), in.consumed()
 	for rows < batchRows {
-		line, err := next()
-		if err != nil || line == 0 {
+		count, err := next(int(weighRows - rows%weighRows))
+		if err != nil || count == 0 {
 			p.done = err == nil
 			return rows, err
 		}
-		if line != p.line+1 || p.rows == 0 {
-			p.index.add(p.rows, line-in.span.firstLine())
-		}
-		p.line = line
-		p.rows++
-		rows++
+		rows += int64(count)
 		if rows%weighRows != 0 && in.consumed()-weighed <= weighBytes {
 			continue
 		}
@@ -163,6 +158,15 @@ func (p *pass) fill(next func() (int64, error)) (rows int64, err error) {
 		weighed = in.consumed()
 	}
 	return rows, nil
+}
+
+// noteRow takes note of the line of the next row.
+func (p *pass) noteRow(line int64) {
+	if line != p.line+1 || p.rows == 0 {
+		p.index.add(p.rows, line-p.in.span.firstLine())
+	}
+	p.line = line
+	p.rows++
 }
 
 // reserve makes room for a whole batch, whose first rows took so many bytes in the builders

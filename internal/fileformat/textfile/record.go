@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 
+	"github.com/lakegraft/graft/internal/arrays/text"
 	"github.com/lakegraft/graft/internal/base/poison"
 )
 
@@ -42,14 +43,15 @@ func (f field) blank() bool {
 
 // splitter cuts text into records and fields.
 type splitter struct {
-	delimiter byte
-	escape    byte // 0 for none
-	padded    bool // spaces after a delimiter are not part of the field
-	ends      [256]bool
-	fields    []field
-	scratch   []byte
-	marked    markedText
-	lastSize  int // of a record
+	delimiter   byte
+	escape      byte // 0 for none
+	padded      bool // spaces after a delimiter are not part of the field
+	ends        [256]bool
+	fields      []field
+	scratch     []byte
+	marked      markedText
+	recordCells []text.Cell
+	lastSize    int // of a record
 
 	// backslashLine is the last line on which a backslash stood before a quote. It
 	// is noted only while the user has not said how quotes are escaped.

@@ -40,10 +40,13 @@ type layout interface {
 	countLines(text []byte) int64
 	// style says how the file spells its values.
 	style(options Options) text.Style
-	// rows returns a function that adds one row to the builders of a pass, and
-	// returns the row's line, or 0 at the end.
-	rows(p *pass) (func() (int64, error), error)
+	// rows prepares to read the rows of a pass.
+	rows(p *pass) (rowReader, error)
 }
+
+// rowReader adds up to so many rows to the builders of a pass, and calls noteRow for each. It
+// returns their number, which is 0 only at the end.
+type rowReader func(most int) (int, error)
 
 // source is what the files that were opened together share.
 type source struct {
