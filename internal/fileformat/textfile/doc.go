@@ -31,10 +31,14 @@
 // jsonrecords.go finds where each object ends, so that only one is held at a time, and
 // text.Scanner parses it. A null in place of an object is passed over.
 //
-// # Two passes
+// # Surveys and passes
 //
-// Open makes the first pass, the survey. It finds each file's columns, and gives a column
-// whose type the caller does not hint the type that fits all its values in all the files.
-// Read makes the second pass, which builds the arrays. A column's "ordinal" is its position
-// among the columns of one file.
+// Open surveys the files (survey.go). It finds each file's columns, and gives a column whose
+// type the caller does not hint the type that fits all its values in all the files. Read makes
+// a pass over one split, which builds the arrays. A column's "ordinal" is its position among the
+// columns of one file.
+//
+// A survey mostly reads only a sample of each file. The passes then prove what it has guessed:
+// the starts of the splits (split.go), the keys of JSON (jsonl.go) and the types (guess.go).
+// After a wrong guess the files are opened again with Options.Exact, which surveys all of them.
 package textfile
