@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/spf13/pflag"
 
@@ -79,10 +80,13 @@ func registerMemory(f *pflag.FlagSet, bytes *int64, tempDir *string) {
 	registerTempDir(f, tempDir)
 }
 
+// defaultMemory reads several files, which a server need not do for every call.
+var defaultMemory = sync.OnceValue(size.DefaultMemory)
+
 // applyMemory fills in the default, and has the garbage collector keep to the bound too.
 func (t *terminal) applyMemory(bytes *int64) {
 	if *bytes == 0 {
-		*bytes = size.DefaultMemory()
+		*bytes = defaultMemory()
 	}
 	t.memory.Add(*bytes)
 	reserveHeap(*bytes)

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/lakegraft/graft/internal/base/fault"
-	"github.com/lakegraft/graft/internal/base/size"
 	"github.com/lakegraft/graft/internal/registry"
 	"github.com/lakegraft/graft/internal/table"
 )
@@ -62,7 +61,7 @@ const keptBytes = 128 << 20
 
 func newKeptTable(catalog, name string) *keptTable {
 	k := &keptTable{place: registry.Place{Catalog: catalog}, name: name}
-	k.place.Settings.CacheBytes = min(keptBytes, size.DefaultMemory()/4)
+	k.place.Settings.CacheBytes = min(keptBytes, defaultMemory()/4)
 	return k
 }
 

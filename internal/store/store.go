@@ -86,6 +86,9 @@ func Expect(file io.ReaderAt, ranges ...Range) {
 // Writer fills a new object.
 type Writer interface {
 	io.Writer
+	// StartSync may begin the work of a Close that is about to follow. It does not wait,
+	// and promises nothing.
+	StartSync()
 	// Close makes the object durable, its name included.
 	Close() error
 	// Abort discards the object unless Close has succeeded.

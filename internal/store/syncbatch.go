@@ -50,6 +50,9 @@ func (b *SyncBatch) Sync() error {
 
 func (b *SyncBatch) syncLocked() error {
 	if b.failure == nil {
+		for _, w := range b.unsynced {
+			w.StartSync()
+		}
 		b.failure = pool.Each(context.Background(), syncsAtOnce, b.unsynced, closeUnlessRemoved)
 	}
 	if b.failure != nil {

@@ -15,3 +15,8 @@ func bypassCache(f *os.File, on bool) {
 	}
 	_, _ = unix.FcntlInt(f.Fd(), unix.F_SETFL, flags)
 }
+
+// startWriteBack does not wait, and so leaves any failure for the sync to report.
+func startWriteBack(f *os.File) {
+	_ = unix.SyncFileRange(int(f.Fd()), 0, 0, unix.SYNC_FILE_RANGE_WRITE)
+}

@@ -5,3 +5,5 @@ package local
 import "os"
 
 func bypassCache(*os.File, bool) {}
+
+func startWriteBack(*os.File) {}

@@ -124,6 +124,14 @@ func (w *localWriter) wait() error {
 	return w.failed()
 }
 
+// StartSync lets the disk take many files at once. Syncs on many goroutines would not:
+// Go starts no more threads than there are cores for calls that end so soon.
+func (w *localWriter) StartSync() {
+	if !w.scratch {
+		startWriteBack(w.file)
+	}
+}
+
 func (w *localWriter) Close() (err error) {
 	defer w.name.release()
 	if w.scratch {

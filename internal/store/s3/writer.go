@@ -162,6 +162,8 @@ func outlast(parent context.Context) (context.Context, func()) {
 	}
 }
 
+func (*writer) StartSync() {}
+
 func (w *writer) Close() error {
 	err := context.Cause(w.ctx)
 	switch {

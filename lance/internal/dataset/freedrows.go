@@ -31,7 +31,7 @@ const freedRowsBatch = 32 << 10
 
 func (r freedRows) all(ctx context.Context, s *Snapshot) iter.Seq[idsAndVersions] {
 	return func(yield func(idsAndVersions) bool) {
-		offsets := make([]uint32, freedRowsBatch)
+		var offsets []uint32
 		for _, rows := range r {
 			ids, err := s.RowIDs(ctx, rows.fragment, ByRowID)
 			versions, versionsErr := s.createdVersions(ctx, rows.fragment)
@@ -39,6 +39,9 @@ func (r freedRows) all(ctx context.Context, s *Snapshot) iter.Seq[idsAndVersions
 			if err = cmp.Or(err, versionsErr, deletedErr); err != nil {
 				yield(idsAndVersions{err: err})
 				return
+			}
+			if want := min(deleted.GetCardinality(), freedRowsBatch); want > uint64(len(offsets)) {
+				offsets = make([]uint32, want)
 			}
 			next := deleted.ManyIterator()
 			for n := next.NextMany(offsets); n > 0; n = next.NextMany(offsets) {

@@ -36,6 +36,7 @@ type memoryFile struct {
 
 func (*memoryFile) Close() error { return nil }
 func (*memoryFile) Abort()       {}
+func (*memoryFile) StartSync()   {}
 
 func (f folder) create(name string) (store.Writer, error) {
 	f[name] = &memoryFile{}

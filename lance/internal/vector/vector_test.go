@@ -71,6 +71,7 @@ type memoryFile struct{ bytes.Buffer }
 
 func (*memoryFile) Close() error { return nil }
 func (*memoryFile) Abort()       {}
+func (*memoryFile) StartSync()   {}
 
 // files is a segment in memory.
 type files map[string]*memoryFile
