@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"syscall"
 
@@ -57,18 +56,28 @@ func (w *walker) gather(finders []finder) ([]input, error) {
 		defer fault.Recover(&errs[i])
 		found[i], errs[i] = finders[i].find()
 	}
-	var running sync.WaitGroup
-	for i := 0; i < len(finders) && !failed.Load() && w.ctx.Err() == nil; i++ {
-		if !finders[i].slow || !w.takeSlot() {
+	running, ended := 0, make(chan struct{}, len(finders))
+	for i := 0; i < len(finders) && !failed.Load() && w.ctx.Err() == nil; {
+		switch {
+		case finders[i].slow && w.takeSlot():
+			running++
+			go func(i int) {
+				run(i)
+				<-w.slots
+				ended <- struct{}{}
+			}(i)
+			i++
+		case finders[i].slow && running > 0: // that frees a slot
+			<-ended
+			running--
+		default:
 			run(i)
-			continue
+			i++
 		}
-		running.Go(func() {
-			run(i)
-			<-w.slots
-		})
 	}
-	running.Wait()
+	for range running {
+		<-ended
+	}
 	return slices.Concat(found...), cmp.Or(cmp.Or(errs...), w.ctx.Err())
 }
 

@@ -73,10 +73,14 @@ func TestManySourcesAreFetchedTogether(t *testing.T) {
 func TestLargeSourcesAreFetchedAhead(t *testing.T) {
 	const rows, noteBytes, memory = 1200, 40 << 10, 256 << 20
 	table := newDistantTable(t, "lance", rows)
-	for _, c := range []struct {
+	cases := []struct {
 		format string
 		files  int
-	}{{"csv", 1}, {"arrow", 1}, {"jsonl", 40}, {"parquet", 40}} {
+	}{{"jsonl", 40}, {"csv", 1}, {"arrow", 1}, {"parquet", 40}}
+	if testing.Short() {
+		cases = cases[:1]
+	}
+	for _, c := range cases {
 		fake := table.Clone()
 		for i := range c.files {
 			fake.Store(fmt.Sprintf("feed/%d.%s", i, c.format), fileOfNotes(t, c.format, spread(i*rows/c.files, rows/c.files, rows/c.files), noteBytes))
