@@ -99,3 +99,9 @@ func awaitHeap(bytes uint64) {
 		}
 	}
 }
+
+// freeMemory gives all garbage back to the system. Pooled buffers outlive one collection.
+func freeMemory() {
+	runtime.GC()
+	debug.FreeOSMemory()
+}

@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"sync"
 	"syscall"
 	"time"
@@ -106,7 +105,7 @@ func serve(ctx context.Context, kept *keptTable) error {
 	}
 	reserveCache(kept.place.Settings.CacheBytes)
 	// Go would keep the garbage of a large call for minutes.
-	idle := time.AfterFunc(idleAfter, debug.FreeOSMemory)
+	idle := time.AfterFunc(idleAfter, freeMemory)
 	var calls sync.WaitGroup
 	defer calls.Wait()
 	return receiveCalls(terminated, func(files []*os.File) {
