@@ -13,6 +13,10 @@ import (
 // WriteThroughBytes is the size up to which a local file can be read before it is closed.
 const WriteThroughBytes = 1 << 20
 
+// MostBatchedBytes bounds the files of a SyncBatch. A larger one is synced as it is closed,
+// so that the disk has work while the next is made.
+const MostBatchedBytes = WriteThroughBytes / 4
+
 const (
 	// mostUnsynced bounds the files that a SyncBatch holds open.
 	mostUnsynced = 128
@@ -120,7 +124,7 @@ func (w *batchedWriter) Write(p []byte) (int, error) {
 }
 
 func (w *batchedWriter) Close() error {
-	if w.size > WriteThroughBytes {
+	if w.size > MostBatchedBytes {
 		return w.Writer.Close()
 	}
 	w.added = true

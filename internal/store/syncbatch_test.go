@@ -32,7 +32,7 @@ func batchedFolder(t *testing.T) (store.Store, *store.SyncBatch, *atomic.Int64) 
 
 func TestSmallFilesAreSyncedBeforeACommit(t *testing.T) {
 	s, _, synced := batchedFolder(t)
-	for _, size := range []int{0, store.WriteThroughBytes, store.WriteThroughBytes + 1} {
+	for _, size := range []int{0, store.MostBatchedBytes, store.MostBatchedBytes + 1} {
 		name := strconv.Itoa(size)
 		if err := store.WriteAll(t.Context(), s, name, make([]byte, size)); err != nil {
 			t.Fatal(err)
