@@ -2,10 +2,13 @@ package task
 
 import (
 	"errors"
+	"slices"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/base/poison"
 	"github.com/lakegraft/graft/internal/merge/plan"
 	"github.com/lakegraft/graft/internal/sql/expr"
 	"github.com/lakegraft/graft/internal/table"
@@ -22,6 +25,8 @@ type frame struct {
 	target table.Reader
 	shift  uint32 // as in Span
 
+	// scratch, if set, has memory for picks and offsets.
+	scratch *frameScratch
 	picks   picks
 	offsets []uint32
 	loaded  map[expr.Ref]arrow.Array
@@ -30,6 +35,30 @@ type frame struct {
 	// parent, if set, holds these pairs at rows, and may have columns loaded.
 	parent *frame
 	rows   []uint32
+}
+
+// frameScratch is memory that passes from one frame to the next. A nil one has none.
+type frameScratch struct {
+	picks   []column.Pick
+	offsets []uint32
+}
+
+var frameScratchPool = sync.Pool{New: func() any { return new(frameScratch) }}
+
+func (s *frameScratch) picksFor(rows int) []column.Pick {
+	if s == nil {
+		return nil
+	}
+	s.picks = slices.Grow(poison.Reuse(s.picks), rows)[:rows]
+	return s.picks[:0]
+}
+
+func (s *frameScratch) offsetsFor(rows int) []uint32 {
+	if s == nil {
+		return nil
+	}
+	s.offsets = slices.Grow(poison.Reuse(s.offsets), rows)[:rows]
+	return s.offsets[:0]
 }
 
 func (f *frame) Len() int { return len(f.pairs) }
@@ -47,7 +76,7 @@ func (f *frame) Column(ref expr.Ref) (a arrow.Array, err error) {
 		}
 	case ref.Side == expr.Source:
 		if f.picks.rows == nil {
-			f.picks = f.source.picksOf(f.pairs)
+			f.picks = f.source.picksOf(f.pairs, f.scratch.picksFor(len(f.pairs)))
 		}
 		a, err = f.source.gather(ref.Index, f.pairs, f.picks)
 	default:
@@ -69,7 +98,7 @@ func (f *frame) Column(ref expr.Ref) (a arrow.Array, err error) {
 // tableOffsets returns the offsets of the frame's rows in their fragment.
 func (f *frame) tableOffsets() []uint32 {
 	if f.offsets == nil {
-		f.offsets = offsetsOf(f.pairs, f.shift)
+		f.offsets = offsetsIn(f.scratch.offsetsFor(len(f.pairs)), f.pairs, f.shift)
 	}
 	return f.offsets
 }
@@ -183,11 +212,13 @@ func (b *batcher) fit(pairs []pair) (n int) {
 }
 
 // each passes the frames to visit. One that proves too large is
-// passed again in halves, so visit must have no effect if it fails.
+// passed again in halves, so visit must have no effect if it fails. It must not keep a frame.
 func (b *batcher) each(pairs []pair, visit func(*frame) error) error {
+	scratch := frameScratchPool.Get().(*frameScratch)
+	defer frameScratchPool.Put(scratch)
 	for len(pairs) > 0 {
 		n := b.fit(pairs[:min(len(pairs), b.pace.Rows)])
-		err := visit(&frame{pairs: pairs[:n], source: b.source, target: b.target, shift: b.shift})
+		err := visit(&frame{pairs: pairs[:n], source: b.source, target: b.target, shift: b.shift, scratch: scratch})
 		if b.pace.Again(err, n) {
 			continue
 		}

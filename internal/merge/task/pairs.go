@@ -3,6 +3,7 @@ package task
 import (
 	"context"
 	"math"
+	"slices"
 	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -173,8 +174,11 @@ func sortByOffset(pairs []pair) []pair {
 	return pairs
 }
 
-func offsetsOf(pairs []pair, shift uint32) []uint32 {
-	offsets := make([]uint32, len(pairs))
+func offsetsOf(pairs []pair, shift uint32) []uint32 { return offsetsIn(nil, pairs, shift) }
+
+// offsetsIn may use the memory of offsets, which is empty.
+func offsetsIn(offsets []uint32, pairs []pair, shift uint32) []uint32 {
+	offsets = slices.Grow(offsets, len(pairs))[:len(pairs)]
 	for i, p := range pairs {
 		offsets[i] = p.offset - shift
 	}

@@ -59,17 +59,20 @@ type picks struct {
 	run int
 }
 
-func (p *payload) picksOf(pairs []pair) picks {
+// picksOf may use the memory of spare, which is empty.
+func (p *payload) picksOf(pairs []pair, spare []column.Pick) picks {
 	for i, each := range pairs {
 		if first := pairs[0].source; each.source != (column.Pick{Chunk: first.Chunk, Row: first.Row + uint32(i)}) {
-			return picks{rows: p.rowsOf(pairs)}
+			return picks{rows: p.rowsIn(spare, pairs)}
 		}
 	}
 	return picks{rows: p.rowsOf(pairs[:min(1, len(pairs))]), run: len(pairs)}
 }
 
-func (p *payload) rowsOf(pairs []pair) []column.Pick {
-	rows := make([]column.Pick, len(pairs))
+func (p *payload) rowsOf(pairs []pair) []column.Pick { return p.rowsIn(nil, pairs) }
+
+func (p *payload) rowsIn(spare []column.Pick, pairs []pair) []column.Pick {
+	rows := slices.Grow(spare, len(pairs))[:len(pairs)]
 	for i, each := range pairs {
 		rows[i] = column.Pick{Chunk: each.source.Chunk - p.first, Row: each.source.Row - p.firstRow}
 	}

@@ -66,8 +66,9 @@ func (j *Job) collectOffsets(ctx context.Context, refs []exchange.Ref) (*roaring
 			dense[p.offset/64] |= 1 << (p.offset % 64)
 		}
 	})
-	offsets.Or(roaring.FromDense(dense, false))
-	return offsets, err
+	all := roaring.FromDense(dense, false)
+	all.Or(offsets)
+	return all, err
 }
 
 // eachSpan passes each span's share of pairs, which are in order, to visit.

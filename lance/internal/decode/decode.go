@@ -144,6 +144,9 @@ func (c *Column) read(n int, sequential, borrow bool) (arrow.Array, error) {
 	if n <= 1 {
 		limit = 0
 	}
+	if v := c.root.values; v.kind == kindFixed && (limit == 0 || n*v.width <= limit) {
+		v.lastSize = n * v.width // which is better than a guess from the last read
+	}
 	if err := c.root.read(c.chosen, sequential, limit); err != nil {
 		return nil, err
 	}

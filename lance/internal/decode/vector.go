@@ -115,7 +115,7 @@ func (v *vector) reset() {
 		if v.kind == kindVariable {
 			size += size / 16
 		}
-		v.data = reserve(v.data, size)
+		v.data = column.Allocate((size + 15) &^ 15)
 	}
 	v.n = 0
 	v.data, v.nulls, v.narrow = poison.Reuse(v.data), poison.Reuse(v.nulls), poison.Reuse(v.narrow)
