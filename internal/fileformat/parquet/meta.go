@@ -117,7 +117,7 @@ type chunk struct {
 	rows, entries       int64
 	offset, size        int64
 	uncompressed        int64
-	dictionary          int64 // the size of that page; written, and never read
+	dictionary          int64 // the size of that page
 	external, encrypted bool
 }
 
@@ -282,7 +282,7 @@ func readChunk(r *thriftReader) (c chunk) {
 		}
 	})
 	if dictionary > 0 && dictionary < c.offset {
-		c.offset = dictionary
+		c.offset, c.dictionary = dictionary, c.offset-dictionary
 	}
 	return c
 }

@@ -34,6 +34,7 @@ type File struct {
 	columns []*node
 	groups  []rowGroup
 	bySpark bool
+	byGraft bool
 }
 
 // storageError is a failed read, which says nothing about the file's content.
@@ -83,7 +84,7 @@ func open(r io.ReaderAt, size int64, nanos func(leaf int) bool) (*File, error) {
 	if decoder.err != nil {
 		return nil, fmt.Errorf("footer: %w", decoder.err)
 	}
-	f := &File{bySpark: meta.bySpark}
+	f := &File{bySpark: meta.bySpark, byGraft: meta.createdBy == writerName}
 	f.columns, err = parseSchema(&meta, nanos)
 	if err != nil {
 		return nil, err

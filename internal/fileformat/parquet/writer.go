@@ -28,6 +28,8 @@ const (
 	groupRows  = 128 << 10
 )
 
+const writerName = "graft"
+
 // FieldIDKey is the key of the field metadata that gives a field its id in a file.
 const FieldIDKey = "PARQUET:field_id"
 
@@ -54,6 +56,10 @@ type Writer struct {
 	names   []string
 	paths   [][]string
 	rows    int64 // of the open row group
+	// kept lists the groups that are yet to be copied. While there are any, given counts
+	// the rows so far.
+	kept  []keptGroup
+	given int64
 }
 
 // leafWriter collects one leaf's pages for the open row group.
@@ -85,7 +91,7 @@ var pageScratchPool = sync.Pool{New: func() any { return new(pageScratch) }}
 // NewWriter starts a file. The schema may have dictionary and extension types,
 // which Arrow readers get back.
 func NewWriter(out io.Writer, schema *arrow.Schema, options WriterOptions) (*Writer, error) {
-	w := &Writer{WriterOptions: options, out: out, meta: footer{createdBy: "graft"}}
+	w := &Writer{WriterOptions: options, out: out, meta: footer{createdBy: writerName}}
 	if w.GroupBytes <= 0 || w.GroupBytes > groupBytes {
 		w.GroupBytes = groupBytes
 	}
@@ -142,6 +148,30 @@ func (w *Writer) Write(arrays []arrow.Array) error {
 	if len(arrays) == 0 {
 		return nil
 	}
+	for len(w.kept) > 0 && arrays[0].Len() > 0 {
+		next, rows := w.kept[0], int64(arrays[0].Len())
+		n := min(rows, next.end-w.given)
+		var err error
+		switch {
+		case w.given < next.start:
+			n = min(rows, next.start-w.given)
+			err = w.encode(column.SliceAll(arrays, 0, int(n)))
+		case w.given == next.start:
+			err = w.copyGroup(next)
+		}
+		if err != nil {
+			return err
+		}
+		w.given += n
+		if w.given == next.end {
+			w.kept = w.kept[1:]
+		}
+		arrays = column.SliceAll(arrays, int(n), int(rows))
+	}
+	return w.encode(arrays)
+}
+
+func (w *Writer) encode(arrays []arrow.Array) error {
 	err := forEach(w.Workers, len(w.columns), func(i int) error {
 		values, err := column.ToPlain(arrays[i])
 		for k := 0; k < len(w.columns[i]) && err == nil; k++ {
@@ -153,7 +183,9 @@ func (w *Writer) Write(arrays []arrow.Array) error {
 		return err
 	}
 	w.rows += int64(arrays[0].Len())
-	if w.rows >= groupRows || w.held() >= w.GroupBytes {
+	// The last rows before a kept group are not worth a group of their own.
+	nearKept := len(w.kept) > 0 && w.kept[0].start-w.given < groupRows/2
+	if w.rows >= groupRows && !nearKept || w.held() >= w.GroupBytes {
 		return w.EndGroup()
 	}
 	return nil

@@ -132,10 +132,11 @@ type columnsWriter struct {
 	rows    int64
 	places  []int // of the stored columns among those given
 	columns []int
+	old     *reader // of the files that row groups are copied from, if set
 }
 
 // ReplaceColumns implements table.Snapshot.
-func (s *Snapshot) ReplaceColumns(ctx context.Context, fragment uint64, columns []int, _ *roaring.Bitmap, limits table.Limits) (table.Writer, error) {
+func (s *Snapshot) ReplaceColumns(ctx context.Context, fragment uint64, columns []int, changed *roaring.Bitmap, limits table.Limits) (table.Writer, error) {
 	g, err := s.group(fragment)
 	if err != nil {
 		return nil, err
@@ -154,6 +155,7 @@ func (s *Snapshot) ReplaceColumns(ctx context.Context, fragment uint64, columns 
 	}
 	e := &w.file.Entry
 	e.Buckets, e.File.FirstRowID, e.File.Columns = g.anchor.Buckets, &g.first, &names
+	w.keepUnchanged(ctx, s, g, changed)
 	return w, nil
 }
 
@@ -169,6 +171,7 @@ func (w *columnsWriter) Write(columns []arrow.Array, _ []uint64) error {
 }
 
 func (w *columnsWriter) Close() (table.Staged, error) {
+	w.closeOld()
 	if w.file == nil {
 		return staged{}.encode()
 	}
@@ -182,6 +185,7 @@ func (w *columnsWriter) Close() (table.Staged, error) {
 }
 
 func (w *columnsWriter) Abort() {
+	w.closeOld()
 	if w.file != nil {
 		w.file.out.Abort()
 	}

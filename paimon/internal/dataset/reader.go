@@ -52,7 +52,11 @@ func (s *Snapshot) Open(ctx context.Context, fragment uint64) (table.Reader, err
 	if err != nil {
 		return nil, err
 	}
-	return &reader{ctx: ctx, snapshot: s, group: g, files: map[string]*openFile{}, columns: map[int]*columnReader{}}, nil
+	return s.newReader(ctx, g), nil
+}
+
+func (s *Snapshot) newReader(ctx context.Context, g *group) *reader {
+	return &reader{ctx: ctx, snapshot: s, group: g, files: map[string]*openFile{}, columns: map[int]*columnReader{}}
 }
 
 func (r *reader) Deleted() (_ *roaring.Bitmap, err error) {
