@@ -54,7 +54,7 @@ func openParquet(ctx context.Context, in input, last *atomic.Pointer[parquet.Fil
 		return nil, err
 	}
 	defer f.Close()
-	p := &parquetFeed{input: in, allSplits: allSplits, large: in.pin != nil && worthRereading(f, in.pin.store)}
+	p := &parquetFeed{input: in, allSplits: allSplits}
 	if err := p.readFooter(ctx, f); err != nil {
 		return nil, fault.Wrap(in.name, err)
 	}
@@ -63,6 +63,7 @@ func openParquet(ctx context.Context, in input, last *atomic.Pointer[parquet.Fil
 	}
 	last.Store(p.file)
 	p.splits = p.file.Splits()
+	p.large = in.pin != nil && worthRereading(f.Size(), len(p.splits), store.IsRemote(in.pin.store))
 	return p, nil
 }
 

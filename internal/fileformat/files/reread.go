@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/lakegraft/graft/internal/feed"
-	"github.com/lakegraft/graft/internal/store"
 )
 
 // Only Parquet files are read twice. Their pins make sure that both passes see one content.
@@ -35,12 +34,13 @@ func (u *union) ReadFrom(ctx context.Context, split int, first int64, columns []
 }
 
 // worthRereading says whether a file is so large that opening it again costs little
-// beside reading it.
-func worthRereading(f store.File, root store.Store) bool {
-	if store.IsRemote(root) {
-		return f.Size() >= 64<<20
+// beside reading it. On an object store that must hold for each split, since a writer may
+// read them one after another, and waits for round trips at the start of each.
+func worthRereading(size int64, splits int, remote bool) bool {
+	if remote {
+		return size >= 64<<20 && size >= int64(splits)*32<<20
 	}
-	return f.Size() >= 1<<20
+	return size >= 1<<20
 }
 
 func (p *parquetFeed) Rereading() feed.Rereading {
