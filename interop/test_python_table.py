@@ -339,3 +339,14 @@ print(table.merge(pa.RecordBatchReader.from_batches(rows.schema, batches()), on=
 """
     with program(lakegraft, path, body) as (python, _):
         assert select.select([python.stdout], [], [], 20)[0] and python.stdout.readline() == "2\n"
+
+
+def test_create_cannot_fail_after_its_commit(lakegraft, path, monkeypatch):
+    def no_process(*_):
+        raise OSError("no process can be started")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(lakegraft._server, "_Process", no_process)
+        table = lakegraft.create(path, OLD)
+    with table:
+        assert_same(ordered(table.scan()), OLD)
