@@ -30,7 +30,8 @@ func main() {
 	case "parquet":
 		unpackIndices()
 		snappy()
-		huffman()
+		huffman(1)
+		huffman(2)
 	case "textfile":
 		findMarks()
 	case "fastlanes":

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+
 	"github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
@@ -144,17 +146,18 @@ func snappy() {
 	build.JMP(operand.LabelRef("next"))
 }
 
-func huffman() {
-	build.TEXT("huffmanBMI2", build.NOSPLIT, "func(dst *byte, src []byte, entries *[256]uint64) (left, written int, word, filled uint64)")
+func huffman(width int) {
+	const stepCodes, stepBits, hasCode = 5, 55, 1 << 8 // as in package parquet
+	name := fmt.Sprintf("huffman%dBMI2", width)
+	build.TEXT(name, build.NOSPLIT,
+		"func(dst *byte, src []byte, entries *uint64, written int, word, filled uint64) (left, writtenOut int, wordOut, filledOut uint64)")
 	build.Pragma("noescape")
-	build.Doc("huffmanBMI2 is codeFivesGo.")
+	build.Doc(name + map[int]string{1: " is codeSinglesGo.", 2: " is codePairsGo."}[width])
 	dst, entries := parameter("dst"), parameter("entries")
 	src, left := slice("src")
-	at, word, filled := build.GP64(), build.GP64(), build.GP64()
-	for _, r := range []reg.Register{at, word, filled} {
-		build.XORQ(r, r)
-	}
-	// Five bytes are looked up before the bits of the last five are stored. See the note on
+	at, word, filled := parameter("written"), parameter("word"), parameter("filled").(reg.GPVirtual)
+	load := map[int]func(from, to operand.Op){1: build.MOVBQZX, 2: build.MOVWQZX}[width]
+	// A step is looked up before the bits of the last one are stored. See the note on
 	// stores in main.go.
 	store := func() {
 		whole := build.GP64()
@@ -168,10 +171,10 @@ func huffman() {
 	}
 	build.JMP(operand.LabelRef("test"))
 
-	build.Label("five")
+	build.Label("step")
 	bits, n, entry := build.GP64(), build.GP64(), build.GP64()
-	for i := range 5 {
-		build.MOVBQZX(operand.Mem{Base: src, Disp: -1 - i, Index: left, Scale: 1}, entry)
+	for i := range stepCodes {
+		load(operand.Mem{Base: src, Disp: -width * (1 + i), Index: left, Scale: 1}, entry)
 		build.MOVQ(operand.Mem{Base: entries, Index: entry, Scale: 8}, entry)
 		if i == 0 {
 			build.MOVQ(entry, bits)
@@ -182,8 +185,9 @@ func huffman() {
 		build.ORQ(entry, bits)
 		build.ADDQ(entry, n)
 	}
-	build.TESTL(operand.U32(0xffc0), n.As32())
-	build.JNZ(operand.LabelRef("done"))
+	build.SUBL(operand.U32(stepCodes*hasCode), n.As32())
+	build.CMPL(n.As32(), operand.Imm(stepBits))
+	build.JA(operand.LabelRef("done"))
 	store()
 	build.MOVQ(n, entry)
 	build.NEGQ(entry)
@@ -191,10 +195,10 @@ func huffman() {
 	build.SHLXQ(filled, bits, bits)
 	build.ORQ(bits, word)
 	build.ADDL(n.As32(), filled.As32())
-	build.SUBQ(operand.Imm(5), left)
+	build.SUBQ(operand.Imm(uint64(stepCodes*width)), left)
 	build.Label("test")
-	build.CMPQ(left, operand.Imm(5))
-	build.JGE(operand.LabelRef("five"))
+	build.CMPQ(left, operand.Imm(uint64(stepCodes*width)))
+	build.JGE(operand.LabelRef("step"))
 
 	build.Label("done")
 	store()

@@ -17,7 +17,12 @@ func unpackAVX2(dst []uint32, low *byte, high *byte, width int, bits *[8]uint32,
 //go:noescape
 func snappyAMD64(dst []byte, src []byte, d int, s int, tags *[1280]byte) (dOut int, sOut int)
 
-// huffmanBMI2 is codeFivesGo.
+// huffman1BMI2 is codeSinglesGo.
 //
 //go:noescape
-func huffmanBMI2(dst *byte, src []byte, entries *[256]uint64) (left int, written int, word uint64, filled uint64)
+func huffman1BMI2(dst *byte, src []byte, entries *uint64, written int, word uint64, filled uint64) (left int, writtenOut int, wordOut uint64, filledOut uint64)
+
+// huffman2BMI2 is codePairsGo.
+//
+//go:noescape
+func huffman2BMI2(dst *byte, src []byte, entries *uint64, written int, word uint64, filled uint64) (left int, writtenOut int, wordOut uint64, filledOut uint64)

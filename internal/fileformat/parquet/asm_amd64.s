@@ -155,19 +155,19 @@ bytes:
 	JB      bytes
 	JMP     next
 
-// func huffmanBMI2(dst *byte, src []byte, entries *[256]uint64) (left int, written int, word uint64, filled uint64)
+// func huffman1BMI2(dst *byte, src []byte, entries *uint64, written int, word uint64, filled uint64) (left int, writtenOut int, wordOut uint64, filledOut uint64)
 // Requires: BMI2
-TEXT ·huffmanBMI2(SB), NOSPLIT, $0-72
+TEXT ·huffman1BMI2(SB), NOSPLIT, $0-96
 	MOVQ dst+0(FP), AX
 	MOVQ entries+32(FP), CX
 	MOVQ src_base+8(FP), DX
 	MOVQ src_len+16(FP), BX
-	XORQ SI, SI
-	XORQ DI, DI
-	XORQ R8, R8
+	MOVQ written+40(FP), SI
+	MOVQ word+48(FP), DI
+	MOVQ filled+56(FP), R8
 	JMP  test
 
-five:
+step:
 	MOVBQZX -1(DX)(BX*1), R11
 	MOVQ    (CX)(R11*8), R11
 	MOVQ    R11, R9
@@ -192,8 +192,9 @@ five:
 	SHRXQ   R11, R9, R9
 	ORQ     R11, R9
 	ADDQ    R11, R10
-	TESTL   $0x0000ffc0, R10
-	JNZ     done
+	SUBL    $0x00000500, R10
+	CMPL    R10, $0x37
+	JA      done
 	MOVQ    DI, (AX)(SI*1)
 	MOVQ    R8, R11
 	ANDL    $0x38, R11
@@ -211,7 +212,7 @@ five:
 
 test:
 	CMPQ BX, $0x05
-	JGE  five
+	JGE  step
 
 done:
 	MOVQ  DI, (AX)(SI*1)
@@ -221,8 +222,81 @@ done:
 	SHRL  $0x03, AX
 	ADDQ  AX, SI
 	ANDL  $0x07, R8
-	MOVQ  BX, left+40(FP)
-	MOVQ  SI, written+48(FP)
-	MOVQ  DI, word+56(FP)
-	MOVQ  R8, filled+64(FP)
+	MOVQ  BX, left+64(FP)
+	MOVQ  SI, writtenOut+72(FP)
+	MOVQ  DI, wordOut+80(FP)
+	MOVQ  R8, filledOut+88(FP)
+	RET
+
+// func huffman2BMI2(dst *byte, src []byte, entries *uint64, written int, word uint64, filled uint64) (left int, writtenOut int, wordOut uint64, filledOut uint64)
+// Requires: BMI2
+TEXT ·huffman2BMI2(SB), NOSPLIT, $0-96
+	MOVQ dst+0(FP), AX
+	MOVQ entries+32(FP), CX
+	MOVQ src_base+8(FP), DX
+	MOVQ src_len+16(FP), BX
+	MOVQ written+40(FP), SI
+	MOVQ word+48(FP), DI
+	MOVQ filled+56(FP), R8
+	JMP  test
+
+step:
+	MOVWQZX -2(DX)(BX*1), R11
+	MOVQ    (CX)(R11*8), R11
+	MOVQ    R11, R9
+	MOVQ    R11, R10
+	MOVWQZX -4(DX)(BX*1), R11
+	MOVQ    (CX)(R11*8), R11
+	SHRXQ   R11, R9, R9
+	ORQ     R11, R9
+	ADDQ    R11, R10
+	MOVWQZX -6(DX)(BX*1), R11
+	MOVQ    (CX)(R11*8), R11
+	SHRXQ   R11, R9, R9
+	ORQ     R11, R9
+	ADDQ    R11, R10
+	MOVWQZX -8(DX)(BX*1), R11
+	MOVQ    (CX)(R11*8), R11
+	SHRXQ   R11, R9, R9
+	ORQ     R11, R9
+	ADDQ    R11, R10
+	MOVWQZX -10(DX)(BX*1), R11
+	MOVQ    (CX)(R11*8), R11
+	SHRXQ   R11, R9, R9
+	ORQ     R11, R9
+	ADDQ    R11, R10
+	SUBL    $0x00000500, R10
+	CMPL    R10, $0x37
+	JA      done
+	MOVQ    DI, (AX)(SI*1)
+	MOVQ    R8, R11
+	ANDL    $0x38, R11
+	SHRXQ   R11, DI, DI
+	SHRL    $0x03, R11
+	ADDQ    R11, SI
+	ANDL    $0x07, R8
+	MOVQ    R10, R11
+	NEGQ    R11
+	SHRXQ   R11, R9, R9
+	SHLXQ   R8, R9, R9
+	ORQ     R9, DI
+	ADDL    R10, R8
+	SUBQ    $0x0a, BX
+
+test:
+	CMPQ BX, $0x0a
+	JGE  step
+
+done:
+	MOVQ  DI, (AX)(SI*1)
+	MOVQ  R8, AX
+	ANDL  $0x38, AX
+	SHRXQ AX, DI, DI
+	SHRL  $0x03, AX
+	ADDQ  AX, SI
+	ANDL  $0x07, R8
+	MOVQ  BX, left+64(FP)
+	MOVQ  SI, writtenOut+72(FP)
+	MOVQ  DI, wordOut+80(FP)
+	MOVQ  R8, filledOut+88(FP)
 	RET

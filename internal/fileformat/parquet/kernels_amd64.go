@@ -52,9 +52,20 @@ func unsnappy(dst, src []byte) error {
 	})
 }
 
-func codeFives(dst, src []byte, entries *[256]uint64) (left, written int, word, filled uint64) {
+func codeSingles(dst, src []byte, entries *[256]uint64, w *bitWriter) (left int) {
 	if !cpu.X86.HasBMI2 {
-		return codeFivesGo(dst, src, entries)
+		return codeSinglesGo(dst, src, entries, w)
 	}
-	return huffmanBMI2(&dst[:2*len(src)+8][0], src, entries)
+	_ = dst[w.written+2*len(src)+7]
+	left, w.written, w.word, w.filled = huffman1BMI2(&dst[0], src, &entries[0], w.written, w.word, w.filled)
+	return left
+}
+
+func codePairs(dst, src []byte, entries *pairEntries, w *bitWriter) (left int) {
+	if !cpu.X86.HasBMI2 {
+		return codePairsGo(dst, src, entries, w)
+	}
+	_ = dst[w.written+2*len(src)+7]
+	left, w.written, w.word, w.filled = huffman2BMI2(&dst[0], src, &entries[0], w.written, w.word, w.filled)
+	return left
 }

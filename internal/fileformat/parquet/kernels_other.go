@@ -16,6 +16,10 @@ func unsnappy(dst, src []byte) error {
 	return err
 }
 
-func codeFives(dst, src []byte, entries *[256]uint64) (left, written int, word, filled uint64) {
-	return codeFivesGo(dst, src, entries)
+func codeSingles(dst, src []byte, entries *[256]uint64, w *bitWriter) (left int) {
+	return codeSinglesGo(dst, src, entries, w)
+}
+
+func codePairs(dst, src []byte, entries *pairEntries, w *bitWriter) (left int) {
+	return codePairsGo(dst, src, entries, w)
 }

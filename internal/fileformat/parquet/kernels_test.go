@@ -1,7 +1,6 @@
 package parquet
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -32,19 +31,32 @@ func TestHuffmanAgreesWithPlainGo(t *testing.T) {
 		sample[i] = byte(min(r.ExpFloat64()*3, 254)) // so that codes have all lengths
 	}
 	code, _ := newHuffman(sample)
+	if code.few == nil {
+		t.Fatal("the code has no pairs")
+	}
+	pairs := new(pairEntries)
+	code.setPairs(pairs, true)
 	rarest := slices.Max(sample)
-	for n := range 300 {
-		src := slices.Clone(sample[n : n+n/3])
+	for n := range 600 {
+		src := slices.Clone(sample[n : n+n/6])
 		for i := range src {
-			if n%3 == 1 && r.IntN(8) > 0 {
+			if n%3 == 1 && r.IntN(8) > n%8 {
 				src[i] = rarest
 			}
-			if n%3 == 2 && r.IntN(n) == 0 {
+			if n%3 == 2 && r.IntN(n) < 3 {
 				src[i] = 255 // which has no code
 			}
 		}
-		got, want := make([]byte, 2*len(src)+8), make([]byte, 2*len(src)+8)
-		if fmt.Sprint(codeFives(got, src, &code.entries)) != fmt.Sprint(codeFivesGo(want, src, &code.entries)) || !slices.Equal(got, want) {
+		got, want := make([]byte, 2*len(src)+16), make([]byte, 2*len(src)+16)
+		w := bitWriter{written: 1, word: 5, filled: 3}
+		wanted := w
+		var left, wantedLeft int
+		if n%2 == 0 {
+			left, wantedLeft = codeSingles(got, src, &code.entries, &w), codeSinglesGo(want, src, &code.entries, &wanted)
+		} else {
+			left, wantedLeft = codePairs(got, src, pairs, &w), codePairsGo(want, src, pairs, &wanted)
+		}
+		if left != wantedLeft || w != wanted || !slices.Equal(got[:w.written], want[:w.written]) {
 			t.Fatalf("the codes of %v differ", src)
 		}
 	}
