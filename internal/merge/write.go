@@ -63,8 +63,11 @@ func (c *coordinator) writerTasks(fragments []*task.RowsTask, patches []*task.Co
 		t.Limits = limits
 		tasks = append(tasks, t)
 	}
-	for _, t := range patches {
+	for i, t := range patches {
 		t.Limits = limits
+		if i == len(patches)-1 { // the other workers run out of tasks meanwhile
+			t.Limits.Workers = c.tasksPerProcess()
+		}
 		tasks = append(tasks, t)
 	}
 	return tasks
