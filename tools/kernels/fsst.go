@@ -68,43 +68,84 @@ func expandShort() {
 	leave()
 }
 
+// lookup puts the one or two bytes of each of sixteen items in two vectors of words, or jumps
+// to refused. The items start so many after item i.
+type lookup func(words [2]reg.VecVirtual, i reg.Register, ahead int, refused string)
+
 func expandShortAVX2() {
 	build.TEXT("expandAVX2", build.NOSPLIT,
 		"func(out *byte, src []byte, starts *uint16, pos uint64, symbols *[256]uint16, count int, layouts *[256][32]byte) (used int, end uint64)")
 	build.Pragma("noescape")
 	build.Doc("expandAVX2 is expandAVX512 for a multiple of 16 codes.")
-	out, starts, pos, layouts := parameter("out"), parameter("starts"), parameter("pos"), parameter("layouts")
 	src, n := slice("src")
-	symbols, count, marks, zero, i := parameter("symbols"), build.XMM(), build.XMM(), build.XMM(), build.GP64()
+	symbols, count, zero := parameter("symbols"), build.XMM(), build.XMM()
 	build.VMOVQ(parameter("count"), count)
 	build.VPBROADCASTB(count, count)
 	build.VPXOR(count, count, zero)
-	build.XORQ(i, i)
-
-	// Sixteen codes are looked up before the bytes of the last sixteen are stored. See the
-	// note on stores in main.go.
-	type lookedUp struct {
-		words [2]reg.VecVirtual
-		long  reg.GPVirtual // has a bit for each symbol of two bytes
-	}
-	newLookedUp := func() lookedUp { return lookedUp{[2]reg.VecVirtual{build.XMM(), build.XMM()}, build.GP64()} }
-	lookUp := func(to lookedUp, ahead int, refused string) {
+	translate(n, zero, nil, func(words [2]reg.VecVirtual, i reg.Register, ahead int, refused string) {
 		codes, unknown := build.XMM(), build.XMM()
 		build.VMOVDQU(operand.Mem{Base: src, Disp: ahead, Index: i, Scale: 1}, codes)
 		build.VPMAXUB(count, codes, unknown)
 		build.VPCMPEQB(codes, unknown, unknown)
 		build.VPTEST(unknown, unknown)
 		build.JNZ(operand.LabelRef(refused))
+		insertWords(words, zero, func(k int, index reg.Register) operand.Mem {
+			build.MOVBQZX(operand.Mem{Base: src, Disp: ahead + k, Index: i, Scale: 1}, index)
+			return operand.Mem{Base: symbols, Index: index, Scale: 2}
+		})
+	})
+}
+
+func encodePairsAVX2() {
+	build.TEXT("pairsAVX2", build.NOSPLIT,
+		"func(out *byte, src *byte, n int, starts *uint16, pos uint64, pairs *[65536]uint32, layouts *[256][32]byte) (used int, end uint64)")
+	build.Pragma("noescape")
+	build.Doc("pairsAVX2 is pairWords for n pairs, a multiple of 16. It notes where the codes of each start.")
+	src, pairs, zero, ones := parameter("src"), parameter("pairs"), build.XMM(), build.XMM()
+	build.VPXOR(zero, zero, zero)
+	build.VPCMPEQB(zero, zero, ones)
+	translate(parameter("n"), zero, ones, func(words [2]reg.VecVirtual, i reg.Register, ahead int, refused string) {
+		insertWords(words, zero, func(k int, index reg.Register) operand.Mem {
+			build.MOVWQZX(operand.Mem{Base: src, Disp: 2 * (ahead + k), Index: i, Scale: 2}, index)
+			return operand.Mem{Base: pairs, Index: index, Scale: 4}
+		})
+		unknown := build.XMM()
+		build.VPMINUW(words[0], words[1], unknown)
+		build.VPCMPEQW(zero, unknown, unknown)
+		build.VPTEST(unknown, unknown)
+		build.JNZ(operand.LabelRef(refused))
+	})
+}
+
+// insertWords fills two vectors. locate may use index for the address of word k.
+func insertWords(words [2]reg.VecVirtual, zero reg.VecVirtual, locate func(k int, index reg.Register) operand.Mem) {
+	for k := range 16 {
+		into := words[k/8]
+		if k%8 == 0 {
+			into = zero
+		}
+		build.VPINSRW(operand.Imm(uint64(k%8)), locate(k, build.GP64()), into, words[k/8])
+	}
+}
+
+// translate is the body of a function that turns each of n items into one byte or two. A
+// word whose second byte is zero gives one. flip, if set, is xored into the output.
+func translate(n reg.Register, zero, flip reg.VecVirtual, find lookup) {
+	out, starts, pos, layouts := parameter("out"), parameter("starts"), parameter("pos"), parameter("layouts")
+	marks, i := build.XMM(), build.GP64()
+	build.XORQ(i, i)
+
+	// Sixteen items are looked up before the bytes of the last sixteen are stored. See the
+	// note on stores in main.go.
+	type lookedUp struct {
+		words [2]reg.VecVirtual
+		long  reg.GPVirtual // has a bit for each item of two bytes
+	}
+	newLookedUp := func() lookedUp { return lookedUp{[2]reg.VecVirtual{build.XMM(), build.XMM()}, build.GP64()} }
+	lookUp := func(to lookedUp, ahead int, refused string) {
+		find(to.words, i, ahead, refused)
 		var seconds [2]reg.VecVirtual
 		for half, words := range to.words {
-			for k := range 8 {
-				code, into := build.GP64(), words
-				if k == 0 {
-					into = zero
-				}
-				build.MOVBQZX(operand.Mem{Base: src, Disp: ahead + 8*half + k, Index: i, Scale: 1}, code)
-				build.VPINSRW(operand.Imm(uint64(k)), operand.Mem{Base: symbols, Index: code, Scale: 2}, into, words)
-			}
 			seconds[half] = build.XMM()
 			build.VPSRLW(operand.Imm(8), words, seconds[half])
 		}
@@ -121,6 +162,9 @@ func expandShortAVX2() {
 			build.POPCNTQ(layout, extra)
 			build.SHLQ(operand.Imm(5), layout)
 			build.VPSHUFB(operand.Mem{Base: layouts, Index: layout, Scale: 1}, x, x)
+			if flip != nil {
+				build.VPXOR(flip, x, x)
+			}
 			build.VMOVQ(pos, marks)
 			build.VPBROADCASTW(marks, marks)
 			build.VPADDW(operand.Mem{Base: layouts, Disp: 16, Index: layout, Scale: 1}, marks, marks)

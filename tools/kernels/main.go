@@ -39,6 +39,7 @@ func main() {
 	case "fsst":
 		expandShort()
 		expandShortAVX2()
+		encodePairsAVX2()
 	case "vector":
 		avx2.kernels()
 		avx512.kernels()

@@ -13,3 +13,8 @@ func expandAVX512(out *byte, src []byte, starts *uint16, pos uint64, symbols *[2
 //
 //go:noescape
 func expandAVX2(out *byte, src []byte, starts *uint16, pos uint64, symbols *[256]uint16, count int, layouts *[256][32]byte) (used int, end uint64)
+
+// pairsAVX2 is pairWords for n pairs, a multiple of 16. It notes where the codes of each start.
+//
+//go:noescape
+func pairsAVX2(out *byte, src *byte, n int, starts *uint16, pos uint64, pairs *[65536]uint32, layouts *[256][32]byte) (used int, end uint64)

@@ -109,163 +109,327 @@ done:
 // func expandAVX2(out *byte, src []byte, starts *uint16, pos uint64, symbols *[256]uint16, count int, layouts *[256][32]byte) (used int, end uint64)
 // Requires: AVX, AVX2, POPCNT
 TEXT ·expandAVX2(SB), NOSPLIT, $0-88
-	MOVQ         out+0(FP), AX
-	MOVQ         starts+32(FP), CX
-	MOVQ         pos+40(FP), DX
-	MOVQ         layouts+64(FP), BX
-	MOVQ         src_base+8(FP), SI
-	MOVQ         src_len+16(FP), DI
-	MOVQ         symbols+48(FP), R8
-	MOVQ         count+56(FP), R9
-	VMOVQ        R9, X0
+	MOVQ         src_base+8(FP), AX
+	MOVQ         src_len+16(FP), CX
+	MOVQ         symbols+48(FP), DX
+	MOVQ         count+56(FP), BX
+	VMOVQ        BX, X0
 	VPBROADCASTB X0, X0
-	VPXOR        X0, X0, X2
+	VPXOR        X0, X0, X1
+	MOVQ         out+0(FP), BX
+	MOVQ         starts+32(FP), SI
+	MOVQ         pos+40(FP), DI
+	MOVQ         layouts+64(FP), R8
 	XORQ         R9, R9
-	VMOVDQU      (SI)(R9*1), X1
-	VPMAXUB      X0, X1, X3
-	VPCMPEQB     X1, X3, X3
+	VMOVDQU      (AX)(R9*1), X2
+	VPMAXUB      X0, X2, X3
+	VPCMPEQB     X2, X3, X3
 	VPTEST       X3, X3
 	JNZ          done
-	MOVBQZX      (SI)(R9*1), R10
-	VPINSRW      $0x00, (R8)(R10*2), X2, X3
-	MOVBQZX      1(SI)(R9*1), R10
-	VPINSRW      $0x01, (R8)(R10*2), X3, X3
-	MOVBQZX      2(SI)(R9*1), R10
-	VPINSRW      $0x02, (R8)(R10*2), X3, X3
-	MOVBQZX      3(SI)(R9*1), R10
-	VPINSRW      $0x03, (R8)(R10*2), X3, X3
-	MOVBQZX      4(SI)(R9*1), R10
-	VPINSRW      $0x04, (R8)(R10*2), X3, X3
-	MOVBQZX      5(SI)(R9*1), R10
-	VPINSRW      $0x05, (R8)(R10*2), X3, X3
-	MOVBQZX      6(SI)(R9*1), R10
-	VPINSRW      $0x06, (R8)(R10*2), X3, X3
-	MOVBQZX      7(SI)(R9*1), R10
-	VPINSRW      $0x07, (R8)(R10*2), X3, X3
-	VPSRLW       $0x08, X3, X1
-	MOVBQZX      8(SI)(R9*1), R10
-	VPINSRW      $0x00, (R8)(R10*2), X2, X4
-	MOVBQZX      9(SI)(R9*1), R10
-	VPINSRW      $0x01, (R8)(R10*2), X4, X4
-	MOVBQZX      10(SI)(R9*1), R10
-	VPINSRW      $0x02, (R8)(R10*2), X4, X4
-	MOVBQZX      11(SI)(R9*1), R10
-	VPINSRW      $0x03, (R8)(R10*2), X4, X4
-	MOVBQZX      12(SI)(R9*1), R10
-	VPINSRW      $0x04, (R8)(R10*2), X4, X4
-	MOVBQZX      13(SI)(R9*1), R10
-	VPINSRW      $0x05, (R8)(R10*2), X4, X4
-	MOVBQZX      14(SI)(R9*1), R10
-	VPINSRW      $0x06, (R8)(R10*2), X4, X4
-	MOVBQZX      15(SI)(R9*1), R10
-	VPINSRW      $0x07, (R8)(R10*2), X4, X4
+	MOVBQZX      (AX)(R9*1), R10
+	VPINSRW      $0x00, (DX)(R10*2), X1, X3
+	MOVBQZX      1(AX)(R9*1), R10
+	VPINSRW      $0x01, (DX)(R10*2), X3, X3
+	MOVBQZX      2(AX)(R9*1), R10
+	VPINSRW      $0x02, (DX)(R10*2), X3, X3
+	MOVBQZX      3(AX)(R9*1), R10
+	VPINSRW      $0x03, (DX)(R10*2), X3, X3
+	MOVBQZX      4(AX)(R9*1), R10
+	VPINSRW      $0x04, (DX)(R10*2), X3, X3
+	MOVBQZX      5(AX)(R9*1), R10
+	VPINSRW      $0x05, (DX)(R10*2), X3, X3
+	MOVBQZX      6(AX)(R9*1), R10
+	VPINSRW      $0x06, (DX)(R10*2), X3, X3
+	MOVBQZX      7(AX)(R9*1), R10
+	VPINSRW      $0x07, (DX)(R10*2), X3, X3
+	MOVBQZX      8(AX)(R9*1), R10
+	VPINSRW      $0x00, (DX)(R10*2), X1, X4
+	MOVBQZX      9(AX)(R9*1), R10
+	VPINSRW      $0x01, (DX)(R10*2), X4, X4
+	MOVBQZX      10(AX)(R9*1), R10
+	VPINSRW      $0x02, (DX)(R10*2), X4, X4
+	MOVBQZX      11(AX)(R9*1), R10
+	VPINSRW      $0x03, (DX)(R10*2), X4, X4
+	MOVBQZX      12(AX)(R9*1), R10
+	VPINSRW      $0x04, (DX)(R10*2), X4, X4
+	MOVBQZX      13(AX)(R9*1), R10
+	VPINSRW      $0x05, (DX)(R10*2), X4, X4
+	MOVBQZX      14(AX)(R9*1), R10
+	VPINSRW      $0x06, (DX)(R10*2), X4, X4
+	MOVBQZX      15(AX)(R9*1), R10
+	VPINSRW      $0x07, (DX)(R10*2), X4, X4
+	VPSRLW       $0x08, X3, X2
 	VPSRLW       $0x08, X4, X5
-	VPACKUSWB    X5, X1, X1
-	VPCMPEQB     X2, X1, X1
-	VPMOVMSKB    X1, R10
+	VPACKUSWB    X5, X2, X2
+	VPCMPEQB     X1, X2, X2
+	VPMOVMSKB    X2, R10
 	NOTQ         R10
-	SUBQ         $0x10, DI
+	SUBQ         $0x10, CX
 	JZ           last
 
 codes:
-	VMOVDQU      16(SI)(R9*1), X1
-	VPMAXUB      X0, X1, X5
-	VPCMPEQB     X1, X5, X5
+	VMOVDQU      16(AX)(R9*1), X2
+	VPMAXUB      X0, X2, X5
+	VPCMPEQB     X2, X5, X5
 	VPTEST       X5, X5
 	JNZ          last
-	MOVBQZX      16(SI)(R9*1), R11
-	VPINSRW      $0x00, (R8)(R11*2), X2, X5
-	MOVBQZX      17(SI)(R9*1), R11
-	VPINSRW      $0x01, (R8)(R11*2), X5, X5
-	MOVBQZX      18(SI)(R9*1), R11
-	VPINSRW      $0x02, (R8)(R11*2), X5, X5
-	MOVBQZX      19(SI)(R9*1), R11
-	VPINSRW      $0x03, (R8)(R11*2), X5, X5
-	MOVBQZX      20(SI)(R9*1), R11
-	VPINSRW      $0x04, (R8)(R11*2), X5, X5
-	MOVBQZX      21(SI)(R9*1), R11
-	VPINSRW      $0x05, (R8)(R11*2), X5, X5
-	MOVBQZX      22(SI)(R9*1), R11
-	VPINSRW      $0x06, (R8)(R11*2), X5, X5
-	MOVBQZX      23(SI)(R9*1), R11
-	VPINSRW      $0x07, (R8)(R11*2), X5, X5
-	VPSRLW       $0x08, X5, X1
-	MOVBQZX      24(SI)(R9*1), R11
-	VPINSRW      $0x00, (R8)(R11*2), X2, X6
-	MOVBQZX      25(SI)(R9*1), R11
-	VPINSRW      $0x01, (R8)(R11*2), X6, X6
-	MOVBQZX      26(SI)(R9*1), R11
-	VPINSRW      $0x02, (R8)(R11*2), X6, X6
-	MOVBQZX      27(SI)(R9*1), R11
-	VPINSRW      $0x03, (R8)(R11*2), X6, X6
-	MOVBQZX      28(SI)(R9*1), R11
-	VPINSRW      $0x04, (R8)(R11*2), X6, X6
-	MOVBQZX      29(SI)(R9*1), R11
-	VPINSRW      $0x05, (R8)(R11*2), X6, X6
-	MOVBQZX      30(SI)(R9*1), R11
-	VPINSRW      $0x06, (R8)(R11*2), X6, X6
-	MOVBQZX      31(SI)(R9*1), R11
-	VPINSRW      $0x07, (R8)(R11*2), X6, X6
+	MOVBQZX      16(AX)(R9*1), R11
+	VPINSRW      $0x00, (DX)(R11*2), X1, X5
+	MOVBQZX      17(AX)(R9*1), R11
+	VPINSRW      $0x01, (DX)(R11*2), X5, X5
+	MOVBQZX      18(AX)(R9*1), R11
+	VPINSRW      $0x02, (DX)(R11*2), X5, X5
+	MOVBQZX      19(AX)(R9*1), R11
+	VPINSRW      $0x03, (DX)(R11*2), X5, X5
+	MOVBQZX      20(AX)(R9*1), R11
+	VPINSRW      $0x04, (DX)(R11*2), X5, X5
+	MOVBQZX      21(AX)(R9*1), R11
+	VPINSRW      $0x05, (DX)(R11*2), X5, X5
+	MOVBQZX      22(AX)(R9*1), R11
+	VPINSRW      $0x06, (DX)(R11*2), X5, X5
+	MOVBQZX      23(AX)(R9*1), R11
+	VPINSRW      $0x07, (DX)(R11*2), X5, X5
+	MOVBQZX      24(AX)(R9*1), R11
+	VPINSRW      $0x00, (DX)(R11*2), X1, X6
+	MOVBQZX      25(AX)(R9*1), R11
+	VPINSRW      $0x01, (DX)(R11*2), X6, X6
+	MOVBQZX      26(AX)(R9*1), R11
+	VPINSRW      $0x02, (DX)(R11*2), X6, X6
+	MOVBQZX      27(AX)(R9*1), R11
+	VPINSRW      $0x03, (DX)(R11*2), X6, X6
+	MOVBQZX      28(AX)(R9*1), R11
+	VPINSRW      $0x04, (DX)(R11*2), X6, X6
+	MOVBQZX      29(AX)(R9*1), R11
+	VPINSRW      $0x05, (DX)(R11*2), X6, X6
+	MOVBQZX      30(AX)(R9*1), R11
+	VPINSRW      $0x06, (DX)(R11*2), X6, X6
+	MOVBQZX      31(AX)(R9*1), R11
+	VPINSRW      $0x07, (DX)(R11*2), X6, X6
+	VPSRLW       $0x08, X5, X2
 	VPSRLW       $0x08, X6, X7
-	VPACKUSWB    X7, X1, X1
-	VPCMPEQB     X2, X1, X1
-	VPMOVMSKB    X1, R11
+	VPACKUSWB    X7, X2, X2
+	VPCMPEQB     X1, X2, X2
+	VPMOVMSKB    X2, R11
 	NOTQ         R11
 	MOVBQZX      R10, R12
 	SHRQ         $0x08, R10
 	POPCNTQ      R12, R13
 	SHLQ         $0x05, R12
-	VPSHUFB      (BX)(R12*1), X3, X3
-	VMOVQ        DX, X1
-	VPBROADCASTW X1, X1
-	VPADDW       16(BX)(R12*1), X1, X1
-	VMOVDQU      X3, (AX)(DX*1)
-	VMOVDQU      X1, (CX)(R9*2)
-	LEAQ         8(DX)(R13*1), DX
+	VPSHUFB      (R8)(R12*1), X3, X3
+	VMOVQ        DI, X2
+	VPBROADCASTW X2, X2
+	VPADDW       16(R8)(R12*1), X2, X2
+	VMOVDQU      X3, (BX)(DI*1)
+	VMOVDQU      X2, (SI)(R9*2)
+	LEAQ         8(DI)(R13*1), DI
 	MOVBQZX      R10, R12
 	SHRQ         $0x08, R10
 	POPCNTQ      R12, R10
 	SHLQ         $0x05, R12
-	VPSHUFB      (BX)(R12*1), X4, X4
-	VMOVQ        DX, X1
-	VPBROADCASTW X1, X1
-	VPADDW       16(BX)(R12*1), X1, X1
-	VMOVDQU      X4, (AX)(DX*1)
-	VMOVDQU      X1, 16(CX)(R9*2)
-	LEAQ         8(DX)(R10*1), DX
+	VPSHUFB      (R8)(R12*1), X4, X4
+	VMOVQ        DI, X2
+	VPBROADCASTW X2, X2
+	VPADDW       16(R8)(R12*1), X2, X2
+	VMOVDQU      X4, (BX)(DI*1)
+	VMOVDQU      X2, 16(SI)(R9*2)
+	LEAQ         8(DI)(R10*1), DI
 	ADDQ         $0x10, R9
 	VMOVDQA      X5, X3
 	VMOVDQA      X6, X4
 	MOVQ         R11, R10
-	CMPQ         R9, DI
+	CMPQ         R9, CX
 	JB           codes
 
 last:
-	MOVBQZX      R10, SI
+	MOVBQZX      R10, AX
 	SHRQ         $0x08, R10
-	POPCNTQ      SI, DI
-	SHLQ         $0x05, SI
-	VPSHUFB      (BX)(SI*1), X3, X3
-	VMOVQ        DX, X1
-	VPBROADCASTW X1, X1
-	VPADDW       16(BX)(SI*1), X1, X1
-	VMOVDQU      X3, (AX)(DX*1)
-	VMOVDQU      X1, (CX)(R9*2)
-	LEAQ         8(DX)(DI*1), DX
-	MOVBQZX      R10, SI
+	POPCNTQ      AX, CX
+	SHLQ         $0x05, AX
+	VPSHUFB      (R8)(AX*1), X3, X3
+	VMOVQ        DI, X2
+	VPBROADCASTW X2, X2
+	VPADDW       16(R8)(AX*1), X2, X2
+	VMOVDQU      X3, (BX)(DI*1)
+	VMOVDQU      X2, (SI)(R9*2)
+	LEAQ         8(DI)(CX*1), DI
+	MOVBQZX      R10, AX
 	SHRQ         $0x08, R10
-	POPCNTQ      SI, DI
-	SHLQ         $0x05, SI
-	VPSHUFB      (BX)(SI*1), X4, X4
-	VMOVQ        DX, X1
-	VPBROADCASTW X1, X1
-	VPADDW       16(BX)(SI*1), X1, X1
-	VMOVDQU      X4, (AX)(DX*1)
-	VMOVDQU      X1, 16(CX)(R9*2)
-	LEAQ         8(DX)(DI*1), DX
+	POPCNTQ      AX, CX
+	SHLQ         $0x05, AX
+	VPSHUFB      (R8)(AX*1), X4, X4
+	VMOVQ        DI, X2
+	VPBROADCASTW X2, X2
+	VPADDW       16(R8)(AX*1), X2, X2
+	VMOVDQU      X4, (BX)(DI*1)
+	VMOVDQU      X2, 16(SI)(R9*2)
+	LEAQ         8(DI)(CX*1), DI
 	ADDQ         $0x10, R9
 
 done:
 	MOVQ R9, used+72(FP)
-	MOVQ DX, end+80(FP)
+	MOVQ DI, end+80(FP)
+	RET
+
+// func pairsAVX2(out *byte, src *byte, n int, starts *uint16, pos uint64, pairs *[65536]uint32, layouts *[256][32]byte) (used int, end uint64)
+// Requires: AVX, AVX2, POPCNT
+TEXT ·pairsAVX2(SB), NOSPLIT, $0-72
+	MOVQ      src+8(FP), AX
+	MOVQ      pairs+40(FP), CX
+	VPXOR     X0, X0, X0
+	VPCMPEQB  X0, X0, X1
+	MOVQ      n+16(FP), DX
+	MOVQ      out+0(FP), BX
+	MOVQ      starts+24(FP), SI
+	MOVQ      pos+32(FP), DI
+	MOVQ      layouts+48(FP), R8
+	XORQ      R9, R9
+	MOVWQZX   (AX)(R9*2), R10
+	VPINSRW   $0x00, (CX)(R10*4), X0, X3
+	MOVWQZX   2(AX)(R9*2), R10
+	VPINSRW   $0x01, (CX)(R10*4), X3, X3
+	MOVWQZX   4(AX)(R9*2), R10
+	VPINSRW   $0x02, (CX)(R10*4), X3, X3
+	MOVWQZX   6(AX)(R9*2), R10
+	VPINSRW   $0x03, (CX)(R10*4), X3, X3
+	MOVWQZX   8(AX)(R9*2), R10
+	VPINSRW   $0x04, (CX)(R10*4), X3, X3
+	MOVWQZX   10(AX)(R9*2), R10
+	VPINSRW   $0x05, (CX)(R10*4), X3, X3
+	MOVWQZX   12(AX)(R9*2), R10
+	VPINSRW   $0x06, (CX)(R10*4), X3, X3
+	MOVWQZX   14(AX)(R9*2), R10
+	VPINSRW   $0x07, (CX)(R10*4), X3, X3
+	MOVWQZX   16(AX)(R9*2), R10
+	VPINSRW   $0x00, (CX)(R10*4), X0, X4
+	MOVWQZX   18(AX)(R9*2), R10
+	VPINSRW   $0x01, (CX)(R10*4), X4, X4
+	MOVWQZX   20(AX)(R9*2), R10
+	VPINSRW   $0x02, (CX)(R10*4), X4, X4
+	MOVWQZX   22(AX)(R9*2), R10
+	VPINSRW   $0x03, (CX)(R10*4), X4, X4
+	MOVWQZX   24(AX)(R9*2), R10
+	VPINSRW   $0x04, (CX)(R10*4), X4, X4
+	MOVWQZX   26(AX)(R9*2), R10
+	VPINSRW   $0x05, (CX)(R10*4), X4, X4
+	MOVWQZX   28(AX)(R9*2), R10
+	VPINSRW   $0x06, (CX)(R10*4), X4, X4
+	MOVWQZX   30(AX)(R9*2), R10
+	VPINSRW   $0x07, (CX)(R10*4), X4, X4
+	VPMINUW   X3, X4, X2
+	VPCMPEQW  X0, X2, X2
+	VPTEST    X2, X2
+	JNZ       done
+	VPSRLW    $0x08, X3, X2
+	VPSRLW    $0x08, X4, X5
+	VPACKUSWB X5, X2, X2
+	VPCMPEQB  X0, X2, X2
+	VPMOVMSKB X2, R10
+	NOTQ      R10
+	SUBQ      $0x10, DX
+	JZ        last
+
+codes:
+	MOVWQZX      32(AX)(R9*2), R11
+	VPINSRW      $0x00, (CX)(R11*4), X0, X5
+	MOVWQZX      34(AX)(R9*2), R11
+	VPINSRW      $0x01, (CX)(R11*4), X5, X5
+	MOVWQZX      36(AX)(R9*2), R11
+	VPINSRW      $0x02, (CX)(R11*4), X5, X5
+	MOVWQZX      38(AX)(R9*2), R11
+	VPINSRW      $0x03, (CX)(R11*4), X5, X5
+	MOVWQZX      40(AX)(R9*2), R11
+	VPINSRW      $0x04, (CX)(R11*4), X5, X5
+	MOVWQZX      42(AX)(R9*2), R11
+	VPINSRW      $0x05, (CX)(R11*4), X5, X5
+	MOVWQZX      44(AX)(R9*2), R11
+	VPINSRW      $0x06, (CX)(R11*4), X5, X5
+	MOVWQZX      46(AX)(R9*2), R11
+	VPINSRW      $0x07, (CX)(R11*4), X5, X5
+	MOVWQZX      48(AX)(R9*2), R11
+	VPINSRW      $0x00, (CX)(R11*4), X0, X6
+	MOVWQZX      50(AX)(R9*2), R11
+	VPINSRW      $0x01, (CX)(R11*4), X6, X6
+	MOVWQZX      52(AX)(R9*2), R11
+	VPINSRW      $0x02, (CX)(R11*4), X6, X6
+	MOVWQZX      54(AX)(R9*2), R11
+	VPINSRW      $0x03, (CX)(R11*4), X6, X6
+	MOVWQZX      56(AX)(R9*2), R11
+	VPINSRW      $0x04, (CX)(R11*4), X6, X6
+	MOVWQZX      58(AX)(R9*2), R11
+	VPINSRW      $0x05, (CX)(R11*4), X6, X6
+	MOVWQZX      60(AX)(R9*2), R11
+	VPINSRW      $0x06, (CX)(R11*4), X6, X6
+	MOVWQZX      62(AX)(R9*2), R11
+	VPINSRW      $0x07, (CX)(R11*4), X6, X6
+	VPMINUW      X5, X6, X2
+	VPCMPEQW     X0, X2, X2
+	VPTEST       X2, X2
+	JNZ          last
+	VPSRLW       $0x08, X5, X2
+	VPSRLW       $0x08, X6, X7
+	VPACKUSWB    X7, X2, X2
+	VPCMPEQB     X0, X2, X2
+	VPMOVMSKB    X2, R11
+	NOTQ         R11
+	MOVBQZX      R10, R12
+	SHRQ         $0x08, R10
+	POPCNTQ      R12, R13
+	SHLQ         $0x05, R12
+	VPSHUFB      (R8)(R12*1), X3, X3
+	VPXOR        X1, X3, X3
+	VMOVQ        DI, X2
+	VPBROADCASTW X2, X2
+	VPADDW       16(R8)(R12*1), X2, X2
+	VMOVDQU      X3, (BX)(DI*1)
+	VMOVDQU      X2, (SI)(R9*2)
+	LEAQ         8(DI)(R13*1), DI
+	MOVBQZX      R10, R12
+	SHRQ         $0x08, R10
+	POPCNTQ      R12, R10
+	SHLQ         $0x05, R12
+	VPSHUFB      (R8)(R12*1), X4, X4
+	VPXOR        X1, X4, X4
+	VMOVQ        DI, X2
+	VPBROADCASTW X2, X2
+	VPADDW       16(R8)(R12*1), X2, X2
+	VMOVDQU      X4, (BX)(DI*1)
+	VMOVDQU      X2, 16(SI)(R9*2)
+	LEAQ         8(DI)(R10*1), DI
+	ADDQ         $0x10, R9
+	VMOVDQA      X5, X3
+	VMOVDQA      X6, X4
+	MOVQ         R11, R10
+	CMPQ         R9, DX
+	JB           codes
+
+last:
+	MOVBQZX      R10, AX
+	SHRQ         $0x08, R10
+	POPCNTQ      AX, CX
+	SHLQ         $0x05, AX
+	VPSHUFB      (R8)(AX*1), X3, X3
+	VPXOR        X1, X3, X3
+	VMOVQ        DI, X2
+	VPBROADCASTW X2, X2
+	VPADDW       16(R8)(AX*1), X2, X2
+	VMOVDQU      X3, (BX)(DI*1)
+	VMOVDQU      X2, (SI)(R9*2)
+	LEAQ         8(DI)(CX*1), DI
+	MOVBQZX      R10, AX
+	SHRQ         $0x08, R10
+	POPCNTQ      AX, CX
+	SHLQ         $0x05, AX
+	VPSHUFB      (R8)(AX*1), X4, X4
+	VPXOR        X1, X4, X4
+	VMOVQ        DI, X2
+	VPBROADCASTW X2, X2
+	VPADDW       16(R8)(AX*1), X2, X2
+	VMOVDQU      X4, (BX)(DI*1)
+	VMOVDQU      X2, 16(SI)(R9*2)
+	LEAQ         8(DI)(CX*1), DI
+	ADDQ         $0x10, R9
+
+done:
+	MOVQ R9, used+56(FP)
+	MOVQ DI, end+64(FP)
 	RET

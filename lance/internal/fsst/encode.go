@@ -25,8 +25,9 @@ func (c *Code) Table() []byte { return storeTable(c.symbols) }
 type Encoder struct {
 	code *Code
 	matcher
-	// pairs holds, for two input bytes, one or two codes in the low half, then
+	// pairs holds, for two input bytes, one or two inverted codes in the low half, then
 	// pairKnown, and their number in the top byte. It is zero where an escape is needed.
+	// No inverted code is zero, so the low half alone tells all that.
 	pairs   [1 << 16]uint32
 	trainer trainer
 }
@@ -48,13 +49,13 @@ func (e *Encoder) Use(c *Code) {
 	for second, b := range c.symbols {
 		for first, a := range c.symbols {
 			if a.length == 1 && b.length == 1 {
-				e.pairs[a.bytes|b.bytes<<8] = 2<<24 | pairKnown | uint32(first) | uint32(second)<<8
+				e.pairs[a.bytes|b.bytes<<8] = 2<<24 | pairKnown | uint32(^byte(first)) | uint32(^byte(second))<<8
 			}
 		}
 	}
 	for code, s := range c.symbols {
 		if s.length == 2 {
-			e.pairs[s.bytes] = 1<<24 | pairKnown | uint32(code)
+			e.pairs[s.bytes] = 1<<24 | pairKnown | uint32(^byte(code))
 		}
 	}
 }
@@ -141,7 +142,9 @@ func Encode[I, O Offset](e *Encoder, dst, src []byte, offsets []I, ends []O) []b
 		n := min(len(offsets)-1, 256)
 		dst = slices.Grow(dst, 2*int(offsets[n]-offsets[0])+2)
 		if e.code.paired {
-			dst = encodePairs(e, dst, src, offsets[:n+1], ends[:n])
+			var done int
+			dst, done = encodeEvenValues(e, dst, src, offsets[:n+1], ends[:n])
+			dst = encodePairs(e, dst, src, offsets[done:n+1], ends[done:n])
 		} else {
 			for i, end := range offsets[1 : n+1] {
 				dst = dst[:len(dst)+e.encode(dst[len(dst):cap(dst)], src[offsets[i]:], int(end-offsets[i]))]
@@ -175,6 +178,28 @@ func loadWord(src []byte, at int) uint64 {
 	return binary.LittleEndian.Uint64(word[:])
 }
 
+// encodeEvenValues is encodePairs for as many leading values as a kernel can take, which it
+// returns. Values of even lengths are one stream of pairs, as in Decode.
+func encodeEvenValues[I, O Offset](e *Encoder, dst, src []byte, offsets []I, ends []O) (_ []byte, done int) {
+	even := 0
+	for even < len(ends) && (offsets[even+1]-offsets[even])%2 == 0 {
+		even++
+	}
+	var starts [blockCodes + 2]uint16
+	for done < even {
+		first, base, before := int(offsets[done]), len(dst), done
+		used := e.pairMany(dst[base:cap(dst)], src[first:min(int(offsets[even]), first+2*blockCodes)], &starts)
+		for ; done < even && int(offsets[done+1])-first <= 2*used; done++ {
+			ends[done] = O(base + int(starts[(int(offsets[done+1])-first)/2]))
+		}
+		if done == before {
+			break
+		}
+		dst = dst[:ends[done-1]]
+	}
+	return dst, done
+}
+
 // encodePairs needs two spare bytes in dst for each byte of the values.
 func encodePairs[I, O Offset](e *Encoder, dst, src []byte, offsets []I, ends []O) []byte {
 	n, out := len(dst), dst[:cap(dst)]
@@ -205,13 +230,13 @@ func pairWords(pairs *[1 << 16]uint32, out unsafe.Pointer, value []byte) (read, 
 		if a&b&c&d&pairKnown == 0 {
 			break
 		}
-		*(*uint16)(unsafe.Add(out, written)) = uint16(a)
+		*(*uint16)(unsafe.Add(out, written)) = ^uint16(a)
 		written += int(a >> 24)
-		*(*uint16)(unsafe.Add(out, written)) = uint16(b)
+		*(*uint16)(unsafe.Add(out, written)) = ^uint16(b)
 		written += int(b >> 24)
-		*(*uint16)(unsafe.Add(out, written)) = uint16(c)
+		*(*uint16)(unsafe.Add(out, written)) = ^uint16(c)
 		written += int(c >> 24)
-		*(*uint16)(unsafe.Add(out, written)) = uint16(d)
+		*(*uint16)(unsafe.Add(out, written)) = ^uint16(d)
 		written += int(d >> 24)
 	}
 	return read, written
@@ -222,7 +247,7 @@ func (e *Encoder) encodePairsSlowly(out, value []byte) int {
 	for i := 0; i < len(value); i++ {
 		if i%2 == 0 && i+1 < len(value) {
 			if codes := e.pairs[binary.LittleEndian.Uint16(value[i:])]; codes != 0 {
-				binary.LittleEndian.PutUint16(out[n:], uint16(codes))
+				binary.LittleEndian.PutUint16(out[n:], ^uint16(codes))
 				i, n = i+1, n+int(codes>>24)
 				continue
 			}

@@ -196,3 +196,33 @@ func TestKernelAgreesWithPlainGo(t *testing.T) {
 		}
 	}
 }
+
+func TestEncodingPairsAgreesWithPlainGo(t *testing.T) {
+	_, _, e := corpora[0].make(2000)
+	if !e.code.paired {
+		t.Fatal("hex digits are not coded in pairs")
+	}
+	r := rand.New(rand.NewPCG(7, 8))
+	for round := range 300 {
+		data, offsets := []byte("x"), []int32{1}
+		for range 1 + r.IntN(300) {
+			size := 2 * r.IntN([]int{2, 20, 1200}[round%3])
+			if r.IntN(400) == 0 {
+				size++
+			}
+			for range size {
+				data = append(data, "0123456789abcdef"[r.IntN(16)])
+			}
+			if size > 0 && r.IntN(200) == 0 {
+				data[len(data)-1-r.IntN(size)] = '!' // which needs an escape
+			}
+			offsets = append(offsets, int32(len(data)))
+		}
+		ends, wantEnds := make([]int32, len(offsets)-1), make([]int32, len(offsets)-1)
+		got := Encode(e, []byte("y"), data, offsets, ends)
+		want := encodePairs(e, append(make([]byte, 0, 2*len(data)+3), 'y'), data, offsets, wantEnds)
+		if !bytes.Equal(got, want) || !slices.Equal(ends, wantEnds) {
+			t.Fatalf("round %d differs", round)
+		}
+	}
+}

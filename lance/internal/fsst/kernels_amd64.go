@@ -41,3 +41,14 @@ func (t *Table) expandMany(out, src []byte, starts *[blockCodes + 2]uint16, i in
 	}
 	return t.expandGroups(out, src, starts, i, pos)
 }
+
+// pairMany encodes leading pairs of src, and returns how many. starts gets the position in out
+// of each, and of their end. out needs a byte for each of src, and sixteen more.
+func (e *Encoder) pairMany(out, src []byte, starts *[blockCodes + 2]uint16) (used int) {
+	var end uint64
+	if n := min(len(src)/2, blockCodes) &^ 15; hasAVX2 && n > 0 {
+		used, end = pairsAVX2(&out[:2*n+16][0], &src[0], n, &starts[0], 0, &e.pairs, layouts())
+	}
+	starts[used] = uint16(end)
+	return used
+}
