@@ -63,7 +63,7 @@ func openParquet(ctx context.Context, in input, last *atomic.Pointer[parquet.Fil
 	}
 	last.Store(p.file)
 	p.splits = p.file.Splits()
-	p.large = in.pin != nil && worthRereading(f.Size(), len(p.splits), store.IsRemote(in.pin.store))
+	p.large = in.pin != nil && worthRereading(f.Size(), len(p.splits), in.pin.isRemote())
 	return p, nil
 }
 

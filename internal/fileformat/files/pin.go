@@ -20,6 +20,9 @@ type pin struct {
 	stamp store.Stamp
 }
 
+// isRemote says whether the file is on an object store. p may be nil, for what is no file.
+func (p *pin) isRemote() bool { return p != nil && store.IsRemote(p.store) }
+
 // holdTo sets the content that the file must have, unless that is settled.
 func (p *pin) holdTo(stamp store.Stamp) {
 	p.first.Do(func() {

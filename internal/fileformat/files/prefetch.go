@@ -31,7 +31,7 @@ type prefetcher struct {
 
 // newPrefetcher returns nil if the union has no remote file.
 func newPrefetcher(ctx context.Context, u *union) *prefetcher {
-	if !slices.ContainsFunc(u.members, member.isRemoteFile) {
+	if !slices.ContainsFunc(u.members, func(m member) bool { return m.pin.isRemote() }) {
 		return nil
 	}
 	p := &prefetcher{union: u, begun: make([]bool, len(u.splits)), reading: map[int]bool{}, asked: map[int]int64{}}
@@ -139,7 +139,7 @@ func sizeOf(ranges []store.Range) (size int64) {
 // rangesOf returns what a read of some columns of a split needs from a remote file.
 func (u *union) rangesOf(split int, columns []int) []store.Range {
 	m, own := &u.members[u.splits[split][0]], u.splits[split][1]
-	if !m.isRemoteFile() {
+	if !m.pin.isRemote() {
 		return nil
 	}
 	switch opened := m.feed.(type) {
@@ -158,5 +158,3 @@ func (u *union) rangesOf(split int, columns []int) []store.Range {
 	extent.End = min(extent.End, m.pin.stamp.Size)
 	return []store.Range{extent}
 }
-
-func (m member) isRemoteFile() bool { return m.pin != nil && store.IsRemote(m.pin.store) }
