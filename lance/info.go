@@ -13,6 +13,7 @@ import (
 
 // Info describes the newest version of a table.
 type Info struct {
+	Branch         string        `json:"branch"`
 	Version        uint64        `json:"version"`
 	Time           time.Time     `json:"time"`
 	StorageVersion string        `json:"storage_version"`
@@ -56,7 +57,7 @@ func (t *Table) Info(ctx context.Context) (info Info, err error) {
 		return info, err
 	}
 	info = Info{
-		Version: s.Version(), Time: s.Time(), StorageVersion: s.Format().String(), StableRowIDs: s.Traits().StableRowIDs,
+		Branch: s.Branch(), Version: s.Version(), Time: s.Time(), StorageVersion: s.Format().String(), StableRowIDs: s.Traits().StableRowIDs,
 		Rows: table.LiveRows(s.Fragments()), Fragments: len(s.Fragments()), Schema: s.Declared(), Indexes: []Index{}, FeatureFlags: []FeatureFlag{},
 	}
 	for _, flag := range s.FeatureFlags() {

@@ -51,8 +51,10 @@ func newTable(ctx context.Context, path string, settings tablebase.Settings) (*T
 	if err != nil {
 		return nil, err
 	}
-	return &Table{table.NewHandle(d), scan.Source(d), d}, nil
+	return publicTable(d), nil
 }
+
+func publicTable(d *dataset.Table) *Table { return &Table{table.NewHandle(d), scan.Source(d), d} }
 
 // reopened returns the table without what it has kept, for an operation that must see
 // every file as it is now, or that would push out all that is kept.
@@ -82,7 +84,7 @@ func OpenWith(ctx context.Context, path string, options OpenOptions) (*Table, er
 	return open(ctx, path, tablebase.Settings{Options: options})
 }
 
-// Path is where the table is.
+// Path is where the table is. A branch has a folder of its own, which also opens it.
 func (t *Table) Path() string { return t.dataset.Location() }
 
 // Source is a value of package source, or a table.

@@ -54,13 +54,16 @@ type Options struct {
 	RawText bool
 	// Null lists the unquoted fields that mean NULL, beside the empty one and \N.
 	Null []string
+	// Version is the version at which to read a table: a number, a tag,
+	// "BRANCH:NUMBER" or "BRANCH:latest". The default is the newest.
+	Version string
 	// TempDir is where a long stream is kept, unless it is an Arrow stream. The
 	// default is the system's temporary folder.
 	TempDir string
 }
 
 func (o Options) internal() files.Options {
-	return files.Options{Format: o.Format, TempDir: o.TempDir, Table: registry.OpenSource, Text: textfile.Options{
+	return files.Options{Format: o.Format, TempDir: o.TempDir, Version: o.Version, Table: registry.OpenSource, Text: textfile.Options{
 		Delimiter: o.Delimiter, DateOrder: o.DateOrder, Decimal: o.Decimal,
 		Encoding: o.Encoding, HeaderLine: o.HeaderLine, Null: slices.Clone(o.Null),
 		Names: slices.Clone(o.Names), Escape: o.Escape, RawText: o.RawText,

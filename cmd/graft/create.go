@@ -9,6 +9,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/registry"
+	"github.com/lakegraft/graft/internal/table"
 )
 
 func newCreateCommand(term *terminal) *cobra.Command {
@@ -32,6 +33,9 @@ func newCreateCommand(term *terminal) *cobra.Command {
 			if f.Changed(only[0]) && format != only[1] {
 				return fault.Input("--%s needs --format %s", only[0], only[1])
 			}
+		}
+		if term.branch != "" && term.branch != table.MainBranch {
+			return fault.Input("a new table has only the branch main; leave out --branch, and then use graft branch create")
 		}
 		options.NoStableRowIDs = !stableRowIDs
 		for _, option := range tableOptions {

@@ -2,12 +2,12 @@ package main
 
 import (
 	"context"
-	"strconv"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lakegraft/graft"
-	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/registry"
+	"github.com/lakegraft/graft/internal/table"
 )
 
 func newDiffCommand(term *terminal) *cobra.Command {
@@ -20,25 +20,29 @@ func newDiffCommand(term *terminal) *cobra.Command {
 
 _change is insert, update or delete. The table's columns follow, as in V2 or as
 they were deleted, and then _old_NAME for each, as in V1. Rows are paired by their
-stable row id, or by --on.`,
+stable row id, or by --on.
+
+` + versionHelp,
 		Example: `  graft diff users.lance 7 8
+  graft diff users.lance launch staging:latest
   graft diff users.lance 8 7 --on id --output parquet > undo.parquet`,
 		Args: arguments(3, 3),
 		RunE: term.reading(func(ctx context.Context, args []string) error {
-			from, err := parseVersion(args[1])
+			t, err := term.openTable(ctx, args[0])
 			if err != nil {
 				return err
 			}
-			to, err := parseVersion(args[2])
+			branch, from, err := findVersion(ctx, t, args[1])
 			if err != nil {
 				return err
 			}
-			table, err := term.openTable(ctx, args[0])
+			toBranch, to, err := findVersion(ctx, t, args[2])
 			if err != nil {
 				return err
 			}
+			options.To = toBranch
 			term.applyMemory(&options.Memory)
-			rows, err := graft.Diff(ctx, table, from, to, options)
+			rows, err := graft.Diff(ctx, branch, from, to, options)
 			if err != nil {
 				return err
 			}
@@ -53,10 +57,16 @@ stable row id, or by --on.`,
 	return command
 }
 
-func parseVersion(text string) (uint64, error) {
-	version, err := strconv.ParseUint(text, 10, 64)
+// findVersion returns the branch of t that a version is on, and the version's number.
+func findVersion(ctx context.Context, t registry.Table, text string) (registry.Table, uint64, error) {
+	ref, err := table.ParseRef(text)
 	if err != nil {
-		return 0, fault.Input("%q is no version number; graft history lists them", text)
+		return nil, 0, err
 	}
-	return version, nil
+	branch, version, err := registry.Resolve(ctx, t, ref)
+	if err != nil {
+		return nil, 0, err
+	}
+	version, err = table.OrNewest(ctx, table.Of(branch), version)
+	return branch, version, err
 }

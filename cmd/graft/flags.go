@@ -13,7 +13,6 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/size"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/commit"
@@ -42,6 +41,7 @@ func (s *sourceFlags) register(f *pflag.FlagSet) {
 	f.StringVar(&o.Escape, "escape", "", "the `CHARACTER` that a CSV file puts before a quote in a value, such as a backslash")
 	f.BoolVar(&o.RawText, "raw-text", false, "keep the apostrophe that a CSV file has before a formula")
 	f.StringArrayVar(&o.Null, "null", nil, "unquoted `TEXT` that means NULL, beside the empty field (repeatable)")
+	f.Func("source-version", "read a table that is a source at version `V`: a number, a tag or BRANCH:latest", setOnce(&o.Version))
 	f.Func("source-list", "read the sources from a `FILE` that has a JSON array of them", s.readList)
 	f.Lookup("source-list").Hidden = true
 }
@@ -97,12 +97,16 @@ func registerMaxRows(f *pflag.FlagSet, rows *int) {
 	f.Var(atLeast{rows, 1}, "max-rows-per-file", "at most `N` rows in a new fragment")
 }
 
-// checkVersion refuses --version 0, which the library would take for the newest.
-func checkVersion(f *pflag.FlagSet, version uint64) error {
-	if f.Changed("version") && version == 0 {
-		return fault.Input("versions count from 1; graft history lists them")
-	}
-	return nil
+const versionHelp = `A version is a number, a tag, BRANCH:NUMBER or BRANCH:latest.`
+
+// versionFlag is --version. Its zero value is the newest.
+type versionFlag struct{ ref table.Ref }
+
+func (v *versionFlag) register(f *pflag.FlagSet, usage string) {
+	f.Func("version", usage+": a number, a tag or BRANCH:NUMBER", func(text string) (err error) {
+		v.ref, err = table.ParseRef(text)
+		return err
+	})
 }
 
 func registerRetries(f *pflag.FlagSet, retries *int) {

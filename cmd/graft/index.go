@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/lance"
 )
 
@@ -22,15 +21,8 @@ func registerResources(f *pflag.FlagSet, r *lance.Resources, term *terminal) {
 }
 
 func newIndexCommand(term *terminal) *cobra.Command {
-	command := &cobra.Command{
-		Use:   "index create|list|optimize|drop",
-		Short: "Build and maintain a table's indexes",
-		RunE: func(*cobra.Command, []string) error {
-			return fault.Input("usage: graft index create|list|optimize|drop TABLE")
-		},
-	}
-	command.AddCommand(newIndexCreateCommand(term), newIndexListCommand(term), newIndexOptimizeCommand(term), newIndexDropCommand(term))
-	return command
+	return newGroup("index", "Build and maintain a table's indexes",
+		newIndexCreateCommand(term), newIndexListCommand(term), newIndexOptimizeCommand(term), newIndexDropCommand(term))
 }
 
 // changingIndexes runs a change of the indexes of the table that the first

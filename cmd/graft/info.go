@@ -93,8 +93,11 @@ func overview(format string, version uint64, committed time.Time, rows, deleted 
 
 func (d lanceDescription) String() string {
 	ids := map[bool]string{true: "stable row ids", false: "no stable row ids"}[d.StableRowIDs]
-	text := columns(overview(fmt.Sprintf("Lance %s, %s", d.StorageVersion, ids), d.Version, d.Time, d.Rows, d.DeletedRows, d.Fragments))
-	text += "\n" + columnTable(d.Columns)
+	lines := overview(fmt.Sprintf("Lance %s, %s", d.StorageVersion, ids), d.Version, d.Time, d.Rows, d.DeletedRows, d.Fragments)
+	if d.Branch != "main" {
+		lines = slices.Insert(lines, 1, []string{"branch", d.Branch})
+	}
+	text := columns(lines) + "\n" + columnTable(d.Columns)
 	if len(d.Indexes) > 0 {
 		text += "\n" + indexTable(d.Indexes)
 	}

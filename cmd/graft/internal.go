@@ -28,7 +28,7 @@ func newInternalCommand(term *terminal) *cobra.Command {
 			return cluster.Work(ctx, os.Stdin, os.Stdout, tuneHeap)
 		}},
 		{"serve TABLE", 1, func(ctx context.Context, args []string) error {
-			return serve(ctx, newKeptTable(term.place.Catalog, args[0]))
+			return serve(ctx, newKeptTable(term.place.Catalog, args[0], term.branch))
 		}},
 		{"open TABLE", 1, func(ctx context.Context, args []string) error {
 			table, err := term.openTable(ctx, args[0])

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -115,14 +116,27 @@ After 1, 2, 3 and 130 nothing was committed, except any new columns that the mes
 	}
 	root.PersistentFlags().BoolVar(&term.json, "json", term.json, "print the result, or the error, as one JSON object")
 	root.PersistentFlags().Func("catalog", "find tables by name in the Lance directory namespace or Paimon warehouse at `ROOT`", term.setCatalog)
+	root.PersistentFlags().Func("branch", "work on the table's branch `NAME` instead of main", term.setBranch)
 	registerCaller(root.PersistentFlags())
 	root.AddCommand(
 		newMergeCommand(term), newSQLCommand(term), newCreateCommand(term), newAppendCommand(term),
 		newScanCommand(term), newInfoCommand(term), newHistoryCommand(term), newDiffCommand(term), newTablesCommand(term),
-		newIndexCommand(term), newSearchCommand(term), newCompactCommand(term),
+		newIndexCommand(term), newSearchCommand(term), newCompactCommand(term), newTagCommand(term), newBranchCommand(term),
 		newVerifyCommand(term), newRestoreCommand(term), newCleanupCommand(term), newVersionCommand(term), newInternalCommand(term),
 	)
 	return root
+}
+
+// newGroup makes a command that only has others below it.
+func newGroup(name, short string, commands ...*cobra.Command) *cobra.Command {
+	var verbs []string
+	for _, command := range commands {
+		verbs = append(verbs, command.Name())
+	}
+	group := &cobra.Command{Use: name + " " + strings.Join(verbs, "|"), Short: short}
+	group.RunE = func(*cobra.Command, []string) error { return fault.Input("usage: graft %s TABLE", group.Use) }
+	group.AddCommand(commands...)
+	return group
 }
 
 // action is the body of a command.

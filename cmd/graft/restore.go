@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/table"
 )
 
@@ -16,18 +17,23 @@ func newRestoreCommand(term *terminal) *cobra.Command {
 		Short: "Make an old version the newest",
 		Long: `Commit a new version with the rows, schema and indexes of an old one. No data is
 copied, and the versions in between stay. Their commit ids count as not applied.
-A Paimon table keeps its schema.`,
+A Paimon table keeps its schema.
+
+A VERSION is a number or a tag.`,
 		Example: `  graft history users.lance
   graft restore users.lance 12`,
 		Args: arguments(2, 2),
 		RunE: term.writing(func(ctx context.Context, args []string) error {
-			old, err := parseVersion(args[1])
-			if err != nil {
-				return err
-			}
 			t, err := term.openTable(ctx, args[0])
 			if err != nil {
 				return err
+			}
+			branch, old, err := findVersion(ctx, t, args[1])
+			if err != nil {
+				return err
+			}
+			if branch != t {
+				return fault.Input("%s is a version of another branch, and a restore stays on its own; name that one with --branch, or merge what graft diff prints", args[1])
 			}
 			version, err := t.Restore(ctx, old, options)
 			if err != nil {
@@ -35,7 +41,11 @@ A Paimon table keeps its schema.`,
 			}
 			text := fmt.Sprintf("Committed version %d, a copy of version %d", version, old)
 			if options.DryRun {
-				text = fmt.Sprintf("Would replace version %d with a copy of version %d; graft diff %s %[1]d %[2]d lists the changes", version, old, args[0])
+				name := args[0]
+				if term.branch != "" {
+					name += " --branch " + term.branch
+				}
+				text = fmt.Sprintf("Would replace version %d with a copy of version %d; graft diff %s %[1]d %[2]d lists the changes", version, old, name)
 			}
 			return term.result(map[string]any{"version": version, "restored_version": old, "committed": !options.DryRun}, text)
 		}),

@@ -12,6 +12,7 @@ import (
 func newScanCommand(term *terminal) *cobra.Command {
 	options := table.ScanOptions{Warn: func(message string) { term.warn(message) }}
 	var format formatFlag
+	var version versionFlag
 	var command *cobra.Command
 	command = &cobra.Command{
 		Use:   "scan TABLE",
@@ -23,13 +24,11 @@ func newScanCommand(term *terminal) *cobra.Command {
 			if options.Limit < 0 {
 				return fault.Input("--limit cannot be negative")
 			}
-			if err := checkVersion(command.Flags(), options.Version); err != nil {
-				return err
-			}
-			t, err := term.openTable(ctx, args[0])
+			t, number, err := term.openVersion(ctx, args[0], version.ref)
 			if err != nil {
 				return err
 			}
+			options.Version = number
 			rows, err := t.Scan(ctx, options)
 			if err != nil {
 				return err
@@ -41,7 +40,7 @@ func newScanCommand(term *terminal) *cobra.Command {
 	f.StringSliceVar(&options.Columns, "columns", nil, "print only these `NAMES`, of which _rowid, or Paimon's _ROW_ID, may be one")
 	f.StringVar(&options.Where, "where", "", "print only the rows that meet an SQL `CONDITION`")
 	f.Int64Var(&options.Limit, "limit", 0, "print at most `N` rows")
-	f.Uint64Var(&options.Version, "version", 0, "read version `V` instead of the newest")
+	version.register(f, "read version `V` instead of the newest")
 	f.StringVar(&options.UseIndex, "use-index", "auto", "`WHEN` to find the rows for --where through an index: auto, always or never")
 	format.register(f)
 	return command

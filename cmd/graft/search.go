@@ -17,8 +17,8 @@ func newSearchCommand(term *terminal) *cobra.Command {
 	options := lance.SearchOptions{K: 10, Probes: 20, Refine: 10, Warn: func(message string) { term.warn(message) }}
 	var near string
 	var format formatFlag
-	var command *cobra.Command
-	command = &cobra.Command{
+	var version versionFlag
+	command := &cobra.Command{
 		Use:   "search TABLE --near VECTOR",
 		Short: "Print the rows whose vectors are nearest to one",
 		Long: `Print the rows whose vectors are nearest to one, with their _distance. An index
@@ -27,17 +27,15 @@ chooses among the rows that it covers, and all other rows are measured.`,
   graft search docs.lance --near - --where "lang = 'en'" < query.json`,
 		Args: arguments(1, 1),
 		RunE: term.reading(func(ctx context.Context, args []string) error {
-			if err := checkVersion(command.Flags(), options.Version); err != nil {
-				return err
-			}
 			vector, err := parseVector(near, term.stdin)
 			if err != nil {
 				return err
 			}
-			opened, err := term.openTable(ctx, args[0])
+			opened, number, err := term.openVersion(ctx, args[0], version.ref)
 			if err != nil {
 				return err
 			}
+			options.Version = number
 			table, ok := opened.(*lance.Table)
 			if !ok {
 				return fault.Unsupported("search is for Lance tables, and %s is Paimon's", args[0])
@@ -60,7 +58,7 @@ chooses among the rows that it covers, and all other rows are measured.`,
 	f.Var(atLeast{&options.Probes, 1}, "nprobes", "read the `N` nearest partitions of each index segment")
 	f.Var(atLeast{&options.Refine, 1}, "refine", "measure `N` times k rows of each segment by their true vectors")
 	f.StringVar(&options.UseIndex, "use-index", "auto", "`WHEN` to use indexes: auto, always, or never for an exact search")
-	f.Uint64Var(&options.Version, "version", 0, "read version `V` instead of the newest")
+	version.register(f, "read version `V` instead of the newest")
 	format.register(f)
 	return command
 }

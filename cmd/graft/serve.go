@@ -49,6 +49,8 @@ type callRequest struct {
 type keptTable struct {
 	place registry.Place
 	name  string
+	// branch is that of every call that names no other.
+	branch string
 
 	mu    sync.Mutex
 	table registry.Table
@@ -58,8 +60,8 @@ type keptTable struct {
 // quicker through an index.
 const keptBytes = 128 << 20
 
-func newKeptTable(catalog, name string) *keptTable {
-	k := &keptTable{place: registry.Place{Catalog: catalog}, name: name}
+func newKeptTable(catalog, name, branch string) *keptTable {
+	k := &keptTable{place: registry.Place{Catalog: catalog}, name: name, branch: branch}
 	k.place.Settings.CacheBytes = min(keptBytes, defaultMemory()/4)
 	return k
 }
@@ -70,7 +72,7 @@ func (k *keptTable) open(ctx context.Context, name string) (registry.Table, erro
 	if err != nil || name == k.name {
 		return kept, err
 	}
-	named, err := k.place.Open(ctx, name)
+	named, err := k.openAnew(ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -86,11 +88,19 @@ func (k *keptTable) get(ctx context.Context) (registry.Table, error) {
 	if k.table != nil {
 		return k.table, nil
 	}
-	opened, err := k.place.Open(ctx, k.name)
+	opened, err := k.openAnew(ctx, k.name)
 	if err == nil {
 		k.table = opened
 	}
 	return opened, err
+}
+
+func (k *keptTable) openAnew(ctx context.Context, name string) (registry.Table, error) {
+	opened, err := k.place.Open(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return registry.OpenBranch(ctx, opened, k.branch)
 }
 
 // idleAfter is the time without a call after which a server gives its free memory back.

@@ -9,15 +9,50 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/registry"
+	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance"
 )
 
 // openTable is how every command turns its TABLE argument into a table.
 func (t *terminal) openTable(ctx context.Context, name string) (registry.Table, error) {
+	open := t.place.Open
 	if t.kept != nil {
-		return t.kept.open(ctx, name)
+		open = t.kept.open
 	}
-	return t.place.Open(ctx, name)
+	opened, err := open(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return registry.OpenBranch(ctx, opened, t.branch)
+}
+
+// openVersion returns the branch that a version is on, and its number, or 0 for the newest.
+func (t *terminal) openVersion(ctx context.Context, name string, version table.Ref) (registry.Table, uint64, error) {
+	opened, err := t.openTable(ctx, name)
+	if err != nil {
+		return nil, 0, err
+	}
+	return registry.Resolve(ctx, opened, version)
+}
+
+// openBranched is openVersion for the commands tag and branch.
+func (t *terminal) openBranched(ctx context.Context, name string, version table.Ref) (table.Branched, uint64, error) {
+	opened, number, err := t.openVersion(ctx, name, version)
+	if err != nil {
+		return nil, 0, err
+	}
+	branched, err := table.BranchedOf(table.Of(opened))
+	return branched, number, err
+}
+
+// setBranch refuses an empty name, which is most likely an unset variable and would
+// let the command write to main.
+func (t *terminal) setBranch(name string) error {
+	if name == "" {
+		return errors.New("it is empty; name a branch, or main")
+	}
+	t.branch = name
+	return nil
 }
 
 // openLance is openTable for a job that on Paimon is left to one of its procedures.
@@ -63,6 +98,9 @@ func newTablesCommand(term *terminal) *cobra.Command {
 		RunE: term.reading(func(ctx context.Context, _ []string) error {
 			if term.place.Catalog == "" {
 				return fault.Input("name the folder that holds the tables with --catalog ROOT")
+			}
+			if term.branch != "" {
+				return fault.Input("a catalog has no branches; leave out --branch, or see graft branch list TABLE")
 			}
 			tables, err := term.place.Tables(ctx)
 			if err != nil {

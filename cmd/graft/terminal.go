@@ -27,6 +27,8 @@ type terminal struct {
 	json bool
 	// place is where tables are found.
 	place registry.Place
+	// branch, if not empty, is the branch of the table that the command works on.
+	branch string
 	// kept, in a server, is the table of every command.
 	kept *keptTable
 	// memory is what the command has reserved of the heap.

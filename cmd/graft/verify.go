@@ -12,8 +12,8 @@ import (
 
 func newVerifyCommand(term *terminal) *cobra.Command {
 	options := table.VerifyOptions{Progress: term.progress}
-	var command *cobra.Command
-	command = &cobra.Command{
+	var version versionFlag
+	command := &cobra.Command{
 		Use:   "verify TABLE",
 		Short: "Check that a table is whole",
 		Long: `Read all of a table and check its files, deletions, row ids and indexes. Every
@@ -22,13 +22,11 @@ problem is listed, and the exit code is then 1.`,
   graft verify users.lance --version 12 --json`,
 		Args: arguments(1, 1),
 		RunE: term.reading(func(ctx context.Context, args []string) error {
-			if err := checkVersion(command.Flags(), options.Version); err != nil {
-				return err
-			}
-			t, err := term.openTable(ctx, args[0])
+			t, number, err := term.openVersion(ctx, args[0], version.ref)
 			if err != nil {
 				return err
 			}
+			options.Version = number
 			r, err := t.Verify(ctx, options)
 			var lines []string
 			for _, what := range r.Unchecked {
@@ -50,6 +48,6 @@ problem is listed, and the exit code is then 1.`,
 			return err
 		}),
 	}
-	command.Flags().Uint64Var(&options.Version, "version", 0, "check version `V` instead of the newest")
+	version.register(command.Flags(), "check version `V` instead of the newest")
 	return command
 }

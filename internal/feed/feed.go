@@ -58,6 +58,8 @@ type ReadLimit struct {
 
 // Versioned is the Feed of a table.
 type Versioned interface {
+	// Location opens the table, or the branch of it that is read.
+	Location() string
 	Version() uint64
 	// At returns the feed of another version.
 	At(ctx context.Context, version uint64) (Feed, error)

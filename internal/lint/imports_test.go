@@ -59,7 +59,7 @@ table/tablebase: store store/resolve table
 table/scan: arrays/* sql sql/expr store feed table table/prefetch
 table/diff: arrays/* store/exchange table table/scan
 
-registry: store store/layout feed table table/tablebase
+registry: store store/layout feed table table/scan table/tablebase
 
 work: table
 

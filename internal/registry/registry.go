@@ -19,6 +19,7 @@ import (
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/store/layout"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/scan"
 	"github.com/lakegraft/graft/internal/table/tablebase"
 )
 
@@ -52,6 +53,8 @@ type Format struct {
 	Open func(ctx context.Context, p Place, name string) (Table, error)
 	// Create returns the number of rows.
 	Create func(ctx context.Context, p Place, name string, rows feed.Holder, options CreateOptions) (int64, error)
+	// Public, in a format with branches, returns the public table around one of its own.
+	Public func(t table.Table) (Table, bool)
 	// Tables lists those in the catalog of p.
 	Tables func(ctx context.Context, p Place) ([]table.CatalogEntry, error)
 }
@@ -127,8 +130,9 @@ func (p Place) find(ctx context.Context, name string) (_ Table, format string, a
 	return nil, "", absent
 }
 
-// OpenSource opens a folder as a source, if it is a table.
-func OpenSource(ctx context.Context, path string, wrap store.Wrapper) (feed.Opener, bool, error) {
+// OpenSource opens a folder as a source, if it is a table. The version is a table.Ref, or
+// empty for the newest.
+func OpenSource(ctx context.Context, path, version string, wrap store.Wrapper) (feed.Opener, bool, error) {
 	t, _, err := Place{Settings: tablebase.ForOneOperation(wrap)}.find(ctx, path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, false, nil
@@ -136,7 +140,18 @@ func OpenSource(ctx context.Context, path string, wrap store.Wrapper) (feed.Open
 	if err != nil {
 		return nil, false, err
 	}
-	return feed.OpenerOf(t, nil), true, nil
+	if version == "" {
+		return feed.OpenerOf(t, nil), true, nil
+	}
+	ref, err := table.ParseRef(version)
+	if err != nil {
+		return nil, false, err
+	}
+	branch, number, err := ref.Resolve(ctx, table.Of(t))
+	if err != nil {
+		return nil, false, err
+	}
+	return scan.Opener(branch, number), true, nil
 }
 
 // Create makes a table where there is none of any format, and returns the number of its rows.

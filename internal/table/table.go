@@ -93,6 +93,8 @@ type Traits struct {
 	// StableRowIDs says that a row keeps its id when it moves. Without it the
 	// id is the address.
 	StableRowIDs bool
+	// PrimaryKey names the columns that the table declares as its key, in their order.
+	PrimaryKey []string
 	// TracksMoves says that a Writer wants moved rows first, with their ids.
 	TracksMoves bool
 	// Remote says that every read is a slow request.

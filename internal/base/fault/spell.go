@@ -44,7 +44,7 @@ var (
 var switches = []string{"add-columns", "allow-empty-source", "ignore-extra", "keep-embeddings", "raw-text", "replace", "uncover"}
 
 // goNames has the fields whose names are not their flags' in camel case.
-var goNames = map[string]string{"commit-id": "CommitID", "source-format": "Format", "nprobes": "Probes", "ray-binary": "Binary"}
+var goNames = map[string]string{"commit-id": "CommitID", "source-format": "Format", "source-version": "Version", "nprobes": "Probes", "ray-binary": "Binary"}
 
 // Spell returns a format string with its flags as the caller knows them. The functions
 // that classify an error call it; a warning or a plain error must do so itself.

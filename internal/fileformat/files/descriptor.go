@@ -55,6 +55,7 @@ func DescribeSplit(source feed.Feed, split int) SplitDescriptor {
 	p := SplitDescriptor{Path: m.name, Format: m.format, Split: u.splits[split][1], Splits: m.feed.Splits()}
 	switch opened := m.feed.(type) {
 	case feed.Versioned:
+		p.Path = opened.Location()
 		p.Format = ""
 		p.Version = opened.Version()
 	case *parquetFeed:
@@ -132,7 +133,7 @@ func (p SplitDescriptor) input(ctx context.Context, options Options) (input, err
 		return in, err
 	}
 	in.table = func(ctx context.Context, hint feed.Hint) (feed.Feed, error) {
-		open, ok, err := options.Table(ctx, p.Path, options.Wrap)
+		open, ok, err := options.Table(ctx, p.Path, "", options.Wrap)
 		if !ok && err == nil {
 			err = fault.Input("there is no table at %s", p.Path)
 		}

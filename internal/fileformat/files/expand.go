@@ -299,7 +299,7 @@ func stepAll(patterns [][]string, name string) (below [][]string) {
 
 func (w *walker) table(location string, partitions []partition) ([]input, error) {
 	if w.options.Table != nil {
-		open, ok, err := w.options.Table(w.ctx, location, w.options.Wrap)
+		open, ok, err := w.options.Table(w.ctx, location, w.options.Version, w.options.Wrap)
 		if err != nil {
 			return nil, err
 		}

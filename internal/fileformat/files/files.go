@@ -24,7 +24,7 @@ import (
 
 // TableHook opens a folder that is a table. It reports false for a layout that
 // it does not know.
-type TableHook func(ctx context.Context, path string, wrap store.Wrapper) (open feed.Opener, ok bool, err error)
+type TableHook func(ctx context.Context, path, version string, wrap store.Wrapper) (open feed.Opener, ok bool, err error)
 
 // Options say how to read.
 type Options struct {
@@ -32,6 +32,7 @@ type Options struct {
 	Text    textfile.Options
 	TempDir string // where a long stream is kept; empty for the system's
 	Table   TableHook
+	Version string        // of every table, as the hook takes it; empty for the newest
 	Wrap    store.Wrapper // around every store
 }
 
@@ -109,6 +110,9 @@ func Open(ctx context.Context, paths []string, options Options, hint feed.Hint) 
 	if err != nil {
 		return nil, err
 	}
+	if options.Version != "" && !slices.ContainsFunc(inputs, func(in input) bool { return in.table != nil }) {
+		return nil, errNoVersions()
+	}
 	u, err := open(ctx, inputs, options, hint)
 	if err != nil {
 		return nil, err
@@ -117,10 +121,17 @@ func Open(ctx context.Context, paths []string, options Options, hint feed.Hint) 
 	return u, nil
 }
 
+func errNoVersions() error {
+	return fault.Input("--source-version is for a table as the source, and no source is one; leave it out")
+}
+
 // OpenStream opens the bytes of one file.
 func OpenStream(ctx context.Context, r io.Reader, options Options, hint feed.Hint) (feed.Feed, error) {
 	if err := options.check(); err != nil {
 		return nil, err
+	}
+	if options.Version != "" {
+		return nil, errNoVersions()
 	}
 	u, err := open(ctx, []input{streamInput("the source stream", r, options)}, options, hint)
 	if err != nil {

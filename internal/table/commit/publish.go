@@ -36,7 +36,7 @@ func (r *run[S]) publish(ctx context.Context, head S) (err error) {
 		defer removing.Wait()
 		r.written.Remove(draft.Spent...)
 		removing.Go(func() { Discard(ctx, r.Table.Store(), draft.Spent, nil) })
-		err = r.put(ctx, head.Head(), draft)
+		err = Publish(ctx, r.Table.Log(), head.Head(), draft)
 	}
 	if err != nil {
 		if draft.Explain != nil && !errors.Is(err, fault.ErrUnknown) {
@@ -105,13 +105,14 @@ func UnlessRemoved(root store.Store, name string, err error) error {
 	return err
 }
 
-func (r *run[S]) put(ctx context.Context, base table.Head, draft table.Draft) error {
+// Publish appends a draft to a log, and settles a lost answer. Outside Run it is only for
+// the first version of a branch, which no other writer competes for.
+func Publish(ctx context.Context, log table.Log, base table.Head, draft table.Draft) error {
 	if draft.Before != nil {
 		if err := draft.Before(ctx); err != nil || draft.Data == nil {
 			return err
 		}
 	}
-	log := r.Table.Log()
 	return Put{
 		Data: draft.Data, What: fmt.Sprint("version ", base.Version+1), HowToCheck: "it is this commit if graft history shows transaction " + draft.ID,
 		Send: func() error { return log.Publish(ctx, base, draft.Data) },

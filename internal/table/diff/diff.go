@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -50,23 +51,29 @@ type differ struct {
 	Options
 	sides   [2]table.Snapshot
 	columns []compared
+	// across says that the sides are on different branches.
+	across bool
 }
 
-// Between returns the changes that turn one version into another.
-func Between(ctx context.Context, t table.Table, from, to uint64, options Options) (_ array.RecordReader, err error) {
-	d := &differ{Options: options}
+// Between returns the changes that turn one version into another. The two tables are
+// branches of one.
+func Between(ctx context.Context, tables [2]table.Table, versions [2]uint64, options Options) (_ array.RecordReader, err error) {
+	d := &differ{Options: options, across: !tables[before].Address().Same(tables[after].Address())}
 	d.Memory = cmp.Or(d.Memory, size.DefaultMemory())
 	if d.Memory < 0 {
 		return nil, fault.Input("Memory cannot be negative")
 	}
-	for side, version := range []uint64{from, to} {
+	for side, version := range versions {
 		if version == 0 {
 			return nil, fault.Input("versions count from 1; graft history lists them")
 		}
-		d.sides[side], err = t.Snapshot(ctx, version)
+		d.sides[side], err = tables[side].Snapshot(ctx, version)
 		if err != nil {
 			return nil, err
 		}
+	}
+	if err := d.chooseKey(ctx); err != nil {
+		return nil, err
 	}
 	if err := d.bind(); err != nil {
 		return nil, err
@@ -90,14 +97,49 @@ func Between(ctx context.Context, t table.Table, from, to uint64, options Option
 
 var errStopped = errors.New("the reader was released")
 
+// chooseKey leaves d.On empty only if the row ids pair the rows.
+func (d *differ) chooseKey(ctx context.Context) (err error) {
+	if d.across {
+		for _, side := range d.sides {
+			if _, ok := side.(table.BranchSnapshot); !ok {
+				return fault.Input("the two tables of a diff must be branches of one Lance table")
+			}
+		}
+	}
+	if len(d.On) > 0 {
+		return nil
+	}
+	a, b := d.sides[before].Traits(), d.sides[after].Traits()
+	stable := a.StableRowIDs && b.StableRowIDs
+	shared := stable
+	if stable && d.across {
+		shared, err = d.sides[after].(table.BranchSnapshot).SharesRowIDs(ctx, d.sides[before])
+	}
+	switch {
+	case err != nil || shared:
+		return err
+	case len(b.PrimaryKey) > 0:
+		d.On = b.PrimaryKey
+		return nil
+	case stable:
+		return fault.Input("%s and %s may both have inserted rows since they parted, so a row id need not be the same row in both; name the table's key with --on", d.label(before), d.label(after))
+	}
+	return fault.Input("the table has no stable row ids by which to pair rows; name its key with --on")
+}
+
+// label names the version of a side in a message.
+func (d *differ) label(side int) string {
+	if d.across {
+		return d.sides[side].(table.BranchSnapshot).Label()
+	}
+	return fmt.Sprint(d.sides[side].Version())
+}
+
 // bind settles the columns and the key.
 func (d *differ) bind() error {
 	if len(d.On) == 0 {
-		a, b := d.sides[before].Traits(), d.sides[after].Traits()
-		if !a.StableRowIDs || !b.StableRowIDs {
-			return fault.Input("the table has no stable row ids by which to pair rows; name its key with --on")
-		}
-		d.columns = []compared{{b.RowID, b.RowID, [2]bool{true, true}, [2]int{table.RowID, table.RowID}, true}}
+		id := d.sides[after].Traits().RowID
+		d.columns = []compared{{id, id, [2]bool{true, true}, [2]int{table.RowID, table.RowID}, true}}
 	}
 	all, known := d.union()
 	named := make([]bool, len(all))
@@ -141,10 +183,10 @@ func (d *differ) union() (all []compared, known []string) {
 }
 
 func (d *differ) check(c compared) error {
-	name, from, to := c.plain.Name, d.sides[before].Version(), d.sides[after].Version()
+	name, from, to := c.plain.Name, d.label(before), d.label(after)
 	both := c.has[before] && c.has[after]
 	if c.key && !both {
-		return fault.Input("only one of versions %d and %d has the column %q; choose another key", from, to, name)
+		return fault.Input("only one of versions %s and %s has the column %q; choose another key", from, to, name)
 	}
 	if c.key && !keys.Supported(c.plain.Type) {
 		return fault.Input("the column %q is of type %s, which cannot be a key", name, c.plain.Type)
@@ -153,7 +195,7 @@ func (d *differ) check(c compared) error {
 		return nil
 	}
 	if old := d.sides[before].Schema().Field(c.index[before]).Type; !arrow.TypeEqual(old, c.plain.Type) {
-		return fault.Input("the column %q is %s in version %d and %s in version %d; name the other columns with --columns", name, old, from, c.plain.Type, to)
+		return fault.Input("the column %q is %s in version %s and %s in version %s; name the other columns with --columns", name, old, from, c.plain.Type, to)
 	}
 	return nil
 }

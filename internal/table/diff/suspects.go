@@ -24,7 +24,11 @@ func (d *differ) suspects(ctx context.Context) ([2]suspects, error) {
 	if d.sides[older].Version() > d.sides[newer].Version() {
 		older, newer = newer, older
 	}
-	changes, err := d.sides[newer].Since(ctx, d.sides[older])
+	compare := d.sides[newer].Since
+	if d.across {
+		compare = d.sides[newer].(table.BranchSnapshot).Compare
+	}
+	changes, err := compare(ctx, d.sides[older])
 	if err != nil {
 		return found, err
 	}

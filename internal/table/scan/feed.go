@@ -14,23 +14,32 @@ import (
 
 // Source makes the newest version of a table a source.
 func Source(t table.Table) feed.Handle {
-	open := func(wrap store.Wrapper) feed.Opener {
-		t := t.With(wrap)
-		return func(ctx context.Context, _ feed.Hint) (feed.Feed, error) {
-			snapshot, err := t.Latest(ctx)
-			if err != nil {
-				return nil, err
-			}
-			return tableFeed{t, snapshot}, nil
-		}
-	}
+	open := func(wrap store.Wrapper) feed.Opener { return Opener(t.With(wrap), 0) }
 	return feed.NewHandle(open, &feed.Recipe{Paths: []string{t.Location()}, Refusal: t.CheckPortable()})
+}
+
+// Opener makes a version of a table a source, or the newest for 0.
+func Opener(t table.Table, version uint64) feed.Opener {
+	return func(ctx context.Context, _ feed.Hint) (_ feed.Feed, err error) {
+		f := tableFeed{table: t, fixed: version > 0}
+		if f.fixed {
+			f.snapshot, err = t.Snapshot(ctx, version)
+		} else {
+			f.snapshot, err = t.Latest(ctx)
+		}
+		if err != nil {
+			return nil, err
+		}
+		return f, nil
+	}
 }
 
 // tableFeed is a table as a source, with a split for each fragment.
 type tableFeed struct {
 	table    table.Table
 	snapshot table.Snapshot
+	// fixed says that the user chose the version, so that later commits do not change the source.
+	fixed bool
 }
 
 func (f tableFeed) Schema() *arrow.Schema { return f.snapshot.Schema() }
@@ -48,10 +57,15 @@ func (f tableFeed) Locate(split int, row int64) string {
 }
 
 func (f tableFeed) Provenance() feed.Provenance {
+	if f.fixed {
+		return feed.Provenance{}
+	}
 	return feed.Provenance{Tables: []feed.TableVersion{{Address: f.table.Address(), Version: f.Version()}}}
 }
 
 var _ feed.Versioned = tableFeed{}
+
+func (f tableFeed) Location() string { return f.table.Location() }
 
 func (f tableFeed) Version() uint64 { return f.snapshot.Version() }
 

@@ -23,15 +23,21 @@ func (s *Snapshot) Since(ctx context.Context, snapshot table.Snapshot) (c table.
 	if err != nil || c.Incompatible {
 		return c, err
 	}
+	return s.changesFrom(older, func(_, _ *pb.DataFragment) bool { return true })
+}
+
+// changesFrom compares the fragments of two snapshots. The function same says whether
+// two with one id are one fragment.
+func (s *Snapshot) changesFrom(older *Snapshot, same func(old, f *pb.DataFragment) bool) (c table.Changes, err error) {
 	c.Rewritten = map[uint64][]int{}
 	for _, old := range older.Manifest.Fragments {
-		if s.ByID[old.Id] == nil {
+		if f := s.ByID[old.Id]; f == nil || !same(old, f) {
 			c.Removed = append(c.Removed, old.Id)
 		}
 	}
 	for _, f := range s.Manifest.Fragments {
 		old := older.ByID[f.Id]
-		if old == nil {
+		if old == nil || !same(old, f) {
 			c.Added = append(c.Added, f.Id)
 			continue
 		}
@@ -55,8 +61,7 @@ func (s *Snapshot) Since(ctx context.Context, snapshot table.Snapshot) (c table.
 // incompatibleWith says whether the schema has changed, the table may be another one,
 // or a version in between may have reused fragment ids or brought deleted rows back.
 func (s *Snapshot) incompatibleWith(ctx context.Context, older *Snapshot) (bool, error) {
-	sameField := func(a, b *pb.Field) bool { return proto.Equal(a, b) }
-	if s.Version() < older.Version() || s.format != older.format || s.hasStableRowIDs() != older.hasStableRowIDs() || !slices.EqualFunc(s.Manifest.Fields, older.Manifest.Fields, sameField) {
+	if s.Version() < older.Version() || !s.hasLayoutOf(older) {
 		return true, nil
 	}
 	if s.Version() == older.Version() {
@@ -78,6 +83,12 @@ func (s *Snapshot) incompatibleWith(ctx context.Context, older *Snapshot) (bool,
 		return err
 	})
 	return incompatible.Load(), err
+}
+
+// hasLayoutOf says whether two snapshots have the same fields, file format and kind of row id.
+func (s *Snapshot) hasLayoutOf(other *Snapshot) bool {
+	sameField := func(a, b *pb.Field) bool { return proto.Equal(a, b) }
+	return s.format == other.format && s.hasStableRowIDs() == other.hasStableRowIDs() && slices.EqualFunc(s.Manifest.Fields, other.Manifest.Fields, sameField)
 }
 
 // keepsFragments says whether a version, up to that of s, is known to be neither an

@@ -17,6 +17,8 @@ import (
 // Lance's overwrite carries the list forward too, though it drops the rows that the
 // list speaks of. So graft looks for an overwrite among the versions of other
 // writers, and after one it ignores the list and drops it at its next commit.
+//
+// A branch starts with the list of its parent, since it starts with the rows.
 
 func (f *manifestFile) commitIDs() table.CommitIDs {
 	return table.CommitIDs(f.Manifest.TableMetadata[table.CommitIDsKey])
@@ -24,8 +26,9 @@ func (f *manifestFile) commitIDs() table.CommitIDs {
 
 // Applied implements table.Snapshot.
 func (s *Snapshot) Applied(ctx context.Context, id string) (uint64, error) {
+	earlier := s.earlierManifests(ctx)
 	version, err := s.commitIDs().Find(id, s.Version(), func(version uint64) (table.CommitIDs, error) {
-		f, err := s.readManifest(ctx, version)
+		f, err := earlier(version)
 		if err != nil {
 			return "", err
 		}
@@ -45,9 +48,10 @@ func (s *Snapshot) Applied(ctx context.Context, id string) (uint64, error) {
 // the last of its commit ids, or 0 if it finds none among the versions that are kept.
 func (s *Snapshot) overwriteAfterCommitIDs(ctx context.Context) (uint64, error) {
 	list := s.commitIDs()
-	f := s.manifestFile
+	earlier := s.earlierManifests(ctx)
+	f := s
 	for list != "" && f.commitIDs() == list && !f.hasCurrentCommitIDs() {
-		t, err := s.transaction(ctx, f)
+		t, err := f.transaction(ctx, f.manifestFile)
 		if err != nil {
 			return 0, err
 		}
@@ -58,14 +62,18 @@ func (s *Snapshot) overwriteAfterCommitIDs(ctx context.Context) (uint64, error) 
 		if t.GetRestore() != nil {
 			parent = min(parent, t.GetRestore().Version)
 		}
-		f, err = s.readManifest(ctx, parent)
-		if errors.Is(err, fs.ErrNotExist) {
+		if t.GetClone() != nil && f.branch() != table.MainBranch {
+			parent = f.Manifest.Version
+		}
+		later := f
+		f, err = earlier(parent)
+		if errors.Is(err, fs.ErrNotExist) || err == nil && f.name == later.name { // a branch without a reference
 			return 0, nil
 		}
 		if err != nil {
 			return 0, err
 		}
-		f, err = s.skipBack(ctx, f)
+		f, err = s.skipBack(f, earlier)
 		if err != nil {
 			return 0, err
 		}
@@ -83,10 +91,10 @@ func (f *manifestFile) hasCurrentCommitIDs() bool {
 // skipBack goes back from f, in steps that double, for as long as the versions have
 // a data file in common and so no overwrite between them. A table that other writers
 // have changed thousands of times then costs a few reads.
-func (s *Snapshot) skipBack(ctx context.Context, f *manifestFile) (*manifestFile, error) {
+func (s *Snapshot) skipBack(f *Snapshot, earlier func(version uint64) (*Snapshot, error)) (*Snapshot, error) {
 	for step := uint64(1); step < f.Manifest.Version && f.commitIDs() == s.commitIDs() && !f.hasCurrentCommitIDs(); step *= 2 {
-		older, err := s.readManifest(ctx, f.Manifest.Version-step)
-		if errors.Is(err, fs.ErrNotExist) || err == nil && !older.sharesDataWith(f) {
+		older, err := earlier(f.Manifest.Version - step)
+		if errors.Is(err, fs.ErrNotExist) || err == nil && !older.sharesDataWith(f.manifestFile) {
 			break
 		}
 		if err != nil {

@@ -70,6 +70,11 @@ func (d *Draft) nextFragmentID() (uint64, error) {
 // Finish encodes the manifest, and stores the transaction file, which it notes in written.
 // Package commit publishes the result.
 func (d *Draft) Finish(ctx context.Context, t *pb.Transaction, written *table.Pending) (table.Draft, error) {
+	return d.finishIn(ctx, d.base.Store, t, written)
+}
+
+// finishIn is Finish for a version that goes into root, which may be a new branch's.
+func (d *Draft) finishIn(ctx context.Context, root store.Store, t *pb.Transaction, written *table.Pending) (table.Draft, error) {
 	if err := d.base.CheckWrite(nil); err != nil {
 		return table.Draft{}, err
 	}
@@ -96,7 +101,7 @@ func (d *Draft) Finish(ctx context.Context, t *pb.Transaction, written *table.Pe
 	record = TransactionsDir + "/" + record
 	written.Add(record)
 	next := table.Draft{Data: data, ID: t.Uuid, Files: d.Written, Probes: d.Written}
-	writeRecord := func(ctx context.Context) error { return store.WriteAll(ctx, s.Store, record, transaction) }
+	writeRecord := func(ctx context.Context) error { return store.WriteAll(ctx, root, record, transaction) }
 	if s.isAnnouncedBy(d.notice) {
 		next.Checks = append(next.Checks, writeRecord)
 		next.Spent = []string{d.notice.Name}
@@ -111,8 +116,8 @@ func (d *Draft) Finish(ctx context.Context, t *pb.Transaction, written *table.Pe
 		next.Checks = append(next.Checks, s.checkNoPaimon)
 		next.Explain = s.explainCreate
 	}
-	updateHint := func(ctx context.Context) { _ = UpdateHint(ctx, s.Store, m.Version) }
-	if !store.IsRemote(s.Store) {
+	updateHint := func(ctx context.Context) { _ = UpdateHint(ctx, root, m.Version) }
+	if !store.IsRemote(root) {
 		next.After = updateHint
 		return next, nil
 	}

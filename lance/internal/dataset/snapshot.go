@@ -136,6 +136,9 @@ func (s *Snapshot) Traits() table.Traits {
 	}
 	t := table.Traits{RowID: number("_rowid"), StableRowIDs: s.hasStableRowIDs(), Extras: []arrow.Field{number("_rowaddr")}}
 	t.Remote = store.IsRemote(s.Store)
+	for _, c := range s.key {
+		t.PrimaryKey = append(t.PrimaryKey, s.plain.Field(c).Name)
+	}
 	t.TracksMoves = t.StableRowIDs || len(s.key) > 0
 	if t.StableRowIDs {
 		t.StampBytes = 28 // two runs of versions
@@ -193,6 +196,6 @@ func (s *Snapshot) locate(ctx context.Context, base *uint32, dir, name string) (
 	if s.Manifest.BasePaths[i].IsDatasetRoot {
 		name = dir + "/" + name
 	}
-	root, err := s.Table.StoreAt(ctx, s.Manifest.BasePaths[i].Path)
+	root, err := s.Table.StoreAt(ctx, s.baseLocation(s.Manifest.BasePaths[i]))
 	return root, name, err
 }

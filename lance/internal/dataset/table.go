@@ -20,6 +20,9 @@ type Table struct {
 	tablebase.Table
 	indexer Indexer
 	listed  *atomic.Pointer[listing] // see fileLog
+	// main and branch are set in a branch that was opened by its name. See Main.
+	main   *Table
+	branch string
 }
 
 // Indexer is the code behind table.Indexed and table.Optimizer. It lives in packages
@@ -36,11 +39,15 @@ var _ table.Table = (*Table)(nil)
 func Open(ctx context.Context, location string, settings tablebase.Settings, indexer Indexer) (*Table, error) {
 	listed := new(atomic.Pointer[listing])
 	base, err := tablebase.Open(ctx, location, settings, func(root store.Store) table.Log { return &fileLog{root, listed} })
-	return &Table{base, indexer, listed}, err
+	return &Table{Table: base, indexer: indexer, listed: listed}, err
 }
 
 // withBase returns a copy of t that has other stores or caches.
-func (t *Table) withBase(base tablebase.Table) *Table { return &Table{base, t.indexer, t.listed} }
+func (t *Table) withBase(base tablebase.Table) *Table {
+	copied := *t
+	copied.Table = base
+	return &copied
+}
 
 // With implements table.Table.
 func (t *Table) With(wrap store.Wrapper) table.Table { return t.withBase(t.Wrapped(wrap)) }
@@ -72,6 +79,9 @@ func (t *Table) explainListing(ctx context.Context, found bool, err error) error
 		if info, err := root.Stat(ctx, ""); err == nil && !info.Dir {
 			return fault.Input("%s is a file, and a table is a folder; the table comes before the source", root.Path(""))
 		}
+	}
+	if err == nil && !found && t.main != nil {
+		return fault.Absent("the branch %q of %s has no version: it was dropped, or its creation is unfinished; see graft branch list", t.branch, t.main.Store().Path(""))
 	}
 	if err == nil && !found {
 		return fault.Absent("there is no Lance table at %s; check the path, or make one with graft create", root.Path(""))
@@ -151,11 +161,15 @@ func (t *Table) parse(head table.Head) (*manifestFile, error) {
 
 // readManifest reads another version of the same table, without a listing.
 func (s *Snapshot) readManifest(ctx context.Context, version uint64) (*manifestFile, error) {
-	head, err := s.Table.Log().At(ctx, version)
+	return s.Table.readManifest(ctx, version)
+}
+
+func (t *Table) readManifest(ctx context.Context, version uint64) (*manifestFile, error) {
+	head, err := t.Log().At(ctx, version)
 	if err != nil {
 		return nil, err
 	}
-	return s.Table.parse(head)
+	return t.parse(head)
 }
 
 // ListManifests is Versions, with the name of each version's manifest in the store.

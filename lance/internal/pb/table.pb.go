@@ -439,6 +439,7 @@ func (x *DataFormat) GetVersion() string {
 type BasePath struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            uint32                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Name          *string                `protobuf:"bytes,2,opt,name=name,proto3,oneof" json:"name,omitempty"`
 	IsDatasetRoot bool                   `protobuf:"varint,3,opt,name=is_dataset_root,json=isDatasetRoot,proto3" json:"is_dataset_root,omitempty"`
 	Path          string                 `protobuf:"bytes,4,opt,name=path,proto3" json:"path,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -480,6 +481,13 @@ func (x *BasePath) GetId() uint32 {
 		return x.Id
 	}
 	return 0
+}
+
+func (x *BasePath) GetName() string {
+	if x != nil && x.Name != nil {
+		return *x.Name
+	}
+	return ""
 }
 
 func (x *BasePath) GetIsDatasetRoot() bool {
@@ -1215,11 +1223,13 @@ const file_table_proto_rawDesc = "" +
 	"DataFormat\x12\x1f\n" +
 	"\vfile_format\x18\x01 \x01(\tR\n" +
 	"fileFormat\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\tR\aversion\"V\n" +
+	"\aversion\x18\x02 \x01(\tR\aversion\"x\n" +
 	"\bBasePath\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\rR\x02id\x12&\n" +
+	"\x02id\x18\x01 \x01(\rR\x02id\x12\x17\n" +
+	"\x04name\x18\x02 \x01(\tH\x00R\x04name\x88\x01\x01\x12&\n" +
 	"\x0fis_dataset_root\x18\x03 \x01(\bR\risDatasetRoot\x12\x12\n" +
-	"\x04path\x18\x04 \x01(\tR\x04path\"\xc4\x05\n" +
+	"\x04path\x18\x04 \x01(\tR\x04pathB\a\n" +
+	"\x05_name\"\xc4\x05\n" +
 	"\fDataFragment\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12+\n" +
 	"\x05files\x18\x02 \x03(\v2\x15.graft.lance.DataFileR\x05files\x12>\n" +
@@ -1361,6 +1371,7 @@ func file_table_proto_init() {
 	file_file_proto_init()
 	file_table_proto_msgTypes[0].OneofWrappers = []any{}
 	file_table_proto_msgTypes[2].OneofWrappers = []any{}
+	file_table_proto_msgTypes[4].OneofWrappers = []any{}
 	file_table_proto_msgTypes[5].OneofWrappers = []any{}
 	file_table_proto_msgTypes[6].OneofWrappers = []any{}
 	file_table_proto_msgTypes[7].OneofWrappers = []any{}

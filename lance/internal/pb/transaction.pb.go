@@ -64,7 +64,7 @@ func (x Update_Mode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Update_Mode.Descriptor instead.
 func (Update_Mode) EnumDescriptor() ([]byte, []int) {
-	return file_transaction_proto_rawDescGZIP(), []int{9, 0}
+	return file_transaction_proto_rawDescGZIP(), []int{10, 0}
 }
 
 // What one commit did. Other writers judge conflicts from this alone.
@@ -270,7 +270,7 @@ func (x *Transaction) GetUpdateMemWalState() *Opaque {
 	return nil
 }
 
-func (x *Transaction) GetClone() *Opaque {
+func (x *Transaction) GetClone() *Clone {
 	if x != nil {
 		if x, ok := x.Operation.(*Transaction_Clone); ok {
 			return x.Clone
@@ -345,7 +345,7 @@ type Transaction_UpdateMemWalState struct {
 }
 
 type Transaction_Clone struct {
-	Clone *Opaque `protobuf:"bytes,113,opt,name=clone,proto3,oneof"`
+	Clone *Clone `protobuf:"bytes,113,opt,name=clone,proto3,oneof"`
 }
 
 type Transaction_UpdateBases struct {
@@ -741,6 +741,83 @@ func (x *Restore) GetVersion() uint64 {
 	return 0
 }
 
+// The first version of a branch or a clone.
+type Clone struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	IsShallow     bool                   `protobuf:"varint,1,opt,name=is_shallow,json=isShallow,proto3" json:"is_shallow,omitempty"`
+	RefName       *string                `protobuf:"bytes,2,opt,name=ref_name,json=refName,proto3,oneof" json:"ref_name,omitempty"` // the branch that was cloned, unless it is main
+	RefVersion    uint64                 `protobuf:"varint,3,opt,name=ref_version,json=refVersion,proto3" json:"ref_version,omitempty"`
+	RefPath       string                 `protobuf:"bytes,4,opt,name=ref_path,json=refPath,proto3" json:"ref_path,omitempty"`
+	BranchName    *string                `protobuf:"bytes,5,opt,name=branch_name,json=branchName,proto3,oneof" json:"branch_name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Clone) Reset() {
+	*x = Clone{}
+	mi := &file_transaction_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Clone) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Clone) ProtoMessage() {}
+
+func (x *Clone) ProtoReflect() protoreflect.Message {
+	mi := &file_transaction_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Clone.ProtoReflect.Descriptor instead.
+func (*Clone) Descriptor() ([]byte, []int) {
+	return file_transaction_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Clone) GetIsShallow() bool {
+	if x != nil {
+		return x.IsShallow
+	}
+	return false
+}
+
+func (x *Clone) GetRefName() string {
+	if x != nil && x.RefName != nil {
+		return *x.RefName
+	}
+	return ""
+}
+
+func (x *Clone) GetRefVersion() uint64 {
+	if x != nil {
+		return x.RefVersion
+	}
+	return 0
+}
+
+func (x *Clone) GetRefPath() string {
+	if x != nil {
+		return x.RefPath
+	}
+	return ""
+}
+
+func (x *Clone) GetBranchName() string {
+	if x != nil && x.BranchName != nil {
+		return *x.BranchName
+	}
+	return ""
+}
+
 type ReserveFragments struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	NumFragments  uint32                 `protobuf:"varint,1,opt,name=num_fragments,json=numFragments,proto3" json:"num_fragments,omitempty"`
@@ -750,7 +827,7 @@ type ReserveFragments struct {
 
 func (x *ReserveFragments) Reset() {
 	*x = ReserveFragments{}
-	mi := &file_transaction_proto_msgTypes[8]
+	mi := &file_transaction_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -762,7 +839,7 @@ func (x *ReserveFragments) String() string {
 func (*ReserveFragments) ProtoMessage() {}
 
 func (x *ReserveFragments) ProtoReflect() protoreflect.Message {
-	mi := &file_transaction_proto_msgTypes[8]
+	mi := &file_transaction_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -775,7 +852,7 @@ func (x *ReserveFragments) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReserveFragments.ProtoReflect.Descriptor instead.
 func (*ReserveFragments) Descriptor() ([]byte, []int) {
-	return file_transaction_proto_rawDescGZIP(), []int{8}
+	return file_transaction_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ReserveFragments) GetNumFragments() uint32 {
@@ -802,7 +879,7 @@ type Update struct {
 
 func (x *Update) Reset() {
 	*x = Update{}
-	mi := &file_transaction_proto_msgTypes[9]
+	mi := &file_transaction_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -814,7 +891,7 @@ func (x *Update) String() string {
 func (*Update) ProtoMessage() {}
 
 func (x *Update) ProtoReflect() protoreflect.Message {
-	mi := &file_transaction_proto_msgTypes[9]
+	mi := &file_transaction_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -827,7 +904,7 @@ func (x *Update) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Update.ProtoReflect.Descriptor instead.
 func (*Update) Descriptor() ([]byte, []int) {
-	return file_transaction_proto_rawDescGZIP(), []int{9}
+	return file_transaction_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Update) GetRemovedFragmentIds() []uint64 {
@@ -896,7 +973,7 @@ type KeyFilter struct {
 
 func (x *KeyFilter) Reset() {
 	*x = KeyFilter{}
-	mi := &file_transaction_proto_msgTypes[10]
+	mi := &file_transaction_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -908,7 +985,7 @@ func (x *KeyFilter) String() string {
 func (*KeyFilter) ProtoMessage() {}
 
 func (x *KeyFilter) ProtoReflect() protoreflect.Message {
-	mi := &file_transaction_proto_msgTypes[10]
+	mi := &file_transaction_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -921,7 +998,7 @@ func (x *KeyFilter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyFilter.ProtoReflect.Descriptor instead.
 func (*KeyFilter) Descriptor() ([]byte, []int) {
-	return file_transaction_proto_rawDescGZIP(), []int{10}
+	return file_transaction_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *KeyFilter) GetFieldIds() []int32 {
@@ -948,7 +1025,7 @@ type Rewrite_Group struct {
 
 func (x *Rewrite_Group) Reset() {
 	*x = Rewrite_Group{}
-	mi := &file_transaction_proto_msgTypes[14]
+	mi := &file_transaction_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -960,7 +1037,7 @@ func (x *Rewrite_Group) String() string {
 func (*Rewrite_Group) ProtoMessage() {}
 
 func (x *Rewrite_Group) ProtoReflect() protoreflect.Message {
-	mi := &file_transaction_proto_msgTypes[14]
+	mi := &file_transaction_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1003,7 +1080,7 @@ type Rewrite_Index struct {
 
 func (x *Rewrite_Index) Reset() {
 	*x = Rewrite_Index{}
-	mi := &file_transaction_proto_msgTypes[15]
+	mi := &file_transaction_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1015,7 +1092,7 @@ func (x *Rewrite_Index) String() string {
 func (*Rewrite_Index) ProtoMessage() {}
 
 func (x *Rewrite_Index) ProtoReflect() protoreflect.Message {
-	mi := &file_transaction_proto_msgTypes[15]
+	mi := &file_transaction_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1078,7 +1155,7 @@ type KeyFilter_Bloom struct {
 
 func (x *KeyFilter_Bloom) Reset() {
 	*x = KeyFilter_Bloom{}
-	mi := &file_transaction_proto_msgTypes[17]
+	mi := &file_transaction_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1090,7 +1167,7 @@ func (x *KeyFilter_Bloom) String() string {
 func (*KeyFilter_Bloom) ProtoMessage() {}
 
 func (x *KeyFilter_Bloom) ProtoReflect() protoreflect.Message {
-	mi := &file_transaction_proto_msgTypes[17]
+	mi := &file_transaction_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1103,7 +1180,7 @@ func (x *KeyFilter_Bloom) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyFilter_Bloom.ProtoReflect.Descriptor instead.
 func (*KeyFilter_Bloom) Descriptor() ([]byte, []int) {
-	return file_transaction_proto_rawDescGZIP(), []int{10, 0}
+	return file_transaction_proto_rawDescGZIP(), []int{11, 0}
 }
 
 func (x *KeyFilter_Bloom) GetBitmap() []byte {
@@ -1139,7 +1216,7 @@ var File_transaction_proto protoreflect.FileDescriptor
 const file_transaction_proto_rawDesc = "" +
 	"\n" +
 	"\x11transaction.proto\x12\vgraft.lance\x1a\n" +
-	"file.proto\x1a\vtable.proto\"\xd7\b\n" +
+	"file.proto\x1a\vtable.proto\"\xd6\b\n" +
 	"\vTransaction\x12!\n" +
 	"\fread_version\x18\x01 \x01(\x04R\vreadVersion\x12\x12\n" +
 	"\x04uuid\x18\x02 \x01(\tR\x04uuid\x12j\n" +
@@ -1157,8 +1234,8 @@ const file_transaction_proto_rawDesc = "" +
 	"\aproject\x18m \x01(\v2\x13.graft.lance.OpaqueH\x00R\aproject\x12:\n" +
 	"\rupdate_config\x18n \x01(\v2\x13.graft.lance.OpaqueH\x00R\fupdateConfig\x12@\n" +
 	"\x10data_replacement\x18o \x01(\v2\x13.graft.lance.OpaqueH\x00R\x0fdataReplacement\x12F\n" +
-	"\x14update_mem_wal_state\x18p \x01(\v2\x13.graft.lance.OpaqueH\x00R\x11updateMemWalState\x12+\n" +
-	"\x05clone\x18q \x01(\v2\x13.graft.lance.OpaqueH\x00R\x05clone\x128\n" +
+	"\x14update_mem_wal_state\x18p \x01(\v2\x13.graft.lance.OpaqueH\x00R\x11updateMemWalState\x12*\n" +
+	"\x05clone\x18q \x01(\v2\x12.graft.lance.CloneH\x00R\x05clone\x128\n" +
 	"\fupdate_bases\x18r \x01(\v2\x13.graft.lance.OpaqueH\x00R\vupdateBases\x1aH\n" +
 	"\x1aTransactionPropertiesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -1200,7 +1277,18 @@ const file_transaction_proto_rawDesc = "" +
 	"\x11new_index_version\x18\x04 \x01(\rR\x0fnewIndexVersion\x12>\n" +
 	"\x0fnew_index_files\x18\x05 \x03(\v2\x16.graft.lance.IndexFileR\rnewIndexFiles\"#\n" +
 	"\aRestore\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\x04R\aversion\"7\n" +
+	"\aversion\x18\x01 \x01(\x04R\aversion\"\xc5\x01\n" +
+	"\x05Clone\x12\x1d\n" +
+	"\n" +
+	"is_shallow\x18\x01 \x01(\bR\tisShallow\x12\x1e\n" +
+	"\bref_name\x18\x02 \x01(\tH\x00R\arefName\x88\x01\x01\x12\x1f\n" +
+	"\vref_version\x18\x03 \x01(\x04R\n" +
+	"refVersion\x12\x19\n" +
+	"\bref_path\x18\x04 \x01(\tR\arefPath\x12$\n" +
+	"\vbranch_name\x18\x05 \x01(\tH\x01R\n" +
+	"branchName\x88\x01\x01B\v\n" +
+	"\t_ref_nameB\x0e\n" +
+	"\f_branch_name\"7\n" +
 	"\x10ReserveFragments\x12#\n" +
 	"\rnum_fragments\x18\x01 \x01(\rR\fnumFragments\"\xab\x05\n" +
 	"\x06Update\x120\n" +
@@ -1242,7 +1330,7 @@ func file_transaction_proto_rawDescGZIP() []byte {
 }
 
 var file_transaction_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_transaction_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_transaction_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_transaction_proto_goTypes = []any{
 	(Update_Mode)(0),         // 0: graft.lance.Update.Mode
 	(*Transaction)(nil),      // 1: graft.lance.Transaction
@@ -1253,25 +1341,26 @@ var file_transaction_proto_goTypes = []any{
 	(*CreateIndex)(nil),      // 6: graft.lance.CreateIndex
 	(*Rewrite)(nil),          // 7: graft.lance.Rewrite
 	(*Restore)(nil),          // 8: graft.lance.Restore
-	(*ReserveFragments)(nil), // 9: graft.lance.ReserveFragments
-	(*Update)(nil),           // 10: graft.lance.Update
-	(*KeyFilter)(nil),        // 11: graft.lance.KeyFilter
-	nil,                      // 12: graft.lance.Transaction.TransactionPropertiesEntry
-	nil,                      // 13: graft.lance.Overwrite.SchemaMetadataEntry
-	nil,                      // 14: graft.lance.AddColumns.SchemaMetadataEntry
-	(*Rewrite_Group)(nil),    // 15: graft.lance.Rewrite.Group
-	(*Rewrite_Index)(nil),    // 16: graft.lance.Rewrite.Index
-	nil,                      // 17: graft.lance.Update.UpdatedFragmentOffsetBitmapsEntry
-	(*KeyFilter_Bloom)(nil),  // 18: graft.lance.KeyFilter.Bloom
-	(*DataFragment)(nil),     // 19: graft.lance.DataFragment
-	(*Field)(nil),            // 20: graft.lance.Field
-	(*IndexMetadata)(nil),    // 21: graft.lance.IndexMetadata
-	(*UUID)(nil),             // 22: graft.lance.UUID
-	(*IndexDetails)(nil),     // 23: graft.lance.IndexDetails
-	(*IndexFile)(nil),        // 24: graft.lance.IndexFile
+	(*Clone)(nil),            // 9: graft.lance.Clone
+	(*ReserveFragments)(nil), // 10: graft.lance.ReserveFragments
+	(*Update)(nil),           // 11: graft.lance.Update
+	(*KeyFilter)(nil),        // 12: graft.lance.KeyFilter
+	nil,                      // 13: graft.lance.Transaction.TransactionPropertiesEntry
+	nil,                      // 14: graft.lance.Overwrite.SchemaMetadataEntry
+	nil,                      // 15: graft.lance.AddColumns.SchemaMetadataEntry
+	(*Rewrite_Group)(nil),    // 16: graft.lance.Rewrite.Group
+	(*Rewrite_Index)(nil),    // 17: graft.lance.Rewrite.Index
+	nil,                      // 18: graft.lance.Update.UpdatedFragmentOffsetBitmapsEntry
+	(*KeyFilter_Bloom)(nil),  // 19: graft.lance.KeyFilter.Bloom
+	(*DataFragment)(nil),     // 20: graft.lance.DataFragment
+	(*Field)(nil),            // 21: graft.lance.Field
+	(*IndexMetadata)(nil),    // 22: graft.lance.IndexMetadata
+	(*UUID)(nil),             // 23: graft.lance.UUID
+	(*IndexDetails)(nil),     // 24: graft.lance.IndexDetails
+	(*IndexFile)(nil),        // 25: graft.lance.IndexFile
 }
 var file_transaction_proto_depIdxs = []int32{
-	12, // 0: graft.lance.Transaction.transaction_properties:type_name -> graft.lance.Transaction.TransactionPropertiesEntry
+	13, // 0: graft.lance.Transaction.transaction_properties:type_name -> graft.lance.Transaction.TransactionPropertiesEntry
 	3,  // 1: graft.lance.Transaction.append:type_name -> graft.lance.Append
 	2,  // 2: graft.lance.Transaction.delete:type_name -> graft.lance.Opaque
 	4,  // 3: graft.lance.Transaction.overwrite:type_name -> graft.lance.Overwrite
@@ -1279,37 +1368,37 @@ var file_transaction_proto_depIdxs = []int32{
 	7,  // 5: graft.lance.Transaction.rewrite:type_name -> graft.lance.Rewrite
 	5,  // 6: graft.lance.Transaction.add_columns:type_name -> graft.lance.AddColumns
 	8,  // 7: graft.lance.Transaction.restore:type_name -> graft.lance.Restore
-	9,  // 8: graft.lance.Transaction.reserve_fragments:type_name -> graft.lance.ReserveFragments
-	10, // 9: graft.lance.Transaction.update:type_name -> graft.lance.Update
+	10, // 8: graft.lance.Transaction.reserve_fragments:type_name -> graft.lance.ReserveFragments
+	11, // 9: graft.lance.Transaction.update:type_name -> graft.lance.Update
 	2,  // 10: graft.lance.Transaction.project:type_name -> graft.lance.Opaque
 	2,  // 11: graft.lance.Transaction.update_config:type_name -> graft.lance.Opaque
 	2,  // 12: graft.lance.Transaction.data_replacement:type_name -> graft.lance.Opaque
 	2,  // 13: graft.lance.Transaction.update_mem_wal_state:type_name -> graft.lance.Opaque
-	2,  // 14: graft.lance.Transaction.clone:type_name -> graft.lance.Opaque
+	9,  // 14: graft.lance.Transaction.clone:type_name -> graft.lance.Clone
 	2,  // 15: graft.lance.Transaction.update_bases:type_name -> graft.lance.Opaque
-	19, // 16: graft.lance.Append.fragments:type_name -> graft.lance.DataFragment
-	19, // 17: graft.lance.Overwrite.fragments:type_name -> graft.lance.DataFragment
-	20, // 18: graft.lance.Overwrite.schema:type_name -> graft.lance.Field
-	13, // 19: graft.lance.Overwrite.schema_metadata:type_name -> graft.lance.Overwrite.SchemaMetadataEntry
-	19, // 20: graft.lance.AddColumns.fragments:type_name -> graft.lance.DataFragment
-	20, // 21: graft.lance.AddColumns.schema:type_name -> graft.lance.Field
-	14, // 22: graft.lance.AddColumns.schema_metadata:type_name -> graft.lance.AddColumns.SchemaMetadataEntry
-	21, // 23: graft.lance.CreateIndex.new_indices:type_name -> graft.lance.IndexMetadata
-	21, // 24: graft.lance.CreateIndex.removed_indices:type_name -> graft.lance.IndexMetadata
-	15, // 25: graft.lance.Rewrite.groups:type_name -> graft.lance.Rewrite.Group
-	16, // 26: graft.lance.Rewrite.rewritten_indices:type_name -> graft.lance.Rewrite.Index
-	19, // 27: graft.lance.Update.updated_fragments:type_name -> graft.lance.DataFragment
-	19, // 28: graft.lance.Update.new_fragments:type_name -> graft.lance.DataFragment
+	20, // 16: graft.lance.Append.fragments:type_name -> graft.lance.DataFragment
+	20, // 17: graft.lance.Overwrite.fragments:type_name -> graft.lance.DataFragment
+	21, // 18: graft.lance.Overwrite.schema:type_name -> graft.lance.Field
+	14, // 19: graft.lance.Overwrite.schema_metadata:type_name -> graft.lance.Overwrite.SchemaMetadataEntry
+	20, // 20: graft.lance.AddColumns.fragments:type_name -> graft.lance.DataFragment
+	21, // 21: graft.lance.AddColumns.schema:type_name -> graft.lance.Field
+	15, // 22: graft.lance.AddColumns.schema_metadata:type_name -> graft.lance.AddColumns.SchemaMetadataEntry
+	22, // 23: graft.lance.CreateIndex.new_indices:type_name -> graft.lance.IndexMetadata
+	22, // 24: graft.lance.CreateIndex.removed_indices:type_name -> graft.lance.IndexMetadata
+	16, // 25: graft.lance.Rewrite.groups:type_name -> graft.lance.Rewrite.Group
+	17, // 26: graft.lance.Rewrite.rewritten_indices:type_name -> graft.lance.Rewrite.Index
+	20, // 27: graft.lance.Update.updated_fragments:type_name -> graft.lance.DataFragment
+	20, // 28: graft.lance.Update.new_fragments:type_name -> graft.lance.DataFragment
 	0,  // 29: graft.lance.Update.update_mode:type_name -> graft.lance.Update.Mode
-	11, // 30: graft.lance.Update.inserted_rows:type_name -> graft.lance.KeyFilter
-	17, // 31: graft.lance.Update.updated_fragment_offset_bitmaps:type_name -> graft.lance.Update.UpdatedFragmentOffsetBitmapsEntry
-	18, // 32: graft.lance.KeyFilter.bloom:type_name -> graft.lance.KeyFilter.Bloom
-	19, // 33: graft.lance.Rewrite.Group.old_fragments:type_name -> graft.lance.DataFragment
-	19, // 34: graft.lance.Rewrite.Group.new_fragments:type_name -> graft.lance.DataFragment
-	22, // 35: graft.lance.Rewrite.Index.old_id:type_name -> graft.lance.UUID
-	22, // 36: graft.lance.Rewrite.Index.new_id:type_name -> graft.lance.UUID
-	23, // 37: graft.lance.Rewrite.Index.new_index_details:type_name -> graft.lance.IndexDetails
-	24, // 38: graft.lance.Rewrite.Index.new_index_files:type_name -> graft.lance.IndexFile
+	12, // 30: graft.lance.Update.inserted_rows:type_name -> graft.lance.KeyFilter
+	18, // 31: graft.lance.Update.updated_fragment_offset_bitmaps:type_name -> graft.lance.Update.UpdatedFragmentOffsetBitmapsEntry
+	19, // 32: graft.lance.KeyFilter.bloom:type_name -> graft.lance.KeyFilter.Bloom
+	20, // 33: graft.lance.Rewrite.Group.old_fragments:type_name -> graft.lance.DataFragment
+	20, // 34: graft.lance.Rewrite.Group.new_fragments:type_name -> graft.lance.DataFragment
+	23, // 35: graft.lance.Rewrite.Index.old_id:type_name -> graft.lance.UUID
+	23, // 36: graft.lance.Rewrite.Index.new_id:type_name -> graft.lance.UUID
+	24, // 37: graft.lance.Rewrite.Index.new_index_details:type_name -> graft.lance.IndexDetails
+	25, // 38: graft.lance.Rewrite.Index.new_index_files:type_name -> graft.lance.IndexFile
 	39, // [39:39] is the sub-list for method output_type
 	39, // [39:39] is the sub-list for method input_type
 	39, // [39:39] is the sub-list for extension type_name
@@ -1341,13 +1430,14 @@ func file_transaction_proto_init() {
 		(*Transaction_Clone)(nil),
 		(*Transaction_UpdateBases)(nil),
 	}
+	file_transaction_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_transaction_proto_rawDesc), len(file_transaction_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

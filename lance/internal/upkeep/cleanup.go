@@ -3,11 +3,9 @@ package upkeep
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -21,7 +19,7 @@ import (
 )
 
 // A cleanup takes no lock, and deletes only what its own listing has shown: no
-// name in a manifest is ever deleted as such. Three rules make it safe beside
+// name in a manifest is ever deleted as such. Four rules make it safe beside
 // writers.
 //
 // A file that no version has had may be a running writer's, and stays for the
@@ -35,13 +33,22 @@ import (
 // A restore stores its transaction file, checks that the old manifest is there, and
 // only then publishes. A cleanup removes the manifests, lists the transactions
 // again, and only then removes files. So at least one sees the other.
+//
+// A tag or a branch may be made of a version that is about to go. So a cleanup announces
+// the versions and then reads the references again (see dataset/removal.go).
+//
+// A cleanup works on one branch, and removes only files in that branch's own folders. It
+// reads the manifests of all branches to learn which of those are needed.
 
 type cleanup struct {
 	inventory
 	table.CleanupOptions
 	table.CleanupResult
-	start   time.Time
-	removed map[string]bool // manifests
+	// store is that of the branch, and folder is its place in root, with a slash unless empty.
+	store          store.Store
+	branch, folder string
+	start          time.Time
+	removed        map[string]bool // manifests
 }
 
 // Cleanup removes old versions, and the files that no remaining version needs.
@@ -50,6 +57,14 @@ func Cleanup(ctx context.Context, t *dataset.Table, options table.CleanupOptions
 	options.Grace = cmp.Or(options.Grace, table.DefaultAge)
 	c := &cleanup{CleanupOptions: options, CleanupResult: table.NewCleanupResult(), start: time.Now(), removed: map[string]bool{}}
 	root := t.Store()
+	main, branch, err := t.Main(ctx)
+	if err != nil {
+		return table.CleanupResult{}, err
+	}
+	c.store, c.branch = root, branch
+	if branch != table.MainBranch {
+		c.folder = dataset.BranchFolder(branch) + "/"
+	}
 	versions, names, err := t.ListManifests(ctx)
 	if err != nil {
 		return table.CleanupResult{}, err
@@ -58,26 +73,30 @@ func Cleanup(ctx context.Context, t *dataset.Table, options table.CleanupOptions
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return table.CleanupResult{}, err
 	}
-	c.inventory = inventory{store: root, numbers: map[string]uint32{}, manifests: map[string]*manifestUsage{}}
+	c.inventory = inventory{root: main.Store(), numbers: map[string]uint32{}, manifests: map[string]*manifestUsage{}}
 	objects, err := root.Walk(ctx, "")
 	if err != nil {
 		return table.CleanupResult{}, err
 	}
+	objects = dataset.WithoutNestedBranches(objects)
 	slices.SortFunc(objects, func(a, b store.Object) int { return cmp.Compare(a.Name, b.Name) })
-	if err := c.chooseVersions(ctx, versions, names, objects); err != nil {
+	expired, err := c.chooseVersions(ctx, versions, names, objects)
+	if err != nil {
 		return table.CleanupResult{}, err
 	}
 	needed, restoring, err := c.findNeeded(ctx)
-	if err == nil && !c.DryRun && len(c.Versions) > 0 {
+	if err == nil && !c.DryRun && len(expired) > 0 {
 		if _, err := commitNothing(ctx, t, table.Resources{}, (*dataset.Snapshot).HasUndoneCommitIDs); err != nil {
 			return table.CleanupResult{}, err
 		}
-		if err := checkSameTable(ctx, t, newest); err != nil {
-			return table.CleanupResult{}, err
-		}
-		if err = c.removeVersions(ctx, newest.Version); err == nil {
+		expired, err = c.removeVersions(ctx, t, expired, newest)
+		if err == nil {
 			needed, restoring, err = c.findNeeded(ctx)
 		}
+	}
+	for _, v := range expired {
+		c.Versions = append(c.Versions, v.number)
+		table.AddRemoved(&c.CleanupResult, v.manifest)
 	}
 	if err != nil {
 		return table.CleanupResult{}, err
@@ -113,23 +132,34 @@ func (c *cleanup) isYoung(o store.Object) bool {
 	return c.Grace > 0 && c.start.Sub(o.Modified) < c.Grace
 }
 
+// expiredVersion is a version that is to be removed.
+type expiredVersion struct {
+	number   uint64
+	manifest store.Object
+}
+
 // chooseVersions picks the versions to remove: those that are old enough, are not the
 // newest, and that no tag, branch or running writer needs. The names are their manifests.
-func (c *cleanup) chooseVersions(ctx context.Context, versions []uint64, names []string, objects []store.Object) error {
-	if _, err := c.read(ctx, names); err != nil {
-		return err
+func (c *cleanup) chooseVersions(ctx context.Context, versions []uint64, names []string, objects []store.Object) (expired []expiredVersion, err error) {
+	inRoot := make([]string, len(names))
+	for i, name := range names {
+		inRoot[i] = c.folder + name
 	}
-	// The tags and the children of a branch are recorded in its parent, out of sight.
-	if slices.ContainsFunc(names, func(name string) bool { return c.manifests[name] != nil && c.manifests[name].IsBranch }) {
-		return fault.Unsupported("%s is a branch, whose files other branches may need; clean it up with Lance", c.store.Path(""))
+	if _, err := c.read(ctx, inRoot); err != nil {
+		return nil, err
+	}
+	// If a branch's folder was moved, its tags and its children are out of sight.
+	isBranch := func(name string) bool { return c.manifests[name] != nil && c.manifests[name].IsBranch }
+	if c.branch == table.MainBranch && slices.ContainsFunc(inRoot, isBranch) {
+		return nil, fault.Unsupported("%s is a branch outside its table, and other branches may need its files; move it back, or clean it up with Lance", c.store.Path(""))
 	}
 	writers, err := c.listPending(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	refs, err := readReferences(ctx, c.store)
+	refs, err := c.readReferences(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	c.noteWhatStays(refs, versions[len(versions)-1], objects)
 	for _, w := range writers {
@@ -138,28 +168,34 @@ func (c *cleanup) chooseVersions(ctx context.Context, versions []uint64, names [
 		}
 	}
 	for i, version := range versions[:len(versions)-1] {
-		n := c.manifests[names[i]]
+		n := c.manifests[inRoot[i]]
 		at, listed := slices.BinarySearchFunc(objects, names[i], func(o store.Object, name string) int { return cmp.Compare(o.Name, name) })
-		switch {
-		case n == nil || !listed || n.Time.IsZero() || c.OlderThan > 0 && c.start.Sub(n.Time) < c.OlderThan:
-		case refs.versions[version] != "":
-			c.Notes = append(c.Notes, fmt.Sprintf("kept version %d for %s", version, refs.versions[version]))
-		default:
-			c.Versions = append(c.Versions, version)
-			c.removed[names[i]] = true
-			table.AddRemoved(&c.CleanupResult, objects[at])
+		if n != nil && listed && !n.Time.IsZero() && (c.OlderThan < 0 || c.start.Sub(n.Time) >= c.OlderThan) {
+			expired = append(expired, expiredVersion{version, objects[at]})
 		}
 	}
-	return nil
+	return c.spare(expired, refs), nil
+}
+
+// spare returns the versions that no reference holds, and notes them as removed.
+func (c *cleanup) spare(expired []expiredVersion, refs references) []expiredVersion {
+	return slices.DeleteFunc(expired, func(v expiredVersion) bool {
+		holder := refs.versions[v.number]
+		if holder != "" {
+			c.Notes = append(c.Notes, fmt.Sprintf("kept version %d for %s", v.number, holder))
+		}
+		c.removed[c.folder+v.manifest.Name] = holder == ""
+		return holder != ""
+	})
 }
 
 // noteWhatStays tells the user what keeps old data however long one waits: tags, branches,
 // detached versions and unknown files.
 func (c *cleanup) noteWhatStays(refs references, newest uint64, objects []store.Object) {
-	c.Branches = refs.branches
-	for _, name := range slices.Sorted(maps.Keys(refs.tags)) {
-		if refs.tags[name] != newest {
-			c.Tags = append(c.Tags, name)
+	c.Branches = slices.DeleteFunc(refs.branches, func(name string) bool { return !refs.descends(name, c.branch) })
+	for _, tag := range refs.Tags {
+		if tag.Branch == c.branch && tag.Version != newest || slices.Contains(c.Branches, tag.Branch) {
+			c.Tags = append(c.Tags, tag.Name)
 		}
 	}
 	var unknown []string
@@ -176,19 +212,33 @@ func (c *cleanup) noteWhatStays(refs references, newest uint64, objects []store.
 	}
 }
 
-func (c *cleanup) removeVersions(ctx context.Context, newest uint64) error {
-	// Lance probes upward from the hint, and would stop at the first gap.
-	if err := dataset.UpdateHint(ctx, c.store, newest); err != nil {
-		return err
+// removeVersions returns those that it has removed.
+func (c *cleanup) removeVersions(ctx context.Context, t *dataset.Table, expired []expiredVersion, newest table.Head) ([]expiredVersion, error) {
+	var numbers []uint64
+	for _, v := range expired {
+		numbers = append(numbers, v.number)
 	}
-	if err := pool.Each(ctx, store.Requests(), c.Files, c.store.Delete); err != nil {
-		return err
+	done, err := dataset.AnnounceRemoval(ctx, c.store, numbers)
+	if err != nil {
+		return nil, err
 	}
-	// A durable write in their folder makes the removals durable too, so that no
-	// manifest comes back without its files after a power failure.
-	barrier := dataset.VersionsDir + "/." + rand.Text() + ".tmp"
-	if err := store.WriteAll(ctx, c.store, barrier, nil); err != nil {
-		return err
+	defer done()
+	refs, err := c.readReferences(ctx)
+	if err == nil {
+		err = checkSameTable(ctx, t, newest)
 	}
-	return c.store.Delete(ctx, barrier)
+	if err == nil {
+		// Lance probes upward from the hint, and would stop at the first gap.
+		err = dataset.UpdateHint(ctx, c.store, newest.Version)
+	}
+	if err != nil {
+		return nil, err
+	}
+	expired = c.spare(expired, refs)
+	var names []string
+	for _, v := range expired {
+		names = append(names, v.manifest.Name)
+	}
+	// No manifest may come back without its files after a power failure.
+	return expired, dataset.RemoveDurably(ctx, c.store, names...)
 }

@@ -27,7 +27,8 @@ import (
 // parent as it was when the branch was made, so paths cannot be compared. Names
 // are random, and a coincidence only keeps a file.
 type inventory struct {
-	store store.Store
+	// root is the store of the main branch, and the manifests are named as it has them.
+	root store.Store
 
 	mutex     sync.Mutex
 	numbers   map[string]uint32 // of files, so that a set of them is a bitmap
@@ -44,14 +45,14 @@ type manifestUsage struct {
 func (c *inventory) read(ctx context.Context, names []string) (all bool, err error) {
 	unread := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return c.manifests[name] != nil })
 	err = pool.Each(ctx, store.Requests(), unread, func(ctx context.Context, name string) error {
-		data, err := store.ReadAll(ctx, c.store, name)
+		data, err := store.ReadAll(ctx, c.root, name)
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil
 		}
 		if err != nil {
 			return err
 		}
-		usage, files, err := dataset.ParseUsage(c.store, name, data)
+		usage, files, err := dataset.ParseUsage(c.root, name, data)
 		if err == nil {
 			c.add(name, usage, files)
 		}
@@ -122,7 +123,7 @@ func (c *cleanup) findNeeded(ctx context.Context) (needed *roaring.Bitmap, resto
 func (c *cleanup) readKept(ctx context.Context) ([]string, error) {
 	const tries = 20
 	for range tries {
-		kept, err := manifestsIn(ctx, c.store, dataset.VersionsDir)
+		kept, err := manifestsIn(ctx, c.root, c.folder+dataset.VersionsDir)
 		if err != nil {
 			return nil, err
 		}
@@ -130,7 +131,7 @@ func (c *cleanup) readKept(ctx context.Context) ([]string, error) {
 		if len(kept) == 0 {
 			break
 		}
-		refs, err := readReferences(ctx, c.store)
+		refs, err := c.readReferences(ctx)
 		if err != nil {
 			return nil, err
 		}

@@ -2,10 +2,9 @@ package upkeep
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"io/fs"
-	"net/url"
+	"maps"
 	"path"
 	"slices"
 	"strconv"
@@ -13,17 +12,10 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/dataset"
 	"github.com/lakegraft/graft/lance/internal/pb"
-)
-
-// The folders of tags and branches.
-const (
-	tagsDir     = "_refs/tags"
-	branchesDir = "_refs/branches"
-	treeDir     = "tree"
 )
 
 // manifestsIn lists the manifests in a folder of versions, detached ones too.
@@ -37,79 +29,61 @@ func manifestsIn(ctx context.Context, root store.Store, dir string) (names []str
 	return names, err
 }
 
-// references is what tags and branches hold on to.
+// references is what tags and branches hold on to, as one branch sees it.
 type references struct {
-	versions  map[uint64]string // of the main line, with the reason
-	manifests []string          // of all branches
-	tags      map[string]uint64 // the version of the main line, or 0 for one of a branch
-	branches  []string
+	dataset.References
+	// versions are those of the branch itself, each with the reason.
+	versions map[uint64]string
+	// manifests are those of all other branches.
+	manifests []string
+	// branches are all but main, with or without a reference.
+	branches []string
 }
 
-func readReferences(ctx context.Context, root store.Store) (references, error) {
-	r := references{versions: map[uint64]string{}, tags: map[string]uint64{}}
-	// Lance writes the folder of a new branch before its reference.
-	tree, err := root.Walk(ctx, treeDir)
+func (c *cleanup) readReferences(ctx context.Context) (r references, err error) {
+	manifests, err := dataset.BranchManifests(ctx, c.root)
+	if err == nil {
+		r.References, err = dataset.ReadReferences(ctx, c.root)
+	}
 	if err != nil {
 		return r, err
 	}
-	for _, object := range tree {
-		if path.Base(path.Dir(object.Name)) == dataset.VersionsDir && strings.HasSuffix(object.Name, ".manifest") {
-			r.manifests = append(r.manifests, object.Name)
-			r.branches = append(r.branches, strings.TrimPrefix(path.Dir(path.Dir(object.Name)), treeDir+"/"))
-		}
+	r.versions = map[uint64]string{}
+	for version, holders := range r.Holders(c.branch) {
+		r.versions[version] = strings.Join(holders, " and ")
 	}
-	for _, dir := range []string{tagsDir, branchesDir} {
-		entries, err := root.List(ctx, dir)
+	// The walk follows no links, and may have come too early for a branch.
+	for _, branch := range r.Branches {
+		linked, err := manifestsIn(ctx, c.root, dataset.BranchFolder(branch.Name)+"/"+dataset.VersionsDir)
 		if err != nil {
 			return r, err
 		}
-		for _, e := range entries {
-			if e.Dir {
-				return r, fault.Unsupported("%s is a folder, where graft knows only references; clean this table up with Lance", root.Path(dir+"/"+e.Name))
-			}
-			if strings.HasSuffix(e.Name, ".json") {
-				if err := r.add(ctx, root, dir, e.Name); err != nil {
-					return r, err
-				}
-			}
-		}
+		manifests[branch.Name] = append(manifests[branch.Name], linked...)
 	}
+	r.branches = slices.Sorted(maps.Keys(manifests))
+	if c.branch != table.MainBranch {
+		manifests[table.MainBranch], err = manifestsIn(ctx, c.root, dataset.VersionsDir)
+		delete(manifests, c.branch)
+	}
+	r.manifests = slices.Concat(slices.Collect(maps.Values(manifests))...)
 	slices.Sort(r.manifests)
-	slices.Sort(r.branches)
-	r.manifests, r.branches = slices.Compact(r.manifests), slices.Compact(r.branches)
-	return r, nil
+	r.manifests = slices.Compact(r.manifests)
+	return r, err
 }
 
-func (r *references) add(ctx context.Context, root store.Store, dir, file string) error {
-	data, err := store.ReadAll(ctx, root, dir+"/"+file)
-	if err != nil {
-		return err
+// descends says whether a branch was made from another, at any remove.
+func (r references) descends(branch, from string) bool {
+	for range r.Branches { // which bounds a cycle
+		i := slices.IndexFunc(r.Branches, func(b table.Branch) bool { return b.Name == branch })
+		if i < 0 {
+			break
+		}
+		branch = r.Branches[i].Parent
+		if branch == from {
+			return true
+		}
 	}
-	var ref struct {
-		Branch, ParentBranch   string
-		Version, ParentVersion *uint64
-	}
-	name, nameErr := url.PathUnescape(strings.TrimSuffix(file, ".json"))
-	err = errors.Join(nameErr, json.Unmarshal(data, &ref))
-	kind, line, version := "tag ", ref.Branch, ref.Version
-	if dir == branchesDir {
-		kind, line, version = "branch ", ref.ParentBranch, ref.ParentVersion
-	}
-	if err != nil || version == nil || !fs.ValidPath(name) {
-		return fault.Damaged("%s does not name a version; correct or remove it", root.Path(dir+"/"+file))
-	}
-	if line == "" || line == "main" {
-		r.versions[*version] = strings.TrimPrefix(r.versions[*version]+" and "+kind+name, " and ")
-	} else {
-		*version = 0
-	}
-	if dir == tagsDir {
-		r.tags[name] = *version
-		return nil
-	}
-	linked, err := manifestsIn(ctx, root, path.Join(treeDir, name, dataset.VersionsDir)) // the walk follows no links
-	r.manifests, r.branches = append(r.manifests, linked...), append(r.branches, name)
-	return err
+	return from == table.MainBranch
 }
 
 // pendingTransaction is a transaction file that belongs to no version, and whose writer may
