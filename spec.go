@@ -151,7 +151,7 @@ type WriteMode string
 
 // The write modes.
 const (
-	// WriteAuto chooses by estimated bytes.
+	// WriteAuto chooses by estimated bytes, and by the index coverage that each mode loses.
 	WriteAuto WriteMode = "auto"
 	// WriteRows moves updated rows to a new fragment.
 	WriteRows WriteMode = "rows"

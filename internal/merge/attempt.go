@@ -18,6 +18,8 @@ type attempt struct {
 	// updated and deleted map the fragments in which rows are updated, and deleted,
 	// to their sizes.
 	updated, deleted map[uint64]int64
+	// updatedRows counts the updated rows of each such fragment.
+	updatedRows map[uint64]int64
 	// excluded holds the source rows that must not be inserted.
 	excluded []task.Segment
 	mode     choice[WriteMode]
@@ -38,7 +40,7 @@ type attempt struct {
 // attempt matches, decides and writes. Even with an error it returns what it
 // has staged.
 func (c *coordinator) attempt(ctx context.Context) (a *attempt, err error) {
-	a = &attempt{updated: map[uint64]int64{}, deleted: map[uint64]int64{}}
+	a = &attempt{updated: map[uint64]int64{}, deleted: map[uint64]int64{}, updatedRows: map[uint64]int64{}}
 	defer c.abandonEarly(a)
 	if err := c.writeEarly(ctx, a); err != nil {
 		return a, err

@@ -40,6 +40,7 @@ func (c *coordinator) decide(ctx context.Context, a *attempt) error {
 		a.excluded = append(a.excluded, r.Excluded...)
 		for _, span := range r.Updated {
 			a.updated[span.Fragment] = span.Rows
+			a.updatedRows[span.Fragment] += span.Changed
 		}
 		for _, span := range r.Deleted {
 			a.deleted[span.Fragment] = span.Rows

@@ -81,12 +81,30 @@ func (c *coordinator) chooseMode(ctx context.Context, a *attempt) (choice[WriteM
 	case len(untouched) == 0:
 		return choice[WriteMode]{RowMode, "the updates assign every column"}, nil
 	}
-	moving, replacing, err := c.estimateCosts(ctx, a)
-	mode := choice[WriteMode]{RowMode, fmt.Sprintf("moving the rows would read and write about %s, and replacing the columns %s", size.Format(moving), size.Format(replacing))}
-	if replacing < moving {
-		mode.value = ColumnsMode
+	return c.cheaperMode(ctx, a)
+}
+
+// cheaperMode weighs the bytes that each mode reads and writes, and the index coverage that it loses.
+func (c *coordinator) cheaperMode(ctx context.Context, a *attempt) (choice[WriteMode], error) {
+	sample := sampleFragments(a)
+	defer prefetch.Footers(ctx, c.job.Snapshot, sample, c.job.Plan.AllColumns())()
+	moving, replacing, err := c.estimateCosts(ctx, a, sample)
+	if err != nil {
+		return choice[WriteMode]{}, err
 	}
-	return mode, err
+	lost, err := c.lostCoverage(ctx, a, sample)
+	if err != nil {
+		return choice[WriteMode]{}, err
+	}
+	reason := fmt.Sprintf("moving the rows would read and write about %s%s, and replacing the columns %s%s",
+		size.Format(moving), lost.moving.describe(), size.Format(replacing), lost.replacing.describe())
+	switch {
+	case replacing+lost.replacing.cost < moving+lost.moving.cost:
+		return choice[WriteMode]{ColumnsMode, reason}, nil
+	case lost.filling:
+		return choice[WriteMode]{ColumnsMode, reason + "; but these columns are being filled in batches, which together would move most rows"}, nil
+	}
+	return choice[WriteMode]{RowMode, reason}, nil
 }
 
 // reasonToMove says why the automatic mode must not replace columns in a snapshot,
@@ -96,24 +114,35 @@ func (c *coordinator) reasonToMove(snapshot table.Snapshot, a *attempt) string {
 	if !ok || c.WriteMode != AutoMode {
 		return ""
 	}
-	return advisor.ReasonToMove(a.updated, c.job.Plan.Changed)
+	return advisor.ReasonToMove(a.updatedRows, c.job.Plan.Changed)
 }
 
-// estimateCosts returns the bytes that each mode would read and write, judging
-// by the stored columns of a few of the touched fragments.
-func (c *coordinator) estimateCosts(ctx context.Context, a *attempt) (moving, replacing int64, err error) {
+// sampleFragments picks a few of the fragments in which rows are updated.
+func sampleFragments(a *attempt) (sample []table.Fragment) {
 	const samples = 4
-	j := c.job
-	others := slices.DeleteFunc(j.Plan.AllColumns(), func(c int) bool { return slices.Contains(j.Plan.Changed, c) })
-	var touchedRows, changed, other int64
-	var sample []table.Fragment
 	for i, fragment := range slices.Sorted(maps.Keys(a.updated)) {
-		touchedRows += a.updated[fragment]
 		if i%(1+len(a.updated)/samples) == 0 {
 			sample = append(sample, table.Fragment{ID: fragment, Rows: a.updated[fragment]})
 		}
 	}
-	defer prefetch.Footers(ctx, j.Snapshot, sample, j.Plan.AllColumns())()
+	return sample
+}
+
+// touchedRows counts all rows of the fragments in which some are updated.
+func (a *attempt) touchedRows() (rows int64) {
+	for _, size := range a.updated {
+		rows += size
+	}
+	return rows
+}
+
+// estimateCosts returns the bytes that each mode would read and write, judging
+// by the stored columns of the sample.
+func (c *coordinator) estimateCosts(ctx context.Context, a *attempt, sample []table.Fragment) (moving, replacing int64, err error) {
+	j := c.job
+	others := slices.DeleteFunc(j.Plan.AllColumns(), func(c int) bool { return slices.Contains(j.Plan.Changed, c) })
+	touchedRows := a.touchedRows()
+	var changed, other int64
 	sampled := int64(len(sample))
 	for _, f := range sample {
 		sizes, err := c.sampleSizes(ctx, f.ID, f.Rows, j.Plan.Changed, others)

@@ -127,6 +127,23 @@ type MoveAdvisor interface {
 	ReasonToMove(updated map[uint64]int64, columns []int) string
 }
 
+// CoverageAdvisor is a Snapshot whose indexes stop covering rows that are updated.
+type CoverageAdvisor interface {
+	// CoverageLosses has an entry for each index. Its arguments are those of ReasonToMove.
+	CoverageLosses(updated map[uint64]int64, columns []int) []CoverageLoss
+	// IsBeingFilled says whether the columns of a fragment look as they do during a backfill:
+	// each has no values yet, or got them after the fragment was written.
+	IsBeingFilled(ctx context.Context, fragment uint64, columns []int) (bool, error)
+}
+
+// CoverageLoss counts the rows that would leave an index if the updated rows were moved,
+// and if their columns were replaced.
+type CoverageLoss struct {
+	Index             string
+	Columns           []int
+	Moving, Replacing int64
+}
+
 // Fragment describes a run of rows that is stored together.
 type Fragment struct {
 	ID      uint64

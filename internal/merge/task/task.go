@@ -90,7 +90,7 @@ type Result struct {
 	// Rows are lists of source rows to write, each from one block.
 	Rows []PairList
 	// Updated and Deleted are the spans in which rows are updated, and deleted.
-	Updated, Deleted []Span
+	Updated, Deleted []ChangedSpan
 	// Excluded holds the source rows that must not be inserted, because they have a
 	// match or lost to a duplicate.
 	Excluded []Segment

@@ -26,6 +26,12 @@ type Span struct {
 	Shift            uint32
 }
 
+// ChangedSpan is a span, and how many of its rows change.
+type ChangedSpan struct {
+	Span
+	Changed int64
+}
+
 func (s Span) first() uint32 { return uint32(s.Start) + s.Shift }
 func (s Span) end() int64    { return s.End + int64(s.Shift) }
 
@@ -120,9 +126,9 @@ func (j *Job) openBatcher(ctx context.Context, span Span, only *roaring.Bitmap, 
 }
 
 // spansOf lists the spans that hold any of pairs, which are in order.
-func (z Zone) spansOf(pairs []pair) (spans []Span) {
-	_ = z.eachSpan(pairs, func(span Span, _ []pair) error {
-		spans = append(spans, span)
+func (z Zone) spansOf(pairs []pair) (spans []ChangedSpan) {
+	_ = z.eachSpan(pairs, func(span Span, own []pair) error {
+		spans = append(spans, ChangedSpan{span, int64(len(own))})
 		return nil
 	})
 	return spans

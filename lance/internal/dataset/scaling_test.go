@@ -113,7 +113,10 @@ func (s *simulation) result(job *task.Job, given work.Task) (r task.Result) {
 	case *task.CollectTask:
 		r.Matches, s.exchangeReads = spread(job, t.Number, 1), s.exchangeReads+len(t.Ungrouped)
 	case *task.DecideTask:
-		r.Counts.Updated, r.Updated = int64(s.matchesIn(t.Zone)), t.Zone
+		r.Counts.Updated = int64(s.matchesIn(t.Zone))
+		for _, span := range t.Zone {
+			r.Updated = append(r.Updated, task.ChangedSpan{Span: span, Changed: 1})
+		}
 		r.Updates = spread(job, t.Number, s.matchesIn(t.Zone))
 		s.readLists(t.Matches)
 	case *task.DecideSourceTask:
