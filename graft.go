@@ -118,11 +118,13 @@ func Merge(ctx context.Context, t Table, source Source, spec Spec) (Result, erro
 // AppendOptions are the settings of Append, with the meanings that they have in
 // Spec and Options. The zero value works.
 type AppendOptions struct {
-	IgnoreExtra    bool
-	KeepEmbeddings bool
-	MaxRowsPerFile int
-	Retries        int
-	Progress       func(stage string, done, total int)
+	IgnoreExtra        bool
+	KeepEmbeddings     bool
+	IngestBlobs        string
+	AllowExternalBlobs bool
+	MaxRowsPerFile     int
+	Retries            int
+	Progress           func(stage string, done, total int)
 }
 
 // Append adds every row of source to t as one version, by the rules of INSERT *.

@@ -8,6 +8,7 @@ import (
 	"github.com/lakegraft/graft/internal/arrays/keys"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/size"
+	"github.com/lakegraft/graft/internal/blob"
 	"github.com/lakegraft/graft/internal/merge"
 	"github.com/lakegraft/graft/internal/merge/plan"
 	"github.com/lakegraft/graft/internal/sql"
@@ -47,6 +48,11 @@ type Spec struct {
 	// KeepEmbeddings lets a clause write the input of a LanceDB embedding function
 	// without its vector, which then stays as it was, or is NULL in a new row.
 	KeepEmbeddings bool
+	// IngestBlobs names a folder, as a path or an s3:// URI. Where a blob of the source is a URI
+	// in it, the object is copied into the table. graft opens no other URI.
+	IngestBlobs string
+	// AllowExternalBlobs lets a blob be a URI that is under none of the table's bases.
+	AllowExternalBlobs bool
 	// AllowEmptySource lets NOT MATCHED BY SOURCE run on an empty source, and CommitID
 	// be recorded for a source that has not even a header.
 	AllowEmptySource bool
@@ -207,6 +213,10 @@ func (s Statement) With(spec Spec) Spec {
 
 func (s *Spec) translate() (*plan.Request, merge.Options, error) {
 	request, err := s.request()
+	if err != nil {
+		return nil, merge.Options{}, err
+	}
+	request.Blobs, err = blob.NewOptions(s.IngestBlobs, s.AllowExternalBlobs)
 	if err != nil {
 		return nil, merge.Options{}, err
 	}

@@ -97,7 +97,7 @@ def test_cleanup_follows_blob_sidecars(graft, path):
         b"y" * 100_000,
         b"y" * 5_000_000,
     ]
-    assert "blobs of version 2" in graft.json("verify", path)["unchecked"][0]
+    assert graft.json("verify", path)["unchecked"] == []
 
 
 def test_cleanup_refuses_unknown_flags(graft, path):

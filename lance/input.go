@@ -67,11 +67,12 @@ func (x *Transaction) bind(rows array.RecordReader, partial bool) (*input, error
 // the input's rows in place of those at the ascending offsets.
 func (in *input) patch(ctx context.Context, r table.Reader, w table.Writer, rows int64, offsets []uint32) error {
 	const batchRows, batchBytes = 32 << 10, 4 << 20
-	size, err := table.RowBytes(r, in.fields, rows, in.columns)
+	columns := table.AllByReference(in.fields, in.columns)
+	size, err := table.RowBytes(r, in.fields, rows, columns)
 	if err != nil {
 		return err
 	}
-	p := table.NewPatcher(r, w, in.columns, int(min(batchRows, 1+batchBytes/max(size, 1))))
+	p := table.NewPatcher(r, w, columns, int(min(batchRows, 1+batchBytes/max(size, 1))))
 	left := offsets
 	err = in.plan.ReadInserts(ctx, in.source, 0, func(values []arrow.Array) error {
 		n := values[0].Len()

@@ -97,6 +97,9 @@ type CreateOptions struct {
 	StorageVersion string
 	// NoStableRowIDs makes a row's id its address, which changes when it moves.
 	NoStableRowIDs bool
+	// IngestBlobs and AllowExternalBlobs are those of graft.Spec.
+	IngestBlobs        string
+	AllowExternalBlobs bool
 	// MaxRowsPerFile limits the rows of a fragment. The default is 1,048,576.
 	MaxRowsPerFile int
 	// Progress, if set, is called as the work advances.
@@ -124,7 +127,8 @@ func create(ctx context.Context, path string, source Source, options CreateOptio
 	if err := t.dataset.CheckAbsent(ctx); err != nil {
 		return nil, 0, err
 	}
-	rows, err := load.Create(ctx, t.dataset, feed.OpenerOf(source, nil), load.Options{MaxRowsPerFile: options.MaxRowsPerFile, Progress: options.Progress},
+	loading := load.Options{IngestBlobs: options.IngestBlobs, AllowExternalBlobs: options.AllowExternalBlobs, MaxRowsPerFile: options.MaxRowsPerFile, Progress: options.Progress}
+	rows, err := load.Create(ctx, t.dataset, feed.OpenerOf(source, nil), loading,
 		func(columns *arrow.Schema) (table.Snapshot, error) {
 			return t.dataset.NewBlank(columns, format, !options.NoStableRowIDs)
 		})

@@ -20,6 +20,8 @@ func init() {
 		},
 		Create: func(ctx context.Context, p registry.Place, name string, source feed.Holder, o registry.CreateOptions) (rows int64, err error) {
 			options := CreateOptions{StorageVersion: o.StorageVersion, NoStableRowIDs: o.NoStableRowIDs, MaxRowsPerFile: o.MaxRowsPerFile, Progress: o.Progress}
+			options.IngestBlobs = o.IngestBlobs
+			options.AllowExternalBlobs = o.AllowExternalBlobs
 			if p.Catalog != "" {
 				_, rows, err = catalogAt(p).Create(ctx, name, source, options)
 			} else {

@@ -33,6 +33,7 @@ func newAppendCommand(term *terminal) *cobra.Command {
 	f.SortFlags = false
 	f.BoolVar(&options.IgnoreExtra, "ignore-extra", false, "leave out source columns that the table lacks")
 	registerKeepEmbeddings(f, &options.KeepEmbeddings)
+	registerBlobs(f, &options.IngestBlobs, &options.AllowExternalBlobs)
 	registerRetries(f, &options.Retries)
 	registerMaxRows(f, &options.MaxRowsPerFile)
 	sources.register(f)

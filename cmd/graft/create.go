@@ -29,7 +29,7 @@ func newCreateCommand(term *terminal) *cobra.Command {
 	}
 	f := command.Flags()
 	command.RunE = term.writing(func(ctx context.Context, args []string) error {
-		for _, only := range [][2]string{{"stable-row-ids", "lance"}, {"storage-version", "lance"}, {"partition-by", "paimon"}, {"option", "paimon"}} {
+		for _, only := range [][2]string{{"stable-row-ids", "lance"}, {"storage-version", "lance"}, {"ingest-blobs", "lance"}, {"allow-external-blobs", "lance"}, {"partition-by", "paimon"}, {"option", "paimon"}} {
 			if f.Changed(only[0]) && format != only[1] {
 				return fault.Input("--%s needs --format %s", only[0], only[1])
 			}
@@ -58,6 +58,7 @@ func newCreateCommand(term *terminal) *cobra.Command {
 	f.StringVar(&options.StorageVersion, "storage-version", "2.2", "the `VERSION` of Lance's file format: 2.0, 2.1 or 2.2")
 	f.StringSliceVar(&options.PartitionBy, "partition-by", nil, "partition a Paimon table by these `COLUMNS`")
 	f.StringArrayVar(&tableOptions, "option", nil, "set an option of a Paimon table, as `KEY=VALUE`; may be repeated")
+	registerBlobs(f, &options.IngestBlobs, &options.AllowExternalBlobs)
 	registerMaxRows(f, &options.MaxRowsPerFile)
 	sources.register(f)
 	registerTempDir(f, &sources.options.TempDir)

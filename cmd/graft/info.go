@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -11,6 +12,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/spf13/cobra"
 
+	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/blob"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/paimon"
 )
@@ -60,19 +63,41 @@ type columnInfo struct {
 	Name     string `json:"name"`
 	Type     string `json:"type"`
 	Nullable bool   `json:"nullable"`
+	// BlobVersion is that of the blobs which the column is or holds.
+	BlobVersion int  `json:"blob_version,omitempty"`
+	nested      bool // those lie below it
 }
 
 func columnsOf(schema *arrow.Schema) (described []columnInfo) {
 	for _, f := range schema.Fields() {
-		described = append(described, columnInfo{f.Name, f.Type.String(), f.Nullable})
+		described = append(described, columnInfo{f.Name, f.Type.String(), f.Nullable, blobVersion(f), blob.Version(f) == 0})
 	}
 	return described
+}
+
+func blobVersion(f arrow.Field) int {
+	version := blob.Version(f)
+	for _, child := range column.Children(f.Type) {
+		version = cmp.Or(version, blobVersion(child))
+	}
+	return version
+}
+
+// typeText shows a blob as such, and not as the type that it is read in.
+func (c columnInfo) typeText() string {
+	switch {
+	case c.BlobVersion == 0:
+		return c.Type
+	case c.nested:
+		return fmt.Sprintf("%s with blobs (version %d)", c.Type, c.BlobVersion)
+	}
+	return fmt.Sprintf("blob (version %d)", c.BlobVersion)
 }
 
 func columnTable(described []columnInfo) string {
 	rows := [][]string{{"COLUMN", "TYPE"}}
 	for _, c := range described {
-		rows = append(rows, []string{c.Name, c.Type + map[bool]string{false: " not null"}[c.Nullable]})
+		rows = append(rows, []string{c.Name, c.typeText() + map[bool]string{false: " not null"}[c.Nullable]})
 	}
 	return columns(rows)
 }

@@ -69,6 +69,7 @@ func (m *mergeFlags) register(f *pflag.FlagSet, duplicates graft.Duplicates) {
 	f.BoolVar(&s.IgnoreExtra, "ignore-extra", false, "leave out source columns that the table lacks")
 	f.BoolVar(&s.AddColumns, "add-columns", false, "add source columns that the table lacks")
 	registerKeepEmbeddings(f, &s.KeepEmbeddings)
+	registerBlobs(f, &s.IngestBlobs, &s.AllowExternalBlobs)
 	f.StringSliceVar(&m.scope, "scope", nil, "let NOT MATCHED BY SOURCE see only rows whose values in these `COLUMNS` occur in the source")
 	f.Func("max-deleted", "refuse to delete more than this `LIMIT`: N rows, or P% of the table's", setGuard(&s.MaxDeleted, "limit"))
 	f.BoolVar(&s.AllowEmptySource, "allow-empty-source", false, "let NOT MATCHED BY SOURCE run on an empty source, and record --commit-id for zero bytes")
@@ -93,6 +94,11 @@ func (m *mergeFlags) register(f *pflag.FlagSet, duplicates graft.Duplicates) {
 
 func registerKeepEmbeddings(f *pflag.FlagSet, keep *bool) {
 	f.BoolVar(keep, "keep-embeddings", false, "write the text under a LanceDB embedding function without its vector")
+}
+
+func registerBlobs(f *pflag.FlagSet, ingest *string, allowExternal *bool) {
+	f.StringVar(ingest, "ingest-blobs", "", "copy into the table the blobs whose URIs lie in this `FOLDER`")
+	f.BoolVar(allowExternal, "allow-external-blobs", false, "store a blob's URI even if it is under none of the table's bases")
 }
 
 // run merges with spec, which is m.spec with a key and clauses.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/blob"
 	"github.com/lakegraft/graft/internal/store"
 )
 
@@ -54,6 +55,9 @@ var ErrConsumed = errors.New("is a stream and has been read already")
 type ReadLimit struct {
 	Bytes   int64
 	TempDir string
+	// Blobs numbers its columns as the Read does. A feed that passes the limit on to another
+	// must number them anew.
+	Blobs blob.Request
 }
 
 // Versioned is the Feed of a table.

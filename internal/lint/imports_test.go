@@ -43,46 +43,48 @@ store/resolve: store store/local store/s3
 store/layout: store store/resolve
 store/exchange: arrays/column store
 
-feed: arrays/column store
-feed/project: arrays/* sql sql/expr feed
+blob: arrays/* sql/expr store
+
+feed: arrays/column store blob
+feed/project: arrays/* sql sql/expr feed blob
 
 fileformat/arrowipc: arrays/* store
-fileformat/parquet: arrays/* store store/exchange feed fileformat/arrowipc
+fileformat/parquet: arrays/* store store/exchange feed fileformat/arrowipc blob
 fileformat/textfile: arrays/* store feed
 fileformat/output: arrays/* fileformat/arrowipc fileformat/parquet
-fileformat/files: arrays/* store store/exchange store/layout store/resolve feed fileformat/*
+fileformat/files: arrays/* store store/exchange store/layout store/resolve feed fileformat/* blob
 
-table: arrays/column store
+table: arrays/column store blob
 table/commit: store table
 table/prefetch: store table
 table/tablebase: store store/resolve table
-table/scan: arrays/* sql sql/expr store feed table table/prefetch
-table/diff: arrays/* store/exchange table table/scan
+table/scan: arrays/* sql sql/expr store feed table table/prefetch blob
+table/diff: arrays/* store/exchange table table/scan blob
 
 registry: store store/layout feed table table/scan table/tablebase
 
 work: table
 
-merge/plan: arrays/* sql sql/expr feed table
-merge/task: arrays/* sql sql/expr store store/exchange feed table table/prefetch work merge/plan
-merge/load: arrays/column store feed table table/commit merge/plan
-merge: arrays/* sql sql/expr store store/exchange feed table table/commit table/prefetch work merge/plan merge/task
+merge/plan: arrays/* sql sql/expr feed table blob
+merge/task: arrays/* sql sql/expr store store/exchange feed table table/prefetch work merge/plan blob
+merge/load: arrays/column store feed table table/commit merge/plan blob
+merge: arrays/* sql sql/expr store store/exchange feed table table/commit table/prefetch work merge/plan merge/task blob
 
 cluster: store store/exchange store/layout store/resolve table table/commit table/tablebase registry work
-cluster/mergejob: arrays/column sql store store/exchange feed feed/project fileformat/files table table/commit registry work merge merge/plan merge/task cluster
+cluster/mergejob: arrays/column sql store store/exchange feed feed/project fileformat/files table table/commit registry work merge merge/plan merge/task cluster blob
 
 lance/pb:
 lance/fastlanes:
 lance/fsst: arrays/column
 lance/jsonb: arrays/text
 lance/rowid: lance/pb
-lance/schema: lance/pb
+lance/schema: lance/pb blob
 lance/file: store lance/pb lance/schema
 lance/decode: arrays/column store lance/pb lance/fastlanes lance/fsst lance/jsonb lance/schema lance/file
 lance/encode: arrays/column lance/pb lance/fastlanes lance/fsst lance/jsonb lance/schema lance/file
 lance/scalar: arrays/* store store/exchange table lance/rowid lance/schema lance/file lance/decode lance/encode
 lance/vector: arrays/column store store/exchange lance/pb lance/schema lance/file lance/decode lance/encode
-lance/dataset: arrays/* store store/layout fileformat/arrowipc table table/commit table/tablebase table/scan lance/pb lance/rowid lance/schema lance/file lance/decode lance/encode
+lance/dataset: arrays/* store store/layout fileformat/arrowipc table table/commit table/tablebase table/scan lance/pb lance/rowid lance/schema lance/file lance/decode lance/encode blob
 lance/index: arrays/* store table table/prefetch table/scan lance/pb lance/rowid lance/schema lance/file lance/scalar lance/vector lance/dataset
 lance/upkeep: arrays/* store store/layout table table/commit table/scan lance/pb lance/rowid lance/schema lance/encode lance/dataset lance/index
 lance/namespace: arrays/column store store/resolve table table/commit table/tablebase table/scan merge/load lance/dataset
@@ -94,10 +96,10 @@ paimon/row: arrays/column paimon/schema
 paimon/dataset: arrays/* store store/layout fileformat/parquet table table/commit table/tablebase paimon/*
 paimon: store store/layout store/resolve feed table table/commit table/tablebase table/scan registry merge/load paimon/dataset
 
-graft: arrays/keys sql store feed feed/project table table/diff merge merge/plan merge/load cluster/mergejob
+graft: arrays/keys sql store feed feed/project table table/diff merge merge/plan merge/load cluster/mergejob blob
 source: store feed fileformat/textfile fileformat/files registry lance paimon
 ray: cluster cluster/mergejob
-cmd/graft: arrays/column sql fileformat/output table table/commit table/tablebase registry cluster cluster/mergejob lance paimon graft source ray
+cmd/graft: arrays/column sql fileformat/output table table/commit table/tablebase registry cluster cluster/mergejob lance paimon graft source ray blob
 
 store/storetest: store
 table/tabletest: store/storetest table/tablebase registry lance paimon graft source

@@ -50,6 +50,7 @@ func (c *coordinator) begin(ctx context.Context, newest table.Snapshot) (table.S
 // start makes the job of a source, and reads that.
 func (c *coordinator) start(ctx context.Context, source feed.Feed, newest table.Snapshot) (_ table.Snapshot, err error) {
 	c.job = task.NewJob()
+	c.job.Blobs = c.blobs
 	c.job.Feed = source
 	c.job.Exchange = c.Exchange
 	c.fanOut = leastFanOut

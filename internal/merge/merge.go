@@ -18,9 +18,12 @@
 package merge
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/size"
+	"github.com/lakegraft/graft/internal/blob"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/merge/plan"
 	"github.com/lakegraft/graft/internal/merge/task"
@@ -50,6 +53,7 @@ type coordinator struct {
 	table   table.Table
 	open    feed.Opener
 	request *plan.Request
+	blobs   *blob.Access
 	// syncs has the small files that were written through table, and are not yet durable.
 	syncs *store.SyncBatch
 	// read is the snapshot of the attempt, without the columns that it adds.
@@ -101,6 +105,7 @@ func mergeRows(ctx context.Context, t table.Table, open feed.Opener, request *pl
 		return err
 	}
 	c := &coordinator{Options: options.withDefaults(snapshot.Traits()), table: t, syncs: syncs, open: open, request: request}
+	c.blobs = blob.NewAccess(blob.NewSettings(request.Blobs, cmp.Or(options.Memory, size.DefaultMemory())))
 	defer c.closeSource()
 	defer c.storeLimits.Grant()()
 	out.Outcome, err = commit.Operation[table.Snapshot]{

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/size"
+	"github.com/lakegraft/graft/internal/blob"
 	"github.com/lakegraft/graft/internal/sql"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
@@ -54,6 +55,11 @@ func (c *coordinator) untouchedColumns() []int {
 	})
 }
 
+// holdBlobs says whether any of some table columns has blobs.
+func (c *coordinator) holdBlobs(columns []int) bool {
+	return slices.ContainsFunc(columns, func(column int) bool { return blob.In(c.job.Plan.Target[column]) })
+}
+
 // chooseMode chooses how the attempt's updates are written.
 func (c *coordinator) chooseMode(ctx context.Context, a *attempt) (choice[WriteMode], error) {
 	p := c.job.Plan
@@ -78,6 +84,8 @@ func (c *coordinator) chooseMode(ctx context.Context, a *attempt) (choice[WriteM
 		return choice[WriteMode]{RowMode, fmt.Sprint("columns cannot be replaced: ", columns)}, nil
 	case len(c.job.Widening.Added) > 0 && (len(untouched) > 0 || p.Changed[0] >= c.job.Widening.From.NumFields()):
 		return choice[WriteMode]{ColumnsMode, fault.Spell("--add-columns leaves the columns that are not assigned as they are")}, nil
+	case c.holdBlobs(untouched) && !c.holdBlobs(p.Changed):
+		return choice[WriteMode]{ColumnsMode, "moving the rows would copy their blobs"}, nil
 	case len(untouched) == 0:
 		return choice[WriteMode]{RowMode, "the updates assign every column"}, nil
 	}

@@ -37,7 +37,8 @@ func CompareRows(ctx context.Context, older, newer Snapshot, fragment uint64, of
 	defer then.Close()
 	then.Limit(column.BatchLimit)
 	now.Limit(column.BatchLimit)
-	for _, c := range columns {
+	// References to two files always differ, so a blob in a new file counts as updated.
+	for _, c := range AllByReference(older.Schema().Fields(), columns) {
 		if same, err := sameValues(then, now, c, offsets.ToArray()); err != nil || !same {
 			return RowsUpdated, err
 		}

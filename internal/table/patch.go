@@ -21,7 +21,8 @@ type Patcher struct {
 	rows    []uint32 // those of a batch that change
 }
 
-// NewPatcher starts at the first row, and copies at most batchRows at a time.
+// NewPatcher starts at the first row, and copies at most batchRows at a time. The columns
+// should be those of AllByReference.
 func NewPatcher(old Reader, out Writer, columns []int, batchRows int) *Patcher {
 	return &Patcher{old: old, out: out, columns: columns, pace: column.NewPace(batchRows)}
 }

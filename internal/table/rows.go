@@ -19,6 +19,7 @@ func RowBytes(r Reader, fields []arrow.Field, fragmentRows int64, columns []int)
 		if err != nil {
 			return 0, err
 		}
+		c, _ = ColumnOf(c)
 		stored, least = stored+size, least+column.Size(column.Nulls(fields[c].Type, 1))
 	}
 	return max(stored/max(fragmentRows, 1), least), nil

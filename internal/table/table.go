@@ -15,6 +15,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/blob"
 	"github.com/lakegraft/graft/internal/store"
 )
 
@@ -111,6 +112,8 @@ type Traits struct {
 	Partition []int
 	// Embeddings lists the columns that go stale when another is written without them.
 	Embeddings []Embedding
+	// Blobs says what its blob columns take. It is nil in a format that has none.
+	Blobs *blob.Rules
 }
 
 // Guarded is a Snapshot in which what an update may change depends on the fragment.
@@ -152,7 +155,8 @@ type Fragment struct {
 }
 
 // Reader reads one fragment, for one goroutine. Deleted rows are read like any
-// other. A result too large for one array is column.ErrTooLarge.
+// other. A result too large for one array is column.ErrTooLarge. Read, Peek, Take and
+// Bytes also take the indexes of ByReference.
 type Reader interface {
 	// Deleted returns the deleted offsets, which the caller must not change.
 	Deleted() (*roaring.Bitmap, error)
@@ -165,7 +169,7 @@ type Reader interface {
 	// Limit makes later reads of several rows fail with column.ErrTooLarge, instead
 	// of decoding much more than so many bytes.
 	Limit(bytes int)
-	// Bytes estimates the stored size of a column.
+	// Bytes estimates the stored size of a column, with the payloads that a read would fetch.
 	Bytes(column int) (int64, error)
 	// Openings and Needs are for package prefetch. The first lists the opening of each
 	// file that some columns or the deletions are in, and needs the Reader no longer. The

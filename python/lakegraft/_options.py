@@ -43,6 +43,8 @@ class AppendOptions(SourceOptions, total=False):
 
     ignore_extra: bool | None
     keep_embeddings: bool | None
+    ingest_blobs: Location | None
+    allow_external_blobs: bool | None
     retries: int | None
 
 

@@ -140,6 +140,41 @@ func convertList(values array.ListLike, to arrow.ListLikeType) (arrow.Array, err
 	return assemble(values, to, []arrow.ArrayData{items.Data()}, rebased), nil
 }
 
+// MapChildren returns a struct or a list with what change makes of each of its children,
+// which may be of another type. A child has only the rows of values, and is NULL under a NULL.
+// An *Error of change is moved from the child to values.
+func MapChildren(values arrow.Array, change func(i int, child arrow.Array) (arrow.Array, error)) (arrow.Array, error) {
+	t := values.DataType()
+	fields := column.Children(t)
+	if parent, ok := values.(*array.Struct); ok {
+		children := make([]arrow.ArrayData, len(fields))
+		for i := range fields {
+			child, err := change(i, column.Child(parent, i))
+			if err != nil {
+				return nil, inChild(err, fields[i].Name)
+			}
+			children[i] = child.Data()
+			fields[i].Type = child.DataType()
+		}
+		return assemble(values, column.WithChildren(t, fields), children), nil
+	}
+	offsets, items := itemsOf(values.(array.ListLike))
+	items, err := change(0, masked(items, values, offsets))
+	if err != nil {
+		return nil, inItem(err, offsets)
+	}
+	fields[0].Type = items.DataType()
+	t = column.WithChildren(t, fields)
+	if t.ID() == arrow.FIXED_SIZE_LIST {
+		return assemble(values, t, []arrow.ArrayData{items.Data()}), nil
+	}
+	rebased, err := offsetsFor(offsets, t)
+	if err != nil {
+		return nil, err
+	}
+	return assemble(values, t, []arrow.ArrayData{items.Data()}, rebased), nil
+}
+
 // withoutHidden drops the items of NULL lists.
 func withoutHidden(list arrow.Array, offsets []int64, items arrow.Array) (arrow.Array, []int64, error) {
 	if list.NullN() == 0 {

@@ -2,6 +2,7 @@ package column
 
 import (
 	"maps"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -14,6 +15,10 @@ const (
 	ExtensionName     = "ARROW:extension:name"
 	ExtensionMetadata = "ARROW:extension:metadata"
 )
+
+// BlobKey is the field metadata key that marks a blob of Lance's version 1. Those of any blob's
+// settings start with it.
+const BlobKey = "lance-encoding:blob"
 
 // Plain returns the type in which graft handles values of t: a dictionary or
 // run-end encoding becomes its value type, a view becomes an ordinary string,
@@ -238,7 +243,7 @@ func bytesAt(a arrow.Array) func(int) []byte {
 }
 
 // Nullable returns a plain field in which all but a map's keys may be NULL. Of
-// the metadata it keeps only what names an extension type.
+// the metadata it keeps only what names an extension type or describes a blob.
 func Nullable(f arrow.Field) arrow.Field {
 	switch t := f.Type.(type) {
 	case *arrow.ListType, *arrow.LargeListType, *arrow.FixedSizeListType:
@@ -253,7 +258,9 @@ func Nullable(f arrow.Field) arrow.Field {
 		f.Type = arrow.StructOf(children...)
 	}
 	metadata := f.Metadata.ToMap()
-	maps.DeleteFunc(metadata, func(key, _ string) bool { return key != ExtensionName && key != ExtensionMetadata })
+	maps.DeleteFunc(metadata, func(key, _ string) bool {
+		return key != ExtensionName && key != ExtensionMetadata && !strings.HasPrefix(key, BlobKey)
+	})
 	f.Nullable, f.Metadata = true, arrow.MetadataFrom(metadata)
 	return f
 }
@@ -268,6 +275,18 @@ func ListLike(t arrow.DataType, item arrow.Field) arrow.DataType {
 		return arrow.LargeListOfField(item)
 	}
 	return arrow.ListOfField(item)
+}
+
+// WithChildren returns a struct, or a list that is of the same kind as t, of other children.
+// It returns a map as it is.
+func WithChildren(t arrow.DataType, children []arrow.Field) arrow.DataType {
+	switch t.ID() {
+	case arrow.STRUCT:
+		return arrow.StructOf(children...)
+	case arrow.MAP:
+		return t
+	}
+	return ListLike(t, children[0])
 }
 
 // CommonList returns the kind of list that can hold both a and b, with the given type of

@@ -15,6 +15,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/blob"
 	"github.com/lakegraft/graft/internal/cluster"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/feed/project"
@@ -77,6 +78,7 @@ type description struct {
 	Version, Older uint64
 	Columns        uint64 // see digest
 	Layout         task.Layout
+	Blobs          blob.Settings
 	DryRun         bool
 
 	source feed.Feed
@@ -86,7 +88,7 @@ type description struct {
 func (r *runner) describe(job *task.Job) *description {
 	d := &description{
 		Request: r.submission.Request, Reading: r.submission.Reading, Projection: r.submission.Projection, source: r.source,
-		Version: job.Snapshot.Version(), Columns: digest(job.Snapshot), Layout: job.Layout, DryRun: job.DryRun,
+		Version: job.Snapshot.Version(), Columns: digest(job.Snapshot), Layout: job.Layout, Blobs: job.Blobs.Settings, DryRun: job.DryRun,
 	}
 	if job.Older != nil {
 		d.Older = job.Older.Version()
@@ -129,6 +131,7 @@ func (d *description) Rebuild(ctx context.Context, p cluster.Process) (cluster.R
 	request := d.Request.Unpack()
 	job := task.NewJob()
 	job.Layout = d.Layout
+	job.Blobs = blob.NewAccess(d.Blobs)
 	job.DryRun = d.DryRun
 	job.Exchange = p.Exchange
 	job.Feed, err = d.openSource(ctx, p, request.Now)

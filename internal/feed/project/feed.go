@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/blob"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/sql/expr"
 )
@@ -97,6 +98,7 @@ func (s *projected) Read(ctx context.Context, split int, columns []int, limit fe
 		fields[i], values[i] = feed.FieldOf(s.schema, c), s.values[c]
 	}
 	schema, needed := arrow.NewSchema(fields, nil), expr.Columns(expr.Source, append(slices.Clip(values), s.where)...)
+	limit.Blobs.Columns = s.byReference(columns, limit.Blobs.Columns)
 	mostRows := 1 + column.BatchLimit/2/max(expr.LiteralBytes(values...), 1)
 	return func(yield func(arrow.RecordBatch, error) bool) {
 		var first int64
@@ -118,6 +120,28 @@ func (s *projected) Read(ctx context.Context, split int, columns []int, limit fe
 			}
 		}
 	}
+}
+
+// byReference lists the source's columns whose blobs can be read by reference, if some of the
+// columns of the result are wanted so.
+func (s *projected) byReference(columns, wanted []int) []int {
+	if len(wanted) == 0 {
+		return nil
+	}
+	usage := &blob.Usage{Side: expr.Source, Fields: s.Feed.Schema().Fields()}
+	usage.Test(s.where)
+	var copied []int
+	for _, c := range columns {
+		if !slices.Contains(wanted, c) {
+			usage.Test(s.values[c])
+			continue
+		}
+		usage.Store(s.values[c], s.schema.Field(c))
+		if ref, ok := expr.AsColumn(s.values[c]); ok && !blob.In(usage.Fields[ref.Index]) {
+			copied = append(copied, ref.Index) // plain values, which keep their limit
+		}
+	}
+	return append(usage.ByReference(), copied...)
 }
 
 // project evaluates values on the rows that meet the condition, or returns nil if

@@ -61,16 +61,36 @@ func limitsFor(size int64) (int64, []ipc.Option) {
 type Reader struct {
 	schema *arrow.Schema
 	next   func() (arrow.RecordBatch, error) // fails with io.EOF at the end
+	gate   *gate
 }
+
+// gate lets a caller refuse a record batch before its body is read.
+type gate struct {
+	check   func(bytes, rows int64) error
+	refusal error
+}
+
+func (g *gate) admit(h header) error {
+	if g.check != nil && h.kind == batchMessage {
+		g.refusal = g.check(h.bodySize, h.rows)
+		return g.refusal
+	}
+	return nil
+}
+
+// Check has Read fail with the error, if any, that check returns for the stored size and the
+// rows of a record batch.
+func (r *Reader) Check(check func(bytes, rows int64) error) { r.gate.check = check }
 
 // NewStream reads the schema of a stream of size bytes, or 0 if that is unknown.
 func NewStream(r io.Reader, size int64) (*Reader, error) {
 	limit, options := limitsFor(size)
-	stream, err := ipc.NewReaderFromMessageReader(messages{r, limit, &viewCounts{}}, options...)
+	g := &gate{}
+	stream, err := ipc.NewReaderFromMessageReader(gatedMessages{messages{r, limit, &viewCounts{}}, g}, options...)
 	if err != nil {
 		return nil, damaged(err)
 	}
-	return &Reader{schema: stream.Schema(), next: stream.Read}, nil
+	return &Reader{schema: stream.Schema(), gate: g, next: stream.Read}, nil
 }
 
 // NewReader reads the schema of a file or a stream of size bytes.
@@ -106,12 +126,16 @@ func newFileReader(r io.ReaderAt, size int64, first, end int) (_ *Reader, err er
 	if err != nil {
 		return nil, damaged(err)
 	}
-	next := first
-	return &Reader{schema: file.Schema(), next: func() (arrow.RecordBatch, error) {
+	next, g := first, &gate{}
+	return &Reader{schema: file.Schema(), gate: g, next: func() (arrow.RecordBatch, error) {
 		if next >= min(end, len(batches)) {
 			return nil, io.EOF
 		}
-		if _, err := frames.listedAt(batches[next].offset, batchMessage); err != nil {
+		h, err := frames.listedAt(batches[next].offset, batchMessage)
+		if err == nil {
+			err = g.admit(h)
+		}
+		if err != nil {
 			return nil, err
 		}
 		next++
@@ -141,9 +165,12 @@ func (r *Reader) Read(ctx context.Context, columns []int) iter.Seq2[arrow.Record
 	return importBatches(ctx, r.Schema(), columns, false, func() (batch arrow.RecordBatch, err error) {
 		defer recoverDamage(&err)
 		batch, err = r.next()
-		if errors.Is(err, io.EOF) {
+		switch {
+		case r.gate.refusal != nil:
+			return nil, r.gate.refusal
+		case errors.Is(err, io.EOF):
 			return nil, nil
-		} else if err != nil {
+		case err != nil:
 			return nil, damaged(err)
 		}
 		batch.Retain() // or the next read would take its buffers away

@@ -99,7 +99,7 @@ func TestEachViewNeedsItsNumberOfBuffers(t *testing.T) {
 	}
 	split := func(stream []byte) (parts [][]byte) { // into schema, dictionary and record batch
 		r := bytes.NewReader(stream)
-		m := messages{r, r.Size(), &viewCounts{}}
+		m := gatedMessages{messages{r, r.Size(), &viewCounts{}}, &gate{}}
 		for range 3 {
 			rest := stream[len(stream)-r.Len():]
 			must(m.Message())

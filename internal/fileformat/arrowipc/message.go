@@ -14,15 +14,12 @@ import (
 // leaves it, and merging half a source would go unnoticed.
 var errCutShort = errors.New("it stops before its end-of-stream marker")
 
-// messages is an ipc.MessageReader that verifies what it reads.
+// messages reads messages, and verifies them.
 type messages struct {
 	r     io.Reader
 	limit int64 // of the size of a message
 	views *viewCounts
 }
-
-func (messages) Retain()  {}
-func (messages) Release() {}
 
 func (m messages) read(size int64) ([]byte, error) {
 	if size < 0 || size > m.limit {
@@ -60,8 +57,20 @@ func (m messages) metadata() (data []byte, h header, err error) {
 	return data, h, err
 }
 
-func (m messages) Message() (*ipc.Message, error) {
+// gatedMessages is an ipc.MessageReader.
+type gatedMessages struct {
+	messages
+	gate *gate
+}
+
+func (gatedMessages) Retain()  {}
+func (gatedMessages) Release() {}
+
+func (m gatedMessages) Message() (*ipc.Message, error) {
 	metadata, h, err := m.metadata()
+	if err == nil {
+		err = m.gate.admit(h)
+	}
 	if err != nil {
 		return nil, err
 	}

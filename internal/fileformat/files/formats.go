@@ -148,12 +148,13 @@ func (a *arrowFeed) rowsBefore(split int) (int64, error) {
 	return a.file.RowsBefore(a.opened, f, split)
 }
 
-func (a *arrowFeed) Read(ctx context.Context, split int, columns []int, _ feed.ReadLimit) batches {
+func (a *arrowFeed) Read(ctx context.Context, split int, columns []int, limit feed.ReadLimit) batches {
 	return a.read(ctx, func(f store.File) batches {
 		r, err := a.file.Reader(f, split)
 		if err != nil {
 			return failure(err)
 		}
+		r.Check(limit.Blobs.CheckBatch)
 		return r.Read(ctx, columns)
 	})
 }
@@ -164,6 +165,7 @@ type onceFeed struct {
 	schema *arrow.Schema
 	read   func(context.Context, []int) batches
 	watch  func(context.Context) (stop func() bool) // may be nil
+	stream *arrowipc.Reader                         // behind read, or nil
 	used   atomic.Bool
 }
 
@@ -179,7 +181,7 @@ func (o *onceFeed) Splits() int                    { return 1 }
 func (o *onceFeed) Close() error                   { return nil }
 func (o *onceFeed) Locate(_ int, row int64) string { return fmt.Sprintf("%s row %d", o.name, row+1) }
 
-func (o *onceFeed) Read(ctx context.Context, _ int, columns []int, _ feed.ReadLimit) batches {
+func (o *onceFeed) Read(ctx context.Context, _ int, columns []int, limit feed.ReadLimit) batches {
 	return func(yield func(arrow.RecordBatch, error) bool) {
 		if o.used.Swap(true) {
 			yield(nil, fault.Input("%s %w", o.name, feed.ErrConsumed))
@@ -187,6 +189,9 @@ func (o *onceFeed) Read(ctx context.Context, _ int, columns []int, _ feed.ReadLi
 		}
 		if o.watch != nil {
 			defer o.watch(ctx)()
+		}
+		if o.stream != nil {
+			o.stream.Check(limit.Blobs.CheckBatch)
 		}
 		o.read(ctx, columns)(func(batch arrow.RecordBatch, err error) bool { return yield(batch, fault.Wrap(o.name, err)) })
 	}

@@ -60,7 +60,7 @@ func (u *union) openStream(ctx context.Context, in *input, tempDir string) (feed
 		if err != nil {
 			return nil, fault.Wrap(in.name, err)
 		}
-		return &onceFeed{name: in.name, schema: stream.Schema(), read: stream.Read, watch: watch}, nil
+		return &onceFeed{name: in.name, schema: stream.Schema(), read: stream.Read, watch: watch, stream: stream}, nil
 	}
 	spooled, err := spool(r, tempDir)
 	if err != nil {

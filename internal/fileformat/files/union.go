@@ -15,6 +15,7 @@ import (
 	"github.com/lakegraft/graft/internal/arrays/text"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/names"
+	"github.com/lakegraft/graft/internal/blob"
 	"github.com/lakegraft/graft/internal/feed"
 )
 
@@ -136,10 +137,28 @@ type supply struct {
 }
 
 func (u *union) Read(ctx context.Context, split int, columns []int, limit feed.ReadLimit) batches {
+	own := u.memberLimit(split, limit)
 	read := u.read(split, 0, columns, func(member feed.Feed, split int, wanted []int) batches {
-		return member.Read(ctx, split, wanted, limit)
+		return member.Read(ctx, split, wanted, own)
 	})
 	return u.prefetcher.around(split, columns, read)
+}
+
+// memberLimit returns a limit with the columns of the member that has a split.
+func (u *union) memberLimit(split int, limit feed.ReadLimit) feed.ReadLimit {
+	m := &u.members[u.splits[split][0]]
+	schema, asked := m.feed.Schema(), limit.Blobs.Columns
+	limit.Blobs.Columns = nil
+	for _, c := range asked {
+		if c >= len(m.sources) || m.sources[c] < 0 || m.sources[c] >= schema.NumFields() {
+			continue
+		}
+		// The request was made for the union's field, which may lack a blob that the member has.
+		if blob.Fits(schema.Field(m.sources[c]), u.schema.Field(c)) {
+			limit.Blobs.Columns = append(limit.Blobs.Columns, m.sources[c])
+		}
+	}
+	return limit
 }
 
 // read conforms what readMember yields of a split, which starts at the row first.

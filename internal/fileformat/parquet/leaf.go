@@ -13,6 +13,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/poison"
+	"github.com/lakegraft/graft/internal/blob"
 )
 
 // stepEntries is how many entries are decoded at a time, to stay in the cache.
@@ -92,6 +93,8 @@ type leafReader struct {
 	perRow float64 // entries, on average
 	room   *pageRoom
 	budget int // the bytes after which a run ends early
+	// blobLimit, if above zero, is the size of the largest byte array that may be read.
+	blobLimit int64
 
 	chunks []chunk
 	chunk  chunk // counts down its rows and entries
@@ -140,6 +143,9 @@ func (l *leafReader) fill(rows int, last bool) (err error) {
 		}
 		if !more {
 			break
+		}
+		if l.blobLimit > 0 && l.values.fit(1, int(l.blobLimit)+4) == 0 {
+			return blob.ErrValueTooLarge(l.blobLimit)
 		}
 		// Levels and the slots of NULLs take room too.
 		used := max(len(out.data), r.entries*max(l.width, 1))

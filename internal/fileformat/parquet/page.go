@@ -9,6 +9,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/poison"
+	"github.com/lakegraft/graft/internal/blob"
 )
 
 // A read goes past what is known to be needed, so that it brings the next page's
@@ -136,6 +137,11 @@ func (l *leafReader) readPage() (err error) {
 	var h pageHeader
 	if err := l.pages.header(&h); err != nil {
 		return err
+	}
+	// A page whose mean value is too large is not even decompressed.
+	const overhead = 64 // of a value's size and levels
+	if l.blobLimit > 0 && int64(h.uncompressed/max(h.entries, 1)) > l.blobLimit+overhead {
+		return blob.ErrValueTooLarge(l.blobLimit)
 	}
 	if h.kind == pageDictionary {
 		if h.encoding != encodingPlain && h.encoding != encodingPlainDict || l.node.element.physical == typeBool {

@@ -268,6 +268,9 @@ func (f *File) newScan(r io.ReaderAt, split Split, columns []int, workers int, l
 			}
 			l := newLeafReader(window, n, chunks)
 			l.room = shared
+			if l.width == 0 {
+				l.blobLimit = limit.Blobs.ValueBytes(i)
+			}
 			l.perRow, size = entries/float64(split.Rows), max(size, entries*float64(max(l.width, 4)))
 			s.all, sizes, total = append(s.all, l), append(sizes, size), total+size
 		}

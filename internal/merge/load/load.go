@@ -12,6 +12,7 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/base/size"
+	"github.com/lakegraft/graft/internal/blob"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/merge/plan"
 	"github.com/lakegraft/graft/internal/store"
@@ -23,8 +24,11 @@ import (
 type Options struct {
 	IgnoreExtra    bool
 	KeepEmbeddings bool
-	MaxRowsPerFile int
-	Retries        int // as in commit.Operation
+	// IngestBlobs and AllowExternalBlobs make the blob.Options.
+	IngestBlobs        string
+	AllowExternalBlobs bool
+	MaxRowsPerFile     int
+	Retries            int // as in commit.Operation
 	// Progress, if set, is called before the rows of each split are written.
 	Progress func(stage string, done, total int)
 }
@@ -67,11 +71,16 @@ func (o Options) request() *plan.Request {
 
 func appendTo(ctx context.Context, t table.Table, snapshot table.Snapshot, source feed.Feed, options Options) (out Outcome, err error) {
 	defer store.LimitsFor(size.DefaultMemory(), pool.OrderedWorkers()).Grant()()
-	p, err := plan.Bind(options.request(), snapshot.Schema(), snapshot.Traits(), plan.SourceOf(source))
+	blobs, err := blob.NewOptions(options.IngestBlobs, options.AllowExternalBlobs)
 	if err != nil {
 		return out, err
 	}
-	cutter := &Cutter{Snapshot: snapshot, MaxRows: options.MaxRowsPerFile, Omitted: p.Omitted()}
+	writing := table.WithBlobs(snapshot, blob.NewAccess(blob.NewSettings(blobs, 0)))
+	p, err := plan.Bind(options.request(), writing.Schema(), writing.Traits(), plan.SourceOf(source))
+	if err != nil {
+		return out, err
+	}
+	cutter := &Cutter{Snapshot: writing, MaxRows: options.MaxRowsPerFile, Omitted: p.Omitted()}
 	_, readsItself := source.Provenance().VersionOf(t.Address())
 	stale := fault.Conflict("another writer changed the table's columns, or replaced it, during the append; run it again")
 	if readsItself {

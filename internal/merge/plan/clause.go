@@ -70,7 +70,7 @@ func (b *binder) bindClause(c *sql.Clause) (err error) {
 func (b *binder) bindValues(c *sql.Clause, scope *expr.Scope) ([]*Value, error) {
 	values := make([]*Value, len(b.Target))
 	for i, f := range b.Target {
-		values[i] = &Value{name: f.Name, field: f, from: expr.Null(f.Type), unassigned: true}
+		values[i] = &Value{name: f.Name, field: f, from: expr.Null(f.Type), unassigned: true, blobs: b.blobs}
 		if c.Action == sql.Update {
 			values[i].from = expr.Column(expr.Ref{Side: expr.Target, Index: i}, f.Type)
 		}

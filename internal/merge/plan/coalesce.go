@@ -91,8 +91,9 @@ func (b *binder) guardLackedChild(child *Value, parent expr.Expr) bool {
 func (b *binder) storedGaps() []int {
 	inputs := append(b.Inputs(sql.Update), b.Inputs(sql.Insert)...)
 	columns := expr.Columns(expr.Source, inputs...)
+	inBlobs := b.gapsInBlobs()
 	return slices.DeleteFunc(b.gapsRead(inputs), func(gap int) bool {
-		return !b.HasValue(gap) && !slices.Contains(columns, b.MaskColumn(gap))
+		return (!b.HasValue(gap) || slices.Contains(inBlobs, gap)) && !slices.Contains(columns, b.MaskColumn(gap))
 	})
 }
 

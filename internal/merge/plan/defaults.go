@@ -46,15 +46,15 @@ func (b *binder) bindDefault(v *Value, d table.Rules) (err error) {
 }
 
 // apply fills in the rows that lack the column, which are NULL in values.
-func (r *defaultRule) apply(name string, rows expr.Rows, values arrow.Array) (arrow.Array, error) {
+func (r *defaultRule) apply(v *Value, rows expr.Rows, values arrow.Array) (arrow.Array, error) {
 	lacking, err := expr.Filter(r.lacking, rows)
 	if err != nil || len(lacking) == 0 {
 		return values, err
 	}
 	if r.value == nil {
 		return nil, &expr.RowError{Row: int(lacking[0]), Err: fault.Input(
-			"column %q: the row lacks it, and graft cannot evaluate its default %q; give it a value in the source or in INSERT", name, r.written)}
+			"column %q: the row lacks it, and graft cannot evaluate its default %q; give it a value in the source or in INSERT", v.name, r.written)}
 	}
 	fill := absentRule{old: r.value, keep: true}
-	return fill.apply(name, rows, values, lacking)
+	return fill.apply(v, rows, values, lacking)
 }

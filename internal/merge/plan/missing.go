@@ -93,6 +93,9 @@ func (b *binder) guard(v *Value, old expr.Expr, star bool) (guarded bool) {
 	if mask != nil && (keep || b.request.Missing == MissingError) {
 		v.absent = &absentRule{mask: mask, old: old, keep: keep}
 	}
+	if v.isBlob() {
+		return v.absent != nil
+	}
 	children := v.children
 	if children == nil {
 		children = v.asChildren(b.request.IgnoreExtra)
@@ -115,7 +118,7 @@ func (v *Value) asChildren(ignoreExtra bool) (children []*Value) {
 	pairs, _ := pairChildren(v.field.Type, v.from.Type())
 	for i, c := range pairs {
 		f := column.Children(v.field.Type)[i]
-		child := &Value{name: v.name + "." + f.Name, field: f, from: expr.Null(f.Type)}
+		child := &Value{name: v.name + "." + f.Name, field: f, from: expr.Null(f.Type), blobs: v.blobs}
 		if c >= 0 {
 			_ = child.set(expr.Child(v.from, c), false, ignoreExtra) // the cast of the whole struct was checked
 		}
@@ -125,7 +128,7 @@ func (v *Value) asChildren(ignoreExtra bool) (children []*Value) {
 }
 
 // apply applies the rule to the rows that lack a value, which is NULL in values.
-func (r *absentRule) apply(name string, rows expr.Rows, values arrow.Array, absent []uint32) (arrow.Array, error) {
+func (r *absentRule) apply(v *Value, rows expr.Rows, values arrow.Array, absent []uint32) (arrow.Array, error) {
 	old, err := r.old.Eval(expr.NewSubset(rows, absent))
 	if err != nil || old.NullN() == old.Len() {
 		return values, err
@@ -135,9 +138,13 @@ func (r *absentRule) apply(name string, rows expr.Rows, values arrow.Array, abse
 		for old.IsNull(first) {
 			first++
 		}
+		shown := "a value"
+		if !v.holdsBlobs() { // which were read by reference
+			shown = cast.Text(old, first)
+		}
 		return nil, &expr.RowError{Row: int(absent[first]), Err: fault.Input(
 			"column %q: the row lacks this field, and the table has %s there; to leave such values pass --missing keep, and to erase them --missing null",
-			name, cast.Text(old, first))}
+			v.name, shown)}
 	}
 	return column.Replace(values, absent, old)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/lakegraft/graft/internal/arrays/keys"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/names"
+	"github.com/lakegraft/graft/internal/blob"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/sql"
 	"github.com/lakegraft/graft/internal/sql/expr"
@@ -36,6 +37,7 @@ type Request struct {
 	AddColumns  bool
 	// KeepEmbeddings lets an embedding's input be written without its vector.
 	KeepEmbeddings bool
+	Blobs          blob.Options
 	Now            time.Time
 }
 
@@ -66,6 +68,10 @@ type Plan struct {
 	Tested, Carried []int
 	// Deferred lists those that are not stored, but read when their rows are written.
 	Deferred []int
+	// ByReference lists those that hold blobs or go into blobs, and whose payloads nothing looks at.
+	ByReference []int
+	// blobs is nil for a table of a format without them.
+	blobs *blob.Rules
 	// Changed lists the table columns to which an update can give a new value.
 	Changed []int
 	// LiteralBytes is the most that the literals of one clause can add to a row.
@@ -147,7 +153,7 @@ func (p *Plan) KeyColumns() []int {
 // ReadsLike says whether a source that was read for another plan of the same
 // request serves this one.
 func (p *Plan) ReadsLike(other *Plan) bool {
-	return slices.Equal(p.Tested, other.Tested) && slices.Equal(p.Carried, other.Carried) &&
+	return slices.Equal(p.Tested, other.Tested) && slices.Equal(p.Carried, other.Carried) && slices.Equal(p.ByReference, other.ByReference) &&
 		slices.EqualFunc(p.allKeys(), other.allKeys(), func(a, b Key) bool { return arrow.TypeEqual(a.Target.Type(), b.Target.Type()) })
 }
 
@@ -245,6 +251,7 @@ type binder struct {
 // a plan without keys in which only NOT MATCHED BY SOURCE clauses remain.
 func Bind(r *Request, target *arrow.Schema, traits table.Traits, source Source) (*Plan, error) {
 	b := &binder{request: r, presence: source.Presence, Plan: &Plan{Target: target.Fields(), Source: source.Schema.Fields(), Duplicates: r.Duplicates}}
+	b.blobs = traits.Blobs
 	b.listGaps(source.Gaps)
 	b.scope = expr.Scope{Fields: [2][]arrow.Field{b.Target, b.Source}, RowID: traits.RowID, Aliases: r.Aliases, Now: r.Now}
 	if err := checkClauses(r.Clauses); err != nil {
@@ -271,6 +278,7 @@ func Bind(r *Request, target *arrow.Schema, traits table.Traits, source Source) 
 	}
 	b.listColumns()
 	b.measureLiterals()
+	b.referToBlobs()
 	return b.Plan, b.checkExtra()
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -14,6 +15,7 @@ import (
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/names"
+	"github.com/lakegraft/graft/internal/blob"
 	"github.com/lakegraft/graft/internal/sql/expr"
 	"github.com/lakegraft/graft/internal/table"
 )
@@ -40,6 +42,8 @@ type Value struct {
 	byDefault *defaultRule
 	// limits, if set, are tighter than those of the type.
 	limits *table.Rules
+	// blobs, if set, judges what goes into the blobs of the field.
+	blobs *blob.Rules
 	// unpadded takes the spaces off the end of a key.
 	unpadded bool
 	// coalesced lists the gaps of Coalescing that a column's value reads.
@@ -67,17 +71,27 @@ func (v *Value) Equals(other *Value) bool {
 
 func (v *Value) hasRules() bool { return v.absent != nil || v.embedding != nil }
 
-// split turns an unassigned struct into unassigned children.
+// split turns an unassigned struct into unassigned children. Those of a blob keep nothing.
 func (v *Value) split() {
 	for i, f := range column.Children(v.field.Type) {
-		v.children = append(v.children, &Value{name: v.name + "." + f.Name, field: f, from: expr.Child(v.from, i), unassigned: true})
+		child := &Value{name: v.name + "." + f.Name, field: f, from: expr.Child(v.from, i), unassigned: true, blobs: v.blobs}
+		if v.isBlob() {
+			child.from = expr.Null(f.Type)
+		}
+		v.children = append(v.children, child)
 	}
 	v.unassigned = false
 }
 
 // set assigns from. With keep, struct children that from lacks stay as they are.
-func (v *Value) set(from expr.Expr, keep, ignoreExtra bool) error {
+func (v *Value) set(from expr.Expr, keep, ignoreExtra bool) (err error) {
 	t := from.Type()
+	if v.holdsBlobs() {
+		t, err = blob.ConformedType(t, v.field)
+		if err != nil {
+			return fault.Input("column %q: %w", v.name, err)
+		}
+	}
 	if ignoreExtra {
 		if trimmed := withoutExtra(t, v.field.Type); !arrow.TypeEqual(trimmed, t) {
 			v.trimmed, t = trimmed, trimmed
@@ -200,7 +214,7 @@ func (v *Value) Eval(rows expr.Rows) (arrow.Array, error) {
 	}
 	values, err := v.build(rows)
 	if err == nil && v.byDefault != nil {
-		values, err = v.byDefault.apply(v.name, rows, values)
+		values, err = v.byDefault.apply(v, rows, values)
 	}
 	if err == nil && v.unpadded {
 		values, err = expr.UnpadValues(values)
@@ -220,7 +234,7 @@ func (v *Value) build(rows expr.Rows) (arrow.Array, error) {
 	if err != nil || len(absent) == 0 {
 		return values, err
 	}
-	return v.absent.apply(v.name, rows, values, absent)
+	return v.absent.apply(v, rows, values, absent)
 }
 
 // compute returns the value with NULL for what the source lacks.
@@ -232,7 +246,17 @@ func (v *Value) compute(rows expr.Rows) (values arrow.Array, err error) {
 		}
 	}
 	if v.children != nil {
-		return v.assemble(rows, values)
+		values, err = v.assemble(rows, values)
+		if err != nil || !v.isBlob() {
+			return values, err
+		}
+		values = blob.NullIfUnset(values)
+	}
+	if v.holdsBlobs() && !v.unassigned {
+		values, err = v.blobs.Conform(values, v.field)
+		if err != nil {
+			return nil, v.explain(err, "")
+		}
 	}
 	if v.trimmed != nil {
 		values = array.MakeFromData(trim(values.Data(), v.trimmed))
@@ -271,11 +295,16 @@ func (v *Value) checkJSON(values arrow.Array) error {
 	return nil
 }
 
-// explain words a cast's failure for the user.
+// explain words a cast's failure for the user. If next is empty, the failure may name the
+// next step itself.
 func (v *Value) explain(err error, next string) error {
 	if failure, ok := errors.AsType[*cast.Error](err); ok {
 		where := fmt.Sprintf("column %q", v.name+failure.Path)
-		return &expr.RowError{Row: failure.Row, Err: fault.Input("%s: %s %s; %s", where, failure.Value, failure.Reason, next)}
+		reason, advice, _ := strings.Cut(failure.Reason, "; ")
+		if next != "" {
+			reason = failure.Reason
+		}
+		return &expr.RowError{Row: failure.Row, Err: fault.Input("%s: %s %s; %s", where, failure.Value, reason, cmp.Or(next, advice, "correct the value"))}
 	}
 	return err
 }

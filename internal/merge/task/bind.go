@@ -46,6 +46,7 @@ func (j *Job) Bind(request *plan.Request, snapshot, newer table.Snapshot) (err e
 	if err != nil {
 		return err
 	}
+	snapshot = table.WithBlobs(snapshot, j.Blobs)
 	p, err := plan.Bind(request, snapshot.Schema(), snapshot.Traits(), source)
 	if failure, ok := errors.AsType[*plan.AssignError](err); ok {
 		// Another type would not help if the column cannot be written at all.

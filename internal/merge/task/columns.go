@@ -141,7 +141,7 @@ func (w *columnWriter) start(ctx context.Context, span Span) (err error) {
 	w.out = out
 	w.span = span
 	batchRows := min(int64(j.BatchRows), 1+batchBytes/max(w.batches.targetBytes, 1))
-	w.patcher = table.NewPatcher(w.batches.target, out, j.Plan.Changed, int(batchRows))
+	w.patcher = table.NewPatcher(w.batches.target, out, table.AllByReference(j.Plan.Target, j.Plan.Changed), int(batchRows))
 	return nil
 }
 

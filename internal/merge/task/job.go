@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/lakegraft/graft/internal/arrays/keys"
+	"github.com/lakegraft/graft/internal/blob"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/merge/plan"
 	"github.com/lakegraft/graft/internal/store/exchange"
@@ -20,6 +21,8 @@ type Job struct {
 	Feed     feed.Feed
 	Exchange exchange.Exchange
 	Layout
+	// Blobs is set before Bind.
+	Blobs *blob.Access
 	// DryRun has tasks compute all they would write, and write none of it.
 	DryRun bool
 

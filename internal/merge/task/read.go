@@ -44,7 +44,7 @@ func (t *ReadTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 }
 
 func (j *Job) readLimit() feed.ReadLimit {
-	return feed.ReadLimit{Bytes: 2 * j.TaskBytes, TempDir: j.TempDir}
+	return j.Plan.ReadLimit(feed.ReadLimit{Bytes: 2 * j.TaskBytes, TempDir: j.TempDir})
 }
 
 func (j *Job) putBlock(ctx context.Context, rows *plan.SourceRows) (Block, error) {

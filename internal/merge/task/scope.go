@@ -16,6 +16,7 @@ import (
 // ScopeJob returns the job that finds the rows of the scope, as yet without blocks.
 func (j *Job) ScopeJob() *Job {
 	scope := NewJob()
+	scope.Blobs = j.Blobs
 	scope.Plan, scope.Snapshot, scope.Feed, scope.Exchange = j.Plan.Scope.Plan, j.Snapshot, j.Feed, j.Exchange
 	scope.Layout = Layout{OfScope: true, Seed: j.Seed, TaskBytes: j.TaskBytes, TempDir: j.TempDir, BatchRows: j.BatchRows}
 	return scope

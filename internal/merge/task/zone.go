@@ -118,7 +118,8 @@ func (j *Job) openBatcher(ctx context.Context, span Span, only *roaring.Bitmap, 
 		return b, err
 	}
 	b.target.Limit(column.BatchLimit)
-	b.targetBytes, err = table.RowBytes(b.target, j.Plan.Target, span.Rows, columns)
+	// Payloads are seldom read into memory, and if they are, the limit cuts the batches.
+	b.targetBytes, err = table.RowBytes(b.target, j.Plan.Target, span.Rows, table.AllByReference(j.Plan.Target, columns))
 	if err != nil {
 		_ = b.target.Close()
 	}

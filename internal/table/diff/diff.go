@@ -17,6 +17,7 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/names"
 	"github.com/lakegraft/graft/internal/base/size"
+	"github.com/lakegraft/graft/internal/blob"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/scan"
 )
@@ -71,6 +72,7 @@ func Between(ctx context.Context, tables [2]table.Table, versions [2]uint64, opt
 		if err != nil {
 			return nil, err
 		}
+		d.sides[side] = table.WithBlobs(d.sides[side], blob.NewAccess(blob.NewSettings(blob.Options{}, d.Memory)))
 	}
 	if err := d.chooseKey(ctx); err != nil {
 		return nil, err

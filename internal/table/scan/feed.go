@@ -47,8 +47,12 @@ func (f tableFeed) Gaps() []feed.Gap      { return nil }
 func (f tableFeed) Splits() int           { return len(f.snapshot.Fragments()) }
 func (f tableFeed) Close() error          { return nil }
 
-func (f tableFeed) Read(ctx context.Context, split int, columns []int, _ feed.ReadLimit) iter.Seq2[arrow.RecordBatch, error] {
-	return Of(f.snapshot, columns).Fragments(ctx, f.snapshot.Fragments()[split])
+func (f tableFeed) Read(ctx context.Context, split int, columns []int, limit feed.ReadLimit) iter.Seq2[arrow.RecordBatch, error] {
+	snapshot := f.snapshot
+	if limit.Blobs.Access != nil {
+		snapshot = table.WithBlobs(snapshot, limit.Blobs.Access.ForSource())
+	}
+	return Of(snapshot, columns).ByReference(limit.Blobs.Columns).Fragments(ctx, snapshot.Fragments()[split])
 }
 
 func (f tableFeed) Locate(split int, row int64) string {

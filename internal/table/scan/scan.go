@@ -2,6 +2,7 @@
 package scan
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -16,6 +17,7 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/names"
 	"github.com/lakegraft/graft/internal/base/pool"
+	"github.com/lakegraft/graft/internal/blob"
 	"github.com/lakegraft/graft/internal/sql"
 	"github.com/lakegraft/graft/internal/sql/expr"
 	"github.com/lakegraft/graft/internal/table"
@@ -36,6 +38,12 @@ type Scan struct {
 	// Schema describes Columns in plain types.
 	Schema *arrow.Schema
 	where  expr.Expr
+	// byReference lists those of Columns whose blobs are given by reference.
+	byReference []int
+	// tested are the indexes under which filter reads its columns.
+	tested []int
+	// filter is where, with the blobs that it only tests for NULL read by reference.
+	filter expr.Expr
 	// workers, if above one, read parts of the table side by side.
 	workers int
 	// limit, if above zero, is how many rows the caller will take.
@@ -81,7 +89,37 @@ func New(snapshot table.Snapshot, columns []string, where string) (*Scan, error)
 	scope := &expr.Scope{Fields: [2][]arrow.Field{expr.Target: fields}, RowID: traits.RowID, Now: time.Now()}
 	scope.Hidden[expr.Source] = "a scan has no source"
 	s.where, err = expr.BindCondition(tree, scope)
-	return s, err
+	if err != nil {
+		return nil, err
+	}
+	usage := &blob.Usage{Side: expr.Target, Fields: fields}
+	usage.Test(s.where)
+	redirections := table.Redirections(usage)
+	s.filter = expr.Redirect(s.where, expr.Target, redirections)
+	for _, c := range expr.Columns(expr.Target, s.where) {
+		s.tested = append(s.tested, cmp.Or(redirections[c], c))
+	}
+	return s, nil
+}
+
+// ByReference has the scan give the blobs in some of its columns by reference (see package blob).
+func (s *Scan) ByReference(columns []int) *Scan {
+	s.byReference = columns
+	return s
+}
+
+// indexes returns those under which Columns are read.
+func (s *Scan) indexes() []int {
+	if len(s.byReference) == 0 {
+		return s.Columns
+	}
+	fields, indexes := s.snapshot.Schema().Fields(), slices.Clone(s.Columns)
+	for i, c := range s.Columns {
+		if slices.Contains(s.byReference, c) {
+			indexes[i] = table.ByReference(fields, c)
+		}
+	}
+	return indexes
 }
 
 // Of returns a scan of all rows of the given columns.
@@ -140,6 +178,7 @@ func (s *Scan) At(ctx context.Context, offsets map[uint64]*roaring.Bitmap, fragm
 type cursor struct {
 	*Scan
 	part
+	reads   []int // the indexes of Columns
 	reader  table.Reader
 	deleted *roaring.Bitmap
 	pace    column.Pace
@@ -147,7 +186,7 @@ type cursor struct {
 
 func (s *Scan) open(ctx context.Context, p part) (_ *cursor, err error) {
 	defer fault.Recover(&err)
-	c := &cursor{Scan: s, part: p}
+	c := &cursor{Scan: s, part: p, reads: s.indexes()}
 	c.reader, err = s.prefetcher.Open(ctx, s.snapshot, s.readOf(p))
 	if err != nil {
 		return nil, err
@@ -155,7 +194,7 @@ func (s *Scan) open(ctx context.Context, p part) (_ *cursor, err error) {
 	var size int64
 	c.deleted, err = c.reader.Deleted()
 	if err == nil {
-		size, err = table.RowBytes(c.reader, s.snapshot.Schema().Fields(), p.fragment.Rows, slices.Concat(s.Columns, expr.Columns(expr.Target, s.where)))
+		size, err = table.RowBytes(c.reader, s.snapshot.Schema().Fields(), p.fragment.Rows, slices.Concat(c.reads, s.tested))
 	}
 	if err != nil {
 		_ = c.reader.Close()
@@ -188,7 +227,7 @@ func (c *cursor) read(ctx context.Context) (batch arrow.RecordBatch, err error) 
 
 func (c *cursor) fetch(ctx context.Context, r *rows) (_ arrow.RecordBatch, err error) {
 	if c.where != nil && r.Len() > 0 {
-		passed, err := expr.Filter(c.where, r)
+		passed, err := expr.Filter(c.filter, r)
 		if failure, ok := errors.AsType[*expr.RowError](err); ok {
 			return nil, table.Blame(c.reader, r.offsets[failure.Row], failure.Err)
 		}
@@ -207,7 +246,7 @@ func (c *cursor) fetch(ctx context.Context, r *rows) (_ arrow.RecordBatch, err e
 	}
 	defer c.prefetchPassed(ctx, r.offsets)()
 	arrays := make([]arrow.Array, len(c.Columns))
-	for i, index := range c.Columns {
+	for i, index := range c.reads {
 		arrays[i], err = r.Column(expr.Ref{Index: index})
 		if err != nil {
 			return nil, err

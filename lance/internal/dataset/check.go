@@ -134,7 +134,11 @@ func (v *FragmentChecker) Check(ctx context.Context, f *pb.DataFragment) error {
 	}
 	// A file that is missing or of another length would fail for each column anew.
 	for c := 0; whole && c < len(v.FieldTree.Fields); c++ {
-		errs = append(errs, v.Report(r.decodeAll(ctx, c)))
+		if v.FieldTree.Fields[c].HasBlob() {
+			errs = append(errs, v.Report(v.checkBlobs(ctx, r, c)))
+		} else {
+			errs = append(errs, v.Report(r.decodeAll(ctx, c)))
+		}
 		delete(r.columns, c)
 	}
 	deleted, err := r.Deleted()
@@ -184,9 +188,6 @@ func (r *fragmentReader) decodeAll(ctx context.Context, c int) error {
 		return err
 	}
 	step := min(verifyRows, 1+verifyBytes/max(size, 1))
-	if r.snapshot.FieldTree.Fields[c].HasBlob() { // of unknown size
-		step = 16
-	}
 	peek := func(from, to int) (arrow.Array, error) { return r.borrow(c, int64(from), to-from) }
 	return column.InBatches(int(rows), int(step), peek, func(arrow.Array) error { return ctx.Err() })
 }

@@ -13,12 +13,12 @@ import (
 )
 
 // CopyFragments copies the live rows of fragments, in order, to a new one that has no id
-// yet. The rows keep their stable ids and their versions. It notes the new file in written,
-// and passes advance the number of rows in each batch.
-func (s *Snapshot) CopyFragments(ctx context.Context, old []table.Fragment, limits table.Limits, written *table.Pending, advance func(int64)) (*pb.DataFragment, error) {
+// yet. The rows keep their stable ids and their versions. It returns the names of the new
+// files, which it also notes in written, and passes advance the number of rows in each batch.
+func (s *Snapshot) CopyFragments(ctx context.Context, old []table.Fragment, limits table.Limits, written *table.Pending, advance func(int64)) (_ *pb.DataFragment, files []string, err error) {
 	w, err := s.newFileWriter(ctx, s.FieldTree, s.AbsentStructs(s.ByID[old[0].ID]), limits)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer w.Abort()
 	written.Add(DataDir + "/" + w.name)
@@ -27,27 +27,29 @@ func (s *Snapshot) CopyFragments(ctx context.Context, old []table.Fragment, limi
 	if s.hasStableRowIDs() {
 		columns, l.ids = append(columns, table.RowID, createdColumn, updatedColumn), make([]uint64, 0, table.LiveRows(old))
 	}
-	for batch, err := range scan.Of(s, columns).Fragments(ctx, old...) {
+	for batch, err := range scan.Of(s, columns).ByReference(columns).Fragments(ctx, old...) {
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		if err := w.write(batch.Columns()[:n]); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		if s.hasStableRowIDs() {
 			l.add(batch.Columns()[n:])
 		}
 		advance(batch.NumRows())
 	}
-	data, err := w.finish()
+	data, sidecars, err := w.finish()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
+	files = filesOfData(data.Path, sidecars)
+	written.Add(files[1:]...)
 	f := &pb.DataFragment{Files: []*pb.DataFile{data}, PhysicalRows: uint64(table.LiveRows(old))}
 	if s.hasStableRowIDs() {
 		f.InlineRowIds, f.InlineCreatedAtVersions, f.InlineLastUpdatedAtVersions = rowid.Encode(l.ids), l.versions[0].Encode(), l.versions[1].Encode()
 	}
-	return f, nil
+	return f, files, nil
 }
 
 // lineage gathers row ids, created versions and last updated versions.

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/blob"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/store/layout"
 	"github.com/lakegraft/graft/internal/table"
@@ -35,7 +37,8 @@ func errExists(root store.Store) error {
 // NewBlank returns version 0 of a table that does not exist yet. A commit on it
 // creates the table.
 func (t *Table) NewBlank(columns *arrow.Schema, format file.Version, stableRowIDs bool) (*Snapshot, error) {
-	tree, err := schema.FromArrow(columns)
+	metadata := columns.Metadata()
+	tree, err := schema.FromArrow(arrow.NewSchema(inFormat(columns.Fields(), format), &metadata))
 	if err != nil {
 		return nil, err
 	}
@@ -46,6 +49,16 @@ func (t *Table) NewBlank(columns *arrow.Schema, format file.Version, stableRowID
 	}
 	s := &Snapshot{Table: t, Store: t.Store(), manifestFile: &manifestFile{name: t.Store().Path(""), Manifest: m}}
 	return s, s.load()
+}
+
+// inFormat returns new columns as a format has them. Like Lance, it makes each blob in format
+// 2.2 one of version 2.
+func inFormat(fields []arrow.Field, format file.Version) []arrow.Field {
+	fields = slices.Clone(fields)
+	for i := 0; i < len(fields) && format >= file.V2_2; i++ {
+		fields[i] = blob.Upgraded(fields[i])
+	}
+	return fields
 }
 
 // checkNoPaimon refuses a first commit beside a Paimon schema. The record of the

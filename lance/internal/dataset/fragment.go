@@ -121,7 +121,9 @@ func missingIsDamage(root store.Store, name string, err error) error {
 	return err
 }
 
-func (r *fragmentReader) column(c int) (*decode.Column, error) {
+// column returns the decoder of a column, which gives descriptors in place of blobs.
+func (r *fragmentReader) column(index int) (*decode.Column, error) {
+	c, _ := table.ColumnOf(index)
 	if column := r.columns[c]; column != nil {
 		return column, nil
 	}
@@ -157,7 +159,11 @@ func (r *fragmentReader) read(c int, start int64, n int, how func(*decode.Column
 		return nil, err
 	}
 	column.Limit = r.limit
-	return how(column, start, n)
+	stored, err := how(column, start, n)
+	if err != nil {
+		return nil, err
+	}
+	return r.withBlobs(c, stored)
 }
 
 func (r *fragmentReader) Take(c int, offsets []uint32) (a arrow.Array, err error) {
@@ -167,7 +173,11 @@ func (r *fragmentReader) Take(c int, offsets []uint32) (a arrow.Array, err error
 			return nil, err
 		}
 		column.Limit = r.limit
-		return column.Take(offsets)
+		stored, err := column.Take(offsets)
+		if err != nil {
+			return nil, err
+		}
+		return r.withBlobs(c, stored)
 	}
 	numbers := r.numbers[c]
 	if numbers == nil {
@@ -194,15 +204,17 @@ func (r *fragmentReader) loadNumbers(c int) (rowNumbers, error) {
 
 func (r *fragmentReader) Limit(bytes int) { r.limit = bytes }
 
-func (r *fragmentReader) Bytes(c int) (int64, error) {
-	if r.snapshot.FieldTree.Fields[c].HasBlob() { // its bytes lie outside its pages
-		return 0, nil
-	}
+func (r *fragmentReader) Bytes(index int) (int64, error) {
+	c, byReference := table.ColumnOf(index)
 	column, err := r.column(c)
 	if err != nil {
 		return 0, err
 	}
-	return column.StoredBytes(), nil
+	if byReference || !r.snapshot.FieldTree.Fields[c].HasBlob() {
+		return column.StoredBytes(), nil
+	}
+	payloads, err := r.payloadBytes(c)
+	return column.StoredBytes() + payloads, err
 }
 
 func (r *fragmentReader) Deleted() (_ *roaring.Bitmap, err error) {

@@ -6,6 +6,7 @@ import (
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/cache"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/decode"
 )
 
@@ -53,9 +54,10 @@ func (r *fragmentReader) nameOfBatch(c int, start int64, n int) (batchName, bool
 	if s.Table.Pages == nil || r.keepsNothing || c < 0 || n == 0 || store.IsRemote(s.Store) {
 		return batchName{}, false
 	}
+	c, _ = table.ColumnOf(c)
 	field := s.FieldTree.Fields[c]
 	place, stored := r.places[field.ID]
-	if !stored || arrow.IsNested(s.plain.Field(c).Type.ID()) {
+	if !stored || field.IsBlob() || arrow.IsNested(s.plain.Field(c).Type.ID()) {
 		return batchName{}, false
 	}
 	return batchName{r.fragment.Files[place.file].Path, field.ID, start, n}, true

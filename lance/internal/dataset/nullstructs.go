@@ -10,6 +10,7 @@ import (
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/commit"
 	"github.com/lakegraft/graft/lance/internal/file"
 	"github.com/lakegraft/graft/lance/internal/pb"
 	"github.com/lakegraft/graft/lance/internal/schema"
@@ -203,6 +204,6 @@ func (w *rowsWriter) Abort() {
 		fragment.Abort()
 	}
 	for _, rows := range w.finished {
-		_ = w.snapshot.Store.Delete(context.WithoutCancel(w.ctx), DataDir+"/"+rows.File.Path)
+		commit.Discard(w.ctx, w.snapshot.Store, filesOfData(rows.File.Path, rows.Sidecars), nil)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/blob"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/encode"
@@ -35,6 +36,8 @@ type Snapshot struct {
 	physicalRows int64
 	// firstNewField, if not 0, is the first of the fields that WithColumns added.
 	firstNewField int32
+	// blobs is how it reads and writes blob columns.
+	blobs *blob.Rules
 }
 
 // The names of Lance's own entries among the indexes.
@@ -57,6 +60,7 @@ func (s *Snapshot) load() (err error) {
 	if err != nil {
 		return fault.Wrap(s.name, err)
 	}
+	s.setBlobs(nil)
 	s.plain, s.key, s.ByID = s.FieldTree.Plain(), s.primaryKey(), make(map[uint64]*pb.DataFragment, len(m.Fragments))
 	for _, f := range m.Fragments {
 		deleted := f.DeletionFile.GetNumDeletedRows()
@@ -144,6 +148,7 @@ func (s *Snapshot) Traits() table.Traits {
 		t.StampBytes = 28 // two runs of versions
 		t.Extras = append(t.Extras, number("_row_created_at_version"), number("_row_last_updated_at_version"))
 	}
+	t.Blobs = s.blobs
 	t.Embeddings = embeddingsOf(s.Manifest.SchemaMetadata)
 	if s.HasIndex(FragmentReuseIndex) {
 		// The stored bitmaps of the other indexes may name fragments by old ids.

@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/lakegraft/graft/internal/arrays/cast"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
@@ -64,14 +65,17 @@ func (s *Snapshot) deletedBy(ctx context.Context, f *pb.DataFragment, d *pb.Stag
 	return roaring.AndNot(after, before), nil
 }
 
-// fileWriter writes one data file.
+// fileWriter writes one data file, and its sidecars.
 type fileWriter struct {
 	snapshot *Snapshot
 	name     string
-	columns  *arrow.Schema
-	absent   []int // the positions, among the columns given to write, that the file leaves out
+	fields   []*schema.Field
+	columns  *arrow.Schema // as the file's pages hold them
+	absent   []int         // the positions, among the columns given to write, that the file leaves out
 	out      store.Writer
 	encoder  *encode.Writer
+	blobs    blobWriter
+	finished bool
 }
 
 // dataFileName starts with binary digits, as Lance's names do, which spreads
@@ -90,7 +94,15 @@ func (s *Snapshot) newFileWriter(ctx context.Context, tree *schema.Schema, absen
 			return nil, err
 		}
 	}
-	w := &fileWriter{snapshot: s, name: dataFileName(), columns: tree.Plain(), absent: absent}
+	columns := make([]arrow.Field, len(tree.Fields))
+	for i, field := range tree.Fields {
+		stored, err := field.Stored()
+		if err != nil {
+			return nil, err
+		}
+		columns[i] = stored.Plain()
+	}
+	w := &fileWriter{snapshot: s, name: dataFileName(), fields: tree.Fields, columns: arrow.NewSchema(columns, nil), absent: absent}
 	w.out, err = s.Store.Create(ctx, DataDir+"/"+w.name)
 	if err != nil {
 		return nil, err
@@ -100,28 +112,54 @@ func (s *Snapshot) newFileWriter(ctx context.Context, tree *schema.Schema, absen
 		w.out.Abort()
 		return nil, err
 	}
+	w.blobs = blobWriter{ctx, s, w.encoder, &sidecars{ctx: ctx, store: s.Store, dataFile: w.name}}
 	return w, nil
 }
 
-func (w *fileWriter) write(columns []arrow.Array) error {
-	columns = without(columns, w.absent)
+func (w *fileWriter) write(columns []arrow.Array) (err error) {
+	columns = without(columns, w.absent) // a copy
+	for i, field := range w.fields {
+		if !field.HasBlob() {
+			continue
+		}
+		columns[i], err = w.blobs.write(columns[i], field)
+		if err == nil {
+			columns[i], err = cast.To(columns[i], w.columns.Field(i).Type)
+		}
+		if err != nil {
+			return err
+		}
+	}
 	return w.encoder.Write(array.NewRecordBatch(w.columns, columns, int64(columns[0].Len())))
 }
 
-func (w *fileWriter) finish() (*pb.DataFile, error) {
-	r, err := w.encoder.Close()
-	if err != nil {
-		return nil, err
+// finish makes the file and its sidecars durable, and returns the number of those.
+func (w *fileWriter) finish() (_ *pb.DataFile, sidecars uint32, err error) {
+	var r encode.Result
+	err = w.blobs.sidecars.finish(func() (err error) {
+		r, err = w.encoder.Close()
+		return err
+	})
+	// The data file comes last, since Abort cannot remove it once it is closed.
+	if err == nil {
+		err = w.out.Close()
 	}
+	if err != nil {
+		return nil, 0, err
+	}
+	w.finished = true
 	data := &pb.DataFile{Path: w.name, Fields: r.Fields, ColumnIndices: r.ColumnIndices, FileSizeBytes: uint64(r.Size)}
 	data.FileMajorVersion, data.FileMinorVersion = w.snapshot.format.Numbers()
-	return data, w.out.Close()
+	return data, w.blobs.sidecars.count, nil
 }
 
 // Abort implements table.Writer.
 func (w *fileWriter) Abort() {
 	w.encoder.Abort()
 	w.out.Abort()
+	if !w.finished {
+		w.blobs.sidecars.abort()
+	}
 }
 
 // fragmentWriter writes one new fragment for a rowsWriter.
@@ -157,7 +195,7 @@ func (w *fragmentWriter) Write(columns []arrow.Array, ids []uint64) error {
 
 func (w *fragmentWriter) finishRows() (_ *pb.Staged_Rows, err error) {
 	rows := &pb.Staged_Rows{Rows: uint64(w.encoder.Rows()), CarriedIds: rowid.Encode(w.carried), KeyFilter: w.filter}
-	rows.File, err = w.finish()
+	rows.File, rows.Sidecars, err = w.finish()
 	return rows, err
 }
 
@@ -203,7 +241,7 @@ func (w *columnsWriter) Close() (_ table.Staged, err error) {
 	if rows := uint64(w.encoder.Rows()); rows != w.fragment.PhysicalRows {
 		return nil, fault.Input("fragment %d has %d rows, deleted ones included, but its new columns have %d", w.fragment.Id, w.fragment.PhysicalRows, rows)
 	}
-	w.staged.File, err = w.finish()
+	w.staged.File, w.staged.Sidecars, err = w.finish()
 	if err != nil {
 		return nil, err
 	}
@@ -223,16 +261,24 @@ func parseStaged(data table.Staged) (part *pb.Staged, names []string, err error)
 			names = append(names, deletionPath(p.Deletion.Fragment, p.Deletion.File))
 		case *pb.Staged_Rows_:
 			for _, rows := range newFragmentsOf(part) {
-				names = append(names, DataDir+"/"+rows.File.GetPath())
+				names = append(names, stagedData(rows.File, rows.Sidecars)...)
 			}
 		case *pb.Staged_Columns_:
-			names = append(names, DataDir+"/"+p.Columns.File.GetPath())
+			names = append(names, stagedData(p.Columns.File, p.Columns.Sidecars)...)
 		}
 	}
 	if len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return !fs.ValidPath(name) }) {
 		return nil, nil, fault.Input("these bytes are not a staged change of a Lance table")
 	}
 	return part, names, nil
+}
+
+// stagedData returns an invalid name for a number of sidecars that no writer would reach.
+func stagedData(data *pb.DataFile, sidecars uint32) []string {
+	if sidecars > mostSidecars {
+		return []string{""}
+	}
+	return filesOfData(data.GetPath(), sidecars)
 }
 
 func newFragmentsOf(part *pb.Staged) []*pb.Staged_Rows {

@@ -129,6 +129,7 @@ func (t *Table) At(ctx context.Context, version uint64) (*Snapshot, error) {
 	s.Table = t.withBase(base)
 	s.Store = base.Store()
 	if s.manifestFile != nil {
+		s.setBlobs(nil) // an access remembers stores, which may be wrapped for one operation
 		return s, nil
 	}
 	s.manifestFile, err = t.parse(head)

@@ -18,7 +18,7 @@ var _ table.Widenable = (*Snapshot)(nil)
 // WithColumns implements table.Widenable. A field that no file of a fragment
 // holds is NULL there.
 func (s *Snapshot) WithColumns(fields []arrow.Field) (table.Snapshot, error) {
-	added, err := schema.FromArrow(arrow.NewSchema(fields, nil))
+	added, err := schema.FromArrow(arrow.NewSchema(inFormat(fields, s.format), nil))
 	if err != nil {
 		return nil, err
 	}
@@ -43,6 +43,7 @@ func (s *Snapshot) WithColumns(fields []arrow.Field) (table.Snapshot, error) {
 	wide := &Snapshot{Table: s.Table, Store: s.Store, manifestFile: &stored, firstNewField: int32(first)}
 	err = wide.load()
 	wide.fragments = s.fragments
+	wide.blobs = s.blobs
 	return wide, err
 }
 

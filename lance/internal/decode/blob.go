@@ -5,12 +5,31 @@ import (
 
 	"github.com/lakegraft/graft/lance/internal/file"
 	"github.com/lakegraft/graft/lance/internal/pb"
+	"github.com/lakegraft/graft/lance/internal/schema"
 )
 
-// blobPage is a page of version 1 blobs. Their bytes lie elsewhere in the file,
-// and the page is a packed struct of a u64 position and a u64 size for each.
-// With size 0, the position is the definition level shifted left by 16 bits, or
-// in format 2.0 is 1 for NULL.
+// storedForm is field.Stored. It refuses a fragment that has a blob's children in columns of
+// their own, whose blobs would otherwise read as NULL.
+func storedForm(field *schema.Field, locate Locator) (*schema.Field, error) {
+	stored, err := field.Stored()
+	if err != nil || stored == field {
+		return stored, err
+	}
+	for _, part := range field.Tree()[1:] {
+		if !part.Parent.IsBlob() {
+			continue
+		}
+		_, _, hasDescriptors := locate(part.Parent.ID)
+		if f, _, ok := locate(part.ID); ok && !hasDescriptors {
+			return nil, explain(unsupported("a blob whose children have columns of their own"), f, 0, part.Parent.Path())
+		}
+	}
+	return stored, nil
+}
+
+// blobPage is a page of the descriptors of version 1 blobs: a packed struct of a u64 position
+// and a u64 size for each. With size 0, the position is the definition level shifted left by
+// 16 bits, or in format 2.0 is 1 for NULL. Those of version 2 are an ordinary packed struct.
 type blobPage struct {
 	*storedColumn
 	places    *storedColumn
@@ -19,13 +38,13 @@ type blobPage struct {
 }
 
 func newBlobPage(s *storedColumn) (*blobPage, error) {
-	if s.levels.underList() {
-		return nil, unsupported("blobs inside lists")
+	if s.node.field.BlobVersion() != 1 {
+		return nil, errType
 	}
 	pair := &vector{kind: kindStruct, children: []*vector{fixedVector(8), fixedVector(8)}}
 	n := &node{field: s.node.field, values: pair}
 	places := &storedColumn{window: window{file: s.file}, node: n, column: s.column, levels: newLevels(n)}
-	return &blobPage{storedColumn: s, places: places}, require(s.node.values.kind == kindVariable)
+	return &blobPage{storedColumn: s, places: places}, nil
 }
 
 func openArrayBlobs(s *storedColumn, index int) (page, error) {
@@ -62,23 +81,19 @@ func (b *blobPage) read(dst *vector, sel []span) error {
 	for i, size := range sizes {
 		switch {
 		case size > 0:
-			blob, err := b.file.Span(positions[i], size)
-			if err != nil {
-				return err
-			}
-			if err := dst.checkRoom(int(blob.Size)); err != nil {
-				return err
-			}
-			if err := b.file.ReadAt(extend(&dst.data, int(blob.Size)), blob.Offset); err != nil {
+			if _, err := b.file.Span(positions[i], size); err != nil {
 				return err
 			}
 		case !b.isV20():
 			def[i] = uint16(min(positions[i]>>16, math.MaxUint16))
 		case positions[i] == 1:
-			dst.setNull(dst.n)
+			dst.setNull(dst.n + i)
 		}
-		dst.endValue()
 	}
+	for i, child := range dst.children {
+		copy(extend(child.extendPacked(len(sizes)), 8*len(sizes)), pairs.children[i].data)
+	}
+	dst.n += len(sizes)
 	if b.isV20() {
 		return nil
 	}

@@ -89,13 +89,13 @@ func TestAbsentFieldsAreNull(t *testing.T) {
 	}
 }
 
-func TestBlobVersion2IsRefusedByName(t *testing.T) {
+func TestBlobOfAnUnknownTypeIsRefusedByName(t *testing.T) {
 	s := must(schema.FromProto([]*pb.Field{
 		{Name: "video", ParentId: -1, LogicalType: "struct", ExtensionName: "lance.blob.v2"},
 		{Name: "data", Id: 1, LogicalType: "large_binary"},
 	}, nil))
 	_, err := NewColumn(s.Fields[0], 1, nil)
-	if !errors.Is(err, fault.ErrUnsupported) || !strings.Contains(err.Error(), `"video" holds blobs`) {
+	if !errors.Is(err, fault.ErrUnsupported) || !strings.Contains(err.Error(), `"video" is marked as a blob`) {
 		t.Fatal(err)
 	}
 }

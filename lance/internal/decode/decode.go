@@ -9,7 +9,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
-	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/lance/internal/file"
 	"github.com/lakegraft/graft/lance/internal/schema"
 )
@@ -27,6 +26,7 @@ type Column struct {
 	// more bytes than this for one leaf.
 	Limit int
 
+	field  *schema.Field
 	root   *node
 	locate Locator
 	rows   int64
@@ -37,20 +37,19 @@ type Column struct {
 }
 
 // NewColumn prepares to read a field from a fragment of so many physical rows.
-// Parts of the field that no file holds read as NULL. It does no I/O.
+// Parts of the field that no file holds read as NULL, and a blob reads as its
+// descriptor (see schema.Field.Stored). It does no I/O.
 func NewColumn(field *schema.Field, rows int64, locate Locator) (*Column, error) {
-	if slices.ContainsFunc(field.Tree(), isBlobV2) {
-		return nil, fault.Unsupported("column %q holds blobs of version 2, which graft cannot read; leave the column out", field.Name)
-	}
-	root, err := newNode(field, nil, rows, locate)
+	stored, err := storedForm(field, locate)
 	if err != nil {
 		return nil, err
 	}
-	return &Column{root: root, locate: locate, rows: rows, bytes: root.storedBytes(), next: -1}, nil
+	root, err := newNode(stored, nil, rows, locate)
+	if err != nil {
+		return nil, err
+	}
+	return &Column{field: field, root: root, locate: locate, rows: rows, bytes: root.storedBytes(), next: -1}, nil
 }
-
-// A version 1 blob is a binary field, which reads as its bytes.
-func isBlobV2(field *schema.Field) bool { return field.IsBlob() && len(field.Children) > 0 }
 
 // StoredBytes returns the size of the field's pages, which do not hold the bytes
 // of blobs. Decoded values may be larger.

@@ -12,6 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/lance/internal/file"
@@ -111,6 +112,22 @@ func checkColumn(t *testing.T, c *Column, want arrow.Array) {
 	checkEqual(t, "first result after later reads", whole, nil, want)
 }
 
+// descriptorsOf returns a column of version 1 blobs, if its descriptors lead to the payloads.
+func descriptorsOf(t *testing.T, f *File, name string, payloads arrow.Array) arrow.Array {
+	descriptors := must(f.ReadAll(name)).(*array.Struct)
+	positions, sizes := column.ValuesOf[uint64](descriptors.Field(0)), column.ValuesOf[uint64](descriptors.Field(1))
+	got := array.NewBinaryBuilder(memory.DefaultAllocator, arrow.BinaryTypes.LargeBinary)
+	for i := range descriptors.Len() {
+		if descriptors.IsNull(i) {
+			got.AppendNull()
+		} else {
+			got.Append(must(f.Reader.Bytes(must(f.Reader.Span(positions[i], sizes[i])))))
+		}
+	}
+	checkEqual(t, "payloads", got.NewArray(), nil, payloads)
+	return descriptors
+}
+
 func TestFilesWrittenByLance(t *testing.T) {
 	paths := must(filepath.Glob(filepath.Join(*fixtureDir, "*.lance")))
 	if len(paths) == 0 {
@@ -128,6 +145,9 @@ func TestFilesWrittenByLance(t *testing.T) {
 					c, err := f.Column(field.Name)
 					if err != nil {
 						t.Fatal(err)
+					}
+					if field.IsBlob() {
+						want[field.Name] = descriptorsOf(t, f, field.Name, want[field.Name])
 					}
 					checkColumn(t, c, want[field.Name])
 				})

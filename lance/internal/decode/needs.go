@@ -45,8 +45,7 @@ func (c *Column) pageNeeds(s *storedColumn, p *file.Page, rows store.Selection) 
 	main := slices.MaxFunc(p.Buffers, func(a, b file.Span) int { return cmp.Compare(a.Size, b.Size) })
 	values := store.Range{Start: main.Offset, End: main.End()}
 	wanted := store.TotalBytes(rows.Pieces(source, values, start, end))
-	// The pages of a blob hold only positions, and a Find would read the blobs too.
-	dense := rows.Offsets == nil || main.Size <= smallPage || 2*wanted >= main.Size || c.root.field.HasBlob()
+	dense := rows.Offsets == nil || main.Size <= smallPage || 2*wanted >= main.Size
 	for _, b := range p.Buffers {
 		if b != main && (dense || b.Size <= store.RequestBytes) {
 			ranges = append(ranges, store.Need{Row: start, End: end, Bytes: b.Size, File: source, Offset: b.Offset})
@@ -57,7 +56,7 @@ func (c *Column) pageNeeds(s *storedColumn, p *file.Page, rows store.Selection) 
 		return append(ranges, all.Pieces(source, values, start, end)...), nil
 	}
 	take := func() {
-		own, err := NewColumn(c.root.field, c.rows, c.locate)
+		own, err := NewColumn(c.field, c.rows, c.locate)
 		if err == nil {
 			own.Limit = int(main.Size)
 			_, _ = own.Take(rows.Between(start, end))

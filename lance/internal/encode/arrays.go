@@ -30,6 +30,8 @@ func (e *encoder) encodeArrays(n *node, spans []span) error {
 	switch {
 	case valid != nil && !n.field.Nullable:
 		return n.errNull()
+	case n.field.IsBlob():
+		return e.encodeBlobArray(&p, spans, valid)
 	case valid != nil && (n.kind == kindStruct || n.kind == kindPacked):
 		return fault.Input("column %q has a NULL struct, which Lance format 2.0 cannot store; use a table of format 2.1 or later", n.field.Path())
 	}

@@ -17,5 +17,6 @@
 //	mini-block   small values, in chunks of a few kilobytes (miniblock.go)
 //	full-zip     large values, each directly after its levels (fullzip.go)
 //
-// Format 2.0 stores Arrow's buffers nearly as they are (arrays.go).
+// Format 2.0 stores Arrow's buffers nearly as they are (arrays.go). A blob is written as its
+// descriptor, and its caller puts the payload in the file or beside it (blob.go).
 package encode

@@ -233,7 +233,7 @@ func TestRefusals(t *testing.T) {
 		values  arrow.Array // nil if Check refuses the field
 		message string
 	}{
-		{with(arrow.BinaryTypes.LargeBinary, arrow.MetadataFrom(map[string]string{"lance-encoding:blob": "true"})), file.V2_2, nil, "a blob"},
+		{with(arrow.BinaryTypes.String, arrow.MetadataFrom(map[string]string{"lance-encoding:blob": "true"})), file.V2_2, nil, "a blob"},
 		{nullable(arrow.MapOf(stringType, int64Type)), file.V2_1, nil, "a map"},
 		{nullable(arrow.FixedSizeListOf(2, point)), file.V2_0, nil, "list of structs"},
 		{nullable(arrow.FixedSizeListOf(2, stringType)), file.V2_2, nil, "the type"},

@@ -96,6 +96,9 @@ func (e *encoder) encodePage(p *page, l *levels, spans []span, oneRow bool) erro
 	if l.def != nil && l.maxVisible > 0 {
 		valid = l.appendValidity(e.pooled.take(count))
 	}
+	if n.field.BlobVersion() == 1 {
+		return e.encodeBlobPage(p, l, spans, valid)
+	}
 	if count == 0 || valid != nil && bytes.IndexByte(valid, 1) < 0 {
 		p.encoding, p.buffers = e.encodeNulls(l)
 		return nil

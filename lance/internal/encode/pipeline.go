@@ -53,6 +53,8 @@ type pipeline struct {
 	ordered chan *job
 	running sync.WaitGroup
 	written atomic.Int64
+	// unwritten counts the jobs whose pages are not yet in the file.
+	unwritten sync.WaitGroup
 
 	mu      sync.Mutex
 	room    sync.Cond
@@ -88,6 +90,7 @@ func (p *pipeline) submit(j *job) {
 		p.workers--
 		p.running.Go(p.encodeJobs)
 	}
+	p.unwritten.Add(1)
 	p.todo <- j
 	p.ordered <- j
 }
@@ -121,6 +124,7 @@ func (p *pipeline) writeJobs() {
 		p.weight -= j.weight
 		p.mu.Unlock()
 		p.room.Signal()
+		p.unwritten.Done()
 	}
 }
 

@@ -60,7 +60,11 @@ func Check(field *schema.Field, version file.Version) error {
 func newPlan(fields []*schema.Field, version file.Version) (*plan, error) {
 	p := &plan{version: version}
 	for _, f := range fields {
-		root := newNode(f)
+		stored, err := f.Stored()
+		if err != nil {
+			return nil, err
+		}
+		root := newNode(stored)
 		if err := p.place(root, false); err != nil {
 			return nil, err
 		}
@@ -146,9 +150,6 @@ func vectorLen(t arrow.DataType) int {
 func (n *node) isLeaf() bool { return len(n.children) == 0 || n.kind == kindPacked }
 
 func (p *plan) place(n *node, inList bool) error {
-	if n.field.IsBlob() {
-		return fault.Unsupported("column %q: graft cannot write a blob column; delete rows, update only other columns, or use Lance", n.field.Path())
-	}
 	if what := p.refusal(n, inList); what != "" {
 		return fault.Unsupported("column %q: cannot write %s in Lance format %s", n.field.Path(), what, p.version)
 	}
@@ -172,6 +173,8 @@ func (p *plan) place(n *node, inList bool) error {
 func (p *plan) refusal(n *node, inList bool) string {
 	t := n.field.Plain().Type
 	switch {
+	case n.field.BlobVersion() == 2 && p.version < file.V2_2:
+		return "a blob of version 2"
 	case t.ID() == arrow.MAP && p.version < file.V2_2:
 		return "a map"
 	case n.kind == kindRepeat && p.version < file.V2_2:

@@ -65,13 +65,19 @@ func NewWriter(out io.Writer, s *schema.Schema, version file.Version, options Op
 		w.pending = append(w.pending, newPendingRows(root, w.budget))
 	}
 	workers := cmp.Or(max(options.Workers, 0), runtime.GOMAXPROCS(0))
-	w.pipe = startPipeline(file.NewWriter(out, version, len(p.columns)), p, workers, w.budget/4)
+	container := file.NewWriter(out, version, len(p.columns))
+	for i, n := range p.columns {
+		if version == file.V2_0 && n.field.IsBlob() {
+			container.MarkBlobs(i)
+		}
+	}
+	w.pipe = startPipeline(container, p, workers, w.budget/4)
 	return w, nil
 }
 
 // Write adds rows. The batch has the schema's columns, in order and in plain
-// types. Its buffers must not change until Close or Abort returns. An error may
-// stem from an earlier batch.
+// types, with descriptors in place of blobs. Its buffers must not change until Close
+// or Abort returns. An error may stem from an earlier batch.
 func (w *Writer) Write(batch arrow.RecordBatch) (err error) {
 	defer fault.Recover(&err)
 	if w.ended {

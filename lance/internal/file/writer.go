@@ -24,7 +24,7 @@ type Writer struct {
 // NewWriter starts a file with this many columns.
 func NewWriter(out io.Writer, version Version, columns int) *Writer {
 	w := &Writer{out: out, version: version, columns: make([]*pb.ColumnMetadata, columns), globals: make([]Span, 1)}
-	plain := w.direct(pb.ColumnEncodingURL, &pb.ColumnEncoding{Kind: &pb.ColumnEncoding_Values_{Values: &pb.ColumnEncoding_Values{}}})
+	plain := w.direct(pb.ColumnEncodingURL, plainColumn())
 	for i := range w.columns {
 		w.columns[i] = &pb.ColumnMetadata{Encoding: plain}
 	}
@@ -43,6 +43,25 @@ func (w *Writer) WriteBuffer(parts ...[]byte) (Span, error) {
 		w.write(part)
 	}
 	return Span{start, w.size - start}, w.err
+}
+
+// Write adds to the buffer that WriteBuffer has last started.
+func (w *Writer) Write(data []byte) (int, error) {
+	w.write(data)
+	if w.err != nil {
+		return 0, w.err
+	}
+	return len(data), nil
+}
+
+// MarkBlobs says that a column of format 2.0 holds the positions of blobs.
+func (w *Writer) MarkBlobs(column int) {
+	blob := &pb.ColumnEncoding_Blob{Inner: plainColumn()}
+	w.columns[column].Encoding = w.direct(pb.ColumnEncodingURL, &pb.ColumnEncoding{Kind: &pb.ColumnEncoding_Blob_{Blob: blob}})
+}
+
+func plainColumn() *pb.ColumnEncoding {
+	return &pb.ColumnEncoding{Kind: &pb.ColumnEncoding_Values_{Values: &pb.ColumnEncoding_Values{}}}
 }
 
 // AddPage records the next page of a column. The encoding is a *pb.ArrayEncoding
@@ -68,7 +87,7 @@ func (w *Writer) AddGlobal(data []byte) (int, error) {
 // Finish writes the descriptor, the metadata and the footer, and returns the
 // size of the file. It does not close the underlying writer.
 func (w *Writer) Finish(s *schema.Schema, rows int64) (int64, error) {
-	descriptor := &pb.FileDescriptor{Schema: &pb.Schema{Fields: s.Proto(), Metadata: s.Metadata}, Length: uint64(rows)}
+	descriptor := &pb.FileDescriptor{Schema: &pb.Schema{Fields: s.FileProto(), Metadata: s.Metadata}, Length: uint64(rows)}
 	var err error
 	w.globals[0], err = w.WriteBuffer(w.marshal(nil, descriptor))
 	if err != nil {

@@ -210,6 +210,7 @@ type Staged_Rows struct {
 	Rows          uint64                 `protobuf:"varint,2,opt,name=rows,proto3" json:"rows,omitempty"`
 	CarriedIds    []byte                 `protobuf:"bytes,3,opt,name=carried_ids,json=carriedIds,proto3" json:"carried_ids,omitempty"` // of the first rows, as a RowIdSequence
 	KeyFilter     []byte                 `protobuf:"bytes,4,opt,name=key_filter,json=keyFilter,proto3" json:"key_filter,omitempty"`    // of the primary keys of the others
+	Sidecars      uint32                 `protobuf:"varint,5,opt,name=sidecars,proto3" json:"sidecars,omitempty"`                      // how many files of blobs lie beside the data file
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -272,12 +273,20 @@ func (x *Staged_Rows) GetKeyFilter() []byte {
 	return nil
 }
 
+func (x *Staged_Rows) GetSidecars() uint32 {
+	if x != nil {
+		return x.Sidecars
+	}
+	return 0
+}
+
 type Staged_Columns struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Fragment      uint64                 `protobuf:"varint,1,opt,name=fragment,proto3" json:"fragment,omitempty"`
 	File          *DataFile              `protobuf:"bytes,2,opt,name=file,proto3" json:"file,omitempty"`
 	Fields        []int32                `protobuf:"varint,3,rep,packed,name=fields,proto3" json:"fields,omitempty"` // top-level
 	Offsets       []byte                 `protobuf:"bytes,4,opt,name=offsets,proto3" json:"offsets,omitempty"`       // the changed ones, likewise; always with stable row ids
+	Sidecars      uint32                 `protobuf:"varint,5,opt,name=sidecars,proto3" json:"sidecars,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -340,11 +349,18 @@ func (x *Staged_Columns) GetOffsets() []byte {
 	return nil
 }
 
+func (x *Staged_Columns) GetSidecars() uint32 {
+	if x != nil {
+		return x.Sidecars
+	}
+	return 0
+}
+
 var File_staged_proto protoreflect.FileDescriptor
 
 const file_staged_proto_rawDesc = "" +
 	"\n" +
-	"\fstaged.proto\x12\vgraft.lance\x1a\vtable.proto\"\xbd\x05\n" +
+	"\fstaged.proto\x12\vgraft.lance\x1a\vtable.proto\"\xf5\x05\n" +
 	"\x06Staged\x12!\n" +
 	"\fread_version\x18\x01 \x01(\x04R\vreadVersion\x12:\n" +
 	"\bdeletion\x18\x02 \x01(\v2\x1c.graft.lance.Staged.DeletionH\x00R\bdeletion\x12.\n" +
@@ -355,19 +371,21 @@ const file_staged_proto_rawDesc = "" +
 	"\bfragment\x18\x01 \x01(\x04R\bfragment\x12\x18\n" +
 	"\aoffsets\x18\x02 \x01(\fR\aoffsets\x12-\n" +
 	"\x04base\x18\x03 \x01(\v2\x19.graft.lance.DeletionFileR\x04base\x12-\n" +
-	"\x04file\x18\x04 \x01(\v2\x19.graft.lance.DeletionFileR\x04file\x1a\x85\x01\n" +
+	"\x04file\x18\x04 \x01(\v2\x19.graft.lance.DeletionFileR\x04file\x1a\xa1\x01\n" +
 	"\x04Rows\x12)\n" +
 	"\x04file\x18\x01 \x01(\v2\x15.graft.lance.DataFileR\x04file\x12\x12\n" +
 	"\x04rows\x18\x02 \x01(\x04R\x04rows\x12\x1f\n" +
 	"\vcarried_ids\x18\x03 \x01(\fR\n" +
 	"carriedIds\x12\x1d\n" +
 	"\n" +
-	"key_filter\x18\x04 \x01(\fR\tkeyFilter\x1a\x82\x01\n" +
+	"key_filter\x18\x04 \x01(\fR\tkeyFilter\x12\x1a\n" +
+	"\bsidecars\x18\x05 \x01(\rR\bsidecars\x1a\x9e\x01\n" +
 	"\aColumns\x12\x1a\n" +
 	"\bfragment\x18\x01 \x01(\x04R\bfragment\x12)\n" +
 	"\x04file\x18\x02 \x01(\v2\x15.graft.lance.DataFileR\x04file\x12\x16\n" +
 	"\x06fields\x18\x03 \x03(\x05R\x06fields\x12\x18\n" +
-	"\aoffsets\x18\x04 \x01(\fR\aoffsetsB\x06\n" +
+	"\aoffsets\x18\x04 \x01(\fR\aoffsets\x12\x1a\n" +
+	"\bsidecars\x18\x05 \x01(\rR\bsidecarsB\x06\n" +
 	"\x04partB.Z,github.com/lakegraft/graft/lance/internal/pbb\x06proto3"
 
 var (

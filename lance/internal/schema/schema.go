@@ -48,6 +48,8 @@ type Field struct {
 
 	proto           *pb.Field
 	declared, plain arrow.Field
+	// describes is the version of the blob whose descriptor the field is, or 0.
+	describes int
 }
 
 // FromProto builds the tree from the list in a manifest or file descriptor.
@@ -165,20 +167,9 @@ func (f *Field) appendTree(list []*Field) []*Field {
 // Its Arrow forms are JSON text.
 func (f *Field) IsJSON() bool { return f.proto.GetLogicalType() == "json" }
 
-// IsBlob reports whether the field itself is a blob of either version.
-func (f *Field) IsBlob() bool {
-	_, marked := f.proto.GetMetadata()["lance-encoding:blob"]
-	return marked || f.extensionName() == "lance.blob.v2"
-}
-
-// HasBlob reports whether f or one of its descendants is a blob.
-func (f *Field) HasBlob() bool {
-	return f.IsBlob() || slices.ContainsFunc(f.Children, (*Field).HasBlob)
-}
-
 // IsPacked reports whether f is a struct whose children share one column.
 func (f *Field) IsPacked() bool {
-	return f.plain.Type.ID() == arrow.STRUCT && (isTrue(f.Meta("packed")) || isTrue(f.Meta("lance-encoding:packed")))
+	return f.describes > 0 || f.plain.Type.ID() == arrow.STRUCT && (isTrue(f.Meta("packed")) || isTrue(f.Meta("lance-encoding:packed")))
 }
 
 func (f *Field) extensionName() string {

@@ -133,7 +133,7 @@ func (c *compaction) writeGroups(ctx context.Context) error {
 	advance := c.Counter("compacting", rows)
 	limits := table.Limits{Bytes: min(encode.DefaultBufferBytes, c.Memory/4/int64(index.Cores()))}
 	return pool.Each(ctx, index.Cores(), unwritten, func(ctx context.Context, g *group) (err error) {
-		g.fragment, err = c.Head.CopyFragments(ctx, g.old, limits, c.Written, advance)
+		g.fragment, g.files, err = c.Head.CopyFragments(ctx, g.old, limits, c.Written, advance)
 		return err
 	})
 }
@@ -214,7 +214,8 @@ func (c *compaction) draftRewrite(ctx context.Context, written *table.Pending) (
 		for _, f := range g.old {
 			removed[f.ID] = true
 		}
-		g.fragment.Id, files = c.ids[i], append(files, dataset.DataDir+"/"+g.fragment.Files[0].Path)
+		g.fragment.Id = c.ids[i]
+		files = append(files, g.files...)
 		d.Manifest.Fragments = append(d.Manifest.Fragments, g.fragment)
 		op.Groups = append(op.Groups, &pb.Rewrite_Group{OldFragments: g.read, NewFragments: []*pb.DataFragment{g.fragment}})
 	}

@@ -82,6 +82,7 @@ type group struct {
 	old      []table.Fragment
 	read     []*pb.DataFragment // old, as the manifest had them
 	fragment *pb.DataFragment   // nil until written
+	files    []string           // its data file and sidecars
 }
 
 // plan groups those of the fragments that are small or much deleted.
