@@ -19,6 +19,7 @@ from . import (
     far,
     far_requests,
     floor,
+    fulltext,
     growth,
     merge,
     paimon,
@@ -43,6 +44,7 @@ NAMES = [
     "context",
     "chunks",
     *upkeep.JOBS,
+    *fulltext.JOBS,
     "vector-index",
     "stream",
     stream_python.NAME,
@@ -115,6 +117,8 @@ def main() -> None:
                 comparisons.append(compare(text.contest(name, data.prepare("bulk", *where), binary), args.runs))
             elif name in paimon.JOBS:
                 comparisons.append(paimon.run(name, *where, binary, args.runs))
+            elif name in fulltext.JOBS:
+                comparisons.append(compare(fulltext.contest(name, *where, binary), args.runs))
             elif name in upkeep.JOBS:
                 comparisons.append(compare(upkeep.contest(name, *where, binary), args.runs))
             else:
@@ -128,7 +132,7 @@ def main() -> None:
     # The merges have a mean of their own.
     tables = [
         [each for each in comparisons if each.name in names]
-        for names in (WORKLOADS, text.JOBS, upkeep.JOBS, vector_index.JOBS)
+        for names in (WORKLOADS, text.JOBS, upkeep.JOBS, fulltext.JOBS, vector_index.JOBS)
     ]
     texts = [report.markdown(table) for table in tables if table] + ([stream.markdown(streamed)] if streamed else [])
     if distant := [each for each in comparisons if each.name in far.JOBS]:

@@ -61,11 +61,13 @@ def test_only_fragments_under_the_same_segments_are_joined(graft, path, stable):
     assert_answers(graft, path, "v >= ''", "v = '0-260'", "w > 190")
 
 
-def test_indexes_of_other_types(graft, path, stable):
-    """A zone map stores addresses. Full-text and vector indexes store row ids, which may be stable."""
-    build(path, stable).delete("k % 4 = 2")
+def test_an_index_that_graft_cannot_carry(graft, path):
+    """graft does not know version 3 of the full-text index, which here stores addresses."""
+    table = build(path, stable=False)
+    table.create_scalar_index("text", "INVERTED", block_size=256)
+    table.delete("k % 4 = 2")
     graft.merge(path, rows([150, 300], 1), "--write-mode", "rows")
-    held = {"zone_idx"} if stable else {"zone_idx", "text_idx"}
+    held = {"text_idx"}
     result = graft.json("compact", path)
     assert not result["committed"] and {warning.split('"')[1] for warning in result["warnings"]} == held
 

@@ -195,12 +195,11 @@ def test_tags_and_branches_are_named(graft, path):
 def test_what_cannot_be_purged_is_named(graft, path):
     build(graft, path, stable=True, indexes=False)
     table = lance.dataset(path)
-    table.create_scalar_index("text", "INVERTED")
-    table.create_scalar_index("n", "ZONEMAP")
+    table.create_scalar_index("text", "INVERTED", language="German")
     table.create_index("v", "IVF_RQ", num_partitions=1)
     graft.merge(path, pa.table({"k": [KEY]}), when=DELETE)
     message = assert_refused(graft, path, "compact", path, "--purge", "--uncover")
-    for name in ["text_idx", "n_idx", "v_idx"]:
+    for name in ["text_idx", "v_idx"]:
         assert f'index "{name}"' in message
         graft.run("index", "drop", path, name)
     assert_erased(graft, path)

@@ -11,7 +11,8 @@ import (
 
 // IndexOptions are the settings of CreateIndex. The zero value works.
 type IndexOptions struct {
-	// Type is "btree", the default, or "bitmap", which suits few distinct values.
+	// Type is "btree", the default, "bitmap", which suits few distinct values, "zonemap" or
+	// "bloomfilter". For lists it is "label_list", and for text "fts" or "ngram".
 	// For vectors it is "ivf_flat", "ivf_pq", "ivf_sq" or "ivf_hnsw_sq".
 	Type string
 	// Name defaults to the column's, followed by "_idx".
@@ -26,7 +27,26 @@ type IndexOptions struct {
 	// SubVectors is the number of bytes in which "ivf_pq" keeps a vector. It
 	// divides the dimension, and by default is about a sixteenth of it.
 	SubVectors int
+	// Text has the settings of "fts".
+	Text TextOptions
 	Resources
+}
+
+// TextOptions say how a full-text index turns text into terms. The zero value has Lance's defaults.
+type TextOptions struct {
+	// Tokenizer is "simple", the default, "whitespace", "raw" or "ngram".
+	Tokenizer string
+	// Positions stores where each term is in its text, which phrase queries need.
+	Positions bool
+	// MaxTokenLength is the size in bytes from which a token is dropped. The default is 40.
+	MaxTokenLength int
+	// Each of these turns off one filter: lower case, English stemming, English stop words and
+	// folding to ASCII. N-grams are never stemmed or taken for stop words.
+	KeepCase, NoStem, KeepStopWords, KeepAccents bool
+	// MinGram and MaxGram bound the characters of an n-gram. The default is 3.
+	MinGram, MaxGram int
+	// PrefixOnly keeps only the n-grams with which a text starts.
+	PrefixOnly bool
 }
 
 // IndexResult says what a change of indexes did.
@@ -50,7 +70,10 @@ func indexResult(out upkeep.IndexOutcome, err error) (IndexResult, error) {
 // lists a table's indexes.
 func (t *Table) CreateIndex(ctx context.Context, column string, options IndexOptions) (_ IndexResult, err error) {
 	defer fault.Recover(&err)
-	return indexResult(upkeep.CreateIndex(ctx, t.dataset, column, index.Options(options)))
+	return indexResult(upkeep.CreateIndex(ctx, t.dataset, column, index.Options{
+		Type: options.Type, Name: options.Name, Replace: options.Replace, Text: index.TextOptions(options.Text),
+		Metric: options.Metric, Partitions: options.Partitions, SubVectors: options.SubVectors, Resources: options.Resources,
+	}))
 }
 
 // DropIndex removes an index of any type from the table's next version.
@@ -71,8 +94,8 @@ type OptimizeOptions struct {
 	Resources
 }
 
-// OptimizeIndexes makes the BTREE, bitmap and vector indexes cover all rows, as one
-// version. It reads only the fragments that an index does not cover.
+// OptimizeIndexes makes the indexes cover all rows, as one version, and warns of any that it
+// cannot. It reads only the fragments that an index does not cover.
 func (t *Table) OptimizeIndexes(ctx context.Context, options OptimizeOptions) (_ IndexResult, err error) {
 	defer fault.Recover(&err)
 	fold := options.Segments

@@ -167,7 +167,7 @@ func TestAWhollyStaleIndexIsRebuiltUnread(t *testing.T) {
 
 func TestIndexesThatGraftCannotRead(t *testing.T) {
 	for name, edit := range map[string]func(*pb.IndexMetadata){
-		"zonemap":     func(m *pb.IndexMetadata) { m.IndexDetails.TypeUrl = "/lance.table.ZoneMapIndexDetails" },
+		"rtree":       func(m *pb.IndexMetadata) { m.IndexDetails.TypeUrl = "/lance.index.pb.RTreeIndexDetails" },
 		"version 2":   func(m *pb.IndexMetadata) { m.IndexVersion = new(int32(2)) },
 		"partitioned": func(m *pb.IndexMetadata) { m.Files[0].Path = "part_0_page_data.lance" },
 	} {
@@ -198,7 +198,7 @@ func TestAnIndexInsideAListIsSkipped(t *testing.T) {
 	need(table.CreateIndex(ctx, "k", lance.IndexOptions{}))
 	editManifest(table, func(m *pb.Manifest, s *pb.IndexSection) { s.Indices[0].Fields = []int32{m.Fields[2].Id} })
 	need(graft.Merge(ctx, table, source.FromReader(readerOf(`[{"k":2,"tags":[9]}]`, need(table.Info(ctx)).Schema.Fields()...)), graft.Spec{On: graft.Keys("k")}))
-	const why = "not one value of a key type for each row"
+	const why = "its column is inside a list"
 	if r := need(optimizeIn(ctx, table, "merge")); r.Committed || !strings.Contains(fmt.Sprint(r.Warnings), why) {
 		t.Errorf("got %+v", r)
 	}

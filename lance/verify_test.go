@@ -116,7 +116,7 @@ func TestVerifyFindsEachDamage(t *testing.T) {
 		{`"k_idx" is damaged: segment`, swapFiles},
 		{`"v_idx" is damaged: segment`, swapFiles},
 		{"has other values", swapFiles},
-		{"has 3 entries for the 4 live rows", manifest(func(m *pb.Manifest, x indexes) {
+		{"has 3 entries, and the live rows that it covers give 4", manifest(func(m *pb.Manifest, x indexes) {
 			m.Fragments[2].InlineRowIds, m.NextRowId, x.Indices[0].FragmentBitmap = rowid.EncodeRange(4, 1), 5, bitmap(0, 1, 2)
 		})},
 		{"values are out of order", file("_indices/*/page_data.lance", func(data []byte) []byte { return bytes.Replace(data, words(1, 2, 3, 4), words(1, 3, 2, 4), 1) })},

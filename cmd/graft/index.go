@@ -56,6 +56,7 @@ func newIndexCreateCommand(term *terminal) *cobra.Command {
 		Short: "Index a column, or a struct's child",
 		Example: `  graft index create users.lance id
   graft index create users.lance address.country --type bitmap
+  graft index create docs.lance body --type fts --positions
   graft index create docs.lance embedding --type ivf_pq --metric cosine`,
 		Args: arguments(2, 2),
 		RunE: changingIndexes(term, "created", func(ctx context.Context, table *lance.Table, args []string) (lance.IndexResult, error) {
@@ -64,14 +65,29 @@ func newIndexCreateCommand(term *terminal) *cobra.Command {
 		}),
 	}
 	f := command.Flags()
-	f.StringVar(&options.Type, "type", "btree", "the `TYPE`: btree, bitmap for few distinct values, or for vectors ivf_flat, ivf_pq, ivf_sq or ivf_hnsw_sq")
+	f.StringVar(&options.Type, "type", "btree", "the `TYPE`: btree, bitmap for few distinct values, zonemap or bloomfilter; label_list for lists; "+
+		"fts or ngram for text; ivf_flat, ivf_pq, ivf_sq or ivf_hnsw_sq for vectors")
 	f.StringVar(&options.Name, "name", "", "the index's `NAME` (default: COLUMN_idx)")
 	f.BoolVar(&options.Replace, "replace", false, "replace an index of that name")
 	f.StringVar(&options.Metric, "metric", "", "the `METRIC` of a vector index: l2, cosine or dot (default: l2)")
 	f.Var(atLeast{&options.Partitions, 1}, "partitions", "cut a vector index into `N` partitions (default: by the type and the rows)")
 	f.Var(atLeast{&options.SubVectors, 1}, "sub-vectors", "keep each vector of ivf_pq in `N` bytes (default: about a sixteenth of the dimension)")
+	registerText(f, &options.Text)
 	registerResources(f, &options.Resources, term)
 	return command
+}
+
+func registerText(f *pflag.FlagSet, o *lance.TextOptions) {
+	f.StringVar(&o.Tokenizer, "tokenizer", "", "the `TOKENIZER` of fts: simple, whitespace, raw or ngram (default: simple)")
+	f.BoolVar(&o.Positions, "positions", false, "store the positions of terms, for phrase queries")
+	f.Var(atLeast{&o.MaxTokenLength, 1}, "max-token-length", "drop tokens of `N` bytes or more (default: 40)")
+	f.BoolVar(&o.KeepCase, "keep-case", false, "do not put tokens in lower case")
+	f.BoolVar(&o.NoStem, "no-stem", false, "do not reduce English words to their stems")
+	f.BoolVar(&o.KeepStopWords, "keep-stop-words", false, "do not drop common English words")
+	f.BoolVar(&o.KeepAccents, "keep-accents", false, "do not fold letters to ASCII")
+	f.Var(atLeast{&o.MinGram, 1}, "min-gram", "n-grams have at least `N` characters (default: 3)")
+	f.Var(atLeast{&o.MaxGram, 1}, "max-gram", "n-grams have at most `N` characters (default: 3)")
+	f.BoolVar(&o.PrefixOnly, "prefix-only", false, "keep only the n-grams with which a text starts")
 }
 
 func newIndexListCommand(term *terminal) *cobra.Command {
@@ -99,7 +115,7 @@ func newIndexOptimizeCommand(term *terminal) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "optimize TABLE [NAME...]",
 		Short: "Make indexes cover all rows",
-		Long:  "Make the named BTREE, bitmap and vector indexes, or all, cover every row, as one version.\nOnly the fragments that an index does not cover yet are read.",
+		Long:  "Make the named indexes, or all, cover every row, as one version.\nOnly the fragments that an index does not cover yet are read.",
 		Example: `  graft index optimize users.lance
   graft index optimize users.lance id_idx --mode append`,
 		Args: arguments(1, -1),

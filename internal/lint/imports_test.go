@@ -75,6 +75,8 @@ cluster/mergejob: arrays/column sql store store/exchange feed feed/project filef
 
 lance/pb:
 lance/fastlanes:
+lance/bloom:
+lance/analyzer:
 lance/fsst: arrays/column
 lance/jsonb: arrays/text
 lance/rowid: lance/pb
@@ -82,10 +84,12 @@ lance/schema: lance/pb blob
 lance/file: store lance/pb lance/schema
 lance/decode: arrays/column store lance/pb lance/fastlanes lance/fsst lance/jsonb lance/schema lance/file
 lance/encode: arrays/column lance/pb lance/fastlanes lance/fsst lance/jsonb lance/schema lance/file
-lance/scalar: arrays/* store store/exchange table lance/rowid lance/schema lance/file lance/decode lance/encode
-lance/vector: arrays/column store store/exchange lance/pb lance/schema lance/file lance/decode lance/encode
-lance/dataset: arrays/* store store/layout fileformat/arrowipc table table/commit table/tablebase table/scan lance/pb lance/rowid lance/schema lance/file lance/decode lance/encode blob
-lance/index: arrays/* store table table/prefetch table/scan lance/pb lance/rowid lance/schema lance/file lance/scalar lance/vector lance/dataset
+lance/indexfile: store lance/schema lance/file lance/decode lance/encode
+lance/scalar: arrays/* store store/exchange table lance/rowid lance/bloom lance/analyzer lance/decode lance/indexfile
+lance/fulltext: arrays/column store store/exchange lance/analyzer lance/decode lance/indexfile
+lance/vector: arrays/column store store/exchange lance/pb lance/schema lance/file lance/decode lance/encode lance/indexfile
+lance/dataset: arrays/* store store/layout fileformat/arrowipc table table/commit table/tablebase table/scan lance/pb lance/rowid lance/schema lance/file lance/decode lance/encode lance/bloom blob
+lance/index: arrays/* store table table/prefetch table/scan lance/pb lance/rowid lance/schema lance/file lance/analyzer lance/indexfile lance/scalar lance/fulltext lance/vector lance/dataset
 lance/upkeep: arrays/* store store/layout table table/commit table/scan lance/pb lance/rowid lance/schema lance/encode lance/dataset lance/index
 lance/namespace: arrays/column store store/resolve table table/commit table/tablebase table/scan merge/load lance/dataset
 lance: arrays/column feed fileformat/files table table/commit table/tablebase table/scan registry merge/plan merge/load lance/file lance/dataset lance/index lance/upkeep lance/namespace

@@ -19,7 +19,7 @@ INDEXES = {
     "full_text": Index("INVERTED", "text"),
     "ivf_pq": Index("IVF_PQ", "vector"),
 }
-# graft only carries these along. It meets them through pylance, since older releases of LanceDB make few of them.
+# graft meets these through pylance, since older releases of LanceDB make few of them.
 OTHER_INDEXES = {
     "label_list": Index("LABEL_LIST", "labels"),
     "ngram": Index("NGRAM", "text"),
@@ -29,6 +29,7 @@ OTHER_INDEXES = {
 BUILT_BY_GRAFT = {
     "btree": INDEXES["btree"],
     "bitmap": INDEXES["bitmap"],
+    "label_list": OTHER_INDEXES["label_list"],
     "ivf_flat": Index("IVF_FLAT", "vector"),
     "ivf_pq": INDEXES["ivf_pq"],
     "ivf_hnsw_sq": Index("IVF_HNSW_SQ", "vector"),
@@ -147,7 +148,7 @@ def test_indexes_of_the_release(play, story, index, stable):
 
 
 @pytest.mark.releases("pylance")
-@pytest.mark.parametrize("story", [update_indexed_column, update_and_delete])
+@pytest.mark.parametrize("story", [update_indexed_column, upsert, update_and_delete])
 @pytest.mark.parametrize("index", OTHER_INDEXES.values(), ids=OTHER_INDEXES)
 def test_other_indexes(play, story, index, stable):
     play(story, index, stable)
@@ -161,3 +162,30 @@ def test_purge(play, name, stable):
 @pytest.mark.parametrize("index", BUILT_BY_GRAFT.values(), ids=BUILT_BY_GRAFT)
 def test_indexes_of_graft(play, index, stable):
     play(index_and_purge, index, stable, built=False)
+
+
+@pytest.mark.releases("pylance-14", "pylance-15", "lancedb-0.4")
+def test_full_text_index_of_graft(play, stable):
+    play(index_and_purge, INDEXES["full_text"], stable, built=False)
+
+
+@pytest.mark.releases("pylance-0", "pylance-4", "lancedb-0.2", "lancedb-0.3")
+def test_graft_adds_no_terms_that_an_old_release_would_miss(release, graft, starting_table, tmp_path):
+    """These releases have another stemmer, other stop words and another folding. Without those, the terms agree."""
+    table = starting_table(False, INDEXES["full_text"]).copy(tmp_path / "graft")
+    graft.run("append", table.path, table.expect(range(1000, 1100), 1))
+    result = graft.json("index", "optimize", table.path)
+    assert not result["committed"] and "differs from graft" in result["warnings"][0]
+    create = ["index", "create", table.path, "text", "--type", "fts", "--replace"]
+    assert "have that release build the index" in graft.fails(*create)
+
+    graft.run(*create, "--no-stem", "--keep-stop-words", "--keep-accents", "--positions")
+    writer = GraftWriter(release, table, tmp_path / "examined", graft)
+    upsert(writer, INDEXES["full_text"])
+    assert not writer.faults and graft.json("index", "list", table.path)["indexes"][0]["num_unindexed_rows"] == 0
+
+
+@pytest.mark.releases("pylance")
+@pytest.mark.parametrize("name", ["zone_map", "bloom_filter"])
+def test_zones_of_graft(play, name, stable):
+    play(index_and_purge, OTHER_INDEXES[name], stable, built=False)

@@ -108,7 +108,8 @@ class GraftWriter(Writer):
 
     def _create_index(self, index: Index) -> None:
         flags = ["--partitions", PARTITIONS] if index.is_vector else []
-        self.graft.run("index", "create", self.path, index.column, "--type", index.type.lower(), "--replace", *flags)
+        kind = "fts" if index.type == "INVERTED" else index.type
+        self.graft.run("index", "create", self.path, index.column, "--type", kind, "--replace", *flags)
 
     def _upkeep(self, command: str) -> None:
         self.graft.run(*command.split(), self.path)

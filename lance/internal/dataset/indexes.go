@@ -71,7 +71,7 @@ func (s *Snapshot) ReferenceOf(segment *pb.IndexMetadata) Reference {
 		return ByAddress
 	case version == 0 && (kind == "btree" || kind == "bitmap" || kind == "ngram"):
 		return ByRowID
-	case version <= 1 && (kind == "labellist" || kind == VectorType), version <= 2 && kind == "inverted":
+	case version <= 1 && (kind == "labellist" || kind == VectorType), version <= 3 && kind == "inverted":
 		return ByRowID
 	case kind == "btree", kind == "bitmap", kind == "ngram", kind == "labellist":
 		return ByAddress

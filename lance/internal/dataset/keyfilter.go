@@ -6,21 +6,19 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/cespare/xxhash/v2"
 
+	"github.com/lakegraft/graft/lance/internal/bloom"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
 // A merge on a table's primary key tells Lance's writers which keys it inserted,
-// so that they do not insert them too. The filter is Parquet's split-block Bloom
-// filter over XXH64, of a fixed size; Lance takes any other for a conflict.
+// so that they do not insert them too. The Bloom filter has a
+// fixed size; Lance takes any other for a conflict.
 const (
 	keyFilterBytes       = 32 << 10
 	keyFilterItems       = 8192
 	keyFilterProbability = 0.00057
 )
-
-var keyFilterSalts = [8]uint32{0x47b6137b, 0x44974d91, 0x8824ad5b, 0xa2b7289d, 0x705495c7, 0x2df1424b, 0x9efc4947, 0x5c6bfb31}
 
 // hashedTypes are the types of key that every Lance with such filters hashes. One
 // that cannot hash a key makes an empty filter, which collides with no other. Lance
@@ -79,12 +77,7 @@ func addKeys(filter []byte, columns []arrow.Array, key []int) {
 				bytes = append(bytes, 0)
 			}
 		}
-		hash := xxhash.Sum64(bytes)
-		block := filter[32*(hash>>32*(keyFilterBytes/32)>>32):]
-		for w, salt := range keyFilterSalts {
-			bit := uint32(hash) * salt >> 27
-			block[4*w+int(bit/8)] |= 1 << (bit % 8)
-		}
+		bloom.Add(filter, bytes)
 	}
 }
 
@@ -95,13 +88,13 @@ func (u *update) keyFilter(on []int) *pb.KeyFilter {
 	if len(key) == 0 || !slices.Equal(slices.Sorted(slices.Values(key)), on) {
 		return nil
 	}
-	bloom := &pb.KeyFilter_Bloom{Bitmap: make([]byte, keyFilterBytes), NumBits: 8 * keyFilterBytes, NumberOfItems: keyFilterItems, Probability: keyFilterProbability}
+	united := &pb.KeyFilter_Bloom{Bitmap: make([]byte, keyFilterBytes), NumBits: 8 * keyFilterBytes, NumberOfItems: keyFilterItems, Probability: keyFilterProbability}
 	for _, rows := range u.rows {
 		for i, bits := range rows.KeyFilter[:min(len(rows.KeyFilter), keyFilterBytes)] {
-			bloom.Bitmap[i] |= bits
+			united.Bitmap[i] |= bits
 		}
 	}
-	filter := &pb.KeyFilter{Bloom: bloom}
+	filter := &pb.KeyFilter{Bloom: united}
 	for _, c := range key {
 		filter.FieldIds = append(filter.FieldIds, u.base.FieldTree.Fields[c].ID)
 	}

@@ -34,14 +34,14 @@ const (
 // nextWriter returns what the version after s says of its writer.
 func (s *Snapshot) nextWriter() *pb.WriterVersion {
 	build := release.Version
-	if major, ok := s.lastLance(); ok {
+	if major, ok := s.LastLance(); ok {
 		build = fmt.Sprint(build, afterLance, major)
 	}
 	return &pb.WriterVersion{Library: writerLibrary, Version: writerVersion, BuildMetadata: &build}
 }
 
-// lastLance returns the major version of the last Lance that wrote the table, if any did.
-func (s *Snapshot) lastLance() (major int, ok bool) {
+// LastLance returns the major version of the last Lance that wrote the table, if any did.
+func (s *Snapshot) LastLance() (major int, ok bool) {
 	var digits string
 	switch writer := s.Manifest.WriterVersion; writer.GetLibrary() {
 	case "lance":
@@ -56,6 +56,6 @@ func (s *Snapshot) lastLance() (major int, ok bool) {
 // SharedWithLanceBefore says whether the last Lance that wrote the table is older
 // than a major version. That release is likely to use the table again.
 func (s *Snapshot) SharedWithLanceBefore(major int) bool {
-	last, ok := s.lastLance()
+	last, ok := s.LastLance()
 	return ok && last < major
 }

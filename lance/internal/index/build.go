@@ -10,16 +10,14 @@ import (
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/google/uuid"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/dataset"
+	"github.com/lakegraft/graft/lance/internal/indexfile"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
@@ -48,21 +46,17 @@ type Plan struct {
 type segmentJob struct {
 	Plan
 	*Builder
-	// create starts a file of the new segment.
-	create func(name string) (store.Writer, error)
+	folder *indexfile.Folder // of the new segment
 	// advance reports that so many more entries are written.
 	advance func(more int64)
 }
 
 // Build writes a segment for b.Head. The caller commits it. The plan's template
 // must be of a known kind.
-func (b *Builder) Build(ctx context.Context, plan Plan) (_ *pb.IndexMetadata, err error) {
-	s, covered := b.Head, roaring.New()
+func (b *Builder) Build(ctx context.Context, plan Plan) (*pb.IndexMetadata, error) {
+	s, covered := b.Head, plan.newFragments()
 	for _, old := range plan.Old {
 		covered.Or(old.Covered)
-	}
-	if plan.Fragments != nil {
-		covered.Or(plan.Fragments)
 	}
 	segment := NewSegment(s, plan.Template, covered)
 	create := func(name string) (store.Writer, error) {
@@ -71,20 +65,28 @@ func (b *Builder) Build(ctx context.Context, plan Plan) (_ *pb.IndexMetadata, er
 		return s.Store.Create(ctx, name)
 	}
 	advance := b.Counter("writing "+segment.Name, table.LiveRows(s.FragmentsIn(covered)))
-	segment.Files, err = kindOf(segment).write(ctx, segmentJob{plan, b, create, advance})
-	if err != nil {
+	folder := &indexfile.Folder{Create: create, Format: s.Format()}
+	if err := kindOf(segment).write(ctx, segmentJob{plan, b, folder, advance}); err != nil {
 		return nil, err
+	}
+	for _, f := range folder.Files {
+		segment.Files = append(segment.Files, &pb.IndexFile{Path: f.Name, SizeBytes: uint64(f.Size)})
 	}
 	return segment, nil
 }
 
-// listFiles pairs the names of a segment's files with their sizes.
-func listFiles(names []string, sizes []int64) (files []*pb.IndexFile) {
-	for i, size := range sizes {
-		files = append(files, &pb.IndexFile{Path: names[i], SizeBytes: uint64(size)})
+// newFragments returns the fragments whose rows are to be read, in a bitmap that is the caller's own.
+func (p Plan) newFragments() *roaring.Bitmap {
+	if p.Fragments == nil {
+		return roaring.New()
 	}
-	return files
+	return p.Fragments.Clone()
 }
+
+// RefusalError says why graft leaves it to Lance to add rows to an index that is sound.
+type RefusalError struct{ error }
+
+func (e RefusalError) Unwrap() error { return e.error }
 
 // SegmentError marks the failure to read an old segment, as opposed to the table.
 type SegmentError struct{ error }
@@ -124,12 +126,10 @@ func FilesOf(segments ...*pb.IndexMetadata) (names []string) {
 	return names
 }
 
-// structChild returns a struct's child, NULL wherever a struct above it is.
-func structChild(a arrow.Array, children []int) arrow.Array {
-	for _, i := range children {
-		a = column.Child(a.(*array.Struct), i)
-	}
-	return a
+// marshal encodes the value of a segment's details.
+func marshal(details proto.Message) []byte {
+	data, _ := proto.Marshal(details) // its text is graft's own
+	return data
 }
 
 // ErrTooFewVectors means that a column has too few vectors to train an index on. A kind's
@@ -171,8 +171,8 @@ func NeedsRemap(ctx context.Context, s *dataset.Snapshot, segment *pb.IndexMetad
 	switch traits := TraitsOf(segment); {
 	case s.ReferenceOf(segment) == dataset.ByRowID:
 		return false, nil
-	case !traits.Updatable:
-		return false, SegmentError{fault.Unsupported("graft cannot update the type %q", traits.typeName)}
+	case traits.Refusal != nil:
+		return false, SegmentError{traits.Refusal}
 	}
 	_, done, err := kindOf(segment).open(ctx, s, segment)
 	if err != nil {
@@ -189,6 +189,7 @@ type Options struct {
 	// These are for vector indexes. Zeros are defaults.
 	Metric                 string
 	Partitions, SubVectors int
+	Text                   TextOptions
 
 	table.Resources
 }
@@ -204,6 +205,15 @@ func (b *Builder) PlanNew(column string, options Options) (plan Plan, err error)
 	field, err := findField(b.Head, column)
 	if err != nil {
 		return plan, err
+	}
+	_, isVector := kind.(vectorKind)
+	switch _, vectors := vectorColumnOf(b.Head, field); {
+	case vectors && !isVector:
+		return plan, fault.Input("column %q holds vectors; choose --type %s", field.Path(), alternatives(vectorTypeNames))
+	case !isVector && (options.Metric != "" || options.Partitions != 0 || options.SubVectors != 0):
+		return plan, fault.Input("--metric, --partitions and --sub-vectors go only with the types of vector index")
+	case options.Type != fullTextType && options.Text != TextOptions{}:
+		return plan, fault.Input("--tokenizer, --positions and the other settings of text go only with --type fts")
 	}
 	plan, err = kind.planNew(b.Head, options, field, b.Memory)
 	if err != nil {

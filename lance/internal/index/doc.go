@@ -8,8 +8,10 @@
 // caller checks against the table.
 //
 //	kind.go                 all that differs between kinds of index, as one interface
-//	scalar.go, vector.go    the kinds, over the file formats of packages scalar and vector
-//	lookup.go, search.go    finding rows by a key, and by nearness to a vector
+//	scalar.go, zones.go     the kinds over the file formats of package scalar
+//	fulltext.go, vector.go  those over the packages of the same names
+//	keys.go, lookup.go      finding rows by a key
+//	search.go               finding rows by nearness to a vector
 //	build.go, fold.go       writing a segment from rows and from older segments
 //	rowmap.go               which entries of an older segment are live, and where they move
 package index

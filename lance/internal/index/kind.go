@@ -9,7 +9,6 @@ import (
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/dataset"
 	"github.com/lakegraft/graft/lance/internal/pb"
-	"github.com/lakegraft/graft/lance/internal/scalar"
 	"github.com/lakegraft/graft/lance/internal/schema"
 	"github.com/lakegraft/graft/lance/internal/vector"
 )
@@ -18,8 +17,13 @@ import (
 // implement indexKind in a file of its own and give it a line here. Messages name
 // the types in this order.
 var indexKinds = []indexKind{
-	scalarKind{"btree", "/lance.table.BTreeIndexDetails", scalar.BTree},
-	scalarKind{"bitmap", "/lance.table.BitmapIndexDetails", scalar.Bitmap},
+	keyKind{btreeKind},
+	keyKind{bitmapKind},
+	labelKind,
+	trigramKind,
+	zoneMapKind,
+	bloomKind,
+	fullTextKind{},
 	vectorKind{},
 }
 
@@ -46,9 +50,9 @@ type indexKind interface {
 	// planRebuild completes a plan whose template is a copy of old. The new segment
 	// must have old's settings, and nothing that was derived from old's rows.
 	planRebuild(ctx context.Context, s *dataset.Snapshot, old *pb.IndexMetadata, plan *Plan) error
-	// write writes the files of a segment, and lists them. It returns a SegmentError
-	// if an old segment cannot be read.
-	write(ctx context.Context, job segmentJob) ([]*pb.IndexFile, error)
+	// write writes the files of a segment. It returns a SegmentError if an old segment
+	// cannot be read, and a RefusalError if graft must not index the rows.
+	write(ctx context.Context, job segmentJob) error
 
 	// verify compares a segment that field accepts with the rows that it covers.
 	verify(ctx context.Context, s *dataset.Snapshot, segment Segment) error
@@ -58,8 +62,8 @@ type indexKind interface {
 type Traits struct {
 	// typeName is the type that users see, in info and in messages.
 	typeName string
-	// Updatable is true if graft can write segments of this type.
-	Updatable bool
+	// Refusal is set if graft cannot write segments of this type and version, and says so.
+	Refusal error
 	// ownFragmentsOnly is true if Lance takes a segment's hits only in the fragments
 	// of that segment, and not in all those of the index.
 	ownFragmentsOnly bool
@@ -124,7 +128,11 @@ func TraitsOf(segment *pb.IndexMetadata) Traits {
 	if kind := kindOf(segment); kind != nil {
 		return kind.traits(segment)
 	}
-	return Traits{typeName: dataset.IndexType(segment)}
+	return Traits{typeName: dataset.IndexType(segment), Refusal: cannotUpdateType(dataset.IndexType(segment))}
+}
+
+func cannotUpdateType(name string) error {
+	return fault.Unsupported("graft cannot update the type %q", name)
 }
 
 // readableKind returns the kind of a segment, or says why graft cannot read the

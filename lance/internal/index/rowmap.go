@@ -10,8 +10,8 @@ import (
 
 	"github.com/lakegraft/graft/internal/table/prefetch"
 	"github.com/lakegraft/graft/lance/internal/dataset"
+	"github.com/lakegraft/graft/lance/internal/indexfile"
 	"github.com/lakegraft/graft/lance/internal/pb"
-	"github.com/lakegraft/graft/lance/internal/scalar"
 )
 
 // rowMap is the set of live rows of some fragments, by address or by row id, together
@@ -112,21 +112,21 @@ func (m *rowMap) slot(number uint64) *rowBlock {
 }
 
 // remap replaces each id with its row's new one, or with Dropped if the row is not in
-// the map. It serves as a scalar.Remap and as a vector.Remap. Whether a row is live is
+// the map. It is an indexfile.Remap. Whether a row is live is
 // unpredictable, so it does not branch on that.
 func (m *rowMap) remap(ids []uint64) {
 	shift := m.shift & 63
 	for i, id := range ids {
 		b, at := m.slot(id>>shift), id&(1<<shift-1)/64
 		if at >= uint64(len(b.live)) {
-			ids[i] = scalar.Dropped
+			ids[i] = indexfile.Dropped
 			continue
 		}
 		word, bit := b.live[at], id%64
 		if b.ranks != nil {
 			id = b.to + uint64(b.ranks[at]) + uint64(bits.OnesCount64(word&(1<<bit-1)))
 		}
-		ids[i] = id | (word>>bit&1-1)&scalar.Dropped
+		ids[i] = id | (word>>bit&1-1)&indexfile.Dropped
 	}
 }
 
@@ -136,11 +136,11 @@ func (m *rowMap) hasAny(ids []uint64) bool {
 		return false
 	}
 	m.remap(ids)
-	return slices.ContainsFunc(ids, func(id uint64) bool { return id != scalar.Dropped })
+	return slices.ContainsFunc(ids, func(id uint64) bool { return id != indexfile.Dropped })
 }
 
 // lacksAny says whether any of ids is not in the map. It changes ids.
 func (m *rowMap) lacksAny(ids []uint64) bool {
 	m.remap(ids)
-	return slices.Contains(ids, scalar.Dropped)
+	return slices.Contains(ids, indexfile.Dropped)
 }

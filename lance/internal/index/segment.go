@@ -15,6 +15,7 @@ import (
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/dataset"
 	"github.com/lakegraft/graft/lance/internal/file"
+	"github.com/lakegraft/graft/lance/internal/indexfile"
 	"github.com/lakegraft/graft/lance/internal/pb"
 	"github.com/lakegraft/graft/lance/internal/schema"
 )
@@ -105,6 +106,20 @@ func segmentField(s *dataset.Snapshot, segment *pb.IndexMetadata, newest int32, 
 	return s.FieldTree.ByID(segment.Fields[0]), nil
 }
 
+// checkField says why graft cannot read a segment on a field, if it cannot. takes describes
+// the fields that fit.
+func checkField(field *schema.Field, takes string, fits func(*schema.Field) bool) error {
+	switch {
+	case field == nil:
+		return cannotRead("its column was dropped")
+	case insideList(field):
+		return cannotRead("its column is inside a list")
+	case !fits(field):
+		return cannotRead("its column has other values than " + takes)
+	}
+	return nil
+}
+
 // listedFile returns what the manifest says of a segment's file, or nil.
 func listedFile(segment *pb.IndexMetadata, name string) *pb.IndexFile {
 	if i := slices.IndexFunc(segment.Files, func(f *pb.IndexFile) bool { return f.Path == name }); i >= 0 {
@@ -113,17 +128,33 @@ func listedFile(segment *pb.IndexMetadata, name string) *pb.IndexFile {
 	return nil
 }
 
+// isPlain is false of a field with values that Lance stores or indexes in another form than
+// graft reads them in.
+func isPlain(field *schema.Field) bool {
+	return !slices.ContainsFunc(field.Tree(), func(f *schema.Field) bool {
+		return f.IsJSON() || f.IsBlob() || f.Declared().Type.ID() == arrow.DICTIONARY
+	})
+}
+
+// cannotIndex refuses a column for a type of index that takes only other columns.
+func cannotIndex(field *schema.Field, typeName, takes string) error {
+	return fault.Unsupported("column %q cannot be indexed: the type %s takes %s, and no dictionary, JSON or blob column; choose another --type", field.Path(), typeName, takes)
+}
+
+// damaged reports a segment that has been opened, and differs from the rows that it covers.
+func (c Segment) damaged(format string, args ...any) error {
+	folder, _ := dataset.SegmentFolder(c.IndexMetadata)
+	return fault.Damaged("index %q is damaged: segment %s %s; drop it and build it again", c.Name, folder, fmt.Sprintf(format, args...))
+}
+
 // insideList is true of a field that has anything but structs above it.
 func insideList(field *schema.Field) bool {
 	return field.Parent != nil && (field.Parent.Plain().Type.ID() != arrow.STRUCT || insideList(field.Parent))
 }
 
-// fileOpener opens a file of one segment by its name.
-type fileOpener = func(name string) (*file.Reader, error)
-
 // openFiles lets read open the files of a segment, and returns what it makes of
 // them. The files stay open until done is called, or are closed if read fails.
-func openFiles[T any](ctx context.Context, s *dataset.Snapshot, segment *pb.IndexMetadata, read func(fileOpener) (T, error)) (result T, done func(), err error) {
+func openFiles[T any](ctx context.Context, s *dataset.Snapshot, segment *pb.IndexMetadata, read func(indexfile.Opener) (T, error)) (result T, done func(), err error) {
 	folder, err := dataset.SegmentFolder(segment)
 	if err != nil {
 		return result, nil, err

@@ -17,6 +17,7 @@ import (
 	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/dataset"
+	"github.com/lakegraft/graft/lance/internal/indexfile"
 	"github.com/lakegraft/graft/lance/internal/pb"
 	"github.com/lakegraft/graft/lance/internal/schema"
 	"github.com/lakegraft/graft/lance/internal/vector"
@@ -37,7 +38,11 @@ func (vectorKind) names() (stored string, creatable []string) {
 func (vectorKind) traits(segment *pb.IndexMetadata) Traits {
 	// Early releases recorded the type only in the files, which are read later.
 	name := strings.ToLower(cmp.Or(vector.TypeName(segment.IndexDetails), dataset.VectorType))
-	return Traits{typeName: name, Updatable: name == dataset.VectorType || vector.ParseKind(name) != 0, ownFragmentsOnly: true}
+	traits := Traits{typeName: name, ownFragmentsOnly: true}
+	if name != dataset.VectorType && vector.ParseKind(name) == 0 {
+		traits.Refusal = cannotUpdateType(name)
+	}
+	return traits
 }
 
 func (k vectorKind) field(s *dataset.Snapshot, segment *pb.IndexMetadata) (*schema.Field, error) {
@@ -67,7 +72,7 @@ func (k vectorKind) openVectors(ctx context.Context, s *dataset.Snapshot, segmen
 	if err != nil {
 		return nil, nil, err
 	}
-	return openFiles(ctx, s, segment, func(open fileOpener) (*vector.Segment, error) { return vector.Open(c.Shape, open) })
+	return openFiles(ctx, s, segment, func(open indexfile.Opener) (*vector.Segment, error) { return vector.Open(c.Shape, open) })
 }
 
 func (vectorKind) planNew(s *dataset.Snapshot, options Options, f *schema.Field, memory int64) (Plan, error) {
@@ -111,12 +116,12 @@ func (k vectorKind) planRebuild(ctx context.Context, s *dataset.Snapshot, old *p
 // write trains a model, or reuses that of the largest old segment, or else that of
 // the template. The rows of an old segment with another model are read from the
 // table and encoded again.
-func (k vectorKind) write(ctx context.Context, job segmentJob) ([]*pb.IndexFile, error) {
+func (k vectorKind) write(ctx context.Context, job segmentJob) error {
 	s := job.Head
 	unencoded, by := roaring.New(), s.ReferenceOf(job.Template)
 	column, err := k.column(s, job.Template)
 	if err != nil {
-		return nil, SegmentError{err}
+		return SegmentError{err}
 	}
 	old := slices.Clone(job.Old)
 	slices.SortStableFunc(old, func(a, b Segment) int { return cmp.Compare(b.rows, a.rows) })
@@ -125,14 +130,14 @@ func (k vectorKind) write(ctx context.Context, job segmentJob) ([]*pb.IndexFile,
 	}
 	model, err := k.model(ctx, job, column)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	b := vector.NewBuilder(model, job.Memory, job.TempDir)
 	defer b.Close()
 	for _, c := range old {
 		segment, done, err := k.openVectors(ctx, s, c.IndexMetadata)
 		if err != nil {
-			return nil, asSegmentError(err)
+			return asSegmentError(err)
 		}
 		defer done()
 		if !model.Same(segment.Model) {
@@ -141,7 +146,7 @@ func (k vectorKind) write(ctx context.Context, job segmentJob) ([]*pb.IndexFile,
 		}
 		live, err := liveRows(ctx, s, c.Covered, by, job.Moves)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		b.AddSegment(segment, live.remap)
 	}
@@ -149,10 +154,13 @@ func (k vectorKind) write(ctx context.Context, job segmentJob) ([]*pb.IndexFile,
 		unencoded.Or(job.Fragments)
 	}
 	if err := encodeRows(ctx, job, b, column, by, unencoded); err != nil {
-		return nil, err
+		return err
 	}
-	sizes, err := b.Write(ctx, s.Format(), job.create, job.advance)
-	return listFiles(vector.Files(), sizes), asSegmentError(err)
+	sizes, err := b.Write(ctx, s.Format(), job.folder.Create, job.advance)
+	for i, size := range sizes {
+		job.folder.Files = append(job.folder.Files, indexfile.Written{Name: vector.Files()[i], Size: size})
+	}
+	return asSegmentError(err)
 }
 
 // model trains a model if the plan asks for one or the index has none yet. Otherwise
@@ -221,7 +229,7 @@ func trainModel(ctx context.Context, job segmentJob, spec vector.Spec, column ve
 		}
 		err := column.readAll(ctx, fragments, picked, dataset.ByAddress, func(values arrow.Array, ids []uint64) {
 			for i, id := range ids {
-				if id != vector.Dropped {
+				if id != indexfile.Dropped {
 					ids[i] = hashAddress(id)
 				}
 			}
@@ -263,7 +271,7 @@ func (k vectorKind) verify(ctx context.Context, s *dataset.Snapshot, c Segment) 
 	err = opened.Verify(ctx, func(ids []uint64) {
 		live.remap(ids)
 		for _, id := range ids {
-			if id != vector.Dropped && !entries.CheckedAdd(id) {
+			if id != indexfile.Dropped && !entries.CheckedAdd(id) {
 				repeated++
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/dataset"
+	"github.com/lakegraft/graft/lance/internal/indexfile"
 	"github.com/lakegraft/graft/lance/internal/rowid"
 	"github.com/lakegraft/graft/lance/internal/schema"
 	"github.com/lakegraft/graft/lance/internal/vector"
@@ -70,7 +71,7 @@ func readTasks(fragments []table.Fragment, most int64) (tasks []readTask) {
 }
 
 // vectorVisitor is given a batch of rows, which is valid only during the call. The id
-// of a deleted row is vector.Dropped. It may change the ids.
+// of a deleted row is indexfile.Dropped. It may change the ids.
 type vectorVisitor func(values arrow.Array, ids []uint64)
 
 // readAll reads those rows of the fragments that are in a set, on all cores.
@@ -133,7 +134,7 @@ func (c vectorColumn) readFragment(ctx context.Context, fragment uint64, picked 
 		ids := numbers.(*array.Uint64).Values()
 		for i := 0; i < len(ids) && !deleted.IsEmpty(); i++ {
 			if deleted.Contains(offsets[i]) {
-				ids[i] = vector.Dropped
+				ids[i] = indexfile.Dropped
 			}
 		}
 		use(structChild(values, children), ids)

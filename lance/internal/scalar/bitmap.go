@@ -2,33 +2,55 @@ package scalar
 
 import (
 	"context"
-	"encoding/binary"
-	"errors"
 
-	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/decode"
-	"github.com/lakegraft/graft/lance/internal/file"
+	"github.com/lakegraft/graft/lance/internal/indexfile"
 	"github.com/lakegraft/graft/lance/internal/rowid"
 )
 
-func bitmapsSchema(t keyType) *arrow.Schema {
+// nullListsKey numbers the global buffer with the NULL rows of a label index.
+const nullListsKey = "lance:label_list_nulls"
+
+// bitmapsSchema returns the columns of a kind that has a set of ids for each key.
+func bitmapsSchema(kind Kind, t keyType) *arrow.Schema {
+	if kind == Trigrams {
+		return arrow.NewSchema([]arrow.Field{{Name: "tokens", Type: t.DataType, Nullable: true}, {Name: "posting_list", Type: arrow.BinaryTypes.Binary}}, nil)
+	}
 	return arrow.NewSchema([]arrow.Field{{Name: "keys", Type: t.DataType, Nullable: true}, {Name: "bitmaps", Type: arrow.BinaryTypes.Binary, Nullable: true}}, nil)
 }
 
-// bitmaps is an open segment of a bitmap index.
-type bitmaps struct {
-	typ  keyType
-	data *decode.File
+func (k Kind) setLayout() indexfile.Layout {
+	if k == Trigrams {
+		return indexfile.Portable
+	}
+	return indexfile.Sized
 }
 
-func openBitmaps(t keyType, open func(string) (*file.Reader, error)) (Segment, error) {
-	data, err := openFile(open, bitmapsFile, bitmapsSchema(t))
-	return &bitmaps{t, data}, err
+// bitmaps is an open segment of a bitmap, label or trigram index.
+type bitmaps struct {
+	kind                 Kind
+	typ                  keyType
+	data                 *decode.File
+	keyColumn, setColumn string
+	nulls                []indexfile.Group // see nullLists
+	listsNulls           bool
 }
+
+func openBitmaps(kind Kind, t keyType, open indexfile.Opener) (_ Segment, err error) {
+	columns := bitmapsSchema(kind, t)
+	b := &bitmaps{kind: kind, typ: t, keyColumn: columns.Field(0).Name, setColumn: columns.Field(1).Name}
+	b.data, err = indexfile.OpenWith(open, kind.Files()[0], columns)
+	if err == nil && kind == Labels {
+		b.nulls, b.listsNulls, err = indexfile.GlobalSet(b.data, nullListsKey)
+	}
+	return b, err
+}
+
+func (b *bitmaps) nullLists() ([]indexfile.Group, bool) { return b.nulls, b.listsNulls }
 
 func (b *bitmaps) Lookup(ctx context.Context, q table.Query, visit func([]uint64) error) error {
 	rows, err := b.search(ctx, q)
@@ -47,12 +69,12 @@ func (b *bitmaps) Lookup(ctx context.Context, q table.Query, visit func([]uint64
 			return err
 		}
 		for _, p := range set {
-			left := int(p.low.GetCardinality())
+			left := int(p.Low.GetCardinality())
 			total += int64(left)
 			if q.Limit > 0 && total > q.Limit {
 				return table.ErrUnselective
 			}
-			for each := p.low.ManyIterator(); left > 0; {
+			for each := p.Low.ManyIterator(); left > 0; {
 				if len(ids) == lookupBatchIDs {
 					if err := visit(ids); err != nil {
 						return err
@@ -60,7 +82,7 @@ func (b *bitmaps) Lookup(ctx context.Context, q table.Query, visit func([]uint64
 					ids = ids[:0]
 				}
 				n := min(left, lookupBatchIDs-len(ids))
-				each.NextMany64(p.high, grow(&ids, n))
+				each.NextMany64(p.High, grow(&ids, n))
 				left -= n
 			}
 		}
@@ -70,18 +92,17 @@ func (b *bitmaps) Lookup(ctx context.Context, q table.Query, visit func([]uint64
 
 func (b *bitmaps) AnyIDs(ctx context.Context, test func([]uint64) bool) (bool, error) {
 	next, err := b.readBitmaps(rowid.Offsets(0, int(b.data.Rows)))
-	ids := make([]uint64, batchRows)
-	for row := int64(0); err == nil && row < b.data.Rows; row++ {
-		var set []subBitmap
-		set, err = next(ctx)
-		for _, p := range set {
-			for each, n := p.low.ManyIterator(), len(ids); n == len(ids); {
-				n = each.NextMany64(p.high, ids)
-				if test(ids[:n]) {
-					return true, nil
-				}
+	set, buffer := b.nulls, make([]uint64, batchRows)
+	for left := b.data.Rows; err == nil; left-- {
+		for ids := range indexfile.Batches(set, buffer) {
+			if test(ids) {
+				return true, nil
 			}
 		}
+		if left == 0 {
+			break
+		}
+		set, err = next(ctx)
 	}
 	return false, err
 }
@@ -109,7 +130,7 @@ func (b *bitmaps) search(ctx context.Context, q table.Query) (rows []uint32, err
 // eachKeyBatch passes use all keys, in batches that last for the call. start is the
 // row of a batch's first key.
 func (b *bitmaps) eachKeyBatch(use func(start int64, keys arrow.Array) error) error {
-	column, err := b.data.Column("keys")
+	column, err := b.data.Column(b.keyColumn)
 	if err != nil {
 		return err
 	}
@@ -125,15 +146,15 @@ func (b *bitmaps) eachKeyBatch(use func(start int64, keys arrow.Array) error) er
 }
 
 // readBitmaps returns a function that gives the ids of each of the rows in turn.
-func (b *bitmaps) readBitmaps(rows []uint32) (func(context.Context) ([]subBitmap, error), error) {
-	column, err := b.data.Column("bitmaps")
+func (b *bitmaps) readBitmaps(rows []uint32) (func(context.Context) ([]indexfile.Group, error), error) {
+	column, err := b.data.Column(b.setColumn)
 	if err != nil {
 		return nil, err
 	}
 	step := rowsPerBatch(b.data, column)
 	var loaded *array.Binary
 	var at int
-	return func(ctx context.Context) ([]subBitmap, error) {
+	return func(ctx context.Context) ([]indexfile.Group, error) {
 		at++
 		if loaded == nil || at == loaded.Len() {
 			n := 1
@@ -149,48 +170,10 @@ func (b *bitmaps) readBitmaps(rows []uint32) (func(context.Context) ([]subBitmap
 			}
 			loaded, at, rows = a.(*array.Binary), 0, rows[n:]
 		}
-		set, err := parseBitmap(loaded.Value(at))
+		set, err := b.kind.setLayout().Parse(loaded.Value(at))
 		if err != nil {
 			return nil, b.data.Damaged("a bitmap cannot be read: " + err.Error())
 		}
 		return set, nil
 	}, nil
-}
-
-// subBitmap is those ids of a bitmap that have the same upper 32 bits.
-type subBitmap struct {
-	high uint64 // the upper half, shifted into position
-	low  *roaring.Bitmap
-}
-
-var errShort = errors.New("it is cut short")
-
-// parseBitmap decodes a stored bitmap. The result shares the memory of data.
-func parseBitmap(data []byte) (set []subBitmap, err error) {
-	defer func() {
-		if recover() != nil { // the library trusts its input
-			set, err = nil, errors.New("its structure is broken")
-		}
-	}()
-	le := binary.LittleEndian
-	if len(data) < 4 {
-		return nil, errShort
-	}
-	for count, rest := le.Uint32(data), data[4:]; count > 0; count-- {
-		if len(rest) < 8 || uint64(le.Uint32(rest[4:])) > uint64(len(rest)-8) {
-			return nil, errShort
-		}
-		p, size := subBitmap{uint64(le.Uint32(rest)) << 32, roaring.New()}, int(le.Uint32(rest[4:]))
-		if size == 0 {
-			return nil, errors.New("it names a whole fragment")
-		}
-		if _, err := p.low.FromUnsafeBytes(rest[8 : 8+size]); err != nil {
-			return nil, err
-		}
-		if err := p.low.Validate(); err != nil {
-			return nil, err
-		}
-		set, rest = append(set, p), rest[8+size:]
-	}
-	return set, nil
 }

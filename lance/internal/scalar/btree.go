@@ -18,7 +18,7 @@ import (
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/decode"
-	"github.com/lakegraft/graft/lance/internal/file"
+	"github.com/lakegraft/graft/lance/internal/indexfile"
 )
 
 func pagesSchema(t keyType) *arrow.Schema {
@@ -40,8 +40,8 @@ type btree struct {
 	min, max              *keys // of each page; meaningless for a NULL
 }
 
-func openBTree(ctx context.Context, t keyType, open func(string) (*file.Reader, error)) (Segment, error) {
-	lookup, err := openFile(open, lookupFile, lookupSchema(t))
+func openBTree(ctx context.Context, t keyType, open indexfile.Opener) (Segment, error) {
+	lookup, err := indexfile.OpenWith(open, lookupFile, lookupSchema(t))
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +56,7 @@ func openBTree(ctx context.Context, t keyType, open func(string) (*file.Reader, 
 			return nil, lookup.Damaged("its page size is impossible")
 		}
 	}
-	b.data, err = openFile(open, pagesFile, pagesSchema(t))
+	b.data, err = indexfile.OpenWith(open, pagesFile, pagesSchema(t))
 	if err != nil {
 		return nil, err
 	}
@@ -370,3 +370,5 @@ func gallop(list *keys, at int, k *keys, i, bias int) int {
 	}
 	return at + sort.Search(min(step-1, list.len()-at), func(j int) bool { return compare(list, at+j, k, i) >= bias })
 }
+
+func (*btree) nullLists() ([]indexfile.Group, bool) { return nil, false }

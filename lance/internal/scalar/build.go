@@ -10,7 +10,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/store/exchange"
-	"github.com/lakegraft/graft/lance/internal/file"
+	"github.com/lakegraft/graft/lance/internal/indexfile"
 )
 
 // Builder makes a segment from the entries of other segments, which it streams,
@@ -22,19 +22,20 @@ type Builder struct {
 	exchange exchange.Exchange
 	segments []stream
 
-	mu   sync.Mutex
-	runs []run
+	mu        sync.Mutex
+	runs      []run
+	nullLists indexfile.IDSet
 }
 
 // run is sorted entries, in blocks. A block has a column of ids and, unless its entries
 // are NULL, a column of keys: words if they are narrow, and values if they are wide.
 type run []exchange.Ref
 
-// NewBuilder prepares a segment for values of a plain type. A quarter of memory
-// goes to each of sorting and holding runs, and an eighth to each of merging and
+// NewBuilder prepares a segment on a column of a plain type that the kind takes. A quarter of
+// memory goes to each of sorting and holding runs, and an eighth to each of merging and
 // writing. The caller must call Close.
 func NewBuilder(kind Kind, values arrow.DataType, memory int64, tempDir string) *Builder {
-	return &Builder{kind: kind, typ: typeOf(values), memory: memory, exchange: exchange.NewLocal(memory/4, tempDir)}
+	return &Builder{kind: kind, typ: typeOf(kind.keyTypeOf(values)), memory: memory, exchange: exchange.NewLocal(memory/4, tempDir)}
 }
 
 // Close releases what was spilled.
@@ -42,17 +43,24 @@ func (b *Builder) Close() { _ = b.exchange.Close() }
 
 // AddSegment includes the entries of a segment, which must stay open until Write
 // returns.
-func (b *Builder) AddSegment(segment Segment, remap Remap) error {
+func (b *Builder) AddSegment(segment Segment, remap indexfile.Remap) error {
 	entries, err := segment.entries()
-	if err == nil {
-		b.segments = append(b.segments, remapped(entries, remap))
+	if err != nil {
+		return err
 	}
-	return err
+	b.segments = append(b.segments, remapped(entries, remap))
+	nullLists, _ := segment.nullLists()
+	for ids := range indexfile.Batches(nullLists, make([]uint64, blockRows)) {
+		remap(ids)
+		b.nullLists.Add(slices.DeleteFunc(ids, isDropped)...)
+	}
+	return nil
 }
 
 // Sorter takes new rows, on one goroutine. There may be one for each core.
 type Sorter struct {
 	builder *Builder
+	maker   entryMaker
 	pending batch
 	nulls   []uint64
 	radix   radixSorter
@@ -71,13 +79,24 @@ const (
 
 // NewSorter returns a sorter. Its rows become part of the segment when Flush is called.
 func (b *Builder) NewSorter() *Sorter {
-	s := &Sorter{builder: b}
+	s := &Sorter{builder: b, maker: entryMaker{kind: b.kind}}
 	s.pending.reset(b.typ.wide)
 	return s
 }
 
 // Add takes rows, and keeps no reference to its arguments.
-func (s *Sorter) Add(ctx context.Context, values arrow.Array, ids []uint64) (err error) {
+func (s *Sorter) Add(ctx context.Context, values arrow.Array, ids []uint64) error {
+	err := s.maker.each(values, ids, func(values arrow.Array, ids []uint64) error { return s.addEntries(ctx, values, ids) })
+	if len(s.maker.nullLists) > 0 {
+		s.builder.mu.Lock()
+		defer s.builder.mu.Unlock()
+		s.builder.nullLists.Add(s.maker.nullLists...)
+		s.maker.nullLists = s.maker.nullLists[:0]
+	}
+	return err
+}
+
+func (s *Sorter) addEntries(ctx context.Context, values arrow.Array, ids []uint64) (err error) {
 	held := len(s.pending.ids) + len(s.nulls) + len(ids)
 	if held > maxRunRows || int64(held*entryBytes+len(s.pending.bytes))+column.Size(values) > s.builder.memory/4/int64(runtime.GOMAXPROCS(0)) {
 		if err := s.Flush(ctx); err != nil {
@@ -209,12 +228,10 @@ func (b *Builder) reduceRuns(ctx context.Context) error {
 	return nil
 }
 
-// Write makes the segment's files and returns their sizes, in the order of
-// Kind.Files. It tells progress of each batch of entries. After an error
-// the caller must remove any file that was finished.
-func (b *Builder) Write(ctx context.Context, format file.Version, create Create, progress func(entries int64)) ([]int64, error) {
+// Write makes the segment's files. It tells progress of each batch of entries.
+func (b *Builder) Write(ctx context.Context, folder *indexfile.Folder, progress func(entries int64)) error {
 	if err := b.reduceRuns(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	next := merged([]stream{merged(b.segments, b.typ.wide), b.merge(b.runs)}, b.typ.wide)
 	entries := func(ctx context.Context) (batch, error) {
@@ -222,9 +239,9 @@ func (b *Builder) Write(ctx context.Context, format file.Version, create Create,
 		progress(int64(len(some.ids)))
 		return some, err
 	}
-	w := writer{b.typ, format, create, b.memory / 8}
+	w := writer{folder, b.kind, b.typ, b.memory / 8}
 	if b.kind == BTree {
 		return w.btree(ctx, entries)
 	}
-	return w.bitmaps(ctx, entries)
+	return w.bitmaps(ctx, entries, &b.nullLists)
 }

@@ -1,9 +1,10 @@
-// Package scalar reads and writes the files of Lance's BTREE and bitmap indexes.
+// Package scalar reads and writes the files of Lance's BTREE, bitmap, LABEL_LIST, NGRAM,
+// ZONEMAP and BLOOMFILTER indexes.
 //
 // An index consists of segments, and a segment is a folder of ordinary Lance files.
-// A segment of either kind holds a set of entries. An entry is a value of the indexed
-// column, which may be NULL, and a 64-bit id. This package does not know whether an id
-// is a row address or a stable row id, or whether its row still exists. The caller does.
+// A segment of the first four kinds holds a set of entries. An entry is a value, which may
+// be NULL, and a 64-bit id. This package does not know whether an id is a row address or a
+// stable row id, or whether its row still exists. The caller does.
 //
 // # BTREE
 //
@@ -52,19 +53,25 @@
 //	| "b"  | {1, 5}    |
 //	+------+-----------+
 //
-// A bitmap is a set of ids, grouped by their upper 32 bits. Where the ids are addresses,
-// a group is a fragment. The numbers are little-endian:
+// A bitmap is a set of ids, in the layout indexfile.Sized. The schema metadata
+// lance:index_stats has the number of rows, as {"num_bitmaps":3}. A lookup reads all keys,
+// and then only the bitmaps that match.
 //
-//	+------------+------------+-----------+----------------------------+- - -
-//	| count: u32 | upper: u32 | size: u32 | the lower 32 bits of each  | next
-//	|            |            |           | id, as a portable Roaring  | group
-//	|            |            |           | bitmap of size bytes       |
-//	+------------+------------+-----------+----------------------------+- - -
-//	             |<------------- one of count groups ----------------->|
+// # Labels and trigrams
 //
-// A size of 0 would stand for a whole fragment, which has no place in an index and
-// counts as damage. The schema metadata lance:index_stats has the number of rows, as
-// {"num_bitmaps":3}. A lookup reads all keys, and then only the bitmaps that match.
+// A label index is a bitmap index of the items of a list. A list that is NULL has no item, so
+// from version 1 a global buffer has the ids of those rows.
+//
+// A trigram index has an entry for each distinct run of three letters or digits in a text, as
+// package analyzer numbers them, and the entry 0 for a NULL. Its file is like that of a bitmap
+// index, with other names and with sets in the layout indexfile.Portable.
+//
+// # Zones
+//
+// A zone is a range of offsets in one fragment, whether or not the table has stable row ids. A
+// zone map or a Bloom filter index is one file with a row for each zone, which has its bounds
+// and a summary of its values (zonemap.go, bloomfilter.go). A search scans the zones that may
+// hold a value. A global buffer has the addresses of the rows that are NULL.
 //
 // # The order of values
 //
@@ -78,5 +85,5 @@
 //
 // A Builder is an external merge sort. New rows are sorted in runs, which spill to disk
 // if they do not fit in memory. Old segments are read in order, and their ids are changed
-// or dropped on the way. One merge of all these streams feeds the writer of either kind.
+// or dropped on the way. One merge of all these streams feeds the writer of the kind.
 package scalar

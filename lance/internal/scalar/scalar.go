@@ -2,13 +2,12 @@ package scalar
 
 import (
 	"context"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/decode"
-	"github.com/lakegraft/graft/lance/internal/file"
+	"github.com/lakegraft/graft/lance/internal/indexfile"
 )
 
 // Kind is the type of an index.
@@ -18,20 +17,27 @@ type Kind uint8
 const (
 	BTree Kind = iota + 1
 	Bitmap
+	Labels   // Lance's LABEL_LIST
+	Trigrams // Lance's NGRAM
 )
 
 const (
-	pagesFile   = "page_data.lance"
-	lookupFile  = "page_lookup.lance"
-	bitmapsFile = "bitmap_page_lookup.lance"
+	pagesFile    = "page_data.lance"
+	lookupFile   = "page_lookup.lance"
+	bitmapsFile  = "bitmap_page_lookup.lance"
+	trigramsFile = "ngram_postings.lance"
 )
 
 // Files names the files of a segment.
 func (k Kind) Files() []string {
-	if k == BTree {
+	switch k {
+	case BTree:
 		return []string{pagesFile, lookupFile}
+	case Trigrams:
+		return []string{trigramsFile}
+	default:
+		return []string{bitmapsFile}
 	}
-	return []string{bitmapsFile}
 }
 
 // lookupBatchIDs bounds the memory of a lookup, however many rows have one value.
@@ -47,34 +53,16 @@ type Segment interface {
 	AnyIDs(ctx context.Context, test func(ids []uint64) bool) (bool, error)
 
 	entries() (stream, error)
+	// nullLists returns the rows of a label index that are NULL, and whether the segment lists them.
+	nullLists() (_ []indexfile.Group, listed bool)
 }
 
-// Open reads the metadata of a segment whose values have a plain type.
-func Open(ctx context.Context, kind Kind, values arrow.DataType, open func(name string) (*file.Reader, error)) (Segment, error) {
+// Open reads the metadata of a segment on a column of a plain type that the kind takes.
+func Open(ctx context.Context, kind Kind, values arrow.DataType, open indexfile.Opener) (Segment, error) {
 	if kind == BTree {
 		return openBTree(ctx, typeOf(values), open)
 	}
-	return openBitmaps(typeOf(values), open)
-}
-
-// openFile refuses a file that does not have just the wanted columns.
-func openFile(open func(string) (*file.Reader, error), name string, want *arrow.Schema) (*decode.File, error) {
-	reader, err := open(name)
-	if err != nil {
-		return nil, err
-	}
-	f, err := decode.NewFile(reader)
-	if err != nil {
-		return nil, err
-	}
-	same := func(a, b arrow.Field) bool { return a.Name == b.Name && arrow.TypeEqual(a.Type, b.Type) }
-	if !slices.EqualFunc(f.Schema.Plain().Fields(), want.Fields(), same) {
-		return nil, reader.Unsupported("other columns than an index of this column should have")
-	}
-	if f.Rows >= 1<<32 {
-		return nil, reader.Unsupported("2^32 or more rows")
-	}
-	return f, nil
+	return openBitmaps(kind, typeOf(kind.keyTypeOf(values)), open)
 }
 
 // rowsPerBatch is how many rows of a column to read at a time, so that a batch has at

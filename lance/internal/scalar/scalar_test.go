@@ -24,6 +24,7 @@ import (
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/file"
+	"github.com/lakegraft/graft/lance/internal/indexfile"
 )
 
 // folder holds the files of a segment in memory.
@@ -57,7 +58,7 @@ func must[T any](value T, err error) T {
 func write(b *Builder, format file.Version) folder {
 	defer b.Close()
 	f := folder{}
-	must(b.Write(context.Background(), format, f.create, func(int64) {}))
+	must(0, b.Write(context.Background(), &indexfile.Folder{Create: f.create, Format: format}, func(int64) {}))
 	return f
 }
 
@@ -201,7 +202,7 @@ func TestLookupsAgreeWithAFilter(t *testing.T) {
 					must(0, b.AddSegment(must(Open(t.Context(), kind, typ, old.open)), func(ids []uint64) {
 						for k, id := range ids {
 							if uint32(id)%10 == 0 {
-								ids[k] = Dropped
+								ids[k] = indexfile.Dropped
 							}
 						}
 					}))
@@ -345,19 +346,6 @@ func TestSortPairsIsStable(t *testing.T) {
 	}
 }
 
-func FuzzSet(f *testing.F) {
-	f.Add([]byte("\x01\x00\x00\x00\x01\x00\x00\x00\x12\x00\x00\x00:0\x00\x00\x01\x00\x00\x00\x00\x00\x00\x00\x10\x00\x00\x00\x01\x00"))
-	f.Add([]byte("\xff\xff\xff\xff\x01\x00\x00\x00\x00\x00\x00\x00"))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		set, _ := parseBitmap(data)
-		for _, p := range set {
-			if some := make([]uint64, 1000); !slices.IsSorted(some[:p.low.ManyIterator().NextMany64(p.high, some)]) {
-				t.Error("a bitmap that is out of order was accepted")
-			}
-		}
-	})
-}
-
 // FuzzSegment changes one byte of a segment's files.
 func FuzzSegment(f *testing.F) {
 	typ, folders := arrow.BinaryTypes.String, map[Kind]folder{}
@@ -386,7 +374,7 @@ func FuzzSegment(f *testing.F) {
 			err = b.AddSegment(segment, func([]uint64) {})
 		}
 		if err == nil {
-			_, err = b.Write(context.Background(), file.V2_2, folder{}.create, func(int64) {})
+			err = b.Write(context.Background(), &indexfile.Folder{Create: folder{}.create, Format: file.V2_2}, func(int64) {})
 		}
 		if err != nil && !errors.Is(err, fault.ErrDamaged) && !errors.Is(err, fault.ErrUnsupported) {
 			t.Error(err)

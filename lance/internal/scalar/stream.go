@@ -2,12 +2,12 @@ package scalar
 
 import (
 	"context"
-	"math"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/lance/internal/indexfile"
 )
 
 // The bounds of a batch.
@@ -36,13 +36,9 @@ func (b *batch) slice(lo, hi int) batch {
 // The caller may change a batch, which lasts until the next call.
 type stream func(ctx context.Context) (batch, error)
 
-// Dropped is the id of an entry that is to be left out.
-const Dropped = math.MaxUint64
+func isDropped(id uint64) bool { return id == indexfile.Dropped }
 
-// Remap replaces, in place, each id with a new one or with Dropped.
-type Remap func(ids []uint64)
-
-func remapped(next stream, remap Remap) stream {
+func remapped(next stream, remap indexfile.Remap) stream {
 	return func(ctx context.Context) (batch, error) {
 		for {
 			b, err := next(ctx)
@@ -59,21 +55,21 @@ func remapped(next stream, remap Remap) stream {
 }
 
 func (b *batch) withoutDropped() batch {
-	n := slices.Index(b.ids, Dropped)
+	n := slices.Index(b.ids, indexfile.Dropped)
 	if n < 0 {
 		return *b
 	}
 	if b.null() {
-		return batch{ids: slices.DeleteFunc(b.ids, func(id uint64) bool { return id == Dropped })}
+		return batch{ids: slices.DeleteFunc(b.ids, isDropped)}
 	}
 	words, ids, wide := b.words, b.ids[:b.len()], b.wide()
 	for i := n; i < len(words); i++ {
 		id, step := ids[i], 0
-		if wide && id != Dropped {
+		if wide && id != indexfile.Dropped {
 			b.offsets[n+1] = b.offsets[n] + int64(copy(b.bytes[b.offsets[n]:], b.at(i)))
 		}
 		words[n], ids[n] = words[i], id
-		if id != Dropped {
+		if id != indexfile.Dropped {
 			step = 1
 		}
 		n += step
@@ -228,7 +224,7 @@ func ascends(k *keys) bool {
 }
 
 func (b *bitmaps) entries() (stream, error) {
-	values, err := b.data.ReadAll("keys")
+	values, err := b.data.ReadAll(b.keyColumn)
 	if err != nil {
 		return nil, err
 	}
@@ -250,13 +246,13 @@ func (b *bitmaps) entries() (stream, error) {
 
 // bitmapEntries turns the rows of a bitmap index into entries.
 type bitmapEntries struct {
-	next  func(context.Context) ([]subBitmap, error)
+	next  func(context.Context) ([]indexfile.Group, error)
 	keys  *keys
 	rows  []uint32 // in the order of their keys
 	nulls int      // how many of rows are NULL
 
-	at    int         // in rows
-	parts []subBitmap // what is left of that row's bitmap
+	at    int               // in rows
+	parts []indexfile.Group // what is left of that row's bitmap
 	rest  func(ids []uint64) int
 	out   batch
 }
@@ -269,7 +265,7 @@ func (e *bitmapEntries) batch(ctx context.Context) (_ batch, err error) {
 		case e.rest != nil:
 			e.expand()
 		case len(e.parts) > 0:
-			each, high := e.parts[0].low.ManyIterator(), e.parts[0].high
+			each, high := e.parts[0].Low.ManyIterator(), e.parts[0].High
 			e.parts, e.rest = e.parts[1:], func(ids []uint64) int { return each.NextMany64(high, ids) }
 		case e.at+1 == len(e.rows):
 			return *out, nil
@@ -284,7 +280,7 @@ func (e *bitmapEntries) batch(ctx context.Context) (_ batch, err error) {
 	return *out, nil
 }
 
-// expand adds a few more entries of the current subBitmap.
+// expand adds a few more entries of the current group.
 func (e *bitmapEntries) expand() {
 	const most = 256
 	out, row, before := &e.out, int(e.rows[e.at]), len(e.out.ids)

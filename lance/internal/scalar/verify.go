@@ -3,11 +3,11 @@ package scalar
 import (
 	"context"
 
-	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 	hashing "github.com/lakegraft/graft/internal/arrays/keys"
+	"github.com/lakegraft/graft/lance/internal/indexfile"
 	"github.com/lakegraft/graft/lance/internal/rowid"
 )
 
@@ -15,12 +15,37 @@ import (
 // are equal in SQL count as the same.
 type Checksum struct{ Entries, Sum uint64 }
 
-// Add counts the entries of values and ids.
-func (t *Checksum) Add(values arrow.Array, ids []uint64) error {
-	hashes, err := hashValues(values)
-	for i, hash := range hashes {
-		t.add(hash, ids[i])
+// Summer makes the checksum that a segment should have for some rows.
+type Summer struct {
+	Checksum
+	maker      entryMaker
+	listsNulls bool
+}
+
+// NewSummer returns a summer of no rows, for a segment of a kind.
+func NewSummer(kind Kind, segment Segment) *Summer {
+	_, listed := segment.nullLists()
+	return &Summer{maker: entryMaker{kind: kind}, listsNulls: listed}
+}
+
+// nullListHash stands for the value of a list that is NULL.
+const nullListHash = 0
+
+// Add counts the entries of some rows.
+func (s *Summer) Add(values arrow.Array, ids []uint64) error {
+	err := s.maker.each(values, ids, func(values arrow.Array, ids []uint64) error {
+		hashes, err := hashValues(values)
+		for i, hash := range hashes {
+			s.add(hash, ids[i])
+		}
+		return err
+	})
+	for _, id := range s.maker.nullLists {
+		if s.listsNulls {
+			s.add(nullListHash, id)
+		}
 	}
+	s.maker.nullLists = s.maker.nullLists[:0]
 	return err
 }
 
@@ -106,6 +131,17 @@ func (b *btree) inOrder(a arrow.Array, k *keys, from int) bool {
 }
 
 func (b *bitmaps) verify(ctx context.Context, wanted func(uint64) bool) (t Checksum, err error) {
+	buffer := make([]uint64, batchRows)
+	add := func(hash uint64, set []indexfile.Group) {
+		for ids := range indexfile.Batches(set, buffer) {
+			for _, id := range ids {
+				if wanted(id) {
+					t.add(hash, id)
+				}
+			}
+		}
+	}
+	add(nullListHash, b.nulls)
 	err = b.eachKeyBatch(func(start int64, a arrow.Array) error {
 		hashes, err := hashValues(a)
 		if err != nil {
@@ -113,15 +149,9 @@ func (b *bitmaps) verify(ctx context.Context, wanted func(uint64) bool) (t Check
 		}
 		next, err := b.readBitmaps(rowid.Offsets(start, a.Len()))
 		for i := 0; i < a.Len() && err == nil; i++ {
-			var set []subBitmap
+			var set []indexfile.Group
 			set, err = next(ctx)
-			for _, p := range set {
-				for low := range roaring.Values(p.low) {
-					if id := p.high | uint64(low); wanted(id) {
-						t.add(hashes[i], id)
-					}
-				}
-			}
+			add(hashes[i], set)
 		}
 		return err
 	})

@@ -70,9 +70,9 @@ func OptimizeIndexes(ctx context.Context, t *dataset.Table, only []string, fold 
 func (c *indexChange) optimize(ctx context.Context, b *index.Builder, name string, fold int) error {
 	old := b.Head.SegmentsOf(name)
 	traits := index.TraitsOf(old[0])
-	if !traits.Updatable {
-		if summary := index.Describe(b.Head, name); summary.UnindexedFragments > 0 {
-			c.Warnings = append(c.Warnings, fmt.Sprintf("index %q is still valid, but was left as it is: graft cannot update the type %q; use Lance for that", name, summary.Type))
+	if traits.Refusal != nil {
+		if index.Describe(b.Head, name).UnindexedFragments > 0 {
+			c.Warnings = append(c.Warnings, leftToLanceWarning(name, traits.Refusal))
 		}
 		return nil
 	}
@@ -84,6 +84,8 @@ func (c *indexChange) optimize(ctx context.Context, b *index.Builder, name strin
 	switch {
 	case errors.Is(err, index.ErrTooFewVectors):
 		c.Warnings = append(c.Warnings, tooFewWarning(name))
+	case errors.As(err, new(index.RefusalError)):
+		c.Warnings = append(c.Warnings, leftToLanceWarning(name, err))
 	case errors.As(err, new(index.SegmentError)):
 		c.Warnings = append(c.Warnings, fmt.Sprintf("index %q was skipped, and graft index create --replace builds it anew: %v", name, err))
 	case err != nil:
@@ -110,6 +112,10 @@ func Optimize(ctx context.Context, t *dataset.Table, fold bool, r table.Resource
 		out.Version = 0
 	}
 	return table.Optimized{Version: out.Version, Warnings: out.Warnings}, err
+}
+
+func leftToLanceWarning(name string, why error) string {
+	return fmt.Sprintf("index %q is still valid, but was left as it is: %v; use Lance for that", name, why)
 }
 
 func tooFewWarning(name string) string {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/store/exchange"
+	"github.com/lakegraft/graft/lance/internal/indexfile"
 )
 
 // Builder makes a segment from the entries of other segments of the same model,
@@ -29,7 +30,7 @@ type Builder struct {
 
 type oldSegment struct {
 	*Segment
-	remap Remap
+	remap indexfile.Remap
 }
 
 // runBlock is the entries that one run has in one partition: a column of ids and a
@@ -59,7 +60,7 @@ func (b *Builder) Close() { _ = b.exchange.Close() }
 
 // AddSegment includes the entries of a segment, which must stay open until Write
 // returns. The graphs of the first one are extended, and not built anew.
-func (b *Builder) AddSegment(segment *Segment, remap Remap) {
+func (b *Builder) AddSegment(segment *Segment, remap indexfile.Remap) {
 	b.segments = append(b.segments, oldSegment{segment, remap})
 }
 
@@ -224,7 +225,7 @@ func (b *Builder) entries(ctx context.Context, partition int, old *oldGraph) ite
 
 func (g *oldGraph) renumber(ids []uint64) {
 	for _, id := range ids {
-		if id == Dropped {
+		if id == indexfile.Dropped {
 			g.newNumber = append(g.newNumber, removed)
 		} else {
 			g.newNumber, g.survivors = append(g.newNumber, uint32(g.survivors)), g.survivors+1
@@ -236,7 +237,7 @@ func (g *oldGraph) renumber(ids []uint64) {
 func (b block) withoutDropped(width int) block {
 	n := 0
 	for i, id := range b.ids {
-		if id == Dropped {
+		if id == indexfile.Dropped {
 			continue
 		}
 		b.ids[n] = id

@@ -9,6 +9,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/pool"
+	"github.com/lakegraft/graft/lance/internal/indexfile"
 )
 
 // Hit is an id and its distance from a query.
@@ -79,7 +80,7 @@ func (q Query) Measure(values arrow.Array, ids []uint64, best *TopK) {
 // keeps. It reads the nearest partitions, probes at a time, until the number of entries
 // reaches least. It ignores any graph, since reading a partition takes longer than
 // measuring all its codes.
-func (s *Segment) Search(ctx context.Context, q Query, k, least, probes int, remap Remap) ([]Hit, error) {
+func (s *Segment) Search(ctx context.Context, q Query, k, least, probes int, remap indexfile.Remap) ([]Hit, error) {
 	order, best := TopK{K: s.Partitions}, TopK{K: k}
 	for partition := range s.Partitions {
 		if s.sizeOf(partition) > 0 {
@@ -105,7 +106,7 @@ func (s *Segment) Search(ctx context.Context, q Query, k, least, probes int, rem
 	return best.Sorted(), nil
 }
 
-func (s *Segment) searchPartition(ctx context.Context, q Query, partition int, remap Remap, best *TopK) error {
+func (s *Segment) searchPartition(ctx context.Context, q Query, partition int, remap indexfile.Remap, best *TopK) error {
 	measure, width := s.distanceFunc(q, partition), s.codeBytes()
 	for b, err := range s.read(ctx, partition, true) {
 		if err != nil {
@@ -113,7 +114,7 @@ func (s *Segment) searchPartition(ctx context.Context, q Query, partition int, r
 		}
 		remap(b.ids)
 		for i, id := range b.ids {
-			if id != Dropped {
+			if id != indexfile.Dropped {
 				best.Add(Hit{id, measure(b.codes[i*width:][:width])})
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/lance/internal/indexfile"
 )
 
 // Shape is the type of a column of vectors. All arithmetic is in 32 bits.
@@ -124,7 +125,7 @@ func (m Metric) distance(a, b []float32) float32 {
 func (s Shape) eachValid(m Metric, values arrow.Array, ids []uint64, buffer func() []float32, use func(row int, v []float32)) {
 	stored, nulls := listBytes(values), values.NullN() > 0
 	for row, id := range ids {
-		if id == Dropped || nulls && values.IsNull(row) {
+		if id == indexfile.Dropped || nulls && values.IsNull(row) {
 			continue
 		}
 		v := buffer()[:s.Dim]

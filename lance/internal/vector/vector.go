@@ -60,12 +60,6 @@ const (
 // Files names the files of a segment.
 func Files() []string { return []string{entriesFile, indexFile} }
 
-// Dropped is the id of a row that is to have no entry.
-const Dropped = math.MaxUint64
-
-// Remap changes ids in place, to Dropped for the entries that are to go.
-type Remap func(ids []uint64)
-
 // Spec is the settings of an index, which are chosen before training. Zeros are
 // defaults.
 type Spec struct {

@@ -17,6 +17,7 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/lance/internal/file"
+	"github.com/lakegraft/graft/lance/internal/indexfile"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
@@ -86,7 +87,7 @@ func (f files) open(name string) (*file.Reader, error) {
 }
 
 // built encodes the vectors, with ids from first, after the entries of old segments.
-func built(m *Model, memory int64, values []float32, first int, remap Remap, old ...*Segment) (files, error) {
+func built(m *Model, memory int64, values []float32, first int, remap indexfile.Remap, old ...*Segment) (files, error) {
 	b, f := NewBuilder(m, memory, ""), files{}
 	defer b.Close()
 	for _, segment := range old {
@@ -107,7 +108,7 @@ func keepAll([]uint64) {}
 func dropThirds(ids []uint64) {
 	for i, id := range ids {
 		if id%3 == 0 {
-			ids[i] = Dropped
+			ids[i] = indexfile.Dropped
 		}
 	}
 }
@@ -126,7 +127,7 @@ func TestSegmentsFindTheirRows(t *testing.T) {
 			want := count(0, n)
 			dropThirds(want[:1000])
 			slices.Sort(got)
-			if !segment.Same(m) || !slices.Equal(got, slices.DeleteFunc(slices.Clone(want), func(id uint64) bool { return id == Dropped })) {
+			if !segment.Same(m) || !slices.Equal(got, slices.DeleteFunc(slices.Clone(want), func(id uint64) bool { return id == indexfile.Dropped })) {
 				t.Fatalf("%+v: the segment has another model, or other ids: %v", spec, got)
 			}
 			found := 0

@@ -1,0 +1,60 @@
+package fulltext
+
+import (
+	"iter"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/lance/internal/indexfile"
+)
+
+// IsText says whether a plain type is a string or a list of strings.
+func IsText(t arrow.DataType) bool {
+	if t.ID() == arrow.LIST || t.ID() == arrow.LARGE_LIST {
+		t = t.(arrow.ListLikeType).Elem()
+	}
+	return t.ID() == arrow.STRING || t.ID() == arrow.LARGE_STRING
+}
+
+// textsOf yields the id and the text of each row that is not NULL. The text of a list is its
+// strings with a space between them, and lasts until the next row.
+func textsOf(r indexfile.Rows) iter.Seq2[uint64, []byte] {
+	return func(yield func(uint64, []byte) bool) {
+		strings := r.Values
+		list, isList := r.Values.(array.ListLike)
+		if isList {
+			strings = list.ListValues()
+		}
+		values, hasNulls := column.ByteValuesOf(strings), r.Values.NullN() > 0
+		var text []byte
+		for i, id := range r.IDs {
+			if hasNulls && r.Values.IsNull(i) {
+				continue
+			}
+			if isList {
+				start, end := list.ValueOffsets(i)
+				text = appendJoined(text[:0], strings, values, int(start), int(end))
+			} else {
+				text = values.At(i)
+			}
+			if !yield(id, text) {
+				return
+			}
+		}
+	}
+}
+
+func appendJoined(text []byte, strings arrow.Array, values *column.ByteValues, start, end int) []byte {
+	for i := start; i < end; i++ {
+		if strings.IsNull(i) {
+			continue
+		}
+		if len(text) > 0 {
+			text = append(text, ' ')
+		}
+		text = append(text, values.At(i)...)
+	}
+	return text
+}

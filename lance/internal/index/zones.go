@@ -1,0 +1,182 @@
+package index
+
+import (
+	"context"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/lakegraft/graft/lance/internal/dataset"
+	"github.com/lakegraft/graft/lance/internal/indexfile"
+	"github.com/lakegraft/graft/lance/internal/pb"
+	"github.com/lakegraft/graft/lance/internal/scalar"
+	"github.com/lakegraft/graft/lance/internal/schema"
+)
+
+// zoneKind is the indexKind of zone maps, or of Bloom filters. The settings of its plans are a
+// scalar.ZoneSpec.
+type zoneKind struct {
+	name    string
+	typeURL string // of a segment's details
+	newest  int32  // version
+	format  scalar.ZoneKind
+	takes   string // the columns that it can index, for messages
+}
+
+var (
+	zoneMapKind = zoneKind{"zonemap", "/lance.table.ZoneMapIndexDetails", 1, scalar.ZoneMap, keyColumns}
+	bloomKind   = zoneKind{
+		"bloomfilter", "/lance.index.pb.BloomFilterIndexDetails", 0, scalar.BloomFilter, "integers, floats of 32 or 64 bits, strings, binary values, dates and times",
+	}
+)
+
+func (k zoneKind) names() (stored string, creatable []string) { return k.name, []string{k.name} }
+
+func (k zoneKind) traits(*pb.IndexMetadata) Traits {
+	return Traits{typeName: k.name, OldLanceNeedsOneSegment: true}
+}
+
+func (k zoneKind) fits(f *schema.Field) bool { return isPlain(f) && k.format.Takes(f.Plain().Type) }
+
+func (k zoneKind) field(s *dataset.Snapshot, segment *pb.IndexMetadata) (*schema.Field, error) {
+	field, err := segmentField(s, segment, k.newest, []string{k.format.File()}, "it has other files than one of its type")
+	if err != nil {
+		return nil, err
+	}
+	return field, checkField(field, k.takes, k.fits)
+}
+
+func (k zoneKind) openZones(ctx context.Context, s *dataset.Snapshot, segment *pb.IndexMetadata) (_ *scalar.Zones, done func(), _ error) {
+	field, err := k.field(s, segment)
+	if err != nil {
+		return nil, nil, err
+	}
+	return openFiles(ctx, s, segment, func(open indexfile.Opener) (*scalar.Zones, error) {
+		return scalar.OpenZones(k.format, field.Plain().Type, open)
+	})
+}
+
+func (k zoneKind) open(ctx context.Context, s *dataset.Snapshot, segment *pb.IndexMetadata) (_ segmentIDs, done func(), _ error) {
+	zones, done, err := k.openZones(ctx, s, segment)
+	return zoneIDs{s, zones}, done, err
+}
+
+// zoneIDs gives zones the look of entries. They go stale only with their whole fragment, since a
+// deleted row does them no harm. So one row stands for each fragment, and a live one if it has any.
+type zoneIDs struct {
+	snapshot *dataset.Snapshot
+	zones    *scalar.Zones
+}
+
+func (z zoneIDs) AnyIDs(ctx context.Context, test func(ids []uint64) bool) (bool, error) {
+	var addresses []uint64
+	for id := range roaring.Values(z.zones.Fragments()) {
+		address := uint64(id) << 32
+		if f := z.snapshot.ByID[uint64(id)]; f != nil {
+			deleted, err := z.snapshot.ReadDeletions(ctx, f)
+			if err != nil {
+				return false, err
+			}
+			deleted.Flip(0, f.PhysicalRows+1)
+			address += uint64(deleted.Minimum())
+		}
+		addresses = append(addresses, address)
+	}
+	return test(addresses), nil
+}
+
+func (k zoneKind) planNew(_ *dataset.Snapshot, _ Options, f *schema.Field, _ int64) (Plan, error) {
+	if !k.fits(f) {
+		return Plan{}, cannotIndex(f, k.name, k.takes)
+	}
+	spec := scalar.DefaultZones(k.format, f.Plain().Type)
+	details := &pb.IndexDetails{TypeUrl: k.typeURL}
+	if k.format == scalar.ZoneMap {
+		details.Value = marshal(&pb.ZoneMapDetails{RowsPerZone: new(uint64(spec.Rows)), HasNullBitmap: new(true)})
+	}
+	return Plan{Template: &pb.IndexMetadata{IndexDetails: details, IndexVersion: new(int32(0))}, settings: spec}, nil
+}
+
+func (k zoneKind) planRebuild(ctx context.Context, s *dataset.Snapshot, old *pb.IndexMetadata, plan *Plan) error {
+	zones, done, err := k.openZones(ctx, s, old)
+	if err != nil {
+		return err
+	}
+	done()
+	plan.settings = zones.ZoneSpec
+	return nil
+}
+
+// write copies the zones of fragments that stay as they are, and makes the others from the rows.
+// A compaction changes the offsets, so none of its fragments keeps its zones.
+func (k zoneKind) write(ctx context.Context, job segmentJob) error {
+	if job.settings == nil {
+		if err := k.planRebuild(ctx, job.Head, job.Template, &job.Plan); err != nil {
+			return asSegmentError(err)
+		}
+	}
+	return scalar.WriteZones(job.folder, job.settings.(scalar.ZoneSpec), job.Memory, func(w *scalar.ZoneWriter) error {
+		unread := job.newFragments()
+		for _, old := range job.Old {
+			copied, err := k.copyZones(ctx, job, old, w)
+			if err != nil {
+				return asSegmentError(err)
+			}
+			unread.Or(roaring.AndNot(old.Covered, copied))
+		}
+		for rows, err := range job.rowsToIndex(ctx, unread) {
+			if err == nil {
+				err = w.Add(rows.Values, rows.IDs)
+			}
+			if err != nil {
+				return err
+			}
+			job.advance(int64(len(rows.IDs)))
+		}
+		return nil
+	})
+}
+
+// copyZones copies what it can of an old segment, and returns those fragments.
+func (k zoneKind) copyZones(ctx context.Context, job segmentJob, old Segment, w *scalar.ZoneWriter) (*roaring.Bitmap, error) {
+	zones, done, err := k.openZones(ctx, job.Head, old.IndexMetadata)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	copied := roaring.New()
+	if !zones.Fits(w.ZoneSpec) {
+		return copied, nil
+	}
+	for _, f := range job.Head.FragmentsIn(old.Covered) {
+		if _, moves := job.Moves[f.ID]; !moves && f.Deleted < f.Rows {
+			copied.Add(uint32(f.ID))
+			job.advance(f.Rows - f.Deleted)
+		}
+	}
+	return copied, w.Copy(ctx, zones, copied)
+}
+
+func (k zoneKind) verify(ctx context.Context, s *dataset.Snapshot, c Segment) error {
+	zones, done, err := k.openZones(ctx, s, c.IndexMetadata)
+	if err != nil {
+		return err
+	}
+	defer done()
+	checker, err := zones.Checker()
+	if err != nil {
+		return err
+	}
+	for rows, err := range rowsOf(s, c.IndexMetadata).in(ctx, s.FragmentsIn(c.Covered)...) {
+		if err != nil {
+			return err
+		}
+		found, err := checker.Finds(rows.Values, rows.IDs)
+		if err != nil {
+			return err
+		}
+		if !found {
+			return c.damaged("would hide rows of fragment %d from a search", rows.IDs[0]>>32)
+		}
+	}
+	return nil
+}
