@@ -18,6 +18,7 @@ import (
 	"github.com/lakegraft/graft/internal/feed/project"
 	"github.com/lakegraft/graft/internal/merge"
 	"github.com/lakegraft/graft/internal/merge/load"
+	"github.com/lakegraft/graft/internal/merge/plan"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 )
@@ -74,7 +75,8 @@ type Result struct {
 	Seconds      float64 `json:"seconds"`
 	// IndexVersion is the later version that Options.OptimizeIndexes made, or 0.
 	IndexVersion uint64 `json:"index_version,omitempty"`
-	// AddedColumns are those that Spec.AddColumns added. SchemaFirst says that they
+	// AddedColumns are those that Spec.AddColumns added, and a struct's new children as
+	// "struct.child". SchemaFirst says that they
 	// were committed on their own, before the rows; then they stay after an error.
 	AddedColumns []string `json:"added_columns,omitempty"`
 	SchemaFirst  bool     `json:"schema_first,omitempty"`
@@ -93,6 +95,12 @@ func Merge(ctx context.Context, t Table, source Source, spec Spec) (Result, erro
 		request, options, err := spec.translate()
 		if err != nil {
 			return Result{}, err
+		}
+		if len(request.Keys) == 0 && request.On == nil {
+			request.Keys, err = primaryKey(ctx, table.Of(t).With(meter))
+			if err != nil {
+				return Result{}, err
+			}
 		}
 		shape := feed.Projection{Select: spec.Select, Where: spec.SourceWhere}
 		q, err := project.Parse(shape, request.Now)
@@ -113,6 +121,24 @@ func Merge(ctx context.Context, t Table, source Source, spec Spec) (Result, erro
 			AddedColumns: out.AddedColumns, SchemaFirst: out.SchemaFirst,
 		}, err
 	})
+}
+
+// primaryKey returns the key of a merge that names none.
+func primaryKey(ctx context.Context, t table.Table) (key []plan.KeyNames, err error) {
+	snapshot, err := t.Latest(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range snapshot.Traits().PrimaryKey {
+		if !snapshot.Schema().HasField(name) {
+			return nil, fault.Input("the table's primary key has %q, the child of a struct; match on it in the ON of a statement, or name a key with --on", name)
+		}
+		key = append(key, plan.KeyNames{Table: name, Source: name})
+	}
+	if key == nil {
+		return nil, fault.Input("a merge needs a key, and the table declares no primary key; name its columns with --on")
+	}
+	return key, nil
 }
 
 // AppendOptions are the settings of Append, with the meanings that they have in

@@ -17,7 +17,8 @@ import (
 
 // Spec says what a merge does.
 type Spec struct {
-	// On is the key. Several columns make one key.
+	// On is the key. Several columns make one key. The default is the primary key
+	// that the table declares.
 	On []Key
 	// When is tried in order, and the first true clause applies. None means an
 	// upsert: WhenMatched().UpdateAll(), then WhenNotMatched().InsertAll().
@@ -33,7 +34,8 @@ type Spec struct {
 	// number such as "1000", or a share of the table's rows such as "5%".
 	MaxDeleted string
 	// AddColumns adds to the table, as nullable columns, the source columns that
-	// it lacks and that a clause assigns or a * would leave unused.
+	// it lacks and that a clause assigns or a * would leave unused. It also adds the
+	// children that a struct has only in the source.
 	AddColumns bool
 	// Duplicates says what a key that is in the source twice means. The default
 	// is DuplicatesError.
@@ -235,8 +237,6 @@ func (s *Spec) request() (*plan.Request, error) {
 	r := &plan.Request{NullSafe: s.NullSafe, IgnoreExtra: s.IgnoreExtra, AddColumns: s.AddColumns, KeepEmbeddings: s.KeepEmbeddings, Now: time.Now()}
 	if s.statement != nil {
 		r.On, r.Aliases = s.statement.On, [2]string{s.statement.Target.Alias, s.statement.Source.Alias}
-	} else if len(s.On) == 0 {
-		return nil, fault.Input("a merge needs a key; name its columns with --on")
 	}
 	for _, k := range s.On {
 		if k.Source == "" {

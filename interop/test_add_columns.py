@@ -1,5 +1,6 @@
 """Lance reads the columns that graft adds, and its writers that began earlier neither lose nor misread them."""
 
+import json
 import re
 
 import lance
@@ -106,3 +107,76 @@ def test_whole_jobs_from_python(lakegraft, path, table):
     assert (len(after.versions()), after.stats.dataset_stats()["num_deleted_rows"]) == (1, 0)
     assert before - files(path)
     assert_same(ordered(after.to_table()), widened(SCORES[:3]).filter(pc.field("k") != 2))
+
+
+INNER = pa.struct([("a", pa.int64())])
+META = pa.struct([("x", pa.int32()), ("inner", INNER), ("spans", pa.list_(INNER))])
+WIDER_INNER = pa.struct([*INNER, ("b", pa.string())])
+WIDER = pa.struct([("x", pa.int32()), ("inner", WIDER_INNER), ("spans", pa.list_(WIDER_INNER)), ("y", pa.float64())])
+METAS = [{"x": 1, "inner": {"a": 1}, "spans": [{"a": 1}, None]}, None, {"x": None, "inner": None, "spans": []}] * 3
+NEW_META = {"x": 7, "inner": {"a": 8, "b": "in"}, "spans": [{"a": 9, "b": "item"}], "y": 0.5}
+
+
+def with_metas(path, **options):
+    rows = pa.table({"k": range(9), "meta": pa.array(METAS, META), "last": range(9)})
+    return lance.write_dataset(rows, path, max_rows_per_file=3, **options)
+
+
+@pytest.mark.parametrize("form", ["arrow", "json", "select"])
+def test_a_struct_gains_children(graft, path, tmp_path, stable, mode, form):
+    with_metas(path, enable_stable_row_ids=stable).create_scalar_index("meta.x", "BTREE")
+    rows = [{"k": 1, "meta": NEW_META}, {"k": 20, "meta": NEW_META}]
+    source, flags = pa.Table.from_pylist(rows, pa.schema([("k", pa.int64()), ("meta", WIDER)])), []
+    if form != "arrow":
+        source = tmp_path / "rows.jsonl"
+        source.write_text("\n".join(json.dumps({"after": row} if form == "select" else row) for row in rows))
+        flags = ["--select", "after.*"] * (form == "select")
+    result = graft.merge(path, source, "--add-columns", "--write-mode", mode, *flags)
+    assert result["added_columns"] == ["meta.inner.b", "meta.spans.b", "meta.y"]
+
+    expected = pa.array([METAS[0], NEW_META, *METAS[2:], NEW_META], WIDER).to_pylist()
+    for step in ["merged", "compacted by graft", "optimized", "compacted by Lance"]:
+        table = lance.dataset(path)
+        assert table.schema.field("meta").type == WIDER, step
+        assert ordered(assert_agree(graft, path))["meta"].to_pylist() == expected, step
+        for condition in ["meta.x = 7", "meta.y = 0.5", "meta.inner.b = 'in'"]:
+            assert sorted(table.to_table(["k"], filter=condition)["k"].to_pylist()) == [1, 20], step
+        assert table.count_rows("meta IS NULL") == 2, step
+        if step == "merged":
+            graft.run("verify", path)
+            graft.run("compact", path)
+        elif step == "compacted by graft":
+            table.optimize.optimize_indices()
+        else:
+            table.optimize.compact_files(target_rows_per_fragment=4)
+    assert lance.dataset(path, version=2).schema.field("meta").type == META
+
+
+def test_a_child_is_assigned_by_name(graft, path):
+    with_metas(path)
+    source = pa.table({"k": [0], "score": [2.5], "meta": [{"unused": 1}]})
+    result = graft.merge(path, source, "--add-columns", when=("MATCHED THEN UPDATE SET meta.rank = s.score",))
+    assert result["added_columns"] == ["meta.rank"]
+    assert ordered(assert_agree(graft, path))["meta"].to_pylist()[:2] == [METAS[0] | {"rank": 2.5}, None]
+
+
+def test_a_child_that_first_appears_late_in_a_file(graft, path, tmp_path):
+    with_metas(path)
+    lines = [{"k": k, "meta": {"x": k} | ({"late": True} if k == 50_123 else {})} for k in range(100, 200_000)]
+    (source := tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    assert graft.merge(path, source, "--add-columns")["added_columns"] == ["meta.late"]
+    assert lance.dataset(path).to_table(["k"], filter="meta.late")["k"].to_pylist() == [50_123]
+
+
+def test_children_that_lance_cannot_add_are_refused(graft, path, tmp_path):
+    source = pa.table({"k": [0], "meta": [{"x": 5, "y": 0.5}]})
+    with_metas(path, data_storage_version="2.1")
+    assert "only from file format 2.2 on" in assert_refused(
+        graft, path, "merge", path, source, "--on=k", "--add-columns"
+    )
+    assert "added_columns" not in graft.merge(path, source, "--add-columns", "--ignore-extra")
+
+    field = pa.field("meta", pa.struct([("x", pa.int64())]), metadata={"packed": "true"})
+    packed = tmp_path / "packed.lance"
+    lance.write_dataset(pa.table([[0], [{"x": 1}]], pa.schema([("k", pa.int64()), field])), packed)
+    assert 'child to "meta"' in assert_refused(graft, packed, "merge", packed, source, "--on=k", "--add-columns")

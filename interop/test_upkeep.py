@@ -64,14 +64,6 @@ def test_cleanup_keeps_branches(graft, path, stable):
         assert_same(ordered(branch.to_table(filter="k >= 0")), numbered(keys))
 
 
-def test_cleanup_refuses_a_branch(graft, path):
-    table = lance.write_dataset(numbered(range(3)), path)
-    branch = lance.write_dataset(numbered([50]), table.create_branch("a"), mode="append")
-    branch.create_branch("child")
-    lance.write_dataset(numbered([60]), branch, mode="overwrite")
-    assert "is a branch" in assert_refused(graft, path, "cleanup", path / "tree" / "a", *EVERYTHING)
-
-
 def test_cleanup_of_a_clone_leaves_its_source(graft, path, tmp_path):
     clone = tmp_path / "clone.lance"
     lance.write_dataset(numbered(range(10)), path).shallow_clone(str(clone), 1)

@@ -22,8 +22,10 @@ type Info struct {
 	DeletedRows    int64         `json:"num_deleted_rows"` // still held by data files
 	Fragments      int           `json:"num_fragments"`
 	Schema         *arrow.Schema `json:"-"`
-	Indexes        []Index       `json:"indexes"`
-	FeatureFlags   []FeatureFlag `json:"feature_flags"`
+	// PrimaryKey names the columns of the declared key, if there is one.
+	PrimaryKey   []string      `json:"primary_key,omitempty"`
+	Indexes      []Index       `json:"indexes"`
+	FeatureFlags []FeatureFlag `json:"feature_flags"`
 }
 
 // FeatureFlag is a feature that the table uses. A release of Lance that does not
@@ -60,6 +62,7 @@ func (t *Table) Info(ctx context.Context) (info Info, err error) {
 		Branch: s.Branch(), Version: s.Version(), Time: s.Time(), StorageVersion: s.Format().String(), StableRowIDs: s.Traits().StableRowIDs,
 		Rows: table.LiveRows(s.Fragments()), Fragments: len(s.Fragments()), Schema: s.Declared(), Indexes: []Index{}, FeatureFlags: []FeatureFlag{},
 	}
+	info.PrimaryKey = s.Traits().PrimaryKey
 	for _, flag := range s.FeatureFlags() {
 		info.FeatureFlags = append(info.FeatureFlags, FeatureFlag(flag))
 	}

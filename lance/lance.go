@@ -97,6 +97,9 @@ type CreateOptions struct {
 	StorageVersion string
 	// NoStableRowIDs makes a row's id its address, which changes when it moves.
 	NoStableRowIDs bool
+	// Select and SourceWhere choose the source's columns and rows, as in graft.Spec. A
+	// CAST in Select gives a column its type.
+	Select, SourceWhere string
 	// IngestBlobs and AllowExternalBlobs are those of graft.Spec.
 	IngestBlobs        string
 	AllowExternalBlobs bool
@@ -128,7 +131,7 @@ func create(ctx context.Context, path string, source Source, options CreateOptio
 		return nil, 0, err
 	}
 	loading := load.Options{IngestBlobs: options.IngestBlobs, AllowExternalBlobs: options.AllowExternalBlobs, MaxRowsPerFile: options.MaxRowsPerFile, Progress: options.Progress}
-	rows, err := load.Create(ctx, t.dataset, feed.OpenerOf(source, nil), loading,
+	rows, err := load.Create(ctx, t.dataset, feed.OpenerOf(source, nil), feed.Projection{Select: options.Select, Where: options.SourceWhere}, loading,
 		func(columns *arrow.Schema) (table.Snapshot, error) {
 			return t.dataset.NewBlank(columns, format, !options.NoStableRowIDs)
 		})

@@ -22,6 +22,7 @@ func init() {
 			options := CreateOptions{StorageVersion: o.StorageVersion, NoStableRowIDs: o.NoStableRowIDs, MaxRowsPerFile: o.MaxRowsPerFile, Progress: o.Progress}
 			options.IngestBlobs = o.IngestBlobs
 			options.AllowExternalBlobs = o.AllowExternalBlobs
+			options.Select, options.SourceWhere = o.Select, o.SourceWhere
 			if p.Catalog != "" {
 				_, rows, err = catalogAt(p).Create(ctx, name, source, options)
 			} else {

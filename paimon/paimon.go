@@ -106,6 +106,9 @@ type CreateOptions struct {
 	// Options are Paimon's table options. Row tracking, data evolution and deletion
 	// vectors are on without them. One that graft cannot check is refused.
 	Options map[string]string
+	// Select and SourceWhere choose the source's columns and rows, as in graft.Spec. A
+	// CAST in Select gives a column its type.
+	Select, SourceWhere string
 	// MaxRowsPerFile limits the rows of a data file. The default is 1,048,576.
 	MaxRowsPerFile int
 	// Progress, if set, is called as the work advances.
@@ -131,7 +134,8 @@ func create(ctx context.Context, path string, source Source, options CreateOptio
 	if err := t.dataset.CheckAbsent(ctx); err != nil {
 		return nil, 0, err
 	}
-	rows, err := load.Create(ctx, t.dataset, feed.OpenerOf(source, nil), load.Options{MaxRowsPerFile: options.MaxRowsPerFile, Progress: options.Progress},
+	rows, err := load.Create(ctx, t.dataset, feed.OpenerOf(source, nil), feed.Projection{Select: options.Select, Where: options.SourceWhere},
+		load.Options{MaxRowsPerFile: options.MaxRowsPerFile, Progress: options.Progress},
 		func(columns *arrow.Schema) (table.Snapshot, error) {
 			return t.dataset.NewBlank(ctx, columns.Fields(), options.PartitionBy, options.Options)
 		})

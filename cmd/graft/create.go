@@ -24,6 +24,7 @@ func newCreateCommand(term *terminal) *cobra.Command {
 		Long:  "Make a table with the columns and rows of the sources. The types of a text file's\ncolumns are inferred.\n\n" + sourceHelp,
 		Example: `  graft create users.lance users.csv
   graft create events.lance 'export/*.parquet' --stable-row-ids=false
+  graft create docs.lance docs.jsonl --select "*, CAST(vector AS float32[768]) AS vector"
   graft create --catalog warehouse sales.orders orders.csv --format paimon --partition-by day`,
 		Args: arguments(2, -1),
 	}
@@ -61,6 +62,7 @@ func newCreateCommand(term *terminal) *cobra.Command {
 	registerBlobs(f, &options.IngestBlobs, &options.AllowExternalBlobs)
 	registerMaxRows(f, &options.MaxRowsPerFile)
 	sources.register(f)
+	registerProjection(f, &options.Select, &options.SourceWhere)
 	registerTempDir(f, &sources.options.TempDir)
 	return command
 }

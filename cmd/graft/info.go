@@ -122,6 +122,9 @@ func (d lanceDescription) String() string {
 	if d.Branch != "main" {
 		lines = slices.Insert(lines, 1, []string{"branch", d.Branch})
 	}
+	if len(d.PrimaryKey) > 0 {
+		lines = append(lines, []string{"primary key", strings.Join(d.PrimaryKey, ", ")})
+	}
 	text := columns(lines) + "\n" + columnTable(d.Columns)
 	if len(d.Indexes) > 0 {
 		text += "\n" + indexTable(d.Indexes)

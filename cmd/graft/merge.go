@@ -17,7 +17,7 @@ func newMergeCommand(term *terminal) *cobra.Command {
 	var flags mergeFlags
 	var on, when []string
 	command := &cobra.Command{
-		Use:   "merge TABLE SOURCE... --on KEY[,KEY...] [--when CLAUSE]...",
+		Use:   "merge TABLE SOURCE... [--on KEY[,KEY...]] [--when CLAUSE]...",
 		Short: "Merge changes into a table, as one version",
 		Long: `Merge changes into a table, as one version.
 
@@ -34,6 +34,9 @@ and the other source rows are inserted.
     --when "NOT MATCHED AND s.op <> 'D' THEN INSERT *"`,
 		Args: arguments(2, -1),
 		RunE: term.writing(func(ctx context.Context, args []string) error {
+			if on != nil && len(on) == 0 { // most likely an unset variable
+				return fault.Input("--on is empty; name the key's columns, or leave it out for the table's primary key")
+			}
 			spec := flags.spec
 			spec.On = graft.Keys(on...)
 			for _, text := range when {
@@ -43,7 +46,7 @@ and the other source rows are inserted.
 		}),
 	}
 	f := command.Flags()
-	f.StringSliceVar(&on, "on", nil, "the `KEY`: columns, each column or table_column=source_column")
+	f.StringSliceVar(&on, "on", nil, "the `KEY`: columns, each column or table_column=source_column (default: the primary key)")
 	f.StringArrayVar(&when, "when", nil, "a `CLAUSE`, as it follows WHEN in SQL (repeatable)")
 	flags.register(f, graft.DuplicatesError)
 	return command
@@ -67,7 +70,7 @@ func (m *mergeFlags) register(f *pflag.FlagSet, duplicates graft.Duplicates) {
 	f.StringVar((*string)(&s.Missing), "missing", string(graft.MissingError), "the `RULE` for a field that only some source rows have: error, keep (the table's value) or null")
 	f.BoolVar(&s.NullSafe, "null-safe", false, "let a NULL in a key equal NULL")
 	f.BoolVar(&s.IgnoreExtra, "ignore-extra", false, "leave out source columns that the table lacks")
-	f.BoolVar(&s.AddColumns, "add-columns", false, "add source columns that the table lacks")
+	f.BoolVar(&s.AddColumns, "add-columns", false, "add source columns, and children of structs, that the table lacks")
 	registerKeepEmbeddings(f, &s.KeepEmbeddings)
 	registerBlobs(f, &s.IngestBlobs, &s.AllowExternalBlobs)
 	f.StringSliceVar(&m.scope, "scope", nil, "let NOT MATCHED BY SOURCE see only rows whose values in these `COLUMNS` occur in the source")
@@ -88,8 +91,12 @@ func (m *mergeFlags) register(f *pflag.FlagSet, duplicates graft.Duplicates) {
 	registerRetries(f, &o.Retries)
 	registerMaxRows(f, &o.MaxRowsPerFile)
 	m.source.register(f)
-	f.Func("select", "make the source's columns from a `LIST` of \"EXPR [AS NAME]\", * and struct.*", setOnce(&s.Select))
-	f.Func("source-where", "use only the source rows that meet an SQL `CONDITION`", setOnce(&s.SourceWhere))
+	registerProjection(f, &s.Select, &s.SourceWhere)
+}
+
+func registerProjection(f *pflag.FlagSet, list, where *string) {
+	f.Func("select", "make the source's columns from a `LIST` of \"EXPR [AS NAME]\", * and struct.*", setOnce(list))
+	f.Func("source-where", "use only the source rows that meet an SQL `CONDITION`", setOnce(where))
 }
 
 func registerKeepEmbeddings(f *pflag.FlagSet, keep *bool) {

@@ -21,6 +21,18 @@ import (
 // of its children, with the names that lead there.
 type Hint func(name string, children ...string) arrow.DataType
 
+// Extensible is a Hint's answer for a column whose structs may have further children,
+// which are inferred. It is no type of any array.
+type Extensible struct{ arrow.DataType }
+
+// Hinted returns the type in a Hint's answer, and whether that is Extensible.
+func Hinted(answer arrow.DataType) (_ arrow.DataType, extensible bool) {
+	if e, ok := answer.(Extensible); ok {
+		return e.DataType, true
+	}
+	return answer, false
+}
+
 // Opener finds a source's files and determines its schema.
 type Opener func(ctx context.Context, hint Hint) (Feed, error)
 

@@ -67,7 +67,7 @@ work: table
 
 merge/plan: arrays/* sql sql/expr feed table blob
 merge/task: arrays/* sql sql/expr store store/exchange feed table table/prefetch work merge/plan blob
-merge/load: arrays/column store feed table table/commit merge/plan blob
+merge/load: arrays/column store feed feed/project table table/commit merge/plan blob
 merge: arrays/* sql sql/expr store store/exchange feed table table/commit table/prefetch work merge/plan merge/task blob
 
 cluster: store store/exchange store/layout store/resolve table table/commit table/tablebase registry work

@@ -5,7 +5,6 @@ import (
 	"context"
 
 	"github.com/lakegraft/graft/internal/base/fault"
-	"github.com/lakegraft/graft/internal/base/names"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/merge/task"
 	"github.com/lakegraft/graft/internal/table"
@@ -131,7 +130,7 @@ func (c *coordinator) closeSource() {
 	c.scope = nil
 }
 
-func (c *coordinator) newColumns() []string { return names.Of(c.job.Widening.Added) }
+func (c *coordinator) newColumns() []string { return c.job.Widening.Names() }
 
 // recordedID is the commit id to record. Zero bytes are what a producer leaves that
 // has died, and its retry must not be taken for a replay.

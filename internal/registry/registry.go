@@ -37,14 +37,15 @@ type Table interface {
 
 // CreateOptions are those of all formats. Each takes the ones that it has.
 type CreateOptions struct {
-	MaxRowsPerFile     int
-	Progress           func(stage string, done, total int)
-	StorageVersion     string
-	NoStableRowIDs     bool
-	IngestBlobs        string
-	AllowExternalBlobs bool
-	PartitionBy        []string
-	Options            map[string]string
+	Select, SourceWhere string
+	MaxRowsPerFile      int
+	Progress            func(stage string, done, total int)
+	StorageVersion      string
+	NoStableRowIDs      bool
+	IngestBlobs         string
+	AllowExternalBlobs  bool
+	PartitionBy         []string
+	Options             map[string]string
 }
 
 // Format is a table format.

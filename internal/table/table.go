@@ -95,6 +95,7 @@ type Traits struct {
 	// id is the address.
 	StableRowIDs bool
 	// PrimaryKey names the columns that the table declares as its key, in their order.
+	// A child of a struct has its path.
 	PrimaryKey []string
 	// TracksMoves says that a Writer wants moved rows first, with their ids.
 	TracksMoves bool
@@ -108,6 +109,8 @@ type Traits struct {
 	NoMove, NoReplace error
 	// NoDelete, when set, says why rows cannot be deleted.
 	NoDelete error
+	// NoNewChildren, when set, says why a struct column cannot gain children.
+	NoNewChildren error
 	// Partition lists the columns that place a row, which no update may change.
 	Partition []int
 	// Embeddings lists the columns that go stale when another is written without them.

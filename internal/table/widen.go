@@ -12,5 +12,8 @@ type Widenable interface {
 	// The result's Draft has the columns with the change, or else has them alone and
 	// is Interim. A snapshot that has gained just these columns
 	// is not Incompatible with the result.
-	WithColumns(fields []arrow.Field) (Snapshot, error)
+	//
+	// extended has, by column, the types of those that gain children (see column.Extend).
+	// It is empty if the Traits have NoNewChildren.
+	WithColumns(fields []arrow.Field, extended map[int]arrow.DataType) (Snapshot, error)
 }

@@ -15,6 +15,8 @@ type use struct {
 	path []string
 	// result is the column of the result that takes the value unchanged, if any.
 	result string
+	// computed says that it gets there through a function, such as coalesce.
+	computed bool
 	// wants is the type that a function or a cast asks for, if any.
 	wants arrow.DataType
 	// star says that every child is such a result, and tested that only NULL or
@@ -31,6 +33,7 @@ func (q Query) uses() (uses []use) {
 		}
 		for i, arg := range n.Args {
 			if expr.ReturnsArgument(n, i) {
+				how.computed = true
 				visit(arg, how)
 			} else {
 				visit(arg, use{wants: expr.ArgumentType(n, i), tested: n.Op == sql.IsNull})
@@ -58,7 +61,7 @@ func (q Query) hint(result feed.Hint) feed.Hint {
 	return func(name string, children ...string) arrow.DataType {
 		path := append([]string{name}, children...)
 		var given, wanted []arrow.DataType
-		used, entered := false, false
+		used, entered, copied := false, false, false
 		for _, u := range uses {
 			shared := min(len(path), len(u.path))
 			if !slices.EqualFunc(path[:shared], u.path[:shared], sameName) {
@@ -77,13 +80,14 @@ func (q Query) hint(result feed.Hint) feed.Hint {
 			if depth != 0 {
 				continue
 			}
+			copied = copied || u.result != "" && !u.computed
 			if u.wants != nil {
 				wanted = append(wanted, u.wants)
 			} else if u.result != "" && result != nil && result(u.result) != nil {
 				given = append(given, result(u.result))
 			}
 		}
-		types := slices.CompactFunc(given, func(a, b arrow.DataType) bool { return arrow.TypeEqual(a, b) })
+		types := slices.CompactFunc(given, sameHint)
 		switch {
 		case !used, len(types) > 1 && !entered:
 			return arrow.BinaryTypes.String
@@ -91,7 +95,15 @@ func (q Query) hint(result feed.Hint) feed.Hint {
 			return types[0]
 		case len(wanted) > 0 && !entered:
 			return wanted[0]
+		case result == nil && copied && !entered: // for a new table, which needs a type even without values
+			return nil
 		}
 		return arrow.Null
 	}
+}
+
+func sameHint(a, b arrow.DataType) bool {
+	a, _ = feed.Hinted(a)
+	b, _ = feed.Hinted(b)
+	return arrow.TypeEqual(a, b)
 }

@@ -91,7 +91,7 @@ func (q Query) bind(source feed.Feed) (feed.Feed, error) {
 }
 
 func (q Query) bindItems(s *projected, scope *expr.Scope) error {
-	var fields []arrow.Field
+	var columns []string
 	for _, item := range q.items {
 		itemNames, values, err := bindItem(item, scope)
 		if err != nil {
@@ -101,20 +101,17 @@ func (q Query) bindItems(s *projected, scope *expr.Scope) error {
 			if item.Star && q.names(name) {
 				continue
 			}
-			if slices.Contains(names.Of(fields), name) {
+			if slices.Contains(columns, name) {
 				return fault.Input("it gives the column %q twice; name the one that you mean, which then replaces those of a *", name)
 			}
-			fields = append(fields, arrow.Field{Name: name, Type: values[i].Type(), Nullable: true})
+			columns = append(columns, name)
 			s.values = append(s.values, values[i])
-			if ref, ok := expr.AsColumn(values[i]); ok {
-				fields[len(fields)-1].Metadata = scope.Fields[expr.Source][ref.Index].Metadata
-			}
 		}
 	}
-	if len(fields) == 0 {
+	if len(columns) == 0 {
 		return fault.Input("it gives no column, since its structs are NULL in every row; name the key's columns too")
 	}
-	s.schema = arrow.NewSchema(fields, nil)
+	s.schema = resultSchema(s.Feed.Schema(), columns, s.values)
 	s.findGaps()
 	return nil
 }

@@ -116,7 +116,8 @@ func hintFor(hint feed.Hint, name string) arrow.DataType {
 	if hint == nil || hint(name) == nil || hint(name).ID() == arrow.NULL {
 		return nil
 	}
-	return column.Plain(hint(name))
+	t, _ := feed.Hinted(hint(name))
+	return column.Plain(t)
 }
 
 func (u *union) Schema() *arrow.Schema { return u.schema }

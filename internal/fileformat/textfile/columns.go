@@ -34,6 +34,11 @@ func (c *columnSet) hinted(name string) arrow.DataType {
 
 // hintSuffices says whether a hint leaves nothing to infer.
 func hintSuffices(hint arrow.DataType) bool {
+	t, extensible := feed.Hinted(hint)
+	return !extensible && isParsed(t)
+}
+
+func isParsed(hint arrow.DataType) bool {
 	return hint != nil && hint.ID() != arrow.NULL && text.Parses(column.Plain(hint))
 }
 
@@ -47,6 +52,9 @@ func (c *columnSet) infer(shape *text.Shape, name string, children []string) arr
 		return column.Plain(hint)
 	}
 	t := shape.Type()
+	if known, _ := feed.Hinted(hint); isParsed(known) {
+		return column.Extend(column.Plain(known), t)
+	}
 	if hint == nil || hint.ID() != arrow.NULL {
 		return t
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/arrays/text"
+	"github.com/lakegraft/graft/internal/feed"
 )
 
 // checkFirstRow refuses a header that is about to become a row, and a row that has
@@ -26,7 +27,10 @@ func (r *records) checkFirstRow(line int64, c *columnSet, style text.Style) erro
 		}
 		return nil
 	}
-	isKnown := func(name string) bool { return hintSuffices(c.hinted(name)) }
+	isKnown := func(name string) bool {
+		t, _ := feed.Hinted(c.hinted(name))
+		return isParsed(t)
+	}
 	if !slices.ContainsFunc(r.header, isKnown) && r.headerFitsRow(style) {
 		return f.errorf(r.headerLine, "this looks like a row, not a header; name the columns with --names, or pass --header-line %d if it is the header", r.headerLine)
 	}

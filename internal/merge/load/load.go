@@ -5,6 +5,7 @@ package load
 
 import (
 	"context"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/lakegraft/graft/internal/base/size"
 	"github.com/lakegraft/graft/internal/blob"
 	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/feed/project"
 	"github.com/lakegraft/graft/internal/merge/plan"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
@@ -111,13 +113,17 @@ func appendTo(ctx context.Context, t table.Table, snapshot table.Snapshot, sourc
 
 // Create fills t, whose version 0 blank makes for the source's columns, and returns
 // the number of its rows.
-func Create(ctx context.Context, t table.Table, open feed.Opener, options Options, blank func(*arrow.Schema) (table.Snapshot, error)) (_ int64, err error) {
+func Create(ctx context.Context, t table.Table, open feed.Opener, projection feed.Projection, options Options, blank func(*arrow.Schema) (table.Snapshot, error)) (_ int64, err error) {
 	var out Outcome
 	defer out.Guard(&err, commit.LaterStepFailed)
 	if options.MaxRowsPerFile < 0 {
 		return 0, fault.Input("the limit on a file's rows cannot be negative")
 	}
-	rows, err := open(ctx, nil)
+	query, err := project.Parse(projection, time.Now())
+	if err != nil {
+		return 0, err
+	}
+	rows, err := query.Opener(open)(ctx, nil)
 	if err != nil {
 		return 0, err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/arrays/keys"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/names"
@@ -214,6 +215,9 @@ func (r *Request) Hint(target *arrow.Schema, traits table.Traits) feed.Hint {
 	}
 	return func(name string, _ ...string) arrow.DataType {
 		if i, _ := names.Find(columns, name); i >= 0 {
+			if r.addsChildren(traits) && column.HasExtensibleStruct(fields[i].Type) {
+				return feed.Extensible{DataType: fields[i].Type}
+			}
 			return fields[i].Type
 		}
 		if k, _ := names.Find(sources, name); k >= 0 {

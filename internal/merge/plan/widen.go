@@ -27,7 +27,7 @@ func (r *Request) NewColumns(target *arrow.Schema, traits table.Traits, source *
 		case among(existing, f.Name):
 		case among(m.target, f.Name) || m.star && !among(m.control, f.Name) && !among(m.read, f.Name):
 			if holdsNullType(f.Type) {
-				return nil, nil, fault.Input("--add-columns: the source does not tell the type of %q, which is %s; give it one with CAST in --select", f.Name, f.Type)
+				return nil, nil, errUnknownType(f.Name, f.Type)
 			}
 			added = append(added, column.Nullable(f))
 		case m.star && !among(m.control, f.Name):
@@ -35,6 +35,10 @@ func (r *Request) NewColumns(target *arrow.Schema, traits table.Traits, source *
 		}
 	}
 	return added, skipped, nil
+}
+
+func errUnknownType(name string, t arrow.DataType) error {
+	return fault.Input("--add-columns: the source does not tell the type of %q, which is %s; give it one with CAST in --select", name, t)
 }
 
 func among(list []string, name string) bool {

@@ -7,6 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/names"
 	"github.com/lakegraft/graft/internal/merge/plan"
 	"github.com/lakegraft/graft/internal/table"
 )
@@ -15,21 +16,27 @@ import (
 type Widening struct {
 	From  *arrow.Schema
 	Added []arrow.Field
+	// Extended has the new types of the columns that gain children, which Children names.
+	Extended map[int]arrow.DataType
+	Children []string
 	// Skipped names the source columns that are not added, because a clause reads them.
 	Skipped []string
 }
 
+// Names lists the new columns, and then the paths of the new children.
+func (w *Widening) Names() []string { return append(names.Of(w.Added), w.Children...) }
+
 // Of returns a snapshot as the merge sees it. One whose columns have changed
 // meanwhile is left as it is.
 func (w *Widening) Of(snapshot table.Snapshot) (table.Snapshot, error) {
-	if len(w.Added) == 0 || !snapshot.Schema().Equal(w.From) {
+	if len(w.Names()) == 0 || !snapshot.Schema().Equal(w.From) {
 		return snapshot, nil
 	}
 	widenable, ok := snapshot.(table.Widenable)
 	if !ok {
-		return nil, fault.Unsupported("--add-columns does not work on this table format; add column %q with the format's own tools", w.Added[0].Name)
+		return nil, fault.Unsupported("--add-columns does not work on this table format; add column %q with the format's own tools", w.Names()[0])
 	}
-	return widenable.WithColumns(w.Added)
+	return widenable.WithColumns(w.Added, w.Extended)
 }
 
 // Bind plans the job for a snapshot. After a lost race newer is the one that it
@@ -39,6 +46,9 @@ func (j *Job) Bind(request *plan.Request, snapshot, newer table.Snapshot) (err e
 	source.Presence = j.Presence
 	w := Widening{From: snapshot.Schema()}
 	w.Added, w.Skipped, err = request.NewColumns(w.From, snapshot.Traits(), source.Schema)
+	if err == nil {
+		w.Extended, w.Children, err = request.NewChildren(w.From, snapshot.Traits(), source.Schema)
+	}
 	if err != nil {
 		return err
 	}

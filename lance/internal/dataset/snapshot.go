@@ -140,8 +140,11 @@ func (s *Snapshot) Traits() table.Traits {
 	}
 	t := table.Traits{RowID: number("_rowid"), StableRowIDs: s.hasStableRowIDs(), Extras: []arrow.Field{number("_rowaddr")}}
 	t.Remote = store.IsRemote(s.Store)
-	for _, c := range s.key {
-		t.PrimaryKey = append(t.PrimaryKey, s.plain.Field(c).Name)
+	for _, field := range s.FieldTree.PrimaryKey() {
+		t.PrimaryKey = append(t.PrimaryKey, field.Path())
+	}
+	if s.format < file.V2_2 {
+		t.NoNewChildren = fault.Unsupported("Lance adds children to a struct only from file format 2.2 on, and the table has %s", s.format)
 	}
 	t.TracksMoves = t.StableRowIDs || len(s.key) > 0
 	if t.StableRowIDs {

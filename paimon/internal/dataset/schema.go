@@ -83,7 +83,7 @@ var _ table.Widenable = (*Snapshot)(nil)
 
 // WithColumns implements table.Widenable. A field that no file of a group holds is
 // NULL there.
-func (s *Snapshot) WithColumns(fields []arrow.Field) (table.Snapshot, error) {
+func (s *Snapshot) WithColumns(fields []arrow.Field, _ map[int]arrow.DataType) (table.Snapshot, error) {
 	extended, err := s.schema.Extend(fields)
 	if err != nil {
 		return nil, err

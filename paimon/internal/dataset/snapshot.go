@@ -99,7 +99,8 @@ func (s *Snapshot) Traits() table.Traits {
 	t := table.Traits{
 		RowID: arrow.Field{Name: "_ROW_ID", Type: arrow.PrimitiveTypes.Int64}, StableRowIDs: true,
 		Remote: store.IsRemote(s.store), Partition: s.schema.Partition,
-		NoMove: fault.Unsupported("a Paimon table keeps each row in its place, so an update replaces columns; leave out --write-mode rows"),
+		NoMove:        fault.Unsupported("a Paimon table keeps each row in its place, so an update replaces columns; leave out --write-mode rows"),
+		NoNewChildren: fault.Unsupported("graft does not change the structs of a Paimon table, which ALTER TABLE does"),
 	}
 	if !s.schema.Enabled(optionVectors) {
 		t.NoDelete = errNoDelete
