@@ -2,6 +2,7 @@ package merge_test
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"testing"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/lakegraft/graft/internal/store/storetest"
 	. "github.com/lakegraft/graft/internal/table/tabletest"
 	"github.com/lakegraft/graft/lance"
+	"github.com/lakegraft/graft/paimon"
 )
 
 func adding(spec Spec) Spec { return With(spec, func(s *Spec) { s.AddColumns = true }) }
@@ -96,5 +98,23 @@ func TestFaultsAfterTheSchemaCommit(t *testing.T) {
 	}
 	if schemaOnly == 0 {
 		t.Fatal("no fault fell between the two commits")
+	}
+}
+
+func TestAStructGainsChildrenBesideOtherWriters(t *testing.T) {
+	const narrow, wide = "k:int64,p:x,ps:xs", "k:int64,p:xy,ps:xys"
+	for _, mode := range []WriteMode{WriteRows, WriteColumns} {
+		f := Create(t, RowsOf(t, narrow, `[1,{"x":1},[{"x":1}]]`, `[2,null,null]`), lance.CreateOptions{})
+		spec := meanwhile(adding(On("k")), func() { f.Merge(RowsOf(t, narrow, `[3,{"x":3},[]]`), On("k")) })
+		spec.Options.WriteMode = mode
+		if r := f.Merge(RowsOf(t, wide, `[2,{"x":2,"y":2},[{"y":2}]]`), spec); !slices.Equal(r.AddedColumns, []string{"p.y", "ps.y"}) {
+			t.Fatalf("got %+v", r)
+		}
+		f.Expect("", `[1,{"x":1,"y":null},[{"x":1,"y":null}]]`, `[2,{"x":2,"y":2},[{"x":null,"y":2}]]`, `[3,{"x":3,"y":null},[]]`)
+		f.MustVerify()
+	}
+	f := CreatePaimon(t, RowsOf(t, narrow, `[1,{"x":1},[]]`), paimon.CreateOptions{})
+	if _, err := Merge(t.Context(), f, RowsOf(t, wide, `[1,{"y":1},[]]`), adding(On("k"))); !errors.Is(err, ErrUnsupported) {
+		t.Fatalf("Paimon: got %v", err)
 	}
 }

@@ -267,3 +267,14 @@ func translate(f Fixture, spec Spec) (request *plan.Request, options merge.Optio
 	f.Merge(source.FromFiles("unread.csv"), spec)
 	return request, options
 }
+
+func TestClusterMergesOneBranchIntoAnother(t *testing.T) {
+	t.Parallel()
+	f := threeRows(t)
+	edits, target := f.Branch("edits"), f.Branch("target")
+	edits.Merge(RowsOf(t, KV, `[1,"x"]`), On("k"))
+	edits.Merge(RowsOf(t, KV, `[2,"later"]`), On("k"))
+	target.Merge(source.FromFilesWith(source.Options{Version: "edits:2"}, f.Path), onCluster(On("k"), clustertest.Steady))
+	target.Expect("", `[1,"x"]`, `[2,"b"]`, `[3,"c"]`)
+	f.Expect("", `[1,"a"]`, `[2,"b"]`, `[3,"c"]`)
+}

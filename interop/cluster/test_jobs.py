@@ -84,3 +84,15 @@ def test_a_job_that_ends_early(graft, cluster, minio, path, code):
             client.kill()
     wait_for(lambda: not processes())
     assert files(path) == before
+
+
+def test_a_branch_and_a_tagged_source(graft, cluster, location):
+    lance.write_dataset(numbered(range(10)), location).create_branch("team/b")
+    graft.run("branch", "create", location, "edits")
+    graft.merge(location, numbered([3, 20], 1), "--branch", "edits")
+    graft.run("tag", "create", location, "edited", "--branch", "edits")
+    graft.merge(location, numbered([3, 21], 2), "--branch", "edits")
+    graft.merge(location, location, "--branch", "team/b", "--source-version", "edited", "--ray", cluster.url)
+    merged = lance.dataset(location).checkout_version(("team/b", None)).to_table().sort_by("k")
+    assert merged == lance.dataset(location, version="edited").to_table().sort_by("k")
+    assert lance.dataset(location).version == 1

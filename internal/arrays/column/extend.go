@@ -15,16 +15,18 @@ func Extend(t, other arrow.DataType) arrow.DataType {
 		own, extended := names.Of(children), append([]arrow.Field{}, children...)
 		for _, f := range offered {
 			i, ambiguous := names.Find(own, f.Name)
-			if i >= 0 {
-				extended[i].Type = Extend(extended[i].Type, f.Type)
-			} else if ambiguous == nil { // which the cast reports
+			switch {
+			case ambiguous != nil: // which the cast reports
+			case i < 0:
 				extended = append(extended, Nullable(f))
+			case IsExtensible(extended[i]):
+				extended[i].Type = Extend(extended[i].Type, f.Type)
 			}
 		}
 		if result := arrow.StructOf(extended...); !arrow.TypeEqual(result, t) {
 			return result
 		}
-	case isList(t) && isList(other):
+	case isList(t) && isList(other) && IsExtensible(children[0]):
 		item := children[0]
 		item.Type = Extend(item.Type, offered[0].Type)
 		if !arrow.TypeEqual(item.Type, children[0].Type) {
@@ -36,9 +38,13 @@ func Extend(t, other arrow.DataType) arrow.DataType {
 
 func isList(t arrow.DataType) bool { return arrow.IsListLike(t.ID()) && t.ID() != arrow.MAP }
 
-// HasExtensibleStruct says whether Extend could add anything to a type.
-func HasExtensibleStruct(t arrow.DataType) bool {
-	return t.ID() == arrow.STRUCT || isList(t) && HasExtensibleStruct(Children(t)[0].Type)
+// IsExtensible says whether Extend could add anything to a field. The children of an
+// extension type, such as a blob, are fixed.
+func IsExtensible(f arrow.Field) bool {
+	if f.Metadata.FindKey(ExtensionName) >= 0 {
+		return false
+	}
+	return f.Type.ID() == arrow.STRUCT || isList(f.Type) && IsExtensible(Children(f.Type)[0])
 }
 
 // AddedChildren calls visit with each child that Extend has added to t, and its path.

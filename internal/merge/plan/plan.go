@@ -215,7 +215,7 @@ func (r *Request) Hint(target *arrow.Schema, traits table.Traits) feed.Hint {
 	}
 	return func(name string, _ ...string) arrow.DataType {
 		if i, _ := names.Find(columns, name); i >= 0 {
-			if r.addsChildren(traits) && column.HasExtensibleStruct(fields[i].Type) {
+			if r.addsChildren(traits) && column.IsExtensible(fields[i]) {
 				return feed.Extensible{DataType: fields[i].Type}
 			}
 			return fields[i].Type

@@ -3,6 +3,7 @@ package diff_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -59,6 +60,13 @@ func randomVersions(d Dice, t *testing.T, stable, unique bool) Fixture {
 		start = slices.DeleteFunc(start, func(r Record) bool { seen[r[ColK]]++; return seen[r[ColK]] > 1 })
 	}
 	f := Create(t, d.Source(t, start), lance.CreateOptions{NoStableRowIDs: !stable, MaxRowsPerFile: Pick(d, 0, 17, 70)})
+	changeAtRandom(d, t, f, keys, unique)
+	return f
+}
+
+// changeAtRandom restores only versions from the newest at its start on.
+func changeAtRandom(d Dice, t *testing.T, f Fixture, keys int, unique bool) {
+	first := f.Version()
 	for range 5 {
 		key := "k"
 		if !unique {
@@ -71,10 +79,9 @@ func randomVersions(d Dice, t *testing.T, stable, unique bool) Fixture {
 		f.Merge(d.Source(t, d.Records(Pick(d, 1, 10, 120), keys)), spec)
 		d.Upkeep(f, "k", "name", "ts")
 		if d.IntN(10) == 0 {
-			Must(f.Restore(context.Background(), 1+d.Uint64N(f.Version()), lance.RestoreOptions{}))(t)
+			Must(f.Restore(context.Background(), first+d.Uint64N(1+f.Version()-first), lance.RestoreOptions{}))(t)
 		}
 	}
-	return f
 }
 
 func TestMergingADiffGivesTheOtherVersion(t *testing.T) {
@@ -167,5 +174,56 @@ func TestDiffReadsOnlyTheFragmentsThatDiffer(t *testing.T) {
 		if want := `[["delete" 2 3 "c" 3 "c"] ["insert" 5 6 "f" null null] ["update" 3 4 "x" 4 "d"]]`; fmt.Sprint(got) != want {
 			t.Errorf("in %s mode got %s, want %s", mode, got, want)
 		}
+	}
+}
+
+// Branches give out the same fragment ids, row ids and version numbers for different things.
+func TestMergingADiffGivesTheOtherBranch(t *testing.T) {
+	t.Parallel()
+	for _, seed := range Seeds(12) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			d := Dice{Rand: rand.New(rand.NewPCG(seed, 4))}
+			stable := seed%3 > 0
+			branches := []Fixture{randomVersions(d, t, stable, true)}
+			for _, name := range []string{"a", "b"} {
+				branch := Pick(d, branches...).Branch(name)
+				branch.Start = branch.Version() - 1
+				branches = append(branches, branch)
+				changeAtRandom(d, t, branch, 400, true)
+			}
+			changeAtRandom(d, t, branches[0], 400, true)
+			anyVersion := func(f Fixture) uint64 { return f.Start + 1 + d.Uint64N(f.Version()-f.Start) }
+			for range 6 {
+				order := d.Perm(len(branches))
+				f, other := branches[order[0]], branches[order[1]]
+				from, to := anyVersion(f), anyVersion(other)
+				changes, err := Diff(t.Context(), f, from, to, DiffOptions{To: other})
+				key := "_rowid"
+				if errors.Is(err, ErrInput) {
+					changes, key = diffOf(f, from, to, DiffOptions{To: other, On: []string{"k"}}), "k"
+				} else {
+					t.Cleanup(Must(changes, err)(t).Release)
+				}
+				// On a branch of its own, so that no row id is given out on those that are compared.
+				scratch := Must(f.Lance().CreateBranch(t.Context(), fmt.Sprint("scratch", d.Uint64()), from))(t)
+				merged := Open(t, Must(f.Lance().OpenBranch(t.Context(), scratch.Name))(t).Path())
+				merged.Merge(source.FromReader(changes), applying(key))
+				merged.Expect("", other.Rows(lance.ScanOptions{Version: to})...)
+			}
+		})
+	}
+}
+
+func TestDiffAcrossBranchesReadsOnlyTheFragmentsThatDiffer(t *testing.T) {
+	t.Parallel()
+	f := Create(t, RowsOf(t, KV, `[1,"a"]`, `[2,"b"]`), lance.CreateOptions{})
+	untouched := Must(filepath.Glob(filepath.Join(f.Path, "data", "*")))(t)
+	branch := f.Branch("b")
+	f.Merge(RowsOf(t, KV, `[3,"c"]`), On("k"))
+	branch.Merge(RowsOf(t, KV, `[3,"x"]`), On("k"))
+	Must(0, os.Remove(untouched[0]))(t)
+	if got := changesOf(f, 2, 2, DiffOptions{To: branch, On: []string{"k"}}); fmt.Sprint(got) != `[["update" 3 "x" "c"]]` {
+		t.Errorf("got %s", got)
 	}
 }

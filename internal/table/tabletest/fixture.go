@@ -170,6 +170,14 @@ func (f Fixture) MustVerify() {
 	}
 }
 
+// Branch creates a branch from the newest version, and opens it.
+func (f Fixture) Branch(name string) Fixture {
+	f.T.Helper()
+	Must(f.Lance().CreateBranch(context.Background(), name, 0))(f.T)
+	branch := Must(f.Lance().OpenBranch(context.Background(), name))(f.T)
+	return Fixture{Table: branch, T: f.T, Path: branch.Path()}
+}
+
 func (f Fixture) Version() uint64 { return Must(f.Info(context.Background()))(f.T).Version }
 
 // Files lists the files of the table, relative to its folder.

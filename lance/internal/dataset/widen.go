@@ -56,7 +56,7 @@ func (w *widener) extend(field *schema.Field, t arrow.DataType) error {
 		}
 		return nil
 	}
-	if field.IsBlob() || field.IsPacked() || field.Declared().Metadata.FindKey(column.ExtensionName) >= 0 {
+	if field.IsBlob() || field.IsPacked() {
 		return fault.Unsupported("--add-columns cannot add a child to %q, whose children are fixed by how it is stored; make the child a column of its own with --select", field.Path())
 	}
 	w.list = append(w.list, field.Proto())
