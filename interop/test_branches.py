@@ -271,3 +271,12 @@ def test_a_branch_without_a_reference_can_be_dropped(graft, path):
     assert files(path / "tree") | files(path / "_refs") == kept
     graft.run("branch", "create", path, "a")
     assert_same(rows_of(graft, path, "a"), rows_of(graft, path, "a/b"))
+
+
+def test_a_warning_of_the_cleanup_of_older_releases(graft, path):
+    indexed(path)
+    assert "warnings" not in graft.json("branch", "create", path, "a")
+    manifest = min((path / "_versions").glob("*.manifest"))
+    manifest.write_bytes(manifest.read_bytes().replace(lance.__version__.encode(), b"14.0.2"))
+    (warning,) = graft.json("branch", "create", path, "b")["warnings"]
+    assert warning.endswith(f"opens the table as {path}")

@@ -84,6 +84,12 @@ def test_readme(binary, tmp_path):
     follow(f"{readme}\n```console\n$ {feed}Committed version 3: ...\n```\n", binary, tmp_path)
 
 
+def test_branches_page(binary, tmp_path):
+    (tmp_path / "changes.csv").write_text("id,plan\n3,pro\n5,free\n")
+    start = "```console\n$ graft create users.lance examples/users.csv\n...\n```\n"
+    follow(start + (REPOSITORY / "docs/branches.md").read_text(), binary, tmp_path)
+
+
 @pytest.mark.parametrize("transcript", ["$ echo a\nb", "$ echo a", "$ false", "$ false\n$ echo $?\n2", "$ exit"])
 def test_a_wrong_recipe_fails(binary, tmp_path, transcript):
     with pytest.raises(AssertionError):

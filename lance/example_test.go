@@ -14,6 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/lakegraft/graft"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/source"
 )
@@ -115,4 +116,25 @@ func ExampleTransaction() {
 	}
 	exitOn(rows.Err())
 	// Output: version 2 name ["Bob"] _rowid [1]
+}
+
+func ExampleTable_OpenBranch() {
+	ctx := context.Background()
+	table, remove := createUsers(ctx)
+	defer remove()
+	_, err := table.CreateBranch(ctx, "staging", 0)
+	exitOn(err)
+	staging, err := table.OpenBranch(ctx, "staging")
+	exitOn(err)
+	rows := source.FromStream(strings.NewReader("id,name\n5,Ed\n"), source.Options{Format: "csv"})
+	_, err = graft.Append(ctx, staging, rows, graft.AppendOptions{})
+	exitOn(err)
+	for _, t := range []*lance.Table{table, staging} {
+		info, err := t.Info(ctx)
+		exitOn(err)
+		fmt.Println(info.Branch, info.Rows)
+	}
+	// Output:
+	// main 4
+	// staging 5
 }

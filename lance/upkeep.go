@@ -42,8 +42,8 @@ func (t *Table) Restore(ctx context.Context, version uint64, options RestoreOpti
 	return commit.Restore(ctx, d, d.At, version, options)
 }
 
-// Cleanup removes old versions, and the files that no remaining version needs. It
-// keeps the newest version and all that tags and branches need. It cannot see a
+// Cleanup removes this branch's old versions, and the files that no remaining version
+// needs. It keeps the newest version and all that tags and branches need. It cannot see a
 // shallow clone elsewhere. Wherever it stops, every remaining version is whole.
 func (t *Table) Cleanup(ctx context.Context, options CleanupOptions) (r CleanupResult, err error) {
 	defer fault.Recover(&err)

@@ -30,6 +30,7 @@ func newBranchCommand(term *terminal) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			term.warn(b.Warnings...)
 			return term.result(b, fmt.Sprintf("Created branch %s from version %d of %s", b.Name, b.ParentVersion, b.Parent))
 		}),
 	}

@@ -26,7 +26,7 @@ func newCleanupCommand(term *terminal) *cobra.Command {
 The newest version stays, and all that tags and branches need. A file of no
 version may belong to a running writer, so it stays until --grace has passed,
 whatever --older-than is. A shallow clone elsewhere is not seen: tag the version
-that it was made from.
+that it was made from. Each branch is cleaned up on its own, with --branch.
 
 Of a Paimon table only the files of graft's failed merges are removed.
 

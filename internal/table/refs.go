@@ -29,6 +29,8 @@ type Branch struct {
 	Parent        string    `json:"parent"`
 	ParentVersion uint64    `json:"parent_version"`
 	Created       time.Time `json:"created"`
+	// Warnings, of a branch that was just created, say how another writer could damage it.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // Branched is a Table whose format has tags and branches. Each branch is a Table of its

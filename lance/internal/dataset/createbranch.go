@@ -63,6 +63,10 @@ func (t *Table) CreateBranch(ctx context.Context, name string, version uint64) (
 	}
 	created := ref.describe(name)
 	created.Version = origin.Version()
+	if !store.IsRemote(root) && origin.SharedWithLanceBefore(lanceResolvesBases) {
+		warning := fmt.Sprintf("a Lance before %d wrote this table, and its cleanup removes the branch's files unless it opens the table as %s", lanceResolvesBases, absolute(origin.Store))
+		created.Warnings = []string{warning}
+	}
 	return created, nil
 }
 

@@ -11,7 +11,9 @@
 //	data/NAME.lance                     some columns of one fragment
 //	_deletions/FRAGMENT-READ-ID.bin     the deleted rows of one fragment, or .arrow
 //	_indices/UUID/                      the files of one segment of an index
-//	_refs/, tree/                       tags and branches, which only Lance makes
+//	_refs/tags/NAME.json                a branch, and one of its versions
+//	_refs/branches/NAME.json            the branch and the version that NAME began with
+//	tree/NAME/                          that branch: all of the above but _refs
 //
 // A manifest's name is 2^64-1-version in 20 digits, so that a listing starts with the
 // newest. Older tables have the plain number, and keep that naming. No file but the hint
@@ -83,6 +85,13 @@
 //  4. The log stores the next manifest, unless a file of that name exists. This one write
 //     is the commit, and a writer that finds the name taken has lost the race.
 //  5. The hint is updated or, in an object store, removed. A failure here is ignored.
+//
+// # Branches
+//
+// A branch is a table of its own, and is opened as one. Its first manifest is a copy of its
+// parent's, under the same number, in which the parent's files have the parent's absolute
+// path as their base. Only the main branch has _refs. A slash in a branch's name is %2F in
+// its reference, and nests its folder in that of any branch with the shorter name.
 //
 // # Sharing
 //

@@ -29,6 +29,9 @@ const (
 	// When earlier ones optimize an index, they keep the former values of a column
 	// that was replaced in place.
 	lanceDropsReplacedValues = 14
+	// The cleanup of earlier ones compares the text of a branch's base with that of its own
+	// path, and removes the branch's files if the two are spelled differently.
+	lanceResolvesBases = 15
 )
 
 // nextWriter returns what the version after s says of its writer.
