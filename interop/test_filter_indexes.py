@@ -143,7 +143,10 @@ def test_zones_are_those_that_lance_makes(graft, path, index_type, kinds, parame
     table = lance.write_dataset(data.slice(800), path)
     for column in data.column_names[1:]:
         table.create_scalar_index(column, config)
-    lance.write_dataset(data.slice(0, 800), path, mode="append", max_rows_per_file=500).delete("k < 800 AND k % 9 = 0")
+    table = lance.write_dataset(data.slice(0, 800), path, mode="append", max_rows_per_file=500)
+    # Lance 15 counts deleted rows toward the size of a zone map's zones. graft and Lance 14 do not, which is as valid.
+    if index_type == "bloomfilter":
+        table.delete("k < 800 AND k % 9 = 0")
     assert "warnings" not in graft.json("index", "optimize", path)
     assert graft.json("verify", path)["unchecked"] == []
     for column in data.column_names[1:]:

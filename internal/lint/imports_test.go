@@ -106,6 +106,7 @@ ray: cluster cluster/mergejob
 cmd/graft: arrays/column sql fileformat/output table table/commit table/tablebase registry cluster cluster/mergejob lance paimon graft source ray blob
 
 store/storetest: store
+lance/indexfile/indexfiletest: store lance/file lance/indexfile
 table/tabletest: store/storetest table/tablebase registry lance paimon graft source
 cluster/clustertest: cluster source
 table/conformance:

@@ -185,6 +185,19 @@ def test_graft_adds_no_terms_that_an_old_release_would_miss(release, graft, star
     assert not writer.faults and graft.json("index", "list", table.path)["indexes"][0]["num_unindexed_rows"] == 0
 
 
+@pytest.mark.releases("pylance-4")
+def test_optimize_drops_the_former_texts_that_an_old_release_kept(release, graft, starting_table, tmp_path):
+    table = starting_table(True, None).copy(tmp_path / "graft")
+    no_filters = ["--no-stem", "--keep-stop-words", "--keep-accents"]
+    graft.run("index", "create", table.path, "text", "--type", "fts", *no_filters)
+    release.upsert(table.path, table.expect(CHANGED, 1))
+    release.open(table.path).optimize.optimize_indices()
+    assert "other terms" in graft.json("verify", table.path, code=1)["problems"][0]
+    graft.run("append", table.path, table.expect(range(1000, 1100), 1))
+    graft.run("index", "optimize", table.path)
+    assert graft.json("verify", table.path)["unchecked"] == []
+
+
 @pytest.mark.releases("pylance")
 @pytest.mark.parametrize("name", ["zone_map", "bloom_filter"])
 def test_zones_of_graft(play, name, stable):

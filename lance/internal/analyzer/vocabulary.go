@@ -137,24 +137,22 @@ func (s *stringSet) home(text []byte, head uint64) int {
 	return int((high ^ low) * 0x9E3779B97F4A7C15 >> (s.shift & 63))
 }
 
-// add stores the string that was just given a slot, and keeps half of the slots empty.
+// add stores the string that was just given a slot, and keeps a third of the slots empty.
 func (s *stringSet) add(text []byte) {
 	s.bytes = append(s.bytes, text...)
 	s.ends = append(s.ends, len(s.bytes))
-	if 2*len(s.ends) <= len(s.slots) {
+	if 3*len(s.ends) <= 2*len(s.slots) {
 		return
 	}
-	old := s.slots
-	s.slots = make([]slot, 2*len(old))
+	s.slots = make([]slot, 2*len(s.slots))
 	s.shift--
-	for _, each := range old {
-		if each.length == 0 {
-			continue
-		}
-		at := s.home(s.at(each.number), each.head)
+	// Common words tend to appear early, so in this order they get their home slots.
+	for number := range uint32(len(s.ends) - 1) {
+		text := s.at(number)
+		at := s.home(text, head(text))
 		for s.slots[at].length != 0 {
 			at = (at + 1) & (len(s.slots) - 1)
 		}
-		s.slots[at] = each
+		s.slots[at] = slot{head(text), uint32(len(text)) + 1, number}
 	}
 }

@@ -26,7 +26,7 @@ type Build struct {
 	// Rows are new documents, or nil. Their type must be one that IsText accepts, and the spec must
 	// then have settings that package analyzer accepts.
 	Rows iter.Seq2[indexfile.Rows, error]
-	// A quarter of Memory goes to each of making runs, holding runs and writing a partition.
+	// A quarter of Memory goes to each of making runs and writing a partition, and an eighth to holding runs.
 	Memory  int64
 	TempDir string
 	// Progress is told of each number of documents that have been read.
@@ -34,6 +34,8 @@ type Build struct {
 }
 
 const (
+	// leastWorkerBytes is what a worker needs for the vocabulary of ordinary text.
+	leastWorkerBytes = 16 << 20
 	// mostJobBytes bounds the text or the stored lists of one job, whatever the memory, since
 	// larger jobs are no faster.
 	mostJobBytes = 8 << 20
@@ -48,13 +50,12 @@ type builder struct {
 	Build
 	exchange exchange.Exchange
 	workers  int
-	jobBytes int64
-	// idle holds the inverters that no job has, with their vocabularies.
-	idle chan *inverter
+	// Two thirds of a worker's memory are for its vocabulary. A job takes about four times its text.
+	workerBytes, jobBytes int64
 }
 
 // job makes runs.
-type job func(ctx context.Context, emit func(*run) error) error
+type job func(ctx context.Context) ([]*run, error)
 
 // Write writes the files of the segment. The old segments must stay open until it returns.
 func (build Build) Write(ctx context.Context, folder *indexfile.Folder) error {
@@ -63,22 +64,26 @@ func (build Build) Write(ctx context.Context, folder *indexfile.Folder) error {
 			return fault.Unsupported("its segments differ in their settings or their version")
 		}
 	}
-	// A job takes about eight times its text, and one more job than there are workers may be under way.
-	const leastJobBytes = 256 << 10
-	jobs := max(2, min(int64(runtime.GOMAXPROCS(0)+1), build.Memory/4/8/leastJobBytes))
-	b := &builder{Build: build, workers: int(jobs - 1), idle: make(chan *inverter, jobs)}
-	b.jobBytes = min(build.Memory/4/8/jobs, mostJobBytes)
-	b.exchange = exchange.NewLocal(build.Memory/4, build.TempDir)
+	b := &builder{Build: build, workers: int(max(1, min(int64(runtime.GOMAXPROCS(0)), build.Memory/4/leastWorkerBytes)))}
+	b.workerBytes = build.Memory / 4 / int64(b.workers)
+	b.jobBytes = min(b.workerBytes/3/4, mostJobBytes)
+	b.exchange = exchange.NewLocal(build.Memory/8, build.TempDir)
 	defer func() { _ = b.exchange.Close() }() // it only holds what was spilled
 
-	ordered := pool.Ordered[job, *run]{
+	ordered := pool.Ordered[job, []*run]{
 		Workers: b.workers,
-		Work:    func(ctx context.Context, j job, emit func(*run) error) error { return j(ctx, emit) },
+		Work: func(ctx context.Context, j job, emit func([]*run) error) error {
+			runs, err := j(ctx)
+			if err != nil {
+				return err
+			}
+			return emit(runs)
+		},
 	}
 	out := &segmentWriter{builder: b, folder: folder}
-	for r, err := range ordered.Run(ctx, b.jobs(ctx)) {
-		if err == nil {
-			err = out.add(ctx, r)
+	for runs, err := range ordered.Run(ctx, b.jobs(ctx)) {
+		for i := 0; i < len(runs) && err == nil; i++ {
+			err = out.add(ctx, runs[i])
 		}
 		if err != nil {
 			return err
@@ -119,21 +124,18 @@ func (b *builder) copyJobs(p *partition, remap indexfile.Remap) (jobs []job) {
 	if len(kept.ids) == len(numbers) {
 		numbers = nil
 	}
-	// Each chunk walks all terms, so there should be few. One needs less memory than text does.
-	for i, rows := range p.chunks(min(b.Memory/4/2/int64(b.workers+1), max(mostJobBytes, p.lists.Reader.Size()/16))) {
-		jobs = append(jobs, func(ctx context.Context, emit func(*run) error) error {
+	// Each chunk walks all terms, so there should be few.
+	for i, rows := range p.chunks(min(b.workerBytes/4, max(mostJobBytes, p.lists.Reader.Size()/16))) {
+		jobs = append(jobs, func(ctx context.Context) ([]*run, error) {
 			c := &copier{ctx: ctx, numbers: numbers, runWriter: runWriter{exchange: b.exchange}}
 			if i == 0 {
 				c.documents = &kept
 			}
 			if err := p.walk(ctx, rows, c); err != nil {
-				return err
+				return nil, err
 			}
 			r, err := c.finish(ctx)
-			if err != nil {
-				return err
-			}
-			return emit(r)
+			return []*run{r}, err
 		})
 	}
 	return jobs
@@ -162,6 +164,21 @@ func (b *builder) invertJobs(yield func(job, error) bool) {
 		yield(nil, err)
 		return
 	}
+	// Each inverter keeps its vocabulary for the next job.
+	idle := make(chan *inverter, b.workers)
+	for range b.workers {
+		idle <- &inverter{
+			vocabulary: analyzer.NewVocabulary(settings), out: runWriter{exchange: b.exchange},
+			mostTokens: int(b.jobBytes / 4), mostVocabulary: b.workerBytes * 2 / 3,
+		}
+	}
+	jobOf := func(batches []indexfile.Rows) job {
+		return func(ctx context.Context) ([]*run, error) {
+			v := <-idle
+			defer func() { idle <- v }()
+			return v.invert(ctx, batches)
+		}
+	}
 	var batches []indexfile.Rows
 	var size int64
 	for batch, err := range b.Rows {
@@ -174,28 +191,10 @@ func (b *builder) invertJobs(yield func(job, error) bool) {
 		if size < b.jobBytes {
 			continue
 		}
-		if !yield(b.invertJob(settings, batches), nil) {
+		if !yield(jobOf(batches), nil) {
 			return
 		}
 		batches, size = nil, 0
 	}
-	yield(b.invertJob(settings, batches), nil)
-}
-
-func (b *builder) invertJob(settings analyzer.Settings, batches []indexfile.Rows) job {
-	return func(ctx context.Context, emit func(*run) error) error {
-		var v *inverter
-		select {
-		case v = <-b.idle:
-		default:
-			v = &inverter{vocabulary: analyzer.NewVocabulary(settings), out: runWriter{exchange: b.exchange}}
-			v.mostTokens = int(b.jobBytes / 3)
-			v.mostVocabulary = b.Memory / 4 / 3 / int64(b.workers+1)
-		}
-		if err := v.invert(ctx, batches, emit); err != nil {
-			return err
-		}
-		b.idle <- v
-		return nil
-	}
+	yield(jobOf(batches), nil)
 }

@@ -37,28 +37,33 @@ type sortedTerm struct {
 	number, count uint32
 }
 
-// invert passes emit the runs of some rows.
-func (v *inverter) invert(ctx context.Context, batches []indexfile.Rows, emit func(*run) error) error {
+// invert returns the runs of some rows. After an error, those of later calls are wrong.
+func (v *inverter) invert(ctx context.Context, batches []indexfile.Rows) (runs []*run, err error) {
+	flush := func() error {
+		r, err := v.flush(ctx)
+		runs = append(runs, r)
+		return err
+	}
 	for _, batch := range batches {
 		for id, text := range textsOf(batch) {
 			v.tokens = v.vocabulary.Append(v.tokens, text)
 			v.rows = append(v.rows, analyzedRow{id, len(v.tokens)})
-			if len(v.tokens)+8*len(v.rows) < v.mostTokens && v.vocabulary.Bytes() < v.mostVocabulary {
+			if len(v.tokens)+4*len(v.rows) < v.mostTokens && v.vocabulary.Bytes() < v.mostVocabulary {
 				continue
 			}
-			if err := v.flush(ctx, emit); err != nil {
-				return err
+			if err := flush(); err != nil {
+				return nil, err
 			}
 		}
 	}
-	return v.flush(ctx, emit)
+	if len(v.rows) > 0 {
+		err = flush()
+	}
+	return runs, err
 }
 
 // flush makes a run of the rows so far.
-func (v *inverter) flush(ctx context.Context, emit func(*run) error) error {
-	if len(v.rows) == 0 {
-		return nil
-	}
+func (v *inverter) flush(ctx context.Context) (*run, error) {
 	v.sortTerms()
 	v.out.documents = v.sortTokens()
 	var start int
@@ -66,18 +71,14 @@ func (v *inverter) flush(ctx context.Context, emit func(*run) error) error {
 		v.writeList(start, start+int(term.count))
 		start += int(term.count)
 		if err := v.out.finishList(ctx, v.vocabulary.At(term.number)); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	v.tokens, v.rows = v.tokens[:0], v.rows[:0]
 	if v.vocabulary.Bytes() >= v.mostVocabulary {
 		v.vocabulary = analyzer.NewVocabulary(v.vocabulary.Settings)
 	}
-	r, err := v.out.finish(ctx)
-	if err != nil {
-		return err
-	}
-	return emit(r)
+	return v.out.finish(ctx)
 }
 
 // sortTerms lists the terms of the tokens in order, and gives each its places.

@@ -140,7 +140,7 @@ var (
 	uint32Type   = arrow.PrimitiveTypes.Uint32
 	uint64Type   = arrow.PrimitiveTypes.Uint64
 	binaryType   = arrow.BinaryTypes.LargeBinary
-	binariesType = arrow.ListOf(binaryType)
+	binariesType = arrow.ListOfField(arrow.Field{Name: "item", Type: binaryType, Nullable: true, Metadata: indexfile.Uncompressed})
 
 	metadataSchema = arrow.NewSchema([]arrow.Field{{Name: "deleted_fragments", Type: arrow.BinaryTypes.Binary}}, nil)
 	docsSchema     = arrow.NewSchema([]arrow.Field{{Name: rowIDColumn, Type: uint64Type}, {Name: termCountColumn, Type: uint32Type}}, nil)
@@ -163,7 +163,7 @@ func (s Spec) listsSchema(impacts bool) *arrow.Schema {
 	case s.Version == V1:
 		fields = append(fields, arrow.Field{Name: positionsV1Column, Type: arrow.ListOf(binariesType)})
 	default:
-		fields = append(fields, arrow.Field{Name: positionsColumn, Type: binaryType}, arrow.Field{Name: blockOffsetsColumn, Type: arrow.ListOf(uint32Type)})
+		fields = append(fields, arrow.Field{Name: positionsColumn, Type: binaryType, Metadata: indexfile.Uncompressed}, arrow.Field{Name: blockOffsetsColumn, Type: arrow.ListOf(uint32Type)})
 	}
 	return arrow.NewSchema(fields, nil)
 }

@@ -82,7 +82,7 @@ func (w *segmentWriter) finish(ctx context.Context) error {
 }
 
 func (w *segmentWriter) writeFile(name string, columns *arrow.Schema, fill func(indexfile.Output) error) error {
-	return w.folder.Write(name, columns, w.Memory/8, fill)
+	return w.folder.Write(name, columns, min(w.Memory/16, mostJobBytes), fill)
 }
 
 func (w *segmentWriter) nameFormat(out indexfile.Output) {
@@ -169,7 +169,7 @@ func (w *segmentWriter) termBatches(ctx context.Context, runs []*run) iter.Seq2[
 		err := mergeRuns(ctx, w.exchange, runs, func(term []byte, p piece) bool {
 			last := batch.terms.len() - 1
 			if last < 0 || !bytes.Equal(term, batch.terms.at(last)) {
-				if size >= w.jobBytes/8 {
+				if size >= w.jobBytes/16 {
 					wanted = yield(batch, nil)
 					batch, size = &termBatch{}, 0
 				}

@@ -73,6 +73,10 @@ func Global(f *decode.File, key string) ([]byte, error) {
 	return f.Reader.Global(number)
 }
 
+// Uncompressed is the metadata of a field whose values are already packed, so that compressing
+// them would cost each search more than it saves.
+var Uncompressed = arrow.NewMetadata([]string{"lance-encoding:compression"}, []string{"none"})
+
 // Written is a finished file.
 type Written struct {
 	Name string

@@ -18,7 +18,7 @@ const nullListsKey = "lance:label_list_nulls"
 // bitmapsSchema returns the columns of a kind that has a set of ids for each key.
 func bitmapsSchema(kind Kind, t keyType) *arrow.Schema {
 	if kind == Trigrams {
-		return arrow.NewSchema([]arrow.Field{{Name: "tokens", Type: t.DataType, Nullable: true}, {Name: "posting_list", Type: arrow.BinaryTypes.Binary}}, nil)
+		return arrow.NewSchema([]arrow.Field{{Name: "tokens", Type: t.DataType, Nullable: true}, {Name: "posting_list", Type: arrow.BinaryTypes.Binary, Metadata: indexfile.Uncompressed}}, nil)
 	}
 	return arrow.NewSchema([]arrow.Field{{Name: "keys", Type: t.DataType, Nullable: true}, {Name: "bitmaps", Type: arrow.BinaryTypes.Binary, Nullable: true}}, nil)
 }

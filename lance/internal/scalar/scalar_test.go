@@ -21,32 +21,11 @@ import (
 
 	ranks "github.com/lakegraft/graft/internal/arrays/keys"
 	"github.com/lakegraft/graft/internal/base/fault"
-	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/file"
 	"github.com/lakegraft/graft/lance/internal/indexfile"
+	"github.com/lakegraft/graft/lance/internal/indexfile/indexfiletest"
 )
-
-// folder holds the files of a segment in memory.
-type folder map[string]*memoryFile
-
-type memoryFile struct {
-	bytes.Buffer
-	read int
-}
-
-func (*memoryFile) Close() error { return nil }
-func (*memoryFile) Abort()       {}
-func (*memoryFile) StartSync()   {}
-
-func (f folder) create(name string) (store.Writer, error) {
-	f[name] = &memoryFile{}
-	return f[name], nil
-}
-
-func (f folder) open(name string) (*file.Reader, error) {
-	return file.Open(bytes.NewReader(f[name].Bytes()), int64(f[name].Len()), name)
-}
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -55,10 +34,10 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func write(b *Builder, format file.Version) folder {
+func write(b *Builder, format file.Version) indexfiletest.Files {
 	defer b.Close()
-	f := folder{}
-	must(0, b.Write(context.Background(), &indexfile.Folder{Create: f.create, Format: format}, func(int64) {}))
+	f := indexfiletest.Files{}
+	must(0, b.Write(context.Background(), f.Folder(format), func(int64) {}))
 	return f
 }
 
@@ -199,7 +178,7 @@ func TestLookupsAgreeWithAFilter(t *testing.T) {
 				b := addRows(NewBuilder(kind, typ, 1<<19, t.TempDir()), values, 2*n/3, n)
 				for _, from := range []int{0, n / 3} {
 					old := write(addRows(NewBuilder(kind, typ, 1<<30, ""), values, from, from+n/3), format)
-					must(0, b.AddSegment(must(Open(t.Context(), kind, typ, old.open)), func(ids []uint64) {
+					must(0, b.AddSegment(must(Open(t.Context(), kind, typ, old.Open)), func(ids []uint64) {
 						for k, id := range ids {
 							if uint32(id)%10 == 0 {
 								ids[k] = indexfile.Dropped
@@ -207,7 +186,7 @@ func TestLookupsAgreeWithAFilter(t *testing.T) {
 						}
 					}))
 				}
-				segment := must(Open(t.Context(), kind, typ, write(b, format).open))
+				segment := must(Open(t.Context(), kind, typ, write(b, format).Open))
 				checkLookups(t, r, segment, values, func(row int) bool { return row >= 2*n/3 || row%10 != 0 })
 			})
 		}
@@ -221,7 +200,7 @@ func TestSizesAroundAPage(t *testing.T) {
 			for kind, typ := range map[Kind]arrow.DataType{BTree: arrow.BinaryTypes.String, Bitmap: arrow.PrimitiveTypes.Int8} {
 				values := randomValues(r, typ, n, nulls)
 				f := write(addRows(NewBuilder(kind, typ, 1<<30, ""), values, 0, n), file.V2_2)
-				checkLookups(t, r, must(Open(t.Context(), kind, typ, f.open)), values, func(int) bool { return true })
+				checkLookups(t, r, must(Open(t.Context(), kind, typ, f.Open)), values, func(int) bool { return true })
 			}
 		}
 	}
@@ -247,7 +226,7 @@ func TestZerosAndNaNs(t *testing.T) {
 	for _, kind := range []Kind{BTree, Bitmap} {
 		f := write(addRows(NewBuilder(kind, values.DataType(), 1<<30, ""), values, 0, values.Len()), file.V2_2)
 		for _, q := range queries {
-			got := must(lookUp(must(Open(t.Context(), kind, values.DataType(), f.open)), q))
+			got := must(lookUp(must(Open(t.Context(), kind, values.DataType(), f.Open)), q))
 			slices.Sort(got)
 			if want := naive(ranked(values), q, func(int) bool { return true }); !slices.Equal(got, want) {
 				t.Errorf("%v found %v, not %v", q, got, want)
@@ -256,9 +235,24 @@ func TestZerosAndNaNs(t *testing.T) {
 	}
 }
 
-func (f *memoryFile) ReadAt(p []byte, offset int64) (int, error) {
-	f.read += len(p)
-	return bytes.NewReader(f.Bytes()).ReadAt(p, offset)
+// countingFile counts the bytes that are read of a file.
+type countingFile struct {
+	*bytes.Reader
+	read *int
+}
+
+func (f countingFile) ReadAt(p []byte, offset int64) (int, error) {
+	*f.read += len(p)
+	return f.Reader.ReadAt(p, offset)
+}
+
+// openCounting opens a BTREE, and counts the bytes that are read of it from then on.
+func openCounting(t *testing.T, f indexfiletest.Files, values arrow.DataType) (_ Segment, read *int) {
+	read = new(int)
+	defer func() { *read = 0 }()
+	return must(Open(t.Context(), BTree, values, func(name string) (*file.Reader, error) {
+		return file.Open(countingFile{bytes.NewReader(f[name].Bytes()), read}, int64(f[name].Len()), name)
+	})), read
 }
 
 // lookUp returns all the ids of a lookup.
@@ -283,7 +277,7 @@ func TestTheRowsOfOneValueComeInBatches(t *testing.T) {
 	want := naive(ranked(values), q, func(int) bool { return true })
 	for _, kind := range []Kind{BTree, Bitmap} {
 		f := write(addRows(NewBuilder(kind, values.DataType(), 1<<30, ""), values, 0, len(words)), file.V2_2)
-		got := must(lookUp(must(Open(t.Context(), kind, values.DataType(), f.open)), q))
+		got := must(lookUp(must(Open(t.Context(), kind, values.DataType(), f.Open)), q))
 		slices.Sort(got)
 		if !slices.Equal(got, want) {
 			t.Errorf("kind %d found %d rows, not %d", kind, len(got), len(want))
@@ -302,14 +296,13 @@ func TestLargeValuesAreReadOneByOne(t *testing.T) {
 	}
 	values := builder.NewArray()
 	f := write(addRows(NewBuilder(BTree, values.DataType(), 1<<30, ""), values, 0, count), file.V2_2)
-	segment := must(Open(t.Context(), BTree, values.DataType(), func(name string) (*file.Reader, error) { return file.Open(f[name], int64(f[name].Len()), name) }))
-	f[pagesFile].read = 0
+	segment, read := openCounting(t, f, values.DataType())
 	q := table.Query{Values: array.NewSlice(values, 0, probes)}
 	got := must(lookUp(segment, q))
 	slices.Sort(got)
 	want := naive(ranked(values), q, func(int) bool { return true })
-	if read := f[pagesFile].read; !slices.Equal(got, want) || read > count*size*3/4 {
-		t.Errorf("%d probes found %v by reading %d bytes", probes, got, read)
+	if !slices.Equal(got, want) || *read > count*size*3/4 {
+		t.Errorf("%d probes found %v by reading %d bytes", probes, got, *read)
 	}
 }
 
@@ -320,11 +313,10 @@ func TestALoneProbeReadsLessThanAPage(t *testing.T) {
 	}
 	values := uint64Array(words)
 	f := write(addRows(NewBuilder(BTree, values.DataType(), 1<<30, ""), values, 0, len(words)), file.V2_2)
-	segment := must(Open(t.Context(), BTree, values.DataType(), func(name string) (*file.Reader, error) { return file.Open(f[name], int64(f[name].Len()), name) }))
-	f[pagesFile].read = 0
+	segment, read := openCounting(t, f, values.DataType())
 	ids := must(lookUp(segment, table.Query{Values: uint64Array(words[:10])}))
-	if read := f[pagesFile].read; len(ids) != 10 || read > 10*pageRows*8/2 {
-		t.Errorf("10 probes found %d rows by reading %d bytes", len(ids), read)
+	if len(ids) != 10 || *read > 10*pageRows*8/2 {
+		t.Errorf("10 probes found %d rows by reading %d bytes", len(ids), *read)
 	}
 	if _, err := lookUp(segment, table.Query{Low: uint64Array([]uint64{1 << 63}), Limit: 1000}); !errors.Is(err, table.ErrUnselective) {
 		t.Errorf("half of the rows gave %v", err)
@@ -348,7 +340,7 @@ func TestSortPairsIsStable(t *testing.T) {
 
 // FuzzSegment changes one byte of a segment's files.
 func FuzzSegment(f *testing.F) {
-	typ, folders := arrow.BinaryTypes.String, map[Kind]folder{}
+	typ, folders := arrow.BinaryTypes.String, map[Kind]indexfiletest.Files{}
 	values := randomValues(rand.New(rand.NewPCG(4, 4)), typ, 4500, 0.1)
 	for _, kind := range []Kind{BTree, Bitmap} {
 		folders[kind] = write(addRows(NewBuilder(kind, typ, 1<<30, ""), values, 0, values.Len()), file.V2_2)
@@ -357,14 +349,8 @@ func FuzzSegment(f *testing.F) {
 		f.Add(uint8(i), uint32(i*i*7), uint8(1+i*37))
 	}
 	f.Fuzz(func(t *testing.T, which uint8, at uint32, flip uint8) {
-		kind, name := [...]Kind{BTree, BTree, Bitmap}[which%3], [...]string{pagesFile, lookupFile, bitmapsFile}[which%3]
-		segment, err := Open(t.Context(), kind, typ, func(wanted string) (*file.Reader, error) {
-			data := bytes.Clone(folders[kind][wanted].Bytes())
-			if wanted == name {
-				data[int(at)%len(data)] ^= flip
-			}
-			return file.Open(bytes.NewReader(data), int64(len(data)), wanted)
-		})
+		kind := [...]Kind{BTree, BTree, Bitmap}[which%3]
+		segment, err := Open(t.Context(), kind, typ, folders[kind].Flipped(which, at, flip).Open)
 		if err == nil {
 			_, err = lookUp(segment, table.Query{Values: array.NewSlice(values, 0, 20)})
 		}
@@ -374,7 +360,7 @@ func FuzzSegment(f *testing.F) {
 			err = b.AddSegment(segment, func([]uint64) {})
 		}
 		if err == nil {
-			err = b.Write(context.Background(), &indexfile.Folder{Create: folder{}.create, Format: file.V2_2}, func(int64) {})
+			err = b.Write(context.Background(), indexfiletest.Files{}.Folder(file.V2_2), func(int64) {})
 		}
 		if err != nil && !errors.Is(err, fault.ErrDamaged) && !errors.Is(err, fault.ErrUnsupported) {
 			t.Error(err)
