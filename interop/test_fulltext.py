@@ -77,7 +77,7 @@ def assert_sound(graft, path):
 
 
 def posting_lists(path, name):
-    """The rows of the file of lists, in an order that does not depend on the terms' numbers: their bytes, and bounds."""
+    """The bytes and the bounds of the posting lists, in an order that does not depend on the terms' numbers."""
     lists = []
     for row in index_file(path, name, "*invert.lance").to_pylist():
         blocks = row.pop("_posting")
@@ -125,6 +125,7 @@ def test_upkeep_of_lances_index(graft, path, stable, name, version):
     graft.merge(path, pa.table({"k": range(0, 2000, 7)}), when=DELETE)
     upkeep("compact", scores=not stable)
     graft.merge(path, rows(rng, range(100, 200)), "--write-mode", "columns")
+    upkeep("index", "optimize", "--mode", "append", scores=False)
     upkeep("index", "optimize", scores=True)
     assert not graft.json("index", "optimize", path)["committed"]
     graft.merge(path, pa.table({"k": [1]}), when=DELETE)

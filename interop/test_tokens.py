@@ -64,7 +64,7 @@ def random_text(rng):
     parts = [
         lambda: rng.choice(CHARACTERS),
         lambda: chr(rng.randrange(0x2200)),
-        lambda: rng.choice("aeiouyYlst'’ \t\v\n-İΣßﬁ\0"),
+        lambda: rng.choice("aeiouyYlst'\u2019 \t\v\n-İΣßﬁ\0"),
         lambda: rng.choice(["ing", "ed", "ies", "eed", "li", "past", "inter", "ogist", "tion", "ll", "the", "ss"]),
         lambda: rng.choice(english_words()),
     ]

@@ -10,7 +10,7 @@ import pyarrow as pa
 from english_words import get_english_words_set
 from lance.file import LanceFileReader
 
-COMMON = ["the", "search", "of", "running", "Universities", "café", "not", "don't", "ＦＵＬＬ", "x" * 45, "東京", "42"]
+COMMON = ["the", "search", "of", "running", "Universities", "café", "not", "don't", "ﬁnal", "x" * 45, "東京", "42"]
 
 
 @cache

@@ -200,5 +200,10 @@ def test_optimize_drops_the_former_texts_that_an_old_release_kept(release, graft
 
 @pytest.mark.releases("pylance")
 @pytest.mark.parametrize("name", ["zone_map", "bloom_filter"])
-def test_zones_of_graft(play, name, stable):
-    play(index_and_purge, OTHER_INDEXES[name], stable, built=False)
+def test_zones_of_graft(release, graft, starting_table, play, name, stable):
+    index = OTHER_INDEXES[name]
+    if release.name == "pylance-0.38.3" or (release.name == "pylance-4.0.1" and stable):
+        path = starting_table(stable, None).path
+        assert "can miss rows" in graft.fails("index", "create", path, index.column, "--type", index.type)
+    else:
+        play(index_and_purge, index, stable, built=False)

@@ -168,7 +168,7 @@ func PlanRebuild(ctx context.Context, s *dataset.Snapshot, name string) (Plan, e
 // that stores stable row ids needs no rewrite. For a segment that needs one and cannot
 // get it, the error is a SegmentError.
 func NeedsRemap(ctx context.Context, s *dataset.Snapshot, segment *pb.IndexMetadata) (bool, error) {
-	switch traits := TraitsOf(segment); {
+	switch traits := TraitsOf(s, segment); {
 	case s.ReferenceOf(segment) == dataset.ByRowID:
 		return false, nil
 	case traits.Refusal != nil:

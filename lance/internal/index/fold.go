@@ -72,7 +72,7 @@ func (b *Builder) Fold(ctx context.Context, old []*pb.IndexMetadata, fold int) (
 // a hit in any fragment that the index covers, whichever segment it came from, so it
 // would start to find those rows by their former values.
 func (b *Builder) dropStale(ctx context.Context, kept []Segment, fragments *roaring.Bitmap) (segments []*pb.IndexMetadata, err error) {
-	if len(kept) == 0 || TraitsOf(kept[0].IndexMetadata).ownFragmentsOnly {
+	if len(kept) == 0 || TraitsOf(b.Head, kept[0].IndexMetadata).ownFragmentsOnly {
 		return metadataOf(kept), nil
 	}
 	rows, err := liveRows(ctx, b.Head, fragments, b.Head.ReferenceOf(kept[0].IndexMetadata), nil)

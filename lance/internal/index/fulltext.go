@@ -35,7 +35,7 @@ func (fullTextKind) names() (stored string, creatable []string) {
 	return fullTextName, []string{fullTextType}
 }
 
-func (fullTextKind) traits(segment *pb.IndexMetadata) Traits {
+func (fullTextKind) traits(_ *dataset.Snapshot, segment *pb.IndexMetadata) Traits {
 	traits := Traits{typeName: fullTextName, ownFragmentsOnly: true, OldLanceNeedsOneSegment: true}
 	if version := fulltext.Version(segment.GetIndexVersion()); version != fulltext.V1 && version != fulltext.V2 {
 		traits.Refusal = fault.Unsupported("graft cannot update a full-text index of format version %d", version)

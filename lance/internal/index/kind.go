@@ -37,7 +37,7 @@ type indexKind interface {
 	// Options.Type that create one.
 	names() (stored string, creatable []string)
 	// traits describes a segment, which need not be readable.
-	traits(segment *pb.IndexMetadata) Traits
+	traits(s *dataset.Snapshot, segment *pb.IndexMetadata) Traits
 	// field returns the field that a segment indexes, or says why graft cannot read
 	// the segment. It looks at the manifest alone.
 	field(s *dataset.Snapshot, segment *pb.IndexMetadata) (*schema.Field, error)
@@ -62,7 +62,7 @@ type indexKind interface {
 type Traits struct {
 	// typeName is the type that users see, in info and in messages.
 	typeName string
-	// Refusal is set if graft cannot write segments of this type and version, and says so.
+	// Refusal is set if graft must not write segments of this type and version, and says why.
 	Refusal error
 	// ownFragmentsOnly is true if Lance takes a segment's hits only in the fragments
 	// of that segment, and not in all those of the index.
@@ -124,9 +124,9 @@ func alternatives(words []string) string {
 }
 
 // TraitsOf describes a segment of any kind, known or not.
-func TraitsOf(segment *pb.IndexMetadata) Traits {
+func TraitsOf(s *dataset.Snapshot, segment *pb.IndexMetadata) Traits {
 	if kind := kindOf(segment); kind != nil {
-		return kind.traits(segment)
+		return kind.traits(s, segment)
 	}
 	return Traits{typeName: dataset.IndexType(segment), Refusal: cannotUpdateType(dataset.IndexType(segment))}
 }

@@ -46,7 +46,7 @@ func (k scalarKind) names() (stored string, creatable []string) {
 	return k.stored, []string{k.creatable}
 }
 
-func (k scalarKind) traits(*pb.IndexMetadata) Traits {
+func (k scalarKind) traits(*dataset.Snapshot, *pb.IndexMetadata) Traits {
 	return Traits{typeName: k.stored, OldLanceNeedsOneSegment: true}
 }
 

@@ -66,7 +66,7 @@ func Names(s *dataset.Snapshot) (list []string) {
 // Describe summarises the index with one of the Names.
 func Describe(s *dataset.Snapshot, name string) Summary {
 	segments := s.SegmentsOf(name)
-	summary := Summary{Name: name, Type: TraitsOf(segments[0]).typeName, Segments: len(segments)}
+	summary := Summary{Name: name, Type: TraitsOf(s, segments[0]).typeName, Segments: len(segments)}
 	for _, id := range segments[0].Fields {
 		if field := s.FieldTree.ByID(id); field != nil {
 			summary.Columns = append(summary.Columns, field.Path())

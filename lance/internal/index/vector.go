@@ -35,7 +35,7 @@ func (vectorKind) names() (stored string, creatable []string) {
 	return dataset.VectorType, vectorTypeNames
 }
 
-func (vectorKind) traits(segment *pb.IndexMetadata) Traits {
+func (vectorKind) traits(_ *dataset.Snapshot, segment *pb.IndexMetadata) Traits {
 	// Early releases recorded the type only in the files, which are read later.
 	name := strings.ToLower(cmp.Or(vector.TypeName(segment.IndexDetails), dataset.VectorType))
 	traits := Traits{typeName: name, ownFragmentsOnly: true}

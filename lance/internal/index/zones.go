@@ -5,6 +5,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
+	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/lance/internal/dataset"
 	"github.com/lakegraft/graft/lance/internal/indexfile"
 	"github.com/lakegraft/graft/lance/internal/pb"
@@ -31,8 +32,27 @@ var (
 
 func (k zoneKind) names() (stored string, creatable []string) { return k.name, []string{k.name} }
 
-func (k zoneKind) traits(*pb.IndexMetadata) Traits {
-	return Traits{typeName: k.name, OldLanceNeedsOneSegment: true}
+func (k zoneKind) traits(s *dataset.Snapshot, _ *pb.IndexMetadata) Traits {
+	return Traits{typeName: k.name, Refusal: k.checkLanceReadsZones(s), OldLanceNeedsOneSegment: true}
+}
+
+// The first major versions of Lance that were found to be right about the zones of any fragments:
+// in a table without stable row ids, and in one with them.
+const (
+	lanceReadsZones             = 4
+	lanceReadsZonesBesideRowIDs = 11
+)
+
+// checkLanceReadsZones refuses to make zones through which the table's Lance would miss rows.
+func (k zoneKind) checkLanceReadsZones(s *dataset.Snapshot) error {
+	first := lanceReadsZones
+	if s.Traits().StableRowIDs {
+		first = lanceReadsZonesBesideRowIDs
+	}
+	if s.SharedWithLanceBefore(first) {
+		return fault.Unsupported("a Lance before %d last wrote the table, and can miss rows through an index of the type %q", first, k.name)
+	}
+	return nil
 }
 
 func (k zoneKind) fits(f *schema.Field) bool { return isPlain(f) && k.format.Takes(f.Plain().Type) }
@@ -84,9 +104,12 @@ func (z zoneIDs) AnyIDs(ctx context.Context, test func(ids []uint64) bool) (bool
 	return test(addresses), nil
 }
 
-func (k zoneKind) planNew(_ *dataset.Snapshot, _ Options, f *schema.Field, _ int64) (Plan, error) {
+func (k zoneKind) planNew(s *dataset.Snapshot, _ Options, f *schema.Field, _ int64) (Plan, error) {
 	if !k.fits(f) {
 		return Plan{}, cannotIndex(f, k.name, k.takes)
+	}
+	if err := k.checkLanceReadsZones(s); err != nil {
+		return Plan{}, fault.Unsupported("%w; choose another --type", err)
 	}
 	spec := scalar.DefaultZones(k.format, f.Plain().Type)
 	details := &pb.IndexDetails{TypeUrl: k.typeURL}
@@ -103,7 +126,7 @@ func (k zoneKind) planRebuild(ctx context.Context, s *dataset.Snapshot, old *pb.
 	}
 	done()
 	plan.settings = zones.ZoneSpec
-	return nil
+	return k.checkLanceReadsZones(s)
 }
 
 // write copies the zones of fragments that stay as they are, and makes the others from the rows.

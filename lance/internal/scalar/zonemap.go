@@ -60,10 +60,13 @@ func (e *extremes) fields() []arrow.Field {
 }
 
 func (e *extremes) add(values arrow.Array) {
+	e.nulls += uint32(values.NullN())
+	if e.typ.ID() == arrow.FIXED_SIZE_BINARY { // Lance keeps no bounds for these, and so never skips a zone by them
+		return
+	}
 	k := &e.batch
 	k.reset(e.typ.wide)
 	e.typ.add(k, values)
-	e.nulls += uint32(values.NullN())
 	valid := column.Validity(values)
 	least, greatest := -1, -1
 	for i, word := range k.words {

@@ -69,7 +69,7 @@ func OptimizeIndexes(ctx context.Context, t *dataset.Table, only []string, fold 
 // optimize brings one index up to date, or adds a warning that says why it cannot.
 func (c *indexChange) optimize(ctx context.Context, b *index.Builder, name string, fold int) error {
 	old := b.Head.SegmentsOf(name)
-	traits := index.TraitsOf(old[0])
+	traits := index.TraitsOf(b.Head, old[0])
 	if traits.Refusal != nil {
 		if index.Describe(b.Head, name).UnindexedFragments > 0 {
 			c.Warnings = append(c.Warnings, leftToLanceWarning(name, traits.Refusal))
