@@ -9,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from . import (
+    blobs,
     bounded,
     chart,
     chunks,
@@ -39,6 +40,7 @@ from .workloads import WORKLOADS
 NAMES = [
     *WORKLOADS,
     *text.JOBS,
+    blobs.NAME,
     *far.JOBS,
     "far-requests",
     "context",
@@ -51,6 +53,7 @@ NAMES = [
     "minio",
     "bounded",
     "extremes",
+    blobs.LARGE,
     *growth.LARGE,
     "ray",
     *paimon.JOBS,
@@ -106,6 +109,10 @@ def main() -> None:
                 alone.append(bounded.run(*where, binary))
             elif name == "extremes":
                 alone.append(extremes.run(args.data, binary))
+            elif name == blobs.NAME:
+                comparisons.append(compare(blobs.contest(*where, binary), args.runs))
+            elif name == blobs.LARGE:
+                alone.append(blobs.run_large(*where, binary))
             elif name in growth.LARGE:
                 alone.append(growth.run(name, *where, binary, args.runs))
             elif name == "ray":
@@ -132,7 +139,7 @@ def main() -> None:
     # The merges have a mean of their own.
     tables = [
         [each for each in comparisons if each.name in names]
-        for names in (WORKLOADS, text.JOBS, upkeep.JOBS, fulltext.JOBS, vector_index.JOBS)
+        for names in (WORKLOADS, text.JOBS, [blobs.NAME], upkeep.JOBS, fulltext.JOBS, vector_index.JOBS)
     ]
     texts = [report.markdown(table) for table in tables if table] + ([stream.markdown(streamed)] if streamed else [])
     if distant := [each for each in comparisons if each.name in far.JOBS]:

@@ -14,13 +14,14 @@ import pyarrow.parquet as pq
 Source: TypeAlias = pa.Table | pa.RecordBatchReader | ds.Dataset
 
 
-def read_parquet(path: str, form: str) -> Source:
+def read_parquet(path: str, form: str, batch_rows: int | None = None) -> Source:
+    batching = {"batch_size": batch_rows} if batch_rows else {}
     if form == "table":
         return pq.read_table(path)
     if form == "dataset":
-        return ds.dataset(path)
+        return ds.dataset(path).scanner(**batching).to_reader() if batching else ds.dataset(path)
     file = pq.ParquetFile(path)
-    return pa.RecordBatchReader.from_batches(file.schema_arrow, file.iter_batches())
+    return pa.RecordBatchReader.from_batches(file.schema_arrow, file.iter_batches(**batching))
 
 
 def read_text(path: str, form: str, schema: pa.Schema, block_bytes: int) -> Source:
@@ -51,6 +52,7 @@ def main() -> None:
     parser.add_argument("--use-index", choices=["yes", "no"], required=True)
     parser.add_argument("--write-mode", required=True)
     parser.add_argument("--block-bytes", type=int, help="of a text source")
+    parser.add_argument("--batch-rows", type=int, help="of a Parquet source")
     args = parser.parse_args()
 
     start = time.perf_counter()
@@ -58,7 +60,7 @@ def main() -> None:
     if args.block_bytes:
         source = read_text(args.source, args.source_as, table.schema, args.block_bytes)
     else:
-        source = read_parquet(args.source, args.source_as)
+        source = read_parquet(args.source, args.source_as, args.batch_rows)
     merge = table.merge_insert("id").when_matched_update_all(args.condition)
     if args.insert:
         merge = merge.when_not_matched_insert_all()

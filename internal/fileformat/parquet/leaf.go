@@ -119,8 +119,20 @@ func (l *leafReader) release() {
 	unmap(&l.dictionary.page, &l.dictionary.mapped)
 	// Empty the buffers, or their lengths would count against the memory of the next scan.
 	l.page, l.dictionary.page = poison.Reuse(l.page), poison.Reuse(l.dictionary.page)
+	for _, buffer := range []*[]byte{&l.page, &l.dictionary.page} {
+		if cap(*buffer) >= hugePageBytes {
+			hugePages.Put(new(*buffer))
+			*buffer = nil
+		}
+	}
 	scratchPool.Put(l.scratch)
 }
+
+// hugePages has the buffers of at least hugePageBytes, as pages of blobs are. A scratch may next
+// serve any leaf, so if it kept such a buffer, every leaf would soon have one.
+var hugePages sync.Pool
+
+const hugePageBytes = 16 << 20
 
 func (e element) width() int {
 	return [...]int{typeBool: 1, typeInt32: 4, typeInt64: 8, typeInt96: 12, typeFloat: 4, typeDouble: 8, typeBytes: 0, typeFixed: e.length}[e.physical]

@@ -55,6 +55,11 @@ func (l *leafReader) loadPage(h *pageHeader, buffer, mapped *[]byte) (err error)
 	}
 	streams := codec == codecNone || codec == codecSnappy || codec == codecGzip || codec == codecBrotli || codec == codecZstd
 	if !canMap || !streams || l.room.fits(int64(h.uncompressed-h.defSize-h.repSize)) {
+		if h.uncompressed >= hugePageBytes && cap(*buffer) < hugePageBytes {
+			if huge, ok := hugePages.Get().(*[]byte); ok {
+				*buffer = *huge
+			}
+		}
 		*buffer, err = l.pages.body(h, l.chunk.codec, *buffer, &l.levels)
 		l.room.held.Add(int64(len(*buffer)))
 		return err

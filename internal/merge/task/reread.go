@@ -95,8 +95,12 @@ func (w *rowWriter) copyRereading(ctx context.Context, ranges []ListRange, worke
 	j := w.job
 	// Each reader holds what waits for its turn, and what it decodes meanwhile.
 	const readerBytes = 3 * pool.AheadBytes
-	// One of the workers is left to the writer.
-	readers := min(workers-1, int(j.TaskBytes*int64(workers)/readerBytes)-1)
+	// One of the workers is left to the writer, unless that only waits for the disk to take blobs.
+	readers := workers - 1
+	if len(j.Plan.ByReference) > 0 {
+		readers = workers
+	}
+	readers = min(readers, int(j.TaskBytes*int64(workers)/readerBytes)-1)
 	reading := pool.Ordered[[]ListRange, piece]{Workers: readers, Work: j.reread, Size: piece.bytes}
 	var stored *payload
 	var unwritten []pair // of the current block
