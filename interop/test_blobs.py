@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import lance
+import lancedb
 import pyarrow as pa
 import pyarrow.fs
 import pytest
@@ -249,7 +250,7 @@ def test_cleanup_keeps_the_payloads_of_a_tag(graft, v2):
     assert_docs(read_docs(lance.dataset(v2.location, version="old")), tagged)
 
 
-@pytest.mark.parametrize("copy", ["clone", "branch"])
+@pytest.mark.parametrize("copy", ["clone", "branch", "graft_branch"])
 def test_under_another_base(graft, v2, copy, tmp_path):
     original = lance.dataset(v2.location)
     if copy == "clone":
@@ -257,7 +258,10 @@ def test_under_another_base(graft, v2, copy, tmp_path):
         original.shallow_clone(location, 1)
     else:
         location = v2.location / "tree" / "work"
-        original.create_branch("work")
+        if copy == "branch":
+            original.create_branch("work")
+        else:
+            graft.run("branch", "create", v2.location, "work")
     other = BlobTable(graft, location, "2.2", dict(v2.docs), v2.base)
     graft.merge(location, numbers(list(other.docs)[1::2]), "--write-mode", "rows", when=UPDATE)
     graft.merge(location, other.changes(20, 1))
@@ -266,6 +270,39 @@ def test_under_another_base(graft, v2, copy, tmp_path):
     graft.run("cleanup", v2.location, *NOW)
     other.check()
     v2.check()
+
+
+def test_publishing_a_branch(graft, v2):
+    graft.run("branch", "create", v2.location, "work")
+    graft.merge(v2.location, v2.changes(5, 1), "--branch", "work")
+    graft.merge(v2.location, v2.location, "--source-version", "work:latest")
+    graft.run("branch", "drop", v2.location, "work")
+    graft.run("cleanup", v2.location, *NOW)
+    assert not files(v2.location / "tree")
+    v2.check()
+
+
+def test_a_lancedb_table(graft, tmp_path, version):
+    table = BlobTable(graft, tmp_path / "docs.lance", version).create()
+    graft.merge(table.location, table.changes(5, 1))
+    opened = lancedb.connect(tmp_path).open_table("docs")
+    opened.add(table.changes(100, 2))
+    opened.optimize()
+    table.check()
+
+
+def test_a_column_without_ranges(graft, path, tmp_path):
+    """Lance gives a blob only `data` and `uri` where a field of version 1 was asked for in format 2.2."""
+    table = BlobTable(graft, path, "2.2", {0: b"a"})
+    lance.write_dataset(rows(table.docs, "2.1"), path, data_storage_version="2.2")
+    whole, _, ranged = externals(tmp_path / "in", 1)
+    graft.merge(path, table.changes(1, 1), "--add-columns")
+    graft.merge(path, rows({0: whole}), "--allow-external-blobs")
+    flags = ["--on", "k", "--allow-external-blobs", "--ignore-extra"]
+    assert "has a range" in graft.fails("merge", path, rows({1: ranged}), *flags)
+    graft.merge(path, rows({1: ranged}), "--ingest-blobs", tmp_path / "in")
+    table.docs |= {0: whole, 1: ranged.data}
+    table.check()
 
 
 def test_on_an_object_store(graft, minio, prefix, version):

@@ -22,6 +22,7 @@ const (
 	storedKind   referenceKind = iota // bytes in a file of a table
 	ingestedKind                      // bytes of an object in the folder of Options.IngestFrom
 	externalKind                      // a descriptor of the table that is written, to be kept as it is
+	zeroedKind                        // likewise, for the Kind Zeroed
 )
 
 // wholeObject is the size in a reference to an ingested object without a range.
@@ -62,7 +63,7 @@ func parseReference(value []byte) (r reference, err error) {
 	r.size = int64(le.Uint64(header[9:]))
 	r.base = le.Uint32(header[17:])
 	storeSize := le.Uint32(header[21:])
-	if r.kind > externalKind || uint64(storeSize) > uint64(len(rest)) {
+	if r.kind > zeroedKind || uint64(storeSize) > uint64(len(rest)) {
 		return r, errReference
 	}
 	r.store = rest[:storeSize]

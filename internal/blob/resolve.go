@@ -74,6 +74,9 @@ func (s *resolver) follow(encoded []byte) (v Value, err error) {
 	if err != nil {
 		return v, err
 	}
+	if ref.kind == zeroedKind {
+		return Value{Kind: Zeroed}, nil
+	}
 	v = Value{Kind: Stored, Range: Range{Position: ref.position, Size: ref.size}}
 	if ref.kind == externalKind {
 		v.Kind = External

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -192,18 +193,25 @@ func (r *Rules) judge(v view, row int, to arrow.Field) (ingested, refusal string
 		}
 	}
 	_, size := v.rangeAt(row)
-	_, inTable := u.under(r.table)
 	switch base, _ := r.baseOf(u); {
 	case Version(to) == 1:
 		return "", fault.Spell("cannot be stored in a blob of version 1, and is in no folder that --ingest-blobs names")
 	case size > 0 && !hasRanges(to.Type):
 		return "", fault.Spell("has a range, for which the column has no place, and is in no folder that --ingest-blobs names")
-	case base == 0 && inTable:
+	case r.isTableFile(u):
 		return "", fault.Spell("is inside the table, where a cleanup may remove it, and is in no folder that --ingest-blobs names")
 	case base == 0 && !r.AllowExternal:
 		return "", fault.Spell("is under none of the table's bases; to copy the object into the table name its folder with --ingest-blobs, and to store only the URI pass --allow-external-blobs")
 	}
 	return "", ""
+}
+
+// isTableFile says whether a URI lies in one of the table's own folders: data, that of its
+// branches, or one whose name starts with an underscore.
+func (r *Rules) isTableFile(u uri) bool {
+	relative, ok := u.under(r.table)
+	folder, _, _ := strings.Cut(relative, "/")
+	return ok && (folder == "data" || folder == "tree" || strings.HasPrefix(folder, "_"))
 }
 
 // baseOf returns the innermost base that holds a URI, and the path under it. For none it

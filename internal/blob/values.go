@@ -22,6 +22,9 @@ const (
 	InMemory      // in Data
 	Stored        // in Range
 	External      // outside the table
+	// Zeroed is an empty payload whose descriptor is all zeros. Early releases of Lance wrote
+	// NULL so, and still read it so. It therefore stays as it is while its row is in the table.
+	Zeroed
 )
 
 // Value is one blob, as a table format reads and writes it.
@@ -76,7 +79,9 @@ func (r Reading) Array(ctx context.Context, field arrow.Field, values []Value) (
 			loaded -= v.Size
 		case v.Kind == Stored:
 			b.addReference(&r.Marker, reference{position: v.Position, size: v.Size, store: v.Object.Folder.key, name: []byte(v.Object.Name)})
-		case v.Kind == InMemory:
+		case v.Kind == Zeroed && r.ByReference && !r.OfSource:
+			b.addReference(&r.Marker, reference{kind: zeroedKind})
+		case v.Kind == InMemory, v.Kind == Zeroed:
 			b.addData(v.Data)
 		case v.Kind == External:
 			if err := r.addExternal(b, field, v); err != nil {

@@ -38,6 +38,8 @@ def merge_into(
     ignore_extra: bool | None = None,
     add_columns: bool = False,
     keep_embeddings: bool = False,
+    ingest_blobs: str | None = None,
+    allow_external_blobs: bool = False,
     allow_empty_source: bool = False,
     retries: int | None = None,
 ) -> lance.LanceDataset:
@@ -64,6 +66,8 @@ def merge_into(
             the table's columns, and neither select nor add_columns is given.
         add_columns: Add source columns that the table lacks.
         keep_embeddings: Write the text under a LanceDB embedding function without its vector.
+        ingest_blobs: A folder that every node can reach. Blobs that are URIs in it are copied into the table.
+        allow_external_blobs: Store a blob's URI even if it is under none of the table's bases.
         allow_empty_source: Let NOT MATCHED BY SOURCE run on an empty source.
         retries: How often to try again when another writer commits first.
     """
@@ -81,6 +85,7 @@ def merge_into(
     options.update(select=select, source_where=source_where)
     options.update(optimize_indexes=optimize_indexes, missing=missing, add_columns=add_columns, retries=retries)
     options.update(keep_embeddings=keep_embeddings, allow_empty_source=allow_empty_source)
+    options.update(ingest_blobs=ingest_blobs and absolute(ingest_blobs), allow_external_blobs=allow_external_blobs)
     clauses = clause_flags(on, when)
     storage = dict(storage_options or {})
     if uri is None:

@@ -8,6 +8,7 @@ import (
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/names"
+	"github.com/lakegraft/graft/internal/blob"
 	"github.com/lakegraft/graft/internal/sql"
 	"github.com/lakegraft/graft/internal/sql/expr"
 	"github.com/lakegraft/graft/internal/table"
@@ -26,7 +27,10 @@ func (r *Request) NewChildren(target *arrow.Schema, traits table.Traits, source 
 	}
 	own := arrow.DataType(arrow.StructOf(target.Fields()...))
 	for _, written := range r.writtenTypes(target, source) {
-		own = column.Extend(own, written)
+		// A blob gains no children. If it cannot take what is written, binding says so.
+		if conformed, err := blob.ConformedType(written, arrow.Field{Type: own}); err == nil {
+			own = column.Extend(own, conformed)
+		}
 	}
 	extended = map[int]arrow.DataType{}
 	for i, f := range target.Fields() { // any further ones are for NewColumns to judge

@@ -94,6 +94,8 @@ func (r *fragmentReader) locateBlobs(descriptors arrow.Array, field *schema.Fiel
 		case !d.valid:
 		case d.kind == externalBlob:
 			v.Kind, v.URI, v.Base = blob.External, d.uri, d.id
+		case d == descriptor{valid: true} && field.BlobVersion() == 2:
+			v.Kind = blob.Zeroed
 		case d.size == 0:
 			v.Kind = blob.InMemory
 		default:

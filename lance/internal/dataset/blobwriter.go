@@ -64,6 +64,8 @@ func (w *blobWriter) writePayloads(blobs arrow.Array, field *schema.Field) ([]de
 	for row := range values {
 		switch v := &values[row]; v.Kind {
 		case blob.Null:
+		case blob.Zeroed:
+			list[row].valid = true
 		case blob.InMemory:
 			err = p.write(&list[row], int64(len(v.Data)), 0, v.Data)
 		case blob.Stored:
@@ -116,6 +118,9 @@ func (p *payloadWriter) start(d *descriptor) (err error) {
 	case p.isV1 && d.size == 0: // any other position would make it NULL
 	case p.isV1 || d.size <= min(p.limits.inline, p.limits.dedicated):
 		d.position, p.out, err = p.encoder.Payload()
+		if d.size == 0 { // see blob.Zeroed
+			d.position = max(d.position, 64)
+		}
 	case d.size > p.limits.dedicated:
 		d.kind = dedicatedBlob
 		d.id, p.out, err = p.sidecars.startDedicated()

@@ -65,6 +65,12 @@ func (l *levels) reset() { l.count, l.rep, l.def = 0, l.rep[:0], l.def[:0] }
 type levelMap []uint16
 
 func (l *levels) newLevelMap(layers []pb.RepDefLayer) (levelMap, error) {
+	// Early writers of version 2 blobs gave a descriptor two layers, of which one has no NULL.
+	if len(layers) == len(l.path)+1 && l.path[0].field.BlobVersion() == 2 {
+		if extra := slices.Index(layers[:2], pb.RepDefLayer_REPDEF_ALL_VALID_ITEM); extra >= 0 {
+			layers = slices.Delete(slices.Clone(layers), extra, extra+1)
+		}
+	}
 	if len(layers) != len(l.path) {
 		return nil, errType
 	}
