@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,17 +22,30 @@ func newBranch(table *lance.Table, name string) *lance.Table {
 	return need(table.OpenBranch(ctx, name))
 }
 
-// withOldVersion returns a table and one of its branches, whose version 2 has firstRows in
-// files that no other version uses.
-func withOldVersion(t *testing.T, branchName string) (main, branch *lance.Table) {
-	main = fourRows(t, false)
-	branch = main
+// withOldVersion returns a table with a branch whose version 2 has firstRows, in files that
+// no other version uses.
+func withOldVersion(t *testing.T, branchName string) *lance.Table {
+	main := fourRows(t, false)
+	branch := main
 	if branchName != "main" {
 		branch = newBranch(main, branchName)
 	}
 	upsertPairs(branch, firstRows)
 	upsertPairs(branch, laterRows)
-	return main, branch
+	return main
+}
+
+// resettable returns a function that puts a table back as it is now, and opens a branch of
+// it. That is far quicker than making it again, with all its syncs.
+func resettable(t *testing.T, main *lance.Table, branch string) func() (_, _ *lance.Table) {
+	saved := t.TempDir()
+	succeed(os.CopyFS(saved, os.DirFS(main.Path())))
+	return func() (_, _ *lance.Table) {
+		succeed(os.RemoveAll(main.Path()))
+		succeed(os.CopyFS(main.Path(), os.DirFS(saved)))
+		reopened := need(lance.OpenHookable(ctx, main.Path()))
+		return reopened, need(reopened.OpenBranch(ctx, branch))
+	}
 }
 
 // reference is a kind of reference. The one that it creates is "new", and spelled names its version.
@@ -82,10 +96,11 @@ func TestAReferenceBesideTheRemovalOfItsVersion(t *testing.T) {
 		for kind, ref := range kindsOfReference {
 			t.Run(kind+" and "+name, func(t *testing.T) {
 				t.Parallel()
+				reset := resettable(t, withOldVersion(t, removal.branch), removal.branch)
 				outcomes := map[bool]int{}
 				for _, removalIsOuter := range []bool{true, false} {
 					atEveryCall(t, func(interrupted func(func() error) context.Context) {
-						main, branch := withOldVersion(t, removal.branch)
+						main, branch := reset()
 						created, removed := graft.ErrConflict, error(nil)
 						if removalIsOuter {
 							removed = removal.run(interrupted(func() error { created = ref.create(ctx, branch, 2); return nil }), branch)
@@ -113,9 +128,10 @@ func TestAReferenceBesideTheRemovalOfItsVersion(t *testing.T) {
 
 func TestOneOfTwoCreatesWins(t *testing.T) {
 	t.Parallel()
+	reset := resettable(t, withOldVersion(t, "main"), "main")
 	for _, ref := range kindsOfReference {
 		atEveryCall(t, func(interrupted func(func() error) context.Context) {
-			main, _ := withOldVersion(t, "main")
+			main, _ := reset()
 			inner := graft.ErrInput
 			outer := ref.create(interrupted(func() error { inner = ref.create(ctx, main, 2); return nil }), main, 3)
 			if (inner == nil) == (outer == nil) || !errors.Is(errors.Join(inner, outer), graft.ErrInput) {
@@ -127,24 +143,22 @@ func TestOneOfTwoCreatesWins(t *testing.T) {
 }
 
 // eachFault repeats a test with a fault at the first, second, ... storage call.
-func eachFault(t *testing.T, test func(t *testing.T, faulty context.Context, restart func())) {
+func eachFault(test func(faulty context.Context, restart func())) {
 	for _, kind := range []storetest.FaultKind{storetest.FailsBefore, storetest.FailsAfter, storetest.CutBefore, storetest.CutAfter} {
-		t.Run(string(kind), func(t *testing.T) {
-			t.Parallel()
-			for at, reached := 1, true; reached; at++ {
-				faults := &storetest.Faults{Kind: kind, At: at}
-				test(t, storetest.WithHook(ctx, storetest.Interceptor(faults.Intercept).Wrap), faults.Restart)
-				reached = faults.Reached()
-			}
-		})
+		for at, reached := 1, true; reached; at++ {
+			faults := &storetest.Faults{Kind: kind, At: at}
+			test(storetest.WithHook(ctx, storetest.Interceptor(faults.Intercept).Wrap), faults.Restart)
+			reached = faults.Reached()
+		}
 	}
 }
 
 func TestFaultsInTheCreationOfAReference(t *testing.T) {
 	t.Parallel()
+	reset := resettable(t, fourRows(t, true), "main")
 	for _, ref := range kindsOfReference {
-		eachFault(t, func(t *testing.T, faulty context.Context, restart func()) {
-			main := fourRows(t, true)
+		eachFault(func(faulty context.Context, restart func()) {
+			main, _ := reset()
 			err := ref.create(faulty, main, 1)
 			restart()
 			if errors.Is(err, graft.ErrUnknown) {
@@ -162,11 +176,14 @@ func TestFaultsInTheCreationOfAReference(t *testing.T) {
 // The folder of a/b is in that of a, and a/b/c is in both.
 func TestFaultsInADropSpareTheOtherBranches(t *testing.T) {
 	t.Parallel()
-	eachFault(t, func(t *testing.T, faulty context.Context, restart func()) {
-		main := fourRows(t, true)
-		others := []*lance.Table{newBranch(main, "a"), newBranch(main, "a/b/c")}
-		before := filesOf(main)
-		upsertPairs(newBranch(others[0], "a/b"), laterRows)
+	main := fourRows(t, true)
+	others := []*lance.Table{newBranch(main, "a"), newBranch(main, "a/b/c")}
+	plant(main, "tree/a/b/unfinished/_transactions/1-x.txn", "")
+	before := filesOf(main)
+	upsertPairs(newBranch(others[0], "a/b"), laterRows)
+	reset := resettable(t, main, "main")
+	eachFault(func(faulty context.Context, restart func()) {
+		main, _ := reset()
 		err := main.DropBranch(faulty, "a/b")
 		restart()
 		left, openErr := main.OpenBranch(ctx, "a/b")
@@ -204,7 +221,7 @@ func TestAMergeIntoABranchThatIsDropped(t *testing.T) {
 }
 
 func TestAKilledCleanupBlocksOnlyItsOwnVersions(t *testing.T) {
-	main, _ := withOldVersion(t, "main")
+	main := withOldVersion(t, "main")
 	announcement := plant(main, "_versions/.removing-KILLED.tmp", `{"versions":[2]}`)
 	_, err := main.CreateTag(ctx, "doomed", 2)
 	wantClass(t, err, graft.ErrConflict, announcement)

@@ -21,18 +21,14 @@ func newBranchCommand(term *terminal) *cobra.Command {
   graft branch create users.lance fix/prices --version launch
   graft merge users.lance changes.parquet --on id --branch staging`,
 		Args: arguments(2, 2),
-		RunE: term.writing(func(ctx context.Context, args []string) error {
-			t, number, err := term.openBranched(ctx, args[0], version.ref)
-			if err != nil {
-				return err
-			}
+		RunE: term.writing(term.onBranched(&version, func(ctx context.Context, t table.Branched, number uint64, args []string) error {
 			b, err := t.CreateBranch(ctx, args[1], number)
 			if err != nil {
 				return err
 			}
 			term.warn(b.Warnings...)
 			return term.result(b, fmt.Sprintf("Created branch %s from version %d of %s", b.Name, b.ParentVersion, b.Parent))
-		}),
+		})),
 	}
 	version.register(create.Flags(), "start from version `V` instead of the newest")
 	list := &cobra.Command{
@@ -40,11 +36,7 @@ func newBranchCommand(term *terminal) *cobra.Command {
 		Short:   "List the branches beside main",
 		Example: "  graft branch list users.lance",
 		Args:    arguments(1, 1),
-		RunE: term.reading(func(ctx context.Context, args []string) error {
-			t, _, err := term.openBranched(ctx, args[0], table.Ref{})
-			if err != nil {
-				return err
-			}
+		RunE: term.reading(term.onBranched(&versionFlag{}, func(ctx context.Context, t table.Branched, _ uint64, _ []string) error {
 			branches, err := t.Branches(ctx)
 			if err != nil {
 				return err
@@ -58,7 +50,7 @@ func newBranchCommand(term *terminal) *cobra.Command {
 				rows = append(rows, []string{b.Name, newest, fmt.Sprintf("%s:%d", b.Parent, b.ParentVersion), b.Created.Format(time.RFC3339)})
 			}
 			return term.result(map[string]any{"branches": branches}, columns(rows))
-		}),
+		})),
 	}
 	drop := newDropCommand(term, "branch", table.Branched.DropBranch)
 	drop.Short = "Remove a branch, with its versions and files"

@@ -35,14 +35,20 @@ func (t *terminal) openVersion(ctx context.Context, name string, version table.R
 	return registry.Resolve(ctx, opened, version)
 }
 
-// openBranched is openVersion for the commands tag and branch.
-func (t *terminal) openBranched(ctx context.Context, name string, version table.Ref) (table.Branched, uint64, error) {
-	opened, number, err := t.openVersion(ctx, name, version)
-	if err != nil {
-		return nil, 0, err
+// onBranched is for the commands tag and branch. It passes do the branch and the number of a
+// version of the table that the first argument names.
+func (t *terminal) onBranched(version *versionFlag, do func(ctx context.Context, t table.Branched, version uint64, args []string) error) action {
+	return func(ctx context.Context, args []string) error {
+		opened, number, err := t.openVersion(ctx, args[0], version.ref)
+		if err != nil {
+			return err
+		}
+		branched, err := table.BranchedOf(table.Of(opened))
+		if err != nil {
+			return err
+		}
+		return do(ctx, branched, number, args)
 	}
-	branched, err := table.BranchedOf(table.Of(opened))
-	return branched, number, err
 }
 
 // setBranch refuses an empty name, which is most likely an unset variable and would

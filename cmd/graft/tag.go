@@ -20,17 +20,13 @@ func newTagCommand(term *terminal) *cobra.Command {
 		Example: `  graft tag create users.lance launch
   graft tag create users.lance training-2025-03 --version 12`,
 		Args: arguments(2, 2),
-		RunE: term.writing(func(ctx context.Context, args []string) error {
-			t, number, err := term.openBranched(ctx, args[0], version.ref)
-			if err != nil {
-				return err
-			}
+		RunE: term.writing(term.onBranched(&version, func(ctx context.Context, t table.Branched, number uint64, args []string) error {
 			tag, err := t.CreateTag(ctx, args[1], number)
 			if err != nil {
 				return err
 			}
 			return term.result(tag, fmt.Sprintf("Created tag %s at version %d of %s", tag.Name, tag.Version, tag.Branch))
-		}),
+		})),
 	}
 	version.register(create.Flags(), "tag version `V` instead of the newest")
 	list := &cobra.Command{
@@ -38,11 +34,7 @@ func newTagCommand(term *terminal) *cobra.Command {
 		Short:   "List the tags of all branches",
 		Example: "  graft tag list users.lance",
 		Args:    arguments(1, 1),
-		RunE: term.reading(func(ctx context.Context, args []string) error {
-			t, _, err := term.openBranched(ctx, args[0], table.Ref{})
-			if err != nil {
-				return err
-			}
+		RunE: term.reading(term.onBranched(&versionFlag{}, func(ctx context.Context, t table.Branched, _ uint64, _ []string) error {
 			tags, err := t.Tags(ctx)
 			if err != nil {
 				return err
@@ -56,7 +48,7 @@ func newTagCommand(term *terminal) *cobra.Command {
 				rows = append(rows, []string{tag.Name, tag.Branch, strconv.FormatUint(tag.Version, 10), created})
 			}
 			return term.result(map[string]any{"tags": tags}, columns(rows))
-		}),
+		})),
 	}
 	drop := newDropCommand(term, "tag", table.Branched.DropTag)
 	drop.Short = "Remove a tag"
@@ -70,15 +62,11 @@ func newDropCommand(term *terminal, kind string, drop func(table.Branched, conte
 	return &cobra.Command{
 		Use:  "drop TABLE NAME",
 		Args: arguments(2, 2),
-		RunE: term.writing(func(ctx context.Context, args []string) error {
-			t, _, err := term.openBranched(ctx, args[0], table.Ref{})
-			if err != nil {
-				return err
-			}
+		RunE: term.writing(term.onBranched(&versionFlag{}, func(ctx context.Context, t table.Branched, _ uint64, args []string) error {
 			if err := drop(t, ctx, args[1]); err != nil {
 				return err
 			}
 			return term.result(map[string]any{"name": args[1], "dropped": true}, fmt.Sprintf("Dropped %s %s", kind, args[1]))
-		}),
+		})),
 	}
 }

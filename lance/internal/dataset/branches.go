@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/lakegraft/graft/internal/base/fault"
@@ -43,7 +44,7 @@ func (t *Table) Main(ctx context.Context) (main *Table, branch string, err error
 	if !store.IsRemote(t.Store()) {
 		spellings = append(spellings, filepath.ToSlash(store.RealPath(spellings[0])))
 	}
-	if !strings.Contains(strings.Join(spellings, " "), "/"+TreeDir+"/") {
+	if !slices.ContainsFunc(spellings, func(spelling string) bool { return strings.Contains(spelling, "/"+TreeDir+"/") }) {
 		return t, table.MainBranch, nil
 	}
 	head, err := t.head(ctx, 0)
