@@ -18,25 +18,36 @@ import (
 // DataFusion 54 selects, or fails. They name what is known to agree, and refuse the rest.
 
 // BindClauseCondition is BindCondition, except that a condition of the form
-// datafusion(...) has DataFusion's meaning. The Python package writes that form.
+// datafusion(...) has DataFusion's meaning, and lancedb(...) has LanceDB's. The Python
+// package writes those forms.
 func BindClauseCondition(n *sql.Node, scope *Scope) (Expr, error) {
 	if IsDataFusion(n) {
-		return dataFusion{&binder{scope: scope}}.condition(n.Args[0])
+		return dataFusion{native: &binder{scope: scope}, lance: n.Text == "lancedb", outermost: true}.condition(n.Args[0])
 	}
 	return BindCondition(n, scope)
 }
 
-// IsDataFusion says whether a condition has the form datafusion(...).
+// IsDataFusion says whether a condition has one of those forms.
 func IsDataFusion(n *sql.Node) bool {
-	return n.Op == sql.Call && n.Text == "datafusion" && len(n.Args) == 1
+	return n.Op == sql.Call && (n.Text == "datafusion" || n.Text == "lancedb") && len(n.Args) == 1
 }
 
 // dataFusion binds with DataFusion's meaning, and native with graft's.
-type dataFusion struct{ native *binder }
+type dataFusion struct {
+	native *binder
+	// lance says that Lance's planner comes first (see datafusion_lance.go).
+	lance bool
+	// outermost says that only AND, OR and NOT stand around what is being bound.
+	outermost bool
+}
 
 // differs refuses a part of a condition, which the format describes.
-func differs(n *sql.Node, format string, args ...any) error {
-	return n.Place.Errorf("graft cannot evaluate "+format+" as pypaimon does; rewrite the condition, or pass it as expr(\"...\") to have it read as graft's SQL", args...)
+func (d dataFusion) differs(n *sql.Node, format string, args ...any) error {
+	peer := "pypaimon"
+	if d.lance {
+		peer = "LanceDB"
+	}
+	return n.Place.Errorf("graft cannot evaluate "+format+" as "+peer+" does; rewrite the condition, or pass it as expr(\"...\") to have it read as graft's SQL", args...)
 }
 
 func (d dataFusion) condition(n *sql.Node) (Expr, error) {
@@ -55,12 +66,16 @@ func (d dataFusion) bind(n *sql.Node) (Expr, error) {
 		return d.number(n)
 	case sql.And, sql.Or, sql.Not:
 		return logic(n, d.condition)
-	case sql.Call:
-		return d.call(n)
-	case sql.Case:
-		return d.choice(n, nil, n.Args)
 	}
-	args, err := bindAll(n.Args, d.bind)
+	inner := d
+	inner.outermost = false
+	switch n.Op {
+	case sql.Call:
+		return inner.call(n)
+	case sql.Case:
+		return inner.choice(n, nil, n.Args)
+	}
+	args, err := bindAll(n.Args, inner.bind)
 	if err != nil {
 		return nil, err
 	}
@@ -82,36 +97,42 @@ func (d dataFusion) bind(n *sql.Node) (Expr, error) {
 		case "||":
 			return d.concatenate(n, args, false)
 		case "+", "-", "*", "/", "//", "%":
+			if err := d.checkLiterals(n, args); err != nil {
+				return nil, err
+			}
 			return d.arithmetic(n, args[0], args[1])
 		}
 		return d.test(n, args)
 	}
-	return nil, differs(n, "a list")
+	return nil, d.differs(n, "a list")
 }
 
 // number types a literal as an int64 or a double.
-func (dataFusion) number(n *sql.Node) (Expr, error) {
+func (d dataFusion) number(n *sql.Node) (Expr, error) {
 	if whole, err := strconv.ParseInt(n.Text, 10, 64); err == nil {
 		return constantOf(int64Type, whole), nil
 	}
 	value, err := strconv.ParseFloat(n.Text, 64)
 	if err != nil || !strings.ContainsAny(n.Text, ".eE") {
-		return nil, differs(n, "so large a number")
+		return nil, d.differs(n, "so large a number")
 	}
 	return constantOf(float64Type, value), nil
 }
 
 // test binds a comparison, IN or BETWEEN.
 func (d dataFusion) test(n *sql.Node, args []Expr) (Expr, error) {
-	if err := checkGrouping(n, args); err != nil {
+	if err := d.checkGrouping(n, args); err != nil {
 		return nil, err
 	}
 	// DataFusion turns a test of floor(x) into a range of x, in which the zeros get mixed up.
 	isFloor := func(operand *sql.Node) bool { return operand.Op == sql.Call && operand.Text == "floor" }
 	if slices.ContainsFunc(n.Args, isFloor) && slices.ContainsFunc(args, isNegativeZero) {
-		return nil, differs(n, "a comparison of floor with -0.0")
+		return nil, d.differs(n, "a comparison of floor with -0.0")
 	}
-	args, err := forComparison(n, args)
+	args, err := d.fitLiterals(n, args)
+	if err == nil {
+		args, err = d.forComparison(n, args)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -142,14 +163,14 @@ func (d dataFusion) in(n *sql.Node, value Expr, items []Expr) (Expr, error) {
 		return ok && c.isNull()
 	}
 	if slices.ContainsFunc(items, isNullConstant) {
-		return nil, differs(n, "a NULL in the list of IN")
+		return nil, d.differs(n, "a NULL in the list of IN")
 	}
 	return d.native.in(n, value, items)
 }
 
 // checkGrouping refuses a comparison of booleans that DataFusion's parser would group
 // in another way. With operands of other types that grouping is an error there.
-func checkGrouping(n *sql.Node, args []Expr) error {
+func (d dataFusion) checkGrouping(n *sql.Node, args []Expr) error {
 	if kind := class.Of(args[0].Type()); kind != class.Boolean && kind != class.Null || len(args) != 2 {
 		return nil
 	}
@@ -157,13 +178,13 @@ func checkGrouping(n *sql.Node, args []Expr) error {
 	right := n.Args[1].Place
 	// It reads a = b IN (c) as (a = b) IN (c).
 	if slices.Contains([]sql.Op{sql.In, sql.Between, sql.Like, sql.Not}, n.Args[1].Op) {
-		return differs(n, "a comparison with the result of IN, BETWEEN, LIKE or NOT")
+		return d.differs(n, "a comparison with the result of IN, BETWEEN, LIKE or NOT")
 	}
 	// It reads a IS DISTINCT FROM b AND c as a IS DISTINCT FROM (b AND c).
 	operator := strings.ToUpper(right.Text[left.End:right.Start])
 	rest := strings.TrimSpace(right.Text[right.End:])
 	if strings.Contains(operator, "DISTINCT") && !strings.HasPrefix(rest, ")") {
-		return differs(n, "IS DISTINCT FROM on booleans without parentheses around it")
+		return d.differs(n, "IS DISTINCT FROM on booleans without parentheses around it")
 	}
 	return nil
 }
@@ -182,7 +203,7 @@ func (d dataFusion) choice(n *sql.Node, subject Expr, parts []*sql.Node) (Expr, 
 	}
 	values, err := bindAll(thens, d.bind)
 	if err == nil {
-		values, err = coerceAlike(n, values)
+		values, err = d.coerceAlike(n, values)
 	}
 	if err != nil {
 		return nil, err
@@ -196,7 +217,7 @@ func (d dataFusion) whens(n *sql.Node, subject Expr, whens []*sql.Node) ([]Expr,
 	}
 	values, err := bindAll(whens, d.bind)
 	if err == nil {
-		values, err = forComparison(n, append([]Expr{subject}, values...))
+		values, err = d.forComparison(n, append([]Expr{subject}, values...))
 	}
 	if err != nil {
 		return nil, err
@@ -240,7 +261,7 @@ func (d dataFusion) arithmetic(n *sql.Node, a, b Expr) (Expr, error) {
 		}
 		return coerce(n.Place, shifted, a.Type()), nil
 	}
-	return nil, differs(n, "%s %s %s", a.Type(), n.Text, b.Type())
+	return nil, d.differs(n, "%s %s %s", a.Type(), n.Text, b.Type())
 }
 
 func (d dataFusion) cast(n *sql.Node, e Expr) (Expr, error) {
@@ -271,9 +292,12 @@ func (d dataFusion) cast(n *sql.Node, e Expr) (Expr, error) {
 		return convert(n.Place, e, to), nil
 	case kind == class.Instant && len(n.Type.Arguments) == 0 && unitOf(to) == arrow.Microsecond && from.only(class.Text, class.Instant):
 		if _, fixed := e.(*constant); !fixed { // a constant's unit never counts
+			if d.lance { // it may move the cast to the other side of a comparison, where it rounds
+				break
+			}
 			to = timestamp(arrow.Nanosecond, zoneOf(to))
 		}
 		return convert(n.Place, e, to), nil
 	}
-	return nil, differs(n, "a cast of %s to %s", e.Type(), to)
+	return nil, d.differs(n, "a cast of %s to %s", e.Type(), to)
 }

@@ -41,7 +41,7 @@ func (d dataFusion) call(n *sql.Node) (Expr, error) {
 		return nil, err
 	}
 	if s.parameters[0] != 'v' && slices.ContainsFunc(args, isUntyped) {
-		return nil, differs(n, "%s of NULL", n.Text)
+		return nil, d.differs(n, "%s of NULL", n.Text)
 	}
 	return d.apply(n, s.names[0], args)
 }
@@ -74,24 +74,24 @@ func (d dataFusion) apply(n *sql.Node, name string, args []Expr) (Expr, error) {
 		if old, fixed := args[1].(*constant); fixed && len(column.ByteValuesOf(old.value).At(0)) > 0 {
 			return d.native.apply(n.Place, name, args)
 		}
-		return nil, differs(n, "replace of a text that may be empty")
+		return nil, d.differs(n, "replace of a text that may be empty")
 	case "date_trunc":
 		return d.truncate(n, args[0], args[1])
 	}
-	return nil, differs(n, "%s of %s", n.Text, args[0].Type())
+	return nil, d.differs(n, "%s of %s", n.Text, args[0].Type())
 }
 
 // pick binds the functions that return one of their arguments.
 func (d dataFusion) pick(n *sql.Node, name string, args []Expr) (Expr, error) {
-	args, err := coerceAlike(n, args)
+	args, err := d.coerceAlike(n, args)
 	if err != nil {
 		return nil, err
 	}
 	if name == "coalesce" || name == "ifnull" || !kindsOf(args...).has(class.Float) {
 		return d.native.apply(n.Place, name, args)
 	}
-	if name != "nullif" {
-		return nil, differs(n, "%s of floats", name)
+	if name != "nullif" || d.lance {
+		return nil, d.differs(n, "%s of floats", name)
 	}
 	return d.native.share(args[0], func(value Expr) (Expr, error) {
 		equal, err := compare(n.Place, "=", infallible(int64Type, totalOrder, value), infallible(int64Type, totalOrder, args[1]))
@@ -125,13 +125,13 @@ func (d dataFusion) round(n *sql.Node, name string, args []Expr) (Expr, error) {
 			}
 		}
 	}
-	return nil, differs(n, "this form of %s on %s", name, args[0].Type())
+	return nil, d.differs(n, "this form of %s on %s", name, args[0].Type())
 }
 
 // truncate binds date_trunc, which keeps the type of a timestamp.
-func (dataFusion) truncate(n *sql.Node, unit, e Expr) (Expr, error) {
+func (d dataFusion) truncate(n *sql.Node, unit, e Expr) (Expr, error) {
 	if kindOf(e.Type()) != class.Instant {
-		return nil, differs(n, "date_trunc of %s", e.Type())
+		return nil, d.differs(n, "date_trunc of %s", e.Type())
 	}
 	cut, err := truncateInstants(n.Place, unit, e)
 	if err != nil {
@@ -143,15 +143,15 @@ func (dataFusion) truncate(n *sql.Node, unit, e Expr) (Expr, error) {
 	return coerce(n.Place, cut, e.Type()), nil
 }
 
-func (dataFusion) concatenate(n *sql.Node, args []Expr, skipNulls bool) (Expr, error) {
+func (d dataFusion) concatenate(n *sql.Node, args []Expr, skipNulls bool) (Expr, error) {
 	if !kindsOf(args...).only(class.Text, class.Integer) {
-		return nil, differs(n, "the joining of other values than text and integers")
+		return nil, d.differs(n, "the joining of other values than text and integers")
 	}
 	return concatenate(n.Place, args, skipNulls)
 }
 
 // like binds LIKE and ILIKE, in which a backslash escapes the character after it.
-func (dataFusion) like(n *sql.Node, args []Expr) (Expr, error) {
+func (d dataFusion) like(n *sql.Node, args []Expr) (Expr, error) {
 	if len(args) == 2 {
 		args = append(args, textConstant(`\`))
 	}

@@ -56,7 +56,7 @@ func widestFloat(values ...Expr) arrow.DataType {
 
 // coerceAlike converts values as DataFusion does before it compares them, or chooses among
 // them. What graft then converts stays exact.
-func coerceAlike(n *sql.Node, values []Expr) ([]Expr, error) {
+func (d dataFusion) coerceAlike(n *sql.Node, values []Expr) ([]Expr, error) {
 	set := kindsOf(values...)
 	converted := slices.Clone(values)
 	for i, e := range values {
@@ -67,7 +67,7 @@ func coerceAlike(n *sql.Node, values []Expr) ([]Expr, error) {
 		case set.only(class.Integer, class.Decimal, class.Float):
 			converted[i] = coerceWithDecimal(e)
 		case set.only(class.Instant, class.Text):
-			converted[i] = coerceWithInstants(e, values)
+			converted[i] = d.coerceWithInstants(e, values)
 		case set.only(class.Time, class.Text):
 			converted[i] = coerceWithTimes(e, values)
 		default:
@@ -78,7 +78,7 @@ func coerceAlike(n *sql.Node, values []Expr) ([]Expr, error) {
 			for _, e := range values {
 				types = append(types, e.Type().String())
 			}
-			return nil, differs(n, "this mix of the types %v", slices.Compact(types))
+			return nil, d.differs(n, "this mix of the types %v", slices.Compact(types))
 		}
 	}
 	return converted, nil
@@ -86,18 +86,26 @@ func coerceAlike(n *sql.Node, values []Expr) ([]Expr, error) {
 
 // forComparison is alike for values that are only compared. A float becomes its place in
 // the total order of IEEE 754, in which the two zeros differ, and NaNs have a sign.
-func forComparison(n *sql.Node, values []Expr) ([]Expr, error) {
+func (d dataFusion) forComparison(n *sql.Node, values []Expr) ([]Expr, error) {
 	// A date and a timestamp are compared exactly.
 	if len(values) == 2 && kindsOf(values...).only(class.Instant) && isDate(values[0].Type()) != isDate(values[1].Type()) {
 		return values, nil
 	}
-	values, err := coerceAlike(n, values)
+	values, err := d.coerceAlike(n, values)
 	for i, e := range values {
 		if class.Of(e.Type()) == class.Float {
-			values[i] = infallible(int64Type, totalOrder, e)
+			values[i] = d.order(n, e)
 		}
 	}
 	return values, err
+}
+
+// order returns the place of a float among all.
+func (d dataFusion) order(n *sql.Node, e Expr) Expr {
+	if d.lance {
+		return fallible(n.Place, int64Type, lanceOrder(n.Op == sql.In), e)
+	}
+	return infallible(int64Type, totalOrder, e)
 }
 
 func totalOrder(c *call) (arrow.Array, error) {
@@ -137,7 +145,7 @@ func coerceWithDecimal(e Expr) Expr {
 
 // coerceWithInstants converts a date, a timestamp or a text among others, or returns nil.
 // DataFusion cuts timestamps to the coarsest unit, and its constants have the finest.
-func coerceWithInstants(e Expr, all []Expr) Expr {
+func (d dataFusion) coerceWithInstants(e Expr, all []Expr) Expr {
 	var common arrow.DataType
 	dates := 0
 	for _, other := range all {
@@ -174,6 +182,12 @@ func coerceWithInstants(e Expr, all []Expr) Expr {
 		e = moment
 	}
 	if common == nil || unitOf(e.Type()) <= unitOf(common) {
+		return e
+	}
+	if d.lance {
+		if c, fixed := e.(*constant); fixed && c.as(common) == nil {
+			return nil // it is cut in some comparisons
+		}
 		return e
 	}
 	divisor := int64(unitOf(common).Multiplier() / unitOf(e.Type()).Multiplier())
