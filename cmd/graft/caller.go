@@ -12,12 +12,14 @@ import (
 )
 
 // registerCaller adds the hidden flags with which the Python package describes itself.
-func registerCaller(f *pflag.FlagSet) {
+func registerCaller(f *pflag.FlagSet, term *terminal) {
 	f.BoolFunc("python", "name options as the Python package does", func(string) error {
 		fault.SetCaller(fault.PythonCaller)
 		return nil
 	})
 	f.Func("caller", "stop when the parent is no longer the process `PID`", followCaller)
+	f.StringVar(&term.statusPath, "status", "", "keep the progress in the first line of `FILE`")
+	f.Lookup("status").Hidden = true
 	f.Lookup("python").Hidden = true
 	f.Lookup("caller").Hidden = true
 }

@@ -42,6 +42,7 @@ func newInternalCommand(term *terminal) *cobra.Command {
 	} {
 		command.AddCommand(&cobra.Command{Use: role.use, Args: arguments(role.args, role.args), RunE: term.writing(role.do)})
 	}
+	command.AddCommand(newReadCommand(term), newBackfillCommand(term))
 	return command
 }
 

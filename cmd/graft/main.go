@@ -117,7 +117,7 @@ After 1, 2, 3 and 130 nothing was committed, except any new columns that the mes
 	root.PersistentFlags().BoolVar(&term.json, "json", term.json, "print the result, or the error, as one JSON object")
 	root.PersistentFlags().Func("catalog", "find tables by name in the Lance directory namespace or Paimon warehouse at `ROOT`", term.setCatalog)
 	root.PersistentFlags().Func("branch", "work on the table's branch `NAME` instead of main", term.setBranch)
-	registerCaller(root.PersistentFlags())
+	registerCaller(root.PersistentFlags(), term)
 	root.AddCommand(
 		newMergeCommand(term), newSQLCommand(term), newCreateCommand(term), newAppendCommand(term),
 		newScanCommand(term), newInfoCommand(term), newHistoryCommand(term), newDiffCommand(term), newTablesCommand(term),

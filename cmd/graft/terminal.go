@@ -42,6 +42,8 @@ type terminal struct {
 	interactive bool
 	drawn       bool
 	lastDraw    time.Time
+	// statusPath, if set, is the file from which Python draws the progress, and stage what it last said.
+	statusPath, stage string
 }
 
 // newTerminal looks for --json itself, so that a usage error can honour it.
@@ -50,24 +52,6 @@ func newTerminal(args []string, stdin, stdout, stderr *os.File) *terminal {
 		stdin: stdin, stdout: stdout, stderr: stderr,
 		place: registry.Place{Settings: tablebase.ForOneOperation(nil)},
 		json:  slices.Contains(args, "--json"), interactive: term.IsTerminal(int(stderr.Fd())), lastDraw: time.Now(),
-	}
-}
-
-// progress draws a status line, on a terminal only.
-func (t *terminal) progress(stage string, done, total int) {
-	const interval, width = 100 * time.Millisecond, 20
-	if !t.interactive || time.Since(t.lastDraw) < interval {
-		return
-	}
-	filled := width * done / max(total, 1)
-	fmt.Fprintf(t.stderr, "\r\x1b[K[%s%s] %s %d/%d", strings.Repeat("=", filled), strings.Repeat(" ", width-filled), stage, done, total)
-	t.drawn, t.lastDraw = true, time.Now()
-}
-
-func (t *terminal) clearProgress() {
-	if t.drawn {
-		fmt.Fprint(t.stderr, "\r\x1b[K")
-		t.drawn = false
 	}
 }
 

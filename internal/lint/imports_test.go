@@ -69,6 +69,7 @@ merge/plan: arrays/* sql sql/expr feed table blob
 merge/task: arrays/* sql sql/expr store store/exchange feed table table/prefetch work merge/plan blob
 merge/load: arrays/column store feed feed/project table table/commit merge/plan blob
 merge: arrays/* sql sql/expr store store/exchange feed table table/commit table/prefetch work merge/plan merge/task blob
+merge/backfill: arrays/* sql sql/expr store store/layout feed fileformat/arrowipc fileformat/output table table/commit table/scan merge merge/plan blob
 
 cluster: store store/exchange store/layout store/resolve table table/commit table/tablebase registry work
 cluster/mergejob: arrays/column sql store store/exchange feed feed/project fileformat/files table table/commit registry work merge merge/plan merge/task cluster blob
@@ -103,7 +104,7 @@ paimon: store store/layout store/resolve feed table table/commit table/tablebase
 graft: arrays/keys sql store feed feed/project table table/diff merge merge/plan merge/load cluster/mergejob blob
 source: store feed fileformat/textfile fileformat/files registry lance paimon
 ray: cluster cluster/mergejob
-cmd/graft: arrays/column sql fileformat/output table table/commit table/tablebase registry cluster cluster/mergejob lance paimon graft source ray blob
+cmd/graft: arrays/column sql feed feed/project fileformat/arrowipc fileformat/files fileformat/output table table/commit table/tablebase registry merge merge/plan merge/backfill cluster cluster/mergejob lance paimon graft source ray blob
 
 store/storetest: store
 lance/indexfile/indexfiletest: store lance/file lance/indexfile

@@ -34,8 +34,12 @@ const leastFanOut = 2
 // are stored.
 func (c *coordinator) matchAll(ctx context.Context, within *matching) (matching, error) {
 	j := c.job
+	fragments := j.Snapshot.Fragments()
+	if c.Fragments != nil {
+		fragments = slices.DeleteFunc(slices.Clone(fragments), func(f table.Fragment) bool { return !slices.Contains(c.Fragments, f.ID) })
+	}
 	for {
-		m, err := c.match(ctx, j, j.Snapshot.Fragments(), within)
+		m, err := c.match(ctx, j, fragments, within)
 		if err != nil || !m.partial {
 			return m, err
 		}

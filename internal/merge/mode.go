@@ -43,7 +43,7 @@ func (c *coordinator) surelyInSourceOrder() bool {
 		return true
 	}
 	cannotMove, _ := c.obstacles()
-	return cannotMove == nil && c.WriteMode != ColumnsMode && len(j.Widening.Added) == 0 && len(c.untouchedColumns()) == 0 &&
+	return cannotMove == nil && c.WriteMode != ColumnsMode && !c.PreferColumns && len(j.Widening.Added) == 0 && len(c.untouchedColumns()) == 0 &&
 		!j.Snapshot.Traits().TracksMoves && j.Plan.UpdatesNeedOnlySource()
 }
 
@@ -84,6 +84,8 @@ func (c *coordinator) chooseMode(ctx context.Context, a *attempt) (choice[WriteM
 		return choice[WriteMode]{RowMode, fmt.Sprint("columns cannot be replaced: ", columns)}, nil
 	case len(c.job.Widening.Added) > 0 && (len(untouched) > 0 || p.Changed[0] >= c.job.Widening.From.NumFields()):
 		return choice[WriteMode]{ColumnsMode, fault.Spell("--add-columns leaves the columns that are not assigned as they are")}, nil
+	case c.PreferColumns:
+		return choice[WriteMode]{ColumnsMode, "a backfill leaves the other columns as they are"}, nil
 	case c.holdBlobs(untouched) && !c.holdBlobs(p.Changed):
 		return choice[WriteMode]{ColumnsMode, "moving the rows would copy their blobs"}, nil
 	case len(untouched) == 0:

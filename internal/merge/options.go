@@ -49,6 +49,13 @@ type Options struct {
 	// Progress is called as the tasks of a round finish, never concurrently.
 	Progress func(label string, done, total int)
 
+	// These three are for a backfill. Fragments, if not nil, are the only ones in which
+	// keys are looked for. PreferColumns has AutoMode move rows only where it must.
+	// ChecksRows says that the clauses test whether a row id still names the right row, so
+	// that it is no conflict if another writer moves the rows.
+	Fragments                 []uint64
+	PreferColumns, ChecksRows bool
+
 	// Distributed says that each task runs in a process that has Memory to itself.
 	Distributed bool
 	// The rest override what the engine would choose. The engine closes Exchange.

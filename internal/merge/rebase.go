@@ -23,7 +23,7 @@ func (c *coordinator) stillHolds(ctx context.Context, a *attempt, older, newer t
 		return false, err
 	}
 	gone, altered := since.Deleted > 0, since.Updated > 0
-	if (gone || changes.Incompatible) && !newer.Traits().StableRowIDs && slices.Contains(j.Plan.KeyColumns(), table.RowID) {
+	if (gone || changes.Incompatible) && !newer.Traits().StableRowIDs && !c.ChecksRows && slices.Contains(j.Plan.KeyColumns(), table.RowID) {
 		return false, fault.Conflict("another writer moved or deleted rows that the source names by %s, and this table has no stable row ids; read the ids again", newer.Traits().RowID.Name)
 	}
 	if gone || altered || changes.Incompatible || !c.MaxDeleted.allows(a.counts.Deleted, newer) {

@@ -1,6 +1,7 @@
 package arrowipc
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"math"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
@@ -176,4 +178,40 @@ func (r *Reader) Read(ctx context.Context, columns []int) iter.Seq2[arrow.Record
 		batch.Retain() // or the next read would take its buffers away
 		return batch, nil
 	})
+}
+
+// ReadAll returns all rows of a stream that is in memory, in plain types.
+func ReadAll(ctx context.Context, data []byte) (arrow.RecordBatch, error) {
+	stream, err := NewStream(bytes.NewReader(data), int64(len(data)))
+	if err != nil {
+		return nil, err
+	}
+	schema := stream.Schema()
+	indexes := make([]int, schema.NumFields())
+	chunks := make([][]arrow.Array, schema.NumFields())
+	for i := range indexes {
+		indexes[i] = i
+	}
+	var rows int64
+	for batch, err := range stream.Read(ctx, indexes) {
+		if err != nil {
+			return nil, err
+		}
+		for i, a := range batch.Columns() {
+			chunks[i] = append(chunks[i], a)
+		}
+		rows += batch.NumRows()
+	}
+	columns := make([]arrow.Array, len(chunks))
+	for i := range columns {
+		if rows == 0 {
+			columns[i] = column.Nulls(schema.Field(i).Type, 0)
+			continue
+		}
+		columns[i], err = column.Concat(chunks[i])
+		if err != nil {
+			return nil, err
+		}
+	}
+	return array.NewRecordBatch(schema, columns, rows), nil
 }

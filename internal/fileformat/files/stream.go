@@ -40,7 +40,7 @@ func interruptible(open func() (io.ReadCloser, error)) (_ *io.PipeReader, watch 
 	}
 }
 
-// openStream returns the Feed of an Arrow stream. Every other format needs its
+// openStream returns the Feed of an Arrow stream, or of one in parts. Every other format needs its
 // end or two passes, so the stream is spooled and in becomes a file.
 func (u *union) openStream(ctx context.Context, in *input, tempDir string) (feed.Feed, error) {
 	pipe, watch := interruptible(in.stream)
@@ -52,10 +52,14 @@ func (u *union) openStream(ctx context.Context, in *input, tempDir string) (feed
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, fault.Wrap(in.name, unreadable(err))
 	}
+	inParts := string(head) == partsMagic
+	if inParts {
+		in.format = "arrow"
+	}
 	if in.format == "" {
 		in.format = formatStarting(head)
 	}
-	if in.format == "arrow" && string(head) != arrowipc.FileMagic {
+	if in.format == "arrow" && string(head) != arrowipc.FileMagic && !inParts {
 		stream, err := arrowipc.NewStream(r, 0)
 		if err != nil {
 			return nil, fault.Wrap(in.name, err)
@@ -67,6 +71,9 @@ func (u *union) openStream(ctx context.Context, in *input, tempDir string) (feed
 		return nil, fault.Wrap(in.name, err)
 	}
 	u.closers = append(u.closers, spooled)
+	if inParts {
+		return openParts(in.name, spooled, u.hint)
+	}
 	in.open = func(context.Context) (store.File, error) { return borrowed{spooled}, nil }
 	return nil, nil
 }

@@ -120,3 +120,15 @@ func (fields jsonLines) appendRows(dst []byte, batch arrow.RecordBatch) ([]byte,
 type parquetWriter struct{ *parquet.Writer }
 
 func (w parquetWriter) Write(batch arrow.RecordBatch) error { return w.Writer.Write(batch.Columns()) }
+
+// WriteArrow writes one batch as a whole Arrow stream.
+func WriteArrow(out io.Writer, batch arrow.RecordBatch) error {
+	w, err := New("arrow", out, batch.Schema())
+	if err != nil {
+		return err
+	}
+	if err := w.Write(batch); err != nil {
+		return err
+	}
+	return w.Close()
+}

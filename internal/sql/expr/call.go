@@ -114,6 +114,9 @@ func (b *binder) call(n *sql.Node, want arrow.DataType) (Expr, error) {
 		}
 		return b.share(subject, func(subject Expr) (Expr, error) { return b.choice(n, subject, n.Args[1:], want) })
 	}
+	if n.Text == DigestFunction {
+		return b.digest(n)
+	}
 	s, err := signatureOf(n)
 	if err != nil {
 		return nil, err

@@ -86,6 +86,12 @@ func New(snapshot table.Snapshot, columns []string, where string) (*Scan, error)
 	if err != nil {
 		return nil, err
 	}
+	return s.Where(tree)
+}
+
+// Where has the scan give only the rows that meet a condition.
+func (s *Scan) Where(tree *sql.Node) (_ *Scan, err error) {
+	traits, fields := s.snapshot.Traits(), s.snapshot.Schema().Fields()
 	scope := &expr.Scope{Fields: [2][]arrow.Field{expr.Target: fields}, RowID: traits.RowID, Now: time.Now()}
 	scope.Hidden[expr.Source] = "a scan has no source"
 	s.where, err = expr.BindCondition(tree, scope)
