@@ -19,6 +19,8 @@ import duckdb
 import lance
 import polars as pl
 import pyarrow as pa
+import pyarrow.dataset
+import pydantic
 import pytest
 
 from checks import assert_same, files, numbered, ordered, upserted
@@ -37,6 +39,12 @@ def read(table):
     return ordered(lance.dataset(table).to_table())
 
 
+class Row(pydantic.BaseModel):
+    k: int
+    v: str
+    w: int
+
+
 SOURCES = {
     "table": lambda graft: NEW,
     "batch": lambda graft: NEW.to_batches()[0],
@@ -45,6 +53,14 @@ SOURCES = {
     "shuffled_pandas": lambda graft: NEW.to_pandas().iloc[[3, 0, 4, 1, 2]],
     "polars": lambda graft: pl.from_arrow(NEW),
     "duckdb": lambda graft: duckdb.from_arrow(NEW),
+    "lazy_polars": lambda graft: pl.from_arrow(NEW).lazy().filter(pl.col("k") > 0),
+    "dataset": lambda graft: pyarrow.dataset.dataset(graft.parquet(NEW)),
+    "scanner": lambda graft: pyarrow.dataset.dataset(graft.parquet(NEW)).scanner(),
+    "lance": lambda graft: lance.write_dataset(NEW, graft.scratch / "source.lance"),
+    "batches": lambda graft: iter(NEW.to_batches(2)),
+    "dicts": lambda graft: NEW.to_pylist(),
+    "models": lambda graft: [Row(**row) for row in NEW.to_pylist()],
+    "mixed": lambda graft: iter([NEW[:0], NEW[:1].to_pandas(), NEW[1:3].to_pylist(), pl.from_arrow(NEW[3:])]),
     "path": lambda graft: graft.parquet(NEW),
     "paths": lambda graft: [str(graft.parquet(NEW[:2])), graft.arrow(NEW[2:])],
 }
@@ -81,21 +97,6 @@ def test_result_has_the_names_of_the_json(lakegraft, graft, table):
     assert all(getattr(result, name) == printed[name] for name in printed if name.startswith("num_"))
     with pytest.raises(dataclasses.FrozenInstanceError):
         result.version = 7
-
-
-@pytest.mark.parametrize(
-    ("command", "options", "own"),
-    [
-        ("merge", "MergeOptions", {"on", "when"}),
-        ("sql", "MergeOptions", {"file"}),
-        ("append", "AppendOptions", set()),
-        ("create", "CreateOptions", set()),
-    ],
-)
-def test_every_flag_is_a_keyword(lakegraft, graft, command, options, own):
-    flags = re.findall(r"^ +(?:-\w, )?--([a-z-]+) ", graft.run(command, "--help").stdout.decode(), re.MULTILINE)
-    keywords = {flag.replace("-", "_") for flag in flags} - own - {"help", "json", "timings"}
-    assert keywords - {"catalog"} == getattr(lakegraft._options, options).__annotations__.keys()
 
 
 def test_options_arrive(lakegraft, table, tmp_path):
@@ -141,7 +142,11 @@ def test_sql(lakegraft, graft, table):
         ({"wokers": 1}, TypeError, "wokers"),
         ({"commit_id": ["a"]}, TypeError, "one value"),
         ({"source": None}, TypeError, "source must be"),
-        ({"source": [{"k": 1}]}, TypeError, "source must be"),
+        ({"source": {"k": 1}}, TypeError, "put it in a list"),
+        ({"source": [{"k": 1}, 2]}, TypeError, "items of source"),
+        ({"source": [{"k": 1}, {"k": "x"}]}, ValueError, 'column "k" has values that fit no one'),
+        ({"storage_options": {"allow_invalid_certificates": "true"}}, ValueError, "no storage option"),
+        ({"storage_options": {"allow_http": "false", "endpoint": "http://hidden.invalid"}}, ValueError, "forbids"),
         ({"source": []}, ValueError, "empty list"),
         ({"source": numbered([1, 1])}, ValueError, "duplicates="),
         ({"source": numbered(range(50_000)), "table": "missing.lance"}, ValueError, "missing.lance"),

@@ -2,6 +2,7 @@
 
 import gc
 import inspect
+import io
 import os
 import re
 import select
@@ -9,6 +10,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import timedelta
@@ -35,7 +37,7 @@ def read(path):
 
 
 def server_of(table):
-    return table._launcher._processes[-1].child
+    return table._connection.launcher._processes[-1].child
 
 
 def test_every_command(lakegraft, graft, location):
@@ -51,8 +53,8 @@ def test_every_command(lakegraft, graft, location):
         assert table.diff(4, 5, on="k")["_change"].to_pylist() == ["delete"]
         assert table.optimize_indexes("by_key")["committed"] and table.compact(deleted_share=0)["committed"]
         assert [index["name"] for index in table.list_indexes()] == ["by_key"]
-        assert_same(ordered(table.scan(columns=OLD.schema.names)), upserted(OLD, NEW))
-        assert table.scan(columns="k", where="k > 8", version=1).to_pylist() == [{"k": 9}]
+        assert_same(ordered(table.scan(columns=OLD.schema.names).read_all()), upserted(OLD, NEW))
+        assert table.scan(columns="k", where="k > 8", version=1).read_all().to_pylist() == [{"k": 9}]
         assert table.search([3.1, 0], limit=2, columns=["k"])["k"].to_pylist() == [3, 4]
         assert table.drop_index("by_key")["committed"]
         assert table.restore(1) == table.history()[-1]["version"] == table.info()["version"]
@@ -64,24 +66,153 @@ def test_every_command(lakegraft, graft, location):
         table.info()
 
 
+def commands(graft, *group):
+    """Yield each command that the help lists, as its words."""
+    listing = graft.run(*group, "--help").stdout.decode().partition("Available Commands:\n")[2].partition("\n\n")[0]
+    if not listing:
+        yield group
+    for line in listing.splitlines():
+        if (name := line.split()[0]) not in ("help", "completion"):
+            yield from commands(graft, *group, name)
+
+
+def test_every_command_and_flag_has_a_typed_counterpart(lakegraft, graft):
+    plurals = {"list_index": "list_indexes", "optimize_index": "optimize_indexes"}
+    plurals |= {"list_tag": "list_tags", "list_branch": "list_branches"}
+    found = list(commands(graft))
+    assert ("index", "create") in found and ("merge",) in found
+    for command in found:
+        name = "_".join(reversed(command))
+        name = plurals.get(name, name)
+        function = getattr(lakegraft if name in ("create", "tables", "version") else lakegraft.Table, name)
+        parameters = inspect.signature(function).parameters.values()
+        assert all(p.kind != p.VAR_KEYWORD and (p.annotation != p.empty or p.name == "self") for p in parameters), name
+
+        own, _, shared = graft.run(*command, "--help").stdout.decode().partition("Global Flags:")
+        flags = {flag.replace("-", "_") for flag in re.findall(r"^ +(?:-\w, )?--([a-z-]+) ", own, re.MULTILINE)}
+        # Python gets Arrow, so it has no flags for printed text.
+        flags -= {"help", "timings", "file", *(("output", "raw_text") if "output" in flags else ())}
+        assert flags <= {p.name for p in parameters}, name
+        assert {p.name for p in parameters if p.kind == p.KEYWORD_ONLY} - flags <= {
+            *("source", "catalog", "storage_options", "progress")
+        }, name
+        assert set(re.findall(r"^ +--([a-z-]+) ", shared, re.MULTILINE)) == {"json", "catalog", "branch"}
+        if name == "merge":
+            assert flags - {"on", "when"} == lakegraft._options.MergeOptions.__annotations__.keys()
+
+
+def test_tags_and_branches(lakegraft, table, path):
+    assert table.create_tag("first")["version"] == 1
+    table.merge(NEW, on="k")
+    assert table.create_branch("fix/a", version="first")["parent_version"] == 1
+    with lakegraft.open(path, branch="fix/a") as branch:
+        branch.merge(numbered([50]), on="k")
+        branch.sql(f"MERGE INTO '{path}' t USING '-' s ON t.k = s.k WHEN MATCHED THEN DELETE", source=OLD)
+        assert_same(branch.scan().read_all(), numbered([50]))
+    assert lakegraft.merge(path, numbered([51]), on="k", branch="fix/a").version == 4
+    assert_same(read(path), upserted(OLD, NEW))
+    assert_same(table.scan(version="first").read_all(), OLD)
+    assert table.diff("first", "fix/a:latest", on="k").num_rows == 12
+    assert [[entry["name"] for entry in listed] for listed in (table.list_tags(), table.list_branches())] == [
+        ["first"],
+        ["fix/a"],
+    ]
+    assert table.restore("first") == 3
+    assert table.drop_branch("fix/a")["dropped"] and table.drop_tag("first")["dropped"]
+    assert table.list_tags() == table.list_branches() == []
+
+
+@pytest.fixture
+def large(lakegraft, path):
+    """A table that no pipe holds."""
+    lance.write_dataset(numbered(range(400_000)), path, max_rows_per_file=100_000)
+    with lakegraft.open(path) as opened:
+        yield opened
+
+
+def test_a_scan_is_a_stream(lakegraft, large, path):
+    rows = large.scan()
+    first = rows.read_next_batch()
+    assert large.merge(large.scan(where="k < 5"), on="k", when="MATCHED THEN DELETE").num_deleted == 5
+    assert first.num_rows + rows.read_all().num_rows == 400_000
+    assert lakegraft.open(path).scan().read_all().num_rows == 399_995, "the scan must keep its table open"
+
+    large.scan().read_next_batch()  # dropped
+    unread = large.scan()
+    large.close()
+    with pytest.raises(lakegraft.InputError, match="closed before"):
+        unread.read_all()
+
+
+def test_a_scan_that_fails_halfway_raises(lakegraft, large):
+    with pytest.raises(lakegraft.InputError, match="divides by zero"):
+        large.scan(where="1 / (k - 399999) < 1").read_all()
+    rows = large.scan()
+    server_of(large).kill()
+    with pytest.raises(lakegraft.Error):
+        rows.read_all()
+
+
+class Screen(io.StringIO):
+    """A terminal, or with watched=False a file."""
+
+    def __init__(self, watched):
+        super().__init__()
+        self.watched, self.drawn = watched, threading.Event()
+
+    def isatty(self):
+        return self.watched
+
+    def write(self, text):
+        if "10 rows" in text or "0/1" in text:
+            self.drawn.set()
+        return super().write(text)
+
+
+Notebook = type("OutStream", (Screen,), {"__module__": "ipykernel.iostream"})
+
+
 @pytest.mark.parametrize(
-    "command",
-    ["scan", "search", "diff", "restore", "verify", "compact", "cleanup", "index create", "index optimize"],
+    ("screen", "progress"),
+    [(lambda: Screen(True), None), (lambda: Notebook(False), None), (lambda: Screen(False), True)],
 )
-def test_every_flag_is_a_keyword(lakegraft, graft, command):
-    flags = re.findall(
-        r"^ +(?:-\w, )?--([a-z-]+) ", graft.run(*command.split(), "--help").stdout.decode(), re.MULTILINE
-    )
-    keywords = {flag.replace("-", "_") for flag in flags} - {"help", "json", "catalog", "output", "raw_text"}
-    method = {"index create": "create_index", "index optimize": "optimize_indexes"}.get(command, command)
-    assert keywords <= inspect.signature(getattr(lakegraft.Table, method)).parameters.keys()
+def test_progress(lakegraft, path, tmp_path, monkeypatch, screen, progress):
+    lance.write_dataset(OLD, path)
+    monkeypatch.setattr(lakegraft._progress, "_FIRST_SECONDS", 0)
+    monkeypatch.setattr(sys, "stderr", screen := screen())
+
+    def batches():
+        yield OLD
+        assert screen.drawn.wait(60)
+
+    os.mkfifo(pipe := tmp_path / "pipe.arrows")
+    with lakegraft.open(path, progress=progress) as table, ThreadPoolExecutor(1) as pool:
+        table.merge(batches(), on="k")
+        assert "reading the source: 10 rows" in screen.getvalue()
+        screen.drawn.clear()
+        waiting = pool.submit(table.merge, pipe, on="k")
+        with pipe.open("wb") as file, pa.ipc.new_stream(file, OLD.schema) as stream:
+            stream.write(OLD)
+            file.flush()
+            assert screen.drawn.wait(60), "the binary's own stage is not drawn"
+        waiting.result()
+    assert re.search(r"\r +\r$", screen.getvalue()), "the line is not erased"
+
+
+@pytest.mark.parametrize(("watched", "progress"), [(False, None), (True, False)])
+def test_no_progress(lakegraft, path, monkeypatch, watched, progress):
+    lance.write_dataset(OLD, path)
+    monkeypatch.setattr(sys, "stderr", Screen(watched))
+    monkeypatch.setattr(lakegraft._command, "Progress", None)
+    assert lakegraft.merge(path, NEW, on="k", progress=progress).committed
 
 
 def test_paimon_in_a_catalog(lakegraft, tmp_path):
     with lakegraft.create("shop.stock", OLD, catalog=tmp_path, format="paimon") as table:
         table.merge(NEW, on="k")
         table.sql("MERGE INTO shop.stock t USING '-' s ON t.k = s.k WHEN MATCHED THEN UPDATE SET *", source=OLD[9:])
-        assert_same(ordered(table.scan()), upserted(upserted(OLD, NEW), OLD[9:]))
+        assert [entry["name"] for entry in lakegraft.tables(tmp_path)] == ["shop.stock"]
+        assert_same(ordered(table.scan().read_all()), upserted(upserted(OLD, NEW), OLD[9:]))
 
 
 @pytest.mark.parametrize("indexed", [False, True])
@@ -122,7 +253,7 @@ def test_it_follows_lances_upkeep_and_a_new_table(lakegraft, location, stable, i
             before, rows = read(location), numbered([1, 3, 8, 9, 12], generation)
             table.merge(rows, on="k", use_index="always" if indexed else "never")
             assert_same(read(location), upserted(before, rows))
-            assert_same(ordered(table.scan()), read(location))
+            assert_same(ordered(table.scan().read_all()), read(location))
 
 
 def test_it_reads_the_tables_files_once(lakegraft, minio, prefix, monkeypatch):
@@ -187,7 +318,7 @@ def test_calls_leave_nothing_open(table):
 
 def test_threads(table, path):
     def add(k):
-        assert table.scan(where=f"k = {k}").num_rows == 0
+        assert table.scan(where=f"k = {k}").read_all().num_rows == 0
         return table.merge(numbered([k]), on="k").version
 
     with ThreadPoolExecutor(6) as pool:
@@ -247,7 +378,7 @@ def program(lakegraft, path, body):
 import os, signal, sys, lakegraft
 signal.signal(signal.SIGINT, signal.default_int_handler)
 table = lakegraft.open(sys.argv[1])
-print(table._launcher._processes[-1].child.pid, flush=True)
+print(table._connection.launcher._processes[-1].child.pid, flush=True)
 input()
 {body}
 """
@@ -349,4 +480,4 @@ def test_create_cannot_fail_after_its_commit(lakegraft, path, monkeypatch):
         patch.setattr(lakegraft._server, "_Process", no_process)
         table = lakegraft.create(path, OLD)
     with table:
-        assert_same(ordered(table.scan()), OLD)
+        assert_same(ordered(table.scan().read_all()), OLD)

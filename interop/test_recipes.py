@@ -90,6 +90,12 @@ def test_branches_page(binary, tmp_path):
     follow(start + (REPOSITORY / "docs/branches.md").read_text(), binary, tmp_path)
 
 
+def test_lancedbs_daily_refresh(lakegraft, binary, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(lakegraft.__file__).parent.parent))
+    monkeypatch.setenv("LANCEDB_LOG", "error")
+    follow((REPOSITORY / "docs/lancedb.md").read_text().partition("## A daily refresh")[2], binary, tmp_path)
+
+
 @pytest.mark.parametrize("transcript", ["$ echo a\nb", "$ echo a", "$ false", "$ false\n$ echo $?\n2", "$ exit"])
 def test_a_wrong_recipe_fails(binary, tmp_path, transcript):
     with pytest.raises(AssertionError):

@@ -12,9 +12,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, Protocol, cast
+from typing import IO, TYPE_CHECKING, Any, Protocol, cast
 
 from ._outcome import ConflictError, Error, IncompleteError, InputError, UnknownOutcomeError, result_of
+from ._progress import Progress
+
+if TYPE_CHECKING:
+    from ._sources import Rows
 
 BINARY = Path(__file__).with_name("graft")
 
@@ -82,53 +86,91 @@ def run(
     arguments: Sequence[str],
     launcher: Launcher,
     *,
-    rows: object = None,
-    attached: Mapping[str, bytes] | None = None,
+    rows: "Rows | None" = None,
+    attached: Mapping[str, bytes | IO[bytes]] | None = None,
+    progress: bool = False,
+    timeout: float | None = None,
 ) -> Any:
-    """Run a command with rows, an Arrow stream, on its standard input. Return its JSON.
+    """Run a command with rows on its standard input. Return its JSON.
 
-    attached has the contents of the files that some flags name. They may not fit on a command line.
+    attached has the files that some flags name, or their contents, which may not fit on a command line.
     """
-    if rows is not None:
-        from ._stream import Stream, reader_of
-
-        reader = reader_of(rows)
     with ExitStack() as stack:
-        output, errors = stack.enter_context(_scratch()), stack.enter_context(_scratch())
-        files = {flag: stack.enter_context(_scratch(content)) for flag, content in (attached or {}).items()}
+        output, errors = stack.enter_context(scratch()), stack.enter_context(scratch())
+        files = {
+            flag: stack.enter_context(scratch(file)) if isinstance(file, bytes) else file
+            for flag, file in (attached or {}).items()
+        }
+        display = show_progress(stack, files) if progress else None
         child = launcher.start([*command.split(), "--json", *arguments], files, output, errors)
+        if timeout is not None:
+            stack.enter_context(_stopping_after(timeout, child))
         with owning(child):
-            # No commit can precede the stream's end, so until then a signal may act as it always does.
-            if rows is not None:
-                stream = Stream(cast("IO[bytes]", child.stdin), reader.schema)
-                stream.write(reader)
+            # No commit can precede the end of the rows, so until then a signal may act as it always does.
+            end = rows.send(cast("IO[bytes]", child.stdin), display) if rows else None
 
             def finish() -> str:
-                if rows is not None:
-                    stream.end()
-                _close_input(child)
-                child.wait()
-                return _text(output)
+                if end:
+                    end()
+                return await_output(child, output)
 
             return conclude(child, finish, errors)
 
 
+def show_progress(stack: ExitStack, files: dict[str, IO[bytes]]) -> Progress:
+    """Add the status file to those of a command, and draw what it says until the stack is closed."""
+    files["--status"] = stack.enter_context(scratch())
+    return stack.enter_context(Progress(files["--status"]))
+
+
+def await_output(child: Child, output: IO[bytes]) -> str:
+    close_input(child)
+    child.wait()
+    return _text(output)
+
+
+@contextmanager
+def _stopping_after(seconds: float, child: Child) -> Iterator[None]:
+    expired = threading.Event()
+
+    def stop() -> None:
+        expired.set()
+        child.terminate()
+
+    timer = threading.Timer(seconds, stop)
+    timer.start()
+    try:
+        yield
+    except Error:
+        if expired.is_set() and child.returncode in _INTERRUPTED:
+            raise Error(f"the timeout of {seconds:g} seconds has passed") from None
+        raise
+    finally:
+        timer.cancel()
+        timer.join()
+
+
 def capture(command: str, arguments: Sequence[str], launcher: Launcher, output: IO[bytes]) -> None:
     """Run a command that only reads, and prints rows to output."""
-    with _scratch() as errors:
-        child = launcher.start([command, *arguments], {}, output, errors)
+    with scratch() as errors:
+        child = launcher.start([*command.split(), *arguments], {}, output, errors)
         try:
-            _close_input(child)
+            close_input(child)
             code = child.wait()
         finally:
             child.terminate()
             child.wait()
         if code != 0:
-            reason = _text(errors).removeprefix("graft: ").strip()
-            raise _ERRORS.get(code, Error)(reason or f"graft ended with code {code}")
+            raise failure_of(code, errors)
 
 
-def _scratch(content: bytes = b"") -> IO[bytes]:
+def failure_of(code: int, errors: IO[bytes]) -> Error:
+    """Return the exception for a command that only reads, and has no JSON."""
+    reason = _text(errors).removeprefix("graft: ").strip()
+    return _ERRORS.get(code, Error)(reason or f"graft ended with code {code}")
+
+
+def scratch(content: bytes = b"") -> IO[bytes]:
     """Return a file that has no name, and so is never left behind. On Linux it is in memory."""
     file = os.fdopen(os.memfd_create("graft"), "w+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()  # noqa: SIM115
     file.write(content)
@@ -144,7 +186,7 @@ def owning(child: Child) -> Iterator[None]:
     except BaseException as error:
         if child.returncode is None:
             child.terminate()
-            _close_input(child)
+            close_input(child)
             if child.stdout:
                 child.stdout.read()
             if child.wait() in (0, _INCOMPLETE):
@@ -212,7 +254,7 @@ def _forwarding(child: Child) -> Iterator[set[int]]:
             signal.signal(number, handler)
 
 
-def _close_input(child: Child) -> None:
+def close_input(child: Child) -> None:
     with suppress(BrokenPipeError):
         cast("IO[Any]", child.stdin).close()
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from ._command import Processes, run
 from ._local import merge
-from ._options import Location, absolute, check_counts, clause_flags, flags_of, option_flags, storage_environment, texts
+from ._open import tables
+from ._options import Location, absolute, check_counts, clause_flags, option_flags, storage_environment, texts
 from ._outcome import InputError
 
 if TYPE_CHECKING:
@@ -142,8 +143,7 @@ def _look_up(
             raise InputError(f"graft has no namespace property {key!r}; it has root and storage.*")
     storage = {key.removeprefix("storage."): value for key, value in properties.items() if key != "root"} | {**storage}
     name = ".".join(texts("table_id", table_id))
-    tables = run("tables", flags_of(catalog=root), Processes(storage_environment(storage)))["tables"]
-    paths = [table["path"] for table in tables or () if table["name"] == name]
+    paths = [table["path"] for table in tables(root, storage_options=storage) if table["name"] == name]
     if len(paths) != 1:
         raise InputError(f"{root} has {len(paths) or 'no'} tables named {name!r}; check table_id, or give the uri")
     return paths[0], storage

@@ -4,19 +4,22 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Literal, TypeAlias, TypedDict
+from typing import Any, Literal, TypeAlias, TypedDict
 
 from ._outcome import InputError
 
 Location: TypeAlias = str | os.PathLike[str]
+Columns: TypeAlias = str | Sequence[str]
+SourceFormat: TypeAlias = Literal["parquet", "arrow", "csv", "tsv", "jsonl"]
 
 
-class SourceOptions(TypedDict, total=False):
-    """The flags of every command that reads a source. None is the command's default."""
+class MergeOptions(TypedDict, total=False):
+    """The flags that graft merge and graft sql share, for the functions that pass them on to Table.merge or sql."""
 
     temp_dir: Location | None
     max_rows_per_file: int | None
-    source_format: Literal["parquet", "arrow", "csv", "tsv", "jsonl"] | None
+    source_format: SourceFormat | None
+    source_version: int | str | None
     delimiter: str | None
     date_order: Literal["dmy", "mdy"] | None
     decimal: Literal["point", "comma"] | None
@@ -26,31 +29,11 @@ class SourceOptions(TypedDict, total=False):
     escape: str | None
     raw_text: bool | None
     null: str | Sequence[str] | None
-
-
-class CreateOptions(SourceOptions, total=False):
-    """The flags of graft create."""
-
-    format: Literal["lance", "paimon"] | None
-    stable_row_ids: bool | None
-    storage_version: str | None
-    partition_by: str | Sequence[str] | None
-    option: str | Sequence[str] | None
-
-
-class AppendOptions(SourceOptions, total=False):
-    """The flags of graft append."""
-
     ignore_extra: bool | None
     keep_embeddings: bool | None
     ingest_blobs: Location | None
     allow_external_blobs: bool | None
     retries: int | None
-
-
-class MergeOptions(AppendOptions, total=False):
-    """The flags that graft merge and graft sql share."""
-
     duplicates: str | None
     missing: Literal["error", "keep", "null"] | None
     null_safe: bool | None
@@ -73,11 +56,16 @@ class MergeOptions(AppendOptions, total=False):
     source_where: str | None
 
 
-def option_flags(options: Mapping[str, object], known: type = MergeOptions) -> list[str]:
+def option_flags(options: Mapping[str, object]) -> list[str]:
     for name in options:
-        if name not in known.__annotations__:
+        if name not in MergeOptions.__annotations__:
             raise TypeError(f"unexpected keyword argument {name!r}")
     return flags_of(**options)
+
+
+def keywords(arguments: Mapping[str, Any], *others: str) -> dict[str, Any]:
+    """Return those of a method's locals() that are flags: all but self and the others."""
+    return {name: value for name, value in arguments.items() if name != "self" and name not in others}
 
 
 def flags_of(**options: object) -> list[str]:
@@ -91,7 +79,7 @@ def flags_of(**options: object) -> list[str]:
             flags += [f"{flag}={text}" for text in texts(name, value)]
         elif name == "optimize_indexes" and isinstance(value, bool):
             flags += [flag] * value
-        elif name in ("on", "columns", "scope", "names", "partition_by"):
+        elif name in ("on", "columns", "scope", "names", "partition_by", "inputs"):
             flags.append(list_flag(name, value))
         elif isinstance(value, os.PathLike):
             flags.append(f"{flag}={os.fsdecode(value)}")
@@ -114,14 +102,14 @@ def check_counts(**counts: int | None) -> None:
             raise InputError(f"{name} must be at least 1")
 
 
-def clause_flags(on: str | Sequence[str], when: str | Sequence[str] | None) -> list[str]:
-    keys = texts("on", on)
-    if not keys or not all(keys):
+def clause_flags(on: str | Sequence[str] | None, when: str | Sequence[str] | None) -> list[str]:
+    keys = None if on is None else texts("on", on)
+    if keys is not None and not (keys and all(keys)):
         raise InputError("on must name the key's columns")
     # An empty list is more likely a filter that let no clause through than a wish for the default.
     if when is not None and not when:
         raise InputError("when has no clause; leave it out for an upsert")
-    return [list_flag("on", keys), *(f"--when={clause}" for clause in texts("when", when or ()))]
+    return [*flags_of(on=keys), *(f"--when={clause}" for clause in texts("when", when or ()))]
 
 
 def list_flag(name: str, value: object) -> str:
@@ -159,12 +147,40 @@ _VARIABLES = {
     "sse_customer_key_base64": "AWS_SSE_CUSTOMER_KEY_BASE64",
 }
 
+# These tune Lance's own client or new tables of LanceDB, and bear on neither security nor location.
+_TUNING = re.compile(
+    r"(connect_|read_|request_|pool_idle_)?timeout|pool_max_idle_per_host|user_agent|http[12]_\w+|client_max_retries"
+    r"|client_retry_timeout|download_retry_count|use_constant_size_upload_parts|lance_aimd_\w+|new_table_\w+"
+    r"|expires_at_millis|refresh_offset_millis"
+)
+_FALSE = ("0", "false", "off", "no", "n")
+
+
+def _plain_key(key: str) -> str:
+    return key.lower().removeprefix("aws_")
+
+
+def layered(lower: Mapping[str, str], upper: Mapping[str, str]) -> dict[str, str]:
+    """Return storage options in which upper replaces lower, in any spelling. A key and its token go together."""
+
+    def setting(key: str) -> str:
+        return _VARIABLES.get(_plain_key(key), _plain_key(key))
+
+    replaced = set(map(setting, upper))
+    if "AWS_ACCESS_KEY_ID" in replaced:
+        replaced |= {"AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"}
+    return {**{key: value for key, value in lower.items() if setting(key) not in replaced}, **upper}
+
 
 def storage_environment(storage_options: Mapping[str, str] | None) -> dict[str, str]:
     """Return the variables to lay over the inherited ones. No error shows a value."""
     variables: dict[str, str] = {}
     for key, value in (storage_options or {}).items():
-        if not (variable := _VARIABLES.get(key.lower().removeprefix("aws_"))):
+        if _TUNING.fullmatch(_plain_key(key)):
+            continue
+        if _plain_key(key) == "allow_invalid_certificates" and str(value).lower() in _FALSE:
+            continue
+        if not (variable := _VARIABLES.get(_plain_key(key))):
             raise InputError(f"graft has no storage option {key!r}; it has {', '.join(_VARIABLES)}")
         if not isinstance(value, str):
             raise TypeError(f"storage option {key!r} must be a string")
@@ -175,6 +191,11 @@ def storage_environment(storage_options: Mapping[str, str] | None) -> dict[str, 
     if "AWS_ACCESS_KEY_ID" in variables:
         variables.setdefault("AWS_SESSION_TOKEN", "")  # an inherited token belongs to another key
         variables.setdefault("AWS_SKIP_SIGNATURE", "false")
+    if variables.get("AWS_ALLOW_HTTP", "").lower() in _FALSE:
+        settings = {**os.environ, **variables}
+        endpoints = filter(None, map(settings.get, ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")))
+        if next(endpoints, "").lower().startswith("http://"):
+            raise InputError("the S3 endpoint starts with http://, which the storage option allow_http forbids")
     if "AWS_ENDPOINT_URL_S3" in variables:
         variables["AWS_IGNORE_CONFIGURED_ENDPOINT_URLS"] = "false"
     return variables

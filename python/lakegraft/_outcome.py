@@ -39,6 +39,25 @@ class Result:
     """With explain=True, the plan and its reasons. The wording may change."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class BackfillResult:
+    """What Table.backfill did."""
+
+    version: int
+    """The newest version that it committed, or else that it read."""
+    commits: int
+    num_computed: int
+    """Rows that were passed to the function."""
+    num_reused: int
+    """Rows whose values were found in checkpoints."""
+    num_updated: int
+    """Rows that got another value than they had."""
+    added_column: bool
+    complete: bool
+    """False if other writers were still adding or changing rows when it stopped."""
+    warnings: tuple[str, ...] = ()
+
+
 def result_of(fields: Mapping[str, Any]) -> Result:
     return Result(**{**fields, **{name: tuple(fields.get(name, ())) for name in ("warnings", "added_columns")}})
 

@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 import threading
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -22,11 +22,15 @@ _CRASHED = 255
 
 
 class Server:
-    """Starts its process at the first call. It starts another after a crash, a fork or a change of directory."""
+    """Starts its process at the first call.
 
-    def __init__(self, arguments: Sequence[str], environment: Mapping[str, str]) -> None:
+    It starts another after a crash, a fork, or a change of the directory or of what storage returns.
+    """
+
+    def __init__(self, arguments: Sequence[str], storage: Callable[[], Mapping[str, str]]) -> None:
         self._arguments = arguments
-        self._environment = {**os.environ, **environment}
+        self._inherited = dict(os.environ)
+        self._storage = storage
         self._lock = threading.Lock()
         self._closed = False
         # The last takes new calls, and the others are finishing theirs.
@@ -52,16 +56,17 @@ class Server:
         return call
 
     def _send(self, descriptors: Sequence[int]) -> "_Process":
+        storage = self._storage()
         with self._lock:
             if self._closed:
                 raise InputError("the table is closed; open it again")
-            if self._processes and self._processes[-1].directory == _directory():
+            if self._processes and self._processes[-1].settings == (_directory(), storage):
                 with suppress(ConnectionError):  # it has ended, so the call has not begun
                     return self._processes[-1].send(descriptors)
             for process in self._processes:
                 process.retire()
             self._processes[:] = [process for process in self._processes if process.child.poll() is None]
-            self._processes.append(_Process(self._arguments, self._environment))
+            self._processes.append(_Process(self._arguments, self._inherited, storage))
             return self._processes[-1].send(descriptors)
 
     def close(self) -> None:
@@ -82,8 +87,8 @@ class Server:
 
 
 class _Process:
-    def __init__(self, arguments: Sequence[str], environment: Mapping[str, str]) -> None:
-        self.directory = _directory()
+    def __init__(self, arguments: Sequence[str], inherited: Mapping[str, str], storage: Mapping[str, str]) -> None:
+        self.settings = (_directory(), storage)
         self.errors = tempfile.TemporaryFile()  # noqa: SIM115
         self.socket, theirs = socket.socketpair()
         self.socket.settimeout(None)  # whatever the program's default
@@ -94,7 +99,7 @@ class _Process:
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=self.errors,
-                env=environment,
+                env={**inherited, **storage},
             )
 
     def send(self, descriptors: Sequence[int]) -> "_Process":

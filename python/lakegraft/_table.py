@@ -2,39 +2,20 @@
 
 from __future__ import annotations
 
-import json
-import mmap
-import os
-import tempfile
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypeAlias, Unpack
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
-from ._command import Launcher, Processes, capture, run
-from ._options import (
-    AppendOptions,
-    CreateOptions,
-    Location,
-    MergeOptions,
-    absolute,
-    clause_flags,
-    flags_of,
-    option_flags,
-    storage_environment,
-)
-from ._outcome import InputError, Result, result_of
-from ._server import Server
+from ._connection import Connection, Source
+from ._merge_insert import MergeInsertBuilder
+from ._options import Columns, Location, SourceFormat, clause_flags, keywords, texts
+from ._outcome import BackfillResult, Result, result_of
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-
-class ArrowStream(Protocol):
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
-
-
-Source: TypeAlias = Location | Sequence[Location] | ArrowStream
-Columns: TypeAlias = str | Sequence[str]
 UseIndex: TypeAlias = Literal["auto", "always", "never"]
+# A number, a tag, "BRANCH:NUMBER" or "BRANCH:latest".
+Version: TypeAlias = int | str
 
 
 class Table:
@@ -44,13 +25,11 @@ class Table:
     Unless it says otherwise, it returns what the command prints with --json.
     """
 
-    def __init__(self, launcher: Launcher, name: Location, catalog: Location | None) -> None:
-        self._launcher = launcher
-        self._name = os.fsdecode(name)
-        self._catalog = flags_of(catalog=catalog)
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
 
     def __repr__(self) -> str:
-        return f"lakegraft.Table({self._name!r})"
+        return f"lakegraft.Table({self._connection.name!r})"
 
     def __enter__(self) -> Self:
         return self
@@ -59,25 +38,170 @@ class Table:
         self.close()
 
     def close(self) -> None:
-        """Wait for the calls of other threads, and end the table's process."""
-        self._launcher.close()
+        """Stop the scans that have not been read, wait for the calls of other threads, and end the table's process."""
+        self._connection.close()
 
     def merge(
-        self, source: Source, *, on: Columns, when: str | Sequence[str] | None = None, **options: Unpack[MergeOptions]
+        self,
+        source: Source,
+        *,
+        on: Columns | None = None,
+        when: str | Sequence[str] | None = None,
+        duplicates: str | None = None,
+        missing: Literal["error", "keep", "null"] | None = None,
+        null_safe: bool | None = None,
+        ignore_extra: bool | None = None,
+        add_columns: bool | None = None,
+        keep_embeddings: bool | None = None,
+        scope: Columns | None = None,
+        max_deleted: int | str | None = None,
+        allow_empty_source: bool | None = None,
+        commit_id: str | None = None,
+        dry_run: bool | None = None,
+        explain: bool | None = None,
+        write_mode: Literal["auto", "rows", "columns"] | None = None,
+        use_index: UseIndex | None = None,
+        optimize_indexes: bool | Literal["merge", "append"] | None = None,
+        memory: int | str | None = None,
+        workers: int | None = None,
+        ray: str | None = None,
+        ray_binary: Location | None = None,
+        partitions: int | None = None,
+        retries: int | None = None,
+        select: str | None = None,
+        source_where: str | None = None,
+        source_format: SourceFormat | None = None,
+        source_version: int | str | None = None,
+        delimiter: str | None = None,
+        date_order: Literal["dmy", "mdy"] | None = None,
+        decimal: Literal["point", "comma"] | None = None,
+        encoding: str | None = None,
+        header_line: int | None = None,
+        names: Columns | None = None,
+        escape: str | None = None,
+        raw_text: bool | None = None,
+        null: str | Sequence[str] | None = None,
+        ingest_blobs: Location | None = None,
+        allow_external_blobs: bool | None = None,
+        max_rows_per_file: int | None = None,
+        temp_dir: Location | None = None,
     ) -> Result:
         """Merge changes into the table, as one version. The arguments are those of lakegraft.merge."""
-        return result_of(self._load("merge", [*clause_flags(on, when), *option_flags(options, MergeOptions)], source))
+        options = keywords(locals(), "source", "on", "when")
+        clauses = clause_flags(on, when)
+        embed = self._connection.embedding(options, None if when is None else texts("when", when))
+        return result_of(self._connection.load("merge", source, options, clauses, embed))
 
-    def sql(self, statement: str, *, source: Source | None = None, **options: Unpack[MergeOptions]) -> Result:
+    def merge_insert(self, on: str | Iterable[str] | None = None) -> MergeInsertBuilder:
+        """Start a merge that is spelled as in LanceDB."""
+        return MergeInsertBuilder(self._connection, on)
+
+    def sql(
+        self,
+        statement: str,
+        *,
+        source: Source | None = None,
+        duplicates: str | None = None,
+        missing: Literal["error", "keep", "null"] | None = None,
+        null_safe: bool | None = None,
+        ignore_extra: bool | None = None,
+        add_columns: bool | None = None,
+        keep_embeddings: bool | None = None,
+        scope: Columns | None = None,
+        max_deleted: int | str | None = None,
+        allow_empty_source: bool | None = None,
+        commit_id: str | None = None,
+        dry_run: bool | None = None,
+        explain: bool | None = None,
+        write_mode: Literal["auto", "rows", "columns"] | None = None,
+        use_index: UseIndex | None = None,
+        optimize_indexes: bool | Literal["merge", "append"] | None = None,
+        memory: int | str | None = None,
+        workers: int | None = None,
+        ray: str | None = None,
+        ray_binary: Location | None = None,
+        partitions: int | None = None,
+        retries: int | None = None,
+        select: str | None = None,
+        source_where: str | None = None,
+        source_format: SourceFormat | None = None,
+        source_version: int | str | None = None,
+        delimiter: str | None = None,
+        date_order: Literal["dmy", "mdy"] | None = None,
+        decimal: Literal["point", "comma"] | None = None,
+        encoding: str | None = None,
+        header_line: int | None = None,
+        names: Columns | None = None,
+        escape: str | None = None,
+        raw_text: bool | None = None,
+        null: str | Sequence[str] | None = None,
+        ingest_blobs: Location | None = None,
+        allow_external_blobs: bool | None = None,
+        max_rows_per_file: int | None = None,
+        temp_dir: Location | None = None,
+    ) -> Result:
         """Run a MERGE INTO statement that names this table. If it says USING '-', source is what it reads."""
-        flags = [*self._catalog, *option_flags(options, MergeOptions), f"--caller-source={source is not None}"]
-        rows, attached = (None, {}) if source is None else _supply(source)
-        attached["--file"] = statement.encode()
-        return result_of(run("sql", flags, self._launcher, rows=rows, attached=attached))
+        return result_of(self._connection.sql(statement, source, keywords(locals(), "statement", "source")))
 
-    def append(self, source: Source, **options: Unpack[AppendOptions]) -> Result:
+    def append(
+        self,
+        source: Source,
+        *,
+        ignore_extra: bool | None = None,
+        keep_embeddings: bool | None = None,
+        retries: int | None = None,
+        source_format: SourceFormat | None = None,
+        source_version: int | str | None = None,
+        delimiter: str | None = None,
+        date_order: Literal["dmy", "mdy"] | None = None,
+        decimal: Literal["point", "comma"] | None = None,
+        encoding: str | None = None,
+        header_line: int | None = None,
+        names: Columns | None = None,
+        escape: str | None = None,
+        raw_text: bool | None = None,
+        null: str | Sequence[str] | None = None,
+        ingest_blobs: Location | None = None,
+        allow_external_blobs: bool | None = None,
+        max_rows_per_file: int | None = None,
+        temp_dir: Location | None = None,
+    ) -> Result:
         """Add every row of the source, as one version."""
-        return result_of(self._load("append", option_flags(options, AppendOptions), source))
+        options = keywords(locals(), "source")
+        return result_of(self._connection.load("append", source, options, change=self._connection.embedding(options)))
+
+    def backfill(
+        self,
+        column: str,
+        function: Callable[[pa.RecordBatch], Any],
+        *,
+        inputs: Columns | None = None,
+        where: str | None = None,
+        batch_size: int | None = None,
+        type: pa.DataType | pa.Field | None = None,
+        checkpoint_key: str | None = None,
+        keep_embeddings: bool | None = None,
+        memory: int | str | None = None,
+        temp_dir: Location | None = None,
+        retries: int | None = None,
+    ) -> BackfillResult:
+        """Compute a column, which is added if the table lacks it, and commit it fragment by fragment.
+
+        After a crash or an exception, the same call goes on where this one stopped. No value is stored in a row whose
+        inputs another writer has changed meanwhile. That row is computed again.
+
+        Args:
+            function: Takes a batch of the inputs, and returns an array, a matrix or a list with a value for each row.
+            inputs: The columns that the function gets. The default is all the others.
+            where: An SQL condition on the rows to compute. The default is those in which the column is NULL.
+            batch_size: The most rows in a batch, by default 1,024.
+            type: The type of a new column. The default is that of the first values.
+            checkpoint_key: Identifies the function to later calls, in place of its code and the data that it reads.
+        """
+        options = keywords(locals(), "column", "function", "type", "checkpoint_key")
+        from ._backfill import backfill
+
+        return backfill(self._connection, column, function, type, checkpoint_key, options)
 
     def scan(
         self,
@@ -85,13 +209,11 @@ class Table:
         columns: Columns | None = None,
         where: str | None = None,
         limit: int | None = None,
-        version: int | None = None,
+        version: Version | None = None,
         use_index: UseIndex | None = None,
-        temp_dir: Location | None = None,
-    ) -> pa.Table:
-        """Return rows. They are mapped from a file in temp_dir, so they may be more than fits in memory."""
-        flags = flags_of(columns=columns, where=where, limit=limit, version=version, use_index=use_index)
-        return self._rows("scan", flags, temp_dir=temp_dir)
+    ) -> pa.RecordBatchReader:
+        """Return the rows of one version as a stream, to be read before the table is closed. read_all collects it."""
+        return self._connection.stream("scan", keywords(locals()))
 
     def search(
         self,
@@ -105,25 +227,25 @@ class Table:
         nprobes: int | None = None,
         refine: int | None = None,
         use_index: UseIndex | None = None,
-        version: int | None = None,
+        version: Version | None = None,
     ) -> pa.Table:
         """Return the rows whose vectors are nearest to one, with their _distance."""
-        flags = flags_of(near=",".join(str(float(number)) for number in near), column=column, limit=limit, where=where)
-        flags += flags_of(columns=columns, metric=metric, nprobes=nprobes, refine=refine)
-        return self._rows("search", flags + flags_of(use_index=use_index, version=version))
+        options = keywords(locals())
+        options["near"] = ",".join(str(float(number)) for number in near)
+        return self._connection.collect("search", options)
 
     def info(self) -> dict[str, Any]:
         """Describe the table's version, size, columns and indexes."""
-        return self._run("info", [])
+        return self._connection.ask("info", {})
 
     def history(self) -> list[dict[str, Any]]:
         """List the versions, oldest first."""
-        return list(self._run("history", [])["versions"])
+        return list(self._connection.ask("history", {})["versions"])
 
     def diff(
         self,
-        v1: int,
-        v2: int,
+        v1: Version,
+        v2: Version,
         *,
         on: Columns | None = None,
         columns: Columns | None = None,
@@ -131,16 +253,15 @@ class Table:
         temp_dir: Location | None = None,
     ) -> pa.Table:
         """Return the changes that turn version v1 into v2, as lakegraft.diff does."""
-        flags = flags_of(on=on, columns=columns, memory=memory, temp_dir=temp_dir)
-        return self._rows("diff", flags, str(v1), str(v2), temp_dir=temp_dir)
+        return self._connection.collect("diff", keywords(locals(), "v1", "v2"), str(v1), str(v2))
 
-    def restore(self, version: int, *, dry_run: bool = False, retries: int | None = None) -> int:
+    def restore(self, version: Version, *, dry_run: bool = False, retries: int | None = None) -> int:
         """Commit a copy of an old version, and return the new one. A dry run only checks, and returns the newest."""
-        return int(self._run("restore", flags_of(dry_run=dry_run, retries=retries), str(version))["version"])
+        return int(self._connection.change("restore", keywords(locals(), "version"), str(version))["version"])
 
-    def verify(self, *, version: int | None = None) -> dict[str, Any]:
+    def verify(self, *, version: Version | None = None) -> dict[str, Any]:
         """Check that the table is whole. If it is not, raise an Error with a note for each problem."""
-        return self._run("verify", flags_of(version=version))
+        return self._connection.ask("verify", keywords(locals()))
 
     def compact(
         self,
@@ -154,14 +275,13 @@ class Table:
         retries: int | None = None,
     ) -> dict[str, Any]:
         """Join small fragments. With purge, also rewrite all that holds a deleted or superseded value."""
-        flags = flags_of(purge=purge, uncover=uncover, target_rows=target_rows, deleted_share=deleted_share)
-        return self._run("compact", flags + flags_of(memory=memory, temp_dir=temp_dir, retries=retries))
+        return self._connection.change("compact", keywords(locals()))
 
     def cleanup(self, *, older_than: str = "7d", grace: str = "7d", dry_run: bool = False) -> dict[str, Any]:
         """Remove the versions of at least older_than, and the files of no version from the age grace on."""
         # 7d is the command's default too, and a Paimon table refuses the flag.
         age = None if older_than == "7d" else older_than
-        return self._run("cleanup", flags_of(older_than=age, grace=grace, dry_run=dry_run))
+        return self._connection.change("cleanup", {"older_than": age, "grace": grace, "dry_run": dry_run})
 
     def create_index(
         self,
@@ -173,18 +293,26 @@ class Table:
         metric: Literal["l2", "cosine", "dot"] | None = None,
         partitions: int | None = None,
         sub_vectors: int | None = None,
+        tokenizer: Literal["simple", "whitespace", "raw", "ngram"] | None = None,
+        positions: bool | None = None,
+        max_token_length: int | None = None,
+        keep_case: bool | None = None,
+        no_stem: bool | None = None,
+        keep_stop_words: bool | None = None,
+        keep_accents: bool | None = None,
+        min_gram: int | None = None,
+        max_gram: int | None = None,
+        prefix_only: bool | None = None,
         memory: int | str | None = None,
         temp_dir: Location | None = None,
         retries: int | None = None,
     ) -> dict[str, Any]:
         """Index a column, or a struct's child."""
-        flags = flags_of(type=type, name=name, replace=replace, metric=metric, partitions=partitions)
-        flags += flags_of(sub_vectors=sub_vectors, memory=memory, temp_dir=temp_dir, retries=retries)
-        return self._run("index create", flags, column)
+        return self._connection.change("index create", keywords(locals(), "column"), column)
 
     def list_indexes(self) -> list[dict[str, Any]]:
         """List the indexes and what they cover."""
-        return list(self._run("index list", [])["indexes"] or ())
+        return list(self._connection.ask("index list", {})["indexes"] or ())
 
     def optimize_indexes(
         self,
@@ -196,88 +324,32 @@ class Table:
         retries: int | None = None,
     ) -> dict[str, Any]:
         """Make the named indexes, or all, cover every row."""
-        flags = flags_of(mode=mode, segments=segments, memory=memory, temp_dir=temp_dir, retries=retries)
-        return self._run("index optimize", flags, *names)
+        return self._connection.change("index optimize", keywords(locals(), "names"), *names)
 
     def drop_index(self, name: str) -> dict[str, Any]:
         """Remove an index of any type."""
-        return self._run("index drop", [], name)
+        return self._connection.change("index drop", {}, name)
 
-    def _arguments(self, flags: Sequence[str], *more: str) -> list[str]:
-        return [*self._catalog, *flags, "--", self._name, *more]
+    def create_tag(self, name: str, *, version: Version | None = None) -> dict[str, Any]:
+        """Name a version, by default the newest. No cleanup removes it while the tag exists."""
+        return self._connection.ask("tag create", {"version": version}, name)
 
-    def _run(self, command: str, flags: Sequence[str], *more: str) -> dict[str, Any]:
-        return dict(run(command, self._arguments(flags, *more), self._launcher))
+    def list_tags(self) -> list[dict[str, Any]]:
+        """List the tags of all branches."""
+        return list(self._connection.ask("tag list", {})["tags"] or ())
 
-    def _load(self, command: str, flags: Sequence[str], source: Source) -> dict[str, Any]:
-        rows, attached = _supply(source)
-        return dict(run(command, self._arguments(flags, "-"), self._launcher, rows=rows, attached=attached))
+    def drop_tag(self, name: str) -> dict[str, Any]:
+        """Remove a tag."""
+        return self._connection.ask("tag drop", {}, name)
 
-    def _rows(self, command: str, flags: Sequence[str], *more: str, temp_dir: Location | None = None) -> pa.Table:
-        import pyarrow as pa
+    def create_branch(self, name: str, *, version: Version | None = None) -> dict[str, Any]:
+        """Start a branch from a version, by default the newest. To work on it, open the table with branch=name."""
+        return self._connection.ask("branch create", {"version": version}, name)
 
-        with tempfile.TemporaryFile(dir=temp_dir) as output:
-            capture(command, self._arguments([*flags, "--output=arrow"], *more), self._launcher, output)
-            return pa.ipc.open_stream(pa.py_buffer(mmap.mmap(output.fileno(), 0, access=mmap.ACCESS_READ))).read_all()
+    def list_branches(self) -> list[dict[str, Any]]:
+        """List the branches beside main."""
+        return list(self._connection.ask("branch list", {})["branches"] or ())
 
-
-def open(
-    table: Location, *, catalog: Location | None = None, storage_options: Mapping[str, str] | None = None
-) -> Table:
-    """Open a table for many calls. They share one graft process, and what that has read of the table.
-
-    Args:
-        table: A path or s3:// URI, or with catalog a name.
-        storage_options: S3 settings, by Lance's names. They and the environment are read now, for all calls.
-    """
-    opened = _kept(table, catalog, storage_options)
-    try:
-        opened._run("internal open", [])
-    except BaseException:
-        opened.close()
-        raise
-    return opened
-
-
-def create(
-    table: Location,
-    source: Source,
-    *,
-    catalog: Location | None = None,
-    storage_options: Mapping[str, str] | None = None,
-    **options: Unpack[CreateOptions],
-) -> Table:
-    """Make a table with the columns and rows of the source, and open it. The options are the flags of graft create."""
-    # Nothing that can fail comes after the commit, since an exception would deny it.
-    created = _kept(table, catalog, storage_options)
-    for_one_call(table, catalog, storage_options)._load("create", option_flags(options, CreateOptions), source)
-    return created
-
-
-def _kept(table: Location, catalog: Location | None, storage_options: Mapping[str, str] | None) -> Table:
-    """Return a table whose first call starts its process."""
-    name = os.fsdecode(table)
-    # The program may change its directory. An empty path is left for the binary to refuse.
-    if catalog is None:
-        name = name and absolute(name)
-    else:
-        catalog = catalog and absolute(os.fsdecode(catalog))
-    return Table(Server([*flags_of(catalog=catalog), "--", name], storage_environment(storage_options)), name, catalog)
-
-
-def for_one_call(table: Location, catalog: Location | None, storage_options: Mapping[str, str] | None) -> Table:
-    """Return a table that starts a process for each call, and needs no closing."""
-    return Table(Processes(storage_environment(storage_options)), table, catalog)
-
-
-def _supply(source: object) -> tuple[object, dict[str, bytes]]:
-    """Return the rows for standard input, or else the file that lists the paths."""
-    if hasattr(source, "__arrow_c_stream__"):
-        return source, {}
-    paths = [source] if isinstance(source, str | os.PathLike) else source
-    if not isinstance(paths, Sequence) or not all(isinstance(path, str | os.PathLike) for path in paths):
-        raise TypeError(f"source must be a path, a list of paths or an Arrow stream, not this {type(source).__name__}")
-    if not paths:
-        raise InputError("source is an empty list; name a file, a folder or a table")
-    listed = ["./-" if path == "-" else path for path in map(os.fsdecode, paths)]
-    return None, {"--source-list": json.dumps(listed).encode()}
+    def drop_branch(self, name: str) -> dict[str, Any]:
+        """Remove a branch, with its versions and the files that it wrote."""
+        return self._connection.ask("branch drop", {}, name)

@@ -3,31 +3,35 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ._open import Target, for_one_call
 from ._options import Location
-from ._table import for_one_call
 
 
 def compact(
-    table: Location,
+    table: Target,
     *,
     purge: bool = False,
     uncover: bool = False,
     memory: int | str | None = None,
+    branch: str | None = None,
     catalog: Location | None = None,
     storage_options: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
     """Join small fragments. With purge, also rewrite all that holds a deleted or superseded value."""
-    return for_one_call(table, catalog, storage_options).compact(purge=purge, uncover=uncover, memory=memory)
+    return for_one_call(table, branch, catalog, storage_options).compact(purge=purge, uncover=uncover, memory=memory)
 
 
 def cleanup(
-    table: Location,
+    table: Target,
     *,
     older_than: str = "7d",
     grace: str = "7d",
     dry_run: bool = False,
+    branch: str | None = None,
     catalog: Location | None = None,
     storage_options: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
     """Remove the versions of at least older_than, and the files of no version from the age grace on."""
-    return for_one_call(table, catalog, storage_options).cleanup(older_than=older_than, grace=grace, dry_run=dry_run)
+    return for_one_call(table, branch, catalog, storage_options).cleanup(
+        older_than=older_than, grace=grace, dry_run=dry_run
+    )

@@ -5,29 +5,34 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from ._open import Target, for_one_call
 from ._options import Location
-from ._table import for_one_call
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 
 def history(
-    table: Location, *, catalog: Location | None = None, storage_options: Mapping[str, str] | None = None
+    table: Target,
+    *,
+    branch: str | None = None,
+    catalog: Location | None = None,
+    storage_options: Mapping[str, str] | None = None,
 ) -> list[dict[str, Any]]:
     """List a table's versions, oldest first, each as in graft history --json."""
-    return for_one_call(table, catalog, storage_options).history()
+    return for_one_call(table, branch, catalog, storage_options).history()
 
 
 def diff(
-    table: Location,
-    v1: int,
-    v2: int,
+    table: Target,
+    v1: int | str,
+    v2: int | str,
     *,
     on: str | Sequence[str] | None = None,
     columns: str | Sequence[str] | None = None,
     memory: int | str | None = None,
     temp_dir: Location | None = None,
+    branch: str | None = None,
     catalog: Location | None = None,
     storage_options: Mapping[str, str] | None = None,
 ) -> pa.Table:
@@ -37,18 +42,19 @@ def diff(
         on: The columns by which rows are paired. The default is the stable row id.
         columns: The only columns to compare and return, beside the key.
     """
-    opened = for_one_call(table, catalog, storage_options)
+    opened = for_one_call(table, branch, catalog, storage_options)
     return opened.diff(v1, v2, on=on, columns=columns, memory=memory, temp_dir=temp_dir)
 
 
 def restore(
-    table: Location,
-    version: int,
+    table: Target,
+    version: int | str,
     *,
     dry_run: bool = False,
     retries: int | None = None,
+    branch: str | None = None,
     catalog: Location | None = None,
     storage_options: Mapping[str, str] | None = None,
 ) -> int:
     """Commit a copy of an old version, and return the new version. A dry run only checks, and returns the newest."""
-    return for_one_call(table, catalog, storage_options).restore(version, dry_run=dry_run, retries=retries)
+    return for_one_call(table, branch, catalog, storage_options).restore(version, dry_run=dry_run, retries=retries)

@@ -1,0 +1,161 @@
+"""Finds, opens and creates tables."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, Protocol, TypeAlias
+
+from ._command import Processes, run
+from ._connection import Connection, Source
+from ._handles import Handle, handle_of
+from ._options import Columns, Location, SourceFormat, absolute, flags_of, keywords, layered, storage_environment
+from ._outcome import InputError
+from ._server import Server
+from ._table import Table
+
+
+class OpenElsewhere(Protocol):
+    """A LanceDB table or a Lance dataset."""
+
+    def checkout_latest(self) -> Any: ...
+
+
+Target: TypeAlias = Location | OpenElsewhere
+
+
+def open(
+    table: Target,
+    *,
+    branch: str | None = None,
+    catalog: Location | None = None,
+    storage_options: Mapping[str, str] | None = None,
+    progress: bool | None = None,
+) -> Table:
+    """Open a table for many calls. They share one graft process, and what that has read of the table.
+
+    Args:
+        table: A path or s3:// URI, or with catalog a name. Or a LanceDB table or a Lance dataset, which supplies the
+            branch and the storage options, and is brought to the newest version after each call that writes.
+        branch: The branch to work on, instead of main.
+        storage_options: S3 settings, by Lance's names. They and the environment are read now, for all calls.
+        progress: Whether to draw a progress bar. By default it is drawn in a terminal or a notebook.
+    """
+    connection = _connect(table, branch, catalog, storage_options, progress, kept=True)
+    try:
+        connection.ask("internal open", {})
+    except BaseException:
+        connection.close()
+        raise
+    return Table(connection)
+
+
+def create(
+    table: Location,
+    source: Source,
+    *,
+    catalog: Location | None = None,
+    storage_options: Mapping[str, str] | None = None,
+    progress: bool | None = None,
+    format: Literal["lance", "paimon"] | None = None,
+    stable_row_ids: bool | None = None,
+    storage_version: str | None = None,
+    partition_by: Columns | None = None,
+    option: str | Sequence[str] | None = None,
+    select: str | None = None,
+    source_where: str | None = None,
+    source_format: SourceFormat | None = None,
+    source_version: int | str | None = None,
+    delimiter: str | None = None,
+    date_order: Literal["dmy", "mdy"] | None = None,
+    decimal: Literal["point", "comma"] | None = None,
+    encoding: str | None = None,
+    header_line: int | None = None,
+    names: Columns | None = None,
+    escape: str | None = None,
+    raw_text: bool | None = None,
+    null: str | Sequence[str] | None = None,
+    ingest_blobs: Location | None = None,
+    allow_external_blobs: bool | None = None,
+    max_rows_per_file: int | None = None,
+    temp_dir: Location | None = None,
+) -> Table:
+    """Make a table with the columns and rows of the source, and open it. The other keywords are create's flags."""
+    options = keywords(locals(), "table", "source", "catalog", "storage_options", "progress")
+    # Nothing that can fail comes after the commit, since an exception would deny it.
+    created = _connect(os.fsdecode(table), None, catalog, storage_options, progress, kept=True)
+    _connect(table, None, catalog, storage_options, progress, kept=False).load("create", source, options)
+    return Table(created)
+
+
+def tables(catalog: Location, *, storage_options: Mapping[str, str] | None = None) -> list[dict[str, Any]]:
+    """List the tables of a Lance directory namespace or a Paimon warehouse."""
+    return list(
+        run("tables", flags_of(catalog=catalog), Processes(storage_environment(storage_options)))["tables"] or ()
+    )
+
+
+def version() -> str:
+    """Return graft's version."""
+    return str(run("version", [], Processes({}))["version"])
+
+
+def for_one_call(
+    table: Target,
+    branch: str | None,
+    catalog: Location | None,
+    storage_options: Mapping[str, str] | None,
+    progress: bool | None = None,
+) -> Table:
+    """Return a table that starts a process for each command, and needs no closing."""
+    return Table(_connect(table, branch, catalog, storage_options, progress, kept=False))
+
+
+def _connect(
+    table: Target,
+    branch: str | None,
+    catalog: Location | None,
+    storage_options: Mapping[str, str] | None,
+    progress: bool | None,
+    *,
+    kept: bool,
+) -> Connection:
+    """Start no process. That of a kept table starts with its first call."""
+    handle = None
+    if isinstance(table, str | bytes | os.PathLike):
+        name = os.fsdecode(table)
+    else:
+        handle = handle_of(table)
+        if catalog is not None:
+            raise InputError("catalog goes with the name of a table, and this table is open already; leave it out")
+        if branch not in (None, handle.branch or "main"):
+            raise InputError(
+                f"the table is open on the branch {handle.branch or 'main'!r}; check {branch!r} out in it first"
+            )
+        name, branch = handle.uri, handle.branch
+    if kept:
+        # The program may change its directory. An empty path is left for the binary to refuse.
+        if catalog is None:
+            name = name and absolute(name)
+        else:
+            catalog = catalog and absolute(os.fsdecode(catalog))
+    storage = _storage(handle, storage_options)
+    environment = storage()  # bad options fail now
+    flags = flags_of(catalog=catalog, branch=branch)
+    launcher = Server([*flags, "--", name], storage) if kept else Processes(environment)
+    return Connection(launcher, name, flags, handle, progress)
+
+
+def _storage(handle: Handle | None, given: Mapping[str, str] | None) -> Callable[[], Mapping[str, str]]:
+    """Return a function that gives the binary's variables."""
+    # Lance ignores the options of a local table, and graft would apply them to sources on S3. The binary refuses other
+    # stores by name, which says more than the refusal of their options would.
+    if handle is None or not handle.uri.lower().startswith(("s3://", "s3a://")):
+        environment = storage_environment(given)
+        return lambda: environment
+    if given is None and handle.storage_options() is None:
+        raise InputError(
+            "this LanceDB table does not tell its storage options; pass them as storage_options, or {} if it has none"
+        )
+    own = dict(given or {})
+    return lambda: storage_environment(layered(handle.storage_options() or {}, own))
