@@ -282,6 +282,8 @@ func TestURIsThatAreRefused(t *testing.T) {
 		_, err := graft.Merge(ctx, table, rows, spec)
 		wantClass(t, err, graft.ErrInput, text)
 	}
+	_, err := graft.Merge(ctx, table, source.FromReader(pairs("1b")), tabletest.On("k", "MATCHED THEN UPDATE SET doc = s.v"))
+	wantClass(t, err, graft.ErrInput, "could be bytes or a URI")
 	need(graft.Merge(ctx, table, uris("/media/x/y", `"position":1`, `"size":2`), tabletest.On("k")))
 	want[1] = "uri file:///media/x/y 1 2"
 	wantDocs(t, table, want)

@@ -49,9 +49,9 @@ type Settings struct {
 // MostValueBytes is the limit on a payload in memory, however much of that there is.
 const MostValueBytes = math.MaxInt32
 
-// memoryPerValue allows for a payload that is held in three forms at once: as it is stored,
-// decoded, and in a batch.
-const memoryPerValue = 4
+// memoryPerValue allows for a payload that is held in several forms at once, as it is stored,
+// decoded and spilled, and for the garbage that the one before it leaves.
+const memoryPerValue = 8
 
 // NewSettings returns those of an operation that has so much memory, or 0 for no limit.
 func NewSettings(options Options, memory int64) Settings {
@@ -133,6 +133,6 @@ const rowOverhead = 64 << 10
 
 // ErrValueTooLarge is the error of a file that has a value over such a limit.
 func ErrValueTooLarge(limit int64) error {
-	return fault.Input("a blob has more than %s, and graft holds each value of a file in memory; raise --memory to four times its size, "+
+	return fault.Input("a blob has more than %s, and graft holds each value of a file in memory; raise --memory to eight times its size, "+
 		"or give the blob as a URI and its folder with --ingest-blobs", size.Format(limit))
 }

@@ -1,6 +1,7 @@
 package blob
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -122,7 +123,11 @@ func fromPayloads(values arrow.Array, to arrow.DataType) (arrow.Array, error) {
 
 // fromStructs turns the URIs that are to be ingested into references.
 func (r *Rules) fromStructs(values arrow.Array, to arrow.Field) (arrow.Array, error) {
+	isText := class.Of(values.DataType()) == class.Text
 	values, err := cast.To(values, withRanges)
+	if refused, ok := errors.AsType[*cast.Error](err); ok && isText && refused.Path == "" {
+		refused.Reason = "is text, which could be bytes or a URI; CAST it to blob, or assign it to the blob's child uri"
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -142,7 +142,7 @@ func (s *Settings) ErrTooLarge(bytes int64) error {
 	if bytes > MostValueBytes {
 		return fault.Unsupported("a blob of %s would have to be held in memory, and the limit for that is 2 GiB; leave the column out, or only copy it to a blob column", size.Format(bytes))
 	}
-	return fault.Input("a blob of %s would have to be held in memory, and the limit for that is %s; raise --memory to four times its size, leave the column out, or only copy it to a blob column",
+	return fault.Input("a blob of %s would have to be held in memory, and the limit for that is %s; raise --memory to eight times its size, leave the column out, or only copy it to a blob column",
 		size.Format(bytes), size.Format(s.ValueBytes))
 }
 
