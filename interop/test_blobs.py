@@ -224,6 +224,15 @@ def test_nested_blobs(graft, path, stored, mode):
     assert same
 
 
+def test_other_columns_beside_a_list_of_version_1(graft, path):
+    lists = pa.array([[b"a"], []], pa.list_(V1))
+    lance.write_dataset(numbers([0, 1]).append_column("docs", lists), path, data_storage_version="2.0")
+    graft.merge(path, numbers([1], 7), when=UPDATE)
+    assert graft.scan(path, "--columns", "v")["v"].to_pylist() == [5, 7]
+    for command in (["scan"], ["append", numbers([2])]):
+        assert "version 1 inside a list" in graft.fails(command[0], path, *command[1:])
+
+
 def test_purge_and_cleanup_erase_a_payload(graft, table, mode):
     secrets = [table.docs[k] for k in (4, 6, 9)]
     graft.merge(table.location, numbers([4]), when=DELETE)

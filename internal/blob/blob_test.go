@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -60,7 +61,7 @@ func TestStreamGivesEachRangeInOrder(t *testing.T) {
 }
 
 func TestBaseOfURI(t *testing.T) {
-	bases := map[uint32]string{1: "/media", 2: "file:///media/hd/", 3: "s3://bucket/a b", 4: "gs://other"}
+	bases := map[uint32]string{1: "/media", 2: "file:///media/hd/", 3: "s3://bucket/a b", 4: "gs://other", 5: "file:///x%20y"}
 	rules := NewRules(NewAccess(NewSettings(Options{}, 0)), "/t.lance", bases)
 	for text, want := range map[string]Value{
 		"/media/x%41":                {Base: 1, URI: "x%41"},
@@ -72,6 +73,7 @@ func TestBaseOfURI(t *testing.T) {
 		"s3a://bucket/a%20b/c":       {Base: 3, URI: "c"},
 		"s3://bucket/a%20b/c?v=1":    {URI: "s3://bucket/a%20b/c?v=1"},
 		"s3://bucket2/a%20b/c":       {URI: "s3://bucket2/a%20b/c"},
+		"/x y/z":                     {Base: 5, URI: "z"},
 		"gs://other/c/d":             {Base: 4, URI: "c/d"},
 	} {
 		u, refusal := parseURI(text)
@@ -111,7 +113,7 @@ func FuzzReference(f *testing.F) {
 	var marker Marker
 	f.Add(marker.append(nil, reference{kind: externalKind, position: 1, size: 2, base: 3, store: []byte("s"), name: []byte("n")})[len(marker):])
 	f.Fuzz(func(t *testing.T, rest []byte) {
-		value := append(marker[:len(marker):len(marker)], rest...)
+		value := slices.Concat(marker[:], rest)
 		if r, err := parseReference(value); err == nil && !bytes.Equal(marker.append(nil, r), value) {
 			t.Fatalf("%x is read as %+v", value, r)
 		}

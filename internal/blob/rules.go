@@ -35,7 +35,7 @@ func NewRules(access *Access, table string, bases map[uint32]string) *Rules {
 	r := &Rules{Access: access}
 	r.table, _ = parseFolder(table)
 	for id, path := range bases {
-		if folder, ok := parseFolder(path); ok {
+		if folder, ok := parseBase(path); ok {
 			r.bases = append(r.bases, base{folder, id})
 		}
 	}

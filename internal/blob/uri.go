@@ -26,6 +26,14 @@ func parseFolder(text string) (location, bool) {
 	return location{canonicalScheme(scheme), host, strings.Trim(path, "/")}, ok && host != "" && !strings.Contains(host, "@")
 }
 
+// parseBase reads the path of a base, in which escapes count if it is a URL.
+func parseBase(text string) (location, bool) {
+	if unescaped, err := url.PathUnescape(text); err == nil && strings.Contains(text, "://") {
+		text = unescaped
+	}
+	return parseFolder(text)
+}
+
 func canonicalScheme(scheme string) string {
 	if scheme == "s3a" { // Hadoop's name
 		return "s3"
@@ -88,7 +96,7 @@ func (l location) under(folder location) (relative string, ok bool) {
 // JoinURI returns the URI of an object under a base. It reports false if the relative path
 // would leave the base.
 func JoinURI(base, relative string) (string, bool) {
-	folder, ok := parseFolder(base)
+	folder, ok := parseBase(base)
 	if !ok || !isPlainPath(relative) {
 		return "", false
 	}

@@ -9,6 +9,7 @@
 //	    latest_version_hint.json        where Lance starts to look for the newest
 //	_transactions/READ-UUID.txn         what a commit on version READ did
 //	data/NAME.lance                     some columns of one fragment
+//	data/NAME/ID.blob                   a sidecar: payloads of that file's blobs
 //	_deletions/FRAGMENT-READ-ID.bin     the deleted rows of one fragment, or .arrow
 //	_indices/UUID/                      the files of one segment of an index
 //	_refs/tags/NAME.json                a branch, and one of its versions
@@ -69,6 +70,21 @@
 // writes a new one. It is a portable Roaring bitmap (.bin), or an Arrow file with one
 // column of 32-bit integers (.arrow). graft reads both and writes the first. A fragment
 // that loses its last row leaves the manifest instead.
+//
+// # Blobs
+//
+// For a blob, a data file's pages hold only a descriptor. In version 1 that is the position and
+// the size of the payload in the same file. In version 2 it also has a kind, an id and a URI:
+//
+//	0 inline      at the position in the data file
+//	1 packed      at the position in the sidecar with the id
+//	2 dedicated   all of the sidecar with the id
+//	3 external    at the URI, which is relative to the base with the id unless that is 0. The
+//	              size 0 means the whole object
+//	4, 5 managed  in an object that outlives the data file, which graft refuses
+//
+// A sidecar's name is the 32 bits of its id, the lowest first. No manifest lists it, so it
+// lives as long as its data file does, and a row that moves takes a copy of its payload along.
 //
 // # A commit
 //
