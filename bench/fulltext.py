@@ -22,8 +22,13 @@ COMMONEST = (
     "the of and to a in is that for it as was with be by on not he this are or his from at which but have an had they"
 )
 
-# For each job: whether the index has positions, and graft's mode.
-JOBS = {"fulltext": (False, "merge"), "fulltext-append": (False, "append"), "fulltext-positions": (True, "merge")}
+# For each job: whether the index has positions, and graft's flags.
+JOBS = {
+    "fulltext": (False, []),
+    "fulltext-append": (False, ["--mode", "append"]),
+    "fulltext-positions": (True, []),
+    "fulltext-bounded": (False, ["--memory", "128MiB"]),
+}
 # Lance may add a segment even where graft merges all into one, since its searches are right either way.
 PEER_JOBS = ["optimize", "optimize-append"]
 
@@ -59,7 +64,7 @@ def _prepare(root: Path, scale: float, seed: int, positions: bool) -> Path:
 
 
 def contest(name: str, root: Path, scale: float, seed: int, binary: Path) -> Contest:
-    positions, mode = JOBS[name]
+    positions, flags = JOBS[name]
     folder = _prepare(root, scale, seed, positions)
     target = folder / "target.lance"
     queries = [MatchQuery(word, "text") for word in vocabulary(np.random.default_rng(seed))[40::5000]]
@@ -83,6 +88,6 @@ def contest(name: str, root: Path, scale: float, seed: int, binary: Path) -> Con
     def peer(job: str) -> Contender:
         return Contender(job, lambda table: [*script, job, str(table)], times_itself=True)
 
-    graft = Contender("graft", lambda table: [str(binary), "index", "optimize", str(table), "--mode", mode])
+    graft = Contender("graft", lambda table: [str(binary), "index", "optimize", str(table), *flags])
     inputs = data.Data(name, replace(WORKLOADS["bulk"], rows=INDEXED), target, source=target)
     return Contest(inputs, graft, [peer(job) for job in PEER_JOBS], check)

@@ -187,3 +187,12 @@ def test_columns_that_a_type_does_not_take(graft, path):
         message = assert_refused(graft, path, "index", "create", path, column, "--type", kind)
         assert f'column "{column}"' in message and kind in message
     assert "--type fts" in assert_refused(graft, path, "index", "create", path, "text", "--positions")
+
+
+def test_an_index_on_a_dictionary_is_left_to_lance(graft, path):
+    """Lance keeps the keys as a dictionary, and fails to search any others."""
+    data = pa.table({"labels": pa.ListArray.from_arrays([0, 1, 2], pa.array(["a", "b"]).dictionary_encode())})
+    lance.write_dataset(data, path).create_scalar_index("labels", "LABEL_LIST")
+    lance.write_dataset(data, path, mode="append")
+    result = graft.json("index", "optimize", path)
+    assert not result["committed"] and "dictionary" in result["warnings"][0]

@@ -117,11 +117,11 @@ func (b *builder) jobs(ctx context.Context) iter.Seq2[job, error] {
 
 // copyJobs returns the jobs that turn the live documents of a partition into runs.
 func (b *builder) copyJobs(p *partition, remap indexfile.Remap) (jobs []job) {
-	kept, numbers := p.live(remap)
-	if len(kept.ids) == 0 {
+	numbers := p.dropDead(remap)
+	if len(p.ids) == 0 {
 		return nil
 	}
-	if len(kept.ids) == len(numbers) {
+	if len(p.ids) == len(numbers) {
 		numbers = nil
 	}
 	// Each chunk walks all terms, so there should be few.
@@ -129,7 +129,7 @@ func (b *builder) copyJobs(p *partition, remap indexfile.Remap) (jobs []job) {
 		jobs = append(jobs, func(ctx context.Context) ([]*run, error) {
 			c := &copier{ctx: ctx, numbers: numbers, runWriter: runWriter{exchange: b.exchange}}
 			if i == 0 {
-				c.documents = &kept
+				c.documents = new(p.documents)
 			}
 			if err := p.walk(ctx, rows, c); err != nil {
 				return nil, err

@@ -145,7 +145,8 @@ var (
 	metadataSchema = arrow.NewSchema([]arrow.Field{{Name: "deleted_fragments", Type: arrow.BinaryTypes.Binary}}, nil)
 	docsSchema     = arrow.NewSchema([]arrow.Field{{Name: rowIDColumn, Type: uint64Type}, {Name: termCountColumn, Type: uint32Type}}, nil)
 	termsSchema    = arrow.NewSchema([]arrow.Field{
-		{Name: termsColumn, Type: binaryType}, {Name: "_token_next_id", Type: uint32Type}, {Name: "_token_total_length", Type: uint64Type},
+		{Name: termsColumn, Type: binaryType, Metadata: indexfile.Uncompressed},
+		{Name: "_token_next_id", Type: uint32Type}, {Name: "_token_total_length", Type: uint64Type},
 	}, nil)
 )
 

@@ -87,7 +87,7 @@ func (l *storedLists) each(row, length int, b *block, use func()) bool {
 			last = int64(doc)
 		}
 		switch {
-		case !in.finished() || last >= int64(len(l.ids)):
+		case !in.finished() || last >= l.docs.Rows:
 			return false
 		case !l.Positions:
 		case l.Version == V2:

@@ -3,7 +3,6 @@ package fulltext
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -91,6 +90,7 @@ type partition struct {
 	documents
 	fst         *fst
 	listLengths []uint32
+	tokens      int64 // of all stored documents
 }
 
 func (s *Segment) load(ctx context.Context, files partitionFiles) (*partition, error) {
@@ -113,6 +113,9 @@ func (s *Segment) load(ctx context.Context, files partitionFiles) (*partition, e
 	}
 	p := &partition{Spec: s.Spec, partitionFiles: files, listLengths: column.ValuesOf[uint32](listLengths)}
 	p.documents = documents{column.ValuesOf[uint64](ids), column.ValuesOf[uint32](lengths)}
+	for _, length := range p.lengths {
+		p.tokens += int64(length)
+	}
 	p.fst, err = parseFST(column.ByteValuesOf(terms).At(0))
 	if err != nil {
 		return nil, files.terms.Damaged(err.Error())
@@ -120,23 +123,23 @@ func (s *Segment) load(ctx context.Context, files partitionFiles) (*partition, e
 	return p, nil
 }
 
-// live returns the documents that remap keeps, with their new ids, and for each stored
-// document its number among them, or dropped.
-func (p *partition) live(remap indexfile.Remap) (kept documents, numbers []uint32) {
-	ids := slices.Clone(p.ids)
-	remap(ids)
-	kept = documents{ids[:0], make([]uint32, 0, len(ids))}
-	numbers = make([]uint32, len(ids))
-	for i, id := range ids {
+// dropDead leaves only the documents that remap keeps, with their new ids. It returns for each
+// stored document its number among those, or dropped.
+func (p *partition) dropDead(remap indexfile.Remap) (numbers []uint32) {
+	remap(p.ids)
+	numbers = make([]uint32, len(p.ids))
+	var kept uint32
+	for i, id := range p.ids {
 		numbers[i] = dropped
 		// Early releases keep a document for a row without terms.
 		if id != indexfile.Dropped && p.lengths[i] > 0 {
-			numbers[i] = uint32(len(kept.ids))
-			kept.ids = append(kept.ids, id)
-			kept.lengths = append(kept.lengths, p.lengths[i])
+			numbers[i] = kept
+			p.ids[kept], p.lengths[kept] = id, p.lengths[i]
+			kept++
 		}
 	}
-	return kept, numbers
+	p.documents = documents{p.ids[:kept], p.lengths[:kept]}
+	return numbers
 }
 
 // rowRange is the rows from start up to end.
@@ -145,16 +148,13 @@ type rowRange struct{ start, end int }
 // chunks cuts the lists into ranges that take about so many bytes each when they are read.
 func (p *partition) chunks(bytes int64) (chunks []rowRange) {
 	const listBytes = 48 // offsets and a bound
-	var postings, terms int64
+	var postings int64
 	for _, length := range p.listLengths {
 		postings += int64(length)
 	}
-	for _, length := range p.lengths {
-		terms += int64(length)
-	}
 	postingBytes := int64(2)
 	if p.Positions {
-		postingBytes += 2 * terms / max(postings, 1)
+		postingBytes += 2 * p.tokens / max(postings, 1)
 	}
 	if p.Positions && p.Version == V1 {
 		postingBytes = 2*postingBytes + 24

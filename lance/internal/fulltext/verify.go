@@ -63,17 +63,17 @@ func (s *Segment) Verify(ctx context.Context, remap indexfile.Remap) (sum Checks
 		if err != nil {
 			return sum, err
 		}
-		kept, numbers := p.live(remap)
-		v := &summer{Checksum: &sum, numbers: numbers, ids: kept.ids, lengths: make([]uint32, len(kept.ids))}
+		numbers := p.dropDead(remap)
+		v := &summer{Checksum: &sum, numbers: numbers, ids: p.ids, lengths: make([]uint32, len(p.ids))}
 		for _, rows := range p.chunks(verifyBytes) {
 			if err := p.walk(ctx, rows, v); err != nil {
 				return sum, err
 			}
 		}
-		if !slices.Equal(v.lengths, kept.lengths) {
+		if !slices.Equal(v.lengths, p.lengths) {
 			return sum, p.docs.Damaged("its documents have other lengths than their posting lists give")
 		}
-		sum.Documents += uint64(len(kept.ids))
+		sum.Documents += uint64(len(p.ids))
 	}
 	return sum, nil
 }

@@ -39,8 +39,11 @@ func (w *segmentWriter) add(ctx context.Context, r *run) error {
 			}
 		}
 		r.base = uint32(len(w.docs.ids))
-		w.docs.ids = append(w.docs.ids, r.documents.ids...)
-		w.docs.lengths = append(w.docs.lengths, r.documents.lengths...)
+		if r.base == 0 { // those of a large old partition are not copied
+			w.docs = *r.documents
+		} else {
+			w.docs = documents{append(w.docs.ids, r.documents.ids...), append(w.docs.lengths, r.documents.lengths...)}
+		}
 		w.Progress(int64(len(r.documents.ids)))
 		r.documents = nil
 	}
@@ -56,7 +59,7 @@ func (w *segmentWriter) add(ctx context.Context, r *run) error {
 // are far smaller than the sums over the runs, unless the runs share few terms.
 func (w *segmentWriter) hasRoomFor(more int) bool {
 	docs := int64(len(w.docs.ids) + more)
-	needed := docs*documentBytes + int64(len(w.runs))*runPageBytes + 2*w.size.longestList + w.size.terms/2
+	needed := docs*documentBytes + int64(len(w.runs))*runPageBytes + 2*w.size.longestList + w.size.terms
 	return needed < w.Memory/4 && w.size.lists < mostPartitionBytes && docs < 1<<31
 }
 

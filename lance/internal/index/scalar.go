@@ -55,9 +55,7 @@ func (k scalarKind) field(s *dataset.Snapshot, segment *pb.IndexMetadata) (*sche
 	if err != nil {
 		return nil, err
 	}
-	return field, checkField(field, k.takes, func(f *schema.Field) bool {
-		return k.format.Takes(f.Plain().Type) && !slices.ContainsFunc(f.Tree(), (*schema.Field).IsJSON)
-	})
+	return field, checkField(field, k.takes, k.format.Takes)
 }
 
 func (k scalarKind) open(ctx context.Context, s *dataset.Snapshot, segment *pb.IndexMetadata) (_ segmentIDs, done func(), _ error) {

@@ -107,14 +107,16 @@ func segmentField(s *dataset.Snapshot, segment *pb.IndexMetadata, newest int32, 
 }
 
 // checkField says why graft cannot read a segment on a field, if it cannot. takes describes
-// the fields that fit.
-func checkField(field *schema.Field, takes string, fits func(*schema.Field) bool) error {
+// the types that fit.
+func checkField(field *schema.Field, takes string, fits func(arrow.DataType) bool) error {
 	switch {
 	case field == nil:
 		return cannotRead("its column was dropped")
 	case insideList(field):
 		return cannotRead("its column is inside a list")
-	case !fits(field):
+	case !isPlain(field):
+		return cannotRead("its column is a dictionary, JSON or a blob")
+	case !fits(field.Plain().Type):
 		return cannotRead("its column has other values than " + takes)
 	}
 	return nil

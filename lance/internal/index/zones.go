@@ -55,14 +55,12 @@ func (k zoneKind) checkLanceReadsZones(s *dataset.Snapshot) error {
 	return nil
 }
 
-func (k zoneKind) fits(f *schema.Field) bool { return isPlain(f) && k.format.Takes(f.Plain().Type) }
-
 func (k zoneKind) field(s *dataset.Snapshot, segment *pb.IndexMetadata) (*schema.Field, error) {
 	field, err := segmentField(s, segment, k.newest, []string{k.format.File()}, "it has other files than one of its type")
 	if err != nil {
 		return nil, err
 	}
-	return field, checkField(field, k.takes, k.fits)
+	return field, checkField(field, k.takes, k.format.Takes)
 }
 
 func (k zoneKind) openZones(ctx context.Context, s *dataset.Snapshot, segment *pb.IndexMetadata) (_ *scalar.Zones, done func(), _ error) {
@@ -105,7 +103,7 @@ func (z zoneIDs) AnyIDs(ctx context.Context, test func(ids []uint64) bool) (bool
 }
 
 func (k zoneKind) planNew(s *dataset.Snapshot, _ Options, f *schema.Field, _ int64) (Plan, error) {
-	if !k.fits(f) {
+	if !isPlain(f) || !k.format.Takes(f.Plain().Type) {
 		return Plan{}, cannotIndex(f, k.name, k.takes)
 	}
 	if err := k.checkLanceReadsZones(s); err != nil {
