@@ -197,6 +197,38 @@ def test_what_counts_as_a_vector(lakegraft, db, name, size, checked):
     assert ours == theirs and len(ours[1]) == 3 - checked
 
 
+class Photo(LanceModel):
+    k: int
+    features: Vector(10)
+
+
+STRUCTS = pa.table({"k": [0, 1], "x": [1, 2], "target": [{"x": 2, "y": 1}, {"x": 1, "y": 1}]})
+ODD_CASES = {
+    "a_models_vector": (
+        [Photo(k=0, features=[1] * 10)],
+        lambda t: upsert(t).execute([Photo(k=0, features=[NAN] * 10)]),
+    ),
+    "pandas_index": (OLD, lambda t: upsert(t).execute(NEW.to_pandas().set_index("w"))),
+    "struct_named_target": (
+        STRUCTS,
+        lambda t: t.merge_insert("k").when_not_matched_by_source_delete("target.x = 1").execute([{"k": 5}]),
+    ),
+    "part_of_a_struct": (STRUCTS, lambda t: upsert(t).execute([{"k": k, "target": {"x": 7}} for k in (1, 2)])),
+    "batches": (OLD, lambda t: upsert(t).execute(iter(NEW.to_batches(2)))),
+    "lazy_frame": (OLD, lambda t: upsert(t).execute(pl.from_arrow(NEW).lazy())),
+    "blobs": (
+        pa.table({"k": [0], "image": lance.blob_array([b"old"])}),
+        lambda t: upsert(t).execute([{"k": 0, "image": b"newer"}, {"k": 1, "image": None}]),
+    ),
+}
+
+
+@pytest.mark.parametrize("case", ODD_CASES)
+def test_odd_cases(lakegraft, db, case):
+    theirs, ours = both(lakegraft, db, *ODD_CASES[case])
+    assert ours == theirs
+
+
 def test_the_builders_refusals(lakegraft, graft, db):
     vectors = pa.array([[1, 2], [3, NAN]], pa.list_(pa.float32(), 2))
     bad = pa.table({"k": [0, 1], "n": [1, 1], "vector": vectors})
@@ -348,6 +380,17 @@ def test_a_handle_gives_the_branch_and_follows(lakegraft, db, path, kind):
     assert lance.dataset(path).version == (1 if "branch" in kind else 4)
     with pytest.raises(lakegraft.InputError, match="open on the branch"):
         lakegraft.open(handle, branch="other")
+
+
+@pytest.mark.parametrize("folder", ["a b", "a%20b"])
+def test_a_handle_means_the_place_that_lance_means(lakegraft, location, folder):
+    root = f"{location}/{folder}"
+    for uri in [root] if "://" in root else [root, f"file://{root}"]:
+        for handle in (
+            lancedb.connect(uri).create_table("ours", OLD, mode="overwrite"),
+            lance.write_dataset(OLD, f"{uri}/theirs.lance", mode="overwrite"),
+        ):
+            assert lakegraft.merge(handle, NEW, on="k").version == handle.version and handle.count_rows() == 13
 
 
 def test_an_async_handle(lakegraft, documents, tmp_path):

@@ -6,6 +6,9 @@ tells, so much of this goes by getattr.
 
 import inspect
 import logging
+import os
+import re
+import urllib.parse
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -76,7 +79,7 @@ class _Dataset(Handle):
         # A dataset that has checked out a branch keeps the URI of main, and only its manifest names the branch.
         fields = dict(_text_fields(table._ds.serialized_manifest()))
         self.branch = fields[_BRANCH_FIELD].decode() if _BRANCH_FIELD in fields else None
-        self.uri = str(table.uri).rstrip("/").removesuffix(f"/tree/{self.branch}" if self.branch else "")
+        self.uri = _location(str(table.uri)).rstrip("/").removesuffix(f"/tree/{self.branch}" if self.branch else "")
 
     def storage_options(self) -> Mapping[str, str]:
         return layered(self._ask("_storage_options") or {}, self._ask("latest_storage_options") or {})
@@ -89,7 +92,7 @@ class _LanceDBTable(Handle):
         is_native = getattr(getattr(table, "_inner", None), "_is_native", lambda: True)
         if type(table).__module__.startswith("lancedb.remote") or not is_native():
             raise InputError("only its server may write to a table of LanceDB Cloud or Enterprise")
-        self.uri = self._ask("uri") or self._ask("_dataset_uri")
+        self.uri = _location(self._ask("uri") or self._ask("_dataset_uri") or "")
         if not self.uri:
             raise InputError("this release of LanceDB does not tell where the table is; open it by its path")
         if self._is_managed():
@@ -122,6 +125,11 @@ class _LanceDBTable(Handle):
             raise InputError("the LanceDB table has an old version checked out; call its checkout_latest first")
         if self._ask("current_branch") != self.branch:
             raise InputError("the LanceDB table has moved to another branch; pass it to lakegraft.open again")
+
+
+def _location(uri: str) -> str:
+    """Return the place that Lance means. It decodes a URI and expands a ~, and graft takes both literally."""
+    return urllib.parse.unquote(uri) if re.match(r"[\w+]+:/", uri) else os.path.expanduser(uri)  # noqa: PTH111
 
 
 def _managed_error() -> InputError:

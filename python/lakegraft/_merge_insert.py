@@ -105,6 +105,8 @@ class MergeInsertBuilder:
         schema = self._connection.schema()
         if isinstance(new_data, list | tuple) and not new_data:
             new_data = schema.empty_table()
+        if hasattr(new_data, "reset_index"):  # to LanceDB, the index of a pandas frame is never a column
+            new_data = new_data.reset_index(drop=True)
         functions = self._connection.embedding_functions(flags)
 
         def prepare(rows: Rows) -> Rows:

@@ -33,13 +33,13 @@ def is_row(kind: type) -> bool:
 def batch_of(rows: Sequence[Any], schema: pa.Schema | None) -> pa.RecordBatch:
     """Return dicts or Pydantic models as a batch, of which the last columns are masks."""
     # A model of LanceDB's knows types that its values do not show, such as the size of a vector.
-    declared = rows[0].to_arrow_schema() if schema is None and hasattr(rows[0], "to_arrow_schema") else None
+    declared = rows[0].to_arrow_schema() if hasattr(rows[0], "to_arrow_schema") else None
     masks: Masks = {}
     columns = _children(rows, schema or declared or (), (), masks)
     if not columns:
         raise InputError("the rows of the source have no field")
     for field in declared or ():
-        if field.name in columns and (field.name,) not in masks:
+        if field.name in columns and (schema is None or pa.types.is_fixed_size_list(field.type)):
             columns[field.name] = columns[field.name].cast(field.type)
     batch = pa.record_batch(columns)
     for path, mask in masks.items():

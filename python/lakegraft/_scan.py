@@ -21,6 +21,7 @@ class Scan:
     def __init__(self, command: str, arguments: Sequence[str], launcher: Launcher) -> None:
         self._launcher = launcher  # whose process must live as long as this
         self._cancelled = False
+        self._owner = os.getpid()
         self._errors = scratch()
         reading, writing = os.pipe()
         with suppress(AttributeError, OSError):  # only Linux has this, and up to a limit for each user
@@ -33,7 +34,7 @@ class Scan:
                 self._pipe.close()
                 self._errors.close()
                 raise
-        self._end = weakref.finalize(self, _end, os.getpid(), self._child, self._pipe, self._errors)
+        self._end = weakref.finalize(self, _end, self._owner, self._child, self._pipe, self._errors)
         close_input(self._child)
 
     def reader(self) -> pa.RecordBatchReader:
@@ -47,8 +48,9 @@ class Scan:
 
     def cancel(self) -> None:
         """Stop the command, which may be waiting for its rows to be read. Any thread may call this."""
-        self._cancelled = True
-        self._child.terminate()
+        if os.getpid() == self._owner:
+            self._cancelled = True
+            self._child.terminate()
 
     def _batches(self, stream: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
         try:

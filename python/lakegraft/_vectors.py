@@ -39,7 +39,7 @@ class Embedder:
     def _fill(self, batch: pa.RecordBatch, column: str, config: Any) -> pa.RecordBatch:
         # The lists may have any length, so that a wrong one is reported with its row.
         kind = pa.large_list(self.schema.field(column).type.value_type)
-        vectors = batch[column].cast(kind) if column in batch.schema.names else pa.nulls(batch.num_rows, kind)
+        vectors = _cast(batch, column, kind) if column in batch.schema.names else pa.nulls(batch.num_rows, kind)
         inputs, no_input = batch[config.source_column], mask_of(batch, config.source_column)
         wanted = pc.and_not(vectors.is_null(), no_input)
         if not self.embeds_null:
@@ -101,7 +101,7 @@ class VectorCheck:
         kind = pa.large_list(field.type.value_type)
         vectors = batch[field.name]
         if self.rule in ("fill", "null") or not _holds_floats(vectors.type):
-            vectors = vectors.cast(kind)
+            vectors = _cast(batch, field.name, kind)
         lengths = pc.list_value_length(vectors)
         # A column of lists of any length takes that of most of its first vectors.
         size = _size(field.type) or self._usual_size(field.name, lengths)
@@ -138,6 +138,13 @@ class VectorCheck:
         items = pc.list_slice(numbers, 0, size, return_fixed_size_list=True).flatten()
         items = pc.if_else(pc.is_null(items, nan_is_null=True), float(self.fill_value), items)
         return pa.FixedSizeListArray.from_arrays(items, size).cast(vectors.type)
+
+
+def _cast(batch: pa.RecordBatch, column: str, kind: pa.DataType) -> pa.Array:
+    try:
+        return batch[column].cast(kind)
+    except pa.ArrowException:
+        raise InputError(f'column "{column}" of the source is {batch[column].type}; give it lists of floats') from None
 
 
 def _filtered(batch: pa.RecordBatch, keep: pa.Array) -> pa.RecordBatch:

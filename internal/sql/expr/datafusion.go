@@ -60,7 +60,9 @@ func (d dataFusion) condition(n *sql.Node) (Expr, error) {
 
 func (d dataFusion) bind(n *sql.Node) (Expr, error) {
 	switch n.Op {
-	case sql.Name, sql.Null, sql.Bool, sql.String, sql.Interval:
+	case sql.Name:
+		return d.native.bind(d.qualified(n), nil)
+	case sql.Null, sql.Bool, sql.String, sql.Interval:
 		return d.native.bind(n, nil)
 	case sql.Number:
 		return d.number(n)

@@ -18,6 +18,18 @@ import (
 //   - The two zeros are equal.
 //   - Timestamps are compared in the finer of their units, except with some constants.
 
+// qualified returns a name that means to graft what n means to the peer. LanceDB's condition on
+// the table alone has no aliases, so there target.x is the child of a struct if the table has one.
+func (d dataFusion) qualified(n *sql.Node) *sql.Node {
+	scope := d.native.scope
+	if found, _ := scope.Find(Target, n.Path[0]); !d.lance || scope.Hidden[Source] == "" || found == nil {
+		return n
+	}
+	full := *n
+	full.Path = append([]string{"target"}, n.Path...)
+	return &full
+}
+
 // fitLiterals returns the operands of a comparison, IN or BETWEEN as Lance has them, or
 // refuses those whose type Lance may or may not change.
 func (d dataFusion) fitLiterals(n *sql.Node, args []Expr) ([]Expr, error) {
