@@ -437,3 +437,20 @@ def test_a_value_too_large_for_memory_is_refused(graft, v2, form):
     message = graft.fails("merge", v2.location, source, "--on", "k", "--memory", "64MiB")
     for part in (source.name, "--memory", "--ingest-blobs"):
         assert part in message
+
+
+def test_backfill(graft, lakegraft, path, version):
+    """A function gets the payloads of its inputs, and may fill a blob column."""
+    table = BlobTable(graft, path, version).create()
+    opened = lakegraft.open(path)
+
+    def sizes(batch):
+        docs = batch["doc"].storage.field("data") if version == "2.2" else batch["doc"]
+        return pa.array([len(doc or b"") for doc in docs.to_pylist()])
+
+    opened.backfill("size", sizes, inputs=["doc"])
+    got = lance.dataset(path).to_table(columns=["k", "size"]).to_pydict()
+    assert dict(zip(got["k"], got["size"], strict=True)) == {k: len(doc or b"") for k, doc in table.docs.items()}
+    opened.backfill("doc", lambda batch: pa.array([b"filled"] * len(batch)), inputs=["k"])
+    table.docs[0] = b"filled"
+    table.check()

@@ -176,6 +176,20 @@ func TestBlobsThatAreNotLookedAtAreNotRead(t *testing.T) {
 	}
 }
 
+// By its bytes alone, one row of many would rather be moved.
+func TestBlobsKeepAnUpdateOfOtherColumnsInPlace(t *testing.T) {
+	table, _ := blobFixture(t, "2.1")
+	many := docs{}
+	for k := range int64(2000) {
+		many[100+k] = "x"
+	}
+	need(graft.Append(ctx, table, many.source(), graft.AppendOptions{}))
+	need(upsertIn(ctx, table, "100b", graft.WriteAuto))
+	if info := need(table.Info(ctx)); info.DeletedRows > 0 {
+		t.Fatal("the row has moved")
+	}
+}
+
 // Wherever an expression can see a payload, it must get the bytes and no reference.
 func TestExpressionsSeePayloads(t *testing.T) {
 	const size = "CAST(length(%s) AS varchar)"
