@@ -136,6 +136,17 @@ def test_upkeep_of_lances_index(graft, path, stable, name, version):
     assert_as_if_fresh(path, **settings)
 
 
+def test_a_delta_of_text_that_was_replaced_in_place(graft, path, stable):
+    """The old segment still covers other fragments, and has the former text at addresses that are live."""
+    rng = random.Random(8)
+    lance.write_dataset(rows(rng, range(600)), path, max_rows_per_file=200, enable_stable_row_ids=stable)
+    graft.run("index", "create", path, "text", "--type", "fts")
+    graft.merge(path, rows(rng, range(50)), "--write-mode", "columns")
+    graft.run("index", "optimize", path, "--mode", "append")
+    assert len(segment_folders(path, "text_idx")) == 2
+    assert_as_if_fresh(path, scores=False)
+
+
 def test_little_memory_makes_more_partitions_and_the_same_answers(graft, path):
     rng = random.Random(3)
     texts = pa.array([f"{text} unique{i}x{'z' * 20}" for i, text in enumerate(sentences(rng, 6000) * 50)])

@@ -70,6 +70,18 @@ func TestUpkeepKeepsEveryKindWhole(t *testing.T) {
 	}
 }
 
+func TestAppendLeavesNoEntryOfAReplacedValue(t *testing.T) {
+	for kind := range otherKinds {
+		table := tableOfEditions(t, kind, false)
+		need(graft.Merge(ctx, table, editions(1, 2, 1), graft.Spec{On: graft.Keys("k"), Options: graft.Options{WriteMode: graft.WriteColumns}}))
+		need(optimizeIn(ctx, table, "append"))
+		wantCoverage(t, table, 2, 0)
+		if folders := len(glob(table, "_indices/*")); folders != 3 {
+			t.Errorf("%s: there are %d segments on disk, want the first, its copy and the new one", kind, folders)
+		}
+	}
+}
+
 func TestVerifyFindsAnyKindOfIndexOfOtherRows(t *testing.T) {
 	for kind := range otherKinds {
 		table := tableOfEditions(t, kind, true)

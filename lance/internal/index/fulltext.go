@@ -35,8 +35,9 @@ func (fullTextKind) names() (stored string, creatable []string) {
 	return fullTextName, []string{fullTextType}
 }
 
-func (fullTextKind) traits(_ *dataset.Snapshot, segment *pb.IndexMetadata) Traits {
-	traits := Traits{typeName: fullTextName, ownFragmentsOnly: true, OldLanceNeedsOneSegment: true}
+func (fullTextKind) traits(s *dataset.Snapshot, segment *pb.IndexMetadata) Traits {
+	// Lance checks row ids against the fragments of their segment, but addresses only against those of the index.
+	traits := Traits{typeName: fullTextName, ownFragmentsOnly: s.ReferenceOf(segment) == dataset.ByRowID, OldLanceNeedsOneSegment: true}
 	if version := fulltext.Version(segment.GetIndexVersion()); version != fulltext.V1 && version != fulltext.V2 {
 		traits.Refusal = fault.Unsupported("graft cannot update a full-text index of format version %d", version)
 	}
