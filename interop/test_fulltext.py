@@ -194,6 +194,18 @@ def test_an_index_without_documents(graft, path, texts):
     assert_as_if_fresh(path)
 
 
+def test_an_index_of_one_short_term(graft, tmp_path):
+    """Lance refuses the shortest maps of terms, unless they have its own version of their format."""
+    for term in ("", "b", "7"):
+        path = tmp_path / f"of-{term}.lance"
+        table = lance.write_dataset(pa.table({"text": [term]}), path)
+        table.create_scalar_index("text", "INVERTED", name="theirs", base_tokenizer="raw")
+        graft.run("index", "create", path, "text", "--type", "fts", "--tokenizer", "raw")
+        assert index_file(path, "text_idx", "*tokens.lance") == index_file(path, "theirs", "*tokens.lance")
+        graft.run("index", "drop", path, "theirs")
+        assert lance.dataset(path).to_table(full_text_query=MatchQuery(term, "text")).num_rows == 1
+
+
 @pytest.mark.parametrize(
     ("settings", "named"),
     [({"language": "French"}, '"French"'), ({"base_tokenizer": "icu"}, '"icu"'), ({"block_size": 256}, "version 3")],

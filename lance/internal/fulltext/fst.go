@@ -1,6 +1,9 @@
 package fulltext
 
-import "errors"
+import (
+	"errors"
+	"hash/crc32"
+)
 
 // A partition's terms are a finite state transducer in the format of the Rust crate fst. The
 // library vellum writes its version 1, which Lance reads. Lance writes version 3, which vellum
@@ -26,6 +29,21 @@ const commonInputs = "te/oasripcnw.hlm-du012g=:bf3y5&_4v9678k%?xCDASFIBEjPTzRNM+
 const fstHeader = 16
 
 var errBrokenFST = errors.New("its map of terms is broken")
+
+// leastFST is the size below which Lance refuses a transducer of any version.
+const leastFST = 36
+
+// longEnough returns a transducer of version 1 as it is, unless it is too short for Lance, as
+// that of one letter is. It then makes it one of version 3, whose checksum adds the bytes that
+// are missing. The nodes stay, since none has room for over 32 edges.
+func longEnough(data []byte) []byte {
+	if len(data) >= leastFST {
+		return data
+	}
+	le.PutUint64(data, 3)
+	sum := crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli))
+	return le.AppendUint32(data, (sum>>15|sum<<17)+0xA282EAD8) // masked as in Snappy's frames
+}
 
 // fst is a stored transducer.
 type fst struct {

@@ -263,6 +263,19 @@ func TestFSTGivesItsTermsInOrder(t *testing.T) {
 	}
 }
 
+func TestTheMapOfOneShortTermIsLongEnoughForLance(t *testing.T) {
+	for _, text := range []string{"b", "7", "é", "bc"} {
+		texts := map[uint64]string{0: text}
+		settings := analyzer.Defaults(analyzer.Simple)
+		settings.Fold = false
+		s := must(Open(must(write(Build{Spec: NewSpec(V2, settings), Rows: rowsOf(texts), Memory: 1 << 20}, file.V2_2)).Open))
+		wantTexts(t, s, texts)
+		if stored := must(s.partitions[0].terms.ReadAll(termsColumn)).(*array.LargeBinary).Value(0); len(stored) < 36 {
+			t.Errorf("the map of %q has %d bytes", text, len(stored))
+		}
+	}
+}
+
 func FuzzFST(f *testing.F) {
 	for version := range byte(3) {
 		stored := fstOf([]string{"", "a", "graft", "grafted", "lake", "\xff"})

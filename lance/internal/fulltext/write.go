@@ -218,6 +218,7 @@ func (t *termsWriter) finish(out indexfile.Output) error {
 	if err := t.builder.Close(); err != nil {
 		return err
 	}
-	stored := column.New(binaryType, 1, nil, arrow.GetBytes([]int64{0, int64(t.stored.Len())}), t.stored.Bytes())
+	data := longEnough(t.stored.Bytes())
+	stored := column.New(binaryType, 1, nil, arrow.GetBytes([]int64{0, int64(len(data))}), data)
 	return out.Append(stored, column.FromValues(uint32Type, []uint32{uint32(t.count)}), column.FromValues(uint64Type, []uint64{t.bytes}))
 }
