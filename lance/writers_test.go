@@ -32,14 +32,24 @@ func TestAnOlderLanceGetsIndexesOfOneSegment(t *testing.T) {
 }
 
 func TestRowsMoveFromUnderAnyIndexOfAnOlderLance(t *testing.T) {
-	for version, moved := range map[string]int64{"0.38.3": 3, "4.0.1": 3, "14.0.2": 0} {
+	for _, c := range []struct {
+		version, kind string
+		moved         int64
+	}{
+		{"0.38.3", "btree", 3},
+		{"4.0.1", "btree", 3},
+		{"14.0.2", "btree", 0},
+		{"14.0.2", "zonemap", 3},
+		{"14.0.2", "bloomfilter", 3},
+		{"15.0.0", "zonemap", 0},
+	} {
 		table := widePoints(t)
-		need(table.CreateIndex(ctx, "k", lance.IndexOptions{}))
-		lastWrittenBy(table, version)
+		need(table.CreateIndex(ctx, "k", lance.IndexOptions{Type: c.kind}))
+		lastWrittenBy(table, c.version)
 		spec := graft.Spec{On: graft.Keys("k"), When: []graft.Clause{graft.When("MATCHED THEN UPDATE SET k = t.k + 100")}}
 		need(graft.Merge(ctx, table, points(map[int64]int{1: 1, 2: 2, 3: 3}), spec))
-		if got := need(table.Info(ctx)).DeletedRows; got != moved {
-			t.Errorf("after Lance %s: %d rows moved, want %d", version, got, moved)
+		if got := need(table.Info(ctx)).DeletedRows; got != c.moved {
+			t.Errorf("%d rows moved, want %+v", got, c)
 		}
 	}
 }

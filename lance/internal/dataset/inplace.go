@@ -40,7 +40,11 @@ func (s *Snapshot) ReasonToMove(updated map[uint64]int64, columns []int) string 
 // MayFindStaleValues says whether a release of Lance that may use the table would
 // find rows by values that a segment holds and that were since replaced in place.
 func (s *Snapshot) MayFindStaleValues(segment *pb.IndexMetadata) bool {
-	return searchesIgnoreCoverage(segment) || s.SharedWithLanceBefore(lanceDropsReplacedValues)
+	first := lanceDropsReplacedValues
+	if kind := IndexType(segment); kind == "zonemap" || kind == "bloomfilter" {
+		first = lanceDropsReplacedNulls
+	}
+	return searchesIgnoreCoverage(segment) || s.SharedWithLanceBefore(first)
 }
 
 // filterIndexTypes are the types whose hits every release of Lance checks against

@@ -29,6 +29,9 @@ const (
 	// When earlier ones optimize an index, they keep the former values of a column
 	// that was replaced in place.
 	lanceDropsReplacedValues = 14
+	// Earlier ones do the same with the NULL rows that a zone map or a Bloom filter
+	// lists, and answer IS NULL from that list.
+	lanceDropsReplacedNulls = 15
 	// The cleanup of earlier ones compares the text of a branch's base with that of its own
 	// path, and removes the branch's files if the two are spelled differently.
 	lanceResolvesBases = 15
