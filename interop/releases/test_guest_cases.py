@@ -1,5 +1,6 @@
 """Ways in which graft could break a table for a release. These have no control, and --sample keeps them all."""
 
+import pyarrow as pa
 import pytest
 
 from .examine import Table, examine
@@ -64,3 +65,14 @@ def test_tables_that_graft_creates(release, graft, tmp_path):
         faults = []
         examine(release, table, 1, faults)
         assert bool(faults) == (version > NEWEST_FORMATS.get(release.name, "2.2")), (version, faults)
+
+
+@pytest.mark.releases("pylance-0.38.3")
+def test_labels_without_a_list_of_nulls(release, graft, path):
+    """graft cannot complete that list from the new rows, so the merged index has none either."""
+    table = release.module.write_dataset(pa.table({"k": [0, 1], "labels": [["a"], None]}), path)
+    table.create_scalar_index("labels", "LABEL_LIST")
+    graft.merge(path, pa.table({"k": [2, 3], "labels": [["a"], None]}))
+    assert graft.json("index", "optimize", path)["committed"]
+    graft.run("verify", path)
+    assert sorted(release.filter(release.open(path), "array_has_any(labels, ['a'])")["k"].to_pylist()) == [0, 2]

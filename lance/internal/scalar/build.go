@@ -25,6 +25,8 @@ type Builder struct {
 	mu        sync.Mutex
 	runs      []run
 	nullLists indexfile.IDSet
+	// lacksNullLists is true if a segment does not list its NULL lists, so that nullLists may lack some.
+	lacksNullLists bool
 }
 
 // run is sorted entries, in blocks. A block has a column of ids and, unless its entries
@@ -49,7 +51,8 @@ func (b *Builder) AddSegment(segment Segment, remap indexfile.Remap) error {
 		return err
 	}
 	b.segments = append(b.segments, remapped(entries, remap))
-	nullLists, _ := segment.nullLists()
+	nullLists, listed := segment.nullLists()
+	b.lacksNullLists = b.lacksNullLists || !listed
 	for ids := range indexfile.Batches(nullLists, make([]uint64, blockRows)) {
 		remap(ids)
 		b.nullLists.Add(slices.DeleteFunc(ids, isDropped)...)
@@ -242,6 +245,9 @@ func (b *Builder) Write(ctx context.Context, folder *indexfile.Folder, progress 
 	w := writer{folder, b.kind, b.typ, b.memory / 8}
 	if b.kind == BTree {
 		return w.btree(ctx, entries)
+	}
+	if b.kind != Labels || b.lacksNullLists {
+		return w.bitmaps(ctx, entries, nil)
 	}
 	return w.bitmaps(ctx, entries, &b.nullLists)
 }

@@ -110,7 +110,7 @@ func (p *pageSummaries) write(t keyType, out indexfile.Output) (err error) {
 	return out.Append(ends[0], ends[1], nulls.NewArray(), index.NewArray())
 }
 
-// bitmaps writes a set of ids for each key. nullLists is for a label index.
+// bitmaps writes a set of ids for each key. nullLists has all NULL rows of a label index, or is nil.
 func (w writer) bitmaps(ctx context.Context, entries stream, nullLists *indexfile.IDSet) error {
 	return w.Write(w.kind.Files()[0], bitmapsSchema(w.kind, w.typ), w.memory, func(out indexfile.Output) error {
 		s := &bitmapWriter{writer: w, out: out, encoded: array.NewBinaryBuilder(memory.DefaultAllocator, arrow.BinaryTypes.Binary)}
@@ -122,7 +122,7 @@ func (w writer) bitmaps(ctx context.Context, entries stream, nullLists *indexfil
 		if w.kind != Trigrams {
 			out.SetText("lance:index_stats", fmt.Sprintf(`{"num_bitmaps":%d}`, out.Rows()))
 		}
-		if w.kind == Labels {
+		if nullLists != nil {
 			out.SetGlobal(nullListsKey, nullLists.AppendTo(nil, indexfile.Sized))
 		}
 		return err
