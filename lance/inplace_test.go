@@ -8,8 +8,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/RoaringBitmap/roaring/v2"
+
 	"github.com/lakegraft/graft"
 	"github.com/lakegraft/graft/lance"
+	"github.com/lakegraft/graft/lance/internal/pb"
 	"github.com/lakegraft/graft/source"
 )
 
@@ -71,4 +74,19 @@ func TestAVectorIndexIsBuiltAgainAfterAReplacement(t *testing.T) {
 	need(graft.Append(ctx, table, points(more), graft.AppendOptions{}))
 	need(table.CreateIndex(beforeCommit(func() { updatePoints(ctx, table, graft.WriteColumns) }), "e", flatIndex))
 	wantCoverage(t, table, 1, 0)
+}
+
+// Lance 14 would otherwise fill the best hits of a search with rows that are gone.
+func TestAnIndexListsAFragmentThatWasRemovedDuringItsBuild(t *testing.T) {
+	table := withIndex(t, "addresses", "btree")
+	moveRow := func() { need(upsertIn(ctx, table, "6x", graft.WriteRows)) }
+	need(table.CreateIndex(beforeCommit(moveRow), "v", lance.IndexOptions{Type: "fts", Replace: true}))
+	wantCoverage(t, table, 1, 1)
+	editManifest(table, func(m *pb.Manifest, s *pb.IndexSection) {
+		listed := roaring.New()
+		succeed(listed.UnmarshalBinary(s.Indices[0].FragmentBitmap))
+		if !listed.Equals(roaring.BitmapOf(0, 1, 2)) || m.Fragments[2].Id != 3 {
+			t.Errorf("the index lists %v, in a table of %v", listed, m.Fragments)
+		}
+	})
 }

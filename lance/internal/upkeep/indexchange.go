@@ -124,7 +124,9 @@ func (c *indexChange) draft(ctx context.Context, s *dataset.Snapshot, written *t
 			segment = s.Segments[i]
 		} else {
 			segment = proto.CloneOf(segment)
-			segment.FragmentBitmap = dataset.BitmapBytes(c.stillCovered(segment, changes))
+			// A fragment that was removed meanwhile stays listed, as if it had gone after this commit.
+			// Before 15, Lance skips the entries only of those removed fragments that are listed.
+			segment.FragmentBitmap = dataset.BitmapBytes(c.stillCovered(segment, table.Changes{Rewritten: changes.Rewritten}))
 			op.NewIndices = append(op.NewIndices, segment)
 		}
 		d.Segments = append(d.Segments, segment)
