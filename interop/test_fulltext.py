@@ -147,6 +147,21 @@ def test_a_delta_of_text_that_was_replaced_in_place(graft, path, stable):
     assert_as_if_fresh(path, scores=False)
 
 
+def test_segments_of_a_distributed_build_in_both_versions(graft, path):
+    table = lance.write_dataset(rows(random.Random(9), range(600)), path, max_rows_per_file=200)
+    segments = [
+        table.create_index_uncommitted(
+            "text", "INVERTED", name="text_idx", fragment_ids=[fragment], format_version=version, with_position=True
+        )
+        for fragment, version in enumerate([2, 1, 2])
+    ]
+    table.commit_existing_index_segments("text_idx", "text", segments)
+    assert index_versions(path) == {"text_idx": {1, 2}}
+    assert "warnings" not in graft.json("index", "optimize", path)
+    assert len(segment_folders(path, "text_idx")) == 1
+    assert_as_if_fresh(path, with_position=True)
+
+
 def test_little_memory_makes_more_partitions_and_the_same_answers(graft, path):
     rng = random.Random(3)
     texts = pa.array([f"{text} unique{i}x{'z' * 20}" for i, text in enumerate(sentences(rng, 6000) * 50)])

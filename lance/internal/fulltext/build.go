@@ -61,7 +61,7 @@ type job func(ctx context.Context) ([]*run, error)
 func (build Build) Write(ctx context.Context, folder *indexfile.Folder) error {
 	for _, old := range build.Old {
 		if !build.joins(old.Spec) {
-			return fault.Unsupported("its segments differ in their settings or their version")
+			return fault.Unsupported("its segments differ in their settings")
 		}
 	}
 	b := &builder{Build: build, workers: int(max(1, min(int64(runtime.GOMAXPROCS(0)), build.Memory/4/leastWorkerBytes)))}

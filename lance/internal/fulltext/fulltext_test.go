@@ -171,12 +171,17 @@ func TestBuildsAndMergesHoldJustTheirTexts(t *testing.T) {
 	}
 }
 
-func TestSegmentsWithOtherSettingsDoNotJoin(t *testing.T) {
-	all := specs()
-	old := must(Open(must(write(Build{Spec: all[0], Memory: 1 << 20}, file.V2_2)).Open))
-	for _, spec := range all[1:] {
-		if _, err := write(Build{Spec: spec, Old: []Old{{old, nil}}, Memory: 1 << 20}, file.V2_2); !errors.Is(err, fault.ErrUnsupported) {
-			t.Errorf("got %v", err)
+func TestSegmentsJoinAcrossVersionsButNotAcrossSettings(t *testing.T) {
+	texts := randomTexts(rand.New(rand.NewPCG(6, 6)), 0, 400)
+	for _, from := range specs() {
+		old := must(Open(must(write(Build{Spec: from, Rows: rowsOf(texts), Memory: 1 << 26}, file.V2_2)).Open))
+		for _, to := range specs() {
+			files, err := write(Build{Spec: to, Old: []Old{{old, func([]uint64) {}}}, Memory: 1 << 26}, file.V2_2)
+			if from.Positions == to.Positions {
+				wantTexts(t, must(Open(must(files, err).Open)), texts)
+			} else if !errors.Is(err, fault.ErrUnsupported) {
+				t.Errorf("got %v", err)
+			}
 		}
 	}
 }

@@ -37,12 +37,13 @@ func NewSpec(version Version, settings analyzer.Settings) Spec {
 	return Spec{version, settings.JSON(), settings.Positions}
 }
 
-// joins says whether segments of two specs can become one.
+// joins says whether segments of two specs can become one. Their versions may differ, since
+// every list is decoded on the way.
 func (s Spec) joins(other Spec) bool {
-	// The error is the same for both, if it matters. Releases spell equal settings differently.
+	// Releases spell equal settings differently. Those that the analyzer refuses are still parsed.
 	ours, _ := analyzer.ParseSettings(s.Params)
 	theirs, _ := analyzer.ParseSettings(other.Params)
-	return s.Version == other.Version && bytes.Equal(ours.JSON(), theirs.JSON())
+	return bytes.Equal(ours.JSON(), theirs.JSON())
 }
 
 // MetadataFile is the one file that every segment has.
