@@ -195,4 +195,11 @@ def test_an_index_on_a_dictionary_is_left_to_lance(graft, path):
     lance.write_dataset(data, path).create_scalar_index("labels", "LABEL_LIST")
     lance.write_dataset(data, path, mode="append")
     result = graft.json("index", "optimize", path)
-    assert not result["committed"] and "dictionary" in result["warnings"][0]
+    (warning,) = result["warnings"]
+    assert not result["committed"] and "dictionary" in warning and "use Lance" in warning
+
+
+def test_a_name_that_is_taken_by_another_type(graft, path):
+    lance.write_dataset(rows(range(9), 0), path).create_scalar_index("text", "INVERTED")
+    message = assert_refused(graft, path, "index", "create", path, "text", "--type", "ngram")
+    assert '"text_idx", of the type "inverted"' in message and '"ngram" in its place' in message

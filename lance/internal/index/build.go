@@ -224,7 +224,8 @@ func (b *Builder) PlanNew(column string, options Options) (plan Plan, err error)
 		return plan, fault.Input("names that start with __lance are reserved; choose another with --name")
 	}
 	if b.Head.HasIndex(name) && !options.Replace {
-		return plan, fault.Input("the table already has an index %q; bring it up to date with graft index optimize, build it anew with --replace, or choose another --name", name)
+		return plan, fault.Input("the table already has an index %q, of the type %q; bring it up to date with graft index optimize, put one of the type %q in its place with --replace, or choose another --name",
+			name, Describe(b.Head, name).Type, options.Type)
 	}
 	plan.Template.Name = name
 	plan.Template.Fields = []int32{field.ID}

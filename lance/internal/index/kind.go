@@ -132,6 +132,9 @@ func TraitsOf(s *dataset.Snapshot, segment *pb.IndexMetadata) Traits {
 }
 
 func cannotUpdateType(name string) error {
+	if name == "" {
+		return fault.Unsupported("the manifest does not record its type")
+	}
 	return fault.Unsupported("graft cannot update the type %q", name)
 }
 
