@@ -123,7 +123,7 @@ class Connection:
         with self.writing():
             rows, attached = (None, {}) if source is None else self._supply(source, has_table=bool(self.name))
             # A select list could give the name of an embedding's input to other values than the source has under it.
-            shaped = options["select"] or re.search(r"\bselect\b", statement, re.IGNORECASE)
+            shaped = options.get("select") or re.search(r"\bselect\b", statement, re.IGNORECASE)
             if rows and not shaped and (change := self.embedding(options, [statement])):
                 rows = change(rows)
             flags = [*self._flags, *flags_of(**options), f"--caller-source={source is not None}"]

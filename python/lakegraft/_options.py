@@ -64,8 +64,8 @@ def option_flags(options: Mapping[str, object]) -> list[str]:
 
 
 def keywords(arguments: Mapping[str, Any], *others: str) -> dict[str, Any]:
-    """Return those of a method's locals() that are flags: all but self and the others."""
-    return {name: value for name, value in arguments.items() if name != "self" and name not in others}
+    """Return those of a method's locals() that set a flag: all but self, the others, and those that are None."""
+    return {name: value for name, value in arguments.items() if value is not None and name not in ("self", *others)}
 
 
 def flags_of(**options: object) -> list[str]:
