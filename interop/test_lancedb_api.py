@@ -347,7 +347,7 @@ def test_every_way_to_write_fills_vectors(lakegraft, documents, tmp_path):
                 statement.replace("'-'", "(SELECT k, upper(text) AS text FROM '-')"), source=[{"k": 8, "text": "x"}]
             )
         with pytest.raises(lakegraft.InputError, match="only some rows"):
-            upsert(table).execute([{"k": 0, "text": "a", "vector": [1, 1]}, {"k": 1, "text": "b"}], "drop")
+            upsert(table).execute([[{"k": 0, "text": "a", "vector": [1, 1]}], [{"k": 1, "text": "b"}]], "drop")
         with pytest.raises(lakegraft.InputError, match="with itself"):
             table.merge(documents.uri, on="k")
     with pytest.raises(lakegraft.InputError, match="keep_embeddings"):

@@ -18,8 +18,8 @@ from ._stream import Stream, reader_of
 
 # internal/fileformat/files/parts.go describes a stream in parts.
 _PARTS_MAGIC = b"\xffGRAFT"
-# So many dicts are converted at once.
-_OBJECT_ROWS = 8192
+# The first dicts are converted on their own, to see how many of the next fit in so many bytes.
+_FIRST_ROWS, _MOST_ROWS, _OBJECT_BYTES = 64, 8192, 64 << 20
 
 
 @dataclass(frozen=True)
@@ -78,8 +78,11 @@ def _batches(items: Iterable[Any], table_schema: Callable[[], pa.Schema | None])
     """Yield the rows of items that are rows, Arrow data, or lists of those."""
     for kind, alike in itertools.groupby(items, type):
         if is_row(kind):
-            while rows := list(itertools.islice(alike, _OBJECT_ROWS)):
-                yield batch_of(rows, table_schema())
+            count = _FIRST_ROWS
+            while rows := list(itertools.islice(alike, count)):
+                batch = batch_of(rows, table_schema())
+                count = min(_MOST_ROWS, 1 + len(rows) * _OBJECT_BYTES // max(batch.nbytes, 1))
+                yield batch
             continue
         for item in alike:
             if (reader := _reader(item)) is not None:

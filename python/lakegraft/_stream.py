@@ -28,6 +28,7 @@ class Stream:
             field.with_type(unviewed.get(field.type.id, field.type)) for field in map(schema.field, self._columns)
         ]
         self._schema = pa.schema(fields, schema.metadata)
+        self._unchanged = self._schema.equals(schema)
         self._sliceable = not any(_has_view(field.type) for field in fields)
         self._writer = pa.ipc.new_stream(pipe, self._schema)
         self._heard = True
@@ -37,9 +38,11 @@ class Stream:
         for batch in batches:
             rows = batch.num_rows * _BATCH_BYTES // max(batch.nbytes, 1) if self._sliceable else batch.num_rows
             for start in range(0, batch.num_rows, max(rows, 1)):
-                part = batch.slice(start, max(rows, 1)).select(self._columns)
+                part = batch.slice(start, max(rows, 1))
+                if not self._unchanged:
+                    part = pa.RecordBatch.from_arrays(part.select(self._columns).columns, schema=self._schema)
                 try:
-                    self._writer.write_batch(pa.RecordBatch.from_arrays(part.columns, schema=self._schema))
+                    self._writer.write_batch(part)
                 except BrokenPipeError:
                     self._heard = False
                     return

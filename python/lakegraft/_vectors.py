@@ -29,6 +29,9 @@ class Embedder:
     embeds_null: bool = False
     # LanceDB computes nothing for a batch that has any vector, and then takes the missing ones for bad.
     refuses_mixed: bool = False
+    # The columns in which some row had a vector, and those in which one was computed.
+    _given: set[str] = dataclasses.field(default_factory=set)
+    _computed: set[str] = dataclasses.field(default_factory=set)
 
     def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         for column, config in self.functions.items():
@@ -44,12 +47,16 @@ class Embedder:
         wanted = pc.and_not(vectors.is_null(), no_input)
         if not self.embeds_null:
             wanted = pc.and_(wanted, inputs.is_valid())
+        if vectors.null_count < len(vectors):
+            self._given.add(column)
         if wanted.true_count:
-            if self.refuses_mixed and vectors.null_count < len(vectors):
-                raise InputError(
-                    f'only some rows of the source have a vector in "{column}". LanceDB would take the others for bad, '
-                    'and graft would compute them; pass on_bad_vectors="error" for that'
-                )
+            self._computed.add(column)
+        if self.refuses_mixed and column in self._given & self._computed:
+            raise InputError(
+                f'only some rows of the source have a vector in "{column}". LanceDB would take the others for bad, '
+                'and graft would compute them; pass on_bad_vectors="error" for that'
+            )
+        if wanted.true_count:
             if pa.types.is_string_view(inputs.type) or pa.types.is_binary_view(inputs.type):  # filter takes neither
                 inputs = inputs.cast(pa.large_string() if pa.types.is_string_view(inputs.type) else pa.large_binary())
             computed = list(config.function.compute_source_embeddings_with_retry(inputs.filter(wanted)))

@@ -139,11 +139,12 @@ func (p *partFeed) Locate(_ int, row int64) string {
 	return fmt.Sprintf("%s row %d", p.name, p.before+row+1)
 }
 
-func (p *partFeed) Read(ctx context.Context, _ int, columns []int, _ feed.ReadLimit) batches {
+func (p *partFeed) Read(ctx context.Context, _ int, columns []int, limit feed.ReadLimit) batches {
 	stream, err := p.open()
 	if err != nil {
 		return failure(fault.Wrap(p.name, err))
 	}
+	stream.Check(limit.Blobs.CheckBatch)
 	return stream.Read(ctx, columns)
 }
 
