@@ -39,7 +39,7 @@ func main() {
 // run alone turns errors into messages and exit codes.
 func run(ctx context.Context, term *terminal, args []string) int {
 	defer func() { releaseHeap(term.memory.Load()) }()
-	root := newRootCommand(term)
+	root := newRootCommand(term, args)
 	root.SetArgs(args)
 	root.SetOut(term.stdout)
 	root.SetErr(term.stderr)
@@ -92,7 +92,7 @@ func classify(ctx context.Context, err error) (class string, code int) {
 	return "failed", exitFailed
 }
 
-func newRootCommand(term *terminal) *cobra.Command {
+func newRootCommand(term *terminal, args []string) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "graft",
 		Short: "MERGE INTO for Lance and Paimon tables",
@@ -118,6 +118,11 @@ After 1, 2, 3 and 130 nothing was committed, except any new columns that the mes
 	root.PersistentFlags().Func("catalog", "find tables by name in the Lance directory namespace or Paimon warehouse at `ROOT`", term.setCatalog)
 	root.PersistentFlags().Func("branch", "work on the table's branch `NAME` instead of main", term.setBranch)
 	registerCaller(root.PersistentFlags(), term)
+	// Making all commands takes 0.1 ms, which a server's small merges would notice.
+	if term.kept != nil && len(args) > 0 && args[0] == "merge" {
+		root.AddCommand(newMergeCommand(term))
+		return root
+	}
 	root.AddCommand(
 		newMergeCommand(term), newSQLCommand(term), newCreateCommand(term), newAppendCommand(term),
 		newScanCommand(term), newInfoCommand(term), newHistoryCommand(term), newDiffCommand(term), newTablesCommand(term),
