@@ -197,6 +197,18 @@ def test_kinds_of_column(graft, path, storage):
         assert_as_if_fresh(path, column=column, with_position=True)
 
 
+@pytest.mark.parametrize("column", ["list", "nested.list", "nested.text"])
+def test_empty_and_null_values_make_the_documents_of_lance(graft, path, column):
+    """The raw tokenizer shows them, since it makes a term even of an empty text."""
+    lists = [["", "a"], ["a", "", None], [""], [None], [], None, None]
+    nested = [{"list": each, "text": each[0] if each else None} for each in lists[:-1]]
+    table = lance.write_dataset(pa.table({"list": lists, "nested": [*nested, None]}), path)
+    table.create_scalar_index(column, "INVERTED", name="theirs", base_tokenizer="raw")
+    graft.run("index", "create", path, column, "--type", "fts", "--tokenizer", "raw", "--name", "ours")
+    assert index_file(path, "ours", "*docs.lance") == index_file(path, "theirs", "*docs.lance")
+    assert_sound(graft, path)
+
+
 @pytest.mark.parametrize("texts", [[], [None, "", "the"]], ids=["no_rows", "no_terms"])
 def test_an_index_without_documents(graft, path, texts):
     lance.write_dataset(

@@ -53,3 +53,29 @@ func TestRowsMoveFromUnderAnyIndexOfAnOlderLance(t *testing.T) {
 		}
 	}
 }
+
+func TestTextIsLeftToALanceThatMakesOtherTerms(t *testing.T) {
+	plain := lance.TextOptions{NoStem: true, KeepStopWords: true, KeepAccents: true}
+	for _, c := range []struct {
+		column       string
+		options      lance.TextOptions
+		last, agrees string
+		why          string
+	}{
+		{"text", lance.TextOptions{}, "13.0.0", "14.0.2", "stop words"},
+		{"text", lance.TextOptions{KeepStopWords: true}, "10.0.0", "11.0.0", "stemming"},
+		{"text", lance.TextOptions{KeepStopWords: true, NoStem: true}, "4.0.1", "6.0.1", "folding"},
+		{"tags", plain, "10.0.0", "11.0.0", "lists"},
+	} {
+		table, options := tableOfEditions(t, "zonemap", true), lance.IndexOptions{Type: "fts", Text: c.options}
+		lastWrittenBy(table, c.last)
+		_, err := table.CreateIndex(ctx, c.column, options)
+		wantClass(t, err, graft.ErrUnsupported, c.why)
+		lastWrittenBy(table, c.agrees)
+		need(table.CreateIndex(ctx, c.column, options))
+		lastWrittenBy(table, c.last)
+		if r := need(table.Verify(ctx, lance.VerifyOptions{})); !strings.Contains(strings.Join(r.Unchecked, ""), c.why) {
+			t.Errorf("after Lance %s: got %+v", c.last, r)
+		}
+	}
+}

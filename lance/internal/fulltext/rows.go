@@ -18,8 +18,9 @@ func IsText(t arrow.DataType) bool {
 	return t.ID() == arrow.STRING || t.ID() == arrow.LARGE_STRING
 }
 
-// textsOf yields the id and the text of each row that is not NULL. The text of a list is its
-// strings with a space between them, and lasts until the next row.
+// textsOf yields the id and the text of each row, which lasts until the next row. A string that is
+// NULL has no text. That of a list is its strings with a space between them, and as in Lance it is
+// empty if the list is NULL. Only the raw tokenizer makes a term of an empty text.
 func textsOf(r indexfile.Rows) iter.Seq2[uint64, []byte] {
 	return func(yield func(uint64, []byte) bool) {
 		strings := r.Values
@@ -30,13 +31,15 @@ func textsOf(r indexfile.Rows) iter.Seq2[uint64, []byte] {
 		values, hasNulls := column.ByteValuesOf(strings), r.Values.NullN() > 0
 		var text []byte
 		for i, id := range r.IDs {
-			if hasNulls && r.Values.IsNull(i) {
+			switch null := hasNulls && r.Values.IsNull(i); {
+			case null && isList:
+				text = text[:0]
+			case null:
 				continue
-			}
-			if isList {
+			case isList:
 				start, end := list.ValueOffsets(i)
 				text = appendJoined(text[:0], strings, values, int(start), int(end))
-			} else {
+			default:
 				text = values.At(i)
 			}
 			if !yield(id, text) {

@@ -29,6 +29,9 @@ const (
 	textColumns  = "strings and lists of strings"
 	// lanceReadsFullTextV2 is the first major version of Lance that writes version 2.
 	lanceReadsFullTextV2 = 9
+	// lanceJoinsLists is the first that makes of a list the text that graft does. Up to 8, each
+	// string is a document of its own, and up to 10 a NULL list is no document.
+	lanceJoinsLists = 11
 )
 
 func (fullTextKind) names() (stored string, creatable []string) {
@@ -82,16 +85,21 @@ func analyzerFor(s *dataset.Snapshot, spec fulltext.Spec, field *schema.Field) (
 	if !holdsText(field) {
 		return settings, fault.Unsupported("graft makes terms only of %s", textColumns)
 	}
-	return settings, checkTermsAgree(s, settings)
+	return settings, checkTermsAgree(s, settings, field)
 }
 
-// checkTermsAgree refuses settings under which the last Lance to write the table makes other
-// terms than graft. That release is likely to search the table, and would then miss rows.
-func checkTermsAgree(s *dataset.Snapshot, settings analyzer.Settings) error {
-	if lance, ok := s.LastLance(); ok && settings.DiffersIn(lance) != "" {
-		return fault.Unsupported("the table was last written by Lance %d, which differs from graft and from later releases in its %s", lance, settings.DiffersIn(lance))
+// checkTermsAgree refuses settings under which the last Lance to write the table makes other terms
+// of a field than graft. That release is likely to search the table, and would then miss rows.
+func checkTermsAgree(s *dataset.Snapshot, settings analyzer.Settings, field *schema.Field) error {
+	lance, ok := s.LastLance()
+	difference := settings.DiffersIn(lance)
+	if len(field.Children) > 0 && lance < lanceJoinsLists {
+		difference = "documents for lists"
 	}
-	return nil
+	if !ok || difference == "" {
+		return nil
+	}
+	return fault.Unsupported("the table was last written by Lance %d, which differs from graft and from later releases in its %s", lance, difference)
 }
 
 func (fullTextKind) planNew(s *dataset.Snapshot, options Options, f *schema.Field, _ int64) (Plan, error) {
@@ -102,7 +110,7 @@ func (fullTextKind) planNew(s *dataset.Snapshot, options Options, f *schema.Fiel
 	if err != nil {
 		return Plan{}, err
 	}
-	if err := checkTermsAgree(s, settings); err != nil {
+	if err := checkTermsAgree(s, settings, f); err != nil {
 		return Plan{}, fault.Unsupported("%w; have that release build the index", err)
 	}
 	version := fulltext.V2

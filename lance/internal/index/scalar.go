@@ -77,18 +77,18 @@ func (k scalarKind) openScalar(ctx context.Context, s *dataset.Snapshot, segment
 }
 
 // checkEntriesAgree refuses to make entries that the table's Lance would not look for.
-func (k scalarKind) checkEntriesAgree(s *dataset.Snapshot) error {
+func (k scalarKind) checkEntriesAgree(s *dataset.Snapshot, field *schema.Field) error {
 	if k.format != scalar.Trigrams {
 		return nil
 	}
-	return checkTermsAgree(s, analyzer.TrigramSettings)
+	return checkTermsAgree(s, analyzer.TrigramSettings, field)
 }
 
 func (k scalarKind) planNew(s *dataset.Snapshot, _ Options, f *schema.Field, _ int64) (Plan, error) {
 	if !isPlain(f) || !k.format.Takes(f.Plain().Type) {
 		return Plan{}, cannotIndex(f, k.creatable, k.takes)
 	}
-	if err := k.checkEntriesAgree(s); err != nil {
+	if err := k.checkEntriesAgree(s, f); err != nil {
 		return Plan{}, fault.Unsupported("%w; have that release build the index", err)
 	}
 	// Every release of Lance knows version 0, which stores row ids. One that does
@@ -100,17 +100,17 @@ func (k scalarKind) planNew(s *dataset.Snapshot, _ Options, f *schema.Field, _ i
 	return Plan{Template: &pb.IndexMetadata{IndexDetails: &pb.IndexDetails{TypeUrl: k.typeURL}, IndexVersion: &version}}, nil
 }
 
-func (k scalarKind) planRebuild(_ context.Context, s *dataset.Snapshot, _ *pb.IndexMetadata, plan *Plan) error {
+func (k scalarKind) planRebuild(_ context.Context, s *dataset.Snapshot, old *pb.IndexMetadata, plan *Plan) error {
 	plan.Template.IndexDetails = &pb.IndexDetails{TypeUrl: k.typeURL}
-	return k.checkEntriesAgree(s)
+	return k.checkEntriesAgree(s, s.FieldTree.ByID(old.Fields[0]))
 }
 
 func (k scalarKind) write(ctx context.Context, job segmentJob) error {
 	s := job.Head
-	if err := k.checkEntriesAgree(s); err != nil && !job.newFragments().IsEmpty() {
+	field := s.FieldTree.ByID(job.Template.Fields[0])
+	if err := k.checkEntriesAgree(s, field); err != nil && !job.newFragments().IsEmpty() {
 		return RefusalError{err}
 	}
-	field := s.FieldTree.ByID(job.Template.Fields[0])
 	b := scalar.NewBuilder(k.format, field.Plain().Type, job.Memory, job.TempDir)
 	defer b.Close()
 	defer prefetchFooters(ctx, s, metadataOf(job.Old)...)()
@@ -173,7 +173,7 @@ func (k scalarKind) verify(ctx context.Context, s *dataset.Snapshot, c Segment) 
 		return err
 	}
 	defer done()
-	if err := k.checkEntriesAgree(s); err != nil {
+	if err := k.checkEntriesAgree(s, s.FieldTree.ByID(c.Fields[0])); err != nil {
 		return fault.Unsupported("the content of index %q: %w", c.Name, err)
 	}
 	rows := scalar.NewSummer(k.format, opened)
