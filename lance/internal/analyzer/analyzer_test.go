@@ -72,7 +72,7 @@ func TestSettingsThatAreRefused(t *testing.T) {
 			t.Errorf("%s: got %v", settings, err)
 		}
 	}
-	if _, err := ParseSettings([]byte(`{"language":"French","stem":false,"remove_stop_words":false,"block_size":128}`)); err != nil {
+	if _, err := ParseSettings([]byte(`{"language":"French","stem":false,"remove_stop_words":false,"block_size":128,"skip_merge":false}`)); err != nil {
 		t.Error("a language that no filter uses was refused:", err)
 	}
 }

@@ -47,8 +47,8 @@ func Defaults(tokenizer string) Settings {
 }
 
 // neutralKeys are the parameters that do not bear on the terms of Tokenizers. Lance accepts
-// the last four only with its tokenizer for code.
-var neutralKeys = []string{"block_size", "split_identifiers", "split_on_numerics", "preserve_original", "index_operators"}
+// the last four only with its tokenizer for code. Its releases 2 and 3 store skip_merge, an option of their build.
+var neutralKeys = []string{"block_size", "skip_merge", "split_identifiers", "split_on_numerics", "preserve_original", "index_operators"}
 
 // ParseSettings reads an index's parameters. It refuses those for which this package
 // might not make Lance's terms.
