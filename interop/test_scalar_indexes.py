@@ -230,7 +230,7 @@ def test_refusals(graft, path):
         ("create", path, "kk"): "no column",
         ("create", path, "l"): "cannot be indexed",
         ("create", path, "d"): "cannot be indexed",
-        ("create", path, "k", "--type", "hash"): "btree, bitmap, label_list, ngram, zonemap, bloomfilter, fts, ivf_flat",
+        ("create", path, "k", "--type", "hash"): "btree, bitmap, label_list, ngram, zonemap, bloomfilter, fts",
         ("drop", path, "k"): "no index",
         ("optimize", path, "k"): "no index",
         ("optimize", path, "--mode", "append", "--segments", 1): "--segments",
