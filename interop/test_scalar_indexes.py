@@ -110,12 +110,12 @@ def test_replacing_the_last_index_of_addresses_lifts_the_flag(graft, path, kind)
 
 
 def test_other_types_keep_the_flag_and_are_named(graft, path):
-    lance.write_dataset(numbered(range(9)), path, enable_stable_row_ids=True).create_scalar_index("w", "ZONEMAP")
+    lance.write_dataset(numbered(range(9)), path, enable_stable_row_ids=True).create_scalar_index("v", "FM")
     create(graft, path, "graft", "k", "btree")
     graft.merge(path, numbered([20]))
     result = graft.json("index", "optimize", path)
-    assert result["indexes"] == ["k_idx"] and "w_idx" in result["warnings"][0]
-    for name, flag in (("k_idx", ADDRESS_FLAG), ("w_idx", 0)):
+    assert result["indexes"] == ["k_idx"] and "v_idx" in result["warnings"][0]
+    for name, flag in (("k_idx", ADDRESS_FLAG), ("v_idx", 0)):
         graft.run("index", "drop", path, name)
         assert get_field(path, WRITER_FLAGS) & ADDRESS_FLAG == flag
 
