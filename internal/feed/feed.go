@@ -21,6 +21,33 @@ import (
 // of its children, with the names that lead there.
 type Hint func(name string, children ...string) arrow.DataType
 
+// Unnamed is a Hint's answer for a column that its maker knows nothing of, and that is to have a
+// type all the same. Unlike any other answer but nil, it is no sign that a line with that name
+// is the header. It is no type of any array.
+type Unnamed struct{ arrow.DataType }
+
+// Of asks the hint, which may be nil, and returns what an Unnamed answer holds.
+func (h Hint) Of(name string, children ...string) arrow.DataType {
+	if h == nil {
+		return nil
+	}
+	answer := h(name, children...)
+	if unnamed, ok := answer.(Unnamed); ok {
+		return unnamed.DataType
+	}
+	return answer
+}
+
+// Knows says whether the hint, which may be nil, expects a column with this name.
+func (h Hint) Knows(name string) bool {
+	if h == nil {
+		return false
+	}
+	answer := h(name)
+	_, unnamed := answer.(Unnamed)
+	return answer != nil && !unnamed
+}
+
 // Extensible is a Hint's answer for a column whose structs may have further children,
 // which are inferred. It is no type of any array.
 type Extensible struct{ arrow.DataType }

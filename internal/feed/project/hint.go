@@ -53,10 +53,28 @@ func (q Query) uses() (uses []use) {
 	return uses
 }
 
-// hint types the columns of a text file, and their children, so that a batch's
+// hint is typeHint, but says which names the query or its reader expects.
+func (q Query) hint(result feed.Hint) feed.Hint {
+	uses, typeOf := q.uses(), q.typeHint(result)
+	return func(name string, children ...string) arrow.DataType {
+		expects := func(u use) bool {
+			if len(u.path) == 0 { // a lone *
+				return result.Knows(name)
+			}
+			return sameName(u.path[0], name)
+		}
+		t := typeOf(name, children...)
+		if t != nil && !slices.ContainsFunc(uses, expects) {
+			return feed.Unnamed{DataType: t}
+		}
+		return t
+	}
+}
+
+// typeHint types the columns of a text file, and their children, so that a batch's
 // types depend on its values as little as they can. What reaches the result
 // unchanged is parsed as result says, and what is never used stays text.
-func (q Query) hint(result feed.Hint) feed.Hint {
+func (q Query) typeHint(result feed.Hint) feed.Hint {
 	uses := q.uses()
 	return func(name string, children ...string) arrow.DataType {
 		path := append([]string{name}, children...)
@@ -83,8 +101,8 @@ func (q Query) hint(result feed.Hint) feed.Hint {
 			copied = copied || u.result != "" && !u.computed
 			if u.wants != nil {
 				wanted = append(wanted, u.wants)
-			} else if u.result != "" && result != nil && result(u.result) != nil {
-				given = append(given, result(u.result))
+			} else if u.result != "" && result.Of(u.result) != nil {
+				given = append(given, result.Of(u.result))
 			}
 		}
 		types := slices.CompactFunc(given, sameHint)

@@ -113,10 +113,10 @@ func (m *member) fields(shapes map[string]*text.Shape, hint feed.Hint) ([]arrow.
 }
 
 func hintFor(hint feed.Hint, name string) arrow.DataType {
-	if hint == nil || hint(name) == nil || hint(name).ID() == arrow.NULL {
+	if hint.Of(name) == nil || hint.Of(name).ID() == arrow.NULL {
 		return nil
 	}
-	t, _ := feed.Hinted(hint(name))
+	t, _ := feed.Hinted(hint.Of(name))
 	return column.Plain(t)
 }
 

@@ -25,13 +25,6 @@ type columnSet struct {
 	entries map[string]*sharedColumn
 }
 
-func (c *columnSet) hinted(name string) arrow.DataType {
-	if c.hint == nil {
-		return nil
-	}
-	return c.hint(name)
-}
-
 // hintSuffices says whether a hint leaves nothing to infer.
 func hintSuffices(hint arrow.DataType) bool {
 	t, extensible := feed.Hinted(hint)
@@ -44,10 +37,7 @@ func isParsed(hint arrow.DataType) bool {
 
 // infer returns the type of a column, or of a child of one, as feed.Hint says.
 func (c *columnSet) infer(shape *text.Shape, name string, children []string) arrow.DataType {
-	var hint arrow.DataType
-	if c.hint != nil {
-		hint = c.hint(name, children...)
-	}
+	hint := c.hint.Of(name, children...)
 	if hintSuffices(hint) {
 		return column.Plain(hint)
 	}
@@ -73,7 +63,7 @@ func (c *columnSet) infer(shape *text.Shape, name string, children []string) arr
 
 // newShape returns the Shape that infers the type of a column, or nil if it is hinted.
 func (c *columnSet) newShape(name string) *text.Shape {
-	if hintSuffices(c.hinted(name)) {
+	if hintSuffices(c.hint.Of(name)) {
 		return nil
 	}
 	return new(text.Shape)
@@ -104,7 +94,7 @@ func (c *columnSet) add(f *file, found *findings) {
 // column returns the column of a key, having added to it what one file has shown.
 func (c *columnSet) column(key, name string, shape *text.Shape) *sharedColumn {
 	if shape == nil {
-		return &sharedColumn{hinted: column.Plain(c.hinted(name))}
+		return &sharedColumn{hinted: column.Plain(c.hint.Of(name))}
 	}
 	if c.entries[key] == nil {
 		c.entries[key] = &sharedColumn{shape: new(text.Shape), types: map[string]arrow.DataType{}}

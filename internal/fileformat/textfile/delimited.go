@@ -90,7 +90,7 @@ func (d *delimited) detect(in *lineBuffer, c *columnSet) (firstRow int64, err er
 		return -1, err
 	}
 	firstRow = in.consumed()
-	infers := slices.ContainsFunc(f.names, func(name string) bool { return !hintSuffices(c.hinted(name)) })
+	infers := slices.ContainsFunc(f.names, func(name string) bool { return !hintSuffices(c.hint.Of(name)) })
 	if !infers && f.options.hasHeader() {
 		return firstRow, nil
 	}

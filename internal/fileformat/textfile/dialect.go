@@ -52,7 +52,7 @@ func takeSamples(in *lineBuffer, delimiter byte, c *columnSet) (samples []sample
 				r.unquoted++
 			}
 			r.numeric = r.numeric || strings.Trim(value, "0123456789+-.,") == ""
-			if (len(samples) == 0 || samples[0].known < samples[0].filled) && c.hinted(value) != nil {
+			if (len(samples) == 0 || samples[0].known < samples[0].filled) && c.hint.Knows(value) {
 				r.known++
 			}
 		}

@@ -28,7 +28,7 @@ func (r *records) checkFirstRow(line int64, c *columnSet, style text.Style) erro
 		return nil
 	}
 	isKnown := func(name string) bool {
-		t, _ := feed.Hinted(c.hinted(name))
+		t, _ := feed.Hinted(c.hint.Of(name))
 		return isParsed(t)
 	}
 	if !slices.ContainsFunc(r.header, isKnown) && r.headerFitsRow(style) {
