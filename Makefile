@@ -29,6 +29,8 @@ CONCURRENT := . ./internal/table/diff ./internal/cluster ./lance ./lance/interna
 
 # Tests that put many inputs through paths that others also take, and that the race detector makes too slow.
 SWEEPS := ^Fuzz|^TestFaults|^Test(Interrupts|LostRace)$$|TestEveryKeyType|TestDamage|TestSnappy|AgreesWithPlainGo
+# Tests that count allocated bytes. Under the race detector, pools drop buffers at random.
+ALLOCATIONS := ^TestLargeBlobsStream$$
 
 export CGO_ENABLED := 0
 
@@ -56,7 +58,7 @@ test:
 	go test ./...
 
 race:
-	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -short -skip '$(SWEEPS)' $(CONCURRENT)
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -short -skip '$(SWEEPS)|$(ALLOCATIONS)' $(CONCURRENT)
 
 poison:
 	go test -tags poison -short ./...

@@ -228,6 +228,7 @@ func TestBlobsBecomePlainValues(t *testing.T) {
 	wantPairs(t, other, "0(null) 10 25 3300 4900 51000 61001 71500")
 }
 
+// make race leaves this out: under the detector pools drop buffers at random, so the count of bytes varies.
 func TestLargeBlobsStream(t *testing.T) {
 	const size = 48 << 20
 	folder := t.TempDir()
@@ -247,7 +248,6 @@ func TestLargeBlobsStream(t *testing.T) {
 	need(graft.Merge(ctx, to, from, tight(tabletest.On("k"))))
 	need(graft.Merge(ctx, to, source.FromReader(pairs("1b")), tight(inMode(graft.WriteRows))))
 	runtime.ReadMemStats(&after)
-	// The race detector makes pools drop a part of their buffers.
 	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 2*size {
 		t.Fatalf("three copies of %d bytes have allocated %d", size, allocated)
 	}
