@@ -411,6 +411,7 @@ def test_handles_that_are_refused(lakegraft, db, tmp_path):
     namespace = lancedb.connect_namespace("dir", properties)
     for handle, message in [
         (namespace.create_table("table", OLD), "manages its versions"),
+        (asyncio.run(lancedb.connect_namespace_async("dir", properties).open_table("table")), "AsyncTable"),
         (lance.dataset(namespace_client=namespace.namespace_client(), table_id=["table"]), "manages its versions"),
         (lancedb.connect("memory://").create_table("table", OLD), "memory"),
     ]:

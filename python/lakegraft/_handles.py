@@ -97,6 +97,13 @@ class _LanceDBTable(Handle):
             raise InputError("this release of LanceDB does not tell where the table is; open it by its path")
         if self._is_managed():
             raise _managed_error()
+        # An AsyncTable shows that it is from a namespace, but has no connection through which to ask that.
+        traces = ("_namespace_client", "_route_pushdown_to_rust")
+        if self._connection is None and any(getattr(table, name, None) for name in traces):
+            raise InputError(
+                "an AsyncTable does not tell whether its namespace manages its versions; "
+                "open the table through lancedb.connect_namespace instead"
+            )
         self.branch = self._ask("current_branch")
 
     def _is_managed(self) -> bool:
