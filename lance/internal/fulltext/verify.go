@@ -16,10 +16,7 @@ import (
 type Checksum struct{ Documents, Sum uint64 }
 
 func (c *Checksum) add(term, id uint64, position, times uint32) {
-	x := term + (id+1)*0x9E3779B97F4A7C15 + uint64(position)*0xC2B2AE3D27D4EB4F
-	x = (x ^ x>>32) * 0xD6E8FEB86659FD93
-	x = (x ^ x>>32) * 0xD6E8FEB86659FD93
-	c.Sum += (x ^ x>>32) * uint64(times)
+	c.Sum += indexfile.EntryHash(term+uint64(position)*0xC2B2AE3D27D4EB4F, id) * uint64(times)
 }
 
 // verifyBytes bounds each of the vocabulary and the lists that a check holds.

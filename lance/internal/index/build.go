@@ -83,12 +83,8 @@ func (p Plan) newFragments() *roaring.Bitmap {
 	return p.Fragments.Clone()
 }
 
-// RefusalError says why graft leaves it to Lance to add rows to an index that is sound.
-type RefusalError struct{ error }
-
-func (e RefusalError) Unwrap() error { return e.error }
-
-// SegmentError marks the failure to read an old segment, as opposed to the table.
+// SegmentError marks a failure that concerns only one index, as opposed to the table: an old
+// segment cannot be read, or graft must leave it to Lance to add rows.
 type SegmentError struct{ error }
 
 func (e SegmentError) Unwrap() error { return e.error }

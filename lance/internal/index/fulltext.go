@@ -156,7 +156,7 @@ func (k fullTextKind) write(ctx context.Context, job segmentJob) (err error) {
 	unread := job.newFragments()
 	_, refusal := analyzerFor(s, spec, s.FieldTree.ByID(job.Template.Fields[0]))
 	if refusal != nil && !unread.IsEmpty() {
-		return RefusalError{refusal}
+		return SegmentError{refusal}
 	}
 	build := fulltext.Build{Spec: spec, Memory: job.Memory, TempDir: job.TempDir, Progress: job.advance}
 	defer prefetchFooters(ctx, s, metadataOf(job.Old)...)()

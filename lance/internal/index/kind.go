@@ -51,7 +51,7 @@ type indexKind interface {
 	// must have old's settings, and nothing that was derived from old's rows.
 	planRebuild(ctx context.Context, s *dataset.Snapshot, old *pb.IndexMetadata, plan *Plan) error
 	// write writes the files of a segment. It returns a SegmentError if an old segment
-	// cannot be read, and a RefusalError if graft must not index the rows.
+	// cannot be read, or if graft must not index the rows.
 	write(ctx context.Context, job segmentJob) error
 
 	// verify compares a segment that field accepts with the rows that it covers.

@@ -109,7 +109,7 @@ func (k scalarKind) write(ctx context.Context, job segmentJob) error {
 	s := job.Head
 	field := s.FieldTree.ByID(job.Template.Fields[0])
 	if err := k.checkEntriesAgree(s, field); err != nil && !job.newFragments().IsEmpty() {
-		return RefusalError{err}
+		return SegmentError{err}
 	}
 	b := scalar.NewBuilder(k.format, field.Plain().Type, job.Memory, job.TempDir)
 	defer b.Close()

@@ -50,10 +50,8 @@ func (s *Summer) Add(values arrow.Array, ids []uint64) error {
 }
 
 func (t *Checksum) add(hash, id uint64) {
-	x := hash + (id+1)*0x9E3779B97F4A7C15
-	x = (x ^ x>>32) * 0xD6E8FEB86659FD93
-	x = (x ^ x>>32) * 0xD6E8FEB86659FD93
-	t.Entries, t.Sum = t.Entries+1, t.Sum+(x^x>>32)
+	t.Entries++
+	t.Sum += indexfile.EntryHash(hash, id)
 }
 
 func hashValues(values arrow.Array) ([]uint64, error) {

@@ -86,7 +86,7 @@ func (c *indexChange) optimize(ctx context.Context, b *index.Builder, name strin
 		c.Warnings = append(c.Warnings, tooFewWarning(name))
 	case errors.As(err, new(index.SegmentError)) && errors.Is(err, fault.ErrDamaged):
 		c.Warnings = append(c.Warnings, fmt.Sprintf("index %q was skipped, and graft index create --replace builds it anew if you repeat its type and settings: %v", name, err))
-	case errors.As(err, new(index.SegmentError)), errors.As(err, new(index.RefusalError)):
+	case errors.As(err, new(index.SegmentError)):
 		c.Warnings = append(c.Warnings, leftToLanceWarning(name, err))
 	case err != nil:
 		return err

@@ -17,6 +17,7 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/lance/internal/decode"
 	"github.com/lakegraft/graft/lance/internal/file"
+	"github.com/lakegraft/graft/lance/internal/indexfile"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
@@ -95,11 +96,6 @@ type segmentFile struct {
 	partitions pb.Partitions
 }
 
-func (f *segmentFile) text(key string) string {
-	value, _ := f.Schema.Plain().Metadata().GetValue(key)
-	return value
-}
-
 func (f *segmentFile) open(name string, open func(string) (*file.Reader, error)) error {
 	reader, err := open(name)
 	if err != nil {
@@ -109,7 +105,7 @@ func (f *segmentFile) open(name string, open func(string) (*file.Reader, error))
 	if err != nil {
 		return err
 	}
-	number, err := strconv.Atoi(f.text(partitionsKey))
+	number, err := strconv.Atoi(indexfile.Text(f.File, partitionsKey))
 	if err != nil {
 		return f.Reader.Unsupported("the layout of an early release's vector index")
 	}
@@ -140,7 +136,7 @@ func (f *segmentFile) global(number int, into proto.Message) error {
 // records parses metadata that is a JSON list of n JSON texts.
 func records[T any](f *segmentFile, key string, n int) ([]T, error) {
 	var texts []string
-	if json.Unmarshal([]byte(f.text(key)), &texts) != nil || len(texts) != n {
+	if json.Unmarshal([]byte(indexfile.Text(f.File, key)), &texts) != nil || len(texts) != n {
 		return nil, f.Damaged("its " + key + " is not the list that it should be")
 	}
 	list := make([]T, n)
@@ -184,7 +180,7 @@ func Open(shape Shape, open func(name string) (*file.Reader, error)) (_ *Segment
 		return nil, err
 	}
 	var record indexRecord
-	if json.Unmarshal([]byte(s.index.text(indexKey)), &record) != nil {
+	if json.Unmarshal([]byte(indexfile.Text(s.index.File, indexKey)), &record) != nil {
 		return nil, s.index.Damaged("it does not say what type of index it is")
 	}
 	s.Metric, err = ParseMetric(record.Metric)
