@@ -98,6 +98,7 @@ lance: arrays/column feed fileformat/files table table/commit table/tablebase ta
 paimon/meta:
 paimon/schema: arrays/* fileformat/parquet table
 paimon/row: arrays/column paimon/schema
+paimon/bucket: arrays/column paimon/row paimon/schema
 paimon/dataset: arrays/* store store/layout fileformat/parquet table table/commit table/tablebase paimon/*
 paimon: store store/layout store/resolve feed table table/commit table/tablebase table/scan registry merge/load paimon/dataset
 

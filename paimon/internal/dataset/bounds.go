@@ -77,7 +77,7 @@ func extentsOf[T cmp.Ordered](s *Snapshot, c int, key func(row.Value) T) extents
 	all := extents[T]{}
 	for _, g := range s.groups {
 		if b, known := s.stats(g, c); known {
-			all[uint64(g.first)] = extent[T]{key(b.Low), key(b.High), !b.Low.Null, b.Nulls > 0}
+			all[g.id] = extent[T]{key(b.Low), key(b.High), !b.Low.Null, b.Nulls > 0}
 		}
 	}
 	return all
@@ -93,7 +93,7 @@ func (s *Snapshot) extents(c int) any {
 	case c == table.RowID:
 		ids := extents[int64]{}
 		for _, g := range s.groups {
-			ids[uint64(g.first)] = extent[int64]{g.first, g.first + g.rows - 1, true, false}
+			ids[g.id] = extent[int64]{g.first, g.first + g.rows - 1, true, false}
 		}
 		found = ids
 	case c < 0 || s.checkColumn(c) != nil || !hasReliableBounds(s.schema.Fields[c].Type):
@@ -253,8 +253,8 @@ func (groups rowIDs) Lookup(_ context.Context, q table.Query) (map[uint64]*roari
 		}
 		for _, g := range groups {
 			if low < g.first+g.rows && high >= g.first {
-				found[uint64(g.first)] = roaring.New()
-				found[uint64(g.first)].AddRange(uint64(max(low-g.first, 0)), uint64(min(high-g.first, g.rows-1)+1))
+				found[g.id] = roaring.New()
+				found[g.id].AddRange(uint64(max(low-g.first, 0)), uint64(min(high-g.first, g.rows-1)+1))
 			}
 		}
 		return found, nil
@@ -268,7 +268,7 @@ func (groups rowIDs) Lookup(_ context.Context, q table.Query) (map[uint64]*roari
 			offsets = append(offsets, uint32(ids[0]-g.first))
 		}
 		if offsets != nil {
-			found[uint64(g.first)] = roaring.BitmapOf(offsets...)
+			found[g.id] = roaring.BitmapOf(offsets...)
 		}
 	}
 	return found, nil

@@ -69,7 +69,10 @@ func (d *draft) putManifests(entries []*meta.Entry) (manifests []meta.Manifest, 
 		first := part[0]
 		m := meta.Manifest{
 			Version: 2, MinBucket: new(first.Bucket), MaxBucket: new(first.Bucket), MinLevel: new(first.File.Level), MaxLevel: new(first.File.Level),
-			MinRowID: new(*first.File.FirstRowID), MaxRowID: new(*first.File.FirstRowID),
+		}
+		// A manifest has a range of row ids only if all its files have one.
+		if !slices.ContainsFunc(part, func(e *meta.Entry) bool { return e.File.FirstRowID == nil }) {
+			m.MinRowID, m.MaxRowID = new(*first.File.FirstRowID), new(*first.File.FirstRowID)
 		}
 		bounds, items := make([]*row.Bounds, len(types)), make([]meta.Entry, len(part))
 		for k, t := range types {
@@ -92,7 +95,9 @@ func (d *draft) putManifests(entries []*meta.Entry) (manifests []meta.Manifest, 
 			m.SchemaID = max(m.SchemaID, e.File.SchemaID)
 			widen(m.MinBucket, m.MaxBucket, e.Bucket, e.Bucket)
 			widen(m.MinLevel, m.MaxLevel, e.File.Level, e.File.Level)
-			widen(m.MinRowID, m.MaxRowID, *e.File.FirstRowID, *e.File.FirstRowID+e.File.Rows-1)
+			if m.MinRowID != nil {
+				widen(m.MinRowID, m.MaxRowID, *e.File.FirstRowID, *e.File.FirstRowID+e.File.Rows-1)
+			}
 		}
 		m.Partitions = encodeStats(bounds)
 		m.Name, m.Size, err = addManifestFile(d, meta.Manifests, "manifest-", items)

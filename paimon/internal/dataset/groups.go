@@ -1,8 +1,11 @@
 package dataset
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
@@ -16,8 +19,12 @@ import (
 	"github.com/lakegraft/graft/paimon/internal/schema"
 )
 
-// group is the data files of one range of row ids, apart from those of blobs or vectors.
+// group is the data files of one fragment. In a data-evolution table those are the files of
+// one range of row ids, apart from those of blobs or vectors. In any other it is one file.
 type group struct {
+	// id is the fragment's: the first row id with data evolution, and otherwise from fileID.
+	id uint64
+	// first is the first row id, or 0 if the file has none.
 	first, rows int64
 	partition   []row.Value
 	files       []dataFile // newest first
@@ -44,7 +51,7 @@ func (s *Snapshot) group(fragment uint64) (*group, error) {
 	if g := s.byID[fragment]; g != nil {
 		return g, nil
 	}
-	return nil, fmt.Errorf("version %d of %s has no file that starts at row id %d", s.Version(), s.store.Path(""), fragment)
+	return nil, fmt.Errorf("version %d of %s has no fragment %d", s.Version(), s.store.Path(""), fragment)
 }
 
 // dataFile is a live entry, with the fields that it holds as its own schema has them.
@@ -53,7 +60,7 @@ type dataFile struct {
 	fields []schema.Field
 }
 
-func (d dataFile) first() int64 { return *d.File.FirstRowID }
+func (d dataFile) first() int64 { return *cmp.Or(d.File.FirstRowID, new(int64)) }
 
 // dedicated says that the file holds blobs or vectors, in a format of their own,
 // for any part of a group or of several.
@@ -66,10 +73,10 @@ func (d dataFile) dedicated() bool {
 // it reads to schemas.
 func (s *Snapshot) describeFile(ctx context.Context, e *meta.Entry, schemas map[int64]*schema.Schema) (_ dataFile, err error) {
 	file := &e.File
-	if file.FirstRowID == nil {
+	if file.FirstRowID == nil && s.schema.Kind() == schema.DataEvolution {
 		return dataFile{}, fault.Unsupported("the data file %s of %s has no first row id, which data evolution needs; rewrite the table with Paimon", file.Name, s.store.Path(""))
 	}
-	if first := *file.FirstRowID; first < 0 || file.Rows < 0 || file.Rows > math.MaxInt32 || first > math.MaxInt64-file.Rows || strings.ContainsAny(file.Name, `/\`) {
+	if first := (dataFile{Entry: e}).first(); first < 0 || file.Rows < 0 || file.Rows > math.MaxInt32 || first > math.MaxInt64-file.Rows || strings.ContainsAny(file.Name, `/\`) {
 		return dataFile{}, s.damagedSnapshot(fmt.Errorf("the name or the row ids of %s are impossible", file.Name))
 	}
 	own := schemas[file.SchemaID]
@@ -96,7 +103,7 @@ func (s *Snapshot) describeFile(ctx context.Context, e *meta.Entry, schemas map[
 	return d, nil
 }
 
-// formGroups sorts the live data files into groups, and checks that no two ranges overlap.
+// formGroups sorts the live data files into groups.
 func (s *Snapshot) formGroups(ctx context.Context) error {
 	var files []dataFile
 	schemas := map[int64]*schema.Schema{s.schema.ID: s.schema}
@@ -115,6 +122,43 @@ func (s *Snapshot) formGroups(ctx context.Context) error {
 			files = append(files, d)
 		}
 	}
+	if s.schema.Kind() == schema.DataEvolution {
+		return s.groupByRange(files)
+	}
+	return s.groupByFile(files)
+}
+
+// groupByFile makes a group of each file. They are in the order of their partitions and
+// buckets, and then in that in which they were written.
+func (s *Snapshot) groupByFile(files []dataFile) error {
+	slices.SortStableFunc(files, func(a, b dataFile) int {
+		return cmp.Or(bytes.Compare(a.Partition, b.Partition), cmp.Compare(a.Bucket, b.Bucket), cmp.Compare(a.File.MinSequence, b.File.MinSequence))
+	})
+	types := s.schema.PartitionTypes()
+	for _, d := range files {
+		values, err := row.Decode(d.Partition, types)
+		if err != nil {
+			return s.damagedSnapshot(err)
+		}
+		g := &group{id: fileID(d.Entry), first: d.first(), rows: d.File.Rows, partition: values, files: []dataFile{d}, anchor: d}
+		if s.byID[g.id] != nil {
+			return s.damagedSnapshot(fmt.Errorf("it has the file %s twice", d.File.Name))
+		}
+		s.groups = append(s.groups, g)
+		s.byID[g.id] = g
+	}
+	return nil
+}
+
+// fileID is the fragment id of a file. It stays the same from snapshot to snapshot, also
+// when the file changes its level.
+func fileID(e *meta.Entry) uint64 {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%d/%s/%s", e.Bucket, e.File.Name, e.Partition))
+	return binary.BigEndian.Uint64(sum[:]) >> 1
+}
+
+// groupByRange makes a group of each range of row ids, and checks that no two overlap.
+func (s *Snapshot) groupByRange(files []dataFile) error {
 	slices.SortStableFunc(files, func(a, b dataFile) int {
 		return cmp.Or(cmp.Compare(a.first(), b.first()), cmp.Compare(b.File.MaxSequence, a.File.MaxSequence))
 	})
@@ -125,8 +169,8 @@ func (s *Snapshot) formGroups(ctx context.Context) error {
 		case err != nil:
 			return s.damagedSnapshot(err)
 		case d.first() >= g.first+g.rows:
-			g = &group{first: d.first(), rows: d.File.Rows, partition: values, anchor: d}
-			s.groups, s.byID[uint64(g.first)] = append(s.groups, g), g
+			g = &group{id: uint64(d.first()), first: d.first(), rows: d.File.Rows, partition: values, anchor: d}
+			s.groups, s.byID[g.id] = append(s.groups, g), g
 		case d.first() != g.first || d.File.Rows != g.rows || !slices.EqualFunc(values, g.partition, row.Value.Equals):
 			return s.damagedSnapshot(fmt.Errorf("the row ids of %s and %s overlap, but their ranges or partitions differ", g.anchor.File.Name, d.File.Name))
 		case d.File.MaxSequence < g.anchor.File.MaxSequence || d.File.Name < g.anchor.File.Name:
@@ -165,7 +209,7 @@ func (s *Snapshot) attachVectors(ctx context.Context) error {
 			}
 			g.vector.Count = new(int64(deleted.GetCardinality()))
 		}
-		f := table.Fragment{ID: uint64(g.first), Rows: g.rows, Deleted: *cmp.Or(g.vector.Count, new(int64))}
+		f := table.Fragment{ID: g.id, Rows: g.rows, Deleted: *cmp.Or(g.vector.Count, new(int64))}
 		s.fragments[i] = f
 		if f.Deleted < 0 || f.Deleted > f.Rows {
 			return s.damagedSnapshot(fmt.Errorf("%s has more deleted rows than rows", g.anchor.File.Name))

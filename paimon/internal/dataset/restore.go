@@ -24,11 +24,11 @@ func (s *Snapshot) CheckRestore(old *Snapshot) error {
 	// A manifest cannot say that a file which stays has other row ids from now on.
 	firstIDs := make(map[identity]int64, len(s.entries.items))
 	for _, e := range s.entries.items {
-		firstIDs[identify(e)] = *e.File.FirstRowID
+		firstIDs[identify(e)] = dataFile{Entry: e}.first()
 	}
 	for _, e := range old.entries.items {
 		now, stays := firstIDs[identify(e)]
-		if stays && now != *e.File.FirstRowID {
+		if stays && now != (dataFile{Entry: e}).first() {
 			return fault.Unsupported("Paimon's reassign_row_id has renumbered the rows of %s since version %d, and a restore cannot undo that; restore a later version, or use Paimon's procedure rollback",
 				s.store.Path(""), old.Version())
 		}

@@ -121,7 +121,7 @@ func (s *Snapshot) Since(ctx context.Context, older table.Snapshot) (c table.Cha
 	kept := map[uint64]bool{}
 	c.Rewritten = map[uint64][]int{}
 	for _, was := range old.groups {
-		id := uint64(was.first)
+		id := was.id
 		g := s.byID[id]
 		if g == nil || g.rows != was.rows || !slices.EqualFunc(g.partition, was.partition, row.Value.Equals) {
 			c.Removed = append(c.Removed, id)

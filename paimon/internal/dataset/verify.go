@@ -68,7 +68,7 @@ func Verify(ctx context.Context, s *Snapshot, progress func(stage string, done, 
 		return f, err
 	}
 	for i, g := range s.groups {
-		r, err := s.Open(ctx, uint64(g.first))
+		r, err := s.Open(ctx, g.id)
 		if err != nil {
 			return f, err
 		}

@@ -59,6 +59,16 @@ func headerBytes(fields int) int { return (fields + 71) / 64 * 8 }
 
 // Append encodes a row.
 func Append(dst []byte, types []*schema.Type, values []Value) []byte {
+	return appendRow(dst, types, values, false)
+}
+
+// AppendKey encodes a row as Java does before it hashes one: a NULL keeps the room that
+// a long decimal or a fine timestamp would take.
+func AppendKey(dst []byte, types []*schema.Type, values []Value) []byte {
+	return appendRow(dst, types, values, true)
+}
+
+func appendRow(dst []byte, types []*schema.Type, values []Value, keepRoom bool) []byte {
 	dst = binary.BigEndian.AppendUint32(dst, uint32(len(types)))
 	start, header := len(dst), headerBytes(len(types))
 	dst = append(dst, make([]byte, header+8*len(types))...)
@@ -68,6 +78,11 @@ func Append(dst []byte, types []*schema.Type, values []Value) []byte {
 		switch kind, width := layoutOf(types[i]); {
 		case v.Null:
 			dst[start+1+i/8] |= 1 << (i % 8)
+			if keepRoom && kind == longDecimal {
+				word, dst = offset, append(dst, make([]byte, 16)...)
+			} else if keepRoom && kind == fineTimestamp {
+				word, dst = offset, append(dst, make([]byte, 8)...)
+			}
 		case kind == inSlot:
 			word = uint64(v.Int) << (64 - 8*width) >> (64 - 8*width)
 		case kind == fineTimestamp:

@@ -23,6 +23,11 @@ type Schema struct {
 	// the partition keys.
 	Arrow     *arrow.Schema `json:"-"`
 	Partition []int         `json:"-"`
+	// Key has the places of the primary key's columns that are no partition keys, and
+	// BucketKey those of the columns that choose a row's bucket.
+	Key, BucketKey []int `json:"-"`
+	// Buckets is the option bucket: a count, NoBuckets or PostponedBuckets.
+	Buckets int32 `json:"-"`
 	// WithRules is Arrow with the limits and defaults that a merge must follow.
 	WithRules *arrow.Schema `json:"-"`
 	// Text is the file.
@@ -51,6 +56,9 @@ func Parse(text []byte) (*Schema, error) {
 			return nil, errors.New("a partition key is no field")
 		}
 	}
+	if err := s.parseKeys(); err != nil {
+		return nil, err
+	}
 	s.Arrow, s.Text = arrow.NewSchema(fields, nil), text
 	declared := make([]arrow.Field, len(s.Fields))
 	for i, f := range s.Fields {
@@ -62,7 +70,8 @@ func Parse(text []byte) (*Schema, error) {
 
 // Equals leaves aside when the two were made.
 func (s *Schema) Equals(other *Schema) bool {
-	return s.ID == other.ID && slices.EqualFunc(s.Fields, other.Fields, Field.equals) && slices.Equal(s.PartitionKeys, other.PartitionKeys) && maps.Equal(s.Options, other.Options)
+	return s.ID == other.ID && slices.EqualFunc(s.Fields, other.Fields, Field.equals) && slices.Equal(s.PartitionKeys, other.PartitionKeys) &&
+		slices.Equal(s.PrimaryKeys, other.PrimaryKeys) && maps.Equal(s.Options, other.Options)
 }
 
 // Named returns the place of the field with a name, or -1.
@@ -82,12 +91,7 @@ func WithID(fields []Field, id int) int {
 }
 
 // PartitionTypes are the types of the partition keys.
-func (s *Schema) PartitionTypes() (types []*Type) {
-	for _, c := range s.Partition {
-		types = append(types, s.Fields[c].Type)
-	}
-	return types
-}
+func (s *Schema) PartitionTypes() []*Type { return s.Types(s.Partition) }
 
 // Option returns an option, or else its default.
 func (s *Schema) Option(key, otherwise string) string {
