@@ -66,11 +66,11 @@ poison:
 demo: build
 	sh examples/demo.sh bin/graft
 
-peers: $(PEERS) $(PAIMON_PEER) $(RELEASE_PEERS) minio
+peers: $(PEERS) $(PAIMON_PEER) $(PAIMON_JARS)/.installed $(RELEASE_PEERS) minio
 
 # A suite keeps about one core busy, so two run at once.
 interop: build peers
-	$(MAKE) --jobs=2 interop-lance interop-others $(RELEASE_SUITES)
+	$(MAKE) --jobs=2 interop-lance interop-others interop-java $(RELEASE_SUITES)
 
 interop-lance:
 	$(VENV)/bin/python -m pytest interop $(PYTEST_FLAGS)
@@ -127,6 +127,7 @@ $(RELEASES_DIR)/%/.installed: interop/releases/requirements/%.txt | $(PEERS)
 	touch $@
 
 $(PAIMON_JARS)/.installed: interop/java/pom.xml
+	@command -v mvn >/dev/null || { echo "fetching Paimon's Java library needs Maven; install that and a JDK, 17 or later" >&2; exit 1; }
 	rm -rf "$(@D)"
 	mvn --batch-mode --quiet --file $< org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
 		-DoutputDirectory="$(CURDIR)/$(@D)"

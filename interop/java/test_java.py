@@ -1,20 +1,12 @@
-"""The tests of test_paimon.py with Paimon's Java library as the reader, and more with it as the writer.
+"""The tests of test_paimon.py with Paimon's Java library as the reader, and more with it as the writer."""
 
-PAIMON_JARS names the folder with the libraries of pom.xml.
-"""
-
-import os
-import subprocess
-from pathlib import Path
-
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
-from pypaimon.schema.data_types import PyarrowFieldParser
 
 import test_paimon as shared
 from test_paimon import PARTITIONS, SCALARS, partitioned, sync, typed
-from warehouse import OPTIONS, Readers, Table, Warehouse, changed, numbered
+from warehouse import Readers, Table, changed, numbered
+
+from .peer import DEFAULTS
 
 test_taking_turns = shared.test_taking_turns
 test_taking_turns_at_a_table_of_grafts = shared.test_taking_turns_at_a_table_of_grafts
@@ -27,51 +19,6 @@ test_scope = shared.test_scope
 test_many_pages = shared.test_many_pages
 test_writers_that_began_earlier = shared.test_writers_that_began_earlier_and_touch_something_else
 test_global_index = shared.test_global_index
-
-DEFAULTS = {name: value for name, value in OPTIONS.items() if name != "metadata.stats-mode"}
-
-
-class Java:
-    def __init__(self, process, folder):
-        self.process, self.input, self.output = process, folder / "input.parquet", folder / "output.parquet"
-
-    def run(self, *words):
-        print(*words, sep="\t", file=self.process.stdin, flush=True)
-        assert self.process.stdout.readline() == "ok\n"
-
-    def put(self, rows):
-        pq.write_table(rows, self.input, store_decimal_as_integer=True)
-        return self.input
-
-    def read(self, table, version, where):
-        column = ""
-        if where:
-            _, column, value = where
-            kind = PyarrowFieldParser.from_paimon_schema(table.open(version).fields).field(column).type
-            self.put(pa.table({column: pa.array([value], kind)}))
-        self.run("read", table, self.output, version or "", column, self.input)
-        return pq.ParquetFile(self.output).read()
-
-    def append(self, table, rows):
-        self.run("append", table, self.put(rows))
-
-
-@pytest.fixture(scope="module")
-def java(tmp_path_factory):
-    source = Path(__file__).with_name("Peer.java")
-    command = ["java", "-XX:TieredStopAtLevel=1", "-cp", f"{os.environ['PAIMON_JARS']}/*", source]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-        yield Java(process, tmp_path_factory.mktemp("java"))
-
-
-@pytest.fixture
-def warehouse(tmp_path):
-    return Warehouse(tmp_path / "warehouse")
-
-
-@pytest.fixture
-def readers(graft, java):
-    return Readers(graft, java.read)
 
 
 def test_types_that_java_wrote(graft, java, readers, warehouse):

@@ -1,16 +1,12 @@
 """Declared types and defaults mean to graft what they mean to Paimon's Java library."""
 
 import pyarrow as pa
-import test_java
 from pypaimon import Schema
 from pypaimon.schema.data_types import AtomicType, DataField
-from test_java import DEFAULTS
 
 from warehouse import Table, ordered
 
-java = test_java.java
-readers = test_java.readers
-warehouse = test_java.warehouse
+from .peer import DEFAULTS
 
 
 def declare(warehouse, *columns):

@@ -5,16 +5,12 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
-import test_java
-from test_java import DEFAULTS
 
 from test_paimon import DELETE, PARTITIONS, partitioned, refused
 from test_paimon_guest import charge, charged
 from warehouse import Table, changed, numbered, ordered
 
-java = test_java.java
-readers = test_java.readers
-warehouse = test_java.warehouse
+from .peer import DEFAULTS
 
 
 def forget_history(java, table):
