@@ -22,7 +22,12 @@ func (f *File) Size() int64 {
 	const perChunk = 256
 	size := 4 * perChunk * len(f.columns)
 	for _, g := range f.groups {
-		size += perChunk * len(g.chunks)
+		for _, c := range g.chunks {
+			size += perChunk
+			if s := c.statistics; s.low != nil {
+				size += len(s.low.value) + len(s.high.value)
+			}
+		}
 	}
 	return int64(size)
 }

@@ -62,7 +62,7 @@ func (w *Writer) describe(f arrow.Field, path []string, steps []step, at level) 
 			return fault.Unsupported("Parquet has no type for %v; write Arrow instead", f.Type)
 		}
 		leaves := &w.columns[len(w.columns)-1]
-		*leaves = append(*leaves, &leafWriter{steps: steps, element: e, stored: stored, top: at, codec: compressor{Codec: w.Codec}})
+		*leaves = append(*leaves, &leafWriter{steps: steps, element: e, stored: stored, top: at, order: orderOf(e), codec: compressor{Codec: w.Codec}})
 		w.meta.elements, w.paths = append(w.meta.elements, e), append(w.paths, path)
 	}
 	for i, child := range children {

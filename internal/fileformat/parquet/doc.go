@@ -63,6 +63,13 @@
 // another: a byte array behind its u32 size, and a boolean as one bit. The reader also
 // knows the delta encodings (delta.go) and byte stream split (values.go).
 //
+// # Statistics
+//
+// The writer gives each chunk outside all lists a count of NULLs, and a lower and an upper
+// bound in the order of its type (statistics.go, order.go). It finds them in each page's
+// plain values, or in the dictionary. A chunk with a NaN has no bounds. The reader prunes
+// nothing by statistics, and keeps them only for the row groups that a writer copies.
+//
 // # Memory
 //
 // The reader decodes pages straight into Arrow buffers. It holds one page and one

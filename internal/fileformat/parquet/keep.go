@@ -29,7 +29,8 @@ type keptChunk struct {
 
 // Keep says that the rows to come are those of the originals, one for each column, except
 // in the ranges for which changed is true. It must precede Write. A row group that all
-// originals have, and in which nothing changes, is then copied and not encoded again.
+// originals have, and in which nothing changes, is then copied with its statistics, and not
+// encoded again.
 func (w *Writer) Keep(originals []Original, changed func(start, end int64) bool) {
 	groups := map[[2]int64][]keptChunk{}
 	for i := range originals {
@@ -42,8 +43,8 @@ func (w *Writer) Keep(originals []Original, changed func(start, end int64) bool)
 		var start int64
 		for _, g := range o.File.groups {
 			rows := [2]int64{start, start + g.rows}
-			for _, leaf := range leaves {
-				if c := g.chunks[leaf.leaf]; c.codec == w.Codec.id {
+			for k, leaf := range leaves {
+				if c := g.chunks[leaf.leaf]; c.codec == w.Codec.id && w.columns[i][k].canKeep(c) {
 					groups[rows] = append(groups[rows], keptChunk{c, o})
 				}
 			}

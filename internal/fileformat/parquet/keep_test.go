@@ -59,6 +59,7 @@ func TestUnchangedGroupsAreCopied(t *testing.T) {
 		"other groups":     {writeInGroups(old, 200, WriterOptions{}), []int64{0}, nil},
 		"another codec":    {writeInGroups(old, 100, WriterOptions{Codec: gzip}), []int64{0}, nil},
 		"another type":     {writeInGroups(rowsWith(nil, arrow.PrimitiveTypes.Int32), 100, WriterOptions{}), []int64{0}, nil},
+		"odd statistics":   {editFooter(hundreds, func(f *footer) { f.groups[1].chunks[1].statistics.known = true }), []int64{0}, []int64{200, 300, 400, 500}},
 		"another's writer": {editFooter(hundreds, func(f *footer) { f.createdBy = "other" }), []int64{0}, nil},
 	} {
 		var out bytes.Buffer

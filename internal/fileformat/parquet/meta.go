@@ -119,6 +119,7 @@ type chunk struct {
 	uncompressed        int64
 	dictionary          int64 // the size of that page
 	external, encrypted bool
+	statistics          statistics
 }
 
 type rowGroup struct {
@@ -277,6 +278,8 @@ func readChunk(r *thriftReader) (c chunk) {
 					c.offset = r.int64()
 				case 11:
 					dictionary = r.int64()
+				case 12:
+					c.statistics = readStatistics(r)
 				}
 			})
 		}
@@ -284,6 +287,7 @@ func readChunk(r *thriftReader) (c chunk) {
 	if dictionary > 0 && dictionary < c.offset {
 		c.offset, c.dictionary = dictionary, c.offset-dictionary
 	}
+	c.statistics.unbounded = c.statistics.low == nil && c.statistics.nulls < c.entries
 	return c
 }
 
@@ -382,6 +386,11 @@ func (f *footer) write(w *thriftWriter, paths [][]string) {
 			})
 		}
 		w.string(6, f.createdBy)
+		// Without these, readers must ignore the bounds. Each leaf has its type's own order.
+		w.list(7, wireStruct, len(paths))
+		for range paths {
+			w.fields(func() { w.child(1, func() {}) })
+		}
 	})
 }
 
@@ -466,5 +475,8 @@ func (c chunk) write(w *thriftWriter, path []string) {
 	w.int64(9, c.offset+c.dictionary)
 	if c.dictionary > 0 {
 		w.int64(11, c.offset)
+	}
+	if c.statistics.known {
+		w.child(12, func() { c.statistics.write(w) })
 	}
 }

@@ -68,6 +68,7 @@ type leafWriter struct {
 	element element
 	stored  arrow.DataType // the type whose bytes the file holds
 	top     level
+	order   order
 	codec   compressor
 	// pageBytes is the size at which a page ends.
 	pageBytes int
@@ -246,6 +247,9 @@ func (l *leafWriter) endPage() {
 	default:
 		page = append(page, l.values...)
 	}
+	if !indexed { // the values of the dictionary are observed once, when the chunk ends
+		l.observe(l.values)
+	}
 	scratch.page = page
 	l.addPage(&l.pages, header, page, scratch)
 	l.chunk.entries += int64(l.entries)
@@ -279,8 +283,10 @@ func (w *Writer) EndGroup() error {
 		l.endPage()
 		if count := l.dictionary.count(); count > 0 {
 			l.addPage(&dictionary, pageHeader{kind: pageDictionary, entries: count}, l.dictionary.values, scratch)
+			l.observe(l.dictionary.values)
 		}
 		c := l.chunk
+		c.statistics.known = l.top.rep == 0
 		c.physical, c.codec, c.offset = l.element.physical, l.codec.id, w.written
 		c.dictionary, c.size = int64(dictionary.size), int64(dictionary.size+l.pages.size)
 		for _, part := range []*chunkBuffer{&dictionary, &l.pages} {
@@ -372,6 +378,9 @@ func (l *leafWriter) addEntries(n int, first, rep, def uint8) {
 	}
 	if l.top.def > 0 {
 		l.def = appendRepeated(l.def, def, n)
+	}
+	if def < l.top.def {
+		l.chunk.statistics.nulls += int64(n)
 	}
 	l.entries += n
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/arrays/cast"
 	"github.com/lakegraft/graft/internal/fileformat/parquet"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
@@ -47,6 +48,27 @@ func statsOf(d *schema.Schema, f schema.Field, place int) (c columnStats, wanted
 		c.length = 0
 	}
 	return c, mode != "none" && row.Bounded(f.Type)
+}
+
+// fill takes over what the Parquet writer has found.
+func (c columnStats) fill(found parquet.Statistics) error {
+	c.Nulls = found.Nulls
+	if c.length == 0 {
+		return nil
+	}
+	c.Unordered = found.Unbounded
+	if found.Bounds == nil {
+		return nil
+	}
+	bounds, err := cast.To(found.Bounds, c.Type.Arrow)
+	if err != nil {
+		return fmt.Errorf("the bounds of column %q: %w", c.name, err)
+	}
+	c.Add(bounds)
+	if c.length > 0 {
+		c.Truncate(c.length)
+	}
+	return nil
 }
 
 func (s *Snapshot) newFile(ctx context.Context, partition []byte, bucket int32, columns []int, limits table.Limits) (*fileWriter, error) {
@@ -86,13 +108,6 @@ func (s *Snapshot) newFile(ctx context.Context, partition []byte, bucket int32, 
 }
 
 func (w *fileWriter) write(arrays []arrow.Array) error {
-	for _, c := range w.stats {
-		if c.length == 0 {
-			c.Nulls += int64(arrays[c.place].NullN())
-		} else {
-			c.Add(arrays[c.place])
-		}
-	}
 	w.Entry.File.Rows += int64(arrays[0].Len())
 	return w.parquet.Write(arrays)
 }
@@ -104,8 +119,8 @@ func (w *fileWriter) close() error {
 	var bounds []*row.Bounds
 	names := []string{}
 	for _, c := range w.stats {
-		if c.length > 0 {
-			c.Truncate(c.length)
+		if err := c.fill(w.parquet.Statistics(c.place)); err != nil {
+			return err
 		}
 		if !c.Unordered {
 			bounds, names = append(bounds, c.Bounds), append(names, c.name)

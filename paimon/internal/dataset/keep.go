@@ -10,8 +10,7 @@ import (
 	"github.com/lakegraft/graft/internal/store"
 )
 
-// keepUnchanged has the file copy the row groups without a changed row. Their values still
-// pass through the writer, because the manifest needs their exact bounds.
+// keepUnchanged has the file copy the row groups without a changed row.
 //
 // On an object store a second read of those groups would cost more than encoding them.
 func (w *columnsWriter) keepUnchanged(ctx context.Context, s *Snapshot, g *group, changed *roaring.Bitmap) {

@@ -3,6 +3,7 @@ package dataset
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -25,6 +26,8 @@ type rowsWriter struct {
 	snapshot *Snapshot
 	limits   table.Limits
 	types    []*schema.Type
+	// A file ends when it has reached either of these.
+	fileRows, fileBytes int64
 
 	partitions []*partitionRows // in the order met
 	byKey      map[string]*partitionRows
@@ -45,8 +48,14 @@ func (s *Snapshot) NewRows(ctx context.Context, limits table.Limits, _ ...int) (
 	limits.Bytes = cmp.Or(limits.Bytes, 256<<20)
 	return &rowsWriter{
 		ctx: ctx, snapshot: s, limits: limits, types: s.schema.PartitionTypes(),
+		fileRows: s.targetFileRows(), fileBytes: s.schema.Number("target-file-size", 256<<20),
 		byKey: map[string]*partitionRows{}, held: make([][]arrow.Array, len(s.schema.Fields)),
 	}, nil
+}
+
+// targetFileRows is the most rows that a file of new rows may have.
+func (s *Snapshot) targetFileRows() int64 {
+	return max(1, s.schema.Number("target-file-row-num", math.MaxInt64))
 }
 
 func (w *rowsWriter) partition(key []byte) *partitionRows {
@@ -89,19 +98,29 @@ func (w *rowsWriter) Write(arrays []arrow.Array, _ []uint64) error {
 	return nil
 }
 
-// write adds rows to a partition's file, and ends that at the table's target size.
+// write adds rows to a partition's files. A file ends at the table's target size, or
+// with its target number of rows.
 func (w *rowsWriter) write(p *partitionRows, arrays []arrow.Array) (err error) {
 	s := w.snapshot
-	if p.file == nil {
-		p.file, err = s.newFile(w.ctx, p.key, 0, table.AllColumns(s), w.limits)
-		if err != nil {
+	for rows := arrays[0].Len(); rows > 0; rows = arrays[0].Len() {
+		if p.file == nil {
+			p.file, err = s.newFile(w.ctx, p.key, 0, table.AllColumns(s), w.limits)
+			if err != nil {
+				return err
+			}
+		}
+		n := int(min(int64(rows), w.fileRows-p.file.Entry.File.Rows))
+		if err := p.file.write(column.SliceAll(arrays, 0, n)); err != nil {
 			return err
 		}
+		if p.file.Entry.File.Rows == w.fileRows || p.file.parquet.Size() >= w.fileBytes {
+			if err := w.endFile(p); err != nil {
+				return err
+			}
+		}
+		arrays = column.SliceAll(arrays, n, rows)
 	}
-	if err = p.file.write(arrays); err == nil && p.file.parquet.Size() >= s.schema.Number("target-file-size", 256<<20) {
-		err = w.endFile(p)
-	}
-	return err
+	return nil
 }
 
 func (w *rowsWriter) endFile(p *partitionRows) error {

@@ -2,9 +2,7 @@ package row
 
 import (
 	"bytes"
-	"encoding/binary"
 	"math"
-	"math/bits"
 	"slices"
 	"unicode/utf8"
 
@@ -130,62 +128,16 @@ func extremeFloats[T float32 | float64](b *Bounds, values []T) (low, high int) {
 	return low, high
 }
 
-// extremeStrings compares whole strings only where their first 16 bytes leave doubt.
 func extremeStrings(a *array.String) (low, high int) {
-	offsets, data := column.Offsets[int32](a.Data()), column.Bytes(a.Data())
-	value := func(i int) []byte { return data[offsets[i]:offsets[i+1]] }
-	least := prefixOf(value(0))
-	most := least
-	for i := 0; ; i++ {
-		i += countBetween(offsets[i:], data, least, most)
-		if i == a.Len() {
-			return low, high
-		}
-		switch v := value(i); {
-		case bytes.Compare(v, value(low)) < 0:
-			low, least = i, prefixOf(v)
-		case bytes.Compare(v, value(high)) > 0:
-			high, most = i, prefixOf(v)
+	least, most := a.Value(0), a.Value(0)
+	for i := range a.Len() {
+		if v := a.Value(i); v < least {
+			low, least = i, v
+		} else if v > most {
+			high, most = i, v
 		}
 	}
-}
-
-// prefix is the first 16 bytes of a string, padded with zeros, as two big-endian words.
-type prefix [2]uint64
-
-func prefixOf(value []byte) prefix {
-	var padded [16]byte
-	copy(padded[:], value)
-	return prefix{binary.BigEndian.Uint64(padded[:]), binary.BigEndian.Uint64(padded[8:])}
-}
-
-// prefixMasks has, for each length, the bits of a prefix that belong to the string.
-var prefixMasks = func() (masks [17]prefix) {
-	for n := range masks {
-		masks[n] = prefixOf(bytes.Repeat([]byte{0xff}, n))
-	}
-	return masks
-}()
-
-// countBetween counts the leading strings whose prefixes surely lie between two others.
-func countBetween(offsets []int32, data []byte, least, most prefix) int {
-	start := int(offsets[0])
-	for i, end := range offsets[1:] {
-		if start+16 > len(data) {
-			return i
-		}
-		head, mask := data[start:start+16:start+16], &prefixMasks[min(uint(int(end)-start), 16)]
-		first, second := binary.BigEndian.Uint64(head)&mask[0], binary.BigEndian.Uint64(head[8:])&mask[1]
-		_, borrow := bits.Sub64(least[1], second, 0)
-		_, above := bits.Sub64(least[0], first, borrow)
-		_, borrow = bits.Sub64(second, most[1], 0)
-		_, below := bits.Sub64(first, most[0], borrow)
-		if above&below == 0 {
-			return i
-		}
-		start = int(end)
-	}
-	return len(offsets) - 1
+	return low, high
 }
 
 // Truncate cuts the bounds of a string column to n characters. They become

@@ -3,7 +3,6 @@ package row
 import (
 	"encoding/json"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -88,21 +87,6 @@ func TestTruncateToAnyLength(t *testing.T) {
 		b.Truncate(n)
 		if !b.Low.Equals(v) || !b.High.Equals(v) {
 			t.Errorf("%d: got %+v", n, b)
-		}
-	}
-}
-
-func TestBoundsOfStringsWithLongPrefixes(t *testing.T) {
-	random, text := rand.New(rand.NewPCG(1, 2)), typesOf("STRING")[0]
-	for range 2000 {
-		values, builder, b := make([]string, 1+random.IntN(6)), array.NewStringBuilder(memory.DefaultAllocator), NewBounds(text)
-		for i := range values {
-			values[i] = strings.Repeat("m", random.IntN(20)) + []string{"", "\x00", "a", "z", "é"}[random.IntN(5)]
-		}
-		builder.AppendValues(values, nil)
-		b.Add(builder.NewArray())
-		if string(b.Low.Bytes) != slices.Min(values) || string(b.High.Bytes) != slices.Max(values) {
-			t.Fatalf("%q has the bounds %q and %q", values, b.Low.Bytes, b.High.Bytes)
 		}
 	}
 }
