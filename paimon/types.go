@@ -22,6 +22,8 @@ type (
 	VerifyResult = table.VerifyResult
 	// RestoreOptions are the settings of Restore.
 	RestoreOptions = table.RestoreOptions
+	// Resources bound the work of Compact.
+	Resources = table.Resources
 	// CleanupOptions are the settings of Cleanup.
 	CleanupOptions = table.CleanupOptions
 	// CleanupResult is what Cleanup removed.

@@ -10,16 +10,21 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance"
+	"github.com/lakegraft/graft/paimon"
 )
 
 func newCompactCommand(term *terminal) *cobra.Command {
 	options := lance.CompactOptions{TargetRows: table.DefaultFragmentRows}
-	command := &cobra.Command{
+	var command *cobra.Command
+	command = &cobra.Command{
 		Use:   "compact TABLE",
 		Short: "Join small fragments and drop deleted rows",
 		Long: `Join small fragments and rewrite those with many deleted rows. Rows keep their
 stable ids, their lineage and their place in indexes. Only fragments that the same
-index segments cover are joined.`,
+index segments cover are joined.
+
+On a Paimon table with data evolution it folds update files and joins small ranges
+of row ids. Deleted rows stay there until --purge, which renumbers the others.`,
 		Example: `  graft compact users.lance
   graft compact users.lance --deleted-share 0
 
@@ -34,18 +39,24 @@ index segments cover are joined.`,
 			if options.DeletedShare == 0 { // in the library that is the default
 				options.DeletedShare = -1
 			}
-			t, err := term.openLance(ctx, args[0], "sys.compact")
+			opened, err := term.openTable(ctx, args[0])
 			if err != nil {
 				return err
 			}
 			term.applyMemory(&options.Memory)
-			r, err := t.Compact(ctx, options)
+			if t, ok := opened.(*paimon.Table); ok {
+				if !command.Flags().Changed("deleted-share") {
+					options.DeletedShare = 0
+				}
+				return compactPaimon(ctx, term, t, options)
+			}
+			r, err := opened.(*lance.Table).Compact(ctx, options)
 			if err != nil {
 				return err
 			}
 			term.warn(r.Warnings...)
 			if !r.Committed {
-				return term.result(r, fmt.Sprintf("nothing to do; the table stays at version %d", r.Version))
+				return term.result(r, describeNoCompaction(r.Version))
 			}
 			return term.result(r, describeCompaction(r))
 		}),
@@ -70,4 +81,29 @@ func describeCompaction(r lance.CompactResult) string {
 		text += "; rebuilt " + printable(strings.Join(r.RebuiltIndexes, ", "))
 	}
 	return text
+}
+
+func describeNoCompaction(version uint64) string {
+	return fmt.Sprintf("nothing to do; the table stays at version %d", version)
+}
+
+func compactPaimon(ctx context.Context, term *terminal, t *paimon.Table, o lance.CompactOptions) error {
+	if o.Uncover {
+		return fault.Unsupported("--uncover is for the indexes of Lance tables, and a compaction keeps all of a Paimon table's; leave it out")
+	}
+	r, err := t.Compact(ctx, paimon.CompactOptions{TargetRows: o.TargetRows, DeletedShare: o.DeletedShare, Purge: o.Purge, Resources: o.Resources})
+	if err != nil {
+		return err
+	}
+	term.warn(r.Warnings...)
+	if !r.Committed {
+		return term.result(r, describeNoCompaction(r.Version))
+	}
+	text := fmt.Sprintf("version %d: %s became %s, %s rewritten, %s dropped", r.Version,
+		count(r.FilesRemoved, "file", "files"), number(r.FilesAdded),
+		count(r.RewrittenRows, "row", "rows"), count(r.PurgedRows, "deleted row", "deleted rows"))
+	if r.RenumberedRows > 0 {
+		text += "; " + count(r.RenumberedRows, "row has", "rows have") + " a new _ROW_ID"
+	}
+	return term.result(r, text)
 }

@@ -99,7 +99,7 @@ paimon/meta:
 paimon/schema: arrays/* fileformat/parquet table
 paimon/row: arrays/column paimon/schema
 paimon/bucket: arrays/column paimon/row paimon/schema
-paimon/dataset: arrays/* store store/layout fileformat/parquet table table/commit table/tablebase paimon/*
+paimon/dataset: arrays/* store store/layout fileformat/parquet table table/commit table/tablebase table/scan paimon/*
 paimon: store store/layout store/resolve feed table table/commit table/tablebase table/scan registry merge/load paimon/dataset
 
 graft: arrays/keys sql store feed feed/project table table/diff merge merge/plan merge/load cluster/mergejob blob

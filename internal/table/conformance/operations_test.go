@@ -93,10 +93,10 @@ var operations = []operation{
 	{name: "index optimize", only: "lance", run: func(ctx context.Context, _ *world, f Fixture) error {
 		return errorOf(f.OptimizeIndexes(ctx, lance.OptimizeOptions{Mode: "merge"}))
 	}},
-	{name: "compact", only: "lance", run: func(ctx context.Context, _ *world, f Fixture) error {
+	{name: "compact", run: func(ctx context.Context, _ *world, f Fixture) error {
 		return errorOf(f.Compact(ctx, lance.CompactOptions{}))
 	}},
-	{name: "purge", only: "lance", run: func(ctx context.Context, _ *world, f Fixture) error {
+	{name: "purge", run: func(ctx context.Context, _ *world, f Fixture) error {
 		return errorOf(f.Compact(ctx, lance.CompactOptions{Purge: true}))
 	}},
 	{name: "staged parts", only: "lance", once: true, mayConflict: true, run: commitParts},

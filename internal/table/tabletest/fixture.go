@@ -100,6 +100,10 @@ func (f Fixture) OptimizeIndexes(ctx context.Context, o lance.OptimizeOptions) (
 }
 
 func (f Fixture) Compact(ctx context.Context, o lance.CompactOptions) (lance.CompactResult, error) {
+	if t, ok := f.Table.(*paimon.Table); ok {
+		r, err := t.Compact(ctx, paimon.CompactOptions{TargetRows: o.TargetRows, DeletedShare: o.DeletedShare, Purge: o.Purge, Resources: o.Resources})
+		return lance.CompactResult{Version: r.Version, Committed: r.Committed}, err
+	}
 	return f.Lance().Compact(ctx, o)
 }
 

@@ -1,0 +1,270 @@
+package dataset
+
+import (
+	"cmp"
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/pool"
+	"github.com/lakegraft/graft/internal/base/size"
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/commit"
+	"github.com/lakegraft/graft/paimon/internal/meta"
+	"github.com/lakegraft/graft/paimon/internal/schema"
+)
+
+// A compaction has three steps, whatever the kind of table:
+//
+//  1. The kind's planner looks at the metadata, and returns tasks with disjoint inputs.
+//  2. The tasks write their files, side by side.
+//  3. One COMPACT snapshot removes the inputs of all tasks, and adds their outputs.
+//
+// After a lost race the tasks that still hold keep their files, and the rest is planned again.
+
+// CompactOptions say what a compaction rewrites.
+type CompactOptions struct {
+	// TargetRows is the most rows that are joined. A fragment is small with up to half as many.
+	TargetRows int64
+	// DeletedShare is the share of deleted rows from which any fragment is rewritten. It is
+	// 0 if the user gave none, and negative if one row is enough.
+	DeletedShare float64
+	// Purge also rewrites all that holds a deleted or superseded value.
+	Purge bool
+}
+
+// CompactCounts are what a compaction, or one of its tasks, does.
+type CompactCounts struct {
+	FragmentsRemoved, FragmentsAdded int
+	FilesRemoved, FilesAdded         int
+	// Rewritten counts live rows, and Purged the deleted ones that were left behind.
+	Rewritten, Purged int64
+	// Renumbered counts the live rows that got another row id.
+	Renumbered int64
+}
+
+func (c *CompactCounts) add(more CompactCounts) {
+	c.FragmentsRemoved += more.FragmentsRemoved
+	c.FragmentsAdded += more.FragmentsAdded
+	c.FilesRemoved += more.FilesRemoved
+	c.FilesAdded += more.FilesAdded
+	c.Rewritten += more.Rewritten
+	c.Purged += more.Purged
+	c.Renumbered += more.Renumbered
+}
+
+// CompactOutcome is the result of a compaction.
+type CompactOutcome struct {
+	commit.Outcome
+	CompactCounts
+	Warnings []string
+}
+
+// compactPlan is what a planner returns.
+type compactPlan struct {
+	tasks []*compactTask
+	// warnings say what the tasks leave undone.
+	warnings []string
+}
+
+// compactTask replaces some data files by others.
+type compactTask struct {
+	// inputs are live entries of the snapshot that was planned on. The commit removes them,
+	// and their deletion vectors unless an output has the same name.
+	inputs []*meta.Entry
+	// counts need not have the files, which the frame counts. write may change them.
+	counts CompactCounts
+	// rows is the sum of what write will pass to advance.
+	rows int64
+	// write stages the outputs. One without a Path is a file that the table has already.
+	write func(ctx context.Context, work compactWork) ([]stagedFile, error)
+	// holds says whether the outputs are right for a newer snapshot, of which the frame has
+	// checked that it has the same schema and all the inputs.
+	holds func(ctx context.Context, newer *Snapshot) (bool, error)
+	// complete, if set, runs for each draft, before copies of the outputs' entries join it.
+	// It may change those copies, and set their deletion vectors.
+	complete func(ctx context.Context, d *compactDraft, outputs []*meta.Entry) error
+
+	outputs []stagedFile
+}
+
+// compactWork is what a task has to write with.
+type compactWork struct {
+	limits table.Limits
+	// written must be told of each file as soon as it is begun, so that a failure removes it.
+	written *table.Pending
+	advance func(rows int64)
+}
+
+// planCompaction calls the planner of the table's kind. No planner reads a file.
+func (s *Snapshot) planCompaction(o CompactOptions) (compactPlan, error) {
+	switch s.schema.Kind() {
+	case schema.DataEvolution:
+		return s.planRanges(o)
+	default:
+		return compactPlan{}, fault.Unsupported("graft cannot compact this kind of table; use Paimon's procedure compact")
+	}
+}
+
+// compaction is the state of one call of Compact.
+type compaction struct {
+	CompactOptions
+	table.Resources
+	// schema is that with which tasks were planned. All of them are written.
+	schema   *schema.Schema
+	tasks    []*compactTask
+	warnings []string
+}
+
+// Compact rewrites data files without changing a row.
+func (t *Table) Compact(ctx context.Context, o CompactOptions, r table.Resources) (out CompactOutcome, err error) {
+	// fixedMemory is what the program and its readers take, whatever the work.
+	const fixedMemory = 32 << 20
+	if r.Memory < 0 {
+		return out, fault.Input("the limit on memory cannot be negative")
+	}
+	r.Memory = max(cmp.Or(r.Memory, size.DefaultMemory()), size.LeastMemory) - fixedMemory
+	limits := store.LimitsFor(r.Memory, runtime.GOMAXPROCS(0))
+	defer limits.Grant()()
+	if store.IsRemote(t.store) {
+		r.Memory -= limits.Bytes()
+	}
+	newest, err := t.At(ctx, 0)
+	if err != nil {
+		return out, err
+	}
+	c := &compaction{CompactOptions: o, Resources: r}
+	op := commit.Operation[*Snapshot]{Table: t, Retries: r.Retries, Prepare: c.prepare, Holds: c.holds, Draft: c.draft, Resumes: true}
+	out.Outcome, err = op.Run(ctx, newest)
+	if err != nil {
+		return CompactOutcome{}, err
+	}
+	out.Warnings = c.warnings
+	for _, task := range c.tasks {
+		task.counts.FilesRemoved = len(task.inputs)
+		task.counts.FilesAdded = len(task.outputs)
+		out.add(task.counts)
+	}
+	return out, nil
+}
+
+func (c *compaction) prepare(ctx context.Context, base *Snapshot, written *table.Pending) (_ bool, err error) {
+	c.tasks, err = c.holding(ctx, base)
+	if err != nil {
+		return false, err
+	}
+	plan, err := base.planCompaction(c.CompactOptions)
+	if err != nil {
+		return false, err
+	}
+	c.schema = base.schema
+	c.warnings = plan.warnings
+	taken := map[identity]bool{}
+	for _, task := range c.tasks {
+		for _, e := range task.inputs {
+			taken[identify(e)] = true
+		}
+	}
+	fresh := slices.DeleteFunc(plan.tasks, func(task *compactTask) bool {
+		return slices.ContainsFunc(task.inputs, func(e *meta.Entry) bool { return taken[identify(e)] })
+	})
+	if len(c.tasks)+len(fresh) == 0 {
+		return false, nil
+	}
+	// The entry that removes a file repeats the one that added it.
+	if base.entries.unknown != "" {
+		return false, errUnknownField(base.entries.unknown)
+	}
+	if err := base.CheckWrite(nil); err != nil {
+		return false, err
+	}
+	if err := c.write(ctx, fresh, written); err != nil {
+		return false, err
+	}
+	c.tasks = append(c.tasks, fresh...)
+	return true, nil
+}
+
+func (c *compaction) write(ctx context.Context, tasks []*compactTask, written *table.Pending) error {
+	// leastTaskMemory is what a task needs for its batches and pages.
+	const leastTaskMemory = 64 << 20
+	cores := runtime.GOMAXPROCS(0)
+	workers := max(1, min(cores, len(tasks), int(c.Memory/leastTaskMemory)))
+	var mu sync.Mutex
+	var done, total int64
+	for _, task := range tasks {
+		total += task.rows
+	}
+	work := compactWork{limits: table.Limits{Workers: cores, Bytes: c.Memory / 2 / int64(workers)}, written: written}
+	work.advance = func(rows int64) {
+		mu.Lock()
+		defer mu.Unlock()
+		done += rows
+		if c.Progress != nil {
+			c.Progress("compacting", int(min(done, total)), int(total))
+		}
+	}
+	return pool.Each(ctx, workers, tasks, func(ctx context.Context, task *compactTask) (err error) {
+		task.outputs, err = task.write(ctx, work)
+		return err
+	})
+}
+
+// holding returns the tasks whose outputs are right for a snapshot.
+func (c *compaction) holding(ctx context.Context, s *Snapshot) (tasks []*compactTask, _ error) {
+	if len(c.tasks) == 0 || !c.schema.Equals(s.schema) {
+		return nil, nil
+	}
+	// Paimon's reassign_row_id keeps a file's identity, and changes its row ids.
+	firstIDs := make(map[identity]int64, len(s.entries.items))
+	for _, e := range s.entries.items {
+		firstIDs[identify(e)] = dataFile{Entry: e}.first()
+	}
+	changed := func(e *meta.Entry) bool {
+		first, isLive := firstIDs[identify(e)]
+		return !isLive || first != dataFile{Entry: e}.first()
+	}
+	for _, task := range c.tasks {
+		if slices.ContainsFunc(task.inputs, changed) {
+			continue
+		}
+		holds, err := task.holds(ctx, s)
+		if err != nil {
+			return nil, err
+		}
+		if holds {
+			tasks = append(tasks, task)
+		}
+	}
+	return tasks, nil
+}
+
+func (c *compaction) holds(ctx context.Context, older, newer *Snapshot) (bool, error) {
+	if err := older.checkSameTable(ctx); err != nil {
+		return false, err
+	}
+	tasks, err := c.holding(ctx, newer)
+	return len(tasks) == len(c.tasks), err
+}
+
+func (c *compaction) draft(ctx context.Context, head *Snapshot, written *table.Pending) (table.Draft, error) {
+	if err := head.CheckWrite(nil); err != nil {
+		return table.Draft{}, err
+	}
+	d := head.newCompactDraft()
+	for _, task := range c.tasks {
+		if err := d.addTask(ctx, task); err != nil {
+			return table.Draft{}, err
+		}
+	}
+	if err := d.rewriteVectors(ctx); err != nil {
+		return table.Draft{}, err
+	}
+	if err := d.carryCommitIDs(ctx, ""); err != nil {
+		return table.Draft{}, err
+	}
+	return d.finish(ctx, written)
+}

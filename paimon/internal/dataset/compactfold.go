@@ -1,0 +1,155 @@
+package dataset
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/paimon/internal/meta"
+	"github.com/lakegraft/graft/paimon/internal/schema"
+)
+
+// folding returns the task that makes one file of adjoining groups. Every row keeps its id,
+// so blob files, vector files and global indexes stay as they are.
+func (p *rangePlanner) folding(groups []*group) (*compactTask, error) {
+	columns, err := p.ordinaryColumns(groups)
+	if err != nil {
+		return nil, err
+	}
+	task := &compactTask{inputs: entriesOf(groups), counts: countGroups(groups, true)}
+	first := groups[0].first
+	// The output is as old as its newest input, so that it loses to any later update.
+	lowest, highest := int64(math.MaxInt64), int64(0)
+	for _, e := range task.inputs {
+		lowest = min(lowest, e.File.MinSequence)
+		highest = max(highest, e.File.MaxSequence)
+	}
+	for _, g := range groups {
+		task.rows += g.rows
+	}
+	task.write = func(ctx context.Context, work compactWork) ([]stagedFile, error) {
+		output, err := p.copyRange(ctx, groups, columns, true, work)
+		file := &output.Entry.File
+		file.FirstRowID = &first
+		file.MinSequence = lowest
+		file.MaxSequence = highest
+		if p.schema.Is(optionIndexAction, "IGNORE", "") {
+			file.ColumnSequences = p.columnSequences(groups, columns, highest)
+		}
+		return []stagedFile{output}, err
+	}
+	task.holds = func(_ context.Context, newer *Snapshot) (bool, error) {
+		if len(groups) > 1 { // a further file would have a range that no longer exists
+			return p.sameFiles(groups, newer), nil
+		}
+		now := newer.byID[groups[0].id].files
+		later := now[:len(now)-len(groups[0].files)]
+		return !slices.ContainsFunc(later, func(d dataFile) bool { return d.File.MaxSequence <= highest }), nil
+	}
+	// The deletions are those at the commit, so a delete meanwhile costs no second write.
+	task.complete = func(ctx context.Context, d *compactDraft, outputs []*meta.Entry) error {
+		all := roaring.New()
+		for _, g := range groups {
+			deleted, err := d.base.deleted(ctx, d.base.byID[g.id])
+			if err != nil {
+				return err
+			}
+			all.Or(roaring.AddOffset(deleted, uint32(g.first-first)))
+		}
+		return d.setVector(outputs[0], all)
+	}
+	return task, nil
+}
+
+// columnSequences returns when each column of groups last changed, or nil if that is highest
+// for all. Paimon tells from it which global indexes an update has made stale.
+func (s *Snapshot) columnSequences(groups []*group, columns []int, highest int64) *[]int64 {
+	sequences := make([]int64, len(columns))
+	for i, c := range columns {
+		sequences[i] = -1
+		for _, g := range groups {
+			for _, d := range g.files {
+				sequences[i] = max(sequences[i], d.sequenceOf(s.schema.Fields[c].ID))
+			}
+		}
+		if sequences[i] < 0 {
+			sequences[i] = highest
+		}
+	}
+	if slices.Min(sequences) == highest {
+		return nil
+	}
+	return &sequences
+}
+
+// sequenceOf returns when a field of the file last changed, or -1 if the file lacks it.
+func (d dataFile) sequenceOf(id int) int64 {
+	at := schema.WithID(d.fields, id)
+	own := meta.Items(d.File.ColumnSequences)
+	switch {
+	case at < 0:
+		return -1
+	case len(own) == len(d.fields):
+		return own[at]
+	}
+	return d.File.MaxSequence
+}
+
+// sameFiles says whether a newer snapshot, which has all the ordinary files of groups, has
+// no further ones for their rows, and the same blob and vector files.
+func (p *rangePlanner) sameFiles(groups []*group, newer *Snapshot) bool {
+	now := p
+	if len(newer.dedicatedFields)+len(p.dedicatedFields) > 0 {
+		now = newer.newRangePlanner(p.CompactOptions)
+	}
+	sameName := func(a, b dataFile) bool { return a.File.Name == b.File.Name }
+	return !slices.ContainsFunc(groups, func(g *group) bool {
+		return len(newer.byID[g.id].files) != len(g.files) || !slices.EqualFunc(p.dedicated[g.id], now.dedicated[g.id], sameName)
+	})
+}
+
+// renumbering returns the task that copies the live rows of groups, to which the commit gives
+// new ids as it would to inserted rows. Without a live row it only removes files.
+func (p *rangePlanner) renumbering(groups []*group) (_ *compactTask, err error) {
+	task := &compactTask{inputs: entriesOf(groups), counts: countGroups(groups, false)}
+	task.rows = task.counts.Rewritten
+	task.counts.Renumbered = task.rows
+	var columns []int
+	for _, g := range groups {
+		if task.rows > 0 && len(p.dedicated[g.id]) > 0 || p.spanned[g.id] {
+			return nil, fault.Unsupported("--purge would have to rewrite the blob or vector files of the rows from id %d on, which graft cannot; leave out --purge, or use Paimon's procedure materialize_deletion_vectors", g.first)
+		}
+		for _, d := range p.dedicated[g.id] {
+			task.inputs = append(task.inputs, d.Entry)
+		}
+	}
+	if task.rows > 0 {
+		columns, err = p.ordinaryColumns(groups)
+	}
+	task.write = func(ctx context.Context, work compactWork) ([]stagedFile, error) {
+		if task.rows == 0 {
+			return nil, nil
+		}
+		output, err := p.copyRange(ctx, groups, columns, false, work)
+		return []stagedFile{output}, err
+	}
+	task.holds = func(ctx context.Context, newer *Snapshot) (bool, error) {
+		if newer.hasGlobalIndex() || !p.sameFiles(groups, newer) {
+			return false, nil
+		}
+		return p.sameDeletions(ctx, groups, newer)
+	}
+	task.complete = func(_ context.Context, d *compactDraft, outputs []*meta.Entry) error {
+		for _, e := range outputs {
+			e.File.FirstRowID = new(d.next.NextRowID)
+			e.File.MinSequence = int64(d.next.ID)
+			e.File.MaxSequence = int64(d.next.ID)
+		}
+		d.next.NextRowID += task.rows
+		return nil
+	}
+	return task, err
+}

@@ -1,0 +1,237 @@
+package dataset
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/paimon/internal/meta"
+	"github.com/lakegraft/graft/paimon/internal/schema"
+)
+
+// rangePlanner plans the compaction of a data-evolution table.
+type rangePlanner struct {
+	*Snapshot
+	CompactOptions
+	targetBytes int64
+	// dedicated has the blob and vector files, by the id of the group in which they start.
+	dedicated map[uint64][]dataFile
+	// spanned has the groups that share such a file with another.
+	spanned map[uint64]bool
+}
+
+// bin is groups of one partition that become one.
+type bin struct {
+	groups      []*group
+	rows, bytes int64
+}
+
+func (b *bin) last() *group { return b.groups[len(b.groups)-1] }
+
+func adjoin(a, b *group) bool { return a.first+a.rows == b.first }
+
+// planRanges folds the files of each range into one, and joins small ranges whose row ids
+// adjoin. A row's id is its position, so deleted rows stay. Only a purge leaves them out.
+func (s *Snapshot) planRanges(o CompactOptions) (plan compactPlan, _ error) {
+	if o.DeletedShare != 0 {
+		return plan, fault.Unsupported("--deleted-share does not apply to a table with data evolution, where deleted rows stay so that the others keep their row ids; --purge drops them all, and renumbers those rows")
+	}
+	if indexes := s.GlobalIndexes(); o.Purge && s.hasGlobalIndex() {
+		return plan, fault.Unsupported("--purge renumbers rows, and the table's global indexes (%s) hold their ids; drop those with Paimon's procedure drop_global_index, or leave out --purge", strings.Join(indexes, ", "))
+	}
+	p := s.newRangePlanner(o)
+	for _, b := range p.bins() {
+		task, err := p.taskFor(b)
+		if err != nil {
+			return plan, err
+		}
+		if task != nil {
+			plan.tasks = append(plan.tasks, task)
+		}
+	}
+	if n := p.scattered(); n > 0 {
+		plan.warnings = append(plan.warnings, fmt.Sprintf(fault.Spell("%d small ranges stay apart, since their row ids do not adjoin; --purge joins them, and renumbers their rows"), n))
+	}
+	return plan, nil
+}
+
+func (s *Snapshot) hasGlobalIndex() bool {
+	return slices.ContainsFunc(s.indexes.items, func(index meta.IndexFile) bool { return index.Global != nil })
+}
+
+func (s *Snapshot) newRangePlanner(o CompactOptions) *rangePlanner {
+	o.TargetRows = min(o.TargetRows, s.schema.Number("target-file-row-num", o.TargetRows))
+	p := &rangePlanner{
+		Snapshot: s, CompactOptions: o, targetBytes: s.schema.Number("target-file-size", 256<<20),
+		dedicated: map[uint64][]dataFile{}, spanned: map[uint64]bool{},
+	}
+	for _, e := range s.entries.items {
+		d := dataFile{Entry: e}
+		if !d.dedicated() {
+			continue
+		}
+		over := s.groupsIn(d.first(), d.File.Rows)
+		for i, g := range over {
+			if i == 0 {
+				p.dedicated[g.id] = append(p.dedicated[g.id], d)
+			}
+			if len(over) > 1 {
+				p.spanned[g.id] = true
+			}
+		}
+	}
+	return p
+}
+
+// groupsIn returns the groups that have any of so many row ids from first on.
+func (s *Snapshot) groupsIn(first, rows int64) []*group {
+	from, _ := slices.BinarySearchFunc(s.groups, first, func(g *group, id int64) int { return cmp.Compare(g.first+g.rows-1, id) })
+	to, _ := slices.BinarySearchFunc(s.groups, first+rows, func(g *group, id int64) int { return cmp.Compare(g.first, id) })
+	return s.groups[from:max(from, to)]
+}
+
+// liveBytes estimates the size of a group as one file: each file counts by the share of its
+// columns that no newer one has.
+func (g *group) liveBytes() (bytes int64) {
+	seen := map[int]bool{}
+	for _, d := range g.files {
+		before := len(seen)
+		for _, f := range d.fields {
+			seen[f.ID] = true
+		}
+		bytes += d.File.Size * int64(len(seen)-before) / int64(max(len(d.fields), 1))
+	}
+	return bytes
+}
+
+// size is what a group adds to a bin.
+func (p *rangePlanner) size(g *group) (rows, bytes int64) {
+	if p.Purge {
+		rows = g.rows - g.deletedRows()
+		return rows, int64(float64(g.liveBytes()) * float64(rows) / float64(g.rows))
+	}
+	return g.rows, g.liveBytes()
+}
+
+// layout is the same for groups whose blob and vector files fit one range. Paimon reads
+// those of a column as one run, which must be of one schema and have every row once. If
+// those of g are not such runs, ok is false.
+func (p *rangePlanner) layout(g *group) (layout string, ok bool) {
+	rows := map[string]int64{}
+	for _, d := range p.dedicated[g.id] {
+		name := d.File.Name
+		rows[fmt.Sprint(d.File.SchemaID, meta.Items(d.File.Columns), name[strings.LastIndexByte(name, '.'):])] += d.File.Rows
+	}
+	for _, n := range rows {
+		if n != g.rows {
+			return "", false
+		}
+	}
+	return strings.Join(slices.Sorted(maps.Keys(rows)), " "), !p.spanned[g.id]
+}
+
+// bins puts each group in a bin, in the order of their row ids.
+func (p *rangePlanner) bins() (bins []*bin) {
+	type kin struct {
+		vectorFolder
+		layout string
+	}
+	open := map[kin]*bin{}
+	for _, g := range p.groups {
+		rows, bytes := p.size(g)
+		layout, joinable := p.layout(g)
+		small := joinable && rows <= p.TargetRows/2 && bytes <= p.targetBytes/2
+		key := kin{vectorFolder{string(g.anchor.Partition), g.anchor.Bucket}, layout}
+		b := open[key]
+		fits := small && b != nil && b.rows+rows <= p.TargetRows && b.bytes+bytes <= p.targetBytes
+		if !fits || !adjoin(b.last(), g) && (!p.Purge || layout != "") {
+			b = &bin{}
+			bins = append(bins, b)
+			if small {
+				open[key] = b
+			}
+		}
+		b.groups = append(b.groups, g)
+		b.rows += rows
+		b.bytes += bytes
+	}
+	return bins
+}
+
+// scattered counts the small ranges that only a purge would join, if they are many. Inserts
+// into several partitions leave such ranges.
+func (p *rangePlanner) scattered() int {
+	const many = 10
+	purging := *p
+	purging.Purge = true
+	if n := len(p.bins()) - len(purging.bins()); n >= many {
+		return n
+	}
+	return 0
+}
+
+// taskFor returns nil if a bin is best as it is.
+func (p *rangePlanner) taskFor(b *bin) (*compactTask, error) {
+	var live, deleted int64
+	contiguous, spanned := true, false
+	for i, g := range b.groups {
+		live += g.rows - g.deletedRows()
+		deleted += g.deletedRows()
+		contiguous = contiguous && (i == 0 || adjoin(b.groups[i-1], g))
+		spanned = spanned || p.spanned[g.id]
+	}
+	g := b.groups[0]
+	switch {
+	case live == 0 && !spanned && !p.hasGlobalIndex(), p.Purge && (deleted > 0 || !contiguous):
+		return p.renumbering(b.groups)
+	case len(b.groups) > 1 || len(g.files) > 1 || p.Purge && p.holdsDroppedColumn(g.files[0]):
+		return p.folding(b.groups)
+	}
+	return nil, nil
+}
+
+func (s *Snapshot) holdsDroppedColumn(d dataFile) bool {
+	return slices.ContainsFunc(d.fields, func(f schema.Field) bool { return schema.WithID(s.schema.Fields, f.ID) < 0 })
+}
+
+// ordinaryColumns lists the columns that are not kept in blob or vector files, and refuses
+// those of them that graft cannot write.
+func (p *rangePlanner) ordinaryColumns(groups []*group) (columns []int, _ error) {
+	for c, f := range p.schema.Fields {
+		apart := p.dedicatedFields[f.ID] || f.Type.Arrow == nil || f.Type.Name == "VECTOR" && p.schema.Option("vector.file.format", "") != ""
+		held := slices.ContainsFunc(groups, func(g *group) bool {
+			_, at := g.fileWith(f.ID)
+			return at >= 0
+		})
+		if held || !apart {
+			columns = append(columns, c)
+		}
+	}
+	return columns, p.CheckWrite(columns)
+}
+
+// copyRange writes the ordinary columns of groups to a file, and names them if they are not all.
+func (s *Snapshot) copyRange(ctx context.Context, groups []*group, columns []int, keepDeleted bool, work compactWork) (stagedFile, error) {
+	output, err := s.copyGroups(ctx, groups, columns, keepDeleted, work)
+	if err == nil && len(columns) < len(s.schema.Fields) {
+		names := make([]string, len(columns))
+		for i, c := range columns {
+			names[i] = s.schema.Fields[c].Name
+		}
+		output.Entry.File.Columns = &names
+	}
+	return output, err
+}
+
+func entriesOf(groups []*group) (entries []*meta.Entry) {
+	for _, g := range groups {
+		for _, d := range g.files {
+			entries = append(entries, d.Entry)
+		}
+	}
+	return entries
+}
