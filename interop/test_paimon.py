@@ -283,9 +283,6 @@ def refused(graft, table, source, *when):
     ("layout", "words"),
     [
         ({"primary_keys": ["k"], "options": {"bucket": "1"}}, "primary key"),
-        ({"options": {"bucket": "2", "bucket-key": "k"}}, "bucket = 2"),
-        ({"options": {}}, "row-tracking.enabled"),
-        ({"options": {"row-tracking.enabled": "true"}}, "data-evolution.enabled"),
         ({"options": OPTIONS | {"file.format": "orc"}}, "file.format"),
         ({"options": OPTIONS | {"file.format": "avro"}}, "file.format"),
     ],

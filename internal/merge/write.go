@@ -41,10 +41,16 @@ func (c *coordinator) write(ctx context.Context, a *attempt) error {
 	} else {
 		c.abandonEarly(a)
 	}
-	tasks := c.writerTasks(a.rowsTasks(rows, c.MaxRowsPerFile), patches)
+	var rewrites []*task.RewriteTask
+	var deletes []task.Task
 	for _, pairs := range byFragment(a.zones, masked) {
-		tasks = append(tasks, &task.DeleteTask{Deletes: pairs})
+		if j.Snapshot.Traits().RewritesToDelete {
+			rewrites = append(rewrites, &task.RewriteTask{Deletes: pairs})
+		} else {
+			deletes = append(deletes, &task.DeleteTask{Deletes: pairs})
+		}
 	}
+	tasks := append(c.writerTasks(a.rowsTasks(rows, c.MaxRowsPerFile), patches, rewrites...), deletes...)
 	if len(tasks) > 0 || a.early != nil {
 		defer c.announce(ctx)()
 	}
@@ -57,9 +63,13 @@ func (c *coordinator) write(ctx context.Context, a *attempt) error {
 }
 
 // writerTasks gives the tasks that open writers their limits.
-func (c *coordinator) writerTasks(fragments []*task.RowsTask, patches []*task.ColumnsTask) (tasks []task.Task) {
-	limits := c.writerLimits(len(fragments) + len(patches))
+func (c *coordinator) writerTasks(fragments []*task.RowsTask, patches []*task.ColumnsTask, rewrites ...*task.RewriteTask) (tasks []task.Task) {
+	limits := c.writerLimits(len(fragments) + len(patches) + len(rewrites))
 	for _, t := range fragments {
+		t.Limits = limits
+		tasks = append(tasks, t)
+	}
+	for _, t := range rewrites {
 		t.Limits = limits
 		tasks = append(tasks, t)
 	}

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -25,9 +26,20 @@ func RowBytes(r Reader, fields []arrow.Field, fragmentRows int64, columns []int)
 	return max(stored/max(fragmentRows, 1), least), nil
 }
 
+// NoRowID is the error of a Reader that is asked for row ids which its table lacks.
+type NoRowID struct {
+	// File holds the rows of the fragment, in their order.
+	File string
+}
+
+func (e *NoRowID) Error() string { return "the rows of " + e.File + " have no ids" }
+
 // Blame names the row of a fragment that caused an error.
 func Blame(r Reader, offset uint32, cause error) error {
 	id, err := r.Take(RowID, []uint32{offset})
+	if none, ok := errors.AsType[*NoRowID](err); ok {
+		return fmt.Errorf("the table row that is row %d of %s, %w", offset+1, none.File, cause)
+	}
 	if err != nil {
 		return cause
 	}

@@ -86,7 +86,8 @@ type Snapshot interface {
 
 // Traits says what a table can do.
 type Traits struct {
-	// RowID is the name and type of the row id column.
+	// RowID is the name and type of the row id column. It has no name in a table
+	// without row ids, which has no Extras either.
 	RowID arrow.Field
 	// Extras are further columns that only a scan can name. Extras[i] has the
 	// index RowID-1-i.
@@ -109,14 +110,31 @@ type Traits struct {
 	NoMove, NoReplace error
 	// NoDelete, when set, says why rows cannot be deleted.
 	NoDelete error
+	// RewritesToDelete says that the snapshot is a Rewriter, and that DeleteRows must not be called.
+	RewritesToDelete bool
 	// NoNewChildren, when set, says why a struct column cannot gain children.
 	NoNewChildren error
-	// Partition lists the columns that place a row, which no update may change.
+	// Partition lists the columns that place a row. A row in which an update changes one
+	// must move, even if NoMove is set. So with NoDelete no update may change them.
 	Partition []int
 	// Embeddings lists the columns that go stale when another is written without them.
 	Embeddings []Embedding
 	// Blobs says what its blob columns take. It is nil in a format that has none.
 	Blobs *blob.Rules
+}
+
+// SystemColumns lists RowID and Extras. The one at i has the index RowID-i.
+func (t Traits) SystemColumns() []arrow.Field {
+	if t.RowID.Name == "" {
+		return nil
+	}
+	return append([]arrow.Field{t.RowID}, t.Extras...)
+}
+
+// Rewriter is a Snapshot that deletes rows by writing the rest of their fragment anew.
+type Rewriter interface {
+	// RewriteWithout is DeleteRows for such a snapshot.
+	RewriteWithout(ctx context.Context, fragment uint64, offsets *roaring.Bitmap, limits Limits) (Staged, error)
 }
 
 // Guarded is a Snapshot in which what an update may change depends on the fragment.

@@ -36,32 +36,33 @@ class Upkeep {
 
     /** Compacts a table of any kind as far as Paimon will. */
     static void compact(FileStoreTable table) throws Exception {
-        if (table.bucketMode() != BucketMode.BUCKET_UNAWARE) {
-            compactBuckets(table);
+        if (!table.coreOptions().dataEvolutionEnabled()) {
+            var messages = prepareCompaction(table);
+            try (var commit = table.newBatchWriteBuilder().newCommit()) {
+                commit.commit(messages);
+            }
             return;
         }
         table = table.copy(Map.of("compaction.min.file-num", "2"));
-        if (!table.coreOptions().dataEvolutionEnabled()) {
-            compactFiles(table);
-            return;
-        }
         var snapshot = table.snapshotManager().latestSnapshot();
         runTasks(table, snapshot, new DataEvolutionCompactCoordinator(table, false, false, snapshot).plan());
     }
 
-    static void compactBuckets(FileStoreTable table) throws Exception {
-        var builder = table.newBatchWriteBuilder();
-        try (var write = builder.newWrite();
-                var commit = builder.newCommit()) {
+    /** Writes the files of a compaction of a table without data evolution. */
+    static List<CommitMessage> prepareCompaction(FileStoreTable table) throws Exception {
+        if (table.bucketMode() == BucketMode.BUCKET_UNAWARE) {
+            return compactFiles(table.copy(Map.of("compaction.min.file-num", "2")));
+        }
+        try (var write = table.newBatchWriteBuilder().newWrite()) {
             write.withIOManager(Peer.SPILL);
             for (var bucket : table.newSnapshotReader().bucketEntries()) {
                 write.compact(bucket.partition(), bucket.bucket(), true);
             }
-            commit.commit(write.prepareCommit());
+            return write.prepareCommit();
         }
     }
 
-    static void compactFiles(FileStoreTable table) throws Exception {
+    static List<CommitMessage> compactFiles(FileStoreTable table) throws Exception {
         var write = (BaseAppendFileStoreWrite) table.store().newWrite("compaction");
         if (table.coreOptions().rowTrackingEnabled()) {
             write.withWriteType(SpecialFields.rowTypeWithRowTracking(table.rowType()));
@@ -71,7 +72,7 @@ class Upkeep {
             messages.add(task.doCompact(table, write));
         }
         write.close();
-        commit(table, c -> c.commit(messages));
+        return messages;
     }
 
     /** Rewrites the files that have deleted rows, which gives their other rows new ids. */

@@ -146,6 +146,9 @@ func (b *backfill) bind(ctx context.Context) (err error) {
 		return err
 	}
 	b.rowID = snapshot.Traits().RowID
+	if b.rowID.Name == "" {
+		return fault.Unsupported("a backfill finds its rows by their row ids, and this table has none, as a Paimon table without row-tracking.enabled; merge the values on a key instead")
+	}
 	if err := b.findInputs(snapshot); err != nil {
 		return err
 	}

@@ -207,7 +207,7 @@ func (p *Plan) InputsOf(columns []int) (inputs []expr.Expr) {
 
 // Hint types a text source's columns after the table columns they will meet.
 func (r *Request) Hint(target *arrow.Schema, traits table.Traits) feed.Hint {
-	fields := append(target.Fields(), traits.RowID)
+	fields := append(target.Fields(), traits.SystemColumns()...)
 	columns, renamed := names.Of(fields), r.renames()
 	sources := make([]string, len(renamed))
 	for i, k := range renamed {

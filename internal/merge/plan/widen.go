@@ -21,7 +21,7 @@ func (r *Request) NewColumns(target *arrow.Schema, traits table.Traits, source *
 	if !r.AddColumns {
 		return nil, nil, nil
 	}
-	m, existing := r.mentions(), names.Of(slices.Concat(target.Fields(), traits.Extras, []arrow.Field{traits.RowID}))
+	m, existing := r.mentions(), names.Of(slices.Concat(target.Fields(), traits.SystemColumns()))
 	for _, f := range source.Fields() {
 		switch {
 		case among(existing, f.Name):

@@ -17,7 +17,7 @@ type tableReader interface {
 	reads(ctx context.Context, j *Job, visit func(prefetch.Read) error) error
 }
 
-var _ = []tableReader{&ScanTask{}, &DecideTask{}, &RowsTask{}, &ColumnsTask{}}
+var _ = []tableReader{&ScanTask{}, &DecideTask{}, &RowsTask{}, &ColumnsTask{}, &RewriteTask{}}
 
 // Prefetching returns the job for a round of tasks that run in this process, so many at
 // a time. Until stop is called, it fetches ahead what they will read of a remote table.
@@ -124,4 +124,16 @@ func (t *RowsTask) reads(ctx context.Context, j *Job, visit func(prefetch.Read) 
 
 func (t *ColumnsTask) reads(ctx context.Context, j *Job, visit func(prefetch.Read) error) error {
 	return j.eachPaired(ctx, t.Updates.Zone, t.Updates.Lists, func(span Span, _ *roaring.Bitmap) error { return visit(span.read(nil, j.Plan.Changed)) })
+}
+
+func (t *RewriteTask) reads(ctx context.Context, j *Job, visit func(prefetch.Read) error) error {
+	if j.DryRun {
+		return nil
+	}
+	return j.eachPaired(ctx, t.Deletes.Zone, t.Deletes.Lists, func(span Span, deleted *roaring.Bitmap) error {
+		if int64(deleted.GetCardinality()) == span.Rows { // nothing is left to copy
+			return nil
+		}
+		return visit(span.read(nil, j.Plan.AllColumns()))
+	})
 }

@@ -20,6 +20,7 @@
 //	write   RowsTask           stages a new fragment
 //	        ColumnsTask        stages new columns for some fragments
 //	        DeleteTask         stages the deletions of some fragments
+//	        [RewriteTask]      in its place, stages those fragments without the rows
 //	commit  [RecheckTask]      after a lost race, looks whether matched rows have changed
 //
 // If the source's blocks are not in memory, a RouteTask first copies the source columns
@@ -60,7 +61,7 @@ func Messages() []any {
 	return []any{
 		Result{}, &SourceError{}, &CardinalityError{}, &ReadError{},
 		&ReadTask{}, &PartitionTask{}, &DedupTask{}, &PruneTask{}, &LookupTask{}, &ScanTask{}, &JoinTask{}, &CollectTask{}, &RouteTask{},
-		&DecideTask{}, &DecideSourceTask{}, &RowsTask{}, &ColumnsTask{}, &DeleteTask{}, &RecheckTask{},
+		&DecideTask{}, &DecideSourceTask{}, &RowsTask{}, &ColumnsTask{}, &DeleteTask{}, &RewriteTask{}, &RecheckTask{},
 		&PresenceTask{}, &FallbacksTask{}, &CollectFillsTask{}, &FillTask{},
 	}
 }

@@ -219,6 +219,33 @@ func (t *DeleteTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	return Result{Staged: slices.DeleteFunc(staged, func(s table.Staged) bool { return s == nil })}, err
 }
 
+// RewriteTask is the DeleteTask of a table that deletes rows by writing the rest of their
+// fragment anew.
+type RewriteTask struct {
+	Deletes FragmentPairs
+	Limits  table.Limits
+}
+
+// Run implements Task.
+func (t *RewriteTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	offsets, err := j.collectOffsets(ctx, RefsOf(t.Deletes.Lists))
+	if err != nil || j.DryRun {
+		return r, err
+	}
+	for _, span := range t.Deletes.Zone {
+		deleted := span.cut(offsets)
+		if deleted.IsEmpty() {
+			continue
+		}
+		staged, err := j.Snapshot.(table.Rewriter).RewriteWithout(ctx, span.Fragment, deleted, t.Limits)
+		if err != nil {
+			return r, err
+		}
+		r.Staged = append(r.Staged, staged)
+	}
+	return r, nil
+}
+
 // MoveInputs lists the source columns that moving a row reads.
 func (j *Job) MoveInputs() []int { return j.Plan.SourceColumns(j.Plan.Inputs(sql.Update)) }
 

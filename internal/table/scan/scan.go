@@ -60,7 +60,7 @@ type Scan struct {
 // New binds a scan. No columns means all of the schema's, and no where all rows.
 func New(snapshot table.Snapshot, columns []string, where string) (*Scan, error) {
 	traits, fields := snapshot.Traits(), snapshot.Schema().Fields()
-	known := slices.Concat(fields, []arrow.Field{traits.RowID}, traits.Extras)
+	known := slices.Concat(fields, traits.SystemColumns())
 	if len(columns) == 0 {
 		columns = names.Of(fields)
 	}

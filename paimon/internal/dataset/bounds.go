@@ -91,11 +91,7 @@ func (s *Snapshot) extents(c int) any {
 	var found any
 	switch {
 	case c == table.RowID:
-		ids := extents[int64]{}
-		for _, g := range s.groups {
-			ids[g.id] = extent[int64]{g.first, g.first + g.rows - 1, true, false}
-		}
-		found = ids
+		found = s.rowIDExtents()
 	case c < 0 || s.checkColumn(c) != nil || !hasReliableBounds(s.schema.Fields[c].Type):
 	case s.schema.Fields[c].Type.Name == "CHAR":
 		found = withoutPadding(extentsOf(s, c, func(v row.Value) string { return string(v.Bytes) }))
@@ -231,17 +227,23 @@ func (s *Snapshot) Index(c int, _ []int) table.Index {
 	if c != table.RowID {
 		return nil
 	}
-	return rowIDs(s.groups)
+	return rowIDs{s}
 }
 
-// rowIDs finds rows by arithmetic.
-type rowIDs []*group
+// rowIDs finds rows by arithmetic, in the groups that do not store their ids.
+type rowIDs struct{ s *Snapshot }
 
 func (rowIDs) Name() string            { return "the ranges of row ids" }
-func (rowIDs) Covers(uint64) bool      { return true }
 func (rowIDs) Cost(values int64) int64 { return 0 }
 
-func (groups rowIDs) Lookup(_ context.Context, q table.Query) (map[uint64]*roaring.Bitmap, error) {
+func (index rowIDs) Covers(fragment uint64) bool {
+	g := index.s.byID[fragment]
+	return g != nil && g.numbersByPosition()
+}
+
+func (index rowIDs) Lookup(_ context.Context, q table.Query) (map[uint64]*roaring.Bitmap, error) {
+	groups := slices.DeleteFunc(slices.Clone(index.s.groups), func(g *group) bool { return !g.numbersByPosition() })
+	slices.SortFunc(groups, func(a, b *group) int { return cmp.Compare(a.first, b.first) })
 	found := map[uint64]*roaring.Bitmap{}
 	if q.Values == nil {
 		low, high := int64(0), int64(math.MaxInt64)

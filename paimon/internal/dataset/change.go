@@ -10,12 +10,15 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/paimon/internal/meta"
+	"github.com/lakegraft/graft/paimon/internal/schema"
 )
 
 // staged is what a table.Staged holds.
 type staged struct {
 	Files    []stagedFile
 	Deletion *deletion
+	// Replaced, if set, is the fragment of an append table whose place Files take.
+	Replaced *uint64
 }
 
 // stagedFile is a data file. It has a first row id only if it replaces columns.
@@ -26,6 +29,7 @@ type stagedFile struct {
 
 // deletion is further offsets to delete in a group, as a Roaring bitmap.
 type deletion struct {
+	Fragment    uint64
 	First, Rows int64
 	Offsets     []byte
 }
@@ -68,32 +72,18 @@ func (s *Snapshot) Draft(ctx context.Context, change table.Change, written *tabl
 		return table.Draft{Interim: true, Checks: s.unextended.schemaChecks(), Before: s.putSchemaFile}, nil
 	}
 	d := s.newDraft()
-	var files []stagedFile
-	var deletions []*deletion
-	for _, encoded := range change.Staged {
-		var work staged
-		if err := json.Unmarshal(encoded, &work); err != nil {
+	all := make([]staged, len(change.Staged))
+	for i, encoded := range change.Staged {
+		if err := json.Unmarshal(encoded, &all[i]); err != nil {
 			return table.Draft{}, err
 		}
-		files = append(files, work.Files...)
-		if work.Deletion != nil {
-			deletions = append(deletions, work.Deletion)
-		}
 	}
-	// Paimon compacts only files whose row ids adjoin, so those of a partition get
-	// theirs one after another.
-	slices.SortStableFunc(files, func(a, b stagedFile) int { return bytes.Compare(a.Entry.Partition, b.Entry.Partition) })
-	for i := range files {
-		if err := d.add(&files[i].Entry); err != nil {
-			return table.Draft{}, err
-		}
-		d.written = append(d.written, files[i].Path)
+	apply := d.changeRanges
+	if s.schema.Kind() == schema.Append {
+		apply = d.changeAppendTable
 	}
-	if err := d.delete(ctx, deletions); err != nil {
+	if err := apply(ctx, all); err != nil {
 		return table.Draft{}, err
-	}
-	if len(deletions) > 0 {
-		d.next.CommitKind = "OVERWRITE"
 	}
 	d.next.Operation = "MERGE"
 	if change.Append {
@@ -106,11 +96,38 @@ func (s *Snapshot) Draft(ctx context.Context, change table.Change, written *tabl
 	return d.finish(ctx, written)
 }
 
+// changeRanges adds staged work to the draft of a data-evolution table.
+func (d *draft) changeRanges(ctx context.Context, all []staged) error {
+	var files []stagedFile
+	var deletions []*deletion
+	for _, work := range all {
+		files = append(files, work.Files...)
+		if work.Deletion != nil {
+			deletions = append(deletions, work.Deletion)
+		}
+	}
+	// Paimon compacts only files whose row ids adjoin, so those of a partition get
+	// theirs one after another.
+	slices.SortStableFunc(files, func(a, b stagedFile) int { return bytes.Compare(a.Entry.Partition, b.Entry.Partition) })
+	for i := range files {
+		if err := d.add(&files[i].Entry); err != nil {
+			return err
+		}
+		d.written = append(d.written, files[i].Path)
+	}
+	if len(deletions) > 0 {
+		d.next.CommitKind = "OVERWRITE"
+	}
+	return d.delete(ctx, deletions)
+}
+
+var errSchemaChanged = fault.Conflict("another writer changed the table's schema; run it again")
+
 // add gives a file its sequence number and, if its rows are new, their ids.
 func (d *draft) add(e *meta.Entry) error {
 	s, file, sequence := d.base, &e.File, int64(d.next.ID)
 	if file.SchemaID != s.schema.ID {
-		return fault.Conflict("another writer changed the table's schema; run it again")
+		return errSchemaChanged
 	}
 	if file.FirstRowID == nil {
 		file.FirstRowID = new(d.next.NextRowID)

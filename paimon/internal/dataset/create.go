@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -53,6 +54,11 @@ func (t *Table) NewBlank(ctx context.Context, columns []arrow.Field, partitionBy
 		keys = append(keys, columns[c].Name)
 	}
 	all := map[string]string{optionTracking: "true", optionEvolution: "true", optionVectors: "true"}
+	// An append table gets row ids only if they are asked for. Buckets rule out both.
+	buckets, hasBuckets := options["bucket"]
+	if strings.EqualFold(options[optionEvolution], "false") || hasBuckets && buckets != "-1" {
+		all = map[string]string{optionVectors: "true"}
+	}
 	maps.Copy(all, options)
 	s := &Snapshot{Table: t, state: &state{}, schemaPending: true, creating: true}
 	s.schema, err = schema.New(columns, keys, all)

@@ -47,7 +47,8 @@ func statsOf(d *schema.Schema, f schema.Field, place int) (c columnStats, wanted
 	if _, err := fmt.Sscanf(mode, "truncate(%d)", &c.length); err != nil && mode != "full" {
 		c.length = 0
 	}
-	return c, mode != "none" && row.Bounded(f.Type)
+	// pypaimon cannot read a manifest with statistics of the lineage.
+	return c, mode != "none" && row.Bounded(f.Type) && !schema.Reserved(f.Name)
 }
 
 // fill takes over what the Parquet writer has found.
@@ -84,7 +85,7 @@ func (s *Snapshot) newFile(ctx context.Context, partition []byte, bucket int32, 
 	w := &fileWriter{root: s.store}
 	w.Entry = meta.Entry{Version: 2, Partition: partition, Bucket: bucket, Buckets: -1, File: meta.File{
 		Name: newName(s.schema.Option("data-file.prefix", "data-")) + "-0.parquet", MinKey: row.Empty, MaxKey: row.Empty, KeyStats: none,
-		SchemaID: s.schema.ID, ExtraFiles: []string{}, DeletedRows: new(int64), Source: new(int32),
+		SchemaID: s.schema.ID, ExtraFiles: []string{}, DeletedRows: new(int64), Source: new(int32), Columns: s.lineageColumns(),
 	}}
 	w.Path = s.bucketDir(values, bucket) + w.Entry.File.Name
 	fields := make([]arrow.Field, len(columns))

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -16,6 +17,7 @@ import (
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/paimon/internal/meta"
 	"github.com/lakegraft/graft/paimon/internal/row"
+	"github.com/lakegraft/graft/paimon/internal/schema"
 )
 
 // vectorPlace is where a deletion vector is stored.
@@ -88,7 +90,7 @@ func (s *Snapshot) DeleteRows(_ context.Context, fragment uint64, offsets *roari
 	if err != nil {
 		return nil, err
 	}
-	return staged{Deletion: &deletion{g.first, g.rows, bitmap}}.encode()
+	return staged{Deletion: &deletion{g.id, g.first, g.rows, bitmap}}.encode()
 }
 
 // partitionVectors are the vectors of one partition that a commit writes anew.
@@ -143,6 +145,9 @@ func (d *draft) delete(ctx context.Context, deletions []*deletion) error {
 func (d *draft) addVectors(p *partitionVectors) error {
 	s, names := d.base, slices.Sorted(maps.Keys(p.byFile))
 	target, wide := min(s.schema.Number("deletion-vector.index-file.target-size", 2<<20), 1<<30), s.schema.Enabled("deletion-vectors.bitmap64")
+	if s.schema.Buckets > 0 || s.schema.Kind() == schema.PrimaryKey { // Paimon keeps one index file for a bucket
+		target = math.MaxInt64
+	}
 	var file []byte
 	var vectors []meta.Vector
 	for i, name := range names {

@@ -95,6 +95,10 @@ func (s *Snapshot) describeFile(ctx context.Context, e *meta.Entry, schemas map[
 				d.fields = append(d.fields, own.Fields[c])
 			} else if parent := own.ParentOf(name); parent >= 0 {
 				s.partialFields[own.Fields[parent].ID] = true
+			} else if storesLineage(s.schema) && name == schema.RowID.Name {
+				d.fields = append(d.fields, schema.RowID)
+			} else if storesLineage(s.schema) && name == schema.SequenceNumber.Name {
+				d.fields = append(d.fields, schema.SequenceNumber)
 			} else if !schema.Reserved(name) {
 				return d, s.damagedSnapshot(fmt.Errorf("%s has a column %q, which its schema lacks", file.Name, name))
 			}
@@ -187,8 +191,11 @@ func (s *Snapshot) groupByRange(files []dataFile) error {
 // attachVectors gives each group its deletions, and lists the fragments.
 func (s *Snapshot) attachVectors(ctx context.Context) error {
 	anchored := make(map[string]*group, len(s.groups))
-	for _, g := range s.groups {
-		anchored[g.anchor.File.Name] = g
+	// Paimon reads an append table without its vectors once the option is off.
+	if s.schema.Kind() != schema.Append || s.schema.Enabled(optionVectors) {
+		for _, g := range s.groups {
+			anchored[g.anchor.File.Name] = g
+		}
 	}
 	for i := range s.indexes.items {
 		index := &s.indexes.items[i]

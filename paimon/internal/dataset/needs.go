@@ -32,10 +32,16 @@ func (r *reader) Openings(columns []int) (needs []store.Need) {
 }
 
 func (r *reader) Needs(c int, rows store.Selection) []store.Need {
-	if c < 0 {
+	var column *columnReader
+	var err error
+	switch f, isLineage := r.snapshot.lineageField(c); {
+	case !isLineage:
+		column, err = r.column(c)
+	case storesLineage(r.snapshot.schema) && !r.group.numbersByPosition():
+		column, err = r.storedLineage(f)
+	default:
 		return nil
 	}
-	column, err := r.column(c)
 	if err != nil || column.file == nil {
 		return nil
 	}

@@ -29,28 +29,47 @@ type rowsWriter struct {
 	// A file ends when it has reached either of these.
 	fileRows, fileBytes int64
 
+	// router is nil in a table without buckets.
+	router *bucketRouter
+
 	partitions []*partitionRows // in the order met
-	byKey      map[string]*partitionRows
-	held       [][]arrow.Array // by column
-	heldBytes  int64
-	closed     bool
+	// byKey has the buckets of each partition, of which those without rows are nil.
+	byKey            map[string][]*partitionRows
+	held             [][]arrow.Array // by column
+	heldBytes        int64
+	finished, closed bool
 }
 
+// partitionRows are the rows of one bucket of a partition.
 type partitionRows struct {
-	key   []byte
-	picks []column.Pick
-	file  *fileWriter
-	done  []stagedFile
+	key []byte
+	// The bucket is one of buckets, which is -1 in a table without any.
+	bucket, buckets int32
+	picks           []column.Pick
+	file            *fileWriter
+	done            []stagedFile
 }
 
 // NewRows implements table.Snapshot.
 func (s *Snapshot) NewRows(ctx context.Context, limits table.Limits, _ ...int) (table.Writer, error) {
 	limits.Bytes = cmp.Or(limits.Bytes, 256<<20)
+	router, err := s.newBucketRouter()
+	if err != nil {
+		return nil, err
+	}
+	w := s.newRowsWriter(ctx, limits, router)
+	if storesLineage(s.schema) {
+		return &movesWriter{moved: s.withLineage().newRowsWriter(ctx, limits, nil), inserted: w}, nil
+	}
+	return w, nil
+}
+
+func (s *Snapshot) newRowsWriter(ctx context.Context, limits table.Limits, router *bucketRouter) *rowsWriter {
 	return &rowsWriter{
-		ctx: ctx, snapshot: s, limits: limits, types: s.schema.PartitionTypes(),
+		ctx: ctx, snapshot: s, limits: limits, types: s.schema.PartitionTypes(), router: router,
 		fileRows: s.targetFileRows(), fileBytes: s.schema.Number("target-file-size", 256<<20),
-		byKey: map[string]*partitionRows{}, held: make([][]arrow.Array, len(s.schema.Fields)),
-	}, nil
+		byKey: map[string][]*partitionRows{}, held: make([][]arrow.Array, len(s.schema.Fields)),
+	}
 }
 
 // targetFileRows is the most rows that a file of new rows may have.
@@ -58,13 +77,27 @@ func (s *Snapshot) targetFileRows() int64 {
 	return max(1, s.schema.Number("target-file-row-num", math.MaxInt64))
 }
 
-func (w *rowsWriter) partition(key []byte) *partitionRows {
-	p := w.byKey[string(key)]
-	if p == nil {
-		p = &partitionRows{key: slices.Clone(key)}
-		w.partitions, w.byKey[string(key)] = append(w.partitions, p), p
+// bucketsOf returns the buckets of a partition.
+func (w *rowsWriter) bucketsOf(key []byte) []*partitionRows {
+	buckets := w.byKey[string(key)]
+	if buckets == nil {
+		buckets = make([]*partitionRows, w.router.count(key))
+		w.byKey[string(key)] = buckets
 	}
-	return p
+	return buckets
+}
+
+// rowsOf returns one of the buckets of a partition.
+func (w *rowsWriter) rowsOf(key []byte, buckets []*partitionRows, bucket int32) *partitionRows {
+	if buckets[bucket] == nil {
+		p := &partitionRows{key: slices.Clone(key), bucket: bucket, buckets: schema.NoBuckets}
+		if w.router != nil {
+			p.buckets = int32(len(buckets))
+		}
+		buckets[bucket] = p
+		w.partitions = append(w.partitions, p)
+	}
+	return buckets[bucket]
 }
 
 func (w *rowsWriter) Write(arrays []arrow.Array, _ []uint64) error {
@@ -72,20 +105,32 @@ func (w *rowsWriter) Write(arrays []arrow.Array, _ []uint64) error {
 	if rows == 0 {
 		return nil
 	}
-	if len(w.types) == 0 {
-		return w.write(w.partition(row.Empty), arrays)
+	if len(w.types) == 0 && len(w.bucketsOf(row.Empty)) == 1 {
+		return w.write(w.rowsOf(row.Empty, w.bucketsOf(row.Empty), 0), arrays)
 	}
 	var key []byte
-	var p *partitionRows
+	var buckets []*partitionRows
+	// routes has the bucket of each row for each count of buckets, and route is that for len(buckets).
+	routes := map[int][]int32{}
+	var route []int32
 	values, before, chunk := make([]row.Value, len(w.types)), make([]row.Value, len(w.types)), uint32(len(w.held[0]))
 	for i := range rows {
 		for k, c := range w.snapshot.schema.Partition {
 			values[k] = row.At(arrays[c], i, w.types[k])
 		}
-		if p == nil || !slices.EqualFunc(values, before, row.Value.Equals) {
+		if buckets == nil || !slices.EqualFunc(values, before, row.Value.Equals) {
 			key = row.Append(key[:0], w.types, values)
-			p, values, before = w.partition(key), before, values
+			count := len(buckets)
+			buckets = w.bucketsOf(key)
+			values, before = before, values
+			if len(buckets) != count {
+				if routes[len(buckets)] == nil {
+					routes[len(buckets)] = w.router.route(arrays, len(buckets))
+				}
+				route = routes[len(buckets)]
+			}
 		}
+		p := w.rowsOf(key, buckets, route[i])
 		p.picks = append(p.picks, column.Pick{Chunk: chunk, Row: uint32(i)})
 	}
 	for c, a := range arrays {
@@ -104,10 +149,11 @@ func (w *rowsWriter) write(p *partitionRows, arrays []arrow.Array) (err error) {
 	s := w.snapshot
 	for rows := arrays[0].Len(); rows > 0; rows = arrays[0].Len() {
 		if p.file == nil {
-			p.file, err = s.newFile(w.ctx, p.key, 0, table.AllColumns(s), w.limits)
+			p.file, err = s.newFile(w.ctx, p.key, p.bucket, table.AllColumns(s), w.limits)
 			if err != nil {
 				return err
 			}
+			p.file.Entry.Buckets = p.buckets
 		}
 		n := int(min(int64(rows), w.fileRows-p.file.Entry.File.Rows))
 		if err := p.file.write(column.SliceAll(arrays, 0, n)); err != nil {
@@ -189,8 +235,17 @@ func (w *rowsWriter) staged() (s staged) {
 	return s
 }
 
+// finish completes all files. The writer takes no more rows after it.
+func (w *rowsWriter) finish() error {
+	if w.finished {
+		return nil
+	}
+	w.finished = true
+	return w.flush(true)
+}
+
 func (w *rowsWriter) Close() (table.Staged, error) {
-	if err := w.flush(true); err != nil {
+	if err := w.finish(); err != nil {
 		return nil, err
 	}
 	encoded, err := w.staged().encode()

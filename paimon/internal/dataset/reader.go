@@ -226,12 +226,8 @@ func int64Array(values []int64) arrow.Array {
 }
 
 func (r *reader) Read(c int, start int64, n int) (arrow.Array, error) {
-	if c == table.RowID {
-		ids := make([]int64, n)
-		for i := range ids {
-			ids[i] = r.group.first + start + int64(i)
-		}
-		return int64Array(ids), nil
+	if f, ok := r.snapshot.lineageField(c); ok {
+		return r.lineage(f, start, n, nil)
 	}
 	cr, err := r.column(c)
 	if err != nil {
@@ -243,12 +239,8 @@ func (r *reader) Read(c int, start int64, n int) (arrow.Array, error) {
 func (r *reader) Peek(c int, start int64, n int) (arrow.Array, error) { return r.Read(c, start, n) }
 
 func (r *reader) Take(c int, offsets []uint32) (arrow.Array, error) {
-	if c == table.RowID {
-		ids := make([]int64, len(offsets))
-		for i, offset := range offsets {
-			ids[i] = r.group.first + int64(offset)
-		}
-		return int64Array(ids), nil
+	if f, ok := r.snapshot.lineageField(c); ok {
+		return r.lineage(f, 0, len(offsets), offsets)
 	}
 	cr, err := r.column(c)
 	if err != nil {
@@ -260,7 +252,7 @@ func (r *reader) Take(c int, offsets []uint32) (arrow.Array, error) {
 func (r *reader) Limit(bytes int) { r.limit = bytes }
 
 func (r *reader) Bytes(c int) (int64, error) {
-	if c == table.RowID {
+	if _, ok := r.snapshot.lineageField(c); ok {
 		return 0, nil
 	}
 	cr, err := r.column(c)

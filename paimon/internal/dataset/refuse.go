@@ -11,6 +11,7 @@ import (
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/paimon/internal/meta"
 	"github.com/lakegraft/graft/paimon/internal/row"
+	"github.com/lakegraft/graft/paimon/internal/schema"
 )
 
 // The options that more than one place reads.
@@ -22,8 +23,6 @@ const (
 	optionIndexAction = "global-index.column-update-action"
 )
 
-const copyInstead = "export its rows with Paimon, and give them to graft create --format paimon"
-
 // checkKind refuses a table that graft can neither read nor write.
 func (s *Snapshot) checkKind() error {
 	d, path := s.schema, s.store.Path("")
@@ -31,10 +30,10 @@ func (s *Snapshot) checkKind() error {
 	case len(d.PrimaryKeys) > 0:
 		return fault.Unsupported("%s has a primary key (%s), and graft works on Paimon's append tables with %s; a plain write to this table is already an upsert",
 			path, strings.Join(d.PrimaryKeys, ", "), optionEvolution)
-	case !d.Is("bucket", "-1", "-1"):
-		return fault.Unsupported("%s has the option bucket = %s, and graft needs -1; %s", path, d.Options["bucket"], copyInstead)
-	case !d.Enabled(optionTracking) || !d.Enabled(optionEvolution):
-		return fault.Unsupported("%s needs the options %s and %s to be true, which are set when a table is made; %s", path, optionTracking, optionEvolution, copyInstead)
+	case (d.TracksRows() || d.Kind() == schema.DataEvolution) && d.Buckets != schema.NoBuckets:
+		return fault.Unsupported("%s has the option bucket = %d, and a table with %s or %s can have no buckets", path, d.Buckets, optionTracking, optionEvolution)
+	case d.Kind() == schema.DataEvolution && !d.TracksRows():
+		return fault.Unsupported("%s has the option %s without %s; set both to true, or both to false", path, optionEvolution, optionTracking)
 	case d.Version > 3 || s.head.Version > 3:
 		return fault.Unsupported("%s has metadata of version %d, and graft knows those up to 3", path, max(d.Version, s.head.Version))
 	case !d.Is("type", "table", "table") || !d.Is("branch", "main", "main") || d.Enabled("query-auth.enabled"):
@@ -111,7 +110,7 @@ func (s *Snapshot) CheckWrite(columns []int) error {
 		}
 	}
 	_, err := s.codec()
-	return cmp.Or(s.CheckRead(columns), err)
+	return cmp.Or(s.CheckRead(columns), err, s.checkAppendWrite())
 }
 
 func errUnknownField(name string) error {

@@ -102,6 +102,9 @@ func (s *Snapshot) Traits() table.Traits {
 		NoMove:        fault.Unsupported("a Paimon table keeps each row in its place, so an update replaces columns; leave out --write-mode rows"),
 		NoNewChildren: fault.Unsupported("graft does not change the structs of a Paimon table, which ALTER TABLE does"),
 	}
+	if s.schema.Kind() == schema.Append {
+		return s.appendTraits(t)
+	}
 	if !s.schema.Enabled(optionVectors) {
 		t.NoDelete = errNoDelete
 	}

@@ -5,7 +5,10 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
 	"github.com/lakegraft/graft/internal/arrays/cast"
+	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/store"
@@ -67,6 +70,7 @@ func Verify(ctx context.Context, s *Snapshot, progress func(stage string, done, 
 	if err := s.CheckFiles(ctx, f.Note); err != nil {
 		return f, err
 	}
+	seenIDs := roaring64.New()
 	for i, g := range s.groups {
 		r, err := s.Open(ctx, g.id)
 		if err != nil {
@@ -74,6 +78,9 @@ func Verify(ctx context.Context, s *Snapshot, progress func(stage string, done, 
 		}
 		for c := 0; c < len(s.schema.Fields) && err == nil; c++ {
 			err = f.Note(s.verifyColumn(ctx, r, g, c))
+		}
+		if err == nil && storesLineage(s.schema) {
+			err = f.Note(s.verifyRowIDs(ctx, r, g, seenIDs))
 		}
 		if _ = r.Close(); err != nil {
 			return f, err
@@ -101,7 +108,7 @@ func (s *Snapshot) verifyColumn(ctx context.Context, r table.Reader, g *group, c
 			return err
 		}
 		if err := cast.CheckNulls(a, f.Arrow()); err != nil {
-			return fault.Damaged("column %q of the rows from id %d on: %v", f.Name, g.first, err)
+			return fault.Damaged("column %q of the rows of %s: %v", f.Name, g.anchor.File.Name, err)
 		}
 		if hasReliableBounds(f.Type) {
 			found.Add(a)
@@ -114,6 +121,31 @@ func (s *Snapshot) verifyColumn(ctx context.Context, r table.Reader, g *group, c
 	outside := !found.Low.Null && (stated.Low.Null || row.Compare(found.Low, stated.Low, f.Type) < 0 || row.Compare(found.High, stated.High, f.Type) > 0)
 	if known && (outside || found.Nulls > 0 && stated.Nulls == 0) {
 		return fault.Damaged("the statistics of %s leave out a value of column %q, so filters can miss rows", d.File.Name, f.Name)
+	}
+	return nil
+}
+
+// verifyRowIDs checks that the live rows of a group have ids which the table has given out,
+// and which are not yet in seen. It adds them there.
+func (s *Snapshot) verifyRowIDs(ctx context.Context, r table.Reader, g *group, seen *roaring64.Bitmap) error {
+	const batchRows = 32 << 10
+	deleted, err := r.Deleted()
+	if err != nil {
+		return err
+	}
+	for start := int64(0); start < g.rows; start += batchRows {
+		ids, err := r.Read(table.RowID, start, int(min(batchRows, g.rows-start)))
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+		for i, id := range column.ValuesOf[int64](ids) {
+			if deleted.Contains(uint32(start) + uint32(i)) {
+				continue
+			}
+			if id < 0 || id >= s.head.NextRowID || !seen.CheckedAdd(uint64(id)) {
+				return fault.Damaged("%s has the row id %d, which another row has too, or which the table has not given out", g.anchor.File.Name, id)
+			}
+		}
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"regexp"
@@ -60,9 +61,11 @@ var (
 )
 
 // optionRules has the options that a new table may have. None of them can make Paimon
-// reject an append table, except as checkRetention says.
+// reject an append table, except as checkRetention and checkBuckets say.
 var optionRules = map[string]optionRule{
-	"bucket":                      exactly("-1"),
+	"bucket":                      matching(`-1|[1-9]\d{0,4}`, "-1, or a count of buckets below 100000"),
+	"bucket-function.type":        oneOf("default", "mod"),
+	"bucket-key":                  anyText,
 	"changelog-producer":          oneOf("none"),
 	"commit.max-retries":          between(0, math.MaxInt32),
 	"commit.max-retry-wait":       duration,
@@ -145,7 +148,7 @@ func (s *Schema) CheckOptions() error {
 			return err
 		}
 	}
-	return s.checkRetention()
+	return cmp.Or(s.checkRetention(), s.checkBuckets())
 }
 
 func (s *Schema) checkOption(key, value string) error {
@@ -166,11 +169,32 @@ func (s *Schema) checkOption(key, value string) error {
 		return nil
 	case key == "partition":
 		return fault.Input("partition is no option of a stored table; use --partition-by")
-	case key == "primary-key" || key == "bucket-key":
-		return fault.Unsupported("graft makes append tables without buckets, which cannot have the option %s; leave it out", key)
+	case key == "primary-key":
+		return fault.Unsupported("graft makes append tables, which cannot have the option %s; leave it out", key)
 	case slices.Contains(paimonWords, strings.ToLower(word)):
 		return fault.Unsupported("graft cannot check the table option %q%s; leave it out, and set it afterwards with Paimon's ALTER TABLE",
 			key, names.Hint(slices.Sorted(maps.Keys(optionRules)), key))
+	}
+	return nil
+}
+
+// checkBuckets holds the options of an append table's buckets against each other.
+func (s *Schema) checkBuckets() error {
+	if s.Kind() == PrimaryKey {
+		return nil
+	}
+	_, hasKey := s.Options["bucket-key"]
+	_, hasFunction := s.Options["bucket-function.type"]
+	switch {
+	case s.Buckets < 0 && (hasKey || hasFunction):
+		return fault.Input("the table options bucket-key and bucket-function.type need buckets; add the option bucket=N")
+	case s.Buckets > 0 && len(s.BucketKey) == 0:
+		return fault.Input("the table option bucket needs the columns that choose a row's bucket; add the option bucket-key=COLUMNS")
+	}
+	for i, c := range s.BucketKey {
+		if slices.Contains(s.Partition, c) || slices.Contains(s.BucketKey[:i], c) {
+			return fault.Input("the table option bucket-key cannot have the column %q, which is a partition key or is named twice", s.Fields[c].Name)
+		}
 	}
 	return nil
 }
