@@ -264,7 +264,7 @@ def test_blob_files_stay_valid(graft, warehouse):
     graft.merge(table, source := numbered([1, 2], 1), when=("MATCHED AND s.k = 2 THEN DELETE", UPDATE))
     graft.run("cleanup", table, "--grace=0s")
     assert ordered(table.read()) == ordered(changed(old, source, [2]))
-    assert "image" in refused(graft, table, old)
+    assert ordered(graft.scan(table)) == ordered(table.read())
 
 
 def refused(graft, table, source, *when):

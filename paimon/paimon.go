@@ -109,6 +109,8 @@ type CreateOptions struct {
 	// Select and SourceWhere choose the source's columns and rows, as in graft.Spec. A
 	// CAST in Select gives a column its type.
 	Select, SourceWhere string
+	// IngestBlobs is that of graft.Spec.
+	IngestBlobs string
 	// MaxRowsPerFile limits the rows of a data file. The default is 1,048,576.
 	MaxRowsPerFile int
 	// Progress, if set, is called as the work advances.
@@ -135,7 +137,7 @@ func create(ctx context.Context, path string, source Source, options CreateOptio
 		return nil, 0, err
 	}
 	rows, err := load.Create(ctx, t.dataset, feed.OpenerOf(source, nil), feed.Projection{Select: options.Select, Where: options.SourceWhere},
-		load.Options{MaxRowsPerFile: options.MaxRowsPerFile, Progress: options.Progress},
+		load.Options{IngestBlobs: options.IngestBlobs, MaxRowsPerFile: options.MaxRowsPerFile, Progress: options.Progress},
 		func(columns *arrow.Schema) (table.Snapshot, error) {
 			return t.dataset.NewBlank(ctx, columns.Fields(), options.PartitionBy, options.Options)
 		})

@@ -87,7 +87,7 @@ func on(key string, clauses ...string) graft.Spec {
 
 const update, remove = "MATCHED THEN UPDATE SET *", "MATCHED THEN DELETE"
 
-func create(t *testing.T, options paimon.CreateOptions, rows source.Source) *paimon.Table {
+func create(t *testing.T, options paimon.CreateOptions, rows paimon.Source) *paimon.Table {
 	table, _, err := paimon.CreateHookable(ctx, filepath.Join(t.TempDir(), "t"), rows, options)
 	return must(table, err)
 }
@@ -324,20 +324,6 @@ func TestGlobalIndex(t *testing.T) {
 		setOption(table, "global-index.column-update-action", action)
 		must(graft.Merge(ctx, table, csv("k,v", "1,x"), on("k")))
 		expect(t, indexes(table), want...)
-	}
-}
-
-func TestBlobsStay(t *testing.T) {
-	table := stored(t, "blobs")
-	refuses(t, table, saved(t, "k,v", "5,x"), on("k"), graft.ErrUnsupported, `"blob" has the type BLOB`)
-	must(graft.Merge(ctx, table, csv("k,v", "0,x", "1,"), on("k", "MATCHED AND s.v IS NULL THEN DELETE", update)))
-	must(table.Cleanup(ctx, paimon.CleanupOptions{Grace: -1}))
-	expect(t, scan(table, "k v", ""), `0 "x"`)
-	if r := must(table.Verify(ctx, paimon.VerifyOptions{})); len(r.Unchecked) != 1 || must(table.Info(ctx)).Files != 3 {
-		t.Fatalf("got %+v and %+v", r, must(table.Info(ctx)))
-	}
-	if _, err := table.Scan(ctx, paimon.ScanOptions{}); !errors.Is(err, graft.ErrUnsupported) {
-		t.Fatalf("got %v", err)
 	}
 }
 

@@ -30,7 +30,7 @@ func newCreateCommand(term *terminal) *cobra.Command {
 	}
 	f := command.Flags()
 	command.RunE = term.writing(func(ctx context.Context, args []string) error {
-		for _, only := range [][2]string{{"stable-row-ids", "lance"}, {"storage-version", "lance"}, {"ingest-blobs", "lance"}, {"allow-external-blobs", "lance"}, {"partition-by", "paimon"}, {"option", "paimon"}} {
+		for _, only := range [][2]string{{"stable-row-ids", "lance"}, {"storage-version", "lance"}, {"allow-external-blobs", "lance"}, {"partition-by", "paimon"}, {"option", "paimon"}} {
 			if f.Changed(only[0]) && format != only[1] {
 				return fault.Input("--%s needs --format %s", only[0], only[1])
 			}

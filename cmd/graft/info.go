@@ -34,7 +34,7 @@ func newInfoCommand(term *terminal) *cobra.Command {
 				if err != nil {
 					return err
 				}
-				d := paimonDescription{"paimon", info, columnsOf(info.Schema)}
+				d := paimonDescription{"paimon", info, paimonColumns(info.Schema)}
 				return term.result(d, d.String())
 			}
 			info, err := table.(*lance.Table).Info(ctx)
@@ -64,13 +64,26 @@ type columnInfo struct {
 	Type     string `json:"type"`
 	Nullable bool   `json:"nullable"`
 	// BlobVersion is that of the blobs which the column is or holds.
-	BlobVersion int  `json:"blob_version,omitempty"`
-	nested      bool // those lie below it
+	BlobVersion int `json:"blob_version,omitempty"`
+	// Blob marks a BLOB column of a Paimon table.
+	Blob   bool `json:"blob,omitempty"`
+	nested bool // those lie below it
 }
 
 func columnsOf(schema *arrow.Schema) (described []columnInfo) {
 	for _, f := range schema.Fields() {
-		described = append(described, columnInfo{f.Name, f.Type.String(), f.Nullable, blobVersion(f), blob.Version(f) == 0})
+		described = append(described, columnInfo{f.Name, f.Type.String(), f.Nullable, blobVersion(f), false, blob.Version(f) == 0})
+	}
+	return described
+}
+
+// paimonColumns is columnsOf for a format whose blobs have no versions.
+func paimonColumns(schema *arrow.Schema) []columnInfo {
+	described := columnsOf(schema)
+	for i, c := range described {
+		if c.BlobVersion > 0 {
+			described[i] = columnInfo{Name: c.Name, Type: c.Type, Nullable: c.Nullable, Blob: true}
+		}
 	}
 	return described
 }
@@ -86,6 +99,8 @@ func blobVersion(f arrow.Field) int {
 // typeText shows a blob as such, and not as the type that it is read in.
 func (c columnInfo) typeText() string {
 	switch {
+	case c.Blob:
+		return "blob"
 	case c.BlobVersion == 0:
 		return c.Type
 	case c.nested:

@@ -52,6 +52,15 @@ func Version(f arrow.Field) int {
 	return 0
 }
 
+// Parts returns the type whose children can be assigned in a field. A blob of version 1 has
+// none of its own, and takes those of version 2.
+func Parts(f arrow.Field) arrow.DataType {
+	if Version(f) == 1 {
+		return withRanges
+	}
+	return f.Type
+}
+
 // In says whether a field is a blob or holds one at any depth.
 func In(f arrow.Field) bool {
 	return Version(f) > 0 || slices.ContainsFunc(column.Children(f.Type), In)

@@ -200,7 +200,7 @@ func (r *Rules) judge(v view, row int, to arrow.Field) (ingested, refusal string
 	_, size := v.rangeAt(row)
 	switch base, _ := r.baseOf(u); {
 	case Version(to) == 1:
-		return "", fault.Spell("cannot be stored in a blob of version 1, and is in no folder that --ingest-blobs names")
+		return "", fault.Spell("cannot be stored in a blob of version 1 or of Paimon, and is in no folder that --ingest-blobs names")
 	case size > 0 && !hasRanges(to.Type):
 		return "", fault.Spell("has a range, for which the column has no place, and is in no folder that --ingest-blobs names")
 	case r.isTableFile(u):

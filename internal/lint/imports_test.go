@@ -96,10 +96,11 @@ lance/namespace: arrays/column store store/resolve table table/commit table/tabl
 lance: arrays/column feed fileformat/files table table/commit table/tablebase table/scan registry merge/plan merge/load lance/file lance/dataset lance/index lance/upkeep lance/namespace
 
 paimon/meta:
-paimon/schema: arrays/* fileformat/parquet table
+paimon/blobfile:
+paimon/schema: arrays/* fileformat/parquet table blob
 paimon/row: arrays/column paimon/schema
 paimon/bucket: arrays/column paimon/row paimon/schema
-paimon/dataset: arrays/* store store/layout fileformat/parquet table table/commit table/tablebase table/scan paimon/*
+paimon/dataset: arrays/* store store/layout fileformat/parquet table table/commit table/tablebase table/scan paimon/* blob
 paimon: store store/layout store/resolve feed table table/commit table/tablebase table/scan registry merge/load paimon/dataset
 
 graft: arrays/keys sql store feed feed/project table table/diff merge merge/plan merge/load cluster/mergejob blob

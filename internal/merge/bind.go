@@ -40,7 +40,7 @@ func (c *coordinator) checkWrites() error {
 	}
 	var written []int
 	if j.Plan.Does(sql.Insert) {
-		written = j.Plan.AllColumns()
+		written = j.Plan.Inserted(j.Snapshot.Traits().OnlyNulls)
 	}
 	if err := j.Snapshot.CheckWrite(written); err != nil || !j.Plan.Does(sql.Update) {
 		return err

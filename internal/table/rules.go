@@ -2,6 +2,7 @@ package table
 
 import (
 	"encoding/json"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 )
@@ -20,6 +21,8 @@ type Rules struct {
 	Padded bool `json:",omitempty"`
 	// Step, if above zero, divides the number that stores a time or a timestamp.
 	Step int64 `json:",omitempty"`
+	// Variant says that a struct of value and metadata must be a variant in Parquet's encoding.
+	Variant bool `json:",omitempty"`
 	// Children has an entry for each of the type's, if any of them declares a limit.
 	Children []Rules `json:",omitempty"`
 	// Default, if set, is for an inserted row that lacks the column.
@@ -35,13 +38,13 @@ type Default struct {
 }
 
 // Limits says whether some value of the Arrow type does not fit.
-func (d Rules) Limits() bool { return d.Length > 0 || d.Step > 0 || d.Children != nil }
+func (d Rules) Limits() bool { return d.Length > 0 || d.Step > 0 || d.Variant || d.Children != nil }
 
 // WithRules returns the field with d in its metadata.
 func WithRules(f arrow.Field, d Rules) arrow.Field {
 	if d.Limits() || d.Default != nil {
 		text, _ := json.Marshal(d) // numbers and strings always encode
-		f.Metadata = arrow.NewMetadata([]string{rulesKey}, []string{string(text)})
+		f.Metadata = arrow.NewMetadata(append(slices.Clone(f.Metadata.Keys()), rulesKey), append(slices.Clone(f.Metadata.Values()), string(text)))
 	}
 	return f
 }

@@ -117,6 +117,8 @@ type Traits struct {
 	// Partition lists the columns that place a row. A row in which an update changes one
 	// must move, even if NoMove is set. So with NoDelete no update may change them.
 	Partition []int
+	// OnlyNulls lists columns that CheckWrite refuses, but in which new rows may be NULL.
+	OnlyNulls []int
 	// Embeddings lists the columns that go stale when another is written without them.
 	Embeddings []Embedding
 	// Blobs says what its blob columns take. It is nil in a format that has none.

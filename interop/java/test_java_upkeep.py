@@ -6,9 +6,9 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from test_paimon import DELETE, PARTITIONS, partitioned, refused
+from test_paimon import DELETE, PARTITIONS, partitioned
 from test_paimon_guest import charge, charged
-from warehouse import Table, changed, numbered, ordered
+from warehouse import Table, changed, numbered
 
 from .peer import DEFAULTS
 
@@ -105,22 +105,6 @@ def test_restored_files_outlive_an_expiry(graft, java, readers, warehouse, versi
     for kept in range(table.version - 1, 0, -1):
         java.run("expire", table, kept)
         readers.check(table, changed(numbered(range(6)), deleted=[1]))
-
-
-def test_a_column_with_files_of_single_children(graft, java, warehouse):
-    rows = pa.table({"k": [0, 1], "v": ["a", "b"], "s": [{"x": 1, "y": 2}, {"x": 3, "y": 4}]})
-    table = warehouse.create(rows, options=DEFAULTS | {"data-evolution.nested-field.enabled": "true"})
-    graft.merge(table, source := pa.table({"k": [1], "s": [{"x": 5, "y": 6}]}))
-    java.run("update-child", table, "s.x", java.put(pa.table({"s": [{"x": 7}, {"x": 8}]})))
-
-    assert "nested-field.enabled" in refused(graft, table, source)
-    assert "nested-field.enabled" in graft.fails("scan", table)
-    assert "nested-field.enabled" in graft.json("verify", table)["unchecked"][0]
-    graft.merge(table, pa.table({"k": [0], "v": ["c"]}), when=("MATCHED THEN UPDATE SET *",))
-    wanted = [{"k": 0, "v": "c", "s": {"x": 7, "y": 2}}, {"k": 1, "v": "b", "s": {"x": 8, "y": 6}}]
-    assert ordered(java.read(table, None, None)) == wanted
-    java.run("compact", table)
-    assert ordered(graft.scan(table)) == wanted
 
 
 def test_java_accepts_every_option_that_create_does(graft, java, warehouse, tmp_path):

@@ -158,7 +158,7 @@ func TestOlderListsAndMaps(t *testing.T) {
 			group("m", optional, logicalMap, 1), group("map", repeated, logicalMap, 2), leaf("k", required), leaf("v", optional),
 		},
 	} {
-		columns := must(parseSchema(&footer{elements: append([]element{group("root", required, 0, 1)}, elements...)}, nil))
+		columns := must(parseSchema(&footer{elements: append([]element{group("root", required, 0, 1)}, elements...)}, nil, false))
 		if got := columns[0].field.Type.String(); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}

@@ -63,17 +63,18 @@ func classify(err error) error {
 // Open reads the footer of a file of size bytes. It takes INT96 timestamps as
 // microseconds, but for those in nanoLeaves, which FindNanos gives.
 func Open(r io.ReaderAt, size int64, nanoLeaves ...int) (*File, error) {
-	f, err := open(r, size, func(leaf int) bool { return slices.Contains(nanoLeaves, leaf) })
+	f, err := open(r, size, func(leaf int) bool { return slices.Contains(nanoLeaves, leaf) }, false)
 	return f, classify(err)
 }
 
-// OpenNanos is Open for a file whose INT96 timestamps are known to need nanoseconds.
+// OpenNanos is Open for a table's file, whose INT96 timestamps are known to need nanoseconds.
+// It gives a shredded VARIANT as a struct, so that the other columns can be read.
 func OpenNanos(r io.ReaderAt, size int64) (*File, error) {
-	f, err := open(r, size, func(int) bool { return true })
+	f, err := open(r, size, func(int) bool { return true }, true)
 	return f, classify(err)
 }
 
-func open(r io.ReaderAt, size int64, nanos func(leaf int) bool) (*File, error) {
+func open(r io.ReaderAt, size int64, nanos func(leaf int) bool, takesShredded bool) (*File, error) {
 	encoded, err := readFooter(r, size)
 	if err != nil {
 		return nil, err
@@ -85,7 +86,7 @@ func open(r io.ReaderAt, size int64, nanos func(leaf int) bool) (*File, error) {
 		return nil, fmt.Errorf("footer: %w", decoder.err)
 	}
 	f := &File{bySpark: meta.bySpark, byGraft: meta.createdBy == writerName}
-	f.columns, err = parseSchema(&meta, nanos)
+	f.columns, err = parseSchema(&meta, nanos, takesShredded)
 	if err != nil {
 		return nil, err
 	}

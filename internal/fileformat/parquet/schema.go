@@ -60,9 +60,13 @@ type schemaParser struct {
 	rest   []element
 	leaves int
 	nanos  func(leaf int) bool // says which INT96 leaves count nanoseconds
+	// shredded is the name of a VARIANT whose child "value" lacks parts of its values.
+	shredded string
 }
 
-func parseSchema(f *footer, nanos func(leaf int) bool) ([]*node, error) {
+// parseSchema gives a VARIANT as the struct in which it is stored. It refuses a shredded one
+// unless the caller looks out for those.
+func parseSchema(f *footer, nanos func(leaf int) bool, takesShredded bool) ([]*node, error) {
 	if len(f.elements) == 0 {
 		return nil, errSchema
 	}
@@ -73,6 +77,9 @@ func parseSchema(f *footer, nanos func(leaf int) bool) ([]*node, error) {
 	}
 	if len(p.rest) > 0 {
 		return nil, errSchema
+	}
+	if p.shredded != "" && !takesShredded {
+		return nil, fault.Unsupported("column %q is a shredded VARIANT, which is not supported; write it without shredding, or as JSON", p.shredded)
 	}
 	if f.arrowSchema == "" {
 		return columns, nil
@@ -146,8 +153,6 @@ func (p *schemaParser) node(e element, at level, depth int) (*node, error) {
 		return p.leaf(e, at)
 	case e.children <= 0:
 		return nil, errSchema
-	case kind == logicalVariant:
-		return nil, fault.Unsupported("column %q has the VARIANT type, which is not supported; write it as JSON", e.name)
 	case (kind == logicalList || kind == logicalMap) && e.repetition != repeated,
 		kind == logicalList && e.children == 1 && len(p.rest) > 0 && p.rest[0].repetition == repeated:
 		return p.list(e, at, depth)
@@ -157,6 +162,9 @@ func (p *schemaParser) node(e element, at level, depth int) (*node, error) {
 		return nil, err
 	}
 	n := &node{level: at, children: children, leaf: children[0].leaf}
+	if e.logical.kind == logicalVariant && slices.ContainsFunc(children, func(child *node) bool { return child.field.Name == "typed_value" }) {
+		p.shredded = e.name
+	}
 	n.field = arrow.Field{Name: e.name, Type: arrow.StructOf(fieldsOf(children)...), Nullable: e.repetition == optional}
 	return n, nil
 }

@@ -5,6 +5,7 @@ package load
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -49,7 +50,9 @@ func Append(ctx context.Context, t table.Table, open feed.Opener, options Option
 	if err != nil {
 		return out, err
 	}
-	if err := snapshot.CheckWrite(table.AllColumns(snapshot)); err != nil {
+	// A source is not opened for a table that can take no row.
+	mayStayNull := func(c int) bool { return slices.Contains(snapshot.Traits().OnlyNulls, c) }
+	if err := snapshot.CheckWrite(slices.DeleteFunc(table.AllColumns(snapshot), mayStayNull)); err != nil {
 		return out, err
 	}
 	source, err := open(ctx, options.request().Hint(snapshot.Schema(), snapshot.Traits()))
@@ -67,6 +70,7 @@ func Append(ctx context.Context, t table.Table, open feed.Opener, options Option
 func (o Options) request() *plan.Request {
 	r := plan.InsertAll()
 	r.IgnoreExtra = o.IgnoreExtra
+	r.Blobs.IngestFrom = o.IngestBlobs
 	r.KeepEmbeddings = o.KeepEmbeddings
 	return r
 }
@@ -80,6 +84,9 @@ func appendTo(ctx context.Context, t table.Table, snapshot table.Snapshot, sourc
 	writing := table.WithBlobs(snapshot, blob.NewAccess(blob.NewSettings(blobs, 0)))
 	p, err := plan.Bind(options.request(), writing.Schema(), writing.Traits(), plan.SourceOf(source))
 	if err != nil {
+		return out, err
+	}
+	if err := snapshot.CheckWrite(p.Inserted(snapshot.Traits().OnlyNulls)); err != nil {
 		return out, err
 	}
 	cutter := &Cutter{Snapshot: writing, MaxRows: options.MaxRowsPerFile, Omitted: p.Omitted()}

@@ -17,6 +17,14 @@ func (v *Value) isBlob() bool { return v.blobs != nil && blob.Version(v.field) >
 // holdsBlobs says whether the value is a blob or has one in it.
 func (v *Value) holdsBlobs() bool { return v.blobs != nil && blob.In(v.field) }
 
+// parts is the type that the value's children make.
+func (v *Value) parts() arrow.DataType {
+	if v.isBlob() {
+		return blob.Parts(v.field)
+	}
+	return v.field.Type
+}
+
 // each visits a value and all its children.
 func (v *Value) each(visit func(*Value)) {
 	visit(v)

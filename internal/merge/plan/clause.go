@@ -162,7 +162,7 @@ func (b *binder) assign(values []*Value, a sql.Assignment, scope *expr.Scope) er
 	}
 	v := values[ref.Index]
 	for _, name := range path[1:] {
-		i, err := expr.ChildIndex(v.field.Type, name, a.Place)
+		i, err := expr.ChildIndex(v.parts(), name, a.Place)
 		if err != nil {
 			return err
 		}

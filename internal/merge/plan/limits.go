@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -18,7 +19,7 @@ func (v *Value) setLimits(d table.Rules) {
 	if v.unassigned || v.Same {
 		return
 	}
-	if v.children == nil && d.Limits() {
+	if v.children == nil && d.Limits() || d.Variant {
 		v.limits = &d
 	}
 	for i, child := range v.children {
@@ -28,7 +29,7 @@ func (v *Value) setLimits(d table.Rules) {
 	}
 }
 
-// checkLimits fails on the first value that is too long or too fine.
+// checkLimits fails on the first value that is too long, too fine or no variant.
 func (v *Value) checkLimits(values arrow.Array) error {
 	if v.limits == nil {
 		return nil
@@ -37,6 +38,9 @@ func (v *Value) checkLimits(values arrow.Array) error {
 	for row := range values.Len() {
 		if failure := violation(row); failure != nil {
 			failure.Row = row
+			if strings.Contains(failure.Reason, "; ") { // which names the next step
+				return v.explain(failure, "")
+			}
 			return v.explain(failure, "correct the value, or widen the column's type")
 		}
 	}
@@ -54,6 +58,9 @@ func violationFinder(values arrow.Array, d table.Rules) finder {
 	switch a := values.(type) {
 	case *array.Struct:
 		find = childFinder(a, d)
+		if d.Variant {
+			find = variantFinder(a)
+		}
 	case array.ListLike:
 		find = itemFinder(a, d)
 	default:

@@ -117,6 +117,15 @@ func (p *Plan) Omitted() []int {
 	})
 }
 
+// Inserted lists the columns that a table must be able to write for the inserts. Those of
+// onlyNulls are left out if no insert gives them a value.
+func (p *Plan) Inserted(onlyNulls []int) []int {
+	return slices.DeleteFunc(p.AllColumns(), func(column int) bool {
+		givesValue := func(c Clause) bool { return c.Action == sql.Insert && !c.Values[column].isNull() }
+		return slices.Contains(onlyNulls, column) && !slices.ContainsFunc(p.Clauses, givesValue)
+	})
+}
+
 // NeedsNoPairs says whether source keys may repeat while it matters only which rows
 // have a match, as in a merge that only inserts.
 func (p *Plan) NeedsNoPairs() bool {
@@ -217,6 +226,9 @@ func (r *Request) Hint(target *arrow.Schema, traits table.Traits) feed.Hint {
 		if i, _ := names.Find(columns, name); i >= 0 {
 			if r.addsChildren(traits) && column.IsExtensible(fields[i]) {
 				return feed.Extensible{DataType: fields[i].Type}
+			}
+			if r.Blobs.IngestFrom != "" { // or a blob of version 1 would take {"uri": ...} for its bytes
+				return blob.Parts(fields[i])
 			}
 			return fields[i].Type
 		}

@@ -69,14 +69,19 @@ func (v *Value) Equals(other *Value) bool {
 	return isColumn && isOtherColumn && a == b && v.children == nil && other.children == nil && !v.hasRules() && !other.hasRules()
 }
 
+// isNull says that an inserted value is surely NULL.
+func (v *Value) isNull() bool {
+	return v.byDefault == nil && v.children == nil && (v.unassigned || v.from.Type().ID() == arrow.NULL)
+}
+
 func (v *Value) hasRules() bool { return v.absent != nil || v.embedding != nil }
 
 // split turns an unassigned struct into unassigned children. Those of a blob keep nothing.
 func (v *Value) split() {
-	for i, f := range column.Children(v.field.Type) {
-		child := &Value{name: v.name + "." + f.Name, field: f, from: expr.Child(v.from, i), unassigned: true, blobs: v.blobs}
-		if v.isBlob() {
-			child.from = expr.Null(f.Type)
+	for i, f := range column.Children(v.parts()) {
+		child := &Value{name: v.name + "." + f.Name, field: f, from: expr.Null(f.Type), unassigned: true, blobs: v.blobs}
+		if !v.isBlob() {
+			child.from = expr.Child(v.from, i)
 		}
 		v.children = append(v.children, child)
 	}
@@ -278,7 +283,7 @@ func (v *Value) assemble(rows expr.Rows, mask arrow.Array) (arrow.Array, error) 
 		}
 		children[i] = values.Data()
 	}
-	return column.StructOf(v.field.Type, rows.Len(), children, mask), nil
+	return column.StructOf(v.parts(), rows.Len(), children, mask), nil
 }
 
 func (v *Value) checkJSON(values arrow.Array) error {

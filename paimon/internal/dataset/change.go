@@ -25,6 +25,8 @@ type staged struct {
 type stagedFile struct {
 	Path  string
 	Entry meta.Entry
+	// Part is set for a blob file, which gets its first row id at the commit.
+	Part *rangePart `json:",omitempty"`
 }
 
 // deletion is further offsets to delete in a group, as a Roaring bitmap.
@@ -110,7 +112,7 @@ func (d *draft) changeRanges(ctx context.Context, all []staged) error {
 	// theirs one after another.
 	slices.SortStableFunc(files, func(a, b stagedFile) int { return bytes.Compare(a.Entry.Partition, b.Entry.Partition) })
 	for i := range files {
-		if err := d.add(&files[i].Entry); err != nil {
+		if err := d.add(&files[i].Entry, files[i].Part); err != nil {
 			return err
 		}
 		d.written = append(d.written, files[i].Path)
@@ -124,16 +126,21 @@ func (d *draft) changeRanges(ctx context.Context, all []staged) error {
 var errSchemaChanged = fault.Conflict("another writer changed the table's schema; run it again")
 
 // add gives a file its sequence number and, if its rows are new, their ids.
-func (d *draft) add(e *meta.Entry) error {
+func (d *draft) add(e *meta.Entry, part *rangePart) error {
 	s, file, sequence := d.base, &e.File, int64(d.next.ID)
 	if file.SchemaID != s.schema.ID {
 		return errSchemaChanged
 	}
-	if file.FirstRowID == nil {
-		file.FirstRowID = new(d.next.NextRowID)
-		d.next.NextRowID += file.Rows
-	} else {
-		g, err := s.sameGroup(*file.FirstRowID, file.Rows)
+	if part == nil {
+		part = &rangePart{Rows: file.Rows, First: file.FirstRowID}
+		if part.First == nil {
+			d.next.NextRowID += part.Rows
+		}
+	}
+	first := d.next.NextRowID - part.Rows
+	if part.First != nil {
+		first = *part.First
+		g, err := s.sameGroup(first, part.Rows)
 		if err != nil {
 			return err
 		}
@@ -149,8 +156,9 @@ func (d *draft) add(e *meta.Entry) error {
 			d.dropped[name] = true
 		}
 		// A table that was copied can have numbers above its snapshots'.
-		sequence = max(sequence, g.files[0].File.MaxSequence+1)
+		sequence = max(sequence, g.newestSequence()+1)
 	}
+	file.FirstRowID = new(first + part.Offset)
 	file.MinSequence, file.MaxSequence, d.delta = sequence, sequence, append(d.delta, e)
 	return nil
 }

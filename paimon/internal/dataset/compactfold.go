@@ -13,7 +13,7 @@ import (
 )
 
 // folding returns the task that makes one file of adjoining groups. Every row keeps its id,
-// so blob files, vector files and global indexes stay as they are.
+// so vector files and global indexes stay as they are, and so can blob files.
 func (p *rangePlanner) folding(groups []*group) (*compactTask, error) {
 	columns, err := p.ordinaryColumns(groups)
 	if err != nil {
@@ -30,8 +30,16 @@ func (p *rangePlanner) folding(groups []*group) (*compactTask, error) {
 	for _, g := range groups {
 		task.rows += g.rows
 	}
+	rewrites := p.blobRewrites(groups)
+	for _, r := range rewrites {
+		task.inputs = append(task.inputs, r.inputs()...)
+	}
+	task.inputs = append(task.inputs, p.droppedBlobs(groups)...)
 	task.write = func(ctx context.Context, work compactWork) ([]stagedFile, error) {
 		output, err := p.copyRange(ctx, groups, columns, true, work)
+		if err != nil {
+			return nil, err
+		}
 		file := &output.Entry.File
 		file.FirstRowID = &first
 		file.MinSequence = lowest
@@ -39,7 +47,8 @@ func (p *rangePlanner) folding(groups []*group) (*compactTask, error) {
 		if p.schema.Is(optionIndexAction, "IGNORE", "") {
 			file.ColumnSequences = p.columnSequences(groups, columns, highest)
 		}
-		return []stagedFile{output}, err
+		blobs, err := p.copyBlobs(ctx, groups, rewrites, true, work)
+		return append([]stagedFile{output}, blobs...), err
 	}
 	task.holds = func(_ context.Context, newer *Snapshot) (bool, error) {
 		if len(groups) > 1 { // a further file would have a range that no longer exists
@@ -119,8 +128,8 @@ func (p *rangePlanner) renumbering(groups []*group) (_ *compactTask, err error) 
 	task.counts.Renumbered = task.rows
 	var columns []int
 	for _, g := range groups {
-		if task.rows > 0 && len(p.dedicated[g.id]) > 0 || p.spanned[g.id] {
-			return nil, fault.Unsupported("--purge would have to rewrite the blob or vector files of the rows from id %d on, which graft cannot; leave out --purge, or use Paimon's procedure materialize_deletion_vectors", g.first)
+		if task.rows > 0 && len(p.uncopiable(g)) > 0 || p.spanned[g.id] {
+			return nil, fault.Unsupported("--purge would have to rewrite vector files, video files or shared blob files of the rows from id %d on, which graft cannot; leave out --purge, or use Paimon's procedure materialize_deletion_vectors", g.first)
 		}
 		for _, d := range p.dedicated[g.id] {
 			task.inputs = append(task.inputs, d.Entry)
@@ -134,7 +143,11 @@ func (p *rangePlanner) renumbering(groups []*group) (_ *compactTask, err error) 
 			return nil, nil
 		}
 		output, err := p.copyRange(ctx, groups, columns, false, work)
-		return []stagedFile{output}, err
+		if err != nil {
+			return nil, err
+		}
+		blobs, err := p.copyBlobs(ctx, groups, p.allBlobs(groups), false, work)
+		return append([]stagedFile{output}, blobs...), err
 	}
 	task.holds = func(ctx context.Context, newer *Snapshot) (bool, error) {
 		if newer.hasGlobalIndex() || !p.sameFiles(groups, newer) {
@@ -143,8 +156,11 @@ func (p *rangePlanner) renumbering(groups []*group) (_ *compactTask, err error) 
 		return p.sameDeletions(ctx, groups, newer)
 	}
 	task.complete = func(_ context.Context, d *compactDraft, outputs []*meta.Entry) error {
-		for _, e := range outputs {
+		for i, e := range outputs {
 			e.File.FirstRowID = new(d.next.NextRowID)
+			if part := task.outputs[i].Part; part != nil {
+				*e.File.FirstRowID += part.Offset
+			}
 			e.File.MinSequence = int64(d.next.ID)
 			e.File.MaxSequence = int64(d.next.ID)
 		}

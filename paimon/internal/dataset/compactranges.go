@@ -66,9 +66,10 @@ func (s *Snapshot) hasGlobalIndex() bool {
 func (s *Snapshot) newRangePlanner(o CompactOptions) *rangePlanner {
 	o.TargetRows = min(o.TargetRows, s.schema.Number("target-file-row-num", o.TargetRows))
 	p := &rangePlanner{
-		Snapshot: s, CompactOptions: o, targetBytes: s.schema.Number("target-file-size", 256<<20),
+		Snapshot: s.clone(), CompactOptions: o, targetBytes: s.schema.Number("target-file-size", 256<<20),
 		dedicated: map[uint64][]dataFile{}, spanned: map[uint64]bool{},
 	}
+	p.copiesDescriptors = true
 	for _, e := range s.entries.items {
 		d := dataFile{Entry: e}
 		if !d.dedicated() {
@@ -122,9 +123,16 @@ func (p *rangePlanner) size(g *group) (rows, bytes int64) {
 // those of g are not such runs, ok is false.
 func (p *rangePlanner) layout(g *group) (layout string, ok bool) {
 	rows := map[string]int64{}
-	for _, d := range p.dedicated[g.id] {
+	for _, d := range p.uncopiable(g) {
 		name := d.File.Name
 		rows[fmt.Sprint(d.File.SchemaID, meta.Items(d.File.Columns), name[strings.LastIndexByte(name, '.'):])] += d.File.Rows
+	}
+	// Blob files may differ in their schemas, and may lie over one another.
+	for _, r := range p.allBlobs([]*group{g}) {
+		_, originals := splitUpdates(r.files[0])
+		for _, d := range originals {
+			rows[r.field.Name] += d.File.Rows
+		}
 	}
 	for _, n := range rows {
 		if n != g.rows {
@@ -132,6 +140,11 @@ func (p *rangePlanner) layout(g *group) (layout string, ok bool) {
 		}
 	}
 	return strings.Join(slices.Sorted(maps.Keys(rows)), " "), !p.spanned[g.id]
+}
+
+// uncopiable returns the vector and video files that start in a group.
+func (p *rangePlanner) uncopiable(g *group) []dataFile {
+	return slices.DeleteFunc(slices.Clone(p.dedicated[g.id]), dataFile.holdsBlobs)
 }
 
 // bins puts each group in a bin, in the order of their row ids.
@@ -148,7 +161,7 @@ func (p *rangePlanner) bins() (bins []*bin) {
 		key := kin{vectorFolder{string(g.anchor.Partition), g.anchor.Bucket}, layout}
 		b := open[key]
 		fits := small && b != nil && b.rows+rows <= p.TargetRows && b.bytes+bytes <= p.targetBytes
-		if !fits || !adjoin(b.last(), g) && (!p.Purge || layout != "") {
+		if !fits || !adjoin(b.last(), g) && (!p.Purge || len(p.uncopiable(g)) > 0) {
 			b = &bin{}
 			bins = append(bins, b)
 			if small {
@@ -188,21 +201,23 @@ func (p *rangePlanner) taskFor(b *bin) (*compactTask, error) {
 	switch {
 	case live == 0 && !spanned && !p.hasGlobalIndex(), p.Purge && (deleted > 0 || !contiguous):
 		return p.renumbering(b.groups)
-	case len(b.groups) > 1 || len(g.files) > 1 || p.Purge && p.holdsDroppedColumn(g.files[0]):
+	case len(b.groups) > 1 || len(g.files) > 1 || len(p.blobRewrites(b.groups)) > 0,
+		p.Purge && (p.holdsDroppedColumn(g.files[0]) || len(p.droppedBlobs(b.groups)) > 0):
 		return p.folding(b.groups)
 	}
 	return nil, nil
 }
 
+// holdsDroppedColumn also looks at the children of columns.
 func (s *Snapshot) holdsDroppedColumn(d dataFile) bool {
-	return slices.ContainsFunc(d.fields, func(f schema.Field) bool { return schema.WithID(s.schema.Fields, f.ID) < 0 })
+	return schema.AnyDropped(d.fields, s.schema.Fields)
 }
 
 // ordinaryColumns lists the columns that are not kept in blob or vector files, and refuses
 // those of them that graft cannot write.
 func (p *rangePlanner) ordinaryColumns(groups []*group) (columns []int, _ error) {
 	for c, f := range p.schema.Fields {
-		apart := p.dedicatedFields[f.ID] || f.Type.Arrow == nil || f.Type.Name == "VECTOR" && p.schema.Option("vector.file.format", "") != ""
+		apart := p.dedicatedFields[f.ID] || f.Type.Arrow == nil || p.schema.Storage(f) != schema.InDataFiles
 		held := slices.ContainsFunc(groups, func(g *group) bool {
 			_, at := g.fileWith(f.ID)
 			return at >= 0

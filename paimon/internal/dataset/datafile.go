@@ -5,11 +5,9 @@ import (
 	"context"
 	"fmt"
 	"runtime"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/arrays/cast"
@@ -72,22 +70,31 @@ func (c columnStats) fill(found parquet.Statistics) error {
 	return nil
 }
 
+// newStagedFile names a new file, and starts its entry.
+func (s *Snapshot) newStagedFile(partition []byte, bucket int32, suffix string) (f stagedFile, _ error) {
+	values, err := row.Decode(partition, s.schema.PartitionTypes())
+	if err != nil {
+		return f, err
+	}
+	none := meta.Stats{Low: row.Empty, High: row.Empty, Nulls: &[]*int64{}}
+	f.Entry = meta.Entry{Version: 2, Partition: partition, Bucket: bucket, Buckets: -1, File: meta.File{
+		Name: newName(s.schema.Option("data-file.prefix", "data-")) + "-0" + suffix, MinKey: row.Empty, MaxKey: row.Empty, KeyStats: none,
+		SchemaID: s.schema.ID, ExtraFiles: []string{}, DeletedRows: new(int64), Source: new(int32), Columns: s.lineageColumns(),
+	}}
+	f.Path = s.bucketDir(values, bucket) + f.Entry.File.Name
+	return f, nil
+}
+
 func (s *Snapshot) newFile(ctx context.Context, partition []byte, bucket int32, columns []int, limits table.Limits) (*fileWriter, error) {
 	codec, err := s.codec()
 	if err != nil {
 		return nil, err
 	}
-	values, err := row.Decode(partition, s.schema.PartitionTypes())
+	w := &fileWriter{root: s.store}
+	w.stagedFile, err = s.newStagedFile(partition, bucket, ".parquet")
 	if err != nil {
 		return nil, err
 	}
-	none := meta.Stats{Low: row.Empty, High: row.Empty, Nulls: &[]*int64{}}
-	w := &fileWriter{root: s.store}
-	w.Entry = meta.Entry{Version: 2, Partition: partition, Bucket: bucket, Buckets: -1, File: meta.File{
-		Name: newName(s.schema.Option("data-file.prefix", "data-")) + "-0.parquet", MinKey: row.Empty, MaxKey: row.Empty, KeyStats: none,
-		SchemaID: s.schema.ID, ExtraFiles: []string{}, DeletedRows: new(int64), Source: new(int32), Columns: s.lineageColumns(),
-	}}
-	w.Path = s.bucketDir(values, bucket) + w.Entry.File.Name
 	fields := make([]arrow.Field, len(columns))
 	for i, c := range columns {
 		fields[i] = s.schema.Fields[c].Stored()
@@ -140,69 +147,4 @@ func encodeStats(bounds []*row.Bounds) meta.Stats {
 		types, low, high, nulls = append(types, b.Type), append(low, b.Low), append(high, b.High), append(nulls, &b.Nulls)
 	}
 	return meta.Stats{Low: row.Append(nil, types, low), High: row.Append(nil, types, high), Nulls: &nulls}
-}
-
-// columnsWriter writes the new columns of a group.
-type columnsWriter struct {
-	file    *fileWriter // nil if no column needs one
-	rows    int64
-	places  []int // of the stored columns among those given
-	columns []int
-	old     *reader // of the files that row groups are copied from, if set
-}
-
-// ReplaceColumns implements table.Snapshot.
-func (s *Snapshot) ReplaceColumns(ctx context.Context, fragment uint64, columns []int, changed *roaring.Bitmap, limits table.Limits) (table.Writer, error) {
-	g, err := s.group(fragment)
-	if err != nil {
-		return nil, err
-	}
-	w := &columnsWriter{rows: g.rows, columns: s.storedColumns(columns)}
-	if len(w.columns) == 0 {
-		return w, nil
-	}
-	w.file, err = s.newFile(ctx, g.anchor.Partition, g.anchor.Bucket, w.columns, limits)
-	if err != nil {
-		return nil, err
-	}
-	var names []string
-	for _, c := range w.columns {
-		w.places, names = append(w.places, slices.Index(columns, c)), append(names, s.schema.Fields[c].Name)
-	}
-	e := &w.file.Entry
-	e.Buckets, e.File.FirstRowID, e.File.Columns = g.anchor.Buckets, &g.first, &names
-	w.keepUnchanged(ctx, s, g, changed)
-	return w, nil
-}
-
-func (w *columnsWriter) Write(columns []arrow.Array, _ []uint64) error {
-	if w.file == nil {
-		return nil
-	}
-	arrays := make([]arrow.Array, len(w.places))
-	for i, place := range w.places {
-		arrays[i] = columns[place]
-	}
-	return w.file.write(arrays)
-}
-
-func (w *columnsWriter) Close() (table.Staged, error) {
-	w.closeOld()
-	if w.file == nil {
-		return staged{}.encode()
-	}
-	if rows := w.file.Entry.File.Rows; rows != w.rows {
-		return nil, fmt.Errorf("%d rows cannot replace the columns of %d", rows, w.rows)
-	}
-	if err := w.file.close(); err != nil {
-		return nil, err
-	}
-	return staged{Files: []stagedFile{w.file.stagedFile}}.encode()
-}
-
-func (w *columnsWriter) Abort() {
-	w.closeOld()
-	if w.file != nil {
-		w.file.out.Abort()
-	}
 }

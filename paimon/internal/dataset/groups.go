@@ -28,6 +28,8 @@ type group struct {
 	first, rows int64
 	partition   []row.Value
 	files       []dataFile // newest first
+	// blobs are the blob files that have any of its rows, newest first.
+	blobs []dataFile
 	// anchor is the oldest file, under whose name the deletions are filed.
 	anchor dataFile
 	index  *meta.IndexFile
@@ -87,14 +89,20 @@ func (s *Snapshot) describeFile(ctx context.Context, e *meta.Entry, schemas map[
 		}
 		schemas[own.ID] = own
 	}
-	d := dataFile{e, own.Fields}
+	d := dataFile{e, own.Ordinary}
 	if file.Columns != nil {
 		d.fields = nil
 		for _, name := range *file.Columns {
 			if c := own.Named(name); c >= 0 {
 				d.fields = append(d.fields, own.Fields[c])
 			} else if parent := own.ParentOf(name); parent >= 0 {
-				s.partialFields[own.Fields[parent].ID] = true
+				pruned, ok := own.Fields[parent].Pruned(*file.Columns)
+				if !ok {
+					return d, s.damagedSnapshot(fmt.Errorf("%s has a child of column %q that its schema lacks", file.Name, pruned.Name))
+				}
+				if schema.WithID(d.fields, pruned.ID) < 0 && !slices.Contains(*file.Columns, pruned.Name) {
+					d.fields = append(d.fields, pruned)
+				}
 			} else if storesLineage(s.schema) && name == schema.RowID.Name {
 				d.fields = append(d.fields, schema.RowID)
 			} else if storesLineage(s.schema) && name == schema.SequenceNumber.Name {
@@ -109,10 +117,9 @@ func (s *Snapshot) describeFile(ctx context.Context, e *meta.Entry, schemas map[
 
 // formGroups sorts the live data files into groups.
 func (s *Snapshot) formGroups(ctx context.Context) error {
-	var files []dataFile
+	var files, blobs []dataFile
 	schemas := map[int64]*schema.Schema{s.schema.ID: s.schema}
 	s.dedicatedFields = map[int]bool{}
-	s.partialFields = map[int]bool{}
 	for _, e := range s.entries.items {
 		d, err := s.describeFile(ctx, e, schemas)
 		switch {
@@ -122,14 +129,21 @@ func (s *Snapshot) formGroups(ctx context.Context) error {
 			for _, f := range d.fields {
 				s.dedicatedFields[f.ID] = true
 			}
+			if d.holdsBlobs() && d.File.Rows > 0 {
+				blobs = append(blobs, d)
+			}
 		case d.File.Rows > 0:
 			files = append(files, d)
 		}
 	}
-	if s.schema.Kind() == schema.DataEvolution {
-		return s.groupByRange(files)
+	if s.schema.Kind() != schema.DataEvolution {
+		return s.groupByFile(files)
 	}
-	return s.groupByFile(files)
+	if err := s.groupByRange(files); err != nil {
+		return err
+	}
+	s.attachBlobs(blobs)
+	return nil
 }
 
 // groupByFile makes a group of each file. They are in the order of their partitions and

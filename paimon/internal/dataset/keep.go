@@ -26,7 +26,7 @@ func (w *columnsWriter) keepUnchanged(ctx context.Context, s *Snapshot, g *group
 		}
 		originals = append(originals, parquet.Original{File: old.file.footer, Reader: old.file, Column: old.index, Name: old.file.where})
 	}
-	w.file.parquet.Keep(originals, func(start, end int64) bool { return changed.IntersectsWithInterval(uint64(start), uint64(end)) })
+	w.data.parquet.Keep(originals, func(start, end int64) bool { return changed.IntersectsWithInterval(uint64(start), uint64(end)) })
 }
 
 func (w *columnsWriter) closeOld() {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/table"
 )
 
 func (r *reader) Openings(columns []int) (needs []store.Need) {
@@ -13,9 +14,11 @@ func (r *reader) Openings(columns []int) (needs []store.Need) {
 	}
 	listed := map[string]bool{}
 	for _, c := range columns {
+		c, _ = table.ColumnOf(c)
 		if c < 0 || slices.Contains(s.schema.Partition, c) {
 			continue
 		}
+		needs = append(needs, r.blobOpenings(s.schema.Fields[c])...)
 		d, at := r.group.fileWith(s.schema.Fields[c].ID)
 		if at < 0 || listed[d.File.Name] {
 			continue
@@ -41,6 +44,9 @@ func (r *reader) Needs(c int, rows store.Selection) []store.Need {
 		column, err = r.storedLineage(f)
 	default:
 		return nil
+	}
+	if err == nil && column.assembled != nil {
+		return column.assembled.needs(rows)
 	}
 	if err != nil || column.file == nil {
 		return nil

@@ -46,7 +46,7 @@ type partitionRows struct {
 	// The bucket is one of buckets, which is -1 in a table without any.
 	bucket, buckets int32
 	picks           []column.Pick
-	file            *fileWriter
+	file            *rangeWriter
 	done            []stagedFile
 }
 
@@ -149,17 +149,17 @@ func (w *rowsWriter) write(p *partitionRows, arrays []arrow.Array) (err error) {
 	s := w.snapshot
 	for rows := arrays[0].Len(); rows > 0; rows = arrays[0].Len() {
 		if p.file == nil {
-			p.file, err = s.newFile(w.ctx, p.key, p.bucket, table.AllColumns(s), w.limits)
+			p.file, err = s.newRangeWriter(w.ctx, p.key, p.bucket, table.AllColumns(s), nil, w.limits)
 			if err != nil {
 				return err
 			}
-			p.file.Entry.Buckets = p.buckets
+			p.file.data.Entry.Buckets = p.buckets
 		}
-		n := int(min(int64(rows), w.fileRows-p.file.Entry.File.Rows))
+		n := int(min(int64(rows), w.fileRows-p.file.rows))
 		if err := p.file.write(column.SliceAll(arrays, 0, n)); err != nil {
 			return err
 		}
-		if p.file.Entry.File.Rows == w.fileRows || p.file.parquet.Size() >= w.fileBytes {
+		if p.file.rows == w.fileRows || p.file.data.parquet.Size() >= w.fileBytes {
 			if err := w.endFile(p); err != nil {
 				return err
 			}
@@ -173,9 +173,9 @@ func (w *rowsWriter) endFile(p *partitionRows) error {
 	if p.file == nil {
 		return nil
 	}
-	err := p.file.close()
+	files, err := p.file.close(nil)
 	if err == nil {
-		p.done, p.file = append(p.done, p.file.stagedFile), nil
+		p.done, p.file = append(p.done, files...), nil
 	}
 	return err
 }
@@ -200,10 +200,13 @@ func (w *rowsWriter) flush(last bool) error {
 		if last || i >= openFiles || p.file == nil {
 			return w.endFile(p)
 		}
-		return p.file.parquet.EndGroup()
+		return p.file.data.parquet.EndGroup()
 	}
 	// A small file mostly waits for the storage, so several are written at once.
-	const atOnce = 16
+	atOnce := 16
+	if w.snapshot.hasBlobs() { // whose few rows may stream for long, each through buffers of its own
+		atOnce = 1
+	}
 	var small []int
 	for i, p := range w.partitions {
 		if len(p.picks) < step/atOnce {
@@ -259,7 +262,7 @@ func (w *rowsWriter) Abort() {
 	}
 	for _, p := range w.partitions {
 		if p.file != nil {
-			p.file.out.Abort()
+			p.file.abort()
 		}
 	}
 	commit.Discard(w.ctx, w.snapshot.store, w.staged().paths(), nil)

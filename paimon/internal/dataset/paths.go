@@ -78,7 +78,16 @@ func (s *Snapshot) findMisplaced(ctx context.Context, name string) (string, erro
 
 // openFile opens a data or index file, and returns its path for messages.
 func (s *Snapshot) openFile(ctx context.Context, name string, external *string, size int64) (_ store.File, where string, err error) {
-	in := s.store
+	file, in, name, err := s.locateFile(ctx, name, external, size)
+	if err != nil {
+		return nil, "", err
+	}
+	return file, in.Path(name), nil
+}
+
+// locateFile opens a file, and returns the store that has it, and its name there.
+func (s *Snapshot) locateFile(ctx context.Context, name string, external *string, size int64) (_ store.File, in store.Store, _ string, err error) {
+	in = s.store
 	if external != nil {
 		dir, base := path.Split(*external)
 		if local, ok := strings.CutPrefix(dir, "file:"); ok {
@@ -86,7 +95,7 @@ func (s *Snapshot) openFile(ctx context.Context, name string, external *string, 
 		}
 		in, err = s.StoreAt(ctx, dir)
 		if err != nil {
-			return nil, "", err
+			return nil, nil, "", err
 		}
 		name = base
 	}
@@ -101,17 +110,25 @@ func (s *Snapshot) openFile(ctx context.Context, name string, external *string, 
 	}
 	if err == nil && file.Size() != size {
 		_ = file.Close()
-		return nil, "", fault.Damaged("%s is damaged: it has %d bytes, and its manifest says %d", in.Path(name), file.Size(), size)
+		return nil, nil, "", fault.Damaged("%s is damaged: it has %d bytes, and its manifest says %d", in.Path(name), file.Size(), size)
 	}
-	return file, in.Path(name), missingIsDamage(in, name, err)
+	return file, in, name, missingIsDamage(in, name, err)
 }
 
 func (s *Snapshot) openData(ctx context.Context, e *meta.Entry) (store.File, string, error) {
+	file, in, name, err := s.locateData(ctx, e)
+	if err != nil {
+		return nil, "", err
+	}
+	return file, in.Path(name), nil
+}
+
+func (s *Snapshot) locateData(ctx context.Context, e *meta.Entry) (store.File, store.Store, string, error) {
 	partition, err := row.Decode(e.Partition, s.schema.PartitionTypes())
 	if err != nil {
-		return nil, "", s.damagedSnapshot(err)
+		return nil, nil, "", s.damagedSnapshot(err)
 	}
-	return s.openFile(ctx, s.bucketDir(partition, e.Bucket)+e.File.Name, e.File.ExternalPath, e.File.Size)
+	return s.locateFile(ctx, s.bucketDir(partition, e.Bucket)+e.File.Name, e.File.ExternalPath, e.File.Size)
 }
 
 func (t *Table) damaged(name string, cause error) error {

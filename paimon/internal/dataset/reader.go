@@ -104,10 +104,21 @@ func (s *Snapshot) openParquet(ctx context.Context, d dataFile) (f *openFile, er
 	return f, nil
 }
 
-// columnReader reads a column from a file or, without one, repeats a constant.
+// assembledColumn is a column that comes from several files.
+type assembledColumn interface {
+	// read and take are those of columnReader, with its limit.
+	read(start int64, n, limit int) (arrow.Array, error)
+	take(offsets []uint32, rows int64, limit int) (arrow.Array, error)
+	bytes() int64
+	needs(rows store.Selection) []store.Need
+	close()
+}
+
+// columnReader reads a column from a file or from several. Without any it repeats a constant.
 type columnReader struct {
-	field    schema.Field
-	constant row.Value
+	field     schema.Field
+	constant  row.Value
+	assembled assembledColumn
 
 	file       *openFile
 	index      int
@@ -118,32 +129,57 @@ type columnReader struct {
 	limit   int
 }
 
-func (r *reader) column(c int) (*columnReader, error) {
-	if cr := r.columns[c]; cr != nil {
+// column also takes the indexes of table.ByReference.
+func (r *reader) column(index int) (*columnReader, error) {
+	if cr := r.columns[index]; cr != nil {
 		cr.limit = r.limit
 		return cr, nil
 	}
 	s := r.snapshot
+	c, byReference := table.ColumnOf(index)
 	err := s.checkColumn(c)
 	if err != nil {
 		return nil, err
 	}
-	cr := &columnReader{field: s.schema.Fields[c], constant: row.Value{Null: true}, limit: r.limit}
+	f := s.schema.Fields[c]
+	cr := &columnReader{field: f, constant: row.Value{Null: true}, limit: r.limit}
 	if key := slices.Index(s.schema.Partition, c); key >= 0 {
 		cr.constant = r.group.partition[key]
-	} else if d, at := r.group.fileWith(cr.field.ID); at >= 0 {
-		cr.file, err = r.open(d)
-		if err != nil {
-			return nil, err
-		}
-		found := cr.file.footer.Schema().FieldIndices(d.fields[at].Name)
-		if len(found) != 1 {
-			return nil, cr.file.explain(fault.Input("it should have one column %q", d.fields[at].Name))
-		}
-		cr.index, cr.storedType = found[0], d.fields[at].Type
+	} else if f.Type.Streams {
+		cr.assembled, err = r.openBlobs(f, byReference)
+	} else if providers := s.providers(r.group, f); len(providers) > 1 {
+		cr.assembled, err = r.openSplit(f, providers)
+	} else if d, at := r.group.fileWith(f.ID); at >= 0 {
+		err = r.attach(cr, d, at)
 	}
-	r.columns[c] = cr
+	if err != nil {
+		return nil, err
+	}
+	r.columns[index] = cr
 	return cr, nil
+}
+
+// attach makes cr read the field at a place among those of a file.
+func (r *reader) attach(cr *columnReader, d dataFile, at int) (err error) {
+	cr.file, err = r.open(d)
+	if err != nil {
+		return err
+	}
+	found := cr.file.footer.Schema().FieldIndices(d.fields[at].Name)
+	if len(found) != 1 {
+		return cr.file.explain(fault.Input("it should have one column %q", d.fields[at].Name))
+	}
+	cr.index, cr.storedType = found[0], d.fields[at].Type
+	return nil
+}
+
+func (c *columnReader) close() {
+	for _, cursor := range c.cursors {
+		cursor.Close()
+	}
+	if c.assembled != nil {
+		c.assembled.close()
+	}
 }
 
 // cursor returns the one that is nearest before a row.
@@ -165,6 +201,9 @@ func (c *columnReader) cursor(start int64) *parquet.Cursor {
 }
 
 func (c *columnReader) read(start int64, n int) (arrow.Array, error) {
+	if c.assembled != nil {
+		return c.assembled.read(start, n, c.limit)
+	}
 	if c.file == nil {
 		return c.constant.Repeat(c.field.Type, n)
 	}
@@ -187,6 +226,9 @@ func (c *columnReader) read(start int64, n int) (arrow.Array, error) {
 // take reads runs of rows that lie close together, and picks from them.
 func (c *columnReader) take(offsets []uint32, rows int64) (arrow.Array, error) {
 	const runBytes, runRows, widestGap = 4 << 20, 64 << 10, 1 << 10
+	if c.assembled != nil {
+		return c.assembled.take(offsets, rows, c.limit)
+	}
 	if c.file == nil || len(offsets) == 0 {
 		return c.read(0, len(offsets))
 	}
@@ -256,6 +298,9 @@ func (r *reader) Bytes(c int) (int64, error) {
 		return 0, nil
 	}
 	cr, err := r.column(c)
+	if err == nil && cr.assembled != nil {
+		return cr.assembled.bytes(), nil
+	}
 	if err != nil || cr.file == nil {
 		return 0, err
 	}
@@ -264,9 +309,7 @@ func (r *reader) Bytes(c int) (int64, error) {
 
 func (r *reader) Close() (err error) {
 	for _, c := range r.columns {
-		for _, cursor := range c.cursors {
-			cursor.Close()
-		}
+		c.close()
 	}
 	for _, f := range r.files {
 		err = errors.Join(err, f.Close())

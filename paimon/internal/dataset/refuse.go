@@ -57,10 +57,10 @@ func (s *Snapshot) checkColumn(c int) error {
 	case f.Type.Arrow == nil && f.Type.Children == nil:
 		why = "has the type " + f.Type.Name
 	case f.Type.Arrow == nil:
-		why = "holds a BLOB, a VARIANT or another such type"
-	case s.partialFields[f.ID]:
-		return fault.Unsupported("column %q has files that hold only some of its children (data-evolution.nested-field.enabled), which graft can neither read nor write; use the other columns, or compact the table with Paimon", f.Name)
-	case s.dedicatedFields[f.ID] || f.Type.Name == "VECTOR" && s.schema.Option("vector.file.format", "") != "":
+		why = "holds a type such as GEOMETRY"
+	case f.Type.Holds("BLOB"):
+		return s.checkBlobColumn(f)
+	case s.dedicatedFields[f.ID] || s.schema.Storage(f) == schema.InVectorFiles:
 		why = "is kept in files of its own (vector.file.format)"
 	case !s.schema.Is(layout, "default", "default"):
 		why = "has the option " + layout

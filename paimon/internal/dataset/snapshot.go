@@ -4,11 +4,13 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/blob"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/paimon/internal/meta"
@@ -29,7 +31,11 @@ type Snapshot struct {
 	// schema is stored so far.
 	unextended *Snapshot
 
+	// copiesDescriptors lets a compaction read and write the BLOB columns that data files hold.
+	copiesDescriptors bool
+
 	bounds sync.Map // by column
+	blobs  atomic.Pointer[blob.Rules]
 }
 
 // state is what a snapshot file leads to.
@@ -43,9 +49,7 @@ type state struct {
 	fragments []table.Fragment
 	// dedicatedFields has the ids of the fields that blob or vector files hold.
 	dedicatedFields map[int]bool
-	// partialFields has the ids of the fields of which some file holds only a part.
-	partialFields map[int]bool
-	misplaced     pathsByName
+	misplaced       pathsByName
 }
 
 // Version implements table.Snapshot. A table without a snapshot is at version 0.
@@ -102,6 +106,7 @@ func (s *Snapshot) Traits() table.Traits {
 		NoMove:        fault.Unsupported("a Paimon table keeps each row in its place, so an update replaces columns; leave out --write-mode rows"),
 		NoNewChildren: fault.Unsupported("graft does not change the structs of a Paimon table, which ALTER TABLE does"),
 	}
+	t = s.withBlobTraits(t)
 	if s.schema.Kind() == schema.Append {
 		return s.appendTraits(t)
 	}
@@ -144,7 +149,8 @@ func (s *Snapshot) Since(ctx context.Context, older table.Snapshot) (c table.Cha
 		}
 		for column, f := range s.schema.Fields {
 			then, _ := was.fileWith(f.ID)
-			if now, _ := g.fileWith(f.ID); now.File.Name != then.File.Name && s.checkColumn(column) == nil {
+			now, _ := g.fileWith(f.ID)
+			if (now.File.Name != then.File.Name || !sameBlobFiles(was, g, f.ID)) && s.checkColumn(column) == nil {
 				c.Rewritten[id] = append(c.Rewritten[id], column)
 			}
 		}

@@ -79,6 +79,9 @@ func Verify(ctx context.Context, s *Snapshot, progress func(stage string, done, 
 		for c := 0; c < len(s.schema.Fields) && err == nil; c++ {
 			err = f.Note(s.verifyColumn(ctx, r, g, c))
 		}
+		if err == nil {
+			err = s.verifyBlobFiles(ctx, g, &f)
+		}
 		if err == nil && storesLineage(s.schema) {
 			err = f.Note(s.verifyRowIDs(ctx, r, g, seenIDs))
 		}
@@ -95,7 +98,9 @@ func Verify(ctx context.Context, s *Snapshot, progress func(stage string, done, 
 // verifyColumn reads a column of a group, and holds it against its statistics.
 func (s *Snapshot) verifyColumn(ctx context.Context, r table.Reader, g *group, c int) error {
 	const batchRows, batchBytes = 32 << 10, 4 << 20
-	size, err := table.RowBytes(r, s.schema.Arrow.Fields(), g.rows, []int{c})
+	fields := s.schema.Arrow.Fields()
+	index := table.ByReference(fields, c)
+	size, err := table.RowBytes(r, fields, g.rows, []int{index})
 	if err != nil {
 		return err
 	}
@@ -103,7 +108,7 @@ func (s *Snapshot) verifyColumn(ctx context.Context, r table.Reader, g *group, c
 	d, _ := g.fileWith(f.ID)
 	found, step := row.NewBounds(f.Type), min(batchRows, 1+batchBytes/max(size, 1))
 	for start := int64(0); start < g.rows; start += step {
-		a, err := r.Read(c, start, int(min(step, g.rows-start)))
+		a, err := r.Read(index, start, int(min(step, g.rows-start)))
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}

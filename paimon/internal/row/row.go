@@ -26,7 +26,7 @@ var Empty = Append(nil, nil, nil)
 var errRow = errors.New("a partition or a row of statistics is malformed")
 
 // Supports says whether graft can put values of a type in a row.
-func Supports(t *schema.Type) bool { return t.Arrow != nil && t.Children == nil }
+func Supports(t *schema.Type) bool { return t.Arrow != nil && t.Children == nil && t.Name != "BLOB" }
 
 type layout uint8
 

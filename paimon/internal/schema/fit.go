@@ -19,6 +19,11 @@ func Fit(a arrow.Array, was, now *Type) (arrow.Array, error) {
 	if was.Arrow == nil || !enginesAgree(was.Arrow, now.Arrow) {
 		return nil, fault.Unsupported("its type changed from %s to %s, which engines convert in different ways; compact the table with Paimon", was.Name, now.Name)
 	}
+	if now.Name == "VARIANT" {
+		if err := checkUnshredded(a.DataType()); err != nil {
+			return nil, err
+		}
+	}
 	if now.Children == nil {
 		fitted, err := cast.To(a, now.Arrow)
 		if err != nil {

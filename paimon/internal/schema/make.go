@@ -12,6 +12,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/blob"
 )
 
 type object = map[string]any
@@ -25,7 +26,7 @@ func Reserved(name string) bool {
 func New(fields []arrow.Field, partitionKeys []string, options map[string]string) (*Schema, error) {
 	return finish(object{
 		"version": 3, "id": 0, "fields": []any{}, "partitionKeys": append([]string{}, partitionKeys...), "primaryKeys": []string{}, "options": options,
-	}, -1, fields)
+	}, -1, markBlobs(fields, &Schema{Options: options}))
 }
 
 // Extend makes the schema after s, which has further columns.
@@ -42,7 +43,7 @@ func (s *Schema) Extend(fields []arrow.Field) (*Schema, error) {
 		return nil, fault.Damaged("schema %d does not state its highest field id", s.ID)
 	}
 	file["id"] = s.ID + 1
-	return finish(file, int(highest), fields)
+	return finish(file, int(highest), markBlobs(fields, s))
 }
 
 func finish(file object, highestID int, added []arrow.Field) (*Schema, error) {
@@ -54,6 +55,9 @@ func finish(file object, highestID int, added []arrow.Field) (*Schema, error) {
 		described, err := describe(f, &highestID)
 		if err != nil {
 			return nil, fmt.Errorf("column %q: %w", f.Name, err)
+		}
+		if blob.Version(f) > 0 {
+			described["type"] = "BLOB" + notNull(f)
 		}
 		fields = append(fields, described)
 	}
@@ -88,8 +92,10 @@ var scalarNames = map[arrow.Type]string{
 
 var vectorElements = []string{"BOOLEAN", "TINYINT", "SMALLINT", "INT", "BIGINT", "FLOAT", "DOUBLE"}
 
+func notNull(f arrow.Field) string { return map[bool]string{false: " NOT NULL"}[f.Nullable] }
+
 func describeType(f arrow.Field, highestID *int) (_ any, err error) {
-	suffix := map[bool]string{false: " NOT NULL"}[f.Nullable]
+	suffix := notNull(f)
 	if name, ok := scalarNames[f.Type.ID()]; ok {
 		return name + suffix, nil
 	}
@@ -117,6 +123,9 @@ func describeType(f arrow.Field, highestID *int) (_ any, err error) {
 		nested["element"], err = describeType(t.ElemField(), highestID)
 		return nested, err
 	case *arrow.StructType:
+		if isVariant(t) {
+			return "VARIANT" + suffix, nil
+		}
 		children := make([]object, t.NumFields())
 		for i, child := range column.Children(t) {
 			children[i], err = describe(child, highestID)

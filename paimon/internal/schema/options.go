@@ -63,6 +63,9 @@ var (
 // optionRules has the options that a new table may have. None of them can make Paimon
 // reject an append table, except as checkRetention and checkBuckets say.
 var optionRules = map[string]optionRule{
+	"blob-compaction.enabled":     boolean,
+	"blob-field":                  anyText,
+	"blob.target-file-size":       size,
 	"bucket":                      matching(`-1|[1-9]\d{0,4}`, "-1, or a count of buckets below 100000"),
 	"bucket-function.type":        oneOf("default", "mod"),
 	"bucket-key":                  anyText,
@@ -143,6 +146,9 @@ var paimonWords = strings.Fields(`
 // CheckOptions refuses the options of a new table unless it knows that Paimon will
 // accept them.
 func (s *Schema) CheckOptions() error {
+	if err := s.checkBlobs(); err != nil {
+		return err
+	}
 	for _, key := range slices.Sorted(maps.Keys(s.Options)) {
 		if err := s.checkOption(key, s.Options[key]); err != nil {
 			return err

@@ -38,6 +38,7 @@ func (t *Type) rules() (d table.Rules) {
 	if t.Length < math.MaxInt32 {
 		d.Length = t.Length
 	}
+	d.Variant = t.Name == "VARIANT"
 	d.Padded = t.Name == "CHAR"
 	// Arrow's units have 0, 3, 6 or 9 digits. TIME(0) is left alone: pypaimon declares
 	// that for every time, and stores milliseconds in it.

@@ -30,6 +30,8 @@ type Schema struct {
 	Buckets int32 `json:"-"`
 	// WithRules is Arrow with the limits and defaults that a merge must follow.
 	WithRules *arrow.Schema `json:"-"`
+	// Ordinary has the fields that are kept in data files, and not in files of their own.
+	Ordinary []Field `json:"-"`
 	// Text is the file.
 	Text []byte `json:"-"`
 }
@@ -41,11 +43,15 @@ func Parse(text []byte) (*Schema, error) {
 		return nil, err
 	}
 	fields, ids, names := make([]arrow.Field, len(s.Fields)), map[int]bool{}, map[string]bool{}
-	for i, f := range s.Fields {
+	for _, f := range s.Fields {
 		if f.Type == nil || ids[f.ID] || names[f.Name] {
 			return nil, errors.New("a field has no type, or the id or name of another")
 		}
-		fields[i], ids[f.ID], names[f.Name] = f.Arrow(), true, true
+		ids[f.ID], names[f.Name] = true, true
+	}
+	s.placeColumns()
+	for i, f := range s.Fields {
+		fields[i] = f.Arrow()
 	}
 	if len(fields) == 0 {
 		return nil, errors.New("it has no fields")

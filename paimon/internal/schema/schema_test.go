@@ -28,7 +28,7 @@ func TestSpellingsOfJava(t *testing.T) {
 		`"DECIMAL(7)"`:          "decimal(7, 0) true",
 		`"GEOMETRY(OGC:CRS84)"`: "<nil> true",
 		`{"type":"MULTISET NOT NULL","element":"INT"}`: "map<int32, int32, items_non_nullable> false",
-		`{"type":"ARRAY","element":"BLOB"}`:            "<nil> true",
+		`{"type":"ARRAY","element":"GEOMETRY"}`:        "<nil> true",
 	} {
 		if parsed := typeOf(t, text); fmt.Sprint(parsed.Arrow, parsed.Nullable) != want {
 			t.Errorf("%s is %v, want %s", text, parsed, want)

@@ -25,8 +25,10 @@ type Type struct {
 	Length int
 	// Precision is that of a time or a timestamp.
 	Precision int
-	// Children are the fields of a row, a list's element, or a map's key and value.
-	// Only the first kind have ids.
+	// Streams says that it is the type of a BLOB column whose payloads graft reads and writes.
+	Streams bool
+	// Children are the fields of a row or a variant, a list's element, or a map's key and
+	// value. Only the fields have ids.
 	Children []Field
 }
 
@@ -44,7 +46,11 @@ func (f Field) Arrow() arrow.Field {
 	if f.Type.Arrow == nil {
 		return arrow.Field{Name: f.Name, Type: arrow.BinaryTypes.LargeBinary, Nullable: f.Type.Nullable}
 	}
-	return arrow.Field{Name: f.Name, Type: f.Type.Arrow, Nullable: f.Type.Nullable}
+	field := arrow.Field{Name: f.Name, Type: f.Type.Arrow, Nullable: f.Type.Nullable}
+	if f.Type.Streams {
+		field.Metadata = blobMetadata
+	}
+	return field
 }
 
 func (f Field) equals(other Field) bool {
@@ -62,7 +68,7 @@ var (
 		"FLOAT": arrow.PrimitiveTypes.Float32, "DOUBLE": arrow.PrimitiveTypes.Float64,
 		"CHAR": arrow.BinaryTypes.String, "VARCHAR": arrow.BinaryTypes.String, "STRING": arrow.BinaryTypes.String,
 		"BINARY": arrow.BinaryTypes.Binary, "VARBINARY": arrow.BinaryTypes.Binary, "BYTES": arrow.BinaryTypes.Binary,
-		"DATE": arrow.FixedWidthTypes.Date32, "TIME": arrow.FixedWidthTypes.Time32ms,
+		"DATE": arrow.FixedWidthTypes.Date32, "TIME": arrow.FixedWidthTypes.Time32ms, "BLOB": arrow.BinaryTypes.LargeBinary,
 	}
 )
 
@@ -122,6 +128,9 @@ func parseType(tree any, depth int) (*Type, error) {
 		}
 	case "ARRAY", "VECTOR", "MULTISET", "MAP", "ROW":
 		return t, t.parseNested(object, depth)
+	case "VARIANT":
+		t.Arrow = variantType
+		t.Children = variantChildren()
 	case "CHAR", "VARCHAR", "BINARY", "VARBINARY":
 		t.Length = number(parts[2], 1)
 		t.Arrow = simpleTypes[t.Name]
