@@ -293,8 +293,18 @@ def test_refuses_a_kind_of_table(graft, warehouse, layout, words):
     assert words in refused(graft, table, numbered([1, 5], 1))
 
 
-def test_refuses_a_move_to_another_partition(graft, warehouse):
-    table = warehouse.create(numbered(range(4)), partition_keys=["p"])
+def test_a_move_to_another_partition(graft, readers, warehouse):
+    table = warehouse.create(rows := numbered(range(4)), partition_keys=["p"])
+    ids = table.row_ids()
+    counts = graft.merge(table, source := pa.table({"k": [1, 2, 7], "p": ["p1"] * 3, "w": [0] * 3}))
+    assert (counts["num_updated"], counts["num_deleted"]) == (2, 0)
+    readers.check(table, changed(rows, source), filtered="pw")
+    assert [k for k, row_id in table.row_ids().items() if ids.get(k, row_id) != row_id] == [2]
+
+
+def test_refuses_a_move_without_deletion_vectors(graft, warehouse):
+    options = OPTIONS | {"deletion-vectors.enabled": "false"}
+    table = warehouse.create(numbered(range(4)), partition_keys=["p"], options=options)
     assert "partition" in refused(graft, table, pa.table({"k": [1, 2, 7], "p": ["p1"] * 3, "w": [0] * 3}))
 
 

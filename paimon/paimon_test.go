@@ -285,9 +285,28 @@ func TestTableWithoutSnapshot(t *testing.T) {
 	expect(t, folders(table), filepath.FromSlash("below/data/bucket-0"))
 }
 
-func TestUpdateStaysInItsPartition(t *testing.T) {
+func TestOnlyRowsThatChangeTheirPartitionMove(t *testing.T) {
 	t.Parallel()
-	table := create(t, paimon.CreateOptions{PartitionBy: []string{"P"}}, csv("k,p,v", "1,a,x", "2,,x", "3,b,x"))
+	table := create(t, paimon.CreateOptions{PartitionBy: []string{"p"}}, csv("k,p,v,w", "1,a,x,10", "2,a,x,20", "3,a,x,30", "4,b,x,40"))
+	spec := on("k")
+	spec.Options.MaxRowsPerFile = 1
+	r := must(graft.Merge(ctx, table, csv("k,p,v", "1,c,y", "2,a,y", "3,c,y", "4,,y"), spec))
+	if r.Updated != 4 || r.Inserted+r.Deleted != 0 {
+		t.Errorf("got %+v", r)
+	}
+	expect(t, scan(table, "", "_ROW_ID < 4"), `2 "a" "y" 20`)
+	expect(t, scan(table, "", "_ROW_ID >= 4 AND p = 'c'"), `1 "c" "y" 10`, `3 "c" "y" 30`)
+	expect(t, scan(table, "", "p IS NULL"), `4 null "y" 40`)
+	// Two old files and three of movers. Only partition a has a row that needs new columns.
+	if files := must(table.Info(ctx)).Files; files != 6 {
+		t.Errorf("the table has %d files", files)
+	}
+}
+
+func TestWithoutDeletesARowStaysInItsPartition(t *testing.T) {
+	t.Parallel()
+	options := paimon.CreateOptions{PartitionBy: []string{"P"}, Options: map[string]string{"deletion-vectors.enabled": "false"}}
+	table := create(t, options, csv("k,p,v", "1,a,x", "2,,x", "3,b,x"))
 	refuses(t, table, saved(t, "k,p,v", "1,a,y", "3,c,y"), on("k"), graft.ErrInput, `line 3, column "p": an update from "b" to "c"`)
 	refuses(t, table, saved(t, "k,p,v", "2,a,y"), on("k"), graft.ErrInput, "another partition")
 	must(graft.Merge(ctx, table, csv("k,p,v", "1,a,y", "2,,y"), on("k")))

@@ -14,9 +14,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	. "github.com/lakegraft/graft"
+	"github.com/lakegraft/graft/internal/registry"
 	. "github.com/lakegraft/graft/internal/table/tabletest"
 	"github.com/lakegraft/graft/lance"
-	"github.com/lakegraft/graft/paimon"
 )
 
 // variant is one way to store and merge that must not change a case's rows.
@@ -26,25 +26,49 @@ type variant struct {
 	mode   WriteMode
 	// indexed puts a BTREE on the first column, and has merges use it.
 	indexed bool
-	// paimon is stable, and replaces columns.
+	// paimon has one mode, that of its kind.
 	paimon bool
+	kind   Kind
 }
 
-func eachVariant(t *testing.T, run func(variant)) {
+// eachVariant runs a case on Lance's variants, and on the kinds of Paimon table in turn.
+func eachVariant(t *testing.T, run func(variant)) { eachVariantOf(t, InTurn(t.Name()), run) }
+
+// onEveryKind is eachVariant with all kinds of table.
+func onEveryKind(t *testing.T, run func(variant)) { eachVariantOf(t, Kinds, run) }
+
+func eachVariantOf(t *testing.T, kinds []Kind, run func(variant)) {
 	t.Parallel()
 	for _, stable := range []bool{false, true} {
 		for _, mode := range []WriteMode{WriteRows, WriteColumns} {
 			for _, indexed := range Sample([]bool{false, true}, 2) {
-				t.Run(fmt.Sprintf("stable=%v,%s,indexed=%v", stable, mode, indexed), func(t *testing.T) { run(variant{t, stable, mode, indexed, false}) })
+				t.Run(fmt.Sprintf("stable=%v,%s,indexed=%v", stable, mode, indexed), func(t *testing.T) { run(variant{T: t, stable: stable, mode: mode, indexed: indexed}) })
 			}
 		}
 	}
-	t.Run("paimon", func(t *testing.T) { run(variant{t, true, WriteColumns, false, true}) })
+	for _, kind := range kinds {
+		v := variant{stable: kind.StableIDs, mode: WriteRows, paimon: true, kind: kind}
+		if kind.Replaces {
+			v.mode = WriteColumns
+		}
+		if kind.Format == "paimon" {
+			t.Run(kind.Name, func(t *testing.T) {
+				v.T = t
+				run(v)
+			})
+		}
+	}
 }
 
-func (v variant) create(rows Source, perFile int) (f Fixture) {
+// hasRowIDs says whether the table has any, stable or not.
+func (v variant) hasRowIDs() bool { return v.stable || !v.paimon }
+
+// create makes a table whose key is k.
+func (v variant) create(rows Source, perFile int) Fixture { return v.createWithKey(rows, "k", perFile) }
+
+func (v variant) createWithKey(rows Source, key string, perFile int) (f Fixture) {
 	if v.paimon {
-		f = CreatePaimon(v.T, rows, paimon.CreateOptions{MaxRowsPerFile: perFile})
+		f = v.kind.Create(v.T, rows, key, registry.CreateOptions{MaxRowsPerFile: perFile})
 	} else {
 		f = Create(v.T, rows, lance.CreateOptions{NoStableRowIDs: !v.stable, MaxRowsPerFile: perFile})
 	}
@@ -70,7 +94,7 @@ func (v variant) in(mode WriteMode) variant {
 }
 
 func (v variant) table(columns string, rows ...string) Fixture {
-	return v.create(RowsOf(v.T, columns, rows...), 2)
+	return v.createWithKey(RowsOf(v.T, columns, rows...), SchemaOf(columns).Field(0).Name, 2)
 }
 
 func (v variant) merge(f Fixture, spec Spec, columns string, rows ...string) Result {
@@ -279,7 +303,7 @@ func TestEmptyTableAndSource(t *testing.T) {
 		v.refuse(f, sync, RowsOf(v.T, KV), "AllowEmptySource")
 		sync.AllowEmptySource = true
 		v.counts(v.merge(f, sync, KV), 0, 0, 1)
-		if info := Must(f.Info(context.Background()))(v.T); info.Rows != 0 || info.Fragments != 0 && !v.paimon {
+		if info := Must(f.Info(context.Background()))(v.T); info.Rows != 0 || info.Fragments != 0 && v.kind.Name != "paimon" {
 			v.Fatalf("%d fragments are left of an empty table", info.Fragments)
 		}
 	})
@@ -301,7 +325,7 @@ func TestVeryWide(t *testing.T) {
 func TestLineage(t *testing.T) {
 	t.Parallel()
 	for _, mode := range []WriteMode{WriteRows, WriteColumns} {
-		v := variant{t, true, mode, false, false}
+		v := variant{T: t, stable: true, mode: mode}
 		f := v.table(KV, `[0,"z"]`)
 		Must(Append(context.Background(), f, RowsOf(t, KV, `[1,"a"]`, `[2,"b"]`), AppendOptions{}))(t)
 		v.merge(f, On("k"), KV, `[5,"n"]`, `[1,"A"]`)
@@ -318,8 +342,12 @@ func TestLineage(t *testing.T) {
 }
 
 func TestMergeOnRowID(t *testing.T) {
-	eachVariant(t, func(v variant) {
+	onEveryKind(t, func(v variant) {
 		f := v.table(KV, `[1,"a"]`, `[2,"b"]`)
+		if !v.hasRowIDs() {
+			v.refuse(f, On("_ROW_ID=rid", UpdateAll), RowsOf(v.T, "rid:int64,v:string", `[0,"x"]`), "_ROW_ID")
+			return
+		}
 		v.merge(f, On("k", "MATCHED THEN DELETE"), "k:int64", `[1]`)
 		v.counts(v.merge(f, On(f.Spell("_rowid=rid"), UpdateAll), "rid:int64,v:string", `[0,"x"]`, `[1,"y"]`, `[99,"z"]`), 1, 0, 0)
 		f.Expect("", `[2,"y"]`)

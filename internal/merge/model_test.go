@@ -38,8 +38,6 @@ type model struct {
 	version, nextID int
 	// narrow says that the table has no ts column yet, which the next merge adds.
 	narrow bool
-	// partitioned says that no update may change a name.
-	partitioned bool
 }
 
 var errModelRefuses = errors.New("the model refuses this merge")
@@ -97,7 +95,7 @@ func (table *model) apply(m *modelMerge, all []Record) (r Result, err error) {
 		return r, err
 	}
 	r.Duplicates = int64(len(all) - len(source))
-	next, met := model{version: table.version + 1, nextID: table.nextID, partitioned: table.partitioned}, make([]bool, len(source))
+	next, met := model{version: table.version + 1, nextID: table.nextID}, make([]bool, len(source))
 	for _, t := range table.rows {
 		var action func(t, s Record) (Record, bool)
 		var with Record
@@ -123,14 +121,10 @@ func (table *model) apply(m *modelMerge, all []Record) (r Result, err error) {
 		}
 		if action != nil {
 			var stays bool
-			name := t.Record[ColName]
 			t.Record, stays = action(t.Record, with)
 			if !stays {
 				r.Deleted++
 				continue
-			}
-			if table.partitioned && t.Record[ColName] != name {
-				return r, errModelRefuses
 			}
 			r.Updated, t.updated = r.Updated+1, next.version
 		}

@@ -16,13 +16,13 @@ import (
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/merge"
 	"github.com/lakegraft/graft/internal/merge/task"
+	"github.com/lakegraft/graft/internal/registry"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/store/storetest"
 	"github.com/lakegraft/graft/internal/table"
 	. "github.com/lakegraft/graft/internal/table/tabletest"
 	"github.com/lakegraft/graft/internal/work"
 	"github.com/lakegraft/graft/lance"
-	"github.com/lakegraft/graft/paimon"
 )
 
 // randomMerge returns a merge for the model, and the same in SQL. With upsert, its
@@ -109,15 +109,21 @@ func tune(d Dice, o *merge.Options) {
 
 func TestRandomMergesAgreeWithModel(t *testing.T) {
 	t.Parallel()
-	for _, seed := range Seeds(170) {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+	// The first seeds are Lance's, the next those of Paimon's default kind, and the rest take all kinds in turn.
+	for _, seed := range Seeds(210) {
+		kind := Kinds[min(seed/100, 1)]
+		if seed >= 125 {
+			kind = Kinds[1+seed%uint64(len(Kinds)-1)]
+		}
+		t.Run(fmt.Sprint(kind.Name, "/", seed), func(t *testing.T) {
 			t.Parallel()
-			runRandomHistory(t, Dice{Rand: rand.New(rand.NewPCG(seed, 1))}, seed >= 120)
+			runRandomHistory(t, Dice{Rand: rand.New(rand.NewPCG(seed, 1))}, kind)
 		})
 	}
 }
 
-func runRandomHistory(t *testing.T, d Dice, onPaimon bool) {
+func runRandomHistory(t *testing.T, d Dice, kind Kind) {
+	onPaimon := kind.Format == "paimon"
 	keys := Pick(d, 5, 60, 400, 5000)
 	start, stable := d.Records(Pick(d, 0, 3, 50, 200), keys), d.IntN(3) > 0
 	first, narrow := d.Source(t, start), d.IntN(4) == 0
@@ -129,12 +135,14 @@ func runRandomHistory(t *testing.T, d Dice, onPaimon bool) {
 		first = RowsOf(t, strings.TrimSuffix(RecordColumns, ",ts:int64"), rows...)
 	}
 	h := &history{Dice: d, keys: keys, past: map[int]*model{}, expected: &model{version: 1, nextID: len(start), narrow: narrow}}
-	h.expected.partitioned = onPaimon && keys == 5
 	switch {
-	case h.expected.partitioned:
-		h.Fixture = CreatePaimon(t, first, paimon.CreateOptions{PartitionBy: []string{"name"}})
+	case onPaimon && keys <= 60 && d.IntN(3) > 0:
+		h.Fixture = kind.Create(t, first, "k", registry.CreateOptions{PartitionBy: []string{map[int]string{5: "name", 60: "note"}[keys]}})
 	case onPaimon:
-		h.columns, h.Fixture = "k,name,n,note,ts,_rowid", CreatePaimon(t, first, paimon.CreateOptions{MaxRowsPerFile: Pick(d, 0, 17, 70), Options: Pick(d, nil, map[string]string{
+		if kind.StableIDs {
+			h.columns = "k,name,n,note,ts,_rowid"
+		}
+		h.Fixture = kind.Create(t, first, "k", registry.CreateOptions{MaxRowsPerFile: Pick(d, 0, 17, 70), Options: Pick(d, nil, map[string]string{
 			"manifest.merge-min-count": "3", "deletion-vectors.bitmap64": "true", "deletion-vector.index-file.target-size": "60 b", "metadata.stats-mode": "truncate(3)",
 		})})
 	default:

@@ -33,7 +33,7 @@ func (c *coordinator) write(ctx context.Context, a *attempt) error {
 	} else {
 		routed := byFragment(a.zones, updates)
 		for i, pairs := range byFragment(a.zones, a.updates) {
-			patches = append(patches, &task.ColumnsTask{Updates: pairs, Routed: routed[i].Lists})
+			patches = append(patches, &task.ColumnsTask{Updates: pairs, Routed: routed[i].Lists, MaxRows: c.MaxRowsPerFile})
 		}
 	}
 	if a.early != nil && a.early.rows == task.CountPairs(rows) {

@@ -67,7 +67,7 @@ type Snapshot interface {
 	// CheckWrite refuses, by name, a table or a column that cannot be written.
 	CheckWrite(columns []int) error
 	// DeleteRows stages the deletion of live rows. A commit takes at most one
-	// such call for a fragment.
+	// such call for a fragment, or two if the table has partitions and replaces columns.
 	DeleteRows(ctx context.Context, fragment uint64, offsets *roaring.Bitmap) (Staged, error)
 	// NewRows starts a new fragment with all columns, or one for each partition.
 	// omitted lists the columns to which inserts give no value, because a format may

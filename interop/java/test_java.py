@@ -18,6 +18,7 @@ test_add_columns = shared.test_add_columns
 test_scope = shared.test_scope
 test_many_pages = shared.test_many_pages
 test_writers_that_began_earlier = shared.test_writers_that_began_earlier_and_touch_something_else
+test_a_move_to_another_partition = shared.test_a_move_to_another_partition
 test_global_index = shared.test_global_index
 
 

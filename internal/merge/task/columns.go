@@ -4,18 +4,12 @@ import (
 	"cmp"
 	"context"
 	"runtime"
-	"slices"
 	"sync"
 
 	"github.com/RoaringBitmap/roaring/v2"
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/lakegraft/graft/internal/arrays/cast"
-	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/pool"
-	"github.com/lakegraft/graft/internal/sql/expr"
 	"github.com/lakegraft/graft/internal/table"
 )
 
@@ -25,6 +19,8 @@ type ColumnsTask struct {
 	Updates FragmentPairs
 	Routed  []PairList
 	Limits  table.Limits
+	// MaxRows limits the new fragments of rows that change their partition.
+	MaxRows int
 }
 
 // Run implements Task.
@@ -34,10 +30,13 @@ func (t *ColumnsTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 		return r, err
 	}
 	w := &columnWriter{job: j, limits: t.Limits, changed: changed}
+	w.movers = &partitionMover{job: j, limits: t.Limits, maxRows: t.MaxRows, leaving: roaring.New()}
+	w.movers.limits.Bytes /= 2
 	defer func() {
 		w.close()
+		w.movers.abort()
 		err = cmp.Or(err, w.awaitFiles())
-		r.Staged = w.staged
+		r.Staged = append(w.staged, w.movers.staged...)
 	}()
 	for _, list := range t.Routed {
 		pairs, source, err := j.loadPairs(ctx, []PairList{list}, j.ReplaceInputs())
@@ -48,7 +47,10 @@ func (t *ColumnsTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 			return r, err
 		}
 	}
-	return r, w.finish(ctx, true)
+	if err := w.finish(ctx, true); err != nil {
+		return r, err
+	}
+	return r, w.movers.endFragment()
 }
 
 // ReplaceInputs lists the source columns behind the changed table columns.
@@ -63,83 +65,61 @@ type columnWriter struct {
 	limits  table.Limits
 	changed *roaring.Bitmap
 	staged  []table.Staged
+	movers  *partitionMover
 	// closing has the files that are complete but not yet durable, and closingBytes their size.
 	closing      []*closingFile
 	closingBytes int64
 
-	// The rest describes the current fragment, if out is set.
+	// The rest describes the current fragment, if batches is set.
 	span    Span
 	batches *batcher
 	out     table.Writer
 	patcher *table.Patcher
 }
 
-func (w *columnWriter) patch(ctx context.Context, span Span, pairs []pair, source *payload) error {
-	if w.out == nil || span != w.span {
+func (w *columnWriter) patch(ctx context.Context, span Span, pairs []pair, source *payload) (err error) {
+	if w.batches == nil || span != w.span {
 		if err := w.finish(ctx, false); err != nil {
 			return err
 		}
-		if err := w.start(ctx, span); err != nil {
+		w.batches, err = w.job.openBatcher(ctx, span, nil, w.job.Plan.Changed)
+		if err != nil {
 			return err
 		}
+		w.span = span
 	}
 	w.batches.source = source
 	return w.batches.each(pairs, func(f *frame) error {
 		values, err := w.job.values(f, w.job.Plan.Changed)
-		if err == nil {
-			err = w.checkPartition(f, values)
-		}
 		if err != nil {
 			return err
 		}
-		offsets := f.tableOffsets()
+		offsets, values, err := w.movers.moveOut(ctx, f, values)
+		if err != nil || len(offsets) == 0 {
+			return err
+		}
+		if w.out == nil {
+			if err := w.start(ctx); err != nil {
+				return err
+			}
+		}
 		return w.patcher.CopyUpTo(ctx, int64(offsets[len(offsets)-1])+1, offsets, values)
 	})
 }
 
-// checkPartition refuses a value that would take a row out of its partition.
-func (w *columnWriter) checkPartition(f *frame, values []arrow.Array) error {
-	for _, c := range w.job.Snapshot.Traits().Partition {
-		i := slices.Index(w.job.Plan.Changed, c)
-		if i < 0 {
-			continue
-		}
-		old, err := f.Column(expr.Ref{Side: expr.Target, Index: c})
-		if err != nil {
-			return err
-		}
-		if column.Identical(old, values[i]) {
-			continue
-		}
-		for row := range int64(f.Len()) {
-			if was, now := array.NewSlice(old, row, row+1), array.NewSlice(values[i], row, row+1); !column.Identical(was, now) {
-				return f.blame(&expr.RowError{Row: int(row), Err: fault.Input(
-					"column %q: an update from %s to %s would move the row to another partition, which this table cannot do; leave the column out of SET, or delete the row and insert it",
-					w.job.Plan.Target[c].Name, cast.Text(was, 0), cast.Text(now, 0))})
-			}
-		}
-	}
-	return nil
-}
-
-func (w *columnWriter) start(ctx context.Context, span Span) (err error) {
+// start opens the writer of the current fragment. One whose updated rows all leave it needs none.
+func (w *columnWriter) start(ctx context.Context) error {
 	j := w.job
 	if guarded, ok := j.Snapshot.(table.Guarded); ok {
-		if err := guarded.CheckReplace(span.Fragment, j.Plan.Changed); err != nil {
+		if err := guarded.CheckReplace(w.span.Fragment, j.Plan.Changed); err != nil {
 			return err
 		}
 	}
-	w.batches, err = j.openBatcher(ctx, span, nil, j.Plan.Changed)
+	out, err := j.destination().ReplaceColumns(ctx, w.span.Fragment, j.Plan.Changed, w.span.cut(w.changed), w.limits)
 	if err != nil {
-		return err
-	}
-	out, err := j.destination().ReplaceColumns(ctx, span.Fragment, j.Plan.Changed, span.cut(w.changed), w.limits)
-	if err != nil {
-		_ = w.batches.target.Close()
 		return err
 	}
 	w.out = out
-	w.span = span
 	batchRows := min(int64(j.BatchRows), 1+batchBytes/max(w.batches.targetBytes, 1))
 	w.patcher = table.NewPatcher(w.batches.target, out, table.AllByReference(j.Plan.Target, j.Plan.Changed), int(batchRows))
 	return nil
@@ -147,8 +127,9 @@ func (w *columnWriter) start(ctx context.Context, span Span) (err error) {
 
 // finish completes the current fragment, which may be the task's last.
 func (w *columnWriter) finish(ctx context.Context, last bool) error {
-	if w.out == nil {
-		return nil
+	defer w.close()
+	if err := w.movers.deleteFrom(ctx, w.span.Fragment); err != nil || w.out == nil {
+		return err
 	}
 	if err := w.patcher.CopyUpTo(ctx, w.span.Rows, nil, nil); err != nil {
 		return err
@@ -164,8 +145,8 @@ func (w *columnWriter) finish(ctx context.Context, last bool) error {
 	w.closing = append(w.closing, file)
 	w.closingBytes += w.span.Rows * w.batches.targetBytes
 	w.out = nil
-	_ = w.batches.target.Close()
-	if last {
+	w.close()
+	if last && w.movers.out == nil {
 		w.job.idleWriter(w.limits)
 	}
 	if w.closingBytes > w.limits.Bytes/2 || len(w.closing) == pool.MostWaiting {
@@ -196,7 +177,10 @@ func (w *columnWriter) awaitFiles() (err error) {
 func (w *columnWriter) close() {
 	if w.out != nil {
 		w.out.Abort()
-		_ = w.batches.target.Close()
 		w.out = nil
+	}
+	if w.batches != nil {
+		_ = w.batches.target.Close()
+		w.batches = nil
 	}
 }

@@ -41,8 +41,8 @@ func TestFaults(t *testing.T) {
 		}
 		before, done := start.state(), after(start, op)
 		var w *world // a copy, which serves until a run writes to it
-		for _, kind := range kinds {
-			for at, reached := 1, true; reached; at += stride() {
+		for sweep, kind := range kinds {
+			for at, reached := start.firstCall(sweep), true; reached; at += start.stride() {
 				if w == nil {
 					w = start.copy()
 				}
@@ -87,7 +87,7 @@ func TestInterrupts(t *testing.T) {
 	eachCase(t, func(t *testing.T, op operation, start *world) {
 		before, done := start.state(), after(start, op)
 		hasGarbage := len(start.orphans()) > 0 // for a cleanup, which can stop half way
-		atEveryCall(t, isStep, func(at func(func()) context.Context, _ func() bool) {
+		atEveryCall(start, isStep, func(at func(func()) context.Context, _ func() bool) {
 			w := start.copy()
 			defer w.remove()
 			var interrupt func()

@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -24,6 +25,8 @@ type operation struct {
 	name string
 	// only, if set, is the one format that has it.
 	only string
+	// needs, if set, says whether a kind of table has it.
+	needs func(Kind) bool
 	// setUp prepares a world. The default is wear.
 	setUp func(*world) *world
 	run   func(ctx context.Context, w *world, f Fixture) error
@@ -38,6 +41,8 @@ type operation struct {
 	outsideLog bool
 	// alsoDistant has it run on a distant store too. Those that do take all the paths that differ there.
 	alsoDistant bool
+	// onEveryKind says that it differs much from kind to kind. The others take the kinds in turn.
+	onEveryKind bool
 }
 
 func merging(change func(*Spec)) func(context.Context, *world, Fixture) error {
@@ -51,17 +56,26 @@ func merging(change func(*Spec)) func(context.Context, *world, Fixture) error {
 }
 
 func creating(ctx context.Context, w *world, _ Fixture) error {
-	return w.create(ctx, w.format, `[1,1,0]`, `[2,2,0]`, `[3,3,null]`, `[4,4,0]`)
+	return w.create(ctx, w.kind.Format, `[1,1,0]`, `[2,2,0]`, `[3,3,null]`, `[4,4,0]`)
 }
 
 func errorOf[T any](_ T, err error) error { return err }
 
+func replaces(k Kind) bool { return k.Replaces }
+
 var operations = []operation{
-	{name: "merge that moves rows", only: "lance", alsoDistant: true, run: merging(func(s *Spec) { s.Options.WriteMode = WriteRows })},
-	{name: "merge that replaces columns", alsoDistant: true, run: merging(func(s *Spec) { s.Options.WriteMode = WriteColumns })},
+	{name: "merge that moves rows", needs: func(k Kind) bool { return k.Moves }, alsoDistant: true, onEveryKind: true, run: merging(func(s *Spec) { s.Options.WriteMode = WriteRows })},
+	{name: "merge that replaces columns", needs: replaces, alsoDistant: true, run: merging(func(s *Spec) { s.Options.WriteMode = WriteColumns })},
+	{name: "merge that changes a partition", only: "paimon", run: func(ctx context.Context, w *world, f Fixture) error {
+		spec := With(On("k", "MATCHED THEN UPDATE SET p = s.p, n = t.n + s.n"), func(s *Spec) { s.CommitID = "move" })
+		return errorOf(Merge(ctx, f, RowsOf(w.t, columns, `[1,5,8]`, `[2,5,0]`), spec))
+	}},
 	{name: "merge and optimize", only: "lance", run: merging(func(s *Spec) { s.Options.OptimizeIndexes = "append" })},
 	{name: "merge that adds a column", outsideLog: true, run: func(ctx context.Context, w *world, f Fixture) error {
-		spec := With(On("k"), func(s *Spec) { s.AddColumns, s.Options.WriteMode = true, WriteColumns })
+		spec := With(On("k"), func(s *Spec) { s.AddColumns = true })
+		if w.kind.Replaces {
+			spec.Options.WriteMode = WriteColumns
+		}
 		return errorOf(Merge(ctx, f, RowsOf(w.t, "k:int64,n:int64,more:int64", `[1,5,5]`), spec))
 	}},
 	{name: "self-merge", run: func(ctx context.Context, _ *world, f Fixture) error {
@@ -93,10 +107,10 @@ var operations = []operation{
 	{name: "index optimize", only: "lance", run: func(ctx context.Context, _ *world, f Fixture) error {
 		return errorOf(f.OptimizeIndexes(ctx, lance.OptimizeOptions{Mode: "merge"}))
 	}},
-	{name: "compact", run: func(ctx context.Context, _ *world, f Fixture) error {
+	{name: "compact", needs: replaces, run: func(ctx context.Context, _ *world, f Fixture) error {
 		return errorOf(f.Compact(ctx, lance.CompactOptions{}))
 	}},
-	{name: "purge", run: func(ctx context.Context, _ *world, f Fixture) error {
+	{name: "purge", needs: replaces, run: func(ctx context.Context, _ *world, f Fixture) error {
 		return errorOf(f.Compact(ctx, lance.CompactOptions{Purge: true}))
 	}},
 	{name: "staged parts", only: "lance", once: true, mayConflict: true, run: commitParts},
@@ -105,7 +119,7 @@ var operations = []operation{
 // withGarbage is wear, and then files that a cleanup can remove.
 func withGarbage(w *world) *world {
 	f := w.wear().open()
-	if w.format == "lance" {
+	if w.kind.Format == "lance" {
 		Must(f.Compact(w.t.Context(), lance.CompactOptions{}))(w.t)
 	}
 	snapshot := Must(table.Of(f).Latest(w.t.Context()))(w.t)
@@ -157,26 +171,44 @@ func after(w *world, ops ...operation) state {
 	return w.state()
 }
 
-// eachCase runs a test for every format, log and operation, with the world before it.
+// runsOn says whether a test runs the operation on a kind of table and a log. The logs
+// know nothing of kinds, so only the default kinds meet all of them.
+func (op operation) runsOn(test string, kind Kind, log logKind) bool {
+	switch {
+	case op.only != "" && op.only != kind.Format, op.needs != nil && !op.needs(kind), log.distant && !op.alsoDistant:
+		return false
+	case kind.IsDefault():
+		return true
+	}
+	itsTurn := slices.ContainsFunc(InTurn(test+op.name), func(k Kind) bool { return k.Name == kind.Name })
+	return log.name == fileLogs.name && (op.onEveryKind || itsTurn)
+}
+
+// eachCase runs a test for the kinds of table, logs and operations, with the world before it.
 func eachCase(t *testing.T, test func(t *testing.T, op operation, start *world), skip ...func(format string, op operation, log logKind) bool) {
 	t.Parallel()
-	for _, format := range registry.Names() {
+	for _, kind := range Kinds {
 		for _, log := range logKinds {
 			for _, op := range operations {
-				if op.only != "" && op.only != format || len(skip) > 0 && skip[0](format, op, log) {
+				if !op.runsOn(t.Name(), kind, log) || len(skip) > 0 && skip[0](kind.Format, op, log) {
 					continue
 				}
-				if log.distant && !op.alsoDistant {
-					continue
-				}
-				t.Run(format+"/"+log.name+"/"+op.name, func(t *testing.T) {
+				t.Run(kind.Name+"/"+log.name+"/"+op.name, func(t *testing.T) {
 					t.Parallel()
 					if op.setUp == nil {
 						op.setUp = (*world).wear
 					}
-					test(t, op, op.setUp(newWorld(t, format, log)))
+					test(t, op, op.setUp(newWorld(t, kind, log)))
 				})
 			}
+		}
+	}
+}
+
+func TestEveryFormatHasAKind(t *testing.T) {
+	for _, format := range registry.Names() {
+		if !slices.ContainsFunc(Kinds, func(k Kind) bool { return k.Format == format && k.IsDefault() }) {
+			t.Errorf("tabletest.Kinds lacks the format %s", format)
 		}
 	}
 }

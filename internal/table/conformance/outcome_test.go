@@ -67,8 +67,8 @@ func undecidedCommit(t *testing.T, newTable Maker) {
 
 func TestCancelLeavesNoTrace(t *testing.T) {
 	t.Parallel()
-	cancelAtEveryStep(t, newWorld(t, "lance", fileLogs).wear().open())
-	cancelAtEveryStep(t, newWorld(t, "paimon", fileLogs).wear().open())
+	cancelAtEveryStep(t, newWorld(t, KindNamed("lance"), fileLogs).wear().open())
+	cancelAtEveryStep(t, newWorld(t, KindNamed("paimon"), fileLogs).wear().open())
 }
 
 func cancelAtEveryStep(t *testing.T, f Fixture) {
@@ -97,7 +97,7 @@ func cancelAtEveryStep(t *testing.T, f Fixture) {
 // Where another writer has deleted rows of the same fragment, the draft itself writes a file
 // with the deletions of both.
 func TestARefusedDraftLeavesNoDeletionFile(t *testing.T) {
-	w := newWorld(t, "lance", fileLogs).wear()
+	w := newWorld(t, KindNamed("lance"), fileLogs).wear()
 	f := w.open()
 	ctx := intercepting(t.Context(), func(call storetest.Call, effect func() error) error {
 		if call.Method == "PutIfAbsent" {

@@ -41,7 +41,7 @@ func TestLostRace(t *testing.T) {
 			if !op.mayConflict || i == 0 {
 				serial = append(serial, after(start, rival, op).rows)
 			}
-			atEveryCall(t, isStep, func(at func(func()) context.Context, happened func() bool) {
+			atEveryCall(start, isStep, func(at func(func()) context.Context, happened func() bool) {
 				w := start.copy()
 				defer w.remove()
 				var rivalErr error
@@ -68,7 +68,7 @@ func TestLostRace(t *testing.T) {
 // but other rows. Work on the first must never be committed to the second.
 func TestTableMadeAgain(t *testing.T) {
 	eachCase(t, func(t *testing.T, op operation, start *world) {
-		other := newWorld(t, start.format, start.log).wearWith(50)
+		other := newWorld(t, start.kind, start.log).wearWith(50)
 		untouched, redone := other.state().rows, after(other, op).rows
 		moments := func(call storetest.Call) bool { return isStep(call) || call.Method == "Open" }
 		if !start.log.arbitrates || op.outsideLog {
@@ -79,7 +79,7 @@ func TestTableMadeAgain(t *testing.T) {
 				return call.Method == "Create" && !besideChecks || call.Method == "Walk"
 			}
 		}
-		atEveryCall(t, moments, func(at func(func()) context.Context, happened func() bool) {
+		atEveryCall(start, moments, func(at func(func()) context.Context, happened func() bool) {
 			w := start.copy()
 			defer w.remove()
 			f := w.open()
@@ -108,10 +108,10 @@ func TestDoubleCreate(t *testing.T) {
 	eachCase(t, func(t *testing.T, op operation, start *world) {
 		done := after(start, op).rows
 		for _, format := range registry.Names() {
-			if format != start.format && start.place.Catalog != "" {
+			if format != start.kind.Format && start.place.Catalog != "" {
 				continue // in a catalog each format has folders of its own
 			}
-			atEveryCall(t, isStep, func(at func(func()) context.Context, happened func() bool) {
+			atEveryCall(start, isStep, func(at func(func()) context.Context, happened func() bool) {
 				w := start.copy()
 				defer w.remove()
 				var rivalErr error
@@ -137,9 +137,12 @@ func TestDoubleCreate(t *testing.T) {
 
 func TestEightWritersOnOneOpenTable(t *testing.T) {
 	t.Parallel()
-	for _, format := range registry.Names() {
+	for _, kind := range Kinds {
 		for _, log := range logKinds {
-			w := newWorld(t, format, log).wear()
+			if !kind.IsDefault() && log.name != fileLogs.name {
+				continue
+			}
+			w := newWorld(t, kind, log).wear()
 			f := w.open()
 			var writers sync.WaitGroup
 			for range 8 {
@@ -153,7 +156,7 @@ func TestEightWritersOnOneOpenTable(t *testing.T) {
 			}
 			writers.Wait()
 			if got, left := w.state().rows, w.orphans(); !strings.Contains(got, "[2,24]") || len(left) > 0 {
-				t.Errorf("%s on %s has %s, and the orphans %v", format, log.name, got, left)
+				t.Errorf("%s on %s has %s, and the orphans %v", kind.Name, log.name, got, left)
 			}
 		}
 	}

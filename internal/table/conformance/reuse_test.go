@@ -62,7 +62,7 @@ func readAgain(w *world) (names []string) {
 
 func TestASecondMergeReadsNoMetadataAgain(t *testing.T) {
 	for _, format := range registry.Names() {
-		w := newWorld(t, format, fileLogs).wear()
+		w := newWorld(t, KindNamed(format), fileLogs).wear()
 		uncached := w.copy()
 		uncached.place.Settings.CacheBytes = -1
 		if again := readAgain(w); len(again) > 0 {
@@ -77,7 +77,7 @@ func TestASecondMergeReadsNoMetadataAgain(t *testing.T) {
 
 func TestASecondMergeScansTheKeptKeys(t *testing.T) {
 	const rows, keyBytes = 2000, 8 * 2000
-	w := newWorld(t, "lance", fileLogs)
+	w := newWorld(t, KindNamed("lance"), fileLogs)
 	var all []string
 	for k := range rows {
 		all = append(all, fmt.Sprintf("[%d,%d]", k, rows-k))
@@ -111,7 +111,7 @@ func TestASecondMergeScansTheKeptKeys(t *testing.T) {
 
 // Nothing obliges a writer to give its files random names.
 func TestATableMadeAgainWithTheSameFileNames(t *testing.T) {
-	first := newWorld(t, "paimon", fileLogs)
+	first := newWorld(t, KindNamed("paimon"), fileLogs)
 	Must(0, first.create(t.Context(), "paimon", `[1,1,0]`))(t)
 	f := first.open()
 	f.Expect("", `[1,1,0]`)
@@ -122,7 +122,7 @@ func TestATableMadeAgainWithTheSameFileNames(t *testing.T) {
 
 // Paimon can take back a schema that no snapshot names, and then gives its id to the next.
 func TestASchemaMadeAgainWithTheSameID(t *testing.T) {
-	w := newWorld(t, "paimon", fileLogs)
+	w := newWorld(t, KindNamed("paimon"), fileLogs)
 	Must(0, w.create(t.Context(), "paimon", `[1,1,0]`))(t)
 	first := string(Must(os.ReadFile(filepath.Join(w.name, "schema/schema-0")))(t))
 	renameColumn := func(name string) {

@@ -52,18 +52,18 @@ func (s distantStore) Path(name string) string { return "file://" + s.Store.Path
 
 // world is a folder with at most one table under test.
 type world struct {
-	t      *testing.T
-	format string
-	log    logKind
-	dir    string
+	t    *testing.T
+	kind Kind
+	log  logKind
+	dir  string
 	// place and name find the table.
 	place registry.Place
 	name  string
 	drop  func()
 }
 
-func newWorld(t *testing.T, format string, log logKind) *world {
-	w := &world{t: t, format: format, log: log, dir: t.TempDir()}
+func newWorld(t *testing.T, kind Kind, log logKind) *world {
+	w := &world{t: t, kind: kind, log: log, dir: t.TempDir()}
 	w.name = filepath.Join(w.dir, "t")
 	w.place.Settings.Log, w.drop = log.start()
 	w.place.Settings.Wrap = func(s store.Store) store.Store {
@@ -82,9 +82,9 @@ func newWorld(t *testing.T, format string, log logKind) *world {
 
 // withCatalog has the table go by a name in a catalog, in which there is a namespace for it.
 func (w *world) withCatalog() *world {
-	if w.format == "lance" {
+	if w.kind.Format == "lance" {
 		rows := RowsOf(w.t, "object_id:string,object_type:string,location:string", `["space","namespace",null]`)
-		Must(registry.Place{}.Create(w.t.Context(), w.format, filepath.Join(w.dir, "__manifest"), rows, registry.CreateOptions{}))(w.t)
+		Must(registry.Place{}.Create(w.t.Context(), w.kind.Format, filepath.Join(w.dir, "__manifest"), rows, registry.CreateOptions{}))(w.t)
 	}
 	w.place.Catalog = w.dir
 	w.name = "space.t"
@@ -93,7 +93,7 @@ func (w *world) withCatalog() *world {
 
 // copy returns another world with the same files.
 func (w *world) copy() *world {
-	c := newWorld(w.t, w.format, w.log)
+	c := newWorld(w.t, w.kind, w.log)
 	// No file is ever changed in place, and a link is much cheaper than a copy.
 	Must(0, filepath.WalkDir(w.dir, func(path string, entry fs.DirEntry, err error) error {
 		copied := c.dir + strings.TrimPrefix(path, w.dir)
@@ -117,6 +117,9 @@ func (w *world) remove() { Must(0, os.RemoveAll(w.dir))(w.t) }
 
 func (w *world) create(ctx context.Context, format string, rows ...string) error {
 	options := registry.CreateOptions{MaxRowsPerFile: 3, PartitionBy: []string{"p"}, Options: map[string]string{"manifest.merge-min-count": "2"}}
+	if format == w.kind.Format {
+		options = w.kind.With("k", options)
+	}
 	_, err := w.place.Create(ctx, format, w.name, RowsOf(w.t, columns, rows...), options)
 	return err
 }
@@ -131,9 +134,9 @@ func (w *world) wearWith(n int) *world {
 	for k, p := range []string{"0", "0", "0", "0", "null", "null"} {
 		rows = append(rows, fmt.Sprintf("[%d,%d,%s]", k, n, p))
 	}
-	Must(0, w.create(w.t.Context(), w.format, rows...))(w.t)
+	Must(0, w.create(w.t.Context(), w.kind.Format, rows...))(w.t)
 	f := w.open()
-	if w.format == "lance" {
+	if w.kind.Format == "lance" {
 		f.Index("k")
 	}
 	f.Merge(RowsOf(w.t, columns, `[0,0,0]`, `[1,1,0]`, `[7,1,0]`), On("k", "MATCHED AND s.n = 0 THEN DELETE", UpdateAll, "NOT MATCHED THEN INSERT *"))
@@ -185,8 +188,9 @@ func intercepting(ctx context.Context, i storetest.Interceptor) context.Context 
 // atEveryCall runs a test with a context that has an event happen just before its first
 // storage call, then its second, and so on. Only the calls for which moments is true
 // count. The test must not judge a run in which the event has not happened.
-func atEveryCall(t *testing.T, moments func(storetest.Call) bool, test func(before func(event func()) context.Context, happened func() bool)) {
-	for at := 1; ; at += stride() {
+func atEveryCall(w *world, moments func(storetest.Call) bool, test func(before func(event func()) context.Context, happened func() bool)) {
+	t := w.t
+	for at := w.firstCall(0); ; at += w.stride() {
 		var mu sync.Mutex
 		calls := 0
 		before := func(event func()) context.Context {
@@ -212,12 +216,26 @@ func atEveryCall(t *testing.T, moments func(storetest.Call) bool, test func(befo
 	}
 }
 
-// stride is 1, or with -short samples the calls.
-func stride() int {
-	if testing.Short() {
+// stride samples the calls with -short. The kinds other than a format's default make mostly
+// the same calls, so they always share them out.
+func (w *world) stride() int {
+	switch {
+	case w.kind.IsDefault() && testing.Short():
 		return 7
+	case w.kind.IsDefault():
+		return 1
+	case testing.Short():
+		return 29
 	}
-	return 1
+	return 5
+}
+
+// firstCall is where a sweep starts. It differs from kind to kind, and from sweep to sweep.
+func (w *world) firstCall(sweep int) int {
+	if w.kind.IsDefault() {
+		return 1
+	}
+	return 1 + (sweep+slices.IndexFunc(Kinds, func(k Kind) bool { return k.Name == w.kind.Name }))%w.stride()
 }
 
 // isStep picks the calls before which another writer can make a difference of its own. Those on
@@ -227,7 +245,8 @@ func isStep(call storetest.Call) bool {
 	case "ReadAt", "ReadEnd", "Write", "Close", "Abort":
 		return false
 	case "Open":
-		return !slices.Contains([]string{"data", "manifest", "bucket-0"}, filepath.Base(filepath.Dir(call.Name)))
+		folder := filepath.Base(filepath.Dir(call.Name))
+		return folder != "data" && folder != "manifest" && !strings.HasPrefix(folder, "bucket-")
 	}
 	return true
 }

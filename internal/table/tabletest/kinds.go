@@ -1,0 +1,100 @@
+package tabletest
+
+import (
+	"context"
+	"hash/crc32"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/lakegraft/graft"
+	"github.com/lakegraft/graft/internal/registry"
+)
+
+// Kind is a format and a way in which it keeps rows.
+type Kind struct {
+	Name, Format string
+	// Options are Paimon's table options. In a value, KEY stands for the table's key.
+	Options map[string]string
+	// StableIDs says that a row has an id, which it keeps when it is updated.
+	StableIDs bool
+	// Moves and Replaces say which write modes it has.
+	Moves, Replaces bool
+}
+
+// Kinds has every kind of table that graft writes. The conformance suite, the model's random
+// merges and the races run on all of them. The first of each format is its default.
+var Kinds = []Kind{
+	{Name: "lance", Format: "lance", StableIDs: true, Moves: true, Replaces: true},
+	{Name: "paimon", Format: "paimon", StableIDs: true, Replaces: true},
+	appendKind("append", "deletion-vectors.enabled=false"),
+	appendKind("append-vectors"),
+	appendKind("append-tracked", "row-tracking.enabled=true", "deletion-vectors.enabled=false"),
+	appendKind("append-tracked-vectors", "row-tracking.enabled=true"),
+	appendKind("append-buckets", "bucket=2", "bucket-key=KEY", "deletion-vectors.enabled=false"),
+	appendKind("append-buckets-vectors", "bucket=2", "bucket-key=KEY"),
+}
+
+func appendKind(name string, options ...string) Kind {
+	k := Kind{Name: name, Format: "paimon", Options: optionsOf(options), Moves: true}
+	k.Options["data-evolution.enabled"] = "false"
+	k.StableIDs = k.Options["row-tracking.enabled"] == "true"
+	return k
+}
+
+func optionsOf(settings []string) map[string]string {
+	options := map[string]string{}
+	for _, setting := range settings {
+		key, value, _ := strings.Cut(setting, "=")
+		options[key] = value
+	}
+	return options
+}
+
+// IsDefault says whether this is the kind that its format makes without options.
+func (k Kind) IsDefault() bool { return k.Name == k.Format }
+
+// PaimonKinds are those of Kinds.
+func PaimonKinds() (kinds []Kind) {
+	for _, k := range Kinds {
+		if k.Format == "paimon" {
+			kinds = append(kinds, k)
+		}
+	}
+	return kinds
+}
+
+// InTurn spreads cases that would take too long on every kind. It returns the default kinds
+// and one other, which the name of the case decides.
+func InTurn(name string) []Kind {
+	others := slices.DeleteFunc(slices.Clone(Kinds), Kind.IsDefault)
+	chosen := others[crc32.ChecksumIEEE([]byte(name))%uint32(len(others))]
+	return slices.DeleteFunc(slices.Clone(Kinds), func(k Kind) bool { return !k.IsDefault() && k.Name != chosen.Name })
+}
+
+// With returns o with all that makes a table of this kind, whose rows are told apart by
+// the column key.
+func (k Kind) With(key string, o registry.CreateOptions) registry.CreateOptions {
+	options := map[string]string{}
+	maps.Copy(options, o.Options)
+	for name, value := range k.Options {
+		options[name] = strings.ReplaceAll(value, "KEY", key)
+	}
+	o.Options = options
+	return o
+}
+
+// Create makes a table of this kind. Its key is as in With.
+func (k Kind) Create(t testing.TB, rows graft.Source, key string, o registry.CreateOptions) Fixture {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "t")
+	Must(Place.Create(context.Background(), k.Format, path, rows, k.With(key, o)))(t)
+	return Open(t, path)
+}
+
+// KindNamed returns one of Kinds.
+func KindNamed(name string) Kind {
+	return Kinds[slices.IndexFunc(Kinds, func(k Kind) bool { return k.Name == name })]
+}
