@@ -86,7 +86,7 @@ def test_create_and_add_columns(graft, java, table):
         {"k": k, "doc": "a", "more": "b" if k == 1 else None} for k in range(3)
     ]
     assert table.read()["more"].to_pylist() == [None, b"b", None]
-    changes = graft.run("diff", table, 1, "--on=k", "--output=jsonl").stdout
+    changes = graft.run("diff", table, 1, 2, "--on=k", "--output=jsonl").stdout
     assert changes.count(b"\n") == 1
 
 

@@ -40,7 +40,8 @@ func (t *Type) Holds(name string) bool {
 // listed returns the names in an option that separates them by commas.
 func listed(option string) (names []string) {
 	for name := range strings.SplitSeq(option, ",") {
-		if name = strings.TrimSpace(name); name != "" {
+		name = strings.TrimSpace(name)
+		if name != "" {
 			names = append(names, name)
 		}
 	}
