@@ -59,11 +59,10 @@ def test_pypaimon_carries_the_ids(graft, readers, warehouse, kind):
     readers.check(table, changed(charged(rows, 1), deleted=[3]), filtered="k")
 
 
-def test_branches_are_refused(graft, warehouse):
+def test_fallback_branches_are_refused(graft, warehouse):
     table = warehouse.create(numbered(range(4)), partition_keys=["p"])
     table.open().create_tag("start", 1)
     warehouse.catalog.create_branch("db.t", "x", "start")
-    assert "is a branch" in refused(graft, f"{table}/branch/branch-x", numbered([9]))
     table.alter(SchemaChange.set_option("scan.fallback-branch", "x"))
     assert "scan.fallback-branch" in refused(graft, table, numbered([9]))
 

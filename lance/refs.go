@@ -26,14 +26,7 @@ func (t *Table) OpenBranch(ctx context.Context, name string) (_ *Table, err erro
 // number there, for ScanOptions.Version and the like.
 func (t *Table) Resolve(ctx context.Context, version string) (_ *Table, _ uint64, err error) {
 	defer fault.Recover(&err)
-	ref, err := table.ParseRef(version)
-	if err != nil {
-		return nil, 0, err
-	}
-	branch, number, err := ref.Resolve(ctx, t.dataset)
-	if err == nil {
-		number, err = table.OrNewest(ctx, branch, number)
-	}
+	branch, number, err := table.ResolveText(ctx, t.dataset, version)
 	if err != nil {
 		return nil, 0, err
 	}

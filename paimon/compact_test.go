@@ -116,3 +116,28 @@ func TestCompactAndMergeRace(t *testing.T) {
 		}
 	}
 }
+
+func TestCompactAppendTable(t *testing.T) {
+	t.Parallel()
+	for name, options := range map[string]map[string]string{
+		"plain":    {"row-tracking.enabled": "false"},
+		"tracking": {"row-tracking.enabled": "true"},
+		"bucketed": {"row-tracking.enabled": "false", "bucket": "1", "bucket-key": "k"},
+	} {
+		options["data-evolution.enabled"] = "false"
+		options["deletion-vectors.enabled"] = "true"
+		table := create(t, paimon.CreateOptions{Options: options}, csv("k,n", "0,0"))
+		for _, rows := range [][]string{{"1,0", "2,0", "3,0", "4,0"}, {"5,0"}, {"6,0"}} {
+			must(graft.Append(ctx, table, csv(append([]string{"k,n"}, rows...)...), graft.AppendOptions{}))
+		}
+		must(graft.Merge(ctx, table, csv("k,n", "2,7"), on("k")))
+		columns := map[bool]string{true: "k n _ROW_ID _SEQUENCE_NUMBER", false: "k n"}[name == "tracking"]
+		before := scan(table, columns, "")
+		// The large file stays. In a bucket it keeps the first file from the others.
+		r := compact(t, table, paimon.CompactOptions{TargetRows: 4, DeletedShare: 0.5})
+		expectText(t, []int{r.FilesRemoved, r.FilesAdded}, map[bool]string{true: "[3 1]", false: "[4 1]"}[name == "bucketed"])
+		r = compact(t, table, paimon.CompactOptions{TargetRows: 1})
+		expectText(t, []int64{r.RewrittenRows, r.PurgedRows, r.RenumberedRows}, "[3 1 0]")
+		expect(t, scan(table, columns, ""), before...)
+	}
+}

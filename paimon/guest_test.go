@@ -32,22 +32,21 @@ func TestRowsOfOtherBranchesAreRefused(t *testing.T) {
 	}
 }
 
-func TestFolderOfABranchIsRefused(t *testing.T) {
+func TestFolderOfABranchOpensIt(t *testing.T) {
 	table := stored(t, "empty")
 	branch := inside(table, "branch/branch-x")
 	must(0, os.CopyFS(branch, os.DirFS("testdata/warehouse/db.db/empty")))
 	link := filepath.Join(t.TempDir(), "link")
 	must(0, os.Symlink(branch, link))
 	for _, path := range []string{branch, branch + "/", link, "file://" + branch} {
-		_, err := paimon.Open(ctx, path)
-		says(t, err, graft.ErrUnsupported, "is a branch of the table")
+		expectText(t, must(must(paimon.Open(ctx, path)).Info(ctx)).Branch, "x")
 	}
 	_, _, err := paimon.Create(ctx, inside(table, "branch/branch-new"), csv("k", "1"), paimon.CreateOptions{})
-	says(t, err, graft.ErrUnsupported, "is a branch of the table")
+	says(t, err, graft.ErrInput, "is the place of a branch")
 
 	// The name alone makes no branch.
 	must(0, os.RemoveAll(inside(table, "schema")))
-	must(paimon.Open(ctx, branch))
+	expectText(t, must(must(paimon.Open(ctx, branch)).Info(ctx)).Branch, "main")
 }
 
 func TestOptionsOfANewTableAreChecked(t *testing.T) {
@@ -103,7 +102,7 @@ func TestCommitIDOutlivesEverySnapshotOfGrafts(t *testing.T) {
 			must(graft.Merge(ctx, table, csv("k", "1"), charge))
 			// Another writer commits, and expires all that came before.
 			must(graft.Append(ctx, table, csv("k,p", "0,a"), graft.AppendOptions{}))
-			edit(table, fmt.Sprint("snapshot/snapshot-", version+1), `"properties"`, `"ignored"`)
+			edit(table, fmt.Sprint("snapshot/snapshot-", version+1), `"properties"`, `"logOffsets"`)
 			expire(table, version-1, version)
 			must(table.Cleanup(ctx, paimon.CleanupOptions{Grace: -1}))
 		}

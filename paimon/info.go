@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/paimon/internal/dataset"
 )
 
 // Info describes the newest version of a table.
@@ -25,6 +26,7 @@ type Info struct {
 	Schema        *arrow.Schema     `json:"-"`
 	// Indexes are the global indexes, as "btree on id".
 	Indexes []string `json:"global_indexes"`
+	Branch  string   `json:"branch"`
 }
 
 // Info reads the newest manifests, and no data.
@@ -38,6 +40,7 @@ func (t *Table) Info(ctx context.Context) (info Info, err error) {
 		Version: s.Version(), Fragments: len(s.Fragments()), Files: s.Files(), Schema: s.Declared(), Indexes: s.GlobalIndexes(),
 		PartitionKeys: append([]string{}, s.Definition().PartitionKeys...), Options: maps.Clone(s.Definition().Options),
 	}
+	info.Branch = s.Branch()
 	if info.Version > 0 {
 		info.Time = s.Time()
 	}
@@ -45,4 +48,32 @@ func (t *Table) Info(ctx context.Context) (info Info, err error) {
 		info.Rows, info.DeletedRows = info.Rows+f.Rows-f.Deleted, info.DeletedRows+f.Deleted
 	}
 	return info, nil
+}
+
+// Usage is the space that a table takes.
+type Usage struct {
+	// LiveBytes is the size of the newest version's data files and index files.
+	LiveBytes int64 `json:"bytes_live"`
+	// TotalBytes also has its metadata, other versions and branches, and files of no version.
+	TotalBytes int64 `json:"bytes_total"`
+	// Due lists the upkeep that would make the table markedly smaller or faster.
+	Due []Due `json:"upkeep_due"`
+}
+
+// Due is a command of upkeep, and the reason for it.
+type Due = dataset.Due
+
+// Usage reads the newest manifests, and lists all the table's files.
+func (t *Table) Usage(ctx context.Context) (u Usage, err error) {
+	defer fault.Recover(&err)
+	s, err := t.dataset.At(ctx, 0)
+	if err != nil {
+		return u, err
+	}
+	u.LiveBytes = s.LiveBytes()
+	u.TotalBytes, err = s.TotalBytes(ctx)
+	if err == nil {
+		u.Due, err = s.UpkeepDue(ctx, u.TotalBytes)
+	}
+	return u, err
 }

@@ -49,12 +49,19 @@ func newTable(ctx context.Context, path string, settings tablebase.Settings) (*T
 	if err != nil {
 		return nil, err
 	}
-	return &Table{table.NewHandle(d), scan.Source(d.AsSource()), d}, nil
+	return publicTable(d), nil
+}
+
+func publicTable(d *dataset.Table) *Table {
+	return &Table{table.NewHandle(d), scan.Source(d.AsSource()), d}
 }
 
 // everyManifest is the cache for an operation that loads one version after another. Each
 // has most manifests of the one before.
 const everyManifest = math.MaxInt64
+
+// noManifests is the cache for an operation that reads each manifest once.
+const noManifests = -1
 
 // reopened returns the table without what it has kept, for an operation that must see
 // every file as it is now, or that would push out all that is kept.

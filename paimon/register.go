@@ -5,6 +5,8 @@ import (
 
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/registry"
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/paimon/internal/dataset"
 )
 
 func init() {
@@ -26,6 +28,13 @@ func init() {
 				_, rows, err = create(ctx, name, source, options, p.Settings)
 			}
 			return rows, err
+		},
+		Public: func(t table.Table) (registry.Table, bool) {
+			d, ok := t.(*dataset.Table)
+			if !ok {
+				return nil, false
+			}
+			return publicTable(d), true
 		},
 		Tables: func(ctx context.Context, p registry.Place) ([]CatalogEntry, error) { return catalogAt(p).Tables(ctx) },
 	})

@@ -28,6 +28,10 @@ type (
 	CleanupOptions = table.CleanupOptions
 	// CleanupResult is what Cleanup removed.
 	CleanupResult = table.CleanupResult
+	// Tag is a name for one version of one branch.
+	Tag = table.Tag
+	// Branch describes a branch.
+	Branch = table.Branch
 	// CatalogEntry is one table of a catalog.
 	CatalogEntry = table.CatalogEntry
 )

@@ -43,11 +43,11 @@ func (t *Table) Restore(ctx context.Context, version uint64, options RestoreOpti
 	return commit.Restore(ctx, d, d.At, version, options)
 }
 
-// Cleanup removes the files that failed merges and appends of graft's have left.
-// Old versions, and the files of other writers, are for Paimon's own procedures.
+// Cleanup expires the old snapshots of this branch, and removes the files that no snapshot,
+// tag or branch needs. It spares what a consumer has yet to read.
 func (t *Table) Cleanup(ctx context.Context, options CleanupOptions) (r CleanupResult, err error) {
 	defer fault.Recover(&err)
-	d, err := t.reopened(ctx, 0)
+	d, err := t.reopened(ctx, noManifests)
 	if err != nil {
 		return r, err
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -118,45 +117,6 @@ func TestCommitIDOutlivesItsSnapshot(t *testing.T) {
 	expect(t, scan(table, "k", "k > 2"), "7")
 }
 
-func TestCleanup(t *testing.T) {
-	table := stored(t, "types")
-	must(graft.Merge(ctx, table, csv("k,text", "0,x", "1,", "9,y"), on("k", "MATCHED AND s.k = 1 THEN DELETE", update, "NOT MATCHED THEN INSERT *")))
-	for _, foreign := range []string{"bucket-0/data-0123-0.parquet", "manifest/manifest-0123-0", "notes.txt"} {
-		must(0, os.WriteFile(inside(table, foreign), nil, 0o666))
-	}
-	kept, snapshot := files(table, ""), must(os.ReadFile(inside(table, "snapshot/snapshot-4")))
-	clean := func(options paimon.CleanupOptions) paimon.CleanupResult { return must(table.Cleanup(ctx, options)) }
-	expect(t, clean(paimon.CleanupOptions{Grace: -1}).Files)
-
-	// Without its snapshot, a merge's files are those of a failed one, unless a copy of it remains.
-	expire(table, 4)
-	for _, holder := range []string{"tag/tag-kept", "branch/branch-b/snapshot/snapshot-4", "changelog/changelog-4"} {
-		must(0, os.MkdirAll(filepath.Dir(inside(table, holder)), 0o777))
-		must(0, os.WriteFile(inside(table, holder), snapshot, 0o666))
-		expect(t, clean(paimon.CleanupOptions{Grace: -1}).Files)
-		must(0, os.Remove(inside(table, holder)))
-	}
-	doomed := slices.DeleteFunc(slices.Clone(kept), func(name string) bool { return !strings.Contains(name, "graft-") })
-	if r := clean(paimon.CleanupOptions{}); len(r.Files) > 0 || r.YoungFiles != len(doomed) {
-		t.Fatalf("got %+v", r)
-	}
-	expect(t, clean(paimon.CleanupOptions{Grace: -1, DryRun: true}).Files, doomed...)
-	expect(t, clean(paimon.CleanupOptions{Grace: -1}).Files, doomed...)
-	expect(t, clean(paimon.CleanupOptions{Grace: -1}).Files)
-	expect(t, scan(table, "", ""), lines(asRead("types"))...)
-}
-
-func TestCleanupSparesLinksAndInnerTables(t *testing.T) {
-	t.Parallel()
-	table := create(t, paimon.CreateOptions{}, csv("k", "1"))
-	if _, _, err := paimon.CreateHookable(ctx, inside(table, "inner"), csv("k", "2"), paimon.CreateOptions{}); err != nil {
-		t.Fatal(err)
-	}
-	moved := filepath.Join(t.TempDir(), "snapshot")
-	must(0, errors.Join(os.Rename(inside(table, "snapshot/snapshot-1"), moved), os.Symlink(moved, inside(table, "snapshot/snapshot-1"))))
-	expect(t, must(table.Cleanup(ctx, paimon.CleanupOptions{Grace: -1})).Files)
-}
-
 func TestCreateThatFailsAfterItsSchema(t *testing.T) {
 	t.Parallel()
 	path := filepath.Join(t.TempDir(), "t")
@@ -182,12 +142,12 @@ func TestRestore(t *testing.T) {
 	must(table.Restore(ctx, 1, paimon.RestoreOptions{}))
 	must(graft.Merge(ctx, table, csv("k", "8"), on("k")))
 	expect(t, scan(table, "k _ROW_ID", ""), "0 0", "1 1", "2 2", "3 3", "8 5")
-	expect(t, files(table, "-restored-1"))
+	expect(t, named(table, "-restored-1"))
 
 	// Paimon's expiry would remove the files that the first restore dropped.
 	must(table.Restore(ctx, 3, paimon.RestoreOptions{}))
 	expect(t, scan(table, "", ""), lines(asRead("types"))...)
-	if history := must(table.History(ctx)); len(files(table, "-restored-3")) != 1 || history[6].Operation != "restore" || history[6].Rows != 3 {
+	if history := must(table.History(ctx)); len(named(table, "-restored-3")) != 1 || history[6].Operation != "restore" || history[6].Rows != 3 {
 		t.Fatalf("got %+v and %v", history, files(table, ""))
 	}
 	must(table.Verify(ctx, paimon.VerifyOptions{}))

@@ -43,11 +43,7 @@ func newBranchCommand(term *terminal) *cobra.Command {
 			}
 			rows := [][]string{{"BRANCH", "VERSION", "FROM", "CREATED"}}
 			for _, b := range branches {
-				newest := "unfinished"
-				if b.Version > 0 {
-					newest = strconv.FormatUint(b.Version, 10)
-				}
-				rows = append(rows, []string{b.Name, newest, fmt.Sprintf("%s:%d", b.Parent, b.ParentVersion), b.Created.Format(time.RFC3339)})
+				rows = append(rows, describeBranch(b))
 			}
 			return term.result(map[string]any{"branches": branches}, columns(rows))
 		})),
@@ -57,4 +53,20 @@ func newBranchCommand(term *terminal) *cobra.Command {
 	drop.Long = "Remove a branch, with its versions and the files that it wrote. That cannot be\nundone. Its tags, and the branches that were made from it, must be dropped first."
 	drop.Example = "  graft branch drop users.lance staging"
 	return newGroup("branch", "Create, list and drop branches", create, list, drop)
+}
+
+func describeBranch(b table.Branch) []string {
+	newest, from, created := "unfinished", "-", "-"
+	if b.Version > 0 {
+		newest = strconv.FormatUint(b.Version, 10)
+	} else if b.Empty {
+		newest = "empty"
+	}
+	if b.ParentVersion > 0 {
+		from = fmt.Sprintf("%s:%d", b.Parent, b.ParentVersion)
+	}
+	if !b.Created.IsZero() {
+		created = b.Created.Format(time.RFC3339)
+	}
+	return []string{b.Name, newest, from, created}
 }

@@ -28,7 +28,8 @@ version may belong to a running writer, so it stays until --grace has passed,
 whatever --older-than is. A shallow clone elsewhere is not seen: tag the version
 that it was made from. Each branch is cleaned up on its own, with --branch.
 
-Of a Paimon table only the files of graft's failed merges are removed.
+A Paimon table also keeps what its consumers have yet to read and, unless
+--older-than is given, the snapshots that its retention options ask for.
 
 An AGE is a number and a unit: 0s, 90m, 12h, 7d, 2w.`,
 		Example: `  graft cleanup users.lance --dry-run

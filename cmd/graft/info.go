@@ -13,13 +13,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/base/size"
 	"github.com/lakegraft/graft/internal/blob"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/paimon"
 )
 
 func newInfoCommand(term *terminal) *cobra.Command {
-	return &cobra.Command{
+	var skipUsage bool
+	command := &cobra.Command{
 		Use:     "info TABLE",
 		Short:   "Show a table's schema, size, indexes and feature flags",
 		Example: "  graft info users.lance",
@@ -34,7 +36,14 @@ func newInfoCommand(term *terminal) *cobra.Command {
 				if err != nil {
 					return err
 				}
-				d := paimonDescription{"paimon", info, paimonColumns(info.Schema)}
+				d := paimonDescription{Format: "paimon", Info: info, Columns: paimonColumns(info.Schema)}
+				if !skipUsage {
+					usage, err := t.Usage(ctx)
+					if err != nil {
+						return err
+					}
+					d.Usage = &usage
+				}
 				return term.result(d, d.String())
 			}
 			info, err := table.(*lance.Table).Info(ctx)
@@ -45,6 +54,10 @@ func newInfoCommand(term *terminal) *cobra.Command {
 			return term.result(d, d.String())
 		}),
 	}
+	// Python asks for the columns before a merge, and must not wait for a listing of all files.
+	command.Flags().BoolVar(&skipUsage, "skip-usage", false, "")
+	command.Flags().Lookup("skip-usage").Hidden = true
+	return command
 }
 
 type lanceDescription struct {
@@ -56,6 +69,7 @@ type lanceDescription struct {
 type paimonDescription struct {
 	Format string `json:"format"`
 	paimon.Info
+	*paimon.Usage
 	Columns []columnInfo `json:"columns"`
 }
 
@@ -167,6 +181,15 @@ func flagTable(flags []lance.FeatureFlag) string {
 
 func (d paimonDescription) String() string {
 	lines := append(overview("Paimon, data evolution", d.Version, d.Time, d.Rows, d.DeletedRows, d.Fragments), []string{"data files", number(d.Files)})
+	if d.Branch != "main" {
+		lines = slices.Insert(lines, 1, []string{"branch", d.Branch})
+	}
+	if d.Usage != nil {
+		lines = append(lines, []string{"size", size.Format(d.LiveBytes) + " live, " + size.Format(d.TotalBytes) + " in all"})
+		for _, due := range d.Due {
+			lines = append(lines, []string{"upkeep due", due.Command + ": " + due.Reason})
+		}
+	}
 	if len(d.PartitionKeys) > 0 {
 		lines = append(lines, []string{"partitioned by", strings.Join(d.PartitionKeys, ", ")})
 	}

@@ -60,9 +60,20 @@ func Has(ctx context.Context, log Log, h Head) (bool, error) {
 	return err == nil && now.Is(h), err
 }
 
+// Outliving is a Snapshot that can outlive its place in the log, as a tagged one of Paimon's does.
+type Outliving interface {
+	// IsPresent says whether what the snapshot was read from is still there.
+	IsPresent(ctx context.Context) (bool, error)
+}
+
 // CheckPresent fails with a conflict if a table no longer has the version of s.
-func CheckPresent(ctx context.Context, t Table, s Snapshot) error {
-	present, err := Has(ctx, t.Log(), s.Head())
+func CheckPresent(ctx context.Context, t Table, s Snapshot) (err error) {
+	var present bool
+	if outliving, ok := s.(Outliving); ok {
+		present, err = outliving.IsPresent(ctx)
+	} else {
+		present, err = Has(ctx, t.Log(), s.Head())
+	}
 	if err == nil && !present {
 		return fault.Conflict("version %d of %s has just expired or been removed by a cleanup, or the table was made again; graft history lists the versions that it has now", s.Version(), t.Store().Path(""))
 	}

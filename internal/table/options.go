@@ -63,7 +63,8 @@ type VerifyResult struct {
 // CleanupOptions are the settings of Cleanup. For both durations zero means seven
 // days, and a negative one means none.
 type CleanupOptions struct {
-	// OlderThan is the age at which a Lance version is removed. Paimon refuses any but zero.
+	// OlderThan is the age at which a version is removed. With zero, a Paimon table also
+	// keeps what its retention options say. Any other value overrides those.
 	OlderThan time.Duration
 	// Grace is the age at which a file that belongs to no version is removed. It
 	// must be longer than any writer takes from its first file to its commit.

@@ -24,11 +24,13 @@ type Tag struct {
 // Branch is a sequence of versions that began as a copy of one version of its parent.
 type Branch struct {
 	Name string `json:"name"`
-	// Version is the branch's newest, or 0 if its creation is unfinished.
+	// Version is the branch's newest, or 0 if it is Empty or its creation is unfinished.
 	Version       uint64    `json:"version"`
 	Parent        string    `json:"parent"`
 	ParentVersion uint64    `json:"parent_version"`
-	Created       time.Time `json:"created"`
+	Created       time.Time `json:"created,omitzero"`
+	// Empty says that it has a schema and no version yet, as Paimon can make a branch.
+	Empty bool `json:"empty,omitempty"`
 	// Warnings, of a branch that was just created, say how another writer could damage it.
 	Warnings []string `json:"warnings,omitempty"`
 }
@@ -55,7 +57,7 @@ func BranchedOf(t Table) (Branched, error) {
 	if b, ok := t.(Branched); ok {
 		return b, nil
 	}
-	return nil, fault.Unsupported("graft has tags and branches only for Lance tables, and %s is Paimon's; give a version by its number, and use Paimon for tags and branches", t.Location())
+	return nil, fault.Unsupported("the format of %s has no tags and branches that graft knows; give a version by its number", t.Location())
 }
 
 // BranchSnapshot is a Snapshot of a Branched table. Both methods take a snapshot of
@@ -134,6 +136,20 @@ func (r Ref) Resolve(ctx context.Context, t Table) (Table, uint64, error) {
 	}
 	branch, err := branched.OpenBranch(ctx, r.Branch)
 	return branch, r.Version, err
+}
+
+// ResolveText is ParseRef, Resolve and OrNewest in one.
+func ResolveText(ctx context.Context, t Table, text string) (Table, uint64, error) {
+	ref, err := ParseRef(text)
+	if err != nil {
+		return nil, 0, err
+	}
+	branch, version, err := ref.Resolve(ctx, t)
+	if err != nil {
+		return nil, 0, err
+	}
+	version, err = OrNewest(ctx, branch, version)
+	return branch, version, err
 }
 
 // OrNewest returns a version's number, which for 0 is that of the table's newest.

@@ -277,11 +277,12 @@ class Table:
         """Join small fragments. With purge, also rewrite all that holds a deleted or superseded value."""
         return self._connection.change("compact", keywords(locals()))
 
-    def cleanup(self, *, older_than: str = "7d", grace: str = "7d", dry_run: bool = False) -> dict[str, Any]:
-        """Remove the versions of at least older_than, and the files of no version from the age grace on."""
-        # 7d is the command's default too, and a Paimon table refuses the flag.
-        age = None if older_than == "7d" else older_than
-        return self._connection.change("cleanup", {"older_than": age, "grace": grace, "dry_run": dry_run})
+    def cleanup(self, *, older_than: str | None = None, grace: str = "7d", dry_run: bool = False) -> dict[str, Any]:
+        """Remove the versions of at least older_than, and the files of no version from the age grace on.
+
+        Without older_than, versions stay for 7 days, and for as long as a Paimon table's retention options say.
+        """
+        return self._connection.change("cleanup", {"older_than": older_than, "grace": grace, "dry_run": dry_run})
 
     def create_index(
         self,

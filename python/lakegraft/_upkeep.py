@@ -24,7 +24,7 @@ def compact(
 def cleanup(
     table: Target,
     *,
-    older_than: str = "7d",
+    older_than: str | None = None,
     grace: str = "7d",
     dry_run: bool = False,
     branch: str | None = None,

@@ -89,7 +89,7 @@ def merge_into(
         raise InputError("a key column with = in its name needs lakegraft.sql")
     table, storage = _locate(target, catalog_options), _storage(catalog_options)
     environment = storage_environment(storage)
-    columns = [column["name"] for column in run("info", ["--", table], Processes(environment))["columns"]]
+    columns = [column["name"] for column in run("info", ["--skip-usage", "--", table], Processes(environment))["columns"]]
     if isinstance(source, str):
         source = _locate(source, catalog_options)
     itself = isinstance(source, str) and source == table and keys == {_ROW_ID: _ROW_ID}

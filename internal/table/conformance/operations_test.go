@@ -107,10 +107,10 @@ var operations = []operation{
 	{name: "index optimize", only: "lance", run: func(ctx context.Context, _ *world, f Fixture) error {
 		return errorOf(f.OptimizeIndexes(ctx, lance.OptimizeOptions{Mode: "merge"}))
 	}},
-	{name: "compact", needs: replaces, run: func(ctx context.Context, _ *world, f Fixture) error {
+	{name: "compact", onEveryKind: true, run: func(ctx context.Context, _ *world, f Fixture) error {
 		return errorOf(f.Compact(ctx, lance.CompactOptions{}))
 	}},
-	{name: "purge", needs: replaces, run: func(ctx context.Context, _ *world, f Fixture) error {
+	{name: "purge", run: func(ctx context.Context, _ *world, f Fixture) error {
 		return errorOf(f.Compact(ctx, lance.CompactOptions{Purge: true}))
 	}},
 	{name: "staged parts", only: "lance", once: true, mayConflict: true, run: commitParts},
@@ -119,9 +119,7 @@ var operations = []operation{
 // withGarbage is wear, and then files that a cleanup can remove.
 func withGarbage(w *world) *world {
 	f := w.wear().open()
-	if w.kind.Format == "lance" {
-		Must(f.Compact(w.t.Context(), lance.CompactOptions{}))(w.t)
-	}
+	Must(f.Compact(w.t.Context(), lance.CompactOptions{}))(w.t)
 	snapshot := Must(table.Of(f).Latest(w.t.Context()))(w.t)
 	abandoned := Must(snapshot.NewRows(w.t.Context(), table.Limits{}))(w.t)
 	Must(0, abandoned.Write(BatchOf(w.t, SchemaOf(columns), `[8,8,0]`).Columns(), nil))(w.t)

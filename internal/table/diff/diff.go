@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -103,8 +104,8 @@ var errStopped = errors.New("the reader was released")
 func (d *differ) chooseKey(ctx context.Context) (err error) {
 	if d.across {
 		for _, side := range d.sides {
-			if _, ok := side.(table.BranchSnapshot); !ok {
-				return fault.Input("the two tables of a diff must be branches of one Lance table")
+			if _, ok := side.(table.BranchSnapshot); !ok || reflect.TypeOf(side) != reflect.TypeOf(d.sides[before]) {
+				return fault.Input("the two tables of a diff must be branches of one table")
 			}
 		}
 	}

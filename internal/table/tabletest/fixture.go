@@ -15,6 +15,7 @@ import (
 	"github.com/lakegraft/graft"
 	"github.com/lakegraft/graft/internal/registry"
 	"github.com/lakegraft/graft/internal/store/storetest"
+	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/tablebase"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/paimon"
@@ -177,8 +178,8 @@ func (f Fixture) MustVerify() {
 // Branch creates a branch from the newest version, and opens it.
 func (f Fixture) Branch(name string) Fixture {
 	f.T.Helper()
-	Must(f.Lance().CreateBranch(context.Background(), name, 0))(f.T)
-	branch := Must(f.Lance().OpenBranch(context.Background(), name))(f.T)
+	Must(Must(table.BranchedOf(table.Of(f)))(f.T).CreateBranch(context.Background(), name, 0))(f.T)
+	branch := Must(registry.OpenBranch(context.Background(), f.Table, name))(f.T)
 	return Fixture{Table: branch, T: f.T, Path: branch.Path()}
 }
 
@@ -197,8 +198,5 @@ func (f Fixture) Files() (names []string) {
 
 // Everything has a cleanup remove all that it may.
 func (f Fixture) Everything() lance.CleanupOptions {
-	if f.IsPaimon() {
-		return lance.CleanupOptions{Grace: time.Nanosecond}
-	}
 	return lance.CleanupOptions{OlderThan: time.Nanosecond, Grace: time.Nanosecond}
 }

@@ -179,7 +179,7 @@ func (t *Table) removeFiles(ctx context.Context) error {
 		isManifest := func(name string) bool { return path.Dir(name) == VersionsDir && path.Ext(name) == ".manifest" }
 		manifests := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !isManifest(name) })
 		if len(manifests) > 0 {
-			if err := RemoveDurably(ctx, t.Store(), manifests...); err != nil {
+			if err := store.RemoveDurably(ctx, t.Store(), manifests...); err != nil {
 				return err
 			}
 			continue

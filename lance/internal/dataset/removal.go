@@ -6,12 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
-	"path"
 	"slices"
 	"strings"
 
 	"github.com/lakegraft/graft/internal/base/fault"
-	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/commit"
@@ -82,17 +80,4 @@ func (t *Table) checkStays(ctx context.Context, head table.Head) error {
 		return fault.Conflict("version %d of %s has just been removed; graft history lists those that are left", head.Version, root.Path(""))
 	}
 	return err
-}
-
-// RemoveDurably removes files of one folder so that a power failure does not bring them back.
-func RemoveDurably(ctx context.Context, root store.Store, names ...string) error {
-	if err := pool.Each(ctx, store.Requests(), names, root.Delete); err != nil || len(names) == 0 || store.IsRemote(root) {
-		return err
-	}
-	// A durable write in their folder makes the removals durable too.
-	barrier := path.Dir(names[0]) + "/." + rand.Text() + ".tmp"
-	if err := store.WriteAll(ctx, root, barrier, nil); err != nil {
-		return err
-	}
-	return root.Delete(ctx, barrier)
 }

@@ -110,7 +110,7 @@ func dropRef(ctx context.Context, root store.Store, file, what string) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if err := RemoveDurably(context.WithoutCancel(ctx), root, file); err != nil {
+	if err := store.RemoveDurably(context.WithoutCancel(ctx), root, file); err != nil {
 		return fault.Unknown("the store did not confirm that %s is dropped (%s); drop it again", what, err.Error())
 	}
 	return nil

@@ -240,5 +240,5 @@ func (c *cleanup) removeVersions(ctx context.Context, t *dataset.Table, expired 
 		names = append(names, v.manifest.Name)
 	}
 	// No manifest may come back without its files after a power failure.
-	return expired, dataset.RemoveDurably(ctx, c.store, names...)
+	return expired, store.RemoveDurably(ctx, c.store, names...)
 }

@@ -2,40 +2,134 @@ package dataset
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"path/filepath"
 	"strings"
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/store/layout"
+	"github.com/lakegraft/graft/internal/table"
 )
 
-// checkNoBranch refuses the folder of a branch. It has schemas and snapshots like a
-// table's, but its manifests and data files lie in the folder of the table.
-func (t *Table) checkNoBranch(ctx context.Context) error {
-	path := t.store.Path("")
+var _ table.Branched = (*Table)(nil)
+
+// branchOf says that a Table is a branch, and of which table.
+type branchOf struct {
+	name string
+	main *Table
+}
+
+const branchPrefix = branchDir + "/branch-"
+
+// branchFolder is where a branch is in the table's folder: empty, or with a slash at its end.
+func branchFolder(branch string) string {
+	if branch == table.MainBranch {
+		return ""
+	}
+	return branchPrefix + branch + "/"
+}
+
+func (t *Table) folder() string { return branchFolder(t.branchName()) }
+
+func (t *Table) branchName() string {
+	if t.branch == nil {
+		return table.MainBranch
+	}
+	return t.branch.name
+}
+
+// Branch names the branch that the version is on.
+func (s *Snapshot) Branch() string { return s.branchName() }
+
+func (t *Table) mainBranch() *Table {
+	if t.branch == nil {
+		return t
+	}
+	return t.branch.main
+}
+
+// asBranch returns t, which was opened by the folder of a branch, as that branch.
+func (t *Table) asBranch(name string, main *Table) *Table {
+	branch := *t
+	branch.branch = &branchOf{name, main}
+	return branch.withBase(t.Table)
+}
+
+// findOwner returns t itself or, if its location is the folder of a branch, that branch.
+func (t *Table) findOwner(ctx context.Context) (*Table, error) {
+	location := t.store.Path("")
 	if !store.IsRemote(t.store) {
-		path = filepath.ToSlash(store.RealPath(path))
+		location = filepath.ToSlash(store.RealPath(location))
 	}
-	at := strings.LastIndex(path, "/branch/branch-")
+	at := strings.LastIndex(location, "/"+branchPrefix)
 	if at < 0 {
-		return nil
+		return t, nil
 	}
-	owner, err := t.StoreAt(ctx, path[:at+1])
+	main, err := openFolder(ctx, location[:at], t.Settings())
 	if err != nil {
-		return err
+		return nil, err
 	}
-	isTable, err := layout.Paimon.IsAt(ctx, owner)
+	isTable, err := layout.Paimon.IsAt(ctx, main.store)
 	if err != nil || !isTable {
-		return err
+		return t, err
 	}
-	return fault.Unsupported("%s is a branch of the table %s, and graft works only on the main branch; name the table, or use Paimon for the branch", t.store.Path(""), path[:at])
+	return t.asBranch(strings.TrimRight(location[at+len("/"+branchPrefix):], "/"), main), nil
+}
+
+// branchAt returns a branch of the table, which need not exist. It touches no storage.
+func (t *Table) branchAt(ctx context.Context, name string) (*Table, error) {
+	main := t.mainBranch()
+	switch name {
+	case t.branchName():
+		return t, nil
+	case table.MainBranch:
+		return main, nil
+	}
+	if err := checkRefName("branch", name); err != nil {
+		return nil, err
+	}
+	branch, err := openFolder(ctx, main.store.Path(branchPrefix+name), main.Settings())
+	if err != nil {
+		return nil, err
+	}
+	return branch.asBranch(name, main), nil
+}
+
+// OpenBranch implements table.Branched.
+func (t *Table) OpenBranch(ctx context.Context, name string) (table.Table, error) {
+	branch, err := t.branchAt(ctx, name)
+	if err == nil && branch != t && branch.branch != nil {
+		err = branch.Check(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return branch, nil
+}
+
+// checkBranch fails with fs.ErrNotExist unless the branch t is there, and whole.
+func (t *Table) checkBranch(ctx context.Context) error {
+	root := t.branch.main.store
+	b, err := t.readBranch(ctx, t.branch.name)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return errNoBranch(root, t.branch.name)
+	case err == nil && b.unfinished:
+		return fault.Absent("the branch %q of %s is being created or dropped; if that was cut short, drop it", b.name, root.Path(""))
+	}
+	return err
+}
+
+func errNoBranch(root store.Store, name string) error {
+	return fault.Absent("%s has no branch %q; graft branch list shows the branches, and graft branch create makes one", root.Path(""), name)
 }
 
 // checkNoFallback refuses a table whose readers take some partitions from another
 // branch. graft would not see their rows, and an insert could hide them.
 func (s *Snapshot) checkNoFallback() error {
-	for _, key := range []string{"scan.fallback-branch", "scan.primary-branch"} {
+	for _, key := range fallbackOptions {
 		if !s.schema.Is(key, "", "") {
 			return s.errFallback(key)
 		}
@@ -46,6 +140,8 @@ func (s *Snapshot) checkNoFallback() error {
 	return nil
 }
 
+var fallbackOptions = []string{"scan.fallback-branch", "scan.primary-branch"}
+
 func (s *Snapshot) errFallback(option string) error {
-	return fault.Unsupported("%s has the option %s, so some of its rows come from another branch, and graft works only on the main branch; use Paimon, or reset that option", s.store.Path(""), option)
+	return fault.Unsupported("%s has the option %s, so some of its rows come from another branch, and graft works on one branch at a time; use Paimon, or reset that option", s.store.Path(""), option)
 }

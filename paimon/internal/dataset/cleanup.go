@@ -3,10 +3,8 @@ package dataset
 import (
 	"cmp"
 	"context"
-	"errors"
-	"io/fs"
+	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -14,117 +12,168 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/store"
-	"github.com/lakegraft/graft/internal/store/layout"
 	"github.com/lakegraft/graft/internal/table"
-	"github.com/lakegraft/graft/paimon/internal/meta"
+	"github.com/lakegraft/graft/paimon/internal/schema"
 )
 
-const tagDir = "tag"
+// A cleanup takes no lock, and removes only what its own listing has shown. Its order is:
+//
+//  1. List the snapshots, and then all files.
+//  2. Read the snapshots, changelog entries and tags of all branches (inventory.go).
+//  3. Remove the expired snapshot files, oldest first (expire.go).
+//  4. Read whatever has been added to those of step 2.
+//  5. Remove the files that none of them needs.
+//
+// So every snapshot that is there is whole, wherever the cleanup stops. Three rules make it
+// safe beside other processes.
+//
+// A file that no metadata mentions may be a running writer's, and stays for the grace period.
+//
+// A writer makes sure that its base is the newest snapshot, and then stores the next. If that
+// next one had meanwhile come and been removed, the writer would succeed unseen. But by then
+// it has written files. So the snapshots that are younger than a recent such file stay.
+//
+// A tag is a copy of a snapshot. A new branch, and a restore that brings files back, begin
+// by storing one. Each stores its tag and then checks that the snapshot is still there. So
+// either step 4 sees the tag, or its creator sees that it came too late.
 
-var (
-	// snapshotFiles matches the files from which all that a table needs can be reached.
-	snapshotFiles = regexp.MustCompile(`^(branch/.+/)?(snapshot/snapshot-\d+|changelog/changelog-\d+|tag/tag-[^/]+)$`)
-	// graftFiles matches the data, index and manifest files that graft writes, and what it
-	// keeps only for the span of a merge or a commit.
-	graftFiles = regexp.MustCompile(`(^manifest|^index|(^|/)bucket-\d+)/[^/]*` + nameMarker + `[0-9a-f-]{36}-0(\.parquet)?$|^` + layout.ExchangeDir + `/|^(snapshot|schema)/\.[A-Z2-7]+\.tmp$`)
-)
-
-// Cleanup removes the files of graft's that no snapshot, tag or branch needs, once
-// they are older than the grace period. The table must be newly opened.
-func (t *Table) Cleanup(ctx context.Context, options table.CleanupOptions) (r table.CleanupResult, err error) {
-	const expiry = "Paimon's own procedure expire_snapshots removes old versions"
-	if options.OlderThan != 0 {
-		return r, fault.Unsupported("--older-than is for Lance tables; %s, and graft cleanup only the files of failed merges", expiry)
-	}
-	grace := cmp.Or(options.Grace, table.DefaultAge)
-	// A table of another kind is refused.
-	if _, err := t.At(ctx, 0); err != nil {
-		return r, err
-	}
-	start := time.Now()
-	objects, err := t.store.Walk(ctx, "")
-	if err != nil {
-		return r, err
-	}
-	needed, err := t.filesInUse(ctx)
-	if err != nil {
-		return r, err
-	}
-	for _, o := range slices.Clone(objects) {
-		if inner, ok := strings.CutSuffix(o.Name, "/"+schemaPrefix+"0"); ok { // another table lies in this one's folder
-			objects = slices.DeleteFunc(objects, func(o store.Object) bool { return strings.HasPrefix(o.Name, inner+"/") })
-		}
-	}
-	r = table.NewCleanupResult()
-	r.Notes = []string{expiry}
-	for _, o := range objects {
-		switch {
-		case !graftFiles.MatchString(o.Name) || needed[path.Base(o.Name)]:
-		case grace > 0 && start.Sub(o.Modified) < grace:
-			r.YoungFiles++
-		default:
-			table.AddRemoved(&r, o)
-		}
-	}
-	slices.Sort(r.Files)
-	if options.DryRun {
-		return r, nil
-	}
-	return r, pool.Each(ctx, store.Requests(), r.Files, t.store.Delete)
+type cleanup struct {
+	*Table
+	table.CleanupOptions
+	result table.CleanupResult
+	*inventory
+	schema *schema.Schema
+	own    ownFiles
+	start  time.Time
+	// objects are all the files of all branches, by name.
+	objects []store.Object
+	// removed has the roots that this cleanup removes.
+	removed map[string]bool
 }
 
-// filesInUse returns the base names of all files in use. It reads the snapshots first,
-// because one may be copied to a tag or a changelog just before it expires.
-func (t *Table) filesInUse(ctx context.Context) (needed map[string]bool, err error) {
-	needed = map[string]bool{}
-	var visit func(dir string) error
-	visit = func(dir string) error {
-		entries, err := t.store.List(ctx, dir) // which, unlike Walk, follows links
-		for i := 0; i < len(entries) && err == nil; i++ {
-			if name := dir + "/" + entries[i].Name; entries[i].Dir {
-				err = visit(name)
-			} else if snapshotFiles.MatchString(name) {
-				err = t.addFilesOf(ctx, name, needed)
-			}
-		}
+// Cleanup expires the snapshots of one branch, and removes the files that no branch needs.
+// The table must be newly opened.
+func (t *Table) Cleanup(ctx context.Context, options table.CleanupOptions) (table.CleanupResult, error) {
+	options.Grace = cmp.Or(options.Grace, table.DefaultAge)
+	c := &cleanup{
+		Table: t, CleanupOptions: options, result: table.NewCleanupResult(), inventory: newInventory(t.mainBranch()),
+		start: time.Now(), removed: map[string]bool{},
+	}
+	if err := c.run(ctx); err != nil {
+		return table.CleanupResult{}, err
+	}
+	return c.result, nil
+}
+
+func (c *cleanup) run(ctx context.Context) error {
+	newest, err := c.Log().Latest(ctx)
+	if err != nil {
 		return err
 	}
-	for _, dir := range []string{"snapshot", "changelog", tagDir, "branch"} {
-		if err := visit(dir); err != nil {
-			return nil, err
+	if err := c.survey(ctx); err != nil {
+		return err
+	}
+	expired, err := c.chooseExpired(ctx, newest)
+	if err != nil {
+		return err
+	}
+	tags, err := c.chooseTags(ctx, newest.Version)
+	if err != nil {
+		return err
+	}
+	if !c.DryRun {
+		if err := c.expire(ctx, newest, expired, tags); err != nil {
+			return err
 		}
 	}
-	return needed, nil
-}
-
-// addFilesOf adds the base names of all that a snapshot leads to. The files that it
-// removes count too, since a reader of its changes needs them.
-func (t *Table) addFilesOf(ctx context.Context, root string, needed map[string]bool) error {
-	data, err := store.ReadAll(ctx, t.store, root)
-	if errors.Is(err, fs.ErrNotExist) { // it has expired meanwhile
+	for _, r := range slices.Concat(expired, tags) {
+		if r.dir == snapshotDir {
+			c.result.Versions = append(c.result.Versions, r.head.ID)
+		}
+		object, _ := c.object(r.name)
+		table.AddRemoved(&c.result, object)
+	}
+	roots := len(c.result.Files)
+	table.AddRemoved(&c.result, c.chooseFiles()...)
+	if c.DryRun {
 		return nil
-	} else if err != nil {
-		return err
 	}
-	h, err := t.parseHead(table.Head{Name: root, Data: data})
+	return pool.Each(ctx, store.Requests(), c.result.Files[roots:], c.main.store.Delete)
+}
+
+// survey lists the files, and reads the schema and the roots.
+func (c *cleanup) survey(ctx context.Context) (err error) {
+	c.objects, err = c.main.store.Walk(ctx, "")
 	if err != nil {
 		return err
 	}
-	needed[h.Base], needed[h.Delta], needed[h.IndexManifest] = true, true, true
-	c, err := t.readContents(ctx, h)
+	slices.SortFunc(c.objects, func(a, b store.Object) int { return cmp.Compare(a.Name, b.Name) })
+	c.schema, err = c.chooseSchema(ctx, head{}, true)
 	if err != nil {
 		return err
 	}
-	for _, index := range c.indexes.items {
-		needed[index.Name] = true
+	if err := c.checkRemovable(c.schema, c.objects); err != nil {
+		return err
 	}
-	unseen := slices.DeleteFunc(c.manifests.items, func(m meta.Manifest) bool { return needed[m.Name] })
-	entries, err := t.readEntries(ctx, unseen)
-	for _, m := range unseen {
-		needed[m.Name] = true
+	c.own = newOwnFiles(c.schema)
+	return c.update(ctx)
+}
+
+// checkRemovable refuses a table of which more than snapshots and tags may name files.
+func (t *Table) checkRemovable(d *schema.Schema, objects []store.Object) error {
+	const instead = "use Paimon's procedures expire_snapshots and remove_orphan_files"
+	isIceberg := func(o store.Object) bool {
+		return path.Dir(o.Name) == "metadata" && strings.HasSuffix(o.Name, ".metadata.json")
 	}
-	for _, e := range entries.items {
-		needed[e.File.Name] = true
+	switch {
+	case !d.Is("metadata.iceberg.storage", "disabled", "disabled") || slices.ContainsFunc(objects, isIceberg):
+		return fault.Unsupported("%s has Iceberg metadata (metadata.iceberg.storage), which names its files too; %s", t.store.Path(""), instead)
+	case d.Version > 3:
+		return fault.Unsupported("%s has a schema of version %d, and graft knows those up to 3; %s", t.store.Path(""), d.Version, instead)
+	case !d.Is("type", "table", "table") && !d.Is("type", "materialized-table", ""):
+		return fault.Unsupported("%s has the option type = %s, and so no snapshots that say which files it needs", t.store.Path(""), d.Options["type"])
 	}
-	return err
+	return nil
+}
+
+func (c *cleanup) object(name string) (_ store.Object, listed bool) {
+	at, listed := slices.BinarySearchFunc(c.objects, name, func(o store.Object, name string) int { return cmp.Compare(o.Name, name) })
+	if !listed {
+		return store.Object{}, false
+	}
+	return c.objects[at], true
+}
+
+func (c *cleanup) isYoung(o store.Object) bool {
+	return c.Grace > 0 && c.start.Sub(o.Modified) < c.Grace
+}
+
+// chooseFiles returns the files that no remaining root needs.
+func (c *cleanup) chooseFiles() (garbage []store.Object) {
+	isNeeded := c.neededBy(func(r *root) bool { return !c.removed[r.name] })
+	var unknown []string
+	for _, o := range c.objects {
+		switch inPlace := c.own.isInPlace(o.Name); {
+		case !inPlace && !scratchFiles.MatchString(o.Name), isNeeded(o.Name):
+		case inPlace && c.wasCommitted(o.Name):
+			garbage = append(garbage, o)
+		case inPlace && !c.own.names.MatchString(o.Name):
+			unknown = append(unknown, o.Name)
+		case c.isYoung(o):
+			c.result.YoungFiles++
+		default:
+			garbage = append(garbage, o)
+		}
+	}
+	if len(unknown) > 0 {
+		c.note("kept what graft does not know as a table's file: %d in all, such as %s", len(unknown), unknown[0])
+	}
+	if len(c.result.Versions) > 0 && c.hasExternal {
+		c.note("kept all files at external paths; Paimon's procedure remove_orphan_files removes those that no version needs")
+	}
+	return garbage
+}
+
+func (c *cleanup) note(format string, values ...any) {
+	c.result.Notes = append(c.result.Notes, fmt.Sprintf(format, values...))
 }

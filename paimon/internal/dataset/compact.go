@@ -104,6 +104,8 @@ func (s *Snapshot) planCompaction(o CompactOptions) (compactPlan, error) {
 	switch s.schema.Kind() {
 	case schema.DataEvolution:
 		return s.planRanges(o)
+	case schema.Append:
+		return s.planFiles(o)
 	default:
 		return compactPlan{}, fault.Unsupported("graft cannot compact this kind of table; use Paimon's procedure compact")
 	}

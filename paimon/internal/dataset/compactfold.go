@@ -2,7 +2,6 @@ package dataset
 
 import (
 	"context"
-	"math"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -22,11 +21,7 @@ func (p *rangePlanner) folding(groups []*group) (*compactTask, error) {
 	task := &compactTask{inputs: entriesOf(groups), counts: countGroups(groups, true)}
 	first := groups[0].first
 	// The output is as old as its newest input, so that it loses to any later update.
-	lowest, highest := int64(math.MaxInt64), int64(0)
-	for _, e := range task.inputs {
-		lowest = min(lowest, e.File.MinSequence)
-		highest = max(highest, e.File.MaxSequence)
-	}
+	lowest, highest := sequenceRange(task.inputs)
 	for _, g := range groups {
 		task.rows += g.rows
 	}

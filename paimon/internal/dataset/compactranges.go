@@ -30,6 +30,17 @@ type bin struct {
 	rows, bytes int64
 }
 
+func (b *bin) add(g *group, rows, bytes int64) {
+	b.groups = append(b.groups, g)
+	b.rows += rows
+	b.bytes += bytes
+}
+
+// compactTargets returns the most that a bin may hold.
+func (s *Snapshot) compactTargets(o CompactOptions) (rows, bytes int64) {
+	return min(o.TargetRows, s.schema.Number("target-file-row-num", o.TargetRows)), s.schema.Number("target-file-size", 256<<20)
+}
+
 func (b *bin) last() *group { return b.groups[len(b.groups)-1] }
 
 func adjoin(a, b *group) bool { return a.first+a.rows == b.first }
@@ -64,11 +75,8 @@ func (s *Snapshot) hasGlobalIndex() bool {
 }
 
 func (s *Snapshot) newRangePlanner(o CompactOptions) *rangePlanner {
-	o.TargetRows = min(o.TargetRows, s.schema.Number("target-file-row-num", o.TargetRows))
-	p := &rangePlanner{
-		Snapshot: s.clone(), CompactOptions: o, targetBytes: s.schema.Number("target-file-size", 256<<20),
-		dedicated: map[uint64][]dataFile{}, spanned: map[uint64]bool{},
-	}
+	p := &rangePlanner{Snapshot: s.clone(), CompactOptions: o, dedicated: map[uint64][]dataFile{}, spanned: map[uint64]bool{}}
+	p.TargetRows, p.targetBytes = s.compactTargets(o)
 	p.copiesDescriptors = true
 	for _, e := range s.entries.items {
 		d := dataFile{Entry: e}
@@ -109,11 +117,16 @@ func (g *group) liveBytes() (bytes int64) {
 	return bytes
 }
 
+// withoutDeleted estimates the size of a copy of the group's live rows.
+func (g *group) withoutDeleted() (rows, bytes int64) {
+	rows = g.rows - g.deletedRows()
+	return rows, int64(float64(g.liveBytes()) * float64(rows) / float64(g.rows))
+}
+
 // size is what a group adds to a bin.
 func (p *rangePlanner) size(g *group) (rows, bytes int64) {
 	if p.Purge {
-		rows = g.rows - g.deletedRows()
-		return rows, int64(float64(g.liveBytes()) * float64(rows) / float64(g.rows))
+		return g.withoutDeleted()
 	}
 	return g.rows, g.liveBytes()
 }
@@ -158,7 +171,7 @@ func (p *rangePlanner) bins() (bins []*bin) {
 		rows, bytes := p.size(g)
 		layout, joinable := p.layout(g)
 		small := joinable && rows <= p.TargetRows/2 && bytes <= p.targetBytes/2
-		key := kin{vectorFolder{string(g.anchor.Partition), g.anchor.Bucket}, layout}
+		key := kin{folderOf(g.anchor.Entry), layout}
 		b := open[key]
 		fits := small && b != nil && b.rows+rows <= p.TargetRows && b.bytes+bytes <= p.targetBytes
 		if !fits || !adjoin(b.last(), g) && (!p.Purge || len(p.uncopiable(g)) > 0) {
@@ -168,9 +181,7 @@ func (p *rangePlanner) bins() (bins []*bin) {
 				open[key] = b
 			}
 		}
-		b.groups = append(b.groups, g)
-		b.rows += rows
-		b.bytes += bytes
+		b.add(g, rows, bytes)
 	}
 	return bins
 }

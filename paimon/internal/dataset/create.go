@@ -26,6 +26,9 @@ func (t *Table) errExists() error {
 // CheckAbsent fails if there is a table at the location. A Paimon table without a
 // snapshot passes, since a create that crashed leaves one.
 func (t *Table) CheckAbsent(ctx context.Context) error {
+	if t.branch != nil {
+		return fault.Input("%s is the place of a branch of %s; make that with graft branch create, or choose another path", t.store.Path(""), t.branch.main.store.Path(""))
+	}
 	versions, err := t.Log().Versions(ctx)
 	if err != nil {
 		return err

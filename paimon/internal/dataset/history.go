@@ -31,6 +31,9 @@ func (t *Table) History(ctx context.Context) (history []table.Version, err error
 			return err
 		}
 		s, err := t.load(ctx, h, false)
+		if t.hasExpired(ctx, h.file, err) {
+			return nil
+		}
 		if err == nil {
 			history[i] = s.summary()
 		}

@@ -1,9 +1,11 @@
 package dataset
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +15,7 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/commit"
 	"github.com/lakegraft/graft/paimon/internal/meta"
 )
 
@@ -92,10 +95,22 @@ func (l fileLog) findLatest(ctx context.Context) (table.Head, error) {
 }
 
 // Check makes sure that the next name is not free for the wrong reason: an expiry, a
-// rollback, or another table.
+// rollback, or another table. The name must be free already, since a cleanup spares only the
+// snapshots that come after a writer's files (see cleanup.go).
 func (l fileLog) Check(ctx context.Context, base table.Head) error {
+	isPresent := func(ctx context.Context) error { return table.CheckBase(ctx, l, base) }
+	isLast := func(ctx context.Context) error {
+		_, err := l.root.Stat(ctx, numberedName(snapshotPrefix, base.Version+1))
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return cmp.Or(err, table.ErrLostRace)
+	}
+	if base.Version > 0 && store.IsRemote(l.root) { // where a second round trip would cost every commit
+		return commit.CheckAll(ctx, isLast, isPresent)
+	}
 	if base.Version > 0 {
-		return table.CheckBase(ctx, l, base)
+		return cmp.Or(isLast(ctx), isPresent(ctx))
 	}
 	versions, err := l.Versions(ctx)
 	if len(versions) > 0 {
@@ -114,8 +129,8 @@ func (l fileLog) Publish(ctx context.Context, base table.Head, next []byte) erro
 
 // numbered lists the numbers of the files with a prefix, ascending.
 func numbered(ctx context.Context, root store.Store, prefix string) (numbers []uint64, err error) {
-	dir, prefix, _ := strings.Cut(prefix, "/")
-	entries, err := root.List(ctx, dir)
+	dir, prefix := path.Split(prefix)
+	entries, err := root.List(ctx, path.Clean(dir))
 	if errors.Is(err, syscall.ENOTDIR) {
 		return nil, nil
 	}
@@ -163,9 +178,12 @@ func (t *Table) readHead(ctx context.Context, version uint64) (head, error) {
 	return t.parseHead(file)
 }
 
-// namedVersion reads a version that a user has named.
+// namedVersion reads a version that a user has named. One that has expired may live on in a tag.
 func (t *Table) namedVersion(ctx context.Context, version uint64) (table.Head, error) {
 	file, err := t.Log().At(ctx, version)
+	if errors.Is(err, fs.ErrNotExist) {
+		file, err = t.taggedVersion(ctx, version)
+	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return file, fault.Input("%s has no version %d; graft history lists them", t.store.Path(""), version)
 	}

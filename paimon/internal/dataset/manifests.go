@@ -93,8 +93,8 @@ func (t *Table) readEntries(ctx context.Context, manifests []meta.Manifest) (all
 		if err != nil {
 			return err
 		}
-		if int64(len(r.items)) < m.Added+m.Removed {
-			return t.damaged(manifestDir+m.Name, fmt.Errorf("it has %d entries, and its list says %d", len(r.items), m.Added+m.Removed))
+		if err := t.checkEntryCount(m, len(r.items)); err != nil {
+			return err
 		}
 		for k := range r.items {
 			parts[i].items = append(parts[i].items, &r.items[k])
@@ -106,6 +106,14 @@ func (t *Table) readEntries(ctx context.Context, manifests []meta.Manifest) (all
 		all.add(part)
 	}
 	return all, err
+}
+
+// checkEntryCount finds a manifest that was cut short between two blocks.
+func (t *Table) checkEntryCount(m meta.Manifest, entries int) error {
+	if int64(entries) < m.Added+m.Removed {
+		return t.damaged(manifestDir+m.Name, fmt.Errorf("it has %d entries, and its list says %d", entries, m.Added+m.Removed))
+	}
+	return nil
 }
 
 // identity is what an entry that removes a file has in common with the one that

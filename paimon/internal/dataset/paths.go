@@ -19,15 +19,21 @@ import (
 
 // The names in a table's folder. A prefix is followed by a number.
 const (
-	schemaPrefix   = "schema/schema-"
-	snapshotPrefix = "snapshot/snapshot-"
-	latestHint     = "snapshot/LATEST"
+	schemaDir      = "schema"
+	snapshotDir    = "snapshot"
+	changelogDir   = "changelog"
+	tagDir         = "tag"
+	consumerDir    = "consumer"
+	branchDir      = "branch"
+	schemaPrefix   = schemaDir + "/schema-"
+	snapshotPrefix = snapshotDir + "/snapshot-"
+	latestHint     = snapshotDir + "/LATEST"
+	tagPrefix      = tagDir + "/tag-" // followed by a name
 	manifestDir    = "manifest/"
 	indexDir       = "index/"
 )
 
-// nameMarker is in the name of each file that graft writes, so that a cleanup can leave
-// those of other writers alone.
+// nameMarker is in the name of each file that graft writes.
 const nameMarker = "graft-"
 
 func newName(prefix string) string { return prefix + nameMarker + uuid.NewString() }

@@ -36,7 +36,7 @@ func (s *Snapshot) checkKind() error {
 		return fault.Unsupported("%s has the option %s without %s; set both to true, or both to false", path, optionEvolution, optionTracking)
 	case d.Version > 3 || s.head.Version > 3:
 		return fault.Unsupported("%s has metadata of version %d, and graft knows those up to 3", path, max(d.Version, s.head.Version))
-	case !d.Is("type", "table", "table") || !d.Is("branch", "main", "main") || d.Enabled("query-auth.enabled"):
+	case !d.Is("type", "table", "table") || !d.Is("branch", s.branchName(), s.branchName()) || d.Enabled("query-auth.enabled"):
 		return fault.Unsupported("%s sets one of the options type, branch and query-auth.enabled, which graft does not support", path)
 	case !fs.ValidPath(strings.TrimSuffix(dataDir, "/")) || strings.Contains(dataDir, ":"):
 		return fault.Unsupported("the option %s of %s leads out of the table's folder, which graft does not support", optionDataDir, path)

@@ -3,8 +3,6 @@ package dataset
 import (
 	"cmp"
 	"context"
-	"errors"
-	"io/fs"
 	"slices"
 	"strconv"
 
@@ -57,7 +55,7 @@ func (s *Snapshot) DraftRestore(ctx context.Context, old *Snapshot, written *tab
 		d.delta = append(d.delta, &removal)
 	}
 	d.delta = append(d.delta, difference(old.entries.items, s.entries.items)...)
-	if err := d.tagLastUses(ctx, old); err != nil {
+	if err := d.tagLastUses(ctx, old, written); err != nil {
 		return table.Draft{}, err
 	}
 	return d.finish(ctx, written)
@@ -76,46 +74,6 @@ func (s *Snapshot) fileNames() map[string]bool {
 		}
 	}
 	return names
-}
-
-// tagLastUses protects the files that a restore brings back. When Paimon expires the
-// snapshot that dropped a file, it removes the file even if a later snapshot has it
-// again, unless the nearest earlier tag has it. So the snapshot just before each such
-// drop gets a tag, and no other tag can come between the two.
-func (d *draft) tagLastUses(ctx context.Context, old *Snapshot) error {
-	s := d.base
-	revived := old.fileNames()
-	for name := range s.fileNames() {
-		delete(revived, name)
-	}
-	if len(revived) == 0 {
-		return nil
-	}
-	before := old.head
-	had := revived
-	for version := old.Version() + 1; version <= s.Version(); version++ {
-		h, err := s.readHead(ctx, version)
-		if errors.Is(err, fs.ErrNotExist) {
-			return table.ErrLostRace // to an expiry or a rollback
-		}
-		if err != nil {
-			return err
-		}
-		after, err := s.load(ctx, h, false)
-		if err != nil {
-			return err
-		}
-		has := after.fileNames()
-		for name := range revived {
-			if had[name] && !has[name] {
-				d.files[newName(tagDir+"/tag-")+"-restored-"+d.next.Properties[restoredProperty]] = before.file.Data
-				break
-			}
-		}
-		before = h
-		had = has
-	}
-	return nil
 }
 
 // difference returns the entries of some that are not among others.

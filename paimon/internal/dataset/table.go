@@ -2,8 +2,10 @@ package dataset
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 
+	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/commit"
@@ -17,36 +19,68 @@ type Table struct {
 	// isSource is set by AsSource.
 	isSource bool
 	guess    *atomic.Uint64 // see fileLog
+	branch   *branchOf      // nil for the main branch
 }
 
 var _ table.Table = (*Table)(nil)
 
 // withBase returns a copy of t that has other stores or caches.
 func (t *Table) withBase(base tablebase.Table) *Table {
-	return &Table{base, base.Store(), t.isSource, t.guess}
+	other := *t
+	other.Table = base
+	other.store = base.Store()
+	if t.branch != nil {
+		other.store = branchStore{own: base.Store(), shared: t.branch.main.store}
+	}
+	return &other
 }
 
-// Open returns the table at a location. Check says whether there is one.
+// Open returns the table or the branch at a location. Check says whether there is one.
 func Open(ctx context.Context, location string, settings tablebase.Settings) (*Table, error) {
+	t, err := openFolder(ctx, location, settings)
+	if err != nil {
+		return nil, err
+	}
+	return t.findOwner(ctx)
+}
+
+// openFolder takes a location for that of a main branch, and touches no storage.
+func openFolder(ctx context.Context, location string, settings tablebase.Settings) (*Table, error) {
 	guess := new(atomic.Uint64)
 	base, err := tablebase.Open(ctx, location, settings, func(root store.Store) table.Log { return fileLog{root, guess} })
 	if err != nil {
 		return nil, err
 	}
-	t := &Table{Table: base, store: base.Store(), guess: guess}
-	return t, t.checkNoBranch(ctx)
+	return &Table{Table: base, store: base.Store(), guess: guess}, nil
 }
 
+// Store implements table.Table. That of a branch also has the files that all branches share.
+func (t *Table) Store() store.Store { return t.store }
+
 // With implements table.Table.
-func (t *Table) With(wrap store.Wrapper) table.Table { return t.withBase(t.Wrapped(wrap)) }
+func (t *Table) With(wrap store.Wrapper) table.Table {
+	wrapped := t.withBase(t.Wrapped(wrap))
+	if t.branch == nil {
+		return wrapped
+	}
+	main := t.branch.main
+	return wrapped.asBranch(t.branch.name, main.withBase(main.Wrapped(wrap)))
+}
 
 // AsSource returns the table as the source of a merge or a create. The schemas of its
 // snapshots lack the rules for writers, which a table that is made from it must not inherit.
-func (t *Table) AsSource() *Table { return &Table{t.Table, t.store, true, t.guess} }
+func (t *Table) AsSource() *Table {
+	source := *t
+	source.isSource = true
+	return &source
+}
 
 // Check fails with fs.ErrNotExist unless the location has a schema.
 func (t *Table) Check(ctx context.Context) error {
 	steps := []table.Check{func(ctx context.Context) error {
+		if t.branch != nil {
+			return t.checkBranch(ctx)
+		}
 		_, err := t.newestSchemaID(ctx)
 		return err
 	}}
@@ -66,6 +100,14 @@ func (t *Table) open(ctx context.Context, file table.Head, current bool) (*Snaps
 	h, err := t.parseHead(file)
 	if err != nil {
 		return nil, err
+	}
+	if isTagged(file) { // the log cannot say whether the caches are of its table
+		fresh, err := Open(ctx, t.Location(), t.Settings())
+		if err != nil {
+			return nil, err
+		}
+		fresh.isSource = t.isSource
+		return fresh.load(ctx, h, current)
 	}
 	base, err := t.ForVersion(ctx, file)
 	if err != nil {
@@ -96,18 +138,35 @@ func (t *Table) open(ctx context.Context, file table.Head, current bool) (*Snaps
 }
 
 // At returns a version with the schema of its time or, for 0, the table as it is.
+// It looks again if the snapshot that it found expires before its manifests are read.
 func (t *Table) At(ctx context.Context, version uint64) (_ *Snapshot, err error) {
-	var file table.Head
 	if version == 0 {
 		defer t.prefetchLists(ctx)()
-		file, err = t.Log().Latest(ctx)
-	} else {
-		file, err = t.namedVersion(ctx, version)
 	}
-	if err != nil {
-		return nil, err
+	for {
+		var file table.Head
+		if version == 0 {
+			file, err = t.Log().Latest(ctx)
+		} else {
+			file, err = t.namedVersion(ctx, version)
+		}
+		if err != nil {
+			return nil, err
+		}
+		s, err := t.open(ctx, file, version == 0)
+		if !t.hasExpired(ctx, file, err) {
+			return s, err
+		}
 	}
-	return t.open(ctx, file, version == 0)
+}
+
+// hasExpired says whether the failure to load a snapshot only means that it is gone by now.
+func (t *Table) hasExpired(ctx context.Context, file table.Head, failure error) bool {
+	if !errors.Is(failure, fault.ErrDamaged) || file.Version == 0 {
+		return false
+	}
+	present, err := t.has(ctx, file)
+	return err == nil && !present
 }
 
 // Latest implements table.Table.
