@@ -11,6 +11,7 @@ import org.apache.paimon.types.RowType;
 class Reads {
     static void register() {
         Peer.action("read", r -> read(r.table(), r.text(0), r.text(1), r.text(2)));
+        Peer.action("read-column", r -> readAs(r.table(), r.table().rowType().project(r.text(1)), r.text(0)));
         Peer.action("read-lineage", r -> readLineage(r.table(), r.text(0)));
         Peer.action("read-system-tables", r -> readSystemTables(r.table()));
     }
@@ -35,7 +36,10 @@ class Reads {
 
     /** Reads every column, _ROW_ID and _SEQUENCE_NUMBER from a table that tracks rows. */
     static void readLineage(FileStoreTable table, String output) throws Exception {
-        RowType type = SpecialFields.rowTypeWithRowTracking(table.rowType());
+        readAs(table, SpecialFields.rowTypeWithRowTracking(table.rowType()), output);
+    }
+
+    static void readAs(FileStoreTable table, RowType type, String output) throws Exception {
         var builder = table.newReadBuilder().withReadType(type);
         Rows.save(output, type, Rows.collect(builder.newRead().createReader(builder.newScan().plan()), type));
     }

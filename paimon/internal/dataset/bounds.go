@@ -52,7 +52,7 @@ func (s *Snapshot) stats(g *group, c int) (b row.Bounds, known bool) {
 	if names := d.File.StatsColumns; names != nil {
 		place, count = slices.Index(*names, was.Name), len(*names)
 	}
-	if place < 0 || was.Type.Arrow == nil || !arrow.TypeEqual(was.Type.Arrow, f.Type.Arrow) {
+	if place < 0 || was.Type.Arrow == nil || !arrow.TypeEqual(was.Type.Arrow, f.Type.Arrow) || !schema.KeepsValues(was.Type, f.Type) {
 		return b, false
 	}
 	var lowErr, highErr error

@@ -16,8 +16,8 @@ import (
 // Fit turns the values that a file holds for a field, which then had the type
 // was, into values of the type that it has now.
 func Fit(a arrow.Array, was, now *Type) (arrow.Array, error) {
-	if was.Arrow == nil || !enginesAgree(was.Arrow, now.Arrow) {
-		return nil, fault.Unsupported("its type changed from %s to %s, which engines convert in different ways; compact the table with Paimon", was.Name, now.Name)
+	if !KeepsValues(was, now) {
+		return convert(a, was, now)
 	}
 	if now.Name == "VARIANT" {
 		if err := checkUnshredded(a.DataType()); err != nil {
@@ -25,11 +25,7 @@ func Fit(a arrow.Array, was, now *Type) (arrow.Array, error) {
 		}
 	}
 	if now.Children == nil {
-		fitted, err := cast.To(a, now.Arrow)
-		if err != nil {
-			return nil, fault.Unsupported("a stored value is no %v (%v); compact the table with Paimon", now.Arrow, err)
-		}
-		return fitted, nil
+		return fitStored(a, now)
 	}
 	var err error
 	d, held := a.Data(), column.Children(a.DataType())
@@ -84,15 +80,13 @@ func fitData(d arrow.ArrayData, was, now Field) (arrow.ArrayData, error) {
 	return a.Data(), nil
 }
 
-// enginesAgree says whether all engines agree on a change of type, at its top
-// level, for the values that cast.To accepts.
-func enginesAgree(from, to arrow.DataType) bool {
-	a, b := from.ID(), to.ID()
-	if stamp, ok := from.(*arrow.TimestampType); ok && b == a {
-		return stamp.TimeZone == to.(*arrow.TimestampType).TimeZone
+// fitStored gives scalar values the Arrow type of t, from that of the Parquet reader.
+func fitStored(a arrow.Array, t *Type) (arrow.Array, error) {
+	fitted, err := cast.To(a, t.Arrow)
+	if err != nil {
+		return nil, fault.Unsupported("a stored value is no %v (%v); compact the table with Paimon", t.Arrow, err)
 	}
-	return a == b || arrow.IsFloating(a) && arrow.IsFloating(b) ||
-		arrow.IsInteger(a) && (arrow.IsInteger(b) || arrow.IsFloating(b) || arrow.IsDecimal(b) || b == arrow.STRING)
+	return fitted, nil
 }
 
 // Stored is Field.Arrow with the ids that Paimon gives the nodes of a Parquet file.

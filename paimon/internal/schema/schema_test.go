@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
@@ -37,10 +40,39 @@ func TestSpellingsOfJava(t *testing.T) {
 }
 
 func TestDoubtfulChangesOfTypeAreRefused(t *testing.T) {
-	for _, change := range [][2]string{{`"DOUBLE"`, `"STRING"`}, {`"DOUBLE"`, `"INT"`}, {`"TIMESTAMP(3)"`, `"TIMESTAMP_LTZ(3)"`}, {`"STRING"`, `"DATE"`}} {
+	for _, change := range [][2]string{{`"TIMESTAMP_LTZ(3)"`, `"STRING"`}, {`"INT"`, `"DATE"`}, {`"TIMESTAMP(3)"`, `"TIMESTAMP_LTZ(3)"`}, {`"STRING"`, `{"type":"ARRAY","element":"INT"}`}} {
 		was, now := typeOf(t, change[0]), typeOf(t, change[1])
 		if _, err := Fit(column.Nulls(was.Arrow, 1), was, now); !errors.Is(err, fault.ErrUnsupported) {
 			t.Errorf("%v: got %v", change, err)
+		}
+	}
+}
+
+// The results are those of Paimon's Java library. interop/java/test_java_types.py tries every pair of types.
+func TestChangesOfType(t *testing.T) {
+	for _, c := range []struct{ was, now, stored, want string }{
+		{"INT", "TINYINT", `[383, null, -129]`, `[127, null, 127]`},
+		{"DOUBLE", "SMALLINT", `[-1.9, 1e30]`, `[-1, -1]`},
+		{"DOUBLE", "STRING", `[1, 0.00025, 12345678.5]`, `["1.0", "2.5E-4", "1.23456785E7"]`},
+		{"DECIMAL(5, 3)", "DECIMAL(4, 2)", `["1.005", "-1.005"]`, `["1.01", "-1.01"]`},
+		{"STRING", "CHAR(2)", `["ééé", "a", null]`, `["éé", "a ", null]`},
+		{"STRING", "BOOLEAN", `["Yes", null, "0"]`, `[true, null, false]`},
+		{"TIMESTAMP(6)", "DATE", `[-1]`, `["1969-12-31"]`},
+		{"STRING", "INT", `["one"]`, ""},
+		{"DOUBLE", "STRING", `[2e23]`, ""},
+		{"INT", "DECIMAL(2, 0)", `[100]`, ""},
+	} {
+		was, now := typeOf(t, `"`+c.was+`"`), typeOf(t, `"`+c.now+`"`)
+		parse := func(of *Type, text string) arrow.Array {
+			a, _, err := array.FromJSON(memory.DefaultAllocator, of.Arrow, strings.NewReader(text))
+			if err != nil {
+				t.Fatal(err)
+			}
+			return a
+		}
+		got, err := Fit(parse(was, c.stored), was, now)
+		if c.want == "" && !errors.Is(err, fault.ErrUnsupported) || c.want != "" && (err != nil || !array.Equal(got, parse(now, c.want))) {
+			t.Errorf("%v: got %v and %v", c, got, err)
 		}
 	}
 }
