@@ -150,6 +150,7 @@ type AppendOptions struct {
 	AllowExternalBlobs bool
 	MaxRowsPerFile     int
 	Retries            int
+	TempDir            string
 	Progress           func(stage string, done, total int)
 }
 

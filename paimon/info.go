@@ -44,7 +44,11 @@ func (t *Table) Info(ctx context.Context) (info Info, err error) {
 	if info.Version > 0 {
 		info.Time = s.Time()
 	}
-	for _, f := range s.Fragments() {
+	fragments, err := s.CountedFragments(ctx)
+	if err != nil {
+		return Info{}, err
+	}
+	for _, f := range fragments {
 		info.Rows, info.DeletedRows = info.Rows+f.Rows-f.Deleted, info.DeletedRows+f.Deleted
 	}
 	return info, nil

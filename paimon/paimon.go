@@ -24,6 +24,7 @@ import (
 	"github.com/lakegraft/graft/internal/table/scan"
 	"github.com/lakegraft/graft/internal/table/tablebase"
 	"github.com/lakegraft/graft/paimon/internal/dataset"
+	"github.com/lakegraft/graft/paimon/internal/schema"
 )
 
 type (
@@ -110,6 +111,9 @@ type Source interface{ feed.Holder }
 type CreateOptions struct {
 	// PartitionBy names the partition keys.
 	PartitionBy []string
+	// PrimaryKey, if set, makes a primary-key table, which has only the options that are
+	// given. It must include the partition keys, and no two rows may have the same.
+	PrimaryKey []string
 	// Options are Paimon's table options. Row tracking, data evolution and deletion
 	// vectors are on without them. One that graft cannot check is refused.
 	Options map[string]string
@@ -120,6 +124,9 @@ type CreateOptions struct {
 	IngestBlobs string
 	// MaxRowsPerFile limits the rows of a data file. The default is 1,048,576.
 	MaxRowsPerFile int
+	// TempDir takes the rows of a primary-key table that do not fit in memory while they
+	// are sorted. The default is the system's.
+	TempDir string
 	// Progress, if set, is called as the work advances.
 	Progress func(stage string, done, total int)
 	// OpenOptions are those of the new table. A catalog uses its own instead.
@@ -144,9 +151,9 @@ func create(ctx context.Context, path string, source Source, options CreateOptio
 		return nil, 0, err
 	}
 	rows, err := load.Create(ctx, t.dataset, feed.OpenerOf(source, nil), feed.Projection{Select: options.Select, Where: options.SourceWhere},
-		load.Options{IngestBlobs: options.IngestBlobs, MaxRowsPerFile: options.MaxRowsPerFile, Progress: options.Progress},
+		load.Options{IngestBlobs: options.IngestBlobs, MaxRowsPerFile: options.MaxRowsPerFile, TempDir: options.TempDir, Progress: options.Progress},
 		func(columns *arrow.Schema) (table.Snapshot, error) {
-			return t.dataset.NewBlank(ctx, columns.Fields(), options.PartitionBy, options.Options)
+			return t.dataset.NewBlank(ctx, columns.Fields(), schema.Keys{Partition: options.PartitionBy, Primary: options.PrimaryKey}, options.Options)
 		})
 	if err != nil {
 		return nil, 0, err

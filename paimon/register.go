@@ -20,6 +20,8 @@ func init() {
 		},
 		Create: func(ctx context.Context, p registry.Place, name string, source feed.Holder, o registry.CreateOptions) (rows int64, err error) {
 			options := CreateOptions{PartitionBy: o.PartitionBy, Options: o.Options, MaxRowsPerFile: o.MaxRowsPerFile, Progress: o.Progress}
+			options.PrimaryKey = o.PrimaryKey
+			options.TempDir = o.TempDir
 			options.Select, options.SourceWhere = o.Select, o.SourceWhere
 			options.IngestBlobs = o.IngestBlobs
 			if p.Catalog != "" {

@@ -22,6 +22,7 @@ func newAppendCommand(term *terminal) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			options.TempDir = sources.options.TempDir
 			result, err := graft.Append(ctx, table, sources.open(term, args[1:]), options)
 			if err != nil {
 				return err

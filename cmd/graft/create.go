@@ -30,7 +30,7 @@ func newCreateCommand(term *terminal) *cobra.Command {
 	}
 	f := command.Flags()
 	command.RunE = term.writing(func(ctx context.Context, args []string) error {
-		for _, only := range [][2]string{{"stable-row-ids", "lance"}, {"storage-version", "lance"}, {"allow-external-blobs", "lance"}, {"partition-by", "paimon"}, {"option", "paimon"}} {
+		for _, only := range [][2]string{{"stable-row-ids", "lance"}, {"storage-version", "lance"}, {"allow-external-blobs", "lance"}, {"partition-by", "paimon"}, {"primary-key", "paimon"}, {"option", "paimon"}} {
 			if f.Changed(only[0]) && format != only[1] {
 				return fault.Input("--%s needs --format %s", only[0], only[1])
 			}
@@ -39,6 +39,7 @@ func newCreateCommand(term *terminal) *cobra.Command {
 			return fault.Input("a new table has only the branch main; leave out --branch, and then use graft branch create")
 		}
 		options.NoStableRowIDs = !stableRowIDs
+		options.TempDir = sources.options.TempDir
 		for _, option := range tableOptions {
 			key, value, ok := strings.Cut(option, "=")
 			if !ok || key == "" {
@@ -58,6 +59,7 @@ func newCreateCommand(term *terminal) *cobra.Command {
 	f.BoolVar(&stableRowIDs, "stable-row-ids", true, "let a row keep its id when it is updated or compacted")
 	f.StringVar(&options.StorageVersion, "storage-version", "2.2", "the `VERSION` of Lance's file format: 2.0, 2.1 or 2.2")
 	f.StringSliceVar(&options.PartitionBy, "partition-by", nil, "partition a Paimon table by these `COLUMNS`")
+	f.StringSliceVar(&options.PrimaryKey, "primary-key", nil, "give a Paimon table these `COLUMNS` as its primary key")
 	f.StringArrayVar(&tableOptions, "option", nil, "set an option of a Paimon table, as `KEY=VALUE`; may be repeated")
 	registerBlobs(f, &options.IngestBlobs, &options.AllowExternalBlobs)
 	registerMaxRows(f, &options.MaxRowsPerFile)

@@ -54,7 +54,7 @@ fileformat/textfile: arrays/* store feed
 fileformat/output: arrays/* fileformat/arrowipc fileformat/parquet
 fileformat/files: arrays/* store store/exchange store/layout store/resolve feed fileformat/* blob
 
-table: arrays/column store blob
+table: arrays/column store store/exchange blob
 table/commit: store table
 table/prefetch: store table
 table/tablebase: store store/resolve table
@@ -67,7 +67,7 @@ work: table
 
 merge/plan: arrays/* sql sql/expr feed table blob
 merge/task: arrays/* sql sql/expr store store/exchange feed table table/prefetch work merge/plan blob
-merge/load: arrays/column store feed feed/project table table/commit merge/plan blob
+merge/load: arrays/column store store/exchange feed feed/project table table/commit merge/plan blob
 merge: arrays/* sql sql/expr store store/exchange feed table table/commit table/prefetch work merge/plan merge/task blob
 merge/backfill: arrays/* sql sql/expr store store/layout feed fileformat/arrowipc fileformat/output table table/commit table/scan merge merge/plan blob
 
@@ -99,9 +99,10 @@ paimon/meta:
 paimon/blobfile:
 paimon/schema: arrays/* fileformat/parquet table blob
 paimon/row: arrays/column paimon/schema
+paimon/lsm: arrays/column
 paimon/bucket: arrays/column paimon/row paimon/schema
-paimon/dataset: arrays/* store store/layout fileformat/parquet table table/commit table/tablebase table/scan paimon/* blob
-paimon: store store/layout store/resolve feed table table/commit table/tablebase table/scan registry merge/load paimon/dataset
+paimon/dataset: arrays/* store store/exchange store/layout fileformat/parquet table table/commit table/tablebase table/scan paimon/* blob
+paimon: store store/layout store/resolve feed table table/commit table/tablebase table/scan registry merge/load paimon/schema paimon/dataset
 
 graft: arrays/keys sql store feed feed/project table table/diff merge merge/plan merge/load cluster/mergejob blob
 source: store feed fileformat/textfile fileformat/files registry lance paimon

@@ -33,6 +33,8 @@ type attempt struct {
 	early      *earlyWrite
 	wroteEarly bool
 	staged     []table.Staged
+	// finisher completes that work, on a table whose rows are sorted.
+	finisher table.Finisher
 	// scratch lists what the attempt put in the exchange.
 	scratch []exchange.Ref
 }
@@ -58,7 +60,7 @@ func (c *coordinator) attempt(ctx context.Context) (a *attempt, err error) {
 	if err := c.decide(ctx, a); err != nil {
 		return a, err
 	}
-	if err := c.MaxDeleted.check(a.counts.Deleted, c.job.Snapshot); err != nil {
+	if err := c.MaxDeleted.check(ctx, a.counts.Deleted, c.job.Snapshot); err != nil {
 		return a, err
 	}
 	a.mode, err = c.chooseMode(ctx, a)

@@ -84,6 +84,10 @@ func (c *coordinator) prepare(ctx context.Context, _ table.Snapshot, written *ta
 	c.written = written
 	c.last, err = c.attempt(ctx)
 	written.Add(c.head.StagedFiles(c.last.staged)...)
+	c.last.noteScratch(c.head, c.last.staged)
+	if err == nil {
+		_, err = c.finish(ctx)
+	}
 	if err != nil {
 		return false, err
 	}
@@ -107,7 +111,11 @@ func (c *coordinator) holds(ctx context.Context, _, newer table.Snapshot) (holds
 }
 
 func (c *coordinator) draft(ctx context.Context, _ table.Snapshot, written *table.Pending) (table.Draft, error) {
-	change := table.Change{Staged: c.last.staged, Keys: c.job.Plan.KeyColumns(), CommitID: c.recordedID(), Merge: c.record(c.last.counts)}
+	staged, err := c.finish(ctx)
+	if err != nil {
+		return table.Draft{}, err
+	}
+	change := table.Change{Staged: staged, Keys: c.job.Plan.KeyColumns(), CommitID: c.recordedID(), Merge: c.record(c.last.counts)}
 	change.Notice = c.notice
 	c.notice = nil // it serves one draft
 	draft, err := c.head.Draft(ctx, change, written)

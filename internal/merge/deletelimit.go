@@ -1,6 +1,7 @@
 package merge
 
 import (
+	"context"
 	"fmt"
 	"strconv"
 	"strings"
@@ -27,20 +28,23 @@ func ParseDeleteLimit(text string) (DeleteLimit, error) {
 	return DeleteLimit{text, amount, percent}, nil
 }
 
-func (l DeleteLimit) allows(deleted int64, snapshot table.Snapshot) bool {
-	return l.check(deleted, snapshot) == nil
-}
-
 // check refuses to delete too many of a snapshot's rows.
-func (l DeleteLimit) check(deleted int64, snapshot table.Snapshot) error {
-	rows := table.LiveRows(snapshot.Fragments())
+func (l DeleteLimit) check(ctx context.Context, deleted int64, snapshot table.Snapshot) error {
+	if l.Text == "" || deleted == 0 {
+		return nil
+	}
+	fragments, err := table.CountedFragments(ctx, snapshot)
+	if err != nil {
+		return err
+	}
+	rows := table.LiveRows(fragments)
 	exceeded, share := float64(deleted) > l.Amount, ""
 	if l.Percent {
 		percent := 100 * float64(deleted) / float64(rows)
 		exceeded = percent > l.Amount
 		share = fmt.Sprintf(" (%.4g%%)", percent)
 	}
-	if l.Text == "" || !exceeded {
+	if !exceeded {
 		return nil
 	}
 	return fault.Input("the merge would delete %d of the table's %d rows%s, more than --max-deleted %s; check that the source is complete, or raise the limit", deleted, rows, share, l.Text)

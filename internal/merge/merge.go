@@ -7,7 +7,7 @@
 //	read    read.go coalesce.go  ReadTask, the tasks that fill absent fields, PartitionTask
 //	match   match.go lookup.go   DedupTask, PruneTask, LookupTask, ScanTask, JoinTask, CollectTask
 //	decide  decide.go mode.go    DecideTask, DecideSourceTask
-//	write   write.go             RowsTask, ColumnsTask, DeleteTask
+//	write   write.go finish.go   RowsTask, ColumnsTask, DeleteTask, FinishTask
 //	commit  commit.go rebase.go  RecheckTask, and those of match, after a lost race
 //
 // Each column of the source is read once: by the read step or, if it can wait, by the write

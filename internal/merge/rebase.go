@@ -26,7 +26,7 @@ func (c *coordinator) stillHolds(ctx context.Context, a *attempt, older, newer t
 	if (gone || changes.Incompatible) && !newer.Traits().StableRowIDs && !c.ChecksRows && slices.Contains(j.Plan.KeyColumns(), table.RowID) {
 		return false, fault.Conflict("another writer moved or deleted rows that the source names by %s, and this table has no stable row ids; read the ids again", newer.Traits().RowID.Name)
 	}
-	if gone || altered || changes.Incompatible || !c.MaxDeleted.allows(a.counts.Deleted, newer) {
+	if gone || altered || changes.Incompatible || c.MaxDeleted.check(ctx, a.counts.Deleted, newer) != nil {
 		return false, nil
 	}
 	if j.Plan.Has(sql.NotMatchedBySource) && c.scope == nil { // which has read every row

@@ -45,6 +45,8 @@ type CreateOptions struct {
 	IngestBlobs         string
 	AllowExternalBlobs  bool
 	PartitionBy         []string
+	PrimaryKey          []string
+	TempDir             string
 	Options             map[string]string
 }
 

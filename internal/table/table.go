@@ -98,6 +98,8 @@ type Traits struct {
 	// PrimaryKey names the columns that the table declares as its key, in their order.
 	// A child of a struct has its path.
 	PrimaryKey []string
+	// Sorted says that the snapshot is a Sorter, and that NewRows must not be called.
+	Sorted bool
 	// TracksMoves says that a Writer wants moved rows first, with their ids.
 	TracksMoves bool
 	// Remote says that every read is a slow request.
@@ -174,7 +176,7 @@ type CoverageLoss struct {
 type Fragment struct {
 	ID      uint64
 	Rows    int64 // deleted rows included
-	Deleted int64
+	Deleted int64 // at least, if the snapshot is a Counter
 }
 
 // Reader reads one fragment, for one goroutine. Deleted rows are read like any

@@ -23,7 +23,7 @@ class Reads {
         Predicate<InternalRow> wanted = row -> true;
         if (!column.isEmpty()) {
             int index = type.getFieldIndex(column);
-            var row = Rows.load(operand, type.project(column)).get(0);
+            var row = Rows.load(operand, RowType.of(type.getField(column).newType(type.getTypeAt(index).copy(true)))).get(0);
             Object value = InternalRow.createFieldGetter(type.getTypeAt(index).copy(true), 0).getFieldOrNull(row);
             var predicates = new PredicateBuilder(type);
             var filter = value == null ? predicates.isNull(index) : predicates.equal(index, value);

@@ -61,6 +61,7 @@ def create(
     stable_row_ids: bool | None = None,
     storage_version: str | None = None,
     partition_by: Columns | None = None,
+    primary_key: Columns | None = None,
     option: str | Sequence[str] | None = None,
     select: str | None = None,
     source_where: str | None = None,

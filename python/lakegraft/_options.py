@@ -79,7 +79,7 @@ def flags_of(**options: object) -> list[str]:
             flags += [f"{flag}={text}" for text in texts(name, value)]
         elif name == "optimize_indexes" and isinstance(value, bool):
             flags += [flag] * value
-        elif name in ("on", "columns", "scope", "names", "partition_by", "inputs"):
+        elif name in ("on", "columns", "scope", "names", "partition_by", "primary_key", "inputs"):
             flags.append(list_flag(name, value))
         elif isinstance(value, os.PathLike):
             flags.append(f"{flag}={os.fsdecode(value)}")

@@ -7,6 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/store/exchange"
 	"github.com/lakegraft/graft/internal/table"
 )
 
@@ -19,7 +20,11 @@ type Cutter struct {
 	Written *table.Pending
 	Rows    int64
 	Staged  []table.Staged
-	writer  table.Writer
+	// Scratch takes the rows of a table that sorts them.
+	Scratch exchange.Exchange
+
+	writer   table.Writer
+	finisher table.Finisher
 }
 
 // Write adds rows with all of the table's columns.
@@ -27,7 +32,7 @@ func (c *Cutter) Write(ctx context.Context, arrays []arrow.Array) (err error) {
 	limit := int64(cmp.Or(c.MaxRows, table.DefaultFragmentRows))
 	for from, end := int64(0), int64(arrays[0].Len()); from < end; {
 		if c.writer == nil {
-			c.writer, err = c.Snapshot.NewRows(ctx, table.Limits{}, c.Omitted...)
+			c.writer, err = c.newRows(ctx)
 			if err != nil {
 				return err
 			}

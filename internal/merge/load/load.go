@@ -19,6 +19,7 @@ import (
 	"github.com/lakegraft/graft/internal/feed/project"
 	"github.com/lakegraft/graft/internal/merge/plan"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/store/exchange"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/commit"
 )
@@ -32,6 +33,8 @@ type Options struct {
 	AllowExternalBlobs bool
 	MaxRowsPerFile     int
 	Retries            int // as in commit.Operation
+	// TempDir takes the rows of a primary-key table that do not fit in memory while they are sorted.
+	TempDir string
 	// Progress, if set, is called before the rows of each split are written.
 	Progress func(stage string, done, total int)
 }
@@ -90,6 +93,8 @@ func appendTo(ctx context.Context, t table.Table, snapshot table.Snapshot, sourc
 		return out, err
 	}
 	cutter := &Cutter{Snapshot: writing, MaxRows: options.MaxRowsPerFile, Omitted: p.Omitted()}
+	cutter.Scratch = exchange.NewLocal(size.DefaultMemory()/4, options.TempDir)
+	defer cutter.Scratch.Close()
 	_, readsItself := source.Provenance().VersionOf(t.Address())
 	stale := fault.Conflict("another writer changed the table's columns, or replaced it, during the append; run it again")
 	if readsItself {
@@ -108,7 +113,11 @@ func appendTo(ctx context.Context, t table.Table, snapshot table.Snapshot, sourc
 			return !changes.Incompatible && !readsItself, err
 		},
 		Draft: func(ctx context.Context, head table.Snapshot, written *table.Pending) (table.Draft, error) {
-			return head.Draft(ctx, table.Change{Staged: cutter.Staged, Append: true}, written)
+			staged, err := cutter.finish(ctx, head)
+			if err != nil {
+				return table.Draft{}, err
+			}
+			return head.Draft(ctx, table.Change{Staged: staged, Append: true}, written)
 		},
 	}.Run(ctx, snapshot)
 	out.Attempts = max(1, out.Attempts)

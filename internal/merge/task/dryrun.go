@@ -9,9 +9,10 @@ import (
 	"github.com/lakegraft/graft/internal/table"
 )
 
-// destination returns the snapshot to which tasks write.
+// destination returns the snapshot to which tasks write. A sorted one writes no file
+// before its FinishTasks, which a dry run needs for their checks.
 func (j *Job) destination() table.Snapshot {
-	if j.DryRun {
+	if j.DryRun && !j.Snapshot.Traits().Sorted {
 		return dryRun{j.Snapshot}
 	}
 	return j.Snapshot

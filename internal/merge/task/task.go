@@ -21,6 +21,7 @@
 //	        ColumnsTask        stages new columns for some fragments
 //	        DeleteTask         stages the deletions of some fragments
 //	        [RewriteTask]      in its place, stages those fragments without the rows
+//	        [FinishTask]       writes a bucket of a table that is sorted by its primary key
 //	commit  [RecheckTask]      after a lost race, looks whether matched rows have changed
 //
 // If the source's blocks are not in memory, a RouteTask first copies the source columns
@@ -61,7 +62,7 @@ func Messages() []any {
 	return []any{
 		Result{}, &SourceError{}, &CardinalityError{}, &ReadError{},
 		&ReadTask{}, &PartitionTask{}, &DedupTask{}, &PruneTask{}, &LookupTask{}, &ScanTask{}, &JoinTask{}, &CollectTask{}, &RouteTask{},
-		&DecideTask{}, &DecideSourceTask{}, &RowsTask{}, &ColumnsTask{}, &DeleteTask{}, &RewriteTask{}, &RecheckTask{},
+		&DecideTask{}, &DecideSourceTask{}, &RowsTask{}, &ColumnsTask{}, &DeleteTask{}, &RewriteTask{}, &FinishTask{}, &RecheckTask{},
 		&PresenceTask{}, &FallbacksTask{}, &CollectFillsTask{}, &FillTask{},
 	}
 }

@@ -98,7 +98,7 @@ type ListRange struct {
 
 // Run implements Task.
 func (t *RowsTask) Run(ctx context.Context, j *Job) (Result, error) {
-	w, err := j.destination().NewRows(ctx, t.Limits, j.Plan.Omitted()...)
+	w, err := j.newRows(ctx, t.Limits)
 	if err != nil {
 		return Result{}, err
 	}

@@ -56,7 +56,11 @@ func (f tableFeed) Read(ctx context.Context, split int, columns []int, limit fee
 }
 
 func (f tableFeed) Locate(split int, row int64) string {
-	row += table.LiveRows(f.snapshot.Fragments()[:split])
+	fragments, err := table.CountedFragments(context.Background(), f.snapshot)
+	if err != nil {
+		return f.table.Location()
+	}
+	row += table.LiveRows(fragments[:split])
 	return fmt.Sprintf("%s row %d", f.table.Location(), row+1)
 }
 

@@ -15,7 +15,7 @@ import (
 
 func function(t *testing.T, name string) (*Function, error) {
 	t.Helper()
-	s, err := schema.New([]arrow.Field{{Name: "id", Type: arrow.PrimitiveTypes.Int64}}, nil, map[string]string{"bucket-key": "id", optionFunction: name})
+	s, err := schema.New([]arrow.Field{{Name: "id", Type: arrow.PrimitiveTypes.Int64}}, schema.Keys{}, map[string]string{"bucket-key": "id", optionFunction: name})
 	if err != nil {
 		t.Fatal(err)
 	}

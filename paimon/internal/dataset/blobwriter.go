@@ -168,7 +168,7 @@ func (w *blobWriter) advanceTo(offset int64) error {
 		}
 		return nil
 	}
-	f, err := w.snapshot.newStagedFile(w.partition, w.bucket, blobSuffix)
+	f, err := w.snapshot.newStagedFile(w.partition, w.bucket, w.snapshot.dataPrefix(), blobSuffix)
 	if err != nil {
 		return err
 	}

@@ -92,7 +92,7 @@ func (s *Snapshot) extents(c int) any {
 	switch {
 	case c == table.RowID:
 		found = s.rowIDExtents()
-	case c < 0 || s.checkColumn(c) != nil || !hasReliableBounds(s.schema.Fields[c].Type):
+	case c < 0 || s.checkColumn(c) != nil || s.folds(c) || !hasReliableBounds(s.schema.Fields[c].Type):
 	case s.schema.Fields[c].Type.Name == "CHAR":
 		found = withoutPadding(extentsOf(s, c, func(v row.Value) string { return string(v.Bytes) }))
 	case s.schema.Fields[c].Type.Arrow.ID() == arrow.STRING:

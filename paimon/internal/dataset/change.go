@@ -19,6 +19,7 @@ type staged struct {
 	Deletion *deletion
 	// Replaced, if set, is the fragment of an append table whose place Files take.
 	Replaced *uint64
+	Keyed    *keyedWork `json:",omitempty"`
 }
 
 // stagedFile is a data file. It has a first row id only if it replaces columns.
@@ -42,7 +43,7 @@ func (s staged) paths() (paths []string) {
 	for _, f := range s.Files {
 		paths = append(paths, f.Path)
 	}
-	return paths
+	return append(paths, s.Keyed.paths()...)
 }
 
 // StagedFiles implements table.Snapshot.
@@ -81,8 +82,11 @@ func (s *Snapshot) Draft(ctx context.Context, change table.Change, written *tabl
 		}
 	}
 	apply := d.changeRanges
-	if s.schema.Kind() == schema.Append {
+	switch s.schema.Kind() {
+	case schema.Append:
 		apply = d.changeAppendTable
+	case schema.PrimaryKey:
+		apply = d.changeTrees
 	}
 	if err := apply(ctx, all); err != nil {
 		return table.Draft{}, err

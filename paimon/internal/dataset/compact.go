@@ -107,7 +107,7 @@ func (s *Snapshot) planCompaction(o CompactOptions) (compactPlan, error) {
 	case schema.Append:
 		return s.planFiles(o)
 	default:
-		return compactPlan{}, fault.Unsupported("graft cannot compact this kind of table; use Paimon's procedure compact")
+		return s.planTrees(o)
 	}
 }
 
@@ -253,7 +253,7 @@ func (c *compaction) holds(ctx context.Context, older, newer *Snapshot) (bool, e
 }
 
 func (c *compaction) draft(ctx context.Context, head *Snapshot, written *table.Pending) (table.Draft, error) {
-	if err := head.CheckWrite(nil); err != nil {
+	if err := cmp.Or(head.CheckWrite(nil), head.checkNoStreamingJob(ctx)); err != nil {
 		return table.Draft{}, err
 	}
 	d := head.newCompactDraft()

@@ -42,25 +42,19 @@ func (t *Table) CheckAbsent(ctx context.Context) error {
 
 // NewBlank returns version 0 of a table that does not exist yet. A commit on it
 // creates the table.
-func (t *Table) NewBlank(ctx context.Context, columns []arrow.Field, partitionBy []string, options map[string]string) (_ *Snapshot, err error) {
-	var keys []string
-	for _, name := range partitionBy {
-		c, err := names.Find(names.Of(columns), name)
-		switch {
-		case err != nil:
-			return nil, err
-		case c < 0:
-			return nil, fault.Input("the source has no column %q to partition by%s", name, names.Hint(names.Of(columns), name))
-		case slices.Contains(keys, columns[c].Name):
-			return nil, fault.Input("column %q is named twice as a partition key", name)
-		}
-		keys = append(keys, columns[c].Name)
+func (t *Table) NewBlank(ctx context.Context, columns []arrow.Field, keys schema.Keys, options map[string]string) (_ *Snapshot, err error) {
+	keys, err = spellKeys(columns, keys)
+	if err != nil {
+		return nil, err
 	}
 	all := map[string]string{optionTracking: "true", optionEvolution: "true", optionVectors: "true"}
 	// An append table gets row ids only if they are asked for. Buckets rule out both.
 	buckets, hasBuckets := options["bucket"]
 	if strings.EqualFold(options[optionEvolution], "false") || hasBuckets && buckets != "-1" {
 		all = map[string]string{optionVectors: "true"}
+	}
+	if len(keys.Primary) > 0 {
+		clear(all)
 	}
 	maps.Copy(all, options)
 	s := &Snapshot{Table: t, state: &state{}, schemaPending: true, creating: true}
@@ -72,6 +66,43 @@ func (t *Table) NewBlank(ctx context.Context, columns []arrow.Field, partitionBy
 		return nil, err
 	}
 	return s, s.reuseStoredSchema(ctx)
+}
+
+// spellKeys returns the keys of a new table as its columns spell them.
+func spellKeys(columns []arrow.Field, given schema.Keys) (keys schema.Keys, err error) {
+	keys.Partition, err = spellColumns(columns, given.Partition, "to partition by", "as a partition key")
+	if err != nil {
+		return keys, err
+	}
+	keys.Primary, err = spellColumns(columns, given.Primary, "for the primary key", "in the primary key")
+	if err != nil || len(keys.Primary) == 0 {
+		return keys, err
+	}
+	for _, name := range keys.Partition {
+		if !slices.Contains(keys.Primary, name) {
+			return keys, fault.Input("the partition key %q must be part of the primary key; add it to --primary-key", name)
+		}
+	}
+	if len(keys.Primary) == len(keys.Partition) {
+		return keys, fault.Input("the primary key has only partition keys, so each partition could hold one row; add a column to --primary-key")
+	}
+	return keys, nil
+}
+
+func spellColumns(columns []arrow.Field, given []string, purpose, role string) (spelled []string, _ error) {
+	for _, name := range given {
+		c, err := names.Find(names.Of(columns), name)
+		switch {
+		case err != nil:
+			return nil, err
+		case c < 0:
+			return nil, fault.Input("the source has no column %q %s%s", name, purpose, names.Hint(names.Of(columns), name))
+		case slices.Contains(spelled, columns[c].Name):
+			return nil, fault.Input("column %q is named twice %s", name, role)
+		}
+		spelled = append(spelled, columns[c].Name)
+	}
+	return spelled, nil
 }
 
 // reuseStoredSchema lets a create finish an earlier one that stored the same schema, and

@@ -71,36 +71,54 @@ func (c columnStats) fill(found parquet.Statistics) error {
 }
 
 // newStagedFile names a new file, and starts its entry.
-func (s *Snapshot) newStagedFile(partition []byte, bucket int32, suffix string) (f stagedFile, _ error) {
+func (s *Snapshot) newStagedFile(partition []byte, bucket int32, prefix, suffix string) (f stagedFile, _ error) {
 	values, err := row.Decode(partition, s.schema.PartitionTypes())
 	if err != nil {
 		return f, err
 	}
 	none := meta.Stats{Low: row.Empty, High: row.Empty, Nulls: &[]*int64{}}
 	f.Entry = meta.Entry{Version: 2, Partition: partition, Bucket: bucket, Buckets: -1, File: meta.File{
-		Name: newName(s.schema.Option("data-file.prefix", "data-")) + "-0" + suffix, MinKey: row.Empty, MaxKey: row.Empty, KeyStats: none,
+		Name: newName(prefix) + "-0" + suffix, MinKey: row.Empty, MaxKey: row.Empty, KeyStats: none,
 		SchemaID: s.schema.ID, ExtraFiles: []string{}, DeletedRows: new(int64), Source: new(int32), Columns: s.lineageColumns(),
 	}}
 	f.Path = s.bucketDir(values, bucket) + f.Entry.File.Name
 	return f, nil
 }
 
+// fileLayout is the start of a file's name, and its columns.
+type fileLayout struct {
+	prefix string
+	// leading are fields that the schema lacks. They come before the table's columns.
+	leading []schema.Field
+	columns []int
+}
+
+func (s *Snapshot) dataPrefix() string { return s.schema.Option("data-file.prefix", "data-") }
+
+// newFile starts a data file of some columns.
 func (s *Snapshot) newFile(ctx context.Context, partition []byte, bucket int32, columns []int, limits table.Limits) (*fileWriter, error) {
+	return s.startFile(ctx, partition, bucket, fileLayout{prefix: s.dataPrefix(), columns: columns}, limits)
+}
+
+func (s *Snapshot) startFile(ctx context.Context, partition []byte, bucket int32, layout fileLayout, limits table.Limits) (*fileWriter, error) {
 	codec, err := s.codec()
 	if err != nil {
 		return nil, err
 	}
 	w := &fileWriter{root: s.store}
-	w.stagedFile, err = s.newStagedFile(partition, bucket, ".parquet")
+	w.stagedFile, err = s.newStagedFile(partition, bucket, layout.prefix, ".parquet")
 	if err != nil {
 		return nil, err
 	}
-	fields := make([]arrow.Field, len(columns))
-	for i, c := range columns {
-		fields[i] = s.schema.Fields[c].Stored()
-		if stats, wanted := statsOf(s.schema, s.schema.Fields[c], i); wanted {
+	var fields []arrow.Field
+	for _, f := range layout.leading {
+		fields = append(fields, f.Stored())
+	}
+	for _, c := range layout.columns {
+		if stats, wanted := statsOf(s.schema, s.schema.Fields[c], len(fields)); wanted {
 			w.stats = append(w.stats, stats)
 		}
+		fields = append(fields, s.schema.Fields[c].Stored())
 	}
 	w.out, err = s.store.Create(ctx, w.Path)
 	if err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/lakegraft/graft/internal/table/commit"
 	"github.com/lakegraft/graft/internal/table/tablebase"
 	"github.com/lakegraft/graft/paimon/internal/meta"
+	"github.com/lakegraft/graft/paimon/internal/schema"
 )
 
 func must[T any](v T, err error) T {
@@ -31,7 +32,7 @@ func staging(w table.Writer, values ...int64) table.Staged {
 // twoGroups has the rows 0 and 1, and the row 2.
 func twoGroups(t *testing.T) (*Table, *Snapshot) {
 	ctx, location := context.Background(), must(Open(context.Background(), t.TempDir(), tablebase.Settings{}))
-	s := must(location.NewBlank(ctx, []arrow.Field{{Name: "k", Type: arrow.PrimitiveTypes.Int64}}, nil, nil))
+	s := must(location.NewBlank(ctx, []arrow.Field{{Name: "k", Type: arrow.PrimitiveTypes.Int64}}, schema.Keys{}, nil))
 	must(commitChange(s, table.Change{Staged: []table.Staged{staging(must(s.NewRows(ctx, table.Limits{})), 0, 1), staging(must(s.NewRows(ctx, table.Limits{})), 2)}}))
 	return location, must(location.At(ctx, 0))
 }
@@ -80,7 +81,7 @@ func TestPartitionsWithLittleMemory(t *testing.T) {
 	const partitions, batches = openFiles + 2, 3
 	ctx, location := context.Background(), must(Open(context.Background(), t.TempDir(), tablebase.Settings{}))
 	fields := []arrow.Field{{Name: "p", Type: arrow.PrimitiveTypes.Int64}, {Name: "k", Type: arrow.PrimitiveTypes.Int64}}
-	blank := must(location.NewBlank(ctx, fields, []string{"p"}, nil))
+	blank := must(location.NewBlank(ctx, fields, schema.Keys{Partition: []string{"p"}}, nil))
 	w, values := must(blank.NewRows(ctx, table.Limits{Bytes: 1})), make([]int64, 2*partitions)
 	for i := range values {
 		values[i] = int64(i % partitions)

@@ -82,13 +82,21 @@ func (s *Snapshot) readVectors(ctx context.Context, partition []row.Value, index
 // only the commit knows what to put in one.
 func (s *Snapshot) DeleteRows(_ context.Context, fragment uint64, offsets *roaring.Bitmap) (table.Staged, error) {
 	g, err := s.group(fragment)
-	if err = cmp.Or(err, s.Traits().NoDelete); err != nil {
+	// In a primary-key table, only the job of the bucket can tell an updated row from a deleted one.
+	isKeyed := s.schema.Kind() == schema.PrimaryKey
+	if !isKeyed {
+		err = cmp.Or(err, s.Traits().NoDelete)
+	}
+	if err != nil {
 		return nil, err
 	}
 	offsets.RunOptimize()
 	bitmap, err := offsets.ToBytes()
 	if err != nil {
 		return nil, err
+	}
+	if isKeyed {
+		return staged{Keyed: &keyedWork{Deletions: []fileDeletion{{g.id, bitmap}}}}.encode()
 	}
 	return staged{Deletion: &deletion{g.id, g.first, g.rows, bitmap}}.encode()
 }

@@ -25,9 +25,10 @@ const manifestEntries = 32 << 10
 
 // draft is the snapshot after base, before it is published.
 type draft struct {
-	base  *Snapshot
-	next  meta.Snapshot
-	delta []*meta.Entry
+	base      *Snapshot
+	next      meta.Snapshot
+	delta     []*meta.Entry
+	changelog []*meta.Entry
 	// rewriteBase replaces the manifests of earlier commits by new ones of just the live files.
 	rewriteBase bool
 	// The index files are the inherited ones that dropped does not name, and indexes.
@@ -142,7 +143,7 @@ func (d *draft) encode() (_ []byte, err error) {
 		next.Delta, next.DeltaSize, err = addManifestFile(d, meta.Lists, "manifest-list-", delta)
 	}
 	if err == nil {
-		err = d.putIndexManifest()
+		err = cmp.Or(d.putIndexManifest(), d.putChangelog())
 	}
 	if err != nil {
 		return nil, err

@@ -34,6 +34,11 @@ type group struct {
 	anchor dataFile
 	index  *meta.IndexFile
 	vector meta.Vector
+
+	// In a primary-key table, the file belongs to a tree, and has a place in a section (see sectionOf).
+	tree    *tree
+	section *section
+	place   int
 }
 
 var noFile = dataFile{Entry: &meta.Entry{}}
@@ -137,7 +142,11 @@ func (s *Snapshot) formGroups(ctx context.Context) error {
 		}
 	}
 	if s.schema.Kind() != schema.DataEvolution {
-		return s.groupByFile(files)
+		err := s.groupByFile(files)
+		if err == nil && s.schema.Kind() == schema.PrimaryKey {
+			s.formTrees()
+		}
+		return err
 	}
 	if err := s.groupByRange(files); err != nil {
 		return err
@@ -205,8 +214,8 @@ func (s *Snapshot) groupByRange(files []dataFile) error {
 // attachVectors gives each group its deletions, and lists the fragments.
 func (s *Snapshot) attachVectors(ctx context.Context) error {
 	anchored := make(map[string]*group, len(s.groups))
-	// Paimon reads an append table without its vectors once the option is off.
-	if s.schema.Kind() != schema.Append || s.schema.Enabled(optionVectors) {
+	// Paimon reads a table without its vectors once the option is off, unless it has data evolution.
+	if s.schema.Kind() == schema.DataEvolution || s.schema.Enabled(optionVectors) {
 		for _, g := range s.groups {
 			anchored[g.anchor.File.Name] = g
 		}

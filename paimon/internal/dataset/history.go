@@ -10,6 +10,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/paimon/internal/schema"
 )
 
 // historyAtOnce is how many snapshots are loaded together, each with all its manifests.
@@ -36,13 +37,32 @@ func (t *Table) History(ctx context.Context) (history []table.Version, err error
 		}
 		if err == nil {
 			history[i] = s.summary()
+			history[i].Rows, err = s.countForHistory(ctx, i == 0 || history[i].Merge == nil)
 		}
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
+	for i, v := range history {
+		if v.Rows == uncounted {
+			history[i].Rows = history[i-1].Rows + v.Merge.Inserted - v.Merge.Deleted
+		}
+	}
 	return slices.DeleteFunc(history, func(s table.Version) bool { return s.Version == 0 }), nil
+}
+
+// uncounted stands for the rows of the version before, changed by those of a merge.
+const uncounted = -1
+
+// countForHistory counts the rows. In a primary-key table that takes reading keys, which it
+// does only if it must.
+func (s *Snapshot) countForHistory(ctx context.Context, must bool) (int64, error) {
+	if !must && s.schema.Kind() == schema.PrimaryKey {
+		return uncounted, nil
+	}
+	fragments, err := s.CountedFragments(ctx)
+	return table.LiveRows(fragments), err
 }
 
 func (s *Snapshot) summary() table.Version {
@@ -53,7 +73,6 @@ func (s *Snapshot) summary() table.Version {
 	} else if out.Operation == "write" {
 		out.Operation = "append"
 	}
-	out.Rows = table.LiveRows(s.fragments)
 	out.CommitID, out.Merge = table.Recorded(h.Properties)
 	return out
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/paimon/internal/meta"
 	"github.com/lakegraft/graft/paimon/internal/row"
+	"github.com/lakegraft/graft/paimon/internal/schema"
 )
 
 // The names in a table's folder. A prefix is followed by a number.
@@ -40,7 +41,11 @@ func newName(prefix string) string { return prefix + nameMarker + uuid.NewString
 
 // bucketDir is the folder of a partition's data files, with a slash at its end.
 func (s *Snapshot) bucketDir(partition []row.Value, bucket int32) string {
-	dir := row.Folder(s.schema, partition) + "bucket-" + strconv.Itoa(int(bucket)) + "/"
+	name := strconv.Itoa(int(bucket))
+	if bucket == schema.PostponedBuckets {
+		name = "postpone"
+	}
+	dir := row.Folder(s.schema, partition) + "bucket-" + name + "/"
 	if above := s.schema.Option(optionDataDir, "."); above != "." {
 		return strings.TrimSuffix(above, "/") + "/" + dir
 	}

@@ -52,6 +52,9 @@ func (s *Snapshot) Open(ctx context.Context, fragment uint64) (table.Reader, err
 	if err != nil {
 		return nil, err
 	}
+	if g.tree != nil {
+		return &keyedReader{reader: s.newReader(ctx, g)}, nil
+	}
 	return s.newReader(ctx, g), nil
 }
 

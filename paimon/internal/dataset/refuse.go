@@ -27,9 +27,6 @@ const (
 func (s *Snapshot) checkKind() error {
 	d, path := s.schema, s.store.Path("")
 	switch dataDir := d.Option(optionDataDir, "."); {
-	case len(d.PrimaryKeys) > 0:
-		return fault.Unsupported("%s has a primary key (%s), and graft works on Paimon's append tables with %s; a plain write to this table is already an upsert",
-			path, strings.Join(d.PrimaryKeys, ", "), optionEvolution)
 	case (d.TracksRows() || d.Kind() == schema.DataEvolution) && d.Buckets != schema.NoBuckets:
 		return fault.Unsupported("%s has the option bucket = %d, and a table with %s or %s can have no buckets", path, d.Buckets, optionTracking, optionEvolution)
 	case d.Kind() == schema.DataEvolution && !d.TracksRows():
@@ -46,7 +43,7 @@ func (s *Snapshot) checkKind() error {
 			return fault.Unsupported("%s is partitioned by the %s column %q, which graft does not support", path, f.Type.Name, f.Name)
 		}
 	}
-	return nil
+	return s.checkKeyed()
 }
 
 // checkColumn refuses a column that graft can neither read nor write.
@@ -91,6 +88,14 @@ func (s *Snapshot) codec() (parquet.Codec, error) {
 
 // CheckWrite implements table.Snapshot.
 func (s *Snapshot) CheckWrite(columns []int) error {
+	if len(columns) == 0 {
+		return s.checkWriteFiles(nil)
+	}
+	return cmp.Or(s.checkKeyedChange(), s.checkWriteFiles(columns))
+}
+
+// checkWriteFiles refuses a table to which graft can commit nothing, or no data file with some columns.
+func (s *Snapshot) checkWriteFiles(columns []int) error {
 	d := s.schema
 	switch unknown := cmp.Or(s.manifests.unknown, s.indexes.unknown); {
 	case !d.Is("file.format", "parquet", "parquet"):

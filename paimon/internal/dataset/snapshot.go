@@ -50,6 +50,7 @@ type state struct {
 	// dedicatedFields has the ids of the fields that blob or vector files hold.
 	dedicatedFields map[int]bool
 	misplaced       pathsByName
+	keyedState
 }
 
 // Version implements table.Snapshot. A table without a snapshot is at version 0.
@@ -110,6 +111,9 @@ func (s *Snapshot) Traits() table.Traits {
 	if s.schema.Kind() == schema.Append {
 		return s.appendTraits(t)
 	}
+	if s.schema.Kind() == schema.PrimaryKey {
+		return s.keyedTraits(t)
+	}
 	if !s.schema.Enabled(optionVectors) {
 		t.NoDelete = errNoDelete
 	}
@@ -125,6 +129,9 @@ func (s *Snapshot) Since(ctx context.Context, older table.Snapshot) (c table.Cha
 	}
 	if !old.schema.Equals(s.schema) {
 		return table.Changes{Incompatible: true}, nil
+	}
+	if s.schema.Kind() == schema.PrimaryKey {
+		return s.keyedSince(ctx, old)
 	}
 	kept := map[uint64]bool{}
 	c.Rewritten = map[uint64][]int{}

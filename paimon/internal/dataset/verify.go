@@ -55,7 +55,7 @@ func Verify(ctx context.Context, s *Snapshot, progress func(stage string, done, 
 		}
 	}
 	for _, index := range s.indexes.items {
-		if index.Type != meta.DeletionVectors && !isCommitIDs(index) {
+		if index.Type != meta.DeletionVectors && index.Type != hashIndex && !isCommitIDs(index) {
 			_ = f.Note(fault.Unsupported("the global %s indexes", index.Type))
 		}
 		for _, v := range meta.Items(index.Vectors) {
@@ -70,12 +70,12 @@ func Verify(ctx context.Context, s *Snapshot, progress func(stage string, done, 
 	if err := s.CheckFiles(ctx, f.Note); err != nil {
 		return f, err
 	}
+	if err := s.verifyTrees(ctx, &f); err != nil {
+		return f, err
+	}
 	seenIDs := roaring64.New()
 	for i, g := range s.groups {
-		r, err := s.Open(ctx, g.id)
-		if err != nil {
-			return f, err
-		}
+		r := s.newReader(ctx, g) // statistics are of what a file stores
 		for c := 0; c < len(s.schema.Fields) && err == nil; c++ {
 			err = f.Note(s.verifyColumn(ctx, r, g, c))
 		}

@@ -15,6 +15,8 @@ type Snapshot struct {
 	BaseSize         int64             `json:"baseManifestListSize,omitempty"`
 	Delta            string            `json:"deltaManifestList"`
 	DeltaSize        int64             `json:"deltaManifestListSize,omitempty"`
+	Changelog        string            `json:"changelogManifestList,omitempty"`
+	ChangelogSize    int64             `json:"changelogManifestListSize,omitempty"`
 	IndexManifest    string            `json:"indexManifest,omitempty"`
 	CommitUser       string            `json:"commitUser"`
 	CommitIdentifier int64             `json:"commitIdentifier"`
@@ -22,6 +24,7 @@ type Snapshot struct {
 	TimeMillis       int64             `json:"timeMillis"`
 	TotalRecords     int64             `json:"totalRecordCount"`
 	DeltaRecords     int64             `json:"deltaRecordCount"`
+	ChangelogRecords int64             `json:"changelogRecordCount,omitempty"`
 	Watermark        *int64            `json:"watermark,omitempty"`
 	Statistics       string            `json:"statistics,omitempty"`
 	Properties       map[string]string `json:"properties,omitempty"`

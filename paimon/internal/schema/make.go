@@ -22,11 +22,19 @@ func Reserved(name string) bool {
 	return strings.HasPrefix(name, "_KEY_") || slices.Contains([]string{"_ROW_ID", "_SEQUENCE_NUMBER", "_VALUE_KIND", "_LEVEL", "rowkind"}, name)
 }
 
-// New makes the first schema of a table.
-func New(fields []arrow.Field, partitionKeys []string, options map[string]string) (*Schema, error) {
+// Keys name the columns of a table's partition key and of its primary key.
+type Keys struct{ Partition, Primary []string }
+
+// New makes the first schema of a table. The columns of its primary key cannot be NULL.
+func New(fields []arrow.Field, keys Keys, options map[string]string) (*Schema, error) {
+	fields = slices.Clone(fields)
+	for i, f := range fields {
+		fields[i].Nullable = f.Nullable && !slices.Contains(keys.Primary, f.Name)
+	}
 	return finish(object{
-		"version": 3, "id": 0, "fields": []any{}, "partitionKeys": append([]string{}, partitionKeys...), "primaryKeys": []string{}, "options": options,
-	}, -1, markBlobs(fields, &Schema{Options: options}))
+		"version": 3, "id": 0, "fields": []any{}, "options": options,
+		"partitionKeys": append([]string{}, keys.Partition...), "primaryKeys": append([]string{}, keys.Primary...),
+	}, -1, markBlobs(fields, &Schema{Options: options, PrimaryKeys: keys.Primary}))
 }
 
 // Extend makes the schema after s, which has further columns.

@@ -154,11 +154,16 @@ func (s *Schema) CheckOptions() error {
 			return err
 		}
 	}
-	return cmp.Or(s.checkRetention(), s.checkBuckets())
+	return cmp.Or(s.checkRetention(), s.checkBuckets(), s.checkKeyedOptions())
 }
 
 func (s *Schema) checkOption(key, value string) error {
 	r, known := optionRules[key]
+	keyed, isKeyed := keyedOptionRules[key]
+	if isKeyed && s.Kind() == PrimaryKey {
+		r = keyed
+		known = true
+	}
 	if rest, ok := strings.CutPrefix(key, "fields."); ok && strings.HasSuffix(rest, ".stats-mode") {
 		column := strings.TrimSuffix(rest, ".stats-mode")
 		if s.Named(column) < 0 || strings.ContainsAny(column, ".,") {
@@ -176,7 +181,9 @@ func (s *Schema) checkOption(key, value string) error {
 	case key == "partition":
 		return fault.Input("partition is no option of a stored table; use --partition-by")
 	case key == "primary-key":
-		return fault.Unsupported("graft makes append tables, which cannot have the option %s; leave it out", key)
+		return fault.Input("primary-key is no option of a stored table; use --primary-key")
+	case isKeyed:
+		return fault.Input("the table option %s needs a primary key; add --primary-key, or leave the option out", key)
 	case slices.Contains(paimonWords, strings.ToLower(word)):
 		return fault.Unsupported("graft cannot check the table option %q%s; leave it out, and set it afterwards with Paimon's ALTER TABLE",
 			key, names.Hint(slices.Sorted(maps.Keys(optionRules)), key))
@@ -184,11 +191,8 @@ func (s *Schema) checkOption(key, value string) error {
 	return nil
 }
 
-// checkBuckets holds the options of an append table's buckets against each other.
+// checkBuckets holds the options of a table's buckets against each other.
 func (s *Schema) checkBuckets() error {
-	if s.Kind() == PrimaryKey {
-		return nil
-	}
 	_, hasKey := s.Options["bucket-key"]
 	_, hasFunction := s.Options["bucket-function.type"]
 	switch {

@@ -1,0 +1,147 @@
+package dataset
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/paimon/internal/meta"
+)
+
+// planTrees is the planner for a primary-key table. It makes each bucket one run at the top
+// level, without a retraction or a deletion vector, as Paimon's full compaction does.
+func (s *Snapshot) planTrees(o CompactOptions) (plan compactPlan, _ error) {
+	if err := s.checkKeyedRewrite(); err != nil {
+		return plan, err
+	}
+	for _, key := range slices.Sorted(maps.Keys(s.trees)) {
+		c := &treeCompaction{Snapshot: s, tree: s.trees[key], maxRows: o.TargetRows}
+		if err := c.plan(); err != nil {
+			return plan, err
+		}
+		if len(c.task.inputs) > 0 {
+			plan.tasks = append(plan.tasks, &c.task)
+		}
+	}
+	if len(plan.tasks) == 0 {
+		return plan, nil
+	}
+	return plan, s.checkWriteFiles(table.AllColumns(s))
+}
+
+// treeCompaction is the task of one bucket.
+type treeCompaction struct {
+	*Snapshot
+	tree    *tree
+	maxRows int64
+	task    compactTask
+	// moving are files that go to the top level unread. Each list of merging becomes files
+	// whose keys lie between those of the files that stay as they are.
+	moving    []*group
+	merging   [][]*group
+	changelog []stagedFile
+}
+
+func (c *treeCompaction) plan() error {
+	parts, err := c.overlapping(c.tree.all())
+	if err != nil {
+		return err
+	}
+	var neighbours []*group
+	endNeighbours := func() {
+		if len(neighbours) == 1 && c.isClean(neighbours[0]) {
+			c.keep(neighbours[0])
+		} else if len(neighbours) > 0 {
+			c.merge(neighbours)
+		}
+		neighbours = nil
+	}
+	for _, files := range parts {
+		g := files[0]
+		isSmall := 2*g.anchor.File.Size <= c.treeFileBytes() && 2*g.rows <= min(c.maxRows, c.targetFileRows())
+		if len(files) > 1 || isSmall || !c.isClean(g) {
+			neighbours = append(neighbours, files...)
+			continue
+		}
+		endNeighbours()
+		c.keep(g)
+	}
+	endNeighbours()
+	c.task.write = c.write
+	c.task.holds = c.holds
+	c.task.complete = c.complete
+	return nil
+}
+
+// isClean says whether a file has only rows, whose changelog has been written.
+func (c *treeCompaction) isClean(g *group) bool {
+	return !g.mayRetract() && g.index == nil && !(g.level() == 0 && c.produces(producerLookup))
+}
+
+func (c *treeCompaction) keep(g *group) {
+	if g.level() != c.topLevel(c.tree) {
+		c.moving = append(c.moving, g)
+		c.task.inputs = append(c.task.inputs, g.anchor.Entry)
+	}
+}
+
+func (c *treeCompaction) merge(files []*group) {
+	c.merging = append(c.merging, files)
+	c.task.counts.FragmentsRemoved += len(files)
+	for _, g := range files {
+		c.task.inputs = append(c.task.inputs, g.anchor.Entry)
+		c.task.rows += g.rows
+	}
+}
+
+func (c *treeCompaction) write(ctx context.Context, work compactWork) (outputs []stagedFile, _ error) {
+	files := treeFiles{
+		tree: c.tree.treeID, buckets: c.task.inputs[0].Buckets, level: c.topLevel(c.tree), source: sourceCompaction,
+		maxRows: c.maxRows, limits: work.limits, written: work.written,
+	}
+	for _, g := range c.moving {
+		moved := *g.anchor.Entry
+		moved.File.Level = files.level
+		outputs = append(outputs, stagedFile{Entry: moved})
+	}
+	for _, inputs := range c.merging {
+		m := treeMerge{snapshot: c.Snapshot, logsLevel0: c.produces(producerLookup)}
+		var records int64
+		for _, g := range inputs {
+			records += g.rows
+			if err := m.addFile(ctx, g, len(inputs), true, nil); err != nil {
+				return nil, err
+			}
+		}
+		data := c.newTreeWriter(ctx, files, false)
+		changelog := c.newTreeWriter(ctx, files, true)
+		if err := m.run(data, changelog, work.limits.Bytes); err != nil {
+			return nil, err
+		}
+		work.advance(records)
+		outputs = append(outputs, data.done...)
+		c.changelog = append(c.changelog, changelog.done...)
+		c.task.counts.FragmentsAdded += len(data.done)
+		c.task.counts.Rewritten += m.copied
+		c.task.counts.Purged += records - m.copied
+	}
+	return outputs, nil
+}
+
+// holds allows for new files in level 0, whose records are newer than all that were merged.
+func (c *treeCompaction) holds(_ context.Context, newer *Snapshot) (bool, error) {
+	lifted := func(s *Snapshot) string {
+		t := s.tree(c.tree.treeID)
+		return s.describeTree(&tree{treeID: t.treeID, files: slices.DeleteFunc(t.all(), func(g *group) bool { return g.level() == 0 })})
+	}
+	return lifted(newer) == lifted(c.Snapshot), nil
+}
+
+func (c *treeCompaction) complete(_ context.Context, d *compactDraft, _ []*meta.Entry) error {
+	for i := range c.changelog {
+		d.changelog = append(d.changelog, &c.changelog[i].Entry)
+		d.written = append(d.written, c.changelog[i].Path)
+	}
+	return nil
+}

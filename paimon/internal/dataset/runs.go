@@ -1,0 +1,102 @@
+package dataset
+
+import (
+	"context"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lakegraft/graft/internal/store/exchange"
+)
+
+// unassigned is the bucket of rows that have yet to get a dynamic one.
+const unassigned = -1
+
+// sortedRun is new rows of one bucket in the order of their keys, as blocks in an exchange.
+type sortedRun struct {
+	Tree treeID
+	// Buckets is the number of buckets for which Tree was chosen, or -1 if they are dynamic.
+	Buckets int32
+	Blocks  []exchange.Ref
+}
+
+func (r sortedRun) size() (rows, bytes int64) {
+	for _, block := range r.Blocks {
+		rows += int64(block.Rows)
+		bytes += block.Bytes
+	}
+	return rows, bytes
+}
+
+// mostRuns is how many runs are merged at once. Each holds up to two blocks in memory.
+const mostRuns = 32
+
+// blockBytes is the size of a run's blocks, given a writer's memory.
+func blockBytes(memory int64) int64 { return memory / (2 * mostRuns) }
+
+// runReader reads a run, and keeps the last block that it has read.
+type runReader struct {
+	ctx     context.Context
+	scratch exchange.Exchange
+	blocks  []exchange.Ref
+	// starts has the first row of each block, and last the number of rows.
+	starts  []int64
+	current int
+	columns []arrow.Array
+}
+
+func newRunReader(ctx context.Context, scratch exchange.Exchange, run sortedRun) *runReader {
+	r := &runReader{ctx: ctx, scratch: scratch, blocks: run.Blocks, starts: []int64{0}}
+	for i, block := range run.Blocks {
+		r.starts = append(r.starts, r.starts[i]+int64(block.Rows))
+	}
+	return r
+}
+
+func (r *runReader) blockOf(row int64) int {
+	i, found := slices.BinarySearch(r.starts, row)
+	if found {
+		return i
+	}
+	return i - 1
+}
+
+// endOfBlock returns the row after the block that has one, or the end of the run.
+func (r *runReader) endOfBlock(row int64) int64 {
+	return r.starts[min(r.blockOf(row)+1, len(r.blocks))]
+}
+
+// block returns all columns of the block that has a row, and the block's first row.
+func (r *runReader) block(row int64) (_ []arrow.Array, start int64, err error) {
+	if i := r.blockOf(row); r.columns == nil || i != r.current {
+		r.current = i
+		r.columns, err = r.scratch.Get(r.ctx, r.blocks[i])
+	}
+	return r.columns, r.starts[r.current], err
+}
+
+// read returns some columns of the block that has a row.
+func (r *runReader) read(row int64, columns []int) ([]arrow.Array, error) {
+	all, _, err := r.block(row)
+	if err != nil {
+		return nil, err
+	}
+	return choose(all, columns), nil
+}
+
+func choose(all []arrow.Array, columns []int) []arrow.Array {
+	chosen := make([]arrow.Array, len(columns))
+	for i, c := range columns {
+		chosen[i] = all[c]
+	}
+	return chosen
+}
+
+// runInputs makes runs the inputs of a merge by key.
+func (s *Snapshot) runInputs(ctx context.Context, scratch exchange.Exchange, runs []sortedRun) []*input {
+	inputs := make([]*input, len(runs))
+	for i, run := range runs {
+		inputs[i] = &input{snapshot: s, run: newRunReader(ctx, scratch, run)}
+	}
+	return inputs
+}
