@@ -252,7 +252,6 @@ func TestMergeOnRowIDReadsNoKey(t *testing.T) {
 func TestRefusedTables(t *testing.T) {
 	t.Parallel()
 	rows := saved(t, "k,v", "1,x")
-	for name, says := range map[string]string{"keyed": "primary key (k)", "avro": "file.format = avro"} {
 		refuses(t, copyOf(t, name), rows, on("k"), graft.ErrUnsupported, says)
 	}
 	if r := must(copyOf(t, "avro").Verify(ctx, paimon.VerifyOptions{})); len(r.Unchecked) != 1 || !strings.Contains(r.Unchecked[0], "no Parquet file") {
