@@ -252,8 +252,7 @@ func TestMergeOnRowIDReadsNoKey(t *testing.T) {
 func TestRefusedTables(t *testing.T) {
 	t.Parallel()
 	rows := saved(t, "k,v", "1,x")
-		refuses(t, copyOf(t, name), rows, on("k"), graft.ErrUnsupported, says)
-	}
+	refuses(t, copyOf(t, "avro"), rows, on("k"), graft.ErrUnsupported, "file.format = avro")
 	if r := must(copyOf(t, "avro").Verify(ctx, paimon.VerifyOptions{})); len(r.Unchecked) != 1 || !strings.Contains(r.Unchecked[0], "no Parquet file") {
 		t.Fatalf("got %+v", r)
 	}

@@ -121,6 +121,10 @@ func withGarbage(w *world) *world {
 	f := w.wear().open()
 	Must(f.Compact(w.t.Context(), lance.CompactOptions{}))(w.t)
 	snapshot := Must(table.Of(f).Latest(w.t.Context()))(w.t)
+	if w.kind.Keyed { // whose rows only a commit's last step turns into files
+		Must(f.Compact(w.t.Context(), lance.CompactOptions{}))(w.t)
+		return w
+	}
 	abandoned := Must(snapshot.NewRows(w.t.Context(), table.Limits{}))(w.t)
 	Must(0, abandoned.Write(BatchOf(w.t, SchemaOf(columns), `[8,8,0]`).Columns(), nil))(w.t)
 	Must(abandoned.Close())(w.t)

@@ -22,6 +22,8 @@ type Kind struct {
 	StableIDs bool
 	// Moves and Replaces say which write modes it has.
 	Moves, Replaces bool
+	// Keyed says that the table's key is its primary key, which is never NULL and never repeats.
+	Keyed bool
 }
 
 // Kinds has every kind of table that graft writes. The conformance suite, the model's random
@@ -35,6 +37,14 @@ var Kinds = []Kind{
 	appendKind("append-tracked-vectors", "row-tracking.enabled=true"),
 	appendKind("append-buckets", "bucket=2", "bucket-key=KEY", "deletion-vectors.enabled=false"),
 	appendKind("append-buckets-vectors", "bucket=2", "bucket-key=KEY"),
+	keyedKind("keyed", "bucket=2"),
+	keyedKind("keyed-dynamic", "dynamic-bucket.target-row-num=4", "dynamic-bucket.max-buckets=3", "changelog-producer=input"),
+	keyedKind("keyed-vectors", "bucket=2", "deletion-vectors.enabled=true", "num-levels=3"),
+	keyedKind("keyed-lookup", "bucket=1", "changelog-producer=lookup", "sequence.field=KEY", "num-levels=4"),
+}
+
+func keyedKind(name string, options ...string) Kind {
+	return Kind{Name: name, Format: "paimon", Options: optionsOf(options), Moves: true, Keyed: true}
 }
 
 func appendKind(name string, options ...string) Kind {
@@ -75,7 +85,8 @@ func InTurn(name string) []Kind {
 }
 
 // With returns o with all that makes a table of this kind, whose rows are told apart by
-// the column key.
+// the column key. A partition key would have to be part of a primary key, and so could not be
+// NULL. A keyed table therefore has partitions only if o gives its PrimaryKey.
 func (k Kind) With(key string, o registry.CreateOptions) registry.CreateOptions {
 	options := map[string]string{}
 	maps.Copy(options, o.Options)
@@ -83,6 +94,10 @@ func (k Kind) With(key string, o registry.CreateOptions) registry.CreateOptions 
 		options[name] = strings.ReplaceAll(value, "KEY", key)
 	}
 	o.Options = options
+	if k.Keyed && o.PrimaryKey == nil {
+		o.PrimaryKey = []string{key}
+		o.PartitionBy = nil
+	}
 	return o
 }
 
