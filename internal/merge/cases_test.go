@@ -146,7 +146,12 @@ func TestKeyTwiceInSource(t *testing.T) {
 		v.refuse(v.table(KV, `[1,"a"]`), On("k"), RowsOf(v.T, KV, rows...), "k = 2", "Duplicates")
 		for rule, want := range map[Duplicates][]string{DuplicatesFirst: rows[:1], DuplicatesMax("v"): rows[1:2], DuplicatesLast: rows[2:], DuplicatesAllow: rows} {
 			f := v.table(KV, `[1,"a"]`)
-			if r := v.merge(f, With(On("k"), func(s *Spec) { s.Duplicates = rule }), KV, rows...); int(r.Duplicates) != 3-len(want) {
+			spec := With(On("k"), func(s *Spec) { s.Duplicates = rule })
+			if v.kind.Keyed && rule == DuplicatesAllow {
+				v.refuse(f, spec, RowsOf(v.T, KV, rows...), "primary key k = 2")
+				continue
+			}
+			if r := v.merge(f, spec, KV, rows...); int(r.Duplicates) != 3-len(want) {
 				v.Fatalf("%s dropped %d rows", rule, r.Duplicates)
 			}
 			f.Expect("", append([]string{`[1,"a"]`}, want...)...)

@@ -38,6 +38,8 @@ type model struct {
 	version, nextID int
 	// narrow says that the table has no ts column yet, which the next merge adds.
 	narrow bool
+	// keyed says that k is the table's primary key.
+	keyed bool
 }
 
 var errModelRefuses = errors.New("the model refuses this merge")
@@ -95,7 +97,7 @@ func (table *model) apply(m *modelMerge, all []Record) (r Result, err error) {
 		return r, err
 	}
 	r.Duplicates = int64(len(all) - len(source))
-	next, met := model{version: table.version + 1, nextID: table.nextID}, make([]bool, len(source))
+	next, met := model{version: table.version + 1, nextID: table.nextID, keyed: table.keyed}, make([]bool, len(source))
 	for _, t := range table.rows {
 		var action func(t, s Record) (Record, bool)
 		var with Record
@@ -136,6 +138,13 @@ func (table *model) apply(m *modelMerge, all []Record) (r Result, err error) {
 			next.rows = append(next.rows, modelRow{row, next.nextID, next.version, next.version})
 			r.Inserted, next.nextID = r.Inserted+1, next.nextID+1
 		}
+	}
+	seen := map[any]bool{nil: true}
+	for _, row := range next.rows {
+		if table.keyed && seen[row.Record[ColK]] {
+			return r, errModelRefuses
+		}
+		seen[row.Record[ColK]] = true
 	}
 	r.Committed = r.Updated+r.Deleted+r.Inserted > 0 || table.narrow && len(all) > 0
 	if r.Committed {

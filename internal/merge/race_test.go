@@ -65,8 +65,8 @@ func TestDisjointMergesRebase(t *testing.T) {
 			other := func() { v.in(otherMode).merge(f, On("k"), KV, `[2,"B"]`, `[8,"x"]`) }
 			r := v.merge(f, meanwhile(On("k"), other), KV, `[1,"A"]`, `[9,"y"]`)
 			redone := v.mode == WriteColumns && v.in(otherMode).mode == WriteColumns
-			if v.kind.Options["deletion-vectors.enabled"] == "false" {
-				redone = r.ReadVersion > f.Start // if the two keys share a file
+			if v.kind.Options["deletion-vectors.enabled"] == "false" || v.kind.Keyed {
+				redone = r.ReadVersion > f.Start // if the two keys share a file, and the other merge has replaced it
 			}
 			if r.Version != f.Start+2 || (r.ReadVersion > f.Start) != redone {
 				v.Fatalf("beside a merge of %s: %+v", otherMode, r)

@@ -126,6 +126,9 @@ func runRandomHistory(t *testing.T, d Dice, kind Kind) {
 	onPaimon := kind.Format == "paimon"
 	keys := Pick(d, 5, 60, 400, 5000)
 	start, stable := d.Records(Pick(d, 0, 3, 50, 200), keys), d.IntN(3) > 0
+	if kind.Keyed {
+		start = withUniqueKeys(start)
+	}
 	first, narrow := d.Source(t, start), d.IntN(4) == 0
 	if narrow {
 		var rows []string
@@ -134,7 +137,7 @@ func runRandomHistory(t *testing.T, d Dice, kind Kind) {
 		}
 		first = RowsOf(t, strings.TrimSuffix(RecordColumns, ",ts:int64"), rows...)
 	}
-	h := &history{Dice: d, keys: keys, past: map[int]*model{}, expected: &model{version: 1, nextID: len(start), narrow: narrow}}
+	h := &history{Dice: d, keys: keys, past: map[int]*model{}, expected: &model{version: 1, nextID: len(start), narrow: narrow, keyed: kind.Keyed}}
 	switch {
 	case onPaimon && keys <= 60 && d.IntN(3) > 0:
 		h.Fixture = kind.Create(t, first, "k", registry.CreateOptions{PartitionBy: []string{map[int]string{5: "name", 60: "note"}[keys]}})
@@ -163,6 +166,16 @@ func runRandomHistory(t *testing.T, d Dice, kind Kind) {
 	h.MustVerify()
 }
 
+// withUniqueKeys leaves out the records whose k is NULL, or that of an earlier one.
+func withUniqueKeys(records []Record) []Record {
+	seen := map[any]bool{nil: true}
+	return slices.DeleteFunc(records, func(r Record) bool {
+		repeated := seen[r[ColK]]
+		seen[r[ColK]] = true
+		return repeated
+	})
+}
+
 // interfere is what other writers do during a merge.
 func (h *history) interfere() {
 	if old := h.past[1+h.IntN(h.expected.version)]; h.IsPaimon() && old != nil && h.IntN(2) == 0 {
@@ -179,6 +192,9 @@ func (h *history) interfere() {
 // upkeep may do something to the table that changes no row.
 func (h *history) upkeep() {
 	if h.IsPaimon() {
+		if h.expected.keyed && h.IntN(4) == 0 {
+			h.expected.version = int(Must(h.Compact(context.Background(), lance.CompactOptions{TargetRows: Pick[int64](h.Dice, 0, 10)}))(h.T).Version)
+		}
 		return
 	}
 	h.Upkeep(h.Fixture, "k", "name", map[bool]string{false: "ts", true: "n"}[h.expected.narrow])
@@ -205,6 +221,9 @@ func (h *history) merge(raced bool) {
 		m, text = randomMerge(h.Dice, h.upserts)
 	}
 	rows := h.Records(Pick(h.Dice, 0, 1, 3, 10, 120), h.keys)
+	if h.expected.keyed && h.IntN(8) > 0 { // or nearly every merge would be refused
+		rows = withUniqueKeys(rows)
+	}
 	spec := Must(ParseSQL(text))(t).Spec
 	spec.Duplicates, spec.AllowEmptySource, spec.AddColumns = m.duplicates, true, h.expected.narrow
 	for _, c := range m.scope {
