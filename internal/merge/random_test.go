@@ -193,7 +193,7 @@ func (h *history) interfere() {
 func (h *history) upkeep() {
 	if h.IsPaimon() {
 		if h.expected.keyed && h.IntN(4) == 0 {
-			h.expected.version = int(Must(h.Compact(context.Background(), lance.CompactOptions{TargetRows: Pick[int64](h.Dice, 0, 10)}))(h.T).Version)
+			h.expected.version = int(Must(h.Compact(context.Background(), lance.CompactOptions{TargetRows: Pick(h.Dice, 0, 10)}))(h.T).Version)
 		}
 		return
 	}
