@@ -44,6 +44,15 @@ KINDS = {
     "append-tracked-vectors": Kind(TRACKED | VECTORS),
     "append-buckets": Kind(BUCKETS),
     "append-buckets-vectors": Kind(BUCKETS | VECTORS),
+    "keyed": Kind(FIXED, keyed=True),
+    "keyed-dynamic": Kind(DYNAMIC, keyed=True),
+    "keyed-vectors": Kind(FIXED | VECTORS, keyed=True),
+    "keyed-dynamic-vectors": Kind(DYNAMIC | VECTORS, keyed=True),
+    "keyed-sequenced": Kind(FIXED | SEQUENCED, keyed=True),
+    "keyed-sequenced-vectors": Kind(DYNAMIC | SEQUENCED | VECTORS, keyed=True),
+    "keyed-input": Kind(DYNAMIC | {"changelog-producer": "input"}, keyed=True),
+    "keyed-lookup": Kind(FIXED | {"changelog-producer": "lookup"}, keyed=True),
+    "keyed-lookup-vectors": Kind(FIXED | VECTORS | {"changelog-producer": "lookup"}, keyed=True),
 }
 
 
@@ -170,8 +179,7 @@ class History:
             self.model = dict(self.past[version])
 
     def graft_compact(self):
-        if self.kind.has(DEFAULTS):
-            self.graft.run("compact", self.table, *self.random.choice([[], ["--purge"]]))
+        self.graft.run("compact", self.table, *self.random.choice([[], ["--purge"]]))
 
     def graft_cleanup(self):
         self.graft.run("cleanup", self.table, "--older-than=0s", "--grace=0s")
