@@ -115,6 +115,54 @@ def test_a_compaction_that_began_earlier_brings_no_row_back(graft, java, readers
     readers.check(table, changed(rows, deleted=[1, 41]))
 
 
+def test_a_writer_that_was_open_keeps_the_vectors_of_its_bucket(graft, java, readers, table):
+    """It would compact only the first files, and then store the vectors that it saw when it began."""
+    options = {"bucket": "1", "bucket-key": "k", "compaction.min.file-num": "3", "target-file-size": "40 kb"}
+    java.create(table, SCHEMA, options | VECTORS)
+    graft.run("append", table, large := numbered(range(100, 60000)), "--max-rows-per-file=100000")
+    java.append(table, numbered(range(10)))
+    java.run("delete-by-vectors", table, [1])
+    java.run("open-writer", table)
+    java.run("write", table, java.put(numbered([20])))
+    java.run("checkpoint", table)
+
+    graft.merge(table, numbered([100]), when=(DELETE,))
+    with pytest.raises(JavaError, match="conflict"):
+        for k in (21, 22, 23):
+            java.run("write", table, java.put(numbered([k])))
+            java.run("checkpoint", table)
+    keys = set(java.read(table)["k"].to_pylist())
+    assert not keys & {1, 100} and len(keys) > len(large)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_what_a_streaming_reader_sees(graft, java, table, kind):
+    def streamed(**options):
+        java.run("read-changes", table, table.version, java.output, options=options)
+        return set(java.get()["k"].to_pylist())
+
+    fill(java, table, KINDS[kind])
+    graft.merge(table, numbered([70, 71]))
+    assert streamed() == {70, 71}
+    graft.merge(table, numbered([1, 72], 1))
+    assert streamed() == set()
+    again = streamed(**{"streaming-read-append-overwrite": "true"})
+    assert again == {1, 72} if kind in ("vectors", "tracked-vectors") else again > {1, 72}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_commands_that_read(graft, java, table, tmp_path, kind):
+    rows = fill(java, table, KINDS[kind], ["p"])
+    sync(graft, table, source := numbered([1, 2, 60], 1), 1)
+    assert graft.json("info", table)["num_rows"] == 60
+    assert [version["num_rows"] for version in graft.json("history", table)["versions"]] == [20, 40, 60, 60]
+    key = [] if TRACKED.items() <= KINDS[kind].items() else ["--on=k"]
+    changes = pa.ipc.open_stream(graft.run("diff", table, 3, 4, "--output=arrow", *key).stdout).read_all()
+    assert sorted(changes["_change"].to_pylist()) == ["delete", "insert", "update"]
+    graft.run("create", tmp_path / "copy.lance", table)
+    assert ordered(graft.scan(tmp_path / "copy.lance")) == ordered(changed(rows, source, [1]))
+
+
 def test_a_bucket_keeps_its_order(graft, java, table):
     fill(java, table, {"bucket": "1", "bucket-key": "k"})
     graft.merge(table, numbered([3, 99], 1))
