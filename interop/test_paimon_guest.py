@@ -78,3 +78,21 @@ def test_compressed_manifests(graft, readers, warehouse, codec):
 def test_xz_manifests_are_refused(graft, warehouse):
     table = warehouse.create(numbered(range(4)), options=OPTIONS | {"manifest.compression": "xz"})
     assert "manifest.compression" in refused(graft, table, numbered([9]))
+
+
+def test_upkeep_of_a_branch_on_s3(graft, minio, prefix):
+    warehouse = Warehouse(prefix, s3_options(minio))
+    table, branch = warehouse.create(numbered(range(4)), numbered(range(4, 8))), Table(warehouse, "t$branch_b")
+    graft.run("tag", "create", table, "first", "--version=1")
+    graft.run("branch", "create", table, "b")
+    graft.merge(table, source := numbered([1, 9], 1), "--branch=b")
+    for flags in ([], ["--branch=b"]):
+        assert graft.json("compact", table, *flags)["num_files_added"] == 1
+        assert graft.json("cleanup", table, "--older-than=0s", *flags)["removed_versions"]
+    assert ordered(branch.read()) == ordered(changed(numbered(range(8)), source))
+    assert ordered(graft.scan(table, "--version=first")) == ordered(numbered(range(4)))
+    before = graft.json("info", table)["bytes_total"]
+    graft.run("branch", "drop", table, "b")
+    assert graft.json("branch", "list", table)["branches"] == []
+    assert graft.json("info", table)["bytes_total"] < before
+    Readers(graft).check(table, numbered(range(8)))

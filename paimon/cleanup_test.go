@@ -152,11 +152,12 @@ func TestCleanupSparesConsumersAndTags(t *testing.T) {
 	must(table.CreateTag(ctx, "two", 2))
 	put(table, "consumer/consumer-slow", `{"nextSnapshot": 4}`)
 	put(table, "consumer/consumer-fast", `{"nextSnapshot": 6}`)
+	put(table, "snapshot/LATEST", "3")
 	planned := must(table.Cleanup(ctx, paimon.CleanupOptions{OlderThan: -1, DryRun: true}))
 	r := must(table.Cleanup(ctx, allVersions))
 	expectText(t, r, fmt.Sprint(planned))
 	expectText(t, fmt.Sprint(r.Versions, r.Tags, r.Notes), `[1 2 3] [two] [kept the versions from 4 on for the consumer "slow"]`)
-	expectText(t, content(table, "snapshot/EARLIEST"), "4")
+	expect(t, []string{content(table, "snapshot/EARLIEST"), content(table, "snapshot/LATEST")}, "4", "5")
 
 	must(0, os.Remove(inside(table, "consumer/consumer-slow")))
 	must(table.Cleanup(ctx, allVersions))
@@ -329,4 +330,20 @@ func TestCleanupRemovesTheTagsOfARestore(t *testing.T) {
 	must(table.Cleanup(ctx, allVersions))
 	expect(t, named(table, "tag-"))
 	expect(t, scan(table, "", ""), "0 1")
+}
+
+// graft 0.1.0 kept commit ids only in a property, which other writers do not carry forward.
+func TestCleanupKeepsTheLastSnapshotWithCommitIDs(t *testing.T) {
+	t.Parallel()
+	table := counted(t, 1, nil)
+	batch := on("k")
+	batch.CommitID = "batch"
+	must(graft.Merge(ctx, table, csv("k,n", "0,7"), batch))
+	increment(table)
+	for _, name := range []string{"snapshot/snapshot-2", "snapshot/snapshot-3"} {
+		put(table, name, regexp.MustCompile(`"indexManifest": ".*",`).ReplaceAllString(content(table, name), ""))
+	}
+	edit(table, "snapshot/snapshot-3", `"properties"`, `"logOffsets"`)
+	expectText(t, must(table.Cleanup(ctx, everything)).Versions, "[1]")
+	expectText(t, must(graft.Merge(ctx, table, csv("k,n", "0,7"), batch)).Replayed, "true")
 }

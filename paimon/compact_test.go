@@ -9,6 +9,7 @@ import (
 
 	"github.com/lakegraft/graft"
 	"github.com/lakegraft/graft/paimon"
+	"github.com/lakegraft/graft/paimon/internal/meta"
 )
 
 // worn returns a table of three ranges, of which the first has an update file and the
@@ -139,5 +140,46 @@ func TestCompactAppendTable(t *testing.T) {
 		r = compact(t, table, paimon.CompactOptions{TargetRows: 1})
 		expectText(t, []int64{r.RewrittenRows, r.PurgedRows, r.RenumberedRows}, "[3 1 0]")
 		expect(t, scan(table, columns, ""), before...)
+	}
+}
+
+func TestMergeOnRowIDsThatAPurgeTakesAway(t *testing.T) {
+	t.Parallel()
+	for _, purge := range []bool{false, true} {
+		table := worn(t, nil)
+		spec := meanwhile(on("_ROW_ID", update), func() { compact(t, table, paimon.CompactOptions{Purge: purge}) })
+		_, err := graft.Merge(ctx, table, csv("_ROW_ID,n", "3,9"), spec)
+		if purge {
+			says(t, err, graft.ErrConflict, "read the ids again")
+		} else {
+			expect(t, scan(table, "k", "n = 9"), "3")
+		}
+	}
+}
+
+func TestPurgeErasesValues(t *testing.T) {
+	t.Parallel()
+	// A plain compaction leaves a purge only the manifests.
+	for _, compactFirst := range []bool{false, true} {
+		table := create(t, paimon.CreateOptions{Options: map[string]string{"file.compression": "none"}}, csv("k,v", "1,secret", "2,other"))
+		must(graft.Merge(ctx, table, csv("k,v", "1,public"), on("k")))
+		if compactFirst {
+			compact(t, table, paimon.CompactOptions{})
+		}
+		for _, committed := range []bool{true, false} {
+			expectText(t, compact(t, table, paimon.CompactOptions{Purge: true}).Committed, fmt.Sprint(committed))
+		}
+		must(table.Cleanup(ctx, everything))
+		var stored string
+		for _, name := range files(table, "") {
+			entries, _, _ := meta.Manifests.Decode([]byte(content(table, name))) // most files are no manifest
+			for _, e := range entries {
+				stored += "bounds " + string(e.File.Stats.High)
+			}
+			stored += content(table, name)
+		}
+		if strings.Contains(stored, "secret") || !strings.Contains(stored, "bounds ") {
+			t.Errorf("the table holds %q", stored)
+		}
 	}
 }

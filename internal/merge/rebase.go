@@ -26,6 +26,9 @@ func (c *coordinator) stillHolds(ctx context.Context, a *attempt, older, newer t
 	if (gone || changes.Incompatible) && !newer.Traits().StableRowIDs && !c.ChecksRows && slices.Contains(j.Plan.KeyColumns(), table.RowID) {
 		return false, fault.Conflict("another writer moved or deleted rows that the source names by %s, and this table has no stable row ids; read the ids again", newer.Traits().RowID.Name)
 	}
+	if gone && changes.Renumbered && !c.ChecksRows && slices.Contains(j.Plan.KeyColumns(), table.RowID) {
+		return false, fault.Conflict("another writer renumbered or replaced rows that the source names by %s; read the ids again", newer.Traits().RowID.Name)
+	}
 	if gone || altered || changes.Incompatible || c.MaxDeleted.check(ctx, a.counts.Deleted, newer) != nil {
 		return false, nil
 	}

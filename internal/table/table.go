@@ -245,6 +245,9 @@ type Changes struct {
 	// Incompatible says that nothing staged against the older snapshot fits the
 	// newer: the schema changed, or the table was replaced or restored.
 	Incompatible bool
+	// Renumbered says that rows of removed fragments may be there under other stable ids,
+	// as after a purge of a Paimon table.
+	Renumbered bool
 	// Added and Removed list fragments.
 	Added, Removed []uint64
 	// NewDeletions lists the fragments that have further deleted rows.

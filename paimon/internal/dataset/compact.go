@@ -173,14 +173,14 @@ func (c *compaction) prepare(ctx context.Context, base *Snapshot, written *table
 	fresh := slices.DeleteFunc(plan.tasks, func(task *compactTask) bool {
 		return slices.ContainsFunc(task.inputs, func(e *meta.Entry) bool { return taken[identify(e)] })
 	})
-	if len(c.tasks)+len(fresh) == 0 {
-		return false, nil
+	hasWork := len(c.tasks)+len(fresh) > 0
+	if !hasWork && c.Purge {
+		hasWork, err = base.hasBoundsOfRemovedFiles(ctx)
 	}
-	// The entry that removes a file repeats the one that added it.
-	if base.entries.unknown != "" {
-		return false, errUnknownField(base.entries.unknown)
+	if !hasWork || err != nil {
+		return false, err
 	}
-	if err := base.CheckWrite(nil); err != nil {
+	if err := base.checkCompactable(); err != nil {
 		return false, err
 	}
 	if err := c.write(ctx, fresh, written); err != nil {
@@ -188,6 +188,14 @@ func (c *compaction) prepare(ctx context.Context, base *Snapshot, written *table
 	}
 	c.tasks = append(c.tasks, fresh...)
 	return true, nil
+}
+
+func (s *Snapshot) checkCompactable() error {
+	// The entry that removes a file repeats the one that added it.
+	if s.entries.unknown != "" {
+		return errUnknownField(s.entries.unknown)
+	}
+	return s.CheckWrite(nil)
 }
 
 func (c *compaction) write(ctx context.Context, tasks []*compactTask, written *table.Pending) error {
@@ -253,7 +261,7 @@ func (c *compaction) holds(ctx context.Context, older, newer *Snapshot) (bool, e
 }
 
 func (c *compaction) draft(ctx context.Context, head *Snapshot, written *table.Pending) (table.Draft, error) {
-	if err := cmp.Or(head.CheckWrite(nil), head.checkNoStreamingJob(ctx)); err != nil {
+	if err := cmp.Or(head.checkCompactable(), head.checkNoStreamingJob(ctx)); err != nil {
 		return table.Draft{}, err
 	}
 	d := head.newCompactDraft()
@@ -261,6 +269,9 @@ func (c *compaction) draft(ctx context.Context, head *Snapshot, written *table.P
 		if err := d.addTask(ctx, task); err != nil {
 			return table.Draft{}, err
 		}
+	}
+	if c.Purge {
+		d.eraseBounds()
 	}
 	if err := d.rewriteVectors(ctx); err != nil {
 		return table.Draft{}, err

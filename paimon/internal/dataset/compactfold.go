@@ -164,3 +164,9 @@ func (p *rangePlanner) renumbering(groups []*group) (_ *compactTask, err error) 
 	}
 	return task, err
 }
+
+// mayHaveRenumbered says whether the ids of an old snapshot's group are gone, while others
+// have been given out.
+func (s *Snapshot) mayHaveRenumbered(old *Snapshot, was *group) bool {
+	return s.schema.Kind() == schema.DataEvolution && s.head.NextRowID > old.head.NextRowID && len(s.groupsIn(was.first, was.rows)) == 0
+}

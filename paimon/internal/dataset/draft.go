@@ -29,8 +29,10 @@ type draft struct {
 	next      meta.Snapshot
 	delta     []*meta.Entry
 	changelog []*meta.Entry
-	// rewriteBase replaces the manifests of earlier commits by new ones of just the live files.
+	// rewriteBase replaces the manifests of earlier commits by new ones of just the live
+	// files, which are baseEntries.
 	rewriteBase bool
+	baseEntries []*meta.Entry
 	// The index files are the inherited ones that dropped does not name, and indexes.
 	inherited []meta.IndexFile
 	indexes   []meta.IndexFile
@@ -51,6 +53,7 @@ func (s *Snapshot) newDraft() *draft {
 	if old.SchemaID == s.schema.ID {
 		d.next.Statistics = old.Statistics
 	}
+	d.baseEntries = s.entries.items
 	spare := int64(len(s.manifests.items) - len(s.entries.items)/manifestEntries)
 	d.rewriteBase = spare >= s.schema.Number("manifest.merge-min-count", 30) && s.entries.unknown == ""
 	return d
@@ -130,7 +133,7 @@ func (d *draft) putIndexManifest() (err error) {
 func (d *draft) encode() (_ []byte, err error) {
 	s, next, base := d.base, &d.next, d.base.manifests.items
 	if d.rewriteBase {
-		base, err = d.putManifests(s.entries.items)
+		base, err = d.putManifests(d.baseEntries)
 		if err != nil {
 			return nil, err
 		}

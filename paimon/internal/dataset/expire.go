@@ -195,13 +195,13 @@ func (c *cleanup) expireIn(ctx context.Context, dir string, newest uint64, expir
 		return nil
 	}
 	left := slices.DeleteFunc(c.ownRoots(dir), func(r *root) bool { return c.removed[r.name] })
-	latest, earliest := dir+"/LATEST", dir+"/EARLIEST"
+	earliest := dir + "/EARLIEST"
 	// Paimon believes this hint if the next file is absent, as it is after an expiry.
 	var err error
 	if dir == snapshotDir {
-		err = c.store.Replace(ctx, latest, strconv.AppendUint(nil, newest, 10))
+		err = c.raiseHint(ctx, expired[len(expired)-1].head.ID+1, newest)
 	} else {
-		err = c.store.Delete(ctx, latest)
+		err = c.store.Delete(ctx, dir+"/LATEST")
 	}
 	for i := 0; i < len(expired) && err == nil; i++ {
 		err = cmp.Or(ctx.Err(), c.store.Delete(ctx, strings.TrimPrefix(expired[i].name, c.folder())))
@@ -219,4 +219,13 @@ func (c *cleanup) expireIn(ctx context.Context, dir string, newest uint64, expir
 	}
 	// No snapshot may come back without its files after a power failure.
 	return store.SyncRemovals(ctx, c.store, dir)
+}
+
+// raiseHint leaves alone a hint at a snapshot that stays, which may be newer than newest.
+func (c *cleanup) raiseHint(ctx context.Context, earliest, newest uint64) error {
+	hint, err := fileLog{c.store, c.guess}.hint(ctx)
+	if err != nil || hint >= earliest {
+		return err
+	}
+	return c.store.Replace(ctx, latestHint, strconv.AppendUint(nil, newest, 10))
 }

@@ -140,6 +140,7 @@ func (s *Snapshot) Since(ctx context.Context, older table.Snapshot) (c table.Cha
 		g := s.byID[id]
 		if g == nil || g.rows != was.rows || !slices.EqualFunc(g.partition, was.partition, row.Value.Equals) {
 			c.Removed = append(c.Removed, id)
+			c.Renumbered = c.Renumbered || s.mayHaveRenumbered(old, was)
 			continue
 		}
 		gone, back, err := s.compareDeletions(ctx, g, old, was)
