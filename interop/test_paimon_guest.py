@@ -6,7 +6,7 @@ from pypaimon.schema.schema_change import SchemaChange
 
 import test_paimon as shared
 from test_paimon import PARTITIONS, partitioned, refused
-from warehouse import OPTIONS, changed, numbered
+from warehouse import OPTIONS, Readers, Table, Warehouse, changed, numbered, ordered, s3_options
 
 warehouse = shared.warehouse
 readers = shared.readers

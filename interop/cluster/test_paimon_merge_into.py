@@ -12,7 +12,7 @@ import pypaimon.ray
 import pytest
 import ray.data
 
-from warehouse import Warehouse, changed, numbered, ordered, s3_options
+from warehouse import Table, Warehouse, changed, numbered, ordered, s3_options
 
 pytestmark = pytest.mark.usefixtures("driver")
 
@@ -106,6 +106,14 @@ def test_sources_and_stores(ours, warehouse, minio, prefix, monkeypatch, kind):
     counts = ours.merge_into("db.t", source, options, **upsert(ours))
     assert (counts["num_matched"], counts["num_inserted"]) == ((6, 3) if rows else (0, 0))
     assert ordered(table.read()) == ordered(changed(pa.concat_tables(OLD), rows))
+
+
+def test_a_branch(graft, ours, warehouse):
+    table = warehouse.create(*OLD)
+    graft.run("branch", "create", table, "b")
+    ours.merge_into("db.t$branch_b", SOURCE, warehouse.options, **upsert(ours))
+    assert ordered(Table(warehouse, "t$branch_b").read()) == ordered(changed(pa.concat_tables(OLD), SOURCE))
+    assert table.version == 2
 
 
 def test_values(ours, warehouse):

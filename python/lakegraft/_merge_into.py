@@ -95,7 +95,9 @@ def merge_into(
         raise InputError("give either uri, or namespace_impl and table_id, not both")
     table = absolute(os.fsdecode(uri))
     environment = storage_environment(storage)
-    wanted = _folded(column["name"] for column in run("info", ["--skip-usage", "--", table], Processes(environment))["columns"])
+    wanted = _folded(
+        column["name"] for column in run("info", ["--skip-usage", "--", table], Processes(environment))["columns"]
+    )
 
     def options_for(columns: Iterable[str]) -> dict[str, Any]:
         # In a source that lacks one of the table's columns, an extra one may be a misspelling of it.

@@ -89,7 +89,9 @@ def merge_into(
         raise InputError("a key column with = in its name needs lakegraft.sql")
     table, storage = _locate(target, catalog_options), _storage(catalog_options)
     environment = storage_environment(storage)
-    columns = [column["name"] for column in run("info", ["--skip-usage", "--", table], Processes(environment))["columns"]]
+    columns = [
+        column["name"] for column in run("info", ["--skip-usage", "--", table], Processes(environment))["columns"]
+    ]
     if isinstance(source, str):
         source = _locate(source, catalog_options)
     itself = isinstance(source, str) and source == table and keys == {_ROW_ID: _ROW_ID}
@@ -130,7 +132,9 @@ def _locate(name: str, catalog_options: Mapping[str, str]) -> str:
     database, table = "".join(levels[:1]), ".".join(levels[1:])
     if not database or not table.strip(".") or "/" in name:
         raise InputError(f"{name!r} is no table's name; write database.table")
-    return f"{root.rstrip('/') if '://' in root else Path(root).absolute()}/{database}.db/{table}"
+    table, _, branch = table.partition("$branch_")
+    folder = table if branch in ("", "main") else f"{table}/branch/branch-{branch}"
+    return f"{root.rstrip('/') if '://' in root else Path(root).absolute()}/{database}.db/{folder}"
 
 
 def _storage(catalog_options: Mapping[str, str]) -> dict[str, str]:

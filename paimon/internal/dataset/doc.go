@@ -9,11 +9,14 @@
 //	manifest/                          manifest lists, manifests and index manifests
 //	KEY=VALUE/bucket-0/data-*.parquet  data files, with a folder for each partition key
 //	index/index-*                      deletion vectors, global indexes and commit ids
-//	tag/, branch/, changelog/          further snapshots, whose files a cleanup keeps
+//	tag/tag-NAME                       a copy of a snapshot, which outlives it
+//	changelog/changelog-N              the same, for a changelog that is kept for longer
+//	consumer/consumer-NAME             the next snapshot that a streaming reader needs
+//	branch/branch-NAME/                a branch's own schema/, snapshot/, tag/ and so on
 //
-// Options can move the data files to a subfolder, and the index files beside them. No file
-// but the hint is ever changed. The manifests, data files and index files that graft
-// writes have "graft-" in their names, and its cleanup leaves all others alone.
+// Options can move the data files to a subfolder, and the index files beside them. graft
+// changes no file but the hints. The manifests, data files and index files that it writes
+// have "graft-" in their names. compact.go and cleanup.go describe the upkeep.
 //
 // # A version
 //
@@ -25,7 +28,7 @@
 //	indexManifest       all index files
 //	nextRowId           the id that the next new row will get
 //	totalRecordCount    the rows of all data files, added up
-//	commitKind          APPEND or, if graft deletes or restores rows, OVERWRITE
+//	commitKind          APPEND, COMPACT or, if graft deletes or restores rows, OVERWRITE
 //	properties          graft's record of the merge, and its commit ids (commitids.go)
 //
 // Each entry of a manifest adds or removes one data file. Schemas are numbered apart from
