@@ -347,3 +347,20 @@ func TestCleanupKeepsTheLastSnapshotWithCommitIDs(t *testing.T) {
 	expectText(t, must(table.Cleanup(ctx, everything)).Versions, "[1]")
 	expectText(t, must(graft.Merge(ctx, table, csv("k,n", "0,7"), batch)).Replayed, "true")
 }
+
+func TestOnlyAFileSinceTheFirstSnapshotIsAWriters(t *testing.T) {
+	t.Parallel()
+	const orphan = "manifest/manifest-" + anyUUID + "-0"
+	for minutes, want := range map[int]string{50: "[2 3]", 35: "[]", 25: "[2]", 5: "[2 3]"} {
+		table := counted(t, 4, nil)
+		expire(table, 1)
+		put(table, orphan, "")
+		for name, age := range map[string]int{orphan: minutes, "snapshot/snapshot-2": 40, "snapshot/snapshot-3": 30, "snapshot/snapshot-4": 20} {
+			must(0, os.Chtimes(inside(table, name), time.Time{}, time.Now().Add(-time.Duration(age)*time.Minute)))
+		}
+		for _, name := range named(table, "-list-") { // of which version 1 has left some
+			must(0, os.Chtimes(inside(table, name), time.Time{}, time.Now().Add(-45*time.Minute)))
+		}
+		expectText(t, must(table.Cleanup(ctx, allVersions)).Versions, want)
+	}
+}

@@ -146,3 +146,13 @@ func TestBranchesSurviveKills(t *testing.T) {
 		}
 	}
 }
+
+func TestADropRemovesWhatOnlyTheBranchHeld(t *testing.T) {
+	t.Parallel()
+	table := counted(t, 2, nil)
+	branched(table, "b")
+	compact(t, table, paimon.CompactOptions{})
+	must(table.Cleanup(ctx, allVersions))
+	must(0, table.DropBranch(ctx, "b"))
+	expect(t, must(table.Cleanup(ctx, everything)).Files)
+}

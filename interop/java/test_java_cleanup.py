@@ -122,6 +122,6 @@ def test_a_java_writer_keeps_the_snapshots_after_its_files(graft, java, table):
     for key in (23, 24):
         graft.merge(table, numbered([key]))
     result = graft.json("cleanup", table, "--older-than=0s")
-    assert result["removed_versions"][-1] == version
+    assert result["removed_versions"][-1] == version - 1
     java.run("commit-compaction", table)
     assert len(java.read(table)) == 22

@@ -70,7 +70,7 @@ def test_append_tables(graft, java, readers, table, kind):
 
 
 def test_a_bucket_keeps_its_order(graft, java, table):
-    java.create(table, SCHEMA, {"bucket": 1, "bucket-key": "k"})
+    java.create(table, SCHEMA, {"bucket": 1, "bucket-key": "k", "write-only": "true"})
     for keys in ([9], [8], range(5), [7], [6]):
         java.append(table, numbered(keys))
     assert graft.json("compact", table, "--target-rows=4")["num_files_added"] == 2
@@ -104,6 +104,22 @@ def test_a_writer_that_began_before_a_compaction(graft, readers, warehouse, chan
         assert "onflict" in str(error)
     else:
         rows = changed(rows, late) if change == "update" else changed(rows, deleted=[2])
+    readers.check(table, rows)
+
+
+@pytest.mark.parametrize("flag", ["--target-rows=1", "--target-rows=99", "--purge"])
+def test_a_java_update_that_began_before_a_compaction(graft, java, readers, warehouse, flag):
+    table = warehouse.create(numbered(range(2)), numbered(range(2, 4)))
+    sync(graft, table, source := numbered([0, 1], 1), 0)
+    rows = changed(numbered(range(4)), source, [0])
+    java.run("prepare-update", table, "v", java.put(pa.table({"v": ["gone", "late"]})))
+    assert graft.json("compact", table, flag)["committed"]
+    if flag == "--target-rows=1":  # which leaves the range as it is
+        java.run("commit-update", table)
+        rows = changed(rows, pa.table({"k": [1], "v": ["late"]}))
+    else:
+        with pytest.raises(JavaError, match="onflict"):
+            java.run("commit-update", table)
     readers.check(table, rows)
 
 

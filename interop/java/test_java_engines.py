@@ -67,7 +67,9 @@ def test_random_records(graft, java, table, engine, seed):
     assert all(counts[version] == len(rows) for version, rows in versions.items())
     older, newer = ({row["k"]: row for row in rows} for rows in list(versions.values())[-3::2])
     diff = pa.ipc.open_stream(graft.run("diff", table, *list(versions)[-3::2], "--output", "arrow").stdout).read_all()
-    assert sorted(diff["k"].to_pylist()) == sorted(k for k in older.keys() | newer.keys() if older.get(k) != newer.get(k))
+    assert sorted(diff["k"].to_pylist()) == sorted(
+        k for k in older.keys() | newer.keys() if older.get(k) != newer.get(k)
+    )
 
 
 def test_postponed_rows_stay_hidden(graft, java, table):
@@ -79,7 +81,9 @@ def test_postponed_rows_stay_hidden(graft, java, table):
 
 
 @pytest.mark.parametrize(
-    "options", [{"merge-engine": "aggregation"}, GROUPS | {"fields.a.aggregate-function": "sum"}], ids=["engine", "column"]
+    "options",
+    [{"merge-engine": "aggregation"}, GROUPS | {"fields.a.aggregate-function": "sum"}],
+    ids=["engine", "column"],
 )
 def test_aggregation_is_refused(graft, java, table, options):
     java.create(table, COLUMNS, options, primary_keys=["k"])

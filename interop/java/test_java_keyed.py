@@ -82,10 +82,16 @@ def test_taking_turns(graft, java, readers, table, kind, partitioned):
         if who == "g":
             counts = sync(graft, table, source, deleted)
             updated = len({*keys} & {*source["k"].to_pylist()})
-            assert [counts[f"num_{what}"] for what in ("updated", "inserted", "deleted")] == [updated, len(source) - updated, 2]
+            assert [counts[f"num_{what}"] for what in ("updated", "inserted", "deleted")] == [
+                updated,
+                len(source) - updated,
+                2,
+            ]
             assert table.version == version + 1
         elif who == "j":
-            java.append(table, pa.concat_tables([with_kind(source, INSERT), with_kind(numbered(deleted, turn), DELETE)]))
+            java.append(
+                table, pa.concat_tables([with_kind(source, INSERT), with_kind(numbered(deleted, turn), DELETE)])
+            )
         elif who == "c":
             graft.run("compact", table)
         else:
@@ -94,7 +100,11 @@ def test_taking_turns(graft, java, readers, table, kind, partitioned):
         assert ordered(table.read()) == ordered(rows)
         complete = options.get("changelog-producer") == "lookup" or ("changelog-producer" in options and who == "g")
         assert replay(before, changes(java, table, version + 1), complete) == ordered(rows)
-        assert graft.json("info", table)["num_rows"] == graft.json("history", table)["versions"][-1]["num_rows"] == len(rows)
+        assert (
+            graft.json("info", table)["num_rows"]
+            == graft.json("history", table)["versions"][-1]["num_rows"]
+            == len(rows)
+        )
     assert "dynamic" in kind or java.run("misplaced-rows", table) == 0
     java.run("read-system-tables", table)
 
@@ -130,7 +140,9 @@ def test_an_open_writer_wins_with_its_later_write(graft, java, readers, table, k
         sync(graft, table, source)
         readers.check(table, rows)
     later = numbered([last, 50], 3).set_column(2, "v", pa.array(["java", "java"]))
-    java.run("write", table, java.put(pa.concat_tables([with_kind(later, INSERT), with_kind(numbered([51], 3), DELETE)])))
+    java.run(
+        "write", table, java.put(pa.concat_tables([with_kind(later, INSERT), with_kind(numbered([51], 3), DELETE)]))
+    )
     java.run("checkpoint", table)
     rows = changed(rows, later, [51])
     if kind in LEVEL_0:
@@ -244,7 +256,9 @@ def test_updates_of_the_key_and_the_partition(graft, java, readers, table, kind)
         row["p"] = "elsewhere" if row["w"] < 2 else row["p"]
         row["k"] += 2 if row["w"] in (16, 18, 19) else 0
     readers.check(table, pa.Table.from_pylist(want, SCHEMA), filtered="kp")
-    assert "which another row of the table has" in graft.fails("merge", table, numbered([4]), "--on", "v", "--when", when[1])
+    assert "which another row of the table has" in graft.fails(
+        "merge", table, numbered([4]), "--on", "v", "--when", when[1]
+    )
 
 
 def test_pypaimon_takes_turns(graft, java, readers, table):

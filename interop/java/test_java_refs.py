@@ -90,6 +90,23 @@ def test_java_fast_forwards_a_branch_of_grafts(graft, java, filled):
     check(graft, java, filled, "main", changed(ROWS, source))
 
 
+@pytest.mark.parametrize(
+    ("keys", "options"), [([], {}), (["k"], {"bucket": 2}), (["k"], {"deletion-vectors.enabled": "true"})]
+)
+def test_other_kinds_of_table(graft, java, table, keys, options):
+    java.create(table, SCHEMA, options, [], keys)
+    java.append(table, ROWS)
+    graft.run("tag", "create", table, "start")
+    graft.run("branch", "create", table, "b")
+    sync(graft, f"{table}/branch/branch-b", source := numbered([1, 2, 9], 1), 2)
+    changes = graft.run("diff", table, "start", "b:latest", "--on=k", "--output=jsonl").stdout
+    assert len(changes.splitlines()) == 3
+    graft.run("compact", table, "--branch=b", "--purge")
+    graft.run("cleanup", table, "--branch=b", "--older-than=0s")
+    check(graft, java, table, "b", changed(ROWS, source, [2]))
+    check(graft, java, table, "main", ROWS)
+
+
 def test_an_empty_branch(graft, java, filled):
     java.run("create-empty-branch", filled, "b")
     assert graft.json("branch", "list", filled)["branches"][0]["empty"]

@@ -31,7 +31,7 @@ import (
 //
 // A writer makes sure that its base is the newest snapshot, and then stores the next. If that
 // next one had meanwhile come and been removed, the writer would succeed unseen. But by then
-// it has written files. So the snapshots that are younger than a recent such file stay.
+// it has written files. So the snapshots stay from the last one before a recent such file.
 //
 // A tag is a copy of a snapshot. A new branch, and a restore that brings files back, begin
 // by storing one. Each stores its tag and then checks that the snapshot is still there. So

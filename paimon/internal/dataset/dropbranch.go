@@ -3,6 +3,7 @@ package dataset
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -44,7 +45,7 @@ func (t *Table) DropBranch(ctx context.Context, name string) error {
 	}
 	err = unreadable
 	if err == nil {
-		err = v.removeFilesOf(ctx, branchFolder(name))
+		err = v.removeFilesOf(ctx, b)
 	}
 	if err != nil {
 		return fault.Incomplete("the branch %q is dropped, but some of its files are left: %s; graft cleanup removes them", name, err.Error())
@@ -138,14 +139,14 @@ func (t *Table) removeParentsTag(ctx context.Context, b branchState) error {
 	return t.store.Delete(ctx, branchFolder(b.record.Parent)+tagPrefix+own)
 }
 
-// removeFilesOf removes the files that only the roots of a folder needed, once those are gone.
-func (v *inventory) removeFilesOf(ctx context.Context, folder string) error {
+// removeFilesOf removes the files that only a branch needed, once its folder is gone.
+func (v *inventory) removeFilesOf(ctx context.Context, b branchState) error {
+	folder := branchFolder(b.name)
 	wasNeeded := v.neededBy(func(r *root) bool { return r.folder == folder })
-	for name, r := range v.roots {
-		if r.folder == folder {
-			delete(v.roots, name)
-		}
-	}
+	// The update finds again those of its parent's tags that are still there.
+	maps.DeleteFunc(v.roots, func(_ string, r *root) bool {
+		return r.folder == folder || r.dir == tagDir && slices.Contains(b.record.Tags, r.label)
+	})
 	objects, err := v.main.store.Walk(ctx, "")
 	if err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/paimon/internal/schema"
 )
 
 // ownRoots returns those of the cleanup's branch in some folders, by their snapshots' ids.
@@ -56,8 +57,11 @@ func (c *cleanup) chooseExpired(ctx context.Context, newest table.Head) ([]*root
 	if slowest.name != "" {
 		keepFrom(slowest.Next, "for the consumer "+strconv.Quote(slowest.name))
 	}
-	if version, file := c.firstSinceWriter(expired); version > 0 {
+	if version, file := c.baseOfWriter(history); version > 0 {
 		keepFrom(version, "for a writer that may still be running ("+file+")")
+	}
+	if version := c.lastStreamingCompaction(history); version > 0 {
+		keepFrom(version, "since they show graft's merges that a streaming job is compacting the table")
 	}
 	version, err := c.lastWithCommitIDs(ctx, history)
 	if err != nil {
@@ -75,22 +79,49 @@ func (c *cleanup) chooseExpired(ctx context.Context, newest table.Head) ([]*root
 // longestCommit is far more than any writer takes from its last file to its snapshot.
 const longestCommit = time.Hour
 
-// firstSinceWriter returns the first snapshot whose number a running writer may be about to
-// use, or 0, and a file of that writer. Both times are the store's.
-func (c *cleanup) firstSinceWriter(expired []*root) (version uint64, file string) {
+// baseOfWriter returns the oldest snapshot on which a running writer may be about to commit, or 0,
+// and a file of that writer. It is the last one before that file. Both times are the store's.
+//
+// Since that snapshot stays, a file that is older than all snapshots is no such writer's. It
+// was left by a tag that has been dropped, or by a cleanup that was cut short.
+func (c *cleanup) baseOfWriter(history []*root) (version uint64, file string) {
+	snapshots := slices.DeleteFunc(slices.Clone(history), func(r *root) bool { return r.dir != snapshotDir })
+	if len(snapshots) == 0 {
+		return 0, ""
+	}
+	stored := func(r *root) time.Time {
+		o, _ := c.object(r.name)
+		return o.Modified
+	}
+	since := c.start.Add(-longestCommit)
+	if first := snapshots[0]; first.head.ID > 1 && stored(first).After(since) {
+		since = stored(first)
+	}
 	var oldest store.Object
 	for _, o := range c.objects {
-		recent := c.isYoung(o) && c.start.Sub(o.Modified) < longestCommit
-		if recent && !c.wasCommitted(o.Name) && c.own.names.MatchString(o.Name) && (oldest.Name == "" || o.Modified.Before(oldest.Modified)) {
+		isWriters := c.isYoung(o) && !o.Modified.Before(since) && !c.wasCommitted(o.Name) && c.own.names.MatchString(o.Name)
+		if isWriters && (oldest.Name == "" || o.Modified.Before(oldest.Modified)) {
 			oldest = o
 		}
 	}
-	for _, r := range expired {
-		if o, _ := c.object(r.name); oldest.Name != "" && r.dir == snapshotDir && !o.Modified.Before(oldest.Modified) {
-			return r.head.ID, oldest.Name
+	if oldest.Name == "" {
+		return 0, ""
+	}
+	at := 0
+	for at+1 < len(snapshots) && stored(snapshots[at+1]).Before(oldest.Modified) {
+		at++
+	}
+	return snapshots[at].head.ID, oldest.Name
+}
+
+// lastStreamingCompaction returns the snapshot for which checkNoStreamingJob looks, or 0.
+func (c *cleanup) lastStreamingCompaction(history []*root) uint64 {
+	for _, r := range slices.Backward(history) {
+		if c.schema.Kind() == schema.PrimaryKey && isStreamingCompaction(r.head) && c.start.Sub(time.UnixMilli(r.head.TimeMillis)) <= streamingSilence {
+			return r.head.ID
 		}
 	}
-	return 0, ""
+	return 0
 }
 
 // lastWithCommitIDs returns the snapshot that must stay for the table's commit ids, or 0. Mostly

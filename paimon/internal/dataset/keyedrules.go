@@ -102,6 +102,11 @@ func (s *Snapshot) keyedTraits(t table.Traits) table.Traits {
 // streamingSilence is how long a streaming job must have made no compaction to count as stopped.
 const streamingSilence = 15 * time.Minute
 
+// isStreamingCompaction goes by the identifier of the commit, which is the same for every batch job.
+func isStreamingCompaction(h head) bool {
+	return h.CommitKind == "COMPACT" && h.CommitIdentifier != math.MaxInt64
+}
+
 // checkNoStreamingJob refuses to write above level 0 beside a streaming job that compacts. Such
 // a job keeps a bucket's levels and deletion vectors in memory. It would not notice graft's, and
 // its next commit could bring back deleted rows or double a key, without a conflict.
@@ -115,7 +120,7 @@ func (s *Snapshot) checkNoStreamingJob(ctx context.Context) error {
 		if age > streamingSilence {
 			return nil
 		}
-		if h.CommitKind == "COMPACT" && h.CommitIdentifier != math.MaxInt64 {
+		if isStreamingCompaction(h) {
 			return fault.Conflict("a streaming job compacted %s %s ago (version %d), and with %s or %s = lookup it would overwrite graft's changes unnoticed; stop the job and wait until %s have passed, or run it with write-only = true and leave compaction to graft compact",
 				s.store.Path(""), age.Round(time.Second), h.ID, optionVectors, optionProducer, streamingSilence)
 		}
