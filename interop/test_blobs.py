@@ -454,3 +454,18 @@ def test_backfill(graft, lakegraft, path, version):
     opened.backfill("doc", lambda batch: pa.array([b"filled"] * len(batch)), inputs=["k"])
     table.docs[0] = b"filled"
     table.check()
+
+
+def test_through_paimon_and_back(graft, location, tmp_path):
+    """Each kind of payload arrives, and an external blob needs its folder."""
+    docs = dict(enumerate([*payloads(1), *externals(tmp_path / "outside", 1)[1:]]))
+    first, back = tmp_path / "first.lance", tmp_path / "back.lance"
+    lance.write_dataset(rows(docs), first, data_storage_version="2.2", allow_external_blob_outside_bases=True)
+    assert "--ingest-blobs" in graft.fails("create", location, first, "--format=paimon")
+    graft.run("create", location, first, "--format=paimon", "--ingest-blobs", tmp_path / "outside")
+    graft.merge(location, rows(changed := dict(enumerate(payloads(2)[::-2]))))
+    graft.merge(location, pa.table({"k": [6]}), when=("MATCHED THEN DELETE",))
+    graft.run("compact", location, "--purge")
+    assert graft.json("verify", location)["unchecked"] == []
+    graft.run("create", back, location)
+    assert_docs(read_docs(lance.dataset(back)), {k: doc for k, doc in (docs | changed).items() if k != 6})

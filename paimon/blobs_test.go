@@ -1,6 +1,7 @@
 package paimon_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/lakegraft/graft"
 	"github.com/lakegraft/graft/internal/blob"
+	"github.com/lakegraft/graft/internal/store/storetest"
 	"github.com/lakegraft/graft/internal/table/tabletest"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/paimon"
@@ -119,7 +121,7 @@ func TestRandomHistoriesWithBlobs(t *testing.T) {
 		some := func() (rows []string) {
 			for _, k := range random.Perm(16)[:1+random.IntN(6)] {
 				value := []string{"null", `""`, `"c21hbGw="`, doc(string(rune('A' + random.IntN(26))))}[min(random.IntN(6), 3)]
-				model[k] = fmt.Sprint(k, " ", k%2, " ", value)
+				model[k] = fmt.Sprint(k, " ", random.IntN(2), " ", value)
 				rows = append(rows, model[k])
 			}
 			return rows
@@ -130,13 +132,19 @@ func TestRandomHistoriesWithBlobs(t *testing.T) {
 		}
 		table := create(t, options, docs(t, some()...))
 		for range 12 {
-			switch random.IntN(5) {
+			switch random.IntN(6) {
 			case 0:
 				compact(t, table, paimon.CompactOptions{Purge: random.IntN(2) == 0})
 			case 1:
 				k := random.IntN(16)
 				must(graft.Merge(ctx, table, csv("k", fmt.Sprint(k)), on("k", remove)))
 				delete(model, k)
+			case 2: // which, with partitions, moves a row with its blob
+				k := random.IntN(16)
+				must(graft.Merge(ctx, table, csv("k,n", fmt.Sprint(k, ",2")), on("k", update)))
+				if cells := strings.Fields(model[k]); len(cells) > 0 {
+					model[k] = fmt.Sprint(k, " 2 ", cells[2])
+				}
 			default:
 				must(graft.Merge(ctx, table, docs(t, some()...), on("k")))
 			}
@@ -240,5 +248,39 @@ func TestVariants(t *testing.T) {
 				t.Errorf("%q: got %v", metadata, err)
 			}
 		}
+	}
+}
+
+// Each storage call for a blob file fails in turn.
+func TestFaultsLeaveNoBlobFile(t *testing.T) {
+	t.Parallel()
+	table := create(t, paimon.CreateOptions{Options: map[string]string{"blob.target-file-size": "1 b"}}, docs(t, "0 0 "+doc("A"), "1 0 "+doc("B")))
+	merge := func(ctx context.Context) error {
+		_, err := graft.Merge(ctx, table, docs(t, "0 1 "+doc("C"), "2 1 "+doc("D"), "3 1 "+doc("E")), on("k"))
+		return err
+	}
+	purge := func(ctx context.Context) error {
+		_, err := table.Compact(ctx, paimon.CompactOptions{Purge: true})
+		return err
+	}
+	for _, run := range []func(context.Context) error{merge, purge} {
+		before := files(table, "")
+		for at := 1; ; at++ {
+			faults := &storetest.Faults{Kind: storetest.FailsBefore, At: at}
+			err := run(storetest.WithHook(ctx, storetest.Interceptor(func(call storetest.Call, effect func() error) error {
+				if !strings.HasSuffix(call.Name, ".blob") || call.Method == "Abort" {
+					return effect()
+				}
+				return faults.Intercept(call, effect)
+			}).Wrap))
+			if err == nil && !faults.Reached() && at > 9 {
+				break
+			}
+			if !errors.Is(err, storetest.ErrInjected) {
+				t.Fatalf("call %d: got %v", at, err)
+			}
+			expect(t, files(table, ""), before...)
+		}
+		holdsDocs(t, table, "0 1 "+doc("C"), "1 0 "+doc("B"), "2 1 "+doc("D"), "3 1 "+doc("E"))
 	}
 }

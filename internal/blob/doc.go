@@ -24,6 +24,8 @@
 // on whole to another blob column (usage.go). So a reference is never compared, shown or
 // stored as if it were the payload.
 //
+// A BLOB column of a Paimon table is shown as one of version 1.
+//
 // # URIs
 //
 // A blob of version 2 may name an object outside the table. graft opens such an object only

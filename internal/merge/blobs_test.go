@@ -17,7 +17,9 @@ import (
 )
 
 // On a cluster one process reads a source's references, and another follows them.
-func TestBlobsOnCluster(t *testing.T) {
+func TestBlobsOnCluster(t *testing.T) { EachFormat(t, testBlobsOnCluster) }
+
+func testBlobsOnCluster(t *testing.T, maker Maker) {
 	doc := arrow.Field{Name: "doc", Type: arrow.BinaryTypes.LargeBinary, Nullable: true, Metadata: arrow.MetadataFrom(map[string]string{blob.MetadataKey: "true"})}
 	schema := arrow.NewSchema(append(SchemaOf(KV).Fields(), doc), nil)
 	// Each blob is too long to be copied without a reference.
@@ -25,7 +27,7 @@ func TestBlobsOnCluster(t *testing.T) {
 		return "[" + k + `,"` + v + `","` + strings.Repeat(base64, 400) + `"]`
 	}
 	create := func(rows ...string) Fixture {
-		return Create(t, SourceOf(t, schema, BatchOf(t, schema, rows...)), lance.CreateOptions{MaxRowsPerFile: 2})
+		return maker(t, SourceOf(t, schema, BatchOf(t, schema, rows...)), 2)
 	}
 	f := create(row("1", "a", "A"), row("2", "a", "B"), row("3", "a", "C"))
 	other := create(row("2", "b", "D"), row("4", "b", "E"))

@@ -119,6 +119,8 @@ type Traits struct {
 	// Partition lists the columns that place a row. A row in which an update changes one
 	// must move, even if NoMove is set. So with NoDelete no update may change them.
 	Partition []int
+	// Variants says that the format has a type of its own for what column.IsVariant describes.
+	Variants bool
 	// OnlyNulls lists columns that CheckWrite refuses, but in which new rows may be NULL.
 	OnlyNulls []int
 	// Embeddings lists the columns that go stale when another is written without them.

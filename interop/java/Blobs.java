@@ -18,13 +18,14 @@ import org.apache.paimon.types.DataType;
 import org.apache.paimon.types.RowType;
 
 /**
- * Verbs for blobs and variants. Rows come and go as JSON objects, in which a blob is text and a variant is its value.
+ * Verbs whose rows come and go as JSON objects, in which a blob is text and a variant is its value.
  * A blob may also be given as {"file": PATH}.
  */
 class Blobs {
     static void register() {
         Peer.action("append-json", r -> append(r.table(), r.argument(0)));
         Peer.question("read-json", r -> read(r.table(), Request.list(r.argument(0))));
+        Peer.question("stream-json", r -> stream(r.table(), r.number(0)));
         Peer.action("compact-blobs", r -> compact(r.table()));
     }
 
@@ -46,6 +47,19 @@ class Blobs {
         var builder = table.newReadBuilder().withReadType(type);
         List<Object> rows = new ArrayList<>();
         builder.newRead().createReader(builder.newScan().plan()).forEachRemaining(row -> rows.add(toJson(row, type)));
+        return rows;
+    }
+
+    /** Returns what a streaming reader gets from a snapshot on, each row with its kind. */
+    static List<Object> stream(FileStoreTable table, long from) throws Exception {
+        var builder = table.newReadBuilder();
+        var scan = builder.newStreamScan();
+        scan.restore(from);
+        List<Object> rows = new ArrayList<>();
+        for (long last = table.snapshotManager().latestSnapshotId(); scan.checkpoint() <= last; ) {
+            builder.newRead().createReader(scan.plan()).forEachRemaining(
+                    row -> rows.add(List.of(row.getRowKind().shortString(), toJson(row, table.rowType()))));
+        }
         return rows;
     }
 

@@ -17,6 +17,7 @@ KINDS = {
     "evolution": DEFAULTS,
     "rewrites": {},
     "vectors": {"deletion-vectors.enabled": "true", "row-tracking.enabled": "true"},
+    "keyed": {"bucket": "2"},
 }
 
 
@@ -130,6 +131,24 @@ def test_refused_columns_can_stay_null(graft, java, table, kind, options, words)
         assert read(java, table) == [{"k": k, "doc": None} for k in range(3)]
 
 
+def test_blobs_of_a_primary_key_table_stay(graft, java, table):
+    java.create(table, {"k": "BIGINT NOT NULL", "doc": "BLOB"}, {"bucket": "1"}, primary_keys=["k"])
+    java.run("append-json", table, [{"k": 0, "doc": "a"}, {"k": 1, "doc": "b"}])
+    graft.merge(table, pa.table({"k": [1, 2]}), when=("NOT MATCHED THEN INSERT *",))
+    assert "BLOB" in graft.fails("compact", table, "--purge")
+    graft.run("cleanup", table, "--older-than=0s", "--grace=0s")
+    for verb in ("remove-orphans", "compact"):
+        java.run(verb, table)
+        assert read(java, table) == [{"k": 0, "doc": "a"}, {"k": 1, "doc": "b"}, {"k": 2, "doc": None}]
+
+
+def test_an_insert_copies_no_blob_of_a_primary_key_table(graft, java, table):
+    options = {"bucket": "1", "deletion-vectors.enabled": "true", "num-levels": "2"}
+    java.create(table, {"k": "BIGINT NOT NULL", "doc": "BLOB"}, options, primary_keys=["k"])
+    java.run("append-json", table, [{"k": 0, "doc": "a"}])
+    assert "BLOB" in graft.fails("append", table, pa.table({"k": [1]}))
+
+
 def test_compaction_keeps_descriptors(graft, java, table, tmp_path):
     (file := tmp_path / "outside").write_text("far")
     java.create(table, BLOBS, DEFAULTS | {"blob-descriptor-field": "doc"})
@@ -156,7 +175,9 @@ def test_variants_pass_through(graft, java, warehouse, table, kind):
     assert ordered(graft.scan(table)) == ordered(table.read())
     graft.run("compact", table)
     graft.run("create", copy := Table(warehouse, "copy"), table, "--format=paimon", "--select=*")
-    assert read(java, table) == read(java, copy) == wanted
+    graft.run("create", wider := Table(warehouse, "wider"), table, "--format=paimon", "--select=k, n")
+    graft.merge(wider, table, "--add-columns")
+    assert read(java, table) == read(java, copy) == read(java, wider) == wanted
 
 
 def test_shredded_variants(graft, java, table):

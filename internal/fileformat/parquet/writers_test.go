@@ -135,3 +135,18 @@ func TestInt96OfAnyWriter(t *testing.T) {
 		}
 	}
 }
+
+func TestVariants(t *testing.T) {
+	for _, second := range []string{"value", "typed_value"} {
+		parts := arrow.StructOf(arrow.Field{Name: "metadata", Type: arrow.BinaryTypes.Binary}, arrow.Field{Name: second, Type: arrow.BinaryTypes.Binary})
+		var out bytes.Buffer
+		writeGroups(&out, fromJSON(parts, `[null]`))
+		r := bytes.NewReader(editFooter(out.Bytes(), func(meta *footer) { meta.elements[1].logical.kind = logicalVariant }))
+		if f := must(OpenNanos(r, r.Size())); !arrow.TypeEqual(f.Schema().Field(0).Type, parts) {
+			t.Errorf("got %v", f.Schema())
+		}
+		if _, err := Open(r, r.Size()); (err != nil) != (second == "typed_value") {
+			t.Errorf("%s: got %v", second, err)
+		}
+	}
+}

@@ -1,9 +1,11 @@
 package plan
 
 import (
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakegraft/graft/internal/arrays/cast"
+	"github.com/lakegraft/graft/internal/arrays/column"
 )
 
 // variantFinder takes a struct of value and metadata. It looks only at the frame of the
@@ -39,4 +41,24 @@ func isVariantMetadata(data []byte) bool {
 	count := number(0)
 	keysStart := 1 + (count+2)*width
 	return keysStart <= size && keysStart+number(count+1) <= size
+}
+
+// withVariants undoes column.Nullable for the children of the variants in original.
+func withVariants(nullable, original arrow.DataType) arrow.DataType {
+	if column.IsVariant(original) {
+		return original
+	}
+	if m, isMap := nullable.(*arrow.MapType); isMap {
+		item := m.ItemField()
+		item.Type = withVariants(item.Type, original.(*arrow.MapType).ItemType())
+		return arrow.MapOfFields(m.KeyField(), item)
+	}
+	children := column.Children(nullable)
+	if len(children) == 0 {
+		return nullable
+	}
+	for i, was := range column.Children(original) {
+		children[i].Type = withVariants(children[i].Type, was.Type)
+	}
+	return column.WithChildren(nullable, children)
 }

@@ -29,7 +29,11 @@ func (r *Request) NewColumns(target *arrow.Schema, traits table.Traits, source *
 			if holdsNullType(f.Type) {
 				return nil, nil, errUnknownType(f.Name, f.Type)
 			}
-			added = append(added, column.Nullable(f))
+			field := column.Nullable(f)
+			if traits.Variants {
+				field.Type = withVariants(field.Type, f.Type)
+			}
+			added = append(added, field)
 		case m.star && !among(m.control, f.Name):
 			skipped = append(skipped, f.Name)
 		}

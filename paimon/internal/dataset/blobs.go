@@ -72,7 +72,7 @@ func (s *Snapshot) checkBlobColumn(f schema.Field) error {
 	case option != "":
 		why = "is a BLOB that the option " + option + " names"
 	case s.schema.Kind() != schema.DataEvolution:
-		why = "holds a BLOB in a table without " + optionEvolution
+		return fault.Unsupported("column %q holds a BLOB, which graft can read, write and copy only with %s; scan the other columns, and change or compact the table with Paimon", f.Name, optionEvolution)
 	default:
 		why = "is an array or a map of BLOBs"
 	}

@@ -54,7 +54,8 @@ func (s *Snapshot) newBlobWriter(ctx context.Context, f schema.Field, partition 
 
 // write adds the rows from an offset on.
 func (w *blobWriter) write(start int64, blobs arrow.Array) error {
-	offsets, values := consecutive(start, blobs.Len()), []blob.Value(nil)
+	offsets := consecutive(start, blobs.Len())
+	var values []blob.Value
 	var err error
 	switch {
 	case w.field.Type.Streams:

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,6 +28,8 @@ type fileWriter struct {
 	out     store.Writer
 	parquet *parquet.Writer
 	stats   []columnStats
+	// everyColumn, if set, has the table's columns, each of which needs a place in the statistics.
+	everyColumn []schema.Field
 }
 
 // columnStats follows one column of a file.
@@ -76,6 +79,9 @@ func (s *Snapshot) newStagedFile(partition []byte, bucket int32, prefix, suffix 
 	if err != nil {
 		return f, err
 	}
+	if err := s.checkNewPartition(partition); err != nil {
+		return f, err
+	}
 	none := meta.Stats{Low: row.Empty, High: row.Empty, Nulls: &[]*int64{}}
 	f.Entry = meta.Entry{Version: 2, Partition: partition, Bucket: bucket, Buckets: -1, File: meta.File{
 		Name: newName(prefix) + "-0" + suffix, MinKey: row.Empty, MaxKey: row.Empty, KeyStats: none,
@@ -109,6 +115,10 @@ func (s *Snapshot) startFile(ctx context.Context, partition []byte, bucket int32
 	w.stagedFile, err = s.newStagedFile(partition, bucket, layout.prefix, ".parquet")
 	if err != nil {
 		return nil, err
+	}
+	// The option is for readers from before Paimon 1.0, which know no table with row ids.
+	if s.schema.Is("metadata.stats-dense-store", "false", "true") && !s.schema.TracksRows() {
+		w.everyColumn = s.schema.Fields
 	}
 	var fields []arrow.Field
 	for _, f := range layout.leading {
@@ -154,6 +164,9 @@ func (w *fileWriter) close() error {
 	}
 	file := &w.Entry.File
 	file.Size, file.Created, file.Stats, file.StatsColumns = w.parquet.Size(), new(time.Now().UnixMilli()), encodeStats(bounds), &names
+	if w.everyColumn != nil {
+		file.Stats, file.StatsColumns = encodeEveryStat(w.everyColumn, names, bounds), nil
+	}
 	return commit.UnlessRemoved(w.root, w.Path, w.out.Close())
 }
 
@@ -165,4 +178,25 @@ func encodeStats(bounds []*row.Bounds) meta.Stats {
 		types, low, high, nulls = append(types, b.Type), append(low, b.Low), append(high, b.High), append(nulls, &b.Nulls)
 	}
 	return meta.Stats{Low: row.Append(nil, types, low), High: row.Append(nil, types, high), Nulls: &nulls}
+}
+
+// encodeEveryStat is encodeStats with a place for each of fields. For those that are not among
+// names, it states neither bounds nor a count.
+func encodeEveryStat(fields []schema.Field, names []string, bounds []*row.Bounds) meta.Stats {
+	// A NULL is encoded alike in every type.
+	unknown := row.NewBounds(schema.RowID.Type)
+	all := make([]*row.Bounds, len(fields))
+	for i, f := range fields {
+		all[i] = unknown
+		if at := slices.Index(names, f.Name); at >= 0 {
+			all[i] = bounds[at]
+		}
+	}
+	stats := encodeStats(all)
+	for i, b := range all {
+		if b == unknown {
+			(*stats.Nulls)[i] = nil
+		}
+	}
+	return stats
 }

@@ -50,6 +50,10 @@
 //
 // The first group now takes k and w from file a, and v from file c.
 //
+// A file may also hold only some children of a ROW column (nested.go). BLOB columns are in files
+// of their own, each for any part of a group, and there each row has its own newest file
+// (blobs.go).
+//
 // # Deletions
 //
 // The deleted positions of a group are one deletion vector, filed under the name of the

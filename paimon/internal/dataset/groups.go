@@ -95,26 +95,28 @@ func (s *Snapshot) describeFile(ctx context.Context, e *meta.Entry, schemas map[
 		schemas[own.ID] = own
 	}
 	d := dataFile{e, own.Ordinary}
-	if file.Columns != nil {
-		d.fields = nil
-		for _, name := range *file.Columns {
-			if c := own.Named(name); c >= 0 {
-				d.fields = append(d.fields, own.Fields[c])
-			} else if parent := own.ParentOf(name); parent >= 0 {
-				pruned, ok := own.Fields[parent].Pruned(*file.Columns)
-				if !ok {
-					return d, s.damagedSnapshot(fmt.Errorf("%s has a child of column %q that its schema lacks", file.Name, pruned.Name))
-				}
-				if schema.WithID(d.fields, pruned.ID) < 0 && !slices.Contains(*file.Columns, pruned.Name) {
-					d.fields = append(d.fields, pruned)
-				}
-			} else if storesLineage(s.schema) && name == schema.RowID.Name {
-				d.fields = append(d.fields, schema.RowID)
-			} else if storesLineage(s.schema) && name == schema.SequenceNumber.Name {
-				d.fields = append(d.fields, schema.SequenceNumber)
-			} else if !schema.Reserved(name) {
-				return d, s.damagedSnapshot(fmt.Errorf("%s has a column %q, which its schema lacks", file.Name, name))
+	if file.Columns == nil {
+		return d, nil
+	}
+	d.fields = nil
+	for _, name := range *file.Columns {
+		switch c, parent := own.Named(name), own.ParentOf(name); {
+		case c >= 0:
+			d.fields = append(d.fields, own.Fields[c])
+		case parent >= 0:
+			pruned, ok := own.Fields[parent].Pruned(*file.Columns)
+			if !ok {
+				return d, s.damagedSnapshot(fmt.Errorf("%s has a child of column %q that its schema lacks", file.Name, pruned.Name))
 			}
+			if schema.WithID(d.fields, pruned.ID) < 0 && !slices.Contains(*file.Columns, pruned.Name) {
+				d.fields = append(d.fields, pruned)
+			}
+		case storesLineage(s.schema) && name == schema.RowID.Name:
+			d.fields = append(d.fields, schema.RowID)
+		case storesLineage(s.schema) && name == schema.SequenceNumber.Name:
+			d.fields = append(d.fields, schema.SequenceNumber)
+		case !schema.Reserved(name):
+			return d, s.damagedSnapshot(fmt.Errorf("%s has a column %q, which its schema lacks", file.Name, name))
 		}
 	}
 	return d, nil

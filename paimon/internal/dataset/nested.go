@@ -84,7 +84,7 @@ func (r *reader) openSplit(f schema.Field, providers []provider) (*splitColumn, 
 			places = providersOf(providers, formerLeaves(providers, child))
 		}
 		if len(places) > 1 {
-			return nil, fault.Unsupported("the children of %q are spread over the files %s and %s (%s), which Paimon cannot read either; assign the whole column anew",
+			return nil, fault.Unsupported("the children of %q are spread over the files %s and %s (%s), which Paimon cannot read either; use the other columns, or restore an earlier version",
 				f.Name+"."+child.Name, providers[places[0]].file.File.Name, providers[places[1]].file.File.Name, optionNested)
 		}
 		// A child that no file has is NULL in every part.

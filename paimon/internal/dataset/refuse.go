@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"bytes"
 	"cmp"
 	"io/fs"
 	"slices"
@@ -116,6 +117,20 @@ func (s *Snapshot) checkWriteFiles(columns []int) error {
 	}
 	_, err := s.codec()
 	return cmp.Or(s.CheckRead(columns), err, s.checkAppendWrite())
+}
+
+// checkNewPartition refuses to start a partition whose value Paimon's writers would hold against
+// a pattern of Java's.
+func (s *Snapshot) checkNewPartition(partition []byte) error {
+	const option = "partition.timestamp-format.strict"
+	d := s.schema
+	if !d.Enabled(option) || len(d.Partition) == 0 || d.Options["partition.timestamp-formatter"]+d.Options["partition.timestamp-pattern"] == "" {
+		return nil
+	}
+	if slices.ContainsFunc(s.entries.items, func(e *meta.Entry) bool { return bytes.Equal(e.Partition, partition) }) {
+		return nil
+	}
+	return fault.Unsupported("a row would start a partition, and graft cannot check its value as the option %s asks; write the partition's first row with Paimon, or set that option to false", option)
 }
 
 func errUnknownField(name string) error {

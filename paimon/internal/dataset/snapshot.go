@@ -107,6 +107,7 @@ func (s *Snapshot) Traits() table.Traits {
 		NoMove:        fault.Unsupported("a Paimon table keeps each row in its place, so an update replaces columns; leave out --write-mode rows"),
 		NoNewChildren: fault.Unsupported("graft does not change the structs of a Paimon table, which ALTER TABLE does"),
 	}
+	t.Variants = true
 	t = s.withBlobTraits(t)
 	if s.schema.Kind() == schema.Append {
 		return s.appendTraits(t)

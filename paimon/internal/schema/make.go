@@ -131,7 +131,7 @@ func describeType(f arrow.Field, highestID *int) (_ any, err error) {
 		nested["element"], err = describeType(t.ElemField(), highestID)
 		return nested, err
 	case *arrow.StructType:
-		if isVariant(t) {
+		if column.IsVariant(t) {
 			return "VARIANT" + suffix, nil
 		}
 		children := make([]object, t.NumFields())

@@ -1,8 +1,6 @@
 package schema
 
 import (
-	"slices"
-
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/base/fault"
@@ -20,16 +18,6 @@ var variantType = arrow.StructOf(
 func variantChildren() []Field {
 	bytes := &Type{Name: "BYTES", Arrow: arrow.BinaryTypes.Binary}
 	return []Field{{ID: 0, Name: "value", Type: bytes}, {ID: 1, Name: "metadata", Type: bytes}}
-}
-
-// isVariant says whether a struct has just the two children of a variant, in either order.
-// pypaimon goes by the same rule.
-func isVariant(t *arrow.StructType) bool {
-	lacks := func(want arrow.Field) bool {
-		f, found := t.FieldByName(want.Name)
-		return !found || f.Nullable || f.Type.ID() != arrow.BINARY && f.Type.ID() != arrow.LARGE_BINARY
-	}
-	return t.NumFields() == 2 && !slices.ContainsFunc(variantType.Fields(), lacks)
 }
 
 // checkUnshredded refuses the type in which a file holds a VARIANT, unless that is the two
