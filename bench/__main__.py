@@ -24,6 +24,7 @@ from . import (
     growth,
     merge,
     paimon,
+    paimon_keyed,
     report,
     s3,
     stream,
@@ -57,6 +58,7 @@ NAMES = [
     *growth.LARGE,
     "ray",
     *paimon.JOBS,
+    *paimon_keyed.NAMES,
 ]
 
 
@@ -122,6 +124,8 @@ def main() -> None:
                 comparisons += [compare(vector_index.contest(job, *where, binary), args.runs) for job in jobs]
             elif name in text.JOBS:
                 comparisons.append(compare(text.contest(name, data.prepare("bulk", *where), binary), args.runs))
+            elif name in paimon_keyed.NAMES:
+                comparisons.append(paimon_keyed.run(name, *where, binary, args.runs))
             elif name in paimon.JOBS:
                 comparisons.append(paimon.run(name, *where, binary, args.runs))
             elif name in fulltext.JOBS:
@@ -144,7 +148,7 @@ def main() -> None:
     texts = [report.markdown(table) for table in tables if table] + ([stream.markdown(streamed)] if streamed else [])
     if distant := [each for each in comparisons if each.name in far.JOBS]:
         texts.append(far.markdown(distant))
-    if on_paimon := [each for each in comparisons if each.name in paimon.JOBS]:
+    if on_paimon := [each for each in comparisons if each.name in (*paimon.JOBS, *paimon_keyed.NAMES)]:
         texts.append(paimon.markdown(on_paimon))
     if breakdowns:
         texts.insert(1, floor.markdown(breakdowns))

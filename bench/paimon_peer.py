@@ -1,6 +1,6 @@
 """The side of pypaimon and pypaimon-rust in the benchmark, on the table db.t of a warehouse.
 
-A merge prints its seconds. create and read take and give an Arrow stream. Each batch of it becomes a snapshot.
+A merge, a write and a scan print their seconds. create and read take and give an Arrow stream. Each batch of it becomes a snapshot.
 """
 
 import argparse
@@ -16,33 +16,73 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pypaimon import CatalogFactory, Schema
 from pypaimon.ray import WhenMatched, WhenNotMatched, merge_into
+from pypaimon.schema.data_types import PyarrowFieldParser
 from pypaimon_rust.datafusion import SQLContext
 
 from . import cluster
 
 _NAME = "db.t"
+_VERBS = ["create", "create-keyed", "read", "ray", "sql", "merge", "upsert", "write", "insert", "scan", "select"]
 _OPTIONS = {"row-tracking.enabled": "true", "data-evolution.enabled": "true"}
 _NATIVE = {"write.native.enabled": "true", "read.native.enabled": "true", "commit.native.enabled": "true"}
 
 
-def _open(warehouse: str) -> Any:
-    return CatalogFactory.create({"warehouse": warehouse}).get_table(_NAME)
+def _open(warehouse: str, native: bool = False) -> Any:
+    table = CatalogFactory.create({"warehouse": warehouse}).get_table(_NAME)
+    return table.copy(_NATIVE) if native else table
 
 
-def _create(warehouse: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+def _sql(warehouse: str) -> Any:
+    context = SQLContext()
+    context.register_catalog("paimon", {"warehouse": warehouse}, "db")
+    return context
+
+
+def _create(warehouse: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch], keyed: bool = False) -> None:
     catalog = CatalogFactory.create({"warehouse": warehouse})
     catalog.create_database("db", False)
-    catalog.create_table(_NAME, Schema.from_pyarrow_schema(schema, options=dict(_OPTIONS)), False)
+    layout = {"primary_keys": ["id"], "options": {"bucket": "4"}} if keyed else {"options": dict(_OPTIONS)}
+    catalog.create_table(_NAME, Schema.from_pyarrow_schema(schema, **layout), False)
     for batch in batches:
-        builder = _open(warehouse).new_batch_write_builder()
-        writer = builder.new_write()
-        writer.write_arrow_batch(batch)
-        builder.new_commit().commit(writer.prepare_commit())
-        writer.close()
+        _write(_open(warehouse), pa.table(batch))
 
 
-def _read(warehouse: str) -> None:
-    builder = _open(warehouse).new_read_builder()
+def _write(table: Any, rows: pa.Table) -> None:
+    builder = table.new_batch_write_builder()
+    writer = builder.new_write()
+    writer.write_arrow(rows)
+    builder.new_commit().commit(writer.prepare_commit())
+    writer.close()
+
+
+def _time_write(warehouse: str, source: str, by_sql: bool, native: bool) -> float:
+    """On a primary-key table a plain write is an upsert, which reads nothing of the table."""
+    start = time.perf_counter()
+    rows = pq.read_table(source)
+    if by_sql:
+        context = _sql(warehouse)
+        context.register_batch("source", rows.combine_chunks().to_batches()[0])
+        context.sql(f"INSERT INTO paimon.{_NAME} SELECT * FROM source")
+    else:
+        table = _open(warehouse, native)
+        _write(table, rows.cast(PyarrowFieldParser.from_paimon_schema(table.fields)))
+    return time.perf_counter() - start
+
+
+def _time_scan(warehouse: str, rows: int, by_sql: bool, native: bool) -> float:
+    start = time.perf_counter()
+    if by_sql:
+        count = sum(batch.num_rows for batch in _sql(warehouse).sql(f"SELECT * FROM paimon.{_NAME}"))
+    else:
+        builder = _open(warehouse, native).new_read_builder()
+        count = builder.new_read().to_arrow(builder.new_scan().plan().splits()).num_rows
+    if count != rows:
+        sys.exit(f"the table has {count} rows, not {rows}")
+    return time.perf_counter() - start
+
+
+def _read(warehouse: str, native: bool) -> None:
+    builder = _open(warehouse, native).new_read_builder()
     rows = builder.new_read().to_arrow_batch_reader(builder.new_scan().plan().splits())
     with pa.ipc.new_stream(sys.stdout.buffer, rows.schema) as stream:
         for batch in rows:
@@ -52,8 +92,7 @@ def _read(warehouse: str) -> None:
 def _merge_by_sql(warehouse: str, source: str, insert: bool) -> float:
     start = time.perf_counter()
     rows = pq.read_table(source).combine_chunks().to_batches()[0]
-    context = SQLContext()
-    context.register_catalog("paimon", {"warehouse": warehouse}, "db")
+    context = _sql(warehouse)
     context.register_batch("source", rows)
     names = rows.schema.names
     assignments = ", ".join(f"{name} = s.{name}" for name in names if name != "id")
@@ -78,8 +117,7 @@ def _merge(method: str, warehouse: str, source: str, insert: bool, native: bool 
 
         merge_into(_NAME, ray.data.read_parquet(source), {"warehouse": warehouse}, **clauses)
     else:
-        table = _open(warehouse).copy(_NATIVE) if native else _open(warehouse)
-        builder, rows = table.new_batch_write_builder(), pq.read_table(source)
+        builder, rows = _open(warehouse, native).new_batch_write_builder(), pq.read_table(source)
         if method == "merge":
             messages = builder.new_update().merge_into(rows, **clauses)
         else:
@@ -105,17 +143,22 @@ def _merge_on_ray(warehouse: str, source: str, insert: bool) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("verb", choices=["create", "read", "ray", "sql", "merge", "upsert"])
+    parser.add_argument("verb", choices=_VERBS)
     parser.add_argument("warehouse", type=os.path.abspath)
     parser.add_argument("source", nargs="?", type=os.path.abspath)
     parser.add_argument("--insert", action="store_true")
     parser.add_argument("--native", action="store_true", help="has pypaimon hand its work to pypaimon-rust")
+    parser.add_argument("--rows", type=int, help="that a scan must find")
     args = parser.parse_args()
-    if args.verb == "create":
+    if args.verb in ("create", "create-keyed"):
         rows = pa.ipc.open_stream(sys.stdin.buffer)
-        _create(args.warehouse, rows.schema, rows)
+        _create(args.warehouse, rows.schema, rows, keyed=args.verb == "create-keyed")
     elif args.verb == "read":
-        _read(args.warehouse)
+        _read(args.warehouse, args.native)
+    elif args.verb in ("write", "insert"):
+        print(_time_write(args.warehouse, args.source, args.verb == "insert", args.native))
+    elif args.verb in ("scan", "select"):
+        print(_time_scan(args.warehouse, args.rows, args.verb == "select", args.native))
     elif args.verb == "ray":
         print(_merge_on_ray(args.warehouse, args.source, args.insert))
     elif args.verb == "sql":

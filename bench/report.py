@@ -21,7 +21,8 @@ def markdown(comparisons: list[Comparison], rival: str = "Lance") -> str:
     for comparison in comparisons:
         graft, peer = median(comparison.graft), median(comparison.peer)
         speed = peer.seconds / graft.seconds
-        memory, written = graft.peak_bytes / peer.peak_bytes, graft.bytes_written / peer.bytes_written
+        memory = graft.peak_bytes / peer.peak_bytes
+        written = graft.bytes_written / peer.bytes_written if peer.bytes_written else 1  # a scan writes nothing
         ratios.append((speed, memory, written))
         rows.append(
             [

@@ -66,6 +66,9 @@ type input struct {
 	start, end int64
 	ended      bool
 
+	// allWanted and wanted, which may be nil, say whose keys a merge must not pass over.
+	allWanted bool
+	wanted    *roaring.Bitmap
 	// vector has the records that are left out, and is nil if there are none.
 	vector *roaring.Bitmap
 	// roughSequence says that the file's sequence numbers lie apart from those of all other inputs,
@@ -143,8 +146,11 @@ func (s *Snapshot) newInput(ctx context.Context, g *group, among int) (*input, e
 }
 
 // forMerger describes the input to a merger.
-func (in *input) forMerger(optional bool) (lsm.Input, error) {
-	described := lsm.Input{Next: in.next, Optional: optional}
+func (in *input) forMerger() (lsm.Input, error) {
+	described := lsm.Input{Next: in.next, AllWanted: in.allWanted}
+	if in.wanted != nil {
+		described.Wanted = in.wantedOfBatch
+	}
 	if in.file == nil {
 		return described, nil
 	}
@@ -167,6 +173,17 @@ func (in *input) forMerger(optional bool) (lsm.Input, error) {
 	}
 	described.Range = lsm.Encode(columns)
 	return described, nil
+}
+
+func (in *input) wantedOfBatch() []uint32 {
+	batch := roaring.New()
+	batch.AddRange(uint64(in.start), uint64(in.end))
+	batch.And(in.wanted)
+	places := batch.ToArray()
+	for i := range places {
+		places[i] -= uint32(in.start)
+	}
+	return places
 }
 
 // next goes on to the next batch, and returns its keys.
@@ -270,20 +287,20 @@ func (in *input) damaged(cause error) error {
 
 // mergeByKey goes through inputs in the order of their keys. It calls alone for records whose
 // keys no other input has, and together, with loaded inputs, for those that share one. It
-// leaves out the inputs that are optional wherever it can, and closes all.
+// passes over most keys that are not wanted, and closes all inputs.
 func mergeByKey(inputs []*input, v keyVisitor) error {
 	described := make([]lsm.Input, len(inputs))
 	for i, in := range inputs {
 		defer in.close()
 		in.index = i
 		var err error
-		described[i], err = in.forMerger(v.isOptional != nil && v.isOptional(in))
+		described[i], err = in.forMerger()
 		if err != nil {
 			return err
 		}
 	}
 	var records []record
-	for merger := lsm.NewMerger(described); ; {
+	for merger := lsm.NewMerger(described, v.wantsShared); ; {
 		spans, err := merger.Next()
 		if disorder, ok := errors.AsType[*lsm.OrderError](err); ok {
 			return inputs[disorder.Input].damaged(err)
@@ -316,12 +333,13 @@ func mergeByKey(inputs []*input, v keyVisitor) error {
 	}
 }
 
-// keyVisitor is what mergeByKey calls. The first and the last function may be nil.
+// keyVisitor is what mergeByKey calls.
 type keyVisitor struct {
-	isOptional func(*input) bool
-	alone      func(in *input, from, to int) error
-	together   func([]record) error
-	// pause comes after every few thousand calls.
+	// wantsShared asks for every key that two inputs have.
+	wantsShared bool
+	alone       func(in *input, from, to int) error
+	together    func([]record) error
+	// pause, if set, comes after every few thousand calls.
 	pause func() error
 	// allKinds tells inserts from updates too, which takes more reading.
 	allKinds bool

@@ -66,6 +66,7 @@ func (s *Snapshot) readSection(ctx context.Context, files []*group) (_ []resolut
 		if err != nil {
 			return nil, err
 		}
+		inputs[i].allWanted = g.mayRetract()
 		r.resolved[i] = resolution{dead: roaring.New(), retracting: roaring.New()}
 		if inputs[i].vector != nil {
 			r.resolved[i].dead.Or(inputs[i].vector)
@@ -75,7 +76,7 @@ func (s *Snapshot) readSection(ctx context.Context, files []*group) (_ []resolut
 		err = r.readAlone(inputs[0])
 	} else {
 		markRoughSequences(inputs)
-		err = mergeByKey(inputs, keyVisitor{alone: r.alone, together: r.together, pause: r.flush})
+		err = mergeByKey(inputs, keyVisitor{wantsShared: true, alone: r.alone, together: r.together, pause: r.flush})
 	}
 	if err != nil {
 		return nil, err

@@ -96,7 +96,7 @@ func choose(all []arrow.Array, columns []int) []arrow.Array {
 func (s *Snapshot) runInputs(ctx context.Context, scratch exchange.Exchange, runs []sortedRun) []*input {
 	inputs := make([]*input, len(runs))
 	for i, run := range runs {
-		inputs[i] = &input{snapshot: s, run: newRunReader(ctx, scratch, run)}
+		inputs[i] = &input{snapshot: s, allWanted: true, run: newRunReader(ctx, scratch, run)}
 	}
 	return inputs
 }

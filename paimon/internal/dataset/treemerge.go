@@ -60,6 +60,8 @@ func (m *treeMerge) addFile(ctx context.Context, g *group, among int, replaced b
 		return err
 	}
 	r := role{replaced: replaced, nextDeleted: math.MaxInt64, beaten: roaring.New(), tied: roaring.New()}
+	in.allWanted = replaced
+	in.wanted = deleted
 	if deleted != nil {
 		r.beaten.Or(deleted)
 	}
@@ -90,10 +92,10 @@ func (r *role) deletes(offset uint32) bool {
 
 // run makes the pass. Either writer may be nil.
 func (m *treeMerge) run(data, changelog *treeWriter, memory int64) error {
-	for i := range m.roles {
-		if r := &m.roles[i]; r.beaten != nil {
-			r.deleting.Initialize(r.beaten.Clone())
-			r.advance()
+	for i, in := range m.inputs {
+		if in.wanted != nil {
+			m.roles[i].deleting.Initialize(in.wanted)
+			m.roles[i].advance()
 		}
 	}
 	m.data = newRecordOutput(m.inputs, min(memory/8, 4<<20), memory)
@@ -112,7 +114,7 @@ func (m *treeMerge) run(data, changelog *treeWriter, memory int64) error {
 		}
 	}()
 	pause := func() error { return cmp.Or(m.data.flushIfFull(), m.changelog.flushIfFull()) }
-	visitor := keyVisitor{isOptional: m.isOptional, alone: m.alone, together: m.together, pause: pause}
+	visitor := keyVisitor{alone: m.alone, together: m.together, pause: pause}
 	visitor.allKinds = slices.ContainsFunc(m.roles, func(r role) bool { return r.replaced })
 	if err := mergeByKey(m.inputs, visitor); err != nil {
 		return err
@@ -130,22 +132,12 @@ func (m *treeMerge) run(data, changelog *treeWriter, memory int64) error {
 	return nil
 }
 
-func (m *treeMerge) isOptional(in *input) bool {
-	r := &m.roles[in.index]
-	return in.file != nil && !r.replaced && r.beaten.IsEmpty()
-}
-
 func (m *treeMerge) alone(in *input, from, to int) error {
 	r := &m.roles[in.index]
-	wanted := in.run != nil || r.replaced
 	var only [1]record
 	for at := from; at < to; at++ {
-		if !wanted {
-			r.deletes(record{in, at}.offset())
-			if r.nextDeleted >= in.start+int64(to) {
-				return nil
-			}
-			at = int(r.nextDeleted - in.start)
+		if !in.allWanted && !r.deletes(record{in, at}.offset()) {
+			continue
 		}
 		if !in.loaded {
 			if err := in.load(r.replaced); err != nil {

@@ -79,6 +79,7 @@ func (s *Snapshot) verifyRecords(ctx context.Context, g *group, belongs func([]a
 		return err
 	}
 	file := &g.anchor.File
+	in.allWanted = true
 	var retractions int64
 	// An input that is merged with no other comes a whole batch at a time.
 	err = mergeByKey([]*input{in}, keyVisitor{alone: func(in *input, from, to int) error {
@@ -149,7 +150,8 @@ func (s *Snapshot) verifyResolved(ctx context.Context, t *tree) error {
 		return nil
 	}
 	return mergeByKey(inputs, keyVisitor{
-		alone: func(*input, int, int) error { return nil },
+		wantsShared: true,
+		alone:       func(*input, int, int) error { return nil },
 		together: func(records []record) error {
 			if rows := slices.DeleteFunc(records, record.isLeftOut); len(rows) > 1 {
 				return refuse(rows[0], func(columns []arrow.Array, i int) error {

@@ -98,15 +98,19 @@ func (k *Keys) IsNull(i, columns int) bool { return len(k.bytes(i)) == columns }
 func withPrefixes(offsets []int32, data []byte) Keys {
 	k := Keys{prefixes: make([]uint64, len(offsets)-1), offsets: offsets, data: data}
 	for i := range k.prefixes {
-		key := k.bytes(i)
-		if len(key) < 8 {
-			var padded [8]byte
-			copy(padded[:], key)
-			key = padded[:]
-		}
-		k.prefixes[i] = binary.BigEndian.Uint64(key)
+		k.prefixes[i] = prefixOf(k.bytes(i))
 	}
 	return k
+}
+
+// prefixOf returns the first eight bytes, with zeros for any that are missing.
+func prefixOf(key []byte) uint64 {
+	if len(key) >= 8 {
+		return binary.BigEndian.Uint64(key)
+	}
+	var padded [8]byte
+	copy(padded[:], key)
+	return binary.BigEndian.Uint64(padded[:])
 }
 
 // part is one column of a key.

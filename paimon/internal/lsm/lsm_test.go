@@ -98,18 +98,28 @@ func TestSort(t *testing.T) {
 
 // testRun is an Input that shows its current batch.
 type testRun struct {
-	rest, batch []int64
-	optional    bool
-	reads       int
+	rest, batch         []int64
+	optional, wantsEven bool
+	reads               int
 }
 
 func (r *testRun) input(batchRows int, ranged, long bool) Input {
-	in := Input{Optional: r.optional, Next: func() (Keys, error) {
+	in := Input{AllWanted: !r.optional, Next: func() (Keys, error) {
 		r.reads++
 		n := min(batchRows, len(r.rest))
 		r.batch, r.rest = r.rest[:n], r.rest[n:]
 		return keysOf(r.batch, long), nil
 	}}
+	if r.wantsEven {
+		in.Wanted = func() (places []uint32) {
+			for i, key := range r.batch {
+				if key%2 == 0 {
+					places = append(places, uint32(i))
+				}
+			}
+			return places
+		}
+	}
 	if ranged && len(r.rest) > 0 {
 		in.Range = keysOf([]int64{r.rest[0], r.rest[len(r.rest)-1]}, long)
 	}
@@ -117,9 +127,9 @@ func (r *testRun) input(batchRows int, ranged, long bool) Input {
 }
 
 // merge returns the keys in the order of the merge, and the inputs that it gave for each.
-func merge(runs []*testRun, inputs []Input) (order []int64, groups map[int64][]int, _ error) {
+func merge(runs []*testRun, inputs []Input, wantsShared bool) (order []int64, groups map[int64][]int, _ error) {
 	groups = map[int64][]int{}
-	for m, joined := NewMerger(inputs), false; ; {
+	for m, joined := NewMerger(inputs, wantsShared), false; ; {
 		spans, err := m.Next()
 		if err != nil || len(spans) == 0 {
 			return order, groups, err
@@ -141,22 +151,23 @@ func TestMergerBringsEqualKeysTogether(t *testing.T) {
 		d := rand.New(rand.NewPCG(seed, 1))
 		runs := make([]*testRun, 1+d.IntN(7))
 		inputs := make([]Input, len(runs))
+		wantsShared := d.IntN(3) == 0
 		want, required := map[int64][]int{}, map[int64]bool{}
 		for i := range runs {
-			runs[i] = &testRun{optional: d.IntN(3) == 0}
+			runs[i] = &testRun{optional: d.IntN(3) > 0, wantsEven: d.IntN(4) == 0}
 			for key, end := d.Int64N(200), d.Int64N(300); key < end; key += 1 + d.Int64N(1+int64(i)) {
 				runs[i].rest = append(runs[i].rest, key)
 				want[key] = append(want[key], i)
-				required[key] = required[key] || !runs[i].optional
+				required[key] = required[key] || !runs[i].optional || runs[i].wantsEven && key%2 == 0 || wantsShared && len(want[key]) > 1
 			}
 			inputs[i] = runs[i].input(1+d.IntN(40), d.IntN(2) == 0, seed%2 == 0)
 		}
-		order, groups, err := merge(runs, inputs)
+		order, groups, err := merge(runs, inputs, wantsShared)
 		if err != nil || !slices.IsSortedFunc(order, cmp.Compare) || len(order) != len(groups) {
 			t.Fatalf("seed %d: %v, %v", seed, order, err)
 		}
 		for key, isRequired := range required {
-			if slices.Sort(groups[key]); isRequired && !slices.Equal(groups[key], want[key]) {
+			if slices.Sort(groups[key]); (isRequired || groups[key] != nil && wantsShared) && !slices.Equal(groups[key], want[key]) {
 				t.Fatalf("seed %d: key %d came from %v, not %v", seed, key, groups[key], want[key])
 			}
 		}
@@ -169,7 +180,7 @@ func TestMergerPassesOverOptionalInputs(t *testing.T) {
 	for _, r := range runs {
 		inputs = append(inputs, r.input(5, true, false))
 	}
-	if order, _, err := merge(runs, inputs); err != nil || !slices.Equal(order, []int64{10, 30}) || runs[1].reads+runs[2].reads+runs[3].reads > 0 {
+	if order, _, err := merge(runs, inputs, false); err != nil || !slices.Equal(order, []int64{10, 30}) || runs[1].reads+runs[2].reads+runs[3].reads > 0 {
 		t.Fatalf("got %v, %v", order, err)
 	}
 }
@@ -177,7 +188,7 @@ func TestMergerPassesOverOptionalInputs(t *testing.T) {
 func TestMergerRefusesDisorder(t *testing.T) {
 	for _, keys := range [][]int64{{1, 1}, {1, 3, 2, 4}, {1, 2, 2, 3}, {2, 3, 9, 4}} {
 		run := &testRun{rest: keys}
-		_, _, err := merge([]*testRun{run}, []Input{run.input(2, true, false)})
+		_, _, err := merge([]*testRun{run}, []Input{run.input(2, true, false)}, false)
 		if _, ok := errors.AsType[*OrderError](err); !ok {
 			t.Errorf("%v gives %v", keys, err)
 		}
