@@ -18,18 +18,21 @@ type Info struct {
 	Time        time.Time `json:"time,omitzero"`
 	Rows        int64     `json:"num_rows"`
 	DeletedRows int64     `json:"num_deleted_rows"` // still held by data files
-	// Fragments counts the ranges of row ids, each of which has one file or more.
-	Fragments     int               `json:"num_fragments"`
-	Files         int               `json:"num_files"`
-	PartitionKeys []string          `json:"partition_keys"`
-	Options       map[string]string `json:"options"`
-	Schema        *arrow.Schema     `json:"-"`
+	// Fragments counts the files or, with data evolution, the ranges of row ids.
+	Fragments     int      `json:"num_fragments"`
+	Files         int      `json:"num_files"`
+	PartitionKeys []string `json:"partition_keys"`
+	// PrimaryKey is empty unless the table has one.
+	PrimaryKey []string          `json:"primary_key"`
+	Options    map[string]string `json:"options"`
+	Schema     *arrow.Schema     `json:"-"`
 	// Indexes are the global indexes, as "btree on id".
 	Indexes []string `json:"global_indexes"`
 	Branch  string   `json:"branch"`
 }
 
-// Info reads the newest manifests, and no data.
+// Info reads the newest manifests. It reads no data, except the keys of those files of a
+// primary-key table that overlap.
 func (t *Table) Info(ctx context.Context) (info Info, err error) {
 	defer fault.Recover(&err)
 	s, err := t.dataset.At(ctx, 0)
@@ -40,6 +43,7 @@ func (t *Table) Info(ctx context.Context) (info Info, err error) {
 		Version: s.Version(), Fragments: len(s.Fragments()), Files: s.Files(), Schema: s.Declared(), Indexes: s.GlobalIndexes(),
 		PartitionKeys: append([]string{}, s.Definition().PartitionKeys...), Options: maps.Clone(s.Definition().Options),
 	}
+	info.PrimaryKey = append([]string{}, s.Definition().PrimaryKeys...)
 	info.Branch = s.Branch()
 	if info.Version > 0 {
 		info.Time = s.Time()

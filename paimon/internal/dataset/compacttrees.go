@@ -1,7 +1,9 @@
 package dataset
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -144,4 +146,34 @@ func (c *treeCompaction) complete(_ context.Context, d *compactDraft, _ []*meta.
 		d.written = append(d.written, c.changelog[i].Path)
 	}
 	return nil
+}
+
+// reasonToCompactTrees is reasonToCompact for a primary-key table.
+func (s *Snapshot) reasonToCompactTrees() string {
+	var waiting, most, stored, marked int64
+	for _, t := range s.trees {
+		var runs int64
+		seen := map[int32]bool{}
+		for _, g := range t.all() {
+			if g.level() == 0 || !seen[g.level()] {
+				runs++
+			}
+			seen[g.level()] = true
+			if g.level() == 0 && s.liftsAtOnce() {
+				waiting += g.rows
+			}
+			stored += g.rows
+			marked += max(g.deletedRows(), *cmp.Or(g.anchor.File.DeletedRows, new(int64)))
+		}
+		most = max(most, runs)
+	}
+	switch {
+	case waiting > 0:
+		return fmt.Sprintf("%d records wait in level 0", waiting)
+	case most >= s.schema.Number(optionCompactionTrigger, 5):
+		return fmt.Sprintf("a bucket has %d sorted runs", most)
+	case marked > 0 && marked >= stored/10:
+		return fmt.Sprintf("%d deleted rows would go", marked)
+	}
+	return ""
 }

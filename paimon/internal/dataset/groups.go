@@ -39,6 +39,8 @@ type group struct {
 	tree    *tree
 	section *section
 	place   int
+	// position is its place among all groups.
+	position int
 }
 
 var noFile = dataFile{Entry: &meta.Entry{}}

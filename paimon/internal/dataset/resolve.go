@@ -3,7 +3,7 @@ package dataset
 import (
 	"cmp"
 	"context"
-	"runtime"
+	"crypto/sha256"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -29,7 +29,8 @@ type resolution struct {
 
 // resolvedSection is the key under which the cache keeps a section's resolutions.
 type resolvedSection struct {
-	schema, files string
+	schema [sha256.Size]byte
+	files  string
 }
 
 // resolve returns the resolution of a file that readers see.
@@ -38,24 +39,53 @@ func (s *Snapshot) resolve(ctx context.Context, g *group) (resolution, error) {
 	if err != nil {
 		return resolution{}, err
 	}
-	sec.mu.Lock()
+	if resolved := sec.resolved.Load(); resolved != nil {
+		return (*resolved)[g.place], nil
+	}
+	if !sec.mu.TryLock() {
+		s.resolveAhead(ctx, g)
+		sec.mu.Lock()
+	}
 	defer sec.mu.Unlock()
-	if sec.resolved == nil {
-		key := resolvedSection{string(s.schema.Text), describeFiles(sec.files)}
-		sec.resolved, err = cache.Get(s.Metadata, key, func() ([]resolution, int64, error) {
-			resolved, err := s.readSection(ctx, sec.files)
-			size := int64(len(key.schema) + len(key.files))
-			for _, r := range resolved {
-				r.dead.RunOptimize()
-				size += int64(r.dead.GetSizeInBytes()+r.retracting.GetSizeInBytes()) + r.folded.size()
-			}
-			return resolved, size, err
-		})
-		if err != nil {
-			return resolution{}, err
+	if err := s.resolveSection(ctx, sec); err != nil {
+		return resolution{}, err
+	}
+	return (*sec.resolved.Load())[g.place], nil
+}
+
+// resolveAhead is for a worker that would wait while another reads a file's section. Workers go
+// through the files in order, so it reads a section that comes next.
+func (s *Snapshot) resolveAhead(ctx context.Context, g *group) {
+	const furthest = 1024
+	for _, later := range s.groups[g.position:min(g.position+furthest, len(s.groups))] {
+		sec, err := sectionOf(later)
+		if err == nil && sec != g.section && len(sec.files) > 1 && sec.resolved.Load() == nil && sec.mu.TryLock() {
+			defer sec.mu.Unlock()
+			_ = s.resolveSection(ctx, sec) // whoever needs it meets the same error
+			return
 		}
 	}
-	return sec.resolved[g.place], nil
+}
+
+// resolveSection needs the section's lock.
+func (s *Snapshot) resolveSection(ctx context.Context, sec *section) error {
+	if sec.resolved.Load() != nil {
+		return nil
+	}
+	key := resolvedSection{sha256.Sum256(s.schema.Text), describeFiles(sec.files)}
+	resolved, err := cache.Get(s.Metadata, key, func() ([]resolution, int64, error) {
+		resolved, err := s.readSection(ctx, sec.files)
+		size := int64(len(key.files))
+		for _, r := range resolved {
+			r.dead.RunOptimize()
+			size += int64(r.dead.GetSizeInBytes()+r.retracting.GetSizeInBytes()) + r.folded.size()
+		}
+		return resolved, size, err
+	})
+	if err == nil {
+		sec.resolved.Store(&resolved)
+	}
+	return err
 }
 
 func (s *Snapshot) readSection(ctx context.Context, files []*group) (_ []resolution, err error) {
@@ -222,24 +252,11 @@ func (s *Snapshot) CountedFragments(ctx context.Context) ([]table.Fragment, erro
 	if s.schema.Kind() != schema.PrimaryKey {
 		return s.fragments, nil
 	}
-	// One file of each section comes first, so that no worker waits for another.
-	order := make([]int, 0, len(s.groups))
-	var rest []int
-	for i, g := range s.groups {
-		if _, err := sectionOf(g); err != nil {
-			return nil, err
-		}
-		if g.place == 0 {
-			order = append(order, i)
-		} else {
-			rest = append(rest, i)
-		}
-	}
 	fragments := slices.Clone(s.fragments)
-	err := pool.Each(ctx, runtime.GOMAXPROCS(0), append(order, rest...), func(ctx context.Context, i int) error {
+	err := pool.Run(ctx, pool.OrderedWorkers(), len(s.groups), func(ctx context.Context, _, i int) error {
 		g := s.groups[i]
-		if len(g.section.files) == 1 && !g.mayRetract() {
-			return nil
+		if sec, err := sectionOf(g); err != nil || len(sec.files) == 1 && !g.mayRetract() {
+			return err
 		}
 		r, err := s.resolve(ctx, g)
 		if err == nil {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/paimon/internal/meta"
@@ -98,6 +99,9 @@ func (s *Snapshot) formTrees() {
 		t.files = append(t.files, g)
 		return false
 	})
+	for i, g := range s.groups {
+		g.position = i
+	}
 	for i := range s.indexes.items {
 		switch index := &s.indexes.items[i]; index.Type {
 		case meta.DeletionVectors:
@@ -113,9 +117,9 @@ func (s *Snapshot) formTrees() {
 type section struct {
 	files []*group
 
-	mu sync.Mutex
-	// resolved has an entry for each file, once the section has been read.
-	resolved []resolution
+	// resolved has an entry for each file, once the section has been read. Its reader holds mu.
+	resolved atomic.Pointer[[]resolution]
+	mu       sync.Mutex
 }
 
 // formSections parts the files that readers see. Above level 0, a table with deletion

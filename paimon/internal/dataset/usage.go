@@ -81,8 +81,11 @@ func (s *Snapshot) UpkeepDue(ctx context.Context, totalBytes int64) ([]Due, erro
 // reasonToCompact is empty unless a compaction would leave several files fewer, or drop many rows.
 func (s *Snapshot) reasonToCompact() string {
 	plan, err := s.planCompaction(CompactOptions{TargetRows: table.DefaultFragmentRows})
-	if err != nil { // graft cannot compact the table
+	if err != nil || len(plan.tasks) == 0 { // after an error, graft cannot compact the table
 		return ""
+	}
+	if s.schema.Kind() == schema.PrimaryKey {
+		return s.reasonToCompactTrees()
 	}
 	var files int64
 	var counts CompactCounts
