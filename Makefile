@@ -97,7 +97,8 @@ lint: $(GOLANGCI) $(PEERS)
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 
-bench: build $(PEERS) $(PAIMON_PEER) $(if $(filter minio far-%,$(or $(WORKLOADS),minio)),minio)
+bench: build $(PEERS) $(PAIMON_PEER) $(if $(filter minio far-%,$(or $(WORKLOADS),minio)),minio) \
+		$(if $(filter paimon-keyed-scan,$(or $(WORKLOADS),paimon-keyed-scan)),$(PAIMON_JARS)/.installed)
 	PAIMON_VENV="$(PAIMON_VENV)" $(VENV)/bin/python -m bench $(WORKLOADS) $(if $(SCALE),--scale $(SCALE)) $(if $(SEED),--seed $(SEED)) \
 		$(if $(VARIANT),--variant $(VARIANT)) --chart docs/speed.svg $(if $(RUNS),--runs $(RUNS)) $(if $(DATA),--data "$(DATA)")
 

@@ -190,6 +190,9 @@ func (d paimonDescription) String() string {
 			lines = append(lines, []string{"upkeep due", due.Command + ": " + due.Reason})
 		}
 	}
+	if len(d.PrimaryKey) > 0 {
+		lines = append(lines, []string{"primary key", strings.Join(d.PrimaryKey, ", ")})
+	}
 	if len(d.PartitionKeys) > 0 {
 		lines = append(lines, []string{"partitioned by", strings.Join(d.PartitionKeys, ", ")})
 	}

@@ -101,7 +101,7 @@ paimon/schema: arrays/* fileformat/parquet table blob
 paimon/row: arrays/column paimon/schema
 paimon/lsm: arrays/column
 paimon/bucket: arrays/column paimon/row paimon/schema
-paimon/dataset: arrays/* store store/exchange store/layout fileformat/parquet table table/commit table/tablebase table/scan paimon/* blob
+paimon/dataset: arrays/* store store/exchange store/layout fileformat/parquet table table/commit table/tablebase table/prefetch table/scan paimon/* blob
 paimon: store store/layout store/resolve feed table table/commit table/tablebase table/scan registry merge/load paimon/schema paimon/dataset
 
 graft: arrays/keys sql store feed feed/project table table/diff merge merge/plan merge/load cluster/mergejob blob

@@ -269,6 +269,22 @@ func TestRequestsInARowOnPaimon(t *testing.T) {
 	inARow(t, fake, "one row", 25, merging(narrowRows(t, []int{7}), On("id"), 1, 0))
 }
 
+// A primary-key table reads the keys of overlapping files before anything else, and its
+// sequence numbers before it writes. Each of those is one step, however many files there are.
+func TestRequestsInARowOnPrimaryKeys(t *testing.T) {
+	const rows = 100_000
+	options := registry.CreateOptions{PrimaryKey: []string{"id"}, Options: map[string]string{"bucket": "4"}}
+	fake := newDistantTableOf(t, "paimon", narrowRows(t, spread(0, rows, rows)), options)
+	f := openDistant(t)
+	for i := range 6 {
+		f.Merge(narrowRows(t, spread(i, rows, 10_000)), On("id"))
+	}
+	upsert := slices.Concat(spread(0, rows, 5000), spread(rows, 5000, 5000))
+	inARow(t, fake, "upsert", 17, merging(narrowRows(t, upsert), On("id"), 5000, 5000))
+	inARow(t, fake, "scan", 10, scanning(lance.ScanOptions{}, rows))
+	inARow(t, fake, "compact", 20, func(f Fixture) { Must(f.Compact(f.T.Context(), lance.CompactOptions{}))(f.T) })
+}
+
 // Fragments that are several times as large as the buffers must still be fetched only once,
 // and in large steps.
 func TestPrefetchingKeepsToItsLimits(t *testing.T) {

@@ -31,7 +31,7 @@ func newRecordOutput(inputs []*input, batchBytes, memory int64) *recordOutput {
 	levels := map[int32]int64{} // only one file of a level is open at a time, except in level 0
 	for _, in := range inputs {
 		if in.run != nil {
-			rows, bytes := sortedRun{Blocks: in.run.blocks}.size()
+			rows, bytes := in.run.size()
 			rowBytes = max(rowBytes, bytes/rows)
 			continue
 		}

@@ -138,6 +138,9 @@ func (r *reader) column(index int) (*columnReader, error) {
 		cr.limit = r.limit
 		return cr, nil
 	}
+	if index == sequenceNumberColumn || index == valueKindColumn {
+		return r.recordColumn(index)
+	}
 	s := r.snapshot
 	c, byReference := table.ColumnOf(index)
 	err := s.checkColumn(c)

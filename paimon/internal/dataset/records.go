@@ -11,6 +11,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/paimon/internal/lsm"
 	"github.com/lakegraft/graft/paimon/internal/row"
 	"github.com/lakegraft/graft/paimon/internal/schema"
@@ -30,26 +31,28 @@ var (
 	valueKindField      = schema.Field{ID: 1<<31 - 3, Name: "_VALUE_KIND", Type: &schema.Type{Name: "TINYINT", Arrow: arrow.PrimitiveTypes.Int8}}
 )
 
-// The indexes under which a reader keeps those columns.
+// The indexes under which a reader gives those columns.
 const (
 	sequenceNumberColumn = -100 - iota
 	valueKindColumn
 )
 
-// recordColumn reads rows of one of those columns.
-func (r *reader) recordColumn(index int, field schema.Field, start int64, n int) (arrow.Array, error) {
-	if r.columns[index] == nil {
-		file, err := r.open(r.group.anchor)
-		if err != nil {
-			return nil, err
-		}
-		found := file.footer.Schema().FieldIndices(field.Name)
-		if len(found) != 1 {
-			return nil, file.explain(fault.Input("it should have one column %q", field.Name))
-		}
-		r.columns[index] = &columnReader{field: field, file: file, index: found[0], storedType: field.Type}
+// recordColumn starts to read one of those columns.
+func (r *reader) recordColumn(index int) (*columnReader, error) {
+	field := sequenceNumberField
+	if index == valueKindColumn {
+		field = valueKindField
 	}
-	return r.columns[index].read(start, n)
+	file, err := r.open(r.group.anchor)
+	if err != nil {
+		return nil, err
+	}
+	found := file.footer.Schema().FieldIndices(field.Name)
+	if len(found) != 1 {
+		return nil, file.explain(fault.Input("it should have one column %q", field.Name))
+	}
+	r.columns[index] = &columnReader{field: field, file: file, index: found[0], storedType: field.Type}
+	return r.columns[index], nil
 }
 
 // input is a sorted run of records that takes part in a merge by key: a data file, or rows
@@ -62,6 +65,9 @@ type input struct {
 	reader *reader
 	run    *runReader
 	pace   column.Pace
+	// follow, if set, returns the reader as a prefetcher wraps it. That is followed, once it is open.
+	follow   func() (table.Reader, error)
+	followed table.Reader
 	// The current batch is the records from start up to end.
 	start, end int64
 	ended      bool
@@ -132,10 +138,13 @@ func compareAge(a, b record) int {
 	return cmp.Or(cmp.Compare(b.kind()&1, a.kind()&1), cmp.Compare(b.file.level(), a.file.level()), cmp.Compare(a.file.id, b.file.id))
 }
 
+// allBatchRows is about how many keys the batches of all inputs of a merge have together.
+const allBatchRows = 512 << 10
+
 // newInput starts to read a file, as one of so many.
 func (s *Snapshot) newInput(ctx context.Context, g *group, among int) (*input, error) {
-	const mostRows, leastRows, allRows = 32 << 10, 256, 512 << 10
-	in := &input{snapshot: s, file: g, reader: s.newReader(ctx, g), pace: column.NewPace(min(mostRows, max(leastRows, allRows/among)))}
+	const mostRows, leastRows = 32 << 10, 256
+	in := &input{snapshot: s, file: g, reader: s.newReader(ctx, g), pace: column.NewPace(min(mostRows, max(leastRows, allBatchRows/among)))}
 	in.reader.Limit(column.BatchLimit)
 	if g.index == nil {
 		return in, nil
@@ -151,11 +160,14 @@ func (in *input) forMerger() (lsm.Input, error) {
 	if in.wanted != nil {
 		described.Wanted = in.wantedOfBatch
 	}
-	if in.file == nil {
-		return described, nil
-	}
 	s := in.snapshot
-	r, err := s.keyRange(in.file)
+	var r keyRange
+	var err error
+	if in.file != nil {
+		r, err = s.keyRange(in.file)
+	} else {
+		r, err = s.decodeRange(in.run.Low, in.run.High)
+	}
 	if err != nil {
 		return described, err
 	}
@@ -222,9 +234,13 @@ func (in *input) read(columns []int) (arrays []arrow.Array, err error) {
 	if in.run != nil {
 		return in.run.read(in.start, columns)
 	}
+	if in.followed == nil && in.follow != nil {
+		in.followed, err = in.follow()
+	}
+	from := cmp.Or[table.Reader](in.followed, in.reader)
 	arrays = make([]arrow.Array, len(columns))
 	for i := 0; i < len(columns) && err == nil; i++ {
-		arrays[i], err = in.reader.Read(columns[i], in.start, int(in.end-in.start))
+		arrays[i], err = from.Read(columns[i], in.start, int(in.end-in.start))
 	}
 	return arrays, cmp.Or(err, in.reader.ctx.Err())
 }
@@ -234,14 +250,14 @@ func (in *input) load(allKinds bool) error {
 	in.loaded = true
 	n := int(in.end - in.start)
 	if in.file != nil && !in.roughSequence {
-		a, err := in.reader.recordColumn(sequenceNumberColumn, sequenceNumberField, in.start, n)
+		a, err := in.reader.Read(sequenceNumberColumn, in.start, n)
 		if err != nil {
 			return err
 		}
 		in.sequences = column.ValuesOf[int64](a)
 	}
 	if in.file != nil && (allKinds || in.file.mayRetract()) {
-		a, err := in.reader.recordColumn(valueKindColumn, valueKindField, in.start, n)
+		a, err := in.reader.Read(valueKindColumn, in.start, n)
 		if err != nil {
 			return err
 		}
@@ -273,7 +289,7 @@ func (in *input) load(allKinds bool) error {
 // close frees the file. A later read opens it again.
 func (in *input) close() {
 	if in.reader != nil {
-		_ = in.reader.Close()
+		_ = cmp.Or[table.Reader](in.followed, in.reader).Close()
 	}
 }
 
@@ -299,6 +315,7 @@ func mergeByKey(inputs []*input, v keyVisitor) error {
 			return err
 		}
 	}
+	defer prefetchInputs(inputs, described, v)()
 	var records []record
 	for merger := lsm.NewMerger(described, v.wantsShared); ; {
 		spans, err := merger.Next()
@@ -341,6 +358,8 @@ type keyVisitor struct {
 	together    func([]record) error
 	// pause, if set, comes after every few thousand calls.
 	pause func() error
+	// readsValues, if set, says whose other columns are likely to be read too.
+	readsValues func(*input) bool
 	// allKinds tells inserts from updates too, which takes more reading.
 	allKinds bool
 }

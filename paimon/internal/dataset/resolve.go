@@ -42,11 +42,15 @@ func (s *Snapshot) resolve(ctx context.Context, g *group) (resolution, error) {
 	if resolved := sec.resolved.Load(); resolved != nil {
 		return (*resolved)[g.place], nil
 	}
-	if !sec.mu.TryLock() {
+	if !sec.tryLock() {
 		s.resolveAhead(ctx, g)
-		sec.mu.Lock()
+		select {
+		case sec.lock <- struct{}{}:
+		case <-ctx.Done():
+			return resolution{}, ctx.Err()
+		}
 	}
-	defer sec.mu.Unlock()
+	defer sec.unlock()
 	if err := s.resolveSection(ctx, sec); err != nil {
 		return resolution{}, err
 	}
@@ -59,8 +63,8 @@ func (s *Snapshot) resolveAhead(ctx context.Context, g *group) {
 	const furthest = 1024
 	for _, later := range s.groups[g.position:min(g.position+furthest, len(s.groups))] {
 		sec, err := sectionOf(later)
-		if err == nil && sec != g.section && len(sec.files) > 1 && sec.resolved.Load() == nil && sec.mu.TryLock() {
-			defer sec.mu.Unlock()
+		if err == nil && sec != g.section && !sec.isPlain() && sec.resolved.Load() == nil && sec.tryLock() {
+			defer sec.unlock()
 			_ = s.resolveSection(ctx, sec) // whoever needs it meets the same error
 			return
 		}
@@ -157,7 +161,7 @@ func (r *resolver) flush() error {
 func (r *resolver) readAlone(in *input) error {
 	defer in.close()
 	for start := int64(0); start < in.file.rows && in.file.mayRetract(); start += int64(in.pace.Rows) {
-		a, err := in.reader.recordColumn(valueKindColumn, valueKindField, start, int(min(int64(in.pace.Rows), in.file.rows-start)))
+		a, err := in.reader.Read(valueKindColumn, start, int(min(int64(in.pace.Rows), in.file.rows-start)))
 		if err != nil {
 			return err
 		}
@@ -255,7 +259,7 @@ func (s *Snapshot) CountedFragments(ctx context.Context) ([]table.Fragment, erro
 	fragments := slices.Clone(s.fragments)
 	err := pool.Run(ctx, pool.OrderedWorkers(), len(s.groups), func(ctx context.Context, _, i int) error {
 		g := s.groups[i]
-		if sec, err := sectionOf(g); err != nil || len(sec.files) == 1 && !g.mayRetract() {
+		if sec, err := sectionOf(g); err != nil || sec.isPlain() {
 			return err
 		}
 		r, err := s.resolve(ctx, g)

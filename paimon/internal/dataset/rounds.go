@@ -201,9 +201,7 @@ func (s *Snapshot) joinRuns(ctx context.Context, runs []sortedRun, with table.Fi
 	inputs := s.runInputs(ctx, with.Scratch, runs)
 	out := newRecordOutput(inputs, blockBytes(with.Limits.Bytes), with.Limits.Bytes)
 	out.write = func(columns []arrow.Array, _ []int64, _ []int8) error {
-		block, err := with.Scratch.Put(ctx, columns)
-		joined.Blocks = append(joined.Blocks, block)
-		return err
+		return s.addBlock(ctx, &joined, with.Scratch, columns)
 	}
 	err := mergeByKey(inputs, keyVisitor{
 		alone: func(in *input, from, to int) error {

@@ -18,6 +18,19 @@ type sortedRun struct {
 	// Buckets is the number of buckets for which Tree was chosen, or -1 if they are dynamic.
 	Buckets int32
 	Blocks  []exchange.Ref
+	// Low and High are its first and its last key, as rows.
+	Low, High []byte
+}
+
+// addBlock stores the next rows of a run.
+func (s *Snapshot) addBlock(ctx context.Context, run *sortedRun, scratch exchange.Exchange, columns []arrow.Array) error {
+	if run.Low == nil {
+		run.Low = s.keyAt(columns, 0)
+	}
+	run.High = s.keyAt(columns, columns[0].Len()-1)
+	block, err := scratch.Put(ctx, columns)
+	run.Blocks = append(run.Blocks, block)
+	return err
 }
 
 func (r sortedRun) size() (rows, bytes int64) {
@@ -36,9 +49,9 @@ func blockBytes(memory int64) int64 { return memory / (2 * mostRuns) }
 
 // runReader reads a run, and keeps the last block that it has read.
 type runReader struct {
+	sortedRun
 	ctx     context.Context
 	scratch exchange.Exchange
-	blocks  []exchange.Ref
 	// starts has the first row of each block, and last the number of rows.
 	starts  []int64
 	current int
@@ -46,7 +59,7 @@ type runReader struct {
 }
 
 func newRunReader(ctx context.Context, scratch exchange.Exchange, run sortedRun) *runReader {
-	r := &runReader{ctx: ctx, scratch: scratch, blocks: run.Blocks, starts: []int64{0}}
+	r := &runReader{sortedRun: run, ctx: ctx, scratch: scratch, starts: []int64{0}}
 	for i, block := range run.Blocks {
 		r.starts = append(r.starts, r.starts[i]+int64(block.Rows))
 	}
@@ -63,14 +76,14 @@ func (r *runReader) blockOf(row int64) int {
 
 // endOfBlock returns the row after the block that has one, or the end of the run.
 func (r *runReader) endOfBlock(row int64) int64 {
-	return r.starts[min(r.blockOf(row)+1, len(r.blocks))]
+	return r.starts[min(r.blockOf(row)+1, len(r.Blocks))]
 }
 
 // block returns all columns of the block that has a row, and the block's first row.
 func (r *runReader) block(row int64) (_ []arrow.Array, start int64, err error) {
 	if i := r.blockOf(row); r.columns == nil || i != r.current {
 		r.current = i
-		r.columns, err = r.scratch.Get(r.ctx, r.blocks[i])
+		r.columns, err = r.scratch.Get(r.ctx, r.Blocks[i])
 	}
 	return r.columns, r.starts[r.current], err
 }

@@ -182,9 +182,7 @@ func (w *sorter) writeRun(run sortedRun, picks []column.Pick, chunks []*column.C
 		return w.snapshot.errRepeatedKey(arrays, 0)
 	}
 	err := column.InBatches(len(picks), blockRows, gather, func(arrays []arrow.Array) error {
-		block, err := w.scratch.Put(w.ctx, arrays)
-		run.Blocks = append(run.Blocks, block)
-		return err
+		return w.snapshot.addBlock(w.ctx, &run, w.scratch, arrays)
 	})
 	w.runs = append(w.runs, run)
 	return err

@@ -3,6 +3,7 @@ package dataset
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -116,11 +117,28 @@ func (s *Snapshot) formTrees() {
 // section is files of a tree whose keys no other file of the tree can have.
 type section struct {
 	files []*group
+	// first is the one among them that comes first in the table.
+	first *group
 
-	// resolved has an entry for each file, once the section has been read. Its reader holds mu.
+	// resolved has an entry for each file, once the section has been read. Its reader holds
+	// the lock, which is a channel so that waiting for it can be cancelled.
 	resolved atomic.Pointer[[]resolution]
-	mu       sync.Mutex
+	lock     chan struct{}
 }
+
+// isPlain says that all its records are rows, but for those in a deletion vector.
+func (sec *section) isPlain() bool { return len(sec.files) == 1 && !sec.first.mayRetract() }
+
+func (sec *section) tryLock() bool {
+	select {
+	case sec.lock <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
+func (sec *section) unlock() { <-sec.lock }
 
 // formSections parts the files that readers see. Above level 0, a table with deletion
 // vectors or the engine first-row has each key once, so its files stand alone.
@@ -137,7 +155,8 @@ func (s *Snapshot) formSections(t *tree) (sections []*section, _ error) {
 		parts = slices.Collect(slices.Chunk(t.files, 1))
 	}
 	for _, files := range parts {
-		sections = append(sections, &section{files: files})
+		first := slices.MinFunc(files, func(a, b *group) int { return a.position - b.position })
+		sections = append(sections, &section{files: files, first: first, lock: make(chan struct{}, 1)})
 		for i, g := range files {
 			g.section = sections[len(sections)-1]
 			g.place = i
@@ -149,14 +168,22 @@ func (s *Snapshot) formSections(t *tree) (sections []*section, _ error) {
 // keyRange is the lowest and the highest key of a file.
 type keyRange struct{ low, high []row.Value }
 
-func (s *Snapshot) keyRange(g *group) (r keyRange, _ error) {
+func (s *Snapshot) keyRange(g *group) (keyRange, error) {
+	r, err := s.decodeRange(g.anchor.File.MinKey, g.anchor.File.MaxKey)
+	if err != nil {
+		return r, s.damagedSnapshot(fmt.Errorf("for %s, %w", g.anchor.File.Name, err))
+	}
+	return r, nil
+}
+
+func (s *Snapshot) decodeRange(low, high []byte) (r keyRange, _ error) {
 	types := s.schema.Types(s.schema.Key)
 	var lowErr, highErr error
-	r.low, lowErr = row.Decode(g.anchor.File.MinKey, types)
-	r.high, highErr = row.Decode(g.anchor.File.MaxKey, types)
+	r.low, lowErr = row.Decode(low, types)
+	r.high, highErr = row.Decode(high, types)
 	isNull := func(v row.Value) bool { return v.Null }
 	if lowErr != nil || highErr != nil || slices.ContainsFunc(slices.Concat(r.low, r.high), isNull) {
-		return r, s.damagedSnapshot(fmt.Errorf("it has no range of keys for %s", g.anchor.File.Name))
+		return r, errors.New("the range of keys is malformed")
 	}
 	return r, nil
 }

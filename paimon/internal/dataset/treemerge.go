@@ -116,6 +116,7 @@ func (m *treeMerge) run(data, changelog *treeWriter, memory int64) error {
 	pause := func() error { return cmp.Or(m.data.flushIfFull(), m.changelog.flushIfFull()) }
 	visitor := keyVisitor{alone: m.alone, together: m.together, pause: pause}
 	visitor.allKinds = slices.ContainsFunc(m.roles, func(r role) bool { return r.replaced })
+	visitor.readsValues = func(in *input) bool { return in.allWanted || in.wanted != nil && changelog != nil }
 	if err := mergeByKey(m.inputs, visitor); err != nil {
 		return err
 	}
