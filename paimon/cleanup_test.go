@@ -226,11 +226,11 @@ func TestCleanupRefusesWhatMayNameFiles(t *testing.T) {
 // beside runs an operation on copies of a table. In the first run an event happens just before
 // its first storage call, in the second before the second, and so on.
 func beside(t *testing.T, start *paimon.Table, operation func(ctx contextWithEvent, table *paimon.Table), event func(*paimon.Table)) {
-	for at, calls := 1, 1; at <= calls; at++ {
+	for at, reached := 1, true; reached; at++ {
 		table := clone(t, start)
 		other := must(paimon.Open(ctx, table.Path()))
 		var mu sync.Mutex
-		calls = 0
+		calls := 0
 		happen := sync.OnceFunc(func() { event(other) })
 		hook := storetest.Interceptor(func(call storetest.Call, effect func() error) error {
 			mu.Lock()
@@ -245,6 +245,7 @@ func beside(t *testing.T, start *paimon.Table, operation func(ctx contextWithEve
 			return effect()
 		})
 		operation(contextWithEvent{storetest.WithHook(ctx, hook.Wrap), happen}, table)
+		reached = calls >= at
 	}
 }
 
@@ -266,6 +267,27 @@ func TestCleanupFreesNoNumberThatAWriterWants(t *testing.T) {
 		increment(table)
 		must(table.Cleanup(ctx, allVersions))
 	})
+}
+
+// The same, where the others commit before the writer has a file by which a cleanup would know it.
+func TestAWriterNoticesNewerSnapshotsBeforeTheyExpire(t *testing.T) {
+	t.Parallel()
+	table := counted(t, 1, nil)
+	spec := meanwhile(on("k", "MATCHED THEN UPDATE SET n = t.n + 100"), func() {
+		increment(table)
+		increment(table)
+		for _, name := range named(table, "snapshot-") {
+			must(0, os.Chtimes(inside(table, name), time.Time{}, time.Now().Add(-time.Minute)))
+		}
+	})
+	hook := storetest.Interceptor(func(call storetest.Call, effect func() error) error {
+		if call.Method == "PutIfAbsent" {
+			must(table.Cleanup(ctx, allVersions))
+		}
+		return effect()
+	})
+	must(graft.Merge(storetest.WithHook(ctx, hook.Wrap), table, csv("k", "0"), spec))
+	expect(t, scan(table, "n", ""), "103")
 }
 
 func TestCleanupBesideWhatNeedsAnOldVersion(t *testing.T) {

@@ -183,3 +183,21 @@ func TestPurgeErasesValues(t *testing.T) {
 		}
 	}
 }
+
+func TestCompactCountsAWideColumnThatUpdatesLeftAlone(t *testing.T) {
+	t.Parallel()
+	wide := strings.Repeat("x", 10<<10)
+	options := map[string]string{"file.compression": "none", "target-file-size": "16 kb"}
+	table := create(t, paimon.CreateOptions{MaxRowsPerFile: 1, Options: options}, csv("k,a,b,wide", "0,0,0,"+wide, "1,0,0,"+wide))
+	must(graft.Merge(ctx, table, csv("k,a,b", "0,1,1", "1,1,1"), on("k")))
+	expectText(t, compact(t, table, paimon.CompactOptions{}).FilesAdded, "2")
+}
+
+func TestCompactionOfAnAppendTableKeepsALaterDelete(t *testing.T) {
+	t.Parallel()
+	options := map[string]string{"data-evolution.enabled": "false", "deletion-vectors.enabled": "true"}
+	table := create(t, paimon.CreateOptions{MaxRowsPerFile: 2, Options: options}, csv("k", "0", "1", "2"))
+	merge := sync.OnceFunc(func() { must(graft.Merge(ctx, table, csv("k", "1"), on("k", remove))) })
+	compact(t, table, paimon.CompactOptions{Resources: paimon.Resources{Progress: func(string, int, int) { merge() }}})
+	expect(t, scan(table, "", ""), "0", "2")
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -103,18 +104,25 @@ func (s *Snapshot) groupsIn(first, rows int64) []*group {
 	return s.groups[from:max(from, to)]
 }
 
-// liveBytes estimates the size of a group as one file: each file counts by the share of its
-// columns that no newer one has.
-func (g *group) liveBytes() (bytes int64) {
-	seen := map[int]bool{}
-	for _, d := range g.files {
-		before := len(seen)
-		for _, f := range d.fields {
-			seen[f.ID] = true
+// liveBytes estimates the size of a group as one file. Manifests have no sizes of columns, and
+// one column can be most of a file. So it takes the larger of two guesses: that an update left
+// its columns as large as they were, and that a file's columns are all of one size.
+func (g *group) liveBytes() int64 {
+	sum := func(files iter.Seq2[int, dataFile]) (bytes int64) {
+		seen := map[int]bool{}
+		for _, d := range files {
+			before := len(seen)
+			for _, f := range d.fields {
+				seen[f.ID] = true
+			}
+			bytes += d.File.Size * int64(len(seen)-before) / int64(max(len(d.fields), 1))
 		}
-		bytes += d.File.Size * int64(len(seen)-before) / int64(max(len(d.fields), 1))
+		return bytes
 	}
-	return bytes
+	if len(g.files) == 1 {
+		return g.files[0].File.Size
+	}
+	return max(sum(slices.Backward(g.files)), sum(slices.All(g.files)))
 }
 
 // withoutDeleted estimates the size of a copy of the group's live rows.
