@@ -31,7 +31,7 @@ class Job:
     source: Callable[[], Iterator[pa.Table]]  # a file for each
     mebibytes: int
     steps: tuple[Step, ...]
-    formats: tuple[str, ...] = ("lance", "paimon")
+    formats: tuple[str, ...] = ("lance", "paimon", "keyed")
 
 
 def _merge(*flags: str) -> tuple[str, ...]:
@@ -165,8 +165,11 @@ def run(root: Path, binary: Path) -> str:
                 pq.write_table(part, source / f"{number:05}.parquet")
             for kind in job.formats:
                 table = Path(folder, kind)
-                subprocess.run([binary, "create", table, rows, "--format", kind], capture_output=True, check=True)
+                flags = ["--format", "paimon", "--primary-key", "k"] if kind == "keyed" else ["--format", kind]
+                subprocess.run([binary, "create", table, rows, *flags], capture_output=True, check=True)
                 for step in job.steps:
+                    if kind == "keyed" and "columns" in step.words:  # it has files of whole rows
+                        continue
                     seconds, peak = _run_step(step, job, table, source, binary)
                     lines.append(f"| {name} | {step.name} | {kind} | {job.mebibytes}MiB | {seconds:.1f} | {peak:.0f} |")
                     if peak > ALLOWANCE * job.mebibytes:

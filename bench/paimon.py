@@ -99,7 +99,9 @@ def measure_with_start_up(contest: Contest, contender: Contender) -> Sample:
 
 def run(name: str, root: Path, scale: float, seed: int, binary: Path, runs: int) -> Comparison:
     workload, share = JOBS[name]
-    return compare(_contest(name, data.prepare(workload, root, scale * share, seed), binary), runs, measure_with_start_up)
+    return compare(
+        _contest(name, data.prepare(workload, root, scale * share, seed), binary), runs, measure_with_start_up
+    )
 
 
 def markdown(comparisons: list[Comparison]) -> str:

@@ -56,7 +56,9 @@ def _scan(files: data.Data, binary: Path) -> Contest:
         raise RunError(f"{_JARS} is missing: run make bench")
 
     def peer(settings: str, verb: str, *flags: str) -> Contender:
-        return Contender(settings, lambda root: paimon.peer(verb, root, f"--rows={want.rows}", *flags), times_itself=True)
+        return Contender(
+            settings, lambda root: paimon.peer(verb, root, f"--rows={want.rows}", *flags), times_itself=True
+        )
 
     def java(root: Path | str) -> list[str]:
         return ["java", "-cp", f"{_JARS}/*", str(_JAVA), f"{root}/{paimon.TABLE}", str(want.rows)]

@@ -1,6 +1,7 @@
 """The side of pypaimon and pypaimon-rust in the benchmark, on the table db.t of a warehouse.
 
-A merge, a write and a scan print their seconds. create and read take and give an Arrow stream. Each batch of it becomes a snapshot.
+A merge, a write and a scan print their seconds. create and read take and give an Arrow stream. Each batch of it
+becomes a snapshot.
 """
 
 import argparse

@@ -13,6 +13,8 @@ import (
 
 // Info describes the newest version of a table.
 type Info struct {
+	// Kind is "data evolution", "append" or "primary key".
+	Kind string `json:"kind"`
 	// Version is 0, and Time the zero time, for a table without a snapshot.
 	Version     uint64    `json:"version"`
 	Time        time.Time `json:"time,omitzero"`
@@ -43,6 +45,7 @@ func (t *Table) Info(ctx context.Context) (info Info, err error) {
 		Version: s.Version(), Fragments: len(s.Fragments()), Files: s.Files(), Schema: s.Declared(), Indexes: s.GlobalIndexes(),
 		PartitionKeys: append([]string{}, s.Definition().PartitionKeys...), Options: maps.Clone(s.Definition().Options),
 	}
+	info.Kind = s.Definition().Kind().String()
 	info.PrimaryKey = append([]string{}, s.Definition().PrimaryKeys...)
 	info.Branch = s.Branch()
 	if info.Version > 0 {

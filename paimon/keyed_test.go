@@ -241,3 +241,37 @@ func TestKeyedTablesThatAreNotMade(t *testing.T) {
 		}
 	}
 }
+
+func TestUpkeepOfAPrimaryKeyTable(t *testing.T) {
+	t.Parallel()
+	random := rand.New(rand.NewPCG(1, 2))
+	rows := []string{"k,n"}
+	for k := range 10_000 {
+		rows = append(rows, fmt.Sprintf("%d,%d", k, random.Int64()))
+	}
+	for _, setting := range []string{"changelog-producer=input", "deletion-vectors.enabled=true"} {
+		table := createKeyed(t, csv(rows...), setting)
+		first := must(table.Usage(ctx))
+		batch := func(i int) graft.Result {
+			spec := on("k", "MATCHED AND s.n = 0 THEN DELETE", update, "NOT MATCHED THEN INSERT *")
+			spec.CommitID = fmt.Sprint("batch", i)
+			return must(graft.Merge(ctx, table, csv("k,n", fmt.Sprint(i, ",0"), fmt.Sprint(i*150+99, ",1"), fmt.Sprint(-i-1, ",1")), spec))
+		}
+		for i := range 50 {
+			batch(i)
+		}
+		before, grown := scan(table, "", ""), must(table.Usage(ctx))
+		must(table.Compact(ctx, paimon.CompactOptions{}))
+		must(table.Cleanup(ctx, allVersions))
+		last := must(table.Usage(ctx))
+		if grown.TotalBytes < 3*first.LiveBytes || last.TotalBytes > first.LiveBytes*3/2 || len(first.Due)+len(last.Due) > 0 || len(grown.Due) == 0 {
+			t.Errorf("with %s the table had %+v, then %+v, and now %+v", setting, first, grown, last)
+		}
+		for i := range 50 {
+			if r := batch(i); !r.Replayed {
+				t.Fatalf("batch %d gave %+v", i, r)
+			}
+		}
+		expect(t, scan(table, "", ""), before...)
+	}
+}

@@ -180,7 +180,7 @@ func flagTable(flags []lance.FeatureFlag) string {
 }
 
 func (d paimonDescription) String() string {
-	lines := append(overview("Paimon, data evolution", d.Version, d.Time, d.Rows, d.DeletedRows, d.Fragments), []string{"data files", number(d.Files)})
+	lines := append(overview("Paimon, "+d.Kind, d.Version, d.Time, d.Rows, d.DeletedRows, d.Fragments), []string{"data files", number(d.Files)})
 	if d.Branch != "main" {
 		lines = slices.Insert(lines, 1, []string{"branch", d.Branch})
 	}

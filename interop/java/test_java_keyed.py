@@ -160,8 +160,31 @@ def test_a_job_that_compacts_is_not_overtaken(graft, java, readers, table, kind)
         java.run("checkpoint", table)
     version = table.version
     for command in (["merge", table, numbered([1], 2)], ["compact", table]):
-        assert "a streaming job compacted" in graft.fails(*command, code=Exit.CONFLICT)
+        assert "its next compaction would undo" in graft.fails(*command, code=Exit.CONFLICT)
     assert table.version == version
+
+
+def test_new_keys_get_no_dynamic_bucket_beside_a_job(graft, java, readers, table):
+    create(java, table, KINDS["dynamic"])
+    java.run("open-writer", table)
+    java.run("write", table, java.put(rows := numbered(range(30))))
+    java.run("checkpoint", table)
+    sync(graft, table, source := numbered([1, 20], 1), [2])
+    graft.run("cleanup", table, "--older-than", "0s")
+    assert "insert new keys through the job" in graft.fails("merge", table, numbered([40]), code=Exit.CONFLICT)
+    readers.check(table, changed(rows, source, [2]))
+
+
+@pytest.mark.parametrize("left_out", ["update-before", "delete"])
+def test_records_that_the_changelog_leaves_out(graft, java, table, left_out):
+    create(java, table, KINDS["lookup"] | {f"changelog-producer.ignore-{left_out}": "true"})
+    java.append(table, numbered(range(9)))
+    first = table.version
+    java.append(table, pa.concat_tables([with_kind(numbered([1], 1), INSERT), with_kind(numbered([2]), DELETE)]))
+    by_java, second = sorted(record["_kind"] for record in changes(java, table, first + 1)), table.version
+    sync(graft, table, numbered([3], 1), [4])
+    assert sorted(record["_kind"] for record in changes(java, table, second + 1)) == by_java
+    assert len(by_java) == 2
 
 
 @pytest.mark.parametrize("kind", ["vectors", "lookup", "vectors-lookup"])

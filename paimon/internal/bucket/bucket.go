@@ -38,7 +38,8 @@ func New(s *schema.Schema) (*Function, error) {
 		}
 	}
 	isInteger := len(f.types) == 1 && slices.Contains([]string{"INT", "INTEGER", "BIGINT"}, f.types[0].Name)
-	if !s.Is(optionFunction, "default", "default") && !(f.modulus && isInteger) {
+	isKnown := s.Is(optionFunction, "default", "default") || f.modulus && isInteger
+	if !isKnown {
 		return nil, fault.Unsupported("the table has the option %s = %s, and graft writes only with default, or with mod of one INT or BIGINT; write the table with Paimon", optionFunction, s.Options[optionFunction])
 	}
 	return f, nil

@@ -261,10 +261,13 @@ func (c *compaction) holds(ctx context.Context, older, newer *Snapshot) (bool, e
 }
 
 func (c *compaction) draft(ctx context.Context, head *Snapshot, written *table.Pending) (table.Draft, error) {
-	if err := cmp.Or(head.checkCompactable(), head.checkNoStreamingJob(ctx)); err != nil {
+	if err := head.checkCompactable(); err != nil {
 		return table.Draft{}, err
 	}
 	d := head.newCompactDraft()
+	if err := d.checkNoCompactingJob(ctx); err != nil {
+		return table.Draft{}, err
+	}
 	for _, task := range c.tasks {
 		if err := d.addTask(ctx, task); err != nil {
 			return table.Draft{}, err

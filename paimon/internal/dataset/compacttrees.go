@@ -78,7 +78,7 @@ func (c *treeCompaction) plan() error {
 
 // isClean says whether a file has only rows, whose changelog has been written.
 func (c *treeCompaction) isClean(g *group) bool {
-	return !g.mayRetract() && g.index == nil && !(g.level() == 0 && c.produces(producerLookup))
+	return !g.mayRetract() && g.index == nil && (g.level() > 0 || !c.produces(producerLookup))
 }
 
 func (c *treeCompaction) keep(g *group) {

@@ -60,8 +60,8 @@ func (c *cleanup) chooseExpired(ctx context.Context, newest table.Head) ([]*root
 	if version, file := c.baseOfWriter(history); version > 0 {
 		keepFrom(version, "for a writer that may still be running ("+file+")")
 	}
-	if version := c.lastStreamingCompaction(history); version > 0 {
-		keepFrom(version, "since they show graft's merges that a streaming job is compacting the table")
+	if version := c.lastOfStreamingJob(history); version > 0 {
+		keepFrom(version, "since they show graft's merges that a streaming job is writing to the table")
 	}
 	version, err := c.lastWithCommitIDs(ctx, history)
 	if err != nil {
@@ -114,11 +114,13 @@ func (c *cleanup) baseOfWriter(history []*root) (version uint64, file string) {
 	return snapshots[at].head.ID, oldest.Name
 }
 
-// lastStreamingCompaction returns the snapshot for which checkNoStreamingJob looks, or 0.
-func (c *cleanup) lastStreamingCompaction(history []*root) uint64 {
-	for _, r := range slices.Backward(history) {
-		if c.schema.Kind() == schema.PrimaryKey && isStreamingCompaction(r.head) && c.start.Sub(time.UnixMilli(r.head.TimeMillis)) <= streamingSilence {
-			return r.head.ID
+// lastOfStreamingJob returns the oldest snapshot that checkNoJob needs to see, or 0.
+func (c *cleanup) lastOfStreamingJob(history []*root) uint64 {
+	for _, kind := range []string{compactingJob, anyJob} {
+		for _, r := range slices.Backward(history) {
+			if c.schema.Kind() == schema.PrimaryKey && isOfJob(r.head, kind) && c.start.Sub(time.UnixMilli(r.head.TimeMillis)) <= streamingSilence {
+				return r.head.ID
+			}
 		}
 	}
 	return 0

@@ -14,7 +14,7 @@ import (
 // it removes files, since streaming readers pass over any other.
 func (d *draft) changeTrees(ctx context.Context, all []staged) error {
 	s := d.base
-	if err := s.checkNoStreamingJob(ctx); err != nil {
+	if err := d.checkNoCompactingJob(ctx); err != nil {
 		return err
 	}
 	for _, work := range all {
@@ -52,7 +52,7 @@ func (d *draft) changeTrees(ctx context.Context, all []staged) error {
 			}
 		}
 	}
-	return nil
+	return d.checkNoAssigningJob(ctx)
 }
 
 func (d *draft) replaceVectors(vectors *treeVectors) error {

@@ -2,14 +2,9 @@ package dataset
 
 import (
 	"cmp"
-	"context"
-	"errors"
-	"io/fs"
 	"maps"
-	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/table"
@@ -97,43 +92,4 @@ func (s *Snapshot) keyedTraits(t table.Traits) table.Traits {
 		t.NoDelete = cmp.Or(t.NoDelete, fault.Unsupported("the table has the option ignore-delete, so its readers would still see a deleted row; reset that option, or mark the rows with an update"))
 	}
 	return t
-}
-
-// streamingSilence is how long a streaming job must have made no compaction to count as stopped.
-const streamingSilence = 15 * time.Minute
-
-// isStreamingCompaction goes by the identifier of the commit, which is the same for every batch job.
-func isStreamingCompaction(h head) bool {
-	return h.CommitKind == "COMPACT" && h.CommitIdentifier != math.MaxInt64
-}
-
-// checkNoStreamingJob refuses to write above level 0 beside a streaming job that compacts. Such
-// a job keeps a bucket's levels and deletion vectors in memory. It would not notice graft's, and
-// its next commit could bring back deleted rows or double a key, without a conflict.
-func (s *Snapshot) checkNoStreamingJob(ctx context.Context) error {
-	if s.schema.Kind() != schema.PrimaryKey || !s.liftsAtOnce() {
-		return nil
-	}
-	// An earlier merge or compaction of graft's has looked at the snapshots before it.
-	for h := s.head; h.ID > 0 && !strings.HasPrefix(h.CommitUser, nameMarker); {
-		age := time.Since(time.UnixMilli(h.TimeMillis))
-		if age > streamingSilence {
-			return nil
-		}
-		if isStreamingCompaction(h) {
-			return fault.Conflict("a streaming job compacted %s %s ago (version %d), and with %s or %s = lookup it would overwrite graft's changes unnoticed; stop the job and wait until %s have passed, or run it with write-only = true and leave compaction to graft compact",
-				s.store.Path(""), age.Round(time.Second), h.ID, optionVectors, optionProducer, streamingSilence)
-		}
-		if h.ID == 1 {
-			return nil
-		}
-		var err error
-		h, err = s.readHead(ctx, h.ID-1)
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -12,6 +12,8 @@ type recordOutput struct {
 	inputs []*input
 	// write takes all of the table's columns. It is nil where the records are not wanted.
 	write func(columns []arrow.Array, sequences []int64, kinds []int8) error
+	// skipped says which kinds of record are not wanted.
+	skipped [kindDelete + 1]bool
 	// batchRows is the most rows of one write.
 	batchRows int
 	// frugal says that the pages of all columns of all inputs would not fit in memory together.
@@ -52,7 +54,7 @@ func newRecordOutput(inputs []*input, batchBytes, memory int64) *recordOutput {
 }
 
 func (o *recordOutput) add(r record, sequence int64, kind int8) {
-	if o.write != nil {
+	if o.write != nil && !o.skipped[kind&3] {
 		o.picks = append(o.picks, column.Pick{Chunk: uint32(r.index), Row: r.offset()})
 		o.sequences = append(o.sequences, sequence)
 		o.kinds = append(o.kinds, kind)

@@ -107,6 +107,8 @@ func (m *treeMerge) run(data, changelog *treeWriter, memory int64) error {
 	if changelog != nil {
 		defer changelog.abort()
 		m.changelog.write = changelog.write
+		m.changelog.skipped[kindUpdateBefore] = m.snapshot.schema.Enabled(optionProducer + ".ignore-update-before")
+		m.changelog.skipped[kindDelete] = m.snapshot.schema.Enabled(optionProducer + ".ignore-delete")
 	}
 	defer func() {
 		for _, in := range m.inputs {

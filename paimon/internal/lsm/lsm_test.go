@@ -167,7 +167,8 @@ func TestMergerBringsEqualKeysTogether(t *testing.T) {
 			t.Fatalf("seed %d: %v, %v", seed, order, err)
 		}
 		for key, isRequired := range required {
-			if slices.Sort(groups[key]); (isRequired || groups[key] != nil && wantsShared) && !slices.Equal(groups[key], want[key]) {
+			slices.Sort(groups[key])
+			if (isRequired || groups[key] != nil && wantsShared) && !slices.Equal(groups[key], want[key]) {
 				t.Fatalf("seed %d: key %d came from %v, not %v", seed, key, groups[key], want[key])
 			}
 		}

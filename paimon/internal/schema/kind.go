@@ -20,6 +20,8 @@ const (
 	PrimaryKey
 )
 
+func (k Kind) String() string { return [...]string{"data evolution", "append", "primary key"}[k] }
+
 // The values of the option bucket that are no count.
 const (
 	// NoBuckets means dynamic buckets in a primary-key table.
