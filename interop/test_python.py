@@ -245,8 +245,9 @@ def test_purge_whose_indexes_fail(lakegraft, tmp_path, monkeypatch):
 def test_cleanup_of_paimon(lakegraft, graft, path):
     graft.run("create", path, REPOSITORY / "examples/users.csv", "--format=paimon")
     assert lakegraft.cleanup(path, grace="0s")["removed_versions"] == []
-    with pytest.raises(lakegraft.InputError, match="expire_snapshots"):
-        lakegraft.cleanup(path, older_than="0s")
+    graft.run("append", path, REPOSITORY / "examples/users.csv")
+    assert lakegraft.compact(path)["num_files_removed"] == 2
+    assert lakegraft.cleanup(path, older_than="0s")["removed_versions"] == [1, 2]
 
 
 @contextmanager

@@ -134,3 +134,18 @@ def test_global_indexes_stay_valid(graft, readers, warehouse):
     assert graft.json("info", table)["global_indexes"] == ["btree on w"]
     for reader in (readers, Readers(graft)):
         reader.check(table, changed(numbered(range(8)), source, [2]), filtered="w")
+
+
+def test_vector_files_stay_valid(graft, java, warehouse):
+    """pypaimon could not read their ranges if those were joined."""
+    rows = pa.table(
+        {"k": range(6), "n": [0] * 6, "e": pa.array([[k, 0.5] for k in range(6)], pa.list_(pa.float32(), 2))}
+    )
+    table = warehouse.create(rows.slice(0, 2), rows.slice(2, 2), options=DEFAULTS | {"vector.file.format": "parquet"})
+    table.append(rows.slice(4))
+    graft.merge(table, source := pa.table({"k": [1, 5], "n": [7, 7]}), when=("MATCHED THEN UPDATE SET *",))
+    graft.merge(table, pa.table({"k": [2]}), when=(DELETE,))
+    assert graft.json("compact", table)["num_fragments_added"] == 2
+    assert "vector files" in graft.fails("compact", table, "--purge")
+    graft.run("cleanup", table, "--older-than=0s", "--grace=0s")
+    assert ordered(java.read(table)) == ordered(table.read()) == ordered(changed(rows, source, [2]))

@@ -139,15 +139,14 @@ func (p *rangePlanner) size(g *group) (rows, bytes int64) {
 	return g.rows, g.liveBytes()
 }
 
-// layout is the same for groups whose blob and vector files fit one range. Paimon reads
-// those of a column as one run, which must be of one schema and have every row once. If
-// those of g are not such runs, ok is false.
+// layout is the same for groups whose blob files fit one range. Paimon reads those of a column
+// as one run, which must have every row once. If those of g are not such runs, ok is false.
+// So it is with any vector file, since pypaimon 2.1.0 cannot read a range that has several.
 func (p *rangePlanner) layout(g *group) (layout string, ok bool) {
-	rows := map[string]int64{}
-	for _, d := range p.uncopiable(g) {
-		name := d.File.Name
-		rows[fmt.Sprint(d.File.SchemaID, meta.Items(d.File.Columns), name[strings.LastIndexByte(name, '.'):])] += d.File.Rows
+	if len(p.uncopiable(g)) > 0 {
+		return "", false
 	}
+	rows := map[string]int64{}
 	// Blob files may differ in their schemas, and may lie over one another.
 	for _, r := range p.allBlobs([]*group{g}) {
 		_, originals := splitUpdates(r.files[0])
@@ -182,7 +181,7 @@ func (p *rangePlanner) bins() (bins []*bin) {
 		key := kin{folderOf(g.anchor.Entry), layout}
 		b := open[key]
 		fits := small && b != nil && b.rows+rows <= p.TargetRows && b.bytes+bytes <= p.targetBytes
-		if !fits || !adjoin(b.last(), g) && (!p.Purge || len(p.uncopiable(g)) > 0) {
+		if !fits || !adjoin(b.last(), g) && !p.Purge {
 			b = &bin{}
 			bins = append(bins, b)
 			if small {

@@ -127,7 +127,8 @@ func (t *Table) removeFolder(ctx context.Context, b branchState) error {
 
 // removeParentsTag removes the tag from which graft made a branch, unless a child has come since.
 func (t *Table) removeParentsTag(ctx context.Context, b branchState) error {
-	if len(b.record.Tags) == 0 || checkRefName("branch", b.record.Parent) != nil {
+	// The record's names become a path, which must not lead elsewhere.
+	if len(b.record.Tags) == 0 || strings.ContainsAny(b.record.Parent, `/\`) {
 		return nil
 	}
 	own := b.record.Tags[len(b.record.Tags)-1]
