@@ -107,7 +107,7 @@ var operations = []operation{
 	{name: "index optimize", only: "lance", run: func(ctx context.Context, _ *world, f Fixture) error {
 		return errorOf(f.OptimizeIndexes(ctx, lance.OptimizeOptions{Mode: "merge"}))
 	}},
-	{name: "compact", onEveryKind: true, run: func(ctx context.Context, _ *world, f Fixture) error {
+	{name: "compact", run: func(ctx context.Context, _ *world, f Fixture) error {
 		return errorOf(f.Compact(ctx, lance.CompactOptions{}))
 	}},
 	{name: "purge", run: func(ctx context.Context, _ *world, f Fixture) error {
