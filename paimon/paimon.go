@@ -1,5 +1,5 @@
-// Package paimon opens, creates and reads Apache Paimon append tables that have
-// row tracking and data evolution. Pass a Table to graft.Merge to change it.
+// Package paimon opens, creates and reads Apache Paimon tables: append tables, with or
+// without data evolution, and those with a primary key. Pass a Table to graft.Merge to change it.
 //
 // A version is a snapshot's id. Errors belong to the classes that package graft
 // declares.

@@ -25,7 +25,8 @@ func newCreateCommand(term *terminal) *cobra.Command {
 		Example: `  graft create users.lance users.csv
   graft create events.lance 'export/*.parquet' --stable-row-ids=false
   graft create docs.lance docs.jsonl --select "*, CAST(vector AS float32[768]) AS vector"
-  graft create --catalog warehouse sales.orders orders.csv --format paimon --partition-by day`,
+  graft create --catalog warehouse sales.orders orders.csv --format paimon --partition-by day
+  graft create warehouse/logs.db/clicks clicks.csv --format paimon --option data-evolution.enabled=false`,
 		Args: arguments(2, -1),
 	}
 	f := command.Flags()

@@ -89,7 +89,7 @@ func TestUpkeepInBetween(t *testing.T) {
 			"index":      func(f Fixture) { f.Index("v") },
 			"restore":    func(f Fixture) { Must(f.Restore(ctx, f.Start, lance.RestoreOptions{}))(v.T) },
 		} {
-			if v.paimon && name != "restore" {
+			if v.paimon && name == "index" {
 				continue
 			}
 			f := v.table(KV, `[1,"a"]`, `[2,"b"]`, `[3,"c"]`, `[4,"d"]`)

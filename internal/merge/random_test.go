@@ -192,7 +192,7 @@ func (h *history) interfere() {
 // upkeep may do something to the table that changes no row.
 func (h *history) upkeep() {
 	if h.IsPaimon() {
-		if h.expected.keyed && h.IntN(4) == 0 {
+		if h.IntN(4) == 0 {
 			h.expected.version = int(Must(h.Compact(context.Background(), lance.CompactOptions{TargetRows: Pick(h.Dice, 0, 10)}))(h.T).Version)
 		}
 		return

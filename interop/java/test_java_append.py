@@ -154,7 +154,8 @@ def test_what_a_streaming_reader_sees(graft, java, table, kind):
 def test_commands_that_read(graft, java, table, tmp_path, kind):
     rows = fill(java, table, KINDS[kind], ["p"])
     sync(graft, table, source := numbered([1, 2, 60], 1), 1)
-    assert graft.json("info", table)["num_rows"] == 60
+    info = graft.json("info", table)
+    assert (info["kind"], info["num_rows"]) == ("append", 60)
     assert [version["num_rows"] for version in graft.json("history", table)["versions"]] == [20, 40, 60, 60]
     key = [] if TRACKED.items() <= KINDS[kind].items() else ["--on=k"]
     changes = pa.ipc.open_stream(graft.run("diff", table, 3, 4, "--output=arrow", *key).stdout).read_all()

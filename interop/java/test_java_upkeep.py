@@ -107,14 +107,17 @@ def test_restored_files_outlive_an_expiry(graft, java, readers, warehouse, versi
         readers.check(table, changed(numbered(range(6)), deleted=[1]))
 
 
-def test_java_accepts_every_option_that_create_does(graft, java, warehouse, tmp_path):
+@pytest.mark.parametrize("kind", ["", "data-evolution.enabled=false", "bucket=2 bucket-key=k"])
+def test_java_accepts_every_option_that_create_does(graft, java, warehouse, tmp_path, kind):
     source = graft.arrow(rows := numbered(range(2)))
     java.run("list-options", warehouse.create(rows), listing := tmp_path / "options.txt")
     accepted = 0
     for key in listing.read_text().split():
         for value in ["k", "true", "0", "20", "1 gb", "2 h"]:
             table = Table(warehouse, f"t{accepted}")
-            command = [graft.binary, "create", str(table), source, "--format=paimon", f"--option={key}={value}"]
+            command = [graft.binary, "create", str(table), source, "--format=paimon"]
+            others = [option for option in kind.split() if not option.startswith(f"{key}=")]
+            command += [f"--option={option}" for option in [*others, f"{key}={value}"]]
             done = subprocess.run(command, capture_output=True, check=False)
             if done.returncode != 0:
                 assert done.returncode == 2 and key.encode() in done.stderr, done.stderr

@@ -10,8 +10,10 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft"
 	"github.com/lakegraft/graft/internal/merge"
 	"github.com/lakegraft/graft/internal/merge/backfill"
+	"github.com/lakegraft/graft/internal/registry"
 	"github.com/lakegraft/graft/internal/table"
 	. "github.com/lakegraft/graft/internal/table/tabletest"
 	"github.com/lakegraft/graft/lance"
@@ -50,8 +52,36 @@ func expectFilled(t *testing.T, f Fixture) {
 	}
 }
 
+func makerOf(kind Kind) Maker {
+	return func(t *testing.T, rows graft.Source, perFile int) Fixture {
+		return kind.Create(t, rows, "k", registry.CreateOptions{MaxRowsPerFile: perFile})
+	}
+}
+
+func eachKindWithIDs(t *testing.T, run func(*testing.T, Maker)) {
+	t.Parallel()
+	for _, kind := range Kinds {
+		if kind.StableIDs {
+			t.Run(kind.Name, func(t *testing.T) { run(t, makerOf(kind)) })
+		}
+	}
+}
+
+func TestATableWithoutRowIDsIsRefused(t *testing.T) {
+	for _, kind := range Kinds {
+		if kind.StableIDs {
+			continue
+		}
+		f := numbered(t, makerOf(kind), 2, 0)
+		_, err := backfill.Run(t.Context(), table.Of(f.Table), copying(new(int64), nil), merge.Options{})
+		if !errors.Is(err, graft.ErrUnsupported) || !strings.Contains(err.Error(), "row-tracking.enabled") || f.Version() != 1 {
+			t.Errorf("%s: got %v", kind.Name, err)
+		}
+	}
+}
+
 func TestNoBatchIsComputedOrWrittenTwice(t *testing.T) {
-	EachFormat(t, func(t *testing.T, create Maker) {
+	eachKindWithIDs(t, func(t *testing.T, create Maker) {
 		for _, where := range []string{"", "k >= 0"} {
 			f := numbered(t, create, 12, 4)
 			var rows, updated int64
@@ -78,7 +108,7 @@ func TestNoBatchIsComputedOrWrittenTwice(t *testing.T) {
 }
 
 func TestAChangedInputIsComputedAgain(t *testing.T) {
-	EachFormat(t, func(t *testing.T, create Maker) {
+	eachKindWithIDs(t, func(t *testing.T, create Maker) {
 		f := numbered(t, create, 8, 4)
 		var rows int64
 		spec := copying(&rows, func() error {

@@ -183,7 +183,7 @@ func (op operation) runsOn(test string, kind Kind, log logKind) bool {
 		return true
 	}
 	itsTurn := slices.ContainsFunc(InTurn(test+op.name), func(k Kind) bool { return k.Name == kind.Name })
-	return log.name == fileLogs.name && (op.onEveryKind || itsTurn)
+	return itsTurn && !log.arbitrates || op.onEveryKind && log.name == fileLogs.name
 }
 
 // eachCase runs a test for the kinds of table, logs and operations, with the world before it.

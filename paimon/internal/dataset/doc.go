@@ -1,5 +1,5 @@
-// Package dataset is a Paimon append table with row tracking and data evolution, behind
-// the interfaces of package table. Package meta gives the bytes of its metadata files.
+// Package dataset is a Paimon table of any schema.Kind, behind the interfaces of package
+// table. Package meta gives the bytes of its metadata files.
 //
 // # The folder of a table
 //
@@ -7,7 +7,7 @@
 //	snapshot/snapshot-N                version N, as JSON
 //	snapshot/LATEST                    a hint at the newest N
 //	manifest/                          manifest lists, manifests and index manifests
-//	KEY=VALUE/bucket-0/data-*.parquet  data files, with a folder for each partition key
+//	KEY=VALUE/bucket-N/data-*.parquet  data files, with a folder for each partition key
 //	index/index-*                      deletion vectors, global indexes and commit ids
 //	tag/tag-NAME                       a copy of a snapshot, which outlives it
 //	changelog/changelog-N              the same, for a changelog that is kept for longer
@@ -36,10 +36,10 @@
 //
 // # Groups
 //
-// A row's id is its file's first row id plus its position. The files with one range of ids
-// form a group, which is this format's fragment, and whose id is the first row id. Each
-// column of a group comes from the newest file that has it, and is NULL if none does. So
-// an update adds a file of some columns, and a row never moves:
+// With data evolution, a row's id is its file's first row id plus its position. The files with
+// one range of ids form a group, which is this format's fragment, and whose id is the first
+// row id. Each column of a group comes from the newest file that has it, and is NULL if none
+// does. So an update adds a file of some columns, and moves only a row whose partition changes:
 //
 //	row ids       0 ......... 999    1000 ...... 1499
 //	             +---------------+  +----------------+
@@ -53,6 +53,10 @@
 // A file may also hold only some children of a ROW column (nested.go). BLOB columns are in files
 // of their own, each for any part of a group, and there each row has its own newest file
 // (blobs.go).
+//
+// In a plain append table each file is a group, and has whole rows. An update moves its row
+// to a new file (append.go). If the table tracks rows, that file stores the row's id
+// (lineage.go). A table that does not has no row ids at all.
 //
 // # Deletions
 //

@@ -32,5 +32,6 @@
 //
 // A field keeps its id for life, and no id is used twice: highestFieldId remembers the
 // last. So a field survives a rename, and a name that is dropped and added again is another
-// field. Fit converts the values in an old data file to the current type of their field.
+// field. Fit converts the values in an old data file to the current type of their field,
+// with the results of Paimon's Java library (convert.go).
 package schema
