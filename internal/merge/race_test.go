@@ -94,10 +94,17 @@ func TestUpkeepInBetween(t *testing.T) {
 			}
 			f := v.table(KV, `[1,"a"]`, `[2,"b"]`, `[3,"c"]`, `[4,"d"]`)
 			v.merge(f, On("k", "MATCHED THEN DELETE"), KV, `[4,""]`)
+			if v.paimon { // so that each kind has files to join
+				v.merge(f, On("k"), KV, `[5,"e"]`, `[6,"f"]`, `[7,"g"]`, `[8,"h"]`)
+			}
 			if r := v.merge(f, meanwhile(On("k"), func() { other(f) }), KV, `[1,"x"]`, `[4,"y"]`); r.Attempts != 2 {
 				v.Fatalf("%s: got %+v", name, r)
 			}
-			f.Expect("", `[1,"x"]`, `[2,"b"]`, `[3,"c"]`, `[4,"y"]`)
+			want := []string{`[1,"x"]`, `[2,"b"]`, `[3,"c"]`, `[4,"y"]`}
+			if v.paimon && name != "restore" {
+				want = append(want, `[5,"e"]`, `[6,"f"]`, `[7,"g"]`, `[8,"h"]`)
+			}
+			f.Expect("", want...)
 			if got := f.Rows(lance.ScanOptions{Where: "v IN ('a', 'x')", UseIndex: "always"}); !slices.Equal(got, []string{`[1,"x"]`}) {
 				v.Fatalf("%s: a filter gives %v", name, got)
 			}
