@@ -17,6 +17,7 @@ import org.apache.paimon.table.FileStoreTable;
 import org.apache.paimon.table.SpecialFields;
 import org.apache.paimon.table.sink.CommitMessage;
 import org.apache.paimon.table.sink.TableCommitImpl;
+import org.apache.paimon.table.source.EndOfScanException;
 import org.apache.paimon.tag.Tag;
 
 /** Verbs that compact, expire and roll back. */
@@ -68,8 +69,12 @@ class Upkeep {
             write.withWriteType(SpecialFields.rowTypeWithRowTracking(table.rowType()));
         }
         List<CommitMessage> messages = new ArrayList<>();
-        for (var task : new AppendCompactCoordinator(table, false).run()) {
-            messages.add(task.doCompact(table, write));
+        try {
+            for (var task : new AppendCompactCoordinator(table, false).run()) {
+                messages.add(task.doCompact(table, write));
+            }
+        } catch (EndOfScanException e) {
+            // The table has no files.
         }
         write.close();
         return messages;

@@ -133,6 +133,17 @@ class History:
         self.java.run("remove-orphans", self.table)
         self.past.clear()
 
+    def java_overwrite(self):
+        """Replace the table or, if it has partitions, those that the new rows are in."""
+        rows = self.new_rows(self.unused_keys())
+        partitions = {row["p"] for row in rows}
+        self.forget([k for k, row in self.model.items() if row["p"] in partitions or not self.partitioned])
+        self.java.run("overwrite", self.table, self.java.put(self.store(rows)))
+
+    def python_write(self):
+        if not self.kind.keyed:  # where Java's writer would compact, pypaimon's rows can stay hidden
+            self.table.append(self.store(self.new_rows(self.unused_keys())))
+
     def graft_upsert(self):
         rows = self.new_rows(self.some(range(KEYS)))
         if self.random.random() < 0.5:
@@ -202,6 +213,8 @@ STEP_WEIGHTS = {
     History.java_delete: 2,
     History.java_compact: 2,
     History.java_expire: 1,
+    History.java_overwrite: 0.5,
+    History.python_write: 1,
     History.graft_upsert: 4,
     History.graft_append: 1,
     History.graft_delete: 2,

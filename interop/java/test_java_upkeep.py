@@ -128,3 +128,15 @@ def test_java_accepts_every_option_that_create_does(graft, java, warehouse, tmp_
             java.run("validate", table)
             java.append(table, numbered([2]))
     assert accepted > 50
+
+
+def test_a_restored_file_can_be_lifted_again(graft, java, readers, table):
+    rows = numbered(range(4))
+    java.create(table, rows.schema, {"bucket": "1"}, primary_keys=["k"])
+    java.append(table, rows)
+    java.run("compact", table)
+    graft.run("restore", table, 1)
+    java.run("compact", table)
+    assert table.version == 4
+    java.run("expire", table, 1)
+    readers.check(table, rows)

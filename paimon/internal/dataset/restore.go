@@ -49,16 +49,35 @@ func (s *Snapshot) DraftRestore(ctx context.Context, old *Snapshot, written *tab
 	// An expiry may remove the old index manifest, so the draft gets one of its own.
 	d.next.IndexManifest = ""
 	d.setCommitIDs(list)
-	for _, e := range difference(s.entries.items, old.entries.items) {
+	d.baseEntries = atOldLevels(s.entries.items, old.entries.items)
+	for _, e := range difference(d.baseEntries, old.entries.items) {
 		removal := *e
 		removal.Kind = meta.Remove
 		d.delta = append(d.delta, &removal)
 	}
-	d.delta = append(d.delta, difference(old.entries.items, s.entries.items)...)
+	d.delta = append(d.delta, difference(old.entries.items, d.baseEntries)...)
 	if err := d.tagLastUses(ctx, old, written); err != nil {
 		return table.Draft{}, err
 	}
 	return d.finish(ctx, written)
+}
+
+// atOldLevels returns the live entries, with the old one for each file that has changed its
+// level. A restore changes those in its base manifests, and not by a removal: a compaction may
+// lift the file to the same level again, and readers would then take it for removed.
+func atOldLevels(live, old []*meta.Entry) []*meta.Entry {
+	byFile := make(map[uint64]*meta.Entry, len(old))
+	for _, e := range old {
+		byFile[fileID(e)] = e
+	}
+	entries := slices.Clone(live)
+	for i, e := range entries {
+		was := byFile[fileID(e)]
+		if was != nil && was.File.Level != e.File.Level {
+			entries[i] = was
+		}
+	}
+	return entries
 }
 
 // fileNames returns the names of the data files, and of the index files that a
