@@ -3,6 +3,7 @@ package paimon_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -160,8 +161,13 @@ func TestMergeOnRowIDsThatAPurgeTakesAway(t *testing.T) {
 func TestPurgeErasesValues(t *testing.T) {
 	t.Parallel()
 	// A plain compaction leaves a purge only the manifests.
-	for _, compactFirst := range []bool{false, true} {
-		table := create(t, paimon.CreateOptions{Options: map[string]string{"file.compression": "none"}}, csv("k,v", "1,secret", "2,other"))
+	for variant := range 4 {
+		compactFirst := variant%2 == 1
+		options := paimon.CreateOptions{Options: map[string]string{"file.compression": "none"}}
+		if variant >= 2 {
+			options.PrimaryKey = []string{"v"}
+		}
+		table := create(t, options, csv("k,v", "1,secret", "2,other"))
 		must(graft.Merge(ctx, table, csv("k,v", "1,public"), on("k")))
 		if compactFirst {
 			compact(t, table, paimon.CompactOptions{})
@@ -174,7 +180,7 @@ func TestPurgeErasesValues(t *testing.T) {
 		for _, name := range files(table, "") {
 			entries, _, _ := meta.Manifests.Decode([]byte(content(table, name))) // most files are no manifest
 			for _, e := range entries {
-				stored += "bounds " + string(e.File.Stats.High)
+				stored += "bounds " + string(slices.Concat(e.File.Stats.High, e.File.KeyStats.High, e.File.MaxKey))
 			}
 			stored += content(table, name)
 		}

@@ -93,7 +93,7 @@ def test_taking_turns(graft, java, readers, table, kind, partitioned):
                 table, pa.concat_tables([with_kind(source, INSERT), with_kind(numbered(deleted, turn), DELETE)])
             )
         elif who == "c":
-            graft.run("compact", table)
+            graft.run("compact", table, *["--purge"] * partitioned)
         else:
             java.run("compact", table, options={"write-only": "false"})
         readers.check(table, rows, filtered="kw")

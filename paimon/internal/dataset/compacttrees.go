@@ -18,7 +18,7 @@ func (s *Snapshot) planTrees(o CompactOptions) (plan compactPlan, _ error) {
 		return plan, err
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.trees)) {
-		c := &treeCompaction{Snapshot: s, tree: s.trees[key], maxRows: o.TargetRows}
+		c := &treeCompaction{Snapshot: s, tree: s.trees[key], maxRows: o.TargetRows, purge: o.Purge}
 		if err := c.plan(); err != nil {
 			return plan, err
 		}
@@ -37,6 +37,7 @@ type treeCompaction struct {
 	*Snapshot
 	tree    *tree
 	maxRows int64
+	purge   bool
 	task    compactTask
 	// moving are files that go to the top level unread. Each list of merging becomes files
 	// whose keys lie between those of the files that stay as they are.
@@ -78,6 +79,9 @@ func (c *treeCompaction) plan() error {
 
 // isClean says whether a file has only rows, whose changelog has been written.
 func (c *treeCompaction) isClean(g *group) bool {
+	if c.purge && c.holdsDroppedColumn(g.anchor) {
+		return false
+	}
 	return !g.mayRetract() && g.index == nil && (g.level() > 0 || !c.produces(producerLookup))
 }
 
