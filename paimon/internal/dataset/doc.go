@@ -58,6 +58,18 @@
 // to a new file (append.go). If the table tracks rows, that file stores the row's id
 // (lineage.go). A table that does not has no row ids at all.
 //
+// # Primary keys
+//
+// Each bucket of a primary-key table is a tree of sorted files (tree.go), in which a key can have
+// several records. A file is a group here too. Its records that are no rows count as deleted, and
+// are found from the keys of the files that overlap it (resolve.go, and partial.go for partial-update).
+//
+// New rows are sorted into runs (sorter.go), and go through rounds of jobs (rounds.go): dynamic.go
+// assigns dynamic buckets, and bucketwrite.go writes the files of one bucket. That job and a
+// compaction (compacttrees.go) make the same pass over the bucket's records, in treemerge.go,
+// which also explains their sequence numbers. records.go reads the inputs of such a pass, output.go
+// gathers the chosen records, and treewriter.go writes them.
+//
 // # Deletions
 //
 // The deleted positions of a group are one deletion vector, filed under the name of the
