@@ -270,6 +270,16 @@ func TestRefusedTables(t *testing.T) {
 	refuses(t, copyOf(t, "empty"), rows, on("k", remove), graft.ErrUnsupported, "deletion-vectors.enabled")
 }
 
+func TestAppendTablesOfPypaimon(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"plain", "bucketed"} {
+		table := copyOf(t, name)
+		must(graft.Merge(ctx, table, csv("k,v", "1,x", "2,x", "3,x"), on("k")))
+		must(graft.Merge(ctx, table, csv("k,v", "2,y"), on("k")))
+		expect(t, slices.Sorted(slices.Values(scan(table, "", ""))), `1 "x"`, `2 "y"`, `3 "x"`)
+	}
+}
+
 func TestTableWithoutSnapshot(t *testing.T) {
 	table := stored(t, "empty")
 	setOption(table, "data-file.path-directory", "below/data")

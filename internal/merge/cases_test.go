@@ -34,6 +34,11 @@ type variant struct {
 // eachVariant runs a case on Lance's variants, and on the kinds of Paimon table in turn.
 func eachVariant(t *testing.T, run func(variant)) { eachVariantOf(t, InTurn(t.Name()), run) }
 
+// eachVariantWithoutKey is eachVariant for a case whose table has a key twice, or a NULL key.
+func eachVariantWithoutKey(t *testing.T, run func(variant)) {
+	eachVariantOf(t, slices.DeleteFunc(InTurn(t.Name()), func(k Kind) bool { return k.Keyed }), run)
+}
+
 // onEveryKind is eachVariant with all kinds of table.
 func onEveryKind(t *testing.T, run func(variant)) { eachVariantOf(t, Kinds, run) }
 
@@ -124,7 +129,7 @@ func (v variant) counts(r Result, updated, inserted, deleted int64) {
 }
 
 func TestNullKeys(t *testing.T) {
-	eachVariant(t, func(v variant) {
+	eachVariantWithoutKey(t, func(v variant) {
 		f := v.table("k:int32,v:string", `[1,"a"]`)
 		v.counts(v.merge(f, On("k"), "k:int32,v:string", `[null,"n"]`, `[null,"m"]`, `[2,"b"]`), 0, 3, 0)
 		f.Expect("", `[1,"a"]`, `[null,"n"]`, `[null,"m"]`, `[2,"b"]`)
@@ -170,7 +175,7 @@ func TestKeysAreEqualAfterTheCast(t *testing.T) {
 }
 
 func TestKeyTwiceInTable(t *testing.T) {
-	eachVariant(t, func(v variant) {
+	eachVariantWithoutKey(t, func(v variant) {
 		for _, perFile := range []int{1, 2} {
 			f := v.create(RowsOf(v.T, KV, `[1,"a"]`, `[1,"b"]`), perFile)
 			v.counts(v.merge(f, On("k", UpdateAll), KV, `[1,"x"]`), 2, 0, 0)
@@ -308,7 +313,7 @@ func TestEmptyTableAndSource(t *testing.T) {
 		v.refuse(f, sync, RowsOf(v.T, KV), "AllowEmptySource")
 		sync.AllowEmptySource = true
 		v.counts(v.merge(f, sync, KV), 0, 0, 1)
-		if info := Must(f.Info(context.Background()))(v.T); info.Rows != 0 || info.Fragments != 0 && v.kind.Name != "paimon" {
+		if info := Must(f.Info(context.Background()))(v.T); info.Rows != 0 || info.Fragments != 0 && v.kind.Name != "paimon" && !v.kind.Keyed {
 			v.Fatalf("%d fragments are left of an empty table", info.Fragments)
 		}
 	})

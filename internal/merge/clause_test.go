@@ -80,6 +80,9 @@ func TestRefusedClauses(t *testing.T) {
 			if says == "row id 0" {
 				rows = `[2,"x"]`
 			}
+			if !v.hasRowIDs() {
+				says = strings.NewReplacer("row id 0", "row 1 of the table's file", "cannot be assigned", "no column").Replace(says)
+			}
 			v.refuse(f, On("k", clauses...), RowsOf(v.T, KV, rows), says)
 		}
 		v.refuse(f, On("p"), RowsOf(v.T, "p:xy", `[null]`), "cannot be nested")

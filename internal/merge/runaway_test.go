@@ -91,7 +91,7 @@ func TestKeyThatRepeatsOnBothSides(t *testing.T) {
 }
 
 func TestDeletedRowDoesNotTakeTheMatchesOfARepeatedKey(t *testing.T) {
-	eachVariant(t, func(v variant) {
+	eachVariantWithoutKey(t, func(v variant) {
 		rows := RowsOf(v.T, KV, `[7,"gone"]`, `[7,"here"]`, `[8,"gone"]`, `[9,"here"]`)
 		f := v.create(rows, 0)
 		v.merge(f, On("v", "MATCHED THEN DELETE"), "v:string", `["gone"]`)

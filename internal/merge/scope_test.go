@@ -21,7 +21,7 @@ func syncOf(key string, scope ...string) Spec {
 }
 
 func TestScopeReplacesTheChunksOfSomeDocuments(t *testing.T) {
-	eachVariant(t, func(v variant) {
+	eachVariantWithoutKey(t, func(v variant) {
 		f := v.table("k:int64,chunk:int64,v:string", `[1,0,"a"]`, `[1,1,"b"]`, `[1,2,"c"]`, `[2,0,"d"]`, `[null,0,"e"]`)
 		r := v.merge(f, syncOf("k=doc,chunk", "k"), "doc:string,chunk:int64,v:string", `["01",0,"A"]`, `["3",0,"F"]`, `[null,5,"G"]`)
 		if r.Updated != 1 || r.Deleted != 2 || r.Inserted != 2 {

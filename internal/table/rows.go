@@ -38,7 +38,7 @@ func (e *NoRowID) Error() string { return "the rows of " + e.File + " have no id
 func Blame(r Reader, offset uint32, cause error) error {
 	id, err := r.Take(RowID, []uint32{offset})
 	if none, ok := errors.AsType[*NoRowID](err); ok {
-		return fmt.Errorf("the table row that is row %d of %s, %w", offset+1, none.File, cause)
+		return fmt.Errorf("row %d of the table's file %s, %w", offset+1, none.File, cause)
 	}
 	if err != nil {
 		return cause

@@ -116,6 +116,13 @@ def test_a_branch(graft, ours, warehouse):
     assert table.version == 2
 
 
+@pytest.mark.parametrize("options", [{"row-tracking.enabled": "true"}, {"bucket": "2", "bucket-key": "k"}])
+def test_append_tables(ours, warehouse, options):
+    table = warehouse.create(*OLD, partition_keys=["p"], options=options)
+    ours.merge_into("db.t", SOURCE, warehouse.options, **upsert(ours))
+    assert ordered(table.read()) == ordered(changed(pa.concat_tables(OLD), SOURCE))
+
+
 def test_values(ours, warehouse):
     constants = {
         "bool": True,

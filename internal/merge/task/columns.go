@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -36,7 +37,7 @@ func (t *ColumnsTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 		w.close()
 		w.movers.abort()
 		err = cmp.Or(err, w.awaitFiles())
-		r.Staged = append(w.staged, w.movers.staged...)
+		r.Staged = slices.Concat(w.staged, w.movers.staged)
 	}()
 	for _, list := range t.Routed {
 		pairs, source, err := j.loadPairs(ctx, []PairList{list}, j.ReplaceInputs())

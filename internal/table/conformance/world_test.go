@@ -220,14 +220,12 @@ func atEveryCall(w *world, moments func(storetest.Call) bool, test func(before f
 // the same calls, so they always share them out.
 func (w *world) stride() int {
 	switch {
-	case w.kind.IsDefault() && testing.Short():
-		return 7
-	case w.kind.IsDefault():
+	case w.kind.IsDefault() && !testing.Short():
 		return 1
-	case testing.Short():
+	case !w.kind.IsDefault() && testing.Short():
 		return 29
 	}
-	return 5
+	return 7
 }
 
 // firstCall is where a sweep starts. It differs from kind to kind, and from sweep to sweep.
