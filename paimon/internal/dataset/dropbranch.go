@@ -28,6 +28,9 @@ func (t *Table) DropBranch(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
+	if err := main.checkNoneInside(ctx, name); err != nil {
+		return err
+	}
 	if err := main.checkUnused(ctx, b); err != nil {
 		return err
 	}
@@ -49,6 +52,22 @@ func (t *Table) DropBranch(ctx context.Context, name string) error {
 	}
 	if err != nil {
 		return fault.Incomplete("the branch %q is dropped, but some of its files are left: %s; graft cleanup removes them", name, err.Error())
+	}
+	return nil
+}
+
+// checkNoneInside fails if the folder of a branch holds another. Paimon keeps the branch a/b
+// in the folder of a, whether or not a is a branch.
+func (t *Table) checkNoneInside(ctx context.Context, name string) error {
+	objects, err := t.store.Walk(ctx, branchPrefix+name)
+	if err != nil {
+		return err
+	}
+	for _, o := range objects {
+		inner, _, isSchema := strings.Cut(strings.TrimPrefix(o.Name, branchPrefix), "/"+schemaPrefix)
+		if isSchema && inner != name {
+			return fault.Input("the folder of the branch %q of %s holds the branch %q, which would go with it; drop or rename that one with Paimon first", name, t.store.Path(""), inner)
+		}
 	}
 	return nil
 }
