@@ -347,7 +347,7 @@ func TestCleanupRemovesTheTagsOfARestore(t *testing.T) {
 	must(table.Restore(ctx, 1, paimon.RestoreOptions{}))
 	// Paimon would remove the restored file with the older tag, were it not for graft's.
 	must(table.Cleanup(ctx, allVersions))
-	expectText(t, len(files(table, "-restored-1-as-4")), "1")
+	expectText(t, len(files(table, "-restored-1-as-4")), "2")
 	must(0, table.DropTag(ctx, "one"))
 	must(table.Cleanup(ctx, allVersions))
 	expect(t, named(table, "tag-"))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -155,4 +156,26 @@ func TestADropRemovesWhatOnlyTheBranchHeld(t *testing.T) {
 	must(table.Cleanup(ctx, allVersions))
 	must(0, table.DropBranch(ctx, "b"))
 	expect(t, must(table.Cleanup(ctx, everything)).Files)
+}
+
+func TestADropSparesABranchWithASlashInItsName(t *testing.T) {
+	t.Parallel()
+	table := counted(t, 1, nil)
+	put(table, "branch/branch-feature/x/schema/schema-0", content(table, "schema/schema-0"))
+	says(t, table.DropBranch(ctx, "feature"), graft.ErrInput, `"feature/x"`)
+	expectText(t, len(named(table, "branch-feature")), "1")
+}
+
+// Paimon's expiry asks only the nearest earlier tag about a file that a snapshot drops.
+func TestARestoreTagsItself(t *testing.T) {
+	t.Parallel()
+	table := counted(t, 2, nil)
+	compact(t, table, paimon.CompactOptions{})
+	must(table.Restore(ctx, 1, paimon.RestoreOptions{}))
+	var versions []uint64
+	for _, tag := range must(table.Tags(ctx)) {
+		versions = append(versions, tag.Version)
+	}
+	slices.Sort(versions)
+	expectText(t, versions, "[2 4]")
 }

@@ -147,7 +147,7 @@ func TestRestore(t *testing.T) {
 	// Paimon's expiry would remove the files that the first restore dropped.
 	must(table.Restore(ctx, 3, paimon.RestoreOptions{}))
 	expect(t, scan(table, "", ""), lines(asRead("types"))...)
-	if history := must(table.History(ctx)); len(named(table, "-restored-3")) != 1 || history[6].Operation != "restore" || history[6].Rows != 3 {
+	if history := must(table.History(ctx)); len(named(table, "-restored-3")) != 2 || history[6].Operation != "restore" || history[6].Rows != 3 {
 		t.Fatalf("got %+v and %v", history, files(table, ""))
 	}
 	must(table.Verify(ctx, paimon.VerifyOptions{}))

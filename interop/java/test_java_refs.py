@@ -80,6 +80,16 @@ def test_branches(graft, java, filled, creator):
     check(graft, java, filled, "main", changed(ROWS, numbered([4], 2)))
 
 
+def test_a_branch_outlives_the_second_drop_of_a_restored_file(graft, java, filled):
+    graft.run("branch", "create", filled, "b")
+    graft.run("compact", filled, "--purge")
+    graft.run("tag", "create", filled, "without-the-files")
+    graft.run("restore", filled, 2)
+    graft.run("compact", filled, "--purge")
+    java.run("expire", filled, 1)
+    check(graft, java, filled, "b", ROWS)
+
+
 def test_java_fast_forwards_a_branch_of_grafts(graft, java, filled):
     graft.run("branch", "create", filled, "b")
     graft.merge(filled, source := numbered([1, 9], 1), "--branch=b", "--commit-id=batch")

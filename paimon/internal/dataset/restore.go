@@ -56,10 +56,7 @@ func (s *Snapshot) DraftRestore(ctx context.Context, old *Snapshot, written *tab
 		d.delta = append(d.delta, &removal)
 	}
 	d.delta = append(d.delta, difference(old.entries.items, d.baseEntries)...)
-	if err := d.tagLastUses(ctx, old, written); err != nil {
-		return table.Draft{}, err
-	}
-	return d.finish(ctx, written)
+	return d.finishRestore(ctx, old, written)
 }
 
 // atOldLevels returns the live entries, with the old one for each file that has changed its

@@ -11,32 +11,62 @@ import (
 	"time"
 
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/table/commit"
 )
 
 // restoreTags matches the tags of a restore. It gives the version that was restored, and the
 // one that the restore made, which earlier releases left out.
 var restoreTags = regexp.MustCompile(`^` + nameMarker + `[0-9a-f-]{36}-restored-(\d+)(?:-as-(\d+))?$`)
 
-// tagLastUses protects the files that a restore brings back. When Paimon expires the
-// snapshot that dropped a file, it removes the file even if a later snapshot has it
-// again, unless the nearest earlier tag has it. So the snapshot just before each such
-// drop gets a tag, and no other tag can come between the two.
-//
-// The tags also tell graft's cleanup of the restore, and so are stored before its checks.
-func (d *draft) tagLastUses(ctx context.Context, old *Snapshot, written *table.Pending) error {
+// finishRestore is finish with the tags that protect the files which a restore brings back.
+// When Paimon expires the snapshot that dropped a file, it removes the file unless the nearest
+// earlier tag has it. It looks neither at later snapshots nor at older tags.
+func (d *draft) finishRestore(ctx context.Context, old *Snapshot, written *table.Pending) (table.Draft, error) {
 	revived := old.fileNames()
 	for name := range d.base.fileNames() {
 		delete(revived, name)
 	}
 	if len(revived) == 0 {
-		return nil
+		return d.finish(ctx, written)
 	}
+	if err := d.tagLastUses(ctx, old, revived, written); err != nil {
+		return table.Draft{}, err
+	}
+	next, err := d.finish(ctx, written)
+	if err != nil {
+		return table.Draft{}, err
+	}
+	next.Then(func() { d.tagRestore(context.WithoutCancel(ctx), old, next.Data) })
+	return next, nil
+}
+
+func (d *draft) newRestoreTag(old *Snapshot) string {
+	return fmt.Sprintf("%s-restored-%d-as-%d", newName(tagPrefix), old.Version(), d.next.ID)
+}
+
+// tagRestore tags the restore's own snapshot, for the time when a revived file is dropped again.
+// The nearest tag could otherwise be one without the file, while an older tag or a branch has it.
+// A tag must not name a snapshot that may never be, so this comes after the commit, which
+// stands whatever becomes of it.
+func (d *draft) tagRestore(ctx context.Context, old *Snapshot, snapshot []byte) {
+	file := table.Head{Version: d.next.ID, Name: numberedName(snapshotPrefix, d.next.ID), Data: snapshot}
+	_ = commit.Reference{
+		Store: d.base.store, Name: d.newRestoreTag(old), Data: snapshot,
+		Check: func(ctx context.Context) error { return d.base.checkStays(ctx, file) },
+	}.Create(ctx)
+}
+
+// tagLastUses tags the snapshot just before each drop of a revived file, so that no other tag
+// can come between the two.
+//
+// The tags also tell graft's cleanup of the restore, and so are stored before its checks.
+func (d *draft) tagLastUses(ctx context.Context, old *Snapshot, revived map[string]bool, written *table.Pending) error {
 	lastUses, err := d.base.lastUses(ctx, old, revived)
 	if err != nil {
 		return err
 	}
 	for _, file := range lastUses {
-		name := fmt.Sprintf("%s-restored-%d-as-%d", newName(tagPrefix), old.Version(), d.next.ID)
+		name := d.newRestoreTag(old)
 		data, err := copyOf(file, time.Time{})
 		if err != nil {
 			return err
