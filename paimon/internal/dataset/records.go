@@ -13,6 +13,7 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/paimon/internal/lsm"
+	"github.com/lakegraft/graft/paimon/internal/meta"
 	"github.com/lakegraft/graft/paimon/internal/row"
 	"github.com/lakegraft/graft/paimon/internal/schema"
 )
@@ -138,13 +139,25 @@ func compareAge(a, b record) int {
 	return cmp.Or(cmp.Compare(b.kind()&1, a.kind()&1), cmp.Compare(b.file.level(), a.file.level()), cmp.Compare(a.file.id, b.file.id))
 }
 
-// allBatchRows is about how many keys the batches of all inputs of a merge have together.
-const allBatchRows = 512 << 10
+// The batches of all inputs of a merge together have about so many keys, and so many bytes of them.
+const (
+	allBatchRows  = 512 << 10
+	allBatchBytes = 16 << 20
+)
+
+// keyBatchRows is the size of the batches of a file that is one of so many inputs. It takes the
+// file's first and last key for typical ones.
+func keyBatchRows(file *meta.File, among int) int {
+	const mostRows, leastRows, leastBytes = 32 << 10, 256, 16 << 10
+	keyBytes := max(1, (len(file.MinKey)+len(file.MaxKey))/2)
+	byCount := max(leastRows, allBatchRows/among)
+	bySize := 1 + max(leastBytes, allBatchBytes/among)/keyBytes
+	return min(mostRows, byCount, bySize)
+}
 
 // newInput starts to read a file, as one of so many.
 func (s *Snapshot) newInput(ctx context.Context, g *group, among int) (*input, error) {
-	const mostRows, leastRows = 32 << 10, 256
-	in := &input{snapshot: s, file: g, reader: s.newReader(ctx, g), pace: column.NewPace(min(mostRows, max(leastRows, allBatchRows/among)))}
+	in := &input{snapshot: s, file: g, reader: s.newReader(ctx, g), pace: column.NewPace(keyBatchRows(&g.anchor.File, among))}
 	in.reader.Limit(column.BatchLimit)
 	if g.index == nil {
 		return in, nil
