@@ -139,6 +139,8 @@ func (w *bucketWrite) errWaiting() error {
 func (w *bucketWrite) addInputs(ctx context.Context, job keyedJob, joining map[*group]bool) error {
 	// room is about how often the row of a new key can be updated before it ties.
 	const room = 1 << 20
+	// stride is more than one commit lowers a bucket's numbers.
+	const stride = 1 << 32
 	deleted := map[uint64]*roaring.Bitmap{}
 	for _, each := range job.Deletions {
 		deleted[each.Fragment] = roaring.New()
@@ -151,12 +153,13 @@ func (w *bucketWrite) addInputs(ctx context.Context, job keyedJob, joining map[*
 	// With deletion vectors, only a streaming reader that has no changelog needs retractions.
 	m.writesRetractions = !w.marks || !w.logs
 	m.keepsRetractions = !w.marks && len(joining) < len(w.tree.files)
-	m.highest = -1
+	m.highest = w.tree.highestSequence()
+	if len(w.tree.files) == 0 {
+		// A writer may be open since before the bucket was emptied, and count on from a number of graft's.
+		m.highest = -1 - int64(w.Version())*stride
+	}
 	var records int64 // at least those that will ask for a fresh number
-	for i, g := range w.tree.files {
-		if sequence := g.anchor.File.MaxSequence; i == 0 || sequence > m.highest {
-			m.highest = sequence
-		}
+	for _, g := range w.tree.files {
 		if deleted[g.id] != nil {
 			records += int64(deleted[g.id].GetCardinality())
 		}

@@ -19,6 +19,9 @@ func (s *Snapshot) planTrees(o CompactOptions) (plan compactPlan, _ error) {
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.trees)) {
 		c := &treeCompaction{Snapshot: s, tree: s.trees[key], maxRows: o.TargetRows, purge: o.Purge}
+		if c.tree.Bucket < 0 { // left from postponed buckets, and no sorted runs
+			continue
+		}
 		if err := c.plan(); err != nil {
 			return plan, err
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -60,6 +61,15 @@ func (g *group) mayRetract() bool {
 	return count == nil || *count > 0
 }
 
+// highestSequence is the lowest number of all if the tree has no files.
+func (t *tree) highestSequence() int64 {
+	highest := int64(math.MinInt64)
+	for _, g := range t.all() {
+		highest = max(highest, g.anchor.File.MaxSequence)
+	}
+	return highest
+}
+
 // tree returns the tree of a bucket, which may be empty.
 func (s *Snapshot) tree(id treeID) *tree {
 	if t := s.trees[id.key()]; t != nil {
@@ -89,10 +99,12 @@ func (s *Snapshot) formTrees() {
 	s.groups = slices.DeleteFunc(s.groups, func(g *group) bool {
 		t := treeOf(treeID{g.anchor.Partition, g.anchor.Bucket})
 		g.tree = t
-		if count := g.anchor.Buckets; count > 0 && count != s.partitionBuckets[string(t.Partition)] {
+		if count := g.anchor.Buckets; t.Bucket < 0 || count > 0 && count != s.partitionBuckets[string(t.Partition)] {
 			s.mixedBuckets = g
 		}
-		if t.Bucket < 0 || skipsLevel0 && g.level() == 0 {
+		// Once the table has been given a number of buckets, readers see the files that were waiting for one.
+		waitsForBucket := t.Bucket < 0 && s.schema.Buckets == schema.PostponedBuckets
+		if waitsForBucket || skipsLevel0 && g.level() == 0 {
 			t.pending = append(t.pending, g)
 			delete(s.byID, g.id)
 			return true
