@@ -123,6 +123,13 @@ def test_append_tables(ours, warehouse, options):
     assert ordered(table.read()) == ordered(changed(pa.concat_tables(OLD), SOURCE))
 
 
+def test_a_table_with_a_primary_key(ours, warehouse):
+    table = warehouse.create(*OLD, options={"bucket": "2"}, primary_keys=["k"])
+    counts = ours.merge_into("db.t", SOURCE, warehouse.options, **upsert(ours))
+    assert (counts["num_matched"], counts["num_inserted"]) == (6, 3)
+    assert ordered(table.read()) == ordered(changed(pa.concat_tables(OLD), SOURCE))
+
+
 def test_values(ours, warehouse):
     constants = {
         "bool": True,

@@ -128,7 +128,9 @@ def test_an_open_writer_wins_with_its_later_write(graft, java, readers, table, k
     create(java, table, options | ({"bucket": "1"} if "bucket" in options else {}))
     # Where graft writes above level 0, the other writer must leave compaction to it.
     java.run("open-writer", table, options={} if kind in LEVEL_0 else {"write-only": "true"})
-    java.run("write", table, java.put(rows := numbered(first or [7])))
+    # Beside a job that it can see, graft gives no key a dynamic bucket.
+    known = [50, 51] if first and "dynamic" in kind else []
+    java.run("write", table, java.put(rows := numbered([*known, *(first or [7])])))
     if first:
         java.run("checkpoint", table)
     if first and kind not in LEVEL_0:
@@ -164,12 +166,83 @@ def test_a_job_that_compacts_is_not_overtaken(graft, java, readers, table, kind)
     assert table.version == version
 
 
-def test_new_keys_get_no_dynamic_bucket_beside_a_job(graft, java, readers, table):
+def checkpoint(java, table, records):
+    java.run("write", table, java.put(records))
+    java.run("checkpoint", table)
+
+
+@pytest.mark.parametrize("compacts", [False, True])
+def test_a_row_that_a_job_deletes_stays_deleted(graft, java, readers, table, compacts):
+    """A job that compacts would drop its delete, unaware of graft's record in level 0."""
+    create(java, table, {"bucket": "1"})
+    java.run("open-writer", table, options={"write-only": str(not compacts).lower()})
+    for tag in range(6):
+        checkpoint(java, table, numbered(range(10), tag))
+    graft.run("cleanup", table, "--older-than", "0s")
+    if compacts:
+        assert "would come back" in graft.fails("merge", table, numbered([3], 7), code=Exit.CONFLICT)
+    else:
+        sync(graft, table, numbered([3], 7))
+    checkpoint(java, table, with_kind(numbered([3]), DELETE))
+    for tag in range(6):
+        checkpoint(java, table, rows := numbered([0, 1, 2, *range(4, 10)], tag))
+    readers.check(table, rows)
+
+
+def test_an_open_writer_wins_in_a_bucket_that_was_emptied(graft, java, readers, table):
+    create(java, table, {"bucket": "1", "write-only": "true"})
+    for tag in range(3):
+        sync(graft, table, numbered([1], tag))
+    java.run("open-writer", table)
+    checkpoint(java, table, numbered([1], 3))
+    sync(graft, table, numbered([]), [1])
+    graft.run("compact", table)
+    sync(graft, table, numbered([1], 4))
+    checkpoint(java, table, rows := numbered([1], 5))
+    readers.check(table, rows)
+
+
+def test_no_restore_overrules_an_open_writer(graft, java, readers, table):
+    create(java, table, {"bucket": "1", "write-only": "true"})
+    java.append(table, numbered([1]))
+    sync(graft, table, second := numbered([1], 1))
+    java.run("open-writer", table)
+    checkpoint(java, table, numbered([1], 2))
+    assert "higher sequence numbers" in graft.fails("restore", table, 1, code=Exit.CONFLICT)
+    graft.run("restore", table, 2)
+    readers.check(table, second)
+    checkpoint(java, table, rows := numbered([1], 3))
+    readers.check(table, rows)
+
+
+def test_history_after_java_has_copied_a_merges_properties(graft, java, table):
+    create(java, table, FIXED)
+    java.append(table, numbered(range(9)))
+    sync(graft, table, numbered([20, 21]))
+    graft.run("compact", table)
+    sync(graft, table, numbered([30, 31, 32]))
+    java.run("compact-manifests", table)
+    java.run("rollback-as-latest", table, 2)
+    assert [version["num_rows"] for version in graft.json("history", table)["versions"]] == [9, 11, 11, 14, 14, 11]
+
+
+def test_postponed_rows_after_the_table_got_buckets(graft, java, table):
+    create(java, table, {"bucket": "-2"})
+    java.append(table, numbered(range(5)))
+    java.alter(table, ("set", "bucket", "2"))
+    assert java.read(table).num_rows == 5
+    assert "no Parquet file" in graft.fails("scan", table)
+    assert "INSERT OVERWRITE" in graft.fails("merge", table, numbered([1], 1))
+    graft.run("compact", table)
+    assert table.version == 1
+
+
+@pytest.mark.parametrize("count", [5, 30], ids=["one-bucket", "three-buckets"])
+def test_new_keys_get_no_dynamic_bucket_beside_a_job(graft, java, readers, table, count):
     create(java, table, KINDS["dynamic"])
     java.run("open-writer", table)
-    java.run("write", table, java.put(rows := numbered(range(30))))
-    java.run("checkpoint", table)
-    sync(graft, table, source := numbered([1, 20], 1), [2])
+    checkpoint(java, table, rows := numbered(range(count)))
+    sync(graft, table, source := numbered([1, count - 1], 1), [2])
     graft.run("cleanup", table, "--older-than", "0s")
     assert "insert new keys through the job" in graft.fails("merge", table, numbered([40]), code=Exit.CONFLICT)
     readers.check(table, changed(rows, source, [2]))

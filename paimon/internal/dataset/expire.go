@@ -116,9 +116,10 @@ func (c *cleanup) baseOfWriter(history []*root) (version uint64, file string) {
 
 // lastOfStreamingJob returns the oldest snapshot that checkNoJob needs to see, or 0.
 func (c *cleanup) lastOfStreamingJob(history []*root) uint64 {
-	for _, kind := range []string{compactingJob, anyJob} {
+	for _, kind := range slices.Backward(jobKinds) {
+		showsJob := findJob(kind)
 		for _, r := range slices.Backward(history) {
-			if c.schema.Kind() == schema.PrimaryKey && isOfJob(r.head, kind) && c.start.Sub(time.UnixMilli(r.head.TimeMillis)) <= streamingSilence {
+			if c.schema.Kind() == schema.PrimaryKey && showsJob(r.head) && c.start.Sub(time.UnixMilli(r.head.TimeMillis)) <= streamingSilence {
 				return r.head.ID
 			}
 		}

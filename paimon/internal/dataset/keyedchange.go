@@ -14,7 +14,7 @@ import (
 // it removes files, since streaming readers pass over any other.
 func (d *draft) changeTrees(ctx context.Context, all []staged) error {
 	s := d.base
-	if err := d.checkNoCompactingJob(ctx); err != nil {
+	if err := d.checkNoJobMissesRecords(ctx); err != nil {
 		return err
 	}
 	for _, work := range all {

@@ -41,6 +41,9 @@ func (s *Snapshot) DraftRestore(ctx context.Context, old *Snapshot, written *tab
 		return table.Draft{}, err
 	}
 	d := s.newDraft()
+	if err := d.checkNoJobMissesRestore(ctx, old); err != nil {
+		return table.Draft{}, err
+	}
 	d.rewriteBase = true
 	d.inherited = old.indexes.items
 	d.next.CommitKind = "OVERWRITE"
