@@ -37,7 +37,8 @@ func prefetchInputs(inputs []*input, described []lsm.Input, v keyVisitor) (stop 
 		}
 		own := &described[in.index].Range
 		meets := func(other lsm.Input) bool {
-			return (other.AllWanted || other.Wanted != nil) && lsm.Compare(own, 0, &other.Range, 1) <= 0 && lsm.Compare(&other.Range, 0, own, 1) <= 0
+			overlaps := other.Range.Len() == 0 || lsm.Compare(own, 0, &other.Range, 1) <= 0 && lsm.Compare(&other.Range, 0, own, 1) <= 0
+			return overlaps && (other.AllWanted || other.Wanted != nil)
 		}
 		if isFile(in) && (v.wantsShared || slices.ContainsFunc(described, meets)) {
 			needed = append(needed, in)

@@ -176,9 +176,12 @@ func (in *input) forMerger() (lsm.Input, error) {
 	s := in.snapshot
 	var r keyRange
 	var err error
-	if in.file != nil {
+	switch {
+	case in.file != nil:
 		r, err = s.keyRange(in.file)
-	} else {
+	case in.run.Low == nil:
+		return described, nil
+	default:
 		r, err = s.decodeRange(in.run.Low, in.run.High)
 	}
 	if err != nil {

@@ -148,8 +148,8 @@ func (s *Snapshot) earlierJobs(job *keyedJob) (earlier []*keyedJob) {
 			names = append(names, index.Name)
 		}
 		earlier = append(earlier, &keyedJob{Step: stepAssign, Tree: job.Tree, Runs: job.Runs, Base: strings.Join(names, " ")})
-	case len(job.Runs) > mostRuns:
-		for runs := range slices.Chunk(job.Runs, mostRuns) {
+	case len(job.Runs) > fanIn(job.Runs):
+		for runs := range slices.Chunk(job.Runs, fanIn(job.Runs)) {
 			earlier = append(earlier, &keyedJob{Step: stepJoin, Tree: job.Tree, Runs: runs})
 		}
 	default:
@@ -197,9 +197,9 @@ func (s *Snapshot) Finish(ctx context.Context, encoded table.Staged, with table.
 
 // joinRuns makes one run of several.
 func (s *Snapshot) joinRuns(ctx context.Context, runs []sortedRun, with table.Finishing) (*keyedWork, error) {
-	joined := sortedRun{Tree: runs[0].Tree, Buckets: runs[0].Buckets}
+	joined := sortedRun{Tree: runs[0].Tree, Buckets: runs[0].Buckets, Memory: runs[0].Memory}
 	inputs := s.runInputs(ctx, with.Scratch, runs)
-	out := newRecordOutput(inputs, blockBytes(with.Limits.Bytes), with.Limits.Bytes)
+	out := newRecordOutput(inputs, s.blockBytes(with.Limits.Bytes), with.Limits.Bytes)
 	out.write = func(columns []arrow.Array, _ []int64, _ []int8) error {
 		return s.addBlock(ctx, &joined, with.Scratch, columns)
 	}

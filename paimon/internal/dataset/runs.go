@@ -18,16 +18,24 @@ type sortedRun struct {
 	// Buckets is the number of buckets for which Tree was chosen, or -1 if they are dynamic.
 	Buckets int32
 	Blocks  []exchange.Ref
-	// Low and High are its first and its last key, as rows.
+	// Memory is that of the writer that made it.
+	Memory int64
+	// Low and High are its first and its last key, as rows. They are nil for very long keys,
+	// since all runs pass through the coordinator.
 	Low, High []byte
 }
 
 // addBlock stores the next rows of a run.
 func (s *Snapshot) addBlock(ctx context.Context, run *sortedRun, scratch exchange.Exchange, columns []arrow.Array) error {
-	if run.Low == nil {
+	const longestKey = 1 << 10
+	if len(run.Blocks) == 0 {
 		run.Low = s.keyAt(columns, 0)
 	}
 	run.High = s.keyAt(columns, columns[0].Len()-1)
+	if run.Low == nil || max(len(run.Low), len(run.High)) > longestKey {
+		run.Low = nil
+		run.High = nil
+	}
 	block, err := scratch.Put(ctx, columns)
 	run.Blocks = append(run.Blocks, block)
 	return err
@@ -41,11 +49,25 @@ func (r sortedRun) size() (rows, bytes int64) {
 	return rows, bytes
 }
 
-// mostRuns is how many runs are merged at once. Each holds up to two blocks in memory.
+// mostRuns is how many runs are merged at once, if their blocks are of the usual size.
 const mostRuns = 32
 
-// blockBytes is the size of a run's blocks, given a writer's memory.
-func blockBytes(memory int64) int64 { return memory / (2 * mostRuns) }
+// blockBytes is the size of a run's blocks, given a writer's memory. In a smaller block of
+// very many columns, the arrays' headers would outweigh their values.
+func (s *Snapshot) blockBytes(memory int64) int64 {
+	const leastColumnBytes = 1 << 10
+	return max(memory/(2*mostRuns), int64(len(s.schema.Fields))*leastColumnBytes)
+}
+
+// fanIn is how many of some runs can be merged at once, with a block of each in memory.
+func fanIn(runs []sortedRun) int {
+	most := int64(mostRuns)
+	for _, run := range runs {
+		_, bytes := run.size()
+		most = min(most, 2*run.Memory*int64(len(run.Blocks))/bytes)
+	}
+	return int(max(most, 2))
+}
 
 // runReader reads a run, and keeps the last block that it has read.
 type runReader struct {

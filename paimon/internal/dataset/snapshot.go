@@ -34,8 +34,10 @@ type Snapshot struct {
 	// copiesDescriptors lets a compaction read and write the BLOB columns that data files hold.
 	copiesDescriptors bool
 
-	bounds sync.Map // by column
-	blobs  atomic.Pointer[blob.Rules]
+	bounds     sync.Map // by column
+	traitsOnce sync.Once
+	traits     table.Traits
+	blobs      atomic.Pointer[blob.Rules]
 }
 
 // state is what a snapshot file leads to.
@@ -99,8 +101,13 @@ func (s *Snapshot) Time() time.Time { return time.UnixMilli(s.head.TimeMillis).U
 
 var errNoDelete = fault.Unsupported("deleting rows of a Paimon table needs its option deletion-vectors.enabled to be true; set that, or mark the rows with an update")
 
-// Traits implements table.Snapshot.
+// Traits implements table.Snapshot. They take a look at every column, so they are kept.
 func (s *Snapshot) Traits() table.Traits {
+	s.traitsOnce.Do(func() { s.traits = s.findTraits() })
+	return s.traits
+}
+
+func (s *Snapshot) findTraits() table.Traits {
 	t := table.Traits{
 		RowID: arrow.Field{Name: "_ROW_ID", Type: arrow.PrimitiveTypes.Int64}, StableRowIDs: true,
 		Remote: store.IsRemote(s.store), Partition: s.schema.Partition,

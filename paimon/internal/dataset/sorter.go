@@ -132,7 +132,8 @@ func (w *sorter) Write(arrays []arrow.Array, _ []uint64) error {
 		w.held[c] = append(w.held[c], a)
 		w.heldBytes += column.Size(a)
 	}
-	if w.heldBytes > w.memory {
+	// The other half is for the sorted copy.
+	if w.heldBytes > w.memory/2 {
 		return w.flush()
 	}
 	return nil
@@ -147,13 +148,13 @@ func (w *sorter) flush() error {
 	for i := range w.keys {
 		rows += int64(w.keys[i].Len())
 	}
-	blockRows := int(1 + blockBytes(w.memory)*rows/max(w.heldBytes, 1))
+	blockRows := int(1 + w.snapshot.blockBytes(w.memory)*rows/max(w.heldBytes, 1))
 	for _, p := range w.partitions {
 		for place, picks := range p.rows {
 			if len(picks) == 0 {
 				continue
 			}
-			run := sortedRun{Tree: treeID{p.key, int32(place) - 1}, Buckets: p.buckets}
+			run := sortedRun{Tree: treeID{p.key, int32(place) - 1}, Buckets: p.buckets, Memory: w.memory}
 			if err := w.writeRun(run, picks, chunks, blockRows); err != nil {
 				return err
 			}

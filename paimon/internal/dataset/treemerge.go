@@ -98,7 +98,7 @@ func (m *treeMerge) run(data, changelog *treeWriter, memory int64) error {
 			m.roles[i].advance()
 		}
 	}
-	m.data = newRecordOutput(m.inputs, min(memory/8, 4<<20), memory)
+	m.data = newRecordOutput(m.inputs, max(min(memory/8, 4<<20), m.snapshot.blockBytes(memory)), memory)
 	m.changelog = new(*m.data)
 	if data != nil {
 		defer data.abort()
