@@ -79,18 +79,6 @@ func (s *Snapshot) checkBlobColumn(f schema.Field) error {
 	return fault.Unsupported("column %q %s, which graft can neither read nor write; scan or update the other columns, and leave this one out of inserts", f.Name, why)
 }
 
-// attachBlobs gives each group the blob files that have any of its rows.
-func (s *Snapshot) attachBlobs(files []dataFile) {
-	slices.SortStableFunc(files, func(a, b dataFile) int {
-		return cmp.Or(cmp.Compare(b.File.MaxSequence, a.File.MaxSequence), cmp.Compare(a.first(), b.first()))
-	})
-	for _, d := range files {
-		for _, g := range s.groupsIn(d.first(), d.File.Rows) {
-			g.blobs = append(g.blobs, d)
-		}
-	}
-}
-
 func (d dataFile) holdsBlobs() bool { return strings.HasSuffix(d.File.Name, blobSuffix) }
 
 func (d dataFile) end() int64 { return d.first() + d.File.Rows }

@@ -49,7 +49,7 @@ func (p *rangePlanner) blobRewrites(groups []*group) (rewrites []blobRewrite) {
 	// supersededShare is the size of the updates, beside that of the other files, from which a
 	// column is copied. About as much as the updates hold has been superseded.
 	const supersededShare = 0.25
-	if slices.ContainsFunc(groups, func(g *group) bool { return p.spanned[g.id] }) {
+	if slices.ContainsFunc(groups, func(g *group) bool { return g.spanned }) {
 		return nil
 	}
 	for _, all := range p.allBlobs(groups) {
@@ -100,7 +100,7 @@ func (p *rangePlanner) allBlobs(groups []*group) (rewrites []blobRewrite) {
 func (p *rangePlanner) droppedBlobs(groups []*group) (entries []*meta.Entry) {
 	for _, g := range groups {
 		for _, d := range g.blobs {
-			if !p.spanned[g.id] && p.holdsDroppedColumn(d) {
+			if !g.spanned && p.holdsDroppedColumn(d) {
 				entries = append(entries, d.Entry)
 			}
 		}

@@ -47,7 +47,7 @@ func (p *rangePlanner) folding(groups []*group) (*compactTask, error) {
 	}
 	task.holds = func(_ context.Context, newer *Snapshot) (bool, error) {
 		if len(groups) > 1 { // a further file would have a range that no longer exists
-			return p.sameFiles(groups, newer), nil
+			return sameFiles(groups, newer), nil
 		}
 		now := newer.byID[groups[0].id].files
 		later := now[:len(now)-len(groups[0].files)]
@@ -104,14 +104,11 @@ func (d dataFile) sequenceOf(id int) int64 {
 
 // sameFiles says whether a newer snapshot, which has all the ordinary files of groups, has
 // no further ones for their rows, and the same blob and vector files.
-func (p *rangePlanner) sameFiles(groups []*group, newer *Snapshot) bool {
-	now := p
-	if len(newer.dedicatedFields)+len(p.dedicatedFields) > 0 {
-		now = newer.newRangePlanner(p.CompactOptions)
-	}
+func sameFiles(groups []*group, newer *Snapshot) bool {
 	sameName := func(a, b dataFile) bool { return a.File.Name == b.File.Name }
 	return !slices.ContainsFunc(groups, func(g *group) bool {
-		return len(newer.byID[g.id].files) != len(g.files) || !slices.EqualFunc(p.dedicated[g.id], now.dedicated[g.id], sameName)
+		now := newer.byID[g.id]
+		return len(now.files) != len(g.files) || !slices.EqualFunc(g.dedicated, now.dedicated, sameName)
 	})
 }
 
@@ -123,10 +120,10 @@ func (p *rangePlanner) renumbering(groups []*group) (_ *compactTask, err error) 
 	task.counts.Renumbered = task.rows
 	var columns []int
 	for _, g := range groups {
-		if task.rows > 0 && len(p.uncopiable(g)) > 0 || p.spanned[g.id] {
+		if task.rows > 0 && len(g.uncopiable()) > 0 || g.spanned {
 			return nil, fault.Unsupported("--purge would have to rewrite vector files, video files or shared blob files of the rows from id %d on, which graft cannot; leave out --purge, or use Paimon's procedure materialize_deletion_vectors", g.first)
 		}
-		for _, d := range p.dedicated[g.id] {
+		for _, d := range g.dedicated {
 			task.inputs = append(task.inputs, d.Entry)
 		}
 	}
@@ -145,7 +142,7 @@ func (p *rangePlanner) renumbering(groups []*group) (_ *compactTask, err error) 
 		return append([]stagedFile{output}, blobs...), err
 	}
 	task.holds = func(ctx context.Context, newer *Snapshot) (bool, error) {
-		if newer.hasGlobalIndex() || !p.sameFiles(groups, newer) {
+		if newer.hasGlobalIndex() || !sameFiles(groups, newer) {
 			return false, nil
 		}
 		return p.sameDeletions(ctx, groups, newer)

@@ -1,7 +1,6 @@
 package dataset
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -19,10 +18,6 @@ type rangePlanner struct {
 	*Snapshot
 	CompactOptions
 	targetBytes int64
-	// dedicated has the blob and vector files, by the id of the group in which they start.
-	dedicated map[uint64][]dataFile
-	// spanned has the groups that share such a file with another.
-	spanned map[uint64]bool
 }
 
 // bin is groups of one partition that become one.
@@ -76,32 +71,10 @@ func (s *Snapshot) hasGlobalIndex() bool {
 }
 
 func (s *Snapshot) newRangePlanner(o CompactOptions) *rangePlanner {
-	p := &rangePlanner{Snapshot: s.clone(), CompactOptions: o, dedicated: map[uint64][]dataFile{}, spanned: map[uint64]bool{}}
+	p := &rangePlanner{Snapshot: s.clone(), CompactOptions: o}
 	p.TargetRows, p.targetBytes = s.compactTargets(o)
 	p.copiesDescriptors = true
-	for _, e := range s.entries.items {
-		d := dataFile{Entry: e}
-		if !d.dedicated() {
-			continue
-		}
-		over := s.groupsIn(d.first(), d.File.Rows)
-		for i, g := range over {
-			if i == 0 {
-				p.dedicated[g.id] = append(p.dedicated[g.id], d)
-			}
-			if len(over) > 1 {
-				p.spanned[g.id] = true
-			}
-		}
-	}
 	return p
-}
-
-// groupsIn returns the groups that have any of so many row ids from first on.
-func (s *Snapshot) groupsIn(first, rows int64) []*group {
-	from, _ := slices.BinarySearchFunc(s.groups, first, func(g *group, id int64) int { return cmp.Compare(g.first+g.rows-1, id) })
-	to, _ := slices.BinarySearchFunc(s.groups, first+rows, func(g *group, id int64) int { return cmp.Compare(g.first, id) })
-	return s.groups[from:max(from, to)]
 }
 
 // liveBytes estimates the size of a group as one file. Manifests have no sizes of columns, and
@@ -143,7 +116,7 @@ func (p *rangePlanner) size(g *group) (rows, bytes int64) {
 // as one run, which must have every row once. If those of g are not such runs, ok is false.
 // So it is with any vector file, since pypaimon 2.1.0 cannot read a range that has several.
 func (p *rangePlanner) layout(g *group) (layout string, ok bool) {
-	if len(p.uncopiable(g)) > 0 {
+	if len(g.uncopiable()) > 0 {
 		return "", false
 	}
 	rows := map[string]int64{}
@@ -159,12 +132,12 @@ func (p *rangePlanner) layout(g *group) (layout string, ok bool) {
 			return "", false
 		}
 	}
-	return strings.Join(slices.Sorted(maps.Keys(rows)), " "), !p.spanned[g.id]
+	return strings.Join(slices.Sorted(maps.Keys(rows)), " "), !g.spanned
 }
 
 // uncopiable returns the vector and video files that start in a group.
-func (p *rangePlanner) uncopiable(g *group) []dataFile {
-	return slices.DeleteFunc(slices.Clone(p.dedicated[g.id]), dataFile.holdsBlobs)
+func (g *group) uncopiable() []dataFile {
+	return slices.DeleteFunc(slices.Clone(g.dedicated), dataFile.holdsBlobs)
 }
 
 // bins puts each group in a bin, in the order of their row ids.
@@ -213,7 +186,7 @@ func (p *rangePlanner) taskFor(b *bin) (*compactTask, error) {
 		live += g.rows - g.deletedRows()
 		deleted += g.deletedRows()
 		contiguous = contiguous && (i == 0 || adjoin(b.groups[i-1], g))
-		spanned = spanned || p.spanned[g.id]
+		spanned = spanned || g.spanned
 	}
 	g := b.groups[0]
 	switch {

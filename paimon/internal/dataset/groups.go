@@ -30,6 +30,10 @@ type group struct {
 	files       []dataFile // newest first
 	// blobs are the blob files that have any of its rows, newest first.
 	blobs []dataFile
+	// dedicated are the blob and vector files that start in it, and spanned says that it shares
+	// such a file with another group.
+	dedicated []dataFile
+	spanned   bool
 	// anchor is the oldest file, under whose name the deletions are filed.
 	anchor dataFile
 	index  *meta.IndexFile
@@ -126,7 +130,7 @@ func (s *Snapshot) describeFile(ctx context.Context, e *meta.Entry, schemas map[
 
 // formGroups sorts the live data files into groups.
 func (s *Snapshot) formGroups(ctx context.Context) error {
-	var files, blobs []dataFile
+	var files, dedicated []dataFile
 	schemas := map[int64]*schema.Schema{s.schema.ID: s.schema}
 	s.dedicatedFields = map[int]bool{}
 	for _, e := range s.entries.items {
@@ -138,9 +142,7 @@ func (s *Snapshot) formGroups(ctx context.Context) error {
 			for _, f := range d.fields {
 				s.dedicatedFields[f.ID] = true
 			}
-			if d.holdsBlobs() && d.File.Rows > 0 {
-				blobs = append(blobs, d)
-			}
+			dedicated = append(dedicated, d)
 		case d.File.Rows > 0:
 			files = append(files, d)
 		}
@@ -155,8 +157,34 @@ func (s *Snapshot) formGroups(ctx context.Context) error {
 	if err := s.groupByRange(files); err != nil {
 		return err
 	}
-	s.attachBlobs(blobs)
+	s.attachDedicated(dedicated)
 	return nil
+}
+
+// attachDedicated gives each group its blob and vector files.
+func (s *Snapshot) attachDedicated(files []dataFile) {
+	slices.SortStableFunc(files, func(a, b dataFile) int {
+		return cmp.Or(cmp.Compare(b.File.MaxSequence, a.File.MaxSequence), cmp.Compare(a.first(), b.first()))
+	})
+	for _, d := range files {
+		over := s.groupsIn(d.first(), d.File.Rows)
+		for i, g := range over {
+			if d.holdsBlobs() && d.File.Rows > 0 {
+				g.blobs = append(g.blobs, d)
+			}
+			if i == 0 {
+				g.dedicated = append(g.dedicated, d)
+			}
+			g.spanned = g.spanned || len(over) > 1
+		}
+	}
+}
+
+// groupsIn returns the groups that have any of so many row ids from first on.
+func (s *Snapshot) groupsIn(first, rows int64) []*group {
+	from, _ := slices.BinarySearchFunc(s.groups, first, func(g *group, id int64) int { return cmp.Compare(g.first+g.rows-1, id) })
+	to, _ := slices.BinarySearchFunc(s.groups, first+rows, func(g *group, id int64) int { return cmp.Compare(g.first, id) })
+	return s.groups[from:max(from, to)]
 }
 
 // groupByFile makes a group of each file. They are in the order of their partitions and
