@@ -207,3 +207,17 @@ func TestCompactionOfAnAppendTableKeepsALaterDelete(t *testing.T) {
 	compact(t, table, paimon.CompactOptions{Resources: paimon.Resources{Progress: func(string, int, int) { merge() }}})
 	expect(t, scan(table, "", ""), "0", "2")
 }
+
+func TestPurgeDropsTheStatisticsOfAnalyze(t *testing.T) {
+	t.Parallel()
+	table := worn(t, nil)
+	const name = "stat-" + anyUUID + "-0"
+	put(table, "statistics/"+name, "{}")
+	edit(table, "snapshot/snapshot-2", "{", `{"statistics": "`+name+`",`)
+	for _, purge := range []bool{false, true} {
+		expectText(t, len(named(table, name)), "1")
+		compact(t, table, paimon.CompactOptions{Purge: purge})
+		must(table.Cleanup(ctx, everything))
+	}
+	expect(t, named(table, name))
+}

@@ -47,6 +47,8 @@ func (d *compactDraft) eraseBounds() {
 			d.delta[i] = without(e)
 		}
 	}
+	// Paimon's ANALYZE has recorded the least and greatest values of the whole table.
+	d.next.Statistics = ""
 	d.rewriteBase = true
 	d.baseEntries = slices.Clone(d.baseEntries)
 	for i, e := range d.baseEntries {
