@@ -148,3 +148,21 @@ func TestDefaultsThatCannotBeEvaluated(t *testing.T) {
 		refuses(t, table, saved(t, "k", "1", "2"), on("k"), graft.ErrInput, fmt.Sprintf(`line 3, column "c": the row lacks it, and graft cannot evaluate its default %q`, c[1]))
 	}
 }
+
+func TestDeletedValuesNeedNotFitANewType(t *testing.T) {
+	t.Parallel()
+	for _, rule := range []string{"", " NOT NULL"} {
+		table := declaring(t, `"type": "STRING`+rule+`"`)
+		must(graft.Append(ctx, table, jsonl(t, `{"k":1,"c":"n/a"}`, `{"k":2,"c":"20"}`, `{"k":3,"c":"?"}`, `{"k":4,"c":"40"}`), graft.AppendOptions{}))
+		put(table, "schema/schema-1", strings.NewReplacer("STRING", "INT", `3, "id": 0`, `3, "id": 1`).Replace(content(table, "schema/schema-0")))
+		must(graft.Merge(ctx, table, csv("k", "1"), on("k", remove)))
+		_, err := table.Compact(ctx, paimon.CompactOptions{Purge: true})
+		expectRefusal(t, err, `"?"`)
+
+		must(graft.Merge(ctx, table, csv("k", "3"), on("k", remove)))
+		expect(t, scan(table, "", ""), "2 20", "4 40")
+		must(graft.Merge(ctx, table, csv("k", "4"), on("k", "MATCHED THEN UPDATE SET c = t.c + 1")))
+		compact(t, table, paimon.CompactOptions{})
+		expect(t, scan(table, "", ""), "2 20", "4 41")
+	}
+}

@@ -126,6 +126,8 @@ type columnReader struct {
 	file       *openFile
 	index      int
 	storedType *schema.Type
+	// deleted, if set, returns the rows whose values nobody sees.
+	deleted func() (*roaring.Bitmap, error)
 	// cursors are in the order of their last use. A task may go through a column
 	// a few times at once, and each pass keeps a cursor that only moves forward.
 	cursors []*parquet.Cursor
@@ -176,6 +178,7 @@ func (r *reader) attach(cr *columnReader, d dataFile, at int) (err error) {
 		return cr.file.explain(fault.Input("it should have one column %q", d.fields[at].Name))
 	}
 	cr.index, cr.storedType = found[0], d.fields[at].Type
+	cr.deleted = r.Deleted
 	return nil
 }
 
@@ -222,11 +225,40 @@ func (c *columnReader) read(start int64, n int) (arrow.Array, error) {
 	if err != nil {
 		return nil, c.file.explain(err)
 	}
-	a, err = schema.Fit(a, c.storedType, c.field.Type)
+	fitted, err := schema.Fit(a, c.storedType, c.field.Type)
+	if errors.Is(err, fault.ErrUnsupported) && c.deleted != nil {
+		fitted, err = c.fitLive(a, start)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s, column %q: %w", c.file.where, c.field.Name, err)
 	}
-	return a, nil
+	return fitted, nil
+}
+
+// fitLive converts the rows from start on that are not deleted. Before a change of type, users
+// delete the rows that the new type cannot hold. Those get the value of a live row, since the
+// column may be NOT NULL, and a file of data evolution keeps its deleted rows.
+func (c *columnReader) fitLive(stored arrow.Array, start int64) (arrow.Array, error) {
+	deleted, err := c.deleted()
+	if err != nil {
+		return nil, err
+	}
+	isLive := func(row uint32) bool { return !deleted.Contains(uint32(start) + row) }
+	rows := consecutive(0, stored.Len())
+	live := slices.IndexFunc(rows, isLive)
+	if live < 0 && c.field.Type.Nullable {
+		return column.Nulls(c.field.Type.Arrow, len(rows)), nil
+	}
+	for i, row := range rows {
+		if live >= 0 && !isLive(row) {
+			rows[i] = uint32(live)
+		}
+	}
+	stored, err = column.Take(stored, rows)
+	if err != nil {
+		return nil, err
+	}
+	return schema.Fit(stored, c.storedType, c.field.Type)
 }
 
 // take reads runs of rows that lie close together, and picks from them.
