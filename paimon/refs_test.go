@@ -179,3 +179,18 @@ func TestARestoreTagsItself(t *testing.T) {
 	slices.Sort(versions)
 	expectText(t, versions, "[2 4]")
 }
+
+func TestABranchInheritsNoTagOfALaterVersion(t *testing.T) {
+	t.Parallel()
+	b := branched(counted(t, 1, nil), "b")
+	increment(b)
+	c := branched(b, "c")
+	must(c.CreateBranch(ctx, "d", 1))
+	d := must(c.OpenBranch(ctx, "d"))
+	for _, name := range named(d, "tag-") {
+		if !strings.Contains(content(d, name), `"id": 1,`) {
+			t.Errorf("the branch from version 1 has the tag %s", content(d, name))
+		}
+	}
+	expectText(t, len(named(d, "tag-")), "2")
+}

@@ -50,12 +50,9 @@ func (t *Table) CreateBranch(ctx context.Context, name string, version uint64) (
 		return table.Branch{}, fault.Input("%s has no version yet; write rows to it first", t.store.Path(""))
 	}
 	record := branchRecord{Parent: t.branchName(), ParentVersion: file.Version, Created: time.Now().UTC()}
-	if t.branch != nil {
-		parent, err := t.readBranch(ctx, t.branch.name)
-		if err != nil {
-			return table.Branch{}, err
-		}
-		record.Tags = parent.record.Tags
+	record.Tags, err = t.tagsToInherit(ctx, file.Version)
+	if err != nil {
+		return table.Branch{}, err
 	}
 	record.Tags = append(record.Tags, newName("")+"-branch")
 	data, err := json.MarshalIndent(record, "", "  ")
@@ -72,6 +69,32 @@ func (t *Table) CreateBranch(ctx context.Context, name string, version uint64) (
 		return table.Branch{}, err
 	}
 	return table.Branch{Name: name, Version: file.Version, Parent: record.Parent, ParentVersion: file.Version, Created: record.Created}, nil
+}
+
+// tagsToInherit returns the tags with which t and its ancestors began, up to a version. A branch
+// from that version gives the later numbers to snapshots of its own, and Paimon's expiry would
+// take a later tag for one of those.
+func (t *Table) tagsToInherit(ctx context.Context, version uint64) (names []string, _ error) {
+	if t.branch == nil {
+		return nil, nil
+	}
+	b, err := t.readBranch(ctx, t.branch.name)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range b.record.Tags {
+		tag, err := t.readTag(ctx, b.name, name)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil, t.errRemoved()
+		}
+		if err != nil {
+			return nil, err
+		}
+		if tag.Version <= version {
+			names = append(names, name)
+		}
+	}
+	return names, nil
 }
 
 // fillBranch writes the files of a new branch of t. With current it also gets the schemas that
