@@ -19,7 +19,7 @@ import (
 // A cleanup takes no lock, and removes only what its own listing has shown. Its order is:
 //
 //  1. List the snapshots, and then all files.
-//  2. Read the snapshots, changelog entries and tags of all branches (inventory.go).
+//  2. Read the snapshots, changelog entries and tags of all branches (roots.go, inventory.go).
 //  3. Remove the expired snapshot files, oldest first (expire.go).
 //  4. Read whatever has been added to those of step 2.
 //  5. Remove the files that none of them needs.

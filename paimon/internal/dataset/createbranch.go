@@ -46,9 +46,6 @@ func (t *Table) CreateBranch(ctx context.Context, name string, version uint64) (
 	if err != nil {
 		return table.Branch{}, err
 	}
-	if file.Version == 0 {
-		return table.Branch{}, fault.Input("%s has no version yet; write rows to it first", t.store.Path(""))
-	}
 	record := branchRecord{Parent: t.branchName(), ParentVersion: file.Version, Created: time.Now().UTC()}
 	record.Tags, err = t.tagsToInherit(ctx, file.Version)
 	if err != nil {

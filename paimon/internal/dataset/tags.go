@@ -137,9 +137,13 @@ func (t *Table) versionOrNewest(ctx context.Context, version uint64) (file table
 	} else {
 		file, err = t.Log().Latest(ctx)
 	}
-	if err == nil {
-		_, err = t.parseHead(file)
+	if err != nil {
+		return file, err
 	}
+	if file.Version == 0 {
+		return file, fault.Input("%s has no version yet; write rows to it first", t.store.Path(""))
+	}
+	_, err = t.parseHead(file)
 	return file, err
 }
 
@@ -169,9 +173,6 @@ func (t *Table) CreateTag(ctx context.Context, name string, version uint64) (tab
 	file, err := t.versionOrNewest(ctx, version)
 	if err != nil {
 		return table.Tag{}, err
-	}
-	if file.Version == 0 {
-		return table.Tag{}, fault.Input("%s has no version yet; write rows to it first", t.store.Path(""))
 	}
 	taken := fault.Input("%s already has a tag %q; choose another name, or drop that tag first", t.mainBranch().store.Path(""), name)
 	r, err := t.readRefs(ctx, func(tag string) bool { return tag == name })
