@@ -86,7 +86,7 @@ func (c *coordinator) prepare(ctx context.Context, _ table.Snapshot, written *ta
 	written.Add(c.head.StagedFiles(c.last.staged)...)
 	c.last.noteScratch(c.head, c.last.staged)
 	if err == nil {
-		_, err = c.finish(ctx)
+		err = c.finishFirst(ctx)
 	}
 	if err != nil {
 		return false, err

@@ -30,12 +30,21 @@ func ParseDeleteLimit(text string) (DeleteLimit, error) {
 
 // check refuses to delete too many of a snapshot's rows.
 func (l DeleteLimit) check(ctx context.Context, deleted int64, snapshot table.Snapshot) error {
+	excess, err := l.excess(ctx, deleted, snapshot)
+	if excess == "" {
+		return err
+	}
+	return fault.Input("the merge would delete %s, more than --max-deleted %s; check that the source is complete, or raise the limit", excess, l.Text)
+}
+
+// excess describes so many deleted rows if they are too many, and is otherwise empty.
+func (l DeleteLimit) excess(ctx context.Context, deleted int64, snapshot table.Snapshot) (string, error) {
 	if l.Text == "" || deleted == 0 {
-		return nil
+		return "", nil
 	}
 	fragments, err := table.CountedFragments(ctx, snapshot)
 	if err != nil {
-		return err
+		return "", err
 	}
 	rows := table.LiveRows(fragments)
 	exceeded, share := float64(deleted) > l.Amount, ""
@@ -45,7 +54,7 @@ func (l DeleteLimit) check(ctx context.Context, deleted int64, snapshot table.Sn
 		share = fmt.Sprintf(" (%.4g%%)", percent)
 	}
 	if !exceeded {
-		return nil
+		return "", nil
 	}
-	return fault.Input("the merge would delete %d of the table's %d rows%s, more than --max-deleted %s; check that the source is complete, or raise the limit", deleted, rows, share, l.Text)
+	return fmt.Sprintf("%d of the table's %d rows%s", deleted, rows, share), nil
 }

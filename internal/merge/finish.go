@@ -27,6 +27,17 @@ func (c *coordinator) finish(ctx context.Context) ([]table.Staged, error) {
 	})
 }
 
+// finishFirst finishes an attempt on its own snapshot, before any draft. A dry run gets no
+// further, and so makes the draft's checks here.
+func (c *coordinator) finishFirst(ctx context.Context) error {
+	staged, err := c.finish(ctx)
+	sorter := table.SorterOf(c.head)
+	if err != nil || !c.DryRun || sorter == nil || len(staged) == 0 {
+		return err
+	}
+	return sorter.CheckFinished(ctx, staged)
+}
+
 // noteScratch adds the sorted runs of staged work to what the attempt has in the exchange.
 func (a *attempt) noteScratch(s table.Snapshot, staged []table.Staged) {
 	if sorter := table.SorterOf(s); sorter != nil {

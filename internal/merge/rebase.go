@@ -29,8 +29,11 @@ func (c *coordinator) stillHolds(ctx context.Context, a *attempt, older, newer t
 	if gone && changes.Renumbered && !c.ChecksRows && slices.Contains(j.Plan.KeyColumns(), table.RowID) {
 		return false, fault.Conflict("another writer renumbered or replaced rows that the source names by %s; read the ids again", newer.Traits().RowID.Name)
 	}
-	if gone || altered || changes.Incompatible || c.MaxDeleted.check(ctx, a.counts.Deleted, newer) != nil {
+	if gone || altered || changes.Incompatible {
 		return false, nil
+	}
+	if excess, err := c.MaxDeleted.excess(ctx, a.counts.Deleted, newer); excess != "" || err != nil {
+		return false, err
 	}
 	if j.Plan.Has(sql.NotMatchedBySource) && c.scope == nil { // which has read every row
 		return len(changes.Added)+len(changes.Removed)+len(changes.NewDeletions)+len(changes.Rewritten) == 0, nil

@@ -22,6 +22,8 @@ type Sorter interface {
 	NextRound(staged []Staged) (jobs, rest []Staged, err error)
 	// Finish runs a job, in any process. Its result joins the rest.
 	Finish(ctx context.Context, job Staged, with Finishing) (Staged, error)
+	// CheckFinished makes the checks that Draft would make of finished work, for a dry run.
+	CheckFinished(ctx context.Context, staged []Staged) error
 	// Scratch lists what staged work has in the exchange.
 	Scratch(staged []Staged) []exchange.Ref
 }

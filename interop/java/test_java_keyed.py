@@ -161,7 +161,11 @@ def test_a_job_that_compacts_is_not_overtaken(graft, java, readers, table, kind)
         java.run("write", table, java.put(numbered(range(0, 200, 1 + 50 * tag), tag)))
         java.run("checkpoint", table)
     version = table.version
-    for command in (["merge", table, numbered([1], 2)], ["compact", table]):
+    for command in (
+        ["merge", table, numbered([1], 2)],
+        ["merge", table, numbered([1], 2), "--dry-run"],
+        ["compact", table],
+    ):
         assert "its next compaction would undo" in graft.fails(*command, code=Exit.CONFLICT)
     assert table.version == version
 
@@ -244,7 +248,8 @@ def test_new_keys_get_no_dynamic_bucket_beside_a_job(graft, java, readers, table
     checkpoint(java, table, rows := numbered(range(count)))
     sync(graft, table, source := numbered([1, count - 1], 1), [2])
     graft.run("cleanup", table, "--older-than", "0s")
-    assert "insert new keys through the job" in graft.fails("merge", table, numbered([40]), code=Exit.CONFLICT)
+    for flags in ([], ["--dry-run"]):
+        assert "keys through the job" in graft.fails("merge", table, numbered([40]), *flags, code=Exit.CONFLICT)
     readers.check(table, changed(rows, source, [2]))
 
 

@@ -39,6 +39,16 @@ type deletion struct {
 
 func (s staged) encode() (table.Staged, error) { return json.Marshal(s) }
 
+func decodeStaged(encoded []table.Staged) ([]staged, error) {
+	all := make([]staged, len(encoded))
+	for i := range all {
+		if err := json.Unmarshal(encoded[i], &all[i]); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
 func (s staged) paths() (paths []string) {
 	for _, f := range s.Files {
 		paths = append(paths, f.Path)
@@ -75,11 +85,9 @@ func (s *Snapshot) Draft(ctx context.Context, change table.Change, written *tabl
 		return table.Draft{Interim: true, Checks: s.unextended.schemaChecks(), Before: s.putSchemaFile}, nil
 	}
 	d := s.newDraft()
-	all := make([]staged, len(change.Staged))
-	for i, encoded := range change.Staged {
-		if err := json.Unmarshal(encoded, &all[i]); err != nil {
-			return table.Draft{}, err
-		}
+	all, err := decodeStaged(change.Staged)
+	if err != nil {
+		return table.Draft{}, err
 	}
 	apply := d.changeRanges
 	switch s.schema.Kind() {

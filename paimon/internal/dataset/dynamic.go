@@ -101,7 +101,8 @@ func (s *Snapshot) assignBuckets(ctx context.Context, job keyedJob, with table.F
 	work := &keyedWork{}
 	for _, added := range s.placeNewHashes(indexes, a) {
 		if with.DryRun {
-			break
+			work.Hashes = append(work.Hashes, stagedIndex{Entry: meta.IndexFile{Partition: job.Tree.Partition, Bucket: added.bucket, Type: hashIndex}})
+			continue
 		}
 		index, err := s.writeHashIndex(ctx, treeID{job.Tree.Partition, added.bucket}, partition, added.hashes, written)
 		if err != nil {

@@ -37,7 +37,7 @@ type fileDeletion struct {
 
 // stagedIndex is an index file that takes the place of its bucket's.
 type stagedIndex struct {
-	Path  string
+	Path  string // empty in a dry run
 	Entry meta.IndexFile
 }
 
@@ -55,7 +55,9 @@ func (w *keyedWork) paths() (paths []string) {
 		paths = append(paths, f.Path)
 	}
 	for _, index := range w.Hashes {
-		paths = append(paths, index.Path)
+		if index.Path != "" {
+			paths = append(paths, index.Path)
+		}
 	}
 	return paths
 }
@@ -91,11 +93,11 @@ func (s *Snapshot) NextRound(all []table.Staged) (jobs, rest []table.Staged, _ e
 		}
 		return buckets[id.key()]
 	}
-	for _, encoded := range all {
-		var work staged
-		if err := json.Unmarshal(encoded, &work); err != nil {
-			return nil, nil, err
-		}
+	decoded, err := decodeStaged(all)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, work := range decoded {
 		for _, run := range work.Keyed.Runs {
 			job := bucketOf(run.Tree)
 			job.Runs = append(job.Runs, run)
@@ -217,6 +219,15 @@ func (s *Snapshot) joinRuns(ctx context.Context, runs []sortedRun, with table.Fi
 		err = out.flush()
 	}
 	return &keyedWork{Runs: []sortedRun{joined}}, err
+}
+
+// CheckFinished implements table.Sorter.
+func (s *Snapshot) CheckFinished(ctx context.Context, all []table.Staged) error {
+	decoded, err := decodeStaged(all)
+	if err != nil {
+		return err
+	}
+	return s.newDraft().changeTrees(ctx, decoded)
 }
 
 // Scratch implements table.Sorter.
