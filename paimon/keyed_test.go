@@ -275,3 +275,22 @@ func TestUpkeepOfAPrimaryKeyTable(t *testing.T) {
 		expect(t, scan(table, "", ""), before...)
 	}
 }
+
+// The numbers of the first two files lie so far below the last that a merge does not read them.
+func TestUpdatesOfRowsWhoseNumbersAreNotRead(t *testing.T) {
+	t.Parallel()
+	rows := []string{"k,v"}
+	for k := range 24_000 {
+		rows = append(rows, fmt.Sprint(k, ",0"))
+	}
+	options := paimon.CreateOptions{PrimaryKey: []string{"k"}, MaxRowsPerFile: 6_000, Options: map[string]string{"bucket": "1"}}
+	table := create(t, options, csv(rows...))
+	for turn := 1; turn <= 3; turn++ {
+		must(graft.Merge(ctx, table, csv("k,v", "0,1", "5999,1", "6001,1", "23000,1"), on("k", "MATCHED THEN UPDATE SET v = t.v + s.v")))
+		expect(t, scan(table, "v", "v > 0 OR k IN (0, 5999, 6001, 23000)"), slices.Repeat([]string{fmt.Sprint(turn)}, 4)...)
+		added := manifestsOf(table, func(s meta.Snapshot) []string { return []string{s.Delta} })
+		if file := added[0].File; len(added) != 1 || file.MinSequence != int64(5999+turn) || file.MaxSequence != int64(23000+turn) {
+			t.Fatalf("merge %d added %+v", turn, added)
+		}
+	}
+}

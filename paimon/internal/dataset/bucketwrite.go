@@ -68,6 +68,7 @@ func (s *Snapshot) writeBucket(ctx context.Context, job keyedJob, with table.Fin
 	if err := w.addInputs(ctx, job, joining); err != nil {
 		return staged{}, err
 	}
+	w.merge.spareSequences()
 	w.merge.addRuns(s.runInputs(ctx, with.Scratch, job.Runs))
 	var data, changelog *treeWriter
 	if !w.dryRun {

@@ -78,8 +78,8 @@ type input struct {
 	wanted    *roaring.Bitmap
 	// vector has the records that are left out, and is nil if there are none.
 	vector *roaring.Bitmap
-	// roughSequence says that the file's sequence numbers lie apart from those of all other inputs,
-	// and serve only to order records. They then need not be read.
+	// roughSequence says that the file's highest sequence number stands for each of them, so that
+	// they need not be read. Their range must lie apart from those of all other files.
 	roughSequence bool
 
 	// The rest is of the current batch, once loaded is set. Without kinds, none retracts.
@@ -105,7 +105,7 @@ func (r record) isLeftOut() bool { return r.vector != nil && r.vector.Contains(r
 
 func (r record) sequence() int64 {
 	if r.roughSequence {
-		return r.file.anchor.File.MinSequence
+		return r.file.anchor.File.MaxSequence
 	}
 	return r.sequences[r.at]
 }

@@ -70,6 +70,18 @@ func (m *treeMerge) addFile(ctx context.Context, g *group, among int, replaced b
 	return nil
 }
 
+// spareSequences avoids reading the sequence numbers of the files that lie far enough below the
+// highest. A record that replaces one of theirs then gets the number after the file's last.
+// It must come after all files have been added, and before any run.
+func (m *treeMerge) spareSequences() {
+	// leastRoom is how often such a row can still be updated before it ties.
+	const leastRoom = 10_000
+	markRoughSequences(m.inputs)
+	for i, in := range m.inputs {
+		in.roughSequence = in.roughSequence && !m.roles[i].replaced && in.file.anchor.File.MaxSequence < m.highest-leastRoom
+	}
+}
+
 func (m *treeMerge) addRuns(inputs []*input) {
 	m.inputs = append(m.inputs, inputs...)
 	m.roles = append(m.roles, make([]role, len(inputs))...)
