@@ -282,7 +282,7 @@ def refused(graft, table, source, *when):
 @pytest.mark.parametrize(
     ("layout", "words"),
     [
-        ({"primary_keys": ["k"], "options": {"bucket": "1"}}, "primary key"),
+        ({"primary_keys": ["k"], "options": {"bucket": "1", "merge-engine": "first-row"}}, "merge-engine"),
         ({"options": OPTIONS | {"file.format": "orc"}}, "file.format"),
         ({"options": OPTIONS | {"file.format": "avro"}}, "file.format"),
     ],
