@@ -108,10 +108,8 @@ func (a *appendDraft) number(e *meta.Entry) {
 }
 
 func (a *appendDraft) remove(g *group) {
-	removal := *g.anchor.Entry
-	removal.Kind = meta.Remove
-	a.delta = append(a.delta, &removal)
-	a.gone[removal.File.Name] = true
+	a.removeFile(g.anchor.Entry)
+	a.gone[g.anchor.File.Name] = true
 }
 
 // deleteByVectors gives files their new vectors, and removes those that have no row left.

@@ -7,7 +7,6 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/lakegraft/graft/paimon/internal/meta"
-	"github.com/lakegraft/graft/paimon/internal/row"
 )
 
 // compactDraft is the draft of a compaction.
@@ -45,9 +44,7 @@ func (d *compactDraft) addTask(ctx context.Context, task *compactTask) error {
 		}
 	}
 	for _, e := range task.inputs {
-		removal := *e
-		removal.Kind = meta.Remove
-		d.delta = append(d.delta, &removal)
+		d.removeFile(e)
 		d.gone[e.File.Name] = true
 	}
 	for _, e := range outputs {
@@ -61,12 +58,11 @@ func (d *compactDraft) addTask(ctx context.Context, task *compactTask) error {
 func (d *compactDraft) vectorsOf(partition []byte, bucket int32) (*partitionVectors, error) {
 	folder := vectorFolder{string(partition), bucket}
 	if d.vectors[folder] == nil {
-		values, err := row.Decode(partition, d.base.schema.PartitionTypes())
+		p, err := d.base.newPartitionVectors(partition, bucket)
 		if err != nil {
-			return nil, d.base.damagedSnapshot(err)
+			return nil, err
 		}
-		place := &group{partition: values, anchor: dataFile{Entry: &meta.Entry{Partition: partition, Bucket: bucket}}}
-		d.vectors[folder] = &partitionVectors{place, map[string]*roaring.Bitmap{}}
+		d.vectors[folder] = p
 	}
 	return d.vectors[folder], nil
 }

@@ -107,6 +107,16 @@ type partitionVectors struct {
 	byFile map[string]*roaring.Bitmap
 }
 
+// newPartitionVectors starts those of a bucket, with none.
+func (s *Snapshot) newPartitionVectors(partition []byte, bucket int32) (*partitionVectors, error) {
+	values, err := row.Decode(partition, s.schema.PartitionTypes())
+	if err != nil {
+		return nil, s.damagedSnapshot(err)
+	}
+	place := &group{partition: values, anchor: dataFile{Entry: &meta.Entry{Partition: partition, Bucket: bucket}}}
+	return &partitionVectors{place, map[string]*roaring.Bitmap{}}, nil
+}
+
 // delete replaces the index files of the groups that lose rows. The other vectors
 // of those files move along.
 func (d *draft) delete(ctx context.Context, deletions []*deletion) error {

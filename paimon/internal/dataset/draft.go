@@ -59,6 +59,13 @@ func (s *Snapshot) newDraft() *draft {
 	return d
 }
 
+// removeFile has the commit remove a live file. The entry for that repeats the one that added it.
+func (d *draft) removeFile(e *meta.Entry) {
+	removal := *e
+	removal.Kind = meta.Remove
+	d.delta = append(d.delta, &removal)
+}
+
 // addManifestFile adds a file of the manifest folder to a draft, and returns its name and size.
 func addManifestFile[T any](d *draft, kind meta.Container[T], prefix string, items []T) (string, int64, error) {
 	data, err := kind.Encode(items)

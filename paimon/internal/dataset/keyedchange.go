@@ -5,9 +5,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
-	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/paimon/internal/meta"
-	"github.com/lakegraft/graft/paimon/internal/row"
 )
 
 // changeTrees adds the results of the jobs of a primary-key table. The commit is an APPEND even if
@@ -27,13 +25,11 @@ func (d *draft) changeTrees(ctx context.Context, all []staged) error {
 			if s.entries.unknown != "" {
 				return errUnknownField(s.entries.unknown)
 			}
-			removal := *g.anchor.Entry
-			removal.Kind = meta.Remove
-			d.delta = append(d.delta, &removal)
+			d.removeFile(g.anchor.Entry)
 		}
 		for i := range work.Files {
 			if work.Files[i].Entry.File.SchemaID != s.schema.ID {
-				return fault.Conflict("another writer changed the table's schema; run it again")
+				return errSchemaChanged
 			}
 			d.delta = append(d.delta, &work.Files[i].Entry)
 		}
@@ -60,12 +56,10 @@ func (d *draft) replaceVectors(vectors *treeVectors) error {
 	if old := s.tree(vectors.Tree).vectors; old != nil {
 		d.dropped[old.Name] = true
 	}
-	partition, err := row.Decode(vectors.Tree.Partition, s.schema.PartitionTypes())
+	p, err := s.newPartitionVectors(vectors.Tree.Partition, vectors.Tree.Bucket)
 	if err != nil {
 		return err
 	}
-	place := &group{partition: partition, anchor: dataFile{Entry: &meta.Entry{Partition: vectors.Tree.Partition, Bucket: vectors.Tree.Bucket}}}
-	p := &partitionVectors{place, map[string]*roaring.Bitmap{}}
 	for name, encoded := range vectors.ByFile {
 		p.byFile[name] = roaring.New()
 		if err := p.byFile[name].UnmarshalBinary(encoded); err != nil {

@@ -54,9 +54,7 @@ func (s *Snapshot) DraftRestore(ctx context.Context, old *Snapshot, written *tab
 	d.setCommitIDs(list)
 	d.baseEntries = atOldLevels(s.entries.items, old.entries.items)
 	for _, e := range difference(d.baseEntries, old.entries.items) {
-		removal := *e
-		removal.Kind = meta.Remove
-		d.delta = append(d.delta, &removal)
+		d.removeFile(e)
 	}
 	d.delta = append(d.delta, difference(old.entries.items, d.baseEntries)...)
 	return d.finishRestore(ctx, old, written)
