@@ -87,6 +87,7 @@ def _supervise(command: list[str]) -> int:
             "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:1",
             "RAY_worker_niceness": "0",  # by default any other busy process starves the workers
             "RAY_kill_idle_workers_interval_ms": "0",  # or each stage of a shuffle starts its workers again
+            "RAY_local_fs_capacity_threshold": "1",  # or a disk that is 95% used takes no object, with gigabytes free
         }
         # posix_spawnp alone would search this process's PATH, and find another python.
         child = os.posix_spawnp(shutil.which(command[0], path=environment["PATH"]) or command[0], command, environment)
