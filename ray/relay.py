@@ -37,11 +37,6 @@ class Binary:
     digest: str
     content: ray.ObjectRef[bytes]
 
-    @classmethod
-    def share(cls, path: Path) -> Binary:
-        content = path.read_bytes()
-        return cls(hashlib.sha256(content).hexdigest()[:32], ray.put(content))
-
     def install(self) -> Path:
         """Return the path of this node's copy, in a folder that only this user can write to."""
         folder = Path(tempfile.gettempdir(), f"graft-{os.getuid()}")
@@ -54,6 +49,22 @@ class Binary:
             Path(file.name).chmod(0o700)
             Path(file.name).replace(path)
         return path
+
+
+# The binaries in the object store, by node, job and digest. Those of an ended job stay listed: an object on another
+# cluster may have the same id, and would lose a reference. Binary must not name this, since it travels by value.
+_shared: dict[tuple[str, str, str], Binary] = {}
+
+
+def share(path: Path) -> Binary:
+    """Store the binary, unless this job has done so: a copy for each merge would fill the object store."""
+    content = path.read_bytes()
+    digest = hashlib.sha256(content).hexdigest()[:32]
+    context = ray.get_runtime_context()
+    key = (context.get_node_id(), context.get_job_id(), digest)
+    if key not in _shared:
+        _shared[key] = Binary(digest, ray.put(content))
+    return _shared[key]
 
 
 def run_task(binary: Binary, spec: str, environment: Mapping[str, str]) -> str:
@@ -109,7 +120,7 @@ class Relay:
         options = {"num_cpus": 1, "max_retries": 3, "retry_exceptions": [TaskDiedError], **(remote_args or {})}
         cpus = max(1, int(options["num_cpus"]))
         self._task = ray.remote(run_task).options(name="graft", **options)
-        self._binary = Binary.share(binary)
+        self._binary = share(binary)
         self._environment = {**(environment or {}), "GOMAXPROCS": str(cpus)}
         self._running: dict[int, ray.ObjectRef[str]] = {}
         self._lock = threading.Lock()

@@ -149,6 +149,25 @@ def test_storage_options_reach_the_tasks(lakegraft, minio, prefix):
     assert_same(ordered(merged.to_table()), numbered(range(1001)))
 
 
+def test_a_job_stores_the_binary_once(lakegraft, cluster, path, monkeypatch):
+    sizes, put = [], ray.put
+
+    def measured(value, **options):
+        if isinstance(value, bytes):
+            sizes.append(len(value))
+        return put(value, **options)
+
+    monkeypatch.setattr(ray, "put", measured)
+    create(path)
+    for key in (1000, 1001):  # the second job cannot use the first one's object
+        ray.shutdown()
+        ray.init(address=cluster.address, log_to_driver=False)
+        lakegraft.merge_into(numbered([key]), path, on="k")
+        merged = lakegraft.merge_into(ray.data.from_arrow(numbered([key])), path, on="k")
+    assert sum(size > 1 << 20 for size in sizes) == 2
+    assert_same(ordered(merged.to_table()), numbered(range(1002)))
+
+
 def test_empty_source(lakegraft, path):
     before = files(create(path))
     for source in (OLD[:0], ray.data.from_arrow(OLD).filter(lambda row: False)):

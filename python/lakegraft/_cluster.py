@@ -52,7 +52,7 @@ def spooled(
                 parts = (rows.slice(start, step) for start in range(0, rows.num_rows, step))
                 files = [file for part in parts for file in _sink.spool(BINARY, folder, environment, [part])]
             else:
-                sink = _sink.GraftDatasink(_relay.Binary.share(BINARY), folder, environment)
+                sink = _sink.GraftDatasink(_relay.share(BINARY), folder, environment)
                 with _in_order(rows):
                     rows.write_datasink(sink, ray_remote_args=dict(remote_args), concurrency=workers)
                 files = sink.files
