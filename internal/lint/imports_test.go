@@ -92,7 +92,7 @@ lance/vector: arrays/column store store/exchange lance/pb lance/schema lance/fil
 lance/dataset: arrays/* store store/layout fileformat/arrowipc table table/commit table/tablebase table/scan lance/pb lance/rowid lance/schema lance/file lance/decode lance/encode lance/bloom blob
 lance/index: arrays/* store table table/prefetch table/scan lance/pb lance/rowid lance/schema lance/file lance/analyzer lance/indexfile lance/scalar lance/fulltext lance/vector lance/dataset
 lance/upkeep: arrays/* store store/layout table table/commit table/scan lance/pb lance/rowid lance/schema lance/encode lance/dataset lance/index
-lance/namespace: arrays/column store store/resolve table table/commit table/tablebase table/scan merge/load lance/dataset
+lance/namespace: arrays/column store store/resolve table table/commit table/tablebase table/scan lance/dataset
 lance: arrays/column feed fileformat/files table table/commit table/tablebase table/scan registry merge/plan merge/load lance/file lance/dataset lance/index lance/upkeep lance/namespace
 
 paimon/meta:

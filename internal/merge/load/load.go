@@ -92,9 +92,9 @@ func appendTo(ctx context.Context, t table.Table, snapshot table.Snapshot, sourc
 	if err := snapshot.CheckWrite(p.Inserted(snapshot.Traits().OnlyNulls)); err != nil {
 		return out, err
 	}
-	cutter := &Cutter{Snapshot: writing, MaxRows: options.MaxRowsPerFile, Omitted: p.Omitted()}
-	cutter.Scratch = exchange.NewLocal(size.DefaultMemory()/4, options.TempDir)
-	defer cutter.Scratch.Close()
+	rows := &newRows{snapshot: writing, omitted: p.Omitted(), scratch: exchange.NewLocal(size.DefaultMemory()/4, options.TempDir)}
+	rows.Cutter = table.Cutter{Start: rows.start, MaxRows: options.MaxRowsPerFile}
+	defer rows.scratch.Close()
 	_, readsItself := source.Provenance().VersionOf(t.Address())
 	stale := fault.Conflict("another writer changed the table's columns, or replaced it, during the append; run it again")
 	if readsItself {
@@ -103,17 +103,20 @@ func appendTo(ctx context.Context, t table.Table, snapshot table.Snapshot, sourc
 	out.Outcome, err = commit.Operation[table.Snapshot]{
 		Table: t, Retries: options.Retries, Stale: stale,
 		Prepare: func(ctx context.Context, _ table.Snapshot, written *table.Pending) (bool, error) {
-			cutter.Written = written
-			defer cutter.Abort()
-			err := copyRows(ctx, p, source, cutter, options.Progress)
-			return cutter.Rows > 0 || snapshot.Version() == 0, err
+			rows.written = written
+			defer func() {
+				rows.Abort()
+				written.Add(writing.StagedFiles(rows.Staged)...)
+			}()
+			err := copyRows(ctx, p, source, &rows.Cutter, options.Progress)
+			return rows.Rows > 0 || snapshot.Version() == 0, err
 		},
 		Holds: func(ctx context.Context, older, newer table.Snapshot) (bool, error) {
 			changes, err := newer.Since(ctx, older)
 			return !changes.Incompatible && !readsItself, err
 		},
 		Draft: func(ctx context.Context, head table.Snapshot, written *table.Pending) (table.Draft, error) {
-			staged, err := cutter.finish(ctx, head)
+			staged, err := rows.finish(ctx, head)
 			if err != nil {
 				return table.Draft{}, err
 			}
@@ -122,7 +125,7 @@ func appendTo(ctx context.Context, t table.Table, snapshot table.Snapshot, sourc
 	}.Run(ctx, snapshot)
 	out.Attempts = max(1, out.Attempts)
 	if out.Committed {
-		out.Rows = cutter.Rows
+		out.Rows = rows.Rows
 	}
 	return out, err
 }
@@ -160,7 +163,7 @@ func Create(ctx context.Context, t table.Table, open feed.Opener, projection fee
 	return out.Rows, err
 }
 
-func copyRows(ctx context.Context, p *plan.Plan, source feed.Feed, cutter *Cutter, progress func(string, int, int)) error {
+func copyRows(ctx context.Context, p *plan.Plan, source feed.Feed, cutter *table.Cutter, progress func(string, int, int)) error {
 	if len(p.Source) == 0 {
 		return nil
 	}

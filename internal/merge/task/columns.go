@@ -31,13 +31,12 @@ func (t *ColumnsTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 		return r, err
 	}
 	w := &columnWriter{job: j, limits: t.Limits, changed: changed}
-	w.movers = &partitionMover{job: j, limits: t.Limits, maxRows: t.MaxRows, leaving: roaring.New()}
-	w.movers.limits.Bytes /= 2
+	w.movers = j.newPartitionMover(t.Limits, t.MaxRows)
 	defer func() {
 		w.close()
-		w.movers.abort()
+		w.movers.rows.Abort()
 		err = cmp.Or(err, w.awaitFiles())
-		r.Staged = slices.Concat(w.staged, w.movers.staged)
+		r.Staged = slices.Concat(w.staged, w.movers.rows.Staged, w.movers.deletions)
 	}()
 	for _, list := range t.Routed {
 		pairs, source, err := j.loadPairs(ctx, []PairList{list}, j.ReplaceInputs())
@@ -51,7 +50,7 @@ func (t *ColumnsTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	if err := w.finish(ctx, true); err != nil {
 		return r, err
 	}
-	return r, w.movers.endFragment()
+	return r, w.movers.rows.Flush()
 }
 
 // ReplaceInputs lists the source columns behind the changed table columns.
@@ -147,7 +146,7 @@ func (w *columnWriter) finish(ctx context.Context, last bool) error {
 	w.closingBytes += w.span.Rows * w.batches.targetBytes
 	w.out = nil
 	w.close()
-	if last && w.movers.out == nil {
+	if last && !w.movers.rows.IsWriting() {
 		w.job.idleWriter(w.limits)
 	}
 	if w.closingBytes > w.limits.Bytes/2 || len(w.closing) == pool.MostWaiting {

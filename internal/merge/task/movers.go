@@ -17,15 +17,17 @@ import (
 // partitionMover takes the rows that a ColumnsTask cannot update in place, because they
 // change their partition. It writes them to new fragments, and deletes them from the old.
 type partitionMover struct {
-	job     *Job
-	limits  table.Limits
-	maxRows int
-	staged  []table.Staged
+	job       *Job
+	rows      table.Cutter
+	deletions []table.Staged
 	// leaving has the offsets of the rows that have left the current fragment.
 	leaving *roaring.Bitmap
-	// out, if set, has taken so many rows.
-	out  table.Writer
-	rows int
+}
+
+func (j *Job) newPartitionMover(limits table.Limits, maxRows int) *partitionMover {
+	limits.Bytes /= 2
+	start := func(ctx context.Context) (table.Writer, error) { return j.destination().NewRows(ctx, limits) }
+	return &partitionMover{job: j, rows: table.Cutter{Start: start, MaxRows: maxRows}, leaving: roaring.New()}
 }
 
 // moveOut takes the movers out of a frame, whose rows get values in the plan's changed
@@ -54,7 +56,7 @@ func (m *partitionMover) moveOut(ctx context.Context, f *frame, values []arrow.A
 		return nil, nil, err
 	}
 	m.leaving.AddMany(movers.tableOffsets())
-	return offsets, values, m.write(ctx, whole)
+	return offsets, values, m.rows.Write(ctx, whole)
 }
 
 // findMoves marks the rows whose partition changes, and refuses them if the table cannot
@@ -103,44 +105,6 @@ func (m *partitionMover) wholeRows(movers *frame, values []arrow.Array, rows []u
 	return whole, err
 }
 
-func (m *partitionMover) write(ctx context.Context, whole []arrow.Array) (err error) {
-	for from, total := 0, whole[0].Len(); from < total; {
-		if m.out == nil {
-			m.out, err = m.job.destination().NewRows(ctx, m.limits)
-			if err != nil {
-				return err
-			}
-		}
-		n := min(total-from, m.maxRows-m.rows)
-		if err := m.out.Write(column.SliceAll(whole, from, from+n), nil); err != nil {
-			return err
-		}
-		from += n
-		m.rows += n
-		if m.rows == m.maxRows {
-			if err := m.endFragment(); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// endFragment closes the new fragment, if there is one.
-func (m *partitionMover) endFragment() error {
-	if m.out == nil {
-		return nil
-	}
-	staged, err := m.out.Close()
-	if err != nil {
-		return err
-	}
-	m.staged = append(m.staged, staged)
-	m.out = nil
-	m.rows = 0
-	return nil
-}
-
 // deleteFrom deletes the rows that have left the current fragment.
 func (m *partitionMover) deleteFrom(ctx context.Context, fragment uint64) error {
 	if m.leaving.IsEmpty() {
@@ -150,13 +114,7 @@ func (m *partitionMover) deleteFrom(ctx context.Context, fragment uint64) error 
 	if err != nil {
 		return err
 	}
-	m.staged = append(m.staged, staged)
+	m.deletions = append(m.deletions, staged)
 	m.leaving = roaring.New()
 	return nil
-}
-
-func (m *partitionMover) abort() {
-	if m.out != nil {
-		m.out.Abort()
-	}
 }

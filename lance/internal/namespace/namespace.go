@@ -29,7 +29,6 @@ import (
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
-	"github.com/lakegraft/graft/internal/merge/load"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/store/resolve"
 	"github.com/lakegraft/graft/internal/table"
@@ -267,7 +266,7 @@ func (n *Namespace) Register(ctx context.Context, levels []string, folder string
 	if n.manifest == nil {
 		return nil
 	}
-	var cutter *load.Cutter
+	var cutter *table.Cutter
 	_, err := commit.Operation[*dataset.Snapshot]{
 		Table: n.table,
 		Prepare: func(ctx context.Context, base *dataset.Snapshot, written *table.Pending) (bool, error) {
@@ -279,12 +278,14 @@ func (n *Namespace) Register(ctx context.Context, levels []string, folder string
 			if err := n.CheckNew(levels); err != nil {
 				return false, err
 			}
-			cutter = &load.Cutter{Snapshot: base, Written: written}
+			cutter = &table.Cutter{Start: func(ctx context.Context) (table.Writer, error) { return base.NewRows(ctx, table.Limits{}) }}
 			defer cutter.Abort()
 			if err := cutter.Write(ctx, n.row(strings.Join(levels, "$"), "table", folder)); err != nil {
 				return false, err
 			}
-			return true, cutter.Flush()
+			err := cutter.Flush()
+			written.Add(base.StagedFiles(cutter.Staged)...)
+			return true, err
 		},
 		Holds: func(context.Context, *dataset.Snapshot, *dataset.Snapshot) (bool, error) { return false, nil },
 		Draft: func(ctx context.Context, head *dataset.Snapshot, written *table.Pending) (table.Draft, error) {

@@ -45,7 +45,7 @@ type blobWriter struct {
 }
 
 func (s *Snapshot) blobFileBytes() int64 {
-	return s.schema.Number("blob.target-file-size", s.schema.Number("target-file-size", 256<<20))
+	return s.schema.Number("blob.target-file-size", s.targetFileBytes())
 }
 
 func (s *Snapshot) newBlobWriter(ctx context.Context, f schema.Field, partition []byte, bucket int32) *blobWriter {

@@ -34,7 +34,7 @@ func (b *bin) add(g *group, rows, bytes int64) {
 
 // compactTargets returns the most that a bin may hold.
 func (s *Snapshot) compactTargets(o CompactOptions) (rows, bytes int64) {
-	return min(o.TargetRows, s.schema.Number("target-file-row-num", o.TargetRows)), s.schema.Number("target-file-size", 256<<20)
+	return min(o.TargetRows, s.schema.Number("target-file-row-num", o.TargetRows)), s.targetFileBytes()
 }
 
 func (b *bin) last() *group { return b.groups[len(b.groups)-1] }

@@ -25,7 +25,6 @@ type rowsWriter struct {
 	ctx      context.Context
 	snapshot *Snapshot
 	limits   table.Limits
-	types    []*schema.Type
 	// A file ends when it has reached either of these.
 	fileRows, fileBytes int64
 
@@ -66,8 +65,8 @@ func (s *Snapshot) NewRows(ctx context.Context, limits table.Limits, _ ...int) (
 
 func (s *Snapshot) newRowsWriter(ctx context.Context, limits table.Limits, router *bucketRouter) *rowsWriter {
 	return &rowsWriter{
-		ctx: ctx, snapshot: s, limits: limits, types: s.schema.PartitionTypes(), router: router,
-		fileRows: s.targetFileRows(), fileBytes: s.schema.Number("target-file-size", 256<<20),
+		ctx: ctx, snapshot: s, limits: limits, router: router,
+		fileRows: s.targetFileRows(), fileBytes: s.targetFileBytes(),
 		byKey: map[string][]*partitionRows{}, held: make([][]arrow.Array, len(s.schema.Fields)),
 	}
 }
@@ -76,6 +75,9 @@ func (s *Snapshot) newRowsWriter(ctx context.Context, limits table.Limits, route
 func (s *Snapshot) targetFileRows() int64 {
 	return max(1, s.schema.Number("target-file-row-num", math.MaxInt64))
 }
+
+// targetFileBytes is the size at which a file ends, in a table without a primary key.
+func (s *Snapshot) targetFileBytes() int64 { return s.schema.Number("target-file-size", 256<<20) }
 
 // bucketsOf returns the buckets of a partition.
 func (w *rowsWriter) bucketsOf(key []byte) []*partitionRows {
@@ -105,34 +107,27 @@ func (w *rowsWriter) Write(arrays []arrow.Array, _ []uint64) error {
 	if rows == 0 {
 		return nil
 	}
-	if len(w.types) == 0 && len(w.bucketsOf(row.Empty)) == 1 {
+	if len(w.snapshot.schema.Partition) == 0 && len(w.bucketsOf(row.Empty)) == 1 {
 		return w.write(w.rowsOf(row.Empty, w.bucketsOf(row.Empty), 0), arrays)
 	}
-	var key []byte
-	var buckets []*partitionRows
-	// routes has the bucket of each row for each count of buckets, and route is that for len(buckets).
+	// routes has the bucket of each row for each count of buckets, and route is that for the latest count.
 	routes := map[int][]int32{}
 	var route []int32
-	values, before, chunk := make([]row.Value, len(w.types)), make([]row.Value, len(w.types)), uint32(len(w.held[0]))
-	for i := range rows {
-		for k, c := range w.snapshot.schema.Partition {
-			values[k] = row.At(arrays[c], i, w.types[k])
-		}
-		if buckets == nil || !slices.EqualFunc(values, before, row.Value.Equals) {
-			key = row.Append(key[:0], w.types, values)
-			count := len(buckets)
-			buckets = w.bucketsOf(key)
-			values, before = before, values
-			if len(buckets) != count {
-				if routes[len(buckets)] == nil {
-					routes[len(buckets)] = w.router.route(arrays, len(buckets))
-				}
-				route = routes[len(buckets)]
+	count, chunk := 0, uint32(len(w.held[0]))
+	w.snapshot.eachPartitionRun(arrays, func(key []byte, from, to int) {
+		buckets := w.bucketsOf(key)
+		if len(buckets) != count {
+			count = len(buckets)
+			if routes[count] == nil {
+				routes[count] = w.router.route(arrays, count)
 			}
+			route = routes[count]
 		}
-		p := w.rowsOf(key, buckets, route[i])
-		p.picks = append(p.picks, column.Pick{Chunk: chunk, Row: uint32(i)})
-	}
+		for i := from; i < to; i++ {
+			p := w.rowsOf(key, buckets, route[i])
+			p.picks = append(p.picks, column.Pick{Chunk: chunk, Row: uint32(i)})
+		}
+	})
 	for c, a := range arrays {
 		w.held[c], w.heldBytes = append(w.held[c], a), w.heldBytes+column.Size(a)
 	}

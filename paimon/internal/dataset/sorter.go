@@ -15,7 +15,6 @@ import (
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/paimon/internal/bucket"
 	"github.com/lakegraft/graft/paimon/internal/lsm"
-	"github.com/lakegraft/graft/paimon/internal/row"
 )
 
 // sorter holds new rows until its memory is full, and then makes a sorted run of those of
@@ -101,30 +100,20 @@ func (w *sorter) Write(arrays []arrow.Array, _ []uint64) error {
 	}
 	// Nearly always, all partitions have the same number of buckets.
 	assigned := map[int32][]int32{}
-	var buckets []int32
-	var p *sortedPartition
-	var key []byte
-	types := d.PartitionTypes()
-	values, before := make([]row.Value, len(types)), make([]row.Value, len(types))
-	for i := range rows {
-		for k, c := range d.Partition {
-			values[k] = row.At(arrays[c], i, types[k])
+	w.snapshot.eachPartitionRun(arrays, func(key []byte, from, to int) {
+		p := w.partition(key)
+		if assigned[p.buckets] == nil {
+			assigned[p.buckets] = w.assign(nil, arrays, p.buckets)
 		}
-		if p == nil || len(types) > 0 && !slices.EqualFunc(values, before, row.Value.Equals) {
-			key = row.Append(key[:0], types, values)
-			values, before = before, values
-			p = w.partition(key)
-			if assigned[p.buckets] == nil {
-				assigned[p.buckets] = w.assign(nil, arrays, p.buckets)
+		buckets := assigned[p.buckets]
+		for i := from; i < to; i++ {
+			place := int(buckets[i]) + 1
+			if place >= len(p.rows) {
+				p.rows = append(p.rows, make([][]column.Pick, place+1-len(p.rows))...)
 			}
-			buckets = assigned[p.buckets]
+			p.rows[place] = append(p.rows[place], column.Pick{Chunk: uint32(len(w.keys)), Row: uint32(i)})
 		}
-		place := int(buckets[i]) + 1
-		if place >= len(p.rows) {
-			p.rows = append(p.rows, make([][]column.Pick, place+1-len(p.rows))...)
-		}
-		p.rows[place] = append(p.rows[place], column.Pick{Chunk: uint32(len(w.keys)), Row: uint32(i)})
-	}
+	})
 	keys := lsm.Encode(choose(arrays, d.Key))
 	w.keys = append(w.keys, keys)
 	w.heldBytes += keys.Size() + 8*int64(rows)

@@ -1,4 +1,4 @@
-package load
+package table
 
 import (
 	"cmp"
@@ -7,32 +7,26 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
-	"github.com/lakegraft/graft/internal/store/exchange"
-	"github.com/lakegraft/graft/internal/table"
 )
 
 // Cutter cuts a stream of rows into new fragments.
 type Cutter struct {
-	Snapshot table.Snapshot
-	MaxRows  int
-	Omitted  []int // as in table.NewRows
-	// Written gets the files of each fragment as it ends.
-	Written *table.Pending
+	// Start begins a fragment.
+	Start   func(context.Context) (Writer, error)
+	MaxRows int
 	Rows    int64
-	Staged  []table.Staged
-	// Scratch takes the rows of a table that sorts them.
-	Scratch exchange.Exchange
+	// Staged has the fragments that have ended, also after an error.
+	Staged []Staged
 
-	writer   table.Writer
-	finisher table.Finisher
+	writer Writer
 }
 
 // Write adds rows with all of the table's columns.
 func (c *Cutter) Write(ctx context.Context, arrays []arrow.Array) (err error) {
-	limit := int64(cmp.Or(c.MaxRows, table.DefaultFragmentRows))
+	limit := int64(cmp.Or(c.MaxRows, DefaultFragmentRows))
 	for from, end := int64(0), int64(arrays[0].Len()); from < end; {
 		if c.writer == nil {
-			c.writer, err = c.newRows(ctx)
+			c.writer, err = c.Start(ctx)
 			if err != nil {
 				return err
 			}
@@ -41,7 +35,8 @@ func (c *Cutter) Write(ctx context.Context, arrays []arrow.Array) (err error) {
 		if err := c.writer.Write(column.SliceAll(arrays, int(from), int(to)), nil); err != nil {
 			return err
 		}
-		c.Rows, from = c.Rows+to-from, to
+		c.Rows += to - from
+		from = to
 		if c.Rows%limit == 0 {
 			if err := c.Flush(); err != nil {
 				return err
@@ -58,7 +53,6 @@ func (c *Cutter) Flush() error {
 	}
 	staged, err := c.writer.Close()
 	if err == nil {
-		c.Written.Add(c.Snapshot.StagedFiles([]table.Staged{staged})...)
 		c.Staged = append(c.Staged, staged)
 		c.writer = nil
 	}
@@ -71,3 +65,6 @@ func (c *Cutter) Abort() {
 		c.writer.Abort()
 	}
 }
+
+// IsWriting says whether a fragment has been begun and not ended.
+func (c *Cutter) IsWriting() bool { return c.writer != nil }
