@@ -21,6 +21,7 @@ import (
 	"github.com/lakegraft/graft/internal/merge/plan"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/work"
 )
 
 // The classes of error, for errors.Is. After any error but ErrUnknown and
@@ -48,7 +49,7 @@ type Table interface{ table.Holder }
 type Source interface{ feed.Holder }
 
 // Cluster is a *ray.Cluster.
-type Cluster interface{ mergejob.Holder }
+type Cluster interface{ work.Cluster }
 
 // Result is what a merge or an append did.
 type Result struct {
@@ -75,6 +76,9 @@ type Result struct {
 	BytesRead    int64   `json:"bytes_read"`
 	BytesWritten int64   `json:"bytes_written"`
 	Seconds      float64 `json:"seconds"`
+	// ExchangeBytesRead and ExchangeBytesWritten are what the tasks of a cluster passed to each other.
+	ExchangeBytesRead    int64 `json:"exchange_bytes_read,omitempty"`
+	ExchangeBytesWritten int64 `json:"exchange_bytes_written,omitempty"`
 	// IndexVersion is the later version that Options.OptimizeIndexes made, or 0.
 	IndexVersion uint64 `json:"index_version,omitempty"`
 	// AddedColumns are those that Spec.AddColumns added, and a struct's new children as
@@ -128,7 +132,8 @@ func Merge(ctx context.Context, t Table, source Source, spec Spec) (Result, erro
 			out.Outcome, err = merge.Merge(ctx, table.Of(t).With(meter), q.Opener(rejected.OpenerOf(source, meter)), request, options)
 		}
 		return Result{
-			BytesRead: out.BytesRead, BytesWritten: out.BytesWritten, IndexVersion: out.IndexVersion,
+			BytesRead: out.Traffic.Read, BytesWritten: out.Traffic.Written, IndexVersion: out.IndexVersion,
+			ExchangeBytesRead: out.Traffic.ExchangeRead, ExchangeBytesWritten: out.Traffic.ExchangeWritten,
 			ReadVersion: out.ReadVersion, Version: out.Version, Committed: out.Committed, Replayed: out.Replayed, Warnings: out.Warnings,
 			Matched: out.Matched, Updated: out.Updated, Deleted: out.Deleted, Inserted: out.Inserted,
 			Unchanged: out.Unchanged, Duplicates: out.Duplicates, Rejected: out.Rejected, Attempts: out.Attempts, Explanation: out.Explanation,

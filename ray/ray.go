@@ -19,10 +19,10 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/cluster"
-	"github.com/lakegraft/graft/internal/cluster/mergejob"
+	"github.com/lakegraft/graft/internal/work"
 )
 
-type handle = mergejob.Handle
+type handle = work.Handle
 
 // Cluster is a Ray cluster, for graft.Options. It holds no resources.
 type Cluster struct{ handle }
@@ -41,10 +41,10 @@ type Options struct {
 // NewCluster returns the cluster whose dashboard is at a URL such as
 // http://head:8265. It sends no request.
 func NewCluster(url string, options Options) *Cluster {
-	return &Cluster{mergejob.NewHandle(func(ctx context.Context, submission *mergejob.Submission) (mergejob.Report, error) {
+	return &Cluster{cluster.NewHandle(func(ctx context.Context, submission *cluster.Submission) (any, error) {
 		api, err := newAPI(url, options.Token)
 		if err != nil {
-			return mergejob.Report{}, err
+			return nil, err
 		}
 		j := &job{api: api, submission: submission, id: "graft-" + submission.ID}
 		return j.run(ctx, options.Binary)
@@ -54,7 +54,7 @@ func NewCluster(url string, options Options) *Cluster {
 // job is one merge on the cluster.
 type job struct {
 	api        *api
-	submission *mergejob.Submission
+	submission *cluster.Submission
 	id         string
 }
 
@@ -66,22 +66,22 @@ var (
 	patience = 30 * time.Second
 )
 
-func (j *job) run(ctx context.Context, binary string) (mergejob.Report, error) {
+func (j *job) run(ctx context.Context, binary string) (any, error) {
 	uri, err := j.api.upload(ctx, binary, j.submission)
 	if err != nil {
-		return mergejob.Report{}, err
+		return nil, err
 	}
 	if err := ctx.Err(); err != nil {
-		return mergejob.Report{}, err
+		return nil, err
 	}
 	err = j.api.submit(context.WithoutCancel(ctx), j.id, uri)
 	if _, refused := errors.AsType[*refusal](err); refused {
-		return mergejob.Report{}, err
+		return nil, err
 	}
 	// After any other error the job may be there all the same.
 	status, err := j.wait(ctx)
 	if err != nil {
-		return mergejob.Report{}, j.lost(err)
+		return nil, j.lost(err)
 	}
 	return j.conclude(ctx, status)
 }
@@ -102,7 +102,7 @@ func (j *job) wait(ctx context.Context) (status, error) {
 		case time.Now().After(deadline):
 			return s, cmp.Or(err, errors.New("it does not stop"))
 		}
-		if progress := j.submission.Options.Progress; progress != nil && err == nil && time.Since(shown) > 5*pollInterval {
+		if progress := j.submission.Resources.Progress; progress != nil && err == nil && time.Since(shown) > 5*pollInterval {
 			if event, _, _ := j.lastEvent(calls); event.Stage != "" {
 				progress(event.Stage, event.Done, event.Total)
 			}
@@ -113,12 +113,12 @@ func (j *job) wait(ctx context.Context) (status, error) {
 
 // lastEvent returns the coordinator's last line in the job's log, and the last line
 // that is not one of its own.
-func (j *job) lastEvent(ctx context.Context) (last mergejob.Event, other string, err error) {
+func (j *job) lastEvent(ctx context.Context) (last cluster.Event, other string, err error) {
 	log, err := j.api.logs(ctx, j.id)
 	lines := bufio.NewScanner(strings.NewReader(log))
 	lines.Buffer(nil, len(log)+1)
 	for lines.Scan() {
-		var event mergejob.Event
+		var event cluster.Event
 		if json.Unmarshal(lines.Bytes(), &event) == nil && event.Submission == j.submission.ID {
 			last = event
 		} else if strings.TrimSpace(lines.Text()) != "" {
@@ -129,29 +129,29 @@ func (j *job) lastEvent(ctx context.Context) (last mergejob.Event, other string,
 }
 
 // conclude finds out what came of a job that has ended.
-func (j *job) conclude(ctx context.Context, s status) (mergejob.Report, error) {
+func (j *job) conclude(ctx context.Context, s status) (any, error) {
 	event, other, err := j.lastEvent(context.WithoutCancel(ctx))
 	for deadline := time.Now().Add(patience); err != nil && time.Now().Before(deadline); time.Sleep(pollInterval) {
 		event, other, err = j.lastEvent(context.WithoutCancel(ctx))
 	}
 	if err != nil {
-		return mergejob.Report{}, j.lost(err)
+		return nil, j.lost(err)
 	}
 	if event.Answer != nil {
-		var answer mergejob.Answer
+		var answer cluster.Answer
 		if err := cluster.Decode(event.Answer, &answer); err != nil {
-			return mergejob.Report{}, j.lost(err)
+			return nil, j.lost(err)
 		}
-		return answer.Report, answer.Failure.Err()
+		return answer.Result, answer.Failure.Err()
 	}
 	j.submission.RemoveFolder(ctx)
 	reason := fmt.Errorf("it ended as %s: %s", s.Status, cmp.Or(other, s.Message))
 	// A coordinator speaks before it does anything. But only a job that was never
 	// started, or whose driver has exited, is sure to have all its log.
 	if event.Submission != "" || s.ExitCode == nil && s.Status != stopped {
-		return mergejob.Report{}, j.lost(reason)
+		return nil, j.lost(reason)
 	}
-	return mergejob.Report{}, cmp.Or(ctx.Err(), fmt.Errorf(fault.Spell("the Ray job %s did not start the merge (%w); if the cluster has another system or CPU, name its graft with --ray-binary"), j.id, reason))
+	return nil, cmp.Or(ctx.Err(), fmt.Errorf(fault.Spell("the Ray job %s did not start the merge (%w); if the cluster has another system or CPU, name its graft with --ray-binary"), j.id, reason))
 }
 
 func (j *job) lost(cause error) error {

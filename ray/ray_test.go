@@ -51,7 +51,7 @@ type dashboard struct {
 	mu             sync.Mutex
 	packages       map[string][]byte
 	uploads, stops int
-	submission     mergejob.Submission
+	submission     cluster.Submission
 	status         status
 	log            string
 	forgotten      bool
@@ -111,7 +111,7 @@ func (d *dashboard) accept(body []byte) error {
 	return cluster.Decode(submission, &d.submission)
 }
 
-func (d *dashboard) say(event mergejob.Event) {
+func (d *dashboard) say(event cluster.Event) {
 	event.Submission = d.submission.ID
 	line, _ := json.Marshal(event)
 	d.log += string(line) + "\n"
@@ -119,11 +119,11 @@ func (d *dashboard) say(event mergejob.Event) {
 
 // end ends the job with a coordinator's answer.
 func (d *dashboard) end(state string, err error) {
-	answer, _ := cluster.Encode(mergejob.Answer{
-		Report:  mergejob.Report{Outcome: merge.Outcome{Outcome: commit.Outcome{Version: 7, Committed: err == nil}}},
+	answer, _ := cluster.Encode(cluster.Answer{
+		Result:  mergejob.Report{Outcome: merge.Outcome{Outcome: commit.Outcome{Version: 7, Committed: err == nil}}},
 		Failure: cluster.FailureOf(err),
 	})
-	d.say(mergejob.Event{Answer: answer})
+	d.say(cluster.Event{Answer: answer})
 	d.status.Status = state
 }
 
@@ -158,7 +158,7 @@ func TestOutcomes(t *testing.T) {
 		"conflict":              {func(d *dashboard) { d.end("SUCCEEDED", fault.Conflict("lost")) }, graft.ErrConflict, "lost"},
 		"forgotten":             {func(d *dashboard) { d.forgotten = true }, graft.ErrUnknown, "404"},
 		"node lost":             {func(d *dashboard) { d.status.Status = "FAILED" }, graft.ErrUnknown, "may have committed"},
-		"coordinator killed":    {func(d *dashboard) { d.say(mergejob.Event{}); d.status = status{"FAILED", "", new(247)} }, graft.ErrUnknown, "graft history"},
+		"coordinator killed":    {func(d *dashboard) { d.say(cluster.Event{}); d.status = status{"FAILED", "", new(247)} }, graft.ErrUnknown, "graft history"},
 		"binary does not start": {func(d *dashboard) { d.log += "Exec format error\n"; d.status = status{"FAILED", "", new(1)} }, nil, "Exec format error"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -183,7 +183,7 @@ func TestInterrupt(t *testing.T) {
 		"before the start":  {func(d *dashboard) { d.status.Status = stopped }, context.Canceled},
 		"before the commit": {func(d *dashboard) { d.end(stopped, context.Canceled) }, context.Canceled},
 		"after the commit":  {func(d *dashboard) { d.end(stopped, nil) }, nil},
-		"killed":            {func(d *dashboard) { d.say(mergejob.Event{}); d.status.Status = stopped }, graft.ErrUnknown},
+		"killed":            {func(d *dashboard) { d.say(cluster.Event{}); d.status.Status = stopped }, graft.ErrUnknown},
 		"ignored":           {func(*dashboard) {}, graft.ErrUnknown},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -207,7 +207,7 @@ func TestInterrupt(t *testing.T) {
 
 func TestProgress(t *testing.T) {
 	var shown string
-	d := &dashboard{poll: func(d *dashboard) { d.say(mergejob.Event{Stage: "writing", Done: 2, Total: 5}) }}
+	d := &dashboard{poll: func(d *dashboard) { d.say(cluster.Event{Stage: "writing", Done: 2, Total: 5}) }}
 	r, err := d.start(t)(t.Context(), token, graft.Options{Progress: func(stage string, done, total int) {
 		d.mu.Lock()
 		defer d.mu.Unlock()

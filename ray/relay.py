@@ -9,6 +9,7 @@ import contextlib
 import hashlib
 import json
 import os
+import secrets
 import select
 import signal
 import subprocess
@@ -18,6 +19,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import IO, Any, cast
 
 import ray
@@ -67,42 +69,83 @@ def share(path: Path) -> Binary:
     return _shared[key]
 
 
-def run_task(binary: Binary, spec: str, environment: Mapping[str, str]) -> str:
-    """Run one bundle of tasks. The child stops when its input closes, so it never outlives this worker."""
-    # Ray cancels a task through this handler, which a node lacks if a script started it in the background.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    with tempfile.TemporaryFile() as errors:
-        child = subprocess.Popen(
-            [binary.install(), "internal", "task"],
+class _Worker:
+    """A process of the binary. It stops when its input closes, so it never outlives the process that started it."""
+
+    def __init__(self, binary: Path, operation: str, environment: Mapping[str, str]) -> None:
+        self.operation = operation
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115  # stop closes it
+        self.process = subprocess.Popen(
+            [binary, "internal", "task"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=errors,
+            stderr=self._errors,
             env={**os.environ, **environment},
         )
-        stdin, stdout, output = cast("IO[bytes]", child.stdin), cast("IO[bytes]", child.stdout), bytearray()
+        self._stdin = cast("IO[bytes]", self.process.stdin)
+        self._stdout = cast("IO[bytes]", self.process.stdout)
+
+    def run(self, spec: str) -> str | None:
+        """Return the output of one bundle of tasks, or None if the process has ended."""
+        with contextlib.suppress(BrokenPipeError):
+            self._stdin.write(spec.encode() + b"\n")
+            self._stdin.flush()
+        output = bytearray()
+        while not output.endswith(b"\n"):
+            # Ray cannot cancel a blocking read.
+            if select.select([self._stdout], [], [], _POLL_SECONDS)[0]:
+                if not (more := os.read(self._stdout.fileno(), 1 << 20)):
+                    return None
+                output += more
+        return output.decode().strip()
+
+    def stop(self) -> str:
+        """End the process, and say how it ended."""
         try:
             with contextlib.suppress(BrokenPipeError):
-                stdin.write(spec.encode() + b"\n")
-                stdin.flush()
-            # Ray cannot cancel a blocking read.
-            while not output.endswith(b"\n"):
-                if select.select([stdout], [], [], _POLL_SECONDS)[0]:
-                    if not (more := os.read(stdout.fileno(), 1 << 20)):
-                        break
-                    output += more
-        finally:
-            with contextlib.suppress(BrokenPipeError):
-                stdin.close()
+                self._stdin.close()
             with contextlib.suppress(subprocess.TimeoutExpired):
-                child.wait(0 if output.endswith(b"\n") else _GRACE_SECONDS)  # for it to remove its files
-            child.kill()
-            child.wait()
-            stdout.close()
-        if not output.endswith(b"\n"):
-            errors.seek(0)
-            reason = errors.read(1000).decode(errors="replace").partition("\n")[0]
-            raise TaskDiedError(f"exit code {child.returncode} {reason}".strip())
-    return output.decode().strip()
+                self.process.wait(_GRACE_SECONDS)  # for it to remove its files
+        finally:
+            self.process.kill()
+            self.process.wait()
+            self._stdout.close()
+        with self._errors:
+            self._errors.seek(0)
+            reason = self._errors.read(1000).decode(errors="replace").partition("\n")[0]
+        return f"exit code {self.process.returncode} {reason}".strip()
+
+
+def run_task(binary: Binary, operation: str, spec: str, environment: Mapping[str, str]) -> str:
+    """Run one bundle of tasks, in the worker that this process of Ray's keeps for the operation.
+
+    Actors would keep one too, but each takes a new process of Python, and holds its CPU while it has no work.
+    """
+    # Ray cancels a task through this handler, which a node lacks if a script started it in the background.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    # This function travels by value, and its globals with it. A module lasts as long as the process.
+    kept = vars(sys.modules.setdefault("_graft_kept", ModuleType("_graft_kept")))
+    worker: _Worker | None = kept.pop("worker", None)
+    if worker and (worker.operation != operation or worker.process.poll() is not None):
+        worker.stop()
+        worker = None
+    worker = worker or _Worker(binary.install(), operation, environment)
+    try:
+        output = worker.run(spec)
+    except BaseException:
+        worker.stop()
+        raise
+    if output is None:
+        raise TaskDiedError(worker.stop())
+    kept["worker"] = worker
+    return output
+
+
+def _nodes(cpus: float) -> list[dict[str, int]]:
+    """Describe the nodes that can run a task of so many CPUs."""
+    resources = (node["Resources"] for node in ray.nodes() if node["Alive"])
+    nodes = ({"slots": int(has.get("CPU", 0) // cpus), "memory": int(has.get("memory", 0))} for has in resources)
+    return [node for node in nodes if node["slots"]]
 
 
 class Relay:
@@ -119,7 +162,9 @@ class Relay:
     ) -> None:
         options = {"num_cpus": 1, "max_retries": 3, "retry_exceptions": [TaskDiedError], **(remote_args or {})}
         cpus = max(1, int(options["num_cpus"]))
-        self._task = ray.remote(run_task).options(name="graft", **options)
+        self._options = {"name": "graft", **options}
+        self._task: Any = None
+        self._operation = secrets.token_hex(16)
         self._binary = share(binary)
         self._environment = {**(environment or {}), "GOMAXPROCS": str(cpus)}
         self._running: dict[int, ray.ObjectRef[str]] = {}
@@ -132,14 +177,14 @@ class Relay:
             env={**os.environ, **(environment or {})},
             text=True,
         )
-        self._send({"cpus": int(ray.cluster_resources().get("CPU", 1)) // cpus})
+        self._send({"nodes": _nodes(cpus)})
 
     def serve(self, show: Callable[[str], None]) -> int:
         """Relay until the coordinator exits, and return its exit code. Its other lines go to show."""
         for line in cast("IO[str]", self.process.stdout):
             message = json.loads(line)
             if "run" in message:
-                self._start(message["run"], message["spec"])
+                self._start(message["run"], message["spec"], message["memory"])
             elif "cancel" not in message:
                 show(line)
             elif task := self._running.get(message["cancel"]):
@@ -150,7 +195,7 @@ class Relay:
             cast("IO[str]", self.process.stdin).close()
         return self.process.wait()
 
-    def _start(self, number: int, spec: str) -> None:
+    def _start(self, number: int, spec: str, memory: int) -> None:
         def report(future: Any) -> None:
             del self._running[number]
             try:
@@ -159,7 +204,9 @@ class Relay:
                 cause = getattr(error, "cause", None) or error
                 self._send({"done": number, "error": f"{type(cause).__name__}: {cause}".partition("\n")[0]})
 
-        self._running[number] = task = self._task.remote(self._binary, spec, self._environment)
+        # All tasks of an operation have the same memory.
+        self._task = self._task or ray.remote(run_task).options(**{"memory": memory, **self._options})
+        self._running[number] = task = self._task.remote(self._binary, self._operation, spec, self._environment)
         task.future().add_done_callback(report)
 
     def _send(self, message: Mapping[str, object]) -> None:

@@ -15,7 +15,6 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/cluster"
-	"github.com/lakegraft/graft/internal/cluster/mergejob"
 )
 
 // relaySource is the job's driver.
@@ -29,7 +28,7 @@ const submissionFile = "order.bin"
 // the Python package graft_binary, so that later jobs find it there.
 type packages struct{ submission, binary string }
 
-func (a *api) upload(ctx context.Context, binaryPath string, submission *mergejob.Submission) (p packages, err error) {
+func (a *api) upload(ctx context.Context, binaryPath string, submission *cluster.Submission) (p packages, err error) {
 	if binaryPath == "" {
 		return p, fault.Input("name the graft binary to run on the cluster, with --ray-binary")
 	}

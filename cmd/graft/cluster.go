@@ -7,10 +7,11 @@ import (
 
 	"github.com/lakegraft/graft"
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/ray"
 )
 
-// clusterFlags say where a merge's tasks run.
+// clusterFlags say where a command's tasks run.
 type clusterFlags struct {
 	url, binary string
 	// relay says that the Python package relays the tasks itself.
@@ -22,6 +23,38 @@ func (c *clusterFlags) register(f *pflag.FlagSet) {
 	f.StringVar(&c.binary, "ray-binary", "", "the graft `FILE` to ship, if the cluster has another system or CPU")
 	f.BoolVar(&c.relay, "relay", false, "")
 	f.Lookup("relay").Hidden = true
+}
+
+// resourceFlags set the Resources of a command of upkeep.
+type resourceFlags struct {
+	resources *table.Resources
+	cluster   clusterFlags
+}
+
+func (r *resourceFlags) register(f *pflag.FlagSet, resources *table.Resources) {
+	r.resources = resources
+	f.SortFlags = false
+	registerMemory(f, &resources.Memory, &resources.TempDir)
+	registerRetries(f, &resources.Retries)
+	r.cluster.register(f)
+	f.Var(atLeast{&resources.Workers, 1}, "workers", "with --ray, run at most `N` tasks at once (default: the cluster's CPUs)")
+}
+
+// complete sets all that the flags do not set directly.
+func (r *resourceFlags) complete(term *terminal) error {
+	r.resources.Progress = term.progress
+	on, err := r.cluster.open()
+	switch {
+	case err != nil:
+		return err
+	case on != nil:
+		r.resources.Cluster = on
+	case r.resources.Workers > 0:
+		return fault.Input("--workers goes with --ray URL here; on one machine this command uses every core")
+	default:
+		term.applyMemory(&r.resources.Memory)
+	}
+	return nil
 }
 
 // open returns the cluster, or nil for this machine.

@@ -15,6 +15,7 @@ import (
 
 func newCompactCommand(term *terminal) *cobra.Command {
 	options := lance.CompactOptions{TargetRows: table.DefaultFragmentRows}
+	var resources resourceFlags
 	var command *cobra.Command
 	command = &cobra.Command{
 		Use:   "compact TABLE",
@@ -43,7 +44,9 @@ of row ids. Deleted rows stay there until --purge, which renumbers the others.`,
 			if err != nil {
 				return err
 			}
-			term.applyMemory(&options.Memory)
+			if err := resources.complete(term); err != nil {
+				return err
+			}
 			if t, ok := opened.(*paimon.Table); ok {
 				if !command.Flags().Changed("deleted-share") {
 					options.DeletedShare = 0
@@ -66,7 +69,7 @@ of row ids. Deleted rows stay there until --purge, which renumbers the others.`,
 	f.Float64Var(&options.DeletedShare, "deleted-share", 0.1, "rewrite a fragment once this `SHARE` of its rows is deleted")
 	f.BoolVar(&options.Uncover, "uncover", false, "also compact under indexes that graft cannot carry over, which lose those rows' coverage")
 	f.BoolVar(&options.Purge, "purge", false, "also rewrite each fragment that holds a deleted or superseded value, and all indexes")
-	registerResources(f, &options.Resources, term)
+	resources.register(f, &options.Resources)
 	return command
 }
 

@@ -13,13 +13,6 @@ import (
 
 const indexProcedures = "sys.create_global_index or sys.drop_global_index"
 
-func registerResources(f *pflag.FlagSet, r *lance.Resources, term *terminal) {
-	r.Progress = term.progress
-	f.SortFlags = false
-	registerMemory(f, &r.Memory, &r.TempDir)
-	registerRetries(f, &r.Retries)
-}
-
 func newIndexCommand(term *terminal) *cobra.Command {
 	return newGroup("index", "Build and maintain a table's indexes",
 		newIndexCreateCommand(term), newIndexListCommand(term), newIndexOptimizeCommand(term), newIndexDropCommand(term))
@@ -51,6 +44,7 @@ func changingIndexes(term *terminal, verb string, change func(context.Context, *
 
 func newIndexCreateCommand(term *terminal) *cobra.Command {
 	var options lance.IndexOptions
+	var resources resourceFlags
 	command := &cobra.Command{
 		Use:   "create TABLE COLUMN",
 		Short: "Index a column, or a struct's child",
@@ -60,7 +54,9 @@ func newIndexCreateCommand(term *terminal) *cobra.Command {
   graft index create docs.lance embedding --type ivf_pq --metric cosine`,
 		Args: arguments(2, 2),
 		RunE: changingIndexes(term, "created", func(ctx context.Context, table *lance.Table, args []string) (lance.IndexResult, error) {
-			term.applyMemory(&options.Memory)
+			if err := resources.complete(term); err != nil {
+				return lance.IndexResult{}, err
+			}
 			return table.CreateIndex(ctx, args[0], options)
 		}),
 	}
@@ -73,7 +69,7 @@ func newIndexCreateCommand(term *terminal) *cobra.Command {
 	f.Var(atLeast{&options.Partitions, 1}, "partitions", "cut a vector index into `N` partitions (default: by the type and the rows)")
 	f.Var(atLeast{&options.SubVectors, 1}, "sub-vectors", "keep each vector of ivf_pq in `N` bytes (default: about a sixteenth of the dimension)")
 	registerText(f, &options.Text)
-	registerResources(f, &options.Resources, term)
+	resources.register(f, &options.Resources)
 	return command
 }
 
@@ -112,6 +108,7 @@ func newIndexListCommand(term *terminal) *cobra.Command {
 
 func newIndexOptimizeCommand(term *terminal) *cobra.Command {
 	var options lance.OptimizeOptions
+	var resources resourceFlags
 	command := &cobra.Command{
 		Use:   "optimize TABLE [NAME...]",
 		Short: "Make indexes cover all rows",
@@ -121,14 +118,16 @@ func newIndexOptimizeCommand(term *terminal) *cobra.Command {
 		Args: arguments(1, -1),
 		RunE: changingIndexes(term, "optimized", func(ctx context.Context, table *lance.Table, names []string) (lance.IndexResult, error) {
 			options.Names = names
-			term.applyMemory(&options.Memory)
+			if err := resources.complete(term); err != nil {
+				return lance.IndexResult{}, err
+			}
 			return table.OptimizeIndexes(ctx, options)
 		}),
 	}
 	f := command.Flags()
 	f.StringVar(&options.Mode, "mode", "merge", "the `MODE`: merge folds an index into one segment, append adds a segment")
 	f.Var(atLeast{&options.Segments, 1}, "segments", "merge only the newest `N` segments with the new rows")
-	registerResources(f, &options.Resources, term)
+	resources.register(f, &options.Resources)
 	return command
 }
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/cluster"
-	"github.com/lakegraft/graft/internal/cluster/mergejob"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/work"
 )
 
 // newInternalCommand holds the roles that the binary plays on a cluster and for Python.
@@ -26,7 +26,7 @@ func newInternalCommand(term *terminal) *cobra.Command {
 	}{
 		{"coordinate ORDER_FILE", 1, coordinate},
 		{"task", 0, func(ctx context.Context, _ []string) error {
-			return cluster.Work(ctx, os.Stdin, os.Stdout, tuneHeap)
+			return cluster.Work(ctx, os.Stdin, os.Stdout, cluster.Heap{Limit: tuneHeap, Release: freeMemory})
 		}},
 		{"serve TABLE", 1, func(ctx context.Context, args []string) error {
 			return serve(ctx, newKeptTable(term.place, args[0], term.branch))
@@ -60,7 +60,7 @@ func coordinate(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	var submission mergejob.Submission
+	var submission cluster.Submission
 	if err := cluster.Decode(data, &submission); err != nil {
 		return err
 	}
@@ -70,22 +70,22 @@ func coordinate(ctx context.Context, args []string) error {
 		return err
 	}
 	// A log without this line tells the submitter that nothing was committed.
-	if err := relay.Print(mergejob.Event{Submission: submission.ID}); err != nil {
+	if err := relay.Print(cluster.Event{Submission: submission.ID}); err != nil {
 		return err
 	}
 	var last time.Time
-	submission.Options.Progress = func(stage string, done, total int) {
+	submission.Resources.Progress = func(stage string, done, total int) {
 		if done == 0 || time.Since(last) > time.Second {
-			_ = relay.Print(mergejob.Event{Submission: submission.ID, Stage: stage, Done: done, Total: total})
+			_ = relay.Print(cluster.Event{Submission: submission.ID, Stage: stage, Done: done, Total: total})
 			last = time.Now()
 		}
 	}
-	report, err := mergejob.Coordinate(ctx, &submission, relay, nil)
-	data, err = cluster.Encode(mergejob.Answer{Report: report, Failure: cluster.FailureOf(err)})
+	result, err := cluster.Coordinate(ctx, &submission, relay, nil)
+	data, err = cluster.Encode(cluster.Answer{Result: result, Failure: cluster.FailureOf(err)})
 	if err != nil {
 		return err
 	}
-	return relay.Print(mergejob.Event{Submission: submission.ID, Answer: data})
+	return relay.Print(cluster.Event{Submission: submission.ID, Answer: data})
 }
 
 // spool stores the Arrow stream on standard input in a merge's folder, under a
@@ -116,14 +116,14 @@ func spool(ctx context.Context, args []string) error {
 }
 
 // relayed is a cluster that the parent of this process relays tasks to.
-type relayed struct{ mergejob.Handle }
+type relayed struct{ work.Handle }
 
 func newRelayed() relayed {
-	return relayed{mergejob.NewHandle(func(ctx context.Context, submission *mergejob.Submission) (mergejob.Report, error) {
+	return relayed{cluster.NewHandle(func(ctx context.Context, submission *cluster.Submission) (any, error) {
 		relay, err := cluster.NewRelay(os.Stdin, os.Stdout)
 		if err != nil {
-			return mergejob.Report{}, err
+			return nil, err
 		}
-		return mergejob.Coordinate(ctx, submission, relay, nil)
+		return cluster.Coordinate(ctx, submission, relay, nil)
 	})}
 }

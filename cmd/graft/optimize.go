@@ -14,6 +14,7 @@ import (
 
 func newOptimizeCommand(term *terminal) *cobra.Command {
 	var options graft.OptimizeOptions
+	var resources resourceFlags
 	command := &cobra.Command{
 		Use:   "optimize TABLE",
 		Short: "Do whatever upkeep is due: indexes, compaction and cleanup",
@@ -32,7 +33,9 @@ and cheap to run often.`,
 			if err != nil {
 				return err
 			}
-			term.applyMemory(&options.Memory)
+			if err := resources.complete(term); err != nil {
+				return err
+			}
 			r, err := graft.Optimize(ctx, t, options)
 			term.warn(r.Warnings...)
 			if errors.Is(err, graft.ErrIncomplete) {
@@ -51,7 +54,7 @@ and cheap to run often.`,
 	f.SortFlags = false
 	f.Func("older-than", "remove the versions of at least this `AGE` (default: the table's retention, or 7d)", setAge(&options.OlderThan))
 	f.BoolVar(&options.DryRun, "dry-run", false, "list what is due, and change nothing")
-	registerResources(f, &options.Resources, term)
+	resources.register(f, &options.Resources)
 	return command
 }
 

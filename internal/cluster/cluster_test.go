@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -23,15 +25,19 @@ import (
 // The job of these tests is no merge. Each task stages a fragment that holds a row of
 // the table's first fragment again.
 
-func init() { cluster.Register(copyJob{}, copyTask{}, copyResult{}, &noSuchRow{}) }
+func init() {
+	cluster.Register(copyOperation{}, copied{}, copyJob{}, copyTask{}, copyResult{}, &noSuchRow{})
+}
 
 type (
-	copyJob  struct{ Version uint64 }
+	copyJob  struct{ Version cluster.Version }
 	copyTask struct{ Offset uint32 }
 
 	copyResult struct {
 		Key    string
 		Staged []table.Staged
+		// EarlierBundles have run in the same worker.
+		EarlierBundles int
 	}
 )
 
@@ -41,12 +47,23 @@ func (j copyJob) Revision() string                       { return fmt.Sprint(j.V
 func (j copyJob) Describe() (cluster.Description, error) { return j, nil }
 
 func (j copyJob) Rebuild(ctx context.Context, p cluster.Process) (cluster.Rebuilt, error) {
-	snapshot, err := p.Table.Snapshot(ctx, j.Version)
-	return copier{snapshot}, err
+	snapshot, err := p.Snapshot(ctx, j.Version)
+	c := copier{Snapshot: snapshot}
+	if previous, ok := p.Previous.(copier); ok {
+		c.earlierBundles = previous.earlierBundles + 1
+	}
+	return c, err
+}
+
+func (copyJob) Run(context.Context, work.Task, func()) (work.Result, error) {
+	return nil, errors.New("the coordinator runs no task")
 }
 
 // copier is a copyJob in a task process.
-type copier struct{ table.Snapshot }
+type copier struct {
+	table.Snapshot
+	earlierBundles int
+}
 
 func (copier) Close() error { return nil }
 
@@ -73,7 +90,7 @@ func (c copier) Run(ctx context.Context, task work.Task, _ func()) (work.Result,
 		return nil, err
 	}
 	staged, err := w.Close()
-	return copyResult{keys.ValueStr(0), []table.Staged{staged}}, err
+	return copyResult{keys.ValueStr(0), []table.Staged{staged}, c.earlierBundles}, err
 }
 
 type noSuchRow struct {
@@ -91,21 +108,49 @@ func threeKeys(t *testing.T) (Fixture, table.Snapshot) {
 	return f, Must(table.Of(f.Table).Latest(t.Context()))(t)
 }
 
-// copyRows runs a task for each offset, in so many bundles.
+// copyOperation runs a round for each list of offsets, with a task for each offset.
+type copyOperation struct{ Rounds [][]uint32 }
+
+type copied struct{ Results []work.Result }
+
+func (o copyOperation) Coordinate(ctx context.Context, c *cluster.Coordinator) (any, error) {
+	snapshot, err := c.Table.Latest(ctx)
+	var all copied
+	for round := 0; err == nil && round < len(o.Rounds); round++ {
+		var tasks []work.Task
+		for _, offset := range o.Rounds[round] {
+			tasks = append(tasks, copyTask{offset})
+		}
+		var results []work.Result
+		results, err = table.RemoteOf(c.Resources()).Run(ctx, copyJob{cluster.VersionOf(snapshot)}, tasks, func() {})
+		all.Results = append(all.Results, slices.DeleteFunc(results, func(r work.Result) bool { return r == nil })...)
+	}
+	return all, err
+}
+
+func copyRounds(f Fixture, worker clustertest.Worker, workers int, rounds ...[]uint32) ([]work.Result, error) {
+	resources := table.Resources{Cluster: clustertest.New(worker), Workers: workers}
+	all, err := cluster.Submit[copied](f.T.Context(), table.Of(f.Table), copyOperation{rounds}, resources)
+	return all.Results, err
+}
+
+// copyRows runs one round, in so many bundles.
 func copyRows(f Fixture, worker clustertest.Worker, bundles int, offsets ...uint32) ([]work.Result, error) {
-	ctx, id := f.T.Context(), cluster.NewID()
-	relay, stop, err := clustertest.NewRelay(worker)
-	defer stop()
-	defer cluster.Remove(ctx, table.Of(f.Table), id)
-	d := cluster.Dispatcher{
-		Relay: Must(relay, err)(f.T), Table: cluster.Target{Location: f.Path}, ID: id, Folder: Must(cluster.Folder(ctx, table.Of(f.Table), id))(f.T),
-		Workers: bundles, Caller: fault.CurrentCaller(),
+	return copyRounds(f, worker, bundles, offsets)
+}
+
+func TestWorkerLastsForTheOperation(t *testing.T) {
+	f, _ := threeKeys(t)
+	results := Must(copyRounds(f, func(ctx context.Context, spec string) (string, error) {
+		// A worker that opened the table again would not find it.
+		defer os.RemoveAll(filepath.Join(f.Path, "_versions"))
+		return clustertest.Steady(ctx, spec)
+	}, 1, []uint32{0}, []uint32{1}, []uint32{2}))(t)
+	for i, r := range results {
+		if got := r.(copyResult).EarlierBundles; got != i || len(results) != 3 {
+			t.Errorf("bundle %d of %d came after %d others", i, len(results), got)
+		}
 	}
-	var tasks []work.Task
-	for _, offset := range offsets {
-		tasks = append(tasks, copyTask{offset})
-	}
-	return d.Run(ctx, copyJob{f.Version()}, tasks, func() {})
 }
 
 func TestTasksThatRunTwiceCountOnce(t *testing.T) {

@@ -1,12 +1,13 @@
-// Package cluster runs the tasks of a job in other processes. It knows no kind of job,
-// and no scheduler: a relay, which speaks the protocol of relay.go, takes the tasks to
-// wherever the graft binary can be run.
+// Package cluster runs the tasks of an operation in other processes. It knows no kind of
+// operation, and no scheduler: a relay, which speaks the protocol of relay.go, takes the
+// tasks to wherever the graft binary can be run.
+//
+// A client submits an Operation (submit.go). A coordinator carries it out (coordinate.go), and
+// hands its tasks to workers in bundles (dispatch.go). A worker lasts for the operation
+// (worker.go), and rebuilds the job of each bundle from its Description (process.go).
 //
 // Rows never pass through the coordinator or the relay. Tasks exchange them in a folder
 // under the table, ExchangeDir/<id>, which the coordinator removes.
-//
-// To add a kind of job, implement Job and Description, Register its types, and pass its
-// tasks to a Dispatcher. Package mergejob does so for a merge.
 package cluster
 
 import (
@@ -22,31 +23,27 @@ import (
 
 // Job is a job as its coordinator holds it.
 type Job interface {
-	// Revision is fit for a file's name, and changes whenever the Description does.
+	// Revision changes whenever the Description does, and differs between kinds of job.
 	Revision() string
 	Describe() (Description, error)
 }
 
-// Dispatcher runs the tasks of one operation on a cluster.
-type Dispatcher struct {
-	Relay *Relay
-	// Folder is the one that Table and ID name.
-	Table  Target
-	ID     string
-	Folder store.Store
-	// Workers processes run at once, each with so much Memory.
-	Workers int
-	Memory  int64
-	// Caller reads the messages of the tasks.
-	Caller fault.Caller
-	// Read and Written count the bytes of the tasks so far.
-	Read, Written int64
+// dispatcher runs the tasks of one operation on a cluster.
+type dispatcher struct {
+	relay      *Relay
+	submission *Submission
+	folder     store.Store
+	// workers run at once, each with so much memory.
+	workers int
+	memory  int64
 
-	// described is the file that holds the last job's Description.
-	described string
+	mu      sync.Mutex
+	traffic Traffic
+	// revision is that of the last job, and jobFile has its Description.
+	revision, jobFile string
 }
 
-// bundle is the tasks that one process runs.
+// bundle is the tasks that a worker is given at once.
 type bundle struct {
 	Table Target
 	ID    string
@@ -57,31 +54,34 @@ type bundle struct {
 	Caller              fault.Caller
 }
 
-// output is what a process returns for a bundle.
+// output is what a worker returns for a bundle.
 type output struct {
-	Results       []work.Result
-	Failure       *Failure
-	Read, Written int64
+	Results []work.Result
+	Failure *Failure
+	Traffic Traffic
 }
 
 // bundleTasks is the most tasks in one bundle, all of which run again if it dies.
 const bundleTasks = 16
 
-// Run is as in work.Runner. It makes as few bundles as keep the workers busy, since a
-// process pays once for its start, for rebuilding the job and for what the job caches.
-func (d *Dispatcher) Run(ctx context.Context, job Job, tasks []work.Task, finished func()) ([]work.Result, error) {
+// Run implements work.Runner, for a job that is also a Job. It makes as few bundles as keep
+// the workers busy, since each costs a trip through the scheduler and an object in the exchange.
+func (d *dispatcher) Run(ctx context.Context, job work.Job, tasks []work.Task, finished func()) ([]work.Result, error) {
 	results := make([]work.Result, len(tasks))
-	if err := d.describe(ctx, job); err != nil {
+	jobFile, err := d.describe(ctx, job.(Job))
+	if err != nil {
 		return results, err
 	}
-	bundles := max(min(len(tasks), d.Workers), (len(tasks)+bundleTasks-1)/bundleTasks)
-	var mu sync.Mutex
-	return results, pool.Run(ctx, d.Workers, bundles, func(ctx context.Context, _, first int) error {
-		out, err := d.runBundle(ctx, tasks, first, bundles)
-		mu.Lock()
-		defer mu.Unlock()
-		d.Read += out.Read
-		d.Written += out.Written
+	bundles := max(min(len(tasks), d.workers), (len(tasks)+bundleTasks-1)/bundleTasks)
+	return results, pool.Run(ctx, d.workers, bundles, func(ctx context.Context, _, first int) error {
+		var own []work.Task
+		for i := first; i < len(tasks); i += bundles {
+			own = append(own, tasks[i])
+		}
+		out, err := d.runBundle(ctx, jobFile, own)
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.traffic.add(out.Traffic)
 		for i, result := range out.Results {
 			results[first+i*bundles] = result
 			finished()
@@ -90,41 +90,52 @@ func (d *Dispatcher) Run(ctx context.Context, job Job, tasks []work.Task, finish
 	})
 }
 
-// describe stores the job's Description, unless it is as it was for the last round. It
-// goes through the folder, so that a worker that cannot see the table fails at once.
-func (d *Dispatcher) describe(ctx context.Context, job Job) error {
-	name := "job-" + job.Revision()
-	if name == d.described {
-		return nil
+func (d *dispatcher) tasksTraffic() Traffic {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.traffic
+}
+
+// describe stores the job's Description, unless it is as it was for the last round, and returns
+// its file. It goes through the folder, so that a worker that cannot see the table fails at once.
+// No name is used twice, since workers keep what they have read.
+func (d *dispatcher) describe(ctx context.Context, job Job) (string, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	revision := job.Revision()
+	if d.jobFile != "" && revision == d.revision {
+		return d.jobFile, nil
 	}
 	description, err := job.Describe()
 	if err != nil {
-		return err
+		return "", err
 	}
 	data, err := Encode(&description) // as an interface, with the name of its type
 	if err != nil {
-		return err
+		return "", err
 	}
-	d.described = name
-	return d.Folder.Replace(ctx, name, data)
+	name := "job-" + NewID()
+	if err := d.folder.Replace(ctx, name, data); err != nil {
+		return "", err
+	}
+	d.revision = revision
+	d.jobFile = name
+	return name, nil
 }
 
-// runBundle runs every stride-th task from first on.
-func (d *Dispatcher) runBundle(ctx context.Context, tasks []work.Task, first, stride int) (out output, err error) {
+func (d *dispatcher) runBundle(ctx context.Context, jobFile string, tasks []work.Task) (out output, err error) {
 	if err := ctx.Err(); err != nil {
 		return out, err
 	}
-	b := bundle{Table: d.Table, ID: d.ID, JobFile: d.described, ResultFile: "results-" + NewID(), Memory: d.Memory, Caller: d.Caller}
-	for i := first; i < len(tasks); i += stride {
-		b.Tasks = append(b.Tasks, tasks[i])
-	}
+	s := d.submission
+	b := bundle{Table: s.Table, ID: s.ID, JobFile: jobFile, ResultFile: "results-" + NewID(), Memory: d.memory, Tasks: tasks, Caller: s.Caller}
 	data, err := Encode(b)
 	if err != nil {
 		return out, err
 	}
-	data, err = d.Relay.run(ctx, data)
+	data, err = d.relay.run(ctx, data, d.memory)
 	if err != nil {
-		return b.savedResults(ctx, d.Folder), err
+		return b.savedResults(ctx, d.folder), err
 	}
 	err = Decode(data, &out)
 	return out, err

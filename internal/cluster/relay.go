@@ -13,30 +13,32 @@ import (
 // The coordinator and its relay exchange JSON objects, one a line. Bytes are in
 // base64. The relay starts with
 //
-//	{"cpus": N}                     how many tasks the cluster can run at once
+//	{"nodes": [NODE, ...]}          those that can run tasks (nodes.go)
 //
 // and then gets any number of
 //
-//	{"run": ID, "spec": BYTES}      run "graft internal task" with this line's spec
-//	{"cancel": ID}                  stop that, if it is still running
+//	{"run": ID, "spec": BYTES, "memory": N}   give a worker this spec, and reserve N bytes
+//	{"cancel": ID}                            stop that worker, if it is still at it
 //
 // It gives each "run", cancelled or not, one of
 //
-//	{"done": ID, "output": BYTES}   the line that the task printed
+//	{"done": ID, "output": BYTES}   the line that the worker printed
 //	{"done": ID, "error": TEXT}     it died, as often as the relay would try
 //
-// A task reads its spec as one line of standard input, and stops when that input
-// ends. So does the coordinator when its own input ends. Any other line that the
-// coordinator prints is for the relay's user.
+// A worker is a process of "graft internal task", which the relay starts or reuses. It
+// reads each spec as one line of standard input, and stops when that input ends. So does
+// the coordinator when its own input ends. Any other line that the coordinator prints is
+// for the relay's user.
 
 type instruction struct {
 	Run    int    `json:"run,omitempty"`
 	Spec   []byte `json:"spec,omitempty"`
+	Memory int64  `json:"memory,omitempty"`
 	Cancel int    `json:"cancel,omitempty"`
 }
 
 type reply struct {
-	CPUs   int    `json:"cpus"`
+	Nodes  []node `json:"nodes"`
 	Done   int    `json:"done"`
 	Output []byte `json:"output"`
 	Error  string `json:"error"`
@@ -46,9 +48,8 @@ var errRelayGone = errors.New("the process that relays tasks to the cluster has 
 
 // Relay is the coordinator's end of the protocol.
 type Relay struct {
-	// CPUs is how many tasks the cluster can run at once.
-	CPUs int
-	gone chan struct{}
+	nodes []node
+	gone  chan struct{}
 
 	mu      sync.Mutex
 	out     *json.Encoder
@@ -63,7 +64,7 @@ func NewRelay(in io.Reader, out io.Writer) (*Relay, error) {
 	if err := lines.Decode(&hello); err != nil {
 		return nil, errRelayGone
 	}
-	r := &Relay{CPUs: max(hello.CPUs, 1), gone: make(chan struct{}), out: json.NewEncoder(out), waiting: map[int]chan reply{}}
+	r := &Relay{nodes: hello.Nodes, gone: make(chan struct{}), out: json.NewEncoder(out), waiting: map[int]chan reply{}}
 	go func() {
 		defer close(r.gone)
 		for next := (reply{}); lines.Decode(&next) == nil; next = (reply{}) {
@@ -85,16 +86,16 @@ func (r *Relay) Print(line any) error {
 	return r.out.Encode(line)
 }
 
-// run has one task process run. If ctx ends it is cancelled, and still awaited,
+// run has a worker run one spec. If ctx ends it is cancelled, and still awaited,
 // since it may have finished and have files to report.
-func (r *Relay) run(ctx context.Context, spec []byte) ([]byte, error) {
+func (r *Relay) run(ctx context.Context, spec []byte, memory int64) ([]byte, error) {
 	done := make(chan reply, 1)
 	r.mu.Lock()
 	r.lastID++
 	id := r.lastID
 	r.waiting[id] = done
 	r.mu.Unlock()
-	if r.Print(instruction{Run: id, Spec: spec}) != nil {
+	if r.Print(instruction{Run: id, Spec: spec, Memory: memory}) != nil {
 		return nil, errRelayGone
 	}
 	defer context.AfterFunc(ctx, func() { _ = r.Print(instruction{Cancel: id}) })()

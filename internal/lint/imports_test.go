@@ -63,7 +63,9 @@ fileformat/textfile: arrays/* store feed
 fileformat/output: arrays/* fileformat/arrowipc fileformat/parquet
 fileformat/files: arrays/* rest store store/exchange store/layout store/resolve feed fileformat/* blob
 
-table: arrays/column rest store store/exchange blob
+work: store store/exchange
+
+table: arrays/column rest store store/exchange blob work
 table/commit: store store/layout table
 table/prefetch: store table
 table/tablebase: store store/option store/resolve table
@@ -73,8 +75,6 @@ table/scan: arrays/* sql sql/expr store feed table table/prefetch blob
 table/diff: arrays/* store/exchange table table/scan blob
 
 registry: rest store store/layout store/resolve feed table table/scan table/tablebase
-
-work: table
 
 merge/plan: arrays/* sql sql/expr feed table blob
 merge/task: arrays/* sql sql/expr store store/exchange feed table table/prefetch work merge/plan blob
@@ -118,10 +118,10 @@ paimon/catalog: rest store store/option store/resolve table table/tablebase paim
 paimon/dataset: arrays/* rest store store/exchange store/layout fileformat/parquet table table/commit table/tablebase table/prefetch table/scan paimon/* blob
 paimon: rest store store/layout store/resolve feed table table/commit table/tablebase table/scan registry merge/load paimon/schema paimon/catalog paimon/dataset
 
-graft: arrays/keys sql store feed feed/rejects feed/project table table/diff table/upkeep fileformat/files merge merge/follow merge/plan merge/load cluster/mergejob blob
+graft: arrays/keys sql store feed feed/rejects feed/project table table/diff table/upkeep fileformat/files merge merge/follow merge/plan merge/load work cluster cluster/mergejob blob
 source: store feed fileformat/textfile fileformat/files registry lance paimon
-ray: cluster cluster/mergejob
-cmd/graft: arrays/column sql rest store/resolve feed feed/project fileformat/arrowipc fileformat/files fileformat/output table table/commit table/tablebase registry merge merge/plan merge/backfill cluster cluster/mergejob lance paimon graft source ray blob
+ray: work cluster
+cmd/graft: arrays/column sql rest store/resolve feed feed/project fileformat/arrowipc fileformat/files fileformat/output table table/commit table/tablebase registry merge merge/plan merge/backfill work cluster lance paimon graft source ray blob
 
 rest/lancetest:
 store/storetest: store store/layout
@@ -130,7 +130,7 @@ rest/paimontest/serve: rest/paimontest
 store/objecttest: store store/object store/resolve
 lance/indexfile/indexfiletest: store lance/file lance/indexfile
 table/tabletest: store store/local store/storetest table table/tablebase registry lance paimon graft source
-cluster/clustertest: cluster source
+cluster/clustertest: store work cluster source
 table/conformance:
 lint:
 bench/relay:

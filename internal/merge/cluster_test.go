@@ -32,33 +32,7 @@ import (
 
 // pipedCluster is the whole path of a merge on a cluster, within this process.
 func pipedCluster(work clustertest.Worker) Cluster {
-	return mergejob.NewHandle(func(ctx context.Context, given *mergejob.Submission) (mergejob.Report, error) {
-		submission, err := sent(*given)
-		if err != nil {
-			return mergejob.Report{}, err
-		}
-		submission.Options.Progress = given.Options.Progress
-		relay, stop, err := clustertest.NewRelay(work)
-		defer stop()
-		if err != nil {
-			return mergejob.Report{}, err
-		}
-		report, err := mergejob.Coordinate(ctx, &submission, relay, storetest.Hookable)
-		answer, lost := sent(mergejob.Answer{Report: report, Failure: cluster.FailureOf(err)})
-		if lost != nil {
-			return report, lost
-		}
-		return answer.Report, answer.Failure.Err()
-	})
-}
-
-// sent returns a message as another process gets it.
-func sent[T any](message T) (received T, err error) {
-	data, err := cluster.Encode(message)
-	if err == nil {
-		err = cluster.Decode(data, &received)
-	}
-	return received, err
+	return cluster.NewHandle(clustertest.Submitter(work, storetest.Hookable))
 }
 
 // filesOf saves batches, two to a file.
@@ -259,7 +233,8 @@ func TestWorkerSeesOtherColumns(t *testing.T) {
 // translate returns what Merge hands the engine for a spec, so that a test can set the
 // options that Spec lacks. It catches them on their way to a cluster.
 func translate(f Fixture, spec Spec) (request *plan.Request, options merge.Options) {
-	spec.Options.Cluster = mergejob.NewHandle(func(_ context.Context, submission *mergejob.Submission) (mergejob.Report, error) {
+	spec.Options.Cluster = cluster.NewHandle(func(_ context.Context, given *cluster.Submission) (any, error) {
+		submission := given.Operation.(*mergejob.Submission)
 		request = submission.Request.Unpack()
 		options = submission.Options
 		return mergejob.Report{}, nil

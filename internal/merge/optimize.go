@@ -11,7 +11,8 @@ import (
 // changed nothing, so that running a merge again makes up for a failure here.
 func optimize(ctx context.Context, t table.Optimizer, o Options, out *Outcome) (err error) {
 	defer out.Guard(&err, "the merge is committed as version %d, but optimizing the indexes failed: %s; run graft index optimize")
-	done, err := t.Optimize(ctx, o.OptimizeIndexes == FoldIndexes, table.Resources{Memory: o.Memory, TempDir: o.TempDir, Retries: o.Retries, Progress: o.Progress})
+	resources := table.Resources{Memory: o.Memory, TempDir: o.TempDir, Retries: o.Retries, Progress: o.Progress}
+	done, err := t.Optimize(ctx, o.OptimizeIndexes == FoldIndexes, table.WithRemote(resources, o.Upkeep))
 	switch {
 	case err == nil:
 		out.IndexVersion = done.Version

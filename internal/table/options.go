@@ -97,19 +97,6 @@ type RestoreOptions struct {
 	DryRun bool
 }
 
-// Resources bound the work on indexes and compactions. The zero value works.
-type Resources struct {
-	// Memory is the most bytes to use. The default is half of the machine's.
-	Memory int64
-	// TempDir takes what does not fit. The default is the system's.
-	TempDir string
-	// Retries is how often to try again when another writer commits first. The
-	// default is 100, and a negative number means never.
-	Retries int
-	// Progress, if set, is called as the work advances.
-	Progress func(stage string, done, total int)
-}
-
 // CatalogEntry is one table of a catalog.
 type CatalogEntry struct {
 	Name string `json:"name"`

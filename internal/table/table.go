@@ -18,6 +18,7 @@ import (
 	"github.com/lakegraft/graft/internal/blob"
 	"github.com/lakegraft/graft/internal/rest"
 	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/work"
 )
 
 // RowID is the column index of the row id, which is not part of the schema.
@@ -246,7 +247,7 @@ type Writer interface {
 }
 
 // Staged is a format's own serialised record of files that await a commit.
-type Staged []byte
+type Staged = work.Staged
 
 // Change is all that one commit publishes.
 type Change struct {

@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/lakegraft/graft/internal/base/pool"
-	"github.com/lakegraft/graft/internal/table"
 )
 
 // Task is plain data that only its kind of Job understands.
@@ -21,10 +20,13 @@ type Job interface {
 	Run(ctx context.Context, task Task, idle func()) (Result, error)
 }
 
+// Staged is a format's own serialised record of files that await a commit.
+type Staged []byte
+
 // Result is plain data that a task returns.
 type Result interface {
 	// Files lists what the task has staged in the table.
-	Files() []table.Staged
+	Files() []Staged
 }
 
 // DetailedError is a task's error with fields that the coordinator needs. Other errors
@@ -62,7 +64,7 @@ func (workers Goroutines) Run(ctx context.Context, job Job, tasks []Task, finish
 }
 
 // FilesOf lists what some tasks have staged.
-func FilesOf(results []Result) (staged []table.Staged) {
+func FilesOf(results []Result) (staged []Staged) {
 	for _, r := range results {
 		if r != nil {
 			staged = append(staged, r.Files()...)

@@ -64,7 +64,7 @@ def exchanged(minio: Minio, table: Path | str) -> list[object]:
 
 
 def counts(result: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in result.items() if name not in ("seconds", "bytes_read", "bytes_written")}
+    return {name: value for name, value in result.items() if name != "seconds" and "bytes_" not in name}
 
 
 def contents(table: Path | str) -> list[str]:

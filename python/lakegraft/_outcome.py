@@ -33,6 +33,9 @@ class Result:
     bytes_read: int
     bytes_written: int
     seconds: float
+    exchange_bytes_read: int = 0
+    exchange_bytes_written: int = 0
+    """What the tasks of a cluster passed to each other."""
     index_version: int | None = None
     """The later version that optimize_indexes made, if any."""
     added_columns: tuple[str, ...] = ()

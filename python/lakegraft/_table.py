@@ -338,6 +338,9 @@ class Table:
         memory: int | str | None = None,
         temp_dir: Location | None = None,
         retries: int | None = None,
+        ray: str | None = None,
+        ray_binary: Location | None = None,
+        workers: int | None = None,
     ) -> dict[str, Any]:
         """Do whatever upkeep is due, by the table's own settings: update indexes, compact and clean up."""
         return self._connection.change("optimize", keywords(locals()))
@@ -352,6 +355,9 @@ class Table:
         memory: int | str | None = None,
         temp_dir: Location | None = None,
         retries: int | None = None,
+        ray: str | None = None,
+        ray_binary: Location | None = None,
+        workers: int | None = None,
     ) -> dict[str, Any]:
         """Join small fragments. With purge, also rewrite all that holds a deleted or superseded value."""
         return self._connection.change("compact", keywords(locals()))
@@ -386,6 +392,9 @@ class Table:
         memory: int | str | None = None,
         temp_dir: Location | None = None,
         retries: int | None = None,
+        ray: str | None = None,
+        ray_binary: Location | None = None,
+        workers: int | None = None,
     ) -> dict[str, Any]:
         """Index a column, or a struct's child."""
         return self._connection.change("index create", keywords(locals(), "column"), column)
@@ -402,6 +411,9 @@ class Table:
         memory: int | str | None = None,
         temp_dir: Location | None = None,
         retries: int | None = None,
+        ray: str | None = None,
+        ray_binary: Location | None = None,
+        workers: int | None = None,
     ) -> dict[str, Any]:
         """Make the named indexes, or all, cover every row."""
         return self._connection.change("index optimize", keywords(locals(), "names"), *names)

@@ -2,55 +2,66 @@
 package clustertest
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"io"
-	"math/rand/v2"
-	"strings"
-	"time"
 
 	"github.com/lakegraft/graft/internal/cluster"
+	"github.com/lakegraft/graft/internal/store"
+	"github.com/lakegraft/graft/internal/work"
 	_ "github.com/lakegraft/graft/source" // links the table formats
 )
 
-// Worker stands for the nodes of a cluster. It returns the line that a task printed.
-type Worker func(ctx context.Context, spec string) (string, error)
+// New returns a cluster of three workers. The submission and its answer are encoded, as on Ray.
+func New(worker Worker) work.Cluster { return cluster.NewHandle(Submitter(worker, nil)) }
 
-// Steady runs a task once. Its input ends when ctx does, as when a worker is killed.
-func Steady(ctx context.Context, spec string) (string, error) {
-	open, end := io.Pipe()
-	defer end.Close()
-	defer context.AfterFunc(ctx, func() { _ = end.Close() })()
-	var out bytes.Buffer
-	err := cluster.Work(context.Background(), io.MultiReader(strings.NewReader(spec+"\n"), open), &out, func(int64) {})
-	return strings.TrimSpace(out.String()), err
-}
-
-// Shaky kills some tasks at their first try, and loses the output of others.
-func Shaky(ctx context.Context, spec string) (string, error) {
-	if life := rand.N(8); life < 2 {
-		short, stop := context.WithTimeout(ctx, []time.Duration{rand.N(2 * time.Millisecond), time.Hour}[life])
+// Submitter is what New is made of. If wrap is set, it goes around the coordinator's stores of the table.
+func Submitter(worker Worker, wrap store.Wrapper) cluster.Submitter {
+	return func(ctx context.Context, given *cluster.Submission) (any, error) {
+		submission, err := sent(*given)
+		if err != nil {
+			return nil, err
+		}
+		submission.Resources.Progress = given.Resources.Progress
+		relay, stop, err := newRelay(worker)
 		defer stop()
-		_, _ = Steady(short, spec)
+		if err != nil {
+			return nil, err
+		}
+		result, err := cluster.Coordinate(ctx, &submission, relay, wrap)
+		answer, err := sent(cluster.Answer{Result: result, Failure: cluster.FailureOf(err)})
+		if err != nil {
+			return nil, err
+		}
+		return answer.Result, answer.Failure.Err()
 	}
-	return Steady(ctx, spec)
 }
 
-// NewRelay returns a relay to workers, and a function that stops it.
-func NewRelay(work Worker) (*cluster.Relay, func(), error) {
+// sent returns a message as another process would get it.
+func sent[T any](message T) (received T, err error) {
+	data, err := cluster.Encode(message)
+	if err == nil {
+		err = cluster.Decode(data, &received)
+	}
+	return received, err
+}
+
+// newRelay returns a relay to workers, and a function that stops it.
+func newRelay(worker Worker) (*cluster.Relay, func(), error) {
 	instructions, instruct := io.Pipe()
 	replies, reply := io.Pipe()
-	go relayTasks(instructions, reply, work)
+	go relayTasks(instructions, reply, worker)
 	relay, err := cluster.NewRelay(replies, instruct)
 	return relay, func() { _ = instruct.Close() }, err
 }
 
 // relayTasks does what ray/relay.py does.
-func relayTasks(in io.Reader, out io.WriteCloser, work Worker) {
+func relayTasks(in io.Reader, out io.WriteCloser, worker Worker) {
 	defer out.Close()
+	idle := &idleProcesses{}
+	defer idle.stop()
 	send := func(message map[string]any) { _ = json.NewEncoder(out).Encode(message) } // a pipe keeps each write whole
-	send(map[string]any{"cpus": 3})
+	send(map[string]any{"nodes": []map[string]int{{"slots": 3}}})
 	for lines, running := json.NewDecoder(in), map[int]func(){}; ; {
 		var next struct {
 			Run, Cancel int
@@ -63,11 +74,11 @@ func relayTasks(in io.Reader, out io.WriteCloser, work Worker) {
 			running[next.Cancel]()
 			continue
 		}
-		ctx, cancel := context.WithCancel(context.Background())
+		ctx, cancel := context.WithCancel(context.WithValue(context.Background(), idleKey{}, idle))
 		running[next.Run] = cancel
 		go func() {
 			defer cancel()
-			if output, err := work(ctx, next.Spec); err != nil {
+			if output, err := worker(ctx, next.Spec); err != nil {
 				send(map[string]any{"done": next.Run, "error": err.Error()})
 			} else {
 				send(map[string]any{"done": next.Run, "output": output})

@@ -1,7 +1,6 @@
 package mergejob
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/lakegraft/graft/internal/cluster"
@@ -9,50 +8,39 @@ import (
 	"github.com/lakegraft/graft/internal/feed/project"
 	"github.com/lakegraft/graft/internal/fileformat/files"
 	"github.com/lakegraft/graft/internal/merge"
-	"github.com/lakegraft/graft/internal/store"
-	"github.com/lakegraft/graft/internal/store/exchange"
-	"github.com/lakegraft/graft/internal/table/commit"
+	"github.com/lakegraft/graft/internal/table"
 )
 
-// defaultTaskMemory is the memory of one task where the submission names none.
-const defaultTaskMemory = 2 << 30
+// Coordinate implements cluster.Operation.
+func (s *Submission) Coordinate(ctx context.Context, c *cluster.Coordinator) (any, error) {
+	outcome, err := s.merge(ctx, c)
+	return Report{outcome, c.Traffic()}, err
+}
 
-// Coordinate carries out a submission, with this process as the coordinator. If wrap
-// is set, it goes around the table's stores.
-func Coordinate(ctx context.Context, submission *Submission, relay *cluster.Relay, wrap store.Wrapper) (report Report, err error) {
-	defer report.Guard(&err, commit.LaterStepFailed)
-	var meter store.Meter
-	target, err := submission.Table.Open(ctx, wrap)
-	if err != nil {
-		return report, err
-	}
-	folder, err := cluster.Folder(ctx, target, submission.ID)
-	if err != nil {
-		return report, err
-	}
-	defer cluster.Remove(ctx, target, submission.ID)
-	target = target.With(meter.Wrap)
-	options := submission.Options
-	options.Workers = cmp.Or(options.Workers, relay.CPUs)
-	options.Memory = cmp.Or(options.Memory, defaultTaskMemory)
-	r := &runner{submission: submission, Dispatcher: cluster.Dispatcher{
-		Relay: relay, Table: submission.Table, ID: submission.ID, Folder: folder, Workers: options.Workers, Memory: options.Memory, Caller: submission.Caller,
-	}}
+func (s *Submission) merge(ctx context.Context, c *cluster.Coordinator) (out merge.Outcome, err error) {
+	resources := c.Resources()
+	remote := table.RemoteOf(resources)
+	r := &runner{Runner: remote.Runner, submission: s}
+	options := s.Options
+	options.Workers = resources.Workers
+	options.Memory = resources.Memory
+	options.Progress = resources.Progress
 	options.Runner = r
-	options.Exchange = exchange.NewShared(folder)
+	options.Exchange = remote.Exchange
 	options.Distributed = true
-	reading, err := onNode(submission.Reading, submission.Sources, target, meter.Wrap)
+	options.Upkeep = remote
+	reading, err := onNode(s.Reading, s.Sources, c.Table, c.Wrap)
 	if err != nil {
-		return report, err
+		return out, err
 	}
 	open := func(ctx context.Context, hint feed.Hint) (_ feed.Feed, err error) {
-		r.source, err = files.Open(ctx, submission.Sources, reading, hint)
+		r.source, err = files.Open(ctx, s.Sources, reading, hint)
 		return r.source, err
 	}
-	request := submission.Request.Unpack()
-	q, err := project.Parse(submission.Projection, request.Now)
+	request := s.Request.Unpack()
+	q, err := project.Parse(s.Projection, request.Now)
 	if err != nil {
-		return report, err
+		return out, err
 	}
 	openProjected := func(ctx context.Context, hint feed.Hint) (feed.Feed, error) {
 		source, err := q.Opener(open)(ctx, hint)
@@ -61,16 +49,13 @@ func Coordinate(ctx context.Context, submission *Submission, relay *cluster.Rela
 		}
 		return unread{source, ctx}, err
 	}
-	if submission.Tree != nil {
-		openProjected, err = submission.Tree.opener(request.Now, options, target, meter.Wrap)
+	if s.Tree != nil {
+		openProjected, err = s.Tree.opener(request.Now, options, c.Table, c.Wrap)
 		if err != nil {
-			return report, err
+			return out, err
 		}
 	}
-	report.Outcome, err = merge.Merge(ctx, target, openProjected, request, options)
-	report.BytesRead = r.Read + meter.Read.Load()
-	report.BytesWritten = r.Written + meter.Written.Load()
-	return report, err
+	return merge.Merge(ctx, c.Table, openProjected, request, options)
 }
 
 // unread is a source that this process has not read. A text file knows the line

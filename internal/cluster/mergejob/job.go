@@ -2,19 +2,15 @@ package mergejob
 
 import (
 	"bytes"
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow/ipc"
-	"github.com/zeebo/xxh3"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
-	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/blob"
 	"github.com/lakegraft/graft/internal/cluster"
 	"github.com/lakegraft/graft/internal/feed"
@@ -26,13 +22,13 @@ import (
 )
 
 func init() {
-	cluster.Register(&description{}, &readTask{}, &rowsTask{})
+	cluster.Register(&Submission{}, Report{}, &description{}, &readTask{}, &rowsTask{})
 	cluster.Register(task.Messages()...)
 }
 
 // runner implements work.Runner for the jobs of one merge.
 type runner struct {
-	cluster.Dispatcher
+	work.Runner
 	submission *Submission
 	// source is the feed of the files, before the projection, or else that of the tree.
 	source feed.Feed
@@ -70,21 +66,29 @@ func (r *runner) Run(ctx context.Context, job work.Job, tasks []work.Task, finis
 			tasks[i] = &rowsTask{*t, descriptors}
 		}
 	}
-	return r.Dispatcher.Run(ctx, r.describe(job.(*task.Job)), tasks, finished)
+	return r.Runner.Run(ctx, described{job, r.describe(job.(*task.Job))}, tasks, finished)
+}
+
+// described is a job that can go to a cluster.
+type described struct {
+	work.Job
+	*description
 }
 
 // description is a task.Job as plain data. It is both a cluster.Job and its Description.
 type description struct {
-	Request        portableRequest
-	Reading        files.Options
-	Projection     feed.Projection
-	SourceSchema   []byte // before Projection
-	SourceGaps     []feed.Gap
-	Version, Older uint64
-	Columns        uint64 // see digest
-	Layout         task.Layout
-	Blobs          blob.Settings
-	DryRun         bool
+	Request      portableRequest
+	Reading      files.Options
+	Projection   feed.Projection
+	SourceSchema []byte // before Projection
+	SourceGaps   []feed.Gap
+	// Planned is the version that the plan is for. Newer is set after a lost race.
+	Planned, Newer cluster.Version
+	// Columns is the digest of those that the tasks see, with any that the merge adds.
+	Columns uint64
+	Layout  task.Layout
+	Blobs   blob.Settings
+	DryRun  bool
 
 	source feed.Feed
 }
@@ -93,27 +97,19 @@ type description struct {
 func (r *runner) describe(job *task.Job) *description {
 	d := &description{
 		Request: r.submission.Request, Reading: r.submission.Reading, Projection: r.submission.Projection, source: r.source,
-		Version: job.Snapshot.Version(), Columns: digest(job.Snapshot), Layout: job.Layout, Blobs: job.Blobs.Settings, DryRun: job.DryRun,
+		Columns: cluster.DigestOf(job.Snapshot.Schema()), Layout: job.Layout, Blobs: job.Blobs.Settings, DryRun: job.DryRun,
 	}
+	d.Planned = cluster.Version{Number: job.Snapshot.Version(), Columns: cluster.DigestOf(job.Widening.From)}
 	if job.Older != nil {
-		d.Older = job.Older.Version()
+		d.Newer.Number = job.Snapshot.Version()
+		d.Planned.Number = job.Older.Version()
 	}
 	return d
 }
 
-// digest stands for a snapshot's columns. In some formats those can change while
-// its version does not.
-func digest(s table.Snapshot) uint64 {
-	var text []byte
-	for _, f := range s.Schema().Fields() {
-		text = fmt.Appendf(text, "%q %v %t\n", f.Name, f.Type, f.Nullable)
-	}
-	return xxh3.Hash(text)
-}
-
 // Revision has the seed because each reading of the source draws another.
 func (d *description) Revision() string {
-	return fmt.Sprintf("%d-%d-%x-%x-%d-%t", d.Version, d.Older, d.Columns, d.Layout.Seed, d.Layout.Revision, d.Layout.OfScope)
+	return fmt.Sprintf("merge %v %v %x %x %d %t", d.Planned, d.Newer, d.Columns, d.Layout.Seed, d.Layout.Revision, d.Layout.OfScope)
 }
 
 func (d *description) Describe() (cluster.Description, error) {
@@ -125,10 +121,10 @@ func (d *description) Describe() (cluster.Description, error) {
 }
 
 func (d *description) Rebuild(ctx context.Context, p cluster.Process) (cluster.Rebuilt, error) {
-	planned, err := reopen(ctx, p.Table, cmp.Or(d.Older, d.Version))
+	planned, err := p.Snapshot(ctx, d.Planned)
 	var newer table.Snapshot
-	if err == nil && d.Older > 0 {
-		newer, err = reopen(ctx, p.Table, d.Version)
+	if err == nil && d.Newer.Number > 0 {
+		newer, err = p.Snapshot(ctx, d.Newer)
 	}
 	if err != nil {
 		return nil, err
@@ -143,8 +139,9 @@ func (d *description) Rebuild(ctx context.Context, p cluster.Process) (cluster.R
 	if err != nil {
 		return nil, err
 	}
-	if err = job.Bind(request, planned, newer); err == nil && digest(job.Snapshot) != d.Columns {
-		err = fault.Conflict("another writer changed the table's columns during the merge; run it again")
+	err = job.Bind(request, planned, newer)
+	if err == nil && cluster.DigestOf(job.Snapshot.Schema()) != d.Columns {
+		err = cluster.ColumnsChanged()
 	}
 	if err != nil {
 		_ = job.Feed.Close()
@@ -184,15 +181,6 @@ func (d *description) openSource(ctx context.Context, p cluster.Process, now tim
 		return nil, err
 	}
 	return q.Over(source)
-}
-
-// reopen opens a version that the coordinator has read.
-func reopen(ctx context.Context, target table.Table, version uint64) (table.Snapshot, error) {
-	snapshot, err := target.Snapshot(ctx, version)
-	if errors.Is(err, fault.ErrInput) {
-		return nil, fault.Conflict("version %d was removed during the merge; run it again", version)
-	}
-	return snapshot, err
 }
 
 // rebuilt implements cluster.Rebuilt.

@@ -29,7 +29,7 @@ type portableTree struct {
 }
 
 // MergeTree is Merge for a source that is a tree, with a recipe for each of its locations.
-func MergeTree(ctx context.Context, on Holder, t table.Table, tree project.Tree, recipes []*feed.Recipe, request *plan.Request, options merge.Options) (Report, error) {
+func MergeTree(ctx context.Context, on work.Cluster, t table.Table, tree project.Tree, recipes []*feed.Recipe, request *plan.Request, options merge.Options) (Report, error) {
 	portable := &portableTree{Statement: tree.Statement.Text, Columns: tree.Columns}
 	for _, recipe := range recipes {
 		source, err := portableSourceOf(recipe)

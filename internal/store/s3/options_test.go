@@ -17,7 +17,6 @@ import (
 	"github.com/lakegraft/graft"
 	"github.com/lakegraft/graft/internal/cluster"
 	"github.com/lakegraft/graft/internal/cluster/clustertest"
-	"github.com/lakegraft/graft/internal/cluster/mergejob"
 	"github.com/lakegraft/graft/internal/store"
 	. "github.com/lakegraft/graft/internal/store/objecttest"
 	"github.com/lakegraft/graft/internal/store/option"
@@ -114,14 +113,9 @@ func TestAJobCarriesOptionsButNoSecret(t *testing.T) {
 
 	var job []byte
 	spec := tabletest.On("k")
-	spec.Options.Cluster = mergejob.NewHandle(func(ctx context.Context, submission *mergejob.Submission) (mergejob.Report, error) {
+	spec.Options.Cluster = cluster.NewHandle(func(ctx context.Context, submission *cluster.Submission) (any, error) {
 		job = tabletest.Must(cluster.Encode(submission))(t)
-		var received mergejob.Submission
-		must(t, cluster.Decode(job, &received))
-		relay, stop, err := clustertest.NewRelay(clustertest.Steady)
-		must(t, err)
-		defer stop()
-		return mergejob.Coordinate(ctx, &received, relay, nil)
+		return clustertest.Submitter(clustertest.Steady, nil)(ctx, submission)
 	})
 	for _, c := range []struct {
 		table, source map[string]string

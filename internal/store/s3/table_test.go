@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/lakegraft/graft"
-	"github.com/lakegraft/graft/internal/cluster/mergejob"
+	"github.com/lakegraft/graft/internal/cluster"
 	"github.com/lakegraft/graft/internal/registry"
 	"github.com/lakegraft/graft/internal/store/objecttest"
 	. "github.com/lakegraft/graft/internal/table/tabletest"
@@ -64,8 +64,8 @@ func TestTablesOpenedWithStorageOptions(t *testing.T) {
 		other.Expect("", `[1,"x"]`, `[2,"y"]`, `[3,"c"]`)
 
 		spec := On("k")
-		spec.Options.Cluster = mergejob.NewHandle(func(context.Context, *mergejob.Submission) (mergejob.Report, error) {
-			return mergejob.Report{}, errors.New("it was submitted")
+		spec.Options.Cluster = cluster.NewHandle(func(context.Context, *cluster.Submission) (any, error) {
+			return nil, errors.New("it was submitted")
 		})
 		local := Create(t, rows(), lance.CreateOptions{})
 		for _, tables := range [][2]Fixture{{f, local}, {local, f}} {
