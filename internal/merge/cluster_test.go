@@ -120,6 +120,7 @@ func TestClusterSaysWhatOneMachineSays(t *testing.T) {
 						t.Fatalf("got %v", err)
 					}
 					r.BytesRead, r.BytesWritten, r.Seconds, r.Explanation = 0, 0, 0, ""
+					r.ExchangeBytesRead, r.ExchangeBytesWritten = 0, 0
 					said = append(said, fmt.Sprintf("%+v %v, %d files", r, err, len(f.Files())))
 				}
 				return append(said, f.Rows(lance.ScanOptions{})...)
