@@ -20,7 +20,9 @@ import (
 
 // newBackfillCommand runs a backfill whose function is in Python. It writes each batch of inputs
 // to a pipe, and reads the values from standard input. Each message is its length, as a
-// little-endian uint64, and then an Arrow stream. Python interrupts it if the function raises.
+// little-endian uint64, and then an Arrow stream. Python sends the values of the oldest batch only
+// when it gets the length valuesWanted, so the two never write at the same time. It interrupts the
+// command if the function raises.
 func newBackfillCommand(term *terminal) *cobra.Command {
 	var spec backfill.Spec
 	var pipePath, typePath string
@@ -45,7 +47,7 @@ func newBackfillCommand(term *terminal) *cobra.Command {
 				}
 			}
 			spec.Column = args[1]
-			spec.Function = callerFunction(pipe, term.stdin)
+			spec.Function = callerFunction{pipe, term.stdin}
 			term.applyMemory(&options.Memory)
 			result, err := backfill.Run(ctx, table.Of(opened), spec, options)
 			if err != nil {
@@ -61,6 +63,7 @@ func newBackfillCommand(term *terminal) *cobra.Command {
 	f.StringSliceVar(&spec.Inputs, "inputs", nil, "the `COLUMNS` that the function gets")
 	f.Func("where", "fill the rows that meet a `CONDITION`, instead of those that are NULL", setOnce(&spec.Where))
 	f.Var(atLeast{&spec.BatchRows, 1}, "batch-size", "pass the function at most `N` rows at once")
+	f.Var(atLeast{&spec.InFlight, 1}, "in-flight", "pass the function up to `N` batches before taking the values of the first")
 	registerKeepEmbeddings(f, &spec.KeepEmbeddings)
 	registerMemory(f, &options.Memory, &options.TempDir)
 	registerRetries(f, &options.Retries)
@@ -88,29 +91,51 @@ func readField(ctx context.Context, path string) (*arrow.Field, error) {
 	return new(batch.Schema().Field(0)), nil
 }
 
-func callerFunction(requests io.Writer, answers io.Reader) backfill.Function {
-	return func(ctx context.Context, inputs arrow.RecordBatch) (arrow.RecordBatch, error) {
-		var request, answer bytes.Buffer
-		if err := output.WriteArrow(&request, inputs); err != nil {
-			return nil, err
-		}
-		err := interruptible(ctx, func() error {
-			length := uint64(request.Len())
-			if err := binary.Write(requests, binary.LittleEndian, length); err != nil {
-				return err
-			}
-			if _, err := request.WriteTo(requests); err != nil {
-				return err
-			}
-			if err := binary.Read(answers, binary.LittleEndian, &length); err != nil {
-				return err
-			}
-			_, err := io.CopyN(&answer, answers, int64(length))
-			return err
-		})
-		if err != nil {
-			return nil, errors.Join(errors.New("the function's process has stopped answering"), err)
-		}
-		return arrowipc.ReadAll(ctx, answer.Bytes())
+// valuesWanted is a length that no Arrow stream has.
+const valuesWanted uint64 = 1
+
+// callerFunction implements backfill.Function over the two pipes.
+type callerFunction struct {
+	requests io.Writer
+	answers  io.Reader
+}
+
+func (f callerFunction) Start(ctx context.Context, inputs arrow.RecordBatch) error {
+	var request bytes.Buffer
+	if err := output.WriteArrow(&request, inputs); err != nil {
+		return err
 	}
+	return talkToFunction(ctx, func() error {
+		if err := binary.Write(f.requests, binary.LittleEndian, uint64(request.Len())); err != nil {
+			return err
+		}
+		_, err := request.WriteTo(f.requests)
+		return err
+	})
+}
+
+func (f callerFunction) Next(ctx context.Context) (arrow.RecordBatch, error) {
+	var answer bytes.Buffer
+	err := talkToFunction(ctx, func() error {
+		if err := binary.Write(f.requests, binary.LittleEndian, valuesWanted); err != nil {
+			return err
+		}
+		var length uint64
+		if err := binary.Read(f.answers, binary.LittleEndian, &length); err != nil {
+			return err
+		}
+		_, err := io.CopyN(&answer, f.answers, int64(length))
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return arrowipc.ReadAll(ctx, answer.Bytes())
+}
+
+func talkToFunction(ctx context.Context, talk func() error) error {
+	if err := interruptible(ctx, talk); err != nil {
+		return errors.Join(errors.New("the function's process has stopped answering"), err)
+	}
+	return nil
 }

@@ -3,9 +3,10 @@
 import logging
 import os
 import struct
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
-from typing import IO, Any, cast
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, suppress
+from typing import IO, TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
 
@@ -13,10 +14,14 @@ from ._command import await_output, conclude, owning, scratch, show_progress
 from ._connection import Connection
 from ._function_key import function_key
 from ._objects import array_of
-from ._options import flags_of
+from ._options import check_counts, flags_of
 from ._outcome import BackfillResult, InputError
 
+if TYPE_CHECKING:
+    from ._ray_calls import RayCalls
+
 _LENGTH = struct.Struct("<Q")
+_VALUES_WANTED = 1
 
 _log = logging.getLogger("lakegraft")
 
@@ -27,16 +32,27 @@ def backfill(
     function: Callable[[pa.RecordBatch], Any],
     kind: pa.DataType | pa.Field | None,
     key: str | None,
+    remote_args: Mapping[str, Any] | None,
+    workers: int | None,
     options: Mapping[str, Any],
 ) -> BackfillResult:
     if not callable(function):
         raise TypeError(f"function must be callable, not this {type(function).__name__}")
     if not isinstance(kind, pa.DataType | pa.Field | None):
         raise TypeError("type must be a type of pyarrow's, such as pa.list_(pa.float32(), 768)")
+    check_counts(workers=workers)
+    if workers is not None and remote_args is None:
+        raise InputError("workers is the number of Ray's tasks; add ray_remote_args={}, or leave it out")
     declared = pa.field(column, kind) if isinstance(kind, pa.DataType) else kind
     hint = declared or next((field for field in connection.schema() if field.name == column), None)
     flags = flags_of(**options, key=function_key(function) if key is None else f"given-{key}")
     with connection.writing(), ExitStack() as stack:
+        calls: _LocalCalls | RayCalls = _LocalCalls(function)
+        if remote_args is not None:
+            from . import _ray_calls
+
+            calls = stack.enter_context(closing(_ray_calls.RayCalls(function, remote_args)))
+            flags += flags_of(in_flight=workers or calls.enough_batches())
         output, errors = stack.enter_context(scratch()), stack.enter_context(scratch())
         reading, writing = os.pipe()
         requests = stack.enter_context(os.fdopen(reading, "rb"))
@@ -52,9 +68,12 @@ def backfill(
             child = connection.launcher.start(words, files, output, errors)
         with owning(child):
             # The requests end when the binary does, and its exit code then says why.
-            while (inputs := _receive(requests)) is not None:
-                values = _array(function(inputs), hint, column)
-                _send(cast("IO[bytes]", child.stdin), pa.table([values], [column]))
+            for inputs in _requests(requests):
+                if inputs is not None:
+                    calls.start(inputs)
+                else:
+                    values = _array(calls.next(), hint, column)
+                    _send(cast("IO[bytes]", child.stdin), pa.table([values], [column]))
             fields = conclude(child, lambda: await_output(child, output), errors)
     result = BackfillResult(**{**fields, "warnings": tuple(fields.get("warnings", ()))})
     for warning in result.warnings:
@@ -62,13 +81,30 @@ def backfill(
     return result
 
 
-def _receive(pipe: IO[bytes]) -> pa.RecordBatch | None:
-    header = pipe.read(_LENGTH.size)
-    if len(header) < _LENGTH.size:
-        return None
-    (length,) = _LENGTH.unpack(header)
-    message = pipe.read(length)
-    return pa.ipc.open_stream(message).read_next_batch() if 0 < length == len(message) else None
+class _LocalCalls:
+    """Calls the function in this thread, when its values are wanted."""
+
+    def __init__(self, function: Callable[[pa.RecordBatch], Any]) -> None:
+        self._function = function
+        self._batches: deque[bytes] = deque()
+
+    def start(self, inputs: bytes) -> None:
+        self._batches.append(inputs)
+
+    def next(self) -> Any:
+        return self._function(pa.ipc.open_stream(self._batches.popleft()).read_next_batch())
+
+
+def _requests(pipe: IO[bytes]) -> Iterator[bytes | None]:
+    """Yield the Arrow stream of each batch of inputs, and None where the values of the oldest are wanted."""
+    while len(header := pipe.read(_LENGTH.size)) == _LENGTH.size:
+        (length,) = _LENGTH.unpack(header)
+        if length == _VALUES_WANTED:
+            yield None
+        elif 0 < length == len(message := pipe.read(length)):
+            yield message
+        else:
+            return
 
 
 def _send(pipe: IO[bytes], values: pa.Table) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 from ._connection import Connection, Source
@@ -247,6 +247,8 @@ class Table:
         batch_size: int | None = None,
         type: pa.DataType | pa.Field | None = None,
         checkpoint_key: str | None = None,
+        ray_remote_args: Mapping[str, Any] | None = None,
+        workers: int | None = None,
         keep_embeddings: bool | None = None,
         memory: int | str | None = None,
         temp_dir: Location | None = None,
@@ -264,11 +266,14 @@ class Table:
             batch_size: The most rows in a batch, by default 1,024.
             type: The type of a new column. The default is that of the first values.
             checkpoint_key: Identifies the function to later calls, in place of its code and the data that it reads.
+            ray_remote_args: Run the function as tasks with these options, such as {"num_gpus": 1} or {}, on the Ray
+                cluster that this process is a driver of.
+            workers: The most of those tasks at once. The default is as many as the cluster can take.
         """
-        options = keywords(locals(), "column", "function", "type", "checkpoint_key")
+        options = keywords(locals(), "column", "function", "type", "checkpoint_key", "ray_remote_args", "workers")
         from ._backfill import backfill
 
-        return backfill(self._connection, column, function, type, checkpoint_key, options)
+        return backfill(self._connection, column, function, type, checkpoint_key, ray_remote_args, workers, options)
 
     def scan(
         self,

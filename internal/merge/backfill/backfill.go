@@ -4,6 +4,7 @@
 // It takes the table's fragments in groups, of which most are one fragment:
 //
 //	compute.go     scan the rows that are due, and pass their inputs to the function
+//	queue.go       let the scan run ahead, where the function takes several batches at once
 //	checkpoint.go  save each batch of values, with the digest of each row's inputs
 //	store.go       merge the group's values on their row ids, as one version
 //
@@ -29,9 +30,14 @@ import (
 	"github.com/lakegraft/graft/internal/table"
 )
 
-// Function returns one column with a value for each row of inputs, which have the types that
-// the table declares.
-type Function func(ctx context.Context, inputs arrow.RecordBatch) (arrow.RecordBatch, error)
+// Function computes one column with a value for each row of a batch. It may work on several
+// batches at once. Its methods are called from one goroutine.
+type Function interface {
+	// Start takes the inputs of a batch, which have the types that the table declares.
+	Start(ctx context.Context, inputs arrow.RecordBatch) error
+	// Next waits for the values of the oldest batch that it has not yet returned.
+	Next(ctx context.Context) (arrow.RecordBatch, error)
+}
 
 // Spec says what a backfill does.
 type Spec struct {
@@ -44,6 +50,9 @@ type Spec struct {
 	// Where selects the rows. The default is those in which the column is NULL.
 	Where    string
 	Function Function
+	// InFlight is the most batches that have been started and not saved, by default one. Their
+	// inputs also stay within half of the memory.
+	InFlight int
 	// Key identifies the function. Checkpoints that were made under another are not used.
 	Key            string
 	BatchRows      int
@@ -96,6 +105,7 @@ type backfill struct {
 	// field is the column, or nil while the table lacks it.
 	field       *arrow.Field
 	checkpoints *checkpoints
+	queue       queue
 	visited     map[place]bool
 	// moved says that a merge could not replace the column in place.
 	moved bool
@@ -109,6 +119,7 @@ func Run(ctx context.Context, t table.Table, spec Spec, options merge.Options) (
 	spec.BatchRows = cmp.Or(spec.BatchRows, DefaultBatchRows)
 	options.Memory = cmp.Or(options.Memory, size.DefaultMemory())
 	b := &backfill{Spec: spec, table: t, options: options, visited: map[place]bool{}}
+	b.queue = queue{mostBatches: max(spec.InFlight, 1), mostBytes: options.Memory / 2}
 	err := b.run(ctx)
 	return b.result, err
 }
@@ -233,14 +244,12 @@ func (b *backfill) round(ctx context.Context, due []table.Fragment) error {
 	}
 	b.done, b.total = 0, table.LiveRows(due)
 	for _, fragments := range groupsOf(due) {
-		before := b.done
 		b.advance(0)
 		if err := b.fill(ctx, fragments); err != nil {
 			return err
 		}
-		b.done = before + table.LiveRows(fragments)
 	}
-	return nil
+	return b.queue.drain(ctx)
 }
 
 func groupsOf(fragments []table.Fragment) (groups [][]table.Fragment) {
@@ -264,7 +273,8 @@ func (b *backfill) advance(rows int) {
 	}
 }
 
-// fill computes and stores the values of those of some fragments that the table still has.
+// fill computes and stores the values of those of some fragments that the table still has. It may
+// leave the last of that in the queue.
 func (b *backfill) fill(ctx context.Context, listed []table.Fragment) error {
 	snapshot, err := b.latest(ctx)
 	if err != nil {
@@ -274,6 +284,14 @@ func (b *backfill) fill(ctx context.Context, listed []table.Fragment) error {
 	if err := b.compute(ctx, g); err != nil {
 		return b.unlessCleanedUp(ctx, g, err)
 	}
+	return b.queue.add(ctx, step{bytes: g.rows * pieceRowBytes, run: func(ctx context.Context) error {
+		b.done += table.LiveRows(listed) - g.rows // those that were not due
+		return b.endGroup(ctx, g)
+	}})
+}
+
+// endGroup stores the values of a group, all of which are in checkpoints.
+func (b *backfill) endGroup(ctx context.Context, g *group) error {
 	for _, f := range g.fragments {
 		b.visited[placeOf(f)] = true
 	}

@@ -23,15 +23,34 @@ import (
 
 var errStop = errors.New("stop")
 
-// copying is a function that returns its input. It calls before ahead of each batch, with the rows so far.
+// copier is a function that returns its input. It calls before ahead of each batch of values, and counts their rows.
+type copier struct {
+	rows   *int64
+	before func() error
+	// started has the batches in flight, and most is the greatest number of them.
+	started []arrow.RecordBatch
+	most    int
+}
+
+func (c *copier) Start(_ context.Context, inputs arrow.RecordBatch) error {
+	c.started = append(c.started, inputs)
+	c.most = max(c.most, len(c.started))
+	return nil
+}
+
+func (c *copier) Next(context.Context) (arrow.RecordBatch, error) {
+	if err := c.before(); err != nil {
+		c.started = nil
+		return nil, err
+	}
+	values := c.started[0]
+	c.started = c.started[1:]
+	*c.rows += values.NumRows()
+	return values, nil
+}
+
 func copying(rows *int64, before func() error) backfill.Spec {
-	return backfill.Spec{Column: "out", Inputs: []string{"v"}, BatchRows: 2, Function: func(_ context.Context, inputs arrow.RecordBatch) (arrow.RecordBatch, error) {
-		if err := before(); err != nil {
-			return nil, err
-		}
-		*rows += inputs.NumRows()
-		return inputs, nil
-	}}
+	return backfill.Spec{Column: "out", Inputs: []string{"v"}, BatchRows: 2, Function: &copier{rows: rows, before: before}}
 }
 
 func numbered(t *testing.T, create Maker, n, perFile int) Fixture {
@@ -82,7 +101,7 @@ func TestATableWithoutRowIDsIsRefused(t *testing.T) {
 
 func TestNoBatchIsComputedOrWrittenTwice(t *testing.T) {
 	eachKindWithIDs(t, func(t *testing.T, create Maker) {
-		for _, where := range []string{"", "k >= 0"} {
+		for i, where := range []string{"", "k >= 0", "", "k >= 0"} {
 			f := numbered(t, create, 12, 4)
 			var rows, updated int64
 			calls := 0
@@ -91,6 +110,7 @@ func TestNoBatchIsComputedOrWrittenTwice(t *testing.T) {
 				return []error{errStop, nil}[calls%2]
 			})
 			spec.Where = where
+			spec.InFlight = []int{1, 5}[i/2]
 			for err := errStop; err != nil; {
 				var result backfill.Result
 				result, err = backfill.Run(t.Context(), table.Of(f.Table), spec, merge.Options{})
@@ -103,6 +123,25 @@ func TestNoBatchIsComputedOrWrittenTwice(t *testing.T) {
 			if rows != 12 || updated != 12 {
 				t.Errorf("where %q: computed %d rows and updated %d", where, rows, updated)
 			}
+		}
+	})
+}
+
+func TestBatchesAreInFlightAcrossFragments(t *testing.T) {
+	eachKindWithIDs(t, func(t *testing.T, create Maker) {
+		f := numbered(t, create, 12, 2)
+		var rows int64
+		spec := copying(&rows, func() error {
+			if rows == 2 { // a row that is in flight
+				f.Merge(RowsOf(t, KV, `[5,"changed"]`), On("k"))
+			}
+			return nil
+		})
+		spec.InFlight = 4
+		result := Must(backfill.Run(t.Context(), table.Of(f.Table), spec, merge.Options{}))(t)
+		expectFilled(t, f)
+		if most := spec.Function.(*copier).most; most != 4 || result.Computed != 13 || result.Updated != 12 || !result.Complete {
+			t.Errorf("got %+v, with up to %d batches in flight", result, most)
 		}
 	})
 }

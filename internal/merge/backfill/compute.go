@@ -29,9 +29,14 @@ type group struct {
 	snapshot  table.Snapshot
 	fragments []table.Fragment
 	pieces    []*piece
+	// rows counts those that are due.
+	rows int64
 	// reused has those of pieces whose checkpoints were there before.
 	reused map[*checkpoint]*piece
 }
+
+// pieceRowBytes is the most that a row takes in a piece.
+const pieceRowBytes = 12
 
 // piece says which rows of the table take which values of a checkpoint.
 type piece struct {
@@ -97,13 +102,16 @@ func (b *backfill) unlessCleanedUp(ctx context.Context, g *group, err error) err
 	if _, reading := errors.AsType[scanError](err); !reading || ctx.Err() != nil {
 		return err
 	}
+	if err := b.queue.drain(ctx); err != nil { // the batches before the failure are still saved
+		return err
+	}
 	if _, gone := b.table.Log().At(ctx, g.snapshot.Version()); gone != nil && ctx.Err() == nil {
 		return nil
 	}
 	return err
 }
 
-// compute gives each row of the group that is due a value in a checkpoint.
+// compute finds each row of the group that is due a value in a checkpoint, or passes it to the function.
 func (b *backfill) compute(ctx context.Context, g *group) error {
 	rows, err := b.scanOf(g.snapshot)
 	if err != nil {
@@ -113,11 +121,12 @@ func (b *backfill) compute(ctx context.Context, g *group) error {
 		return err
 	}
 	for _, f := range g.fragments {
-		waiting := &batcher{most: b.BatchRows, use: func(columns []arrow.Array) error { return b.computeBatch(ctx, g, f, columns) }}
+		waiting := &batcher{most: b.BatchRows, use: func(columns []arrow.Array) error { return b.startBatch(ctx, g, f, columns) }}
 		for batch, err := range rows.Fragments(ctx, f) {
 			if err != nil {
 				return scanError{err}
 			}
+			g.rows += batch.NumRows()
 			digests := column.Digests(batch.Columns()[:len(b.inputs)], int(batch.NumRows()))
 			rest, err := b.reuse(g, append(slices.Clone(batch.Columns()), digests))
 			if err == nil {
@@ -177,10 +186,21 @@ func (g *group) pieceOf(c *checkpoint) *piece {
 	return g.reused[c]
 }
 
-// computeBatch calls the function, and returns once its values are durable.
-func (b *backfill) computeBatch(ctx context.Context, g *group, f table.Fragment, columns []arrow.Array) error {
+// startBatch passes a batch to the function, and queues the saving of its values.
+func (b *backfill) startBatch(ctx context.Context, g *group, f table.Fragment, columns []arrow.Array) error {
 	inputs, ids, digests := split(columns)
-	computed, err := b.Function(ctx, b.declared(g.snapshot, inputs))
+	batch := b.declared(g.snapshot, inputs)
+	if err := b.Function.Start(ctx, batch); err != nil {
+		return err
+	}
+	ids = slices.Clone(ids)
+	save := func(ctx context.Context) error { return b.saveBatch(ctx, g, f, ids, digests) }
+	return b.queue.add(ctx, step{run: save, isBatch: true, bytes: column.BatchSize(batch)})
+}
+
+// saveBatch waits for the function's next values, and returns once they are durable.
+func (b *backfill) saveBatch(ctx context.Context, g *group, f table.Fragment, ids []uint64, digests []byte) error {
+	computed, err := b.Function.Next(ctx)
 	if err != nil {
 		return err
 	}
@@ -205,7 +225,7 @@ func (b *backfill) computeBatch(ctx context.Context, g *group, f table.Fragment,
 		return fmt.Errorf("saving a checkpoint: %w", err)
 	}
 	// A row that is still due afterwards needs its checkpoint, or a later run would compute it again.
-	g.pieces = append(g.pieces, &piece{checkpoint: saved, ids: slices.Clone(ids), disposable: b.where == nil && values.NullN() == 0})
+	g.pieces = append(g.pieces, &piece{checkpoint: saved, ids: ids, disposable: b.where == nil && values.NullN() == 0})
 	b.advance(len(ids))
 	return nil
 }
