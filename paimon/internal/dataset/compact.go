@@ -3,16 +3,18 @@ package dataset
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"runtime"
 	"slices"
 	"sync"
 
 	"github.com/lakegraft/graft/internal/base/fault"
-	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/base/size"
+	"github.com/lakegraft/graft/internal/cluster"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/commit"
+	"github.com/lakegraft/graft/internal/work"
 	"github.com/lakegraft/graft/paimon/internal/meta"
 	"github.com/lakegraft/graft/paimon/internal/schema"
 )
@@ -20,7 +22,7 @@ import (
 // A compaction has three steps, whatever the kind of table:
 //
 //  1. The kind's planner looks at the metadata, and returns tasks with disjoint inputs.
-//  2. The tasks write their files, side by side.
+//  2. The tasks write their files, side by side, here or on a cluster (compactjob.go).
 //  3. One COMPACT snapshot removes the inputs of all tasks, and adds their outputs.
 //
 // After a lost race the tasks that still hold keep their files, and the rest is planned again.
@@ -34,8 +36,8 @@ type CompactOptions struct {
 	DeletedShare float64
 	// Purge also rewrites all that holds a deleted or superseded value.
 	Purge bool
-	// onlyDue leaves out all that is not worth its cost yet (see maintain.go).
-	onlyDue bool
+	// OnlyDue leaves out all that is not worth its cost yet (see maintain.go).
+	OnlyDue bool
 }
 
 // CompactCounts are what a compaction, or one of its tasks, does.
@@ -77,12 +79,12 @@ type compactTask struct {
 	// inputs are live entries of the snapshot that was planned on. The commit removes them,
 	// and their deletion vectors unless an output has the same name.
 	inputs []*meta.Entry
-	// counts need not have the files, which the frame counts. write may change them.
+	// counts need not have the files, which the frame counts, nor what write finds out.
 	counts CompactCounts
 	// rows is the sum of what write will pass to advance.
 	rows int64
-	// write stages the outputs. One without a Path is a file that the table has already.
-	write func(ctx context.Context, work compactWork) ([]stagedFile, error)
+	// write may run in another process, and more than once. So it changes nothing in the task.
+	write func(ctx context.Context, work compactWork) (compactOutput, error)
 	// holds says whether the outputs are right for a newer snapshot, of which the frame has
 	// checked that it has the same schema and all the inputs.
 	holds func(ctx context.Context, newer *Snapshot) (bool, error)
@@ -90,7 +92,17 @@ type compactTask struct {
 	// It may change those copies, and set their deletion vectors.
 	complete func(ctx context.Context, d *compactDraft, outputs []*meta.Entry) error
 
-	outputs []stagedFile
+	// outputs start with any files that the table has already, which have no Path. The frame adds
+	// those of write.
+	outputs   []stagedFile
+	changelog []stagedFile
+}
+
+// compactOutput is what a task has written.
+type compactOutput struct {
+	Files, Changelog []stagedFile
+	// Counts are those that the planner could not know.
+	Counts CompactCounts
 }
 
 // compactWork is what a task has to write with.
@@ -130,8 +142,15 @@ func (t *Table) Compact(ctx context.Context, o CompactOptions, r table.Resources
 	if r.Memory < 0 {
 		return out, fault.Input("the limit on memory cannot be negative")
 	}
+	if r.Cluster != nil {
+		return cluster.Submit[CompactOutcome](ctx, t, compactOperation{o}, r)
+	}
+	cores := runtime.GOMAXPROCS(0)
+	if table.RemoteOf(r) != nil {
+		cores = 1
+	}
 	r.Memory = max(cmp.Or(r.Memory, size.DefaultMemory()), size.LeastMemory) - fixedMemory
-	limits := store.LimitsFor(r.Memory, runtime.GOMAXPROCS(0))
+	limits := store.LimitsFor(r.Memory, cores)
 	defer limits.Grant()()
 	if store.IsRemote(t.store) {
 		r.Memory -= limits.Bytes()
@@ -185,7 +204,7 @@ func (c *compaction) prepare(ctx context.Context, base *Snapshot, written *table
 	if err := base.checkCompactable(); err != nil {
 		return false, err
 	}
-	if err := c.write(ctx, fresh, written); err != nil {
+	if err := c.write(ctx, base, fresh, written); err != nil {
 		return false, err
 	}
 	c.tasks = append(c.tasks, fresh...)
@@ -200,29 +219,62 @@ func (s *Snapshot) checkCompactable() error {
 	return s.CheckWrite(nil)
 }
 
-func (c *compaction) write(ctx context.Context, tasks []*compactTask, written *table.Pending) error {
-	// leastTaskMemory is what a task needs for its batches and pages.
-	const leastTaskMemory = 64 << 20
-	cores := runtime.GOMAXPROCS(0)
-	workers := max(1, min(cores, len(tasks), int(c.Memory/leastTaskMemory)))
-	var mu sync.Mutex
-	var done, total int64
-	for _, task := range tasks {
-		total += task.rows
+// write runs tasks that were planned on base, and gives them their outputs.
+func (c *compaction) write(ctx context.Context, base *Snapshot, tasks []*compactTask, written *table.Pending) error {
+	job := newCompactJob(compactDescription{Head: base.Head(), Schema: base.schema.Text, Options: c.CompactOptions, Plan: cluster.NewID()}, tasks)
+	ids := make([]work.Task, len(tasks))
+	var rows int64
+	for i, task := range tasks {
+		ids[i] = task.id()
+		rows += task.rows
 	}
-	work := compactWork{limits: table.Limits{Workers: cores, Bytes: c.Memory / 2 / int64(workers)}, written: written}
-	work.advance = func(rows int64) {
+	var runner work.Runner
+	finished := func() {}
+	if remote := table.RemoteOf(c.Resources); remote != nil {
+		runner = remote
+		job.Limits = table.Limits{Workers: 1, Bytes: c.Memory / 2}
+		// A worker tells nothing before its task has ended.
+		advance := c.progressTo(int64(len(tasks)))
+		advance(0)
+		finished = func() { advance(1) }
+	} else {
+		// leastTaskMemory is what a task needs for its batches and pages.
+		const leastTaskMemory = 64 << 20
+		cores := runtime.GOMAXPROCS(0)
+		workers := max(1, min(cores, len(tasks), int(c.Memory/leastTaskMemory)))
+		runner = work.Goroutines(workers)
+		job.Limits = table.Limits{Workers: cores, Bytes: c.Memory / 2 / int64(workers)}
+		job.advance = c.progressTo(rows)
+	}
+	results, err := runner.Run(ctx, job, ids, finished)
+	written.Add(job.StagedFiles(work.FilesOf(results))...)
+	if err != nil {
+		return err
+	}
+	for i, task := range tasks {
+		var output compactOutput
+		if err := json.Unmarshal(results[i].(*compactResult).Output, &output); err != nil {
+			return err
+		}
+		task.outputs = append(task.outputs, output.Files...)
+		task.changelog = output.Changelog
+		task.counts.add(output.Counts)
+	}
+	return nil
+}
+
+// progressTo returns a function that reports further steps toward a total. It is safe for concurrent use.
+func (c *compaction) progressTo(total int64) func(steps int64) {
+	var mu sync.Mutex
+	var done int64
+	return func(steps int64) {
 		mu.Lock()
 		defer mu.Unlock()
-		done += rows
+		done += steps
 		if c.Progress != nil {
 			c.Progress("compacting", int(min(done, total)), int(total))
 		}
 	}
-	return pool.Each(ctx, workers, tasks, func(ctx context.Context, task *compactTask) (err error) {
-		task.outputs, err = task.write(ctx, work)
-		return err
-	})
 }
 
 // holding returns the tasks whose outputs are right for a snapshot.

@@ -38,6 +38,10 @@ func (d *compactDraft) addTask(ctx context.Context, task *compactTask) error {
 			d.written = append(d.written, output.Path)
 		}
 	}
+	for i := range task.changelog {
+		d.changelog = append(d.changelog, &task.changelog[i].Entry)
+		d.written = append(d.written, task.changelog[i].Path)
+	}
 	if task.complete != nil {
 		if err := task.complete(ctx, d, outputs); err != nil {
 			return err

@@ -44,7 +44,7 @@ func (s *Snapshot) planFiles(o CompactOptions) (plan compactPlan, _ error) {
 		}
 		b.add(g, rows, bytes)
 	}
-	if o.onlyDue {
+	if o.OnlyDue {
 		bins = s.dueFiles(bins, isDue)
 	}
 	for _, b := range bins {
@@ -63,14 +63,14 @@ func (s *Snapshot) planFiles(o CompactOptions) (plan compactPlan, _ error) {
 func (s *Snapshot) joining(groups []*group) *compactTask {
 	task := &compactTask{inputs: entriesOf(groups), counts: countGroups(groups, false)}
 	task.rows = task.counts.Rewritten
-	task.write = func(ctx context.Context, work compactWork) ([]stagedFile, error) {
+	task.write = func(ctx context.Context, work compactWork) (compactOutput, error) {
 		if task.rows == 0 {
-			return nil, nil
+			return compactOutput{}, nil
 		}
 		from := s.withLineage()
 		output, err := from.copyGroups(ctx, groups, table.AllColumns(from), false, work)
 		output.Entry.File.MinSequence, output.Entry.File.MaxSequence = sequenceRange(task.inputs)
-		return []stagedFile{output}, err
+		return compactOutput{Files: []stagedFile{output}}, err
 	}
 	task.holds = func(ctx context.Context, newer *Snapshot) (bool, error) { return s.keepsDeletions(ctx, groups, newer) }
 	task.complete = func(ctx context.Context, d *compactDraft, outputs []*meta.Entry) error {

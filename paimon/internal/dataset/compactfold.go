@@ -30,10 +30,10 @@ func (p *rangePlanner) folding(groups []*group) (*compactTask, error) {
 		task.inputs = append(task.inputs, r.inputs()...)
 	}
 	task.inputs = append(task.inputs, p.droppedBlobs(groups)...)
-	task.write = func(ctx context.Context, work compactWork) ([]stagedFile, error) {
+	task.write = func(ctx context.Context, work compactWork) (compactOutput, error) {
 		output, err := p.copyRange(ctx, groups, columns, true, work)
 		if err != nil {
-			return nil, err
+			return compactOutput{}, err
 		}
 		file := &output.Entry.File
 		file.FirstRowID = &first
@@ -43,7 +43,7 @@ func (p *rangePlanner) folding(groups []*group) (*compactTask, error) {
 			file.ColumnSequences = p.columnSequences(groups, columns, highest)
 		}
 		blobs, err := p.copyBlobs(ctx, groups, rewrites, true, work)
-		return append([]stagedFile{output}, blobs...), err
+		return compactOutput{Files: append([]stagedFile{output}, blobs...)}, err
 	}
 	task.holds = func(_ context.Context, newer *Snapshot) (bool, error) {
 		if len(groups) > 1 { // a further file would have a range that no longer exists
@@ -130,16 +130,16 @@ func (p *rangePlanner) renumbering(groups []*group) (_ *compactTask, err error) 
 	if task.rows > 0 {
 		columns, err = p.ordinaryColumns(groups)
 	}
-	task.write = func(ctx context.Context, work compactWork) ([]stagedFile, error) {
+	task.write = func(ctx context.Context, work compactWork) (compactOutput, error) {
 		if task.rows == 0 {
-			return nil, nil
+			return compactOutput{}, nil
 		}
 		output, err := p.copyRange(ctx, groups, columns, false, work)
 		if err != nil {
-			return nil, err
+			return compactOutput{}, err
 		}
 		blobs, err := p.copyBlobs(ctx, groups, p.allBlobs(groups), false, work)
-		return append([]stagedFile{output}, blobs...), err
+		return compactOutput{Files: append([]stagedFile{output}, blobs...)}, err
 	}
 	task.holds = func(ctx context.Context, newer *Snapshot) (bool, error) {
 		if newer.hasGlobalIndex() || !sameFiles(groups, newer) {

@@ -52,7 +52,7 @@ func (s *Snapshot) planRanges(o CompactOptions) (plan compactPlan, _ error) {
 	}
 	p := s.newRangePlanner(o)
 	bins := p.bins()
-	if o.onlyDue {
+	if o.OnlyDue {
 		bins = p.dueRanges(bins)
 	}
 	for _, b := range bins {

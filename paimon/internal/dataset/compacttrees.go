@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/lakegraft/graft/internal/table"
-	"github.com/lakegraft/graft/paimon/internal/meta"
 )
 
 // planTrees is the planner for a primary-key table. It makes each bucket one run at the top
@@ -23,7 +22,7 @@ func (s *Snapshot) planTrees(o CompactOptions) (plan compactPlan, _ error) {
 		}
 		c.level = s.topLevel(c.tree)
 		planTree := c.plan
-		if o.onlyDue {
+		if o.OnlyDue {
 			planTree = c.planDue
 		}
 		if err := planTree(); err != nil {
@@ -32,7 +31,6 @@ func (s *Snapshot) planTrees(o CompactOptions) (plan compactPlan, _ error) {
 		if len(c.task.inputs) > 0 {
 			c.task.write = c.write
 			c.task.holds = c.holds
-			c.task.complete = c.complete
 			plan.tasks = append(plan.tasks, &c.task)
 		}
 	}
@@ -51,11 +49,8 @@ type treeCompaction struct {
 	// level is that of the outputs. Below the top, older runs stay as they are.
 	level int32
 	task  compactTask
-	// moving are files that go to the top level unread. Each list of merging becomes files
-	// whose keys lie between those of the files that stay as they are.
-	moving    []*group
-	merging   [][]*group
-	changelog []stagedFile
+	// Each list of merging becomes files whose keys lie between those of the files that stay as they are.
+	merging [][]*group
 }
 
 func (c *treeCompaction) plan() error {
@@ -94,9 +89,12 @@ func (c *treeCompaction) isClean(g *group) bool {
 	return !g.mayRetract() && g.index == nil && (g.level() > 0 || !c.produces(producerLookup))
 }
 
+// keep moves a file to the top level unread.
 func (c *treeCompaction) keep(g *group) {
 	if g.level() != c.topLevel(c.tree) {
-		c.moving = append(c.moving, g)
+		moved := *g.anchor.Entry
+		moved.File.Level = c.level
+		c.task.outputs = append(c.task.outputs, stagedFile{Entry: moved})
 		c.task.inputs = append(c.task.inputs, g.anchor.Entry)
 	}
 }
@@ -110,15 +108,10 @@ func (c *treeCompaction) merge(files []*group) {
 	}
 }
 
-func (c *treeCompaction) write(ctx context.Context, work compactWork) (outputs []stagedFile, _ error) {
+func (c *treeCompaction) write(ctx context.Context, work compactWork) (out compactOutput, _ error) {
 	files := treeFiles{
 		tree: c.tree.treeID, buckets: c.task.inputs[0].Buckets, level: c.level, source: sourceCompaction,
 		maxRows: c.maxRows, limits: work.limits, written: work.written,
-	}
-	for _, g := range c.moving {
-		moved := *g.anchor.Entry
-		moved.File.Level = files.level
-		outputs = append(outputs, stagedFile{Entry: moved})
 	}
 	for _, inputs := range c.merging {
 		m := treeMerge{snapshot: c.Snapshot, logsLevel0: c.produces(producerLookup)}
@@ -127,22 +120,22 @@ func (c *treeCompaction) write(ctx context.Context, work compactWork) (outputs [
 		for _, g := range inputs {
 			records += g.rows
 			if err := m.addFile(ctx, g, len(inputs), true, nil); err != nil {
-				return nil, err
+				return out, err
 			}
 		}
 		data := c.newTreeWriter(ctx, files, false)
 		changelog := c.newTreeWriter(ctx, files, true)
 		if err := m.run(data, changelog, work.limits.Bytes); err != nil {
-			return nil, err
+			return out, err
 		}
 		work.advance(records)
-		outputs = append(outputs, data.done...)
-		c.changelog = append(c.changelog, changelog.done...)
-		c.task.counts.FragmentsAdded += len(data.done)
-		c.task.counts.Rewritten += m.copied
-		c.task.counts.Purged += records - m.copied
+		out.Files = append(out.Files, data.done...)
+		out.Changelog = append(out.Changelog, changelog.done...)
+		out.Counts.FragmentsAdded += len(data.done)
+		out.Counts.Rewritten += m.copied
+		out.Counts.Purged += records - m.copied
 	}
-	return outputs, nil
+	return out, nil
 }
 
 // holds allows for new files in level 0, whose records are newer than all that were merged.
@@ -152,14 +145,6 @@ func (c *treeCompaction) holds(_ context.Context, newer *Snapshot) (bool, error)
 		return s.describeTree(&tree{treeID: t.treeID, files: slices.DeleteFunc(t.all(), func(g *group) bool { return g.level() == 0 })})
 	}
 	return lifted(newer) == lifted(c.Snapshot), nil
-}
-
-func (c *treeCompaction) complete(_ context.Context, d *compactDraft, _ []*meta.Entry) error {
-	for i := range c.changelog {
-		d.changelog = append(d.changelog, &c.changelog[i].Entry)
-		d.written = append(d.written, c.changelog[i].Path)
-	}
-	return nil
 }
 
 // reasonToCompactTrees is reasonToCompact for a primary-key table.

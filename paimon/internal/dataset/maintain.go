@@ -81,7 +81,7 @@ func (m maintainer) compactDue(ctx context.Context, r table.Resources, dryRun bo
 		return false, err
 	}
 	done.Version = s.Version()
-	o := CompactOptions{TargetRows: table.DefaultFragmentRows, onlyDue: true}
+	o := CompactOptions{TargetRows: table.DefaultFragmentRows, OnlyDue: true}
 	plan, err := s.planCompaction(o)
 	done.Warn(plan.warnings...)
 	if err != nil || len(plan.tasks) == 0 {

@@ -11,6 +11,7 @@ import (
 	"github.com/lakegraft/graft/internal/table/commit"
 	"github.com/lakegraft/graft/internal/table/tablebase"
 	"github.com/lakegraft/graft/paimon/internal/catalog"
+	"github.com/lakegraft/graft/paimon/internal/schema"
 )
 
 // Table is an open table.
@@ -224,12 +225,16 @@ func (t *Table) prefetchLists(ctx context.Context) (wait func()) {
 }
 
 // load reads all the metadata of a snapshot, with the schema that current chooses, as for open.
-func (t *Table) load(ctx context.Context, h head, current bool) (s *Snapshot, err error) {
+func (t *Table) load(ctx context.Context, h head, current bool) (*Snapshot, error) {
+	return t.loadWith(ctx, h, func(ctx context.Context) (*schema.Schema, error) { return t.chooseSchema(ctx, h, current) })
+}
+
+func (t *Table) loadWith(ctx context.Context, h head, findSchema func(context.Context) (*schema.Schema, error)) (s *Snapshot, err error) {
 	s = &Snapshot{Table: t, state: &state{head: h, byID: map[uint64]*group{}}}
 	entriesCtx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	loadSchema := func(ctx context.Context) (err error) {
-		s.schema, err = t.chooseSchema(ctx, h, current)
+		s.schema, err = findSchema(ctx)
 		if err == nil {
 			err = s.checkKind()
 		}
