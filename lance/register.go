@@ -18,6 +18,13 @@ func init() {
 			}
 			return open(ctx, name, p.Settings)
 		},
+		OpenUnmade: func(ctx context.Context, p registry.Place, name string) (registry.Table, error) {
+			if p.Catalog != "" {
+				return catalogAt(p).restOpenDeclared(ctx, name)
+			}
+			return newTable(ctx, name, p.Settings)
+		},
+		PublicCatalogOptions: []string{"delimiter"},
 		Create: func(ctx context.Context, p registry.Place, name string, source feed.Holder, o registry.CreateOptions) (rows int64, err error) {
 			options := CreateOptions{StorageVersion: o.StorageVersion, NoStableRowIDs: o.NoStableRowIDs, MaxRowsPerFile: o.MaxRowsPerFile, Progress: o.Progress}
 			options.IngestBlobs = o.IngestBlobs

@@ -35,6 +35,19 @@ func (c *Catalog) restOpen(ctx context.Context, name string) (*Table, error) {
 	return t, err
 }
 
+// restOpenDeclared returns a table that need not have a version.
+func (c *Catalog) restOpenDeclared(ctx context.Context, name string) (*Table, error) {
+	remote, err := c.remote()
+	if err != nil {
+		return nil, err
+	}
+	found, err := remote.Find(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return newTable(ctx, found.Location, found.Settings(c.settings))
+}
+
 func (c *Catalog) openFound(ctx context.Context, found *restcatalog.Table) (*Table, error) {
 	return open(ctx, found.Location, found.Settings(c.settings))
 }

@@ -20,6 +20,13 @@ func init() {
 			}
 			return open(ctx, name, p.Settings)
 		},
+		OpenUnmade: func(ctx context.Context, p registry.Place, name string) (registry.Table, error) {
+			if p.Catalog != "" { // which has made it, without rows
+				return catalogAt(p).Open(ctx, name)
+			}
+			return newTable(ctx, name, p.Settings)
+		},
+		PublicCatalogOptions: catalog.OriginOptions,
 		Create: func(ctx context.Context, p registry.Place, name string, source feed.Holder, o registry.CreateOptions) (rows int64, err error) {
 			options := CreateOptions{PartitionBy: o.PartitionBy, Options: o.Options, MaxRowsPerFile: o.MaxRowsPerFile, Progress: o.Progress}
 			options.PrimaryKey = o.PrimaryKey

@@ -30,7 +30,12 @@ type Submission struct {
 }
 
 // RemoveFolder is for the submitter of an operation whose coordinator has not lived to do that.
-func (s *Submission) RemoveFolder(ctx context.Context) { Remove(ctx, s.table, s.ID) }
+// That of a table which was yet to be made is left to a cleanup.
+func (s *Submission) RemoveFolder(ctx context.Context) {
+	if s.table != nil {
+		Remove(ctx, s.table, s.ID)
+	}
+}
 
 // Submitter has a coordinator carry out a submission, and returns the operation's result.
 type Submitter func(ctx context.Context, submission *Submission) (result any, err error)
@@ -39,6 +44,7 @@ type Submitter func(ctx context.Context, submission *Submission) (result any, er
 func NewHandle(submit Submitter) work.Handle { return work.NewHandle(submit) }
 
 // Submit runs an operation on r.Cluster. Result is the type that its Coordinate returns.
+// An operation that makes its table is given none (see Coordinator.Adopt).
 func Submit[Result any](ctx context.Context, t table.Table, operation Operation, r table.Resources) (result Result, err error) {
 	if r.Memory < 0 || r.Workers < 0 {
 		return result, fault.Input("the memory and the number of workers cannot be negative")
@@ -46,9 +52,11 @@ func Submit[Result any](ctx context.Context, t table.Table, operation Operation,
 	submit := work.SubmitterOf(r.Cluster).(Submitter)
 	r.Cluster = nil
 	submission := &Submission{ID: NewID(), Operation: operation, Resources: r, Caller: fault.CurrentCaller(), table: t}
-	submission.Table, err = TargetOf(t)
-	if err != nil {
-		return result, err
+	if t != nil {
+		submission.Table, err = TargetOf(t)
+		if err != nil {
+			return result, err
+		}
 	}
 	answer, err := submit(ctx, submission)
 	result, _ = answer.(Result) // there is none if the operation never started

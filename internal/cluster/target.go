@@ -18,6 +18,8 @@ import (
 type Target struct {
 	Location string
 	Storage  map[string]string
+	// Unmade is the format of a table that the operation is making, and is otherwise empty.
+	Unmade string
 }
 
 // TargetOf refuses a table that another process could not open.
@@ -47,12 +49,22 @@ func (t Target) Open(ctx context.Context, wrap store.Wrapper) (table.Table, erro
 	}
 	place.Settings.Storage = t.Storage
 	place.Settings.Wrap = wrap
-	opened, err := place.OpenAt(ctx, t.Location)
+	var opened registry.Table
+	if t.Unmade != "" {
+		opened, err = place.OpenUnmadeAt(ctx, t.Unmade, t.Location)
+	} else {
+		opened, err = place.OpenAt(ctx, t.Location)
+	}
 	switch {
 	case errors.Is(err, fs.ErrPermission) && rest.IsLocation(t.Location):
-		return nil, fmt.Errorf("on the cluster, %w; a job carries no token, so each node needs it, with GRAFT_CATALOG_URL naming this catalog", err)
+		return nil, LacksToken(err)
 	case err != nil:
 		return nil, fmt.Errorf("on the cluster, %w", err)
 	}
 	return table.Of(opened), nil
+}
+
+// LacksToken explains why a REST catalog has denied a process on the cluster.
+func LacksToken(denial error) error {
+	return fmt.Errorf("on the cluster, %w; a job carries no token, so each node needs it, with GRAFT_CATALOG_URL naming this catalog", denial)
 }

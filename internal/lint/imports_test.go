@@ -83,8 +83,9 @@ merge: arrays/* sql sql/expr store store/exchange feed table table/commit table/
 merge/backfill: arrays/* sql sql/expr store store/layout feed fileformat/arrowipc fileformat/output table table/commit table/scan merge merge/plan blob
 merge/follow: arrays/* store feed feed/project fileformat/arrowipc fileformat/files table table/ledger merge/plan
 
-cluster: rest store store/exchange store/layout table table/commit table/tablebase registry work
-cluster/mergejob: arrays/column sql store store/exchange store/resolve feed feed/project fileformat/files table table/commit table/tablebase registry work merge merge/plan merge/task cluster blob
+cluster: rest store store/exchange store/layout store/resolve table table/commit table/tablebase registry work
+cluster/portable: arrays/column store store/resolve feed fileformat/files table table/tablebase registry cluster
+cluster/mergejob: sql store store/exchange feed feed/project fileformat/files table table/commit work merge merge/plan merge/task cluster cluster/portable blob
 
 lance/pb:
 lance/fastlanes:

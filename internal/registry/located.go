@@ -5,7 +5,9 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
+	"slices"
 
+	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/rest"
 	"github.com/lakegraft/graft/internal/store/resolve"
@@ -24,14 +26,7 @@ func (p Place) OpenAt(ctx context.Context, location string) (Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	options := map[string]string{}
-	if rest.SameURL(p.Catalog, origin.Catalog) {
-		maps.Copy(options, p.Settings.Catalog)
-	}
-	maps.Copy(options, origin.Options)
-	named := Place{Catalog: origin.Catalog, Settings: p.Settings}
-	named.Settings.Catalog = options
-	t, err := named.Open(ctx, origin.Name)
+	t, err := p.In(origin.Catalog, origin.Options).Open(ctx, origin.Name)
 	if err != nil || folder == "" {
 		return t, err
 	}
@@ -40,6 +35,42 @@ func (p Place) OpenAt(ctx context.Context, location string) (Table, error) {
 		return nil, err
 	}
 	return OpenBranch(ctx, t, branched.BranchIn(folder))
+}
+
+// In returns the place of a catalog, or of none. It has p's own catalog options only if it is p's catalog.
+func (p Place) In(catalog string, options map[string]string) Place {
+	in := Place{Catalog: catalog, Settings: p.Settings}
+	in.Settings.Catalog = map[string]string{}
+	if rest.SameURL(p.Catalog, catalog) {
+		maps.Copy(in.Settings.Catalog, p.Settings.Catalog)
+	}
+	maps.Copy(in.Settings.Catalog, options)
+	return in
+}
+
+// PublicCatalogOptions returns those that say where to look for a table. None of them is secret.
+func (p Place) PublicCatalogOptions() map[string]string {
+	public := maps.Clone(p.Settings.Catalog)
+	maps.DeleteFunc(public, func(key, _ string) bool {
+		return !slices.ContainsFunc(formats, func(f Format) bool { return slices.Contains(f.PublicCatalogOptions, key) })
+	})
+	return public
+}
+
+// OpenUnmadeAt is OpenAt for a table that a create of another process is filling.
+func (p Place) OpenUnmadeAt(ctx context.Context, format, location string) (Table, error) {
+	i := slices.Index(Names(), format)
+	if i < 0 {
+		return nil, fault.Unsupported("this build of graft lacks the format %q", format)
+	}
+	if !rest.IsLocation(location) {
+		return formats[i].OpenUnmade(ctx, Place{Settings: p.Settings}, location)
+	}
+	origin, _, err := rest.ParseLocation(location)
+	if err != nil {
+		return nil, err
+	}
+	return formats[i].OpenUnmade(ctx, p.In(origin.Catalog, origin.Options), origin.Name)
 }
 
 // OpenSource opens a location as a source, if it is a table. The version is a table.Ref, or

@@ -55,12 +55,16 @@ type Format struct {
 	Name string
 	// Open fails with fs.ErrNotExist if there is no table of this format.
 	Open func(ctx context.Context, p Place, name string) (Table, error)
+	// OpenUnmade is Open for a table that may have no version, nor any file. Any catalog of p is a REST one.
+	OpenUnmade func(ctx context.Context, p Place, name string) (Table, error)
 	// Create returns the number of rows.
 	Create func(ctx context.Context, p Place, name string, rows feed.Holder, options CreateOptions) (int64, error)
 	// Public, in a format with branches, returns the public table around one of its own.
 	Public func(t table.Table) (Table, bool)
 	// Tables lists those in the catalog of p.
 	Tables func(ctx context.Context, p Place) ([]table.CatalogEntry, error)
+	// PublicCatalogOptions are those of its REST protocol that go into an Origin.
+	PublicCatalogOptions []string
 	// Handshake, if the format's REST protocol has one, makes it with the catalog of p. Its result
 	// is p.Session() in the calls above. It fails with Declined if the catalog is of another format.
 	Handshake func(ctx context.Context, p Place) (session any, err error)

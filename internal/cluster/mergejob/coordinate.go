@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/lakegraft/graft/internal/cluster"
+	"github.com/lakegraft/graft/internal/cluster/portable"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/feed/project"
 	"github.com/lakegraft/graft/internal/fileformat/files"
@@ -29,7 +30,7 @@ func (s *Submission) merge(ctx context.Context, c *cluster.Coordinator) (out mer
 	options.Exchange = remote.Exchange
 	options.Distributed = true
 	options.Upkeep = remote
-	reading, err := onNode(s.Reading, s.Sources, c.Table, c.Wrap)
+	reading, err := portable.OnNode(s.Reading, s.Sources, c.Table, c.Wrap)
 	if err != nil {
 		return out, err
 	}

@@ -1,18 +1,15 @@
 package mergejob
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
-	"github.com/apache/arrow-go/v18/arrow/ipc"
-
-	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/blob"
 	"github.com/lakegraft/graft/internal/cluster"
+	"github.com/lakegraft/graft/internal/cluster/portable"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/feed/project"
 	"github.com/lakegraft/graft/internal/fileformat/files"
@@ -77,11 +74,10 @@ type described struct {
 
 // description is a task.Job as plain data. It is both a cluster.Job and its Description.
 type description struct {
-	Request      portableRequest
-	Reading      files.Options
-	Projection   feed.Projection
-	SourceSchema []byte // before Projection
-	SourceGaps   []feed.Gap
+	Request       portableRequest
+	Reading       files.Options
+	Projection    feed.Projection
+	SourceColumns portable.Columns // before Projection
 	// Planned is the version that the plan is for. Newer is set after a lost race.
 	Planned, Newer cluster.Version
 	// Columns is the digest of those that the tasks see, with any that the merge adds.
@@ -112,11 +108,8 @@ func (d *description) Revision() string {
 	return fmt.Sprintf("merge %v %v %x %x %d %t", d.Planned, d.Newer, d.Columns, d.Layout.Seed, d.Layout.Revision, d.Layout.OfScope)
 }
 
-func (d *description) Describe() (cluster.Description, error) {
-	var schema bytes.Buffer
-	err := ipc.NewWriter(&schema, ipc.WithSchema(d.source.Schema())).Close()
-	d.SourceSchema = schema.Bytes()
-	d.SourceGaps = d.source.Gaps()
+func (d *description) Describe() (_ cluster.Description, err error) {
+	d.SourceColumns, err = portable.ColumnsOf(d.source)
 	return d, err
 }
 
@@ -160,23 +153,11 @@ func (d *description) openSource(ctx context.Context, p cluster.Process, now tim
 			maps.Copy(splits, t.Descriptors)
 		}
 	}
-	stream, err := ipc.NewReader(bytes.NewReader(d.SourceSchema))
-	if err != nil {
-		return nil, err
-	}
 	q, err := project.Parse(d.Projection, now)
 	if err != nil {
 		return nil, err
 	}
-	var paths []string
-	for _, split := range splits {
-		paths = append(paths, split.Path)
-	}
-	reading, err := onNode(d.Reading, paths, p.Table, p.Wrap)
-	if err != nil {
-		return nil, err
-	}
-	source, err := files.OpenSplits(ctx, column.PlainSchema(stream.Schema()), d.SourceGaps, splits, reading)
+	source, err := portable.OpenSplits(ctx, p, d.Reading, d.SourceColumns, splits)
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"context"
 
 	"github.com/lakegraft/graft/internal/cluster"
+	"github.com/lakegraft/graft/internal/cluster/portable"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/fileformat/files"
 	"github.com/lakegraft/graft/internal/merge"
@@ -34,7 +35,7 @@ type Report struct {
 
 // Merge has a cluster run a merge.
 func Merge(ctx context.Context, on work.Cluster, t table.Table, recipe *feed.Recipe, projection feed.Projection, request *plan.Request, options merge.Options) (Report, error) {
-	source, err := portableSourceOf(recipe)
+	source, err := portable.SourceOf(recipe)
 	if err != nil {
 		return Report{}, err
 	}

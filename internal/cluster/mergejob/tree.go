@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/lakegraft/graft/internal/cluster/portable"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/feed/project"
 	"github.com/lakegraft/graft/internal/fileformat/files"
@@ -25,20 +26,20 @@ import (
 type portableTree struct {
 	Statement string
 	Columns   []string
-	Locations []portableSource
+	Locations []portable.Source
 }
 
 // MergeTree is Merge for a source that is a tree, with a recipe for each of its locations.
 func MergeTree(ctx context.Context, on work.Cluster, t table.Table, tree project.Tree, recipes []*feed.Recipe, request *plan.Request, options merge.Options) (Report, error) {
-	portable := &portableTree{Statement: tree.Statement.Text, Columns: tree.Columns}
+	sent := &portableTree{Statement: tree.Statement.Text, Columns: tree.Columns}
 	for _, recipe := range recipes {
-		source, err := portableSourceOf(recipe)
+		source, err := portable.SourceOf(recipe)
 		if err != nil {
 			return Report{}, err
 		}
-		portable.Locations = append(portable.Locations, source)
+		sent.Locations = append(sent.Locations, source)
 	}
-	return submit(ctx, on, t, &Submission{Tree: portable, Request: pack(request), Options: options})
+	return submit(ctx, on, t, &Submission{Tree: sent, Request: pack(request), Options: options})
 }
 
 func (t *portableTree) opener(now time.Time, options merge.Options, target table.Table, wrap store.Wrapper) (feed.Opener, error) {
@@ -48,7 +49,7 @@ func (t *portableTree) opener(now time.Time, options merge.Options, target table
 	}
 	var locations []feed.Opener
 	for _, l := range t.Locations {
-		reading, err := onNode(l.Reading, l.Paths, target, wrap)
+		reading, err := portable.OnNode(l.Reading, l.Paths, target, wrap)
 		if err != nil {
 			return nil, err
 		}

@@ -26,8 +26,11 @@ const (
 	defaultPrefix = "table-default."
 )
 
+// OriginOptions are those that another process needs to find a table.
+var OriginOptions = []string{optionMetastore, optionWarehouse, optionPrefix, optionDataTokens, optionOSSEndpoint}
+
 // placeOptions are those that only Paimon has, that say where to look, and that are no secret.
-var placeOptions = []string{optionMetastore, optionWarehouse, optionPrefix, optionDataTokens, optionOSSEndpoint, optionProvider}
+var placeOptions = append([]string{optionProvider}, OriginOptions...)
 
 // tuning matches the options for the caches, pools and locks of other clients, which are ignored.
 // A REST catalog takes no lock.

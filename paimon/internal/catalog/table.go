@@ -139,7 +139,7 @@ func (c *Catalog) Open(ctx context.Context, name Name, settings tablebase.Settin
 	// The metastore spares another process the choice of a protocol.
 	settings.Origin = rest.Origin{Catalog: c.URL(), Name: name.String(), Options: map[string]string{optionMetastore: "rest"}}
 	for key, value := range c.given {
-		if slices.Contains(placeOptions, key) && key != optionProvider {
+		if slices.Contains(OriginOptions, key) {
 			settings.Origin.Options[key] = value
 		}
 	}
