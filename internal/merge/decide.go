@@ -67,11 +67,22 @@ func (c *coordinator) excluded(a *attempt) []task.Segment {
 	if len(c.job.Plan.Residual) == 0 { // every pair of equal keys is a match
 		matched = a.Matches
 	}
+	if a.sourceOrder && countStored(a.Updates) == countStored(matched) { // the updates name the same rows
+		matched = nil
+	}
 	segments := slices.Clone(a.dropped)
 	for _, list := range matched {
 		segments = append(segments, list.Segments...)
 	}
 	return segments
+}
+
+// countStored returns the number of pairs in the segments of some lists.
+func countStored(lists []task.PairList) (pairs int64) {
+	for _, ref := range task.RefsOf(lists) {
+		pairs += int64(ref.Rows)
+	}
+	return pairs
 }
 
 // decideSource lists the rows that are written straight from the source's blocks.

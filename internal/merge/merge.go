@@ -144,6 +144,9 @@ func (c *coordinator) run(ctx context.Context, job *task.Job, label string, task
 	if len(tasks) == 0 {
 		return nil, ctx.Err()
 	}
+	if err := c.regroupInputs(ctx, job, tasks); err != nil {
+		return make([]task.Result, len(tasks)), err
+	}
 	done := 0
 	c.Progress(label, done, len(tasks))
 	given := make([]work.Task, len(tasks))

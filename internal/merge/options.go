@@ -80,6 +80,8 @@ type Options struct {
 	Runner     work.Runner
 	Partitions int
 	BatchRows  int
+	// RegroupAbove is the number of reads that a round on a cluster may make without regrouping.
+	RegroupAbove int
 	// AlwaysDefer reads the source twice wherever that is possible, whatever it costs.
 	AlwaysDefer bool
 
@@ -113,6 +115,7 @@ func (o Options) withDefaults(traits table.Traits) Options {
 	}
 	o.MaxRowsPerFile = cmp.Or(o.MaxRowsPerFile, table.DefaultFragmentRows)
 	o.BatchRows = cmp.Or(o.BatchRows, defaultBatchRows)
+	o.RegroupAbove = cmp.Or(o.RegroupAbove, defaultRegroupAbove)
 	if o.Runner == nil {
 		o.Runner = work.Goroutines(o.Workers)
 	}

@@ -105,6 +105,7 @@ func tune(d Dice, o *merge.Options) {
 	o.WriteMode = Pick(d, merge.AutoMode, merge.RowMode, merge.ColumnsMode)
 	o.UseIndex = Pick(d, table.IndexAlways, table.IndexAlways, table.IndexNever, table.IndexIfCheaper)
 	o.Memory, o.Partitions = Pick[int64](d, 0, 0, 8<<10, 64<<10), Pick(d, 0, 0, 3)
+	o.RegroupAbove = 1 // on a cluster, wherever that saves reads
 	o.Runner = Pick[work.Runner](d, nil, nil, work.Goroutines(4), twice{})
 }
 

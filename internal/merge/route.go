@@ -38,5 +38,8 @@ func (c *coordinator) route(ctx context.Context, lists []task.PairList, columns 
 			places[i][k].Ref = ref
 		}
 	}
-	return routed, err
+	if err != nil {
+		return routed, err
+	}
+	return routed, c.regroupLists(ctx, j, routed)
 }

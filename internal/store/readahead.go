@@ -69,7 +69,7 @@ func (o *object) fetch(ctx context.Context, p []byte, offset int64) error {
 	return err
 }
 
-// Open is Store.Open for any size but Whole.
+// Open is Store.Open for any size but Whole and Exact.
 func (r *ReadAhead) Open(ctx context.Context, key string, size int64) (File, error) {
 	o, err := r.object(ctx, key, size)
 	if err != nil {

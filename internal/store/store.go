@@ -20,12 +20,17 @@ var ErrUnsynced = errors.New("the folder could not be synced")
 // Whole, as the size given to Open, says that all of the object will be read.
 const Whole = -1
 
+// Exact, as the size given to Open, says that the caller knows which ranges it needs, and that
+// the object never changes. A remote store then makes one request for each read, and no other.
+// Such a file need not know its Size or its Stamp.
+const Exact = -2
+
 // Store is a tree of immutable objects under a root. Names are relative to the
 // root and use forward slashes. A missing object is fs.ErrNotExist. All methods
 // are safe for concurrent use.
 type Store interface {
 	// Open prepares ranged reads of an object. The size is what the caller
-	// expects it to be, or zero, or Whole. It guides a remote store's first request.
+	// expects it to be, or zero, Whole or Exact. It guides a remote store's first request.
 	Open(ctx context.Context, name string, size int64) (File, error)
 	// Create starts a new object under a name that no other writer uses.
 	Create(ctx context.Context, name string) (Writer, error)

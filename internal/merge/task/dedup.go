@@ -16,6 +16,8 @@ type DuplicateKey struct{ First, Second column.Pick }
 // allSourceKeys returns the one table of a job with a single partition.
 func (j *Job) allSourceKeys(ctx context.Context) (*keys.Table, error) {
 	return j.sourceKeys.get(func() (*keys.Table, error) {
+		j, stop := j.readingAhead(ctx, j.keyRefs(0, len(j.Blocks)))
+		defer stop()
 		runs := make([]keys.Run, len(j.Blocks))
 		for i, b := range j.Blocks {
 			arrays, err := j.Exchange.Get(ctx, b.Keys)

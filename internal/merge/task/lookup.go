@@ -2,6 +2,7 @@ package task
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -38,7 +39,8 @@ func (t *LookupTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 		return r, err
 	}
 	r.Candidates = map[uint64]exchange.Ref{}
-	for fragment, offsets := range found {
+	for _, fragment := range slices.Sorted(maps.Keys(found)) { // so that those of a zone are adjacent
+		offsets := found[fragment]
 		if offsets.IsEmpty() {
 			continue
 		}

@@ -214,6 +214,8 @@ func CountPairs(lists []PairList) (n int) {
 
 // eachSegment passes the pairs of every ref to visit, which must not change them.
 func (j *Job) eachSegment(ctx context.Context, refs []exchange.Ref, visit func([]pair)) error {
+	j, stop := j.readingAhead(ctx, refs)
+	defer stop()
 	for _, ref := range refs {
 		arrays, err := j.Exchange.Get(ctx, ref)
 		if err != nil {

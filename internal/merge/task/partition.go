@@ -154,6 +154,8 @@ func (t *JoinTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 }
 
 func (t *JoinTask) probe(ctx context.Context, j *Job, source *keys.Table, r *Result) error {
+	j, stop := j.readingAhead(ctx, t.tableRefs())
+	defer stop()
 	for _, part := range t.Table {
 		arrays, err := j.Exchange.Get(ctx, part.Ref)
 		if err != nil {

@@ -104,27 +104,17 @@ func (j *Job) loadBlocks(ctx context.Context, first, end int, columns []int) (*p
 
 func (j *Job) readBlocks(ctx context.Context, first, end int, columns []int) (*payload, error) {
 	p := &payload{resident: j.Resident, first: uint32(first), arrays: map[int][]arrow.Array{}}
-	read := func(held []int, ref func(*Block) exchange.Ref) error {
-		if !slices.ContainsFunc(columns, func(c int) bool { return slices.Contains(held, c) }) {
-			return nil
-		}
-		for b := first; b < end; b++ {
-			arrays, err := j.Exchange.Get(ctx, ref(&j.Blocks[b]))
+	j, stop := j.readingAhead(ctx, j.blockRefs(first, end, columns))
+	defer stop()
+	for b := first; b < end; b++ {
+		for held, ref := range j.partsOf(&j.Blocks[b], columns) {
+			arrays, err := j.Exchange.Get(ctx, ref)
 			if err != nil {
-				return err
+				return nil, err
 			}
 			p.add(held, arrays)
 		}
-		return nil
-	}
-	if err := read(j.Plan.Tested, func(b *Block) exchange.Ref { return b.Tested }); err != nil {
-		return nil, err
-	}
-	if err := read(j.Plan.Carried, func(b *Block) exchange.Ref { return b.Carried }); err != nil {
-		return nil, err
-	}
-	for _, b := range j.Blocks[first:end] {
-		p.rowBytes = append(p.rowBytes, b.RowBytes)
+		p.rowBytes = append(p.rowBytes, j.Blocks[b].RowBytes)
 	}
 	return p.seal(), nil
 }
@@ -139,8 +129,10 @@ func (j *Job) loadPairs(ctx context.Context, lists []PairList, columns []int) ([
 	var pairs []pair
 	p, refs := &payload{arrays: map[int][]arrow.Array{}}, RefsOf(lists)
 	total := CountPairs(lists)
+	reading, stop := j.readingAhead(ctx, refs)
+	defer stop()
 	for _, ref := range refs {
-		arrays, err := j.Exchange.Get(ctx, ref)
+		arrays, err := reading.Exchange.Get(ctx, ref)
 		if err != nil {
 			return nil, nil, err
 		}

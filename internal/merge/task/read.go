@@ -73,7 +73,9 @@ func (j *Job) storeBlock(ctx context.Context, encoded, columns []arrow.Array) (b
 	}
 	b.RowBytes /= int64(b.Rows)
 	tested := len(j.Plan.Tested)
-	for ref, arrays := range map[*exchange.Ref][]arrow.Array{&b.Keys: encoded, &b.Tested: columns[:tested], &b.Carried: columns[tested:]} {
+	parts := [][]arrow.Array{encoded, columns[:tested], columns[tested:]}
+	for i, ref := range []*exchange.Ref{&b.Keys, &b.Tested, &b.Carried} { // in the order in which they are read
+		arrays := parts[i]
 		*ref = (exchange.Ref{Resident: true})
 		if len(arrays) == 0 {
 			continue

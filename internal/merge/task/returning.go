@@ -37,8 +37,7 @@ func (t *ReturnTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 		if err != nil {
 			return r, err
 		}
-		inputs := j.Plan.SourceColumns(append(j.Plan.Inputs(sql.Update), j.Plan.Inputs(sql.Insert)...))
-		source, err := j.loadBlocks(ctx, t.List.Block, t.List.Block+1, inputs)
+		source, err := j.loadBlocks(ctx, t.List.Block, t.List.Block+1, j.copyInputs())
 		if err == nil {
 			err = j.newBatcher(source).each(pairs, visit)
 		}

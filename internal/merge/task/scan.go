@@ -90,6 +90,12 @@ func (t *ScanTask) scan(ctx context.Context, j *Job, visit keyVisitor) error {
 // eachSpan visits the spans that have keys to read, with the only rows of those, or nil for all.
 func (t *ScanTask) eachSpan(ctx context.Context, j *Job, visit func(Span, *roaring.Bitmap) error) error {
 	within, err := j.collectOffsets(ctx, t.Within)
+	var candidates []exchange.Ref
+	for _, span := range t.Zone {
+		candidates = append(candidates, t.Candidates[span.Fragment]...)
+	}
+	j, stop := j.readingAhead(ctx, candidates)
+	defer stop()
 	for i := 0; i < len(t.Zone) && err == nil; i++ {
 		var only *roaring.Bitmap
 		if refs, covered := t.Candidates[t.Zone[i].Fragment]; covered {

@@ -28,7 +28,8 @@
 //	        [ReuseTask]        then finds the written rows that are surplus, and those that are missing
 //
 // If the source's blocks are not in memory, a RouteTask first copies the source columns
-// that a fill, decide or write task needs to the pairs that it is given.
+// that a fill, decide or write task needs to the pairs that it is given. On a cluster, a
+// RegroupTask can precede any round whose tasks would each read from very many others.
 //
 // A task may run twice. It writes only under fresh names, and only the results that the
 // runner returns are used.
@@ -59,14 +60,16 @@ func (j *Job) Run(ctx context.Context, t work.Task, idle func()) (work.Result, e
 		own.prefetcher = j.startPrefetcher(ctx, []Task{t.(Task)}, 1)
 		defer own.prefetcher.Stop()
 	}
-	return t.(Task).Run(ctx, &own)
+	reading, stop := own.readingAhead(ctx, own.inputsOf(t.(Task)))
+	defer stop()
+	return t.(Task).Run(ctx, reading)
 }
 
 // Messages returns a value of each type that passes between coordinator and tasks.
 func Messages() []any {
 	return []any{
 		Result{}, &SourceError{}, &CardinalityError{}, &ReadError{},
-		&ReadTask{}, &PartitionTask{}, &DedupTask{}, &PruneTask{}, &LookupTask{}, &ScanTask{}, &JoinTask{}, &CollectTask{}, &RouteTask{},
+		&ReadTask{}, &PartitionTask{}, &DedupTask{}, &PruneTask{}, &LookupTask{}, &ScanTask{}, &JoinTask{}, &CollectTask{}, &RouteTask{}, &RegroupTask{},
 		&DecideTask{}, &DecideSourceTask{}, &RowsTask{}, &ColumnsTask{}, &DeleteTask{}, &RewriteTask{}, &FinishTask{}, &RecheckTask{}, &ReuseTask{},
 		&PresenceTask{}, &FallbacksTask{}, &CollectFillsTask{}, &FillTask{}, &ReturnTask{},
 	}
@@ -92,7 +95,7 @@ type Result struct {
 	Candidates map[uint64]exchange.Ref
 	// Pruned lists fragments that hold none of the keys.
 	Pruned []uint64
-	// Routed replaces, in order, the segments that a RouteTask was given.
+	// Routed replaces, in order, the segments that a RouteTask or a RegroupTask was given.
 	Routed []exchange.Ref
 	// These are lists of pairs in a zone, as in Decisions.
 	Matches, Updates, Deletes, Skipped []PairList

@@ -104,7 +104,7 @@ func (t *RowsTask) Run(ctx context.Context, j *Job) (Result, error) {
 	}
 	rw := rowWriter{
 		job: j, out: w, all: j.Plan.AllColumns(), kept: j.keptColumns(),
-		updated: j.MoveInputs(), copied: j.Plan.SourceColumns(append(j.Plan.Inputs(sql.Update), j.Plan.Inputs(sql.Insert)...)),
+		updated: j.MoveInputs(), copied: j.copyInputs(),
 	}
 	defer w.Abort()
 	if err := rw.writeRanges(ctx, t); err != nil {
@@ -248,6 +248,11 @@ func (t *RewriteTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 
 // MoveInputs lists the source columns that moving a row reads.
 func (j *Job) MoveInputs() []int { return j.Plan.SourceColumns(j.Plan.Inputs(sql.Update)) }
+
+// copyInputs lists the source columns that writing a row of a block's list reads.
+func (j *Job) copyInputs() []int {
+	return j.Plan.SourceColumns(append(j.Plan.Inputs(sql.Update), j.Plan.Inputs(sql.Insert)...))
+}
 
 // AmpleWriterBytes is the most memory that a writer can put to use.
 const AmpleWriterBytes = 32 << 20

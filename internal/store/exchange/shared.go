@@ -2,14 +2,16 @@ package exchange
 
 import (
 	"bufio"
-	"cmp"
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/store"
 )
 
@@ -18,23 +20,29 @@ import (
 // can read after Seal, each by the range that it needs.
 type Shared struct {
 	folder store.Store
+	remote bool
 
 	writing sync.Mutex
 	object  uint64
 	out     store.Writer
 	written counter
 	buffer  *bufio.Writer
-
-	reading sync.Mutex
-	files   map[uint64]store.File
 }
 
 // NewShared returns the exchange in a folder.
 func NewShared(folder store.Store) *Shared {
-	return &Shared{folder: folder, files: map[uint64]store.File{}}
+	return &Shared{folder: folder, remote: store.IsRemote(folder)}
 }
 
-func objectName(object uint64) string { return fmt.Sprintf("%016x", object) }
+// nameOf spreads the objects of an object store over 256 prefixes, since S3 limits the requests
+// under each. A disk has no such limit, and there an aborted object would leave an empty folder.
+func (s *Shared) nameOf(object uint64) string {
+	name := fmt.Sprintf("%016x", object)
+	if s.remote {
+		return name[:2] + "/" + name[2:]
+	}
+	return name
+}
 
 // Put implements Exchange.
 func (s *Shared) Put(ctx context.Context, columns []arrow.Array) (ref Ref, err error) {
@@ -43,7 +51,7 @@ func (s *Shared) Put(ctx context.Context, columns []arrow.Array) (ref Ref, err e
 	if s.out == nil {
 		// The object outlives the task that happens to start it.
 		s.object = rand.Uint64() | 1
-		s.out, err = s.folder.Create(context.WithoutCancel(ctx), objectName(s.object))
+		s.out, err = s.folder.Create(context.WithoutCancel(ctx), s.nameOf(s.object))
 		if err != nil {
 			return ref, err
 		}
@@ -73,50 +81,59 @@ func (s *Shared) Seal() error {
 	return err
 }
 
-// Get implements Exchange.
-func (s *Shared) Get(ctx context.Context, ref Ref) (columns []arrow.Array, err error) {
-	f, err := s.open(ctx, ref.Object)
-	if err == nil {
-		store.Expect(f, store.Range{Start: ref.Offset, End: ref.Offset + ref.Bytes})
-		columns, err = decode(f, ref)
-	}
+// Get implements Exchange. It takes one request. See ReadAhead for reading many pieces.
+func (s *Shared) Get(ctx context.Context, ref Ref) ([]arrow.Array, error) {
+	pieces, err := s.read(ctx, []Ref{ref})
 	if err != nil {
-		return nil, fmt.Errorf("cannot read what another task wrote to %s: %w", s.folder.Path(objectName(ref.Object)), err)
+		return nil, err
 	}
-	return columns, nil
+	return pieces[0], nil
 }
 
-// openFiles bounds the objects that are kept open.
-const openFiles = 512
-
-func (s *Shared) open(ctx context.Context, object uint64) (f store.File, err error) {
-	s.reading.Lock()
-	defer s.reading.Unlock()
-	f = s.files[object]
-	if f != nil {
-		return f, nil
+// read returns pieces that ascend in one object. It takes one request.
+func (s *Shared) read(ctx context.Context, refs []Ref) (pieces [][]arrow.Array, err error) {
+	first, last := refs[0], refs[len(refs)-1]
+	if first.Object == 0 {
+		return nil, errors.New("internal error, please report it: a task asked the exchange for a piece that it was not given")
 	}
-	if len(s.files) >= openFiles {
-		clear(s.files) // one may still be in use, so the collector closes them
+	name := s.nameOf(first.Object)
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("cannot read what another task wrote to %s: %w", s.folder.Path(name), err)
+		}
+	}()
+	file, err := s.folder.Open(ctx, name, store.Exact)
+	if err != nil {
+		return nil, err
 	}
-	f, err = s.folder.Open(context.WithoutCancel(ctx), objectName(object), 0)
-	if err == nil {
-		s.files[object] = f
+	defer file.Close()
+	if len(refs) == 1 && !s.remote && first.Bytes > nearBytes { // which saves a copy
+		columns, err := decode(file, first)
+		return [][]arrow.Array{columns}, err
 	}
-	return f, err
+	data := column.Allocate(int(last.Offset + last.Bytes - first.Offset))
+	if n, err := file.ReadAt(data, first.Offset); n < len(data) {
+		return nil, err
+	}
+	fetched := bytes.NewReader(data)
+	pieces = make([][]arrow.Array, len(refs))
+	for i, ref := range refs {
+		ref.Offset -= first.Offset
+		pieces[i], err = decode(fetched, ref)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return pieces, nil
 }
 
 // Drop implements Exchange. Objects stay until their folder is removed.
 func (*Shared) Drop(...Ref) {}
 
 // Close implements Exchange. It discards what is not sealed.
-func (s *Shared) Close() (err error) {
+func (s *Shared) Close() error {
 	if s.out != nil {
 		s.out.Abort()
 	}
-	for _, f := range s.files {
-		err = cmp.Or(err, f.Close())
-	}
-	clear(s.files)
-	return err
+	return nil
 }

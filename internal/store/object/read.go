@@ -17,7 +17,32 @@ func (s *Store) Open(ctx context.Context, name string, size int64) (store.File, 
 	if size == store.Whole {
 		return s.readWhole(ctx, s.key(name))
 	}
+	if size == store.Exact {
+		return exactFile{ctx, s, s.key(name)}, nil
+	}
 	return s.objects.Open(ctx, s.key(name), size)
+}
+
+// exactFile makes one request for each read, and keeps nothing.
+type exactFile struct {
+	ctx   context.Context
+	store *Store
+	key   string
+}
+
+func (exactFile) Close() error                { return nil }
+func (exactFile) Size() int64                 { return 0 }
+func (exactFile) Stamp() (store.Stamp, error) { return store.Stamp{}, nil }
+
+func (f exactFile) ReadAt(p []byte, offset int64) (int, error) {
+	if len(p) == 0 {
+		return 0, nil
+	}
+	err := f.store.fetch(f.ctx, f.key, nil, p, offset)
+	if err != nil {
+		return 0, f.store.unlessAbsent(f.ctx, f.key, err)
+	}
+	return len(p), nil
 }
 
 type memoryFile struct {
@@ -132,20 +157,29 @@ func contentRange(object Content) (got store.Range, size int64, err error) {
 	return got, size, err
 }
 
-// Fetch implements store.Backend. After a break it asks only for the rest.
+// Fetch implements store.Backend.
 func (s backend) Fetch(ctx context.Context, key string, stamp store.Stamp, p []byte, offset int64) error {
-	rest := &Read{Range: store.Range{Start: offset, End: offset + int64(len(p))}, Tag: stamp.ETag}
-	err := s.do(ctx, get(key, rest, func(object Content) error {
+	err := s.fetch(ctx, key, &stamp, p, offset)
+	if hasReason(err, ConditionFailed) {
+		return store.ChangedError(s.uri(key))
+	}
+	return s.unlessAbsent(ctx, key, err)
+}
+
+// fetch fills p from an object, which must have the stamp unless that is nil. After a break it
+// asks only for the rest.
+func (s *Store) fetch(ctx context.Context, key string, stamp *store.Stamp, p []byte, offset int64) error {
+	rest := &Read{Range: store.Range{Start: offset, End: offset + int64(len(p))}}
+	if stamp != nil {
+		rest.Tag = stamp.ETag
+	}
+	return s.do(ctx, get(key, rest, func(object Content) error {
 		got, size, err := contentRange(object)
-		if err != nil || size != stamp.Size || got != rest.Range {
+		if err != nil || stamp != nil && size != stamp.Size || got != rest.Range {
 			return errOtherRange
 		}
 		n, err := io.ReadFull(object.Body, p[rest.Start-offset:])
 		rest.Start += int64(n)
 		return err
 	}))
-	if hasReason(err, ConditionFailed) {
-		return store.ChangedError(s.uri(key))
-	}
-	return s.unlessAbsent(ctx, key, err)
 }

@@ -1,9 +1,11 @@
 package dataset
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
+	"math"
 	"path/filepath"
 	"runtime"
 	"testing"
@@ -26,28 +28,44 @@ import (
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
-// simulation drives the real coordinator and commit through an upsert that is too
+// Simulation drives the real coordinator and commit through an upsert that is too
 // large to run. It stands in for the source and the runner, and makes up each
 // task's result as if keys were spread evenly and half of the source matched.
-type simulation struct {
-	tableRows, fragments, sourceRows, splits, workers int
+type Simulation struct {
+	TableRows, Fragments, SourceRows, SourceSplits int
+	Options                                        merge.Options
 
-	// What it counts: tasks, reads of the exchange, files opened in the table and
-	// the source, files written, and the peak of the coordinator's live heap.
-	tasks, exchangeReads, filesOpened, filesWritten int
-	peakBytes                                       uint64
+	Counted
+	// It also counts the files opened in the table and the source, the files written, and the
+	// peak of the coordinator's live heap.
+	filesOpened, filesWritten int
+	peakBytes                 uint64
+	// Zones, Partitions, Groups and Blocks are the divisions that the coordinator chose.
+	Zones, Partitions, Groups, Blocks int
+
+	// stored is the last piece that a task has put. Each task has an object of its own.
+	stored exchange.Ref
 }
+
+// Counted is the work of a merge on a cluster.
+type Counted struct {
+	// Reads are the requests for pieces of the exchange, and Bytes is the size of all pieces.
+	Tasks, Reads, Bytes int
+}
+
+// The source's rows have an id and a text, and are read in batches of so many.
+const simulatedRowBytes, simulatedBatchRows = 100, 65536
 
 var simulatedSchema = arrow.NewSchema([]arrow.Field{{Name: "id", Type: arrow.PrimitiveTypes.Int64}, {Name: "body", Type: arrow.BinaryTypes.String}}, nil)
 
-func (s *simulation) Schema() *arrow.Schema       { return simulatedSchema }
-func (s *simulation) Gaps() []feed.Gap            { return nil }
-func (s *simulation) Provenance() feed.Provenance { return feed.Provenance{} }
-func (s *simulation) Splits() int                 { return s.splits }
-func (s *simulation) Locate(int, int64) string    { return "" }
-func (s *simulation) Close() error                { return nil }
+func (s *Simulation) Schema() *arrow.Schema       { return simulatedSchema }
+func (s *Simulation) Gaps() []feed.Gap            { return nil }
+func (s *Simulation) Provenance() feed.Provenance { return feed.Provenance{} }
+func (s *Simulation) Splits() int                 { return s.SourceSplits }
+func (s *Simulation) Locate(int, int64) string    { return "" }
+func (s *Simulation) Close() error                { return nil }
 
-func (s *simulation) Read(context.Context, int, []int, feed.ReadLimit) iter.Seq2[arrow.RecordBatch, error] {
+func (s *Simulation) Read(context.Context, int, []int, feed.ReadLimit) iter.Seq2[arrow.RecordBatch, error] {
 	panic("the coordinator read rows")
 }
 
@@ -61,73 +79,107 @@ func stagedFragment(rows int) table.Staged {
 	return stagedAs(&pb.Staged{Part: &pb.Staged_Rows_{Rows: &pb.Staged_Rows{File: data, Rows: uint64(rows)}}})
 }
 
-func (s *simulation) matchesIn(zone task.Zone) (n int) {
+func (s *Simulation) matchesIn(zone task.Zone) (n int) {
 	for _, span := range zone {
-		n += int(float64(span.End-span.Start) * float64(s.sourceRows) / 2 / float64(s.tableRows))
+		n += int(float64(span.End-span.Start) * float64(s.SourceRows) / 2 / float64(s.TableRows))
 	}
 	return n
 }
 
-var someRef = exchange.Ref{Object: 1, Rows: 1}
+// put makes up a piece that follows the task's last one. Each array of it has a header.
+func (s *Simulation) put(rows, rowBytes, arrays int) exchange.Ref {
+	const headerBytes = 290
+	return s.putBytes(rows, int64(rows*rowBytes+arrays*headerBytes))
+}
 
-func refsFor(n int) []exchange.Ref {
-	refs := make([]exchange.Ref, n)
-	for i := range refs {
-		refs[i] = someRef
+func (s *Simulation) putBytes(rows int, bytes int64) exchange.Ref {
+	s.stored = exchange.Ref{Object: s.stored.Object, Offset: s.stored.Offset + s.stored.Bytes, Bytes: bytes, Rows: int32(rows)}
+	s.Bytes += int(bytes)
+	return s.stored
+}
+
+// share is part i of a total that is cut into n.
+func share(total, i, n int) int { return total*(i+1)/n - total*i/n }
+
+// putKeys stores a piece for each partition. A key is a hash and its row's place.
+func (s *Simulation) putKeys(job *task.Job, rows, placeBytes int) (refs []exchange.Ref) {
+	for p := range job.Partitions {
+		refs = append(refs, s.put(share(rows, p, job.Partitions), 8+placeBytes, 4))
 	}
 	return refs
 }
 
-// spread returns a list with a segment for every group.
-func spread(job *task.Job, zone, rows int) []task.PairList {
+const pairBytes = 16
+
+// putPairs stores a list with a segment for every group.
+func (s *Simulation) putPairs(job *task.Job, zone, rows int) []task.PairList {
 	list := task.PairList{Zone: zone, Rows: rows, Segments: make([]task.Segment, len(job.Groups)-1)}
 	for g := range list.Segments {
-		list.Segments[g] = task.Segment{Group: g, Ref: someRef}
+		list.Segments[g] = task.Segment{Group: g, Ref: s.put(share(rows, g, len(list.Segments)), pairBytes, 1)}
 	}
 	return []task.PairList{list}
 }
 
-func (s *simulation) readLists(lists []task.PairList) {
-	for _, list := range lists {
-		s.exchangeReads += len(list.Segments)
+func rowsOf(refs []exchange.Ref) (rows int) {
+	for _, ref := range refs {
+		rows += int(ref.Rows)
 	}
+	return rows
 }
 
-func (s *simulation) result(job *task.Job, given work.Task) (r task.Result) {
+// result makes up what a task stores. What it reads is planned by the code that real tasks use.
+func (s *Simulation) result(job *task.Job, given task.Task) (r task.Result) {
+	s.Tasks++
+	s.Reads += job.CountRequests(given)
+	s.stored = exchange.Ref{Object: uint64(s.Tasks)}
 	switch t := given.(type) {
 	case *task.ReadTask:
-		for left := s.sourceRows / s.splits; left > 0; left -= 65536 {
-			r.Blocks = append(r.Blocks, task.Block{Split: t.Split, Rows: min(left, 65536), RowBytes: 100, Keys: someRef, Carried: someRef})
+		for left := s.SourceRows / s.SourceSplits; left > 0; left -= simulatedBatchRows {
+			b := task.Block{Split: t.Split, Rows: min(left, simulatedBatchRows), RowBytes: simulatedRowBytes}
+			b.Keys = s.put(b.Rows, 8, 3)
+			b.Carried = s.put(b.Rows, simulatedRowBytes, 2)
+			r.Blocks = append(r.Blocks, b)
 		}
 		s.filesOpened++
 	case *task.PartitionTask:
-		r.SourceKeys, s.exchangeReads = refsFor(job.Partitions), s.exchangeReads+t.End-t.First
+		layout := task.Layout{Blocks: job.Blocks[t.First:t.End]}
+		r.SourceKeys = s.putKeys(job, int(layout.SourceRows()), 8)
 	case *task.ScanTask:
-		r.TableKeys = [][]exchange.Ref{refsFor(job.Partitions)}
+		rows := 0
+		for _, span := range t.Zone {
+			rows += int(span.End - span.Start)
+		}
+		r.TableKeys = [][]exchange.Ref{s.putKeys(job, rows, 4)}
 		s.filesOpened += len(t.Zone)
+		s.Zones++
+	case *task.RegroupTask:
+		r.Routed = make([]exchange.Ref, len(t.Pieces))
+		for _, i := range t.Order() {
+			r.Routed[i] = s.putBytes(int(t.Pieces[i].Rows), t.Pieces[i].Bytes)
+		}
 	case *task.JoinTask:
 		for _, keys := range t.Table {
-			r.Matches = append(r.Matches, task.PairList{Zone: keys.Zone, Segments: []task.Segment{{Ref: someRef}}})
+			matches := s.put(s.matchesIn(task.Zone{{End: int64(keys.Ref.Rows)}}), pairBytes, 1)
+			r.Matches = append(r.Matches, task.PairList{Zone: keys.Zone, Segments: []task.Segment{{Ref: matches}}})
 		}
-		s.exchangeReads += len(t.Source) + len(t.Table)
 	case *task.CollectTask:
-		r.Matches, s.exchangeReads = spread(job, t.Number, 1), s.exchangeReads+len(t.Ungrouped)
+		r.Matches = s.putPairs(job, t.Number, rowsOf(t.Ungrouped))
 	case *task.DecideTask:
-		r.Counts.Updated = int64(s.matchesIn(t.Zone))
+		r.Counts.Updated = int64(task.CountPairs(t.Matches))
 		for _, span := range t.Zone {
 			r.Updated = append(r.Updated, task.ChangedSpan{Span: span, Changed: 1})
 		}
-		r.Updates = spread(job, t.Number, s.matchesIn(t.Zone))
-		s.readLists(t.Matches)
+		r.Updates = s.putPairs(job, t.Number, task.CountPairs(t.Matches))
 	case *task.DecideSourceTask:
-		for _, block := range job.Blocks[job.Groups[t.Group]:job.Groups[t.Group+1]] {
-			r.Rows = append(r.Rows, task.PairList{Zone: -1, Rows: block.Rows, Segments: []task.Segment{{Group: t.Group, Ref: someRef}}})
+		for b := job.Groups[t.Group]; b < job.Groups[t.Group+1]; b++ {
+			rows := job.Blocks[b].Rows
+			r.Rows = append(r.Rows, task.PairList{Zone: -1, Block: b, Rows: rows, Segments: []task.Segment{{Ref: s.put(rows, 2, 1)}}})
 		}
-		s.exchangeReads += len(t.Excluded) + len(t.Updates)
+		s.Partitions, s.Groups, s.Blocks = job.Partitions, len(job.Groups)-1, len(job.Blocks)
 	case *task.RowsTask:
 		rows := 0
 		for _, run := range t.Ranges {
-			rows, s.exchangeReads = rows+run.To-run.From, s.exchangeReads+2
+			rows += run.To - run.From
 		}
 		r.Staged = append(r.Staged, stagedFragment(rows))
 	case *task.DeleteTask:
@@ -135,18 +187,17 @@ func (s *simulation) result(job *task.Job, given work.Task) (r task.Result) {
 			d := &pb.DeletionFile{FileType: pb.DeletionFile_BITMAP, ReadVersion: 1, Id: 1 << 63, NumDeletedRows: uint64(s.matchesIn(task.Zone{span}))}
 			r.Staged = append(r.Staged, stagedAs(&pb.Staged{Part: &pb.Staged_Deletion_{Deletion: &pb.Staged_Deletion{Fragment: span.Fragment, File: d}}}))
 		}
-		s.readLists(t.Deletes.Lists)
 	default:
 		panic(fmt.Sprintf("the simulation has no %T", given))
 	}
-	s.tasks, s.filesWritten = s.tasks+1, s.filesWritten+len(r.Staged)
+	s.filesWritten += len(r.Staged)
 	return r
 }
 
-func (s *simulation) Run(_ context.Context, job work.Job, tasks []work.Task, _ func()) ([]work.Result, error) {
+func (s *Simulation) Run(_ context.Context, job work.Job, tasks []work.Task, _ func()) ([]work.Result, error) {
 	results := make([]work.Result, len(tasks))
 	for i, t := range tasks {
-		results[i] = s.result(job.(*task.Job), t)
+		results[i] = s.result(job.(*task.Job), t.(task.Task))
 	}
 	var memory runtime.MemStats
 	runtime.GC()
@@ -170,10 +221,10 @@ func openSimulated(t testing.TB) *Table {
 	return location
 }
 
-func (s *simulation) create(t testing.TB) *Table {
+func (s *Simulation) create(t testing.TB) *Table {
 	location, change := openSimulated(t), table.Change{}
-	for range s.fragments {
-		change.Staged = append(change.Staged, stagedFragment(s.tableRows/s.fragments))
+	for range s.Fragments {
+		change.Staged = append(change.Staged, stagedFragment(s.TableRows/s.Fragments))
 	}
 	blank, err := location.NewBlank(simulatedSchema, file.V2_2, false)
 	if err == nil {
@@ -188,13 +239,23 @@ func (s *simulation) create(t testing.TB) *Table {
 	return location
 }
 
-// merge returns the size of the new manifest.
-func (s *simulation) merge(t testing.TB, location *Table) int {
-	request := &plan.Request{Keys: []plan.KeyNames{{Table: "id", Source: "id"}}, Clauses: []sql.Clause{
+// Upsert is the merge that is simulated.
+func Upsert() *plan.Request {
+	return &plan.Request{Keys: []plan.KeyNames{{Table: "id", Source: "id"}}, Clauses: []sql.Clause{
 		{Kind: sql.Matched, Action: sql.Update, All: true}, {Kind: sql.NotMatched, Action: sql.Insert, All: true},
 	}}
+}
+
+// Simulate fills in the counts.
+func (s *Simulation) Simulate(t testing.TB) { s.merge(t, s.create(t)) }
+
+// merge returns the size of the new manifest.
+func (s *Simulation) merge(t testing.TB, location *Table) int {
+	options := s.Options
+	options.Runner = s
+	options.Distributed = true
 	open := func(context.Context, feed.Hint) (feed.Feed, error) { return s, nil }
-	_, err := merge.Merge(context.Background(), location, open, request, merge.Options{Runner: s, Distributed: true, Workers: s.workers, Memory: 2 << 30})
+	_, err := merge.Merge(context.Background(), location, open, Upsert(), options)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -206,7 +267,7 @@ func (s *simulation) merge(t testing.TB, location *Table) int {
 	for _, f := range after.Fragments() {
 		rows += f.Rows - f.Deleted
 	}
-	if want := int64(s.tableRows + s.sourceRows/2); rows != want {
+	if want := int64(s.TableRows + s.SourceRows/2); rows != want {
 		t.Fatalf("the table has %d rows, want %d", rows, want)
 	}
 	return len(after.data)
@@ -215,28 +276,72 @@ func (s *simulation) merge(t testing.TB, location *Table) int {
 func TestExchangeDoesNotGrowWithSplitsTimesFragments(t *testing.T) {
 	var reads [2]int
 	for i, factor := range []int{1, 10} {
-		s := &simulation{tableRows: 1e9, sourceRows: 1e8, fragments: 1000 * factor, splits: 100 * factor, workers: 100}
-		s.merge(t, s.create(t))
-		reads[i] = s.exchangeReads
+		s := &Simulation{TableRows: 1e9, SourceRows: 1e8, Fragments: 1000 * factor, SourceSplits: 100 * factor}
+		s.Options = merge.Options{Workers: 100, Memory: 2 << 30}
+		s.Simulate(t)
+		reads[i] = s.Reads
 	}
 	if reads[1] > reads[0]*3/2 {
 		t.Fatalf("ten times the splits and the fragments take %d reads, against %d", reads[1], reads[0])
 	}
 }
 
-// BenchmarkCoordinator gives the figures of docs/scaling.md.
+// billionRows is the case of docs/scaling.md.
+func billionRows(memory int64) *Simulation {
+	return &Simulation{TableRows: 1e10, SourceRows: 1e9, Fragments: 100_000, SourceSplits: 10_000, Options: merge.Options{Workers: 1000, Memory: memory}}
+}
+
+// BenchmarkCoordinator gives the figures of docs/scaling.md. On an object store, a task leaves a
+// quarter of its memory to the store's buffers.
 func BenchmarkCoordinator(b *testing.B) {
-	for b.Loop() {
-		s := &simulation{tableRows: 1e10, sourceRows: 1e9, fragments: 100_000, splits: 10_000, workers: 1000}
-		b.StopTimer()
-		location := s.create(b)
-		b.StartTimer()
-		manifest := s.merge(b, location)
-		for unit, n := range map[string]int{
-			"tasks": s.tasks, "exchange-reads": s.exchangeReads, "files-opened": s.filesOpened, "files-written": s.filesWritten,
-			"live-MB": int(s.peakBytes / 1e6), "manifest-MB": manifest / 1e6,
-		} {
-			b.ReportMetric(float64(n), unit)
-		}
+	for _, memory := range []int64{2 << 30, 3 << 29} {
+		b.Run(fmt.Sprint(memory>>20, "MiB"), func(b *testing.B) {
+			for b.Loop() {
+				s := billionRows(memory)
+				b.StopTimer()
+				location := s.create(b)
+				b.StartTimer()
+				manifest := s.merge(b, location)
+				model := s.Model()
+				for unit, n := range map[string]int{
+					"tasks": s.Tasks, "exchange-reads": s.Reads, "exchange-GB": s.Bytes / 1e9, "files-opened": s.filesOpened, "files-written": s.filesWritten,
+					"model-tasks": model.Tasks, "model-reads": model.Reads, "model-GB": model.Bytes / 1e9,
+					"Z": s.Zones, "P": s.Partitions, "G": s.Groups, "live-MB": int(s.peakBytes / 1e6), "manifest-MB": manifest / 1e6,
+				} {
+					b.ReportMetric(float64(n), unit)
+				}
+			}
+		})
 	}
+}
+
+// Model is the formulas of docs/scaling.md, for the divisions that the simulation has had.
+func (s *Simulation) Model() Counted {
+	z, p, g, blocks := s.Zones, s.Partitions, s.Groups, s.Blocks
+	m := int(s.Options.Memory / 4)
+	request := min(m/8, 16<<20)
+	matches := s.SourceRows / 2
+	partitioners := p - 1
+	fragments := (s.SourceRows + table.DefaultFragmentRows - 1) / table.DefaultFragmentRows
+	model := Counted{
+		Tasks: s.SourceSplits + partitioners + p + 4*z + g + fragments,
+		Reads: 2*blocks + 2*fragments + 2*z + g,
+		Bytes: s.SourceRows*(simulatedRowBytes+8+2) + matches*pairBytes,
+	}
+	shuffle := func(writers, readers, bytes int) {
+		tiles := max(bytes/m, min(s.Options.Workers, 64))
+		regrouped := max(int(2*math.Sqrt(float64(tiles*writers*readers))), 2*bytes/request)
+		model.Bytes += bytes
+		if writers*readers <= cmp.Or(s.Options.RegroupAbove, 16384) || 2*regrouped > writers*readers {
+			model.Reads += writers * readers
+			return
+		}
+		model.Tasks += tiles
+		model.Reads += regrouped
+		model.Bytes += bytes
+	}
+	shuffle(partitioners+z, p, s.SourceRows*16+s.TableRows*12)
+	shuffle(p, z, matches*pairBytes)
+	shuffle(z, g, matches*pairBytes)
+	return model
 }

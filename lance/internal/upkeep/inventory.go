@@ -171,7 +171,7 @@ func ownerOf(name string) string {
 	switch {
 	case dir == dataset.DataDir && len(parts) == 3 && extension == ".blob":
 		return entry + ".lance"
-	case dir == layout.ExchangeDir && len(parts) == 3: // left by a coordinator that died
+	case dir == layout.ExchangeDir && (len(parts) == 3 || len(parts) == 4): // left by a coordinator that died
 		return name
 	case dir == dataset.DataDir && direct && extension == ".lance",
 		dir == dataset.TransactionsDir && direct && extension == ".txn",
