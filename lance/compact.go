@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/cluster"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/upkeep"
 )
@@ -60,6 +61,11 @@ func (t *Table) Compact(ctx context.Context, options CompactOptions) (_ CompactR
 	if o.DeletedShare > 1 || math.IsNaN(o.DeletedShare) {
 		return CompactResult{}, fault.Input("--deleted-share must be from 0 to 1, such as 0.1 for a tenth")
 	}
-	out, err := upkeep.Compact(ctx, t.dataset, o, options.Resources)
+	var out upkeep.CompactOutcome
+	if options.Cluster != nil {
+		out, err = cluster.Submit[upkeep.CompactOutcome](ctx, t.dataset, compactOperation{o}, options.Resources)
+	} else {
+		out, err = upkeep.Compact(ctx, t.dataset, o, options.Resources)
+	}
 	return CompactResult{out.Version, out.Committed, out.Removed, out.Added, out.Rows, out.Purged, out.Rebuilt, out.Warnings}, err
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/cluster"
 	"github.com/lakegraft/graft/lance/internal/index"
 	"github.com/lakegraft/graft/lance/internal/upkeep"
 )
@@ -70,10 +71,14 @@ func indexResult(out upkeep.IndexOutcome, err error) (IndexResult, error) {
 // lists a table's indexes.
 func (t *Table) CreateIndex(ctx context.Context, column string, options IndexOptions) (_ IndexResult, err error) {
 	defer fault.Recover(&err)
-	return indexResult(upkeep.CreateIndex(ctx, t.dataset, column, index.Options{
+	o := index.Options{
 		Type: options.Type, Name: options.Name, Replace: options.Replace, Text: index.TextOptions(options.Text),
-		Metric: options.Metric, Partitions: options.Partitions, SubVectors: options.SubVectors, Resources: options.Resources,
-	}))
+		Metric: options.Metric, Partitions: options.Partitions, SubVectors: options.SubVectors,
+	}
+	if options.Cluster != nil {
+		return indexResult(cluster.Submit[upkeep.IndexOutcome](ctx, t.dataset, createIndexOperation{column, o}, options.Resources))
+	}
+	return indexResult(upkeep.CreateIndex(ctx, t.dataset, column, o, options.Resources))
 }
 
 // DropIndex removes an index of any type from the table's next version.
@@ -106,6 +111,9 @@ func (t *Table) OptimizeIndexes(ctx context.Context, options OptimizeOptions) (_
 		return IndexResult{}, fault.Input("--segments takes a number from 1, and only with --mode merge")
 	case mode == "merge":
 		fold = cmp.Or(fold, upkeep.AllSegments)
+	}
+	if options.Cluster != nil {
+		return indexResult(cluster.Submit[upkeep.IndexOutcome](ctx, t.dataset, optimizeIndexesOperation{options.Names, fold}, options.Resources))
 	}
 	return indexResult(upkeep.OptimizeIndexes(ctx, t.dataset, options.Names, fold, options.Resources))
 }

@@ -103,11 +103,11 @@ lance/scalar: arrays/* store store/exchange table lance/rowid lance/bloom lance/
 lance/fulltext: arrays/column store store/exchange lance/analyzer lance/decode lance/indexfile
 lance/vector: arrays/column store store/exchange lance/pb lance/schema lance/file lance/decode lance/encode lance/indexfile
 lance/dataset: arrays/* store store/layout fileformat/arrowipc table table/commit table/tablebase table/scan lance/pb lance/rowid lance/schema lance/file lance/decode lance/encode lance/bloom lance/jsonb blob
-lance/index: arrays/* store table table/prefetch table/scan lance/pb lance/rowid lance/schema lance/file lance/analyzer lance/indexfile lance/scalar lance/fulltext lance/vector lance/dataset
+lance/index: arrays/* store work cluster table table/prefetch table/scan lance/pb lance/rowid lance/schema lance/file lance/analyzer lance/indexfile lance/scalar lance/fulltext lance/vector lance/dataset
 lance/upkeep: arrays/* store store/layout table table/commit table/scan lance/pb lance/rowid lance/schema lance/encode lance/dataset lance/index
 lance/namespace: arrays/column store store/resolve table table/commit table/tablebase table/scan lance/dataset
 lance/restcatalog: rest store store/option store/resolve table table/tablebase lance/dataset
-lance: rest arrays/column feed fileformat/files table table/commit table/tablebase table/scan registry merge/plan merge/load lance/file lance/dataset lance/index lance/upkeep lance/namespace lance/restcatalog
+lance: rest arrays/column feed fileformat/files table table/commit table/tablebase table/scan registry merge/plan cluster merge/load lance/file lance/dataset lance/index lance/upkeep lance/namespace lance/restcatalog
 
 paimon/meta:
 paimon/blobfile:

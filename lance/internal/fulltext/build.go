@@ -23,6 +23,8 @@ type Old struct {
 type Build struct {
 	Spec
 	Old []Old
+	// Parts are segments that were written with the same spec for this one, and have only live documents.
+	Parts []*Segment
 	// Rows are new documents, or nil. Their type must be one that IsText accepts, and the spec must
 	// then have settings that package analyzer accepts.
 	Rows iter.Seq2[indexfile.Rows, error]
@@ -81,6 +83,9 @@ func (build Build) Write(ctx context.Context, folder *indexfile.Folder) error {
 		},
 	}
 	out := &segmentWriter{builder: b, folder: folder}
+	if err := out.takeParts(ctx); err != nil {
+		return err
+	}
 	for runs, err := range ordered.Run(ctx, b.jobs(ctx)) {
 		for i := 0; i < len(runs) && err == nil; i++ {
 			err = out.add(ctx, runs[i])

@@ -16,8 +16,8 @@ import (
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
+	"github.com/lakegraft/graft/internal/work"
 	"github.com/lakegraft/graft/lance/internal/dataset"
-	"github.com/lakegraft/graft/lance/internal/indexfile"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
@@ -28,51 +28,73 @@ type Builder struct {
 	Head *dataset.Snapshot
 	// Written notes each file, so that a failed commit can remove it.
 	Written *table.Pending
-	mu      sync.Mutex // held while Progress is called
+
+	mu      sync.Mutex      // held while Progress is called
+	moves   map[uint64]Move // of the fragments that a compaction rewrites; see Remap
+	scratch store.Store     // the cluster's folder, in a worker
 }
 
 // Plan says what a new segment is made of. That of a new index has only Fragments. To
 // optimize an index, it also has the Old segments to fold in. That of a compaction has one
-// Old segment, and Moves.
+// Old segment.
 type Plan struct {
 	Template  *pb.IndexMetadata // gives the name, field, type and version
 	Old       []Segment         // segments whose live entries are copied
 	Fragments *roaring.Bitmap   // fragments whose rows are read and indexed, or nil
-	Moves     map[uint64]Move   // of the fragments that a compaction rewrites
-	settings  any               // passed from a kind's planNew or planRebuild to its write
-}
-
-// segmentJob is a plan, with all that a kind of index needs to carry it out.
-type segmentJob struct {
-	Plan
-	*Builder
-	folder *indexfile.Folder // of the new segment
-	// advance reports that so many more entries are written.
-	advance func(more int64)
+	settings  any               // passed from a kind's planNew or planRebuild to its write; see wire.go
 }
 
 // Build writes a segment for b.Head. The caller commits it. The plan's template
 // must be of a known kind.
 func (b *Builder) Build(ctx context.Context, plan Plan) (*pb.IndexMetadata, error) {
-	s, covered := b.Head, plan.newFragments()
-	for _, old := range plan.Old {
+	segments, err := b.buildAll(ctx, "writing "+plan.Template.Name, []Plan{plan})
+	return segments[0], err
+}
+
+// Remap writes a copy of each segment, with the addresses that a compaction gives the rows of some
+// fragments. After an error, those that are not written are nil.
+func (b *Builder) Remap(ctx context.Context, segments []Segment, moves map[uint64]Move) ([]*pb.IndexMetadata, error) {
+	var plans []Plan
+	for _, old := range segments {
+		plans = append(plans, Plan{Template: old.IndexMetadata, Old: []Segment{old}})
+	}
+	moving := &Builder{Resources: b.Resources, Head: b.Head, Written: b.Written, moves: moves}
+	return moving.buildAll(ctx, "remapping indexes", plans)
+}
+
+// buildAll returns a segment or nil for each plan. One machine writes them in turn, since each
+// takes all the memory. A cluster writes them side by side.
+func (b *Builder) buildAll(ctx context.Context, stage string, plans []Plan) (segments []*pb.IndexMetadata, err error) {
+	segments = make([]*pb.IndexMetadata, len(plans))
+	tasks := make([]Task[segmentFiles], len(plans))
+	for i, plan := range plans {
+		tasks[i], err = b.spread(ctx, plan)
+		if err != nil {
+			return segments, err
+		}
+	}
+	results, err := RunTasks(ctx, b, stage, 1, tasks)
+	for i, written := range results {
+		if written == nil {
+			continue
+		}
+		segment := NewSegment(b.Head, plans[i].Template, plans[i].covered())
+		segment.Uuid.Uuid = written.ID[:]
+		for _, f := range written.Files {
+			segment.Files = append(segment.Files, &pb.IndexFile{Path: f.Name, SizeBytes: uint64(f.Size)})
+		}
+		segments[i] = segment
+	}
+	return segments, err
+}
+
+// covered returns the fragments that the new segment covers.
+func (p Plan) covered() *roaring.Bitmap {
+	covered := p.newFragments()
+	for _, old := range p.Old {
 		covered.Or(old.Covered)
 	}
-	segment := NewSegment(s, plan.Template, covered)
-	create := func(name string) (store.Writer, error) {
-		name = segmentPath(segment, name)
-		b.Written.Add(name)
-		return s.Store.Create(ctx, name)
-	}
-	advance := b.Counter("writing "+segment.Name, table.LiveRows(s.FragmentsIn(covered)))
-	folder := &indexfile.Folder{Create: create, Format: s.Format()}
-	if err := kindOf(segment).write(ctx, segmentJob{plan, b, folder, advance}); err != nil {
-		return nil, err
-	}
-	for _, f := range folder.Files {
-		segment.Files = append(segment.Files, &pb.IndexFile{Path: f.Name, SizeBytes: uint64(f.Size)})
-	}
-	return segment, nil
+	return covered
 }
 
 // newFragments returns the fragments whose rows are to be read, in a bitmap that is the caller's own.
@@ -85,9 +107,13 @@ func (p Plan) newFragments() *roaring.Bitmap {
 
 // SegmentError marks a failure that concerns only one index, as opposed to the table: an old
 // segment cannot be read, or graft must leave it to Lance to add rows.
-type SegmentError struct{ error }
+type SegmentError struct{ Cause error }
 
-func (e SegmentError) Unwrap() error { return e.error }
+func (e SegmentError) Error() string { return e.Cause.Error() }
+func (e SegmentError) Unwrap() error { return e.Cause }
+
+// WithCause implements work.DetailedError, so that the mark reaches a cluster's coordinator.
+func (SegmentError) WithCause(cause error) work.DetailedError { return SegmentError{cause} }
 
 // asSegmentError makes a SegmentError of damage or of a refusal, and leaves other errors.
 func asSegmentError(err error) error {
@@ -107,16 +133,11 @@ func NewSegment(s *dataset.Snapshot, template *pb.IndexMetadata, covered *roarin
 	return segment
 }
 
-// segmentPath is the path, within the table, of a file of a segment that NewSegment made.
-func segmentPath(segment *pb.IndexMetadata, name string) string {
-	return dataset.IndicesDir + "/" + uuid.UUID(segment.Uuid.Uuid).String() + "/" + name
-}
-
 // FilesOf names the files of segments that graft has just written.
 func FilesOf(segments ...*pb.IndexMetadata) (names []string) {
 	for _, segment := range segments {
 		for _, f := range segment.Files {
-			names = append(names, segmentPath(segment, f.Path))
+			names = append(names, segmentPath(uuid.UUID(segment.Uuid.Uuid), f.Path))
 		}
 	}
 	return names
@@ -186,8 +207,6 @@ type Options struct {
 	Metric                 string
 	Partitions, SubVectors int
 	Text                   TextOptions
-
-	table.Resources
 }
 
 // PlanNew checks the column, the name and the options of a new index, and plans its

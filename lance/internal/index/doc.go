@@ -13,5 +13,7 @@
 //	keys.go, lookup.go      finding rows by a key
 //	search.go               finding rows by nearness to a vector
 //	build.go, fold.go       writing a segment from rows and from older segments
+//	tasks.go, wire.go       running that work as tasks, here or on a cluster
+//	write.go, spread.go     the task that writes a segment; sharing a build among many
 //	rowmap.go               which entries of an older segment are live, and where they move
 package index

@@ -47,14 +47,11 @@ func (b *Builder) Fold(ctx context.Context, old []*pb.IndexMetadata, fold int) (
 	}
 	worthwhile := !uncovered.IsEmpty() || len(plan.Old) > 1
 	if !worthwhile && len(plan.Old) == 1 {
-		live, err := liveRows(ctx, s, plan.Old[0].Covered, s.ReferenceOf(plan.Template), nil)
+		dead, err := b.probe(ctx, probeTask{Segments: plan.Old, Fragments: plan.Old[0].Covered, Outside: true})
 		if err != nil {
 			return nil, 0, err
 		}
-		worthwhile, err = anyIDs(ctx, s, plan.Old[0].IndexMetadata, live.lacksAny)
-		if err != nil {
-			return nil, 0, err
-		}
+		worthwhile = dead[0]
 	}
 	if !worthwhile {
 		return metadataOf(useful), 0, nil
@@ -75,14 +72,13 @@ func (b *Builder) dropStale(ctx context.Context, kept []Segment, fragments *roar
 	if len(kept) == 0 || TraitsOf(b.Head, kept[0].IndexMetadata).ownFragmentsOnly {
 		return metadataOf(kept), nil
 	}
-	rows, err := liveRows(ctx, b.Head, fragments, b.Head.ReferenceOf(kept[0].IndexMetadata), nil)
+	stale, err := b.probe(ctx, probeTask{Segments: kept, Fragments: fragments})
 	if err != nil {
 		return nil, err
 	}
-	for _, c := range kept {
+	for i, c := range kept {
 		segment := c.IndexMetadata
-		stale, err := anyIDs(ctx, b.Head, segment, rows.hasAny)
-		if err == nil && stale {
+		if stale[i] {
 			segment, err = b.Build(ctx, Plan{Template: segment, Old: []Segment{c}})
 		}
 		if err != nil {
@@ -91,6 +87,44 @@ func (b *Builder) dropStale(ctx context.Context, kept []Segment, fragments *roar
 		segments = append(segments, segment)
 	}
 	return segments, nil
+}
+
+func init() { RegisterTask(probeTask{}) }
+
+// probeTask finds out which segments of an index have an entry for a live row of some fragments
+// or, with Outside, an entry for any other row.
+type probeTask struct {
+	Segments  []Segment
+	Fragments *roaring.Bitmap
+	Outside   bool
+}
+
+func (b *Builder) probe(ctx context.Context, task probeTask) ([]bool, error) {
+	found, err := runTask(ctx, b, "checking "+task.Segments[0].Name, task)
+	if err != nil {
+		return nil, err
+	}
+	return *found, nil
+}
+
+// Run implements Task.
+func (t probeTask) Run(ctx context.Context, b *Builder) ([]bool, error) {
+	rows, err := liveRows(ctx, b.Head, t.Fragments, b.Head.ReferenceOf(t.Segments[0].IndexMetadata), nil)
+	if err != nil {
+		return nil, err
+	}
+	test := rows.hasAny
+	if t.Outside {
+		test = rows.lacksAny
+	}
+	found := make([]bool, len(t.Segments))
+	for i, c := range t.Segments {
+		found[i], err = anyIDs(ctx, b.Head, c.IndexMetadata, test)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return found, nil
 }
 
 // anyIDs says whether test is true of any batch of a readable segment's ids.

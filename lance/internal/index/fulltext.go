@@ -161,7 +161,7 @@ func (k fullTextKind) write(ctx context.Context, job segmentJob) (err error) {
 	build := fulltext.Build{Spec: spec, Memory: job.Memory, TempDir: job.TempDir, Progress: job.advance}
 	defer prefetchFooters(ctx, s, metadataOf(job.Old)...)()
 	for _, old := range job.Old {
-		live, err := liveRows(ctx, s, old.Covered, s.ReferenceOf(job.Template), job.Moves)
+		live, err := liveRows(ctx, s, old.Covered, s.ReferenceOf(job.Template), job.moves)
 		if err != nil {
 			return err
 		}
@@ -180,6 +180,12 @@ func (k fullTextKind) write(ctx context.Context, job segmentJob) (err error) {
 			build.Old = append(build.Old, fulltext.Old{Segment: segment, Remap: live.remap})
 		}
 	}
+	parts, done, err := openParts(ctx, job.Builder, job.Parts, fulltext.Open)
+	defer done()
+	if err != nil {
+		return err
+	}
+	build.Parts = parts
 	if !unread.IsEmpty() {
 		build.Rows = job.rowsToIndex(ctx, unread)
 	}

@@ -50,8 +50,8 @@ type indexKind interface {
 	// planRebuild completes a plan whose template is a copy of old. The new segment
 	// must have old's settings, and nothing that was derived from old's rows.
 	planRebuild(ctx context.Context, s *dataset.Snapshot, old *pb.IndexMetadata, plan *Plan) error
-	// write writes the files of a segment. It returns a SegmentError if an old segment
-	// cannot be read, or if graft must not index the rows.
+	// write writes the files of a segment, from the job's old segments, parts and fragments. It
+	// returns a SegmentError if an old segment cannot be read, or if graft must not index the rows.
 	write(ctx context.Context, job segmentJob) error
 
 	// verify compares a segment that field accepts with the rows that it covers.
@@ -67,6 +67,8 @@ type Traits struct {
 	// ownFragmentsOnly is true if Lance takes a segment's hits only in the fragments
 	// of that segment, and not in all those of the index.
 	ownFragmentsOnly bool
+	// rereadsMovedRows is true if the entries of rows that a compaction moves are made anew from the table.
+	rereadsMovedRows bool
 	// OldLanceNeedsOneSegment is true if a Lance before dataset.LanceReadsSegments
 	// gives wrong rows from an index of several segments.
 	OldLanceNeedsOneSegment bool

@@ -57,14 +57,14 @@ func (r fieldRows) in(ctx context.Context, fragments ...table.Fragment) iter.Seq
 func (job segmentJob) rowsToIndex(ctx context.Context, ids *roaring.Bitmap) iter.Seq2[indexfile.Rows, error] {
 	return func(yield func(indexfile.Rows, error) bool) {
 		fragments, remap := job.Head.FragmentsIn(ids), func([]uint64) {}
-		if job.Moves != nil {
-			moved, err := liveRows(ctx, job.Head, ids, dataset.ByAddress, job.Moves)
+		if job.moves != nil {
+			moved, err := liveRows(ctx, job.Head, ids, dataset.ByAddress, job.moves)
 			if err != nil {
 				yield(indexfile.Rows{}, err)
 				return
 			}
 			remap = moved.remap
-			slices.SortStableFunc(fragments, func(a, b table.Fragment) int { return cmp.Compare(job.Moves[a.ID].To, job.Moves[b.ID].To) })
+			slices.SortStableFunc(fragments, func(a, b table.Fragment) int { return cmp.Compare(job.moves[a.ID].To, job.moves[b.ID].To) })
 		}
 		for rows, err := range rowsOf(job.Head, job.Template).in(ctx, fragments...) {
 			remap(rows.IDs)

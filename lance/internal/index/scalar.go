@@ -115,7 +115,7 @@ func (k scalarKind) write(ctx context.Context, job segmentJob) error {
 	defer b.Close()
 	defer prefetchFooters(ctx, s, metadataOf(job.Old)...)()
 	for _, old := range job.Old {
-		live, err := liveRows(ctx, s, old.Covered, s.ReferenceOf(job.Template), job.Moves)
+		live, err := liveRows(ctx, s, old.Covered, s.ReferenceOf(job.Template), job.moves)
 		if err != nil {
 			return err
 		}
@@ -127,6 +127,11 @@ func (k scalarKind) write(ctx context.Context, job segmentJob) error {
 		if err := b.AddSegment(segment, live.remap); err != nil {
 			return asSegmentError(err)
 		}
+	}
+	_, done, err := openParts(ctx, job.Builder, job.Parts, func(open indexfile.Opener) (scalar.Segment, error) { return b.AddPart(ctx, open) })
+	defer done()
+	if err != nil {
+		return err
 	}
 	if job.Fragments != nil {
 		if err := sortRows(ctx, job, b, field); err != nil {

@@ -113,9 +113,8 @@ func (k vectorKind) planRebuild(ctx context.Context, s *dataset.Snapshot, old *p
 	return nil
 }
 
-// write trains a model, or reuses that of the largest old segment, or else that of
-// the template. The rows of an old segment with another model are read from the
-// table and encoded again.
+// write encodes all rows with one model. Those of an old segment with another model are read
+// from the table and encoded again.
 func (k vectorKind) write(ctx context.Context, job segmentJob) error {
 	s := job.Head
 	unencoded, by := roaring.New(), s.ReferenceOf(job.Template)
@@ -123,18 +122,16 @@ func (k vectorKind) write(ctx context.Context, job segmentJob) error {
 	if err != nil {
 		return SegmentError{err}
 	}
-	old := slices.Clone(job.Old)
-	slices.SortStableFunc(old, func(a, b Segment) int { return cmp.Compare(b.rows, a.rows) })
-	if len(old) > 0 {
-		job.Template = old[0].IndexMetadata
-	}
 	model, err := k.model(ctx, job, column)
 	if err != nil {
 		return err
 	}
 	b := vector.NewBuilder(model, job.Memory, job.TempDir)
 	defer b.Close()
-	for _, c := range old {
+	if !job.Graphs.IsEmpty() {
+		b.Restrict(job.Graphs)
+	}
+	for _, c := range largestFirst(job.Old) {
 		segment, done, err := k.openVectors(ctx, s, c.IndexMetadata)
 		if err != nil {
 			return asSegmentError(err)
@@ -144,11 +141,16 @@ func (k vectorKind) write(ctx context.Context, job segmentJob) error {
 			unencoded.Or(c.Covered)
 			continue
 		}
-		live, err := liveRows(ctx, s, c.Covered, by, job.Moves)
+		live, err := liveRows(ctx, s, c.Covered, by, job.moves)
 		if err != nil {
 			return err
 		}
 		b.AddSegment(segment, live.remap)
+	}
+	_, done, err := openParts(ctx, job.Builder, job.Parts, b.AddPart)
+	defer done()
+	if err != nil {
+		return err
 	}
 	if job.Fragments != nil {
 		unencoded.Or(job.Fragments)
@@ -156,7 +158,15 @@ func (k vectorKind) write(ctx context.Context, job segmentJob) error {
 	if err := encodeRows(ctx, job, b, column, by, unencoded); err != nil {
 		return err
 	}
-	sizes, err := b.Write(ctx, s.Format(), job.folder.Create, job.advance)
+	return writeVectors(ctx, job, b)
+}
+
+func largestFirst(segments []Segment) []Segment {
+	return slices.SortedStableFunc(slices.Values(segments), func(a, b Segment) int { return cmp.Compare(b.rows, a.rows) })
+}
+
+func writeVectors(ctx context.Context, job segmentJob, b *vector.Builder) error {
+	sizes, err := b.Write(ctx, job.folder.Format, job.folder.Create, job.advance)
 	for i, size := range sizes {
 		job.folder.Files = append(job.folder.Files, indexfile.Written{Name: vector.Files()[i], Size: size})
 	}
@@ -164,8 +174,14 @@ func (k vectorKind) write(ctx context.Context, job segmentJob) error {
 }
 
 // model trains a model if the plan asks for one or the index has none yet. Otherwise
-// it reads the template's.
+// it reads that of the largest old segment, or else the template's.
 func (k vectorKind) model(ctx context.Context, job segmentJob, column vectorColumn) (*vector.Model, error) {
+	if job.Model != nil {
+		return sharedModel(ctx, job, column.Shape)
+	}
+	if len(job.Old) > 0 {
+		job.Template = largestFirst(job.Old)[0].IndexMetadata
+	}
 	spec, train := job.settings.(vector.Spec)
 	if !train && job.Head.Untrained(job.Template) {
 		spec, _ = vector.SpecOf(job.Template.IndexDetails) // field has checked it

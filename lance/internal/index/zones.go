@@ -14,7 +14,7 @@ import (
 )
 
 // zoneKind is the indexKind of zone maps, or of Bloom filters. The settings of its plans are a
-// scalar.ZoneSpec.
+// scalar.ZoneSpec without its Values, since a type cannot be sent to another process.
 type zoneKind struct {
 	name    string
 	typeURL string // of a segment's details
@@ -33,7 +33,7 @@ var (
 func (k zoneKind) names() (stored string, creatable []string) { return k.name, []string{k.name} }
 
 func (k zoneKind) traits(s *dataset.Snapshot, _ *pb.IndexMetadata) Traits {
-	return Traits{typeName: k.name, Refusal: k.checkLanceReadsZones(s), OldLanceNeedsOneSegment: true}
+	return Traits{typeName: k.name, Refusal: k.checkLanceReadsZones(s), rereadsMovedRows: true, OldLanceNeedsOneSegment: true}
 }
 
 // The first major versions of Lance that were found to be right about the zones of any fragments:
@@ -109,7 +109,7 @@ func (k zoneKind) planNew(s *dataset.Snapshot, _ Options, f *schema.Field, _ int
 	if err := k.checkLanceReadsZones(s); err != nil {
 		return Plan{}, fault.Unsupported("%w; choose another --type", err)
 	}
-	spec := scalar.DefaultZones(k.format, f.Plain().Type)
+	spec := scalar.DefaultZones(k.format, nil)
 	details := &pb.IndexDetails{TypeUrl: k.typeURL}
 	if k.format == scalar.ZoneMap {
 		details.Value = marshal(&pb.ZoneMapDetails{RowsPerZone: new(uint64(spec.Rows)), HasNullBitmap: new(true)})
@@ -123,7 +123,9 @@ func (k zoneKind) planRebuild(ctx context.Context, s *dataset.Snapshot, old *pb.
 		return err
 	}
 	done()
-	plan.settings = zones.ZoneSpec
+	spec := zones.ZoneSpec
+	spec.Values = nil
+	plan.settings = spec
 	return k.checkLanceReadsZones(s)
 }
 
@@ -135,7 +137,16 @@ func (k zoneKind) write(ctx context.Context, job segmentJob) error {
 			return asSegmentError(err)
 		}
 	}
-	return scalar.WriteZones(job.folder, job.settings.(scalar.ZoneSpec), job.Memory, func(w *scalar.ZoneWriter) error {
+	spec := job.settings.(scalar.ZoneSpec)
+	spec.Values = job.Head.FieldTree.ByID(job.Template.Fields[0]).Plain().Type
+	parts, done, err := openParts(ctx, job.Builder, job.Parts, func(open indexfile.Opener) (*scalar.Zones, error) {
+		return scalar.OpenZones(k.format, spec.Values, open)
+	})
+	defer done()
+	if err != nil {
+		return err
+	}
+	return scalar.WriteZones(job.folder, spec, job.Memory, func(w *scalar.ZoneWriter) error {
 		unread := job.newFragments()
 		for _, old := range job.Old {
 			copied, err := k.copyZones(ctx, job, old, w)
@@ -143,6 +154,11 @@ func (k zoneKind) write(ctx context.Context, job segmentJob) error {
 				return asSegmentError(err)
 			}
 			unread.Or(roaring.AndNot(old.Covered, copied))
+		}
+		for _, part := range parts {
+			if err := w.Copy(ctx, part, part.Fragments()); err != nil {
+				return err
+			}
 		}
 		for rows, err := range job.rowsToIndex(ctx, unread) {
 			if err == nil {
@@ -169,7 +185,7 @@ func (k zoneKind) copyZones(ctx context.Context, job segmentJob, old Segment, w 
 		return copied, nil
 	}
 	for _, f := range job.Head.FragmentsIn(old.Covered) {
-		if _, moves := job.Moves[f.ID]; !moves && f.Deleted < f.Rows {
+		if _, moves := job.moves[f.ID]; !moves && f.Deleted < f.Rows {
 			copied.Add(uint32(f.ID))
 			job.advance(f.Rows - f.Deleted)
 		}

@@ -3,6 +3,8 @@
 package indexfile
 
 import (
+	"cmp"
+	"context"
 	"math"
 	"slices"
 	"strconv"
@@ -111,6 +113,28 @@ func (o Output) SetText(key, value string) { o.SetMetadata(key, []byte(value)) }
 
 // SetGlobal is the reverse of Global.
 func (o Output) SetGlobal(key string, data []byte) { o.SetText(key, strconv.Itoa(o.AddGlobal(data))) }
+
+// Copy writes a file with the bytes of another.
+func (f *Folder) Copy(ctx context.Context, name string, from *file.Reader) error {
+	const chunkBytes = 4 << 20
+	out, err := f.Create(name)
+	if err != nil {
+		return err
+	}
+	defer out.Abort()
+	buffer := make([]byte, min(chunkBytes, from.Size()))
+	for at := int64(0); at < from.Size(); at += chunkBytes {
+		chunk := buffer[:min(chunkBytes, from.Size()-at)]
+		if err := cmp.Or(ctx.Err(), from.ReadAt(chunk, at)); err != nil {
+			return err
+		}
+		if _, err := out.Write(chunk); err != nil {
+			return err
+		}
+	}
+	f.Files = append(f.Files, Written{name, from.Size()})
+	return out.Close()
+}
 
 // Write writes one file, with the rows that fill gives it. It buffers up to memory bytes.
 func (f *Folder) Write(name string, columns *arrow.Schema, memory int64, fill func(Output) error) error {

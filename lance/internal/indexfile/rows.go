@@ -18,6 +18,9 @@ const Dropped = math.MaxUint64
 // Remap replaces, in place, each id with a new one or with Dropped.
 type Remap func(ids []uint64)
 
+// KeepIDs is the Remap that changes nothing.
+func KeepIDs([]uint64) {}
+
 // EntryHash mixes the hash of an entry's value with its id. The sum of these is a checksum of
 // entries that does not depend on their order.
 func EntryHash(value, id uint64) uint64 {

@@ -50,6 +50,26 @@ func (b *Builder) AddSegment(segment Segment, remap indexfile.Remap) error {
 	if err != nil {
 		return err
 	}
+	b.add(segment, entries, remap)
+	return nil
+}
+
+// AddPart includes the entries of a segment that another Builder has written for this one. Its files
+// must stay open until Write returns. Unlike an old segment, it is read without holding all its keys.
+func (b *Builder) AddPart(ctx context.Context, open indexfile.Opener) (Segment, error) {
+	part, err := openKeys(ctx, b.kind, b.typ, open)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := part.storedEntries()
+	if err != nil {
+		return nil, err
+	}
+	b.add(part, entries, indexfile.KeepIDs)
+	return part, nil
+}
+
+func (b *Builder) add(segment Segment, entries stream, remap indexfile.Remap) {
 	b.segments = append(b.segments, remapped(entries, remap))
 	nullLists, listed := segment.nullLists()
 	b.lacksNullLists = b.lacksNullLists || !listed
@@ -57,7 +77,6 @@ func (b *Builder) AddSegment(segment Segment, remap indexfile.Remap) error {
 		remap(ids)
 		b.nullLists.Add(slices.DeleteFunc(ids, isDropped)...)
 	}
-	return nil
 }
 
 // Sorter takes new rows, on one goroutine. There may be one for each core.

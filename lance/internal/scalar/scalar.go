@@ -53,16 +53,23 @@ type Segment interface {
 	AnyIDs(ctx context.Context, test func(ids []uint64) bool) (bool, error)
 
 	entries() (stream, error)
+	// storedEntries is entries for a segment that is stored in order, as all are that graft writes.
+	storedEntries() (stream, error)
 	// nullLists returns the rows of a label index that are NULL, and whether the segment lists them.
 	nullLists() (_ []indexfile.Group, listed bool)
 }
 
 // Open reads the metadata of a segment on a column of a plain type that the kind takes.
 func Open(ctx context.Context, kind Kind, values arrow.DataType, open indexfile.Opener) (Segment, error) {
+	return openKeys(ctx, kind, typeOf(kind.keyTypeOf(values)), open)
+}
+
+// openKeys is Open for the type of the entries' keys.
+func openKeys(ctx context.Context, kind Kind, t keyType, open indexfile.Opener) (Segment, error) {
 	if kind == BTree {
-		return openBTree(ctx, typeOf(values), open)
+		return openBTree(ctx, t, open)
 	}
-	return openBitmaps(kind, typeOf(kind.keyTypeOf(values)), open)
+	return openBitmaps(kind, t, open)
 }
 
 // rowsPerBatch is how many rows of a column to read at a time, so that a batch has at

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/lance/internal/indexfile"
+	"github.com/lakegraft/graft/lance/internal/rowid"
 )
 
 // The bounds of a batch.
@@ -214,6 +215,8 @@ func (b *btree) entries() (stream, error) {
 	}, nil
 }
 
+func (b *btree) storedEntries() (stream, error) { return b.entries() }
+
 func ascends(k *keys) bool {
 	for i := 1; i < k.len(); i++ {
 		if k.words[i-1] >= k.words[i] && compare(k, i-1, k, i) > 0 {
@@ -242,6 +245,36 @@ func (b *bitmaps) entries() (stream, error) {
 	next, err := b.readBitmaps(rows)
 	e := &bitmapEntries{next: next, keys: all, rows: rows, nulls: values.NullN(), at: -1}
 	return e.batch, err
+}
+
+// storedEntries holds one batch of keys at a time.
+func (b *bitmaps) storedEntries() (stream, error) {
+	keyColumn, err := b.data.Column(b.keyColumn)
+	if err != nil {
+		return nil, err
+	}
+	step := int64(rowsPerBatch(b.data, keyColumn))
+	var start int64
+	current := &bitmapEntries{keys: &keys{}, at: -1}
+	return func(ctx context.Context) (batch, error) {
+		for {
+			some, err := current.batch(ctx)
+			if err != nil || len(some.ids) > 0 || start == b.data.Rows {
+				return some, err
+			}
+			n := int(min(step, b.data.Rows-start))
+			values, err := keyColumn.Read(start, n)
+			if err != nil {
+				return batch{}, err
+			}
+			next, err := b.readBitmaps(rowid.Offsets(start, n))
+			if err != nil {
+				return batch{}, err
+			}
+			current = &bitmapEntries{next: next, keys: b.typ.keysOf(values), rows: rowid.Offsets(0, n), nulls: values.NullN(), at: -1}
+			start += int64(n)
+		}
+	}, nil
 }
 
 // bitmapEntries turns the rows of a bitmap index into entries.

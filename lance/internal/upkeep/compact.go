@@ -8,11 +8,9 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/commit"
 	"github.com/lakegraft/graft/lance/internal/dataset"
-	"github.com/lakegraft/graft/lance/internal/encode"
 	"github.com/lakegraft/graft/lance/internal/index"
 	"github.com/lakegraft/graft/lance/internal/pb"
 )
@@ -136,14 +134,24 @@ func (c *compaction) writeGroups(ctx context.Context) error {
 		rows += table.LiveRows(g.old)
 	}
 	advance := c.Counter("compacting", rows)
-	limits := table.Limits{Bytes: min(encode.DefaultBufferBytes, c.Memory/4/int64(index.Cores()))}
-	return pool.Each(ctx, index.Cores(), unwritten, func(ctx context.Context, g *group) (err error) {
-		if err := g.noteDeletions(ctx, c.Head); err != nil {
+	tasks := make([]index.Task[copyResult], len(unwritten))
+	for i, g := range unwritten {
+		tasks[i] = copyTask{g.old, advance}
+	}
+	results, err := index.RunTasks(ctx, c.Builder, "compacting", index.Cores(), tasks)
+	// Even after a failure, a later attempt can keep the groups that are copied.
+	for i, copied := range results {
+		if copied == nil {
+			continue
+		}
+		fragment := &pb.DataFragment{}
+		if err := proto.Unmarshal(copied.Fragment, fragment); err != nil {
 			return err
 		}
-		g.fragment, g.files, err = c.Head.CopyFragments(ctx, g.old, limits, c.Written, advance)
-		return err
-	})
+		g := unwritten[i]
+		g.fragment, g.files, g.deleted = fragment, copied.Files, copied.Deleted
+	}
+	return err
 }
 
 // holds says whether all that is written fits a later version. If
@@ -204,14 +212,17 @@ func (c *compaction) remapSegments(ctx context.Context) error {
 			to += uint64(f.Rows - f.Deleted)
 		}
 	}
+	var segments []index.Segment
 	for _, segment := range c.awaitingRemap(c.constraints) {
-		copied, err := c.Build(ctx, index.Plan{Template: segment.IndexMetadata, Old: []index.Segment{segment.Segment}, Moves: moves})
-		if err != nil {
-			return err
-		}
-		c.remapped[string(segment.Uuid.GetUuid())] = copied
+		segments = append(segments, segment.Segment)
 	}
-	return nil
+	copies, err := c.Remap(ctx, segments, moves)
+	for i, copied := range copies {
+		if copied != nil {
+			c.remapped[string(segments[i].Uuid.GetUuid())] = copied
+		}
+	}
+	return err
 }
 
 // draftRewrite swaps the fragments and their indexes, on the version that was last found right.

@@ -17,15 +17,6 @@ import (
 // the same rows are deleted in it. But once a fragment has left the table, the copy is given up:
 // a purge may have erased values that it would bring back.
 
-// noteDeletions records the deleted rows of the version from which a group is copied.
-func (g *group) noteDeletions(ctx context.Context, s *dataset.Snapshot) (err error) {
-	g.deleted = make([]*roaring.Bitmap, len(g.read))
-	for i := 0; i < len(g.read) && err == nil; i++ {
-		g.deleted[i], err = s.ReadDeletions(ctx, g.read[i])
-	}
-	return err
-}
-
 // hasSameValues says whether a fragment has at most gained deletions.
 func hasSameValues(then, now *pb.DataFragment) bool {
 	sameFile := func(a, b *pb.DataFile) bool { return proto.Equal(a, b) }

@@ -17,8 +17,8 @@ import (
 )
 
 // CreateIndex builds an index over all rows.
-func CreateIndex(ctx context.Context, t *dataset.Table, column string, options index.Options) (IndexOutcome, error) {
-	return changeIndexes(ctx, t, options.Resources, func(b *index.Builder, c *indexChange) error {
+func CreateIndex(ctx context.Context, t *dataset.Table, column string, options index.Options, r table.Resources) (IndexOutcome, error) {
+	return changeIndexes(ctx, t, r, func(b *index.Builder, c *indexChange) error {
 		plan, err := b.PlanNew(column, options)
 		if err != nil {
 			return err

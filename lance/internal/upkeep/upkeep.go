@@ -29,7 +29,11 @@ func run(ctx context.Context, t *dataset.Table, b *index.Builder, op commit.Oper
 		return commit.Outcome{}, fault.Input("the limit on memory cannot be negative")
 	}
 	b.Memory = max(cmp.Or(b.Memory, size.DefaultMemory()), size.LeastMemory) - fixedMemory
-	limits := store.LimitsFor(b.Memory, index.Cores())
+	cores := index.Cores()
+	if table.RemoteOf(b.Resources) != nil { // the memory is that of each task
+		cores = 1
+	}
+	limits := store.LimitsFor(b.Memory, cores)
 	defer limits.Grant()()
 	if store.IsRemote(t.Store()) {
 		b.Memory -= limits.Bytes()

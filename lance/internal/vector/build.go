@@ -23,6 +23,8 @@ type Builder struct {
 	exchange               exchange.Exchange
 	partitioner, codewords *centroidFinder
 	segments               []oldSegment
+	parts                  []*Segment
+	only                   Range // the partitions that get entries
 
 	mu        sync.Mutex
 	runBlocks [][]runBlock // by partition
@@ -44,6 +46,7 @@ type runBlock struct {
 // half to encoding and later to whole partitions. The caller must call Close.
 func NewBuilder(m *Model, memory int64, tempDir string) *Builder {
 	b := &Builder{Model: m, memory: memory, exchange: exchange.NewLocal(memory/4, tempDir), runBlocks: make([][]runBlock, m.Partitions)}
+	b.only = Range{0, m.Partitions}
 	b.partitioner = newCentroidFinder(m.centroids.values, m.Dim, 1, m.Metric == Dot)
 	if m.Kind == PQ {
 		b.codewords = newCentroidFinder(m.codebook.values, m.Dim, m.SubVectors, false)
@@ -184,6 +187,12 @@ func (e *Encoder) Flush(ctx context.Context, run int) error {
 
 // maxEntries counts the entries of a partition, including those that will be dropped.
 func (b *Builder) maxEntries(partition int) (n int) {
+	if !b.only.has(partition) {
+		return 0
+	}
+	for _, part := range b.parts {
+		n += part.sizeOf(partition)
+	}
 	for _, s := range b.segments {
 		n += s.sizeOf(partition)
 	}
@@ -197,6 +206,9 @@ func (b *Builder) maxEntries(partition int) (n int) {
 // not nil, it records there the new node number of each entry of the first segment.
 func (b *Builder) entries(ctx context.Context, partition int, old *oldGraph) iter.Seq2[block, error] {
 	return func(yield func(block, error) bool) {
+		if !b.only.has(partition) {
+			return
+		}
 		for i, s := range b.segments {
 			for some, err := range s.read(ctx, partition, true) {
 				s.remap(some.ids)
@@ -204,6 +216,13 @@ func (b *Builder) entries(ctx context.Context, partition int, old *oldGraph) ite
 					old.renumber(some.ids)
 				}
 				if !yield(some.withoutDropped(b.codeBytes()), err) {
+					return
+				}
+			}
+		}
+		for _, part := range b.parts {
+			for some, err := range part.read(ctx, partition, true) {
+				if !yield(some, err) {
 					return
 				}
 			}

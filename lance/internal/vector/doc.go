@@ -92,5 +92,5 @@
 //
 // A Sample trains a Model by k-means. A Builder encodes new rows with that model, adds
 // the entries of old segments that have the same model, and writes the files one
-// partition after the other.
+// partition after the other. parts.go lets several processes share that work.
 package vector

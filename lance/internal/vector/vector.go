@@ -2,6 +2,7 @@ package vector
 
 import (
 	"cmp"
+	"encoding/json"
 	"math"
 	"slices"
 	"strings"
@@ -72,6 +73,25 @@ type Spec struct {
 
 	graph  graphParams
 	target int64 // the rows that a partition should have
+}
+
+// sentSpec is a Spec for another process. JSON, unlike gob, tells a setting of zero from none.
+type sentSpec struct {
+	Spec
+	Graph  graphParams
+	Target int64
+}
+
+// GobEncode implements gob.GobEncoder.
+func (s Spec) GobEncode() ([]byte, error) { return json.Marshal(sentSpec{s, s.graph, s.target}) }
+
+// GobDecode implements gob.GobDecoder.
+func (s *Spec) GobDecode(data []byte) error {
+	var sent sentSpec
+	err := json.Unmarshal(data, &sent)
+	*s = sent.Spec
+	s.graph, s.target = sent.Graph, sent.Target
+	return err
 }
 
 // The limits of a Spec.

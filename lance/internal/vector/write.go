@@ -106,11 +106,10 @@ func (b *Builder) Write(ctx context.Context, format file.Version, create func(na
 			return nil, err
 		}
 	}
-	if b.Kind == HNSW {
+	if b.Kind == HNSW && !b.partsHaveGraphs() {
 		err = w.writeGraphs(ctx)
-	}
-	for partition := 0; b.Kind != HNSW && partition < b.Partitions && err == nil; partition++ {
-		err = w.writePartition(ctx, partition)
+	} else {
+		err = w.writePartitions(ctx)
 	}
 	if err != nil {
 		return nil, err
@@ -185,6 +184,18 @@ func (w *writer) writeBlock(b block) error {
 	return w.aux.write(column.FromValues(arrow.PrimitiveTypes.Uint64, b.ids), codes)
 }
 
+// writePartitions writes all partitions, if there is no graph to build.
+func (w *writer) writePartitions(ctx context.Context) (err error) {
+	for partition := 0; partition < w.Partitions && err == nil; {
+		end, wait := w.prefetchParts(ctx, partition)
+		for ; partition < end && err == nil; partition++ {
+			err = w.writePartition(ctx, partition)
+		}
+		wait()
+	}
+	return err
+}
+
 func (w *writer) writePartition(ctx context.Context, partition int) error {
 	var whole block
 	for b, err := range w.entries(ctx, partition, nil) {
@@ -199,6 +210,9 @@ func (w *writer) writePartition(ctx context.Context, partition int) error {
 		}
 	}
 	err := w.writeBlock(block{whole.ids, transposeBytes(whole.codes, w.codeBytes())})
+	if err == nil && w.Kind == HNSW {
+		err = w.copyGraph(ctx, partition)
+	}
 	w.aux.endPartition()
 	w.index.endPartition()
 	return err
@@ -237,7 +251,7 @@ func (w *writer) writeGraphs(ctx context.Context) error {
 
 func (w *writer) buildPartition(ctx context.Context, partition int) (*graph, []uint64, error) {
 	var old *oldGraph
-	if len(w.segments) > 0 {
+	if len(w.segments) > 0 && w.only.has(partition) {
 		// The codes are enough to replace a graph that is damaged.
 		if layers, err := w.segments[0].readGraph(partition); len(layers) > 0 {
 			old = &oldGraph{layers: layers}
