@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/cluster/loadjob"
 	"github.com/lakegraft/graft/internal/cluster/mergejob"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/feed/project"
@@ -173,6 +174,18 @@ type AppendOptions struct {
 	Progress           func(stage string, done, total int)
 	CommitID           string
 	AllowEmptySource   bool
+	// Cluster, if set, does the work. Workers and Memory, which is that of each task, go only with it.
+	Cluster Cluster
+	Workers int
+	Memory  int64
+}
+
+func (o AppendOptions) load() load.Options {
+	return load.Options{
+		IgnoreExtra: o.IgnoreExtra, KeepEmbeddings: o.KeepEmbeddings, IngestBlobs: o.IngestBlobs, AllowExternalBlobs: o.AllowExternalBlobs,
+		MaxRowsPerFile: o.MaxRowsPerFile, Retries: o.Retries, TempDir: o.TempDir, Progress: o.Progress,
+		CommitID: o.CommitID, AllowEmptySource: o.AllowEmptySource,
+	}
 }
 
 // Append adds every row of source to t as one version, by the rules of INSERT *.
@@ -184,8 +197,17 @@ func Append(ctx context.Context, t Table, source Source, options AppendOptions) 
 		if err := checkCommitID(options.CommitID); err != nil {
 			return Result{}, err
 		}
-		out, err := load.Append(ctx, table.Of(t).With(meter), feed.OpenerOf(source, meter), load.Options(options))
+		var out loadjob.Report
+		var err error
+		resources := table.Resources{Cluster: options.Cluster, Workers: options.Workers, Memory: options.Memory}
+		if loadjob.IsAskedFor(resources) {
+			out, err = loadjob.Append(ctx, table.Of(t), source, options.load(), resources)
+		} else {
+			out.Outcome, err = load.Append(ctx, table.Of(t).With(meter), feed.OpenerOf(source, meter), options.load())
+		}
 		return Result{
+			BytesRead: out.Traffic.Read, BytesWritten: out.Traffic.Written,
+			ExchangeBytesRead: out.Traffic.ExchangeRead, ExchangeBytesWritten: out.Traffic.ExchangeWritten,
 			ReadVersion: out.ReadVersion, Version: out.Version, Committed: out.Committed, Replayed: out.Replayed,
 			Inserted: out.Rows, Attempts: out.Attempts, Warnings: out.Warnings,
 		}, err

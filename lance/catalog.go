@@ -14,6 +14,7 @@ import (
 	"unicode"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/cluster/loadjob"
 	"github.com/lakegraft/graft/internal/rest"
 	"github.com/lakegraft/graft/internal/table/commit"
 	"github.com/lakegraft/graft/internal/table/tablebase"
@@ -108,6 +109,9 @@ func hintAt(name string) string {
 // its namespace to exist. A name that is only declared is filled.
 func (c *Catalog) Create(ctx context.Context, name string, source Source, options CreateOptions) (_ *Table, _ int64, err error) {
 	defer fault.Recover(&err)
+	if loadjob.IsAskedFor(options.resources()) {
+		return c.createOnCluster(ctx, name, source, options)
+	}
 	if c.remote != nil {
 		return c.restCreate(ctx, name, source, options)
 	}

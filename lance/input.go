@@ -74,7 +74,7 @@ func (in *input) patch(ctx context.Context, r table.Reader, w table.Writer, rows
 	}
 	p := table.NewPatcher(r, w, columns, int(min(batchRows, 1+batchBytes/max(size, 1))))
 	left := offsets
-	err = in.plan.ReadInserts(ctx, in.source, 0, func(values []arrow.Array) error {
+	err = in.plan.ReadInserts(ctx, in.source, 0, feed.ReadLimit{}, func(values []arrow.Array) error {
 		n := values[0].Len()
 		if n > len(left) {
 			return fault.Input("there are more rows of values than the %d offsets", len(offsets))

@@ -12,11 +12,14 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/cluster/loadjob"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/merge/load"
+	"github.com/lakegraft/graft/internal/registry"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/scan"
 	"github.com/lakegraft/graft/internal/table/tablebase"
+	"github.com/lakegraft/graft/internal/work"
 	"github.com/lakegraft/graft/lance/internal/dataset"
 	"github.com/lakegraft/graft/lance/internal/file"
 	"github.com/lakegraft/graft/lance/internal/index"
@@ -107,6 +110,11 @@ type CreateOptions struct {
 	MaxRowsPerFile int
 	// Progress, if set, is called as the work advances.
 	Progress func(stage string, done, total int)
+	// Cluster, if set, is the *ray.Cluster that does the work. Workers is then the most tasks
+	// that run at once, and Memory the bytes of each, as in Resources.
+	Cluster work.Cluster
+	Workers int
+	Memory  int64
 	// OpenOptions are those of the new table. A catalog uses its own instead.
 	OpenOptions
 }
@@ -122,6 +130,13 @@ func create(ctx context.Context, path string, source Source, options CreateOptio
 	t, err := newTable(ctx, path, settings)
 	if err != nil {
 		return nil, 0, err
+	}
+	if loadjob.IsAskedFor(options.resources()) {
+		rows, err := createOnCluster(ctx, registry.Place{Settings: settings}, path, source, options)
+		if err != nil {
+			return nil, 0, err
+		}
+		return t, rows, nil
 	}
 	if err := t.dataset.CheckAbsent(ctx); err != nil {
 		return nil, 0, err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/dataset"
 )
@@ -112,7 +113,7 @@ func (x *Transaction) WriteFragment(ctx context.Context, rows array.RecordReader
 	}
 	defer w.Abort()
 	left := rowIDs
-	err = in.plan.ReadInserts(ctx, in.source, 0, func(arrays []arrow.Array) error {
+	err = in.plan.ReadInserts(ctx, in.source, 0, feed.ReadLimit{}, func(arrays []arrow.Array) error {
 		n := arrays[0].Len()
 		carried := min(n, len(left))
 		if carried > 0 {

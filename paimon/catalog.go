@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/cluster/loadjob"
 	"github.com/lakegraft/graft/internal/rest"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/store/layout"
@@ -117,6 +118,9 @@ func (c *Catalog) Open(ctx context.Context, name string) (_ *Table, err error) {
 // if need be.
 func (c *Catalog) Create(ctx context.Context, name string, source Source, options CreateOptions) (_ *Table, _ int64, err error) {
 	defer fault.Recover(&err)
+	if loadjob.IsAskedFor(options.resources()) {
+		return c.createOnCluster(ctx, name, source, options)
+	}
 	if err := checkNewName(name); err != nil {
 		return nil, 0, err
 	}

@@ -10,6 +10,7 @@ import (
 
 func newAppendCommand(term *terminal) *cobra.Command {
 	var sources sourceFlags
+	var tasks resourceFlags
 	options := graft.AppendOptions{Progress: term.progress}
 	command := &cobra.Command{
 		Use:     "append TABLE SOURCE...",
@@ -22,6 +23,12 @@ func newAppendCommand(term *terminal) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			options.Cluster, err = tasks.cluster.open()
+			if err != nil {
+				return err
+			}
+			options.Workers = tasks.resources.Workers
+			options.Memory = tasks.resources.Memory
 			options.TempDir = sources.options.TempDir
 			result, err := graft.Append(ctx, table, sources.open(term, args[1:]), options)
 			if err != nil {
@@ -41,6 +48,6 @@ func newAppendCommand(term *terminal) *cobra.Command {
 	registerRetries(f, &options.Retries)
 	registerMaxRows(f, &options.MaxRowsPerFile)
 	sources.register(f)
-	registerTempDir(f, &sources.options.TempDir)
+	tasks.registerStreaming(f, &sources.options.TempDir)
 	return command
 }

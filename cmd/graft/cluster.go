@@ -36,8 +36,20 @@ func (r *resourceFlags) register(f *pflag.FlagSet, resources *table.Resources) {
 	f.SortFlags = false
 	registerMemory(f, &resources.Memory, &resources.TempDir)
 	registerRetries(f, &resources.Retries)
+	r.registerCluster(f)
+}
+
+// registerStreaming is register for create and append, which need no --memory on one machine.
+func (r *resourceFlags) registerStreaming(f *pflag.FlagSet, tempDir *string) {
+	r.resources = &table.Resources{}
+	registerMemory(f, &r.resources.Memory, tempDir)
+	f.Lookup("memory").Usage = "with --ray, give each task `SIZE`, such as 512MiB"
+	r.registerCluster(f)
+}
+
+func (r *resourceFlags) registerCluster(f *pflag.FlagSet) {
 	r.cluster.register(f)
-	f.Var(atLeast{&resources.Workers, 1}, "workers", "with --ray, run at most `N` tasks at once (default: the cluster's CPUs)")
+	f.Var(atLeast{&r.resources.Workers, 1}, "workers", "with --ray, run at most `N` tasks at once (default: the cluster's CPUs)")
 }
 
 // complete sets all that the flags do not set directly.

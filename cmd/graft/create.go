@@ -9,12 +9,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/cluster/loadjob"
 	"github.com/lakegraft/graft/internal/registry"
 	"github.com/lakegraft/graft/internal/table"
 )
 
 func newCreateCommand(term *terminal) *cobra.Command {
 	var sources sourceFlags
+	var tasks resourceFlags
 	var format string
 	var stableRowIDs bool
 	var tableOptions []string
@@ -56,7 +58,17 @@ func newCreateCommand(term *terminal) *cobra.Command {
 			options.Options[key] = value
 		}
 		term.target = cmp.Or(term.place.Catalog, args[0])
-		rows, err := term.place.Create(ctx, format, args[0], sources.open(term, args[1:]), options)
+		on, err := tasks.cluster.open()
+		if err != nil {
+			return err
+		}
+		tasks.resources.Cluster = on
+		var rows int64
+		if source := sources.open(term, args[1:]); loadjob.IsAskedFor(*tasks.resources) {
+			rows, err = loadjob.Create(ctx, term.place, format, args[0], source, options, *tasks.resources)
+		} else {
+			rows, err = term.place.Create(ctx, format, args[0], source, options)
+		}
 		if err != nil {
 			return err
 		}
@@ -74,6 +86,6 @@ func newCreateCommand(term *terminal) *cobra.Command {
 	registerMaxRows(f, &options.MaxRowsPerFile)
 	sources.register(f)
 	registerProjection(f, &options.Select, &options.SourceWhere)
-	registerTempDir(f, &sources.options.TempDir)
+	tasks.registerStreaming(f, &sources.options.TempDir)
 	return command
 }

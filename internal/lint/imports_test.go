@@ -78,13 +78,14 @@ registry: rest store store/layout store/resolve feed table table/scan table/tabl
 
 merge/plan: arrays/* sql sql/expr feed table blob
 merge/task: arrays/* sql sql/expr store store/exchange feed table table/prefetch work merge/plan blob
-merge/load: arrays/column store store/exchange feed feed/project table table/commit merge/plan blob
+merge/load: arrays/column store store/exchange feed feed/project table table/commit work merge/plan blob
 merge: arrays/* sql sql/expr store store/exchange feed table table/commit table/prefetch table/scan work merge/plan merge/task blob
 merge/backfill: arrays/* sql sql/expr store store/layout feed fileformat/arrowipc fileformat/output table table/commit table/scan merge merge/plan blob
 merge/follow: arrays/* store feed feed/project fileformat/arrowipc fileformat/files table table/ledger merge/plan
 
 cluster: rest store store/exchange store/layout store/resolve table table/commit table/tablebase registry work
 cluster/portable: arrays/column store store/resolve feed fileformat/files table table/tablebase registry cluster
+cluster/loadjob: rest store store/resolve feed feed/project fileformat/files table table/commit registry work merge/load cluster cluster/portable blob
 cluster/mergejob: sql store store/exchange feed feed/project fileformat/files table table/commit work merge merge/plan merge/task cluster cluster/portable blob
 
 lance/pb:
@@ -107,7 +108,7 @@ lance/index: arrays/* store work cluster table table/prefetch table/scan lance/p
 lance/upkeep: arrays/* store store/layout table table/commit table/scan lance/pb lance/rowid lance/schema lance/encode lance/dataset lance/index
 lance/namespace: arrays/column store store/resolve table table/commit table/tablebase table/scan lance/dataset
 lance/restcatalog: rest store store/option store/resolve table table/tablebase lance/dataset
-lance: rest arrays/column feed fileformat/files table table/commit table/tablebase table/scan registry merge/plan cluster merge/load lance/file lance/dataset lance/index lance/upkeep lance/namespace lance/restcatalog
+lance: rest arrays/column feed fileformat/files table table/commit table/tablebase table/scan registry merge/plan merge/load work cluster cluster/loadjob lance/file lance/dataset lance/index lance/upkeep lance/namespace lance/restcatalog
 
 paimon/meta:
 paimon/blobfile:
@@ -117,12 +118,12 @@ paimon/lsm: arrays/column
 paimon/bucket: arrays/column paimon/row paimon/schema
 paimon/catalog: rest store store/option store/resolve table table/tablebase paimon/meta
 paimon/dataset: arrays/* rest store store/exchange store/layout fileformat/parquet table table/commit table/tablebase table/prefetch table/scan work cluster paimon/* blob
-paimon: rest store store/layout store/resolve feed table table/commit table/tablebase table/scan registry merge/load paimon/schema paimon/catalog paimon/dataset
+paimon: rest store store/layout store/resolve feed table table/commit table/tablebase table/scan registry merge/load work cluster/loadjob paimon/schema paimon/catalog paimon/dataset
 
-graft: arrays/keys sql store feed feed/rejects feed/project table table/diff table/upkeep fileformat/files merge merge/follow merge/plan merge/load work cluster cluster/mergejob blob
+graft: arrays/keys sql store feed feed/rejects feed/project table table/diff table/upkeep fileformat/files merge merge/follow merge/plan merge/load work cluster cluster/loadjob cluster/mergejob blob
 source: store feed fileformat/textfile fileformat/files registry lance paimon
 ray: work cluster
-cmd/graft: arrays/column sql rest store/resolve feed feed/project fileformat/arrowipc fileformat/files fileformat/output table table/commit table/tablebase registry merge merge/plan merge/backfill work cluster lance paimon graft source ray blob
+cmd/graft: arrays/column sql rest store/resolve feed feed/project fileformat/arrowipc fileformat/files fileformat/output table table/commit table/tablebase registry merge merge/plan merge/backfill work cluster cluster/loadjob lance paimon graft source ray blob
 
 rest/lancetest:
 store/storetest: store store/layout

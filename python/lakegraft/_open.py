@@ -85,6 +85,10 @@ def create(
     allow_external_blobs: bool | None = None,
     max_rows_per_file: int | None = None,
     temp_dir: Location | None = None,
+    ray: str | None = None,
+    ray_binary: Location | None = None,
+    workers: int | None = None,
+    memory: int | str | None = None,
 ) -> Table:
     """Make a table with the columns and rows of the source, and open it. The other keywords are create's flags."""
     options = keywords(locals(), "table", "source", "catalog", "catalog_options", "storage_options", "progress")

@@ -232,6 +232,10 @@ class Table:
         allow_external_blobs: bool | None = None,
         max_rows_per_file: int | None = None,
         temp_dir: Location | None = None,
+        ray: str | None = None,
+        ray_binary: Location | None = None,
+        workers: int | None = None,
+        memory: int | str | None = None,
     ) -> Result:
         """Add every row of the source, as one version."""
         options = keywords(locals(), "source")

@@ -1,6 +1,9 @@
 // Package load streams a source into a table, by the rules of INSERT *. It
 // serves append and create, which match nothing and so keep no row of the source.
 // The splits of the source are read side by side, and written in their order.
+//
+// On one machine a single task does that (job.go). On a cluster each task takes a run of
+// consecutive splits, and the commit lists their fragments in order (loader.go).
 package load
 
 import (
@@ -10,16 +13,13 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/base/size"
-	"github.com/lakegraft/graft/internal/blob"
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/feed/project"
 	"github.com/lakegraft/graft/internal/merge/plan"
 	"github.com/lakegraft/graft/internal/store"
-	"github.com/lakegraft/graft/internal/store/exchange"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/commit"
 )
@@ -90,21 +90,18 @@ func (o Options) request() *plan.Request {
 
 func appendTo(ctx context.Context, t table.Table, snapshot table.Snapshot, source feed.Feed, options Options) (out Outcome, err error) {
 	defer store.LimitsFor(size.DefaultMemory(), pool.OrderedWorkers()).Grant()()
-	blobs, err := blob.NewOptions(options.IngestBlobs, options.AllowExternalBlobs)
+	l, err := newLoader(ctx, t, snapshot, source, options)
 	if err != nil {
 		return out, err
 	}
-	writing := table.WithBlobs(snapshot, blob.NewAccess(blob.NewSettings(blobs, 0)))
-	p, err := plan.Bind(options.request(), writing.Schema(), writing.Traits(), plan.SourceOf(source))
-	if err != nil {
+	defer l.close()
+	if err := l.job.Bind(source); err != nil {
 		return out, err
 	}
+	p := l.job.plan
 	if err := snapshot.CheckWrite(p.Inserted(snapshot.Traits().OnlyNulls)); err != nil {
 		return out, err
 	}
-	rows := &newRows{snapshot: writing, omitted: p.Omitted(), scratch: exchange.NewLocal(size.DefaultMemory()/4, options.TempDir)}
-	rows.Cutter = table.Cutter{Start: rows.start, MaxRows: options.MaxRowsPerFile}
-	defer rows.scratch.Close()
 	_, readsItself := source.Provenance().VersionOf(t.Address())
 	stale := fault.Conflict("another writer changed the table's columns, or replaced it, during the append; run it again")
 	if readsItself {
@@ -117,20 +114,16 @@ func appendTo(ctx context.Context, t table.Table, snapshot table.Snapshot, sourc
 	out.Outcome, err = commit.Operation[table.Snapshot]{
 		Table: t, Retries: options.Retries, CommitID: options.CommitID, Stale: stale,
 		Prepare: func(ctx context.Context, _ table.Snapshot, written *table.Pending) (bool, error) {
-			rows.written = written
-			defer func() {
-				rows.Abort()
-				written.Add(writing.StagedFiles(rows.Staged)...)
-			}()
-			err := copyRows(ctx, p, source, &rows.Cutter, options.Progress)
-			return rows.Rows > 0 || id != "" || snapshot.Version() == 0, err
+			l.written = written
+			err := l.write(ctx)
+			return l.rows > 0 || id != "" || snapshot.Version() == 0, err
 		},
 		Holds: func(ctx context.Context, older, newer table.Snapshot) (bool, error) {
 			changes, err := newer.Since(ctx, older)
 			return !changes.Incompatible && !readsItself, err
 		},
 		Draft: func(ctx context.Context, head table.Snapshot, written *table.Pending) (table.Draft, error) {
-			staged, err := rows.finish(ctx, head)
+			staged, err := l.finish(ctx, head)
 			if err != nil {
 				return table.Draft{}, err
 			}
@@ -139,7 +132,7 @@ func appendTo(ctx context.Context, t table.Table, snapshot table.Snapshot, sourc
 	}.Run(ctx, snapshot)
 	out.Attempts = max(1, out.Attempts)
 	if out.Committed {
-		out.Rows = rows.Rows
+		out.Rows = l.rows
 	}
 	return out, err
 }
@@ -184,43 +177,4 @@ func CreateLazily(ctx context.Context, open feed.Opener, projection feed.Project
 		return err
 	})
 	return out.Rows, err
-}
-
-func copyRows(ctx context.Context, p *plan.Plan, source feed.Feed, cutter *table.Cutter, progress func(string, int, int)) error {
-	if len(p.Source) == 0 {
-		return nil
-	}
-	if len(p.Carried) == 0 {
-		return fault.Input("the source has none of the table's columns; check its header")
-	}
-	type splitRows struct {
-		split  int
-		arrays []arrow.Array
-	}
-	read := pool.Ordered[int, splitRows]{
-		Workers: pool.OrderedWorkers(),
-		Work: func(ctx context.Context, split int, emit func(splitRows) error) error {
-			return p.ReadInserts(ctx, source, split, func(arrays []arrow.Array) error { return emit(splitRows{split, arrays}) })
-		},
-		Size: func(rows splitRows) (bytes int64) {
-			for _, a := range rows.arrays {
-				bytes += column.Size(a)
-			}
-			return bytes
-		},
-	}
-	reported := -1
-	for rows, err := range read.Run(ctx, pool.Count(source.Splits())) {
-		if err != nil {
-			return err
-		}
-		if progress != nil && rows.split > reported {
-			reported = rows.split
-			progress("writing", rows.split, source.Splits())
-		}
-		if err := cutter.Write(ctx, rows.arrays); err != nil {
-			return err
-		}
-	}
-	return cutter.Flush()
 }

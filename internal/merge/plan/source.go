@@ -135,9 +135,9 @@ func InsertAll() *Request {
 
 // ReadInserts is ReadSplit for the plan of InsertAll. It passes visit the rows in the table's
 // columns and types, in memory that it may keep.
-func (p *Plan) ReadInserts(ctx context.Context, source feed.Feed, split int, visit func([]arrow.Array) error) error {
+func (p *Plan) ReadInserts(ctx context.Context, source feed.Feed, split int, limit feed.ReadLimit, visit func([]arrow.Array) error) error {
 	const fewestRows = 4096
-	return ReadSplit(ctx, source, split, p.Carried, fewestRows, p.ReadLimit(feed.ReadLimit{}), func(rows *SourceRows) (err error) {
+	return ReadSplit(ctx, source, split, p.Carried, fewestRows, p.ReadLimit(limit), func(rows *SourceRows) (err error) {
 		arrays := make([]arrow.Array, len(p.Target))
 		for c, value := range p.Clauses[0].Values {
 			arrays[c], err = value.Eval(rows)

@@ -72,6 +72,12 @@ func (f tableFeed) Provenance() feed.Provenance {
 	return feed.Provenance{Tables: []feed.TableVersion{{Address: f.table.Address(), Version: f.Version()}}}
 }
 
+var _ feed.Counted = tableFeed{}
+
+func (f tableFeed) SplitRows(split int) int64 {
+	return table.LiveRows(f.snapshot.Fragments()[split : split+1])
+}
+
 var _ feed.Versioned = tableFeed{}
 
 func (f tableFeed) Location() string { return f.table.PortableLocation() }

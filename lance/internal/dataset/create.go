@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/blob"
@@ -47,8 +48,28 @@ func (t *Table) NewBlank(columns *arrow.Schema, format file.Version, stableRowID
 		m.ReaderFeatureFlags = flagStableRowIDs
 		m.WriterFeatureFlags = flagStableRowIDs
 	}
+	return t.blankOf(m)
+}
+
+func (t *Table) blankOf(m *pb.Manifest) (*Snapshot, error) {
 	s := &Snapshot{Table: t, Store: t.Store(), manifestFile: &manifestFile{name: t.Store().Path(""), Manifest: m}}
 	return s, s.load()
+}
+
+var _ table.Creatable = (*Table)(nil)
+
+// EncodeBlank implements table.Creatable.
+func (*Table) EncodeBlank(blank table.Snapshot) ([]byte, error) {
+	return proto.Marshal(blank.(*Snapshot).Manifest)
+}
+
+// DecodeBlank implements table.Creatable.
+func (t *Table) DecodeBlank(data []byte) (table.Snapshot, error) {
+	m := &pb.Manifest{}
+	if err := proto.Unmarshal(data, m); err != nil {
+		return nil, err
+	}
+	return t.blankOf(m)
 }
 
 // CheckColumns refuses those that a new table cannot have.

@@ -82,6 +82,22 @@ func (t *Table) blank(columns []arrow.Field, keys schema.Keys, given, defaults m
 	return s, cmp.Or(s.checkKind(), s.schema.CheckOptions(defaults))
 }
 
+var _ table.Creatable = (*Table)(nil)
+
+// EncodeBlank implements table.Creatable.
+func (*Table) EncodeBlank(blank table.Snapshot) ([]byte, error) {
+	return blank.(*Snapshot).schema.Text, nil
+}
+
+// DecodeBlank implements table.Creatable.
+func (t *Table) DecodeBlank(data []byte) (table.Snapshot, error) {
+	parsed, err := schema.Parse(data)
+	if err != nil {
+		return nil, err
+	}
+	return &Snapshot{Table: t, state: &state{}, schema: parsed}, nil
+}
+
 // spellKeys returns the keys of a new table as its columns spell them.
 func spellKeys(columns []arrow.Field, given schema.Keys) (keys schema.Keys, err error) {
 	keys.Partition, err = spellColumns(columns, given.Partition, "to partition by", "as a partition key")
