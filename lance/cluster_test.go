@@ -19,6 +19,7 @@ import (
 	"github.com/lakegraft/graft"
 	"github.com/lakegraft/graft/internal/base/size"
 	"github.com/lakegraft/graft/internal/cluster/clustertest"
+	"github.com/lakegraft/graft/internal/store/objecttest"
 	"github.com/lakegraft/graft/lance"
 	"github.com/lakegraft/graft/lance/internal/decode"
 	"github.com/lakegraft/graft/lance/internal/file"
@@ -106,7 +107,7 @@ func rowsWithIDs(table *lance.Table) (rows []string) {
 func upkeepHistory(table *lance.Table, kind string, r lance.Resources) (seen []any) {
 	note := func(result any, err error) {
 		succeed(err)
-		seen = append(seen, result, need(table.Info(ctx)).Indexes, need(table.Verify(ctx, lance.VerifyOptions{})).Unchecked)
+		seen = append(seen, result, need(table.Info(ctx)).Indexes)
 	}
 	note(table.CreateIndex(ctx, everyKind[kind], optionsOfKind(kind, r)))
 	upsertMixed(table, 330, 390, 1)
@@ -116,7 +117,7 @@ func upkeepHistory(table *lance.Table, kind string, r lance.Resources) (seen []a
 	note(table.OptimizeIndexes(ctx, lance.OptimizeOptions{Resources: r}))
 	note(table.OptimizeIndexes(ctx, lance.OptimizeOptions{Resources: r}))
 	note(table.Compact(ctx, lance.CompactOptions{TargetRows: 130, Purge: true, Resources: r}))
-	return append(seen, rowsWithIDs(table))
+	return append(seen, rowsWithIDs(table), need(table.Verify(ctx, lance.VerifyOptions{})).Unchecked)
 }
 
 func TestUpkeepOnAClusterIsAsOnOneMachine(t *testing.T) {
@@ -224,15 +225,29 @@ func TestUpkeepOnAClusterThatStopsLeavesNoFile(t *testing.T) {
 	wholeVersions(t, table)
 }
 
+// startingAfter returns a cluster whose first tasks wait for an event.
+func startingAfter(event func()) lance.Resources {
+	once := sync.OnceFunc(event)
+	return lance.Resources{Cluster: clustertest.New(func(ctx context.Context, spec string) (string, error) {
+		once()
+		return clustertest.Steady(ctx, spec)
+	})}
+}
+
+func TestABuildOnAClusterOutlivesItsVersion(t *testing.T) {
+	table := fourRows(t, true)
+	need(table.CreateIndex(ctx, "v", lance.IndexOptions{Resources: startingAfter(func() {
+		upsertPairs(table, "1e 2f")
+		need(table.Cleanup(ctx, allVersions))
+	})}))
+	wantIndexed(t, table, "1e 2f 3c 4d")
+}
+
 func TestUpkeepOnAClusterAfterALostRace(t *testing.T) {
 	table := mixedTable(t, false)
-	// racing has another writer move some rows while the first tasks run.
+	// Another writer moves some rows that the tasks read.
 	racing := func(from int) lance.Resources {
-		race := sync.OnceFunc(func() { upsertMixed(table, from, from+10, 1) })
-		return lance.Resources{Cluster: clustertest.New(func(ctx context.Context, spec string) (string, error) {
-			race()
-			return clustertest.Steady(ctx, spec)
-		})}
+		return startingAfter(func() { upsertMixed(table, from, from+10, 1) })
 	}
 	need(table.CreateIndex(ctx, "k", lance.IndexOptions{Resources: racing(0)}))
 	wantCoverage(t, table, 1, 10)
@@ -245,4 +260,45 @@ func TestUpkeepOnAClusterAfterALostRace(t *testing.T) {
 	}
 	wholeVersions(t, table)
 	wantNoOrphans(t, table)
+}
+
+func TestAClusterCompactsBlobs(t *testing.T) {
+	table, want := blobFixture(t, "2.2")
+	upsertPairs(table, "6b")
+	if r := need(table.Compact(ctx, lance.CompactOptions{Resources: lance.Resources{Cluster: clustertest.New(clustertest.Steady)}})); !r.Committed {
+		t.Errorf("got %+v", r)
+	}
+	need(table.Cleanup(ctx, allVersions))
+	wantDocs(t, table, want)
+	wantNoStraySidecar(t, table)
+}
+
+func TestAClusterOptimizesABranchInARESTCatalog(t *testing.T) {
+	s := serveKeeping(t)
+	t.Setenv("GRAFT_CATALOG_URL", s.url)
+	t.Setenv("GRAFT_CATALOG_TOKEN", catalogToken)
+	main, _, err := s.Create(ctx, "t", mixedRows(0, 100, 0), lance.CreateOptions{MaxRowsPerFile: 20, NoStableRowIDs: true})
+	need(need(main, err).CreateIndex(ctx, "k", lance.IndexOptions{}))
+	branch := newBranch(main, "b")
+	upsertMixed(branch, 90, 150, 1)
+	r := need(graft.Optimize(ctx, branch, graft.OptimizeOptions{Resources: lance.Resources{Cluster: clustertest.New(clustertest.Steady)}}))
+	if r.IndexedRows != 60 || r.FragmentsRemoved != 8 || len(need(main.History(ctx))) != 2 {
+		t.Errorf("got %+v", r)
+	}
+	wantCoverage(t, branch, 1, 0)
+	need(branch.Verify(ctx, lance.VerifyOptions{}))
+}
+
+func TestAClusterJoinsPartsOnAnObjectStore(t *testing.T) {
+	objecttest.HideMachine()
+	fake := objecttest.S3.Start(t)
+	fake.SetEnvironment(t)
+	table, _, err := lance.Create(ctx, fake.Service.Origin+"/t.lance", mixedRows(0, 90, 0), lance.CreateOptions{MaxRowsPerFile: 30})
+	succeed(err)
+	for _, kind := range []string{"bitmap", "zonemap", "fts", "ivf_hnsw_sq"} {
+		need(table.CreateIndex(ctx, everyKind[kind], optionsOfKind(kind, lance.Resources{Cluster: clustertest.New(clustertest.Steady)})))
+	}
+	if r := need(table.Verify(ctx, lance.VerifyOptions{})); len(r.Unchecked) > 0 {
+		t.Errorf("got %+v", r)
+	}
 }

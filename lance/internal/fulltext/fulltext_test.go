@@ -171,6 +171,26 @@ func TestBuildsAndMergesHoldJustTheirTexts(t *testing.T) {
 	}
 }
 
+func TestSmallPartsAreMergedAndLargeOnesCopied(t *testing.T) {
+	r, spec := rand.New(rand.NewPCG(7, 7)), specs()[3]
+	build, all := Build{Spec: spec}, map[uint64]string{}
+	var large indexfiletest.Files
+	for i, n := range []int{20, 20, 2000} {
+		texts := randomTexts(r, uint64(i)<<32, n)
+		maps.Copy(all, texts)
+		large = must(write(Build{Spec: spec, Rows: rowsOf(texts), Memory: 1 << 26}, file.V2_2))
+		build.Parts = append(build.Parts, must(Open(large.Open)))
+	}
+	lists := partitionFile(0, "invert")
+	build.Memory = largeListsShare * int64(large[lists].Len())
+	files := must(write(build, file.V2_2))
+	joined := must(Open(files.Open))
+	wantTexts(t, joined, all)
+	if len(joined.partitions) != 2 || !bytes.Equal(files[lists].Bytes(), large[lists].Bytes()) {
+		t.Errorf("got %d partitions, want a copy of the large one and one of the others", len(joined.partitions))
+	}
+}
+
 func TestSegmentsJoinAcrossVersionsButNotAcrossSettings(t *testing.T) {
 	texts := randomTexts(rand.New(rand.NewPCG(6, 6)), 0, 400)
 	for _, from := range specs() {

@@ -2,6 +2,7 @@ package index
 
 import (
 	"context"
+	"errors"
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/cluster"
@@ -13,8 +14,8 @@ import (
 
 func init() { cluster.Register(jobDescription{}, taskResult{}, SegmentError{}) }
 
-// Task is a part of upkeep that reads rows or entries. It is plain data: pass its type and that of
-// its result to cluster.Register.
+// Task is a part of upkeep that reads rows or entries. It is plain data, as its result is, and
+// its type must be passed to RegisterTask.
 type Task[R any] interface {
 	// Run may run twice. It writes under fresh names, and notes those in the table in b.Written.
 	Run(ctx context.Context, b *Builder) (R, error)
@@ -128,6 +129,10 @@ type jobDescription struct {
 // Rebuild implements cluster.Description.
 func (d jobDescription) Rebuild(ctx context.Context, p cluster.Process) (cluster.Rebuilt, error) {
 	head, err := p.Snapshot(ctx, d.Version)
+	if errors.Is(err, fault.ErrConflict) {
+		// A cleanup has removed the version. As damage, that has the commit start again from a newer one.
+		return nil, fault.Damaged("%s", err.Error())
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -197,6 +197,34 @@ func TestLookupsAgreeWithAFilter(t *testing.T) {
 	}
 }
 
+// The long keys of each part fill several batches.
+func TestPartsJoinToTheSegmentOfAllRows(t *testing.T) {
+	const rows = 6000
+	texts := array.NewStringBuilder(memory.DefaultAllocator)
+	r := rand.New(rand.NewPCG(1, 1))
+	for row := range rows {
+		if row%100 == 0 {
+			texts.AppendNull()
+			continue
+		}
+		text := make([]byte, 300)
+		for i := range text {
+			text[i] = byte('0' + r.IntN(64))
+		}
+		texts.Append(string(text))
+	}
+	values := texts.NewArray()
+	builder := func() *Builder { return NewBuilder(Bitmap, values.DataType(), 1<<30, "") }
+	joined := builder()
+	for from := 0; from < rows; from += rows / 2 {
+		must(joined.AddPart(t.Context(), write(addRows(builder(), values, from, from+rows/2), file.V2_2).Open))
+	}
+	got, want := write(joined, file.V2_2), write(addRows(builder(), values, 0, rows), file.V2_2)
+	if !bytes.Equal(got[bitmapsFile].Bytes(), want[bitmapsFile].Bytes()) {
+		t.Error("the joined parts differ from a segment that was built at once")
+	}
+}
+
 func TestSizesAroundAPage(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 1))
 	for _, n := range []int{0, 1, pageRows, pageRows + 1, 2 * pageRows} {
