@@ -33,6 +33,28 @@ func RereadingOf(f Feed) Rereading {
 	return NoRereading
 }
 
+// ReadFrom is Rereader.ReadFrom for any feed that gives the same rows each time. One with
+// NoRereading reads the rows before first, and drops them.
+func ReadFrom(ctx context.Context, f Feed, split int, first int64, columns []int, limit ReadLimit) iter.Seq2[arrow.RecordBatch, error] {
+	if RereadingOf(f) != NoRereading {
+		return f.(Rereader).ReadFrom(ctx, split, first, columns, limit)
+	}
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		skip := first
+		for batch, err := range f.Read(ctx, split, columns, limit) {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			dropped := min(skip, batch.NumRows())
+			skip -= dropped
+			if dropped < batch.NumRows() && !yield(batch.NewSlice(dropped, batch.NumRows()), nil) {
+				return
+			}
+		}
+	}
+}
+
 var _ Rereader = (*joined)(nil)
 
 func (j *joined) Rereading() Rereading { return RereadingOf(j.Feed) }

@@ -20,10 +20,9 @@ func (c *coordinator) begin(ctx context.Context, newest table.Snapshot) (table.S
 	case c.job == nil:
 	case !c.readsItself:
 		c.Exchange.Drop(slices.Concat(c.last.scratch, c.last.runs)...)
-		if err := c.bind(newest); err != nil || !c.job.Deferring || c.mayDefer() {
+		if err := c.bind(newest); err != nil || !c.needsSkipped() {
 			return newest, err
 		}
-		// The table has changed so that writing needs the deferred columns in its own order.
 		source := c.job.Feed
 		_ = c.Exchange.Close()
 		return c.start(ctx, source, newest)

@@ -164,3 +164,59 @@ func TestDeferringEndsAfterALostRace(t *testing.T) {
 	}
 	f.Expect("", `[1,"x","kept"]`, `[2,"b",null]`, `[7,"y",null]`)
 }
+
+// On a cluster any source waits where it is, also for rows that must be routed.
+func TestClusterDoesNotCopyTheSource(t *testing.T) {
+	t.Parallel()
+	const count, width = 3000, 1000
+	rows := paddedRows(count, width)
+	var csv strings.Builder
+	csv.WriteString("k,v\n")
+	for _, row := range rows {
+		csv.WriteString(strings.Trim(row, "[]") + "\n")
+	}
+	text := save(t, t.TempDir(), "s.csv", csv.String())
+	withDeleted := Create(t, RowsOf(t, KV, append([]string{`[-1,"gone"]`}, rows...)...), lance.CreateOptions{})
+	withDeleted.Merge(RowsOf(t, KV, `[-1,"gone"]`), On("k", "MATCHED THEN DELETE"))
+	for name, c := range map[string]struct {
+		source Source
+		where  string
+	}{
+		"csv":      {source: source.FromFiles(text)},
+		"filtered": {source: source.FromFiles(text), where: "k >= 0"},
+		"arrow":    {source: filesOf(t, SchemaOf(KV), BatchOf(t, SchemaOf(KV), rows...))},
+		"parquet":  {source: parquetFilesOf(t, SchemaOf(KV), BatchOf(t, SchemaOf(KV), rows...))},
+		"table":    {source: withDeleted.Table},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := Create(t, RowsOf(t, KV, `[2999,"a"]`, `[5,"b"]`), lance.CreateOptions{}) // its stable row ids need routing
+			spec := onCluster(On("k"), clustertest.Steady)
+			spec.SourceWhere = c.where
+			spec.Options.MaxRowsPerFile = 1100
+			if r := f.Merge(c.source, spec); r.ExchangeBytesWritten == 0 || r.ExchangeBytesWritten > count*width/10 {
+				t.Errorf("%d bytes went through the exchange", r.ExchangeBytesWritten)
+			}
+			f.Expect("", rows...)
+		})
+	}
+}
+
+// The start of a long split waits in the source, and its rest is stored.
+func TestClusterStoresWhatIsCostlyToReadAgain(t *testing.T) {
+	t.Parallel()
+	const count, width = 400, 100_000
+	rows := paddedRows(count, width)
+	var lines strings.Builder
+	for _, row := range rows {
+		lines.WriteString(strings.Trim(row, "[]") + "\n")
+	}
+	path := save(t, t.TempDir(), "s.csv", "k,v\n"+lines.String())
+	f := Create(t, RowsOf(t, KV, `[399,"a"]`, `[5,"b"]`), lance.CreateOptions{})
+	spec := onCluster(On("k"), clustertest.Steady)
+	spec.Options.Memory = 128 << 20
+	r := f.Merge(source.FromFiles(path), spec)
+	if share := float64(r.ExchangeBytesWritten) / (count * width); share < 0.3 || share > 0.7 {
+		t.Errorf("%.2f of the source went through the exchange", share)
+	}
+	f.Expect("", rows...)
+}

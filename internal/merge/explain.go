@@ -101,7 +101,11 @@ func (c *coordinator) explainSource() []string {
 		fmt.Sprintf("%d rows, %s, %s", j.SourceRows(), size.Format(j.SumBlocks((*task.Block).Bytes)), where),
 		c.columnList(j.Plan.Source, j.Plan.UsedColumns()) + ": used by a key or a clause",
 	}
-	if len(j.Plan.Deferred) > 0 {
+	switch {
+	case len(j.Plan.Deferred) == 0:
+	case j.Deferral.Checks:
+		lines = append(lines, c.columnList(j.Plan.Source, j.Plan.Deferred)+": not staged, but read again from each split that is worth it")
+	default:
 		lines = append(lines, c.columnList(j.Plan.Source, j.Plan.Deferred)+": not in that size, but read as the rows are written")
 	}
 	return lines

@@ -73,6 +73,8 @@ type Options struct {
 
 	// Distributed says that each task runs in a process that has Memory to itself.
 	Distributed bool
+	// Repeatable says that any of those processes can read any split again, and gets the same rows.
+	Repeatable bool
 	// Upkeep, if set, is the cluster that optimizes the indexes.
 	Upkeep *work.Remote
 	// The rest override what the engine would choose. The engine closes Exchange.

@@ -255,7 +255,7 @@ func (h *history) merge(raced bool) {
 	options.AlwaysDefer = h.IntN(3) == 0 || h.upserts && h.IntN(2) == 0
 	var saved Source
 	switch {
-	case options.AlwaysDefer:
+	case options.AlwaysDefer && (!distributed || h.IntN(2) == 0):
 		saved = parquetFilesOf(t, SchemaOf(RecordColumns), h.Batches(t, rows)...)
 	case distributed:
 		saved = filesOf(t, SchemaOf(RecordColumns), h.Batches(t, rows)...)

@@ -17,27 +17,13 @@ import (
 // least, and very many small blocks cost more than their rows.
 const splitsPerWorker = 128
 
-// mayDefer says whether the columns that only writing needs can wait in the source. They
-// are then read once in source order, and never stored.
-func (c *coordinator) mayDefer() bool {
-	j := c.job
-	rereading := feed.RereadingOf(j.Feed)
-	if rereading == feed.NoRereading || len(j.Plan.Gaps) > 0 || j.Plan.Returning != nil || !c.surelyInSourceOrder() {
-		return false
-	}
-	// Two fragments that share a block both read it, so they must be larger than blocks.
-	return c.AlwaysDefer || rereading == feed.FastRereading && c.MaxRowsPerFile >= 4*c.BatchRows
-}
-
 // readSource stores the source as blocks, for all attempts.
 func (c *coordinator) readSource(ctx context.Context) error {
 	j := c.job
 	c.source = j.Feed
 	j.Layout = task.Layout{Seed: rand.Uint64(), Workers: c.tasksPerProcess(), TaskBytes: c.taskBytes(), TempDir: c.TempDir, BatchRows: c.BatchRows}
-	j.Deferring = c.mayDefer()
-	if j.Deferring {
-		j.Plan.DeferColumns()
-	}
+	j.Deferral = c.chooseDeferral()
+	j.Deferral.Apply(j.Plan)
 	if !c.Distributed { // tasks in other processes open a split by its file
 		j.Feed = feed.Join(j.Feed, splitsPerWorker*c.Workers)
 	}
@@ -100,7 +86,7 @@ func (c *coordinator) resolveGaps(ctx context.Context, read []task.Result) error
 // group cuts a job's blocks into groups.
 func (c *coordinator) group(j *task.Job) {
 	j.Revision++
-	j.Resident = !slices.ContainsFunc(j.Blocks, func(b task.Block) bool { return !b.Tested.Resident || !b.Carried.Resident })
+	j.Resident = !j.Deferral.Checks && !slices.ContainsFunc(j.Blocks, func(b task.Block) bool { return !b.Tested.Resident || !b.Carried.Resident })
 	j.Groups = c.cutBlocks(j, func(b *task.Block) int64 {
 		if j.Resident {
 			return 0

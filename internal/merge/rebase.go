@@ -34,7 +34,7 @@ func (c *coordinator) rebase(ctx context.Context, a *attempt, older, newer table
 	if changes.Incompatible {
 		return false, c.checkRowIDs(newer, changes)
 	}
-	if err := c.bind(newer); err != nil || c.job.Deferring && !c.mayDefer() {
+	if err := c.bind(newer); err != nil || c.needsSkipped() {
 		return false, err
 	}
 	c.head = c.job.Snapshot

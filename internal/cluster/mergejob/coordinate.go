@@ -29,6 +29,7 @@ func (s *Submission) merge(ctx context.Context, c *cluster.Coordinator) (out mer
 	options.Runner = r
 	options.Exchange = remote.Exchange
 	options.Distributed = true
+	options.Repeatable = s.Tree == nil
 	options.Upkeep = remote
 	reading, err := portable.OnNode(s.Reading, s.Sources, c.Table, c.Wrap)
 	if err != nil {

@@ -19,7 +19,7 @@ import (
 )
 
 func init() {
-	cluster.Register(&Submission{}, Report{}, &description{}, &readTask{}, &rowsTask{})
+	cluster.Register(&Submission{}, Report{}, &description{}, &sourceTask{})
 	cluster.Register(task.Messages()...)
 }
 
@@ -31,16 +31,18 @@ type runner struct {
 	source feed.Feed
 }
 
-// readTask brings along how to open its split.
-type readTask struct {
-	task.ReadTask
-	Descriptor files.SplitDescriptor
+// sourceTask is a task that reads the source, with how to open its splits.
+type sourceTask struct {
+	Task        task.Task
+	Descriptors map[int]files.SplitDescriptor
 }
 
-// rowsTask does the same for the splits that it reads again.
-type rowsTask struct {
-	task.RowsTask
-	Descriptors map[int]files.SplitDescriptor
+// bare returns a task without what has travelled with it.
+func bare(t work.Task) task.Task {
+	if with, ok := t.(*sourceTask); ok {
+		return with.Task
+	}
+	return t.(task.Task)
 }
 
 func (r *runner) Run(ctx context.Context, job work.Job, tasks []work.Task, finished func()) ([]work.Result, error) {
@@ -52,15 +54,12 @@ func (r *runner) Run(ctx context.Context, job work.Job, tasks []work.Task, finis
 	}
 	tasks = slices.Clone(tasks)
 	for i, t := range tasks {
-		switch t := t.(type) {
-		case *task.ReadTask:
-			tasks[i] = &readTask{*t, files.DescribeSplit(r.source, t.Split)}
-		case *task.RowsTask:
+		if reader, ok := t.(task.SourceReader); ok {
 			descriptors := map[int]files.SplitDescriptor{}
-			for _, split := range t.Splits(job.(*task.Job)) {
+			for _, split := range reader.Splits(job.(*task.Job)) {
 				descriptors[split] = files.DescribeSplit(r.source, split)
 			}
-			tasks[i] = &rowsTask{*t, descriptors}
+			tasks[i] = &sourceTask{t.(task.Task), descriptors}
 		}
 	}
 	return r.Runner.Run(ctx, described{job, r.describe(job.(*task.Job))}, tasks, finished)
@@ -128,6 +127,9 @@ func (d *description) Rebuild(ctx context.Context, p cluster.Process) (cluster.R
 	job.Blobs = blob.NewAccess(d.Blobs)
 	job.DryRun = d.DryRun
 	job.Exchange = p.Exchange
+	if last, ok := p.Previous.(rebuilt); ok {
+		job.TakeKeys(last.Job, bare(p.Tasks[0]))
+	}
 	job.Feed, err = d.openSource(ctx, p, request.Now)
 	if err != nil {
 		return nil, err
@@ -146,10 +148,7 @@ func (d *description) Rebuild(ctx context.Context, p cluster.Process) (cluster.R
 func (d *description) openSource(ctx context.Context, p cluster.Process, now time.Time) (feed.Feed, error) {
 	splits := map[int]files.SplitDescriptor{}
 	for _, t := range p.Tasks {
-		switch t := t.(type) {
-		case *readTask:
-			splits[t.Split] = t.Descriptor
-		case *rowsTask:
+		if t, ok := t.(*sourceTask); ok {
 			maps.Copy(splits, t.Descriptors)
 		}
 	}
@@ -166,6 +165,10 @@ func (d *description) openSource(ctx context.Context, p cluster.Process, now tim
 
 // rebuilt implements cluster.Rebuilt.
 type rebuilt struct{ *task.Job }
+
+func (j rebuilt) Run(ctx context.Context, t work.Task, idle func()) (work.Result, error) {
+	return j.Job.Run(ctx, bare(t), idle)
+}
 
 func (j rebuilt) StagedFiles(staged []table.Staged) []string { return j.Snapshot.StagedFiles(staged) }
 

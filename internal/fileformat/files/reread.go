@@ -6,7 +6,7 @@ import (
 	"github.com/lakegraft/graft/internal/feed"
 )
 
-// Only Parquet files are read twice. Their pins make sure that both passes see one content.
+// Of files, only Parquet can be read from any row. Pins make sure that two passes see one content.
 
 var _ = []feed.Rereader{(*union)(nil), (*parquetFeed)(nil)}
 

@@ -171,10 +171,13 @@ func (r coalescedRows) Column(ref expr.Ref) (arrow.Array, error) {
 }
 
 // Read is ReadSplit for the columns of Tested and Carried, of which it makes those
-// that the feed does not have. As in expr.InParts, visit is given fewer rows after it has
-// failed with column.ErrTooLarge.
+// that the feed does not have, and then for any that DeferColumns has it check. As in
+// expr.InParts, visit is given fewer rows after it has failed with column.ErrTooLarge.
 func (p *Plan) Read(ctx context.Context, source feed.Feed, split, fewestRows int, limit feed.ReadLimit, visit func(*SourceRows) error) error {
 	read := slices.DeleteFunc(slices.Concat(p.Tested, p.Carried), func(c int) bool { return c >= p.MaskColumn(p.feedGaps) })
+	if p.checksDeferred {
+		read = append(read, p.Deferred...)
+	}
 	return ReadSplit(ctx, source, split, read, fewestRows, limit, func(rows *SourceRows) error {
 		return p.storedRows(rows).inParts(visit)
 	})
@@ -182,7 +185,7 @@ func (p *Plan) Read(ctx context.Context, source feed.Feed, split, fewestRows int
 
 // storedRows completes the columns that Read takes from a feed.
 func (p *Plan) storedRows(rows *SourceRows) *SourceRows {
-	if len(rows.columns) == len(p.Tested)+len(p.Carried) {
+	if len(rows.columns) >= len(p.Tested)+len(p.Carried) {
 		return rows
 	}
 	stored := &SourceRows{First: rows.First, rows: rows.rows, columns: slices.Concat(p.Tested, p.Carried)}

@@ -26,8 +26,9 @@ func (p *Plan) certainClause(kind sql.Kind, action sql.Action) *Clause {
 }
 
 // DeferColumns moves from Carried to Deferred the columns that only written values read.
-// The plan must have no gaps, and must not be in use yet.
-func (p *Plan) DeferColumns() {
+// With check, Read still gives them. The plan must have no gaps, and must not be in use yet.
+func (p *Plan) DeferColumns(check bool) {
+	p.checksDeferred = check
 	needed := expr.Columns(expr.Source, slices.Concat(p.keyInputs(), p.comparedInputs())...)
 	carried := p.Carried
 	p.Carried = nil

@@ -77,7 +77,8 @@ type Plan struct {
 	// Carried all others that are stored, which may be masks or Coalescing's.
 	Tested, Carried []int
 	// Deferred lists those that are not stored, but read when their rows are written.
-	Deferred []int
+	Deferred       []int
+	checksDeferred bool
 	// ByReference lists those that hold blobs or go into blobs, and whose payloads nothing looks at.
 	ByReference []int
 	// blobs is nil for a table of a format without them.

@@ -64,9 +64,7 @@ func (j *Job) Bind(request *plan.Request, snapshot, newer table.Snapshot) (err e
 	} else if err != nil {
 		return err
 	}
-	if j.Deferring {
-		p.DeferColumns()
-	}
+	j.Deferral.Apply(p)
 	j.Plan, j.Snapshot, j.Widening = p, snapshot, w
 	if j.OfScope {
 		j.Plan = p.Scope.Plan

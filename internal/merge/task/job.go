@@ -56,6 +56,17 @@ type jobCache struct {
 // ForgetKeys frees the hash table of the source's keys.
 func (j *Job) ForgetKeys() { j.sourceKeys.forget() }
 
+// TakeKeys takes over that table from the same job's last round in this process, if the next
+// task needs it. Any other may need its memory.
+func (j *Job) TakeKeys(last *Job, next Task) {
+	_, scans := next.(*ScanTask)
+	_, dedups := next.(*DedupTask)
+	if (scans || dedups) && last.Seed == j.Seed && last.Revision == j.Revision && last.OfScope == j.OfScope {
+		j.sourceKeys.done = last.sourceKeys.done
+		j.sourceKeys.value = last.sourceKeys.value
+	}
+}
+
 // ForgetBlocks frees the loaded blocks. It must follow any change of Blocks.
 func (j *Job) ForgetBlocks() { j.resident.forget() }
 
@@ -68,9 +79,8 @@ type Layout struct {
 	Seed     uint64
 	// Presence has an entry for each of the plan's gaps, once the source is read.
 	Presence []plan.Presence
-	// Deferring says that the blocks lack the columns that only writing needs.
-	Deferring bool
-	Blocks    []Block
+	Deferral Deferral
+	Blocks   []Block
 	// Groups holds the first block of each run of blocks that one task can hold
 	// in memory, and last the number of blocks.
 	Groups []int
@@ -100,6 +110,8 @@ type Block struct {
 	// Keys holds hashes, keys and ranks. Tested holds the columns that conditions
 	// read (Plan.Tested), and Carried the rest (Plan.Carried).
 	Keys, Tested, Carried exchange.Ref
+	// Deferred holds the columns of Plan.Deferred, or is zero if they wait in the source.
+	Deferred exchange.Ref
 }
 
 // once holds a value that is computed on first use.

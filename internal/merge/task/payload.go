@@ -116,6 +116,11 @@ func (j *Job) readBlocks(ctx context.Context, first, end int, columns []int) (*p
 		}
 		p.rowBytes = append(p.rowBytes, j.Blocks[b].RowBytes)
 	}
+	if j.hasDeferred(columns) {
+		if err := j.addDeferred(ctx, p, first, end); err != nil {
+			return nil, err
+		}
+	}
 	return p.seal(), nil
 }
 

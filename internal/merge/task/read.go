@@ -23,9 +23,13 @@ type ReadTask struct{ Split int }
 // Run implements Task.
 func (t *ReadTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 	r.Presence = make([]plan.Presence, len(j.Plan.Gaps))
+	var deferredBytes int64 // of the split so far
 	err = j.Plan.Read(ctx, j.Feed, t.Split, j.BatchRows/8, j.readLimit(), func(rows *plan.SourceRows) error {
 		j.Plan.Observe(rows, r.Presence)
 		block, err := j.putBlock(ctx, rows)
+		if err == nil {
+			err = j.putDeferred(ctx, &block, rows, &deferredBytes)
+		}
 		var scope []Block
 		if err == nil && j.Plan.Scope != nil {
 			scope, err = j.putScopeBlock(ctx, rows)
@@ -54,7 +58,7 @@ func (j *Job) putBlock(ctx context.Context, rows *plan.SourceRows) (Block, error
 	if err != nil {
 		return Block{}, err
 	}
-	b, err := j.storeBlock(ctx, encoded, rows.Arrays)
+	b, err := j.storeBlock(ctx, encoded, rows.Arrays[:len(j.Plan.Tested)+len(j.Plan.Carried)])
 	b.FirstRow = rows.First
 	return b, err
 }

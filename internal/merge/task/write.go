@@ -127,19 +127,29 @@ type rowWriter struct {
 }
 
 func (w *rowWriter) writeRanges(ctx context.Context, t *RowsTask) error {
-	if len(w.job.Plan.Deferred) > 0 { // then no range is of moved rows
-		return w.copyRereading(ctx, t.Ranges, t.Limits.Workers)
-	}
-	for _, run := range t.Ranges {
-		write := w.move
-		if run.List.Zone < 0 {
-			write = w.copy
+	moved := t.movedRanges()
+	for _, run := range t.Ranges[:moved] {
+		if err := w.move(ctx, run); err != nil {
+			return err
 		}
-		if err := write(ctx, run); err != nil {
+	}
+	if len(w.job.Plan.Deferred) > 0 {
+		return w.copyRereading(ctx, t.Ranges[moved:], t.Limits.Workers)
+	}
+	for _, run := range t.Ranges[moved:] {
+		if err := w.copy(ctx, run); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// movedRanges counts the ranges of the table's rows, which come before those of the source's blocks.
+func (t *RowsTask) movedRanges() (n int) {
+	for n < len(t.Ranges) && t.Ranges[n].List.Zone >= 0 {
+		n++
+	}
+	return n
 }
 
 func (w *rowWriter) move(ctx context.Context, run ListRange) error {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 
+	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/feed"
@@ -49,11 +50,52 @@ func (f tableFeed) Splits() int           { return len(f.snapshot.Fragments()) }
 func (f tableFeed) Close() error          { return nil }
 
 func (f tableFeed) Read(ctx context.Context, split int, columns []int, limit feed.ReadLimit) iter.Seq2[arrow.RecordBatch, error] {
+	return f.scan(columns, limit).Fragments(ctx, f.snapshot.Fragments()[split])
+}
+
+func (f tableFeed) scan(columns []int, limit feed.ReadLimit) *Scan {
 	snapshot := f.snapshot
 	if limit.Blobs.Access != nil {
 		snapshot = table.WithBlobs(snapshot, limit.Blobs.Access.ForSource())
 	}
-	return Of(snapshot, columns).ByReference(limit.Blobs.Columns).Fragments(ctx, snapshot.Fragments()[split])
+	return Of(snapshot, columns).ByReference(limit.Blobs.Columns)
+}
+
+var _ feed.Rereader = tableFeed{}
+
+// Rereading is slow, since each pass reads the deletions again, or merges the keys of a sorted table.
+func (f tableFeed) Rereading() feed.Rereading { return feed.SlowRereading }
+
+func (f tableFeed) ReadFrom(ctx context.Context, split int, first int64, columns []int, limit feed.ReadLimit) iter.Seq2[arrow.RecordBatch, error] {
+	if first == 0 {
+		return f.Read(ctx, split, columns, limit)
+	}
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		fragment := f.snapshot.Fragments()[split]
+		offsets, err := f.liveFrom(ctx, fragment, first)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		f.scan(columns, limit).At(ctx, map[uint64]*roaring.Bitmap{fragment.ID: offsets}, fragment)(yield)
+	}
+}
+
+// liveFrom returns the offsets of a fragment's live rows, without so many at its start.
+func (f tableFeed) liveFrom(ctx context.Context, fragment table.Fragment, first int64) (*roaring.Bitmap, error) {
+	reader, err := f.snapshot.Open(ctx, fragment.ID)
+	if err != nil {
+		return nil, err
+	}
+	defer reader.Close()
+	deleted, err := reader.Deleted()
+	if err != nil {
+		return nil, err
+	}
+	live := roaring.Flip(deleted, 0, uint64(fragment.Rows))
+	start, err := live.Select(uint32(first))
+	live.RemoveRange(0, uint64(start))
+	return live, err
 }
 
 func (f tableFeed) Locate(split int, row int64) string {
