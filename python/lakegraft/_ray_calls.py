@@ -45,7 +45,7 @@ class RayCalls:
         try:
             (values,) = ray.get(self._running[0])
         except RayTaskError as error:
-            error.cause.add_note(f"The function raised this on Ray:\n{error.traceback_str}")
+            error.cause.add_note(f"The function raised this on Ray:\n{error}")
             raise error.cause from None
         self._running.popleft()
         return values
