@@ -7,11 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import lance
-
 from bench.cluster import relay
 from bench.minio import Minio
-from checks import CREATED, UPDATED
 from command import Graft
 
 
@@ -69,6 +66,11 @@ def counts(result: dict[str, Any]) -> dict[str, Any]:
 
 def contents(table: Path | str) -> list[str]:
     """Return the rows with their versions, and the row ids of those that the table had at first."""
+    # The environment of Paimon's tests has no Lance.
+    import lance
+
+    from checks import CREATED, UPDATED
+
     dataset = lance.dataset(table)
     dataset.validate()
     rows = dataset.to_table(columns=[*dataset.schema.names, CREATED, UPDATED, "_rowid"]).to_pylist()
