@@ -40,7 +40,7 @@ func age(table *lance.Table) {
 func TestCleanupRemovesOnlyGarbage(t *testing.T) {
 	table := churned(t)
 	const id = "0b0e7c3c-3c0e-4a8e-9d52-0d1f6c1d2a11"
-	garbage := []string{"_deletions/0-1-5.bin", "_indices/" + id + "/page_data.lance", "_transactions/0-x.txn", "_versions/.X.tmp", "data/lost.lance", "data/lost/1.blob"}
+	garbage := []string{"_deletions/0-1-5.bin", "_graft/job/3f/1", "_graft/job/results", "_indices/" + id + "/page_data.lance", "_transactions/0-x.txn", "_versions/.X.tmp", "data/lost.lance", "data/lost/1.blob"}
 	foreign := []string{"notes.txt", "data/readme.md", "data/sub/x.lance", "data/a%20b.lance", "_indices/mine/x", "_deletions/x.bin", "_versions/1.manifest#1", "_blobs/data/x.lance"}
 	for _, name := range slices.Concat(garbage, foreign) {
 		plant(table, name, "x")

@@ -66,7 +66,21 @@ func (j *Job) partsOf(b *Block, columns []int) iter.Seq2[[]int, exchange.Ref] {
 }
 
 // blockRefs lists the pieces that hold some columns of the blocks from first to end.
-func (j *Job) blockRefs(first, end int, columns []int) (refs []exchange.Ref) {
+func (j *Job) blockRefs(first, end int, columns []int) []exchange.Ref {
+	return append(j.partRefs(first, end, columns), j.deferredRefs(first, end, columns)...)
+}
+
+// deferredRefs lists those with deferred columns, and partRefs the others.
+func (j *Job) deferredRefs(first, end int, columns []int) (refs []exchange.Ref) {
+	for b := first; b < end && j.hasDeferred(columns); b++ {
+		if !j.waitsInSource(b) {
+			refs = append(refs, j.Blocks[b].Deferred)
+		}
+	}
+	return refs
+}
+
+func (j *Job) partRefs(first, end int, columns []int) (refs []exchange.Ref) {
 	for b := first; b < end; b++ {
 		for _, ref := range j.partsOf(&j.Blocks[b], columns) {
 			refs = append(refs, ref)
@@ -125,11 +139,15 @@ func (t *DecideSourceTask) inputs(*Job) []exchange.Ref { return slices.Concat(t.
 
 func (t *RowsTask) inputs(j *Job) (refs []exchange.Ref) {
 	copied := j.copyInputs()
-	for _, run := range t.Ranges {
+	moved := t.movedRanges()
+	for _, run := range t.Ranges[:moved] {
 		refs = append(refs, RefsOf([]PairList{run.List})...)
-		if run.List.Zone < 0 {
-			refs = append(refs, j.blockRefs(run.List.Block, run.List.Block+1, copied)...)
-		}
+	}
+	for _, run := range t.Ranges[moved:] {
+		block := run.List.Block
+		refs = append(refs, j.deferredRefs(block, block+1, copied)...)
+		refs = append(refs, RefsOf([]PairList{run.List})...)
+		refs = append(refs, j.partRefs(block, block+1, copied)...)
 	}
 	return refs
 }

@@ -137,7 +137,11 @@ func (s *Simulation) result(job *task.Job, given task.Task) (r task.Result) {
 		for left := s.SourceRows / s.SourceSplits; left > 0; left -= simulatedBatchRows {
 			b := task.Block{Split: t.Split, Rows: min(left, simulatedBatchRows), RowBytes: simulatedRowBytes}
 			b.Keys = s.put(b.Rows, 8, 3)
-			b.Carried = s.put(b.Rows, simulatedRowBytes, 2)
+			if job.Deferral.Checks { // the text waits in the source
+				b.Carried = s.put(b.Rows, 8, 1)
+			} else {
+				b.Carried = s.put(b.Rows, simulatedRowBytes, 2)
+			}
 			r.Blocks = append(r.Blocks, b)
 		}
 		s.filesOpened++
@@ -182,6 +186,7 @@ func (s *Simulation) result(job *task.Job, given task.Task) (r task.Result) {
 			rows += run.To - run.From
 		}
 		r.Staged = append(r.Staged, stagedFragment(rows))
+		s.filesOpened += len(t.Splits(job))
 	case *task.DeleteTask:
 		for _, span := range t.Deletes.Zone {
 			d := &pb.DeletionFile{FileType: pb.DeletionFile_BITMAP, ReadVersion: 1, Id: 1 << 63, NumDeletedRows: uint64(s.matchesIn(task.Zone{span}))}
@@ -286,18 +291,20 @@ func TestExchangeDoesNotGrowWithSplitsTimesFragments(t *testing.T) {
 	}
 }
 
-// billionRows is the case of docs/scaling.md.
-func billionRows(memory int64) *Simulation {
-	return &Simulation{TableRows: 1e10, SourceRows: 1e9, Fragments: 100_000, SourceSplits: 10_000, Options: merge.Options{Workers: 1000, Memory: memory}}
-}
-
-// BenchmarkCoordinator gives the figures of docs/scaling.md. On an object store, a task leaves a
-// quarter of its memory to the store's buffers.
+// BenchmarkCoordinator gives the figures of docs/scaling.md.
 func BenchmarkCoordinator(b *testing.B) {
-	for _, memory := range []int64{2 << 30, 3 << 29} {
-		b.Run(fmt.Sprint(memory>>20, "MiB"), func(b *testing.B) {
+	for _, c := range []struct {
+		name    string
+		options merge.Options
+	}{
+		{"staged", merge.Options{Workers: 1000, Memory: 2 << 30}},
+		{"reread", merge.Options{Workers: 1000, Memory: 2 << 30, Repeatable: true}},
+		// On an object store, a task leaves a quarter of its memory to the store's buffers.
+		{"reread-remote", merge.Options{Workers: 1000, Memory: 3 << 29, Repeatable: true}},
+	} {
+		b.Run(c.name, func(b *testing.B) {
 			for b.Loop() {
-				s := billionRows(memory)
+				s := &Simulation{TableRows: 1e10, SourceRows: 1e9, Fragments: 100_000, SourceSplits: 10_000, Options: c.options}
 				b.StopTimer()
 				location := s.create(b)
 				b.StartTimer()
@@ -323,10 +330,14 @@ func (s *Simulation) Model() Counted {
 	matches := s.SourceRows / 2
 	partitioners := p - 1
 	fragments := (s.SourceRows + table.DefaultFragmentRows - 1) / table.DefaultFragmentRows
+	storedRowBytes := simulatedRowBytes
+	if s.Options.Repeatable {
+		storedRowBytes = 8
+	}
 	model := Counted{
 		Tasks: s.SourceSplits + partitioners + p + 4*z + g + fragments,
 		Reads: 2*blocks + 2*fragments + 2*z + g,
-		Bytes: s.SourceRows*(simulatedRowBytes+8+2) + matches*pairBytes,
+		Bytes: s.SourceRows*(storedRowBytes+8+2) + matches*pairBytes,
 	}
 	shuffle := func(writers, readers, bytes int) {
 		tiles := max(bytes/m, min(s.Options.Workers, 64))
