@@ -28,6 +28,12 @@ type Job interface {
 	Describe() (Description, error)
 }
 
+// Encloser is a Job that sends something with each bundle, which only its tasks need.
+type Encloser interface {
+	// Enclose returns Process.Enclosure, of a registered type. It is called from several goroutines.
+	Enclose(tasks []work.Task) (any, error)
+}
+
 // dispatcher runs the tasks of one operation on a cluster.
 type dispatcher struct {
 	relay      *Relay
@@ -51,6 +57,7 @@ type bundle struct {
 	JobFile, ResultFile string
 	Memory              int64
 	Tasks               []work.Task
+	Enclosure           any
 	Caller              fault.Caller
 }
 
@@ -78,7 +85,7 @@ func (d *dispatcher) Run(ctx context.Context, job work.Job, tasks []work.Task, f
 		for i := first; i < len(tasks); i += bundles {
 			own = append(own, tasks[i])
 		}
-		out, err := d.runBundle(ctx, jobFile, own)
+		out, err := d.runBundle(ctx, job, jobFile, own)
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		d.traffic.add(out.Traffic)
@@ -123,12 +130,18 @@ func (d *dispatcher) describe(ctx context.Context, job Job) (string, error) {
 	return name, nil
 }
 
-func (d *dispatcher) runBundle(ctx context.Context, jobFile string, tasks []work.Task) (out output, err error) {
+func (d *dispatcher) runBundle(ctx context.Context, job work.Job, jobFile string, tasks []work.Task) (out output, err error) {
 	if err := ctx.Err(); err != nil {
 		return out, err
 	}
 	s := d.submission
 	b := bundle{Table: s.Table, ID: s.ID, JobFile: jobFile, ResultFile: "results-" + NewID(), Memory: d.memory, Tasks: tasks, Caller: s.Caller}
+	if encloser, ok := job.(Encloser); ok {
+		b.Enclosure, err = encloser.Enclose(tasks)
+		if err != nil {
+			return out, err
+		}
+	}
 	data, err := Encode(b)
 	if err != nil {
 		return out, err

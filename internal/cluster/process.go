@@ -34,6 +34,8 @@ type Process struct {
 	Wrap store.Wrapper
 	// Tasks are all that the job will run.
 	Tasks []work.Task
+	// Enclosure came with them, if the job is an Encloser.
+	Enclosure any
 	// Previous is the job of the worker's last bundle, or nil. It is closed, and may be of any kind.
 	Previous Rebuilt
 

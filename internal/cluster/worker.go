@@ -154,7 +154,7 @@ func (w *worker) run(ctx context.Context, b *bundle) (results []work.Result, err
 	}
 	shared := exchange.NewShared(w.folder)
 	defer shared.Close()
-	p := Process{Table: w.table, Folder: w.folder, Exchange: shared, Wrap: w.meters.table.Wrap, Tasks: b.Tasks, Previous: w.previous, snapshots: &w.snapshots}
+	p := Process{Table: w.table, Folder: w.folder, Exchange: shared, Wrap: w.meters.table.Wrap, Tasks: b.Tasks, Enclosure: b.Enclosure, Previous: w.previous, snapshots: &w.snapshots}
 	w.previous = nil
 	job, err := w.description.Rebuild(ctx, p)
 	if err != nil {

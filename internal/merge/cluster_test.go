@@ -195,9 +195,8 @@ func TestCleanupDuringMergeOnCluster(t *testing.T) {
 		f.Merge(RowsOf(t, KV, `[2,"y"]`), On("k"))
 		Must(0, os.Remove(filepath.Join(f.Path, "_versions", fmt.Sprintf("%020d.manifest", uint64(math.MaxUint64-1)))))(t)
 	})
-	if _, err := Merge(context.Background(), f, rows, spec); !errors.Is(err, ErrConflict) {
-		t.Fatalf("got %v, want a conflict", err)
-	}
+	f.Merge(rows, spec)
+	f.Expect("", `[1,"x"]`, `[2,"y"]`, `[3,"c"]`)
 }
 
 func TestBusyWritersOnCluster(t *testing.T) { EachFormat(t, busyWritersOnCluster) }
@@ -219,16 +218,15 @@ func busyWritersOnCluster(t *testing.T, newTable Maker) {
 	f.Expect("", "[0,12]", "[1,12]")
 }
 
-func TestWorkerSeesOtherColumns(t *testing.T) {
+func TestColumnsAreRenamedDuringMergeOnCluster(t *testing.T) {
 	t.Parallel()
 	f := CreatePaimon(t, RowsOf(t, "k:int64,j:int64", `[1,2]`), paimon.CreateOptions{})
 	spec := meanwhile(onCluster(On("k", "MATCHED THEN DELETE"), clustertest.Steady), func() {
 		swap := strings.NewReplacer(`"name": "k"`, `"name": "j"`, `"name": "j"`, `"name": "k"`, "\n  \"id\": 0", "\n  \"id\": 1")
 		save(t, f.Path, "schema/schema-1", swap.Replace(string(Must(os.ReadFile(filepath.Join(f.Path, "schema/schema-0")))(t))))
 	})
-	if _, err := Merge(context.Background(), f, source.FromFiles(save(t, t.TempDir(), "s.csv", "k\n1\n")), spec); !errors.Is(err, ErrConflict) {
-		t.Fatalf("got %v, want a conflict", err)
-	}
+	f.Merge(source.FromFiles(save(t, t.TempDir(), "s.csv", "k\n1\n")), spec)
+	f.Expect("k", `[2]`) // the merge starts again, and the column that is now k has no match
 }
 
 // translate returns what Merge hands the engine for a spec, so that a test can set the

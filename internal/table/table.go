@@ -33,6 +33,8 @@ type Table interface {
 	Latest(ctx context.Context) (Snapshot, error)
 	// Snapshot returns one of its versions.
 	Snapshot(ctx context.Context, version uint64) (Snapshot, error)
+	// OpenExcerpt returns the snapshot of what an Excerpter has made, in any process.
+	OpenExcerpt(ctx context.Context, excerpt []byte) (Snapshot, error)
 	// Location is the path as the user gave it, and Address where that leads.
 	Location() string
 	Address() store.Address
@@ -65,6 +67,9 @@ type Snapshot interface {
 	Fragments() []Fragment
 	// Open prepares to read a fragment. It reads nothing yet.
 	Open(ctx context.Context, fragment uint64) (Reader, error)
+	// Excerpter prepares to describe parts of it to other processes. They leave out any columns
+	// that Widenable has added.
+	Excerpter() Excerpter
 	// Since says how this snapshot differs from an older one of the same table.
 	Since(ctx context.Context, older Snapshot) (Changes, error)
 	// Applied returns the version, among those that led to this one, that was

@@ -19,7 +19,7 @@ import (
 )
 
 func init() {
-	cluster.Register(&Submission{}, Report{}, &description{}, &sourceTask{})
+	cluster.Register(&Submission{}, Report{}, &description{}, &enclosure{}, &sourceTask{})
 	cluster.Register(task.Messages()...)
 }
 
@@ -62,13 +62,14 @@ func (r *runner) Run(ctx context.Context, job work.Job, tasks []work.Task, finis
 			tasks[i] = &sourceTask{t.(task.Task), descriptors}
 		}
 	}
-	return r.Runner.Run(ctx, described{job, r.describe(job.(*task.Job))}, tasks, finished)
+	return r.Runner.Run(ctx, described{job, r.describe(job.(*task.Job)), newEncloser(job.(*task.Job))}, tasks, finished)
 }
 
 // described is a job that can go to a cluster.
 type described struct {
 	work.Job
 	*description
+	encloser
 }
 
 // description is a task.Job as plain data. It is both a cluster.Job and its Description.
@@ -77,11 +78,9 @@ type description struct {
 	Reading       files.Options
 	Projection    feed.Projection
 	SourceColumns portable.Columns // before Projection
-	// Planned is the version that the plan is for. Newer is set after a lost race.
-	Planned, Newer cluster.Version
-	// Columns is the digest of those that the tasks see, with any that the merge adds.
-	Columns uint64
+	// Layout has its blocks as an Outline, once it is described.
 	Layout  task.Layout
+	Outline []byte
 	Blobs   blob.Settings
 	DryRun  bool
 
@@ -90,40 +89,41 @@ type description struct {
 
 // describe leaves the source's fields to Describe, which most rounds do not need.
 func (r *runner) describe(job *task.Job) *description {
-	d := &description{
+	return &description{
 		Request: r.submission.Request, Reading: r.submission.Reading, Projection: r.submission.Projection, source: r.source,
-		Columns: cluster.DigestOf(job.Snapshot.Schema()), Layout: job.Layout, Blobs: job.Blobs.Settings, DryRun: job.DryRun,
+		Layout: job.Layout, Blobs: job.Blobs.Settings, DryRun: job.DryRun,
 	}
-	d.Planned = cluster.Version{Number: job.Snapshot.Version(), Columns: cluster.DigestOf(job.Widening.From)}
-	if job.Older != nil {
-		d.Newer.Number = job.Snapshot.Version()
-		d.Planned.Number = job.Older.Version()
-	}
-	return d
 }
 
 // Revision has the seed because each reading of the source draws another.
 func (d *description) Revision() string {
-	return fmt.Sprintf("merge %v %v %x %x %d %t", d.Planned, d.Newer, d.Columns, d.Layout.Seed, d.Layout.Revision, d.Layout.OfScope)
+	return fmt.Sprintf("merge %x %d %t", d.Layout.Seed, d.Layout.Revision, d.Layout.OfScope)
 }
 
 func (d *description) Describe() (_ cluster.Description, err error) {
+	d.Outline, err = outlineOf(d.Layout.Blocks)
+	if err != nil {
+		return nil, err
+	}
+	d.Layout.Blocks = nil
 	d.SourceColumns, err = portable.ColumnsOf(d.source)
 	return d, err
 }
 
 func (d *description) Rebuild(ctx context.Context, p cluster.Process) (cluster.Rebuilt, error) {
-	planned, err := p.Snapshot(ctx, d.Planned)
-	var newer table.Snapshot
-	if err == nil && d.Newer.Number > 0 {
-		newer, err = p.Snapshot(ctx, d.Newer)
+	enclosed := p.Enclosure.(*enclosure)
+	planned, newer, err := enclosed.snapshots(ctx, p.Table)
+	if err != nil {
+		return nil, err
 	}
+	blocks, err := enclosed.blocks(d.Outline)
 	if err != nil {
 		return nil, err
 	}
 	request := d.Request.Unpack()
 	job := task.NewJob()
 	job.Layout = d.Layout
+	job.Blocks = blocks
 	job.Blobs = blob.NewAccess(d.Blobs)
 	job.DryRun = d.DryRun
 	job.Exchange = p.Exchange
@@ -135,9 +135,6 @@ func (d *description) Rebuild(ctx context.Context, p cluster.Process) (cluster.R
 		return nil, err
 	}
 	err = job.Bind(request, planned, newer)
-	if err == nil && cluster.DigestOf(job.Snapshot.Schema()) != d.Columns {
-		err = cluster.ColumnsChanged()
-	}
 	if err != nil {
 		_ = job.Feed.Close()
 	}

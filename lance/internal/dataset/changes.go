@@ -19,6 +19,9 @@ import (
 // Since implements table.Snapshot.
 func (s *Snapshot) Since(ctx context.Context, snapshot table.Snapshot) (c table.Changes, err error) {
 	older := snapshot.(*Snapshot)
+	if err := s.checkWhole(); err != nil {
+		return c, err
+	}
 	c.Incompatible, err = s.incompatibleWith(ctx, older)
 	if err != nil || c.Incompatible {
 		return c, err

@@ -126,5 +126,8 @@ func (s *Snapshot) Index(column int, children []int) table.Index {
 	if s.Table.indexer.Find == nil {
 		return nil
 	}
+	if s.excerpt != nil && !s.excerpt.HasIndexes {
+		return table.OmittedIndex{}
+	}
 	return s.Table.indexer.Find(s, column, children)
 }

@@ -43,6 +43,16 @@ func (s *Snapshot) AbsentStructs(f *pb.DataFragment) []int {
 	return slices.DeleteFunc(s.structColumns(), func(c int) bool { return s.holdsColumn(f, c) })
 }
 
+// lackedStructs lists those that any fragment lacks.
+func (s *Snapshot) lackedStructs() []int {
+	if s.excerpt != nil {
+		return s.excerpt.LackedStructs
+	}
+	return slices.DeleteFunc(s.structColumns(), func(c int) bool {
+		return !slices.ContainsFunc(s.Manifest.Fragments, func(f *pb.DataFragment) bool { return !s.holdsColumn(f, c) })
+	})
+}
+
 // holdsColumn says whether a file of a fragment has any part of a column.
 func (s *Snapshot) holdsColumn(f *pb.DataFragment, c int) bool {
 	for _, part := range s.FieldTree.Fields[c].Tree() {
@@ -57,9 +67,9 @@ func (s *Snapshot) holdsColumn(f *pb.DataFragment, c int) bool {
 
 // NewRows implements table.Snapshot.
 func (s *Snapshot) NewRows(ctx context.Context, limits table.Limits, omitted ...int) (table.Writer, error) {
+	lacked := s.lackedStructs()
 	optional := slices.DeleteFunc(s.structColumns(), func(c int) bool {
-		lacks := func(f *pb.DataFragment) bool { return !s.holdsColumn(f, c) }
-		return !slices.Contains(omitted, c) && !slices.ContainsFunc(s.Manifest.Fragments, lacks)
+		return !slices.Contains(omitted, c) && !slices.Contains(lacked, c)
 	})
 	return &rowsWriter{ctx: ctx, snapshot: s, limits: limits, optional: optional}, nil
 }

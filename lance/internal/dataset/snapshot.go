@@ -37,6 +37,10 @@ type Snapshot struct {
 	physicalRows int64
 	// firstNewField, if not 0, is the first of the fields that WithColumns added.
 	firstNewField int32
+	// unwidened, if set, is the snapshot to which it added them.
+	unwidened *Snapshot
+	// excerpt is set if the manifest is not whole.
+	excerpt *excerpt
 	// blobs is how it reads and writes blob columns.
 	blobs *blob.Rules
 }
@@ -71,6 +75,9 @@ func (s *Snapshot) load() (err error) {
 		s.ByID[f.Id] = f
 		s.physicalRows += int64(f.PhysicalRows)
 		s.fragments = append(s.fragments, table.Fragment{ID: f.Id, Rows: int64(f.PhysicalRows), Deleted: int64(deleted)})
+	}
+	if s.excerpt != nil {
+		s.physicalRows = s.excerpt.PhysicalRows
 	}
 	return nil
 }
@@ -185,6 +192,9 @@ func (s *Snapshot) CheckWrite(columns []int) error {
 }
 
 func (s *Snapshot) fragment(id uint64) (*pb.DataFragment, error) {
+	if s.excerpt != nil && !s.excerpt.hasWhole(id) {
+		return nil, table.NotInExcerpt("fragment %d", id)
+	}
 	if f := s.ByID[id]; f != nil {
 		return f, nil
 	}

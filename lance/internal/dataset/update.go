@@ -38,6 +38,9 @@ type update struct {
 
 // Draft implements table.Snapshot.
 func (s *Snapshot) Draft(ctx context.Context, change table.Change, written *table.Pending) (table.Draft, error) {
+	if err := s.checkWhole(); err != nil {
+		return table.Draft{}, err
+	}
 	u := &update{Draft: s.NewDraft(), op: &pb.Update{}, superseded: map[string]bool{}, pending: written}
 	if err := u.collectParts(change.Staged); err != nil {
 		return table.Draft{}, err

@@ -34,7 +34,7 @@ func (s *Snapshot) WithColumns(fields []arrow.Field, extended map[int]arrow.Data
 	stored := *s.manifestFile
 	stored.Manifest = shallowCopy(s.Manifest)
 	stored.Manifest.Fields = w.list
-	wide := &Snapshot{Table: s.Table, Store: s.Store, manifestFile: &stored, firstNewField: int32(first)}
+	wide := &Snapshot{Table: s.Table, Store: s.Store, manifestFile: &stored, firstNewField: int32(first), unwidened: s, excerpt: s.excerpt}
 	err := wide.load()
 	wide.fragments = s.fragments
 	wide.blobs = s.blobs
@@ -102,6 +102,9 @@ func (w *widener) add(fields []arrow.Field, parent int32) error {
 
 // lastFieldID counts the fields of dropped columns too, while a file holds them.
 func (s *Snapshot) lastFieldID() int64 {
+	if s.excerpt != nil {
+		return s.excerpt.LastFieldID
+	}
 	var last int32
 	for _, field := range s.Manifest.Fields {
 		last = max(last, field.Id)

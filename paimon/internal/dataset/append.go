@@ -49,6 +49,9 @@ func (s *Snapshot) checkAppendWrite() error {
 // bucketCounts returns the number of buckets of each partition that has any. A partition
 // keeps its number until it is overwritten, whatever the option says by then.
 func (s *Snapshot) bucketCounts() map[string]int32 {
+	if s.excerpt != nil {
+		return s.excerpt.BucketCounts
+	}
 	counts := map[string]int32{}
 	for _, e := range s.entries.items {
 		if e.Buckets > 0 {

@@ -90,6 +90,8 @@ func (s *Snapshot) extents(c int) any {
 	}
 	var found any
 	switch {
+	case s.excerpt != nil:
+		found = s.excerpt.extents(c)
 	case c == table.RowID:
 		found = s.rowIDExtents()
 	case c < 0 || s.checkColumn(c) != nil || s.folds(c) || !hasReliableBounds(s.schema.Fields[c].Type):
@@ -227,6 +229,9 @@ func (s *Snapshot) Index(c int, _ []int) table.Index {
 	if c != table.RowID {
 		return nil
 	}
+	if s.excerpt != nil && !s.excerpt.HasRowIDs {
+		return table.OmittedIndex{}
+	}
 	return rowIDs{s}
 }
 
@@ -241,9 +246,28 @@ func (index rowIDs) Covers(fragment uint64) bool {
 	return g != nil && g.numbersByPosition()
 }
 
+// rowIDRange is the row ids of a group.
+type rowIDRange struct {
+	Group       uint64
+	First, Rows int64
+}
+
+// rowIDRanges returns those of the groups that do not store their ids, in ascending order.
+func (s *Snapshot) rowIDRanges() (ranges []rowIDRange) {
+	if s.excerpt != nil {
+		return s.excerpt.RowIDs
+	}
+	for _, g := range s.groups {
+		if g.numbersByPosition() {
+			ranges = append(ranges, rowIDRange{g.id, g.first, g.rows})
+		}
+	}
+	slices.SortFunc(ranges, func(a, b rowIDRange) int { return cmp.Compare(a.First, b.First) })
+	return ranges
+}
+
 func (index rowIDs) Lookup(_ context.Context, q table.Query) (map[uint64]*roaring.Bitmap, error) {
-	groups := slices.DeleteFunc(slices.Clone(index.s.groups), func(g *group) bool { return !g.numbersByPosition() })
-	slices.SortFunc(groups, func(a, b *group) int { return cmp.Compare(a.first, b.first) })
+	groups := index.s.rowIDRanges()
 	found := map[uint64]*roaring.Bitmap{}
 	if q.Values == nil {
 		low, high := int64(0), int64(math.MaxInt64)
@@ -254,9 +278,9 @@ func (index rowIDs) Lookup(_ context.Context, q table.Query) (map[uint64]*roarin
 			high = integersOf(q.High)[0]
 		}
 		for _, g := range groups {
-			if low < g.first+g.rows && high >= g.first {
-				found[g.id] = roaring.New()
-				found[g.id].AddRange(uint64(max(low-g.first, 0)), uint64(min(high-g.first, g.rows-1)+1))
+			if low < g.First+g.Rows && high >= g.First {
+				found[g.Group] = roaring.New()
+				found[g.Group].AddRange(uint64(max(low-g.First, 0)), uint64(min(high-g.First, g.Rows-1)+1))
 			}
 		}
 		return found, nil
@@ -264,13 +288,13 @@ func (index rowIDs) Lookup(_ context.Context, q table.Query) (map[uint64]*roarin
 	ids := integersOf(q.Values)
 	slices.Sort(ids)
 	for _, g := range groups {
-		from, _ := slices.BinarySearch(ids, g.first)
+		from, _ := slices.BinarySearch(ids, g.First)
 		var offsets []uint32
-		for ids = ids[from:]; len(ids) > 0 && ids[0] < g.first+g.rows; ids = ids[1:] {
-			offsets = append(offsets, uint32(ids[0]-g.first))
+		for ids = ids[from:]; len(ids) > 0 && ids[0] < g.First+g.Rows; ids = ids[1:] {
+			offsets = append(offsets, uint32(ids[0]-g.First))
 		}
 		if offsets != nil {
-			found[g.id] = roaring.BitmapOf(offsets...)
+			found[g.Group] = roaring.BitmapOf(offsets...)
 		}
 	}
 	return found, nil

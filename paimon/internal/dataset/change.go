@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"cmp"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -80,7 +81,7 @@ func (s *Snapshot) sameGroup(first, rows int64) (*group, error) {
 
 // Draft implements table.Snapshot.
 func (s *Snapshot) Draft(ctx context.Context, change table.Change, written *table.Pending) (table.Draft, error) {
-	if err := s.CheckWrite(nil); err != nil {
+	if err := cmp.Or(s.checkWhole(), s.CheckWrite(nil)); err != nil {
 		return table.Draft{}, err
 	}
 	if s.unextended != nil {

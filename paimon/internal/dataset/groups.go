@@ -60,9 +60,17 @@ func (g *group) fileWith(id int) (dataFile, int) {
 	return noFile, -1
 }
 
+// overlaps says whether a global index has any of the group's row ids.
+func (g *group) overlaps(index *meta.GlobalIndex) bool {
+	return index.First < g.first+g.rows && index.Last >= g.first
+}
+
 func (s *Snapshot) group(fragment uint64) (*group, error) {
 	if g := s.byID[fragment]; g != nil {
 		return g, nil
+	}
+	if s.excerpt != nil {
+		return nil, table.NotInExcerpt("fragment %d", fragment)
 	}
 	return nil, fmt.Errorf("version %d of %s has no fragment %d", s.Version(), s.store.Path(""), fragment)
 }

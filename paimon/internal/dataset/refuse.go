@@ -119,18 +119,23 @@ func (s *Snapshot) checkWriteFiles(columns []int) error {
 	return cmp.Or(s.CheckRead(columns), err, s.checkAppendWrite())
 }
 
+const optionStrictTimestamps = "partition.timestamp-format.strict"
+
+func (s *Snapshot) checksNewPartitions() bool {
+	d := s.schema
+	return d.Enabled(optionStrictTimestamps) && len(d.Partition) > 0 && d.Options["partition.timestamp-formatter"]+d.Options["partition.timestamp-pattern"] != ""
+}
+
 // checkNewPartition refuses to start a partition whose value Paimon's writers would hold against
 // a pattern of Java's.
 func (s *Snapshot) checkNewPartition(partition []byte) error {
-	const option = "partition.timestamp-format.strict"
-	d := s.schema
-	if !d.Enabled(option) || len(d.Partition) == 0 || d.Options["partition.timestamp-formatter"]+d.Options["partition.timestamp-pattern"] == "" {
+	if !s.checksNewPartitions() || s.excerpt != nil && slices.Contains(s.excerpt.Partitions, string(partition)) {
 		return nil
 	}
 	if slices.ContainsFunc(s.entries.items, func(e *meta.Entry) bool { return bytes.Equal(e.Partition, partition) }) {
 		return nil
 	}
-	return fault.Unsupported("a row would start a partition, and graft cannot check its value as the option %s asks; write the partition's first row with Paimon, or set that option to false", option)
+	return fault.Unsupported("a row would start a partition, and graft cannot check its value as the option %s asks; write the partition's first row with Paimon, or set that option to false", optionStrictTimestamps)
 }
 
 func errUnknownField(name string) error {
@@ -157,7 +162,7 @@ func (s *Snapshot) staleIndexes(g *group, columns []int) (stale []string, _ erro
 		if global == nil || s.schema.Is(optionIndexAction, "IGNORE", "") {
 			continue
 		}
-		overlaps := global.First < g.first+g.rows && global.Last >= g.first
+		overlaps := g.overlaps(global)
 		for _, c := range s.storedColumns(columns) {
 			switch f := s.schema.Fields[c]; {
 			case int32(f.ID) != global.Field && !slices.Contains(meta.Items(global.ExtraFields), int32(f.ID)):

@@ -176,6 +176,9 @@ func (s *Snapshot) Finish(ctx context.Context, encoded table.Staged, with table.
 	if err := json.Unmarshal(encoded, &job); err != nil {
 		return nil, err
 	}
+	if s.excerpt != nil && !s.excerpt.Trees[job.Tree.key()] {
+		return nil, table.NotInExcerpt("bucket %d", job.Tree.Bucket)
+	}
 	var written table.Pending
 	defer func() {
 		if err != nil {

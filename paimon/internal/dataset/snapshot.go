@@ -53,6 +53,8 @@ type state struct {
 	dedicatedFields map[int]bool
 	misplaced       pathsByName
 	keyedState
+	// excerpt is set if the entries and the index files are not all of the snapshot's.
+	excerpt *excerpt
 }
 
 // Version implements table.Snapshot. A table without a snapshot is at version 0.
@@ -132,6 +134,9 @@ func (s *Snapshot) findTraits() table.Traits {
 // range was cut anew, as by a compaction, or if deleted rows came back, as by a restore.
 func (s *Snapshot) Since(ctx context.Context, older table.Snapshot) (c table.Changes, _ error) {
 	old := older.(*Snapshot)
+	if err := s.checkWhole(); err != nil {
+		return c, err
+	}
 	if err := old.checkSameTable(ctx); err != nil {
 		return c, err
 	}

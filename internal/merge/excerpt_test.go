@@ -1,0 +1,116 @@
+package merge_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	. "github.com/lakegraft/graft"
+	"github.com/lakegraft/graft/internal/cluster/clustertest"
+	"github.com/lakegraft/graft/internal/registry"
+	"github.com/lakegraft/graft/internal/table"
+	. "github.com/lakegraft/graft/internal/table/tabletest"
+	"github.com/lakegraft/graft/lance"
+	"github.com/lakegraft/graft/source"
+)
+
+// manyFragments returns a table of the keys from 0 to n, two to a file, that has had a delete.
+func manyFragments(t *testing.T, kind Kind, n int) Fixture {
+	var rows []string
+	for k := range n {
+		rows = append(rows, fmt.Sprintf(`[%d,"v%d"]`, k, k))
+	}
+	f := kind.Create(t, RowsOf(t, KV, rows...), "k", registry.CreateOptions{MaxRowsPerFile: 2})
+	f.Merge(RowsOf(t, "k:int64", `[0]`), On("k", "MATCHED THEN DELETE"))
+	return f
+}
+
+// blindWorker runs bundles while the table's manifests are empty. There must be only one such worker.
+func blindWorker(t *testing.T, f Fixture) clustertest.Worker {
+	return func(ctx context.Context, spec string) (string, error) {
+		for _, name := range f.Files() {
+			if strings.HasSuffix(name, ".manifest") || strings.HasPrefix(name, "manifest/") {
+				path := filepath.Join(f.Path, name)
+				content := Must(os.ReadFile(path))(t)
+				Must(0, os.Truncate(path, 0))(t)
+				defer func() { Must(0, os.WriteFile(path, content, 0o666))(t) }()
+			}
+		}
+		return clustertest.Steady(ctx, spec)
+	}
+}
+
+func TestWorkersReadNoManifest(t *testing.T) {
+	t.Parallel()
+	for _, kind := range Kinds {
+		t.Run(kind.Name, func(t *testing.T) {
+			t.Parallel()
+			f := manyFragments(t, kind, 6)
+			spec := With(On("k"), func(s *Spec) { s.Options.Workers, s.Options.UseIndex = 1, IndexAlways })
+			if !f.IsPaimon() {
+				f.Index("k")
+			}
+			spec = meanwhile(onCluster(spec, blindWorker(t, f)), func() { f.Merge(RowsOf(t, KV, `[3,"other"]`, `[5,"other"]`), On("k")) })
+			f.Merge(source.FromFiles(save(t, t.TempDir(), "s.csv", "k,v\n0,new\n1,new\n5,new\n")), spec)
+			want := []string{`[0,"new"]`, `[1,"new"]`, `[2,"v2"]`, `[3,"other"]`, `[4,"v4"]`, `[5,"new"]`}
+			if got := slices.Sorted(slices.Values(f.Rows(lance.ScanOptions{}))); !slices.Equal(got, want) {
+				t.Fatalf("got %v", got)
+			}
+			f.MustVerify()
+		})
+	}
+}
+
+func TestExcerptHasOnlyItsFragments(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"lance", "paimon", "append-vectors", "keyed-vectors"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			ctx := t.Context()
+			var sizes []int
+			for _, rows := range []int{12, 60} {
+				target := table.Of(manyFragments(t, KindNamed(name), rows).Table)
+				whole := Must(target.Latest(ctx))(t)
+				all := whole.Fragments()
+				own, other := all[0].ID, all[len(all)-1].ID
+				encoded := Must(whole.Excerpter()(table.Wanted{Fragments: []uint64{own, own}}))(t)
+				sizes = append(sizes, len(encoded))
+				part := Must(target.OpenExcerpt(ctx, encoded))(t)
+				if got, want := deletedIn(t, part, own), deletedIn(t, whole, own); !got.Equals(want) {
+					t.Errorf("the deleted rows are %v, want %v", got, want)
+				}
+
+				refusals := map[string]error{}
+				_, refusals["Open"] = part.Open(ctx, other)
+				_, refusals["DeleteRows"] = part.DeleteRows(ctx, other, roaring.BitmapOf(0))
+				_, refusals["Since"] = part.Since(ctx, whole)
+				_, refusals["Draft"] = part.Draft(ctx, table.Change{}, &table.Pending{})
+				_, refusals["Lookup"] = part.(table.Indexed).Index(table.RowID, nil).Lookup(ctx, table.Query{})
+				if sorter := table.SorterOf(part); sorter != nil {
+					_, refusals["Finish"] = sorter.Finish(ctx, table.Staged("{}"), table.Finishing{})
+				}
+				for method, err := range refusals {
+					if !errors.Is(err, table.ErrNotInExcerpt) {
+						t.Errorf("%s gave %v", method, err)
+					}
+				}
+			}
+			if sizes[1] > sizes[0]+50 {
+				t.Errorf("five times the fragments take an excerpt from %d bytes to %d", sizes[0], sizes[1])
+			}
+		})
+	}
+}
+
+func deletedIn(t *testing.T, s table.Snapshot, fragment uint64) *roaring.Bitmap {
+	reader := Must(s.Open(t.Context(), fragment))(t)
+	defer reader.Close()
+	return Must(reader.Deleted())(t)
+}
