@@ -46,7 +46,7 @@ func TestOptimizeIndexes(t *testing.T) {
 
 		short, stop := context.WithCancel(ctx)
 		r = Must(merge(short, `[6,"f"]`, Options{OptimizeIndexes: "merge", Progress: func(stage string, _, _ int) {
-			if strings.HasPrefix(stage, "sorting") {
+			if stage == "sorting k" || stage == "writing k_idx" { // the first stage here, and on a cluster
 				stop()
 			}
 		}}))(t)

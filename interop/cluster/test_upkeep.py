@@ -24,10 +24,11 @@ VECTORS = np.random.default_rng(1).random((900, 16), np.float32)
 
 def rows(start: int, end: int) -> pa.Table:
     keys = list(range(start, end))
+    texts = pa.array([f"some word{k % 7}" for k in keys])
     vectors = pa.FixedSizeListArray.from_arrays(pa.array(VECTORS[start:end].ravel()), 16)
     return pa.table(
         dict.fromkeys(["k", "btree", "zonemap", "bloomfilter"], keys)
-        | dict.fromkeys(["ngram", "fts"], [f"some word{k % 7}" for k in keys])
+        | dict.fromkeys(["ngram", "fts"], texts)
         | dict.fromkeys(VECTOR_TYPES, vectors)
         | {"bitmap": [k % 7 for k in keys], "label_list": [[k % 7, k % 5] for k in keys]}
     )
