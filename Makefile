@@ -39,7 +39,7 @@ ALLOCATIONS := ^TestLargeBlobsStream$$
 
 export CGO_ENABLED := 0
 
-.PHONY: build paimon-server wheel dist check-install test race poison demo peers interop interop-lance interop-others interop-releases $(RELEASE_SUITES) interop-java lint bench fuzz generate minio emulators
+.PHONY: build paimon-server wheel dist check-install test race poison demo peers interop interop-lance interop-others interop-hosts interop-releases $(RELEASE_SUITES) interop-java lint bench fuzz generate minio emulators
 
 build:
 	go build -o bin/graft ./cmd/graft
@@ -79,7 +79,7 @@ peers: $(PEERS) $(PAIMON_PEER) $(PAIMON_JARS)/.installed $(RELEASE_PEERS) minio 
 
 # A suite keeps about one core busy, so two run at once.
 interop: build paimon-server peers
-	$(MAKE) --jobs=2 interop-lance interop-others interop-java $(RELEASE_SUITES)
+	$(MAKE) --jobs=2 interop-lance interop-others interop-hosts interop-java $(RELEASE_SUITES)
 
 interop-lance:
 	$(VENV)/bin/python -m pytest interop $(PYTEST_FLAGS)
@@ -88,6 +88,9 @@ interop-others:
 	$(VENV)/bin/python -m bench.cluster python -m pytest interop/cluster $(PYTEST_FLAGS)
 	$(PAIMON_VENV)/bin/python -m pytest interop/test_paimon*.py $(PYTEST_FLAGS)
 	$(PAIMON_VENV)/bin/python -m bench.cluster python -m pytest interop/cluster/test_paimon*.py $(PYTEST_FLAGS)
+
+interop-hosts: build $(PEERS) minio
+	$(VENV)/bin/python -m bench.cluster python -m pytest interop/hosts $(PYTEST_FLAGS)
 
 interop-releases: build $(PEERS) $(RELEASE_PEERS)
 	$(MAKE) --jobs=2 $(RELEASE_SUITES)

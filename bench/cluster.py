@@ -26,6 +26,10 @@ from typing import Any
 
 _MARK = "GRAFT_ISOLATED"
 _UNSHARE = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--fork", "--kill-child"]
+_NEEDS = (
+    "cannot make the network namespaces that Ray runs in, which need Linux with user namespaces, "
+    "bridges and veth links, and the programs unshare, mount and ip"
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,14 @@ class Cluster:
 
 def isolated() -> bool:
     return _MARK in os.environ and [name for _, name in socket.if_nameindex()] == ["lo"]
+
+
+def ip(*arguments: str) -> None:
+    """Change this process's network, or say why that cannot be done."""
+    try:
+        subprocess.run(["ip", *arguments], env={"PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin"}, check=True)
+    except (OSError, subprocess.CalledProcessError) as error:
+        raise RuntimeError(f"{_NEEDS}: {error}") from None
 
 
 @contextmanager
@@ -70,7 +82,7 @@ def relay() -> Any:
 
 def _supervise(command: list[str]) -> int:
     """Be the first process of the namespace: run the command, and reap orphans until it ends."""
-    subprocess.run(["ip", "link", "set", "lo", "up"], env={"PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin"}, check=True)
+    ip("link", "set", "lo", "up")
     with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")  # without it, Ray asks which cloud it is in
         inherited = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
@@ -100,4 +112,8 @@ def _supervise(command: list[str]) -> int:
 if __name__ == "__main__":
     if os.getpid() == 1 and sys.argv[1] == "--inside":
         sys.exit(_supervise(sys.argv[2:]))
+    try:
+        subprocess.run([*_UNSHARE, "true"], check=True)
+    except (OSError, subprocess.CalledProcessError) as error:
+        sys.exit(f"{_NEEDS}: {error}")
     os.execvp(_UNSHARE[0], [*_UNSHARE, sys.executable, "-P", __file__, "--inside", *sys.argv[1:]])

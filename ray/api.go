@@ -10,8 +10,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -35,24 +33,6 @@ func newAPI(address, token string) (*api, error) {
 	return &api{base, strings.TrimSpace(token)}, err
 }
 
-func usualToken() (string, error) {
-	if token := os.Getenv("RAY_AUTH_TOKEN"); token != "" {
-		return token, nil
-	}
-	path := os.Getenv("RAY_AUTH_TOKEN_PATH")
-	if home, err := os.UserHomeDir(); path == "" && err == nil && strings.EqualFold(os.Getenv("RAY_AUTH_MODE"), "token") {
-		path = filepath.Join(home, ".ray", "auth_token")
-	}
-	if path == "" {
-		return "", nil
-	}
-	token, err := os.ReadFile(path)
-	if err != nil {
-		return "", fault.Input("cannot read Ray's token: %w; set RAY_AUTH_TOKEN", err)
-	}
-	return string(token), nil
-}
-
 // refusal is an answer that says that the cluster did not do what was asked.
 type refusal struct {
 	code int
@@ -61,6 +41,17 @@ type refusal struct {
 
 func (r *refusal) Error() string { return r.err.Error() }
 func (r *refusal) Unwrap() error { return r.err }
+
+func isNotFound(err error) bool {
+	r, ok := errors.AsType[*refusal](err)
+	return ok && r.code == http.StatusNotFound
+}
+
+// lastLine returns the gist of one of Ray's messages, which are mostly Python's tracebacks.
+func lastLine(text string) string {
+	text = strings.TrimSpace(text)
+	return fmt.Sprintf("%.300s", cmp.Or(text[strings.LastIndexByte(text, '\n')+1:], "no reason"))
+}
 
 // call sends one request and decodes its JSON answer into result, unless that is nil.
 func (a *api) call(ctx context.Context, method, path string, body []byte, result any) error {
@@ -83,11 +74,10 @@ func (a *api) call(ctx context.Context, method, path string, body []byte, result
 	defer response.Body.Close()
 	switch code := response.StatusCode; {
 	case code == http.StatusUnauthorized || code == http.StatusForbidden:
-		return &refusal{code, fault.Input("Ray at %s wants a valid token (%s); set RAY_AUTH_TOKEN", a.base.Host, response.Status)}
+		return &refusal{code, a.tokenError(response)}
 	case code != http.StatusOK:
 		text, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10))
-		lines := strings.Split(strings.TrimSpace(string(text)), "\n")
-		err := fmt.Errorf("the answer of Ray at %s was %s: %.300s", a.base.Host, response.Status, cmp.Or(lines[len(lines)-1], "no reason"))
+		err := fmt.Errorf("the answer of Ray at %s was %s: %s", a.base.Host, response.Status, lastLine(string(text)))
 		if code < http.StatusInternalServerError {
 			return &refusal{code, err}
 		}
@@ -116,7 +106,11 @@ type status struct {
 	Status   string `json:"status"`
 	Message  string `json:"message"`
 	ExitCode *int   `json:"driver_exit_code"`
+	// Node is that of the job's driver. Ray records it before it starts that.
+	Node string `json:"driver_node_id"`
 }
+
+func (s status) started() bool { return s.Node != "" || s.ExitCode != nil || s.Status == "RUNNING" }
 
 func (s status) ended() bool {
 	return s.Status == "SUCCEEDED" || s.Status == "FAILED" || s.Status == stopped

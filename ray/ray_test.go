@@ -13,6 +13,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -31,7 +32,7 @@ import (
 const token = "sesame"
 
 func TestMain(m *testing.M) {
-	pollInterval = time.Millisecond
+	leastInterval, mostInterval = time.Millisecond, time.Millisecond
 	os.Exit(m.Run())
 }
 
@@ -55,6 +56,8 @@ type dashboard struct {
 	status         status
 	log            string
 	forgotten      bool
+	// open has authentication disabled, and busy fails to take a job.
+	open, busy bool
 }
 
 func (d *dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -64,12 +67,16 @@ func (d *dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	name, isPackage := strings.CutPrefix(r.URL.Path, "/api/packages/gcs/")
 	job := "/api/jobs/graft-" + d.submission.ID
 	switch {
-	case r.Header.Get("Authorization") != "Bearer "+token:
+	case d.open != (r.Header.Get("Authorization") == ""):
+		w.WriteHeader(http.StatusUnauthorized)
+	case !d.open && r.Header.Get("Authorization") != "Bearer "+token:
 		w.WriteHeader(http.StatusForbidden)
 	case isPackage && r.Method == http.MethodPut:
 		d.packages["gcs://"+name] = body
 		d.uploads++
 	case isPackage && d.packages["gcs://"+name] != nil:
+	case r.URL.Path == "/api/jobs/" && d.busy:
+		http.Error(w, "no agent is available", http.StatusInternalServerError)
 	case r.URL.Path == "/api/jobs/":
 		if err := d.accept(body); err != nil {
 			http.Error(w, err.Error(), http.StatusBadRequest)
@@ -107,7 +114,7 @@ func (d *dashboard) accept(body []byte) error {
 	if bytes.Contains(append(submission, body...), []byte(token)) {
 		return errors.New("the job holds the token")
 	}
-	d.status, d.log = status{Status: "RUNNING"}, "Ray's own line\n"
+	d.status, d.log = status{Status: "RUNNING", Node: "head"}, "Ray's own line\n"
 	return cluster.Decode(submission, &d.submission)
 }
 
@@ -152,14 +159,16 @@ func TestOutcomes(t *testing.T) {
 		class error
 		says  string
 	}{
-		"committed":             {func(d *dashboard) { d.end("SUCCEEDED", nil) }, nil, "<nil>"},
-		"committed, then died":  {func(d *dashboard) { d.end("FAILED", nil) }, nil, "<nil>"},
-		"bad input":             {func(d *dashboard) { d.end("SUCCEEDED", fault.Input("line 3")) }, graft.ErrInput, "line 3"},
-		"conflict":              {func(d *dashboard) { d.end("SUCCEEDED", fault.Conflict("lost")) }, graft.ErrConflict, "lost"},
-		"forgotten":             {func(d *dashboard) { d.forgotten = true }, graft.ErrUnknown, "404"},
-		"node lost":             {func(d *dashboard) { d.status.Status = "FAILED" }, graft.ErrUnknown, "may have committed"},
-		"coordinator killed":    {func(d *dashboard) { d.say(cluster.Event{}); d.status = status{"FAILED", "", new(247)} }, graft.ErrUnknown, "graft history"},
-		"binary does not start": {func(d *dashboard) { d.log += "Exec format error\n"; d.status = status{"FAILED", "", new(1)} }, nil, "Exec format error"},
+		"committed":                 {func(d *dashboard) { d.end("SUCCEEDED", nil) }, nil, "<nil>"},
+		"committed, then died":      {func(d *dashboard) { d.end("FAILED", nil) }, nil, "<nil>"},
+		"bad input":                 {func(d *dashboard) { d.end("SUCCEEDED", fault.Input("line 3")) }, graft.ErrInput, "line 3"},
+		"conflict":                  {func(d *dashboard) { d.end("SUCCEEDED", fault.Conflict("lost")) }, graft.ErrConflict, "lost"},
+		"forgotten":                 {func(d *dashboard) { d.forgotten = true }, graft.ErrUnknown, "404"},
+		"node lost":                 {func(d *dashboard) { d.status.Status = "FAILED" }, graft.ErrUnknown, "may have committed"},
+		"coordinator killed":        {func(d *dashboard) { d.say(cluster.Event{}); d.status = status{"FAILED", "", new(247), "head"} }, graft.ErrUnknown, "graft history"},
+		"binary does not start":     {func(d *dashboard) { d.log += "Exec format error\n"; d.status = status{"FAILED", "", new(1), "head"} }, nil, "Exec format error"},
+		"never started":             {func(d *dashboard) { d.status = status{Status: "FAILED", Message: "Traceback\nno space left\n"} }, nil, "FAILED: no space left"},
+		"answered, and slow to end": {func(d *dashboard) { d.end("RUNNING", nil) }, nil, "<nil>"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if name == "forgotten" {
@@ -205,46 +214,80 @@ func TestInterrupt(t *testing.T) {
 	}
 }
 
-func TestProgress(t *testing.T) {
-	var shown string
-	d := &dashboard{poll: func(d *dashboard) { d.say(cluster.Event{Stage: "writing", Done: 2, Total: 5}) }}
+func TestJobThatRayDidNotTake(t *testing.T) {
+	waitBriefly(t)
+	_, err := (&dashboard{busy: true}).start(t)(t.Context(), token, graft.Options{})
+	if errors.Is(err, graft.ErrUnknown) || !strings.Contains(fmt.Sprint(err), "no agent is available") {
+		t.Fatalf("got %v", err)
+	}
+}
+
+func TestProgressShowsEachStage(t *testing.T) {
+	polls := []func(*dashboard){
+		func(*dashboard) {},
+		func(d *dashboard) {
+			d.say(cluster.Event{Stage: "matching", Total: 3})
+			d.say(cluster.Event{Stage: "deciding", Total: 1})
+			d.log += `{"order": "` + d.submission.ID + `", "stage": "wri`
+		},
+		func(d *dashboard) { d.log += `ting", "finished": 2, "total": 5}` + "\n" },
+		func(d *dashboard) { d.end("SUCCEEDED", nil) },
+	}
+	d := &dashboard{poll: func(d *dashboard) {
+		polls[0](d)
+		polls = polls[1:]
+	}}
+	var shown []string
 	r, err := d.start(t)(t.Context(), token, graft.Options{Progress: func(stage string, done, total int) {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		shown, d.poll = fmt.Sprint(stage, done, total), func(d *dashboard) { d.end("SUCCEEDED", nil) }
+		shown = append(shown, fmt.Sprintf("%s %d/%d", stage, done, total))
 	}})
-	if err != nil || r.Version != 7 || shown != "writing2 5" {
+	want := []string{"sending the job to Ray 0/0", "waiting for Ray to start the job 0/0", "matching 0/3", "deciding 0/1", "writing 2/5"}
+	if err != nil || r.Version != 7 || !slices.Equal(slices.Compact(shown), want) {
 		t.Fatalf("got %+v and %v after %q", r, err, shown)
 	}
 }
 
 func TestTokens(t *testing.T) {
 	d := &dashboard{poll: func(d *dashboard) { d.end("SUCCEEDED", nil) }}
-	merge, home := d.start(t), t.TempDir()
+	merge, home, bare := d.start(t), t.TempDir(), t.TempDir()
 	file := filepath.Join(home, ".ray", "auth_token")
 	if err := errors.Join(os.Mkdir(filepath.Dir(file), 0o700), os.WriteFile(file, []byte(token+"\n"), 0o600)); err != nil {
 		t.Fatal(err)
 	}
-	t.Setenv("HOME", home)
-	t.Setenv("USERPROFILE", home)
-	settings := map[string]string{"RAY_AUTH_TOKEN": token, "RAY_AUTH_TOKEN_PATH": file, "RAY_AUTH_MODE": "token"}
-	for name := range settings {
-		t.Setenv(name, "")
-	}
-	for _, given := range []string{"", "barley"} {
-		if _, err := merge(t.Context(), given, graft.Options{}); !errors.Is(err, graft.ErrInput) || strings.Contains(err.Error(), "barley") {
-			t.Fatalf("with the token %q: %v", given, err)
+	submitted := 0
+	for _, c := range []struct {
+		home, variable, path, mode string
+		open                       bool
+		says                       string
+	}{
+		{home: home},
+		{home: home, mode: "Token"},
+		{home: bare, variable: token},
+		{home: bare, path: file},
+		{home: bare, open: true},
+		{home: home, variable: token, mode: "disabled", open: true},
+		{home: bare, says: "wants a token"},
+		{home: home, mode: "disabled", says: "leave RAY_AUTH_MODE unset"},
+		{home: home, variable: "barley", says: "refuses the token"},
+		{home: home, open: true, says: "set RAY_AUTH_MODE=disabled"},
+		{home: home, path: file + "-missing", says: "cannot read Ray's token"},
+		{home: home, mode: "off", says: "token or disabled"},
+	} {
+		for name, value := range map[string]string{"HOME": c.home, "USERPROFILE": c.home, "RAY_AUTH_TOKEN": c.variable, "RAY_AUTH_TOKEN_PATH": c.path, "RAY_AUTH_MODE": c.mode} {
+			t.Setenv(name, value)
+		}
+		d.mu.Lock()
+		d.open = c.open
+		d.mu.Unlock()
+		_, err := merge(t.Context(), "", graft.Options{})
+		if err == nil && c.says == "" {
+			submitted++
+		} else if c.says == "" || !errors.Is(err, graft.ErrInput) || !strings.Contains(err.Error(), c.says) || strings.Contains(err.Error(), "barley") {
+			t.Errorf("%+v: got %v", c, err)
 		}
 	}
-	for name, value := range settings {
-		t.Setenv(name, value)
-		if _, err := merge(t.Context(), "", graft.Options{}); err != nil {
-			t.Fatalf("with %s: %v", name, err)
-		}
-		t.Setenv(name, "")
-	}
-	if d.uploads != 1+len(settings) {
-		t.Fatalf("%d uploads, want the binary once and each order", d.uploads)
+	if d.uploads != 1+submitted {
+		t.Fatalf("%d uploads, want the binary once and each submission", d.uploads)
 	}
 }
 

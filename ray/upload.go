@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/sha256"
 	_ "embed"
-	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -56,7 +55,7 @@ func (a *api) store(ctx context.Context, files map[string][]byte) (uri string, e
 	}
 	name := fmt.Sprintf("_ray_pkg_%x.zip", digest.Sum(nil)[:16])
 	err = a.call(ctx, http.MethodGet, "api/packages/gcs/"+name, nil, nil)
-	if missing, ok := errors.AsType[*refusal](err); !ok || missing.code != http.StatusNotFound {
+	if !isNotFound(err) {
 		return "gcs://" + name, err
 	}
 	var packed bytes.Buffer

@@ -74,10 +74,12 @@ func coordinate(ctx context.Context, args []string) error {
 		return err
 	}
 	var last time.Time
+	var lastStage string
 	submission.Resources.Progress = func(stage string, done, total int) {
-		if done == 0 || time.Since(last) > time.Second {
+		if stage != lastStage || time.Since(last) > time.Second {
 			_ = relay.Print(cluster.Event{Submission: submission.ID, Stage: stage, Done: done, Total: total})
 			last = time.Now()
+			lastStage = stage
 		}
 	}
 	result, err := cluster.Coordinate(ctx, &submission, relay, nil)

@@ -19,7 +19,10 @@ func (t *terminal) progress(stage string, done, total int) {
 		return
 	}
 	filled := width * done / max(total, 1)
-	fmt.Fprintf(t.stderr, "\r\x1b[K[%s%s] %s %d/%d", strings.Repeat("=", filled), strings.Repeat(" ", width-filled), stage, done, total)
+	fmt.Fprintf(t.stderr, "\r\x1b[K[%s%s] %s", strings.Repeat("=", filled), strings.Repeat(" ", width-filled), printable(stage))
+	if total > 0 { // a wait has nothing to count
+		fmt.Fprintf(t.stderr, " %d/%d", done, total)
+	}
 	t.drawn, t.lastDraw = true, time.Now()
 }
 

@@ -55,5 +55,6 @@ class Progress:
         with suppress(ValueError):  # there is no status yet, or it is half written
             done, total, stage = os.pread(self._status.fileno(), 256, 0).partition(b"\n")[0].decode().split(" ", 2)
             bar = "=" * (_BAR_WIDTH * int(done) // max(int(total), 1))
-            return f"[{bar:{_BAR_WIDTH}}] {stage} {int(done):,}/{int(total):,}"
+            count = f" {int(done):,}/{int(total):,}" if int(total) else ""
+            return f"[{bar:{_BAR_WIDTH}}] {stage}{count}"
         return ""
