@@ -154,7 +154,7 @@ func (a *attempt) rowsTasks(lists []task.PairList, limit int) []*task.RowsTask {
 	for i := range tasks {
 		tasks[i] = &task.RowsTask{}
 		for want := total*(i+1)/len(tasks) - total*i/len(tasks); want > 0; {
-			run := task.ListRange{List: lists[0], From: used, To: min(lists[0].Rows, used+want)}
+			run := task.ListRange{List: lists[0], From: used, To: min(lists[0].Rows, used+want, used+lists[0].MostAtOnce())}
 			if zone := run.List.Zone; zone >= 0 {
 				run.Zone = a.zones[zone]
 			}

@@ -35,6 +35,8 @@ type Chunks struct {
 	narrow   [][]int32
 	wide     [][]int64
 	children []*Chunks
+	// limit, unless it is 0, bounds the bytes or items that are copied for one array.
+	limit int
 }
 
 // NewChunks prepares arrays, all of type typ.
@@ -113,6 +115,26 @@ func (c *Chunks) Gather(picks []Pick) (arrow.Array, error) {
 	return toArray(c.gather(picks))
 }
 
+// GatherWithin is Gather, but fails with ErrTooLarge before it copies more than so many bytes of
+// several rows for one array. A row that is picked again and again can be far larger than the mean.
+// With 0 bytes there is no limit.
+func (c *Chunks) GatherWithin(picks []Pick, bytes int) (arrow.Array, error) {
+	if len(picks) < 2 {
+		return c.Gather(picks)
+	}
+	return c.within(bytes).Gather(picks)
+}
+
+func (c *Chunks) within(bytes int) *Chunks {
+	limited := *c
+	limited.limit = bytes
+	limited.children = make([]*Chunks, len(c.children))
+	for i, child := range c.children {
+		limited.children[i] = child.within(bytes)
+	}
+	return &limited
+}
+
 func toArray(d arrow.ArrayData, err error) (arrow.Array, error) {
 	if err != nil {
 		return nil, err
@@ -138,9 +160,9 @@ func (c *Chunks) gather(picks []Pick) (arrow.ArrayData, error) {
 	case id == arrow.BOOL:
 		body = [][]byte{gatherBits(c.values, c.starts, picks)}
 	case id == arrow.STRING || id == arrow.BINARY:
-		body, err = gatherBytes(c.narrow, c.values, picks)
+		body, err = gatherBytes(c.narrow, c.values, picks, c.limit)
 	case id == arrow.LARGE_STRING || id == arrow.LARGE_BINARY:
-		body, err = gatherBytes(c.wide, c.values, picks)
+		body, err = gatherBytes(c.wide, c.values, picks, c.limit)
 	case c.values != nil && c.width == 8:
 		body = [][]byte{gatherWords[uint64](c.values, picks)}
 	case c.values != nil && c.width == 4:
@@ -207,7 +229,7 @@ func load[T any](out []T, places []*T) {
 
 func fits[O int32 | int64](n int) bool { return n <= math.MaxInt32 || int(O(n)) == n }
 
-func gatherBytes[O int32 | int64](offsets [][]O, values [][]byte, picks []Pick) ([][]byte, error) {
+func gatherBytes[O int32 | int64](offsets [][]O, values [][]byte, picks []Pick, limit int) ([][]byte, error) {
 	ends, from, total := make([]O, len(picks)+1), make([]O, len(picks)), 0
 	var places [blockRows]*[2]O
 	var bounds [blockRows][2]O
@@ -222,7 +244,7 @@ func gatherBytes[O int32 | int64](offsets [][]O, values [][]byte, picks []Pick) 
 			from[done+i], ends[done+i+1] = b[0], O(total)
 		}
 	}
-	if !fits[O](total) {
+	if !fits[O](total) || limit > 0 && total > limit {
 		return nil, ErrTooLarge
 	}
 	out := Allocate(total + shortValue)
@@ -298,8 +320,13 @@ func (c *Chunks) copySpans(spans []span, n int) (arrow.ArrayData, error) {
 		body, inner, items, err = copyOffsets(c.narrow, spans, n)
 	case c.wide != nil:
 		body, inner, items, err = copyOffsets(c.wide, spans, n)
+	case c.limit > 0 && n*c.width > c.limit:
+		err = ErrTooLarge
 	default:
 		body = [][]byte{copyValues(c.values, spans, n, c.width)}
+	}
+	if c.limit > 0 && items > c.limit {
+		err = ErrTooLarge
 	}
 	if err != nil {
 		return nil, err

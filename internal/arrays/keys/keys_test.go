@@ -142,8 +142,12 @@ func TestTableAgreesWithMap(t *testing.T) {
 		}
 		for i, table := range tables {
 			var got []Hit
-			for next := 0; next < len(probed.Hashes); {
-				got, next = table.Probe(&probed.Batch, next, got, len(got)+100, nil)
+			for next := (Cursor{}); next.Row < len(probed.Hashes); {
+				limit := len(got) + 100
+				got, next = table.Probe(&probed.Batch, next, got, limit, nil)
+				if len(got) > limit+1 {
+					t.Fatalf("policy %d: got %d hits beyond the limit", policy, len(got)-limit)
+				}
 			}
 			if !slices.Equal(got, want) {
 				t.Errorf("policy %d, table %d: got %d hits, want %d", policy, i, len(got), len(want))
@@ -208,6 +212,6 @@ func BenchmarkProbe(b *testing.B) {
 	rand.Shuffle(len(probed.Hashes), func(i, j int) { probed.Hashes[i], probed.Hashes[j] = probed.Hashes[j], probed.Hashes[i] })
 	var hits []Hit
 	for b.Loop() {
-		hits, _ = table.Probe(probed, 0, hits[:0], 1<<30, nil)
+		hits, _ = table.Probe(probed, Cursor{}, hits[:0], 1<<30, nil)
 	}
 }

@@ -45,14 +45,26 @@ func (m *SeenKeys) first(t *Table, e entry) bool {
 	return fresh
 }
 
-// Probe looks up the rows of b from start on, and appends their hits in row order. It
-// stops after the row that takes the hits past limit, and returns the next row to probe.
+// Cursor is how far the probing of a batch has come. The zero value is its start.
+type Cursor struct {
+	// Row is the first whose hits are not all reported.
+	Row int
+	// rest, unless it is zero, is the entry with which that row's hits go on.
+	rest entry
+}
+
+// Probe looks up the rows of b from a cursor on, and appends their hits in row order. It
+// stops as soon as there are more hits than limit, which may be among those of one row.
 //
 // A key may have many source rows. If seen is not nil, the first probed row with such a
 // key hits all of them, and each later one hits only one. The caller must then not
 // discard any row's hits.
-func (t *Table) Probe(b *Batch, start int, hits []Hit, limit int, seen *SeenKeys) ([]Hit, int) {
+func (t *Table) Probe(b *Batch, from Cursor, hits []Hit, limit int, seen *SeenKeys) ([]Hit, Cursor) {
+	if from.rest != 0 {
+		return t.addCopies(hits, from, limit)
+	}
 	var c candidates
+	start := from.Row
 	for start < len(b.Hashes) && len(t.runs) > 1 {
 		n := 0
 		for n < blockKeys && start < len(b.Hashes) {
@@ -76,16 +88,29 @@ func (t *Table) Probe(b *Batch, start int, hits []Hit, limit int, seen *SeenKeys
 			}
 			hits = append(hits, Hit{row, r.position(at)})
 			if t.earlier != nil && t.earlier[e] != 0 && (seen == nil || seen.first(t, e)) {
-				for e = t.earlier[e]; e != 0; e = t.earlier[e] {
-					hits = append(hits, Hit{row, t.position(e)})
+				var next Cursor
+				hits, next = t.addCopies(hits, Cursor{int(row), t.earlier[e]}, limit)
+				if next.rest != 0 {
+					return hits, next
 				}
 			}
 			if len(hits) > limit {
-				return hits, int(row) + 1
+				return hits, Cursor{Row: int(row) + 1}
 			}
 		}
 	}
-	return hits, len(b.Hashes)
+	return hits, Cursor{Row: len(b.Hashes)}
+}
+
+// addCopies appends the remaining hits of a row, until there are more than limit.
+func (t *Table) addCopies(hits []Hit, at Cursor, limit int) ([]Hit, Cursor) {
+	for ; at.rest != 0; at.rest = t.earlier[at.rest] {
+		if len(hits) > limit {
+			return hits, at
+		}
+		hits = append(hits, Hit{uint32(at.Row), t.position(at.rest)})
+	}
+	return hits, Cursor{Row: at.Row + 1}
 }
 
 // addCandidates adds to the n candidates those of some hashes, whose rows are counted from

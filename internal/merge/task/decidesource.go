@@ -4,10 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
 	"github.com/lakegraft/graft/internal/arrays/column"
-	"github.com/lakegraft/graft/internal/base/poison"
 	"github.com/lakegraft/graft/internal/merge/plan"
 	"github.com/lakegraft/graft/internal/sql"
 	"github.com/lakegraft/graft/internal/store/exchange"
@@ -21,31 +18,6 @@ type DecideSourceTask struct {
 	Excluded []exchange.Ref
 	// Updates are pairs whose new row needs nothing of the row that it replaces.
 	Updates []exchange.Ref
-}
-
-// rowState is what happens to a source row. rowWritten+n means that clause n writes it.
-type rowState uint16
-
-const (
-	rowUnmatched rowState = iota // no clause has taken it so far
-	rowExcluded                  // it has a match, or lost to a duplicate
-	rowWritten
-)
-
-// blockStates holds the state of each row of a block.
-type blockStates struct {
-	rows []rowState
-	// again has the further copies of rows that update several table rows.
-	again []pair
-}
-
-// write lists the source row of a pair as written by its clause.
-func (b *blockStates) write(p pair) {
-	if b.rows[p.source.Row] < rowWritten {
-		b.rows[p.source.Row] = rowWritten + rowState(p.clause)
-	} else {
-		b.again = append(b.again, pair{p.source.Row, p.clause, p.source})
-	}
 }
 
 // Run implements Task.
@@ -90,46 +62,6 @@ func (a *sourceDecider) decideBlock(ctx context.Context, block int, states *bloc
 	lists, err := a.job.putBlockList(ctx, block, states)
 	a.result.Rows = append(a.result.Rows, lists...)
 	return err
-}
-
-// putBlockList returns the list of a block, unless it has no row. Its first segment holds the
-// state of each row, in place of pairs. A second one, if needed, holds states.again.
-func (j *Job) putBlockList(ctx context.Context, block int, states *blockStates) ([]PairList, error) {
-	list := PairList{Zone: -1, Block: block, Rows: len(states.again)}
-	for _, f := range states.rows {
-		list.Rows += oneIf(f >= rowWritten)
-	}
-	if list.Rows == 0 {
-		return nil, nil
-	}
-	for _, part := range []arrow.Array{pack(states.rows), pack(states.again)} {
-		if part.Len() == 0 {
-			continue
-		}
-		ref, err := j.Exchange.Put(ctx, []arrow.Array{part})
-		if err != nil {
-			return nil, err
-		}
-		list.Segments = append(list.Segments, Segment{Ref: ref})
-	}
-	return []PairList{list}, nil
-}
-
-// listedRows returns the rows of a block's list, in the memory of spare if it can.
-// It orders them by keeping each row's number in its offset.
-func (j *Job) listedRows(ctx context.Context, list PairList, spare []pair) ([]pair, error) {
-	arrays, err := j.Exchange.Get(ctx, list.Segments[0].Ref)
-	if err != nil {
-		return nil, err
-	}
-	pairs, n := slices.Grow(poison.Reuse(spare), list.Rows+1)[:list.Rows+1], 0
-	for row, f := range unpack[rowState](arrays[0]) {
-		pairs[n] = pair{uint32(row), uint32(f - rowWritten), column.Pick{Chunk: uint32(list.Block), Row: uint32(row)}}
-		n += oneIf(f >= rowWritten)
-	}
-	pairs = pairs[:n]
-	err = j.eachSegment(ctx, RefsOf([]PairList{list})[1:], func(again []pair) { pairs = sortByOffset(append(pairs, again...)) })
-	return pairs, err
 }
 
 func (a *sourceDecider) chooseInserts(ctx context.Context, block int, states []rowState) error {

@@ -227,7 +227,7 @@ func (j *Job) findFallbacks(ctx context.Context, segments [][]arrow.Array) (*fal
 	l.winner = make([]uint32, rows)
 	l.isFallback = make([]bool, rows)
 	var hits []keys.Hit
-	for next := 0; next < rows; {
+	for next := (keys.Cursor{}); next.Row < rows; {
 		hits, next = table.Probe(&run.Batch, next, hits[:0], j.BatchRows, nil)
 		for _, hit := range hits {
 			l.winner[hit.Row] = hit.Position.Row

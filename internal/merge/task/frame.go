@@ -81,7 +81,7 @@ func (f *frame) Column(ref expr.Ref) (a arrow.Array, err error) {
 		if f.picks.rows == nil {
 			f.picks = f.source.picksOf(f.pairs, f.scratch.picksFor(len(f.pairs)))
 		}
-		a, err = f.source.gather(ref.Index, f.pairs, f.picks)
+		a, err = f.source.gather(ref.Index, f.pairs, f.picks, f.IsDivisible())
 	default:
 		a, err = f.target.Take(ref.Index, f.tableOffsets())
 		if err == nil {

@@ -47,7 +47,7 @@ type Segment struct {
 
 // packable types hold no pointers.
 type packable interface {
-	pair | column.Pick | rowState | uint32 | byte
+	pair | column.Pick | rowState | copies | uint32 | byte
 }
 
 // pack views values as an array for the exchange.

@@ -127,7 +127,7 @@ func (t *JoinTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 		run.Positions = unpack[column.Pick](arrays[3])
 		held = append(held, run)
 		room -= run.Size()
-		if room > 0 && !last {
+		if !last && room >= int64(t.Source[i+1].Rows)*keys.BytesPerKey {
 			continue
 		}
 		source, err := keys.Build(ctx, j.Plan.Duplicates, held, 1)
@@ -143,9 +143,11 @@ func (t *JoinTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 		held, room = nil, j.TaskBytes
 		if !last && j.Plan.Duplicates != keys.All {
 			held = source.Kept()
+			var kept int64
 			for _, run := range held {
-				room += run.Size() // so that no key is copied again and again
+				kept += run.Size()
 			}
+			room = max(room-kept, kept/2) // the latter so that no key is copied again and again
 		} else if err := t.probe(ctx, j, source, &r); err != nil || r.Partial {
 			return r, err
 		}

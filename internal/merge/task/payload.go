@@ -8,7 +8,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
-	"github.com/lakegraft/graft/internal/store/exchange"
 )
 
 // payload is source columns that a task has loaded, in chunks: either
@@ -23,7 +22,7 @@ type payload struct {
 	// rowBytes has the mean size of a row of each chunk.
 	rowBytes          []int64
 	narrowest, widest int64
-	// origins holds, for routed segments, the pairs with their true positions.
+	// origins holds, for each row of a routed segment, a pair with its true position.
 	origins [][]pair
 }
 
@@ -80,8 +79,11 @@ func (p *payload) rowsIn(spare []column.Pick, pairs []pair) []column.Pick {
 }
 
 // gather slices a chunk instead of copying, unless the slice would keep far more
-// memory than it shows.
-func (p *payload) gather(c int, pairs []pair, at picks) (arrow.Array, error) {
+// memory than it shows. If the pairs are divisible, it fails on a copy that is too large for a batch.
+func (p *payload) gather(c int, pairs []pair, at picks, divisible bool) (arrow.Array, error) {
+	if at.run == 0 && divisible {
+		return p.chunks[c].GatherWithin(at.rows, column.BatchLimit)
+	}
 	if at.run == 0 {
 		return p.chunks[c].Gather(at.rows)
 	}
@@ -150,12 +152,7 @@ func (j *Job) loadPairs(ctx context.Context, lists []PairList, columns []int) ([
 		if len(arrays) == 1 {
 			continue
 		}
-		for i := range stored {
-			pairs[start+i].source = column.Pick{Chunk: uint32(len(p.origins)), Row: uint32(i)}
-		}
-		p.add(columns, arrays[1:])
-		p.origins = append(p.origins, stored)
-		p.rowBytes = append(p.rowBytes, ref.Bytes/int64(ref.Rows))
+		p.addRouted(pairs[start:], arrays, columns, ref.Bytes)
 	}
 	pairs = sortByOffset(pairs)
 	if j.NeedsRoute(columns) {
@@ -163,40 +160,4 @@ func (j *Job) loadPairs(ctx context.Context, lists []PairList, columns []int) ([
 	}
 	p, err := j.loadBlocks(ctx, 0, len(j.Blocks), columns)
 	return pairs, p, err
-}
-
-// RouteTask reads one group of blocks, in order, and attaches their rows to the
-// segments that refer to them.
-type RouteTask struct {
-	Group    int
-	Columns  []int
-	Segments []exchange.Ref
-}
-
-// Run implements Task.
-func (t *RouteTask) Run(ctx context.Context, j *Job) (r Result, err error) {
-	p, err := j.loadBlocks(ctx, j.Groups[t.Group], j.Groups[t.Group+1], t.Columns)
-	if err != nil {
-		return r, err
-	}
-	r.Routed = make([]exchange.Ref, len(t.Segments))
-	for i, ref := range t.Segments {
-		stored, err := j.Exchange.Get(ctx, ref)
-		if err != nil {
-			return r, err
-		}
-		rows, arrays := p.rowsOf(unpack[pair](stored[0])), []arrow.Array{stored[0]}
-		for _, c := range t.Columns {
-			values, err := p.chunks[c].Gather(rows) // a slice would keep its whole block in memory
-			if err != nil {
-				return r, err
-			}
-			arrays = append(arrays, values)
-		}
-		r.Routed[i], err = j.Exchange.Put(ctx, arrays)
-		if err != nil {
-			return r, err
-		}
-	}
-	return r, nil
 }

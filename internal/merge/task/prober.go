@@ -65,7 +65,7 @@ func (p *prober) probe(ctx context.Context, b *keys.Batch, rows *tableRows, dele
 	}
 	p.seen += int64(len(b.Hashes))
 	p.unseen = max(0, p.unseen-int64(len(b.Hashes)))
-	for next := 0; next < len(b.Hashes); {
+	for next := (keys.Cursor{}); next.Row < len(b.Hashes); {
 		p.hits, next = p.source.Probe(b, next, p.hits[:0], limit, p.met)
 		p.found += int64(len(p.hits))
 		if n := len(p.pairs) + len(p.hits); n > cap(p.pairs) {

@@ -33,13 +33,13 @@ func (t *ReturnTask) Run(ctx context.Context, j *Job) (r Result, err error) {
 		return err
 	}
 	if t.List.Zone < 0 {
-		pairs, err := j.listedRows(ctx, t.List, nil)
-		if err != nil {
-			return r, err
-		}
 		source, err := j.loadBlocks(ctx, t.List.Block, t.List.Block+1, j.copyInputs())
-		if err == nil {
-			err = j.newBatcher(source).each(pairs, visit)
+		var pairs []pair
+		for from, step := 0, t.List.MostAtOnce(); from < t.List.Rows && err == nil; from += step {
+			pairs, err = j.listedRows(ctx, ListRange{List: t.List, From: from, To: min(from+step, t.List.Rows)}, pairs)
+			if err == nil {
+				err = j.newBatcher(source).each(pairs, visit)
+			}
 		}
 		return r, err
 	}

@@ -2,6 +2,7 @@ package task
 
 import (
 	"context"
+	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
 )
@@ -43,54 +44,74 @@ type reuser struct {
 	anyClause bool
 	surplus   map[int]*roaring.Bitmap
 	// These are reused from block to block.
-	wanted, written []pair
+	wanted  []copies
+	written []pair
 }
 
-// load returns the pairs of lists, by offset. Those of a block may be in spare.
-func (u *reuser) load(ctx context.Context, lists []PairList, spare *[]pair) (pairs []pair, err error) {
-	switch {
-	case len(lists) == 0:
-	case lists[0].Zone >= 0:
-		pairs, _, err = u.job.loadPairs(ctx, lists, nil)
-	default:
-		pairs, err = u.job.listedRows(ctx, lists[0], *spare)
-		*spare = pairs
+// loadWanted returns the rows of some lists, by offset. They last until the next call.
+func (u *reuser) loadWanted(ctx context.Context, lists []PairList) (_ []copies, err error) {
+	u.wanted = u.wanted[:0]
+	if len(lists) == 0 {
+		return nil, nil
 	}
-	return pairs, err
+	if lists[0].Zone < 0 {
+		u.wanted, err = u.job.listedCopies(ctx, lists[0], u.wanted)
+		return u.wanted, err
+	}
+	pairs, _, err := u.job.loadPairs(ctx, lists, nil)
+	for _, p := range pairs {
+		u.wanted = append(u.wanted, copies{p, 1})
+	}
+	return u.wanted, err
+}
+
+// loadWritten does the same for a range.
+func (u *reuser) loadWritten(ctx context.Context, run ListRange) (_ []pair, err error) {
+	if run.List.Zone < 0 {
+		u.written, err = u.job.listedRows(ctx, run, u.written)
+		return u.written, err
+	}
+	pairs, _, err := u.job.loadPairs(ctx, []PairList{run.List}, nil)
+	if err != nil {
+		return nil, err
+	}
+	return pairs[run.From:run.To], nil
 }
 
 // compare returns the missing rows of a set. The offset of a pair names a table row that is
 // unchanged since it was written, or else the source row.
 func (u *reuser) compare(ctx context.Context, set RowSet) ([]PairList, error) {
-	wanted, err := u.load(ctx, set.Wanted, &u.wanted)
+	missing, err := u.loadWanted(ctx, set.Wanted)
 	if err != nil {
 		return nil, err
 	}
-	present := make([]bool, len(wanted))
 	for _, run := range set.Written {
-		written, err := u.load(ctx, []PairList{run.List}, &u.written)
+		written, err := u.loadWritten(ctx, run.ListRange)
 		if err != nil {
 			return nil, err
 		}
-		next := 0
-		for i, p := range written[run.From:run.To] {
-			for next < len(wanted) && (wanted[next].offset < p.offset || present[next]) {
-				next++
+		rest := missing
+		for i, p := range written {
+			for len(rest) > 0 && rest[0].offset < p.offset {
+				rest = rest[1:]
 			}
-			if next < len(wanted) && wanted[next].offset == p.offset && (wanted[next].clause == p.clause || u.anyClause) {
-				present[next] = true
-			} else {
+			if !u.tickOff(rest, p) {
 				u.addSurplus(run.Part, run.Start+i)
 			}
 		}
 	}
-	var missing []pair
-	for i, isPresent := range present {
-		if !isPresent {
-			missing = append(missing, wanted[i])
+	return u.list(ctx, set, slices.DeleteFunc(missing, func(c copies) bool { return c.count == 0 }))
+}
+
+// tickOff takes a written row from the missing ones that start at its offset, if it is among them.
+func (u *reuser) tickOff(missing []copies, written pair) bool {
+	for i := 0; i < len(missing) && missing[i].offset == written.offset; i++ {
+		if c := &missing[i]; c.count > 0 && (c.clause == written.clause || u.anyClause) {
+			c.count--
+			return true
 		}
 	}
-	return u.list(ctx, set, missing)
+	return false
 }
 
 func (u *reuser) addSurplus(part, position int) {
@@ -100,18 +121,25 @@ func (u *reuser) addSurplus(part, position int) {
 	u.surplus[part].AddInt(position)
 }
 
-// list stores some wanted pairs in the form that their set has.
-func (u *reuser) list(ctx context.Context, set RowSet, pairs []pair) ([]PairList, error) {
-	if len(pairs) == 0 {
+// list stores some wanted rows in the form that their set has.
+func (u *reuser) list(ctx context.Context, set RowSet, rows []copies) ([]PairList, error) {
+	if len(rows) == 0 {
 		return nil, nil
 	}
 	first := set.Wanted[0]
 	if first.Zone >= 0 {
+		pairs := make([]pair, len(rows))
+		for i, c := range rows {
+			pairs[i] = c.pair
+		}
 		return u.job.putLists(ctx, first.Zone, pairs)
 	}
 	states := blockStates{rows: make([]rowState, u.job.Blocks[first.Block].Rows)}
-	for _, p := range pairs {
-		states.write(p)
+	for _, c := range rows {
+		states.write(c.pair)
+		if c.count > 1 {
+			states.writeAgain(c.pair, c.count-1)
+		}
 	}
 	return u.job.putBlockList(ctx, first.Block, &states)
 }

@@ -172,12 +172,12 @@ func (w *rowWriter) copy(ctx context.Context, run ListRange) error {
 
 // loadRange returns a range of a block's list, which lasts until the next call.
 func (w *rowWriter) loadRange(ctx context.Context, run ListRange) (_ []pair, source *payload, err error) {
-	w.listed, err = w.job.listedRows(ctx, run.List, w.listed)
+	w.listed, err = w.job.listedRows(ctx, run, w.listed)
 	if err != nil {
 		return nil, nil, err
 	}
 	source, err = w.job.loadBlocks(ctx, run.List.Block, run.List.Block+1, w.copied)
-	return w.listed[run.From:run.To], source, err
+	return w.listed, source, err
 }
 
 func (w *rowWriter) writeAll(ctx context.Context, pairs []pair, source *payload) error {

@@ -8,7 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 )
 
-// Exchange stores lists of equally long arrays. It is safe for concurrent use.
+// Exchange stores lists of arrays. It is safe for concurrent use.
 type Exchange interface {
 	// Put stores columns, of which there is at least one. Nobody may change
 	// them afterwards.
@@ -26,7 +26,7 @@ type Ref struct {
 	Object uint64
 	Offset int64
 	Bytes  int64
-	Rows   int32
+	Rows   int32 // of the first array
 	// Resident says that Get is free, in any task, and costs no memory.
 	Resident bool
 }

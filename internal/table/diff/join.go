@@ -92,7 +92,7 @@ func (j *join) match(ctx context.Context) (firsts [2][][]column.Pick, err error)
 	var hits []keys.Hit
 	probe := func(side int, encoded *keys.Batch) {
 		first := slices.Repeat([]column.Pick{none}, len(encoded.Hashes))
-		hits, _ = known.Probe(encoded, 0, hits[:0], len(first)+1, nil)
+		hits, _ = known.Probe(encoded, keys.Cursor{}, hits[:0], len(first)+1, nil)
 		for _, hit := range hits {
 			first[hit.Row] = hit.Position
 		}
