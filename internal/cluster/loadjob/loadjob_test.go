@@ -1,7 +1,9 @@
 package loadjob_test
 
 import (
+	"bytes"
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -44,10 +46,13 @@ func numbered(from, to int) (lines []string) {
 }
 
 // csv returns a file that has a split for about every four lines, and of which only a little is sampled.
-func csv(t *testing.T, lines []string) graft.Source {
+func csv(t *testing.T, lines []string) graft.Source { return csvWith(t, lines, false) }
+
+// csvWith, if exact, has the file read without a guess.
+func csvWith(t *testing.T, lines []string, exact bool) graft.Source {
 	paths := []string{filepath.Join(t.TempDir(), "rows.csv")}
 	Must(0, os.WriteFile(paths[0], []byte("k,n,v\n"+strings.Join(lines, "\n")+"\n"), 0o600))(t)
-	options := files.Options{Text: textfile.Options{SplitBytes: 200, SampleBytes: 100}}
+	options := files.Options{Text: textfile.Options{SplitBytes: 200, SampleBytes: 100, Exact: exact}}
 	open := func(ctx context.Context, hint feed.Hint) (feed.Feed, error) {
 		return files.Open(ctx, paths, options, hint)
 	}
@@ -180,13 +185,27 @@ func TestTheErrorIsTheFirstInTheSource(t *testing.T) {
 	repeated := append(numbered(100, 160), numbered(100, 101)...)
 	for name, lines := range map[string][]string{"lance": bad, "paimon": bad, "keyed": repeated} {
 		f := KindNamed(name).Create(t, csv(t, numbered(0, 3)), "k", registry.CreateOptions{})
-		rows, before := csv(t, lines), f.Files()
+		rows, before := csvWith(t, lines, true), f.Files()
 		_, want := graft.Append(t.Context(), f.Table, rows, graft.AppendOptions{MaxRowsPerFile: fileRows})
-		for range 3 {
-			_, err := graft.Append(t.Context(), f.Table, rows, graft.AppendOptions{MaxRowsPerFile: fileRows, Cluster: steady().Cluster})
-			if !errors.Is(err, graft.ErrInput) || err.Error() != want.Error() || !slices.Equal(f.Files(), before) {
-				t.Errorf("%s: got %v and the files %v, want %v", name, err, f.Files(), want)
+		// The task with the first bad row is still running when a later one fails.
+		var held atomic.Bool
+		holding := make(chan struct{})
+		on := clustertest.New(func(ctx context.Context, spec string) (string, error) {
+			line, err := clustertest.Steady(ctx, spec)
+			output, _ := base64.StdEncoding.DecodeString(line)
+			if bytes.Contains(output, []byte(`"first"`)) && !held.Swap(true) {
+				close(holding)
+				<-ctx.Done()
+				return "", ctx.Err()
 			}
+			if bytes.Contains(output, []byte(`"second"`)) {
+				<-holding
+			}
+			return line, err
+		})
+		_, err := graft.Append(t.Context(), f.Table, rows, graft.AppendOptions{MaxRowsPerFile: fileRows, Cluster: on})
+		if !errors.Is(err, graft.ErrInput) || err.Error() != want.Error() || !slices.Equal(f.Files(), before) {
+			t.Errorf("%s: got %v and the files %v, want %v", name, err, f.Files(), want)
 		}
 	}
 }
@@ -303,6 +322,10 @@ func TestRefusals(t *testing.T) {
 		if _, _, err := lance.Create(t.Context(), path, rows, options); !errors.Is(err, graft.ErrInput) || !strings.Contains(err.Error(), says) {
 			t.Errorf("got %v, want a refusal with %q", err, says)
 		}
+	}
+	withSecret := paimon.CreateOptions{Cluster: on, Options: map[string]string{"fs.s3a.secret.key": "sesame"}}
+	if _, _, err := paimon.Create(t.Context(), path, rows, withSecret); !errors.Is(err, graft.ErrUnsupported) {
+		t.Errorf("a secret among the table's options gave %v", err)
 	}
 	if _, _, err := paimon.Create(t.Context(), path, RowsOf(t, KV), paimon.CreateOptions{Cluster: on}); !errors.Is(err, graft.ErrInput) {
 		t.Errorf("a reader as the source gave %v", err)

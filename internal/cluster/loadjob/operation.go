@@ -124,6 +124,11 @@ func (op *createOperation) makePortable(place registry.Place) (err error) {
 	if err := resolve.Check(op.Name); err != nil { // before a password is sent
 		return err
 	}
+	for key, value := range op.Options.Options { // Paimon lets a table have storage options of its own
+		if _, refusal := resolve.Portable(map[string]string{key: value}, "the new table"); refusal != nil && resolve.HasStorePrefix(key) {
+			return refusal
+		}
+	}
 	if rest.IsURL(op.Catalog) { // which may vend the credentials
 		op.CatalogOptions = place.PublicCatalogOptions()
 		op.Storage, _ = resolve.Portable(place.Settings.Storage, op.Catalog)
