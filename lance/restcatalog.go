@@ -19,12 +19,16 @@ func (c *Catalog) restTables(ctx context.Context) ([]CatalogEntry, error) {
 	return remote.Tables(ctx)
 }
 
-func (c *Catalog) restOpen(ctx context.Context, name string) (*Table, error) {
+func (c *Catalog) restFind(ctx context.Context, name string) (*restcatalog.Table, error) {
 	remote, err := c.remote()
 	if err != nil {
 		return nil, err
 	}
-	found, err := remote.Find(ctx, name)
+	return remote.Find(ctx, name)
+}
+
+func (c *Catalog) restOpen(ctx context.Context, name string) (*Table, error) {
+	found, err := c.restFind(ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -37,11 +41,7 @@ func (c *Catalog) restOpen(ctx context.Context, name string) (*Table, error) {
 
 // restOpenDeclared returns a table that need not have a version.
 func (c *Catalog) restOpenDeclared(ctx context.Context, name string) (*Table, error) {
-	remote, err := c.remote()
-	if err != nil {
-		return nil, err
-	}
-	found, err := remote.Find(ctx, name)
+	found, err := c.restFind(ctx, name)
 	if err != nil {
 		return nil, err
 	}
