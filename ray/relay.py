@@ -53,20 +53,26 @@ class Binary:
         return path
 
 
-# The binaries in the object store, by node, job and digest. Those of an ended job stay listed: an object on another
+# The binaries in the object store, by node, job and file. Those of an ended job stay listed: an object on another
 # cluster may have the same id, and would lose a reference. Binary must not name this, since it travels by value.
-_shared: dict[tuple[str, str, str], Binary] = {}
+_shared: dict[tuple[object, ...], Binary] = {}
 
 
 def share(path: Path) -> Binary:
     """Store the binary, unless this job has done so: a copy for each merge would fill the object store."""
-    content = path.read_bytes()
-    digest = hashlib.sha256(content).hexdigest()[:32]
-    context = ray.get_runtime_context()
-    key = (context.get_node_id(), context.get_job_id(), digest)
+    context, status = ray.get_runtime_context(), path.stat()
+    key = (context.get_node_id(), context.get_job_id(), path, status.st_ino, status.st_size, status.st_ctime_ns)
     if key not in _shared:
-        _shared[key] = Binary(digest, ray.put(content))
+        content = path.read_bytes()
+        _shared[key] = Binary(hashlib.sha256(content).hexdigest()[:32], ray.put(content))
     return _shared[key]
+
+
+def _packaged() -> Path:
+    """Return this node's copy of the binary that a submitted job brings in its runtime environment."""
+    import graft_binary  # type: ignore[import-not-found]
+
+    return Path(graft_binary.__file__).with_name("graft")
 
 
 class _Worker:
@@ -116,7 +122,7 @@ class _Worker:
         return f"exit code {self.process.returncode} {reason}".strip()
 
 
-def run_task(binary: Binary, operation: str, spec: str, environment: Mapping[str, str]) -> str:
+def run_task(binary: Binary | None, operation: str, spec: str, environment: Mapping[str, str]) -> str:
     """Run one bundle of tasks, in the worker that this process of Ray's keeps for the operation.
 
     Actors would keep one too, but each takes a new process of Python, and holds its CPU while it has no work.
@@ -129,7 +135,7 @@ def run_task(binary: Binary, operation: str, spec: str, environment: Mapping[str
     if worker and (worker.operation != operation or worker.process.poll() is not None):
         worker.stop()
         worker = None
-    worker = worker or _Worker(binary.install(), operation, environment)
+    worker = worker or _Worker(binary.install() if binary else _packaged(), operation, environment)
     try:
         output = worker.run(spec)
     except BaseException:
@@ -153,24 +159,25 @@ class Relay:
 
     def __init__(
         self,
-        binary: Path,
+        binary: Path | None,
         arguments: Sequence[str],
         *,
         environment: Mapping[str, str] | None = None,
         remote_args: Mapping[str, Any] | None = None,
         stderr: IO[bytes] | None = None,
     ) -> None:
+        """Start the coordinator. Without a binary, every node has the one that the job has brought."""
         options = {"num_cpus": 1, "max_retries": 3, "retry_exceptions": [TaskDiedError], **(remote_args or {})}
         cpus = max(1, int(options["num_cpus"]))
         self._options = {"name": "graft", **options}
         self._task: Any = None
         self._operation = secrets.token_hex(16)
-        self._binary = share(binary)
+        self._binary = share(binary) if binary else None
         self._environment = {**(environment or {}), "GOMAXPROCS": str(cpus)}
         self._running: dict[int, ray.ObjectRef[str]] = {}
         self._lock = threading.Lock()
         self.process = subprocess.Popen(
-            [binary, *arguments],
+            [binary or _packaged(), *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=stderr,
@@ -216,10 +223,8 @@ class Relay:
 
 
 def _drive(order: str) -> int:
-    import graft_binary  # type: ignore[import-not-found]  # the job brings it
-
     ray.init(log_to_driver=False)
-    relay = Relay(Path(graft_binary.__file__).with_name("graft"), ["internal", "coordinate", order])
+    relay = Relay(None, ["internal", "coordinate", order])
     # Ray stops a job with SIGTERM. The coordinator then ends in good order, and says how.
     signal.signal(signal.SIGTERM, lambda *_: relay.process.terminate())
     return relay.serve(lambda line: print(line, end="", flush=True))

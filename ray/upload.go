@@ -7,10 +7,13 @@ import (
 	"crypto/sha256"
 	_ "embed"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"os"
 	"slices"
+
+	"github.com/klauspost/compress/flate"
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/cluster"
@@ -60,6 +63,9 @@ func (a *api) store(ctx context.Context, files map[string][]byte) (uri string, e
 	}
 	var packed bytes.Buffer
 	archive := zip.NewWriter(&packed)
+	// Ray drops a package ten minutes after its last job, so the binary is packed often. The
+	// default compressor would take seconds.
+	archive.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, flate.BestSpeed) })
 	for _, name := range names {
 		header := &zip.FileHeader{Name: name, Method: zip.Deflate}
 		header.SetMode(0o755)

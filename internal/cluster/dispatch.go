@@ -79,7 +79,8 @@ func (d *dispatcher) Run(ctx context.Context, job work.Job, tasks []work.Task, f
 	if err != nil {
 		return results, err
 	}
-	bundles := max(min(len(tasks), d.workers), (len(tasks)+bundleTasks-1)/bundleTasks)
+	turns := (len(tasks) + bundleTasks*d.workers - 1) / (bundleTasks * d.workers) // of each worker
+	bundles := min(len(tasks), turns*d.workers)
 	return results, pool.Run(ctx, d.workers, bundles, func(ctx context.Context, _, first int) error {
 		var own []work.Task
 		for i := first; i < len(tasks); i += bundles {
