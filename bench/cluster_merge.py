@@ -125,6 +125,8 @@ def _measure(root: Path, scale: float, seed: int, binary: Path, runs: int) -> st
     tiny = merge.contest(data.prepare("bulk", root, 0.0001, seed), binary)
     lance = _medians(1, {f"Lance, {peer.settings}": partial(_command, peer, contest) for peer in contest.peers})
     reports: list[dict[str, Any]] = []
+    alone = partial(_command, contest.graft, contest)
+    before_ray = _medians(runs, {"alone": alone})
     with cluster.serve(cpus=max(1, len(os.sched_getaffinity(0)) // 2)) as nodes:
 
         def job(of: Contest) -> Contender:
@@ -139,9 +141,9 @@ def _measure(root: Path, scale: float, seed: int, binary: Path, runs: int) -> st
         memory = _memory(contest, job(contest))
         ray.init(address=nodes.address, log_to_driver=False)
         _relayed(contest, [], False)  # it starts Ray's workers
-        alone, relayed = partial(_command, contest.graft, contest), partial(_relayed, contest, reports)
-        times |= _medians(runs, {"alone": alone, "from a driver": relayed})
+        times |= _medians(runs, {"alone": alone, "from a driver": partial(_relayed, contest, reports)})
         ray.shutdown()
+    times["alone"] = min(times["alone"], before_ray["alone"])  # an idle Ray takes a little of the cores
     merges = {
         "graft, without Ray": times["alone"],
         "graft, from a running driver": times["from a driver"],

@@ -115,7 +115,16 @@ func (c *coordinator) match(ctx context.Context, j *task.Job, fragments []table.
 
 // findDuplicates adds those of a job with a single partition to m.
 func (c *coordinator) findDuplicates(ctx context.Context, j *task.Job, m *matching) error {
-	results, err := c.run(ctx, j, "checking keys", []task.Task{&task.DedupTask{}})
+	tasks := []task.Task{&task.DedupTask{}}
+	// On a cluster each worker that matches needs a hash table of its own. The others would
+	// wait for this one, and only then build theirs.
+	const worthBuildingEarly = 100_000
+	if c.Distributed && j.SourceRows() >= worthBuildingEarly {
+		for len(tasks) < min(c.Workers, len(m.zones)) {
+			tasks = append(tasks, &task.DedupTask{BuildOnly: true})
+		}
+	}
+	results, err := c.run(ctx, j, "checking keys", tasks)
 	return c.addResults(ctx, m, results, err)
 }
 

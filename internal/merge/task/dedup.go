@@ -38,16 +38,17 @@ func runOf(arrays []arrow.Array) keys.Run {
 
 // DedupTask reports the duplicates of a job with a single partition.
 type DedupTask struct {
-	Unused bool // gob cannot send an empty struct
+	// BuildOnly reports nothing, and leaves the hash table in its worker.
+	BuildOnly bool
 }
 
 // Run implements Task.
-func (*DedupTask) Run(ctx context.Context, j *Job) (r Result, err error) {
-	t, err := j.allSourceKeys(ctx)
-	if err != nil {
+func (t *DedupTask) Run(ctx context.Context, j *Job) (r Result, err error) {
+	all, err := j.allSourceKeys(ctx)
+	if err != nil || t.BuildOnly {
 		return r, err
 	}
-	return r, j.reportDuplicates(ctx, t, &r)
+	return r, j.reportDuplicates(ctx, all, &r)
 }
 
 func (j *Job) reportDuplicates(ctx context.Context, t *keys.Table, r *Result) error {

@@ -57,11 +57,14 @@ type jobCache struct {
 func (j *Job) ForgetKeys() { j.sourceKeys.forget() }
 
 // TakeKeys takes over that table from the same job's last round in this process, if the next
-// task needs it. Any other may need its memory.
+// task is of the match step. Any other may need its memory.
 func (j *Job) TakeKeys(last *Job, next Task) {
-	_, scans := next.(*ScanTask)
-	_, dedups := next.(*DedupTask)
-	if (scans || dedups) && last.Seed == j.Seed && last.Revision == j.Revision && last.OfScope == j.OfScope {
+	switch next.(type) {
+	case *DedupTask, *PruneTask, *LookupTask, *ScanTask:
+	default:
+		return
+	}
+	if last.Seed == j.Seed && last.Revision == j.Revision && last.OfScope == j.OfScope {
 		j.sourceKeys.done = last.sourceKeys.done
 		j.sourceKeys.value = last.sourceKeys.value
 	}
