@@ -124,7 +124,7 @@ func (k scalarKind) write(ctx context.Context, job segmentJob) error {
 			return asSegmentError(err)
 		}
 		defer done()
-		if err := b.AddSegment(segment, live.remap); err != nil {
+		if err := b.AddSegment(ctx, segment, live.remap); err != nil {
 			return asSegmentError(err)
 		}
 	}

@@ -45,32 +45,60 @@ func (b *Builder) Close() { _ = b.exchange.Close() }
 
 // AddSegment includes the entries of a segment, which must stay open until Write
 // returns.
-func (b *Builder) AddSegment(segment Segment, remap indexfile.Remap) error {
-	entries, err := segment.entries()
-	if err != nil {
-		return err
+func (b *Builder) AddSegment(ctx context.Context, segment Segment, remap indexfile.Remap) error {
+	b.addNullLists(segment, remap)
+	if sets, isBitmaps := segment.(*bitmaps); isBitmaps {
+		ordered, err := sets.batchesAscend(ctx)
+		if err != nil {
+			return err
+		}
+		if !ordered {
+			return b.addUnordered(ctx, sets, remap)
+		}
 	}
-	b.add(segment, entries, remap)
-	return nil
+	return b.addOrdered(segment, remap)
 }
 
 // AddPart includes the entries of a segment that another Builder has written for this one. Its files
-// must stay open until Write returns. Unlike an old segment, it is read without holding all its keys.
+// must stay open until Write returns.
 func (b *Builder) AddPart(ctx context.Context, open indexfile.Opener) (Segment, error) {
 	part, err := openKeys(ctx, b.kind, b.typ, open)
 	if err != nil {
 		return nil, err
 	}
-	entries, err := part.storedEntries()
-	if err != nil {
-		return nil, err
-	}
-	b.add(part, entries, indexfile.KeepIDs)
-	return part, nil
+	b.addNullLists(part, indexfile.KeepIDs)
+	return part, b.addOrdered(part, indexfile.KeepIDs)
 }
 
-func (b *Builder) add(segment Segment, entries stream, remap indexfile.Remap) {
+func (b *Builder) addOrdered(segment Segment, remap indexfile.Remap) error {
+	entries, err := segment.entries()
+	if err != nil {
+		return err
+	}
 	b.segments = append(b.segments, remapped(entries, remap))
+	return nil
+}
+
+// addUnordered makes a run of each batch of keys, since all keys together may not fit in memory.
+func (b *Builder) addUnordered(ctx context.Context, segment *bitmaps, remap indexfile.Remap) error {
+	nextBatch, err := segment.sortedBatches()
+	if err != nil {
+		return err
+	}
+	for {
+		entries, err := nextBatch()
+		if entries == nil || err != nil {
+			return err
+		}
+		r, err := b.runOf(ctx, remapped(entries, remap))
+		if err != nil {
+			return err
+		}
+		b.runs = append(b.runs, r)
+	}
+}
+
+func (b *Builder) addNullLists(segment Segment, remap indexfile.Remap) {
 	nullLists, listed := segment.nullLists()
 	b.lacksNullLists = b.lacksNullLists || !listed
 	for ids := range indexfile.Batches(nullLists, make([]uint64, blockRows)) {
@@ -197,6 +225,16 @@ func (b *Builder) put(ctx context.Context, r run, block batch) (run, error) {
 	return append(r, ref), err
 }
 
+// runOf stores a stream.
+func (b *Builder) runOf(ctx context.Context, entries stream) (r run, err error) {
+	err = each(ctx, entries, func(block *batch) (err error) {
+		block.words, block.ids = slices.Clone(block.words), slices.Clone(block.ids)
+		r, err = b.put(ctx, r, *block)
+		return err
+	})
+	return r, err
+}
+
 func (b *Builder) read(r run) stream {
 	var k keys
 	return func(ctx context.Context) (batch, error) {
@@ -236,12 +274,7 @@ func (b *Builder) reduceRuns(ctx context.Context) error {
 	fanIn := max(2, int(b.memory/8/(2*(blockBytes+batchBytes))))
 	for len(b.runs) > fanIn {
 		n := min(fanIn, len(b.runs)-fanIn+1)
-		var joined run
-		err := each(ctx, b.merge(b.runs[:n]), func(block *batch) (err error) {
-			block.words, block.ids = slices.Clone(block.words), slices.Clone(block.ids)
-			joined, err = b.put(ctx, joined, *block)
-			return err
-		})
+		joined, err := b.runOf(ctx, b.merge(b.runs[:n]))
 		if err != nil {
 			return err
 		}

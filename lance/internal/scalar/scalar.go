@@ -53,8 +53,6 @@ type Segment interface {
 	AnyIDs(ctx context.Context, test func(ids []uint64) bool) (bool, error)
 
 	entries() (stream, error)
-	// storedEntries is entries for a segment that is stored in order, as all are that graft writes.
-	storedEntries() (stream, error)
 	// nullLists returns the rows of a label index that are NULL, and whether the segment lists them.
 	nullLists() (_ []indexfile.Group, listed bool)
 }

@@ -182,7 +182,7 @@ func TestLookupsAgreeWithAFilter(t *testing.T) {
 				b := addRows(NewBuilder(kind, typ, 1<<19, t.TempDir()), values, 2*n/3, n)
 				for _, from := range []int{0, n / 3} {
 					old := write(addRows(NewBuilder(kind, typ, 1<<30, ""), values, from, from+n/3), format)
-					must(0, b.AddSegment(must(Open(t.Context(), kind, typ, old.Open)), func(ids []uint64) {
+					must(0, b.AddSegment(t.Context(), must(Open(t.Context(), kind, typ, old.Open)), func(ids []uint64) {
 						for k, id := range ids {
 							if uint32(id)%10 == 0 {
 								ids[k] = indexfile.Dropped
@@ -222,6 +222,43 @@ func TestPartsJoinToTheSegmentOfAllRows(t *testing.T) {
 	got, want := write(joined, file.V2_2), write(addRows(builder(), values, 0, rows), file.V2_2)
 	if !bytes.Equal(got[bitmapsFile].Bytes(), want[bitmapsFile].Bytes()) {
 		t.Error("the joined parts differ from a segment that was built at once")
+	}
+}
+
+// Another writer may store the keys of a bitmap index in any order.
+func TestOldBitmapsOfManyKeysAreReadInBatches(t *testing.T) {
+	const rows = 2*batchRows + 5
+	for name, c := range map[string]struct {
+		key     func(row int) int // negative for NULL
+		spilled bool
+	}{
+		"ascending":           {func(row int) int { return row - 1 }, false},
+		"NULL last":           {func(row int) int { return (row+1)%rows - 1 }, true},
+		"each batch in order": {func(row int) int { return (row + rows - batchRows) % rows }, true},
+		"scattered":           {func(row int) int { return (row+9)*7919%rows - 1 }, true},
+	} {
+		numbers := array.NewInt64Builder(memory.DefaultAllocator)
+		sets := array.NewBinaryBuilder(memory.DefaultAllocator, arrow.BinaryTypes.Binary)
+		var set indexfile.IDSet
+		for row := range rows {
+			numbers.AppendValues([]int64{int64(c.key(row))}, []bool{c.key(row) >= 0})
+			set.Clear()
+			set.Add(idOf(row))
+			sets.Append(set.AppendTo(nil, indexfile.Sized))
+		}
+		values, old := numbers.NewArray(), indexfiletest.Files{}
+		must(0, old.Folder(file.V2_2).Write(bitmapsFile, bitmapsSchema(Bitmap, typeOf(values.DataType())), 1<<30, func(out indexfile.Output) error {
+			return out.Append(values, sets.NewArray())
+		}))
+		b := NewBuilder(Bitmap, values.DataType(), 1<<30, "")
+		must(0, b.AddSegment(t.Context(), must(Open(t.Context(), Bitmap, values.DataType(), old.Open)), indexfile.KeepIDs))
+		if spilled := len(b.runs) > 0; spilled != c.spilled {
+			t.Errorf("%s: got %d runs", name, len(b.runs))
+		}
+		got, want := write(b, file.V2_2), write(addRows(NewBuilder(Bitmap, values.DataType(), 1<<30, ""), values, 0, rows), file.V2_2)
+		if !bytes.Equal(got[bitmapsFile].Bytes(), want[bitmapsFile].Bytes()) {
+			t.Errorf("%s: the copy differs from a segment that was built from the rows", name)
+		}
 	}
 }
 
@@ -389,7 +426,7 @@ func FuzzSegment(f *testing.F) {
 		b := NewBuilder(kind, typ, 1<<30, "")
 		defer b.Close()
 		if err == nil {
-			err = b.AddSegment(segment, func([]uint64) {})
+			err = b.AddSegment(t.Context(), segment, func([]uint64) {})
 		}
 		if err == nil {
 			err = b.Write(context.Background(), indexfiletest.Files{}.Folder(file.V2_2), func(int64) {})

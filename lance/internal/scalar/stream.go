@@ -8,7 +8,6 @@ import (
 
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/lance/internal/indexfile"
-	"github.com/lakegraft/graft/lance/internal/rowid"
 )
 
 // The bounds of a batch.
@@ -215,8 +214,6 @@ func (b *btree) entries() (stream, error) {
 	}, nil
 }
 
-func (b *btree) storedEntries() (stream, error) { return b.entries() }
-
 func ascends(k *keys) bool {
 	for i := 1; i < k.len(); i++ {
 		if k.words[i-1] >= k.words[i] && compare(k, i-1, k, i) > 0 {
@@ -226,55 +223,95 @@ func ascends(k *keys) bool {
 	return true
 }
 
+// entries holds one batch of keys at a time. It needs a segment of which batchesAscend is true.
 func (b *bitmaps) entries() (stream, error) {
-	values, err := b.data.ReadAll(b.keyColumn)
-	if err != nil {
-		return nil, err
-	}
-	all, rows := b.typ.keysOf(values), make([]uint32, 0, values.Len())
-	for i := range values.Len() {
-		if values.IsNull(i) {
-			rows = append(rows, uint32(i))
+	nextBatch, err := b.sortedBatches()
+	current := merged(nil, b.typ.wide)
+	return func(ctx context.Context) (batch, error) {
+		for current != nil {
+			some, err := current(ctx)
+			if err != nil || len(some.ids) > 0 {
+				return some, err
+			}
+			current, err = nextBatch()
+			if err != nil {
+				return batch{}, err
+			}
 		}
-	}
-	for _, p := range new(radixSorter).sortKeys(all) {
-		if values.IsValid(int(p.payload)) {
-			rows = append(rows, uint32(p.payload))
-		}
-	}
-	next, err := b.readBitmaps(rows)
-	e := &bitmapEntries{next: next, keys: all, rows: rows, nulls: values.NullN(), at: -1}
-	return e.batch, err
+		return batch{}, nil
+	}, err
 }
 
-// storedEntries holds one batch of keys at a time.
-func (b *bitmaps) storedEntries() (stream, error) {
+// batchesAscend says whether the streams of sortedBatches, one after another, are in order. They
+// are in all segments that graft writes, but the format does not promise it.
+func (b *bitmaps) batchesAscend(ctx context.Context) (bool, error) {
+	keyColumn, err := b.data.Column(b.keyColumn)
+	if err != nil || b.data.Rows <= int64(rowsPerBatch(b.data, keyColumn)) {
+		return true, err
+	}
+	ordered := true
+	var k, last keys
+	err = b.eachKeyBatch(func(start int64, values arrow.Array) error {
+		valid, err := column.DropNulls(values)
+		if err != nil {
+			return err
+		}
+		ordered = ordered && (start == 0 || values.NullN() == 0)
+		if ordered && valid.Len() > 0 {
+			k.reset(b.typ.wide)
+			b.typ.add(&k, valid)
+			ordered = ascends(&k) && (last.len() == 0 || compare(&last, 0, &k, 0) <= 0)
+			last.reset(b.typ.wide)
+			last.add(&k, k.len()-1, k.len())
+		}
+		return ctx.Err()
+	})
+	return ordered, err
+}
+
+// sortedBatches returns a function that gives the entries of each batch of keys in turn, and then nil.
+func (b *bitmaps) sortedBatches() (func() (stream, error), error) {
 	keyColumn, err := b.data.Column(b.keyColumn)
 	if err != nil {
 		return nil, err
 	}
 	step := int64(rowsPerBatch(b.data, keyColumn))
 	var start int64
-	current := &bitmapEntries{keys: &keys{}, at: -1}
-	return func(ctx context.Context) (batch, error) {
-		for {
-			some, err := current.batch(ctx)
-			if err != nil || len(some.ids) > 0 || start == b.data.Rows {
-				return some, err
-			}
-			n := int(min(step, b.data.Rows-start))
-			values, err := keyColumn.Read(start, n)
-			if err != nil {
-				return batch{}, err
-			}
-			next, err := b.readBitmaps(rowid.Offsets(start, n))
-			if err != nil {
-				return batch{}, err
-			}
-			current = &bitmapEntries{next: next, keys: b.typ.keysOf(values), rows: rowid.Offsets(0, n), nulls: values.NullN(), at: -1}
-			start += int64(n)
+	var sorter radixSorter
+	return func() (stream, error) {
+		if start == b.data.Rows {
+			return nil, nil
 		}
+		values, err := keyColumn.Read(start, int(min(step, b.data.Rows-start)))
+		if err != nil {
+			return nil, err
+		}
+		e := &bitmapEntries{keys: b.typ.keysOf(values), nulls: values.NullN(), at: -1}
+		e.rows = nullsFirst(values, sorter.sortKeys(e.keys))
+		inFile := make([]uint32, len(e.rows))
+		for i, row := range e.rows {
+			inFile[i] = uint32(start) + row
+		}
+		start += int64(values.Len())
+		e.next, err = b.readBitmaps(inFile)
+		return e.batch, err
 	}, nil
+}
+
+// nullsFirst lists the rows of values that are NULL, and then the others in their sorted order.
+func nullsFirst(values arrow.Array, sorted []pair) []uint32 {
+	rows := make([]uint32, 0, values.Len())
+	for i := range values.Len() {
+		if values.IsNull(i) {
+			rows = append(rows, uint32(i))
+		}
+	}
+	for _, p := range sorted {
+		if values.IsValid(int(p.payload)) {
+			rows = append(rows, uint32(p.payload))
+		}
+	}
+	return rows
 }
 
 // bitmapEntries turns the rows of a bitmap index into entries.
