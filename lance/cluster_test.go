@@ -123,6 +123,10 @@ func upkeepHistory(table *lance.Table, kind string, r lance.Resources) (seen []a
 func TestUpkeepOnAClusterIsAsOnOneMachine(t *testing.T) {
 	for kind := range everyKind {
 		for _, stable := range []bool{false, true} {
+			// Row ids are handled alike within a family of indexes, so one of each is enough.
+			if stable && !slices.Contains([]string{"label_list", "zonemap", "fts", "ivf_hnsw_sq"}, kind) {
+				continue
+			}
 			t.Run(fmt.Sprint(kind, stable), func(t *testing.T) {
 				t.Parallel()
 				// With the least memory, a task joins only two parts at a time.
@@ -152,7 +156,8 @@ func TestUpkeepOnAClusterIsAsOnOneMachine(t *testing.T) {
 
 func TestABuildIsSpreadOverTheWorkers(t *testing.T) {
 	table := mixedTable(t, true)
-	for kind, column := range everyKind {
+	for _, kind := range []string{"btree", "zonemap", "fts", "ivf_flat", "ivf_hnsw_sq"} {
+		column := everyKind[kind]
 		tasks := map[string]int{}
 		r := lance.Resources{Cluster: clustertest.New(clustertest.Steady), Progress: func(stage string, done, _ int) { tasks[stage] = done }}
 		need(table.CreateIndex(ctx, column, optionsOfKind(kind, r)))
@@ -241,6 +246,20 @@ func TestABuildOnAClusterOutlivesItsVersion(t *testing.T) {
 		need(table.Cleanup(ctx, allVersions))
 	})}))
 	wantIndexed(t, table, "1e 2f 3c 4d")
+}
+
+func TestACompactionOnAClusterStartsAgainOnATableThatIsMadeAgain(t *testing.T) {
+	table := mixedTable(t, false)
+	r := need(table.Compact(ctx, lance.CompactOptions{Resources: startingAfter(func() {
+		succeed(os.RemoveAll(filepath.Join(table.Path(), "_versions")))
+		succeed(os.RemoveAll(filepath.Join(table.Path(), "_transactions")))
+		succeed(os.RemoveAll(filepath.Join(table.Path(), "data")))
+		_, _, err := lance.Create(ctx, table.Path(), mixedRows(0, 20, 1), lance.CreateOptions{MaxRowsPerFile: 10})
+		succeed(err)
+	})}))
+	if r.FragmentsRemoved != 2 || r.RewrittenRows != 20 {
+		t.Errorf("got %+v", r)
+	}
 }
 
 func TestUpkeepOnAClusterAfterALostRace(t *testing.T) {

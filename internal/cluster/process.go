@@ -3,12 +3,8 @@ package cluster
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
-
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/zeebo/xxh3"
 
 	"github.com/lakegraft/graft/internal/base/fault"
 	"github.com/lakegraft/graft/internal/store"
@@ -53,21 +49,15 @@ type Rebuilt interface {
 // Version names a snapshot for a worker.
 type Version struct {
 	Number uint64
+	// Head is a digest of it, since a table that is made again has the same numbers.
+	Head uint64
 	// Columns is a digest of them. In some formats they can change while the number does not.
-	// With 0, any columns will do.
 	Columns uint64
 }
 
 // VersionOf names a snapshot.
-func VersionOf(s table.Snapshot) Version { return Version{s.Version(), DigestOf(s.Schema())} }
-
-// DigestOf returns the Columns of a Version.
-func DigestOf(columns *arrow.Schema) uint64 {
-	var text []byte
-	for _, f := range columns.Fields() {
-		text = fmt.Appendf(text, "%q %v %t\n", f.Name, f.Type, f.Nullable)
-	}
-	return xxh3.Hash(text)
+func VersionOf(s table.Snapshot) Version {
+	return Version{s.Version(), s.Head().Digest(), table.DigestOfColumns(s.Schema().Fields())}
 }
 
 // snapshots has those that a worker has opened last, the oldest first.
@@ -79,11 +69,6 @@ type snapshots struct {
 type keptSnapshot struct {
 	version  Version
 	snapshot table.Snapshot
-}
-
-// ColumnsChanged is the error of a worker that sees other columns than the coordinator does.
-func ColumnsChanged() error {
-	return fault.Conflict("another writer changed the table's columns while the cluster worked on it; run the command again")
 }
 
 // keptSnapshots is enough to compare two versions after a lost race.
@@ -101,12 +86,12 @@ func (p Process) Snapshot(ctx context.Context, version Version) (table.Snapshot,
 	}
 	snapshot, err := p.Table.Snapshot(ctx, version.Number)
 	switch {
-	case errors.Is(err, fault.ErrInput):
+	case errors.Is(err, fault.ErrInput), err == nil && snapshot.Head().Digest() != version.Head:
 		return nil, fault.Conflict("version %d was removed while the cluster worked on it; run the command again", version.Number)
 	case err != nil:
 		return nil, err
-	case version.Columns != 0 && VersionOf(snapshot) != version:
-		return nil, ColumnsChanged()
+	case VersionOf(snapshot) != version:
+		return nil, fault.Conflict("another writer changed the table's columns while the cluster worked on it; run the command again")
 	}
 	if len(s.kept) == keptSnapshots {
 		s.kept = slices.Delete(s.kept, 0, 1)

@@ -125,9 +125,21 @@ type ReadLimit struct {
 type Versioned interface {
 	// Location opens the table, or the branch of it that is read.
 	Location() string
-	Version() uint64
-	// At returns the feed of another version.
-	At(ctx context.Context, version uint64) (Feed, error)
+	Identity() Identity
+	// At returns the feed of the version that another process has read. It fails if the table
+	// no longer has that version with those columns.
+	At(ctx context.Context, version Identity) (Feed, error)
+}
+
+// Identity tells a version of a table from all others. Its number does not: a table that is made again
+// counts from 1 again, and in some formats the columns can change while the number stays.
+type Identity struct {
+	Number uint64
+	// HeadDigest is that of the version's table.Head.
+	HeadDigest uint64
+	// ColumnsDigest covers so many Columns. Any that are added after them do no harm.
+	Columns       int
+	ColumnsDigest uint64
 }
 
 // Handle lets a public type carry an Opener without exporting it. Embed it

@@ -2,10 +2,12 @@ package merge_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -23,6 +25,7 @@ import (
 	"github.com/lakegraft/graft/internal/table"
 	. "github.com/lakegraft/graft/internal/table/tabletest"
 	"github.com/lakegraft/graft/lance"
+	"github.com/lakegraft/graft/paimon"
 	"github.com/lakegraft/graft/source"
 )
 
@@ -199,6 +202,54 @@ func TestClusterDoesNotCopyTheSource(t *testing.T) {
 			f.Expect("", rows...)
 		})
 	}
+}
+
+func wantChangedSource(t *testing.T, err error) {
+	t.Helper()
+	if !errors.Is(err, ErrInput) || !strings.Contains(err.Error(), "changed while it was being read") {
+		t.Errorf("got %v", err)
+	}
+}
+
+// Each worker opens a table that is the source for itself, and must get what the coordinator saw.
+func TestClusterNoticesASourceTableThatIsMadeAgain(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "s.lance")
+	create := func(rows ...string) *lance.Table {
+		table, _, err := lance.Create(context.Background(), path, RowsOf(t, KV, rows...), lance.CreateOptions{})
+		if err != nil {
+			t.Error(err)
+		}
+		return table
+	}
+	rows := paddedRows(300, 1000)
+	from := create(rows...)
+	remake := sync.OnceFunc(func() {
+		_ = os.RemoveAll(path) // or else create fails
+		slices.Reverse(rows)
+		create(rows...)
+	})
+	f := Create(t, RowsOf(t, KV, `[5,"b"]`), lance.CreateOptions{})
+	_, err := Merge(t.Context(), f, from, onCluster(On("k"), func(ctx context.Context, spec string) (string, error) {
+		defer remake() // between the two readings
+		return clustertest.Steady(ctx, spec)
+	}))
+	wantChangedSource(t, err)
+}
+
+// A Paimon table's columns change without a new version.
+func TestClusterNoticesThatASourceTableHasOtherColumns(t *testing.T) {
+	t.Parallel()
+	from := CreatePaimon(t, RowsOf(t, KV, `[1,"x"]`), paimon.CreateOptions{})
+	rename := sync.OnceFunc(func() {
+		edit := strings.NewReplacer(`"name": "v"`, `"name": "w"`, "\n  \"id\": 0", "\n  \"id\": 1")
+		save(t, from.Path, "schema/schema-1", edit.Replace(string(Must(os.ReadFile(filepath.Join(from.Path, "schema/schema-0")))(t))))
+	})
+	_, err := Merge(t.Context(), threeRows(t), from.Table.(Source), onCluster(On("k"), func(ctx context.Context, spec string) (string, error) {
+		rename()
+		return clustertest.Steady(ctx, spec)
+	}))
+	wantChangedSource(t, err)
 }
 
 // The start of a long split waits in the source, and its rest is stored.

@@ -21,7 +21,7 @@ type SplitDescriptor struct {
 	Path string
 	// Format is empty for a table, which is read at Version.
 	Format  string
-	Version uint64
+	Version feed.Identity
 	// Folders holds the key, then the value unless it is NULL, of each partition.
 	Folders [][]string
 	// Split counts among the file's own Splits.
@@ -58,7 +58,7 @@ func DescribeSplit(source feed.Feed, split int) SplitDescriptor {
 	case feed.Versioned:
 		p.Path = opened.Location()
 		p.Format = ""
-		p.Version = opened.Version()
+		p.Version = opened.Identity()
 	case *parquetFeed:
 		p.NanoLeaves = opened.nanoLeaves
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"sync"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
@@ -32,6 +33,7 @@ func Opener(t table.Table, version uint64) feed.Opener {
 		if err != nil {
 			return nil, err
 		}
+		f.identity = sync.OnceValue(func() feed.Identity { return identityOf(f.snapshot, f.Schema().NumFields()) })
 		return f, nil
 	}
 }
@@ -42,6 +44,8 @@ type tableFeed struct {
 	snapshot table.Snapshot
 	// fixed says that the user chose the version, so that later commits do not change the source.
 	fixed bool
+	// identity is computed once, since it is asked for with each split and reads the whole manifest.
+	identity func() feed.Identity
 }
 
 func (f tableFeed) Schema() *arrow.Schema { return f.snapshot.Schema() }
@@ -111,7 +115,7 @@ func (f tableFeed) Provenance() feed.Provenance {
 	if f.fixed {
 		return feed.Provenance{}
 	}
-	return feed.Provenance{Tables: []feed.TableVersion{{Address: f.table.Address(), Version: f.Version()}}}
+	return feed.Provenance{Tables: []feed.TableVersion{{Address: f.table.Address(), Version: f.snapshot.Version()}}}
 }
 
 var _ feed.Counted = tableFeed{}
@@ -124,11 +128,25 @@ var _ feed.Versioned = tableFeed{}
 
 func (f tableFeed) Location() string { return f.table.PortableLocation() }
 
-func (f tableFeed) Version() uint64 { return f.snapshot.Version() }
+func (f tableFeed) Identity() feed.Identity { return f.identity() }
 
-func (f tableFeed) At(ctx context.Context, version uint64) (_ feed.Feed, err error) {
-	if version != f.Version() {
-		f.snapshot, err = f.table.Snapshot(ctx, version)
+func (f tableFeed) At(ctx context.Context, version feed.Identity) (_ feed.Feed, err error) {
+	if version.Number != f.snapshot.Version() {
+		f.snapshot, err = f.table.Snapshot(ctx, version.Number)
+		if err != nil {
+			return nil, err
+		}
 	}
-	return f, err
+	if identityOf(f.snapshot, version.Columns) != version {
+		return nil, store.ChangedError(f.table.Location())
+	}
+	f.identity = func() feed.Identity { return version }
+	return f, nil
+}
+
+// identityOf covers no more than so many columns.
+func identityOf(s table.Snapshot, columns int) feed.Identity {
+	fields := s.Schema().Fields()
+	fields = fields[:min(columns, len(fields))]
+	return feed.Identity{Number: s.Version(), HeadDigest: s.Head().Digest(), Columns: len(fields), ColumnsDigest: table.DigestOfColumns(fields)}
 }
