@@ -37,6 +37,8 @@ type Job struct {
 	trial *Trial
 	// prefetcher, if set, knows the reads of the running tasks.
 	prefetcher *prefetch.Prefetcher
+	// isAlone says that no prefetcher was started for the whole round.
+	isAlone bool
 	// idle gives up the worker of the running task, as in pool.RunIdling.
 	idle func()
 	*jobCache

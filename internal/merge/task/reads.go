@@ -53,6 +53,27 @@ func (j *Job) startPrefetcher(ctx context.Context, tasks []Task, workers int) *p
 	})
 }
 
+// announcesLate says that the reads for some pairs are announced only once the task has loaded
+// them with the given source columns. Learning their rows beforehand would fetch those columns twice.
+func (j *Job) announcesLate(columns []int) bool { return j.isAlone && j.NeedsRoute(columns) }
+
+// prefetchingPairs returns the job that reads some table columns for loaded pairs.
+func (j *Job) prefetchingPairs(ctx context.Context, zone Zone, pairs []pair, source *payload, columns []int) (_ *Job, stop func()) {
+	if !j.isAlone || j.prefetcher == nil || source.origins == nil || len(columns) == 0 {
+		return j, func() {}
+	}
+	own := *j
+	own.prefetcher = prefetch.Start(ctx, j.Snapshot, 1, func(yield func(prefetch.Read) bool) {
+		_ = zone.eachSpan(pairs, func(span Span, pairs []pair) error {
+			if !yield(span.read(roaring.BitmapOf(offsetsOf(pairs, span.Shift)...), columns)) {
+				return context.Canceled
+			}
+			return nil
+		})
+	})
+	return &own, own.prefetcher.Stop
+}
+
 // KeyInputs lists the table columns that the keys read.
 func (j *Job) KeyInputs() []int {
 	targets := make([]expr.Expr, len(j.Plan.Keys))
@@ -111,6 +132,9 @@ func (t *DecideTask) reads(ctx context.Context, j *Job, visit func(prefetch.Read
 		return nil
 	}
 	if !j.Plan.Has(sql.NotMatchedBySource) || j.Plan.Scope != nil {
+		if j.announcesLate(j.DecidedFrom()) {
+			return nil
+		}
 		return j.eachPaired(ctx, t.Zone, t.Matches, func(span Span, only *roaring.Bitmap) error { return visit(span.read(only, tested)) })
 	}
 	for i := 0; i < len(t.Zone) && err == nil; i++ {
@@ -125,7 +149,7 @@ func (t *DecideTask) reads(ctx context.Context, j *Job, visit func(prefetch.Read
 func (t *RowsTask) reads(ctx context.Context, j *Job, visit func(prefetch.Read) error) error {
 	kept := j.keptColumns()
 	for _, run := range t.Ranges {
-		if run.List.Zone < 0 || len(kept) == 0 {
+		if run.List.Zone < 0 || len(kept) == 0 || j.announcesLate(j.MoveInputs()) {
 			break
 		}
 		err := j.eachPaired(ctx, run.Zone, []PairList{run.List}, func(span Span, only *roaring.Bitmap) error { return visit(span.read(only, kept)) })

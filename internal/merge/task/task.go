@@ -57,7 +57,9 @@ func (j *Job) Run(ctx context.Context, t work.Task, idle func()) (work.Result, e
 	own := *j
 	own.idle = idle
 	if own.prefetcher == nil { // the task has a process of its own
-		own.prefetcher = j.startPrefetcher(ctx, []Task{t.(Task)}, 1)
+		own.isAlone = true
+		announcing := own
+		own.prefetcher = announcing.startPrefetcher(ctx, []Task{t.(Task)}, 1)
 		defer own.prefetcher.Stop()
 	}
 	reading, stop := own.readingAhead(ctx, own.inputsOf(t.(Task)))

@@ -2,6 +2,7 @@ package task
 
 import (
 	"context"
+	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
@@ -36,12 +37,17 @@ type shortened struct {
 
 // filter replaces lists by ones without stale pairs, and adds those to tally.
 func (w *withdrawal) filter(ctx context.Context, lists *[]PairList, tally *withdrawn) error {
+	reading, stop := w.job.readingAhead(ctx, slices.DeleteFunc(RefsOf(*lists), func(ref exchange.Ref) bool {
+		_, known := w.replaced[ref]
+		return known
+	}))
+	defer stop()
 	var kept []PairList
 	for _, list := range *lists {
 		segments := list.Segments
 		list.Segments = nil
 		for _, segment := range segments {
-			short, err := w.shorten(ctx, segment.Ref)
+			short, err := w.shorten(ctx, reading.Exchange, segment.Ref)
 			if err != nil {
 				return err
 			}
@@ -63,12 +69,12 @@ func (w *withdrawal) filter(ctx context.Context, lists *[]PairList, tally *withd
 }
 
 // shorten returns a segment as it is, if it has no stale pair.
-func (w *withdrawal) shorten(ctx context.Context, ref exchange.Ref) (short shortened, err error) {
+func (w *withdrawal) shorten(ctx context.Context, from exchange.Exchange, ref exchange.Ref) (short shortened, err error) {
 	short, known := w.replaced[ref]
 	if known {
 		return short, nil
 	}
-	arrays, err := w.job.Exchange.Get(ctx, ref)
+	arrays, err := from.Get(ctx, ref)
 	if err != nil {
 		return short, err
 	}

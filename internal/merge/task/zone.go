@@ -96,6 +96,8 @@ func (z Zone) eachSpan(pairs []pair, visit func(Span, []pair) error) error {
 // eachFrame passes the pairs of a zone, which are in order, to visit in frames
 // that are sized for reading the given table columns.
 func (j *Job) eachFrame(ctx context.Context, zone Zone, pairs []pair, source *payload, columns []int, visit func(*frame) error) error {
+	j, stop := j.prefetchingPairs(ctx, zone, pairs, source, columns)
+	defer stop()
 	return zone.eachSpan(pairs, func(span Span, pairs []pair) error {
 		var only *roaring.Bitmap
 		if j.prefetcher != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/lakegraft/graft"
 	"github.com/lakegraft/graft/internal/cluster/clustertest"
 	"github.com/lakegraft/graft/internal/cluster/mergejob"
 	"github.com/lakegraft/graft/internal/feed"
@@ -39,6 +40,14 @@ func measuredRows(n int, id func(row int) int, body string) arrow.RecordBatch {
 	return b.NewRecordBatch()
 }
 
+func saveBatch(t testing.TB, path string, batch arrow.RecordBatch) {
+	var data bytes.Buffer
+	w := ipc.NewWriter(&data, ipc.WithSchema(measuredSchema))
+	Must(0, w.Write(batch))(t)
+	Must(0, w.Close())(t)
+	Must(0, os.WriteFile(path, data.Bytes(), 0o666))(t)
+}
+
 // saveSource writes a file for each split. Every other row matches, and those of each file are spread over the table.
 func saveSource(t testing.TB, s *dataset.Simulation) (folder string) {
 	folder = t.TempDir()
@@ -49,11 +58,7 @@ func saveSource(t testing.TB, s *dataset.Simulation) (folder string) {
 			}
 			return (row/2*s.SourceSplits + split) * (2 * s.TableRows / s.SourceRows)
 		}, strings.Repeat("x", 88))
-		var data bytes.Buffer
-		w := ipc.NewWriter(&data, ipc.WithSchema(measuredSchema))
-		Must(0, w.Write(batch))(t)
-		Must(0, w.Close())(t)
-		Must(0, os.WriteFile(filepath.Join(folder, fmt.Sprintf("%04d.arrows", split)), data.Bytes(), 0o666))(t)
+		saveBatch(t, filepath.Join(folder, fmt.Sprintf("%04d.arrows", split)), batch)
 	}
 	return folder
 }
@@ -140,5 +145,23 @@ func BenchmarkMeasuredExchange(b *testing.B) {
 		b.Logf("model     %+v", s.Model())
 		b.Logf("simulated %+v", s.Counted)
 		b.Logf("measured  %+v", measured)
+	}
+}
+
+// To fetch the table's columns ahead, a task must know its pairs. Routed pairs come with their source rows.
+func TestRoutedRowsAreReadOnce(t *testing.T) {
+	const rows, rowBytes = 2000, 1000
+	objecttest.S3.Start(t).SetEnvironment(t)
+	old := SourceOf(t, measuredSchema, measuredRows(rows, func(row int) int { return row }, ""))
+	created, _, err := lance.Create(t.Context(), "s3://bucket/t.lance", old, lance.CreateOptions{MaxRowsPerFile: rows / 4})
+	Must(0, err)(t)
+	folder := t.TempDir()
+	saveBatch(t, filepath.Join(folder, "s.arrows"), measuredRows(rows, func(row int) int { return row }, strings.Repeat("x", rowBytes)))
+	spec := On("id", "MATCHED AND s.body <> t.body THEN UPDATE SET body = s.body")
+	spec.Options = graft.Options{Cluster: clustertest.New(clustertest.Steady), WriteMode: graft.WriteRows}
+	result := Must(graft.Merge(t.Context(), created, source.FromFiles(folder), spec))(t)
+	// To decide and then to write, the rows are read from their blocks and then as they are routed.
+	if passes := float64(result.ExchangeBytesRead) / (rows * rowBytes); result.Updated != rows || passes > 4.5 {
+		t.Fatalf("%d rows were updated, and read %.1f times", result.Updated, passes)
 	}
 }

@@ -69,7 +69,9 @@ func (s *Snapshot) writeBucket(ctx context.Context, job keyedJob, with table.Fin
 		return staged{}, err
 	}
 	w.merge.spareSequences()
-	w.merge.addRuns(s.runInputs(ctx, with.Scratch, job.Runs))
+	runs, stop := s.runInputs(ctx, with.Scratch, job.Runs)
+	defer stop()
+	w.merge.addRuns(runs)
 	var data, changelog *treeWriter
 	if !w.dryRun {
 		data = s.newTreeWriter(ctx, w.files, false)

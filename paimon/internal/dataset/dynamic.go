@@ -14,6 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/store/exchange"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/commit"
 	"github.com/lakegraft/graft/paimon/internal/bucket"
@@ -69,16 +70,20 @@ func (s *Snapshot) assignBuckets(ctx context.Context, job keyedJob, with table.F
 	if err != nil {
 		return nil, err
 	}
+	var blocks []exchange.Ref
+	for _, run := range job.Runs {
+		blocks = append(blocks, run.Blocks...)
+	}
 	eachBlock := func(use func([]arrow.Array) error) error {
-		for _, run := range job.Runs {
-			for _, block := range run.Blocks {
-				columns, err := with.Scratch.Get(ctx, block)
-				if err == nil {
-					err = use(columns)
-				}
-				if err != nil {
-					return err
-				}
+		scratch, stop := exchange.ReadAhead(ctx, with.Scratch, blocks, with.Limits.Bytes)
+		defer stop()
+		for _, block := range blocks {
+			columns, err := scratch.Get(ctx, block)
+			if err == nil {
+				err = use(columns)
+			}
+			if err != nil {
+				return err
 			}
 		}
 		return nil

@@ -203,7 +203,8 @@ func (s *Snapshot) Finish(ctx context.Context, encoded table.Staged, with table.
 // joinRuns makes one run of several.
 func (s *Snapshot) joinRuns(ctx context.Context, runs []sortedRun, with table.Finishing) (*keyedWork, error) {
 	joined := sortedRun{Tree: runs[0].Tree, Buckets: runs[0].Buckets, Memory: runs[0].Memory}
-	inputs := s.runInputs(ctx, with.Scratch, runs)
+	inputs, stop := s.runInputs(ctx, with.Scratch, runs)
+	defer stop()
 	out := newRecordOutput(inputs, s.blockBytes(with.Limits.Bytes), with.Limits.Bytes)
 	out.write = func(columns []arrow.Array, _ []int64, _ []int8) error {
 		return s.addBlock(ctx, &joined, with.Scratch, columns)

@@ -127,11 +127,25 @@ func choose(all []arrow.Array, columns []int) []arrow.Array {
 	return chosen
 }
 
-// runInputs makes runs the inputs of a merge by key.
-func (s *Snapshot) runInputs(ctx context.Context, scratch exchange.Exchange, runs []sortedRun) []*input {
+// readAhead returns the exchange for a reader of the run's blocks. A shared one fetches a few ahead.
+func (r sortedRun) readAhead(ctx context.Context, scratch exchange.Exchange) (_ exchange.Exchange, stop func()) {
+	const blocksAhead = 4
+	_, bytes := r.size()
+	return exchange.ReadAhead(ctx, scratch, r.Blocks, blocksAhead*bytes/int64(max(len(r.Blocks), 1)))
+}
+
+// runInputs makes runs the inputs of a merge by key. The caller must call stop.
+func (s *Snapshot) runInputs(ctx context.Context, scratch exchange.Exchange, runs []sortedRun) (_ []*input, stop func()) {
 	inputs := make([]*input, len(runs))
+	stops := make([]func(), len(runs))
 	for i, run := range runs {
-		inputs[i] = &input{snapshot: s, allWanted: true, run: newRunReader(ctx, scratch, run)}
+		var ahead exchange.Exchange
+		ahead, stops[i] = run.readAhead(ctx, scratch)
+		inputs[i] = &input{snapshot: s, allWanted: true, run: newRunReader(ctx, ahead, run)}
 	}
-	return inputs
+	return inputs, func() {
+		for _, stop := range stops {
+			stop()
+		}
+	}
 }
