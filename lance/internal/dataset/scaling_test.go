@@ -36,10 +36,10 @@ type Simulation struct {
 	Options                                        merge.Options
 
 	Counted
-	// It also counts the files opened in the table and the source, the files written, and the
-	// peak of the coordinator's live heap.
-	filesOpened, filesWritten int
-	peakBytes                 uint64
+	// It also counts the files opened in the table and the source, the files written, the excerpt
+	// of one zone, and the peak of the coordinator's live heap.
+	filesOpened, filesWritten, excerptBytes int
+	peakBytes                               uint64
 	// Zones, Partitions, Groups and Blocks are the divisions that the coordinator chose.
 	Zones, Partitions, Groups, Blocks int
 
@@ -156,6 +156,10 @@ func (s *Simulation) result(job *task.Job, given task.Task) (r task.Result) {
 		r.TableKeys = [][]exchange.Ref{s.putKeys(job, rows, 4)}
 		s.filesOpened += len(t.Zone)
 		s.Zones++
+		if t.Number == 0 {
+			excerpt, _ := job.Snapshot.Excerpter()(job.NeedsOf([]task.Task{t}).Wanted)
+			s.excerptBytes = len(excerpt)
+		}
 	case *task.RegroupTask:
 		r.Routed = make([]exchange.Ref, len(t.Pieces))
 		for _, i := range t.Order() {
@@ -291,6 +295,14 @@ func TestExchangeDoesNotGrowWithSplitsTimesFragments(t *testing.T) {
 	}
 }
 
+func TestRegroupingCutsTheReadsOfALargeMerge(t *testing.T) {
+	s := &Simulation{TableRows: 1e10, SourceRows: 1e9, Fragments: 2000, SourceSplits: 10_000, Options: merge.Options{Workers: 1000, Memory: 2 << 30}}
+	s.Simulate(t)
+	if s.Reads > 100_000 {
+		t.Fatalf("%d zones, %d partitions and %d groups take %d reads", s.Zones, s.Partitions, s.Groups, s.Reads)
+	}
+}
+
 // BenchmarkCoordinator gives the figures of docs/scaling.md.
 func BenchmarkCoordinator(b *testing.B) {
 	for _, c := range []struct {
@@ -313,7 +325,7 @@ func BenchmarkCoordinator(b *testing.B) {
 				for unit, n := range map[string]int{
 					"tasks": s.Tasks, "exchange-reads": s.Reads, "exchange-GB": s.Bytes / 1e9, "files-opened": s.filesOpened, "files-written": s.filesWritten,
 					"model-tasks": model.Tasks, "model-reads": model.Reads, "model-GB": model.Bytes / 1e9,
-					"Z": s.Zones, "P": s.Partitions, "G": s.Groups, "live-MB": int(s.peakBytes / 1e6), "manifest-MB": manifest / 1e6,
+					"Z": s.Zones, "P": s.Partitions, "G": s.Groups, "live-MB": int(s.peakBytes / 1e6), "manifest-MB": manifest / 1e6, "excerpt-B": s.excerptBytes,
 				} {
 					b.ReportMetric(float64(n), unit)
 				}

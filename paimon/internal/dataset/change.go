@@ -1,8 +1,8 @@
 package dataset
 
 import (
-	"cmp"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
