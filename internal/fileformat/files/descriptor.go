@@ -3,6 +3,8 @@ package files
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -78,22 +80,40 @@ func DescribeSplit(source feed.Feed, split int) SplitDescriptor {
 
 // OpenSplits returns a feed of the given schema and gaps in which the splits that have a
 // descriptor can be read.
-func OpenSplits(ctx context.Context, schema *arrow.Schema, gaps []feed.Gap, splits map[int]SplitDescriptor, options Options) (_ feed.Feed, err error) {
-	u, opened := &union{schema: schema, gaps: gaps}, map[string]int{}
-	for split, p := range splits {
+func OpenSplits(ctx context.Context, schema *arrow.Schema, gaps []feed.Gap, splits map[int]SplitDescriptor, options Options) (feed.Feed, error) {
+	u := &union{schema: schema, gaps: gaps}
+	var described []SplitDescriptor // one for each member
+	members := map[string]int{}
+	for _, split := range slices.Sorted(maps.Keys(splits)) {
+		p := splits[split]
 		key := fmt.Sprintf("%q", append([][]string{{p.Path}}, p.Folders...))
-		if _, ok := opened[key]; !ok {
-			m, err := openDescribed(ctx, schema, p, options)
-			if err != nil {
-				_ = u.Close()
-				return nil, err
-			}
-			opened[key], u.members = len(u.members), append(u.members, m)
+		if _, ok := members[key]; !ok {
+			members[key] = len(described)
+			described = append(described, p)
 		}
-		u.splits = append(u.splits, make([][2]int, max(0, split+1-len(u.splits)))...)
-		u.splits[split] = [2]int{opened[key], p.Split}
+		u.splits = append(u.splits, make([][2]int, split+1-len(u.splits))...)
+		u.splits[split] = [2]int{members[key], p.Split}
 	}
+	u.members = make([]member, len(described))
+	err := openEach(len(described), slices.ContainsFunc(described, SplitDescriptor.isRemote), func(i int) error {
+		m, err := openDescribed(ctx, schema, described[i], options)
+		if err == nil {
+			u.members[i] = m
+		}
+		return err
+	})
+	if err != nil {
+		_ = u.Close()
+		return nil, err
+	}
+	u.prefetcher = newPrefetcher(ctx, u)
+	u.prefetcher.keepTo(splits)
 	return u, nil
+}
+
+func (p SplitDescriptor) isRemote() bool {
+	_, isLocal := store.LocalPath(p.Path)
+	return !isLocal
 }
 
 func openDescribed(ctx context.Context, schema *arrow.Schema, p SplitDescriptor, options Options) (m member, err error) {

@@ -214,30 +214,37 @@ func open(ctx context.Context, inputs []input, options Options, hint feed.Hint) 
 // openRest reads footers and opens tables, several at a time. The error is that
 // of the first input that fails.
 func (u *union) openRest(ctx context.Context, inputs []input, options Options, hint feed.Hint) error {
-	atOnce := 16
-	if slices.ContainsFunc(inputs, input.isRemote) {
-		atOnce = max(atOnce, store.Requests())
-	}
-	errs := make([]error, len(inputs))
 	var lastFooter atomic.Pointer[parquet.File]
-	// Every input is tried, so that the error does not depend on timing.
-	_ = pool.Run(context.Background(), atOnce, len(inputs), func(_ context.Context, _, i int) error {
-		defer fault.Recover(&errs[i])
+	return openEach(len(inputs), slices.ContainsFunc(inputs, input.isRemote), func(i int) (err error) {
 		opened := u.members[i].feed
 		switch in := inputs[i]; {
 		case opened != nil: // it is open already
 		case in.table != nil:
-			opened, errs[i] = in.table(ctx, hint)
+			opened, err = in.table(ctx, hint)
 		case in.isText():
-			opened, errs[i] = textfile.Reopen(ctx, in.text(), options.Text, in.settled.Text)
+			opened, err = textfile.Reopen(ctx, in.text(), options.Text, in.settled.Text)
 		case in.format == "parquet":
-			opened, errs[i] = openParquet(ctx, in, &lastFooter, func() int { return len(u.splits) })
+			opened, err = openParquet(ctx, in, &lastFooter, func() int { return len(u.splits) })
 		default:
-			opened, errs[i] = openArrow(ctx, in, options)
+			opened, err = openArrow(ctx, in, options)
 		}
-		if errs[i] == nil {
+		if err == nil {
 			u.members[i].feed = opened
 		}
+		return err
+	})
+}
+
+// openEach opens some inputs side by side. It tries every one, so that the error does not depend on timing.
+func openEach(count int, anyRemote bool, open func(i int) error) error {
+	atOnce := 16
+	if anyRemote {
+		atOnce = max(atOnce, store.Requests())
+	}
+	errs := make([]error, count)
+	_ = pool.Run(context.Background(), atOnce, count, func(_ context.Context, _, i int) error {
+		defer fault.Recover(&errs[i])
+		errs[i] = open(i)
 		return nil
 	})
 	return cmp.Or(errs...)

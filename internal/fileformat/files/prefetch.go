@@ -39,6 +39,17 @@ func newPrefetcher(ctx context.Context, u *union) *prefetcher {
 	return p
 }
 
+// keepTo leaves all other splits to other processes. p may be nil.
+func (p *prefetcher) keepTo(splits map[int]SplitDescriptor) {
+	if p == nil {
+		return
+	}
+	for split := range p.begun {
+		_, isOwn := splits[split]
+		p.begun[split] = !isOwn
+	}
+}
+
 // stop ends all fetches. p may be nil.
 func (p *prefetcher) stop() {
 	if p != nil {

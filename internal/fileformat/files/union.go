@@ -44,7 +44,7 @@ type union struct {
 	closers []io.Closer
 	hint    feed.Hint
 	texts   texts
-	// prefetcher is nil unless this process may read all splits, and some are remote.
+	// prefetcher is nil unless some splits are remote.
 	prefetcher *prefetcher
 	// hasStream says that a member came from a pipe or a reader.
 	hasStream bool

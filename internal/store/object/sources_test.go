@@ -7,10 +7,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/lakegraft/graft/internal/feed"
+	"github.com/lakegraft/graft/internal/fileformat/files"
 	"github.com/lakegraft/graft/internal/fileformat/output"
 	"github.com/lakegraft/graft/internal/store"
 	. "github.com/lakegraft/graft/internal/table/tabletest"
@@ -66,6 +69,41 @@ func TestManySourcesAreFetchedTogether(t *testing.T) {
 			paths = []string{"s3://bucket/feed"}
 		}
 		inARow(t, fake, c.name, 15, merging(source.FromFiles(paths...), On("id", UpdateAll), files, 0))
+	}
+}
+
+// A worker of a cluster has one reader, and a part of the files.
+func TestAWorkerFetchesItsSourcesTogether(t *testing.T) {
+	const count, from, to = 60, 10, 50
+	table := newDistantTable(t, "lance", 10)
+	for _, format := range []string{"csv", "parquet"} {
+		fake := table.Clone()
+		for i := range count {
+			fake.Objects[fmt.Sprintf("feed/%02d.%s", i, format)] = fileOfNotes(t, format, []int{i}, 10)
+		}
+		var schema *arrow.Schema
+		splits := map[int]files.SplitDescriptor{}
+		farAway(t, fake, func(f Fixture) {
+			whole := Must(files.Open(f.T.Context(), []string{"s3://bucket/feed"}, files.Options{}, nil))(f.T)
+			defer whole.Close()
+			schema = whole.Schema()
+			for split := from; split < to; split++ {
+				splits[split] = files.DescribeSplit(whole, split)
+			}
+		})
+		inARow(t, fake, format, 8, func(f Fixture) {
+			part := Must(files.OpenSplits(f.T.Context(), schema, nil, splits, files.Options{}))(f.T)
+			defer part.Close()
+			for split := from; split < to; split++ {
+				var ids []int64
+				for batch, err := range part.Read(f.T.Context(), split, []int{0, 1}, feed.ReadLimit{}) {
+					ids = append(ids, Must(batch, err)(f.T).Column(0).(*array.Int64).Int64Values()...)
+				}
+				if len(ids) != 1 || ids[0] != idOf(split) {
+					f.T.Errorf("split %d has the ids %v", split, ids)
+				}
+			}
+		})
 	}
 }
 
