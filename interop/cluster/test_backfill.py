@@ -38,7 +38,7 @@ def upper(batch):
     return pc.utf8_upper(batch["v"])
 
 
-def test_a_model_is_sent_once_and_loaded_once_in_each_worker(table, path, tmp_path):
+def test_a_model_is_sent_once_and_loaded_once_in_each_worker_which_then_ends(table, path, tmp_path):
     def note(event):
         with (tmp_path / event).open("a") as log:
             print(os.getpid(), file=log)
@@ -62,6 +62,7 @@ def test_a_model_is_sent_once_and_loaded_once_in_each_worker(table, path, tmp_pa
     assert (len(pickled), len(called)) == (1, 12)
     assert sorted(loaded) == sorted(set(called))
     assert str(os.getpid()) not in called
+    wait_for(lambda: not any(Path("/proc", worker).exists() for worker in loaded))
 
 
 def test_an_exception_comes_back_and_the_batches_before_it_are_kept(table, path):
@@ -76,7 +77,7 @@ def test_an_exception_comes_back_and_the_batches_before_it_are_kept(table, path)
     with pytest.raises(BadRowError) as caught:
         table.backfill("out", failing, batch_size=5, ray_remote_args={}, checkpoint_key="upper")
     assert (type(caught.value), caught.value.args) == (BadRowError, ("row", 35))
-    result = table.backfill("out", upper, ray_remote_args={}, workers=2, checkpoint_key="upper")
+    result = table.backfill("out", upper, checkpoint_key="upper")
     assert (result.num_reused, result.num_computed) == (15, 25)
     assert_filled(path)
 

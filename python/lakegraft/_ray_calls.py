@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import sys
+import threading
+import uuid
 from collections import deque
 from collections.abc import Callable, Mapping
-from types import ModuleType
 from typing import Any
 
 import pyarrow as pa
@@ -15,6 +17,11 @@ from ray.exceptions import RayTaskError
 
 ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
+# In a worker, the function once it has been loaded.
+_loaded: list[Callable[[pa.RecordBatch], Any]] = []
+# In a worker, what will end it.
+_watched: list[ray.ObjectRef[Any]] = []
+
 
 class RayCalls:
     """The calls that are under way, oldest first."""
@@ -22,8 +29,10 @@ class RayCalls:
     def __init__(self, function: Callable[[pa.RecordBatch], Any], remote_args: Mapping[str, Any]) -> None:
         # Ray would end a worker after each task that uses a GPU, and the next would load the model again.
         self._options = {"max_calls": 0, "name": "graft backfill", **remote_args}
+        self._options["runtime_env"] = _with_own_workers(remote_args.get("runtime_env") or {})
         self._task = ray.remote(**self._options)(_call)
         self._function = ray.put(function)
+        self._end = ray.remote(num_cpus=0, max_retries=-1, name="graft backfill end")(_await_cancel).remote()
         self._running: deque[ray.ObjectRef[tuple[Any]]] = deque()
 
     def enough_batches(self) -> int:
@@ -38,7 +47,7 @@ class RayCalls:
 
     def start(self, inputs: bytes) -> None:
         # Inside a list, Ray leaves the function in its store until the worker asks for it.
-        self._running.append(self._task.remote([self._function], inputs))
+        self._running.append(self._task.remote([self._function, self._end], inputs))
 
     def next(self) -> Any:
         """Return what the oldest call returned, or raise what it raised."""
@@ -54,13 +63,26 @@ class RayCalls:
         while self._running:
             # Only force stops a function that is inside native code, as most models are.
             ray.cancel(self._running.pop(), force=True)
+        ray.cancel(self._end, force=True)
+
+
+def _with_own_workers(runtime_env: Mapping[str, Any]) -> dict[str, Any]:
+    """Return an environment like no other. Ray gives its workers no other task, so they can be ended."""
+    return {**runtime_env, "env_vars": {**(runtime_env.get("env_vars") or {}), "LAKEGRAFT_BACKFILL": uuid.uuid4().hex}}
+
+
+def _await_cancel() -> None:
+    """Last as long as the backfill. A driver cannot address a worker, but every worker can wait for this task."""
+    threading.Event().wait()
 
 
 def _call(stored: list[ray.ObjectRef[Any]], inputs: bytes) -> tuple[Any]:
     """Run in a worker, which loads the function once. In a tuple, Ray gives the values no meaning of its own."""
-    # Each backfill brings its own copy of this module. They share one place, so a worker holds only the last model.
-    kept = vars(sys.modules.setdefault("_lakegraft_function", ModuleType("_lakegraft_function")))
-    if kept.get("id") != stored[0].hex():
-        kept.update(id=None, function=None)
-        kept.update(function=ray.get(stored[0]), id=stored[0].hex())
-    return (kept["function"](pa.ipc.open_stream(inputs).read_next_batch()),)
+    function, end = stored
+    if not _watched:
+        _watched.append(end)
+        # Dropping the function would not do: frameworks keep the GPU's memory until their process ends.
+        end.future().add_done_callback(lambda _: os._exit(0))
+    if not _loaded:
+        _loaded.append(ray.get(function))
+    return (_loaded[0](pa.ipc.open_stream(inputs).read_next_batch()),)
