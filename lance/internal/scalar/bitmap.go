@@ -151,6 +151,11 @@ func (b *bitmaps) readBitmaps(rows []uint32) (func(context.Context) ([]indexfile
 	if err != nil {
 		return nil, err
 	}
+	return b.bitmapsIn(column, rows), nil
+}
+
+// bitmapsIn is readBitmaps with a column that is open, and so may have the page of the first row at hand.
+func (b *bitmaps) bitmapsIn(column *decode.Column, rows []uint32) func(context.Context) ([]indexfile.Group, error) {
 	step := rowsPerBatch(b.data, column)
 	var loaded *array.Binary
 	var at int
@@ -175,5 +180,5 @@ func (b *bitmaps) readBitmaps(rows []uint32) (func(context.Context) ([]indexfile
 			return nil, b.data.Damaged("a bitmap cannot be read: " + err.Error())
 		}
 		return set, nil
-	}, nil
+	}
 }

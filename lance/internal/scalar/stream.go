@@ -275,6 +275,10 @@ func (b *bitmaps) sortedBatches() (func() (stream, error), error) {
 	if err != nil {
 		return nil, err
 	}
+	setColumn, err := b.data.Column(b.setColumn)
+	if err != nil {
+		return nil, err
+	}
 	step := int64(rowsPerBatch(b.data, keyColumn))
 	var start int64
 	var sorter radixSorter
@@ -293,8 +297,8 @@ func (b *bitmaps) sortedBatches() (func() (stream, error), error) {
 			inFile[i] = uint32(start) + row
 		}
 		start += int64(values.Len())
-		e.next, err = b.readBitmaps(inFile)
-		return e.batch, err
+		e.next = b.bitmapsIn(setColumn, inFile)
+		return e.batch, nil
 	}, nil
 }
 
