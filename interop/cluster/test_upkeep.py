@@ -1,5 +1,7 @@
 """Indexes that a cluster builds, extends and remaps, as Lance then searches them."""
 
+from functools import partial
+
 import lance
 import numpy as np
 import pyarrow as pa
@@ -41,15 +43,17 @@ def keys_found(dataset: lance.LanceDataset, step: str, **query: object) -> list[
     return sorted(scanner.to_table()["k"].to_pylist())
 
 
-def test_lance_uses_every_type_of_index(graft, minio, prefix):
-    table = f"{prefix}/table.lance"
-    lance.write_dataset(rows(0, 600), table, max_rows_per_file=150)
+def test_lance_uses_every_type_of_index(graft, minio, path):
+    table = str(path)
+    lance.write_dataset(rows(0, 300), table, max_rows_per_file=150)
+    # One job that extends all indexes spreads its rows as a build does. Only training needs a job of its own.
     for kind in [*FILTERS, "fts"]:
-        relayed(graft.binary, "index", "create", table, kind, "--type", kind)
+        graft.run("index", "create", table, kind, "--type", kind)
     for kind in VECTOR_TYPES:
-        relayed(graft.binary, "index", "create", table, kind, "--type", kind, "--partitions", 4)
-    lance.write_dataset(rows(600, 900), table, mode="append", max_rows_per_file=150).delete("k % 10 = 0")
-    assert relayed(graft.binary, "index", "optimize", table)["num_indexed_rows"] == 11 * 270
+        create = partial(relayed, graft.binary) if kind == "ivf_pq" else graft.run
+        create("index", "create", table, kind, "--type", kind, "--partitions", 4)
+    lance.write_dataset(rows(300, 900), table, mode="append", max_rows_per_file=150).delete("k % 10 = 0")
+    assert relayed(graft.binary, "index", "optimize", table)["num_indexed_rows"] == 11 * 540
     assert relayed(graft.binary, "compact", table, "--target-rows", 300)["num_fragments_added"] == 3
 
     assert not exchanged(minio, table)
