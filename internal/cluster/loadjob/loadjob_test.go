@@ -238,6 +238,31 @@ func TestAStoppedCreateLeavesNoFile(t *testing.T) {
 	}
 }
 
+func TestACreateLosesARace(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"lance", "paimon", "keyed"} {
+		kind, path := KindNamed(name), t.TempDir()
+		Must(0, os.WriteFile(filepath.Join(path, "notes.txt"), nil, 0o600))(t)
+		options := kind.With("k", registry.CreateOptions{MaxRowsPerFile: fileRows})
+		rival := csv(t, numbered(100, 103))
+		var rivalErr error
+		var want []string
+		race := sync.OnceFunc(func() {
+			_, rivalErr = loadjob.Create(t.Context(), registry.Place{}, kind.Format, path, rival, options, steady())
+			want = slices.DeleteFunc(filesIn(path), func(name string) bool { return strings.Contains(name, "_graft") })
+		})
+		on := newCounted(func(ctx context.Context, spec string) (string, error) {
+			race()
+			return clustertest.Steady(ctx, spec)
+		})
+		_, err := loadjob.Create(t.Context(), registry.Place{}, kind.Format, path, csv(t, numbered(0, 40)), options, on.Resources)
+		if got := filesIn(path); rivalErr != nil || !errors.Is(err, graft.ErrInput) || !slices.Equal(got, want) {
+			t.Errorf("%s: got %v, the rival %v, and the files %v, want %v", name, err, rivalErr, got, want)
+		}
+		expectSame(t, kind, Open(t, path), kind.Create(t, rival, "k", options))
+	}
+}
+
 func TestAnAppendLosesARace(t *testing.T) {
 	t.Parallel()
 	for _, name := range []string{"lance", "keyed"} {
