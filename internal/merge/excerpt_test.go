@@ -114,3 +114,37 @@ func deletedIn(t *testing.T, s table.Snapshot, fragment uint64) *roaring.Bitmap 
 	defer reader.Close()
 	return Must(reader.Deleted())(t)
 }
+
+func TestExcerptsOfABranchFindRowsByIDAndByBounds(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"lance", "paimon"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := manyFragments(t, KindNamed(name), 6).Branch("edits")
+			for _, c := range []struct{ key, csv string }{{f.Spell("_rowid"), "4,by id"}, {"k", "3,by key"}} {
+				rows := source.FromFiles(save(t, t.TempDir(), "s.csv", c.key+",v\n"+c.csv+"\n"))
+				spec := On(c.key, "MATCHED THEN UPDATE SET v = s.v")
+				spec.Options.UseIndex = IndexAlways
+				dry := With(spec, func(s *Spec) { s.Options.DryRun = true })
+				got, want := matchLines(f.Merge(rows, onCluster(dry, clustertest.Steady))), matchLines(f.Merge(rows, dry))
+				if got != want {
+					t.Errorf("on a cluster:\n%s\non one machine:\n%s", got, want)
+				}
+				f.Merge(rows, onCluster(spec, clustertest.Steady))
+			}
+			if got := f.Rows(lance.ScanOptions{Where: "v LIKE 'by%'"}); !slices.Equal(slices.Sorted(slices.Values(got)), []string{`[3,"by key"]`, `[4,"by id"]`}) {
+				t.Fatalf("got %v", got)
+			}
+		})
+	}
+}
+
+// matchLines returns what a merge says of how it found the table's rows.
+func matchLines(r Result) (lines string) {
+	for line := range strings.Lines(r.Explanation) {
+		if strings.Contains(line, "index") || strings.Contains(line, "statistics") || strings.Contains(line, "row ids") {
+			lines += line
+		}
+	}
+	return lines
+}
