@@ -32,7 +32,8 @@ class RayCalls:
         self._options["runtime_env"] = _with_own_workers(remote_args.get("runtime_env") or {})
         self._task = ray.remote(**self._options)(_call)
         self._function = ray.put(function)
-        self._end = ray.remote(num_cpus=0, max_retries=-1, name="graft backfill end")(_await_cancel).remote()
+        end_options: dict[str, Any] = {"num_cpus": 0, "max_retries": -1, "name": "graft backfill end"}
+        self._end = ray.remote(**end_options)(_await_cancel).remote()
         self._running: deque[ray.ObjectRef[tuple[Any]]] = deque()
 
     def enough_batches(self) -> int:
