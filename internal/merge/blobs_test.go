@@ -32,6 +32,9 @@ func testBlobsOnCluster(t *testing.T, maker Maker) {
 	f := create(row("1", "a", "A"), row("2", "a", "B"), row("3", "a", "C"))
 	other := create(row("2", "b", "D"), row("4", "b", "E"))
 	f.Merge(source.FromFiles(other.Path), onCluster(On("k"), clustertest.Steady))
+	again := create(row("1", "a", "A"), row("2", "a", "B"), row("3", "a", "C"))
+	mergeRereading(again, other)
+	again.Expect("", f.Rows(lance.ScanOptions{})...)
 
 	folder := t.TempDir()
 	zeros, paths := filepath.Join(folder, "zeros"), filepath.Join(folder, "paths.csv")

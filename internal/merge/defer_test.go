@@ -21,6 +21,7 @@ import (
 	"github.com/lakegraft/graft/internal/feed"
 	"github.com/lakegraft/graft/internal/fileformat/parquet"
 	"github.com/lakegraft/graft/internal/merge"
+	"github.com/lakegraft/graft/internal/registry"
 	"github.com/lakegraft/graft/internal/store/exchange"
 	"github.com/lakegraft/graft/internal/table"
 	. "github.com/lakegraft/graft/internal/table/tabletest"
@@ -270,4 +271,33 @@ func TestClusterStoresWhatIsCostlyToReadAgain(t *testing.T) {
 		t.Errorf("%.2f of the source went through the exchange", share)
 	}
 	f.Expect("", rows...)
+}
+
+// mergeRereading is a merge on a cluster in which even a small source waits where it is, and
+// new fragments start within its splits.
+func mergeRereading(f, from Fixture) {
+	request, options := translate(f, On("k"))
+	options.AlwaysDefer = true
+	options.MaxRowsPerFile = 7
+	recipe := feed.RecipeOf(from.Table)
+	report := Must(mergejob.Merge(f.T.Context(), pipedCluster(clustertest.Steady), table.Of(f.Table), recipe, feed.Projection{}, request, options))(f.T)
+	if !strings.Contains(report.Explanation, "read again") {
+		f.T.Fatalf("the values were stored:\n%s", report.Explanation)
+	}
+}
+
+func TestEveryKindOfTableIsReadAgain(t *testing.T) {
+	t.Parallel()
+	for _, kind := range Kinds {
+		t.Run(kind.Name, func(t *testing.T) {
+			t.Parallel()
+			rows := paddedRows(40, 3)
+			from := kind.Create(t, RowsOf(t, KV, rows...), "k", registry.CreateOptions{})
+			from.Merge(RowsOf(t, KV, `[2,"gone"]`, `[9,"new"]`, `[20,"gone"]`, `[31,"new"]`), On("k", "MATCHED AND s.v = 'gone' THEN DELETE", "MATCHED THEN UPDATE SET *"))
+			f := Create(t, RowsOf(t, KV, `[31,"a"]`, `[5,"b"]`), lance.CreateOptions{})
+			mergeRereading(f, from)
+			rows[9], rows[31] = `[9,"new"]`, `[31,"new"]`
+			f.Expect("", slices.Concat(rows[:2], rows[3:20], rows[21:])...)
+		})
+	}
 }
