@@ -170,7 +170,7 @@ class Relay:
         options = {"num_cpus": 1, "max_retries": 3, "retry_exceptions": [TaskDiedError], **(remote_args or {})}
         cpus = max(1, int(options["num_cpus"]))
         self._options = {"name": "graft", **options}
-        self._task: Any = None
+        self._task = ray.remote(run_task)
         self._operation = secrets.token_hex(16)
         self._binary = share(binary) if binary else None
         self._environment = {**(environment or {}), "GOMAXPROCS": str(cpus)}
@@ -191,7 +191,7 @@ class Relay:
         for line in cast("IO[str]", self.process.stdout):
             message = json.loads(line)
             if "run" in message:
-                self._start(message["run"], message["spec"], message["memory"])
+                self._start(message["run"], message["spec"], message["memory"], spread="spread" in message)
             elif "cancel" not in message:
                 show(line)
             elif task := self._running.get(message["cancel"]):
@@ -202,7 +202,7 @@ class Relay:
             cast("IO[str]", self.process.stdin).close()
         return self.process.wait()
 
-    def _start(self, number: int, spec: str, memory: int) -> None:
+    def _start(self, number: int, spec: str, memory: int, *, spread: bool) -> None:
         def report(future: Any) -> None:
             del self._running[number]
             try:
@@ -211,9 +211,11 @@ class Relay:
                 cause = getattr(error, "cause", None) or error
                 self._send({"done": number, "error": f"{type(cause).__name__}: {cause}".partition("\n")[0]})
 
-        # All tasks of an operation have the same memory.
-        self._task = self._task or ray.remote(run_task).options(**{"memory": memory, **self._options})
-        self._running[number] = task = self._task.remote(self._binary, self._operation, spec, self._environment)
+        # By default Ray offers each task to this node first, which learns only after a while that it is full.
+        options = {"memory": memory, **({"scheduling_strategy": "SPREAD"} if spread else {}), **self._options}
+        self._running[number] = task = self._task.options(**options).remote(
+            self._binary, self._operation, spec, self._environment
+        )
         task.future().add_done_callback(report)
 
     def _send(self, message: Mapping[str, object]) -> None:

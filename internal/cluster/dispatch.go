@@ -69,7 +69,7 @@ type output struct {
 }
 
 // bundleTasks is the most tasks in one bundle, all of which run again if it dies.
-const bundleTasks = 16
+const bundleTasks = 32
 
 // Run implements work.Runner, for a job that is also a Job. It makes as few bundles as keep
 // the workers busy, since each costs a trip through the scheduler and an object in the exchange.
@@ -81,12 +81,13 @@ func (d *dispatcher) Run(ctx context.Context, job work.Job, tasks []work.Task, f
 	}
 	turns := (len(tasks) + bundleTasks*d.workers - 1) / (bundleTasks * d.workers) // of each worker
 	bundles := min(len(tasks), turns*d.workers)
+	spread := min(bundles, d.workers) >= slots(d.relay.nodes)
 	return results, pool.Run(ctx, d.workers, bundles, func(ctx context.Context, _, first int) error {
 		var own []work.Task
 		for i := first; i < len(tasks); i += bundles {
 			own = append(own, tasks[i])
 		}
-		out, err := d.runBundle(ctx, job, jobFile, own)
+		out, err := d.runBundle(ctx, job, jobFile, own, spread)
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		d.traffic.add(out.Traffic)
@@ -131,7 +132,7 @@ func (d *dispatcher) describe(ctx context.Context, job Job) (string, error) {
 	return name, nil
 }
 
-func (d *dispatcher) runBundle(ctx context.Context, job work.Job, jobFile string, tasks []work.Task) (out output, err error) {
+func (d *dispatcher) runBundle(ctx context.Context, job work.Job, jobFile string, tasks []work.Task, spread bool) (out output, err error) {
 	if err := ctx.Err(); err != nil {
 		return out, err
 	}
@@ -147,7 +148,7 @@ func (d *dispatcher) runBundle(ctx context.Context, job work.Job, jobFile string
 	if err != nil {
 		return out, err
 	}
-	data, err = d.relay.run(ctx, data, d.memory)
+	data, err = d.relay.run(ctx, instruction{Spec: data, Memory: d.memory, Spread: spread})
 	if err != nil {
 		return b.savedResults(ctx, d.folder), err
 	}

@@ -20,6 +20,9 @@ import (
 //	{"run": ID, "spec": BYTES, "memory": N}   give a worker this spec, and reserve N bytes
 //	{"cancel": ID}                            stop that worker, if it is still at it
 //
+// A "run" also has "spread": true if its round needs all of the cluster. Otherwise the relay
+// should keep to few nodes, where workers are running already.
+//
 // It gives each "run", cancelled or not, one of
 //
 //	{"done": ID, "output": BYTES}   the line that the worker printed
@@ -34,6 +37,7 @@ type instruction struct {
 	Run    int    `json:"run,omitempty"`
 	Spec   []byte `json:"spec,omitempty"`
 	Memory int64  `json:"memory,omitempty"`
+	Spread bool   `json:"spread,omitempty"`
 	Cancel int    `json:"cancel,omitempty"`
 }
 
@@ -88,14 +92,15 @@ func (r *Relay) Print(line any) error {
 
 // run has a worker run one spec. If ctx ends it is cancelled, and still awaited,
 // since it may have finished and have files to report.
-func (r *Relay) run(ctx context.Context, spec []byte, memory int64) ([]byte, error) {
+func (r *Relay) run(ctx context.Context, order instruction) ([]byte, error) {
 	done := make(chan reply, 1)
 	r.mu.Lock()
 	r.lastID++
 	id := r.lastID
+	order.Run = id
 	r.waiting[id] = done
 	r.mu.Unlock()
-	if r.Print(instruction{Run: id, Spec: spec, Memory: memory}) != nil {
+	if r.Print(order) != nil {
 		return nil, errRelayGone
 	}
 	defer context.AfterFunc(ctx, func() { _ = r.Print(instruction{Cancel: id}) })()

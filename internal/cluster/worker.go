@@ -32,6 +32,8 @@ type Heap struct {
 type worker struct {
 	heap   Heap
 	meters meters
+	// syncs has the small files that the running bundle has written to the table.
+	syncs store.SyncBatch
 
 	// The first bundle sets these.
 	id     string
@@ -162,6 +164,7 @@ func (w *worker) run(ctx context.Context, b *bundle) (results []work.Result, err
 	}
 	defer job.Close()
 	results, err = work.Goroutines(1).Run(ctx, job, b.Tasks, func() {})
+	err = cmp.Or(err, w.syncs.Sync())
 	if err == nil {
 		err = cmp.Or(shared.Seal(), b.saveResults(ctx, w.folder, results), ctx.Err())
 	}
@@ -193,7 +196,7 @@ func (w *worker) open(ctx context.Context, b *bundle) error {
 		return err
 	}
 	w.id = b.ID
-	w.table = target.With(w.meters.table.Wrap)
+	w.table = target.With(w.meters.table.Wrap).With(w.syncs.Wrap)
 	w.folder = w.meters.exchange.Wrap(folder)
 	return nil
 }

@@ -59,7 +59,7 @@ func (c *coordinator) writeEarly(ctx context.Context, a *attempt) error {
 	if err != nil {
 		return err
 	}
-	fragments := all.rowsTasks(all.fromSource, c.MaxRowsPerFile)
+	fragments := c.rowsTasks(all, all.fromSource)
 	tasks := beside.writerTasks(fragments, nil)
 
 	ctx, cancel := context.WithCancel(ctx)

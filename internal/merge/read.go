@@ -119,7 +119,7 @@ func (c *coordinator) partition(ctx context.Context, j *task.Job) error {
 func (c *coordinator) cutBlocks(j *task.Job, size func(*task.Block) int64) []int {
 	bounds, filled, most := []int{}, int64(0), j.TaskBytes
 	if c.Distributed {
-		const least, plenty = 16 << 20, 64 // every zone has a segment for each group
+		const least, plenty = 64 << 20, 64 // every zone has a segment for each group
 		total := j.SumBlocks(size)
 		most = min(most, max(total/int64(min(max(c.Workers, c.Partitions), plenty))*9/8, least))
 	}

@@ -35,7 +35,7 @@ func (c *coordinator) write(ctx context.Context, a *attempt) error {
 	if err != nil {
 		return err
 	}
-	unrouted := a.rowsTasks(rows, c.MaxRowsPerFile)
+	unrouted := c.rowsTasks(a, rows)
 	a.parts = append(a.parts, partsOf(unrouted, stagedBy(results[:len(unrouted)]))...)
 	for i, t := range tasks {
 		switch t := t.(type) {
@@ -96,7 +96,7 @@ func (c *coordinator) writeTasks(ctx context.Context, a *attempt, rows []task.Pa
 			deletes = append(deletes, &task.DeleteTask{Deletes: pairs})
 		}
 	}
-	fragments := a.rowsTasks(slices.Concat(moved, rows[len(moved):]), c.MaxRowsPerFile)
+	fragments := c.rowsTasks(a, slices.Concat(moved, rows[len(moved):]))
 	return append(c.writerTasks(fragments, patches, rewrites...), deletes...), nil
 }
 
@@ -147,10 +147,22 @@ func stagedBy(results []task.Result) (staged []table.Staged) {
 	return staged
 }
 
-// rowsTasks cuts lists into as few fragments as the limit allows, of equal size.
-func (a *attempt) rowsTasks(lists []task.PairList, limit int) []*task.RowsTask {
+// fragmentsFor returns how many fragments some new rows make: as few as the limit allows. On a
+// cluster one worker writes a whole fragment, and the others would wait for the last few. So there
+// it gives every worker as many, if that takes at most a quarter more.
+func (c *coordinator) fragmentsFor(rows int) int {
+	fewest := (rows + c.MaxRowsPerFile - 1) / c.MaxRowsPerFile
+	even := (fewest + c.Workers - 1) / c.Workers * c.Workers
+	if c.Distributed && even <= min(fewest+fewest/4, rows) {
+		return even
+	}
+	return fewest
+}
+
+// rowsTasks cuts lists into fragments of equal size.
+func (c *coordinator) rowsTasks(a *attempt, lists []task.PairList) []*task.RowsTask {
 	total := task.CountPairs(lists)
-	tasks, used := make([]*task.RowsTask, (total+limit-1)/limit), 0 // used of lists[0]
+	tasks, used := make([]*task.RowsTask, c.fragmentsFor(total)), 0 // used of lists[0]
 	for i := range tasks {
 		tasks[i] = &task.RowsTask{}
 		for want := total*(i+1)/len(tasks) - total*i/len(tasks); want > 0; {

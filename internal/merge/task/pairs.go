@@ -97,7 +97,7 @@ func (j *Job) putLists(ctx context.Context, zone int, pairs []pair) ([]PairList,
 // putSegments stores pairs, which the caller gives up, by group.
 func (j *Job) putSegments(ctx context.Context, pairs []pair) ([]Segment, error) {
 	byGroup := [][]pair{nil, pairs} // shifted by one, for group -1
-	if len(j.Groups) != 2 || !j.Resident {
+	if len(j.Groups) != 2 || !j.Resident && slices.ContainsFunc(pairs, func(p pair) bool { return p.source.Chunk == noBlock }) {
 		byGroup = split(pairs, len(j.Groups), func(p *pair) int {
 			if p.source.Chunk == noBlock {
 				return 0

@@ -97,8 +97,11 @@ func (j *Job) addDeferred(ctx context.Context, to *payload, first, end int) erro
 		to.add(j.Plan.Deferred, whole)
 		return nil
 	}
-	for stretch := range j.stretches(wholeBlocks(first, end)) {
-		if err := j.reread(ctx, stretch, collect); err != nil {
+	for stretch, err := range j.stretches(wholeBlocks(first, end)) {
+		if err == nil {
+			err = j.reread(ctx, stretch, collect)
+		}
+		if err != nil {
 			return err
 		}
 	}
