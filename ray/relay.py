@@ -26,6 +26,7 @@ import ray
 
 _POLL_SECONDS = 0.2
 _GRACE_SECONDS = 2
+_JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 
 
 class TaskDiedError(Exception):
@@ -66,13 +67,6 @@ def share(path: Path) -> Binary:
         content = path.read_bytes()
         _shared[key] = Binary(hashlib.sha256(content).hexdigest()[:32], ray.put(content))
     return _shared[key]
-
-
-def _packaged() -> Path:
-    """Return this node's copy of the binary that a submitted job brings in its runtime environment."""
-    import graft_binary  # type: ignore[import-not-found]
-
-    return Path(graft_binary.__file__).with_name("graft")
 
 
 class _Worker:
@@ -122,7 +116,7 @@ class _Worker:
         return f"exit code {self.process.returncode} {reason}".strip()
 
 
-def run_task(binary: Binary | None, operation: str, spec: str, environment: Mapping[str, str]) -> str:
+def run_task(binary: Binary, operation: str, spec: str, environment: Mapping[str, str]) -> str:
     """Run one bundle of tasks, in the worker that this process of Ray's keeps for the operation.
 
     Actors would keep one too, but each takes a new process of Python, and holds its CPU while it has no work.
@@ -135,7 +129,7 @@ def run_task(binary: Binary | None, operation: str, spec: str, environment: Mapp
     if worker and (worker.operation != operation or worker.process.poll() is not None):
         worker.stop()
         worker = None
-    worker = worker or _Worker(binary.install() if binary else _packaged(), operation, environment)
+    worker = worker or _Worker(binary.install(), operation, environment)
     try:
         output = worker.run(spec)
     except BaseException:
@@ -159,25 +153,24 @@ class Relay:
 
     def __init__(
         self,
-        binary: Path | None,
+        binary: Path,
         arguments: Sequence[str],
         *,
         environment: Mapping[str, str] | None = None,
         remote_args: Mapping[str, Any] | None = None,
         stderr: IO[bytes] | None = None,
     ) -> None:
-        """Start the coordinator. Without a binary, every node has the one that the job has brought."""
         options = {"num_cpus": 1, "max_retries": 3, "retry_exceptions": [TaskDiedError], **(remote_args or {})}
         cpus = max(1, int(options["num_cpus"]))
         self._options = {"name": "graft", **options}
         self._task = ray.remote(run_task)
         self._operation = secrets.token_hex(16)
-        self._binary = share(binary) if binary else None
+        self._binary = share(binary)
         self._environment = {**(environment or {}), "GOMAXPROCS": str(cpus)}
         self._running: dict[int, ray.ObjectRef[str]] = {}
         self._lock = threading.Lock()
         self.process = subprocess.Popen(
-            [binary or _packaged(), *arguments],
+            [binary, *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=stderr,
@@ -225,8 +218,14 @@ class Relay:
 
 
 def _drive(order: str) -> int:
+    import graft_binary  # type: ignore[import-not-found]  # the job brings it
+
+    # Tasks would inherit the job's runtime environment through this variable. They need none, and with one
+    # Ray takes twice as long to start a worker.
+    if config := os.environ.get(_JOB_CONFIG):
+        os.environ[_JOB_CONFIG] = json.dumps({**json.loads(config), "runtime_env": {}})
     ray.init(log_to_driver=False)
-    relay = Relay(None, ["internal", "coordinate", order])
+    relay = Relay(Path(graft_binary.__file__).with_name("graft"), ["internal", "coordinate", order])
     # Ray stops a job with SIGTERM. The coordinator then ends in good order, and says how.
     signal.signal(signal.SIGTERM, lambda *_: relay.process.terminate())
     return relay.serve(lambda line: print(line, end="", flush=True))

@@ -77,7 +77,9 @@ type decider struct {
 
 // Run implements Task.
 func (t *DecideTask) Run(ctx context.Context, j *Job) (r Result, err error) {
-	if first := j.Plan.Clauses[0]; j.Resident && len(j.Plan.Residual) == 0 && !j.Plan.Has(sql.NotMatchedBySource) &&
+	// With several groups, the segments of a list would not ascend.
+	unrouted := j.Resident || len(j.Groups) == 2 && !j.NeedsRoute(j.DecidedFrom())
+	if first := j.Plan.Clauses[0]; unrouted && len(j.Plan.Residual) == 0 && !j.Plan.Has(sql.NotMatchedBySource) &&
 		first.Kind == sql.Matched && first.Condition == nil && first.Action == sql.Update && !j.evaluatesUpdates() {
 		if r, ok, err := t.updateAll(ctx, j); ok || err != nil {
 			return r, err
