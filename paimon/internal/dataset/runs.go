@@ -127,11 +127,13 @@ func choose(all []arrow.Array, columns []int) []arrow.Array {
 	return chosen
 }
 
-// readAhead returns the exchange for a reader of the run's blocks. A shared one fetches a few ahead.
-func (r sortedRun) readAhead(ctx context.Context, scratch exchange.Exchange) (_ exchange.Exchange, stop func()) {
+// readAhead returns the exchange for a reader of the run's blocks. A shared one fetches a few
+// ahead, within the run's share of the memory when so many are read together.
+func (r sortedRun) readAhead(ctx context.Context, scratch exchange.Exchange, runs int) (_ exchange.Exchange, stop func()) {
 	const blocksAhead = 4
 	_, bytes := r.size()
-	return exchange.ReadAhead(ctx, scratch, r.Blocks, blocksAhead*bytes/int64(max(len(r.Blocks), 1)))
+	window := min(blocksAhead*bytes/int64(max(len(r.Blocks), 1)), r.Memory/int64(runs))
+	return exchange.ReadAhead(ctx, scratch, r.Blocks, window)
 }
 
 // runInputs makes runs the inputs of a merge by key. The caller must call stop.
@@ -140,7 +142,7 @@ func (s *Snapshot) runInputs(ctx context.Context, scratch exchange.Exchange, run
 	stops := make([]func(), len(runs))
 	for i, run := range runs {
 		var ahead exchange.Exchange
-		ahead, stops[i] = run.readAhead(ctx, scratch)
+		ahead, stops[i] = run.readAhead(ctx, scratch, len(runs))
 		inputs[i] = &input{snapshot: s, allWanted: true, run: newRunReader(ctx, ahead, run)}
 	}
 	return inputs, func() {
