@@ -117,7 +117,7 @@ paimon/row: arrays/column paimon/schema
 paimon/lsm: arrays/column
 paimon/bucket: arrays/column paimon/row paimon/schema
 paimon/catalog: rest store store/option store/resolve table table/tablebase paimon/meta
-paimon/dataset: arrays/* rest store store/exchange store/layout fileformat/parquet table table/commit table/tablebase table/prefetch table/scan work cluster paimon/* blob
+paimon/dataset: arrays/* rest store store/exchange store/layout store/resolve fileformat/parquet table table/commit table/tablebase table/prefetch table/scan work cluster paimon/* blob
 paimon: rest store store/layout store/resolve feed table table/commit table/tablebase table/scan registry merge/load work cluster/loadjob paimon/schema paimon/catalog paimon/dataset
 
 graft: arrays/keys sql store feed feed/rejects feed/project table table/diff table/upkeep fileformat/files merge merge/follow merge/plan merge/load work cluster cluster/loadjob cluster/mergejob blob

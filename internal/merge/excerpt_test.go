@@ -1,6 +1,7 @@
 package merge_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	"github.com/lakegraft/graft/internal/table"
 	. "github.com/lakegraft/graft/internal/table/tabletest"
 	"github.com/lakegraft/graft/lance"
+	"github.com/lakegraft/graft/paimon"
 	"github.com/lakegraft/graft/source"
 )
 
@@ -147,4 +149,53 @@ func matchLines(r Result) (lines string) {
 		}
 	}
 	return lines
+}
+
+func TestWorkersRefuseWhatTheMergeEngineWouldHide(t *testing.T) {
+	t.Parallel()
+	const columns = "k:int64,ts:int64,v:string"
+	for name, c := range map[string]struct{ option, value, clause string }{
+		"an older row":  {"sequence.field", "ts", "MATCHED THEN UPDATE SET ts = 1"},
+		"a changed key": {"ignore-delete", "true", "MATCHED THEN UPDATE SET k = 2"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			rows := source.FromFiles(save(t, t.TempDir(), "s.csv", "k\n1\n"))
+			run := func(spec Spec) []string {
+				f := KindNamed("keyed").Create(t, RowsOf(t, columns, `[1,5,"first"]`), "k", registry.CreateOptions{Options: map[string]string{c.option: c.value}})
+				_, err := Merge(t.Context(), f.Table, rows, spec)
+				if err == nil {
+					t.Error("the merge was not refused")
+				}
+				return append(f.Rows(lance.ScanOptions{}), fmt.Sprint(err))
+			}
+			spec := On("k", c.clause)
+			if got, want := run(onCluster(spec, clustertest.Steady)), run(spec); !slices.Equal(got, want) {
+				t.Fatalf("on a cluster %q\non one machine %q", got, want)
+			}
+		})
+	}
+}
+
+func TestExcerptHasTheTraitsButNoSecret(t *testing.T) {
+	t.Parallel()
+	for _, kind := range PaimonKinds() {
+		f := kind.Create(t, RowsOf(t, KV, `[1,"a"]`), "k", registry.CreateOptions{})
+		text := string(Must(os.ReadFile(filepath.Join(f.Path, "schema/schema-0")))(t))
+		secrets := `"options": {"s3.secret-key": "sesame", "fs.oss.accessKeySecret": "sesame",`
+		save(t, f.Path, "schema/schema-0", strings.Replace(text, `"options": {`, secrets, 1))
+		target := table.Of(Must(paimon.Open(t.Context(), f.Path))(t))
+		whole := Must(target.Latest(t.Context()))(t)
+		encoded := Must(whole.Excerpter()(table.Wanted{}))(t)
+		if !strings.Contains(text, `"options": {`) || bytes.Contains(encoded, []byte("sesame")) {
+			t.Errorf("%s: the excerpt has a secret, or the table has none", kind.Name)
+		}
+		describe := func(traits table.Traits) string {
+			return fmt.Sprint(traits.Sequenced, traits.NoMove, traits.NoReplace, traits.NoDelete)
+		}
+		part := Must(target.OpenExcerpt(t.Context(), encoded))(t)
+		if got, want := describe(part.Traits()), describe(whole.Traits()); got != want {
+			t.Errorf("%s: the excerpt has the traits %s, want %s", kind.Name, got, want)
+		}
+	}
 }

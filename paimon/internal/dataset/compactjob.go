@@ -114,7 +114,15 @@ func (j *compactJob) Close() error { return nil }
 
 func (j *compactJob) Revision() string { return j.Plan }
 
-func (j *compactJob) Describe() (cluster.Description, error) { return j.compactDescription, nil }
+func (j *compactJob) Describe() (cluster.Description, error) {
+	d := j.compactDescription
+	whole, err := schema.Parse(d.Schema)
+	if err != nil {
+		return nil, err
+	}
+	d.Schema, err = portableSchema(whole)
+	return d, err
+}
 
 func (d compactDescription) Rebuild(ctx context.Context, p cluster.Process) (cluster.Rebuilt, error) {
 	if last, ok := p.Previous.(*compactJob); ok && last.Plan == d.Plan {

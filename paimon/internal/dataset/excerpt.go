@@ -8,7 +8,9 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 
+	"github.com/lakegraft/graft/internal/store/resolve"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/paimon/internal/meta"
 	"github.com/lakegraft/graft/paimon/internal/schema"
@@ -18,8 +20,8 @@ import (
 // what a task would otherwise have to find out from all of them.
 type excerpt struct {
 	Head table.Head
-	// Schema and StoredSchema are the schema's Text and Stored.
-	Schema, StoredSchema []byte
+	// Schema is the result of portableSchema.
+	Schema []byte
 	// Entries and Indexes are a manifest and an index manifest.
 	Entries, Indexes []byte
 	// Trees has the keys of the trees for which jobs can run.
@@ -86,10 +88,13 @@ type excerpter struct {
 
 // Excerpter implements table.Snapshot.
 func (s *Snapshot) Excerpter() table.Excerpter {
-	stored := cmp.Or(s.unextended, s).schema
+	text, err := portableSchema(cmp.Or(s.unextended, s).schema)
+	if err != nil {
+		return func(table.Wanted) ([]byte, error) { return nil, err }
+	}
 	x := &excerpter{Snapshot: s, places: make(map[*meta.Entry]int, len(s.entries.items)), counts: s.bucketCounts()}
 	x.common = excerpt{
-		Head: s.head.file, Schema: stored.Text, StoredSchema: stored.Stored, DedicatedFields: s.dedicatedFields, BucketCounts: map[string]int32{},
+		Head: s.head.file, Schema: text, DedicatedFields: s.dedicatedFields, BucketCounts: map[string]int32{},
 		UnknownInLists: cmp.Or(s.manifests.unknown, s.indexes.unknown), UnknownInEntries: s.entries.unknown,
 	}
 	partitions := map[string]bool{}
@@ -111,6 +116,12 @@ func (s *Snapshot) Excerpter() table.Excerpter {
 		}
 	}
 	return x.excerpt
+}
+
+// portableSchema returns the text of a schema for a cluster. Paimon lets a table have storage
+// options of its own. graft does not use them, and they may be credentials.
+func portableSchema(d *schema.Schema) ([]byte, error) {
+	return d.TextWithout(func(option string) bool { return strings.HasPrefix(option, "fs.") || resolve.HasStorePrefix(option) })
 }
 
 func (x *excerpter) excerpt(wanted table.Wanted) (_ []byte, err error) {
@@ -302,7 +313,9 @@ func (s *Snapshot) decodeExcerpt(e *excerpt) (err error) {
 	if err != nil {
 		return err
 	}
-	s.schema.Stored = e.StoredSchema
+	if err := s.checkKind(); err != nil { // which sets the merge engine
+		return err
+	}
 	s.manifests.unknown = e.UnknownInLists
 	s.entries.unknown = e.UnknownInEntries
 	s.indexes.items, err = decodeUnlessEmpty(meta.IndexManifests, e.Indexes)

@@ -24,7 +24,8 @@ const (
 	optionIndexAction = "global-index.column-update-action"
 )
 
-// checkKind refuses a table that graft can neither read nor write.
+// checkKind refuses a table that graft can neither read nor write. It sets the merge engine of
+// a primary-key table, so every snapshot needs it before formGroups.
 func (s *Snapshot) checkKind() error {
 	d, path := s.schema, s.store.Path("")
 	switch dataDir := d.Option(optionDataDir, "."); {

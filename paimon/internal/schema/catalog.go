@@ -3,6 +3,7 @@ package schema
 import (
 	"encoding/json"
 	"errors"
+	"maps"
 )
 
 // AsDescribed returns a stored schema as a catalog describes it. The catalog's fields, keys and
@@ -26,6 +27,18 @@ func (s *Schema) AsDescribed(description []byte, tableID string) (*Schema, error
 	}
 	merged.Stored = s.Stored
 	return merged, nil
+}
+
+// TextWithout returns Text without some options.
+func (s *Schema) TextWithout(omit func(option string) bool) ([]byte, error) {
+	options := maps.Clone(s.Options)
+	maps.DeleteFunc(options, func(option, _ string) bool { return omit(option) })
+	var file map[string]json.RawMessage
+	if err := json.Unmarshal(s.Text, &file); err != nil {
+		return nil, err
+	}
+	file["options"], _ = json.Marshal(options) // of strings
+	return json.Marshal(file)
 }
 
 // TypeTexts returns the JSON of each field's type.
