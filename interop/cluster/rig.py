@@ -20,7 +20,7 @@ def relayed(binary: Path, *args: object, code: int = 0) -> Any:
 
 
 def rigged(graft: Graft, before_task: str) -> Path:
-    """Return a stand-in for the binary that runs some shell commands at the start of each task.
+    """Return a stand-in for the binary that runs some shell commands at the start of each worker.
 
     They run in the test's folder, with the binary in $graft. The coordinator leaves its process id there.
     """
@@ -34,8 +34,11 @@ def rigged(graft: Graft, before_task: str) -> Path:
     return script
 
 
-# With one worker, the first task stages the source and the second waits until its input ends.
-STALL = "mkdir first 2>/dev/null || { touch stalled; cat >/dev/null; exit 1; }"
+# With one worker, the first task stages the source. The second, in that process or another, waits until its input ends.
+STALL = """
+{ mkdir first 2>/dev/null && head -n 1; read -r _ && touch stalled; cat >/dev/null; } | "$graft" "$@"
+exit 1
+"""
 
 
 def wait_for(condition: Callable[[], object]) -> None:

@@ -69,15 +69,19 @@ def test_one_hot_key_across_blocks(graft, path, partitions, rule, winner):
     assert lance.dataset(path).to_table(filter="k = 7")["w"].to_pylist() == [winner]
 
 
-# The parent of a task is its Ray worker. At each first try that dies, in turn just after the task has got its
-# spec, and when the task has written all its files.
+# The parent of a worker is a process of Ray's. At the first try of each bundle that dies, in turn just after the worker
+# has got its spec, and when it has written all its files.
 KILL = """
-if rmdir retry 2>/dev/null; then exec "$graft" "$@"; fi
-mkdir retry; echo >> kills
+touch kills
+pass_retry() { if rmdir retry 2>/dev/null; then head -n 1; fi; }
+die() { mkdir retry; echo >> kills; kill -9 $PPID; }
 if [ $(( $(wc -l < kills) % 2 )) = 0 ]; then
-    { head -n 1; kill -9 $PPID; cat; } | "$graft" "$@"
+    mkfifo specs$$; exec 3<&0
+    { pass_retry; read -r spec && echo "$spec" && die; } <&3 >specs$$ &
+    "$graft" "$@" <specs$$
+    kill $!  # a worker also ends by itself, once the merge has
 else
-    "$graft" "$@" | { read -r output; kill -9 $PPID; }
+    "$graft" "$@" | { pass_retry; read -r _ && die; }
 fi
 exit 1
 """
