@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -143,12 +143,12 @@ def _measure(root: Path, scale: float, seed: int, binary: Path, runs: int) -> st
         _relayed(contest, [], False)  # it starts Ray's workers
         times |= _medians(runs, {"alone": alone, "from a driver": partial(_relayed, contest, reports)})
         ray.shutdown()
-    times["alone"] = min(times["alone"], before_ray["alone"])  # an idle Ray takes a little of the cores
     merges = {
-        "graft, without Ray": times["alone"],
+        "graft, without Ray, in turn with the next": times["alone"],
         "graft, from a running driver": times["from a driver"],
         "`graft --ray`, start-up aside": times["a job"] - times["a tiny job"],
         "`graft --ray`, in all": times["a job"],
+        "graft, without Ray, run after run before Ray starts": before_ray["alone"],
         "Lance's `merge_insert`, without Ray": min(lance.values()),
     }
     start_up = {
@@ -156,7 +156,7 @@ def _measure(root: Path, scale: float, seed: int, binary: Path, runs: int) -> st
         "graft's share: a merge of 100 rows takes so much more": times["a tiny job"] - times["an empty job"],
         "The first job, which uploads the binary, takes so much more again (one run)": first - times["a tiny job"],
     }
-    lines = ["| ray | Seconds | Times graft without Ray |", "| --- | ---: | ---: |"]
+    lines = ["| ray | Seconds | Times the first |", "| --- | ---: | ---: |"]
     lines += [f"| {name} | {seconds:.2f} | {seconds / times['alone']:.2f} |" for name, seconds in merges.items()]
     lines += ["", "| Start-up | Seconds |", "| --- | ---: |"]
     lines += [f"| {name} | {seconds:.2f} |" for name, seconds in start_up.items()]
@@ -173,4 +173,6 @@ def _exchanged(source: Path, report: Mapping[str, Any]) -> str:
 
 
 if __name__ == "__main__":
-    print(_measure(Path(sys.argv[1]), float(sys.argv[2]), int(sys.argv[3]), Path(sys.argv[4]), int(sys.argv[5])))
+    with redirect_stdout(sys.stderr):  # where Ray prints its warnings
+        text = _measure(Path(sys.argv[1]), float(sys.argv[2]), int(sys.argv[3]), Path(sys.argv[4]), int(sys.argv[5]))
+    print(text)
