@@ -201,7 +201,6 @@ func (c *coordinator) matchScope(ctx context.Context, a *attempt, fragments []ta
 		return nil, nil
 	}
 	c.scope.Plan, c.scope.Snapshot = c.job.Plan.Scope.Plan, c.job.Snapshot
-	c.scope.Widening = c.job.Widening
 	a.scope, err = c.match(ctx, c.scope, fragments, nil)
 	c.scope.ForgetKeys()
 	a.scratch = append(a.scratch, task.RefsOf(append([]task.PairList{{Segments: a.scope.dropped}}, a.scope.Matches...))...)

@@ -19,7 +19,6 @@ func (j *Job) ScopeJob() *Job {
 	scope := NewJob()
 	scope.Blobs = j.Blobs
 	scope.Plan, scope.Snapshot, scope.Feed, scope.Exchange = j.Plan.Scope.Plan, j.Snapshot, j.Feed, j.Exchange
-	scope.Widening = j.Widening
 	scope.Layout = Layout{OfScope: true, Seed: j.Seed, TaskBytes: j.TaskBytes, TempDir: j.TempDir, BatchRows: j.BatchRows}
 	return scope
 }
