@@ -1,11 +1,12 @@
 package fault
 
 import (
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
+
+	"github.com/lakegraft/graft/internal/base/lazy"
 )
 
 // Messages are written with the command's flags, such as "pass --missing keep". A
@@ -34,9 +35,9 @@ func CurrentCaller() Caller { return Caller(caller.Load()) }
 const keywordPattern = `(?:keep|null|first|last|max:COLUMN|point|comma|dmy|mdy|rows|columns|always|never|merge|parquet|arrow|csv|tsv|jsonl|ivf_\w+)\b`
 
 var (
-	keyword = regexp.MustCompile(keywordPattern)
+	keyword = lazy.Regexp(keywordPattern)
 	// mention matches a whole command line of graft's, or else a flag and any values of it.
-	mention = regexp.MustCompile(`\bgraft(?: [a-z]+){1,2}(?: --[a-z-]+)+|\B--([a-z][a-z-]*)` +
+	mention = lazy.Regexp(`\bgraft(?: [a-z]+){1,2}(?: --[a-z-]+)+|\B--([a-z][a-z-]*)` +
 		`(?: (%[dqs]|"[^"]*"|'[^']*'|` + keywordPattern + `(?:(?:, | or )` + keywordPattern + `)*))?`)
 )
 
@@ -55,8 +56,8 @@ func (c Caller) Spell(format string) string {
 	if c == CommandCaller || !strings.Contains(format, "--") {
 		return format
 	}
-	return mention.ReplaceAllStringFunc(format, func(text string) string {
-		parts := mention.FindStringSubmatch(text)
+	return mention().ReplaceAllStringFunc(format, func(text string) string {
+		parts := mention().FindStringSubmatch(text)
 		flag, value := parts[1], literal(parts[2])
 		switch {
 		case flag == "":
@@ -78,7 +79,7 @@ func literal(value string) string {
 	case strings.HasPrefix(value, `"`):
 		return value
 	}
-	return keyword.ReplaceAllString(value, `"$0"`)
+	return keyword().ReplaceAllString(value, `"$0"`)
 }
 
 func goOption(flag, value string) string {

@@ -160,7 +160,7 @@ func (c *cleanup) chooseFiles() (garbage []store.Object) {
 	var unknown []string
 	for _, o := range c.objects {
 		switch inPlace := c.own.isInPlace(o.Name); {
-		case !inPlace && !scratchFiles.MatchString(o.Name), isNeeded(o.Name):
+		case !inPlace && !scratchFiles().MatchString(o.Name), isNeeded(o.Name):
 		case inPlace && c.wasCommitted(o.Name):
 			garbage = append(garbage, o)
 		case inPlace && !c.own.names.MatchString(o.Name):

@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"regexp"
 	"slices"
 	"time"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/lazy"
 	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
@@ -20,9 +20,9 @@ import (
 // Paimon makes a branch from a tag, and copies that tag into it. Its expiry sees only one
 // branch, so those two tags are all that keeps either side from removing the files of the
 // other. graft does the same, with a tag of its own.
-var branchTags = regexp.MustCompile(`^` + nameMarker + uuidPattern + `-branch$`)
+var branchTags = lazy.Regexp(`^` + nameMarker + uuidPattern + `-branch$`)
 
-func isBranchTag(name string) bool { return branchTags.MatchString(name) }
+func isBranchTag(name string) bool { return branchTags().MatchString(name) }
 
 // CreateBranch implements table.Branched. The record takes the name. Then come the tags, the
 // schemas, and last the snapshot, before which graft does not open the branch.

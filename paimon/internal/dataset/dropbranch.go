@@ -88,7 +88,7 @@ func (t *Table) checkNoneInside(ctx context.Context, name string) error {
 // checkUnused fails if a branch has a tag or a child, or if readers of the table fall back on it.
 func (t *Table) checkUnused(ctx context.Context, b branchState) error {
 	r, err := t.readRefs(ctx, func(tag string) bool {
-		return isUsersTag(tag) && !restoreTags.MatchString(tag) && slices.Contains(b.tags, tag)
+		return isUsersTag(tag) && !restoreTags().MatchString(tag) && slices.Contains(b.tags, tag)
 	})
 	if err != nil {
 		return err

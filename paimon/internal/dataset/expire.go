@@ -176,7 +176,7 @@ func (c *cleanup) chooseTags(ctx context.Context, newest uint64) (spent []*root,
 		case !listed:
 		case isBranchTag(tag.label):
 			isSpent = !c.isYoung(object) && !slices.ContainsFunc(branches, func(b branchState) bool { return b.needsTag(tag.label, c.branchName()) })
-		case restoreTags.MatchString(tag.label):
+		case restoreTags().MatchString(tag.label):
 			isSpent = restoreTagIsSpent(tag, tags, snapshots, c.isYoung(object))
 		}
 		if isSpent {

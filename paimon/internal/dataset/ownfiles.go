@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/lakegraft/graft/internal/base/lazy"
 	"github.com/lakegraft/graft/internal/store/layout"
 	"github.com/lakegraft/graft/paimon/internal/schema"
 )
@@ -20,7 +21,7 @@ type ownFiles struct {
 const uuidPattern = `[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`
 
 // scratchFiles matches what writers keep only for the span of a merge or a commit.
-var scratchFiles = regexp.MustCompile(`^(branch/branch-[^/]+/)?(` + layout.ExchangeDir + `/.*|` +
+var scratchFiles = lazy.Regexp(`^(branch/branch-[^/]+/)?(` + layout.ExchangeDir + `/.*|` +
 	`(snapshot|schema|tag|changelog)/\.([A-Z2-7]{26}|[^/]+\.` + uuidPattern + `)\.tmp)$`)
 
 func newOwnFiles(d *schema.Schema) ownFiles {

@@ -38,7 +38,7 @@ func checkNewRefName(kind, name string) error {
 		return fault.Input("the name of the %s is too long for a file; choose a shorter one", kind)
 	case table.IsVersionNumber(name):
 		return fault.Input("the %s %q would be taken for a version's number; choose a name such as v%[2]s", kind, name)
-	case isBranchTag(name) || restoreTags.MatchString(name):
+	case isBranchTag(name) || restoreTags().MatchString(name):
 		return fault.Input("graft keeps names such as %q for tags of its own; choose another name", name)
 	}
 	return nil

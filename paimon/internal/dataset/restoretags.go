@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"regexp"
 	"slices"
 	"strconv"
 	"time"
 
+	"github.com/lakegraft/graft/internal/base/lazy"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/internal/table/commit"
@@ -17,7 +17,7 @@ import (
 
 // restoreTags matches the tags of a restore. It gives the version that was restored, and the
 // one that the restore made, which earlier releases left out.
-var restoreTags = regexp.MustCompile(`^` + nameMarker + `[0-9a-f-]{36}-restored-(\d+)(?:-as-(\d+))?$`)
+var restoreTags = lazy.Regexp(`^` + nameMarker + `[0-9a-f-]{36}-restored-(\d+)(?:-as-(\d+))?$`)
 
 // finishRestore is finish with the tags that protect the files which a restore brings back.
 // When Paimon expires the snapshot that dropped a file, it removes the file unless the nearest
@@ -122,7 +122,7 @@ func (s *Snapshot) lastUses(ctx context.Context, old *Snapshot, revived map[stri
 // restoreTagIsSpent says whether a restore's tag has nothing left to protect. It has not once
 // every snapshot before the restore is gone, unless Paimon could yet drop an older tag.
 func restoreTagIsSpent(tag *root, tags, snapshots []*root, isYoung bool) bool {
-	parts := restoreTags.FindStringSubmatch(tag.label)
+	parts := restoreTags().FindStringSubmatch(tag.label)
 	made, unnamed := strconv.ParseUint(parts[2], 10, 64)
 	if unnamed != nil {
 		if isYoung { // its restore may still be running
@@ -135,6 +135,6 @@ func restoreTagIsSpent(tag *root, tags, snapshots []*root, isYoung bool) bool {
 			}
 		}
 	}
-	isOlder := func(other *root) bool { return other.head.ID <= tag.head.ID && !restoreTags.MatchString(other.label) }
+	isOlder := func(other *root) bool { return other.head.ID <= tag.head.ID && !restoreTags().MatchString(other.label) }
 	return len(snapshots) > 0 && snapshots[0].head.ID >= made && !slices.ContainsFunc(tags, isOlder)
 }

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"io/fs"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/lazy"
 	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/store"
 )
@@ -35,10 +35,10 @@ type rootName struct {
 	dir, label string
 }
 
-var rootNames = regexp.MustCompile(`^(branch/.+/)?(?:(snapshot)/snapshot-(\d+)|(changelog)/changelog-(\d+)|(tag)/tag-([^/]+))$`)
+var rootNames = lazy.Regexp(`^(branch/.+/)?(?:(snapshot)/snapshot-(\d+)|(changelog)/changelog-(\d+)|(tag)/tag-([^/]+))$`)
 
 func parseRootName(name string) (_ rootName, ok bool) {
-	parts := rootNames.FindStringSubmatch(name)
+	parts := rootNames().FindStringSubmatch(name)
 	if parts == nil {
 		return rootName{}, false
 	}

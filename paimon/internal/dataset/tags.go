@@ -223,7 +223,7 @@ func (t *Table) DropTag(ctx context.Context, name string) error {
 			return fault.Input("the branch %q of %s was made from the tag %q, which keeps Paimon's expiry from the files that they share; drop that branch first", tag.Branch, root.Path(""), name)
 		}
 	}
-	if restoreTags.MatchString(name) {
+	if restoreTags().MatchString(name) {
 		return fault.Input("the tag %q keeps Paimon's expiry from the files that a restore brought back; graft cleanup removes it once the versions before that restore are gone", name)
 	}
 	if err := ctx.Err(); err != nil {

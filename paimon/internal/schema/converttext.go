@@ -13,16 +13,17 @@ import (
 	"unicode/utf8"
 
 	"github.com/lakegraft/graft/internal/arrays/column"
+	"github.com/lakegraft/graft/internal/base/lazy"
 )
 
 // Java reads more spellings than these, such as hexadecimal floats and dates without a day.
 var (
-	integerText = regexp.MustCompile(`^([+-]?\d+)(?:\.\d*)?$`)
-	decimalText = regexp.MustCompile(`^([+-]?)(\d*)(?:\.(\d*))?(?:[eE]([+-]?\d{1,3}))?$`)
-	momentTexts = map[family]*regexp.Regexp{
-		dates:      regexp.MustCompile(`^\d{4}-\d\d-\d\d$`),
-		times:      regexp.MustCompile(`^\d\d:\d\d:\d\d(?:\.\d{1,3})?$`),
-		timestamps: regexp.MustCompile(`^\d{4}-\d\d-\d\d(?: \d\d:\d\d:\d\d(?:\.\d{1,9})?)?$`),
+	integerText = lazy.Regexp(`^([+-]?\d+)(?:\.\d*)?$`)
+	decimalText = lazy.Regexp(`^([+-]?)(\d*)(?:\.(\d*))?(?:[eE]([+-]?\d{1,3}))?$`)
+	momentTexts = map[family]func() *regexp.Regexp{
+		dates:      lazy.Regexp(`^\d{4}-\d\d-\d\d$`),
+		times:      lazy.Regexp(`^\d\d:\d\d:\d\d(?:\.\d{1,3})?$`),
+		timestamps: lazy.Regexp(`^\d{4}-\d\d-\d\d(?: \d\d:\d\d:\d\d(?:\.\d{1,9})?)?$`),
 	}
 )
 
@@ -38,7 +39,7 @@ func parseBoolean(text string) (int64, error) {
 
 // parseInteger drops a fraction.
 func parseInteger(text string, bits int) (int64, error) {
-	parts := integerText.FindStringSubmatch(text)
+	parts := integerText().FindStringSubmatch(text)
 	if parts == nil {
 		return 0, errText
 	}
@@ -51,7 +52,7 @@ func parseInteger(text string, bits int) (int64, error) {
 
 func parseFloat(text string, bits int) (float64, error) {
 	text = strings.TrimFunc(text, func(r rune) bool { return r <= ' ' })
-	if !decimalText.MatchString(text) && !slices.Contains([]string{"NaN", "Infinity", "+Infinity", "-Infinity"}, text) {
+	if !decimalText().MatchString(text) && !slices.Contains([]string{"NaN", "Infinity", "+Infinity", "-Infinity"}, text) {
 		return 0, errText
 	}
 	f, err := strconv.ParseFloat(text, bits)
@@ -63,7 +64,7 @@ func parseFloat(text string, bits int) (float64, error) {
 
 // parseDecimal sets unscaled to the digits of a number, and returns their scale.
 func parseDecimal(unscaled *big.Int, text string) (scale int, _ error) {
-	parts := decimalText.FindStringSubmatch(text)
+	parts := decimalText().FindStringSubmatch(text)
 	if parts == nil || parts[2]+parts[3] == "" {
 		return 0, errText
 	}
@@ -74,7 +75,7 @@ func parseDecimal(unscaled *big.Int, text string) (scale int, _ error) {
 
 // parseMoment loads a text as a timestamp. A time is one of the first day of 1970.
 func (c *converter) parseMoment() error {
-	if !momentTexts[c.to].Match(c.bytes) {
+	if !momentTexts[c.to]().Match(c.bytes) {
 		return errText
 	}
 	text := string(c.bytes)

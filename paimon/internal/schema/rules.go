@@ -9,6 +9,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lakegraft/graft/internal/base/lazy"
 	"github.com/lakegraft/graft/internal/table"
 )
 
@@ -54,14 +55,14 @@ func (t *Type) rules() (d table.Rules) {
 // Paimon's Java library strips a default's quotes and casts the rest, while Spark
 // evaluates it as SQL. These are the spellings on which both agree with graft.
 var (
-	plainNumber    = regexp.MustCompile(`^-?\d+(\.\d+)?$`)
-	plainBoolean   = regexp.MustCompile(`^(?i:true|false)$`)
-	plainDate      = regexp.MustCompile(`^\d{4}-\d\d-\d\d$`)
-	plainTime      = regexp.MustCompile(`^\d\d:\d\d:\d\d(\.\d+)?$`)
-	plainTimestamp = regexp.MustCompile(`^\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d+)?)?$`)
-	quotedText     = regexp.MustCompile(`^[^'\\]*$`)
-	bareText       = regexp.MustCompile(`^[\pL\d_ .-]*$`)
-	keyword        = regexp.MustCompile(`^(?i:null|user|session_user|current_\w+)$`)
+	plainNumber    = lazy.Regexp(`^-?\d+(\.\d+)?$`)
+	plainBoolean   = lazy.Regexp(`^(?i:true|false)$`)
+	plainDate      = lazy.Regexp(`^\d{4}-\d\d-\d\d$`)
+	plainTime      = lazy.Regexp(`^\d\d:\d\d:\d\d(\.\d+)?$`)
+	plainTimestamp = lazy.Regexp(`^\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d+)?)?$`)
+	quotedText     = lazy.Regexp(`^[^'\\]*$`)
+	bareText       = lazy.Regexp(`^[\pL\d_ .-]*$`)
+	keyword        = lazy.Regexp(`^(?i:null|user|session_user|current_\w+)$`)
 )
 
 // defaultText returns the value that a default stands for, or nil if that is not sure.
@@ -75,24 +76,24 @@ func (t *Type) defaultText(written string) *string {
 	switch a := t.Arrow.(type) {
 	case *arrow.StringType:
 		if quoted {
-			spelling = quotedText
-		} else if !keyword.MatchString(text) {
-			spelling = bareText
+			spelling = quotedText()
+		} else if !keyword().MatchString(text) {
+			spelling = bareText()
 		}
 	case *arrow.BooleanType:
-		spelling = plainBoolean
+		spelling = plainBoolean()
 	case *arrow.Date32Type:
-		spelling = plainDate
+		spelling = plainDate()
 	case *arrow.Time32Type:
-		spelling = plainTime
+		spelling = plainTime()
 	case *arrow.TimestampType:
 		if a.TimeZone == "" { // else the value depends on the writer's time zone
-			spelling = plainTimestamp
+			spelling = plainTimestamp()
 		}
 	case nil:
 	default:
 		if arrow.IsInteger(a.ID()) || arrow.IsFloating(a.ID()) || arrow.IsDecimal(a.ID()) {
-			spelling = plainNumber
+			spelling = plainNumber()
 		}
 	}
 	if spelling == nil || !spelling.MatchString(text) {
@@ -100,7 +101,7 @@ func (t *Type) defaultText(written string) *string {
 	}
 	// Java would cut what is too long or too fine.
 	_, fraction, _ := strings.Cut(text, ".")
-	isTime := spelling == plainTime || spelling == plainTimestamp
+	isTime := spelling == plainTime() || spelling == plainTimestamp()
 	if t.Length > 0 && utf8.RuneCountInString(text) > t.Length || isTime && len(strings.TrimRight(fraction, "0")) > t.Precision {
 		return nil
 	}
