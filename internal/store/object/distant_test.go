@@ -227,7 +227,8 @@ func TestRequestsInARow(t *testing.T) {
 	serve(t, fake)
 	f := openDistant(t)
 	for i := range 100 {
-		f.Merge(narrowRows(t, spread(i, rows, 20)), With(On("id"), func(s *graft.Spec) { s.Options.UseIndex = "always" }))
+		// The next merge updates the last of these rows again, so the small fragments have deletion files too.
+		f.Merge(narrowRows(t, append(spread(i, rows, 20), i+1)), With(On("id"), func(s *graft.Spec) { s.Options.UseIndex = "always" }))
 	}
 	inARow(t, fake, "compact", 25, func(f Fixture) {
 		if result := Must(f.Compact(f.T.Context(), lance.CompactOptions{}))(f.T); result.FragmentsRemoved < 100 {

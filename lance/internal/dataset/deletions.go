@@ -13,6 +13,7 @@ import (
 	"github.com/lakegraft/graft/internal/arrays/column"
 	"github.com/lakegraft/graft/internal/base/cache"
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/base/pool"
 	"github.com/lakegraft/graft/internal/fileformat/arrowipc"
 	"github.com/lakegraft/graft/internal/store"
 	"github.com/lakegraft/graft/lance/internal/pb"
@@ -55,6 +56,16 @@ func (s *Snapshot) ReadDeletions(ctx context.Context, f *pb.DataFragment) (*roar
 		return nil, err
 	}
 	return kept.Clone(), nil
+}
+
+// ReadDeletionsOfEach is ReadDeletions for several fragments, side by side.
+func (s *Snapshot) ReadDeletionsOfEach(ctx context.Context, fragments []*pb.DataFragment) ([]*roaring.Bitmap, error) {
+	deleted := make([]*roaring.Bitmap, len(fragments))
+	err := pool.Run(ctx, store.Requests(), len(fragments), func(ctx context.Context, _, i int) (err error) {
+		deleted[i], err = s.ReadDeletions(ctx, fragments[i])
+		return err
+	})
+	return deleted, err
 }
 
 func loadDeletions(ctx context.Context, root store.Store, name string, f *pb.DataFragment) (deleted *roaring.Bitmap, err error) {

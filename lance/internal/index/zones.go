@@ -6,6 +6,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/lakegraft/graft/internal/base/fault"
+	"github.com/lakegraft/graft/internal/table/prefetch"
 	"github.com/lakegraft/graft/lance/internal/dataset"
 	"github.com/lakegraft/graft/lance/internal/indexfile"
 	"github.com/lakegraft/graft/lance/internal/pb"
@@ -86,6 +87,7 @@ type zoneIDs struct {
 }
 
 func (z zoneIDs) AnyIDs(ctx context.Context, test func(ids []uint64) bool) (bool, error) {
+	defer prefetch.Footers(ctx, z.snapshot, z.snapshot.FragmentsIn(z.zones.Fragments()), nil)()
 	var addresses []uint64
 	for id := range roaring.Values(z.zones.Fragments()) {
 		address := uint64(id) << 32

@@ -25,15 +25,23 @@ func hasSameValues(then, now *pb.DataFragment) bool {
 }
 
 // laterDeletions returns the offsets, in the group's copy, of the rows that a later version lacks.
-func (g *group) laterDeletions(ctx context.Context, s *dataset.Snapshot) (_ *roaring.Bitmap, err error) {
+func (g *group) laterDeletions(ctx context.Context, s *dataset.Snapshot) (*roaring.Bitmap, error) {
+	hasChanged := func(f *pb.DataFragment) bool { return !proto.Equal(s.ByID[f.Id].DeletionFile, f.DeletionFile) }
+	var changed []*pb.DataFragment
+	for _, f := range g.read {
+		if hasChanged(f) {
+			changed = append(changed, s.ByID[f.Id])
+		}
+	}
+	later, err := s.ReadDeletionsOfEach(ctx, changed)
+	if err != nil {
+		return nil, err
+	}
 	var copied table.Copy
 	for i, f := range g.read {
 		deleted := g.deleted[i]
-		if now := s.ByID[f.Id]; !proto.Equal(now.DeletionFile, f.DeletionFile) {
-			deleted, err = s.ReadDeletions(ctx, now)
-		}
-		if err != nil {
-			return nil, err
+		if hasChanged(f) {
+			deleted, later = later[0], later[1:]
 		}
 		copied.Add(int64(f.PhysicalRows), g.deleted[i], deleted)
 	}

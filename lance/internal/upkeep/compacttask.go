@@ -9,6 +9,7 @@ import (
 	"github.com/lakegraft/graft/internal/table"
 	"github.com/lakegraft/graft/lance/internal/encode"
 	"github.com/lakegraft/graft/lance/internal/index"
+	"github.com/lakegraft/graft/lance/internal/pb"
 )
 
 func init() { index.RegisterTask(copyTask{}) }
@@ -30,12 +31,13 @@ type copyResult struct {
 
 // Run implements index.Task.
 func (t copyTask) Run(ctx context.Context, b *index.Builder) (result copyResult, err error) {
-	for _, f := range t.Fragments {
-		deleted, err := b.Head.ReadDeletions(ctx, b.Head.ByID[f.ID])
-		if err != nil {
-			return result, err
-		}
-		result.Deleted = append(result.Deleted, deleted)
+	old := make([]*pb.DataFragment, len(t.Fragments))
+	for i, f := range t.Fragments {
+		old[i] = b.Head.ByID[f.ID]
+	}
+	result.Deleted, err = b.Head.ReadDeletionsOfEach(ctx, old)
+	if err != nil {
+		return result, err
 	}
 	if t.advance == nil {
 		t.advance = func(int64) {}
