@@ -19,9 +19,9 @@ const module = "github.com/lakegraft/graft"
 //
 // Every package outside base/ may also import base/*.
 const allowedImports = `
-base/fault:
-base/cache:
 base/lazy:
+base/fault: base/lazy
+base/cache:
 base/poison:
 base/release:
 base/names: base/fault
