@@ -93,6 +93,8 @@ def test_result_has_the_names_of_the_json(lakegraft, graft, table):
         "added_columns",
         "schema_first",
         "rows",
+        "exchange_bytes_read",
+        "exchange_bytes_written",
     }
     assert result.plan and not result.committed
     assert all(getattr(result, name) == printed[name] for name in printed if name.startswith("num_"))
