@@ -82,6 +82,15 @@ def test_an_exception_comes_back_and_the_batches_before_it_are_kept(table, path)
     assert_filled(path)
 
 
+@pytest.fixture
+def ctrl_c():
+    """A process that a script has started in the background ignores SIGINT."""
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, handler)
+
+
+@pytest.mark.usefixtures("ctrl_c")
 def test_ctrl_c_cancels_the_tasks(table, tmp_path):
     def stalling(_batch):
         (tmp_path / f"running-{os.getpid()}").touch()
