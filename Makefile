@@ -34,6 +34,7 @@ CONCURRENT := . ./internal/table/diff ./internal/cluster ./lance ./lance/interna
 # Tests that put many inputs through paths that others also take, and that the race detector makes too slow.
 SWEEPS := ^Fuzz|^TestFaults|^Test(Interrupts|LostRace)$$|TestEveryKeyType|TestDamage|TestSnappy|AgreesWithPlainGo
 SWEEPS := $(SWEEPS)|^TestRequestsInARowOn|^Test(EveryStoreTakesAsManyRequestsInARow|ObjectsReadBack|OperationsOnObjectStores)$$
+SWEEPS := $(SWEEPS)|^Test(KeyThatRepeatsOnBothSides|BatchesAreCutByDecodedBytes|VeryWide|AbsentFields)$$
 # Tests that count allocated bytes. Under the race detector, pools drop buffers at random.
 ALLOCATIONS := ^TestLargeBlobsStream$$
 
@@ -66,11 +67,12 @@ check-install: dist
 test:
 	go test ./...
 
+# make lint runs go vet, so these two need not repeat it for their own builds.
 race:
-	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -short -skip '$(SWEEPS)|$(ALLOCATIONS)' $(CONCURRENT)
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -vet=off -short -skip '$(SWEEPS)|$(ALLOCATIONS)' $(CONCURRENT)
 
 poison:
-	go test -tags poison -short ./...
+	go test -tags poison -vet=off -short ./...
 
 demo: build
 	sh examples/demo.sh bin/graft
