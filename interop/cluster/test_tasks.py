@@ -73,12 +73,13 @@ def test_one_hot_key_across_blocks(graft, path, partitions, rule, winner):
 # has got its spec, and when it has written all its files.
 KILL = """
 touch kills
-pass_retry() { if rmdir retry 2>/dev/null; then head -n 1; fi; }
+retries=0; rmdir retry 2>/dev/null && retries=1
+pass_retry() { [ $retries = 0 ] || head -n 1; }
 die() { mkdir retry; echo >> kills; kill -9 $PPID; }
 if [ $(( $(wc -l < kills) % 2 )) = 0 ]; then
     mkfifo specs$$; exec 3<&0
     { pass_retry; read -r spec && echo "$spec" && die; } <&3 >specs$$ &
-    "$graft" "$@" <specs$$
+    "$graft" "$@" <specs$$ | { pass_retry; cat >/dev/null; }  # a quick worker must not answer before the kill
     kill $!  # a worker also ends by itself, once the merge has
 else
     "$graft" "$@" | { pass_retry; read -r _ && die; }
